@@ -1,0 +1,1 @@
+//! Journals pods and what constrains them.

@@ -1,0 +1,1 @@
+//! Approves or refuses each purchase.

@@ -1,0 +1,1 @@
+//! Carries out operations in the cloud and the cluster.

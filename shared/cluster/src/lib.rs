@@ -1,0 +1,1 @@
+//! Kubernetes: custom resources, watches, manifests and conversion to the model.

@@ -1,0 +1,1 @@
+//! The journal on JetStream, the loop that every service runs, and replay.

@@ -1,0 +1,1 @@
+//! Resources, money, pods, nodes, pools, events and the fold, with no I/O.

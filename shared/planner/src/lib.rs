@@ -1,0 +1,1 @@
+//! Fit, packing and consolidation, as pure functions.

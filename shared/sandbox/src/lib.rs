@@ -1,0 +1,1 @@
+//! A real local control plane and NATS, and the cloud emulator.

@@ -1,0 +1,1 @@
+//! The services in memory, in virtual time.
