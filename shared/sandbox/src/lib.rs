@@ -1,1 +1,31 @@
 //! A real local control plane and NATS, and the cloud emulator.
+
+mod nats;
+mod port;
+mod process;
+mod tools;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use nats::Nats;
+pub use nix::sys::signal::Signal;
+pub use port::Port;
+pub use process::Process;
+pub use tools::Tool;
+
+/// A test that panics while it holds a lock must still be able to clean up.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs a large C build")]
+fn install_tls_provider() {
+    // Fails only if one is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A plain HTTP client that ignores the proxy variables.
+fn loopback_client() -> reqwest::Result<reqwest::Client> {
+    install_tls_provider();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
+}

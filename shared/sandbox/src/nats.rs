@@ -1,0 +1,127 @@
+//! Real NATS servers with JetStream.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use crate::process::Server;
+use crate::{Port, Tool};
+
+/// One NATS server, or a cluster of three, on loopback and with no login. Dropping it kills them.
+#[derive(Debug)]
+pub struct Nats {
+    members: Vec<Member>,
+}
+
+#[derive(Debug)]
+struct Member {
+    server: Server,
+    ports: Ports,
+}
+
+#[derive(Debug)]
+struct Ports {
+    client: Port,
+    route: Port,
+    monitor: Port,
+}
+
+impl Nats {
+    /// Keeps data and logs in `dir`, and returns once JetStream works.
+    pub async fn start(dir: &Path, servers: usize) -> Result<Self> {
+        ensure!(matches!(servers, 1 | 3), "NATS runs on 1 or 3 servers, not {servers}");
+        let program = Tool::NatsServer.find().await?;
+        std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+        let ports = (0..servers)
+            .map(|_| Ok(Ports { client: Port::reserve()?, route: Port::reserve()?, monitor: Port::reserve()? }))
+            .collect::<Result<Vec<_>>>()?;
+        let routes: Vec<_> = ports.iter().map(|ports| format!("nats://{}", ports.route.address())).collect();
+
+        let mut members = Vec::new();
+        for (index, ports) in ports.into_iter().enumerate() {
+            let name = format!("nats-{index}");
+            let mut command = Command::new(&program);
+            command.args(["--addr", "127.0.0.1", "--jetstream", "--name", &name]);
+            command.args(["--port", &ports.client.number().to_string()]);
+            command.args(["--http_port", &ports.monitor.number().to_string()]);
+            command.arg("--store_dir").arg(dir.join(&name));
+            if servers > 1 {
+                command.args(["--cluster_name", "sandbox", "--cluster", &routes[index], "--routes", &routes.join(",")]);
+            }
+            members.push(Member { server: Server::start(command, dir.join(format!("{name}.log")))?, ports });
+        }
+        let nats = Self { members };
+        futures::future::try_join_all(nats.members.iter().map(Member::until_ready)).await?;
+        Ok(nats)
+    }
+
+    /// The URLs of all servers, separated by commas.
+    pub fn url(&self) -> String {
+        self.urls().join(",")
+    }
+
+    pub fn urls(&self) -> Vec<String> {
+        self.members.iter().map(|member| format!("nats://{}", member.ports.client.address())).collect()
+    }
+
+    /// Ends a server, counted from 0, with SIGKILL. Its port and its data are kept.
+    ///
+    /// # Panics
+    /// If there is no such server.
+    pub fn kill(&self, index: usize) {
+        self.members[index].server.stop();
+    }
+
+    /// Starts a server again, killing it first if it runs. If most servers are then up, waits until JetStream works.
+    pub async fn restart(&self, index: usize) -> Result<()> {
+        let member = self.members.get(index).with_context(|| format!("there is no NATS server {index}"))?;
+        member.server.restart()?;
+        let running: Vec<_> = self.members.iter().filter(|member| !member.server.is_stopped()).collect();
+        if running.len() * 2 > self.members.len() {
+            futures::future::try_join_all(running.into_iter().map(Member::until_ready)).await?;
+            return Ok(());
+        }
+        member
+            .server
+            .until_ready(|| async { Ok(TcpStream::connect(member.ports.client.address()).await.map(drop)?) })
+            .await
+    }
+
+    /// Fails, with the end of its log, if a server has died by itself.
+    pub fn check(&self) -> Result<()> {
+        self.members.iter().try_for_each(|member| member.server.check())
+    }
+}
+
+impl Member {
+    async fn until_ready(&self) -> Result<()> {
+        let http = crate::loopback_client()?;
+        let health = format!("http://{}/healthz?js-server-only=true", self.ports.monitor.address());
+        let probe = || async {
+            http.get(&health).send().await?.error_for_status()?;
+            // A request that arrives during an election is never answered.
+            tokio::time::timeout(Duration::from_secs(1), self.ask_jetstream()).await.context("JetStream is silent")?
+        };
+        self.server.until_ready(probe).await
+    }
+
+    /// Only JetStream's leader answers this request.
+    async fn ask_jetstream(&self) -> Result<()> {
+        let mut stream = TcpStream::connect(self.ports.client.address()).await?;
+        let inbox = format!("_INBOX.{}", uuid::Uuid::new_v4().simple());
+        let request = format!("CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\nPUB $JS.API.INFO {inbox} 0\r\n\r\n");
+        stream.write_all(request.as_bytes()).await?;
+        let mut lines = BufReader::new(stream).lines();
+        loop {
+            let line = lines.next_line().await?.context("the server hung up")?;
+            if line.starts_with('{') {
+                ensure!(!line.contains("\"error\""), "JetStream answers {line}");
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the sandbox through its public interface, on the real programs.
+
+mod nats;
