@@ -1,1 +1,58 @@
 //! Resources, money, pods, nodes, pools, events and the fold, with no I/O.
+
+mod cluster;
+pub mod keys;
+mod market;
+mod money;
+mod node;
+mod observation;
+mod offer;
+mod pod;
+mod pool;
+mod reason;
+mod resources;
+mod selector;
+mod snapshot;
+mod time;
+mod volume;
+mod window;
+
+pub use cluster::{Cluster, Kind, Object};
+pub use market::{CloudPool, Conventions, Machine, MachineState, Market};
+pub use money::{BadMoney, Money};
+pub use node::{Node, Readiness};
+pub use observation::Observation;
+pub use offer::{Offer, cloud_labels};
+pub use pod::{
+    DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape,
+    ShapeId, Spread, Weighted, Workload, WorkloadKey,
+};
+pub use pool::{BadShare, Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Share, Size};
+pub use reason::{Keep, KeepReason, RemoveReason, Wait, WaitReason};
+pub use resources::Resources;
+pub use selector::{Labels, NodeTerm, Operator, Requirement, Selector, Taint, TaintEffect, Toleration};
+pub use snapshot::{Host, MachineRef, Member, Phase, Snapshot};
+pub use time::{BadPeriod, Period, Timestamp};
+pub use volume::{AttachLimits, Claim, NodeDrivers, StorageClass, Volume};
+pub use window::{BadWindow, Window};
+
+/// A hash that is the same on every machine and in every release.
+pub fn digest(value: &impl serde::Serialize) -> u64 {
+    use sha2::Digest;
+    let hash = sha2::Sha256::digest(encoded(value));
+    hash.iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+}
+
+/// How many bytes a value takes in the journal.
+pub fn encoded_len(value: &impl serde::Serialize) -> usize {
+    encoded(value).len()
+}
+
+/// The model's types hold nothing that MessagePack cannot encode.
+fn encoded(value: &impl serde::Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).unwrap_or_default()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

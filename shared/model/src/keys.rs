@@ -1,0 +1,19 @@
+//! The labels, taints and annotations that loadline reads or writes.
+
+pub const POOL: &str = "loadline.dev/pool";
+pub const SIZE: &str = "node.kubernetes.io/instance-type";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+
+/// The taint on a node that is being given back.
+pub const REMOVING: &str = "loadline.dev/removing";
+/// The annotation that marks a cordon as loadline's. Its value is the time at which the cordon lapses.
+pub const HELD_UNTIL: &str = "loadline.dev/held-until";
+/// The annotation beside the [`REMOVING`] taint. Its value is the time at which the taint lapses.
+pub const REMOVING_UNTIL: &str = "loadline.dev/removing-until";
+pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
+
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";

@@ -1,0 +1,209 @@
+//! Policy: what `CapacityPool` and `SizeCatalog` say, checked and with the defaults filled in.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Labels, Money, Period, Resources, Taint, Window};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pool {
+    pub name: String,
+    pub generation: i64,
+    /// What is wrong with its spec. Such a pool neither buys nor removes.
+    pub invalid: Option<String>,
+    /// Globs. With none: the adopted pools' sizes, else all without a GPU.
+    pub sizes: Vec<String>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    pub adopt: Vec<String>,
+    pub scale_up: ScaleUp,
+    pub scale_down: ScaleDown,
+    /// The status that the resource shows now.
+    pub status: Option<PoolStatus>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            name: "default".to_owned(),
+            generation: 0,
+            invalid: None,
+            sizes: Vec::new(),
+            labels: Labels::new(),
+            taints: Vec::new(),
+            startup_taints: Vec::new(),
+            min_nodes: 0,
+            max_nodes: 50,
+            adopt: Vec::new(),
+            scale_up: ScaleUp::default(),
+            scale_down: ScaleDown::default(),
+            status: None,
+        }
+    }
+}
+
+impl Pool {
+    pub(crate) fn names_size(&self, size: &str) -> bool {
+        self.sizes.iter().any(|glob| WildMatch::new(glob).matches(size))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScaleUp {
+    pub enabled: bool,
+    pub pending_for: Period,
+    pub cooldown: Period,
+    pub timeout: Period,
+    pub steer: bool,
+}
+
+impl Default for ScaleUp {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            pending_for: Period::ZERO,
+            cooldown: Period::ZERO,
+            timeout: Period::mins(15),
+            steer: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Policy {
+    #[default]
+    Consolidate,
+    WhenEmpty,
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScaleDown {
+    pub policy: Policy,
+    /// How long a node must have been unneeded.
+    pub after: Period,
+    /// How long after the pool's last purchase or removal.
+    pub cooldown: Period,
+    pub below_cpu: u32,
+    pub below_memory: u32,
+    pub min_saving: u32,
+    pub at_once: Share,
+    pub windows: Vec<Window>,
+    pub evict_empty_dir: bool,
+    pub keep_single_replicas: bool,
+    pub assumed_requests: Resources,
+}
+
+impl Default for ScaleDown {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Consolidate,
+            after: Period::mins(10),
+            cooldown: Period::ZERO,
+            below_cpu: 100,
+            below_memory: 100,
+            min_saving: 10,
+            at_once: Share::Percent(10),
+            windows: Vec::new(),
+            evict_empty_dir: false,
+            keep_single_replicas: false,
+            assumed_requests: Resources::from_iter([(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)]),
+        }
+    }
+}
+
+/// A number of nodes, or a percentage of a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Share {
+    Nodes(u32),
+    Percent(u32),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is neither a number of nodes nor a percentage up to \"100%\"")]
+pub struct BadShare(String);
+
+impl Share {
+    /// Rounded up, and at least one.
+    pub fn of(self, nodes: usize) -> usize {
+        match self {
+            Self::Nodes(count) => count as usize,
+            Self::Percent(percent) => nodes.saturating_mul(percent as usize).div_ceil(100),
+        }
+        .max(1)
+    }
+}
+
+impl FromStr for Share {
+    type Err = BadShare;
+
+    fn from_str(text: &str) -> Result<Self, BadShare> {
+        match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Nodes),
+        }
+        .ok_or_else(|| BadShare(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nodes(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// A `Ready` condition, without its timestamp.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub generation: i64,
+    pub ready: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolStatus {
+    pub condition: Condition,
+    pub nodes: u32,
+    /// Bought, and not yet able to take pods.
+    pub arriving: u32,
+    pub hourly_cost: Money,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Catalog {
+    pub name: String,
+    pub generation: i64,
+    /// What is wrong with its spec. Such a catalogue has no sizes.
+    pub invalid: Option<String>,
+    /// Each part that is given replaces the provider's.
+    pub sizes: Vec<Size>,
+    pub status: Option<Condition>,
+}
+
+/// A kind of machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Size {
+    pub name: String,
+    pub price: Option<Money>,
+    pub allocatable: Resources,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// The cloud does not sell it here now; its price still counts for the nodes that have it.
+    pub withdrawn: bool,
+}

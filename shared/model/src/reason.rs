@@ -1,0 +1,98 @@
+//! Why a pod waits, why a node stays, and why one goes. Each code is printed by its name.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WaitReason {
+    TooLarge,
+    NoMatchingPool,
+    Topology,
+    MaxNodes,
+    OverBudget,
+    NoPrice,
+    Gated,
+    Unsupported,
+    /// Its claims are missing, unbound or in use, which no node can help.
+    Volume,
+    /// A DaemonSet's or mirror pod, tied to one node.
+    TiedToNode,
+    /// Its priority is below -10.
+    LowPriority,
+    /// The scheduler is making room for it by preemption.
+    Nominated,
+    /// A node that exists has room for it.
+    HasRoom,
+    /// The pool's `scaleUp` settings say not now.
+    Policy,
+    /// The sizes that fit it are set aside after a failure.
+    SizeUnavailable,
+    /// The cloud account can have no more machines.
+    CloudQuota,
+    /// The cloud refuses the token, or does not answer.
+    CloudUnavailable,
+    /// Another autoscaler manages the cloud pool that fits it.
+    OtherAutoscaler,
+    /// Nodes were bought for it, and it did not land on them.
+    NotLanding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Wait {
+    pub reason: WaitReason,
+    pub detail: String,
+}
+
+impl Wait {
+    pub fn new(reason: WaitReason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum KeepReason {
+    Needed,
+    MinNodes,
+    Policy,
+    Protected,
+    DisruptionBudget,
+    UnmanagedPod,
+    LocalStorage,
+    Starting,
+    /// It runs a pod whose fit elsewhere cannot be told.
+    Unsupported,
+    /// It is not ready, or someone else has cordoned it or is removing it.
+    Unavailable,
+    /// It could go, and is waiting for `after`, a cooldown, a window or its turn.
+    Waiting,
+    /// A drain of it was called off not long ago.
+    DrainFailed,
+    /// Another autoscaler manages its cloud pool.
+    OtherAutoscaler,
+    /// Its `CapacityPool` is gone.
+    Orphaned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Keep {
+    pub reason: KeepReason,
+    pub detail: String,
+}
+
+impl Keep {
+    pub fn new(reason: KeepReason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RemoveReason {
+    Empty,
+    /// Its pods fit on other nodes.
+    Consolidated,
+    /// Cheaper new nodes take its pods.
+    Replaced,
+    /// Its pool's sizes, labels or taints have changed.
+    Drifted,
+    /// It was bought, and never became usable.
+    NeverStarted,
+}

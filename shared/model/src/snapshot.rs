@@ -1,0 +1,189 @@
+//! The planner's input: the cluster, what can be bought, and every node with its standing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    AttachLimits, CloudPool, Cluster, Key, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
+    Resources, Timestamp, keys,
+    offer::{Modeller, cloud_name, makes},
+};
+
+#[derive(Clone, Debug)]
+pub struct Snapshot<'a> {
+    pub cluster: &'a Cluster,
+    pub offers: Vec<Offer>,
+    /// Real nodes in name order, then any that are on their way.
+    pub hosts: Vec<Host>,
+    pub now: Timestamp,
+}
+
+/// A node that exists or will.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// For one that is starting or coming, the node as it will be.
+    pub node: Arc<Node>,
+    pub phase: Phase,
+    pub attach_limits: AttachLimits,
+    /// `None` for a node outside every pool.
+    pub member: Option<Member>,
+    /// Waiting pods that an earlier plan has put here.
+    pub reserved: Vec<Key>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Proposed or ordered, with no Node yet. It counts as room, after its DaemonSets.
+    Coming,
+    /// Registered but not yet usable. It counts as room, after the DaemonSets still to come.
+    Starting,
+    Running,
+    /// Not ready. It takes no pods.
+    Down,
+    /// Being removed. It takes no pods.
+    Leaving,
+}
+
+/// A node's place in a pool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub pool: String,
+    pub size: String,
+    pub price: Option<Money>,
+    /// What a node of its size should have.
+    pub expected: Resources,
+    pub machine: Option<MachineRef>,
+    /// How its pool has changed since it was bought.
+    pub drift: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct MachineRef {
+    pub cloud_pool: String,
+    pub id: String,
+}
+
+impl Host {
+    /// A node of this offer that has not registered yet.
+    pub fn coming(name: &str, offer: &Offer) -> Self {
+        let member = Member {
+            pool: offer.pool.clone(),
+            size: offer.size.clone(),
+            price: offer.price,
+            expected: offer.allocatable.clone(),
+            ..Member::default()
+        };
+        Self {
+            node: Arc::new(offer.node(name)),
+            phase: Phase::Coming,
+            attach_limits: offer.attach_limits.clone(),
+            member: Some(member),
+            reserved: Vec::new(),
+        }
+    }
+}
+
+/// Finds a Node's machine by exact ID, never by name.
+pub(crate) struct Machines<'a> {
+    label: Option<&'a str>,
+    by_id: BTreeMap<&'a str, (&'a CloudPool, &'a Machine)>,
+    by_provider_id: BTreeMap<&'a str, (&'a CloudPool, &'a Machine)>,
+}
+
+impl<'a> Machines<'a> {
+    pub(crate) fn new(market: &'a Market) -> Self {
+        let all = || market.pools.values().flat_map(|pool| pool.machines.iter().map(move |one| (pool.as_ref(), one)));
+        Self {
+            label: market.conventions.machine_label.as_deref(),
+            by_id: all().map(|found| (found.1.id.as_str(), found)).collect(),
+            by_provider_id: all().filter_map(|found| Some((found.1.provider_id.as_deref()?, found))).collect(),
+        }
+    }
+
+    pub(crate) fn of(&self, node: &Node) -> Option<(&'a CloudPool, &'a Machine)> {
+        let exact = node.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id));
+        // The label serves only until both sides know the provider ID: a kubelet can set its own labels.
+        let labelled = || {
+            let found = self.by_id.get(node.label(self.label?)?)?;
+            (found.1.provider_id.is_none() || node.provider_id.is_none()).then_some(found)
+        };
+        exact.or_else(labelled).copied()
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(cluster: &'a Cluster, market: &Market, now: Timestamp) -> Self {
+        let modeller = Modeller::new(cluster, market);
+        let offers = modeller.offers();
+        let machines = Machines::new(market);
+        let usual_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
+        let mut hosts = Vec::new();
+        for node in cluster.nodes.values() {
+            let machine = machines.of(node);
+            let pool = match machine {
+                Some((cloud, _)) => cloud.owner(cluster),
+                None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(Arc::as_ref),
+            };
+            let member = pool.map(|pool| member(cluster, &modeller, pool, node, machine));
+            let mut host = Host {
+                node: Arc::clone(node),
+                phase: if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down },
+                attach_limits: cluster.node_drivers.get(&node.name).map(|d| d.limits.clone()).unwrap_or_default(),
+                member,
+                reserved: Vec::new(),
+            };
+            let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
+            if node.deleting || node.removing_until.is_some() || deleted {
+                host.phase = Phase::Leaving;
+            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
+                host.node = Arc::new(started);
+                host.phase = Phase::Starting;
+                host.attach_limits = usual_limits.clone().into_iter().chain(host.attach_limits).collect();
+            }
+            hosts.push(host);
+        }
+        Self { cluster, offers, hosts, now }
+    }
+
+    pub fn pool_of(&self, host: &Host) -> Option<&'a Pool> {
+        self.cluster.pools.get(&host.member.as_ref()?.pool).map(Arc::as_ref)
+    }
+}
+
+/// A pool's node counts as on its way until the pool's timeout has passed.
+fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&Member>, now: Timestamp) -> Option<Node> {
+    let (pool, member) = pool.zip(member)?;
+    let young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
+    let unfinished = node.held_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
+    (young && unfinished && node.readiness != Readiness::Unknown)
+        .then(|| node.once_started(&pool.startup_taints, &member.expected))
+}
+
+fn member(
+    cluster: &Cluster,
+    modeller: &Modeller<'_>,
+    pool: &Pool,
+    node: &Node,
+    machine: Option<(&CloudPool, &Machine)>,
+) -> Member {
+    let name = machine.map(|(cloud, _)| cloud.size.as_str()).or_else(|| node.label(keys::SIZE)).unwrap_or_default();
+    let size = modeller.sizes.get(name);
+    let own = machine.map(|(cloud, _)| cloud).filter(|cloud| cloud.made_for() == Some(&pool.name));
+    let drift = own.zip(size).filter(|_| pool.invalid.is_none()).and_then(|(cloud, size)| {
+        if pool.adopt.contains(&cloud.name) {
+            None
+        } else if !makes(pool, size) {
+            Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
+        } else {
+            (cloud_name(cluster, pool, name) != cloud.name)
+                .then(|| format!("the labels or taints of pool {} have changed", pool.name))
+        }
+    });
+    Member {
+        pool: pool.name.clone(),
+        size: name.to_owned(),
+        price: size.and_then(|size| size.price),
+        expected: size.map(|size| size.allocatable.clone()).unwrap_or_default(),
+        machine: machine.map(|(cloud, machine)| MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() }),
+        drift,
+    }
+}
