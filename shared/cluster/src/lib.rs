@@ -1,1 +1,7 @@
-//! Kubernetes: custom resources, watches, manifests and conversion to the model.
+//! Kubernetes: custom resources, watches, manifests, and conversion to the model.
+
+mod convert;
+pub mod crd;
+pub mod quantity;
+
+pub use crd::{CapacityPool, SizeCatalog, crds};

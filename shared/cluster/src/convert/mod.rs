@@ -1,0 +1,53 @@
+//! From Kubernetes objects to the model. It never fails, and copies nothing that could hold a secret.
+
+mod bounds;
+mod node;
+mod pod;
+mod policy;
+mod protection;
+mod requests;
+mod storage;
+mod terms;
+mod workload;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use loadline_model::{Key, Timestamp};
+
+pub(crate) use node::{namespace, node, node_drivers};
+pub(crate) use pod::pod;
+pub(crate) use policy::{catalog, pool};
+pub(crate) use storage::{claim, storage_class, volume};
+pub(crate) use workload::{daemon_set, disruption_budget, job, replica_set, replication_controller, stateful_set};
+
+pub(crate) fn name(meta: &ObjectMeta) -> &str {
+    meta.name.as_deref().unwrap_or_default()
+}
+
+pub(crate) fn namespace_of(meta: &ObjectMeta) -> &str {
+    filled(&meta.namespace).unwrap_or("default")
+}
+
+pub(crate) fn key(meta: &ObjectMeta) -> Key {
+    Key::new(namespace_of(meta), name(meta))
+}
+
+pub(crate) fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    meta.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Kubernetes makes no difference between an empty string and an absent one.
+pub(crate) fn filled(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+pub(crate) fn list<T>(items: &Option<Vec<T>>) -> &[T] {
+    items.as_deref().unwrap_or_default()
+}
+
+fn instant(time: &Option<Time>) -> Option<Timestamp> {
+    time.as_ref().map(|time| time.0.into())
+}
+
+fn count(number: i32) -> u32 {
+    number.try_into().unwrap_or(0)
+}

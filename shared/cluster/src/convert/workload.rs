@@ -1,0 +1,93 @@
+//! The controllers of pods, and the budgets that guard them.
+
+use k8s_openapi::{
+    api::{apps::v1 as apps, batch::v1::Job, core::v1 as core, policy::v1::PodDisruptionBudget},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use loadline_model::{
+    DaemonSet, DisruptionBudget, Owner, PodRole, Selector, TaintEffect, Toleration, Workload, WorkloadKey, keys,
+};
+
+use super::{annotation, bounds, count, filled, key, list, name, namespace_of, pod, terms};
+
+fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {
+    let desired = if meta.deletion_timestamp.is_some() { 0 } else { replicas.map_or(1, count) };
+    Workload { id: WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired, one_by_one: false }
+}
+
+pub(crate) fn replica_set(set: &apps::ReplicaSet) -> Workload {
+    workload("ReplicaSet", &set.metadata, set.spec.as_ref().and_then(|spec| spec.replicas))
+}
+
+pub(crate) fn replication_controller(controller: &core::ReplicationController) -> Workload {
+    workload("ReplicationController", &controller.metadata, controller.spec.as_ref().and_then(|spec| spec.replicas))
+}
+
+pub(crate) fn stateful_set(set: &apps::StatefulSet) -> Workload {
+    let spec = set.spec.as_ref();
+    let one_by_one = spec.and_then(|spec| spec.pod_management_policy.as_deref()) != Some("Parallel");
+    Workload { one_by_one, ..workload("StatefulSet", &set.metadata, spec.and_then(|spec| spec.replicas)) }
+}
+
+pub(crate) fn job(job: &Job) -> Workload {
+    let (spec, status) = (job.spec.as_ref(), job.status.as_ref());
+    let succeeded = status.and_then(|status| status.succeeded).unwrap_or(0);
+    let ended = status.into_iter().flat_map(|status| list(&status.conditions)).any(|condition| {
+        let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+        condition.status == "True" && ends.contains(&condition.type_.as_str())
+    });
+    let parallelism = spec.and_then(|spec| spec.parallelism).unwrap_or(1);
+    let wanted = match spec.and_then(|spec| spec.completions) {
+        _ if ended || spec.is_some_and(|spec| spec.suspend == Some(true)) => 0,
+        Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+        // A work queue starts no more pods once one has succeeded.
+        None if succeeded > 0 => status.and_then(|status| status.active).unwrap_or(0),
+        None => parallelism,
+    };
+    workload("Job", &job.metadata, Some(wanted))
+}
+
+pub(crate) fn daemon_set(set: &apps::DaemonSet) -> DaemonSet {
+    let (no_meta, no_spec) = (ObjectMeta::default(), core::PodSpec::default());
+    let template = set.spec.as_ref().map(|spec| &spec.template);
+    let meta = template.and_then(|template| template.metadata.as_ref()).unwrap_or(&no_meta);
+    let spec = template.and_then(|template| template.spec.as_ref()).unwrap_or(&no_spec);
+    let mut shape = pod::shape(meta, namespace_of(&set.metadata), spec, None);
+    shape.role = PodRole::Daemon;
+    shape.owner = Some(Owner { kind: "DaemonSet".to_owned(), name: name(&set.metadata).to_owned() });
+
+    let added = [
+        (keys::NOT_READY, TaintEffect::NoExecute),
+        ("node.kubernetes.io/unreachable", TaintEffect::NoExecute),
+        ("node.kubernetes.io/disk-pressure", TaintEffect::NoSchedule),
+        ("node.kubernetes.io/memory-pressure", TaintEffect::NoSchedule),
+        ("node.kubernetes.io/pid-pressure", TaintEffect::NoSchedule),
+        (keys::UNSCHEDULABLE, TaintEffect::NoSchedule),
+    ];
+    let without_network = ("node.kubernetes.io/network-unavailable", TaintEffect::NoSchedule);
+    for (key, effect) in added.into_iter().chain((spec.host_network == Some(true)).then_some(without_network)) {
+        shape.tolerations.push(Toleration { key: Some(key.to_owned()), value: None, effect: Some(effect) });
+    }
+    let generation = annotation(&set.metadata, "deprecated.daemonset.template.generation").map(bounds::clipped);
+    bounds::daemon_set(DaemonSet { key: key(&set.metadata), shape, generation })
+}
+
+pub(crate) fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
+    let (meta, spec) = (&budget.metadata, budget.spec.as_ref());
+    let status =
+        budget.status.as_ref().filter(|status| status.observed_generation.unwrap_or(0) >= meta.generation.unwrap_or(0));
+    let frees_unready = match spec.and_then(|spec| filled(&spec.unhealthy_pod_eviction_policy)) {
+        Some("AlwaysAllow") => true,
+        None | Some("IfHealthyBudget") => {
+            status.is_some_and(|status| status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy)
+        }
+        Some(_) => false,
+    };
+    let allowed = status.map_or(0, |status| count(status.disruptions_allowed));
+    let key = key(meta);
+    match spec.and_then(|spec| spec.selector.as_ref()).map(terms::selector).transpose() {
+        Ok(selector) if bounds::is_small(&selector) => DisruptionBudget { key, selector, allowed, frees_unready },
+        // Which pods it guards cannot be told, so it guards them all.
+        _ => DisruptionBudget { key, selector: Some(Selector::default()), allowed: 0, frees_unready: false },
+    }
+}

@@ -1,0 +1,20 @@
+//! loadline's custom resources. The types read whatever the schema admits; conversion makes the remaining checks.
+
+mod catalog;
+mod pool;
+mod schema;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use catalog::{SizeCatalog, SizeCatalogSpec, SizeCatalogStatus, SizeSpec};
+pub use pool::{
+    Below, CapacityPool, CapacityPoolSpec, CapacityPoolStatus, ScaleDownSpec, ScaleUpSpec, TaintSpec, WindowSpec,
+};
+
+/// The type of the one condition that each resource has.
+pub const READY: &str = "Ready";
+
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![CapacityPool::crd(), SizeCatalog::crd()]
+}
