@@ -1,4 +1,24 @@
 //! Vector bin packing by price. It knows nothing of Kubernetes, and uses whole numbers and step counts only.
+//!
+//! `problem` reduces the input to shapes and the bins worth buying. `exact` solves small jobs. Larger ones get greedy
+//! `pass`es that `fill` one node at a time, `scarce` if a limit gets in the way, and then `repack`. Last, `spread`
+//! evens out replicas. `docs/packing.md` has the method and the figures.
+
+mod exact;
+mod fill;
+mod ledger;
+mod load;
+mod pass;
+mod problem;
+mod repack;
+mod scarce;
+mod search;
+mod spread;
+#[cfg(test)]
+mod tests;
+
+use ledger::Ledger;
+use problem::Problem;
 
 /// Pods that are alike in everything that matters to packing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,59 +114,52 @@ pub(crate) struct Packing {
 }
 
 /// Serves higher priority first, then as many items as it can, then seeks the lowest cost, then the fewest nodes.
-pub(crate) fn pack(items: &[Item], bins: &[BinType], limits: &Limits, _effort: Effort) -> Packing {
-    let amount = |amounts: &[i64], dim: usize| amounts.get(dim).copied().unwrap_or(0).max(0);
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by_key(|&i| std::cmp::Reverse((items[i].priority, items[i].needs_gpu, &items[i].demand)));
-    let mut by_price: Vec<usize> = (0..bins.len()).collect();
-    by_price.sort_by_key(|&b| (bins[b].gpu, bins[b].price));
-    let stop = |bought: &[Pattern], bin: usize| {
-        let pool = bins[bin].pool;
-        let in_pool = bought.iter().filter(|p| bins[p.bin].pool == pool).count();
-        let spent = bought.iter().fold(bins[bin].price, |sum, p| sum.saturating_add(bins[p.bin].price));
-        if limits.pools.get(pool).and_then(|p| p.at_most).is_some_and(|most| in_pool >= most as usize) {
-            Some(Stop::Pool(pool))
-        } else if limits.nodes.is_some_and(|most| bought.len() >= most as usize) {
-            Some(Stop::Nodes)
-        } else {
-            limits.money.is_some_and(|most| spent > most).then_some(Stop::Money)
-        }
-    };
-    let fits = |i: usize, bin: usize, on: &[(usize, u32)]| {
-        let item = &items[i];
-        let used = |d| on.iter().map(|&(j, n)| amount(&items[j].demand, d) * i64::from(n)).sum::<i64>();
-        item.allowed.get(bin) == Some(&true)
-            && on.iter().find(|e| e.0 == i).map_or(0, |e| e.1) < item.per_node
-            && on.iter().all(|&(j, _)| !item.conflicts.contains(&j) && !items[j].conflicts.contains(&i))
-            && (0..item.demand.len()).all(|d| item.demand[d] <= amount(&bins[bin].capacity, d) - used(d))
-    };
-    let mut packing = Packing::default();
-    for (pool, limit) in limits.pools.iter().enumerate() {
-        if let Some(&bin) = by_price.iter().find(|&&b| bins[b].pool == pool) {
-            for _ in 0..limit.at_least {
-                if stop(&packing.patterns, bin).is_none() {
-                    packing.patterns.push(Pattern { bin, items: Vec::new(), copies: 1 });
-                }
-            }
+///
+/// The order of `items` decides only between those that are alike in every way.
+pub(crate) fn pack(items: &[Item], bins: &[BinType], limits: &Limits, effort: Effort) -> Packing {
+    let (ledger, minimum_bins) = Ledger::open(bins, limits);
+    let problem = Problem::new(items, bins, &ledger);
+    let solution = search::solve(&problem, ledger, effort);
+
+    let mut patterns = spread::patterns(&problem, items, &solution.groups, effort);
+    for (pool, bin) in minimum_bins {
+        let copies = solution.ledger.owed(pool);
+        if copies > 0 {
+            patterns.push(Pattern { bin, items: Vec::new(), copies });
         }
     }
-    for item in order {
-        for count in (1..=items[item].count).rev() {
-            let mut able = by_price.iter().copied().filter(|&b| fits(item, b, &[]));
-            if let Some(node) = packing.patterns.iter_mut().find(|p| fits(item, p.bin, &p.items)) {
-                match node.items.binary_search_by_key(&item, |e| e.0) {
-                    Ok(at) => node.items[at].1 += 1,
-                    Err(at) => node.items.insert(at, (item, 1)),
-                }
-            } else if let Some(bin) = able.clone().find(|&b| stop(&packing.patterns, b).is_none()) {
-                packing.patterns.push(Pattern { bin, items: vec![(item, 1)], copies: 1 });
-            } else {
-                let stop = able.next().and_then(|b| stop(&packing.patterns, b)).unwrap_or(Stop::NoBinType);
-                packing.leftovers.push(Leftover { item, count, stop });
-                break;
-            }
+
+    let mut waiting: Vec<u32> = items.iter().map(|item| item.count).collect();
+    for pattern in &patterns {
+        for &(item, count) in &pattern.items {
+            waiting[item] -= count * pattern.copies;
         }
     }
-    packing.leftovers.sort_by_key(|left| left.item);
-    packing
+    let leftovers = (waiting.into_iter().enumerate())
+        .filter(|&(_, count)| count > 0)
+        .map(|(item, count)| Leftover { item, count, stop: stop(&items[item], bins, &solution.ledger) })
+        .collect();
+    Packing { patterns, leftovers }
+}
+
+fn stop(item: &Item, bins: &[BinType], ledger: &Ledger) -> Stop {
+    let able = || (0..bins.len()).filter(|&bin| item.fits_alone(bin, bins)).map(|bin| &bins[bin]);
+    match able().min_by_key(|bin| (bin.gpu, bin.price)) {
+        None => Stop::NoBinType,
+        Some(cheapest) if able().all(|bin| ledger.pool_is_full(bin.pool)) => Stop::Pool(cheapest.pool),
+        Some(_) if ledger.nodes_left() <= 0 && able().all(|bin| ledger.owed(bin.pool) == 0) => Stop::Nodes,
+        Some(_) => Stop::Money,
+    }
+}
+
+impl Item {
+    fn fits_alone(&self, bin: usize, bins: &[BinType]) -> bool {
+        self.per_node > 0
+            && self.allowed.get(bin) == Some(&true)
+            && (0..self.demand.len()).all(|dim| amount(&self.demand, dim) <= amount(&bins[bin].capacity, dim))
+    }
+}
+
+fn amount(amounts: &[i64], dim: usize) -> u64 {
+    amounts.get(dim).map_or(0, |&amount| amount.max(0).unsigned_abs())
 }

@@ -1,0 +1,168 @@
+//! Fills one node with as much value as a greedy choice and a few swaps can find.
+
+use super::load::{Load, times};
+use super::problem::{Amounts, Bin, MAIN, within};
+use super::search::Search;
+
+/// Pairs are taken off a node only if there are few enough of them, times the shapes that could replace them.
+const MOST_PAIR_STEPS: usize = 2_000;
+const MOST_SWAPS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    need: Amounts,
+    value: u64,
+    shape: usize,
+    /// Waiting, and not on this node.
+    spare: u32,
+}
+
+impl Search<'_> {
+    /// `must_earn`: the node is only worth having with an item that a GPU node may be bought for.
+    pub(super) fn fill(&mut self, bin: &Bin, shapes: &[usize], must_earn: bool) -> Load {
+        let problem = self.problem;
+        let mut candidates = std::mem::take(&mut self.candidates);
+        candidates.clear();
+        for &shape in shapes {
+            let (need, spare) = (problem.shapes[shape].need, self.waiting[shape]);
+            if bin.admits[problem.shapes[shape].reach] && within(&need, &bin.room) {
+                candidates.push(Candidate { need, value: self.values[shape], shape, spare });
+            }
+        }
+        self.steps += 40 + shapes.len() as u64;
+
+        let mut load = Load::default();
+        if must_earn {
+            let earners = partition(&mut candidates, |candidate| problem.shapes[candidate.shape].earns_gpu);
+            self.add_greedily(bin, &mut load, &mut candidates[..earners], 1);
+        }
+        if !must_earn || !load.items.is_empty() {
+            self.add_greedily(bin, &mut load, &mut candidates, usize::MAX);
+            for _ in 0..MOST_SWAPS {
+                if !self.swap(bin, &mut load, &mut candidates, must_earn) {
+                    break;
+                }
+                self.add_greedily(bin, &mut load, &mut candidates, usize::MAX);
+            }
+        }
+        self.candidates = candidates;
+        load
+    }
+
+    /// Keeps adding the shape with most value for the length of its need, as shares of the room that is left.
+    fn add_greedily(&mut self, bin: &Bin, load: &mut Load, candidates: &mut [Candidate], mut rounds: usize) {
+        let mut open = candidates.len();
+        while open > 0 && rounds > 0 {
+            self.steps += 10 + open as u64;
+            let room = load.room(bin);
+            let per_unit = room.map(|room| u64::MAX / room.max(1));
+            let (mut best, mut best_value, mut best_length) = (0, 0u64, 1u64);
+            let mut at = 0;
+            while at < open {
+                let candidate = &candidates[at];
+                if candidate.spare == 0 || !within(&candidate.need, &room) {
+                    open -= 1;
+                    candidates.swap(at, open);
+                    continue;
+                }
+                // Both are squared, which keeps their ratio's order and needs no root.
+                let length = (0..MAIN).map(|d| ((candidate.need[d] * per_unit[d]) >> 40).pow(2)).sum::<u64>() + 1;
+                let value = candidate.value * candidate.value;
+                if u128::from(value) * u128::from(best_length) > u128::from(best_value) * u128::from(length) {
+                    (best, best_value, best_length) = (at, value, length);
+                }
+                at += 1;
+            }
+            if open == 0 {
+                break;
+            }
+            let candidate = &mut candidates[best];
+            let fitting = load.takes(self.problem, bin, candidate.shape);
+            // While much room is left, one more item hardly changes the choice.
+            let count = fitting.div_ceil(4).min(candidate.spare);
+            if count > 0 {
+                load.add(self.problem, candidate.shape, count);
+                candidate.spare -= count;
+                rounds -= 1;
+            }
+            if count == fitting {
+                open -= 1;
+                candidates.swap(best, open);
+            }
+        }
+    }
+
+    /// Trades one or two items for copies of another shape, if that gains value.
+    fn swap(&mut self, bin: &Bin, load: &mut Load, candidates: &mut [Candidate], must_earn: bool) -> bool {
+        let problem = self.problem;
+        let kinds = load.items.len();
+        let spare = partition(candidates, |candidate| candidate.spare > 0);
+        let singles = (0..kinds).map(|a| (a, None));
+        let paired = if kinds * kinds * spare <= MOST_PAIR_STEPS { kinds } else { 0 };
+        let pairs = (0..paired).flat_map(|a| (a..kinds).map(move |b| (a, Some(b))));
+        let (mut best, mut best_gain) = (None, 0);
+        for (a, b) in singles.chain(pairs) {
+            if b == Some(a) && load.items[a].1 < 2 {
+                continue;
+            }
+            let out = [Some(a), b].map(|at| at.map(|at| load.items[at].0));
+            let (mut room, mut lost) = (load.room(bin), 0);
+            for &shape in out.iter().flatten() {
+                (0..MAIN).for_each(|d| room[d] += problem.shapes[shape].need[d]);
+                lost += self.values[shape];
+            }
+            self.steps += 4 + spare as u64 / 2;
+            let mut rest = None;
+            for candidate in &candidates[..spare] {
+                let bar = lost + best_gain;
+                if !(within(&candidate.need, &room) & (candidate.value * u64::from(candidate.spare) > bar)) {
+                    continue;
+                }
+                self.steps += 2;
+                let count = times(&candidate.need, &room).min(candidate.spare.into());
+                if count * candidate.value <= bar || out.contains(&Some(candidate.shape)) {
+                    continue;
+                }
+                let (mut count, shape) = (count as u32, &problem.shapes[candidate.shape]);
+                if shape.per_node < u32::MAX {
+                    count = count.min(shape.per_node - load.count(candidate.shape));
+                }
+                let may_be_barred = !shape.side.is_empty() || !shape.conflicts.is_empty();
+                if count > 0 && (may_be_barred || must_earn && !shape.earns_gpu) {
+                    self.steps += 8;
+                    let rest = rest.get_or_insert_with(|| {
+                        let mut rest = load.clone();
+                        out.iter().flatten().for_each(|&shape| rest.remove(problem, shape, 1));
+                        rest
+                    });
+                    let earns = !must_earn || shape.earns_gpu || rest.earns_gpu(problem);
+                    count = if earns { count.min(rest.takes(problem, bin, candidate.shape)) } else { 0 };
+                }
+                if u64::from(count) * candidate.value > bar {
+                    (best, best_gain) =
+                        (Some((out, candidate.shape, count)), u64::from(count) * candidate.value - lost);
+                }
+            }
+        }
+        let Some((out, shape, count)) = best else { return false };
+        out.iter().flatten().for_each(|&shape| load.remove(problem, shape, 1));
+        load.add(problem, shape, count);
+        for candidate in candidates {
+            candidate.spare += out.iter().filter(|&&out| out == Some(candidate.shape)).count() as u32;
+            candidate.spare -= if candidate.shape == shape { count } else { 0 };
+        }
+        true
+    }
+}
+
+/// Moves those that pass to the front, and counts them.
+fn partition(candidates: &mut [Candidate], passes: impl Fn(&Candidate) -> bool) -> usize {
+    let mut passed = 0;
+    for at in 0..candidates.len() {
+        if passes(&candidates[at]) {
+            candidates.swap(passed, at);
+            passed += 1;
+        }
+    }
+    passed
+}

@@ -1,0 +1,124 @@
+//! The contents of one node, and every rule about what may be on it.
+
+use super::problem::{Amounts, Bin, Counts, MAIN, Problem, within};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Load {
+    pub items: Counts,
+    pub used: Amounts,
+    side: Vec<(usize, u64)>,
+}
+
+impl Load {
+    /// `None` if these can share no node, however large. Each shape must be named once.
+    pub(super) fn of(problem: &Problem, items: impl IntoIterator<Item = (usize, u32)>) -> Option<Self> {
+        let mut load = Self::default();
+        for (shape, count) in items.into_iter().filter(|&(_, count)| count > 0) {
+            if count > problem.shapes[shape].per_node || load.repels(problem, shape) {
+                return None;
+            }
+            load.items.push((shape, count));
+            load.take_room(problem, shape, count);
+        }
+        Some(load)
+    }
+
+    pub(super) fn count(&self, shape: usize) -> u32 {
+        self.items.iter().find(|entry| entry.0 == shape).map_or(0, |entry| entry.1)
+    }
+
+    pub(super) fn add(&mut self, problem: &Problem, shape: usize, count: u32) {
+        add_count(&mut self.items, shape, count);
+        self.take_room(problem, shape, count);
+    }
+
+    /// Sums saturate above any capacity, so a load that overflows fits nowhere.
+    fn take_room(&mut self, problem: &Problem, shape: usize, count: u32) {
+        let grow = |used: &mut u64, need: u64| *used = used.saturating_add(need.saturating_mul(count.into()));
+        let shape = &problem.shapes[shape];
+        self.used.iter_mut().zip(shape.need).for_each(|(used, need)| grow(used, need));
+        for &(dim, need) in &shape.side {
+            let at = self.side.binary_search_by_key(&dim, |entry| entry.0).unwrap_or_else(|at| {
+                self.side.insert(at, (dim, 0));
+                at
+            });
+            grow(&mut self.side[at].1, need);
+        }
+    }
+
+    pub(super) fn remove(&mut self, problem: &Problem, shape: usize, count: u32) {
+        remove_count(&mut self.items, shape, count);
+        let shape = &problem.shapes[shape];
+        self.used.iter_mut().zip(shape.need).for_each(|(used, need)| *used -= need * u64::from(count));
+        for &(dim, need) in &shape.side {
+            if let Ok(at) = self.side.binary_search_by_key(&dim, |entry| entry.0) {
+                self.side[at].1 -= need * u64::from(count);
+            }
+        }
+    }
+
+    fn repels(&self, problem: &Problem, shape: usize) -> bool {
+        let conflicts = &problem.shapes[shape].conflicts;
+        !conflicts.is_empty() && self.items.iter().any(|(other, _)| conflicts.binary_search(other).is_ok())
+    }
+
+    /// What is left of a bin that holds this load.
+    pub(super) fn room(&self, bin: &Bin) -> Amounts {
+        std::array::from_fn(|d| bin.room[d] - self.used[d])
+    }
+
+    /// How many more of a shape fit, on a bin that holds this load.
+    pub(super) fn takes(&self, problem: &Problem, bin: &Bin, index: usize) -> u32 {
+        let (shape, room) = (&problem.shapes[index], self.room(bin));
+        if !within(&shape.need, &room) || !bin.admits[shape.reach] {
+            return 0;
+        }
+        let mut most = times(&shape.need, &room);
+        if shape.has_rules() {
+            most = most.min((shape.per_node - self.count(index)).into());
+            for &(dim, need) in &shape.side {
+                let used = self.side.binary_search_by_key(&dim, |entry| entry.0).map_or(0, |at| self.side[at].1);
+                most = most.min((bin.side[dim] - used) / need);
+            }
+            if most > 0 && self.repels(problem, index) {
+                return 0;
+            }
+        }
+        u32::try_from(most).unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn fits(&self, problem: &Problem, bin: &Bin) -> bool {
+        within(&self.used, &bin.room)
+            && self.side.iter().all(|&(dim, used)| used <= bin.side[dim])
+            && self.items.iter().all(|&(shape, _)| bin.admits[problem.shapes[shape].reach])
+    }
+
+    pub(super) fn earns_gpu(&self, problem: &Problem) -> bool {
+        self.items.iter().any(|&(shape, _)| problem.shapes[shape].earns_gpu)
+    }
+}
+
+/// How many times `need` goes into `room`.
+pub(super) fn times(need: &Amounts, room: &Amounts) -> u64 {
+    (0..MAIN).filter_map(|d| room[d].checked_div(need[d])).min().unwrap_or(u64::MAX)
+}
+
+pub(super) fn add_count(counts: &mut Counts, shape: usize, count: u32) {
+    match counts.iter_mut().find(|entry| entry.0 == shape) {
+        Some(entry) => entry.1 += count,
+        None => counts.push((shape, count)),
+    }
+}
+
+pub(super) fn remove_count(counts: &mut Counts, shape: usize, count: u32) {
+    if let Some(at) = counts.iter().position(|entry| entry.0 == shape) {
+        counts[at].1 -= count;
+        if counts[at].1 == 0 {
+            counts.remove(at);
+        }
+    }
+}
+
+pub(super) fn total(counts: &[(usize, u32)]) -> u64 {
+    counts.iter().map(|&(_, count)| u64::from(count)).sum()
+}

@@ -1,0 +1,235 @@
+//! The input, reduced: like items merged and in a fixed order, idle dimensions and needless bin types left out.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::ledger::{Ledger, Tag};
+use super::{BinType, Item, amount};
+
+/// So many dimensions guide the search. The rest, the side dimensions, are only checked.
+pub(super) const MAIN: usize = 4;
+pub(super) type Amounts = [u64; MAIN];
+
+/// Shapes, each with a count.
+pub(super) type Counts = Vec<(usize, u32)>;
+
+#[derive(Clone)]
+pub(super) struct Shape {
+    pub need: Amounts,
+    pub side: Vec<(usize, u64)>,
+    pub count: u32,
+    pub per_node: u32,
+    /// Other shapes, sorted. Both sides name each other.
+    pub conflicts: Vec<usize>,
+    /// Index into [`Bin::admits`].
+    pub reach: usize,
+    /// 0 for the highest priority.
+    pub tier: usize,
+    /// Whether a GPU node may be bought for it.
+    pub earns_gpu: bool,
+    /// The items that it stands for.
+    pub members: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub(super) struct Bin {
+    /// Index into the caller's bin types.
+    pub origin: usize,
+    pub tag: Tag,
+    pub room: Amounts,
+    pub side: Vec<u64>,
+    pub admits: Vec<bool>,
+}
+
+#[derive(Clone)]
+pub(super) struct Problem {
+    /// By tier. Each fits some bin.
+    pub shapes: Vec<Shape>,
+    /// By rising price, and then in the caller's order.
+    pub bins: Vec<Bin>,
+    /// The most room that any bin has, by dimension.
+    pub largest: Amounts,
+}
+
+impl Shape {
+    /// Whether anything but the main dimensions keeps it off a node.
+    pub(super) fn has_rules(&self) -> bool {
+        self.per_node < self.count || !self.side.is_empty() || !self.conflicts.is_empty()
+    }
+}
+
+impl Problem {
+    pub(super) fn new(items: &[Item], types: &[BinType], ledger: &Ledger) -> Self {
+        let mut on_sale: Vec<usize> = (0..types.len()).filter(|&t| ledger.most(ledger.tag(&types[t])) > 0).collect();
+        on_sale.retain(|&t| items.iter().any(|item| item.count > 0 && item.fits_alone(t, types)));
+        on_sale.sort_unstable_by_key(|&t| (types[t].price.max(0), t));
+        let placeable: Vec<usize> = (0..items.len())
+            .filter(|&i| items[i].count > 0 && on_sale.iter().rev().any(|&t| items[i].fits_alone(t, types)))
+            .collect();
+
+        let mut reaches: BTreeMap<&[bool], usize> = placeable.iter().map(|&i| (&items[i].allowed[..], 0)).collect();
+        reaches.values_mut().enumerate().for_each(|(rank, reach)| *reach = rank);
+        let dims = Dimensions::new(items, &placeable, types, &on_sale);
+        let earns_gpu =
+            |item: &Item| item.needs_gpu || !on_sale.iter().rev().any(|&t| !types[t].gpu && item.fits_alone(t, types));
+        let mut priorities: Vec<_> = placeable.iter().map(|&i| Reverse(items[i].priority)).collect();
+        priorities.sort_unstable();
+        priorities.dedup();
+        let shapes = placeable.iter().map(|&i| {
+            let item = &items[i];
+            let side = dims.side.iter().map(|&dim| amount(&item.demand, dim)).enumerate();
+            let cap = if item.conflicts.contains(&i) { 1 } else { item.per_node };
+            Shape {
+                need: dims.main_of(&item.demand),
+                side: side.filter(|&(_, need)| need > 0).collect(),
+                count: item.count,
+                per_node: if cap < item.count { cap } else { u32::MAX },
+                conflicts: (item.conflicts.iter().filter(|&&other| other != i))
+                    .filter_map(|other| placeable.binary_search(other).ok())
+                    .collect(),
+                reach: reaches[&item.allowed[..]],
+                tier: priorities.partition_point(|&higher| higher < Reverse(item.priority)),
+                earns_gpu: earns_gpu(item),
+                members: vec![i],
+            }
+        });
+        let shapes = merged(shapes.collect());
+
+        let total = shapes.iter().map(|shape| u64::from(shape.count)).sum();
+        let mut bins: Vec<Bin> = Vec::new();
+        for &origin in &on_sale {
+            let (tag, capacity) = (ledger.tag(&types[origin]), &types[origin].capacity);
+            let room = dims.main_of(capacity);
+            let side = || dims.side.iter().map(|&dim| amount(capacity, dim).min(dims.totals[dim]));
+            let admits = || reaches.keys().map(|allowed| allowed.get(origin) == Some(&true));
+            let wanted: Amounts = std::array::from_fn(|d| dims.main.get(d).map_or(0, |&m| room[d].min(dims.totals[m])));
+            let outdone = bins.iter().rev().any(|cheaper| {
+                within(&wanted, &cheaper.room)
+                    && (cheaper.tag.pool == tag.pool
+                        || ledger.pool_is_free(cheaper.tag.pool, total) && ledger.owed(tag.pool) == 0)
+                    && (tag.gpu || !cheaper.tag.gpu)
+                    && !(tag.gpu && ledger.bought_anyway(tag))
+                    && admits().zip(&cheaper.admits).all(|(this, &that)| that || !this)
+                    && side().zip(&cheaper.side).all(|(this, &that)| this <= that)
+            });
+            if !outdone {
+                bins.push(Bin { origin, tag, room, side: side().collect(), admits: admits().collect() });
+            }
+        }
+        let largest = std::array::from_fn(|d| bins.iter().map(|bin| bin.room[d]).max().unwrap_or(0));
+        Self { shapes, bins, largest }
+    }
+}
+
+pub(super) fn within(need: &Amounts, room: &Amounts) -> bool {
+    (0..MAIN).fold(true, |fits, d| fits & (need[d] <= room[d]))
+}
+
+/// The dimensions in which some bin can run out of room.
+struct Dimensions {
+    main: Vec<usize>,
+    side: Vec<usize>,
+    /// All demand, by the caller's dimension.
+    totals: Vec<u64>,
+}
+
+impl Dimensions {
+    fn new(items: &[Item], placeable: &[usize], types: &[BinType], on_sale: &[usize]) -> Self {
+        let width = placeable.iter().map(|&i| items[i].demand.len()).max().unwrap_or(0);
+        let (mut totals, mut users) = (vec![0u64; width], vec![0; width]);
+        for item in placeable.iter().map(|&i| &items[i]) {
+            for dim in (0..item.demand.len()).filter(|&dim| item.demand[dim] > 0) {
+                totals[dim] = totals[dim].saturating_add(amount(&item.demand, dim).saturating_mul(item.count.into()));
+                users[dim] += 1;
+            }
+        }
+        let (mut resources, mut side) = (Vec::new(), Vec::new());
+        for dim in 0..width {
+            let rooms = || on_sale.iter().map(|&t| (amount(&types[t].capacity, dim), types[t].gpu));
+            if rooms().all(|(room, _)| room >= totals[dim]) {
+                continue;
+            }
+            // A cap that a few items share is the same on every bin, and says nothing of how large an item is.
+            let most = rooms().map(|(room, _)| room).max().unwrap_or(0);
+            let varies = rooms().any(|(room, _)| room > 0 && room < most);
+            let only_on_gpus = rooms().all(|(room, gpu)| gpu || room == 0);
+            if varies || only_on_gpus || users[dim] == placeable.len() {
+                resources.push((!varies, Reverse((u128::from(totals[dim]) << 16) / u128::from(most.max(1))), dim));
+            } else {
+                side.push(dim);
+            }
+        }
+        resources.sort_unstable();
+        let mut main: Vec<usize> = resources.into_iter().map(|(_, _, dim)| dim).collect();
+        side.extend(main.drain(main.len().min(MAIN)..));
+        Self { main, side, totals }
+    }
+
+    fn main_of(&self, amounts: &[i64]) -> Amounts {
+        std::array::from_fn(|d| self.main.get(d).map_or(0, |&dim| amount(amounts, dim)))
+    }
+}
+
+/// Puts the shapes in an order that depends only on what they are, and merges those that can stand in for each other.
+fn merged(mut shapes: Vec<Shape>) -> Vec<Shape> {
+    fn likeness(shape: &Shape) -> impl Ord {
+        (shape.tier, Reverse(shape.need), &shape.side, shape.reach, shape.earns_gpu, shape.per_node)
+    }
+    let pairs = shapes.iter().enumerate().flat_map(|(a, shape)| shape.conflicts.iter().map(move |&b| (a, b)));
+    for (a, b) in pairs.collect::<Vec<_>>() {
+        shapes[b].conflicts.push(a);
+    }
+    for shape in &mut shapes {
+        shape.conflicts.sort_unstable();
+        shape.conflicts.dedup();
+    }
+
+    let mut ranks = ranked(&shapes.iter().map(|s| (likeness(s), s.conflicts.len(), s.count)).collect::<Vec<_>>());
+    // Shapes that are alike may still differ in what they conflict with, and in what those conflict with.
+    for _ in 0..if shapes.iter().all(|shape| shape.conflicts.is_empty()) { 0 } else { 3 } {
+        let keys = shapes.iter().zip(&ranks).map(|(shape, &rank)| {
+            let mut foes: Vec<usize> = shape.conflicts.iter().map(|&other| ranks[other]).collect();
+            foes.sort_unstable();
+            (rank, foes)
+        });
+        ranks = ranked(&keys.collect::<Vec<_>>());
+    }
+    let mut places = vec![0; shapes.len()];
+    let mut ordered: Vec<(usize, Shape)> = shapes.into_iter().enumerate().collect();
+    ordered.sort_by_cached_key(|&(index, _)| ranks[index]);
+
+    let mut merged: Vec<Shape> = Vec::new();
+    for (index, shape) in ordered {
+        let twin = merged.last_mut().filter(|last| {
+            shape.per_node == u32::MAX
+                && last.conflicts == shape.conflicts
+                && likeness(last) == likeness(&shape)
+                && last.count.checked_add(shape.count).is_some()
+        });
+        match twin {
+            Some(twin) => {
+                twin.count += shape.count;
+                twin.members.extend(shape.members);
+            }
+            None => merged.push(shape),
+        }
+        places[index] = merged.len() - 1;
+    }
+    for shape in &mut merged {
+        shape.conflicts.iter_mut().for_each(|other| *other = places[*other]);
+        shape.conflicts.sort_unstable();
+        shape.conflicts.dedup();
+    }
+    merged
+}
+
+/// Each key's place in sorted order; equal keys share one.
+fn ranked(keys: &[impl Ord]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..keys.len()).collect();
+    order.sort_unstable_by(|&a, &b| keys[a].cmp(&keys[b]));
+    let mut ranks = vec![0; keys.len()];
+    for pair in order.windows(2) {
+        ranks[pair[1]] = ranks[pair[0]] + usize::from(keys[pair[0]] != keys[pair[1]]);
+    }
+    ranks
+}
