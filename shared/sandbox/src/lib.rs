@@ -1,16 +1,26 @@
 //! A real local control plane and NATS, and the cloud emulator.
 
+mod control_plane;
+mod emulator;
+mod folder;
 mod nats;
 mod port;
 mod process;
+mod sandbox;
 mod tools;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use control_plane::ControlPlane;
+pub use emulator::{
+    Allocatable, AutoScale, Effect, Emulator, Exchange, Fault, Injected, Machine, MachineState, Pool, PoolSpec,
+    Removal, Settings, Sickness, SoldOut, Taint, When, Window,
+};
 pub use nats::Nats;
 pub use nix::sys::signal::Signal;
 pub use port::Port;
 pub use process::Process;
+pub use sandbox::{Cluster, Options, Sandbox};
 pub use tools::Tool;
 
 /// A test that panics while it holds a lock must still be able to clean up.

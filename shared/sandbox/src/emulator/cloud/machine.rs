@@ -1,0 +1,250 @@
+//! The life of one machine.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Pool, Size, Taint};
+use crate::emulator::settings::{Settings, SoldOut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum MachineState {
+    Provisioning,
+    /// Sold out, in the manner of [`SoldOut::Failed`].
+    Failed,
+    Running,
+    Draining,
+    Deleting,
+    Deleted,
+}
+
+/// Why a machine was deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Removal {
+    ById,
+    Replaced,
+    /// The cloud chose it, because its pool's count was lowered.
+    LowerCount,
+    PoolDeleted,
+    Console,
+    Upgrade,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Sickness {
+    /// The kubelet is dead: the Node and its pods are not ready, and deleted pods stay terminating.
+    pub not_ready: bool,
+    pub lost_gpus: u32,
+    pub cured_by_reboot: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    pub id: String,
+    /// The droplet id.
+    pub number: u64,
+    /// Also its Node's. The cloud's API does not show it at first.
+    pub name: String,
+    /// The name of its pool when it was made.
+    pub pool: String,
+    pub size: String,
+    pub state: MachineState,
+    pub created_at: Timestamp,
+    /// When its Node was first ready, and billing began.
+    pub ready_at: Option<Timestamp>,
+    pub deleted_at: Option<Timestamp>,
+    /// Set from the moment that its deletion is ordered.
+    pub removal: Option<Removal>,
+    /// Its unfinished pods, as `namespace/name`, without those of DaemonSets and mirror pods.
+    pub pods: BTreeSet<String>,
+    /// Those that it had when its deletion was ordered, and any that came later.
+    pub pods_at_deletion: BTreeSet<String>,
+    /// How many were ordered.
+    pub reboots: u32,
+    pub sickness: Sickness,
+    #[serde(skip)]
+    pub(crate) life: Life,
+}
+
+/// What was settled when the machine was made, and how far it has come.
+#[derive(Clone, Debug)]
+pub(crate) struct Life {
+    pub size: &'static Size,
+    pub cpu_millis: u32,
+    pub memory_mib: u32,
+    pub startup_taint: Option<Taint>,
+    /// How many upgrades the cluster had begun when it was made.
+    pub release: u32,
+    /// The machine whose place it will take in an upgrade. Until then it is beyond its pool's count.
+    pub surge_for: Option<u64>,
+    pub lowers_count_when_gone: bool,
+    pub stage: Stage,
+    pub updated_at: Timestamp,
+    born: Instant,
+    boot: Duration,
+    gpu_delay: Duration,
+    startup_taint_for: Duration,
+    sold_out: Option<SoldOut>,
+    joins: bool,
+    rebooted: Option<(Instant, Duration)>,
+    /// When it began to drain or to be deleted.
+    leaving_since: Instant,
+}
+
+/// What can be seen of a machine from outside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stage {
+    pub named: bool,
+    pub registered: bool,
+    /// Whether the kubelet works, even if the Node is not ready yet.
+    pub alive: bool,
+    pub ready: bool,
+    pub gpus: u32,
+    pub startup_taint: bool,
+    pub cordoned: bool,
+    pub rebooting: bool,
+    /// Changes with each finished reboot.
+    pub boots: u32,
+}
+
+impl Machine {
+    pub(super) fn new(
+        pool: &Pool,
+        number: u64,
+        release: u32,
+        boot: Duration,
+        settings: &Settings,
+        now: Instant,
+    ) -> Self {
+        let size = pool.size;
+        let allocatable = settings.allocatable.get(size.name).copied().unwrap_or_default();
+        let created_at = Timestamp::now();
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            number,
+            // The name must fit a label. Multiplying by an odd number scatters the suffixes and repeats none.
+            name: format!("{:.57}-{:05x}", pool.spec.name, number.wrapping_mul(0x9e377) & 0xfffff),
+            pool: pool.spec.name.clone(),
+            size: size.name.to_owned(),
+            state: MachineState::Provisioning,
+            created_at,
+            ready_at: None,
+            deleted_at: None,
+            removal: None,
+            pods: BTreeSet::new(),
+            pods_at_deletion: BTreeSet::new(),
+            reboots: 0,
+            sickness: Sickness {
+                lost_gpus: if settings.gpus_never_show { u32::MAX } else { 0 },
+                ..Sickness::default()
+            },
+            life: Life {
+                size,
+                cpu_millis: allocatable.cpu_millis.unwrap_or(size.allocatable_cpu_millis),
+                memory_mib: allocatable.memory_mib.unwrap_or(size.allocatable_memory_mib),
+                startup_taint: settings.startup_taint.clone(),
+                release,
+                surge_for: None,
+                lowers_count_when_gone: false,
+                stage: Stage::default(),
+                updated_at: created_at,
+                born: now,
+                boot,
+                gpu_delay: settings.gpu_delay,
+                startup_taint_for: settings.startup_taint_for,
+                sold_out: settings.sold_out.get(size.name).copied(),
+                joins: !settings.never_join.contains(size.name) && !settings.never_join.contains("*"),
+                rebooted: None,
+                leaving_since: now,
+            },
+        }
+    }
+
+    /// Whether it fills a place in its pool's count.
+    pub(super) fn counts(&self) -> bool {
+        self.removal.is_none() && self.life.surge_for.is_none()
+    }
+
+    pub(super) fn remove(&mut self, why: Removal, drain: bool, now: Instant) {
+        self.removal = Some(why);
+        self.pods_at_deletion = self.pods.clone();
+        self.state = if drain { MachineState::Draining } else { MachineState::Deleting };
+        self.life.stage.cordoned = drain;
+        self.life.leaving_since = now;
+        self.life.updated_at = Timestamp::now();
+    }
+
+    pub(super) fn reboot(&mut self, takes: Duration, now: Instant) {
+        self.reboots += 1;
+        self.life.rebooted = Some((now, takes));
+        self.life.stage.rebooting = true;
+    }
+
+    pub(crate) fn set_pods(&mut self, pods: BTreeSet<String>) {
+        if self.removal.is_some() {
+            self.pods_at_deletion.extend(pods.iter().cloned());
+        }
+        self.pods = pods;
+    }
+
+    /// Moves on to `now`, and tells whether anything changed.
+    pub(super) fn advance(&mut self, settings: &Settings, now: Instant) -> bool {
+        let before = (self.state, self.life.stage);
+        self.advance_stage(now);
+        let leaving_for = now.duration_since(self.life.leaving_since);
+        let booted = now.duration_since(self.life.born) >= self.life.boot;
+        match (self.state, self.life.sold_out) {
+            (MachineState::Provisioning, None) if booted => self.state = MachineState::Running,
+            (MachineState::Provisioning, Some(SoldOut::Failed)) if booted => self.state = MachineState::Failed,
+            (MachineState::Draining, _) if self.pods.is_empty() || leaving_for >= settings.drain_timeout => {
+                self.state = MachineState::Deleting;
+                self.life.leaving_since = now;
+            }
+            (MachineState::Deleting, _) if !settings.deletions_hang && leaving_for >= settings.deletion => {
+                self.state = MachineState::Deleted;
+                self.deleted_at = Some(Timestamp::now());
+            }
+            _ => {}
+        }
+        if self.state != before.0 {
+            self.life.updated_at = Timestamp::now();
+        }
+        (self.state, self.life.stage) != before
+    }
+
+    fn advance_stage(&mut self, now: Instant) {
+        let life = &mut self.life;
+        let stage = &mut life.stage;
+        // A machine that is deleted while it starts gets no further.
+        if life.sold_out.is_some() || (self.removal.is_some() && self.ready_at.is_none()) {
+            return;
+        }
+        let age = now.duration_since(life.born);
+        let (started, takes) = life.rebooted.unwrap_or((life.born, life.boot));
+        let up_for = now.duration_since(started).checked_sub(takes);
+        if stage.rebooting && up_for.is_some() {
+            stage.rebooting = false;
+            stage.boots += 1;
+            if self.sickness.cured_by_reboot {
+                self.sickness = Sickness::default();
+            }
+        }
+        stage.named = age >= life.boot / 2;
+        stage.registered = stage.named && life.joins;
+        stage.alive = stage.registered && !stage.rebooting && !self.sickness.not_ready;
+        stage.ready = stage.alive && age >= life.boot;
+        stage.startup_taint = age < life.boot.saturating_add(life.startup_taint_for);
+        // A machine that is down reports nothing, so its Node keeps the last figure.
+        if stage.ready {
+            let shown = life.size.gpus.as_ref().filter(|_| up_for.is_some_and(|time| time >= life.gpu_delay));
+            stage.gpus = shown.map_or(0, |gpus| gpus.count.saturating_sub(self.sickness.lost_gpus));
+            self.ready_at.get_or_insert_with(Timestamp::now);
+        }
+    }
+}

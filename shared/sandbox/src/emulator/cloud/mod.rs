@@ -1,0 +1,286 @@
+//! Pools and machines, as any cloud has them. Nothing here knows of HTTP or of Kubernetes' API.
+
+mod machine;
+mod pool;
+mod upgrade;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+pub(crate) use self::machine::Stage;
+pub use self::machine::{Machine, MachineState, Removal, Sickness};
+pub use self::pool::{AutoScale, Pool, PoolSpec, Taint};
+pub(crate) use self::pool::{Gpus, Size};
+pub(crate) use self::upgrade::Upgrade;
+use super::settings::{Settings, SoldOut};
+
+const MOST_NODES: u64 = 512;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    NotFound(String),
+    Invalid(String),
+    Quota { wanted: u32 },
+    SoldOut(String),
+    LastWorker,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFound(what) => write!(f, "there is no {what}"),
+            Self::Invalid(why) => f.write_str(why),
+            Self::Quota { wanted } => write!(f, "the quota has no room for {wanted} more machines"),
+            Self::SoldOut(size) => write!(f, "size {size} is not available in this region"),
+            Self::LastWorker => f.write_str("a cluster must keep at least one worker node"),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reboot {
+    pub machine: u64,
+    pub hard: bool,
+    pub started_at: Timestamp,
+    pub completed_at: Option<Timestamp>,
+}
+
+/// One account with one cluster.
+pub(crate) struct Cloud {
+    pub cluster_id: String,
+    pub created_at: Timestamp,
+    pub settings: Settings,
+    pub sizes: &'static [Size],
+    pub pools: Vec<Pool>,
+    pub deleted: Vec<Machine>,
+    pub reboots: Vec<Reboot>,
+    pub upgrade: Option<Upgrade>,
+    pub release: u32,
+    /// Whether the kubelets have something new to look at.
+    pub changed: bool,
+    now: Instant,
+    next_number: u64,
+}
+
+impl Cloud {
+    /// Starts with a running node that takes no ordinary pods, since a cluster must have a worker.
+    pub(crate) fn new(
+        settings: Settings,
+        sizes: &'static [Size],
+        system_size: &str,
+        now: Instant,
+    ) -> Result<Self, Refusal> {
+        let mut cloud = Self {
+            cluster_id: uuid::Uuid::new_v4().to_string(),
+            created_at: Timestamp::now(),
+            settings: Settings { boot: Duration::ZERO, ..Settings::default() },
+            sizes,
+            pools: Vec::new(),
+            deleted: Vec::new(),
+            reboots: Vec::new(),
+            upgrade: None,
+            release: 0,
+            changed: true,
+            now,
+            next_number: 400_000_001,
+        };
+        let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
+        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", system_size, 1) })?;
+        cloud.advance(now);
+        cloud.settings = settings;
+        Ok(cloud)
+    }
+
+    pub(crate) fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.pools.iter().flat_map(|pool| &pool.machines)
+    }
+
+    pub(crate) fn machine_mut(&mut self, matches: impl Fn(&Machine) -> bool) -> Option<&mut Machine> {
+        self.pools.iter_mut().flat_map(|pool| &mut pool.machines).find(|machine| matches(machine))
+    }
+
+    pub(crate) fn pool(&self, id: &str) -> Result<&Pool, Refusal> {
+        Ok(&self.pools[self.pool_index(id)?])
+    }
+
+    pub(crate) fn pool_named(&self, name: &str) -> Result<&Pool, Refusal> {
+        self.pools.iter().find(|pool| pool.spec.name == name).ok_or_else(|| Refusal::NotFound(format!("pool {name:?}")))
+    }
+
+    fn pool_index(&self, id: &str) -> Result<usize, Refusal> {
+        self.pools.iter().position(|pool| pool.id == id).ok_or_else(|| Refusal::NotFound(format!("pool {id:?}")))
+    }
+
+    /// Returns the new pool's id.
+    pub(crate) fn create_pool(&mut self, mut spec: PoolSpec) -> Result<String, Refusal> {
+        let size = self.sizes.iter().find(|size| size.name == spec.size);
+        let size = size.ok_or_else(|| Refusal::Invalid(format!("invalid size {:?}", spec.size)))?;
+        if spec.count == 0 && self.settings.refuse_empty_new_pools {
+            return Err(Refusal::Invalid("a new pool needs a count of at least 1".to_owned()));
+        }
+        self.admit(&mut spec, &PoolSpec::default())?;
+        let id = uuid::Uuid::new_v4().to_string();
+        self.pools.push(Pool { id: id.clone(), spec, machines: Vec::new(), deleting: false, size });
+        self.follow_count(self.pools.len() - 1);
+        Ok(id)
+    }
+
+    pub(crate) fn update_pool(&mut self, id: &str, mut spec: PoolSpec) -> Result<(), Refusal> {
+        let index = self.pool_index(id)?;
+        let pool = &self.pools[index];
+        if pool.deleting {
+            return Err(Refusal::Invalid("the pool is being deleted".to_owned()));
+        }
+        self.admit(&mut spec, &pool.spec)?;
+        if spec.count <= leaving(pool) {
+            self.keep_a_worker(|other, _| other.id == id)?;
+        }
+        self.pools[index].spec = spec;
+        self.follow_count(index);
+        Ok(())
+    }
+
+    pub(crate) fn delete_pool(&mut self, id: &str) -> Result<(), Refusal> {
+        let index = self.pool_index(id)?;
+        self.keep_a_worker(|pool, _| pool.id == id)?;
+        let pool = &mut self.pools[index];
+        pool.deleting = true;
+        pool.spec.count = 0;
+        for machine in pool.machines.iter_mut().filter(|machine| machine.removal.is_none()) {
+            machine.remove(Removal::PoolDeleted, true, self.now);
+        }
+        self.changed = true;
+        Ok(())
+    }
+
+    /// Asking again while the machine is on its way out changes nothing.
+    pub(crate) fn delete_machine(&mut self, pool: &str, id: &str, why: Removal, drain: bool) -> Result<(), Refusal> {
+        let index = self.pool_index(pool)?;
+        let position = self.pools[index].machines.iter().position(|machine| machine.id == id);
+        let position = position.ok_or_else(|| Refusal::NotFound(format!("node {id:?}")))?;
+        let machine = &self.pools[index].machines[position];
+        if machine.removal.is_some() {
+            return Ok(());
+        }
+        let lowers_count = why != Removal::Replaced && machine.counts();
+        if lowers_count {
+            self.keep_a_worker(|_, machine| machine.id == id)?;
+        }
+        let pool = &mut self.pools[index];
+        pool.machines[position].remove(why, drain, self.now);
+        if lowers_count && self.settings.count_falls_late {
+            pool.machines[position].life.lowers_count_when_gone = true;
+        } else if lowers_count {
+            pool.spec.count = pool.spec.count.saturating_sub(1);
+        }
+        self.follow_count(index);
+        Ok(())
+    }
+
+    /// Returns the reboot's place in `reboots`.
+    pub(crate) fn reboot(&mut self, number: u64, hard: bool) -> Result<usize, Refusal> {
+        let (takes, now) = (self.settings.reboot, self.now);
+        let machine = self.machine_mut(|machine| machine.number == number && machine.life.stage.named);
+        let machine = machine.ok_or_else(|| Refusal::NotFound(format!("machine {number}")))?;
+        if machine.state != MachineState::Running {
+            return Err(Refusal::Invalid("the machine is starting or being deleted".to_owned()));
+        }
+        machine.reboot(takes, now);
+        self.reboots.push(Reboot { machine: number, hard, started_at: Timestamp::now(), completed_at: None });
+        self.changed = true;
+        Ok(self.reboots.len() - 1)
+    }
+
+    pub(crate) fn advance(&mut self, now: Instant) {
+        self.now = now;
+        for index in 0..self.pools.len() {
+            let pool = &mut self.pools[index];
+            for machine in &mut pool.machines {
+                self.changed |= machine.advance(&self.settings, now);
+            }
+            let deleted_before = self.deleted.len();
+            for machine in pool.machines.extract_if(.., |machine| machine.state == MachineState::Deleted) {
+                pool.spec.count = pool.spec.count.saturating_sub(machine.life.lowers_count_when_gone.into());
+                self.deleted.push(machine);
+            }
+            if self.deleted.len() > deleted_before {
+                self.follow_count(index);
+            }
+        }
+        self.pools.retain(|pool| !pool.deleting || !pool.machines.is_empty());
+        for reboot in self.reboots.iter_mut().filter(|reboot| reboot.completed_at.is_none()) {
+            let mut machines = self.pools.iter().flat_map(|pool| &pool.machines);
+            if !machines.any(|machine| machine.number == reboot.machine && machine.life.stage.rebooting) {
+                reboot.completed_at = Some(Timestamp::now());
+            }
+        }
+        self.advance_upgrade();
+    }
+
+    /// Checks a change from `old` to `spec`, and brings the count within the autoscaler's bounds.
+    fn admit(&self, spec: &mut PoolSpec, old: &PoolSpec) -> Result<(), Refusal> {
+        spec.validate()?;
+        if spec.name != old.name && self.settings.refuse_duplicate_names && self.pool_named(&spec.name).is_ok() {
+            return Err(Refusal::Invalid(format!("a node pool named {:?} already exists", spec.name)));
+        }
+        let mut most = spec.count;
+        if let Some(bounds) = spec.auto_scale {
+            spec.count = spec.count.clamp(bounds.min, bounds.max);
+            most = bounds.max;
+        }
+        let wanted = most.saturating_sub(old.count);
+        let total = self.machines().count() as u64 + u64::from(wanted);
+        if wanted > 0 && total > self.settings.quota.into() {
+            return Err(Refusal::Quota { wanted });
+        }
+        if wanted > 0 && total > MOST_NODES {
+            return Err(Refusal::Invalid(format!("a cluster can have at most {MOST_NODES} nodes")));
+        }
+        let refused = matches!(self.settings.sold_out.get(&spec.size), Some(SoldOut::Refused | SoldOut::Unavailable));
+        if refused && spec.count > old.count {
+            return Err(Refusal::SoldOut(spec.size.clone()));
+        }
+        Ok(())
+    }
+
+    fn keep_a_worker(&self, goes: impl Fn(&Pool, &Machine) -> bool) -> Result<(), Refusal> {
+        let stays = |pool: &Pool| pool.machines.iter().any(|machine| machine.counts() && !goes(pool, machine));
+        if self.pools.iter().any(stays) { Ok(()) } else { Err(Refusal::LastWorker) }
+    }
+
+    fn follow_count(&mut self, index: usize) {
+        self.changed = true;
+        let pool = &mut self.pools[index];
+        if let Some(bounds) = pool.spec.auto_scale.filter(|_| !pool.deleting) {
+            pool.spec.count = pool.spec.count.max(bounds.min);
+        }
+        let wanted = pool.spec.count.saturating_sub(leaving(pool)) as usize;
+        let mut present: Vec<_> = pool.machines.iter_mut().filter(|machine| machine.counts()).collect();
+        let missing = wanted.saturating_sub(present.len());
+        // The busiest go, and of those the oldest: the worst choice for a client that hopes for another.
+        present.sort_by_key(|machine| (machine.pods.len(), std::cmp::Reverse(machine.number)));
+        for machine in present.into_iter().skip(wanted) {
+            machine.remove(Removal::LowerCount, true, self.now);
+        }
+        for position in (0..).take(missing) {
+            self.add_machine(index, position);
+        }
+    }
+
+    fn add_machine(&mut self, pool: usize, position: u32) -> &mut Machine {
+        let boot = self.settings.boot.saturating_add(self.settings.stagger.saturating_mul(position));
+        let machine = Machine::new(&self.pools[pool], self.next_number, self.release, boot, &self.settings, self.now);
+        self.next_number += 1;
+        self.changed = true;
+        self.pools[pool].machines.push_mut(machine)
+    }
+}
+
+/// Machines that are being deleted, but are still in the pool's count.
+fn leaving(pool: &Pool) -> u32 {
+    pool.machines.iter().map(|machine| u32::from(machine.life.lowers_count_when_gone)).sum()
+}

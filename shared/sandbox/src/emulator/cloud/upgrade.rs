@@ -1,0 +1,63 @@
+//! A surge upgrade: the control plane first, then every machine is replaced.
+
+use super::{Cloud, Machine, Refusal, Removal};
+
+const MOST_SURGE: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Upgrade {
+    ControlPlane,
+    Machines,
+}
+
+impl Cloud {
+    pub(crate) fn begin_upgrade(&mut self) -> Result<(), Refusal> {
+        if self.upgrade.is_some() {
+            return Err(Refusal::Invalid("an upgrade is under way".to_owned()));
+        }
+        self.upgrade = Some(Upgrade::ControlPlane);
+        self.release += 1;
+        Ok(())
+    }
+
+    pub(super) fn advance_upgrade(&mut self) {
+        if self.upgrade != Some(Upgrade::Machines) {
+            return;
+        }
+        let (release, now) = (self.release, self.now);
+        for pool in &mut self.pools {
+            for index in 0..pool.machines.len() {
+                let surge = &pool.machines[index];
+                let Some(number) = surge.life.surge_for.filter(|_| surge.removal.is_none()) else { continue };
+                let ready = surge.life.stage.ready;
+                match pool.machines.iter_mut().find(|old| old.number == number && old.counts()) {
+                    Some(old) if ready => {
+                        old.remove(Removal::Upgrade, true, now);
+                        pool.machines[index].life.surge_for = None;
+                    }
+                    Some(_) => continue,
+                    None => pool.machines[index].remove(Removal::Upgrade, true, now),
+                }
+                self.changed = true;
+            }
+        }
+
+        let is_old = |machine: &Machine| machine.life.release < release;
+        let is_extra =
+            |machine: &&Machine| machine.life.surge_for.is_some() || machine.removal == Some(Removal::Upgrade);
+        let room = MOST_SURGE.saturating_sub(self.machines().filter(is_extra).count());
+        let covered: Vec<_> = self.machines().filter_map(|machine| machine.life.surge_for).collect();
+        let machines = self.pools.iter().enumerate().flat_map(|(pool, p)| p.machines.iter().map(move |m| (pool, m)));
+        let next: Vec<_> = machines
+            .filter(|(_, machine)| is_old(machine) && machine.counts() && !covered.contains(&machine.number))
+            .map(|(pool, machine)| (pool, machine.number))
+            .take(room)
+            .collect();
+        for (position, (pool, number)) in (0..).zip(next) {
+            self.add_machine(pool, position).life.surge_for = Some(number);
+        }
+        if !self.machines().any(|machine| is_old(machine) || machine.life.surge_for.is_some()) {
+            self.upgrade = None;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! DigitalOcean Kubernetes, written from its API description.
+
+mod bodies;
+mod routes;
+mod sizes;
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use super::cloud::{Cloud, Machine, Pool, Refusal, Size, Taint};
+use super::dialect::{Call, Dialect, Identity, Reply};
+use super::limits::{Allowance, Window};
+
+const REGION: &str = "fra1";
+
+pub(super) struct DigitalOcean;
+
+fn version(release: u32) -> String {
+    format!("1.34.1-do.{release}")
+}
+
+fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add((duration.subsec_nanos() > 0).into())
+}
+
+impl Dialect for DigitalOcean {
+    fn sizes(&self) -> &'static [Size] {
+        &sizes::SIZES
+    }
+
+    fn system_size(&self) -> &'static str {
+        "s-1vcpu-2gb"
+    }
+
+    fn identity(&self, pool: &Pool, machine: &Machine) -> Identity {
+        let version = version(machine.life.release);
+        let mut labels = vec![
+            ("doks.digitalocean.com/node-id", machine.id.as_str()),
+            ("doks.digitalocean.com/node-pool-id", &pool.id),
+            ("doks.digitalocean.com/node-pool", &pool.spec.name),
+            ("doks.digitalocean.com/version", &version),
+            ("node.kubernetes.io/instance-type", &machine.size),
+            ("beta.kubernetes.io/instance-type", &machine.size),
+            ("topology.kubernetes.io/region", REGION),
+            ("failure-domain.beta.kubernetes.io/region", REGION),
+            ("region", REGION),
+        ];
+        let mut taints = Vec::new();
+        if let Some(gpus) = &pool.size.gpus {
+            labels.push(("doks.digitalocean.com/gpu-brand", gpus.vendor));
+            labels.push(("doks.digitalocean.com/gpu-model", gpus.model));
+            taints.push(Taint::no_schedule(&gpus.resource(), ""));
+        }
+        Identity {
+            provider_id: format!("digitalocean://{}", machine.number),
+            labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            taints,
+            csi_driver: "dobs.csi.digitalocean.com",
+            most_volumes: 15,
+        }
+    }
+
+    /// By the second, but at least a minute and at least a cent.
+    fn charge(&self, size: &Size, used: Duration) -> u64 {
+        (size.monthly_price * whole_seconds(used).max(60) / (sizes::HOURS_A_MONTH * 3600)).max(10_000)
+    }
+
+    fn is_authorized(&self, call: &Call, token: &str) -> bool {
+        call.authorization.as_deref().and_then(|header| header.strip_prefix("Bearer ")) == Some(token)
+    }
+
+    fn answer(&self, cloud: &mut Cloud, call: &Call) -> Reply {
+        routes::answer(cloud, call).unwrap_or_else(|refusal| match refusal {
+            Refusal::NotFound(_) => self.error(404, None),
+            Refusal::Quota { wanted } => self.error(
+                422,
+                Some(&format!("cannot create {wanted} additional nodes: not enough available droplet limit")),
+            ),
+            Refusal::Invalid(_) | Refusal::SoldOut(_) | Refusal::LastWorker => {
+                self.error(422, Some(&refusal.to_string()))
+            }
+        })
+    }
+
+    fn error(&self, status: u16, message: Option<&str>) -> Reply {
+        let (id, usual) = match status {
+            400 => ("bad_request", "The request could not be understood."),
+            401 => ("unauthorized", "Unable to authenticate you."),
+            403 => ("forbidden", "You are not authorized to perform this operation."),
+            404 => ("not_found", "The resource you requested could not be found."),
+            422 => ("unprocessable_entity", "The request is not valid."),
+            429 => ("too_many_requests", "API rate limit exceeded."),
+            503 => ("service_unavailable", "The service is unavailable."),
+            _ => ("server_error", "Unexpected server-side error."),
+        };
+        Reply { status, body: json!({ "id": id, "message": message.unwrap_or(usual) }) }
+    }
+
+    fn limit_headers(&self, allowance: &Allowance) -> Vec<(&'static str, u64)> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let mut headers = vec![
+            ("ratelimit-limit", allowance.hourly.into()),
+            ("ratelimit-remaining", allowance.remaining as u64),
+            ("ratelimit-reset", whole_seconds(now.saturating_add(allowance.reset))),
+        ];
+        if let Some((Window::Minute, wait)) = allowance.refused {
+            headers.push(("retry-after", whole_seconds(wait)));
+        }
+        headers
+    }
+}

@@ -1,0 +1,202 @@
+//! Keeps a machine's Node object.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::MOST_PODS;
+use super::api::{Api, now, truth};
+use crate::emulator::cloud::{Machine, Pool, Size, Stage, Taint};
+use crate::emulator::dialect::{Dialect, Identity};
+
+const NODES: &str = "/api/v1/nodes";
+const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+
+/// What a machine's Node should say.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Wanted {
+    pub stage: Stage,
+    /// With every label and taint, not only the cloud's.
+    identity: Identity,
+    size: &'static Size,
+    cpu_millis: u32,
+    memory_mib: u32,
+}
+
+impl Wanted {
+    pub(super) fn new(dialect: &dyn Dialect, pool: &Pool, machine: &Machine) -> Self {
+        let (life, mut identity) = (&machine.life, dialect.identity(pool, machine));
+        let own = [
+            ("kubernetes.io/hostname", machine.name.as_str()),
+            ("kubernetes.io/os", "linux"),
+            ("kubernetes.io/arch", "amd64"),
+            ("beta.kubernetes.io/os", "linux"),
+            ("beta.kubernetes.io/arch", "amd64"),
+        ];
+        identity.labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        identity.labels.extend(pool.spec.labels.clone());
+        let startup = life.startup_taint.clone().filter(|_| life.stage.startup_taint);
+        for taint in pool.spec.taints.iter().cloned().chain(startup).chain((!life.stage.ready).then(not_ready)) {
+            identity.taints.retain(|other| !same(other, &taint));
+            identity.taints.push(taint);
+        }
+        Self { stage: life.stage, identity, size: life.size, cpu_millis: life.cpu_millis, memory_mib: life.memory_mib }
+    }
+
+    pub(super) fn allocatable(&self) -> BTreeMap<String, String> {
+        // A kubelet keeps a tenth of the disk free.
+        self.resources(format!("{}m", self.cpu_millis), self.memory_mib, self.size.disk_gib * 1024 / 10 * 9)
+    }
+
+    fn resources(&self, cpu: String, memory_mib: u32, disk_mib: u32) -> BTreeMap<String, String> {
+        let mut resources = BTreeMap::from([
+            ("cpu".to_owned(), cpu),
+            ("memory".to_owned(), format!("{memory_mib}Mi")),
+            ("ephemeral-storage".to_owned(), format!("{disk_mib}Mi")),
+            ("pods".to_owned(), MOST_PODS.to_string()),
+        ]);
+        resources.extend(self.size.gpus.as_ref().map(|gpus| (gpus.resource(), self.stage.gpus.to_string())));
+        resources
+    }
+
+    /// Holds what changed since `before`, so that conditions keep their times.
+    fn status(&self, before: Option<&Stage>) -> Value {
+        let mut capacity = self.resources(self.size.cpus.to_string(), self.size.memory_mib, self.size.disk_gib * 1024);
+        let mut allocatable = self.allocatable();
+        // The resource is unknown until the device plugin has first shown a GPU.
+        if let Some(gpus) = &self.size.gpus
+            && self.stage.gpus == 0
+            && before.is_none_or(|before| before.gpus == 0)
+        {
+            capacity.remove(&gpus.resource());
+            allocatable.remove(&gpus.resource());
+        }
+        let mut status = json!({ "capacity": capacity, "allocatable": allocatable });
+        let condition = |kind: &str, holds: bool, reason: &str| {
+            json!({ "type": kind, "status": truth(holds), "reason": reason,
+                    "lastHeartbeatTime": now(), "lastTransitionTime": now() })
+        };
+        let ready = self.stage.ready;
+        let mut conditions = vec![condition("Ready", ready, if ready { "KubeletReady" } else { "KubeletNotReady" })];
+        if before.is_none() {
+            let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+            conditions.extend(pressures.map(|kind| condition(kind, false, &format!("KubeletHasNo{kind}"))));
+        }
+        if before.is_none_or(|before| before.ready != ready) {
+            status["conditions"] = conditions.into();
+        }
+        if before.is_none_or(|before| before.boots != self.stage.boots) {
+            status["nodeInfo"] = json!({
+                "bootID": uuid::Uuid::new_v4().to_string(),
+                "architecture": "amd64",
+                "operatingSystem": "linux",
+                "kubeletVersion": "v1.34.1",
+            });
+        }
+        status
+    }
+}
+
+fn not_ready() -> Taint {
+    Taint::no_schedule(NOT_READY, "")
+}
+
+fn same(one: &Taint, other: &Taint) -> bool {
+    one.key == other.key && one.effect == other.effect
+}
+
+/// It writes only what has changed on the machine, so whatever others do to the Node stands.
+pub(super) struct NodeKeeper {
+    name: String,
+    /// What the labels and the spec, and what the status, were last brought in line with.
+    written: Option<(Wanted, Stage)>,
+}
+
+impl NodeKeeper {
+    pub(super) fn new(name: String) -> Self {
+        Self { name, written: None }
+    }
+
+    pub(super) async fn sync(&mut self, api: &Api, wanted: &Wanted) -> Result<()> {
+        let path = format!("{NODES}/{}", self.name);
+        let (spec, status) = match &mut self.written {
+            Some(written) => written,
+            None => {
+                let first = self.register(api, wanted).await?;
+                self.written.insert((first.clone(), first.stage))
+            }
+        };
+        let stage = wanted.stage;
+        if (status.ready, status.gpus, status.boots) != (stage.ready, stage.gpus, stage.boots) {
+            let patch = json!({ "status": wanted.status(Some(status)) });
+            let missing = api.call("PATCH", &format!("{path}/status"), &patch).await?.is_none();
+            // A kubelet whose Node was deleted registers again only when it restarts.
+            if missing && status.boots != stage.boots {
+                self.written = None;
+                anyhow::bail!("the Node must register again");
+            }
+            *status = stage;
+        }
+        if spec.identity != wanted.identity || spec.stage.cordoned != stage.cordoned {
+            if let Some(node) = api.call("GET", &path, &Value::Null).await? {
+                api.call("PATCH", &path, &spec_patch(&serde_json::from_str(&node)?, spec, wanted)).await?;
+            }
+            *spec = wanted.clone();
+        }
+        Ok(())
+    }
+
+    /// A Node always starts out not ready. Returns what was written.
+    async fn register(&self, api: &Api, wanted: &Wanted) -> Result<Wanted> {
+        let mut first = wanted.clone();
+        first.stage = Stage { ready: false, gpus: 0, cordoned: false, ..first.stage };
+        let identity = &mut first.identity;
+        if !identity.taints.contains(&not_ready()) {
+            identity.taints.push(not_ready());
+        }
+        let Identity { provider_id, labels, taints, csi_driver, most_volumes } = &first.identity;
+        let node = json!({
+            "metadata": { "name": self.name, "labels": labels },
+            "spec": { "providerID": provider_id, "taints": taints },
+            "status": first.status(None),
+        });
+        api.call("POST", NODES, &node).await?;
+        let driver = json!({
+            "name": csi_driver,
+            "nodeID": provider_id.rsplit('/').next(),
+            "topologyKeys": ["region"],
+            "allocatable": { "count": most_volumes },
+        });
+        api.call("POST", CSI_NODES, &json!({ "metadata": { "name": self.name }, "spec": { "drivers": [driver] } }))
+            .await?;
+        Ok(first)
+    }
+
+    pub(super) async fn remove(&self, api: &Api) -> Result<()> {
+        for kind in [NODES, CSI_NODES] {
+            api.call("DELETE", &format!("{kind}/{}", self.name), &Value::Null).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A label that the pool has lost stays on the Node; a taint goes.
+fn spec_patch(node: &Value, before: &Wanted, wanted: &Wanted) -> Value {
+    let (old, new) = (&before.identity, &wanted.identity);
+    let added: Vec<_> = new.taints.iter().filter(|taint| !old.taints.contains(taint)).collect();
+    let changed: Vec<_> = old.taints.iter().filter(|taint| !new.taints.contains(taint)).chain(added.clone()).collect();
+    let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+    taints.retain(|taint| !changed.iter().any(|gone| taint["key"] == *gone.key && taint["effect"] == *gone.effect));
+    taints.extend(added.into_iter().map(|taint| json!(taint)));
+    let labels: BTreeMap<_, _> = new.labels.iter().filter(|(key, value)| old.labels.get(*key) != Some(value)).collect();
+    let mut patch = json!({
+        "metadata": { "resourceVersion": node["metadata"]["resourceVersion"], "labels": labels },
+        "spec": { "taints": taints },
+    });
+    if wanted.stage.cordoned {
+        patch["spec"]["unschedulable"] = true.into();
+    }
+    patch
+}
