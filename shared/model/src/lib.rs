@@ -1,28 +1,39 @@
 //! Resources, money, pods, nodes, pools, events and the fold, with no I/O.
 
 mod cluster;
+mod event;
 pub mod keys;
 mod market;
 mod money;
 mod node;
 mod observation;
 mod offer;
+mod operation;
 mod pod;
 mod pool;
 mod reason;
 mod resources;
 mod selector;
+mod sentence;
+mod service;
+mod settings;
 mod snapshot;
+mod state;
 mod time;
 mod volume;
 mod window;
 
 pub use cluster::{Cluster, Kind, Object};
+pub use event::{Basis, Event, Pass, Record, Role};
 pub use market::{CloudPool, Conventions, Machine, MachineState, Market};
 pub use money::{BadMoney, Money};
 pub use node::{Node, Readiness};
 pub use observation::Observation;
 pub use offer::{Offer, cloud_labels};
+pub use operation::{
+    Buy, Departure, Failure, FailureKind, Hold, Leaving, Move, OpId, OpenOrder, Order, Purchase, Purpose, Removal,
+    SetAside, Stage, Step,
+};
 pub use pod::{
     DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape,
     ShapeId, Spread, Weighted, Workload, WorkloadKey,
@@ -31,7 +42,11 @@ pub use pool::{BadShare, Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown
 pub use reason::{Keep, KeepReason, RemoveReason, Wait, WaitReason};
 pub use resources::Resources;
 pub use selector::{Labels, NodeTerm, Operator, Requirement, Selector, Taint, TaintEffect, Toleration};
+pub use sentence::{counted, printable};
+pub use service::{Decision, MESSAGE_BUDGET, Owed, Service, fitting};
+pub use settings::{Periods, Settings};
 pub use snapshot::{Host, MachineRef, Member, Phase, Snapshot};
+pub use state::{About, Arrival, Cloud, Explained, Headroom, Notice, Quota, State, Writer};
 pub use time::{BadPeriod, Period, Timestamp};
 pub use volume::{AttachLimits, Claim, NodeDrivers, StorageClass, Volume};
 pub use window::{BadWindow, Window};

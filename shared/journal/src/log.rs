@@ -1,0 +1,94 @@
+//! What the loop needs of a journal. JetStream provides it, and so does the simulator.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use loadline_model::{Basis, Event, Record, Role, Timestamp};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+
+/// A message that has yet to be stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Draft {
+    pub now: Timestamp,
+    pub basis: Option<Basis>,
+    pub events: Vec<Event>,
+    /// A W3C `traceparent`.
+    pub trace: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub record: Arc<Record>,
+    pub trace: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("another replica has taken over")]
+    Deposed,
+    #[error("the journal was wiped or restored, so everything is read afresh")]
+    Reset,
+    #[error("message {seq} needs a newer loadline (reader {needs}), so this one decides nothing")]
+    TooNew { seq: u64, needs: u32 },
+    #[error("message {seq} is damaged: {why}")]
+    Damaged { seq: u64, why: String },
+    #[error(transparent)]
+    Unavailable(#[from] anyhow::Error),
+}
+
+/// One cluster's journal.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Every message in order, from the first, without end. An error is the last thing sent.
+    async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError>;
+
+    /// Waits until this replica may write as `role`, and takes over by appending `first()`. Safe to cancel.
+    async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError>;
+}
+
+/// The right to write one subject. Dropping it lets the lease run out.
+#[async_trait]
+pub trait Pen: Send {
+    /// The sequence of its last message.
+    fn last(&self) -> u64;
+
+    fn lease(&self) -> Lease;
+
+    /// Stores the message exactly once. After an error the pen is of no further use.
+    async fn append(&mut self, draft: Draft) -> Result<(), LogError>;
+
+    /// Gives up the lease, so that another replica need not wait for it to run out.
+    async fn release(self: Box<Self>);
+}
+
+/// Whether this replica may still act on the world outside the journal.
+#[derive(Clone, Debug)]
+pub struct Lease(watch::Sender<Option<Instant>>);
+
+impl Lease {
+    pub fn until(deadline: Instant) -> Self {
+        Self(watch::Sender::new(Some(deadline)))
+    }
+
+    /// Has no effect on a lease that was lost.
+    pub fn extend(&self, deadline: Instant) {
+        self.0.send_modify(|current| *current = current.map(|_| deadline));
+    }
+
+    pub fn lose(&self) {
+        self.0.send_replace(None);
+    }
+
+    /// False while a renewal is overdue, though one may yet succeed.
+    pub fn holds(&self) -> bool {
+        self.0.borrow().is_some_and(|deadline| Instant::now() < deadline)
+    }
+
+    pub async fn lost(&self) {
+        // This handle is itself a sender, so the channel cannot close.
+        let _ = self.0.subscribe().wait_for(Option::is_none).await;
+    }
+}

@@ -1,0 +1,234 @@
+//! Everything that the journal can hold.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, Settings,
+    Shape, ShapeId, Size, Timestamp, Wait,
+};
+
+/// A service, as the one writer of its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Role {
+    PodObserver,
+    NodeHealth,
+    Sizer,
+    QuotaGate,
+    ScalerExecutor,
+    HpaFederator,
+}
+
+impl Role {
+    pub const ALL: [Self; 6] =
+        [Self::PodObserver, Self::NodeHealth, Self::Sizer, Self::QuotaGate, Self::ScalerExecutor, Self::HpaFederator];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PodObserver => "pod-observer",
+            Self::NodeHealth => "node-health",
+            Self::Sizer => "sizer",
+            Self::QuotaGate => "quota-gate",
+            Self::ScalerExecutor => "scaler-executor",
+            Self::HpaFederator => "hpa-federator",
+        }
+    }
+
+    /// The last token of its subject.
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::PodObserver => "pods",
+            Self::NodeHealth => "nodes",
+            Self::Sizer => "plans",
+            Self::QuotaGate => "verdicts",
+            Self::ScalerExecutor => "actions",
+            Self::HpaFederator => "replicas",
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One message of the journal: a batch of facts, or one decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: u64,
+    /// Whose subject it is on.
+    pub role: Role,
+    pub now: Timestamp,
+    /// `None` for facts.
+    pub basis: Option<Basis>,
+    pub events: Vec<Event>,
+}
+
+/// What it takes to make a decision again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Basis {
+    /// The last sequence that had been folded.
+    pub read: u64,
+    pub logic: u32,
+    pub pass: Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pass {
+    Decide,
+    Review,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// A replica has become its subject's writer.
+    TookOver {
+        settings: Settings,
+        /// It saw the journal wiped or restored.
+        after_reset: bool,
+    },
+
+    // The observers.
+    Shape(ShapeId, Arc<Shape>),
+    Seen(Object),
+    Gone(Kind, String),
+    Listed(Kind),
+    Alive,
+
+    // The sizer.
+    Buy(Buy),
+    /// More pods fit on a node that is on its way.
+    Reserved {
+        purchase: OpId,
+        pods: Vec<Key>,
+    },
+    Waiting {
+        pods: Vec<Key>,
+        wait: Wait,
+    },
+    Remove(Removal),
+    Kept {
+        node: String,
+        keep: Keep,
+    },
+    Unneeded {
+        node: String,
+    },
+    /// Keeps every node of a move that has not reached its delete. The executor writes it too.
+    CalledOff {
+        id: OpId,
+        why: String,
+    },
+
+    // The quota gate.
+    Approved {
+        purchases: Vec<OpId>,
+    },
+    Refused {
+        purchases: Vec<OpId>,
+        /// What may still be spent an hour; `None` if money was not the cause.
+        headroom: Option<Money>,
+        why: String,
+    },
+
+    // The executor: the cloud.
+    Sizes {
+        conventions: Conventions,
+        sizes: Vec<Size>,
+    },
+    CloudPoolSeen(Arc<CloudPool>),
+    CloudPoolGone(String),
+    /// Follows a complete read, when it is the first or something has changed.
+    CloudAnswers {
+        upgrading: bool,
+    },
+    CloudTrouble {
+        detail: String,
+    },
+
+    // The executor: buying.
+    Ordered(Order),
+    OrderPlaced {
+        cloud_pool: String,
+    },
+    OrderUnclear {
+        cloud_pool: String,
+        detail: String,
+    },
+    /// The pool was not as the order expected, and nothing was sent. Its purchases are ordered anew.
+    OrderDropped {
+        cloud_pool: String,
+    },
+    OrderFailed {
+        cloud_pool: String,
+        failure: Failure,
+    },
+    Held {
+        purchase: OpId,
+    },
+    HoldLapsed {
+        purchase: OpId,
+        node: String,
+    },
+    Arrived {
+        purchase: OpId,
+        node: String,
+        steer: bool,
+    },
+    Steered {
+        purchase: OpId,
+        bound: u32,
+    },
+    Delivered {
+        purchase: OpId,
+    },
+    Failed {
+        purchase: OpId,
+        failure: Failure,
+    },
+    WouldDo {
+        operations: Vec<OpId>,
+    },
+
+    // The executor: removing.
+    MoveStarted {
+        id: OpId,
+    },
+    Tainted(MachineRef),
+    Draining(MachineRef),
+    Evicted {
+        machine: MachineRef,
+        pods: Vec<Key>,
+    },
+    Drained(MachineRef),
+    Deleting(MachineRef),
+    DeleteUnclear {
+        machine: MachineRef,
+        detail: String,
+    },
+    /// The last check before the delete failed, or the cloud refused it.
+    Spared {
+        machine: MachineRef,
+        why: String,
+    },
+    Deleted(MachineRef),
+    Lingering(MachineRef),
+    /// loadline's cordon and taint are off this node.
+    Lifted {
+        node: String,
+    },
+    /// An empty cloud pool that loadline made is to be deleted.
+    Retiring {
+        cloud_pool: String,
+    },
+    Retired {
+        cloud_pool: String,
+    },
+
+    /// Kubernetes Events have been written for the notices up to this one.
+    Told {
+        notice: u64,
+    },
+}

@@ -1,0 +1,87 @@
+//! The settings that decisions depend on. Each service journals its own, so a replay needs no configuration.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Money, Period};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub dry_run: bool,
+    pub max_hourly_cost: Option<Money>,
+    pub periods: Periods,
+}
+
+macro_rules! periods {
+    ($($(#[doc = $doc:literal])+ $field:ident, $key:literal = $default:expr;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Periods {
+            $($(#[doc = $doc])+ pub $field: Period,)+
+        }
+
+        impl Periods {
+            const DEFAULT: Self = Self { $($field: $default,)+ };
+            /// Each period's key in `loadline.yaml`, with what it means.
+            pub const KEYS: &[(&str, &str)] = &[$(($key, concat!($($doc),+)),)+];
+
+            pub fn by_key(&mut self, key: &str) -> Option<&mut Period> {
+                match key {
+                    $($key => Some(&mut self.$field),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+periods! {
+    /// How often an observer says that its watches are up to date.
+    alive, "alive" = Period::secs(30);
+    /// How long after that its facts can be trusted.
+    stale, "stale" = Period::secs(90);
+    /// How long a replica waits for a silent one before it takes over.
+    lease, "lease" = Period::secs(30);
+    /// The quiet that closes a batch of waiting pods.
+    batch_quiet, "batchQuiet" = Period::millis(250);
+    /// The same, while an owner is still creating its pods.
+    batch_creating, "batchCreating" = Period::secs(2);
+    /// The longest that a batch stays open.
+    batch_max, "batchMax" = Period::secs(10);
+    /// How long a proposal or an approval holds, if it is not acted on.
+    approval, "approval" = Period::mins(2);
+    /// How long a cloud call with no clear answer may still take effect.
+    doubt, "doubt" = Period::secs(60);
+    /// The first back-off for a size, a drain or a pod that failed. It doubles, up to six times this.
+    set_aside, "setAside" = Period::mins(5);
+    /// How often the cloud is read when nothing is under way.
+    cloud_idle, "cloudIdle" = Period::secs(60);
+    /// How often it is read while something is.
+    cloud_busy, "cloudBusy" = Period::secs(5);
+    /// How long pods get to land on the node that was bought for them.
+    landing, "landing" = Period::secs(60);
+    /// How long a pod may wait beside room that seems to fit it, before the scheduler is believed.
+    mismatch, "mismatch" = Period::mins(2);
+    /// The longest that a new node is kept cordoned for steering.
+    hold, "hold" = Period::mins(3);
+    /// The least time between two passes over the whole cluster.
+    review, "review" = Period::secs(10);
+    /// How long a node's taint stands before it is deleted, plus a thirtieth of this for each 50 unbound pods.
+    taint_settle, "taintSettle" = Period::secs(30);
+    /// How long a drain may make no progress before it is called off.
+    drain, "drain" = Period::mins(5);
+    /// How long nothing is removed after a cloud upgrade.
+    after_upgrade, "afterUpgrade" = Period::mins(15);
+    /// How long nothing is removed after the journal was wiped or restored.
+    after_reset, "afterReset" = Period::mins(10);
+}
+
+impl Default for Periods {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+impl Settings {
+    pub(crate) const DEFAULT: Self = Self { dry_run: false, max_hourly_cost: None, periods: Periods::DEFAULT };
+}

@@ -1,0 +1,232 @@
+//! The one state of a cluster, and the fold that builds it from the journal.
+
+mod buying;
+mod cloud;
+mod facts;
+mod news;
+mod notices;
+mod outlook;
+mod removing;
+mod spending;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+pub use cloud::{Cloud, Quota};
+pub use facts::Arrival;
+pub use notices::{About, Notice};
+use serde::{Deserialize, Serialize};
+pub use spending::Headroom;
+
+use crate::{
+    Cluster, Event, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role, SetAside,
+    Settings, Timestamp, Wait, WorkloadKey,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    /// The last message folded.
+    pub seq: u64,
+    /// The last message that was more than a sign of life.
+    pub changed: u64,
+    pub writers: BTreeMap<Role, Writer>,
+    pub cluster: Cluster,
+    pub market: Market,
+    pub cloud: Cloud,
+
+    /// Waiting pods that have neither a purchase nor a reason yet.
+    pub unanswered: BTreeMap<Key, Arrival>,
+    pub waits: BTreeMap<Key, Explained>,
+    /// The purchase that each waiting pod is to land on.
+    pub reserved: BTreeMap<Key, OpId>,
+    /// Waiting pods that did not land on a node bought for them.
+    pub misses: BTreeMap<Key, SetAside>,
+    /// Owners that last asked for more pods, and when.
+    pub growing: BTreeMap<WorkloadKey, Timestamp>,
+
+    pub last_op: OpId,
+    pub purchases: BTreeMap<OpId, Purchase>,
+    /// By cloud pool.
+    pub orders: BTreeMap<String, OpenOrder>,
+    /// The gate has refused for lack of money, so plans keep within what is left.
+    pub capped: bool,
+    /// By pool.
+    pub last_purchase: BTreeMap<String, Timestamp>,
+    pub last_removal: BTreeMap<String, Timestamp>,
+
+    pub moves: BTreeMap<OpId, Move>,
+    /// By node.
+    pub kept: BTreeMap<String, Keep>,
+    pub unneeded: BTreeMap<String, Timestamp>,
+    /// Nodes that a dry run would have removed, with the move that said so.
+    pub would_remove: BTreeMap<String, OpId>,
+    /// Machines whose removal was called off, by ID.
+    pub spared: BTreeMap<String, SetAside>,
+    /// Nodes whose marks are to be lifted, whether or not the facts show them.
+    pub lifting: BTreeSet<String>,
+    pub no_removal_until: Timestamp,
+
+    /// Kubernetes Events still to be written, oldest first.
+    pub notices: VecDeque<Notice>,
+    last_notice: u64,
+}
+
+/// What is known of a service's active replica.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Writer {
+    pub settings: Settings,
+    /// Its last message.
+    pub seq: u64,
+    pub now: Timestamp,
+    /// The kinds that it has listed in full since it took over.
+    pub listed: BTreeSet<Kind>,
+    /// When the API server last confirmed its watches.
+    pub alive: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explained {
+    pub wait: Wait,
+    /// Since when it has had this reason code.
+    pub since: Timestamp,
+}
+
+/// Where in the journal an event stands.
+#[derive(Clone, Copy)]
+struct At {
+    role: Role,
+    seq: u64,
+    now: Timestamp,
+}
+
+impl State {
+    pub fn settings(&self, role: Role) -> &Settings {
+        self.writers.get(&role).map_or(&Settings::DEFAULT, |writer| &writer.settings)
+    }
+
+    fn periods(&self, role: Role) -> Periods {
+        self.settings(role).periods
+    }
+
+    /// During a rollout the services may disagree, and then the cautious one wins.
+    pub fn is_dry_run(&self) -> bool {
+        self.settings(Role::Sizer).dry_run || self.settings(Role::ScalerExecutor).dry_run
+    }
+
+    /// Folds one message. An event about something that is no longer there changes nothing.
+    pub fn apply(&mut self, record: &Record) {
+        let at = At { role: record.role, seq: record.seq, now: record.now };
+        let writer = self.writers.entry(record.role).or_default();
+        writer.seq = record.seq;
+        writer.now = writer.now.max(record.now);
+        self.seq = record.seq;
+        // A sign of life is a change when it is what makes stale facts fresh again.
+        let revived = self.fresh_until(record.role).is_none_or(|until| until <= record.now);
+        for event in &record.events {
+            if revived || !matches!(event, Event::Alive | Event::Told { .. }) {
+                self.changed = record.seq;
+            }
+            if may_write(record.role, event) {
+                self.apply_event(event, at);
+            }
+        }
+        self.cluster.forget_unused_shapes();
+        self.forget_rehearsals_without_cause();
+        if self.unanswered.is_empty() && self.waits.is_empty() && self.purchases.is_empty() && !self.lacks_min_nodes() {
+            self.capped = false;
+        }
+    }
+
+    fn apply_event(&mut self, event: &Event, at: At) {
+        match event {
+            Event::TookOver { settings, after_reset } => self.took_over(settings, *after_reset, at),
+
+            Event::Shape(id, shape) => self.cluster.insert_shape(*id, shape.clone()),
+            Event::Seen(object) => self.seen(object, at),
+            Event::Gone(kind, name) => self.gone(*kind, name, at),
+            Event::Listed(kind) => drop(self.writers.entry(at.role).or_default().listed.insert(*kind)),
+            Event::Alive => self.writers.entry(at.role).or_default().alive = Some(at.now),
+
+            Event::Buy(buy) => self.proposed(buy, at),
+            Event::Reserved { purchase, pods } => self.reserve(*purchase, pods),
+            Event::Waiting { pods, wait } => self.explain(pods, wait, at),
+            Event::Approved { purchases } => self.approved(purchases, at),
+            Event::Refused { purchases, headroom, why } => self.refused(purchases, headroom.is_some(), why, at),
+            Event::Ordered(order) => self.ordered(order, at),
+            Event::OrderPlaced { cloud_pool } => self.order_placed(cloud_pool, at),
+            Event::OrderUnclear { cloud_pool, .. } => self.order_unclear(cloud_pool, at),
+            Event::OrderDropped { cloud_pool } => self.order_dropped(cloud_pool, at),
+            Event::OrderFailed { cloud_pool, failure } => self.order_failed(cloud_pool, failure, at),
+            Event::Held { purchase } => self.held(*purchase, at),
+            Event::HoldLapsed { purchase, node } => self.hold_lapsed(*purchase, node),
+            Event::Arrived { purchase, node, steer } => self.arrived(*purchase, node, *steer, at),
+            Event::Steered { purchase, .. } => self.steered(*purchase, at),
+            Event::Delivered { purchase } => self.delivered(*purchase, at),
+            Event::Failed { purchase, failure } => self.failed(*purchase, failure, at),
+            Event::WouldDo { operations } => operations.iter().for_each(|id| self.rehearsed(*id, at)),
+
+            Event::Sizes { conventions, sizes } => self.sizes(conventions, sizes),
+            Event::CloudPoolSeen(pool) => self.cloud_pool_seen(pool, at),
+            Event::CloudPoolGone(name) => self.cloud_pool_gone(name, at),
+            Event::CloudAnswers { upgrading } => self.cloud_answers(*upgrading, at),
+            Event::CloudTrouble { detail } => self.cloud.trouble = Some(detail.clone()),
+            Event::Retiring { cloud_pool } => drop(self.cloud.retiring.insert(cloud_pool.clone())),
+            Event::Retired { cloud_pool } => self.retired(cloud_pool, at),
+
+            Event::Remove(removal) => self.chosen(removal, at),
+            Event::Kept { node, keep } => self.keep(node, keep),
+            Event::Unneeded { node } => self.found_unneeded(node, at),
+            Event::CalledOff { id, why } => self.call_off(*id, why, at),
+            Event::MoveStarted { id } => self.move_started(*id, at),
+            Event::Tainted(machine) => self.advance(machine, crate::Step::Tainted, at),
+            Event::Draining(machine) => self.advance(machine, crate::Step::Draining, at),
+            Event::Evicted { machine, pods } => self.evicted(machine, pods, at),
+            Event::Drained(machine) => self.advance(machine, crate::Step::Drained, at),
+            Event::Deleting(machine) => self.advance(machine, crate::Step::Deleting, at),
+            Event::DeleteUnclear { machine, .. } => self.delete_unclear(machine, at),
+            Event::Spared { machine, why } => self.spare(machine, why, at),
+            Event::Deleted(machine) => self.advance(machine, crate::Step::Deleted, at),
+            Event::Lingering(machine) => self.advance(machine, crate::Step::Lingering, at),
+            Event::Lifted { node } => drop(self.lifting.remove(node)),
+
+            Event::Told { notice } => self.notices.retain(|waiting| waiting.id > *notice),
+        }
+    }
+
+    fn took_over(&mut self, settings: &Settings, after_reset: bool, at: At) {
+        let was_dry = self.is_dry_run();
+        self.writers
+            .insert(at.role, Writer { settings: settings.clone(), seq: at.seq, now: at.now, ..Writer::default() });
+        if after_reset {
+            self.no_removal_until = self.no_removal_until.max(at.now + settings.periods.after_reset);
+        }
+        if at.role == Role::ScalerExecutor {
+            self.doubt_calls_in_flight(at);
+        }
+        if self.is_dry_run() {
+            self.notices.clear();
+        } else if was_dry {
+            self.forget_rehearsals();
+            self.reopen(|_| true);
+        }
+    }
+}
+
+/// A subject's permissions prove who wrote a message, so an event counts only on its own service's subject.
+fn may_write(role: Role, event: &Event) -> bool {
+    let observes =
+        |kind: &Kind| role == if Kind::OF_NODES.contains(kind) { Role::NodeHealth } else { Role::PodObserver };
+    match event {
+        Event::TookOver { .. } | Event::Alive => true,
+        Event::Shape(..) => role == Role::PodObserver,
+        Event::Seen(object) => observes(&object.identity().0),
+        Event::Gone(kind, _) | Event::Listed(kind) => observes(kind),
+        Event::Buy(_)
+        | Event::Reserved { .. }
+        | Event::Waiting { .. }
+        | Event::Kept { .. }
+        | Event::Unneeded { .. } => role == Role::Sizer,
+        Event::Remove(_) | Event::CalledOff { .. } => matches!(role, Role::Sizer | Role::ScalerExecutor),
+        Event::Approved { .. } | Event::Refused { .. } => role == Role::QuotaGate,
+        _ => role == Role::ScalerExecutor,
+    }
+}

@@ -1,0 +1,97 @@
+//! The cluster as it will be once everything under way has finished.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::State;
+use crate::{
+    Host, MachineRef, MachineState, Node, Offer, OpId, Phase, Snapshot, Step, Timestamp, Wait, WaitReason,
+    snapshot::Machines,
+};
+
+impl State {
+    /// The Node of each machine that has one, by the machine's ID.
+    pub fn nodes_by_machine(&self) -> BTreeMap<&str, &Node> {
+        let machines = Machines::new(&self.market);
+        self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
+    }
+
+    /// The planner's input, and which of its hosts stand for purchases.
+    pub fn outlook(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
+        let mut snapshot = Snapshot::new(&self.cluster, &self.market, now);
+        let joined: BTreeMap<MachineRef, usize> = (snapshot.hosts.iter().enumerate())
+            .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.clone()?, index)))
+            .collect();
+        let offers: BTreeMap<&str, &Offer> =
+            snapshot.offers.iter().map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
+        let mut accounted: BTreeSet<MachineRef> = joined.keys().cloned().collect();
+
+        let mut purchases = BTreeMap::new();
+        for purchase in self.purchases.values() {
+            let machine = purchase.machine_ref();
+            let index = match machine.as_ref().and_then(|machine| joined.get(machine)) {
+                Some(index) => *index,
+                None => {
+                    let Some(offer) = offers.get(purchase.buy.cloud_pool.as_str()) else { continue };
+                    snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.buy.id.0), offer));
+                    snapshot.hosts.len() - 1
+                }
+            };
+            snapshot.hosts[index].reserved = purchase.buy.pods.iter().cloned().collect();
+            purchases.insert(index, purchase.buy.id);
+            accounted.extend(machine);
+        }
+
+        let leaving: BTreeMap<&MachineRef, Step> =
+            self.departures().map(|(_, departure)| (&departure.leaving.machine, departure.step)).collect();
+        for (machine, index) in &joined {
+            if leaving.contains_key(machine) {
+                snapshot.hosts[*index].phase = Phase::Leaving;
+            }
+        }
+        for host in &mut snapshot.hosts {
+            if self.lifting.contains(&host.node.name) && host.node.removing_until.is_some() {
+                (host.node, host.phase) = (Arc::new(host.node.unmarked()), Phase::Running);
+            }
+        }
+
+        // Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
+        for (cloud, offer) in
+            self.market.pools.values().filter_map(|cloud| Some((cloud, *offers.get(cloud.name.as_str())?)))
+        {
+            let timeout = self.cluster.pools.get(&offer.pool).map(|pool| pool.scale_up.timeout).unwrap_or_default();
+            for machine in cloud.machines.iter().filter(|machine| machine.state != MachineState::Deleting) {
+                let id = MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() };
+                if accounted.contains(&id) || leaving.contains_key(&id) {
+                    continue;
+                }
+                let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
+                let overdue = self.cloud.machines.get(&machine.id).is_some_and(|since| *since + timeout <= now);
+                if overdue || matches!(machine.state, MachineState::Failed(_)) {
+                    host.phase = Phase::Down;
+                }
+                snapshot.hosts.push(host);
+            }
+        }
+
+        for offer in &mut snapshot.offers {
+            offer.unavailable = self.unavailable(offer, now);
+        }
+        (snapshot, purchases)
+    }
+
+    fn unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+        let denied = self.cloud.denied.as_ref().filter(|denied| now < denied.until).map(|denied| &denied.why);
+        if let Some(trouble) = self.cloud.trouble.as_ref().or(denied) {
+            return Some(Wait::new(WaitReason::CloudUnavailable, trouble));
+        }
+        if self.market.pools.get(&offer.cloud_pool).is_some_and(|pool| pool.autoscaled) && !self.is_dry_run() {
+            let detail = format!("the cloud's own autoscaler manages the cloud pool {}", offer.cloud_pool);
+            return Some(Wait::new(WaitReason::OtherAutoscaler, detail));
+        }
+        let aside = self.cloud.set_aside.get(&offer.size).filter(|aside| now < aside.until)?;
+        Some(Wait::new(WaitReason::SizeUnavailable, format!("{} is set aside for now: {}", offer.size, aside.why)))
+    }
+}

@@ -1,0 +1,199 @@
+//! Folding a move, from the choice of its nodes to their end.
+
+use super::{At, State};
+use crate::{
+    Departure, Keep, Key, Leaving, MachineRef, Move, OpId, Purpose, Removal, Role, SetAside, Stage, Step, Timestamp,
+    snapshot::Machines,
+};
+
+impl State {
+    pub fn departures(&self) -> impl Iterator<Item = (&Move, &Departure)> {
+        self.moves.values().flat_map(|one| one.departures.iter().map(move |departure| (one, departure)))
+    }
+
+    /// Why nothing may be drained or deleted now, and when that ends by itself, if it does.
+    pub fn removal_bar(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
+        if self.all_fresh_until().is_none_or(|until| until <= now) {
+            Some(("what is known of the pods or the nodes is stale", None))
+        } else if self.cloud.upgrading {
+            Some(("the cloud is upgrading the cluster", None))
+        } else if now < self.no_removal_until {
+            Some(("the cluster was upgraded, or the journal reset, a short while ago", Some(self.no_removal_until)))
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn keep(&mut self, node: &str, keep: &Keep) {
+        if !self.cluster.nodes.contains_key(node) {
+            return;
+        }
+        if keep.reason != crate::KeepReason::Waiting {
+            self.unneeded.remove(node);
+            self.would_remove.remove(node);
+        }
+        self.kept.insert(node.to_owned(), keep.clone());
+    }
+
+    pub(super) fn found_unneeded(&mut self, node: &str, at: At) {
+        if self.cluster.nodes.contains_key(node) {
+            self.kept.remove(node);
+            self.unneeded.entry(node.to_owned()).or_insert(at.now);
+        }
+    }
+
+    pub(super) fn chosen(&mut self, removal: &Removal, at: At) {
+        let taken = |leaving: &Leaving| self.departures().any(|(_, other)| other.leaving.machine == leaving.machine);
+        let gone = |leaving: &Leaving| !self.cloud.machines.contains_key(&leaving.machine.id);
+        // The executor's clean-up takes over the ID of the purchase that failed.
+        let fresh =
+            removal.id > self.last_op || at.role == Role::ScalerExecutor && !self.moves.contains_key(&removal.id);
+        if !fresh || removal.nodes.iter().any(|leaving| taken(leaving) || gone(leaving)) {
+            return;
+        }
+        self.last_op = self.last_op.max(removal.id);
+        let depart = |leaving: &Leaving| Departure {
+            leaving: leaving.clone(),
+            step: Step::Chosen,
+            since: at.now,
+            tainted_at: None,
+            evicted: 0,
+            doubt_until: None,
+        };
+        let chosen = Move {
+            id: removal.id,
+            reason: removal.reason,
+            at_once: removal.at_once.max(1),
+            dry_run: removal.dry_run,
+            since: at.now,
+            seq: at.seq,
+            started: false,
+            replaces: !removal.replacements.is_empty(),
+            departures: removal.nodes.iter().map(depart).collect(),
+        };
+        self.moves.insert(removal.id, chosen);
+        removal.replacements.iter().for_each(|buy| self.proposed(buy, at));
+    }
+
+    pub(super) fn move_started(&mut self, id: OpId, at: At) {
+        let Some(started) = self.moves.get_mut(&id) else { return };
+        (started.started, started.since) = (true, at.now);
+        let (reason, departures) = (started.reason, started.departures.clone());
+        for Departure { leaving, .. } in departures {
+            if leaving.node.is_none() {
+                self.advance(&leaving.machine, Step::Drained, at);
+            }
+            self.notice_leaving(&leaving, reason);
+        }
+    }
+
+    fn departure_mut(&mut self, machine: &MachineRef) -> Option<&mut Departure> {
+        self.moves.values_mut().flat_map(|one| &mut one.departures).find(|one| one.leaving.machine == *machine)
+    }
+
+    /// Steps only go forward.
+    pub(super) fn advance(&mut self, machine: &MachineRef, step: Step, at: At) {
+        let Some(departure) = self.departure_mut(machine).filter(|departure| departure.step < step) else { return };
+        (departure.step, departure.since) = (step, at.now);
+        if step == Step::Tainted {
+            departure.tainted_at = Some(at.now);
+        }
+        if step == Step::Deleted {
+            let pool = departure.leaving.pool.clone();
+            self.last_removal.insert(pool, at.now);
+        }
+    }
+
+    pub(super) fn evicted(&mut self, machine: &MachineRef, pods: &[Key], at: At) {
+        if let Some(departure) = self.departure_mut(machine) {
+            departure.evicted = departure.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
+            departure.since = at.now;
+        }
+    }
+
+    pub(super) fn delete_unclear(&mut self, machine: &MachineRef, at: At) {
+        let until = at.now + self.periods(at.role).doubt;
+        if let Some(departure) = self.departure_mut(machine) {
+            departure.doubt_until = Some(until);
+        }
+    }
+
+    pub(super) fn call_off(&mut self, id: OpId, why: &str, at: At) {
+        let reversible = self.departures().filter(|(one, departure)| one.id == id && departure.step < Step::Deleting);
+        for machine in reversible.map(|(_, departure)| departure.leaving.machine.clone()).collect::<Vec<_>>() {
+            self.spare(&machine, why, at);
+        }
+        self.drop_unordered_replacements(id);
+    }
+
+    fn drop_unordered_replacements(&mut self, id: OpId) {
+        let unordered = self.purchases.values().filter(|purchase| {
+            purchase.buy.purpose == Purpose::Replacement(id)
+                && matches!(purchase.stage, Stage::Proposed | Stage::Approved)
+        });
+        for purchase in unordered.map(|purchase| purchase.buy.id).collect::<Vec<_>>() {
+            self.end_purchase(purchase);
+        }
+    }
+
+    pub(super) fn spare(&mut self, machine: &MachineRef, why: &str, at: At) {
+        let Some((started, leaving)) = self
+            .departures()
+            .find(|(_, departure)| departure.leaving.machine == *machine)
+            .map(|(one, departure)| (one.started, departure.leaving.clone()))
+        else {
+            return;
+        };
+        self.end_departures(|departure| departure.leaving.machine == *machine);
+        let first = self.periods(Role::Sizer).set_aside;
+        self.spared
+            .insert(machine.id.clone(), SetAside::after_failure(self.spared.get(&machine.id), first, why, at.now));
+        if let Some(node) = leaving.node {
+            self.unneeded.remove(&node);
+            if started {
+                self.notice_spared(&node, why);
+                self.lifting.insert(node);
+            }
+        }
+    }
+
+    pub(super) fn rehearsed_move(&mut self, id: OpId) {
+        let Some(rehearsed) = self.moves.remove(&id) else { return };
+        let nodes = rehearsed.departures.into_iter().filter_map(|departure| departure.leaving.node);
+        self.would_remove.extend(nodes.map(|node| (node, id)));
+        self.drop_unordered_replacements(id);
+    }
+
+    /// The cloud no longer lists this machine.
+    pub(super) fn departed(&mut self, machine: &str, at: At) {
+        let found = self.departures().find(|(_, departure)| departure.leaving.machine.id == machine);
+        let Some(leaving) = found.map(|(_, departure)| departure.leaving.clone()) else { return };
+        self.advance(&leaving.machine, Step::Deleted, at);
+        self.advance(&leaving.machine, Step::Gone, at);
+        if leaving.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
+            self.end_departures(|departure| departure.leaving.machine.id == machine);
+        }
+    }
+
+    pub(super) fn node_gone(&mut self, name: &str, at: At) {
+        // Its kubelet may register it again, so its machine gets as long for that as a new one.
+        let machine = self.cluster.nodes.get(name).and_then(|node| Machines::new(&self.market).of(node));
+        if let Some(id) = machine.map(|(_, machine)| machine.id.clone()) {
+            self.cloud.machines.insert(id, at.now);
+        }
+        self.kept.remove(name);
+        self.unneeded.remove(name);
+        self.would_remove.remove(name);
+        self.lifting.remove(name);
+        self.end_departures(|departure| {
+            departure.leaving.node.as_deref() == Some(name) && departure.step >= Step::Gone
+        });
+    }
+
+    fn end_departures(&mut self, over: impl Fn(&Departure) -> bool) {
+        self.moves.retain(|_, one| {
+            one.departures.retain(|departure| !over(departure));
+            !one.departures.is_empty()
+        });
+    }
+}
