@@ -2,6 +2,8 @@
 
 mod convert;
 pub mod crd;
+mod live;
 pub mod quantity;
 
 pub use crd::{CapacityPool, SizeCatalog, crds};
+pub use live::{Controls, Eviction, Subject, Watch};

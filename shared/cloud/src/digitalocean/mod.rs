@@ -1,0 +1,5 @@
+//! DigitalOcean Kubernetes.
+
+mod sizes;
+
+pub(crate) use sizes::built_in;

@@ -1,0 +1,173 @@
+//! What a DigitalOcean node has to give, and how it is labelled.
+
+use loadline_model::{Conventions, Labels, Money, Resources, Size, Taint, TaintEffect};
+
+use crate::BuiltIn;
+
+const MONTHLY_HOURS: u32 = 672;
+const GIB: u32 = 1024;
+const RESERVED_MILLICORES: i64 = 100;
+const MAX_PODS: i64 = 110;
+/// The file system takes some of the disk, and the kubelet keeps a tenth of the rest free.
+const USABLE_DISK_PERCENT: i64 = 75;
+/// The lower of the two limits that DigitalOcean's storage driver has had.
+const ATTACH_LIMIT: u32 = 7;
+
+/// RAM, and how much of it DigitalOcean says that pods can get, in MiB.
+const MEMORY_CLASSES: [(u32, u32); 12] = [
+    (2 * GIB, GIB),
+    (3 * GIB, 1699),
+    (4 * GIB, 2560),
+    (8 * GIB, 6 * GIB),
+    (16 * GIB, 13 * GIB),
+    (32 * GIB, 28 * GIB),
+    (48 * GIB, 43 * GIB),
+    (64 * GIB, 58 * GIB),
+    (96 * GIB, 88 * GIB + 512),
+    (128 * GIB, 119 * GIB + 512),
+    (160 * GIB, 151 * GIB),
+    (192 * GIB, 182 * GIB),
+];
+
+/// Name, CPUs, GiB of RAM, GiB of disk, dollars a month.
+const PLAIN: [(&str, u32, u32, u32, i64); 20] = [
+    ("s-1vcpu-2gb", 1, 2, 50, 12),
+    ("s-2vcpu-2gb", 2, 2, 60, 18),
+    ("s-2vcpu-4gb", 2, 4, 80, 24),
+    ("s-4vcpu-8gb", 4, 8, 160, 48),
+    ("s-8vcpu-16gb", 8, 16, 320, 96),
+    ("c-2", 2, 4, 25, 42),
+    ("c-4", 4, 8, 50, 84),
+    ("c-8", 8, 16, 100, 168),
+    ("c-16", 16, 32, 200, 336),
+    ("c-32", 32, 64, 400, 672),
+    ("g-2vcpu-8gb", 2, 8, 25, 63),
+    ("g-4vcpu-16gb", 4, 16, 50, 126),
+    ("g-8vcpu-32gb", 8, 32, 100, 252),
+    ("g-16vcpu-64gb", 16, 64, 200, 504),
+    ("g-32vcpu-128gb", 32, 128, 400, 1008),
+    ("g-40vcpu-160gb", 40, 160, 500, 1260),
+    ("m-2vcpu-16gb", 2, 16, 50, 84),
+    ("m-4vcpu-32gb", 4, 32, 100, 168),
+    ("m-8vcpu-64gb", 8, 64, 200, 336),
+    ("m-16vcpu-128gb", 16, 128, 400, 672),
+];
+
+/// Name, CPUs, GiB of RAM, GiB of disk, GPUs, their model, cents an hour.
+const WITH_GPUS: [(&str, u32, u32, u32, u32, &str, i64); 5] = [
+    ("gpu-l40sx1-48gb", 8, 64, 500, 1, "nvidia_l40s", 157),
+    ("gpu-h100x1-80gb", 20, 240, 720, 1, "nvidia_h100", 339),
+    ("gpu-h100x8-640gb", 160, 1920, 2046, 8, "nvidia_h100", 2392),
+    ("gpu-mi300x1-192gb", 20, 240, 720, 1, "amd_mi300x", 199),
+    ("gpu-mi300x8-1536gb", 160, 1920, 2046, 8, "amd_mi300x", 1592),
+];
+
+/// A size as DigitalOcean describes it.
+pub(super) struct Hardware<'a> {
+    pub(super) cpus: u32,
+    pub(super) memory_mib: u32,
+    pub(super) disk_gib: u32,
+    /// How many, and their brand and model: `nvidia_h100`.
+    pub(super) gpus: Option<(u32, &'a str)>,
+}
+
+impl Hardware<'_> {
+    pub(super) fn size(&self, name: &str, price: Option<Money>) -> Size {
+        let allocatable = Resources::from_iter([
+            (Resources::CPU, i64::from(self.cpus) * 1000 - RESERVED_MILLICORES),
+            (Resources::MEMORY, i64::from(allocatable_mib(self.memory_mib)) << 20),
+            (Resources::EPHEMERAL_STORAGE, (i64::from(self.disk_gib) * USABLE_DISK_PERCENT / 100) << 30),
+            (Resources::PODS, MAX_PODS),
+        ]);
+        let mut size = Size { name: name.to_owned(), price, allocatable, ..Size::default() };
+        if let Some((count, kind)) = self.gpus.filter(|(count, _)| *count > 0) {
+            let kind = kind.to_ascii_lowercase();
+            let (brand, model) = kind.split_once('_').unwrap_or(("unknown", &kind));
+            let resource = format!("{brand}.com/gpu");
+            size.allocatable.set(&resource, count.into());
+            size.labels.insert("doks.digitalocean.com/gpu-brand".to_owned(), brand.to_owned());
+            size.labels.insert("doks.digitalocean.com/gpu-model".to_owned(), model.to_owned());
+            size.taints.push(Taint { key: resource, value: String::new(), effect: TaintEffect::NoSchedule });
+        }
+        size
+    }
+}
+
+/// RAM between two classes loses what the larger one does. Above them all, each further GiB loses 3%.
+fn allocatable_mib(ram: u32) -> u32 {
+    let [.., (largest, its_share)] = MEMORY_CLASSES;
+    match MEMORY_CLASSES.into_iter().find(|(class, _)| *class >= ram) {
+        Some((class, share)) => ram.saturating_sub(class - share),
+        None => its_share + (ram - largest) / 100 * 97,
+    }
+}
+
+pub(super) fn conventions(region: Option<&str>) -> Conventions {
+    // Volumes are pinned to the plain key.
+    let keys = ["region", "topology.kubernetes.io/region"];
+    let labels: Labels =
+        region.iter().flat_map(|region| keys.map(|key| (key.to_owned(), (*region).to_owned()))).collect();
+    Conventions {
+        provider: "DigitalOcean".to_owned(),
+        labels,
+        pool_label: Some("doks.digitalocean.com/node-pool".to_owned()),
+        machine_label: Some("doks.digitalocean.com/node-id".to_owned()),
+        unshared_labels: ["node-pool-id", "gpu-brand", "gpu-model"]
+            .map(|key| format!("doks.digitalocean.com/{key}"))
+            .into(),
+        attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
+        monthly_hours: MONTHLY_HOURS,
+    }
+}
+
+pub(crate) fn built_in() -> BuiltIn {
+    let hours = i64::from(MONTHLY_HOURS);
+    let plain = PLAIN.map(|(name, cpus, ram, disk_gib, dollars)| {
+        // The API gives hourly prices to five places.
+        let price = Money::from_millionths((dollars * 100_000 + hours / 2) / hours * 10);
+        Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: None }.size(name, Some(price))
+    });
+    let with_gpus = WITH_GPUS.map(|(name, cpus, ram, disk_gib, count, model, cents)| {
+        let hardware = Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: Some((count, model)) };
+        hardware.size(name, Some(Money::from_millionths(cents * 10_000)))
+    });
+    let mut sizes: Vec<Size> = plain.into_iter().chain(with_gpus).collect();
+    sizes.sort_by(|a, b| a.name.cmp(&b.name));
+    BuiltIn { conventions: conventions(None), sizes, priced_on: "May 2026" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listed(name: &str) -> Size {
+        built_in().sizes.into_iter().find(|size| size.name == name).unwrap()
+    }
+
+    #[test]
+    fn an_hour_costs_a_672nd_of_a_month_to_five_places() {
+        let prices =
+            ["s-1vcpu-2gb", "s-2vcpu-4gb", "s-4vcpu-8gb", "c-32"].map(|name| listed(name).price.unwrap().to_string());
+        assert_eq!(prices, ["0.01786", "0.03571", "0.07143", "1.00"]);
+    }
+
+    #[test]
+    fn pods_get_less_than_the_machine_has() {
+        let allocatable = listed("s-2vcpu-4gb").allocatable.to_string();
+        assert_eq!(allocatable, "1.9 CPUs, 60Gi of ephemeral-storage, 2.5Gi of memory, 110 pods");
+    }
+
+    #[test]
+    fn ram_outside_the_documented_classes_is_estimated_low() {
+        assert_eq!([0, GIB, 24 * GIB, 240 * GIB].map(allocatable_mib), [0, 0, 20 * GIB, 233_995]);
+        assert!(allocatable_mib(u32::MAX) < u32::MAX);
+    }
+
+    #[test]
+    fn a_gpu_size_has_its_resource_labels_and_taint() {
+        let size = listed("gpu-mi300x8-1536gb");
+        assert_eq!(size.allocatable.get("amd.com/gpu"), 8);
+        assert_eq!(size.labels.values().collect::<Vec<_>>(), ["amd", "mi300x"]);
+        assert_eq!(size.taints[0].to_string(), "amd.com/gpu:NoSchedule");
+    }
+}

@@ -1,0 +1,61 @@
+//! What loadline needs of a cloud.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use loadline_model::{CloudPool, Conventions, Order, Size};
+
+/// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Every size that a node here could have, in name order. Cheap to call often.
+    async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError>;
+
+    /// A fresh and complete read, or an error: never a part.
+    async fn look(&self) -> Result<View, CloudError>;
+
+    /// Makes the pool that the order names, with its size, labels and taints, and `to` nodes.
+    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError>;
+
+    /// Sets an absolute count, and nothing else. The pool that comes back has that target.
+    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError>;
+
+    /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.
+    async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError>;
+
+    /// A pool that is not there counts as deleted.
+    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError>;
+
+    /// How many more machines the account's quota allows.
+    async fn machines_left(&self) -> Result<u32, CloudError>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct View {
+    pub upgrading: bool,
+    /// No two have one name.
+    pub pools: Vec<CloudPool>,
+}
+
+/// Each text is a whole sentence for an operator. It holds no secret, and is the same when the cause is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CloudError {
+    /// A bad token, a missing scope or a wrong cluster ID. Nothing was changed, and only a person can help.
+    #[error("{0}")]
+    Denied(String),
+    /// Nothing was changed.
+    #[error("{detail}")]
+    RateLimited { detail: String, retry_after: Duration },
+    /// The account can have no more machines. Nothing was changed.
+    #[error("{0}")]
+    Quota(String),
+    /// Sold out, or otherwise refused. Nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    /// The request was not sent, or the cloud was busy. Nothing was changed, and a later try may work.
+    #[error("{0}")]
+    Unavailable(String),
+    /// No reply, a server error or one that cannot be read. A write may have taken effect, or may yet.
+    #[error("{0}")]
+    Unclear(String),
+}

@@ -1,0 +1,69 @@
+//! What the services need of a Kubernetes cluster. The API server provides it, and so does the simulator.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use loadline_model::{Condition, Key, Kind, Node, Observation, Pod, PoolStatus, Shape, Timestamp};
+
+pub trait Watch: Send + Sync {
+    /// Lists these kinds and follows them, without end: it relists after any gap, and retries after any error.
+    /// `Alive` comes once all are listed, and then each `alive`, but only while the watches are up to date.
+    fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation>;
+}
+
+/// Reads are live and consistent. Each write is safe to repeat, and succeeds if its object is gone.
+#[async_trait]
+pub trait Controls: Send + Sync {
+    async fn node(&self, name: &str) -> Result<Option<Node>>;
+
+    async fn nodes(&self) -> Result<Vec<Node>>;
+
+    /// The unfinished pods that are bound to a node.
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>>;
+
+    /// The volumes that are still attached to a node, and that no pod on it uses.
+    async fn volumes_detaching(&self, node: &str) -> Result<Vec<String>>;
+
+    /// Cordons a node and marks the cordon as loadline's. A node that is cordoned already is left as it is.
+    async fn hold(&self, node: &str, until: Timestamp) -> Result<()>;
+
+    /// Taints a node for removal, and takes it out of load balancers.
+    async fn taint(&self, node: &str, until: Timestamp) -> Result<()>;
+
+    /// Undoes `hold` and `taint`, and nothing that anyone else did.
+    async fn lift(&self, node: &str) -> Result<()>;
+
+    /// Deletes a Node whose machine is gone, if it still has loadline's taint.
+    async fn delete_node(&self, node: &str) -> Result<()>;
+
+    /// False if the pod is gone or was bound first, or if the cluster does not allow the binding.
+    async fn bind(&self, pod: &Key, uid: &str, node: &str) -> Result<bool>;
+
+    async fn evict(&self, pod: &Key, uid: &str) -> Result<Eviction>;
+
+    /// Writes a Kubernetes Event. The same one twice is written once.
+    async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, warning: bool) -> Result<()>;
+
+    async fn set_pool_status(&self, pool: &str, status: &PoolStatus) -> Result<()>;
+
+    async fn set_catalog_status(&self, catalog: &str, condition: &Condition) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    Accepted,
+    /// That pod no longer exists.
+    Gone,
+    /// Not now, as when a disruption budget has no allowance.
+    Later(String),
+    /// Retrying cannot help, as with overlapping budgets.
+    Never(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject<'a> {
+    Pod { key: &'a Key, uid: &'a str },
+    Node(&'a str),
+}
