@@ -101,7 +101,7 @@ async fn a_killed_sandbox_leaves_no_process_and_its_folder_can_be_used_again() {
     victim.wait().await;
     all_gone(&servers).await;
 
-    let sandbox = Sandbox::start(options).await.unwrap();
+    let sandbox = tokio::spawn(Sandbox::start(options)).await.unwrap().unwrap();
     let config: Value = serde_saphyr::from_str(&std::fs::read_to_string(sandbox.config()).unwrap()).unwrap();
     assert_eq!(config["nats"], json!({ "url": sandbox.nats().url(), "replicas": 1, "maxBytes": "256Mi" }));
     assert_eq!(config["periods"]["stale"], "15s");

@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 /// Each call in flight needs a connection, and each connection a TLS handshake.
-const CALLS_AT_ONCE: usize = 16;
+const CALLS_AT_ONCE: usize = 64;
 
 pub(super) struct Api {
     pub client: kube::Client,
