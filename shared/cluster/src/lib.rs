@@ -3,7 +3,8 @@
 mod convert;
 pub mod crd;
 mod live;
+pub mod manifests;
 pub mod quantity;
 
 pub use crd::{CapacityPool, SizeCatalog, crds};
-pub use live::{Controls, Eviction, Subject, Watch};
+pub use live::{Controls, Eviction, Kubernetes, Subject, Watch, list_all};

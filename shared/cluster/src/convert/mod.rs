@@ -14,10 +14,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use loadline_model::{Key, Timestamp};
 
 pub(crate) use node::{namespace, node, node_drivers};
-pub(crate) use pod::pod;
+pub(crate) use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod};
 pub(crate) use policy::{catalog, pool};
 pub(crate) use storage::{claim, storage_class, volume};
-pub(crate) use workload::{daemon_set, disruption_budget, job, replica_set, replication_controller, stateful_set};
+pub(crate) use terms::selector;
+pub(crate) use workload::{
+    daemon_set, disruption_budget, job, replica_set, replication_controller, stateful_set, workload,
+};
 
 pub(crate) fn name(meta: &ObjectMeta) -> &str {
     meta.name.as_deref().unwrap_or_default()

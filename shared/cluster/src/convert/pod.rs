@@ -11,9 +11,11 @@ use super::{
     terms::{self, Malformed},
 };
 
+pub(crate) const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+pub(crate) const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+pub(crate) const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// Labels that a controller gives each of its pods a different value of.
-const OWN_LABELS: [&str; 3] =
-    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"];
+const OWN_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, JOB_INDEX];
 const SCHEDULERS: [&str; 2] = ["default-scheduler", "loadline"];
 
 /// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.

@@ -36,7 +36,7 @@ fn requirement(key: &str, operator: &str, values: &[String]) -> Result<Requireme
     valid.then(|| Requirement { key: key.to_owned(), operator, values: values.to_vec() }).ok_or(Malformed)
 }
 
-pub(super) fn selector(written: &LabelSelector) -> Result<Selector, Malformed> {
+pub(crate) fn selector(written: &LabelSelector) -> Result<Selector, Malformed> {
     let mut rules: Vec<_> =
         written.match_labels.iter().flatten().map(|(key, value)| Requirement::equals(key, value)).collect();
     for expression in list(&written.match_expressions) {

@@ -10,7 +10,7 @@ use loadline_model::{
 
 use super::{annotation, bounds, count, filled, key, list, name, namespace_of, pod, terms};
 
-fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {
+pub(crate) fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {
     let desired = if meta.deletion_timestamp.is_some() { 0 } else { replicas.map_or(1, count) };
     Workload { id: WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired, one_by_one: false }
 }

@@ -1,0 +1,147 @@
+//! What the cloud's API would say, pieced together from a built-in list of sizes and the nodes' labels.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Context;
+use loadline_cloud::BuiltIn;
+use loadline_model::{
+    CloudPool, Cluster, Conventions, Labels, Machine, MachineState, Market, Node, Object, Pool, Size, Taint, keys,
+};
+
+const DEFAULT_PROVIDER: &str = "digitalocean";
+const REGION_LABELS: [&str; 3] =
+    ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
+/// Taints that say what state a node is in, not which pool it is from.
+const PASSING_TAINTS: [&str; 6] =
+    ["kubernetes.io/", "k8s.io/", "loadline.dev/", "karpenter.sh/", "ClusterAutoscaler", "node.cilium.io/"];
+
+pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
+    loadline_cloud::built_in(name).with_context(|| {
+        format!("--provider: there are no built-in sizes for {name:?}; use {DEFAULT_PROVIDER}, or give a SizeCatalog")
+    })
+}
+
+/// The provider that the nodes name, else the default.
+pub(super) fn provider_of(cluster: &Cluster) -> anyhow::Result<BuiltIn> {
+    let named = cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0));
+    named.and_then(loadline_cloud::built_in).map_or_else(|| provider(DEFAULT_PROVIDER), Ok)
+}
+
+/// It also gives the cluster the pools that a plan assumes.
+pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: bool, all_nodes: bool) -> Market {
+    let mut market = Market { conventions: provider.conventions, ..Market::default() };
+    if with_built_in {
+        market.sizes = provider.sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
+    }
+    add_cloud_pools(cluster, &mut market);
+    learn_sizes(cluster, &mut market);
+    if all_nodes {
+        adopt_all(cluster, &market);
+    }
+    if cluster.pools.is_empty() {
+        cluster.insert(Object::Pool(Arc::default()));
+    }
+    // A node that names its own pool is in it, whatever its cloud pool is called.
+    market.pools.retain(|_, cloud| cloud.owner(cluster).is_some() || !cloud.labels.contains_key(keys::POOL));
+    market
+}
+
+fn add_cloud_pools(cluster: &mut Cluster, market: &mut Market) {
+    let Some(pool_label) = market.conventions.pool_label.clone() else { return };
+    let mut groups: BTreeMap<String, Vec<&Node>> = BTreeMap::new();
+    for node in cluster.nodes.values_mut() {
+        let Some(name) = node.label(&pool_label).map(str::to_owned) else { continue };
+        let node = Arc::make_mut(node);
+        node.provider_id.get_or_insert_with(|| format!("node://{}", node.name));
+        groups.entry(name).or_default().push(node);
+    }
+    let region = shared_labels(groups.values().flatten().copied());
+    market.conventions.labels.extend(region.into_iter().filter(|(key, _)| REGION_LABELS.contains(&key.as_str())));
+    for (name, nodes) in groups {
+        market.pools.insert(name.clone(), Arc::new(cloud_pool(name, &nodes, &market.conventions)));
+    }
+}
+
+fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
+    let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
+    nodes.for_each(|node| shared.retain(|key, value| node.labels.get(key) == Some(value)));
+    shared
+}
+
+/// A cloud pool is taken to set the labels and taints that all its nodes have, and that nothing else explains.
+fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> CloudPool {
+    let mut labels = shared_labels(nodes.iter().copied());
+    let size = [keys::SIZE, "beta.kubernetes.io/instance-type"].iter().find_map(|key| labels.get(*key)).cloned();
+    let domain = conventions.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
+    labels.retain(|key, _| {
+        let is_providers = domain.is_some_and(|domain| key.starts_with(domain)) || conventions.labels.contains_key(key);
+        let is_kubelets = key.contains("kubernetes.io/") && !key.starts_with("node-role.") && !key.ends_with("/zone");
+        !is_providers && !is_kubelets && !conventions.unshared_labels.contains(key)
+    });
+    let lasting = |taint: &&Taint| {
+        !PASSING_TAINTS.iter().any(|part| taint.key.contains(part))
+            && nodes.iter().all(|node| node.taints.contains(taint))
+    };
+    let machine = |node: &&Node| Machine {
+        id: node.name.clone(),
+        provider_id: node.provider_id.clone(),
+        state: MachineState::Running,
+    };
+    CloudPool {
+        id: name.clone(),
+        name,
+        size: size.unwrap_or_default(),
+        target: nodes.len().try_into().unwrap_or(u32::MAX),
+        labels,
+        taints: nodes.iter().take(1).flat_map(|node| &node.taints).filter(lasting).cloned().collect(),
+        autoscaled: false,
+        machines: nodes.iter().map(machine).collect(),
+    }
+}
+
+/// Real nodes correct the built-in estimates, newest last. What a catalogue states is what the user asks about.
+fn learn_sizes(cluster: &Cluster, market: &mut Market) {
+    let mut nodes: Vec<_> = cluster.nodes.values().collect();
+    nodes.sort_by_key(|node| node.created);
+    nodes.into_iter().for_each(|node| market.learn(node));
+    for stated in cluster.catalogs.values().flat_map(|catalog| &catalog.sizes) {
+        if let Some(measured) = market.measured.get_mut(&stated.name) {
+            stated.allocatable.iter().for_each(|(name, _)| measured.set(name, 0));
+        }
+    }
+}
+
+/// Gives each cloud pool that has no `CapacityPool` one of its own.
+fn adopt_all(cluster: &mut Cluster, market: &Market) {
+    let sizes = market.corrected_sizes(cluster);
+    for cloud in market.pools.values() {
+        let labelled = cloud.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));
+        if labelled || cloud.owner(cluster).is_some() {
+            continue;
+        }
+        let mut name = cloud.name.clone();
+        while cluster.pools.contains_key(&name) {
+            name.push_str("-adopted");
+        }
+        let own = sizes.get(&cloud.size).map(family);
+        let relatives = sizes.values().filter(|size| Some(family(size)) == own).map(|size| size.name.clone());
+        let mut labels = cloud.labels.clone();
+        labels.remove(keys::POOL);
+        let usual = Pool::default();
+        cluster.insert(Object::Pool(Arc::new(Pool {
+            name,
+            sizes: relatives.collect(),
+            labels,
+            taints: cloud.taints.clone(),
+            max_nodes: usual.max_nodes.max(cloud.target.saturating_mul(2)),
+            adopt: vec![cloud.name.clone()],
+            ..usual
+        })));
+    }
+}
+
+/// Sizes of one family start alike, as `s-2vcpu-4gb` and `s-8vcpu-16gb` do, and have the same model of GPU, if any.
+fn family(size: &Size) -> (&str, Option<&Labels>) {
+    let prefix = size.name.split_once(['-', '.']).map_or("", |(prefix, _)| prefix);
+    (prefix, size.allocatable.has_gpu().then_some(&size.labels))
+}
