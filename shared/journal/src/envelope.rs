@@ -1,0 +1,201 @@
+//! The stored form of a message.
+
+use std::fmt;
+
+use anyhow::ensure;
+use bytes::Bytes;
+use loadline_model::{Basis, Event, Record, Role, Timestamp, printable};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor},
+};
+use sha2::{Digest, Sha256};
+
+use crate::{Draft, LogError};
+
+/// The format that this release writes, and the newest that it knows. Raised with each new kind of event.
+const FORMAT: u32 = 1;
+/// The oldest format whose readers may act on what this release writes, skipping the kinds that they do not know.
+const OLDEST_READER: u32 = 1;
+const MAX_BODY: usize = 512_000;
+/// Far deeper than any event, and shallow enough that junk cannot overflow the stack.
+const MAX_DEPTH: usize = 64;
+
+pub(crate) type Hash = [u8; 32];
+
+pub(crate) fn hash(bytes: &[u8]) -> Hash {
+    Sha256::digest(bytes).into()
+}
+
+/// A message as the stream holds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub seq: u64,
+    /// Whose subject it is on.
+    pub role: Role,
+    pub bytes: Bytes,
+    pub trace: Option<String>,
+}
+
+/// A message's place on its subject. No format may change it, since every release must be able to check it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub epoch: u64,
+    /// Counts from 0 at each takeover.
+    pub n: u64,
+    pub writer: String,
+    /// The sequence of the message before it, or 0 on an empty subject.
+    pub prev: u64,
+    /// That message's SHA-256, in hexadecimal.
+    pub prev_sha256: String,
+    /// On an empty subject: retention had removed the stream's messages up to this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expired: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<L, E> {
+    format: u32,
+    reader: u32,
+    link: L,
+    now: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    basis: Option<Basis>,
+    events: E,
+}
+
+/// The fields that every format has.
+#[derive(Deserialize)]
+struct Head {
+    format: u32,
+    reader: u32,
+    link: Link,
+}
+
+pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
+    let Draft { now, basis, ref events, .. } = *draft;
+    let bytes = rmp_serde::to_vec_named(&Envelope { format: FORMAT, reader: OLDEST_READER, link, now, basis, events })?;
+    ensure!(bytes.len() < MAX_BODY, "a message of {} bytes is too large: the limit is {MAX_BODY}", bytes.len());
+    Ok(bytes.into())
+}
+
+impl Stored {
+    pub fn decode(&self) -> Result<Record, LogError> {
+        self.open().1
+    }
+
+    pub(crate) fn link(&self) -> Option<Link> {
+        self.parse::<Head>().ok().map(|head| head.link)
+    }
+
+    /// The link can be read even where the record cannot.
+    pub(crate) fn open(&self) -> (Option<Link>, Result<Record, LogError>) {
+        let Self { seq, role, .. } = *self;
+        let error = match self.parse::<Envelope<Link, Vec<Event>>>() {
+            Ok(Envelope { reader, link, .. }) if reader > FORMAT => {
+                return (Some(link), Err(LogError::TooNew { seq, needs: reader }));
+            }
+            Ok(Envelope { link, now, basis, events, .. }) => {
+                return (Some(link), Ok(Record { seq, role, now, basis, events }));
+            }
+            Err(error) => error,
+        };
+        let damaged = || {
+            // The decoder quotes what it found, which may be anything.
+            let cause: String = error.to_string().chars().take(200).collect();
+            LogError::Damaged { seq, why: format!("it cannot be decoded: {}", printable(&cause)) }
+        };
+        let Ok(head) = self.parse::<Head>() else { return (None, Err(damaged())) };
+        let record = if head.reader > FORMAT {
+            Err(LogError::TooNew { seq, needs: head.reader })
+        } else if head.format > FORMAT {
+            self.without_unknown_kinds().ok_or(LogError::TooNew { seq, needs: head.format })
+        } else {
+            Err(damaged())
+        };
+        (Some(head.link), record)
+    }
+
+    fn without_unknown_kinds(&self) -> Option<Record> {
+        let Envelope { now, basis, events, .. } = self.parse::<Envelope<IgnoredAny, Vec<IfKnown>>>().ok()?;
+        let events = events.into_iter().filter_map(|event| event.0).collect();
+        Some(Record { seq: self.seq, role: self.role, now, basis, events })
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<T, rmp_serde::decode::Error> {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(&self.bytes[..]);
+        decoder.set_max_depth(MAX_DEPTH);
+        T::deserialize(&mut decoder)
+    }
+}
+
+/// An event, or `None` for a kind that this release does not have.
+struct IfKnown(Option<Event>);
+
+impl<'de> Deserialize<'de> for IfKnown {
+    fn deserialize<D: Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
+        decoder.deserialize_any(ByKind).map(Self)
+    }
+}
+
+struct ByKind;
+
+impl<'de> Visitor<'de> for ByKind {
+    type Value = Option<Event>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an event")
+    }
+
+    fn visit_str<E: de::Error>(self, kind: &str) -> Result<Self::Value, E> {
+        is_known(kind).then(|| Event::deserialize(kind.into_deserializer())).transpose()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let kind: String = map.next_key()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
+        if !is_known(&kind) {
+            return map.next_value::<IgnoredAny>().map(|_| None);
+        }
+        Event::deserialize(de::value::MapAccessDeserializer::new(KeyPutBack { key: Some(kind), map })).map(Some)
+    }
+}
+
+struct KeyPutBack<A> {
+    key: Option<String>,
+    map: A,
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for KeyPutBack<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
+        self.key.take().map(|key| seed.deserialize(key.into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.map.next_value_seed(seed)
+    }
+}
+
+/// Asks `Event`'s own decoder, so that there is no second list of kinds to keep.
+fn is_known(kind: &str) -> bool {
+    !matches!(Event::deserialize(de::value::StrDeserializer::new(kind)), Err(Probe::UnknownKind))
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Probe {
+    #[error("no such kind")]
+    UnknownKind,
+    #[error("the kind has fields")]
+    Other,
+}
+
+impl de::Error for Probe {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self::Other
+    }
+
+    fn unknown_variant(_: &str, _: &'static [&'static str]) -> Self {
+        Self::UnknownKind
+    }
+}

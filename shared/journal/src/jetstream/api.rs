@@ -1,0 +1,214 @@
+//! Single calls to JetStream. They are made by hand, so that the subjects used and the error codes are in plain view.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use async_nats::{
+    HeaderMap, Request, RequestErrorKind,
+    connection::State,
+    jetstream::{message::StreamMessage, stream::RawMessage},
+};
+use bytes::Bytes;
+use loadline_retry::Retry;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Nats;
+use crate::LogError;
+
+/// A call that arrives during an election is never answered, so it is better sent again soon.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long calls are tried again: three elections at their slowest.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const TRACE_HEADER: &str = "traceparent";
+
+const NO_MESSAGE: u32 = 10037;
+const NO_STREAM: u32 = 10059;
+const WRONG_LAST_SEQUENCE: u32 = 10071;
+/// No leader, no peers yet, or another write in flight.
+const PASSING: [u32; 7] = [10004, 10005, 10008, 10009, 10118, 10158, 10164];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("the stream {0} does not exist yet; pod-observer creates it")]
+    NoStream(String),
+    #[error("NATS refuses: {description} (error {code})")]
+    Refused { code: u32, description: String },
+    /// The call may have taken effect, or may yet.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl Fault {
+    pub(super) fn may_pass(&self) -> bool {
+        match self {
+            Self::NoStream(_) => false,
+            Self::Refused { code, .. } => PASSING.contains(code),
+            Self::Unanswered(_) => true,
+        }
+    }
+}
+
+impl From<Fault> for LogError {
+    fn from(fault: Fault) -> Self {
+        Self::Unavailable(anyhow!(fault))
+    }
+}
+
+/// Paces the attempts at one piece of work, and ends them.
+pub(super) struct Attempts {
+    retry: Retry,
+    deadline: Instant,
+}
+
+impl Attempts {
+    pub(super) fn new() -> Self {
+        Self { retry: pauses(), deadline: Instant::now() + PATIENCE }
+    }
+
+    /// Waits for the next attempt, or gives the fault back if there is to be none.
+    pub(super) async fn after(&mut self, fault: Fault) -> Result<(), Fault> {
+        if !fault.may_pass() || Instant::now() >= self.deadline {
+            return Err(fault);
+        }
+        tracing::debug!(%fault, "trying NATS again");
+        tokio::time::sleep(self.retry.next_delay()).await;
+        Ok(())
+    }
+}
+
+pub(super) fn pauses() -> Retry {
+    Retry::new(Duration::from_millis(10), Duration::from_millis(400))
+}
+
+/// Repeats a call through faults that pass.
+pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(call: impl Fn() -> F) -> Result<T, Fault> {
+    let mut attempts = Attempts::new();
+    loop {
+        match call().await {
+            Ok(value) => return Ok(value),
+            Err(fault) => attempts.after(fault).await?,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Info {
+    pub config: serde_json::Map<String, Value>,
+    pub state: Extent,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub(super) struct Extent {
+    pub messages: u64,
+    pub first_seq: u64,
+    pub last_seq: u64,
+}
+
+/// One stream on the server.
+#[derive(Clone, Debug)]
+pub(super) struct Stream {
+    pub nats: Nats,
+    pub name: String,
+}
+
+impl Stream {
+    pub(super) async fn info(&self) -> Result<Info, Fault> {
+        self.call("STREAM.INFO", json!({})).await
+    }
+
+    pub(super) async fn at(&self, seq: u64) -> Result<Option<StreamMessage>, Fault> {
+        self.get(json!({ "seq": seq })).await
+    }
+
+    pub(super) async fn last_on(&self, subject: &str) -> Result<Option<StreamMessage>, Fault> {
+        self.get(json!({ "last_by_subj": subject })).await
+    }
+
+    pub(super) async fn next_on(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, Fault> {
+        self.get(json!({ "seq": after + 1, "next_by_subj": subject })).await
+    }
+
+    /// Asks the stream's leader, since any other replica may lag.
+    async fn get(&self, query: Value) -> Result<Option<StreamMessage>, Fault> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: RawMessage,
+        }
+        let raw = match self.call::<Found>("STREAM.MSG.GET", query).await {
+            Ok(found) => found.message,
+            Err(Fault::Refused { code: NO_MESSAGE, .. }) => return Ok(None),
+            Err(fault) => return Err(fault),
+        };
+        // The server stores headers that the client cannot parse.
+        let message = raw.clone().try_into().or_else(|_| RawMessage { headers: None, ..raw }.try_into());
+        message.map(Some).map_err(|error| Fault::Unanswered(format!("NATS sent an unreadable message: {error}")))
+    }
+
+    /// Stores a message if the subject's last is `expected`, and gives its sequence. `None` if it is not.
+    pub(super) async fn publish(
+        &self,
+        subject: &str,
+        expected: u64,
+        body: Bytes,
+        trace: Option<&str>,
+    ) -> Result<Option<u64>, Fault> {
+        #[derive(Deserialize)]
+        struct Ack {
+            seq: std::num::NonZeroU64,
+        }
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Expected-Last-Subject-Sequence", expected.to_string());
+        if let Some(trace) = trace {
+            headers.insert(TRACE_HEADER, trace);
+        }
+        match self.request::<Ack>(subject.into(), Request::new().headers(headers).payload(body)).await {
+            Ok(ack) => Ok(Some(ack.seq.get())),
+            Err(Fault::Refused { code: WRONG_LAST_SEQUENCE, .. }) => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    pub(super) async fn call<T: DeserializeOwned>(&self, verb: &str, body: Value) -> Result<T, Fault> {
+        self.request(format!("$JS.API.{verb}.{}", self.name), Request::new().payload(body.to_string().into())).await
+    }
+
+    async fn request<T: DeserializeOwned>(&self, subject: String, request: Request) -> Result<T, Fault> {
+        #[derive(Deserialize)]
+        struct Reply {
+            error: Option<Refusal>,
+        }
+        #[derive(Deserialize)]
+        struct Refusal {
+            #[serde(default)]
+            err_code: u32,
+            #[serde(default)]
+            description: String,
+        }
+
+        let client = self.nats.client();
+        // The client would queue the call, and send it long after it was given up.
+        if client.connection_state() == State::Disconnected {
+            return Err(Fault::Unanswered("there is no connection to NATS".into()));
+        }
+        let sent = client.send_request(subject.clone(), request.timeout(None));
+        let reply = match tokio::time::timeout(CALL_TIMEOUT, sent).await {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(error)) if error.kind() == RequestErrorKind::NoResponders => {
+                return Err(Fault::Unanswered(format!("nothing serves {subject}: JetStream is off, or has no leader")));
+            }
+            Ok(Err(error)) => return Err(Fault::Unanswered(format!("cannot send to {subject}: {error}"))),
+            Err(_) => {
+                let why = format!("no answer on {subject}: JetStream has no leader, or this user lacks a permission");
+                return Err(Fault::Unanswered(why));
+            }
+        };
+        let unreadable = |error| Fault::Unanswered(format!("the answer on {subject} is unreadable: {error}"));
+        match serde_json::from_slice::<Reply>(&reply.payload).map_err(unreadable)?.error {
+            None => serde_json::from_slice(&reply.payload).map_err(unreadable),
+            Some(Refusal { err_code: NO_STREAM, .. }) => Err(Fault::NoStream(self.name.clone())),
+            Some(Refusal { err_code, description }) => Err(Fault::Refused { code: err_code, description }),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Checks that each message follows the one before it on its subject.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{Record, Role, Timestamp};
+
+use crate::{
+    LogError, Stored,
+    envelope::{Hash, Link, hash},
+};
+
+/// Takes a stream's messages in order, from any point.
+///
+/// A message is judged only against the one stored before it, good or bad. So damage does not spread, and a writer
+/// can take over past it.
+#[derive(Debug, Default)]
+pub struct Chain {
+    /// The first and last sequences seen.
+    span: Option<(u64, u64)>,
+    tips: BTreeMap<Role, Tip>,
+    now: Timestamp,
+}
+
+#[derive(Debug)]
+struct Tip {
+    seq: u64,
+    hash: Hash,
+    /// `None` for junk.
+    link: Option<Link>,
+}
+
+impl Chain {
+    /// Decodes the next message, or names what is changed, missing or out of order. It can go on after an error.
+    pub fn check(&mut self, stored: &Stored) -> Result<Record, LogError> {
+        let due = self.span.map_or(stored.seq, |(_, last)| last.saturating_add(1));
+        let record = self.link(stored)?;
+        if stored.seq > due {
+            return Err(damaged(due, format!("it is missing: the next one is {}", stored.seq)));
+        }
+        Ok(record)
+    }
+
+    /// What a service folds: a damaged message is logged, and counts as one with no events.
+    pub fn admit(&mut self, stored: &Stored) -> Result<Record, LogError> {
+        let Stored { seq, role, .. } = *stored;
+        match self.link(stored) {
+            Err(error @ LogError::Damaged { .. }) => {
+                tracing::error!(seq, subject = role.subject(), %error, "skipping a message of the journal");
+                Ok(Record { seq, role, now: self.now, basis: None, events: Vec::new() })
+            }
+            other => other,
+        }
+    }
+
+    /// The hash of the latest message on a subject.
+    pub(super) fn hash_of(&self, role: Role) -> Option<Hash> {
+        self.tips.get(&role).map(|tip| tip.hash)
+    }
+
+    fn link(&mut self, stored: &Stored) -> Result<Record, LogError> {
+        let seq = stored.seq;
+        let first = match self.span {
+            Some((_, last)) if seq <= last => {
+                return Err(damaged(seq, format!("it is out of order: it comes after {last}")));
+            }
+            Some((first, _)) => first,
+            None => seq,
+        };
+        self.span = Some((first, seq));
+
+        let (link, record) = stored.open();
+        let follows = link.as_ref().map_or(Ok(()), |link| follows(seq, link, self.tips.get(&stored.role), first));
+        self.tips.insert(stored.role, Tip { seq, hash: hash(&stored.bytes), link });
+        // First, so that junk which claims to be too new stops nothing.
+        follows?;
+        record.inspect(|record| self.now = record.now)
+    }
+}
+
+fn follows(seq: u64, link: &Link, tip: Option<&Tip>, first: u64) -> Result<(), LogError> {
+    let Link { prev, epoch, n, .. } = *link;
+    let missing = || Err(damaged(prev, format!("it is missing: {seq} follows it on its subject")));
+    if prev >= seq {
+        return Err(damaged(seq, format!("it is out of order: it was written after {prev}")));
+    }
+    let Some(tip) = tip else {
+        // What lies before the first message is not a hole: it has expired, or was not asked for.
+        return if prev < first || prev == 0 { Ok(()) } else { missing() };
+    };
+    if prev == 0 && n == 0 && link.expired.is_some_and(|expired| (tip.seq..seq).contains(&expired)) {
+        return Ok(());
+    }
+    if prev > tip.seq {
+        return missing();
+    }
+    if prev < tip.seq {
+        let why = format!("it is out of order: it claims to follow {prev}, but its subject was at {}", tip.seq);
+        return Err(damaged(seq, why));
+    }
+    let mut claimed = Hash::default();
+    if hex::decode_to_slice(&link.prev_sha256, &mut claimed).is_err() || claimed != tip.hash {
+        return Err(damaged(prev, format!("it was changed: its SHA-256 is not the one that {seq} carries")));
+    }
+    let in_turn = match &tip.link {
+        None => n == 0,
+        // Only junk can reach the highest epoch, and it must not shut writers out.
+        Some(before) if n == 0 => epoch > before.epoch || before.epoch == u64::MAX,
+        Some(before) => (epoch, &link.writer, n - 1) == (before.epoch, &before.writer, before.n),
+    };
+    if !in_turn {
+        let why = format!("it is out of turn: number {n} of epoch {epoch} neither continues {prev} nor takes over");
+        return Err(damaged(seq, why));
+    }
+    Ok(())
+}
+
+fn damaged(seq: u64, why: String) -> LogError {
+    LogError::Damaged { seq, why }
+}

@@ -1,0 +1,280 @@
+//! Reads a stream in order, through any number of consumers.
+//!
+//! The client's own ordered consumer is slow to notice a dead server, and would go on in a stream that was replaced.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use async_nats::{Message, StatusCode, Subscriber};
+use bytes::Bytes;
+use futures::StreamExt;
+use loadline_retry::Retry;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    JetStreamLog,
+    api::{Fault, PATIENCE, Stream, pauses},
+    streams::MAX_MESSAGE,
+    witness::{Fate, Mark},
+};
+use crate::{LogError, Stored};
+
+/// One pull is open at a time, so these bound the memory that a slow reader takes.
+const PULL_MESSAGES: usize = 2048;
+const PULL_BYTES: usize = 4 * MAX_MESSAGE as usize;
+const PULL_LIFE: Duration = Duration::from_secs(30);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const SILENCE: Duration = Duration::from_millis(2500);
+/// How long the server keeps a consumer that nobody pulls from.
+const ABANDONED: Duration = Duration::from_secs(30);
+
+pub(super) struct Cursor {
+    log: JetStreamLog,
+    /// The last message read. It is hashed only when there is doubt.
+    last: Option<(u64, Bytes)>,
+    consumer: Option<Consumer>,
+    /// Whether a consumer broke while it may have been sending the next message.
+    interrupted: bool,
+    pauses: Retry,
+}
+
+struct Delivery {
+    seq: u64,
+    bytes: Bytes,
+    /// `None` on a subject that is no service's.
+    stored: Option<Stored>,
+}
+
+enum Setback {
+    Fault(Fault),
+    Reset,
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl Cursor {
+    pub(super) fn new(log: JetStreamLog) -> Self {
+        Self { log, last: None, consumer: None, interrupted: false, pauses: pauses() }
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.last.as_ref().map_or(0, |(seq, _)| *seq)
+    }
+
+    /// Waits out every fault that may pass.
+    pub(super) async fn next(&mut self) -> Result<Stored, LogError> {
+        let mut warned: Option<Instant> = None;
+        loop {
+            match self.step().await {
+                Ok(Some(Delivery { seq, bytes, stored })) => {
+                    self.last = Some((seq, bytes));
+                    match stored {
+                        Some(stored) => return Ok(stored),
+                        None => tracing::warn!(seq, "skipping a message on a subject that is no service's"),
+                    }
+                }
+                Ok(None) => {}
+                Err(Setback::Fault(Fault::NoStream(_))) if self.last.is_some() => return Err(self.log.witness.reset()),
+                Err(Setback::Reset) => return Err(self.log.witness.reset()),
+                Err(Setback::Fault(fault)) if fault.may_pass() => {
+                    if warned.is_none_or(|at| at.elapsed() > PATIENCE) {
+                        tracing::warn!(%fault, after = self.position(), "reading the journal was interrupted");
+                        warned = Some(Instant::now());
+                    }
+                    self.interrupted |= self.consumer.take().is_some();
+                    tokio::time::sleep(self.pauses.next_delay()).await;
+                }
+                Err(Setback::Fault(fault)) => return Err(anyhow!(fault).context("cannot read the journal").into()),
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Delivery>, Setback> {
+        let position = self.position();
+        let Some(consumer) = &mut self.consumer else { return self.resume().await };
+        let Some((seq, message)) = consumer.next().await? else {
+            // A replica that is cut off from the others has heartbeats, but no news.
+            let extent = self.log.stream.info().await?.state;
+            if extent.messages > 0 && extent.last_seq != position {
+                self.consumer = None;
+            }
+            return Ok(None);
+        };
+        self.pauses.reset();
+        // A consumer on a replica that lags starts earlier than it was asked to.
+        if seq <= position {
+            return Ok(None);
+        }
+        if position > 0 && seq > position + 1 {
+            self.check_place().await?;
+            // The leader may have what this replica has lost.
+            if self.log.stream.at(position + 1).await?.is_some() {
+                return Err(Fault::Unanswered(format!("a NATS server left out message {}", position + 1)).into());
+            }
+            tracing::error!(from = position + 1, to = seq - 1, "messages are missing from the journal");
+        }
+        let stored = self.log.stored(seq, &message.subject, message.headers.as_ref(), message.payload.clone());
+        Ok(Some(Delivery { seq, bytes: message.payload, stored }))
+    }
+
+    /// The place is checked last, so that whatever was fetched or opened belongs to the stream that passed the check.
+    async fn resume(&mut self) -> Result<Option<Delivery>, Setback> {
+        let stream = &self.log.stream;
+        if self.interrupted {
+            // A message with malformed headers breaks the connection each time that a consumer sends it.
+            let next = stream.next_on(">", self.position()).await?;
+            self.check_place().await?;
+            self.interrupted = false;
+            return Ok(next.map(|message| Delivery {
+                seq: message.sequence,
+                stored: self.log.stored(
+                    message.sequence,
+                    &message.subject,
+                    Some(&message.headers),
+                    message.payload.clone(),
+                ),
+                bytes: message.payload,
+            }));
+        }
+        let consumer = Consumer::create(stream, self.position() + 1).await?;
+        self.check_place().await?;
+        self.consumer = Some(consumer);
+        Ok(None)
+    }
+
+    async fn check_place(&self) -> Result<(), Setback> {
+        let Some((seq, bytes)) = &self.last else { return Ok(()) };
+        match Mark::of(*seq, bytes).fate(&self.log.stream).await? {
+            Fate::Kept => Ok(()),
+            Fate::Expired { through } if through == *seq => Ok(()),
+            Fate::Expired { through } => {
+                tracing::error!(from = seq + 1, through, "retention removed messages before they were read");
+                Err(Setback::Reset)
+            }
+            Fate::Lost => {
+                tracing::error!(seq, "the last message read is gone or changed: the journal was wiped or restored");
+                Err(Setback::Reset)
+            }
+        }
+    }
+}
+
+/// A pull consumer that lives in one server's memory, and takes no acks.
+struct Consumer {
+    stream: Stream,
+    name: String,
+    inbox: String,
+    subscriber: Subscriber,
+    disconnects: watch::Receiver<()>,
+    delivered: u64,
+    pulls: u64,
+    /// The messages and bytes that the open pull may still bring.
+    left: (usize, usize),
+}
+
+impl Consumer {
+    async fn create(stream: &Stream, from: u64) -> Result<Self, Fault> {
+        #[derive(Deserialize)]
+        struct Created {
+            name: String,
+        }
+        let disconnects = stream.nats.disconnects();
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": from,
+            "ack_policy": "none",
+            "num_replicas": 1,
+            "mem_storage": true,
+            "inactive_threshold": ABANDONED.as_nanos() as u64,
+        });
+        let request = json!({ "stream_name": stream.name, "config": config });
+        let Created { name } = stream.call("CONSUMER.CREATE", request).await?;
+        let inbox = stream.nats.client().new_inbox();
+        let subscriber = stream.nats.client().subscribe(format!("{inbox}.*")).await.map_err(broken)?;
+        Ok(Self { stream: stream.clone(), name, inbox, subscriber, disconnects, delivered: 0, pulls: 0, left: (0, 0) })
+    }
+
+    /// The next message with its sequence in the stream, or `None` after a whole pull has brought nothing.
+    async fn next(&mut self) -> Result<Option<(u64, Message)>, Fault> {
+        loop {
+            if self.left.0 == 0 || self.left.1 == 0 {
+                self.pull().await?;
+            }
+            let message = tokio::select! {
+                biased;
+                message = self.subscriber.next() => message.ok_or_else(|| broken("the connection is closed"))?,
+                _ = self.disconnects.changed() => return Err(broken("the connection broke")),
+                () = tokio::time::sleep(SILENCE) => return Err(broken("its heartbeats stopped")),
+            };
+            if let Some((seq, delivered)) = message.reply.as_deref().and_then(sequences) {
+                self.delivered += 1;
+                if delivered != self.delivered {
+                    return Err(broken("a message was lost on the way"));
+                }
+                self.left = (self.left.0 - 1, self.left.1.saturating_sub(message.length));
+                return Ok(Some((seq, message)));
+            }
+            if message.subject.as_str() != self.reply_subject() {
+                continue;
+            }
+            let description = message.description.as_deref().unwrap_or("it is gone");
+            match message.status {
+                Some(StatusCode::IDLE_HEARTBEAT) => {}
+                Some(StatusCode::TIMEOUT) => {
+                    if std::mem::take(&mut self.left).0 == PULL_MESSAGES {
+                        return Ok(None);
+                    }
+                }
+                Some(StatusCode::REQUEST_TERMINATED) if description.contains("MaxBytes") => self.left = (0, 0),
+                _ => return Err(broken(description)),
+            }
+        }
+    }
+
+    async fn pull(&mut self) -> Result<(), Fault> {
+        self.pulls += 1;
+        self.left = (PULL_MESSAGES, PULL_BYTES);
+        let request = json!({
+            "batch": PULL_MESSAGES,
+            "max_bytes": PULL_BYTES,
+            "expires": PULL_LIFE.as_nanos() as u64,
+            "idle_heartbeat": HEARTBEAT.as_nanos() as u64,
+        });
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.stream.name, self.name);
+        let client = self.stream.nats.client();
+        client.publish_with_reply(subject, self.reply_subject(), request.to_string().into()).await.map_err(broken)
+    }
+
+    /// One for each pull, so that the end of an old pull is not taken for the end of this one.
+    fn reply_subject(&self) -> String {
+        format!("{}.{}", self.inbox, self.pulls)
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let client = self.stream.nats.client().clone();
+        let subject = format!("$JS.API.CONSUMER.DELETE.{}.{}", self.stream.name, self.name);
+        // If this fails, the server removes the consumer a little later by itself.
+        runtime.spawn(async move { client.request(subject, Bytes::new()).await.is_ok() });
+    }
+}
+
+fn broken(why: impl std::fmt::Display) -> Fault {
+    Fault::Unanswered(format!("the consumer stopped: {why}"))
+}
+
+/// The stream's and the consumer's sequence, from an ack subject. Its longer form has two more tokens in front.
+fn sequences(reply: &str) -> Option<(u64, u64)> {
+    let tokens = reply.strip_prefix("$JS.ACK.")?.split('.');
+    let before = if tokens.clone().count() == 7 { 3 } else { 5 };
+    let mut numbers = tokens.skip(before).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}

@@ -1,0 +1,242 @@
+//! Leases, which choose the replica that tries to write. No two clocks are ever compared.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use bytes::Bytes;
+use loadline_model::Role;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    JetStreamLog,
+    api::{Attempts, Fault, persist},
+    streams::LEASE_BUCKET,
+};
+use crate::{Lease, LogError};
+
+/// How often a contender looks, at the least.
+const POLL: Duration = Duration::from_secs(1);
+/// A stop is not held up for longer by a NATS that is down.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The longest that a holder's own idea of the period is honoured.
+const LONGEST_FOREIGN_PERIOD: Duration = Duration::from_secs(600);
+
+/// The value of a lease that is held. A vacant one is empty.
+#[derive(Serialize, Deserialize)]
+struct Holder {
+    writer: String,
+    period_ms: u64,
+}
+
+/// A lease's key, as it was read. Revision 0 means that there is none.
+#[derive(Clone, Default, PartialEq, Eq)]
+struct Reading {
+    revision: u64,
+    value: Bytes,
+}
+
+/// One attempt to become a writer, with an id of its own.
+#[derive(Clone)]
+struct Claim {
+    log: JetStreamLog,
+    role: Role,
+    subject: String,
+    writer: String,
+    value: Bytes,
+}
+
+/// A lease that was won, and is renewed until this is dropped.
+pub(super) struct Tenure {
+    claim: Claim,
+    pub revision: u64,
+    pub lease: Lease,
+    /// Whether dropping it releases the lease. That is so until anything can have been done under it.
+    pub unused: bool,
+    /// Stops the renewals with no release.
+    abandon: CancellationToken,
+    ended: CancellationToken,
+}
+
+/// Waits for the lease. A task does the work, so that a caller who gives up cannot leave it held.
+pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<Tenure, LogError> {
+    let claim = Claim::new(log, role)?;
+    let (mut sender, receiver) = oneshot::channel();
+    let task = async move {
+        let (revision, sent) = match claim.contend(&mut sender).await {
+            Ok(Some(won)) => won,
+            Ok(None) => return,
+            Err(fault) => return drop(sender.send(Err(fault))),
+        };
+        let (abandon, ended) = (CancellationToken::new(), CancellationToken::new());
+        let _ended = ended.clone().drop_guard();
+        let lease = Lease::until(claim.deadline(sent));
+        let tenure = Tenure {
+            claim: claim.clone(),
+            revision,
+            lease: lease.clone(),
+            unused: true,
+            abandon: abandon.clone(),
+            ended,
+        };
+        drop(sender.send(Ok(tenure)));
+        tokio::select! {
+            biased;
+            () = abandon.cancelled() => {}
+            () = lease.lost() => claim.release().await,
+            () = claim.keep(&lease, sent) => lease.lose(),
+        }
+    };
+    tokio::spawn(task.instrument(log.span()));
+    Ok(receiver.await.map_err(|_| anyhow!("the wait for the lease was cut short"))??)
+}
+
+impl Tenure {
+    pub(super) fn writer(&self) -> &str {
+        &self.claim.writer
+    }
+
+    /// Whether the lease is still this one's, by a write and not by a read.
+    pub(super) async fn confirm(&self) -> Result<bool, Fault> {
+        persist(|| self.claim.renew()).await
+    }
+
+    pub(super) async fn release(&self) {
+        self.lease.lose();
+        self.ended.cancelled().await;
+    }
+}
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        if self.unused {
+            self.lease.lose();
+        } else if !is_lost(&self.lease) {
+            self.abandon.cancel();
+        }
+    }
+}
+
+pub(super) fn is_lost(lease: &Lease) -> bool {
+    futures::FutureExt::now_or_never(tokio::task::unconstrained(lease.lost())).is_some()
+}
+
+impl Claim {
+    fn new(log: &JetStreamLog, role: Role) -> anyhow::Result<Self> {
+        let writer = format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
+        let value = serde_json::to_vec(&Holder { writer: writer.clone(), period_ms: log.lease.as_millis() as u64 })?;
+        let subject = format!("$KV.{LEASE_BUCKET}.{}.{role}", log.cluster);
+        Ok(Self { log: log.clone(), role, subject, writer, value: value.into() })
+    }
+
+    /// A tenth of the period is kept back, for clocks that run at different rates and calls that are about to leave.
+    fn deadline(&self, sent: Instant) -> Instant {
+        sent + self.log.lease - self.log.lease / 10
+    }
+
+    async fn read(&self) -> Result<Reading, Fault> {
+        let message = self.log.leases.last_on(&self.subject).await?;
+        Ok(message.map(|message| Reading { revision: message.sequence, value: message.payload }).unwrap_or_default())
+    }
+
+    async fn replace(&self, read: &Reading, value: Bytes) -> Result<Option<u64>, Fault> {
+        self.log.leases.publish(&self.subject, read.revision, value, None).await
+    }
+
+    /// The revision won, and when the write was sent. `None` once nobody waits for it.
+    async fn contend<T>(&self, caller: &mut oneshot::Sender<T>) -> Result<Option<(u64, Instant)>, Fault> {
+        let mut watched: Option<(Reading, Instant)> = None;
+        let mut attempts = Attempts::new();
+        loop {
+            let read = tokio::select! {
+                biased;
+                () = caller.closed() => return Ok(None),
+                read = persist(|| self.read()) => read?,
+            };
+            let since = watched.filter(|(known, _)| *known == read).map_or_else(Instant::now, |(_, since)| since);
+            let free_at = since + self.wait_for(&read);
+            let sent = Instant::now();
+            if sent >= free_at {
+                match self.replace(&read, self.value.clone()).await {
+                    Ok(Some(revision)) => return Ok(Some((revision, sent))),
+                    Ok(None) => sleep(POLL / 100).await,
+                    Err(fault) => attempts.after(fault).await?,
+                }
+            } else {
+                attempts = Attempts::new();
+                sleep_until(free_at.min(sent + POLL.min(self.log.lease / 4))).await;
+            }
+            watched = Some((read, since));
+        }
+    }
+
+    /// How long a value must stand unchanged before it may be replaced.
+    fn wait_for(&self, read: &Reading) -> Duration {
+        // This claim's own value is there when only the ack was lost.
+        if read.value.is_empty() || read.value == self.value {
+            return Duration::ZERO;
+        }
+        let theirs = serde_json::from_slice::<Holder>(&read.value).map_or(0, |holder| holder.period_ms);
+        self.log.lease.max(Duration::from_millis(theirs).min(LONGEST_FOREIGN_PERIOD))
+    }
+
+    /// Renews until another has the lease.
+    async fn keep(&self, lease: &Lease, won: Instant) {
+        let period = self.log.lease;
+        let (mut due, mut failing) = (won + period / 3, false);
+        loop {
+            sleep_until(due).await;
+            let sent = Instant::now();
+            match self.renew().await {
+                Ok(true) => {
+                    lease.extend(self.deadline(sent));
+                    (due, failing) = (sent + period / 3, false);
+                }
+                Ok(false) => return tracing::warn!(service = %self.role, "another replica has taken the lease"),
+                Err(fault) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!(service = %self.role, %fault, "cannot renew the lease");
+                    }
+                    if self.log.creates
+                        && matches!(fault, Fault::NoStream(_))
+                        && let Err(error) = self.log.ensure_leases().await
+                    {
+                        tracing::warn!("{error:#}");
+                    }
+                    due = Instant::now() + POLL.min(period / 10);
+                }
+            }
+        }
+    }
+
+    /// Reads first: in a recreated bucket, the revision last written may have become another holder's.
+    async fn renew(&self) -> Result<bool, Fault> {
+        let read = self.read().await?;
+        if read.revision != 0 && read.value != self.value {
+            return Ok(false);
+        }
+        self.replace(&read, self.value.clone()).await?.map(|_| true).ok_or_else(changed)
+    }
+
+    async fn release(&self) {
+        let vacate = || async {
+            let read = self.read().await?;
+            if read.value == self.value {
+                self.replace(&read, Bytes::new()).await?.ok_or_else(changed)?;
+            }
+            Ok(())
+        };
+        if !matches!(timeout(RELEASE_TIMEOUT, persist(vacate)).await, Ok(Ok(()) | Err(Fault::NoStream(_)))) {
+            tracing::warn!(service = %self.role, "cannot release the lease, so it will run out");
+        }
+    }
+}
+
+fn changed() -> Fault {
+    Fault::Unanswered("the lease changed as it was being written".into())
+}

@@ -1,0 +1,183 @@
+//! The journal on NATS JetStream. `docs/journal.md` describes the protocols.
+
+mod api;
+mod chain;
+mod connect;
+mod cursor;
+mod lease;
+mod pen;
+mod streams;
+mod witness;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::anyhow;
+use async_nats::HeaderMap;
+use async_trait::async_trait;
+use bytes::Bytes;
+use loadline_model::Role;
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use self::{
+    api::{PATIENCE, Stream, TRACE_HEADER, persist},
+    cursor::Cursor,
+    streams::LEASE_BUCKET,
+    witness::{Mark, Witness},
+};
+pub use self::{
+    chain::Chain,
+    connect::{Nats, NatsConfig, Tls},
+};
+use crate::{Draft, Entry, Log, LogError, Pen, Stored};
+
+/// Messages that wait for their reader. Few, since each may be half a megabyte.
+const READ_AHEAD: usize = 16;
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+/// A `traceparent` has 55 characters today, and later versions may add some.
+const LONGEST_TRACE: usize = 256;
+
+/// One cluster's journal.
+#[derive(Clone, Debug)]
+pub struct JetStreamLog {
+    cluster: String,
+    stream: Stream,
+    leases: Stream,
+    lease: Duration,
+    creates: bool,
+    witness: Arc<Witness>,
+}
+
+impl JetStreamLog {
+    fn new(nats: Nats, cluster: &str, lease: Duration, creates: bool) -> Self {
+        Self {
+            cluster: cluster.into(),
+            stream: Stream { nats: nats.clone(), name: format!("loadline_journal_{cluster}") },
+            leases: Stream { nats, name: format!("KV_{LEASE_BUCKET}") },
+            lease,
+            creates,
+            witness: Arc::default(),
+        }
+    }
+
+    /// The last sequence, and every message up to it, unchecked. It creates nothing.
+    pub async fn read_all(&self) -> Result<(u64, mpsc::Receiver<Result<Stored, LogError>>), LogError> {
+        self.check_name()?;
+        let extent = persist(|| self.stream.info()).await?.state;
+        let (last, mut cursor) = (extent.last_seq, Cursor::new(self.clone()));
+        let receiver = self.feed(move |sender| async move {
+            while extent.messages > 0 && cursor.position() < last {
+                let at = cursor.position();
+                let stalled = |_| anyhow!("NATS has sent nothing after message {at} for {PATIENCE:?}");
+                let stored = tokio::time::timeout(PATIENCE, cursor.next()).await.map_err(stalled)??;
+                if stored.seq > last || sender.send(Ok(stored)).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        Ok((last, receiver))
+    }
+
+    /// Runs `read` until it ends, or the receiver is dropped.
+    fn feed<T, F>(
+        &self,
+        read: impl FnOnce(mpsc::Sender<Result<T, LogError>>) -> F,
+    ) -> mpsc::Receiver<Result<T, LogError>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<(), LogError>> + Send + 'static,
+    {
+        let (sender, receiver) = mpsc::channel(READ_AHEAD);
+        let reading = read(sender.clone());
+        let task = async move {
+            tokio::select! {
+                () = sender.closed() => {}
+                outcome = reading => if let Err(error) = outcome {
+                    // Fails only if nobody is left to tell.
+                    let _ = sender.send(Err(error)).await;
+                },
+            }
+        };
+        tokio::spawn(task.instrument(self.span()));
+        receiver
+    }
+
+    fn span(&self) -> tracing::Span {
+        tracing::info_span!(parent: None, "journal", cluster = self.cluster)
+    }
+
+    /// Makes sure that the streams are there.
+    async fn prepare(&self) -> Result<(), LogError> {
+        self.check_name()?;
+        if self.creates {
+            // The bucket first, so that whoever finds the journal finds both.
+            self.ensure_leases().await?;
+            let subjects = Role::ALL.map(|role| self.subject(role)).into();
+            streams::ensure(&self.stream, self.stream.nats.limits.journal(subjects)).await?;
+        } else {
+            persist(|| self.stream.info()).await?;
+        }
+        Ok(())
+    }
+
+    async fn ensure_leases(&self) -> anyhow::Result<()> {
+        streams::ensure(&self.leases, self.leases.nats.limits.leases()).await
+    }
+
+    fn check_name(&self) -> Result<(), LogError> {
+        let name = &self.cluster;
+        let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        if (1..=63).contains(&name.len()) && name.bytes().all(allowed) && name.trim_matches('-') == name {
+            return Ok(());
+        }
+        Err(anyhow!("the cluster name {name:?} is not a DNS label: up to 63 of a-z, 0-9 and inner hyphens").into())
+    }
+
+    fn subject(&self, role: Role) -> String {
+        format!("loadline.v1.{}.{}", self.cluster, role.subject())
+    }
+
+    /// `None` for a subject that is no service's.
+    fn stored(&self, seq: u64, subject: &str, headers: Option<&HeaderMap>, bytes: Bytes) -> Option<Stored> {
+        let token = subject.strip_prefix("loadline.v1.")?.strip_prefix(&self.cluster)?.strip_prefix('.')?;
+        let role = Role::ALL.into_iter().find(|role| role.subject() == token)?;
+        let trace = headers.and_then(|headers| headers.get(TRACE_HEADER)).map(|value| value.as_str());
+        Some(Stored { seq, role, bytes, trace: plausible_trace(trace).map(String::from) })
+    }
+}
+
+fn plausible_trace(trace: Option<&str>) -> Option<&str> {
+    trace.filter(|trace| trace.len() <= LONGEST_TRACE && trace.bytes().all(|byte| byte.is_ascii_graphic()))
+}
+
+#[async_trait]
+impl Log for JetStreamLog {
+    async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError> {
+        self.prepare().await?;
+        let (mut cursor, mut chain, witness) = (Cursor::new(self.clone()), Chain::default(), self.witness.clone());
+        Ok(self.feed(move |sender| async move {
+            loop {
+                let stored = cursor.next().await?;
+                let record = Arc::new(chain.admit(&stored)?);
+                witness.saw(chain.hash_of(stored.role).map(|hash| Mark { seq: stored.seq, hash }));
+                if sender.send(Ok(Entry { record, trace: stored.trace })).await.is_err() {
+                    return Ok(());
+                }
+            }
+        }))
+    }
+
+    async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {
+        if self.lease < SHORTEST_LEASE {
+            return Err(anyhow!("the lease is {:?}, and must be at least {SHORTEST_LEASE:?}", self.lease).into());
+        }
+        loop {
+            self.prepare().await?;
+            let tenure = lease::acquire(self, role).await?;
+            if let Some(pen) = pen::take_over(self, role, tenure, first).await? {
+                return Ok(Box::new(pen));
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The configuration of the streams.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use super::{
+    NatsConfig,
+    api::{Fault, Stream, persist},
+};
+
+pub(super) const LEASE_BUCKET: &str = "loadline_leases";
+/// Room for the largest body and its headers.
+pub(super) const MAX_MESSAGE: i64 = 1 << 20;
+/// What the journal can work with, even when it is not as configured.
+const LIMITS: [&str; 4] = ["max_age", "max_bytes", "num_replicas", "duplicate_window"];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    replicas: usize,
+    max_age_nanos: i64,
+    max_bytes: i64,
+}
+
+impl Limits {
+    pub(super) fn new(config: &NatsConfig) -> anyhow::Result<Self> {
+        let NatsConfig { replicas, retention, max_bytes, .. } = *config;
+        ensure!((1..=5).contains(&replicas), "nats.replicas is {replicas}, and must be from 1 to 5");
+        ensure!(max_bytes >= MAX_MESSAGE, "nats.maxBytes is {max_bytes}, and must be at least {MAX_MESSAGE}");
+        ensure!(retention >= Duration::from_secs(1), "nats.retention must be at least 1s");
+        let max_age_nanos = retention.as_nanos().try_into().ok().context("nats.retention must be under 292 years")?;
+        Ok(Self { replicas, max_age_nanos, max_bytes })
+    }
+
+    pub(super) fn journal(self, subjects: Vec<String>) -> Value {
+        json!({
+            "subjects": subjects,
+            "storage": "file",
+            "retention": "limits",
+            "discard": "old",
+            "deny_delete": true,
+            "deny_purge": true,
+            "allow_rollup_hdrs": false,
+            "max_msgs": -1,
+            "max_msgs_per_subject": -1,
+            "max_msg_size": MAX_MESSAGE,
+            "max_age": self.max_age_nanos,
+            "max_bytes": self.max_bytes,
+            "num_replicas": self.replicas,
+            // Unused, but the default may not exceed `max_age`.
+            "duplicate_window": 1_000_000_000,
+        })
+    }
+
+    /// A key-value bucket, less the roll-ups with which one service could clear the leases of the others.
+    pub(super) fn leases(self) -> Value {
+        json!({
+            "subjects": [format!("$KV.{LEASE_BUCKET}.>")],
+            "storage": "file",
+            "retention": "limits",
+            "discard": "new",
+            "deny_delete": true,
+            "allow_rollup_hdrs": false,
+            "max_msgs_per_subject": 1,
+            "max_msg_size": 1024,
+            "max_age": 0,
+            "max_bytes": 8 << 20,
+            "num_replicas": self.replicas,
+        })
+    }
+}
+
+/// Creates the stream, or brings it into line. Settings that `wanted` does not name, such as placement, are kept.
+pub(super) async fn ensure(stream: &Stream, mut wanted: Value) -> anyhow::Result<()> {
+    let name = &stream.name;
+    wanted["name"] = name.as_str().into();
+    let mut config = match persist(|| stream.info()).await {
+        Ok(info) => info.config,
+        Err(Fault::NoStream(_)) => {
+            let created = persist(|| stream.call::<IgnoredAny>("STREAM.CREATE", wanted.clone())).await;
+            created.with_context(|| format!("cannot create the stream {name}"))?;
+            tracing::info!(stream = name, "created a stream");
+            return Ok(());
+        }
+        Err(fault) => return Err(fault.into()),
+    };
+
+    let changes = changes(&config, &wanted);
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let listed = Value::from(changes.clone());
+    let only_limits = changes.keys().all(|key| LIMITS.contains(&key.as_str()));
+    config.extend(changes);
+    match stream.call::<IgnoredAny>("STREAM.UPDATE", config.into()).await {
+        Ok(_) => tracing::info!(stream = name, changes = %listed, "updated a stream"),
+        Err(fault) if only_limits => tracing::warn!(stream = name, changes = %listed, %fault, "cannot update a stream"),
+        Err(fault) => return Err(fault).with_context(|| format!("the stream {name} must be changed to {listed}")),
+    }
+    Ok(())
+}
+
+fn changes(config: &Map<String, Value>, wanted: &Value) -> Map<String, Value> {
+    let wanted = wanted.as_object().into_iter().flatten();
+    // The server may leave out what is false.
+    let differing = wanted.filter(|(key, value)| config.get(*key).unwrap_or(&Value::Bool(false)) != *value);
+    differing.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
