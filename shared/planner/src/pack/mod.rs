@@ -115,7 +115,7 @@ pub(crate) struct Packing {
 
 /// Serves higher priority first, then as many items as it can, then seeks the lowest cost, then the fewest nodes.
 ///
-/// The order of `items` decides only between those that are alike in every way.
+/// The order of `items` decides only between those that are alike in all that matters to packing.
 pub(crate) fn pack(items: &[Item], bins: &[BinType], limits: &Limits, effort: Effort) -> Packing {
     let (ledger, minimum_bins) = Ledger::open(bins, limits);
     let problem = Problem::new(items, bins, &ledger);

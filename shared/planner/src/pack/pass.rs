@@ -3,7 +3,7 @@
 use super::ledger::Ledger;
 use super::load::Load;
 use super::problem::MAIN;
-use super::search::{Group, MOST_VALUE, Search, Solution};
+use super::search::{Group, LEAST_VALUE, MOST_VALUE, Search, Solution};
 
 /// One filling of one bin. Items only run out, so an old filling's merit is a fair bound on a new one's.
 struct Offer {
@@ -155,8 +155,9 @@ impl Search<'_> {
 
     /// Adds a bin that suits some waiting shape to the offers. Shapes that no bin can be bought for are left over.
     fn widen(&mut self, offers: &mut Vec<Offer>, window: &mut Vec<usize>, solution: &mut Solution) {
+        let on_sale = self.on_sale(&solution.ledger);
         while let Some(&shape) = window.last() {
-            if let Some((bin, _)) = self.best_alone(shape, self.waiting[shape], &solution.ledger) {
+            if let Some((bin, _)) = self.best_alone(shape, self.waiting[shape], &on_sale, &solution.ledger) {
                 offers.retain(|offer| offer.bin != bin);
                 offers.push(Offer::untried(bin));
                 return;
@@ -172,7 +173,7 @@ impl Search<'_> {
         const ONE: u64 = 1 << 16;
         wanted.iter().for_each(|&(shape, _)| self.paid[shape] = 0);
         for group in &solution.groups {
-            let rate = (self.weights[group.bin] * ONE / self.worth(&group.load)).min(self.most_rate * ONE);
+            let rate = (self.weights[group.bin] * ONE / self.worth(&group.load)).min(2 * ONE);
             for &(shape, count) in &group.load.items {
                 self.paid[shape] += rate * u64::from(count * group.copies);
             }
@@ -180,7 +181,7 @@ impl Search<'_> {
         solution.left.iter().for_each(|&(shape, count)| self.paid[shape] += 2 * ONE * u64::from(count));
         for &(shape, count) in wanted {
             let factor = (7 * ONE + 3 * self.paid[shape] / u64::from(count)) / 10;
-            self.values[shape] = (self.values[shape] * factor / ONE).clamp(1, MOST_VALUE);
+            self.values[shape] = (self.values[shape] * factor / ONE).clamp(LEAST_VALUE, MOST_VALUE);
         }
     }
 }

@@ -93,7 +93,7 @@ impl Problem {
                 members: vec![i],
             }
         });
-        let shapes = merged(shapes.collect());
+        let shapes = merged(shapes.collect(), items);
 
         let total = shapes.iter().map(|shape| u64::from(shape.count)).sum();
         let mut bins: Vec<Bin> = Vec::new();
@@ -171,7 +171,7 @@ impl Dimensions {
 }
 
 /// Puts the shapes in an order that depends only on what they are, and merges those that can stand in for each other.
-fn merged(mut shapes: Vec<Shape>) -> Vec<Shape> {
+fn merged(mut shapes: Vec<Shape>, items: &[Item]) -> Vec<Shape> {
     fn likeness(shape: &Shape) -> impl Ord {
         (shape.tier, Reverse(shape.need), &shape.side, shape.reach, shape.earns_gpu, shape.per_node)
     }
@@ -184,7 +184,11 @@ fn merged(mut shapes: Vec<Shape>) -> Vec<Shape> {
         shape.conflicts.dedup();
     }
 
-    let mut ranks = ranked(&shapes.iter().map(|s| (likeness(s), s.conflicts.len(), s.count)).collect::<Vec<_>>());
+    let keys = shapes.iter().map(|shape| {
+        let item = &items[shape.members[0]];
+        (likeness(shape), shape.conflicts.len(), shape.count, &item.demand, item.per_node, item.needs_gpu)
+    });
+    let mut ranks = ranked(&keys.collect::<Vec<_>>());
     // Shapes that are alike may still differ in what they conflict with, and in what those conflict with.
     for _ in 0..if shapes.iter().all(|shape| shape.conflicts.is_empty()) { 0 } else { 3 } {
         let keys = shapes.iter().zip(&ranks).map(|(shape, &rank)| {

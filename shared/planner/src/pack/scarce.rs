@@ -1,9 +1,9 @@
 //! What to do when a limit gets in the way: make scarce nodes dear, and then choose which items to serve.
 
 use super::ledger::Ledger;
-use super::load::{Load, add_count, total};
+use super::load::{Load, total};
 use super::pass::Variant;
-use super::problem::Counts;
+use super::problem::{Bin, Counts, MAIN, Shape, within};
 use super::search::{Group, Search, Solution};
 
 /// Tolls to try, in 256ths of the highest price. The first leaves only the number of nodes to matter.
@@ -11,55 +11,75 @@ const TOLLS: [i64; 6] = [4096, 256, 64, 16, 4, 1];
 
 impl Search<'_> {
     pub(super) fn work_around_limits(&mut self, wanted: &[(usize, u32)], ledger: &Ledger, best: &mut Solution) {
-        let problem = self.problem;
         let mut scarce = vec![false; ledger.pool_count()];
-        let highest = problem.bins.last().map_or(0, |bin| bin.tag.price).max(256);
-        let mut chosen = (self.tolls.clone(), self.values.clone());
-        for toll in TOLLS {
-            for (pool, scarce) in scarce.iter_mut().enumerate() {
-                *scarce |=
-                    best.ledger.nodes_left() <= 0 || best.ledger.pool_is_full(pool) && !ledger.pool_is_full(pool);
-            }
-            if !scarce.contains(&true) {
-                break;
-            }
-            let toll = (highest / 256).saturating_mul(toll);
-            self.set_tolls(wanted, scarce.iter().map(|&scarce| if scarce { toll } else { 0 }).collect());
-            let tolled = self.passes(wanted, ledger, 8, self.budget / 16);
-            if best.yield_to(problem, tolled) {
-                chosen = (self.tolls.clone(), self.values.clone());
-            }
-        }
-        if scarce.contains(&true) {
-            self.set_tolls(wanted, chosen.0);
-            self.values = chosen.1;
-        }
+        self.try_tolls(wanted, ledger, best, &mut scarce);
         if best.left.is_empty() {
             return;
         }
 
         // Short of money, the lowest prices serve most; short of nodes, the largest nodes do; short of both, between.
-        let mut tolls = vec![self.tolls.clone()];
-        if scarce.contains(&true) {
-            let toll = (highest / 256).saturating_mul(TOLLS[0]);
-            tolls.push(scarce.iter().map(|&scarce| if scarce { toll } else { 0 }).collect());
-        }
+        let mut tolls = vec![self.tolls.clone(), self.tolls_on(&scarce, TOLLS[0])];
         tolls.dedup();
         self.top_up(best, usize::MAX);
         for tolls in tolls {
             self.set_tolls(wanted, tolls);
-            let admitted = self.admit(wanted, ledger);
-            best.yield_to(problem, admitted);
+            let admitted = self.admit(wanted, ledger, total(wanted) - total(&best.left));
+            best.yield_to(self.problem, admitted);
         }
+
+        // Now that it is settled who is served, serve them for less.
+        let left = std::mem::take(&mut best.left);
+        let waiting = self.by_shape(&left);
+        let served = wanted.iter().map(|&(shape, count)| (shape, count - waiting[shape]));
+        let served: Counts = served.filter(|&(_, count)| count > 0).collect();
+        self.try_tolls(&served, ledger, best, &mut scarce);
+        best.left = left;
+    }
+
+    /// Marks the pools that run out of nodes as `scarce`, and keeps the tolls on them that do best.
+    fn try_tolls(&mut self, wanted: &[(usize, u32)], ledger: &Ledger, best: &mut Solution, scarce: &mut [bool]) {
+        let mut chosen = (self.tolls.clone(), self.values.clone());
+        for toll in TOLLS {
+            let out_of_nodes = best.ledger.nodes_left() <= 0;
+            for (pool, scarce) in scarce.iter_mut().enumerate() {
+                *scarce |= out_of_nodes || best.ledger.pool_is_full(pool) && !ledger.pool_is_full(pool);
+            }
+            if !scarce.contains(&true) {
+                return;
+            }
+            self.set_tolls(wanted, self.tolls_on(scarce, toll));
+            let tolled = self.passes(wanted, ledger, 8, self.budget / 16);
+            if best.yield_to(self.problem, tolled) {
+                chosen = (self.tolls.clone(), self.values.clone());
+            }
+        }
+        self.set_tolls(&[], chosen.0);
+        self.values = chosen.1;
+    }
+
+    fn tolls_on(&self, scarce: &[bool], toll: i64) -> Vec<i64> {
+        let highest = self.problem.bins.last().map_or(0, |bin| bin.tag.price);
+        scarce.iter().map(|&scarce| if scarce { (highest / 256).max(1).saturating_mul(toll) } else { 0 }).collect()
+    }
+
+    fn by_shape(&self, counts: &[(usize, u32)]) -> Vec<u32> {
+        let mut by_shape = vec![0; self.problem.shapes.len()];
+        counts.iter().for_each(|&(shape, count)| by_shape[shape] = count);
+        by_shape
     }
 
     /// Highest priority first, and then the smallest, since that serves most.
     fn line_up(&self, counts: &mut Counts) {
-        counts.sort_unstable_by_key(|&(shape, _)| (self.problem.shapes[shape].tier, self.values[shape], shape));
+        let problem = self.problem;
+        // Small shapes are often worth the same, one place each, and then the smallest need the cheapest nodes.
+        let share = |need: u64, room: u64| (u128::from(need) << 32) / u128::from(room.max(1));
+        let bulk = |shape: &Shape| (0..MAIN).map(|d| share(shape.need[d], problem.largest[d])).sum::<u128>();
+        counts.sort_by_cached_key(|&(s, _)| (problem.shapes[s].tier, self.values[s], bulk(&problem.shapes[s]), s));
     }
 
     /// Tier by tier, finds by bisection how much of the line can be packed together with all that was admitted before.
-    fn admit(&mut self, wanted: &[(usize, u32)], ledger: &Ledger) -> Solution {
+    /// It works up from a `guess` at how many items fit, since a pass over far too many is costly.
+    fn admit(&mut self, wanted: &[(usize, u32)], ledger: &Ledger, guess: u64) -> Solution {
         let (problem, deadline) = (self.problem, self.steps + self.budget);
         let menu = self.menu(wanted, ledger);
         let mut solution = Solution { groups: Vec::new(), left: wanted.to_vec(), ledger: ledger.clone() };
@@ -72,10 +92,9 @@ impl Search<'_> {
             self.line_up(&mut solution.left);
             let mut line: Counts = solution.left.iter().copied().filter(|e| problem.shapes[e.0].tier == tier).collect();
             while !line.is_empty() && self.steps < deadline {
-                let mut waiting = vec![0; problem.shapes.len()];
-                solution.left.iter().for_each(|&(shape, count)| waiting[shape] = count);
+                let waiting = self.by_shape(&solution.left);
                 let (mut fitting, mut too_many) = (0, total(&line) + 1);
-                let mut tried = too_many - 1;
+                let mut tried = (2 * guess + 1).min(too_many - 1);
                 while too_many - fitting > 1 + fitting / 256 && self.steps < deadline {
                     let mut left = waiting.clone();
                     head(&line, tried).for_each(|(shape, count)| left[shape] -= count);
@@ -87,15 +106,19 @@ impl Search<'_> {
                         }
                         None => too_many = tried,
                     }
-                    tried = fitting.midpoint(too_many);
+                    tried = if too_many > total(&line) {
+                        (2 * fitting).min(too_many - 1)
+                    } else {
+                        fitting.midpoint(too_many)
+                    };
                 }
                 // Larger shapes that have no other pools than the one that was refused would be refused too.
                 let reached = head(&line, too_many).count();
                 let pools = self.pools_for(line[reached - 1].0, ledger);
                 line.drain(..reached);
-                line.retain(|&(shape, _)| {
-                    self.pools_for(shape, ledger).iter().zip(&pools).any(|(&own, &full)| own && !full)
-                });
+                let others: Vec<&Bin> = problem.bins.iter().filter(|bin| !pools[bin.tag.pool]).collect();
+                line.retain(|&(shape, _)| others.iter().any(|bin| Load::default().takes(problem, bin, shape) > 0));
+                self.steps += (line.len() + others.len()) as u64;
             }
             self.top_up(&mut solution, tier);
         }
@@ -149,7 +172,7 @@ impl Search<'_> {
                     count = self.ride(solution, shape, count);
                 }
                 if count > 0 {
-                    add_count(&mut solution.left, shape, count);
+                    solution.left.push((shape, count));
                 }
             }
         }
@@ -182,7 +205,9 @@ impl Search<'_> {
         let trades = solution.groups.iter().enumerate().filter_map(|(at, group)| {
             let old = problem.bins[group.bin].tag;
             let dearer = problem.bins.iter().enumerate().skip(group.bin + 1);
-            let mut able = dearer.filter(|(_, bin)| bin.tag.pool == old.pool && bin.tag.gpu == old.gpu);
+            let need = std::array::from_fn(|d| group.load.used[d] + problem.shapes[shape].need[d]);
+            let mut able = dearer
+                .filter(|(_, bin)| bin.tag.pool == old.pool && bin.tag.gpu == old.gpu && within(&need, &bin.room));
             let (index, bin) =
                 able.find(|(_, bin)| group.load.fits(problem, bin) && group.load.takes(problem, bin, shape) > 0)?;
             (!old.gpu || group.load.earns_gpu(problem)).then_some((bin.tag.price - old.price, at, index))

@@ -6,17 +6,21 @@ use super::fill::Candidate;
 use super::ledger::Ledger;
 use super::load::{Load, total};
 use super::pass::Variant;
-use super::problem::{Counts, MAIN, Problem, within};
+use super::problem::{Counts, MAIN, Problem, Shape, within};
 use super::{Effort, exact};
 
 /// Prices are scaled to weights of at most this, so that a value's square fits 64 bits.
 const MOST_WEIGHT: u64 = 1 << 30;
 /// Added to every weight: free nodes are not worthless, and between equal costs fewer nodes win.
 const LEAST_WEIGHT: u64 = 1 << 10;
+/// High enough for a correction to move it.
+pub(super) const LEAST_VALUE: u64 = 16;
 pub(super) const MOST_VALUE: u64 = u32::MAX as u64;
 
 /// A pass tries about this many bins. Its time grows with their number, and few are ever the best.
 const MENU: usize = 32;
+/// So many shapes stand for all, where every bin is tried for each.
+const SAMPLE: usize = 256;
 
 /// Nodes of one bin with the same load.
 #[derive(Clone, Debug)]
@@ -134,7 +138,6 @@ pub(super) struct Search<'a> {
     pub weights: Vec<u64>,
     /// By shape, the weight that one is thought to account for.
     pub values: Vec<u64>,
-    pub most_rate: u64,
     /// By shape, the working space of a pass.
     pub waiting: Vec<u32>,
     pub paid: Vec<u64>,
@@ -157,7 +160,6 @@ impl<'a> Search<'a> {
             dearest: 1,
             weights: Vec::new(),
             values: vec![1; shapes],
-            most_rate: 2,
             waiting: vec![0; shapes],
             paid: vec![0; shapes],
             candidates: Vec::new(),
@@ -182,29 +184,42 @@ impl<'a> Search<'a> {
         self.tolls = tolls;
         self.weights = bins.iter().map(|bin| self.weigh(bin.tag.price, bin.tag.pool)).collect();
         let per_unit: Vec<_> = bins.iter().map(|bin| bin.room.map(|room| u64::MAX / room.max(1))).collect();
-        for &(index, _) in wanted {
-            let shape = &self.problem.shapes[index];
-            let homes = (0..bins.len()).filter(|&b| {
-                within(&shape.need, &bins[b].room)
-                    && bins[b].admits[shape.reach]
-                    && (shape.earns_gpu || !bins[b].tag.gpu)
+        let home = |shape: &Shape, among: &[usize]| {
+            let able = among.iter().copied().filter(|&b| {
+                let bin = &bins[b];
+                within(&shape.need, &bin.room) && bin.admits[shape.reach] && (shape.earns_gpu || !bin.tag.gpu)
             });
             let share = |b: usize| (0..MAIN).map(|d| (shape.need[d] * per_unit[b][d]) >> 32).max().unwrap_or(0);
-            self.values[index] = homes.map(|b| (self.weights[b] * share(b)) >> 32).min().unwrap_or(0).max(16);
+            able.map(|b| ((self.weights[b] * share(b)) >> 32, b)).min()
+        };
+        // A sample of the shapes tries every bin, and the rest try those that the sample liked.
+        let (all, mut liked): (Vec<usize>, Vec<usize>) = ((0..bins.len()).collect(), Vec::new());
+        let stride = wanted.len().div_ceil(SAMPLE).max(1);
+        for offset in 0..stride {
+            for &(index, _) in wanted.iter().skip(offset).step_by(stride) {
+                let shape = &self.problem.shapes[index];
+                let found = home(shape, if offset == 0 { &all } else { &liked }).or_else(|| home(shape, &all));
+                liked.extend(found.map(|(_, bin)| bin).filter(|bin| !liked.contains(bin)));
+                self.values[index] = found.map_or(0, |(value, _)| value).max(LEAST_VALUE);
+            }
         }
-        self.steps += (wanted.len() * bins.len()) as u64;
+        self.steps += (wanted.len().min(SAMPLE) * bins.len() + wanted.len() * liked.len()) as u64;
     }
 
     /// Whether some rider would cost less on GPU nodes of its own than on any others.
     fn gpus_tempt(&self, riders: &[(usize, u32)]) -> bool {
         let problem = self.problem;
-        riders.iter().step_by(riders.len().div_ceil(256).max(1)).any(|&(shape, count)| {
+        riders.iter().step_by(riders.len().div_ceil(SAMPLE).max(1)).any(|&(shape, count)| {
             let each = problem.bins.iter().filter_map(|bin| {
                 let fitting = Load::default().takes(problem, bin, shape).min(count);
                 Some(((i128::from(bin.tag.price) << 16).checked_div(fitting.into())?, bin.tag.gpu))
             });
             each.min().is_some_and(|(_, gpu)| gpu)
         })
+    }
+
+    pub(super) fn on_sale(&self, ledger: &Ledger) -> Vec<usize> {
+        (0..self.problem.bins.len()).filter(|&bin| ledger.most(self.problem.bins[bin].tag) > 0).collect()
     }
 
     pub(super) fn may_buy(&self, bin: usize, load: &Load, ledger: &Ledger) -> bool {
@@ -230,11 +245,17 @@ impl<'a> Search<'a> {
     }
 
     /// The bin on which a shape costs least if it has the nodes to itself, and the weight that one then accounts for.
-    pub(super) fn best_alone(&mut self, shape: usize, count: u32, ledger: &Ledger) -> Option<(usize, u64)> {
+    pub(super) fn best_alone(
+        &mut self,
+        shape: usize,
+        count: u32,
+        among: &[usize],
+        ledger: &Ledger,
+    ) -> Option<(usize, u64)> {
         let problem = self.problem;
         let (empty, one) = (Load::default(), Load::of(problem, [(shape, 1)])?);
-        self.steps += 2 * problem.bins.len() as u64;
-        let each = (0..problem.bins.len()).filter(|&bin| self.may_buy(bin, &one, ledger)).filter_map(|bin| {
+        self.steps += 1 + 2 * among.len() as u64;
+        let each = among.iter().copied().filter(|&bin| self.may_buy(bin, &one, ledger)).filter_map(|bin| {
             let fitting = empty.takes(problem, &problem.bins[bin], shape).min(count);
             Some((bin, self.weights[bin].checked_div(fitting.into())?))
         });
@@ -248,9 +269,9 @@ impl<'a> Search<'a> {
             return (0..bins).collect();
         }
         let sample = (self.budget as usize / 200 / bins).clamp(8, 128);
-        let mut votes = vec![0u64; bins];
+        let (mut votes, on_sale) = (vec![0u64; bins], self.on_sale(ledger));
         for &(shape, count) in wanted.iter().step_by(wanted.len().div_ceil(4 * sample).max(1)) {
-            if let Some((bin, weight)) = self.best_alone(shape, u32::MAX, ledger) {
+            if let Some((bin, weight)) = self.best_alone(shape, u32::MAX, &on_sale, ledger) {
                 votes[bin] = votes[bin].saturating_add(weight * u64::from(count));
             }
         }

@@ -8,6 +8,9 @@ use super::{Effort, Item, Pattern};
 /// How many other nodes a crowded one asks in a round.
 const NEIGHBOURS: usize = 24;
 
+/// Items by shape and place in it, which the caller's order does not change, each with a count.
+type Members = Vec<(usize, usize, u32)>;
+
 struct Node {
     bin: usize,
     load: Load,
@@ -29,9 +32,8 @@ pub(super) fn patterns(problem: &Problem, items: &[Item], groups: &[Group], effo
         turns.into_iter().map(|(_, place)| place)
     }))
     .collect();
-    // Until they are sorted, patterns name items by shape and place, which the caller's order does not change.
     let dealt = nodes.into_iter().map(|node| {
-        let mut members = Vec::new();
+        let mut members = Members::new();
         for (shape, count) in node.load.items {
             let mut places: Vec<usize> = turns[shape].by_ref().take(count as usize).collect();
             if places.is_empty() {
@@ -45,7 +47,7 @@ pub(super) fn patterns(problem: &Problem, items: &[Item], groups: &[Group], effo
     });
     let mut dealt: Vec<_> = dealt.collect();
     dealt.sort_unstable();
-    let pattern = |same: &[(usize, Vec<(usize, usize, u32)>)]| {
+    let pattern = |same: &[(usize, Members)]| {
         let (bin, members) = &same[0];
         let mut items: Vec<_> =
             members.iter().map(|&(s, place, count)| (problem.shapes[s].members[place], count)).collect();
