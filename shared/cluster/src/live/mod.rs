@@ -1,5 +1,16 @@
 //! A running cluster: watching it, and acting on it.
 
+mod api;
+mod connect;
 mod controls;
+mod edit;
+mod event;
+mod follow;
+mod kinds;
+mod kubernetes;
+mod list;
+mod observe;
 
 pub use controls::{Controls, Eviction, Subject, Watch};
+pub use kubernetes::Kubernetes;
+pub use list::list_all;

@@ -1,0 +1,134 @@
+//! Changes to objects that others change too. Each is made only if the object is still as it was read.
+
+use std::time::Duration;
+
+use http::Method;
+use kube::Client;
+use loadline_model::{Condition, Timestamp, keys};
+use loadline_retry::Retry;
+use serde_json::{Value, json};
+
+use super::api::{self, Fault, MANAGER, cut};
+use crate::crd::READY;
+
+/// A new node is written to by its kubelet and several controllers at once.
+const MOST_CONFLICTS: usize = 10;
+/// As much as conversion reads back.
+const CONDITION_BYTES: usize = 2_048;
+
+pub(super) enum Edit {
+    None,
+    Patch(Value),
+    Delete,
+}
+
+/// Reads, decides and writes, and starts again if someone else wrote in between.
+pub(super) async fn apply(client: &Client, path: &str, decide: impl Fn(&Value) -> Edit) -> Result<(), Fault> {
+    let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(200));
+    let mut conflicts = 0;
+    loop {
+        let Some(object) = api::get(client, path).await? else { return Ok(()) };
+        let object: Value = api::parse(&object)?;
+        let version = object["metadata"]["resourceVersion"].as_str().ok_or(Fault::Unreadable)?;
+        let (method, body) = match decide(&object) {
+            Edit::None => return Ok(()),
+            Edit::Patch(mut patch) => {
+                patch["metadata"]["resourceVersion"] = version.into();
+                (Method::PATCH, patch)
+            }
+            Edit::Delete => (Method::DELETE, json!({ "preconditions": { "resourceVersion": version } })),
+        };
+        match api::write(client, method, path, &body).await {
+            Err(fault) if fault.code() == Some(409) && conflicts < MOST_CONFLICTS => conflicts += 1,
+            other => return api::unless_gone(other).map(drop),
+        }
+        tokio::time::sleep(retry.next_delay()).await;
+    }
+}
+
+pub(super) fn hold(node: &Value, until: Timestamp) -> Edit {
+    if node["spec"]["unschedulable"] == true {
+        return Edit::None;
+    }
+    Edit::Patch(json!({
+        "metadata": { "annotations": { keys::HELD_UNTIL: written(until) } },
+        "spec": { "unschedulable": true },
+    }))
+}
+
+pub(super) fn taint(node: &Value, until: Timestamp) -> Edit {
+    let mut patch = json!({ "metadata": { "annotations": { keys::REMOVING_UNTIL: written(until) } } });
+    if !is_tainted(node) {
+        let ours = json!({ "key": keys::REMOVING, "effect": "NoSchedule" });
+        patch["spec"]["taints"] = items(&node["spec"]["taints"]).iter().cloned().chain([ours]).collect();
+    }
+    if node["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null() {
+        // Any value excludes the node. This one says whose label it is.
+        patch["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS] = MANAGER.into();
+    }
+    Edit::Patch(patch)
+}
+
+pub(super) fn lift(node: &Value) -> Edit {
+    let meta = &node["metadata"];
+    let mut patch = Value::Null;
+    for key in [keys::HELD_UNTIL, keys::REMOVING_UNTIL] {
+        if !meta["annotations"][key].is_null() {
+            patch["metadata"]["annotations"][key] = Value::Null;
+        }
+    }
+    if !meta["annotations"][keys::HELD_UNTIL].is_null() && !is_cordoned_by_another(node) {
+        patch["spec"]["unschedulable"] = Value::Null;
+    }
+    if is_tainted(node) {
+        let others = items(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != keys::REMOVING);
+        patch["spec"]["taints"] = others.cloned().collect();
+    }
+    if meta["labels"][keys::EXCLUDE_FROM_BALANCERS] == MANAGER {
+        patch["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS] = Value::Null;
+    }
+    if patch.is_null() { Edit::None } else { Edit::Patch(patch) }
+}
+
+pub(super) fn delete(node: &Value) -> Edit {
+    if is_tainted(node) { Edit::Delete } else { Edit::None }
+}
+
+/// Sets `Ready` beside the other fields of a status, and leaves other conditions as they are.
+pub(super) fn status(object: &Value, mut fields: Value, ready: &Condition, now: &str) -> Edit {
+    let shown = &object["status"];
+    let status = if ready.ready { "True" } else { "False" };
+    let (ours, mut conditions): (Vec<Value>, Vec<Value>) =
+        items(&shown["conditions"]).iter().cloned().partition(|condition| condition["type"] == READY);
+    let since = ours.iter().find(|old| old["status"] == status).and_then(|old| old["lastTransitionTime"].as_str());
+    conditions.push(json!({
+        "type": READY,
+        "status": status,
+        "reason": ready.reason,
+        "message": cut(&ready.message, CONDITION_BYTES),
+        "observedGeneration": ready.generation,
+        "lastTransitionTime": since.unwrap_or(now),
+    }));
+    fields["conditions"] = conditions.into();
+    let same = fields.as_object().is_some_and(|fields| fields.iter().all(|(name, value)| shown[name] == *value));
+    if same { Edit::None } else { Edit::Patch(json!({ "status": fields })) }
+}
+
+fn is_tainted(node: &Value) -> bool {
+    items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == keys::REMOVING)
+}
+
+/// Our annotation outlives a cordon that someone lifts and then sets again. The server knows who set it last.
+fn is_cordoned_by_another(node: &Value) -> bool {
+    let owns_cordon = |entry: &&Value| !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null();
+    items(&node["metadata"]["managedFields"]).iter().filter(owns_cordon).any(|entry| entry["manager"] != MANAGER)
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn written(time: Timestamp) -> String {
+    let edge = if time.0 < 0 { jiff::Timestamp::UNIX_EPOCH } else { jiff::Timestamp::MAX };
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or(edge).to_string()
+}

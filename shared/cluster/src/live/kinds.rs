@@ -1,0 +1,212 @@
+//! Where each kind is served, and how one object of it becomes an observation.
+
+use std::sync::Arc;
+
+use loadline_model::{Key, Kind, Object, Observation, Policy, Pool, printable};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use serde_path_to_error::{Path, Segment};
+
+use super::api::{Fault, cut, parse};
+use crate::convert;
+
+pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+/// Each one costs another pass over the object.
+const MOST_BAD_FIELDS: usize = 16;
+
+pub(super) fn path(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Pod => "/api/v1/pods",
+        Kind::DaemonSet => "/apis/apps/v1/daemonsets",
+        Kind::ReplicaSet => "/apis/apps/v1/replicasets",
+        Kind::ReplicationController => "/api/v1/replicationcontrollers",
+        Kind::StatefulSet => "/apis/apps/v1/statefulsets",
+        Kind::Job => "/apis/batch/v1/jobs",
+        Kind::DisruptionBudget => "/apis/policy/v1/poddisruptionbudgets",
+        Kind::Claim => "/api/v1/persistentvolumeclaims",
+        Kind::Volume => "/api/v1/persistentvolumes",
+        Kind::StorageClass => "/apis/storage.k8s.io/v1/storageclasses",
+        Kind::Namespace => "/api/v1/namespaces",
+        Kind::Pool => "/apis/loadline.dev/v1alpha1/capacitypools",
+        Kind::Catalog => "/apis/loadline.dev/v1alpha1/sizecatalogs",
+        Kind::Node => "/api/v1/nodes",
+        Kind::NodeDrivers => "/apis/storage.k8s.io/v1/csinodes",
+    }
+}
+
+/// As RBAC rules and kubectl name it.
+pub(super) fn resource(kind: Kind) -> &'static str {
+    path(kind).rsplit('/').next().unwrap_or_default()
+}
+
+pub(super) fn fields(kind: Kind) -> Option<&'static str> {
+    (kind == Kind::Pod).then_some(UNFINISHED)
+}
+
+pub(super) fn is_missing_crd(kind: Kind, fault: &Fault) -> bool {
+    matches!(kind, Kind::Pool | Kind::Catalog) && fault.code() == Some(404)
+}
+
+/// Why a kind cannot be read, and what to do about it.
+pub(super) fn trouble(kind: Kind, fault: &Fault) -> String {
+    let resource = resource(kind);
+    match fault.code() {
+        _ if is_missing_crd(kind, fault) => {
+            format!("the cluster has no CRD for {resource}; install it with `loadline crds | kubectl apply -f -`")
+        }
+        Some(401) => format!("cannot read {resource}: the API server does not accept these credentials"),
+        Some(403) => format!("no right to read {resource}; grant list and watch on them in a ClusterRole ({fault})"),
+        _ => format!("cannot read {resource}: {fault}"),
+    }
+}
+
+/// What can be read of any object.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Head {
+    name: String,
+    namespace: Option<String>,
+    pub(super) uid: String,
+    pub(super) resource_version: String,
+}
+
+impl Head {
+    pub(super) fn of(object: &str) -> Result<Self, Fault> {
+        #[derive(Deserialize)]
+        struct Any {
+            metadata: Head,
+        }
+        parse(object).map(|any: Any| any.metadata)
+    }
+
+    /// As [`Object::identity`] gives it.
+    pub(super) fn identity(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => Key::new(namespace, &self.name).to_string(),
+            None => self.name.clone(),
+        }
+    }
+}
+
+/// `None` for an object that cannot be read at all. One that can be read in part is used with caution:
+/// such a pod keeps its node and gets no new one, and such a pool neither buys nor removes.
+pub(super) fn observation(kind: Kind, name: &str, object: &str) -> Option<Observation> {
+    fn seen<T: DeserializeOwned, M>(
+        object: &str,
+        convert: fn(&T) -> M,
+        wrap: impl Fn(M) -> Object,
+    ) -> Option<(Observation, Option<String>)> {
+        decode(object).map(|(written, flaw)| (Observation::Seen(wrap(convert(&written))), flaw))
+    }
+    let read = match kind {
+        Kind::Pod => decode(object).map(|(written, flaw)| match convert::pod(&written) {
+            Some((pod, shape)) => (Observation::Pod(pod.into(), shape.into()), flaw),
+            None => (Observation::Gone(kind, name.to_owned()), None),
+        }),
+        Kind::DaemonSet => seen(object, convert::daemon_set, |set| Object::DaemonSet(set.into())),
+        Kind::ReplicaSet => seen(object, convert::replica_set, Object::Workload),
+        Kind::ReplicationController => seen(object, convert::replication_controller, Object::Workload),
+        Kind::StatefulSet => seen(object, convert::stateful_set, Object::Workload),
+        Kind::Job => seen(object, convert::job, Object::Workload),
+        Kind::DisruptionBudget => seen(object, convert::disruption_budget, Object::DisruptionBudget),
+        Kind::Claim => seen(object, convert::claim, Object::Claim),
+        Kind::Volume => seen(object, convert::volume, Object::Volume),
+        Kind::StorageClass => seen(object, convert::storage_class, Object::StorageClass),
+        Kind::Namespace => seen(object, convert::namespace, Object::Namespace),
+        Kind::Pool => seen(object, convert::pool, |pool| Object::Pool(pool.into())),
+        Kind::Catalog => seen(object, convert::catalog, Object::Catalog),
+        Kind::Node => seen(object, convert::node, |node| Object::Node(node.into())),
+        Kind::NodeDrivers => seen(object, convert::node_drivers, Object::NodeDrivers),
+    };
+    let Some((mut observation, flaw)) = read else {
+        tracing::warn!(resource = resource(kind), name, "an object cannot be read; what was known of it stands");
+        return None;
+    };
+    if let Some(field) = flaw {
+        tracing::warn!(resource = resource(kind), name, field, "a field cannot be read, and is left out");
+        distrust(&mut observation, format!("{field} cannot be read"));
+    }
+    Some(observation)
+}
+
+fn distrust(observation: &mut Observation, why: String) {
+    match observation {
+        Observation::Pod(pod, shape) => {
+            Arc::make_mut(shape).unsupported = Some(why);
+            Arc::make_mut(pod).shape = shape.id();
+        }
+        Observation::Seen(Object::Pool(pool)) => {
+            let Pool { invalid, scale_up, scale_down, .. } = Arc::make_mut(pool);
+            (*invalid, scale_up.enabled, scale_down.policy) = (Some(why), false, Policy::Never);
+        }
+        Observation::Seen(Object::Catalog(catalog)) => (catalog.invalid, catalog.sizes) = (Some(why), Vec::new()),
+        _ => {}
+    }
+}
+
+/// Leaves out the fields that do not decode, and names the first. serde's messages quote values, so none is kept.
+fn decode<T: DeserializeOwned>(object: &str) -> Option<(T, Option<String>)> {
+    if let Ok(whole) = serde_json::from_str(object) {
+        return Some((whole, None));
+    }
+    let mut value: Value = serde_json::from_str(object).ok()?;
+    let mut first = None;
+    for _ in 0..=MOST_BAD_FIELDS {
+        match serde_path_to_error::deserialize(&value) {
+            Ok(rest) => return Some((rest, first)),
+            Err(error) => {
+                first.get_or_insert_with(|| printable(cut(&error.path().to_string(), 200)));
+                remove(&mut value, error.path())?;
+            }
+        }
+    }
+    None
+}
+
+fn remove(value: &mut Value, path: &Path) -> Option<Value> {
+    let mut steps = path.iter();
+    let last = steps.next_back()?;
+    let parent = steps.try_fold(value, |value, step| match step {
+        Segment::Seq { index } => value.get_mut(index),
+        Segment::Map { key } => value.get_mut(key),
+        _ => None,
+    })?;
+    match (parent, last) {
+        (Value::Array(items), Segment::Seq { index }) if *index < items.len() => Some(items.remove(*index)),
+        (Value::Object(fields), Segment::Map { key }) => fields.remove(key),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_with_an_unreadable_field_stays_on_its_node_and_is_not_quoted() {
+        let container = json!({ "name": "c", "env": "hunter2", "resources": { "requests": { "cpu": "2" } } });
+        let written = json!({ "metadata": { "name": "p" }, "spec": { "nodeName": "n", "containers": [container] } });
+        let Some(Observation::Pod(pod, shape)) = observation(Kind::Pod, "default/p", &written.to_string()) else {
+            panic!("the pod was dropped");
+        };
+        assert_eq!((pod.node(), pod.shape, shape.requests.get("cpu")), (Some("n"), shape.id(), 2_000));
+        assert_eq!(shape.unsupported.as_deref(), Some("spec.containers[0].env cannot be read"));
+    }
+
+    #[test]
+    fn a_pool_with_an_unreadable_field_is_invalid_rather_than_defaulted() {
+        let written = json!({ "metadata": { "name": "p" }, "spec": { "maxNodes": "few", "adopt": ["old"] } });
+        let Some(Observation::Seen(Object::Pool(pool))) = observation(Kind::Pool, "p", &written.to_string()) else {
+            panic!("the pool was dropped");
+        };
+        assert_eq!(pool.invalid.as_deref(), Some("spec.maxNodes cannot be read"));
+        assert_eq!((pool.scale_up.enabled, pool.adopt.len()), (false, 1));
+    }
+
+    #[test]
+    fn what_is_no_object_gives_no_observation() {
+        assert_eq!(observation(Kind::Node, "n", "7"), None);
+    }
+}

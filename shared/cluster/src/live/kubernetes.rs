@@ -1,0 +1,232 @@
+//! [`Watch`] and [`Controls`] on a real API server.
+
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use http::Method;
+use kube::Client;
+use loadline_model::{Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Timestamp};
+use serde_json::{Value, json};
+
+use super::{
+    Controls, Eviction, Subject, Watch,
+    api::{self, Fault, segment},
+    connect,
+    edit::{self, Edit},
+    event::event,
+    kinds::{self, Head},
+    list::{self, Pages},
+    observe::observe,
+};
+
+#[derive(Clone)]
+pub struct Kubernetes {
+    client: Client,
+}
+
+impl Kubernetes {
+    /// With no file: the pod's service account, else the usual kubeconfig. It makes no call, so the cluster may be down.
+    pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
+        connect::client(kubeconfig).await.map(Self::new)
+    }
+
+    /// The client should have `default_retry` off, or an eviction that a budget refuses ends in a timeout.
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    async fn edit_node(&self, verb: &str, node: &str, decide: impl Fn(&Value) -> Edit) -> Result<()> {
+        let edited = edit::apply(&self.client, &named(Kind::Node, node)?, decide).await;
+        edited.with_context(|| format!("cannot {verb} node {node}"))
+    }
+
+    async fn set_status(&self, kind: Kind, name: &str, fields: Value, ready: &Condition) -> Result<()> {
+        let path = format!("{}/status", named(kind, name)?);
+        let edited =
+            edit::apply(&self.client, &path, |object| edit::status(object, fields.clone(), ready, &now())).await;
+        edited.with_context(|| format!("cannot set the status of {}/{name}", kinds::resource(kind)))
+    }
+
+    async fn attached(&self, node: &str) -> Result<BTreeSet<String>, Fault> {
+        // The server cannot select attachments by node.
+        let mut pages = Pages::new(&self.client, "/apis/storage.k8s.io/v1/volumeattachments", None);
+        let mut volumes = BTreeSet::new();
+        while let Some(page) = pages.next().await? {
+            for attachment in page {
+                let attachment: Value = api::parse(attachment.get())?;
+                if attachment["spec"]["nodeName"] == node && attachment["status"]["attached"] == true {
+                    volumes.extend(attachment["spec"]["source"]["persistentVolumeName"].as_str().map(str::to_owned));
+                }
+            }
+        }
+        Ok(volumes)
+    }
+
+    async fn volume_of(&self, claim: &Key) -> Result<Option<String>, Fault> {
+        let Some(claim) = api::get(&self.client, &namespaced("persistentvolumeclaims", claim)?).await? else {
+            return Ok(None);
+        };
+        Ok(api::parse::<Value>(&claim)?["spec"]["volumeName"].as_str().map(str::to_owned))
+    }
+
+    async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, Fault> {
+        let path = namespaced("pods", pod)?;
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": { "namespace": pod.namespace(), "name": pod.name() },
+            "deleteOptions": { "preconditions": { "uid": uid } },
+        });
+        let refusal = match api::write(&self.client, Method::POST, &format!("{path}/eviction"), &eviction).await {
+            Ok(()) => return Ok(Eviction::Accepted),
+            Err(Fault::Status { code: 500, message }) if message.contains("more than one PodDisruptionBudget") => {
+                Eviction::Never(message)
+            }
+            Err(Fault::Status { code: 400 | 402..500, message }) => Eviction::Later(message),
+            Err(fault) => return Err(fault),
+        };
+        // Budgets are checked before the UID is, so a refusal may be about a successor of the same name.
+        match api::get(&self.client, &path).await? {
+            Some(found) if Head::of(&found)?.uid == uid => Ok(refusal),
+            _ => Ok(Eviction::Gone),
+        }
+    }
+}
+
+impl Watch for Kubernetes {
+    fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
+        observe(self.client(), kinds, alive)
+    }
+}
+
+#[async_trait]
+impl Controls for Kubernetes {
+    async fn node(&self, name: &str) -> Result<Option<Node>> {
+        let read = async {
+            let Some(object) = api::get(&self.client, &named(Kind::Node, name)?).await? else { return Ok(None) };
+            kinds::observation(Kind::Node, name, &object).map(as_node).ok_or(Fault::Unreadable)
+        };
+        read.await.with_context(|| format!("cannot read node {name}"))
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>> {
+        let nodes = list::whole(&self.client, Kind::Node, None).await.context("cannot list nodes")?;
+        Ok(nodes.into_iter().filter_map(as_node).collect())
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
+        let fields = format!("spec.nodeName={},{}", segment(node)?, kinds::UNFINISHED);
+        let pods = list::whole(&self.client, Kind::Pod, Some(&fields)).await;
+        let pods = pods.with_context(|| format!("cannot list the pods on node {node}"))?;
+        Ok(pods.into_iter().filter_map(as_pod).collect())
+    }
+
+    async fn volumes_detaching(&self, node: &str) -> Result<Vec<String>> {
+        let mut volumes = self.attached(node).await.context("cannot list volume attachments")?;
+        if volumes.is_empty() {
+            return Ok(Vec::new());
+        }
+        for (pod, _) in self.pods_on(node).await? {
+            for claim in pod.claims.iter().filter(|claim| segment(claim).is_ok()) {
+                let claim = Key::new(pod.key.namespace(), claim);
+                if let Some(used) =
+                    self.volume_of(&claim).await.with_context(|| format!("cannot read claim {claim}"))?
+                {
+                    volumes.remove(&used);
+                }
+            }
+        }
+        Ok(volumes.into_iter().collect())
+    }
+
+    async fn hold(&self, node: &str, until: Timestamp) -> Result<()> {
+        self.edit_node("cordon", node, |node| edit::hold(node, until)).await
+    }
+
+    async fn taint(&self, node: &str, until: Timestamp) -> Result<()> {
+        self.edit_node("taint", node, |node| edit::taint(node, until)).await
+    }
+
+    async fn lift(&self, node: &str) -> Result<()> {
+        self.edit_node("release", node, edit::lift).await
+    }
+
+    async fn delete_node(&self, node: &str) -> Result<()> {
+        self.edit_node("delete", node, edit::delete).await
+    }
+
+    async fn bind(&self, pod: &Key, uid: &str, node: &str) -> Result<bool> {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": { "namespace": pod.namespace(), "name": pod.name(), "uid": uid },
+            "target": { "apiVersion": "v1", "kind": "Node", "name": node },
+        });
+        match api::write(&self.client, Method::POST, &format!("{}/binding", namespaced("pods", pod)?), &binding).await {
+            Ok(()) => Ok(true),
+            Err(Fault::Status { code: 404 | 409, .. }) => Ok(false),
+            Err(refusal @ Fault::Status { code: 400 | 403 | 422, .. }) => {
+                tracing::warn!(%pod, node, "the cluster does not allow the binding: {refusal}");
+                Ok(false)
+            }
+            Err(fault) => Err(fault).with_context(|| format!("cannot bind pod {pod} to node {node}")),
+        }
+    }
+
+    async fn evict(&self, pod: &Key, uid: &str) -> Result<Eviction> {
+        self.try_eviction(pod, uid).await.with_context(|| format!("cannot evict pod {pod}"))
+    }
+
+    async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, warning: bool) -> Result<()> {
+        let (namespace, event) = event(subject, reason, message, warning, &now());
+        let path = format!("/api/v1/namespaces/{}/events", segment(namespace)?);
+        match api::write(&self.client, Method::POST, &path, &event).await {
+            Ok(()) | Err(Fault::Status { code: 404 | 409, .. }) => Ok(()),
+            Err(Fault::Status { code: 403, message }) if message.contains("is being terminated") => Ok(()),
+            Err(fault) => Err(fault).with_context(|| format!("cannot write an Event in namespace {namespace}")),
+        }
+    }
+
+    async fn set_pool_status(&self, pool: &str, status: &PoolStatus) -> Result<()> {
+        let cost = status.hourly_cost.to_string();
+        let fields = json!({ "nodes": status.nodes, "arriving": status.arriving, "hourlyCost": cost });
+        self.set_status(Kind::Pool, pool, fields, &status.condition).await
+    }
+
+    async fn set_catalog_status(&self, catalog: &str, condition: &Condition) -> Result<()> {
+        self.set_status(Kind::Catalog, catalog, json!({}), condition).await
+    }
+}
+
+fn named(kind: Kind, name: &str) -> Result<String, Fault> {
+    Ok(format!("{}/{}", kinds::path(kind), segment(name)?))
+}
+
+fn namespaced(resource: &str, key: &Key) -> Result<String, Fault> {
+    Ok(format!("/api/v1/namespaces/{}/{resource}/{}", segment(key.namespace())?, segment(key.name())?))
+}
+
+fn as_node(observation: Observation) -> Option<Node> {
+    match observation {
+        Observation::Seen(Object::Node(node)) => Some(Arc::unwrap_or_clone(node)),
+        _ => None,
+    }
+}
+
+fn as_pod(observation: Observation) -> Option<(Pod, Shape)> {
+    match observation {
+        Observation::Pod(pod, shape) => Some((Arc::unwrap_or_clone(pod), Arc::unwrap_or_clone(shape))),
+        _ => None,
+    }
+}
+
+/// Kubernetes keeps whole seconds.
+fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
