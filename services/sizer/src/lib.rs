@@ -1,1 +1,72 @@
 //! Decides which nodes to buy and to give back.
+
+mod batch;
+mod buy;
+mod give_back;
+mod pace;
+
+use std::convert::Infallible;
+
+use loadline_model::{Decision, OpId, Role, Service, State, Timestamp};
+
+pub struct Sizer;
+
+impl Service for Sizer {
+    type Effect = Infallible;
+
+    const ROLE: Role = Role::Sizer;
+    const LOGIC: u32 = 1;
+    const REVIEWS: bool = true;
+
+    /// Answers the pods that have just begun to wait, once their batch has closed.
+    fn decide(state: &State, now: Timestamp) -> Decision {
+        let mut pass = Pass::new(state, now);
+        if !state.unanswered.is_empty() && pass.can_plan() && batch::is_closed(&mut pass) {
+            buy::for_waiting_pods(&mut pass);
+        }
+        pass.decision
+    }
+
+    /// Looks again at every waiting pod, and then, if nothing more is to be bought, at every node.
+    fn review(state: &State, now: Timestamp) -> Decision {
+        let mut pass = Pass::new(state, now);
+        if state.unanswered.is_empty() && pass.can_plan() && !buy::for_waiting_pods(&mut pass) {
+            give_back::review(&mut pass);
+        }
+        pass.decision
+    }
+}
+
+/// One decision in the making.
+struct Pass<'a> {
+    state: &'a State,
+    now: Timestamp,
+    periods: loadline_model::Periods,
+    last_op: OpId,
+    decision: Decision,
+}
+
+impl<'a> Pass<'a> {
+    fn new(state: &'a State, now: Timestamp) -> Self {
+        let periods = state.settings(Role::Sizer).periods;
+        Self { state, now, periods, last_op: state.last_op, decision: Decision::default() }
+    }
+
+    /// Stale facts about nodes do not stop purchases: what is bought meanwhile still counts as on its way.
+    fn can_plan(&self) -> bool {
+        let state = self.state;
+        state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
+            && state.fresh_until(Role::NodeHealth).is_some()
+            && (state.cloud.known || state.cloud.trouble.is_some())
+    }
+
+    fn next_op(&mut self) -> OpId {
+        self.last_op = OpId(self.last_op.0.saturating_add(1));
+        self.last_op
+    }
+
+    /// Whether `deadline` has come. If not, the pass is run again then.
+    fn is_due(&mut self, deadline: Timestamp) -> bool {
+        self.decision.is_due(deadline, self.now)
+    }
+}

@@ -202,6 +202,7 @@ pub enum Event {
         machine: MachineRef,
         pods: Vec<Key>,
     },
+    Emptied(MachineRef),
     Drained(MachineRef),
     Deleting(MachineRef),
     DeleteUnclear {
@@ -231,4 +232,15 @@ pub enum Event {
     Told {
         notice: u64,
     },
+}
+
+impl Event {
+    /// Whether it spends money or takes a node, and so can only come from a decision that a replay can check.
+    pub fn needs_basis(&self, role: Role) -> bool {
+        match self {
+            Self::TookOver { .. } => false,
+            Self::Approved { .. } | Self::Ordered(_) | Self::Remove(_) | Self::Deleting(_) => true,
+            _ => role == Role::Sizer,
+        }
+    }
 }

@@ -169,6 +169,13 @@ pub struct Leaving {
     pub pods: u32,
 }
 
+impl Removal {
+    pub fn never_started(id: OpId, leaving: Leaving) -> Self {
+        let reason = RemoveReason::NeverStarted;
+        Self { id, reason, nodes: vec![leaving], replacements: Vec::new(), at_once: 1, dry_run: false }
+    }
+}
+
 impl Leaving {
     pub fn name(&self) -> &str {
         self.node.as_deref().unwrap_or(&self.machine.id)
@@ -206,6 +213,8 @@ pub enum Step {
     Chosen,
     Tainted,
     Draining,
+    /// Its pods are gone, and their volumes may still be attached.
+    Emptied,
     Drained,
     /// The delete may have been sent. From here only the call itself can turn back.
     Deleting,

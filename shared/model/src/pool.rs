@@ -49,7 +49,7 @@ impl Default for Pool {
 }
 
 impl Pool {
-    pub(crate) fn names_size(&self, size: &str) -> bool {
+    pub fn names_size(&self, size: &str) -> bool {
         self.sizes.iter().any(|glob| WildMatch::new(glob).matches(size))
     }
 }

@@ -162,6 +162,7 @@ impl Event {
             Self::Tainted(machine) => format!("tainted the node of machine {}", machine.id),
             Self::Draining(machine) => format!("draining the node of machine {}", machine.id),
             Self::Evicted { machine, pods: keys } => format!("evicted {} from machine {}", pods(keys), machine.id),
+            Self::Emptied(machine) => format!("the pods of machine {} are gone", machine.id),
             Self::Drained(machine) => format!("machine {} is drained", machine.id),
             Self::Deleting(machine) => format!("deleting machine {} of {}", machine.id, machine.cloud_pool),
             Self::DeleteUnclear { machine, detail } => {

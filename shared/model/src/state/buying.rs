@@ -32,7 +32,7 @@ impl State {
             }
             self.unanswer(pod);
             self.reserved.insert(pod.clone(), id);
-            self.purchases.entry(id).and_modify(|purchase| drop(purchase.buy.pods.insert(pod.clone())));
+            self.purchases.entry(id).and_modify(|purchase| purchase.buy.pods.extend([pod.clone()]));
         }
     }
 

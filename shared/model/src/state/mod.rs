@@ -180,6 +180,7 @@ impl State {
             Event::Tainted(machine) => self.advance(machine, crate::Step::Tainted, at),
             Event::Draining(machine) => self.advance(machine, crate::Step::Draining, at),
             Event::Evicted { machine, pods } => self.evicted(machine, pods, at),
+            Event::Emptied(machine) => self.advance(machine, crate::Step::Emptied, at),
             Event::Drained(machine) => self.advance(machine, crate::Step::Drained, at),
             Event::Deleting(machine) => self.advance(machine, crate::Step::Deleting, at),
             Event::DeleteUnclear { machine, .. } => self.delete_unclear(machine, at),

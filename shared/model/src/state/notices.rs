@@ -70,6 +70,10 @@ impl State {
         }
     }
 
+    pub(super) fn notice_orphan(&mut self, node: &str, detail: &str) {
+        self.notice(About::Node(node.to_owned()), "Orphaned", &format!("This node is in no pool: {detail}"), true);
+    }
+
     pub(super) fn notice_spared(&mut self, node: &str, why: &str) {
         self.notice(About::Node(node.to_owned()), "RemovalCalledOff", &format!("Keeping this node: {why}"), true);
     }

@@ -32,6 +32,9 @@ impl State {
             self.unneeded.remove(node);
             self.would_remove.remove(node);
         }
+        if keep.reason == crate::KeepReason::Orphaned {
+            self.notice_orphan(node, &keep.detail);
+        }
         self.kept.insert(node.to_owned(), keep.clone());
     }
 

@@ -19,6 +19,14 @@ pub enum Headroom {
     },
 }
 
+impl Headroom {
+    pub fn unknown_cost(size: &str) -> String {
+        format!(
+            "maxHourlyCost cannot be checked: the cluster has {size} nodes, and no price for them; add one in a SizeCatalog"
+        )
+    }
+}
+
 impl State {
     /// The machines that the cloud has, is building, or has been approved to build, by size. A failed purchase
     /// counts until the cloud's target has fallen.
@@ -54,6 +62,15 @@ impl State {
             self.market.price(&self.cluster, size).map(|price| price.times(count)).ok_or_else(|| size.to_owned())
         };
         self.committed().into_iter().map(cost).sum()
+    }
+
+    /// The hourly price of what the gate has yet to judge.
+    pub fn proposed_cost(&self) -> Money {
+        self.purchases
+            .values()
+            .filter(|purchase| purchase.stage == Stage::Proposed)
+            .map(|purchase| purchase.buy.price)
+            .sum()
     }
 
     /// By the limit that the gate has journalled.

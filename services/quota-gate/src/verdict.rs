@@ -1,0 +1,84 @@
+//! Judges proposals against the cluster's `maxHourlyCost`.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{Decision, Event, Headroom, Money, OpId, Purchase, Purpose, Role, Stage, State, Timestamp};
+
+struct Refusal {
+    headroom: Option<Money>,
+    why: String,
+}
+
+/// The purchases of one plan stand or fall together, so that the sizer, which knows the pods' priorities, chooses
+/// what to do with the money that is left. Each move's replacements are a plan of their own.
+pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
+    let mut plans: BTreeMap<(u64, Option<OpId>), Vec<&Purchase>> = BTreeMap::new();
+    for purchase in state.purchases.values().filter(|purchase| purchase.stage == Stage::Proposed) {
+        plans.entry((purchase.seq, replaced_move(purchase))).or_default().push(purchase);
+    }
+    let mut decision = Decision::default();
+    if plans.is_empty() {
+        return decision;
+    }
+    let mut headroom = state.headroom();
+    let under_way = state.moves.values().filter(|one| one.replaces).map(|one| one.id);
+    let mut replacing = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
+    for ((seq, replaced), plan) in plans {
+        decision.caused_by(seq);
+        let freed = replaced.filter(|_| !replacing).map(|id| price_of_move(state, id));
+        let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
+        match cost_of(state, &plan, now).and_then(|cost| spend(&mut headroom, cost, freed)) {
+            Ok(()) => {
+                replacing |= replaced.is_some();
+                decision.push(Event::Approved { purchases });
+            }
+            Err(Refusal { headroom, why }) => decision.push(Event::Refused { purchases, headroom, why }),
+        }
+    }
+    decision
+}
+
+fn replaced_move(purchase: &Purchase) -> Option<OpId> {
+    match purchase.buy.purpose {
+        Purpose::Replacement(id) => Some(id),
+        Purpose::Pods | Purpose::MinNodes => None,
+    }
+}
+
+fn price_of_move(state: &State, id: OpId) -> Money {
+    let departures = state.moves.get(&id).into_iter().flat_map(|one| &one.departures);
+    departures.filter_map(|departure| state.market.price(&state.cluster, &departure.leaving.size)).sum()
+}
+
+/// By the gate's own look at the prices, not by what the proposal says.
+fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, Refusal> {
+    let approval = state.settings(Role::QuotaGate).periods.approval;
+    let refuse = |why: String| Refusal { headroom: None, why };
+    let price = |purchase: &&Purchase| {
+        if purchase.since + approval <= now {
+            return Err(refuse(format!("it was proposed over {approval} ago")));
+        }
+        let size = &purchase.buy.size;
+        state.market.price(&state.cluster, size).ok_or_else(|| refuse(format!("{size} has no price")))
+    };
+    plan.iter().map(price).sum()
+}
+
+/// A replacement that costs no more than it frees may pass the limit; `freed` is given for only one at a time.
+fn spend(headroom: &mut Headroom, cost: Money, freed: Option<Money>) -> Result<(), Refusal> {
+    let pays_for_itself = freed.is_some_and(|freed| cost <= freed);
+    match headroom {
+        Headroom::Left { left, .. } if cost <= *left || pays_for_itself => {
+            *left = (*left - cost).max(Money::ZERO);
+            Ok(())
+        }
+        Headroom::Left { left, limit } => Err(Refusal {
+            headroom: Some(*left),
+            why: format!("it costs {cost} an hour, and only {left} of maxHourlyCost ({limit}) is left"),
+        }),
+        Headroom::Unknown { size } if !pays_for_itself => {
+            Err(Refusal { headroom: Some(Money::ZERO), why: Headroom::unknown_cost(size) })
+        }
+        Headroom::Unknown { .. } | Headroom::Unlimited => Ok(()),
+    }
+}

@@ -1,0 +1,51 @@
+//! The next step of each operation.
+
+mod arrivals;
+mod moves;
+mod orders;
+pub(crate) mod sending;
+
+use loadline_model::{Decision, Event, Periods, Role, State, Timestamp};
+
+pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
+    let settings = state.settings(Role::ScalerExecutor);
+    let mut pass =
+        Pass { state, now, periods: settings.periods, dry_run: settings.dry_run, decision: Decision::default() };
+    orders::order_approved(&mut pass);
+    arrivals::follow(&mut pass);
+    moves::advance(&mut pass);
+    moves::retire_empty_pools(&mut pass);
+    pass.decision
+}
+
+/// One decision in the making.
+struct Pass<'a> {
+    state: &'a State,
+    now: Timestamp,
+    periods: Periods,
+    dry_run: bool,
+    decision: Decision,
+}
+
+impl Pass<'_> {
+    fn push(&mut self, cause: u64, event: Event) {
+        self.decision.caused_by(cause);
+        self.decision.push(event);
+    }
+
+    /// Whether `deadline` has come. If not, the pass is run again then.
+    fn is_due(&mut self, deadline: Timestamp) -> bool {
+        self.decision.is_due(deadline, self.now)
+    }
+
+    fn is_fresh(&self, observer: Role) -> bool {
+        self.state.fresh_until(observer).is_some_and(|until| self.now < until)
+    }
+
+    /// Whether no count is on its way to this cloud pool, or may still be.
+    fn is_settled(&mut self, cloud_pool: &str) -> bool {
+        let state = self.state;
+        !state.orders.contains_key(cloud_pool)
+            && state.cloud.unsettled.get(cloud_pool).is_none_or(|until| self.is_due(*until))
+    }
+}

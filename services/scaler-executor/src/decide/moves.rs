@@ -1,0 +1,153 @@
+//! Takes each move through its steps: replace, taint, drain, settle, delete.
+
+use std::collections::BTreeSet;
+
+use loadline_model::{
+    Departure, Event, Move, Object, Period, Placement, Pod, PodRole, Purpose, RemoveReason, Stage, State, Step,
+    Timestamp,
+};
+use loadline_planner::{Request, provision};
+
+use super::Pass;
+
+/// The taint stands this much longer, in thirtieths, for each so many unbound pods: a busy scheduler binds late.
+const UNBOUND_PER_STEP: usize = 50;
+
+pub(super) fn advance(pass: &mut Pass<'_>) {
+    let state = pass.state;
+    if let Some(until) = state.all_fresh_until().filter(|_| !state.moves.is_empty()) {
+        pass.is_due(until);
+    }
+    for one in state.moves.values() {
+        for departure in one.departures.iter().filter(|departure| departure.step == Step::Gone) {
+            if pass.is_due(departure.since + pass.periods.doubt) {
+                pass.push(one.seq, Event::Lingering(departure.leaving.machine.clone()));
+            }
+        }
+        if !one.is_reversible() {
+            continue;
+        }
+        if !one.started && (one.dry_run || pass.dry_run) {
+            pass.push(one.seq, Event::WouldDo { operations: vec![one.id] });
+        } else if let Some((_, until)) = state.removal_bar(pass.now).filter(|_| waits_out_bars(one)) {
+            until.map(|until| pass.is_due(until));
+        } else if let Some(why) = reason_to_stop(pass, one) {
+            pass.push(one.seq, Event::CalledOff { id: one.id, why });
+        } else if one.started {
+            drain_and_delete(pass, one);
+        } else if !awaits_replacements(state, one) {
+            pass.push(one.seq, Event::MoveStarted { id: one.id });
+        }
+    }
+}
+
+/// Nobody would propose the clean-up of a failed purchase again, so it is put off rather than called off.
+fn waits_out_bars(one: &Move) -> bool {
+    one.reason == RemoveReason::NeverStarted && one.departures.iter().all(|departure| departure.tainted_at.is_none())
+}
+
+fn awaits_replacements(state: &State, one: &Move) -> bool {
+    state.purchases.values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(one.id))
+}
+
+fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
+    let state = pass.state;
+    if pass.dry_run {
+        return Some("a dry run has begun".to_owned());
+    }
+    if let Some((why, _)) = state.removal_bar(pass.now) {
+        return Some(why.to_owned());
+    }
+    for Departure { leaving, .. } in one.departures.iter().filter(|departure| departure.step < Step::Deleting) {
+        let owner = state.market.pools.get(&leaving.machine.cloud_pool).and_then(|cloud| cloud.owner(&state.cluster));
+        if owner.is_none_or(|owner| owner.name != leaving.pool) {
+            return Some(format!("{} is no longer in pool {}", leaving.name(), leaving.pool));
+        }
+        if leaving.node.is_none() && state.nodes_by_machine().contains_key(leaving.machine.id.as_str()) {
+            return Some("its machine has joined after all".to_owned());
+        }
+    }
+    if one.started || awaits_replacements(state, one) {
+        return None;
+    }
+    if !one.replaces && one.reason != RemoveReason::NeverStarted && one.since + pass.periods.approval <= pass.now {
+        return Some(format!("it was not started within {}", pass.periods.approval));
+    }
+    (one.replaces && !pods_still_fit(state, one, pass.now)).then(|| "its pods no longer fit elsewhere".to_owned())
+}
+
+/// Replacements take minutes to start, and the room that the move counted on may have gone meanwhile.
+fn pods_still_fit(state: &State, one: &Move, now: Timestamp) -> bool {
+    let nodes: BTreeSet<&str> =
+        one.departures.iter().filter_map(|departure| departure.leaving.node.as_deref()).collect();
+    let moving = state.cluster.pods().filter(|pod| {
+        let stays = |shape: &loadline_model::Shape| shape.role != PodRole::Ordinary || shape.is_expendable();
+        pod.node().is_some_and(|node| nodes.contains(node))
+            && pod.terminating.is_none()
+            && !state.cluster.shape(pod.shape).is_some_and(stays)
+    });
+    let mut after = state.clone();
+    let mut request = Request::default();
+    for pod in moving {
+        after.cluster.insert(Object::Pod(Pod { placement: Placement::Waiting { since: now }, ..pod.clone() }.into()));
+        request.pods.push(pod.key.clone());
+    }
+    provision(&after.outlook(now).0, &request).place.len() == request.pods.len()
+}
+
+fn drain_and_delete(pass: &mut Pass<'_>, one: &Move) {
+    if one.departures.iter().any(|departure| departure.step == Step::Chosen) {
+        if pass.is_due(one.since + pass.periods.drain) {
+            pass.push(one.seq, Event::CalledOff { id: one.id, why: "its nodes could not be tainted".to_owned() });
+        }
+        return;
+    }
+    let disturbed = one.departures.iter().filter(|departure| matches!(departure.step, Step::Draining | Step::Emptied));
+    let turns = (one.at_once as usize).saturating_sub(disturbed.count());
+    for departure in one.departures.iter().filter(|departure| departure.step == Step::Tainted).take(turns) {
+        pass.push(one.seq, Event::Draining(departure.leaving.machine.clone()));
+    }
+    for departure in one.departures.iter().filter(|departure| departure.step == Step::Drained) {
+        let machine = &departure.leaving.machine;
+        let settle = settling_time(pass);
+        let stood = departure.tainted_at.is_none_or(|at| pass.is_due(at + settle));
+        if stood && is_quiet(pass, &machine.cloud_pool) {
+            pass.push(one.seq, Event::Deleting(machine.clone()));
+        }
+    }
+}
+
+fn settling_time(pass: &Pass<'_>) -> Period {
+    let steps = i64::try_from(pass.state.cluster.unbound_pods().count() / UNBOUND_PER_STEP).unwrap_or(i64::MAX);
+    let settle = pass.periods.taint_settle;
+    settle + Period::millis(settle.as_millis() / 30).times(steps)
+}
+
+/// Purchases go first, since a delete would hold up their order.
+fn is_quiet(pass: &mut Pass<'_>, cloud_pool: &str) -> bool {
+    let mut unordered = pass.state.purchases.values().filter(|purchase| purchase.stage == Stage::Approved);
+    !unordered.any(|purchase| purchase.buy.cloud_pool == cloud_pool) && pass.is_settled(cloud_pool)
+}
+
+/// An empty cloud pool is kept for its pool's `scaleDown.after`, as growing it is quicker than making it again.
+pub(super) fn retire_empty_pools(pass: &mut Pass<'_>) {
+    let state = pass.state;
+    for (name, since) in &state.cloud.empty {
+        let Some(cloud) = state.market.pools.get(name).filter(|cloud| cloud.made_for().is_some() && !cloud.autoscaled)
+        else {
+            continue;
+        };
+        let owner = cloud.owner(&state.cluster);
+        let wanted = owner.is_some_and(|pool| pool.adopt.contains(name))
+            || state.purchases.values().any(|purchase| purchase.buy.cloud_pool == *name);
+        if pass.dry_run || wanted || state.market.pools.len() < 2 || state.cloud.retiring.contains(name) {
+            continue;
+        }
+        let after = owner.map(|pool| pool.scale_down.after).unwrap_or_default();
+        if let Some((_, until)) = state.removal_bar(pass.now) {
+            until.map(|until| pass.is_due(until));
+        } else if pass.is_due(*since + after) && pass.is_settled(name) {
+            pass.decision.push(Event::Retiring { cloud_pool: name.clone() });
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Whether a recorded intent may be sent to the cloud, given a fresh look at it.
+
+use loadline_cloud::View;
+use loadline_model::{CloudPool, Departure, Failure, FailureKind, MachineState, OpenOrder, Period, Timestamp};
+
+/// A cloud that answers "server error" this often may never take the order.
+const MOST_UNCLEAR: u32 = 5;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum OrderStep {
+    Send,
+    /// An earlier call has taken effect.
+    Placed,
+    /// An earlier call still may.
+    Wait,
+    Drop,
+    Fail(Failure),
+}
+
+pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: Period, now: Timestamp) -> OrderStep {
+    let order = &open.order;
+    if open.doubt_until.is_some() && seen.is_some_and(|pool| pool.target >= order.to) {
+        return OrderStep::Placed;
+    }
+    let step = if let Some(refusal) = &open.refusal {
+        OrderStep::Fail(refusal.clone())
+    } else if seen.is_some_and(|pool| pool.autoscaled) {
+        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.cloud_pool);
+        OrderStep::Fail(Failure::new(FailureKind::Void, detail))
+    } else if seen.map(|pool| pool.target) != order.from || seen.is_some_and(is_deleting) {
+        OrderStep::Drop
+    } else if open.unclear >= MOST_UNCLEAR || open.unclear > 0 && open.since + valid_for <= now {
+        OrderStep::Fail(Failure::new(
+            FailureKind::Size,
+            "the cloud gave no clear answer to the order, and did not carry it out",
+        ))
+    } else if open.since + valid_for <= now {
+        OrderStep::Fail(lapsed())
+    } else {
+        OrderStep::Send
+    };
+    // The same count twice is harmless. The same create twice could make two pools.
+    let harmless = step == OrderStep::Send && order.from.is_some();
+    if open.doubt_until.is_some_and(|until| now < until) && !harmless { OrderStep::Wait } else { step }
+}
+
+pub(crate) fn lapsed() -> Failure {
+    Failure::new(FailureKind::Void, "the order could not be sent in time")
+}
+
+fn is_deleting(pool: &CloudPool) -> bool {
+    pool.machines.iter().any(|machine| machine.state == MachineState::Deleting)
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum DeleteStep<'a> {
+    Send(&'a CloudPool),
+    Done,
+    /// An earlier delete may still take effect, and a second could lower the count again.
+    Wait,
+    Spare(&'static str),
+}
+
+pub(crate) fn delete_step<'a>(departure: &Departure, view: &'a View, now: Timestamp) -> DeleteStep<'a> {
+    let wanted = &departure.leaving.machine;
+    // By ID in every pool, since a pool can be renamed.
+    let found = view.pools.iter().find_map(|pool| Some((pool, pool.machine(&wanted.id)?)));
+    let Some((pool, _)) = found.filter(|(_, machine)| machine.state != MachineState::Deleting) else {
+        return DeleteStep::Done;
+    };
+    let workers = view.pools.iter().flat_map(|pool| &pool.machines).filter(|one| one.state != MachineState::Deleting);
+    if departure.doubt_until.is_some_and(|until| now < until) {
+        DeleteStep::Wait
+    } else if view.upgrading {
+        DeleteStep::Spare("the cloud is upgrading the cluster")
+    } else if pool.autoscaled {
+        DeleteStep::Spare("the cloud's own autoscaler manages its cloud pool")
+    } else if pool.name != wanted.cloud_pool {
+        DeleteStep::Spare("its cloud pool has been renamed")
+    } else if workers.count() <= 1 {
+        DeleteStep::Spare("it is the cluster's last node")
+    } else {
+        DeleteStep::Send(pool)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use loadline_model::Order;
+
+    use super::*;
+
+    const VALID: Period = Period::mins(2);
+
+    fn order(from: Option<u32>, doubt_until: Option<i64>) -> OpenOrder {
+        let order = Order { from, to: 5, ..Order::default() };
+        OpenOrder {
+            order,
+            since: Timestamp(0),
+            seq: 1,
+            doubt_until: doubt_until.map(Timestamp),
+            unclear: 0,
+            refusal: None,
+        }
+    }
+
+    fn step(open: &OpenOrder, target: Option<u32>, now: i64) -> OrderStep {
+        order_step(
+            open,
+            target.map(|target| CloudPool { target, ..CloudPool::default() }).as_ref(),
+            VALID,
+            Timestamp(now),
+        )
+    }
+
+    #[test]
+    fn a_count_is_sent_only_to_the_pool_that_it_was_worked_out_from() {
+        let fresh = order(Some(3), None);
+        assert_eq!(step(&fresh, Some(3), 1), OrderStep::Send);
+        for moved in [None, Some(2), Some(4), Some(5), Some(9)] {
+            assert_eq!(step(&fresh, moved, 1), OrderStep::Drop, "{moved:?}");
+        }
+    }
+
+    #[test]
+    fn while_a_count_may_still_land_only_that_count_is_sent() {
+        let doubted = order(Some(3), Some(60_000));
+        assert_eq!(step(&doubted, Some(5), 1), OrderStep::Placed);
+        assert_eq!(step(&doubted, Some(3), 1), OrderStep::Send);
+        assert_eq!(step(&doubted, Some(4), 59_999), OrderStep::Wait);
+        assert_eq!(step(&doubted, Some(4), 60_000), OrderStep::Drop);
+    }
+
+    #[test]
+    fn a_create_is_not_repeated_while_the_first_may_still_land() {
+        let doubted = order(None, Some(60_000));
+        assert_eq!(step(&doubted, None, 1), OrderStep::Wait);
+        assert_eq!(step(&doubted, Some(5), 1), OrderStep::Placed);
+        assert_eq!(step(&doubted, None, 60_000), OrderStep::Send);
+    }
+
+    #[test]
+    fn an_old_order_is_never_sent() {
+        assert_eq!(step(&order(Some(3), None), Some(3), 120_000), OrderStep::Fail(lapsed()));
+    }
+}

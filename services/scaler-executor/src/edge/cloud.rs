@@ -1,0 +1,227 @@
+//! Calls to the cloud. Every write follows a fresh look, and a check of the lease.
+
+use std::{collections::BTreeMap, future::Future, sync::Arc};
+
+use loadline_cloud::{CloudError, Provider, View};
+use loadline_cluster::Controls;
+use loadline_journal::{Again, Clock, Context, Lease, Outcome};
+use loadline_model::{
+    CloudPool, Departure, Event, Failure, FailureKind, OpenOrder, Period, Periods, Role, Size, State,
+};
+
+use super::drain;
+use crate::decide::sending::{DeleteStep, OrderStep, delete_step, lapsed, order_step};
+
+/// One turn in the cloud's lane. It gathers the facts that differ from what the journal holds.
+pub(super) struct CloudCall {
+    provider: Arc<dyn Provider>,
+    lease: Lease,
+    clock: Clock,
+    periods: Periods,
+    dry_run: bool,
+    removal_bar: Option<&'static str>,
+    machine_label: Option<String>,
+    pools: BTreeMap<String, Arc<CloudPool>>,
+    /// Whether the cloud was upgrading, or why it did not answer; `None` before the first look.
+    standing: Option<Result<bool, String>>,
+    facts: Vec<Event>,
+}
+
+impl CloudCall {
+    pub(super) fn new(provider: Arc<dyn Provider>, context: &Context<'_>) -> Self {
+        let (state, cloud) = (context.state, &context.state.cloud);
+        let settings = state.settings(Role::ScalerExecutor);
+        Self {
+            provider,
+            lease: context.lease.clone(),
+            clock: context.clock,
+            periods: settings.periods,
+            dry_run: settings.dry_run,
+            removal_bar: state.removal_bar(context.clock.now()).map(|(why, _)| why),
+            machine_label: state.market.conventions.machine_label.clone(),
+            pools: state.market.pools.clone(),
+            standing: cloud.trouble.clone().map(Err).or(cloud.known.then_some(Ok(cloud.upgrading))),
+            facts: Vec::new(),
+        }
+    }
+
+    pub(super) fn refresh(mut self, state: &State) -> impl Future<Output = Outcome> + use<> {
+        let known_conventions = state.market.conventions.clone();
+        let known_sizes: Vec<Size> = state.market.sizes.values().cloned().collect();
+        async move {
+            match self.provider.sizes().await {
+                Ok((conventions, sizes)) if conventions != known_conventions || sizes != known_sizes => {
+                    self.facts.push(Event::Sizes { conventions, sizes });
+                }
+                Err(error) if known_sizes.is_empty() => return self.troubled(&error),
+                Ok(_) | Err(_) => {}
+            }
+            match self.provider.look().await {
+                Ok(view) => self.saw(&view).done(),
+                Err(error) => self.troubled(&error),
+            }
+        }
+    }
+
+    pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
+        let Some(open) = open else { return self.done() };
+        let cloud_pool = open.order.cloud_pool.clone();
+        let valid_for = if self.dry_run { Period::ZERO } else { self.periods.approval };
+        let view = match self.provider.look().await {
+            Ok(view) => view,
+            Err(error) => {
+                let hopeless = matches!(error, CloudError::Denied(_)) || open.since + valid_for <= self.clock.now();
+                if hopeless && open.doubt_until.is_none() {
+                    self.facts.push(Event::OrderFailed { cloud_pool, failure: lapsed() });
+                }
+                return self.troubled(&error);
+            }
+        };
+        self = self.saw(&view);
+        let seen = view.pools.iter().find(|pool| pool.name == cloud_pool);
+        let fact = match order_step(&open, seen, valid_for, self.clock.now()) {
+            OrderStep::Placed => Event::OrderPlaced { cloud_pool },
+            OrderStep::Drop => Event::OrderDropped { cloud_pool },
+            OrderStep::Fail(failure) => Event::OrderFailed { cloud_pool, failure },
+            OrderStep::Send if self.may_write() => return self.send(&open, seen).await,
+            OrderStep::Send | OrderStep::Wait => return self.done(),
+        };
+        self.with(fact).done()
+    }
+
+    async fn send(mut self, open: &OpenOrder, seen: Option<&CloudPool>) -> Outcome {
+        let (order, cloud_pool) = (&open.order, open.order.cloud_pool.clone());
+        let reply = match seen {
+            Some(pool) => self.provider.set_target(pool, order.to).await,
+            None => self.provider.create_pool(order).await,
+        };
+        let failure = match reply {
+            Ok(pool) => {
+                self.facts.push(Event::OrderPlaced { cloud_pool });
+                self.saw_pool(&pool);
+                return self.done();
+            }
+            Err(CloudError::Unclear(detail)) => {
+                return self.with(Event::OrderUnclear { cloud_pool, detail }).again(Again::BackOff);
+            }
+            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => return self.troubled(&error),
+            Err(CloudError::Denied(detail)) => Failure::new(FailureKind::Denied, detail),
+            Err(CloudError::Refused(detail)) => Failure::new(FailureKind::Size, detail),
+            Err(CloudError::Quota(detail)) => {
+                // A figure that would have allowed this order is not the limit that refused it.
+                let left =
+                    self.provider.machines_left().await.ok().filter(|left| (*left as usize) < order.purchases.len());
+                Failure::new(FailureKind::Quota { left: left.unwrap_or(0) }, detail)
+            }
+        };
+        self.with(Event::OrderFailed { cloud_pool, failure }).done()
+    }
+
+    pub(super) async fn delete(mut self, departure: Option<Departure>, cluster: Arc<dyn Controls>) -> Outcome {
+        let Some(departure) = departure else { return self.done() };
+        let machine = departure.leaving.machine.clone();
+        let view = match self.provider.look().await {
+            Ok(view) => view,
+            Err(error) => return self.troubled(&error),
+        };
+        self = self.saw(&view);
+        let spared = |why: &str| Event::Spared { machine: machine.clone(), why: why.to_owned() };
+        let pool = match delete_step(&departure, &view, self.clock.now()) {
+            DeleteStep::Done => return self.with(Event::Deleted(machine)).done(),
+            DeleteStep::Wait => return self.done(),
+            DeleteStep::Spare(why) => return self.with(spared(why)).done(),
+            DeleteStep::Send(pool) => pool,
+        };
+        if let Some(why) = self.removal_bar.or(self.dry_run.then_some("a dry run has begun")) {
+            return self.with(spared(why)).done();
+        }
+        let provider_id = pool.machine(&machine.id).and_then(|machine| machine.provider_id.as_deref());
+        match drain::last_objection(
+            cluster.as_ref(),
+            &departure.leaving,
+            provider_id,
+            self.machine_label.as_deref(),
+            self.clock,
+        )
+        .await
+        {
+            Ok(None) if self.may_write() => {}
+            Ok(None) => return self.done(),
+            Ok(Some(why)) => return self.with(spared(&why)).done(),
+            Err(error) => {
+                tracing::warn!("{error:#}");
+                return self.again(Again::BackOff);
+            }
+        }
+        match self.provider.delete_machine(pool, &machine.id).await {
+            Ok(()) => self.with(Event::Deleted(machine)).done(),
+            Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
+            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => self.troubled(&error),
+            Err(refusal) => self.with(spared(&refusal.to_string())).done(),
+        }
+    }
+
+    pub(super) async fn retire(mut self, cloud_pool: String) -> Outcome {
+        let view = match self.provider.look().await {
+            Ok(view) => view,
+            Err(error) => return self.troubled(&error),
+        };
+        self = self.saw(&view);
+        let empty = view.pools.iter().find(|pool| pool.name == cloud_pool && pool.billable() == 0 && !pool.autoscaled);
+        if let Some(pool) = empty.filter(|_| view.pools.len() > 1 && !view.upgrading && self.may_write())
+            && let Err(error) = self.provider.delete_pool(pool).await
+        {
+            tracing::warn!("could not delete the empty cloud pool {cloud_pool}: {error}");
+        }
+        self.with(Event::Retired { cloud_pool }).done()
+    }
+
+    fn may_write(&self) -> bool {
+        !self.dry_run && self.lease.holds()
+    }
+
+    fn saw(mut self, view: &View) -> Self {
+        let gone = self.pools.extract_if(.., |name, _| view.pools.iter().all(|pool| pool.name != *name));
+        self.facts.extend(gone.map(|(name, _)| Event::CloudPoolGone(name)));
+        view.pools.iter().for_each(|pool| self.saw_pool(pool));
+        if self.standing.replace(Ok(view.upgrading)) != Some(Ok(view.upgrading)) {
+            self.facts.push(Event::CloudAnswers { upgrading: view.upgrading });
+        }
+        self
+    }
+
+    fn saw_pool(&mut self, pool: &CloudPool) {
+        if self.pools.get(&pool.name).is_none_or(|known| **known != *pool) {
+            let pool = Arc::new(pool.clone());
+            self.pools.insert(pool.name.clone(), Arc::clone(&pool));
+            self.facts.push(Event::CloudPoolSeen(pool));
+        }
+    }
+
+    fn troubled(mut self, error: &CloudError) -> Outcome {
+        let detail = error.to_string();
+        if self.standing != Some(Err(detail.clone())) {
+            self.facts.push(Event::CloudTrouble { detail });
+        }
+        let again = match error {
+            CloudError::RateLimited { retry_after, .. } => Again::After(*retry_after),
+            // Only a person can mend it, so there is no hurry.
+            CloudError::Denied(_) => Again::After(self.periods.cloud_idle.into()),
+            _ => Again::BackOff,
+        };
+        self.again(again)
+    }
+
+    fn with(mut self, fact: Event) -> Self {
+        self.facts.push(fact);
+        self
+    }
+
+    fn done(self) -> Outcome {
+        self.again(Again::AsUsual)
+    }
+
+    fn again(self, again: Again) -> Outcome {
+        Outcome { facts: self.facts, again }
+    }
+}

@@ -1,0 +1,175 @@
+//! One round of a move's drain, and the last check before a delete. Both go by the live API, not by the observers.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use anyhow::Result;
+use loadline_cluster::{Controls, Eviction};
+use loadline_journal::{Clock, Lease};
+use loadline_model::{
+    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Resources, Role, Shape, Snapshot, State, Step,
+    Timestamp,
+};
+use loadline_planner::{blocker, lasting_blocker};
+
+/// How long past its grace period a pod counts as running. After that only a finalizer keeps it.
+const OVERSTAY: Period = Period::secs(60);
+
+type Pods = Vec<(Pod, Shape)>;
+
+pub(super) async fn drain(
+    cluster: Arc<dyn Controls>,
+    mut state: State,
+    id: OpId,
+    lease: Lease,
+    clock: Clock,
+) -> Result<Vec<Event>> {
+    let Some(one) = state.moves.get(&id).cloned() else { return Ok(Vec::new()) };
+    let called_off = |why: String| Event::CalledOff { id, why };
+    // Before the first eviction every node of the move is checked, so that it is not left half done.
+    let untouched = one.departures.iter().all(|departure| departure.evicted == 0);
+    let draining = |departure: &Departure| matches!(departure.step, Step::Draining | Step::Emptied);
+    let mut nodes: Vec<(&Departure, &str, Pods)> = Vec::new();
+    for departure in one.departures.iter().filter(|one| draining(one) || untouched && one.step == Step::Tainted) {
+        let Some(name) = departure.leaving.node.as_deref() else { continue };
+        let (node, pods) = tokio::try_join!(cluster.node(name), cluster.pods_on(name))?;
+        if let Some(node) = node {
+            if node.removing_until.is_none() {
+                return Ok(vec![called_off(format!("someone has lifted the taint from {name}"))]);
+            }
+            super::overlay(&mut state, node.unmarked(), &pods);
+        }
+        nodes.push((departure, name, pods));
+    }
+    if let Some(why) = objection(&state, &nodes, untouched, clock.now()) {
+        return Ok(vec![called_off(why)]);
+    }
+    let patience = state.settings(Role::ScalerExecutor).periods.drain;
+    drop(state);
+    nodes.retain(|(departure, ..)| draining(departure));
+
+    let (mut facts, refusal) = evict(cluster.as_ref(), &one, &nodes, &lease).await;
+    if let Some(Eviction::Never(why)) = refusal {
+        facts.push(called_off(why));
+        return Ok(facts);
+    }
+    let progressed = !facts.is_empty();
+    for (departure, name, pods) in &nodes {
+        let now = clock.now();
+        let stalled = departure.since + patience <= now;
+        let running: Vec<&Pod> = still_running(pods, now).collect();
+        let machine = departure.leaving.machine.clone();
+        if running.is_empty() {
+            let detached = cluster.volumes_detaching(name).await.is_ok_and(|volumes| volumes.is_empty());
+            if detached || departure.step == Step::Emptied && stalled {
+                facts.push(Event::Drained(machine));
+            } else if departure.step == Step::Draining {
+                facts.push(Event::Emptied(machine));
+            }
+        } else if stalled && !progressed && running.iter().all(|pod| pod.terminating.is_none()) {
+            let cause = if let Some(Eviction::Later(why)) = &refusal { why.as_str() } else { "its pods do not leave" };
+            facts.push(called_off(format!("the drain of {name} made no progress in {patience}: {cause}")));
+            break;
+        }
+    }
+    Ok(facts)
+}
+
+/// DaemonSet and mirror pods run to the end, so that the storage and network agents outlast those that need them.
+fn still_running(pods: &Pods, now: Timestamp) -> impl Iterator<Item = &Pod> {
+    let ordinary = pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary).map(|(pod, _)| pod);
+    ordinary.filter(move |pod| pod.terminating.is_none_or(|grace_ends| now < grace_ends + OVERSTAY))
+}
+
+fn objection(state: &State, nodes: &[(&Departure, &str, Pods)], untouched: bool, now: Timestamp) -> Option<String> {
+    let snapshot = Snapshot::new(&state.cluster, &state.market, now);
+    nodes.iter().find_map(|(departure, name, pods)| {
+        let staying = still_running(pods, now).find(|pod| pod.terminating.is_none());
+        let planned = departure.leaving.pods;
+        if let Some(pod) = staying.filter(|_| planned == 0) {
+            return Some(format!("{} has landed on {name}", pod.key));
+        }
+        if let Some(pod) = staying.filter(|_| departure.evicted > planned.saturating_mul(2).saturating_add(2)) {
+            return Some(format!("pods such as {} keep coming back to {name}", pod.key));
+        }
+        let host = snapshot.hosts.iter().position(|host| host.node.name == *name)?;
+        let keep = if untouched { blocker(&snapshot, host) } else { lasting_blocker(&snapshot, host) }?;
+        Some(format!("{name}: {}", keep.detail))
+    })
+}
+
+/// Largest first, as the scheduler places them in this order. Critical pods go only once the others are gone.
+async fn evict(
+    cluster: &dyn Controls,
+    one: &Move,
+    nodes: &[(&Departure, &str, Pods)],
+    lease: &Lease,
+) -> (Vec<Event>, Option<Eviction>) {
+    let mut victims = Vec::new();
+    for (departure, _, pods) in nodes {
+        let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary);
+        let only_critical = ordinary()
+            .all(|(pod, shape)| shape.is_critical() || pod.terminating.is_some_and(|at| at < departure.since));
+        let due =
+            ordinary().filter(|(pod, shape)| pod.terminating.is_none() && (only_critical || !shape.is_critical()));
+        victims.extend(due.map(|(pod, shape)| (&departure.leaving.machine, pod, shape)));
+    }
+    victims.sort_by_key(|(_, pod, shape)| {
+        (Reverse(shape.requests.get(Resources::CPU)), Reverse(shape.requests.get(Resources::MEMORY)), &pod.key)
+    });
+
+    let (mut evicted, mut refusal) = (Vec::new(), None);
+    for (machine, pod, _) in victims {
+        if !lease.holds() {
+            break;
+        }
+        match cluster.evict(&pod.key, &pod.uid).await.unwrap_or_else(|error| Eviction::Later(format!("{error:#}"))) {
+            Eviction::Accepted => evicted.push((machine, pod.key.clone())),
+            Eviction::Gone => {}
+            Eviction::Later(why) => refusal = Some(Eviction::Later(format!("{}: {why}", pod.key))),
+            Eviction::Never(why) => {
+                refusal = Some(Eviction::Never(format!("{} cannot be evicted: {why}", pod.key)));
+                break;
+            }
+        }
+    }
+    let of_machine = |departure: &Departure| {
+        let machine = &departure.leaving.machine;
+        let pods: Vec<_> = evicted.iter().filter(|(from, _)| *from == machine).map(|(_, pod)| pod.clone()).collect();
+        (!pods.is_empty()).then(|| Event::Evicted { machine: machine.clone(), pods })
+    };
+    (one.departures.iter().filter_map(of_machine).collect(), refusal)
+}
+
+/// Why the machine must not be deleted after all.
+pub(super) async fn last_objection(
+    cluster: &dyn Controls,
+    leaving: &Leaving,
+    provider_id: Option<&str>,
+    machine_label: Option<&str>,
+    clock: Clock,
+) -> Result<Option<String>> {
+    let Some(name) = &leaving.node else {
+        let joined = cluster.nodes().await?.into_iter().find(|node| {
+            provider_id.is_some_and(|id| node.provider_id.as_deref() == Some(id))
+                || machine_label.is_some_and(|key| node.label(key) == Some(&leaving.machine.id))
+        });
+        return Ok(joined.map(|node| format!("it has joined after all, as {}", node.name)));
+    };
+    if let Some(node) = cluster.node(name).await? {
+        if node.removing_until.is_none() {
+            return Ok(Some(format!("someone has lifted the taint from {name}")));
+        }
+        if let Some(protection) = node.protection.filter(|protection| protection.holds_at(clock.now())) {
+            return Ok(Some(format!("{name} now has the annotation {}", protection.annotation)));
+        }
+        if node.provider_id.as_deref().zip(provider_id).is_some_and(|(of_node, of_machine)| of_node != of_machine) {
+            return Ok(Some(format!("{name} is now another machine's node")));
+        }
+    }
+    let pods = cluster.pods_on(name).await?;
+    let now = clock.now();
+    let protected = pods.iter().map(|(pod, _)| pod).find(|pod| {
+        pod.terminating.is_none() && pod.protection.as_ref().is_some_and(|protection| protection.holds_at(now))
+    });
+    Ok(still_running(&pods, now).next().or(protected).map(|pod| format!("{} is running on {name}", pod.key)))
+}

@@ -1,0 +1,99 @@
+//! Makes the calls. Each future owns what it needs of the state, since the state moves on while it runs.
+
+mod cloud;
+mod drain;
+mod report;
+mod steer;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{FutureExt, future::BoxFuture};
+use loadline_cloud::Provider;
+use loadline_cluster::Controls;
+use loadline_journal::{Again, Context, Edge, Outcome};
+use loadline_model::{Event, Node, Object, Pod, Role, Shape, State};
+
+use self::cloud::CloudCall;
+use crate::Effect;
+
+pub fn edge(provider: Arc<dyn Provider>, cluster: Arc<dyn Controls>) -> Arc<dyn Edge<Effect>> {
+    Arc::new(Hands { provider, cluster })
+}
+
+struct Hands {
+    provider: Arc<dyn Provider>,
+    cluster: Arc<dyn Controls>,
+}
+
+impl Edge<Effect> for Hands {
+    fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
+        let (state, clock) = (context.state, context.clock);
+        let periods = state.settings(Role::ScalerExecutor).periods;
+        let cluster = Arc::clone(&self.cluster);
+        let cloud = || CloudCall::new(Arc::clone(&self.provider), &context);
+        let work: BoxFuture<'static, Result<Vec<Event>>> = match effect {
+            Effect::Look => return cloud().refresh(state).boxed(),
+            Effect::Order(name) => return cloud().order(state.orders.get(&name).cloned()).boxed(),
+            Effect::Retire(name) => return cloud().retire(name).boxed(),
+            Effect::Delete(machine) => {
+                let departure = state.departures().map(|(_, one)| one).find(|one| one.leaving.machine == machine);
+                return cloud().delete(departure.cloned(), cluster).boxed();
+            }
+            Effect::Hold(purchase, node) => async move {
+                cluster.hold(&node, clock.now() + periods.hold).await?;
+                Ok(vec![Event::Held { purchase }])
+            }
+            .boxed(),
+            Effect::Steer(purchase, node) => steer::steer(cluster, state.clone(), purchase, node, clock).boxed(),
+            Effect::Taint(machine, node) => async move {
+                cluster.taint(&node, clock.now() + periods.drain).await?;
+                Ok(vec![Event::Tainted(machine)])
+            }
+            .boxed(),
+            Effect::Drain(id) => drain::drain(cluster, state.clone(), id, context.lease.clone(), clock).boxed(),
+            Effect::Lift(node) => {
+                let asked = state.lifting.contains(&node);
+                async move {
+                    cluster.lift(&node).await?;
+                    Ok(if asked { vec![Event::Lifted { node }] } else { Vec::new() })
+                }
+                .boxed()
+            }
+            Effect::DeleteNode(node) => async move { cluster.delete_node(&node).await.map(|()| Vec::new()) }.boxed(),
+            Effect::Tell => report::tell(cluster, state).boxed(),
+            Effect::PoolStatus(name, status) => {
+                async move { cluster.set_pool_status(&name, &status).await.map(|()| Vec::new()) }.boxed()
+            }
+            Effect::CatalogStatus(name, condition) => {
+                async move { cluster.set_catalog_status(&name, &condition).await.map(|()| Vec::new()) }.boxed()
+            }
+        };
+        let lease = context.lease.clone();
+        async move {
+            if !lease.holds() {
+                return Outcome { facts: Vec::new(), again: Again::BackOff };
+            }
+            match work.await {
+                Ok(facts) => Outcome { facts, again: Again::AsUsual },
+                Err(error) => {
+                    tracing::warn!("{error:#}");
+                    Outcome { facts: Vec::new(), again: Again::BackOff }
+                }
+            }
+        }
+        .boxed()
+    }
+}
+
+/// Puts what the API server says of a node now in the place of what the observers last said.
+fn overlay(state: &mut State, node: Node, pods: &[(Pod, Shape)]) {
+    let on_it = state.cluster.pods().filter(|pod| pod.node() == Some(&node.name));
+    for key in on_it.map(|pod| pod.key.clone()).collect::<Vec<_>>() {
+        state.cluster.remove(loadline_model::Kind::Pod, key.as_str());
+    }
+    for (pod, shape) in pods {
+        state.cluster.insert_pod(pod.clone(), shape.clone());
+    }
+    state.cluster.insert(Object::Node(Arc::new(node)));
+}

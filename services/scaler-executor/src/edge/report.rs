@@ -1,0 +1,57 @@
+//! Writes the Kubernetes Events that tell people what was done for their pods, or why nothing was.
+
+use std::{future::Future, sync::Arc};
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use loadline_cluster::{Controls, Subject};
+use loadline_model::{About, Event, Key, Notice, State};
+
+const EVENTS_PER_ROUND: usize = 100;
+const EVENTS_AT_ONCE: usize = 4;
+
+enum Addressee {
+    Pod(Key, String),
+    Node(String),
+}
+
+pub(super) fn tell(cluster: Arc<dyn Controls>, state: &State) -> impl Future<Output = Result<Vec<Event>>> + use<> {
+    let mut letters: Vec<(Addressee, Arc<Notice>)> = Vec::new();
+    let mut last = 0;
+    for notice in &state.notices {
+        if letters.len() >= EVENTS_PER_ROUND {
+            break;
+        }
+        last = notice.id;
+        let notice = Arc::new(notice.clone());
+        match &notice.about {
+            About::Node(node) => letters.push((Addressee::Node(node.clone()), Arc::clone(&notice))),
+            About::Pods(pods) => {
+                let present = pods.iter().filter_map(|pod| state.cluster.pod(pod));
+                letters
+                    .extend(present.map(|pod| (Addressee::Pod(pod.key.clone(), pod.uid.clone()), Arc::clone(&notice))));
+            }
+        }
+    }
+    async move {
+        let count = letters.len();
+        let writes: Vec<_> = letters.into_iter().map(|(to, notice)| write(Arc::clone(&cluster), to, notice)).collect();
+        let results: Vec<Result<()>> = stream::iter(writes).buffered(EVENTS_AT_ONCE).collect().await;
+        let mut errors: Vec<_> = results.into_iter().filter_map(Result::err).collect();
+        // One namespace that refuses Events must not keep them from the others, so only a total failure is retried.
+        match errors.pop() {
+            Some(error) if errors.len() + 1 == count => return Err(error),
+            Some(error) => tracing::warn!("{error:#}"),
+            None => {}
+        }
+        Ok(vec![Event::Told { notice: last }])
+    }
+}
+
+async fn write(cluster: Arc<dyn Controls>, to: Addressee, notice: Arc<Notice>) -> Result<()> {
+    let subject = match &to {
+        Addressee::Pod(key, uid) => Subject::Pod { key, uid },
+        Addressee::Node(node) => Subject::Node(node),
+    };
+    cluster.tell(subject, &notice.reason, &notice.message, notice.warning).await
+}

@@ -1,0 +1,15 @@
+//! Lifts loadline's lapsed cordons and taints without the journal, so that losing NATS strands no node.
+
+use anyhow::Result;
+use loadline_cluster::Controls;
+use loadline_model::Timestamp;
+
+pub async fn lift_lapsed_marks(cluster: &dyn Controls, now: Timestamp) -> Result<()> {
+    for node in cluster.nodes().await? {
+        if node.held_until.max(node.removing_until).is_some_and(|until| until <= now) {
+            cluster.lift(&node.name).await?;
+            tracing::warn!("the journal cannot be reached, so the lapsed marks on node {} are lifted", node.name);
+        }
+    }
+    Ok(())
+}

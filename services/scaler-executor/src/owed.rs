@@ -1,0 +1,165 @@
+//! The calls that the journal says are still to be made.
+
+use std::collections::BTreeSet;
+
+use loadline_model::{
+    Condition, Hold, MachineRef, MachineState, OpId, Owed, Period, PoolStatus, Role, Stage, State, Step, digest,
+};
+
+use crate::status;
+
+/// Every call to the cloud shares one lane, so each starts from what the one before it saw.
+const CLOUD: &str = "cloud";
+const NODE_LANES: u64 = 8;
+const SOON: Period = Period::secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Look,
+    Order(String),
+    Delete(MachineRef),
+    Retire(String),
+    Hold(OpId, String),
+    Steer(OpId, String),
+    Taint(MachineRef, String),
+    Drain(OpId),
+    Lift(String),
+    DeleteNode(String),
+    Tell,
+    PoolStatus(String, PoolStatus),
+    CatalogStatus(String, Condition),
+}
+
+fn owe(effect: Effect, lane: &str, pause: Period, cause: Option<u64>) -> Owed<Effect> {
+    let key = match &effect {
+        Effect::PoolStatus(name, _) => format!("PoolStatus({name})"),
+        other => format!("{other:?}"),
+    };
+    Owed { effect, key, lane: lane.to_owned(), pause, cause }
+}
+
+/// All writes to one node go through one lane, so a lift never overtakes a taint.
+fn on_node(effect: Effect, node: &str, cause: Option<u64>) -> Owed<Effect> {
+    owe(effect, &format!("node-{}", digest(&node) % NODE_LANES), SOON, cause)
+}
+
+pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
+    let mut owed = in_the_cloud(state);
+    // What a live run left on nodes is taken off even in a dry run.
+    owed.extend(state.lifting.iter().map(|node| on_node(Effect::Lift(node.clone()), node, None)));
+    if !state.settings(Role::ScalerExecutor).dry_run {
+        owed.extend(on_nodes(state));
+        owed.extend(reports(state));
+    }
+    owed
+}
+
+fn in_the_cloud(state: &State) -> Vec<Owed<Effect>> {
+    let periods = state.settings(Role::ScalerExecutor).periods;
+    let cloud = |effect, cause| owe(effect, CLOUD, periods.cloud_busy, cause);
+    let mut owed: Vec<_> =
+        state.orders.iter().map(|(name, open)| cloud(Effect::Order(name.clone()), Some(open.seq))).collect();
+    for (one, departure) in state.departures().filter(|(_, departure)| departure.step == Step::Deleting) {
+        owed.push(cloud(Effect::Delete(departure.leaving.machine.clone()), Some(one.seq)));
+    }
+    owed.extend(state.cloud.retiring.iter().map(|name| cloud(Effect::Retire(name.clone()), None)));
+
+    let mut machines = state.market.pools.values().flat_map(|pool| &pool.machines);
+    let busy = state.cloud.upgrading
+        || state.purchases.values().any(|purchase| purchase.stage == Stage::Placed)
+        || state.departures().any(|(_, departure)| departure.step == Step::Deleted)
+        || machines.any(|machine| machine.state == MachineState::Deleting);
+    owed.push(owe(Effect::Look, CLOUD, if busy { periods.cloud_busy } else { periods.cloud_idle }, None));
+    owed
+}
+
+fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
+    let mut owed = Vec::new();
+    let mut nodes = None;
+    // The nodes whose marks an operation still accounts for.
+    let mut held = BTreeSet::new();
+    for purchase in state.purchases.values() {
+        let (buy, cause) = (&purchase.buy, Some(purchase.seq));
+        if let Stage::Steering { node } = &purchase.stage {
+            held.insert(node.as_str());
+            owed.push(on_node(Effect::Steer(buy.id, node.clone()), node, cause));
+        } else if let Some(machine) = purchase.machine.as_deref().filter(|_| purchase.stage == Stage::Placed)
+            && let Some(node) =
+                nodes.get_or_insert_with(|| state.nodes_by_machine()).get(machine).map(|node| &node.name)
+            && purchase.hold != Hold::Over
+        {
+            held.insert(node.as_str());
+            let steers =
+                !buy.pods.is_empty() && state.cluster.pools.get(&buy.pool).is_some_and(|pool| pool.scale_up.steer);
+            if steers && purchase.hold == Hold::NotYet {
+                owed.push(on_node(Effect::Hold(buy.id, node.clone()), node, cause));
+            }
+        }
+    }
+
+    for one in state.moves.values().filter(|one| one.started) {
+        for departure in &one.departures {
+            let Some(node) = &departure.leaving.node else { continue };
+            held.insert(node);
+            match departure.step {
+                Step::Chosen if !state.lifting.contains(node) => {
+                    owed.push(on_node(
+                        Effect::Taint(departure.leaving.machine.clone(), node.clone()),
+                        node,
+                        Some(one.seq),
+                    ));
+                }
+                Step::Lingering => owed.push(on_node(Effect::DeleteNode(node.clone()), node, Some(one.seq))),
+                _ => {}
+            }
+        }
+        if one.departures.iter().any(|departure| matches!(departure.step, Step::Draining | Step::Emptied)) {
+            owed.push(owe(Effect::Drain(one.id), &format!("drain-{}", one.id), SOON, Some(one.seq)));
+        }
+    }
+
+    // Marks that a crash or a lost journal has left behind.
+    let marked = state.cluster.nodes.values().filter(|node| node.held_until.is_some() || node.removing_until.is_some());
+    for node in
+        marked.map(|node| &node.name).filter(|node| !held.contains(node.as_str()) && !state.lifting.contains(*node))
+    {
+        let dying = |(id, other): (&&str, &&loadline_model::Node)| {
+            other.name == *node
+                && state
+                    .market
+                    .pools
+                    .values()
+                    .filter_map(|pool| pool.machine(id))
+                    .any(|one| one.state == MachineState::Deleting)
+        };
+        if state.cloud.known && !nodes.get_or_insert_with(|| state.nodes_by_machine()).iter().any(dying) {
+            owed.push(on_node(Effect::Lift(node.clone()), node, None));
+        }
+    }
+    owed
+}
+
+fn reports(state: &State) -> Vec<Owed<Effect>> {
+    let mut owed = Vec::new();
+    if !state.notices.is_empty() {
+        owed.push(owe(Effect::Tell, "events", Period::ZERO, None));
+    }
+    if !state.cloud.known && state.cloud.trouble.is_none() {
+        return owed;
+    }
+    // The written status comes back through pod-observer; without it the same write would be repeated.
+    let pause = SOON.times(2);
+    for pool in state.cluster.pools.values() {
+        let status = status::of_pool(state, pool);
+        if pool.status.as_ref() != Some(&status) {
+            owed.push(owe(Effect::PoolStatus(pool.name.clone(), status), "status", pause, None));
+        }
+    }
+    for catalog in state.cluster.catalogs.values() {
+        let condition = status::of_catalog(state, catalog);
+        if catalog.status.as_ref() != Some(&condition) {
+            owed.push(owe(Effect::CatalogStatus(catalog.name.clone(), condition), "status", pause, None));
+        }
+    }
+    owed
+}

@@ -1,0 +1,67 @@
+//! What `CapacityPool` and `SizeCatalog` should show.
+
+use loadline_model::{Catalog, Condition, Money, Pool, PoolStatus, Stage, State, counted};
+
+pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
+    let owned = || {
+        state
+            .market
+            .pools
+            .values()
+            .filter(|cloud| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name))
+    };
+    let price = |size: &str| state.market.price(&state.cluster, size).unwrap_or_default();
+    let machines: u32 = owned().fold(0, |sum, cloud| sum.saturating_add(cloud.billable()));
+    let arriving =
+        state.purchases.values().filter(|one| one.buy.pool == pool.name && one.stage == Stage::Placed).count();
+    let arriving = u32::try_from(arriving).unwrap_or(u32::MAX);
+    let condition = match problem(state, pool) {
+        Some((reason, message)) => {
+            Condition { generation: pool.generation, ready: false, reason: reason.to_owned(), message }
+        }
+        None => ready(pool.generation, "loadline manages this pool".to_owned()),
+    };
+    let hourly_cost: Money = owned().map(|cloud| price(&cloud.size).times(cloud.billable())).sum();
+    PoolStatus { condition, nodes: machines.saturating_sub(arriving), arriving, hourly_cost }
+}
+
+fn ready(generation: i64, message: String) -> Condition {
+    Condition { generation, ready: true, reason: "Ready".to_owned(), message }
+}
+
+fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
+    if let Some(invalid) = &pool.invalid {
+        return Some(("Invalid", invalid.clone()));
+    }
+    if let Some(trouble) = state.cloud.trouble.as_ref().or(state.cloud.denied.as_ref().map(|denied| &denied.why)) {
+        return Some(("CloudUnavailable", trouble.clone()));
+    }
+    for name in &pool.adopt {
+        let Some(cloud) = state.market.pools.get(name) else {
+            return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));
+        };
+        if let Some(owner) = cloud.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
+            return Some(("AdoptedTwice", format!("the cloud pool {name} belongs to CapacityPool {}", owner.name)));
+        }
+        if cloud.autoscaled {
+            let message = format!(
+                "the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off"
+            );
+            return Some(("OtherAutoscaler", message));
+        }
+    }
+    let catalogued = state.cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
+    let mut on_sale = state.market.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);
+    (!pool.sizes.is_empty() && !on_sale.any(|size| pool.names_size(&size.name)))
+        .then(|| ("NoSizes", "spec.sizes matches no size that the cloud sells here".to_owned()))
+}
+
+pub(crate) fn of_catalog(state: &State, catalog: &Catalog) -> Condition {
+    let generation = catalog.generation;
+    if let Some(invalid) = &catalog.invalid {
+        return Condition { generation, ready: false, reason: "Invalid".to_owned(), message: invalid.clone() };
+    }
+    let corrected = catalog.sizes.iter().filter(|size| state.market.sizes.contains_key(&size.name)).count();
+    let added = catalog.sizes.len() - corrected;
+    ready(generation, format!("corrects {} of the provider's, and adds {added}", counted(corrected, "size")))
+}

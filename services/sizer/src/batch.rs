@@ -1,0 +1,36 @@
+//! When a batch of waiting pods is complete enough to plan.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{Placement, State, Timestamp, WorkloadKey};
+
+use crate::Pass;
+
+pub(crate) fn is_closed(pass: &mut Pass<'_>) -> bool {
+    let arrivals = || pass.state.unanswered.values().map(|arrival| arrival.at);
+    let (Some(first), Some(last)) = (arrivals().min(), arrivals().max()) else { return false };
+    let periods = pass.periods;
+    let longest = first + periods.batch_max;
+    pass.is_due(longest.min(last + periods.batch_quiet))
+        && (!more_are_coming(pass.state, pass.now) || pass.is_due(longest.min(last + periods.batch_creating)))
+}
+
+/// Whether an owner that has lately asked for more pods has some that the scheduler has yet to see.
+fn more_are_coming(state: &State, now: Timestamp) -> bool {
+    let lately = state.settings(loadline_model::Role::Sizer).periods.batch_max;
+    let mut missing: BTreeMap<&WorkloadKey, i64> = (state.growing.iter())
+        .filter(|(_, since)| now < **since + lately)
+        .filter_map(|(owner, _)| Some((owner, state.cluster.workloads.get(owner)?.desired.into())))
+        .collect();
+    if missing.is_empty() {
+        return false;
+    }
+    let undecided = state.cluster.unbound_pods().filter(|pod| pod.placement == Placement::Undecided);
+    let made = state.cluster.shapes().map(|(_, shape, pods)| (shape, -i64::from(pods)));
+    for (shape, change) in made.chain(undecided.filter_map(|pod| Some((state.cluster.shape(pod.shape)?, 1)))) {
+        if let Some(count) = shape.owner_key().and_then(|owner| missing.get_mut(&owner)) {
+            *count += change;
+        }
+    }
+    missing.values().any(|count| *count > 0)
+}

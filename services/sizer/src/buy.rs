@@ -1,0 +1,182 @@
+//! Gives every waiting pod an answer: room on a node that is on its way, a new node, or a reason.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_model::{
+    Buy, Event, Headroom, Key, OpId, Phase, Purpose, Snapshot, State, Timestamp, Wait, WaitReason, counted,
+};
+use loadline_planner::{Limits, NewNode, Provision, Request, provision};
+
+use crate::{Pass, pace};
+
+/// Keeps one event well within a message, however long the names.
+const PODS_PER_EVENT: usize = 1_000;
+
+/// True if it buys a node, or calls off a move to get one back.
+pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
+    let state = pass.state;
+    let mut request = Request { limits: limits(state, pass.now, state.capped), ..Request::default() };
+    request.pods =
+        state.cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
+    if request.pods.is_empty() && state.cluster.pools.values().all(|pool| pool.min_nodes == 0) {
+        return false;
+    }
+    state.unanswered.values().for_each(|arrival| pass.decision.caused_by(arrival.seq));
+    wake_when_back_offs_end(pass);
+
+    let (snapshot, purchases) = state.outlook(pass.now);
+    request.not_on_running = mismatched(pass);
+    let (plan, mut waits) = pace::plan_what_is_due(pass, &snapshot, &mut request);
+    if !plan.add.is_empty() || !plan.unplaceable.is_empty() {
+        let recalled = moves_in_the_way(state, &snapshot, &request, &plan);
+        for id in &recalled {
+            pass.decision.push(Event::CalledOff { id: *id, why: "waiting pods need its nodes".to_owned() });
+        }
+        if !recalled.is_empty() {
+            return true;
+        }
+    }
+
+    for node in &plan.add {
+        let purpose = if node.pods.is_empty() { Purpose::MinNodes } else { Purpose::Pods };
+        let buy = proposal(pass, &snapshot, node, purpose);
+        pass.decision.push(Event::Buy(Buy { pods: node.pods.iter().cloned().collect(), ..buy }));
+    }
+    let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
+    for (pod, host) in plan.place {
+        match purchases.get(&host) {
+            Some(id) if state.reserved.get(&pod) == Some(id) => {}
+            Some(id) => reservations.entry(*id).or_default().push(pod),
+            None => waits.push((pod, room_on(snapshot.hosts[host].phase))),
+        }
+    }
+    for (purchase, pods) in reservations {
+        pass.decision.push(Event::Reserved { purchase, pods });
+    }
+    waits.extend(plan.unplaceable.into_iter().map(|(pod, wait)| (pod, with_cause(state, wait))));
+    record_reasons(pass, waits);
+    !plan.add.is_empty()
+}
+
+pub(crate) fn proposal(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, node: &NewNode, purpose: Purpose) -> Buy {
+    let offer = &snapshot.offers[node.offer];
+    Buy {
+        id: pass.next_op(),
+        pool: offer.pool.clone(),
+        size: offer.size.clone(),
+        cloud_pool: offer.cloud_pool.clone(),
+        adopted: offer.adopted,
+        price: offer.price.unwrap_or_default(),
+        purpose,
+        pods: BTreeSet::new(),
+        dry_run: pass.state.is_dry_run(),
+    }
+}
+
+/// Money limits a plan only once the gate has refused one: the verdict is the gate's to give.
+pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> Limits {
+    let hourly = match state.headroom() {
+        Headroom::Left { left, .. } if capped => Some((left - state.proposed_cost()).max(Default::default())),
+        Headroom::Unknown { .. } if capped => Some(Default::default()),
+        _ => None,
+    };
+    Limits { hourly, nodes: state.quota_left(now) }
+}
+
+fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
+    let cloud = &pass.state.cloud;
+    for back_off in cloud.set_aside.values().chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off))
+    {
+        pass.is_due(back_off.until);
+    }
+}
+
+/// Pods that have long waited beside room that seems to fit them, so that the scheduler is believed. Only the first
+/// of each shape is given a new node: if it lands, the scheduler may find that the rest can follow.
+fn mismatched(pass: &mut Pass<'_>) -> BTreeSet<Key> {
+    let state = pass.state;
+    let mut first_of_shape = BTreeMap::new();
+    for pod in state.cluster.unbound_pods() {
+        let overdue = match state.waits.get(&pod.key) {
+            Some(known) if known.wait == room_on(Phase::Running) => pass.is_due(known.since + pass.periods.mismatch),
+            _ => false,
+        };
+        // The second miss is the first that one wrong estimate cannot explain.
+        let missed = state.misses.get(&pod.key).is_some_and(|misses| misses.strikes > 1);
+        if state.reserved.contains_key(&pod.key) {
+            first_of_shape.insert(pod.shape, None);
+        } else if overdue || missed {
+            first_of_shape.entry(pod.shape).or_insert(Some(&pod.key));
+        }
+    }
+    first_of_shape.into_values().flatten().cloned().collect()
+}
+
+fn room_on(phase: Phase) -> Wait {
+    let place = if phase == Phase::Running { "a running node seems to have" } else { "a node that is starting has" };
+    Wait::new(WaitReason::HasRoom, format!("{place} room for it"))
+}
+
+/// Adds what the planner cannot know: why it was given the limit, or no sizes.
+fn with_cause(state: &State, wait: Wait) -> Wait {
+    let cause = match (wait.reason, state.headroom()) {
+        (WaitReason::OverBudget, Headroom::Left { limit, .. }) => format!("{} (maxHourlyCost is {limit})", wait.detail),
+        (WaitReason::OverBudget, Headroom::Unknown { size }) => Headroom::unknown_cost(&size),
+        (WaitReason::CloudQuota, _) => {
+            state.cloud.quota.as_ref().map_or(wait.detail, |quota| quota.back_off.why.clone())
+        }
+        (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud.known => {
+            return Wait::new(WaitReason::CloudUnavailable, state.cloud.trouble.clone().unwrap_or(wait.detail));
+        }
+        _ => wait.detail,
+    };
+    Wait::new(wait.reason, cause)
+}
+
+fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
+    let mut changed: BTreeMap<Wait, Vec<Key>> = BTreeMap::new();
+    for (pod, wait) in waits {
+        if pass.state.waits.get(&pod).is_none_or(|known| known.wait != wait) {
+            changed.entry(wait).or_default().push(pod);
+        }
+    }
+    for (wait, pods) in changed {
+        for pods in pods.chunks(PODS_PER_EVENT) {
+            pass.decision.push(Event::Waiting { pods: pods.to_vec(), wait: wait.clone() });
+        }
+    }
+}
+
+/// The moves whose nodes would take pods that must otherwise get a new node, or none.
+fn moves_in_the_way(state: &State, snapshot: &Snapshot<'_>, request: &Request, plan: &Provision) -> BTreeSet<OpId> {
+    let recallable: BTreeMap<&str, OpId> = (state.departures())
+        .filter(|(one, departure)| {
+            departure.step < loadline_model::Step::Deleting && one.reason != loadline_model::RemoveReason::NeverStarted
+        })
+        .filter_map(|(one, departure)| Some((departure.leaving.node.as_deref()?, one.id)))
+        .collect();
+    if recallable.is_empty() {
+        return BTreeSet::new();
+    }
+    let mut recalled = snapshot.clone();
+    for host in recalled.hosts.iter_mut().filter(|host| recallable.contains_key(host.node.name.as_str())) {
+        (host.node, host.phase) = (Arc::new(host.node.unmarked()), Phase::Running);
+    }
+    let homeless: BTreeSet<&Key> =
+        plan.add.iter().flat_map(|node| &node.pods).chain(plan.unplaceable.iter().map(|(pod, _)| pod)).collect();
+    (provision(&recalled, request).place.iter())
+        .filter(|(pod, _)| homeless.contains(pod))
+        .filter_map(|(_, host)| recallable.get(recalled.hosts[*host].node.name.as_str()).copied())
+        .collect()
+}
+
+pub(crate) fn not_landing(strikes: u32, why: &str, until: Timestamp) -> Wait {
+    let nodes = counted(strikes as usize, "node");
+    Wait::new(
+        WaitReason::NotLanding,
+        format!("it has not landed on the {nodes} bought for it ({why}); the next try is at {until}"),
+    )
+}

@@ -1,0 +1,233 @@
+//! Finds the nodes that are not needed, and sets the pace at which they go.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_model::{
+    Event, Host, Keep, KeepReason, Leaving, MachineRef, MachineState, Phase, PodRole, Pool, Purpose, Removal,
+    RemoveReason, Snapshot, Stage, State, Timestamp, keys,
+};
+use loadline_planner::{Move, Scope, consolidate};
+
+use crate::{Pass, buy};
+
+pub(crate) fn review(pass: &mut Pass<'_>) {
+    let state = pass.state;
+    if let Some((_, until)) = state.removal_bar(pass.now) {
+        until.map(|until| pass.is_due(until));
+        return;
+    }
+    if state.cloud.trouble.is_some() {
+        return;
+    }
+    sweep_machines_without_nodes(pass);
+    // While pods are on the move, the room that they will take cannot be told from room that is spare.
+    let arriving = state.purchases.values().any(|one| one.stage != Stage::WouldDo && one.buy.purpose != Purpose::Pods);
+    if arriving || state.moves.values().any(|one| one.is_reversible() && one.reason != RemoveReason::NeverStarted) {
+        return;
+    }
+
+    let (snapshot, purchases) = state.outlook(pass.now);
+    let mut scope = Scope { limits: buy::limits(state, pass.now, false), ..Scope::default() };
+    for (index, host) in snapshot.hosts.iter().enumerate() {
+        let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
+        scope.blocked.extend(bought.or_else(|| out_of_reach(pass, host)).map(|keep| (host.node.name.clone(), keep)));
+    }
+    let mut oldest_first: Vec<(&Timestamp, &String)> =
+        state.unneeded.iter().map(|(node, since)| (since, node)).collect();
+    oldest_first.sort();
+    scope.first = oldest_first.into_iter().map(|(_, node)| node.clone()).collect();
+    wake_when_protections_end(pass);
+
+    let everything = consolidate(&snapshot, &scope);
+    let mut reasons: BTreeMap<&str, Keep> = orphans(state, &snapshot).collect();
+    reasons.extend(everything.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
+    let mut due = BTreeSet::new();
+    for host in everything.moves.iter().flat_map(|one| &one.remove).map(|host| &snapshot.hosts[*host]) {
+        let node = &host.node.name;
+        let since = state.unneeded.get(node).copied().unwrap_or_else(|| {
+            pass.decision.push(Event::Unneeded { node: node.clone() });
+            pass.now
+        });
+        match snapshot.pool_of(host).and_then(|pool| not_yet(pass, pool, since)) {
+            Some(detail) => drop(reasons.insert(node, Keep::new(KeepReason::Waiting, detail))),
+            None if state.would_remove.contains_key(node) => {}
+            None => drop(due.insert(node.clone())),
+        }
+    }
+
+    if !due.is_empty() {
+        let allowances = allowances(state, &snapshot);
+        let scope = Scope { only: Some(due), at_once: Some(allowances.clone()), ..scope };
+        let mut replacing = BTreeSet::new();
+        for chosen in consolidate(&snapshot, &scope).moves {
+            // Replacements may take a pool past maxNodes, so each pool has one at a time.
+            let pools: BTreeSet<&String> = chosen.add.iter().map(|node| &snapshot.offers[node.offer].pool).collect();
+            if !replacing.is_disjoint(&pools) {
+                break;
+            }
+            replacing.extend(pools);
+            propose(pass, &snapshot, &chosen, &allowances);
+        }
+    }
+    record_reasons(pass, reasons);
+}
+
+/// What keeps a node that the planner would not know of.
+fn out_of_reach(pass: &mut Pass<'_>, host: &Host) -> Option<Keep> {
+    let state = pass.state;
+    let member = host.member.as_ref().filter(|_| host.phase != Phase::Coming)?;
+    let Some(machine) = member.machine.as_ref().filter(|_| state.cluster.nodes.contains_key(&host.node.name)) else {
+        return Some(Keep::new(KeepReason::Unavailable, "the cloud lists no machine for it in a pool of loadline's"));
+    };
+    if let Some(invalid) = state.cluster.pools.get(&member.pool).and_then(|pool| pool.invalid.as_ref()) {
+        return Some(Keep::new(KeepReason::Policy, format!("pool {} is not valid: {invalid}", member.pool)));
+    }
+    if state.market.pools.get(&machine.cloud_pool).is_some_and(|pool| pool.autoscaled) && !state.is_dry_run() {
+        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", machine.cloud_pool);
+        return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
+    }
+    if host.phase == Phase::Starting {
+        let timeout = state.cluster.pools.get(&member.pool).map(|pool| pool.scale_up.timeout);
+        host.node.created.zip(timeout).map(|(created, timeout)| pass.is_due(created + timeout));
+    }
+    let spared = state.spared.get(&machine.id).filter(|spared| !pass.is_due(spared.until))?;
+    Some(Keep::new(KeepReason::DrainFailed, format!("its removal was called off: {}", spared.why)))
+}
+
+fn orphans<'a>(state: &'a State, snapshot: &'a Snapshot<'_>) -> impl Iterator<Item = (&'a str, Keep)> {
+    snapshot.hosts.iter().filter(|host| host.member.is_none()).filter_map(|host| {
+        let pool = host.node.label(keys::POOL).filter(|pool| !state.cluster.pools.contains_key(*pool))?;
+        let detail =
+            format!("its CapacityPool {pool} is gone, so it is left running; create the pool again to manage it");
+        Some((host.node.name.as_str(), Keep::new(KeepReason::Orphaned, detail)))
+    })
+}
+
+fn wake_when_protections_end(pass: &mut Pass<'_>) {
+    for until in pass.state.cluster.pods().filter_map(|pod| pod.protection.as_ref()?.until) {
+        pass.is_due(until);
+    }
+}
+
+/// Why a node that has been unneeded since then may not go yet.
+fn not_yet(pass: &mut Pass<'_>, pool: &Pool, since: Timestamp) -> Option<String> {
+    let (state, settings) = (pass.state, &pool.scale_down);
+    if !pass.is_due(since + settings.after) {
+        return Some(format!("it must be unneeded for {} (scaleDown.after)", settings.after));
+    }
+    let last = state.last_purchase.get(&pool.name).max(state.last_removal.get(&pool.name));
+    if last.is_some_and(|last| !pass.is_due(*last + settings.cooldown)) {
+        return Some(format!("its pool bought or removed a node within {} (scaleDown.cooldown)", settings.cooldown));
+    }
+    if settings.windows.is_empty() || settings.windows.iter().any(|window| window.is_open(pass.now)) {
+        return None;
+    }
+    if let Some(start) = settings.windows.iter().filter_map(|window| window.next_start(pass.now)).min() {
+        pass.is_due(start);
+    }
+    Some("none of its pool's scaleDown.windows is open".to_owned())
+}
+
+/// How many more nodes each pool may lose now.
+fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<String, usize> {
+    let allowance = |pool: &Pool| {
+        let members = || snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|m| m.pool == pool.name));
+        let leaving = members().filter(|host| host.phase == Phase::Leaving).count();
+        // A dry run disturbs nothing, so it says all that it would do.
+        if state.is_dry_run() {
+            usize::MAX
+        } else {
+            pool.scale_down.at_once.of(members().count()).saturating_sub(leaving)
+        }
+    };
+    state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
+}
+
+fn propose(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, chosen: &Move, allowances: &BTreeMap<String, usize>) {
+    let cluster = snapshot.cluster;
+    let leaving = |host: &usize| {
+        let Host { node, member, .. } = &snapshot.hosts[*host];
+        let member = member.as_ref()?;
+        let evicted = cluster.pods().filter(|pod| {
+            pod.node() == Some(&node.name)
+                && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
+        });
+        Some(Leaving {
+            machine: member.machine.clone()?,
+            node: Some(node.name.clone()),
+            pool: member.pool.clone(),
+            size: member.size.clone(),
+            price: member.price.unwrap_or_default(),
+            pods: evicted.count().try_into().unwrap_or(u32::MAX),
+        })
+    };
+    let Some(nodes) = chosen.remove.iter().map(leaving).collect::<Option<Vec<_>>>() else { return };
+    let removed = pass.decision.events.iter().map(|event| match event {
+        Event::Remove(removal) => removal.nodes.len(),
+        _ => 0,
+    });
+    let going = removed.sum::<usize>() + pass.state.departures().count() + nodes.len();
+    if chosen.add.is_empty() && going >= pass.state.cloud.machines.len() {
+        // The clouds do not let a cluster's last worker go.
+        return;
+    }
+    let at_once = nodes.iter().filter_map(|leaving| allowances.get(&leaving.pool)).min().copied().unwrap_or(1);
+    let id = pass.next_op();
+    let replacements =
+        chosen.add.iter().map(|node| buy::proposal(pass, snapshot, node, Purpose::Replacement(id))).collect();
+    pass.decision.push(Event::Remove(Removal {
+        id,
+        reason: chosen.reason,
+        nodes,
+        replacements,
+        at_once: at_once.try_into().unwrap_or(u32::MAX),
+        dry_run: pass.state.is_dry_run(),
+    }));
+}
+
+/// Machines in loadline's own cloud pools that no purchase accounts for, and that have long had no Node.
+fn sweep_machines_without_nodes(pass: &mut Pass<'_>) {
+    let state = pass.state;
+    if state.is_dry_run() {
+        return;
+    }
+    let joined = state.nodes_by_machine();
+    let accounted: BTreeSet<&str> = (state.purchases.values().filter_map(|purchase| purchase.machine.as_deref()))
+        .chain(state.departures().map(|(_, departure)| departure.leaving.machine.id.as_str()))
+        .collect();
+    for cloud in state.market.pools.values().filter(|cloud| !cloud.autoscaled) {
+        let Some(pool) = cloud.made_for().and_then(|name| state.cluster.pools.get(name)) else { continue };
+        for machine in cloud.machines.iter().filter(|machine| machine.state != MachineState::Deleting) {
+            let id = machine.id.as_str();
+            let since = state.cloud.machines.get(id).copied().unwrap_or(pass.now);
+            let earliest = state.spared.get(id).map(|spared| spared.until).unwrap_or_default();
+            if joined.contains_key(id)
+                || accounted.contains(id)
+                || !pass.is_due(earliest.max(since + pool.scale_up.timeout))
+            {
+                continue;
+            }
+            let leaving = Leaving {
+                machine: MachineRef { cloud_pool: cloud.name.clone(), id: id.to_owned() },
+                pool: pool.name.clone(),
+                size: cloud.size.clone(),
+                price: state.market.price(&state.cluster, &cloud.size).unwrap_or_default(),
+                ..Leaving::default()
+            };
+            let removal = Removal::never_started(pass.next_op(), leaving);
+            pass.decision.push(Event::Remove(removal));
+        }
+    }
+}
+
+fn record_reasons(pass: &mut Pass<'_>, reasons: BTreeMap<&str, Keep>) {
+    let state = pass.state;
+    for (node, keep) in reasons.into_iter().filter(|(node, _)| state.cluster.nodes.contains_key(*node)) {
+        // These details carry figures that change with every pod.
+        let restless = matches!(keep.reason, KeepReason::Needed | KeepReason::Policy);
+        let same = state.kept.get(node).is_some_and(|known| *known == keep || restless && known.reason == keep.reason);
+        if !same {
+            pass.decision.push(Event::Kept { node: node.to_owned(), keep });
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Runs what a service owes: one effect at a time in each lane, and each no sooner than its pause allows.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use loadline_model::{Event, Owed};
+use loadline_retry::Retry;
+use tokio::{task::JoinSet, time::Instant};
+use tracing::Instrument;
+
+use crate::{Again, Clock, Outcome};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// No reply may put an effect off for longer.
+const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
+
+pub(super) struct Effects {
+    clock: Clock,
+    running: JoinSet<(String, Outcome)>,
+    /// The key at work in each lane.
+    busy: BTreeMap<String, String>,
+    finished: Vec<(String, Outcome)>,
+    rests: BTreeMap<String, Rest>,
+    next_due: Option<Instant>,
+}
+
+/// An effect that has run, and may be owed again.
+struct Rest {
+    since: Instant,
+    /// Takes the place of the usual pause.
+    delay: Option<Duration>,
+    retry: Retry,
+}
+
+impl Effects {
+    pub(super) fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            running: JoinSet::new(),
+            busy: BTreeMap::new(),
+            finished: Vec::new(),
+            rests: BTreeMap::new(),
+            next_due: None,
+        }
+    }
+
+    pub(super) fn start<E>(&mut self, owed: Vec<Owed<E>>, perform: impl Fn(E) -> BoxFuture<'static, Outcome>) {
+        let keys: BTreeSet<&str> = owed.iter().map(|owed| owed.key.as_str()).collect();
+        self.rests.retain(|key, _| keys.contains(key.as_str()));
+        self.next_due = None;
+        for Owed { effect, key, lane, pause, .. } in owed {
+            if self.busy.contains_key(&lane) {
+                continue;
+            }
+            let due =
+                self.rests.get(&key).map(|rest| rest.since + rest.delay.unwrap_or(pause.into()).min(LONGEST_WAIT));
+            if let Some(due) = due.filter(|due| Instant::now() < *due) {
+                self.next_due = Some(self.next_due.map_or(due, |known| known.min(due)));
+                continue;
+            }
+            self.busy.insert(lane.clone(), key);
+            let work = perform(effect);
+            self.running.spawn(async move { (lane, work.await) }.in_current_span());
+        }
+    }
+
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        self.next_due
+    }
+
+    /// Never returns while nothing is running. Safe to cancel.
+    pub(super) async fn finish_one(&mut self) {
+        match self.running.join_next().await {
+            Some(joined) => self.keep(joined),
+            None => std::future::pending().await,
+        }
+    }
+
+    pub(super) async fn finish_all(&mut self) {
+        while !self.running.is_empty() {
+            self.finish_one().await;
+        }
+    }
+
+    fn keep(&mut self, joined: Result<(String, Outcome), tokio::task::JoinError>) {
+        match joined.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => self.finished.push(result),
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // Cancelled, as the runtime is shutting down.
+            Err(Err(_)) => {}
+        }
+    }
+
+    /// The facts of every effect that has finished. Their lanes are free again, so fold them before the next `start`.
+    pub(super) fn take_results(&mut self) -> Vec<Event> {
+        while let Some(joined) = self.running.try_join_next() {
+            self.keep(joined);
+        }
+        let mut facts = Vec::new();
+        for (lane, outcome) in std::mem::take(&mut self.finished) {
+            if let Some(key) = self.busy.remove(&lane) {
+                self.rest(key, outcome.again);
+            }
+            facts.extend(outcome.facts);
+        }
+        facts
+    }
+
+    fn rest(&mut self, key: String, again: Again) {
+        let new = if self.clock.is_virtual() { Retry::steady } else { Retry::new };
+        let mut retry = self.rests.remove(&key).map_or_else(|| new(FIRST_RETRY, LONGEST_RETRY), |rest| rest.retry);
+        let delay = match again {
+            Again::AsUsual => {
+                retry.reset();
+                None
+            }
+            Again::BackOff => Some(retry.next_delay()),
+            Again::After(delay) => Some(delay.max(FIRST_RETRY)),
+        };
+        self.rests.insert(key, Rest { since: Instant::now(), delay, retry });
+    }
+}

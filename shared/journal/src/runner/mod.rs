@@ -1,0 +1,89 @@
+//! The one loop that every service runs, on JetStream and in the simulator.
+
+mod effects;
+mod review;
+mod term;
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use loadline_model::{Event, Service, Settings, State};
+use loadline_retry::Retry;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use self::term::{Reader, Term};
+use crate::{Clock, Draft, Edge, Log, LogError};
+
+/// How one replica of one service stands in one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Starting,
+    /// Following the journal, and ready to take over.
+    Standby,
+    Active,
+    /// It cannot use the journal, for this reason, and keeps trying.
+    Cut(String),
+}
+
+/// One replica of a service, for one cluster.
+pub struct Runner<S: Service> {
+    pub log: Arc<dyn Log>,
+    pub edge: Arc<dyn Edge<S::Effect>>,
+    pub settings: Settings,
+    pub clock: Clock,
+    pub standing: watch::Sender<Standing>,
+}
+
+impl<S: Service> Runner<S> {
+    /// Runs until stopped. After any failure it starts afresh from the journal.
+    pub async fn run(self, stop: CancellationToken) {
+        let (first, longest) = (Duration::from_millis(50), Duration::from_secs(5));
+        let mut retry =
+            if self.clock.is_virtual() { Retry::steady(first, longest) } else { Retry::new(first, longest) };
+        let mut after_reset = false;
+        loop {
+            let began = Instant::now();
+            // A fault in one cluster's decisions must not stop the other clusters'.
+            let attempt = AssertUnwindSafe(self.attempt(&mut after_reset, &stop)).catch_unwind().await;
+            let error = match attempt {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error,
+                Err(_) => LogError::Unavailable(anyhow::anyhow!("{} panicked", S::ROLE)),
+            };
+            after_reset |= matches!(error, LogError::Reset);
+            let cause = format!("{:#}", anyhow::Error::from(error));
+            if self.standing.send_replace(Standing::Cut(cause.clone())) != Standing::Cut(cause.clone()) {
+                tracing::warn!("{cause}");
+            }
+            if began.elapsed() > longest * 4 {
+                retry.reset();
+            }
+            if stop.run_until_cancelled(tokio::time::sleep(retry.next_delay())).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn attempt(&self, after_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
+        let Some(entries) = stop.run_until_cancelled(self.log.follow()).await else { return Ok(()) };
+        let mut reader = Reader::new(entries?, State::default());
+        self.standing.send_replace(Standing::Standby);
+
+        let took_over = Event::TookOver { settings: self.settings.clone(), after_reset: *after_reset };
+        let first = || Draft { now: self.clock.now(), basis: None, events: vec![took_over.clone()], trace: None };
+        let mut taking_over = self.log.take_over(S::ROLE, &first);
+        let pen = loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => return Ok(()),
+                pen = &mut taking_over => break pen?,
+                folded = reader.fold_next() => folded?,
+            }
+        };
+        *after_reset = false;
+        tracing::info!("{}", took_over.sentence());
+        Term::new(self, reader, pen).run(stop).await
+    }
+}

@@ -1,0 +1,77 @@
+//! Runs a service's slow pass aside, on a copy of the state.
+
+use futures::{FutureExt, future::BoxFuture};
+use loadline_model::{Decision, Event, Pass, Period, Service, State, Timestamp};
+
+use crate::Clock;
+
+/// A review is followed by a rest this many times as long, so that a large cluster does not take a whole core.
+const REST_FACTOR: i64 = 4;
+
+pub(super) struct Reviews {
+    clock: Clock,
+    period: Period,
+    running: Option<(Reviewed, BoxFuture<'static, Decision>)>,
+    /// The change that the last review saw, and when it asked to run again.
+    reviewed: u64,
+    wake: Option<Timestamp>,
+    earliest: Timestamp,
+}
+
+#[derive(Default)]
+pub(super) struct Reviewed {
+    pub(super) events: Vec<Event>,
+    pub(super) now: Timestamp,
+    pub(super) read: u64,
+    /// The service's own last message when the review began.
+    pub(super) own_last: u64,
+}
+
+impl Reviews {
+    pub(super) fn new(clock: Clock, period: Period) -> Self {
+        Self { clock, period, running: None, reviewed: 0, wake: None, earliest: Timestamp::default() }
+    }
+
+    pub(super) fn next_due<S: Service>(&self, state: &State) -> Option<Timestamp> {
+        if !S::REVIEWS || self.running.is_some() {
+            return None;
+        }
+        if state.changed == self.reviewed { self.wake.map(|wake| wake.max(self.earliest)) } else { Some(self.earliest) }
+    }
+
+    pub(super) fn start_if_due<S: Service>(&mut self, state: &State, own_last: u64, now: Timestamp) {
+        if self.next_due::<S>(state).is_none_or(|due| now < due) {
+            return;
+        }
+        self.reviewed = state.changed;
+        let work = if self.clock.is_virtual() {
+            // A thread would make the order of things depend on the machine.
+            std::future::ready(S::pass(Pass::Review, state, now)).boxed()
+        } else {
+            let copy = state.clone();
+            let thread = tokio::task::spawn_blocking(move || S::pass(Pass::Review, &copy, now));
+            let rethrow = |error: tokio::task::JoinError| match error.try_into_panic() {
+                Ok(panic) => std::panic::resume_unwind(panic),
+                Err(_) => Decision::default(),
+            };
+            thread.map(move |joined| joined.unwrap_or_else(rethrow)).boxed()
+        };
+        self.running = Some((Reviewed { events: Vec::new(), now, read: state.seq, own_last }, work));
+    }
+
+    /// Never returns while no review is running. Safe to cancel.
+    pub(super) async fn finished(&mut self) -> Reviewed {
+        let Some((began, work)) = &mut self.running else { return std::future::pending().await };
+        let decision = work.await;
+        let reviewed = Reviewed { events: decision.events, ..std::mem::take(began) };
+        self.running = None;
+        self.wake = decision.wake;
+        self.earliest = reviewed.now + self.period.max((self.clock.now() - reviewed.now).times(REST_FACTOR + 1));
+        reviewed
+    }
+
+    /// The last review's result was out of date, so another is due.
+    pub(super) fn discard(&mut self) {
+        self.reviewed = 0;
+    }
+}

@@ -1,0 +1,218 @@
+//! One replica's time as its subject's writer.
+
+use std::{collections::VecDeque, time::Duration};
+
+use futures::{FutureExt, StreamExt, stream::BoxStream};
+use loadline_model::{Basis, Event, Observation, Pass, Service, State, Timestamp, fitting};
+use tokio::{sync::mpsc, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Runner, Standing,
+    effects::Effects,
+    review::{Reviewed, Reviews},
+};
+use crate::{Context, Draft, Entry, Lease, LogError, Pen};
+
+/// How long a clean stop waits for the effects under way, so that their results are recorded.
+const LAST_EFFECTS: Duration = Duration::from_secs(1);
+/// More observations than this wait in their watch, not in memory.
+const MOST_OBSERVATIONS: usize = 2_048;
+
+pub(super) struct Reader {
+    entries: mpsc::Receiver<Result<Entry, LogError>>,
+    state: State,
+}
+
+impl Reader {
+    pub(super) fn new(entries: mpsc::Receiver<Result<Entry, LogError>>, state: State) -> Self {
+        Self { entries, state }
+    }
+
+    /// Safe to cancel.
+    pub(super) async fn fold_next(&mut self) -> Result<(), LogError> {
+        let entry =
+            self.entries.recv().await.ok_or_else(|| anyhow::anyhow!("the journal has stopped delivering"))??;
+        self.state.apply(&entry.record);
+        Ok(())
+    }
+
+    /// Folds what has arrived by now, and no more, so that a flood cannot keep the service from deciding.
+    async fn fold_arrived(&mut self) -> Result<(), LogError> {
+        for _ in 0..self.entries.len() {
+            self.fold_next().await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Term<'a, S: Service> {
+    runner: &'a Runner<S>,
+    reader: Reader,
+    pen: Box<dyn Pen>,
+    lease: Lease,
+    effects: Effects,
+    reviews: Reviews,
+    observed: VecDeque<Observation>,
+    /// The sequence that `decide` last ran at, and when it asked to run again.
+    decided: (u64, Option<Timestamp>),
+    last_decision: Vec<Event>,
+}
+
+impl<'a, S: Service> Term<'a, S> {
+    pub(super) fn new(runner: &'a Runner<S>, reader: Reader, pen: Box<dyn Pen>) -> Self {
+        Self {
+            runner,
+            reader,
+            lease: pen.lease(),
+            pen,
+            effects: Effects::new(runner.clock),
+            reviews: Reviews::new(runner.clock, runner.settings.periods.review),
+            observed: VecDeque::new(),
+            decided: (0, None),
+            last_decision: Vec::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, stop: &CancellationToken) -> Result<(), LogError> {
+        let mut observations = self.runner.edge.observe();
+        let lease = self.lease.clone();
+        let result = tokio::select! {
+            biased;
+            () = lease.lost() => return Err(LogError::Deposed),
+            result = self.serve(&mut observations, stop) => result,
+            // NATS may be down, and a stop must not wait for it.
+            () = stop.cancelled().then(|()| tokio::time::sleep(LAST_EFFECTS * 3)) => return Ok(()),
+        };
+        drop(self.effects);
+        let _ = tokio::time::timeout(LAST_EFFECTS, self.pen.release()).await;
+        result
+    }
+
+    async fn serve(
+        &mut self,
+        observations: &mut BoxStream<'static, Observation>,
+        stop: &CancellationToken,
+    ) -> Result<(), LogError> {
+        self.catch_up().await?;
+        self.runner.standing.send_replace(Standing::Active);
+        while !stop.is_cancelled() {
+            self.reader.fold_arrived().await?;
+            self.record_results().await?;
+            self.decide().await?;
+            let now = self.now();
+            let state = &self.reader.state;
+            let context = || Context { state, lease: &self.lease, clock: self.runner.clock };
+            self.effects.start(S::owed(state), |effect| self.runner.edge.perform(effect, context()));
+            self.reviews.start_if_due::<S>(state, self.pen.last(), now);
+            if self.observed.is_empty() {
+                self.wait(observations, stop).await?;
+            }
+            self.record_observations(observations).await?;
+        }
+        let _ = tokio::time::timeout(LAST_EFFECTS, self.effects.finish_all()).await;
+        self.record_results().await
+    }
+
+    async fn wait(
+        &mut self,
+        observations: &mut BoxStream<'static, Observation>,
+        stop: &CancellationToken,
+    ) -> Result<(), LogError> {
+        let clock = self.runner.clock;
+        let wakes = [self.decided.1, self.reviews.next_due::<S>(&self.reader.state)];
+        let wake = wakes.into_iter().flatten().map(|at| clock.instant_of(at)).chain(self.effects.next_due()).min();
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => {}
+            () = self.effects.finish_one() => {}
+            reviewed = self.reviews.finished() => self.record_review(reviewed).await?,
+            observation = observations.next() => {
+                self.observed.push_back(observation.ok_or_else(|| anyhow::anyhow!("the watches have ended"))?);
+            }
+            folded = self.reader.fold_next() => folded?,
+            () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+        }
+        Ok(())
+    }
+
+    /// Never earlier than the last time on this subject, whoever wrote it.
+    fn now(&self) -> Timestamp {
+        let last = self.reader.state.writers.get(&S::ROLE).map(|writer| writer.now);
+        self.runner.clock.now().max(last.unwrap_or_default())
+    }
+
+    async fn catch_up(&mut self) -> Result<(), LogError> {
+        while self.reader.state.seq < self.pen.last() {
+            self.reader.fold_next().await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the message is folded.
+    async fn write(&mut self, events: Vec<Event>, now: Timestamp, basis: Option<Basis>) -> Result<(), LogError> {
+        let lines: Vec<_> =
+            events.iter().filter(|event| !event.is_routine()).map(|e| (e.is_warning(), e.sentence())).collect();
+        self.pen.append(Draft { now, basis, events, trace: None }).await?;
+        let seq = self.pen.last();
+        for (warning, line) in lines {
+            if warning { tracing::warn!(seq, "{line}") } else { tracing::info!(seq, "{line}") }
+        }
+        self.catch_up().await
+    }
+
+    async fn decide(&mut self) -> Result<(), LogError> {
+        // Bounded, so that a long run of decisions cannot keep effects from starting.
+        for _ in 0..4 {
+            let (now, read) = (self.now(), self.reader.state.seq);
+            if read == self.decided.0 && self.decided.1.is_none_or(|wake| now < wake) {
+                return Ok(());
+            }
+            let decision = S::pass(Pass::Decide, &self.reader.state, now);
+            self.decided = (read, decision.wake);
+            if decision.events.is_empty() {
+                return Ok(());
+            }
+            if read == self.pen.last() && decision.events == self.last_decision {
+                tracing::error!("a decision changed nothing, and is not written again");
+                return Ok(());
+            }
+            self.last_decision.clone_from(&decision.events);
+            self.write(decision.events, now, Some(Basis { read, logic: S::LOGIC, pass: Pass::Decide })).await?;
+        }
+        self.decided.1 = Some(self.now());
+        Ok(())
+    }
+
+    async fn record_review(&mut self, reviewed: Reviewed) -> Result<(), LogError> {
+        if reviewed.own_last != self.pen.last() {
+            self.reviews.discard();
+        } else if !reviewed.events.is_empty() {
+            let basis = Basis { read: reviewed.read, logic: S::LOGIC, pass: Pass::Review };
+            self.write(reviewed.events, reviewed.now, Some(basis)).await?;
+        }
+        Ok(())
+    }
+
+    async fn record_results(&mut self) -> Result<(), LogError> {
+        let mut facts = self.effects.take_results();
+        while !facts.is_empty() {
+            let rest = facts.split_off(fitting(&facts));
+            self.write(std::mem::replace(&mut facts, rest), self.now(), None).await?;
+        }
+        Ok(())
+    }
+
+    async fn record_observations(
+        &mut self,
+        observations: &mut BoxStream<'static, Observation>,
+    ) -> Result<(), LogError> {
+        while self.observed.len() < MOST_OBSERVATIONS
+            && let Some(Some(observation)) = observations.next().now_or_never()
+        {
+            self.observed.push_back(observation);
+        }
+        let news = self.reader.state.news(S::ROLE, &mut self.observed);
+        if news.is_empty() { Ok(()) } else { self.write(news, self.now(), None).await }
+    }
+}
