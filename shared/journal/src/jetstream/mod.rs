@@ -23,7 +23,7 @@ use self::{
     api::{PATIENCE, Stream, TRACE_HEADER, persist},
     cursor::Cursor,
     streams::LEASE_BUCKET,
-    witness::{Mark, Witness},
+    witness::{Fate, Mark, Witness},
 };
 pub use self::{
     chain::Chain,
@@ -155,12 +155,20 @@ fn plausible_trace(trace: Option<&str>) -> Option<&str> {
 impl Log for JetStreamLog {
     async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError> {
         self.prepare().await?;
+        // An earlier reader may have been dropped during the very outage in which the stream was replaced.
+        if let Some(mark) = self.witness.seen().latest
+            && persist(|| mark.fate(&self.stream)).await? == Fate::Lost
+        {
+            return Err(self.witness.reset());
+        }
         let (mut cursor, mut chain, witness) = (Cursor::new(self.clone()), Chain::default(), self.witness.clone());
         Ok(self.feed(move |sender| async move {
             loop {
                 let stored = cursor.next().await?;
                 let record = Arc::new(chain.admit(&stored)?);
-                witness.saw(chain.hash_of(stored.role).map(|hash| Mark { seq: stored.seq, hash }));
+                if let Some(hash) = chain.hash_of(stored.role) {
+                    witness.saw(Mark { seq: stored.seq, hash });
+                }
                 if sender.send(Ok(Entry { record, trace: stored.trace })).await.is_err() {
                     return Ok(());
                 }

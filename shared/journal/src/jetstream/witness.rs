@@ -76,8 +76,11 @@ impl Witness {
         *self.lock()
     }
 
-    pub(super) fn saw(&self, mark: Option<Mark>) {
-        self.lock().latest = mark;
+    pub(super) fn saw(&self, mark: Mark) {
+        let mut seen = self.lock();
+        if seen.latest.is_none_or(|latest| latest.seq < mark.seq) {
+            seen.latest = Some(mark);
+        }
     }
 
     /// Stops the pens that are open now.

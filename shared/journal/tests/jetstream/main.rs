@@ -1,0 +1,9 @@
+//! The journal on real NATS servers.
+
+mod connecting;
+mod damage;
+mod fencing;
+mod proxy;
+mod reading;
+mod resets;
+mod support;
