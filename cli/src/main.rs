@@ -1,10 +1,21 @@
 //! The `loadline` command.
 
+mod config;
+mod demo;
 mod plan;
+mod replay;
+mod run;
+mod sandbox;
+mod services;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use loadline_model::printable;
+
+/// For bad input, and for work that could not be done. 1 is kept for a check that ran and found a fault.
+const FAILED: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "loadline", version, about)]
@@ -15,19 +26,47 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch pods get nodes, on a local control plane and an emulated cloud
+    Demo(demo::Args),
     /// Show which nodes would be bought and given back, for manifests or the current cluster
     Plan(plan::Args),
+    /// Run one service, or all of them
+    Run(run::Args),
+    /// Make every recorded decision again, and exit 1 if one comes out otherwise
+    Replay(replay::Args),
+    /// Run a local control plane, NATS and an emulated cloud, until stopped
+    Sandbox(sandbox::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
 }
 
-#[tokio::main]
+// At least two threads, so that a long decision cannot keep a lease from being renewed.
+#[tokio::main(worker_threads = 4)]
 async fn main() -> ExitCode {
+    install_tls_provider();
+    let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Plan(args) => Ok(plan::run(args).await),
+        Command::Run(args) => run::run(args).await,
+        Command::Replay(args) => replay::run(args).await,
+        Command::Sandbox(args) => sandbox::run(args).await,
+        Command::Crds => Ok(plan::crds()),
+    };
+    result.unwrap_or_else(|error| {
+        let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
+        eprintln!("error: {}", lines.join("\n"));
+        ExitCode::from(FAILED)
+    })
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs a large C build")]
+fn install_tls_provider() {
     // It fails only if a provider is installed already.
-    #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    match Cli::parse().command {
-        Command::Plan(args) => plan::run(args).await,
-        Command::Crds => plan::crds(),
-    }
+}
+
+/// Prints a line. A reader that has gone away, such as `head`, is no error.
+fn say(line: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{line}");
 }

@@ -9,6 +9,8 @@ mod replicas;
 mod text;
 mod tree;
 
+pub use text::read_text;
+
 use std::{
     collections::BTreeSet,
     fmt, fs,

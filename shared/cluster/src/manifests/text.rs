@@ -54,6 +54,16 @@ pub(super) fn read(mut source: impl Read, allowance: &mut u64) -> Result<String,
     }
 }
 
+/// The text of any file that people edit, of at most `most_bytes`.
+pub fn read_text(source: impl Read, most_bytes: u64) -> Result<String, Fault> {
+    let mut bytes = Vec::new();
+    source.take(most_bytes + 1).read_to_end(&mut bytes).map_err(|cause| Fault::new(cause.to_string()))?;
+    if bytes.len() as u64 > most_bytes {
+        return Err(Fault::new(format!("it is over the limit of {} MiB", most_bytes >> 20)));
+    }
+    read(bytes.as_slice(), &mut { most_bytes })
+}
+
 fn not_text() -> Fault {
     Fault::new("this is not text in UTF-8 or UTF-16")
 }

@@ -105,6 +105,10 @@ impl Nats {
         &self.client
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == async_nats::connection::State::Connected
+    }
+
     /// A cluster's journal. Only the service that `creates` makes the streams and keeps their configuration.
     pub fn journal(&self, cluster: &str, lease: Duration, creates: bool) -> JetStreamLog {
         JetStreamLog::new(self.clone(), cluster, lease, creates)

@@ -1,0 +1,76 @@
+//! `loadline.yaml`, checked and with its defaults filled in.
+
+mod file;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use loadline_cloud::{DigitalOcean, DigitalOceanConfig, Provider, Token};
+use loadline_journal::NatsConfig;
+use loadline_model::Settings;
+
+#[derive(clap::Args)]
+pub(crate) struct ConfigArg {
+    /// The configuration file
+    #[arg(long, env = "LOADLINE_CONFIG", value_name = "FILE", default_value = "loadline.yaml", global = true)]
+    config: PathBuf,
+}
+
+impl ConfigArg {
+    pub(crate) fn load(&self) -> Result<Config> {
+        Config::load(&self.config)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) nats: NatsConfig,
+    pub(crate) clusters: Vec<ClusterConfig>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClusterConfig {
+    pub(crate) name: String,
+    pub(crate) kubeconfig: Option<PathBuf>,
+    pub(crate) settings: Settings,
+    pub(crate) provider: ProviderConfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ProviderConfig {
+    DigitalOcean { cluster_id: String, token_file: Option<PathBuf>, api_url: Option<String> },
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        let hint = || format!("cannot read {} (name the file with --config or LOADLINE_CONFIG)", path.display());
+        let source = std::fs::File::open(path).with_context(hint)?;
+        file::parse(source, path.parent().unwrap_or(Path::new(""))).with_context(|| path.display().to_string())
+    }
+
+    /// The cluster of this name, or with none given, all of them.
+    pub(crate) fn select(&self, name: Option<&str>) -> Result<Vec<&ClusterConfig>> {
+        let chosen: Vec<_> =
+            self.clusters.iter().filter(|cluster| name.is_none_or(|name| cluster.name == name)).collect();
+        if chosen.is_empty() {
+            let known: Vec<&str> = self.clusters.iter().map(|cluster| cluster.name.as_str()).collect();
+            bail!("there is no cluster {:?}; the configuration has {}", name.unwrap_or_default(), known.join(", "));
+        }
+        Ok(chosen)
+    }
+}
+
+impl ProviderConfig {
+    pub(crate) fn client(&self) -> Result<Arc<dyn Provider>> {
+        match self.clone() {
+            Self::DigitalOcean { cluster_id, token_file, api_url } => {
+                let token = token_file.map_or(Token::Env("DIGITALOCEAN_TOKEN"), Token::File);
+                let client = DigitalOcean::new(DigitalOceanConfig { cluster_id, token, api_url });
+                Ok(Arc::new(client.map_err(|error| anyhow!("provider.digitalocean: {error}"))?))
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The journal, told for someone who is watching.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{Event, Money, Record, Role, State, Timestamp, counted};
+
+use super::shop;
+
+#[derive(Default)]
+pub(super) struct Story {
+    /// When the first pod began to wait.
+    began: Option<Timestamp>,
+}
+
+impl Story {
+    pub(super) fn tell(&mut self, record: &Record, state: &State) -> Vec<String> {
+        if self.began.is_none() && state.cluster.unbound_pods().next().is_some() {
+            self.began = Some(record.now);
+        }
+        let Some(began) = self.began else { return Vec::new() };
+        let millis = (record.now - began).as_millis().max(0);
+        let line =
+            |role: Role, text: String| format!("{:>4}.{:02}s  {role:<15}  {text}", millis / 1_000, millis % 1_000 / 10);
+        let mut lines = Vec::new();
+        let waiting =
+            record.events.iter().map(|event| if let Event::Buy(buy) = event { buy.pods.len() } else { 0 }).sum();
+        if waiting > 0 {
+            lines.push(line(Role::Sizer, format!("kube-scheduler has no node for {}", counted(waiting, "pod"))));
+        }
+        let told =
+            record.events.iter().filter(|event| !event.is_routine() && !matches!(event, Event::OrderPlaced { .. }));
+        lines.extend(told.map(|event| line(record.role, event.sentence())));
+        lines
+    }
+}
+
+pub(super) fn summary(state: &State) -> String {
+    let mut sizes: BTreeMap<&str, u32> = BTreeMap::new();
+    for pool in state.market.pools.values().filter(|pool| pool.made_for().is_some() && pool.target > 0) {
+        *sizes.entry(&pool.size).or_default() += pool.target;
+    }
+    let price = |size: &str| state.market.price(&state.cluster, size).unwrap_or_default();
+    let hourly: Money = sizes.iter().map(|(size, count)| price(size).times(*count)).sum();
+    let monthly = hourly.times(state.market.conventions.monthly_hours).to_cents_string();
+    let nodes: Vec<String> = sizes.iter().map(|(size, count)| format!("{count} × {size}")).collect();
+    format!(
+        "\nAll {} pods are running, on {}: ${hourly} an hour, ${monthly} a month.",
+        shop::running(state),
+        nodes.join(", ")
+    )
+}

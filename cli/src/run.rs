@@ -1,0 +1,95 @@
+//! `loadline run`: the services, for every cluster of the configuration.
+
+use std::{io::IsTerminal, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use loadline_journal::{Nats, NatsConfig, Standing};
+use loadline_model::Role;
+use loadline_retry::Retry;
+use loadline_telemetry::LogFormat;
+use tokio::{sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{
+    config::{Config, ConfigArg},
+    services::{Duty, ROLES},
+    signals::stop_on_signal,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The service to run
+    #[arg(value_parser = service_names())]
+    service: Services,
+    #[command(flatten)]
+    config: ConfigArg,
+    /// [default: text on a terminal, else json]
+    #[arg(long, env = "LOADLINE_LOG_FORMAT", value_parser = ["json", "text"])]
+    log_format: Option<String>,
+}
+
+#[derive(Clone)]
+struct Services(Vec<Role>);
+
+fn service_names() -> impl TypedValueParser<Value = Services> {
+    PossibleValuesParser::new(ROLES.map(Role::name).into_iter().chain(["all"]))
+        .map(|name| Services(ROLES.into_iter().filter(|role| name == "all" || role.name() == name).collect()))
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let text = args.log_format.map_or_else(|| std::io::stderr().is_terminal(), |format| format == "text");
+    loadline_telemetry::init(if text { LogFormat::Text } else { LogFormat::Json }, "info");
+    serve(&args.config.load()?, &args.service.0, stop_on_signal()?).await;
+    tracing::info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each cluster has tasks of its own, so that one that is down or misconfigured holds up no other.
+pub(crate) async fn serve(config: &Config, roles: &[Role], stop: CancellationToken) {
+    let mut tasks = JoinSet::new();
+    for role in roles {
+        let span = tracing::info_span!("service", service = role.name());
+        let (connection, nats) = watch::channel(None);
+        tasks.spawn(connect(config.nats.clone(), *role, connection, stop.clone()).instrument(span.clone()));
+        for cluster in &config.clusters {
+            let span = tracing::info_span!(parent: &span, "cluster", cluster = cluster.name);
+            let standing = watch::Sender::new(Standing::Starting);
+            let duty = Duty { role: *role, cluster: cluster.clone(), nats: nats.clone(), standing, stop: stop.clone() };
+            tasks.spawn(keep_serving(duty).instrument(span));
+        }
+    }
+    tasks.join_all().await;
+}
+
+fn patience() -> Retry {
+    Retry::new(Duration::from_millis(250), Duration::from_secs(10))
+}
+
+async fn connect(config: NatsConfig, role: Role, connection: watch::Sender<Option<Nats>>, stop: CancellationToken) {
+    let mut retry = patience();
+    let connected = async {
+        loop {
+            match Nats::connect(&config, role.name()).await {
+                Ok(nats) => return connection.send_replace(Some(nats)),
+                Err(error) => tracing::error!("{error:#}"),
+            }
+            tokio::time::sleep(retry.next_delay()).await;
+        }
+    };
+    stop.run_until_cancelled(connected).await;
+}
+
+async fn keep_serving(duty: Duty) {
+    let mut retry = patience();
+    while let Err(error) = duty.serve().await {
+        let cut = Standing::Cut(format!("{error:#}"));
+        if duty.standing.send_replace(cut.clone()) != cut {
+            tracing::error!("this cluster cannot be served until its set-up is mended: {error:#}");
+        }
+        if duty.stop.run_until_cancelled(tokio::time::sleep(retry.next_delay())).await.is_none() {
+            return;
+        }
+    }
+}

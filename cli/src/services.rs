@@ -1,0 +1,90 @@
+//! The one list of the services, and how each is wired to the world.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use loadline_cluster::Kubernetes;
+use loadline_journal::{Clock, Edge, Logic, Nats, NoEdge, Runner, Standing};
+use loadline_model::{Role, Service};
+use node_health::NodeHealth;
+use pod_observer::PodObserver;
+use quota_gate::QuotaGate;
+use scaler_executor::ScalerExecutor;
+use sizer::Sizer;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::ClusterConfig;
+
+pub(crate) const ROLES: [Role; 5] =
+    [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
+
+pub(crate) fn logics() -> [Logic; 5] {
+    [
+        Logic::of::<PodObserver>(),
+        Logic::of::<NodeHealth>(),
+        Logic::of::<Sizer>(),
+        Logic::of::<QuotaGate>(),
+        Logic::of::<ScalerExecutor>(),
+    ]
+}
+
+/// One service's work for one cluster.
+pub(crate) struct Duty {
+    pub(crate) role: Role,
+    pub(crate) cluster: ClusterConfig,
+    /// `None` until NATS has first answered.
+    pub(crate) nats: watch::Receiver<Option<Nats>>,
+    pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) stop: CancellationToken,
+}
+
+impl Duty {
+    /// Runs until stopped. It fails only if the cluster's kubeconfig or provider cannot be used.
+    pub(crate) async fn serve(&self) -> Result<()> {
+        let kubernetes = async || Kubernetes::connect(self.cluster.kubeconfig.as_deref()).await.map(Arc::new);
+        let alive = self.cluster.settings.periods.alive;
+        match self.role {
+            Role::PodObserver => self.run::<PodObserver>(pod_observer::edge(kubernetes().await?, alive)).await,
+            Role::NodeHealth => self.run::<NodeHealth>(node_health::edge(kubernetes().await?, alive)).await,
+            Role::Sizer => self.run::<Sizer>(Arc::new(NoEdge)).await,
+            Role::QuotaGate => self.run::<QuotaGate>(Arc::new(NoEdge)).await,
+            Role::ScalerExecutor => {
+                let cluster = kubernetes().await?;
+                let edge = scaler_executor::edge(self.cluster.provider.client()?, cluster.clone());
+                tokio::select! {
+                    () = self.run::<ScalerExecutor>(edge) => {}
+                    () = self.tidy_while_cut_off(&cluster) => {}
+                }
+            }
+            Role::HpaFederator => anyhow::bail!("this build has no {}", self.role),
+        }
+        Ok(())
+    }
+
+    async fn run<S: Service>(&self, edge: Arc<dyn Edge<S::Effect>>) {
+        let mut nats = self.nats.clone();
+        let connected = async { nats.wait_for(Option::is_some).await.ok().and_then(|nats| nats.clone()) };
+        let Some(nats) = self.stop.run_until_cancelled(connected).await.flatten() else { return };
+        let settings = self.cluster.settings.clone();
+        let log =
+            Arc::new(nats.journal(&self.cluster.name, settings.periods.lease.into(), S::ROLE == Role::PodObserver));
+        Runner::<S> { log, edge, settings, clock: Clock::System, standing: self.standing.clone() }
+            .run(self.stop.clone())
+            .await;
+    }
+
+    async fn tidy_while_cut_off(&self, cluster: &Kubernetes) {
+        loop {
+            tokio::time::sleep(Duration::from(self.cluster.settings.periods.lease)).await;
+            let connected = self.nats.borrow().as_ref().is_some_and(Nats::is_connected);
+            let cut_off = !connected || matches!(*self.standing.borrow(), Standing::Cut(_));
+            if cut_off
+                && !self.cluster.settings.dry_run
+                && let Err(error) = scaler_executor::lift_lapsed_marks(cluster, Clock::System.now()).await
+            {
+                tracing::warn!("{error:#}");
+            }
+        }
+    }
+}
