@@ -1,9 +1,22 @@
-//! Fit, packing and consolidation, as pure functions.
+//! Fit, packing and consolidation, as pure functions. `docs/planner.md` has the rules and the method.
+//!
+//! A question indexes its snapshot as a `world`, and searches on a `layout` of pods on nodes, which holds the one
+//! copy of the fit rules. `place` finds seats and buys nodes, with the help of `pack`; `remove` finds nodes to give back.
 
 mod answer;
-mod first;
+mod layout;
 mod misfit;
+mod pack;
+mod place;
+mod plan;
+mod provision;
+mod remove;
+mod steer;
+mod world;
 
 pub use answer::{Consolidation, Limits, Move, NewNode, Plan, Provision, Request, Scope};
-pub use first::{blocker, consolidate, fits, lasting_blocker, plan, provision, steerable};
 pub use misfit::{Misfit, Rule};
+pub use plan::plan;
+pub use provision::provision;
+pub use remove::{blocker, consolidate, lasting_blocker};
+pub use steer::{fits, steerable};

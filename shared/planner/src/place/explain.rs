@@ -1,0 +1,118 @@
+//! Why a pod got no node. The sentences leave out whatever changes from one call to the next.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{Key, Wait, WaitReason};
+
+use super::{Allowance, allowance::Barrier};
+use crate::{
+    Rule,
+    layout::Layout,
+    world::{Kind, World},
+};
+
+pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance) -> Vec<(Key, Wait)> {
+    let world = layout.world;
+    let mut by_kind = BTreeMap::new();
+    let mut wait =
+        |pod: usize| by_kind.entry(world.pods[pod].kind).or_insert_with(|| why(layout, pod, allowance)).clone();
+    pods.iter().map(|pod| (world.key(*pod), wait(*pod))).collect()
+}
+
+/// How far a pod gets on a new node of one offer.
+struct Trial {
+    offer: usize,
+    free: Vec<i128>,
+    broken: Option<(Rule, String)>,
+}
+
+fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
+    let world = layout.world;
+    if world.kind_of(pod).shape.is_expendable() {
+        return Wait::new(WaitReason::LowPriority, "its priority is below -10, so no node is bought or kept for it");
+    }
+    let trial = |offer| {
+        let mark = layout.mark();
+        let spot = layout.open(offer);
+        let broken = layout.broken_rule(pod, spot).map(|rule| (rule, layout.describe(rule, pod, spot)));
+        let free = layout.spots[spot].free.clone();
+        layout.undo(mark);
+        Trial { offer, free, broken }
+    };
+    let trials: Vec<Trial> = world.offers().map(trial).collect();
+    let fitting = trials.iter().filter(|trial| trial.broken.is_none());
+    let barred = fitting.map(|it| (allowance.barrier(world, it.offer), world.sites[it.offer].price, it.offer));
+    match barred.min() {
+        Some((Some(barrier), _, offer)) => return barred_by(world, barrier, offer),
+        Some((None, ..)) => {
+            return Wait::new(WaitReason::Topology, "a node for it would break the rules of other waiting pods");
+        }
+        None => {}
+    }
+    let breaking = |rules: &'static [Rule]| {
+        trials.iter().filter(move |trial| trial.broken.as_ref().is_some_and(|(rule, _)| rules.contains(rule)))
+    };
+    let detail = |trial: &Trial| trial.broken.as_ref().map(|(_, detail)| detail.clone()).unwrap_or_default();
+    let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
+    if let Some(trial) = breaking(between_pods).next() {
+        return Wait::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
+    }
+    let too_small: Vec<&Trial> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
+    if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
+        return Wait::new(WaitReason::TooLarge, too_large(world, world.kind_of(pod), &too_small));
+    }
+    // A pool that the pod selects and still cannot use tells more than one that it does not select.
+    let nearest = breaking(&[Rule::HostPort]).chain(breaking(&[Rule::VolumeZone, Rule::Taint])).chain(&trials).next();
+    let detail = nearest.map_or("no pool has a size to buy".to_owned(), |trial| {
+        let pool = &world.snapshot.offers[trial.offer - world.hosts()].pool;
+        format!("no pool suits it; in pool {pool}, {}", detail(trial))
+    });
+    Wait::new(WaitReason::NoMatchingPool, detail)
+}
+
+fn too_large(world: &World, kind: &Kind, trials: &[&Trial]) -> String {
+    let say = |dimension, amount| world.dimensions.describe(dimension, amount);
+    let asked = || kind.demand.iter().copied().enumerate().filter(|(_, amount)| *amount > 0);
+    for (dimension, amount) in asked() {
+        let room = trials.iter().map(|trial| trial.free[dimension]).max().unwrap_or(0).max(0);
+        let whole = trials.iter().map(|trial| world.sites[trial.offer].capacity[dimension]).max().unwrap_or(0);
+        if let Some(room) = i64::try_from(room).ok().filter(|room| *room < amount) {
+            let needs = say(dimension, amount);
+            let after = if room < whole { " after DaemonSets" } else { "" };
+            let room = say(dimension, room);
+            return match whole {
+                0 => format!("needs {needs}; no size that it may use has any"),
+                _ => format!("needs {needs}; the largest size has {}{after}", room.split(' ').next().unwrap_or("")),
+            };
+        }
+    }
+    let scarce = asked().filter(|(at, amount)| trials.iter().any(|trial| trial.free[*at] < i128::from(*amount)));
+    let needs: Vec<String> = scarce.map(|(dimension, amount)| say(dimension, amount)).collect();
+    if needs.is_empty() {
+        return "needs more volumes than any size can attach".to_owned();
+    }
+    format!("needs {}; no one size has that much of each", needs.join(" and "))
+}
+
+fn barred_by(world: &World, barrier: Barrier, site: usize) -> Wait {
+    let offer = &world.snapshot.offers[site - world.hosts()];
+    let (pool, size) = (&offer.pool, &offer.size);
+    match barrier {
+        Barrier::Money => {
+            let price = offer.price.unwrap_or_default();
+            let detail = format!("the cheapest node for it, {size}, costs {price} an hour, and less is left");
+            Wait::new(WaitReason::OverBudget, detail)
+        }
+        Barrier::CloudQuota => Wait::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
+        Barrier::Unavailable => (offer.unavailable.clone())
+            .unwrap_or_else(|| Wait::new(WaitReason::SizeUnavailable, format!("{size} cannot be bought now"))),
+        Barrier::MaxNodes => {
+            let most = world.sites[site].pool.map_or(0, |pool| world.pools[pool].max_nodes);
+            Wait::new(WaitReason::MaxNodes, format!("pool {pool} is at its maxNodes of {most}"))
+        }
+        Barrier::Policy => Wait::new(WaitReason::Policy, format!("pool {pool} has scaleUp.enabled set to false")),
+        Barrier::NoPrice => {
+            Wait::new(WaitReason::NoPrice, format!("{size} would hold it, but has no price; give one in a SizeCatalog"))
+        }
+    }
+}

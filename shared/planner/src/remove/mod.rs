@@ -1,0 +1,89 @@
+//! Which nodes can be given back, and how.
+
+mod blocker;
+mod candidates;
+mod groups;
+mod ledger;
+mod pass;
+mod replace;
+mod scheduler;
+
+use loadline_model::{Keep, KeepReason, Money, Phase, Placement, Snapshot};
+
+pub use self::blocker::{blocker, lasting_blocker};
+use self::scheduler::{Scheduler, largest_first};
+pub(crate) use self::{
+    blocker::Blockers,
+    candidates::{at_min_nodes, has_drifted, needed, sift},
+    pass::{Step, run},
+    replace::least_saving,
+};
+use crate::{
+    Consolidation, Move, Scope,
+    layout::Layout,
+    place,
+    provision::Queue,
+    world::{Moment, Part, World},
+};
+
+/// Moves that save money and can all start now. Each still holds if another is called off.
+pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
+    let world = World::new(snapshot, Moment::Started, |_| Part::Moves);
+    let mut layout = Layout::new(&world);
+    let mut blockers = Blockers::new(snapshot);
+    let (mut candidates, mut kept) = {
+        let queue = Queue::new(&mut layout, |pod| world.pods[pod].pod.placement != Placement::Gated);
+        let sifted = sift(&layout, &mut blockers);
+        rehouse_leavers(&mut layout);
+        place::fill_room(&mut layout, &queue.pods);
+        sifted
+    };
+    layout.assume_requests();
+    layout.commit();
+
+    let members = snapshot.hosts.iter().enumerate().filter(|(_, host)| host.member.is_some());
+    kept.extend(members.filter_map(|(at, host)| Some((at, scope.blocked.get(&host.node.name)?.clone()))));
+    for &spot in &candidates {
+        let keep = if layout.movers(spot).any(|pod| world.pods[pod].home != Some(spot)) {
+            Keep::new(KeepReason::Needed, "it has room for pods that wait, or whose node is being removed")
+        } else if scope.only.as_ref().is_some_and(|only| !only.contains(world.sites[spot].name)) {
+            Keep::new(KeepReason::Waiting, "it is not among the nodes that may go now")
+        } else {
+            continue;
+        };
+        kept.entry(spot).or_insert(keep);
+    }
+    candidates.retain(|spot| !kept.contains_key(spot));
+
+    let is_running = |spot: usize| snapshot.hosts[spot].phase == Phase::Running;
+    let (steps, more) = run(&mut layout, &mut blockers, scope, candidates, is_running);
+    kept.extend(more);
+    Consolidation { moves: steps.iter().map(|step| to_move(&layout, step)).collect(), kept: kept.into_iter().collect() }
+}
+
+/// Gives the pods of nodes that are being removed already the first call on the room that there is.
+pub(crate) fn rehouse_leavers(layout: &mut Layout) {
+    let world = layout.world;
+    let leaving: Vec<usize> = (0..world.hosts()).filter(|at| world.sites[*at].phase == Some(Phase::Leaving)).collect();
+    let mut pods: Vec<usize> = leaving.into_iter().flat_map(|spot| layout.movers(spot)).collect();
+    if !pods.is_empty() {
+        pods.iter().for_each(|pod| layout.lift(*pod));
+        largest_first(layout, &mut pods);
+        Scheduler::new(layout, |_| true).spread(layout, &pods, true);
+    }
+}
+
+fn to_move(layout: &Layout, step: &Step) -> Move {
+    let world = layout.world;
+    let price = |spots: &[usize]| {
+        spots.iter().map(|at| Money::from_millionths(layout.site(*at).price.unwrap_or(0))).sum::<Money>()
+    };
+    let on_hosts = step.seats.iter().filter(|(_, spot)| *spot < world.hosts());
+    Move {
+        reason: step.reason,
+        remove: step.remove.clone(),
+        add: place::new_nodes(layout, step.add.iter().copied()),
+        place: on_hosts.map(|(pod, spot)| (world.key(*pod), *spot)).collect(),
+        saving: price(&step.remove) - price(&step.add),
+    }
+}

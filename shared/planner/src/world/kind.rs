@@ -1,0 +1,127 @@
+//! Pods that are alike in all that decides where they fit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_model::{Cluster, Labels, Resources, Selector, Shape};
+
+use super::{Check, Site, Storage};
+
+pub(crate) const PODS: usize = 0;
+pub(crate) const CPU: usize = 1;
+pub(crate) const MEMORY: usize = 2;
+
+/// The room for volumes of a driver that names no limit.
+const NO_ATTACH_LIMIT: i64 = 1 << 30;
+
+pub(crate) struct Kind<'a> {
+    pub shape: &'a Shape,
+    /// Only those that some rule selects by.
+    pub own_labels: Labels,
+    pub storage: Storage<'a>,
+    pub terminating: bool,
+    /// The scheduler has refused it the room on running nodes.
+    pub refused: bool,
+    /// Checks are compiled only for a kind that may be placed.
+    pub movable: bool,
+    /// By dimension, without shared volumes.
+    pub demand: Vec<i64>,
+    /// Kinds of one class are admitted by the same sites.
+    pub class: usize,
+    pub checks: Vec<Check>,
+    /// Preferences, with their weights.
+    pub soft: Vec<(Check, i64)>,
+    pub counted_in: Vec<usize>,
+}
+
+impl<'a> Kind<'a> {
+    pub(super) fn new(shape: &'a Shape, demand: Vec<i64>) -> Self {
+        Self {
+            shape,
+            own_labels: Labels::new(),
+            storage: Storage::default(),
+            terminating: false,
+            refused: false,
+            movable: false,
+            demand,
+            class: 0,
+            checks: Vec::new(),
+            soft: Vec::new(),
+            counted_in: Vec::new(),
+        }
+    }
+
+    pub(super) fn has_labels(&self, selector: &Selector) -> bool {
+        selector.matches_pod(&self.shape.labels, &self.own_labels)
+    }
+
+    /// A check with a weight is a preference.
+    pub(super) fn add_check(&mut self, check: Check, weight: Option<i64>) {
+        match weight {
+            Some(weight) => self.soft.push((check, weight)),
+            None => self.checks.push(check),
+        }
+    }
+
+    pub(crate) fn has_preferences(&self) -> bool {
+        !self.soft.is_empty() || !self.shape.preferred_nodes.is_empty()
+    }
+
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        self.shape.host_ports.iter().any(|ours| {
+            other.shape.host_ports.iter().any(|theirs| {
+                (ours.port, &ours.protocol) == (theirs.port, &theirs.protocol)
+                    && (ours.ip.is_none() || theirs.ip.is_none() || ours.ip == theirs.ip)
+            })
+        })
+    }
+}
+
+/// What is counted on a node: the resources that some pod requests, then the drivers that some node limits.
+pub(crate) struct Dimensions<'a> {
+    pub resources: Vec<&'a str>,
+    pub drivers: Vec<&'a str>,
+}
+
+impl<'a> Dimensions<'a> {
+    pub(super) fn new(cluster: &'a Cluster, sites: &[Site<'a>]) -> Self {
+        let templates = cluster.daemon_sets.values().map(|set| &set.shape);
+        let shapes = cluster.shapes().map(|(_, shape, _)| shape).chain(templates);
+        let requested: BTreeSet<_> = shapes.flat_map(|shape| shape.requests.iter()).map(|(name, _)| name).collect();
+        let usual = [Resources::PODS, Resources::CPU, Resources::MEMORY];
+        let resources = usual.into_iter().chain(requested.into_iter().filter(|name| !usual.contains(name))).collect();
+        let limited = sites.iter().map(|site| site.attach_limits).flat_map(BTreeMap::keys).map(String::as_str);
+        Self { resources, drivers: limited.collect::<BTreeSet<_>>().into_iter().collect() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.resources.len() + self.drivers.len()
+    }
+
+    pub(crate) fn of_driver(&self, driver: &str) -> Option<usize> {
+        self.drivers.binary_search(&driver).ok().map(|at| self.resources.len() + at)
+    }
+
+    pub(super) fn capacity(&self, site: &Site) -> Vec<i64> {
+        let limit = |driver: &&str| site.attach_limits.get(*driver).map_or(NO_ATTACH_LIMIT, |most| i64::from(*most));
+        self.resources.iter().map(|name| site.allocatable.get(name)).chain(self.drivers.iter().map(limit)).collect()
+    }
+
+    pub(super) fn demand(&self, requests: &Resources, shape: &Shape, storage: &Storage) -> Vec<i64> {
+        let mut demand: Vec<i64> = self.resources.iter().map(|name| requests.get(name)).collect();
+        demand[PODS] = 1;
+        demand.resize(self.len(), 0);
+        let drivers = shape.inline_volumes.iter().map(String::as_str).chain(storage.own.iter().copied());
+        drivers.filter_map(|driver| self.of_driver(driver)).for_each(|dimension| demand[dimension] += 1);
+        demand
+    }
+
+    /// An amount as a person would say it.
+    pub(crate) fn describe(&self, dimension: usize, amount: i64) -> String {
+        let plural = if amount == 1 { "" } else { "s" };
+        match dimension.checked_sub(self.resources.len()) {
+            Some(driver) => format!("{amount} volume{plural} of {}", self.drivers[driver]),
+            None if dimension == PODS => format!("{amount} pod slot{plural}"),
+            None => Resources::describe(self.resources[dimension], amount),
+        }
+    }
+}
