@@ -4,6 +4,8 @@
 //! copy of the fit rules. `place` finds seats and buys nodes, with the help of `pack`; `remove` finds nodes to give back.
 
 mod answer;
+#[doc(hidden)]
+pub mod baseline;
 mod layout;
 mod misfit;
 mod pack;
