@@ -1,0 +1,242 @@
+//! What every provider must do. `keeps_the_contract!(CLOUD)` makes each of these a test of one cloud.
+
+use std::{fs, time::Duration};
+
+use loadline_cloud::{CloudError, built_in};
+use loadline_model::{CloudPool, MachineState};
+use loadline_sandbox::{Effect, Fault, PoolSpec, Port, Removal, SoldOut, When, Window};
+
+use crate::rig::{Rig, patiently};
+
+macro_rules! keeps_the_contract {
+    ($cloud:ident) => {
+        keeps_the_contract!($cloud:
+            sizes_are_read_from_every_page_and_match_the_built_in_list
+            a_list_of_sizes_that_lacks_a_page_is_an_error
+            a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows
+            labels_survive_a_cloud_that_clears_what_an_update_leaves_out
+            deleting_a_machine_removes_that_one_and_lowers_the_target_once
+            a_machine_that_is_being_deleted_is_not_deleted_again
+            deleting_a_pool_twice_is_fine
+            a_count_that_would_let_the_cloud_choose_machines_is_never_sent
+            a_blank_id_is_never_sent
+            an_exhausted_quota_reads_the_same_whatever_was_ordered
+            a_sold_out_size_is_refused_or_gives_failed_machines
+            a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again
+            a_call_that_hangs_times_out
+            a_cloud_that_cannot_be_reached_is_unavailable
+            a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster
+            after_a_429_no_user_of_the_token_calls
+            calls_go_on_once_a_429s_wait_is_over
+            a_replaced_token_is_used_at_once
+            an_empty_or_missing_token_file_is_named_and_nothing_is_sent
+            no_error_holds_the_token_or_a_long_message
+            unknown_fields_change_nothing
+        );
+    };
+    ($cloud:ident: $($name:ident)*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            crate::contract::$name(crate::rig::Rig::start(&$cloud).await).await;
+        }
+    )*};
+}
+
+fn all_running(pool: &CloudPool) -> bool {
+    pool.machines.len() == pool.target as usize && pool.machines.iter().all(|m| m.state == MachineState::Running)
+}
+
+pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(rig: Rig) {
+    rig.emulator.set(|cloud| cloud.page_size = 4);
+    let (conventions, mut sizes) = rig.provider.sizes().await.unwrap();
+    sizes.retain(|size| !size.withdrawn);
+    let built_in = built_in(rig.cloud.name).unwrap();
+    assert_eq!(sizes, built_in.sizes);
+    assert_eq!(conventions.pool_label, built_in.conventions.pool_label);
+
+    let calls = rig.calls();
+    rig.provider.sizes().await.unwrap();
+    assert_eq!(rig.calls(), calls);
+}
+
+pub(crate) async fn a_list_of_sizes_that_lacks_a_page_is_an_error(rig: Rig) {
+    rig.emulator.set(|cloud| cloud.page_size = 4);
+    rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
+    assert!(matches!(rig.provider.sizes().await, Err(CloudError::Unclear(_))));
+    assert!(rig.provider.sizes().await.is_ok());
+}
+
+pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows(rig: Rig) {
+    let (order, made) = (rig.order(1), rig.create(1).await);
+    assert_eq!(rig.provider.set_target(&made, 3).await.unwrap().target, 3);
+    let pool = rig.until(all_running).await;
+    assert_eq!((pool.id, pool.size, pool.target), (made.id, order.size, 3));
+    assert_eq!((pool.labels, pool.taints), (order.labels, order.taints));
+    assert!(pool.machines.iter().all(|machine| machine.provider_id.is_some()));
+}
+
+pub(crate) async fn labels_survive_a_cloud_that_clears_what_an_update_leaves_out(rig: Rig) {
+    let pool = rig.create(1).await;
+    let before = rig.emulator.pool("web").unwrap().spec;
+    rig.web().await.unwrap();
+    rig.emulator.set(|cloud| cloud.wipe_omitted = true);
+    assert_eq!(rig.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
+    assert_eq!(rig.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
+}
+
+pub(crate) async fn deleting_a_machine_removes_that_one_and_lowers_the_target_once(rig: Rig) {
+    rig.create(3).await;
+    let pool = rig.until(all_running).await;
+    let chosen = &pool.machines[1].id;
+    rig.provider.delete_machine(&pool, chosen).await.unwrap();
+    rig.until(|pool| pool.machine(chosen).is_none()).await;
+    rig.provider.delete_machine(&pool, chosen).await.unwrap();
+
+    assert_eq!(rig.web().await.unwrap().target, 2);
+    let gone: Vec<_> = rig.emulator.deleted_machines().into_iter().map(|m| (m.id, m.removal)).collect();
+    assert_eq!(gone, [(chosen.clone(), Some(Removal::ById))]);
+}
+
+pub(crate) async fn a_machine_that_is_being_deleted_is_not_deleted_again(rig: Rig) {
+    rig.emulator.set(|cloud| (cloud.deletions_hang, cloud.count_falls_late) = (true, true));
+    rig.create(2).await;
+    let pool = rig.until(all_running).await;
+    let chosen = &pool.machines[0].id;
+    rig.provider.delete_machine(&pool, chosen).await.unwrap();
+    rig.provider.delete_machine(&rig.web().await.unwrap(), chosen).await.unwrap();
+    assert_eq!(rig.emulator.writes().len(), 2);
+}
+
+pub(crate) async fn deleting_a_pool_twice_is_fine(rig: Rig) {
+    let pool = rig.create(1).await;
+    rig.provider.delete_pool(&pool).await.unwrap();
+    patiently(async || rig.web().await.is_none().then_some(())).await;
+    assert_eq!(rig.provider.delete_pool(&pool).await, Ok(()));
+}
+
+pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_sent(rig: Rig) {
+    rig.create(2).await;
+    let pool = rig.until(all_running).await;
+    assert!(matches!(rig.provider.set_target(&pool, 1).await, Err(CloudError::Refused(_))));
+    assert_eq!(rig.emulator.writes().len(), 1);
+}
+
+pub(crate) async fn a_blank_id_is_never_sent(rig: Rig) {
+    let pool = rig.create(1).await;
+    assert!(rig.provider.delete_machine(&pool, "").await.is_err());
+    assert!(rig.provider.delete_pool(&CloudPool::default()).await.is_err());
+    assert_eq!(rig.emulator.writes().len(), 1);
+}
+
+pub(crate) async fn an_exhausted_quota_reads_the_same_whatever_was_ordered(rig: Rig) {
+    rig.emulator.set(|cloud| cloud.quota = 4);
+    rig.create(1).await;
+    let pool = rig.until(all_running).await;
+    assert_eq!(rig.provider.machines_left().await, Ok(4 - rig.emulator.machines().len() as u32));
+    let refusal = rig.provider.set_target(&pool, 9).await;
+    assert!(matches!(refusal, Err(CloudError::Quota(_))), "{refusal:?}");
+    assert_eq!(rig.provider.set_target(&pool, 20).await, refusal);
+}
+
+pub(crate) async fn a_sold_out_size_is_refused_or_gives_failed_machines(rig: Rig) {
+    rig.emulator.set(|cloud| cloud.sold_out.insert(rig.cloud.size.to_owned(), SoldOut::Refused));
+    assert!(matches!(rig.provider.create_pool(&rig.order(1)).await, Err(CloudError::Refused(_))));
+    assert_eq!(rig.web().await, None);
+
+    rig.emulator.set(|cloud| cloud.sold_out.insert(rig.cloud.size.to_owned(), SoldOut::Failed));
+    rig.create(1).await;
+    rig.until(|pool| matches!(&pool.machines[0].state, MachineState::Failed(why) if why.contains("capacity"))).await;
+}
+
+pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again(rig: Rig) {
+    let pool = rig.create(1).await;
+    let faults = [
+        (Effect::LoseReply, 2, 2),
+        (Effect::error(500, When::Before), 3, 2),
+        (Effect::error(500, When::After), 3, 3),
+        (Effect::error(503, When::After), 4, 4),
+    ];
+    for (effect, target, result) in faults {
+        let writes = rig.emulator.writes().len();
+        rig.strike_next(effect);
+        assert!(matches!(rig.provider.set_target(&pool, target).await, Err(CloudError::Unclear(_))));
+        assert_eq!((rig.emulator.writes().len(), rig.web().await.unwrap().target), (writes + 1, result));
+    }
+}
+
+pub(crate) async fn a_call_that_hangs_times_out(rig: Rig) {
+    let held = rig.emulator.inject(Fault::new("POST", "", Effect::Hold(When::After)));
+    let skip_the_wait = async {
+        held.hit().await;
+        tokio::time::pause();
+    };
+    let order = rig.order(1);
+    let (answer, ()) = tokio::join!(rig.provider.create_pool(&order), skip_the_wait);
+    assert!(matches!(answer, Err(CloudError::Unclear(why)) if why.contains("did not answer")));
+}
+
+pub(crate) async fn a_cloud_that_cannot_be_reached_is_unavailable(rig: Rig) {
+    let closed = Port::reserve().unwrap();
+    let provider = rig.connect(&format!("http://{}", closed.address()), &rig.emulator.cluster_id());
+    assert!(matches!(provider.create_pool(&rig.order(1)).await, Err(CloudError::Unavailable(_))));
+}
+
+pub(crate) async fn a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster(rig: Rig) {
+    let provider = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
+    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("clusterId")));
+}
+
+pub(crate) async fn after_a_429_no_user_of_the_token_calls(rig: Rig) {
+    rig.strike_next(Effect::RateLimit { window: Window::Hour, wait: Duration::from_secs(600) });
+    let other = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
+    let errors = [rig.provider.look().await.err(), other.create_pool(&rig.order(1)).await.err()];
+    for error in &errors {
+        let Some(CloudError::RateLimited { retry_after, .. }) = error else { panic!("{error:?}") };
+        assert!((500..=602).contains(&retry_after.as_secs()), "{retry_after:?}");
+    }
+    assert_eq!(rig.calls(), 1);
+}
+
+pub(crate) async fn calls_go_on_once_a_429s_wait_is_over(rig: Rig) {
+    for window in [Window::Minute, Window::Hour] {
+        rig.strike_next(Effect::RateLimit { window, wait: Duration::from_secs(1) });
+        let Err(CloudError::RateLimited { retry_after, .. }) = rig.provider.look().await else { panic!("no 429") };
+        tokio::time::sleep(retry_after).await;
+        assert!(rig.provider.look().await.is_ok());
+    }
+}
+
+pub(crate) async fn a_replaced_token_is_used_at_once(rig: Rig) {
+    rig.emulator.set(|cloud| cloud.token = "second".to_owned());
+    let file = rig.token_file.to_str().unwrap();
+    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    fs::write(file, "\u{feff}second\r\n").unwrap();
+    assert!(rig.provider.look().await.is_ok());
+}
+
+pub(crate) async fn an_empty_or_missing_token_file_is_named_and_nothing_is_sent(rig: Rig) {
+    let file = rig.token_file.to_str().unwrap();
+    fs::write(file, "\n").unwrap();
+    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    fs::remove_file(file).unwrap();
+    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert_eq!(rig.calls(), 0);
+}
+
+pub(crate) async fn no_error_holds_the_token_or_a_long_message(rig: Rig) {
+    let token = rig.emulator.token();
+    for status in [400, 401, 402, 403, 404, 409, 422, 500, 503, 429] {
+        let message = Some(format!("\u{1b}[2J {}", format!("bad {token}\n").repeat(500)));
+        rig.strike_next(Effect::Error { status, when: When::Before, message });
+        let text = rig.provider.look().await.unwrap_err().to_string();
+        assert!(!text.contains(&token[..12]) && !text.contains(char::is_control) && text.len() < 600, "{text}");
+    }
+}
+
+pub(crate) async fn unknown_fields_change_nothing(rig: Rig) {
+    rig.create(1).await;
+    let pool = rig.until(all_running).await;
+    rig.emulator.set(|cloud| cloud.unknown_fields = true);
+    assert_eq!(rig.web().await, Some(pool));
+    assert!(rig.provider.sizes().await.is_ok() && rig.provider.machines_left().await.is_ok());
+}

@@ -1,0 +1,191 @@
+//! The contract, and what is DigitalOcean's alone.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    http::{StatusCode, Uri},
+    response::{IntoResponse, Redirect, Response},
+};
+use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Provider, Token};
+use loadline_sandbox::{AutoScale, Effect, Fault, SoldOut, When};
+use serde_json::json;
+
+use crate::rig::{Cloud, Rig};
+
+static CLOUD: Cloud = Cloud {
+    name: "digitalocean",
+    size: "s-2vcpu-4gb",
+    connect: |url, cluster, token| {
+        let config = DigitalOceanConfig { cluster_id: cluster.to_owned(), token, api_url: Some(url.to_owned()) };
+        Box::new(DigitalOcean::new(config).unwrap())
+    },
+};
+
+keeps_the_contract!(CLOUD);
+
+/// A client of a server that says what the emulator never would.
+async fn served_by(rig: &Rig, answer: impl Fn(Uri) -> Response + Clone + Send + Sync + 'static) -> Box<dyn Provider> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let routes = Router::new().fallback(move |uri: Uri| async move { answer(uri) });
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    rig.connect(&url, &rig.emulator.cluster_id())
+}
+
+#[tokio::test]
+async fn a_look_is_one_call_and_shows_an_upgrade() {
+    let rig = Rig::start(&CLOUD).await;
+    assert!(!rig.provider.look().await.unwrap().upgrading);
+    rig.emulator.set(|cloud| cloud.boot = Duration::from_secs(3_600));
+    rig.emulator.upgrade(Duration::ZERO).unwrap();
+    assert!(rig.provider.look().await.unwrap().upgrading);
+    assert_eq!(rig.calls(), 2);
+}
+
+#[tokio::test]
+async fn a_new_pool_is_tagged_and_scaling_sends_only_name_and_count() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.provider.set_target(&rig.create(1).await, 2).await.unwrap();
+    assert_eq!(rig.emulator.pool("web").unwrap().spec.tags, ["loadline"]);
+    let later: Vec<_> = rig.emulator.writes().into_iter().skip(1).map(|write| write.request).collect();
+    assert_eq!(later, [json!({ "name": "web", "count": 2 })]);
+}
+
+#[tokio::test]
+async fn a_pool_of_the_clouds_own_autoscaler_is_never_written_to() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.create(1).await;
+    rig.emulator.set_auto_scale("web", Some(AutoScale { min: 1, max: 3 })).unwrap();
+    let pool = rig.web().await.unwrap();
+    let answers = [
+        rig.provider.set_target(&pool, 2).await.map(drop),
+        rig.provider.delete_machine(&pool, &pool.machines[0].id).await,
+        rig.provider.delete_pool(&pool).await,
+    ];
+    assert!(answers.iter().all(|answer| matches!(answer, Err(CloudError::Refused(why)) if why.contains("autoscaler"))));
+    assert_eq!(rig.emulator.writes().len(), 1);
+}
+
+#[tokio::test]
+async fn a_second_pool_of_one_name_is_told_apart_and_is_not_renamed() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.emulator.set(|cloud| cloud.refuse_duplicate_names = false);
+    let second = rig.create(1).await.id.max(rig.create(1).await.id);
+    let pools = rig.provider.look().await.unwrap().pools;
+    let twin = pools.iter().find(|pool| pool.id == second).unwrap();
+    assert_eq!(twin.name, format!("web~{second}"));
+    assert_eq!(rig.provider.set_target(twin, 2).await.unwrap().name, twin.name);
+    assert_eq!(rig.emulator.pools().iter().filter(|pool| pool.spec.name == "web").count(), 2);
+}
+
+#[tokio::test]
+async fn sizes_that_cannot_be_had_are_withdrawn_and_keep_their_price() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
+    let (conventions, sizes) = rig.provider.sizes().await.unwrap();
+    let withdrawn =
+        sizes.iter().filter(|size| size.withdrawn).map(|size| format!("{} {}", size.name, size.price.unwrap()));
+    assert_eq!(withdrawn.collect::<Vec<_>>(), ["c-2 0.0625", "s-1vcpu-1gb 0.00893"]);
+    assert_eq!(conventions.labels["region"], "fra1");
+}
+
+#[tokio::test]
+async fn sizes_are_read_again_after_an_hour_and_the_last_list_outlives_an_error() {
+    let rig = Rig::start(&CLOUD).await;
+    let sizes_after = async |seconds| {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        tokio::time::resume();
+        rig.provider.sizes().await.unwrap()
+    };
+    let first = sizes_after(0).await;
+    rig.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
+    assert_eq!(sizes_after(3_000).await, first);
+
+    let outage = rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).times(1));
+    assert_eq!((sizes_after(601).await, outage.hits()), (first.clone(), 1));
+    assert_eq!(sizes_after(0).await, first);
+    assert_ne!(sizes_after(61).await, first);
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_named() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.strike_next(Effect::error(403, When::Before));
+    let answer = rig.provider.create_pool(&rig.order(1)).await;
+    assert!(matches!(answer, Err(CloudError::Denied(why)) if why.contains("kubernetes:update")));
+}
+
+#[tokio::test]
+async fn polling_never_meets_a_429_and_leaves_calls_for_writes() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.emulator.set(|cloud| cloud.calls_per_hour = 50);
+    let pool = rig.create(1).await;
+    while rig.provider.look().await.is_ok() {}
+    for target in 2..5 {
+        rig.provider.set_target(&pool, target).await.unwrap();
+        assert_eq!(rig.web().await.unwrap().target, target);
+    }
+    assert!(rig.emulator.exchanges().iter().all(|exchange| exchange.status != 429));
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let rig = Rig::start(&CLOUD).await;
+    let elsewhere = rig.emulator.url().to_owned();
+    let provider = served_by(&rig, move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
+    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
+    assert_eq!(rig.calls(), 0);
+}
+
+#[tokio::test]
+async fn a_link_to_another_host_is_not_followed() {
+    let rig = Rig::start(&CLOUD).await;
+    let link = format!("{}/v2/sizes?page=2", rig.emulator.url());
+    let answer = move |uri: Uri| {
+        let first = uri.query().is_some_and(|query| query.starts_with("page=1&"));
+        let body = json!({
+            "kubernetes_cluster": { "region": "fra1", "node_pools": [] },
+            "options": { "sizes": [{ "slug": "a" }] },
+            "sizes": [{ "slug": if first { "a" } else { "b" }, "regions": ["fra1"] }],
+            "links": { "pages": { "next": first.then_some(&link) } },
+        });
+        body.to_string().into_response()
+    };
+    let (_, sizes) = served_by(&rig, answer).await.sizes().await.unwrap();
+    assert_eq!((sizes.len(), rig.calls()), (2, 0));
+}
+
+#[tokio::test]
+async fn a_reply_without_pools_is_not_an_empty_cluster_and_is_not_quoted() {
+    let rig = Rig::start(&CLOUD).await;
+    let cluster = |pools| json!({ "kubernetes_cluster": { "region": "fra1", "node_pools": pools } }).to_string();
+    for body in ["<p>private</p>".to_owned(), "{}".to_owned(), cluster(json!("private")), cluster(json!([]))] {
+        let answer = served_by(&rig, move |_| body.clone().into_response()).await.look().await;
+        assert!(matches!(&answer, Err(CloudError::Unclear(why)) if !why.contains("private")), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_shows_another_count_is_unclear() {
+    let rig = Rig::start(&CLOUD).await;
+    let stale = json!({ "node_pool": { "id": "a", "name": "web", "size": "c-2", "count": 1 } }).to_string();
+    let provider = served_by(&rig, move |_| stale.clone().into_response()).await;
+    assert!(matches!(provider.set_target(&rig.create(1).await, 2).await, Err(CloudError::Unclear(_))));
+}
+
+#[tokio::test]
+async fn a_request_id_is_left_out_of_the_message() {
+    let rig = Rig::start(&CLOUD).await;
+    let body = json!({ "id": "server_error", "message": "Request 4d9d failed.", "request_id": "4d9d" }).to_string();
+    let provider = served_by(&rig, move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
+    assert_eq!(provider.look().await.unwrap_err().to_string(), "DigitalOcean failed (502): Request [hidden] failed.");
+}
+
+#[test]
+fn a_cluster_id_that_is_no_id_is_refused_at_the_start() {
+    let api_url = Some("http://127.0.0.1".to_owned());
+    let config = DigitalOceanConfig { cluster_id: "my cluster".to_owned(), token: Token::Env("UNUSED"), api_url };
+    assert!(DigitalOcean::new(config).is_err_and(|error| error.to_string().starts_with("clusterId")));
+}

@@ -1,0 +1,85 @@
+//! An emulated cloud, and a client of it.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use loadline_cloud::{Provider, Token};
+use loadline_model::{CloudPool, Order, Taint, TaintEffect, keys};
+use loadline_sandbox::{Effect, Emulator, Fault, Settings};
+use tempfile::TempDir;
+
+/// What the contract needs to know of one cloud.
+pub(crate) struct Cloud {
+    /// Its name for `built_in`.
+    pub(crate) name: &'static str,
+    pub(crate) size: &'static str,
+    /// Takes the API's URL and the cluster's ID.
+    pub(crate) connect: fn(&str, &str, Token) -> Box<dyn Provider>,
+}
+
+pub(crate) struct Rig {
+    pub(crate) cloud: &'static Cloud,
+    pub(crate) emulator: Emulator,
+    pub(crate) provider: Box<dyn Provider>,
+    pub(crate) token_file: PathBuf,
+    _folder: TempDir,
+}
+
+impl Rig {
+    pub(crate) async fn start(cloud: &'static Cloud) -> Self {
+        let settings = Settings { boot: Duration::ZERO, deletion: Duration::ZERO, ..Settings::default() };
+        let (emulator, folder) = (Emulator::start(settings).await.unwrap(), TempDir::new().unwrap());
+        let token_file = folder.path().join("token");
+        fs::write(&token_file, emulator.token()).unwrap();
+        let provider = (cloud.connect)(emulator.url(), &emulator.cluster_id(), Token::File(token_file.clone()));
+        Self { cloud, emulator, provider, token_file, _folder: folder }
+    }
+
+    /// Another client with the same token.
+    pub(crate) fn connect(&self, url: &str, cluster: &str) -> Box<dyn Provider> {
+        (self.cloud.connect)(url, cluster, Token::File(self.token_file.clone()))
+    }
+
+    /// For a new pool named `web`.
+    pub(crate) fn order(&self, count: u32) -> Order {
+        Order {
+            cloud_pool: "web".to_owned(),
+            to: count,
+            size: self.cloud.size.to_owned(),
+            labels: [(keys::POOL.to_owned(), "general".to_owned())].into(),
+            taints: vec![Taint { key: "tier".to_owned(), value: String::new(), effect: TaintEffect::NoExecute }],
+            ..Order::default()
+        }
+    }
+
+    pub(crate) async fn create(&self, count: u32) -> CloudPool {
+        self.provider.create_pool(&self.order(count)).await.unwrap()
+    }
+
+    pub(crate) async fn web(&self) -> Option<CloudPool> {
+        self.provider.look().await.unwrap().pools.into_iter().find(|pool| pool.name == "web")
+    }
+
+    pub(crate) async fn until(&self, holds: impl Fn(&CloudPool) -> bool) -> CloudPool {
+        patiently(async || self.web().await.filter(&holds)).await
+    }
+
+    pub(crate) fn strike_next(&self, effect: Effect) {
+        self.emulator.inject(Fault::new("*", "", effect).times(1));
+    }
+
+    pub(crate) fn calls(&self) -> usize {
+        self.emulator.exchanges().len()
+    }
+}
+
+pub(crate) async fn patiently<T>(probe: impl AsyncFn() -> Option<T>) -> T {
+    let polling = async {
+        loop {
+            match probe().await {
+                Some(found) => return found,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), polling).await.expect("the condition never held")
+}
