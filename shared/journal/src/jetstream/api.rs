@@ -187,13 +187,18 @@ impl Stream {
             description: String,
         }
 
-        let client = self.nats.client();
+        let (client, mut disconnects) = (self.nats.client(), self.nats.disconnects());
         // The client would queue the call, and send it long after it was given up.
         if client.connection_state() == State::Disconnected {
             return Err(Fault::Unanswered("there is no connection to NATS".into()));
         }
         let sent = client.send_request(subject.clone(), request.timeout(None));
-        let reply = match tokio::time::timeout(CALL_TIMEOUT, sent).await {
+        let answer = tokio::select! {
+            biased;
+            answer = tokio::time::timeout(CALL_TIMEOUT, sent) => answer,
+            _ = disconnects.changed() => return Err(Fault::Unanswered("the connection to NATS broke".into())),
+        };
+        let reply = match answer {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) if error.kind() == RequestErrorKind::NoResponders => {
                 return Err(Fault::Unanswered(format!("nothing serves {subject}: JetStream is off, or has no leader")));
