@@ -8,6 +8,8 @@ mod protection;
 mod requests;
 mod storage;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};

@@ -49,10 +49,10 @@ pub struct CapacityPoolSpec {
     #[schemars(length(max = 32))]
     pub startup_taints: Vec<TaintSpec>,
     /// The fewest nodes to keep.
-    #[schemars(range(max = 100_000))]
+    #[schemars(range(max = 100_000), extend("format" = "int32"))]
     pub min_nodes: u32,
     /// The most nodes to have, counting those on their way.
-    #[schemars(range(max = 100_000))]
+    #[schemars(range(max = 100_000), extend("format" = "int32"))]
     pub max_nodes: u32,
     /// Existing cloud pools to manage, by name. Others are never touched.
     #[schemars(length(max = 64), inner(length(min = 1, max = 255)))]
@@ -111,7 +111,7 @@ pub struct ScaleDownSpec {
     /// Only nodes at or under both percentages, by requests, are removed.
     pub below: Below,
     /// The percentage that a replacement must save.
-    #[schemars(range(max = 100))]
+    #[schemars(range(max = 100), extend("format" = "int32"))]
     pub min_saving: u32,
     /// How many nodes may be leaving at once: a number, or a percentage of the pool. At least one.
     #[schemars(schema_with = "schema::share")]
@@ -132,10 +132,10 @@ pub struct ScaleDownSpec {
 #[serde(default)]
 pub struct Below {
     /// Percent of the node's allocatable CPU.
-    #[schemars(range(max = 100))]
+    #[schemars(range(max = 100), extend("format" = "int32"))]
     pub cpu: u32,
     /// Percent of the node's allocatable memory.
-    #[schemars(range(max = 100))]
+    #[schemars(range(max = 100), extend("format" = "int32"))]
     pub memory: u32,
 }
 
@@ -163,10 +163,10 @@ pub struct CapacityPoolStatus {
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// How many nodes it has.
-    #[schemars(range(max = 1_000_000))]
+    #[schemars(range(max = 1_000_000), extend("format" = "int32"))]
     pub nodes: u32,
     /// How many nodes have been bought and cannot take pods yet.
-    #[schemars(range(max = 1_000_000))]
+    #[schemars(range(max = 1_000_000), extend("format" = "int32"))]
     pub arriving: u32,
     /// What its nodes cost an hour, in the cloud's currency.
     #[serde(skip_serializing_if = "String::is_empty")]

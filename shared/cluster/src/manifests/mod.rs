@@ -6,6 +6,8 @@ mod fields;
 mod gaps;
 mod objects;
 mod replicas;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tree;
 
