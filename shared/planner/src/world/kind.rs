@@ -106,11 +106,12 @@ impl<'a> Dimensions<'a> {
         self.resources.iter().map(|name| site.allocatable.get(name)).chain(self.drivers.iter().map(limit)).collect()
     }
 
-    pub(super) fn demand(&self, requests: &Resources, shape: &Shape, storage: &Storage) -> Vec<i64> {
+    /// Inline CSI volumes take no attach slot: kube-scheduler counts only claims.
+    pub(super) fn demand(&self, requests: &Resources, storage: &Storage) -> Vec<i64> {
         let mut demand: Vec<i64> = self.resources.iter().map(|name| requests.get(name)).collect();
         demand[PODS] = 1;
         demand.resize(self.len(), 0);
-        let drivers = shape.inline_volumes.iter().map(String::as_str).chain(storage.own.iter().copied());
+        let drivers = storage.own.iter().copied();
         drivers.filter_map(|driver| self.of_driver(driver)).for_each(|dimension| demand[dimension] += 1);
         demand
     }

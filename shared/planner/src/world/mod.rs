@@ -154,7 +154,7 @@ impl<'a> World<'a> {
         if let Some(kind) = known.get(key) {
             return *kind;
         }
-        let mut demand = self.dimensions.demand(&shape.requests, shape, &key.storage);
+        let mut demand = self.dimensions.demand(&shape.requests, &key.storage);
         if let Some(assumed) = key.assumed {
             demand[CPU] = assumed.get(Resources::CPU);
             demand[MEMORY] = assumed.get(Resources::MEMORY);
@@ -191,7 +191,7 @@ impl<'a> World<'a> {
                     site.daemons.push(self.kinds.len() + added.len());
                 }
             }
-            added.push(Kind::new(&set.shape, self.dimensions.demand(requests, &set.shape, &Storage::default())));
+            added.push(Kind::new(&set.shape, self.dimensions.demand(requests, &Storage::default())));
         }
         self.kinds.extend(added);
     }
