@@ -1,6 +1,6 @@
 //! Where waiting pods go, and what to buy for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use loadline_model::{Key, Placement, PodRole, Snapshot, Wait, WaitReason};
 
@@ -18,10 +18,10 @@ const EXACT_STEPS: u64 = 200_000;
 /// Seats the pods where an earlier plan put them, then in the room that there is, then on the cheapest new nodes.
 /// Keys that name no unbound pod are ignored.
 pub fn provision(snapshot: &Snapshot, request: &Request) -> Provision {
-    let mut asked: Vec<&Key> = request.pods.iter().collect();
-    asked.sort_unstable();
+    // Only ever looked up, so its order cannot show.
+    let asked: HashSet<&Key> = request.pods.iter().collect();
     let world = World::new(snapshot, Moment::Started, |pod| {
-        if pod.node().is_some() || asked.binary_search(&&pod.key).is_err() {
+        if pod.node().is_some() || !asked.contains(&pod.key) {
             Part::Stays
         } else if request.not_on_running.contains(&pod.key) {
             Part::Refused
@@ -30,7 +30,7 @@ pub fn provision(snapshot: &Snapshot, request: &Request) -> Provision {
         }
     });
     let mut layout = Layout::new(&world);
-    let queue = Queue::new(&mut layout, |pod| asked.binary_search(&&world.pods[pod].pod.key).is_ok());
+    let queue = Queue::new(&mut layout, |pod| asked.contains(&world.pods[pod].pod.key));
     let allowance = Allowance::new(&layout, request.limits);
     let waiting = place::unseated(&layout, &queue.pods);
     Placer::new(allowance.clone(), Effort::Full, EXACT_STEPS).place(&mut layout, &waiting);

@@ -61,7 +61,10 @@ pub(super) fn buy(layout: &mut Layout, mut batches: Vec<Batch>, placer: &Placer,
             layout.undo(mark);
             score
         };
-        best = [best, draft(&problem), loose].into_iter().min_by_key(|draft| score(draft)).unwrap_or_default();
+        // With no room held, the problem is the first one again.
+        let held = (!problem.held.is_empty()).then(|| draft(&problem));
+        best =
+            [Some(best), held, Some(loose)].into_iter().flatten().min_by_key(|draft| score(draft)).unwrap_or_default();
     }
     realise(layout, &best, placer);
 }
