@@ -32,8 +32,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     layout.commit();
 
     let waiting = place::unseated(&layout, &queue.pods);
-    let pods = waiting.len() + candidates.iter().flat_map(|spot| layout.movers(*spot)).count();
-    if candidates.is_empty() || (candidates.len() <= FEW_NODES && pods <= FEW_PODS) {
+    if candidates.is_empty() || is_small(&layout, &candidates, &waiting) {
         try_every_choice(&mut layout, &candidates, &waiting);
     } else {
         improve_in_passes(&mut layout, &mut blockers, &candidates, &waiting);
@@ -51,6 +50,11 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let evicted: Vec<usize> = evicted.into_values().flatten().collect();
     let Provision { add, place, unplaceable } = queue.answer(&mut layout, &evicted, &left);
     Plan { add, place, remove, kept: kept.into_iter().collect(), unplaceable }
+}
+
+fn is_small(layout: &Layout, candidates: &[usize], waiting: &[usize]) -> bool {
+    let pods = || waiting.len() + candidates.iter().flat_map(|spot| layout.movers(*spot)).count();
+    candidates.len() <= FEW_NODES && pods() <= FEW_PODS
 }
 
 /// What comes of removing one set of nodes.
@@ -142,8 +146,12 @@ fn improve_in_passes<'w>(layout: &mut Layout<'w>, blockers: &mut Blockers<'w>, h
         layout.commit();
         let (mut candidates, _) = remove::sift(layout, blockers);
         candidates.retain(|spot| *spot >= layout.world.hosts() || hosts.binary_search(spot).is_ok());
-        let (steps, _) = remove::run(layout, blockers, &Scope::default(), candidates, |_| true);
+        let (steps, _) = remove::run(layout, blockers, &Scope::default(), candidates.clone(), |_| true);
         if steps.is_empty() {
+            let left = place::unseated(layout, waiting);
+            if is_small(layout, &candidates, &left) {
+                try_every_choice(layout, &candidates, &left);
+            }
             break;
         }
         steps.iter().flat_map(|step| &step.remove).for_each(|spot| layout.stand(*spot, Standing::Gone));

@@ -101,18 +101,20 @@ fn suits(world: &World, batch: &Batch, site: usize) -> bool {
 /// Joins each batch that has an affinity by hostname to the waiting pods that it seeks.
 pub(super) fn bundle(layout: &Layout, batches: &mut Vec<Batch>, for_sale: &[usize]) {
     let world = layout.world;
-    let before = batches.len();
-    for seeker in 0..before {
+    let mut joins = false;
+    for seeker in 0..batches.len() {
         let Some(tally) = batches[seeker].seeks(layout) else { continue };
         let mut sought: Vec<usize> = (0..batches.len())
             .filter(|at| *at != seeker && batches[*at].counted_in(world).any(|counted| counted == tally))
             .collect();
         // A group that seeks itself starts from one of its own.
-        if sought.is_empty() && batches[seeker].counted_in(world).any(|counted| counted == tally) {
+        let seeks_itself = batches[seeker].counted_in(world).any(|counted| counted == tally);
+        if sought.is_empty() && seeks_itself && layout.counts[tally].total == 0 {
             let first = batches[seeker].take_unit().collect();
             batches.push(Batch { pods: first, ..batches[seeker].clone() });
             sought.push(batches.len() - 1);
         }
+        let has_anchors = !sought.is_empty();
         let mut anchors: usize = sought.iter().map(|at| batches[*at].units()).sum();
         for anchor in sought {
             while batches[anchor].units() > 0 && batches[seeker].units() > 0 {
@@ -128,11 +130,16 @@ pub(super) fn bundle(layout: &Layout, batches: &mut Vec<Batch>, for_sale: &[usiz
                     anchors -= 1;
                 }
                 batches.push(joined);
+                joins = true;
             }
         }
+        // The rest sit this round out, or they would take a seat before those that they must join.
+        if has_anchors {
+            batches[seeker].pods.clear();
+        }
     }
-    if batches.len() > before {
-        batches.retain(|batch| !batch.pods.is_empty());
+    batches.retain(|batch| !batch.pods.is_empty());
+    if joins {
         sort(world, batches, for_sale);
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn search(
     allowance: &Allowance,
     bound: Score,
     steps: u64,
-) -> Option<(Draft, Score)> {
+) -> Option<Draft> {
     let world = layout.world;
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| {
@@ -97,7 +97,7 @@ pub(super) fn search(
         steps,
     };
     search.visit(0, 0);
-    Some((search.best?, search.bound))
+    search.best
 }
 
 fn retain_marked<T>(list: &mut Vec<T>, marks: &[bool]) {

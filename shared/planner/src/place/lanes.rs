@@ -19,7 +19,16 @@ struct Lane {
     offers: Vec<usize>,
     /// A node of the best offer. It stands for all that will be bought in the lane, so it never fills up.
     stand_in: Option<usize>,
+    /// How many waiting batches seek this one, and could not follow it here.
+    strands: usize,
     pods: Vec<usize>,
+}
+
+impl Lane {
+    /// Where its next unit would go.
+    fn spot(&self) -> Option<usize> {
+        self.room.last().copied().or(self.stand_in)
+    }
 }
 
 /// The tallies that both count and bind waiting pods, so that one pod's place decides another's.
@@ -50,6 +59,7 @@ pub(super) fn split(layout: &mut Layout, batches: &mut Vec<Batch>, for_sale: &[u
     for lane in bound.iter_mut().flat_map(|(_, lanes)| lanes) {
         lane.stand_in = lane.best.map(|(_, offer)| *stand_ins.entry(offer).or_insert_with(|| layout.open(offer)));
     }
+    count_stranded(layout, &mut bound);
     // Those that seek others go after them.
     bound.sort_by_key(|(batch, _)| batch.checks(layout).any(|check| matches!(check.test, Test::Near { .. })));
     let mut seats = Vec::new();
@@ -85,6 +95,25 @@ fn lanes_of(layout: &Layout, batch: &Batch, axes: &BTreeSet<usize>, for_sale: &[
     lanes.into_values().collect()
 }
 
+fn count_stranded(layout: &Layout, bound: &mut [(Batch, Vec<Lane>)]) {
+    let world = layout.world;
+    let domain = |tally: usize, lane: &Lane| layout.domain(world.topology.tallies[tally].axis, lane.spot()?);
+    let mut within_reach = BTreeMap::<usize, Vec<BTreeSet<Option<u32>>>>::new();
+    for (batch, lanes) in bound.iter() {
+        let near = batch.checks(layout).filter(|check| matches!(check.test, Test::Near { .. }));
+        for tally in near.map(|check| check.tally).filter(|tally| !world.is_per_node(*tally)) {
+            within_reach.entry(tally).or_default().push(lanes.iter().map(|lane| domain(tally, lane)).collect());
+        }
+    }
+    for (batch, lanes) in bound {
+        for (tally, seekers) in batch.counted_in(world).filter_map(|tally| Some((tally, within_reach.get(&tally)?))) {
+            for lane in lanes.iter_mut() {
+                lane.strands += seekers.iter().filter(|reach| !reach.contains(&domain(tally, lane))).count();
+            }
+        }
+    }
+}
+
 /// Gives units their lanes until none will have the next. Returns how many it gave.
 fn deal(layout: &mut Layout, batch: &mut Batch, lanes: &mut [Lane], seats: &mut Vec<Seat>) -> usize {
     let world = layout.world;
@@ -92,9 +121,9 @@ fn deal(layout: &mut Layout, batch: &mut Batch, lanes: &mut [Lane], seats: &mut 
     let before = batch.units();
     while let Some(unit) = batch.next_unit() {
         let open = lanes.iter_mut().filter_map(|lane| {
-            let spot = lane.room.last().copied().or(lane.stand_in)?;
+            let spot = lane.spot()?;
             let crowd: u32 = wide.iter().filter_map(|check| layout.count_at(check.tally, spot)).sum();
-            let merit = (lane.room.is_empty(), lane.best.map(|(cost, _)| cost), crowd);
+            let merit = (lane.strands, lane.room.is_empty(), lane.best.map(|(cost, _)| cost), crowd);
             wide.iter().all(|check| layout.passes(check, spot)).then_some((merit, spot, lane))
         });
         let Some((_, spot, lane)) = open.min_by_key(|(merit, ..)| *merit) else { break };

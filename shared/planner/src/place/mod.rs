@@ -13,6 +13,7 @@ pub(crate) use self::{allowance::Allowance, explain::explain, polish::polish};
 use crate::{
     layout::{Layout, Seat, Standing},
     pack::Effort,
+    world::Check,
 };
 
 /// The exact search is tried up to this many pods. It usually ends within its steps up to about fifteen.
@@ -61,6 +62,10 @@ impl Draft {
             offers: added.iter().map(|spot| layout.spots[*spot].site).collect(),
             seats: pods.iter().filter_map(|pod| Some((*pod, renumber(layout.spot_of(*pod)?)))).collect(),
         }
+    }
+
+    fn since(layout: &Layout, pods: &[usize], first: usize) -> Self {
+        Self::of(layout, pods, first, &layout.added_since(first).collect::<Vec<_>>())
     }
 
     /// Adds all the nodes, then seats what the rules allow. Returns the pods that they refuse.
@@ -112,18 +117,39 @@ impl Placer {
     /// Seats as many of the pods as it can, at the lowest cost that it can find, and meets `minNodes`.
     pub(crate) fn place(&self, layout: &mut Layout, pods: &[usize]) {
         let (mark, first) = (layout.mark(), layout.spots.len());
-        self.pack(layout, pods);
-        let score = Score::of(layout, pods, first, &self.allowance);
+        let score = self.pack_without_waste(layout, pods);
         if self.steps == 0 || pods.len() > FEW_PODS || score == Score::default() {
             return;
         }
-        let packed = Draft::of(layout, pods, first, &layout.added_since(first).collect::<Vec<_>>());
+        let packed = Draft::since(layout, pods, first);
         layout.undo(mark);
         // The packing may lean on some pods being bound before the new nodes arrive. One that does not is preferred.
         let bound = if packed.is_reachable(layout) { score } else { Score { cost: i128::MAX, ..score } };
         let bound = self.to_beat.clone().filter(|to_beat| *to_beat < bound).unwrap_or(bound);
         let found = exact::search(layout, pods, &self.allowance, bound, self.steps);
-        found.map_or(packed, |(draft, _)| draft).impose(layout);
+        found.unwrap_or(packed).impose(layout);
+    }
+
+    /// Nodes may have been sized for pods that their rules then refused. If so, the others are packed again alone.
+    fn pack_without_waste(&self, layout: &mut Layout, pods: &[usize]) -> Score {
+        let (world, mark, first) = (layout.world, layout.mark(), layout.spots.len());
+        self.pack(layout, pods);
+        let score = Score::of(layout, pods, first, &self.allowance);
+        let (seated, left): (Vec<usize>, Vec<usize>) = pods.iter().partition(|pod| layout.spot_of(**pod).is_some());
+        if score.nodes == 0
+            || !left.iter().flat_map(|pod| layout.checks(world.pods[*pod].kind)).any(Check::depends_on_order)
+        {
+            return score;
+        }
+        let packed = Draft::since(layout, pods, first);
+        layout.undo(mark);
+        self.pack(layout, &seated);
+        let second = Score::of(layout, pods, first, &self.allowance);
+        if second >= score {
+            layout.undo(mark);
+            packed.impose(layout);
+        }
+        second.min(score)
     }
 
     fn pack(&self, layout: &mut Layout, pods: &[usize]) {
@@ -198,7 +224,7 @@ pub(crate) fn new_nodes(layout: &Layout, spots: impl Iterator<Item = usize>) -> 
         let offer = layout.spots[spot].site - world.hosts();
         crate::NewNode { offer, pods: pods.into_iter().map(|pod| world.key(pod)).collect() }
     };
-    let mut nodes: Vec<_> = spots.filter(|spot| layout.spots[*spot].standing != Standing::Gone).map(node).collect();
+    let mut nodes: Vec<_> = spots.filter(|spot| layout.spots[*spot].standing == Standing::Open).map(node).collect();
     nodes.sort_by(|ours, theirs| (ours.offer, &ours.pods).cmp(&(theirs.offer, &theirs.pods)));
     nodes
 }

@@ -45,6 +45,7 @@ impl Polisher<'_, '_> {
         self.layout.spots[spot].pods.iter().copied().filter(move |pod| self.layout.world.pods[*pod].kind == kind)
     }
 
+    /// The packer does this for its own answers, but knows nothing of soft rules or of the exact search's.
     fn spread_replicas(&mut self) {
         let spots: Vec<usize> = self.layout.added_since(self.first).collect();
         for kind in self.loose.clone() {

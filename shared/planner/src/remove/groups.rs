@@ -39,6 +39,11 @@ impl Size {
             .try_fold(0, |most, it| Some(most.max(it?)))
     }
 
+    /// What the load would cost on this size, if nodes could be bought in parts.
+    pub(super) fn price_of(&self, load: &[i128]) -> Option<i128> {
+        Some(self.share(load)?.saturating_mul(self.price) / WHOLE)
+    }
+
     pub(super) fn holds(&self, load: &[i128]) -> bool {
         load.iter().zip(&self.free).all(|(amount, room)| amount <= room || *amount == 0)
     }
@@ -52,12 +57,14 @@ pub(super) fn load_of(layout: &Layout, pods: impl Iterator<Item = usize>) -> Vec
     load
 }
 
-/// What the load would cost on the size that suits it best, if nodes could be bought in parts.
+/// What the load would cost on the size that suits it best.
 pub(super) fn fair_price(sizes: &[Size], load: &[i128]) -> Option<i128> {
-    sizes.iter().filter_map(|size| Some(size.share(load)?.saturating_mul(size.price) / WHOLE)).min()
+    sizes.iter().filter_map(|size| size.price_of(load)).min()
 }
 
 pub(super) struct Groups {
+    /// The nodes, most wasteful first.
+    pub order: Vec<usize>,
     /// To be tried on one new node, likeliest first.
     pub onto_one: Vec<Vec<usize>>,
     /// To be packed anew.
@@ -106,7 +113,7 @@ pub(super) fn propose(layout: &Layout, spots: &[usize], sizes: &[Size]) -> Group
     let mut onto_several: Vec<_> = prefixes.into_iter().filter(|group| group.len() > 1).collect();
     onto_several.dedup();
     onto_several.extend(order.iter().map(|spot| vec![*spot]));
-    Groups { onto_one, onto_several }
+    Groups { order, onto_one, onto_several }
 }
 
 /// The share of each resource of the size that the load takes, if it fits.

@@ -5,6 +5,7 @@ mod candidates;
 mod groups;
 mod ledger;
 mod pass;
+mod regroup;
 mod replace;
 mod scheduler;
 

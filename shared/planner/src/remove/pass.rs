@@ -8,7 +8,7 @@ use super::{
     Blockers,
     candidates::{self, has_drifted},
     ledger::Ledger,
-    scheduler::{Scheduler, largest_first},
+    scheduler::{Scheduler, evict},
 };
 use crate::{
     Scope,
@@ -39,10 +39,12 @@ pub(super) struct Pass<'p, 'w> {
     /// The place of each spot in `Scope::first`.
     pub first: BTreeMap<usize, usize>,
     blockers: &'p mut Blockers<'w>,
-    /// The layout before any move, if there are rules between pods that calling one off could upset.
-    before: Option<Layout<'w>>,
+    /// The layout before any move, with a scheduler of its own.
+    before: (Layout<'w>, Scheduler),
+    /// Whether the moves will all start now.
+    together: bool,
     kept: BTreeMap<usize, Keep>,
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
 }
 
 /// Applies the moves to the layout. Spots in `kept` stay; evicted pods go to those that are targets.
@@ -56,9 +58,10 @@ pub(crate) fn run<'w>(
     let world = layout.world;
     let first = scope.first.iter().enumerate().rev().filter_map(|(at, name)| Some((world.host(name)?, at))).collect();
     let mut pass = Pass {
-        scheduler: Scheduler::new(layout, is_target),
+        scheduler: Scheduler::new(layout, &is_target),
         ledger: Ledger::new(layout, scope),
-        before: (!layout.counts.is_empty()).then(|| layout.clone()),
+        before: (layout.clone(), Scheduler::new(layout, &is_target)),
+        together: scope.at_once.is_some(),
         candidates: Vec::new(),
         kept: BTreeMap::new(),
         steps: Vec::new(),
@@ -88,13 +91,6 @@ impl Pass<'_, '_> {
         (first, (evictions << 40) / i128::from(site.worth()), -site.worth(), used, spot)
     }
 
-    /// Lifts the group's pods. Returns those that need a seat, largest first, and then the expendable.
-    pub(super) fn evict(&mut self, group: &[usize]) -> (Vec<usize>, Vec<usize>) {
-        let mut pods = self.layout.evict(group);
-        largest_first(self.layout, &mut pods);
-        pods.into_iter().partition(|pod| !self.layout.world.kind_of(*pod).shape.is_expendable())
-    }
-
     /// Whether the pace, and what earlier moves left of the disruption budgets, let the group go now.
     pub(super) fn may_start(&mut self, group: &[usize]) -> bool {
         self.spent_budget(group).is_none() && self.ledger.has_turn(self.layout, group)
@@ -118,7 +114,10 @@ impl Pass<'_, '_> {
     /// Whether a move that has just been applied would also hold if no earlier one were made.
     pub(super) fn holds_alone(&mut self, group: &[usize], pods: &[usize]) -> bool {
         let has_rules = pods.iter().any(|pod| self.layout.checks(self.layout.world.pods[*pod].kind).next().is_some());
-        let Some(before) = self.before.as_mut().filter(|_| has_rules) else { return true };
+        if !has_rules {
+            return true;
+        }
+        let (before, _) = &mut self.before;
         let added: Vec<usize> = self.layout.added_since(self.scheduler.first_new).collect();
         let draft = Draft::of(self.layout, pods, before.spots.len(), &added);
         let mark = before.mark();
@@ -126,6 +125,29 @@ impl Pass<'_, '_> {
         before.evict(group);
         let holds = draft.is_reachable(before);
         before.undo(mark);
+        holds
+    }
+
+    /// Whether the earlier moves and this one all hold when each one's pods may land on another's new nodes.
+    pub(super) fn holds_together(&mut self, group: &[usize], offers: &[usize]) -> bool {
+        if !self.together || self.steps.is_empty() {
+            return true;
+        }
+        let (layout, scheduler) = &mut self.before;
+        let (mark, steps) = (layout.mark(), scheduler.steps);
+        let nodes: Vec<usize> = self.steps.iter().flat_map(|step| &step.remove).chain(group).copied().collect();
+        let earlier = self.steps.iter().flat_map(|step| &step.add).map(|spot| self.layout.spots[*spot].site);
+        scheduler.taint(layout, &nodes);
+        for offer in earlier.chain(offers.iter().copied()) {
+            let spot = layout.open(offer);
+            scheduler.notice(layout, spot);
+        }
+        let holds = nodes.chunks(1).all(|node| {
+            let (pods, _) = evict(layout, node);
+            scheduler.spread(layout, &pods, false).is_empty()
+        });
+        scheduler.undo(layout, mark);
+        self.scheduler.steps += scheduler.steps - steps;
         holds
     }
 
@@ -199,7 +221,7 @@ impl Pass<'_, '_> {
             }
             let mark = self.layout.mark();
             self.scheduler.taint(self.layout, &[spot]);
-            let (pods, _) = self.evict(&[spot]);
+            let (pods, _) = evict(self.layout, &[spot]);
             let fits = self.scheduler.spread(self.layout, &pods, false).is_empty();
             if fits && self.ledger.permits(self.layout, &[spot], &[]) {
                 self.book(&[spot], &[], &own_pods);
@@ -219,7 +241,7 @@ impl Pass<'_, '_> {
     /// Spreads the pods of a tainted node over the others, or changes nothing.
     fn drain(&mut self, spot: usize) -> Option<Vec<usize>> {
         let mark = self.layout.mark();
-        let (pods, expendable) = self.evict(&[spot]);
+        let (pods, expendable) = evict(self.layout, &[spot]);
         if !self.scheduler.spread(self.layout, &pods, false).is_empty() || !self.holds_alone(&[spot], &pods) {
             self.scheduler.undo(self.layout, mark);
             return None;

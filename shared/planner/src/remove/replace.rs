@@ -6,6 +6,7 @@ use super::{
     candidates::has_drifted,
     groups::{self, Size, fair_price, load_of},
     pass::Pass,
+    scheduler::evict,
 };
 use crate::{
     layout::Layout,
@@ -78,10 +79,14 @@ impl Pass<'_, '_> {
             let saving = self.price(group) - self.cost(offers);
             (!group.iter().all(|spot| self.first.contains_key(spot)), Reverse((saving << 20) / (evictions + 1)))
         });
+        let last_step = self.scheduler.steps + REPLACEMENT_STEPS;
         for Proposal { group, offers } in proposals {
-            if self.is_free(&group) {
+            if self.scheduler.steps < last_step && self.is_free(&group) {
                 self.carry_out(&group, &offers);
             }
+        }
+        if self.steps.is_empty() {
+            self.regroup(&groups.order, &sizes);
         }
     }
 
@@ -96,16 +101,16 @@ impl Pass<'_, '_> {
         group.iter().all(|spot| self.candidates.contains(spot)) && self.may_start(group)
     }
 
-    fn price(&self, group: &[usize]) -> i128 {
+    pub(super) fn price(&self, group: &[usize]) -> i128 {
         group.iter().map(|spot| i128::from(self.layout.site(*spot).price.unwrap_or(0))).sum()
     }
 
-    fn cost(&self, offers: &[usize]) -> i128 {
+    pub(super) fn cost(&self, offers: &[usize]) -> i128 {
         offers.iter().map(|offer| i128::from(self.layout.world.sites[*offer].price.unwrap_or(0))).sum()
     }
 
     /// The most that the group's replacement may cost.
-    fn ceiling(&self, group: &[usize]) -> i128 {
+    pub(super) fn ceiling(&self, group: &[usize]) -> i128 {
         self.price(group) - least_saving(self.layout, group)
     }
 
@@ -167,7 +172,7 @@ impl Pass<'_, '_> {
     }
 
     /// Further offers that hold all these pods of the group.
-    fn pack(&mut self, group: &[usize], bought: &[usize], pods: &[usize]) -> Option<Vec<usize>> {
+    pub(super) fn pack(&mut self, group: &[usize], bought: &[usize], pods: &[usize]) -> Option<Vec<usize>> {
         let mut allowance = self.ledger.in_place_of(self.layout, group);
         bought.iter().for_each(|offer| allowance.take(self.layout.world, *offer, 1));
         let (mark, first) = (self.layout.mark(), self.layout.spots.len());
@@ -194,7 +199,7 @@ impl Pass<'_, '_> {
         self.scheduler.taint(self.layout, group);
         let homes: Vec<(usize, usize)> =
             group.iter().flat_map(|spot| self.layout.movers(*spot).map(|pod| (pod, *spot))).collect();
-        let (pods, expendable) = self.evict(group);
+        let (pods, expendable) = evict(self.layout, group);
         self.scheduler.steps += 8 * pods.len() as u64;
         let added: Vec<usize> = offers.iter().map(|offer| self.layout.open(*offer)).collect();
         added.iter().for_each(|spot| self.scheduler.notice(self.layout, *spot));
@@ -218,17 +223,20 @@ impl Pass<'_, '_> {
         (pods, expendable, stuck)
     }
 
-    fn carry_out(&mut self, group: &[usize], offers: &[usize]) {
+    /// Makes the move if it holds, and says whether it did.
+    pub(super) fn carry_out(&mut self, group: &[usize], offers: &[usize]) -> bool {
         if !self.ledger.permits(self.layout, group, offers) {
-            return;
+            return false;
         }
         let mark = self.layout.mark();
         let (pods, expendable, stuck) = self.simulate(group, offers);
-        if stuck.is_empty() && self.holds_alone(group, &pods) {
+        let holds = stuck.is_empty() && self.holds_alone(group, &pods) && self.holds_together(group, offers);
+        if holds {
             self.scheduler.spread(self.layout, &expendable, true);
             self.accept(group, &[pods, expendable].concat());
         } else {
             self.scheduler.undo(self.layout, mark);
         }
+        holds
     }
 }

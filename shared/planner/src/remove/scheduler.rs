@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use crate::{
     layout::{Layout, Mark, Standing},
-    world::{CPU, Check, MEMORY, bulk},
+    world::{CPU, Check, MEMORY},
 };
 
 /// How many of the emptiest nodes that fit a pod are compared. The real scheduler samples, too.
@@ -122,8 +122,18 @@ fn emptiness(layout: &Layout, spot: usize, less: [i64; 2]) -> i64 {
     share(CPU, less[0]) + share(MEMORY, less[1])
 }
 
-/// The order of eviction.
+/// Lifts the group's pods. Returns those that need a seat, largest first, and then the expendable.
+pub(super) fn evict(layout: &mut Layout, group: &[usize]) -> (Vec<usize>, Vec<usize>) {
+    let mut pods = layout.evict(group);
+    largest_first(layout, &mut pods);
+    pods.into_iter().partition(|pod| !layout.world.kind_of(*pod).shape.is_expendable())
+}
+
+/// The order in which a drain evicts: by CPU, then memory, with critical pods last.
 pub(super) fn largest_first(layout: &Layout, pods: &mut [usize]) {
     let world = layout.world;
-    pods.sort_by_key(|pod| (Reverse(bulk(&world.kind_of(*pod).demand)), *pod));
+    pods.sort_by_key(|pod| {
+        let kind = &world.kinds[world.pods[*pod].kind_at_home];
+        (kind.shape.is_critical(), Reverse((kind.demand[CPU], kind.demand[MEMORY])), *pod)
+    });
 }

@@ -1,0 +1,92 @@
+//! Pass after pass against a scheduler that spreads, a cluster gets cheap and then stays as it is.
+
+use loadline_model::*;
+use loadline_planner::{Move, Scope, consolidate};
+
+use crate::{play::*, scene::*};
+
+/// Name, price in millionths, thousandths of a CPU and MiB, in the proportions of a real price list.
+const SIZES: [(&str, i64, i64, i64); 8] = [
+    ("basic-2", 35_710, 1_900, 2_560),
+    ("basic-4", 71_430, 3_900, 6_144),
+    ("basic-8", 142_860, 7_900, 13_312),
+    ("compute-8", 250_000, 7_900, 13_312),
+    ("compute-16", 500_000, 15_900, 28_672),
+    ("general-8", 375_000, 7_900, 28_672),
+    ("memory-2", 125_000, 1_900, 13_312),
+    ("memory-4", 250_000, 3_900, 28_672),
+];
+
+impl Scene {
+    /// Binds the pod to the node that it leaves emptiest, as kube-scheduler's default scoring would.
+    fn schedule(&mut self, pod: &Key, tainted: &[String]) -> bool {
+        let requests = |pod: &Pod| &self.cluster.shape(pod.shape).expect("a shape").requests;
+        let wanted = requests(self.cluster.pod(pod).expect("a pod"));
+        let emptiness = |node: &Node| {
+            let here = || self.cluster.pods().filter(|other| other.node() == Some(&node.name)).map(requests);
+            let shares = [Resources::CPU, Resources::MEMORY].map(|name| {
+                let free = node.allocatable.get(name) - here().chain([wanted]).map(|it| it.get(name)).sum::<i64>();
+                (free >= 0).then(|| free * 10_000 / node.allocatable.get(name))
+            });
+            shares.into_iter().sum::<Option<i64>>()
+        };
+        let open = self.cluster.nodes.values().rev().filter(|node| !tainted.contains(&node.name));
+        let best = open.filter_map(|node| Some((emptiness(node)?, node.name.clone()))).max_by_key(|(score, _)| *score);
+        best.map(|(_, node)| self.bind(pod, &node)).is_some()
+    }
+
+    /// Learns which nodes are unneeded, then moves some. Returns whether it made any move.
+    fn pass(&mut self, at_once: usize) -> bool {
+        let before = self.clone();
+        let snapshot = before.snapshot();
+        let names = |it: &Move| it.remove.iter().map(|at| snapshot.hosts[*at].node.name.clone()).collect::<Vec<_>>();
+        let first: Vec<String> = consolidate(&snapshot, &Scope::default()).moves.iter().flat_map(names).collect();
+        let at_once = Some([("general".to_owned(), at_once)].into());
+        let scope = Scope { only: Some(first.iter().cloned().collect()), at_once, first, ..Scope::default() };
+        let moves = consolidate(&snapshot, &scope).moves;
+        assert_eq!(moves.is_empty(), scope.first.is_empty(), "a node is unneeded, and never goes");
+        let tainted: Vec<String> = moves.iter().flat_map(names).collect();
+        moves.iter().flat_map(|it| &it.add).for_each(|node| drop(self.arrive(&snapshot.offers[node.offer])));
+
+        for node in &tainted {
+            let mut pods = self.evict(node);
+            pods.sort_by_key(|pod| {
+                let requests =
+                    &before.cluster.shape(before.cluster.pod(pod).expect("a pod").shape).expect("a shape").requests;
+                (-requests.get(Resources::CPU), -requests.get(Resources::MEMORY))
+            });
+            assert!(pods.iter().all(|pod| self.schedule(pod, &tainted)), "a pod of {node} is stranded");
+        }
+        tainted.iter().for_each(|node| drop(self.cluster.nodes.remove(node)));
+        !moves.is_empty()
+    }
+}
+
+/// What thirty nodes end up costing, as a percentage of the cost of planning their pods from nothing.
+fn settle(seed: u64) -> i64 {
+    let dice = &mut Dice(seed);
+    let mut scene = Scene::default();
+    SIZES.iter().for_each(|&(name, price, cpu, memory)| scene.size(name, price, resources(cpu, memory)));
+    scene.pool("general");
+    for name in (0..12).map(|at| format!("app{at}")) {
+        let requests = resources(dice.pick(&[100, 200, 250, 500, 1_000]), dice.pick(&[128, 256, 512, 1_024, 2_048]));
+        scene.wait(3 + dice.below(14), &Shape { requests, ..app(&name, 0) });
+    }
+    let from_nothing = cost(&scene.snapshot(), &scene.provision().add);
+    let usual = dice.pick(&["basic-4", "basic-8", "compute-8"]);
+    for name in (0..30).map(|at| format!("n{at}")) {
+        scene.node(&name, "general", if seed.is_multiple_of(2) { usual } else { dice.pick(&SIZES).0 });
+    }
+    assert!(everyone(&scene.snapshot()).pods.iter().all(|pod| scene.schedule(pod, &[])));
+    assert!((0..80).any(|_| !scene.pass(1 + seed as usize / 2 % 2)), "seed {seed} never settles");
+    (scene.hourly_cost() * 100 + from_nothing - 1) / from_nothing
+}
+
+#[test]
+fn thirty_nodes_strand_no_pod_and_settle_near_the_cost_of_starting_from_nothing() {
+    let mut percents: Vec<i64> = (0..60).map(settle).collect();
+    percents.sort_unstable();
+    let within_a_tenth = percents.iter().filter(|percent| **percent <= 110).count();
+    println!("median {}%, worst {}%, {within_a_tenth} of 60 within 110%", percents[30], percents[59]);
+    assert!(percents[30] <= 105 && within_a_tenth >= 54 && percents[59] <= 120, "{percents:?}");
+}

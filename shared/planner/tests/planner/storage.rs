@@ -1,0 +1,113 @@
+//! Volumes: where they can be had, and how many a node takes.
+
+use loadline_model::*;
+use loadline_planner::{Rule, provision};
+
+use crate::{play::*, scene::*};
+
+const DRIVER: &str = "block.example.com";
+
+fn only_in(key: &str, value: &str) -> Vec<NodeTerm> {
+    vec![NodeTerm { labels: vec![Requirement::equals(key, value)], name: Vec::new() }]
+}
+
+impl Scene {
+    /// Gives the pod a claim of its own name, of the class `disk`.
+    pub(crate) fn claim(&mut self, pod: &str, volume: Option<Volume>) {
+        self.edit_pod(&key(pod), |it| it.claims.push(pod.into()));
+        let bound = volume.as_ref().map(|_| pod.to_owned());
+        let claim = Claim { key: key(pod), volume: bound, class: Some("disk".into()), ..Claim::default() };
+        self.cluster.insert(Object::Claim(claim));
+        if let Some(volume) = volume {
+            self.cluster.insert(Object::Volume(Volume { name: pod.into(), claim: Some(key(pod)), ..volume }));
+        }
+    }
+
+    fn class(&mut self, provisioner: Option<&str>, allowed_topologies: Vec<NodeTerm>) {
+        let provisioner = provisioner.map(Into::into);
+        let class = StorageClass { name: "disk".into(), provisioner, waits_for_pod: true, allowed_topologies };
+        self.cluster.insert(Object::StorageClass(class));
+    }
+}
+
+fn two_zones() -> Scene {
+    let mut scene = Scene::new();
+    scene.zones(&["a", "b"]);
+    scene.node("a1", "a", "small");
+    scene.node("b1", "b", "small");
+    scene.wait(1, &app("db", 100));
+    scene
+}
+
+#[test]
+fn a_bound_volume_or_a_class_ties_its_pod_to_a_zone() {
+    let by_affinity = Volume { node_affinity: Some(only_in(ZONE, "b")), ..Volume::default() };
+    let by_label = Volume { zones: [(ZONE.to_owned(), vec!["b".into(), "c".into()])].into(), ..Volume::default() };
+    for volume in [Some(by_affinity), Some(by_label), None] {
+        let mut scene = two_zones();
+        scene.class(Some(DRIVER), only_in(ZONE, "b"));
+        scene.claim("db-0", volume);
+        assert_eq!(["a1", "b1"].map(|node| scene.refusal("db-0", node)), [Some(Rule::VolumeZone), None]);
+    }
+}
+
+#[test]
+fn a_free_volume_serves_one_claim() {
+    let mut scene = two_zones();
+    scene.wait(1, &app("db", 100));
+    scene.class(None, Vec::new());
+    let node_affinity = Some(only_in(keys::HOSTNAME, "b1"));
+    let free = Volume { name: "free".into(), class: Some("disk".into()), node_affinity, ..Volume::default() };
+    scene.cluster.insert(Object::Volume(free));
+    ["db-0", "db-1"].into_iter().for_each(|pod| scene.claim(pod, None));
+    let answer = scene.provision();
+    assert_eq!((answer.place, answer.add, answer.unplaceable.len()), (vec![(key("db-0"), 1)], vec![], 1));
+}
+
+#[test]
+fn a_claim_for_one_pod_gets_a_node_for_one_pod() {
+    let mut scene = Scene::new();
+    scene.wait(2, &app("db", 1_500));
+    scene.claim("db-0", Some(Volume::default()));
+    scene.edit_pod(&key("db-1"), |pod| pod.claims.push("db-0".into()));
+    scene.cluster.claims.values_mut().for_each(|claim| claim.single_pod = true);
+    assert_eq!(scene.buys(), ["general/small"]);
+    assert_eq!(reasons(&scene.provision().unplaceable), [("db-1", WaitReason::Volume)]);
+}
+
+#[test]
+fn a_volume_that_pods_share_is_attached_once() {
+    let mut scene = two_zones();
+    scene.cluster.insert(Object::NodeDrivers(NodeDrivers { node: "a1".into(), limits: [(DRIVER.into(), 1)].into() }));
+    let volume = Volume { driver: Some(DRIVER.into()), ..Volume::default() };
+    scene.run(1, &app("writer", 100), "a1");
+    scene.wait(1, &app("reader", 100));
+    scene.claim("writer-0", Some(volume.clone()));
+    scene.edit_pod(&key("reader-0"), |pod| pod.claims.push("writer-0".into()));
+    scene.claim("db-0", Some(volume));
+    assert_eq!(["reader-0", "db-0"].map(|pod| scene.refusal(pod, "a1")), [None, Some(Rule::AttachLimit)]);
+}
+
+#[test]
+fn volume_slots_are_packed_like_any_resource_on_future_nodes_too() {
+    let mut scene = Scene::new();
+    scene.class(Some(DRIVER), Vec::new());
+    scene.wait(60, &app("db", 10));
+    (0..60).for_each(|at| scene.claim(&format!("db-{at}"), None));
+    let mut snapshot = scene.snapshot();
+    snapshot.offers.iter_mut().for_each(|offer| offer.attach_limits = [(DRIVER.into(), 15)].into());
+    let answer = provision(&snapshot, &everyone(&snapshot));
+    assert_eq!(answer.add.iter().map(|node| node.pods.len()).collect::<Vec<_>>(), [15; 4]);
+}
+
+#[test]
+fn a_spread_that_conflicts_with_the_volumes_zone_is_explained_and_buys_nothing() {
+    let shape = Shape { spread: vec![spread("web", ZONE)], ..app("web", 100) };
+    let mut scene = two_zones();
+    scene.run(1, &shape, "a1");
+    scene.wait(1, &shape);
+    scene.claim("web-1", Some(Volume { node_affinity: Some(only_in(ZONE, "a")), ..Volume::default() }));
+    let answer = scene.provision();
+    assert_eq!((reasons(&answer.unplaceable), answer.add.len()), (vec![("web-1", WaitReason::Topology)], 0));
+    assert!(answer.unplaceable[0].1.detail.contains("spread over topology.kubernetes.io/zone"));
+}
