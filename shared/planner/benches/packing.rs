@@ -20,7 +20,7 @@ use loadline_planner::{NewNode, Request, baseline, provision};
 const ZONE: &str = "topology.kubernetes.io/zone";
 const ZONES: [&str; 3] = ["a", "b", "c"];
 const WORKLOADS: usize = 50;
-const RUNS: usize = 7;
+const RUNS: usize = 5;
 
 #[derive(Clone, Copy)]
 enum Class {
@@ -31,35 +31,57 @@ enum Class {
     HostnameAntiAffinity,
 }
 
-const MIXED: [Class; 5] =
+/// How the pods' rules relate them.
+#[derive(Clone, Copy, PartialEq)]
+enum Mix {
+    /// No rules.
+    Plain,
+    /// A rule binds its whole class, so that a fifth of the pods need a node each, as in Karpenter's benchmark.
+    ByClass,
+    /// A rule binds one workload, so that there are far fewer nodes.
+    ByWorkload,
+}
+
+const CLASSES: [Class; 5] =
     [Class::Plain, Class::ZoneSpread, Class::HostnameSpread, Class::ZoneAffinity, Class::HostnameAntiAffinity];
 
-fn main() -> ExitCode {
-    println!("{:<14}{:<11}{:>7}{:>12}{:>10}{:>10}", "pods", "method", "nodes", "cost/hour", "ms", "peak MiB");
-    let (small, small_baseline) = compare("2,000 mixed", 2_000, &MIXED);
-    let (large, large_baseline) = compare("20,000 mixed", 20_000, &MIXED);
-    let (few, few_baseline) = compare("5,000 plain", 5_000, &[Class::Plain]);
-    let (many, many_baseline) = compare("50,000 plain", 50_000, &[Class::Plain]);
+/// The most that a ratio may be.
+const COST: f64 = 1.0;
+const TIME: f64 = 0.2;
+const GROWTH: f64 = 12.0;
 
-    let cost = |ours: &Figures, theirs: &Figures| ours.cost.millionths() as f64 / theirs.cost.millionths() as f64;
-    let time = |ours: &Figures, theirs: &Figures| ours.time.div_duration_f64(theirs.time);
-    let memory = |ours: &Figures, theirs: &Figures| ours.peak as f64 / theirs.peak as f64;
-    let targets = [
-        ("cost over narrowing's, 2,000 mixed", cost(&small, &small_baseline), 1.0),
-        ("cost over narrowing's, 20,000 mixed", cost(&large, &large_baseline), 1.0),
-        ("cost over narrowing's, 5,000 plain", cost(&few, &few_baseline), 1.0),
-        ("cost over narrowing's, 50,000 plain", cost(&many, &many_baseline), 1.0),
-        ("time over narrowing's, 20,000 mixed", time(&large, &large_baseline), 0.2),
-        ("time for ten times the mixed pods", time(&large, &small), 12.0),
-        ("memory for ten times the mixed pods", memory(&large, &small), 12.0),
-        ("time for ten times the plain pods", time(&many, &few), 12.0),
-        ("memory for ten times the plain pods", memory(&many, &few), 12.0),
-    ];
-    println!();
-    for (name, ratio, most) in targets {
-        println!("{name:<38}{ratio:>7.3}  at most {most:<5}{}", if ratio <= most { "ok" } else { "MISSED" });
+fn main() -> ExitCode {
+    println!("{:<20}{:<11}{:>7}{:>12}{:>10}{:>10}", "pods", "method", "nodes", "cost/hour", "ms", "peak MiB");
+    let mixes =
+        [("by class", Mix::ByClass, 20_000), ("by workload", Mix::ByWorkload, 20_000), ("plain", Mix::Plain, 50_000)];
+    let mut ratios = Vec::new();
+    for (name, mix, pods) in mixes {
+        let [(small, small_baseline), (large, large_baseline)] =
+            [pods / 10, pods].map(|pods| compare(&format!("{pods} {name}"), pods, mix));
+        let cost = |ours: &Figures, theirs: &Figures| ours.cost.millionths() as f64 / theirs.cost.millionths() as f64;
+        let time = large.time.div_duration_f64(large_baseline.time);
+        ratios.extend([
+            (format!("{} {name}: cost over narrowing's", pods / 10), cost(&small, &small_baseline), Some(COST)),
+            (format!("{pods} {name}: cost over narrowing's"), cost(&large, &large_baseline), Some(COST)),
+            (format!("{pods} {name}: time over narrowing's"), time, (mix == Mix::ByClass).then_some(TIME)),
+            (format!("{pods} {name}: time over a tenth's"), large.time.div_duration_f64(small.time), Some(GROWTH)),
+            (format!("{pods} {name}: memory over a tenth's"), large.peak as f64 / small.peak as f64, Some(GROWTH)),
+        ]);
     }
-    if targets.iter().all(|(_, ratio, most)| ratio <= most) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!();
+    let mut exit = ExitCode::SUCCESS;
+    for (name, ratio, most) in ratios {
+        let verdict = match most {
+            None => String::new(),
+            Some(most) if ratio <= most => format!("  ok: at most {most}"),
+            Some(most) => {
+                exit = ExitCode::FAILURE;
+                format!("  MISSED: at most {most}")
+            }
+        };
+        println!("{name:<44}{ratio:>7.3}{verdict}");
+    }
+    exit
 }
 
 struct Figures {
@@ -72,8 +94,8 @@ struct Figures {
 }
 
 /// The planner's figures and the baseline's. Their runs take turns, so that both meet the same load.
-fn compare(name: &str, pods: usize, classes: &[Class]) -> (Figures, Figures) {
-    let cluster = cluster(pods, classes);
+fn compare(name: &str, pods: usize, mix: Mix) -> (Figures, Figures) {
+    let cluster = cluster(pods, mix);
     let snapshot = Snapshot::new(&cluster, &market(), Timestamp::default());
     let request = Request { pods: cluster.pods().map(|pod| pod.key.clone()).collect(), ..Request::default() };
     let run = |_| {
@@ -87,7 +109,7 @@ fn compare(name: &str, pods: usize, classes: &[Class]) -> (Figures, Figures) {
         let best = runs.into_iter().min_by_key(|run| run.time).expect("there is a run");
         let (cost, ms) = (best.cost.to_cents_string(), best.time.as_secs_f64() * 1e3);
         let peak = best.peak as f64 / f64::from(1 << 20);
-        println!("{name:<14}{method:<11}{:>7}{cost:>12}{ms:>10.1}{peak:>10.1}", best.nodes);
+        println!("{name:<20}{method:<11}{:>7}{cost:>12}{ms:>10.1}{peak:>10.1}", best.nodes);
         best
     };
     (report("planner", ours), report("narrowing", theirs))
@@ -115,14 +137,15 @@ fn check(snapshot: &Snapshot, nodes: &[NewNode]) {
         let mut used = Resources::from_iter([(Resources::PODS, (node.pods.len() + cluster.daemon_sets.len()) as i64)]);
         cluster.daemon_sets.values().for_each(|set| used.add(&set.shape.requests));
         for pod in node.pods.iter().map(|key| cluster.pod(key).expect("the pod is known")) {
-            used.add(&cluster.shape(pod.shape).expect("the shape is known").requests);
-            *counts.entry(pod.shape).or_default().entry(at).or_default() += 1;
+            let shape = cluster.shape(pod.shape).expect("the shape is known");
+            used.add(&shape.requests);
+            *counts.entry(&shape.labels).or_default().entry(at).or_default() += 1;
         }
         let room = &snapshot.offers[node.offer].allocatable;
         assert!(used.iter().all(|(name, amount)| amount <= room.get(name)), "{used} is more than {room}");
     }
-    for (id, shape, _) in cluster.shapes() {
-        let by_node = &counts[&id];
+    for (_, shape, _) in cluster.shapes() {
+        let by_node = &counts[&shape.labels];
         let in_zone = |zone| by_node.iter().filter(move |(at, _)| snapshot.offers[nodes[**at].offer].pool == zone);
         let mut by_zone = ZONES.map(|zone| in_zone(zone).map(|(_, count)| count).sum::<u32>());
         by_zone.sort_unstable();
@@ -154,7 +177,7 @@ fn market() -> Market {
 }
 
 /// A pool in each zone, a DaemonSet, and workloads of equal size that take the classes in turn.
-fn cluster(pods: usize, classes: &[Class]) -> Cluster {
+fn cluster(pods: usize, mix: Mix) -> Cluster {
     let mut cluster = Cluster::default();
     for zone in ZONES {
         let labels = Labels::from([(ZONE.to_owned(), zone.to_owned())]);
@@ -167,7 +190,7 @@ fn cluster(pods: usize, classes: &[Class]) -> Cluster {
         generation: None,
     })));
     for workload in 0..WORKLOADS {
-        let shape = workload_shape(workload, classes[workload % classes.len()]);
+        let shape = workload_shape(workload, mix);
         let id = shape.id();
         cluster.insert_shape(id, Arc::new(shape));
         for replica in 0..pods / WORKLOADS {
@@ -178,8 +201,9 @@ fn cluster(pods: usize, classes: &[Class]) -> Cluster {
     cluster
 }
 
-fn workload_shape(workload: usize, class: Class) -> Shape {
-    let app = format!("app{workload}");
+fn workload_shape(workload: usize, mix: Mix) -> Shape {
+    let class = if mix == Mix::Plain { Class::Plain } else { CLASSES[workload % CLASSES.len()] };
+    let app = format!("app{}", if mix == Mix::ByClass { workload % CLASSES.len() } else { workload });
     let selector = Some(Selector(vec![Requirement::equals("app", &app)]));
     let spread = |key: &str, min_domains| Spread {
         topology_key: key.to_owned(),

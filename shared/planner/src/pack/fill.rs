@@ -12,6 +12,8 @@ const MOST_SWAPS: usize = 8;
 pub(super) struct Candidate {
     need: Amounts,
     value: u64,
+    /// 2⁶⁴ over the value.
+    per_value: u64,
     shape: usize,
     /// Waiting, and not on this node.
     spare: u32,
@@ -26,7 +28,8 @@ impl Search<'_> {
         for &shape in shapes {
             let (need, spare) = (problem.shapes[shape].need, self.waiting[shape]);
             if bin.admits[problem.shapes[shape].reach] && within(&need, &bin.room) {
-                candidates.push(Candidate { need, value: self.values[shape], shape, spare });
+                let value = self.values[shape];
+                candidates.push(Candidate { need, value, per_value: u64::MAX / value, shape, spare });
             }
         }
         self.steps += 40 + shapes.len() as u64;
@@ -85,9 +88,14 @@ impl Search<'_> {
                 candidate.spare -= count;
                 rounds -= 1;
             }
+            let bars_others = count > 0 && self.problem.shapes[candidate.shape].bars_others();
             if count == fitting {
                 open -= 1;
                 candidates.swap(best, open);
+            }
+            if bars_others {
+                self.steps += open as u64;
+                open = partition(&mut candidates[..open], |it| load.rules_allow(self.problem, bin, it.shape) > 0);
             }
         }
     }
@@ -97,8 +105,10 @@ impl Search<'_> {
         let problem = self.problem;
         let kinds = load.items.len();
         let spare = partition(candidates, |candidate| candidate.spare > 0);
+        // What the rules keep off this node can only replace an item that those rules concern.
+        let free = partition(&mut candidates[..spare], |it| load.rules_allow(problem, bin, it.shape) > 0);
         let singles = (0..kinds).map(|a| (a, None));
-        let paired = if kinds * kinds * spare <= MOST_PAIR_STEPS { kinds } else { 0 };
+        let paired = if !self.is_huge && kinds * kinds * spare <= MOST_PAIR_STEPS { kinds } else { 0 };
         let pairs = (0..paired).flat_map(|a| (a..kinds).map(move |b| (a, Some(b))));
         let (mut best, mut best_gain) = (None, 0);
         for (a, b) in singles.chain(pairs) {
@@ -111,11 +121,16 @@ impl Search<'_> {
                 (0..MAIN).for_each(|d| room[d] += problem.shapes[shape].need[d]);
                 lost += self.values[shape];
             }
-            self.steps += 4 + spare as u64 / 2;
+            let bars_others = out.iter().flatten().any(|&shape| problem.shapes[shape].bars_others());
+            let rivals = &candidates[..if bars_others { spare } else { free }];
+            self.steps += 4 + rivals.len() as u64 / 2;
             let mut rest = None;
-            for candidate in &candidates[..spare] {
+            for candidate in rivals {
                 let bar = lost + best_gain;
-                if !(within(&candidate.need, &room) & (candidate.value * u64::from(candidate.spare) > bar)) {
+                // Nearly all fail here, with no division and one branch. Rounding and wrapping only let more through.
+                let fewest = ((u128::from(bar) * u128::from(candidate.per_value)) >> 64) as u64 + 1;
+                let need = candidate.need.map(|need| need.wrapping_mul(fewest));
+                if !(within(&need, &room) & (fewest <= candidate.spare.into())) {
                     continue;
                 }
                 self.steps += 2;
@@ -127,8 +142,7 @@ impl Search<'_> {
                 if shape.per_node < u32::MAX {
                     count = count.min(shape.per_node - load.count(candidate.shape));
                 }
-                let may_be_barred = !shape.side.is_empty() || !shape.conflicts.is_empty();
-                if count > 0 && (may_be_barred || must_earn && !shape.earns_gpu) {
+                if count > 0 && (shape.bars_others() || must_earn && !shape.earns_gpu) {
                     self.steps += 8;
                     let rest = rest.get_or_insert_with(|| {
                         let mut rest = load.clone();

@@ -73,18 +73,22 @@ impl Load {
         if !within(&shape.need, &room) || !bin.admits[shape.reach] {
             return 0;
         }
-        let mut most = times(&shape.need, &room);
-        if shape.has_rules() {
-            most = most.min((shape.per_node - self.count(index)).into());
-            for &(dim, need) in &shape.side {
-                let used = self.side.binary_search_by_key(&dim, |entry| entry.0).map_or(0, |at| self.side[at].1);
-                most = most.min((bin.side[dim] - used) / need);
-            }
-            if most > 0 && self.repels(problem, index) {
-                return 0;
-            }
-        }
+        let most = times(&shape.need, &room).min(self.rules_allow(problem, bin, index));
         u32::try_from(most).unwrap_or(u32::MAX)
+    }
+
+    /// As [`Self::takes`], if the main dimensions were endless.
+    pub(super) fn rules_allow(&self, problem: &Problem, bin: &Bin, index: usize) -> u64 {
+        let shape = &problem.shapes[index];
+        if !shape.has_rules() {
+            return u64::MAX;
+        }
+        let mut most = u64::from(shape.per_node - self.count(index));
+        for &(dim, need) in &shape.side {
+            let used = self.side.binary_search_by_key(&dim, |entry| entry.0).map_or(0, |at| self.side[at].1);
+            most = most.min((bin.side[dim] - used) / need);
+        }
+        if most > 0 && self.repels(problem, index) { 0 } else { most }
     }
 
     pub(super) fn fits(&self, problem: &Problem, bin: &Bin) -> bool {

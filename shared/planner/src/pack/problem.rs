@@ -54,7 +54,11 @@ pub(super) struct Problem {
 impl Shape {
     /// Whether anything but the main dimensions keeps it off a node.
     pub(super) fn has_rules(&self) -> bool {
-        self.per_node < self.count || !self.side.is_empty() || !self.conflicts.is_empty()
+        self.per_node < self.count || self.bars_others()
+    }
+
+    pub(super) fn bars_others(&self) -> bool {
+        !self.side.is_empty() || !self.conflicts.is_empty()
     }
 }
 

@@ -11,14 +11,22 @@ const MOST_NODES: usize = 6;
 const PASSES: usize = 3;
 const MENU: usize = 12;
 const EXACT_STEPS: u64 = 1_000;
+const FEW_NODES: u64 = 100;
+/// A gain of one part in this many keeps the search going.
+const WORTHWHILE: i128 = 5_000;
 
 impl Search<'_> {
     pub(super) fn repack(&mut self, solution: &mut Solution, steps: u64) {
         let (problem, deadline) = (self.problem, self.steps + steps);
         gather(&mut solution.groups);
-        let mut idle = 0;
-        // Few groups can be combined in few ways, so there is no use in spending the whole budget on them.
-        while self.steps < deadline && !solution.groups.is_empty() && idle < 100 * solution.groups.len() {
+        // Among many nodes, one exchange is worth little, so the search ends soon after the bill stops falling.
+        let nodes: u64 = solution.groups.iter().map(|group| u64::from(group.copies)).sum();
+        let bill: i128 =
+            solution.groups.iter().map(|g| i128::from(problem.bins[g.bin].tag.price) * i128::from(g.copies)).sum();
+        let patience = (steps * FEW_NODES / nodes.max(1)).max(steps / 16);
+        let (mut last_gain, mut money_then, mut idle) = (self.steps, solution.ledger.money_left(), 0);
+        // And few groups can be combined in few ways.
+        while self.steps < deadline.min(last_gain + patience) && idle < 100 * solution.groups.len() {
             idle += 1;
             let chosen = self.choose(&solution.groups);
             let mut old = Solution { groups: Vec::new(), left: Vec::new(), ledger: solution.ledger.clone() };
@@ -61,6 +69,9 @@ impl Search<'_> {
             solution.groups.retain(|group| group.copies > 0);
             solution.groups.extend(new.groups.into_iter().map(|g| Group { copies: g.copies * repeats, ..g }));
             self.steps += solution.groups.len() as u64 / 4;
+            if extra.is_some() || solution.ledger.money_left() - money_then > bill / WORTHWHILE {
+                (last_gain, money_then) = (self.steps, solution.ledger.money_left());
+            }
         }
     }
 

@@ -21,6 +21,8 @@ pub(super) const MOST_VALUE: u64 = u32::MAX as u64;
 const MENU: usize = 32;
 /// So many shapes stand for all, where every bin is tried for each.
 const SAMPLE: usize = 256;
+/// From so many items on, odd nodes hardly show in the bill. What pays is good values, so passes are made cheap.
+const HUGE: u64 = 10_000;
 
 /// Nodes of one bin with the same load.
 #[derive(Clone, Debug)]
@@ -130,6 +132,7 @@ pub(super) struct Search<'a> {
     /// A step is about one look at one shape.
     pub steps: u64,
     pub budget: u64,
+    pub is_huge: bool,
     pub dice: Dice,
     /// By pool, what is added to the price of a node because nodes are scarce there.
     pub tolls: Vec<i64>,
@@ -147,7 +150,9 @@ pub(super) struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(problem: &'a Problem, wanted: &[(usize, u32)], effort: Effort) -> Self {
         let shapes = problem.shapes.len();
+        let is_huge = total(wanted) >= HUGE;
         let budget = match effort {
+            Effort::Full if is_huge => 8_000_000,
             Effort::Full => total(wanted).saturating_mul(50_000).min(16_000_000),
             Effort::Quick => total(wanted).saturating_mul(1_000).min(500_000),
         };
@@ -155,6 +160,7 @@ impl<'a> Search<'a> {
             problem,
             steps: 0,
             budget,
+            is_huge,
             dice: Dice::default(),
             tolls: Vec::new(),
             dearest: 1,
