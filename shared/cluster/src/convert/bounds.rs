@@ -63,7 +63,6 @@ fn cut_shape(shape: Shape) -> Shape {
         preferred_affinity: Vec::new(),
         preferred_anti_affinity: Vec::new(),
         spread: Vec::new(),
-        inline_volumes: Vec::new(),
         ..shape
     }
 }
@@ -81,7 +80,7 @@ pub(super) fn pod(pod: &mut Pod, shape: &mut Shape) {
         ("spec.affinity.podAntiAffinity", encoded_len(&(&shape.anti_affinity, &shape.preferred_anti_affinity))),
         ("spec.tolerations", encoded_len(&shape.tolerations)),
         ("spec.topologySpreadConstraints", encoded_len(&shape.spread)),
-        ("spec.volumes", encoded_len(&(&pod.claims, &shape.inline_volumes))),
+        ("spec.volumes", encoded_len(&pod.claims)),
     ];
     let largest = parts.into_iter().max_by_key(|(_, bytes)| *bytes).map_or("spec", |(field, _)| field);
     *shape = cut_shape(std::mem::take(shape));

@@ -107,7 +107,6 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         }),
         node_selector: spec.node_selector.clone().unwrap_or_default(),
         host_ports: host_ports(spec),
-        inline_volumes: volumes.iter().filter_map(|volume| Some(volume.csi.as_ref()?.driver.clone())).collect(),
         host_path: at_risk().any(|volume| volume.host_path.is_some()),
         empty_dir: at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
         safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),

@@ -139,6 +139,9 @@ impl Reader {
 
     fn read_source(&mut self, name: &str, source: impl Read, in_folder: bool) -> Result<(), Fault> {
         let text = text::read(source, &mut self.bytes_left).map_err(|fault| fault.within(name))?;
+        if text.trim().is_empty() {
+            self.objects.warn(Fault::new(format!("{name} is empty")));
+        }
         tree::read(&text, &mut |document| self.objects.take(name, document, in_folder))
             .map_err(|fault| fault.within(name))
     }

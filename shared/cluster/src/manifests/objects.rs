@@ -152,18 +152,26 @@ impl Objects {
                 Ok(())
             }
             (Value::Map(_), _) => Err(refuse("missing, so this is not a Kubernetes object").under("kind")),
-            (Value::Scalar { .. }, _) => Err(refuse("expected a Kubernetes object, found plain text")),
+            (Value::Scalar { text, .. }, _) => {
+                let start = &text[..text.floor_char_boundary(24)];
+                Err(refuse(&format!("expected a Kubernetes object, found text that starts {start:?}")))
+            }
         }
     }
 
-    fn warn(&mut self, warning: Fault) {
+    pub(super) fn warn(&mut self, warning: Fault) {
         self.warnings.entry(warning.0.cause.clone()).or_insert(warning);
     }
 
     fn object(&mut self, file: &str, node: &Node<'_>, kind: &str, version: Option<&str>) -> Result<(), Fault> {
         let Some((known, usual, namespaced)) = KINDS.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(kind))
         else {
-            if version.is_some_and(|version| group(version) == "loadline.dev") && kind != "Tenant" {
+            if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+                return Err(Fault::new(format!("{kind:?} is not a kind")).under("kind").at(node.line_of("kind")));
+            }
+            // These groups have few other kinds, so this may be a slip.
+            let few = ["apps", "batch", "loadline.dev"].contains(&group(version.unwrap_or_default()));
+            if few && !["ControllerRevision", "Tenant"].contains(&kind) {
                 self.warn(Fault::new(format!("a {kind} is not taken into account")).at(node.line).within(file));
             }
             return Ok(());

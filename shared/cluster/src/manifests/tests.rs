@@ -106,6 +106,7 @@ fn an_error_names_the_file_line_object_and_field() {
         ("replicas: 2", "replicas: 2000000000", "in.yaml:7: Deployment shop/web: spec.replicas: this brings".into()),
         ("apps/v1", "v1", "in.yaml:1: Deployment shop/web: apiVersion: expected apps/v1".into()),
         ("Deployment", "deployment", "in.yaml:2: Deployment shop/web: kind: expected Deployment".into()),
+        ("Deployment", "Deployment.", "in.yaml:2: kind: \"Deployment.\" is not a kind".into()),
         ("kind: Deployment\n", "", "in.yaml:1: kind: missing".into()),
         ("  name: web\n  namespace", "  namespace", "in.yaml:3: Deployment: metadata.name: missing".into()),
         ("containers:", "container:", "in.yaml:11: Deployment shop/web: spec.template.spec.containers: ".into()),
@@ -217,4 +218,13 @@ fn a_budget_without_a_status_is_worked_out_from_its_pods() {
         read(format!("{budget}\n{pod}")).cluster.budgets[&"shop/a".into()].allowed
     };
     assert_eq!([allowed("minAvailable: 1"), allowed("minAvailable: 10%"), allowed("maxUnavailable: 10%")], [0, 0, 1]);
+}
+
+#[test]
+fn an_empty_file_and_a_misspelt_workload_get_a_warning() {
+    assert_eq!(read("\n").warnings[0], "in.yaml is empty");
+    assert_eq!(
+        read(WEB.replace("Deployment", "Deploymnet")).warnings[0],
+        "in.yaml:1: a Deploymnet is not taken into account"
+    );
 }
