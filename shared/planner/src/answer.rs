@@ -50,7 +50,8 @@ pub struct Move {
 pub struct Scope {
     /// The nodes that may go; `None` is any.
     pub only: Option<BTreeSet<String>>,
-    /// The most nodes to remove from each pool; a pool that is not named has no limit.
+    /// The most nodes to remove from each pool; a pool that is not named has no limit. Give it when the moves will
+    /// start now: only then do they share disruption budgets, and are replacements tried against each other.
     pub at_once: Option<BTreeMap<String, usize>>,
     /// Nodes that the caller keeps for its own reasons.
     pub blocked: BTreeMap<String, Keep>,

@@ -147,10 +147,15 @@ fn choices(layout: &mut Layout, kinds: &[usize], allowance: &Allowance) -> Vec<C
 impl Search<'_, '_> {
     /// Seats the pod at this position and all after it. Like pods take spots in rising order, from `from`.
     fn visit(&mut self, at: usize, from: usize) {
-        if self.steps == 0 || !self.can_win(at) {
+        if self.steps == 0 {
             return;
         }
-        self.steps -= 1;
+        // A visit looks at every spot, so on a large cluster it counts as many steps.
+        self.steps = self.steps.saturating_sub(self.spots.len() as u64 / 32);
+        if !self.can_win(at) {
+            return;
+        }
+        self.steps = self.steps.saturating_sub(1);
         let world = self.layout.world;
         let Some(&pod) = self.pods.get(at) else { return self.finish() };
         let identity = |pod: usize| (world.pods[pod].kind, world.rank(pod));

@@ -27,7 +27,7 @@ use crate::{
     world::{Moment, Part, World},
 };
 
-/// Moves that save money and can all start now. Each still holds if another is called off.
+/// Moves that save money or end drift. Each still holds if another is called off.
 pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
     let world = World::new(snapshot, Moment::Started, |_| Part::Moves);
     let mut layout = Layout::new(&world);
