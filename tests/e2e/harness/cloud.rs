@@ -1,0 +1,99 @@
+//! All that the tests know of one provider: its calls, sizes and labels. The rest is the same for every emulator.
+
+use std::ops::Deref;
+
+use loadline_sandbox::{Effect, Emulator, Exchange, Fault, Injected, Machine};
+use serde_json::Value;
+
+/// The cloud pool that every cluster starts with.
+const SYSTEM_POOL: &str = "system";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    Look,
+    CreatePool,
+    GrowPool,
+    DeleteNode,
+}
+
+impl Call {
+    fn route(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Look => ("GET", "/kubernetes/clusters/"),
+            Self::CreatePool => ("POST", "/node_pools"),
+            Self::GrowPool => ("PUT", "/node_pools/"),
+            Self::DeleteNode => ("DELETE", "/nodes/"),
+        }
+    }
+}
+
+pub(crate) struct Cloud {
+    emulator: Emulator,
+    /// 2 CPUs and 4 GiB: room for one [`super::objects::filling`] pod.
+    pub(crate) small: &'static str,
+    /// The same, at a higher price.
+    pub(crate) small_dearer: &'static str,
+    /// 4 CPUs and 8 GiB, for twice the price of `small`.
+    pub(crate) medium: &'static str,
+    /// A glob for the cheapest family of sizes.
+    pub(crate) basic_sizes: &'static str,
+    /// The label by which the cloud names a node's cloud pool.
+    pub(crate) pool_label: &'static str,
+    /// The label, and its value, that the cloud's volumes require of a node.
+    pub(crate) volume_topology: (&'static str, &'static str),
+    pub(crate) volume_driver: &'static str,
+}
+
+impl Deref for Cloud {
+    type Target = Emulator;
+
+    fn deref(&self) -> &Emulator {
+        &self.emulator
+    }
+}
+
+impl Cloud {
+    pub(super) fn new(emulator: Emulator) -> Self {
+        Self {
+            emulator,
+            small: "s-2vcpu-4gb",
+            small_dearer: "c-2",
+            medium: "s-4vcpu-8gb",
+            basic_sizes: "s-*",
+            pool_label: "doks.digitalocean.com/node-pool",
+            volume_topology: ("region", "fra1"),
+            volume_driver: "dobs.csi.digitalocean.com",
+        }
+    }
+
+    /// This provider's part of a cluster's entry in `loadline.yaml`.
+    pub(crate) fn config<'a>(&self, cluster: &'a mut Value) -> &'a mut Value {
+        &mut cluster["provider"]["digitalocean"]
+    }
+
+    /// Strikes the next such call.
+    pub(crate) fn strike(&self, call: Call, effect: Effect) -> Injected {
+        let (method, path) = call.route();
+        self.inject(Fault::new(method, path, effect).times(1))
+    }
+
+    pub(crate) fn calls(&self, call: Call) -> Vec<Exchange> {
+        let (method, path) = call.route();
+        self.exchanges().into_iter().filter(|one| one.method == method && one.path.contains(path)).collect()
+    }
+
+    pub(crate) fn next_call(&self, call: Call) -> impl Future<Output = Exchange> + use<> {
+        let (method, path) = call.route();
+        self.next_exchange(method, path)
+    }
+
+    /// The machines that there are now, but for the system node.
+    pub(crate) fn workers(&self) -> Vec<Machine> {
+        self.machines().into_iter().filter(|machine| machine.pool != SYSTEM_POOL).collect()
+    }
+
+    /// The size of every machine that there has ever been, oldest first, but for the system node.
+    pub(crate) fn ever_made(&self) -> Vec<String> {
+        self.all_machines().into_iter().filter(|one| one.pool != SYSTEM_POOL).map(|one| one.size).collect()
+    }
+}

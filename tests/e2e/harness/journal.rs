@@ -1,0 +1,125 @@
+//! A live view of one cluster's journal.
+
+use std::{
+    fmt::Write,
+    ops::Deref,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use loadline_journal::{JetStreamLog, Log, Nats, Stored};
+use loadline_model::{Buy, Event, Record, Role, State};
+use tokio::task::JoinHandle;
+
+use super::PATIENCE;
+
+const STORY_LINES: usize = 150;
+
+pub(crate) struct Journal {
+    cluster: String,
+    log: JetStreamLog,
+    view: Arc<Mutex<View>>,
+    follower: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct View {
+    state: State,
+    records: Vec<Arc<Record>>,
+}
+
+/// The view stands still while this is held, so it must not be held across an `await`.
+pub(crate) struct Folded<'a>(MutexGuard<'a, View>);
+
+impl Deref for Folded<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0.state
+    }
+}
+
+impl Journal {
+    pub(super) fn follow(nats: &Nats, cluster: &str) -> Self {
+        let (log, view) = (nats.journal(cluster, PATIENCE, false), Arc::default());
+        let follower = tokio::spawn(keep_up(log.clone(), Arc::clone(&view)));
+        Self { cluster: cluster.to_owned(), log, view, follower }
+    }
+
+    fn view(&self) -> MutexGuard<'_, View> {
+        self.view.lock().unwrap()
+    }
+
+    pub(crate) fn state(&self) -> Folded<'_> {
+        Folded(self.view())
+    }
+
+    /// The last message so far, to give to the methods that take `since`.
+    pub(crate) fn mark(&self) -> u64 {
+        self.state().seq
+    }
+
+    pub(crate) fn events_since(&self, since: u64) -> Vec<Event> {
+        let view = self.view();
+        view.records.iter().filter(|record| record.seq > since).flat_map(|record| record.events.clone()).collect()
+    }
+
+    pub(crate) fn buys_since(&self, since: u64) -> Vec<Buy> {
+        let buy = |event| if let Event::Buy(buy) = event { Some(buy) } else { None };
+        self.events_since(since).into_iter().filter_map(buy).collect()
+    }
+
+    pub(crate) fn took_over_since(&self, role: Role, since: u64) -> bool {
+        let view = self.view();
+        let mut own = view.records.iter().filter(|record| record.seq > since && record.role == role);
+        own.any(|record| matches!(record.events[..], [Event::TookOver { .. }]))
+    }
+
+    /// The messages as NATS holds them.
+    pub(crate) async fn stored(&self) -> Vec<Stored> {
+        let (_, mut receiver) = self.log.read_all().await.unwrap();
+        let mut messages = Vec::new();
+        while let Some(message) = receiver.recv().await {
+            messages.push(message.unwrap());
+        }
+        messages
+    }
+
+    pub(super) fn story(&self) -> String {
+        let view = self.view();
+        let began = view.records.first().map_or(0, |record| record.now.0);
+        let mut lines = Vec::new();
+        for record in &view.records {
+            let told = |event: &&Event| !event.is_routine() || matches!(event, Event::Kept { .. } | Event::Held { .. });
+            for event in record.events.iter().filter(told) {
+                let seconds = (record.now.0 - began) as f64 / 1000.0;
+                lines.push(format!("{seconds:7.2}s {:5} {:15} {}", record.seq, record.role, event.sentence()));
+            }
+        }
+        let mut story = format!("--- the journal of {}\n", self.cluster);
+        lines.iter().skip(lines.len().saturating_sub(STORY_LINES)).for_each(|line| writeln!(story, "{line}").unwrap());
+        story
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.follower.abort();
+    }
+}
+
+/// The stream is there only once pod-observer has run.
+async fn keep_up(log: JetStreamLog, view: Arc<Mutex<View>>) {
+    loop {
+        if let Ok(mut entries) = log.follow().await {
+            while let Some(Ok(entry)) = entries.recv().await {
+                let mut view = view.lock().unwrap();
+                if entry.record.seq > view.state.seq {
+                    view.state.apply(&entry.record);
+                    view.records.push(entry.record);
+                }
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}

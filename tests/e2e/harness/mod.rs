@@ -1,0 +1,166 @@
+//! A sandbox with the services as separate processes, and the means to drive and watch it.
+//!
+//! A test starts a [`World`], acts through its `kube`, `cloud` and `services`, waits with [`World::eventually`], and
+//! ends with [`World::finish`].
+
+pub(crate) mod cloud;
+pub(crate) mod journal;
+pub(crate) mod kube;
+pub(crate) mod objects;
+pub(crate) mod relay;
+pub(crate) mod services;
+mod waiting;
+
+use std::{ops::Deref, time::Duration};
+
+use loadline_journal::{Nats, NatsConfig};
+use loadline_sandbox::{Options, Sandbox};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use self::{cloud::Cloud, journal::Journal, kube::Kube, services::Services};
+
+/// Far more than anything needs, because test machines are often overloaded.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+/// In place of the sandbox's short periods, so that a starved CPU makes nothing lapse. A test that is about one of
+/// these shortens it again.
+const PERIODS: [(&str, &str); 9] = [
+    ("stale", "90s"),
+    ("approval", "2m"),
+    ("doubt", "60s"),
+    ("setAside", "5m"),
+    ("landing", "60s"),
+    ("mismatch", "2m"),
+    ("hold", "3m"),
+    ("cloudIdle", "1s"),
+    ("cloudBusy", "500ms"),
+];
+
+/// A turn to run a sandbox. More than two at once would only starve each other.
+pub(crate) async fn turn() -> SemaphorePermit<'static> {
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    TURNS.acquire().await.unwrap()
+}
+
+pub(crate) struct Setup {
+    pub(crate) boot: Duration,
+    pub(crate) clusters: usize,
+    pub(crate) nats_servers: usize,
+    /// By their keys in `loadline.yaml`.
+    pub(crate) periods: &'static [(&'static str, &'static str)],
+    /// The services' `RUST_LOG`.
+    pub(crate) log: Option<&'static str>,
+    pub(crate) patience: Duration,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { boot: Duration::from_secs(2), clusters: 1, nats_servers: 1, periods: &[], log: None, patience: PATIENCE }
+    }
+}
+
+/// It dereferences to its first cluster.
+pub(crate) struct World {
+    pub(crate) services: Services,
+    pub(crate) clusters: Vec<Cluster>,
+    pub(crate) nats: Nats,
+    pub(crate) sandbox: Sandbox,
+    patience: Duration,
+    _dir: TempDir,
+    _turn: SemaphorePermit<'static>,
+}
+
+pub(crate) struct Cluster {
+    pub(crate) kube: Kube,
+    pub(crate) cloud: Cloud,
+    pub(crate) journal: Journal,
+}
+
+impl Deref for World {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.clusters[0]
+    }
+}
+
+impl World {
+    /// Returns once every service is at work.
+    pub(crate) async fn start(setup: Setup) -> Self {
+        let world = Self::without_services(setup).await;
+        world.start_services().await;
+        world
+    }
+
+    pub(crate) async fn without_services(setup: Setup) -> Self {
+        let turn = turn().await;
+        let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
+        let Setup { boot, clusters, nats_servers, periods, log, patience } = setup;
+        let options =
+            Options { dir: dir.path().to_owned(), boot, clusters, nats_servers, crds: loadline_cluster::crds() };
+        let sandbox = Sandbox::start(options).await.unwrap();
+
+        let services = Services::new(sandbox.config(), log);
+        services.configure(|config| {
+            PERIODS.iter().chain(periods).for_each(|(key, period)| config["periods"][key] = (*period).into());
+        });
+        let config = NatsConfig { url: sandbox.nats().url(), max_bytes: 16 << 20, ..NatsConfig::default() };
+        let nats = Nats::connect(&config, "test").await.unwrap();
+        let cluster = |cluster: &loadline_sandbox::Cluster| Cluster {
+            kube: Kube::new(cluster.client()),
+            cloud: Cloud::new(cluster.emulator().clone()),
+            journal: Journal::follow(&nats, cluster.name()),
+        };
+        let clusters = sandbox.clusters().iter().map(cluster).collect();
+        Self { services, clusters, nats, sandbox, patience, _dir: dir, _turn: turn }
+    }
+
+    /// Starts every service, and waits until the first cluster and its cloud are known.
+    pub(crate) async fn start_services(&self) {
+        let before = self.journal.state().seq;
+        services::ALL.into_iter().for_each(|role| self.services.start(role));
+        self.eventually("every service is at work", async || {
+            services::ALL.into_iter().all(|role| self.journal.took_over_since(role, before)) && {
+                let state = self.journal.state();
+                state.all_fresh_until().is_some() && state.cloud.known
+            }
+        })
+        .await;
+    }
+
+    /// Restarts the services with an edit to `loadline.yaml`.
+    pub(crate) async fn reconfigure(&self, edit: impl FnOnce(&mut Value)) {
+        self.services.stop_all().await;
+        self.services.configure(edit);
+        self.start_services().await;
+    }
+
+    /// The end of every test: the services stop cleanly, the journal replays, and the token has not leaked.
+    pub(crate) async fn finish(self) {
+        self.services.stop_all().await;
+        let replay = self.services.command(&["replay"]).await;
+        assert_eq!(replay.code, Some(0), "the replay failed: {}", replay.output);
+        self.assert_never_written(&self.cloud.token()).await;
+        assert!(!self.services.logs().contains("panicked"), "a service panicked\n{}", self.story());
+        self.sandbox.check().unwrap();
+    }
+
+    /// Searches the stored bytes of every journal, and every log.
+    pub(crate) async fn assert_never_written(&self, secret: &str) {
+        for cluster in &self.clusters {
+            for message in cluster.journal.stored().await {
+                let leaks = String::from_utf8_lossy(&message.bytes).contains(secret);
+                assert!(!leaks, "message {} of {} holds {secret}", message.seq, message.role);
+            }
+        }
+        assert_eq!(self.services.logs().lines().find(|line| line.contains(secret)), None);
+    }
+
+    /// Each journal as sentences, and the end of each log.
+    pub(crate) fn story(&self) -> String {
+        let journals: String = self.clusters.iter().map(|cluster| cluster.journal.story()).collect();
+        journals + &self.services.log_tails()
+    }
+}

@@ -1,0 +1,15 @@
+//! loadline from outside: its processes, on a real control plane and real NATS, with an emulated cloud.
+
+mod adoption;
+mod audit;
+mod buying;
+mod cloud_faults;
+mod clusters;
+mod commands;
+mod consolidation;
+mod crashes;
+mod drains;
+mod dry_run;
+mod harness;
+mod refusals;
+mod removal;
