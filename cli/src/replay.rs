@@ -3,7 +3,7 @@
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result};
-use loadline_journal::{Chain, JetStreamLog, LogError, Nats, Replay};
+use loadline_journal::{Chain, JetStreamLog, Nats, Replay};
 use loadline_model::printable;
 
 use crate::{config::ConfigArg, say, services::logics};
@@ -35,15 +35,11 @@ async fn replay(cluster: &str, log: &JetStreamLog) -> Result<bool> {
     let mut intact = true;
     while let Some(stored) = messages.recv().await {
         let stored = stored?;
-        let record = match chain.check(&stored) {
-            Err(damage @ LogError::Damaged { .. }) => {
-                say(format_args!("{cluster}: {}", printable(&damage.to_string())));
-                intact = false;
-                let Ok(record) = stored.decode() else { continue };
-                record
-            }
-            checked => checked?,
-        };
+        let (record, damage) = chain.examine(&stored)?;
+        if let Some(damage) = damage {
+            say(format_args!("{cluster}: {}", printable(&damage.to_string())));
+            intact = false;
+        }
         replay.read(Arc::new(record));
     }
     let (report, _) = replay.finish();

@@ -22,6 +22,7 @@ pub enum Effect {
     Hold(OpId, String),
     Steer(OpId, String),
     Taint(MachineRef, String),
+    Discourage(String),
     Drain(OpId),
     Lift(String),
     DeleteNode(String),
@@ -118,8 +119,17 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
         }
     }
 
-    // Marks that a crash or a lost journal has left behind.
-    let marked = state.cluster.nodes.values().filter(|node| node.held_until.is_some() || node.removing_until.is_some());
+    // Without this, evicted pods land on the emptiest nodes, which are the next to go, and are evicted again.
+    let unneeded = state.unneeded.keys().filter_map(|name| state.cluster.nodes.get(name));
+    for node in unneeded.filter(|node| !node.is_marked_unneeded() && !held.contains(node.name.as_str())) {
+        owed.push(on_node(Effect::Discourage(node.name.clone()), &node.name, None));
+    }
+
+    // Marks whose cause has passed, or that a crash or a lost journal has left behind.
+    let marked = state.cluster.nodes.values().filter(|node| {
+        let needed_again = node.is_marked_unneeded() && !state.unneeded.contains_key(&node.name);
+        needed_again || node.held_until.is_some() || node.removing_until.is_some()
+    });
     for node in
         marked.map(|node| &node.name).filter(|node| !held.contains(node.as_str()) && !state.lifting.contains(*node))
     {

@@ -8,6 +8,8 @@ pub const ARCH: &str = "kubernetes.io/arch";
 
 /// The taint on a node that is being given back.
 pub const REMOVING: &str = "loadline.dev/removing";
+/// The `PreferNoSchedule` taint on a node that is not needed, so that new and evicted pods go elsewhere.
+pub const UNNEEDED: &str = "loadline.dev/unneeded";
 /// The annotation that marks a cordon as loadline's. Its value is the time at which the cordon lapses.
 pub const HELD_UNTIL: &str = "loadline.dev/held-until";
 /// The annotation beside the [`REMOVING`] taint. Its value is the time at which the taint lapses.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Readiness, Resources, Size, Taint, digest, keys};
+use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, Taint, digest, keys};
 
 /// How one provider names and bills things, in one region.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,7 +115,7 @@ pub struct Market {
 impl Market {
     /// Corrects the estimate for a node's size. Devices are left out, as they depend on what else is installed.
     pub fn learn(&mut self, node: &Node) {
-        let Some(size) = self.size_of(node).filter(|_| node.readiness == Readiness::Ready) else { return };
+        let Some(size) = self.size_of(node) else { return };
         let own: Resources = node.allocatable.iter().filter(|(name, _)| !Resources::is_extended(name)).collect();
         if own.get(Resources::CPU) > 0 && own.get(Resources::MEMORY) > 0 {
             self.measured.insert(size.to_owned(), own);

@@ -75,7 +75,11 @@ impl Node {
         Some(format!("does not advertise {missing}"))
     }
 
-    /// The node without loadline's own cordon and taint.
+    pub fn is_marked_unneeded(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == keys::UNNEEDED)
+    }
+
+    /// The node without loadline's own cordon and taints.
     pub fn unmarked(&self) -> Self {
         let mut node = self.clone();
         if node.held_until.take().is_some() {
@@ -83,7 +87,7 @@ impl Node {
             node.taints.retain(|taint| taint.key != keys::UNSCHEDULABLE);
         }
         node.removing_until = None;
-        node.taints.retain(|taint| taint.key != keys::REMOVING);
+        node.taints.retain(|taint| taint.key != keys::REMOVING && taint.key != keys::UNNEEDED);
         node
     }
 

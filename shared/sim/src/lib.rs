@@ -1,1 +1,21 @@
 //! The services in memory, in virtual time.
+//!
+//! The loop, the decisions and the executor's edge are the real ones. The journal, the cloud and Kubernetes are
+//! stand-ins. Run it on a single-threaded tokio runtime whose clock is paused: then a run is repeatable.
+
+mod log;
+mod simulation;
+pub mod week;
+mod world;
+
+pub use simulation::{Simulation, shape};
+pub use world::{Behaviour, Call, Fault, Tally, World};
+
+/// There is one thread, so waiting for the lock could only hang.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(std::sync::TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(std::sync::TryLockError::WouldBlock) => panic!("the world is still borrowed"),
+    }
+}

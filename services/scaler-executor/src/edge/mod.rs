@@ -51,6 +51,7 @@ impl Edge<Effect> for Hands {
                 Ok(vec![Event::Tainted(machine)])
             }
             .boxed(),
+            Effect::Discourage(node) => async move { cluster.discourage(&node).await.map(|()| Vec::new()) }.boxed(),
             Effect::Drain(id) => drain::drain(cluster, state.clone(), id, context.lease.clone(), clock).boxed(),
             Effect::Lift(node) => {
                 let asked = state.lifting.contains(&node);

@@ -32,7 +32,10 @@ pub trait Controls: Send + Sync {
     /// Taints a node for removal, and takes it out of load balancers.
     async fn taint(&self, node: &str, until: Timestamp) -> Result<()>;
 
-    /// Undoes `hold` and `taint`, and nothing that anyone else did.
+    /// Asks the scheduler to prefer other nodes.
+    async fn discourage(&self, node: &str) -> Result<()>;
+
+    /// Undoes `hold`, `taint` and `discourage`, and nothing that anyone else did.
     async fn lift(&self, node: &str) -> Result<()>;
 
     /// Deletes a Node whose machine is gone, if it still has loadline's taint.

@@ -58,7 +58,7 @@ pub(super) fn hold(node: &Value, until: Timestamp) -> Edit {
 
 pub(super) fn taint(node: &Value, until: Timestamp) -> Edit {
     let mut patch = json!({ "metadata": { "annotations": { keys::REMOVING_UNTIL: written(until) } } });
-    if !is_tainted(node) {
+    if !has_taint(node, keys::REMOVING) {
         let ours = json!({ "key": keys::REMOVING, "effect": "NoSchedule" });
         patch["spec"]["taints"] = items(&node["spec"]["taints"]).iter().cloned().chain([ours]).collect();
     }
@@ -67,6 +67,15 @@ pub(super) fn taint(node: &Value, until: Timestamp) -> Edit {
         patch["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS] = MANAGER.into();
     }
     Edit::Patch(patch)
+}
+
+pub(super) fn discourage(node: &Value) -> Edit {
+    if has_taint(node, keys::UNNEEDED) {
+        return Edit::None;
+    }
+    let ours = json!({ "key": keys::UNNEEDED, "effect": "PreferNoSchedule" });
+    let taints: Value = items(&node["spec"]["taints"]).iter().cloned().chain([ours]).collect();
+    Edit::Patch(json!({ "spec": { "taints": taints } }))
 }
 
 pub(super) fn lift(node: &Value) -> Edit {
@@ -80,8 +89,9 @@ pub(super) fn lift(node: &Value) -> Edit {
     if !meta["annotations"][keys::HELD_UNTIL].is_null() && !is_cordoned_by_another(node) {
         patch["spec"]["unschedulable"] = Value::Null;
     }
-    if is_tainted(node) {
-        let others = items(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != keys::REMOVING);
+    let ours = [keys::REMOVING, keys::UNNEEDED];
+    if ours.iter().any(|key| has_taint(node, key)) {
+        let others = items(&node["spec"]["taints"]).iter().filter(|taint| ours.iter().all(|key| taint["key"] != *key));
         patch["spec"]["taints"] = others.cloned().collect();
     }
     if meta["labels"][keys::EXCLUDE_FROM_BALANCERS] == MANAGER {
@@ -91,7 +101,7 @@ pub(super) fn lift(node: &Value) -> Edit {
 }
 
 pub(super) fn delete(node: &Value) -> Edit {
-    if is_tainted(node) { Edit::Delete } else { Edit::None }
+    if has_taint(node, keys::REMOVING) { Edit::Delete } else { Edit::None }
 }
 
 /// Sets `Ready` beside the other fields of a status, and leaves other conditions as they are.
@@ -114,8 +124,8 @@ pub(super) fn status(object: &Value, mut fields: Value, ready: &Condition, now: 
     if same { Edit::None } else { Edit::Patch(json!({ "status": fields })) }
 }
 
-fn is_tainted(node: &Value) -> bool {
-    items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == keys::REMOVING)
+fn has_taint(node: &Value, key: &str) -> bool {
+    items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key)
 }
 
 /// Our annotation outlives a cordon that someone lifts and then sets again. The server knows who set it last.

@@ -153,6 +153,10 @@ impl Controls for Kubernetes {
         self.edit_node("taint", node, |node| edit::taint(node, until)).await
     }
 
+    async fn discourage(&self, node: &str) -> Result<()> {
+        self.edit_node("taint", node, edit::discourage).await
+    }
+
     async fn lift(&self, node: &str) -> Result<()> {
         self.edit_node("release", node, edit::lift).await
     }

@@ -32,24 +32,30 @@ struct Tip {
 impl Chain {
     /// Decodes the next message, or names what is changed, missing or out of order. It can go on after an error.
     pub fn check(&mut self, stored: &Stored) -> Result<Record, LogError> {
-        let due = self.span.map_or(stored.seq, |(_, last)| last.saturating_add(1));
-        let record = self.link(stored)?;
-        if stored.seq > due {
-            return Err(damaged(due, format!("it is missing: the next one is {}", stored.seq)));
-        }
-        Ok(record)
+        let (record, damage) = self.examine(stored)?;
+        damage.map_or(Ok(record), Err)
     }
 
-    /// What a service folds: a damaged message is logged, and counts as one with no events.
-    pub fn admit(&mut self, stored: &Stored) -> Result<Record, LogError> {
+    /// What a service folds, in which a damaged message has no events, and any damage at or before it.
+    pub fn examine(&mut self, stored: &Stored) -> Result<(Record, Option<LogError>), LogError> {
         let Stored { seq, role, .. } = *stored;
+        let due = self.span.map_or(seq, |(_, last)| last.saturating_add(1));
         match self.link(stored) {
-            Err(error @ LogError::Damaged { .. }) => {
-                tracing::error!(seq, subject = role.subject(), %error, "skipping a message of the journal");
-                Ok(Record { seq, role, now: self.now, basis: None, events: Vec::new() })
+            Ok(record) => Ok((record, (seq > due).then(|| damaged(due, format!("it is missing: the next one is {seq}"))))),
+            Err(damage @ LogError::Damaged { .. }) => {
+                Ok((Record { seq, role, now: self.now, basis: None, events: Vec::new() }, Some(damage)))
             }
-            other => other,
+            Err(error) => Err(error),
         }
+    }
+
+    /// What a service folds. Damage is logged.
+    pub fn admit(&mut self, stored: &Stored) -> Result<Record, LogError> {
+        let (record, damage) = self.examine(stored)?;
+        if let Some(error) = damage {
+            tracing::error!(seq = record.seq, subject = record.role.subject(), %error, "the journal is damaged");
+        }
+        Ok(record)
     }
 
     /// The hash of the latest message on a subject.

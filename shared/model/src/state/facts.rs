@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{At, Explained, State};
-use crate::{Key, Kind, Node, Object, Pod, Readiness, Role, Timestamp, Wait, WaitReason};
+use crate::{Key, Kind, Node, Object, Pod, Role, Timestamp, Wait, WaitReason};
 
 /// When, and in which message, a pod came to need an answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +41,9 @@ impl State {
                     self.growing.insert(workload.id.clone(), at.now);
                 }
             }
-            Object::Pool(pool) => {
-                if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) {
-                    self.forget_rehearsals();
-                    self.reopen(|wait| wait.reason == WaitReason::NoMatchingPool);
-                }
+            Object::Pool(pool) if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) => {
+                self.forget_rehearsals();
+                self.reopen(|wait| wait.reason == WaitReason::NoMatchingPool);
             }
             _ => {}
         }
@@ -77,10 +75,10 @@ impl State {
         }
     }
 
-    /// Each size is measured once for each node, when that node is first seen ready.
+    /// A node says what it has to give as soon as it registers.
     fn track_node(&mut self, node: &Node) {
         let known = self.cluster.nodes.get(&node.name);
-        if known.is_none_or(|known| known.readiness != Readiness::Ready || known.allocatable != node.allocatable) {
+        if known.is_none_or(|known| known.allocatable != node.allocatable) {
             self.market.learn(node);
         }
     }

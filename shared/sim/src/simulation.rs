@@ -1,0 +1,169 @@
+//! The services, running against one world.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, MutexGuard},
+};
+
+use loadline_journal::{Clock, Edge, Logic, NoEdge, Replay, Report, Runner};
+use loadline_model::{
+    CloudPool, Event, Object, Period, Pool, Record, Resources, Role, Service, Settings, Shape, State, Taint, Timestamp,
+};
+use node_health::NodeHealth;
+use pod_observer::PodObserver;
+use quota_gate::QuotaGate;
+use scaler_executor::ScalerExecutor;
+use sizer::Sizer;
+use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    log::MemoryLog,
+    world::{Shared, World},
+};
+
+/// Monday, 4 January 2027, at midnight UTC.
+const EPOCH: Timestamp = Timestamp(1_799_020_800_000);
+const ROLES: [Role; 5] = [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
+
+/// A pod in the namespace `shop` that asks for so many thousandths of a core and so many MiB.
+pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
+    let requests =
+        Resources::from_iter([(Resources::CPU, millicores), (Resources::MEMORY, mebibytes.saturating_mul(1 << 20))]);
+    Shape { namespace: "shop".to_owned(), requests, grace_seconds: 5, ..Shape::default() }
+}
+
+pub struct Simulation {
+    /// What a service gets when it is next started.
+    pub settings: Settings,
+    clock: Clock,
+    log: MemoryLog,
+    world: Shared,
+    services: BTreeMap<Role, JoinSet<()>>,
+    _turning: JoinSet<()>,
+}
+
+impl Simulation {
+    /// DigitalOcean's built-in sizes, and one system node that takes no ordinary pods.
+    pub fn start(settings: Settings) -> Self {
+        let clock = Clock::Virtual { began: Instant::now(), epoch: EPOCH };
+        let cloud = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in");
+        let mut sizes = cloud.sizes;
+        sizes.sort_by(|one, other| one.name.cmp(&other.name));
+        let world = Shared::new(clock, cloud.conventions, sizes);
+        let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
+        let system =
+            CloudPool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..CloudPool::default() };
+        world.lock().create_pool(system);
+        let mut turning = JoinSet::new();
+        turning.spawn(world.clone().turn());
+        let log = MemoryLog::new(settings.periods.lease.into());
+        let mut simulation = Self { settings, clock, log, world, services: BTreeMap::new(), _turning: turning };
+        ROLES.into_iter().for_each(|role| simulation.start_service(role));
+        simulation
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock()
+    }
+
+    /// Creates a `CapacityPool`, or changes its spec.
+    pub fn pool(&self, name: &str, edit: impl FnOnce(&mut Pool)) {
+        let mut world = self.world();
+        let known = world.cluster.pools.get(name).map(|pool| Pool::clone(pool));
+        let mut pool = known.unwrap_or_else(|| Pool { name: name.to_owned(), ..Pool::default() });
+        edit(&mut pool);
+        pool.generation += 1;
+        world.put(Object::Pool(Arc::new(pool)));
+    }
+
+    /// Adds a replica.
+    pub fn start_service(&mut self, role: Role) {
+        let (world, alive) = (Arc::new(self.world.clone()), self.settings.periods.alive);
+        match role {
+            Role::PodObserver => self.spawn::<PodObserver>(pod_observer::edge(world, alive)),
+            Role::NodeHealth => self.spawn::<NodeHealth>(node_health::edge(world, alive)),
+            Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEdge)),
+            Role::QuotaGate => self.spawn::<QuotaGate>(Arc::new(NoEdge)),
+            Role::ScalerExecutor => self.spawn::<ScalerExecutor>(scaler_executor::edge(world.clone(), world)),
+            Role::HpaFederator => {}
+        }
+    }
+
+    fn spawn<S: Service>(&mut self, edge: Arc<dyn Edge<S::Effect>>) {
+        let (log, settings) = (Arc::new(self.log.clone()), self.settings.clone());
+        let runner = Runner::<S> { log, edge, settings, clock: self.clock, standing: watch::Sender::default() };
+        self.services.entry(S::ROLE).or_default().spawn(runner.run(CancellationToken::new()));
+    }
+
+    /// Ends every replica at once, as SIGKILL would.
+    pub fn kill(&mut self, role: Role) {
+        self.services.remove(&role);
+    }
+
+    pub fn restart(&mut self, role: Role) {
+        self.kill(role);
+        self.start_service(role);
+    }
+
+    pub fn restart_all(&mut self) {
+        ROLES.into_iter().for_each(|role| self.restart(role));
+    }
+
+    pub fn wipe_journal(&self) {
+        self.log.wipe();
+    }
+
+    pub async fn run_for(&self, period: Period) {
+        tokio::time::sleep(period.into()).await;
+    }
+
+    /// Runs until the world is so, and gives how long that took; `None` if it is not so within `limit`.
+    pub async fn run_until(&self, limit: Period, done: impl Fn(&World) -> bool) -> Option<Period> {
+        let began = self.clock.now();
+        while !done(&self.world()) {
+            if self.clock.now() - began >= limit {
+                return None;
+            }
+            self.run_for(Period::millis(500)).await;
+        }
+        Some(self.clock.now() - began)
+    }
+
+    /// Runs until the moment that such an event is stored, before anyone has acted on it.
+    pub async fn run_until_event(&self, limit: Period, wanted: impl Fn(&Event) -> bool) -> Option<Event> {
+        tokio::time::timeout(limit.into(), self.log.next_event(wanted)).await.ok()
+    }
+
+    pub fn records(&self) -> Vec<Arc<Record>> {
+        self.log.records(0)
+    }
+
+    pub fn state(&self) -> State {
+        let mut state = State::default();
+        self.records().iter().for_each(|record| state.apply(record));
+        state
+    }
+
+    pub fn logics() -> [Logic; 3] {
+        [Logic::of::<Sizer>(), Logic::of::<QuotaGate>(), Logic::of::<ScalerExecutor>()]
+    }
+
+    pub fn replay(&self) -> Report {
+        let mut replay = Replay::new(&Self::logics());
+        self.records().into_iter().for_each(|record| replay.read(record));
+        replay.finish().0
+    }
+
+    /// The journal as sentences, without its routine facts.
+    pub fn story(&self) -> String {
+        let lines = self.records().into_iter().flat_map(|record| {
+            let told = record.events.iter().filter(|event| !event.is_routine());
+            told.map(|event| {
+                format!("{:>12} {:<15} {}\n", (record.now - EPOCH).to_string(), record.role, event.sentence())
+            })
+            .collect::<Vec<_>>()
+        });
+        lines.collect()
+    }
+}

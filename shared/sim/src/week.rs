@@ -1,0 +1,108 @@
+//! A shop's daily load, for comparing ways of giving nodes back.
+
+use loadline_model::{Money, Period, Policy, Pool, Settings};
+
+use crate::{Simulation, shape};
+
+/// Each service's name, its pod's CPU and memory, and its replicas at night and at the day's peak.
+const SERVICES: [(&str, i64, i64, u32, u32); 8] = [
+    ("web", 250, 384, 10, 90),
+    ("api", 500, 768, 6, 50),
+    ("cart", 200, 512, 4, 24),
+    ("search", 1_000, 3_072, 2, 10),
+    ("images", 1_500, 1_024, 1, 8),
+    ("cache", 250, 4_096, 3, 3),
+    ("mail", 100, 128, 2, 12),
+    // Busy by night.
+    ("reports", 2_000, 2_048, 6, 0),
+];
+
+/// The share of the peak at each hour of the day, in percent.
+const DAY: [i64; 24] = [8, 3, 0, 0, 0, 3, 12, 30, 55, 75, 85, 90, 95, 90, 85, 80, 80, 85, 95, 100, 90, 65, 40, 20];
+/// The share of that for each day from Monday, in percent.
+const WEEK: [i64; 7] = [90, 85, 88, 92, 100, 70, 60];
+const STEP_MINUTES: i64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// The defaults.
+    Loadline,
+    EmptyOnly,
+    /// Moves the pods of nodes that are at most half used, and never replaces a node.
+    UnderHalf,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 3] = [Self::Loadline, Self::EmptyOnly, Self::UnderHalf];
+
+    fn configure(self, pool: &mut Pool) {
+        pool.max_nodes = 200;
+        let settings = &mut pool.scale_down;
+        match self {
+            Self::Loadline => {}
+            Self::EmptyOnly => settings.policy = Policy::WhenEmpty,
+            Self::UnderHalf => (settings.below_cpu, settings.below_memory, settings.min_saving) = (50, 50, 100),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Figures {
+    pub cost: Money,
+    /// From a pod's creation to its binding.
+    pub mean_wait: Period,
+    pub longest_wait: Period,
+    pub evictions: u32,
+    pub nodes_bought: usize,
+}
+
+/// Opens the shop, with no pods yet.
+pub fn open(strategy: Strategy) -> Simulation {
+    let simulation = Simulation::start(Settings::default());
+    simulation.pool("general", |pool| strategy.configure(pool));
+    let mut world = simulation.world();
+    world.daemon_set("network", shape(100, 128));
+    world.daemon_set("logs", shape(100, 200));
+    for (name, cpu, memory, ..) in SERVICES {
+        world.deploy(name, 0, shape(cpu, memory));
+    }
+    world.guard("cache", 2);
+    drop(world);
+    simulation
+}
+
+/// Plays the load from Monday midnight for so many hours, and leaves it as it then is.
+pub async fn play(simulation: &Simulation, hours: i64) -> Figures {
+    for minute in (0..hours * 60).step_by(STEP_MINUTES as usize) {
+        let at = |hour: i64| DAY[(hour % 24) as usize] * WEEK[(hour / 24 % 7) as usize];
+        let (hour, past) = (minute / 60, minute % 60);
+        let share = (at(hour) * (60 - past) + at(hour + 1) * past) / 60;
+        for (name, _, _, night, peak) in SERVICES {
+            let replicas = i64::from(night) + (i64::from(peak) - i64::from(night)) * share / 10_000;
+            simulation.world().scale(name, replicas.try_into().unwrap_or(0));
+        }
+        simulation.run_for(Period::mins(STEP_MINUTES)).await;
+    }
+    let mut world = simulation.world();
+    let tally = world.tally();
+    let total: i64 = tally.waits.iter().map(|wait| wait.as_millis()).sum();
+    Figures {
+        cost: tally.spent(),
+        mean_wait: Period::millis(total / i64::try_from(tally.waits.len()).unwrap_or(i64::MAX).max(1)),
+        longest_wait: tally.waits.iter().max().copied().unwrap_or_default(),
+        evictions: tally.evictions,
+        nodes_bought: tally.bought.len(),
+    }
+}
+
+/// Holds the load steady for two hours, and gives how many machines are bought or deleted in the hour after that.
+pub async fn moves_when_steady(simulation: &Simulation) -> usize {
+    let changes = || {
+        let mut world = simulation.world();
+        world.tally().bought.len() + world.tally().deleted.len() + world.tally().evictions as usize
+    };
+    simulation.run_for(Period::mins(120)).await;
+    let settled = changes();
+    simulation.run_for(Period::mins(60)).await;
+    changes() - settled
+}

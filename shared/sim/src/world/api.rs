@@ -1,0 +1,178 @@
+//! The Kubernetes API, as the services use it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::{StreamExt, stream::BoxStream};
+use loadline_cluster::{Controls, Eviction, Subject, Watch};
+use loadline_model::{
+    Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Taint, TaintEffect, Timestamp, keys,
+};
+
+use super::{Shared, World};
+
+const LATENCY: Duration = Duration::from_millis(5);
+
+impl Watch for Shared {
+    fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
+        let (sender, receiver) = futures::channel::mpsc::unbounded();
+        let mut world = self.lock();
+        let listing: Vec<Observation> = kinds.iter().flat_map(|kind| world.list(*kind)).collect();
+        world.watchers.push((kinds, sender.clone()));
+        let shared = self.clone();
+        tokio::spawn(async move {
+            let mut was_hung = false;
+            while !sender.is_closed() {
+                {
+                    let world = shared.lock();
+                    let hung = kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
+                    let relisting = kinds.iter().filter(|_| was_hung && !hung).flat_map(|kind| world.list(*kind));
+                    for observation in relisting.chain((!hung).then_some(Observation::Alive)) {
+                        let _ = sender.unbounded_send(observation);
+                    }
+                    was_hung = hung;
+                }
+                tokio::time::sleep(alive).await;
+            }
+        });
+        futures::stream::iter(listing).chain(receiver).boxed()
+    }
+}
+
+impl World {
+    fn list(&self, kind: Kind) -> Vec<Observation> {
+        let names = self.cluster.names(kind);
+        let seen = names.iter().filter_map(|name| self.cluster.get(kind, name)).map(|object| match object {
+            Object::Pod(pod) => self.observation_of(&pod),
+            other => Observation::Seen(other),
+        });
+        seen.chain([Observation::Listed(kind, names.iter().map(|name| (*name).to_owned()).collect())]).collect()
+    }
+
+    fn evict(&mut self, key: &Key, uid: &str) -> Eviction {
+        let Some(pod) = self.cluster.pod(key).filter(|pod| pod.uid == uid).cloned() else { return Eviction::Gone };
+        self.update_budgets();
+        let labels = &self.shape_of(&pod).labels;
+        let budgets =
+            self.cluster.budgets.values().filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(labels)));
+        match budgets.collect::<Vec<_>>()[..] {
+            _ if pod.terminating.is_some() => return Eviction::Accepted,
+            [_, _, ..] => return Eviction::Never("it has more than one disruption budget".to_owned()),
+            [budget] if budget.allowed == 0 && (pod.ready || !budget.frees_unready) => {
+                return Eviction::Later(format!("{} allows no disruption", budget.key));
+            }
+            _ => {}
+        }
+        self.tally.evictions += 1;
+        self.terminate(&pod);
+        Eviction::Accepted
+    }
+}
+
+impl Shared {
+    async fn read<T>(&self, read: impl FnOnce(&mut World) -> T) -> Result<T> {
+        tokio::time::sleep(LATENCY).await;
+        Ok(read(&mut self.lock()))
+    }
+
+    async fn write<T>(&self, write: impl FnOnce(&mut World) -> T) -> Result<T> {
+        self.lock().tally.cluster_writes += 1;
+        self.read(write).await
+    }
+}
+
+#[async_trait]
+impl Controls for Shared {
+    async fn node(&self, name: &str) -> Result<Option<Node>> {
+        self.read(|world| world.cluster.nodes.get(name).map(|node| Node::clone(node))).await
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>> {
+        self.read(|world| world.cluster.nodes.values().map(|node| Node::clone(node)).collect()).await
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
+        self.read(|world| world.pods_on(node).map(|pod| (pod.clone(), world.shape_of(pod).clone())).collect()).await
+    }
+
+    async fn volumes_detaching(&self, node: &str) -> Result<Vec<String>> {
+        let attached = |world: &mut World| world.detaching.get(node).is_some_and(|until| world.now() < *until);
+        Ok(self.read(attached).await?.then(|| "volume".to_owned()).into_iter().collect())
+    }
+
+    async fn hold(&self, node: &str, until: Timestamp) -> Result<()> {
+        let hold = |node: &mut Node| {
+            if !node.cordoned {
+                (node.cordoned, node.held_until) = (true, Some(until));
+            }
+        };
+        self.write(|world| world.edit_node(node, hold)).await
+    }
+
+    async fn taint(&self, node: &str, until: Timestamp) -> Result<()> {
+        let taint = |node: &mut Node| {
+            if node.removing_until.replace(until).is_none() {
+                node.taints.push(Taint::no_schedule(keys::REMOVING, ""));
+            }
+        };
+        self.write(|world| world.edit_node(node, taint)).await
+    }
+
+    async fn discourage(&self, node: &str) -> Result<()> {
+        let discourage = |node: &mut Node| {
+            if !node.is_marked_unneeded() {
+                node.taints
+                    .push(Taint { effect: TaintEffect::PreferNoSchedule, ..Taint::no_schedule(keys::UNNEEDED, "") });
+            }
+        };
+        self.write(|world| world.edit_node(node, discourage)).await
+    }
+
+    async fn lift(&self, node: &str) -> Result<()> {
+        self.write(|world| world.edit_node(node, |node| *node = node.unmarked())).await
+    }
+
+    async fn delete_node(&self, node: &str) -> Result<()> {
+        self.write(|world| world.remove(Kind::Node, node)).await
+    }
+
+    async fn bind(&self, pod: &Key, uid: &str, node: &str) -> Result<bool> {
+        let bind = |world: &mut World| {
+            let unbound = world.cluster.pod(pod).filter(|pod| pod.uid == uid && pod.node().is_none()).cloned();
+            unbound.inspect(|pod| world.bind_unchecked(pod, node)).is_some()
+        };
+        self.write(bind).await
+    }
+
+    async fn evict(&self, pod: &Key, uid: &str) -> Result<Eviction> {
+        self.write(|world| world.evict(pod, uid)).await
+    }
+
+    async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, _: bool) -> Result<()> {
+        let about = match subject {
+            Subject::Pod { key, .. } => key.to_string(),
+            Subject::Node(node) => node.to_owned(),
+        };
+        self.write(|world| world.tally.events.push((about, reason.to_owned(), message.to_owned()))).await
+    }
+
+    async fn set_pool_status(&self, pool: &str, status: &PoolStatus) -> Result<()> {
+        let set = |world: &mut World| {
+            if let Some(pool) = world.cluster.pools.get(pool) {
+                world.put(Object::Pool(Arc::new(Pool { status: Some(status.clone()), ..Pool::clone(pool) })));
+            }
+        };
+        self.write(set).await
+    }
+
+    async fn set_catalog_status(&self, catalog: &str, condition: &Condition) -> Result<()> {
+        let set = |world: &mut World| {
+            if let Some(mut catalog) = world.cluster.catalogs.get(catalog).cloned() {
+                catalog.status = Some(condition.clone());
+                world.put(Object::Catalog(catalog));
+            }
+        };
+        self.write(set).await
+    }
+}

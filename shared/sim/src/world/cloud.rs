@@ -1,0 +1,186 @@
+//! Machines, from their order to their end, and the bill for them.
+
+use std::sync::Arc;
+
+use loadline_model::{
+    CloudPool, Kind, Machine, MachineState, Money, Node, Object, Period, PodRole, Readiness, Resources, Taint, keys,
+};
+
+use super::World;
+
+pub(super) struct Vm {
+    pool: String,
+    size: String,
+    price: Money,
+    /// Its Node's name.
+    name: String,
+}
+
+impl World {
+    /// Makes a pool as someone would in the cloud's console, with `target` machines on their way.
+    pub fn create_pool(&mut self, pool: CloudPool) {
+        let (name, target) = (pool.name.clone(), pool.target);
+        self.pools.insert(name.clone(), CloudPool { id: format!("id-{name}"), target: 0, ..pool });
+        self.set_target(&name, target);
+    }
+
+    /// A lower count takes the busiest machines, since the cloud chooses and cannot be trusted to choose well.
+    pub fn set_target(&mut self, name: &str, target: u32) {
+        let Some(before) = self.pools.get(name).map(|pool| pool.target) else { return };
+        for _ in before..target {
+            self.make_machine(name);
+        }
+        for _ in target..before {
+            let alive = self.pools[name].machines.iter().filter(|machine| machine.state != MachineState::Deleting);
+            let busiest = alive.max_by_key(|machine| self.pods_on(&self.vms[&machine.id].name).count());
+            if let Some(id) = busiest.map(|machine| machine.id.clone()) {
+                self.tally.harm.push(format!("the count of {name} was lowered, and the cloud chose {id}"));
+                self.shut_down(&id);
+            }
+        }
+        self.pools.entry(name.to_owned()).and_modify(|pool| pool.target = target);
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &CloudPool> {
+        self.pools.values()
+    }
+
+    pub fn set_autoscaled(&mut self, name: &str, autoscaled: bool) {
+        self.pools.entry(name.to_owned()).and_modify(|pool| pool.autoscaled = autoscaled);
+    }
+
+    /// The sizes of the machines that exist, in order.
+    pub fn machines(&self) -> Vec<&str> {
+        let mut sizes: Vec<&str> = self.vms.values().map(|vm| vm.size.as_str()).collect();
+        sizes.sort_unstable();
+        sizes
+    }
+
+    pub fn hourly_cost(&self) -> Money {
+        self.vms.values().map(|vm| vm.price).sum()
+    }
+
+    /// A machine is billed from its order, which is a little more than a real cloud does.
+    pub(super) fn bill(&mut self) {
+        let (now, hourly) = (self.now(), self.hourly_cost());
+        self.tally.spent += i128::from(hourly.millionths()) * i128::from((now - self.billed_until).as_millis());
+        self.tally.peak_hourly = self.tally.peak_hourly.max(hourly);
+        self.billed_until = now;
+    }
+
+    /// Adds a machine without raising the target, as an upgrade's surge does.
+    pub fn make_machine(&mut self, pool: &str) {
+        self.bill();
+        let id = format!("m{:06}", self.next_serial());
+        let Some(cloud) = self.pools.get_mut(pool) else { return };
+        cloud.machines.push(Machine { id: id.clone(), provider_id: None, state: MachineState::Provisioning });
+        let size = cloud.size.clone();
+        let price = self.sizes.iter().find(|known| known.name == size).and_then(|size| size.price).unwrap_or_default();
+        self.tally.bought.push(size.clone());
+        if !self.behaviour.never_joins.contains(&size) {
+            let (joining, boot) = (id.clone(), self.behaviour.boot.as_millis());
+            self.after(Period::millis(boot * 2 / 3), move |world| {
+                world.join(&joining, Period::millis(boot - boot * 2 / 3))
+            });
+        }
+        self.vms.insert(id.clone(), Vm { pool: pool.to_owned(), size, price, name: format!("{pool}-{id}") });
+    }
+
+    fn machine_mut(&mut self, id: &str) -> Option<&mut Machine> {
+        self.pools.get_mut(&self.vms.get(id)?.pool)?.machines.iter_mut().find(|machine| machine.id == id)
+    }
+
+    fn join(&mut self, id: &str, ready_in: Period) {
+        let Some(machine) = self.machine_mut(id).filter(|machine| machine.state == MachineState::Provisioning) else {
+            return;
+        };
+        *machine =
+            Machine { id: id.to_owned(), provider_id: Some(format!("sim://{id}")), state: MachineState::Running };
+        let vm = &self.vms[id];
+        let (pool, name) = (&self.pools[&vm.pool], vm.name.clone());
+        let size = self.sizes.iter().find(|size| size.name == vm.size).cloned().unwrap_or_default();
+        let mut allocatable = size.allocatable.clone();
+        allocatable.overlay(self.behaviour.real_allocatable.get(&vm.size).unwrap_or(&Resources::default()));
+
+        let mut labels = self.conventions.labels.clone();
+        let own = [(keys::HOSTNAME, name.as_str()), (keys::OS, "linux"), (keys::ARCH, "amd64"), (keys::SIZE, &vm.size)];
+        labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        labels.extend(self.conventions.pool_label.clone().map(|key| (key, pool.name.clone())));
+        labels.extend(self.conventions.machine_label.clone().map(|key| (key, id.to_owned())));
+        labels.extend(size.labels.into_iter().chain(pool.labels.clone()));
+        let startup = self.behaviour.startup_taint.clone();
+        let taints = [size.taints, pool.taints.clone(), vec![Taint::no_schedule(keys::NOT_READY, "")]].concat();
+        self.put(Object::Node(Arc::new(Node {
+            name: name.clone(),
+            provider_id: Some(format!("sim://{id}")),
+            created: Some(self.now()),
+            labels,
+            taints: taints.into_iter().chain(startup.iter().map(|(taint, _)| taint.clone())).collect(),
+            allocatable: allocatable.iter().filter(|(name, _)| !Resources::is_extended(name)).collect(),
+            readiness: Readiness::NotReady,
+            ..Node::default()
+        })));
+
+        let later = |world: &mut Self, delay: Period, edit: Box<dyn FnOnce(&mut Node) + Send>| {
+            let name = name.clone();
+            world.after(ready_in + delay, move |world| world.edit_node(&name, edit));
+        };
+        let become_ready = |node: &mut Node| {
+            node.readiness = Readiness::Ready;
+            node.taints.retain(|taint| taint.key != keys::NOT_READY);
+        };
+        later(self, Period::ZERO, Box::new(become_ready));
+        if let Some((lifted, delay)) = startup {
+            later(self, delay, Box::new(move |node| node.taints.retain(|taint| *taint != lifted)));
+        }
+        if let Some(delay) = self.behaviour.gpus_after.filter(|_| allocatable.has_gpu()) {
+            later(self, delay, Box::new(move |node| node.allocatable = allocatable));
+        }
+    }
+
+    /// Deletes a node's machine as someone would in the cloud's console.
+    pub fn delete_machine_of(&mut self, node: &str) {
+        if let Some(id) = self.vms.iter().find(|(_, vm)| vm.name == node).map(|(id, _)| id.clone()) {
+            self.lower_and_shut_down(&id);
+        }
+    }
+
+    /// A second delete of a machine that is shutting down lowers the count again, as a careless cloud might.
+    pub(super) fn delete_machine(&mut self, id: &str) {
+        let Some(vm) = self.vms.get(id) else { return };
+        let (node, pool) = (vm.name.clone(), vm.pool.clone());
+        let running =
+            self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
+        self.tally.harm.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));
+        if self.detaching.get(&node).is_some_and(|until| self.now() < *until) {
+            self.tally.harm.push(format!("{node} was deleted with a volume attached"));
+        }
+        if self.machine_mut(id).is_some_and(|machine| machine.state == MachineState::Deleting) {
+            self.tally.harm.push(format!("{node} was deleted twice"));
+            return self.set_target(&pool, self.pools[&pool].target.saturating_sub(1));
+        }
+        self.lower_and_shut_down(id);
+    }
+
+    fn lower_and_shut_down(&mut self, id: &str) {
+        self.pools.entry(self.vms[id].pool.clone()).and_modify(|pool| pool.target = pool.target.saturating_sub(1));
+        self.shut_down(id);
+    }
+
+    fn shut_down(&mut self, id: &str) {
+        if let Some(machine) = self.machine_mut(id) {
+            machine.state = MachineState::Deleting;
+        }
+        let id = id.to_owned();
+        self.after(self.behaviour.shutdown, move |world| {
+            world.bill();
+            let Some(vm) = world.vms.remove(&id) else { return };
+            world.pools.entry(vm.pool).and_modify(|pool| pool.machines.retain(|machine| machine.id != id));
+            world.tally.deleted.push(vm.size);
+            world.remove(Kind::Node, &vm.name);
+            for pod in world.pods_on(&vm.name).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
+                world.remove(Kind::Pod, pod.as_str());
+            }
+        });
+    }
+}

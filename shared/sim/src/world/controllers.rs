@@ -1,0 +1,166 @@
+//! Kubernetes' controllers for ReplicaSets, DaemonSets and disruption budgets.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_model::{
+    DaemonSet, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement, Selector,
+    Shape, ShapeId, Toleration, Workload, WorkloadKey,
+};
+
+use super::World;
+
+const APP: &str = "app";
+
+pub(super) struct Deployment {
+    shape: ShapeId,
+    replicas: u32,
+    min_available: Option<u32>,
+}
+
+fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
+    shape.labels.insert(APP.to_owned(), name.to_owned());
+    Shape { owner: Some(Owner { kind: kind.to_owned(), name: name.to_owned() }), ..shape }
+}
+
+impl World {
+    /// Keeps this many pods of the shape, labelled `app: <name>`.
+    pub fn deploy(&mut self, name: &str, replicas: u32, shape: Shape) {
+        let shape = owned(name, "ReplicaSet", shape);
+        let deployment = Deployment { shape: shape.id(), replicas, min_available: None };
+        self.deployments.insert(Key::new(&shape.namespace, name), deployment);
+        self.cluster.insert_shape(shape.id(), Arc::new(shape));
+        self.scale(name, replicas);
+    }
+
+    fn deployment(&mut self, name: &str) -> (&Key, &mut Deployment) {
+        self.deployments.iter_mut().find(|(key, _)| key.name() == name).expect("a deployment of that name")
+    }
+
+    pub fn scale(&mut self, name: &str, replicas: u32) {
+        let (key, deployment) = self.deployment(name);
+        deployment.replicas = replicas;
+        let id = WorkloadKey { kind: "ReplicaSet".to_owned(), key: key.clone() };
+        self.put(Object::Workload(Workload { id, desired: replicas, one_by_one: false }));
+    }
+
+    /// Gives a deployment a disruption budget.
+    pub fn guard(&mut self, name: &str, min_available: u32) {
+        self.deployment(name).1.min_available = Some(min_available);
+        self.stirred.notify_one();
+    }
+
+    pub fn daemon_set(&mut self, name: &str, shape: Shape) {
+        let shape = Shape {
+            role: PodRole::Daemon,
+            tolerations: vec![Toleration::default()],
+            ..owned(name, "DaemonSet", shape)
+        };
+        self.put(Object::DaemonSet(Arc::new(DaemonSet {
+            key: Key::new(&shape.namespace, name),
+            shape,
+            generation: None,
+        })));
+    }
+
+    /// A pod with no controller, put on a node without a word to the scheduler.
+    pub fn place_pod(&mut self, name: &str, node: &str, shape: Shape) {
+        let pod = Pod {
+            placement: Placement::Bound { node: node.to_owned() },
+            ready: true,
+            ..self.new_pod(&shape.namespace, name)
+        };
+        self.put_pod(Pod { key: Key::new(&shape.namespace, name), ..pod }, shape);
+    }
+
+    fn new_pod(&mut self, namespace: &str, owner: &str) -> Pod {
+        let uid = format!("{:06}", self.next_serial());
+        Pod { key: Key::new(namespace, &format!("{owner}-{uid}")), uid, created: self.now(), ..Pod::default() }
+    }
+
+    /// How many pods of a deployment are ready.
+    pub fn running(&self, name: &str) -> u32 {
+        let of_it = |pod: &&Pod| self.shape_of(pod).labels.get(APP).is_some_and(|app| app == name);
+        self.cluster.pods().filter(|pod| pod.ready && pod.terminating.is_none()).filter(of_it).map(|_| 1).sum()
+    }
+
+    pub fn all_running(&self) -> bool {
+        self.deployments.iter().all(|(key, deployment)| self.running(key.name()) == deployment.replicas)
+    }
+
+    pub(super) fn run_controllers(&mut self) {
+        let mut by_shape: BTreeMap<ShapeId, Vec<Pod>> = BTreeMap::new();
+        for pod in self.cluster.pods().filter(|pod| pod.terminating.is_none()) {
+            by_shape.entry(pod.shape).or_default().push(pod.clone());
+        }
+        let wanted: Vec<_> =
+            self.deployments.iter().map(|(key, one)| (key.clone(), one.shape, one.replicas as usize)).collect();
+        for (key, shape, replicas) in wanted {
+            let mut pods = by_shape.remove(&shape).unwrap_or_default();
+            for _ in pods.len()..replicas {
+                let pod = Pod { shape, ..self.new_pod(key.namespace(), key.name()) };
+                self.update_pod(pod);
+            }
+            self.shed(&mut pods, replicas);
+        }
+        for set in self.cluster.daemon_sets.values().cloned().collect::<Vec<_>>() {
+            let served: BTreeSet<&str> =
+                by_shape.get(&set.shape.id()).into_iter().flatten().filter_map(Pod::node).collect();
+            for node in
+                self.cluster.nodes.keys().filter(|node| !served.contains(node.as_str())).cloned().collect::<Vec<_>>()
+            {
+                let pod = Pod {
+                    placement: Placement::Bound { node },
+                    ready: true,
+                    ..self.new_pod(set.key.namespace(), set.key.name())
+                };
+                self.put_pod(pod, set.shape.clone());
+            }
+        }
+        self.update_budgets();
+    }
+
+    /// In the ReplicaSet controller's order: the unbound, the unready, those that share a node most, the newest.
+    fn shed(&mut self, pods: &mut [Pod], replicas: usize) {
+        let mut crowding: BTreeMap<Option<String>, usize> = BTreeMap::new();
+        for pod in pods.iter().filter(|_| pods.len() > replicas) {
+            *crowding.entry(pod.node().map(str::to_owned)).or_default() += 1;
+        }
+        if crowding.is_empty() {
+            return;
+        }
+        pods.sort_by_cached_key(|pod| {
+            let crowd = crowding[&pod.node().map(str::to_owned)];
+            (pod.node().is_some(), pod.ready, Reverse(crowd), Reverse(pod.key.clone()))
+        });
+        pods[..pods.len() - replicas].iter().for_each(|pod| self.terminate(pod));
+    }
+
+    pub(super) fn terminate(&mut self, pod: &Pod) {
+        let Some(node) = pod.node().map(str::to_owned) else { return self.remove(Kind::Pod, pod.key.as_str()) };
+        let (key, grace) = (pod.key.clone(), Period::secs(self.shape_of(pod).grace_seconds));
+        self.update_pod(Pod { terminating: Some(self.now() + grace), ready: false, ..pod.clone() });
+        self.after(grace, move |world| {
+            world.remove(Kind::Pod, key.as_str());
+            world.detaching.insert(node, world.now() + world.behaviour.detach);
+        });
+    }
+
+    pub(super) fn update_budgets(&mut self) {
+        let guarded = self.deployments.iter().filter_map(|(key, one)| Some((key.clone(), one.min_available?)));
+        for (key, least) in guarded.collect::<Vec<_>>() {
+            let running = self.running(key.name());
+            let selector = Some(Selector(vec![Requirement::equals(APP, key.name())]));
+            let budget = DisruptionBudget {
+                key,
+                selector,
+                allowed: running.saturating_sub(least),
+                frees_unready: running >= least,
+            };
+            self.put(Object::DisruptionBudget(budget));
+        }
+    }
+}

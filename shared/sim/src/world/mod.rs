@@ -1,0 +1,253 @@
+//! A cloud and a Kubernetes cluster in memory.
+
+mod api;
+mod cloud;
+mod controllers;
+mod provider;
+mod scheduler;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use futures::channel::mpsc::UnboundedSender;
+use loadline_journal::Clock;
+use loadline_model::{
+    CloudPool, Cluster, Conventions, Key, Kind, Money, Node, Object, Observation, Period, Pod, Resources, Shape, Size,
+    Taint, Timestamp,
+};
+pub use provider::{Call, Fault};
+use tokio::sync::Notify;
+
+use self::{cloud::Vm, controllers::Deployment};
+use crate::lock;
+
+/// How long Kubernetes' controllers take to notice a change.
+const REACTION: Duration = Duration::from_millis(50);
+
+/// How the cloud and its nodes behave. It can be changed at any time.
+#[derive(Clone, Debug)]
+pub struct Behaviour {
+    /// From the order of a machine until its Node is ready. It registers at two thirds of that.
+    pub boot: Period,
+    pub shutdown: Period,
+    pub pod_start: Period,
+    pub quota: u32,
+    pub sold_out: BTreeSet<String>,
+    pub never_joins: BTreeSet<String>,
+    /// What the nodes of a size really have, where the size list is wrong.
+    pub real_allocatable: BTreeMap<String, Resources>,
+    /// How long after `Ready` the GPUs are advertised; `None` for never.
+    pub gpus_after: Option<Period>,
+    /// A taint that new nodes keep for this long after `Ready`.
+    pub startup_taint: Option<(Taint, Period)>,
+    /// How long a volume stays attached after its pod has gone.
+    pub detach: Period,
+    pub upgrading: bool,
+    /// Pods that the scheduler places nowhere, for a reason that loadline cannot see. By owner.
+    pub unschedulable: BTreeSet<String>,
+    /// Kinds whose watches deliver nothing, and say nothing of it.
+    pub hung: BTreeSet<Kind>,
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self {
+            boot: Period::secs(90),
+            shutdown: Period::secs(10),
+            pod_start: Period::secs(5),
+            quota: 500,
+            sold_out: BTreeSet::new(),
+            never_joins: BTreeSet::new(),
+            real_allocatable: BTreeMap::new(),
+            gpus_after: Some(Period::secs(60)),
+            startup_taint: None,
+            detach: Period::ZERO,
+            upgrading: false,
+            unschedulable: BTreeSet::new(),
+            hung: BTreeSet::new(),
+        }
+    }
+}
+
+/// The world's own record of what was done to it.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// The size of each machine ever made, and of each deleted.
+    pub bought: Vec<String>,
+    pub deleted: Vec<String>,
+    pub cloud_reads: u32,
+    pub cloud_writes: u32,
+    pub cluster_writes: u32,
+    pub evictions: u32,
+    /// Millionths an hour, times milliseconds.
+    spent: i128,
+    /// The most that the machines ever cost an hour.
+    pub peak_hourly: Money,
+    /// From creation to binding, for each pod that was bound.
+    pub waits: Vec<Period>,
+    /// Kubernetes Events: what each is about, its reason and its message.
+    pub events: Vec<(String, String, String)>,
+    /// Things that must never happen.
+    pub harm: Vec<String>,
+}
+
+impl Tally {
+    pub fn spent(&self) -> Money {
+        Money::from_millionths((self.spent / 3_600_000).try_into().unwrap_or(i64::MAX))
+    }
+}
+
+type Timer = Box<dyn FnOnce(&mut World) + Send>;
+
+pub struct World {
+    pub behaviour: Behaviour,
+    pub cluster: Cluster,
+    tally: Tally,
+    billed_until: Timestamp,
+    clock: Clock,
+    conventions: Conventions,
+    sizes: Vec<Size>,
+    pools: BTreeMap<String, CloudPool>,
+    vms: BTreeMap<String, Vm>,
+    faults: Vec<(Call, Fault, u32)>,
+    deployments: BTreeMap<Key, Deployment>,
+    /// Until when a node still has a departed pod's volume.
+    detaching: BTreeMap<String, Timestamp>,
+    watchers: Vec<(&'static [Kind], UnboundedSender<Observation>)>,
+    timers: BTreeMap<(Timestamp, u64), Timer>,
+    serial: u64,
+    stirred: Arc<Notify>,
+}
+
+/// The world, as the services reach it.
+#[derive(Clone)]
+pub(crate) struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub(crate) fn new(clock: Clock, conventions: Conventions, sizes: Vec<Size>) -> Self {
+        Self(Arc::new(Mutex::new(World {
+            behaviour: Behaviour::default(),
+            cluster: Cluster::default(),
+            tally: Tally::default(),
+            billed_until: clock.now(),
+            clock,
+            conventions,
+            sizes,
+            pools: BTreeMap::new(),
+            vms: BTreeMap::new(),
+            faults: Vec::new(),
+            deployments: BTreeMap::new(),
+            detaching: BTreeMap::new(),
+            watchers: Vec::new(),
+            timers: BTreeMap::new(),
+            serial: 0,
+            stirred: Arc::default(),
+        })))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, World> {
+        lock(&self.0)
+    }
+
+    /// Plays the cloud's timers and Kubernetes' controllers, without end.
+    pub(crate) async fn turn(self) {
+        let stirred = Arc::clone(&self.lock().stirred);
+        loop {
+            let rest = self.lock().step();
+            tokio::select! {
+                biased;
+                () = stirred.notified() => tokio::time::sleep(REACTION).await,
+                () = tokio::time::sleep(rest.into()) => {}
+            }
+        }
+    }
+}
+
+impl World {
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn tally(&mut self) -> &Tally {
+        self.bill();
+        &self.tally
+    }
+
+    /// Gives the time until the next timer.
+    fn step(&mut self) -> Period {
+        while let Some(due) = self.timers.first_entry().filter(|due| due.key().0 <= self.clock.now()) {
+            due.remove()(self);
+        }
+        self.run_controllers();
+        self.schedule();
+        self.timers.first_key_value().map_or(Period::mins(60), |((at, _), _)| *at - self.now())
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn after(&mut self, delay: Period, action: impl FnOnce(&mut Self) + Send + 'static) {
+        let key = (self.now() + delay, self.next_serial());
+        self.timers.insert(key, Box::new(action));
+        self.stirred.notify_one();
+    }
+
+    /// Adds or replaces anything but a pod.
+    pub fn put(&mut self, object: Object) {
+        let (kind, name) = object.identity();
+        if self.cluster.get(kind, name).as_ref() != Some(&object) {
+            self.cluster.insert(object.clone());
+            self.publish(kind, &Observation::Seen(object));
+        }
+    }
+
+    pub fn put_pod(&mut self, pod: Pod, shape: Shape) {
+        let id = shape.id();
+        self.cluster.insert_shape(id, Arc::new(shape));
+        self.update_pod(Pod { shape: id, ..pod });
+    }
+
+    fn update_pod(&mut self, pod: Pod) {
+        let observation = self.observation_of(&pod);
+        self.cluster.insert(Object::Pod(Arc::new(pod)));
+        self.publish(Kind::Pod, &observation);
+    }
+
+    fn observation_of(&self, pod: &Pod) -> Observation {
+        Observation::Pod(Arc::new(pod.clone()), Arc::new(self.shape_of(pod).clone()))
+    }
+
+    fn shape_of(&self, pod: &Pod) -> &Shape {
+        self.cluster.shape(pod.shape).expect("a pod's shape is put in before it, and never forgotten")
+    }
+
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        if let Some(mut node) = self.cluster.nodes.get(name).map(|node| Node::clone(node)) {
+            edit(&mut node);
+            self.put(Object::Node(Arc::new(node)));
+        }
+    }
+
+    pub fn remove(&mut self, kind: Kind, name: &str) {
+        self.cluster.remove(kind, name);
+        self.publish(kind, &Observation::Gone(kind, name.to_owned()));
+    }
+
+    fn publish(&mut self, kind: Kind, observation: &Observation) {
+        if !self.behaviour.hung.contains(&kind) {
+            self.watchers.retain(|(kinds, watcher)| {
+                !kinds.contains(&kind) || watcher.unbounded_send(observation.clone()).is_ok()
+            });
+        }
+        self.stirred.notify_one();
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
+        self.cluster.pods().filter(move |pod| pod.node() == Some(node))
+    }
+}

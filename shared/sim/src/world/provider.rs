@@ -1,0 +1,164 @@
+//! The cloud's API, and its faults.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use loadline_cloud::{CloudError, Provider, View};
+use loadline_model::{CloudPool, Conventions, Order, Period, Size};
+
+use super::{Shared, World};
+
+/// The time that a call takes to reach the cloud, and its reply to come back.
+const ONE_WAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Read,
+    /// A create, or a new count.
+    Grow,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Not carried out.
+    Error(CloudError),
+    /// Carried out after this long, with no reply.
+    Unanswered(Period),
+}
+
+impl World {
+    /// The next `times` such calls meet the fault.
+    pub fn inject(&mut self, call: Call, fault: Fault, times: u32) {
+        self.faults.push((call, fault, times));
+    }
+
+    pub fn clear_faults(&mut self) {
+        self.faults.clear();
+    }
+
+    fn take_fault(&mut self, call: Call) -> Option<Fault> {
+        let (_, fault, times) = self.faults.iter_mut().find(|(kind, _, times)| *kind == call && *times > 0)?;
+        *times -= 1;
+        Some(fault.clone())
+    }
+
+    fn machines_left(&self) -> u32 {
+        self.pools.values().fold(self.behaviour.quota, |left, pool| left.saturating_sub(pool.billable()))
+    }
+
+    fn may_add(&self, size: &str, count: u32) -> Result<(), CloudError> {
+        if count > self.machines_left() {
+            Err(CloudError::Quota("the account's machine limit is reached".to_owned()))
+        } else if count > 0 && self.behaviour.sold_out.contains(size) {
+            Err(CloudError::Refused(format!("{size} is sold out")))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn pool(&self, name: &str) -> Result<CloudPool, CloudError> {
+        self.pools.get(name).cloned().ok_or_else(|| CloudError::Unavailable(format!("there is no pool {name}")))
+    }
+}
+
+impl Shared {
+    /// A call that has been sent arrives even if its caller dies meanwhile.
+    async fn call<T: Send + 'static>(
+        &self,
+        call: Call,
+        act: impl FnOnce(&mut World) -> Result<T, CloudError> + Send + 'static,
+    ) -> Result<T, CloudError> {
+        let shared = self.clone();
+        let arrival = tokio::spawn(async move {
+            tokio::time::sleep(ONE_WAY).await;
+            let mut world = shared.lock();
+            *if call == Call::Read { &mut world.tally.cloud_reads } else { &mut world.tally.cloud_writes } += 1;
+            match world.take_fault(call) {
+                None => act(&mut world),
+                Some(Fault::Error(error)) => Err(error),
+                Some(Fault::Unanswered(delay)) => {
+                    world.after(delay, |world| drop(act(world)));
+                    Err(CloudError::Unclear("the cloud did not reply".to_owned()))
+                }
+            }
+        });
+        let reply = arrival.await.unwrap_or_else(|error| Err(CloudError::Unclear(error.to_string())));
+        tokio::time::sleep(ONE_WAY).await;
+        reply
+    }
+}
+
+#[async_trait]
+impl Provider for Shared {
+    async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
+        let world = self.lock();
+        Ok((world.conventions.clone(), world.sizes.clone()))
+    }
+
+    async fn look(&self) -> Result<View, CloudError> {
+        self.call(Call::Read, |world| {
+            Ok(View { upgrading: world.behaviour.upgrading, pools: world.pools().cloned().collect() })
+        })
+        .await
+    }
+
+    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {
+        let Order { cloud_pool, size, to, labels, taints, .. } = order.clone();
+        let create = move |world: &mut World| {
+            world.may_add(&size, to)?;
+            let mut name = cloud_pool;
+            if world.pools.contains_key(&name) {
+                world.tally.harm.push(format!("the cloud pool {name} was made twice"));
+                name += "-again";
+            }
+            world.create_pool(CloudPool {
+                name: name.clone(),
+                size,
+                target: to,
+                labels,
+                taints,
+                ..CloudPool::default()
+            });
+            world.pool(&name)
+        };
+        self.call(Call::Grow, create).await
+    }
+
+    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+        let name = pool.name.clone();
+        let set = move |world: &mut World| {
+            let pool = world.pool(&name)?;
+            world.may_add(&pool.size, target.saturating_sub(pool.target))?;
+            world.set_target(&name, target);
+            world.pool(&name)
+        };
+        self.call(Call::Grow, set).await
+    }
+
+    async fn delete_machine(&self, _: &CloudPool, machine: &str) -> Result<(), CloudError> {
+        let machine = machine.to_owned();
+        let delete = move |world: &mut World| {
+            world.delete_machine(&machine);
+            Ok(())
+        };
+        self.call(Call::Delete, delete).await
+    }
+
+    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
+        let name = pool.name.clone();
+        let delete = move |world: &mut World| {
+            if world.pools.get(&name).is_some_and(|pool| pool.billable() > 0) {
+                world.tally.harm.push(format!("the cloud pool {name} was deleted with machines in it"));
+            } else {
+                world.pools.remove(&name);
+            }
+            Ok(())
+        };
+        self.call(Call::Delete, delete).await
+    }
+
+    async fn machines_left(&self) -> Result<u32, CloudError> {
+        self.call(Call::Read, |world| Ok(world.machines_left())).await
+    }
+}

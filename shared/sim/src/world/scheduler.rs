@@ -1,0 +1,121 @@
+//! kube-scheduler: each pod in turn goes to the emptiest node that it fits, but for those with a soft taint.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use loadline_model::{Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
+
+use super::World;
+
+impl World {
+    pub(super) fn schedule(&mut self) {
+        let mut queue: Vec<Pod> =
+            self.cluster.unbound_pods().filter(|pod| pod.placement != Placement::Gated).cloned().collect();
+        if queue.is_empty() {
+            return;
+        }
+        queue.sort_by_key(|pod| (Reverse(self.shape_of(pod).priority), pod.uid.clone()));
+        let mut used = self.usage();
+        for pod in queue {
+            let shape = self.shape_of(&pod);
+            let refused = shape.owner.as_ref().is_some_and(|owner| self.behaviour.unschedulable.contains(&owner.name));
+            let candidates =
+                self.cluster.nodes.values().filter(|node| !refused && admits(node, &used[&node.name], shape));
+            let mut ranked: Vec<&Node> = candidates.map(AsRef::as_ref).collect();
+            ranked.sort_by_key(|node| (node.is_marked_unneeded(), Reverse(emptiness(node, &used[&node.name], shape))));
+            match ranked.into_iter().find(|node| self.suits_other_pods(&pod, node)).map(|node| node.name.clone()) {
+                Some(node) => {
+                    used.entry(node.clone()).and_modify(|used| charge(used, shape));
+                    self.bind(&pod, node);
+                }
+                None if pod.placement == Placement::Undecided => {
+                    self.update_pod(Pod { placement: Placement::Waiting { since: self.now() }, ..pod });
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn usage(&self) -> BTreeMap<String, Resources> {
+        let mut used: BTreeMap<String, Resources> =
+            self.cluster.nodes.keys().map(|name| (name.clone(), Resources::default())).collect();
+        for pod in self.cluster.pods() {
+            if let Some(used) = pod.node().and_then(|node| used.get_mut(node)) {
+                charge(used, self.shape_of(pod));
+            }
+        }
+        used
+    }
+
+    /// The rules between pods, and those of volumes, are the planner's, which is tested against the real scheduler.
+    fn suits_other_pods(&self, pod: &Pod, node: &Node) -> bool {
+        let has_rules = |shape: &Shape| {
+            !(shape.affinity.is_empty()
+                && shape.anti_affinity.is_empty()
+                && shape.spread.is_empty()
+                && shape.host_ports.is_empty())
+        };
+        if pod.claims.is_empty() && !self.cluster.shapes().any(|(_, shape, _)| has_rules(shape)) {
+            return true;
+        }
+        let mut snapshot = Snapshot::new(&self.cluster, &Market::default(), self.now());
+        for (host, real) in snapshot.hosts.iter_mut().zip(self.cluster.nodes.values()) {
+            (host.node, host.phase) = (real.clone(), Phase::Running);
+        }
+        let host = snapshot.hosts.iter().position(|host| host.node.name == node.name);
+        host.is_some_and(|host| loadline_planner::fits(&snapshot, &pod.key, host).is_ok())
+    }
+
+    /// A binding from outside skips the scheduler, and a kubelet without room would fail the pod.
+    pub(super) fn bind_unchecked(&mut self, pod: &Pod, node: &str) {
+        let fits = self
+            .cluster
+            .nodes
+            .get(node)
+            .is_some_and(|node| has_room(node, &self.usage()[&node.name], self.shape_of(pod)));
+        if !fits {
+            self.tally.harm.push(format!("{} was bound to {node}, which has no room for it", pod.key));
+        }
+        self.bind(pod, node.to_owned());
+    }
+
+    fn bind(&mut self, pod: &Pod, node: String) {
+        self.tally.waits.push(self.now() - pod.created);
+        self.update_pod(Pod { placement: Placement::Bound { node }, ..pod.clone() });
+        let key = pod.key.clone();
+        self.after(self.behaviour.pod_start, move |world| {
+            if let Some(pod) = world.cluster.pod(&key).filter(|pod| pod.terminating.is_none()) {
+                world.update_pod(Pod { ready: true, ..pod.clone() });
+            }
+        });
+    }
+}
+
+fn charge(used: &mut Resources, shape: &Shape) {
+    used.add(&shape.requests);
+    used.set(Resources::PODS, used.get(Resources::PODS) + 1);
+}
+
+fn has_room(node: &Node, used: &Resources, shape: &Shape) -> bool {
+    let mut needs = shape.requests.iter().chain([(Resources::PODS, 1)]);
+    needs.all(|(name, amount)| amount <= node.allocatable.get(name) - used.get(name))
+}
+
+fn admits(node: &Node, used: &Resources, shape: &Shape) -> bool {
+    let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
+    has_room(node, used, shape)
+        && !node.taints.iter().chain(&cordon).any(|taint| taint.repels(&shape.tolerations))
+        && shape.node_selector.iter().all(|(key, value)| node.label(key) == Some(value))
+        && shape
+            .node_affinity
+            .as_ref()
+            .is_none_or(|terms| terms.iter().any(|term| term.matches(&node.name, &node.labels)))
+}
+
+/// The share of CPU and memory that would be left, in thousandths.
+fn emptiness(node: &Node, used: &Resources, shape: &Shape) -> i128 {
+    let left = |name: &str| {
+        let all = i128::from(node.allocatable.get(name));
+        (all - i128::from(used.get(name)) - i128::from(shape.requests.get(name))) * 1_000 / all.max(1)
+    };
+    left(Resources::CPU) + left(Resources::MEMORY)
+}

@@ -1,0 +1,96 @@
+//! Stories of a cluster, told to the real services in virtual time. Each ends by replaying its own journal.
+
+mod buying;
+mod cloud_faults;
+mod crashes;
+mod draining;
+mod giving_back;
+mod limits;
+
+use loadline_model::{Event, Key, Period, Pool, Settings, Wait};
+use loadline_sim::{Simulation, World};
+
+const MINUTE: Period = Period::mins(1);
+const HOUR: Period = Period::mins(60);
+/// What the system node costs, which every simulation starts with.
+const SYSTEM: &str = "s-1vcpu-2gb";
+/// 3.9 CPUs and 6Gi, at 0.07143 an hour.
+const MEDIUM: &str = "s-4vcpu-8gb";
+/// 7.9 CPUs and 13Gi, at 0.14286 an hour.
+const LARGE: &str = "s-8vcpu-16gb";
+
+/// A settled cluster with one pool, `general`, of these sizes.
+async fn cluster_with(settings: Settings, sizes: &[&str], edit: impl FnOnce(&mut Pool)) -> Simulation {
+    let simulation = Simulation::start(settings);
+    simulation.pool("general", |pool| {
+        pool.sizes = sizes.iter().map(|size| (*size).to_owned()).collect();
+        edit(pool);
+    });
+    simulation.run_for(MINUTE.times(2)).await;
+    simulation
+}
+
+async fn cluster(sizes: &[&str]) -> Simulation {
+    cluster_with(Settings::default(), sizes, |_| {}).await
+}
+
+trait Checks {
+    async fn until(&self, limit: Period, done: impl Fn(&World) -> bool) -> Period;
+    async fn until_event(&self, wanted: impl Fn(&Event) -> bool) -> Event;
+    /// The sizes bought so far, and those that exist, without the system node.
+    fn bought(&self) -> Vec<String>;
+    fn machines(&self) -> Vec<String>;
+    fn nodes(&self) -> Vec<String>;
+    fn count(&self, wanted: impl Fn(&Event) -> bool) -> usize;
+    /// Why the first pod of this deployment that has a reason waits.
+    fn wait_of(&self, deployment: &str) -> Wait;
+    /// The message of the last Kubernetes Event with this reason.
+    fn told(&self, reason: &str) -> String;
+    fn finish(&self);
+}
+
+impl Checks for Simulation {
+    async fn until(&self, limit: Period, done: impl Fn(&World) -> bool) -> Period {
+        self.run_until(limit, done).await.unwrap_or_else(|| panic!("not so within {limit}:\n{}", self.story()))
+    }
+
+    async fn until_event(&self, wanted: impl Fn(&Event) -> bool) -> Event {
+        self.run_until_event(HOUR, wanted).await.unwrap_or_else(|| panic!("no such event:\n{}", self.story()))
+    }
+
+    fn bought(&self) -> Vec<String> {
+        self.world().tally().bought[1..].to_vec()
+    }
+
+    fn machines(&self) -> Vec<String> {
+        let mut machines: Vec<String> = self.world().machines().into_iter().map(str::to_owned).collect();
+        machines.remove(machines.iter().position(|size| size == SYSTEM).unwrap());
+        machines
+    }
+
+    fn nodes(&self) -> Vec<String> {
+        self.world().cluster.nodes.keys().filter(|name| !name.starts_with("system")).cloned().collect()
+    }
+
+    fn count(&self, wanted: impl Fn(&Event) -> bool) -> usize {
+        self.records().iter().flat_map(|record| &record.events).filter(|event| wanted(event)).count()
+    }
+
+    fn wait_of(&self, deployment: &str) -> Wait {
+        let of_it = |pod: &Key| pod.name().starts_with(deployment);
+        let wait = self.state().waits.into_iter().find(|(pod, _)| of_it(pod));
+        wait.unwrap_or_else(|| panic!("no pod of {deployment} has a reason:\n{}", self.story())).1.wait
+    }
+
+    fn told(&self, reason: &str) -> String {
+        let found = self.world().tally().events.iter().rfind(|event| event.1 == reason).cloned();
+        found.unwrap_or_else(|| panic!("no Event {reason}:\n{}", self.story())).2
+    }
+
+    fn finish(&self) {
+        let harm = self.world().tally().harm.clone();
+        assert!(harm.is_empty(), "{harm:?}\n{}", self.story());
+        let report = self.replay();
+        assert!(report.differences.is_empty() && report.messages > 0, "{report}");
+    }
+}
