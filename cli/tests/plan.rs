@@ -225,6 +225,14 @@ fn bad_input_exits_with_2_and_prints_no_plan() {
 }
 
 #[test]
+fn a_broken_kubeconfig_is_not_quoted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "users:\n- name: a\n  user:\n    token: secret\n   bad: [\n").unwrap();
+    let Run { code, err, .. } = run(&["plan", "--kubeconfig", file.path().to_str().unwrap()], "");
+    assert!(code == Some(2) && err.contains("not valid at line 5") && !err.contains("secret"), "{err}");
+}
+
+#[test]
 fn names_cannot_control_the_terminal() {
     let name = "a\u{1b}[2J\u{9b}\u{202e}\nb";
     let objects = json!([deployment(name, 1, "999"), deployment(&name[1..], 1, "0")]).to_string();

@@ -58,7 +58,8 @@ pub(crate) async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        // Looking costs more than what is waited for, so it slows down on a busy machine.
+        tokio::time::sleep((started.elapsed() / 2).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
     }
 }
 
@@ -99,7 +100,7 @@ impl Plane {
 
     pub(crate) async fn list(&self, version: &str, kind: &str, labels: &str) -> Vec<Value> {
         let api = self.api(&serde_json::json!({ "apiVersion": version, "kind": kind }));
-        let found = api.list(&ListParams::default().labels(labels)).await.unwrap();
+        let found = api.list(&ListParams::default().labels(labels).match_any()).await.unwrap();
         found.into_iter().map(|object| serde_json::to_value(object).unwrap()).collect()
     }
 

@@ -14,6 +14,8 @@ use crate::{
     world::{Furniture, World, cluster_wide, object},
 };
 
+/// `LOADLINE_SEED` draws other pairs, which must agree too but need not cover every rule as well.
+const SEED: u64 = 1;
 const WORLDS: usize = 64;
 /// In each, every world gets one probe, which is then deleted.
 const ROUNDS: usize = 38;
@@ -21,7 +23,7 @@ const ROUNDS: usize = 38;
 #[test]
 fn the_planner_and_the_scheduler_agree_on_every_pod_and_node() {
     with_plane(async |plane| {
-        let seed = std::env::var("LOADLINE_SEED").map_or(1, |seed| seed.parse().unwrap());
+        let seed = std::env::var("LOADLINE_SEED").map_or(SEED, |seed| seed.parse().unwrap());
         let random = &mut StdRng::seed_from_u64(seed);
         build_worlds(plane, random).await;
         let cluster = loadline_cluster::list_all(plane.control.client()).await.unwrap();
@@ -39,7 +41,10 @@ fn the_planner_and_the_scheduler_agree_on_every_pod_and_node() {
             }
             for_all(&pods, async |pod| plane.delete(pod, 0).await).await;
         }
-        tally.check();
+        tally.check_agreement();
+        if seed == SEED {
+            tally.check_coverage();
+        }
     });
 }
 
@@ -76,7 +81,8 @@ async fn build_worlds(plane: &Plane, random: &mut StdRng) {
     for_all(&all.terminating, async |pod| plane.delete(pod, 3_600).await).await;
     until("the claims are bound", async || {
         let claims = plane.list("v1", "PersistentVolumeClaim", "binds").await;
-        claims.iter().all(|claim| claim["status"]["phase"] == "Bound").then_some(())
+        let bound = claims.iter().filter(|claim| claim["status"]["phase"] == "Bound").count();
+        (bound == all.claims.iter().filter(|claim| claim["spec"].get("volumeName").is_some()).count()).then_some(())
     })
     .await;
     for nominee in create(&all.nominees).await {
@@ -169,10 +175,14 @@ impl Tally {
         }
     }
 
-    fn check(&self) {
+    fn check_agreement(&self) {
         let Self { pairs, fitting, refused_alone, disagreements } = self;
         println!("{pairs} pairs, of which {fitting} fit; refused by one rule alone: {refused_alone:?}");
         assert!(disagreements.is_empty(), "{} disagreements:\n{}", disagreements.len(), disagreements.join("\n"));
+    }
+
+    fn check_coverage(&self) {
+        let Self { pairs, fitting, refused_alone, .. } = self;
         assert!(*pairs >= 2_000 && (30..70).contains(&(fitting * 100 / pairs)));
         for feature in BTreeSet::from_iter(REPEATABLE.into_iter().chain([Feature::LateVolume])) {
             assert!(refused_alone.get(&feature).is_some_and(|count| *count >= 20), "{feature:?} is tested too little");

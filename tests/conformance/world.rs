@@ -159,9 +159,14 @@ impl World {
         }
         self.furnish_storage(random, all);
         for index in 0..7 {
-            let pod = self.resident(index, random);
+            let mut pod = self.resident(index, random);
             match random.random_range(0..8) {
-                0 => all.finished.push(pod.clone()),
+                0 => {
+                    // The scheduler keeps ports as a set, so a pod that ends would free a neighbour's equal port.
+                    // No kubelet lets two such pods run.
+                    pod["spec"]["containers"][0]["ports"][0]["hostIP"] = "10.0.0.9".into();
+                    all.finished.push(pod.clone());
+                }
                 1 => all.terminating.push(pod.clone()),
                 _ => {}
             }

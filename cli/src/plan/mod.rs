@@ -13,8 +13,8 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use loadline_cluster::manifests::{Input, Reader};
 use loadline_model::{Cluster, Object, Period, Placement, Pod, Snapshot, Timestamp};
 
@@ -115,13 +115,20 @@ fn read(files: &[PathBuf]) -> anyhow::Result<Input> {
 async fn list(args: &Args) -> anyhow::Result<Input> {
     let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
     let config = async {
-        anyhow::Ok(match &args.kubeconfig {
+        Ok(match &args.kubeconfig {
             Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             None => kube::Config::from_kubeconfig(&options).await?,
         })
     };
-    // kube's errors repeat their causes, so only the outermost is kept.
-    let config = config.await.map_err(|cause| anyhow::anyhow!("{cause}"));
+    let config = config.await.map_err(|cause| match cause {
+        // The parser's own message quotes the lines around the fault, which may hold a key.
+        KubeconfigError::Parse(cause) => {
+            let line = cause.location().map(|place| format!(" at line {}", place.line()));
+            anyhow!("the kubeconfig is not valid{}", line.unwrap_or_default())
+        }
+        // Each of kube's errors repeats its cause, so the chain is dropped.
+        other => anyhow!("{other}"),
+    });
     let config = config.context("cannot tell which cluster to read (give manifests with -f, or a kubeconfig)")?;
     let address = config.cluster_url.to_string();
     let cluster = async { loadline_cluster::list_all(kube::Client::try_from(config)?).await };

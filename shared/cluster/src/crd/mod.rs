@@ -1,5 +1,7 @@
 //! loadline's custom resources. The types read whatever the schema admits; conversion makes the remaining checks.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns of one type look like duplicates")]
+
 mod catalog;
 mod pool;
 mod schema;
