@@ -1,6 +1,6 @@
 //! When a batch of waiting pods is complete enough to plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{Placement, State, Timestamp, WorkloadKey};
 
@@ -15,12 +15,16 @@ pub(crate) fn is_closed(pass: &mut Pass<'_>) -> bool {
         && (!more_are_coming(pass.state, pass.now) || pass.is_due(longest.min(last + periods.batch_creating)))
 }
 
-/// Whether an owner that has lately asked for more pods has some that the scheduler has yet to see.
+/// Whether an owner that has lately asked for more pods, or has one in this batch, has some that the scheduler has
+/// yet to see. A large rollout takes many batches.
 fn more_are_coming(state: &State, now: Timestamp) -> bool {
     let lately = state.settings(loadline_model::Role::Sizer).periods.batch_max;
-    let mut missing: BTreeMap<&WorkloadKey, i64> = (state.growing.iter())
-        .filter(|(_, since)| now < **since + lately)
-        .filter_map(|(owner, _)| Some((owner, state.cluster.workloads.get(owner)?.desired.into())))
+    let grown = state.growing.iter().filter(|(_, since)| now < **since + lately).map(|(owner, _)| owner.clone());
+    let shapes: BTreeSet<_> = state.unanswered.keys().filter_map(|pod| Some(state.cluster.pod(pod)?.shape)).collect();
+    let in_batch = shapes.into_iter().filter_map(|shape| state.cluster.shape(shape)?.owner_key());
+    let mut missing: BTreeMap<&WorkloadKey, i64> = (grown.chain(in_batch))
+        .filter_map(|owner| state.cluster.workloads.get(&owner).filter(|workload| !workload.one_by_one))
+        .map(|workload| (&workload.id, workload.desired.into()))
         .collect();
     if missing.is_empty() {
         return false;
