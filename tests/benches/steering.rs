@@ -20,6 +20,24 @@ const MOST_TIMES_THE_BEST: f64 = 1.05;
 const BOOT: Duration = Duration::from_secs(20);
 const APART: Duration = Duration::from_secs(1);
 
+struct Case {
+    name: &'static str,
+    steer: bool,
+    /// Between one node of an order and the next.
+    stagger: Duration,
+    /// The pools are made once every pod waits, as the best known packing assumes. Otherwise each batch is planned
+    /// without the pods that come later, and the cost depends on how fast the control plane makes them.
+    all_wait: bool,
+}
+
+const CASES: [Case; 5] = [
+    Case { name: "steered, together", steer: true, stagger: Duration::ZERO, all_wait: true },
+    Case { name: "steered, 1 s apart", steer: true, stagger: APART, all_wait: true },
+    Case { name: "not steered, together", steer: false, stagger: Duration::ZERO, all_wait: true },
+    Case { name: "not steered, 1 s apart", steer: false, stagger: APART, all_wait: true },
+    Case { name: "steered, bought as pods are created", steer: true, stagger: Duration::ZERO, all_wait: false },
+];
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let (objects, best) = match arguments() {
@@ -30,17 +48,12 @@ async fn main() -> ExitCode {
         }
     };
     let mut within = true;
-    println!("steering  arrival   nodes  plans  held  an hour  of the best known");
-    for (steer, stagger) in [(true, Duration::ZERO), (true, APART), (false, Duration::ZERO), (false, APART)] {
-        let Bought { nodes, plans, held, cost } = apply(&objects, steer, stagger).await;
+    println!("{:36}  nodes  plans  held  an hour  of the best known", "");
+    for case in &CASES {
+        let Bought { nodes, plans, held, cost } = apply(&objects, case).await;
         let ratio = cost.millionths() as f64 / best.millionths() as f64;
-        let (steering, arrival) =
-            (if steer { "on" } else { "off" }, if stagger == APART { "apart" } else { "together" });
-        println!(
-            "{steering:8}  {arrival:8}  {nodes:5}  {plans:5}  {held:4}  {:>7}  {ratio:.3}",
-            cost.to_cents_string()
-        );
-        within &= !steer || ratio <= MOST_TIMES_THE_BEST;
+        println!("{:36}  {nodes:5}  {plans:5}  {held:4}  {:>7}  {ratio:.3}", case.name, cost.to_cents_string());
+        within &= !(case.steer && case.all_wait) || ratio <= MOST_TIMES_THE_BEST;
     }
     if within { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -70,21 +83,32 @@ struct Bought {
     cost: Money,
 }
 
-async fn apply(objects: &[Value], steer: bool, stagger: Duration) -> Bought {
+async fn apply(objects: &[Value], case: &Case) -> Bought {
     let periods = &[("landing", "20s"), ("mismatch", "30s"), ("cloudBusy", "5s"), ("review", "10s"), ("lease", "30s")];
     let world = World::start(Setup { boot: BOOT, periods, patience: PATIENCE * 5, ..Setup::default() }).await;
-    world.cloud.set(|cloud| cloud.stagger = stagger);
+    world.cloud.set(|cloud| cloud.stagger = case.stagger);
     let namespaces: BTreeSet<_> =
         objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str()).collect();
     for name in namespaces.into_iter().filter(|name| *name != "default") {
         world.kube.create(json!({ "kind": "Namespace", "metadata": { "name": name } })).await;
     }
-    for mut object in objects.iter().cloned() {
-        if object["kind"] == "CapacityPool" {
-            object["spec"]["scaleUp"]["steer"] = steer.into();
-            object["spec"]["scaleDown"]["policy"] = "Never".into();
+    let (pools, rest): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(|object| object["kind"] == "CapacityPool");
+    let create_pools = async || {
+        for mut pool in pools.iter().cloned() {
+            pool["spec"]["scaleUp"]["steer"] = case.steer.into();
+            pool["spec"]["scaleDown"]["policy"] = "Never".into();
+            world.kube.create(pool).await;
         }
+    };
+    if !case.all_wait {
+        create_pools().await;
+    }
+    for object in rest {
         world.kube.create(object).await;
+    }
+    if case.all_wait {
+        world.eventually("every pod waits", async || world.journal.state().waits.len() == pods_in(objects)).await;
+        create_pools().await;
     }
     world.eventually("every pod runs", async || running(&world.journal.state()) == pods_in(objects)).await;
     world.settles().await;
@@ -100,7 +124,7 @@ async fn apply(objects: &[Value], steer: bool, stagger: Duration) -> Bought {
         held: world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Held { .. })).count(),
         cost: sizes.iter().map(price).sum(),
     };
-    if std::env::var_os("STORY").is_some() {
+    if case.steer && case.all_wait && bought.plans > 1 {
         eprintln!("{}", world.story());
     }
     world.finish().await;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -29,7 +30,9 @@ const LEAST_WEB: usize = 54;
 
 #[tokio::test]
 async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budget() {
-    let world = World::start(Setup { patience: PATIENCE * 3, ..Setup::default() }).await;
+    // The scheduler may spoil a tight move, whose node is then soon tried again.
+    let periods = &[("setAside", "2s"), ("taintSettle", "1s")];
+    let world = World::start(Setup { periods, patience: PATIENCE * 3, ..Setup::default() }).await;
     world.existing_pool(PoolSpec::new("old", world.cloud.small, NODES as u32)).await;
     let apps = [("web", WEB, "200m", "256Mi"), ("cache", 8, "100m", "768Mi"), ("worker", 6, "700m", "256Mi")];
     let mut manifests: Vec<Value> = Vec::new();
@@ -51,9 +54,12 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
     let watcher = tokio::spawn(watch_fewest_ready(world.kube.api("Pod"), Arc::clone(&fewest)).await);
     let scale_down = json!({ "after": "1s", "atOnce": "30%" });
     world.kube.create(pool("general", json!({ "adopt": ["old"], "sizes": sizes, "scaleDown": scale_down }))).await;
+    let kubeconfig = world.sandbox.cluster().kubeconfig();
     world
         .eventually("every node that is left is needed", async || {
-            world.cloud.workers().len() < NODES && is_at_rest(&world.journal.state(), world.cloud.workers().len())
+            let at_rest = || is_at_rest(&world.journal.state(), world.cloud.workers().len());
+            // The reasons in the journal may be from before the last move.
+            at_rest() && plan(&world, "--kubeconfig", kubeconfig).await["remove"] == json!([]) && at_rest()
         })
         .await;
     for (name, replicas, ..) in apps {
@@ -90,10 +96,14 @@ fn workers_cost(world: &World) -> Money {
 async fn cost_from_nothing(world: &World, manifests: Vec<Value>) -> Money {
     let file = world.sandbox.dir().join("manifests.json");
     std::fs::write(&file, json!({ "apiVersion": "v1", "kind": "List", "items": manifests }).to_string()).unwrap();
-    let planned = world.services.command(&["plan", "-o", "json", "-f", file.to_str().unwrap()]).await;
-    let plan: Value = serde_json::from_str(&planned.output).expect(&planned.output);
+    let plan = plan(world, "-f", &file).await;
     assert_eq!(plan["unplaceable"], json!([]));
     text(&plan["addedHourlyCost"]).parse().unwrap()
+}
+
+async fn plan(world: &World, flag: &str, file: &Path) -> Value {
+    let planned = world.services.command(&["plan", "-o", "json", flag, file.to_str().unwrap()]).await;
+    serde_json::from_str(&planned.output).expect(&planned.output)
 }
 
 /// Lists now, and gives a watch that sees every change after that, so no dip is too short to count.

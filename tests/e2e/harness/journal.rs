@@ -8,7 +8,7 @@ use std::{
 };
 
 use loadline_journal::{JetStreamLog, Log, Nats, Stored};
-use loadline_model::{Buy, Event, Record, Role, State};
+use loadline_model::{Buy, Event, Record, Role, State, WaitReason};
 use tokio::task::JoinHandle;
 
 use super::PATIENCE;
@@ -90,7 +90,11 @@ impl Journal {
         let began = view.records.first().map_or(0, |record| record.now.0);
         let mut lines = Vec::new();
         for record in &view.records {
-            let told = |event: &&Event| !event.is_routine() || matches!(event, Event::Kept { .. } | Event::Held { .. });
+            let told = |event: &&Event| match event {
+                Event::Waiting { wait, .. } => wait.reason != WaitReason::TiedToNode,
+                Event::Kept { .. } | Event::Held { .. } => true,
+                other => !other.is_routine(),
+            };
             for event in record.events.iter().filter(told) {
                 let seconds = (record.now.0 - began) as f64 / 1000.0;
                 lines.push(format!("{seconds:7.2}s {:5} {:15} {}", record.seq, record.role, event.sentence()));

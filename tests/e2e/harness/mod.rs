@@ -14,7 +14,7 @@ mod waiting;
 use std::{ops::Deref, time::Duration};
 
 use loadline_journal::{Nats, NatsConfig};
-use loadline_sandbox::{Options, Sandbox};
+use loadline_sandbox::{Options, Provider, SECRET_MARK, Sandbox};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -45,6 +45,7 @@ pub(crate) async fn turn() -> SemaphorePermit<'static> {
 }
 
 pub(crate) struct Setup {
+    pub(crate) provider: Provider,
     pub(crate) boot: Duration,
     pub(crate) clusters: usize,
     pub(crate) nats_servers: usize,
@@ -57,7 +58,7 @@ pub(crate) struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { boot: Duration::from_secs(2), clusters: 1, nats_servers: 1, periods: &[], log: None, patience: PATIENCE }
+        Self { provider: Provider::DigitalOcean, boot: Duration::from_secs(2), clusters: 1, nats_servers: 1, periods: &[], log: None, patience: PATIENCE }
     }
 }
 
@@ -97,9 +98,9 @@ impl World {
     pub(crate) async fn without_services(setup: Setup) -> Self {
         let turn = turn().await;
         let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
-        let Setup { boot, clusters, nats_servers, periods, log, patience } = setup;
+        let Setup { provider, boot, clusters, nats_servers, periods, log, patience } = setup;
         let options =
-            Options { dir: dir.path().to_owned(), boot, clusters, nats_servers, crds: loadline_cluster::crds() };
+            Options { dir: dir.path().to_owned(), provider, boot, clusters, nats_servers, crds: loadline_cluster::crds() };
         let sandbox = Sandbox::start(options).await.unwrap();
 
         let services = Services::new(sandbox.config(), log);
@@ -137,12 +138,13 @@ impl World {
         self.start_services().await;
     }
 
-    /// The end of every test: the services stop cleanly, the journal replays, and the token has not leaked.
+    /// The end of every test: the services stop cleanly, the journal replays, and no secret has leaked.
     pub(crate) async fn finish(self) {
         self.services.stop_all().await;
         let replay = self.services.command(&["replay"]).await;
         assert_eq!(replay.code, Some(0), "the replay failed: {}", replay.output);
         self.assert_never_written(&self.cloud.token()).await;
+        self.assert_never_written(SECRET_MARK).await;
         assert!(!self.services.logs().contains("panicked"), "a service panicked\n{}", self.story());
         self.sandbox.check().unwrap();
     }
