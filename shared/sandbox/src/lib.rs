@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use control_plane::ControlPlane;
 pub use emulator::{
     Allocatable, AutoScale, Effect, Emulator, Exchange, Fault, Injected, Machine, MachineState, Pool, PoolSpec,
-    Removal, Settings, Sickness, SoldOut, Taint, When, Window,
+    Provider, Removal, SECRET_MARK, Settings, Sickness, SoldOut, Taint, When, Window,
 };
 pub use nats::Nats;
 pub use nix::sys::signal::Signal;

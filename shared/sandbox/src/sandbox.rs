@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Api;
 
 use crate::folder::{Folder, quoted, write_private};
-use crate::{ControlPlane, Emulator, Nats, Settings};
+use crate::{ControlPlane, Emulator, Nats, Provider, Settings};
 
 /// Each cluster takes over 400 MB, so a larger number is more likely a slip than a wish.
 const MOST_CLUSTERS: usize = 16;
@@ -22,6 +22,7 @@ const PERIODS: &str = "periods: { alive: 3s, stale: 15s, lease: 5s, approval: 15
 pub struct Options {
     /// Created if it is missing. What an earlier sandbox left in it is cleared.
     pub dir: PathBuf,
+    pub provider: Provider,
     /// From the order of a machine until its Node is ready.
     pub boot: Duration,
     pub clusters: usize,
@@ -33,7 +34,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { dir: PathBuf::new(), boot: Settings::default().boot, clusters: 1, nats_servers: 1, crds: Vec::new() }
+        Self {
+            dir: PathBuf::new(),
+            provider: Provider::default(),
+            boot: Settings::default().boot,
+            clusters: 1,
+            nats_servers: 1,
+            crds: Vec::new(),
+        }
     }
 }
 
@@ -58,7 +66,7 @@ impl Sandbox {
         let count = options.clusters;
         ensure!((1..=MOST_CLUSTERS).contains(&count), "a sandbox has 1 to {MOST_CLUSTERS} clusters, not {count}");
         let folder = Folder::claim(&options.dir)?;
-        let settings = Settings { boot: options.boot, ..Settings::default() };
+        let settings = Settings { provider: options.provider, boot: options.boot, ..Settings::default() };
         let clusters = (1..=count).map(|number| Cluster::start(&folder, number, &settings, &options.crds));
         let nats_dir = folder.state().join("nats");
         let (nats, clusters) = tokio::try_join!(
@@ -76,21 +84,24 @@ impl Sandbox {
         let (url, replicas) = (self.nats.url(), self.nats.urls().len());
         let mut text = format!("nats: {{ url: \"{url}\", replicas: {replicas}, maxBytes: 256Mi }}\nclusters:\n");
         for cluster in &self.clusters {
+            let provider = cluster.emulator.provider();
             text += &format!(
                 r#"  - name: {}
     kubeconfig: {}
     provider:
-      digitalocean:
+      {}:
         clusterId: "{}"
         tokenFile: {}
         apiUrl: "{}"
 "#,
                 cluster.name,
                 quoted(cluster.kubeconfig()),
+                provider.key(),
                 cluster.emulator.cluster_id(),
                 quoted(&self.token_file()),
                 cluster.emulator.url()
             );
+            text.extend(provider.region().map(|region| format!("        region: {region}\n")));
         }
         text + PERIODS
     }

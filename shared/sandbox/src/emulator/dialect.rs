@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cloud::{Cloud, Machine, Pool, Size, Taint};
+use super::cloud::{Cloud, Habits, Machine, Pool, Taint};
 use super::limits::Allowance;
 
 pub(crate) struct Call {
@@ -21,7 +22,7 @@ pub(crate) struct Call {
 
 pub(crate) struct Reply {
     pub status: u16,
-    /// Null for none.
+    /// Null for none, and a string for plain text.
     pub body: Value,
 }
 
@@ -36,15 +37,18 @@ pub(crate) struct Identity {
 }
 
 pub(crate) trait Dialect: Send + Sync {
-    fn sizes(&self) -> &'static [Size];
-    fn system_size(&self) -> &'static str;
+    fn habits(&self) -> &'static Habits;
     fn identity(&self, pool: &Pool, machine: &Machine) -> Identity;
     /// In millionths of a dollar.
-    fn charge(&self, size: &Size, used: Duration) -> u64;
+    fn charge(&self, machine: &Machine, until: Timestamp) -> u64;
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool;
     fn answer(&self, cloud: &mut Cloud, call: &Call) -> Reply;
     /// An error in the cloud's shape, with its usual message unless one is given.
     fn error(&self, status: u16, message: Option<&str>) -> Reply;
     fn limit_headers(&self, allowance: &Allowance) -> Vec<(&'static str, u64)>;
+}
+
+pub(super) fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add((duration.subsec_nanos() > 0).into())
 }

@@ -55,7 +55,11 @@ async fn change_settings(State(shared): State<Arc<Shared>>, body: Bytes) -> Answ
     for (key, value) in changes {
         merged[key] = value;
     }
-    cloud.settings = serde_path_to_error::deserialize(merged).map_err(refuse)?;
+    let settings: Settings = serde_path_to_error::deserialize(merged).map_err(refuse)?;
+    if settings.provider != cloud.settings.provider {
+        return Err(refuse("provider: it is chosen when the sandbox starts"));
+    }
+    cloud.settings = settings;
     cloud.changed = true;
     Ok(without_token(&cloud.settings))
 }

@@ -3,6 +3,7 @@
 //! `cloud` and `kubelet` are the same for every cloud; a `Dialect` adds one cloud's wire format, sizes and labels.
 
 mod actions;
+mod civo;
 mod cloud;
 mod dialect;
 mod digitalocean;
@@ -10,6 +11,7 @@ mod endpoint;
 mod faults;
 mod kubelet;
 mod limits;
+mod provider;
 mod records;
 mod serve;
 mod settings;
@@ -23,6 +25,7 @@ use jiff::Timestamp;
 use tokio::runtime::{Handle, Runtime};
 
 use self::actions::Action;
+pub use self::civo::SECRET_MARK;
 use self::cloud::Cloud;
 pub use self::cloud::{AutoScale, Machine, MachineState, Pool, PoolSpec, Removal, Sickness, Taint};
 use self::dialect::Dialect;
@@ -30,6 +33,7 @@ use self::faults::Faults;
 pub use self::faults::{Effect, Fault, Injected, When};
 use self::limits::Limiter;
 pub use self::limits::Window;
+pub use self::provider::Provider;
 pub use self::records::Exchange;
 use self::records::Records;
 pub use self::settings::{Allocatable, Settings, SoldOut};
@@ -38,7 +42,7 @@ use crate::{ControlPlane, lock};
 
 const TICK: Duration = Duration::from_millis(20);
 
-/// DigitalOcean's API on loopback, for one account with one cluster. It stops when the last clone is dropped.
+/// A cloud's API on loopback, for one account with one cluster. It stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Emulator {
     shared: Arc<Shared>,
@@ -87,11 +91,9 @@ impl Shared {
 
     fn bill(&self) -> u64 {
         let cloud = self.cloud();
-        let charge = |machine: &Machine| {
-            let used = machine.deleted_at.unwrap_or_else(Timestamp::now).duration_since(machine.ready_at?);
-            Some(self.dialect.charge(machine.life.size, used.try_into().unwrap_or_default()))
-        };
-        cloud.machines().chain(&cloud.deleted).filter_map(charge).sum()
+        let charge =
+            |machine: &Machine| self.dialect.charge(machine, machine.deleted_at.unwrap_or_else(Timestamp::now));
+        cloud.machines().chain(&cloud.deleted).map(charge).sum()
     }
 }
 
@@ -119,13 +121,13 @@ impl Emulator {
             kubernetes = Some(Kubernetes { client, api_server: Arc::downgrade(&plane.api_server) });
         }
         let listener = handle.spawn(tokio::net::TcpListener::bind("127.0.0.1:0")).await??;
-        let dialect = &digitalocean::DigitalOcean;
+        let dialect = settings.provider.dialect();
         let shared = Arc::new(Shared {
             url: format!("http://{}", listener.local_addr()?),
             dialect,
             kubernetes,
             runtime: handle.clone(),
-            cloud: Cloud::new(settings, dialect.sizes(), dialect.system_size(), Instant::now())?.into(),
+            cloud: Cloud::new(settings, dialect.habits(), Instant::now())?.into(),
             faults: Mutex::default(),
             limiter: Mutex::default(),
             records: Mutex::default(),
@@ -141,6 +143,10 @@ impl Emulator {
     /// The base of both the cloud's API and the fault endpoint, such as `http://127.0.0.1:40123`.
     pub fn url(&self) -> &str {
         &self.shared.url
+    }
+
+    pub fn provider(&self) -> Provider {
+        self.shared.cloud().settings.provider
     }
 
     pub fn cluster_id(&self) -> String {

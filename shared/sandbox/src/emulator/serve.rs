@@ -89,8 +89,11 @@ fn settle(shared: &Shared, call: Call, effect: Option<&Effect>, received: Instan
     }
 
     let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut response =
-        if reply.body.is_null() { status.into_response() } else { (status, Json(&reply.body)).into_response() };
+    let mut response = match &reply.body {
+        Value::Null => status.into_response(),
+        Value::String(text) => (status, text.clone()).into_response(),
+        body => (status, Json(body)).into_response(),
+    };
     for (name, value) in headers {
         response.headers_mut().insert(name, value.into());
     }

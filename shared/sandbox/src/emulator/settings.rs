@@ -5,16 +5,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Provider;
 use super::cloud::Taint;
 
 /// The defaults are a healthy cloud. Settings about new machines leave those that exist as they are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
+    /// It is read once, at the start.
+    pub provider: Provider,
     /// The only token that is accepted.
     pub token: String,
     /// The most machines that the account may have.
     pub quota: u32,
+    /// The most CPUs that they may have together.
+    pub cpu_quota: u32,
+    /// How long a deleted machine still counts against Civo's quota.
+    #[serde(with = "duration")]
+    pub quota_freed_after: Duration,
     pub calls_per_minute: u32,
     pub calls_per_hour: u32,
     /// The most entries on a page, whatever the caller asks for.
@@ -67,6 +75,8 @@ pub struct Settings {
     pub wipe_omitted: bool,
     pub refuse_duplicate_names: bool,
     pub refuse_empty_new_pools: bool,
+    /// Whether Civo refuses to make or scale a pool while any machine is being built or deleted.
+    pub refuse_while_scaling: bool,
     /// Whether pools that the cloud does not scale have a node template.
     pub templates: bool,
     /// Whether replies carry fields that no client knows.
@@ -97,8 +107,11 @@ pub struct Allocatable {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            provider: Provider::default(),
             token: format!("sandbox_{}", hex::encode(rand::random::<[u8; 24]>())),
             quota: 500,
+            cpu_quota: 1_000_000,
+            quota_freed_after: Duration::from_secs(2),
             calls_per_minute: 1_000_000,
             calls_per_hour: 1_000_000,
             page_size: 200,
@@ -121,6 +134,7 @@ impl Default for Settings {
             wipe_omitted: false,
             refuse_duplicate_names: true,
             refuse_empty_new_pools: false,
+            refuse_while_scaling: false,
             templates: true,
             unknown_fields: false,
         }

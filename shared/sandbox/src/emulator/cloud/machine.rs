@@ -47,7 +47,7 @@ pub struct Sickness {
 #[serde(rename_all = "camelCase")]
 pub struct Machine {
     pub id: String,
-    /// The droplet id.
+    /// Counts up. It is DigitalOcean's droplet id.
     pub number: u64,
     /// Also its Node's. The cloud's API does not show it at first.
     pub name: String,
@@ -56,7 +56,7 @@ pub struct Machine {
     pub size: String,
     pub state: MachineState,
     pub created_at: Timestamp,
-    /// When its Node was first ready, and billing began.
+    /// When its Node was first ready.
     pub ready_at: Option<Timestamp>,
     pub deleted_at: Option<Timestamp>,
     /// Set from the moment that its deletion is ordered.
@@ -117,6 +117,7 @@ impl Machine {
     pub(super) fn new(
         pool: &Pool,
         number: u64,
+        name: String,
         release: u32,
         boot: Duration,
         settings: &Settings,
@@ -128,8 +129,7 @@ impl Machine {
         Self {
             id: uuid::Uuid::new_v4().to_string(),
             number,
-            // The name must fit a label. Multiplying by an odd number scatters the suffixes and repeats none.
-            name: format!("{:.57}-{:05x}", pool.spec.name, number.wrapping_mul(0x9e377) & 0xfffff),
+            name,
             pool: pool.spec.name.clone(),
             size: size.name.to_owned(),
             state: MachineState::Provisioning,

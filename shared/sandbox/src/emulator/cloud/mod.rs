@@ -4,6 +4,7 @@ mod machine;
 mod pool;
 mod upgrade;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -49,12 +50,27 @@ pub(crate) struct Reboot {
     pub completed_at: Option<Timestamp>,
 }
 
+/// How one cloud treats pools and machines, where clouds differ.
+pub(crate) struct Habits {
+    pub sizes: &'static [Size],
+    pub system_size: &'static str,
+    /// Whether it drains a machine before deleting it.
+    pub drains: bool,
+    /// Whether a pool's name is its ID.
+    pub names_are_ids: bool,
+    pub frees_quota_late: bool,
+    /// The end of a machine's name, from its number and its place among all that its pool has had.
+    pub name_suffix: fn(u64, u32) -> String,
+    /// A lower count removes the machines with the highest value, and of those the oldest.
+    pub dispensable: fn(&Machine) -> usize,
+}
+
 /// One account with one cluster.
 pub(crate) struct Cloud {
     pub cluster_id: String,
     pub created_at: Timestamp,
     pub settings: Settings,
-    pub sizes: &'static [Size],
+    pub habits: &'static Habits,
     pub pools: Vec<Pool>,
     pub deleted: Vec<Machine>,
     pub reboots: Vec<Reboot>,
@@ -64,21 +80,18 @@ pub(crate) struct Cloud {
     pub changed: bool,
     now: Instant,
     next_number: u64,
+    /// How many machines have been named with each stem.
+    named: BTreeMap<String, u32>,
 }
 
 impl Cloud {
     /// Starts with a running node that takes no ordinary pods, since a cluster must have a worker.
-    pub(crate) fn new(
-        settings: Settings,
-        sizes: &'static [Size],
-        system_size: &str,
-        now: Instant,
-    ) -> Result<Self, Refusal> {
+    pub(crate) fn new(settings: Settings, habits: &'static Habits, now: Instant) -> Result<Self, Refusal> {
         let mut cloud = Self {
             cluster_id: uuid::Uuid::new_v4().to_string(),
             created_at: Timestamp::now(),
             settings: Settings { boot: Duration::ZERO, ..Settings::default() },
-            sizes,
+            habits,
             pools: Vec::new(),
             deleted: Vec::new(),
             reboots: Vec::new(),
@@ -87,9 +100,10 @@ impl Cloud {
             changed: true,
             now,
             next_number: 400_000_001,
+            named: BTreeMap::new(),
         };
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
-        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", system_size, 1) })?;
+        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", habits.system_size, 1) })?;
         cloud.advance(now);
         cloud.settings = settings;
         Ok(cloud)
@@ -97,6 +111,15 @@ impl Cloud {
 
     pub(crate) fn machines(&self) -> impl Iterator<Item = &Machine> {
         self.pools.iter().flat_map(|pool| &pool.machines)
+    }
+
+    /// The size of each machine that counts against the quota.
+    pub(crate) fn in_quota(&self) -> impl Iterator<Item = &'static Size> {
+        let lingers = |machine: &&Machine| {
+            let gone_for = machine.deleted_at.and_then(|at| Timestamp::now().duration_since(at).try_into().ok());
+            self.habits.frees_quota_late && gone_for.is_none_or(|time: Duration| time < self.settings.quota_freed_after)
+        };
+        self.machines().chain(self.deleted.iter().rev().take_while(lingers)).map(|machine| machine.life.size)
     }
 
     pub(crate) fn machine_mut(&mut self, matches: impl Fn(&Machine) -> bool) -> Option<&mut Machine> {
@@ -117,13 +140,13 @@ impl Cloud {
 
     /// Returns the new pool's id.
     pub(crate) fn create_pool(&mut self, mut spec: PoolSpec) -> Result<String, Refusal> {
-        let size = self.sizes.iter().find(|size| size.name == spec.size);
+        let size = self.habits.sizes.iter().find(|size| size.name == spec.size);
         let size = size.ok_or_else(|| Refusal::Invalid(format!("invalid size {:?}", spec.size)))?;
         if spec.count == 0 && self.settings.refuse_empty_new_pools {
             return Err(Refusal::Invalid("a new pool needs a count of at least 1".to_owned()));
         }
-        self.admit(&mut spec, &PoolSpec::default())?;
-        let id = uuid::Uuid::new_v4().to_string();
+        self.admit(&mut spec, &PoolSpec::default(), size)?;
+        let id = if self.habits.names_are_ids { spec.name.clone() } else { uuid::Uuid::new_v4().to_string() };
         self.pools.push(Pool { id: id.clone(), spec, machines: Vec::new(), deleting: false, size });
         self.follow_count(self.pools.len() - 1);
         Ok(id)
@@ -135,7 +158,7 @@ impl Cloud {
         if pool.deleting {
             return Err(Refusal::Invalid("the pool is being deleted".to_owned()));
         }
-        self.admit(&mut spec, &pool.spec)?;
+        self.admit(&mut spec, &pool.spec, pool.size)?;
         if spec.count <= leaving(pool) {
             self.keep_a_worker(|other, _| other.id == id)?;
         }
@@ -151,7 +174,7 @@ impl Cloud {
         pool.deleting = true;
         pool.spec.count = 0;
         for machine in pool.machines.iter_mut().filter(|machine| machine.removal.is_none()) {
-            machine.remove(Removal::PoolDeleted, true, self.now);
+            machine.remove(Removal::PoolDeleted, self.habits.drains, self.now);
         }
         self.changed = true;
         Ok(())
@@ -171,7 +194,7 @@ impl Cloud {
             self.keep_a_worker(|_, machine| machine.id == id)?;
         }
         let pool = &mut self.pools[index];
-        pool.machines[position].remove(why, drain, self.now);
+        pool.machines[position].remove(why, drain && self.habits.drains, self.now);
         if lowers_count && self.settings.count_falls_late {
             pool.machines[position].life.lowers_count_when_gone = true;
         } else if lowers_count {
@@ -222,9 +245,10 @@ impl Cloud {
     }
 
     /// Checks a change from `old` to `spec`, and brings the count within the autoscaler's bounds.
-    fn admit(&self, spec: &mut PoolSpec, old: &PoolSpec) -> Result<(), Refusal> {
+    fn admit(&self, spec: &mut PoolSpec, old: &PoolSpec, size: &Size) -> Result<(), Refusal> {
         spec.validate()?;
-        if spec.name != old.name && self.settings.refuse_duplicate_names && self.pool_named(&spec.name).is_ok() {
+        let unique = self.settings.refuse_duplicate_names || self.habits.names_are_ids;
+        if spec.name != old.name && unique && self.pool_named(&spec.name).is_ok() {
             return Err(Refusal::Invalid(format!("a node pool named {:?} already exists", spec.name)));
         }
         let mut most = spec.count;
@@ -233,8 +257,10 @@ impl Cloud {
             most = bounds.max;
         }
         let wanted = most.saturating_sub(old.count);
-        let total = self.machines().count() as u64 + u64::from(wanted);
-        if wanted > 0 && total > self.settings.quota.into() {
+        let total = self.in_quota().count() as u64 + u64::from(wanted);
+        let cpus =
+            self.in_quota().map(|size| u64::from(size.cpus)).sum::<u64>() + u64::from(wanted) * u64::from(size.cpus);
+        if wanted > 0 && (total > self.settings.quota.into() || cpus > self.settings.cpu_quota.into()) {
             return Err(Refusal::Quota { wanted });
         }
         if wanted > 0 && total > MOST_NODES {
@@ -261,10 +287,9 @@ impl Cloud {
         let wanted = pool.spec.count.saturating_sub(leaving(pool)) as usize;
         let mut present: Vec<_> = pool.machines.iter_mut().filter(|machine| machine.counts()).collect();
         let missing = wanted.saturating_sub(present.len());
-        // The busiest go, and of those the oldest: the worst choice for a client that hopes for another.
-        present.sort_by_key(|machine| (machine.pods.len(), std::cmp::Reverse(machine.number)));
+        present.sort_by_key(|machine| ((self.habits.dispensable)(machine), std::cmp::Reverse(machine.number)));
         for machine in present.into_iter().skip(wanted) {
-            machine.remove(Removal::LowerCount, true, self.now);
+            machine.remove(Removal::LowerCount, self.habits.drains, self.now);
         }
         for position in (0..).take(missing) {
             self.add_machine(index, position);
@@ -273,7 +298,12 @@ impl Cloud {
 
     fn add_machine(&mut self, pool: usize, position: u32) -> &mut Machine {
         let boot = self.settings.boot.saturating_add(self.settings.stagger.saturating_mul(position));
-        let machine = Machine::new(&self.pools[pool], self.next_number, self.release, boot, &self.settings, self.now);
+        // The name must fit a label.
+        let stem = format!("{:.57}", self.pools[pool].spec.name);
+        let nth = *self.named.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let name = format!("{stem}-{}", (self.habits.name_suffix)(self.next_number, nth));
+        let machine =
+            Machine::new(&self.pools[pool], self.next_number, name, self.release, boot, &self.settings, self.now);
         self.next_number += 1;
         self.changed = true;
         self.pools[pool].machines.push_mut(machine)

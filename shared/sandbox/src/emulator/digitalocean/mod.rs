@@ -6,31 +6,36 @@ mod sizes;
 
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::cloud::{Cloud, Machine, Pool, Refusal, Size, Taint};
-use super::dialect::{Call, Dialect, Identity, Reply};
+use super::cloud::{Cloud, Habits, Machine, Pool, Refusal, Taint};
+use super::dialect::{Call, Dialect, Identity, Reply, whole_seconds};
 use super::limits::{Allowance, Window};
 
 const REGION: &str = "fra1";
 
 pub(super) struct DigitalOcean;
 
+static HABITS: Habits = Habits {
+    sizes: &sizes::SIZES,
+    system_size: "s-1vcpu-2gb",
+    drains: true,
+    names_are_ids: false,
+    frees_quota_late: false,
+    // Multiplying by an odd number scatters the suffixes and repeats none.
+    name_suffix: |number, _| format!("{:05x}", number.wrapping_mul(0x9e377) & 0xfffff),
+    // The busiest go: the worst choice for a client that hopes for another.
+    dispensable: |machine| machine.pods.len(),
+};
+
 fn version(release: u32) -> String {
     format!("1.34.1-do.{release}")
 }
 
-fn whole_seconds(duration: Duration) -> u64 {
-    duration.as_secs().saturating_add((duration.subsec_nanos() > 0).into())
-}
-
 impl Dialect for DigitalOcean {
-    fn sizes(&self) -> &'static [Size] {
-        &sizes::SIZES
-    }
-
-    fn system_size(&self) -> &'static str {
-        "s-1vcpu-2gb"
+    fn habits(&self) -> &'static Habits {
+        &HABITS
     }
 
     fn identity(&self, pool: &Pool, machine: &Machine) -> Identity {
@@ -61,9 +66,11 @@ impl Dialect for DigitalOcean {
         }
     }
 
-    /// By the second, but at least a minute and at least a cent.
-    fn charge(&self, size: &Size, used: Duration) -> u64 {
-        (size.monthly_price * whole_seconds(used).max(60) / (sizes::HOURS_A_MONTH * 3600)).max(10_000)
+    /// By the second from when it was ready, but at least a minute and at least a cent.
+    fn charge(&self, machine: &Machine, until: Timestamp) -> u64 {
+        let Some(ready_at) = machine.ready_at else { return 0 };
+        let used = Duration::try_from(until.duration_since(ready_at)).unwrap_or_default();
+        (machine.life.size.monthly_price * whole_seconds(used).max(60) / (sizes::HOURS_A_MONTH * 3600)).max(10_000)
     }
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool {
