@@ -9,6 +9,7 @@ use loadline_model::{
 };
 
 const DEFAULT_PROVIDER: &str = "digitalocean";
+const SIZE_LABELS: [&str; 3] = ["kubernetes.civo.com/civo-node-size", keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 /// Taints that say what state a node is in, not which pool it is from.
@@ -17,7 +18,7 @@ const PASSING_TAINTS: [&str; 6] =
 
 pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
     loadline_cloud::built_in(name).with_context(|| {
-        format!("--provider: there are no built-in sizes for {name:?}; use {DEFAULT_PROVIDER}, or give a SizeCatalog")
+        format!("--provider: there are no built-in sizes for {name:?}; use digitalocean or civo, or give a SizeCatalog")
     })
 }
 
@@ -71,7 +72,7 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
 /// A cloud pool is taken to set the labels and taints that all its nodes have, and that nothing else explains.
 fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> CloudPool {
     let mut labels = shared_labels(nodes.iter().copied());
-    let size = [keys::SIZE, "beta.kubernetes.io/instance-type"].iter().find_map(|key| labels.get(*key)).cloned();
+    let size = SIZE_LABELS.iter().find_map(|key| labels.get(*key)).cloned();
     let domain = conventions.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
     labels.retain(|key, _| {
         let is_providers = domain.is_some_and(|domain| key.starts_with(domain)) || conventions.labels.contains_key(key);
@@ -86,6 +87,7 @@ fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> Cloud
         id: node.name.clone(),
         provider_id: node.provider_id.clone(),
         state: MachineState::Running,
+ created: None,
     };
     CloudPool {
         id: name.clone(),
@@ -95,6 +97,7 @@ fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> Cloud
         labels,
         taints: nodes.iter().take(1).flat_map(|node| &node.taints).filter(lasting).cloned().collect(),
         autoscaled: false,
+ bounds: None,
         machines: nodes.iter().map(machine).collect(),
     }
 }

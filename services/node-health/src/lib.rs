@@ -1,10 +1,13 @@
-//! Journals nodes.
+//! Journals nodes, and says which are sick and what should be done about it.
+
+mod diagnosis;
+mod triage;
 
 use std::{convert::Infallible, sync::Arc};
 
 use loadline_cluster::Watch;
 use loadline_journal::{Edge, Observing};
-use loadline_model::{Kind, Period, Role, Service};
+use loadline_model::{Decision, Kind, Period, Role, Service, State, Timestamp};
 
 pub struct NodeHealth;
 
@@ -13,6 +16,11 @@ impl Service for NodeHealth {
 
     const ROLE: Role = Role::NodeHealth;
     const LOGIC: u32 = 1;
+    const REVIEWS: bool = true;
+
+    fn review(state: &State, now: Timestamp) -> Decision {
+        triage::review(state, now)
+    }
 }
 
 pub fn edge(cluster: Arc<dyn Watch>, alive: Period) -> Arc<dyn Edge<Infallible>> {

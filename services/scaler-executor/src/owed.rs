@@ -18,7 +18,8 @@ pub enum Effect {
     Look,
     Order(String),
     Delete(MachineRef),
-    Retire(String),
+    Reboot(MachineRef),
+ Retire(String),
     Hold(OpId, String),
     Steer(OpId, String),
     Taint(MachineRef, String),
@@ -62,6 +63,9 @@ fn in_the_cloud(state: &State) -> Vec<Owed<Effect>> {
         state.orders.iter().map(|(name, open)| cloud(Effect::Order(name.clone()), Some(open.seq))).collect();
     for (one, departure) in state.departures().filter(|(_, departure)| departure.step == Step::Deleting) {
         owed.push(cloud(Effect::Delete(departure.leaving.machine.clone()), Some(one.seq)));
+    }
+    for (one, departure) in state.departures().filter(|(_, departure)| departure.step == Step::Rebooting) {
+        owed.push(cloud(Effect::Reboot(departure.leaving.machine.clone()), Some(one.seq)));
     }
     owed.extend(state.cloud.retiring.iter().map(|name| cloud(Effect::Retire(name.clone()), None)));
 

@@ -36,6 +36,9 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     if let Some(trouble) = state.cloud.trouble.as_ref().or(state.cloud.denied.as_ref().map(|denied| &denied.why)) {
         return Some(("CloudUnavailable", trouble.clone()));
     }
+    if let Some(why) = state.breakers.get(&pool.name) {
+        return Some(("RepairStopped", why.clone()));
+    }
     for name in &pool.adopt {
         let Some(cloud) = state.market.pools.get(name) else {
             return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));

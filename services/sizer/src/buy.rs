@@ -29,7 +29,9 @@ pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
 
     let (snapshot, purchases) = state.outlook(pass.now);
     request.not_on_running = mismatched(pass);
-    let (plan, mut waits) = pace::plan_what_is_due(pass, &snapshot, &mut request);
+    let mut waits = left_to_rivals(state, &snapshot, &mut request);
+    let (plan, held_back) = pace::plan_what_is_due(pass, &snapshot, &mut request);
+    waits.extend(held_back);
     if !plan.add.is_empty() || !plan.unplaceable.is_empty() {
         let recalled = moves_in_the_way(state, &snapshot, &request, &plan);
         for id in &recalled {
@@ -86,7 +88,33 @@ pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> Limits {
     Limits { hourly, nodes: state.quota_left(now) }
 }
 
+/// Takes out the pods that another autoscaler will buy for, or both would. A dry run shows what loadline would do alone.
+fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request) -> Vec<(Key, Wait)> {
+    let rivals = if state.is_dry_run() { Vec::new() } else { state.rivals() };
+    if rivals.is_empty() {
+        return Vec::new();
+    }
+    let mut theirs = snapshot.clone();
+    theirs.hosts.extend(rivals.iter().map(|offer| loadline_model::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
+    let mut by_shape = BTreeMap::new();
+    let mut waits = Vec::new();
+    request.pods.retain(|key| {
+        let Some(pod) = state.cluster.pod(key).filter(|_| !state.reserved.contains_key(key)) else { return true };
+        let taker = by_shape.entry((pod.shape, &pod.claims)).or_insert_with(|| {
+            let mut hosts = (snapshot.hosts.len()..).zip(&rivals);
+            hosts.find(|(host, _)| loadline_planner::fits(&theirs, key, *host).is_ok()).map(|(_, offer)| &offer.cloud_pool)
+        });
+        let detail = taker.map(|pool| format!("the cloud's own autoscaler manages the cloud pool {pool}"));
+        waits.extend(detail.map(|detail| (key.clone(), Wait::new(WaitReason::OtherAutoscaler, detail))));
+        taker.is_none()
+    });
+    waits
+}
+
 fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
+    if let Some(until) = pass.state.pause(pass.now).and_then(|pause| pause.until) {
+        pass.is_due(until);
+    }
     let cloud = &pass.state.cloud;
     for back_off in cloud.set_aside.values().chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off))
     {
@@ -154,7 +182,7 @@ fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
 fn moves_in_the_way(state: &State, snapshot: &Snapshot<'_>, request: &Request, plan: &Provision) -> BTreeSet<OpId> {
     let recallable: BTreeMap<&str, OpId> = (state.departures())
         .filter(|(one, departure)| {
-            departure.step < loadline_model::Step::Deleting && one.reason != loadline_model::RemoveReason::NeverStarted
+            departure.step < loadline_model::Step::Deleting && one.reason.is_voluntary()
         })
         .filter_map(|(one, departure)| Some((departure.leaving.node.as_deref()?, one.id)))
         .collect();

@@ -48,7 +48,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
             pass.decision.push(Event::Unneeded { node: node.clone() });
             pass.now
         });
-        match snapshot.pool_of(host).and_then(|pool| not_yet(pass, pool, since)) {
+        match snapshot.pool_of(host).and_then(|pool| not_yet(pass, pool, since)).or_else(|| paid_for(pass, host)) {
             Some(detail) => drop(reasons.insert(node, Keep::new(KeepReason::Waiting, detail))),
             None if state.would_remove.contains_key(node) => {}
             None => drop(due.insert(node.clone())),
@@ -85,6 +85,9 @@ fn out_of_reach(pass: &mut Pass<'_>, host: &Host) -> Option<Keep> {
     if state.market.pools.get(&machine.cloud_pool).is_some_and(|pool| pool.autoscaled) && !state.is_dry_run() {
         let detail = format!("the cloud's own autoscaler manages the cloud pool {}", machine.cloud_pool);
         return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
+    }
+    if let Some(why) = state.breakers.get(&member.pool).filter(|_| state.sickness(&host.node.name).is_some()) {
+        return Some(Keep::new(KeepReason::Unavailable, why));
     }
     if host.phase == Phase::Starting {
         let timeout = state.cluster.pools.get(&member.pool).map(|pool| pool.scale_up.timeout);
@@ -128,8 +131,17 @@ fn not_yet(pass: &mut Pass<'_>, pool: &Pool, since: Timestamp) -> Option<String>
     Some("none of its pool's scaleDown.windows is open".to_owned())
 }
 
+/// Where each started hour is billed, a node is as good as free until the last quarter of its hour.
+fn paid_for(pass: &mut Pass<'_>, host: &Host) -> Option<String> {
+    let (market, hour) = (&pass.state.market, pass.periods.billing_hour.as_millis().max(1));
+    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| market.conventions.bills_by_hour)?;
+    let created = market.pools.get(&machine.cloud_pool)?.machine(&machine.id)?.created?;
+    let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
+    (!pass.is_due(pass.now + loadline_model::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
+}
+
 /// How many more nodes each pool may lose now.
-fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<String, usize> {
+pub(crate) fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<String, usize> {
     let allowance = |pool: &Pool| {
         let members = || snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|m| m.pool == pool.name));
         let leaving = members().filter(|host| host.phase == Phase::Leaving).count();
@@ -143,24 +155,24 @@ fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<String, usize>
     state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
 }
 
+pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
+    let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
+    let evicted = cluster.pods().filter(|pod| {
+        pod.node() == Some(&node.name) && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
+    });
+    Some(Leaving {
+        machine: member.machine.clone()?,
+        node: Some(node.name.clone()),
+        pool: member.pool.clone(),
+        size: member.size.clone(),
+        price: member.price.unwrap_or_default(),
+        pods: evicted.count().try_into().unwrap_or(u32::MAX),
+        dead: false,
+    })
+}
+
 fn propose(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, chosen: &Move, allowances: &BTreeMap<String, usize>) {
-    let cluster = snapshot.cluster;
-    let leaving = |host: &usize| {
-        let Host { node, member, .. } = &snapshot.hosts[*host];
-        let member = member.as_ref()?;
-        let evicted = cluster.pods().filter(|pod| {
-            pod.node() == Some(&node.name)
-                && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
-        });
-        Some(Leaving {
-            machine: member.machine.clone()?,
-            node: Some(node.name.clone()),
-            pool: member.pool.clone(),
-            size: member.size.clone(),
-            price: member.price.unwrap_or_default(),
-            pods: evicted.count().try_into().unwrap_or(u32::MAX),
-        })
-    };
+    let leaving = |host: &usize| leaving(snapshot, &snapshot.hosts[*host]);
     let Some(nodes) = chosen.remove.iter().map(leaving).collect::<Option<Vec<_>>>() else { return };
     let removed = pass.decision.events.iter().map(|event| match event {
         Event::Remove(removal) => removal.nodes.len(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loadline_model::{CloudPool, Conventions, Order, Size};
+use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
 
 /// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
 #[async_trait]
@@ -23,11 +23,14 @@ pub trait Provider: Send + Sync {
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.
     async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError>;
 
+    /// Cuts the power and restores it. Each call is another reboot.
+    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError>;
+
     /// A pool that is not there counts as deleted.
     async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError>;
 
-    /// How many more machines the account's quota allows.
-    async fn machines_left(&self) -> Result<u32, CloudError>;
+    /// How many more machines of this size the account's quota allows.
+    async fn machines_left(&self, size: &str) -> Result<u32, CloudError>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -139,6 +139,12 @@ impl Cluster {
         self.unbound.iter().filter_map(|key| self.pod(key))
     }
 
+    /// A claimed volume whose data is on this node's own disk.
+    pub fn local_volume_on(&self, node: &Node) -> Option<&Volume> {
+        let mut local = self.volumes.values().filter(|volume| volume.node_local && volume.claim.is_some());
+        local.find(|volume| volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels)))
+    }
+
     pub fn shape(&self, id: ShapeId) -> Option<&Shape> {
         self.shapes.get(&id).map(|(shape, _)| shape.as_ref())
     }

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, Settings,
+    Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, RepairStep, Settings,
     Shape, ShapeId, Size, Timestamp, Wait,
 };
 
@@ -96,6 +96,29 @@ pub enum Event {
     Gone(Kind, String),
     Listed(Kind),
     Alive,
+
+    // node-health.
+    Sick {
+        node: String,
+        why: String,
+    },
+    /// It is well again, or no longer loadline's to repair.
+    Recovered {
+        node: String,
+    },
+    RepairWanted {
+        node: String,
+        step: RepairStep,
+    },
+    RepairWithheld {
+        node: String,
+        why: String,
+    },
+    /// Repair in this pool stops for this reason, or with none, goes on.
+    Breaker {
+        pool: String,
+        why: Option<String>,
+    },
 
     // The sizer.
     Buy(Buy),
@@ -216,6 +239,17 @@ pub enum Event {
     },
     Deleted(MachineRef),
     Lingering(MachineRef),
+    Rebooting(MachineRef),
+    /// The reboot was sent, or may have been. Either way it is not sent again.
+    Rebooted {
+        machine: MachineRef,
+        /// Why it is not known to have been taken.
+        trouble: Option<String>,
+    },
+    RebootOver {
+        machine: MachineRef,
+        cured: bool,
+    },
     /// loadline's cordon and taint are off this node.
     Lifted {
         node: String,
@@ -239,7 +273,7 @@ impl Event {
     pub fn needs_basis(&self, role: Role) -> bool {
         match self {
             Self::TookOver { .. } => false,
-            Self::Approved { .. } | Self::Ordered(_) | Self::Remove(_) | Self::Deleting(_) => true,
+            Self::Approved { .. } | Self::Ordered(_) | Self::Remove(_) | Self::Deleting(_) | Self::Rebooting(_) | Self::RepairWanted { .. } => true,
             _ => role == Role::Sizer,
         }
     }

@@ -14,6 +14,13 @@ pub const UNNEEDED: &str = "loadline.dev/unneeded";
 pub const HELD_UNTIL: &str = "loadline.dev/held-until";
 /// The annotation beside the [`REMOVING`] taint. Its value is the time at which the taint lapses.
 pub const REMOVING_UNTIL: &str = "loadline.dev/removing-until";
+/// The annotation that records a reboot on its Node, so that a lost journal does not repeat it. Its value is the time.
+pub const REBOOTED: &str = "loadline.dev/rebooted";
+/// The annotation on the [`PAUSE_NAMESPACE`] that pauses loadline: `removals`, or `all`.
+pub const PAUSE: &str = "loadline.dev/pause";
+pub const PAUSE_UNTIL: &str = "loadline.dev/pause-until";
+/// Every cluster has it, and no GitOps sync owns it.
+pub const PAUSE_NAMESPACE: &str = "kube-system";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";

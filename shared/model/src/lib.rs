@@ -12,6 +12,7 @@ mod operation;
 mod pod;
 mod pool;
 mod reason;
+mod repair;
 mod resources;
 mod selector;
 mod sentence;
@@ -35,11 +36,12 @@ pub use operation::{
     SetAside, Stage, Step,
 };
 pub use pod::{
-    DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape,
+    DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm, Protection, Shape,
     ShapeId, Spread, Weighted, Workload, WorkloadKey,
 };
 pub use pool::{BadShare, Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Share, Size};
 pub use reason::{Keep, KeepReason, RemoveReason, Wait, WaitReason};
+pub use repair::{Health, NodeCondition, Repair, RepairStep, Sickness};
 pub use resources::Resources;
 pub use selector::{Labels, NodeTerm, Operator, Requirement, Selector, Taint, TaintEffect, Toleration};
 pub use sentence::{counted, printable};

@@ -24,6 +24,12 @@ pub struct Conventions {
     pub attach_limits: AttachLimits,
     /// The most hours that a month is billed for.
     pub monthly_hours: u32,
+    /// Each started hour is paid in full.
+    pub bills_by_hour: bool,
+    /// A reboot is a supported repair, and so the first step by default.
+    pub reboots_first: bool,
+    /// The Deployment in `kube-system` that is the cloud's own autoscaler, where no flag on a pool shows it.
+    pub rival_deployment: Option<String>,
 }
 
 /// A group of like machines, as the cloud reports it.
@@ -39,6 +45,8 @@ pub struct CloudPool {
     pub taints: Vec<Taint>,
     /// The cloud's own autoscaler manages it.
     pub autoscaled: bool,
+    /// That autoscaler's minimum and maximum, if the cloud tells them.
+    pub bounds: Option<(u32, u32)>,
     pub machines: Vec<Machine>,
 }
 
@@ -50,6 +58,8 @@ pub struct Machine {
     /// Its Node's `spec.providerID`, once the cloud knows it.
     pub provider_id: Option<String>,
     pub state: MachineState,
+    /// Given where the bill depends on it.
+    pub created: Option<crate::Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

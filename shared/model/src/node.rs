@@ -23,6 +23,11 @@ pub struct Node {
     pub removing_until: Option<Timestamp>,
     pub protection: Option<Protection>,
     pub deleting: bool,
+    /// The status of each condition but `Ready`, by type.
+    pub conditions: Labels,
+    pub boot_id: Option<String>,
+    /// When loadline last rebooted it.
+    pub rebooted: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +78,10 @@ impl Node {
         };
         let (missing, _) = expected.iter().find(|(name, _)| Resources::is_extended(name) && !advertised(name))?;
         Some(format!("does not advertise {missing}"))
+    }
+
+    pub fn gpus(&self) -> i64 {
+        self.allocatable.gpus()
     }
 
     pub fn is_marked_unneeded(&self) -> bool {

@@ -167,6 +167,8 @@ pub struct Leaving {
     pub price: Money,
     /// How many pods must be evicted.
     pub pods: u32,
+    /// It was not ready when it was chosen for repair, so its pods cannot be waited for.
+    pub dead: bool,
 }
 
 impl Removal {
@@ -218,6 +220,10 @@ pub enum Step {
     Drained,
     /// The delete may have been sent. From here only the call itself can turn back.
     Deleting,
+    /// In the place of `Deleting`, for a reboot.
+    Rebooting,
+    /// The reboot is sent, and the node has yet to work.
+    Rebooted,
     /// The cloud has accepted the delete.
     Deleted,
     /// The machine is gone, and its Node is not.

@@ -138,8 +138,7 @@ pub struct Shape {
     pub preferred_affinity: Vec<Weighted<PodTerm>>,
     pub preferred_anti_affinity: Vec<Weighted<PodTerm>>,
     pub spread: Vec<Spread>,
-    /// The driver of each inline CSI volume.
-    pub inline_volumes: Vec<String>,
+    
     /// Local volumes whose loss no annotation has accepted.
     pub host_path: bool,
     pub empty_dir: bool,
@@ -265,4 +264,14 @@ pub struct DisruptionBudget {
 pub struct Namespace {
     pub name: String,
     pub labels: Labels,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause: Option<Pause>,
+}
+
+/// An operator's brake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    /// Purchases go on.
+    pub removals_only: bool,
+    pub until: Option<Timestamp>,
 }

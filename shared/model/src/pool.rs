@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Labels, Money, Period, Resources, Taint, Window};
+use crate::{Labels, Money, Period, Repair, Resources, Taint, Window};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +24,8 @@ pub struct Pool {
     pub adopt: Vec<String>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
+    /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.
+    pub repair: Option<Repair>,
     /// The status that the resource shows now.
     pub status: Option<PoolStatus>,
 }
@@ -43,6 +45,7 @@ impl Default for Pool {
             adopt: Vec::new(),
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
+ repair: None,
             status: None,
         }
     }

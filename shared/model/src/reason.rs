@@ -34,6 +34,8 @@ pub enum WaitReason {
     OtherAutoscaler,
     /// Nodes were bought for it, and it did not land on them.
     NotLanding,
+    /// An operator has paused loadline.
+    Paused,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,4 +97,19 @@ pub enum RemoveReason {
     Drifted,
     /// It was bought, and never became usable.
     NeverStarted,
+    /// It is sick, and is replaced.
+    Sick,
+    /// It is sick, and leaves only for as long as a reboot takes.
+    Reboot,
+}
+
+impl RemoveReason {
+    pub fn is_repair(self) -> bool {
+        matches!(self, Self::Sick | Self::Reboot)
+    }
+
+    /// Whether the node would be as good to keep, and goes only to save money or to follow its pool.
+    pub fn is_voluntary(self) -> bool {
+        !self.is_repair() && self != Self::NeverStarted
+    }
 }

@@ -44,6 +44,10 @@ impl Resources {
         self.0.is_empty()
     }
 
+    pub fn gpus(&self) -> i64 {
+        self.iter().filter(|(name, _)| Self::is_gpu(name)).fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
     pub fn has_gpu(&self) -> bool {
         self.0.keys().any(|name| Self::is_gpu(name))
     }

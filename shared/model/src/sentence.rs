@@ -10,6 +10,7 @@ impl RemoveReason {
             Self::Replaced => "cheaper nodes take its pods",
             Self::Drifted => "its pool has changed",
             Self::NeverStarted => "it never became usable",
+ Self::Sick | Self::Reboot => "it is sick",
         }
     }
 }
@@ -53,6 +54,9 @@ fn removing(removal: &Removal) -> String {
     let freed: Money = removal.nodes.iter().map(|leaving| leaving.price).sum();
     let spent: Money = removal.replacements.iter().map(|buy| buy.price).sum();
     let names = some_of(removal.nodes.iter().map(|leaving| leaving.name()));
+    if removal.reason == RemoveReason::Reboot {
+        return format!("move {}: reboot {names}", removal.id);
+    }
     let instead = some_of(removal.replacements.iter().map(|buy| &buy.size));
     let instead = if instead.is_empty() { instead } else { format!(" for {instead}") };
     format!("move {}: give back {names}{instead}, saving {} an hour ({:?})", removal.id, freed - spent, removal.reason)
@@ -82,7 +86,7 @@ impl Event {
     pub fn is_warning(&self) -> bool {
         matches!(
             self,
-            Self::CloudTrouble { .. }
+            Self::Sick { .. } | Self::RepairWithheld { .. } | Self::Breaker { why: Some(_), .. } | Self::Rebooted { trouble: Some(_), .. } | Self::CloudTrouble { .. }
                 | Self::OrderUnclear { .. }
                 | Self::OrderFailed { .. }
                 | Self::Failed { .. }
@@ -110,6 +114,19 @@ impl Event {
             Self::Gone(kind, name) => format!("{kind:?} {name} is gone"),
             Self::Listed(kind) => format!("every {kind:?} is listed"),
             Self::Alive => "is alive".to_owned(),
+
+            Self::Sick { node, why } => format!("node {node} {why}"),
+            Self::Recovered { node } => format!("node {node} needs no repair now"),
+            Self::RepairWanted { node, step } => format!("node {node} is due for repair: {step:?}"),
+            Self::RepairWithheld { node, why } => format!("node {node} is not repaired: {why}"),
+            Self::Breaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
+            Self::Breaker { pool, why: None } => format!("repair goes on in pool {pool}"),
+            Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
+            Self::Rebooted { machine, trouble: None } => format!("the cloud has taken the reboot of machine {}", machine.id),
+            Self::Rebooted { machine, trouble: Some(why) } => format!("the reboot of machine {} is not tried again: {why}", machine.id),
+            Self::RebootOver { machine, cured } => {
+                format!("the reboot has {} machine {}", if *cured { "cured" } else { "not cured" }, machine.id)
+            }
 
             Self::Buy(buy) => buying(buy),
             Self::Reserved { purchase, pods: keys } => format!("purchase {purchase} also has room for {}", pods(keys)),

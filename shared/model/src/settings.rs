@@ -74,6 +74,12 @@ periods! {
     after_upgrade, "afterUpgrade" = Period::mins(15);
     /// How long nothing is removed after the journal was wiped or restored.
     after_reset, "afterReset" = Period::mins(10);
+    /// The unit that a cloud which bills by the started hour really bills by.
+    billing_hour, "billingHour" = Period::mins(60);
+    /// How long a rebooted node gets to work again.
+    reboot, "reboot" = Period::mins(10);
+    /// A node that falls sick within this of its reboot moves on to the next step.
+    relapse, "relapse" = Period::mins(24 * 60);
 }
 
 impl Default for Periods {

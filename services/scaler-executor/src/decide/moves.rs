@@ -24,6 +24,12 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
                 pass.push(one.seq, Event::Lingering(departure.leaving.machine.clone()));
             }
         }
+        for departure in one.departures.iter().filter(|departure| departure.step == Step::Rebooted) {
+            let cured = works_again(state, departure);
+            if cured || pass.is_due(departure.since + pass.periods.reboot) {
+                pass.push(one.seq, Event::RebootOver { machine: departure.leaving.machine.clone(), cured });
+            }
+        }
         if !one.is_reversible() {
             continue;
         }
@@ -39,6 +45,14 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
             pass.push(one.seq, Event::MoveStarted { id: one.id });
         }
     }
+}
+
+/// A new boot ID is the proof that the reboot has happened.
+fn works_again(state: &State, departure: &Departure) -> bool {
+    let name = departure.leaving.name();
+    state.cluster.nodes.get(name).zip(state.health.get(name)).is_some_and(|(node, health)| {
+        health.sickness.is_none() && !state.has_declined(node) && node.boot_id != health.boot_before
+    })
 }
 
 /// Nobody would propose the clean-up of a failed purchase again, so it is put off rather than called off.
@@ -63,6 +77,12 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
         if owner.is_none_or(|owner| owner.name != leaving.pool) {
             return Some(format!("{} is no longer in pool {}", leaving.name(), leaving.pool));
         }
+        if one.reason.is_repair() && state.sickness(leaving.name()).is_none() {
+            return Some(format!("{} has recovered", leaving.name()));
+        }
+        if let Some(why) = state.breakers.get(&leaving.pool).filter(|_| one.reason.is_repair()) {
+            return Some(why.clone());
+        }
         if leaving.node.is_none() && state.nodes_by_machine().contains_key(leaving.machine.id.as_str()) {
             return Some("its machine has joined after all".to_owned());
         }
@@ -73,7 +93,7 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
     if !one.replaces && one.reason != RemoveReason::NeverStarted && one.since + pass.periods.approval <= pass.now {
         return Some(format!("it was not started within {}", pass.periods.approval));
     }
-    (one.replaces && !pods_still_fit(state, one, pass.now)).then(|| "its pods no longer fit elsewhere".to_owned())
+    (one.replaces && one.reason.is_voluntary() && !pods_still_fit(state, one, pass.now)).then(|| "its pods no longer fit elsewhere".to_owned())
 }
 
 /// Replacements take minutes to start, and the room that the move counted on may have gone meanwhile.
@@ -109,6 +129,10 @@ fn drain_and_delete(pass: &mut Pass<'_>, one: &Move) {
     }
     for departure in one.departures.iter().filter(|departure| departure.step == Step::Drained) {
         let machine = &departure.leaving.machine;
+        if one.reason == RemoveReason::Reboot {
+            pass.push(one.seq, Event::Rebooting(machine.clone()));
+            continue;
+        }
         let settle = settling_time(pass);
         let stood = departure.tainted_at.is_none_or(|at| pass.is_due(at + settle));
         if stood && is_quiet(pass, &machine.cloud_pool) {

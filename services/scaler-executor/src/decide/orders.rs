@@ -13,6 +13,9 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
     for purchase in state.purchases.values().filter(|purchase| purchase.stage == Stage::Approved) {
         if purchase.buy.dry_run || pass.dry_run {
             rehearsed.push(purchase.buy.id);
+        } else if state.is_buying_paused(pass.now) {
+            let failure = Failure::new(FailureKind::Void, "loadline is paused");
+            pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else if pass.is_due(purchase.since + pass.periods.approval) {
             let failure = lapse(pass, &purchase.buy);
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });

@@ -6,7 +6,7 @@ use loadline_cloud::{CloudError, Provider, View};
 use loadline_cluster::Controls;
 use loadline_journal::{Again, Clock, Context, Lease, Outcome};
 use loadline_model::{
-    CloudPool, Departure, Event, Failure, FailureKind, OpenOrder, Period, Periods, Role, Size, State,
+    CloudPool, Departure, Event, Failure, FailureKind, OpenOrder, Period, Periods, Readiness, Role, Size, State,
 };
 
 use super::drain;
@@ -20,6 +20,9 @@ pub(super) struct CloudCall {
     periods: Periods,
     dry_run: bool,
     removal_bar: Option<&'static str>,
+    paused: bool,
+    /// An autoscaler that no pool's flag shows is running in the cluster.
+    rival: bool,
     machine_label: Option<String>,
     pools: BTreeMap<String, Arc<CloudPool>>,
     /// Whether the cloud was upgrading, or why it did not answer; `None` before the first look.
@@ -38,6 +41,8 @@ impl CloudCall {
             periods: settings.periods,
             dry_run: settings.dry_run,
             removal_bar: state.removal_bar(context.clock.now()).map(|(why, _)| why),
+            paused: state.is_buying_paused(context.clock.now()),
+            rival: rival_is_running(state),
             machine_label: state.market.conventions.machine_label.clone(),
             pools: state.market.pools.clone(),
             standing: cloud.trouble.clone().map(Err).or(cloud.known.then_some(Ok(cloud.upgrading))),
@@ -56,7 +61,7 @@ impl CloudCall {
                 Err(error) if known_sizes.is_empty() => return self.troubled(&error),
                 Ok(_) | Err(_) => {}
             }
-            match self.provider.look().await {
+            match self.look().await {
                 Ok(view) => self.saw(&view).done(),
                 Err(error) => self.troubled(&error),
             }
@@ -66,8 +71,8 @@ impl CloudCall {
     pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
         let Some(open) = open else { return self.done() };
         let cloud_pool = open.order.cloud_pool.clone();
-        let valid_for = if self.dry_run { Period::ZERO } else { self.periods.approval };
-        let view = match self.provider.look().await {
+        let valid_for = if self.dry_run || self.paused { Period::ZERO } else { self.periods.approval };
+        let view = match self.look().await {
             Ok(view) => view,
             Err(error) => {
                 let hopeless = matches!(error, CloudError::Denied(_)) || open.since + valid_for <= self.clock.now();
@@ -110,7 +115,7 @@ impl CloudCall {
             Err(CloudError::Quota(detail)) => {
                 // A figure that would have allowed this order is not the limit that refused it.
                 let left =
-                    self.provider.machines_left().await.ok().filter(|left| (*left as usize) < order.purchases.len());
+                    self.provider.machines_left(&order.size).await.ok().filter(|left| (*left as usize) < order.purchases.len());
                 Failure::new(FailureKind::Quota { left: left.unwrap_or(0) }, detail)
             }
         };
@@ -120,7 +125,7 @@ impl CloudCall {
     pub(super) async fn delete(mut self, departure: Option<Departure>, cluster: Arc<dyn Controls>) -> Outcome {
         let Some(departure) = departure else { return self.done() };
         let machine = departure.leaving.machine.clone();
-        let view = match self.provider.look().await {
+        let view = match self.look().await {
             Ok(view) => view,
             Err(error) => return self.troubled(&error),
         };
@@ -148,10 +153,7 @@ impl CloudCall {
             Ok(None) if self.may_write() => {}
             Ok(None) => return self.done(),
             Ok(Some(why)) => return self.with(spared(&why)).done(),
-            Err(error) => {
-                tracing::warn!("{error:#}");
-                return self.again(Again::BackOff);
-            }
+            Err(error) => return self.failed(&error),
         }
         match self.provider.delete_machine(pool, &machine.id).await {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
@@ -161,8 +163,52 @@ impl CloudCall {
         }
     }
 
+    /// At most once: the Node is marked first, and after a takeover that mark means that the call may have been made.
+    pub(super) async fn reboot(mut self, departure: Option<Departure>, cluster: Arc<dyn Controls>) -> Outcome {
+        let Some(departure) = departure else { return self.done() };
+        let (machine, name) = (departure.leaving.machine.clone(), departure.leaving.name());
+        let view = match self.look().await {
+            Ok(view) => view,
+            Err(error) => return self.troubled(&error),
+        };
+        self = self.saw(&view);
+        let node = match cluster.node(name).await {
+            Ok(node) => node,
+            Err(error) => return self.failed(&error),
+        };
+        // The mark is kept to the second.
+        let marked = node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| departure.since < at + Period::secs(1));
+        if marked && departure.doubt_until.is_some() {
+            return self.with(Event::Rebooted { machine, trouble: Some("another replica may have sent it".to_owned()) }).done();
+        }
+        let found = view.pools.iter().find_map(|pool| Some((pool, pool.machine(&machine.id)?)));
+        let objection = match &node {
+            _ if self.dry_run => Some("a dry run has begun"),
+            _ if view.upgrading => Some("the cloud is upgrading the cluster"),
+            Some(node) if departure.leaving.dead && node.readiness == Readiness::Ready => Some("it is ready again"),
+            Some(node) if node.protection.as_ref().is_some_and(|one| one.holds_at(self.clock.now())) => Some("it is protected"),
+            Some(_) => self.removal_bar,
+            None => Some("its Node is gone"),
+        };
+        let Some((pool, target)) = found.filter(|_| objection.is_none()) else {
+            return self.with(Event::Spared { machine, why: objection.unwrap_or("its machine is gone").to_owned() }).done();
+        };
+        if let Err(error) = cluster.note_reboot(name, self.clock.now()).await {
+            return self.failed(&error);
+        }
+        if !self.may_write() {
+            return self.done();
+        }
+        match self.provider.reboot(pool, target).await {
+            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) if self.clock.now() < departure.since + self.periods.reboot => {
+                self.troubled(&error)
+            }
+            reply => self.with(Event::Rebooted { machine, trouble: reply.err().map(|error| error.to_string()) }).done(),
+        }
+    }
+
     pub(super) async fn retire(mut self, cloud_pool: String) -> Outcome {
-        let view = match self.provider.look().await {
+        let view = match self.look().await {
             Ok(view) => view,
             Err(error) => return self.troubled(&error),
         };
@@ -174,6 +220,18 @@ impl CloudCall {
             tracing::warn!("could not delete the empty cloud pool {cloud_pool}: {error}");
         }
         self.with(Event::Retired { cloud_pool }).done()
+    }
+
+    async fn look(&self) -> Result<View, CloudError> {
+        let mut view = self.provider.look().await?;
+        view.pools.iter_mut().for_each(|pool| pool.autoscaled |= self.rival);
+        Ok(view)
+    }
+
+    /// A call to the cluster has failed.
+    fn failed(self, error: &anyhow::Error) -> Outcome {
+        tracing::warn!("{error:#}");
+        self.again(Again::BackOff)
     }
 
     fn may_write(&self) -> bool {
@@ -224,4 +282,10 @@ impl CloudCall {
     fn again(self, again: Again) -> Outcome {
         Outcome { facts: self.facts, again }
     }
+}
+
+fn rival_is_running(state: &State) -> bool {
+    let Some(deployment) = &state.market.conventions.rival_deployment else { return false };
+    let of_it = |owner: &loadline_model::Owner| owner.name.rsplit_once('-').is_some_and(|(name, _)| name == deployment);
+    state.cluster.shapes().any(|(_, shape, _)| shape.namespace == "kube-system" && shape.owner.as_ref().is_some_and(of_it))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use loadline_cluster::{Controls, Eviction};
 use loadline_journal::{Clock, Lease};
 use loadline_model::{
-    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Resources, Role, Shape, Snapshot, State, Step,
+    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Resources, Role, Shape, Snapshot, State, Step,
     Timestamp,
 };
 use loadline_planner::{blocker, lasting_blocker};
@@ -31,7 +31,11 @@ pub(super) async fn drain(
     let mut nodes: Vec<(&Departure, &str, Pods)> = Vec::new();
     for departure in one.departures.iter().filter(|one| draining(one) || untouched && one.step == Step::Tainted) {
         let Some(name) = departure.leaving.node.as_deref() else { continue };
-        let (node, pods) = tokio::try_join!(cluster.node(name), cluster.pods_on(name))?;
+        let (node, mut pods) = tokio::try_join!(cluster.node(name), cluster.pods_on(name))?;
+        if one.reason == RemoveReason::Reboot {
+            // Nothing would bring these back, and they outlive a reboot. A dead node has nothing to drain.
+            pods.retain(|(pod, shape)| pod.protection.is_some() || shape.owner.is_some() && !departure.leaving.dead);
+        }
         if let Some(node) = node {
             if node.removing_until.is_none() {
                 return Ok(vec![called_off(format!("someone has lifted the taint from {name}"))]);
@@ -40,7 +44,12 @@ pub(super) async fn drain(
         }
         nodes.push((departure, name, pods));
     }
-    if let Some(why) = objection(&state, &nodes, untouched, clock.now()) {
+    let objection = if one.reason.is_repair() {
+        nodes.iter().find_map(|(departure, name, pods)| objection_to_repair(&state, departure, name, pods, one.reason, clock.now()))
+    } else {
+        objection(&state, &nodes, untouched, clock.now())
+    };
+    if let Some(why) = objection {
         return Ok(vec![called_off(why)]);
     }
     let patience = state.settings(Role::ScalerExecutor).periods.drain;
@@ -48,7 +57,8 @@ pub(super) async fn drain(
     nodes.retain(|(departure, ..)| draining(departure));
 
     let (mut facts, refusal) = evict(cluster.as_ref(), &one, &nodes, &lease).await;
-    if let Some(Eviction::Never(why)) = refusal {
+    let dead = one.departures.iter().any(|departure| departure.leaving.dead);
+    if let Some(Eviction::Never(why)) = refusal.clone().filter(|_| !dead) {
         facts.push(called_off(why));
         return Ok(facts);
     }
@@ -58,14 +68,18 @@ pub(super) async fn drain(
         let stalled = departure.since + patience <= now;
         let running: Vec<&Pod> = still_running(pods, now).collect();
         let machine = departure.leaving.machine.clone();
-        if running.is_empty() {
+        // A dead node confirms no pod's end and detaches nothing.
+        let given_up = dead && (running.is_empty() || departure.tainted_at.is_some_and(|at| at + patience <= now));
+        if given_up || one.reason == RemoveReason::Reboot && running.is_empty() {
+            facts.push(Event::Drained(machine));
+        } else if running.is_empty() {
             let detached = cluster.volumes_detaching(name).await.is_ok_and(|volumes| volumes.is_empty());
             if detached || departure.step == Step::Emptied && stalled {
                 facts.push(Event::Drained(machine));
             } else if departure.step == Step::Draining {
                 facts.push(Event::Emptied(machine));
             }
-        } else if stalled && !progressed && running.iter().all(|pod| pod.terminating.is_none()) {
+        } else if !dead && stalled && !progressed && running.iter().all(|pod| pod.terminating.is_none()) {
             let cause = if let Some(Eviction::Later(why)) = &refusal { why.as_str() } else { "its pods do not leave" };
             facts.push(called_off(format!("the drain of {name} made no progress in {patience}: {cause}")));
             break;
@@ -78,6 +92,25 @@ pub(super) async fn drain(
 fn still_running(pods: &Pods, now: Timestamp) -> impl Iterator<Item = &Pod> {
     let ordinary = pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary).map(|(pod, _)| pod);
     ordinary.filter(move |pod| pod.terminating.is_none_or(|grace_ends| now < grace_ends + OVERSTAY))
+}
+
+/// A sick node is no place to keep a pod, so less holds back a repair than a removal.
+fn objection_to_repair(state: &State, departure: &Departure, name: &str, pods: &Pods, reason: RemoveReason, now: Timestamp) -> Option<String> {
+    let node = state.cluster.nodes.get(name)?;
+    let staying = || pods.iter().filter(|(pod, _)| pod.terminating.is_none());
+    let protections = staying().filter_map(|(pod, _)| Some((pod.key.as_str(), pod.protection.as_ref()?)));
+    let mut protections = node.protection.iter().map(|protection| (name, protection)).chain(protections);
+    if let Some((holder, protection)) = protections.find(|(_, protection)| protection.holds_at(now)) {
+        return Some(format!("{holder} has the annotation {}", protection.annotation));
+    }
+    if let Some(volume) = state.cluster.local_volume_on(node).filter(|_| reason == RemoveReason::Sick) {
+        return Some(format!("the volume {} is on the disk of {name}", volume.name));
+    }
+    if departure.leaving.dead {
+        return (node.readiness == Readiness::Ready).then(|| format!("{name} is ready again"));
+    }
+    let (bare, _) = staying().find(|(_, shape)| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict)?;
+    Some(format!("nothing would bring back {}", bare.key))
 }
 
 fn objection(state: &State, nodes: &[(&Departure, &str, Pods)], untouched: bool, now: Timestamp) -> Option<String> {
@@ -162,6 +195,9 @@ pub(super) async fn last_objection(
         if let Some(protection) = node.protection.filter(|protection| protection.holds_at(clock.now())) {
             return Ok(Some(format!("{name} now has the annotation {}", protection.annotation)));
         }
+        if leaving.dead && node.readiness == Readiness::Ready {
+            return Ok(Some(format!("{name} is ready again")));
+        }
         if node.provider_id.as_deref().zip(provider_id).is_some_and(|(of_node, of_machine)| of_node != of_machine) {
             return Ok(Some(format!("{name} is now another machine's node")));
         }
@@ -171,5 +207,5 @@ pub(super) async fn last_objection(
     let protected = pods.iter().map(|(pod, _)| pod).find(|pod| {
         pod.terminating.is_none() && pod.protection.as_ref().is_some_and(|protection| protection.holds_at(now))
     });
-    Ok(still_running(&pods, now).next().or(protected).map(|pod| format!("{} is running on {name}", pod.key)))
+    Ok(still_running(&pods, now).find(|_| !leaving.dead).or(protected).map(|pod| format!("{} is running on {name}", pod.key)))
 }

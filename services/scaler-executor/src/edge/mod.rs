@@ -32,14 +32,15 @@ impl Edge<Effect> for Hands {
         let periods = state.settings(Role::ScalerExecutor).periods;
         let cluster = Arc::clone(&self.cluster);
         let cloud = || CloudCall::new(Arc::clone(&self.provider), &context);
+        let departure = |machine: &loadline_model::MachineRef| {
+            state.departures().map(|(_, one)| one).find(|one| one.leaving.machine == *machine).cloned()
+        };
         let work: BoxFuture<'static, Result<Vec<Event>>> = match effect {
             Effect::Look => return cloud().refresh(state).boxed(),
             Effect::Order(name) => return cloud().order(state.orders.get(&name).cloned()).boxed(),
             Effect::Retire(name) => return cloud().retire(name).boxed(),
-            Effect::Delete(machine) => {
-                let departure = state.departures().map(|(_, one)| one).find(|one| one.leaving.machine == machine);
-                return cloud().delete(departure.cloned(), cluster).boxed();
-            }
+            Effect::Delete(machine) => return cloud().delete(departure(&machine), cluster).boxed(),
+            Effect::Reboot(machine) => return cloud().reboot(departure(&machine), cluster).boxed(),
             Effect::Hold(purchase, node) => async move {
                 cluster.hold(&node, clock.now() + periods.hold).await?;
                 Ok(vec![Event::Held { purchase }])

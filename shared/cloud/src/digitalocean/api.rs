@@ -54,6 +54,16 @@ impl<'a> Request<'a> {
         Self { call: Call::Write, method, body, ..Self::read(&path, "kubernetes:update") }
     }
 
+    pub(super) fn power_cycle(droplet: &'a str) -> Self {
+        let body = Some(serde_json::json!({ "type": "power_cycle" }));
+        Self {
+            call: Call::Write,
+            method: Method::POST,
+            body,
+            ..Self::read(&["droplets", droplet, "actions"], "droplet:update")
+        }
+    }
+
     pub(super) fn query(self, query: &'a [(&'a str, &'a str)]) -> Self {
         Self { query, ..self }
     }
@@ -114,6 +124,9 @@ impl Api {
             402 => CloudError::Denied(format!("DigitalOcean asks for payment (402){said}.")),
             404 if request.method == Method::PUT => {
                 CloudError::Unavailable("The node pool is no longer there at DigitalOcean (404).".to_owned())
+            }
+            404 if request.path.contains(&"actions") => {
+                CloudError::Refused("The droplet is no longer there at DigitalOcean (404).".to_owned())
             }
             404 if request.path.contains(&"clusters") => CloudError::Denied(format!(
                 "DigitalOcean has no cluster {} for the token in {source}; check clusterId (404).",

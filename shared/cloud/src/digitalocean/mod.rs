@@ -8,15 +8,13 @@ mod wire;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Mutex, OnceLock},
-    time::Duration,
 };
 
 use async_trait::async_trait;
-use loadline_model::{CloudPool, Conventions, MachineState, Order, Size};
+use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
 pub(crate) use sizes::built_in;
-use tokio::time::Instant;
 
 use self::{
     api::{Answer, Api, Request},
@@ -25,13 +23,12 @@ use self::{
 use crate::{
     BadConfig, CloudError, Provider, Token, View,
     http::{Http, is_id},
-    lock,
+    lock, pools,
+    price_list::PriceList,
 };
 
 const API_URL: &str = "https://api.digitalocean.com";
 const TAG: &str = "loadline";
-const SIZES_KEPT: Duration = Duration::from_secs(3_600);
-const SIZES_RETRY: Duration = Duration::from_secs(60);
 const MOST_PAGES: u32 = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,14 +41,9 @@ pub struct DigitalOceanConfig {
 pub struct DigitalOcean {
     api: Api,
     region: OnceLock<String>,
-    price_list: Mutex<Option<PriceList>>,
+    price_list: PriceList,
     /// By pool ID, as of the last look.
     tags: Mutex<BTreeMap<String, Vec<String>>>,
-}
-
-struct PriceList {
-    sizes: (Conventions, Vec<Size>),
-    due: Instant,
 }
 
 impl DigitalOcean {
@@ -63,7 +55,7 @@ impl DigitalOcean {
         }
         let http = Http::new("DigitalOcean", config.api_url.as_deref().unwrap_or(API_URL))?;
         let api = Api { http, token: config.token, cluster: config.cluster_id };
-        Ok(Self { api, region: OnceLock::new(), price_list: Mutex::default(), tags: Mutex::default() })
+        Ok(Self { api, region: OnceLock::new(), price_list: PriceList::default(), tags: Mutex::default() })
     }
 
     async fn cluster(&self, call: Call) -> Result<Answer<wire::Cluster>, CloudError> {
@@ -126,7 +118,7 @@ impl DigitalOcean {
             pool = pool.name,
             "DigitalOcean cleared a pool's labels or taints on scaling; putting them back"
         );
-        let taints = wire::written(&pool.taints);
+        let taints = pools::written(&pool.taints);
         let mut body = json!({ "name": cloud_name(pool), "count": target, "labels": pool.labels, "taints": taints });
         if let Some(tags) = lock(&self.tags).get(&pool.id) {
             body["tags"] = json!(tags);
@@ -143,20 +135,7 @@ impl DigitalOcean {
 #[async_trait]
 impl Provider for DigitalOcean {
     async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
-        if let Some(list) = lock(&self.price_list).as_ref().filter(|list| Instant::now() < list.due) {
-            return Ok(list.sizes.clone());
-        }
-        let fetched = self.fetch_sizes().await;
-        let mut kept = lock(&self.price_list);
-        let list = match (fetched, kept.take()) {
-            (Ok(sizes), _) => PriceList { sizes, due: Instant::now() + SIZES_KEPT },
-            (Err(error), Some(old)) => {
-                tracing::warn!("keeping the last list of sizes: {error}");
-                PriceList { due: Instant::now() + SIZES_RETRY, ..old }
-            }
-            (Err(error), None) => return Err(error),
-        };
-        Ok(kept.insert(list).sizes.clone())
+        self.price_list.get(self.fetch_sizes()).await
     }
 
     async fn look(&self) -> Result<View, CloudError> {
@@ -185,19 +164,14 @@ impl Provider for DigitalOcean {
             "count": order.to,
             "tags": [TAG],
             "labels": order.labels,
-            "taints": wire::written(&order.taints),
+            "taints": pools::written(&order.taints),
         });
         self.write_pool(Method::POST, &[], body, order.to).await
     }
 
     async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
         refuse_if_autoscaled(pool)?;
-        if target < pool.target.min(wire::staying(&pool.machines)) {
-            let name = &pool.name;
-            return Err(CloudError::Refused(format!(
-                "A lower count would let DigitalOcean choose which nodes of {name} go."
-            )));
-        }
+        pools::refuse_to_shrink("DigitalOcean", pool, target)?;
         let body = json!({ "name": cloud_name(pool), "count": target });
         let mut scaled = self.write_pool(Method::PUT, &[&pool.id], body, target).await?;
         if (scaled.labels.is_empty() && !pool.labels.is_empty())
@@ -210,8 +184,7 @@ impl Provider for DigitalOcean {
 
     async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
-        // A second delete might lower the count a second time.
-        if pool.machine(machine).is_some_and(|machine| machine.state == MachineState::Deleting) {
+        if pools::is_leaving(pool, machine) {
             return Ok(());
         }
         // The node is drained already. The cloud's own drain is for a pod that came since.
@@ -219,12 +192,19 @@ impl Provider for DigitalOcean {
         self.api.order(request.query(&[("skip_drain", "0"), ("replace", "0")])).await
     }
 
+    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+        pools::refuse_a_stranger(pool, machine)?;
+        let droplet = machine.provider_id.as_deref().and_then(|id| id.strip_prefix("digitalocean://"));
+        let droplet = droplet.ok_or_else(|| CloudError::Refused(format!("The node {} has no droplet.", machine.id)))?;
+        self.api.order(Request::power_cycle(droplet)).await
+    }
+
     async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
         self.api.order(Request::write(Method::DELETE, &self.api.cluster, &[&pool.id], None)).await
     }
 
-    async fn machines_left(&self) -> Result<u32, CloudError> {
+    async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
         let Answer(account, _) = self.api.ask::<Value>(Request::read(&["account"], "account:read")).await?;
         let droplets = Request::read(&["droplets"], "droplet:read").query(&[("per_page", "1")]);
         let Answer(droplets, _) = self.api.ask::<Value>(droplets).await?;

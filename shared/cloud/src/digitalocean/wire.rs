@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use loadline_model::{self as model, CloudPool, Labels, Machine, MachineState, Money, TaintEffect};
+use loadline_model::{self as model, CloudPool, Labels, Machine, MachineState, Money};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::sizes::Hardware;
-use crate::http::quoted;
+use crate::{
+    http::quoted,
+    pools::{Taint, staying},
+};
 
 #[derive(Deserialize)]
 pub(super) struct ClusterReply {
@@ -44,14 +47,9 @@ pub(super) struct Pool {
     labels: Option<Labels>,
     taints: Option<Vec<Taint>>,
     auto_scale: Option<bool>,
+    min_nodes: Option<u32>,
+    max_nodes: Option<u32>,
     nodes: Option<Vec<Node>>,
-}
-
-#[derive(Deserialize)]
-struct Taint {
-    key: String,
-    value: Option<String>,
-    effect: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -132,13 +130,10 @@ impl Pool {
             labels: self.labels.unwrap_or_default(),
             taints: self.taints.into_iter().flatten().map(Taint::read).collect(),
             autoscaled: self.auto_scale.unwrap_or(false),
+            bounds: self.min_nodes.or(Some(0)).zip(self.max_nodes).filter(|_| self.auto_scale == Some(true)),
             machines,
         }
     }
-}
-
-pub(super) fn staying(machines: &[Machine]) -> u32 {
-    machines.iter().filter(|machine| machine.state != MachineState::Deleting).count().try_into().unwrap_or(u32::MAX)
 }
 
 impl Node {
@@ -158,31 +153,9 @@ impl Node {
             id: self.id,
             provider_id: droplet.filter(|id| *id > 0).map(|id| format!("digitalocean://{id}")),
             state,
+            created: None,
         }
     }
-}
-
-impl Taint {
-    fn read(self) -> model::Taint {
-        let effect = match self.effect.as_deref() {
-            Some("PreferNoSchedule") => TaintEffect::PreferNoSchedule,
-            Some("NoExecute") => TaintEffect::NoExecute,
-            _ => TaintEffect::NoSchedule,
-        };
-        model::Taint { key: self.key, value: self.value.unwrap_or_default(), effect }
-    }
-}
-
-pub(super) fn written(taints: &[model::Taint]) -> Value {
-    let effect = |effect| match effect {
-        TaintEffect::NoSchedule => "NoSchedule",
-        TaintEffect::PreferNoSchedule => "PreferNoSchedule",
-        TaintEffect::NoExecute => "NoExecute",
-    };
-    taints
-        .iter()
-        .map(|taint| json!({ "key": taint.key, "value": taint.value, "effect": effect(taint.effect) }))
-        .collect()
 }
 
 impl SizesReply {
@@ -216,6 +189,8 @@ fn price(dollars: f64) -> Option<Money> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn read(mut pool: Value) -> CloudPool {

@@ -1,9 +1,19 @@
 //! Nodes, their storage drivers, and namespaces.
 
 use k8s_openapi::api::{core::v1 as core, storage::v1::CSINode};
-use loadline_model::{Namespace, Node, NodeDrivers, Readiness, Taint, TaintEffect, Timestamp, keys};
+use loadline_model::{Namespace, Node, NodeDrivers, Pause, Readiness, Taint, TaintEffect, Timestamp, keys};
 
 use super::{annotation, bounds, count, filled, instant, list, name, protection, requests, terms};
+
+const MOST_CONDITIONS: usize = 48;
+
+fn time(text: &str) -> Option<Timestamp> {
+    text.parse::<jiff::Timestamp>().ok().map(Timestamp::from)
+}
+
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(128)].to_owned()
+}
 
 pub(crate) fn node(written: &core::Node) -> Node {
     let (no_spec, no_status) = (core::NodeSpec::default(), core::NodeStatus::default());
@@ -15,7 +25,7 @@ pub(crate) fn node(written: &core::Node) -> Node {
     let cordoned = spec.unschedulable == Some(true);
     let created = instant(&meta.creation_timestamp);
     // A mark whose time cannot be read has lapsed, so that it is lifted.
-    let lapses = |text: &str| text.parse::<jiff::Timestamp>().map_or(Timestamp(0), Timestamp::from);
+    let lapses = |text: &str| time(text).unwrap_or_default();
     let removing = taints.iter().any(|taint| taint.key == keys::REMOVING);
     bounds::node(Node {
         name: name(meta).to_owned(),
@@ -34,6 +44,11 @@ pub(crate) fn node(written: &core::Node) -> Node {
         removing_until: removing.then(|| lapses(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
         deleting: meta.deletion_timestamp.is_some(),
+        conditions: (list(&status.conditions).iter().filter(|condition| condition.type_ != "Ready").take(MOST_CONDITIONS))
+            .map(|condition| (cut(&condition.type_), cut(&condition.status)))
+            .collect(),
+        boot_id: status.node_info.as_ref().map(|info| cut(&info.boot_id)).filter(|id| !id.is_empty()),
+        rebooted: annotation(meta, keys::REBOOTED).and_then(time),
     })
 }
 
@@ -55,5 +70,10 @@ pub(crate) fn namespace(written: &core::Namespace) -> Namespace {
     let name = name(&written.metadata).to_owned();
     let mut labels = written.metadata.labels.clone().unwrap_or_default();
     labels.insert("kubernetes.io/metadata.name".to_owned(), name.clone());
-    bounds::namespace(Namespace { name, labels })
+    // Whatever cannot be read errs toward the brake: all is paused, with no end.
+    let pause = annotation(&written.metadata, keys::PAUSE).map(|scope| Pause {
+        removals_only: scope == "removals",
+        until: annotation(&written.metadata, keys::PAUSE_UNTIL).and_then(time),
+    });
+    bounds::namespace(Namespace { name, labels, pause })
 }

@@ -8,13 +8,13 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::{api::resource, apis::meta::v1 as meta, util::intstr::IntOrString};
 use loadline_model::{
-    Catalog, Condition, Labels, Period, Policy, Pool, PoolStatus, Resources, ScaleDown, ScaleUp, Size, Taint, Window,
+    Catalog, Condition, Labels, NodeCondition, Repair, RepairStep, Share, Period, Policy, Pool, PoolStatus, Resources, ScaleDown, ScaleUp, Size, Taint, Window,
     encoded_len, keys,
 };
 
 use super::{bounds, name, requests, terms};
 use crate::{
-    crd::{CapacityPool, READY, ScaleDownSpec, ScaleUpSpec, SizeCatalog, SizeSpec, TaintSpec},
+    crd::{CapacityPool, READY, RepairSpec, ScaleDownSpec, ScaleUpSpec, SizeCatalog, SizeSpec, TaintSpec},
     quantity::Quantity,
 };
 
@@ -97,6 +97,7 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
         adopt: spec.adopt.clone(),
         scale_up: scale_up(&spec.scale_up)?,
         scale_down: scale_down(&spec.scale_down)?,
+ repair: spec.repair.as_ref().map(repair).transpose()?,
         ..Pool::default()
     };
     for (index, passing) in pool.startup_taints.iter().enumerate() {
@@ -165,10 +166,7 @@ fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
         "Never" => Policy::Never,
         other => return Err(format!("spec.scaleDown.policy: {other:?} is not Consolidate, WhenEmpty or Never")),
     };
-    let at_once = match &spec.at_once {
-        IntOrString::Int(nodes) => nodes.to_string(),
-        IntOrString::String(share) => share.clone(),
-    };
+    
     let windows = spec.windows.iter().enumerate().map(|(index, window)| {
         Window::new(&window.start, &window.end, &window.time_zone)
             .map_err(|bad| format!("spec.scaleDown.windows[{index}].{bad}"))
@@ -180,11 +178,41 @@ fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
         below_cpu: at_most("spec.scaleDown.below.cpu", spec.below.cpu, 100)?,
         below_memory: at_most("spec.scaleDown.below.memory", spec.below.memory, 100)?,
         min_saving: at_most("spec.scaleDown.minSaving", spec.min_saving, 100)?,
-        at_once: parsed("spec.scaleDown.atOnce", &at_once)?,
+        at_once: share("spec.scaleDown.atOnce", &spec.at_once)?,
         windows: windows.collect::<Checked<_>>()?,
         evict_empty_dir: spec.evict_empty_dir,
         keep_single_replicas: spec.keep_single_replicas,
         assumed_requests: amounts("spec.scaleDown.assumedRequests", &spec.assumed_requests)?,
+    })
+}
+
+fn share(field: &str, written: &IntOrString) -> Checked<Share> {
+    match written {
+        IntOrString::Int(nodes) => parsed(field, &nodes.to_string()),
+        IntOrString::String(share) => parsed(field, share),
+    }
+}
+
+fn repair(spec: &RepairSpec) -> Checked<Repair> {
+    let steps = spec.steps.as_ref().map(|steps| match steps.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Ok(Vec::new()),
+        ["Reboot"] => Ok(vec![RepairStep::Reboot]),
+        ["Replace"] => Ok(vec![RepairStep::Replace]),
+        ["Reboot", "Replace"] => Ok(vec![RepairStep::Reboot, RepairStep::Replace]),
+        _ => Err("spec.repair.steps: it must be [Reboot, Replace], one of the two, or empty".to_owned()),
+    });
+    let conditions = spec.conditions.iter().enumerate().map(|(index, condition)| {
+        let (field, status) = (format!("spec.repair.conditions[{index}].status"), &condition.status);
+        let known = ["True", "False", "Unknown"].contains(&status.as_str());
+        require(known, &field, format_args!("{status:?} is not \"True\", \"False\" or \"Unknown\""))?;
+        Ok(NodeCondition { kind: condition.kind.clone(), status: status.clone() })
+    });
+    Ok(Repair {
+        after: parsed("spec.repair.after", &spec.after)?,
+        steps: steps.transpose()?,
+        gpus: spec.gpus,
+        conditions: conditions.collect::<Checked<_>>()?,
+        stop_above: share("spec.repair.stopAbove", &spec.stop_above)?,
     })
 }
 

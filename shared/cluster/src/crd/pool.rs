@@ -61,6 +61,51 @@ pub struct CapacityPoolSpec {
     pub scale_up: ScaleUpSpec,
     /// When nodes are given back.
     pub scale_down: ScaleDownSpec,
+    /// When sick nodes are repaired. Adopted cloud pools are repaired only if this is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepairSpec {
+    /// How long a node must have been sick.
+    #[schemars(regex(pattern = PERIOD))]
+    pub after: String,
+    /// What is tried, in order. By default `[Reboot, Replace]`, and on DigitalOcean `[Replace]`. `[]` turns repair off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2), inner(regex(pattern = "^(Reboot|Replace)$")))]
+    pub steps: Option<Vec<String>>,
+    /// How many GPUs each node must have. 0 turns the check off. By default, those of its size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_024), extend("format" = "int32"))]
+    pub gpus: Option<u32>,
+    /// Further signs of sickness.
+    #[schemars(length(max = 32))]
+    pub conditions: Vec<NodeConditionSpec>,
+    /// Repair stops while more than this share of the pool, and more than one node, is sick.
+    #[schemars(schema_with = "schema::share")]
+    pub stop_above: IntOrString,
+}
+
+/// A node condition, such as one of node-problem-detector's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeConditionSpec {
+    /// Such as `KernelDeadlock`.
+    #[serde(rename = "type")]
+    #[schemars(length(min = 1, max = 128))]
+    pub kind: String,
+    /// The status that means sickness.
+    #[schemars(regex(pattern = "^(True|False|Unknown)$"))]
+    pub status: String,
+}
+
+impl Default for RepairSpec {
+    fn default() -> Self {
+        let usual = model::Repair::default();
+        let stop_above = IntOrString::String(usual.stop_above.to_string());
+        Self { after: usual.after.to_string(), steps: None, gpus: None, conditions: Vec::new(), stop_above }
+    }
 }
 
 /// A node taint.
@@ -191,6 +236,7 @@ impl Default for CapacityPoolSpec {
             adopt: Vec::new(),
             scale_up: ScaleUpSpec::default(),
             scale_down: ScaleDownSpec::default(),
+ repair: None,
         }
     }
 }

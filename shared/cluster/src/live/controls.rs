@@ -38,6 +38,9 @@ pub trait Controls: Send + Sync {
     /// Undoes `hold`, `taint` and `discourage`, and nothing that anyone else did.
     async fn lift(&self, node: &str) -> Result<()>;
 
+    /// Records on a node that it is being rebooted.
+    async fn note_reboot(&self, node: &str, at: Timestamp) -> Result<()>;
+
     /// Deletes a Node whose machine is gone, if it still has loadline's taint.
     async fn delete_node(&self, node: &str) -> Result<()>;
 

@@ -100,6 +100,10 @@ pub(super) fn lift(node: &Value) -> Edit {
     if patch.is_null() { Edit::None } else { Edit::Patch(patch) }
 }
 
+pub(super) fn note_reboot(at: Timestamp) -> Edit {
+    Edit::Patch(json!({ "metadata": { "annotations": { keys::REBOOTED: written(at) } } }))
+}
+
 pub(super) fn delete(node: &Value) -> Edit {
     if has_taint(node, keys::REMOVING) { Edit::Delete } else { Edit::None }
 }

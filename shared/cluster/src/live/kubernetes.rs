@@ -161,6 +161,10 @@ impl Controls for Kubernetes {
         self.edit_node("release", node, edit::lift).await
     }
 
+    async fn note_reboot(&self, node: &str, at: Timestamp) -> Result<()> {
+        self.edit_node("annotate", node, |_| edit::note_reboot(at)).await
+    }
+
     async fn delete_node(&self, node: &str) -> Result<()> {
         self.edit_node("delete", node, edit::delete).await
     }

@@ -18,7 +18,7 @@ const UNUSED: [(&str, &[&str]); 4] = [
     ("NodeStatus", &["images"]),
 ];
 /// Parts of a pool's spec that have no bearing on a plan yet.
-const NOT_PLANNED: [&str; 3] = ["tenant", "headroom", "repair"];
+const NOT_PLANNED: [&str; 2] = ["tenant", "headroom"];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 /// Text fields in which a slip would change the plan without a word.
 const CHOICES: [(&str, &str, &[&str]); 9] = [

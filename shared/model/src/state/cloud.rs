@@ -152,7 +152,7 @@ impl State {
             order.doubt_until = until;
         }
         for departure in self.moves.values_mut().flat_map(|one| &mut one.departures) {
-            if departure.step == Step::Deleting {
+            if matches!(departure.step, Step::Deleting | Step::Rebooting) {
                 departure.doubt_until = until;
             }
         }

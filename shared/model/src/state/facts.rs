@@ -30,6 +30,13 @@ impl State {
         match object {
             Object::Pod(pod) => self.track_pod(pod, at),
             Object::Node(node) => self.track_node(node),
+            Object::Namespace(namespace) if namespace.name == crate::keys::PAUSE_NAMESPACE => {
+                self.reopen(|wait| wait.reason == WaitReason::Paused);
+                // So that their taints are lifted, and their waits begin anew afterwards.
+                if namespace.pause.is_some_and(|pause| pause.until.is_none_or(|until| at.now < until)) {
+                    self.unneeded.clear();
+                }
+            }
             Object::NodeDrivers(drivers) => self.market.attach_limits.extend(drivers.limits.clone()),
             Object::Workload(workload) => {
                 let before = self.cluster.workloads.get(&workload.id).map_or(0, |known| known.desired);
@@ -57,6 +64,7 @@ impl State {
             Kind::Pool => {
                 self.forget_rehearsals();
                 self.last_purchase.remove(name);
+ self.breakers.remove(name);
                 self.last_removal.remove(name);
             }
             _ => {}
@@ -77,6 +85,7 @@ impl State {
 
     /// A node says what it has to give as soon as it registers.
     fn track_node(&mut self, node: &Node) {
+ self.track_health(node);
         let known = self.cluster.nodes.get(&node.name);
         if known.is_none_or(|known| known.allocatable != node.allocatable) {
             self.market.learn(node);

@@ -3,6 +3,7 @@
 mod buying;
 mod cloud;
 mod facts;
+mod health;
 mod news;
 mod notices;
 mod outlook;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use spending::Headroom;
 
 use crate::{
-    Cluster, Event, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role, SetAside,
+    Cluster, Event, Health, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role, SetAside,
     Settings, Timestamp, Wait, WorkloadKey,
 };
 
@@ -64,6 +65,11 @@ pub struct State {
     /// Nodes whose marks are to be lifted, whether or not the facts show them.
     pub lifting: BTreeSet<String>,
     pub no_removal_until: Timestamp,
+
+    /// By node.
+    pub health: BTreeMap<String, Health>,
+    /// The pools in which repair has stopped, and why.
+    pub breakers: BTreeMap<String, String>,
 
     /// Kubernetes Events still to be written, oldest first.
     pub notices: VecDeque<Notice>,
@@ -146,6 +152,16 @@ impl State {
             Event::Listed(kind) => drop(self.writers.entry(at.role).or_default().listed.insert(*kind)),
             Event::Alive => self.writers.entry(at.role).or_default().alive = Some(at.now),
 
+            Event::Sick { node, why } => self.fell_sick(node, why, at),
+            Event::Recovered { node } => self.recovered(node),
+            Event::RepairWanted { node, step } => self.prescribe(node, Some(*step), None),
+            Event::RepairWithheld { node, why } => self.prescribe(node, None, Some(why)),
+            Event::Breaker { pool, why: Some(why) } => drop(self.breakers.insert(pool.clone(), why.clone())),
+            Event::Breaker { pool, why: None } => drop(self.breakers.remove(pool)),
+            Event::Rebooting(machine) => self.advance(machine, crate::Step::Rebooting, at),
+            Event::Rebooted { machine, .. } => self.rebooted(machine, at),
+            Event::RebootOver { machine, .. } => self.reboot_over(machine),
+
             Event::Buy(buy) => self.proposed(buy, at),
             Event::Reserved { purchase, pods } => self.reserve(*purchase, pods),
             Event::Waiting { pods, wait } => self.explain(pods, wait, at),
@@ -219,6 +235,7 @@ fn may_write(role: Role, event: &Event) -> bool {
     match event {
         Event::TookOver { .. } | Event::Alive => true,
         Event::Shape(..) => role == Role::PodObserver,
+        Event::Sick { .. } | Event::Recovered { .. } | Event::RepairWanted { .. } | Event::RepairWithheld { .. } | Event::Breaker { .. } => role == Role::NodeHealth,
         Event::Seen(object) => observes(&object.identity().0),
         Event::Gone(kind, _) | Event::Listed(kind) => observes(kind),
         Event::Buy(_)

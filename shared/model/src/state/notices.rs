@@ -63,11 +63,17 @@ impl State {
     }
 
     pub(super) fn notice_leaving(&mut self, leaving: &Leaving, reason: RemoveReason) {
-        if let Some(node) = &leaving.node {
+        if let Some(node) = leaving.node.as_ref().filter(|_| reason == RemoveReason::Reboot) {
+            self.notice_node(node, "Rebooting", "Rebooting this node, as it is sick");
+        } else if let Some(node) = &leaving.node {
             let message =
                 format!("Giving back this node, which costs {} an hour: {}", leaving.price, reason.sentence());
             self.notice(About::Node(node.clone()), "Removing", &message, false);
         }
+    }
+
+    pub(super) fn notice_node(&mut self, node: &str, reason: &str, warning: &str) {
+        self.notice(About::Node(node.to_owned()), reason, warning, true);
     }
 
     pub(super) fn notice_orphan(&mut self, node: &str, detail: &str) {

@@ -52,8 +52,14 @@ impl State {
             }
         }
         for host in &mut snapshot.hosts {
+            let real = self.cluster.nodes.get(&host.node.name);
+            if let Some(node) = real.filter(|node| host.phase == Phase::Starting && self.has_declined(node)) {
+                host.node = Arc::clone(node);
+                host.phase = if node.readiness == crate::Readiness::Ready { Phase::Running } else { Phase::Down };
+            }
             if self.lifting.contains(&host.node.name) && host.node.removing_until.is_some() {
-                (host.node, host.phase) = (Arc::new(host.node.unmarked()), Phase::Running);
+                host.phase = if host.node.readiness == crate::Readiness::Ready { Phase::Running } else { Phase::Down };
+                host.node = Arc::new(host.node.unmarked());
             }
         }
 
@@ -82,7 +88,21 @@ impl State {
         (snapshot, purchases)
     }
 
+    /// The next node of each cloud pool that another autoscaler manages, and may still grow.
+    pub fn rivals(&self) -> Vec<Offer> {
+        let may_grow = |cloud: &&Arc<crate::CloudPool>| cloud.autoscaled && cloud.bounds.is_none_or(|(_, most)| cloud.target < most);
+        let mut rivals = self.market.pools.values().filter(may_grow).peekable();
+        if rivals.peek().is_none() {
+            return Vec::new();
+        }
+        let modeller = crate::offer::Modeller::new(&self.cluster, &self.market);
+        rivals.filter_map(|cloud| modeller.of_cloud_pool(&crate::Pool::default(), cloud)).collect()
+    }
+
     fn unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+        if self.is_buying_paused(now) {
+            return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
+        }
         let denied = self.cloud.denied.as_ref().filter(|denied| now < denied.until).map(|denied| &denied.why);
         if let Some(trouble) = self.cloud.trouble.as_ref().or(denied) {
             return Some(Wait::new(WaitReason::CloudUnavailable, trouble));

@@ -11,10 +11,22 @@ impl State {
         self.moves.values().flat_map(|one| one.departures.iter().map(move |departure| (one, departure)))
     }
 
+    /// The operator's brake, if it is on.
+    pub fn pause(&self, now: Timestamp) -> Option<crate::Pause> {
+        let pause = self.cluster.namespaces.get(crate::keys::PAUSE_NAMESPACE)?.pause?;
+        pause.until.is_none_or(|until| now < until).then_some(pause)
+    }
+
+    pub fn is_buying_paused(&self, now: Timestamp) -> bool {
+        self.pause(now).is_some_and(|pause| !pause.removals_only)
+    }
+
     /// Why nothing may be drained or deleted now, and when that ends by itself, if it does.
     pub fn removal_bar(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
         if self.all_fresh_until().is_none_or(|until| until <= now) {
             Some(("what is known of the pods or the nodes is stale", None))
+        } else if let Some(pause) = self.pause(now) {
+            Some(("loadline is paused", pause.until))
         } else if self.cloud.upgrading {
             Some(("the cloud is upgrading the cluster", None))
         } else if now < self.no_removal_until {
@@ -185,6 +197,7 @@ impl State {
             self.cloud.machines.insert(id, at.now);
         }
         self.kept.remove(name);
+ self.health.remove(name);
         self.unneeded.remove(name);
         self.would_remove.remove(name);
         self.lifting.remove(name);
@@ -193,7 +206,7 @@ impl State {
         });
     }
 
-    fn end_departures(&mut self, over: impl Fn(&Departure) -> bool) {
+    pub(super) fn end_departures(&mut self, over: impl Fn(&Departure) -> bool) {
         self.moves.retain(|_, one| {
             one.departures.retain(|departure| !over(departure));
             !one.departures.is_empty()

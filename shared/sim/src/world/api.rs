@@ -133,6 +133,10 @@ impl Controls for Shared {
         self.write(|world| world.edit_node(node, |node| *node = node.unmarked())).await
     }
 
+    async fn note_reboot(&self, node: &str, at: Timestamp) -> Result<()> {
+        self.write(|world| world.edit_node(node, |node| node.rebooted = Some(at))).await
+    }
+
     async fn delete_node(&self, node: &str) -> Result<()> {
         self.write(|world| world.remove(Kind::Node, node)).await
     }

@@ -73,7 +73,7 @@ impl World {
         self.bill();
         let id = format!("m{:06}", self.next_serial());
         let Some(cloud) = self.pools.get_mut(pool) else { return };
-        cloud.machines.push(Machine { id: id.clone(), provider_id: None, state: MachineState::Provisioning });
+        cloud.machines.push(Machine { id: id.clone(), created: Some(self.clock.now()), ..Machine::default() });
         let size = cloud.size.clone();
         let price = self.sizes.iter().find(|known| known.name == size).and_then(|size| size.price).unwrap_or_default();
         self.tally.bought.push(size.clone());
@@ -94,8 +94,7 @@ impl World {
         let Some(machine) = self.machine_mut(id).filter(|machine| machine.state == MachineState::Provisioning) else {
             return;
         };
-        *machine =
-            Machine { id: id.to_owned(), provider_id: Some(format!("sim://{id}")), state: MachineState::Running };
+        (machine.provider_id, machine.state) = (Some(format!("sim://{id}")), MachineState::Running);
         let vm = &self.vms[id];
         let (pool, name) = (&self.pools[&vm.pool], vm.name.clone());
         let size = self.sizes.iter().find(|size| size.name == vm.size).cloned().unwrap_or_default();
@@ -138,6 +137,37 @@ impl World {
         }
     }
 
+    /// Goes not ready, as the node lifecycle controller would mark it.
+    pub fn break_node(&mut self, node: &str) {
+        self.edit_node(node, |node| {
+            node.readiness = Readiness::NotReady;
+            node.taints.retain(|taint| taint.key != keys::NOT_READY);
+            node.taints.push(Taint::no_schedule(keys::NOT_READY, ""));
+        });
+    }
+
+    pub fn mend_node(&mut self, node: &str) {
+        let size = self.vms.values().find(|vm| vm.name == node).and_then(|vm| self.sizes.iter().find(|size| size.name == vm.size));
+        let allocatable = size.map(|size| size.allocatable.clone()).unwrap_or_default();
+        self.edit_node(node, |node| {
+            (node.readiness, node.allocatable) = (Readiness::Ready, allocatable);
+            node.taints.retain(|taint| taint.key != keys::NOT_READY);
+        });
+    }
+
+    pub(super) fn reboot(&mut self, id: &str) {
+        let Some(node) = self.vms.get(id).map(|vm| vm.name.clone()) else { return };
+        self.tally.rebooted.push(node.clone());
+        self.break_node(&node);
+        self.after(Period::secs(60), move |world| {
+            let boot = world.next_serial().to_string();
+            world.edit_node(&node, |node| node.boot_id = Some(boot));
+            if !world.behaviour.incurable.contains(&node) {
+                world.mend_node(&node);
+            }
+        });
+    }
+
     /// Deletes a node's machine as someone would in the cloud's console.
     pub fn delete_machine_of(&mut self, node: &str) {
         if let Some(id) = self.vms.iter().find(|(_, vm)| vm.name == node).map(|(id, _)| id.clone()) {
@@ -151,6 +181,7 @@ impl World {
         let (node, pool) = (vm.name.clone(), vm.pool.clone());
         let running =
             self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
+        let running = running.filter(|_| self.cluster.nodes.get(&node).is_none_or(|node| node.readiness == Readiness::Ready));
         self.tally.harm.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));
         if self.detaching.get(&node).is_some_and(|until| self.now() < *until) {
             self.tally.harm.push(format!("{node} was deleted with a volume attached"));

@@ -46,6 +46,8 @@ pub struct Behaviour {
     /// How long a volume stays attached after its pod has gone.
     pub detach: Period,
     pub upgrading: bool,
+    /// Nodes that a reboot does not bring back.
+    pub incurable: BTreeSet<String>,
     /// Pods that the scheduler places nowhere, for a reason that loadline cannot see. By owner.
     pub unschedulable: BTreeSet<String>,
     /// Kinds whose watches deliver nothing, and say nothing of it.
@@ -66,6 +68,7 @@ impl Default for Behaviour {
             startup_taint: None,
             detach: Period::ZERO,
             upgrading: false,
+ incurable: BTreeSet::new(),
             unschedulable: BTreeSet::new(),
             hung: BTreeSet::new(),
         }
@@ -78,6 +81,8 @@ pub struct Tally {
     /// The size of each machine ever made, and of each deleted.
     pub bought: Vec<String>,
     pub deleted: Vec<String>,
+    /// By node.
+    pub rebooted: Vec<String>,
     pub cloud_reads: u32,
     pub cloud_writes: u32,
     pub cluster_writes: u32,
@@ -108,9 +113,9 @@ pub struct World {
     tally: Tally,
     billed_until: Timestamp,
     clock: Clock,
-    conventions: Conventions,
-    sizes: Vec<Size>,
-    pools: BTreeMap<String, CloudPool>,
+ pub conventions: Conventions,
+ sizes: Vec<Size>,
+ pools: BTreeMap<String, CloudPool>,
     vms: BTreeMap<String, Vm>,
     faults: Vec<(Call, Fault, u32)>,
     deployments: BTreeMap<Key, Deployment>,

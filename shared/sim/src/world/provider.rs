@@ -16,7 +16,8 @@ pub enum Call {
     Read,
     /// A create, or a new count.
     Grow,
-    Delete,
+ Delete,
+ Reboot,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -145,6 +146,15 @@ impl Provider for Shared {
         self.call(Call::Delete, delete).await
     }
 
+    async fn reboot(&self, _: &CloudPool, machine: &loadline_model::Machine) -> Result<(), CloudError> {
+        let machine = machine.id.clone();
+        let reboot = move |world: &mut World| {
+            world.reboot(&machine);
+            Ok(())
+        };
+        self.call(Call::Reboot, reboot).await
+    }
+
     async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
         let name = pool.name.clone();
         let delete = move |world: &mut World| {
@@ -158,7 +168,7 @@ impl Provider for Shared {
         self.call(Call::Delete, delete).await
     }
 
-    async fn machines_left(&self) -> Result<u32, CloudError> {
+    async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
         self.call(Call::Read, |world| Ok(world.machines_left())).await
     }
 }

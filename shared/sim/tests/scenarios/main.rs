@@ -6,6 +6,8 @@ mod crashes;
 mod draining;
 mod giving_back;
 mod limits;
+mod operators;
+mod repair;
 
 use loadline_model::{Event, Key, Period, Pool, Settings, Wait};
 use loadline_sim::{Simulation, World};

@@ -1,0 +1,68 @@
+//! Folding each node's health, and its reboots.
+
+use super::{At, State};
+use crate::{MachineRef, Node, Readiness, RepairStep, Sickness, Step};
+
+impl State {
+    pub fn sickness(&self, node: &str) -> Option<&Sickness> {
+        self.health.get(node)?.sickness.as_ref()
+    }
+
+    /// Whether a node lacks what it once had. However young, such a node is not starting.
+    pub fn has_declined(&self, node: &Node) -> bool {
+        self.health.get(&node.name).is_some_and(|health| {
+            health.was_ready && node.readiness != Readiness::Ready || node.gpus() < health.most_gpus
+        })
+    }
+
+    pub(super) fn track_health(&mut self, node: &Node) {
+        let replaced = self.cluster.nodes.get(&node.name).is_some_and(|known| known.created != node.created);
+        if replaced {
+            self.health.remove(&node.name);
+        }
+        let health = self.health.entry(node.name.clone()).or_default();
+        health.was_ready |= node.readiness == Readiness::Ready;
+        health.most_gpus = health.most_gpus.max(node.gpus());
+    }
+
+    pub(super) fn fell_sick(&mut self, node: &str, why: &str, at: At) {
+        let Some(health) = self.health.get_mut(node) else { return };
+        let fresh = || Sickness { since: at.now, why: String::new(), wanted: None, withheld: None };
+        why.clone_into(&mut health.sickness.get_or_insert_with(fresh).why);
+        self.notice_node(node, "Sick", &format!("This node {why}"));
+    }
+
+    pub(super) fn recovered(&mut self, node: &str) {
+        if let Some(health) = self.health.get_mut(node) {
+            health.sickness = None;
+        }
+        self.would_remove.remove(node);
+    }
+
+    pub(super) fn prescribe(&mut self, node: &str, wanted: Option<RepairStep>, withheld: Option<&String>) {
+        let Some(sickness) = self.health.get_mut(node).and_then(|health| health.sickness.as_mut()) else { return };
+        (sickness.wanted, sickness.withheld) = (wanted, withheld.cloned());
+        if let Some(why) = withheld {
+            self.notice_node(node, "RepairWithheld", &format!("This node is sick, and is not repaired: {why}"));
+        }
+    }
+
+    fn node_of(&self, machine: &MachineRef) -> Option<String> {
+        self.departures().find(|(_, departure)| departure.leaving.machine == *machine)?.1.leaving.node.clone()
+    }
+
+    pub(super) fn rebooted(&mut self, machine: &MachineRef, at: At) {
+        let Some(node) = self.node_of(machine) else { return };
+        self.advance(machine, Step::Rebooted, at);
+        if let Some(health) = self.health.get_mut(&node) {
+            health.rebooted = Some(at.now);
+            health.boot_before = self.cluster.nodes.get(&node).and_then(|node| node.boot_id.clone());
+        }
+        self.prescribe(&node, None, None);
+    }
+
+    pub(super) fn reboot_over(&mut self, machine: &MachineRef) {
+        self.lifting.extend(self.node_of(machine));
+        self.end_departures(|departure| departure.leaving.machine == *machine);
+    }
+}

@@ -1,0 +1,89 @@
+//! The brake, another autoscaler, and a cloud that bills by the hour.
+
+use loadline_model::{CloudPool, Event, Namespace, Object, Pause, Shape, WaitReason, keys};
+use loadline_sim::{Simulation, World, shape};
+
+use crate::*;
+
+fn brake(sim: &Simulation, pause: Option<Pause>) {
+    sim.world().put(Object::Namespace(Namespace { name: keys::PAUSE_NAMESPACE.into(), labels: [].into(), pause }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_of_removals_calls_off_a_drain_still_buys_and_ends_by_itself() {
+    let sim = crate::draining::two_half_empty_nodes().await;
+    sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
+    let until = Some(sim.world().now() + HOUR);
+    brake(&sim, Some(Pause { removals_only: true, until }));
+    sim.run_for(MINUTE).await;
+    assert!(sim.world().cluster.nodes.values().all(|node| **node == node.unmarked()));
+    sim.world().scale("filler", 3);
+    sim.until(HOUR, World::all_running).await;
+    sim.world().scale("filler", 0);
+    assert!(sim.until(HOUR.times(2), |world| world.machines().len() == 2).await > HOUR);
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_pause_buys_nothing_not_even_what_was_approved() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.until_event(|event| matches!(event, Event::Buy(_))).await;
+    brake(&sim, Some(Pause { removals_only: false, until: None }));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (0, WaitReason::Paused));
+    brake(&sim, None);
+    sim.until(MINUTE.times(2), World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() {
+    let sim = cluster(&[MEDIUM, LARGE]).await;
+    let theirs = CloudPool {
+        name: "theirs".into(),
+        size: MEDIUM.into(),
+        autoscaled: true,
+        bounds: Some((0, 1)),
+        ..CloudPool::default()
+    };
+    sim.world().create_pool(theirs);
+    sim.run_for(MINUTE.times(2)).await;
+    sim.world().deploy("web", 2, shape(3_000, 100));
+    sim.world().deploy("wide", 1, shape(7_000, 100));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought(), sim.wait_of("web").reason), (vec![LARGE.to_owned()], WaitReason::OtherAutoscaler));
+
+    // At its maximum, the other autoscaler can do no more.
+    sim.world().set_target("theirs", 1);
+    sim.until(HOUR, World::all_running).await;
+    assert_eq!(sim.bought(), [LARGE, MEDIUM, MEDIUM]);
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_autoscaler_that_shows_only_as_a_deployment_is_a_rival_too() {
+    let sim = cluster_with(Default::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
+    sim.world().conventions.rival_deployment = Some("cluster-autoscaler".into());
+    sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 1, ..CloudPool::default() });
+    sim.world().deploy("cluster-autoscaler-5d8f", 1, Shape { namespace: "kube-system".into(), ..shape(100, 100) });
+    sim.run_for(MINUTE.times(5)).await;
+    sim.world().deploy("web", 2, shape(3_000, 100));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (1, WaitReason::OtherAutoscaler));
+    sim.world().scale("cluster-autoscaler-5d8f", 0);
+    sim.until(MINUTE.times(5), World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_each_started_hour_is_billed_a_node_goes_near_the_end_of_one() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().conventions.bills_by_hour = true;
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.run_for(MINUTE.times(65)).await;
+    sim.world().scale("web", 0);
+    let age = MINUTE.times(65) + sim.until(HOUR, |world| world.machines().len() == 1).await;
+    assert!((MINUTE.times(105)..MINUTE.times(120)).contains(&age), "{age}");
+    sim.finish();
+}
