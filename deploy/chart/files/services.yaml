@@ -1,0 +1,42 @@
+# What each service may do. The templates derive its Deployment, ClusterRole, NATS user and NetworkPolicy from this.
+#
+#   subject   the journal subject that it alone writes
+#   streams   it creates and updates the streams
+#   cloud     it gets the cloud's token
+#   rules     its rights in Kubernetes; with none, it gets no ServiceAccount token
+
+pod-observer:
+  subject: pods
+  streams: true
+  rules:
+    - apiGroups: [""]
+      resources: [namespaces, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+      verbs: [list, watch]
+    - { apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch] }
+    - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+    - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+    - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
+    - { apiGroups: [loadline.dev], resources: [capacitypools, sizecatalogs], verbs: [list, watch] }
+
+node-health:
+  subject: nodes
+  rules:
+    - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+    - { apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch] }
+
+sizer:
+  subject: plans
+
+quota-gate:
+  subject: verdicts
+
+scaler-executor:
+  subject: actions
+  cloud: true
+  rules:
+    - { apiGroups: [""], resources: [nodes], verbs: [get, list, patch, delete] }
+    - { apiGroups: [""], resources: [pods], verbs: [get, list] }
+    - { apiGroups: [""], resources: [events, pods/binding, pods/eviction], verbs: [create] }
+    - { apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get] }
+    - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list] }
+    - { apiGroups: [loadline.dev], resources: [capacitypools/status, sizecatalogs/status], verbs: [get, patch] }

@@ -1,0 +1,108 @@
+{{/* A whole loadline.yaml. Takes (list $ natsUser). */}}
+{{- define "loadline.config" -}}
+{{- $root := first . -}}
+{{- $values := $root.Values -}}
+{{- $external := $values.nats.external -}}
+nats:
+  url: {{ $external.url | default (printf "nats://%s-nats.%s.svc:4222" (include "loadline.name" $root) $root.Release.Namespace) | quote }}
+  user: {{ last . }}
+  {{- if and $external.url (eq $external.login "credentials") }}
+  credentialsFile: /run/secrets/nats/login
+  {{- else if include "loadline.natsSecret" $root }}
+  passwordFile: /run/secrets/nats/login
+  {{- end }}
+  {{- if $external.tls.existingSecret }}
+  tls:
+    caFile: /run/secrets/tls/ca.crt
+    {{- if $external.tls.clientCertificate }}
+    certFile: /run/secrets/tls/tls.crt
+    keyFile: /run/secrets/tls/tls.key
+    {{- end }}
+  {{- end }}
+  replicas: {{ $values.nats.replicas }}
+  retention: {{ $values.nats.retention }}
+  maxBytes: {{ $values.nats.maxBytes }}
+clusters:
+  - name: {{ $values.clusterName | quote }}
+    dryRun: {{ $values.dryRun }}
+    {{- /* Not `with`, which would take a limit of 0 for no limit. */}}
+    {{- if not (or (kindIs "invalid" $values.maxHourlyCost) (eq (toString $values.maxHourlyCost) "")) }}
+    maxHourlyCost: {{ toJson $values.maxHourlyCost }}
+    {{- end }}
+    provider:
+      {{- range $name, $provider := $values.provider }}
+      {{ $name }}: {{- merge (dict "tokenFile" "/run/secrets/cloud/token") $provider | toYaml | nindent 8 }}
+      {{- end }}
+{{- with $values.periods }}
+periods: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The users of the chart's NATS, with their rights. */}}
+{{- define "loadline.natsUsers" -}}
+{{- include "loadline.workloads" . }}
+reader: {}
+{{- end }}
+
+{{- define "loadline.passwordVariable" -}}
+PASSWORD_{{ . | upper | replace "-" "_" }}
+{{- end }}
+
+{{/* The keys of the credentials Secret. The servers log in to each other as `route`. */}}
+{{- define "loadline.natsKeys" -}}
+{{- append (include "loadline.natsUsers" . | fromYaml | keys | sortAlpha) "route" | toYaml -}}
+{{- end }}
+
+{{- define "loadline.natsConfig" -}}
+{{- $cluster := .Values.clusterName -}}
+{{- $journal := printf "loadline_journal_%s" $cluster -}}
+listen: "0.0.0.0:4222"
+http: "0.0.0.0:8222"
+jetstream {
+  store_dir: "/var/lib/nats"
+  max_file_store: {{ .Values.nats.storage.size }}
+  sync_interval: always
+}
+{{- if gt (int .Values.nats.replicas) 1 }}
+cluster {
+  name: loadline
+  listen: "0.0.0.0:6222"
+  # Clients come through the Service or a forwarded port, and have no use for the pods' addresses.
+  no_advertise: true
+  authorization { user: route, password: $PASSWORD_ROUTE }
+  routes: $ROUTES
+}
+{{- end }}
+authorization {
+  users: [
+    {{- range $user, $may := include "loadline.natsUsers" . | fromYaml }}
+    {
+      user: "{{ $user }}"
+      password: ${{ include "loadline.passwordVariable" $user }}
+      permissions {
+        subscribe: ["_INBOX_{{ $user }}.>"]
+        publish: [
+          "$JS.API.STREAM.INFO.{{ $journal }}"
+          "$JS.API.STREAM.MSG.GET.{{ $journal }}"
+          "$JS.API.CONSUMER.CREATE.{{ $journal }}"
+          "$JS.API.CONSUMER.MSG.NEXT.{{ $journal }}.*"
+          "$JS.API.CONSUMER.DELETE.{{ $journal }}.*"
+          "$JS.API.STREAM.MSG.GET.KV_loadline_leases"
+          {{- range $service, $subject := $may.subjects }}
+          "loadline.v1.{{ $cluster }}.{{ $subject }}"
+          "$KV.loadline_leases.{{ $cluster }}.{{ $service }}"
+          {{- end }}
+          {{- if $may.streams }}
+          "$JS.API.STREAM.INFO.KV_loadline_leases"
+          {{- range list $journal "KV_loadline_leases" }}
+          "$JS.API.STREAM.CREATE.{{ . }}"
+          "$JS.API.STREAM.UPDATE.{{ . }}"
+          {{- end }}
+          {{- end }}
+        ]
+      }
+    }
+    {{- end }}
+  ]
+}
+{{- end }}

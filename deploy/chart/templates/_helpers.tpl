@@ -1,0 +1,107 @@
+{{/* Short enough to leave room for the longest suffix within 63 characters. */}}
+{{- define "loadline.name" -}}
+{{- contains "loadline" .Release.Name | ternary .Release.Name (printf "%s-loadline" .Release.Name) | trunc 40 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Takes (list $ component), as do the next two. */}}
+{{- define "loadline.selector" -}}
+app.kubernetes.io/part-of: loadline
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "loadline.labels" -}}
+{{ include "loadline.selector" . }}
+app.kubernetes.io/name: loadline
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | replace "+" "_" | quote }}
+{{- end }}
+
+{{- define "loadline.metadata" -}}
+name: {{ include "loadline.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "loadline.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Takes (list image defaultTag). */}}
+{{- define "loadline.image" -}}
+{{- $image := first . -}}
+image: "{{ $image.repository }}:{{ $image.tag | default (last .) }}{{ with $image.digest }}@{{ . }}{{ end }}"
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end }}
+
+{{- define "loadline.tokenSecret" -}}
+{{- .Values.token.existingSecret | default (printf "%s-token" (include "loadline.name" .)) -}}
+{{- end }}
+
+{{/* Empty if NATS needs no login. */}}
+{{- define "loadline.natsSecret" -}}
+{{- if not .Values.nats.external.url -}}
+{{- .Values.nats.existingSecret | default (printf "%s-nats-credentials" (include "loadline.name" .)) -}}
+{{- else if ne .Values.nats.external.login "none" -}}
+{{- .Values.nats.existingSecret -}}
+{{- end -}}
+{{- end }}
+
+{{/* The Deployments by name, each with its rights: one for each service, or `all` with the rights of all. */}}
+{{- define "loadline.workloads" -}}
+{{- $workloads := dict -}}
+{{- range $service, $may := .Files.Get "files/services.yaml" | fromYaml -}}
+{{- $name := ternary "all" $service (eq $.Values.compact true) -}}
+{{- $had := get $workloads $name | default (dict "subjects" dict "rules" list) -}}
+{{- $_ := set $workloads $name (dict
+  "subjects" (set $had.subjects $service $may.subject)
+  "rules" (concat $had.rules ($may.rules | default list))
+  "streams" (or $had.streams $may.streams)
+  "cloud" (or $had.cloud $may.cloud)) -}}
+{{- end -}}
+{{- toYaml $workloads -}}
+{{- end }}
+
+{{/* What every pod has. Takes (list $ component). */}}
+{{- define "loadline.pod" -}}
+{{- $root := first . -}}
+serviceAccountName: {{ include "loadline.name" $root }}-{{ last . }}
+priorityClassName: {{ $root.Values.priorityClassName | default (include "loadline.name" $root) | quote }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: { type: RuntimeDefault }
+tolerations:
+  # loadline holds a new node by cordoning it. If it then needed that node to run on, nobody would lift the cordon.
+  - { key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule }
+  {{- with $root.Values.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- with $root.Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $root.Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "loadline.container" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end }}
+
+{{/* Takes (list $ component). A pod that is not ready does no work, so it never holds up a drain. */}}
+{{- define "loadline.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "loadline.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "loadline.selector" . | nindent 6 }}
+{{- end }}
+
+{{- define "loadline.mebibytes" -}}
+{{- mul (regexFind "[0-9]+" . | atoi) (hasSuffix "Gi" . | ternary 1024 1) -}}
+{{- end }}

@@ -1,0 +1,88 @@
+{{- $natsSecret := include "loadline.natsSecret" . }}
+{{- $tlsSecret := .Values.nats.external.tls.existingSecret }}
+{{- range $name, $may := include "loadline.workloads" . | fromYaml }}
+{{- $it := list $ $name }}
+{{- $own := get ($.Values.services | default dict) $name | default dict }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "loadline.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ dig "replicas" $.Values.replicas $own }}
+  # The old pods go even if the new ones never become ready, or a change to `dryRun: true` could leave a live one.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 0, maxUnavailable: "100%" }
+  selector:
+    matchLabels: {{- include "loadline.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "loadline.labels" $it | nindent 8 }}
+      annotations:
+        {{- $sum := dict "checksum/config" (include "loadline.config" $it | sha256sum) }}
+        {{- merge $sum ($.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      {{- include "loadline.pod" $it | nindent 6 }}
+      automountServiceAccountToken: {{ not (empty $may.rules) }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "loadline.selector" $it | nindent 20 }}
+      containers:
+        - name: loadline
+          {{- include "loadline.image" (list $.Values.image $.Chart.AppVersion) | nindent 10 }}
+          {{- include "loadline.container" $ | nindent 10 }}
+          args: [run, {{ $name }}, --config, /etc/loadline/loadline.yaml, --listen, "0.0.0.0:9090"]
+          {{- with $.Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - { name: http, containerPort: 9090 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- dig "resources" $.Values.resources $own | toYaml | nindent 12 }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/loadline, readOnly: true }
+            {{- if $natsSecret }}
+            - { name: nats, mountPath: /run/secrets/nats, readOnly: true }
+            {{- end }}
+            {{- if $tlsSecret }}
+            - { name: tls, mountPath: /run/secrets/tls, readOnly: true }
+            {{- end }}
+            {{- if $may.cloud }}
+            - { name: cloud, mountPath: /run/secrets/cloud, readOnly: true }
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "loadline.name" $ }}-config
+            items: [{ key: {{ $name }}.yaml, path: loadline.yaml }]
+        {{- if $natsSecret }}
+        - name: nats
+          secret:
+            secretName: {{ quote $natsSecret }}
+            items: [{ key: {{ $name }}, path: login }]
+        {{- end }}
+        {{- if $tlsSecret }}
+        - name: tls
+          secret: { secretName: {{ quote $tlsSecret }} }
+        {{- end }}
+        {{- if $may.cloud }}
+        - name: cloud
+          secret:
+            secretName: {{ include "loadline.tokenSecret" $ | quote }}
+            items: [{ key: {{ quote $.Values.token.key }}, path: token }]
+        {{- end }}
+---
+{{ include "loadline.budget" $it }}
+{{- end }}

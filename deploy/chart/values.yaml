@@ -1,0 +1,105 @@
+# Name one provider. Both also take apiUrl.
+provider: {}
+#  digitalocean: { clusterId: "…" }
+#  civo: { clusterId: "…", region: LON1 }
+
+# The cloud's token: a Secret of yours, or else a value, from which the chart makes one.
+token:
+  existingSecret: ""
+  key: token
+  value: ""
+
+# Decide and record everything, and change nothing.
+dryRun: true
+
+# The most that the cluster's nodes may cost, as a quoted amount such as "25". Empty means no limit.
+maxHourlyCost: ""
+
+# This cluster's name in the journal. Changing it starts a new journal.
+clusterName: main
+
+# As in loadline.yaml, for example { lease: 15s }.
+periods: {}
+
+# Run every service in one Deployment, with one ServiceAccount and one NATS user.
+compact: false
+
+# Of each Deployment. One replica works, and the others stand by.
+replicas: 2
+
+image:
+  repository: loadline
+  # Empty means the chart's appVersion. A digest, if given, decides.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Each service holds the cluster's state in memory, so there is no limit that would suit every cluster.
+resources:
+  requests: { cpu: 10m, memory: 48Mi }
+
+# Replaces `replicas` or `resources` for one Deployment, for example { sizer: { resources: … } }.
+services: {}
+
+# Variables for every service, as in a container's `env`: OTEL_*, RUST_LOG, HTTPS_PROXY.
+env: []
+
+# These apply to NATS too.
+podAnnotations: {}
+nodeSelector: {}
+tolerations:
+  - { key: CriticalAddonsOnly, operator: Exists }
+# Empty means a class of the chart's own, above every ordinary pod.
+priorityClassName: ""
+
+crds:
+  install: true
+
+# For the Prometheus operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+nats:
+  # 1, 3 or 5. With `external.url`, the number of copies of the journal.
+  replicas: 3
+  retention: 90d
+  maxBytes: 1Gi
+  # A Secret with one key for each NATS user. Empty means that a Job makes one.
+  existingSecret: ""
+
+  image:
+    repository: docker.io/library/nats
+    tag: 2.10.27
+    digest: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+  # For each server. Kubernetes lets neither change after the install.
+  storage:
+    size: 5Gi
+    className: ""
+
+  external:
+    # Your own NATS, in place of the chart's: one URL, or several separated by commas.
+    url: ""
+    # What each key of `nats.existingSecret` holds: a `password`, or a `credentials` file. `none` needs no Secret.
+    login: password
+    tls:
+      # A Secret with ca.crt, for a private authority.
+      existingSecret: ""
+      # It also has tls.crt and tls.key, to show to the server.
+      clientCertificate: false
+
+networkPolicy:
+  enabled: true
+  # The ports of the Kubernetes API server, and of the cloud's API.
+  apiPorts: [443, 6443]
+  # The peers that may read /metrics. Empty means any.
+  metricsFrom: []
+  # Peers other than loadline that may connect to the chart's NATS.
+  natsFrom: []
+  # Further egress rules for every service. The default lets traces out by OTLP over HTTP.
+  extraEgress:
+    - ports: [{ port: 4318, protocol: TCP }]

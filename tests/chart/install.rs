@@ -1,0 +1,199 @@
+//! The chart, installed by Helm on a sandbox, in a namespace that enforces the `restricted` Pod Security level.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+};
+use loadline_sandbox::{Emulator, Options, Process, Sandbox};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::{
+    component,
+    helm::{NAMESPACE, with_values},
+    items,
+    kubelet::{Kubelet, loadline},
+    name,
+};
+
+/// Far more than anything needs, because test machines are often overloaded.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const CREDENTIALS: &str = "trial-loadline-nats-credentials";
+
+pub(crate) struct Install {
+    /// By the pod that each stands for.
+    processes: RefCell<BTreeMap<String, Process>>,
+    pub(crate) sandbox: Sandbox,
+    dir: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub(crate) fn is_ready(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_null()
+        && items(&object["status"]["conditions"]).iter().any(|one| one["type"] == "Ready" && one["status"] == "True")
+}
+
+impl Install {
+    /// A cluster with no CRDs, the namespace, and a volume for each NATS server.
+    pub(crate) async fn prepare(options: Options) -> Self {
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let turn = TURN.lock().await;
+        let dir = tempfile::Builder::new().prefix("loadline-chart-").tempdir().unwrap();
+        let sandbox = Sandbox::start(Options { dir: dir.path().join("sandbox"), ..options }).await.unwrap();
+        let install = Self { processes: RefCell::default(), sandbox, dir, _turn: turn };
+
+        let metadata = json!({ "name": NAMESPACE, "labels": { "pod-security.kubernetes.io/enforce": "restricted" } });
+        install.create(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })).await.unwrap();
+        for name in ["a", "b", "c"] {
+            let csi = json!({ "driver": "volumes.invalid", "volumeHandle": name });
+            let spec = json!({ "capacity": { "storage": "5Gi" }, "accessModes": ["ReadWriteOnce"], "csi": csi });
+            let volume =
+                json!({ "apiVersion": "v1", "kind": "PersistentVolume", "metadata": { "name": name }, "spec": spec });
+            install.create(volume).await.unwrap();
+        }
+        install
+    }
+
+    pub(crate) fn cloud(&self) -> &Emulator {
+        self.sandbox.cluster().emulator()
+    }
+
+    /// Installs or upgrades, live, with the sandbox's provider and short periods.
+    pub(crate) fn helm_upgrade(&self, mut values: Value) {
+        let sandbox: Value = serde_saphyr::from_str(&fs::read_to_string(self.sandbox.config()).unwrap()).unwrap();
+        values["provider"] = sandbox["clusters"][0]["provider"].clone();
+        for provider in values["provider"].as_object_mut().unwrap().values_mut() {
+            provider.as_object_mut().unwrap().remove("tokenFile");
+        }
+        values["token"] = json!({ "value": self.cloud().token() });
+        values["dryRun"] = false.into();
+        values["periods"] = json!({
+            "alive": "3s", "cloudIdle": "1s", "cloudBusy": "500ms", "review": "1s", "taintSettle": "2s", "landing": "15s",
+        });
+        with_values(&["upgrade", "--install"], &values, Some(self.sandbox.cluster().kubeconfig())).unwrap();
+    }
+
+    pub(crate) fn api(&self, version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+        let (group, version) = version.rsplit_once('/').unwrap_or(("", version));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let client = self.sandbox.cluster().client();
+        match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        }
+    }
+
+    pub(crate) async fn create(&self, object: Value) -> kube::Result<Value> {
+        let object: DynamicObject = serde_json::from_value(object).unwrap();
+        let types = object.types.clone().unwrap();
+        let api = self.api(&types.api_version, &types.kind, object.metadata.namespace.as_deref());
+        api.create(&PostParams::default(), &object).await.map(|created| json!(created))
+    }
+
+    pub(crate) async fn cordon(&self, node: &str, cordoned: bool) {
+        let patch = Patch::Merge(json!({ "spec": { "unschedulable": cordoned } }));
+        self.api("v1", "Node", None).patch(node, &PatchParams::default(), &patch).await.unwrap();
+    }
+
+    pub(crate) async fn pods(&self, namespace: &str) -> Vec<Value> {
+        let pods = Api::<Pod>::namespaced(self.sandbox.cluster().client(), namespace);
+        pods.list(&Default::default()).await.unwrap().iter().map(|pod| json!(pod)).collect()
+    }
+
+    /// The pods, once exactly so many have been admitted and scheduled. The sandbox calls those ready.
+    pub(crate) async fn ready_pods(&self, namespace: &str, count: usize) -> Vec<Value> {
+        self.eventually(&format!("{count} pods run in {namespace}"), async || {
+            let pods = self.pods(namespace).await;
+            (pods.len() == count && pods.iter().all(is_ready)).then_some(pods)
+        })
+        .await
+    }
+
+    pub(crate) async fn kubelet(&self, pods: &[Value]) -> Kubelet {
+        Kubelet::new(self.sandbox.cluster(), self.dir.path(), pods).await
+    }
+
+    pub(crate) async fn run_job(&self, kubelet: &Kubelet, pods: &[Value]) {
+        let pod = pods.iter().find(|pod| component(pod) == "nats-credentials").unwrap();
+        succeeds(kubelet.run(pod).await).await;
+    }
+
+    /// Runs the Job, then every other pod, and waits until each passes all its probes.
+    pub(crate) async fn run(&self, pods: &[Value]) -> Kubelet {
+        let kubelet = self.kubelet(pods).await;
+        self.run_job(&kubelet, pods).await;
+        let lasting = || pods.iter().filter(|pod| component(pod) != "nats-credentials");
+        for pod in lasting() {
+            let process = kubelet.run(pod).await;
+            self.processes.borrow_mut().insert(name(pod).to_owned(), process);
+        }
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        for pod in lasting() {
+            let urls = kubelet.probe_urls(pod);
+            assert!(urls.len() >= 2, "{} lacks a probe", name(pod));
+            for url in urls {
+                let passes = async || http.get(&url).send().await.and_then(|reply| reply.error_for_status()).ok();
+                self.eventually(&format!("{} passes {url}", name(pod)), passes).await;
+            }
+        }
+        kubelet
+    }
+
+    /// Replays the journal with the configuration and the NATS user of the operator's commands.
+    pub(crate) async fn replay_as_operator(&self, kubelet: &Kubelet) {
+        let (config, password) = (self.dir.path().join("operator.yaml"), self.dir.path().join("reader"));
+        fs::write(&password, &kubelet.secret(CREDENTIALS).await["reader"]).unwrap();
+        let rendered = kubelet.on_loopback(&kubelet.config_map("trial-loadline-config").await["operator.yaml"]);
+        fs::write(&config, rendered.replace("/run/secrets/nats/login", password.to_str().unwrap())).unwrap();
+        let log = self.dir.path().join("replay.log");
+        succeeds(Process::spawn(loadline().args(["replay", "--config"]).arg(config), &log).unwrap()).await;
+    }
+
+    /// A refusal need not stop a service, so it is looked for in the logs.
+    pub(crate) async fn assert_nothing_was_refused_or_leaked(&self, kubelet: &Kubelet) {
+        let mut unwanted = vec!["forbidden".to_owned(), "violation".to_owned(), self.cloud().token()];
+        unwanted.extend(kubelet.secret(CREDENTIALS).await.into_values());
+        for (pod, process) in self.processes.borrow().iter() {
+            let log = fs::read_to_string(process.log()).unwrap().to_lowercase();
+            let bad = log.lines().find(|line| unwanted.iter().any(|word| line.contains(&word.to_lowercase())));
+            assert_eq!(bad, None, "in the log of {pod}");
+        }
+    }
+
+    pub(crate) async fn eventually<T>(&self, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+        let started = Instant::now();
+        loop {
+            if let Some(found) = probe().await {
+                return found;
+            }
+            self.sandbox.check().unwrap();
+            self.processes.borrow_mut().values_mut().try_for_each(Process::check).unwrap();
+            if started.elapsed() > PATIENCE {
+                panic!("{}\ntimed out waiting until {what}", self.story().await);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn story(&self) -> String {
+        let events = self.api("v1", "Event", None).list(&Default::default()).await.unwrap();
+        let told =
+            |event: &DynamicObject| format!("{} {}", event.data["involvedObject"]["name"], event.data["message"]);
+        let processes = self.processes.borrow();
+        events.iter().map(told).chain(processes.values().map(Process::log_tail)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+async fn succeeds(mut process: Process) {
+    let status = tokio::time::timeout(PATIENCE, process.wait()).await;
+    assert!(status.is_ok_and(|status| status.success()), "{}", process.log_tail());
+}

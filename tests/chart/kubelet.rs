@@ -1,0 +1,196 @@
+//! Runs a pod as a process, with what a kubelet would give it: arguments, variables, volumes and a token.
+//!
+//! Only two things are changed. A mount path moves into the pod's own folder, and an address becomes one on loopback.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use k8s_openapi::api::{
+    authentication::v1::TokenRequest,
+    core::v1::{ConfigMap, Secret, Service, ServiceAccount},
+};
+use kube::{Api, Client, api::PostParams};
+use loadline_sandbox::{Cluster, Port, Process, Tool};
+use serde_json::{Value, json};
+
+use crate::{helm::NAMESPACE, items, name, text};
+
+pub(crate) struct Kubelet {
+    client: Client,
+    admin_kubeconfig: Value,
+    dir: PathBuf,
+    /// By pod and container port.
+    ports: BTreeMap<(String, u64), Port>,
+    /// From each name and port that the cluster's DNS would serve, to its stand-in.
+    addresses: BTreeMap<String, String>,
+}
+
+fn container(pod: &Value) -> &Value {
+    let [only] = items(&pod["spec"]["containers"]) else { panic!("{} has not one container", name(pod)) };
+    only
+}
+
+/// `port` is a number, or the name of one.
+fn port_number(pod: &Value, port: &Value) -> u64 {
+    let found =
+        items(&container(pod)["ports"]).iter().find(|one| one["name"] == *port || one["containerPort"] == *port);
+    found.and_then(|one| one["containerPort"].as_u64()).unwrap_or_else(|| panic!("{} has no port {port}", name(pod)))
+}
+
+impl Kubelet {
+    pub(crate) async fn new(cluster: &Cluster, dir: &Path, pods: &[Value]) -> Self {
+        let mut kubelet = Self {
+            client: cluster.client(),
+            admin_kubeconfig: serde_saphyr::from_str(&fs::read_to_string(cluster.kubeconfig()).unwrap()).unwrap(),
+            dir: dir.to_owned(),
+            ports: BTreeMap::new(),
+            addresses: BTreeMap::new(),
+        };
+        for pod in pods {
+            for port in items(&container(pod)["ports"]) {
+                let key = (name(pod).to_owned(), port["containerPort"].as_u64().unwrap());
+                kubelet.ports.insert(key, Port::reserve().unwrap());
+            }
+        }
+        let services = Api::<Service>::namespaced(cluster.client(), NAMESPACE);
+        for service in services.list(&Default::default()).await.unwrap() {
+            kubelet.resolve(&json!(service), pods);
+        }
+        kubelet
+    }
+
+    fn resolve(&mut self, service: &Value, pods: &[Value]) {
+        let selector = service["spec"]["selector"].as_object().unwrap();
+        let selected = |pod: &&Value| selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value);
+        for pod in pods.iter().filter(selected) {
+            for port in items(&service["spec"]["ports"]) {
+                let mut host = format!("{}.{NAMESPACE}.svc:{}", name(service), port["port"]);
+                if pod["spec"]["subdomain"] == name(service) {
+                    host = format!("{}.{host}", text(&pod["spec"]["hostname"]));
+                }
+                self.addresses.insert(host, self.address(pod, &port["targetPort"]));
+            }
+        }
+    }
+
+    pub(crate) fn address(&self, pod: &Value, port: &Value) -> String {
+        self.ports[&(name(pod).to_owned(), port_number(pod, port))].address().to_string()
+    }
+
+    pub(crate) fn probe_urls(&self, pod: &Value) -> Vec<String> {
+        let probes = ["startupProbe", "readinessProbe", "livenessProbe"].map(|probe| &container(pod)[probe]["httpGet"]);
+        let url = |get: &Value| format!("http://{}{}", self.address(pod, &get["port"]), text(&get["path"]));
+        probes.into_iter().filter(|get| get.is_object()).map(url).collect()
+    }
+
+    /// With the Services' names replaced. Nothing may be left that leads off loopback.
+    pub(crate) fn on_loopback(&self, given: &str) -> String {
+        let local = self.addresses.iter().fold(given.to_owned(), |text, (from, to)| text.replace(from, to));
+        assert!(!local.contains(".svc") && !local.contains("0.0.0.0"), "no Service or container port serves: {local}");
+        local
+    }
+
+    fn localise(&self, pod: &Value, given: &str) -> String {
+        let mut local = given.to_owned();
+        for path in items(&container(pod)["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"])) {
+            local = local.replace(path, &format!("{}{path}", self.root(pod).display()));
+        }
+        for port in items(&container(pod)["ports"]).iter().map(|port| &port["containerPort"]) {
+            local = local.replace(&format!("0.0.0.0:{port}"), &self.address(pod, port));
+        }
+        self.on_loopback(&local)
+    }
+
+    fn root(&self, pod: &Value) -> PathBuf {
+        self.dir.join(name(pod))
+    }
+
+    pub(crate) async fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let secret = Api::<Secret>::namespaced(self.client.clone(), NAMESPACE).get(name).await.unwrap();
+        secret.data.unwrap().into_iter().map(|(key, value)| (key, String::from_utf8(value.0).unwrap())).collect()
+    }
+
+    pub(crate) async fn config_map(&self, name: &str) -> BTreeMap<String, String> {
+        Api::<ConfigMap>::namespaced(self.client.clone(), NAMESPACE).get(name).await.unwrap().data.unwrap()
+    }
+
+    async fn mount(&self, pod: &Value, mount: &Value) {
+        let folder = self.root(pod).join(text(&mount["mountPath"]).trim_start_matches('/'));
+        fs::create_dir_all(&folder).unwrap();
+        let volume = items(&pod["spec"]["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+        let (source, data) = match (volume.get("configMap"), volume.get("secret")) {
+            (Some(source), _) => (source, self.config_map(text(&source["name"])).await),
+            (_, Some(source)) => (source, self.secret(text(&source["secretName"])).await),
+            _ => return,
+        };
+        let files: Vec<(&str, &str)> = match items(&source["items"]) {
+            [] => data.keys().map(|key| (key.as_str(), key.as_str())).collect(),
+            chosen => chosen.iter().map(|item| (text(&item["key"]), text(&item["path"]))).collect(),
+        };
+        for (key, path) in files {
+            fs::write(folder.join(path), self.localise(pod, &data[key])).unwrap();
+        }
+    }
+
+    async fn variables(&self, pod: &Value) -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::new();
+        for variable in items(&container(pod)["env"]) {
+            let from = &variable["valueFrom"];
+            let value = if let Some(secret) = from.get("secretKeyRef") {
+                self.secret(text(&secret["name"])).await[text(&secret["key"])].clone()
+            } else if let Some(field) = from.get("fieldRef") {
+                text(text(&field["fieldPath"]).split('.').fold(pod, |value, key| &value[key])).to_owned()
+            } else {
+                self.localise(pod, &expand(text(&variable["value"]), &variables))
+            };
+            variables.insert(text(&variable["name"]).to_owned(), value);
+        }
+        variables
+    }
+
+    /// Stands for the token's volume. The file is absent if the pod gets no token.
+    async fn kubeconfig(&self, pod: &Value) -> PathBuf {
+        let path = self.root(pod).join("kubeconfig");
+        if pod["spec"]["automountServiceAccountToken"] == true {
+            let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), NAMESPACE);
+            let account = text(&pod["spec"]["serviceAccountName"]);
+            let issued = accounts.create_token_request(account, &PostParams::default(), &TokenRequest::default()).await;
+            let mut kubeconfig = self.admin_kubeconfig.clone();
+            kubeconfig["users"][0]["user"] = json!({ "token": json!(issued.unwrap())["status"]["token"] });
+            fs::write(&path, kubeconfig.to_string()).unwrap();
+        }
+        path
+    }
+
+    pub(crate) async fn run(&self, pod: &Value) -> Process {
+        fs::create_dir_all(self.root(pod)).unwrap();
+        for mount in items(&container(pod)["volumeMounts"]) {
+            self.mount(pod, mount).await;
+        }
+        let mut command = match text(&container(pod)["name"]) {
+            "nats" => Command::new(Tool::NatsServer.find().await.unwrap()),
+            _ => loadline(),
+        };
+        let variables = self.variables(pod).await;
+        let args = items(&container(pod)["args"]).iter().map(|arg| self.localise(pod, &expand(text(arg), &variables)));
+        command.args(args).envs(&variables).env("KUBECONFIG", self.kubeconfig(pod).await);
+        Process::spawn(&command, &self.root(pod).join("log")).unwrap()
+    }
+}
+
+/// It inherits nothing that could lead it to another cluster, account or collector.
+pub(crate) fn loadline() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
+    for (key, _) in std::env::vars_os().filter(|(key, _)| key != "PATH") {
+        command.env_remove(key);
+    }
+    command
+}
+
+fn expand(given: &str, variables: &BTreeMap<String, String>) -> String {
+    variables.iter().fold(given.to_owned(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+}

@@ -1,0 +1,29 @@
+//! The Helm chart. It needs `helm` on the `PATH`, so it runs only when named: `cargo test -p loadline --test chart`.
+
+mod helm;
+mod install;
+mod kubelet;
+mod rendering;
+mod running;
+
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[path = "../e2e/harness/objects.rs"]
+mod objects;
+
+use serde_json::Value;
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+fn component(object: &Value) -> &str {
+    text(&object["metadata"]["labels"]["app.kubernetes.io/component"])
+}

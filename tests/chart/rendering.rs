@@ -1,0 +1,129 @@
+//! What can be told from the manifests alone.
+
+use std::{collections::BTreeSet, fs};
+
+use serde_json::{Value, json};
+
+use crate::{
+    component,
+    helm::{CHART, documents, helm, render, with_values},
+    items, name, text,
+};
+
+fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| object["kind"] == kind)
+}
+
+fn config_map(objects: &[Value]) -> &Value {
+    of_kind(objects, "ConfigMap").find(|map| component(map) == "config").unwrap()
+}
+
+fn config(objects: &[Value], key: &str) -> Value {
+    serde_saphyr::from_str(text(&config_map(objects)["data"][key])).unwrap()
+}
+
+#[test]
+fn the_least_values_pass_the_linter_and_render_the_same_bytes_twice() {
+    helm(&["lint", "--strict", CHART, "--values", &format!("{CHART}/ci/default-values.yaml")], None).unwrap();
+    for values in [json!({}), json!({ "compact": true })] {
+        let once = || with_values(&["template"], &values, None).unwrap();
+        assert_eq!(once(), once());
+    }
+}
+
+#[test]
+fn the_chart_has_the_version_and_the_crds_of_this_build() {
+    let read = |path: &str| fs::read_to_string(format!("{CHART}/{path}")).unwrap();
+    let chart: Value = serde_saphyr::from_str(&read("Chart.yaml")).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+
+    let generated = read("../../schemas/crds.yaml");
+    assert!(read("files/crds.yaml") == generated, "run: cp schemas/crds.yaml deploy/chart/files/");
+    let specs = |objects: &[Value]| -> Vec<Value> {
+        of_kind(objects, "CustomResourceDefinition").map(|crd| crd["spec"].clone()).collect()
+    };
+    assert_eq!(specs(&render(json!({}))), specs(&documents(&generated)));
+}
+
+#[test]
+fn it_starts_in_a_dry_run_and_the_operators_commands_can_find_it() {
+    let objects = render(json!({ "podMonitor": { "enabled": true } }));
+    for object in &objects {
+        assert_eq!(object["metadata"]["labels"]["app.kubernetes.io/part-of"], "loadline", "{}", name(object));
+    }
+    for key in config_map(&objects)["data"].as_object().unwrap().keys() {
+        assert_eq!(config(&objects, key)["clusters"][0]["dryRun"], true, "{key}");
+    }
+    assert_eq!(config(&objects, "operator.yaml")["nats"]["user"], "reader");
+    let secrets = json!({
+        "loadline.dev/token-secret": "trial-loadline-token/token",
+        "loadline.dev/nats-secret": "trial-loadline-nats-credentials",
+    });
+    assert_eq!(config_map(&objects)["metadata"]["annotations"], secrets);
+}
+
+#[test]
+fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
+    let values = json!({
+        "token": { "value": "", "existingSecret": "cloud", "key": "api" },
+        "nats": { "existingSecret": "logins" },
+    });
+    let objects = render(values);
+    assert_eq!(of_kind(&objects, "Secret").chain(of_kind(&objects, "Job")).count(), 0);
+    assert!(of_kind(&objects, "Deployment").any(|one| component(one) == "scaler-executor"));
+    for deployment in of_kind(&objects, "Deployment") {
+        let mut mounted = BTreeSet::new();
+        for secret in items(&deployment["spec"]["template"]["spec"]["volumes"]).iter().filter_map(|v| v.get("secret")) {
+            assert_eq!(items(&secret["items"]).len(), 1, "{secret}");
+            mounted.insert((text(&secret["secretName"]), text(&secret["items"][0]["key"])));
+        }
+        let token = (component(deployment) == "scaler-executor").then_some(("cloud", "api"));
+        assert_eq!(mounted, [("logins", component(deployment))].into_iter().chain(token).collect());
+    }
+}
+
+#[test]
+fn a_cost_limit_of_zero_is_not_taken_for_no_limit() {
+    for (given, written) in [(json!(0), json!(0)), (json!("0.10"), json!("0.10")), (json!(""), json!(null))] {
+        let objects = render(json!({ "maxHourlyCost": given }));
+        assert_eq!(config(&objects, "quota-gate.yaml")["clusters"][0]["maxHourlyCost"], written);
+    }
+}
+
+#[test]
+fn with_the_operators_nats_none_is_installed_and_its_ports_are_let_out() {
+    let tls = json!({ "existingSecret": "authority", "clientCertificate": true });
+    let external = json!({ "url": "tls://a.invalid:7422, b.invalid", "login": "credentials", "tls": tls });
+    let objects = render(json!({ "nats": { "external": external, "existingSecret": "logins" } }));
+    assert!(!objects.iter().any(|object| component(object).starts_with("nats")));
+
+    let nats = &config(&objects, "sizer.yaml")["nats"];
+    assert_eq!((&nats["credentialsFile"], &nats["passwordFile"]), (&json!("/run/secrets/nats/login"), &Value::Null));
+    assert_eq!(nats["tls"]["keyFile"], "/run/secrets/tls/tls.key");
+    let policy = of_kind(&objects, "NetworkPolicy").find(|policy| component(policy) == "sizer").unwrap();
+    let ports = items(&policy["spec"]["egress"]).iter().flat_map(|rule| items(&rule["ports"]));
+    assert_eq!(ports.map(|port| port["port"].as_u64().unwrap()).collect::<Vec<_>>(), [53, 53, 7422, 4222, 4318]);
+}
+
+#[test]
+fn each_bad_value_is_refused_by_name() {
+    let token = json!({ "value": "t" });
+    for (values, cause) in [
+        (json!({ "provider": {}, "token": token }), "name one provider"),
+        (json!({ "provider": { "civo": { "clusterId": "c" } }, "token": token }), "region"),
+        (json!({ "token": { "value": "" } }), "token.existingSecret or token.value"),
+        (json!({ "token": { "existingSecret": "too" } }), "token.existingSecret or token.value"),
+        (json!({ "dryrun": false }), "dryrun"),
+        (json!({ "dryRun": "no" }), "dryRun"),
+        (json!({ "dryRun": null }), "dryRun"),
+        (json!({ "clusterName": "a.>" }), "clusterName"),
+        (json!({ "maxHourlyCost": "$25" }), "maxHourlyCost"),
+        (json!({ "services": { "sizr": { "replicas": 1 } } }), "services.sizr is not one of"),
+        (json!({ "nats": { "replicas": 2 } }), "replicas"),
+        (json!({ "nats": { "maxBytes": "4Gi" } }), "nats.storage.size must be"),
+        (json!({ "nats": { "external": { "url": "nats://nats.invalid" } } }), "needs nats.existingSecret"),
+    ] {
+        let error = with_values(&["template"], &values, None).map(drop).expect_err(&values.to_string());
+        assert!(error.contains(cause), "{values}: {error}");
+    }
+}

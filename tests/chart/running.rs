@@ -1,0 +1,155 @@
+//! The installed chart at work.
+
+use std::collections::BTreeSet;
+
+use async_nats::{ConnectOptions, Event};
+use loadline_model::keys;
+use loadline_sandbox::{Machine, Options, PoolSpec, Provider, Removal};
+use serde_json::{Value, json};
+
+use crate::{
+    component,
+    helm::{NAMESPACE, RELEASE, helm},
+    install::{CREDENTIALS, Install, PATIENCE, is_ready},
+    kubelet::Kubelet,
+    objects::{filling, pool},
+    text,
+};
+
+/// Two of each of five services, three NATS servers, and the Job's.
+const PODS: usize = 14;
+
+fn workers(install: &Install) -> Vec<Machine> {
+    install.cloud().machines().into_iter().filter(|machine| machine.pool != "system").collect()
+}
+
+async fn buy_two_nodes(install: &Install) {
+    let eager = json!({ "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
+    install.create(pool("general", eager)).await.unwrap();
+    let apart = json!([{ "containerPort": 80, "hostPort": 80 }]);
+    let mut web = Value::from(filling("web", 2).in_pool("general").with_container("ports", apart));
+    web["metadata"]["namespace"] = "default".into();
+    install.create(web).await.unwrap();
+    install.ready_pods("default", 2).await;
+
+    let pools = install.api("loadline.dev/v1alpha1", "CapacityPool", None);
+    let counted = async || (pools.get("general").await.unwrap().data["status"]["nodes"] == 2).then_some(());
+    install.eventually("the pool's status counts both nodes", counted).await;
+}
+
+#[tokio::test]
+async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
+    let install = Install::prepare(Options::default()).await;
+    let mut careless = filling("careless", 1).pod();
+    (careless["apiVersion"], careless["metadata"]["namespace"]) = ("v1".into(), NAMESPACE.into());
+    let refusal = install.create(careless).await.unwrap_err().to_string();
+    assert!(refusal.contains("restricted"), "{refusal}");
+
+    install.cloud().create_pool(PoolSpec::new("old", "s-2vcpu-4gb", 2)).unwrap();
+    let nodes = install.api("v1", "Node", None);
+    let ready = async || nodes.list(&Default::default()).await.unwrap().iter().filter(|n| is_ready(&json!(n))).count();
+    install.eventually("three nodes are ready", async || (ready().await == 3).then_some(())).await;
+    install.helm_upgrade(json!({}));
+    let pods = install.ready_pods(NAMESPACE, PODS).await;
+    let kubelet = install.run(&pods).await;
+
+    buy_two_nodes(&install).await;
+    let deployments = install.api("apps/v1", "Deployment", Some("default"));
+    deployments.delete("web", &Default::default()).await.unwrap();
+    install.eventually("the bought nodes are gone", async || (workers(&install).len() == 2).then_some(())).await;
+
+    // Its own budgets and spreading rules must let it drain the nodes that it runs on.
+    let used: BTreeSet<_> = pods.iter().map(|pod| text(&pod["spec"]["nodeName"])).collect();
+    assert_eq!(used.len(), 3);
+    install.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await.unwrap();
+    install.eventually("loadline's own nodes are gone", async || workers(&install).is_empty().then_some(())).await;
+    install.ready_pods(NAMESPACE, PODS).await;
+    let deleted = install.cloud().deleted_machines();
+    assert_eq!(deleted.len(), 4, "{deleted:?}");
+    assert!(deleted.iter().all(|one| one.removal == Some(Removal::ById) && one.pods_at_deletion.is_empty()));
+
+    install.replay_as_operator(&kubelet).await;
+    install.assert_nothing_was_refused_or_leaked(&kubelet).await;
+    only_the_executor_may_change_the_cluster(&install).await;
+    nobody_may_write_for_another(&kubelet, &pods).await;
+}
+
+async fn only_the_executor_may_change_the_cluster(install: &Install) {
+    let may = async |service: &str, verb: &str, resource: &str, subresource: &str| {
+        let spec = json!({
+            "user": format!("system:serviceaccount:{NAMESPACE}:trial-loadline-{service}"),
+            "resourceAttributes": { "verb": verb, "resource": resource, "subresource": subresource },
+        });
+        let review = json!({ "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec });
+        install.create(review).await.unwrap()["status"]["allowed"] == true
+    };
+    for service in ["pod-observer", "node-health", "sizer", "quota-gate", "scaler-executor", "nats"] {
+        for (verb, resource, part) in [("patch", "nodes", ""), ("delete", "nodes", ""), ("create", "pods", "eviction")]
+        {
+            let allowed = may(service, verb, resource, part).await;
+            assert_eq!(allowed, service == "scaler-executor", "{service} and {verb} {resource} {part}");
+        }
+        for (verb, resource) in [("get", "secrets"), ("list", "secrets"), ("create", "pods"), ("delete", "pods")] {
+            assert!(!may(service, verb, resource, "").await, "{service} may {verb} {resource}");
+        }
+    }
+}
+
+async fn nobody_may_write_for_another(kubelet: &Kubelet, pods: &[Value]) {
+    let server = kubelet.address(pods.iter().find(|pod| component(pod) == "nats").unwrap(), &json!("client"));
+    assert!(async_nats::connect(&server).await.is_err(), "NATS needs no login");
+    let passwords = kubelet.secret(CREDENTIALS).await;
+    for (user, subject) in [
+        ("sizer", "loadline.v1.main.verdicts"),
+        ("sizer", "$KV.loadline_leases.main.quota-gate"),
+        ("sizer", "$JS.API.STREAM.UPDATE.loadline_journal_main"),
+        ("scaler-executor", "loadline.v1.main.verdicts"),
+        ("quota-gate", "loadline.v1.main.plans"),
+        ("pod-observer", "$JS.API.STREAM.DELETE.loadline_journal_main"),
+        ("reader", "loadline.v1.main.verdicts"),
+    ] {
+        let (errors, mut heard) = tokio::sync::mpsc::unbounded_channel();
+        let options = ConnectOptions::with_user_and_password(user.into(), passwords[user].clone());
+        let options = options.event_callback(move |event| {
+            if let Event::ServerError(error) = event {
+                errors.send(error.to_string()).unwrap();
+            }
+            std::future::ready(())
+        });
+        let client = options.connect(&server).await.unwrap();
+        client.publish(subject, "approved".into()).await.unwrap();
+        let error = tokio::time::timeout(PATIENCE, heard.recv()).await.ok().flatten().unwrap_or_default();
+        let refusal = format!("permissions violation for publish to \"{subject}\"").to_lowercase();
+        assert!(error.to_lowercase().contains(&refusal), "{user} may publish to {subject}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_without_loss() {
+    let install = Install::prepare(Options { provider: Provider::Civo, ..Options::default() }).await;
+    let system = install.cloud().machines().remove(0).name;
+    install.cordon(&system, true).await;
+    install.helm_upgrade(json!({ "compact": true, "replicas": 1, "nats": { "replicas": 1 } }));
+    let pods = install.ready_pods(NAMESPACE, 3).await;
+    install.cordon(&system, false).await;
+    for pod in &pods {
+        assert_eq!(pod["spec"]["priority"], 1_000_000_000);
+        assert_eq!(pod["metadata"]["annotations"][keys::DO_NOT_DISRUPT] == "true", component(pod) == "nats");
+    }
+    let kubelet = install.run(&pods).await;
+    buy_two_nodes(&install).await;
+    install.assert_nothing_was_refused_or_leaked(&kubelet).await;
+
+    let before = kubelet.secret(CREDENTIALS).await;
+    install.helm_upgrade(json!({ "replicas": 1, "nats": { "replicas": 1 } }));
+    install.run_job(&kubelet, &install.ready_pods(NAMESPACE, 7).await).await;
+    let after = kubelet.secret(CREDENTIALS).await;
+    assert!(before.iter().all(|(user, password)| after[user] == *password), "a password has changed");
+    assert!(!before.contains_key("sizer") && after.contains_key("sizer"));
+
+    helm(&["uninstall", RELEASE], Some(install.sandbox.cluster().kubeconfig())).unwrap();
+    install.ready_pods(NAMESPACE, 0).await;
+    install.api("loadline.dev/v1alpha1", "CapacityPool", None).get("general").await.unwrap();
+    install.api("v1", "PersistentVolumeClaim", Some(NAMESPACE)).get("journal-trial-loadline-nats-0").await.unwrap();
+    assert_eq!((workers(&install).len(), install.cloud().deleted_machines().len()), (2, 0));
+}
