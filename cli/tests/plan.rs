@@ -129,6 +129,20 @@ fn a_catalogue_replaces_the_built_in_sizes_unless_a_provider_is_named() {
 }
 
 #[test]
+fn civos_sizes_are_built_in_and_one_with_no_price_is_bought_only_once_a_catalogue_gives_it_one() {
+    let args = ["-f", "-", "--provider", "civo"];
+    let input = stream(&[deployment("web", 1, "1500m"), deployment("big", 1, "40")]);
+    let planned = plan(&args, &input);
+    assert_eq!((&planned["add"][0]["size"], &planned["addedHourlyCost"]), (&json!("g4s.kube.medium"), &json!("0.02976")));
+    assert_eq!(planned["unplaceable"][0]["reason"], "NoPrice");
+
+    let catalog = json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "SizeCatalog", "metadata": { "name": "prices" },
+        "spec": { "sizes": [{ "name": "g4c.kube.xlarge", "hourlyPrice": "1.50" }] } });
+    let priced = stream(&[catalog, deployment("big", 1, "40")]);
+    assert_eq!(plan(&args, &priced)["addedHourlyCost"], "1.50");
+}
+
+#[test]
 fn a_real_node_corrects_a_built_in_size_but_not_what_a_catalogue_states() {
     let policy = "spec: { sizes: [SIZE], scaleDown: { policy: Never } } }\n";
     let added = |catalog: &str, size: &str| {

@@ -8,7 +8,7 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use loadline_cluster::quantity::Quantity;
 use loadline_journal::{NatsConfig, Tls};
 use loadline_model::{Money, Period, Periods, Settings};
@@ -64,12 +64,22 @@ struct Cluster {
 #[serde(deny_unknown_fields)]
 struct Provider {
     digitalocean: Option<DigitalOcean>,
+    civo: Option<Civo>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct DigitalOcean {
     cluster_id: String,
+    token_file: Option<PathBuf>,
+    api_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Civo {
+    cluster_id: String,
+    region: String,
     token_file: Option<PathBuf>,
     api_url: Option<String>,
 }
@@ -126,8 +136,16 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
     for cluster in file.clusters {
         let (line, name) = (cluster.name.referenced.line(), cluster.name.value.0.0);
         ensure!(names.insert(name.clone()), "line {line}: there is a cluster named {name} already");
-        let cloud =
-            cluster.provider.digitalocean.with_context(|| format!("line {line}: cluster {name} names no provider"))?;
+        let provider = match (cluster.provider.digitalocean, cluster.provider.civo) {
+            (Some(DigitalOcean { cluster_id, token_file, api_url }), None) => {
+                ProviderConfig::DigitalOcean { cluster_id, token_file: path(token_file), api_url }
+            }
+            (None, Some(Civo { cluster_id, region, token_file, api_url })) => {
+                ProviderConfig::Civo { cluster_id, region, token_file: path(token_file), api_url }
+            }
+            (None, None) => bail!("line {line}: cluster {name} names no provider: give digitalocean or civo"),
+            (Some(_), Some(_)) => bail!("line {line}: cluster {name} names two providers: give only one"),
+        };
         clusters.push(ClusterConfig {
             name,
             kubeconfig: path(cluster.kubeconfig),
@@ -136,11 +154,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
                 max_hourly_cost: cluster.max_hourly_cost.map(|cost| cost.0),
                 periods,
             },
-            provider: ProviderConfig::DigitalOcean {
-                cluster_id: cloud.cluster_id,
-                token_file: path(cloud.token_file),
-                api_url: cloud.api_url,
-            },
+            provider,
         });
     }
 
@@ -223,6 +237,8 @@ clusters:
             ("  - { name: a.b, provider: {} }", "not a cluster name"),
             ("  - { name: prod, provider: {} }", "named prod already"),
             ("  - { name: test, provider: {} }", "names no provider"),
+            ("  - { name: test, provider: { civo: { clusterId: a } } }", "region"),
+            ("  - { name: b, provider: { civo: { clusterId: a, region: b }, digitalocean: { clusterId: a } } }", "two"),
         ] {
             let error = error(&format!("{LEAST}{added}\n"));
             assert!(error.contains(cause) && error.contains("line 6") && !error.contains("hunter2"), "{error}");

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use loadline_cloud::{DigitalOcean, DigitalOceanConfig, Provider, Token};
+use loadline_cloud::{Civo, CivoConfig, DigitalOcean, DigitalOceanConfig, Provider, Token};
 use loadline_journal::NatsConfig;
 use loadline_model::Settings;
 
@@ -42,6 +42,7 @@ pub(crate) struct ClusterConfig {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ProviderConfig {
     DigitalOcean { cluster_id: String, token_file: Option<PathBuf>, api_url: Option<String> },
+    Civo { cluster_id: String, region: String, token_file: Option<PathBuf>, api_url: Option<String> },
 }
 
 impl Config {
@@ -49,6 +50,10 @@ impl Config {
         let hint = || format!("cannot read {} (name the file with --config or LOADLINE_CONFIG)", path.display());
         let source = std::fs::File::open(path).with_context(hint)?;
         file::parse(source, path.parent().unwrap_or(Path::new(""))).with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        file::parse(text.as_bytes(), Path::new(""))
     }
 
     /// The cluster of this name, or with none given, all of them.
@@ -65,11 +70,29 @@ impl Config {
 
 impl ProviderConfig {
     pub(crate) fn client(&self) -> Result<Arc<dyn Provider>> {
+        self.client_with(None)
+    }
+
+    /// The provider's key in the file, and the cluster's ID there.
+    pub(crate) fn identity(&self) -> (&'static str, &str) {
+        match self {
+            Self::DigitalOcean { cluster_id, .. } => ("digitalocean", cluster_id),
+            Self::Civo { cluster_id, .. } => ("civo", cluster_id),
+        }
+    }
+
+    /// A token that is `given` replaces the configured one.
+    pub(crate) fn client_with(&self, given: Option<Token>) -> Result<Arc<dyn Provider>> {
         match self.clone() {
             Self::DigitalOcean { cluster_id, token_file, api_url } => {
-                let token = token_file.map_or(Token::Env("DIGITALOCEAN_TOKEN"), Token::File);
+                let token = given.or(token_file.map(Token::File)).unwrap_or(Token::Env("DIGITALOCEAN_TOKEN"));
                 let client = DigitalOcean::new(DigitalOceanConfig { cluster_id, token, api_url });
                 Ok(Arc::new(client.map_err(|error| anyhow!("provider.digitalocean: {error}"))?))
+            }
+            Self::Civo { cluster_id, region, token_file, api_url } => {
+                let token = given.or(token_file.map(Token::File)).unwrap_or(Token::Env("CIVO_API_KEY"));
+                let client = Civo::new(CivoConfig { cluster_id, region, token, api_url });
+                Ok(Arc::new(client.map_err(|error| anyhow!("provider.civo: {error}"))?))
             }
         }
     }

@@ -13,7 +13,7 @@ use loadline_telemetry::LogFormat;
 use tokio_util::sync::CancellationToken;
 
 use self::story::Story;
-use crate::{config::Config, run::serve, say, services::ROLES, signals::stop_on_signal};
+use crate::{config::Config, run::serve, sandbox::Emulated, say, services::ROLES, signals::stop_on_signal};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -22,14 +22,19 @@ pub(crate) struct Args {
     /// Leave everything running, for kubectl, until Ctrl-C
     #[arg(long)]
     keep: bool,
+    #[command(flatten)]
+    cloud: Emulated,
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     loadline_telemetry::init(LogFormat::Text, "error");
     let interrupted = stop_on_signal()?;
     let dir = tempfile::Builder::new().prefix("loadline-demo-").tempdir().context("cannot make a temporary folder")?;
-    say("Starting etcd, the Kubernetes control plane, NATS and an emulated DigitalOcean. Nothing here costs money.");
-    let options = Options { dir: dir.path().to_owned(), crds: loadline_cluster::crds(), ..Options::default() };
+    let provider = args.cloud.provider;
+    say(format_args!(
+        "Starting etcd, the Kubernetes control plane, NATS and an emulated {provider:?}. Nothing here costs money."
+    ));
+    let options = Options { dir: dir.path().to_owned(), provider, crds: loadline_cluster::crds(), ..Options::default() };
     let Some(sandbox) = interrupted.run_until_cancelled(Sandbox::start(options)).await else { bail!("interrupted") };
     let sandbox = sandbox?;
     let config = Config::load(&sandbox.config())?;
@@ -42,7 +47,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             failure = sandbox.failure() => Err(failure),
         }
     };
-    let ((), told) = tokio::join!(serve(&config, &ROLES, stop.clone()), watching);
+    let ((), told) = tokio::join!(serve(&config, &ROLES, None, stop.clone()), watching);
     told.map(|()| ExitCode::SUCCESS)
 }
 

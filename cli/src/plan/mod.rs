@@ -28,7 +28,8 @@ pub(crate) struct Args {
     /// How to print the plan
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     output: Format,
-    /// Start from this provider's built-in sizes, even if the input has a SizeCatalog [default: digitalocean]
+    /// Start from this provider's built-in sizes, even if the input has a SizeCatalog: digitalocean or civo
+    /// [default: digitalocean]
     #[arg(long)]
     provider: Option<String>,
     /// Treat every cloud pool as adopted, free to use any size of its family, and show what could be saved

@@ -2,7 +2,7 @@
 
 use loadline_model::{Conventions, Size};
 
-use crate::digitalocean;
+use crate::{civo, digitalocean};
 
 /// A provider's sizes as they were on one day, in no particular region.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub struct BuiltIn {
 pub fn built_in(provider: &str) -> Option<BuiltIn> {
     match provider {
         "digitalocean" => Some(digitalocean::built_in()),
+        "civo" => Some(civo::built_in()),
         _ => None,
     }
 }

@@ -5,7 +5,7 @@ use std::{error::Error, net::IpAddr, time::Duration};
 use loadline_model::printable;
 use reqwest::{
     Client, Method, Url,
-    header::{ACCEPT, HeaderMap},
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
     redirect, retry,
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -28,6 +28,8 @@ pub struct BadConfig(pub(crate) String);
 
 pub(crate) struct Http {
     cloud: &'static str,
+    /// The word before the token.
+    scheme: &'static str,
     client: Client,
     base: Url,
 }
@@ -57,7 +59,11 @@ impl Http {
         }
         let client =
             builder.build().map_err(|error| BadConfig(format!("HTTPS cannot be set up: {}", cause(&error))))?;
-        Ok(Self { cloud, client, base })
+        Ok(Self { cloud, scheme: "Bearer", client, base })
+    }
+
+    pub(crate) fn with_scheme(self, scheme: &'static str) -> Self {
+        Self { scheme, ..self }
     }
 
     pub(crate) fn base(&self) -> &str {
@@ -86,7 +92,10 @@ impl Http {
     ) -> Result<Reply, CloudError> {
         let span =
             tracing::info_span!("cloud call", cloud = self.cloud, %method, path = url.path(), status = field::Empty);
-        let mut request = self.client.request(method, url).bearer_auth(token.expose_secret());
+        let mut authorization = HeaderValue::try_from(format!("{} {}", self.scheme, token.expose_secret()))
+            .map_err(|_| CloudError::Denied("The cloud's token cannot be sent in a header.".to_owned()))?;
+        authorization.set_sensitive(true);
+        let mut request = self.client.request(method, url).header(AUTHORIZATION, authorization);
         if let Some(body) = body {
             request = request.json(body);
         }

@@ -1,14 +1,18 @@
 //! The provider trait and the clouds' clients.
 
 mod built_in;
+mod civo;
 mod digitalocean;
 mod http;
+mod pools;
+mod price_list;
 mod provider;
 mod token;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use built_in::{BuiltIn, built_in};
+pub use civo::{Civo, CivoConfig};
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};
 pub use http::BadConfig;
 pub use provider::{CloudError, Provider, View};

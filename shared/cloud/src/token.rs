@@ -2,7 +2,7 @@
 
 use std::{env, fmt, path::PathBuf};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::{fs::File, io::AsyncReadExt};
 
 use crate::CloudError;
@@ -15,18 +15,40 @@ pub enum Token {
     File(PathBuf),
     /// The name of an environment variable.
     Env(&'static str),
+    Given(Given),
 }
+
+/// A token that the caller holds in memory.
+#[derive(Clone, Debug)]
+pub struct Given {
+    source: String,
+    token: SecretString,
+}
+
+impl PartialEq for Given {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source && self.token.expose_secret() == other.token.expose_secret()
+    }
+}
+
+impl Eq for Given {}
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => write!(f, "the file {}", path.display()),
             Self::Env(name) => write!(f, "the variable {name}"),
+            Self::Given(given) => f.write_str(&given.source),
         }
     }
 }
 
 impl Token {
+    /// `source` says where it is from, for messages.
+    pub fn given(source: String, token: SecretString) -> Self {
+        Self::Given(Given { source, token })
+    }
+
     pub(crate) async fn read(&self) -> Result<SecretString, CloudError> {
         let token = self.bytes().await.and_then(|bytes| trimmed(&bytes).map(SecretString::from).map_err(str::to_owned));
         token.map_err(|why| CloudError::Denied(format!("The cloud's token cannot be read from {self}: {why}.")))
@@ -35,6 +57,7 @@ impl Token {
     async fn bytes(&self) -> Result<Vec<u8>, String> {
         match self {
             Self::Env(name) => Ok(env::var_os(name).ok_or("it is not set")?.into_encoded_bytes()),
+            Self::Given(given) => Ok(given.token.expose_secret().into()),
             Self::File(path) => {
                 let mut bytes = Vec::new();
                 let read = async { File::open(path).await?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).await };

@@ -32,7 +32,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     let limits = [Window::Minute, Window::Hour].map(|window| Effect::RateLimit { window, wait });
     for effect in errors.into_iter().chain(limits) {
         // Each call that a method makes is struck in turn.
-        for (method, skip) in [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (6, 1)] {
+        for (method, skip) in [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (7, 1)] {
             let client = fresh_client()?;
             let fault = emulator.inject(Fault::new("*", "", effect.clone()).skip(skip).times(1));
             let _refusal = match method {
@@ -42,7 +42,8 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
                 3 => client.set_target(&pool, 9).await.err(),
                 4 => client.delete_machine(&pool, &pool.machines[0].id).await.err(),
                 5 => client.delete_pool(&pool).await.err(),
-                _ => client.machines_left().await.err(),
+                6 => client.reboot(&pool, &pool.machines[0]).await.err(),
+                _ => client.machines_left(&pool.size).await.err(),
             };
             ensure!(fault.hits() == 1, "{effect:?} did not strike call {skip} of method {method}");
         }
@@ -57,7 +58,8 @@ async fn life_of_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<Clo
     emulator.set(|cloud| cloud.boot = Duration::ZERO);
     client.create_pool(&order("web", "s-2vcpu-4gb", 2)).await?;
     let pool = running(client, "web").await?;
-    client.machines_left().await?;
+    client.machines_left(&pool.size).await?;
+    client.reboot(&pool, &pool.machines[0]).await?;
 
     emulator.set(|cloud| cloud.boot = Duration::from_secs(3_600));
     client.set_target(&pool, 3).await?;

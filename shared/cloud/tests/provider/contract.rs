@@ -2,22 +2,25 @@
 
 use std::{fs, time::Duration};
 
+use axum::response::{IntoResponse, Redirect};
 use loadline_cloud::{CloudError, built_in};
 use loadline_model::{CloudPool, MachineState};
-use loadline_sandbox::{Effect, Fault, PoolSpec, Port, Removal, SoldOut, When, Window};
+use loadline_sandbox::{Effect, Fault, Port, Removal, SoldOut, When, Window};
 
-use crate::rig::{Rig, patiently};
+use crate::rig::{Rig, all_running, patiently};
 
 macro_rules! keeps_the_contract {
     ($cloud:ident) => {
         keeps_the_contract!($cloud:
             sizes_are_read_from_every_page_and_match_the_built_in_list
-            a_list_of_sizes_that_lacks_a_page_is_an_error
             a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows
-            labels_survive_a_cloud_that_clears_what_an_update_leaves_out
             deleting_a_machine_removes_that_one_and_lowers_the_target_once
             a_machine_that_is_being_deleted_is_not_deleted_again
             deleting_a_pool_twice_is_fine
+            a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count
+            a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again
+            a_machine_that_is_gone_leaving_or_in_another_pool_is_not_rebooted
+            a_redirect_is_not_followed
             a_count_that_would_let_the_cloud_choose_machines_is_never_sent
             a_blank_id_is_never_sent
             an_exhausted_quota_reads_the_same_whatever_was_ordered
@@ -42,28 +45,17 @@ macro_rules! keeps_the_contract {
     )*};
 }
 
-fn all_running(pool: &CloudPool) -> bool {
-    pool.machines.len() == pool.target as usize && pool.machines.iter().all(|m| m.state == MachineState::Running)
-}
-
 pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(rig: Rig) {
     rig.emulator.set(|cloud| cloud.page_size = 4);
     let (conventions, mut sizes) = rig.provider.sizes().await.unwrap();
-    sizes.retain(|size| !size.withdrawn);
-    let built_in = built_in(rig.cloud.name).unwrap();
+    sizes.retain(|size| !size.withdrawn && !rig.cloud.not_built_in.contains(&size.name.as_str()));
+    let built_in = built_in(rig.cloud.provider.key()).unwrap();
     assert_eq!(sizes, built_in.sizes);
     assert_eq!(conventions.pool_label, built_in.conventions.pool_label);
 
     let calls = rig.calls();
     rig.provider.sizes().await.unwrap();
     assert_eq!(rig.calls(), calls);
-}
-
-pub(crate) async fn a_list_of_sizes_that_lacks_a_page_is_an_error(rig: Rig) {
-    rig.emulator.set(|cloud| cloud.page_size = 4);
-    rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
-    assert!(matches!(rig.provider.sizes().await, Err(CloudError::Unclear(_))));
-    assert!(rig.provider.sizes().await.is_ok());
 }
 
 pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows(rig: Rig) {
@@ -73,15 +65,6 @@ pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_wh
     assert_eq!((pool.id, pool.size, pool.target), (made.id, order.size, 3));
     assert_eq!((pool.labels, pool.taints), (order.labels, order.taints));
     assert!(pool.machines.iter().all(|machine| machine.provider_id.is_some()));
-}
-
-pub(crate) async fn labels_survive_a_cloud_that_clears_what_an_update_leaves_out(rig: Rig) {
-    let pool = rig.create(1).await;
-    let before = rig.emulator.pool("web").unwrap().spec;
-    rig.web().await.unwrap();
-    rig.emulator.set(|cloud| cloud.wipe_omitted = true);
-    assert_eq!(rig.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
-    assert_eq!(rig.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
 }
 
 pub(crate) async fn deleting_a_machine_removes_that_one_and_lowers_the_target_once(rig: Rig) {
@@ -114,6 +97,50 @@ pub(crate) async fn deleting_a_pool_twice_is_fine(rig: Rig) {
     assert_eq!(rig.provider.delete_pool(&pool).await, Ok(()));
 }
 
+pub(crate) async fn a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count(rig: Rig) {
+    rig.create(3).await;
+    let pool = rig.until(all_running).await;
+    rig.provider.reboot(&pool, &pool.machines[1]).await.unwrap();
+    assert_eq!(rig.reboots(), [(pool.machines[1].id.clone(), 1)]);
+    let call = rig.emulator.writes().pop().unwrap();
+    assert!(call.path.ends_with("/hard_reboots") || call.request["type"] == "power_cycle", "{call:?}");
+    assert_eq!(rig.web().await, Some(pool));
+}
+
+pub(crate) async fn a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again(rig: Rig) {
+    rig.create(1).await;
+    let pool = rig.until(all_running).await;
+    for (effect, reboots) in [(Effect::LoseReply, 1), (Effect::error(500, When::After), 2)] {
+        rig.strike_next(effect);
+        assert!(matches!(rig.provider.reboot(&pool, &pool.machines[0]).await, Err(CloudError::Unclear(_))));
+        assert_eq!(rig.reboots(), [(pool.machines[0].id.clone(), reboots)]);
+    }
+}
+
+pub(crate) async fn a_machine_that_is_gone_leaving_or_in_another_pool_is_not_rebooted(rig: Rig) {
+    rig.create(2).await;
+    let before = rig.until(all_running).await;
+    let [gone, leaving] = &before.machines[..] else { panic!("{before:?}") };
+    rig.provider.delete_machine(&before, &gone.id).await.unwrap();
+    rig.until(|pool| pool.machines.len() == 1).await;
+    rig.emulator.set(|cloud| cloud.deletions_hang = true);
+    rig.provider.delete_machine(&before, &leaving.id).await.unwrap();
+
+    let system = rig.provider.look().await.unwrap().pools.into_iter().find(|pool| pool.name == "system").unwrap();
+    for (pool, machine) in [(&before, gone), (&rig.web().await.unwrap(), leaving), (&before, &system.machines[0])] {
+        let answer = rig.provider.reboot(pool, machine).await;
+        assert!(matches!(answer, Err(CloudError::Refused(_))), "{answer:?}");
+    }
+    assert_eq!(rig.reboots(), []);
+}
+
+pub(crate) async fn a_redirect_is_not_followed(rig: Rig) {
+    let elsewhere = rig.emulator.url().to_owned();
+    let provider = rig.served_by(move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
+    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
+    assert_eq!(rig.calls(), 0);
+}
+
 pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_sent(rig: Rig) {
     rig.create(2).await;
     let pool = rig.until(all_running).await;
@@ -132,7 +159,7 @@ pub(crate) async fn an_exhausted_quota_reads_the_same_whatever_was_ordered(rig: 
     rig.emulator.set(|cloud| cloud.quota = 4);
     rig.create(1).await;
     let pool = rig.until(all_running).await;
-    assert_eq!(rig.provider.machines_left().await, Ok(4 - rig.emulator.machines().len() as u32));
+    assert_eq!(rig.provider.machines_left(rig.cloud.size).await, Ok(4 - rig.emulator.machines().len() as u32));
     let refusal = rig.provider.set_target(&pool, 9).await;
     assert!(matches!(refusal, Err(CloudError::Quota(_))), "{refusal:?}");
     assert_eq!(rig.provider.set_target(&pool, 20).await, refusal);
@@ -145,7 +172,8 @@ pub(crate) async fn a_sold_out_size_is_refused_or_gives_failed_machines(rig: Rig
 
     rig.emulator.set(|cloud| cloud.sold_out.insert(rig.cloud.size.to_owned(), SoldOut::Failed));
     rig.create(1).await;
-    rig.until(|pool| matches!(&pool.machines[0].state, MachineState::Failed(why) if why.contains("capacity"))).await;
+    let failed = |state: &MachineState| matches!(state, MachineState::Failed(why) if why.contains(rig.cloud.failure));
+    rig.until(|pool| pool.machines.iter().any(|machine| failed(&machine.state))).await;
 }
 
 pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again(rig: Rig) {
@@ -238,5 +266,5 @@ pub(crate) async fn unknown_fields_change_nothing(rig: Rig) {
     let pool = rig.until(all_running).await;
     rig.emulator.set(|cloud| cloud.unknown_fields = true);
     assert_eq!(rig.web().await, Some(pool));
-    assert!(rig.provider.sizes().await.is_ok() && rig.provider.machines_left().await.is_ok());
+    assert!(rig.provider.sizes().await.is_ok() && rig.provider.machines_left(rig.cloud.size).await.is_ok());
 }

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use axum::{
-    Router,
     http::{StatusCode, Uri},
-    response::{IntoResponse, Redirect, Response},
+    response::IntoResponse,
 };
-use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Provider, Token};
-use loadline_sandbox::{AutoScale, Effect, Fault, SoldOut, When};
+use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Token};
+use loadline_sandbox::{AutoScale, Effect, Fault, PoolSpec, Provider, SoldOut, When};
 use serde_json::json;
 
 use crate::rig::{Cloud, Rig};
 
 static CLOUD: Cloud = Cloud {
-    name: "digitalocean",
+    provider: Provider::DigitalOcean,
     size: "s-2vcpu-4gb",
+    not_built_in: &[],
+    failure: "capacity",
     connect: |url, cluster, token| {
         let config = DigitalOceanConfig { cluster_id: cluster.to_owned(), token, api_url: Some(url.to_owned()) };
         Box::new(DigitalOcean::new(config).unwrap())
@@ -23,15 +24,6 @@ static CLOUD: Cloud = Cloud {
 };
 
 keeps_the_contract!(CLOUD);
-
-/// A client of a server that says what the emulator never would.
-async fn served_by(rig: &Rig, answer: impl Fn(Uri) -> Response + Clone + Send + Sync + 'static) -> Box<dyn Provider> {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let routes = Router::new().fallback(move |uri: Uri| async move { answer(uri) });
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    rig.connect(&url, &rig.emulator.cluster_id())
-}
 
 #[tokio::test]
 async fn a_look_is_one_call_and_shows_an_upgrade() {
@@ -41,6 +33,26 @@ async fn a_look_is_one_call_and_shows_an_upgrade() {
     rig.emulator.upgrade(Duration::ZERO).unwrap();
     assert!(rig.provider.look().await.unwrap().upgrading);
     assert_eq!(rig.calls(), 2);
+}
+
+#[tokio::test]
+async fn a_list_of_sizes_that_lacks_a_page_is_an_error() {
+    let rig = Rig::start(&CLOUD).await;
+    rig.emulator.set(|cloud| cloud.page_size = 4);
+    rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
+    assert!(matches!(rig.provider.sizes().await, Err(CloudError::Unclear(_))));
+    assert!(rig.provider.sizes().await.is_ok());
+}
+
+#[tokio::test]
+async fn labels_survive_a_cloud_that_clears_what_an_update_leaves_out() {
+    let rig = Rig::start(&CLOUD).await;
+    let pool = rig.create(1).await;
+    let before = rig.emulator.pool("web").unwrap().spec;
+    rig.web().await.unwrap();
+    rig.emulator.set(|cloud| cloud.wipe_omitted = true);
+    assert_eq!(rig.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
+    assert_eq!(rig.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
 }
 
 #[tokio::test]
@@ -131,15 +143,6 @@ async fn polling_never_meets_a_429_and_leaves_calls_for_writes() {
 }
 
 #[tokio::test]
-async fn a_redirect_is_not_followed() {
-    let rig = Rig::start(&CLOUD).await;
-    let elsewhere = rig.emulator.url().to_owned();
-    let provider = served_by(&rig, move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
-    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
-    assert_eq!(rig.calls(), 0);
-}
-
-#[tokio::test]
 async fn a_link_to_another_host_is_not_followed() {
     let rig = Rig::start(&CLOUD).await;
     let link = format!("{}/v2/sizes?page=2", rig.emulator.url());
@@ -153,7 +156,7 @@ async fn a_link_to_another_host_is_not_followed() {
         });
         body.to_string().into_response()
     };
-    let (_, sizes) = served_by(&rig, answer).await.sizes().await.unwrap();
+    let (_, sizes) = rig.served_by(answer).await.sizes().await.unwrap();
     assert_eq!((sizes.len(), rig.calls()), (2, 0));
 }
 
@@ -162,7 +165,7 @@ async fn a_reply_without_pools_is_not_an_empty_cluster_and_is_not_quoted() {
     let rig = Rig::start(&CLOUD).await;
     let cluster = |pools| json!({ "kubernetes_cluster": { "region": "fra1", "node_pools": pools } }).to_string();
     for body in ["<p>private</p>".to_owned(), "{}".to_owned(), cluster(json!("private")), cluster(json!([]))] {
-        let answer = served_by(&rig, move |_| body.clone().into_response()).await.look().await;
+        let answer = rig.served_by(move |_| body.clone().into_response()).await.look().await;
         assert!(matches!(&answer, Err(CloudError::Unclear(why)) if !why.contains("private")), "{answer:?}");
     }
 }
@@ -171,7 +174,7 @@ async fn a_reply_without_pools_is_not_an_empty_cluster_and_is_not_quoted() {
 async fn a_reply_that_shows_another_count_is_unclear() {
     let rig = Rig::start(&CLOUD).await;
     let stale = json!({ "node_pool": { "id": "a", "name": "web", "size": "c-2", "count": 1 } }).to_string();
-    let provider = served_by(&rig, move |_| stale.clone().into_response()).await;
+    let provider = rig.served_by(move |_| stale.clone().into_response()).await;
     assert!(matches!(provider.set_target(&rig.create(1).await, 2).await, Err(CloudError::Unclear(_))));
 }
 
@@ -179,7 +182,7 @@ async fn a_reply_that_shows_another_count_is_unclear() {
 async fn a_request_id_is_left_out_of_the_message() {
     let rig = Rig::start(&CLOUD).await;
     let body = json!({ "id": "server_error", "message": "Request 4d9d failed.", "request_id": "4d9d" }).to_string();
-    let provider = served_by(&rig, move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
+    let provider = rig.served_by(move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
     assert_eq!(provider.look().await.unwrap_err().to_string(), "DigitalOcean failed (502): Request [hidden] failed.");
 }
 

@@ -2,5 +2,6 @@
 
 #[macro_use]
 mod contract;
+mod civo;
 mod digitalocean;
 mod rig;

@@ -2,16 +2,20 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
+use axum::{Router, http::Uri, response::Response};
 use loadline_cloud::{Provider, Token};
-use loadline_model::{CloudPool, Order, Taint, TaintEffect, keys};
+use loadline_model::{CloudPool, MachineState, Order, Taint, TaintEffect, keys};
 use loadline_sandbox::{Effect, Emulator, Fault, Settings};
 use tempfile::TempDir;
 
 /// What the contract needs to know of one cloud.
 pub(crate) struct Cloud {
-    /// Its name for `built_in`.
-    pub(crate) name: &'static str,
+    pub(crate) provider: loadline_sandbox::Provider,
     pub(crate) size: &'static str,
+    /// Sizes that the emulator sells, and the client knows only from its API.
+    pub(crate) not_built_in: &'static [&'static str],
+    /// A word in what is said of a machine that could not be built.
+    pub(crate) failure: &'static str,
     /// Takes the API's URL and the cluster's ID.
     pub(crate) connect: fn(&str, &str, Token) -> Box<dyn Provider>,
 }
@@ -26,7 +30,12 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn start(cloud: &'static Cloud) -> Self {
-        let settings = Settings { boot: Duration::ZERO, deletion: Duration::ZERO, ..Settings::default() };
+        let settings = Settings {
+            provider: cloud.provider,
+            boot: Duration::ZERO,
+            deletion: Duration::ZERO,
+            ..Settings::default()
+        };
         let (emulator, folder) = (Emulator::start(settings).await.unwrap(), TempDir::new().unwrap());
         let token_file = folder.path().join("token");
         fs::write(&token_file, emulator.token()).unwrap();
@@ -37,6 +46,18 @@ impl Rig {
     /// Another client with the same token.
     pub(crate) fn connect(&self, url: &str, cluster: &str) -> Box<dyn Provider> {
         (self.cloud.connect)(url, cluster, Token::File(self.token_file.clone()))
+    }
+
+    /// A client of a server that says what the emulator never would.
+    pub(crate) async fn served_by(
+        &self,
+        answer: impl Fn(Uri) -> Response + Clone + Send + Sync + 'static,
+    ) -> Box<dyn Provider> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let routes = Router::new().fallback(move |uri: Uri| async move { answer(uri) });
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        self.connect(&url, &self.emulator.cluster_id())
     }
 
     /// For a new pool named `web`.
@@ -67,9 +88,18 @@ impl Rig {
         self.emulator.inject(Fault::new("*", "", effect).times(1));
     }
 
+    /// Each machine that was rebooted, and how often.
+    pub(crate) fn reboots(&self) -> Vec<(String, u32)> {
+        self.emulator.all_machines().into_iter().filter(|m| m.reboots > 0).map(|m| (m.id, m.reboots)).collect()
+    }
+
     pub(crate) fn calls(&self) -> usize {
         self.emulator.exchanges().len()
     }
+}
+
+pub(crate) fn all_running(pool: &CloudPool) -> bool {
+    pool.machines.len() == pool.target as usize && pool.machines.iter().all(|m| m.state == MachineState::Running)
 }
 
 pub(crate) async fn patiently<T>(probe: impl AsyncFn() -> Option<T>) -> T {

@@ -1,0 +1,146 @@
+//! One call to Civo, and what its refusals mean. Its replies hold passwords, so no part of one is quoted but a code.
+
+use std::{
+    collections::BTreeMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use loadline_model::digest;
+use reqwest::{Method, header::RETRY_AFTER};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::pace::Pace;
+use crate::{CloudError, Token, http::Http, lock};
+
+const LONGEST_CODE: usize = 100;
+const NO_POOL: &str = "database_cluster_pool_not_found";
+const NO_INSTANCE: [&str; 3] =
+    ["database_cluster_pool_instance_not_found", "database_kubernetes_node_not_found", "database_instance_find"];
+
+/// By a hash of the address and the key.
+static PACES: Mutex<BTreeMap<u64, Pace>> = Mutex::new(BTreeMap::new());
+
+pub(super) struct Api {
+    pub(super) http: Http,
+    pub(super) token: Token,
+    pub(super) cluster: String,
+    pub(super) region: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Verdict {
+    code: Option<String>,
+    result: Option<String>,
+}
+
+impl Api {
+    /// `rest` goes on from the cluster's path.
+    pub(super) fn in_cluster<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
+        [&["kubernetes", "clusters", &self.cluster], rest].concat()
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, CloudError> {
+        let body = self.send(Method::GET, path, None).await?;
+        // The parser's message may quote the reply.
+        serde_json::from_str(&body)
+            .map_err(|_| CloudError::Unclear(format!("Civo's reply to GET /v2/{} cannot be read.", path.join("/"))))
+    }
+
+    /// The body gains the region. The reply is of no use: an acknowledgement, or a pool as it was before.
+    pub(super) async fn write(&self, method: Method, path: &[&str], mut body: Option<Value>) -> Result<(), CloudError> {
+        if let Some(body) = &mut body {
+            body["region"] = self.region.as_str().into();
+        }
+        self.send(method, path, body.as_ref()).await.map(drop)
+    }
+
+    async fn send(&self, method: Method, path: &[&str], body: Option<&Value>) -> Result<String, CloudError> {
+        let url = self.http.url(&[&["v2"], path].concat(), &[("region", &self.region)])?;
+        let token = self.token.read().await?;
+        let key = digest(&(self.http.base(), token.expose_secret()));
+        with_pace(key, |pace| pace.admit(method != Method::GET, Instant::now())).map_err(rate_limited)?;
+
+        let reply = self.http.send(method.clone(), url, &token, body).await?;
+        if reply.status == 429 {
+            let retry_after = reply.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+            return Err(rate_limited(with_pace(key, |pace| pace.refused(retry_after, Instant::now()))));
+        }
+        let verdict: Verdict = serde_json::from_str(&reply.body).unwrap_or_default();
+        let code = verdict.code.or(verdict.result.filter(|result| result != "success"));
+        if (200..300).contains(&reply.status) && code.as_ref().is_none_or(String::is_empty) {
+            return Ok(reply.body);
+        }
+        let code = code.filter(|code| is_code(code) && !code.contains(token.expose_secret())).unwrap_or_default();
+        if method == Method::DELETE && (code == NO_POOL || NO_INSTANCE.contains(&code.as_str())) {
+            return Ok(String::new());
+        }
+        Err(self.refusal(reply.status, &code))
+    }
+
+    /// The code decides, since which status goes with it is not known.
+    fn refusal(&self, status: u16, code: &str) -> CloudError {
+        let said = if code.is_empty() { status.to_string() } else { format!("{status}, {code}") };
+        let Self { token, cluster, region, .. } = self;
+        let bad_key = || CloudError::Denied(format!("Civo does not accept the token in {token} ({said})."));
+        let forbidden = || CloudError::Denied(format!("Civo forbids the call; look at the account ({said})."));
+        let busy = || CloudError::Unavailable(format!("Civo is busy ({said})."));
+        let refused = || CloudError::Refused(format!("Civo refused ({said})."));
+        let failed = || CloudError::Unclear(format!("Civo failed ({said})."));
+        match code {
+            "authentication_failed" | "authentication_invalid_key" | "requires_authentication" => bad_key(),
+            "authentication_access_denied" | "account_not_enabled_inc_card" | "account_not_enabled_without_card" => {
+                forbidden()
+            }
+            "quota_limit_reached" => {
+                CloudError::Quota("The account's quota allows no more nodes; ask Civo to raise the limit.".to_owned())
+            }
+            "out_of_capacity" | "region_unavailable" => {
+                CloudError::Refused(format!("Civo has no capacity in {region} ({said})."))
+            }
+            "cannot_scale_already_rescaling_cluster"
+            | "database_quota_lock_failed"
+            | "instance_state_must_be_active_or_shutoff" => busy(),
+            "database_kubernetes_cluster_not_found" => CloudError::Denied(format!(
+                "Civo has no cluster {cluster} in {region} for the token in {token}; check clusterId and region."
+            )),
+            NO_POOL => CloudError::Unavailable("The node pool is no longer there at Civo.".to_owned()),
+            "database_size_not_found"
+            | "database_cluster_pool_no_sufficient_instances_available"
+            | "database_kubernetes_cluster_no_pools"
+            | "database_cannot_manage_cluster_instance" => refused(),
+            _ if NO_INSTANCE.contains(&code) => refused(),
+            "database_cluster_pool_instance_delete_failed" | "openstack_instance_reboot" => failed(),
+            _ => match status {
+                401 => bad_key(),
+                402 | 403 => forbidden(),
+                404 if !code.is_empty() => refused(),
+                300..400 | 404 => CloudError::Denied(format!(
+                    "{} does not serve Civo's API, and no redirect is followed; check apiUrl ({said}).",
+                    self.http.base()
+                )),
+                408 | 409 | 423 => busy(),
+                400..500 => refused(),
+                _ => failed(),
+            },
+        }
+    }
+}
+
+/// Lower-case words joined by underscores, which no password or key looks like.
+fn is_code(text: &str) -> bool {
+    text.len() <= LONGEST_CODE
+        && text.contains('_')
+        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+}
+
+fn with_pace<T>(key: u64, work: impl FnOnce(&mut Pace) -> T) -> T {
+    work(lock(&PACES).entry(key).or_default())
+}
+
+fn rate_limited(retry_after: Duration) -> CloudError {
+    let detail = "The rate limit for calls to Civo with this token is reached; calls must wait.".to_owned();
+    CloudError::RateLimited { detail, retry_after }
+}

@@ -1,0 +1,64 @@
+//! What is the same about pools at every cloud.
+
+use loadline_model::{self as model, CloudPool, Machine, MachineState, TaintEffect};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::CloudError;
+
+/// As the clouds write it.
+#[derive(Deserialize)]
+pub(crate) struct Taint {
+    key: String,
+    value: Option<String>,
+    effect: Option<String>,
+}
+
+impl Taint {
+    pub(crate) fn read(self) -> model::Taint {
+        let effect = match self.effect.as_deref() {
+            Some("PreferNoSchedule") => TaintEffect::PreferNoSchedule,
+            Some("NoExecute") => TaintEffect::NoExecute,
+            _ => TaintEffect::NoSchedule,
+        };
+        model::Taint { key: self.key, value: self.value.unwrap_or_default(), effect }
+    }
+}
+
+pub(crate) fn written(taints: &[model::Taint]) -> Value {
+    let effect = |effect| match effect {
+        TaintEffect::NoSchedule => "NoSchedule",
+        TaintEffect::PreferNoSchedule => "PreferNoSchedule",
+        TaintEffect::NoExecute => "NoExecute",
+    };
+    taints
+        .iter()
+        .map(|taint| json!({ "key": taint.key, "value": taint.value, "effect": effect(taint.effect) }))
+        .collect()
+}
+
+pub(crate) fn staying(machines: &[Machine]) -> u32 {
+    machines.iter().filter(|machine| machine.state != MachineState::Deleting).count().try_into().unwrap_or(u32::MAX)
+}
+
+/// A second delete might lower the count a second time.
+pub(crate) fn is_leaving(pool: &CloudPool, machine: &str) -> bool {
+    pool.machine(machine).is_some_and(|machine| machine.state == MachineState::Deleting)
+}
+
+pub(crate) fn refuse_to_shrink(cloud: &str, pool: &CloudPool, target: u32) -> Result<(), CloudError> {
+    if target < pool.target.min(staying(&pool.machines)) {
+        let name = &pool.name;
+        return Err(CloudError::Refused(format!("A lower count would let {cloud} choose which nodes of {name} go.")));
+    }
+    Ok(())
+}
+
+/// The call for a reboot names no pool or cluster, so it could reach any machine of the account.
+pub(crate) fn refuse_a_stranger(pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+    let known = pool.machine(&machine.id).is_some_and(|known| known.provider_id == machine.provider_id);
+    if !known || is_leaving(pool, &machine.id) {
+        return Err(CloudError::Refused(format!("The machine is not in the pool {}, or is leaving it.", pool.name)));
+    }
+    Ok(())
+}
