@@ -1,6 +1,6 @@
 //! `loadline run`: the services, for every cluster of the configuration.
 
-use std::{io::IsTerminal, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -14,6 +14,7 @@ use tracing::Instrument;
 
 use crate::{
     config::{Config, ConfigArg},
+    monitor::Board,
     services::{Duty, ROLES},
     signals::stop_on_signal,
 };
@@ -28,6 +29,9 @@ pub(crate) struct Args {
     /// [default: text on a terminal, else json]
     #[arg(long, env = "LOADLINE_LOG_FORMAT", value_parser = ["json", "text"])]
     log_format: Option<String>,
+    /// Serve /metrics, /healthz and /readyz on this address, such as 0.0.0.0:8080
+    #[arg(long, env = "LOADLINE_LISTEN", value_name = "ADDR")]
+    listen: Option<SocketAddr>,
 }
 
 #[derive(Clone)]
@@ -40,14 +44,23 @@ fn service_names() -> impl TypedValueParser<Value = Services> {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let text = args.log_format.map_or_else(|| std::io::stderr().is_terminal(), |format| format == "text");
-    loadline_telemetry::init(if text { LogFormat::Text } else { LogFormat::Json }, "info");
-    serve(&args.config.load()?, &args.service.0, stop_on_signal()?).await;
+    let format = if text { LogFormat::Text } else { LogFormat::Json };
+    let name = if let [role] = args.service.0[..] { role.name() } else { "loadline" };
+    let traces = loadline_telemetry::init_with_traces(format, "info", name);
+    let (config, stop) = (args.config.load()?, stop_on_signal()?);
+    let board = Arc::new(Board::new(traces.are_on())?);
+    if let Some(address) = args.listen {
+        loadline_telemetry::listen(address, board.clone()).await?;
+    }
+    let watched = args.listen.is_some() || traces.are_on();
+    serve(&config, &args.service.0, watched.then_some(&board), stop).await;
+    traces.flush().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
 }
 
 /// Each cluster has tasks of its own, so that one that is down or misconfigured holds up no other.
-pub(crate) async fn serve(config: &Config, roles: &[Role], stop: CancellationToken) {
+pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>, stop: CancellationToken) {
     let mut tasks = JoinSet::new();
     for role in roles {
         let span = tracing::info_span!("service", service = role.name());
@@ -56,8 +69,21 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], stop: CancellationTok
         for cluster in &config.clusters {
             let span = tracing::info_span!(parent: &span, "cluster", cluster = cluster.name);
             let standing = watch::Sender::new(Standing::Starting);
-            let duty = Duty { role: *role, cluster: cluster.clone(), nats: nats.clone(), standing, stop: stop.clone() };
-            tasks.spawn(keep_serving(duty).instrument(span));
+            let duty = Duty {
+                role: *role,
+                cluster: cluster.clone(),
+                nats: nats.clone(),
+                standing,
+                monitor: None,
+                stop: stop.clone(),
+            };
+            match board.map(|board| board.post(&duty)) {
+                Some(post) => {
+                    let duty = Duty { monitor: Some(post.clone()), ..duty };
+                    tasks.spawn(post.beside(keep_serving(duty)).instrument(span))
+                }
+                None => tasks.spawn(keep_serving(duty).instrument(span)),
+            };
         }
     }
     tasks.join_all().await;

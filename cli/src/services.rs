@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use loadline_cluster::Kubernetes;
-use loadline_journal::{Clock, Edge, Logic, Nats, NoEdge, Runner, Standing};
+use loadline_journal::{Clock, Edge, Logic, Monitor, Nats, NoEdge, Runner, Standing};
 use loadline_model::{Role, Service};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
@@ -36,6 +36,7 @@ pub(crate) struct Duty {
     /// `None` until NATS has first answered.
     pub(crate) nats: watch::Receiver<Option<Nats>>,
     pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) monitor: Option<Arc<dyn Monitor>>,
     pub(crate) stop: CancellationToken,
 }
 
@@ -69,9 +70,16 @@ impl Duty {
         let settings = self.cluster.settings.clone();
         let log =
             Arc::new(nats.journal(&self.cluster.name, settings.periods.lease.into(), S::ROLE == Role::PodObserver));
-        Runner::<S> { log, edge, settings, clock: Clock::System, standing: self.standing.clone() }
-            .run(self.stop.clone())
-            .await;
+        Runner::<S> {
+            log,
+            edge,
+            settings,
+            clock: Clock::System,
+            standing: self.standing.clone(),
+            monitor: self.monitor.clone(),
+        }
+        .run(self.stop.clone())
+        .await;
     }
 
     async fn tidy_while_cut_off(&self, cluster: &Kubernetes) {

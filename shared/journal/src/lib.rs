@@ -14,4 +14,4 @@ pub use envelope::Stored;
 pub use jetstream::{Chain, JetStreamLog, Nats, NatsConfig, Tls};
 pub use log::{Draft, Entry, Lease, Log, LogError, Pen};
 pub use replay::{Cause, Difference, Logic, Replay, Report};
-pub use runner::{Runner, Standing};
+pub use runner::{Monitor, Runner, Standing};

@@ -92,7 +92,8 @@ impl Simulation {
 
     fn spawn<S: Service>(&mut self, edge: Arc<dyn Edge<S::Effect>>) {
         let (log, settings) = (Arc::new(self.log.clone()), self.settings.clone());
-        let runner = Runner::<S> { log, edge, settings, clock: self.clock, standing: watch::Sender::default() };
+        let runner =
+            Runner::<S> { log, edge, settings, clock: self.clock, standing: watch::Sender::default(), monitor: None };
         self.services.entry(S::ROLE).or_default().spawn(runner.run(CancellationToken::new()));
     }
 

@@ -26,6 +26,9 @@ const TAIL_LINES: usize = 12;
 pub(crate) fn loadline(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
     command.args(args).env_remove("RUST_LOG").env_remove("LOADLINE_LOG_FORMAT");
+    for name in ["LOADLINE_LISTEN", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] {
+        command.env_remove(name);
+    }
     command
 }
 
@@ -53,12 +56,13 @@ fn read(log: &Path) -> String {
 pub(crate) struct Services {
     config: PathBuf,
     log_filter: Option<&'static str>,
+    env: Mutex<BTreeMap<(Role, &'static str), String>>,
     running: Mutex<BTreeMap<Role, Process>>,
 }
 
 impl Services {
     pub(super) fn new(config: PathBuf, log_filter: Option<&'static str>) -> Self {
-        Self { config, log_filter, running: Mutex::default() }
+        Self { config, log_filter, env: Mutex::default(), running: Mutex::default() }
     }
 
     fn running(&self) -> MutexGuard<'_, BTreeMap<Role, Process>> {
@@ -83,6 +87,11 @@ impl Services {
         path
     }
 
+    /// For each start of this service from now on.
+    pub(crate) fn set_env(&self, role: Role, name: &'static str, value: impl ToString) {
+        self.env.lock().unwrap().insert((role, name), value.to_string());
+    }
+
     pub(crate) fn start(&self, role: Role) {
         self.start_with(role, &self.config);
     }
@@ -90,6 +99,8 @@ impl Services {
     pub(crate) fn start_with(&self, role: Role, config: &Path) {
         let mut command = loadline(&["run", role.name(), "--config"]);
         command.arg(config).envs(self.log_filter.map(|filter| ("RUST_LOG", filter)));
+        let env = self.env.lock().unwrap().clone();
+        command.envs(env.into_iter().filter(|((of, _), _)| *of == role).map(|((_, name), value)| (name, value)));
         let earlier = self.running().insert(role, Process::spawn(&command, &self.log(role)).unwrap());
         assert!(earlier.is_none(), "{role} was running already");
     }

@@ -11,6 +11,7 @@ use loadline_retry::Retry;
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 
+use super::traces::{Step, Traces};
 use crate::{Again, Clock, Outcome};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -20,12 +21,18 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
 pub(super) struct Effects {
     clock: Clock,
-    running: JoinSet<(String, Outcome)>,
+    running: JoinSet<Finished>,
     /// The key at work in each lane.
     busy: BTreeMap<String, String>,
-    finished: Vec<(String, Outcome)>,
+    finished: Vec<Finished>,
     rests: BTreeMap<String, Rest>,
     next_due: Option<Instant>,
+}
+
+struct Finished {
+    lane: String,
+    outcome: Outcome,
+    step: Step,
 }
 
 /// An effect that has run, and may be owed again.
@@ -48,11 +55,16 @@ impl Effects {
         }
     }
 
-    pub(super) fn start<E>(&mut self, owed: Vec<Owed<E>>, perform: impl Fn(E) -> BoxFuture<'static, Outcome>) {
+    pub(super) fn start<E>(
+        &mut self,
+        owed: Vec<Owed<E>>,
+        traces: &Traces,
+        perform: impl Fn(E) -> BoxFuture<'static, Outcome>,
+    ) {
         let keys: BTreeSet<&str> = owed.iter().map(|owed| owed.key.as_str()).collect();
         self.rests.retain(|key, _| keys.contains(key.as_str()));
         self.next_due = None;
-        for Owed { effect, key, lane, pause, .. } in owed {
+        for Owed { effect, key, lane, pause, cause } in owed {
             if self.busy.contains_key(&lane) {
                 continue;
             }
@@ -62,9 +74,10 @@ impl Effects {
                 self.next_due = Some(self.next_due.map_or(due, |known| known.min(due)));
                 continue;
             }
+            let step = traces.effect(&key, cause);
             self.busy.insert(lane.clone(), key);
-            let work = perform(effect);
-            self.running.spawn(async move { (lane, work.await) }.in_current_span());
+            let work = perform(effect).instrument(step.span.clone());
+            self.running.spawn(async move { Finished { lane, outcome: work.await, step } }.in_current_span());
         }
     }
 
@@ -86,7 +99,7 @@ impl Effects {
         }
     }
 
-    fn keep(&mut self, joined: Result<(String, Outcome), tokio::task::JoinError>) {
+    fn keep(&mut self, joined: Result<Finished, tokio::task::JoinError>) {
         match joined.map_err(tokio::task::JoinError::try_into_panic) {
             Ok(result) => self.finished.push(result),
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -95,19 +108,26 @@ impl Effects {
         }
     }
 
-    /// The facts of every effect that has finished. Their lanes are free again, so fold them before the next `start`.
-    pub(super) fn take_results(&mut self) -> Vec<Event> {
+    /// The facts of every effect that has finished, in order, and apart where their traces differ. Their lanes are free
+    /// again, so fold them before the next `start`.
+    pub(super) fn take_results(&mut self) -> Vec<(Vec<Event>, Step)> {
         while let Some(joined) = self.running.try_join_next() {
             self.keep(joined);
         }
-        let mut facts = Vec::new();
-        for (lane, outcome) in std::mem::take(&mut self.finished) {
+        let mut results: Vec<(Vec<Event>, Step)> = Vec::new();
+        for Finished { lane, outcome, step } in std::mem::take(&mut self.finished) {
             if let Some(key) = self.busy.remove(&lane) {
                 self.rest(key, outcome.again);
             }
-            facts.extend(outcome.facts);
+            if outcome.again == Again::BackOff {
+                step.span.record("otel.status_code", "error");
+            }
+            match results.last_mut() {
+                Some((facts, last)) if last.trace == step.trace => facts.extend(outcome.facts),
+                _ => results.push((outcome.facts, step)),
+            }
         }
-        facts
+        results
     }
 
     fn rest(&mut self, key: String, again: Again) {

@@ -1,8 +1,10 @@
 //! The one loop that every service runs, on JetStream and in the simulator.
 
 mod effects;
+mod monitor;
 mod review;
 mod term;
+mod traces;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -12,7 +14,11 @@ use loadline_retry::Retry;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use self::term::{Reader, Term};
+pub use self::monitor::Monitor;
+use self::{
+    term::{Reader, Term},
+    traces::Traces,
+};
 use crate::{Clock, Draft, Edge, Log, LogError};
 
 /// How one replica of one service stands in one cluster.
@@ -34,6 +40,7 @@ pub struct Runner<S: Service> {
     pub settings: Settings,
     pub clock: Clock,
     pub standing: watch::Sender<Standing>,
+    pub monitor: Option<Arc<dyn Monitor>>,
 }
 
 impl<S: Service> Runner<S> {
@@ -68,7 +75,7 @@ impl<S: Service> Runner<S> {
 
     async fn attempt(&self, after_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
         let Some(entries) = stop.run_until_cancelled(self.log.follow()).await else { return Ok(()) };
-        let mut reader = Reader::new(entries?, State::default());
+        let mut reader = Reader::new(entries?, State::default(), Traces::new(self.monitor.clone()));
         self.standing.send_replace(Standing::Standby);
 
         let took_over = Event::TookOver { settings: self.settings.clone(), after_reset: *after_reset };

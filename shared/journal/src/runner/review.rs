@@ -1,7 +1,7 @@
 //! Runs a service's slow pass aside, on a copy of the state.
 
 use futures::{FutureExt, future::BoxFuture};
-use loadline_model::{Decision, Event, Pass, Period, Service, State, Timestamp};
+use loadline_model::{Decision, Pass, Period, Service, State, Timestamp};
 
 use crate::Clock;
 
@@ -20,7 +20,7 @@ pub(super) struct Reviews {
 
 #[derive(Default)]
 pub(super) struct Reviewed {
-    pub(super) events: Vec<Event>,
+    pub(super) decision: Decision,
     pub(super) now: Timestamp,
     pub(super) read: u64,
     /// The service's own last message when the review began.
@@ -56,16 +56,16 @@ impl Reviews {
             };
             thread.map(move |joined| joined.unwrap_or_else(rethrow)).boxed()
         };
-        self.running = Some((Reviewed { events: Vec::new(), now, read: state.seq, own_last }, work));
+        self.running = Some((Reviewed { decision: Decision::default(), now, read: state.seq, own_last }, work));
     }
 
     /// Never returns while no review is running. Safe to cancel.
     pub(super) async fn finished(&mut self) -> Reviewed {
         let Some((began, work)) = &mut self.running else { return std::future::pending().await };
         let decision = work.await;
-        let reviewed = Reviewed { events: decision.events, ..std::mem::take(began) };
+        let reviewed = Reviewed { decision, ..std::mem::take(began) };
         self.running = None;
-        self.wake = decision.wake;
+        self.wake = reviewed.decision.wake;
         self.earliest = reviewed.now + self.period.max((self.clock.now() - reviewed.now).times(REST_FACTOR + 1));
         reviewed
     }

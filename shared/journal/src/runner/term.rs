@@ -1,16 +1,18 @@
 //! One replica's time as its subject's writer.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_model::{Basis, Event, Observation, Pass, Service, State, Timestamp, fitting};
+use loadline_model::{Basis, Decision, Event, Observation, Pass, Role, Service, State, Timestamp, fitting};
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::{
-    Runner, Standing,
+    Monitor, Runner, Standing,
     effects::Effects,
     review::{Reviewed, Reviews},
+    traces::{Step, Traces},
 };
 use crate::{Context, Draft, Entry, Lease, LogError, Pen};
 
@@ -18,22 +20,30 @@ use crate::{Context, Draft, Entry, Lease, LogError, Pen};
 const LAST_EFFECTS: Duration = Duration::from_secs(1);
 /// More observations than this wait in their watch, not in memory.
 const MOST_OBSERVATIONS: usize = 2_048;
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct Reader {
     entries: mpsc::Receiver<Result<Entry, LogError>>,
     state: State,
+    traces: Traces,
+    /// Set once every further message on this subject is this replica's own.
+    own: Option<(Role, Arc<dyn Monitor>)>,
 }
 
 impl Reader {
-    pub(super) fn new(entries: mpsc::Receiver<Result<Entry, LogError>>, state: State) -> Self {
-        Self { entries, state }
+    pub(super) fn new(entries: mpsc::Receiver<Result<Entry, LogError>>, state: State, traces: Traces) -> Self {
+        Self { entries, state, traces, own: None }
     }
 
     /// Safe to cancel.
     pub(super) async fn fold_next(&mut self) -> Result<(), LogError> {
         let entry =
             self.entries.recv().await.ok_or_else(|| anyhow::anyhow!("the journal has stopped delivering"))??;
+        if let Some((_, monitor)) = self.own.as_ref().filter(|(role, _)| *role == entry.record.role) {
+            monitor.wrote(&self.state, &entry.record);
+        }
         self.state.apply(&entry.record);
+        self.traces.remember(entry.record.seq, entry.trace);
         Ok(())
     }
 
@@ -57,6 +67,8 @@ pub(super) struct Term<'a, S: Service> {
     /// The sequence that `decide` last ran at, and when it asked to run again.
     decided: (u64, Option<Timestamp>),
     last_decision: Vec<Event>,
+    /// `None` with no monitor.
+    next_sample: Option<Instant>,
 }
 
 impl<'a, S: Service> Term<'a, S> {
@@ -71,6 +83,7 @@ impl<'a, S: Service> Term<'a, S> {
             observed: VecDeque::new(),
             decided: (0, None),
             last_decision: Vec::new(),
+            next_sample: None,
         }
     }
 
@@ -95,6 +108,8 @@ impl<'a, S: Service> Term<'a, S> {
         stop: &CancellationToken,
     ) -> Result<(), LogError> {
         self.catch_up().await?;
+        self.reader.own = self.runner.monitor.clone().map(|monitor| (S::ROLE, monitor));
+        self.sample();
         self.runner.standing.send_replace(Standing::Active);
         while !stop.is_cancelled() {
             self.reader.fold_arrived().await?;
@@ -103,8 +118,10 @@ impl<'a, S: Service> Term<'a, S> {
             let now = self.now();
             let state = &self.reader.state;
             let context = || Context { state, lease: &self.lease, clock: self.runner.clock };
-            self.effects.start(S::owed(state), |effect| self.runner.edge.perform(effect, context()));
+            let perform = |effect| self.runner.edge.perform(effect, context());
+            self.effects.start(S::owed(state), &self.reader.traces, perform);
             self.reviews.start_if_due::<S>(state, self.pen.last(), now);
+            self.sample();
             if self.observed.is_empty() {
                 self.wait(observations, stop).await?;
             }
@@ -114,6 +131,15 @@ impl<'a, S: Service> Term<'a, S> {
         self.record_results().await
     }
 
+    fn sample(&mut self) {
+        if let Some(monitor) = &self.runner.monitor
+            && self.next_sample.is_none_or(|due| due <= Instant::now())
+        {
+            monitor.sample(&self.reader.state);
+            self.next_sample = Some(Instant::now() + SAMPLE_PERIOD);
+        }
+    }
+
     async fn wait(
         &mut self,
         observations: &mut BoxStream<'static, Observation>,
@@ -121,7 +147,8 @@ impl<'a, S: Service> Term<'a, S> {
     ) -> Result<(), LogError> {
         let clock = self.runner.clock;
         let wakes = [self.decided.1, self.reviews.next_due::<S>(&self.reader.state)];
-        let wake = wakes.into_iter().flatten().map(|at| clock.instant_of(at)).chain(self.effects.next_due()).min();
+        let wakes = wakes.into_iter().flatten().map(|at| clock.instant_of(at));
+        let wake = wakes.chain(self.effects.next_due()).chain(self.next_sample).min();
         tokio::select! {
             biased;
             () = stop.cancelled() => {}
@@ -150,14 +177,22 @@ impl<'a, S: Service> Term<'a, S> {
     }
 
     /// Returns once the message is folded.
-    async fn write(&mut self, events: Vec<Event>, now: Timestamp, basis: Option<Basis>) -> Result<(), LogError> {
+    async fn write(
+        &mut self,
+        events: Vec<Event>,
+        now: Timestamp,
+        basis: Option<Basis>,
+        step: &Step,
+    ) -> Result<(), LogError> {
         let lines: Vec<_> =
             events.iter().filter(|event| !event.is_routine()).map(|e| (e.is_warning(), e.sentence())).collect();
-        self.pen.append(Draft { now, basis, events, trace: None }).await?;
+        self.pen.append(Draft { now, basis, events, trace: step.trace.clone() }).instrument(step.span.clone()).await?;
         let seq = self.pen.last();
-        for (warning, line) in lines {
-            if warning { tracing::warn!(seq, "{line}") } else { tracing::info!(seq, "{line}") }
-        }
+        step.span.record("loadline.seq", seq.cast_signed()).in_scope(|| {
+            for (warning, line) in lines {
+                if warning { tracing::warn!(seq, "{line}") } else { tracing::info!(seq, "{line}") }
+            }
+        });
         self.catch_up().await
     }
 
@@ -178,27 +213,33 @@ impl<'a, S: Service> Term<'a, S> {
                 return Ok(());
             }
             self.last_decision.clone_from(&decision.events);
-            self.write(decision.events, now, Some(Basis { read, logic: S::LOGIC, pass: Pass::Decide })).await?;
+            self.record_decision(decision, now, Basis { read, logic: S::LOGIC, pass: Pass::Decide }).await?;
         }
         self.decided.1 = Some(self.now());
         Ok(())
     }
 
+    async fn record_decision(&mut self, decision: Decision, now: Timestamp, basis: Basis) -> Result<(), LogError> {
+        let step = self.reader.traces.decision(S::ROLE, &self.reader.state, &decision, self.now() - now);
+        self.write(decision.events, now, Some(basis), &step).await
+    }
+
     async fn record_review(&mut self, reviewed: Reviewed) -> Result<(), LogError> {
         if reviewed.own_last != self.pen.last() {
             self.reviews.discard();
-        } else if !reviewed.events.is_empty() {
+        } else if !reviewed.decision.events.is_empty() {
             let basis = Basis { read: reviewed.read, logic: S::LOGIC, pass: Pass::Review };
-            self.write(reviewed.events, reviewed.now, Some(basis)).await?;
+            self.record_decision(reviewed.decision, reviewed.now, basis).await?;
         }
         Ok(())
     }
 
     async fn record_results(&mut self) -> Result<(), LogError> {
-        let mut facts = self.effects.take_results();
-        while !facts.is_empty() {
-            let rest = facts.split_off(fitting(&facts));
-            self.write(std::mem::replace(&mut facts, rest), self.now(), None).await?;
+        for (mut facts, step) in self.effects.take_results() {
+            while !facts.is_empty() {
+                let rest = facts.split_off(fitting(&facts));
+                self.write(std::mem::replace(&mut facts, rest), self.now(), None, &step).await?;
+            }
         }
         Ok(())
     }
@@ -213,6 +254,10 @@ impl<'a, S: Service> Term<'a, S> {
             self.observed.push_back(observation);
         }
         let news = self.reader.state.news(S::ROLE, &mut self.observed);
-        if news.is_empty() { Ok(()) } else { self.write(news, self.now(), None).await }
+        if news.is_empty() {
+            return Ok(());
+        }
+        let step = self.reader.traces.observation(&self.reader.state, &news);
+        self.write(news, self.now(), None, &step).await
     }
 }

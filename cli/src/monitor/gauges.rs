@@ -1,0 +1,203 @@
+//! Gauges, read from the folded state. Each comes from one service's active replica, so that sums count nothing twice.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use loadline_model::{Money, Role, Stage, State, Timestamp};
+use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
+
+use super::variant;
+use crate::services::ROLES;
+
+/// Further pools, by name, are added up under one label. Neither label is a legal name for a pool.
+const MOST_POOLS: usize = 100;
+const OTHER_POOLS: &str = "(other)";
+const NO_POOL: &str = "(none)";
+
+pub(super) struct Gauge {
+    name: &'static str,
+    /// Besides `cluster`.
+    labels: &'static [&'static str],
+    help: &'static str,
+}
+
+macro_rules! gauges {
+    ($($vis:vis $id:ident = $name:literal $labels:tt $help:literal;)+) => {
+        $($vis const $id: Gauge = Gauge { name: $name, labels: &$labels, help: $help };)+
+    };
+}
+
+gauges! {
+    pub(super) STANDING = "loadline_standing" ["role", "standing"] "1 for how this replica stands.";
+    LAST_MESSAGE = "loadline_last_message_timestamp_seconds" ["role"] "When a service last wrote; 0 if never.";
+    WAITING = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
+    KEPT = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
+    FACTS_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
+    FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
+    COMMITTED = "loadline_committed_hourly_cost" [] "The hourly price of all that is running or approved.";
+    LIMIT = "loadline_hourly_cost_limit" [] "The cluster's maxHourlyCost.";
+    NODES = "loadline_nodes" ["pool"] "Machines that the cloud has or is building.";
+    COST = "loadline_hourly_cost" ["pool"] "The hourly price of the machines that have one.";
+    UNPRICED = "loadline_unpriced_nodes" [] "Machines whose size has no price.";
+    PURCHASES = "loadline_open_purchases" ["stage"] "Purchases under way.";
+    LEAVING = "loadline_leaving_nodes" [] "Nodes that are being given back.";
+    TROUBLE = "loadline_cloud_trouble" ["kind"] "1 while the cloud is in the way.";
+    DRY_RUN = "loadline_dry_run" [] "1 if nothing is changed.";
+}
+
+/// One loop's gauges at one moment.
+#[derive(Default)]
+pub(super) struct Readings(Vec<(&'static Gauge, Vec<String>, f64)>);
+
+fn amount(money: Money) -> f64 {
+    money.millionths() as f64 / 1e6
+}
+
+impl Readings {
+    /// It visits waiting pods, kept nodes and operations, and never the pods that run.
+    pub(super) fn of(role: Role, state: &State, now: Timestamp) -> Self {
+        let mut readings = Self::default();
+        // Every service reports these, so that one that is gone is missed for as long as any is left.
+        for writer in ROLES {
+            let at = state.writers.get(&writer).map_or(0, |writer| writer.now.0);
+            readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
+        }
+        match role {
+            // Not the sizer, whose silence this must show.
+            Role::PodObserver => readings.waiting_pods(state),
+            Role::Sizer => {
+                readings.facts(state, now);
+                readings.tally(&KEPT, &["Needed"], state.kept.values().map(|keep| keep.reason));
+            }
+            Role::QuotaGate => readings.budget(state),
+            Role::ScalerExecutor => {
+                readings.pools(state);
+                readings.operations(state, now);
+            }
+            _ => {}
+        }
+        readings
+    }
+
+    fn set(&mut self, gauge: &'static Gauge, labels: &[&str], value: f64) {
+        self.0.push((gauge, labels.iter().map(|label| (*label).to_owned()).collect(), value));
+    }
+
+    pub(super) fn flag(&mut self, gauge: &'static Gauge, labels: &[&str], value: bool) {
+        self.set(gauge, labels, value.into());
+    }
+
+    /// Counts each label. Those in `always` are there even at zero.
+    fn tally<T: Ord + std::fmt::Debug>(
+        &mut self,
+        gauge: &'static Gauge,
+        always: &[&str],
+        all: impl Iterator<Item = T>,
+    ) {
+        let mut counts: BTreeMap<T, u32> = BTreeMap::new();
+        all.for_each(|one| *counts.entry(one).or_default() += 1);
+        let mut named: BTreeMap<String, u32> = always.iter().map(|label| ((*label).to_owned(), 0)).collect();
+        named.extend(counts.iter().map(|(one, count)| (variant(one), *count)));
+        named.into_iter().for_each(|(label, count)| self.set(gauge, &[&label], count.into()));
+    }
+
+    fn waiting_pods(&mut self, state: &State) {
+        self.tally(&WAITING, &[], state.waits.values().map(|explained| explained.wait.reason));
+        let rehearsals = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        let rehearsed: usize = rehearsals.map(|purchase| purchase.buy.pods.len()).sum();
+        self.set(&WAITING, &["Unanswered"], state.unanswered.len() as f64);
+        self.set(&WAITING, &["NodeComing"], state.reserved.len().saturating_sub(rehearsed) as f64);
+        self.set(&WAITING, &["DryRun"], rehearsed as f64);
+    }
+
+    fn facts(&mut self, state: &State, now: Timestamp) {
+        for observer in [Role::PodObserver, Role::NodeHealth] {
+            self.flag(&FACTS_FRESH, &[observer.name()], state.fresh_until(observer).is_some_and(|until| now < until));
+            if let Some(alive) = state.writers.get(&observer).and_then(|writer| writer.alive) {
+                self.set(&FACTS_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
+            }
+        }
+    }
+
+    fn budget(&mut self, state: &State) {
+        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud.known) {
+            self.set(&COMMITTED, &[], amount(cost));
+        }
+        if let Some(limit) = state.settings(Role::QuotaGate).max_hourly_cost {
+            self.set(&LIMIT, &[], amount(limit));
+        }
+    }
+
+    fn pools(&mut self, state: &State) {
+        if !state.cloud.known {
+            return;
+        }
+        let named = state.cluster.pools.keys().take(MOST_POOLS).map(String::as_str);
+        let mut pools: BTreeMap<&str, (f64, Money)> = named.map(|name| (name, (0.0, Money::ZERO))).collect();
+        let mut unpriced = 0.0;
+        for cloud_pool in state.market.pools.values() {
+            let label = match cloud_pool.owner(&state.cluster) {
+                Some(pool) if pools.contains_key(pool.name.as_str()) => &pool.name,
+                Some(_) => OTHER_POOLS,
+                None => NO_POOL,
+            };
+            let (nodes, cost) = pools.entry(label).or_insert((0.0, Money::ZERO));
+            *nodes += f64::from(cloud_pool.billable());
+            match state.market.price(&state.cluster, &cloud_pool.size) {
+                Some(price) => *cost = *cost + price.times(cloud_pool.billable()),
+                None => unpriced += f64::from(cloud_pool.billable()),
+            }
+        }
+        for (pool, (nodes, cost)) in pools {
+            self.set(&NODES, &[pool], nodes);
+            self.set(&COST, &[pool], amount(cost));
+        }
+        self.set(&UNPRICED, &[], unpriced);
+    }
+
+    fn operations(&mut self, state: &State, now: Timestamp) {
+        let usual = ["Proposed", "Approved", "Ordering", "Placed", "Steering", "Landing", "WouldDo"];
+        let mut stages: BTreeMap<String, u32> = usual.map(|stage| (stage.to_owned(), 0)).into();
+        state.purchases.values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
+        stages.into_iter().for_each(|(stage, count)| self.set(&PURCHASES, &[&stage], count.into()));
+        self.set(&LEAVING, &[], state.departures().count() as f64);
+
+        let cloud = &state.cloud;
+        self.flag(&TROUBLE, &["Unreadable"], cloud.trouble.is_some());
+        self.flag(&TROUBLE, &["Denied"], cloud.denied.as_ref().is_some_and(|denied| now < denied.until));
+        self.flag(&TROUBLE, &["Quota"], cloud.quota.as_ref().is_some_and(|quota| now < quota.back_off.until));
+        self.flag(&TROUBLE, &["Size"], cloud.set_aside.values().any(|size| now < size.until));
+        self.flag(&DRY_RUN, &[], state.is_dry_run());
+    }
+}
+
+/// Made anew for each request, so that what is gone from the state is gone from the metrics.
+#[derive(Default)]
+pub(super) struct Scrape {
+    registry: Registry,
+    gauges: BTreeMap<&'static str, GaugeVec>,
+}
+
+impl Scrape {
+    pub(super) fn add(&mut self, cluster: &str, readings: &Readings) -> prometheus::Result<()> {
+        for (gauge, labels, value) in &readings.0 {
+            let family = match self.gauges.entry(gauge.name) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let names = [&["cluster"], gauge.labels].concat();
+                    let family = GaugeVec::new(Opts::new(gauge.name, gauge.help), &names)?;
+                    self.registry.register(Box::new(family.clone()))?;
+                    place.insert(family)
+                }
+            };
+            let values: Vec<&str> = [cluster].into_iter().chain(labels.iter().map(String::as_str)).collect();
+            let series = family.get_metric_with_label_values(&values)?;
+            // Several services in one process each report the last messages.
+            series.set(series.get().max(*value));
+        }
+        Ok(())
+    }
+
+    pub(super) fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+}

@@ -1,0 +1,82 @@
+# Prometheus rules for loadline. docs/monitoring.md says what to do about each alert.
+groups:
+  - name: loadline
+    rules:
+      # FOREIGN METRIC, from kube-state-metrics. No other rule, and no panel, names a metric that loadline does not serve.
+      # If this Prometheus sees clusters that loadline does not scale, narrow it here.
+      - record: loadline:unschedulable_pods
+        expr: sum(kube_pod_status_unschedulable)
+
+      # Every active replica names every service, so one whose pods are all gone is missed too.
+      - record: loadline:service_down
+        expr: |
+          (group by (cluster, role) (loadline_last_message_timestamp_seconds) or group by (cluster, role) (loadline_standing))
+          unless on (cluster, role) (loadline_standing{standing="Active"} == 1)
+
+      # The sizer does not answer; or a service that a purchase needs is down; or loadline does not see the pods at all.
+      - alert: LoadlineSilentWhilePodsWait
+        expr: |
+          (
+            max by (cluster) (loadline_waiting_pods{reason="Unanswered"}) > 0
+            and on (cluster) time() - max by (cluster) (loadline_last_message_timestamp_seconds{role="sizer"}) > 60
+          ) or (
+            sum by (cluster) (loadline_waiting_pods{reason=~"Unanswered|NodeComing"}) > 0
+            and on (cluster) loadline:service_down
+          ) or (
+            loadline:unschedulable_pods > 0
+            unless on () (loadline_waiting_pods and on (cluster) loadline_facts_fresh{observer="pod-observer"} == 1)
+            unless on () loadline_waiting_pods{reason="Unanswered"} > 0
+          )
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Pods are waiting, and loadline is silent.
+
+      - alert: LoadlineAbsent
+        expr: absent(loadline_standing)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No loadline process is being scraped.
+
+      - alert: LoadlineServiceDown
+        expr: loadline:service_down
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.role }} has no active replica for {{ $labels.cluster }}."
+
+      - alert: LoadlineFactsStale
+        expr: max by (cluster, observer) (loadline_facts_fresh) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "What {{ $labels.observer }} knows of {{ $labels.cluster }} is stale, so no node is given back."
+
+      - alert: LoadlineCloudTrouble
+        expr: max by (cluster, kind) (loadline_cloud_trouble{kind!="Size"}) == 1
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: "The cloud of {{ $labels.cluster }} is in the way: {{ $labels.kind }}."
+
+      - alert: LoadlinePurchasesFailing
+        expr: sum by (cluster) (increase(loadline_purchase_failures_total[30m])) > 2.5
+        labels: { severity: warning }
+        annotations:
+          summary: "Three or more purchases for {{ $labels.cluster }} have failed in 30 minutes."
+
+      - alert: LoadlinePodsNotPlaced
+        expr: |
+          max by (cluster, reason) (loadline_waiting_pods{reason!~"Unanswered|NodeComing|DryRun|LowPriority|Gated|Policy|OtherAutoscaler"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Pods in {{ $labels.cluster }} get no node: {{ $labels.reason }}."
+
+      - alert: LoadlineNearCostLimit
+        expr: max by (cluster) (loadline_committed_hourly_cost) > 0.9 * max by (cluster) (loadline_hourly_cost_limit)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.cluster }} costs over 90% of its maxHourlyCost."

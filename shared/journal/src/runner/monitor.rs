@@ -1,0 +1,19 @@
+//! What the loop shows of itself. Nothing here can change a decision.
+
+use loadline_model::{Record, State};
+use tracing::Span;
+
+/// Watches one replica of one service in one cluster. The loop waits for each call, so all must be quick.
+pub trait Monitor: Send + Sync {
+    /// Called about once a second while this replica is active, for as long as its loop turns.
+    fn sample(&self, state: &State);
+
+    /// A message that this replica has written, and the state just before it.
+    fn wrote(&self, state: &State, record: &Record);
+
+    /// If not, [`Self::step`] is never called.
+    fn traces(&self) -> bool;
+
+    /// Opens a span under the `traceparent` given, or as a root, and gives its own `traceparent`.
+    fn step(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>);
+}

@@ -1,0 +1,81 @@
+//! Whether a process is alive and ready, from how each of its loops stands.
+
+use std::time::Duration;
+
+/// One service's loop for one cluster.
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub service: &'static str,
+    pub cluster: String,
+    /// How it stands, or why it cannot use the journal.
+    pub standing: Result<&'static str, String>,
+    /// How long ago it last showed life, and how long it may take.
+    pub quiet: Duration,
+    pub patience: Duration,
+}
+
+impl Check {
+    pub fn is_stuck(&self) -> bool {
+        self.quiet > self.patience
+    }
+
+    fn is_usable(&self) -> bool {
+        self.standing.is_ok() && !self.is_stuck()
+    }
+
+    fn line(&self) -> String {
+        let how = match &self.standing {
+            _ if self.is_stuck() => format!("Stuck: its loop has not turned for {} s", self.quiet.as_secs()),
+            Ok(standing) => (*standing).to_owned(),
+            Err(why) => format!("Cut: {}", why.replace(char::is_control, " ")),
+        };
+        format!("{} {}: {how}\n", self.service, self.cluster)
+    }
+}
+
+/// A stuck loop keeps its lease, so only a restart lets another replica take over. An outage elsewhere is no reason
+/// for one.
+pub(crate) fn is_healthy(checks: &[Check]) -> bool {
+    !checks.iter().any(Check::is_stuck)
+}
+
+/// Each service needs one cluster that it can serve.
+pub(crate) fn is_ready(checks: &[Check]) -> bool {
+    let serves = |service| checks.iter().any(|check| check.service == service && check.is_usable());
+    !checks.is_empty() && checks.iter().all(|check| serves(check.service))
+}
+
+pub(crate) fn report(checks: &[Check]) -> String {
+    checks.iter().map(Check::line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(service: &'static str, cluster: &str, standing: Result<&'static str, &str>) -> Check {
+        let (cluster, standing) = (cluster.to_owned(), standing.map_err(str::to_owned));
+        Check { service, cluster, standing, quiet: Duration::from_secs(1), patience: Duration::from_secs(120) }
+    }
+
+    #[test]
+    fn one_stuck_loop_makes_the_process_unhealthy() {
+        let stuck = Check { quiet: Duration::from_secs(121), ..check("sizer", "prod", Ok("Active")) };
+        let checks = [stuck, check("sizer", "test", Ok("Active"))];
+        assert!(!is_healthy(&checks) && is_ready(&checks) && !is_ready(&checks[..1]));
+        assert_eq!(report(&checks), "sizer prod: Stuck: its loop has not turned for 121 s\nsizer test: Active\n");
+    }
+
+    #[test]
+    fn each_service_needs_one_cluster_to_be_ready_and_none_to_be_healthy() {
+        let checks = [
+            check("sizer", "test", Ok("Standby")),
+            check("sizer", "prod", Err("no\nstream\u{1b}")),
+            check("quota-gate", "prod", Err("no stream")),
+        ];
+        assert!(is_ready(&checks[..2]));
+        assert!(!is_ready(&checks) && !is_ready(&[]));
+        assert!(is_healthy(&checks));
+        assert_eq!(report(&checks[1..2]), "sizer prod: Cut: no stream \n");
+    }
+}
