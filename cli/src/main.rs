@@ -1,7 +1,10 @@
 //! The `loadline` command.
 
 mod config;
+mod credentials;
 mod demo;
+mod monitor;
+mod operator;
 mod plan;
 mod replay;
 mod run;
@@ -32,12 +35,25 @@ enum Command {
     Plan(plan::Args),
     /// Run one service, or all of them
     Run(run::Args),
+    /// Check an install with read-only calls, and exit 1 if something is wrong
+    Doctor(operator::Target),
+    /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
+    Init(operator::Target),
+    /// Stop buying and removing nodes, and call off drains
+    Pause(operator::pause::Args),
+    /// End a pause
+    Resume(operator::Target),
+    /// Pause, and lift every taint, cordon and gate of loadline's; it needs no NATS
+    Handback(operator::Target),
     /// Make every recorded decision again, and exit 1 if one comes out otherwise
-    Replay(replay::Args),
+    Replay(operator::Target),
     /// Run a local control plane, NATS and an emulated cloud, until stopped
     Sandbox(sandbox::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    /// Make the NATS passwords that a Secret lacks, as the chart's Job does
+    #[command(hide = true)]
+    NatsCredentials(credentials::Args),
 }
 
 // At least two threads, so that a long decision cannot keep a lease from being renewed.
@@ -48,9 +64,15 @@ async fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args).await,
         Command::Plan(args) => Ok(plan::run(args).await),
         Command::Run(args) => run::run(args).await,
+        Command::Doctor(target) => operator::doctor::run(target).await,
+        Command::Init(target) => operator::init::run(target).await,
+        Command::Pause(args) => operator::pause::run(args).await,
+        Command::Resume(target) => operator::pause::resume(target).await,
+        Command::Handback(target) => operator::handback::run(target).await,
         Command::Replay(args) => replay::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Crds => Ok(plan::crds()),
+        Command::NatsCredentials(args) => credentials::run(args).await,
     };
     result.unwrap_or_else(|error| {
         let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();

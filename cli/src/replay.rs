@@ -3,27 +3,18 @@
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result};
-use loadline_journal::{Chain, JetStreamLog, Nats, Replay};
+use loadline_journal::{Chain, JetStreamLog, Replay};
 use loadline_model::printable;
 
-use crate::{config::ConfigArg, say, services::logics};
+use crate::{operator::Target, say, services::logics};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    config: ConfigArg,
-    /// [default: every cluster]
-    #[arg(long, value_name = "NAME")]
-    cluster: Option<String>,
-}
-
-pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let config = args.config.load()?;
-    let clusters = config.select(args.cluster.as_deref())?;
-    let nats = Nats::connect(&config.nats, "replay").await?;
+pub(crate) async fn run(target: Target) -> Result<ExitCode> {
+    let install = target.install().await?;
+    let clusters = install.config.select(target.cluster.as_deref())?;
+    let connection = install.nats("replay").await?;
     let mut all_agree = true;
     for cluster in clusters {
-        let log = nats.journal(&cluster.name, cluster.settings.periods.lease.into(), false);
+        let log = connection.nats.journal(&cluster.name, cluster.settings.periods.lease.into(), false);
         all_agree &= replay(&cluster.name, &log).await.with_context(|| format!("cluster {}", cluster.name))?;
     }
     Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -133,7 +133,10 @@ fn civos_sizes_are_built_in_and_one_with_no_price_is_bought_only_once_a_catalogu
     let args = ["-f", "-", "--provider", "civo"];
     let input = stream(&[deployment("web", 1, "1500m"), deployment("big", 1, "40")]);
     let planned = plan(&args, &input);
-    assert_eq!((&planned["add"][0]["size"], &planned["addedHourlyCost"]), (&json!("g4s.kube.medium"), &json!("0.02976")));
+    assert_eq!(
+        (&planned["add"][0]["size"], &planned["addedHourlyCost"]),
+        (&json!("g4s.kube.medium"), &json!("0.02976"))
+    );
     assert_eq!(planned["unplaceable"][0]["reason"], "NoPrice");
 
     let catalog = json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "SizeCatalog", "metadata": { "name": "prices" },

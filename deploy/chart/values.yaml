@@ -45,7 +45,7 @@ services: {}
 # Variables for every service, as in a container's `env`: OTEL_*, RUST_LOG, HTTPS_PROXY.
 env: []
 
-# These apply to NATS too.
+# These apply to NATS too. A pod that tolerates every taint keeps its node, since a drain could not move it.
 podAnnotations: {}
 nodeSelector: {}
 tolerations:

@@ -124,6 +124,7 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
         held: world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Held { .. })).count(),
         cost: sizes.iter().map(price).sum(),
     };
+    // Steering should have left no pod for a second plan.
     if case.steer && case.all_wait && bought.plans > 1 {
         eprintln!("{}", world.story());
     }

@@ -10,7 +10,7 @@ use std::{
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
 };
 use loadline_sandbox::{Emulator, Options, Process, Sandbox};
 use serde_json::{Value, json};
@@ -104,15 +104,20 @@ impl Install {
         self.api("v1", "Node", None).patch(node, &PatchParams::default(), &patch).await.unwrap();
     }
 
-    pub(crate) async fn pods(&self, namespace: &str) -> Vec<Value> {
+    async fn unfinished_pods(&self, namespace: &str) -> Vec<Value> {
         let pods = Api::<Pod>::namespaced(self.sandbox.cluster().client(), namespace);
-        pods.list(&Default::default()).await.unwrap().iter().map(|pod| json!(pod)).collect()
+        pods.list(&ListParams::default().fields("status.phase!=Succeeded"))
+            .await
+            .unwrap()
+            .iter()
+            .map(|pod| json!(pod))
+            .collect()
     }
 
     /// The pods, once exactly so many have been admitted and scheduled. The sandbox calls those ready.
     pub(crate) async fn ready_pods(&self, namespace: &str, count: usize) -> Vec<Value> {
         self.eventually(&format!("{count} pods run in {namespace}"), async || {
-            let pods = self.pods(namespace).await;
+            let pods = self.unfinished_pods(namespace).await;
             (pods.len() == count && pods.iter().all(is_ready)).then_some(pods)
         })
         .await
@@ -125,6 +130,9 @@ impl Install {
     pub(crate) async fn run_job(&self, kubelet: &Kubelet, pods: &[Value]) {
         let pod = pods.iter().find(|pod| component(pod) == "nats-credentials").unwrap();
         succeeds(kubelet.run(pod).await).await;
+        // No pod finishes by itself in the sandbox, and a Job that runs keeps its node.
+        let finished = Patch::Merge(json!({ "status": { "phase": "Succeeded" } }));
+        self.api("v1", "Pod", Some(NAMESPACE)).patch_status(name(pod), &Default::default(), &finished).await.unwrap();
     }
 
     /// Runs the Job, then every other pod, and waits until each passes all its probes.

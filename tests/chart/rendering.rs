@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
 use serde_json::{Value, json};
 
 use crate::{
@@ -39,8 +40,9 @@ fn the_chart_has_the_version_and_the_crds_of_this_build() {
 
     let generated = read("../../schemas/crds.yaml");
     assert!(read("files/crds.yaml") == generated, "run: cp schemas/crds.yaml deploy/chart/files/");
-    let specs = |objects: &[Value]| -> Vec<Value> {
-        of_kind(objects, "CustomResourceDefinition").map(|crd| crd["spec"].clone()).collect()
+    let specs = |objects: &[Value]| -> Vec<CustomResourceDefinitionSpec> {
+        let crds = of_kind(objects, "CustomResourceDefinition");
+        crds.map(|crd| serde_json::from_value(crd["spec"].clone()).unwrap()).collect()
     };
     assert_eq!(specs(&render(json!({}))), specs(&documents(&generated)));
 }

@@ -16,15 +16,16 @@ use crate::{
     text,
 };
 
-/// Two of each of five services, three NATS servers, and the Job's.
-const PODS: usize = 14;
+/// Two of each of five services, and three NATS servers.
+const PODS: usize = 13;
+const SMALL: &str = "s-2vcpu-4gb";
 
 fn workers(install: &Install) -> Vec<Machine> {
     install.cloud().machines().into_iter().filter(|machine| machine.pool != "system").collect()
 }
 
-async fn buy_two_nodes(install: &Install) {
-    let eager = json!({ "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
+async fn buy_two_nodes(install: &Install, sizes: &str) {
+    let eager = json!({ "sizes": [sizes], "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
     install.create(pool("general", eager)).await.unwrap();
     let apart = json!([{ "containerPort": 80, "hostPort": 80 }]);
     let mut web = Value::from(filling("web", 2).in_pool("general").with_container("ports", apart));
@@ -45,27 +46,27 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
     let refusal = install.create(careless).await.unwrap_err().to_string();
     assert!(refusal.contains("restricted"), "{refusal}");
 
-    install.cloud().create_pool(PoolSpec::new("old", "s-2vcpu-4gb", 2)).unwrap();
+    install.cloud().create_pool(PoolSpec::new("old", SMALL, 2)).unwrap();
     let nodes = install.api("v1", "Node", None);
     let ready = async || nodes.list(&Default::default()).await.unwrap().iter().filter(|n| is_ready(&json!(n))).count();
     install.eventually("three nodes are ready", async || (ready().await == 3).then_some(())).await;
     install.helm_upgrade(json!({}));
-    let pods = install.ready_pods(NAMESPACE, PODS).await;
+    let pods = install.ready_pods(NAMESPACE, PODS + 1).await;
     let kubelet = install.run(&pods).await;
 
-    buy_two_nodes(&install).await;
+    buy_two_nodes(&install, SMALL).await;
     let deployments = install.api("apps/v1", "Deployment", Some("default"));
     deployments.delete("web", &Default::default()).await.unwrap();
     install.eventually("the bought nodes are gone", async || (workers(&install).len() == 2).then_some(())).await;
 
-    // Its own budgets and spreading rules must let it drain the nodes that it runs on.
-    let used: BTreeSet<_> = pods.iter().map(|pod| text(&pod["spec"]["nodeName"])).collect();
-    assert_eq!(used.len(), 3);
+    // Its own budgets and spreading rules must let it drain a node that it runs on.
+    let servers = pods.iter().filter(|pod| component(pod) == "nats");
+    assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"])).collect::<BTreeSet<_>>().len(), 3);
     install.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await.unwrap();
-    install.eventually("loadline's own nodes are gone", async || workers(&install).is_empty().then_some(())).await;
+    install.eventually("one of its own nodes is gone", async || (workers(&install).len() == 1).then_some(())).await;
     install.ready_pods(NAMESPACE, PODS).await;
     let deleted = install.cloud().deleted_machines();
-    assert_eq!(deleted.len(), 4, "{deleted:?}");
+    assert_eq!(deleted.len(), 3, "{deleted:?}");
     assert!(deleted.iter().all(|one| one.removal == Some(Removal::ById) && one.pods_at_deletion.is_empty()));
 
     install.replay_as_operator(&kubelet).await;
@@ -137,7 +138,7 @@ async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_wit
         assert_eq!(pod["metadata"]["annotations"][keys::DO_NOT_DISRUPT] == "true", component(pod) == "nats");
     }
     let kubelet = install.run(&pods).await;
-    buy_two_nodes(&install).await;
+    buy_two_nodes(&install, "*").await;
     install.assert_nothing_was_refused_or_leaked(&kubelet).await;
 
     let before = kubelet.secret(CREDENTIALS).await;

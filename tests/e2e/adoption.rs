@@ -1,6 +1,6 @@
 //! Cloud pools that were there before loadline.
 
-use loadline_sandbox::{AutoScale, PoolSpec, Taint};
+use loadline_sandbox::{AutoScale, PoolSpec, Provider, Taint};
 use serde_json::json;
 
 use crate::harness::{
@@ -8,11 +8,12 @@ use crate::harness::{
     cloud::Call,
     kube::text,
     objects::{filling, pool},
+    on_each_cloud,
 };
 
-#[tokio::test]
-async fn an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints() {
-    let world = World::start(Setup::default()).await;
+on_each_cloud!(an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints);
+async fn an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints(provider: Provider) {
+    let world = World::start(Setup::on(provider)).await;
     let small = world.cloud.small;
     let batch = PoolSpec {
         labels: [("team".into(), "data".into())].into(),

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
+use loadline_sandbox::Provider;
 use serde_json::json;
 
 use crate::harness::{
     Setup, World,
     kube::text,
     objects::{filling, pool, workload},
+    on_each_cloud,
 };
 
-#[tokio::test]
-async fn two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_boot() {
-    let world = World::start(Setup { boot: Duration::from_secs(8), ..Setup::default() }).await;
+on_each_cloud!(two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_boot);
+async fn two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_boot(provider: Provider) {
+    let world = World::start(Setup { boot: Duration::from_secs(8), ..Setup::on(provider) }).await;
     let medium = world.cloud.medium;
     world.kube.create(pool("general", json!({ "sizes": [medium] }))).await;
     world.kube.create(workload("web", 200, "250m", "256Mi")).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loadline_model::Event;
-use loadline_sandbox::{Effect, Removal, SoldOut, Window};
+use loadline_sandbox::{Effect, Provider, Removal, SoldOut, Window};
 use serde_json::json;
 
 use crate::harness::{
@@ -11,18 +11,19 @@ use crate::harness::{
     cloud::Call,
     kube::text,
     objects::{filling, pool},
+    on_each_cloud,
 };
 
-#[tokio::test]
-async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest() {
-    let world = World::start(Setup::default()).await;
+on_each_cloud!(a_size_that_is_sold_out_gives_way_to_the_next_cheapest);
+async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest(provider: Provider) {
+    let world = World::start(Setup::on(provider)).await;
     let (cheap, dearer) = (world.cloud.small, world.cloud.small_dearer);
     world.cloud.set(|cloud| cloud.sold_out.insert(cheap.into(), SoldOut::Refused));
     world.kube.create(pool("general", json!({ "sizes": [cheap, dearer] }))).await;
     world.kube.create(filling("web", 1)).await;
     world.runs("web", 1).await;
     let message = world.told("web", "PurchaseFailed").await;
-    assert!(message.contains(cheap) && message.contains("422"), "{message}");
+    assert!(message.contains(cheap) && message.contains(world.cloud.sold_out_says), "{message}");
 
     world.kube.create(filling("picky", 1).selecting(loadline_model::keys::SIZE, cheap)).await;
     let message = world.told("picky", "SizeUnavailable").await;
@@ -50,9 +51,9 @@ async fn a_machine_that_never_joins_is_deleted_by_id_and_the_next_size_is_tried(
     world.finish().await;
 }
 
-#[tokio::test]
-async fn a_rate_limit_a_bad_token_and_a_full_quota_are_each_named_and_outlasted() {
-    let world = World::start(Setup { periods: &[("setAside", "3s")], ..Setup::default() }).await;
+on_each_cloud!(a_rate_limit_a_bad_token_and_a_full_quota_are_each_named_and_outlasted);
+async fn a_rate_limit_a_bad_token_and_a_full_quota_are_each_named_and_outlasted(provider: Provider) {
+    let world = World::start(Setup { periods: &[("setAside", "3s")], ..Setup::on(provider) }).await;
     world.kube.create(pool("general", json!({ "sizes": [world.cloud.small] }))).await;
     rate_limit(&world).await;
     bad_token(&world).await;

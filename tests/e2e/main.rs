@@ -3,6 +3,7 @@
 mod adoption;
 mod audit;
 mod buying;
+mod civo;
 mod cloud_faults;
 mod clusters;
 mod commands;
@@ -13,3 +14,6 @@ mod dry_run;
 mod harness;
 mod refusals;
 mod removal;
+mod repair;
+mod switch_over;
+mod telemetry;

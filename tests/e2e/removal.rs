@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use loadline_model::{Event, KeepReason, Role, keys};
-use loadline_sandbox::{Effect, PoolSpec, Removal};
+use loadline_sandbox::{Effect, PoolSpec, Provider, Removal};
 use serde_json::json;
 
 use crate::harness::{
     Setup, World,
     cloud::Call,
     objects::{filling, pool},
+    on_each_cloud,
     relay::Relay,
 };
 
@@ -20,9 +21,9 @@ async fn adopt_eagerly(world: &World, name: &str) {
     world.kube.create(pool(name, json!({ "adopt": [name], "scaleDown": { "after": "0s" } }))).await;
 }
 
-#[tokio::test]
-async fn a_delete_whose_reply_is_lost_takes_no_second_node() {
-    let world = World::start(Setup { periods: &[("doubt", "2s")], ..Setup::default() }).await;
+on_each_cloud!(a_delete_whose_reply_is_lost_takes_no_second_node);
+async fn a_delete_whose_reply_is_lost_takes_no_second_node(provider: Provider) {
+    let world = World::start(Setup { periods: &[("doubt", "2s")], ..Setup::on(provider) }).await;
     // The count is still the old one when the doubt is over, which invites a second delete.
     world.cloud.set(|cloud| (cloud.count_falls_late, cloud.deletion) = (true, Duration::from_secs(4)));
     world.existing_pool(PoolSpec::new("old", world.cloud.small, 3)).await;
@@ -149,9 +150,9 @@ async fn during_an_upgrade_and_for_a_while_after_nothing_is_bought_or_removed() 
     world.finish().await;
 }
 
-#[tokio::test]
-async fn a_drifted_node_is_replaced_and_each_emptied_cloud_pool_is_deleted() {
-    let world = World::start(Setup::default()).await;
+on_each_cloud!(a_drifted_node_is_replaced_and_each_emptied_cloud_pool_is_deleted);
+async fn a_drifted_node_is_replaced_and_each_emptied_cloud_pool_is_deleted(provider: Provider) {
+    let world = World::start(Setup::on(provider)).await;
     let spec = json!({ "sizes": [world.cloud.small], "labels": { "tier": "one" }, "scaleDown": { "after": "1s" } });
     world.kube.create(pool("general", spec)).await;
     world.kube.create(filling("web", 1)).await;

@@ -34,7 +34,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     say(format_args!(
         "Starting etcd, the Kubernetes control plane, NATS and an emulated {provider:?}. Nothing here costs money."
     ));
-    let options = Options { dir: dir.path().to_owned(), provider, crds: loadline_cluster::crds(), ..Options::default() };
+    let options =
+        Options { dir: dir.path().to_owned(), provider, crds: loadline_cluster::crds(), ..Options::default() };
     let Some(sandbox) = interrupted.run_until_cancelled(Sandbox::start(options)).await else { bail!("interrupted") };
     let sandbox = sandbox?;
     let config = Config::load(&sandbox.config())?;

@@ -87,7 +87,7 @@ fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> Cloud
         id: node.name.clone(),
         provider_id: node.provider_id.clone(),
         state: MachineState::Running,
- created: None,
+        created: None,
     };
     CloudPool {
         id: name.clone(),
@@ -97,7 +97,7 @@ fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> Cloud
         labels,
         taints: nodes.iter().take(1).flat_map(|node| &node.taints).filter(lasting).cloned().collect(),
         autoscaled: false,
- bounds: None,
+        bounds: None,
         machines: nodes.iter().map(machine).collect(),
     }
 }

@@ -71,7 +71,7 @@ securityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
 tolerations:
-  # loadline holds a new node by cordoning it. If it then needed that node to run on, nobody would lift the cordon.
+  # loadline holds a new node by cordoning it. If it could not run there, nobody might be left to lift the cordon.
   - { key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule }
   {{- with $root.Values.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- with $root.Values.nodeSelector }}

@@ -19,7 +19,7 @@ pub enum Effect {
     Order(String),
     Delete(MachineRef),
     Reboot(MachineRef),
- Retire(String),
+    Retire(String),
     Hold(OpId, String),
     Steer(OpId, String),
     Taint(MachineRef, String),

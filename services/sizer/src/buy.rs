@@ -95,14 +95,18 @@ fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request)
         return Vec::new();
     }
     let mut theirs = snapshot.clone();
-    theirs.hosts.extend(rivals.iter().map(|offer| loadline_model::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
+    theirs
+        .hosts
+        .extend(rivals.iter().map(|offer| loadline_model::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
     let mut by_shape = BTreeMap::new();
     let mut waits = Vec::new();
     request.pods.retain(|key| {
         let Some(pod) = state.cluster.pod(key).filter(|_| !state.reserved.contains_key(key)) else { return true };
         let taker = by_shape.entry((pod.shape, &pod.claims)).or_insert_with(|| {
             let mut hosts = (snapshot.hosts.len()..).zip(&rivals);
-            hosts.find(|(host, _)| loadline_planner::fits(&theirs, key, *host).is_ok()).map(|(_, offer)| &offer.cloud_pool)
+            hosts
+                .find(|(host, _)| loadline_planner::fits(&theirs, key, *host).is_ok())
+                .map(|(_, offer)| &offer.cloud_pool)
         });
         let detail = taker.map(|pool| format!("the cloud's own autoscaler manages the cloud pool {pool}"));
         waits.extend(detail.map(|detail| (key.clone(), Wait::new(WaitReason::OtherAutoscaler, detail))));
@@ -181,9 +185,7 @@ fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
 /// The moves whose nodes would take pods that must otherwise get a new node, or none.
 fn moves_in_the_way(state: &State, snapshot: &Snapshot<'_>, request: &Request, plan: &Provision) -> BTreeSet<OpId> {
     let recallable: BTreeMap<&str, OpId> = (state.departures())
-        .filter(|(one, departure)| {
-            departure.step < loadline_model::Step::Deleting && one.reason.is_voluntary()
-        })
+        .filter(|(one, departure)| departure.step < loadline_model::Step::Deleting && one.reason.is_voluntary())
         .filter_map(|(one, departure)| Some((departure.leaving.node.as_deref()?, one.id)))
         .collect();
     if recallable.is_empty() {

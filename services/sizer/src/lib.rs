@@ -31,7 +31,11 @@ impl Service for Sizer {
     /// Looks again at every waiting pod, and then, if nothing more is to be bought, at every node.
     fn review(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if state.unanswered.is_empty() && pass.can_plan() && !buy::for_waiting_pods(&mut pass) && !repair::propose(&mut pass) {
+        if state.unanswered.is_empty()
+            && pass.can_plan()
+            && !buy::for_waiting_pods(&mut pass)
+            && !repair::propose(&mut pass)
+        {
             give_back::review(&mut pass);
         }
         pass.decision

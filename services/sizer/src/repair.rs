@@ -1,6 +1,8 @@
 //! Turns the repairs that node-health wants into moves, at the pace that scale-down keeps to.
 
-use loadline_model::{Event, Host, Leaving, Phase, Policy, Purpose, Readiness, Removal, RemoveReason, RepairStep, Snapshot};
+use loadline_model::{
+    Event, Host, Leaving, Phase, Policy, Purpose, Readiness, Removal, RemoveReason, RepairStep, Snapshot,
+};
 use loadline_planner::NewNode;
 
 use crate::{Pass, buy, give_back};
@@ -15,12 +17,15 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
     let (snapshot, _) = state.outlook(pass.now);
     let allowances = give_back::allowances(state, &snapshot);
     for host in snapshot.hosts.iter().filter(|host| host.phase != Phase::Leaving) {
-        let Some((step, leaving)) = wanted(&host.node.name).and_then(|step| Some((step, give_back::leaving(&snapshot, host)?))) else {
+        let Some((step, leaving)) =
+            wanted(&host.node.name).and_then(|step| Some((step, give_back::leaving(&snapshot, host)?)))
+        else {
             continue;
         };
         let rival = state.market.pools.get(&leaving.machine.cloud_pool).is_some_and(|cloud| cloud.autoscaled);
         let rested = state.spared.get(&leaving.machine.id).is_none_or(|spared| pass.is_due(spared.until));
-        let has_turn = allowances.get(&leaving.pool).is_some_and(|allowed| *allowed > 0) && !state.breakers.contains_key(&leaving.pool);
+        let has_turn = allowances.get(&leaving.pool).is_some_and(|allowed| *allowed > 0)
+            && !state.breakers.contains_key(&leaving.pool);
         if !rested || !has_turn || rival && step == RepairStep::Replace && !state.is_dry_run() {
             continue;
         }
@@ -34,9 +39,11 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
             },
         };
         let id = pass.next_op();
-        let buy = |offer| buy::proposal(pass, &snapshot, &NewNode { offer, pods: Vec::new() }, Purpose::Replacement(id));
+        let buy =
+            |offer| buy::proposal(pass, &snapshot, &NewNode { offer, pods: Vec::new() }, Purpose::Replacement(id));
         let replacements = offer.map(buy).into_iter().collect();
-        let removal = Removal { id, reason, nodes: vec![leaving], replacements, at_once: 1, dry_run: state.is_dry_run() };
+        let removal =
+            Removal { id, reason, nodes: vec![leaving], replacements, at_once: 1, dry_run: state.is_dry_run() };
         pass.decision.push(Event::Remove(removal));
         return true;
     }
@@ -53,10 +60,13 @@ enum Replacement {
 fn replacement(pass: &Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leaving: &Leaving) -> Replacement {
     let state = pass.state;
     let Some(pool) = snapshot.pool_of(host) else { return Replacement::NotNow };
-    let nodes = snapshot.hosts.iter().filter(|other| other.member.as_ref().is_some_and(|member| member.pool == pool.name));
-    let shrinks_anyway = pool.scale_down.policy != Policy::Never && pool.scale_up.enabled && nodes.count() > pool.min_nodes as usize;
+    let nodes =
+        snapshot.hosts.iter().filter(|other| other.member.as_ref().is_some_and(|member| member.pool == pool.name));
+    let shrinks_anyway =
+        pool.scale_down.policy != Policy::Never && pool.scale_up.enabled && nodes.count() > pool.min_nodes as usize;
     let running = state.cluster.pods().any(|pod| {
-        let ordinary = state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == loadline_model::PodRole::Ordinary);
+        let ordinary =
+            state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == loadline_model::PodRole::Ordinary);
         pod.node() == Some(&host.node.name) && pod.terminating.is_none() && ordinary
     });
     // Its pods have found other nodes already, or had some bought for them.

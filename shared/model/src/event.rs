@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, RepairStep, Settings,
-    Shape, ShapeId, Size, Timestamp, Wait,
+    Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, RepairStep,
+    Settings, Shape, ShapeId, Size, Timestamp, Wait,
 };
 
 /// A service, as the one writer of its subject.
@@ -273,7 +273,12 @@ impl Event {
     pub fn needs_basis(&self, role: Role) -> bool {
         match self {
             Self::TookOver { .. } => false,
-            Self::Approved { .. } | Self::Ordered(_) | Self::Remove(_) | Self::Deleting(_) | Self::Rebooting(_) | Self::RepairWanted { .. } => true,
+            Self::Approved { .. }
+            | Self::Ordered(_)
+            | Self::Remove(_)
+            | Self::Deleting(_)
+            | Self::Rebooting(_)
+            | Self::RepairWanted { .. } => true,
             _ => role == Role::Sizer,
         }
     }

@@ -36,8 +36,8 @@ pub use operation::{
     SetAside, Stage, Step,
 };
 pub use pod::{
-    DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm, Protection, Shape,
-    ShapeId, Spread, Weighted, Workload, WorkloadKey,
+    DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm, Protection,
+    Shape, ShapeId, Spread, Weighted, Workload, WorkloadKey,
 };
 pub use pool::{BadShare, Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Share, Size};
 pub use reason::{Keep, KeepReason, RemoveReason, Wait, WaitReason};

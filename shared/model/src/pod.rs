@@ -138,7 +138,7 @@ pub struct Shape {
     pub preferred_affinity: Vec<Weighted<PodTerm>>,
     pub preferred_anti_affinity: Vec<Weighted<PodTerm>>,
     pub spread: Vec<Spread>,
-    
+
     /// Local volumes whose loss no annotation has accepted.
     pub host_path: bool,
     pub empty_dir: bool,

@@ -45,7 +45,7 @@ impl Default for Pool {
             adopt: Vec::new(),
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
- repair: None,
+            repair: None,
             status: None,
         }
     }

@@ -18,7 +18,13 @@ pub struct Repair {
 
 impl Default for Repair {
     fn default() -> Self {
-        Self { after: Period::mins(10), steps: None, gpus: None, conditions: Vec::new(), stop_above: Share::Percent(20) }
+        Self {
+            after: Period::mins(10),
+            steps: None,
+            gpus: None,
+            conditions: Vec::new(),
+            stop_above: Share::Percent(20),
+        }
     }
 }
 

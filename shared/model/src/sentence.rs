@@ -10,7 +10,7 @@ impl RemoveReason {
             Self::Replaced => "cheaper nodes take its pods",
             Self::Drifted => "its pool has changed",
             Self::NeverStarted => "it never became usable",
- Self::Sick | Self::Reboot => "it is sick",
+            Self::Sick | Self::Reboot => "it is sick",
         }
     }
 }
@@ -86,7 +86,11 @@ impl Event {
     pub fn is_warning(&self) -> bool {
         matches!(
             self,
-            Self::Sick { .. } | Self::RepairWithheld { .. } | Self::Breaker { why: Some(_), .. } | Self::Rebooted { trouble: Some(_), .. } | Self::CloudTrouble { .. }
+            Self::Sick { .. }
+                | Self::RepairWithheld { .. }
+                | Self::Breaker { why: Some(_), .. }
+                | Self::Rebooted { trouble: Some(_), .. }
+                | Self::CloudTrouble { .. }
                 | Self::OrderUnclear { .. }
                 | Self::OrderFailed { .. }
                 | Self::Failed { .. }
@@ -122,8 +126,12 @@ impl Event {
             Self::Breaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
             Self::Breaker { pool, why: None } => format!("repair goes on in pool {pool}"),
             Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
-            Self::Rebooted { machine, trouble: None } => format!("the cloud has taken the reboot of machine {}", machine.id),
-            Self::Rebooted { machine, trouble: Some(why) } => format!("the reboot of machine {} is not tried again: {why}", machine.id),
+            Self::Rebooted { machine, trouble: None } => {
+                format!("the cloud has taken the reboot of machine {}", machine.id)
+            }
+            Self::Rebooted { machine, trouble: Some(why) } => {
+                format!("the reboot of machine {} is not tried again: {why}", machine.id)
+            }
             Self::RebootOver { machine, cured } => {
                 format!("the reboot has {} machine {}", if *cured { "cured" } else { "not cured" }, machine.id)
             }

@@ -1,8 +1,8 @@
-//! All that the tests know of one provider: its calls, sizes and labels. The rest is the same for every emulator.
+//! All that the tests know of each provider: its calls, sizes and labels. The rest is the same for every emulator.
 
 use std::ops::Deref;
 
-use loadline_sandbox::{Effect, Emulator, Exchange, Fault, Injected, Machine};
+use loadline_sandbox::{Effect, Emulator, Exchange, Fault, Injected, Machine, Provider};
 use serde_json::Value;
 
 /// The cloud pool that every cluster starts with.
@@ -17,12 +17,16 @@ pub(crate) enum Call {
 }
 
 impl Call {
-    fn route(self) -> (&'static str, &'static str) {
+    fn route(self, provider: Provider) -> (&'static str, &'static str) {
+        let (pools, pool, node) = match provider {
+            Provider::DigitalOcean => ("/node_pools", "/node_pools/", "/nodes/"),
+            Provider::Civo => ("/pools", "/pools/", "/instances/"),
+        };
         match self {
             Self::Look => ("GET", "/kubernetes/clusters/"),
-            Self::CreatePool => ("POST", "/node_pools"),
-            Self::GrowPool => ("PUT", "/node_pools/"),
-            Self::DeleteNode => ("DELETE", "/nodes/"),
+            Self::CreatePool => ("POST", pools),
+            Self::GrowPool => ("PUT", pool),
+            Self::DeleteNode => ("DELETE", node),
         }
     }
 }
@@ -31,7 +35,7 @@ pub(crate) struct Cloud {
     emulator: Emulator,
     /// 2 CPUs and 4 GiB: room for one [`super::objects::filling`] pod.
     pub(crate) small: &'static str,
-    /// The same, at a higher price.
+    /// As many CPUs, at a higher price.
     pub(crate) small_dearer: &'static str,
     /// 4 CPUs and 8 GiB, for twice the price of `small`.
     pub(crate) medium: &'static str,
@@ -42,6 +46,8 @@ pub(crate) struct Cloud {
     /// The label, and its value, that the cloud's volumes require of a node.
     pub(crate) volume_topology: (&'static str, &'static str),
     pub(crate) volume_driver: &'static str,
+    /// A word in its refusal of a size that is sold out.
+    pub(crate) sold_out_says: &'static str,
 }
 
 impl Deref for Cloud {
@@ -54,36 +60,50 @@ impl Deref for Cloud {
 
 impl Cloud {
     pub(super) fn new(emulator: Emulator) -> Self {
-        Self {
-            emulator,
-            small: "s-2vcpu-4gb",
-            small_dearer: "c-2",
-            medium: "s-4vcpu-8gb",
-            basic_sizes: "s-*",
-            pool_label: "doks.digitalocean.com/node-pool",
-            volume_topology: ("region", "fra1"),
-            volume_driver: "dobs.csi.digitalocean.com",
+        match emulator.provider() {
+            Provider::DigitalOcean => Self {
+                emulator,
+                small: "s-2vcpu-4gb",
+                small_dearer: "c-2",
+                medium: "s-4vcpu-8gb",
+                basic_sizes: "s-*",
+                pool_label: "doks.digitalocean.com/node-pool",
+                volume_topology: ("region", "fra1"),
+                volume_driver: "dobs.csi.digitalocean.com",
+                sold_out_says: "422",
+            },
+            Provider::Civo => Self {
+                emulator,
+                small: "g4s.kube.medium",
+                small_dearer: "g4m.kube.small",
+                medium: "g4s.kube.large",
+                basic_sizes: "g4s.*",
+                pool_label: "kubernetes.civo.com/civo-node-pool",
+                volume_topology: ("region", "lon1"),
+                volume_driver: "csi.civo.com",
+                sold_out_says: "out_of_capacity",
+            },
         }
     }
 
     /// This provider's part of a cluster's entry in `loadline.yaml`.
     pub(crate) fn config<'a>(&self, cluster: &'a mut Value) -> &'a mut Value {
-        &mut cluster["provider"]["digitalocean"]
+        &mut cluster["provider"][self.provider().key()]
     }
 
     /// Strikes the next such call.
     pub(crate) fn strike(&self, call: Call, effect: Effect) -> Injected {
-        let (method, path) = call.route();
+        let (method, path) = call.route(self.provider());
         self.inject(Fault::new(method, path, effect).times(1))
     }
 
     pub(crate) fn calls(&self, call: Call) -> Vec<Exchange> {
-        let (method, path) = call.route();
+        let (method, path) = call.route(self.provider());
         self.exchanges().into_iter().filter(|one| one.method == method && one.path.contains(path)).collect()
     }
 
     pub(crate) fn next_call(&self, call: Call) -> impl Future<Output = Exchange> + use<> {
-        let (method, path) = call.route();
+        let (method, path) = call.route(self.provider());
         self.next_exchange(method, path)
     }
 

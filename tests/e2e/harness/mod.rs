@@ -58,9 +58,41 @@ pub(crate) struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { provider: Provider::DigitalOcean, boot: Duration::from_secs(2), clusters: 1, nats_servers: 1, periods: &[], log: None, patience: PATIENCE }
+        Self {
+            provider: Provider::DigitalOcean,
+            boot: Duration::from_secs(2),
+            clusters: 1,
+            nats_servers: 1,
+            periods: &[],
+            log: None,
+            patience: PATIENCE,
+        }
     }
 }
+
+impl Setup {
+    pub(crate) fn on(provider: Provider) -> Self {
+        Self { provider, ..Self::default() }
+    }
+}
+
+/// Makes a test for each cloud of an `async fn(Provider)`.
+macro_rules! on_each_cloud {
+    ($test:ident) => {
+        mod $test {
+            #[tokio::test]
+            async fn digitalocean() {
+                super::$test(loadline_sandbox::Provider::DigitalOcean).await;
+            }
+
+            #[tokio::test]
+            async fn civo() {
+                super::$test(loadline_sandbox::Provider::Civo).await;
+            }
+        }
+    };
+}
+pub(crate) use on_each_cloud;
 
 /// It dereferences to its first cluster.
 pub(crate) struct World {
@@ -99,8 +131,14 @@ impl World {
         let turn = turn().await;
         let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
         let Setup { provider, boot, clusters, nats_servers, periods, log, patience } = setup;
-        let options =
-            Options { dir: dir.path().to_owned(), provider, boot, clusters, nats_servers, crds: loadline_cluster::crds() };
+        let options = Options {
+            dir: dir.path().to_owned(),
+            provider,
+            boot,
+            clusters,
+            nats_servers,
+            crds: loadline_cluster::crds(),
+        };
         let sandbox = Sandbox::start(options).await.unwrap();
 
         let services = Services::new(sandbox.config(), log);

@@ -79,8 +79,14 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
     pass.push(purchase.seq, Event::Failed { purchase: buy.id, failure });
     if let Some(machine) = purchase.machine_ref() {
         let node = node.map(|node| node.name.clone());
-        let leaving =
-            Leaving { machine, node, pool: buy.pool.clone(), size: buy.size.clone(), price: buy.price, ..Leaving::default() };
+        let leaving = Leaving {
+            machine,
+            node,
+            pool: buy.pool.clone(),
+            size: buy.size.clone(),
+            price: buy.price,
+            ..Leaving::default()
+        };
         pass.push(purchase.seq, Event::Remove(Removal::never_started(buy.id, leaving)));
     }
 }

@@ -93,7 +93,8 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
     if !one.replaces && one.reason != RemoveReason::NeverStarted && one.since + pass.periods.approval <= pass.now {
         return Some(format!("it was not started within {}", pass.periods.approval));
     }
-    (one.replaces && one.reason.is_voluntary() && !pods_still_fit(state, one, pass.now)).then(|| "its pods no longer fit elsewhere".to_owned())
+    (one.replaces && one.reason.is_voluntary() && !pods_still_fit(state, one, pass.now))
+        .then(|| "its pods no longer fit elsewhere".to_owned())
 }
 
 /// Replacements take minutes to start, and the room that the move counted on may have gone meanwhile.

@@ -114,8 +114,12 @@ impl CloudCall {
             Err(CloudError::Refused(detail)) => Failure::new(FailureKind::Size, detail),
             Err(CloudError::Quota(detail)) => {
                 // A figure that would have allowed this order is not the limit that refused it.
-                let left =
-                    self.provider.machines_left(&order.size).await.ok().filter(|left| (*left as usize) < order.purchases.len());
+                let left = self
+                    .provider
+                    .machines_left(&order.size)
+                    .await
+                    .ok()
+                    .filter(|left| (*left as usize) < order.purchases.len());
                 Failure::new(FailureKind::Quota { left: left.unwrap_or(0) }, detail)
             }
         };
@@ -177,21 +181,28 @@ impl CloudCall {
             Err(error) => return self.failed(&error),
         };
         // The mark is kept to the second.
-        let marked = node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| departure.since < at + Period::secs(1));
+        let marked =
+            node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| departure.since < at + Period::secs(1));
         if marked && departure.doubt_until.is_some() {
-            return self.with(Event::Rebooted { machine, trouble: Some("another replica may have sent it".to_owned()) }).done();
+            return self
+                .with(Event::Rebooted { machine, trouble: Some("another replica may have sent it".to_owned()) })
+                .done();
         }
         let found = view.pools.iter().find_map(|pool| Some((pool, pool.machine(&machine.id)?)));
         let objection = match &node {
             _ if self.dry_run => Some("a dry run has begun"),
             _ if view.upgrading => Some("the cloud is upgrading the cluster"),
             Some(node) if departure.leaving.dead && node.readiness == Readiness::Ready => Some("it is ready again"),
-            Some(node) if node.protection.as_ref().is_some_and(|one| one.holds_at(self.clock.now())) => Some("it is protected"),
+            Some(node) if node.protection.as_ref().is_some_and(|one| one.holds_at(self.clock.now())) => {
+                Some("it is protected")
+            }
             Some(_) => self.removal_bar,
             None => Some("its Node is gone"),
         };
         let Some((pool, target)) = found.filter(|_| objection.is_none()) else {
-            return self.with(Event::Spared { machine, why: objection.unwrap_or("its machine is gone").to_owned() }).done();
+            return self
+                .with(Event::Spared { machine, why: objection.unwrap_or("its machine is gone").to_owned() })
+                .done();
         };
         if let Err(error) = cluster.note_reboot(name, self.clock.now()).await {
             return self.failed(&error);
@@ -200,7 +211,9 @@ impl CloudCall {
             return self.done();
         }
         match self.provider.reboot(pool, target).await {
-            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) if self.clock.now() < departure.since + self.periods.reboot => {
+            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_)))
+                if self.clock.now() < departure.since + self.periods.reboot =>
+            {
                 self.troubled(&error)
             }
             reply => self.with(Event::Rebooted { machine, trouble: reply.err().map(|error| error.to_string()) }).done(),
@@ -287,5 +300,8 @@ impl CloudCall {
 fn rival_is_running(state: &State) -> bool {
     let Some(deployment) = &state.market.conventions.rival_deployment else { return false };
     let of_it = |owner: &loadline_model::Owner| owner.name.rsplit_once('-').is_some_and(|(name, _)| name == deployment);
-    state.cluster.shapes().any(|(_, shape, _)| shape.namespace == "kube-system" && shape.owner.as_ref().is_some_and(of_it))
+    state
+        .cluster
+        .shapes()
+        .any(|(_, shape, _)| shape.namespace == "kube-system" && shape.owner.as_ref().is_some_and(of_it))
 }

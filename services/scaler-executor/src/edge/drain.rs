@@ -6,8 +6,8 @@ use anyhow::Result;
 use loadline_cluster::{Controls, Eviction};
 use loadline_journal::{Clock, Lease};
 use loadline_model::{
-    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Resources, Role, Shape, Snapshot, State, Step,
-    Timestamp,
+    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Resources, Role, Shape,
+    Snapshot, State, Step, Timestamp,
 };
 use loadline_planner::{blocker, lasting_blocker};
 
@@ -45,7 +45,9 @@ pub(super) async fn drain(
         nodes.push((departure, name, pods));
     }
     let objection = if one.reason.is_repair() {
-        nodes.iter().find_map(|(departure, name, pods)| objection_to_repair(&state, departure, name, pods, one.reason, clock.now()))
+        nodes.iter().find_map(|(departure, name, pods)| {
+            objection_to_repair(&state, departure, name, pods, one.reason, clock.now())
+        })
     } else {
         objection(&state, &nodes, untouched, clock.now())
     };
@@ -95,7 +97,14 @@ fn still_running(pods: &Pods, now: Timestamp) -> impl Iterator<Item = &Pod> {
 }
 
 /// A sick node is no place to keep a pod, so less holds back a repair than a removal.
-fn objection_to_repair(state: &State, departure: &Departure, name: &str, pods: &Pods, reason: RemoveReason, now: Timestamp) -> Option<String> {
+fn objection_to_repair(
+    state: &State,
+    departure: &Departure,
+    name: &str,
+    pods: &Pods,
+    reason: RemoveReason,
+    now: Timestamp,
+) -> Option<String> {
     let node = state.cluster.nodes.get(name)?;
     let staying = || pods.iter().filter(|(pod, _)| pod.terminating.is_none());
     let protections = staying().filter_map(|(pod, _)| Some((pod.key.as_str(), pod.protection.as_ref()?)));
@@ -109,7 +118,8 @@ fn objection_to_repair(state: &State, departure: &Departure, name: &str, pods: &
     if departure.leaving.dead {
         return (node.readiness == Readiness::Ready).then(|| format!("{name} is ready again"));
     }
-    let (bare, _) = staying().find(|(_, shape)| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict)?;
+    let (bare, _) = staying()
+        .find(|(_, shape)| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict)?;
     Some(format!("nothing would bring back {}", bare.key))
 }
 
@@ -207,5 +217,8 @@ pub(super) async fn last_objection(
     let protected = pods.iter().map(|(pod, _)| pod).find(|pod| {
         pod.terminating.is_none() && pod.protection.as_ref().is_some_and(|protection| protection.holds_at(now))
     });
-    Ok(still_running(&pods, now).find(|_| !leaving.dead).or(protected).map(|pod| format!("{} is running on {name}", pod.key)))
+    Ok(still_running(&pods, now)
+        .find(|_| !leaving.dead)
+        .or(protected)
+        .map(|pod| format!("{} is running on {name}", pod.key)))
 }

@@ -44,9 +44,12 @@ pub(crate) fn node(written: &core::Node) -> Node {
         removing_until: removing.then(|| lapses(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
         deleting: meta.deletion_timestamp.is_some(),
-        conditions: (list(&status.conditions).iter().filter(|condition| condition.type_ != "Ready").take(MOST_CONDITIONS))
-            .map(|condition| (cut(&condition.type_), cut(&condition.status)))
-            .collect(),
+        conditions: (list(&status.conditions)
+            .iter()
+            .filter(|condition| condition.type_ != "Ready")
+            .take(MOST_CONDITIONS))
+        .map(|condition| (cut(&condition.type_), cut(&condition.status)))
+        .collect(),
         boot_id: status.node_info.as_ref().map(|info| cut(&info.boot_id)).filter(|id| !id.is_empty()),
         rebooted: annotation(meta, keys::REBOOTED).and_then(time),
     })

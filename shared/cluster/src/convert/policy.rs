@@ -8,8 +8,8 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::{api::resource, apis::meta::v1 as meta, util::intstr::IntOrString};
 use loadline_model::{
-    Catalog, Condition, Labels, NodeCondition, Repair, RepairStep, Share, Period, Policy, Pool, PoolStatus, Resources, ScaleDown, ScaleUp, Size, Taint, Window,
-    encoded_len, keys,
+    Catalog, Condition, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, Resources,
+    ScaleDown, ScaleUp, Share, Size, Taint, Window, encoded_len, keys,
 };
 
 use super::{bounds, name, requests, terms};
@@ -97,7 +97,7 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
         adopt: spec.adopt.clone(),
         scale_up: scale_up(&spec.scale_up)?,
         scale_down: scale_down(&spec.scale_down)?,
- repair: spec.repair.as_ref().map(repair).transpose()?,
+        repair: spec.repair.as_ref().map(repair).transpose()?,
         ..Pool::default()
     };
     for (index, passing) in pool.startup_taints.iter().enumerate() {
@@ -166,7 +166,7 @@ fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
         "Never" => Policy::Never,
         other => return Err(format!("spec.scaleDown.policy: {other:?} is not Consolidate, WhenEmpty or Never")),
     };
-    
+
     let windows = spec.windows.iter().enumerate().map(|(index, window)| {
         Window::new(&window.start, &window.end, &window.time_zone)
             .map_err(|bad| format!("spec.scaleDown.windows[{index}].{bad}"))

@@ -11,7 +11,8 @@ use kube::CustomResourceExt;
 
 pub use catalog::{SizeCatalog, SizeCatalogSpec, SizeCatalogStatus, SizeSpec};
 pub use pool::{
-    Below, CapacityPool, CapacityPoolSpec, CapacityPoolStatus, NodeConditionSpec, RepairSpec, ScaleDownSpec, ScaleUpSpec, TaintSpec, WindowSpec,
+    Below, CapacityPool, CapacityPoolSpec, CapacityPoolStatus, NodeConditionSpec, RepairSpec, ScaleDownSpec,
+    ScaleUpSpec, TaintSpec, WindowSpec,
 };
 
 /// The type of the one condition that each resource has.

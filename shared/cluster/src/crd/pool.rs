@@ -236,7 +236,7 @@ impl Default for CapacityPoolSpec {
             adopt: Vec::new(),
             scale_up: ScaleUpSpec::default(),
             scale_down: ScaleDownSpec::default(),
- repair: None,
+            repair: None,
         }
     }
 }

@@ -41,7 +41,9 @@ impl Chain {
         let Stored { seq, role, .. } = *stored;
         let due = self.span.map_or(seq, |(_, last)| last.saturating_add(1));
         match self.link(stored) {
-            Ok(record) => Ok((record, (seq > due).then(|| damaged(due, format!("it is missing: the next one is {seq}"))))),
+            Ok(record) => {
+                Ok((record, (seq > due).then(|| damaged(due, format!("it is missing: the next one is {seq}")))))
+            }
             Err(damage @ LogError::Damaged { .. }) => {
                 Ok((Record { seq, role, now: self.now, basis: None, events: Vec::new() }, Some(damage)))
             }

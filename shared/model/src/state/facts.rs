@@ -48,7 +48,9 @@ impl State {
                     self.growing.insert(workload.id.clone(), at.now);
                 }
             }
-            Object::Pool(pool) if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) => {
+            Object::Pool(pool)
+                if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) =>
+            {
                 self.forget_rehearsals();
                 self.reopen(|wait| wait.reason == WaitReason::NoMatchingPool);
             }
@@ -64,7 +66,7 @@ impl State {
             Kind::Pool => {
                 self.forget_rehearsals();
                 self.last_purchase.remove(name);
- self.breakers.remove(name);
+                self.breakers.remove(name);
                 self.last_removal.remove(name);
             }
             _ => {}
@@ -85,7 +87,7 @@ impl State {
 
     /// A node says what it has to give as soon as it registers.
     fn track_node(&mut self, node: &Node) {
- self.track_health(node);
+        self.track_health(node);
         let known = self.cluster.nodes.get(&node.name);
         if known.is_none_or(|known| known.allocatable != node.allocatable) {
             self.market.learn(node);

@@ -235,7 +235,11 @@ fn may_write(role: Role, event: &Event) -> bool {
     match event {
         Event::TookOver { .. } | Event::Alive => true,
         Event::Shape(..) => role == Role::PodObserver,
-        Event::Sick { .. } | Event::Recovered { .. } | Event::RepairWanted { .. } | Event::RepairWithheld { .. } | Event::Breaker { .. } => role == Role::NodeHealth,
+        Event::Sick { .. }
+        | Event::Recovered { .. }
+        | Event::RepairWanted { .. }
+        | Event::RepairWithheld { .. }
+        | Event::Breaker { .. } => role == Role::NodeHealth,
         Event::Seen(object) => observes(&object.identity().0),
         Event::Gone(kind, _) | Event::Listed(kind) => observes(kind),
         Event::Buy(_)

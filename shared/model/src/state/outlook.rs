@@ -90,7 +90,9 @@ impl State {
 
     /// The next node of each cloud pool that another autoscaler manages, and may still grow.
     pub fn rivals(&self) -> Vec<Offer> {
-        let may_grow = |cloud: &&Arc<crate::CloudPool>| cloud.autoscaled && cloud.bounds.is_none_or(|(_, most)| cloud.target < most);
+        let may_grow = |cloud: &&Arc<crate::CloudPool>| {
+            cloud.autoscaled && cloud.bounds.is_none_or(|(_, most)| cloud.target < most)
+        };
         let mut rivals = self.market.pools.values().filter(may_grow).peekable();
         if rivals.peek().is_none() {
             return Vec::new();

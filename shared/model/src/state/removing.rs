@@ -197,7 +197,7 @@ impl State {
             self.cloud.machines.insert(id, at.now);
         }
         self.kept.remove(name);
- self.health.remove(name);
+        self.health.remove(name);
         self.unneeded.remove(name);
         self.would_remove.remove(name);
         self.lifting.remove(name);

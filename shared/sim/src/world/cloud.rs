@@ -147,7 +147,11 @@ impl World {
     }
 
     pub fn mend_node(&mut self, node: &str) {
-        let size = self.vms.values().find(|vm| vm.name == node).and_then(|vm| self.sizes.iter().find(|size| size.name == vm.size));
+        let size = self
+            .vms
+            .values()
+            .find(|vm| vm.name == node)
+            .and_then(|vm| self.sizes.iter().find(|size| size.name == vm.size));
         let allocatable = size.map(|size| size.allocatable.clone()).unwrap_or_default();
         self.edit_node(node, |node| {
             (node.readiness, node.allocatable) = (Readiness::Ready, allocatable);
@@ -181,7 +185,8 @@ impl World {
         let (node, pool) = (vm.name.clone(), vm.pool.clone());
         let running =
             self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
-        let running = running.filter(|_| self.cluster.nodes.get(&node).is_none_or(|node| node.readiness == Readiness::Ready));
+        let running =
+            running.filter(|_| self.cluster.nodes.get(&node).is_none_or(|node| node.readiness == Readiness::Ready));
         self.tally.harm.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));
         if self.detaching.get(&node).is_some_and(|until| self.now() < *until) {
             self.tally.harm.push(format!("{node} was deleted with a volume attached"));

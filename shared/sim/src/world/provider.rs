@@ -16,8 +16,8 @@ pub enum Call {
     Read,
     /// A create, or a new count.
     Grow,
- Delete,
- Reboot,
+    Delete,
+    Reboot,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
