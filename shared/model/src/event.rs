@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Buy, CloudPool, Conventions, Failure, Keep, Key, Kind, MachineRef, Money, Object, OpId, Order, Removal, RepairStep,
-    Settings, Shape, ShapeId, Size, Timestamp, Wait,
+    Settings, Shape, ShapeId, Size, Timestamp, Wait, demand::DemandEvent, replicas::ReplicaEvent,
+    tenancy::TenancyEvent,
 };
 
 /// A service, as the one writer of its subject.
@@ -266,9 +267,42 @@ pub enum Event {
     Told {
         notice: u64,
     },
+
+    Tenancy(TenancyEvent),
+    Demand(DemandEvent),
+    Replicas(ReplicaEvent),
+}
+
+/// A family of events that has a module of its own.
+pub(crate) trait Topic {
+    /// The one service on whose subject it counts.
+    fn writer(&self) -> Role;
+
+    fn sentence(&self) -> String;
+
+    fn needs_basis(&self) -> bool {
+        false
+    }
+
+    fn is_routine(&self) -> bool {
+        false
+    }
+
+    fn is_warning(&self) -> bool {
+        false
+    }
 }
 
 impl Event {
+    pub(crate) fn topic(&self) -> Option<&dyn Topic> {
+        match self {
+            Self::Tenancy(event) => Some(event),
+            Self::Demand(event) => Some(event),
+            Self::Replicas(event) => Some(event),
+            _ => None,
+        }
+    }
+
     /// Whether it spends money or takes a node, and so can only come from a decision that a replay can check.
     pub fn needs_basis(&self, role: Role) -> bool {
         match self {
@@ -279,7 +313,7 @@ impl Event {
             | Self::Deleting(_)
             | Self::Rebooting(_)
             | Self::RepairWanted { .. } => true,
-            _ => role == Role::Sizer,
+            _ => role == Role::Sizer || self.topic().is_some_and(Topic::needs_basis),
         }
     }
 }

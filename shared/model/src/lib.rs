@@ -1,6 +1,7 @@
 //! Resources, money, pods, nodes, pools, events and the fold, with no I/O.
 
 mod cluster;
+pub mod demand;
 mod event;
 pub mod keys;
 mod market;
@@ -13,6 +14,7 @@ mod pod;
 mod pool;
 mod reason;
 mod repair;
+pub mod replicas;
 mod resources;
 mod selector;
 mod sentence;
@@ -20,6 +22,7 @@ mod service;
 mod settings;
 mod snapshot;
 mod state;
+pub mod tenancy;
 mod time;
 mod volume;
 mod window;

@@ -1,6 +1,6 @@
 //! One wording of each event, for logs and for the command line.
 
-use crate::{Buy, Event, Key, Money, Object, OpId, Purpose, Removal, RemoveReason};
+use crate::{Buy, Event, Key, Money, Object, OpId, Purpose, Removal, RemoveReason, event::Topic};
 
 impl RemoveReason {
     pub fn sentence(self) -> &'static str {
@@ -65,40 +65,42 @@ fn removing(removal: &Removal) -> String {
 impl Event {
     /// Whether it is one of the many small facts, which only a detailed view shows.
     pub fn is_routine(&self) -> bool {
-        matches!(
-            self,
-            Self::Shape(..)
-                | Self::Seen(_)
-                | Self::Gone(..)
-                | Self::Listed(_)
-                | Self::Alive
-                | Self::Reserved { .. }
-                | Self::Kept { .. }
-                | Self::CloudPoolSeen(_)
-                | Self::Held { .. }
-                | Self::Lifted { .. }
-                | Self::Delivered { .. }
-                | Self::Told { .. }
-        )
+        self.topic().is_some_and(Topic::is_routine)
+            || matches!(
+                self,
+                Self::Shape(..)
+                    | Self::Seen(_)
+                    | Self::Gone(..)
+                    | Self::Listed(_)
+                    | Self::Alive
+                    | Self::Reserved { .. }
+                    | Self::Kept { .. }
+                    | Self::CloudPoolSeen(_)
+                    | Self::Held { .. }
+                    | Self::Lifted { .. }
+                    | Self::Delivered { .. }
+                    | Self::Told { .. }
+            )
     }
 
     /// Whether something went wrong.
     pub fn is_warning(&self) -> bool {
-        matches!(
-            self,
-            Self::Sick { .. }
-                | Self::RepairWithheld { .. }
-                | Self::Breaker { why: Some(_), .. }
-                | Self::Rebooted { trouble: Some(_), .. }
-                | Self::CloudTrouble { .. }
-                | Self::OrderUnclear { .. }
-                | Self::OrderFailed { .. }
-                | Self::Failed { .. }
-                | Self::DeleteUnclear { .. }
-                | Self::Spared { .. }
-                | Self::CalledOff { .. }
-                | Self::TookOver { after_reset: true, .. }
-        )
+        self.topic().is_some_and(Topic::is_warning)
+            || matches!(
+                self,
+                Self::Sick { .. }
+                    | Self::RepairWithheld { .. }
+                    | Self::Breaker { why: Some(_), .. }
+                    | Self::Rebooted { trouble: Some(_), .. }
+                    | Self::CloudTrouble { .. }
+                    | Self::OrderUnclear { .. }
+                    | Self::OrderFailed { .. }
+                    | Self::Failed { .. }
+                    | Self::DeleteUnclear { .. }
+                    | Self::Spared { .. }
+                    | Self::CalledOff { .. }
+                    | Self::TookOver { after_reset: true, .. }
+            )
     }
 
     /// One line, safe to print.
@@ -200,6 +202,10 @@ impl Event {
             Self::Retiring { cloud_pool } => format!("deleting the empty cloud pool {cloud_pool}"),
             Self::Retired { cloud_pool } => format!("done with the empty cloud pool {cloud_pool}"),
             Self::Told { notice } => format!("wrote Kubernetes Events up to notice {notice}"),
+
+            Self::Tenancy(event) => event.sentence(),
+            Self::Demand(event) => event.sentence(),
+            Self::Replicas(event) => event.sentence(),
         })
     }
 }

@@ -87,7 +87,3 @@ impl Default for Periods {
         Self::DEFAULT
     }
 }
-
-impl Settings {
-    pub(crate) const DEFAULT: Self = Self { dry_run: false, max_hourly_cost: None, periods: Periods::DEFAULT };
-}

@@ -10,7 +10,10 @@ mod outlook;
 mod removing;
 mod spending;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::LazyLock,
+};
 
 pub use cloud::{Cloud, Quota};
 pub use facts::Arrival;
@@ -20,7 +23,7 @@ pub use spending::Headroom;
 
 use crate::{
     Cluster, Event, Health, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role, SetAside,
-    Settings, Timestamp, Wait, WorkloadKey,
+    Settings, Timestamp, Wait, WorkloadKey, demand::Demands, replicas::Replicas, tenancy::Tenancy,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,6 +74,10 @@ pub struct State {
     /// The pools in which repair has stopped, and why.
     pub breakers: BTreeMap<String, String>,
 
+    pub tenancy: Tenancy,
+    pub demands: Demands,
+    pub replicas: Replicas,
+
     /// Kubernetes Events still to be written, oldest first.
     pub notices: VecDeque<Notice>,
     last_notice: u64,
@@ -98,15 +105,16 @@ pub struct Explained {
 
 /// Where in the journal an event stands.
 #[derive(Clone, Copy)]
-struct At {
-    role: Role,
-    seq: u64,
-    now: Timestamp,
+pub(crate) struct At {
+    pub(crate) role: Role,
+    pub(crate) seq: u64,
+    pub(crate) now: Timestamp,
 }
 
 impl State {
     pub fn settings(&self, role: Role) -> &Settings {
-        self.writers.get(&role).map_or(&Settings::DEFAULT, |writer| &writer.settings)
+        static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
+        self.writers.get(&role).map_or(&DEFAULT, |writer| &writer.settings)
     }
 
     fn periods(&self, role: Role) -> Periods {
@@ -206,6 +214,10 @@ impl State {
             Event::Lifted { node } => drop(self.lifting.remove(node)),
 
             Event::Told { notice } => self.notices.retain(|waiting| waiting.id > *notice),
+
+            Event::Tenancy(event) => self.apply_tenancy(event, at),
+            Event::Demand(event) => self.apply_demand(event, at),
+            Event::Replicas(event) => self.apply_replicas(event, at),
         }
     }
 
@@ -249,6 +261,6 @@ fn may_write(role: Role, event: &Event) -> bool {
         | Event::Unneeded { .. } => role == Role::Sizer,
         Event::Remove(_) | Event::CalledOff { .. } => matches!(role, Role::Sizer | Role::ScalerExecutor),
         Event::Approved { .. } | Event::Refused { .. } => role == Role::QuotaGate,
-        _ => role == Role::ScalerExecutor,
+        _ => role == event.topic().map_or(Role::ScalerExecutor, |topic| topic.writer()),
     }
 }

@@ -25,7 +25,7 @@ pub enum About {
 }
 
 impl State {
-    fn notice(&mut self, about: About, reason: &str, message: &str, warning: bool) {
+    pub(crate) fn notice(&mut self, about: About, reason: &str, message: &str, warning: bool) {
         if self.is_dry_run() {
             return;
         }
@@ -37,7 +37,13 @@ impl State {
         self.notices.push_back(Notice { id: self.last_notice, about, reason, message, warning });
     }
 
-    fn notice_pods(&mut self, pods: impl IntoIterator<Item = Key>, reason: &str, message: &str, warning: bool) {
+    pub(crate) fn notice_pods(
+        &mut self,
+        pods: impl IntoIterator<Item = Key>,
+        reason: &str,
+        message: &str,
+        warning: bool,
+    ) {
         for chunk in pods.into_iter().collect::<Vec<_>>().chunks(PODS_PER_NOTICE) {
             self.notice(About::Pods(chunk.to_vec()), reason, message, warning);
         }
