@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    Decision, Event, Host, Node, Phase, Pool, Repair, RepairStep, Role, Share, Sickness, State, Timestamp,
+    Decision, Event, Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Role, Shape, Share, Sickness,
+    State, Timestamp,
 };
 
 use crate::diagnosis::diagnose;
@@ -133,8 +134,8 @@ fn next_step(
     decision: &mut Decision,
 ) -> Result<RepairStep, String> {
     let node = patient.node;
-    let pods = state.cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.terminating.is_none());
-    let protections = pods.filter_map(|pod| Some((pod.key.as_str(), pod.protection.as_ref()?)));
+    let pods = || state.cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.terminating.is_none());
+    let protections = pods().filter_map(|pod| Some((pod.key.as_str(), pod.protection.as_ref()?)));
     for (holder, protection) in node.protection.iter().map(|protection| ("it", protection)).chain(protections) {
         if protection.until.is_none_or(|until| !decision.is_due(until, now)) {
             return Err(format!("{holder} has the annotation {}", protection.annotation));
@@ -149,6 +150,12 @@ fn next_step(
     match (steps.find(|step| *step != RepairStep::Reboot || !reboot_spent), state.cluster.local_volume_on(node)) {
         (None, _) => Err("a reboot did not cure it, and repair.steps has no further step".to_owned()),
         (Some(RepairStep::Replace), Some(volume)) => Err(format!("the volume {} is on its own disk", volume.name)),
+        (Some(RepairStep::Replace), None) if node.readiness == Readiness::Ready => {
+            let is_bare =
+                |shape: &Shape| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict;
+            let bare = pods().find(|pod| state.cluster.shape(pod.shape).is_some_and(is_bare));
+            bare.map_or(Ok(RepairStep::Replace), |pod| Err(format!("nothing would bring back {}", pod.key)))
+        }
         (Some(step), _) => Ok(step),
     }
 }

@@ -33,7 +33,9 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     if let Some(invalid) = &pool.invalid {
         return Some(("Invalid", invalid.clone()));
     }
-    if let Some(trouble) = state.cloud.trouble.as_ref().or(state.cloud.denied.as_ref().map(|denied| &denied.why)) {
+    let denied =
+        state.cloud.denied.as_ref().filter(|denied| state.writers.values().all(|writer| writer.now < denied.until));
+    if let Some(trouble) = state.cloud.trouble.as_ref().or(denied.map(|denied| &denied.why)) {
         return Some(("CloudUnavailable", trouble.clone()));
     }
     if let Some(why) = state.breakers.get(&pool.name) {

@@ -6,7 +6,8 @@ use std::{
 };
 
 use loadline_model::{
-    Buy, Event, Headroom, Key, OpId, Phase, Purpose, Snapshot, State, Timestamp, Wait, WaitReason, counted,
+    Buy, Event, Headroom, Key, OpId, Phase, Purpose, RemoveReason, ScaleUp, Snapshot, State, Timestamp, Wait,
+    WaitReason, counted,
 };
 use loadline_planner::{Limits, NewNode, Provision, Request, provision};
 
@@ -30,8 +31,9 @@ pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
     let (snapshot, purchases) = state.outlook(pass.now);
     request.not_on_running = mismatched(pass);
     let mut waits = left_to_rivals(state, &snapshot, &mut request);
-    let (plan, held_back) = pace::plan_what_is_due(pass, &snapshot, &mut request);
+    let (mut plan, held_back) = pace::plan_what_is_due(pass, &snapshot, &mut request);
     waits.extend(held_back);
+    plan.add.retain(|node| !node.pods.is_empty() || !is_rebooting(state, &snapshot.offers[node.offer].pool));
     if !plan.add.is_empty() || !plan.unplaceable.is_empty() {
         let recalled = moves_in_the_way(state, &snapshot, &request, &plan);
         for id in &recalled {
@@ -63,6 +65,11 @@ pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
     !plan.add.is_empty()
 }
 
+/// A node that is being rebooted is missing from `minNodes` for a few minutes only.
+fn is_rebooting(state: &State, pool: &str) -> bool {
+    state.departures().any(|(one, departure)| one.reason == RemoveReason::Reboot && departure.leaving.pool == pool)
+}
+
 pub(crate) fn proposal(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, node: &NewNode, purpose: Purpose) -> Buy {
     let offer = &snapshot.offers[node.offer];
     Buy {
@@ -90,7 +97,7 @@ pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> Limits {
 
 /// Takes out the pods that another autoscaler will buy for, or both would. A dry run shows what loadline would do alone.
 fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request) -> Vec<(Key, Wait)> {
-    let rivals = if state.is_dry_run() { Vec::new() } else { state.rivals() };
+    let rivals = if state.is_dry_run() { Vec::new() } else { state.rivals(snapshot.now) };
     if rivals.is_empty() {
         return Vec::new();
     }
@@ -119,7 +126,17 @@ fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
     if let Some(until) = pass.state.pause(pass.now).and_then(|pause| pause.until) {
         pass.is_due(until);
     }
-    let cloud = &pass.state.cloud;
+    let (state, cloud) = (pass.state, &pass.state.cloud);
+    // A machine that someone else ordered counts as room until its timeout.
+    for pool in state.market.pools.values() {
+        let timeout =
+            pool.owner(&state.cluster).map_or_else(|| ScaleUp::default().timeout, |owner| owner.scale_up.timeout);
+        for machine in
+            pool.machines.iter().filter(|_| pool.autoscaled || cloud.machines.len() > state.cluster.nodes.len())
+        {
+            cloud.machines.get(&machine.id).map(|since| pass.is_due(*since + timeout));
+        }
+    }
     for back_off in cloud.set_aside.values().chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off))
     {
         pass.is_due(back_off.until);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
     Event, Host, Keep, KeepReason, Leaving, MachineRef, MachineState, Phase, PodRole, Pool, Purpose, Removal,
-    RemoveReason, Snapshot, Stage, State, Timestamp, keys,
+    RemoveReason, Role, Snapshot, Stage, State, Timestamp, keys,
 };
 use loadline_planner::{Move, Scope, consolidate};
 
@@ -41,6 +41,13 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
     let everything = consolidate(&snapshot, &scope);
     let mut reasons: BTreeMap<&str, Keep> = orphans(state, &snapshot).collect();
     reasons.extend(everything.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
+    for host in snapshot.hosts.iter().filter(|host| host.member.is_none()) {
+        if state.unneeded.contains_key(&host.node.name) {
+            reasons
+                .entry(&host.node.name)
+                .or_insert_with(|| Keep::new(KeepReason::Unavailable, "it is in no pool now"));
+        }
+    }
     let mut due = BTreeSet::new();
     for host in everything.moves.iter().flat_map(|one| &one.remove).map(|host| &snapshot.hosts[*host]) {
         let node = &host.node.name;
@@ -65,8 +72,19 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
             if !replacing.is_disjoint(&pools) {
                 break;
             }
+            let refusal = if pools.iter().all(|pool| may_replace(state, &snapshot, pool)) {
+                propose(pass, &snapshot, &chosen, &allowances).err()
+            } else {
+                Some(Keep::new(
+                    KeepReason::Waiting,
+                    "an earlier replacement was called off, and has left a limit exceeded",
+                ))
+            };
+            if let Some(keep) = refusal {
+                reasons
+                    .extend(chosen.remove.iter().map(|host| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
+            }
             replacing.extend(pools);
-            propose(pass, &snapshot, &chosen, &allowances);
         }
     }
     record_reasons(pass, reasons);
@@ -155,6 +173,17 @@ pub(crate) fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<Str
     state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
 }
 
+/// A replacement may pass the limits. If its move is then called off it stays, so no further one may until they hold.
+pub(crate) fn may_replace(state: &State, snapshot: &Snapshot<'_>, pool: &str) -> bool {
+    if state.spared.is_empty() {
+        return true;
+    }
+    let nodes = snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|member| member.pool == pool));
+    let limit = state.settings(Role::QuotaGate).max_hourly_cost;
+    state.cluster.pools.get(pool).is_some_and(|pool| nodes.count() <= pool.max_nodes as usize)
+        && limit.zip(state.hourly_cost().ok()).is_none_or(|(limit, cost)| cost <= limit)
+}
+
 pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
     let evicted = cluster.pods().filter(|pod| {
@@ -171,17 +200,21 @@ pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     })
 }
 
-fn propose(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, chosen: &Move, allowances: &BTreeMap<String, usize>) {
+fn propose(
+    pass: &mut Pass<'_>,
+    snapshot: &Snapshot<'_>,
+    chosen: &Move,
+    allowances: &BTreeMap<String, usize>,
+) -> Result<(), Keep> {
     let leaving = |host: &usize| leaving(snapshot, &snapshot.hosts[*host]);
-    let Some(nodes) = chosen.remove.iter().map(leaving).collect::<Option<Vec<_>>>() else { return };
+    let Some(nodes) = chosen.remove.iter().map(leaving).collect::<Option<Vec<_>>>() else { return Ok(()) };
     let removed = pass.decision.events.iter().map(|event| match event {
         Event::Remove(removal) => removal.nodes.len(),
         _ => 0,
     });
     let going = removed.sum::<usize>() + pass.state.departures().count() + nodes.len();
     if chosen.add.is_empty() && going >= pass.state.cloud.machines.len() {
-        // The clouds do not let a cluster's last worker go.
-        return;
+        return Err(Keep::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
     }
     let at_once = nodes.iter().filter_map(|leaving| allowances.get(&leaving.pool)).min().copied().unwrap_or(1);
     let id = pass.next_op();
@@ -195,6 +228,7 @@ fn propose(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, chosen: &Move, allowanc
         at_once: at_once.try_into().unwrap_or(u32::MAX),
         dry_run: pass.state.is_dry_run(),
     }));
+    Ok(())
 }
 
 /// Machines in loadline's own cloud pools that no purchase accounts for, and that have long had no Node.
@@ -208,12 +242,15 @@ fn sweep_machines_without_nodes(pass: &mut Pass<'_>) {
         .chain(state.departures().map(|(_, departure)| departure.leaving.machine.id.as_str()))
         .collect();
     for cloud in state.market.pools.values().filter(|cloud| !cloud.autoscaled) {
-        let Some(pool) = cloud.made_for().and_then(|name| state.cluster.pools.get(name)) else { continue };
+        let Some(pool) = cloud.owner(&state.cluster) else { continue };
         for machine in cloud.machines.iter().filter(|machine| machine.state != MachineState::Deleting) {
             let id = machine.id.as_str();
             let since = state.cloud.machines.get(id).copied().unwrap_or(pass.now);
             let earliest = state.spared.get(id).map(|spared| spared.until).unwrap_or_default();
-            if joined.contains_key(id)
+            // In an adopted pool, only one that loadline has tried to remove before.
+            let is_ours = cloud.made_for() == Some(&pool.name) || state.spared.contains_key(id);
+            if !is_ours
+                || joined.contains_key(id)
                 || accounted.contains(id)
                 || !pass.is_due(earliest.max(since + pool.scale_up.timeout))
             {

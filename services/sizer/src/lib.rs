@@ -24,6 +24,8 @@ impl Service for Sizer {
         let mut pass = Pass::new(state, now);
         if !state.unanswered.is_empty() && pass.can_plan() && batch::is_closed(&mut pass) {
             buy::for_waiting_pods(&mut pass);
+            // A steady stream of waiting pods would leave no review to do this.
+            repair::propose(&mut pass);
         }
         pass.decision
     }

@@ -1,7 +1,7 @@
 //! Turns the repairs that node-health wants into moves, at the pace that scale-down keeps to.
 
 use loadline_model::{
-    Event, Host, Leaving, Phase, Policy, Purpose, Readiness, Removal, RemoveReason, RepairStep, Snapshot,
+    Event, Host, Leaving, Phase, Policy, Purpose, Readiness, Removal, RemoveReason, RepairStep, Snapshot, State,
 };
 use loadline_planner::NewNode;
 
@@ -69,22 +69,33 @@ fn replacement(pass: &Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leaving: &
             state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == loadline_model::PodRole::Ordinary);
         pod.node() == Some(&host.node.name) && pod.terminating.is_none() && ordinary
     });
-    // Its pods have found other nodes already, or had some bought for them.
-    if !running && state.waits.is_empty() && shrinks_anyway && state.cloud.machines.len() > 1 {
+
+    let is_last = state.cloud.machines.len() <= 1;
+    let replaced = state.sickness(&host.node.name).is_some_and(|sickness| sickness.replaced);
+    // Its pods have found other nodes already, or have had some bought for them.
+    if !is_last && (replaced && !awaits_a_replacement(state) || !running && state.waits.is_empty() && shrinks_anyway) {
         return Replacement::None;
     }
-    if state.moves.values().any(|one| one.replaces) {
+    if state.moves.values().any(|one| one.replaces) || awaits_a_replacement(state) {
         return Replacement::NotNow;
     }
     let alike = snapshot.offers.iter().enumerate().filter(|(_, offer)| {
         offer.pool == pool.name && offer.size == leaving.size && offer.price.is_some() && offer.unavailable.is_none()
     });
+    let alike = alike.filter(|_| give_back::may_replace(state, snapshot, &pool.name));
     let offer = alike.min_by_key(|(_, offer)| offer.cloud_pool != leaving.machine.cloud_pool).map(|(index, _)| index);
     let failed_before = state.spared.contains_key(&leaving.machine.id) || state.quota_left(pass.now) == Some(0);
     // A dead machine runs nothing, so it may go first, and its pods get nodes as any waiting pods do.
     match offer {
-        _ if leaving.dead && pool.scale_up.enabled && (failed_before || offer.is_none()) => Replacement::None,
+        _ if leaving.dead && !is_last && pool.scale_up.enabled && (failed_before || offer.is_none()) => {
+            Replacement::None
+        }
         Some(offer) => Replacement::Buy(offer),
         None => Replacement::NotNow,
     }
+}
+
+/// One may outlast its move, if that is called off.
+fn awaits_a_replacement(state: &State) -> bool {
+    state.purchases.values().any(|one| matches!(one.buy.purpose, Purpose::Replacement(_)))
 }

@@ -208,6 +208,9 @@ pub struct Departure {
     pub evicted: u32,
     /// Until when a delete with no clear answer may still take effect.
     pub doubt_until: Option<Timestamp>,
+    /// How many deletes got none.
+    #[serde(default)]
+    pub unclear: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -60,4 +60,7 @@ pub struct Sickness {
     pub wanted: Option<RepairStep>,
     /// Why none is, though it has been sick for long enough.
     pub withheld: Option<String>,
+    /// A node has been bought to take its place, and another try buys no second.
+    #[serde(default)]
+    pub replaced: bool,
 }

@@ -146,8 +146,8 @@ impl Simulation {
         state
     }
 
-    pub fn logics() -> [Logic; 3] {
-        [Logic::of::<Sizer>(), Logic::of::<QuotaGate>(), Logic::of::<ScalerExecutor>()]
+    pub fn logics() -> [Logic; 4] {
+        [Logic::of::<NodeHealth>(), Logic::of::<Sizer>(), Logic::of::<QuotaGate>(), Logic::of::<ScalerExecutor>()]
     }
 
     pub fn replay(&self) -> Report {

@@ -10,7 +10,7 @@ use loadline_model::{Decision, Event, Periods, Role, State, Timestamp};
 pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     let settings = state.settings(Role::ScalerExecutor);
     let mut pass =
-        Pass { state, now, periods: settings.periods, dry_run: settings.dry_run, decision: Decision::default() };
+        Pass { state, now, periods: settings.periods, dry_run: state.is_dry_run(), decision: Decision::default() };
     orders::order_approved(&mut pass);
     arrivals::follow(&mut pass);
     moves::advance(&mut pass);

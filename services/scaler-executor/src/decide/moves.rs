@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use loadline_model::{
-    Departure, Event, Move, Object, Period, Placement, Pod, PodRole, Purpose, RemoveReason, Stage, State, Step,
-    Timestamp,
+    Departure, Event, MachineState, Move, Object, Period, Placement, Pod, PodRole, Policy, Purpose, RemoveReason,
+    Stage, State, Step, Timestamp,
 };
 use loadline_planner::{Request, provision};
 
@@ -19,15 +19,9 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
         pass.is_due(until);
     }
     for one in state.moves.values() {
-        for departure in one.departures.iter().filter(|departure| departure.step == Step::Gone) {
-            if pass.is_due(departure.since + pass.periods.doubt) {
-                pass.push(one.seq, Event::Lingering(departure.leaving.machine.clone()));
-            }
-        }
-        for departure in one.departures.iter().filter(|departure| departure.step == Step::Rebooted) {
-            let cured = works_again(state, departure);
-            if cured || pass.is_due(departure.since + pass.periods.reboot) {
-                pass.push(one.seq, Event::RebootOver { machine: departure.leaving.machine.clone(), cured });
+        for departure in &one.departures {
+            if let Some(event) = conclude(pass, departure) {
+                pass.push(one.seq, event);
             }
         }
         if !one.is_reversible() {
@@ -44,6 +38,34 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
         } else if !awaits_replacements(state, one) {
             pass.push(one.seq, Event::MoveStarted { id: one.id });
         }
+    }
+}
+
+/// Ends each wait that follows the call to the cloud.
+fn conclude(pass: &mut Pass<'_>, departure: &Departure) -> Option<Event> {
+    let (state, periods, machine) = (pass.state, pass.periods, &departure.leaving.machine);
+    let spared = |why: &str| Event::Spared { machine: machine.clone(), why: why.to_owned() };
+    match departure.step {
+        Step::Rebooted => {
+            let cured = works_again(state, departure);
+            (cured || pass.is_due(departure.since + periods.reboot))
+                .then(|| Event::RebootOver { machine: machine.clone(), cured })
+        }
+        Step::Deleted => {
+            let cloud = state.market.pools.get(&machine.cloud_pool).filter(|_| state.cloud.trouble.is_none())?;
+            let untouched =
+                cloud.machine(&machine.id)?.state == MachineState::Running && cloud.billable() == cloud.target;
+            (untouched && pass.is_due(departure.since + periods.drain.times(3)))
+                .then(|| spared("the cloud took the delete, and did not carry it out"))
+        }
+        Step::Gone => match state.removal_bar(pass.now) {
+            Some((_, until)) => until.map(|until| pass.is_due(until)).and(None),
+            None => pass.is_due(departure.since + periods.doubt).then(|| Event::Lingering(machine.clone())),
+        },
+        Step::Lingering => pass
+            .is_due(departure.since + periods.drain)
+            .then(|| spared("its machine is gone, and its Node cannot be deleted")),
+        _ => None,
     }
 }
 
@@ -76,6 +98,9 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
         let owner = state.market.pools.get(&leaving.machine.cloud_pool).and_then(|cloud| cloud.owner(&state.cluster));
         if owner.is_none_or(|owner| owner.name != leaving.pool) {
             return Some(format!("{} is no longer in pool {}", leaving.name(), leaving.pool));
+        }
+        if one.reason.is_voluntary() && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {
+            return Some(format!("pool {} now has scaleDown.policy: Never", leaving.pool));
         }
         if one.reason.is_repair() && state.sickness(leaving.name()).is_none() {
             return Some(format!("{} has recovered", leaving.name()));
@@ -130,13 +155,14 @@ fn drain_and_delete(pass: &mut Pass<'_>, one: &Move) {
     }
     for departure in one.departures.iter().filter(|departure| departure.step == Step::Drained) {
         let machine = &departure.leaving.machine;
-        if one.reason == RemoveReason::Reboot {
-            pass.push(one.seq, Event::Rebooting(machine.clone()));
-            continue;
-        }
+
         let settle = settling_time(pass);
         let stood = departure.tainted_at.is_none_or(|at| pass.is_due(at + settle));
-        if stood && is_quiet(pass, &machine.cloud_pool) {
+        if one.reason == RemoveReason::Reboot {
+            if stood || departure.leaving.dead {
+                pass.push(one.seq, Event::Rebooting(machine.clone()));
+            }
+        } else if stood && is_quiet(pass, &machine.cloud_pool) {
             pass.push(one.seq, Event::Deleting(machine.clone()));
         }
     }

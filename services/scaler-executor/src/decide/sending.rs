@@ -3,7 +3,7 @@
 use loadline_cloud::View;
 use loadline_model::{CloudPool, Departure, Failure, FailureKind, MachineState, OpenOrder, Period, Timestamp};
 
-/// A cloud that answers "server error" this often may never take the order.
+/// A cloud that answers "server error" this often may never take the call.
 const MOST_UNCLEAR: u32 = 5;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -71,6 +71,8 @@ pub(crate) fn delete_step<'a>(departure: &Departure, view: &'a View, now: Timest
     let workers = view.pools.iter().flat_map(|pool| &pool.machines).filter(|one| one.state != MachineState::Deleting);
     if departure.doubt_until.is_some_and(|until| now < until) {
         DeleteStep::Wait
+    } else if departure.unclear >= MOST_UNCLEAR {
+        DeleteStep::Spare("the cloud gave no clear answer to the delete, and did not carry it out")
     } else if view.upgrading {
         DeleteStep::Spare("the cloud is upgrading the cluster")
     } else if pool.autoscaled {

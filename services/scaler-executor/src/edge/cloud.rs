@@ -204,6 +204,11 @@ impl CloudCall {
                 .with(Event::Spared { machine, why: objection.unwrap_or("its machine is gone").to_owned() })
                 .done();
         };
+        match drain::last_objection_to_reboot(cluster.as_ref(), &departure.leaving, self.clock.now()).await {
+            Ok(None) => {}
+            Ok(Some(why)) => return self.with(Event::Spared { machine, why }).done(),
+            Err(error) => return self.failed(&error),
+        }
         if let Err(error) = cluster.note_reboot(name, self.clock.now()).await {
             return self.failed(&error);
         }
@@ -252,9 +257,10 @@ impl CloudCall {
     }
 
     fn saw(mut self, view: &View) -> Self {
+        // In this order, so that the machines of a renamed pool are never taken for gone.
+        view.pools.iter().for_each(|pool| self.saw_pool(pool));
         let gone = self.pools.extract_if(.., |name, _| view.pools.iter().all(|pool| pool.name != *name));
         self.facts.extend(gone.map(|(name, _)| Event::CloudPoolGone(name)));
-        view.pools.iter().for_each(|pool| self.saw_pool(pool));
         if self.standing.replace(Ok(view.upgrading)) != Some(Ok(view.upgrading)) {
             self.facts.push(Event::CloudAnswers { upgrading: view.upgrading });
         }

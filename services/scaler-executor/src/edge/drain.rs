@@ -96,6 +96,24 @@ fn still_running(pods: &Pods, now: Timestamp) -> impl Iterator<Item = &Pod> {
     ordinary.filter(move |pod| pod.terminating.is_none_or(|grace_ends| now < grace_ends + OVERSTAY))
 }
 
+/// As pods do that tolerate every taint.
+fn keep_coming_back(departure: &Departure) -> bool {
+    departure.evicted > departure.leaving.pods.saturating_mul(2).saturating_add(2)
+}
+
+/// A pod that has landed since the drain. One with no owner stays, and starts again after the reboot.
+pub(super) async fn last_objection_to_reboot(
+    cluster: &dyn Controls,
+    leaving: &Leaving,
+    now: Timestamp,
+) -> Result<Option<String>> {
+    let mut pods = cluster.pods_on(leaving.name()).await?;
+    pods.retain(|(pod, shape)| {
+        pod.protection.as_ref().is_some_and(|one| one.holds_at(now)) || shape.owner.is_some() && !leaving.dead
+    });
+    Ok(still_running(&pods, now).next().map(|pod| format!("{} is running on {}", pod.key, leaving.name())))
+}
+
 /// A sick node is no place to keep a pod, so less holds back a repair than a removal.
 fn objection_to_repair(
     state: &State,
@@ -118,6 +136,10 @@ fn objection_to_repair(
     if departure.leaving.dead {
         return (node.readiness == Readiness::Ready).then(|| format!("{name} is ready again"));
     }
+    if let Some((pod, _)) = staying().find(|(_, shape)| shape.role == PodRole::Ordinary && keep_coming_back(departure))
+    {
+        return Some(format!("pods such as {} keep coming back to {name}", pod.key));
+    }
     let (bare, _) = staying()
         .find(|(_, shape)| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict)?;
     Some(format!("nothing would bring back {}", bare.key))
@@ -127,11 +149,10 @@ fn objection(state: &State, nodes: &[(&Departure, &str, Pods)], untouched: bool,
     let snapshot = Snapshot::new(&state.cluster, &state.market, now);
     nodes.iter().find_map(|(departure, name, pods)| {
         let staying = still_running(pods, now).find(|pod| pod.terminating.is_none());
-        let planned = departure.leaving.pods;
-        if let Some(pod) = staying.filter(|_| planned == 0) {
+        if let Some(pod) = staying.filter(|_| departure.leaving.pods == 0) {
             return Some(format!("{} has landed on {name}", pod.key));
         }
-        if let Some(pod) = staying.filter(|_| departure.evicted > planned.saturating_mul(2).saturating_add(2)) {
+        if let Some(pod) = staying.filter(|_| keep_coming_back(departure)) {
             return Some(format!("pods such as {} keep coming back to {name}", pod.key));
         }
         let host = snapshot.hosts.iter().position(|host| host.node.name == *name)?;

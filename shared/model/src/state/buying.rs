@@ -104,6 +104,7 @@ impl State {
     fn placed(&mut self, id: OpId, at: At) {
         if let Some(purchase) = self.shift(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
             let buy = purchase.buy.clone();
+            self.note_replacement(buy.purpose, true);
             self.notice_bought(&buy);
         }
     }
@@ -178,6 +179,7 @@ impl State {
         let Some(buy) = self.purchases.get(&id).map(|purchase| purchase.buy.clone()) else { return };
         self.back_off(&buy.size, failure, at);
         self.last_purchase.remove(&buy.pool);
+        self.note_replacement(buy.purpose, false);
         if failure.kind != FailureKind::Void {
             self.notice_failure(&buy, failure);
         }
@@ -200,6 +202,10 @@ impl State {
     pub(super) fn rehearsed(&mut self, id: OpId, at: At) {
         self.shift(id, |stage| *stage == Stage::Approved, Stage::WouldDo, at);
         self.rehearsed_move(id);
+        // It was proposed in a dry run that has since ended.
+        if !self.is_dry_run() {
+            self.forget_rehearsals();
+        }
     }
 
     pub(super) fn forget_rehearsals(&mut self) {

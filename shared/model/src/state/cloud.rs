@@ -111,11 +111,18 @@ impl State {
     }
 
     fn machine_gone(&mut self, id: &str, at: At) {
-        self.cloud.machines.remove(id);
-        self.spared.remove(id);
         for purchase in self.purchases.values_mut().filter(|purchase| purchase.machine.as_deref() == Some(id)) {
             purchase.machine = None;
         }
+        if self.market.pools.values().any(|pool| pool.machine(id).is_some()) {
+            let leaving = self.departures().find(|(_, one)| one.leaving.machine.id == id && one.step < Step::Deleting);
+            if let Some(machine) = leaving.map(|(_, one)| one.leaving.machine.clone()) {
+                self.spare(&machine, "its cloud pool has been renamed", at);
+            }
+            return;
+        }
+        self.cloud.machines.remove(id);
+        self.spared.remove(id);
         self.departed(id, at);
     }
 

@@ -1,7 +1,7 @@
 //! Folding each node's health, and its reboots.
 
 use super::{At, State};
-use crate::{MachineRef, Node, Readiness, RepairStep, Sickness, Step};
+use crate::{MachineRef, Node, Purpose, Readiness, RepairStep, Sickness, Step};
 
 impl State {
     pub fn sickness(&self, node: &str) -> Option<&Sickness> {
@@ -27,7 +27,7 @@ impl State {
 
     pub(super) fn fell_sick(&mut self, node: &str, why: &str, at: At) {
         let Some(health) = self.health.get_mut(node) else { return };
-        let fresh = || Sickness { since: at.now, why: String::new(), wanted: None, withheld: None };
+        let fresh = || Sickness { since: at.now, why: String::new(), wanted: None, withheld: None, replaced: false };
         why.clone_into(&mut health.sickness.get_or_insert_with(fresh).why);
         self.notice_node(node, "Sick", &format!("This node {why}"));
     }
@@ -44,6 +44,15 @@ impl State {
         (sickness.wanted, sickness.withheld) = (wanted, withheld.cloned());
         if let Some(why) = withheld {
             self.notice_node(node, "RepairWithheld", &format!("This node is sick, and is not repaired: {why}"));
+        }
+    }
+
+    pub(super) fn note_replacement(&mut self, purpose: Purpose, bought: bool) {
+        let Purpose::Replacement(id) = purpose else { return };
+        for node in self.moves.get(&id).iter().flat_map(|one| &one.departures).flat_map(|one| &one.leaving.node) {
+            if let Some(sickness) = self.health.get_mut(node).and_then(|health| health.sickness.as_mut()) {
+                sickness.replaced = bought;
+            }
         }
     }
 

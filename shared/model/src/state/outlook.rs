@@ -7,8 +7,8 @@ use std::{
 
 use super::State;
 use crate::{
-    Host, MachineRef, MachineState, Node, Offer, OpId, Phase, Snapshot, Step, Timestamp, Wait, WaitReason,
-    snapshot::Machines,
+    CloudPool, Host, Machine, MachineRef, MachineState, Node, Offer, OpId, Phase, Pool, Snapshot, Step, Timestamp,
+    Wait, WaitReason, offer::Modeller, snapshot::Machines,
 };
 
 impl State {
@@ -24,8 +24,9 @@ impl State {
         let joined: BTreeMap<MachineRef, usize> = (snapshot.hosts.iter().enumerate())
             .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.clone()?, index)))
             .collect();
+        let withdrawn = self.no_longer_offered(&snapshot.offers);
         let offers: BTreeMap<&str, &Offer> =
-            snapshot.offers.iter().map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
+            snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
         let mut accounted: BTreeSet<MachineRef> = joined.keys().cloned().collect();
 
         let mut purchases = BTreeMap::new();
@@ -88,17 +89,37 @@ impl State {
         (snapshot, purchases)
     }
 
-    /// The next node of each cloud pool that another autoscaler manages, and may still grow.
-    pub fn rivals(&self) -> Vec<Offer> {
-        let may_grow = |cloud: &&Arc<crate::CloudPool>| {
-            cloud.autoscaled && cloud.bounds.is_none_or(|(_, most)| cloud.target < most)
+    /// What is on its way in these cloud pools still counts, though nothing more can be bought in them.
+    fn no_longer_offered(&self, offers: &[Offer]) -> Vec<Offer> {
+        let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.cloud_pool.as_str()).collect();
+        let mut modeller = None;
+        let others = self.market.pools.values().filter(|cloud| !offered.contains(cloud.name.as_str()));
+        let model = |cloud: &Arc<CloudPool>| {
+            let pool = cloud.owner(&self.cluster)?;
+            modeller.get_or_insert_with(|| Modeller::new(&self.cluster, &self.market)).of_cloud_pool(pool, cloud)
         };
-        let mut rivals = self.market.pools.values().filter(may_grow).peekable();
+        others.filter_map(model).collect()
+    }
+
+    /// The next node of each cloud pool that another autoscaler manages, and may still grow or is growing.
+    pub fn rivals(&self, now: Timestamp) -> Vec<Offer> {
+        let mut rivals = self.market.pools.values().filter(|cloud| cloud.autoscaled).peekable();
         if rivals.peek().is_none() {
             return Vec::new();
         }
-        let modeller = crate::offer::Modeller::new(&self.cluster, &self.market);
-        rivals.filter_map(|cloud| modeller.of_cloud_pool(&crate::Pool::default(), cloud)).collect()
+        let (modeller, nodes, usual) =
+            (Modeller::new(&self.cluster, &self.market), self.nodes_by_machine(), Pool::default());
+        let is_starting = |machine: &Machine| {
+            let young = self.cloud.machines.get(&machine.id).is_some_and(|since| now < *since + usual.scale_up.timeout);
+            young
+                && nodes
+                    .get(machine.id.as_str())
+                    .is_none_or(|node| node.still_lacks(&[], &Default::default()).is_some())
+        };
+        let grows = |cloud: &&Arc<CloudPool>| {
+            cloud.bounds.is_none_or(|(_, most)| cloud.target < most) || cloud.machines.iter().any(is_starting)
+        };
+        rivals.filter(grows).filter_map(|cloud| modeller.of_cloud_pool(&usual, cloud)).collect()
     }
 
     fn unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {

@@ -74,6 +74,7 @@ impl State {
             tainted_at: None,
             evicted: 0,
             doubt_until: None,
+            unclear: 0,
         };
         let chosen = Move {
             id: removal.id,
@@ -130,6 +131,7 @@ impl State {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(departure) = self.departure_mut(machine) {
             departure.doubt_until = Some(until);
+            departure.unclear = departure.unclear.saturating_add(1);
         }
     }
 
@@ -161,8 +163,10 @@ impl State {
         };
         self.end_departures(|departure| departure.leaving.machine == *machine);
         let first = self.periods(Role::Sizer).set_aside;
-        self.spared
-            .insert(machine.id.clone(), SetAside::after_failure(self.spared.get(&machine.id), first, why, at.now));
+        if self.cloud.machines.contains_key(&machine.id) {
+            self.spared
+                .insert(machine.id.clone(), SetAside::after_failure(self.spared.get(&machine.id), first, why, at.now));
+        }
         if let Some(node) = leaving.node {
             self.unneeded.remove(&node);
             if started {
@@ -182,10 +186,11 @@ impl State {
     /// The cloud no longer lists this machine.
     pub(super) fn departed(&mut self, machine: &str, at: At) {
         let found = self.departures().find(|(_, departure)| departure.leaving.machine.id == machine);
-        let Some(leaving) = found.map(|(_, departure)| departure.leaving.clone()) else { return };
+        let Some(Departure { leaving, tainted_at, .. }) = found.map(|(_, departure)| departure.clone()) else { return };
         self.advance(&leaving.machine, Step::Deleted, at);
         self.advance(&leaving.machine, Step::Gone, at);
-        if leaving.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
+        // A Node that loadline has not yet tainted is for the cloud to clear away.
+        if tainted_at.is_none() || leaving.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
             self.end_departures(|departure| departure.leaving.machine.id == machine);
         }
     }

@@ -45,6 +45,13 @@ impl World {
         self.pools.values()
     }
 
+    pub fn rename_pool(&mut self, name: &str, to: &str) {
+        if let Some(pool) = self.pools.remove(name) {
+            self.pools.insert(to.to_owned(), CloudPool { name: to.to_owned(), ..pool });
+        }
+        self.vms.values_mut().filter(|vm| vm.pool == name).for_each(|vm| to.clone_into(&mut vm.pool));
+    }
+
     pub fn set_autoscaled(&mut self, name: &str, autoscaled: bool) {
         self.pools.entry(name.to_owned()).and_modify(|pool| pool.autoscaled = autoscaled);
     }

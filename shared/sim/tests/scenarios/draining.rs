@@ -150,3 +150,31 @@ async fn someone_elses_cordon_outlasts_a_drain_that_is_called_off() {
     assert!(sim.world().cluster.nodes[&node].cordoned && is_untainted(&sim.world()));
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_is_called_off_when_its_cloud_pool_is_renamed_or_its_policy_becomes_never() {
+    for renamed in [true, false] {
+        let sim = two_nodes_of(Shape { grace_seconds: 600, ..shape(1_000, 100) }).await;
+        sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
+        if renamed {
+            let name = sim.world().pools().find_map(|pool| pool.made_for().map(|_| pool.name.clone())).unwrap();
+            sim.world().rename_pool(&name, "theirs");
+        } else {
+            sim.pool("general", |pool| pool.scale_down.policy = loadline_model::Policy::Never);
+        }
+        sim.run_for(HOUR).await;
+        assert_eq!((sim.machines().len(), sim.nodes().len()), (2, 2), "{}", sim.story());
+        assert!(sim.world().cluster.nodes.values().all(|node| **node == node.unmarked()));
+        sim.finish();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_that_never_gets_a_clear_answer_is_given_up_and_the_node_is_released() {
+    let sim = two_half_empty_nodes().await;
+    sim.world().inject(Call::Delete, Fault::Error(loadline_cloud::CloudError::Unclear("500".into())), u32::MAX);
+    sim.until_event(|event| matches!(event, Event::Spared { .. })).await;
+    sim.until(MINUTE, is_untainted).await;
+    assert!(sim.told("RemovalCalledOff").contains("no clear answer"));
+    sim.finish();
+}

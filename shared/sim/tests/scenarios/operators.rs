@@ -87,3 +87,29 @@ async fn where_each_started_hour_is_billed_a_node_goes_near_the_end_of_one() {
     assert!((MINUTE.times(105)..MINUTE.times(120)).contains(&age), "{age}");
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_dry_run_proposed_just_before_it_ended_holds_up_no_pod() {
+    let mut sim = cluster_with(Settings { dry_run: true, ..Settings::default() }, &[MEDIUM], |_| {}).await;
+    sim.kill(loadline_model::Role::QuotaGate);
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.until_event(|event| matches!(event, Event::Buy(_))).await;
+    sim.settings.dry_run = false;
+    sim.restart(loadline_model::Role::Sizer);
+    sim.restart(loadline_model::Role::ScalerExecutor);
+    sim.run_for(MINUTE).await;
+    sim.start_service(loadline_model::Role::QuotaGate);
+    sim.until(MINUTE.times(5), World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_on_its_way_still_counts_when_its_size_leaves_the_pool() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.until_event(|event| matches!(event, Event::OrderPlaced { .. })).await;
+    sim.pool("general", |pool| pool.sizes = vec![LARGE.into()]);
+    sim.until(MINUTE.times(2), World::all_running).await;
+    assert_eq!(sim.bought(), [MEDIUM]);
+    sim.finish();
+}

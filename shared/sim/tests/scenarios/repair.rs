@@ -189,3 +189,31 @@ async fn an_adopted_pool_is_repaired_only_once_repair_is_given() {
     assert_eq!((reboots(&sim), sim.machines().len(), sim.nodes().contains(&node)), (1, 2, false), "{}", sim.story());
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_that_keeps_being_called_off_buys_one_replacement_and_passes_the_limits_once() {
+    let sign = loadline_model::NodeCondition { kind: "KernelDeadlock".into(), status: "True".into() };
+    let repair = Repair { conditions: vec![sign], stop_above: "100%".parse().unwrap(), ..Repair::default() };
+    let (sim, node) = ward(Some(repair)).await;
+    sim.world().guard("web", 9);
+    sim.world().scale("web", 9);
+    for node in [node, sim.nodes().remove(1)] {
+        sim.world().edit_node(&node, |node| drop(node.conditions.insert("KernelDeadlock".into(), "True".into())));
+    }
+    sim.run_for(HOUR.times(4)).await;
+    assert!(sim.count(|event| matches!(event, Event::CalledOff { .. })) > 2);
+    assert_eq!(sim.bought().len(), 5, "{}", sim.story());
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reboot_at_min_nodes_buys_nothing() {
+    let sim =
+        cluster_with(Settings::default(), &[MEDIUM], |pool| (pool.min_nodes, pool.repair) = (2, both_steps())).await;
+    sim.run_for(MINUTE.times(20)).await;
+    let node = sim.nodes().remove(0);
+    sim.world().break_node(&node);
+    sim.run_for(HOUR).await;
+    assert_eq!((reboots(&sim), sim.bought().len()), (1, 2), "{}", sim.story());
+    sim.finish();
+}
