@@ -71,6 +71,7 @@ fn in_the_cloud(state: &State) -> Vec<Owed<Effect>> {
 
     let mut machines = state.market.pools.values().flat_map(|pool| &pool.machines);
     let busy = state.cloud.upgrading
+        || !state.cloud.known
         || state.purchases.values().any(|purchase| purchase.stage == Stage::Placed)
         || state.departures().any(|(_, departure)| departure.step == Step::Deleted)
         || machines.any(|machine| machine.state == MachineState::Deleting);

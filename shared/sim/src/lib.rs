@@ -3,13 +3,15 @@
 //! The loop, the decisions and the executor's edge are the real ones. The journal, the cloud and Kubernetes are
 //! stand-ins. Run it on a single-threaded tokio runtime whose clock is paused: then a run is repeatable.
 
+pub mod faults;
 mod log;
+mod process;
 mod simulation;
 pub mod week;
 mod world;
 
 pub use simulation::{Simulation, shape};
-pub use world::{Behaviour, Call, Fault, Tally, World};
+pub use world::{Api, Behaviour, Call, Fault, Tally, World};
 
 /// There is one thread, so waiting for the lock could only hang.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -11,21 +11,24 @@ use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen};
 use loadline_model::{Event, Record, Role};
 use tokio::{
     sync::{mpsc, watch},
+    task::JoinSet,
     time::Instant,
 };
 
-use crate::lock;
+use crate::{lock, process::Process};
 
 /// Each write takes this long, so that services interleave as they do on a network.
 const LATENCY: Duration = Duration::from_millis(1);
-/// A lease that is held needs no renewal here; one that is dropped runs out a period later.
-const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 86_400);
+/// How long a writer tries while the journal is down.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct MemoryLog {
     stream: Arc<Mutex<Stream>>,
     changed: watch::Sender<()>,
     lease: Duration,
+    /// Whose connection this is.
+    process: Process,
 }
 
 #[derive(Default)]
@@ -34,13 +37,54 @@ struct Stream {
     /// How often it has been wiped.
     generation: u32,
     last: BTreeMap<Role, u64>,
-    /// When each lease can next be taken.
-    free_at: BTreeMap<Role, Instant>,
+    /// Each lease's holder, known by its first message, and when the lease can next be taken.
+    leases: BTreeMap<Role, (u64, Instant)>,
+    down_until: Option<Instant>,
+    unfenced: bool,
+}
+
+impl Stream {
+    fn outage(&self) -> Option<Instant> {
+        self.down_until.filter(|until| Instant::now() < *until)
+    }
 }
 
 impl MemoryLog {
     pub(crate) fn new(lease: Duration) -> Self {
-        Self { stream: Arc::default(), changed: watch::Sender::new(()), lease }
+        Self { stream: Arc::default(), changed: watch::Sender::new(()), lease, process: Process::default() }
+    }
+
+    pub(crate) fn connection_of(&self, process: &Process) -> Self {
+        Self { process: process.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn go_down(&self, length: Duration) {
+        lock(&self.stream).down_until = Some(Instant::now() + length);
+    }
+
+    pub(crate) fn take_out_fencing(&self) {
+        lock(&self.stream).unfenced = true;
+    }
+
+    async fn until_up(&self) {
+        while let Some(until) = { lock(&self.stream).outage() } {
+            tokio::time::sleep_until(until).await;
+        }
+    }
+
+    /// Renews until another has the lease.
+    async fn keep(self, role: Role, holder: u64, generation: u32, lease: Lease) {
+        loop {
+            tokio::time::sleep(self.lease / 3).await;
+            self.until_up().await;
+            tokio::time::sleep(LATENCY * 4).await;
+            let mut stream = lock(&self.stream);
+            if stream.generation != generation || stream.leases.get(&role).is_none_or(|(one, _)| *one != holder) {
+                return lease.lose();
+            }
+            stream.leases.insert(role, (holder, Instant::now() + self.lease));
+            lease.extend(Instant::now() + self.lease * 9 / 10);
+        }
     }
 
     pub(crate) fn records(&self, from: usize) -> Vec<Arc<Record>> {
@@ -61,9 +105,13 @@ impl MemoryLog {
         }
     }
 
-    pub(crate) fn wipe(&self) {
+    /// As a backup of the first so many messages would leave it.
+    pub(crate) fn restore(&self, messages: usize) {
         let mut stream = lock(&self.stream);
-        *stream = Stream { generation: stream.generation + 1, ..Stream::default() };
+        stream.entries.truncate(messages);
+        stream.last = stream.entries.iter().map(|entry| (entry.record.role, entry.record.seq)).collect();
+        stream.leases.clear();
+        stream.generation += 1;
         self.changed.send_replace(());
     }
 
@@ -80,6 +128,7 @@ impl MemoryLog {
         let mut changed = self.changed.subscribe();
         for next in 0.. {
             let entry = loop {
+                self.until_up().await;
                 changed.mark_unchanged();
                 let found = {
                     let stream = lock(&self.stream);
@@ -116,15 +165,31 @@ impl Log for MemoryLog {
 
     async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {
         loop {
+            self.until_up().await;
             tokio::time::sleep(LATENCY).await;
             {
                 let mut stream = lock(&self.stream);
-                if stream.free_at.get(&role).is_none_or(|free_at| *free_at <= Instant::now()) {
-                    stream.free_at.insert(role, Instant::now() + FOR_EVER);
-                    let last = self.store(&mut stream, role, first());
-                    let lease = Lease::until(Instant::now() + FOR_EVER);
-                    let (log, generation) = (self.clone(), stream.generation);
-                    return Ok(Box::new(MemoryPen { log, role, last, generation, lease, lingers: self.lease }));
+                if stream.leases.get(&role).is_none_or(|(_, free_at)| *free_at <= Instant::now()) {
+                    let (holder, generation) = (self.store(&mut stream, role, first()), stream.generation);
+                    stream.leases.insert(role, (holder, Instant::now() + self.lease));
+                    let lease = Lease::until(Instant::now() + self.lease * 9 / 10);
+                    let mut renewal = JoinSet::new();
+                    renewal.spawn(self.process.clone().runs(self.clone().keep(
+                        role,
+                        holder,
+                        generation,
+                        lease.clone(),
+                    )));
+                    let log = self.clone();
+                    return Ok(Box::new(MemoryPen {
+                        log,
+                        role,
+                        holder,
+                        last: holder,
+                        generation,
+                        lease,
+                        _renewal: renewal,
+                    }));
                 }
             }
             tokio::time::sleep(self.lease / 10).await;
@@ -135,11 +200,11 @@ impl Log for MemoryLog {
 struct MemoryPen {
     log: MemoryLog,
     role: Role,
+    holder: u64,
     last: u64,
     generation: u32,
     lease: Lease,
-    /// How long the lease outlasts the pen.
-    lingers: Duration,
+    _renewal: JoinSet<()>,
 }
 
 #[async_trait]
@@ -153,29 +218,32 @@ impl Pen for MemoryPen {
     }
 
     async fn append(&mut self, draft: Draft) -> Result<(), LogError> {
+        self.log.process.writes();
         tokio::time::sleep(LATENCY).await;
+        if tokio::time::timeout(PATIENCE, self.log.until_up()).await.is_err() {
+            return Err(anyhow::anyhow!("the journal is down").into());
+        }
         let mut stream = lock(&self.log.stream);
         if stream.generation != self.generation {
             return Err(LogError::Reset);
         }
-        if stream.last.get(&self.role) != Some(&self.last) {
+        if stream.last.get(&self.role) != Some(&self.last) && !stream.unfenced {
             return Err(LogError::Deposed);
         }
         self.last = self.log.store(&mut stream, self.role, draft);
         Ok(())
     }
 
-    async fn release(mut self: Box<Self>) {
-        self.lingers = Duration::ZERO;
+    async fn release(self: Box<Self>) {
+        let mut stream = lock(&self.log.stream);
+        if stream.generation == self.generation && stream.outage().is_none() {
+            stream.leases.retain(|role, (holder, _)| (*role, *holder) != (self.role, self.holder));
+        }
     }
 }
 
 impl Drop for MemoryPen {
     fn drop(&mut self) {
         self.lease.lose();
-        let mut stream = lock(&self.log.stream);
-        if stream.generation == self.generation && stream.last.get(&self.role) == Some(&self.last) {
-            stream.free_at.insert(self.role, Instant::now() + self.lingers);
-        }
     }
 }

@@ -19,12 +19,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     log::MemoryLog,
+    process::{EdgeIn, Process},
     world::{Shared, World},
 };
 
 /// Monday, 4 January 2027, at midnight UTC.
 const EPOCH: Timestamp = Timestamp(1_799_020_800_000);
-const ROLES: [Role; 5] = [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
+pub(crate) const ROLES: [Role; 5] =
+    [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
 
 /// A pod in the namespace `shop` that asks for so many thousandths of a core and so many MiB.
 pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
@@ -37,9 +39,10 @@ pub struct Simulation {
     /// What a service gets when it is next started.
     pub settings: Settings,
     clock: Clock,
-    log: MemoryLog,
+    pub(crate) log: MemoryLog,
     world: Shared,
-    services: BTreeMap<Role, JoinSet<()>>,
+    /// Oldest first.
+    pub(crate) services: BTreeMap<Role, Vec<(Process, JoinSet<()>)>>,
     _turning: JoinSet<()>,
 }
 
@@ -91,10 +94,14 @@ impl Simulation {
     }
 
     fn spawn<S: Service>(&mut self, edge: Arc<dyn Edge<S::Effect>>) {
-        let (log, settings) = (Arc::new(self.log.clone()), self.settings.clone());
+        let process = Process::default();
+        let (log, settings) = (Arc::new(self.log.connection_of(&process)), self.settings.clone());
+        let edge = Arc::new(EdgeIn(process.clone(), edge));
         let runner =
             Runner::<S> { log, edge, settings, clock: self.clock, standing: watch::Sender::default(), monitor: None };
-        self.services.entry(S::ROLE).or_default().spawn(runner.run(CancellationToken::new()));
+        let mut task = JoinSet::new();
+        task.spawn(process.clone().runs(runner.run(CancellationToken::new())));
+        self.services.entry(S::ROLE).or_default().push((process, task));
     }
 
     /// Ends every replica at once, as SIGKILL would.
@@ -112,7 +119,12 @@ impl Simulation {
     }
 
     pub fn wipe_journal(&self) {
-        self.log.wipe();
+        self.log.restore(0);
+    }
+
+    /// To a backup of its first so many messages.
+    pub fn restore_journal(&self, messages: usize) {
+        self.log.restore(messages);
     }
 
     pub async fn run_for(&self, period: Period) {

@@ -123,8 +123,12 @@ impl State {
     }
 
     pub(super) fn order_dropped(&mut self, cloud_pool: &str, at: At) {
+        let expected = self.orders.get(cloud_pool).and_then(|open| open.order.from).unwrap_or(0);
         for id in self.close_order(cloud_pool, at) {
             self.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
+        }
+        if self.market.pools.get(cloud_pool).is_some_and(|pool| pool.target > expected) {
+            self.plan_again(at);
         }
     }
 
@@ -184,6 +188,15 @@ impl State {
             self.notice_failure(&buy, failure);
         }
         self.abandon(id, &failure.detail, at);
+    }
+
+    /// Ends every purchase that has not been ordered.
+    pub(super) fn plan_again(&mut self, at: At) {
+        let unordered = self.purchases.values().filter(|one| matches!(one.stage, Stage::Proposed | Stage::Approved));
+        for buy in unordered.map(|purchase| purchase.buy.clone()).collect::<Vec<_>>() {
+            self.last_purchase.remove(&buy.pool);
+            self.abandon(buy.id, "the cloud has machines that its plan did not know of", at);
+        }
     }
 
     fn abandon(&mut self, id: OpId, why: &str, at: At) {

@@ -27,6 +27,8 @@ pub struct Cloud {
     pub empty: BTreeMap<String, Timestamp>,
     /// Cloud pools in which an earlier call may still take effect, and until when.
     pub unsettled: BTreeMap<String, Timestamp>,
+    /// The same for every cloud pool, after the record of such calls was lost.
+    pub all_unsettled_until: Timestamp,
     pub retiring: BTreeSet<String>,
     /// By size.
     pub set_aside: BTreeMap<String, SetAside>,
@@ -92,14 +94,20 @@ impl State {
                 && purchase.machine.is_none()
                 && (purchase.stage == Stage::Placed || purchase.stage == Stage::Ordering && sent)
         });
+        let mut unexpected = false;
         for machine in &pool.machines {
             if self.cloud.machines.contains_key(&machine.id) {
                 continue;
             }
             self.cloud.machines.insert(machine.id.clone(), at.now);
-            if let Some(purchase) = open.next() {
-                purchase.machine = Some(machine.id.clone());
+            match open.next() {
+                Some(purchase) => purchase.machine = Some(machine.id.clone()),
+                None => unexpected = true,
             }
+        }
+        // They may be the very room that a plan still means to buy.
+        if unexpected && pool.owner(&self.cluster).is_some() {
+            self.plan_again(at);
         }
     }
 
@@ -150,6 +158,16 @@ impl State {
         self.cloud.unsettled.retain(|_, until| at.now < *until);
         let known = self.cloud.unsettled.entry(cloud_pool.to_owned()).or_default();
         *known = until.max(*known);
+    }
+
+    /// The journal was wiped or restored. What it now says was true once, and what it proposes may have been done.
+    pub(super) fn distrust_the_past(&mut self, at: At) {
+        let periods = self.periods(at.role);
+        self.no_removal_until = self.no_removal_until.max(at.now + periods.after_reset);
+        self.cloud.all_unsettled_until = at.now + periods.doubt;
+        self.cloud.known = false;
+        self.writers.values_mut().for_each(|writer| writer.alive = None);
+        self.plan_again(at);
     }
 
     /// The replica before may have made any call that it owed, and that call may still be on its way.

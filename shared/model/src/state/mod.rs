@@ -226,7 +226,7 @@ impl State {
         self.writers
             .insert(at.role, Writer { settings: settings.clone(), seq: at.seq, now: at.now, ..Writer::default() });
         if after_reset {
-            self.no_removal_until = self.no_removal_until.max(at.now + settings.periods.after_reset);
+            self.distrust_the_past(at);
         }
         if at.role == Role::ScalerExecutor {
             self.doubt_calls_in_flight(at);

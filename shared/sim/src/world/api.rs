@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use loadline_cluster::{Controls, Eviction, Subject, Watch};
@@ -13,6 +13,14 @@ use loadline_model::{
 use super::{Shared, World};
 
 const LATENCY: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Up,
+    Down,
+    /// Writes take effect, and fail.
+    LosesReplies,
+}
 
 impl Watch for Shared {
     fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
@@ -26,7 +34,7 @@ impl Watch for Shared {
             while !sender.is_closed() {
                 {
                     let world = shared.lock();
-                    let hung = kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
+                    let hung = world.api == Api::Down || kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
                     let relisting = kinds.iter().filter(|_| was_hung && !hung).flat_map(|kind| world.list(*kind));
                     for observation in relisting.chain((!hung).then_some(Observation::Alive)) {
                         let _ = sender.unbounded_send(observation);
@@ -41,6 +49,14 @@ impl Watch for Shared {
 }
 
 impl World {
+    pub fn set_api(&mut self, api: Api) {
+        if std::mem::replace(&mut self.api, api) == Api::Down && api != Api::Down {
+            for (kinds, watcher) in &self.watchers {
+                kinds.iter().flat_map(|kind| self.list(*kind)).for_each(|seen| drop(watcher.unbounded_send(seen)));
+            }
+        }
+    }
+
     fn list(&self, kind: Kind) -> Vec<Observation> {
         let names = self.cluster.names(kind);
         let seen = names.iter().filter_map(|name| self.cluster.get(kind, name)).map(|object| match object {
@@ -73,12 +89,16 @@ impl World {
 impl Shared {
     async fn read<T>(&self, read: impl FnOnce(&mut World) -> T) -> Result<T> {
         tokio::time::sleep(LATENCY).await;
-        Ok(read(&mut self.lock()))
+        let mut world = self.lock();
+        ensure!(world.api != Api::Down, "the API server is down");
+        Ok(read(&mut world))
     }
 
     async fn write<T>(&self, write: impl FnOnce(&mut World) -> T) -> Result<T> {
         self.lock().tally.cluster_writes += 1;
-        self.read(write).await
+        let reply = self.read(write).await?;
+        ensure!(self.lock().api != Api::LosesReplies, "the API server did not reply");
+        Ok(reply)
     }
 }
 

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+pub use api::Api;
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
 use loadline_model::{
@@ -52,6 +53,8 @@ pub struct Behaviour {
     pub unschedulable: BTreeSet<String>,
     /// Kinds whose watches deliver nothing, and say nothing of it.
     pub hung: BTreeSet<Kind>,
+    /// The look that follows a call with no reply shows the cloud as it was before, as if no look were made.
+    pub hides_lost_calls: bool,
 }
 
 impl Default for Behaviour {
@@ -71,6 +74,7 @@ impl Default for Behaviour {
             incurable: BTreeSet::new(),
             unschedulable: BTreeSet::new(),
             hung: BTreeSet::new(),
+            hides_lost_calls: false,
         }
     }
 }
@@ -118,6 +122,8 @@ pub struct World {
     pools: BTreeMap<String, CloudPool>,
     vms: BTreeMap<String, Vm>,
     faults: Vec<(Call, Fault, u32)>,
+    api: Api,
+    stale_view: Option<loadline_cloud::View>,
     deployments: BTreeMap<Key, Deployment>,
     /// Until when a node still has a departed pod's volume.
     detaching: BTreeMap<String, Timestamp>,
@@ -144,6 +150,8 @@ impl Shared {
             pools: BTreeMap::new(),
             vms: BTreeMap::new(),
             faults: Vec::new(),
+            api: Api::Up,
+            stale_view: None,
             deployments: BTreeMap::new(),
             detaching: BTreeMap::new(),
             watchers: Vec::new(),
@@ -244,7 +252,7 @@ impl World {
     }
 
     fn publish(&mut self, kind: Kind, observation: &Observation) {
-        if !self.behaviour.hung.contains(&kind) {
+        if !self.behaviour.hung.contains(&kind) && self.api != Api::Down {
             self.watchers.retain(|(kinds, watcher)| {
                 !kinds.contains(&kind) || watcher.unbounded_send(observation.clone()).is_ok()
             });

@@ -44,6 +44,10 @@ impl World {
         Some(fault.clone())
     }
 
+    fn view(&self) -> View {
+        View { upgrading: self.behaviour.upgrading, pools: self.pools().cloned().collect() }
+    }
+
     fn machines_left(&self) -> u32 {
         self.pools.values().fold(self.behaviour.quota, |left, pool| left.saturating_sub(pool.billable()))
     }
@@ -75,10 +79,14 @@ impl Shared {
             tokio::time::sleep(ONE_WAY).await;
             let mut world = shared.lock();
             *if call == Call::Read { &mut world.tally.cloud_reads } else { &mut world.tally.cloud_writes } += 1;
+            if call != Call::Read {
+                world.stale_view = None;
+            }
             match world.take_fault(call) {
                 None => act(&mut world),
                 Some(Fault::Error(error)) => Err(error),
                 Some(Fault::Unanswered(delay)) => {
+                    world.stale_view = world.behaviour.hides_lost_calls.then(|| world.view());
                     world.after(delay, |world| drop(act(world)));
                     Err(CloudError::Unclear("the cloud did not reply".to_owned()))
                 }
@@ -98,10 +106,7 @@ impl Provider for Shared {
     }
 
     async fn look(&self) -> Result<View, CloudError> {
-        self.call(Call::Read, |world| {
-            Ok(View { upgrading: world.behaviour.upgrading, pools: world.pools().cloned().collect() })
-        })
-        .await
+        self.call(Call::Read, |world| Ok(world.stale_view.clone().unwrap_or_else(|| world.view()))).await
     }
 
     async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {

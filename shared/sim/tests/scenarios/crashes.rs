@@ -132,3 +132,28 @@ async fn a_forgotten_machine_that_never_joins_is_swept_up() {
     sim.until(MINUTE.times(17), |world| world.machines().len() == 1).await;
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_journal_restored_to_any_step_of_a_purchase_buys_nothing_twice_whether_or_not_anyone_notices() {
+    let steps: [fn(&Event) -> bool; 4] = [
+        |event| matches!(event, Event::Shape(..)),
+        |event| matches!(event, Event::Buy(_)),
+        |event| matches!(event, Event::Approved { .. }),
+        |event| matches!(event, Event::Ordered(_)),
+    ];
+    for (step, noticed) in steps.into_iter().flat_map(|step| [(step, true), (step, false)]) {
+        let mut sim = cluster(&[MEDIUM]).await;
+        sim.world().deploy("web", 3, shape(3_000, 100));
+        sim.until_event(step).await;
+        let backup = sim.records().len();
+        sim.run_for(Period::secs(20)).await;
+        sim.restore_journal(backup);
+        if !noticed {
+            sim.restart_all();
+        }
+        sim.run_for(MINUTE.times(10)).await;
+        assert!(sim.world().all_running() && sim.bought().len() == 3, "{}", sim.story());
+        assert_eq!(sim.story().contains("wiped or restored"), noticed);
+        sim.finish();
+    }
+}

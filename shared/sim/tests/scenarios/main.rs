@@ -8,6 +8,7 @@ mod giving_back;
 mod limits;
 mod operators;
 mod repair;
+mod schedules;
 
 use loadline_model::{Event, Key, Period, Pool, Settings, Wait};
 use loadline_sim::{Simulation, World};

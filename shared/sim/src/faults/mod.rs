@@ -1,0 +1,180 @@
+//! Random schedules of load and faults, each repeatable from its number.
+
+mod checks;
+
+use std::time::Duration;
+
+use loadline_cloud::CloudError;
+use loadline_model::{Money, Period, Settings, Shape, keys};
+use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+
+use self::checks::Referee;
+use crate::{Api, Call, Fault, Simulation, shape, simulation::ROLES};
+
+/// A pool and a workload whose pods each fill a node, so that the right number of nodes is known.
+const SOLO: &str = "solo";
+const SOLO_SIZE: &str = "s-4vcpu-8gb";
+/// A pool and a workload whose pods share nodes, and are evicted under a disruption budget.
+const WEB: &str = "web";
+const LEAST_WEB: u32 = 2;
+/// The system node, four for `web`, and six for `solo`, which sometimes wants eight.
+const LIMIT: Money = Money::from_millionths(590_000);
+const STEPS: usize = 24;
+
+/// A safeguard to take out, to show that the checks can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Without {
+    Fencing,
+    LookBeforeRetry,
+}
+
+pub struct Outcome {
+    /// The promises that were broken.
+    pub broken: Vec<String>,
+    pub faults: u32,
+    pub machines: usize,
+    /// The journal as sentences, then the schedule.
+    pub story: String,
+}
+
+/// Plays one schedule on a runtime of its own.
+pub fn play(number: u64, without: Option<Without>) -> std::io::Result<Outcome> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    Ok(runtime.block_on(async { Schedule::new(number, without).play().await }))
+}
+
+struct Schedule {
+    dice: StdRng,
+    sim: Simulation,
+    referee: Referee,
+    /// In one schedule of four, the journal is also wiped and restored.
+    loses_journal: bool,
+    faults: u32,
+    told: Vec<String>,
+}
+
+impl Schedule {
+    fn new(number: u64, without: Option<Without>) -> Self {
+        let mut dice = StdRng::seed_from_u64(number);
+        let mut sim = Simulation::start(Settings { max_hourly_cost: Some(LIMIT), ..Settings::default() });
+        ROLES.into_iter().for_each(|role| sim.start_service(role));
+        for (name, size, millicores) in [(SOLO, SOLO_SIZE, 3_000), (WEB, "s-2vcpu-4gb", 600)] {
+            sim.pool(name, |pool| (pool.sizes, pool.scale_down.after) = (vec![size.to_owned()], Period::secs(30)));
+            let node_selector = [(keys::POOL.to_owned(), name.to_owned())].into();
+            sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
+        }
+        let mut world = sim.world();
+        world.guard(WEB, LEAST_WEB);
+        world.behaviour.boot = Period::secs(dice.random_range(10..100));
+        world.behaviour.shutdown = Period::secs(dice.random_range(1..150));
+        world.behaviour.hides_lost_calls = without == Some(Without::LookBeforeRetry);
+        drop(world);
+        if without == Some(Without::Fencing) {
+            sim.log.take_out_fencing();
+        }
+        let referee = Referee::new(&sim, 3);
+        Self { dice, sim, referee, loses_journal: number % 4 == 3, faults: 0, told: Vec::new() }
+    }
+
+    async fn play(mut self) -> Outcome {
+        for _ in 0..STEPS {
+            if self.dice.random_bool(0.4) {
+                self.change_load(8, 11);
+            }
+            self.wait_for_a_moment().await;
+            let fault = self.strike();
+            self.tell(&fault);
+            self.faults += 1;
+        }
+        self.sim.world().clear_faults();
+        self.change_load(5, 9);
+        let broken = self.referee.finish(&self.sim).await;
+        let story = if broken.is_empty() { String::new() } else { self.sim.story() + &self.told.concat() };
+        let machines = self.sim.world().tally().bought.len();
+        Outcome { broken, faults: self.faults, machines, story }
+    }
+
+    fn tell(&mut self, what: &str) {
+        self.told.push(format!("{:>12} {what}\n", self.referee.elapsed(&self.sim).to_string()));
+    }
+
+    fn change_load(&mut self, most_solo: u32, most_web: u32) {
+        let (solo, web) = (self.dice.random_range(0..=most_solo), self.dice.random_range(LEAST_WEB + 1..=most_web));
+        self.sim.world().scale(SOLO, solo);
+        self.sim.world().scale(WEB, web);
+        self.referee.load_is(&self.sim, solo);
+        self.tell(&format!("{solo} of {SOLO} and {web} of {WEB} are wanted"));
+    }
+
+    /// Half of the faults strike just after something has been decided or done, while a call may be on its way.
+    async fn wait_for_a_moment(&mut self) {
+        let length = Period::secs(self.dice.random_range(0..90));
+        if self.dice.random_bool(0.5) {
+            return self.referee.watch(&self.sim, length).await;
+        }
+        for _ in 0..self.dice.random_range(1..5) {
+            self.sim.run_until_event(length.min(Period::secs(30)), |event| !event.is_routine()).await;
+            self.referee.look(&self.sim);
+        }
+        self.sim.run_for(Period::millis(self.dice.random_range(0..450))).await;
+    }
+
+    fn strike(&mut self) -> String {
+        let dice = &mut self.dice;
+        let role = *ROLES.choose(dice).unwrap_or(&ROLES[0]);
+        let (replica, length) = (dice.random_range(0..2), Duration::from_secs(dice.random_range(1..100)));
+        let call = if dice.random_bool(0.5) { Call::Grow } else { Call::Delete };
+        let replicas = self.sim.services.entry(role).or_default();
+        match dice.random_range(0..if self.loses_journal { 11 } else { 10 }) {
+            0 | 1 => {
+                replicas.remove(replica);
+                self.sim.start_service(role);
+                format!("replica {replica} of {role} is killed")
+            }
+            2 => {
+                replicas[replica].0.freeze(length);
+                format!("replica {replica} of {role} freezes for {length:?}")
+            }
+            3 | 4 => {
+                replicas[replica].0.freeze_at_next_write(length);
+                format!("replica {replica} of {role} will freeze for {length:?} as it writes")
+            }
+            5 => {
+                self.sim.log.go_down(length / 2);
+                format!("NATS is down for {:?}", length / 2)
+            }
+            6 => {
+                let api = if dice.random_bool(0.5) { Api::Down } else { Api::LosesReplies };
+                let mut world = self.sim.world();
+                world.set_api(api);
+                world.after(length.into(), |world| world.set_api(Api::Up));
+                format!("the API server is {api:?} for {length:?}")
+            }
+            7 | 8 => {
+                // A call that lands later than `periods.doubt` is beyond what loadline promises.
+                let delay = Period::secs(dice.random_range(0..2) * dice.random_range(0..55));
+                self.sim.world().inject(call, Fault::Unanswered(delay), 1);
+                format!("the next {call:?} gets no reply, and lands after {delay}")
+            }
+            9 => {
+                let error = match dice.random_range(0..3) {
+                    0 => CloudError::Unavailable("the cloud is down".to_owned()),
+                    1 => CloudError::Unclear("the cloud answered 500".to_owned()),
+                    _ => CloudError::Refused("the cloud answered 422".to_owned()),
+                };
+                let (call, times) = (if dice.random_bool(0.3) { Call::Read } else { call }, dice.random_range(1..4));
+                let told = format!("{times} of {call:?} fail: {error}");
+                self.sim.world().inject(call, Fault::Error(error), times);
+                told
+            }
+            _ => {
+                let messages = self.sim.records().len();
+                let kept = if dice.random_bool(0.3) { 0 } else { messages.saturating_sub(dice.random_range(1..60)) };
+                self.referee.audit_journal(&self.sim);
+                self.told.insert(0, format!("--- before a restore\n{}---\n", self.sim.story()));
+                self.sim.restore_journal(kept);
+                format!("the journal goes back from {messages} messages to {kept}")
+            }
+        }
+    }
+}

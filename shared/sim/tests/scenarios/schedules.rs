@@ -1,0 +1,31 @@
+//! Random schedules of faults, and the proof that their checks can fail.
+
+use loadline_sim::faults::{Without, play};
+
+fn all_hold(numbers: std::ops::Range<u64>) {
+    for number in numbers {
+        let outcome = play(number, None).unwrap();
+        assert!(outcome.broken.is_empty(), "{}\nschedule {number}: {:?}", outcome.story, outcome.broken);
+    }
+}
+
+#[test]
+fn every_promise_holds_in_the_first_hundred_schedules() {
+    all_hold(0..100);
+}
+
+#[test]
+fn every_promise_holds_in_the_second_hundred_schedules() {
+    all_hold(100..200);
+}
+
+#[test]
+fn the_checks_catch_a_missing_safeguard_and_a_schedule_repeats_exactly() {
+    for (without, sign) in [(Without::Fencing, "replay: "), (Without::LookBeforeRetry, " twice")] {
+        let mut outcomes = (0..50).map(|number| (number, play(number, Some(without)).unwrap()));
+        let (number, caught) = outcomes.find(|(_, one)| one.broken.concat().contains(sign)).expect(sign);
+        println!("without {without:?}, schedule {number}: {:?}", caught.broken);
+        assert_eq!(play(number, Some(without)).unwrap().story, caught.story);
+        assert!(play(number, None).unwrap().broken.is_empty());
+    }
+}
