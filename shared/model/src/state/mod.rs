@@ -231,6 +231,9 @@ impl State {
         if at.role == Role::ScalerExecutor {
             self.doubt_calls_in_flight(at);
         }
+        if at.role == Role::HpaFederator {
+            self.replicas.taken_over();
+        }
         if self.is_dry_run() {
             self.notices.clear();
         } else if was_dry {
