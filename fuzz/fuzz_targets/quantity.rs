@@ -3,7 +3,7 @@
 #![no_main]
 
 // By path, so that the fuzzer builds none of the workspace.
-#[path = "../../shared/cluster/src/quantity.rs"]
+#[path = "../../shared/model/src/quantity.rs"]
 mod quantity;
 
 use quantity::Quantity;

@@ -1,26 +1,13 @@
 //! Selectors, affinity terms, spread constraints and tolerations.
 
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::LabelSelector};
+pub(super) use loadline_model::names::{is_label_key, is_label_value};
 use loadline_model::{Labels, NodeTerm, Operator, PodTerm, Requirement, Selector, Spread, TaintEffect, Toleration};
 
 use super::{count, filled, list};
 
 /// Something that the API server would refuse, or that came with a later Kubernetes.
 pub(crate) struct Malformed;
-
-pub(super) fn is_label_value(text: &str) -> bool {
-    let ends = text.bytes().next().into_iter().chain(text.bytes().last()).all(|byte| byte.is_ascii_alphanumeric());
-    text.len() <= 63 && ends && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-}
-
-pub(super) fn is_label_key(text: &str) -> bool {
-    let is_dns_label = |part: &str| {
-        let plain = part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-        plain && !part.is_empty() && !part.starts_with('-') && !part.ends_with('-')
-    };
-    let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
-    prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && !name.is_empty() && is_label_value(name)
-}
 
 fn requirement(key: &str, operator: &str, values: &[String]) -> Result<Requirement, Malformed> {
     let operator = match (operator, values) {

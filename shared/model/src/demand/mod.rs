@@ -1,28 +1,221 @@
 //! Room that is asked for before its pods exist.
 
+mod book;
+mod memory;
+mod room;
+
+use std::{collections::BTreeMap, sync::Arc};
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Role, State, event::Topic, state::At};
+pub use self::{
+    book::{Demands, News, Open},
+    memory::{Memory, Token},
+    room::{Demand, Limits, Room, Spare},
+};
+use crate::{Key, OpId, Role, Timestamp, WaitReason, counted, event::Topic};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DemandEvent {}
+pub enum DemandEvent {
+    // pod-observer.
+    Accepted {
+        demand: Arc<Demand>,
+        receipt: Receipt,
+    },
+    Withdrawn {
+        demand: Key,
+        revision: Option<u64>,
+        receipt: Receipt,
+    },
+    /// The inbox is read up to here. What was not accepted is only counted, so that junk cannot fill the journal.
+    Read {
+        through: Position,
+        refused: Vec<Refusals>,
+    },
+    Expired {
+        demand: Key,
+    },
+    /// Publishers have been sent the news up to this one.
+    Answered {
+        news: u64,
+    },
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Demands {}
+    // The sizer.
+    Progress {
+        demand: Key,
+        /// Of the message that it is about, which may have been replaced since.
+        sequence: u64,
+        progress: Progress,
+    },
+    /// How every entry of every pool's `headroom` stands, by [`Spare::key`].
+    Headroom(BTreeMap<Key, Progress>),
+    /// The room that a dry run would have bought with these is not wanted any more.
+    Released {
+        purchases: Vec<OpId>,
+    },
+}
 
-impl Topic for DemandEvent {
-    fn writer(&self) -> Role {
-        Role::PodObserver
+/// A message's place in the inbox.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub sequence: u64,
+    /// When NATS stored it, in nanoseconds since the Unix epoch.
+    pub nanos: i64,
+}
+
+impl Position {
+    /// Whether a reader that has come this far has seen that message. An inbox that was made anew counts from 1
+    /// again, so the sequence alone cannot tell.
+    pub fn covers(self, message: Self) -> bool {
+        message.sequence <= self.sequence && message.nanos <= self.nanos
     }
 
-    fn sentence(&self) -> String {
-        match *self {}
+    /// The time never goes back, though the clocks of two servers may differ.
+    pub fn advance(&mut self, to: Self) {
+        *self = Self { sequence: to.sequence, nanos: self.nanos.max(to.nanos) };
+    }
+
+    pub fn time(self) -> Timestamp {
+        Timestamp(self.nanos / 1_000_000)
     }
 }
 
-impl State {
-    pub(crate) fn apply_demand(&mut self, event: &DemandEvent, _at: At) {
-        match *event {}
+/// What tells a message from every other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub position: Position,
+    /// For a CloudEvent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<Token>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusals {
+    /// Empty for a subject that names no possible namespace.
+    pub namespace: String,
+    pub reason: RefusalReason,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RefusalReason {
+    /// It is neither JSON nor MessagePack.
+    Unreadable,
+    /// A field is missing, unknown or wrong.
+    Invalid,
+    /// Its size, `count` or length of time is past the limit.
+    OverLimit,
+    TooManyOpen,
+    TooFast,
+    OldRevision,
+    /// It was read before.
+    Repeat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Status {
+    Accepted,
+    Refused,
+    Withdrawn,
+    /// It is too early to buy.
+    Scheduled,
+    /// Its nodes are on their way.
+    Preparing,
+    Ready,
+    /// As many pods match it as it asked for.
+    UsedUp,
+    OverBudget,
+    /// Some of its room cannot be had, for a reason other than money.
+    Blocked,
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<WaitReason>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+impl From<Status> for Progress {
+    fn from(status: Status) -> Self {
+        Self { status, reason: None, detail: String::new() }
+    }
+}
+
+impl Progress {
+    /// Details carry figures that change with every pod, so they make no difference.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.status, self.reason) == (other.status, other.reason)
+    }
+
+    fn is_stuck(&self) -> bool {
+        matches!(self.status, Status::OverBudget | Status::Blocked)
+    }
+}
+
+impl std::fmt::Display for Progress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}{}{}", self.status, if self.detail.is_empty() { "" } else { ": " }, self.detail)
+    }
+}
+
+impl Topic for DemandEvent {
+    fn writer(&self) -> Role {
+        match self {
+            Self::Progress { .. } | Self::Headroom(_) | Self::Released { .. } => Role::Sizer,
+            _ => Role::PodObserver,
+        }
+    }
+
+    fn sentence(&self) -> String {
+        match self {
+            Self::Accepted { demand, .. } => {
+                let Demand { key, room, from, until, .. } = demand.as_ref();
+                let pods = counted(room.count as usize, "pod");
+                format!("demand {key} asks for {pods} of {}, from {from} until {until}", room.requests)
+            }
+            Self::Withdrawn { demand, .. } => format!("demand {demand} is withdrawn"),
+            Self::Read { through, refused } if refused.is_empty() => {
+                format!("the inbox is read up to message {}", through.sequence)
+            }
+            Self::Read { refused, .. } => {
+                let total = refused.iter().map(|some| some.count as usize).sum();
+                let most = refused.iter().max_by_key(|some| some.count);
+                let most = most.map(|most| format!("{} in {:?} as {:?}", most.count, most.namespace, most.reason));
+                format!("refused {} of the inbox ({})", counted(total, "message"), most.unwrap_or_default())
+            }
+            Self::Expired { demand } => format!("demand {demand} has expired"),
+            Self::Answered { news } => format!("told the publishers of demands the news up to {news}"),
+            Self::Progress { demand, progress, .. } => format!("demand {demand} is {progress}"),
+            Self::Headroom(entries) if entries.is_empty() => "no pool keeps headroom".to_owned(),
+            Self::Headroom(entries) => {
+                let worst = entries.iter().max_by_key(|(_, progress)| progress.is_stuck());
+                let worst = worst.map(|(key, progress)| format!("{key} is {progress}")).unwrap_or_default();
+                format!("headroom has changed, and {worst}")
+            }
+            Self::Released { purchases } => {
+                format!("dry run: no demand needs {} any more", counted(purchases.len(), "purchase"))
+            }
+        }
+    }
+
+    fn is_routine(&self) -> bool {
+        match self {
+            Self::Read { refused, .. } => refused.is_empty(),
+            Self::Answered { .. } => true,
+            _ => false,
+        }
+    }
+
+    fn is_warning(&self) -> bool {
+        match self {
+            Self::Read { refused, .. } => !refused.is_empty(),
+            Self::Progress { progress, .. } => progress.is_stuck(),
+            Self::Headroom(entries) => entries.values().any(Progress::is_stuck),
+            _ => false,
+        }
     }
 }
