@@ -10,6 +10,7 @@ mod replay;
 mod run;
 mod sandbox;
 mod services;
+mod sharing;
 mod signals;
 
 use std::process::ExitCode;

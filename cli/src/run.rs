@@ -8,7 +8,10 @@ use loadline_journal::{Nats, NatsConfig, Standing};
 use loadline_model::Role;
 use loadline_retry::Retry;
 use loadline_telemetry::LogFormat;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -16,8 +19,12 @@ use crate::{
     config::{Config, ConfigArg},
     monitor::Board,
     services::{Duty, ROLES},
+    sharing::{Seat, share},
     signals::stop_on_signal,
 };
+
+/// Time for another replica to see that a lease is free.
+const HEAD_START: Duration = Duration::from_millis(2_500);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -66,9 +73,13 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
         let span = tracing::info_span!("service", service = role.name());
         let (connection, nats) = watch::channel(None);
         tasks.spawn(connect(config.nats.clone(), *role, connection, stop.clone()).instrument(span.clone()));
+        let mut seats = Vec::new();
         for cluster in &config.clusters {
             let span = tracing::info_span!(parent: &span, "cluster", cluster = cluster.name);
             let standing = watch::Sender::new(Standing::Starting);
+            let seat = Seat::new(&cluster.name, standing.subscribe());
+            let give_way = seat.give_way.clone();
+            seats.push(seat);
             let duty = Duty {
                 role: *role,
                 cluster: cluster.clone(),
@@ -80,10 +91,19 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
             match board.map(|board| board.post(&duty)) {
                 Some(post) => {
                     let duty = Duty { monitor: Some(post.clone()), ..duty };
-                    tasks.spawn(post.beside(keep_serving(duty)).instrument(span))
+                    tasks.spawn(post.beside(take_turns(duty, give_way)).instrument(span))
                 }
-                None => tasks.spawn(keep_serving(duty).instrument(span)),
+                None => tasks.spawn(take_turns(duty, give_way).instrument(span)),
             };
+        }
+        if let [first, _, ..] = &config.clusters[..] {
+            let (sharing, stop) = (share(*role, seats, nats, first.settings.periods.lease.into()), stop.clone());
+            let task = async move {
+                if let Some(Err(error)) = stop.run_until_cancelled(sharing).await {
+                    tracing::warn!("the replicas cannot share out the clusters: {error:#}");
+                }
+            };
+            tasks.spawn(task.instrument(span));
         }
     }
     tasks.join_all().await;
@@ -107,7 +127,24 @@ async fn connect(config: NatsConfig, role: Role, connection: watch::Sender<Optio
     stop.run_until_cancelled(connected).await;
 }
 
-async fn keep_serving(duty: Duty) {
+/// Serves a cluster until stopped. Asked to give way, it stops cleanly, and comes back as a standby.
+async fn take_turns(mut duty: Duty, give_way: Arc<Notify>) {
+    let stop = duty.stop.clone();
+    loop {
+        duty.stop = stop.child_token();
+        let asked = async {
+            duty.stop.run_until_cancelled(give_way.notified()).await;
+            duty.stop.cancel();
+        };
+        tokio::join!(keep_serving(&duty), asked);
+        duty.standing.send_replace(Standing::Standby);
+        if stop.run_until_cancelled(tokio::time::sleep(HEAD_START)).await.is_none() {
+            return;
+        }
+    }
+}
+
+async fn keep_serving(duty: &Duty) {
     let mut retry = patience();
     while let Err(error) = duty.serve().await {
         let cut = Standing::Cut(format!("{error:#}"));

@@ -1,7 +1,7 @@
 //! Times the way from "pod marked unschedulable" to "the cloud receives the order", against a floor: the same
 //! deliveries with no loadline in between. The two alternate, so that both meet the same machine.
 
-#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 

@@ -3,7 +3,7 @@
 //! `cargo bench -p loadline --bench steering -- INSTANCE.json BEST_HOURLY_COST`, where the instance is a `List` of
 //! `CapacityPool`s, `SizeCatalog`s, DaemonSets and Deployments.
 
-#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 

@@ -11,6 +11,8 @@ mod consolidation;
 mod crashes;
 mod drains;
 mod dry_run;
+mod failover;
+mod faults;
 mod harness;
 mod refusals;
 mod removal;

@@ -1,6 +1,6 @@
 //! What `CapacityPool` and `SizeCatalog` should show.
 
-use loadline_model::{Catalog, Condition, Money, Pool, PoolStatus, Stage, State, counted};
+use loadline_model::{Catalog, CloudPool, Condition, Money, Pool, PoolStatus, Stage, State, counted};
 
 pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
@@ -48,12 +48,12 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         if let Some(owner) = cloud.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
             return Some(("AdoptedTwice", format!("the cloud pool {name} belongs to CapacityPool {}", owner.name)));
         }
-        if cloud.autoscaled {
-            let message = format!(
-                "the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off"
-            );
-            return Some(("OtherAutoscaler", message));
-        }
+    }
+    let is_its = |cloud: &CloudPool| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
+    if let Some((name, _)) = state.market.pools.iter().find(|(_, cloud)| cloud.autoscaled && is_its(cloud)) {
+        let message =
+            format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");
+        return Some(("OtherAutoscaler", message));
     }
     let catalogued = state.cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
     let mut on_sale = state.market.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);

@@ -23,6 +23,11 @@ pub trait Provider: Send + Sync {
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.
     async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError>;
 
+    /// The same with no drain by the cloud, which would wait for pods that a dead node can never end.
+    async fn delete_dead_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+        self.delete_machine(pool, machine).await
+    }
+
     /// Cuts the power and restores it. Each call is another reboot.
     async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError>;
 

@@ -1,6 +1,6 @@
 //! Real NATS servers with JetStream.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ pub struct Nats {
 struct Member {
     server: Server,
     ports: Ports,
+    store: PathBuf,
 }
 
 #[derive(Debug)]
@@ -48,11 +49,12 @@ impl Nats {
             command.args(["--addr", "127.0.0.1", "--jetstream", "--name", &name]);
             command.args(["--port", &ports.client.number().to_string()]);
             command.args(["--http_port", &ports.monitor.number().to_string()]);
-            command.arg("--store_dir").arg(dir.join(&name));
+            let store = dir.join(&name);
+            command.arg("--store_dir").arg(&store);
             if servers > 1 {
                 command.args(["--cluster_name", "sandbox", "--cluster", &routes[index], "--routes", &routes.join(",")]);
             }
-            members.push(Member { server: Server::start(command, dir.join(format!("{name}.log")))?, ports });
+            members.push(Member { server: Server::start(command, dir.join(format!("{name}.log")))?, ports, store });
         }
         let nats = Self { members };
         futures::future::try_join_all(nats.members.iter().map(Member::until_ready)).await?;
@@ -74,6 +76,16 @@ impl Nats {
     /// If there is no such server.
     pub fn kill(&self, index: usize) {
         self.members[index].server.stop();
+    }
+
+    /// Sends a server SIGSTOP, or SIGCONT.
+    pub fn freeze(&self, index: usize, frozen: bool) -> Result<()> {
+        self.members.get(index).with_context(|| format!("there is no NATS server {index}"))?.server.freeze(frozen)
+    }
+
+    /// Where a server keeps its streams.
+    pub fn store(&self, index: usize) -> Option<&Path> {
+        Some(&self.members.get(index)?.store)
     }
 
     /// Starts a server again, killing it first if it runs. If most servers are then up, waits until JetStream works.

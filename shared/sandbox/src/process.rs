@@ -163,6 +163,11 @@ impl Server {
         Ok(())
     }
 
+    pub(crate) fn freeze(&self, frozen: bool) -> Result<()> {
+        let signal = if frozen { Signal::SIGSTOP } else { Signal::SIGCONT };
+        crate::lock(&self.running).as_mut().context("the server is not running")?.signal(signal)
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         crate::lock(&self.running).is_none()
     }

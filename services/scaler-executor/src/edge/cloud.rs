@@ -159,7 +159,12 @@ impl CloudCall {
             Ok(Some(why)) => return self.with(spared(&why)).done(),
             Err(error) => return self.failed(&error),
         }
-        match self.provider.delete_machine(pool, &machine.id).await {
+        let deleting = if departure.leaving.dead {
+            self.provider.delete_dead_machine(pool, &machine.id)
+        } else {
+            self.provider.delete_machine(pool, &machine.id)
+        };
+        match deleting.await {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
             Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
             Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => self.troubled(&error),

@@ -130,6 +130,15 @@ impl DigitalOcean {
             ))
         })
     }
+
+    async fn delete(&self, pool: &CloudPool, machine: &str, skip_drain: &str) -> Result<(), CloudError> {
+        refuse_if_autoscaled(pool)?;
+        if pools::is_leaving(pool, machine) {
+            return Ok(());
+        }
+        let request = Request::write(Method::DELETE, &self.api.cluster, &[&pool.id, "nodes", machine], None);
+        self.api.order(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await
+    }
 }
 
 #[async_trait]
@@ -182,14 +191,13 @@ impl Provider for DigitalOcean {
         Ok(CloudPool { name: pool.name.clone(), ..scaled })
     }
 
+    /// The node is drained already. The cloud's own drain is for a pod that came since.
     async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
-        refuse_if_autoscaled(pool)?;
-        if pools::is_leaving(pool, machine) {
-            return Ok(());
-        }
-        // The node is drained already. The cloud's own drain is for a pod that came since.
-        let request = Request::write(Method::DELETE, &self.api.cluster, &[&pool.id, "nodes", machine], None);
-        self.api.order(request.query(&[("skip_drain", "0"), ("replace", "0")])).await
+        self.delete(pool, machine, "0").await
+    }
+
+    async fn delete_dead_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+        self.delete(pool, machine, "1").await
     }
 
     async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {

@@ -115,7 +115,10 @@ impl State {
         for machine in self.market.pools.remove(name).iter().flat_map(|pool| &pool.machines) {
             self.machine_gone(&machine.id, at);
         }
-        self.cloud.empty.remove(name);
+        // Once a retired pool is gone, it can be made again at once.
+        if self.cloud.empty.remove(name).is_some_and(|since| at.now < since) {
+            self.cloud.unsettled.remove(name);
+        }
     }
 
     fn machine_gone(&mut self, id: &str, at: At) {

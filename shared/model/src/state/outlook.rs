@@ -134,6 +134,14 @@ impl State {
             let detail = format!("the cloud's own autoscaler manages the cloud pool {}", offer.cloud_pool);
             return Some(Wait::new(WaitReason::OtherAutoscaler, detail));
         }
+        // Such an autoscaler takes on every cloud pool, new ones too.
+        let has_all = self.market.conventions.rival_deployment.as_ref().filter(|_| !self.is_dry_run());
+        if let Some(rival) = has_all.filter(|_| self.market.pools.values().any(|pool| pool.autoscaled)) {
+            return Some(Wait::new(
+                WaitReason::OtherAutoscaler,
+                format!("kube-system/{rival} manages every cloud pool"),
+            ));
+        }
         let aside = self.cloud.set_aside.get(&offer.size).filter(|aside| now < aside.until)?;
         Some(Wait::new(WaitReason::SizeUnavailable, format!("{} is set aside for now: {}", offer.size, aside.why)))
     }

@@ -123,6 +123,11 @@ impl ControlPlane {
         self.api_server.stop();
     }
 
+    /// Sends the API server SIGSTOP, or SIGCONT.
+    pub fn freeze_api_server(&self, frozen: bool) -> Result<()> {
+        self.api_server.freeze(frozen)
+    }
+
     /// Starts the API server again, killing it first if it runs, and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.api_server.restart()?;

@@ -1,0 +1,77 @@
+//! What must hold after the faults, by the emulator's own record.
+
+use std::collections::BTreeSet;
+
+use loadline_model::{Event, Money};
+use loadline_sandbox::{Machine, Removal};
+
+use crate::harness::{World, cloud::Call, kube::items};
+
+pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
+    let (workers, busy) = (world.cloud.workers(), {
+        let state = world.journal.state();
+        !state.purchases.is_empty() || !state.moves.is_empty()
+    });
+    if busy || workers.iter().any(|machine| machine.pods.is_empty()) {
+        return false;
+    }
+    for (app, pods) in apps {
+        if world.kube.running(app).await != *pods {
+            return false;
+        }
+    }
+    let nodes = world.kube.list("Node").await;
+    let unmarked = nodes.iter().filter(|node| items(&node["spec"]["taints"]).is_empty());
+    unmarked.count() == workers.len() && nodes.len() == workers.len() + 1
+}
+
+pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
+    let (cloud, events) = (&world.cloud, world.journal.events_since(0));
+    let check = |holds: bool, promise: String| assert!(holds, "{}\n{promise}", world.story());
+
+    let mut ordered = BTreeSet::new();
+    for event in &events {
+        match event {
+            Event::Ordered(order) => ordered.extend(order.purchases.iter().copied()),
+            Event::Failed { purchase, .. } if !events.iter().any(|other| is_removal_of(other, *purchase)) => {
+                ordered.retain(|other| other != purchase)
+            }
+            _ => {}
+        }
+    }
+    let made = cloud.ever_made().len();
+    check(made <= ordered.len(), format!("{made} machines were made for {} purchases", ordered.len()));
+    let names: BTreeSet<_> = cloud.pools().into_iter().map(|pool| pool.spec.name).collect();
+    check(names.len() == cloud.pools().len(), "a cloud pool was made twice".to_owned());
+
+    let (deleted, deletes) = (cloud.deleted_machines(), cloud.calls(Call::DeleteNode));
+    for Machine { id, name, removal, pods_at_deletion, .. } in &deleted {
+        let times = deletes.iter().filter(|call| call.applied && call.status < 400 && call.path.contains(id)).count();
+        check(times <= 1 && *removal == Some(Removal::ById), format!("{name} was deleted {times} times: {removal:?}"));
+        check(pods_at_deletion.is_empty(), format!("{name} was deleted with {pods_at_deletion:?} on it"));
+    }
+
+    let (all, state) = (cloud.all_machines(), world.journal.state().clone());
+    let cost_beside = |new: &Machine| {
+        let there = all
+            .iter()
+            .filter(|one| one.created_at <= new.created_at && one.deleted_at.is_none_or(|at| at > new.created_at));
+        there.map(|one| state.market.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
+    };
+    let peak = all.iter().map(cost_beside).max().unwrap();
+    check(peak <= limit, format!("the machines cost {peak} an hour"));
+
+    let takeovers = events.iter().filter(|event| matches!(event, Event::TookOver { .. })).count();
+    let evicted = events.iter().map(|event| if let Event::Evicted { pods, .. } = event { pods.len() } else { 0 });
+    format!(
+        "{made} machines bought and {} deleted; {} evictions; {takeovers} takeovers; at most {peak} an hour of {limit}; {} messages",
+        deleted.len(),
+        evicted.sum::<usize>(),
+        state.seq
+    )
+}
+
+/// The clean-up of a failed purchase's machine has the purchase's ID.
+fn is_removal_of(event: &Event, purchase: loadline_model::OpId) -> bool {
+    matches!(event, Event::Remove(removal) if removal.id == purchase)
+}
