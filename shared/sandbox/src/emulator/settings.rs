@@ -18,6 +18,8 @@ pub struct Settings {
     pub token: String,
     /// The most machines that the account may have.
     pub quota: u32,
+    /// The most that one cluster may have.
+    pub most_nodes: u32,
     /// The most CPUs that they may have together.
     pub cpu_quota: u32,
     /// How long a deleted machine still counts against Civo's quota.
@@ -110,6 +112,7 @@ impl Default for Settings {
             provider: Provider::default(),
             token: format!("sandbox_{}", hex::encode(rand::random::<[u8; 24]>())),
             quota: 500,
+            most_nodes: 512,
             cpu_quota: 1_000_000,
             quota_freed_after: Duration::from_secs(2),
             calls_per_minute: 1_000_000,

@@ -17,8 +17,6 @@ pub(crate) use self::pool::{Gpus, Size};
 pub(crate) use self::upgrade::Upgrade;
 use super::settings::{Settings, SoldOut};
 
-const MOST_NODES: u64 = 512;
-
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     NotFound(String),
@@ -263,8 +261,8 @@ impl Cloud {
         if wanted > 0 && (total > self.settings.quota.into() || cpus > self.settings.cpu_quota.into()) {
             return Err(Refusal::Quota { wanted });
         }
-        if wanted > 0 && total > MOST_NODES {
-            return Err(Refusal::Invalid(format!("a cluster can have at most {MOST_NODES} nodes")));
+        if wanted > 0 && total > self.settings.most_nodes.into() {
+            return Err(Refusal::Invalid(format!("a cluster can have at most {} nodes", self.settings.most_nodes)));
         }
         let refused = matches!(self.settings.sold_out.get(&spec.size), Some(SoldOut::Refused | SoldOut::Unavailable));
         if refused && spec.count > old.count {

@@ -1,0 +1,234 @@
+//! The six services at 500 nodes, at 5,000, and on 100 small clusters. `-- real` has 500 nodes on a real API server.
+
+mod generated;
+mod install;
+mod objects;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
+};
+use loadline_journal::Log;
+use loadline_model::{Periods, Stage, State};
+use loadline_sandbox::{ControlPlane, Emulator, PoolSpec, Settings};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use self::{
+    generated::Generated,
+    install::Install,
+    objects::{PODS_PER_NODE, SIZE},
+};
+
+const NODES_PER_POOL: usize = 250;
+const ROUNDS: usize = 15;
+const IDLE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(600);
+const MOST_GROWTH: f64 = 2.0;
+const MOST_MIB: f64 = 256.0;
+const MOST_IDLE_PERCENT: f64 = 1.0;
+
+enum Kubernetes {
+    Generated(Arc<Generated>),
+    Real(Box<ControlPlane>),
+}
+
+struct Cluster {
+    kubernetes: Kubernetes,
+    kubeconfig: PathBuf,
+    cloud: Emulator,
+}
+
+struct Figures {
+    /// In milliseconds, with the batch window.
+    reaction: f64,
+    most_mib: f64,
+    idle_percent: f64,
+    idle_writes: usize,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    if std::env::args().any(|argument| argument == "real") {
+        let real = measure(1, 500, true).await;
+        return if real.most_mib <= MOST_MIB && real.idle_writes == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    let (small, large) = (measure(1, 500, false).await, measure(1, 5_000, false).await);
+    if !std::env::args().any(|argument| argument == "one") {
+        measure(100, 5, false).await;
+    }
+    let window = Periods::default().batch_quiet.as_millis() as f64;
+    let targets = [
+        ("growth of the reaction time", large.reaction / small.reaction, MOST_GROWTH),
+        ("the same, less the batch window", (large.reaction - window) / (small.reaction - window), MOST_GROWTH),
+        ("MiB of the largest service", large.most_mib, MOST_MIB),
+        ("percent of a core when idle", large.idle_percent.max(small.idle_percent), MOST_IDLE_PERCENT),
+        ("writes when idle", (large.idle_writes + small.idle_writes) as f64, 0.0),
+    ];
+    for (name, value, limit) in targets {
+        println!("{name}: {value:.2}, {} {limit}", if value <= limit { "within" } else { "OVER" });
+    }
+    if targets.iter().all(|(_, value, limit)| value <= limit) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
+    let (dir, pods) = (tempfile::tempdir().unwrap(), nodes * PODS_PER_NODE);
+    let mut clusters = Vec::new();
+    for number in 0..count {
+        clusters.push(Cluster::start(&dir.path().join(number.to_string()), nodes, real).await);
+    }
+    let began = Instant::now();
+    let places: Vec<_> = clusters.iter().map(|cluster| (cluster.kubeconfig.as_path(), &cluster.cloud)).collect();
+    let mut install = Install::start(dir.path(), &places).await;
+    let mut views: Vec<_> = (0..count).map(|number| follow(&install, number)).collect();
+    for view in &mut views {
+        let settled = |state: &State| {
+            state.cluster.pods().len() == pods
+                && state.kept.len() >= nodes
+                && state.cluster.pools.values().any(|pool| pool.status.is_some())
+        };
+        until(&install, view, "every node has been judged", settled).await;
+    }
+    println!("{count} × {nodes} nodes and {pods} pods: judged {:.1?} after the start", began.elapsed());
+    let bytes = install.journal_bytes().await;
+
+    // The pass that follows the last change is not idleness.
+    tokio::time::sleep(Duration::from(Periods::default().review) * 2).await;
+    let writes = || clusters.iter().map(Cluster::writes).sum::<usize>();
+    let (before, idle_percent) = (writes(), install.load_over(IDLE).await);
+    let idle_writes = writes() - before;
+
+    let mut times = Vec::new();
+    for round in 0..ROUNDS {
+        let order = clusters[0].cloud.next_exchange("PUT", "/node_pools/");
+        let marked = clusters[0].add_waiting_pod(round).await;
+        let order = tokio::time::timeout(PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
+        times.push((order.received - marked).as_secs_f64() * 1e3);
+        let placed = |state: &State| state.purchases.values().filter(|one| one.stage == Stage::Placed).count() > round;
+        until(&install, &mut views[0], "the order is placed", placed).await;
+        tokio::time::sleep(Duration::from_millis(700)).await;
+    }
+    times.sort_by(f64::total_cmp);
+    install.check();
+
+    let (reaction, peaks) = (times[ROUNDS / 2], install.peaks());
+    let most_mib = peaks.iter().map(|(_, mib)| *mib).fold(0.0, f64::max);
+    println!("  reaction: median {reaction:.0} ms, slowest {:.0} ms", times[ROUNDS - 1]);
+    println!(
+        "  peak MiB: {}",
+        peaks.iter().map(|(role, mib)| format!("{role} {mib:.0}")).collect::<Vec<_>>().join(", ")
+    );
+    println!(
+        "  for each pod: {:.0} bytes of the largest service, {} of journal",
+        most_mib * 1_048_576.0 / (pods * count) as f64,
+        bytes / pods as u64
+    );
+    println!("  idle: {idle_percent:.2}% of a core for all six, {idle_writes} writes");
+    Figures { reaction, most_mib, idle_percent, idle_writes }
+}
+
+fn follow(install: &Install, cluster: usize) -> watch::Receiver<State> {
+    let (log, (state, view)) =
+        (install.nats.journal(&format!("c{cluster}"), PATIENCE, false), watch::channel(State::default()));
+    tokio::spawn(async move {
+        while !state.is_closed() {
+            if let Ok(mut entries) = log.follow().await {
+                state.send_replace(State::default());
+                while let Some(Ok(entry)) = entries.recv().await.filter(|_| !state.is_closed()) {
+                    state.send_modify(|state| state.apply(&entry.record));
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    });
+    view
+}
+
+async fn until(install: &Install, view: &mut watch::Receiver<State>, what: &str, holds: impl Fn(&State) -> bool) {
+    let held = tokio::time::timeout(PATIENCE, view.wait_for(holds)).await.is_ok();
+    assert!(held, "{}timed out waiting until {what}", install.log_tails());
+}
+
+impl Cluster {
+    async fn start(dir: &Path, nodes: usize, real: bool) -> Self {
+        std::fs::create_dir_all(dir).unwrap();
+        let settings = Settings { quota: 10_000, most_nodes: 10_000, boot: Duration::ZERO, ..Settings::default() };
+        let plane = if real { Some(ControlPlane::start(dir).await.unwrap()) } else { None };
+        let cloud = match &plane {
+            Some(plane) => Emulator::start_with(settings, plane).await.unwrap(),
+            None => Emulator::start(settings).await.unwrap(),
+        };
+        let names: Vec<String> =
+            (0..nodes.div_ceil(NODES_PER_POOL)).map(|number| format!("workers-{number}")).collect();
+        for name in &names {
+            cloud.create_pool(PoolSpec::new(name, SIZE, nodes.min(NODES_PER_POOL) as u32)).unwrap();
+        }
+        cloud.set(|settings| settings.boot = Duration::from_secs(3_600));
+        let workers: Vec<_> = cloud.machines().into_iter().filter(|machine| machine.size == SIZE).collect();
+        let Some(plane) = plane else {
+            let (server, kubeconfig) = (Generated::start(workers, objects::pool(&names)).await, dir.join("kubeconfig"));
+            let file = json!({
+                "current-context": "it",
+                "contexts": [{ "name": "it", "context": { "cluster": "it", "user": "it" } }],
+                "clusters": [{ "name": "it", "cluster": { "server": server.url } }],
+                "users": [{ "name": "it", "user": {} }],
+            });
+            std::fs::write(&kubeconfig, file.to_string()).unwrap();
+            return Self { kubernetes: Kubernetes::Generated(server), kubeconfig, cloud };
+        };
+        fill(&plane, &workers, objects::pool(&names)).await;
+        while cloud.machines().iter().map(|machine| machine.pods.len()).sum::<usize>() < nodes * PODS_PER_NODE {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        Self { kubeconfig: plane.kubeconfig().to_owned(), kubernetes: Kubernetes::Real(plane.into()), cloud }
+    }
+
+    /// A real API server's are not counted.
+    fn writes(&self) -> usize {
+        let to_kubernetes = match &self.kubernetes {
+            Kubernetes::Generated(server) => server.writes.load(Relaxed),
+            Kubernetes::Real(_) => 0,
+        };
+        self.cloud.writes().len() + to_kubernetes
+    }
+
+    /// Gives the instant from which the reaction is timed. On a real cluster, that is before the scheduler's attempt.
+    async fn add_waiting_pod(&self, number: usize) -> Instant {
+        let began = Instant::now();
+        match &self.kubernetes {
+            Kubernetes::Generated(server) => server.change("pods", objects::waiting_pod(number)),
+            Kubernetes::Real(plane) => create_pod(plane, objects::waiting_pod(number)).await,
+        }
+        began
+    }
+}
+
+async fn create_pod(plane: &ControlPlane, mut pod: Value) {
+    // With no owner, since a real controller would delete a pod whose owner is made up.
+    pod["metadata"]["ownerReferences"].take();
+    let pods = Api::<Pod>::namespaced(plane.client(), pod["metadata"]["namespace"].as_str().unwrap());
+    pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
+}
+
+async fn fill(plane: &ControlPlane, workers: &[loadline_sandbox::Machine], mut pool: Value) {
+    plane.install_crds(&loadline_cluster::crds()).await.unwrap();
+    for team in 0..20 {
+        let namespace = serde_json::from_value(json!({ "metadata": { "name": format!("team-{team}") } })).unwrap();
+        Api::<Namespace>::all(plane.client()).create(&PostParams::default(), &namespace).await.unwrap();
+    }
+    let pods = (0..workers.len() * PODS_PER_NODE).map(|at| objects::running_pod(at, &workers[at % workers.len()].name));
+    futures::stream::iter(pods).for_each_concurrent(16, |pod| create_pod(plane, pod)).await;
+    pool["metadata"] = json!({ "name": "general" });
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("loadline.dev", "v1alpha1", "CapacityPool"));
+    let pools = Api::<DynamicObject>::all_with(plane.client(), &resource);
+    pools.create(&PostParams::default(), &serde_json::from_value(pool).unwrap()).await.unwrap();
+}

@@ -1,0 +1,85 @@
+//! Nodes and pods, of about the size that real ones have.
+
+use loadline_sandbox::Machine;
+use serde_json::{Value, json};
+
+pub(crate) const SIZE: &str = "s-8vcpu-16gb";
+pub(crate) const PODS_PER_NODE: usize = 30;
+pub(crate) const PODS_PER_OWNER: usize = 50;
+const LONG_AGO: &str = "2026-01-01T00:00:00Z";
+
+pub(crate) fn node(machine: &Machine) -> Value {
+    let condition = |kind: &str, status: &str| json!({ "type": kind, "status": status, "lastHeartbeatTime": LONG_AGO });
+    let room = json!({ "cpu": "7900m", "memory": "13Gi", "pods": "110", "ephemeral-storage": "280Gi" });
+    let images: Vec<Value> =
+        (0..20).map(|n| json!({ "names": [format!("example.com/app-{n}@sha256:{n:064}")] })).collect();
+    json!({
+        "metadata": {
+            "name": machine.name, "uid": machine.id, "creationTimestamp": LONG_AGO,
+            "labels": {
+                "kubernetes.io/hostname": machine.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
+                "node.kubernetes.io/instance-type": machine.size, "topology.kubernetes.io/region": "fra1", "region": "fra1",
+                "doks.digitalocean.com/node-id": machine.id, "doks.digitalocean.com/node-pool": machine.pool,
+            },
+        },
+        "spec": { "providerID": format!("digitalocean://{}", machine.number) },
+        "status": {
+            "allocatable": room, "capacity": room, "images": images,
+            "conditions": [condition("MemoryPressure", "False"), condition("DiskPressure", "False"), condition("Ready", "True")],
+        },
+    })
+}
+
+fn owner(number: usize) -> (String, String) {
+    (format!("team-{}", number % 20), format!("service-{number}-7d9f8c6b54"))
+}
+
+pub(crate) fn replica_set(number: usize) -> Value {
+    let (namespace, name) = owner(number);
+    json!({ "metadata": { "namespace": namespace, "name": name }, "spec": { "replicas": PODS_PER_OWNER, "selector": {} } })
+}
+
+/// Thirty of them fill 95% of a node.
+pub(crate) fn running_pod(number: usize, node: &str) -> Value {
+    let (namespace, owner) = owner(number / PODS_PER_OWNER);
+    let uid = format!("{number:08x}-0000-4000-8000-000000000000");
+    let env: Vec<Value> =
+        (0..10).map(|n| json!({ "name": format!("SETTING_{n}"), "value": format!("{n:040}") })).collect();
+    let requests = json!({ "cpu": "250m", "memory": format!("{}Mi", 64 << (number / PODS_PER_OWNER % 3)) });
+    let tolerate =
+        |key: &str| json!({ "key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300 });
+    json!({
+        "metadata": {
+            "namespace": namespace, "name": format!("{owner}-{number:05x}"), "uid": uid, "creationTimestamp": LONG_AGO,
+            "labels": { "app": owner, "pod-template-hash": "7d9f8c6b54" },
+            "ownerReferences": [{ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": uid, "controller": true }],
+        },
+        "spec": {
+            "nodeName": node,
+            "containers": [{ "name": "app", "image": "example.com/app:1", "env": env, "resources": { "requests": requests } }],
+            "tolerations": [tolerate("node.kubernetes.io/not-ready"), tolerate("node.kubernetes.io/unreachable")],
+        },
+        "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] },
+    })
+}
+
+/// It needs a node to itself.
+pub(crate) fn waiting_pod(number: usize) -> Value {
+    let name = format!("waiting-{number}");
+    json!({
+        "metadata": { "namespace": "default", "name": name, "uid": name, "creationTimestamp": LONG_AGO },
+        "spec": {
+            "schedulerName": "default-scheduler",
+            "containers": [{ "name": "app", "image": "app", "resources": { "requests": { "cpu": "7" } } }],
+        },
+        "status": { "phase": "Pending", "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] },
+    })
+}
+
+pub(crate) fn pool(adopt: &[String]) -> Value {
+    json!({
+        "apiVersion": "loadline.dev/v1alpha1", "kind": "CapacityPool",
+        "metadata": { "name": "general", "generation": 1, "resourceVersion": "1" },
+        "spec": { "adopt": adopt, "maxNodes": 10_000, "scaleDown": { "after": "24h", "below": { "cpu": 90, "memory": 90 } } },
+    })
+}
