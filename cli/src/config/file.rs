@@ -153,6 +153,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
                 dry_run: cluster.dry_run,
                 max_hourly_cost: cluster.max_hourly_cost.map(|cost| cost.0),
                 periods,
+                credits: None,
             },
             provider,
         });

@@ -77,6 +77,68 @@ spec:
                 maximum: 100000.0
                 minimum: 0.0
                 type: integer
+              repair:
+                description: >-
+                  When sick nodes are repaired. Adopted cloud pools are repaired only if this is
+                  given.
+                nullable: true
+                properties:
+                  after:
+                    default: 10m
+                    description: How long a node must have been sick.
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                  conditions:
+                    default: []
+                    description: Further signs of sickness.
+                    items:
+                      description: A node condition, such as one of node-problem-detector's.
+                      properties:
+                        status:
+                          description: The status that means sickness.
+                          pattern: ^(True|False|Unknown)$
+                          type: string
+                        type:
+                          description: Such as `KernelDeadlock`.
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                      required:
+                      - status
+                      - type
+                      type: object
+                    maxItems: 32
+                    type: array
+                  gpus:
+                    description: >-
+                      How many GPUs each node must have. 0 turns the check off. By default, those of
+                      its size.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  steps:
+                    description: >-
+                      What is tried, in order. By default `[Reboot, Replace]`, and on DigitalOcean
+                      `[Replace]`. `[]` turns repair off.
+                    items:
+                      pattern: ^(Reboot|Replace)$
+                      type: string
+                    maxItems: 2
+                    nullable: true
+                    type: array
+                  stopAbove:
+                    default: 20%
+                    description: >-
+                      Repair stops while more than this share of the pool, and more than one node, is
+                      sick.
+                    maximum: 99999.0
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^([0-9]{1,5}|100%|[0-9]{1,2}%)$
+                    x-kubernetes-int-or-string: true
+                type: object
               scaleDown:
                 default:
                   after: 10m
@@ -302,6 +364,12 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              tenant:
+                description: The name of the Tenant that has these nodes to itself, and pays for them.
+                minLength: 1
+                nullable: true
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                type: string
             type: object
             x-kubernetes-validations:
             - fieldPath: .minNodes
@@ -505,6 +573,240 @@ spec:
         required:
         - spec
         title: SizeCatalog
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: Tenant
+    plural: tenants
+    singular: tenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.org
+      name: Org
+      type: string
+    - jsonPath: .spec.project
+      name: Project
+      type: string
+    - jsonPath: .status.spent
+      name: Spent
+      type: string
+    - jsonPath: .status.rate
+      name: Rate
+      type: string
+    - jsonPath: .status.left
+      name: Left
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="WithinBudget")].reason
+      name: Budget
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A team that pays for the pods of some namespaces, within a budget.
+        properties:
+          spec:
+            description: Who it is, and what it may spend.
+            properties:
+              budget:
+                default:
+                  enforce: true
+                  horizon: 24h
+                description: What it may spend on nodes.
+                properties:
+                  enforce:
+                    default: true
+                    description: If false, passing the budget only warns.
+                    type: boolean
+                  horizon:
+                    default: 24h
+                    description: >-
+                      A purchase is refused if the new rate would pass `monthly` within this time.
+                      `31d` makes `monthly` firm.
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                  hourly:
+                    description: The most that it may spend an hour, as a decimal in quotes.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^[0-9]{1,12}(\.[0-9]{1,6}0*)?$
+                    type: string
+                  monthly:
+                    description: For a month in UTC. It stops purchases, and what runs goes on costing.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^[0-9]{1,12}(\.[0-9]{1,6}0*)?$
+                    type: string
+                type: object
+              limits:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$
+                  x-kubernetes-int-or-string: true
+                default: {}
+                description: The most that its pods may request together.
+                maxProperties: 32
+                type: object
+              namespaceSelector:
+                description: >-
+                  Further namespaces, by their labels. Safe only if tenants cannot edit their
+                  namespaces.
+                properties:
+                  matchExpressions:
+                    description: Rules that its labels must all meet.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: How the label's value relates to `values`.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            maxLength: 63
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 32
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that a namespace must have.
+                    maxProperties: 64
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              namespaces:
+                default: []
+                description: The namespaces whose pods it pays for.
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 512
+                type: array
+              org:
+                description: Its organisation. By default `default-org`.
+                minLength: 1
+                nullable: true
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                type: string
+              project:
+                description: >-
+                  Its project. By default its name. Spending is counted by organisation and
+                  project.
+                minLength: 1
+                nullable: true
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                type: string
+            type: object
+          status:
+            description: >-
+              How the tenant stood at `asOf`. If the journal is lost, the month's spending
+              goes on from here.
+            nullable: true
+            properties:
+              asOf:
+                description: When these figures were taken.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: "`Ready`, `Enforced` and `WithinBudget`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, as a sentence for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that was judged.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hourlyLeft:
+                description: How much its rate may still rise.
+                nullable: true
+                type: string
+              left:
+                description: What is left of `budget.monthly`.
+                nullable: true
+                type: string
+              rate:
+                description: What it spends an hour, with idle room and the nodes on their way.
+                nullable: true
+                type: string
+              spent:
+                description: What it has spent this month.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Tenant
         type: object
     served: true
     storage: true

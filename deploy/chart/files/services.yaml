@@ -16,7 +16,7 @@ pod-observer:
     - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
     - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
-    - { apiGroups: [loadline.dev], resources: [capacitypools, sizecatalogs], verbs: [list, watch] }
+    - { apiGroups: [loadline.dev], resources: [capacitypools, sizecatalogs, tenants], verbs: [list, watch] }
 
 node-health:
   subject: nodes

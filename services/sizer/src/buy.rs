@@ -81,6 +81,8 @@ pub(crate) fn proposal(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, node: &NewN
         price: offer.price.unwrap_or_default(),
         purpose,
         pods: BTreeSet::new(),
+        payers: snapshot.cluster.payers(&offer.pool, if purpose == Purpose::Pods { &node.pods[..] } else { &[] }),
+        excused: false,
         dry_run: pass.state.is_dry_run(),
     }
 }

@@ -6,5 +6,6 @@ mod live;
 pub mod manifests;
 pub mod quantity;
 
+pub use convert::claimed_tenant;
 pub use crd::{CapacityPool, SizeCatalog, crds};
 pub use live::{Controls, Eviction, Kubernetes, Subject, Watch, list_all};

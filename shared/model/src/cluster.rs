@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Catalog, Claim, DaemonSet, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, Pool, Shape, ShapeId,
     StorageClass, Volume, Workload, WorkloadKey,
+    tenancy::{Tenant, Tenants},
 };
 
 /// The kinds that are listed and watched, each by itself.
@@ -28,6 +29,7 @@ pub enum Kind {
     Namespace,
     Pool,
     Catalog,
+    Tenant,
     Node,
     NodeDrivers,
 }
@@ -48,6 +50,7 @@ impl Kind {
         Self::Namespace,
         Self::Pool,
         Self::Catalog,
+        Self::Tenant,
     ];
     /// What node-health watches.
     pub const OF_NODES: &[Self] = &[Self::Node, Self::NodeDrivers];
@@ -77,6 +80,7 @@ pub enum Object {
     Namespace(Namespace),
     Pool(Arc<Pool>),
     Catalog(Catalog),
+    Tenant(Arc<Tenant>),
     Node(Arc<Node>),
     NodeDrivers(NodeDrivers),
 }
@@ -98,6 +102,7 @@ impl Object {
             Self::Namespace(namespace) => (Kind::Namespace, &namespace.name),
             Self::Pool(pool) => (Kind::Pool, &pool.name),
             Self::Catalog(catalog) => (Kind::Catalog, &catalog.name),
+            Self::Tenant(tenant) => (Kind::Tenant, &tenant.name),
             Self::Node(node) => (Kind::Node, &node.name),
             Self::NodeDrivers(drivers) => (Kind::NodeDrivers, &drivers.node),
         }
@@ -121,6 +126,7 @@ pub struct Cluster {
     pub namespaces: BTreeMap<String, Namespace>,
     pub pools: BTreeMap<String, Arc<Pool>>,
     pub catalogs: BTreeMap<String, Catalog>,
+    pub tenants: Tenants,
     pub nodes: BTreeMap<String, Arc<Node>>,
     pub node_drivers: BTreeMap<String, NodeDrivers>,
 }
@@ -183,7 +189,11 @@ impl Cluster {
             Object::Claim(claim) => drop(self.claims.insert(claim.key.clone(), claim)),
             Object::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
             Object::StorageClass(class) => drop(self.storage_classes.insert(class.name.clone(), class)),
-            Object::Namespace(namespace) => drop(self.namespaces.insert(namespace.name.clone(), namespace)),
+            Object::Namespace(namespace) => {
+                self.tenants.namespace_changed(&namespace.name, Some(&namespace));
+                self.namespaces.insert(namespace.name.clone(), namespace);
+            }
+            Object::Tenant(tenant) => self.tenants.insert(tenant, &self.namespaces),
             Object::Pool(pool) => drop(self.pools.insert(pool.name.clone(), pool)),
             Object::Catalog(catalog) => drop(self.catalogs.insert(catalog.name.clone(), catalog)),
             Object::Node(node) => drop(self.nodes.insert(node.name.clone(), node)),
@@ -202,7 +212,11 @@ impl Cluster {
             Kind::Claim => drop(self.claims.remove(&name.into())),
             Kind::Volume => drop(self.volumes.remove(name)),
             Kind::StorageClass => drop(self.storage_classes.remove(name)),
-            Kind::Namespace => drop(self.namespaces.remove(name)),
+            Kind::Namespace => {
+                self.tenants.namespace_changed(name, None);
+                self.namespaces.remove(name);
+            }
+            Kind::Tenant => self.tenants.remove(name),
             Kind::Pool => drop(self.pools.remove(name)),
             Kind::Catalog => drop(self.catalogs.remove(name)),
             Kind::Node => drop(self.nodes.remove(name)),
@@ -244,6 +258,7 @@ impl Cluster {
             Kind::Namespace => self.namespaces.get(name).cloned().map(Object::Namespace),
             Kind::Pool => self.pools.get(name).cloned().map(Object::Pool),
             Kind::Catalog => self.catalogs.get(name).cloned().map(Object::Catalog),
+            Kind::Tenant => self.tenants.named(name).cloned().map(Object::Tenant),
             Kind::Node => self.nodes.get(name).cloned().map(Object::Node),
             Kind::NodeDrivers => self.node_drivers.get(name).cloned().map(Object::NodeDrivers),
         }
@@ -265,6 +280,7 @@ impl Cluster {
             Kind::Namespace => self.namespaces.keys().map(String::as_str).collect(),
             Kind::Pool => self.pools.keys().map(String::as_str).collect(),
             Kind::Catalog => self.catalogs.keys().map(String::as_str).collect(),
+            Kind::Tenant => self.tenants.all().map(|tenant| tenant.name.as_str()).collect(),
             Kind::Node => self.nodes.keys().map(String::as_str).collect(),
             Kind::NodeDrivers => self.node_drivers.keys().map(String::as_str).collect(),
         }

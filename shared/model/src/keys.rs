@@ -26,3 +26,14 @@ pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// The label and the taint of a tenant's own nodes. Their value is the `Tenant`'s name.
+pub const TENANT: &str = "loadline.dev/tenant";
+pub const ORG: &str = "loadline.dev/org";
+pub const PROJECT: &str = "loadline.dev/project";
+/// The scheduling gate that holds a pod until its tenant can pay for it.
+pub const BUDGET_GATE: &str = "loadline.dev/budget";
+/// The label by which a namespace opts in to the webhook: `gate`, or `tolerate`.
+pub const ADMISSION: &str = "loadline.dev/admission";
+/// The `schedulerName` of the tenant scheduler.
+pub const SCHEDULER: &str = "loadline";

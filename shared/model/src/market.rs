@@ -26,6 +26,8 @@ pub struct Conventions {
     pub monthly_hours: u32,
     /// Each started hour is paid in full.
     pub bills_by_hour: bool,
+    /// The least that a node is billed for, in time and in money.
+    pub least_billed: (crate::Period, Money),
     /// A reboot is a supported repair, and so the first step by default.
     pub reboots_first: bool,
     /// The Deployment in `kube-system` that is the cloud's own autoscaler, where no flag on a pool shows it.

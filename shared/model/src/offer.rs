@@ -43,6 +43,11 @@ pub fn cloud_labels(cluster: &Cluster, pool: &Pool, size: &str) -> Labels {
     let mut labels: Labels = entries.flat_map(|entry| entry.labels.clone()).collect();
     labels.extend(pool.labels.clone());
     labels.insert(keys::POOL.to_owned(), pool.name.clone());
+    if let Some(owner) = cluster.owner_of(pool) {
+        let own =
+            [(keys::TENANT, owner.name.as_str()), (keys::ORG, owner.id.org()), (keys::PROJECT, owner.id.project())];
+        labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
     labels
 }
 
@@ -87,7 +92,8 @@ impl<'a> Modeller<'a> {
     /// By pool, with its adopted cloud pools first.
     pub(crate) fn offers(&self) -> Vec<Offer> {
         let mut offers = Vec::new();
-        for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none()) {
+        for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none() && !self.cluster.lacks_owner(pool))
+        {
             let adopted: Vec<&CloudPool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
                 .filter_map(|name| self.market.pools.get(name).map(AsRef::as_ref))
                 .filter(|cloud| cloud.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))

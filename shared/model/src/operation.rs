@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Labels, MachineRef, Money, RemoveReason, Taint, Timestamp};
+use crate::{Key, Labels, MachineRef, Money, RemoveReason, Taint, Timestamp, tenancy::Payers};
 
 /// Names one purchase or one move within a cluster's journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Buy {
     pub purpose: Purpose,
     /// The waiting pods that it is for.
     pub pods: BTreeSet<Key>,
+    pub payers: Payers,
+    /// It is only for pods that no budget may refuse: successors, and those critical to the system.
+    pub excused: bool,
     /// Proposed in a dry run, and so never to be carried out.
     pub dry_run: bool,
 }

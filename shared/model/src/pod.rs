@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, NodeTerm, Resources, Selector, Timestamp, Toleration, digest, is_default};
+use crate::{Labels, NodeTerm, Resources, Selector, Timestamp, Toleration, digest, is_default, tenancy::TenantId};
 
 /// `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,6 +70,9 @@ pub struct Pod {
     pub terminating: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub protection: Option<Protection>,
+    /// It has loadline's scheduling gate.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: bool,
 }
 
 impl Pod {
@@ -147,6 +150,16 @@ pub struct Shape {
     pub grace_seconds: i64,
     /// Why its fit cannot be modelled, naming the field.
     pub unsupported: Option<String>,
+
+    /// The tenant that it names itself, where pods are trusted to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenant: Option<TenantId>,
+    /// Its `schedulerName` is loadline's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenant_scheduled: bool,
+    /// What its containers add to its price in credits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container_credits: i64,
 }
 
 impl Shape {
@@ -162,6 +175,11 @@ impl Shape {
     /// Below the priority at which a pod is worth a node.
     pub fn is_expendable(&self) -> bool {
         self.priority < -10
+    }
+
+    /// What the credit service is asked for.
+    pub fn credits(&self) -> i64 {
+        self.container_credits.saturating_add(10)
     }
 
     pub fn owner_key(&self) -> Option<WorkloadKey> {

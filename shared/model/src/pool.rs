@@ -22,6 +22,8 @@ pub struct Pool {
     pub min_nodes: u32,
     pub max_nodes: u32,
     pub adopt: Vec<String>,
+    /// The name of the `Tenant` that has its nodes to itself.
+    pub tenant: Option<String>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
     /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.
@@ -43,6 +45,7 @@ impl Default for Pool {
             min_nodes: 0,
             max_nodes: 50,
             adopt: Vec::new(),
+            tenant: None,
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
             repair: None,

@@ -36,6 +36,8 @@ pub enum WaitReason {
     NotLanding,
     /// An operator has paused loadline.
     Paused,
+    /// Its tenant's pods request as much as its limits allow.
+    OverLimit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

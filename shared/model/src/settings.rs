@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, Period};
+use crate::{Money, Period, tenancy::CreditPolicy};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -10,6 +10,8 @@ pub struct Settings {
     pub dry_run: bool,
     pub max_hourly_cost: Option<Money>,
     pub periods: Periods,
+    /// `None` with no credit service.
+    pub credits: Option<CreditPolicy>,
 }
 
 macro_rules! periods {

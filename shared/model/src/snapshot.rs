@@ -168,16 +168,17 @@ fn member(
     let name = machine.map(|(cloud, _)| cloud.size.as_str()).or_else(|| node.label(keys::SIZE)).unwrap_or_default();
     let size = modeller.sizes.get(name);
     let own = machine.map(|(cloud, _)| cloud).filter(|cloud| cloud.made_for() == Some(&pool.name));
-    let drift = own.zip(size).filter(|_| pool.invalid.is_none()).and_then(|(cloud, size)| {
-        if pool.adopt.contains(&cloud.name) {
-            None
-        } else if !makes(pool, size) {
-            Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
-        } else {
-            (cloud_name(cluster, pool, name) != cloud.name)
-                .then(|| format!("the labels or taints of pool {} have changed", pool.name))
-        }
-    });
+    let drift =
+        own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(cloud, size)| {
+            if pool.adopt.contains(&cloud.name) {
+                None
+            } else if !makes(pool, size) {
+                Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
+            } else {
+                (cloud_name(cluster, pool, name) != cloud.name)
+                    .then(|| format!("the labels or taints of pool {} have changed", pool.name))
+            }
+        });
     Member {
         pool: pool.name.clone(),
         size: name.to_owned(),

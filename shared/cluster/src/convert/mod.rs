@@ -7,6 +7,7 @@ mod policy;
 mod protection;
 mod requests;
 mod storage;
+mod tenant;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,8 @@ pub(crate) use node::{namespace, node, node_drivers};
 pub(crate) use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod};
 pub(crate) use policy::{catalog, pool};
 pub(crate) use storage::{claim, storage_class, volume};
+pub use tenant::claimed_tenant;
+pub(crate) use tenant::{distrust as distrust_tenant, tenant};
 pub(crate) use terms::selector;
 pub(crate) use workload::{
     daemon_set, disruption_budget, job, replica_set, replication_controller, stateful_set, workload,

@@ -4,10 +4,10 @@ use k8s_openapi::{
     api::core::v1::{self as core, PodSpec, PodStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use loadline_model::{HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Weighted};
+use loadline_model::{HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted, keys};
 
 use super::{
-    annotation, bounds, filled, instant, key, list, name, namespace_of, protection, requests,
+    annotation, bounds, filled, instant, key, list, name, namespace_of, protection, requests, tenant,
     terms::{self, Malformed},
 };
 
@@ -16,7 +16,7 @@ pub(crate) const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub(crate) const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// Labels that a controller gives each of its pods a different value of.
 const OWN_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, JOB_INDEX];
-const SCHEDULERS: [&str; 2] = ["default-scheduler", "loadline"];
+const SCHEDULERS: [&str; 2] = ["default-scheduler", keys::SCHEDULER];
 
 /// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.
 pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
@@ -52,6 +52,7 @@ pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
         ready: condition(status, "Ready").is_some_and(|ready| ready.status == "True"),
         terminating: instant(&meta.deletion_timestamp),
         protection: protection::of_pod(meta, shape.role, instant(&status.start_time)),
+        held: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
     };
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
@@ -112,9 +113,15 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
         unsupported: beyond_the_model(spec),
+        tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),
+        container_credits: tenant::container_credits(spec),
         ..Shape::default()
     };
     add_constraints(&mut shape, spec);
+    if shape.tenant_scheduled {
+        // That scheduler goes by who owns a node, and so needs no webhook.
+        shape.tolerations.push(Toleration { key: Some(keys::TENANT.to_owned()), ..Toleration::default() });
+    }
     shape
 }
 

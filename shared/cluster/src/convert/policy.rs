@@ -19,20 +19,21 @@ use crate::{
 };
 
 /// The error reads `field: cause`.
-type Checked<T> = Result<T, String>;
+pub(super) type Checked<T> = Result<T, String>;
 
 const MOST_NODES: u32 = 100_000;
 const MESSAGE_BYTES: usize = 2_048;
 
 pub(crate) fn pool(written: &CapacityPool) -> Pool {
     let status = written.status.as_ref().map(|status| PoolStatus {
-        condition: ready(&status.conditions).unwrap_or_default(),
+        condition: condition(&status.conditions, READY).unwrap_or_default(),
         nodes: status.nodes,
         arriving: status.arriving,
         hourly_cost: status.hourly_cost.parse().unwrap_or_default(),
     });
     let pool = checked_pool(written).unwrap_or_else(|invalid| Pool {
         invalid: Some(bounds::clipped(&invalid)),
+        tenant: written.spec.tenant.as_deref().map(bounds::clipped),
         // Its nodes stay its own, and stay.
         adopt: written.spec.adopt.iter().take(64).map(|name| bounds::clipped(name)).collect(),
         scale_up: ScaleUp { enabled: false, ..ScaleUp::default() },
@@ -50,12 +51,12 @@ pub(crate) fn catalog(written: &SizeCatalog) -> Catalog {
         generation: written.metadata.generation.unwrap_or(0),
         invalid: sizes.as_ref().err().map(|invalid| bounds::clipped(invalid)),
         sizes: sizes.unwrap_or_default(),
-        status: written.status.as_ref().and_then(|status| ready(&status.conditions)),
+        status: written.status.as_ref().and_then(|status| condition(&status.conditions, READY)),
     }
 }
 
-fn ready(conditions: &[meta::Condition]) -> Option<Condition> {
-    let ready = conditions.iter().find(|condition| condition.type_ == READY)?;
+pub(super) fn condition(conditions: &[meta::Condition], kind: &str) -> Option<Condition> {
+    let ready = conditions.iter().find(|condition| condition.type_ == kind)?;
     Some(Condition {
         generation: ready.observed_generation.unwrap_or(0),
         ready: ready.status == "True",
@@ -64,11 +65,11 @@ fn ready(conditions: &[meta::Condition]) -> Option<Condition> {
     })
 }
 
-fn require(holds: bool, field: &str, cause: impl Display) -> Checked<()> {
+pub(super) fn require(holds: bool, field: &str, cause: impl Display) -> Checked<()> {
     if holds { Ok(()) } else { Err(format!("{field}: {cause}")) }
 }
 
-fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Checked<T> {
+pub(super) fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Checked<T> {
     text.parse().map_err(|cause| format!("{field}: {cause}"))
 }
 
@@ -87,7 +88,8 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
             return Err(format!("spec.{field}[{index}]: it is empty"));
         }
     }
-    let pool = Pool {
+    let mut pool = Pool {
+        tenant: spec.tenant.clone(),
         sizes: spec.sizes.clone(),
         labels: labels("spec.labels", &spec.labels)?,
         taints: taints("spec.taints", &spec.taints)?,
@@ -100,6 +102,11 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
         repair: spec.repair.as_ref().map(repair).transpose()?,
         ..Pool::default()
     };
+    if let Some(tenant) = &spec.tenant {
+        require(!tenant.is_empty() && terms::is_label_value(tenant), "spec.tenant", "it is not the name of a Tenant")?;
+        pool.taints.retain(|taint| taint.key != keys::TENANT);
+        pool.taints.push(Taint::no_schedule(keys::TENANT, tenant));
+    }
     for (index, passing) in pool.startup_taints.iter().enumerate() {
         let lasting = pool.taints.iter().any(|taint| taint.key == passing.key && taint.effect == passing.effect);
         require(!lasting, &format!("spec.startupTaints[{index}]"), "it is in taints too, so no node would ever start")?;
@@ -135,7 +142,7 @@ fn taints(field: &str, written: &[TaintSpec]) -> Checked<Vec<Taint>> {
     Ok(taints)
 }
 
-fn amounts(field: &str, written: &BTreeMap<String, resource::Quantity>) -> Checked<Resources> {
+pub(super) fn amounts(field: &str, written: &BTreeMap<String, resource::Quantity>) -> Checked<Resources> {
     let native = [Resources::CPU, Resources::MEMORY, Resources::PODS, Resources::EPHEMERAL_STORAGE];
     for (name, amount) in written {
         let field = format!("{field}.{name}");

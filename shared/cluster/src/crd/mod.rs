@@ -5,6 +5,7 @@
 mod catalog;
 mod pool;
 mod schema;
+mod tenant;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -15,9 +16,13 @@ pub use pool::{
     ScaleUpSpec, TaintSpec, WindowSpec,
 };
 
-/// The type of the one condition that each resource has.
+pub use tenant::{BudgetSpec, Tenant, TenantSpec, TenantStatus};
+
+/// The type of the condition that each resource has.
 pub const READY: &str = "Ready";
+pub(crate) const ENFORCED: &str = "Enforced";
+pub(crate) const WITHIN_BUDGET: &str = "WithinBudget";
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![CapacityPool::crd(), SizeCatalog::crd()]
+    vec![CapacityPool::crd(), SizeCatalog::crd(), Tenant::crd()]
 }

@@ -57,6 +57,10 @@ pub struct CapacityPoolSpec {
     /// Existing cloud pools to manage, by name. Others are never touched.
     #[schemars(length(max = 64), inner(length(min = 1, max = 255)))]
     pub adopt: Vec<String>,
+    /// The name of the Tenant that has these nodes to itself, and pays for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1), regex(pattern = LABEL_VALUE))]
+    pub tenant: Option<String>,
     /// When nodes are bought.
     pub scale_up: ScaleUpSpec,
     /// When nodes are given back.
@@ -234,6 +238,7 @@ impl Default for CapacityPoolSpec {
             min_nodes: usual.min_nodes,
             max_nodes: usual.max_nodes,
             adopt: Vec::new(),
+            tenant: None,
             scale_up: ScaleUpSpec::default(),
             scale_down: ScaleDownSpec::default(),
             repair: None,

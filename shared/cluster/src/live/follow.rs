@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, convert::Infallible, pin::pin, time::Duration};
 
 use futures::AsyncBufReadExt;
 use kube::{Client, api::WatchParams, core::Request};
-use loadline_model::{Kind, Observation};
+use loadline_model::{Kind, Observation, tenancy::PodIdentity};
 use loadline_retry::Retry;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -35,6 +35,7 @@ pub(super) enum Report {
 
 pub(super) struct Follower {
     client: Client,
+    identity: Option<PodIdentity>,
     kind: Kind,
     term: Duration,
     reports: Sender<Report>,
@@ -59,8 +60,14 @@ struct Status {
 
 impl Follower {
     /// `term` is a whole number of seconds.
-    pub(super) fn new(client: Client, kind: Kind, term: Duration, reports: Sender<Report>) -> Self {
-        Self { client, kind, term, reports, retry: Retry::new(FIRST_RETRY, term * 2), trouble: None }
+    pub(super) fn new(
+        client: Client,
+        identity: Option<PodIdentity>,
+        kind: Kind,
+        term: Duration,
+        reports: Sender<Report>,
+    ) -> Self {
+        Self { client, identity, kind, term, reports, retry: Retry::new(FIRST_RETRY, term * 2), trouble: None }
     }
 
     /// Any fault leads to a new list. A server restored from a backup would accept the old position, and say nothing.
@@ -104,7 +111,7 @@ impl Follower {
         while let Some(page) = pages.next().await? {
             for object in page {
                 let name = Head::of(object.get())?.identity();
-                let observation = kinds::observation(self.kind, &name, object.get());
+                let observation = kinds::trusting(self.identity.as_ref(), self.kind, &name, object.get());
                 if matches!(observation, Some(Observation::Gone(..))) {
                     continue;
                 }
@@ -141,7 +148,7 @@ impl Follower {
             }
             let head = Head::of(object)?;
             let observation = match change.r#type {
-                "ADDED" | "MODIFIED" => kinds::observation(self.kind, &head.identity(), object),
+                "ADDED" | "MODIFIED" => kinds::trusting(self.identity.as_ref(), self.kind, &head.identity(), object),
                 "DELETED" => Some(Observation::Gone(self.kind, head.identity())),
                 "BOOKMARK" => None,
                 _ => return Err(Fault::Unreadable),

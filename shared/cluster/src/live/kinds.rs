@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use loadline_model::{Key, Kind, Object, Observation, Policy, Pool, printable};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use loadline_model::{Key, Kind, Object, Observation, Policy, Pool, printable, tenancy::PodIdentity};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
@@ -29,6 +30,7 @@ pub(super) fn path(kind: Kind) -> &'static str {
         Kind::Namespace => "/api/v1/namespaces",
         Kind::Pool => "/apis/loadline.dev/v1alpha1/capacitypools",
         Kind::Catalog => "/apis/loadline.dev/v1alpha1/sizecatalogs",
+        Kind::Tenant => "/apis/loadline.dev/v1alpha1/tenants",
         Kind::Node => "/api/v1/nodes",
         Kind::NodeDrivers => "/apis/storage.k8s.io/v1/csinodes",
     }
@@ -44,7 +46,7 @@ pub(super) fn fields(kind: Kind) -> Option<&'static str> {
 }
 
 pub(super) fn is_missing_crd(kind: Kind, fault: &Fault) -> bool {
-    matches!(kind, Kind::Pool | Kind::Catalog) && fault.code() == Some(404)
+    matches!(kind, Kind::Pool | Kind::Catalog | Kind::Tenant) && fault.code() == Some(404)
 }
 
 /// Why a kind cannot be read, and what to do about it.
@@ -115,6 +117,7 @@ pub(super) fn observation(kind: Kind, name: &str, object: &str) -> Option<Observ
         Kind::Namespace => seen(object, convert::namespace, Object::Namespace),
         Kind::Pool => seen(object, convert::pool, |pool| Object::Pool(pool.into())),
         Kind::Catalog => seen(object, convert::catalog, Object::Catalog),
+        Kind::Tenant => seen(object, convert::tenant, |tenant| Object::Tenant(tenant.into())),
         Kind::Node => seen(object, convert::node, |node| Object::Node(node.into())),
         Kind::NodeDrivers => seen(object, convert::node_drivers, Object::NodeDrivers),
     };
@@ -129,6 +132,21 @@ pub(super) fn observation(kind: Kind, name: &str, object: &str) -> Option<Observ
     Some(observation)
 }
 
+/// The same, for where pods are trusted to name their tenant.
+pub(super) fn trusting(identity: Option<&PodIdentity>, kind: Kind, name: &str, object: &str) -> Option<Observation> {
+    #[derive(Deserialize)]
+    struct Any {
+        metadata: ObjectMeta,
+    }
+    let mut observation = observation(kind, name, object)?;
+    if let (Some(keys), Observation::Pod(pod, shape)) = (identity, &mut observation) {
+        Arc::make_mut(shape).tenant =
+            parse::<Any>(object).ok().and_then(|any| convert::claimed_tenant(&any.metadata, keys));
+        Arc::make_mut(pod).shape = shape.id();
+    }
+    Some(observation)
+}
+
 fn distrust(observation: &mut Observation, why: String) {
     match observation {
         Observation::Pod(pod, shape) => {
@@ -139,6 +157,7 @@ fn distrust(observation: &mut Observation, why: String) {
             let Pool { invalid, scale_up, scale_down, .. } = Arc::make_mut(pool);
             (*invalid, scale_up.enabled, scale_down.policy) = (Some(why), false, Policy::Never);
         }
+        Observation::Seen(Object::Tenant(tenant)) => convert::distrust_tenant(Arc::make_mut(tenant), why),
         Observation::Seen(Object::Catalog(catalog)) => (catalog.invalid, catalog.sizes) = (Some(why), Vec::new()),
         _ => {}
     }

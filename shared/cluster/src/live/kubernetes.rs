@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use http::Method;
 use kube::Client;
-use loadline_model::{Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Timestamp};
+use loadline_model::{
+    Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Timestamp, tenancy::PodIdentity,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -24,6 +26,7 @@ use super::{
 #[derive(Clone)]
 pub struct Kubernetes {
     client: Client,
+    identity: Option<PodIdentity>,
 }
 
 impl Kubernetes {
@@ -34,7 +37,12 @@ impl Kubernetes {
 
     /// The client should have `default_retry` off, or an eviction that a budget refuses ends in a timeout.
     pub fn new(client: Client) -> Self {
-        Self { client }
+        Self { client, identity: None }
+    }
+
+    /// Lets the pods that it observes name their own tenant.
+    pub fn trusting(self, identity: Option<PodIdentity>) -> Self {
+        Self { identity, ..self }
     }
 
     pub fn client(&self) -> Client {
@@ -101,7 +109,7 @@ impl Kubernetes {
 
 impl Watch for Kubernetes {
     fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
-        observe(self.client(), kinds, alive)
+        observe(self.client(), self.identity.clone(), kinds, alive)
     }
 }
 

@@ -7,7 +7,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use kube::Client;
-use loadline_model::{Kind, Observation};
+use loadline_model::{Kind, Observation, tenancy::PodIdentity};
 use tokio::{
     sync::mpsc::{self, Receiver},
     task::JoinSet,
@@ -21,13 +21,21 @@ use super::follow::{Follower, Report};
 const BACKLOG: usize = 1_024;
 const LONGEST_TERM_SECS: u64 = 120;
 
-pub(super) fn observe(client: Client, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
+pub(super) fn observe(
+    client: Client,
+    identity: Option<PodIdentity>,
+    kinds: &'static [Kind],
+    alive: Duration,
+) -> BoxStream<'static, Observation> {
     let span = Span::current();
     let start = async move {
         let pulse = Pulse::new(kinds, alive);
         let (sender, reports) = mpsc::channel(BACKLOG);
-        let follow =
-            |&kind| Follower::new(client.clone(), kind, pulse.term, sender.clone()).run().instrument(span.clone());
+        let follow = |&kind| {
+            Follower::new(client.clone(), identity.clone(), kind, pulse.term, sender.clone())
+                .run()
+                .instrument(span.clone())
+        };
         let merged = Merged { reports, _followers: kinds.iter().map(follow).collect(), pulse };
         stream::unfold(merged, |mut merged| async { Some((merged.next().await?, merged)) })
     };

@@ -24,11 +24,11 @@ use super::{
 };
 use crate::{
     convert::{self, list},
-    crd::{CapacityPool, SizeCatalog},
+    crd::{CapacityPool, SizeCatalog, Tenant},
 };
 
 /// The kinds that bear on a plan: each with its version, and whether it lives in a namespace.
-const KINDS: [(&str, &str, bool); 20] = [
+const KINDS: [(&str, &str, bool); 21] = [
     ("Pod", "v1", true),
     ("Node", "v1", false),
     ("Namespace", "v1", false),
@@ -49,6 +49,7 @@ const KINDS: [(&str, &str, bool); 20] = [
     ("RuntimeClass", "node.k8s.io/v1", false),
     ("CapacityPool", "loadline.dev/v1alpha1", false),
     ("SizeCatalog", "loadline.dev/v1alpha1", false),
+    ("Tenant", "loadline.dev/v1alpha1", false),
 ];
 /// Lines that `helm` and `kubectl` print around their output, and that happen to be YAML.
 const CHATTER: [&str; 4] = ["Pulled", "Digest", "Warning", "WARNING"];
@@ -171,7 +172,7 @@ impl Objects {
             }
             // These groups have few other kinds, so this may be a slip.
             let few = ["apps", "batch", "loadline.dev"].contains(&group(version.unwrap_or_default()));
-            if few && !["ControllerRevision", "Tenant"].contains(&kind) {
+            if few && kind != "ControllerRevision" {
                 self.warn(Fault::new(format!("a {kind} is not taken into account")).at(node.line).within(file));
             }
             return Ok(());
@@ -258,6 +259,12 @@ impl Objects {
                 let pool = convert::pool(&CapacityPool { metadata, spec, status: None });
                 source.valid(pool.invalid.as_deref())?;
                 self.cluster.insert(Object::Pool(Arc::new(pool)));
+            }
+            "Tenant" => {
+                let (metadata, spec) = source.read_own()?;
+                let tenant = convert::tenant(&Tenant { metadata, spec, status: None });
+                source.valid(tenant.invalid.as_deref())?;
+                self.cluster.insert(Object::Tenant(Arc::new(tenant)));
             }
             "SizeCatalog" => {
                 let (metadata, spec) = source.read_own()?;

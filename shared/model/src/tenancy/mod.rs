@@ -1,6 +1,16 @@
 //! Tenants, and the ledger of what each spends.
 
+mod directory;
+mod shares;
+mod tenant;
+
 use serde::{Deserialize, Serialize};
+
+pub use self::{
+    directory::Tenants,
+    shares::{Payers, apportion, shares, weight},
+    tenant::{Budget, CreditPolicy, PodIdentity, Tenant, TenantId, TenantStatus},
+};
 
 use crate::{Role, State, event::Topic, state::At};
 
