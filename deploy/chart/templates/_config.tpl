@@ -56,6 +56,7 @@ PASSWORD_{{ . | upper | replace "-" "_" }}
 {{- define "loadline.natsConfig" -}}
 {{- $cluster := .Values.clusterName -}}
 {{- $journal := printf "loadline_journal_%s" $cluster -}}
+{{- $checkpoints := printf "loadline_checkpoints_%s" $cluster -}}
 listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
 jetstream {
@@ -87,14 +88,19 @@ authorization {
           "$JS.API.CONSUMER.CREATE.{{ $journal }}"
           "$JS.API.CONSUMER.MSG.NEXT.{{ $journal }}.*"
           "$JS.API.CONSUMER.DELETE.{{ $journal }}.*"
+          "$JS.API.STREAM.INFO.OBJ_{{ $checkpoints }}"
+          "$JS.API.STREAM.MSG.GET.OBJ_{{ $checkpoints }}"
           "$JS.API.STREAM.MSG.GET.KV_loadline_leases"
           {{- range $service, $subject := $may.subjects }}
           "loadline.v1.{{ $cluster }}.{{ $subject }}"
           "$KV.loadline_leases.{{ $cluster }}.{{ $service }}"
+          {{- if eq $service "quota-gate" }}
+          "$O.{{ $checkpoints }}.>"
+          {{- end }}
           {{- end }}
           {{- if $may.streams }}
           "$JS.API.STREAM.INFO.KV_loadline_leases"
-          {{- range list $journal "KV_loadline_leases" }}
+          {{- range list $journal "KV_loadline_leases" (printf "OBJ_%s" $checkpoints) }}
           "$JS.API.STREAM.CREATE.{{ . }}"
           "$JS.API.STREAM.UPDATE.{{ . }}"
           {{- end }}

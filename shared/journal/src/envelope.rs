@@ -1,6 +1,6 @@
 //! The stored form of a message.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use anyhow::ensure;
 use bytes::Bytes;
@@ -14,12 +14,12 @@ use sha2::{Digest, Sha256};
 use crate::{Draft, LogError};
 
 /// The format that this release writes, and the newest that it knows. Raised with each new kind of event.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 /// The oldest format whose readers may act on what this release writes, skipping the kinds that they do not know.
-const OLDEST_READER: u32 = 1;
+pub(crate) const OLDEST_READER: u32 = 1;
 const MAX_BODY: usize = 512_000;
 /// Far deeper than any event, and shallow enough that junk cannot overflow the stack.
-const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 pub(crate) type Hash = [u8; 32];
 
@@ -77,6 +77,24 @@ pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
     let bytes = rmp_serde::to_vec_named(&Envelope { format: FORMAT, reader: OLDEST_READER, link, now, basis, events })?;
     ensure!(bytes.len() < MAX_BODY, "a message of {} bytes is too large: the limit is {MAX_BODY}", bytes.len());
     Ok(bytes.into())
+}
+
+/// Gives records that were never stored, such as a simulation's, the bytes and the chain that they would have had.
+#[derive(Default)]
+pub struct Scribe {
+    next: BTreeMap<Role, Link>,
+}
+
+impl Scribe {
+    pub fn store(&mut self, record: &Record) -> anyhow::Result<Stored> {
+        let Record { seq, role, now, basis, ref events } = *record;
+        let first =
+            || Link { epoch: 1, n: 0, writer: role.name().into(), prev: 0, prev_sha256: String::new(), expired: None };
+        let link = self.next.entry(role).or_insert_with(first);
+        let bytes = encode(link, &Draft { now, basis, events: events.clone(), trace: None })?;
+        (link.n, link.prev, link.prev_sha256) = (link.n + 1, seq, hex::encode(hash(&bytes)));
+        Ok(Stored { seq, role, bytes, trace: None })
+    }
 }
 
 impl Stored {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loadline_model::{Basis, Event, Record, Role, Timestamp};
+use loadline_model::{Basis, Event, Period, Record, Role, State, Timestamp};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,
@@ -39,11 +39,34 @@ pub enum LogError {
     Unavailable(#[from] anyhow::Error),
 }
 
+/// A state, and every message after it, without end.
+pub struct Resumed {
+    pub state: State,
+    pub entries: mpsc::Receiver<Result<Entry, LogError>>,
+    /// Messages between the two have expired.
+    pub gap: bool,
+}
+
 /// One cluster's journal.
 #[async_trait]
 pub trait Log: Send + Sync {
     /// Every message in order, from the first, without end. An error is the last thing sent.
     async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError>;
+
+    /// From the newest good checkpoint, if the journal keeps any.
+    async fn resume(&self) -> Result<Resumed, LogError> {
+        Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false })
+    }
+
+    /// By what has been read since [`Self::resume`]. `period` is the longest time between two checkpoints.
+    fn wants_checkpoint(&self, _period: Period, _now: Timestamp) -> bool {
+        false
+    }
+
+    /// Stores a checkpoint, and gives the event that is to record it.
+    async fn keep(&self, _state: State) -> anyhow::Result<Event> {
+        anyhow::bail!("this journal keeps no checkpoints")
+    }
 
     /// Waits until this replica may write as `role`, and takes over by appending `first()`. Safe to cancel.
     async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError>;

@@ -3,13 +3,18 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     fmt,
+    ops::RangeInclusive,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use loadline_model::{Decision, Event, Pass, Record, Role, Service, State, Timestamp, counted};
 
 /// A decision is stored after the messages that it did not wait for, so the fold runs this far behind the reading.
 const LOOK_AHEAD: usize = 16_384;
+const LOOK_AHEAD_EVENTS: usize = 131_072;
+/// Further differences are only counted.
+const MOST_DIFFERENCES: usize = 1_000;
 
 /// A service's decisions, without its edge.
 #[derive(Clone, Copy)]
@@ -67,7 +72,13 @@ pub struct Report {
     pub decisions: usize,
     /// Decisions that another version of the logic made, which this one cannot check.
     pub other_logic: usize,
+    /// Decisions that had read less than the checkpoint that the replay began with.
+    pub before_start: usize,
+    /// Of those made again, how many each service made.
+    pub by_service: BTreeMap<Role, usize>,
+    /// The first thousand.
     pub differences: Vec<Difference>,
+    pub more_differences: usize,
 }
 
 impl fmt::Display for Report {
@@ -76,7 +87,7 @@ impl fmt::Display for Report {
         let differences = if self.differences.is_empty() {
             "no difference".into()
         } else {
-            counted(self.differences.len(), "difference")
+            counted(self.differences.len() + self.more_differences, "difference")
         };
         write!(
             f,
@@ -87,6 +98,9 @@ impl fmt::Display for Report {
         if self.other_logic > 0 {
             write!(f, " ({} by another version of the logic, not checked)", self.other_logic)?;
         }
+        if self.before_start > 0 {
+            write!(f, " ({} made before the checkpoint, not checked)", self.before_start)?;
+        }
         Ok(())
     }
 }
@@ -94,6 +108,12 @@ impl fmt::Display for Report {
 pub struct Replay {
     logics: Vec<Logic>,
     state: State,
+    /// The last message in the state that it began with.
+    start: u64,
+    /// Only the messages of these times are counted and checked.
+    range: RangeInclusive<Timestamp>,
+    deciding: Duration,
+    events_ahead: usize,
     ahead: VecDeque<Arc<Record>>,
     /// Decisions that have been read, by the sequence that each had folded.
     due: BTreeMap<u64, Vec<Arc<Record>>>,
@@ -104,41 +124,68 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(logics: &[Logic]) -> Self {
+        Self::from(logics, State::default(), Timestamp(i64::MIN)..=Timestamp(i64::MAX))
+    }
+
+    /// Begins with a checkpoint's state.
+    pub fn from(logics: &[Logic], state: State, range: RangeInclusive<Timestamp>) -> Self {
         Self {
             logics: logics.to_vec(),
-            state: State::default(),
+            start: state.seq,
+            range,
+            deciding: Duration::ZERO,
+            events_ahead: 0,
             ahead: VecDeque::new(),
             due: BTreeMap::new(),
-            last: BTreeMap::new(),
+            last: state.writers.iter().map(|(role, writer)| (*role, writer.seq)).collect(),
+            state,
             report: Report::default(),
         }
     }
 
     /// Takes the journal's messages, in order.
     pub fn read(&mut self, record: Arc<Record>) {
-        self.report.messages += 1;
         let own_last = self.last.insert(record.role, record.seq).unwrap_or(0);
-        match record.basis {
-            Some(basis) if (own_last.max(self.state.seq + 1)..record.seq).contains(&basis.read) => {
-                self.due.entry(basis.read).or_default().push(Arc::clone(&record));
-            }
-            Some(basis) => self.differ(&record, Cause::Basis { read: basis.read }),
-            None => {
-                if let Some(event) = record.events.iter().find(|event| event.needs_basis(record.role)) {
-                    self.differ(&record, Cause::Unexplained(Box::new(event.clone())));
-                }
-            }
+        if self.range.contains(&record.now) {
+            self.report.messages += 1;
+            self.schedule(&record, own_last);
         }
+        self.events_ahead += record.events.len();
         self.ahead.push_back(record);
-        if self.ahead.len() > LOOK_AHEAD {
+        while self.ahead.len() > LOOK_AHEAD || self.events_ahead > LOOK_AHEAD_EVENTS {
             self.fold_one();
         }
     }
 
-    pub fn finish(mut self) -> (Report, State) {
+    fn schedule(&mut self, record: &Arc<Record>, own_last: u64) {
+        let Some(read) = record.basis.map(|basis| basis.read) else {
+            if let Some(event) = record.events.iter().find(|event| event.needs_basis(record.role)) {
+                self.differ(record, Cause::Unexplained(Box::new(event.clone())));
+            }
+            return;
+        };
+        let possible = (own_last.max(1)..record.seq).contains(&read);
+        if possible && read < self.start {
+            self.report.before_start += 1;
+        } else if possible && read == self.state.seq {
+            self.check(record);
+        } else if possible && read > self.state.seq {
+            self.due.entry(read).or_default().push(Arc::clone(record));
+        } else {
+            self.differ(record, Cause::Basis { read });
+        }
+    }
+
+    /// Folds and checks all that has been read, and gives how long the decisions have taken in all.
+    pub fn settle(&mut self) -> Duration {
         while !self.ahead.is_empty() {
             self.fold_one();
         }
+        self.deciding
+    }
+
+    pub fn finish(mut self) -> (Report, State) {
+        self.settle();
         for (read, records) in std::mem::take(&mut self.due) {
             records.iter().for_each(|record| self.differ(record, Cause::Basis { read }));
         }
@@ -148,6 +195,7 @@ impl Replay {
 
     fn fold_one(&mut self) {
         let Some(record) = self.ahead.pop_front() else { return };
+        self.events_ahead -= record.events.len();
         self.state.apply(&record);
         for decision in self.due.remove(&record.seq).unwrap_or_default() {
             self.check(&decision);
@@ -162,7 +210,10 @@ impl Replay {
             return;
         };
         self.report.decisions += 1;
+        *self.report.by_service.entry(record.role).or_default() += 1;
+        let began = Instant::now();
         let replayed = (logic.pass)(basis.pass, &self.state, record.now).events;
+        self.deciding += began.elapsed();
         if replayed != record.events {
             let same = record.events.iter().zip(&replayed).take_while(|(recorded, again)| recorded == again).count();
             let first = |events: &[Event]| events.get(same).cloned().map(Box::new);
@@ -171,6 +222,10 @@ impl Replay {
     }
 
     fn differ(&mut self, record: &Record, cause: Cause) {
+        if self.report.differences.len() >= MOST_DIFFERENCES {
+            self.report.more_differences += 1;
+            return;
+        }
         self.report.differences.push(Difference { seq: record.seq, role: record.role, now: record.now, cause });
     }
 }

@@ -157,6 +157,14 @@ pub enum Event {
         why: String,
     },
 
+    /// The state after message `seq` is in the object store, under this hash.
+    Checkpoint {
+        seq: u64,
+        sha256: String,
+        /// The gate had missed messages, so every reader is to begin again from it.
+        after_gap: bool,
+    },
+
     // The executor: the cloud.
     Sizes {
         conventions: Conventions,

@@ -80,6 +80,7 @@ impl Event {
                     | Self::Lifted { .. }
                     | Self::Delivered { .. }
                     | Self::Told { .. }
+                    | Self::Checkpoint { after_gap: false, .. }
             )
     }
 
@@ -100,6 +101,7 @@ impl Event {
                     | Self::Spared { .. }
                     | Self::CalledOff { .. }
                     | Self::TookOver { after_reset: true, .. }
+                    | Self::Checkpoint { after_gap: true, .. }
             )
     }
 
@@ -149,6 +151,11 @@ impl Event {
             Self::CalledOff { id, why } => format!("move {id} is called off: {why}"),
             Self::Approved { purchases } => format!("approved {}", operations("purchase", purchases)),
             Self::Refused { purchases, why, .. } => format!("refused {}: {why}", operations("purchase", purchases)),
+
+            Self::Checkpoint { seq, after_gap, .. } => {
+                let lost = if *after_gap { ", with earlier messages lost; all services begin again" } else { "" };
+                format!("stored a checkpoint of message {seq}{lost}")
+            }
 
             Self::Sizes { conventions, sizes } => {
                 format!("{} lists {}", conventions.provider, counted(sizes.len(), "size"))

@@ -102,6 +102,7 @@ pub(super) struct Info {
 #[derive(Clone, Copy, Deserialize)]
 pub(super) struct Extent {
     pub messages: u64,
+    pub bytes: u64,
     pub first_seq: u64,
     pub last_seq: u64,
 }

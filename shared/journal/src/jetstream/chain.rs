@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Record, Role, Timestamp};
+use loadline_model::{Record, Role, State, Timestamp};
 
 use crate::{
     LogError, Stored,
@@ -24,12 +24,19 @@ pub struct Chain {
 #[derive(Debug)]
 struct Tip {
     seq: u64,
-    hash: Hash,
+    /// `None` for a message before the checkpoint, of which only the place is known.
+    hash: Option<Hash>,
     /// `None` for junk.
     link: Option<Link>,
 }
 
 impl Chain {
+    /// For the messages that follow a checkpoint.
+    pub fn after(state: &State) -> Self {
+        let tips = state.writers.iter().map(|(role, writer)| (*role, Tip { seq: writer.seq, hash: None, link: None }));
+        Self { span: Some((state.seq.saturating_add(1), state.seq)), tips: tips.collect(), now: state.now() }
+    }
+
     /// Decodes the next message, or names what is changed, missing or out of order. It can go on after an error.
     pub fn check(&mut self, stored: &Stored) -> Result<Record, LogError> {
         let (record, damage) = self.examine(stored)?;
@@ -62,7 +69,7 @@ impl Chain {
 
     /// The hash of the latest message on a subject.
     pub(super) fn hash_of(&self, role: Role) -> Option<Hash> {
-        self.tips.get(&role).map(|tip| tip.hash)
+        self.tips.get(&role).and_then(|tip| tip.hash)
     }
 
     fn link(&mut self, stored: &Stored) -> Result<Record, LogError> {
@@ -78,7 +85,7 @@ impl Chain {
 
         let (link, record) = stored.open();
         let follows = link.as_ref().map_or(Ok(()), |link| follows(seq, link, self.tips.get(&stored.role), first));
-        self.tips.insert(stored.role, Tip { seq, hash: hash(&stored.bytes), link });
+        self.tips.insert(stored.role, Tip { seq, hash: Some(hash(&stored.bytes)), link });
         // First, so that junk which claims to be too new stops nothing.
         follows?;
         record.inspect(|record| self.now = record.now)
@@ -105,8 +112,9 @@ fn follows(seq: u64, link: &Link, tip: Option<&Tip>, first: u64) -> Result<(), L
         let why = format!("it is out of order: it claims to follow {prev}, but its subject was at {}", tip.seq);
         return Err(damaged(seq, why));
     }
+    let Some(known) = tip.hash else { return Ok(()) };
     let mut claimed = Hash::default();
-    if hex::decode_to_slice(&link.prev_sha256, &mut claimed).is_err() || claimed != tip.hash {
+    if hex::decode_to_slice(&link.prev_sha256, &mut claimed).is_err() || claimed != known {
         return Err(damaged(prev, format!("it was changed: its SHA-256 is not the one that {seq} carries")));
     }
     let in_turn = match &tip.link {

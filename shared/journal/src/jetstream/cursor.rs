@@ -34,6 +34,8 @@ pub(super) struct Cursor {
     log: JetStreamLog,
     /// The last message read. It is hashed only when there is doubt.
     last: Option<(u64, Bytes)>,
+    /// Where it began.
+    after: u64,
     consumer: Option<Consumer>,
     /// Whether a consumer broke while it may have been sending the next message.
     interrupted: bool,
@@ -50,6 +52,8 @@ struct Delivery {
 enum Setback {
     Fault(Fault),
     Reset,
+    /// Retention removed the first messages wanted, after they were seen to be there.
+    Overtaken,
 }
 
 impl From<Fault> for Setback {
@@ -59,12 +63,12 @@ impl From<Fault> for Setback {
 }
 
 impl Cursor {
-    pub(super) fn new(log: JetStreamLog) -> Self {
-        Self { log, last: None, consumer: None, interrupted: false, pauses: pauses() }
+    pub(super) fn new(log: JetStreamLog, after: u64) -> Self {
+        Self { log, last: None, after, consumer: None, interrupted: false, pauses: pauses() }
     }
 
     pub(super) fn position(&self) -> u64 {
-        self.last.as_ref().map_or(0, |(seq, _)| *seq)
+        self.last.as_ref().map_or(self.after, |(seq, _)| *seq)
     }
 
     /// Waits out every fault that may pass.
@@ -82,6 +86,9 @@ impl Cursor {
                 Ok(None) => {}
                 Err(Setback::Fault(Fault::NoStream(_))) if self.last.is_some() => return Err(self.log.witness.reset()),
                 Err(Setback::Reset) => return Err(self.log.witness.reset()),
+                Err(Setback::Overtaken) => {
+                    return Err(anyhow!("the messages after the checkpoint have just expired").into());
+                }
                 Err(Setback::Fault(fault)) if fault.may_pass() => {
                     if warned.is_none_or(|at| at.elapsed() > PATIENCE) {
                         tracing::warn!(%fault, after = self.position(), "reading the journal was interrupted");
@@ -112,6 +119,9 @@ impl Cursor {
             return Ok(None);
         }
         if position > 0 && seq > position + 1 {
+            if self.last.is_none() && self.log.stream.info().await?.state.first_seq > position + 1 {
+                return Err(Setback::Overtaken);
+            }
             self.check_place().await?;
             // The leader may have what this replica has lost.
             if self.log.stream.at(position + 1).await?.is_some() {
@@ -130,6 +140,9 @@ impl Cursor {
             // A message with malformed headers breaks the connection each time that a consumer sends it.
             let next = stream.next_on(">", self.position()).await?;
             self.check_place().await?;
+            if self.last.is_none() && self.after > 0 && stream.info().await?.state.first_seq > self.after + 1 {
+                return Err(Setback::Overtaken);
+            }
             self.interrupted = false;
             return Ok(next.map(|message| Delivery {
                 seq: message.sequence,

@@ -5,31 +5,40 @@ mod chain;
 mod connect;
 mod cursor;
 mod lease;
+mod pace;
 mod pen;
+mod shelf;
 mod streams;
+mod survey;
 mod witness;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::anyhow;
 use async_nats::HeaderMap;
 use async_trait::async_trait;
 use bytes::Bytes;
-use loadline_model::Role;
+use loadline_model::{Event, Period, Role, State, Timestamp};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use self::{
     api::{PATIENCE, Stream, TRACE_HEADER, persist},
     cursor::Cursor,
+    pace::Pace,
     streams::LEASE_BUCKET,
     witness::{Fate, Mark, Witness},
 };
 pub use self::{
     chain::Chain,
     connect::{Nats, NatsConfig, Tls},
+    shelf::{Opening, Start},
+    survey::Holdings,
 };
-use crate::{Draft, Entry, Log, LogError, Pen, Stored};
+use crate::{Checkpoint, Draft, Entry, Log, LogError, Pen, Resumed, Stored};
 
 /// Messages that wait for their reader. Few, since each may be half a megabyte.
 const READ_AHEAD: usize = 16;
@@ -43,6 +52,8 @@ pub struct JetStreamLog {
     cluster: String,
     stream: Stream,
     leases: Stream,
+    shelf: Stream,
+    pace: Arc<Mutex<Pace>>,
     lease: Duration,
     creates: bool,
     witness: Arc<Witness>,
@@ -53,6 +64,8 @@ impl JetStreamLog {
         Self {
             cluster: cluster.into(),
             stream: Stream { nats: nats.clone(), name: format!("loadline_journal_{cluster}") },
+            shelf: Stream { nats: nats.clone(), name: format!("OBJ_loadline_checkpoints_{cluster}") },
+            pace: Arc::default(),
             leases: Stream { nats, name: format!("KV_{LEASE_BUCKET}") },
             lease,
             creates,
@@ -62,10 +75,23 @@ impl JetStreamLog {
 
     /// The last sequence, and every message up to it, unchecked. It creates nothing.
     pub async fn read_all(&self) -> Result<(u64, mpsc::Receiver<Result<Stored, LogError>>), LogError> {
+        self.read_after(0, false).await
+    }
+
+    /// The same from a later message. If it `follows`, it does not end.
+    pub async fn read_after(
+        &self,
+        after: u64,
+        follows: bool,
+    ) -> Result<(u64, mpsc::Receiver<Result<Stored, LogError>>), LogError> {
         self.check_name()?;
         let extent = persist(|| self.stream.info()).await?.state;
-        let (last, mut cursor) = (extent.last_seq, Cursor::new(self.clone()));
+        let (last, mut cursor) = (extent.last_seq, Cursor::new(self.clone(), after));
         let receiver = self.feed(move |sender| async move {
+            if follows {
+                while sender.send(Ok(cursor.next().await?)).await.is_ok() {}
+                return Ok(());
+            }
             while extent.messages > 0 && cursor.position() < last {
                 let at = cursor.position();
                 let stalled = |_| anyhow!("NATS has sent nothing after message {at} for {PATIENCE:?}");
@@ -77,6 +103,40 @@ impl JetStreamLog {
             Ok(())
         });
         Ok((last, receiver))
+    }
+
+    async fn prepare_to_follow(&self) -> Result<(), LogError> {
+        self.prepare().await?;
+        // An earlier reader may have been dropped during the very outage in which the stream was replaced.
+        if let Some(mark) = self.witness.seen().latest
+            && persist(|| mark.fate(&self.stream)).await? == Fate::Lost
+        {
+            return Err(self.witness.reset());
+        }
+        Ok(())
+    }
+
+    fn entries(&self, after: u64, mut chain: Chain, paced: Option<Self>) -> mpsc::Receiver<Result<Entry, LogError>> {
+        let (mut cursor, witness) = (Cursor::new(self.clone(), after), self.witness.clone());
+        self.feed(move |sender| async move {
+            loop {
+                let stored = cursor.next().await?;
+                let record = Arc::new(chain.admit(&stored)?);
+                if paced.as_ref().is_some_and(|log| !log.pace().note(&record, stored.bytes.len())) {
+                    return Err(witness.reset());
+                }
+                if let Some(hash) = chain.hash_of(stored.role) {
+                    witness.saw(Mark { seq: stored.seq, hash });
+                }
+                if sender.send(Ok(Entry { record, trace: stored.trace })).await.is_err() {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    fn pace(&self) -> MutexGuard<'_, Pace> {
+        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs `read` until it ends, or the receiver is dropped.
@@ -111,8 +171,9 @@ impl JetStreamLog {
     async fn prepare(&self) -> Result<(), LogError> {
         self.check_name()?;
         if self.creates {
-            // The bucket first, so that whoever finds the journal finds both.
+            // The buckets first, so that whoever finds the journal finds them too.
             self.ensure_leases().await?;
+            streams::ensure(&self.shelf, self.stream.nats.limits.checkpoints(self.bucket())).await?;
             let subjects = Role::ALL.map(|role| self.subject(role)).into();
             streams::ensure(&self.stream, self.stream.nats.limits.journal(subjects)).await?;
         } else {
@@ -154,26 +215,32 @@ fn plausible_trace(trace: Option<&str>) -> Option<&str> {
 #[async_trait]
 impl Log for JetStreamLog {
     async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError> {
-        self.prepare().await?;
-        // An earlier reader may have been dropped during the very outage in which the stream was replaced.
-        if let Some(mark) = self.witness.seen().latest
-            && persist(|| mark.fate(&self.stream)).await? == Fate::Lost
-        {
-            return Err(self.witness.reset());
+        self.prepare_to_follow().await?;
+        Ok(self.entries(0, Chain::default(), None))
+    }
+
+    async fn resume(&self) -> Result<Resumed, LogError> {
+        self.prepare_to_follow().await?;
+        // First, so that a checkpoint which is recorded meanwhile counts as new.
+        let last = persist(|| self.stream.info()).await?.state.last_seq;
+        let opening = self.open(Start::Latest).await?;
+        opening.passed_over.iter().for_each(|why| tracing::error!("{why}"));
+        if opening.gap {
+            tracing::error!("messages have expired that no checkpoint covers: all begins afresh at the next one");
         }
-        let (mut cursor, mut chain, witness) = (Cursor::new(self.clone()), Chain::default(), self.witness.clone());
-        Ok(self.feed(move |sender| async move {
-            loop {
-                let stored = cursor.next().await?;
-                let record = Arc::new(chain.admit(&stored)?);
-                if let Some(hash) = chain.hash_of(stored.role) {
-                    witness.saw(Mark { seq: stored.seq, hash });
-                }
-                if sender.send(Ok(Entry { record, trace: stored.trace })).await.is_err() {
-                    return Ok(());
-                }
-            }
-        }))
+        *self.pace() = Pace::new(&opening, last, self.stream.nats.limits);
+        let (after, chain) = opening.sequel();
+        Ok(Resumed { entries: self.entries(after, chain, Some(self.clone())), state: opening.state, gap: opening.gap })
+    }
+
+    fn wants_checkpoint(&self, period: Period, now: Timestamp) -> bool {
+        self.pace().is_due(period, now)
+    }
+
+    async fn keep(&self, state: State) -> anyhow::Result<Event> {
+        let checkpoint = tokio::task::spawn_blocking(move || Checkpoint::of(&state)).await??;
+        self.shelve(&checkpoint).await?;
+        Ok(Event::Checkpoint { seq: checkpoint.seq, sha256: checkpoint.sha256(), after_gap: self.pace().gap })
     }
 
     async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {

@@ -14,14 +14,16 @@ use super::{
 pub(super) const LEASE_BUCKET: &str = "loadline_leases";
 /// Room for the largest body and its headers.
 pub(super) const MAX_MESSAGE: i64 = 1 << 20;
+/// Checkpoints outlast the messages by this much, so that a month's ledger survives any outage.
+const GRACE_NANOS: i64 = 35 * 86_400 * 1_000_000_000;
 /// What the journal can work with, even when it is not as configured.
 const LIMITS: [&str; 4] = ["max_age", "max_bytes", "num_replicas", "duplicate_window"];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
     replicas: usize,
-    max_age_nanos: i64,
-    max_bytes: i64,
+    pub max_age_nanos: i64,
+    pub max_bytes: i64,
 }
 
 impl Limits {
@@ -52,6 +54,16 @@ impl Limits {
             // Unused, but the default may not exceed `max_age`.
             "duplicate_window": 1_000_000_000,
         })
+    }
+
+    /// An object store that is only added to, and drops its oldest objects when it is full.
+    pub(super) fn checkpoints(self, bucket: &str) -> Value {
+        let limits = Self {
+            max_age_nanos: self.max_age_nanos.saturating_add(GRACE_NANOS),
+            max_bytes: (self.max_bytes / 2).max(MAX_MESSAGE),
+            ..self
+        };
+        limits.journal(vec![format!("$O.{bucket}.C.>"), format!("$O.{bucket}.M.>")])
     }
 
     /// A key-value bucket, less the roll-ups with which one service could clear the leases of the others.

@@ -1,5 +1,6 @@
 //! The one loop that every service runs, on JetStream and in the simulator.
 
+mod checkpoints;
 mod effects;
 mod monitor;
 mod review;
@@ -9,7 +10,7 @@ mod traces;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loadline_model::{Event, Service, Settings, State};
+use loadline_model::{Event, Service, Settings};
 use loadline_retry::Retry;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -19,7 +20,7 @@ use self::{
     term::{Reader, Term},
     traces::Traces,
 };
-use crate::{Clock, Draft, Edge, Log, LogError};
+use crate::{Clock, Draft, Edge, Log, LogError, Resumed};
 
 /// How one replica of one service stands in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,8 +75,10 @@ impl<S: Service> Runner<S> {
     }
 
     async fn attempt(&self, after_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
-        let Some(entries) = stop.run_until_cancelled(self.log.follow()).await else { return Ok(()) };
-        let mut reader = Reader::new(entries?, State::default(), Traces::new(self.monitor.clone()));
+        let Some(resumed) = stop.run_until_cancelled(self.log.resume()).await else { return Ok(()) };
+        let Resumed { state, entries, gap } = resumed?;
+        *after_reset |= gap;
+        let mut reader = Reader::new(entries, state, Traces::new(self.monitor.clone()));
         self.standing.send_replace(Standing::Standby);
 
         let took_over = Event::TookOver { settings: self.settings.clone(), after_reset: *after_reset };

@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::{
     Monitor, Runner, Standing,
+    checkpoints::Checkpoints,
     effects::Effects,
     review::{Reviewed, Reviews},
     traces::{Step, Traces},
@@ -63,6 +64,7 @@ pub(super) struct Term<'a, S: Service> {
     lease: Lease,
     effects: Effects,
     reviews: Reviews,
+    checkpoints: Checkpoints,
     observed: VecDeque<Observation>,
     /// The sequence that `decide` last ran at, and when it asked to run again.
     decided: (u64, Option<Timestamp>),
@@ -80,6 +82,7 @@ impl<'a, S: Service> Term<'a, S> {
             pen,
             effects: Effects::new(runner.clock),
             reviews: Reviews::new(runner.clock, runner.settings.periods.review),
+            checkpoints: Checkpoints::default(),
             observed: VecDeque::new(),
             decided: (0, None),
             last_decision: Vec::new(),
@@ -121,6 +124,8 @@ impl<'a, S: Service> Term<'a, S> {
             let perform = |effect| self.runner.edge.perform(effect, context());
             self.effects.start(S::owed(state), &self.reader.traces, perform);
             self.reviews.start_if_due::<S>(state, self.pen.last(), now);
+            let (log, period) = (&self.runner.log, loadline_model::Period::mins(24 * 60));
+            self.checkpoints.start_if(S::ROLE == Role::QuotaGate && log.wants_checkpoint(period, now), log, state);
             self.sample();
             if self.observed.is_empty() {
                 self.wait(observations, stop).await?;
@@ -154,6 +159,7 @@ impl<'a, S: Service> Term<'a, S> {
             () = stop.cancelled() => {}
             () = self.effects.finish_one() => {}
             reviewed = self.reviews.finished() => self.record_review(reviewed).await?,
+            stored = self.checkpoints.stored() => self.write(vec![stored], self.now(), None, &Step::default()).await?,
             observation = observations.next() => {
                 self.observed.push_back(observation.ok_or_else(|| anyhow::anyhow!("the watches have ended"))?);
             }

@@ -1,6 +1,7 @@
 //! The one state of a cluster, and the fold that builds it from the journal.
 
 mod buying;
+mod checkpoint;
 mod cloud;
 mod facts;
 mod health;
@@ -26,14 +27,18 @@ use crate::{
     Settings, Timestamp, Wait, WorkloadKey, demand::Demands, replicas::Replicas, tenancy::Tenancy,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Its serialized form is a checkpoint's, less what [`Self::restate`] gives.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct State {
     /// The last message folded.
     pub seq: u64,
     /// The last message that was more than a sign of life.
     pub changed: u64,
     pub writers: BTreeMap<Role, Writer>,
+    #[serde(skip)]
     pub cluster: Cluster,
+    #[serde(with = "checkpoint::MarketRest")]
     pub market: Market,
     pub cloud: Cloud,
 
@@ -136,7 +141,7 @@ impl State {
         // A sign of life is a change when it is what makes stale facts fresh again.
         let revived = self.fresh_until(record.role).is_none_or(|until| until <= record.now);
         for event in &record.events {
-            if revived || !matches!(event, Event::Alive | Event::Told { .. }) {
+            if revived || !matches!(event, Event::Alive | Event::Told { .. } | Event::Checkpoint { .. }) {
                 self.changed = record.seq;
             }
             if may_write(record.role, event) {
@@ -215,6 +220,8 @@ impl State {
 
             Event::Told { notice } => self.notices.retain(|waiting| waiting.id > *notice),
 
+            Event::Checkpoint { .. } => {}
+
             Event::Tenancy(event) => self.apply_tenancy(event, at),
             Event::Demand(event) => self.apply_demand(event, at),
             Event::Replicas(event) => self.apply_replicas(event, at),
@@ -263,7 +270,7 @@ fn may_write(role: Role, event: &Event) -> bool {
         | Event::Kept { .. }
         | Event::Unneeded { .. } => role == Role::Sizer,
         Event::Remove(_) | Event::CalledOff { .. } => matches!(role, Role::Sizer | Role::ScalerExecutor),
-        Event::Approved { .. } | Event::Refused { .. } => role == Role::QuotaGate,
+        Event::Approved { .. } | Event::Refused { .. } | Event::Checkpoint { .. } => role == Role::QuotaGate,
         _ => role == event.topic().map_or(Role::ScalerExecutor, |topic| topic.writer()),
     }
 }

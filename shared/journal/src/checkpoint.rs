@@ -1,0 +1,67 @@
+//! A state as bytes: gzip of a head, the state's small parts, and its restated events, each one MessagePack value.
+
+use std::io::{BufReader, BufWriter, Read};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use loadline_model::{Event, State, Timestamp, printable};
+use serde::{Deserialize, Serialize};
+
+use crate::envelope::{FORMAT, MAX_DEPTH, OLDEST_READER, hash};
+
+/// Thirty times what 150,000 pods take.
+const MOST_UNPACKED: u64 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    format: u32,
+    reader: u32,
+}
+
+/// A cluster's state after one message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub seq: u64,
+    pub now: Timestamp,
+    pub bytes: Bytes,
+}
+
+impl Checkpoint {
+    /// Events are encoded one by one, so it takes little memory beyond the compressed bytes.
+    pub fn of(state: &State) -> Result<Self> {
+        let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
+        rmp_serde::encode::write_named(&mut out, &Head { format: FORMAT, reader: OLDEST_READER })?;
+        rmp_serde::encode::write_named(&mut out, state)?;
+        for event in state.restate().map(Some).chain([None]) {
+            rmp_serde::encode::write_named(&mut out, &event)?;
+        }
+        let bytes = out.into_inner().map_err(|error| error.into_error())?.finish()?;
+        Ok(Self { seq: state.seq, now: state.now(), bytes: bytes.into() })
+    }
+
+    /// In hexadecimal, as the journal records it.
+    pub fn sha256(&self) -> String {
+        hex::encode(hash(&self.bytes))
+    }
+
+    pub fn restore(&self) -> Result<State> {
+        let unpacked = BufReader::with_capacity(1 << 16, GzDecoder::new(&self.bytes[..]).take(MOST_UNPACKED));
+        let mut decoder = rmp_serde::Deserializer::new(unpacked);
+        decoder.set_max_depth(MAX_DEPTH);
+        let head = Head::deserialize(&mut decoder).map_err(undecodable)?;
+        ensure!(head.reader <= FORMAT, "it needs a newer loadline (reader {})", head.reader);
+        let mut state = State::deserialize(&mut decoder).map_err(undecodable).context("in the state")?;
+        while let Some(event) = Option::<Event>::deserialize(&mut decoder).map_err(undecodable)? {
+            state.restore(event);
+        }
+        ensure!(state.seq == self.seq, "it is of message {}, and is filed under {}", state.seq, self.seq);
+        Ok(state)
+    }
+}
+
+/// The decoder quotes what it found, which may be anything.
+fn undecodable(error: rmp_serde::decode::Error) -> anyhow::Error {
+    let cause: String = error.to_string().chars().take(200).collect();
+    anyhow::anyhow!("it cannot be decoded: {}", printable(&cause))
+}

@@ -1,0 +1,192 @@
+//! The journal as JSON Lines. Each line holds stored bytes, and what they say.
+
+use std::{
+    borrow::Cow,
+    io::{BufRead, Read, Write},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use loadline_model::{Basis, Event, Record, Role, State};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{Checkpoint, Stored, envelope::hash};
+
+/// A checkpoint of 150,000 pods makes a line of about 50 MB.
+const LONGEST_LINE: u64 = 1 << 30;
+/// What stands for the service in a checkpoint's line.
+const CHECKPOINT: &str = "checkpoint";
+
+#[derive(Serialize, Deserialize)]
+struct Line<'a, E> {
+    cluster: Cow<'a, str>,
+    seq: u64,
+    time: Cow<'a, str>,
+    now: loadline_model::Timestamp,
+    service: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    basis: Option<Basis>,
+    events: E,
+    sha256: String,
+    #[serde(borrow)]
+    stored: Cow<'a, str>,
+    /// Marks the last line, so that a file that was cut short is noticed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    last: bool,
+}
+
+struct Restated<'a>(&'a State);
+
+impl Serialize for Restated<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.restate())
+    }
+}
+
+pub struct Writer<W> {
+    out: W,
+    cluster: String,
+    /// Held back until it is known whether it is the last.
+    held: Option<(Stored, Option<Record>)>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, cluster: &str) -> Self {
+        Self { out, cluster: cluster.to_owned(), held: None }
+    }
+
+    /// It must come first. `state` is what it restores.
+    pub fn checkpoint(&mut self, checkpoint: &Checkpoint, state: &State) -> std::io::Result<()> {
+        let Checkpoint { seq, now, bytes } = checkpoint;
+        self.line(*seq, *now, CHECKPOINT, None, Restated(state), bytes, false)
+    }
+
+    /// One that cannot be decoded is kept as it is, with no events.
+    pub fn message(&mut self, stored: Stored) -> std::io::Result<()> {
+        self.release(false)?;
+        let record = stored.decode().ok();
+        self.held = Some((stored, record));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> std::io::Result<W> {
+        self.release(true)?;
+        self.out.flush().map(|()| self.out)
+    }
+
+    fn release(&mut self, last: bool) -> std::io::Result<()> {
+        let Some((stored, record)) = self.held.take() else { return Ok(()) };
+        let (now, basis, events) = record.map(|record| (record.now, record.basis, record.events)).unwrap_or_default();
+        self.line(stored.seq, now, stored.role.name(), basis, events, &stored.bytes, last)
+    }
+
+    #[allow(clippy::too_many_arguments, reason = "they are the line's fields")]
+    fn line(
+        &mut self,
+        seq: u64,
+        now: loadline_model::Timestamp,
+        service: &str,
+        basis: Option<Basis>,
+        events: impl Serialize,
+        bytes: &[u8],
+        last: bool,
+    ) -> std::io::Result<()> {
+        let (cluster, time, service) = (self.cluster.as_str().into(), now.to_string().into(), service.into());
+        let (sha256, stored) = (hex::encode(hash(bytes)), STANDARD.encode(bytes).into());
+        serde_json::to_writer(
+            &mut self.out,
+            &Line { cluster, seq, time, now, service, basis, events, sha256, stored, last },
+        )?;
+        self.out.write_all(b"\n")
+    }
+}
+
+pub enum Item {
+    Checkpoint(Checkpoint, Box<State>),
+    Message(Stored),
+}
+
+pub struct Reader<R> {
+    input: R,
+    line: Vec<u8>,
+    number: usize,
+    verifies: bool,
+    cluster: Option<String>,
+    ended: bool,
+    /// What is wrong with the lines read so far, short of their being unreadable.
+    pub faults: Vec<String>,
+}
+
+impl<R: BufRead> Reader<R> {
+    /// With `verifies`, what each line shows is compared with its stored bytes, which doubles the work.
+    pub fn new(input: R, verifies: bool) -> Self {
+        Self { input, line: Vec::new(), number: 0, verifies, cluster: None, ended: false, faults: Vec::new() }
+    }
+
+    /// Known after the first line.
+    pub fn cluster(&self) -> Option<&str> {
+        self.cluster.as_deref()
+    }
+
+    pub fn read(&mut self) -> Result<Option<Item>> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let read = (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.line);
+            if read.with_context(|| format!("cannot read line {}", self.number))? == 0 {
+                ensure!(self.cluster.is_some(), "it is empty");
+                if !std::mem::replace(&mut self.ended, true) {
+                    self.faults.push(format!("the export was cut short after line {}", self.number - 1));
+                }
+                return Ok(None);
+            }
+            if !self.line.trim_ascii().is_empty() {
+                return self.parse().map(Some).with_context(|| format!("line {}", self.number));
+            }
+        }
+    }
+
+    fn parse(&mut self) -> Result<Item> {
+        let text = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        let line: Line<'_, &RawValue> = serde_json::from_slice(text).map_err(|error| {
+            // serde counts from the start of this line, and may quote all of it.
+            let cause: String = error.to_string().replace(" line 1", "").chars().take(200).collect();
+            anyhow::anyhow!("it is not a line of `loadline export`: {cause}")
+        })?;
+        let first = self.cluster.is_none();
+        let cluster = self.cluster.get_or_insert_with(|| line.cluster.to_string());
+        ensure!(*cluster == line.cluster, "it is of another cluster than the first line");
+        self.ended |= line.last;
+        let bytes = STANDARD.decode(line.stored.as_bytes()).context("`stored` is not Base64")?.into();
+        let (seq, now) = (line.seq, line.now);
+        let shown = || serde_json::from_str::<Vec<Event>>(line.events.get()).ok();
+        let (item, bytes, agrees) = if line.service == CHECKPOINT {
+            ensure!(first, "a checkpoint can only come first: exports cannot be joined");
+            let checkpoint = Checkpoint { seq, now, bytes };
+            let state = checkpoint.restore().context("the checkpoint is damaged")?;
+            let agrees =
+                !self.verifies || state.now() == now && shown().is_some_and(|events| state.restate().eq(events));
+            let bytes = checkpoint.bytes.clone();
+            (Item::Checkpoint(checkpoint, Box::new(state)), bytes, agrees)
+        } else {
+            let Some(role) = Role::ALL.into_iter().find(|role| role.name() == line.service) else {
+                bail!("`service` names none of the six");
+            };
+            let stored = Stored { seq, role, bytes, trace: None };
+            let says =
+                |record: Record| (record.now, record.basis) == (now, line.basis) && shown() == Some(record.events);
+            // The chain names a message that cannot be decoded.
+            let agrees = !self.verifies || stored.decode().map_or(true, says);
+            (Item::Message(stored.clone()), stored.bytes, agrees)
+        };
+        if self.verifies && hex::encode(hash(&bytes)) != line.sha256 {
+            self.faults
+                .push(format!("message {seq} (line {}) was changed: its bytes do not have its SHA-256", self.number));
+        } else if !agrees || self.verifies && line.time != now.to_string() {
+            self.faults
+                .push(format!("message {seq} (line {}) was changed: it shows other than its bytes say", self.number));
+        }
+        Ok(item)
+    }
+}
