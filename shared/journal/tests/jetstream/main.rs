@@ -1,5 +1,6 @@
 //! The journal on real NATS servers.
 
+mod checkpoints;
 mod connecting;
 mod damage;
 mod fencing;

@@ -10,7 +10,8 @@ mod operators;
 mod repair;
 mod schedules;
 
-use loadline_model::{Event, Key, Period, Pool, Settings, Wait};
+use loadline_journal::Checkpoint;
+use loadline_model::{Event, Key, Period, Pool, Settings, State, Wait};
 use loadline_sim::{Simulation, World};
 
 const MINUTE: Period = Period::mins(1);
@@ -95,5 +96,23 @@ impl Checks for Simulation {
         assert!(harm.is_empty(), "{harm:?}\n{}", self.story());
         let report = self.replay();
         assert!(report.differences.is_empty() && report.messages > 0, "{report}");
+        checkpoints_lose_nothing(self);
+    }
+}
+
+/// At up to eight of the moments when something has just been done, and at the end.
+fn checkpoints_lose_nothing(sim: &Simulation) {
+    let records = sim.records();
+    let eventful =
+        records.iter().filter(|record| !record.events.iter().all(Event::is_routine)).map(|record| record.seq);
+    let eventful: Vec<u64> = eventful.collect();
+    let chosen: Vec<u64> = eventful.iter().rev().step_by(eventful.len() / 8 + 1).copied().collect();
+    let mut state = State::default();
+    for record in &records {
+        state.apply(record);
+        if chosen.contains(&record.seq) || record.seq == records.len() as u64 {
+            let restored = Checkpoint::of(&state).unwrap().restore().unwrap();
+            assert!(restored == state, "after message {}:\n{restored:?}\nis not\n{state:?}", record.seq);
+        }
     }
 }
