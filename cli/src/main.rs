@@ -1,21 +1,24 @@
 //! The `loadline` command.
 
+mod audit;
 mod config;
 mod credentials;
 mod demo;
+mod help;
 mod monitor;
 mod operator;
 mod plan;
-mod replay;
+
 mod run;
 mod sandbox;
 mod services;
 mod sharing;
 mod signals;
+mod ui;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use loadline_model::printable;
 
 /// For bad input, and for work that could not be done. 1 is kept for a check that ran and found a fault.
@@ -46,12 +49,24 @@ enum Command {
     Resume(operator::Target),
     /// Pause, and lift every taint, cordon and gate of loadline's; it needs no NATS
     Handback(operator::Target),
-    /// Make every recorded decision again, and exit 1 if one comes out otherwise
-    Replay(operator::Target),
+    /// Show pools, cost, waiting pods, budgets and work under way, now or at a past moment
+    Status(audit::status::Args),
+    /// Print the journal as sentences
+    Events(audit::events::Args),
+    /// Tell why a pod waits, a node was bought or a workload was scaled, and what else was possible
+    Explain(audit::explain::Args),
+    /// Make every recorded decision again, and exit 1 if one comes out otherwise; or ask what if
+    Replay(audit::replay::Args),
+    /// Print the journal as JSON Lines, to archive or to query
+    Export(audit::export::Args),
+    /// Serve a read-only page, live from the journal
+    Ui(ui::Args),
     /// Run a local control plane, NATS and an emulated cloud, until stopped
     Sandbox(sandbox::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    /// Print a shell's completion script
+    Completions(help::Completions),
     /// Make the NATS passwords that a Secret lacks, as the chart's Job does
     #[command(hide = true)]
     NatsCredentials(credentials::Args),
@@ -61,7 +76,8 @@ enum Command {
 #[tokio::main(worker_threads = 4)]
 async fn main() -> ExitCode {
     install_tls_provider();
-    let result = match Cli::parse().command {
+    let matches = help::with_examples(Cli::command()).get_matches();
+    let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Demo(args) => demo::run(args).await,
         Command::Plan(args) => Ok(plan::run(args).await),
         Command::Run(args) => run::run(args).await,
@@ -70,7 +86,13 @@ async fn main() -> ExitCode {
         Command::Pause(args) => operator::pause::run(args).await,
         Command::Resume(target) => operator::pause::resume(target).await,
         Command::Handback(target) => operator::handback::run(target).await,
-        Command::Replay(args) => replay::run(args).await,
+        Command::Status(args) => audit::status::run(args).await,
+        Command::Events(args) => audit::events::run(args).await,
+        Command::Explain(args) => audit::explain::run(args).await,
+        Command::Replay(args) => audit::replay::run(args).await,
+        Command::Export(args) => audit::export::run(args).await,
+        Command::Ui(args) => ui::run(args).await,
+        Command::Completions(args) => Ok(help::completions(&args, Cli::command())),
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Crds => Ok(plan::crds()),
         Command::NatsCredentials(args) => credentials::run(args).await,

@@ -13,13 +13,16 @@ use loadline_telemetry::LogFormat;
 use tokio_util::sync::CancellationToken;
 
 use self::story::Story;
-use crate::{config::Config, run::serve, sandbox::Emulated, say, services::ROLES, signals::stop_on_signal};
+use crate::{
+    audit::Journal, config::Config, run::serve, sandbox::Emulated, say, services::ROLES, signals::stop_on_signal,
+    ui::Page,
+};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Leave everything running, for kubectl, until Ctrl-C
+    /// Leave everything running, with its page and for kubectl, until Ctrl-C
     #[arg(long)]
     keep: bool,
     #[command(flatten)]
@@ -56,6 +59,10 @@ async fn tell(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &Canc
     let cluster = sandbox.cluster();
     let log = Nats::connect(&config.nats, "demo").await?.journal(cluster.name(), PATIENCE, true);
     let mut entries = log.follow().await?;
+    let page = if keep { Some(Page::local(Journal::of_log(cluster.name(), log.clone())).await?) } else { None };
+    if let Some(page) = &page {
+        say(format_args!("Watch it at {}", page.url));
+    }
     let (mut state, mut story) = (State::default(), Story::default());
     let mut follow = async |done: &dyn Fn(&State) -> bool| -> Result<State> {
         while !done(&state) {
@@ -77,11 +84,12 @@ async fn tell(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &Canc
     let opened = opened.ok().with_context(|| format!("the shop was not running after {} s", PATIENCE.as_secs()))??;
     say(story::summary(&opened));
 
-    if keep {
+    if let Some(page) = &page {
         say(format_args!(
-            "\nStill running; Ctrl-C ends it. In another terminal:\n  \
+            "\nStill running, with its page at {}; Ctrl-C ends it. In another terminal:\n  \
              export KUBECONFIG={:?} LOADLINE_CONFIG={:?}\n  \
-             kubectl get capacitypools,nodes\n  kubectl -n shop scale deployment/web --replicas=60\n  loadline replay\n",
+             kubectl get capacitypools,nodes\n  kubectl -n shop scale deployment/web --replicas=60\n  loadline status\n  loadline explain workload/shop/web\n",
+            page.url,
             cluster.kubeconfig(),
             sandbox.config()
         ));

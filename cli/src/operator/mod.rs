@@ -10,4 +10,5 @@ pub(crate) mod pause;
 mod rivals;
 mod target;
 
+pub(crate) use install::Connection;
 pub(crate) use target::Target;

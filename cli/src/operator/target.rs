@@ -64,6 +64,11 @@ impl Target {
         self.connect(self.one_of(&config)?.kubeconfig.as_ref()).await
     }
 
+    #[allow(dead_code)]
+    pub(crate) async fn client(&self) -> Result<Client> {
+        Ok(self.server_alone().await?.client)
+    }
+
     /// For the commands that need no install, where a `--cluster` that chose nothing would hit another cluster.
     pub(super) async fn server_alone(&self) -> Result<Server> {
         let chooses_nothing = self.cluster.is_some() && self.config.is_none();

@@ -111,12 +111,14 @@ impl CloudPool {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Market {
     pub conventions: Conventions,
     /// The provider's own list, before any `SizeCatalog`.
     pub sizes: BTreeMap<String, Size>,
-    /// By name.
+    /// By name. A checkpoint restates them as events.
+    #[serde(skip)]
     pub pools: BTreeMap<String, Arc<CloudPool>>,
     /// What the newest real node of each size had to give.
     pub measured: BTreeMap<String, Resources>,

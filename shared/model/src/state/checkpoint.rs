@@ -41,14 +41,3 @@ impl State {
         }
     }
 }
-
-#[derive(serde::Serialize, serde::Deserialize)]
-#[serde(remote = "crate::Market")]
-pub(super) struct MarketRest {
-    conventions: crate::Conventions,
-    sizes: std::collections::BTreeMap<String, crate::Size>,
-    #[serde(skip)]
-    pools: std::collections::BTreeMap<String, Arc<crate::CloudPool>>,
-    measured: std::collections::BTreeMap<String, crate::Resources>,
-    attach_limits: crate::AttachLimits,
-}

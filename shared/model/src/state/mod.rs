@@ -38,7 +38,7 @@ pub struct State {
     pub writers: BTreeMap<Role, Writer>,
     #[serde(skip)]
     pub cluster: Cluster,
-    #[serde(with = "checkpoint::MarketRest")]
+
     pub market: Market,
     pub cloud: Cloud,
 

@@ -1,0 +1,56 @@
+//! What would unblock a pod that waits, or a node that stays.
+
+use loadline_model::{KeepReason, WaitReason};
+
+pub(super) const DRY_RUN: &str = "this is a dry run, which changes nothing; set `dryRun: false`.";
+
+pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
+    Some(match reason {
+        WaitReason::TooLarge => "lower the pod's requests, or add a larger size to a pool's `sizes`.",
+        WaitReason::NoMatchingPool => {
+            "give a CapacityPool the labels that the pod selects, or give the pod a toleration for the pool's taints."
+        }
+        WaitReason::Topology => "loosen the pod's affinity or spread, or add a pool in the domain that it needs.",
+        WaitReason::MaxNodes => "raise the pool's `maxNodes`, or let it use larger sizes.",
+        WaitReason::OverBudget => "raise the limit that is named, or free money by removing other pods.",
+        WaitReason::NoPrice => "give the size an `hourlyPrice` in a SizeCatalog.",
+        WaitReason::Gated => "whoever set its `schedulingGates` must lift them.",
+        WaitReason::Unsupported => "remove the field that is named, or add a node for the pod by hand.",
+        WaitReason::Volume => "mend its claim, which no node can help; see `kubectl describe pvc`.",
+        WaitReason::TiedToNode => "make room on the one node that it can run on, or raise its priority.",
+        WaitReason::LowPriority => "give it a priority of -10 or more.",
+        WaitReason::Nominated => "nothing is needed: it starts once the pods that it preempts have stopped.",
+        WaitReason::HasRoom => {
+            "see `kubectl describe pod` for the scheduler's view. After `periods.mismatch`, a node is bought anyway."
+        }
+        WaitReason::Policy => "wait, or change the pool's `scaleUp`.",
+        WaitReason::SizeUnavailable => "add other sizes to the pool's `sizes`, or wait until the size is tried again.",
+        WaitReason::CloudQuota => "ask the cloud to raise the account's limit, or delete machines that are not used.",
+        WaitReason::CloudUnavailable => "check the cloud's token and status with `loadline doctor`.",
+        WaitReason::OtherAutoscaler => "turn off the cloud's own autoscaler for that pool; `loadline init` shows how.",
+        WaitReason::NotLanding => "see `kubectl describe pod` for why the scheduler refuses the nodes bought for it.",
+        WaitReason::Paused => "run `loadline resume`.",
+        #[allow(unreachable_patterns, reason = "a reason with no advice is still explained")]
+        _ => return None,
+    })
+}
+
+pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
+    Some(match reason {
+        KeepReason::MinNodes => "lower the pool's `minNodes`.",
+        KeepReason::Policy => "change the pool's `scaleDown`.",
+        KeepReason::Protected => "remove the annotation that is named.",
+        KeepReason::DisruptionBudget => "loosen the disruption budget, or give its workload another replica.",
+        KeepReason::UnmanagedPod => {
+            "give the pod a controller, or the annotation cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"."
+        }
+        KeepReason::LocalStorage => "move the data, or for an emptyDir, set the pool's `scaleDown.evictEmptyDir`.",
+        KeepReason::Unsupported => "move the pod that is named by hand.",
+        KeepReason::Unavailable => "uncordon the node, or mend it.",
+        KeepReason::Waiting => "wait, or shorten the pool's `scaleDown.after` or `cooldown`, or widen its `windows`.",
+        KeepReason::DrainFailed => "mend what stopped the drain, which is then tried again.",
+        KeepReason::OtherAutoscaler => "turn off the cloud's own autoscaler for that pool; `loadline init` shows how.",
+        KeepReason::Orphaned => "create its CapacityPool again, or delete its cloud pool by hand.",
+        _ => return None,
+    })
+}

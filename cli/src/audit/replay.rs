@@ -1,0 +1,90 @@
+//! `loadline replay`: checks each cluster's hash chain, and makes its decisions again.
+
+use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
+
+use anyhow::{Context, Result};
+use loadline_journal::{Cause, Difference, Replay, Report};
+use loadline_model::{Event, Role};
+use serde_json::{Value, json};
+
+use super::{Journal, Output, Source, when::Range};
+use crate::{say, services::logics};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    range: Range,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let mut all_agree = true;
+    for mut journal in args.source.journals("replay").await? {
+        journal.verifies = true;
+        let cluster = &journal.cluster;
+        let (report, faults) = replay(&journal, args.range).await.with_context(|| format!("cluster {cluster}"))?;
+        all_agree &= faults.is_empty() && report.differences.is_empty();
+        if args.output.is_json() {
+            say(format_args!("{:#}", as_json(cluster, &report, &faults)));
+        } else {
+            faults.iter().for_each(|fault| say(format_args!("{cluster}: {fault}")));
+            say(format_args!("{cluster}: {report}"));
+        }
+    }
+    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn replay(journal: &Journal, range: Range) -> Result<(Report, Vec<String>)> {
+    let times = range.times()?;
+    let mut reading = journal.read(range.start()).await?;
+    let mut replay = Replay::from(&logics(), reading.take_state(), times.clone());
+    let mut unrecorded = reading.opening.checkpoint.take().map(|checkpoint| (checkpoint.seq, checkpoint.sha256()));
+    while let Some(record) = reading.next().await? {
+        if record.now > *times.end() && unrecorded.is_none() {
+            break;
+        }
+        if let ([Event::Checkpoint { seq, sha256, .. }], Role::QuotaGate) = (&record.events[..], record.role)
+            && unrecorded.take_if(|(wanted, _)| wanted == seq).is_some_and(|(_, found)| found != *sha256)
+        {
+            let by = record.seq;
+            reading.fault(format!("the checkpoint of message {seq} was changed: its SHA-256 is not the one in {by}"));
+        }
+        // From a state that the services never had, every decision would differ.
+        if !reading.opening.gap {
+            replay.read(Arc::new(record));
+        }
+    }
+    if let Some((seq, _)) = unrecorded {
+        reading.fault(format!("no message records the checkpoint of message {seq}"));
+    }
+    Ok((replay.finish().0, reading.faults))
+}
+
+fn as_json(cluster: &str, report: &Report, faults: &[String]) -> Value {
+    let difference = |difference: &Difference| {
+        let Difference { seq, role, now, cause } = difference;
+        let mut entry =
+            json!({ "seq": seq, "service": role.name(), "time": now.to_string(), "text": difference.to_string() });
+        if let Cause::Decided { recorded, replayed } = cause {
+            entry["recorded"] = serde_json::to_value(recorded).unwrap_or_default();
+            entry["replayed"] = serde_json::to_value(replayed).unwrap_or_default();
+        }
+        entry
+    };
+    let by_service: BTreeMap<_, _> = report.by_service.iter().map(|(role, count)| (role.name(), count)).collect();
+    json!({
+        "cluster": cluster,
+        "messages": report.messages,
+        "decisions": report.decisions,
+        "decisionsByService": by_service,
+        "otherLogic": report.other_logic,
+        "beforeCheckpoint": report.before_start,
+        "differences": report.differences.iter().map(difference).collect::<Vec<_>>(),
+        "moreDifferences": report.more_differences,
+        "damage": faults,
+    })
+}

@@ -1,0 +1,100 @@
+//! The examples at the end of each command's `--help`, and the shells' completions.
+
+use std::process::ExitCode;
+
+use clap::Command;
+use clap_complete::Shell;
+
+/// By command; the first is `loadline`'s own.
+const EXAMPLES: &[(&str, &[&str])] = &[
+    ("", &["demo --keep", "plan -f manifests/", "status", "explain pod/shop/web-0"]),
+    ("demo", &["demo", "demo --keep --provider civo"]),
+    ("plan", &["plan -f manifests/", "plan --all-nodes", "plan -f - -o json < app.yaml"]),
+    ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080"]),
+    ("doctor", &["doctor", "doctor --context prod -n loadline"]),
+    ("init", &["init > pools.yaml"]),
+    ("pause", &["pause"]),
+    ("resume", &["resume --context prod"]),
+    ("handback", &["handback --context prod"]),
+    ("status", &["status", "status --at 'tuesday 14:00'", "status --from-file prod.jsonl.gz -o json"]),
+    (
+        "events",
+        &[
+            "events -f",
+            "events --since tuesday --until wednesday",
+            "events --since 2h --warnings",
+            "events --service quota-gate -o json",
+        ],
+    ),
+    (
+        "explain",
+        &[
+            "explain pod/shop/web-5d8f7-x2k9p",
+            "explain node/ll-general-abc12",
+            "explain workload/shop/web",
+            "explain purchase/41",
+            "explain pod/shop/db-0 --at 'tuesday 14:00' --from-file prod.jsonl.gz",
+        ],
+    ),
+    ("replay", &["replay", "replay --since tuesday --until wednesday", "replay --from-file prod.jsonl.gz"]),
+    (
+        "export",
+        &[
+            "export | gzip > prod.jsonl.gz",
+            "export --since yesterday --until today > day.jsonl",
+            "export --since 1h | jq -c '.events[].Buy? // empty'",
+        ],
+    ),
+    ("ui", &["ui", "ui --from-file prod.jsonl.gz", "ui --listen 0.0.0.0:7447 --token-file token"]),
+    ("sandbox", &["sandbox --dir /tmp/box"]),
+    ("crds", &["crds | kubectl apply -f -"]),
+    (
+        "completions",
+        &[
+            "completions bash > ~/.local/share/bash-completion/completions/loadline",
+            "completions zsh > ~/.zfunc/_loadline",
+            "completions fish > ~/.config/fish/completions/loadline.fish",
+        ],
+    ),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Completions {
+    shell: Shell,
+}
+
+pub(crate) fn with_examples(command: Command) -> Command {
+    EXAMPLES.iter().fold(command, |command, (name, examples)| {
+        let text = format!("Examples:\n  loadline {}", examples.join("\n  loadline "));
+        if name.is_empty() { command.after_help(text) } else { command.mut_subcommand(name, |it| it.after_help(text)) }
+    })
+}
+
+pub(crate) fn completions(args: &Completions, mut command: Command) -> ExitCode {
+    // It panics at a reader that has gone away, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut command, "loadline", &mut script);
+    crate::say(String::from_utf8_lossy(&script).trim_end());
+    ExitCode::SUCCESS
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_example_is_a_command_that_is_understood() {
+        for example in EXAMPLES.iter().flat_map(|(_, examples)| *examples) {
+            let own = example.split(['|', '<', '>']).next().unwrap();
+            let words = own
+                .split('\'')
+                .enumerate()
+                .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+            let parsed =
+                with_examples(crate::Cli::command()).try_get_matches_from(["loadline"].into_iter().chain(words));
+            assert!(parsed.is_ok(), "{example}: {}", parsed.unwrap_err());
+        }
+    }
+}

@@ -1,0 +1,84 @@
+// Cost and nodes over time, as steps.
+
+import { clock, day, money } from "./dom.js";
+
+/** @import { Point } from "./types.d.ts" */
+
+const HEIGHT = 170;
+// The slider under the chart has the same margins.
+const MARGIN = { left: 56, right: 76, top: 10, bottom: 24 };
+const LINES = 4;
+const HOUR = 3_600_000;
+const TICKS = [1e3, 5e3, 15e3, 6e4, 3e5, 9e5, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, 24 * HOUR, 168 * HOUR, 672 * HOUR];
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {string} [text]
+ * @returns {SVGElement}
+ */
+function shape(tag, attributes, text = "") {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.textContent = text;
+  return element;
+}
+
+/**
+ * A round distance between grid lines, with which they reach past `most`.
+ * @param {number} most
+ * @param {number} least
+ * @returns {number}
+ */
+function spacing(most, least) {
+  const rough = Math.max((most * 1.05) / LINES, least);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * ([1, 2, 3, 4, 5, 6, 8].find((factor) => factor * power >= rough) ?? 10);
+}
+
+/**
+ * @param {Element} svg
+ * @param {Point[]} points
+ * @param {number} end
+ * @param {number | null} cursor
+ */
+export function drawChart(svg, points, end, cursor) {
+  const [first] = points;
+  if (!first) return svg.replaceChildren();
+  const [right, floor] = [svg.clientWidth - MARGIN.right, HEIGHT - MARGIN.bottom];
+  const span = Math.max(end - first[0], 1);
+  /** @type {(time: number) => number} */
+  const x = (time) => MARGIN.left + ((time - first[0]) / span) * (right - MARGIN.left);
+  /** @type {(lines: number) => number} */
+  const y = (lines) => floor - (lines / LINES) * (floor - MARGIN.top);
+  const perCost = spacing(Math.max(...points.map((point) => point[1])), 10_000);
+  const perNodes = spacing(Math.max(...points.map((point) => point[2])), 1);
+
+  const parts = [];
+  for (let line = 0; line <= LINES; line++) {
+    parts.push(
+      shape("path", { class: "grid", d: `M${MARGIN.left} ${y(line)}H${right}` }),
+      shape("text", { x: MARGIN.left - 8, y: y(line) + 4, "text-anchor": "end" }, money((line * perCost) / 1e6)),
+      shape("text", { x: right + 8, y: y(line) + 4 }, (line * perNodes).toLocaleString("en")),
+    );
+  }
+  const tick = TICKS.find((length) => (length / span) * (right - MARGIN.left) >= 90) ?? span;
+  const zone = new Date(end).getTimezoneOffset() * 60_000;
+  for (let time = Math.ceil((first[0] - zone) / tick) * tick + zone; time <= end; time += tick) {
+    const midnight = (time - zone) % (24 * HOUR) === 0;
+    const label = midnight ? day(time) : clock(time).slice(0, tick < 6e4 ? 8 : 5);
+    parts.push(shape("text", { x: x(time), y: HEIGHT - 6, "text-anchor": "middle" }, label));
+  }
+
+  /** @type {(value: (point: Point) => number) => string} */
+  const steps = (value) =>
+    `M${MARGIN.left} ${y(value(first))}${points.map((point) => `H${x(point[0])}V${y(value(point))}`).join("")}H${right}`;
+  const cost = steps((point) => point[1] / perCost);
+  parts.push(
+    shape("path", { class: "area", d: `${cost}V${floor}H${MARGIN.left}Z` }),
+    shape("path", { class: "count", d: steps((point) => point[2] / perNodes) }),
+    shape("path", { class: "cost", d: cost }),
+  );
+  if (cursor !== null) parts.push(shape("path", { class: "cursor", d: `M${x(cursor)} ${MARGIN.top}V${floor}` }));
+  svg.replaceChildren(...parts);
+}
