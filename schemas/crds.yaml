@@ -55,6 +55,73 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              headroom:
+                default: []
+                description: Room that is kept free in this pool, always or on a schedule.
+                items:
+                  description: Room that is kept free for some like pods.
+                  properties:
+                    count:
+                      description: For how many pods.
+                      format: int32
+                      maximum: 10000.0
+                      minimum: 0.0
+                      type: integer
+                    end:
+                      description: When it is given up, as a cron expression of five fields.
+                      maxLength: 128
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: Whose tenant pays, and where `selector` looks. With none, it looks everywhere.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    requests:
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0.0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each pod requests.
+                      maxProperties: 32
+                      type: object
+                    selector:
+                      additionalProperties:
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        type: string
+                      description: >-
+                        The labels of the pods that count toward `count`. With none, the room is never
+                        used up.
+                      maxProperties: 64
+                      type: object
+                    start:
+                      description: >-
+                        When the room must be ready, as a cron expression of five fields. With none, it
+                        always is.
+                      maxLength: 128
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    timeZone:
+                      description: >-
+                        An IANA time zone for `start` and `end`, such as `Europe/Berlin`. By default,
+                        UTC.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - count
+                  - requests
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give both start and end, or neither
+                    rule: has(self.start) == has(self.end)
+                maxItems: 32
+                type: array
               labels:
                 additionalProperties:
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$

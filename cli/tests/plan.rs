@@ -299,3 +299,38 @@ fn the_crds_in_schemas_are_current() {
     let current = run(&["crds"], "").out == include_str!("../../schemas/crds.yaml");
     assert!(current, "run `cargo run -p loadline -- crds > schemas/crds.yaml`");
 }
+
+#[test]
+fn headroom_is_bought_in_its_own_pool_after_the_real_pods_and_reported_apart() {
+    let pool = |name: &str, spec: Value| json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "CapacityPool", "metadata": { "name": name }, "spec": spec });
+    let metadata = json!({ "name": "web", "labels": { "app": "web" } });
+    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec("2") });
+    let used = json!({ "count": 4, "requests": { "cpu": 2 }, "selector": { "app": "web" } });
+    let closed = json!({ "count": 9, "requests": { "cpu": 2 }, "start": "0 0 29 2 *", "end": "* * * * *" });
+    let tainted = json!({ "taints": [{ "key": "ci", "effect": "NoSchedule" }], "headroom": [{ "count": 1, "requests": { "cpu": "1" } }] });
+    let objects = [pool("main", json!({ "maxNodes": 1, "headroom": [closed, used] })), pool("ci", tainted), pod];
+    let input = stream(&objects) + CATALOG;
+
+    let planned = plan(&["-f", "-"], &input);
+    let mut added = planned["add"].as_array().unwrap().clone();
+    added.sort_by_key(|node| node["pool"].to_string());
+    assert_eq!(
+        json!(added),
+        json!([{ "pool": "ci", "size": "two", "pods": [] }, { "pool": "main", "size": "six", "pods": ["default/web"] }])
+    );
+    let entry = &planned["headroom"][1];
+    assert_eq!(
+        ["pool", "index", "count", "onAddedNodes", "reason"].map(|key| entry[key].to_string()).join(" "),
+        r#""main" 1 3 2 "MaxNodes""#
+    );
+    assert_eq!(planned["unplaceable"], json!([]));
+    assert!(
+        run(&["plan", "-f", "-"], &input)
+            .out
+            .contains("0 on existing nodes, 2 on added ones; none for the rest: MaxNodes")
+    );
+
+    let half = pool("main", json!({ "headroom": [{ "count": 1, "requests": {}, "start": "0 8 * * *" }] }));
+    let refused = run(&["plan", "-f", "-"], &stream(&[half]));
+    assert!(refused.code == Some(2) && refused.err.contains("spec.headroom[0]"), "{}", refused.err);
+}

@@ -4,7 +4,7 @@ use loadline_model::{KeepReason, Key, Money, RemoveReason, Snapshot, WaitReason}
 use loadline_planner::Plan;
 use serde::Serialize;
 
-use super::is_unprintable;
+use super::{headroom::Entry, is_unprintable};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,6 +14,8 @@ struct Output<'a> {
     remove: Vec<Removed<'a>>,
     kept: Vec<Kept<'a>>,
     unplaceable: Vec<Unplaceable<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    headroom: &'a [Entry],
     added_hourly_cost: String,
     removed_hourly_cost: String,
 }
@@ -61,7 +63,7 @@ pub(super) fn hourly_costs(snapshot: &Snapshot<'_>, plan: &Plan) -> (Money, Mone
     (added, plan.remove.iter().filter_map(|(host, _)| host_price(snapshot, *host)).sum())
 }
 
-pub(super) fn render(snapshot: &Snapshot<'_>, plan: &Plan) -> anyhow::Result<String> {
+pub(super) fn render(snapshot: &Snapshot<'_>, plan: &Plan, headroom: &[Entry]) -> anyhow::Result<String> {
     let node = |host: &usize| snapshot.hosts[*host].node.name.as_str();
     let (added, removed) = hourly_costs(snapshot, plan);
     let output = Output {
@@ -76,6 +78,7 @@ pub(super) fn render(snapshot: &Snapshot<'_>, plan: &Plan) -> anyhow::Result<Str
         unplaceable: (plan.unplaceable.iter())
             .map(|(pod, wait)| Unplaceable { pod, reason: wait.reason, detail: &wait.detail })
             .collect(),
+        headroom,
         added_hourly_cost: added.to_string(),
         removed_hourly_cost: removed.to_string(),
     };

@@ -1,6 +1,7 @@
 //! `loadline plan`: what would be bought and given back, for manifests or a live cluster. It changes nothing.
 
 mod advice;
+mod headroom;
 mod json;
 mod market;
 mod table;
@@ -87,14 +88,16 @@ async fn plan(args: &Args) -> anyhow::Result<String> {
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
     let market = market::build(&mut cluster, provider, with_built_in, args.all_nodes);
     mark_waiting(&mut cluster);
+    let mut spares = headroom::imagine(&mut cluster, &market, now);
 
     let snapshot = Snapshot::new(&cluster, &market, now);
     warnings.extend(advice::warnings(&snapshot, &market, args.all_nodes));
     warnings.iter().for_each(|warning| complain("warning", warning));
-    let plan = loadline_planner::plan(&snapshot);
+    let mut plan = loadline_planner::plan(&snapshot);
+    headroom::take_out(&mut plan, &mut spares);
     match args.output {
-        Format::Json => json::render(&snapshot, &plan),
-        Format::Table => Ok(table::render(&snapshot, &plan, &market.conventions, priced_on.as_deref())),
+        Format::Json => json::render(&snapshot, &plan, &spares),
+        Format::Table => Ok(table::render(&snapshot, &plan, &spares, &market.conventions, priced_on.as_deref())),
     }
 }
 

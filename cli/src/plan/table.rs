@@ -8,6 +8,7 @@ use loadline_planner::Plan;
 
 use super::{
     counted,
+    headroom::Entry,
     json::{host_price, hourly_costs},
     printable, some_of,
 };
@@ -18,12 +19,13 @@ const NUMBER_COLUMNS: [&str; 6] = ["NODES", "PODS", "CPU", "MEMORY", "HOURLY", "
 pub(super) fn render(
     snapshot: &Snapshot<'_>,
     plan: &Plan,
+    headroom: &[Entry],
     conventions: &Conventions,
     priced_on: Option<&str>,
 ) -> String {
     let report = Report { snapshot, plan, conventions };
     let sections = [report.added(), report.placed(), report.removed(), report.kept(), report.blockers(), report.left()];
-    let mut sections: Vec<String> = sections.into_iter().flatten().collect();
+    let mut sections: Vec<String> = sections.into_iter().chain([spare_room(headroom)]).flatten().collect();
     if plan.add.is_empty() && plan.remove.is_empty() {
         sections.push("No node to add or remove.".to_owned());
     }
@@ -52,6 +54,17 @@ fn section<const N: usize>(
         }
     }
     (!table.is_empty()).then(|| format!("{title}\n{}", table.trim_fmt()))
+}
+
+fn spare_room(headroom: &[Entry]) -> Option<String> {
+    let rows = headroom.iter().map(|entry| {
+        let Entry { pool, index, count, on_existing_nodes, on_added_nodes, reason, detail } = entry;
+        let lack =
+            reason.zip(detail.as_ref()).map(|(reason, detail)| format!("; none for the rest: {reason:?}: {detail}"));
+        let room = format!("{on_existing_nodes} on existing nodes, {on_added_nodes} on added ones");
+        [pool.clone(), format!("headroom[{index}]"), count.to_string(), room + &lack.unwrap_or_default()]
+    });
+    section("Keep room free", ["POOL", "ENTRY", "PODS", "ROOM"], rows)
 }
 
 /// Whether the user could lift what keeps the node.

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Labels, Money, Period, Repair, Resources, Taint, Window};
+use crate::{Labels, Money, Period, Repair, Resources, Taint, Window, demand::Spare};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +24,7 @@ pub struct Pool {
     pub adopt: Vec<String>,
     /// The name of the `Tenant` that has its nodes to itself.
     pub tenant: Option<String>,
+    pub headroom: Vec<Spare>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
     /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.
@@ -46,6 +47,7 @@ impl Default for Pool {
             max_nodes: 50,
             adopt: Vec::new(),
             tenant: None,
+            headroom: Vec::new(),
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
             repair: None,

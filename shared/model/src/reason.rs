@@ -74,6 +74,8 @@ pub enum KeepReason {
     OtherAutoscaler,
     /// Its `CapacityPool` is gone.
     Orphaned,
+    /// It holds room for a demand, or for headroom.
+    Reserved,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

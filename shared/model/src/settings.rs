@@ -82,6 +82,8 @@ periods! {
     reboot, "reboot" = Period::mins(10);
     /// A node that falls sick within this of its reboot moves on to the next step.
     relapse, "relapse" = Period::mins(24 * 60);
+    /// How long a size is taken to need to start, until one has been seen to.
+    assumed_start, "assumedStart" = Period::mins(5);
 }
 
 impl Default for Periods {

@@ -54,6 +54,11 @@ impl Window {
         })
     }
 
+    pub fn next_end(&self, now: Timestamp) -> Option<Timestamp> {
+        let (_, end, now) = self.at(now)?;
+        Some(end.find_next_occurrence(&now, false).ok()?.timestamp().into())
+    }
+
     pub fn next_start(&self, now: Timestamp) -> Option<Timestamp> {
         let (start, _, now) = self.at(now)?;
         Some(start.find_next_occurrence(&now, false).ok()?.timestamp().into())

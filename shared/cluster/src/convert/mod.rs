@@ -1,6 +1,7 @@
 //! From Kubernetes objects to the model. It never fails, and copies nothing that could hold a secret.
 
 mod bounds;
+mod headroom;
 mod node;
 mod pod;
 mod policy;

@@ -73,7 +73,7 @@ pub(super) fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Check
     text.parse().map_err(|cause| format!("{field}: {cause}"))
 }
 
-fn at_most(field: &str, number: u32, most: u32) -> Checked<u32> {
+pub(super) fn at_most(field: &str, number: u32, most: u32) -> Checked<u32> {
     require(number <= most, field, format_args!("{number} is above {most}")).map(|()| number)
 }
 
@@ -97,6 +97,7 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
         min_nodes,
         max_nodes,
         adopt: spec.adopt.clone(),
+        headroom: super::headroom::headroom(&spec.headroom)?,
         scale_up: scale_up(&spec.scale_up)?,
         scale_down: scale_down(&spec.scale_down)?,
         repair: spec.repair.as_ref().map(repair).transpose()?,

@@ -3,6 +3,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns of one type look like duplicates")]
 
 mod catalog;
+mod headroom;
 mod pool;
 mod schema;
 mod tenant;
@@ -11,6 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 pub use catalog::{SizeCatalog, SizeCatalogSpec, SizeCatalogStatus, SizeSpec};
+pub use headroom::HeadroomSpec;
 pub use pool::{
     Below, CapacityPool, CapacityPoolSpec, CapacityPoolStatus, NodeConditionSpec, RepairSpec, ScaleDownSpec,
     ScaleUpSpec, TaintSpec, WindowSpec,

@@ -61,6 +61,9 @@ pub struct CapacityPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1), regex(pattern = LABEL_VALUE))]
     pub tenant: Option<String>,
+    /// Room that is kept free in this pool, always or on a schedule.
+    #[schemars(length(max = 32))]
+    pub headroom: Vec<super::HeadroomSpec>,
     /// When nodes are bought.
     pub scale_up: ScaleUpSpec,
     /// When nodes are given back.
@@ -239,6 +242,7 @@ impl Default for CapacityPoolSpec {
             max_nodes: usual.max_nodes,
             adopt: Vec::new(),
             tenant: None,
+            headroom: Vec::new(),
             scale_up: ScaleUpSpec::default(),
             scale_down: ScaleDownSpec::default(),
             repair: None,

@@ -17,8 +17,6 @@ const UNUSED: [(&str, &[&str]); 4] = [
     ("PodSpec", &["ephemeralContainers"]),
     ("NodeStatus", &["images"]),
 ];
-/// Parts of a pool's spec that have no bearing on a plan yet.
-const NOT_PLANNED: [&str; 2] = ["tenant", "headroom"];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 /// Text fields in which a slip would change the plan without a word.
 const CHOICES: [(&str, &str, &[&str]); 9] = [
@@ -231,11 +229,7 @@ impl Entries<'_, '_> {
         let Some(Struct { name, fields }) = self.of else { return Ok(given) };
         let note = |cause: String| self.context.notes.borrow_mut().push(Fault::new(cause).at(node.line));
         let Some(position) = fields.iter().position(|field| field == key) else {
-            if name == "CapacityPoolSpec" && NOT_PLANNED.contains(&key.as_ref()) {
-                if given {
-                    note(format!("spec.{key} is not taken into account"));
-                }
-            } else if self.context.strict {
+            if self.context.strict {
                 return Err(Fault::new(format!("unknown field; the fields here are {}", fields.join(", "))));
             } else if !name.ends_with("Status") && !name.ends_with("Condition") {
                 note(format!("a {name} has no field {key:?}, so it is ignored"));

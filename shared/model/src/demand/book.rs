@@ -67,7 +67,7 @@ impl Demands {
         self.starts.values().flatten().max().copied()
     }
 
-    pub fn note_start(&mut self, size: &str, took: Period) {
+    pub(crate) fn note_start(&mut self, size: &str, took: Period) {
         let starts = self.starts.entry(size.to_owned()).or_default();
         if starts.len() == STARTS {
             starts.pop_front();

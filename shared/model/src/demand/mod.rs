@@ -3,6 +3,7 @@
 mod book;
 mod memory;
 mod room;
+mod want;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,6 +13,7 @@ pub use self::{
     book::{Demands, News, Open},
     memory::{Memory, Token},
     room::{Demand, Limits, Room, Spare},
+    want::Want,
 };
 use crate::{Key, OpId, Role, Timestamp, WaitReason, counted, event::Topic};
 

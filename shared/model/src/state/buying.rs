@@ -151,6 +151,9 @@ impl State {
     }
 
     pub(super) fn arrived(&mut self, id: OpId, node: &str, steer: bool, at: At) {
+        if let Some(purchase) = self.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed) {
+            self.demands.note_start(&purchase.buy.size, at.now - purchase.since);
+        }
         let node = node.to_owned();
         let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, Stage::Steering { node }, at) else {
             return;
