@@ -175,7 +175,7 @@ impl Stream {
         self.request(format!("$JS.API.{verb}.{}", self.name), Request::new().payload(body.to_string().into())).await
     }
 
-    async fn request<T: DeserializeOwned>(&self, subject: String, request: Request) -> Result<T, Fault> {
+    pub(super) async fn request<T: DeserializeOwned>(&self, subject: String, request: Request) -> Result<T, Fault> {
         #[derive(Deserialize)]
         struct Reply {
             error: Option<Refusal>,

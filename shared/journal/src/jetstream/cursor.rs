@@ -179,7 +179,7 @@ impl Cursor {
 }
 
 /// A pull consumer that lives in one server's memory, and takes no acks.
-struct Consumer {
+pub(super) struct Consumer {
     stream: Stream,
     name: String,
     inbox: String,
@@ -192,7 +192,7 @@ struct Consumer {
 }
 
 impl Consumer {
-    async fn create(stream: &Stream, from: u64) -> Result<Self, Fault> {
+    pub(super) async fn create(stream: &Stream, from: u64) -> Result<Self, Fault> {
         #[derive(Deserialize)]
         struct Created {
             name: String,
@@ -214,7 +214,7 @@ impl Consumer {
     }
 
     /// The next message with its sequence in the stream, or `None` after a whole pull has brought nothing.
-    async fn next(&mut self) -> Result<Option<(u64, Message)>, Fault> {
+    pub(super) async fn next(&mut self) -> Result<Option<(u64, Message)>, Fault> {
         loop {
             if self.left.0 == 0 || self.left.1 == 0 {
                 self.pull().await?;

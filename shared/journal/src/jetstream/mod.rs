@@ -4,6 +4,7 @@ mod api;
 mod chain;
 mod connect;
 mod cursor;
+mod inbox;
 mod lease;
 mod pace;
 mod pen;
@@ -35,6 +36,7 @@ use self::{
 pub use self::{
     chain::Chain,
     connect::{Nats, NatsConfig, Tls},
+    inbox::JetStreamInbox,
     shelf::{Opening, Start},
     survey::Holdings,
 };

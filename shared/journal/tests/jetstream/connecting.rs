@@ -44,7 +44,7 @@ async fn an_old_server_is_refused() {
 }
 
 /// A user with the subjects in the manual's table of permissions, and no others.
-fn user(role: Role) -> Value {
+pub(crate) fn user(role: Role) -> Value {
     let manual = include_str!("../../../../docs/journal.md").split_once("## Permissions").unwrap().1;
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let own = rows.filter(|(who, _)| ["Every reader", "Every service", role.name()].contains(who));

@@ -4,6 +4,7 @@ mod checkpoints;
 mod connecting;
 mod damage;
 mod fencing;
+mod inbox;
 mod proxy;
 mod reading;
 mod resets;
