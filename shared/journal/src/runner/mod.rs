@@ -50,17 +50,17 @@ impl<S: Service> Runner<S> {
         let (first, longest) = (Duration::from_millis(50), Duration::from_secs(5));
         let mut retry =
             if self.clock.is_virtual() { Retry::steady(first, longest) } else { Retry::new(first, longest) };
-        let mut after_reset = false;
+        let mut was_reset = false;
         loop {
             let began = Instant::now();
             // A fault in one cluster's decisions must not stop the other clusters'.
-            let attempt = AssertUnwindSafe(self.attempt(&mut after_reset, &stop)).catch_unwind().await;
+            let attempt = AssertUnwindSafe(self.attempt(&mut was_reset, &stop)).catch_unwind().await;
             let error = match attempt {
                 Ok(Ok(())) => return,
                 Ok(Err(error)) => error,
                 Err(_) => LogError::Unavailable(anyhow::anyhow!("{} panicked", S::ROLE)),
             };
-            after_reset |= matches!(error, LogError::Reset);
+            was_reset |= matches!(error, LogError::Reset);
             let cause = format!("{:#}", anyhow::Error::from(error));
             if self.standing.send_replace(Standing::Cut(cause.clone())) != Standing::Cut(cause.clone()) {
                 tracing::warn!("{cause}");
@@ -74,15 +74,21 @@ impl<S: Service> Runner<S> {
         }
     }
 
-    async fn attempt(&self, after_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
+    async fn attempt(&self, was_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
         let Some(resumed) = stop.run_until_cancelled(self.log.resume()).await else { return Ok(()) };
         let Resumed { state, entries, gap } = resumed?;
-        *after_reset |= gap;
+        // Counted from here, as NATS may have been down for long. A standby that takes over much later has no news.
+        let (resumed_at, reset) = (Instant::now(), gap || *was_reset);
+        *was_reset = reset;
+        let news_for = Duration::from(self.settings.periods.after_reset + self.settings.periods.lease.times(2));
         let mut reader = Reader::new(entries, state, Traces::new(self.monitor.clone()));
         self.standing.send_replace(Standing::Standby);
 
-        let took_over = Event::TookOver { settings: self.settings.clone(), after_reset: *after_reset };
-        let first = || Draft { now: self.clock.now(), basis: None, events: vec![took_over.clone()], trace: None };
+        let took_over = || Event::TookOver {
+            settings: self.settings.clone(),
+            after_reset: reset && resumed_at.elapsed() < news_for,
+        };
+        let first = || Draft { now: self.clock.now(), basis: None, events: vec![took_over()], trace: None };
         let mut taking_over = self.log.take_over(S::ROLE, &first);
         let pen = loop {
             tokio::select! {
@@ -92,8 +98,8 @@ impl<S: Service> Runner<S> {
                 folded = reader.fold_next() => folded?,
             }
         };
-        *after_reset = false;
-        tracing::info!("{}", took_over.sentence());
+        *was_reset = false;
+        tracing::info!("{}", took_over().sentence());
         Term::new(self, reader, pen).run(stop).await
     }
 }
