@@ -21,6 +21,9 @@ clusterName: main
 # As in loadline.yaml, for example { lease: 15s }.
 periods: {}
 
+# The limits on demand events, as in loadline.yaml, for example { perMinute: 600 }.
+demands: {}
+
 # Run every service in one Deployment, with one ServiceAccount and one NATS user.
 compact: false
 
@@ -68,6 +71,8 @@ nats:
   maxBytes: 1Gi
   # A Secret with one key for each NATS user. Empty means that a Job makes one.
   existingSecret: ""
+  # Users that may send demands, each with its namespaces, for example { ci: [build, test] }.
+  publishers: {}
 
   image:
     repository: docker.io/library/nats

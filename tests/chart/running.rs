@@ -108,6 +108,9 @@ async fn nobody_may_write_for_another(kubelet: &Kubelet, pods: &[Value]) {
         ("quota-gate", "loadline.v1.main.plans"),
         ("pod-observer", "$JS.API.STREAM.DELETE.loadline_journal_main"),
         ("reader", "loadline.v1.main.verdicts"),
+        ("reader", "loadline.inbox.main.default"),
+        ("publisher", "loadline.demands.main.default"),
+        ("publisher", "$JS.API.STREAM.MSG.GET.loadline_journal_main"),
     ] {
         let (errors, mut heard) = tokio::sync::mpsc::unbounded_channel();
         let options = ConnectOptions::with_user_and_password(user.into(), passwords[user].clone());

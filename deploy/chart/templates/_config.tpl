@@ -33,6 +33,9 @@ clusters:
       {{- range $name, $provider := $values.provider }}
       {{ $name }}: {{- merge (dict "tokenFile" "/run/secrets/cloud/token") $provider | toYaml | nindent 8 }}
       {{- end }}
+{{- with $values.demands }}
+demands: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- with $values.periods }}
 periods: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -42,6 +45,10 @@ periods: {{- toYaml . | nindent 2 }}
 {{- define "loadline.natsUsers" -}}
 {{- include "loadline.workloads" . }}
 reader: {}
+publisher: { namespaces: ["*"] }
+{{- range $user, $namespaces := .Values.nats.publishers }}
+{{ quote $user }}: { namespaces: {{ toJson $namespaces }} }
+{{- end }}
 {{- end }}
 
 {{- define "loadline.passwordVariable" -}}
@@ -56,6 +63,7 @@ PASSWORD_{{ . | upper | replace "-" "_" }}
 {{- define "loadline.natsConfig" -}}
 {{- $cluster := .Values.clusterName -}}
 {{- $journal := printf "loadline_journal_%s" $cluster -}}
+{{- $inbox := printf "loadline_inbox_%s" $cluster -}}
 {{- $checkpoints := printf "loadline_checkpoints_%s" $cluster -}}
 listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
@@ -81,6 +89,14 @@ authorization {
       user: "{{ $user }}"
       password: ${{ include "loadline.passwordVariable" $user }}
       permissions {
+        {{- if $may.namespaces }}
+        subscribe: ["_INBOX_{{ $user }}.>"{{ range $may.namespaces }}, "loadline.demands.{{ $cluster }}.{{ . }}"{{ end }}]
+        publish: [
+          {{- range $may.namespaces }}
+          "loadline.inbox.{{ $cluster }}.{{ . }}"
+          {{- end }}
+        ]
+        {{- else }}
         subscribe: ["_INBOX_{{ $user }}.>"]
         publish: [
           "$JS.API.STREAM.INFO.{{ $journal }}"
@@ -90,22 +106,33 @@ authorization {
           "$JS.API.CONSUMER.DELETE.{{ $journal }}.*"
           "$JS.API.STREAM.INFO.OBJ_{{ $checkpoints }}"
           "$JS.API.STREAM.MSG.GET.OBJ_{{ $checkpoints }}"
+          "$JS.API.STREAM.INFO.{{ $inbox }}"
           "$JS.API.STREAM.MSG.GET.KV_loadline_leases"
           {{- range $service, $subject := $may.subjects }}
           "loadline.v1.{{ $cluster }}.{{ $subject }}"
           "$KV.loadline_leases.{{ $cluster }}.{{ $service }}"
           {{- if eq $service "quota-gate" }}
           "$O.{{ $checkpoints }}.>"
+          {{- else if eq $service "hpa-federator" }}
+          "loadline.inbox.{{ $cluster }}.*"
+          {{- else if eq $service "pod-observer" }}
+          "$JS.API.STREAM.MSG.GET.{{ $inbox }}"
+          "$JS.API.STREAM.PURGE.{{ $inbox }}"
+          "$JS.API.CONSUMER.CREATE.{{ $inbox }}"
+          "$JS.API.CONSUMER.MSG.NEXT.{{ $inbox }}.*"
+          "$JS.API.CONSUMER.DELETE.{{ $inbox }}.*"
+          "loadline.demands.{{ $cluster }}.*"
           {{- end }}
           {{- end }}
           {{- if $may.streams }}
           "$JS.API.STREAM.INFO.KV_loadline_leases"
-          {{- range list $journal "KV_loadline_leases" (printf "OBJ_%s" $checkpoints) }}
+          {{- range list $journal $inbox "KV_loadline_leases" (printf "OBJ_%s" $checkpoints) }}
           "$JS.API.STREAM.CREATE.{{ . }}"
           "$JS.API.STREAM.UPDATE.{{ . }}"
           {{- end }}
           {{- end }}
         ]
+        {{- end }}
       }
     }
     {{- end }}

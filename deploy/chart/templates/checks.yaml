@@ -12,7 +12,15 @@
 {{- fail (printf "services.%s is not one of %s" $name (keys $workloads | sortAlpha | join ", ")) -}}
 {{- end -}}
 {{- end -}}
+{{- range $name, $_ := $nats.publishers -}}
+{{- if or (hasKey $workloads $name) (has $name (list "reader" "publisher" "route")) -}}
+{{- fail (printf "nats.publishers.%s is the name of one of the chart's own users" $name) -}}
+{{- end -}}
+{{- end -}}
 {{- if $nats.external.url -}}
+{{- if $nats.publishers -}}
+{{- fail "nats.publishers is for the chart's own NATS: make those users in yours" -}}
+{{- end -}}
 {{- if and (ne $nats.external.login "none") (not $nats.existingSecret) -}}
 {{- fail "nats.external.url needs nats.existingSecret, or nats.external.login=none" -}}
 {{- end -}}
