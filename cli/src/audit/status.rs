@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use loadline_journal::Start;
+use loadline_journal::{Clock, Start};
 use loadline_model::{Period, Timestamp, counted, printable};
 use serde::Serialize;
 
@@ -66,7 +66,12 @@ async fn status(journal: &Journal, at: Option<Timestamp>) -> Result<Status> {
         Some(log) => log.holdings().await.map(|held| (held.since, Some(held.messages), Some(held.bytes)))?,
         None => (journal.read(Start::Oldest).await?.next().await?.map(|first| first.now), None, None),
     };
-    let span = since.map_or(Period::ZERO, |since| (now - since).max(Period::ZERO));
+    let end = match (at, journal.live()) {
+        (None, _) => now,
+        (Some(_), Some(_)) => Clock::System.now(),
+        (Some(_), None) => journal.state(None).await?.1,
+    };
+    let span = since.map_or(Period::ZERO, |since| (end - since).max(Period::ZERO));
     let days = (span.as_millis() / 864_000) as f64 / 100.0;
     Ok(Status {
         overview,

@@ -10,13 +10,13 @@ mod workload;
 use std::{fmt::Write, process::ExitCode};
 
 use anyhow::{Result, bail};
-use loadline_journal::{Clock,  Start};
+use loadline_journal::{Clock, Start};
 use loadline_model::{Period, State, Timestamp, printable};
 use serde::Serialize;
 
 pub(crate) use self::subject::Subject;
 use self::trail::{Step, Trail};
-use super::{Journal, Output, Source,  when};
+use super::{Journal, Output, Source, when};
 
 /// How long before a thing appears its cause is looked for: a node is bought before it exists.
 const LEAD: Period = Period::mins(120);
@@ -83,7 +83,8 @@ pub(crate) async fn explain(
         let since = began.map(|began| format!(" since {}", when::shown(began))).unwrap_or_default();
         bail!("the journal of {} has nothing on {subject}{since}{until}{}", journal.cluster, subject.hint(&state));
     }
-    let now = at.map_or(journal.present(&state), |at| at.min(Clock::System.now().max(state.now())));
+    let present = journal.present(&state);
+    let now = at.filter(|at| journal.live().is_none() || *at < present).unwrap_or(present);
     let mut notes = Vec::new();
     if let Some(began) = began.filter(|began| trail.born.is_some_and(|born| born < *began)) {
         notes.push(format!("It is older than the journal, which begins at {}.", when::shown(began)));

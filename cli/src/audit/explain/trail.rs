@@ -9,7 +9,7 @@ use std::{
 };
 
 use loadline_model::{
-    Buy, Event, Key, Kind, Money, Node, Object, OpId, Placement, Pod, Readiness, Record, Removal, Resources, State,
+    Buy, Event, KeepReason, Key, Kind, Money, Node, Object, OpId, Period, Placement, Pod, Readiness, Record, Removal, Resources, State,
     Timestamp, counted, replicas::ReplicaEvent,
 };
 use serde::Serialize;
@@ -57,6 +57,9 @@ pub(super) struct Trail {
     existed: bool,
     /// When the subject came to be, if that is known.
     pub(super) born: Option<Timestamp>,
+    /// The subject as it was last seen, which within a message the state does not show.
+    pod: Option<Pod>,
+    node: Option<Arc<Node>>,
     /// A node's machine.
     machine: Option<String>,
 }
@@ -68,9 +71,10 @@ fn step(record: &Record, text: String, warning: bool) -> Step {
 
 impl Trail {
     pub(super) fn new(subject: Subject, state: &State) -> Self {
+        let (mut pod, mut node) = (None, None);
         let born = match &subject {
-            Subject::Pod(key) => state.cluster.pod(key).map(|pod| pod.created),
-            Subject::Node(name) => state.cluster.nodes.get(name).map(|node| node.created.unwrap_or_default()),
+            Subject::Pod(key) => state.cluster.pod(key).map(|known| pod.insert(known.clone()).created),
+            Subject::Node(name) => state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default()),
             Subject::Operation(id) => {
                 state.purchases.get(id).map(|it| it.since).or(state.moves.get(id).map(|it| it.since))
             }
@@ -82,7 +86,7 @@ impl Trail {
             }
             _ => born.is_some(),
         };
-        Self { subject, steps: Steps::new(), left_out: 0, open: BTreeMap::new(), existed, born, machine: None }
+        Self { subject, steps: Steps::new(), left_out: 0, open: BTreeMap::new(), existed, born, pod, node, machine: None }
     }
 
     pub(super) fn is_found(&self) -> bool {
@@ -154,6 +158,10 @@ impl Trail {
     /// The steps in order, and how many earlier ones were dropped.
     pub(super) fn finish(mut self) -> (Vec<Step>, usize) {
         self.steps.extend(self.open.into_values().filter(|dossier| dossier.wanted).flat_map(|dossier| dossier.steps));
+        if let Subject::Node(name) = &self.subject {
+            let named = format!("node {name} ");
+            self.steps.values_mut().for_each(|step| step.text = step.text.replace(&named, "the node "));
+        }
         (self.steps.into_values().collect(), self.left_out)
     }
 
@@ -197,7 +205,7 @@ impl Trail {
             (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
             (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
                 self.born.get_or_insert(pod.created);
-                pod_change(state, record, pod)
+                pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
             }
             (Subject::Pod(key), Event::Waiting { pods, wait, .. }) if pods.contains(key) => {
                 Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
@@ -207,12 +215,14 @@ impl Trail {
             }
             (Subject::Node(name), Event::Seen(Object::Node(node))) if node.name == *name => {
                 self.born.get_or_insert(node.created.unwrap_or(record.now));
-                node_change(state.cluster.nodes.get(name).map(AsRef::as_ref), node).map(str::to_owned)
+                node_change(self.node.replace(node.clone()).as_deref(), node).map(str::to_owned)
             }
             (Subject::Node(name), Event::Gone(Kind::Node, gone)) if name == gone => {
-                self.machine = None;
+                (self.node, self.machine) = (None, None);
                 Some("the node has left the cluster".to_owned())
             }
+            // Other steps say these better.
+            (_, Event::Kept { keep, .. }) if matches!(keep.reason, KeepReason::Starting | KeepReason::Unavailable) => None,
             (Subject::Node(name), _) if node_of(event) == Some(name) => Some(event.sentence()),
             _ => None,
         }
@@ -225,8 +235,8 @@ fn is_open(id: OpId, state: &State) -> bool {
         || state.purchases.range(id..).any(|(other, _)| story_of(*other, state) == id)
 }
 
-fn pod_change(state: &State, record: &Record, pod: &Pod) -> Option<String> {
-    let known = state.cluster.pod(&pod.key).filter(|known| known.uid == pod.uid);
+fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: &Record) -> Option<String> {
+    let known = known.filter(|known| known.uid == pod.uid);
     let mut changes = Vec::new();
     if known.is_none() {
         let in_message = record.events.iter().find_map(|event| match event {
@@ -277,8 +287,9 @@ fn planned(state: &State, record: &Record) -> Steps {
     if let Some(since) = pods().filter_map(Pod::waiting_since).min() {
         let mut requests = Resources::default();
         pods().filter_map(|pod| state.cluster.shape(pod.shape)).for_each(|shape| requests.add(&shape.requests));
-        let (count, waited) = (counted(keys.len(), "pod"), when::roughly(record.now - since));
-        let text = format!("no room for {count} ({}), asking for {requests}, after {waited}", some_of(&keys));
+        let (count, waited) = (counted(keys.len(), "pod"), record.now - since);
+        let waited = if waited < Period::secs(1) { String::new() } else { format!(", for {}", when::roughly(waited)) };
+        let text = format!("no room for {count} ({}), asking for {requests}{waited}", some_of(&keys));
         steps.insert((record.seq, 0), step(record, text, false));
     }
     let (sizes, cost) =
