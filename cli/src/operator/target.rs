@@ -64,7 +64,6 @@ impl Target {
         self.connect(self.one_of(&config)?.kubeconfig.as_ref()).await
     }
 
-    #[allow(dead_code)]
     pub(crate) async fn client(&self) -> Result<Client> {
         Ok(self.server_alone().await?.client)
     }

@@ -3,6 +3,7 @@
 mod advice;
 mod headroom;
 mod json;
+mod live;
 mod market;
 mod table;
 
@@ -18,6 +19,8 @@ use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use loadline_cluster::manifests::{Input, Reader};
 use loadline_model::{Cluster, Object, Period, Placement, Pod, Snapshot, Timestamp};
+
+pub(crate) use self::live::answer_for;
 
 const BAD_INPUT: u8 = 2;
 

@@ -13,6 +13,7 @@ pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
         WaitReason::Topology => "loosen the pod's affinity or spread, or add a pool in the domain that it needs.",
         WaitReason::MaxNodes => "raise the pool's `maxNodes`, or let it use larger sizes.",
         WaitReason::OverBudget => "raise the limit that is named, or free money by removing other pods.",
+        WaitReason::OverLimit => "raise the Tenant's `limits`, or remove other pods of that tenant.",
         WaitReason::NoPrice => "give the size an `hourlyPrice` in a SizeCatalog.",
         WaitReason::Gated => "whoever set its `schedulingGates` must lift them.",
         WaitReason::Unsupported => "remove the field that is named, or add a node for the pod by hand.",
@@ -45,6 +46,7 @@ pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
             "give the pod a controller, or the annotation cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"."
         }
         KeepReason::LocalStorage => "move the data, or for an emptyDir, set the pool's `scaleDown.evictEmptyDir`.",
+        KeepReason::Reserved => "withdraw the demand, or lower the pool's `headroom`.",
         KeepReason::Unsupported => "move the pod that is named by hand.",
         KeepReason::Unavailable => "uncordon the node, or mend it.",
         KeepReason::Waiting => "wait, or shorten the pool's `scaleDown.after` or `cooldown`, or widen its `windows`.",

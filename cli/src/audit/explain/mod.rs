@@ -9,14 +9,14 @@ mod workload;
 
 use std::{fmt::Write, process::ExitCode};
 
-use anyhow::{Result, bail};
-use loadline_journal::{Clock, Start};
+use anyhow::{Context, Result, bail};
+use loadline_journal::{Clock, LogError, Start};
 use loadline_model::{Period, State, Timestamp, printable};
 use serde::Serialize;
 
 pub(crate) use self::subject::Subject;
 use self::trail::{Step, Trail};
-use super::{Journal, Output, Source, when};
+use super::{Journal, Output, Source, source::only, when};
 
 /// How long before a thing appears its cause is looked for: a node is bought before it exists.
 const LEAD: Period = Period::mins(120);
@@ -27,7 +27,7 @@ const MOST_REPLANNED: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, or by the number that `events` shows, purchase/N or move/N
+    /// pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, demand/NAMESPACE/ID, purchase/N or move/N
     #[arg(value_name = "WHAT")]
     subject: Subject,
     /// Explain it as it stood at this time: 2h (ago), yesterday, "2027-01-05 14:30", or RFC 3339
@@ -52,7 +52,25 @@ pub(crate) struct Explanation {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let explanation = explain(&args.source.journal("explain").await?, &args.subject, args.at, None).await?;
+    let (explained, unreachable) = match args.source.journals("explain").await {
+        Ok(journals) => {
+            let explained = explain(&only(journals)?, &args.subject, args.at, None).await;
+            let unreachable = explained.as_ref().is_err_and(|error| error.is::<LogError>());
+            (explained, unreachable)
+        }
+        Err(error) => (Err(error), !args.source.is_file()),
+    };
+    let explanation = match (explained, &args.subject) {
+        (Err(error), Subject::Pod(pod)) if unreachable && args.at.is_none() => {
+            let why = format!("the journal cannot be read ({error:#})");
+            let answer = async { crate::plan::answer_for(args.source.target.client().await?, pod).await };
+            let (outcome, wait) = answer.await.with_context(|| format!("{why}, and nor can the planner answer"))?;
+            let note = format!("This is the planner's answer, with built-in prices and no budgets or history: {why}.");
+            let advice = wait.and_then(|wait| advice::for_wait(wait.reason)).map(str::to_owned);
+            Explanation { subject: args.subject.to_string(), outcome, advice, steps: Vec::new(), notes: vec![note] }
+        }
+        (explained, _) => explained?,
+    };
     args.output.print(&explanation, render)?;
     Ok(ExitCode::SUCCESS)
 }

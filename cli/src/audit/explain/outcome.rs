@@ -1,6 +1,6 @@
 //! How a subject stands at the end of its steps, and what would unblock it.
 
-use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted};
+use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status};
 
 use super::{Subject, advice, trail::Step, workload};
 use crate::audit::{
@@ -16,6 +16,10 @@ pub(super) fn of(subject: &Subject, state: &State, steps: &[Step], now: Timestam
         Subject::Node(name) => node(name, state, now),
         Subject::Operation(id) => operation(*id, state, now),
         Subject::Workload(key) => whole_workload(key, state, now),
+        Subject::Demand(key) => state.demands.open.get(key).map(|open| {
+            let progress = open.progress.clone().unwrap_or(Status::Accepted.into());
+            (format!("Demand {key} is {progress}."), progress.reason.and_then(advice::for_wait).map(str::to_owned))
+        }),
         Subject::Message(seq) => {
             let by = steps.first().map(|step| format!(" of {}", step.service)).unwrap_or_default();
             Some((format!("Message {seq}{by}."), None))

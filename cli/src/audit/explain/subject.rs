@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use loadline_model::{Event, Key, MachineRef, OpId, Purpose, State};
+use loadline_model::{Event, Key, MachineRef, OpId, Purpose, State, demand::DemandEvent};
 
 use super::workload;
 use crate::audit::some_of;
@@ -12,6 +12,7 @@ pub(crate) enum Subject {
     Pod(Key),
     Node(String),
     Workload(Key),
+    Demand(Key),
     /// A purchase or a move, which share their numbers.
     Operation(OpId),
     Message(u64),
@@ -24,6 +25,10 @@ impl FromStr for Subject {
         let parts: Vec<&str> = text.split('/').collect();
         let number = |text: &str| text.trim_start_matches('#').parse().ok();
         let subject = match parts[..] {
+            // A demand's id may hold anything.
+            ["demand", namespace, ref id @ ..] if !id.is_empty() => {
+                Some(Self::Demand(Key::new(namespace, &id.join("/"))))
+            }
             _ if parts.contains(&"") => None,
             ["pod" | "pods" | "po", namespace, name] => Some(Self::Pod(Key::new(namespace, name))),
             ["node" | "nodes" | "no", name] => Some(Self::Node(name.to_owned())),
@@ -33,7 +38,7 @@ impl FromStr for Subject {
             _ => None,
         };
         subject.ok_or_else(|| {
-            "write pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, purchase/N, move/N or message/N".to_owned()
+            "write pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, demand/NAMESPACE/ID, purchase/N or move/N".to_owned()
         })
     }
 }
@@ -44,6 +49,7 @@ impl fmt::Display for Subject {
             Self::Pod(key) => write!(f, "pod/{key}"),
             Self::Node(name) => write!(f, "node/{name}"),
             Self::Workload(key) => write!(f, "workload/{key}"),
+            Self::Demand(key) => write!(f, "demand/{key}"),
             Self::Operation(id) => write!(f, "operation/{}", id.0),
             Self::Message(seq) => write!(f, "message/{seq}"),
         }
@@ -61,6 +67,7 @@ impl Subject {
             (Event::Replicas(event), _) => {
                 workload::of_event(event, state).cloned().map_or(Self::Message(seq), Self::Workload)
             }
+            (Event::Demand(event), _) => demand_of(event).cloned().map_or(Self::Message(seq), Self::Demand),
             (_, Some(node)) => Self::Node(node.to_owned()),
             _ => Self::Message(seq),
         }
@@ -95,6 +102,16 @@ pub(super) fn node_of(event: &Event) -> Option<&str> {
         | Event::RepairWithheld { node, .. }
         | Event::Kept { node, .. }
         | Event::Unneeded { node, .. } => Some(node),
+        _ => None,
+    }
+}
+
+pub(super) fn demand_of(event: &DemandEvent) -> Option<&Key> {
+    match event {
+        DemandEvent::Accepted { demand, .. } => Some(&demand.key),
+        DemandEvent::Withdrawn { demand, .. }
+        | DemandEvent::Expired { demand }
+        | DemandEvent::Progress { demand, .. } => Some(demand),
         _ => None,
     }
 }

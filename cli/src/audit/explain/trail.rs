@@ -9,15 +9,15 @@ use std::{
 };
 
 use loadline_model::{
-    Buy, Event, KeepReason, Key, Kind, Money, Node, Object, OpId, Period, Placement, Pod, Readiness, Record, Removal, Resources, State,
-    Timestamp, counted, replicas::ReplicaEvent,
+    Buy, Event, KeepReason, Key, Kind, Money, Node, Object, OpId, Period, Placement, Pod, Readiness, Record, Removal,
+    Resources, State, Timestamp, counted, replicas::ReplicaEvent,
 };
 use serde::Serialize;
 
 use super::{
     Subject,
     alternatives::{Choice, Chosen, Plan, Possibility},
-    subject::{node_of, operations, story_of},
+    subject::{demand_of, node_of, operations, story_of},
     workload,
 };
 use crate::audit::{overview::price, some_of, tally, when};
@@ -74,10 +74,13 @@ impl Trail {
         let (mut pod, mut node) = (None, None);
         let born = match &subject {
             Subject::Pod(key) => state.cluster.pod(key).map(|known| pod.insert(known.clone()).created),
-            Subject::Node(name) => state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default()),
+            Subject::Node(name) => {
+                state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default())
+            }
             Subject::Operation(id) => {
                 state.purchases.get(id).map(|it| it.since).or(state.moves.get(id).map(|it| it.since))
             }
+            Subject::Demand(key) => state.demands.open.get(key).map(|open| open.demand.from.min(state.now())),
             Subject::Workload(_) | Subject::Message(_) => None,
         };
         let existed = match &subject {
@@ -86,7 +89,17 @@ impl Trail {
             }
             _ => born.is_some(),
         };
-        Self { subject, steps: Steps::new(), left_out: 0, open: BTreeMap::new(), existed, born, pod, node, machine: None }
+        Self {
+            subject,
+            steps: Steps::new(),
+            left_out: 0,
+            open: BTreeMap::new(),
+            existed,
+            born,
+            pod,
+            node,
+            machine: None,
+        }
     }
 
     pub(super) fn is_found(&self) -> bool {
@@ -201,6 +214,7 @@ impl Trail {
     /// A step that is about the subject itself, and about no operation.
     fn own_step(&mut self, state: &State, record: &Record, event: &Event) -> Option<String> {
         match (&self.subject, event) {
+            (Subject::Demand(key), Event::Demand(inner)) => (demand_of(inner) == Some(key)).then(|| event.sentence()),
             (Subject::Workload(key), _) => workload::step(key, event, state),
             (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
             (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
@@ -222,7 +236,9 @@ impl Trail {
                 Some("the node has left the cluster".to_owned())
             }
             // Other steps say these better.
-            (_, Event::Kept { keep, .. }) if matches!(keep.reason, KeepReason::Starting | KeepReason::Unavailable) => None,
+            (_, Event::Kept { keep, .. }) if matches!(keep.reason, KeepReason::Starting | KeepReason::Unavailable) => {
+                None
+            }
             (Subject::Node(name), _) if node_of(event) == Some(name) => Some(event.sentence()),
             _ => None,
         }

@@ -77,7 +77,7 @@ export function drawPanels(view) {
   });
   fill(byId("tenants"), overview.tenants, tenant);
   fill(byId("demands"), overview.demands, ({ name, count, requests, standing }) =>
-    el("div", "row", el("b", "", name), el("span", "faint", `${count} × ${requests}: ${standing}`)),
+    asking(`demand/${name}`, "row", el("b", "", name), el("span", "faint", `${count} × ${requests}: ${standing}`)),
   );
   fill(byId("timeline"), view.timeline, entry);
 }
