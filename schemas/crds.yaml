@@ -879,3 +879,1720 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadautoscalers.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: WorkloadAutoscaler
+    plural: workloadautoscalers
+    singular: workloadautoscaler
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.scaleTargetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.currentReplicas
+      name: Current
+      type: integer
+    - jsonPath: .status.desiredReplicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.provider
+      name: Provider
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ScalingActive")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Scales a workload on schedules, forecasts and metrics, in one cluster or
+          several.
+        properties:
+          spec:
+            description: What to scale, and by what.
+            properties:
+              federation:
+                description: "`centralized` or `distributed`. Without it, a workload that has a propagation policy is distributed."
+                maxLength: 253
+                nullable: true
+                type: string
+              leadSeconds:
+                default: 900
+                description: >-
+                  How far ahead a known rise is announced, so that nodes are ready for it. 0
+                  turns that off.
+                format: int32
+                maximum: 86400.0
+                minimum: 0.0
+                type: integer
+              maxReplicas:
+                description: The most replicas.
+                format: int32
+                minimum: 0.0
+                type: integer
+              minReplicas:
+                default: 1
+                description: The fewest replicas. It may be 0.
+                format: int32
+                minimum: 0.0
+                type: integer
+              mode:
+                default: Auto
+                description: "`Auto` scales, `Preview` only fills in the status, and `Paused` does neither."
+                enum:
+                - Auto
+                - Preview
+                - Paused
+                type: string
+              providers:
+                default: []
+                description: The highest priority that has a value wins, and among equals the largest count.
+                items:
+                  description: >-
+                    A source of replica counts. It has exactly one of `static`, `cron`, `portrait`
+                    and `metrics`.
+                  properties:
+                    ceiling:
+                      default: false
+                      description: Its count lowers `maxReplicas`, and it takes no part in the choice.
+                      type: boolean
+                    cron:
+                      description: Counts by the clock.
+                      nullable: true
+                      properties:
+                        crons:
+                          default: []
+                          description: The value is the largest count among the open rules.
+                          items:
+                            description: A window, or without `end`, a step that holds until another step fires.
+                            properties:
+                              description:
+                                description: For people.
+                                maxLength: 253
+                                nullable: true
+                                type: string
+                              end:
+                                description: When it closes.
+                                maxLength: 128
+                                nullable: true
+                                type: string
+                              name:
+                                default: ""
+                                description: For messages.
+                                maxLength: 63
+                                type: string
+                              replicas:
+                                description: The count while it is open.
+                                format: int32
+                                minimum: 0.0
+                                type: integer
+                              start:
+                                description: When it opens, as a cron expression of five fields.
+                                maxLength: 128
+                                type: string
+                              timeZone:
+                                description: An IANA name. The default is UTC.
+                                maxLength: 64
+                                nullable: true
+                                type: string
+                            required:
+                            - replicas
+                            - start
+                            type: object
+                          maxItems: 64
+                          type: array
+                      type: object
+                    metrics:
+                      description: Counts from metrics, by the algorithm of Kubernetes' HPA.
+                      nullable: true
+                      properties:
+                        behavior:
+                          description: Windows, paces and tolerances.
+                          nullable: true
+                          properties:
+                            scaleDown:
+                              description: For falls.
+                              nullable: true
+                              properties:
+                                policies:
+                                  default: []
+                                  description: Limits on the change within a period.
+                                  items:
+                                    description: A limit on the change within a period.
+                                    properties:
+                                      periodSeconds:
+                                        description: The period.
+                                        format: int32
+                                        maximum: 1800.0
+                                        minimum: 1.0
+                                        type: integer
+                                      type:
+                                        description: What `value` counts.
+                                        enum:
+                                        - Pods
+                                        - Percent
+                                        type: string
+                                      value:
+                                        description: The most change.
+                                        format: int32
+                                        minimum: 1.0
+                                        type: integer
+                                    required:
+                                    - periodSeconds
+                                    - type
+                                    - value
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                selectPolicy:
+                                  description: "`Max` takes the policy that allows most change, `Min` the least, and `Disabled` allows none."
+                                  nullable: true
+                                  pattern: ^(Max|Min|Disabled)$
+                                  type: string
+                                stabilizationWindowSeconds:
+                                  description: >-
+                                    How long a proposal must have held. The default is 0 for rises and 300 for
+                                    falls.
+                                  format: int32
+                                  maximum: 3600.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                tolerance:
+                                  description: >-
+                                    How far from its target a metric may be before anything changes. The default is
+                                    "0.1".
+                                  maxLength: 64
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            scaleUp:
+                              description: For rises.
+                              nullable: true
+                              properties:
+                                policies:
+                                  default: []
+                                  description: Limits on the change within a period.
+                                  items:
+                                    description: A limit on the change within a period.
+                                    properties:
+                                      periodSeconds:
+                                        description: The period.
+                                        format: int32
+                                        maximum: 1800.0
+                                        minimum: 1.0
+                                        type: integer
+                                      type:
+                                        description: What `value` counts.
+                                        enum:
+                                        - Pods
+                                        - Percent
+                                        type: string
+                                      value:
+                                        description: The most change.
+                                        format: int32
+                                        minimum: 1.0
+                                        type: integer
+                                    required:
+                                    - periodSeconds
+                                    - type
+                                    - value
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                selectPolicy:
+                                  description: "`Max` takes the policy that allows most change, `Min` the least, and `Disabled` allows none."
+                                  nullable: true
+                                  pattern: ^(Max|Min|Disabled)$
+                                  type: string
+                                stabilizationWindowSeconds:
+                                  description: >-
+                                    How long a proposal must have held. The default is 0 for rises and 300 for
+                                    falls.
+                                  format: int32
+                                  maximum: 3600.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                tolerance:
+                                  description: >-
+                                    How far from its target a metric may be before anything changes. The default is
+                                    "0.1".
+                                  maxLength: 64
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        metrics:
+                          default: []
+                          description: The largest proposal wins. None means a CPU utilization of 80.
+                          items:
+                            description: One metric, in the block that `type` names.
+                            properties:
+                              containerResource:
+                                description: CPU or memory of one container.
+                                nullable: true
+                                properties:
+                                  container:
+                                    description: For `ContainerResource`.
+                                    maxLength: 253
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: "`cpu` or `memory`."
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - name
+                                - target
+                                type: object
+                              external:
+                                description: A metric from outside the cluster.
+                                nullable: true
+                                properties:
+                                  describedObject:
+                                    description: For `Object`.
+                                    nullable: true
+                                    properties:
+                                      apiVersion:
+                                        default: ""
+                                        description: Its group and version, such as `apps/v1`. Empty means `v1`.
+                                        maxLength: 253
+                                        type: string
+                                      kind:
+                                        description: Its kind, such as `Deployment`.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  metric:
+                                    description: Which metric.
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      selector:
+                                        description: Narrows it to some series.
+                                        nullable: true
+                                        properties:
+                                          matchExpressions:
+                                            default: []
+                                            description: Rules that must all hold.
+                                            items:
+                                              description: A rule about one label.
+                                              properties:
+                                                key:
+                                                  description: The label.
+                                                  maxLength: 317
+                                                  pattern: >-
+                                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                                  type: string
+                                                operator:
+                                                  description: How it is compared.
+                                                  enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                                  - Gt
+                                                  - Lt
+                                                  type: string
+                                                values:
+                                                  default: []
+                                                  description: What it is compared with.
+                                                  items:
+                                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                                    type: string
+                                                  maxItems: 64
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            maxItems: 16
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                              type: string
+                                            default: {}
+                                            description: Labels that must have these values.
+                                            maxProperties: 64
+                                            type: object
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - metric
+                                - target
+                                type: object
+                              object:
+                                description: A custom metric of one object.
+                                nullable: true
+                                properties:
+                                  describedObject:
+                                    description: For `Object`.
+                                    nullable: true
+                                    properties:
+                                      apiVersion:
+                                        default: ""
+                                        description: Its group and version, such as `apps/v1`. Empty means `v1`.
+                                        maxLength: 253
+                                        type: string
+                                      kind:
+                                        description: Its kind, such as `Deployment`.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  metric:
+                                    description: Which metric.
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      selector:
+                                        description: Narrows it to some series.
+                                        nullable: true
+                                        properties:
+                                          matchExpressions:
+                                            default: []
+                                            description: Rules that must all hold.
+                                            items:
+                                              description: A rule about one label.
+                                              properties:
+                                                key:
+                                                  description: The label.
+                                                  maxLength: 317
+                                                  pattern: >-
+                                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                                  type: string
+                                                operator:
+                                                  description: How it is compared.
+                                                  enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                                  - Gt
+                                                  - Lt
+                                                  type: string
+                                                values:
+                                                  default: []
+                                                  description: What it is compared with.
+                                                  items:
+                                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                                    type: string
+                                                  maxItems: 64
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            maxItems: 16
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                              type: string
+                                            default: {}
+                                            description: Labels that must have these values.
+                                            maxProperties: 64
+                                            type: object
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - metric
+                                - target
+                                type: object
+                              pods:
+                                description: A custom metric of each pod.
+                                nullable: true
+                                properties:
+                                  describedObject:
+                                    description: For `Object`.
+                                    nullable: true
+                                    properties:
+                                      apiVersion:
+                                        default: ""
+                                        description: Its group and version, such as `apps/v1`. Empty means `v1`.
+                                        maxLength: 253
+                                        type: string
+                                      kind:
+                                        description: Its kind, such as `Deployment`.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  metric:
+                                    description: Which metric.
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      selector:
+                                        description: Narrows it to some series.
+                                        nullable: true
+                                        properties:
+                                          matchExpressions:
+                                            default: []
+                                            description: Rules that must all hold.
+                                            items:
+                                              description: A rule about one label.
+                                              properties:
+                                                key:
+                                                  description: The label.
+                                                  maxLength: 317
+                                                  pattern: >-
+                                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                                  type: string
+                                                operator:
+                                                  description: How it is compared.
+                                                  enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                                  - Gt
+                                                  - Lt
+                                                  type: string
+                                                values:
+                                                  default: []
+                                                  description: What it is compared with.
+                                                  items:
+                                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                                    type: string
+                                                  maxItems: 64
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            maxItems: 16
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                              type: string
+                                            default: {}
+                                            description: Labels that must have these values.
+                                            maxProperties: 64
+                                            type: object
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - metric
+                                - target
+                                type: object
+                              resource:
+                                description: CPU or memory of whole pods.
+                                nullable: true
+                                properties:
+                                  container:
+                                    description: For `ContainerResource`.
+                                    maxLength: 253
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: "`cpu` or `memory`."
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - name
+                                - target
+                                type: object
+                              type:
+                                description: Where it comes from.
+                                enum:
+                                - Resource
+                                - ContainerResource
+                                - Pods
+                                - Object
+                                - External
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          maxItems: 16
+                          type: array
+                      type: object
+                    name:
+                      description: Unique in this autoscaler.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    portrait:
+                      description: >-
+                        Counts from a forecaster, through the `HorizontalPortrait` named
+                        `<autoscaler>-<provider>`.
+                      nullable: true
+                      properties:
+                        config:
+                          description: Passed on to the forecaster as it is.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        generator:
+                          default: ""
+                          description: The forecaster's name, by which it finds its portraits.
+                          maxLength: 253
+                          type: string
+                      type: object
+                    priority:
+                      default: 0
+                      description: Higher wins.
+                      format: int32
+                      type: integer
+                    static:
+                      description: A fixed count.
+                      nullable: true
+                      properties:
+                        replicas:
+                          description: The count.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - replicas
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of static, cron, portrait and metrics
+                    rule: "[has(self.static), has(self.cron), has(self.portrait), has(self.metrics)].exists_one(given, given)"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              scaleDown:
+                description: How the count may fall.
+                nullable: true
+                properties:
+                  disabled:
+                    default: false
+                    description: Forbids any move in this direction.
+                    type: boolean
+                  gray:
+                    description: Spreads a change over time.
+                    nullable: true
+                    properties:
+                      changeIntervalSeconds:
+                        description: The time between steps.
+                        format: int32
+                        maximum: 86400.0
+                        minimum: 1.0
+                        type: integer
+                      changePercent:
+                        description: The part of the whole change that each step makes.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - changeIntervalSeconds
+                    - changePercent
+                    type: object
+                type: object
+              scaleTargetRef:
+                description: "The workload: any kind with a `scale` subresource."
+                properties:
+                  apiVersion:
+                    default: ""
+                    description: Its group and version, such as `apps/v1`. Empty means `v1`.
+                    maxLength: 253
+                    type: string
+                  kind:
+                    description: Its kind, such as `Deployment`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              scaleUp:
+                description: How the count may rise.
+                nullable: true
+                properties:
+                  disabled:
+                    default: false
+                    description: Forbids any move in this direction.
+                    type: boolean
+                  gray:
+                    description: Spreads a change over time.
+                    nullable: true
+                    properties:
+                      changeIntervalSeconds:
+                        description: The time between steps.
+                        format: int32
+                        maximum: 86400.0
+                        minimum: 1.0
+                        type: integer
+                      changePercent:
+                        description: The part of the whole change that each step makes.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - changeIntervalSeconds
+                    - changePercent
+                    type: object
+                type: object
+            required:
+            - maxReplicas
+            - scaleTargetRef
+            type: object
+            x-kubernetes-validations:
+            - message: minReplicas may not be above maxReplicas
+              rule: self.minReplicas <= self.maxReplicas
+          status:
+            description: The last decision.
+            nullable: true
+            properties:
+              clusters:
+                description: Each member's share.
+                items:
+                  description: One cluster's replicas.
+                  properties:
+                    name:
+                      description: The cluster.
+                      type: string
+                    replicas:
+                      description: Its count.
+                      format: int32
+                      type: integer
+                  required:
+                  - name
+                  - replicas
+                  type: object
+                type: array
+              conditions:
+                description: "`ScalingActive`, `ScalingLimited` and `Federated`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, as a sentence for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that was judged.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentReplicas:
+                description: The workload's count; across clusters, the total.
+                format: int32
+                nullable: true
+                type: integer
+              desiredReplicas:
+                description: The count that was decided.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation that was judged.
+                format: int64
+                nullable: true
+                type: integer
+              provider:
+                description: The provider that won.
+                nullable: true
+                type: string
+              providers:
+                description: What each provider says.
+                items:
+                  description: What one provider says.
+                  properties:
+                    error:
+                      description: Why it fails.
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    replicas:
+                      description: Its count, if it has one.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    until:
+                      description: When that is known to change.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              unplaced:
+                description: Replicas that the policy's maximums leave no place for.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: WorkloadAutoscaler
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: horizontalportraits.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: HorizontalPortrait
+    plural: horizontalportraits
+    singular: horizontalportrait
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.generator
+      name: Generator
+      type: string
+    - jsonPath: .status.portraitData.type
+      name: Type
+      type: string
+    - jsonPath: .status.portraitData.expireTime
+      name: Expires
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Carries a forecaster's replica counts to a WorkloadAutoscaler.
+        properties:
+          spec:
+            description: What is to be forecast. loadline writes it from the autoscaler.
+            properties:
+              config:
+                description: The forecaster's settings.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              generator:
+                default: ""
+                description: The forecaster that is to fill in the status.
+                maxLength: 253
+                type: string
+              scaleTargetRef:
+                description: The workload.
+                properties:
+                  apiVersion:
+                    default: ""
+                    description: Its group and version, such as `apps/v1`. Empty means `v1`.
+                    maxLength: 253
+                    type: string
+                  kind:
+                    description: Its kind, such as `Deployment`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - scaleTargetRef
+            type: object
+          status:
+            description: Written only by the forecaster.
+            nullable: true
+            properties:
+              portraitData:
+                description: The forecast. A count of 0 in it means no opinion.
+                nullable: true
+                properties:
+                  cron:
+                    description: Counts by the clock.
+                    nullable: true
+                    properties:
+                      crons:
+                        default: []
+                        description: The value is the largest count among the open rules.
+                        items:
+                          description: A window, or without `end`, a step that holds until another step fires.
+                          properties:
+                            description:
+                              description: For people.
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                            end:
+                              description: When it closes.
+                              maxLength: 128
+                              nullable: true
+                              type: string
+                            name:
+                              default: ""
+                              description: For messages.
+                              maxLength: 63
+                              type: string
+                            replicas:
+                              description: The count while it is open.
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                            start:
+                              description: When it opens, as a cron expression of five fields.
+                              maxLength: 128
+                              type: string
+                            timeZone:
+                              description: An IANA name. The default is UTC.
+                              maxLength: 64
+                              nullable: true
+                              type: string
+                          required:
+                          - replicas
+                          - start
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                  expireTime:
+                    description: From this time on, the forecast gives no value.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  static:
+                    description: One count.
+                    nullable: true
+                    properties:
+                      replicas:
+                        description: The count.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - replicas
+                    type: object
+                  timeSeries:
+                    description: Counts that each hold from their time until the next.
+                    nullable: true
+                    properties:
+                      timeSeries:
+                        default: []
+                        description: In any order. Of two at the same time, the later entry wins.
+                        items:
+                          description: A count, and the time from which it holds.
+                          properties:
+                            replicas:
+                              description: The count.
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                            timestamp:
+                              description: Unix seconds.
+                              format: int64
+                              type: integer
+                          required:
+                          - replicas
+                          - timestamp
+                          type: object
+                        maxItems: 20000
+                        type: array
+                    type: object
+                  type:
+                    description: "`Static`, `Cron` or `TimeSeries`."
+                    enum:
+                    - Static
+                    - Cron
+                    - TimeSeries
+                    type: string
+                required:
+                - type
+                type: object
+            type: object
+        required:
+        - spec
+        title: HorizontalPortrait
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: propagationpolicies.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: PropagationPolicy
+    plural: propagationpolicies
+    singular: propagationpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedulingMode
+      name: Mode
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Chooses the member clusters of the workloads that name it in the label
+          loadline.dev/propagation-policy-name.
+        properties:
+          spec:
+            description: Which clusters get a workload. A cluster must pass every test that is given.
+            properties:
+              autoMigration:
+                description: Moves replicas away from a member that cannot get nodes for them.
+                nullable: true
+                properties:
+                  podUnschedulableFor:
+                    description: How long pods must have waited with no node on order. The default is 1m.
+                    nullable: true
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                type: object
+              avoidDisruption:
+                default: true
+                description: Running replicas are not moved merely to match the weights.
+                type: boolean
+              clusterAffinity:
+                default: []
+                description: Terms, of which a `MemberCluster` must match one.
+                items:
+                  description: Rules about a cluster's labels.
+                  properties:
+                    matchExpressions:
+                      default: []
+                      description: All must hold.
+                      items:
+                        description: A rule about one label.
+                        properties:
+                          key:
+                            description: The label.
+                            maxLength: 317
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          operator:
+                            description: How it is compared.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Gt
+                            - Lt
+                            type: string
+                          values:
+                            default: []
+                            description: What it is compared with.
+                            items:
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              type: string
+                            maxItems: 64
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      maxItems: 16
+                      type: array
+                  type: object
+                maxItems: 4
+                type: array
+              clusterSelector:
+                additionalProperties:
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                  type: string
+                default: {}
+                description: Labels that a `MemberCluster` must have.
+                maxProperties: 64
+                type: object
+              disableFollowerScheduling:
+                default: false
+                description: >-
+                  Keeps autoscalers from following their workloads, and so rules out distributed
+                  mode.
+                type: boolean
+              maxClusters:
+                description: The most clusters to use.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              placement:
+                default: []
+                description: The clusters that may be used, with their weights and bounds.
+                items:
+                  description: One cluster that may be used.
+                  properties:
+                    cluster:
+                      description: The name of a `MemberCluster`.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxReplicas:
+                      description: Never exceeded.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    minReplicas:
+                      description: Handed out before the weights apply.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    priority:
+                      description: Higher goes first, for `Binpack` and `maxClusters`.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    weight:
+                      description: >-
+                        If any cluster has a weight, those without have 0. If none has, free resources
+                        decide.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                  required:
+                  - cluster
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - cluster
+                x-kubernetes-list-type: map
+              replicasStrategy:
+                default: Spread
+                description: "`Spread` divides by weight. `Binpack` fills clusters in order of priority."
+                enum:
+                - Spread
+                - Binpack
+                type: string
+              schedulingMode:
+                default: Duplicate
+                description: "`Divide` shares the replicas out, for centralized mode. `Duplicate` is for distributed mode."
+                enum:
+                - Duplicate
+                - Divide
+                type: string
+              tolerations:
+                default: []
+                description: The taints of a `MemberCluster` that are no obstacle.
+                items:
+                  description: As a pod's toleration.
+                  properties:
+                    effect:
+                      description: None means any effect.
+                      nullable: true
+                      pattern: ^(NoSchedule|PreferNoSchedule|NoExecute)?$
+                      type: string
+                    key:
+                      description: None means any key.
+                      maxLength: 317
+                      nullable: true
+                      type: string
+                    operator:
+                      description: "`Equal`, the default, or `Exists`."
+                      nullable: true
+                      pattern: ^(Equal|Exists)?$
+                      type: string
+                    value:
+                      description: For `Equal`.
+                      maxLength: 63
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 32
+                type: array
+            type: object
+        required:
+        - spec
+        title: PropagationPolicy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterpropagationpolicies.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: ClusterPropagationPolicy
+    plural: clusterpropagationpolicies
+    singular: clusterpropagationpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedulingMode
+      name: Mode
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A PropagationPolicy for any namespace, named in the label
+          loadline.dev/cluster-propagation-policy-name.
+        properties:
+          spec:
+            description: As in a `PropagationPolicy`.
+            properties:
+              autoMigration:
+                description: Moves replicas away from a member that cannot get nodes for them.
+                nullable: true
+                properties:
+                  podUnschedulableFor:
+                    description: How long pods must have waited with no node on order. The default is 1m.
+                    nullable: true
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                type: object
+              avoidDisruption:
+                default: true
+                description: Running replicas are not moved merely to match the weights.
+                type: boolean
+              clusterAffinity:
+                default: []
+                description: Terms, of which a `MemberCluster` must match one.
+                items:
+                  description: Rules about a cluster's labels.
+                  properties:
+                    matchExpressions:
+                      default: []
+                      description: All must hold.
+                      items:
+                        description: A rule about one label.
+                        properties:
+                          key:
+                            description: The label.
+                            maxLength: 317
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          operator:
+                            description: How it is compared.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Gt
+                            - Lt
+                            type: string
+                          values:
+                            default: []
+                            description: What it is compared with.
+                            items:
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              type: string
+                            maxItems: 64
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      maxItems: 16
+                      type: array
+                  type: object
+                maxItems: 4
+                type: array
+              clusterSelector:
+                additionalProperties:
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                  type: string
+                default: {}
+                description: Labels that a `MemberCluster` must have.
+                maxProperties: 64
+                type: object
+              disableFollowerScheduling:
+                default: false
+                description: >-
+                  Keeps autoscalers from following their workloads, and so rules out distributed
+                  mode.
+                type: boolean
+              maxClusters:
+                description: The most clusters to use.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              placement:
+                default: []
+                description: The clusters that may be used, with their weights and bounds.
+                items:
+                  description: One cluster that may be used.
+                  properties:
+                    cluster:
+                      description: The name of a `MemberCluster`.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxReplicas:
+                      description: Never exceeded.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    minReplicas:
+                      description: Handed out before the weights apply.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    priority:
+                      description: Higher goes first, for `Binpack` and `maxClusters`.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    weight:
+                      description: >-
+                        If any cluster has a weight, those without have 0. If none has, free resources
+                        decide.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                  required:
+                  - cluster
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - cluster
+                x-kubernetes-list-type: map
+              replicasStrategy:
+                default: Spread
+                description: "`Spread` divides by weight. `Binpack` fills clusters in order of priority."
+                enum:
+                - Spread
+                - Binpack
+                type: string
+              schedulingMode:
+                default: Duplicate
+                description: "`Divide` shares the replicas out, for centralized mode. `Duplicate` is for distributed mode."
+                enum:
+                - Duplicate
+                - Divide
+                type: string
+              tolerations:
+                default: []
+                description: The taints of a `MemberCluster` that are no obstacle.
+                items:
+                  description: As a pod's toleration.
+                  properties:
+                    effect:
+                      description: None means any effect.
+                      nullable: true
+                      pattern: ^(NoSchedule|PreferNoSchedule|NoExecute)?$
+                      type: string
+                    key:
+                      description: None means any key.
+                      maxLength: 317
+                      nullable: true
+                      type: string
+                    operator:
+                      description: "`Equal`, the default, or `Exists`."
+                      nullable: true
+                      pattern: ^(Equal|Exists)?$
+                      type: string
+                    value:
+                      description: For `Equal`.
+                      maxLength: 63
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 32
+                type: array
+            type: object
+        required:
+        - spec
+        title: ClusterPropagationPolicy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: memberclusters.loadline.dev
+spec:
+  group: loadline.dev
+  names:
+    categories:
+    - loadline
+    kind: MemberCluster
+    plural: memberclusters
+    singular: membercluster
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Lets this cluster place workloads in the cluster of the same name in
+          loadline.yaml.
+        properties:
+          spec:
+            description: A cluster of `loadline.yaml` that this one may place workloads in.
+            properties:
+              taints:
+                default: []
+                description: >-
+                  Unless a policy tolerates it, `NoSchedule` stops a workload growing here, and
+                  `NoExecute` moves it away.
+                items:
+                  description: A node taint.
+                  properties:
+                    effect:
+                      description: What it does to pods that do not tolerate it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key.
+                      maxLength: 317
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    value:
+                      description: The taint's value, if it has one.
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 32
+                type: array
+            type: object
+          status:
+            description: What the hub sees of the member.
+            nullable: true
+            properties:
+              allocatable:
+                additionalProperties:
+                  type: string
+                description: The sum over its ready nodes that are not cordoned.
+                nullable: true
+                type: object
+              available:
+                additionalProperties:
+                  type: string
+                description: The same, less what pods request.
+                nullable: true
+                type: object
+              conditions:
+                description: "`Ready` says whether the member can be used, and if not, why."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, as a sentence for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that was judged.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        title: MemberCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -50,6 +50,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     };
     let running = async {
         let sandbox = Sandbox::start(options).await?;
+        sandbox.serve_metrics().await?;
         let (kubeconfig, config) = (sandbox.cluster().kubeconfig(), sandbox.config());
         eprintln!("export KUBECONFIG={kubeconfig:?} LOADLINE_CONFIG={config:?}");
         say("ready");

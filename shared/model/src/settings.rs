@@ -82,6 +82,10 @@ periods! {
     reboot, "reboot" = Period::mins(10);
     /// A node that falls sick within this of its reboot moves on to the next step.
     relapse, "relapse" = Period::mins(24 * 60);
+    /// How often the metrics of workloads are read.
+    metrics, "metrics" = Period::secs(15);
+    /// How long a member that could not get nodes for a workload is given no more of it.
+    migration, "migration" = Period::mins(10);
     /// How long a size is taken to need to start, until one has been seen to.
     assumed_start, "assumedStart" = Period::mins(5);
 }

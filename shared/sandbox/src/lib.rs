@@ -3,6 +3,7 @@
 mod control_plane;
 mod emulator;
 mod folder;
+mod metrics;
 mod nats;
 mod port;
 mod process;

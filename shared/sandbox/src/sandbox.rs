@@ -7,8 +7,10 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
+use tokio::sync::OnceCell;
 
 use crate::folder::{Folder, quoted, write_private};
+use crate::metrics::MetricsServer;
 use crate::{ControlPlane, Emulator, Nats, Provider, Settings};
 
 /// Each cluster takes over 400 MB, so a larger number is more likely a slip than a wish.
@@ -16,7 +18,7 @@ const MOST_CLUSTERS: usize = 16;
 
 const PERIODS: &str = "periods: { alive: 3s, stale: 15s, lease: 5s, approval: 15s, doubt: 5s, setAside: 5s, \
     cloudIdle: 5s, cloudBusy: 1s, landing: 15s, mismatch: 20s, hold: 30s, review: 1s, taintSettle: 2s, drain: 60s, \
-    afterUpgrade: 5s, afterReset: 5s, billingHour: 5s, reboot: 20s }\n";
+    afterUpgrade: 5s, afterReset: 5s, billingHour: 5s, reboot: 20s, metrics: 2s, migration: 60s }\n";
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -55,6 +57,7 @@ pub struct Sandbox {
 /// A control plane, and the emulated cloud account that its nodes come from.
 pub struct Cluster {
     name: String,
+    metrics: OnceCell<MetricsServer>,
     emulator: Emulator,
     control_plane: ControlPlane,
 }
@@ -134,6 +137,13 @@ impl Sandbox {
         &self.clusters[0]
     }
 
+    /// Adds the resource, custom and external metrics APIs to every cluster.
+    pub async fn serve_metrics(&self) -> Result<()> {
+        let started =
+            self.clusters.iter().map(|one| one.metrics.get_or_try_init(|| MetricsServer::start(&one.control_plane)));
+        futures::future::try_join_all(started).await.map(drop)
+    }
+
     /// Fails, with the end of its log, if a program has died by itself.
     pub fn check(&self) -> Result<()> {
         self.nats.check()?;
@@ -173,7 +183,7 @@ impl Cluster {
             Ok(())
         };
         control_plane.api_server.until_ready(system_node_is_there).await?;
-        Ok(Self { name, emulator, control_plane })
+        Ok(Self { name, metrics: OnceCell::new(), emulator, control_plane })
     }
 
     /// Its name in `loadline.yaml`.

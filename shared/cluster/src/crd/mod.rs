@@ -7,6 +7,7 @@ mod headroom;
 mod pool;
 mod schema;
 mod tenant;
+pub mod workloads;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -26,5 +27,5 @@ pub(crate) const ENFORCED: &str = "Enforced";
 pub(crate) const WITHIN_BUDGET: &str = "WithinBudget";
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![CapacityPool::crd(), SizeCatalog::crd(), Tenant::crd()]
+    [CapacityPool::crd(), SizeCatalog::crd(), Tenant::crd()].into_iter().chain(workloads::crds()).collect()
 }

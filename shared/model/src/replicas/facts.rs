@@ -172,6 +172,6 @@ pub struct Gauge {
     pub reading: Reading,
     /// Each with the time until which it held.
     pub history: Vec<(u32, Timestamp)>,
-    /// It has been read since the hub was last out of sight.
+    /// It has been read since the hub was last out of sight, or the autoscaler halted.
     pub fresh: bool,
 }

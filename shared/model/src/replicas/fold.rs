@@ -82,7 +82,10 @@ impl Replicas {
             ReplicaEvent::Decided { id, ruling } => self.edit(id, |scaler| scaler.decided(ruling, at)),
             ReplicaEvent::Halted { id, why, .. } => self.edit(id, |scaler| {
                 scaler.halted.clone_from(why);
-                scaler.ruling.take_if(|_| why.is_some());
+                if why.is_some() {
+                    scaler.ruling = None;
+                    scaler.gauges.values_mut().for_each(|gauge| gauge.fresh = false);
+                }
             }),
             ReplicaEvent::Planned { id, plan } => self.planned(id, plan, at),
             ReplicaEvent::Scaled { .. } | ReplicaEvent::Wrote { .. } => {}

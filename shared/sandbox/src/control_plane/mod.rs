@@ -70,7 +70,7 @@ impl ControlPlane {
 
         let scheduler = start(Tool::Scheduler, controller_command(&scheduler, scheduler_port, &kubeconfig))?;
         let mut command = controller_command(&controller_manager, manager_port, &kubeconfig);
-        command.arg(format!("--controllers={CONTROLLERS}"));
+        command.arg(format!("--controllers={CONTROLLERS}")).arg("--horizontal-pod-autoscaler-sync-period=3s");
         let controller_manager = start(Tool::ControllerManager, command)?;
         let health = format!("https://{}/readyz", scheduler_port.address());
         scheduler.until_ready(|| answers(&health)).await?;

@@ -9,7 +9,7 @@ mod dialect;
 mod digitalocean;
 mod endpoint;
 mod faults;
-mod kubelet;
+pub(crate) mod kubelet;
 mod limits;
 mod provider;
 mod records;

@@ -2,7 +2,7 @@
 
 mod api;
 mod node;
-mod pod;
+pub(crate) mod pod;
 mod runner;
 mod watch;
 

@@ -124,7 +124,7 @@ pub(super) fn amounts(quantities: &Quantities) -> Amounts {
 }
 
 /// A float is exact enough for anything that could fit on a node, and the cast saturates.
-fn thousandths(quantity: &str) -> i128 {
+pub(crate) fn thousandths(quantity: &str) -> i128 {
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..).map(|(unit, n)| (unit, 1024f64.powi(n)));
     let decimal = ["n", "u", "m", "k", "M", "G", "T", "P", "E"].into_iter().zip([-3, -2, -1, 1, 2, 3, 4, 5, 6]);
     let mut units = binary.chain(decimal.map(|(unit, n)| (unit, 1000f64.powi(n))));

@@ -1,0 +1,101 @@
+//! Workloads, policies and members.
+
+use loadline_cluster::crd::workloads::{
+    ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
+    template_shape,
+};
+use loadline_model::{
+    Key, Labels, Period, Selector, Taint, TaintEffect, Toleration,
+    replicas::{Blueprint, MemberCluster, Preference, Propagation, ScalerId, Template},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{annotation, copy, is_deleting, items, key, label, selector, status, text};
+use crate::{keys, rules::count};
+
+const USUAL_MIGRATION_WAIT: Period = Period::mins(1);
+const MOST_LABELS: usize = 256;
+
+pub fn blueprint(workload: &Value, autoscaler: &ScalerId) -> Blueprint {
+    let namespaced = label(workload, keys::POLICY).map(|name| Key::new(key(workload).namespace(), name));
+    let followers: Value =
+        serde_json::from_str(annotation(workload, keys::FOLLOWERS).unwrap_or_default()).unwrap_or_default();
+    let is_it = |follower: &Value| {
+        format!("{}.{}", text(&follower["kind"]), text(&follower["group"])) == autoscaler.kind()
+            && follower["name"] == autoscaler.key().name()
+    };
+    Blueprint {
+        policy: namespaced.or_else(|| label(workload, keys::CLUSTER_POLICY).map(|name| Key::new("", name))),
+        retains_replicas: annotation(workload, keys::RETAIN_REPLICAS) == Some("true"),
+        followed: items(&followers).iter().any(is_it),
+        digest: copy::digest(workload),
+        template: template(&workload["spec"]),
+    }
+}
+
+fn template(spec: &Value) -> Option<Template> {
+    let shape = template_shape(Deserialize::deserialize(&spec["template"]).ok()?)?;
+    // Where the selector is more than plain labels, the template's own labels pick out the same pods.
+    let is_plain = items(&spec["selector"]["matchExpressions"]).is_empty();
+    let plain =
+        Labels::deserialize(&spec["selector"]["matchLabels"]).ok().filter(|labels| is_plain && !labels.is_empty());
+    let selector = plain.unwrap_or(shape.labels);
+    let is_usable = !shape.requests.is_empty() && (1..=MOST_LABELS).contains(&selector.len());
+    is_usable.then_some(Template {
+        selector,
+        requests: shape.requests,
+        node_selector: shape.node_selector,
+        tolerations: shape.tolerations,
+    })
+}
+
+fn effect(name: &str) -> Option<TaintEffect> {
+    TaintEffect::deserialize(&Value::from(name)).ok()
+}
+
+/// `None` if it cannot be read.
+pub fn policy(object: &Value) -> Option<Propagation> {
+    let spec = PropagationPolicySpec::deserialize(&object["spec"]).ok()?;
+    let term = |term: &ClusterTerm| selector::of(&Labels::new(), &term.match_expressions);
+    let toleration = |spec: &TolerationSpec| Toleration {
+        key: spec.key.clone().filter(|key| !key.is_empty()),
+        value: (spec.operator.as_deref() != Some("Exists")).then(|| spec.value.clone().unwrap_or_default()),
+        effect: spec.effect.as_deref().and_then(effect),
+    };
+    let placement = spec.placement.iter().map(|one| {
+        let (weight, max) = (one.weight.map(count), one.max_replicas.map(count));
+        let (priority, min) = (one.priority.unwrap_or(0), one.min_replicas.map_or(0, count));
+        (one.cluster.clone(), Preference { weight, priority, min, max })
+    });
+    let wait = |text: Option<String>| text.and_then(|text| text.parse().ok()).unwrap_or(USUAL_MIGRATION_WAIT);
+    Some(Propagation {
+        divide: spec.scheduling_mode == SchedulingMode::Divide,
+        binpack: spec.replicas_strategy == ReplicasStrategy::Binpack,
+        avoid_disruption: spec.avoid_disruption,
+        no_followers: spec.disable_follower_scheduling,
+        placement: placement.collect(),
+        selector: selector::of(&spec.cluster_selector, &[]),
+        affinity: spec.cluster_affinity.iter().map(term).collect::<Vec<Selector>>(),
+        tolerations: spec.tolerations.iter().map(toleration).collect(),
+        max_clusters: spec.max_clusters.map(count),
+        migrate_after: spec.auto_migration.map(|migration| wait(migration.pod_unschedulable_for)),
+    })
+}
+
+pub(crate) fn member(object: &Value) -> MemberCluster {
+    let spec = MemberClusterSpec::deserialize(&object["spec"]).unwrap_or_default();
+    let taints = spec.taints.into_iter().map(|taint| Taint {
+        effect: effect(&taint.effect).unwrap_or(TaintEffect::NoSchedule),
+        key: taint.key,
+        value: taint.value,
+    });
+    let labels = Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+    MemberCluster {
+        labels: labels.into_iter().take(MOST_LABELS).collect(),
+        taints: taints.collect(),
+        leaving: is_deleting(object),
+        held: items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == keys::FINALIZER),
+        shown: status::member_shown(object),
+    }
+}

@@ -1,0 +1,194 @@
+//! A hub and two members.
+
+use loadline_model::{Resources, Taint, TaintEffect, replicas::Room};
+
+use super::*;
+
+fn total(replicas: u32) -> Value {
+    json!({ "federation": "centralized", "providers": fixed(replicas) })
+}
+
+fn down() -> Reach {
+    Reach::Down("it is silent".to_owned())
+}
+
+impl World {
+    fn federated(replicas: u32, spec: Value, policy: Value) -> Self {
+        let mut world = Self::new(replicas, spec);
+        world.label(json!({ keys::POLICY: "eu" }));
+        world.policy(policy);
+        for name in ["east", "west"] {
+            world.member(name, MemberCluster::default());
+            world.reach(name, Reach::Up);
+        }
+        world
+    }
+
+    fn divided(replicas: u32) -> Self {
+        Self::federated(replicas, total(replicas), json!({ "schedulingMode": "Divide", "autoMigration": {} }))
+    }
+
+    fn policy(&mut self, spec: Value) {
+        let policy = convert::policy(&json!({ "spec": spec })).map(Arc::new);
+        self.fact(ReplicaEvent::Policy { key: "default/eu".into(), policy });
+    }
+
+    fn taint(&mut self, cluster: &str, effect: TaintEffect) {
+        let taints = vec![Taint { key: "closed".to_owned(), value: String::new(), effect }];
+        self.member(cluster, MemberCluster { taints, ..MemberCluster::default() });
+    }
+
+    fn becomes(&mut self, cluster: &str, ready: u32, capacity: Option<u32>) {
+        let scale = Scale { ready, capacity, ..self.scale(cluster).unwrap() };
+        self.edit(cluster, |site| site.workload = Presence::Present(scale));
+    }
+}
+
+#[test]
+fn the_hub_lets_go_only_as_the_members_pods_become_ready() {
+    let mut world = World::divided(10);
+    world.slow = vec!["east", "west"];
+    assert_eq!(world.counts(), "east=5 hub=10 west=5");
+    world.becomes("east", 5, None);
+    assert_eq!(world.counts(), "east=5 hub=5 west=5");
+    world.becomes("west", 5, None);
+    assert_eq!(world.counts(), "east=5 hub=0 west=5");
+    assert_eq!(world.status.current, Some(10));
+}
+
+#[test]
+fn a_member_out_of_reach_keeps_its_share_until_it_is_tainted_away() {
+    let mut world = World::divided(10);
+    world.settle().reach("west", down());
+    world.set(total(14));
+    assert_eq!(world.counts(), "east=9 hub=0 west=5");
+    world.set(total(3));
+    assert_eq!(world.counts(), "east=1 hub=0 west=5");
+    world.set(total(10));
+    world.taint("west", TaintEffect::NoExecute);
+    assert_eq!(world.counts(), "east=10 hub=0 west=5");
+    world.reach("west", Reach::Up);
+    assert_eq!((world.counts().as_str(), world.status.current), ("east=10 hub=0", Some(10)));
+}
+
+#[test]
+fn a_member_that_was_never_seen_brings_its_replicas_when_it_is() {
+    let mut world = World::federated(0, json!({ "federation": "centralized" }), json!({ "schedulingMode": "Divide" }));
+    world.reach("west", down());
+    world.has("east", 4, None);
+    assert_eq!(world.counts(), "east=4 hub=0");
+    world.has("west", 6, None);
+    world.reach("west", Reach::Up);
+    assert_eq!((world.counts().as_str(), world.status.current), ("east=4 hub=0 west=6", Some(10)));
+}
+
+#[test]
+fn replicas_leave_a_member_without_nodes_and_come_back_without_a_pod_being_lost() {
+    let mut world = World::divided(10);
+    world.settle().slow = vec!["west"];
+    world.becomes("west", 2, Some(2));
+    assert_eq!(world.until("08:09:59").counts(), "east=8 hub=0 west=2");
+
+    // The first try finds no nodes yet, and east never notices.
+    assert_eq!(world.until("08:10:00").counts(), "east=8 hub=0 west=5");
+    world.until("08:11:00").becomes("west", 2, Some(2));
+    assert_eq!(world.counts(), "east=8 hub=0 west=2");
+    assert_eq!(world.until("08:21:00").counts(), "east=8 hub=0 west=5");
+    world.becomes("west", 5, None);
+    assert_eq!(world.until("10:00:00").counts(), "east=5 hub=0 west=5");
+    assert_eq!(
+        world.writes.iter().filter(|(name, task)| name == "east" && matches!(task, Task::Scale { .. })).count(),
+        2
+    );
+}
+
+#[test]
+fn each_member_is_told_its_own_share_of_a_rise() {
+    let placement = json!([{ "cluster": "east", "weight": 4 }, { "cluster": "west", "weight": 1 }]);
+    let spec = json!({ "federation": "centralized", "providers": office(50) });
+    let mut world = World::federated(5, spec, json!({ "schedulingMode": "Divide", "placement": placement }));
+    let told: Vec<_> =
+        world.until("08:50:00").announced.iter().map(|(name, rise)| (name.as_str(), rise.count)).collect();
+    assert_eq!(told, [("east", 40), ("west", 10)]);
+    assert_eq!(world.until("09:00:00").counts(), "east=40 hub=0 west=10");
+}
+
+#[test]
+fn without_weights_free_cpu_decides_and_a_closed_member_does_not_grow() {
+    let mut world = World::divided(8);
+    for (cluster, free) in [("east", 3_000), ("west", 1_000)] {
+        let cpu = |amount| Resources::from_iter([("cpu", amount)]);
+        world.fact(ReplicaEvent::Room {
+            cluster: cluster.to_owned(),
+            room: Room { allocatable: cpu(free), available: cpu(free) },
+        });
+    }
+    assert_eq!(world.counts(), "east=6 hub=0 west=2");
+    world.taint("east", TaintEffect::NoSchedule);
+    world.set(total(12));
+    assert_eq!(world.counts(), "east=6 hub=0 west=6");
+}
+
+#[test]
+fn what_cannot_work_says_why_and_changes_nothing() {
+    let mut world = World::divided(10);
+    let before = (world.counts(), world.writes.len());
+    world.set(total(2));
+    for (policy, reason) in [
+        (json!({ "schedulingMode": "Duplicate" }), "NotDivideMode"),
+        (json!({ "schedulingMode": "Divide", "clusterSelector": { "region": "mars" } }), "NoClusters"),
+    ] {
+        world.policy(policy);
+        assert_eq!(world.condition(keys::FEDERATED).reason, reason);
+    }
+    world.edit("east", |site| site.rival = Some("HorizontalPodAutoscaler default/shop".to_owned()));
+    world.policy(json!({ "schedulingMode": "Divide" }));
+    assert_eq!(world.condition(keys::ACTIVE).reason, "Conflict");
+    assert_eq!((world.counts(), world.writes.len()), before);
+}
+
+#[test]
+fn only_a_copy_is_deleted_and_a_stranger_in_an_unchosen_member_is_left_alone() {
+    let only = |cluster| json!({ "schedulingMode": "Divide", "placement": [{ "cluster": cluster }] });
+    let mut world = World::federated(4, total(4), only("east"));
+    world.has("west", 7, None);
+    assert_eq!(world.counts(), "east=4 hub=0 west=7");
+    world.policy(only("west"));
+    assert_eq!(world.counts(), "hub=0 west=4");
+    world.policy(only("east"));
+    assert_eq!(world.counts(), "east=4 hub=0 west=0");
+}
+
+#[test]
+fn a_distributed_autoscaler_follows_its_workload_and_takes_only_itself_away() {
+    let mut world = World::federated(3, json!({ "providers": fixed(9) }), json!({ "schedulingMode": "Duplicate" }));
+    assert_eq!(world.counts(), "east=3 hub=3 west=3");
+    world.has("east", 9, world.scale("east").unwrap().copy);
+    world.label(json!({ keys::POLICY: "eu", "version": "2" }));
+    world.set(json!({ "providers": fixed(9), "mode": "Paused" }));
+    let paused = world.settle().scaler().spec.as_ref().map(|spec| spec.digest);
+    assert_eq!(world.scaler().sites["west"].follower, paused);
+    world.set(json!({ "providers": fixed(9) }));
+    assert_eq!(world.counts(), "east=9 hub=3 west=3");
+
+    world.writes.clear();
+    world.reach("west", down());
+    world.fact(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: None });
+    world.settle().reach("west", Reach::Up);
+    assert_eq!(world.settle().writes, ["east", "west"].map(|name| (name.to_owned(), Task::DeleteAutoscaler)));
+    assert!(world.state.replicas.scalers.is_empty());
+}
+
+#[test]
+fn copies_go_with_their_workload_but_not_because_a_new_hub_lacks_it() {
+    for was_placed in [true, false] {
+        let mut world = World::divided(4);
+        match was_placed {
+            true => drop(world.settle()),
+            false => world.has("east", 2, Some(1)),
+        }
+        world.fact(ReplicaEvent::Blueprint { id: world.id.clone(), blueprint: None });
+        world.edit(HUB, |site| site.workload = Presence::Absent);
+        assert_eq!(world.counts(), if was_placed { "" } else { "east=2" });
+    }
+}

@@ -1,0 +1,147 @@
+//! Where the service meets the clusters. Only a look reports on objects, so its facts are always in order.
+
+mod api;
+mod hub;
+mod look;
+mod measure;
+mod mirror;
+mod neighbour;
+mod report;
+mod samples;
+mod site;
+mod watch;
+mod write;
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
+use loadline_journal::{Again, Clock, Context, Edge, Lease, Nats, Outcome};
+use loadline_model::{
+    Observation, Periods,
+    replicas::{ReplicaEvent, Scaler, ScalerId},
+};
+use tokio::sync::watch::Receiver;
+
+use self::look::Eye;
+use crate::{Effect, owed};
+
+/// How many calls one effect makes at a time.
+const AT_ONCE: usize = 12;
+
+/// The clusters of the configuration, as one of them sees them.
+pub struct Fleet {
+    pub hub: String,
+    pub clusters: BTreeMap<String, Access>,
+    pub hpa_kinds: Vec<HpaKind>,
+    pub periods: Periods,
+    /// `None` until NATS has first answered.
+    pub nats: Receiver<Option<Nats>>,
+}
+
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub dry_run: bool,
+}
+
+/// A further kind of autoscaler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HpaKind {
+    pub group: String,
+    pub kind: String,
+    /// Field names, joined by dots.
+    pub scale_target_ref_path: String,
+}
+
+pub fn edge(fleet: Fleet) -> Arc<dyn Edge<Effect>> {
+    Arc::new(Federator(Arc::new(Shared { fleet, eyes: Mutex::default() })))
+}
+
+struct Federator(Arc<Shared>);
+
+struct Shared {
+    fleet: Fleet,
+    /// By cluster. They last for one term, so that each takeover reads everything afresh.
+    eyes: Mutex<BTreeMap<String, Arc<Eye>>>,
+}
+
+/// What an effect that writes is given.
+struct Batch {
+    shared: Arc<Shared>,
+    effect: Effect,
+    scalers: Vec<(ScalerId, Arc<Scaler>)>,
+    lease: Lease,
+    clock: Clock,
+}
+
+/// Nothing can leave these values half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn outcome(facts: Vec<ReplicaEvent>, failed: bool) -> Outcome {
+    let again = if failed { Again::BackOff } else { Again::AsUsual };
+    Outcome { facts: facts.into_iter().map(Into::into).collect(), again }
+}
+
+impl Shared {
+    fn eye(&self, cluster: &str) -> Arc<Eye> {
+        lock(&self.eyes).entry(cluster.to_owned()).or_insert_with(|| Arc::new(Eye::open(&self.fleet, cluster))).clone()
+    }
+
+    fn hub(&self) -> Arc<Eye> {
+        self.eye(&self.fleet.hub)
+    }
+}
+
+/// Ends the watches together with the term.
+struct Term(Arc<Shared>);
+
+impl Drop for Term {
+    fn drop(&mut self) {
+        lock(&self.0.eyes).clear();
+    }
+}
+
+impl Edge<Effect> for Federator {
+    fn observe(&self) -> BoxStream<'static, Observation> {
+        lock(&self.0.eyes).clear();
+        let term = Term(self.0.clone());
+        futures::stream::poll_fn(move |_| {
+            let _held = &term;
+            std::task::Poll::Pending
+        })
+        .boxed()
+    }
+
+    fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
+        let (shared, replicas) = (self.0.clone(), &context.state.replicas);
+        let batch = || {
+            let concerned = owed::ready(replicas).filter(|(_, scaler, _)| effect.tasks(scaler).next().is_some());
+            let scalers = concerned.map(|(id, scaler, _)| (id.clone(), scaler.clone())).collect();
+            Batch {
+                shared: self.0.clone(),
+                effect: effect.clone(),
+                scalers,
+                lease: context.lease.clone(),
+                clock: context.clock,
+            }
+        };
+        match &effect {
+            Effect::Look(None) => {
+                lock(&shared.eyes).retain(|name, _| *name == shared.fleet.hub || replicas.members.contains_key(name));
+                shared.hub().look(replicas, context.clock)
+            }
+            Effect::Look(Some(member)) => shared.eye(member).look(replicas, context.clock),
+            Effect::MeasureNew => measure::round(shared, batch().scalers.iter().map(|(id, _)| id), &context),
+            Effect::MeasureAll => measure::round(shared, replicas.scalers.keys(), &context),
+            Effect::Write(_) => batch().write().boxed(),
+            Effect::Report => batch().report().boxed(),
+            Effect::Announce => batch().announce().boxed(),
+            Effect::Tend(member) => batch().tend(member.clone(), owed::Standing::of(replicas, member)).boxed(),
+        }
+    }
+}

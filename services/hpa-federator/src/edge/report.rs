@@ -1,0 +1,191 @@
+//! Statuses, marks, Events and demands: what the service tells others.
+
+use futures::{FutureExt, StreamExt, stream};
+use http::Method;
+use loadline_journal::Outcome;
+use loadline_model::{
+    Key, digest, printable,
+    replicas::{Finding, ReplicaEvent, Scaler, ScalerId, Task},
+};
+use serde_json::{Value, json};
+
+use super::{
+    AT_ONCE, Batch,
+    api::{Fault, JSON, JSON_PATCH, MERGE_PATCH, encoded},
+    mirror::Shelf,
+    outcome,
+};
+use crate::{
+    convert::{self, items},
+    keys,
+    owed::Standing,
+};
+
+/// The reasons of `ScalingActive` that call for a person.
+const ALARMS: [&str; 3] = ["Conflict", "TargetNotFound", "WriteFailed"];
+
+/// The reason of the Event that says that a mode does not work.
+fn not_working(scaler: &Scaler) -> &'static str {
+    match scaler.spec.as_ref().and_then(|spec| spec.federation.as_deref()) {
+        Some("centralized") => "CentralizedHPANotWork",
+        None | Some("distributed") => "DistributedHPANotWork",
+        Some(_) => "InvalidMode",
+    }
+}
+
+fn logged(what: impl std::fmt::Display, result: Result<(), Fault>) -> bool {
+    result.inspect_err(|fault| tracing::warn!("{}", printable(&format!("cannot write {what}: {fault}")))).is_err()
+}
+
+impl Batch {
+    pub(super) async fn report(self) -> Outcome {
+        let one = |at: usize| {
+            let (id, scaler) = &self.scalers[at];
+            self.report_on(id, scaler).map(move |result| logged(format_args!("the status of {id}"), result)).boxed()
+        };
+        let failures: Vec<bool> =
+            stream::iter(0..self.scalers.len()).map(one).buffer_unordered(AT_ONCE).collect().await;
+        outcome(Vec::new(), failures.contains(&true))
+    }
+
+    async fn report_on(&self, id: &ScalerId, scaler: &Scaler) -> Result<(), Fault> {
+        let (api, uid) = (&self.shared.hub().api, scaler.spec.as_ref().map_or("", |spec| &spec.uid));
+        let path = api.resource_named(id.kind()).await?.object(&id.key());
+        let Some(object) = api.get(&path).await?.filter(|object| object["metadata"]["uid"] == uid) else {
+            return Ok(());
+        };
+        let shown = convert::shown(id.kind(), &object);
+        match self.effect.tasks(scaler).next() {
+            Some((_, Task::Show(status))) if digest(status) != shown => {
+                let is_shown = |finding: &Finding| {
+                    let same = |old: &Value| old["type"] == *finding.kind && old["message"] == *finding.message;
+                    items(&object["status"]["conditions"]).iter().any(same)
+                };
+                for finding in status.conditions.iter().filter(|finding| !finding.holds && !is_shown(finding)) {
+                    if finding.kind == keys::FEDERATED && finding.reason != keys::LOCAL {
+                        self.tell(id, scaler, "Warning", not_working(scaler), &finding.message).await;
+                    } else if ALARMS.contains(&finding.reason.as_str()) {
+                        self.tell(id, scaler, "Warning", &finding.reason, &finding.message).await;
+                    }
+                }
+                self.set_status(&path, &object, convert::status(status, &object, self.clock.now())).await
+            }
+            Some((_, Task::Mark(marks))) if convert::marks_digest(marks.centralized, &marks.reasons) != shown => {
+                let reasons = Some(&marks.reasons).filter(|reasons| !reasons.is_empty());
+                if reasons.is_some() {
+                    self.tell(id, scaler, "Warning", not_working(scaler), &marks.message).await;
+                }
+                let labels = json!({ keys::CENTRALIZED: marks.centralized.then_some("true") });
+                let patch = json!({ "metadata": { "uid": uid, "labels": labels, "annotations": { keys::NOT_WORKING: reasons } } });
+                api.send(&self.lease, Method::PATCH, &path, MERGE_PATCH, &patch).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn set_status(&self, path: &str, object: &Value, status: Value) -> Result<(), Fault> {
+        let patch = json!([
+            { "op": "test", "path": "/metadata/uid", "value": object["metadata"]["uid"] },
+            { "op": "add", "path": "/status", "value": status },
+        ]);
+        match self
+            .shared
+            .hub()
+            .api
+            .send(&self.lease, Method::PATCH, &format!("{path}/status"), JSON_PATCH, &patch)
+            .await
+        {
+            Err(Fault::Missing(_)) => Ok(()),
+            sent => sent,
+        }
+    }
+
+    pub(super) async fn tell_scaled(&self, id: &ScalerId, scaler: &Scaler, cluster: &str, from: u32, to: u32) {
+        let why = scaler.ruling.as_ref().map(|ruling| format!(": {}", ruling.sentence())).unwrap_or_default();
+        self.tell(id, scaler, "Normal", "Scaled", &format!("From {from} to {to} in {cluster}{why}")).await;
+    }
+
+    /// A Kubernetes Event. The journal has the same, so one that cannot be written holds nothing up.
+    async fn tell(&self, id: &ScalerId, scaler: &Scaler, level: &str, reason: &str, message: &str) {
+        let (key, now, message) = (id.key(), self.clock.now(), printable(message));
+        let (kind, group) = id.kind().split_once('.').unwrap_or_default();
+        let uid = scaler.spec.as_ref().map(|spec| &spec.uid);
+        let stem = key.name()[..key.name().floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        let api = &self.shared.hub().api;
+        let version =
+            api.resource_named(id.kind()).await.map(|resource| resource.version().to_owned()).unwrap_or_default();
+        let event = json!({
+            // Its name follows from what it says, so that a write which is tried again makes no second one.
+            "metadata": { "name": format!("{stem}.{:016x}", digest(&(uid, reason, &message, now.0 / 60_000))) },
+            "involvedObject": {
+                "apiVersion": format!("{group}/{version}"), "kind": kind, "namespace": key.namespace(), "name": key.name(), "uid": uid,
+            },
+            "type": level,
+            "reason": reason,
+            "message": message[..message.floor_char_boundary(1_024)],
+            "source": { "component": "loadline" },
+            "reportingComponent": "loadline",
+            "firstTimestamp": now.to_string(),
+            "lastTimestamp": now.to_string(),
+            "count": 1,
+        });
+        let path = format!("/api/v1/namespaces/{}/events", encoded(key.namespace()));
+        let sent = api.send(&self.lease, Method::POST, &path, JSON, &event).await;
+        logged(format_args!("an Event on {id}"), sent.or_else(|fault| if fault.is(409) { Ok(()) } else { Err(fault) }));
+    }
+
+    pub(super) async fn tend(self, member: String, standing: Option<Standing>) -> Outcome {
+        let tend = async {
+            let api = &self.shared.hub().api;
+            let path = api.resource_named(Shelf::Members.kind()).await?.object(&Key::new("", &member));
+            let (Some(standing), Some(object)) = (standing, api.get(&path).await?) else { return Ok(()) };
+            let (seen, meta) = (convert::member(&object), &object["metadata"]);
+            if seen.held != standing.held && !(seen.leaving && standing.held) {
+                let others = items(&meta["finalizers"]).iter().filter(|name| *name != keys::FINALIZER).cloned();
+                let finalizers: Vec<Value> = others.chain(standing.held.then(|| keys::FINALIZER.into())).collect();
+                let patch =
+                    json!({ "metadata": { "resourceVersion": meta["resourceVersion"], "finalizers": finalizers } });
+                api.send(&self.lease, Method::PATCH, &path, MERGE_PATCH, &patch).await?;
+            }
+            if seen.shown != standing.digest() && !seen.leaving {
+                self.set_status(&path, &object, convert::member_status(&standing, &object, self.clock.now())).await?;
+            }
+            Ok(())
+        };
+        let result = tend.await;
+        outcome(Vec::new(), logged(format_args!("MemberCluster {member}"), result))
+    }
+
+    pub(super) async fn announce(self) -> Outcome {
+        let Some(nats) = self.shared.fleet.nats.borrow().clone() else { return outcome(Vec::new(), true) };
+        let (mut facts, mut refusing) = (Vec::new(), Vec::new());
+        for (id, scaler) in &self.scalers {
+            for (cluster, task) in self.effect.tasks(scaler) {
+                let Task::Announce(rise) = task else { continue };
+                if refusing.contains(&cluster) || !self.lease.holds() {
+                    continue;
+                }
+                let key = id.key();
+                // A cluster that has left the configuration can be told nothing, and its demand runs out by itself.
+                let sent = match self.shared.fleet.clusters.contains_key(cluster) {
+                    true => {
+                        nats.send_demand(cluster, key.namespace(), convert::demand(key.name(), rise)).await.map(drop)
+                    }
+                    false => Ok(()),
+                };
+                match sent {
+                    Ok(()) => facts.push(ReplicaEvent::Announced {
+                        id: id.clone(),
+                        cluster: cluster.clone(),
+                        rise: rise.clone(),
+                    }),
+                    Err(error) => {
+                        tracing::warn!("cannot announce a rise of {id}: {error:#}");
+                        refusing.push(cluster);
+                    }
+                }
+            }
+        }
+        outcome(facts, !refusing.is_empty())
+    }
+}

@@ -1,0 +1,118 @@
+//! Reads one workload in one cluster.
+
+use loadline_journal::Clock;
+use loadline_model::{
+    Period,
+    replicas::{Autoscaler, Blueprint, Presence, Replicas, Scale, Scaler, ScalerId, Target},
+};
+use serde_json::Value;
+
+use super::{
+    api::{Api, Fault, encoded},
+    look::Eye,
+    mirror::Shelf,
+};
+use crate::{
+    convert::{self, items, number, text},
+    keys,
+};
+
+/// How long a workload's pods may wait, if its policy has `autoMigration`.
+pub(super) fn migration_wait(known: &Replicas, scaler: &Scaler) -> Option<Period> {
+    known.policies.get(scaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
+}
+
+impl Api {
+    /// The path of a workload, whose kind has a `scale`.
+    pub(super) async fn workload_path(&self, target: &Target) -> Result<String, Fault> {
+        if target.kind.is_empty() || target.key.name().is_empty() {
+            return Err(Fault::Unusable("the autoscaler names no workload".to_owned()));
+        }
+        let resource = self.resource_of(target).await?;
+        if !resource.has_scale {
+            self.forget(&resource);
+            return Err(Fault::Unusable(format!("a {} has no scale subresource", target.kind)));
+        }
+        Ok(resource.object(&target.key))
+    }
+
+    /// The pods that a scale selects, from the API server's cache.
+    pub(super) async fn pods(&self, namespace: &str, scale: &Value) -> Result<Value, Fault> {
+        let selector = encoded(selector_of(scale)?);
+        self.read(&format!("/api/v1/namespaces/{}/pods?resourceVersion=0&labelSelector={selector}", encoded(namespace)))
+            .await
+    }
+}
+
+pub(super) fn selector_of(scale: &Value) -> Result<&str, Fault> {
+    let selector = Some(text(&scale["status"]["selector"])).filter(|selector| !selector.is_empty());
+    selector.ok_or_else(|| Fault::Unusable("the workload's scale has no selector".to_owned()))
+}
+
+pub(super) fn ready_condition(pod: &Value) -> &Value {
+    items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
+}
+
+impl Eye {
+    /// It fails only if the whole cluster is out of reach.
+    pub(super) async fn read_workload(
+        &self,
+        id: &ScalerId,
+        spec: &Autoscaler,
+        migration_wait: Option<Period>,
+        clock: Clock,
+    ) -> Result<(Presence, Option<Blueprint>), Fault> {
+        match self.read_scale(spec, migration_wait, clock).await {
+            Ok((scale, object)) => {
+                Ok((Presence::Present(scale), self.is_hub().then(|| convert::blueprint(&object, id))))
+            }
+            Err(Fault::Missing(_)) => Ok((Presence::Absent, None)),
+            Err(fault @ Fault::Unreachable(_)) => Err(fault),
+            Err(fault) => Ok((Presence::Unreadable(fault.to_string()), None)),
+        }
+    }
+
+    async fn read_scale(&self, spec: &Autoscaler, wait: Option<Period>, clock: Clock) -> Result<(Scale, Value), Fault> {
+        let (target, api) = (&spec.target, &self.api);
+        let path = api.workload_path(target).await?;
+        self.watch(Shelf::Workloads(format!("{}.{}", target.kind, target.group())));
+        let read_scale = async || api.read(&format!("{path}/scale")).await;
+        let (is_built_in, is_centralized) =
+            (target.group() == "apps", spec.federation.as_deref() == Some("centralized"));
+        let object = match api.read(&path).await {
+            // Scaling within one cluster needs no right but that to the scale.
+            Err(fault) if fault.is(403) && !is_built_in && self.is_hub() && spec.federation.is_none() => Value::Null,
+            object => object?,
+        };
+        let is_copy = !self.is_hub() && convert::label(&object, keys::HUB) == Some(&self.hub);
+        let mut scale = Scale { copy: is_copy.then(|| convert::made_from(&object).unwrap_or(0)), ..Scale::default() };
+        if is_built_in {
+            scale.replicas = number(&object["spec"]["replicas"]);
+            scale.ready = if is_centralized { number(&object["status"]["readyReplicas"]) } else { 0 };
+        } else {
+            let subresource = read_scale().await?;
+            scale.replicas = number(&subresource["spec"]["replicas"]);
+            scale.ready = match (is_centralized, selector_of(&subresource)) {
+                (false, _) => 0,
+                (true, Err(_)) => number(&subresource["status"]["replicas"]),
+                (true, Ok(_)) => {
+                    let pods = api.pods(target.key.namespace(), &subresource).await?;
+                    let serves = |pod: &&Value| !convert::is_deleting(pod) && ready_condition(pod)["status"] == "True";
+                    crate::rules::count(items(&pods["items"]).iter().filter(serves).count() as u64)
+                }
+            };
+        }
+        if let Some(wait) = wait.filter(|_| is_centralized && scale.ready < scale.replicas)
+            && let Ok(selector) = selector_of(&read_scale().await?)
+        {
+            let room = self.neighbour().capacity(
+                target.key.namespace(),
+                &convert::parse_selector(selector),
+                wait,
+                clock.now(),
+            );
+            scale.capacity = room.map(|pods| pods.max(scale.ready)).filter(|pods| *pods < scale.replicas);
+        }
+        Ok((scale, object))
+    }
+}

@@ -1,0 +1,121 @@
+//! The work that the plans call for, in a few batches, so that its cost does not grow with each autoscaler.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{
+    Owed, Period, Role, State, digest,
+    replicas::{Finding, Reach, Replicas, Room, Scaler, ScalerId, Task},
+};
+
+/// Long enough for a write to come back as a fact.
+const BEFORE_REPEAT: Period = Period::secs(2);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// Reports what has changed in a cluster, or waits a moment for something to. `None` is the hub.
+    Look(Option<String>),
+    /// Reads the metrics that a decision is waiting for.
+    MeasureNew,
+    MeasureAll,
+    Write(String),
+    /// Statuses have a lane of their own, so that they never delay a change of count.
+    Report,
+    Announce,
+    /// Writes a `MemberCluster`'s status and finalizer.
+    Tend(String),
+}
+
+impl Effect {
+    fn of(cluster: &str, task: &Task) -> Option<Self> {
+        match task {
+            Task::Look => None,
+            Task::Measure => Some(Self::MeasureNew),
+            Task::Show(_) | Task::Mark(_) => Some(Self::Report),
+            Task::Announce(_) => Some(Self::Announce),
+            _ => Some(Self::Write(cluster.to_owned())),
+        }
+    }
+
+    /// The tasks of one autoscaler that this effect carries out.
+    pub(crate) fn tasks<'a>(&'a self, scaler: &'a Scaler) -> impl Iterator<Item = &'a (String, Task)> {
+        scaler.plan.tasks.iter().filter(move |(cluster, task)| Self::of(cluster, task).as_ref() == Some(self))
+    }
+
+    fn owed(self, version: u64, pause: Period) -> Owed<Self> {
+        let lane = match &self {
+            Self::MeasureNew | Self::MeasureAll => "Measure".to_owned(),
+            other => format!("{other:?}"),
+        };
+        Owed { key: format!("{self:?} {version}"), lane, pause, cause: None, effect: self }
+    }
+}
+
+/// The autoscalers that have tasks, and whose facts have not changed since those were decided.
+pub(crate) fn ready(replicas: &Replicas) -> impl Iterator<Item = (&ScalerId, &std::sync::Arc<Scaler>, u64)> {
+    let settled = replicas.busy.iter().filter(|(id, _)| !replicas.touched.contains(id));
+    settled.filter_map(|(id, seq)| Some((id, replicas.scalers.get(id)?, *seq)))
+}
+
+pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
+    let (replicas, settings) = (&state.replicas, state.settings(Role::HpaFederator));
+    let mut owed = vec![Effect::Look(None).owed(0, Period::ZERO)];
+    if !replicas.is_up(&replicas.hub) {
+        return owed;
+    }
+    let others = replicas.members.keys().filter(|name| **name != replicas.hub);
+    owed.extend(others.map(|name| Effect::Look(Some(name.clone())).owed(0, Period::ZERO)));
+
+    // A batch with a newer plan in it is new work, and starts at once.
+    let mut batches: BTreeMap<Effect, u64> = BTreeMap::new();
+    for (_, scaler, seq) in ready(replicas) {
+        for effect in scaler.plan.tasks.iter().filter_map(|(cluster, task)| Effect::of(cluster, task)) {
+            batches.entry(effect).and_modify(|newest| *newest = seq.max(*newest)).or_insert(seq);
+        }
+    }
+    if !replicas.scalers.is_empty() {
+        owed.push(Effect::MeasureAll.owed(0, settings.periods.metrics));
+    }
+    owed.extend(batches.into_iter().map(|(effect, newest)| effect.owed(newest, BEFORE_REPEAT)));
+
+    for (name, member) in replicas.members.iter().filter(|_| !settings.dry_run) {
+        let Some(standing) = Standing::of(replicas, name) else { continue };
+        if standing.held != member.held || (standing.digest() != member.shown && !member.leaving) {
+            owed.push(Effect::Tend(name.clone()).owed(standing.digest() ^ u64::from(standing.held), BEFORE_REPEAT));
+        }
+    }
+    owed
+}
+
+/// What a `MemberCluster` should show.
+pub(crate) struct Standing {
+    pub(crate) ready: Finding,
+    pub(crate) room: Option<Room>,
+    pub(crate) held: bool,
+}
+
+impl Standing {
+    pub(crate) fn of(replicas: &Replicas, name: &str) -> Option<Self> {
+        let (member, reach) = (replicas.members.get(name)?, replicas.reach.get(name)?);
+        let (reason, message) = match reach {
+            Reach::Up => ("Reachable", "its API server answers"),
+            Reach::Down(why) => ("Unreachable", why.as_str()),
+            Reach::Barred(why) => ("NotUsable", why.as_str()),
+        };
+        let holds = *reach == Reach::Up;
+        let ready = Finding { kind: "Ready".into(), holds, reason: reason.into(), message: message.into() };
+        let is_clearing = |scaler: &Scaler| {
+            let has_copy = |site: &loadline_model::replicas::Site| {
+                site.follower.is_some() || site.scale().is_some_and(|scale| scale.copy.is_some())
+            };
+            let has_share = name != replicas.hub && scaler.plan.memory.shares.contains_key(name);
+            scaler.plan.places && (has_share || scaler.sites.get(name).is_some_and(has_copy))
+        };
+        let is_needed = || !replicas.touched.is_empty() || replicas.scalers.values().any(|one| is_clearing(one));
+        let held = !member.leaving || (member.held && holds && is_needed());
+        Some(Self { ready, room: replicas.rooms.get(name).cloned(), held })
+    }
+
+    pub(crate) fn digest(&self) -> u64 {
+        digest(&(&self.ready, &self.room))
+    }
+}

@@ -1,0 +1,80 @@
+//! From what the providers say to one count, now and ahead.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use loadline_model::{
+    Period, Timestamp,
+    replicas::{Gray, Limit, Provider, Scaling},
+};
+
+use super::{count, course::Course};
+
+/// What each of an autoscaler's providers says, in their order.
+pub type Courses = [Result<Course, String>];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    /// An index into the providers.
+    pub winner: Option<usize>,
+    pub desired: u32,
+    pub limited: Option<Limit>,
+    /// The maximum, after any ceiling.
+    pub max: u32,
+}
+
+pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, at: Timestamp) -> Choice {
+    let all = || scaling.providers.iter().zip(courses);
+    let value = |course: &Result<Course, String>| course.as_ref().ok()?.at(at);
+    let bids = all().enumerate().filter(|(_, (provider, _))| !provider.ceiling);
+    let best = bids.filter_map(|(index, (p, course))| Some((p.priority, value(course)?, Reverse(index)))).max();
+    let ceilings = all().filter(|(provider, _)| provider.ceiling).filter_map(|(_, course)| value(course));
+    let max = ceilings.fold(scaling.max, u32::min).max(scaling.min);
+
+    let wish = best.map_or(current, |(priority, count, _)| {
+        let outranks = |provider: &Provider| !provider.ceiling && provider.priority >= priority;
+        let in_doubt = all().any(|(provider, course)| course.is_err() && outranks(provider));
+        if in_doubt { count.max(current) } else { count }
+    });
+    let (desired, limited) = match wish {
+        0 if best.is_none() => (0, None),
+        _ if wish < scaling.min => (scaling.min, Some(Limit::TooFewReplicas)),
+        _ if wish > max => (max, Some(Limit::TooManyReplicas)),
+        _ => (wish, None),
+    };
+    let (desired, limited) = match desired {
+        _ if desired > current && scaling.up.disabled => (current, Some(Limit::ScaleUpDisabled)),
+        _ if desired < current && scaling.down.disabled => (current, Some(Limit::ScaleDownDisabled)),
+        _ => (desired, limited),
+    };
+    Choice { winner: best.map(|(_, _, Reverse(index))| index), desired, limited, max }
+}
+
+/// The count at some time into a gradual change.
+pub fn gray_step(from: u32, to: u32, gray: Gray, elapsed: Period) -> u32 {
+    let steps = i128::from(elapsed.as_millis().max(0) / gray.interval.as_millis().max(1)) + 1;
+    let percent = (steps * i128::from(gray.percent)).min(100);
+    let moved = count((i128::from(from.abs_diff(to)) * percent / 100).max(1)).min(from.abs_diff(to));
+    if to > from { from + moved } else { from - moved }
+}
+
+/// The highest count within the lead time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peak {
+    pub count: u32,
+    /// The first instant above the present count.
+    pub from: Timestamp,
+    pub reached: Timestamp,
+}
+
+pub fn ahead(scaling: &Scaling, courses: &Courses, current: u32, now: Timestamp) -> Option<Peak> {
+    if scaling.lead <= Period::ZERO {
+        return None;
+    }
+    let changes = courses.iter().flatten().flat_map(|course| &course.changes).map(|(at, _)| *at);
+    let instants: BTreeSet<Timestamp> = changes.filter(|at| *at <= now + scaling.lead).chain([now]).collect();
+    let results = instants.into_iter().map(|at| (at, choose(scaling, courses, current, at).desired));
+    results.filter(|(_, count)| *count > current).fold(None, |peak: Option<Peak>, (at, count)| match peak {
+        Some(peak) if peak.count >= count => Some(peak),
+        _ => Some(Peak { count, from: peak.map_or(at, |peak| peak.from), reached: at }),
+    })
+}

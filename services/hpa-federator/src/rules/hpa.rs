@@ -1,0 +1,237 @@
+//! The algorithm of Kubernetes' HPA, in whole numbers.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use loadline_model::{
+    Period, Timestamp,
+    replicas::{Behavior, Goal, Limit, Metric, MetricSource, Metrics, Pace, Select, Sums},
+};
+
+use super::count;
+
+pub(crate) const USUAL_TOLERANCE: i64 = 100;
+pub(crate) const USUAL_DOWN_WINDOW: Period = Period::secs(300);
+
+/// A measured level over its target. `under` is above zero.
+#[derive(Clone, Copy)]
+struct Ratio {
+    over: i128,
+    under: i128,
+}
+
+impl Ratio {
+    fn side(self) -> Ordering {
+        self.over.cmp(&self.under)
+    }
+
+    fn is_near(self, behavior: Option<&Behavior>) -> bool {
+        let (down, up) = behavior.map_or((USUAL_TOLERANCE, USUAL_TOLERANCE), |b| (b.down.tolerance, b.up.tolerance));
+        let bound = |tolerance: i128| self.under.saturating_mul(1_000 + tolerance);
+        (bound(-i128::from(down))..=bound(up.into())).contains(&self.over.saturating_mul(1_000))
+    }
+
+    fn times(self, pods: i128) -> u32 {
+        count(self.over.saturating_mul(pods).saturating_add(self.under - 1) / self.under)
+    }
+}
+
+/// The count that the metrics ask for, given each one's sums by cluster.
+pub fn propose(spec: &Metrics, sums: &[BTreeMap<String, Sums>], current: u32) -> Result<u32, String> {
+    let behavior = spec.behavior.as_ref();
+    let one = |(metric, sums): (&Metric, &BTreeMap<String, Sums>)| {
+        let proposal = match metric.source {
+            MetricSource::Resource { .. } | MetricSource::Pods { .. } => by_pods(metric.goal, sums, current, behavior),
+            _ => by_value(metric.goal, sums, current, behavior),
+        };
+        proposal.map_err(|why| format!("{}: {why}", metric.name))
+    };
+    let proposals: Vec<Result<u32, String>> = spec.metrics.iter().zip(sums).map(one).collect();
+    let largest = proposals.iter().flatten().copied().max();
+    match (largest, proposals.into_iter().find_map(Result::err)) {
+        (Some(largest), Some(why)) if largest < current => Err(why),
+        (Some(largest), _) => Ok(largest),
+        (None, why) => Err(why.unwrap_or_else(|| "there are no metrics".to_owned())),
+    }
+}
+
+fn pooled<T: Into<i128>>(sums: &BTreeMap<String, Sums>, part: impl Fn(&Sums) -> T) -> i128 {
+    sums.values().map(|sums| part(sums).into()).sum()
+}
+
+fn trouble(sums: &BTreeMap<String, Sums>, otherwise: &str) -> String {
+    sums.values().find_map(|sums| sums.trouble.clone()).unwrap_or_else(|| otherwise.to_owned())
+}
+
+fn by_pods(
+    goal: Goal,
+    sums: &BTreeMap<String, Sums>,
+    current: u32,
+    behavior: Option<&Behavior>,
+) -> Result<u32, String> {
+    let (ready, unready) = (pooled(sums, |s| s.ready.pods), pooled(sums, |s| s.unready.pods));
+    if ready == 0 {
+        return Err(trouble(sums, "no ready pod has a sample"));
+    }
+    let (usage, requests) = (pooled(sums, |s| s.value.unwrap_or(0)), pooled(sums, |s| s.ready.requests));
+    if matches!(goal, Goal::Utilization(_)) && (requests <= 0 || sums.values().any(|sums| sums.lacks_request)) {
+        return Err("a container has no request, so there is no utilization".to_owned());
+    }
+    // The pods of a cluster that is out of reach are taken to ask for what the others do.
+    let unseen = pooled(sums, |s| s.unseen);
+    let missing = pooled(sums, |s| s.missing.pods) + unseen;
+    let missing_requests = pooled(sums, |s| s.missing.requests) + unseen * requests / ready;
+    let ratio = |usage: i128, pods: i128, requests: i128| match goal {
+        Goal::Utilization(target) => {
+            Ratio { over: usage.saturating_mul(100) / requests.max(1), under: target.max(1).into() }
+        }
+        Goal::Average(target) | Goal::Value(target) => Ratio { over: usage / pods, under: target.max(1).into() },
+    };
+
+    let first = ratio(usage, ready, requests);
+    if missing == 0 && (unready == 0 || first.side().is_le()) {
+        return Ok(if first.is_near(behavior) { current } else { first.times(ready) });
+    }
+    let (usage, pods, requests) = match first.side() {
+        Ordering::Equal => return Ok(current),
+        Ordering::Greater => {
+            (usage, ready + missing + unready, requests + missing_requests + pooled(sums, |s| s.unready.requests))
+        }
+        Ordering::Less => {
+            let assumed = match goal {
+                Goal::Utilization(target) => missing_requests.saturating_mul(target.max(100).into()) / 100,
+                Goal::Average(target) | Goal::Value(target) => missing * i128::from(target),
+            };
+            (usage.saturating_add(assumed), ready + missing, requests + missing_requests)
+        }
+    };
+    let second = ratio(usage, pods, requests);
+    let proposal = second.times(pods);
+    let holds = second.is_near(behavior) || second.side() != first.side() || proposal.cmp(&current) != second.side();
+    Ok(if holds { current } else { proposal })
+}
+
+fn by_value(
+    goal: Goal,
+    sums: &BTreeMap<String, Sums>,
+    current: u32,
+    behavior: Option<&Behavior>,
+) -> Result<u32, String> {
+    if sums.values().all(|sums| sums.value.is_none()) {
+        return Err(trouble(sums, "the metrics API has no such series"));
+    }
+    let (over, unseen) = (pooled(sums, |s| s.value.unwrap_or(0)), pooled(sums, |s| s.unseen));
+    let proposal = match goal {
+        Goal::Utilization(_) => return Err("its target must be a value or an average value".to_owned()),
+        Goal::Value(target) => {
+            let ratio = Ratio { over, under: target.max(1).into() };
+            match current {
+                0 => ratio.times(1),
+                _ if ratio.is_near(behavior) => current,
+                _ if sums.values().all(|s| s.serving + s.missing.pods + s.unready.pods == 0) => {
+                    return Err("the workload has no pods".to_owned());
+                }
+                _ => ratio.times(pooled(sums, |s| s.serving)),
+            }
+        }
+        Goal::Average(target) => {
+            let (replicas, under) = (pooled(sums, |s| s.replicas) + unseen, i128::from(target.max(1)));
+            let is_near = replicas > 0 && Ratio { over, under: under * replicas }.is_near(behavior);
+            if is_near { count(replicas) } else { Ratio { over, under }.times(1) }
+        }
+    };
+    if proposal < current && sums.values().any(|sums| sums.trouble.is_some()) {
+        return Err(trouble(sums, ""));
+    }
+    Ok(proposal)
+}
+
+/// What is known when a proposal is turned into a count.
+pub struct Situation<'a> {
+    pub current: u32,
+    pub min: u32,
+    pub max: u32,
+    pub behavior: Option<&'a Behavior>,
+    /// Earlier proposals, each with the last time at which it held.
+    pub history: &'a [(u32, Timestamp)],
+    /// Signed changes of the count.
+    pub changes: &'a [(i64, Timestamp)],
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Zero replicas with a minimum above zero switch it off.
+    Disabled,
+    /// The count is outside its bounds, so the metrics do not matter.
+    Bounded(u32),
+    Failed(String),
+    Count(u32, Option<Limit>),
+}
+
+impl Situation<'_> {
+    pub fn settle(&self, proposal: &Result<u32, String>) -> Outcome {
+        match proposal {
+            _ if self.current == 0 && self.min > 0 => Outcome::Disabled,
+            _ if self.current > self.max => Outcome::Bounded(self.max),
+            _ if self.current < self.min => Outcome::Bounded(self.min),
+            Err(why) => Outcome::Failed(why.clone()),
+            Ok(proposal) => match self.behavior {
+                Some(behavior) => self.with(behavior, *proposal),
+                None => {
+                    let recent = self.history.iter().filter(|(_, at)| self.now <= *at + USUAL_DOWN_WINDOW);
+                    let wish = recent.map(|(count, _)| *count).fold(*proposal, u32::max);
+                    self.cut(wish, 0, self.current.saturating_mul(2).max(4))
+                }
+            },
+        }
+    }
+
+    fn with(&self, behavior: &Behavior, proposal: u32) -> Outcome {
+        let within = |window: Period| {
+            self.history.iter().filter(move |(_, at)| self.now < *at + window).map(|(count, _)| *count)
+        };
+        let low = within(behavior.up.window).fold(proposal, u32::min);
+        let high = within(behavior.down.window).fold(proposal, u32::max);
+        self.cut(self.current.max(low).min(high), self.reach(&behavior.down, -1), self.reach(&behavior.up, 1))
+    }
+
+    /// The furthest count that a pace allows, in the direction of `sign`.
+    fn reach(&self, pace: &Pace, sign: i128) -> u32 {
+        let current = i128::from(self.current);
+        let moves = pace.limits.iter().map(|limit| {
+            let recent = self.changes.iter().filter(|(_, at)| self.now < *at + limit.period);
+            let start = current - recent.map(|(change, _)| i128::from(*change)).sum::<i128>();
+            // A percentage rounds toward the greater change, either way.
+            let value = i128::from(limit.value);
+            let step = if limit.percent { (start * value + 99).div_euclid(100) } else { value };
+            (start - current) * sign + step
+        });
+        let allowed = match pace.select {
+            Select::Max => moves.max(),
+            Select::Min => moves.min(),
+            Select::Disabled => None,
+        };
+        count(current + sign * allowed.unwrap_or(0).max(0))
+    }
+
+    fn cut(&self, wish: u32, lowest: u32, highest: u32) -> Outcome {
+        let floor = if lowest > self.min { (lowest, Limit::ScaleDownLimit) } else { (self.min, Limit::TooFewReplicas) };
+        let roof = if highest < self.max { (highest, Limit::ScaleUpLimit) } else { (self.max, Limit::TooManyReplicas) };
+        match wish {
+            _ if wish < floor.0 => Outcome::Count(floor.0, Some(floor.1)),
+            _ if wish > roof.0 => Outcome::Count(roof.0, Some(roof.1)),
+            _ => Outcome::Count(wish, None),
+        }
+    }
+
+    /// The next time at which a proposal leaves a window, or a change a period.
+    pub(crate) fn next_change(&self) -> Option<Timestamp> {
+        let paces = || self.behavior.into_iter().flat_map(|behavior| [&behavior.up, &behavior.down]);
+        let usual = self.behavior.is_none().then(|| USUAL_DOWN_WINDOW + Period::millis(1));
+        let windows = paces().map(|pace| pace.window).chain(usual);
+        let lapses = windows.flat_map(|window| self.history.iter().map(move |(_, at)| *at + window));
+        let periods = paces().flat_map(|pace| &pace.limits).map(|limit| limit.period);
+        let releases = periods.flat_map(|period| self.changes.iter().map(move |(_, at)| *at + period));
+        lapses.chain(releases).filter(|at| *at > self.now).min()
+    }
+}

@@ -1,0 +1,17 @@
+//! The arithmetic of scaling. Each rule is a function of its arguments alone.
+
+pub mod choice;
+pub mod course;
+mod cron;
+pub mod divide;
+pub mod gate;
+pub mod hpa;
+pub mod pods;
+#[cfg(test)]
+mod properties;
+mod schedule;
+
+/// A count from wider arithmetic, within what Kubernetes can hold.
+pub(crate) fn count(number: impl Into<i128>) -> u32 {
+    number.into().clamp(0, i32::MAX.into()) as u32
+}
