@@ -8,7 +8,7 @@ use loadline_journal::{Clock, Edge, Logic, Monitor, Nats, NoEdge, Runner, Standi
 use loadline_model::{Role, Service};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
-use quota_gate::QuotaGate;
+use quota_gate::{QuotaGate, webhook::Webhook};
 use scaler_executor::ScalerExecutor;
 use sizer::Sizer;
 use tokio::sync::watch;
@@ -43,13 +43,14 @@ pub(crate) struct Duty {
 impl Duty {
     /// Runs until stopped. It fails only if the cluster's kubeconfig or provider cannot be used.
     pub(crate) async fn serve(&self) -> Result<()> {
-        let kubernetes = async || Kubernetes::connect(self.cluster.kubeconfig.as_deref()).await.map(Arc::new);
+        let trusting = |cluster: Kubernetes| Arc::new(cluster.trusting(self.cluster.tenants.identity.clone()));
+        let kubernetes = async || Kubernetes::connect(self.cluster.kubeconfig.as_deref()).await.map(trusting);
         let alive = self.cluster.settings.periods.alive;
         match self.role {
             Role::PodObserver => self.run::<PodObserver>(pod_observer::edge(kubernetes().await?, alive)).await,
             Role::NodeHealth => self.run::<NodeHealth>(node_health::edge(kubernetes().await?, alive)).await,
             Role::Sizer => self.run::<Sizer>(Arc::new(NoEdge)).await,
-            Role::QuotaGate => self.run::<QuotaGate>(Arc::new(NoEdge)).await,
+            Role::QuotaGate => self.guard_budgets(kubernetes().await?).await?,
             Role::ScalerExecutor => {
                 let cluster = kubernetes().await?;
                 let edge = scaler_executor::edge(self.cluster.provider.client()?, cluster.clone());
@@ -80,6 +81,31 @@ impl Duty {
         }
         .run(self.stop.clone())
         .await;
+    }
+
+    /// quota-gate's loop, and beside it the webhook, which also a replica that stands by serves.
+    async fn guard_budgets(&self, cluster: Arc<Kubernetes>) -> Result<()> {
+        let (tenants, settings) = (&self.cluster.tenants, &self.cluster.settings);
+        let credits = tenants.credit_service()?;
+        if credits.is_none() {
+            tracing::info!("no credit service is set, so credits are not checked");
+        }
+        let (nats, standing) = (self.nats.clone(), self.standing.subscribe());
+        let is_working = Box::new(move || {
+            nats.borrow().as_ref().is_some_and(Nats::is_connected)
+                && matches!(*standing.borrow(), Standing::Active | Standing::Standby)
+        });
+        let webhook = async {
+            let Some(config) = tenants.webhook.clone().filter(|_| !settings.dry_run) else {
+                return std::future::pending().await;
+            };
+            let (cluster, identity) = (Kubernetes::clone(&cluster), tenants.identity.clone());
+            Webhook { config, cluster, identity, period: settings.periods.alive.into(), is_working }.serve().await
+        };
+        tokio::select! {
+            () = self.run::<QuotaGate>(quota_gate::edge(cluster.clone(), credits)) => Ok(()),
+            Err(error) = webhook => Err(error),
+        }
     }
 
     async fn tidy_while_cut_off(&self, cluster: &Kubernetes) {

@@ -58,6 +58,8 @@ struct Cluster {
     dry_run: bool,
     max_hourly_cost: Option<Parsed<Money>>,
     provider: Provider,
+    #[serde(default)]
+    tenants: super::tenants::Section,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +88,7 @@ struct Civo {
 
 /// A value read from a scalar's text, whether or not it is quoted.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Parsed<T>(T);
+pub(super) struct Parsed<T>(pub(super) T);
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -146,14 +148,17 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
             (None, None) => bail!("line {line}: cluster {name} names no provider: give digitalocean or civo"),
             (Some(_), Some(_)) => bail!("line {line}: cluster {name} names two providers: give only one"),
         };
+        let (tenants, credits) =
+            cluster.tenants.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name}: {error:#}"))?;
         clusters.push(ClusterConfig {
+            tenants,
             name,
             kubeconfig: path(cluster.kubeconfig),
             settings: Settings {
                 dry_run: cluster.dry_run,
                 max_hourly_cost: cluster.max_hourly_cost.map(|cost| cost.0),
                 periods,
-                credits: None,
+                credits,
             },
             provider,
         });
@@ -232,6 +237,15 @@ clusters:
         for (added, cause) in [
             ("    dryrun: true", "dryrun"),
             ("    maxHourlyCost: $25", "not an amount of money"),
+            ("    tenants: { trust: true }", "trust"),
+            (
+                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { credits: { endpoint: 'a:hunter2@b' } } }",
+                "not an address",
+            ),
+            (
+                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { webhook: { listen: '127.0.0.1:1' } } }",
+                "certFile",
+            ),
             ("periods: { leese: 5s }", "unknown period `leese`"),
             ("periods: { lease: 5 }", "not a length of time"),
             ("periods: { review: 0s }", "must be from 100ms"),

@@ -1,6 +1,7 @@
 //! `loadline.yaml`, checked and with its defaults filled in.
 
 mod file;
+mod tenants;
 
 use std::{
     path::{Path, PathBuf},
@@ -37,6 +38,7 @@ pub(crate) struct ClusterConfig {
     pub(crate) kubeconfig: Option<PathBuf>,
     pub(crate) settings: Settings,
     pub(crate) provider: ProviderConfig,
+    pub(crate) tenants: tenants::TenantsConfig,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

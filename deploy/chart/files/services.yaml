@@ -29,6 +29,13 @@ sizer:
 
 quota-gate:
   subject: verdicts
+  rules:
+    - { apiGroups: [""], resources: [nodes], verbs: [get] }
+    - { apiGroups: [""], resources: [pods, pods/status], verbs: [get, patch] }
+    - { apiGroups: [""], resources: [events, pods/binding], verbs: [create] }
+    - { apiGroups: [""], resources: [namespaces], verbs: [list, watch] }
+    - { apiGroups: [loadline.dev], resources: [tenants], verbs: [list, watch] }
+    - { apiGroups: [loadline.dev], resources: [tenants/status], verbs: [get, patch] }
 
 scaler-executor:
   subject: actions

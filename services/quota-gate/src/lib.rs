@@ -1,20 +1,71 @@
-//! Approves or refuses each purchase.
+//! Approves or refuses each purchase, holds pods that their tenant cannot pay for, and schedules tenants' pods.
 
+mod budget;
+mod credits;
+mod edge;
+mod gate;
+mod owed;
+mod purse;
+mod scheduler;
+mod status;
+#[cfg(test)]
+mod tests;
 mod verdict;
+pub mod webhook;
 
-use std::convert::Infallible;
+use std::sync::Arc;
 
-use loadline_model::{Decision, Role, Service, State, Timestamp};
+use anyhow::{Context, Result};
+use loadline_model::{
+    Decision, Event, Owed, Role, Service, State, Timestamp,
+    tenancy::{PodRef, TenancyEvent},
+};
+use tokio_rustls::rustls::crypto::CryptoProvider;
+
+pub use self::{
+    credits::{Credits, Grpc},
+    edge::edge,
+    owed::Effect,
+};
+
+/// Keeps one event well within a message, however long the names.
+const PODS_PER_EVENT: usize = 500;
 
 pub struct QuotaGate;
 
 impl Service for QuotaGate {
-    type Effect = Infallible;
+    type Effect = Effect;
 
     const ROLE: Role = Role::QuotaGate;
-    const LOGIC: u32 = 1;
+    const LOGIC: u32 = 2;
 
     fn decide(state: &State, now: Timestamp) -> Decision {
-        verdict::judge(state, now)
+        let mut decision = verdict::judge(state, now);
+        // Approvals change what tenants have left, so pods are judged once those are folded.
+        if decision.events.is_empty() {
+            end_rests(state, now, &mut decision);
+            gate::admit(state, &mut decision);
+            scheduler::schedule(state, now, &mut decision);
+        }
+        decision
     }
+
+    fn owed(state: &State) -> Vec<Owed<Effect>> {
+        owed::owed(state)
+    }
+}
+
+fn end_rests(state: &State, now: Timestamp, decision: &mut Decision) {
+    let due = state.tenancy.admissions.wakes.iter().take_while(|(until, _)| decision.is_due(*until, now));
+    let pods: Vec<PodRef> = due.filter_map(|(_, key)| state.cluster.pod(key)).map(PodRef::from).collect();
+    record(decision, &pods, |pods| TenancyEvent::Rested { pods });
+}
+
+/// As many events as the pods need, and none for none.
+fn record<T: Clone>(decision: &mut Decision, pods: &[T], event: impl Fn(Vec<T>) -> TenancyEvent) {
+    decision.events.extend(pods.chunks(PODS_PER_EVENT).map(|pods| Event::Tenancy(event(pods.to_vec()))));
+}
+
+fn tls_provider() -> Result<Arc<CryptoProvider>> {
+    CryptoProvider::get_default().cloned().context("no TLS provider is installed")
 }

@@ -1,8 +1,10 @@
-//! Judges proposals against the cluster's `maxHourlyCost`.
+//! Judges proposals against their payers' budgets, and then against the cluster's `maxHourlyCost`.
 
 use std::collections::BTreeMap;
 
 use loadline_model::{Decision, Event, Headroom, Money, OpId, Purchase, Purpose, Role, Stage, State, Timestamp};
+
+use crate::budget::Tab;
 
 struct Refusal {
     headroom: Option<Money>,
@@ -23,14 +25,24 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
     let mut headroom = state.headroom();
     let under_way = state.moves.values().filter(|one| one.replaces).map(|one| one.id);
     let mut replacing = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
+    let mut tab = Tab::default();
     for ((seq, replaced), plan) in plans {
         decision.caused_by(seq);
+        let mut ruling = tab.rule(state, &plan, replaced.map(|id| price_of_move(state, id)).unwrap_or_default());
+        decision.events.append(&mut ruling.refusals);
+        // A refused replacement calls off its whole move.
+        if ruling.allowed.is_empty() || replaced.is_some() && ruling.allowed.len() < plan.len() {
+            continue;
+        }
+        let plan = std::mem::take(&mut ruling.allowed);
+
         let freed = replaced.filter(|_| !replacing).map(|id| price_of_move(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
         match cost_of(state, &plan, now).and_then(|cost| spend(&mut headroom, cost, freed)) {
             Ok(()) => {
                 replacing |= replaced.is_some();
                 decision.push(Event::Approved { purchases });
+                decision.events.extend(tab.accept(ruling));
             }
             Err(Refusal { headroom, why }) => decision.push(Event::Refused { purchases, headroom, why }),
         }

@@ -33,6 +33,9 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     if let Some(invalid) = &pool.invalid {
         return Some(("Invalid", invalid.clone()));
     }
+    if let Some(tenant) = pool.tenant.as_ref().filter(|_| state.cluster.lacks_owner(pool)) {
+        return Some(("TenantMissing", format!("spec.tenant names {tenant}, and there is no such Tenant")));
+    }
     let denied =
         state.cloud.denied.as_ref().filter(|denied| state.writers.values().all(|writer| writer.now < denied.until));
     if let Some(trouble) = state.cloud.trouble.as_ref().or(denied.map(|denied| &denied.why)) {

@@ -82,7 +82,7 @@ pub(crate) fn proposal(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, node: &NewN
         purpose,
         pods: BTreeSet::new(),
         payers: snapshot.cluster.payers(&offer.pool, if purpose == Purpose::Pods { &node.pods[..] } else { &[] }),
-        excused: false,
+        excused: node.pods.iter().any(|pod| pass.excused.contains(pod)),
         dry_run: pass.state.is_dry_run(),
     }
 }
@@ -174,6 +174,7 @@ fn room_on(phase: Phase) -> Wait {
 /// Adds what the planner cannot know: why it was given the limit, or no sizes.
 fn with_cause(state: &State, wait: Wait) -> Wait {
     let cause = match (wait.reason, state.headroom()) {
+        _ if crate::tenants::is_about_a_tenant(&wait) => wait.detail,
         (WaitReason::OverBudget, Headroom::Left { limit, .. }) => format!("{} (maxHourlyCost is {limit})", wait.detail),
         (WaitReason::OverBudget, Headroom::Unknown { size }) => Headroom::unknown_cost(&size),
         (WaitReason::CloudQuota, _) => {

@@ -5,10 +5,13 @@ mod buy;
 mod give_back;
 mod pace;
 mod repair;
+mod tenants;
 
-use std::convert::Infallible;
+use std::{collections::BTreeSet, convert::Infallible};
 
-use loadline_model::{Decision, OpId, Role, Service, State, Timestamp};
+use loadline_model::{Decision, Key, OpId, Role, Service, State, Timestamp};
+
+pub use self::tenants::within_budgets;
 
 pub struct Sizer;
 
@@ -50,13 +53,15 @@ struct Pass<'a> {
     now: Timestamp,
     periods: loadline_model::Periods,
     last_op: OpId,
+    /// The pods whose nodes may pass their tenant's budget.
+    excused: BTreeSet<Key>,
     decision: Decision,
 }
 
 impl<'a> Pass<'a> {
     fn new(state: &'a State, now: Timestamp) -> Self {
         let periods = state.settings(Role::Sizer).periods;
-        Self { state, now, periods, last_op: state.last_op, decision: Decision::default() }
+        Self { state, now, periods, last_op: state.last_op, excused: BTreeSet::new(), decision: Decision::default() }
     }
 
     /// Stale facts about nodes do not stop purchases: what is bought meanwhile still counts as on its way.

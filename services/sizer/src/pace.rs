@@ -1,9 +1,9 @@
 //! Holds back the purchases that a pool's `scaleUp`, or a pod's past misses, say are not due.
 
 use loadline_model::{Key, Pool, Snapshot, Stage, Wait, WaitReason};
-use loadline_planner::{Provision, Request, provision};
+use loadline_planner::{Provision, Request};
 
-use crate::{Pass, buy::not_landing};
+use crate::{Pass, buy::not_landing, within_budgets};
 
 /// Each round takes pods out, which may send others to another pool. After these, what is not due is just dropped.
 const ROUNDS: usize = 4;
@@ -17,7 +17,8 @@ pub(crate) fn plan_what_is_due(
     let mut waits: Vec<(Key, Wait)> = Vec::new();
     let mut rounds = 0;
     loop {
-        let mut plan = provision(snapshot, request);
+        let mut plan;
+        (plan, pass.excused) = within_budgets(pass.state, snapshot, request);
         let mut held = std::collections::BTreeMap::new();
         plan.add.retain_mut(|node| {
             let Some(pool) = snapshot.cluster.pools.get(&snapshot.offers[node.offer].pool) else { return false };

@@ -8,4 +8,4 @@ pub mod quantity;
 
 pub use convert::claimed_tenant;
 pub use crd::{CapacityPool, SizeCatalog, crds};
-pub use live::{Controls, Eviction, Kubernetes, Subject, Watch, list_all};
+pub use live::{Controls, Eviction, Kubernetes, Subject, TenantControls, Watch, list_all};

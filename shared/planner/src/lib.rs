@@ -13,6 +13,7 @@ mod place;
 mod plan;
 mod provision;
 mod remove;
+mod spread;
 mod steer;
 mod world;
 
@@ -21,4 +22,5 @@ pub use misfit::{Misfit, Rule};
 pub use plan::plan;
 pub use provision::provision;
 pub use remove::{blocker, consolidate, lasting_blocker};
+pub use spread::{Unplaced, spread};
 pub use steer::{fits, steerable};

@@ -9,6 +9,8 @@ pub enum Rule {
     Gated,
     Cordon,
     Taint,
+    /// The node is another tenant's, or the pod is kept to its tenant's own.
+    Tenant,
     NodeSelector,
     NodeAffinity,
     HostPort,

@@ -95,7 +95,8 @@ fn depends_on_node_alone(world: &World, pod: usize) -> bool {
         claim.is_some_and(|claim| claim.volume.is_some() && !claim.single_pod)
     };
     kind.shape.role == PodRole::Ordinary
-        && kind.checks.is_empty()
+// Its own scheduler has its credits checked first.
+ && !kind.shape.tenant_scheduled && kind.checks.is_empty()
         && kind.soft.is_empty()
         && pod.claims.iter().all(is_plain)
 }

@@ -87,7 +87,7 @@ impl Simulation {
             Role::PodObserver => self.spawn::<PodObserver>(pod_observer::edge(world, alive)),
             Role::NodeHealth => self.spawn::<NodeHealth>(node_health::edge(world, alive)),
             Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEdge)),
-            Role::QuotaGate => self.spawn::<QuotaGate>(Arc::new(NoEdge)),
+            Role::QuotaGate => self.spawn::<QuotaGate>(quota_gate::edge(world.clone(), Some(world))),
             Role::ScalerExecutor => self.spawn::<ScalerExecutor>(scaler_executor::edge(world.clone(), world)),
             Role::HpaFederator => {}
         }

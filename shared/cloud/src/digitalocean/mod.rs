@@ -171,7 +171,7 @@ impl Provider for DigitalOcean {
             "name": order.cloud_pool,
             "size": order.size,
             "count": order.to,
-            "tags": [TAG],
+            "tags": tags(order),
             "labels": order.labels,
             "taints": pools::written(&order.taints),
         });
@@ -222,6 +222,13 @@ impl Provider for DigitalOcean {
         };
         Ok(limit.saturating_sub(used).try_into().unwrap_or(u32::MAX))
     }
+}
+
+/// A tenant's own pool is tagged with its org and project, so that the cloud's bill can be split too. A tag has no dots.
+fn tags(order: &Order) -> Vec<String> {
+    use loadline_model::keys::{ORG, PROJECT};
+    let tag = |(name, key)| Some(format!("{TAG}-{name}:{}", order.labels.get(key)?.replace('.', "_")));
+    [TAG.to_owned()].into_iter().chain([("org", ORG), ("project", PROJECT)].into_iter().filter_map(tag)).collect()
 }
 
 fn refuse_if_autoscaled(pool: &CloudPool) -> Result<(), CloudError> {

@@ -117,6 +117,7 @@ pub(super) fn conventions(region: Option<&str>) -> Conventions {
             .into(),
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
         monthly_hours: MONTHLY_HOURS,
+        least_billed: (loadline_model::Period::secs(60), Money::from_millionths(10_000)),
         ..Conventions::default()
     }
 }

@@ -9,7 +9,6 @@ use loadline_retry::Retry;
 use serde_json::{Value, json};
 
 use super::api::{self, Fault, MANAGER, cut};
-use crate::crd::READY;
 
 /// A new node is written to by its kubelet and several controllers at once.
 const MOST_CONFLICTS: usize = 10;
@@ -108,21 +107,23 @@ pub(super) fn delete(node: &Value) -> Edit {
     if has_taint(node, keys::REMOVING) { Edit::Delete } else { Edit::None }
 }
 
-/// Sets `Ready` beside the other fields of a status, and leaves other conditions as they are.
-pub(super) fn status(object: &Value, mut fields: Value, ready: &Condition, now: &str) -> Edit {
+/// Sets these conditions, by their types, beside the other fields of a status, and leaves others as they are.
+pub(super) fn status(object: &Value, mut fields: Value, ours: &[(&str, &Condition)], now: &str) -> Edit {
     let shown = &object["status"];
-    let status = if ready.ready { "True" } else { "False" };
-    let (ours, mut conditions): (Vec<Value>, Vec<Value>) =
-        items(&shown["conditions"]).iter().cloned().partition(|condition| condition["type"] == READY);
-    let since = ours.iter().find(|old| old["status"] == status).and_then(|old| old["lastTransitionTime"].as_str());
-    conditions.push(json!({
-        "type": READY,
-        "status": status,
-        "reason": ready.reason,
-        "message": cut(&ready.message, CONDITION_BYTES),
-        "observedGeneration": ready.generation,
-        "lastTransitionTime": since.unwrap_or(now),
-    }));
+    let (old, mut conditions): (Vec<Value>, Vec<Value>) =
+        items(&shown["conditions"]).iter().cloned().partition(|one| ours.iter().any(|(kind, _)| one["type"] == *kind));
+    for (kind, condition) in ours {
+        let status = if condition.ready { "True" } else { "False" };
+        let same = old.iter().find(|old| old["type"] == *kind && old["status"] == status);
+        conditions.push(json!({
+            "type": kind,
+            "status": status,
+            "reason": condition.reason,
+            "message": cut(&condition.message, CONDITION_BYTES),
+            "observedGeneration": condition.generation,
+            "lastTransitionTime": same.and_then(|old| old["lastTransitionTime"].as_str()).unwrap_or(now),
+        }));
+    }
     fields["conditions"] = conditions.into();
     let same = fields.as_object().is_some_and(|fields| fields.iter().all(|(name, value)| shown[name] == *value));
     if same { Edit::None } else { Edit::Patch(json!({ "status": fields })) }
@@ -138,7 +139,7 @@ fn is_cordoned_by_another(node: &Value) -> bool {
     items(&node["metadata"]["managedFields"]).iter().filter(owns_cordon).any(|entry| entry["manager"] != MANAGER)
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 

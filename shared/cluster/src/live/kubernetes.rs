@@ -56,8 +56,10 @@ impl Kubernetes {
 
     async fn set_status(&self, kind: Kind, name: &str, fields: Value, ready: &Condition) -> Result<()> {
         let path = format!("{}/status", named(kind, name)?);
-        let edited =
-            edit::apply(&self.client, &path, |object| edit::status(object, fields.clone(), ready, &now())).await;
+        let edited = edit::apply(&self.client, &path, |object| {
+            edit::status(object, fields.clone(), &[(crate::crd::READY, ready)], &now())
+        })
+        .await;
         edited.with_context(|| format!("cannot set the status of {}/{name}", kinds::resource(kind)))
     }
 
@@ -220,11 +222,11 @@ impl Controls for Kubernetes {
     }
 }
 
-fn named(kind: Kind, name: &str) -> Result<String, Fault> {
+pub(super) fn named(kind: Kind, name: &str) -> Result<String, Fault> {
     Ok(format!("{}/{}", kinds::path(kind), segment(name)?))
 }
 
-fn namespaced(resource: &str, key: &Key) -> Result<String, Fault> {
+pub(super) fn namespaced(resource: &str, key: &Key) -> Result<String, Fault> {
     Ok(format!("/api/v1/namespaces/{}/{resource}/{}", segment(key.namespace())?, segment(key.name())?))
 }
 
@@ -243,6 +245,6 @@ fn as_pod(observation: Observation) -> Option<(Pod, Shape)> {
 }
 
 /// Kubernetes keeps whole seconds.
-fn now() -> String {
+pub(super) fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }

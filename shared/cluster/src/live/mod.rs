@@ -10,7 +10,9 @@ mod kinds;
 mod kubernetes;
 mod list;
 mod observe;
+mod tenants;
 
 pub use controls::{Controls, Eviction, Subject, Watch};
 pub use kubernetes::Kubernetes;
 pub use list::list_all;
+pub use tenants::TenantControls;

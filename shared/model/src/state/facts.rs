@@ -115,7 +115,7 @@ impl State {
     }
 
     /// Has the pods planned again whose reason for waiting may have passed.
-    pub(super) fn reopen(&mut self, passed: impl Fn(&Wait) -> bool) {
+    pub(crate) fn reopen(&mut self, passed: impl Fn(&Wait) -> bool) {
         let pods: Vec<Key> =
             self.waits.iter().filter(|(_, explained)| passed(&explained.wait)).map(|(pod, _)| pod.clone()).collect();
         pods.iter().for_each(|pod| self.ask_again(pod));

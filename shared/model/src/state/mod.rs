@@ -138,6 +138,7 @@ impl State {
         writer.seq = record.seq;
         writer.now = writer.now.max(record.now);
         self.seq = record.seq;
+        self.tenancy_before_message(record);
         // A sign of life is a change when it is what makes stale facts fresh again.
         let revived = self.fresh_until(record.role).is_none_or(|until| until <= record.now);
         for event in &record.events {
@@ -145,9 +146,11 @@ impl State {
                 self.changed = record.seq;
             }
             if may_write(record.role, event) {
+                self.tenancy_before_event(event);
                 self.apply_event(event, at);
             }
         }
+        self.tenancy_after_message(record.role);
         self.cluster.forget_unused_shapes();
         self.forget_rehearsals_without_cause();
         if self.unanswered.is_empty() && self.waits.is_empty() && self.purchases.is_empty() && !self.lacks_min_nodes() {

@@ -1,38 +1,253 @@
 //! Tenants, and the ledger of what each spends.
+//!
+//! The ledger is a fold like the rest of the state. A pod changes the `loads` of its node, the node's `meter` splits
+//! its price anew once the message is folded, and the `books` turn those rates into money as time passes.
 
+mod accrual;
+mod admissions;
+mod books;
 mod directory;
+mod event;
+mod families;
+mod holds;
+mod loads;
+mod meters;
 mod shares;
+mod standing;
 mod tenant;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::{
+    accrual::{Accrued, HOUR},
+    books::Books,
+    families::{Families, Place},
+    loads::Loads,
+    meters::{Meters, Rule},
+};
 pub use self::{
+    accrual::{DAY, start_of_day, start_of_month},
+    admissions::{Admissions, Estimate, Queue, Ticket},
+    books::{Charge, Day, Line},
     directory::Tenants,
+    event::{Answer, Mark, PodRef, TenancyEvent},
+    families::Successors,
+    holds::MoneyHold,
+    loads::counted_requests,
     shares::{Payers, apportion, shares, weight},
+    standing::{Allotment, Level, Standing},
     tenant::{Budget, CreditPolicy, PodIdentity, Tenant, TenantId, TenantStatus},
 };
+use crate::{
+    CloudPool, Cluster, Event, Key, Kind, Node, Object, OpId, Period, Placement, Pod, PodRole, Readiness, Record, Role,
+    Shape, State, Timestamp, WaitReason,
+};
 
-use crate::{Role, State, event::Topic, state::At};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum TenancyEvent {}
+/// A longer silence of every service is a gap in the record.
+const LONGEST_SILENCE: Period = Period::mins(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tenancy {}
+pub struct Tenancy {
+    pub admissions: Admissions,
+    pub holds: BTreeMap<OpId, MoneyHold>,
+    books: Books,
+    loads: Loads,
+    meters: Meters,
+    families: Families,
+    changes: Changes,
+}
 
-impl Topic for TenancyEvent {
-    fn writer(&self) -> Role {
-        Role::QuotaGate
+/// What the message being folded has changed. Between messages, nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Changes {
+    /// Prices, pools, or who owns them.
+    terms: bool,
+    claims: bool,
+    namespaces: BTreeSet<String>,
+}
+
+impl Tenancy {
+    /// The latest time of any message.
+    pub fn now(&self) -> Timestamp {
+        self.books.now
     }
 
-    fn sentence(&self) -> String {
-        match *self {}
+    fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, done: bool) {
+        let unknown;
+        let shape = match cluster.shape(pod.shape) {
+            Some(shape) => shape,
+            None => {
+                unknown = Shape::default();
+                &unknown
+            }
+        };
+        let place = match pod.node() {
+            Some(node) => {
+                self.loads.count(&mut self.books, &cluster.tenants, (pod, shape), sign);
+                self.meters.touch_node(node);
+                if pod.terminating.is_some() { Place::Aside } else { Place::Bound }
+            }
+            None if shape.role == PodRole::Ordinary || pod.held => self.admissions.count(pod, shape, sign),
+            None => Place::Aside,
+        };
+        if shape.role == PodRole::Ordinary {
+            let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+            self.families.count(shape, place, sign, done, self.books.now);
+        }
     }
 }
 
 impl State {
-    pub(crate) fn apply_tenancy(&mut self, event: &TenancyEvent, _at: At) {
-        match *event {}
+    pub(crate) fn tenancy_before_message(&mut self, record: &Record) {
+        let (then, longest) = (self.tenancy.now(), self.settings(Role::PodObserver).periods.stale.max(LONGEST_SILENCE));
+        self.tenancy.books.advance(record.now, self.cloud.known && record.now - then <= longest);
+        if record.now > then && record.now.0 / HOUR.as_millis() != then.0 / HOUR.as_millis() {
+            self.tenancy.families.forget_the_gone(record.now);
+            // A month's end brings money.
+            if self.waits.values().any(|known| known.wait.reason == WaitReason::OverBudget) {
+                self.changed = record.seq;
+            }
+        }
+    }
+
+    /// While the state still shows how things were.
+    pub(crate) fn tenancy_before_event(&mut self, event: &Event) {
+        let (cluster, changes) = (&self.cluster, &mut self.tenancy.changes);
+        match event {
+            Event::Seen(Object::Pod(pod)) => self.pod_changes(&pod.key, Some(pod)),
+            Event::Gone(Kind::Pod, name) => self.pod_changes(&name.as_str().into(), None),
+            Event::Seen(Object::Node(node)) => self.node_changes(&node.name, Some(node)),
+            Event::Gone(Kind::Node, name) => self.node_changes(name, None),
+            Event::CloudPoolSeen(pool) => self.cloud_pool_changes(&pool.name, Some(pool)),
+            Event::CloudPoolGone(name) => self.cloud_pool_changes(name, None),
+            Event::Seen(Object::Tenant(tenant)) => self.tenant_changes(tenant),
+            Event::Gone(Kind::Tenant, _) => {
+                (changes.claims, changes.terms) = (true, true);
+                self.reopen_for_tenants();
+            }
+            Event::Seen(Object::Namespace(crate::Namespace { name, .. })) | Event::Gone(Kind::Namespace, name) => {
+                changes.namespaces.insert(name.clone());
+            }
+            Event::Seen(Object::Pool(pool)) => {
+                changes.terms |= cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation);
+            }
+            Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.terms = true,
+            Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
+                self.tenancy.admissions.stirred = self.seq;
+            }
+            Event::Sizes { conventions, .. } => {
+                changes.terms = true;
+                self.tenancy.books.monthly_cap = HOUR.times(conventions.monthly_hours.into());
+                if *conventions != self.market.conventions {
+                    self.tenancy.meters.relink(cluster, conventions);
+                }
+            }
+            Event::Approved { purchases, .. } => purchases.iter().for_each(|id| self.open_hold(*id)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn tenancy_after_message(&mut self, role: Role) {
+        let (Changes { terms, claims, namespaces }, tenancy) =
+            (std::mem::take(&mut self.tenancy.changes), &mut self.tenancy);
+        let moved = namespaces.iter().map(|name| Some(name.as_str())).chain(claims.then_some(None));
+        for namespace in moved {
+            let nodes = tenancy.loads.reassign(&mut tenancy.books, &self.cluster.tenants, namespace);
+            nodes.iter().for_each(|node| tenancy.meters.touch_node(node));
+        }
+        if terms {
+            tenancy.meters.review_terms(&self.cluster, &self.market);
+            tenancy.admissions.queues.values_mut().for_each(|queue| queue.price = None);
+        }
+        if terms || !namespaces.is_empty() {
+            tenancy.admissions.stirred = self.seq;
+        }
+        // Pods bear on no hold, and most messages are about pods.
+        let holds = role != Role::PodObserver;
+        holds.then(|| self.follow_purchases());
+        let Tenancy { books, loads, meters, .. } = &mut self.tenancy;
+        meters.settle(books, loads, &self.cluster, &self.market);
+        holds.then(|| self.end_holds());
+    }
+
+    fn pod_changes(&mut self, key: &Key, new: Option<&Pod>) {
+        fn stance(pod: &Pod) -> impl PartialEq {
+            (&pod.uid, pod.node(), pod.terminating.is_some(), pod.held)
+        }
+        let (old, tenancy) = (self.cluster.pod(key), &mut self.tenancy);
+        let same = old.map(stance) == new.map(stance);
+        let details = |pod: &Pod| (pod.shape, pod.placement == Placement::Gated);
+        if same && old.map(details) == new.map(details) {
+            return;
+        }
+        if let Some(old) = old {
+            let well = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
+            let done = new.is_none() && old.terminating.is_none() && old.node().is_some_and(well);
+            tenancy.count_pod(&self.cluster, old, -1, done);
+            if !same && old.node().is_none() {
+                tenancy.admissions.forget(key);
+            }
+        }
+        new.into_iter().for_each(|new| tenancy.count_pod(&self.cluster, new, 1, false));
+        old.into_iter().for_each(|old| tenancy.admissions.tidy(old.shape));
+        if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
+            tenancy.admissions.stirred = self.seq;
+        }
+    }
+
+    fn node_changes(&mut self, name: &str, new: Option<&Node>) {
+        let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
+        self.tenancy.meters.node_changed(old, new, &self.market.conventions);
+        self.tenancy.admissions.stirred = self.seq;
+        if old.is_none() {
+            let unpriced = self.tenancy.admissions.queues.values_mut().filter(|it| it.price == Some(Estimate::Unknown));
+            unpriced.for_each(|queue| queue.price = None);
+        }
+    }
+
+    fn cloud_pool_changes(&mut self, name: &str, new: Option<&CloudPool>) {
+        let (conventions, hour) = (&self.market.conventions, self.settings(Role::Sizer).periods.billing_hour);
+        let rule = Rule { unit: conventions.bills_by_hour.then_some(hour), least: conventions.least_billed };
+        let old = self.market.pools.get(name).map(AsRef::as_ref);
+        self.tenancy.changes.terms |= old.is_none();
+        self.tenancy.meters.pool_changed(&mut self.tenancy.books, old, new, rule);
+    }
+
+    fn tenant_changes(&mut self, tenant: &Tenant) {
+        let known = self.cluster.tenants.named(&tenant.name).cloned();
+        if known.as_ref().is_none_or(|known| !known.claims_as(tenant)) {
+            (self.tenancy.changes.claims, self.tenancy.changes.terms) = (true, true);
+        }
+        if let Some(status) = &tenant.status
+            && known.as_ref().is_none_or(|known| known.status.as_ref().is_none_or(|old| old.as_of < status.as_of))
+        {
+            self.resume_spending(&tenant.id, status, known.is_none());
+        }
+        if known.is_none_or(|known| known.generation != tenant.generation) {
+            self.reopen_for_tenants();
+        }
+    }
+
+    /// A status knows more than the books only if the journal was lost, or restored from an older copy.
+    fn resume_spending(&mut self, id: &TenantId, status: &TenantStatus, first: bool) {
+        let books = &mut self.tenancy.books;
+        let (now, began, month) = (books.now, books.began.unwrap_or_default(), start_of_month(books.now, 0));
+        let spent = if status.as_of >= month { status.spent } else { Default::default() };
+        let spending = &mut books.account(id).spending;
+        spending.settle(now);
+        if first && status.as_of < began {
+            // Its nodes have run on since the status was written.
+            spending.sum.whole += spent + Accrued::of(status.rate, began - status.as_of.max(month));
+        } else {
+            spending.sum.whole = spending.sum.whole.max(spent);
+        }
+    }
+
+    fn reopen_for_tenants(&mut self) {
+        self.reopen(|wait| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
     }
 }

@@ -67,6 +67,9 @@ impl<'w> Layout<'w> {
             Rule::NodeSelector => {
                 site.missing_label(kind.shape).map(|(key, value)| format!("it selects the label {key}={value}"))
             }
+            Rule::Tenant => Some(site.tenant.map_or("its tenant has a pool of its own".to_owned(), |name| {
+                format!("the node is for tenant {name} alone")
+            })),
             Rule::NodeAffinity => Some("no term of its node affinity matches".to_owned()),
             Rule::HostPort => Some("one of its host ports is in use".to_owned()),
             Rule::VolumeZone => Some("one of its volumes cannot be had there".to_owned()),

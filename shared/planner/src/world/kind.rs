@@ -21,6 +21,8 @@ pub(crate) struct Kind<'a> {
     pub terminating: bool,
     /// The scheduler has refused it the room on running nodes.
     pub refused: bool,
+    /// The tenant scheduler keeps it to its tenant's own nodes.
+    pub confined: bool,
     /// Checks are compiled only for a kind that may be placed.
     pub movable: bool,
     /// By dimension, without shared volumes.
@@ -41,6 +43,7 @@ impl<'a> Kind<'a> {
             storage: Storage::default(),
             terminating: false,
             refused: false,
+            confined: false,
             movable: false,
             demand,
             class: 0,

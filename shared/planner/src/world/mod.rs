@@ -7,7 +7,7 @@ mod topology;
 
 use std::{
     cell::{Cell, OnceCell},
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
 };
 
 use loadline_model::{
@@ -94,7 +94,10 @@ impl<'a> World<'a> {
         let offers = snapshot.offers.iter().map(|offer| Site { pool: pool(&offer.pool), ..Site::of_offer(offer) });
         let mut sites: Vec<Site> = hosts.chain(offers).collect();
         let dimensions = Dimensions::new(cluster, &sites);
-        sites.iter_mut().for_each(|site| site.capacity = dimensions.capacity(site));
+        for site in &mut sites {
+            site.capacity = dimensions.capacity(site);
+            site.tenant = site.tenant.or_else(|| pools[site.pool?].tenant.as_deref());
+        }
         let mut world = Self {
             snapshot,
             moment,
@@ -197,10 +200,23 @@ impl<'a> World<'a> {
     }
 
     fn classify(&mut self) {
+        let cluster = self.snapshot.cluster;
+        let owners: BTreeSet<_> = self.pools.iter().filter_map(|pool| Some(&cluster.owner_of(pool)?.id)).collect();
+        let dedicated = !owners.is_empty() || self.sites.iter().any(|site| site.tenant.is_some());
         let mut classes = BTreeMap::new();
         for kind in self.kinds.iter_mut().filter(|kind| kind.movable) {
             let Shape { node_selector, node_affinity, tolerations, .. } = kind.shape;
-            let key = (node_selector, node_affinity, tolerations, kind.storage.reach.clone(), kind.refused);
+            let tenant = dedicated.then(|| cluster.tenant_of(kind.shape));
+            kind.confined = kind.shape.tenant_scheduled && tenant.is_some_and(|tenant| owners.contains(tenant));
+            let key = (
+                node_selector,
+                node_affinity,
+                tolerations,
+                kind.storage.reach.clone(),
+                kind.refused,
+                tenant,
+                kind.confined,
+            );
             let next = classes.len();
             kind.class = *classes.entry(key).or_insert(next);
         }
@@ -219,11 +235,19 @@ impl<'a> World<'a> {
         verdict.get().unwrap_or_else(|| {
             let site = &self.sites[site];
             let found = (site.refuses(kind.shape))
+                .or_else(|| (!self.is_for(kind, site)).then_some(Rule::Tenant))
                 .or_else(|| kind.storage.reach.iter().any(|reach| !reach.includes(site)).then_some(Rule::VolumeZone))
                 .or_else(|| (kind.refused && site.phase == Some(Phase::Running)).then_some(Rule::CannotTell));
             verdict.set(Some(found));
             found
         })
+    }
+
+    /// Anyone can tolerate a tenant's taint, and must not get its nodes, or have it pay for new ones, by that.
+    pub(crate) fn is_for(&self, kind: &Kind, site: &Site) -> bool {
+        let cluster = self.snapshot.cluster;
+        let owns = |name| cluster.tenants.named(name).is_some_and(|owner| owner.id == *cluster.tenant_of(kind.shape));
+        site.tenant.map_or(!kind.confined, owns)
     }
 
     pub(crate) fn hosts(&self) -> usize {

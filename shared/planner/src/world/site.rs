@@ -19,6 +19,8 @@ pub(crate) struct Site<'a> {
     pub phase: Option<Phase>,
     /// Index into `World::pools`.
     pub pool: Option<usize>,
+    /// The name of the `Tenant` that has it to itself.
+    pub tenant: Option<&'a str>,
     /// In millionths an hour.
     pub price: Option<i64>,
     /// By dimension.
@@ -39,6 +41,7 @@ impl<'a> Site<'a> {
             attach_limits,
             phase: Some(phase),
             pool: None,
+            tenant: node.taints.iter().find(|taint| taint.key == keys::TENANT).map(|taint| taint.value.as_str()),
             price: None,
             capacity: Vec::new(),
             daemons: Vec::new(),
@@ -56,6 +59,7 @@ impl<'a> Site<'a> {
             attach_limits: &offer.attach_limits,
             phase: None,
             pool: None,
+            tenant: None,
             price: offer.price.map(|price| price.millionths()),
             capacity: Vec::new(),
             daemons: Vec::new(),

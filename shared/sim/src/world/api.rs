@@ -87,14 +87,14 @@ impl World {
 }
 
 impl Shared {
-    async fn read<T>(&self, read: impl FnOnce(&mut World) -> T) -> Result<T> {
+    pub(super) async fn read<T>(&self, read: impl FnOnce(&mut World) -> T) -> Result<T> {
         tokio::time::sleep(LATENCY).await;
         let mut world = self.lock();
         ensure!(world.api != Api::Down, "the API server is down");
         Ok(read(&mut world))
     }
 
-    async fn write<T>(&self, write: impl FnOnce(&mut World) -> T) -> Result<T> {
+    pub(super) async fn write<T>(&self, write: impl FnOnce(&mut World) -> T) -> Result<T> {
         self.lock().tally.cluster_writes += 1;
         let reply = self.read(write).await?;
         ensure!(self.lock().api != Api::LosesReplies, "the API server did not reply");

@@ -102,7 +102,7 @@ impl World {
             let mut pods = by_shape.remove(&shape).unwrap_or_default();
             for _ in pods.len()..replicas {
                 let pod = Pod { shape, ..self.new_pod(key.namespace(), key.name()) };
-                self.update_pod(pod);
+                self.update_pod(self.admitted(pod));
             }
             self.shed(&mut pods, replicas);
         }

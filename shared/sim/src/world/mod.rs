@@ -5,6 +5,7 @@ mod cloud;
 mod controllers;
 mod provider;
 mod scheduler;
+mod tenants;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -53,6 +54,8 @@ pub struct Behaviour {
     pub unschedulable: BTreeSet<String>,
     /// Kinds whose watches deliver nothing, and say nothing of it.
     pub hung: BTreeSet<Kind>,
+    /// What the credit service has for each project. For any other it gives no answer.
+    pub credits: BTreeMap<String, i64>,
     /// The look that follows a call with no reply shows the cloud as it was before, as if no look were made.
     pub hides_lost_calls: bool,
 }
@@ -74,6 +77,7 @@ impl Default for Behaviour {
             incurable: BTreeSet::new(),
             unschedulable: BTreeSet::new(),
             hung: BTreeSet::new(),
+            credits: BTreeMap::new(),
             hides_lost_calls: false,
         }
     }

@@ -8,8 +8,12 @@ use super::World;
 
 impl World {
     pub(super) fn schedule(&mut self) {
-        let mut queue: Vec<Pod> =
-            self.cluster.unbound_pods().filter(|pod| pod.placement != Placement::Gated).cloned().collect();
+        let mut queue: Vec<Pod> = self
+            .cluster
+            .unbound_pods()
+            .filter(|pod| pod.placement != Placement::Gated && !self.shape_of(pod).tenant_scheduled)
+            .cloned()
+            .collect();
         if queue.is_empty() {
             return;
         }

@@ -1,0 +1,14 @@
+//! The gate and the ledger, on journals that are written by hand.
+
+mod gate;
+mod ledger;
+mod scene;
+mod scheduler;
+
+use loadline_model::{Event, tenancy::TenancyEvent};
+
+use crate::QuotaGate;
+
+fn of_tenancy(events: &[Event]) -> impl Iterator<Item = &TenancyEvent> {
+    events.iter().filter_map(|event| if let Event::Tenancy(event) = event { Some(event) } else { None })
+}

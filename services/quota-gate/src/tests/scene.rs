@@ -1,0 +1,228 @@
+//! A journal that is written by hand, in the other services' names.
+
+use std::sync::Arc;
+
+use loadline_model::{
+    Buy, CloudPool, Conventions, Event, Key, Kind, Machine, Money, Node, Object, OpId, Order, Period, Placement, Pod,
+    Pool, Record, Resources, Role, Service, Settings, Shape, Size, State, Timestamp,
+    tenancy::{Standing, Tenant, TenantId},
+};
+
+use super::QuotaGate;
+
+/// 15 January 2027, at midnight UTC.
+pub(crate) const MID_MONTH: Timestamp = Timestamp(1_799_971_200_000);
+pub(crate) const HOUR: Period = Period::mins(60);
+/// The one cloud pool, and its size: 4 cores and 16 GiB, at 0.20 an hour.
+pub(crate) const CLOUD_POOL: &str = "workers";
+
+pub(crate) struct Scene {
+    pub(crate) state: State,
+    pub(crate) now: Timestamp,
+    pub(crate) cloud: CloudPool,
+    serial: u32,
+}
+
+pub(crate) fn money(text: &str) -> Money {
+    text.parse().unwrap()
+}
+
+pub(crate) fn id(project: &str) -> TenantId {
+    TenantId::new("acme", project)
+}
+
+fn resources(millicores: i64, mebibytes: i64) -> Resources {
+    Resources::from_iter([(Resources::CPU, millicores), (Resources::MEMORY, mebibytes << 20)])
+}
+
+pub(crate) fn shape(namespace: &str, millicores: i64, mebibytes: i64) -> Shape {
+    Shape { namespace: namespace.to_owned(), requests: resources(millicores, mebibytes), ..Shape::default() }
+}
+
+fn allocatable() -> Resources {
+    let mut all = resources(4_000, 16 << 10);
+    all.set(Resources::PODS, 110);
+    all
+}
+
+impl Scene {
+    pub(crate) fn new() -> Self {
+        Self::at(MID_MONTH, Conventions::default())
+    }
+
+    pub(crate) fn at(now: Timestamp, conventions: Conventions) -> Self {
+        let cloud = CloudPool { name: CLOUD_POOL.into(), size: CLOUD_POOL.into(), ..CloudPool::default() };
+        let mut scene = Self { state: State::default(), now, cloud, serial: 0 };
+        for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
+            scene.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
+        }
+        scene.price("0.20", conventions);
+        scene.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+        scene.see(Object::Pool(Arc::new(Pool { adopt: vec![CLOUD_POOL.into()], ..Pool::default() })));
+        scene.look();
+        scene
+    }
+
+    pub(crate) fn write(&mut self, role: Role, events: impl IntoIterator<Item = Event>) {
+        let (seq, events) = (self.state.seq + 1, events.into_iter().collect());
+        self.state.apply(&Record { seq, role, now: self.now, basis: None, events });
+    }
+
+    pub(crate) fn see(&mut self, object: Object) {
+        let role = if matches!(object, Object::Node(_)) { Role::NodeHealth } else { Role::PodObserver };
+        self.write(role, [Event::Seen(object)]);
+    }
+
+    pub(crate) fn configure(&mut self, settings: Settings) {
+        self.write(Role::QuotaGate, [Event::TookOver { settings, after_reset: false }]);
+    }
+
+    pub(crate) fn price(&mut self, price: &str, conventions: Conventions) {
+        let size =
+            Size { name: CLOUD_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
+        self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);
+    }
+
+    /// With signs of life, so that it is no gap.
+    pub(crate) fn pass(&mut self, time: Period) {
+        let end = self.now + time;
+        while self.now < end {
+            self.now = end.min(self.now + Period::mins(5));
+            self.write(Role::PodObserver, [Event::Alive]);
+        }
+        self.write(Role::NodeHealth, [Event::Alive]);
+    }
+
+    /// `acme/<name>`, with the namespace of its name.
+    pub(crate) fn tenant(&mut self, name: &str, edit: impl FnOnce(&mut Tenant)) {
+        let fresh = Tenant {
+            name: name.into(),
+            id: id(name),
+            namespaces: vec![name.into()],
+            created: self.now,
+            ..Tenant::default()
+        };
+        let mut tenant = self.state.cluster.tenants.named(name).map_or(fresh, |known| Tenant::clone(known));
+        edit(&mut tenant);
+        tenant.generation += 1;
+        self.see(Object::Tenant(Arc::new(tenant)));
+    }
+
+    pub(crate) fn standing(&self, name: &str) -> Standing {
+        self.state.standing(&id(name))
+    }
+
+    /// One plan: a node for each entry, which those tenants share equally.
+    pub(crate) fn propose(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
+        let buy = |(payers, number): (&&[&str], u64)| Buy {
+            id: OpId(number),
+            pool: Pool::default().name,
+            size: CLOUD_POOL.into(),
+            cloud_pool: CLOUD_POOL.into(),
+            payers: payers.iter().map(|name| (id(name), 1)).collect(),
+            ..Buy::default()
+        };
+        let buys: Vec<Buy> = nodes.iter().zip(self.state.last_op.0 + 1..).map(buy).collect();
+        let ids = buys.iter().map(|buy| buy.id).collect();
+        self.write(Role::Sizer, buys.into_iter().map(Event::Buy));
+        ids
+    }
+
+    /// Lets the gate decide until it has nothing to add.
+    pub(crate) fn decide(&mut self) -> Vec<Event> {
+        let mut all = Vec::new();
+        for _ in 0..10 {
+            let events = QuotaGate::decide(&self.state, self.now).events;
+            if events.is_empty() {
+                return all;
+            }
+            all.extend(events.clone());
+            self.write(Role::QuotaGate, events);
+        }
+        panic!("the gate does not come to rest: {all:#?}");
+    }
+
+    /// Gives the purchases that are approved.
+    pub(crate) fn request(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
+        let mut ids = self.propose(nodes);
+        self.decide();
+        ids.retain(|id| self.state.purchases.contains_key(id));
+        ids
+    }
+
+    pub(crate) fn look(&mut self) {
+        self.write(Role::ScalerExecutor, [Event::CloudPoolSeen(Arc::new(self.cloud.clone()))]);
+    }
+
+    /// The cloud takes the order, and lists a machine for it. Gives its ID, which is also its node's name.
+    pub(crate) fn order(&mut self, purchase: OpId) -> String {
+        let (cloud_pool, from) = (CLOUD_POOL.to_owned(), self.cloud.target);
+        let order = Order {
+            cloud_pool: cloud_pool.clone(),
+            from: Some(from),
+            to: from + 1,
+            purchases: vec![purchase],
+            ..Order::default()
+        };
+        self.write(Role::ScalerExecutor, [Event::Ordered(order), Event::OrderPlaced { cloud_pool }]);
+        self.serial += 1;
+        self.machine(&format!("m{:04}", self.serial))
+    }
+
+    pub(crate) fn machine(&mut self, name: &str) -> String {
+        self.cloud.target += 1;
+        self.cloud.machines.push(Machine {
+            id: name.into(),
+            provider_id: Some(format!("cloud://{name}")),
+            ..Machine::default()
+        });
+        self.look();
+        name.to_owned()
+    }
+
+    pub(crate) fn join(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        let provider_id = Some(format!("cloud://{name}"));
+        let mut node = Node {
+            name: name.into(),
+            provider_id,
+            created: Some(self.now),
+            allocatable: allocatable(),
+            ..Node::default()
+        };
+        edit(&mut node);
+        self.see(Object::Node(Arc::new(node)));
+    }
+
+    /// A ready node that nobody bought.
+    pub(crate) fn node(&mut self, name: &str) {
+        self.machine(name);
+        self.join(name, |_| {});
+    }
+
+    pub(crate) fn delete(&mut self, name: &str) {
+        self.cloud.machines.retain(|machine| machine.id != name);
+        self.cloud.target = self.cloud.machines.len() as u32;
+        self.look();
+        self.write(Role::NodeHealth, [Event::Gone(Kind::Node, name.into())]);
+    }
+
+    pub(crate) fn pod(&mut self, name: &str, shape: &Shape, edit: impl FnOnce(&mut Pod)) -> Key {
+        let key = Key::new(&shape.namespace, name);
+        let mut pod =
+            Pod { key: key.clone(), uid: name.into(), shape: shape.id(), created: self.now, ..Pod::default() };
+        edit(&mut pod);
+        self.write(
+            Role::PodObserver,
+            [Event::Shape(shape.id(), Arc::new(shape.clone())), Event::Seen(Object::Pod(Arc::new(pod)))],
+        );
+        key
+    }
+
+    pub(crate) fn run(&mut self, name: &str, shape: &Shape, node: &str) -> Key {
+        self.pod(name, shape, |pod| pod.placement = Placement::Bound { node: node.into() })
+    }
+
+    pub(crate) fn end(&mut self, pod: &Key) {
+        self.write(Role::PodObserver, [Event::Gone(Kind::Pod, pod.to_string())]);
+    }
+}

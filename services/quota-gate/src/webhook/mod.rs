@@ -1,0 +1,162 @@
+//! The mutating webhook, which gives new pods the gate, and lets them onto their tenant's own nodes.
+//!
+//! Every replica serves it, active or not, so it reads tenants and namespaces from the API server and not the journal.
+
+mod certificate;
+mod review;
+
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    routing::post,
+};
+use futures::StreamExt;
+use loadline_cluster::{Kubernetes, Watch};
+use loadline_model::{Cluster, Kind, Observation, tenancy::PodIdentity};
+use loadline_retry::Retry;
+use serde_json::Value;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
+
+pub use self::certificate::Certificate;
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const MOST_HANDSHAKES: usize = 256;
+/// The API server stores no object of more than 3 MB.
+const MOST_BODY_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub certificate: Certificate,
+    /// Pods are held even while nothing can let them through.
+    pub fail_closed: bool,
+}
+
+pub struct Webhook {
+    pub config: Config,
+    pub cluster: Kubernetes,
+    pub identity: Option<PodIdentity>,
+    /// How often the certificate is looked at.
+    pub period: Duration,
+    /// Whether quota-gate has its journal, and so can lift a gate.
+    pub is_working: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+type Shared = Arc<(Webhook, RwLock<Cluster>)>;
+
+impl Webhook {
+    /// It ends only if it cannot listen.
+    pub async fn serve(self) -> Result<Infallible> {
+        let address = self.config.listen;
+        let socket =
+            TcpListener::bind(address).await.with_context(|| format!("the webhook cannot listen on {address}"))?;
+        tracing::info!("serving the webhook on {address}");
+        let shared: Shared = Arc::new((self, RwLock::default()));
+        let (renew, certificate) = watch::channel(None);
+        let routes = Router::new()
+            .route("/gate", post(async |State(shared), Json(review)| answer(&shared, &review, true)))
+            .route("/tolerate", post(async |State(shared), Json(review)| answer(&shared, &review, false)))
+            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+            .with_state(Arc::clone(&shared));
+        let listener = Tls { socket, certificate, handshakes: JoinSet::new() };
+        tokio::select! {
+            _ = axum::serve(listener, routes).into_future() => {}
+            () = shared.0.keep_certificate(renew) => {}
+            () = shared.0.follow_tenants(&shared.1) => {}
+        }
+        anyhow::bail!("the webhook has stopped")
+    }
+
+    async fn keep_certificate(&self, renew: watch::Sender<Option<Arc<ServerConfig>>>) {
+        let (mut made, mut retry) = (None, Retry::new(Duration::from_millis(250), self.period));
+        loop {
+            let pause = match self.config.certificate.current(&self.cluster, &mut made).await {
+                Ok(current) => {
+                    renew.send_replace(Some(current));
+                    retry.reset();
+                    self.period
+                }
+                Err(error) => {
+                    tracing::warn!("the webhook's certificate cannot be set up: {error:#}");
+                    retry.next_delay()
+                }
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn follow_tenants(&self, known: &RwLock<Cluster>) {
+        let mut observations = self.cluster.observe(&[Kind::Namespace, Kind::Tenant], self.period);
+        while let Some(observation) = observations.next().await {
+            let mut known = known.write().unwrap_or_else(PoisonError::into_inner);
+            match observation {
+                Observation::Seen(object) => known.insert(object),
+                Observation::Gone(kind, name) => known.remove(kind, &name),
+                Observation::Listed(kind, names) => {
+                    let gone = known.names(kind).into_iter().filter(|name| !names.contains(*name));
+                    gone.map(str::to_owned).collect::<Vec<_>>().iter().for_each(|name| known.remove(kind, name));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn answer(shared: &Shared, review: &Value, gate: bool) -> Json<Value> {
+    let (webhook, cluster) = &**shared;
+    let gate = gate && (webhook.config.fail_closed || (webhook.is_working)());
+    Json(review::answer(
+        review,
+        gate,
+        &cluster.read().unwrap_or_else(PoisonError::into_inner),
+        webhook.identity.as_ref(),
+    ))
+}
+
+/// Handshakes run aside, so that a silent client holds up no other.
+struct Tls {
+    socket: TcpListener,
+    certificate: watch::Receiver<Option<Arc<ServerConfig>>>,
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+impl axum::serve::Listener for Tls {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            tokio::select! {
+                (stream, peer) = axum::serve::Listener::accept(&mut self.socket), if self.handshakes.len() < MOST_HANDSHAKES => {
+                    let Some(config) = self.certificate.borrow().clone() else { continue };
+                    let _ = stream.set_nodelay(true);
+                    let handshake = tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream));
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
+                }
+                Some(done) = self.handshakes.join_next() => {
+                    if let Ok(Some(connection)) = done {
+                        return connection;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+}

@@ -1,0 +1,281 @@
+//! Plans within each tenant's budget and limits.
+//!
+//! All pods are planned together, which is cheapest. Only the tenants that cannot pay their part of that plan are taken
+//! out of it, and planned one by one with what each has left. So one that is short holds up no other.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use loadline_model::{
+    Host, Key, Money, Offer, Phase, PodRole, Shape, Snapshot, Stage, State, Wait, WaitReason,
+    tenancy::{Successors, TenantId, shares},
+};
+use loadline_planner::{Limits, Provision, Request, provision};
+
+/// Taking tenants out raises the others' parts. After so many rounds, every tenant with a budget is planned alone.
+const ROUNDS: usize = 3;
+
+/// A plan, and those of its pods whose nodes may pass their tenant's budget.
+pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> (Provision, BTreeSet<Key>) {
+    if state.cluster.tenants.is_empty() {
+        return (provision(snapshot, request), BTreeSet::new());
+    }
+    let mut stages = Stages::new(state, snapshot, request);
+    let (mut pods, mut excusable) = stages.within_limits();
+    let mut plan = stages.trial(pods.iter().map(|pod| pod.key), None, None);
+    let mut short = stages.short_of(&plan);
+    if short.is_empty() {
+        excusable.clear();
+        stages.commit(plan);
+        return (stages.finish(), excusable);
+    }
+    // Those that have a seat on a node that is on its way keep it.
+    plan.place.retain(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod));
+    stages.commit(Provision { place: plan.place, ..Provision::default() });
+    pods.retain(|pod| !stages.seated.contains(pod.key));
+
+    for round in 1.. {
+        stages.short.append(&mut short);
+        if round == ROUNDS {
+            let budgeted =
+                state.cluster.tenants.all().filter(|tenant| tenant.budget.has_cap() && tenant.budget.enforce);
+            stages.short.extend(budgeted.map(|tenant| tenant.id.clone()));
+        }
+        let plan =
+            stages.trial(pods.iter().filter(|pod| !stages.short.contains(pod.tenant)).map(|pod| pod.key), None, None);
+        short = stages.short_of(&plan);
+        if short.is_subset(&stages.short) {
+            stages.commit(plan);
+            break;
+        }
+    }
+    pods.retain(|pod| stages.short.contains(pod.tenant));
+    let (excused, growing): (Vec<Waiter>, Vec<Waiter>) = pods.into_iter().partition(|pod| excusable.contains(pod.key));
+    if !excused.is_empty() {
+        let mut plan =
+            provision(&stages.snapshot_for(|_| true), &stages.request(excused.iter().map(|pod| pod.key), None));
+        plan.add.retain(|node| !node.pods.is_empty());
+        stages.commit(plan);
+    }
+    stages.plan_each(&growing);
+    (stages.finish(), excused.iter().map(|pod| pod.key.clone()).collect())
+}
+
+#[derive(Clone, Copy)]
+struct Waiter<'a> {
+    key: &'a Key,
+    shape: &'a Shape,
+    tenant: &'a TenantId,
+}
+
+/// One plan, put together from several.
+struct Stages<'a> {
+    state: &'a State,
+    snapshot: &'a Snapshot<'a>,
+    asked: &'a Request,
+    /// What the cluster has left.
+    limits: Limits,
+    /// What each tenant has been planned to pay, of which the gate holds nothing yet.
+    planned: BTreeMap<TenantId, Money>,
+    short: BTreeSet<TenantId>,
+    seated: BTreeSet<Key>,
+    plan: Provision,
+}
+
+impl<'a> Stages<'a> {
+    fn new(state: &'a State, snapshot: &'a Snapshot<'a>, asked: &'a Request) -> Self {
+        let mut planned: BTreeMap<TenantId, Money> = BTreeMap::new();
+        let unheld = state.purchases.values().filter(|one| one.stage == Stage::Proposed || one.buy.dry_run);
+        for (tenant, share) in unheld.flat_map(|one| shares(one.buy.price, &one.buy.payers)) {
+            *planned.entry(tenant.clone()).or_default() += share;
+        }
+        let (short, seated, plan) = Default::default();
+        Self { state, snapshot, asked, limits: asked.limits, planned, short, seated, plan }
+    }
+
+    /// The pods that their tenants' limits allow, and those among them that nothing may refuse.
+    fn within_limits(&mut self) -> (Vec<Waiter<'a>>, BTreeSet<Key>) {
+        let (state, cluster) = (self.state, self.snapshot.cluster);
+        let waiter = |key| {
+            let pod = cluster.pod(key)?;
+            let shape = cluster.shape(pod.shape)?;
+            let turn = (!state.reserved.contains_key(key), Reverse(shape.priority), pod.created, key);
+            Some((turn, Waiter { key, shape, tenant: cluster.tenant_of(shape) }))
+        };
+        let in_turn: BTreeMap<_, Waiter> = self.asked.pods.iter().filter_map(waiter).collect();
+        let (mut successors, mut allotments) = (Successors::waiting(state), BTreeMap::new());
+        let (mut allowed, mut excusable) = (Vec::new(), BTreeSet::new());
+        for pod in in_turn.into_values() {
+            let excused = successors.excuses(pod.shape);
+            let allotment = allotments.entry(pod.tenant).or_insert_with(|| state.allotment(pod.tenant));
+            if let Some(allotment) = allotment.as_mut().filter(|_| pod.shape.role == PodRole::Ordinary) {
+                let passes = excused || state.reserved.contains_key(pod.key);
+                if let Some(wait) = allotment.refusal(&pod.shape.requests).filter(|_| !passes) {
+                    self.plan.unplaceable.push((pod.key.clone(), wait));
+                    continue;
+                }
+                allotment.take(&pod.shape.requests, 1);
+            }
+            excusable.extend(excused.then(|| pod.key.clone()));
+            allowed.push(pod);
+        }
+        (allowed, excusable)
+    }
+
+    fn headroom(&self, tenant: &TenantId) -> Option<Money> {
+        let planned = self.planned.get(tenant).copied().unwrap_or_default();
+        self.state.standing(tenant).headroom().map(|left| (left - planned).max(Money::ZERO))
+    }
+
+    fn bill(&self, plan: &Provision) -> BTreeMap<TenantId, Money> {
+        let mut bill: BTreeMap<TenantId, Money> = BTreeMap::new();
+        for node in &plan.add {
+            let offer = &self.snapshot.offers[node.offer];
+            for (tenant, share) in
+                shares(offer.price.unwrap_or_default(), &self.snapshot.cluster.payers(&offer.pool, &node.pods))
+            {
+                *bill.entry(tenant.clone()).or_default() += share;
+            }
+        }
+        bill
+    }
+
+    fn short_of(&self, plan: &Provision) -> BTreeSet<TenantId> {
+        let over = |(tenant, part): &(TenantId, Money)| self.headroom(tenant).is_some_and(|left| *part > left);
+        self.bill(plan).into_iter().filter(over).map(|(tenant, _)| tenant).collect()
+    }
+
+    fn owner(&self, offer: &Offer) -> Option<&'a TenantId> {
+        let cluster = self.snapshot.cluster;
+        Some(&cluster.owner_of(cluster.pools.get(&offer.pool)?)?.id)
+    }
+
+    /// With what is planned so far. New nodes count toward their pools, and take no further pods, whose tenants would
+    /// then have to pay a part. The own pool of a tenant that is short is shut, lest `minNodes` spend its money.
+    fn snapshot_for(&self, may_spend: impl Fn(&TenantId) -> bool) -> Snapshot<'a> {
+        let mut snapshot = self.snapshot.clone();
+        for (pod, host) in
+            self.plan.place.iter().filter(|(pod, host)| !self.snapshot.hosts[*host].reserved.contains(pod))
+        {
+            snapshot.hosts[*host].reserved.push(pod.clone());
+        }
+        for (at, node) in self.plan.add.iter().enumerate() {
+            let host = Host::coming(&format!("planned-{at}"), &self.snapshot.offers[node.offer]);
+            snapshot.hosts.push(Host { phase: Phase::Down, ..host });
+        }
+        for offer in &mut snapshot.offers {
+            if self.owner(offer).is_some_and(|owner| self.short.contains(owner) && !may_spend(owner)) {
+                offer
+                    .unavailable
+                    .get_or_insert_with(|| Wait::new(WaitReason::OverBudget, "its pool's tenant cannot pay"));
+            }
+        }
+        snapshot
+    }
+
+    fn request<'k>(&self, pods: impl Iterator<Item = &'k Key>, money: Option<Money>) -> Request {
+        let limits = Limits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
+        let mut request =
+            Request { pods: pods.cloned().chain(self.seated.iter().cloned()).collect(), limits, ..Request::default() };
+        request.not_on_running.clone_from(&self.asked.not_on_running);
+        request
+    }
+
+    fn trial<'k>(
+        &self,
+        pods: impl Iterator<Item = &'k Key>,
+        spender: Option<&TenantId>,
+        money: Option<Money>,
+    ) -> Provision {
+        provision(&self.snapshot_for(|owner| Some(owner) == spender), &self.request(pods, money))
+    }
+
+    fn commit(&mut self, mut stage: Provision) {
+        stage.place.retain(|(pod, _)| !self.seated.contains(pod));
+        stage.unplaceable.retain(|(pod, _)| !self.seated.contains(pod));
+        stage.add.retain_mut(|node| {
+            let for_minimum = node.pods.is_empty();
+            node.pods.retain(|pod| !self.seated.contains(pod));
+            for_minimum || !node.pods.is_empty()
+        });
+        for (tenant, part) in self.bill(&stage) {
+            *self.planned.entry(tenant).or_default() += part;
+        }
+        let cost: Money = stage.add.iter().filter_map(|node| self.snapshot.offers[node.offer].price).sum();
+        self.limits.hourly = self.limits.hourly.map(|left| (left - cost).max(Money::ZERO));
+        self.limits.nodes = self.limits.nodes.map(|left| left.saturating_sub(stage.add.len() as u32));
+        self.seated.extend(stage.place.iter().map(|(pod, _)| pod.clone()));
+        self.plan.add.append(&mut stage.add);
+        self.plan.place.append(&mut stage.place);
+        self.plan.unplaceable.append(&mut stage.unplaceable);
+    }
+
+    /// First all together with no money, which is all that most of them have. That fills the room that there is, and
+    /// tells which pods wait for money at all.
+    fn plan_each(&mut self, pods: &[Waiter<'a>]) {
+        let mut broke =
+            provision(&self.snapshot_for(|_| true), &self.request(pods.iter().map(|pod| pod.key), Some(Money::ZERO)));
+        let for_money = broke.unplaceable.extract_if(.., |(_, wait)| wait.reason == WaitReason::OverBudget);
+        let mut waits: BTreeMap<Key, Wait> = for_money.collect();
+        self.commit(broke);
+        let mut by_tenant: BTreeMap<TenantId, Vec<Waiter>> =
+            self.short.iter().map(|id| (id.clone(), Vec::new())).collect();
+        for pod in pods.iter().filter(|pod| waits.contains_key(pod.key)) {
+            by_tenant.entry(pod.tenant.clone()).or_default().push(*pod);
+        }
+        for (tenant, pods) in by_tenant {
+            let money = self.headroom(&tenant);
+            let mut stage = if self.could_buy(&tenant, &pods, money) {
+                self.trial(pods.iter().map(|pod| pod.key), Some(&tenant), money)
+            } else {
+                Provision {
+                    unplaceable: pods.iter().filter_map(|pod| waits.remove_entry(pod.key)).collect(),
+                    ..Provision::default()
+                }
+            };
+            let own_fault = self.limits.hourly.is_none_or(|cluster| money.is_some_and(|money| money <= cluster));
+            let mut standing = self.state.standing(&tenant);
+            standing.rate +=
+                [&self.planned, &self.bill(&stage)].iter().filter_map(|sums| sums.get(&tenant).copied()).sum();
+            for (_, wait) in
+                stage.unplaceable.iter_mut().filter(|(_, wait)| own_fault && wait.reason == WaitReason::OverBudget)
+            {
+                *wait = standing.shortfall(&wait.detail);
+            }
+            self.commit(stage);
+        }
+    }
+
+    fn could_buy(&self, tenant: &TenantId, pods: &[Waiter], money: Option<Money>) -> bool {
+        let holds = |offer: &Offer, pod: &Waiter| {
+            pod.shape.requests.iter().all(|(name, amount)| amount <= offer.allocatable.get(name))
+        };
+        let has_minimum = |offer: &Offer| {
+            self.owner(offer) == Some(tenant)
+                && self.snapshot.cluster.pools.get(&offer.pool).is_some_and(|pool| pool.min_nodes > 0)
+        };
+        let mut affordable = self
+            .snapshot
+            .offers
+            .iter()
+            .filter(|offer| money.is_none() || offer.price.is_some() && offer.price <= money);
+        affordable.any(|offer| has_minimum(offer) || pods.iter().any(|pod| holds(offer, pod)))
+    }
+
+    /// A tenant's figures change by the minute, and a pod is told them once.
+    fn finish(mut self) -> Provision {
+        for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
+            let terms = |wait: &Wait| wait.detail.split(';').next().map(str::to_owned);
+            if let Some(known) = self.state.waits.get(pod).filter(|known| terms(&known.wait) == terms(wait)) {
+                wait.clone_from(&known.wait);
+            }
+        }
+        self.plan
+    }
+}
+
+pub(crate) fn is_about_a_tenant(wait: &Wait) -> bool {
+    matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit) && wait.detail.starts_with("tenant ")
+}

@@ -1,0 +1,170 @@
+//! What quota-gate changes in a cluster: gates, pods' and tenants' status, and its webhook's `caBundle`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use http::{Method, Uri};
+use k8s_openapi::ByteString;
+use loadline_model::{
+    Kind, Money, keys,
+    tenancy::{Mark, PodRef, TenantStatus},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Controls, Kubernetes, Subject,
+    api::{self, Fault, cut, segment},
+    edit::{self, Edit, items},
+    event::event,
+    kubernetes::{named, namespaced, now},
+};
+use crate::crd::{ENFORCED, READY, WITHIN_BUDGET};
+
+const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+const PEM_END: &str = "-----END CERTIFICATE-----";
+/// Each start of a replica adds one. One that is pushed out while it still serves is put back.
+const MOST_CERTIFICATES: usize = 16;
+
+/// Each write is safe to repeat, and succeeds if its object is gone.
+#[async_trait]
+pub trait TenantControls: Controls {
+    /// Removes loadline's gate, and no other.
+    async fn ungate(&self, pod: &PodRef) -> Result<()>;
+
+    /// Says why a pod is not scheduled, unless it has a node by now.
+    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()>;
+
+    async fn set_tenant_status(&self, tenant: &str, status: &TenantStatus) -> Result<()>;
+
+    /// Writes a Kubernetes Event.
+    async fn warn_tenant(&self, tenant: &str, reason: &str, message: &str) -> Result<()>;
+}
+
+#[async_trait]
+impl TenantControls for Kubernetes {
+    async fn ungate(&self, pod: &PodRef) -> Result<()> {
+        let edited = edit::apply(&self.client(), &namespaced("pods", &pod.key)?, |found| {
+            let gates = items(&found["spec"]["schedulingGates"]);
+            let others: Vec<&Value> = gates.iter().filter(|gate| gate["name"] != keys::BUDGET_GATE).collect();
+            let held = found["metadata"]["uid"] == pod.uid && others.len() < gates.len();
+            if held { Edit::Patch(json!({ "spec": { "schedulingGates": others } })) } else { Edit::None }
+        })
+        .await;
+        edited.with_context(|| format!("cannot lift the gate of pod {}", pod.key))
+    }
+
+    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
+        let path = format!("{}/status", namespaced("pods", &pod.key)?);
+        let edited = edit::apply(&self.client(), &path, |found| {
+            if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() {
+                return Edit::None;
+            }
+            let (ours, mut conditions): (Vec<Value>, Vec<Value>) =
+                items(&found["status"]["conditions"]).iter().cloned().partition(|one| one["type"] == "PodScheduled");
+            let since =
+                ours.iter().find(|old| old["reason"] == mark.reason).and_then(|old| old["lastTransitionTime"].as_str());
+            conditions.push(json!({
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": mark.reason,
+                "message": cut(&mark.message, 1_024),
+                "lastTransitionTime": since.map_or_else(now, str::to_owned),
+            }));
+            Edit::Patch(json!({ "status": { "conditions": conditions } }))
+        })
+        .await;
+        edited.with_context(|| format!("cannot set the status of pod {}", pod.key))
+    }
+
+    async fn set_tenant_status(&self, tenant: &str, status: &TenantStatus) -> Result<()> {
+        let text = |amount: Option<Money>| amount.map(|amount| amount.to_string());
+        let fields = json!({
+            "spent": status.spent.to_string(),
+            "rate": status.rate.to_string(),
+            "left": text(status.left),
+            "hourlyLeft": text(status.hourly_left),
+            "asOf": status.as_of.to_string(),
+        });
+        let conditions = [(READY, &status.ready), (ENFORCED, &status.enforced), (WITHIN_BUDGET, &status.within_budget)];
+        let path = format!("{}/status", named(Kind::Tenant, tenant)?);
+        let edited =
+            edit::apply(&self.client(), &path, |found| edit::status(found, fields.clone(), &conditions, &now())).await;
+        edited.with_context(|| format!("cannot set the status of tenants/{tenant}"))
+    }
+
+    async fn warn_tenant(&self, tenant: &str, reason: &str, message: &str) -> Result<()> {
+        let written = async {
+            let path = format!("{}/status", named(Kind::Tenant, tenant)?);
+            let Some(found) = api::get(&self.client(), &path).await? else { return Ok(()) };
+            let found: Value = api::parse(&found)?;
+            let (namespace, mut event) = event(Subject::Node(tenant), reason, message, true, &now());
+            event["involvedObject"] = json!({ "apiVersion": found["apiVersion"], "kind": "Tenant", "name": tenant, "uid": found["metadata"]["uid"] });
+            match api::write(&self.client(), Method::POST, &format!("/api/v1/namespaces/{namespace}/events"), &event)
+                .await
+            {
+                Err(Fault::Status { code: 409, .. }) => Ok(()),
+                other => other,
+            }
+        };
+        written.await.with_context(|| format!("cannot write an Event about tenant {tenant}"))
+    }
+}
+
+impl Kubernetes {
+    /// The names by which the API server calls the webhooks of a `MutatingWebhookConfiguration`.
+    pub async fn webhook_hosts(&self, configuration: &str) -> Result<Vec<String>> {
+        let found = api::get(&self.client(), &format!("{WEBHOOKS}/{}", segment(configuration)?)).await?;
+        let found: Value = api::parse(found.as_deref().unwrap_or("null"))?;
+        let host =
+            |webhook: &Value| match (&webhook["clientConfig"]["service"], webhook["clientConfig"]["url"].as_str()) {
+                (_, Some(url)) => Some(url.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned()),
+                (service, None) => {
+                    Some(format!("{}.{}.svc", service["name"].as_str()?, service["namespace"].as_str()?))
+                }
+            };
+        Ok(items(&found["webhooks"]).iter().filter_map(host).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// Adds a certificate to each `caBundle` that lacks it.
+    pub async fn trust_webhook(&self, configuration: &str, certificate: &str) -> Result<()> {
+        let path = format!("{WEBHOOKS}/{}", segment(configuration)?);
+        let edited = edit::apply(&self.client(), &path, |found| {
+            let mut webhooks = items(&found["webhooks"]).to_vec();
+            for bundle in webhooks.iter_mut().map(|webhook| &mut webhook["clientConfig"]["caBundle"]) {
+                let ByteString(known) = serde_json::from_value(bundle.clone()).unwrap_or_default();
+                *bundle =
+                    json!(ByteString(with_certificate(&String::from_utf8_lossy(&known), certificate).into_bytes()));
+            }
+            if webhooks == items(&found["webhooks"]) {
+                Edit::None
+            } else {
+                Edit::Patch(json!({ "webhooks": webhooks }))
+            }
+        })
+        .await;
+        edited.with_context(|| format!("cannot set the caBundle of {configuration}"))
+    }
+}
+
+fn with_certificate(bundle: &str, certificate: &str) -> String {
+    let mut all: Vec<&str> =
+        bundle.split_inclusive(PEM_END).map(str::trim).filter(|one| one.ends_with(PEM_END)).collect();
+    if !all.contains(&certificate.trim()) {
+        all.push(certificate.trim());
+    }
+    all[all.len().saturating_sub(MOST_CERTIFICATES)..].join("\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_keeps_the_newest_certificates_and_rests_once_it_has_ours() {
+        let pem = |serial: usize| format!("-----BEGIN CERTIFICATE-----\n{serial}\n{PEM_END}\n");
+        let bundle = (0..20).fold(String::new(), |bundle, serial| with_certificate(&bundle, &pem(serial)));
+        assert_eq!(bundle, (4..20).map(pem).collect::<String>());
+        assert_eq!(with_certificate(&bundle, &pem(7)), bundle);
+    }
+}

@@ -1,0 +1,88 @@
+//! The webhook, the credit service, and the calls that quota-gate makes.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use loadline_cluster::TenantControls;
+use loadline_model::{
+    Namespace, Object, Placement, Pod, keys,
+    tenancy::{Mark, PodRef, Tenant, TenantId, TenantStatus},
+};
+use quota_gate::Credits;
+
+use super::{Shared, World};
+
+impl World {
+    /// Creates the `Tenant` `acme/<name>`, which has the namespace of its name, or changes its spec.
+    pub fn tenant(&mut self, name: &str, edit: impl FnOnce(&mut Tenant)) {
+        let (id, namespaces) = (TenantId::new("acme", name), vec![name.to_owned()]);
+        let fresh = Tenant { name: name.to_owned(), id, namespaces, created: self.now(), ..Tenant::default() };
+        let mut tenant = self.cluster.tenants.named(name).map_or(fresh, |known| Tenant::clone(known));
+        edit(&mut tenant);
+        tenant.generation += 1;
+        self.put(Object::Tenant(Arc::new(tenant)));
+    }
+
+    /// New pods of deployments in this namespace get the gate.
+    pub fn hold_pods_in(&mut self, namespace: &str) {
+        let labels = [(keys::ADMISSION.to_owned(), "gate".to_owned())].into();
+        self.put(Object::Namespace(Namespace { name: namespace.to_owned(), labels, pause: None }));
+    }
+
+    pub(super) fn admitted(&self, pod: Pod) -> Pod {
+        let held =
+            self.cluster.namespaces.get(pod.key.namespace()).is_some_and(|it| it.labels.contains_key(keys::ADMISSION));
+        if held { Pod { held, placement: Placement::Gated, ..pod } } else { pod }
+    }
+
+    fn edit_unbound(&mut self, pod: &PodRef, edit: impl FnOnce(&mut Pod)) {
+        if let Some(mut found) =
+            self.cluster.pod(&pod.key).filter(|it| it.uid == pod.uid && it.node().is_none()).cloned()
+        {
+            edit(&mut found);
+            self.update_pod(found);
+        }
+    }
+}
+
+#[async_trait]
+impl TenantControls for Shared {
+    async fn ungate(&self, pod: &PodRef) -> Result<()> {
+        let ungate = |pod: &mut Pod| {
+            if std::mem::take(&mut pod.held) {
+                pod.placement = Placement::Undecided;
+            }
+        };
+        self.write(|world| world.edit_unbound(pod, ungate)).await
+    }
+
+    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
+        let mark = |world: &mut World| {
+            let waiting = (mark.reason == Mark::UNSCHEDULABLE).then(|| Placement::Waiting { since: world.now() });
+            world.edit_unbound(pod, |pod| pod.placement = waiting.unwrap_or_default());
+        };
+        self.write(mark).await
+    }
+
+    async fn set_tenant_status(&self, tenant: &str, status: &TenantStatus) -> Result<()> {
+        let set = |world: &mut World| {
+            if let Some(known) = world.cluster.tenants.named(tenant) {
+                world.put(Object::Tenant(Arc::new(Tenant { status: Some(status.clone()), ..Tenant::clone(known) })));
+            }
+        };
+        self.write(set).await
+    }
+
+    async fn warn_tenant(&self, tenant: &str, reason: &str, message: &str) -> Result<()> {
+        self.write(|world| world.tally.events.push((tenant.to_owned(), reason.to_owned(), message.to_owned()))).await
+    }
+}
+
+#[async_trait]
+impl Credits for Shared {
+    async fn check(&self, tenant: &TenantId, credits: i64) -> Result<Option<String>> {
+        let balance = self.read(|world| world.behaviour.credits.get(tenant.project()).copied()).await?;
+        Ok((credits > balance.context("no answer")?).then(|| "too few credits".to_owned()))
+    }
+}
