@@ -80,6 +80,8 @@ periods! {
     billing_hour, "billingHour" = Period::mins(60);
     /// How long a rebooted node gets to work again.
     reboot, "reboot" = Period::mins(10);
+    /// The longest time between two checkpoints.
+    checkpoint, "checkpoint" = Period::mins(24 * 60);
     /// A node that falls sick within this of its reboot moves on to the next step.
     relapse, "relapse" = Period::mins(24 * 60);
     /// How often the metrics of workloads are read.

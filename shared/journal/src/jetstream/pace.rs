@@ -53,3 +53,24 @@ impl Pace {
         self.wanting || self.bytes >= limits.max_bytes / SHARE || self.since.is_some_and(|since| since + period <= now)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::NatsConfig;
+
+    #[test]
+    fn one_is_due_after_the_period_or_a_tenth_of_either_limit() {
+        let (hour, limits) = (Period::mins(60), Limits::new(&NatsConfig::default()).unwrap());
+        let mut pace = Pace::new(&Opening::default(), 0, limits);
+        let mut record = Record { seq: 1, role: Role::QuotaGate, now: Timestamp(0), basis: None, events: Vec::new() };
+        let is_due = |pace: &Pace, period, hours| pace.is_due(hour.times(period), Timestamp(0) + hour.times(hours));
+        pace.note(&record, 100 << 20);
+        assert!(!is_due(&pace, 24, 23) && is_due(&pace, 24, 24));
+        assert!(!is_due(&pace, 720, 215) && is_due(&pace, 720, 216));
+        pace.note(&record, 3 << 20);
+        assert!(is_due(&pace, 24, 0));
+        record.events.push(Event::Checkpoint { seq: 1, sha256: String::new(), after_gap: false });
+        assert!(pace.note(&record, 100) && !is_due(&pace, 24, 23));
+    }
+}

@@ -124,7 +124,7 @@ impl<'a, S: Service> Term<'a, S> {
             let perform = |effect| self.runner.edge.perform(effect, context());
             self.effects.start(S::owed(state), &self.reader.traces, perform);
             self.reviews.start_if_due::<S>(state, self.pen.last(), now);
-            let (log, period) = (&self.runner.log, loadline_model::Period::mins(24 * 60));
+            let (log, period) = (&self.runner.log, self.runner.settings.periods.checkpoint);
             self.checkpoints.start_if(S::ROLE == Role::QuotaGate && log.wants_checkpoint(period, now), log, state);
             self.sample();
             if self.observed.is_empty() {
