@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use loadline_model::{
-    Condition, Hold, MachineRef, MachineState, OpId, Owed, Period, PoolStatus, Role, Stage, State, Step, digest,
+    Condition, Hold, Machine, MachineRef, MachineState, OpId, Owed, Period, PoolStatus, Role, Stage, State, Step,
+    digest,
 };
 
 use crate::status;
@@ -48,7 +49,13 @@ fn on_node(effect: Effect, node: &str, cause: Option<u64>) -> Owed<Effect> {
 pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
     let mut owed = in_the_cloud(state);
     // What a live run left on nodes is taken off even in a dry run.
-    owed.extend(state.lifting.iter().map(|node| on_node(Effect::Lift(node.clone()), node, None)));
+    owed.extend(
+        state
+            .lifting
+            .iter()
+            .filter(|node| !may_be_dying(state, node))
+            .map(|node| on_node(Effect::Lift(node.clone()), node, None)),
+    );
     if !state.settings(Role::ScalerExecutor).dry_run {
         owed.extend(on_nodes(state));
         owed.extend(reports(state));
@@ -72,6 +79,7 @@ fn in_the_cloud(state: &State) -> Vec<Owed<Effect>> {
     let mut machines = state.market.pools.values().flat_map(|pool| &pool.machines);
     let busy = state.cloud.upgrading
         || !state.cloud.known
+        || state.cloud.forgotten_calls.is_some()
         || state.purchases.values().any(|purchase| purchase.stage == Stage::Placed)
         || state.departures().any(|(_, departure)| departure.step == Step::Deleted)
         || machines.any(|machine| machine.state == MachineState::Deleting);
@@ -138,20 +146,20 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
     for node in
         marked.map(|node| &node.name).filter(|node| !held.contains(node.as_str()) && !state.lifting.contains(*node))
     {
-        let dying = |(id, other): (&&str, &&loadline_model::Node)| {
-            other.name == *node
-                && state
-                    .market
-                    .pools
-                    .values()
-                    .filter_map(|pool| pool.machine(id))
-                    .any(|one| one.state == MachineState::Deleting)
-        };
-        if state.cloud.known && !nodes.get_or_insert_with(|| state.nodes_by_machine()).iter().any(dying) {
+        if state.cloud.known && !may_be_dying(state, node) {
             owed.push(on_node(Effect::Lift(node.clone()), node, None));
         }
     }
     owed
+}
+
+/// Its taint is all that keeps pods off a machine whose delete the journal does not know of.
+fn may_be_dying(state: &State, node: &str) -> bool {
+    let Some(node) = state.cluster.nodes.get(node) else { return state.cloud.forgotten_calls.is_some() };
+    let mut machines = state.market.pools.values().flat_map(|pool| &pool.machines);
+    let is_its = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
+    state.cloud.forgotten_calls.is_some() && (node.held_until.is_none() || node.removing_until.is_some())
+        || machines.any(|machine| machine.state == MachineState::Deleting && is_its(machine))
 }
 
 fn reports(state: &State) -> Vec<Owed<Effect>> {

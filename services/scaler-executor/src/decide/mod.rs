@@ -46,7 +46,7 @@ impl Pass<'_> {
     fn is_settled(&mut self, cloud_pool: &str) -> bool {
         let state = self.state;
         !state.orders.contains_key(cloud_pool)
-            && self.is_due(state.cloud.all_unsettled_until)
+            && state.cloud.forgotten_calls.is_none()
             && state.cloud.unsettled.get(cloud_pool).is_none_or(|until| self.is_due(*until))
     }
 }

@@ -33,6 +33,7 @@ pub(super) struct CloudCall {
 impl CloudCall {
     pub(super) fn new(provider: Arc<dyn Provider>, context: &Context<'_>) -> Self {
         let (state, cloud) = (context.state, &context.state.cloud);
+        let known = cloud.known && cloud.forgotten_calls.is_none_or(|until| context.clock.now() < until);
         let settings = state.settings(Role::ScalerExecutor);
         Self {
             provider,
@@ -45,7 +46,7 @@ impl CloudCall {
             rival: rival_is_running(state),
             machine_label: state.market.conventions.machine_label.clone(),
             pools: state.market.pools.clone(),
-            standing: cloud.trouble.clone().map(Err).or(cloud.known.then_some(Ok(cloud.upgrading))),
+            standing: cloud.trouble.clone().map(Err).or(known.then_some(Ok(cloud.upgrading))),
             facts: Vec::new(),
         }
     }

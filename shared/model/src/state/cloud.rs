@@ -27,8 +27,8 @@ pub struct Cloud {
     pub empty: BTreeMap<String, Timestamp>,
     /// Cloud pools in which an earlier call may still take effect, and until when.
     pub unsettled: BTreeMap<String, Timestamp>,
-    /// The same for every cloud pool, after the record of such calls was lost.
-    pub all_unsettled_until: Timestamp,
+    /// The record of such calls was lost, so any may land until then. The first look after that clears it.
+    pub forgotten_calls: Option<Timestamp>,
     pub retiring: BTreeSet<String>,
     /// By size.
     pub set_aside: BTreeMap<String, SetAside>,
@@ -142,6 +142,7 @@ impl State {
             self.no_removal_until = self.no_removal_until.max(at.now + self.periods(at.role).after_upgrade);
         }
         self.cloud.known = true;
+        self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
         self.cloud.trouble = None;
         self.cloud.upgrading = upgrading;
         self.reopen(|wait| wait.reason == WaitReason::CloudUnavailable);
@@ -167,7 +168,7 @@ impl State {
     pub(super) fn distrust_the_past(&mut self, at: At) {
         let periods = self.periods(at.role);
         self.no_removal_until = self.no_removal_until.max(at.now + periods.after_reset);
-        self.cloud.all_unsettled_until = at.now + periods.doubt;
+        self.cloud.forgotten_calls = Some(at.now + periods.doubt);
         self.cloud.known = false;
         self.writers.values_mut().for_each(|writer| writer.alive = None);
         self.plan_again(at);
