@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// The service to run
     #[arg(value_parser = service_names())]
     service: Services,
+    /// With `all`, leave out hpa-federator, which scales workloads
+    #[arg(long)]
+    nodes_only: bool,
     #[command(flatten)]
     config: ConfigArg,
     /// [default: text on a terminal, else json]
@@ -49,7 +52,9 @@ fn service_names() -> impl TypedValueParser<Value = Services> {
         .map(|name| Services(ROLES.into_iter().filter(|role| name == "all" || role.name() == name).collect()))
 }
 
-pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+pub(crate) async fn run(mut args: Args) -> Result<ExitCode> {
+    args.service.0.retain(|role| !args.nodes_only || *role != Role::HpaFederator);
+    anyhow::ensure!(!args.service.0.is_empty(), "--nodes-only leaves no service to run");
     let text = args.log_format.map_or_else(|| std::io::stderr().is_terminal(), |format| format == "text");
     let format = if text { LogFormat::Text } else { LogFormat::Json };
     let name = if let [role] = args.service.0[..] { role.name() } else { "loadline" };
@@ -68,7 +73,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 
 /// Each cluster has tasks of its own, so that one that is down or misconfigured holds up no other.
 pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>, stop: CancellationToken) {
-    let mut tasks = JoinSet::new();
+    let (mut tasks, whole) = (JoinSet::new(), Arc::new(config.clone()));
     for role in roles {
         let span = tracing::info_span!("service", service = role.name());
         let (connection, nats) = watch::channel(None);
@@ -83,6 +88,7 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
             let duty = Duty {
                 role: *role,
                 cluster: cluster.clone(),
+                config: whole.clone(),
                 nats: nats.clone(),
                 standing,
                 monitor: None,

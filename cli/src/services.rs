@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use hpa_federator::{Access, Fleet, HpaFederator};
 use loadline_cluster::Kubernetes;
 use loadline_journal::{Clock, Edge, Logic, Monitor, Nats, NoEdge, Runner, Standing};
 use loadline_model::{Role, Service};
@@ -14,18 +15,23 @@ use sizer::Sizer;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::ClusterConfig;
+use crate::config::{ClusterConfig, Config};
 
-pub(crate) const ROLES: [Role; 5] =
-    [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
+pub(crate) const ROLES: [Role; 6] = Role::ALL;
 
-pub(crate) fn logics() -> [Logic; 5] {
+/// The others do their work without it, so its absence is no fault.
+pub(crate) fn is_optional(role: Role) -> bool {
+    role == Role::HpaFederator
+}
+
+pub(crate) fn logics() -> [Logic; 6] {
     [
         Logic::of::<PodObserver>(),
         Logic::of::<NodeHealth>(),
         Logic::of::<Sizer>(),
         Logic::of::<QuotaGate>(),
         Logic::of::<ScalerExecutor>(),
+        Logic::of::<HpaFederator>(),
     ]
 }
 
@@ -33,6 +39,7 @@ pub(crate) fn logics() -> [Logic; 5] {
 pub(crate) struct Duty {
     pub(crate) role: Role,
     pub(crate) cluster: ClusterConfig,
+    pub(crate) config: Arc<Config>,
     /// `None` until NATS has first answered.
     pub(crate) nats: watch::Receiver<Option<Nats>>,
     pub(crate) standing: watch::Sender<Standing>,
@@ -59,9 +66,26 @@ impl Duty {
                     () = self.tidy_while_cut_off(&cluster) => {}
                 }
             }
-            Role::HpaFederator => anyhow::bail!("this build has no {}", self.role),
+            Role::HpaFederator => {
+                // A hub that is misconfigured says so, as it does for the other services.
+                kubernetes().await?;
+                self.run::<HpaFederator>(hpa_federator::edge(self.fleet())).await;
+            }
         }
         Ok(())
+    }
+
+    fn fleet(&self) -> Fleet {
+        let access = |cluster: &ClusterConfig| {
+            (cluster.name.clone(), Access { kubeconfig: cluster.kubeconfig.clone(), dry_run: cluster.settings.dry_run })
+        };
+        Fleet {
+            hub: self.cluster.name.clone(),
+            clusters: self.config.clusters.iter().map(access).collect(),
+            hpa_kinds: self.config.hpa_kinds.clone(),
+            periods: self.cluster.settings.periods,
+            nats: self.nats.clone(),
+        }
     }
 
     async fn run<S: Service>(&self, edge: Arc<dyn Edge<S::Effect>>) {

@@ -24,6 +24,16 @@ periods: {}
 # The limits on demand events, as in loadline.yaml, for example { perMinute: 600 }.
 demands: {}
 
+# hpa-federator, which scales workloads. Turning it off also takes away its right to write them.
+workloads:
+  enabled: true
+  # Further RBAC rules for it, such as the right to read a custom kind of workload.
+  extraRules: []
+  # As in loadline.yaml. Each kind needs get, list, watch and patch in `extraRules`.
+  hpaKinds: []
+  # For federation: a Secret with a loadline.yaml that names the hub and its members, and their kubeconfigs.
+  configSecret: ""
+
 # Run every service in one Deployment, with one ServiceAccount and one NATS user.
 compact: false
 

@@ -129,3 +129,17 @@ fn each_bad_value_is_refused_by_name() {
         assert!(error.contains(cause), "{values}: {error}");
     }
 }
+
+#[test]
+fn turning_workloads_off_takes_away_the_service_and_its_right_to_scale() {
+    for (compact, enabled) in [(false, true), (false, false), (true, true), (true, false)] {
+        let objects = render(json!({ "compact": compact, "workloads": { "enabled": enabled } }));
+        let mut roles = of_kind(&objects, "ClusterRole");
+        assert_eq!(roles.any(|role| role["rules"].to_string().contains("*/scale")), enabled);
+        let runs_it = |deployment: &Value| {
+            let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
+            args[1] == "hpa-federator" || (args[1] == "all" && !args.contains(&json!("--nodes-only")))
+        };
+        assert_eq!(of_kind(&objects, "Deployment").any(runs_it), enabled);
+    }
+}

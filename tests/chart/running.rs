@@ -16,8 +16,8 @@ use crate::{
     text,
 };
 
-/// Two of each of five services, and three NATS servers.
-const PODS: usize = 13;
+/// Two of each of six services, and three NATS servers.
+const PODS: usize = 15;
 const SMALL: &str = "s-2vcpu-4gb";
 
 fn workers(install: &Install) -> Vec<Machine> {

@@ -13,6 +13,7 @@ mod drains;
 mod dry_run;
 mod failover;
 mod faults;
+mod federation;
 mod harness;
 mod refusals;
 mod removal;

@@ -13,7 +13,7 @@ use super::{
     budgets::{self, DemandRow, TenantRow},
     some_of, tally, when,
 };
-use crate::services::ROLES;
+use crate::services::{ROLES, is_optional};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -139,7 +139,11 @@ impl Overview {
             tenants: budgets::tenants(state, now),
             demands: budgets::demands(state, now),
             under_way,
-            services: ROLES.into_iter().map(|role| service(state, role, now, leases)).collect(),
+            services: ROLES
+                .into_iter()
+                .filter(|role| !is_optional(*role) || state.writers.contains_key(role))
+                .map(|role| service(state, role, now, leases))
+                .collect(),
         }
     }
 }

@@ -25,6 +25,8 @@ struct File {
     nats: Nats,
     clusters: Vec<Cluster>,
     #[serde(default)]
+    hpa_kinds: Vec<super::workloads::Entry>,
+    #[serde(default)]
     periods: Option<BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>>,
 }
 
@@ -179,7 +181,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
         retention: given.retention.map_or(usual.retention, |period| period.0.into()),
         max_bytes: given.max_bytes.map_or(usual.max_bytes, |bytes| bytes.0.units()),
     };
-    Ok(Config { nats, clusters })
+    Ok(Config { hpa_kinds: super::workloads::checked(file.hpa_kinds)?, nats, clusters })
 }
 
 fn periods(given: BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>) -> Result<Periods> {
@@ -248,6 +250,11 @@ clusters:
             ),
             ("periods: { leese: 5s }", "unknown period `leese`"),
             ("periods: { lease: 5 }", "not a length of time"),
+            ("hpaKinds: [{ group: keda.sh, kind: ScaledObject, scaleTargetRefPath: '' }]", "not a path"),
+            (
+                "hpaKinds: [{ group: autoscaling, kind: HorizontalPodAutoscaler, scaleTargetRefPath: a }]",
+                "known already",
+            ),
             ("periods: { review: 0s }", "must be from 100ms"),
             ("  - { name: a.b, provider: {} }", "not a cluster name"),
             ("  - { name: prod, provider: {} }", "named prod already"),

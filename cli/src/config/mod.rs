@@ -2,6 +2,7 @@
 
 mod file;
 mod tenants;
+mod workloads;
 
 use std::{
     path::{Path, PathBuf},
@@ -30,6 +31,7 @@ impl ConfigArg {
 pub(crate) struct Config {
     pub(crate) nats: NatsConfig,
     pub(crate) clusters: Vec<ClusterConfig>,
+    pub(crate) hpa_kinds: Vec<hpa_federator::HpaKind>,
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use loadline_model::{Money, Role, Stage, State, Timestamp};
 use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 
 use super::variant;
-use crate::services::ROLES;
+use crate::services::{ROLES, is_optional};
 
 /// Further pools, by name, are added up under one label. Neither label is a legal name for a pool.
 const MOST_POOLS: usize = 100;
@@ -42,6 +42,8 @@ gauges! {
     LEAVING = "loadline_leaving_nodes" [] "Nodes that are being given back.";
     TROUBLE = "loadline_cloud_trouble" ["kind"] "1 while the cloud is in the way.";
     DRY_RUN = "loadline_dry_run" [] "1 if nothing is changed.";
+    AUTOSCALERS = "loadline_autoscalers" ["state"] "WorkloadAutoscalers.";
+    MEMBER_UP = "loadline_member_reachable" ["member"] "1 while a MemberCluster can be used.";
 }
 
 /// One loop's gauges at one moment.
@@ -57,7 +59,7 @@ impl Readings {
     pub(super) fn of(role: Role, state: &State, now: Timestamp) -> Self {
         let mut readings = Self::default();
         // Every service reports these, so that one that is gone is missed for as long as any is left.
-        for writer in ROLES {
+        for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
             let at = state.writers.get(&writer).map_or(0, |writer| writer.now.0);
             readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
         }
@@ -73,6 +75,7 @@ impl Readings {
                 readings.pools(state);
                 readings.operations(state, now);
             }
+            Role::HpaFederator => readings.workloads(state),
             _ => {}
         }
         readings
@@ -98,6 +101,25 @@ impl Readings {
         let mut named: BTreeMap<String, u32> = always.iter().map(|label| ((*label).to_owned(), 0)).collect();
         named.extend(counts.iter().map(|(one, count)| (variant(one), *count)));
         named.into_iter().for_each(|(label, count)| self.set(gauge, &[&label], count.into()));
+    }
+
+    fn workloads(&mut self, state: &State) {
+        #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+        enum Doing {
+            Scaling,
+            Idle,
+            Failing,
+        }
+        let replicas = &state.replicas;
+        let ours = replicas.scalers.values().filter(|one| one.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
+        let doing = ours.map(|one| match &one.ruling {
+            _ if !one.failures.is_empty() => Doing::Failing,
+            Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Doing::Failing,
+            Some(ruling) if ruling.withheld.is_none() => Doing::Scaling,
+            _ => Doing::Idle,
+        });
+        self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], doing);
+        replicas.members.keys().for_each(|name| self.flag(&MEMBER_UP, &[name], replicas.is_up(name)));
     }
 
     fn waiting_pods(&mut self, state: &State) {

@@ -3,6 +3,7 @@
 #   subject   the journal subject that it alone writes
 #   streams   it creates and updates the streams
 #   cloud     it gets the cloud's token
+#   optional  `workloads.enabled: false` leaves it out
 #   rules     its rights in Kubernetes; with none, it gets no ServiceAccount token
 
 pod-observer:
@@ -47,3 +48,22 @@ scaler-executor:
     - { apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get] }
     - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list] }
     - { apiGroups: [loadline.dev], resources: [capacitypools/status, sizecatalogs/status], verbs: [get, patch] }
+
+hpa-federator:
+  subject: replicas
+  optional: true
+  rules:
+    - { apiGroups: ["*"], resources: ["*/scale"], verbs: [get, update] }
+    - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch] }
+    - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch] }
+    - { apiGroups: [""], resources: [pods], verbs: [list] }
+    - { apiGroups: [""], resources: [events], verbs: [create] }
+    - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch] }
+    - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list] }
+    - { apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io], resources: ["*"], verbs: [get, list] }
+    - apiGroups: [loadline.dev]
+      resources: [horizontalportraits, workloadautoscalers]
+      verbs: [get, list, watch, create, update, delete]
+    - { apiGroups: [loadline.dev], resources: [clusterpropagationpolicies, propagationpolicies], verbs: [list, watch] }
+    - { apiGroups: [loadline.dev], resources: [memberclusters], verbs: [get, list, watch, patch] }
+    - { apiGroups: [loadline.dev], resources: [memberclusters/status, workloadautoscalers/status], verbs: [patch] }

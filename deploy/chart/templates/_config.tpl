@@ -36,6 +36,9 @@ clusters:
 {{- with $values.demands }}
 demands: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- with $values.workloads.hpaKinds }}
+hpaKinds: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- with $values.periods }}
 periods: {{- toYaml . | nindent 2 }}
 {{- end }}

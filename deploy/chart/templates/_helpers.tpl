@@ -45,7 +45,13 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{/* The Deployments by name, each with its rights: one for each service, or `all` with the rights of all. */}}
 {{- define "loadline.workloads" -}}
 {{- $workloads := dict -}}
-{{- range $service, $may := .Files.Get "files/services.yaml" | fromYaml -}}
+{{- $services := .Files.Get "files/services.yaml" | fromYaml -}}
+{{- $federator := get $services "hpa-federator" -}}
+{{- $_ := set $federator "rules" (concat $federator.rules .Values.workloads.extraRules) -}}
+{{- if not .Values.workloads.enabled -}}
+{{- $_ := unset $services "hpa-federator" -}}
+{{- end -}}
+{{- range $service, $may := $services -}}
 {{- $name := ternary "all" $service (eq $.Values.compact true) -}}
 {{- $had := get $workloads $name | default (dict "subjects" dict "rules" list) -}}
 {{- $_ := set $workloads $name (dict

@@ -35,3 +35,6 @@
 {{- if and $nats.external.tls.clientCertificate (not $nats.external.tls.existingSecret) -}}
 {{- fail "nats.external.tls.clientCertificate needs nats.external.tls.existingSecret" -}}
 {{- end -}}
+{{- if and .Values.workloads.configSecret (or .Values.compact (not $nats.external.url)) -}}
+{{- fail "workloads.configSecret needs compact=false, and the NATS that the members use in nats.external.url" -}}
+{{- end -}}

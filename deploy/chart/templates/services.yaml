@@ -2,6 +2,8 @@
 {{- $tlsSecret := .Values.nats.external.tls.existingSecret }}
 {{- range $name, $may := include "loadline.workloads" . | fromYaml }}
 {{- $it := list $ $name }}
+{{- $federation := ternary $.Values.workloads.configSecret "" (eq $name "hpa-federator") }}
+{{- $nodesOnly := and (eq $name "all") (not $.Values.workloads.enabled) }}
 {{- $own := get ($.Values.services | default dict) $name | default dict }}
 ---
 apiVersion: apps/v1
@@ -36,7 +38,7 @@ spec:
         - name: loadline
           {{- include "loadline.image" (list $.Values.image $.Chart.AppVersion) | nindent 10 }}
           {{- include "loadline.container" $ | nindent 10 }}
-          args: [run, {{ $name }}, --config, /etc/loadline/loadline.yaml, --listen, "0.0.0.0:9090"]
+          args: [run, {{ $name }}, --config, {{ empty $federation | ternary "/etc/loadline" "/run/secrets/federation" }}/loadline.yaml, --listen, "0.0.0.0:9090"{{ if $nodesOnly }}, --nodes-only{{ end }}]
           {{- with $.Values.env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
@@ -53,6 +55,9 @@ spec:
           resources: {{- dig "resources" $.Values.resources $own | toYaml | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/loadline, readOnly: true }
+            {{- if $federation }}
+            - { name: federation, mountPath: /run/secrets/federation, readOnly: true }
+            {{- end }}
             {{- if $natsSecret }}
             - { name: nats, mountPath: /run/secrets/nats, readOnly: true }
             {{- end }}
@@ -67,6 +72,10 @@ spec:
           configMap:
             name: {{ include "loadline.name" $ }}-config
             items: [{ key: {{ $name }}.yaml, path: loadline.yaml }]
+        {{- if $federation }}
+        - name: federation
+          secret: { secretName: {{ quote $federation }} }
+        {{- end }}
         {{- if $natsSecret }}
         - name: nats
           secret:

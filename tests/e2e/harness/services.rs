@@ -148,7 +148,7 @@ impl Services {
 
     /// All that the services have logged, over all their lives.
     pub(crate) fn logs(&self) -> String {
-        ALL.into_iter().map(|role| read(&self.log(role))).collect()
+        Role::ALL.into_iter().map(|role| read(&self.log(role))).collect()
     }
 
     pub(super) fn log_tails(&self) -> String {
@@ -157,6 +157,6 @@ impl Services {
             let lines: Vec<_> = log.lines().collect();
             format!("--- the end of {role}'s log\n{}\n", lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
         };
-        ALL.into_iter().map(tail).collect()
+        Role::ALL.into_iter().map(tail).collect()
     }
 }

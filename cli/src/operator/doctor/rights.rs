@@ -23,6 +23,8 @@ const SERVICES: &str = include_str!("../../../../deploy/chart/files/services.yam
 #[derive(Deserialize)]
 struct Service {
     #[serde(default)]
+    optional: bool,
+    #[serde(default)]
     rules: Vec<Rule>,
 }
 
@@ -55,8 +57,11 @@ async fn review(client: &Client, namespace: Option<&str>) -> Result<Vec<Finding>
         accounts = call("list the ServiceAccounts", api.list(&ours())).await?.items;
     }
     let services: BTreeMap<String, Service> = serde_saphyr::from_str(SERVICES)?;
-    for (role, Service { rules }) in services.iter().filter(|(_, service)| !service.rules.is_empty()) {
+    for (role, Service { rules, optional }) in services.iter().filter(|(_, service)| !service.rules.is_empty()) {
         let account = of_service(&accounts, role);
+        if *optional && namespace.is_some() && !account.is_some_and(|account| account.name_any().ends_with(role)) {
+            continue;
+        }
         if namespace.is_some() && account.is_none() {
             findings.push(Finding::wrong("rights", format!("{role} has no ServiceAccount"), "Apply the chart again."));
             continue;

@@ -18,7 +18,7 @@ use crate::{
         api::{call, of_service, ours},
         install::Install,
     },
-    services::ROLES,
+    services::{ROLES, is_optional},
 };
 
 /// A call that NATS does not permit is never answered.
@@ -84,6 +84,12 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
     findings.push(Finding::ok("NATS", format!("version {version} answers{}", way.unwrap_or_default())));
     for (role, (wrote, lease)) in ROLES.into_iter().zip(signs) {
         let deployment = of_service(&deployments, role.name());
+        // One Deployment may hold every service, or all but the optional one.
+        let has_own = deployment.is_some_and(|one| one.name_any().ends_with(role.name()));
+        if is_optional(role) && !has_own && (wrote.is_none() || matches!(lease, Lease::Vacant)) {
+            findings.push(Finding::ok("services", format!("{role} is not running, so no workload is scaled")));
+            continue;
+        }
         let ready = deployment.map(|one| one.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0) > 0);
         let mend = match deployment.zip(namespace) {
             Some((deployment, namespace)) => {

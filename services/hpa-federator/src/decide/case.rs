@@ -68,7 +68,7 @@ impl<'a> Case<'a> {
             spec,
             policy,
             gate,
-            plan: Plan::default(),
+            plan: Plan { read: state.seq, ..Plan::default() },
             status: Status { generation: spec.generation, ..Status::default() },
             ruling: None,
             halted: None,

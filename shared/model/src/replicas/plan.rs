@@ -73,6 +73,8 @@ pub struct Change {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
+    /// The last message that it took into account. So a plan that is confirmed is never mistaken for a repeat.
+    pub read: u64,
     /// Each with its cluster, in order.
     pub tasks: Vec<(String, Task)>,
     /// When to decide again, if nothing changes before.

@@ -1,0 +1,5 @@
+//! hpa-federator, on real control planes with the sandbox's metrics APIs.
+
+mod one_cluster;
+mod parity;
+mod support;
