@@ -1,5 +1,7 @@
 //! Replicas share out the clusters, and take over from each other.
 
+mod lost_journal;
+
 use futures::StreamExt;
 use loadline_model::Role;
 use serde_json::Value;

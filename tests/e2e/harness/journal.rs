@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use loadline_journal::{JetStreamLog, Log, Nats, Stored};
+use loadline_journal::{JetStreamLog, Log, LogError, Nats, Stored};
 use loadline_model::{Buy, Event, Record, Role, State, WaitReason};
 use tokio::task::JoinHandle;
 
@@ -115,15 +115,21 @@ impl Drop for Journal {
 /// The stream is there only once pod-observer has run.
 async fn keep_up(log: JetStreamLog, view: Arc<Mutex<View>>) {
     loop {
-        if let Ok(mut entries) = log.follow().await {
-            while let Some(Ok(entry)) = entries.recv().await {
-                let mut view = view.lock().unwrap();
-                if entry.record.seq > view.state.seq {
-                    view.state.apply(&entry.record);
-                    view.records.push(entry.record);
-                }
-            }
+        if let Err(LogError::Reset) = read(&log, &view).await {
+            *view.lock().unwrap() = View::default();
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
+}
+
+async fn read(log: &JetStreamLog, view: &Mutex<View>) -> Result<(), LogError> {
+    let mut entries = log.follow().await?;
+    while let Some(entry) = entries.recv().await {
+        let (record, mut view) = (entry?.record, view.lock().unwrap());
+        if record.seq > view.state.seq {
+            view.state.apply(&record);
+            view.records.push(record);
+        }
+    }
+    Ok(())
 }

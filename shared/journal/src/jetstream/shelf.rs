@@ -113,6 +113,13 @@ impl JetStreamLog {
 
     /// Stores a checkpoint. Nothing uses it until the gate has recorded its hash.
     pub(super) async fn shelve(&self, checkpoint: &Checkpoint) -> Result<()> {
+        // One is due with each tenth of the limit, which is often enough to say this.
+        let held = persist(|| self.stream.info()).await?.state.bytes;
+        if i128::from(held) * 20 >= i128::from(self.stream.nats.limits.max_bytes) * 17 {
+            tracing::warn!(
+                "the journal is full, so its oldest messages go before nats.retention: raise nats.maxBytes to keep them"
+            );
+        }
         let config = persist(|| self.shelf.info()).await?.config;
         let room = config.get("max_bytes").and_then(serde_json::Value::as_u64).unwrap_or(u64::MAX);
         let size = checkpoint.bytes.len();
