@@ -21,7 +21,8 @@ impl State {
             self.health.remove(&node.name);
         }
         let health = self.health.entry(node.name.clone()).or_default();
-        health.was_ready |= node.readiness == Readiness::Ready;
+        // The mark of a reboot outlasts the journal.
+        health.was_ready |= node.readiness == Readiness::Ready || node.rebooted.is_some();
         health.most_gpus = health.most_gpus.max(node.gpus());
     }
 
