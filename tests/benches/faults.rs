@@ -12,10 +12,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use loadline_model::Role;
 use loadline_sandbox::Signal;
 
 use self::{
-    faults::replicas::{Replicas, SERVICES},
+    faults::replicas::Replicas,
     harness::{Setup, World},
 };
 
@@ -37,17 +38,17 @@ async fn time_takeovers() -> bool {
     let world =
         World::without_services(Setup { nats_servers: 3, periods: &[("lease", "30s")], ..Setup::default() }).await;
     let mut replicas = Replicas::new(&world);
-    SERVICES.into_iter().for_each(|role| replicas.start((role, 0)));
+    Role::ALL.into_iter().for_each(|role| replicas.start((role, 0)));
     all_take_over(&world, 0).await;
     let mut in_time = true;
     for (active, (signal, limit)) in
         [(Signal::SIGTERM, AFTER_STOP), (Signal::SIGKILL, AFTER_CRASH)].into_iter().enumerate()
     {
-        SERVICES.into_iter().for_each(|role| replicas.start((role, active + 1)));
+        Role::ALL.into_iter().for_each(|role| replicas.start((role, active + 1)));
         // Until just after a renewal, from which a crash takes longest to notice.
         tokio::time::sleep(LEASE / 3 + Duration::from_millis(200)).await;
         let (before, began) = (world.journal.mark(), Instant::now());
-        SERVICES.into_iter().for_each(|role| replicas.signal((role, active), signal));
+        Role::ALL.into_iter().for_each(|role| replicas.signal((role, active), signal));
         all_take_over(&world, before).await;
         println!(
             "after {signal}, the last of six services took over in {:.2?}; the limit is {limit:?}",
@@ -61,6 +62,6 @@ async fn time_takeovers() -> bool {
 }
 
 async fn all_take_over(world: &World, since: u64) {
-    let all = async || SERVICES.into_iter().all(|role| world.journal.took_over_since(role, since));
+    let all = async || Role::ALL.into_iter().all(|role| world.journal.took_over_since(role, since));
     world.eventually("every service has taken over", all).await;
 }

@@ -8,11 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use loadline_model::Role;
 use loadline_sandbox::{Effect, Signal, When};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
-use self::replicas::{Replica, Replicas, SERVICES};
+use self::replicas::{Replica, Replicas};
 use crate::harness::{
     PATIENCE, Setup, World,
     cloud::Call,
@@ -67,7 +68,7 @@ pub(crate) async fn weather(faults: usize, seed: u64) -> String {
     .await;
     world.services.configure(|config| config["clusters"][0]["maxHourlyCost"] = LIMIT.into());
     let mut replicas = Replicas::new(&world);
-    SERVICES.into_iter().for_each(|role| (0..2).for_each(|number| replicas.start((role, number))));
+    Role::ALL.into_iter().for_each(|role| (0..2).for_each(|number| replicas.start((role, number))));
     for (name, size) in [("solo", world.cloud.medium), ("shared", world.cloud.small)] {
         world
             .kube
@@ -127,9 +128,10 @@ impl Storm<'_> {
         let (killed, server) = (dice.random_bool(0.5), dice.random_range(0..3));
         let heals = Instant::now() + Duration::from_millis(dice.random_range(500..9_000));
         let (victim, name) = match dice.random_range(0..100) {
-            0..58 => {
-                (Victim::Service((SERVICES[dice.random_range(0..SERVICES.len())], dice.random_range(0..2))), "service")
-            }
+            0..58 => (
+                Victim::Service((Role::ALL[dice.random_range(0..Role::ALL.len())], dice.random_range(0..2))),
+                "service",
+            ),
             58..70 => (Victim::Nats, "NATS"),
             70..74 => (Victim::ApiServer, "API server"),
             _ => return self.strike_the_cloud(),

@@ -10,8 +10,6 @@ use crate::harness::{
     services::{end_of, loadline},
 };
 
-pub(crate) const SERVICES: [Role; 5] = crate::harness::services::ALL;
-
 pub(crate) type Replica = (Role, usize);
 
 pub(crate) struct Replicas {
