@@ -63,7 +63,8 @@ impl<'a> Case<'a> {
         match self.gate.mode {
             Some(Federation::Centralized) => return self.centralize(scaling, conflict),
             Some(Federation::Distributed) => {
-                if !self.distribute(may_write)? {
+                let hub_is_chosen = self.distribute(may_write)?;
+                if !hub_is_chosen {
                     conflict.into_iter().for_each(|why| self.halt("Conflict", why));
                     return Ok(());
                 }

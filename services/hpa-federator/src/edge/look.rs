@@ -19,7 +19,7 @@ use super::{
     AT_ONCE, Fleet,
     api::{Api, Fault},
     hub, lock,
-    mirror::{Health, Mirror, Shelf},
+    mirror::{Health, Mirror, Shelf, Shelves},
     neighbour::Neighbour,
     outcome,
     watch::Watch,
@@ -203,7 +203,9 @@ impl Eye {
         }
         ids.extend(news.targets.iter().filter_map(|target| known.by_target.get(target)).flatten().cloned());
         if polls {
-            ids.extend(known.scalers.iter().filter(|(_, one)| self.must_poll(known, one)).map(|(id, _)| id.clone()));
+            ids.extend(
+                known.scalers.iter().filter(|(_, one)| self.must_poll(known, &shelves, one)).map(|(id, _)| id.clone()),
+            );
         }
         let spec_of = |id: &ScalerId| known.scalers.get(id).and_then(|scaler| scaler.spec.clone());
         if self.is_hub() {
@@ -233,10 +235,11 @@ impl Eye {
     }
 
     /// Whether no watch would tell of a change.
-    fn must_poll(&self, known: &Replicas, scaler: &Scaler) -> bool {
+    fn must_poll(&self, known: &Replicas, shelves: &Shelves, scaler: &Scaler) -> bool {
         let (Some(spec), Some(site)) = (&scaler.spec, scaler.sites.get(&self.name)) else { return false };
         let may_lack_nodes = site.scale().is_some_and(|scale| scale.ready < scale.replicas || scale.capacity.is_some());
         spec.target.group() != "apps"
+            || shelves.health.get(&Shelf::workloads(&spec.target)) != Some(&Health::Following)
             || matches!(site.workload, Presence::Unreadable(_))
             || (may_lack_nodes && super::site::migration_wait(known, scaler).is_some())
     }

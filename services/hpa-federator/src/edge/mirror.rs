@@ -7,7 +7,7 @@ use std::{
 
 use loadline_model::{
     Key,
-    replicas::{Autoscaler, MemberCluster, Portrait, Propagation, ScalerId},
+    replicas::{Autoscaler, MemberCluster, Portrait, Propagation, ScalerId, Target},
 };
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -42,6 +42,10 @@ pub(super) enum Held {
 }
 
 impl Shelf {
+    pub(super) fn workloads(like: &Target) -> Self {
+        Self::Workloads(format!("{}.{}", like.kind, like.group()))
+    }
+
     pub(super) fn kind(&self) -> &str {
         match self {
             Self::Autoscalers { kind, .. } | Self::Workloads(kind) => kind,

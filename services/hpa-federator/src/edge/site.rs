@@ -75,7 +75,7 @@ impl Eye {
     async fn read_scale(&self, spec: &Autoscaler, wait: Option<Period>, clock: Clock) -> Result<(Scale, Value), Fault> {
         let (target, api) = (&spec.target, &self.api);
         let path = api.workload_path(target).await?;
-        self.watch(Shelf::Workloads(format!("{}.{}", target.kind, target.group())));
+        self.watch(Shelf::workloads(target));
         let read_scale = async || api.read(&format!("{path}/scale")).await;
         let (is_built_in, is_centralized) =
             (target.group() == "apps", spec.federation.as_deref() == Some("centralized"));
