@@ -1,6 +1,6 @@
 //! Tenants against their budgets, and the demands that stand.
 
-use loadline_model::{State, Timestamp, demand::Progress};
+use loadline_model::{State, Timestamp, demand::Progress, tenancy::Level};
 use serde::Serialize;
 
 use super::when::roughly;
@@ -13,7 +13,7 @@ pub(super) struct TenantRow {
     pub(super) hourly_budget: Option<String>,
     pub(super) month_cost: String,
     pub(super) monthly_budget: Option<String>,
-    /// What is amiss, in a word or two.
+    /// What is amiss.
     pub(super) standing: Option<String>,
 }
 
@@ -25,16 +25,19 @@ pub(super) struct DemandRow {
     pub(super) standing: String,
 }
 
-pub(super) fn tenants(state: &State, _now: Timestamp) -> Vec<TenantRow> {
-    let rows = state.cluster.tenants.all().map(|tenant| {
-        let status = tenant.status.clone().unwrap_or_default();
+/// With no `Tenant`, all spending is the default tenant's, which says nothing.
+pub(super) fn tenants(state: &State) -> Vec<TenantRow> {
+    let standings = if state.cluster.tenants.is_empty() { Vec::new() } else { state.standings() };
+    let rows = standings.into_iter().map(|standing| {
+        let invalid = state.cluster.tenants.get(&standing.id).is_some_and(|tenant| tenant.invalid.is_some());
+        let level = Some(standing.level()).filter(|level| *level != Level::WithinBudget);
         TenantRow {
-            name: tenant.name.clone(),
-            hourly_cost: status.rate.to_string(),
-            hourly_budget: tenant.budget.hourly.map(|budget| budget.to_string()),
-            month_cost: status.spent.to_cents_string(),
-            monthly_budget: tenant.budget.monthly.map(|budget| budget.to_cents_string()),
-            standing: tenant.invalid.as_ref().map(|_| "Invalid".to_owned()),
+            hourly_cost: standing.rate.to_string(),
+            hourly_budget: standing.budget.hourly.map(|budget| budget.to_string()),
+            month_cost: standing.spent.to_cents_string(),
+            monthly_budget: standing.budget.monthly.map(|budget| budget.to_cents_string()),
+            standing: if invalid { Some("Invalid".to_owned()) } else { level.map(|level| format!("{level:?}")) },
+            name: standing.name.unwrap_or_else(|| standing.id.to_string()),
         }
     });
     rows.collect()

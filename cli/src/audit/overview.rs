@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_model::{
     Headroom, Money, Move, Phase, Placement, Pod, Purchase, Purpose, RemoveReason, Role, Stage, State, Step, Timestamp,
-    counted,
+    Wait, counted, tenancy::Mark,
 };
 use serde::Serialize;
 
@@ -136,7 +136,7 @@ impl Overview {
             hourly_left: if let Headroom::Left { left, .. } = state.headroom() { Some(left.to_string()) } else { None },
             pools: pools(state, now),
             waiting: waiting(state, now),
-            tenants: budgets::tenants(state, now),
+            tenants: budgets::tenants(state),
             demands: budgets::demands(state, now),
             under_way,
             services: ROLES
@@ -219,7 +219,8 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
 fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
     let mut by_reason: BTreeMap<String, (Timestamp, Waiting)> = BTreeMap::new();
     for pod in state.cluster.unbound_pods() {
-        let gated = (pod.placement == Placement::Gated && pod.terminating.is_none()).then_some(pod.created);
+        let held = pod.placement == Placement::Gated || set_aside_by_gate(state, pod).is_some();
+        let gated = (held && pod.terminating.is_none()).then_some(pod.created);
         let Some(since) = pod.waiting_since().or(gated) else { continue };
         let (reason, detail) = why_waiting(state, pod);
         let (first, row) = by_reason.entry(reason.clone()).or_insert_with(|| {
@@ -237,10 +238,27 @@ fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
     rows
 }
 
+/// The sizer's reason, or for a pod at the gate, the gate's.
+pub(super) fn wait_of<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
+    let at_gate = || state.tenancy.admissions.queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
+    state.waits.get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
+}
+
+/// A pod that the credit service or the tenant scheduler has refused, and that no node is bought for.
+fn set_aside_by_gate<'a>(state: &'a State, pod: &Pod) -> Option<(&'a str, &'a str)> {
+    let admissions = &state.tenancy.admissions;
+    let parked = || admissions.parked.get(&pod.key).map(|mark| (mark.reason.as_str(), mark.message.as_str()));
+    let refused = admissions.refused.get(&pod.key).map(|why| (Mark::CREDITS_REFUSED, why.as_str()));
+    refused.or_else(parked).filter(|_| pod.waiting_since().is_none())
+}
+
 /// A code and a sentence, for a pod that has no node.
 pub(super) fn why_waiting(state: &State, pod: &Pod) -> (String, String) {
-    if let Some(explained) = state.waits.get(&pod.key) {
-        return (format!("{:?}", explained.wait.reason), explained.wait.detail.clone());
+    if let Some(wait) = wait_of(state, pod) {
+        return (format!("{:?}", wait.reason), wait.detail.clone());
+    }
+    if let Some((code, why)) = set_aside_by_gate(state, pod) {
+        return (code.to_owned(), why.to_owned());
     }
     let (code, detail) = match state.reserved.get(&pod.key).and_then(|id| state.purchases.get(id)) {
         Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {

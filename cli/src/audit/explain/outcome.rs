@@ -1,10 +1,10 @@
 //! How a subject stands at the end of its steps, and what would unblock it.
 
-use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status};
+use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status, tenancy::Mark};
 
 use super::{Subject, advice, trail::Step, workload};
 use crate::audit::{
-    overview::{stage_of, step_of, why_waiting},
+    overview::{stage_of, step_of, wait_of, why_waiting},
     when,
 };
 
@@ -44,9 +44,13 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
     }
     let (code, detail) = why_waiting(state, pod);
     let waited = when::roughly(now - pod.waiting_since().unwrap_or(pod.created));
-    let advice = match (state.waits.get(key), state.reserved.get(key)) {
-        (Some(explained), _) => advice::for_wait(explained.wait.reason).map(str::to_owned),
+    let advice = match (wait_of(state, pod), state.reserved.get(key)) {
+        (Some(wait), _) => advice::for_wait(wait.reason).map(str::to_owned),
         (None, Some(id)) => operation(*id, state, now).and_then(|(_, advice)| advice),
+        (None, None) if code == Mark::CREDITS_REFUSED => {
+            Some("give its tenant credits; it is asked about again.".to_owned())
+        }
+        (None, None) if pod.held => Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned()),
         (None, None) if pod.waiting_since().is_none() => {
             advice::for_wait(loadline_model::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
         }

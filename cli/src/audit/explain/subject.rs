@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use loadline_model::{Event, Key, MachineRef, OpId, Purpose, State, demand::DemandEvent};
+use loadline_model::{Event, Key, MachineRef, OpId, Purpose, State, demand::DemandEvent, tenancy::TenancyEvent};
 
 use super::workload;
 use crate::audit::some_of;
@@ -68,6 +68,9 @@ impl Subject {
                 workload::of_event(event, state).cloned().map_or(Self::Message(seq), Self::Workload)
             }
             (Event::Demand(event), _) => demand_of(event).cloned().map_or(Self::Message(seq), Self::Demand),
+            (Event::Tenancy(event), _) => {
+                pods_of(event, state).first().map_or(Self::Message(seq), |pod| Self::Pod((*pod).clone()))
+            }
             (_, Some(node)) => Self::Node(node.to_owned()),
             _ => Self::Message(seq),
         }
@@ -90,6 +93,23 @@ impl Subject {
             _ => Vec::new(),
         };
         if alike.is_empty() { String::new() } else { format!("; it has {}", some_of(alike)) }
+    }
+}
+
+/// The pods that a step of the gate or of the tenant scheduler is about.
+pub(super) fn pods_of<'a>(event: &'a TenancyEvent, state: &'a State) -> Vec<&'a Key> {
+    match event {
+        TenancyEvent::Excused { pods, .. } => pods.iter().collect(),
+        TenancyEvent::HeldBack { shape, .. } => {
+            let queue = state.tenancy.admissions.queues.get(shape);
+            queue.into_iter().flat_map(|queue| &queue.held).map(|(_, pod)| pod).collect()
+        }
+        TenancyEvent::Admitted { pods, .. }
+        | TenancyEvent::Answered { pods, .. }
+        | TenancyEvent::Assigned { pods, .. }
+        | TenancyEvent::NotBound { pods, .. }
+        | TenancyEvent::Parked { pods, .. } => pods.iter().map(|pod| &pod.key).collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -134,6 +154,7 @@ pub(super) fn operations(event: &Event, state: &State) -> Vec<OpId> {
         Event::Remove(removal) => vec![removal.id],
         Event::CalledOff { id, .. } | Event::MoveStarted { id, .. } => vec![*id],
         Event::Approved { purchases, .. } | Event::Refused { purchases, .. } => purchases.clone(),
+        Event::Tenancy(TenancyEvent::Excused { purchases, .. }) => purchases.clone(),
         Event::WouldDo { operations, .. } => operations.clone(),
         Event::Ordered(order) => order.purchases.clone(),
         Event::OrderPlaced { cloud_pool, .. }

@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::{
     Subject,
     alternatives::{Choice, Chosen, Plan, Possibility},
-    subject::{demand_of, node_of, operations, story_of},
+    subject::{demand_of, node_of, operations, pods_of, story_of},
     workload,
 };
 use crate::audit::{overview::price, some_of, tally, when};
@@ -223,6 +223,9 @@ impl Trail {
             }
             (Subject::Pod(key), Event::Waiting { pods, wait, .. }) if pods.contains(key) => {
                 Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
+            }
+            (Subject::Pod(key), Event::Tenancy(inner)) if pods_of(inner, state).contains(&key) => {
+                Some(event.sentence())
             }
             (Subject::Pod(key), Event::Gone(Kind::Pod, name)) if key.as_str() == name => {
                 Some("the pod has finished, or was deleted".to_owned())

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use loadline_model::{
     Event, Key, Money, Object, Offer, Pod, Resources, Snapshot, State, counted,
     replicas::{Limit, ReplicaEvent, Ruling, Scaler},
+    tenancy::TenancyEvent,
 };
 
-use super::alternatives::{Possibility, chosen, other};
+use super::{
+    alternatives::{Possibility, chosen, other},
+    subject::pods_of,
+};
 use crate::audit::workload;
 
 pub(super) fn has_pod(key: &Key, pod: &Key, state: &State) -> bool {
@@ -38,6 +42,9 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
     match event {
         Event::Replicas(inner) if !event.is_routine() && of_event(inner, state) == Some(key) => Some(event.sentence()),
         Event::Waiting { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
+        Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
+            pods_of(inner, state).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
+        }
         Event::Seen(Object::Workload(owner)) if owner.id.key.namespace() == key.namespace() => {
             let suffix = owner.id.key.name().strip_prefix(key.name())?;
             // A Deployment's ReplicaSets have its name and a hash.
