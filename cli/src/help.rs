@@ -36,7 +36,15 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "explain pod/shop/db-0 --at 'tuesday 14:00' --from-file prod.jsonl.gz",
         ],
     ),
-    ("replay", &["replay", "replay --since tuesday --until wednesday", "replay --from-file prod.jsonl.gz"]),
+    (
+        "replay",
+        &[
+            "replay",
+            "replay --since tuesday --until wednesday",
+            "replay --from-file prod.jsonl.gz",
+            "replay --since 7d --what-if larger-sizes.yaml",
+        ],
+    ),
     (
         "export",
         &[

@@ -10,6 +10,7 @@ pub(crate) mod replay;
 mod source;
 pub(crate) mod status;
 
+mod what_if;
 pub(crate) mod when;
 
 use std::{collections::BTreeMap, fmt::Display, io::Write};

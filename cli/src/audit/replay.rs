@@ -7,14 +7,15 @@ use loadline_journal::{Cause, Difference, Replay, Report};
 use loadline_model::{Event, Role};
 use serde_json::{Value, json};
 
-use super::{Journal, Output, Source, when::Range};
+use super::{Journal, Output, Source, what_if, when::Range};
 use crate::{say, services::logics};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     range: Range,
-
+    #[command(flatten)]
+    what_if: what_if::Changes,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -22,6 +23,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    if let Some(suppose) = args.what_if.suppose()? {
+        what_if::run(&args.source.journal("replay").await?, args.range, suppose, args.output).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut all_agree = true;
     for mut journal in args.source.journals("replay").await? {
         journal.verifies = true;

@@ -4,12 +4,15 @@
 //! stand-ins. Run it on a single-threaded tokio runtime whose clock is paused: then a run is repeatable.
 
 pub mod faults;
+mod federator;
 mod log;
 mod process;
 mod simulation;
 pub mod week;
+pub mod what_if;
 mod world;
 
+pub use federator::Federator;
 pub use simulation::{Simulation, shape};
 pub use world::{Api, Behaviour, Call, Fault, Tally, World};
 

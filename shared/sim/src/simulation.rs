@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, MutexGuard},
 };
 
-use loadline_journal::{Clock, Edge, Logic, NoEdge, Replay, Report, Runner};
+use loadline_journal::{Clock, Draft, Edge, Log, LogError, Logic, NoEdge, Pen, Replay, Report, Runner};
 use loadline_model::{
-    CloudPool, Event, Object, Period, Pool, Record, Resources, Role, Service, Settings, Shape, State, Taint, Timestamp,
+    CloudPool, Conventions, Event, Object, Period, Pool, Record, Resources, Role, Service, Settings, Shape, Size,
+    State, Taint, Timestamp,
 };
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
@@ -49,21 +50,29 @@ pub struct Simulation {
 impl Simulation {
     /// DigitalOcean's built-in sizes, and one system node that takes no ordinary pods.
     pub fn start(settings: Settings) -> Self {
-        let clock = Clock::Virtual { began: Instant::now(), epoch: EPOCH };
         let cloud = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in");
-        let mut sizes = cloud.sizes;
-        sizes.sort_by(|one, other| one.name.cmp(&other.name));
-        let world = Shared::new(clock, cloud.conventions, sizes);
+        let mut simulation = Self::empty(settings, EPOCH, cloud.conventions, cloud.sizes);
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
         let system =
             CloudPool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..CloudPool::default() };
-        world.lock().create_pool(system);
+        simulation.world().create_pool(system);
+        simulation.start_services();
+        simulation
+    }
+
+    /// With no machine and no service.
+    pub(crate) fn empty(settings: Settings, epoch: Timestamp, conventions: Conventions, mut sizes: Vec<Size>) -> Self {
+        let clock = Clock::Virtual { began: Instant::now(), epoch };
+        sizes.sort_by(|one, other| one.name.cmp(&other.name));
+        let world = Shared::new(clock, conventions, sizes);
         let mut turning = JoinSet::new();
         turning.spawn(world.clone().turn());
         let log = MemoryLog::new(settings.periods.lease.into());
-        let mut simulation = Self { settings, clock, log, world, services: BTreeMap::new(), _turning: turning };
-        ROLES.into_iter().for_each(|role| simulation.start_service(role));
-        simulation
+        Self { settings, clock, log, world, services: BTreeMap::new(), _turning: turning }
+    }
+
+    pub(crate) fn start_services(&mut self) {
+        ROLES.into_iter().for_each(|role| self.start_service(role));
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -102,6 +111,13 @@ impl Simulation {
         let mut task = JoinSet::new();
         task.spawn(process.clone().runs(runner.run(CancellationToken::new())));
         self.services.entry(S::ROLE).or_default().push((process, task));
+    }
+
+    /// Takes over a subject, for a service whose loop does not run here.
+    pub(crate) async fn pen(&self, role: Role) -> Result<Box<dyn Pen>, LogError> {
+        let events = vec![Event::TookOver { settings: self.settings.clone(), after_reset: false }];
+        let first = || Draft { now: self.clock.now(), basis: None, events: events.clone(), trace: None };
+        self.log.connection_of(&Process::default()).take_over(role, &first).await
     }
 
     /// Ends every replica at once, as SIGKILL would.

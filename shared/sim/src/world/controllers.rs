@@ -11,14 +11,14 @@ use loadline_model::{
     Shape, ShapeId, Toleration, Workload, WorkloadKey,
 };
 
-use super::World;
+use super::{World, scheduler::selects};
 
 const APP: &str = "app";
 
 pub(super) struct Deployment {
-    shape: ShapeId,
-    replicas: u32,
-    min_available: Option<u32>,
+    pub(super) shape: ShapeId,
+    pub(super) replicas: u32,
+    pub(super) min_available: Option<u32>,
 }
 
 fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
@@ -109,8 +109,9 @@ impl World {
         for set in self.cluster.daemon_sets.values().cloned().collect::<Vec<_>>() {
             let served: BTreeSet<&str> =
                 by_shape.get(&set.shape.id()).into_iter().flatten().filter_map(Pod::node).collect();
+            let lacking = self.cluster.nodes.values().filter(|node| !served.contains(node.name.as_str()));
             for node in
-                self.cluster.nodes.keys().filter(|node| !served.contains(node.as_str())).cloned().collect::<Vec<_>>()
+                lacking.filter(|node| selects(node, &set.shape)).map(|node| node.name.clone()).collect::<Vec<_>>()
             {
                 let pod = Pod {
                     placement: Placement::Bound { node },
@@ -150,6 +151,7 @@ impl World {
     }
 
     pub(super) fn update_budgets(&mut self) {
+        self.update_recorded_budgets();
         let guarded = self.deployments.iter().filter_map(|(key, one)| Some((key.clone(), one.min_available?)));
         for (key, least) in guarded.collect::<Vec<_>>() {
             let running = self.running(key.name());

@@ -4,6 +4,7 @@ mod api;
 mod cloud;
 mod controllers;
 mod provider;
+mod recorded;
 mod scheduler;
 mod tenants;
 
@@ -129,6 +130,8 @@ pub struct World {
     api: Api,
     stale_view: Option<loadline_cloud::View>,
     deployments: BTreeMap<Key, Deployment>,
+    /// Each with how many of its pods may be unavailable, in `allowed`.
+    recorded_budgets: BTreeMap<Key, loadline_model::DisruptionBudget>,
     /// Until when a node still has a departed pod's volume.
     detaching: BTreeMap<String, Timestamp>,
     watchers: Vec<(&'static [Kind], UnboundedSender<Observation>)>,
@@ -157,6 +160,7 @@ impl Shared {
             api: Api::Up,
             stale_view: None,
             deployments: BTreeMap::new(),
+            recorded_budgets: BTreeMap::new(),
             detaching: BTreeMap::new(),
             watchers: Vec::new(),
             timers: BTreeMap::new(),

@@ -106,8 +106,11 @@ fn has_room(node: &Node, used: &Resources, shape: &Shape) -> bool {
 
 fn admits(node: &Node, used: &Resources, shape: &Shape) -> bool {
     let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
-    has_room(node, used, shape)
-        && !node.taints.iter().chain(&cordon).any(|taint| taint.repels(&shape.tolerations))
+    has_room(node, used, shape) && !cordon.is_some_and(|taint| taint.repels(&shape.tolerations)) && selects(node, shape)
+}
+
+pub(super) fn selects(node: &Node, shape: &Shape) -> bool {
+    !node.taints.iter().any(|taint| taint.repels(&shape.tolerations))
         && shape.node_selector.iter().all(|(key, value)| node.label(key) == Some(value))
         && shape
             .node_affinity

@@ -1,0 +1,48 @@
+//! Records the simulated week, and plays it again with nothing changed. Exits 1 unless the costs are within 2%.
+
+use std::process::ExitCode;
+
+use loadline_model::State;
+use loadline_sim::{
+    week::{Strategy, open, play},
+    what_if::{Recorder, Suppose},
+};
+
+fn main() -> std::io::Result<ExitCode> {
+    let hours = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(7 * 24);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    let (billed, records) = runtime.block_on(async {
+        let simulation = open(Strategy::Loadline);
+        (play(&simulation, hours).await.cost, simulation.records())
+    });
+    let (mut state, mut records) = (State::default(), records.iter());
+    while !Recorder::can_begin(&state)
+        && let Some(record) = records.next()
+    {
+        state.apply(record);
+    }
+    let began = state.now();
+    let mut recorder = Recorder::new(state, began);
+    records.for_each(|record| recorder.read(record));
+    let recording = recorder.finish();
+    let again = recording.play(&Suppose::default(), |_| {})?;
+
+    println!(
+        "{:<10} {:>9} {:>11} {:>10} {:>13}",
+        format!("{hours} hours"),
+        "cost",
+        "mean wait",
+        "evictions",
+        "nodes bought"
+    );
+    for (name, it) in [("recorded", &recording.figures), ("what-if", &again)] {
+        let (cost, wait) = (it.cost.to_cents_string(), it.mean_wait.to_string());
+        println!("{name:<10} {cost:>9} {wait:>11} {:>10} {:>13}", it.evictions, it.nodes_bought);
+    }
+    let off = (again.cost - billed).millionths() as f64 * 100.0 / billed.millionths() as f64;
+    println!(
+        "the simulated cloud billed {}; the what-if is {off:+.2}% from that (target: within 2%)",
+        billed.to_cents_string()
+    );
+    Ok(if off.abs() <= 2.0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

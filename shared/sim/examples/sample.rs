@@ -1,0 +1,75 @@
+//! Writes an export to try `loadline ui --from-file` on: `sample hour|days|large FILE`.
+
+use std::{fs::File, io::BufWriter, sync::Arc};
+
+use anyhow::{Result, bail};
+use loadline_journal::{Scribe, export::Writer};
+use loadline_model::{Event, Key, Node, Object, Period, Placement, Pod, Record, Role, Shape, State, keys};
+use loadline_sim::{
+    shape,
+    week::{Strategy, open, play},
+};
+
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (records, file) = match &arguments[..] {
+        [kind, file] if kind == "hour" => (shop(1).await?, file),
+        [kind, file] if kind == "days" => (shop(34).await?, file),
+        [kind, file] if kind == "large" => (large().await, file),
+        _ => bail!("usage: sample hour|days|large FILE"),
+    };
+    let (mut scribe, mut writer) = (Scribe::default(), Writer::new(BufWriter::new(File::create(file)?), "prod"));
+    for record in records {
+        writer.message(scribe.store(&record)?)?;
+    }
+    Ok(writer.finish().map(drop)?)
+}
+
+/// The simulated week's shop beside a second tenant, which at the end asks for more than its budget allows.
+async fn shop(hours: i64) -> Result<Vec<Arc<Record>>> {
+    let simulation = open(Strategy::Loadline);
+    {
+        let mut world = simulation.world();
+        for (name, hourly, monthly) in [("shop", "2.5", "900"), ("research", "0.45", "150")] {
+            let budget = (Some(hourly.parse()?), Some(monthly.parse()?));
+            world.tenant(name, |tenant| (tenant.budget.hourly, tenant.budget.monthly) = budget);
+        }
+        world.deploy("train", 2, Shape { namespace: "research".into(), ..shape(3_000, 5_000) });
+    }
+    play(&simulation, hours).await;
+    simulation.world().scale("train", 9);
+    simulation.run_for(Period::secs(45)).await;
+    Ok(simulation.records())
+}
+
+/// 5,000 nodes with 30 pods each, as the observers would list them.
+async fn large() -> Vec<Arc<Record>> {
+    let simulation = open(Strategy::Loadline);
+    simulation.run_for(Period::mins(2)).await;
+    let (mut records, state): (_, State) = (simulation.records(), simulation.state());
+    let size = &state.market.sizes["s-8vcpu-16gb"];
+    let labels =
+        [(keys::POOL, "general"), (keys::SIZE, &size.name)].map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let shapes: Vec<_> =
+        (1..=12).map(|team| Shape { namespace: format!("team-{team}"), ..shape(team * 35, 300) }).collect();
+    let ids: Vec<_> = shapes.iter().map(Shape::id).collect();
+    let nodes = (0..5_000).map(|index| {
+        let (name, labels, allocatable) = (format!("node-{index}"), labels.clone().into(), size.allocatable.clone());
+        Event::Seen(Object::Node(Arc::new(Node { name, labels, allocatable, ..Node::default() })))
+    });
+    let pods = (0..150_000).map(|index: usize| {
+        let (team, placement) =
+            (index * index / 7 % ids.len(), Placement::Bound { node: format!("node-{}", index / 30) });
+        let key = Key::new(&shapes[team].namespace, &format!("pod-{index}"));
+        Event::Seen(Object::Pod(Arc::new(Pod { key, shape: ids[team], placement, ready: true, ..Pod::default() })))
+    });
+    let pods = ids.iter().zip(&shapes).map(|(id, shape)| Event::Shape(*id, Arc::new(shape.clone()))).chain(pods);
+    for (role, events) in [(Role::NodeHealth, nodes.collect::<Vec<_>>()), (Role::PodObserver, pods.collect())] {
+        for events in events.chunks(1_000) {
+            let seq = records.len() as u64 + 1;
+            records.push(Arc::new(Record { seq, role, now: state.now(), basis: None, events: events.to_vec() }));
+        }
+    }
+    records
+}

@@ -1,0 +1,76 @@
+//! hpa-federator's real decisions beside the simulator, which has no edge for it. Facts are told, and writes made, here.
+
+use std::sync::Arc;
+
+use hpa_federator::{HpaFederator, convert};
+use loadline_journal::{Draft, LogError, Pen};
+use loadline_model::{
+    Basis, Event, Key, Pass, Role, Service,
+    replicas::{Presence, Reach, ReplicaEvent, Scale, ScalerId, Site, Target, Task},
+};
+use serde_json::json;
+
+use crate::Simulation;
+
+const HUB: &str = "shop";
+
+pub struct Federator<'a> {
+    sim: &'a Simulation,
+    pen: Box<dyn Pen>,
+    id: ScalerId,
+    target: Target,
+}
+
+impl<'a> Federator<'a> {
+    /// Gives a deployment of the namespace `shop`, which has so many replicas, an autoscaler with these providers.
+    pub async fn start(
+        sim: &'a Simulation,
+        name: &str,
+        replicas: u32,
+        providers: serde_json::Value,
+    ) -> Result<Self, LogError> {
+        let target = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": name });
+        let spec = json!({ "scaleTargetRef": target, "maxReplicas": 20, "providers": providers });
+        let object = json!({ "metadata": { "namespace": "shop", "name": name }, "spec": spec });
+        let spec = convert::autoscaler(ScalerId::OURS, "spec.scaleTargetRef", &object);
+        let (id, pen) = (ScalerId::new(ScalerId::OURS, &Key::new("shop", name)), sim.pen(Role::HpaFederator).await?);
+        let blueprint = Some(Arc::new(convert::blueprint(&json!({ "metadata": { "namespace": "shop" } }), &id)));
+        let mut federator = Self { sim, pen, id: id.clone(), target: spec.target.clone() };
+        let facts = [
+            ReplicaEvent::Hub(HUB.to_owned()),
+            ReplicaEvent::Reached { cluster: HUB.to_owned(), reach: Reach::Up },
+            ReplicaEvent::Autoscaler { id: id.clone(), spec: Some(Arc::new(spec)) },
+            ReplicaEvent::Blueprint { id, blueprint },
+            federator.site(replicas),
+        ];
+        federator.tell(facts).await?;
+        Ok(federator)
+    }
+
+    fn site(&self, replicas: u32) -> ReplicaEvent {
+        let site = Site { workload: Presence::Present(Scale { replicas, ..Scale::default() }), ..Site::default() };
+        ReplicaEvent::Site { id: self.id.clone(), cluster: HUB.to_owned(), target: Some(self.target.clone()), site }
+    }
+
+    async fn tell<const N: usize>(&mut self, facts: [ReplicaEvent; N]) -> Result<(), LogError> {
+        let (now, events) = (self.sim.world().now(), facts.map(Event::from).into());
+        self.pen.append(Draft { now, basis: None, events, trace: None }).await
+    }
+
+    /// Decides once, and carries out a change of count.
+    pub async fn look(&mut self) -> Result<(), LogError> {
+        let (state, now) = (self.sim.state(), self.sim.world().now());
+        let events = HpaFederator::pass(Pass::Decide, &state, now).events;
+        let basis = Some(Basis { read: state.seq, logic: HpaFederator::LOGIC, pass: Pass::Decide });
+        self.pen.append(Draft { now, basis, events, trace: None }).await?;
+        for (cluster, task) in self.sim.state().replicas.scalers[&self.id].plan.tasks.clone() {
+            if let Task::Scale { from, to } = task {
+                self.sim.world().scale(self.target.key.name(), to);
+                let scaled =
+                    ReplicaEvent::Scaled { id: self.id.clone(), target: self.target.clone(), cluster, from, to };
+                self.tell([scaled, self.site(to)]).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Plays recorded demand against the real services, under other pools, prices or budgets.
+
+mod meter;
+mod recording;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use loadline_model::{CloudPool, Kind, Labels, Money, Object, Period, Role, Settings, State, Timestamp, keys};
+
+pub use self::{
+    meter::Figures,
+    recording::{Recorder, Recording},
+};
+use self::{
+    meter::Meter,
+    recording::{Change, setting},
+};
+use crate::{Behaviour, Simulation, World};
+
+/// What is to be different.
+#[derive(Default)]
+pub struct Suppose {
+    /// Each takes the place of the recorded one of its name, throughout.
+    pub objects: Vec<Object>,
+    pub max_hourly_cost: Option<Money>,
+}
+
+impl Recording {
+    /// How long a simulated node takes to start.
+    pub fn assumed_boot(&self) -> Period {
+        self.boot.unwrap_or(Behaviour::default().boot)
+    }
+
+    /// Runs on a runtime of its own, so call it outside any other. `progress` is told the simulated time.
+    pub fn play(&self, suppose: &Suppose, progress: impl Fn(Timestamp)) -> std::io::Result<Figures> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        Ok(runtime.block_on(async {
+            let mut simulation = self.stage(suppose);
+            let replaced: BTreeSet<(Kind, &str)> = suppose.objects.iter().map(Object::identity).collect();
+            let mut changes = self.changes.iter().peekable();
+            {
+                let mut world = simulation.world();
+                suppose.objects.iter().filter_map(setting).for_each(|object| self.put(object, &mut world));
+                world.recreate(&self.start);
+                while let Some((_, change)) = changes.next_if(|(at, _)| *at <= self.began) {
+                    self.make(change, &replaced, &mut world);
+                }
+            }
+            simulation.start_services();
+            for (at, change) in changes {
+                let now = simulation.world().now();
+                if *at > now {
+                    simulation.run_for(*at - now).await;
+                    progress(*at);
+                }
+                self.make(change, &replaced, &mut simulation.world());
+            }
+            let now = simulation.world().now();
+            simulation.run_for(self.ended - now).await;
+
+            let mut state = State::default();
+            let mut meter = Meter::new(&state, self.began);
+            simulation.records().iter().for_each(|record| meter.fold(&mut state, record));
+            meter.finish(&state, self.ended)
+        }))
+    }
+
+    fn stage(&self, suppose: &Suppose) -> Simulation {
+        let recorded = self.start.settings(Role::QuotaGate);
+        let max_hourly_cost = suppose.max_hourly_cost.or(recorded.max_hourly_cost);
+        let settings = Settings { dry_run: false, max_hourly_cost, ..recorded.clone() };
+        let mut cluster = self.start.cluster.clone();
+        suppose.objects.iter().cloned().for_each(|object| cluster.insert(object));
+        // The cloud sells what only a catalogue lists, too.
+        let mut sizes = self.market.corrected_sizes(&cluster);
+        sizes.extend(self.market.sizes.clone());
+        let mut conventions = self.market.conventions.clone();
+        conventions.labels.extend(labels_of_every_node(&self.start));
+        let simulation = Simulation::empty(settings, self.began, conventions, sizes.into_values().collect());
+        let mut world = simulation.world();
+        world.behaviour.boot = self.assumed_boot();
+        world.behaviour.quota = u32::MAX;
+        world.behaviour.real_allocatable.clone_from(&self.market.measured);
+        drop(world);
+        simulation
+    }
+
+    /// A tenant keeps its status, from which the ledger learns what was spent before the recording began.
+    fn put(&self, mut object: Object, world: &mut World) {
+        if let Object::Tenant(tenant) = &mut object {
+            let known = world.cluster.tenants.named(&tenant.name).or(self.start.cluster.tenants.named(&tenant.name));
+            Arc::make_mut(tenant).status = known.and_then(|known| known.status.clone());
+        }
+        world.put(object);
+    }
+
+    fn make(&self, change: &Change, replaced: &BTreeSet<(Kind, &str)>, world: &mut World) {
+        match change {
+            Change::Pods(id, count) => world.keep_pods(&self.shapes[id], *count),
+            Change::Put(object) if !replaced.contains(&object.identity()) => self.put(object.clone(), world),
+            Change::Remove(kind, name) if !replaced.contains(&(*kind, name)) => world.remove(*kind, name),
+            Change::Put(_) | Change::Remove(..) => {}
+            Change::Budget(budget) => world.keep_budget(budget, self.tolerated.get(&budget.key).copied().unwrap_or(0)),
+            Change::CloudPool(recorded) => {
+                let known = world.pools().find(|pool| pool.name == recorded.name);
+                let pool = known.unwrap_or(recorded);
+                if pool.made_for().is_some() || pool.owner(&world.cluster).is_some() {
+                    return;
+                }
+                if known.is_some() {
+                    world.set_target(&recorded.name, recorded.target);
+                } else if recorded.target > 0 {
+                    world.create_pool(CloudPool { autoscaled: false, ..recorded.clone() });
+                }
+            }
+        }
+    }
+}
+
+/// Such as a zone, which pods may select and which no pool or size accounts for.
+fn labels_of_every_node(state: &State) -> Labels {
+    let mut nodes = state.cluster.nodes.values();
+    let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
+    nodes.for_each(|node| shared.retain(|key, value| node.labels.get(key) == Some(value)));
+    let (market, conventions) = (&state.market, &state.market.conventions);
+    shared.retain(|key, _| {
+        ![keys::HOSTNAME, keys::SIZE, keys::POOL].contains(&key.as_str())
+            && ![&conventions.pool_label, &conventions.machine_label].contains(&&Some(key.clone()))
+            && !conventions.unshared_labels.contains(key)
+            && !market.pools.values().any(|pool| pool.labels.contains_key(key))
+            && !market.sizes.values().any(|size| size.labels.contains_key(key))
+    });
+    shared
+}

@@ -1,0 +1,81 @@
+//! A world that is made from a journal, whose pods keep their own labels and owners.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use loadline_model::{
+    CloudPool, DisruptionBudget, Key, Kind, MachineState, Object, Period, Placement, Pod, PodRole, Shape, State,
+};
+
+use super::{World, controllers::Deployment};
+
+impl World {
+    /// Makes the recorded machines, already running, with the recorded pods on them.
+    pub(crate) fn recreate(&mut self, state: &State) {
+        let usual = self.behaviour.clone();
+        (self.behaviour.boot, self.behaviour.gpus_after) = (Period::ZERO, Some(Period::ZERO));
+        let (real, mut names) = (state.nodes_by_machine(), BTreeMap::new());
+        for pool in state.market.pools.values() {
+            let staying = || pool.machines.iter().filter(|machine| machine.state != MachineState::Deleting);
+            let target = pool.target.max(staying().count().try_into().unwrap_or(u32::MAX));
+            self.create_pool(CloudPool { target, machines: Vec::new(), autoscaled: false, ..CloudPool::clone(pool) });
+            for (recorded, made) in staying().zip(&self.pools[&pool.name].machines) {
+                names.extend(
+                    real.get(recorded.id.as_str()).map(|node| (&node.name, format!("{}-{}", pool.name, made.id))),
+                );
+            }
+        }
+        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= self.clock.now()) {
+            timer.remove()(self);
+        }
+        self.behaviour = usual;
+        let in_the_cloud: std::collections::BTreeSet<&String> = real.values().map(|node| &node.name).collect();
+        for node in state.cluster.nodes.values().filter(|node| !in_the_cloud.contains(&node.name)) {
+            self.put(Object::Node(Arc::new(node.unmarked())));
+            names.insert(&node.name, node.name.clone());
+        }
+        for pod in state.cluster.pods().filter(|pod| pod.terminating.is_none()) {
+            let shape = state.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Ordinary);
+            let node = pod.node().and_then(|node| names.get(&node.to_owned()));
+            if let Some((shape, node)) = shape.zip(node) {
+                let placement = Placement::Bound { node: node.clone() };
+                self.put_pod(Pod { placement, ready: true, claims: Vec::new(), ..pod.clone() }, shape.clone());
+            }
+        }
+    }
+
+    /// Keeps this many pods of exactly this shape.
+    pub(crate) fn keep_pods(&mut self, shape: &Arc<Shape>, replicas: u32) {
+        let id = shape.id();
+        let key = Key::new(&shape.namespace, &format!("{:x}", loadline_model::digest(&id)));
+        self.cluster.insert_shape(id, shape.clone());
+        self.deployments.insert(key, Deployment { shape: id, replicas, min_available: None });
+        self.stirred.notify_one();
+    }
+
+    /// Lets so many of the budget's pods be unavailable at a time.
+    pub(crate) fn keep_budget(&mut self, budget: &DisruptionBudget, tolerated: u32) {
+        if budget.selector.is_some() {
+            self.recorded_budgets.insert(budget.key.clone(), DisruptionBudget { allowed: tolerated, ..budget.clone() });
+            self.stirred.notify_one();
+        } else {
+            self.recorded_budgets.remove(&budget.key);
+            self.remove(Kind::DisruptionBudget, budget.key.as_str());
+        }
+    }
+
+    pub(super) fn update_recorded_budgets(&mut self) {
+        for budget in self.recorded_budgets.values().cloned().collect::<Vec<_>>() {
+            let covers = |shape: &Shape| {
+                shape.namespace == budget.key.namespace()
+                    && budget.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
+            };
+            let covered = self.deployments.values().filter(|one| self.cluster.shape(one.shape).is_some_and(covers));
+            let wanted: BTreeMap<_, u32> = covered.map(|one| (one.shape, one.replicas)).collect();
+            let ready: u32 =
+                self.cluster.pods().filter(|pod| pod.ready && wanted.contains_key(&pod.shape)).map(|_| 1).sum();
+            let least = wanted.values().sum::<u32>().saturating_sub(budget.allowed);
+            let (allowed, frees_unready) = (ready.saturating_sub(least), ready >= least);
+            self.put(Object::DisruptionBudget(DisruptionBudget { allowed, frees_unready, ..budget }));
+        }
+    }
+}
