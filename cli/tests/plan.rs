@@ -334,3 +334,25 @@ fn headroom_is_bought_in_its_own_pool_after_the_real_pods_and_reported_apart() {
     let refused = run(&["plan", "-f", "-"], &stream(&[half]));
     assert!(refused.code == Some(2) && refused.err.contains("spec.headroom[0]"), "{}", refused.err);
 }
+
+#[test]
+fn a_tenants_pods_may_use_its_own_pool_within_its_budget_and_limits() {
+    let own = |kind: &str, spec: Value| json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": kind, "metadata": { "name": "shop" }, "spec": spec });
+    let planned = |mut spec: Value| {
+        spec["namespaces"] = json!(["shop"]);
+        let (mut web, mut other) = (deployment("web", 4, "2"), deployment("other", 1, "1"));
+        web["spec"]["template"]["spec"]["nodeSelector"] =
+            json!({ "loadline.dev/org": "default-org", "loadline.dev/project": "shop" });
+        other["metadata"]["namespace"] = "lab".into();
+        let objects = [own("Tenant", spec), own("CapacityPool", json!({ "tenant": "shop" })), web, other];
+        let plan = plan(&["-f", "-"], &(CATALOG.to_owned() + &stream(&objects)));
+        let reasons: Vec<&Value> = plan["unplaceable"].as_array().unwrap().iter().map(|pod| &pod["reason"]).collect();
+        json!([plan["addedHourlyCost"], reasons])
+    };
+    assert_eq!(planned(json!({})), json!(["0.17", ["NoMatchingPool"]]));
+    assert_eq!(planned(json!({ "budget": { "hourly": "0.15" } })), json!(["0.12", ["NoMatchingPool", "OverBudget"]]));
+    assert_eq!(
+        planned(json!({ "limits": { "cpu": "5" } })),
+        json!(["0.10", ["NoMatchingPool", "OverLimit", "OverLimit"]])
+    );
+}

@@ -6,6 +6,7 @@ mod json;
 mod live;
 mod market;
 mod table;
+mod tenants;
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -91,6 +92,7 @@ async fn plan(args: &Args) -> anyhow::Result<String> {
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
     let market = market::build(&mut cluster, provider, with_built_in, args.all_nodes);
     mark_waiting(&mut cluster);
+    let held = tenants::hold_back(&mut cluster, &market, now);
     let mut spares = headroom::imagine(&mut cluster, &market, now);
 
     let snapshot = Snapshot::new(&cluster, &market, now);
@@ -98,6 +100,8 @@ async fn plan(args: &Args) -> anyhow::Result<String> {
     warnings.iter().for_each(|warning| complain("warning", warning));
     let mut plan = loadline_planner::plan(&snapshot);
     headroom::take_out(&mut plan, &mut spares);
+    plan.unplaceable.extend(held);
+    plan.unplaceable.sort();
     match args.output {
         Format::Json => json::render(&snapshot, &plan, &spares),
         Format::Table => Ok(table::render(&snapshot, &plan, &spares, &market.conventions, priced_on.as_deref())),
