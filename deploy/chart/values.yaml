@@ -66,6 +66,26 @@ tolerations:
 # Empty means a class of the chart's own, above every ordinary pod.
 priorityClassName: ""
 
+tenants:
+  # Let a pod name its own tenant, by labels or annotations. Then any pod can bill any tenant.
+  trustPods: { enabled: false, orgKey: loadline.dev/org, projectKey: loadline.dev/project }
+  credits:
+    # A gRPC credit service, such as http://credits.billing:50051. Empty means no check.
+    endpoint: ""
+    timeout: 2s
+    retry: 30s
+    failClosed: false
+  # For namespaces with the label loadline.dev/admission. A dry run has none.
+  webhook:
+    enabled: true
+    # With Fail, no pod can be created in those namespaces while quota-gate is down.
+    failurePolicy: Ignore
+    # Without it, each replica makes its own certificate.
+    certManager:
+      enabled: false
+      # Empty means a self-signed Issuer of the chart's own.
+      issuerRef: {}
+
 crds:
   install: true
 

@@ -1,6 +1,6 @@
 //! Counters. A replica counts only the messages that it writes itself, so reading the journal again counts nothing.
 
-use loadline_model::{Event, MachineRef, Order, Pod, Record, Role, State, Step, Timestamp};
+use loadline_model::{Event, MachineRef, Order, Pod, Record, Role, State, Step, Timestamp, tenancy::TenancyEvent};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, proto::MetricFamily};
 
 use super::variant;
@@ -13,6 +13,8 @@ pub(super) struct Counters {
     failures: IntCounterVec,
     removals: IntCounterVec,
     evictions: IntCounterVec,
+    credit_checks: IntCounterVec,
+    exceptions: IntCounterVec,
     wait_to_order: HistogramVec,
 }
 
@@ -32,6 +34,12 @@ impl Counters {
             failures: counter("loadline_purchase_failures_total", &["kind"], "Purchases that ended with no node.")?,
             removals: counter("loadline_removals_total", &["reason"], "Machines deleted.")?,
             evictions: counter("loadline_evictions_total", &[], "Pods evicted.")?,
+            credit_checks: counter("loadline_credit_checks_total", &["answer"], "Pods whose credits were asked for.")?,
+            exceptions: counter(
+                "loadline_budget_exceptions_total",
+                &["kind"],
+                "Pods and purchases that passed a budget or a limit.",
+            )?,
             wait_to_order,
             registry,
         })
@@ -44,6 +52,8 @@ impl Counters {
         };
         if role == Role::QuotaGate {
             start(&self.purchases, &["Approved", "Refused"]);
+            start(&self.credit_checks, &["Allowed", "Refused", "FailedOpen", "FailedClosed"]);
+            start(&self.exceptions, &["Pod", "Purchase"]);
         } else if role == Role::ScalerExecutor {
             start(&self.purchases, &["Ordered", "Arrived"]);
             start(&self.failures, &["Void", "Size", "Quota", "Denied"]);
@@ -65,6 +75,13 @@ impl Counters {
             match event {
                 Event::Approved { purchases, .. } => add(&self.purchases, "Approved", purchases.len()),
                 Event::Refused { purchases, .. } => add(&self.purchases, "Refused", purchases.len()),
+                Event::Tenancy(TenancyEvent::Answered { pods, answer, .. }) => {
+                    add(&self.credit_checks, &variant(answer), pods.len())
+                }
+                Event::Tenancy(TenancyEvent::Excused { pods, purchases, .. }) => match purchases.len() {
+                    0 => add(&self.exceptions, "Pod", pods.len()),
+                    count => add(&self.exceptions, "Purchase", count),
+                },
                 Event::Ordered(order) => {
                     add(&self.purchases, "Ordered", order.purchases.len());
                     let histogram = self.wait_to_order.with_label_values(&[cluster]);

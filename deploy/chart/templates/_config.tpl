@@ -29,6 +29,7 @@ clusters:
     {{- if not (or (kindIs "invalid" $values.maxHourlyCost) (eq (toString $values.maxHourlyCost) "")) }}
     maxHourlyCost: {{ toJson $values.maxHourlyCost }}
     {{- end }}
+    tenants: {{- include "loadline.tenants" . | nindent 6 }}
     provider:
       {{- range $name, $provider := $values.provider }}
       {{ $name }}: {{- merge (dict "tokenFile" "/run/secrets/cloud/token") $provider | toYaml | nindent 8 }}

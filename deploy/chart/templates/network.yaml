@@ -35,8 +35,14 @@ spec:
       ports: [{ port: 4222, protocol: TCP }]
     {{- end }}
     {{- if or $may.rules $may.cloud }}{{ include "loadline.toApis" $ | nindent 4 }}{{ end }}
+    {{- with and (has $name (list "quota-gate" "all")) $.Values.tenants.credits.endpoint }}
+    - ports: [{ port: {{ trimSuffix "/" . | regexFind ":[0-9]+$" | trimPrefix ":" | default (ternary 443 80 (hasPrefix "https:" .)) }}, protocol: TCP }]
+    {{- end }}
     {{- with $.Values.networkPolicy.extraEgress }}{{ toYaml . | nindent 4 }}{{ end }}
   ingress:
+    {{- if include "loadline.servesWebhook" (list $ $name) }}
+    - ports: [{ port: 9443, protocol: TCP }]
+    {{- end }}
     - ports: [{ port: 9090, protocol: TCP }]
       {{- with $.Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}

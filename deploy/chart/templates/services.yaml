@@ -2,6 +2,8 @@
 {{- $tlsSecret := .Values.nats.external.tls.existingSecret }}
 {{- range $name, $may := include "loadline.workloads" . | fromYaml }}
 {{- $it := list $ $name }}
+{{- $webhook := include "loadline.servesWebhook" $it }}
+{{- $issued := and $webhook $.Values.tenants.webhook.certManager.enabled }}
 {{- $federation := ternary $.Values.workloads.configSecret "" (eq $name "hpa-federator") }}
 {{- $nodesOnly := and (eq $name "all") (not $.Values.workloads.enabled) }}
 {{- $own := get ($.Values.services | default dict) $name | default dict }}
@@ -44,6 +46,9 @@ spec:
           {{- end }}
           ports:
             - { name: http, containerPort: 9090 }
+            {{- if $webhook }}
+            - { name: webhook, containerPort: 9443 }
+            {{- end }}
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5
@@ -55,6 +60,9 @@ spec:
           resources: {{- dig "resources" $.Values.resources $own | toYaml | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/loadline, readOnly: true }
+            {{- if $issued }}
+            - { name: webhook, mountPath: /run/secrets/webhook, readOnly: true }
+            {{- end }}
             {{- if $federation }}
             - { name: federation, mountPath: /run/secrets/federation, readOnly: true }
             {{- end }}
@@ -72,6 +80,11 @@ spec:
           configMap:
             name: {{ include "loadline.name" $ }}-config
             items: [{ key: {{ $name }}.yaml, path: loadline.yaml }]
+        {{- if $issued }}
+        # Optional, so that purchases are approved also before cert-manager has a node to run on.
+        - name: webhook
+          secret: { secretName: {{ include "loadline.name" $ }}-webhook, optional: true }
+        {{- end }}
         {{- if $federation }}
         - name: federation
           secret: { secretName: {{ quote $federation }} }

@@ -1,6 +1,7 @@
 //! A real local control plane and NATS, and the cloud emulator.
 
 mod control_plane;
+pub mod credits;
 mod emulator;
 mod folder;
 mod metrics;

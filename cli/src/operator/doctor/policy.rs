@@ -64,6 +64,19 @@ pub(super) fn pools(cluster: &Cluster, market: Option<&Market>, dry_run: bool) -
             report("CapacityPool", &pool.name, &fault);
         }
     }
+    for tenant in cluster.tenants.all() {
+        let shown = tenant
+            .status
+            .as_ref()
+            .map(|status| &status.ready)
+            .filter(|ready| !dry_run && !ready.ready && ready.generation == tenant.generation);
+        tenant
+            .invalid
+            .as_ref()
+            .or(shown.map(|ready| &ready.message))
+            .into_iter()
+            .for_each(|fault| report("Tenant", &tenant.name, fault));
+    }
     for catalog in cluster.catalogs.values() {
         catalog.invalid.iter().for_each(|fault| report("SizeCatalog", &catalog.name, fault));
     }

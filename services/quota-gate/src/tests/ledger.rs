@@ -180,6 +180,9 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
     assert_eq!(payer(&scene), TenantId::new("other", "wide"));
     let reasons: Vec<_> = crate::status::updates(&scene.state).into_iter().map(|it| it.status.ready.reason).collect();
     assert_eq!(reasons, ["Ready", "NamespaceClaimed"]);
+    let credits = Some(loadline_model::tenancy::CreditPolicy { fail_closed: false, retry: HOUR });
+    scene.configure(loadline_model::Settings { credits, ..Default::default() });
+    assert_eq!(crate::status::updates(&scene.state)[0].status.ready.reason, "ProjectNameShared");
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_model::{
-    Claim, Event, Key, Object, Period, Placement, Pool, Readiness, Role, Settings, Shape, Taint,
+    Claim, Event, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Role, Selector, Settings,
+    Shape, Taint,
     tenancy::{Answer, CreditPolicy, Mark, PodRef, TenancyEvent, Ticket},
 };
 
@@ -166,4 +167,28 @@ fn a_refusal_skips_that_pod_alone_is_no_call_for_a_node_and_is_tried_again() {
     scene.pass(Period::secs(30));
     scene.decide();
     assert_eq!(scene.state.tenancy.admissions.tickets[&pods[0]], Ticket::Asking);
+}
+
+#[test]
+fn tenants_take_their_turns_by_name() {
+    let mut scene = loaded(&[0]);
+    scene.tenant("lab", |_| {});
+    let older = scene.pod("p", &ours(3_000), |_| {});
+    scene.pass(Period::secs(1));
+    let newer = scene.pod("p", &Shape { namespace: "lab".into(), ..ours(3_000) }, |_| {});
+    assert_eq!(nodes(&mut scene, &[older, newer]), "-a");
+}
+
+#[test]
+fn anti_affinity_holds_against_the_load_and_within_one_pass() {
+    let mut scene = loaded(&[0, 5]);
+    for name in ["a", "b"] {
+        scene.join(name, |node| node.labels = [("host".to_owned(), name.to_owned())].into());
+    }
+    let selector = Some(Selector(vec![Requirement::equals("app", "db")]));
+    let apart =
+        PodTerm { selector, namespaces: vec!["shop".into()], topology_key: "host".into(), ..PodTerm::default() };
+    let labels = [("app".to_owned(), "db".to_owned())].into();
+    let pods = add(&mut scene, 3, &Shape { labels, anti_affinity: vec![apart], ..ours(0) });
+    assert_eq!(nodes(&mut scene, &pods), "ab-");
 }
