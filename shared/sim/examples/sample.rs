@@ -4,7 +4,11 @@ use std::{fs::File, io::BufWriter, sync::Arc};
 
 use anyhow::{Result, bail};
 use loadline_journal::{Scribe, export::Writer};
-use loadline_model::{Event, Key, Node, Object, Period, Placement, Pod, Record, Role, Shape, State, keys};
+use loadline_model::{
+    Event, Key, Node, Object, Period, Placement, Pod, Record, Role, Shape, State,
+    demand::{Demand, DemandEvent, Room},
+    keys,
+};
 use loadline_sim::{
     shape,
     week::{Strategy, open, play},
@@ -14,7 +18,7 @@ use loadline_sim::{
 async fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (records, file) = match &arguments[..] {
-        [kind, file] if kind == "hour" => (shop(1).await?, file),
+        [kind, file] if kind == "hour" => (with_odd_demand(shop(1).await?), file),
         [kind, file] if kind == "days" => (shop(34).await?, file),
         [kind, file] if kind == "large" => (large().await, file),
         _ => bail!("usage: sample hour|days|large FILE"),
@@ -41,6 +45,17 @@ async fn shop(hours: i64) -> Result<Vec<Arc<Record>>> {
     simulation.world().scale("train", 9);
     simulation.run_for(Period::secs(45)).await;
     Ok(simulation.records())
+}
+
+/// A demand whose name a page must show as text.
+fn with_odd_demand(mut records: Vec<Arc<Record>>) -> Vec<Arc<Record>> {
+    let now = records.last().map(|last| last.now).unwrap_or_default();
+    let room = Room { count: 2, requests: shape(1_000, 1_024).requests, ..Room::default() };
+    let key = Key::new("shop", "<script>alert(1)</script>");
+    let demand = Arc::new(Demand { key, room, from: now, until: now + Period::mins(60), ..Demand::default() });
+    let events = vec![Event::Demand(DemandEvent::Accepted { demand, receipt: Default::default() })];
+    records.push(Arc::new(Record { seq: records.len() as u64 + 1, role: Role::PodObserver, now, basis: None, events }));
+    records
 }
 
 /// 5,000 nodes with 30 pods each, as the observers would list them.

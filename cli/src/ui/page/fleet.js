@@ -69,13 +69,19 @@ export function drawFleet(fleet, pools, filter) {
   /** @type {[number, string][]} */
   const keys = [...fleet.workloads.entries(), [OTHERS, "others"], [DAEMONS, "DaemonSets"]];
   const used = new Set(fleet.nodes.flatMap((node) => node.fill.map(([colour]) => colour)));
-  fill(byId("workloads"), keys.filter(([colour]) => used.has(colour)), ([colour, name]) => {
-    const key = el("span", "key", name);
-    key.style.setProperty("--key", `var(--c${colour})`);
-    return key;
-  });
+  fill(
+    byId("workloads"),
+    keys.filter(([colour]) => used.has(colour)),
+    ([colour, name]) => {
+      const key = el("span", "key", name);
+      key.style.setProperty("--key", `var(--c${colour})`);
+      return key;
+    },
+  );
 
-  const nodes = fleet.nodes.filter((node) => `${node.name} ${node.size} ${node.pool} ${node.standing}`.includes(filter));
+  const nodes = fleet.nodes.filter((node) =>
+    `${node.name} ${node.size} ${node.pool} ${node.standing}`.includes(filter),
+  );
   const labelled = nodes.length <= LABELLED;
   const groups = [...Map.groupBy(nodes, (node) => node.pool)];
   groups.sort(([one], [other]) => (one === null ? 1 : other === null ? -1 : one.localeCompare(other)));
@@ -91,8 +97,16 @@ export function drawFleet(fleet, pools, filter) {
       const block = (parts.blocks[index] ??= parts.section.appendChild(el("div", "")));
       block.className = labelled ? "bars" : "bars dense";
       const items = members.slice(index * BLOCK, (index + 1) * BLOCK);
-      fill(block, items.map((node) => /** @type {[Bar, boolean]} */ ([node, labelled])), bar);
+      fill(
+        block,
+        items.map((node) => /** @type {[Bar, boolean]} */ ([node, labelled])),
+        bar,
+      );
     }
   }
-  fill(byId("pools"), groups.map(([name]) => name), (name) => sections.get(name)?.section ?? el("div", ""));
+  fill(
+    byId("pools"),
+    groups.map(([name]) => name),
+    (name) => sections.get(name)?.section ?? el("div", ""),
+  );
 }

@@ -37,7 +37,10 @@ async function ask(path, fields, signal) {
     if (value) query.set(name, String(value));
   }
   const token = sessionStorage.getItem("token");
-  const response = await fetch(`api/${path}?${query}`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
+  const response = await fetch(`api/${path}?${query}`, {
+    signal,
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
+  });
   byId("login").hidden = response.status !== 401;
   if (!response.ok) throw new Error(await response.text());
   return response.json();

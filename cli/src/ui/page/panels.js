@@ -11,7 +11,10 @@ import { asking, byId, clock, counted, day, el, fill, money } from "./dom.js";
 function figures({ overview, fleet }) {
   /** @type {(counts: number[]) => number} */
   const sum = (counts) => counts.reduce((total, count) => total + count, 0);
-  const [arriving, leaving] = [sum(overview.pools.map((it) => it.arriving)), sum(overview.pools.map((it) => it.leaving))];
+  const [arriving, leaving] = [
+    sum(overview.pools.map((it) => it.arriving)),
+    sum(overview.pools.map((it) => it.leaving)),
+  ];
   const moving = [arriving && `${arriving} arriving`, leaving && `${leaving} leaving`].filter(Boolean).join(", ");
   const waiting = sum(overview.waiting.map((row) => row.pods));
   const limit = overview.maxHourlyCost ? `, limit ${money(overview.maxHourlyCost)} an hour` : "";
@@ -43,7 +46,10 @@ function gauge(spent, budget, period) {
  * @returns {HTMLElement}
  */
 function tenant(it) {
-  const gauges = [gauge(it.hourlyCost, it.hourlyBudget, "an hour"), gauge(it.monthCost, it.monthlyBudget, "this month")];
+  const gauges = [
+    gauge(it.hourlyCost, it.hourlyBudget, "an hour"),
+    gauge(it.monthCost, it.monthlyBudget, "this month"),
+  ];
   const title = el("span", "line", el("b", "", it.name), it.standing && el("span", "tag", it.standing));
   return el("div", "row", title, el("span", "gauges", ...gauges));
 }
@@ -53,7 +59,12 @@ function tenant(it) {
  * @returns {HTMLElement}
  */
 function entry(it) {
-  const element = asking(it.subject, `row entry${it.warning ? " warning" : ""}`, el("time", "", clock(it.now)), el("span", "", it.text));
+  const element = asking(
+    it.subject,
+    `row entry${it.warning ? " warning" : ""}`,
+    el("time", "", clock(it.now)),
+    el("span", "", it.text),
+  );
   element.title = `${day(it.now)}, by ${it.service}`;
   element.dataset.near = String(it.now);
   return element;
@@ -72,8 +83,18 @@ export function drawPanels(view) {
     el("div", "card", el("span", "faint", name), el("strong", "", value), el("span", "faint", note)),
   );
   fill(byId("waiting"), overview.waiting, ({ reason, pods, longest, waited, detail }) => {
-    const title = el("span", "line", el("b", "", `${counted(pods, "pod")}, for up to ${waited}`), el("span", "tag", reason));
-    return asking(`pod/${longest}`, `row${reason === "NodeComing" ? " arriving" : ""}`, title, el("span", "faint", `${longest}: ${detail}`));
+    const title = el(
+      "span",
+      "line",
+      el("b", "", `${counted(pods, "pod")}, for up to ${waited}`),
+      el("span", "tag", reason),
+    );
+    return asking(
+      `pod/${longest}`,
+      `row${reason === "NodeComing" ? " arriving" : ""}`,
+      title,
+      el("span", "faint", `${longest}: ${detail}`),
+    );
   });
   fill(byId("tenants"), overview.tenants, tenant);
   fill(byId("demands"), overview.demands, ({ name, count, requests, standing }) =>
@@ -89,13 +110,30 @@ export function drawPanels(view) {
 export function explanation(it) {
   const steps = it.steps.flatMap((step, index) => {
     const options = (step.options ?? []).map(({ text, hourlyCost, chosen }) =>
-      el("li", chosen ? "chosen" : "", el("span", "", chosen ? "chosen" : "or"), el("span", "", text), el("b", "", `$${hourlyCost}/h`)),
+      el(
+        "li",
+        chosen ? "chosen" : "",
+        el("span", "", chosen ? "chosen" : "or"),
+        el("span", "", text),
+        el("b", "", `$${hourlyCost}/h`),
+      ),
     );
-    const words = el("span", "", el("span", "faint", step.service), step.text, options.length > 0 && el("ul", "options", ...options));
+    const words = el(
+      "span",
+      "",
+      el("span", "faint", step.service),
+      step.text,
+      options.length > 0 && el("ul", "options", ...options),
+    );
     const line = el("li", `entry${step.warning ? " warning" : ""}`, el("time", "", clock(step.now)), words);
     const before = it.steps[index - 1];
     return before && day(before.now) === day(step.now) ? [line] : [el("li", "day", day(step.now)), line];
   });
   const advice = it.advice ? [el("p", "advice", el("b", "", "To unblock it: "), it.advice)] : [];
-  return [el("p", "outcome", it.outcome), ...advice, el("ol", "", ...steps), ...it.notes.map((note) => el("p", "faint", note))];
+  return [
+    el("p", "outcome", it.outcome),
+    ...advice,
+    el("ol", "", ...steps),
+    ...it.notes.map((note) => el("p", "faint", note)),
+  ];
 }
