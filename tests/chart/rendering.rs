@@ -85,6 +85,32 @@ fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
 }
 
 #[test]
+fn a_live_install_has_the_webhook_with_its_own_certificate_or_cert_managers() {
+    let webhooks = |objects: &[Value]| of_kind(objects, "MutatingWebhookConfiguration").next().cloned();
+    let setting = |objects: &[Value], key: &str| config(objects, key)["clusters"][0]["tenants"]["webhook"].take();
+    assert_eq!(webhooks(&render(json!({}))), None);
+
+    let own = render(json!({ "dryRun": false }));
+    let configuration = webhooks(&own).unwrap();
+    assert_eq!(setting(&own, "quota-gate.yaml")["configuration"], name(&configuration));
+    assert!(setting(&own, "sizer.yaml").is_null());
+    for webhook in items(&configuration["webhooks"]) {
+        assert_eq!(webhook["failurePolicy"], "Ignore");
+        assert_eq!(
+            webhook["namespaceSelector"]["matchExpressions"][1]["values"],
+            json!(["kube-system", crate::helm::NAMESPACE])
+        );
+    }
+
+    let webhook = json!({ "failurePolicy": "Fail", "certManager": { "enabled": true } });
+    let issued = render(json!({ "dryRun": false, "compact": true, "tenants": { "webhook": webhook } }));
+    let setting = setting(&issued, "all.yaml");
+    assert!(setting["failClosed"] == true && setting["certFile"].is_string());
+    assert_eq!(of_kind(&issued, "Certificate").chain(of_kind(&issued, "Issuer")).count(), 2);
+    assert!(of_kind(&issued, "ClusterRole").all(|role| component(role) != "webhook"));
+}
+
+#[test]
 fn a_cost_limit_of_zero_is_not_taken_for_no_limit() {
     for (given, written) in [(json!(0), json!(0)), (json!("0.10"), json!("0.10")), (json!(""), json!(null))] {
         let objects = render(json!({ "maxHourlyCost": given }));

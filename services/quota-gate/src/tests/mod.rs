@@ -2,6 +2,7 @@
 
 mod gate;
 mod ledger;
+mod properties;
 mod scene;
 mod scheduler;
 

@@ -243,10 +243,11 @@ impl Rule {
     /// What is still to pay for when a machine goes, after it has billed for so long.
     fn unbilled(self, life: Period, price: Money) -> Period {
         let life = life.as_millis().max(0).unsigned_abs();
-        let unit = self.unit.map_or(1, |unit| unit.as_millis().max(1).unsigned_abs());
+        let unit = self.unit.map(|unit| unit.as_millis().max(1).unsigned_abs());
+        let rounded = unit.map_or(life, |unit| life.max(1).div_ceil(unit) * unit);
         let worth = self.least.1.times(HOUR.as_millis()).millionths().unsigned_abs();
         let for_money = if price > Money::ZERO { worth.div_ceil(price.millionths().unsigned_abs()) } else { 0 };
-        let billed = (life.max(1).div_ceil(unit) * unit).max(self.least.0.as_millis().unsigned_abs()).max(for_money);
+        let billed = rounded.max(self.least.0.as_millis().unsigned_abs()).max(for_money);
         Period::millis((billed - life).try_into().unwrap_or(0))
     }
 }
