@@ -11,6 +11,14 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("demo", &["demo", "demo --keep --provider civo"]),
     ("plan", &["plan -f manifests/", "plan --all-nodes", "plan -f - -o json < app.yaml"]),
     ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080"]),
+    (
+        "demand",
+        &[
+            "demand add render -n film --count 40 --requests cpu=2,memory=4Gi -l app=render --ttl 2h --wait",
+            "demand list",
+            "demand withdraw render -n film",
+        ],
+    ),
     ("doctor", &["doctor", "doctor --context prod -n loadline"]),
     ("init", &["init > pools.yaml"]),
     ("pause", &["pause"]),

@@ -3,6 +3,7 @@
 mod audit;
 mod config;
 mod credentials;
+mod demand;
 mod demo;
 mod help;
 mod monitor;
@@ -11,6 +12,9 @@ mod plan;
 
 mod run;
 mod sandbox;
+#[cfg(test)]
+#[path = "../../tests/schemas/mod.rs"]
+mod schemas;
 mod services;
 mod sharing;
 mod signals;
@@ -39,6 +43,9 @@ enum Command {
     Plan(plan::Args),
     /// Run one service, or all of them
     Run(run::Args),
+    /// Ask for room before its pods exist
+    #[command(subcommand)]
+    Demand(demand::Command),
     /// Check an install with read-only calls, and exit 1 if something is wrong
     Doctor(operator::Target),
     /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
@@ -81,6 +88,7 @@ async fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args).await,
         Command::Plan(args) => Ok(plan::run(args).await),
         Command::Run(args) => run::run(args).await,
+        Command::Demand(command) => demand::run(command).await,
         Command::Doctor(target) => operator::doctor::run(target).await,
         Command::Init(target) => operator::init::run(target).await,
         Command::Pause(args) => operator::pause::run(args).await,

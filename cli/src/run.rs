@@ -89,6 +89,7 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
                 role: *role,
                 cluster: cluster.clone(),
                 config: whole.clone(),
+                nats_config: config.nats.clone(),
                 nats: nats.clone(),
                 standing,
                 monitor: None,

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use hpa_federator::{Access, Fleet, HpaFederator};
 use loadline_cluster::Kubernetes;
-use loadline_journal::{Clock, Edge, Logic, Monitor, Nats, NoEdge, Runner, Standing};
+use loadline_journal::{Clock, Edge, JetStreamInbox, Logic, Monitor, Nats, NatsConfig, NoEdge, Runner, Standing};
 use loadline_model::{Role, Service};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
@@ -40,6 +40,7 @@ pub(crate) struct Duty {
     pub(crate) role: Role,
     pub(crate) cluster: ClusterConfig,
     pub(crate) config: Arc<Config>,
+    pub(crate) nats_config: NatsConfig,
     /// `None` until NATS has first answered.
     pub(crate) nats: watch::Receiver<Option<Nats>>,
     pub(crate) standing: watch::Sender<Standing>,
@@ -54,7 +55,10 @@ impl Duty {
         let kubernetes = async || Kubernetes::connect(self.cluster.kubeconfig.as_deref()).await.map(trusting);
         let alive = self.cluster.settings.periods.alive;
         match self.role {
-            Role::PodObserver => self.run::<PodObserver>(pod_observer::edge(kubernetes().await?, alive)).await,
+            Role::PodObserver => {
+                let inbox = JetStreamInbox::new(self.nats_config.clone(), &self.cluster.name, self.stop.clone());
+                self.run::<PodObserver>(pod_observer::edge(kubernetes().await?, Arc::new(inbox), alive)).await;
+            }
             Role::NodeHealth => self.run::<NodeHealth>(node_health::edge(kubernetes().await?, alive)).await,
             Role::Sizer => self.run::<Sizer>(Arc::new(NoEdge)).await,
             Role::QuotaGate => self.guard_budgets(kubernetes().await?).await?,

@@ -2,11 +2,7 @@
 
 #![no_main]
 
-// By path, so that the fuzzer builds none of the workspace.
-#[path = "../../shared/model/src/quantity.rs"]
-mod quantity;
-
-use quantity::Quantity;
+use loadline_model::quantity::Quantity;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(quantity) = text.parse::<Quantity>() else { return };

@@ -9,6 +9,7 @@ mod clusters;
 mod commands;
 mod consolidation;
 mod crashes;
+mod demands;
 mod drains;
 mod dry_run;
 mod failover;

@@ -97,6 +97,7 @@ async fn metrics_tell_the_story(world: &World, endpoints: &BTreeMap<Role, Endpoi
         ("loadline_cloud_trouble", "Size", 1.0),
         ("loadline_facts_fresh", "", 2.0),
         ("loadline_dry_run", "", 0.0),
+        ("loadline_demands", "Ready", 0.0),
     ];
     let mut served = String::new();
     for (name, label, value) in expected {

@@ -21,9 +21,11 @@ const MOST_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct File {
+pub(crate) struct File {
     nats: Nats,
     clusters: Vec<Cluster>,
+    #[serde(default)]
+    demands: super::demands::Demands,
     #[serde(default)]
     hpa_kinds: Vec<super::workloads::Entry>,
     #[serde(default)]
@@ -133,6 +135,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
     let file: File = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
     let path = |path: Option<PathBuf>| path.map(|path| folder.join(path));
     let periods = periods(file.periods.unwrap_or_default())?;
+    let demands = file.demands.limits();
 
     ensure!(!file.clusters.is_empty(), "clusters: name at least one cluster");
     let mut names = BTreeSet::new();
@@ -159,6 +162,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
             settings: Settings {
                 dry_run: cluster.dry_run,
                 max_hourly_cost: cluster.max_hourly_cost.map(|cost| cost.0),
+                demands,
                 periods,
                 credits,
             },

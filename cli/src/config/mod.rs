@@ -1,5 +1,6 @@
 //! `loadline.yaml`, checked and with its defaults filled in.
 
+mod demands;
 mod file;
 mod tenants;
 mod workloads;
@@ -13,6 +14,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use loadline_cloud::{Civo, CivoConfig, DigitalOcean, DigitalOceanConfig, Provider, Token};
 use loadline_journal::NatsConfig;
 use loadline_model::Settings;
+
+#[cfg(test)]
+pub(crate) use self::file::File;
 
 #[derive(clap::Args)]
 pub(crate) struct ConfigArg {

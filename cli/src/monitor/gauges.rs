@@ -30,6 +30,7 @@ gauges! {
     pub(super) STANDING = "loadline_standing" ["role", "standing"] "1 for how this replica stands.";
     LAST_MESSAGE = "loadline_last_message_timestamp_seconds" ["role"] "When a service last wrote; 0 if never.";
     WAITING = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
+    DEMANDS = "loadline_demands" ["status"] "Open demands, and entries of headroom.";
     KEPT = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
     FACTS_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
     FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
@@ -68,6 +69,10 @@ impl Readings {
             Role::PodObserver => readings.waiting_pods(state),
             Role::Sizer => {
                 readings.facts(state, now);
+                let book = &state.demands;
+                let progress =
+                    book.open.values().filter_map(|open| open.progress.as_ref()).chain(book.headroom.values());
+                readings.tally(&DEMANDS, &["Ready", "OverBudget", "Blocked"], progress.map(|progress| progress.status));
                 readings.tally(&KEPT, &["Needed"], state.kept.values().map(|keep| keep.reason));
             }
             Role::QuotaGate => readings.budget(state),

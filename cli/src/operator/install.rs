@@ -41,7 +41,21 @@ pub(crate) struct Connection {
     pub(super) forward: Option<Forward>,
 }
 
+impl From<Nats> for Connection {
+    fn from(nats: Nats) -> Self {
+        Self { nats, forward: None }
+    }
+}
+
 impl Install {
+    /// Chooses another of the chart's NATS users. A configuration file names its own.
+    pub(crate) fn logging_in_as(mut self, user: &str) -> Self {
+        if self.chart.is_some() {
+            self.config.nats.user = Some(user.to_owned());
+        }
+        self
+    }
+
     pub(super) fn from_file(config: Config) -> Self {
         Self { config, chart: None }
     }

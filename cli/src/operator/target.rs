@@ -75,7 +75,7 @@ impl Target {
         self.server().await
     }
 
-    pub(super) fn one_of<'a>(&self, config: &'a Config) -> Result<&'a ClusterConfig> {
+    pub(crate) fn one_of<'a>(&self, config: &'a Config) -> Result<&'a ClusterConfig> {
         match config.select(self.cluster.as_deref())?.as_slice() {
             [one] => Ok(one),
             all => {

@@ -1,20 +1,44 @@
-//! Journals pods and what constrains them.
+//! Journals pods and what constrains them, and the demands that other systems send.
 
-use std::{convert::Infallible, sync::Arc};
+mod edge;
+mod judge;
+mod rate;
 
-use loadline_cluster::Watch;
-use loadline_journal::{Edge, Observing};
-use loadline_model::{Kind, Period, Role, Service};
+use loadline_model::{Decision, Event, Owed, Period, Role, Service, State, Timestamp, demand::DemandEvent};
+
+pub use self::edge::edge;
 
 pub struct PodObserver;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Takes the inbox one step further. It is always owed.
+    Read,
+    /// Tells publishers how their demands stand.
+    Tell,
+}
+
 impl Service for PodObserver {
-    type Effect = Infallible;
+    type Effect = Effect;
 
     const ROLE: Role = Role::PodObserver;
     const LOGIC: u32 = 1;
-}
 
-pub fn edge(cluster: Arc<dyn Watch>, alive: Period) -> Arc<dyn Edge<Infallible>> {
-    Arc::new(Observing(move || cluster.observe(Kind::OF_PODS, alive.into())))
+    fn decide(state: &State, now: Timestamp) -> Decision {
+        let mut decision = Decision::default();
+        for (until, demand) in &state.demands.ends {
+            if !decision.is_due(*until, now) {
+                break;
+            }
+            decision.push(Event::Demand(DemandEvent::Expired { demand: demand.clone() }));
+        }
+        decision
+    }
+
+    fn owed(state: &State) -> Vec<Owed<Effect>> {
+        let owed =
+            |effect, name: &str| Owed { effect, key: name.into(), lane: name.into(), pause: Period::ZERO, cause: None };
+        let tell = (!state.demands.news.is_empty()).then(|| owed(Effect::Tell, "tell"));
+        [owed(Effect::Read, "inbox")].into_iter().chain(tell).collect()
+    }
 }

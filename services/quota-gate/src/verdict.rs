@@ -53,7 +53,7 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
 fn replaced_move(purchase: &Purchase) -> Option<OpId> {
     match purchase.buy.purpose {
         Purpose::Replacement(id) => Some(id),
-        Purpose::Pods | Purpose::MinNodes => None,
+        Purpose::Pods | Purpose::MinNodes | Purpose::Room => None,
     }
 }
 

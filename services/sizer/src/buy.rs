@@ -81,7 +81,9 @@ pub(crate) fn proposal(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, node: &NewN
         price: offer.price.unwrap_or_default(),
         purpose,
         pods: BTreeSet::new(),
-        payers: snapshot.cluster.payers(&offer.pool, if purpose == Purpose::Pods { &node.pods[..] } else { &[] }),
+        payers: snapshot
+            .cluster
+            .payers(&offer.pool, if matches!(purpose, Purpose::Pods | Purpose::Room) { &node.pods[..] } else { &[] }),
         excused: node.pods.iter().any(|pod| pass.excused.contains(pod)),
         dry_run: pass.state.is_dry_run(),
     }
@@ -124,7 +126,7 @@ fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request)
     waits
 }
 
-fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
+pub(crate) fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
     if let Some(until) = pass.state.pause(pass.now).and_then(|pause| pause.until) {
         pass.is_due(until);
     }
@@ -172,7 +174,7 @@ fn room_on(phase: Phase) -> Wait {
 }
 
 /// Adds what the planner cannot know: why it was given the limit, or no sizes.
-fn with_cause(state: &State, wait: Wait) -> Wait {
+pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
     let cause = match (wait.reason, state.headroom()) {
         _ if crate::tenants::is_about_a_tenant(&wait) => wait.detail,
         (WaitReason::OverBudget, Headroom::Left { limit, .. }) => format!("{} (maxHourlyCost is {limit})", wait.detail),

@@ -6,11 +6,11 @@ use loadline_model::{
     Event, Host, Keep, KeepReason, Leaving, MachineRef, MachineState, Phase, PodRole, Pool, Purpose, Removal,
     RemoveReason, Role, Snapshot, Stage, State, Timestamp, keys,
 };
-use loadline_planner::{Move, Scope, consolidate};
+use loadline_planner::{Move, Scope};
 
-use crate::{Pass, buy};
+use crate::{Pass, buy, demands::Held};
 
-pub(crate) fn review(pass: &mut Pass<'_>) {
+pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let state = pass.state;
     if let Some((_, until)) = state.removal_bar(pass.now) {
         until.map(|until| pass.is_due(until));
@@ -26,7 +26,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
         return;
     }
 
-    let (snapshot, purchases) = state.outlook(pass.now);
+    let (snapshot, purchases) = held.state(state).outlook(pass.now);
     let mut scope = Scope { limits: buy::limits(state, pass.now, false), ..Scope::default() };
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
@@ -38,7 +38,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
     scope.first = oldest_first.into_iter().map(|(_, node)| node.clone()).collect();
     wake_when_protections_end(pass);
 
-    let everything = consolidate(&snapshot, &scope);
+    let everything = held.consolidate(state, &snapshot, &scope);
     let mut reasons: BTreeMap<&str, Keep> = orphans(state, &snapshot).collect();
     reasons.extend(everything.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
     for host in snapshot.hosts.iter().filter(|host| host.member.is_none()) {
@@ -66,7 +66,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) {
         let allowances = allowances(state, &snapshot);
         let scope = Scope { only: Some(due), at_once: Some(allowances.clone()), ..scope };
         let mut replacing = BTreeSet::new();
-        for chosen in consolidate(&snapshot, &scope).moves {
+        for chosen in held.consolidate(state, &snapshot, &scope).moves {
             // Replacements may take a pool past maxNodes, so each pool has one at a time.
             let pools: BTreeSet<&String> = chosen.add.iter().map(|node| &snapshot.offers[node.offer].pool).collect();
             if !replacing.is_disjoint(&pools) {
@@ -187,7 +187,9 @@ pub(crate) fn may_replace(state: &State, snapshot: &Snapshot<'_>, pool: &str) ->
 pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
     let evicted = cluster.pods().filter(|pod| {
-        pod.node() == Some(&node.name) && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
+        pod.node() == Some(&node.name)
+            && pod.key.imagined_for().is_none()
+            && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
     });
     Some(Leaving {
         machine: member.machine.clone()?,

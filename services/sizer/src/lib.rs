@@ -2,6 +2,7 @@
 
 mod batch;
 mod buy;
+mod demands;
 mod give_back;
 mod pace;
 mod repair;
@@ -22,26 +23,31 @@ impl Service for Sizer {
     const LOGIC: u32 = 1;
     const REVIEWS: bool = true;
 
-    /// Answers the pods that have just begun to wait, once their batch has closed.
+    /// Answers the pods that have just begun to wait, once their batch has closed, and then new demands.
     fn decide(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if !state.unanswered.is_empty() && pass.can_plan() && batch::is_closed(&mut pass) {
-            buy::for_waiting_pods(&mut pass);
-            // A steady stream of waiting pods would leave no review to do this.
-            repair::propose(&mut pass);
+        if state.unanswered.is_empty() {
+            demands::answer_new(&mut pass);
+        } else if pass.can_plan() && batch::is_closed(&mut pass) {
+            let buys = buy::for_waiting_pods(&mut pass);
+            // A steady stream of waiting pods would leave no review to do these.
+            if !repair::propose(&mut pass) && !buys {
+                demands::plan_if_small(&mut pass);
+            }
         }
         pass.decision
     }
 
-    /// Looks again at every waiting pod, and then, if nothing more is to be bought, at every node.
+    /// Looks again at every waiting pod and demand, and then, if nothing more is to be bought, at every node.
     fn review(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
         if state.unanswered.is_empty()
             && pass.can_plan()
             && !buy::for_waiting_pods(&mut pass)
             && !repair::propose(&mut pass)
+            && let Some(held) = demands::review(&mut pass)
         {
-            give_back::review(&mut pass);
+            give_back::review(&mut pass, &held);
         }
         pass.decision
     }

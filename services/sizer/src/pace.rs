@@ -40,7 +40,7 @@ pub(crate) fn plan_what_is_due(
     }
 }
 
-fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
+pub(crate) fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
     let state = pass.state;
     let cooldown = pool.scale_up.cooldown;
     if cooldown <= Default::default() {

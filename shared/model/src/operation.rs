@@ -42,6 +42,8 @@ pub enum Purpose {
     #[default]
     Pods,
     MinNodes,
+    /// Ahead of its pods, for a demand or for headroom.
+    Room,
     /// To take the pods of this move.
     Replacement(OpId),
 }

@@ -45,6 +45,7 @@ fn buying(buy: &Buy) -> String {
     let purpose = match buy.purpose {
         Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
         Purpose::MinNodes => "to meet minNodes".to_owned(),
+        Purpose::Room => "for demands or headroom".to_owned(),
         Purpose::Replacement(id) => format!("for move {id}"),
     };
     format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)

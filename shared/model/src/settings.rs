@@ -10,6 +10,7 @@ pub struct Settings {
     pub dry_run: bool,
     pub max_hourly_cost: Option<Money>,
     pub periods: Periods,
+    pub demands: crate::demand::Limits,
     /// `None` with no credit service.
     pub credits: Option<CreditPolicy>,
 }

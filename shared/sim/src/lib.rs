@@ -5,6 +5,7 @@
 
 pub mod faults;
 mod federator;
+mod inbox;
 mod log;
 mod process;
 mod simulation;
@@ -13,6 +14,7 @@ pub mod what_if;
 mod world;
 
 pub use federator::Federator;
+pub use inbox::MemoryInbox;
 pub use simulation::{Simulation, shape};
 pub use world::{Api, Behaviour, Call, Fault, Tally, World};
 

@@ -39,6 +39,7 @@ pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
 pub struct Simulation {
     /// What a service gets when it is next started.
     pub settings: Settings,
+    pub inbox: crate::MemoryInbox,
     clock: Clock,
     pub(crate) log: MemoryLog,
     world: Shared,
@@ -68,7 +69,15 @@ impl Simulation {
         let mut turning = JoinSet::new();
         turning.spawn(world.clone().turn());
         let log = MemoryLog::new(settings.periods.lease.into());
-        Self { settings, clock, log, world, services: BTreeMap::new(), _turning: turning }
+        Self {
+            settings,
+            inbox: crate::MemoryInbox::new(clock),
+            clock,
+            log,
+            world,
+            services: BTreeMap::new(),
+            _turning: turning,
+        }
     }
 
     pub(crate) fn start_services(&mut self) {
@@ -93,7 +102,9 @@ impl Simulation {
     pub fn start_service(&mut self, role: Role) {
         let (world, alive) = (Arc::new(self.world.clone()), self.settings.periods.alive);
         match role {
-            Role::PodObserver => self.spawn::<PodObserver>(pod_observer::edge(world, alive)),
+            Role::PodObserver => {
+                self.spawn::<PodObserver>(pod_observer::edge(world, Arc::new(self.inbox.clone()), alive))
+            }
             Role::NodeHealth => self.spawn::<NodeHealth>(node_health::edge(world, alive)),
             Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEdge)),
             Role::QuotaGate => self.spawn::<QuotaGate>(quota_gate::edge(world.clone(), Some(world))),
@@ -174,8 +185,14 @@ impl Simulation {
         state
     }
 
-    pub fn logics() -> [Logic; 4] {
-        [Logic::of::<NodeHealth>(), Logic::of::<Sizer>(), Logic::of::<QuotaGate>(), Logic::of::<ScalerExecutor>()]
+    pub fn logics() -> [Logic; 5] {
+        [
+            Logic::of::<PodObserver>(),
+            Logic::of::<NodeHealth>(),
+            Logic::of::<Sizer>(),
+            Logic::of::<QuotaGate>(),
+            Logic::of::<ScalerExecutor>(),
+        ]
     }
 
     pub fn replay(&self) -> Report {

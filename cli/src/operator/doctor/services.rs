@@ -7,9 +7,9 @@ use futures::future::{join, join_all};
 use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, Client, ResourceExt};
 use loadline_journal::{Clock, Nats};
-use loadline_model::{Period, Periods, Role, Timestamp};
+use loadline_model::{Period, Periods, Role, Timestamp, counted};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Finding;
 use crate::{
@@ -102,7 +102,26 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
             Err(found) => Finding::wrong("services", format!("{role} {found}"), mend),
         });
     }
+    findings.extend(inbox(&connection.nats, &config.name).await);
     findings
+}
+
+/// Says nothing while pod-observer has yet to create it, or to a user who may not look.
+async fn inbox(nats: &Nats, cluster: &str) -> Option<Finding> {
+    let request = nats.client().request(format!("$JS.API.STREAM.INFO.loadline_inbox_{cluster}"), "".into());
+    let info: Value =
+        serde_json::from_slice(&tokio::time::timeout(CALL_TIMEOUT, request).await.ok()?.ok()?.payload).ok()?;
+    let (unread, bytes) = (info["state"]["messages"].as_u64()?, info["state"]["bytes"].as_u64()?);
+    let found = format!("{} wait to be read", counted(unread as usize, "demand"));
+    Some(if bytes * 2 < info["config"]["max_bytes"].as_u64()? {
+        Finding::ok("inbox", if unread == 0 { "no demand waits to be read".to_owned() } else { found })
+    } else {
+        Finding::wrong(
+            "inbox",
+            format!("it is over half full: {found}"),
+            "Read pod-observer's log, and stop any flood.",
+        )
+    })
 }
 
 /// When it last wrote to the journal, and the state of its lease.

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, DemandEvent, Memory, Position, Progress, Receipt, Status, Token};
+use super::{Demand, DemandEvent, Filling, Memory, Position, Progress, Receipt, Status, Token};
 use crate::{Key, Period, Stage, State, Timestamp, state::At};
 
 /// Beyond this, the oldest news is never sent: the journal still has it.
@@ -26,6 +26,7 @@ pub struct Demands {
     /// When it last had something to say of one.
     pub planned: Timestamp,
     pub headroom: BTreeMap<Key, Progress>,
+    pub packing: Vec<Filling>,
     /// How far the inbox is read.
     pub read: Position,
     pub memory: Memory,
@@ -145,6 +146,7 @@ impl State {
                 book.planned = at.now;
                 book.progressed(demand, *sequence, progress);
             }
+            DemandEvent::Packed(fillings) => book.packing.clone_from(fillings),
             DemandEvent::Headroom(entries) => book.headroom.clone_from(entries),
             DemandEvent::Released { purchases } => self.purchases.retain(|id, purchase| {
                 !(purchases.contains(id) && purchase.stage == Stage::WouldDo && purchase.buy.pods.is_empty())

@@ -51,10 +51,22 @@ pub enum DemandEvent {
     },
     /// How every entry of every pool's `headroom` stands, by [`Spare::key`].
     Headroom(BTreeMap<Key, Progress>),
+    /// How the plan that bought room has filled its nodes. It replaces the last.
+    Packed(Vec<Filling>),
     /// The room that a dry run would have bought with these is not wanted any more.
     Released {
         purchases: Vec<OpId>,
     },
+}
+
+/// Some nodes that hold the same room.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Filling {
+    pub pool: String,
+    pub size: String,
+    /// On each node, by demand or entry of headroom.
+    pub pods: BTreeMap<Key, u32>,
+    pub nodes: u32,
 }
 
 /// A message's place in the inbox.
@@ -167,7 +179,7 @@ impl std::fmt::Display for Progress {
 impl Topic for DemandEvent {
     fn writer(&self) -> Role {
         match self {
-            Self::Progress { .. } | Self::Headroom(_) | Self::Released { .. } => Role::Sizer,
+            Self::Progress { .. } | Self::Headroom(_) | Self::Released { .. } | Self::Packed(_) => Role::Sizer,
             _ => Role::PodObserver,
         }
     }
@@ -198,6 +210,7 @@ impl Topic for DemandEvent {
                 let worst = worst.map(|(key, progress)| format!("{key} is {progress}")).unwrap_or_default();
                 format!("headroom has changed, and {worst}")
             }
+            Self::Packed(fillings) => format!("held room fills its nodes in {}", counted(fillings.len(), "way")),
             Self::Released { purchases } => {
                 format!("dry run: no demand needs {} any more", counted(purchases.len(), "purchase"))
             }
@@ -207,7 +220,7 @@ impl Topic for DemandEvent {
     fn is_routine(&self) -> bool {
         match self {
             Self::Read { refused, .. } => refused.is_empty(),
-            Self::Answered { .. } => true,
+            Self::Answered { .. } | Self::Packed(_) => true,
             _ => false,
         }
     }

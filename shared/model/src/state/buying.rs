@@ -230,7 +230,7 @@ impl State {
     }
 
     pub(super) fn forget_rehearsals_without_cause(&mut self) {
-        self.end_rehearsals(|buy| buy.pods.is_empty() && buy.purpose != Purpose::MinNodes);
+        self.end_rehearsals(|buy| buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::Room));
     }
 
     fn end_rehearsals(&mut self, over: impl Fn(&Buy) -> bool) {

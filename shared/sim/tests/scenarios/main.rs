@@ -3,6 +3,7 @@
 mod buying;
 mod cloud_faults;
 mod crashes;
+mod demands;
 mod draining;
 mod giving_back;
 mod limits;

@@ -1,0 +1,218 @@
+//! Gives each message of a batch its verdict: the facts to journal, and the answer to send once they are stored.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use loadline_demand::{Answer, Reading, Refusal};
+use loadline_journal::Letter;
+use loadline_model::{
+    Event, Key,
+    demand::{Demand, DemandEvent, Demands, Limits, Open, Position, Receipt, RefusalReason, Refusals, Status, Token},
+    names,
+};
+
+use crate::rate::Rates;
+
+/// A letter, decoded.
+pub(crate) struct Opened {
+    namespace: String,
+    position: Position,
+    reading: Reading,
+}
+
+impl Opened {
+    pub(crate) fn new(letter: Letter, limits: Limits) -> Self {
+        let Letter { namespace, position, headers, body } = letter;
+        let reading = loadline_demand::read(&namespace, &headers, &body, position.time(), limits);
+        Self { namespace, position, reading }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Verdicts {
+    pub(crate) facts: Vec<Event>,
+    /// Each with its namespace.
+    pub(crate) answers: Vec<(String, Answer)>,
+    /// The batch's last message.
+    pub(crate) through: Position,
+}
+
+pub(crate) fn judge(book: &Demands, limits: Limits, rates: &mut Rates, batch: Vec<Opened>) -> Verdicts {
+    let mut judge = Judge {
+        book,
+        limits,
+        rates,
+        changed: BTreeMap::new(),
+        noted: BTreeMap::new(),
+        open_in: BTreeMap::new(),
+        open: book.open.len(),
+        refused: BTreeMap::new(),
+        verdicts: Verdicts::default(),
+    };
+    let mut read = book.read;
+    for opened in batch {
+        let known = read.covers(opened.position);
+        if !known {
+            read.advance(opened.position);
+        }
+        judge.verdicts.through = opened.position;
+        judge.answer(opened, known);
+    }
+    let Judge { refused, mut verdicts, rates, .. } = judge;
+    if read != book.read {
+        let refused = refused.into_iter().map(|((namespace, reason), count)| Refusals { namespace, reason, count });
+        verdicts.facts.push(Event::Demand(DemandEvent::Read { through: read, refused: refused.collect() }));
+    }
+    rates.forget_rested(read.nanos);
+    verdicts
+}
+
+struct Judge<'a> {
+    book: &'a Demands,
+    limits: Limits,
+    rates: &'a mut Rates,
+    /// What this batch has done, which the book does not show yet.
+    changed: BTreeMap<Key, Option<Open>>,
+    noted: BTreeMap<(String, Token), u64>,
+    /// How many demands are open: in the namespaces that have been asked about, and in all.
+    open_in: BTreeMap<String, usize>,
+    open: usize,
+    refused: BTreeMap<(String, RefusalReason), u32>,
+    verdicts: Verdicts,
+}
+
+impl Judge<'_> {
+    /// A message that is `known` was journalled by a replica that may not have lived to answer it.
+    fn answer(&mut self, opened: Opened, known: bool) {
+        let Opened { namespace, position, reading: Reading { id, event, demand } } = opened;
+        let receipt = Receipt { position, event: event.as_ref().map(|event| event.token) };
+        let mut answer = Answer::new(id, Status::Accepted, position.sequence);
+        answer.event_id = event.map(|event| event.id);
+        let mut standing = None;
+        let verdict = demand.and_then(|demand| {
+            answer.revision = demand.revision;
+            if demand.room.count == 0 {
+                answer.status = Status::Withdrawn;
+            }
+            let Some(first) = self.first_copy(&demand, receipt).or(known.then_some(position.sequence)) else {
+                return self.take(demand, receipt);
+            };
+            standing = self.repeated(&demand, first)?;
+            self.count_refusal(&namespace, RefusalReason::Repeat, known);
+            Ok(())
+        });
+        if let Err(refusal) = verdict {
+            self.count_refusal(&namespace, refusal.reason, known);
+            answer = answer.refusing(refusal);
+        }
+        let follow_up = standing.map(|progress| (namespace.clone(), answer.clone().reporting(&progress)));
+        self.verdicts.answers.extend([(namespace, answer)].into_iter().chain(follow_up));
+    }
+
+    fn count_refusal(&mut self, namespace: &str, reason: RefusalReason, known: bool) {
+        if !known {
+            let namespace = if names::is_dns_label(namespace) { namespace } else { "" };
+            *self.refused.entry((namespace.to_owned(), reason)).or_default() += 1;
+        }
+    }
+
+    fn in_force(&self, key: &Key) -> Option<&Open> {
+        self.changed.get(key).map_or_else(|| self.book.open.get(key), Option::as_ref)
+    }
+
+    fn recall(&self, key: &Key, token: Token) -> Option<u64> {
+        let noted = self.noted.get(&(key.namespace().to_owned(), token)).copied();
+        noted.or_else(|| self.book.memory.recall(key.namespace(), token))
+    }
+
+    /// The sequence of an accepted message that this one is a copy of.
+    fn first_copy(&self, demand: &Demand, receipt: Receipt) -> Option<u64> {
+        // With a `ttl`, the times of two copies differ, and their length does not.
+        let times = |demand: &Demand| (demand.until, demand.until - demand.from);
+        let same = |open: &&Open| {
+            let ((end, length), (other_end, other_length)) = (times(&open.demand), times(demand));
+            demand.revision.is_some()
+                && (open.demand.revision, &open.demand.room) == (demand.revision, &demand.room)
+                && (end == other_end || length == other_length)
+        };
+        let by_event = receipt.event.and_then(|event| self.recall(&demand.key, event));
+        by_event.or_else(|| self.in_force(&demand.key).filter(same).map(|open| open.sequence))
+    }
+
+    /// A publisher that sends again, having heard nothing, is told how things stand. Nothing changes.
+    fn repeated(&self, demand: &Demand, first: u64) -> Result<Option<loadline_model::demand::Progress>, Refusal> {
+        match self.in_force(&demand.key) {
+            Some(open) if open.sequence == first => Ok(open.progress.clone()),
+            None if demand.room.count == 0 => Ok(None),
+            _ => Err(Refusal::new(RefusalReason::Repeat, "this message was read before, and is not in force now")),
+        }
+    }
+
+    fn take(&mut self, demand: Demand, receipt: Receipt) -> Result<(), Refusal> {
+        let (key, withdraws) = (demand.key.clone(), demand.room.count == 0);
+        let was_open = self.in_force(&key).is_some();
+        self.check_revision(&demand)?;
+        if !withdraws && !was_open {
+            self.check_room(key.namespace())?;
+        }
+        // A withdrawal saves money, and there can be only one for each demand.
+        let per_minute = self.limits.per_minute;
+        if !(withdraws && was_open || self.rates.admit(key.namespace(), receipt.position.nanos, per_minute)) {
+            let detail = format!("its namespace has had its {per_minute} messages a minute (demands.perMinute)");
+            return Err(Refusal::new(RefusalReason::TooFast, detail));
+        }
+
+        if withdraws == was_open {
+            let change = if withdraws { -1 } else { 1 };
+            let in_namespace = self.open_in(key.namespace());
+            *in_namespace = in_namespace.saturating_add_signed(change);
+            self.open = self.open.saturating_add_signed(change);
+        }
+        let sequence = receipt.position.sequence;
+        let revision = demand.revision.filter(|_| withdraws).map(|revision| (Token::of_demand(key.name()), revision));
+        for (token, value) in receipt.event.map(|event| (event, sequence)).into_iter().chain(revision) {
+            self.noted.insert((key.namespace().to_owned(), token), value);
+        }
+        let (fact, open) = if withdraws {
+            (DemandEvent::Withdrawn { demand: key.clone(), revision: demand.revision, receipt }, None)
+        } else {
+            let demand = Arc::new(demand);
+            let open = Open { demand: Arc::clone(&demand), sequence, progress: None };
+            (DemandEvent::Accepted { demand, receipt }, Some(open))
+        };
+        self.changed.insert(key, open);
+        self.verdicts.facts.push(Event::Demand(fact));
+        Ok(())
+    }
+
+    fn check_revision(&self, demand: &Demand) -> Result<(), Refusal> {
+        let key = &demand.key;
+        let open = self.in_force(key);
+        let ended = || demand.revision.and_then(|_| self.recall(key, Token::of_demand(key.name())));
+        let Some(last) = open.and_then(|open| open.demand.revision).or_else(ended) else { return Ok(()) };
+        let withdrawn_again = open.is_none() && demand.room.count == 0 && demand.revision == Some(last);
+        if demand.revision > Some(last) || withdrawn_again {
+            return Ok(());
+        }
+        let detail = format!("this demand has had revision {last}, and only a higher one counts");
+        Err(Refusal::new(RefusalReason::OldRevision, detail).at("revision"))
+    }
+
+    fn open_in(&mut self, namespace: &str) -> &mut usize {
+        self.open_in.entry(namespace.to_owned()).or_insert_with(|| self.book.open_in(namespace))
+    }
+
+    fn check_room(&mut self, namespace: &str) -> Result<(), Refusal> {
+        let (own, all) = (self.limits.max_open as usize, self.limits.max_open_in_cluster());
+        let detail = if *self.open_in(namespace) >= own {
+            format!("its namespace has {own} open demands already (demands.maxOpen)")
+        } else if self.open >= all {
+            format!("the cluster has {all} open demands already (ten times demands.maxOpen)")
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(RefusalReason::TooManyOpen, detail))
+    }
+}
+
+#[cfg(test)]
+mod tests;

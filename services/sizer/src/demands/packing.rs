@@ -1,0 +1,93 @@
+//! Remembers how held room was packed. Filling the same nodes afresh would not find a tight packing of unlike pods
+//! again, and would buy more for what was left over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_model::{
+    Event, Key, Money, Phase, Snapshot, State,
+    demand::{DemandEvent, Filling, Want},
+    encoded_len,
+};
+use loadline_planner::{NewNode, Provision, Request};
+
+use crate::within_budgets;
+
+/// Well within a message. The nodes beyond it are filled afresh.
+const MOST_BYTES: usize = 100_000;
+
+/// Fills the fullest nodes first, which lets others go. Only if that leaves pods over does it try the last packing.
+pub(super) fn plan(
+    state: &State,
+    snapshot: &Snapshot<'_>,
+    request: &Request,
+    wants: &[Want<'_>],
+    used: &BTreeSet<&str>,
+) -> Provision {
+    let afresh = within_budgets(state, snapshot, request).0;
+    if afresh.place.len() == request.pods.len() || state.demands.packing.is_empty() {
+        return afresh;
+    }
+    let mut pods: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
+    for (want, pod) in request.pods.iter().filter_map(|pod| Some((pod.imagined_for()?, pod))) {
+        pods.entry(&wants[want].key).or_default().push(pod);
+    }
+    // The last of each list is taken first.
+    let mut hosts: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
+    for is_used in [true, false] {
+        let open =
+            snapshot.hosts.iter().enumerate().filter(|(_, host)| !matches!(host.phase, Phase::Down | Phase::Leaving));
+        for (index, host) in open.filter(|(_, host)| used.contains(host.node.name.as_str()) == is_used) {
+            host.member.iter().for_each(|member| hosts.entry((&member.pool, &member.size)).or_default().push(index));
+        }
+    }
+    let mut as_before = snapshot.clone();
+    for filling in state.demands.packing.iter().flat_map(|filling| std::iter::repeat_n(filling, filling.nodes as usize))
+    {
+        let Some(host) = hosts.get_mut(&(filling.pool.as_str(), filling.size.as_str())).and_then(Vec::pop) else {
+            continue;
+        };
+        for (want, count) in &filling.pods {
+            let Some(left) = pods.get_mut(want) else { continue };
+            as_before.hosts[host].reserved.extend(left.drain(left.len().saturating_sub(*count as usize)..).cloned());
+        }
+    }
+    let again = within_budgets(state, &as_before, request).0;
+    let merit = |plan: &Provision| {
+        (plan.unplaceable.len(), plan.add.iter().filter_map(|node| snapshot.offers[node.offer].price).sum::<Money>())
+    };
+    if merit(&again) < merit(&afresh) { again } else { afresh }
+}
+
+/// Of the nodes that are bought now, and of those that hold nothing but room.
+pub(super) fn record(
+    snapshot: &Snapshot<'_>,
+    wants: &[Want<'_>],
+    used: &BTreeSet<&str>,
+    seats: &[(Key, usize)],
+    bought: &[&NewNode],
+) -> Event {
+    let mut by_host: BTreeMap<usize, Vec<Key>> = BTreeMap::new();
+    for (pod, host) in seats.iter().filter(|(_, host)| !used.contains(snapshot.hosts[*host].node.name.as_str())) {
+        by_host.entry(*host).or_default().push(pod.clone());
+    }
+    let old = by_host
+        .iter()
+        .filter_map(|(host, pods)| snapshot.hosts[*host].member.as_ref().map(|it| (&it.pool, &it.size, pods)));
+    let new =
+        bought.iter().map(|node| (&snapshot.offers[node.offer].pool, &snapshot.offers[node.offer].size, &node.pods));
+    let mut alike = BTreeMap::new();
+    for (pool, size, pods) in old.chain(new) {
+        let mut counts: BTreeMap<Key, u32> = BTreeMap::new();
+        pods.iter()
+            .filter_map(Key::imagined_for)
+            .for_each(|want| *counts.entry(wants[want].key.clone()).or_default() += 1);
+        *alike.entry((pool.clone(), size.clone(), counts)).or_default() += 1;
+    }
+    let fillings = alike.into_iter().map(|((pool, size, pods), nodes)| Filling { pool, size, pods, nodes });
+    let mut bytes = 0;
+    let fits = |filling: &Filling| {
+        bytes += encoded_len(filling);
+        bytes <= MOST_BYTES
+    };
+    Event::Demand(DemandEvent::Packed(fillings.take_while(fits).collect()))
+}

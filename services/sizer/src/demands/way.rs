@@ -1,0 +1,71 @@
+//! Lets go of held room when real pods wait for the money, or the place under a limit, that it takes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_model::{
+    CloudPool, Event, Host, Key, Kind, Policy, Record, Role, Snapshot, State, Wait, WaitReason, demand::Want,
+};
+use loadline_planner::Request;
+
+use crate::{Pass, buy, within_budgets};
+
+/// How many namespaces are tried one by one, before all together.
+const TRIES: usize = 8;
+
+/// Takes out the seats whose nodes are to go, and gives their pods with the reason.
+pub(super) fn give_way(
+    pass: &Pass<'_>,
+    snapshot: &Snapshot<'_>,
+    wants: &[Want<'_>],
+    used: &BTreeSet<&str>,
+    seats: &mut Vec<(Key, usize)>,
+) -> Vec<(Key, Wait)> {
+    let limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
+    let blocked: Vec<Key> =
+        pass.state.waits.iter().filter(|(_, known)| limited(known.wait.reason)).map(|(pod, _)| pod.clone()).collect();
+    if blocked.is_empty() {
+        return Vec::new();
+    }
+    let may_go = |host: &Host| {
+        !used.contains(host.node.name.as_str())
+            && snapshot.pool_of(host).is_some_and(|pool| pool.scale_down.policy != Policy::Never)
+    };
+    let mut idle: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
+    for (pod, host) in seats.iter().filter(|(_, host)| may_go(&snapshot.hosts[*host])) {
+        pod.imagined_for().map(|want| idle.entry(wants[want].key.namespace()).or_default().insert(*host));
+    }
+    let together = (idle.len() > 1).then(|| idle.values().flatten().copied().collect());
+    for hosts in idle.into_values().take(TRIES).chain(together) {
+        let freed = without(pass, hosts.iter().map(|host| &snapshot.hosts[*host]));
+        let request =
+            Request { pods: blocked.clone(), limits: buy::limits(&freed, pass.now, true), ..Request::default() };
+        let plan = within_budgets(&freed, &freed.outlook(pass.now).0, &request).0;
+        let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
+        let reason = pass.state.waits.get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
+        let wait = Wait::new(reason, "pods that exist already wait at the same limit, and come first");
+        return seats.extract_if(.., |(_, host)| hosts.contains(host)).map(|(pod, _)| (pod, wait.clone())).collect();
+    }
+    Vec::new()
+}
+
+/// The state once these nodes have been given back. It is folded, so that the tenants' ledger follows.
+fn without<'a>(pass: &Pass<'_>, hosts: impl Iterator<Item = &'a Host>) -> State {
+    let (mut nodes, mut pools) = (Vec::new(), BTreeMap::<&str, CloudPool>::new());
+    for host in hosts {
+        let Some(machine) = host.member.as_ref().and_then(|member| member.machine.as_ref()) else { continue };
+        let Some(cloud) = pass.state.market.pools.get(&machine.cloud_pool) else { continue };
+        let cloud = pools.entry(&machine.cloud_pool).or_insert_with(|| CloudPool::clone(cloud));
+        cloud.machines.retain(|other| other.id != machine.id);
+        cloud.target = cloud.target.saturating_sub(1);
+        nodes.push(Event::Gone(Kind::Node, host.node.name.clone()));
+    }
+    let pools = pools.into_values().map(|cloud| Event::CloudPoolSeen(Arc::new(cloud))).collect();
+    let mut state = pass.state.clone();
+    for (role, events) in [(Role::ScalerExecutor, pools), (Role::NodeHealth, nodes)] {
+        state.apply(&Record { seq: state.seq + 1, role, now: pass.now, basis: None, events });
+    }
+    state
+}
