@@ -1,0 +1,152 @@
+//! Makes `schemas/` from the code, and fails where the two differ. `schemas/update` rewrites the files.
+//!
+//! These are unit tests of the binary, since only it has the types of `loadline.yaml`.
+
+mod documents;
+mod trace;
+
+use std::{collections::BTreeSet, fs, path::PathBuf};
+
+use loadline_demand::{Answer, Refusal};
+use loadline_journal::Scribe;
+use loadline_model::{
+    Event, Record, Role, Timestamp,
+    demand::{Limits, RefusalReason, Status},
+};
+use serde_json::{Value, json};
+
+use self::trace::Trace;
+
+/// When the stored demands were sent: 2027-01-08, at midnight UTC.
+const SENT: Timestamp = Timestamp(1_799_366_400_000);
+
+fn path(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../schemas").join(name)
+}
+
+fn is_updating() -> bool {
+    std::env::var_os("LOADLINE_UPDATE_SCHEMAS").is_some()
+}
+
+fn assert_valid(schema: &jsonschema::Validator, value: &Value, what: &str) {
+    let faults: Vec<String> =
+        schema.iter_errors(value).map(|fault| format!("{}: {fault}", fault.instance_path())).collect();
+    assert!(faults.is_empty(), "{what} does not meet its schema: {faults:?}");
+}
+
+fn validator(schema: &Value) -> jsonschema::Validator {
+    jsonschema::draft7::meta::validate(schema).unwrap();
+    jsonschema::draft7::new(schema).unwrap()
+}
+
+fn files(folder: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let read = |entry: fs::DirEntry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap());
+    fs::read_dir(path(folder)).unwrap().map(Result::unwrap).map(read)
+}
+
+#[test]
+fn every_document_is_what_the_code_makes() {
+    let documents = [
+        ("answer.schema.json", documents::answer()),
+        ("asyncapi.json", documents::async_api()),
+        ("demand-cloudevent.schema.json", documents::cloud_event()),
+        ("demand.schema.json", documents::demand()),
+        ("journal.schema.json", documents::journal()),
+        ("loadline.schema.json", documents::configuration()),
+    ];
+    for (name, mut made) in documents {
+        made.sort_all_objects();
+        let made = format!("{made:#}\n");
+        if is_updating() {
+            fs::write(path(name), &made).unwrap();
+        }
+        assert!(
+            fs::read_to_string(path(name)).is_ok_and(|stored| stored == made),
+            "{name} has drifted: run schemas/update"
+        );
+    }
+}
+
+/// Whether all that `stored` says is still in `kept`. A field that was renamed would be skipped without a word.
+fn survives(stored: &Value, kept: &Value) -> bool {
+    match (stored, kept) {
+        (Value::Object(stored), Value::Object(_)) => stored.iter().all(|(key, value)| survives(value, &kept[key])),
+        (Value::Array(stored), Value::Array(kept)) => {
+            stored.len() == kept.len() && stored.iter().zip(kept).all(|(stored, kept)| survives(stored, kept))
+        }
+        _ => stored == kept,
+    }
+}
+
+#[test]
+fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
+    let mut trace = Trace::default();
+    trace.learn::<Event>();
+    fs::create_dir_all(path("samples/events")).unwrap();
+    let mut unsampled = Vec::new();
+    for kind in trace.kinds("Event") {
+        let file = path(&format!("samples/events/{}.msgpack", kind.join(".")));
+        match (file.exists(), is_updating()) {
+            (true, _) => {}
+            (false, true) => fs::write(file, rmp_serde::to_vec_named(&trace.sample::<Event>(&kind)).unwrap()).unwrap(),
+            (false, false) => unsampled.push(kind.join(".")),
+        }
+    }
+    assert!(unsampled.is_empty(), "no sample is stored of {}: run schemas/update", unsampled.join(", "));
+
+    let (schema, mut scribe) = (validator(&documents::journal()), Scribe::default());
+    for (name, bytes) in files("samples/events") {
+        let event: Event =
+            rmp_serde::from_slice(&bytes).unwrap_or_else(|why| panic!("{name} no longer decodes: {why}"));
+        let record = Record { seq: 1, role: Role::Sizer, now: SENT, basis: None, events: vec![event] };
+        let written: Value = rmp_serde::from_slice(&scribe.store(&record).unwrap().bytes).expect(&name);
+        assert!(survives(&rmp_serde::from_slice(&bytes).unwrap(), &written["events"][0]), "{name} has lost a field");
+        assert_valid(&schema, &written, &name);
+    }
+}
+
+#[test]
+fn the_decoder_and_the_schemas_agree_on_demands() {
+    let (demand, event) = (validator(&documents::demand()), validator(&documents::cloud_event()));
+    let accepts = |body: &[u8]| loadline_demand::read("shop", &[], body, SENT, Limits::default()).demand;
+    let mut fields = BTreeSet::new();
+    for (name, bytes) in files("samples/demands") {
+        accepts(&bytes).unwrap_or_else(|why| panic!("{name} is refused: {why}"));
+        let value: Value = serde_json::from_slice(&bytes).or_else(|_| rmp_serde::from_slice(&bytes)).unwrap();
+        assert_valid(if value["specversion"].is_null() { &demand } else { &event }, &value, &name);
+        fields.extend(value.as_object().unwrap().keys().cloned());
+    }
+    assert!(loadline_demand::FIELDS.iter().all(|field| fields.contains(*field)), "a field is in no sample");
+    for refused in [
+        json!({ "id": "a", "count": 1, "ttl": "1h" }),
+        json!({ "id": "a", "count": 1, "requests": {} }),
+        json!({ "id": "a", "count": 1, "requests": {}, "ttl": 60, "until": "2027-01-09T00:00:00Z" }),
+        json!({ "id": "a", "count": 1, "requests": { "cpu": -1 }, "ttl": 60 }),
+        json!({ "id": "a", "count": 0, "form": "" }),
+    ] {
+        assert!(accepts(refused.to_string().as_bytes()).is_err() && !demand.is_valid(&refused), "{refused}");
+    }
+}
+
+#[test]
+fn an_answer_has_the_fields_of_its_schema() {
+    let answer =
+        Answer { revision: Some(2), event_id: Some("7".into()), ..Answer::new(Some("a".into()), Status::Accepted, 1) };
+    let answer = json!(answer.refusing(Refusal::new(RefusalReason::Invalid, "why").at("count")));
+    let schema = documents::answer();
+    assert_valid(&validator(&schema), &answer, "an answer");
+    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
+    assert_eq!(keys(&answer), keys(&schema["properties"]));
+}
+
+#[test]
+fn the_manuals_configuration_meets_its_schema_and_a_misspelt_key_does_not() {
+    let schema = validator(&documents::configuration());
+    let manual = include_str!("../../docs/configuration.md");
+    let example = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
+    crate::config::Config::parse(example).unwrap();
+    let mut example: Value = serde_saphyr::from_str(example).unwrap();
+    assert_valid(&schema, &example, "the manual's example");
+    example["periods"] = json!({ "leese": "5s" });
+    assert!(!schema.is_valid(&example));
+}
