@@ -1,6 +1,8 @@
 //! Counters. A replica counts only the messages that it writes itself, so reading the journal again counts nothing.
 
-use loadline_model::{Event, MachineRef, Order, Pod, Record, Role, State, Step, Timestamp, tenancy::TenancyEvent};
+use loadline_model::{
+    Event, MachineRef, Order, Pod, Record, Role, State, Step, Timestamp, demand::DemandEvent, tenancy::TenancyEvent,
+};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, proto::MetricFamily};
 
 use super::variant;
@@ -13,6 +15,7 @@ pub(super) struct Counters {
     failures: IntCounterVec,
     removals: IntCounterVec,
     evictions: IntCounterVec,
+    demand_messages: IntCounterVec,
     credit_checks: IntCounterVec,
     exceptions: IntCounterVec,
     wait_to_order: HistogramVec,
@@ -40,6 +43,7 @@ impl Counters {
                 &["kind"],
                 "Pods and purchases that passed a budget or a limit.",
             )?,
+            demand_messages: counter("loadline_demand_messages_total", &["outcome"], "Messages read from the inbox.")?,
             wait_to_order,
             registry,
         })
@@ -50,7 +54,9 @@ impl Counters {
         let start = |counter: &IntCounterVec, labels: &[&str]| {
             labels.iter().for_each(|label| counter.with_label_values(&[cluster, label]).inc_by(0));
         };
-        if role == Role::QuotaGate {
+        if role == Role::PodObserver {
+            start(&self.demand_messages, &["Accepted", "Withdrawn", "Unreadable", "Invalid", "TooFast"]);
+        } else if role == Role::QuotaGate {
             start(&self.purchases, &["Approved", "Refused"]);
             start(&self.credit_checks, &["Allowed", "Refused", "FailedOpen", "FailedClosed"]);
             start(&self.exceptions, &["Pod", "Purchase"]);
@@ -65,7 +71,7 @@ impl Counters {
 
     /// `state` is from just before `record`.
     pub(super) fn count(&self, cluster: &str, state: &State, record: &Record) {
-        if !matches!(record.role, Role::QuotaGate | Role::ScalerExecutor) {
+        if !matches!(record.role, Role::PodObserver | Role::QuotaGate | Role::ScalerExecutor) {
             return;
         }
         let add = |counter: &IntCounterVec, label: &str, count: usize| {
@@ -86,6 +92,13 @@ impl Counters {
                     add(&self.purchases, "Ordered", order.purchases.len());
                     let histogram = self.wait_to_order.with_label_values(&[cluster]);
                     waits(state, order, record.now).for_each(|seconds| histogram.observe(seconds));
+                }
+                Event::Demand(DemandEvent::Accepted { .. }) => add(&self.demand_messages, "Accepted", 1),
+                Event::Demand(DemandEvent::Withdrawn { .. }) => add(&self.demand_messages, "Withdrawn", 1),
+                Event::Demand(DemandEvent::Read { refused, .. }) => {
+                    refused
+                        .iter()
+                        .for_each(|some| add(&self.demand_messages, &variant(&some.reason), some.count as usize));
                 }
                 Event::Arrived { .. } => add(&self.purchases, "Arrived", 1),
                 Event::Failed { failure, .. } => add(&self.failures, &variant(&failure.kind), 1),
