@@ -205,6 +205,9 @@ impl Search<'_, '_> {
     fn seat(&mut self, at: usize, position: usize, next_from: usize) {
         let (pod, spot) = (self.pods[at], self.spots[position]);
         let kind = self.layout.world.pods[pod].kind;
+        // Each check looks at the pods that are still to come.
+        let work = self.layout.checks(kind).count() * (2 + (self.pods.len() - at) / 4);
+        self.steps = self.steps.saturating_sub(work as u64);
         if self.layout.has_room(kind, spot) && self.layout.checks(kind).all(|check| self.may_pass(check, at, spot)) {
             let mark = self.layout.mark();
             self.layout.put(pod, spot);

@@ -7,7 +7,7 @@ use loadline_model::{Key, Wait, WaitReason};
 use super::{Allowance, allowance::Barrier};
 use crate::{
     Rule,
-    layout::Layout,
+    layout::{Layout, holds},
     world::{Kind, World},
 };
 
@@ -53,19 +53,22 @@ fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
         trials.iter().filter(move |trial| trial.broken.as_ref().is_some_and(|(rule, _)| rules.contains(rule)))
     };
     let detail = |trial: &Trial| trial.broken.as_ref().map(|(_, detail)| detail.clone()).unwrap_or_default();
-    let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
+    let pool_of = |trial: &Trial| &world.snapshot.offers[trial.offer - world.hosts()].pool;
+let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
     if let Some(trial) = breaking(between_pods).next() {
         return Wait::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
     }
     let too_small: Vec<&Trial> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
     if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
-        return Wait::new(WaitReason::TooLarge, too_large(world, world.kind_of(pod), &too_small));
+        let tainted = breaking(&[Rule::Taint]).find(|trial| holds(&trial.free, &world.kind_of(pod).demand));
+        let hint = tainted.map(|trial| format!(". Pool {} could hold it, but {}", pool_of(trial), detail(trial)));
+        let sizes = too_large(world, world.kind_of(pod), &too_small);
+        return Wait::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
     }
     // A pool that the pod selects and still cannot use tells more than one that it does not select.
     let nearest = breaking(&[Rule::HostPort]).chain(breaking(&[Rule::VolumeZone, Rule::Taint])).chain(&trials).next();
     let detail = nearest.map_or("no pool has a size to buy".to_owned(), |trial| {
-        let pool = &world.snapshot.offers[trial.offer - world.hosts()].pool;
-        format!("no pool suits it; in pool {pool}, {}", detail(trial))
+        format!("no pool suits it; in pool {}, {}", pool_of(trial), detail(trial))
     });
     Wait::new(WaitReason::NoMatchingPool, detail)
 }

@@ -236,3 +236,13 @@ fn thousands_of_waiting_pods_are_all_placed_with_little_waste() {
     assert_eq!(answer.add.iter().map(|node| node.pods.len()).sum::<usize>(), 8_000);
     assert!(cost(&scene.snapshot(), &answer.add) <= 550 * 340_000 * 101 / 100);
 }
+
+#[test]
+fn a_pod_that_only_a_tainted_pool_could_hold_is_told_of_the_taint() {
+    let mut scene = Scene::new();
+    scene.pool("general").sizes = vec!["small".into()];
+    scene.pool("batch").taints = vec![Taint::no_schedule("batch", "")];
+    scene.wait(1, &app("crunch", 6_000));
+    let detail = &scene.provision().unplaceable[0].1.detail;
+    assert!(detail.ends_with("Pool batch could hold it, but it does not tolerate the taint batch:NoSchedule"), "{detail}");
+}
