@@ -12,6 +12,8 @@ use crate::status;
 /// Every call to the cloud shares one lane, so each starts from what the one before it saw.
 const CLOUD: &str = "cloud";
 const NODE_LANES: u64 = 8;
+/// Each round of a drain holds a copy of the cluster.
+const DRAIN_LANES: u64 = 3;
 const SOON: Period = Period::secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,7 +130,7 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
             }
         }
         if one.departures.iter().any(|departure| matches!(departure.step, Step::Draining | Step::Emptied)) {
-            owed.push(owe(Effect::Drain(one.id), &format!("drain-{}", one.id), SOON, Some(one.seq)));
+            owed.push(owe(Effect::Drain(one.id), &format!("drain-{}", one.id.0 % DRAIN_LANES), SOON, Some(one.seq)));
         }
     }
 

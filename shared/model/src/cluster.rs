@@ -235,6 +235,13 @@ impl Cluster {
         }
     }
 
+    /// The shapes keep the counts of the whole cluster.
+    pub(crate) fn with_only(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+        let mut copy = self.clone();
+        copy.pods.retain(|_, pod| self.shape(pod.shape).is_none_or(|shape| keep(pod, shape)));
+        copy
+    }
+
     /// Runs between messages only: within one, a shape may lose its last pod and then gain another.
     pub(crate) fn forget_unused_shapes(&mut self) {
         for id in self.unused_shapes.drain(..) {

@@ -1,19 +1,19 @@
 //! Pods, as a shape that replicas share plus the little that is each pod's own.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Labels, NodeTerm, Resources, Selector, Timestamp, Toleration, digest, is_default, tenancy::TenantId};
 
-/// `namespace/name`.
+/// `namespace/name`. Shared, since a copy of the state has one for every pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Key(String);
+pub struct Key(Arc<str>);
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self(format!("{namespace}/{name}"))
+        Self(format!("{namespace}/{name}").into())
     }
 
     pub fn namespace(&self) -> &str {
@@ -31,7 +31,7 @@ impl Key {
 
 impl From<&str> for Key {
     fn from(text: &str) -> Self {
-        Self(text.to_owned())
+        Self(text.into())
     }
 }
 

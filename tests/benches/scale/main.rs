@@ -221,7 +221,7 @@ async fn create_pod(plane: &ControlPlane, mut pod: Value) {
 
 async fn fill(plane: &ControlPlane, workers: &[loadline_sandbox::Machine], mut pool: Value) {
     plane.install_crds(&loadline_cluster::crds()).await.unwrap();
-    for team in 0..20 {
+    for team in 0..objects::NAMESPACES {
         let namespace = serde_json::from_value(json!({ "metadata": { "name": format!("team-{team}") } })).unwrap();
         Api::<Namespace>::all(plane.client()).create(&PostParams::default(), &namespace).await.unwrap();
     }

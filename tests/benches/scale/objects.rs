@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 pub(crate) const SIZE: &str = "s-8vcpu-16gb";
 pub(crate) const PODS_PER_NODE: usize = 30;
 pub(crate) const PODS_PER_OWNER: usize = 50;
+/// Prime, so that each node has pods of them all.
+pub(crate) const NAMESPACES: usize = 23;
 const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 
 pub(crate) fn node(machine: &Machine) -> Value {
@@ -31,7 +33,7 @@ pub(crate) fn node(machine: &Machine) -> Value {
 }
 
 fn owner(number: usize) -> (String, String) {
-    (format!("team-{}", number % 20), format!("service-{number}-7d9f8c6b54"))
+    (format!("team-{}", number % NAMESPACES), format!("service-{number}-7d9f8c6b54"))
 }
 
 pub(crate) fn replica_set(number: usize) -> Value {

@@ -132,7 +132,7 @@ fn pods_still_fit(state: &State, one: &Move, now: Timestamp) -> bool {
             && pod.terminating.is_none()
             && !state.cluster.shape(pod.shape).is_some_and(stays)
     });
-    let mut after = state.clone();
+    let mut after = state.excerpt(|_, _| true);
     let mut request = Request::default();
     for pod in moving {
         after.cluster.insert(Object::Pod(Pod { placement: Placement::Waiting { since: now }, ..pod.clone() }.into()));

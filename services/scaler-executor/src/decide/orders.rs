@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Buy, CloudPool, Event, Failure, FailureKind, Order, Purchase, Stage, State, cloud_labels};
+use loadline_model::{
+    Buy, CloudPool, Event, Failure, FailureKind, Order, Purchase, Purpose, Stage, State, cloud_labels,
+};
 
 use super::Pass;
 
@@ -15,6 +17,9 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
             rehearsed.push(purchase.buy.id);
         } else if state.is_buying_paused(pass.now) {
             let failure = Failure::new(FailureKind::Void, "loadline is paused");
+            pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
+        } else if purchase.buy.purpose == Purpose::Pods && purchase.buy.pods.is_empty() {
+            let failure = Failure::new(FailureKind::Void, "its pods no longer wait");
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else if pass.is_due(purchase.since + pass.periods.approval) {
             let failure = lapse(pass, &purchase.buy);

@@ -12,7 +12,7 @@ use futures::{FutureExt, future::BoxFuture};
 use loadline_cloud::Provider;
 use loadline_cluster::Controls;
 use loadline_journal::{Again, Context, Edge, Outcome};
-use loadline_model::{Event, Node, Object, Pod, Role, Shape, State};
+use loadline_model::{Event, Node, Object, Pod, PodRole, Role, Shape, State};
 
 use self::cloud::CloudCall;
 use crate::Effect;
@@ -46,14 +46,22 @@ impl Edge<Effect> for Hands {
                 Ok(vec![Event::Held { purchase }])
             }
             .boxed(),
-            Effect::Steer(purchase, node) => steer::steer(cluster, state.clone(), purchase, node, clock).boxed(),
+            Effect::Steer(purchase, node) => {
+                // The node's own pods are read live. Of those elsewhere, few bear on what it may take.
+                let matters = |pod: &Pod, shape: &Shape| {
+                    pod.node().is_none() || shape.role == PodRole::Daemon || !shape.anti_affinity.is_empty()
+                };
+                steer::steer(cluster, state.excerpt(matters), purchase, node, clock).boxed()
+            }
             Effect::Taint(machine, node) => async move {
                 cluster.taint(&node, clock.now() + periods.drain).await?;
                 Ok(vec![Event::Tainted(machine)])
             }
             .boxed(),
             Effect::Discourage(node) => async move { cluster.discourage(&node).await.map(|()| Vec::new()) }.boxed(),
-            Effect::Drain(id) => drain::drain(cluster, state.clone(), id, context.lease.clone(), clock).boxed(),
+            Effect::Drain(id) => {
+                drain::drain(cluster, state.excerpt(|_, _| true), id, context.lease.clone(), clock).boxed()
+            }
             Effect::Lift(node) => {
                 let asked = state.lifting.contains(&node);
                 async move {

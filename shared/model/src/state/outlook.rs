@@ -7,8 +7,8 @@ use std::{
 
 use super::State;
 use crate::{
-    CloudPool, Host, Machine, MachineRef, MachineState, Node, Offer, OpId, Phase, Pool, Snapshot, Step, Timestamp,
-    Wait, WaitReason, offer::Modeller, snapshot::Machines,
+    CloudPool, Host, Machine, MachineRef, MachineState, Node, Offer, OpId, Phase, Pod, Pool, Shape, Snapshot, Step,
+    Timestamp, Wait, WaitReason, offer::Modeller, snapshot::Machines,
 };
 
 impl State {
@@ -16,6 +16,21 @@ impl State {
     pub fn nodes_by_machine(&self) -> BTreeMap<&str, &Node> {
         let machines = Machines::new(&self.market);
         self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
+    }
+
+    /// A copy with what an outlook and a move need, and only these pods. Calls that run side by side each hold one.
+    pub fn excerpt(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+        Self {
+            writers: self.writers.clone(),
+            cluster: self.cluster.with_only(keep),
+            market: self.market.clone(),
+            cloud: self.cloud.clone(),
+            purchases: self.purchases.clone(),
+            moves: self.moves.clone(),
+            lifting: self.lifting.clone(),
+            health: self.health.clone(),
+            ..Self::default()
+        }
     }
 
     /// The planner's input, and which of its hosts stand for purchases.

@@ -54,7 +54,7 @@ fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
     };
     let detail = |trial: &Trial| trial.broken.as_ref().map(|(_, detail)| detail.clone()).unwrap_or_default();
     let pool_of = |trial: &Trial| &world.snapshot.offers[trial.offer - world.hosts()].pool;
-let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
+    let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
     if let Some(trial) = breaking(between_pods).next() {
         return Wait::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
     }

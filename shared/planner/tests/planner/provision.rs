@@ -244,5 +244,8 @@ fn a_pod_that_only_a_tainted_pool_could_hold_is_told_of_the_taint() {
     scene.pool("batch").taints = vec![Taint::no_schedule("batch", "")];
     scene.wait(1, &app("crunch", 6_000));
     let detail = &scene.provision().unplaceable[0].1.detail;
-    assert!(detail.ends_with("Pool batch could hold it, but it does not tolerate the taint batch:NoSchedule"), "{detail}");
+    assert!(
+        detail.ends_with("Pool batch could hold it, but it does not tolerate the taint batch:NoSchedule"),
+        "{detail}"
+    );
 }

@@ -202,3 +202,15 @@ async fn a_batch_too_large_for_one_message_is_bought_whole_and_once() {
     assert_eq!(sim.bought().len(), 20);
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_purchase_whose_pods_have_gone_is_not_ordered() {
+    let mut sim = cluster(&[MEDIUM]).await;
+    sim.restart(loadline_model::Role::ScalerExecutor);
+    sim.world().deploy("web", 3, shape(3_000, 100));
+    sim.until_event(|event| matches!(event, loadline_model::Event::Approved { .. })).await;
+    sim.world().scale("web", 1);
+    sim.until(HOUR, World::all_running).await;
+    assert_eq!(sim.bought(), [MEDIUM]);
+    sim.finish();
+}
