@@ -1,5 +1,6 @@
 //! hpa-federator, on real control planes with the sandbox's metrics APIs.
 
+mod members;
 mod one_cluster;
 mod parity;
 mod support;
