@@ -1,0 +1,214 @@
+//! Tenants: budgets, gates, pools of their own, the tenant scheduler and credits.
+
+use loadline_model::{
+    Event, Money, Period, Role, Settings, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
+    tenancy::{Answer, CreditPolicy, Standing, TenancyEvent, TenantId},
+};
+use loadline_sim::{Simulation, World, shape};
+
+use crate::*;
+
+fn money(text: &str) -> Money {
+    text.parse().unwrap()
+}
+
+/// Each needs a medium node to itself.
+fn large(namespace: &str) -> Shape {
+    Shape { namespace: namespace.to_owned(), ..shape(3_000, 100) }
+}
+
+fn hourly(sim: &Simulation, tenant: &str, amount: &str) {
+    sim.world().tenant(tenant, |tenant| tenant.budget.hourly = Some(money(amount)));
+}
+
+fn standing(sim: &Simulation, tenant: &str) -> Standing {
+    sim.state().standing(&TenantId::new("acme", tenant))
+}
+
+fn held(world: &World) -> usize {
+    world.cluster.pods().filter(|pod| pod.held).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
+    let sim = cluster(&[MEDIUM, LARGE]).await;
+    hourly(&sim, "shop", "0.22");
+    hourly(&sim, "lab", "5");
+    sim.world().deploy("web", 8, large("shop"));
+    sim.world().deploy("checkout", 1, Shape { priority: 100, ..large("shop") });
+    sim.world().deploy("train", 6, large("lab"));
+    let took = sim.until(HOUR, |world| world.running("train") == 6 && world.running("checkout") == 1).await;
+    assert!(took < sim.world().behaviour.boot + Period::secs(20), "{took}");
+    sim.run_for(HOUR.times(3)).await;
+    assert_eq!((sim.world().running("web"), sim.wait_of("web").reason), (2, WaitReason::OverBudget), "{}", sim.story());
+    assert_eq!(standing(&sim, "shop").rate, money("0.21429"));
+    assert!(sim.told("OverBudget").contains("tenant shop has a budget of 0.22 an hour; it spends 0.21429 an hour"));
+    assert_eq!(
+        sim.count(|event| matches!(event, Event::Waiting { wait, .. } if wait.reason == WaitReason::OverBudget)),
+        1
+    );
+    assert!(sim.told("NearLimit").contains("0.22"));
+    let status = sim.world().cluster.tenants.named("shop").unwrap().status.clone().unwrap();
+    assert_eq!((status.rate, status.enforced.reason.as_str()), (money("0.21429"), "SharedNodes"));
+
+    hourly(&sim, "shop", "1");
+    sim.until(MINUTE.times(3), World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn held_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_it_has() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().hold_pods_in("shop");
+    hourly(&sim, "shop", "0.15");
+    sim.world().deploy("web", 5, large("shop"));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), held(&sim.world())), (2, 3), "{}", sim.story());
+    assert!(sim.told("OverBudget").contains("This pod is held: tenant shop has a budget of 0.15"));
+
+    hourly(&sim, "shop", "0.01");
+    let lost = sim.nodes().remove(0);
+    sim.world().break_node(&lost);
+    let pod = sim.world().pods_on(&lost).next().unwrap().key.clone();
+    sim.world().remove(loadline_model::Kind::Pod, pod.as_str());
+    sim.until(MINUTE.times(3), |world| world.running("web") == 2).await;
+    assert!(sim.told("BudgetException").contains("replace others"));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.machines().len(), held(&sim.world())), (2, 3), "{}", sim.story());
+
+    sim.world().scale("web", 0);
+    sim.until(HOUR, |world| world.machines().len() == 1).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_months_spending_stops_purchases_and_outlives_the_journal() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().tenant("shop", |shop| shop.budget.monthly = Some(money("4")));
+    sim.world().deploy("web", 1, large("shop"));
+    sim.run_for(HOUR.times(10)).await;
+    let before = standing(&sim, "shop").spent;
+    sim.wipe_journal();
+    sim.run_for(MINUTE.times(2)).await;
+    let gained = standing(&sim, "shop").spent - before;
+    assert!(before > money("0.70") && (money("0.0015")..money("0.0035")).contains(&gained), "{before}, then {gained}");
+
+    // Two nodes for a day cost 3.43, and less than that is left.
+    sim.world().scale("web", 2);
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.world().running("web"), sim.wait_of("web").reason), (1, WaitReason::OverBudget));
+    let writes = sim.world().tally().cluster_writes;
+    sim.run_for(HOUR.times(5)).await;
+    assert!(
+        sim.world().tally().cluster_writes - writes <= 10,
+        "the status is written for each hundredth of the budget"
+    );
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn limits_stop_purchases_and_an_unenforced_budget_only_warns() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().tenant("shop", |shop| shop.limits = [("cpu".into(), 7_000)].into());
+    sim.world().tenant("lab", |lab| (lab.budget.hourly, lab.budget.enforce) = (Some(money("0.01")), false));
+    sim.world().deploy("web", 4, large("shop"));
+    sim.world().deploy("train", 2, large("lab"));
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (4, WaitReason::OverLimit));
+    assert!(
+        sim.told("OverLimit").contains("a limit of 7 CPUs; it has 6 CPUs")
+            && sim.told("Overdrawn").contains("tenant lab")
+    );
+
+    let days = sim.state().chargeback(Timestamp(0), Timestamp(i64::MAX));
+    let (charged, billed) = (days[0].nodes, sim.world().tally().spent());
+    assert!(charged <= billed && charged.times(100) > billed.times(95), "{charged} against the cloud's {billed}");
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_own_pool_is_marked_and_paid_by_its_tenant_and_another_cannot_buy_in_it() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.pool("own", |pool| {
+        (pool.tenant, pool.sizes, pool.min_nodes) = (Some("shop".into()), vec![MEDIUM.into()], 3);
+        pool.taints = vec![Taint::no_schedule(keys::TENANT, "shop")];
+    });
+    sim.run_for(MINUTE).await;
+    assert_eq!(sim.world().cluster.pools["own"].status.as_ref().unwrap().condition.reason, "TenantMissing");
+    hourly(&sim, "shop", "0.15");
+    let node_selector = [(keys::POOL.to_owned(), "own".to_owned())].into();
+    sim.world().deploy(
+        "intruder",
+        1,
+        Shape { namespace: "lab".into(), node_selector, tolerations: vec![Toleration::default()], ..shape(3_950, 0) },
+    );
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), standing(&sim, "shop").rate), (2, money("0.14286")), "{}", sim.story());
+    assert_eq!(sim.wait_of("intruder").reason, WaitReason::NoMatchingPool);
+    assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 0);
+    let node = sim.nodes().remove(0);
+    let labels = sim.world().cluster.nodes[&node].labels.clone();
+    assert_eq!([keys::TENANT, keys::ORG, keys::PROJECT].map(|key| labels[key].as_str()), ["shop", "acme", "shop"]);
+    sim.finish();
+}
+
+fn with_credits(fail_closed: bool) -> Settings {
+    Settings { credits: Some(CreditPolicy { fail_closed, retry: MINUTE }), ..Settings::default() }
+}
+
+fn answers(sim: &Simulation, wanted: impl Fn(&Answer) -> bool) -> usize {
+    sim.count(|event| matches!(event, Event::Tenancy(TenancyEvent::Answered { answer, .. }) if wanted(answer)))
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tenant_scheduler_has_nodes_bought_and_a_pass_cannot_spend_the_same_credits_twice() {
+    let mut sim = cluster_with(with_credits(false), &[MEDIUM], |_| {}).await;
+    sim.world().tenant("shop", |_| {});
+    let ours = Shape { tenant_scheduled: true, container_credits: 150, ..shape(1_000, 1_024) };
+    sim.world().deploy("web", 6, ours.clone());
+    sim.run_for(Period::secs(30)).await;
+    sim.restart(Role::QuotaGate);
+    sim.until(HOUR, World::all_running).await;
+    assert!(sim.bought().len() == 2 && answers(&sim, |answer| matches!(answer, Answer::FailedOpen(_))) > 0);
+
+    sim.world().behaviour.credits.insert("shop".into(), 200);
+    sim.world().deploy("api", 10, Shape { requests: Default::default(), ..ours });
+    sim.run_for(Period::secs(30)).await;
+    assert_eq!(sim.world().running("api"), 1, "{}", sim.story());
+    assert!(sim.told("CreditsRefused").contains("too few credits"));
+    sim.world().behaviour.credits.insert("shop".into(), 0);
+    sim.run_for(HOUR).await;
+    assert_eq!(sim.bought().len(), 2);
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gate_stays_while_credits_cannot_be_checked_if_that_is_chosen() {
+    let sim = cluster_with(with_credits(true), &[MEDIUM], |_| {}).await;
+    sim.world().hold_pods_in("shop");
+    sim.world().tenant("shop", |_| {});
+    sim.world().deploy("web", 2, large("shop"));
+    sim.run_for(MINUTE.times(10)).await;
+    assert!(
+        sim.bought().is_empty() && held(&sim.world()) == 2 && sim.told("CreditsRefused").contains("cannot be checked")
+    );
+    sim.world().behaviour.credits.insert("shop".into(), 1_000);
+    sim.until(HOUR, World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_pod_is_bound_to_a_node_whose_drain_the_journal_does_not_show_yet() {
+    let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| pool.min_nodes = 2).await;
+    sim.run_for(MINUTE).await;
+    let first = sim.nodes().remove(0);
+    sim.world().behaviour.hung.insert(loadline_model::Kind::Node);
+    sim.world().edit_node(&first, |node| node.cordoned = true);
+    sim.world().deploy("web", 2, Shape { tenant_scheduled: true, ..shape(100, 100) });
+    sim.run_for(Period::secs(20)).await;
+    assert_eq!(sim.world().running("web"), 1);
+    sim.world().behaviour.hung.clear();
+    sim.until(HOUR, World::all_running).await;
+    assert_eq!(sim.world().pods_on(&first).count(), 0);
+    sim.finish();
+}
