@@ -62,6 +62,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("ui", &["ui", "ui --from-file prod.jsonl.gz", "ui --listen 0.0.0.0:7447 --token-file token"]),
+    ("cost", &["cost", "cost --by namespace --from 2027-01 --to 2027-01 -o csv"]),
     ("sandbox", &["sandbox --dir /tmp/box"]),
     ("crds", &["crds | kubectl apply -f -"]),
     (

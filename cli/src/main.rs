@@ -2,6 +2,7 @@
 
 mod audit;
 mod config;
+mod cost;
 mod credentials;
 mod demand;
 mod demo;
@@ -58,6 +59,8 @@ enum Command {
     Handback(operator::Target),
     /// Show pools, cost, waiting pods, budgets and work under way, now or at a past moment
     Status(audit::status::Args),
+    /// Show what the nodes have cost, by tenant, namespace or pool
+    Cost(cost::Args),
     /// Print the journal as sentences
     Events(audit::events::Args),
     /// Tell why a pod waits, a node was bought or a workload was scaled, and what else was possible
@@ -95,6 +98,7 @@ async fn main() -> ExitCode {
         Command::Resume(target) => operator::pause::resume(target).await,
         Command::Handback(target) => operator::handback::run(target).await,
         Command::Status(args) => audit::status::run(args).await,
+        Command::Cost(args) => cost::run(args).await,
         Command::Events(args) => audit::events::run(args).await,
         Command::Explain(args) => audit::explain::run(args).await,
         Command::Replay(args) => audit::replay::run(args).await,

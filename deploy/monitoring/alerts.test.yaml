@@ -178,3 +178,22 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, cluster: prod }
             exp_annotations: { summary: "prod costs over 90% of its maxHourlyCost." }
+
+  - name: A tenant passes its budget, and the credit service fails
+    interval: 1m
+    input_series:
+      - { series: 'loadline_tenants{cluster="prod", standing="Overdrawn"}', values: 0x9 1x30 }
+      - { series: 'loadline_credit_checks_total{cluster="prod", answer="FailedOpen"}', values: 0x19 4x20 }
+    alert_rule_test:
+      - { eval_time: 19m, alertname: LoadlineTenantOverdrawn }
+      - { eval_time: 19m, alertname: LoadlineCreditsUnchecked }
+      - eval_time: 26m
+        alertname: LoadlineTenantOverdrawn
+        exp_alerts:
+          - exp_labels: { severity: warning, cluster: prod }
+            exp_annotations: { summary: "A tenant of prod has passed its budget." }
+      - eval_time: 26m
+        alertname: LoadlineCreditsUnchecked
+        exp_alerts:
+          - exp_labels: { severity: warning, cluster: prod }
+            exp_annotations: { summary: "The credit service of prod gives no answer." }

@@ -80,3 +80,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.cluster }} costs over 90% of its maxHourlyCost."
+
+      - alert: LoadlineTenantOverdrawn
+        expr: max by (cluster) (loadline_tenants{standing="Overdrawn"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A tenant of {{ $labels.cluster }} has passed its budget."
+
+      - alert: LoadlineCreditsUnchecked
+        expr: sum by (cluster) (increase(loadline_credit_checks_total{answer=~"Failed.*"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The credit service of {{ $labels.cluster }} gives no answer."

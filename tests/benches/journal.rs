@@ -11,7 +11,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use loadline_journal::{Chain, Clock, Draft, JetStreamLog, Log, Logic, Nats, NatsConfig, NoEdge, Pen, Replay, Runner, Start};
+use loadline_journal::{
+    Chain, Clock, Draft, JetStreamLog, Log, Logic, Nats, NatsConfig, NoEdge, Pen, Replay, Runner, Start,
+};
 use loadline_model::{
     Basis, Event, Key, Kind, Node, Object, Pass, Period, Placement, Pod, Record, Resources, Role, Service, Settings,
     Shape, State, Timestamp,
@@ -45,12 +47,16 @@ impl Service for Gate {
 #[tokio::main(worker_threads = 4)]
 async fn main() -> Result<ExitCode> {
     if let Ok(url) = std::env::var("GATE_ON") {
- // It creates no stream, so this only makes it write one checkpoint after another.
- let nats = Nats::connect(&NatsConfig { url, retention: Duration::from_secs(1), ..NatsConfig::default() }, "gate").await?;
+        // It creates no stream, so this only makes it write one checkpoint after another.
+        let nats =
+            Nats::connect(&NatsConfig { url, retention: Duration::from_secs(1), ..NatsConfig::default() }, "gate")
+                .await?;
         let (log, settings) = (Arc::new(nats.journal("large", Duration::from_secs(2), false)), Settings::default());
-        
+
         let (edge, standing) = (Arc::new(NoEdge), Default::default());
-        Runner::<Gate> { log, edge, settings, clock: Clock::System, standing, monitor: None }.run(CancellationToken::new()).await;
+        Runner::<Gate> { log, edge, settings, clock: Clock::System, standing, monitor: None }
+            .run(CancellationToken::new())
+            .await;
     }
     let mut numbers = std::env::args().filter_map(|argument| argument.parse::<usize>().ok());
     let (events, pods) = (numbers.next().unwrap_or(1_000_000), numbers.next().unwrap_or(150_000));
@@ -70,7 +76,9 @@ async fn main() -> Result<ExitCode> {
         (long_start, short_start) = (long_start.min(start_up(&long).await?), short_start.min(start_up(&short).await?));
     }
     let (times, rate) = (replaying.div_duration_f64(decoding), events as f64 / replaying.as_secs_f64());
-    println!("{events} events: read, hashed and decoded in {decoding:.2?}; replayed in {replaying:.2?}, {rate:.0} a second");
+    println!(
+        "{events} events: read, hashed and decoded in {decoding:.2?}; replayed in {replaying:.2?}, {rate:.0} a second"
+    );
     println!("  {times:.2} times as long (target: {MOST_TIMES_DECODING}); decisions took {deciding:.2?} more");
 
     let config = dir.path().join("loadline.yaml");
@@ -117,13 +125,17 @@ impl<'a> Author<'a> {
     /// A listed cluster of so many pods, thirty to a node.
     async fn new(log: &'a JetStreamLog, pods: usize, now: Timestamp) -> Result<Self> {
         let mut author = Self { log, pens: BTreeMap::new(), state: State::default(), now };
-        let labels = |node: usize| (0..12).map(|key| (format!("example.com/label-{key}"), format!("value-{node}"))).collect();
+        let labels =
+            |node: usize| (0..12).map(|key| (format!("example.com/label-{key}"), format!("value-{node}"))).collect();
         let node = |index| Node { name: format!("node-{index}"), labels: labels(index), ..Node::default() };
         let nodes = (0..pods.div_ceil(30)).map(|index| Event::Seen(Object::Node(Arc::new(node(index)))));
         let shapes = (0..100).map(shape).map(|shape| Event::Shape(shape.id(), Arc::new(shape)));
         let listed = |kinds: &'static [Kind]| kinds.iter().copied().map(Event::Listed).chain([Event::Alive]);
-        let of_pods: Vec<_> = shapes.chain((0..pods).map(|index| author.pod(index, 0, false))).chain(listed(Kind::OF_PODS)).collect();
-        for (role, events) in [(Role::NodeHealth, nodes.chain(listed(Kind::OF_NODES)).collect()), (Role::PodObserver, of_pods)] {
+        let of_pods: Vec<_> =
+            shapes.chain((0..pods).map(|index| author.pod(index, 0, false))).chain(listed(Kind::OF_PODS)).collect();
+        for (role, events) in
+            [(Role::NodeHealth, nodes.chain(listed(Kind::OF_NODES)).collect()), (Role::PodObserver, of_pods)]
+        {
             for events in events.chunks(500) {
                 author.write(role, None, events.to_vec()).await?;
             }
@@ -169,7 +181,8 @@ async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
     for message in 0..messages {
         author.now = author.now + Period::secs(1);
         let decides = message % MESSAGES_PER_DECISION == 0;
-        let replaced = (1..EVENTS_PER_MESSAGE).map(|at| author.pod((message * EVENTS_PER_MESSAGE + at) % PODS, message, decides));
+        let replaced =
+            (1..EVENTS_PER_MESSAGE).map(|at| author.pod((message * EVENTS_PER_MESSAGE + at) % PODS, message, decides));
         author.write(Role::PodObserver, None, replaced.chain([Event::Alive]).collect()).await?;
         if decides {
             author.now = author.now + Period::millis(300);
@@ -240,7 +253,9 @@ async fn checkpoint_memory(log: &JetStreamLog, pods: usize, url: &str, dir: &std
             }
         }
         let peak = peak_mib(&gate).context("cannot read its memory")?;
-        println!("{pods} pods: a gate that starts from {start} and writes 3 checkpoints peaks at {peak:.0} MiB (target: {MOST_MIB})");
+        println!(
+            "{pods} pods: a gate that starts from {start} and writes 3 checkpoints peaks at {peak:.0} MiB (target: {MOST_MIB})"
+        );
         most = most.max(peak);
     }
     let began = Instant::now();

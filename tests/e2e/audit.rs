@@ -1,8 +1,5 @@
 //! The journal and the logs hold no secret, and a journal that was altered does not replay.
 
-#[path = "asking/mod.rs"]
-mod asking;
-
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use loadline_journal::{Draft, Log, Stored};

@@ -1,6 +1,7 @@
 //! loadline from outside: its processes, on a real control plane and real NATS, with an emulated cloud.
 
 mod adoption;
+mod asking;
 mod audit;
 mod buying;
 mod civo;
@@ -21,3 +22,4 @@ mod removal;
 mod repair;
 mod switch_over;
 mod telemetry;
+mod tenants;

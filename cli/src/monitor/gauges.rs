@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loadline_model::{Money, Role, Stage, State, Timestamp};
+use loadline_model::{Money, Role, Stage, State, Timestamp, tenancy::Standing};
 use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 
 use super::variant;
@@ -10,6 +10,7 @@ use crate::services::{ROLES, is_optional};
 
 /// Further pools, by name, are added up under one label. Neither label is a legal name for a pool.
 const MOST_POOLS: usize = 100;
+const MOST_TENANTS: usize = 1_000;
 const OTHER_POOLS: &str = "(other)";
 const NO_POOL: &str = "(none)";
 
@@ -36,6 +37,11 @@ gauges! {
     FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
     COMMITTED = "loadline_committed_hourly_cost" [] "The hourly price of all that is running or approved.";
     LIMIT = "loadline_hourly_cost_limit" [] "The cluster's maxHourlyCost.";
+    TENANTS = "loadline_tenants" ["standing"] "Tenants that have a budget.";
+    TENANT_RATE = "loadline_tenant_hourly_cost" ["tenant"] "What a tenant spends an hour, with what is held for it.";
+    TENANT_SPENT = "loadline_tenant_month_cost" ["tenant"] "What a tenant has spent this month.";
+    TENANT_BUDGET = "loadline_tenant_budget" ["tenant", "per"] "A tenant's budget.";
+    HELD = "loadline_held_pods" [] "Pods that wait at the gate for budget or limits.";
     NODES = "loadline_nodes" ["pool"] "Machines that the cloud has or is building.";
     COST = "loadline_hourly_cost" ["pool"] "The hourly price of the machines that have one.";
     UNPRICED = "loadline_unpriced_nodes" [] "Machines whose size has no price.";
@@ -145,7 +151,23 @@ impl Readings {
         }
     }
 
+    fn tenants(&mut self, state: &State) {
+        let standings = state.standings();
+        for standing in standings.iter().take(MOST_TENANTS) {
+            let (tenant, budget) = (standing.id.as_str(), standing.budget);
+            self.set(&TENANT_RATE, &[tenant], amount(standing.rate));
+            self.set(&TENANT_SPENT, &[tenant], amount(standing.spent));
+            for (per, cap) in [("hour", budget.hourly), ("month", budget.monthly)] {
+                cap.into_iter().for_each(|cap| self.set(&TENANT_BUDGET, &[tenant, per], amount(cap)));
+            }
+        }
+        let levels = standings.iter().filter(|standing| standing.budget.has_cap()).map(Standing::level);
+        self.tally(&TENANTS, &["WithinBudget", "NearLimit", "Overdrawn"], levels);
+        self.set(&HELD, &[], state.tenancy.admissions.queues.values().map(|queue| queue.held.len() as f64).sum());
+    }
+
     fn budget(&mut self, state: &State) {
+        self.tenants(state);
         if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud.known) {
             self.set(&COMMITTED, &[], amount(cost));
         }

@@ -94,6 +94,11 @@ impl Install {
         let Some(chart) = &self.chart else {
             return Ok(Connection { nats: Nats::connect(written, name).await?, forward: None });
         };
+        // Its Secret would hold a key, which must not be sent as a password.
+        anyhow::ensure!(
+            written.credentials_file.is_none(),
+            "the install's NATS needs a credentials file: give --config"
+        );
         let password = match (&chart.nats_secret, &written.user) {
             (Some(secret), Some(user)) => Some(chart.secret(secret, user).await?),
             _ => None,

@@ -10,6 +10,7 @@ mod limits;
 mod operators;
 mod repair;
 mod schedules;
+mod tenants;
 
 use loadline_journal::Checkpoint;
 use loadline_model::{Event, Key, Period, Pool, Settings, State, Wait};
