@@ -126,13 +126,17 @@ impl Judge<'_> {
 
     /// The sequence of an accepted message that this one is a copy of.
     fn first_copy(&self, demand: &Demand, receipt: Receipt) -> Option<u64> {
-        // With a `ttl`, the times of two copies differ, and their length does not.
+        // With no `from`, two copies begin at different times, and have the same end or the same length.
         let times = |demand: &Demand| (demand.until, demand.until - demand.from);
         let same = |open: &&Open| {
             let ((end, length), (other_end, other_length)) = (times(&open.demand), times(demand));
             demand.revision.is_some()
                 && (open.demand.revision, &open.demand.room) == (demand.revision, &demand.room)
-                && (end == other_end || length == other_length)
+                && if demand.from > receipt.position.time() {
+                    (end, length) == (other_end, other_length)
+                } else {
+                    end == other_end || length == other_length
+                }
         };
         let by_event = receipt.event.and_then(|event| self.recall(&demand.key, event));
         by_event.or_else(|| self.in_force(&demand.key).filter(same).map(|open| open.sequence))

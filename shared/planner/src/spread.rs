@@ -77,7 +77,9 @@ fn beyond_us(world: &World, pod: usize) -> Option<String> {
         .iter()
         .find(|name| claims.get(&Key::new(pod.key.namespace(), name)).is_some_and(|it| it.volume.is_none()));
     let unbound = unbound.map(|name| format!("its claim {name} has no volume yet"));
-    kind.shape.unsupported.clone().or_else(|| kind.storage.problem.clone()).or(unbound)
+    let tied = (kind.shape.role != loadline_model::PodRole::Ordinary)
+        .then(|| "a DaemonSet's pods need kube-scheduler".to_owned());
+    kind.shape.unsupported.clone().or_else(|| kind.storage.problem.clone()).or(unbound).or(tied)
 }
 
 fn why(layout: &Layout, pod: usize) -> Unplaced {

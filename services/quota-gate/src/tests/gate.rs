@@ -100,7 +100,7 @@ fn an_overdrawn_tenant_replaces_its_pods_and_adds_none_and_each_exception_is_rep
 
 #[test]
 fn a_rollout_passes_but_cannot_smuggle_in_more_or_much_larger_pods() {
-    for (millicores, passing) in [(1_000, 3), (1_100, 3), (3_000, 1)] {
+    for (millicores, passing) in [(1_000, 3), (1_100, 3), (3_000, 1), (64_000, 0)] {
         let (mut scene, _) = overdrawn();
         hold(&mut scene, &["d", "e", "f", "g"], &replica("new", millicores));
         assert_eq!(admitted(&scene.decide()).len(), passing);
@@ -133,4 +133,18 @@ fn a_grant_is_for_one_pod_and_not_its_name_and_a_dry_run_holds_nothing() {
     assert!(admitted(&scene.decide()).is_empty() && scene.state.tenancy.admissions.tickets.is_empty());
     scene.configure(Settings { dry_run: true, ..Settings::default() });
     assert_eq!(admitted(&scene.decide()), ["db-0"]);
+}
+
+#[test]
+fn the_places_of_a_workload_that_was_scaled_down_lapse_though_its_pods_keep_changing() {
+    let (mut scene, pods) = overdrawn();
+    scene.end(&pods[0]);
+    scene.end(&pods[1]);
+    for round in 0..3 {
+        scene.pass(Period::mins(10));
+        let surge = scene.pod(&format!("surge-{round}"), &replica("old", 1_000), |_| {});
+        scene.end(&surge);
+    }
+    hold(&mut scene, &["again", "and-again"], &replica("old", 1_000));
+    assert!(admitted(&scene.decide()).is_empty());
 }

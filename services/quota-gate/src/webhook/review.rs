@@ -42,7 +42,8 @@ fn patch(request: &Value, gate: bool, cluster: &Cluster, identity: Option<&PodId
 
     let claimed = identity.and_then(|keys| claimed_tenant(&serde_json::from_value(meta.clone()).ok()?, keys));
     let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(namespace));
-    if let Some(tenant) = cluster.tenants.get(id) {
+    // A longer name is no legal value, and the API server would refuse the pod for it.
+    if let Some(tenant) = cluster.tenants.get(id).filter(|tenant| tenant.name.len() <= 63) {
         let toleration =
             json!({ "key": keys::TENANT, "operator": "Equal", "value": tenant.name, "effect": "NoSchedule" });
         steps.extend((!items(&spec["tolerations"]).contains(&toleration)).then(|| append("tolerations", toleration)));

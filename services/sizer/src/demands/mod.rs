@@ -11,9 +11,11 @@ use std::{
 };
 
 use loadline_model::{
-    Cluster, Event, Key, Kind, Object, OpId, Period, Phase, Placement, Pod, PodRole, Purpose, Shape, Snapshot, Stage,
-    Wait, WaitReason, counted,
+    Cluster, Event, Key, Kind, MESSAGE_BUDGET, Object, OpId, Period, Phase, Placement, Pod, PodRole, Purpose, Shape,
+    Snapshot, Stage, Wait, WaitReason, counted,
     demand::{DemandEvent, Progress, Status, Want},
+    encoded_len,
+    tenancy::Payers,
 };
 use loadline_planner::{Limits, NewNode, Provision, Request, provision};
 
@@ -37,7 +39,7 @@ pub(crate) fn answer_new(pass: &mut Pass<'_>) {
 
 pub(crate) fn plan_if_small(pass: &mut Pass<'_>) {
     let (near, far) = timing::wants(pass);
-    if near.iter().map(|want| u64::from(want.room.count)).sum::<u64>() <= FEW_PODS {
+    if Want::missing(&near, &pass.state.cluster).into_iter().map(u64::from).sum::<u64>() <= FEW_PODS {
         plan(pass, &near, &far);
     }
 }
@@ -56,6 +58,9 @@ fn plan(pass: &mut Pass<'_>, near: &[Want<'_>], far: &[Want<'_>]) -> Option<Held
         .collect();
     let needed = sheet.pods.iter().any(|pods| *pods > 0);
     let held = if needed { find_room(pass, &mut sheet, &mut rehearsed) } else { Some(Held::default()) };
+    if !needed {
+        record_payers(pass, BTreeMap::new());
+    }
     if !rehearsed.is_empty() {
         pass.decision.push(Event::Demand(DemandEvent::Released { purchases: rehearsed.into_iter().collect() }));
     }
@@ -175,6 +180,7 @@ fn find_room(pass: &mut Pass<'_>, sheet: &mut Sheet<'_>, rehearsed: &mut BTreeSe
         return None;
     }
 
+    record_payers(pass, idle_payers(&snapshot, &used, &seats));
     let named = |(pod, host): (Key, usize)| (pod, snapshot.hosts[host].node.name.clone());
     let seats: BTreeMap<Key, String> = seats.into_iter().map(named).collect();
     for pod in request.pods.iter().filter(|pod| !seats.contains_key(pod)) {
@@ -182,6 +188,28 @@ fn find_room(pass: &mut Pass<'_>, sheet: &mut Sheet<'_>, rehearsed: &mut BTreeSe
     }
     real.into_iter().for_each(|pod| imagined.cluster.insert(Object::Pod(Arc::new(pod))));
     Some(Held::new(imagined, seats, sheet.wants))
+}
+
+/// A node that waits for a demand's pods is its tenant's, whatever it was bought for or has run before.
+fn idle_payers(snapshot: &Snapshot<'_>, used: &BTreeSet<&str>, seats: &[(Key, usize)]) -> BTreeMap<String, Payers> {
+    let mut by_node: BTreeMap<&str, Vec<&Key>> = BTreeMap::new();
+    for (pod, host) in seats.iter().filter(|_| !snapshot.cluster.tenants.is_empty()) {
+        by_node.entry(&snapshot.hosts[*host].node.name).or_default().push(pod);
+    }
+    by_node.retain(|node, _| !used.contains(node) && snapshot.cluster.nodes.contains_key(*node));
+    let payers = by_node.into_iter().map(|(node, pods)| (node.to_owned(), snapshot.cluster.payers("", pods)));
+    let mut bytes = 0;
+    let fits = |entry: &(String, Payers)| {
+        bytes += encoded_len(entry);
+        bytes <= MESSAGE_BUDGET
+    };
+    payers.take_while(fits).collect()
+}
+
+fn record_payers(pass: &mut Pass<'_>, payers: BTreeMap<String, Payers>) {
+    if *pass.state.tenancy.room_payers() != payers {
+        pass.decision.push(Event::Demand(DemandEvent::Holding(payers)));
+    }
 }
 
 /// Binds the real pods that have no node yet to the room that they will take. Gives them as they were.

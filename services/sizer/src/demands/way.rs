@@ -24,8 +24,12 @@ pub(super) fn give_way(
     seats: &mut Vec<(Key, usize)>,
 ) -> Vec<(Key, Wait)> {
     let limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
-    let blocked: Vec<Key> =
+    let mut blocked: Vec<Key> =
         pass.state.waits.iter().filter(|(_, known)| limited(known.wait.reason)).map(|(pod, _)| pod.clone()).collect();
+    let queues = pass.state.tenancy.admissions.queues.values();
+    let queues = queues.filter(|queue| queue.wait.as_ref().is_some_and(|wait| limited(wait.reason)));
+    let gated: Vec<Key> = queues.filter_map(|queue| Some(queue.held.first()?.1.clone())).collect();
+    blocked.extend(gated.iter().cloned());
     if blocked.is_empty() {
         return Vec::new();
     }
@@ -39,7 +43,8 @@ pub(super) fn give_way(
     }
     let together = (idle.len() > 1).then(|| idle.values().flatten().copied().collect());
     for hosts in idle.into_values().take(TRIES).chain(together) {
-        let freed = without(pass, hosts.iter().map(|host| &snapshot.hosts[*host]));
+        let mut freed = without(pass, hosts.iter().map(|host| &snapshot.hosts[*host]));
+        gated.iter().for_each(|pod| super::place(&mut freed.cluster, pod, None));
         let request =
             Request { pods: blocked.clone(), limits: buy::limits(&freed, pass.now, true), ..Request::default() };
         let plan = within_budgets(&freed, &freed.outlook(pass.now).0, &request).0;

@@ -147,6 +147,7 @@ impl State {
                 book.progressed(demand, *sequence, progress);
             }
             DemandEvent::Packed(fillings) => book.packing.clone_from(fillings),
+            DemandEvent::Holding(nodes) => self.tenancy.hold_room(nodes),
             DemandEvent::Headroom(entries) => book.headroom.clone_from(entries),
             DemandEvent::Released { purchases } => self.purchases.retain(|id, purchase| {
                 !(purchases.contains(id) && purchase.stage == Stage::WouldDo && purchase.buy.pods.is_empty())

@@ -15,7 +15,7 @@ pub use self::{
     room::{Demand, Limits, Room, Spare},
     want::Want,
 };
-use crate::{Key, OpId, Role, Timestamp, WaitReason, counted, event::Topic};
+use crate::{Key, OpId, Role, Timestamp, WaitReason, counted, event::Topic, tenancy::Payers};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DemandEvent {
@@ -53,6 +53,8 @@ pub enum DemandEvent {
     Headroom(BTreeMap<Key, Progress>),
     /// How the plan that bought room has filled its nodes. It replaces the last.
     Packed(Vec<Filling>),
+    /// Who pays for each node that holds room and runs no pod. It replaces the last.
+    Holding(BTreeMap<String, Payers>),
     /// The room that a dry run would have bought with these is not wanted any more.
     Released {
         purchases: Vec<OpId>,
@@ -179,7 +181,9 @@ impl std::fmt::Display for Progress {
 impl Topic for DemandEvent {
     fn writer(&self) -> Role {
         match self {
-            Self::Progress { .. } | Self::Headroom(_) | Self::Released { .. } | Self::Packed(_) => Role::Sizer,
+            Self::Progress { .. } | Self::Headroom(_) | Self::Released { .. } | Self::Packed(_) | Self::Holding(_) => {
+                Role::Sizer
+            }
             _ => Role::PodObserver,
         }
     }
@@ -211,6 +215,7 @@ impl Topic for DemandEvent {
                 format!("headroom has changed, and {worst}")
             }
             Self::Packed(fillings) => format!("held room fills its nodes in {}", counted(fillings.len(), "way")),
+            Self::Holding(nodes) => format!("tenants pay for the room on {}", counted(nodes.len(), "idle node")),
             Self::Released { purchases } => {
                 format!("dry run: no demand needs {} any more", counted(purchases.len(), "purchase"))
             }
@@ -220,7 +225,7 @@ impl Topic for DemandEvent {
     fn is_routine(&self) -> bool {
         match self {
             Self::Read { refused, .. } => refused.is_empty(),
-            Self::Answered { .. } | Self::Packed(_) => true,
+            Self::Answered { .. } | Self::Packed(_) | Self::Holding(_) => true,
             _ => false,
         }
     }

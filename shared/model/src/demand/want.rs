@@ -8,7 +8,7 @@ use std::{
 use super::{Demand, Room, Spare};
 use crate::{
     Cluster, Key, Labels, Market, NodeTerm, Object, Operator, Owner, Placement, Pod, Pool, Requirement, Resources,
-    Shape, ShapeId, Timestamp, Toleration, keys,
+    Shape, ShapeId, Timestamp, Toleration, keys, tenancy::TenantId,
 };
 
 /// No namespace has a colon in its name, so no real pod is mistaken for an imagined one, and no budget covers one.
@@ -21,6 +21,8 @@ pub struct Want<'a> {
     pub room: &'a Room,
     /// For headroom: the pool that it must be in.
     pub pool: Option<&'a Pool>,
+    /// For headroom that names no namespace: the tenant whose pool it is.
+    tenant: Option<&'a TenantId>,
     pub from: Timestamp,
     /// When its window next opens or closes, or its demand ends.
     pub changes: Option<Timestamp>,
@@ -34,6 +36,7 @@ impl<'a> From<&'a Demand> for Want<'a> {
             namespace: Some(key.namespace()),
             room,
             pool: None,
+            tenant: None,
             from: *from,
             changes: Some(*until),
         }
@@ -51,7 +54,8 @@ impl<'a> Want<'a> {
                 Some(window) => window.next_start(now).map(|start| (start, Some(start)))?,
             };
             let (key, namespace) = (Spare::key(&pool.name, index), spare.namespace.as_deref());
-            Some(Self { key, namespace, room: &spare.room, pool: Some(pool), from, changes })
+            let tenant = cluster.owner_of(pool).filter(|_| namespace.is_none()).map(|owner| &owner.id);
+            Some(Self { key, namespace, room: &spare.room, pool: Some(pool), tenant, from, changes })
         })
     }
 
@@ -88,6 +92,8 @@ impl<'a> Want<'a> {
     pub fn shape(&self, market: &Market) -> Shape {
         let tolerating = |key: &str| Toleration { key: Some(key.to_owned()), value: None, effect: None };
         let mut tolerations = self.room.tolerations.clone();
+        // As the webhook does. The planner still keeps a pod out of the pools of other tenants.
+        tolerations.push(tolerating(keys::TENANT));
         // As Kubernetes' ExtendedResourceToleration does for a real pod.
         let devices = self.room.requests.iter().filter(|(name, _)| Resources::is_extended(name));
         tolerations.extend(devices.map(|(name, _)| tolerating(name)));
@@ -99,6 +105,7 @@ impl<'a> Want<'a> {
             namespace: self.namespace.unwrap_or_default().to_owned(),
             owner: Some(Owner { kind: "Demand".to_owned(), name: IMAGINED.to_owned() }),
             safe_to_evict: true,
+            tenant: self.tenant.cloned(),
             requests: self.room.requests.clone(),
             node_selector: self.room.node_selector.clone(),
             node_affinity: self.pool.map(|pool| nodes_of(pool, market)),

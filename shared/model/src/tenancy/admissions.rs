@@ -58,6 +58,8 @@ pub struct Admissions {
     pub marks: BTreeMap<Key, Mark>,
     /// Pods whose last credit check failed, and why.
     pub refused: BTreeMap<Key, String>,
+    /// How often each pod's binding has been refused.
+    bounced: BTreeMap<Key, u32>,
     resting: BTreeMap<Key, Timestamp>,
     /// When each resting pod is tried again.
     pub wakes: BTreeSet<(Timestamp, Key)>,
@@ -113,6 +115,7 @@ impl Admissions {
         self.tickets.remove(pod);
         self.parked.remove(pod);
         self.marks.remove(pod);
+        self.bounced.remove(pod);
         self.refused.remove(pod);
         self.wake(pod);
     }
@@ -192,11 +195,9 @@ impl State {
                     all.issue(&pod.key, Ticket::Bound(node.clone()));
                 }
             }),
-            TenancyEvent::NotBound { pods, .. } => self.restand(pods, |all, pod| {
-                if all.has(pod, |ticket| matches!(ticket, Ticket::Binding(_))) {
-                    all.rest(&pod.key, at.now + AFTER_FAILED_BINDING);
-                }
-            }),
+            TenancyEvent::NotBound { node, pods, why } => {
+                self.not_bound(pods, &format!("It cannot be bound to {node}: {why}"), at)
+            }
             TenancyEvent::Parked { pods, mark } => self.parked(pods, mark),
             TenancyEvent::Marked { pods, mark } => self.restand(pods, |all, pod| {
                 if all.marks.get(&pod.key) == Some(mark) {
@@ -208,6 +209,20 @@ impl State {
             TenancyEvent::Excused { pods, why, .. } => self.notice_pods(pods.clone(), "BudgetException", why, true),
             TenancyEvent::Warned { .. } => {}
         }
+    }
+
+    /// One refusal may be a lost race. After more, the pod is told, and tried ever more slowly.
+    fn not_bound(&mut self, pods: &[PodRef], why: &str, at: At) {
+        let mut untold = Vec::new();
+        self.restand(pods, |all, pod| {
+            if all.has(pod, |ticket| matches!(ticket, Ticket::Binding(_))) {
+                let before = all.bounced.get(&pod.key).copied().unwrap_or(0);
+                all.bounced.insert(pod.key.clone(), before.saturating_add(1));
+                all.rest(&pod.key, at.now + AFTER_FAILED_BINDING.times(1 << before.min(6)));
+                untold.extend((before == 1).then(|| pod.key.clone()));
+            }
+        });
+        self.notice_pods(untold, "FailedScheduling", why, true);
     }
 
     fn held_back(&mut self, shape: ShapeId, wait: &Wait) {

@@ -40,6 +40,7 @@ struct Family {
     present: i64,
     /// The most that one member has run at once. So the surge of a rollout does not raise it.
     peak: Bulk,
+    /// When it last changed while it had that many.
     changed: Timestamp,
 }
 
@@ -69,7 +70,10 @@ impl Families {
     pub(super) fn count(&mut self, shape: &Shape, place: Place, sign: i64, done: bool, now: Timestamp) {
         let Some((key, name)) = family_of(shape) else { return };
         let (family, weight) = (self.0.entry(key).or_default(), weight(&shape.requests));
-        (family.peak, family.changed) = (family.peak(now), now);
+        family.peak = family.peak(now);
+        if family.present >= family.peak.pods {
+            family.changed = now;
+        }
         family.present += sign;
         if place == Place::Aside {
             return;
@@ -125,7 +129,8 @@ impl<'a> Successors<'a> {
         let mut own = *given;
         family.members.get(name).iter().flat_map(|member| &member[..kinds]).for_each(|it| own.add(it.pods, it.weight));
         // A rollout may double the pods for a while, and may raise their requests by at most one pod's.
-        let lighter = own.weight < peak.weight || own.weight == 0;
+        let most = peak.weight.saturating_add(peak.weight / peak.pods.max(1));
+        let lighter = own.weight.saturating_add(weight(&shape.requests)) <= most;
         (own.pods < peak.pods && lighter && all < 2 * peak.pods).then(|| given.add(1, weight(&shape.requests)))
     }
 }

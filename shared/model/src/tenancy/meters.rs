@@ -45,6 +45,8 @@ pub(super) struct Meters {
     machine_by_node: BTreeMap<String, String>,
     /// By provider ID, and by the machine's ID as the node's label has it.
     node_by_id: BTreeMap<String, String>,
+    /// By node.
+    pub(super) held_for: BTreeMap<String, Payers>,
     /// The machines that the message being folded has touched.
     pub(super) stale: BTreeSet<String>,
 }
@@ -157,7 +159,14 @@ impl Meters {
                 let terms = self.terms.entry(cloud.name.clone()).or_insert_with(|| Terms::of(cloud, cluster, market));
                 let owner = terms.owner.clone().map(|owner| Payers::from([(owner, 1)]));
                 let priced = (&terms.pool, terms.price.unwrap_or_default());
-                let rates = loads.split(&cluster.tenants, node, priced, owner.as_ref().unwrap_or(&meter.bought_for));
+                let idle = node.filter(|node| !loads.is_in_use(&node.name));
+                let holders = idle.and_then(|node| self.held_for.get(&node.name));
+                let rates = loads.split(
+                    &cluster.tenants,
+                    node,
+                    priced,
+                    owner.as_ref().or(holders).unwrap_or(&meter.bought_for),
+                );
                 meter.rebook(books, &id, Some(terms), rates);
             }
             let node = node.map(|node| &node.name);

@@ -76,6 +76,16 @@ impl Tenancy {
         self.books.now
     }
 
+    /// Who pays for each idle node that holds room for demands.
+    pub fn room_payers(&self) -> &BTreeMap<String, Payers> {
+        &self.meters.held_for
+    }
+
+    pub(crate) fn hold_room(&mut self, nodes: &BTreeMap<String, Payers>) {
+        let before = std::mem::replace(&mut self.meters.held_for, nodes.clone());
+        before.keys().chain(nodes.keys()).for_each(|node| self.meters.touch_node(node));
+    }
+
     fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, done: bool) {
         let unknown;
         let shape = match cluster.shape(pod.shape) {
@@ -91,7 +101,9 @@ impl Tenancy {
                 self.meters.touch_node(node);
                 if pod.terminating.is_some() { Place::Aside } else { Place::Bound }
             }
-            None if shape.role == PodRole::Ordinary || pod.held => self.admissions.count(pod, shape, sign),
+            None if shape.role == PodRole::Ordinary || pod.held || shape.tenant_scheduled => {
+                self.admissions.count(pod, shape, sign)
+            }
             None => Place::Aside,
         };
         if shape.role == PodRole::Ordinary {

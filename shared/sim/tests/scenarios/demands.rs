@@ -341,3 +341,33 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
     assert_eq!(sim.machines().len(), 4, "{}", sim.story());
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_goes_on_paying_for_held_room_after_its_pods_have_come_and_gone() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().tenant("shop", |_| {});
+    sim.ask("ours", &room(6), Period::ZERO, HOUR.times(9));
+    sim.hears("ours", Status::Ready).await;
+    sim.world().deploy("render", 6, render());
+    sim.hears("ours", Status::UsedUp).await;
+    sim.world().scale("render", 0);
+    sim.run_for(HOUR).await;
+    let rate = sim.state().standing(&loadline_model::tenancy::TenantId::new("acme", "shop")).rate;
+    assert_eq!((sim.machines().len(), rate.to_string()), (2, "0.14286".into()), "{}", sim.story());
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demand_and_headroom_get_room_in_their_tenants_own_pool() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().tenant("shop", |_| {});
+    let taint = Taint::no_schedule(loadline_model::keys::TENANT, "shop");
+    sim.pool("general", |pool| {
+        (pool.tenant, pool.taints, pool.headroom) = (Some("shop".into()), vec![taint], vec![spare(1, 3_500)])
+    });
+    sim.until(HOUR, machines(1)).await;
+    sim.ask("ours", &room(3), Period::ZERO, HOUR);
+    sim.hears("ours", Status::Ready).await;
+    assert_eq!(sim.machines().len(), 2);
+    sim.finish();
+}
