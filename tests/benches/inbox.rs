@@ -117,8 +117,8 @@ async fn bare_consumer(stream: &jetstream::stream::Stream, client: &async_nats::
 }
 
 async fn last_takeover(world: &World) -> loadline_model::Timestamp {
-    let records = world.journal.stored().await.into_iter().map(|stored| stored.decode().unwrap());
-    records.filter(|record| matches!(record.events[..], [Event::TookOver { .. }])).next_back().unwrap().now
+    let mut records = world.journal.stored().await.into_iter().map(|stored| stored.decode().unwrap());
+    records.rfind(|record| matches!(record.events[..], [Event::TookOver { .. }])).unwrap().now
 }
 
 fn resident_mebibytes(process: &Process) -> f64 {

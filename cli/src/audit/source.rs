@@ -51,7 +51,7 @@ pub(crate) struct Journal {
 
 #[derive(Clone)]
 enum Origin {
-    Live { log: JetStreamLog, _connection: Option<Arc<Connection>> },
+    Live { log: Box<JetStreamLog>, _connection: Option<Arc<Connection>> },
     File { name: String, path: PathBuf, _spooled: Option<Arc<NamedTempFile>> },
 }
 
@@ -70,7 +70,7 @@ impl Source {
         let connection = Arc::new(install.nats(command).await?);
         let journals = clusters.into_iter().map(|cluster| {
             let log = connection.nats.journal(&cluster.name, cluster.settings.periods.lease.into(), false);
-            Journal::new(cluster.name.clone(), Origin::Live { log, _connection: Some(connection.clone()) })
+            Journal::new(cluster.name.clone(), Origin::Live { log: log.into(), _connection: Some(connection.clone()) })
         });
         Ok(journals.collect())
     }
@@ -101,7 +101,7 @@ impl Journal {
     }
 
     pub(crate) fn of_log(cluster: &str, log: JetStreamLog) -> Self {
-        Self::new(cluster.to_owned(), Origin::Live { log, _connection: None })
+        Self::new(cluster.to_owned(), Origin::Live { log: log.into(), _connection: None })
     }
 
     /// What can be read only once is copied first, since some questions take several passes.

@@ -192,7 +192,7 @@ impl Readings {
             let (nodes, cost) = pools.entry(label).or_insert((0.0, Money::ZERO));
             *nodes += f64::from(cloud_pool.billable());
             match state.market.price(&state.cluster, &cloud_pool.size) {
-                Some(price) => *cost = *cost + price.times(cloud_pool.billable()),
+                Some(price) => *cost += price.times(cloud_pool.billable()),
                 None => unpriced += f64::from(cloud_pool.billable()),
             }
         }

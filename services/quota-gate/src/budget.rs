@@ -28,7 +28,7 @@ impl Tab {
     pub(crate) fn rule<'a>(&self, state: &'a State, plan: &[&'a Purchase], freed: Money) -> Ruling<'a> {
         let mut ruling = Ruling::default();
         let mut refused: BTreeMap<(String, Money), Vec<OpId>> = BTreeMap::new();
-        let mut excused: BTreeMap<(TenantId, &str), (Vec<OpId>, Vec<Key>)> = BTreeMap::new();
+        let mut excused: BTreeMap<_, (Vec<OpId>, Vec<Key>)> = BTreeMap::new();
         let price = |purchase: &Purchase| state.market.price(&state.cluster, &purchase.buy.size).unwrap_or_default();
         let net = plan.iter().map(|purchase| price(purchase)).sum::<Money>() - freed;
         for &purchase in plan {

@@ -20,7 +20,9 @@ const MEMORY_BANDS: [(u32, u32); 5] = [(4 * GIB, 25), (4 * GIB, 20), (8 * GIB, 1
 const CPU_BANDS: [(u32, u32); 4] = [(1, 600), (1, 100), (2, 50), (u32::MAX, 25)];
 
 /// Name, CPUs, GiB of RAM, GB of disk, GPUs, and millionths of a dollar an hour where a price is known.
-const KNOWN: [(&str, u32, u32, u32, u32, Option<i64>); 18] = [
+type Known = (&'static str, u32, u32, u32, u32, Option<i64>);
+
+const KNOWN: [Known; 18] = [
     ("an.g1.l40s.kube.x1", 12, 128, 200, 1, None),
     ("g4c.kube.large", 32, 64, 120, 0, None),
     ("g4c.kube.medium", 16, 32, 80, 0, Some(380_950)),
