@@ -41,6 +41,7 @@ pub fn autoscaler(kind: &str, path: &str, object: &Value) -> Autoscaler {
         federation: federation.or_else(|| label(object, keys::MODE)).map(clipped),
         refuses_to_follow: annotation(object, keys::DISABLE_FOLLOWING) == Some("true"),
         hub: label(object, keys::HUB).map(str::to_owned),
+        controller: controller(object)["uid"].as_str().map(clipped),
         runs_hpa: is_ours
             && controller(object)["kind"] == "HorizontalPodAutoscaler"
             && controller(object)["name"] == meta["name"],

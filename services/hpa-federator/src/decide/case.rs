@@ -15,7 +15,7 @@ use loadline_model::{
 
 use crate::{
     keys,
-    rules::gate::{Gate, gate},
+    rules::gate::{Federation, Gate, gate},
 };
 
 pub(super) struct Case<'a> {
@@ -88,6 +88,7 @@ impl<'a> Case<'a> {
         };
         let mut events = Vec::new();
         if decided.is_ok() {
+            self.carry_over();
             self.announce();
             events = self.news();
         } else {
@@ -98,6 +99,30 @@ impl<'a> Case<'a> {
         }
         events.push(ReplicaEvent::Planned { id: self.id.clone(), plan: Arc::new(self.plan) });
         events
+    }
+
+    /// A look that places nothing, as in a pause, a preview or a conflict, must not forget where things stand.
+    fn carry_over(&mut self) {
+        let (last, memory) = (&self.scaler.plan.memory, &mut self.plan.memory);
+        let is_gone = self.scaler.sites.get(self.hub).is_none_or(|site| site.workload == Presence::Absent);
+        if is_gone || self.gate.mode == Some(Federation::Local) {
+            return;
+        }
+        if !self.plan.places {
+            memory.chosen.clone_from(&last.chosen);
+        }
+        if memory.total.is_some() || last.receiving.is_empty() || self.gate.mode == Some(Federation::Distributed) {
+            return;
+        }
+        memory.receiving.clone_from(&last.receiving);
+        // Replicas on the move are in two places, so their sum is no total. A count that is set by hand makes it one.
+        let is_as_left = |name: &String| {
+            let scale = self.scaler.sites.get(name).and_then(Site::scale);
+            scale.is_none_or(|scale| last.shares.get(name) == Some(&scale.replicas))
+        };
+        if last.receiving.iter().all(is_as_left) {
+            (memory.total, memory.shares) = (last.total, last.shares.clone());
+        }
     }
 
     fn news(&mut self) -> Vec<ReplicaEvent> {
@@ -132,11 +157,18 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn order(&mut self, cluster: &str, task: Task) {
-        let trusted_from = self.state.no_removal_until;
-        if task == Task::DeleteWorkload && self.now < trusted_from {
-            return self.wake_at(trusted_from);
+        let not_before = match (&task, self.scaler.written.get(cluster)) {
+            (Task::DeleteWorkload, _) => Some(self.state.no_removal_until),
+            // Something may be undoing the write, and would do so as fast as it is repeated.
+            (Task::Scale { to, .. }, Some((count, at))) if to == count => {
+                Some(*at + self.state.settings(Role::HpaFederator).periods.metrics)
+            }
+            _ => None,
+        };
+        match not_before.filter(|at| self.now < *at) {
+            Some(at) => self.wake_at(at),
+            None => self.plan.tasks.push((cluster.to_owned(), task)),
         }
-        self.plan.tasks.push((cluster.to_owned(), task));
     }
 
     pub(super) fn ask(&mut self, cluster: &str, task: Task) -> Result<(), NotYet> {

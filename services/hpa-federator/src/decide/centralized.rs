@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_model::{
     Role,
-    replicas::{Scaling, Task},
+    replicas::{Presence, Scaling, Task},
 };
 
 use super::{
@@ -56,6 +56,7 @@ impl Case<'_> {
         }
         self.delete_followers();
         self.apply(&placement, &ledger.shares, &shares);
+        self.remember(&placement);
         let still_counts = |name: &String| {
             let is_clear = |site: &loadline_model::replicas::Site| {
                 site.scale().is_none_or(|scale| scale.replicas == 0 && scale.copy.is_none())
@@ -128,7 +129,13 @@ impl Case<'_> {
     fn in_transit(&mut self, before: &Shares, shares: &Shares) -> u32 {
         let scale = |name: &str| self.scaler.sites.get(name).and_then(|site| site.scale());
         let had = |name: &str| before.get(name).copied().unwrap_or(0);
-        if !shares.iter().any(|(name, share)| scale(name).is_some_and(|scale| scale.replicas > *share)) {
+        let may_have_more =
+            |(name, share): (&String, &u32)| match self.scaler.sites.get(name).map(|site| &site.workload) {
+                Some(Presence::Present(scale)) => scale.replicas > *share,
+                Some(Presence::Unreadable(_)) => true,
+                Some(Presence::Absent) | None => false,
+            };
+        if !shares.iter().any(may_have_more) {
             return 0;
         }
         let some_lose = shares.iter().any(|(name, share)| *share < had(name));
@@ -160,6 +167,10 @@ impl Case<'_> {
             // Pods that have no node are not worth keeping for the move.
             let kept = scale.replicas.min(scale.capacity.unwrap_or(u32::MAX)).saturating_sub(*share).min(in_transit);
             in_transit -= kept;
+            if kept > 0 && self.spec.runs_hpa && name == self.hub {
+                // Kubernetes' own HPA controller runs the hub's workload for as long as it has any replicas.
+                continue;
+            }
             let (to, copy) = (share + kept, scale.copy.filter(|_| name != self.hub));
             if copy.is_some() && !is_placed && to == 0 {
                 self.order(name, Task::DeleteWorkload);

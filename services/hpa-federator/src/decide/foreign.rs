@@ -25,7 +25,9 @@ impl Case<'_> {
                     self.order(self.hub, Task::RunCentrally);
                 }
             }
-            (_, Some(Presence::Unreadable(_))) => self.plan.places = self.scaler.plan.places,
+            (_, Some(Presence::Unreadable(_))) => {
+                (self.plan.memory, self.plan.places) = (self.scaler.plan.memory.clone(), self.scaler.plan.places);
+            }
             (_, Some(Presence::Absent)) => self.delete_copies(),
             (Some(Federation::Distributed), _) => drop(self.distribute(true)?),
             _ => self.delete_followers(),

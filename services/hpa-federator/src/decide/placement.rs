@@ -50,11 +50,25 @@ impl<'a> Case<'a> {
         if let Some(most) = policy.max_clusters {
             let mut order: Vec<&Candidate> =
                 ranked(&clusters, self.method(policy)).into_iter().map(|(one, _)| one).collect();
-            order
-                .sort_by_key(|one| (!self.is_in_use(&one.name), self.site(&one.name).is_none(), Reverse(one.priority)));
+            order.sort_by_key(|Candidate { name, priority, .. }| {
+                (!self.holds_its_place(name), !self.is_in_use(name), self.site(name).is_none(), Reverse(*priority))
+            });
             clusters = order.into_iter().take(most as usize).cloned().collect();
         }
         Some(Placement { policy, clusters })
+    }
+
+    /// It was chosen last time, and has not been seen to be out of use since.
+    fn holds_its_place(&self, cluster: &str) -> bool {
+        self.scaler.plan.memory.chosen.contains(cluster) && (self.is_in_use(cluster) || self.site(cluster).is_none())
+    }
+
+    /// A member that was chosen unseen, for want of a better one, has no place to hold.
+    pub(super) fn remember(&mut self, placement: &Placement) {
+        let names = placement.clusters.iter().map(|one| &one.name);
+        let placed =
+            names.filter(|name| self.site(name).is_some() || self.holds_its_place(name) || self.is_in_use(name));
+        self.plan.memory.chosen = placed.cloned().collect();
     }
 
     fn is_in_use(&self, cluster: &str) -> bool {
@@ -72,7 +86,7 @@ impl<'a> Case<'a> {
             && policy.selector.matches(&member.labels)
             && (policy.affinity.is_empty() || policy.affinity.iter().any(|term| term.matches(&member.labels)))
             && !(member.leaving || repels(TaintEffect::NoExecute))
-            && (!is_closed || self.present(name).is_some())
+            && (!is_closed || self.present(name).is_some() || self.holds_its_place(name))
             // Kubernetes' own HPA controller would act on a workload that runs on the hub.
             && !(self.spec.runs_hpa && name == self.hub);
         if !passes {

@@ -1,7 +1,7 @@
 //! Compares one cluster with what the journal knows of it, and reports the differences.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
@@ -18,10 +18,13 @@ use tracing::Instrument;
 use super::{
     AT_ONCE, Fleet,
     api::{Api, Fault},
-    hub, lock,
+    hub,
+    locals::Locals,
+    lock,
     mirror::{Health, Mirror, Shelf, Shelves},
     neighbour::Neighbour,
     outcome,
+    site::Sighting,
     watch::Watch,
 };
 
@@ -216,19 +219,13 @@ impl Eye {
             return due.map(|(spec, id)| Visit { id, spec: Some(spec), site: Site::default() }).collect();
         }
 
-        let is_ours = |spec: &Autoscaler| spec.hub.as_ref() == Some(&self.hub);
-        let own = shelves.autoscalers().filter(|(_, spec)| !is_ours(spec));
-        let rivals: BTreeMap<String, ScalerId> = own.map(|(id, spec)| (spec.target.identity(), id)).collect();
+        let locals = Locals::sort(&shelves, &self.hub);
         ids.extend(news.scalers);
         let visit = |id: ScalerId| {
-            let (spec, namesake) = (spec_of(&id), shelves.autoscaler(&id).map(|(spec, _)| spec));
-            let follower = namesake.filter(|spec| is_ours(spec)).map(|spec| spec.made_from.unwrap_or(0));
-            let is_centralized = spec.as_ref().is_some_and(|spec| spec.federation.as_deref() == Some("centralized"));
-            let in_the_way = (namesake.is_some() && follower.is_none() && !is_centralized).then_some(&id);
-            let rival = spec.as_ref().and_then(|spec| rivals.get(&spec.target.identity())).or(in_the_way);
-            let site = Site { workload: Presence::Absent, follower, rival: rival.map(ScalerId::to_string) };
+            let spec = spec_of(&id);
+            let site = locals.site(&id, spec.as_deref());
             let matters =
-                follower.is_some() || known.scalers.get(&id).is_some_and(|one| one.concerns_members(&self.hub));
+                site.follower.is_some() || known.scalers.get(&id).is_some_and(|one| one.concerns_members(&self.hub));
             matters.then_some(Visit { id, spec, site })
         };
         ids.into_iter().filter_map(visit).collect()
@@ -252,14 +249,14 @@ impl Eye {
         let mut facts = Vec::new();
         if let Some(spec) = &spec {
             let wait = before.and_then(|scaler| super::site::migration_wait(known, scaler));
-            let (workload, blueprint) = self.read_workload(&id, spec, wait, clock).await?;
+            let Sighting { workload, blueprint, rival } = self.read_workload(&id, spec, wait, clock).await?;
             // Its labels are not forgotten merely because it cannot be read now.
             let is_known = matches!(workload, Presence::Unreadable(_))
                 || before.and_then(|old| old.blueprint.as_deref()) == blueprint.as_ref();
             if self.is_hub() && !is_known {
                 facts.push(ReplicaEvent::Blueprint { id: id.clone(), blueprint: blueprint.map(Arc::new) });
             }
-            site.workload = workload;
+            (site.workload, site.rival) = (workload, site.rival.or(rival));
         }
         if before.and_then(|scaler| scaler.sites.get(&self.name)) != Some(&site) {
             let target = spec.map(|spec| spec.target.clone());

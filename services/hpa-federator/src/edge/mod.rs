@@ -2,6 +2,7 @@
 
 mod api;
 mod hub;
+mod locals;
 mod look;
 mod measure;
 mod mirror;

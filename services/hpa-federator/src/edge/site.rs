@@ -1,5 +1,7 @@
 //! Reads one workload in one cluster.
 
+use std::time::Duration;
+
 use loadline_journal::Clock;
 use loadline_model::{
     Period,
@@ -8,7 +10,7 @@ use loadline_model::{
 use serde_json::Value;
 
 use super::{
-    api::{Api, Fault, encoded},
+    api::{Api, Fault, encoded, within},
     look::Eye,
     mirror::Shelf,
 };
@@ -16,6 +18,18 @@ use crate::{
     convert::{self, items, number, text},
     keys,
 };
+
+/// `/version` needs neither storage nor a webhook, so a server that is there answers it quickly.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What one read of a workload shows.
+pub(super) struct Sighting {
+    pub(super) workload: Presence,
+    /// On the hub.
+    pub(super) blueprint: Option<Blueprint>,
+    /// In a member.
+    pub(super) rival: Option<String>,
+}
 
 /// How long a workload's pods may wait, if its policy has `autoMigration`.
 pub(super) fn migration_wait(known: &Replicas, scaler: &Scaler) -> Option<Period> {
@@ -53,6 +67,24 @@ pub(super) fn ready_condition(pod: &Value) -> &Value {
     items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }
 
+/// What a failed read says of the workload. Silence is the cluster's only if the `probe` meets it too.
+async fn presence_after(fault: Fault, probe: impl Future<Output = Result<Value, Fault>>) -> Result<Presence, Fault> {
+    match fault {
+        Fault::Missing(_) => Ok(Presence::Absent),
+        Fault::Unreachable(why) => match within(PROBE_TIMEOUT, probe).await {
+            Err(_) | Ok(Err(Fault::Unreachable(_))) => Err(Fault::Unreachable(why)),
+            Ok(_) => Ok(Presence::Unreadable(format!("the API server answers, but not about it: {why}"))),
+        },
+        fault => Ok(Presence::Unreadable(fault.to_string())),
+    }
+}
+
+/// A copy's count is for the hub that made it to write.
+fn other_hubs_copy(object: &Value, hub: &str) -> Option<String> {
+    let other = convert::label(object, keys::HUB).filter(|other| *other != hub)?;
+    Some(format!("copy of the workload from the hub {other}"))
+}
+
 impl Eye {
     /// It fails only if the whole cluster is out of reach.
     pub(super) async fn read_workload(
@@ -61,14 +93,17 @@ impl Eye {
         spec: &Autoscaler,
         migration_wait: Option<Period>,
         clock: Clock,
-    ) -> Result<(Presence, Option<Blueprint>), Fault> {
+    ) -> Result<Sighting, Fault> {
         match self.read_scale(spec, migration_wait, clock).await {
-            Ok((scale, object)) => {
-                Ok((Presence::Present(scale), self.is_hub().then(|| convert::blueprint(&object, id))))
+            Ok((scale, object)) => Ok(Sighting {
+                workload: Presence::Present(scale),
+                blueprint: self.is_hub().then(|| convert::blueprint(&object, id)),
+                rival: other_hubs_copy(&object, &self.hub).filter(|_| !self.is_hub()),
+            }),
+            Err(fault) => {
+                let workload = presence_after(fault, self.api.read("/version")).await?;
+                Ok(Sighting { workload, blueprint: None, rival: None })
             }
-            Err(Fault::Missing(_)) => Ok((Presence::Absent, None)),
-            Err(fault @ Fault::Unreachable(_)) => Err(fault),
-            Err(fault) => Ok((Presence::Unreadable(fault.to_string()), None)),
         }
     }
 
@@ -85,14 +120,16 @@ impl Eye {
             object => object?,
         };
         let is_copy = !self.is_hub() && convert::label(&object, keys::HUB) == Some(&self.hub);
+        let has_policy = [keys::POLICY, keys::CLUSTER_POLICY].iter().any(|key| convert::label(&object, key).is_some());
+        let is_federated = is_centralized || has_policy || !self.is_hub();
         let mut scale = Scale { copy: is_copy.then(|| convert::made_from(&object).unwrap_or(0)), ..Scale::default() };
         if is_built_in {
             scale.replicas = number(&object["spec"]["replicas"]);
-            scale.ready = if is_centralized { number(&object["status"]["readyReplicas"]) } else { 0 };
+            scale.ready = if is_federated { number(&object["status"]["readyReplicas"]) } else { 0 };
         } else {
             let subresource = read_scale().await?;
             scale.replicas = number(&subresource["spec"]["replicas"]);
-            scale.ready = match (is_centralized, selector_of(&subresource)) {
+            scale.ready = match (is_federated, selector_of(&subresource)) {
                 (false, _) => 0,
                 (true, Err(_)) => number(&subresource["status"]["replicas"]),
                 (true, Ok(_)) => {
@@ -114,5 +151,32 @@ impl Eye {
             scale.capacity = room.map(|pods| pods.max(scale.ready)).filter(|pods| *pods < scale.replicas);
         }
         Ok((scale, object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_workload_is_a_silent_cluster_only_if_its_version_is_silent_too() {
+        let silence = || Fault::Unreachable("it was silent".to_owned());
+        for answer in [Ok(json!({})), Err(Fault::Status(403, "forbidden".to_owned()))] {
+            assert!(matches!(presence_after(silence(), ready(answer)).await, Ok(Presence::Unreadable(_))));
+        }
+        assert!(matches!(presence_after(silence(), ready(Err(silence()))).await, Err(Fault::Unreachable(_))));
+        let missing = Fault::Missing("not found".to_owned());
+        assert!(matches!(presence_after(missing, ready(Err(silence()))).await, Ok(Presence::Absent)));
+    }
+
+    #[test]
+    fn only_another_hubs_copy_is_a_rival() {
+        let rival = |labels: Value| other_hubs_copy(&json!({ "metadata": { "labels": labels } }), "hub");
+        assert_eq!(rival(json!({ keys::HUB: "north" })).unwrap(), "copy of the workload from the hub north");
+        assert_eq!((rival(json!({ keys::HUB: "hub" })), rival(json!({}))), (None, None));
     }
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{
     AT_ONCE, Batch,
     api::{Api, Fault, JSON},
+    locals,
     mirror::Shelf,
     outcome,
 };
@@ -100,6 +101,7 @@ impl Writer<'_> {
     async fn carry_out(&self, task: &Task) -> Result<bool, Fault> {
         let (key, target) = (self.id.key(), &self.spec.target);
         let (is_copy, is_owned) = (|object: &Value| self.is_copy(object), |object: &Value| self.is_owned(object));
+        let is_follower = |object: &Value| locals::is_follower(object, self.hub_name);
         match task {
             Task::Scale { from, to } => self.scale(&self.api.workload_path(target).await?, Some(*from), *to).await,
             Task::CopyWorkload { replicas } => self.copy_workload(*replicas).await,
@@ -107,9 +109,9 @@ impl Writer<'_> {
             Task::CopyAutoscaler => {
                 let Some(original) = self.original().await? else { return Ok(false) };
                 let path = self.path(self.id.kind(), &key).await?;
-                self.put(&path, is_copy, |existing| convert::copy_of(&original, self.hub_name, existing)).await
+                self.put(&path, is_follower, |existing| convert::copy_of(&original, self.hub_name, existing)).await
             }
-            Task::DeleteAutoscaler => self.delete(&self.path(self.id.kind(), &key).await?, is_copy).await,
+            Task::DeleteAutoscaler => self.delete(&self.path(self.id.kind(), &key).await?, is_follower).await,
             Task::KeepPortrait(provider) => {
                 self.keep(Shelf::Portraits.kind(), |own| convert::portrait_for(own, provider)).await
             }

@@ -37,7 +37,7 @@ pub struct Site {
     pub workload: Presence,
     /// The digest of the hub's copy of the autoscaler, if there is one.
     pub follower: Option<u64>,
-    /// A member's own autoscaler, which has the same name or the same workload.
+    /// A member's own autoscaler, which has the same name or the same workload; or another hub's copy of the workload.
     pub rival: Option<String>,
 }
 
@@ -53,7 +53,7 @@ pub enum Presence {
 #[serde(default)]
 pub struct Scale {
     pub replicas: u32,
-    /// Known only for a centralized workload.
+    /// Known only for a federated workload.
     pub ready: u32,
     /// Its digest, if it is the hub's copy.
     pub copy: Option<u64>,

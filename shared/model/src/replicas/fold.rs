@@ -88,7 +88,12 @@ impl Replicas {
                 }
             }),
             ReplicaEvent::Planned { id, plan } => self.planned(id, plan, at),
-            ReplicaEvent::Scaled { .. } | ReplicaEvent::Wrote { .. } => {}
+            ReplicaEvent::Scaled { id, cluster, to, .. } => self.edit(id, |scaler| {
+                if scaler.sites.contains_key(cluster) {
+                    scaler.written.insert(cluster.clone(), (*to, at.now));
+                }
+            }),
+            ReplicaEvent::Wrote { .. } => {}
             ReplicaEvent::WriteFailed { id, cluster, why } => {
                 self.edit(id, |scaler| drop(scaler.failures.insert(cluster.clone(), why.clone())));
             }
@@ -132,7 +137,9 @@ impl Replicas {
         if cluster != self.hub {
             self.reach.remove(cluster);
             for scaler in self.scalers.values_mut().filter(|scaler| scaler.sites.contains_key(cluster)) {
-                Arc::make_mut(scaler).sites.remove(cluster);
+                let scaler = Arc::make_mut(scaler);
+                scaler.sites.remove(cluster);
+                scaler.written.remove(cluster);
             }
         }
     }

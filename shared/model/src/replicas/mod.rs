@@ -142,10 +142,12 @@ pub struct Scaler {
     pub portraits: BTreeMap<String, Arc<Portrait>>,
     /// By provider.
     pub gauges: BTreeMap<String, Gauge>,
-    /// These three are by cluster.
+    /// These four are by cluster.
     pub sites: BTreeMap<String, Site>,
     pub announced: BTreeMap<String, Rise>,
     pub failures: BTreeMap<String, String>,
+    /// The count that was last written, and when.
+    pub written: BTreeMap<String, (u32, Timestamp)>,
 
     pub ruling: Option<Arc<Ruling>>,
     pub halted: Option<String>,

@@ -94,6 +94,8 @@ pub struct Memory {
     pub shares: BTreeMap<String, u32>,
     /// The members that replicas are moving to.
     pub receiving: BTreeSet<String>,
+    /// The members that the workload was last placed in.
+    pub chosen: BTreeSet<String>,
     /// How many replicas a member has room for, and until when that is believed.
     pub capacities: BTreeMap<String, (u32, Timestamp)>,
 }

@@ -74,6 +74,8 @@ pub struct Autoscaler {
     pub refuses_to_follow: bool,
     /// The hub whose copy it is.
     pub hub: Option<String>,
+    /// The UID of the object that controls it.
+    pub controller: Option<String>,
     /// It was made to run the centralized HPA of the same name.
     pub runs_hpa: bool,
     /// A hash of what a copy of it holds.

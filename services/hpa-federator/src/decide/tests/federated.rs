@@ -8,6 +8,10 @@ fn total(replicas: u32) -> Value {
     json!({ "federation": "centralized", "providers": fixed(replicas) })
 }
 
+fn only(mode: &str, cluster: &str) -> Value {
+    json!({ "schedulingMode": mode, "placement": [{ "cluster": cluster }] })
+}
+
 fn down() -> Reach {
     Reach::Down("it is silent".to_owned())
 }
@@ -38,6 +42,13 @@ impl World {
         self.member(cluster, MemberCluster { taints, ..MemberCluster::default() });
     }
 
+    /// One read of the workload fails, and the next succeeds.
+    fn blinks(&mut self, cluster: &str) {
+        let scale = self.scale(cluster).unwrap();
+        self.edit(cluster, |site| site.workload = Presence::Unreadable("it is silent".to_owned()));
+        self.settle().edit(cluster, |site| site.workload = Presence::Present(scale));
+    }
+
     fn becomes(&mut self, cluster: &str, ready: u32, capacity: Option<u32>) {
         let scale = Scale { ready, capacity, ..self.scale(cluster).unwrap() };
         self.edit(cluster, |site| site.workload = Presence::Present(scale));
@@ -49,6 +60,20 @@ fn the_hub_lets_go_only_as_the_members_pods_become_ready() {
     let mut world = World::divided(10);
     world.slow = vec!["east", "west"];
     assert_eq!(world.counts(), "east=5 hub=10 west=5");
+    let interruptions: [fn(&mut World); 4] = [
+        |world| world.set(json!({ "federation": "centralized", "mode": "Paused" })),
+        |world| world.set(json!({ "federation": "centralized", "mode": "Preview" })),
+        |world| world.edit("east", |site| site.rival = Some("HorizontalPodAutoscaler default/shop".to_owned())),
+        |world| world.policy(json!({ "schedulingMode": "Duplicate" })),
+    ];
+    for interrupt in interruptions {
+        interrupt(&mut world);
+        world.settle().edit("east", |site| site.rival = None);
+        world.policy(json!({ "schedulingMode": "Divide" }));
+        // With no provider the total stays, which shows that no replica is counted twice.
+        world.set(json!({ "federation": "centralized" }));
+        assert_eq!((world.counts().as_str(), world.status.current), ("east=5 hub=10 west=5", Some(10)));
+    }
     world.becomes("east", 5, None);
     assert_eq!(world.counts(), "east=5 hub=5 west=5");
     world.becomes("west", 5, None);
@@ -149,7 +174,7 @@ fn what_cannot_work_says_why_and_changes_nothing() {
 
 #[test]
 fn only_a_copy_is_deleted_and_a_stranger_in_an_unchosen_member_is_left_alone() {
-    let only = |cluster| json!({ "schedulingMode": "Divide", "placement": [{ "cluster": cluster }] });
+    let only = |cluster| only("Divide", cluster);
     let mut world = World::federated(4, total(4), only("east"));
     world.has("west", 7, None);
     assert_eq!(world.counts(), "east=4 hub=0 west=7");
@@ -190,5 +215,84 @@ fn copies_go_with_their_workload_but_not_because_a_new_hub_lacks_it() {
         world.fact(ReplicaEvent::Blueprint { id: world.id.clone(), blueprint: None });
         world.edit(HUB, |site| site.workload = Presence::Absent);
         assert_eq!(world.counts(), if was_placed { "" } else { "east=2" });
+    }
+}
+
+#[test]
+fn a_move_outlasts_a_failed_read_and_a_count_that_is_set_in_a_pause() {
+    let mut world = World::federated(4, total(4), only("Divide", "east"));
+    world.settle().slow = vec!["west"];
+    world.policy(only("Divide", "west"));
+    world.settle().blinks("east");
+    assert_eq!(world.counts(), "east=4 hub=0 west=4");
+
+    world.set(json!({ "federation": "centralized", "mode": "Paused" }));
+    let copy = world.settle().scale("west").unwrap().copy;
+    world.has("west", 20, copy);
+    world.settle().set(json!({ "federation": "centralized" }));
+    assert_eq!(world.counts(), "east=4 hub=0 west=24");
+}
+
+#[test]
+fn the_hub_of_a_centralized_hpa_is_left_to_kubernetes_until_it_can_go_to_zero() {
+    let mut world = World::divided(10);
+    let spec =
+        loadline_model::replicas::Autoscaler { runs_hpa: true, ..(*world.scaler().spec.clone().unwrap()).clone() };
+    world.fact(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: Some(Arc::new(spec)) });
+    world.slow = vec!["east", "west"];
+    world.settle().becomes("east", 5, None);
+    assert_eq!(world.counts(), "east=5 hub=10 west=5");
+    world.has(HUB, 14, None);
+    assert_eq!(world.counts(), "east=5 hub=14 west=5");
+    world.becomes("west", 5, None);
+    assert_eq!(world.counts(), "east=5 hub=0 west=5");
+}
+
+#[test]
+fn a_share_that_is_undone_is_written_again_only_after_a_period() {
+    let mut world = World::divided(10);
+    world.settle().set(total(14));
+    let copy = world.settle().scale("east").unwrap().copy;
+    world.has("east", 1, copy);
+    assert_eq!(world.until("08:00:14").counts(), "east=1 hub=0 west=7");
+    assert_eq!(world.until("08:00:15").counts(), "east=7 hub=0 west=7");
+}
+
+#[test]
+fn a_distributed_workload_leaves_a_member_only_once_it_runs_in_the_chosen_ones() {
+    let mut world = World::federated(3, json!({ "providers": fixed(9) }), only("Duplicate", "east"));
+    world.settle().slow = vec!["west"];
+    world.writes.clear();
+    world.policy(only("Duplicate", "west"));
+    assert_eq!(world.counts(), "east=3 hub=3 west=3");
+    assert!(world.writes.iter().all(|(name, _)| name == "west"), "{:?}", world.writes);
+
+    world.set(json!({ "providers": fixed(8) }));
+    let digest = world.settle().scaler().spec.as_ref().map(|spec| spec.digest);
+    assert_eq!(world.scaler().sites["east"].follower, digest);
+    world.becomes("west", 1, None);
+    assert_eq!(world.counts(), "hub=3 west=3");
+    assert_eq!(world.scaler().sites["east"].follower, None);
+}
+
+#[test]
+fn a_failed_read_does_not_cost_a_member_its_place() {
+    for (mode, spec) in [("Duplicate", json!({ "providers": fixed(3) })), ("Divide", total(3))] {
+        let placement = json!([{ "cluster": "east", "priority": 1 }, { "cluster": "west" }]);
+        let policy = json!({ "schedulingMode": mode, "maxClusters": 1, "placement": placement });
+        let (mut world, mut paused) = (World::federated(3, spec.clone(), policy), spec.clone());
+        let before = world.counts();
+        assert!(before.starts_with("east=3") && !before.contains("west"), "{before}");
+        world.blinks("east");
+        assert_eq!(world.counts(), before);
+
+        paused["mode"] = "Paused".into();
+        world.set(paused);
+        world.settle().set(spec);
+        world.blinks("east");
+        world.settle().taint("east", TaintEffect::NoSchedule);
+        world.blinks("east");
+        assert_eq!(world.counts(), before);
+        assert!(world.writes.iter().all(|(name, _)| name != "west"), "{:?}", world.writes);
     }
 }

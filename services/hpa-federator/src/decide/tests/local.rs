@@ -111,3 +111,17 @@ fn nothing_is_written_on_facts_from_before_a_takeover() {
     let owed: Vec<_> = crate::owed::owed(&world.state).into_iter().map(|owed| owed.effect).collect();
     assert_eq!(owed, [crate::Effect::Look(None)]);
 }
+
+#[test]
+fn a_count_that_is_undone_is_written_again_once_a_period_and_a_new_one_at_once() {
+    let mut world = World::new(3, json!({ "providers": fixed(9) }));
+    for (before, due) in [("08:00:14", "08:00:15"), ("08:00:29", "08:00:30")] {
+        world.settle().has(HUB, 3, None);
+        assert_eq!([before, due].map(|time| world.until(time).replicas()), [3, 9]);
+    }
+    for count in [7, 9] {
+        world.set(json!({ "providers": fixed(count) }));
+        assert_eq!(world.replicas(), count);
+    }
+    assert!(world.state.replicas.wakes.is_empty());
+}

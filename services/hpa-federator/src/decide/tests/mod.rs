@@ -151,7 +151,11 @@ impl World {
         match task.clone() {
             Task::Look => self.edit(&cluster, |_| {}),
             Task::Measure => self.measure(),
-            Task::Scale { to, .. } => self.has(&cluster, to, scale.unwrap().copy),
+            Task::Scale { from, to } => {
+                let target = scaler.spec.unwrap().target.clone();
+                self.fact(ReplicaEvent::Scaled { id, target, cluster: cluster.clone(), from, to });
+                self.has(&cluster, to, scale.unwrap().copy);
+            }
             Task::CopyWorkload { replicas } => {
                 self.has(
                     &cluster,
