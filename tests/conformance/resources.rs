@@ -38,6 +38,7 @@ fn every_setting_survives_the_api_server() {
         "sizes": ["s-*"], "labels": { "example.com/tier": "web" }, "adopt": ["old"], "minNodes": 2, "maxNodes": 2,
         "taints": [{ "key": "example.com/spot", "value": "x", "effect": "NoExecute" }],
         "startupTaints": [{ "key": "booting", "effect": "NoSchedule" }],
+        "tenant": "shop", "headroom": [{ "count": 2, "requests": { "cpu": "1" }, "namespace": "shop" }],
         "scaleUp": { "enabled": false, "pendingFor": "1m30s", "cooldown": "1.5h", "timeout": "250ms", "steer": false },
         "scaleDown": {
             "policy": "WhenEmpty", "after": "1d", "cooldown": "0", "below": { "cpu": 30, "memory": 0 }, "minSaving": 0,
