@@ -190,6 +190,10 @@ impl<'a, S: Service> Term<'a, S> {
         basis: Option<Basis>,
         step: &Step,
     ) -> Result<(), LogError> {
+        if basis.is_none() {
+            // After new facts, the same decision may be right again.
+            self.last_decision.clear();
+        }
         let lines: Vec<_> =
             events.iter().filter(|event| !event.is_routine()).map(|e| (e.is_warning(), e.sentence())).collect();
         self.pen.append(Draft { now, basis, events, trace: step.trace.clone() }).instrument(step.span.clone()).await?;
