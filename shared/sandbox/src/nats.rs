@@ -11,6 +11,10 @@ use tokio::net::TcpStream;
 use crate::process::Server;
 use crate::{Port, Tool};
 
+/// Servers that start at the same moment now and then form a cluster that never places three copies.
+const FORMINGS: usize = 4;
+const TIME_TO_FORM: Duration = Duration::from_secs(10);
+
 /// One NATS server, or a cluster of three, on loopback and with no login. Dropping it kills them.
 #[derive(Debug)]
 pub struct Nats {
@@ -57,8 +61,18 @@ impl Nats {
             members.push(Member { server: Server::start(command, dir.join(format!("{name}.log")))?, ports, store });
         }
         let nats = Self { members };
-        futures::future::try_join_all(nats.members.iter().map(Member::until_ready)).await?;
-        Ok(nats)
+        for _ in 0..FORMINGS {
+            futures::future::try_join_all(nats.members.iter().map(Member::until_ready)).await?;
+            if servers == 1 || nats.members[0].places_three_copies().await {
+                return Ok(nats);
+            }
+            nats.members.iter().for_each(|member| member.server.stop());
+            for member in &nats.members {
+                std::fs::remove_dir_all(&member.store)?;
+                member.server.restart()?;
+            }
+        }
+        anyhow::bail!("the three NATS servers do not form one cluster; their logs are in {}", dir.display())
     }
 
     /// The URLs of all servers, separated by commas.
@@ -116,16 +130,35 @@ impl Member {
         let probe = || async {
             http.get(&health).send().await?.error_for_status()?;
             // A request that arrives during an election is never answered.
-            tokio::time::timeout(Duration::from_secs(1), self.ask_jetstream()).await.context("JetStream is silent")?
+            tokio::time::timeout(Duration::from_secs(1), self.ask_jetstream("INFO", ""))
+                .await
+                .context("JetStream is silent")?
         };
         self.server.until_ready(probe).await
     }
 
-    /// Only JetStream's leader answers this request.
-    async fn ask_jetstream(&self) -> Result<()> {
+    async fn places_three_copies(&self) -> bool {
+        let ask = async |call, body| {
+            let answer = tokio::time::timeout(Duration::from_secs(2), self.ask_jetstream(call, body)).await;
+            answer.is_ok_and(|answer| answer.is_ok())
+        };
+        let placed = async {
+            let stream = r#"{"name":"probe","storage":"memory","num_replicas":3}"#;
+            while !(ask("STREAM.CREATE.probe", stream).await && ask("STREAM.DELETE.probe", "").await) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(TIME_TO_FORM, placed).await.is_ok()
+    }
+
+    /// Only JetStream's leader answers.
+    async fn ask_jetstream(&self, call: &str, body: &str) -> Result<()> {
         let mut stream = TcpStream::connect(self.ports.client.address()).await?;
         let inbox = format!("_INBOX.{}", uuid::Uuid::new_v4().simple());
-        let request = format!("CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\nPUB $JS.API.INFO {inbox} 0\r\n\r\n");
+        let request = format!(
+            "CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\nPUB $JS.API.{call} {inbox} {}\r\n{body}\r\n",
+            body.len()
+        );
         stream.write_all(request.as_bytes()).await?;
         let mut lines = BufReader::new(stream).lines();
         loop {
