@@ -58,8 +58,14 @@ pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
             .filter(|one| one.created_at <= new.created_at && one.deleted_at.is_none_or(|at| at > new.created_at));
         there.map(|one| state.market.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
     };
-    let peak = all.iter().map(cost_beside).max().unwrap();
-    check(peak <= limit, format!("the machines cost {peak} an hour"));
+    let last = all.iter().max_by_key(|machine| cost_beside(machine)).unwrap();
+    let peak = cost_beside(last);
+    assert!(
+        peak <= limit,
+        "{}\nwith {} the machines cost {peak} an hour",
+        world.journal.story_before(last.created_at.into()),
+        last.name
+    );
 
     let takeovers = events.iter().filter(|event| matches!(event, Event::TookOver { .. })).count();
     let evicted = events.iter().map(|event| if let Event::Evicted { pods, .. } = event { pods.len() } else { 0 });

@@ -8,7 +8,7 @@ use std::{
 };
 
 use loadline_journal::{JetStreamLog, Log, LogError, Nats, Stored};
-use loadline_model::{Buy, Event, Record, Role, State, WaitReason};
+use loadline_model::{Buy, Event, Record, Role, State, Timestamp, WaitReason};
 use tokio::task::JoinHandle;
 
 use super::PATIENCE;
@@ -86,10 +86,14 @@ impl Journal {
     }
 
     pub(super) fn story(&self) -> String {
+        self.story_before(Timestamp(i64::MAX))
+    }
+
+    pub(crate) fn story_before(&self, end: Timestamp) -> String {
         let view = self.view();
         let began = view.records.first().map_or(0, |record| record.now.0);
         let mut lines = Vec::new();
-        for record in &view.records {
+        for record in view.records.iter().filter(|record| record.now <= end) {
             let told = |event: &&Event| match event {
                 Event::Waiting { wait, .. } => wait.reason != WaitReason::TiedToNode,
                 Event::Kept { .. } | Event::Held { .. } => true,
