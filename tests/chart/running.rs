@@ -146,7 +146,7 @@ async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_wit
 
     let before = kubelet.secret(CREDENTIALS).await;
     install.helm_upgrade(json!({ "replicas": 1, "nats": { "replicas": 1 } }));
-    install.run_job(&kubelet, &install.ready_pods(NAMESPACE, 7).await).await;
+    install.run_job(&kubelet, &install.ready_pods(NAMESPACE, 8).await).await;
     let after = kubelet.secret(CREDENTIALS).await;
     assert!(before.iter().all(|(user, password)| after[user] == *password), "a password has changed");
     assert!(!before.contains_key("sizer") && after.contains_key("sizer"));
