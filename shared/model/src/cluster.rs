@@ -114,6 +114,7 @@ impl Object {
 pub struct Cluster {
     pods: BTreeMap<Key, Arc<Pod>>,
     unbound: BTreeSet<Key>,
+    with_claims: BTreeSet<Key>,
     /// Each shape, with the number of pods that have it.
     shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
     unused_shapes: Vec<ShapeId>,
@@ -143,6 +144,11 @@ impl Cluster {
     /// The pods without a node, found without a look at the others.
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Pod> {
         self.unbound.iter().filter_map(|key| self.pod(key))
+    }
+
+    /// The pods that have volume claims, found without a look at the others.
+    pub fn pods_with_claims(&self) -> impl Iterator<Item = &Pod> {
+        self.with_claims.iter().filter_map(|key| self.pod(key))
     }
 
     /// A claimed volume whose data is on this node's own disk.
@@ -175,13 +181,17 @@ impl Cluster {
     pub fn insert(&mut self, object: Object) {
         match object {
             Object::Pod(pod) => {
-                self.remove_pod(&pod.key);
+                if let Some(old) = self.pods.insert(pod.key.clone(), Arc::clone(&pod)) {
+                    self.unindex(&old);
+                }
                 let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
                 self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0)).1 += 1;
                 if pod.node().is_none() {
                     self.unbound.insert(pod.key.clone());
                 }
-                self.pods.insert(pod.key.clone(), pod);
+                if !pod.claims.is_empty() {
+                    self.with_claims.insert(pod.key.clone());
+                }
             }
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
@@ -225,8 +235,18 @@ impl Cluster {
     }
 
     fn remove_pod(&mut self, key: &Key) {
-        let Some(pod) = self.pods.remove(key) else { return };
-        self.unbound.remove(key);
+        if let Some(pod) = self.pods.remove(key) {
+            self.unindex(&pod);
+        }
+    }
+
+    fn unindex(&mut self, pod: &Pod) {
+        if pod.node().is_none() {
+            self.unbound.remove(&pod.key);
+        }
+        if !pod.claims.is_empty() {
+            self.with_claims.remove(&pod.key);
+        }
         if let Some((_, pods)) = self.shapes.get_mut(&pod.shape) {
             *pods -= 1;
             if *pods == 0 {

@@ -1,6 +1,10 @@
 //! The planner's input: the cluster, what can be bought, and every node with its standing.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use crate::{
     AttachLimits, CloudPool, Cluster, Key, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
@@ -62,6 +66,12 @@ pub struct MachineRef {
     pub id: String,
 }
 
+impl MachineRef {
+    pub(crate) fn parts(&self) -> (&str, &str) {
+        (&self.cloud_pool, &self.id)
+    }
+}
+
 impl Host {
     /// A node of this offer that has not registered yet.
     pub fn coming(name: &str, offer: &Offer) -> Self {
@@ -82,28 +92,35 @@ impl Host {
     }
 }
 
+/// Only ever looked up, so its order cannot show.
+type Index<'a> = HashMap<&'a str, (&'a CloudPool, &'a Machine)>;
+
 /// Finds a Node's machine by exact ID, never by name.
 pub(crate) struct Machines<'a> {
-    label: Option<&'a str>,
-    by_id: BTreeMap<&'a str, (&'a CloudPool, &'a Machine)>,
-    by_provider_id: BTreeMap<&'a str, (&'a CloudPool, &'a Machine)>,
+    market: &'a Market,
+    by_id: OnceCell<Index<'a>>,
+    by_provider_id: Index<'a>,
+}
+
+fn index<'a>(market: &'a Market, key: impl Fn(&'a Machine) -> Option<&'a str>) -> Index<'a> {
+    let mut index = Index::with_capacity(market.pools.values().map(|pool| pool.machines.len()).sum());
+    for pool in market.pools.values() {
+        index.extend(pool.machines.iter().filter_map(|machine| Some((key(machine)?, (pool.as_ref(), machine)))));
+    }
+    index
 }
 
 impl<'a> Machines<'a> {
     pub(crate) fn new(market: &'a Market) -> Self {
-        let all = || market.pools.values().flat_map(|pool| pool.machines.iter().map(move |one| (pool.as_ref(), one)));
-        Self {
-            label: market.conventions.machine_label.as_deref(),
-            by_id: all().map(|found| (found.1.id.as_str(), found)).collect(),
-            by_provider_id: all().filter_map(|found| Some((found.1.provider_id.as_deref()?, found))).collect(),
-        }
+        Self { market, by_id: OnceCell::new(), by_provider_id: index(market, |machine| machine.provider_id.as_deref()) }
     }
 
     pub(crate) fn of(&self, node: &Node) -> Option<(&'a CloudPool, &'a Machine)> {
         let exact = node.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id));
         // The label serves only until both sides know the provider ID: a kubelet can set its own labels.
         let labelled = || {
-            let found = self.by_id.get(node.label(self.label?)?)?;
+            let id = node.label(self.market.conventions.machine_label.as_deref()?)?;
+            let found = self.by_id.get_or_init(|| index(self.market, |machine| Some(&machine.id))).get(id)?;
             (found.1.provider_id.is_none() || node.provider_id.is_none()).then_some(found)
         };
         exact.or_else(labelled).copied()
@@ -116,14 +133,25 @@ impl<'a> Snapshot<'a> {
         let offers = modeller.offers();
         let machines = Machines::new(market);
         let usual_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
-        let mut hosts = Vec::new();
+        let of_cloud_pool = |cloud: &'_ CloudPool| {
+            let pool = cloud.owner(cluster)?;
+            Some((pool, member(cluster, &modeller, pool, &cloud.size, Some(cloud))))
+        };
+        let members: BTreeMap<&str, (&Pool, Member)> =
+            market.pools.values().filter_map(|cloud| Some((cloud.name.as_str(), of_cloud_pool(cloud)?))).collect();
+        let mut hosts = Vec::with_capacity(cluster.nodes.len());
         for node in cluster.nodes.values() {
             let machine = machines.of(node);
-            let pool = match machine {
-                Some((cloud, _)) => cloud.owner(cluster),
-                None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(Arc::as_ref),
-            };
-            let member = pool.map(|pool| member(cluster, &modeller, pool, node, machine));
+            let (pool, member) = match machine {
+                Some((cloud, machine)) => members.get(cloud.name.as_str()).map(|(pool, member)| {
+                    let machine = Some(MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() });
+                    (*pool, Member { machine, ..member.clone() })
+                }),
+                None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(|pool| {
+                    (pool.as_ref(), member(cluster, &modeller, pool, node.label(keys::SIZE).unwrap_or_default(), None))
+                }),
+            }
+            .unzip();
             let mut host = Host {
                 node: Arc::clone(node),
                 phase: if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down },
@@ -158,16 +186,10 @@ fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&Member>, now: 
         .then(|| node.once_started(&pool.startup_taints, &member.expected))
 }
 
-fn member(
-    cluster: &Cluster,
-    modeller: &Modeller<'_>,
-    pool: &Pool,
-    node: &Node,
-    machine: Option<(&CloudPool, &Machine)>,
-) -> Member {
-    let name = machine.map(|(cloud, _)| cloud.size.as_str()).or_else(|| node.label(keys::SIZE)).unwrap_or_default();
+/// What holds for every node of one size, or of one cloud pool.
+fn member(cluster: &Cluster, modeller: &Modeller<'_>, pool: &Pool, name: &str, cloud: Option<&CloudPool>) -> Member {
     let size = modeller.sizes.get(name);
-    let own = machine.map(|(cloud, _)| cloud).filter(|cloud| cloud.made_for() == Some(&pool.name));
+    let own = cloud.filter(|cloud| cloud.made_for() == Some(&pool.name));
     let drift =
         own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(cloud, size)| {
             if pool.adopt.contains(&cloud.name) {
@@ -184,7 +206,7 @@ fn member(
         size: name.to_owned(),
         price: size.and_then(|size| size.price),
         expected: size.map(|size| size.allocatable.clone()).unwrap_or_default(),
-        machine: machine.map(|(cloud, machine)| MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() }),
+        machine: None,
         drift,
     }
 }

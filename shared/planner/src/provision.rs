@@ -55,7 +55,7 @@ impl Queue {
         let mut queue = Self { pods: Vec::new(), expendable: Vec::new(), set_aside: Vec::new() };
         let mut sole_claims = BTreeSet::new();
         for (pod, entry) in world.pods.iter().enumerate() {
-            if entry.pod.node().is_some() || entry.pod.terminating.is_some() {
+            if entry.home.is_some() || entry.pod.node().is_some() || entry.pod.terminating.is_some() {
                 continue;
             }
             let nominated = entry.pod.nominated.as_deref().and_then(|name| world.host(name));

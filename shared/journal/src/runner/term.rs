@@ -153,20 +153,28 @@ impl<'a, S: Service> Term<'a, S> {
         let clock = self.runner.clock;
         let wakes = [self.decided.1, self.reviews.next_due::<S>(&self.reader.state)];
         let wakes = wakes.into_iter().flatten().map(|at| clock.instant_of(at));
-        let wake = wakes.chain(self.effects.next_due()).chain(self.next_sample).min();
-        tokio::select! {
-            biased;
-            () = stop.cancelled() => {}
-            () = self.effects.finish_one() => {}
-            reviewed = self.reviews.finished() => self.record_review(reviewed).await?,
-            stored = self.checkpoints.stored() => self.write(vec![stored], self.now(), None, &Step::default()).await?,
-            observation = observations.next() => {
-                self.observed.push_back(observation.ok_or_else(|| anyhow::anyhow!("the watches have ended"))?);
+        let wake = wakes.chain(self.effects.next_due()).min();
+        loop {
+            let sample = self.next_sample;
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                () = self.effects.finish_one() => {}
+                reviewed = self.reviews.finished() => self.record_review(reviewed).await?,
+                stored = self.checkpoints.stored() => self.write(vec![stored], self.now(), None, &Step::default()).await?,
+                observation = observations.next() => {
+                    self.observed.push_back(observation.ok_or_else(|| anyhow::anyhow!("the watches have ended"))?);
+                }
+                folded = self.reader.fold_next() => folded?,
+                () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+                // Nothing has changed, so there is no need of a whole turn.
+                () = tokio::time::sleep_until(sample.unwrap_or_else(Instant::now)), if sample.is_some() => {
+                    self.sample();
+                    continue;
+                }
             }
-            folded = self.reader.fold_next() => folded?,
-            () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+            return Ok(());
         }
-        Ok(())
     }
 
     /// Never earlier than the last time on this subject, whoever wrote it.

@@ -1,15 +1,19 @@
 //! The cluster as it will be once everything under way has finished.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use super::State;
 use crate::{
-    CloudPool, Host, Machine, MachineRef, MachineState, Node, Offer, OpId, Phase, Pod, Pool, Shape, Snapshot, Step,
-    Timestamp, Wait, WaitReason, offer::Modeller, snapshot::Machines,
+    CloudPool, Host, Machine, MachineState, Node, Offer, OpId, Phase, Pod, Pool, Purchase, Shape, Snapshot, Timestamp,
+    Wait, WaitReason, offer::Modeller, snapshot::Machines,
 };
+
+fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
+    Some((&purchase.buy.cloud_pool, purchase.machine.as_deref()?))
+}
 
 impl State {
     /// The Node of each machine that has one, by the machine's ID.
@@ -36,19 +40,23 @@ impl State {
     /// The planner's input, and which of its hosts stand for purchases.
     pub fn outlook(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
         let mut snapshot = Snapshot::new(&self.cluster, &self.market, now);
-        let joined: BTreeMap<MachineRef, usize> = (snapshot.hosts.iter().enumerate())
-            .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.clone()?, index)))
+        // Only ever looked up, so their order cannot show.
+        let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())
+            .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.as_ref()?.parts(), index)))
             .collect();
+        let leaving: Vec<usize> =
+            self.departures().filter_map(|(_, one)| joined.get(&one.leaving.machine.parts()).copied()).collect();
         let withdrawn = self.no_longer_offered(&snapshot.offers);
         let offers: BTreeMap<&str, &Offer> =
             snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
-        let mut accounted: BTreeSet<MachineRef> = joined.keys().cloned().collect();
+        let host_of = |purchase: &Purchase| joined.get(&machine_of(purchase)?).copied();
+        let hosts: Vec<Option<usize>> = self.purchases.values().map(host_of).collect();
+        let strays = self.unaccounted_machines(|machine| joined.contains_key(&machine));
 
         let mut purchases = BTreeMap::new();
-        for purchase in self.purchases.values() {
-            let machine = purchase.machine_ref();
-            let index = match machine.as_ref().and_then(|machine| joined.get(machine)) {
-                Some(index) => *index,
+        for (purchase, host) in self.purchases.values().zip(hosts) {
+            let index = match host {
+                Some(index) => index,
                 None => {
                     let Some(offer) = offers.get(purchase.buy.cloud_pool.as_str()) else { continue };
                     snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.buy.id.0), offer));
@@ -57,51 +65,50 @@ impl State {
             };
             snapshot.hosts[index].reserved = purchase.buy.pods.iter().cloned().collect();
             purchases.insert(index, purchase.buy.id);
-            accounted.extend(machine);
         }
 
-        let leaving: BTreeMap<&MachineRef, Step> =
-            self.departures().map(|(_, departure)| (&departure.leaving.machine, departure.step)).collect();
-        for (machine, index) in &joined {
-            if leaving.contains_key(machine) {
-                snapshot.hosts[*index].phase = Phase::Leaving;
-            }
-        }
+        leaving.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
         for host in &mut snapshot.hosts {
-            let real = self.cluster.nodes.get(&host.node.name);
-            if let Some(node) = real.filter(|node| host.phase == Phase::Starting && self.has_declined(node)) {
+            if host.phase == Phase::Starting
+                && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_declined(node))
+            {
                 host.node = Arc::clone(node);
                 host.phase = if node.readiness == crate::Readiness::Ready { Phase::Running } else { Phase::Down };
             }
-            if self.lifting.contains(&host.node.name) && host.node.removing_until.is_some() {
+            if host.node.removing_until.is_some() && self.lifting.contains(&host.node.name) {
                 host.phase = if host.node.readiness == crate::Readiness::Ready { Phase::Running } else { Phase::Down };
                 host.node = Arc::new(host.node.unmarked());
             }
         }
 
-        // Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
-        for (cloud, offer) in
-            self.market.pools.values().filter_map(|cloud| Some((cloud, *offers.get(cloud.name.as_str())?)))
-        {
+        for (cloud_pool, machine) in strays {
+            let Some(offer) = offers.get(cloud_pool) else { continue };
             let timeout = self.cluster.pools.get(&offer.pool).map(|pool| pool.scale_up.timeout).unwrap_or_default();
-            for machine in cloud.machines.iter().filter(|machine| machine.state != MachineState::Deleting) {
-                let id = MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() };
-                if accounted.contains(&id) || leaving.contains_key(&id) {
-                    continue;
-                }
-                let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
-                let overdue = self.cloud.machines.get(&machine.id).is_some_and(|since| *since + timeout <= now);
-                if overdue || matches!(machine.state, MachineState::Failed(_)) {
-                    host.phase = Phase::Down;
-                }
-                snapshot.hosts.push(host);
+            let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
+            let overdue = self.cloud.machines.get(&machine.id).is_some_and(|since| *since + timeout <= now);
+            if overdue || matches!(machine.state, MachineState::Failed(_)) {
+                host.phase = Phase::Down;
             }
+            snapshot.hosts.push(host);
         }
 
         for offer in &mut snapshot.offers {
             offer.unavailable = self.unavailable(offer, now);
         }
         (snapshot, purchases)
+    }
+
+    /// Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
+    fn unaccounted_machines(&self, has_joined: impl Fn((&str, &str)) -> bool) -> Vec<(&str, &Machine)> {
+        let leaving = self.departures().map(|(_, departure)| departure.leaving.machine.parts());
+        let accounted: BTreeSet<_> = self.purchases.values().filter_map(machine_of).chain(leaving).collect();
+        (self.market.pools.values())
+            .flat_map(|cloud| cloud.machines.iter().map(|machine| (cloud.name.as_str(), machine)))
+            .filter(|(cloud_pool, machine)| {
+                let id = (*cloud_pool, machine.id.as_str());
+                machine.state != MachineState::Deleting && !has_joined(id) && !accounted.contains(&id)
+            })
+            .collect()
     }
 
     /// What is on its way in these cloud pools still counts, though nothing more can be bought in them.

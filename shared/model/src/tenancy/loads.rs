@@ -1,7 +1,7 @@
 //! What the pods on each node request, and whose they are.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
 };
 
@@ -36,14 +36,15 @@ struct Usage {
     /// Whose account has it.
     tenant: TenantId,
     requested: BTreeMap<String, i64>,
-    nodes: BTreeSet<String>,
+    nodes: BTreeSet<Arc<str>>,
 }
 
+/// It has nearly an entry for each pod, so its names are shared, and so are its parts with a review's copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Loads {
-    nodes: BTreeMap<String, NodeLoad>,
-    origins: BTreeMap<Origin, Usage>,
+    nodes: BTreeMap<Arc<str>, Arc<NodeLoad>>,
+    origins: BTreeMap<Origin, Arc<Usage>>,
 }
 
 /// What a pod counts for against limits, its pod slot included.
@@ -70,36 +71,49 @@ impl Loads {
     pub(super) fn count(&mut self, books: &mut Books, tenants: &Tenants, (pod, shape): (&Pod, &Shape), sign: i64) {
         let Some(name) = pod.node() else { return };
         let origin: Origin = (pod.key.namespace().into(), shape.tenant.clone());
-        let node = self.nodes.entry(name.to_owned()).or_default();
-        add(&mut node.requested, counted_requests(&shape.requests), sign);
-        let load = node.by_origin.entry(origin.clone()).or_default();
+        let mut usage = match self.origins.entry(origin) {
+            Entry::Occupied(known) => known,
+            Entry::Vacant(new) => {
+                let tenant = tenant_of(new.key(), tenants).clone();
+                new.insert_entry(Arc::new(Usage { tenant, requested: BTreeMap::new(), nodes: BTreeSet::new() }))
+            }
+        };
+        let mut node = match self.nodes.entry(name.into()) {
+            Entry::Occupied(known) => known,
+            Entry::Vacant(new) => new.insert_entry(Arc::default()),
+        };
+
+        let on_node = Arc::make_mut(node.get_mut());
+        add(&mut on_node.requested, counted_requests(&shape.requests), sign);
+        let load = match on_node.by_origin.get_mut(usage.key()) {
+            Some(load) => load,
+            None => on_node.by_origin.entry(usage.key().clone()).or_default(),
+        };
         let first = *load == Load::default();
         let (pods, sum) = match shape.role {
             PodRole::Ordinary => (&mut load.pods, &mut load.weight),
             PodRole::Daemon | PodRole::Mirror => (&mut load.daemons, &mut load.daemon_weight),
         };
         (*pods, *sum) = (*pods + sign, sum.wrapping_add(sign * weight(&shape.requests)));
-        let last = *load == Load::default();
+        let last = !first && *load == Load::default();
+        if last {
+            on_node.by_origin.remove(usage.key());
+        }
 
-        let usage = self.origins.entry(origin.clone()).or_insert_with(|| Usage {
-            tenant: tenant_of(&origin, tenants).clone(),
-            requested: BTreeMap::new(),
-            nodes: BTreeSet::new(),
-        });
+        let used = Arc::make_mut(usage.get_mut());
         if shape.role == PodRole::Ordinary && pod.terminating.is_none() {
-            add(&mut usage.requested, counted_requests(&shape.requests), sign);
-            add(&mut books.account(&usage.tenant).requested, counted_requests(&shape.requests), sign);
+            add(&mut used.requested, counted_requests(&shape.requests), sign);
+            add(&mut books.account(&used.tenant).requested, counted_requests(&shape.requests), sign);
         }
         if first {
-            usage.nodes.insert(name.to_owned());
+            used.nodes.insert(Arc::clone(node.key()));
         } else if last {
-            usage.nodes.remove(name);
-            if usage.nodes.is_empty() {
-                self.origins.remove(&origin);
+            used.nodes.remove(name);
+            if used.nodes.is_empty() {
+                usage.remove();
             }
-            node.by_origin.remove(&origin);
-            if node.by_origin.is_empty() {
-                self.nodes.remove(name);
+            if node.get().by_origin.is_empty() {
+                node.remove();
             }
         }
     }
@@ -115,8 +129,8 @@ impl Loads {
                     let amounts = usage.requested.iter().map(|(name, amount)| (name.as_str(), *amount));
                     add(&mut books.account(account).requested, amounts, sign);
                 }
-                usage.tenant = tenant.clone();
-                nodes.extend(usage.nodes.iter().cloned());
+                Arc::make_mut(usage).tenant = tenant.clone();
+                nodes.extend(usage.nodes.iter().map(ToString::to_string));
             }
         }
         nodes
@@ -139,7 +153,8 @@ impl Loads {
         (pool, price): (&Arc<str>, Money),
         owners: &Payers,
     ) -> Vec<Charge> {
-        let loads = node.and_then(|node| self.nodes.get(&node.name)).into_iter().flat_map(|node| &node.by_origin);
+        let loads =
+            node.and_then(|node| self.nodes.get(node.name.as_str())).into_iter().flat_map(|node| &node.by_origin);
         let mut weights: Vec<i64> = loads.clone().flat_map(|(_, load)| [load.weight, load.daemon_weight]).collect();
         let used = weights.iter().fold(0, |sum: i64, weight| sum.saturating_add(*weight.max(&0)));
         weights.push((node.map_or(0, |node| weight(&node.allocatable)) - used).max((used == 0).into()));

@@ -31,7 +31,8 @@ pub(super) struct Meter {
     pub(super) bought_for: Payers,
     /// What the books have of it.
     booked: Option<Terms>,
-    rates: Vec<Charge>,
+    /// Shared with a review's copy.
+    rates: Arc<[Charge]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,10 +222,11 @@ impl Meter {
             self.booked = terms.cloned();
         }
         let payer = self.sole_payer().cloned();
-        let mut earlier = std::mem::replace(&mut self.rates, rates).into_iter().peekable();
+        let earlier = std::mem::replace(&mut self.rates, rates.into());
+        let mut earlier = earlier.iter().peekable();
         let undo =
-            |books: &mut Books, old: Charge| books.book(&old.line, Money::ZERO - old.direct, Money::ZERO - old.idle);
-        for new in &self.rates {
+            |books: &mut Books, old: &Charge| books.book(&old.line, Money::ZERO - old.direct, Money::ZERO - old.idle);
+        for new in self.rates.iter() {
             while let Some(old) = earlier.next_if(|old| old.line < new.line) {
                 undo(books, old);
             }

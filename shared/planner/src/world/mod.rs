@@ -81,6 +81,15 @@ struct KindKey<'a> {
     storage: Storage<'a>,
 }
 
+impl KindKey<'_> {
+    /// Whether it is the key of this pod, which stays, where that takes no work to tell.
+    fn is_plainly(&self, pod: &Pod) -> bool {
+        (self.shape, self.terminating, self.refused) == (pod.shape, pod.terminating.is_some(), false)
+            && (self.own_labels.is_empty() && pod.own_labels.is_empty())
+            && (pod.claims.is_empty() && self.storage == Storage::default())
+    }
+}
+
 impl<'a> World<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>, moment: Moment, part: impl Fn(&Pod) -> Part) -> Self {
         let cluster = snapshot.cluster;
@@ -126,9 +135,14 @@ impl<'a> World<'a> {
         let mut known = BTreeMap::new();
         let mut last: Option<(KindKey, usize)> = None;
         for pod in cluster.pods() {
-            let Some(shape) = cluster.shape(pod.shape) else { continue };
             let part = part(pod);
             let home = pod.node().and_then(|name| self.host(name));
+            // Replicas follow one another in key order, and most differ only in their node.
+            if let Some((_, kind)) = last.as_ref().filter(|(key, _)| part == Part::Stays && key.is_plainly(pod)) {
+                self.pods.push(Entry { pod, home, kind: *kind, kind_at_home: *kind });
+                continue;
+            }
+            let Some(shape) = cluster.shape(pod.shape) else { continue };
             let own_labels = pod.own_labels.iter().filter(|(key, _)| selected.contains(key.as_str()));
             let key = KindKey {
                 shape: pod.shape,
@@ -141,7 +155,6 @@ impl<'a> World<'a> {
             let assumed = home.filter(|_| part != Part::Stays && requests_nothing(shape));
             let assumed = assumed.and_then(|host| Some(&self.scale_down(host)?.assumed_requests));
             let moved = assumed.map(|_| self.intern(&mut known, &KindKey { assumed, ..key.clone() }, shape));
-            // Replicas follow one another in key order.
             let kind_at_home = match &last {
                 Some((previous, kind)) if *previous == key => *kind,
                 _ => self.intern(&mut known, &key, shape),

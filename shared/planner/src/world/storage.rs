@@ -86,7 +86,7 @@ fn claims_of(pod: &Pod) -> BTreeSet<Key> {
 impl<'a> Claims<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Self {
         let mut users = BTreeMap::<Key, Users>::new();
-        for pod in cluster.pods().filter(|pod| !pod.claims.is_empty()) {
+        for pod in cluster.pods_with_claims() {
             for key in claims_of(pod) {
                 let users = users.entry(key).or_default();
                 users.all += 1;
