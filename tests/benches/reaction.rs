@@ -38,6 +38,8 @@ async fn main() -> ExitCode {
     world.cloud.create_pool(PoolSpec::new("workers", world.cloud.small, 0)).unwrap();
     world.kube.create(pool("general", json!({ "adopt": ["workers"], "maxNodes": WARM_UP + ROUNDS }))).await;
     world.pool_condition("general", "Ready").await;
+    // The benchmark marks the pods itself, so that it knows the instant.
+    world.sandbox.cluster().control_plane().freeze_scheduler(true).unwrap();
 
     let mut floor = Floor::new(&world).await;
     let mut rounds = Vec::new();
@@ -67,9 +69,8 @@ fn report(name: &str, times: impl Iterator<Item = Duration>) -> f64 {
     median
 }
 
-/// Of a scheduler that is not running, so that the benchmark knows the instant at which it is marked.
 async fn create_unmarked(world: &World, name: &str) {
-    world.kube.create(filling(name, 1).with("schedulerName", json!("loadline")).pod()).await;
+    world.kube.create(filling(name, 1).pod()).await;
     let key = Key::new("default", name);
     world.eventually("the pod is known", async || world.journal.state().cluster.pod(&key).is_some()).await;
 }
@@ -121,6 +122,8 @@ impl<'a> Floor<'a> {
         create_unmarked(world, pod).await;
         let version = text(&world.kube.get("Pod", pod).await["metadata"]["resourceVersion"]);
         let mut changes = world.kube.api("Pod").watch(&WatchParams::default(), &version).await.unwrap().boxed();
+        // The watch has taken the connection, and the write must not be timed with a new one's handshake.
+        world.kube.get("Pod", pod).await;
         tokio::time::sleep(REST).await;
         let began = Instant::now();
         let delivered = async {

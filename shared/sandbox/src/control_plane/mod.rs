@@ -23,7 +23,8 @@ const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,daemonset
 
 /// etcd, kube-apiserver, kube-scheduler and kube-controller-manager. Dropping it kills them.
 pub struct ControlPlane {
-    controllers: Vec<Server>,
+    scheduler: Server,
+    controller_manager: Server,
     pub(crate) api_server: Arc<Server>,
     etcd: Server,
     client: Client,
@@ -77,8 +78,7 @@ impl ControlPlane {
         let health = format!("https://{}/healthz", manager_port.address());
         controller_manager.until_ready(|| answers(&health)).await?;
 
-        let controllers = vec![scheduler, controller_manager];
-        Ok(Self { controllers, api_server, etcd, client, kubeconfig, _ports: ports, folder: None })
+        Ok(Self { scheduler, controller_manager, api_server, etcd, client, kubeconfig, _ports: ports, folder: None })
     }
 
     /// An administrator's client. It does not retry by itself.
@@ -134,9 +134,21 @@ impl ControlPlane {
         self.api_server.until_ready(|| serves(&self.client)).await
     }
 
+    /// Sends the scheduler SIGSTOP, or SIGCONT.
+    pub fn freeze_scheduler(&self, frozen: bool) -> Result<()> {
+        self.scheduler.freeze(frozen)
+    }
+
+    /// Kills the scheduler and starts it again, so that it lists everything before it binds a pod.
+    pub fn restart_scheduler(&self) -> Result<()> {
+        self.scheduler.restart()
+    }
+
     /// Fails, with the end of its log, if a program has died by itself.
     pub fn check(&self) -> Result<()> {
-        [&self.etcd, &*self.api_server].into_iter().chain(&self.controllers).try_for_each(Server::check)
+        [&self.etcd, &*self.api_server, &self.scheduler, &self.controller_manager]
+            .into_iter()
+            .try_for_each(Server::check)
     }
 }
 
