@@ -97,6 +97,8 @@ pub enum Event {
     Gone(Kind, String),
     Listed(Kind),
     Alive,
+    /// The API server cannot be reached. For a while after, the scheduler may bind pods by nodes as they were before.
+    Outage,
 
     // node-health.
     Sick {

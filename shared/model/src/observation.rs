@@ -16,4 +16,6 @@ pub enum Observation {
     Listed(Kind, BTreeSet<String>),
     /// The API server has just confirmed that every watch is up to date.
     Alive,
+    /// The API server cannot be reached. It is said again each period, for as long as that lasts.
+    Outage,
 }

@@ -90,7 +90,8 @@ impl Event {
         self.topic().is_some_and(Topic::is_warning)
             || matches!(
                 self,
-                Self::Sick { .. }
+                Self::Outage
+                    | Self::Sick { .. }
                     | Self::RepairWithheld { .. }
                     | Self::Breaker { why: Some(_), .. }
                     | Self::Rebooted { trouble: Some(_), .. }
@@ -123,6 +124,7 @@ impl Event {
             Self::Gone(kind, name) => format!("{kind:?} {name} is gone"),
             Self::Listed(kind) => format!("every {kind:?} is listed"),
             Self::Alive => "is alive".to_owned(),
+            Self::Outage => "cannot reach the API server, so nothing is removed for now".to_owned(),
 
             Self::Sick { node, why } => format!("node {node} {why}"),
             Self::Recovered { node } => format!("node {node} needs no repair now"),

@@ -75,6 +75,8 @@ periods! {
     drain, "drain" = Period::mins(5);
     /// How long nothing is removed after a cloud upgrade.
     after_upgrade, "afterUpgrade" = Period::mins(15);
+    /// How long nothing is removed after the API server was out of reach.
+    after_outage, "afterOutage" = Period::mins(3);
     /// How long nothing is removed after the journal was wiped or restored.
     after_reset, "afterReset" = Period::mins(10);
     /// The unit that a cloud which bills by the started hour really bills by.

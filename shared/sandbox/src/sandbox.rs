@@ -18,7 +18,8 @@ const MOST_CLUSTERS: usize = 16;
 
 const PERIODS: &str = "periods: { alive: 3s, stale: 15s, lease: 5s, approval: 15s, doubt: 5s, setAside: 5s, \
     cloudIdle: 5s, cloudBusy: 1s, landing: 15s, mismatch: 20s, hold: 30s, review: 1s, taintSettle: 2s, drain: 60s, \
-    afterUpgrade: 5s, afterReset: 5s, billingHour: 5s, reboot: 20s, metrics: 2s, migration: 60s }\n";
+    afterUpgrade: 5s, afterOutage: 5s, afterReset: 5s, billingHour: 5s, reboot: 20s, metrics: 2s, \
+    migration: 60s }\n";
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -45,10 +45,11 @@ pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
     check(names.len() == cloud.pools().len(), "a cloud pool was made twice".to_owned());
 
     let (deleted, deletes) = (cloud.deleted_machines(), cloud.calls(Call::DeleteNode));
-    for Machine { id, name, removal, pods_at_deletion, .. } in &deleted {
+    for Machine { id, name, removal, pods_at_deletion, deleted_at, .. } in &deleted {
         let times = deletes.iter().filter(|call| call.applied && call.status < 400 && call.path.contains(id)).count();
         check(times <= 1 && *removal == Some(Removal::ById), format!("{name} was deleted {times} times: {removal:?}"));
-        check(pods_at_deletion.is_empty(), format!("{name} was deleted with {pods_at_deletion:?} on it"));
+        let story = || world.journal.story_before(deleted_at.unwrap().into());
+        assert!(pods_at_deletion.is_empty(), "{}\n{name} was deleted with {pods_at_deletion:?} on it", story());
     }
 
     let (all, state) = (cloud.all_machines(), world.journal.state().clone());

@@ -190,7 +190,12 @@ impl Storm<'_> {
             (Victim::Service(replica), false) => self.replicas.signal(replica, Signal::SIGCONT),
             (Victim::Nats, true) => nats.restart(server).await.unwrap(),
             (Victim::Nats, false) => nats.freeze(server, false).unwrap(),
-            (Victim::ApiServer, true) => control_plane.restart_api_server().await.unwrap(),
+            (Victim::ApiServer, true) => {
+                control_plane.restart_api_server().await.unwrap();
+                // It can take over a minute to see taints again. A real `afterOutage` covers that, and here it would
+                // leave no time for removals.
+                control_plane.restart_scheduler().unwrap();
+            }
             (Victim::ApiServer, false) => control_plane.freeze_api_server(false).unwrap(),
         }
     }

@@ -31,6 +31,7 @@ pub(super) enum Report {
     /// Everything that happened to the kind until then has been reported.
     Confirmed(Kind, Instant),
     Lost(Kind),
+    Unreachable,
 }
 
 pub(super) struct Follower {
@@ -75,6 +76,9 @@ impl Follower {
         loop {
             let Err(fault) = self.list_and_watch().await;
             self.report(Report::Lost(self.kind)).await;
+            if matches!(fault, Fault::Unreachable(_) | Fault::Status { code: 502..=504, .. }) {
+                self.report(Report::Unreachable).await;
+            }
             let trouble = kinds::trouble(self.kind, &fault);
             if fault.code() == Some(410) || self.trouble.as_ref() == Some(&trouble) {
                 tracing::debug!("{trouble}");

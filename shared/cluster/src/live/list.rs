@@ -89,7 +89,7 @@ pub async fn list_all(client: Client) -> Result<Cluster> {
                 cluster.insert(Object::Pod(pod));
             }
             Observation::Seen(object) => cluster.insert(object),
-            Observation::Gone(..) | Observation::Listed(..) | Observation::Alive => {}
+            Observation::Gone(..) | Observation::Listed(..) | Observation::Alive | Observation::Outage => {}
         }
     }
     Ok(cluster)

@@ -65,6 +65,8 @@ impl Merged {
                 Report::Observed(observation) => return Some(observation),
                 Report::Confirmed(kind, at) => drop(self.pulse.confirmed.insert(kind, at)),
                 Report::Lost(kind) => drop(self.pulse.confirmed.remove(&kind)),
+                Report::Unreachable if self.pulse.is_new_outage(Instant::now()) => return Some(Observation::Outage),
+                Report::Unreachable => {}
             }
         }
     }
@@ -77,16 +79,26 @@ struct Pulse {
     term: Duration,
     confirmed: BTreeMap<Kind, Instant>,
     last: Option<Instant>,
+    last_outage: Option<Instant>,
 }
 
 impl Pulse {
     fn new(kinds: &'static [Kind], alive: Duration) -> Self {
         let term = Duration::from_secs(alive.as_secs().div_ceil(2).clamp(1, LONGEST_TERM_SECS));
-        Self { kinds, alive, term, confirmed: BTreeMap::new(), last: None }
+        Self { kinds, alive, term, confirmed: BTreeMap::new(), last: None, last_outage: None }
     }
 
     fn due(&self) -> Option<Instant> {
         self.last?.checked_add(self.alive)
+    }
+
+    /// Every watch finds it at each try, and once a period is enough.
+    fn is_new_outage(&mut self, now: Instant) -> bool {
+        let new = self.last_outage.is_none_or(|last| now - last >= self.alive);
+        if new {
+            self.last_outage = Some(now);
+        }
+        new
     }
 
     /// Whether to say `Alive` now. No confirmation counts twice, or when it is old.
@@ -127,6 +139,13 @@ mod tests {
     #[test]
     fn one_silent_watch_stops_it_within_a_period_until_that_watch_is_back() {
         assert_eq!(beats(&[0, 15, 100]), [0, 30, 100]);
+    }
+
+    #[test]
+    fn an_outage_is_told_at_once_and_then_each_period() {
+        let (mut pulse, start) = (Pulse::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
+        let told = [0, 0, 29, 31, 60, 61].map(|second| pulse.is_new_outage(start + Duration::from_secs(second)));
+        assert_eq!(told, [true, false, false, true, false, true]);
     }
 
     #[test]

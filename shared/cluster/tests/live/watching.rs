@@ -99,6 +99,7 @@ fn after_the_api_server_restarts_a_new_list_shows_what_was_missed() {
         let seen = until(&mut stream, is_list).await;
         let Some(Observation::Listed(_, names)) = seen.last() else { unreachable!() };
         assert!(names.contains("made-meanwhile") && !names.contains("lost-meanwhile"));
+        assert!(seen.contains(&Observation::Outage));
         assert!(seen.iter().filter(|it| is_alive(it)).count() <= 1);
         until(&mut stream, is_alive).await;
     });
@@ -117,7 +118,7 @@ fn one_hung_watch_stops_alive_until_it_is_opened_again() {
         let mut seen = until(&mut stream, is_list).await;
         assert!(seen.iter().filter(|it| is_alive(it)).count() <= 2, "{seen:?}");
         seen.extend(until(&mut stream, is_alive).await);
-        assert!(seen.iter().any(shows("made-while-hung")));
+        assert!(seen.iter().any(shows("made-while-hung")) && !seen.contains(&Observation::Outage));
         assert!(log().contains("the API server was silent for 4 s"));
     });
 }

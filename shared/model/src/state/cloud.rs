@@ -139,7 +139,7 @@ impl State {
 
     pub(super) fn cloud_answers(&mut self, upgrading: bool, at: At) {
         if self.cloud.upgrading && !upgrading {
-            self.no_removal_until = self.no_removal_until.max(at.now + self.periods(at.role).after_upgrade);
+            self.bar_removals(self.periods(at.role).after_upgrade, at);
         }
         self.cloud.known = true;
         self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
@@ -167,7 +167,7 @@ impl State {
     /// The journal was wiped or restored. What it now says was true once, and what it proposes may have been done.
     pub(super) fn distrust_the_past(&mut self, at: At) {
         let periods = self.periods(at.role);
-        self.no_removal_until = self.no_removal_until.max(at.now + periods.after_reset);
+        self.bar_removals(periods.after_reset, at);
         self.cloud.forgotten_calls = Some(at.now + periods.doubt);
         self.cloud.known = false;
         self.writers.values_mut().for_each(|writer| writer.alive = None);

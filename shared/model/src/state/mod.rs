@@ -167,6 +167,7 @@ impl State {
             Event::Gone(kind, name) => self.gone(*kind, name, at),
             Event::Listed(kind) => drop(self.writers.entry(at.role).or_default().listed.insert(*kind)),
             Event::Alive => self.writers.entry(at.role).or_default().alive = Some(at.now),
+            Event::Outage => self.bar_removals(self.periods(at.role).after_outage, at),
 
             Event::Sick { node, why } => self.fell_sick(node, why, at),
             Event::Recovered { node } => self.recovered(node),
@@ -259,6 +260,7 @@ fn may_write(role: Role, event: &Event) -> bool {
         |kind: &Kind| role == if Kind::OF_NODES.contains(kind) { Role::NodeHealth } else { Role::PodObserver };
     match event {
         Event::TookOver { .. } | Event::Alive => true,
+        Event::Outage => matches!(role, Role::PodObserver | Role::NodeHealth),
         Event::Shape(..) => role == Role::PodObserver,
         Event::Sick { .. }
         | Event::Recovered { .. }

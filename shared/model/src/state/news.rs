@@ -55,6 +55,7 @@ impl Batch<'_> {
                 missing.iter().all(|name| self.set(*kind, name, None)) && (marked || self.push(Event::Listed(*kind)))
             }
             Observation::Alive => self.push(Event::Alive),
+            Observation::Outage => self.push(Event::Outage),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{At, State};
 use crate::{
-    Departure, Keep, Key, Leaving, MachineRef, Move, OpId, Purpose, Removal, Role, SetAside, Stage, Step, Timestamp,
-    snapshot::Machines,
+    Departure, Keep, Key, Leaving, MachineRef, Move, OpId, Period, Purpose, Removal, Role, SetAside, Stage, Step,
+    Timestamp, snapshot::Machines,
 };
 
 impl State {
@@ -30,10 +30,17 @@ impl State {
         } else if self.cloud.upgrading {
             Some(("the cloud is upgrading the cluster", None))
         } else if now < self.no_removal_until {
-            Some(("the cluster was upgraded, or the journal reset, a short while ago", Some(self.no_removal_until)))
+            Some((
+                "the cluster was upgraded or out of reach, or the journal reset, a short while ago",
+                Some(self.no_removal_until),
+            ))
         } else {
             None
         }
+    }
+
+    pub(super) fn bar_removals(&mut self, length: Period, at: At) {
+        self.no_removal_until = self.no_removal_until.max(at.now + length);
     }
 
     pub(super) fn keep(&mut self, node: &str, keep: &Keep) {

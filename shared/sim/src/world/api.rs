@@ -36,7 +36,8 @@ impl Watch for Shared {
                     let world = shared.lock();
                     let hung = world.api == Api::Down || kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
                     let relisting = kinds.iter().filter(|_| was_hung && !hung).flat_map(|kind| world.list(*kind));
-                    for observation in relisting.chain((!hung).then_some(Observation::Alive)) {
+                    let outage = (world.api == Api::Down).then_some(Observation::Outage);
+                    for observation in relisting.chain((!hung).then_some(Observation::Alive)).chain(outage) {
                         let _ = sender.unbounded_send(observation);
                     }
                     was_hung = hung;
@@ -50,6 +51,9 @@ impl Watch for Shared {
 
 impl World {
     pub fn set_api(&mut self, api: Api) {
+        if api == Api::Down {
+            self.watchers.iter().for_each(|(_, watcher)| drop(watcher.unbounded_send(Observation::Outage)));
+        }
         if std::mem::replace(&mut self.api, api) == Api::Down && api != Api::Down {
             for (kinds, watcher) in &self.watchers {
                 kinds.iter().flat_map(|kind| self.list(*kind)).for_each(|seen| drop(watcher.unbounded_send(seen)));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use loadline_cloud::CloudError;
 use loadline_model::{Event, Period, Toleration, WaitReason};
-use loadline_sim::{Call, Fault, World, shape};
+use loadline_sim::{Api, Call, Fault, World, shape};
 
 use crate::*;
 
@@ -173,5 +173,22 @@ async fn during_an_upgrade_and_after_it_nothing_is_removed_and_the_surge_counts_
     sim.run_for(HOUR).await;
     sim.world().behaviour.upgrading = false;
     assert!(sim.until(HOUR, |world| world.machines().len() < 6).await >= MINUTE.times(15));
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_of_the_api_server_nothing_is_removed_until_the_scheduler_has_caught_up() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().deploy("web", 2, shape(3_000, 100));
+    sim.until(HOUR, World::all_running).await;
+    let machines = sim.world().machines().len();
+    sim.world().scale("web", 1);
+    sim.until_event(|event| matches!(event, Event::MoveStarted { .. })).await;
+
+    sim.world().set_api(Api::Down);
+    sim.run_for(Period::secs(5)).await;
+    sim.world().set_api(Api::Up);
+    assert!(sim.until(HOUR, |world| world.machines().len() < machines).await >= MINUTE.times(3));
+    assert_eq!(sim.count(|event| matches!(event, Event::CalledOff { .. })), 1);
     sim.finish();
 }
