@@ -1,4 +1,4 @@
-//! Plays random schedules of faults. `-- 0 10000` plays those numbers, and `-- 17` tells the story of one that fails.
+//! Plays random schedules of faults. `-- 0 10000` plays those numbers, and `-- 17` tells the story of one.
 
 use std::process::ExitCode;
 

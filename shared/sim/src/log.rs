@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen};
 use loadline_model::{Event, Record, Role};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Notify, mpsc},
     task::JoinSet,
     time::Instant,
 };
@@ -25,7 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub(crate) struct MemoryLog {
     stream: Arc<Mutex<Stream>>,
-    changed: watch::Sender<()>,
+    /// Not a `watch` channel, which wakes its readers in a random order.
+    changed: Arc<Notify>,
     lease: Duration,
     /// Whose connection this is.
     process: Process,
@@ -51,7 +52,7 @@ impl Stream {
 
 impl MemoryLog {
     pub(crate) fn new(lease: Duration) -> Self {
-        Self { stream: Arc::default(), changed: watch::Sender::new(()), lease, process: Process::default() }
+        Self { stream: Arc::default(), changed: Arc::default(), lease, process: Process::default() }
     }
 
     pub(crate) fn connection_of(&self, process: &Process) -> Self {
@@ -93,10 +94,9 @@ impl MemoryLog {
 
     /// Waits for such an event to be stored.
     pub(crate) async fn next_event(&self, wanted: impl Fn(&Event) -> bool) -> Event {
-        let mut changed = self.changed.subscribe();
         let mut read = lock(&self.stream).entries.len();
         loop {
-            let _ = changed.changed().await;
+            self.changed.notified().await;
             let records = self.records(read);
             read += records.len();
             if let Some(event) = records.iter().flat_map(|record| &record.events).find(|event| wanted(event)) {
@@ -112,7 +112,7 @@ impl MemoryLog {
         stream.last = stream.entries.iter().map(|entry| (entry.record.role, entry.record.seq)).collect();
         stream.leases.clear();
         stream.generation += 1;
-        self.changed.send_replace(());
+        self.changed.notify_waiters();
     }
 
     fn store(&self, stream: &mut Stream, role: Role, draft: Draft) -> u64 {
@@ -120,16 +120,15 @@ impl MemoryLog {
         let record = Record { seq, role, now: draft.now, basis: draft.basis, events: draft.events };
         stream.entries.push(Entry { record: Arc::new(record), trace: draft.trace });
         stream.last.insert(role, seq);
-        self.changed.send_replace(());
+        self.changed.notify_waiters();
         seq
     }
 
     async fn feed(self, reader: mpsc::Sender<Result<Entry, LogError>>, generation: u32) {
-        let mut changed = self.changed.subscribe();
         for next in 0.. {
             let entry = loop {
                 self.until_up().await;
-                changed.mark_unchanged();
+                let changed = self.changed.notified();
                 let found = {
                     let stream = lock(&self.stream);
                     if stream.generation == generation {
@@ -144,7 +143,7 @@ impl MemoryLog {
                 tokio::select! {
                     biased;
                     () = reader.closed() => return,
-                    _ = changed.changed() => {}
+                    () = changed => {}
                 }
             };
             let last = entry.is_err();

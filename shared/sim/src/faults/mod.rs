@@ -89,7 +89,7 @@ impl Schedule {
         self.sim.world().clear_faults();
         self.change_load(5, 9);
         let broken = self.referee.finish(&self.sim).await;
-        let story = if broken.is_empty() { String::new() } else { self.sim.story() + &self.told.concat() };
+        let story = self.sim.story() + &self.told.concat();
         let machines = self.sim.world().tally().bought.len();
         Outcome { broken, faults: self.faults, machines, story }
     }

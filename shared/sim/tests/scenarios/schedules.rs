@@ -20,12 +20,19 @@ fn every_promise_holds_in_the_second_hundred_schedules() {
 }
 
 #[test]
-fn the_checks_catch_a_missing_safeguard_and_a_schedule_repeats_exactly() {
+fn a_schedule_repeats_exactly() {
+    for number in (0..8).chain([1_351]) {
+        let story = play(number, None).unwrap().story;
+        assert!((0..3).all(|_| play(number, None).unwrap().story == story), "schedule {number}");
+    }
+}
+
+#[test]
+fn the_checks_catch_a_missing_safeguard() {
     for (without, sign) in [(Without::Fencing, "replay: "), (Without::LookBeforeRetry, " twice")] {
         let mut outcomes = (0..50).map(|number| (number, play(number, Some(without)).unwrap()));
         let (number, caught) = outcomes.find(|(_, one)| one.broken.concat().contains(sign)).expect(sign);
         println!("without {without:?}, schedule {number}: {:?}", caught.broken);
-        assert_eq!(play(number, Some(without)).unwrap().story, caught.story);
         assert!(play(number, None).unwrap().broken.is_empty());
     }
 }
