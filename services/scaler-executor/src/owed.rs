@@ -98,7 +98,9 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
         let (buy, cause) = (&purchase.buy, Some(purchase.seq));
         if let Stage::Steering { node } = &purchase.stage {
             held.insert(node.as_str());
-            owed.push(on_node(Effect::Steer(buy.id, node.clone()), node, cause));
+            if !may_be_dying(state, node) {
+                owed.push(on_node(Effect::Steer(buy.id, node.clone()), node, cause));
+            }
         } else if let Some(machine) = purchase.machine.as_deref().filter(|_| purchase.stage == Stage::Placed)
             && let Some(node) =
                 nodes.get_or_insert_with(|| state.nodes_by_machine()).get(machine).map(|node| &node.name)
@@ -160,7 +162,10 @@ fn may_be_dying(state: &State, node: &str) -> bool {
     let Some(node) = state.cluster.nodes.get(node) else { return state.cloud.forgotten_calls.is_some() };
     let mut machines = state.market.pools.values().flat_map(|pool| &pool.machines);
     let is_its = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
-    state.cloud.forgotten_calls.is_some() && (node.held_until.is_none() || node.removing_until.is_some())
+    // A restored journal may show it as it was when it was new.
+    let is_new =
+        state.fresh_until(Role::NodeHealth).is_some() && node.held_until.is_some() && node.removing_until.is_none();
+    state.cloud.forgotten_calls.is_some() && !is_new
         || machines.any(|machine| machine.state == MachineState::Deleting && is_its(machine))
 }
 

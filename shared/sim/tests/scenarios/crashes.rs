@@ -160,13 +160,18 @@ async fn a_journal_restored_to_any_step_of_a_purchase_buys_nothing_twice_whether
 
 #[tokio::test(start_paused = true)]
 async fn a_node_whose_delete_a_lost_journal_has_forgotten_takes_no_pod() {
-    for wiped in [true, false] {
+    let steps: [fn(&Event) -> bool; 4] = [
+        |_| false,
+        |event| matches!(event, Event::Held { .. }),
+        |event| matches!(event, Event::Arrived { .. }),
+        |event| matches!(event, Event::Tainted(_)),
+    ];
+    for step in steps {
         let sim = crate::draining::two_half_empty_nodes().await;
         sim.world().inject(loadline_sim::Call::Delete, loadline_sim::Fault::Unanswered(Period::secs(55)), 1);
-        sim.until_event(|event| matches!(event, Event::Tainted(_))).await;
-        let backup = if wiped { 0 } else { sim.records().len() };
         sim.until_event(|event| matches!(event, Event::DeleteUnclear { .. })).await;
-        sim.restore_journal(backup);
+        let backup = sim.records().iter().rposition(|record| record.events.iter().any(step));
+        sim.restore_journal(backup.map_or(0, |at| at + 1));
         sim.world().scale("filler", 1);
         sim.run_for(MINUTE.times(10)).await;
         assert!(sim.world().all_running() && sim.world().tally().deleted.len() == 1, "{}", sim.story());
