@@ -1,6 +1,6 @@
 //! What must hold after the faults, by the emulator's own record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use loadline_model::{Event, Money, OpId};
 use loadline_sandbox::{Machine, Removal};
@@ -59,27 +59,16 @@ pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
             .filter(|one| one.created_at <= new.created_at && one.deleted_at.is_none_or(|at| at > new.created_at));
         there.map(|one| state.market.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
     };
-    let replacements: BTreeMap<OpId, Money> = (events.iter())
-        .filter_map(|event| if let Event::Remove(removal) = event { Some(removal) } else { None })
-        .filter(|removal| !removal.replacements.is_empty())
-        .map(|removal| (removal.id, removal.replacements.iter().map(|buy| buy.price).sum()))
-        .collect();
-    for new in all.iter().filter(|machine| cost_beside(machine) > limit) {
-        // One replacement may pass the limit, for as long as its move is under way.
-        let (cost, then) = (cost_beside(new), new.created_at.into());
-        let excused = world.journal.state_at(then).moves.keys().filter_map(|id| replacements.get(id).copied()).max();
-        let (story, name) = (world.journal.story_before(then), &new.name);
-        assert!(cost <= limit + excused.unwrap_or_default(), "{story}\nwith {name} the machines cost {cost} an hour");
-    }
-    let peak = all.iter().map(cost_beside).max().unwrap();
+    let last = all.iter().max_by_key(|machine| cost_beside(machine)).unwrap();
+    let (peak, story) = (cost_beside(last), || world.journal.story_before(last.created_at.into()));
+    assert!(peak <= limit, "{}\nwith {} the machines cost {peak} an hour", story(), last.name);
 
     let takeovers = events.iter().filter(|event| matches!(event, Event::TookOver { .. })).count();
     let evicted = events.iter().map(|event| if let Event::Evicted { pods, .. } = event { pods.len() } else { 0 });
     format!(
-        "{made} machines bought and {} deleted; {} evictions; {} replacements; {takeovers} takeovers; at most {peak} an hour of {limit}; {} messages",
+        "{made} machines bought and {} deleted; {} evictions; {takeovers} takeovers; at most {peak} an hour of {limit}; {} messages",
         deleted.len(),
         evicted.sum::<usize>(),
-        replacements.len(),
         state.seq
     )
 }

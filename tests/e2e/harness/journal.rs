@@ -54,12 +54,6 @@ impl Journal {
         Folded(self.view())
     }
 
-    pub(crate) fn state_at(&self, time: Timestamp) -> State {
-        let mut state = State::default();
-        self.view().records.iter().take_while(|record| record.now <= time).for_each(|record| state.apply(record));
-        state
-    }
-
     /// The last message so far, to give to the methods that take `since`.
     pub(crate) fn mark(&self) -> u64 {
         self.state().seq

@@ -33,6 +33,7 @@ fn the_checks_catch_a_missing_safeguard() {
         let mut outcomes = (0..50).map(|number| (number, play(number, Some(without)).unwrap()));
         let (number, caught) = outcomes.find(|(_, one)| one.broken.concat().contains(sign)).expect(sign);
         println!("without {without:?}, schedule {number}: {:?}", caught.broken);
+        assert_eq!(play(number, Some(without)).unwrap().story, caught.story);
         assert!(play(number, None).unwrap().broken.is_empty());
     }
 }
