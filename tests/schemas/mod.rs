@@ -3,19 +3,17 @@
 //! These are unit tests of the binary, since only it has the types of `loadline.yaml`.
 
 mod documents;
+mod stored;
 mod trace;
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use loadline_demand::{Answer, Refusal};
-use loadline_journal::Scribe;
 use loadline_model::{
-    Event, Record, Role, Timestamp,
+    Timestamp,
     demand::{Limits, RefusalReason, Status},
 };
 use serde_json::{Value, json};
-
-use self::trace::Trace;
 
 /// When the stored demands were sent: 2027-01-08, at midnight UTC.
 const SENT: Timestamp = Timestamp(1_799_366_400_000);
@@ -64,44 +62,6 @@ fn every_document_is_what_the_code_makes() {
             fs::read_to_string(path(name)).is_ok_and(|stored| stored == made),
             "{name} has drifted: run schemas/update"
         );
-    }
-}
-
-/// Whether all that `stored` says is still in `kept`. A field that was renamed would be skipped without a word.
-fn survives(stored: &Value, kept: &Value) -> bool {
-    match (stored, kept) {
-        (Value::Object(stored), Value::Object(_)) => stored.iter().all(|(key, value)| survives(value, &kept[key])),
-        (Value::Array(stored), Value::Array(kept)) => {
-            stored.len() == kept.len() && stored.iter().zip(kept).all(|(stored, kept)| survives(stored, kept))
-        }
-        _ => stored == kept,
-    }
-}
-
-#[test]
-fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
-    let mut trace = Trace::default();
-    trace.learn::<Event>();
-    fs::create_dir_all(path("samples/events")).unwrap();
-    let mut unsampled = Vec::new();
-    for kind in trace.kinds("Event") {
-        let file = path(&format!("samples/events/{}.msgpack", kind.join(".")));
-        match (file.exists(), is_updating()) {
-            (true, _) => {}
-            (false, true) => fs::write(file, rmp_serde::to_vec_named(&trace.sample::<Event>(&kind)).unwrap()).unwrap(),
-            (false, false) => unsampled.push(kind.join(".")),
-        }
-    }
-    assert!(unsampled.is_empty(), "no sample is stored of {}: run schemas/update", unsampled.join(", "));
-
-    let (schema, mut scribe) = (validator(&documents::journal()), Scribe::default());
-    for (name, bytes) in files("samples/events") {
-        let event: Event =
-            rmp_serde::from_slice(&bytes).unwrap_or_else(|why| panic!("{name} no longer decodes: {why}"));
-        let record = Record { seq: 1, role: Role::Sizer, now: SENT, basis: None, events: vec![event] };
-        let written: Value = rmp_serde::from_slice(&scribe.store(&record).unwrap().bytes).expect(&name);
-        assert!(survives(&rmp_serde::from_slice(&bytes).unwrap(), &written["events"][0]), "{name} has lost a field");
-        assert_valid(&schema, &written, &name);
     }
 }
 

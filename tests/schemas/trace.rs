@@ -118,6 +118,20 @@ impl Trace {
         sample
     }
 
+    /// Values with every field filled in, which between them hold every variant of every enum.
+    pub(super) fn every_variant<T: DeserializeOwned>(&mut self) -> Vec<T> {
+        self.learn::<T>();
+        self.enums.values_mut().for_each(|one| one.payloads.clear());
+        let seen = |trace: &Self| trace.enums.values().map(|one| one.payloads.len()).sum::<usize>();
+        let mut values = Vec::new();
+        while !self.is_complete() {
+            let before = seen(self);
+            let value = T::deserialize(Tracer { trace: self, schema: &mut Value::Null }).unwrap();
+            values.extend((seen(self) > before).then_some(value));
+        }
+        values
+    }
+
     /// The variants of an enum, and of those enums with data that a variant merely wraps.
     pub(super) fn kinds(&self, name: &str) -> Vec<Vec<&'static str>> {
         let mut kinds = Vec::new();
