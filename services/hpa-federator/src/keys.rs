@@ -4,6 +4,8 @@ pub(crate) const PREFIX: &str = "loadline.dev/";
 
 pub(crate) const MODE: &str = "loadline.dev/hpa-mode";
 pub(crate) const DISABLE_FOLLOWING: &str = "loadline.dev/disable-following";
+/// Stands in for `acrossClusters`, which a centralized HPA's `External` metrics cannot have.
+pub(crate) const EXTERNAL_METRICS: &str = "loadline.dev/external-metrics";
 pub(crate) const CENTRALIZED: &str = "loadline.dev/centralized-hpa-enabled";
 pub(crate) const NOT_WORKING: &str = "loadline.dev/fed-hpa-not-work-reason";
 
@@ -14,6 +16,8 @@ pub(crate) const FOLLOWERS: &str = "loadline.dev/followers";
 
 /// The label on a copy. Nothing without it is ever replaced or deleted.
 pub(crate) const HUB: &str = "loadline.dev/hub";
+/// The label by which a member lets the hub that it names scale a workload of the member's own. No copy carries it.
+pub(crate) const ADOPT: &str = "loadline.dev/adopt";
 /// The annotation that says which version of its original a copy holds.
 pub(crate) const DIGEST: &str = "copy.loadline.dev/digest";
 /// Keeps a deleted `MemberCluster` until its copies are gone.

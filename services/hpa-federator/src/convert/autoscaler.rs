@@ -159,15 +159,38 @@ pub(crate) fn portrait_for(autoscaler: &Value, provider: &str) -> Value {
 
 /// The `WorkloadAutoscaler` that runs a centralized HPA.
 pub(crate) fn central_twin(hpa: &Value) -> Value {
-    let spec = &hpa["spec"];
+    let (spec, mut metrics) = (&hpa["spec"], hpa["spec"]["metrics"].clone());
+    if annotation(hpa, keys::EXTERNAL_METRICS).is_some_and(|asked| asked.eq_ignore_ascii_case("Sum")) {
+        let all = metrics.as_array_mut().into_iter().flatten();
+        for external in all.filter_map(|metric| metric.get_mut("external")?.as_object_mut()) {
+            external.insert("acrossClusters".to_owned(), "Sum".into());
+        }
+    }
     let spec = json!({
         "scaleTargetRef": spec["scaleTargetRef"],
         "minReplicas": spec["minReplicas"],
         "maxReplicas": spec["maxReplicas"],
         "federation": "centralized",
-        "providers": [{ "name": "metrics", "metrics": { "metrics": spec["metrics"], "behavior": spec["behavior"] } }],
+        "providers": [{ "name": "metrics", "metrics": { "metrics": metrics, "behavior": spec["behavior"] } }],
     });
     let mut twin = owned_by(hpa, "WorkloadAutoscaler", key(hpa).name(), spec);
     twin["metadata"]["annotations"] = json!({ keys::DIGEST: format!("{:016x}", copy::digest(hpa)) });
     twin
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_centralized_hpa_asks_for_a_sum_by_an_annotation() {
+        let mut hpa =
+            json!({ "spec": { "metrics": [{ "type": "External", "external": { "metric": { "name": "jobs" } } }] } });
+        let plain = central_twin(&hpa);
+        hpa["metadata"]["annotations"][keys::EXTERNAL_METRICS] = "Sum".into();
+        let summed = central_twin(&hpa);
+        let field = "/spec/providers/0/metrics/metrics/0/external/acrossClusters";
+        assert_eq!((plain.pointer(field), summed.pointer(field)), (None, Some(&json!("Sum"))));
+        assert_ne!(copy::made_from(&plain), copy::made_from(&summed));
+    }
 }

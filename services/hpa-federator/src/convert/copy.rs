@@ -39,8 +39,12 @@ fn essence(original: &Value) -> Value {
     fields.into()
 }
 
-pub(super) fn digest(original: &Value) -> u64 {
-    digest_of(&essence(original))
+pub(crate) fn digest(original: &Value) -> u64 {
+    match annotation(original, keys::EXTERNAL_METRICS) {
+        // No copy has it, but the autoscaler that runs a centralized HPA is made from it.
+        Some(aggregation) => digest_of(&json!([essence(original), aggregation])),
+        None => digest_of(&essence(original)),
+    }
 }
 
 pub(crate) fn made_from(copy: &Value) -> Option<u64> {

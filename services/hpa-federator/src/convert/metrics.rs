@@ -6,7 +6,7 @@ use loadline_cluster::{
 };
 use loadline_model::{
     Key, Period,
-    replicas::{Behavior, Goal, Metric, MetricSource, Metrics, Pace, PaceLimit, Select, Target},
+    replicas::{Aggregation, Behavior, Goal, Metric, MetricSource, Metrics, Pace, PaceLimit, Select, Target},
 };
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ pub fn metrics(spec: &MetricsSpec, namespace: &str) -> Result<Metrics, String> {
     let mut metrics = spec.metrics.iter().enumerate().map(checked).collect::<Result<Vec<_>, _>>()?;
     if metrics.is_empty() {
         let source = MetricSource::Resource { container: None };
-        metrics.push(Metric { name: "cpu".to_owned(), source, goal: Goal::Utilization(80) });
+        metrics.push(Metric { name: "cpu".to_owned(), source, goal: Goal::Utilization(80), across_clusters: None });
     }
     let behavior = spec.behavior.as_ref().map(|spec| {
         let up = pace(spec.scale_up.clone(), Period::ZERO, &[FOUR_PODS, DOUBLING])?;
@@ -75,7 +75,14 @@ fn metric(spec: &MetricSpec, namespace: &str) -> Result<Metric, String> {
     if target.kind != allowed && target.kind != "AverageValue" {
         return Err(format!("a metric of type {} cannot have a target of type {}", spec.kind, target.kind));
     }
-    Ok(Metric { name, source, goal: goal(&target)? })
+    let block = match source {
+        MetricSource::Object { .. } => spec.object.as_ref(),
+        MetricSource::External { .. } => spec.external.as_ref(),
+        MetricSource::Resource { .. } | MetricSource::Pods { .. } => None,
+    };
+    let asked = block.and_then(|block| block.across_clusters.as_deref());
+    let across_clusters = asked.map(|asked| if asked == "Sum" { Aggregation::Sum } else { Aggregation::Max });
+    Ok(Metric { name, source, goal: goal(&target)?, across_clusters })
 }
 
 fn goal(target: &MetricTarget) -> Result<Goal, String> {

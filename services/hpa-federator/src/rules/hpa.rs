@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use loadline_model::{
     Period, Timestamp,
-    replicas::{Behavior, Goal, Limit, Metric, MetricSource, Metrics, Pace, Select, Sums},
+    replicas::{Aggregation, Behavior, Goal, Limit, Metric, MetricSource, Metrics, Pace, Select, Sums},
 };
 
 use super::count;
@@ -39,9 +39,9 @@ impl Ratio {
 pub fn propose(spec: &Metrics, sums: &[BTreeMap<String, Sums>], current: u32) -> Result<u32, String> {
     let behavior = spec.behavior.as_ref();
     let one = |(metric, sums): (&Metric, &BTreeMap<String, Sums>)| {
-        let proposal = match metric.source {
-            MetricSource::Resource { .. } | MetricSource::Pods { .. } => by_pods(metric.goal, sums, current, behavior),
-            _ => by_value(metric.goal, sums, current, behavior),
+        let proposal = match metric.is_about_pods() {
+            true => by_pods(metric.goal, sums, current, behavior),
+            false => by_value(metric, sums, current, behavior),
         };
         proposal.map_err(|why| format!("{}: {why}", metric.name))
     };
@@ -110,17 +110,25 @@ fn by_pods(
     Ok(if holds { current } else { proposal })
 }
 
+/// Every member may see the same queue outside, while each has an object of its own.
+fn across_clusters(metric: &Metric, sums: &BTreeMap<String, Sums>) -> Option<i128> {
+    let is_external = matches!(metric.source, MetricSource::External { .. });
+    let values = sums.values().filter_map(|sums| sums.value).map(i128::from);
+    match metric.across_clusters.unwrap_or(if is_external { Aggregation::Max } else { Aggregation::Sum }) {
+        Aggregation::Max => values.max(),
+        Aggregation::Sum => values.reduce(i128::saturating_add),
+    }
+}
+
 fn by_value(
-    goal: Goal,
+    metric: &Metric,
     sums: &BTreeMap<String, Sums>,
     current: u32,
     behavior: Option<&Behavior>,
 ) -> Result<u32, String> {
-    if sums.values().all(|sums| sums.value.is_none()) {
-        return Err(trouble(sums, "the metrics API has no such series"));
-    }
-    let (over, unseen) = (pooled(sums, |s| s.value.unwrap_or(0)), pooled(sums, |s| s.unseen));
-    let proposal = match goal {
+    let over = across_clusters(metric, sums).ok_or_else(|| trouble(sums, "the metrics API has no such series"))?;
+    let unseen = pooled(sums, |s| s.unseen);
+    let proposal = match metric.goal {
         Goal::Utilization(_) => return Err("its target must be a value or an average value".to_owned()),
         Goal::Value(target) => {
             let ratio = Ratio { over, under: target.max(1).into() };
@@ -233,5 +241,38 @@ impl Situation<'_> {
         let periods = paces().flat_map(|pace| &pace.limits).map(|limit| limit.period);
         let releases = periods.flat_map(|period| self.changes.iter().map(move |(_, at)| *at + period));
         lapses.chain(releases).filter(|at| *at > self.now).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::convert;
+
+    /// At a target of 10 for each replica, where east reads 100 and west 90.
+    fn proposal(kind: &str, across_clusters: Value) -> Result<u32, String> {
+        let block = json!({
+            "metric": { "name": "jobs" }, "describedObject": { "kind": "Service", "name": "door" },
+            "target": { "type": "AverageValue", "averageValue": "10" }, "acrossClusters": across_clusters,
+        });
+        let spec = json!({ "metrics": [{ "type": kind, kind.to_lowercase(): block }] });
+        let spec = convert::metrics(&Deserialize::deserialize(&spec).unwrap(), "default").unwrap();
+        let sums = |value| Sums { value: Some(value), replicas: 2, ..Sums::default() };
+        propose(&spec, &[[("east".to_owned(), sums(100_000)), ("west".to_owned(), sums(90_000))].into()], 4)
+    }
+
+    #[test]
+    fn an_external_metric_that_every_member_sees_counts_once_unless_a_sum_is_asked_for() {
+        assert_eq!(proposal("External", Value::Null), Ok(10));
+        assert_eq!(proposal("External", "Sum".into()), Ok(19));
+    }
+
+    #[test]
+    fn each_member_has_its_own_object_unless_the_largest_is_asked_for() {
+        assert_eq!(proposal("Object", Value::Null), Ok(19));
+        assert_eq!(proposal("Object", "Max".into()), Ok(10));
     }
 }

@@ -181,6 +181,23 @@ pub struct Metric {
     pub name: String,
     pub source: MetricSource,
     pub goal: Goal,
+    /// `None` leaves it to the kind of source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub across_clusters: Option<Aggregation>,
+}
+
+impl Metric {
+    /// Whether it is sampled from the workload's own pods, and so says nothing without one.
+    pub fn is_about_pods(&self) -> bool {
+        matches!(self.source, MetricSource::Resource { .. } | MetricSource::Pods { .. })
+    }
+}
+
+/// How the values that several clusters have for one metric become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Aggregation {
+    Max,
+    Sum,
 }
 
 /// Selectors are in the form that a query takes.

@@ -62,6 +62,10 @@ pub struct NamedMetric {
     pub metric: MetricName,
     /// For `Object`.
     pub described_object: Option<TargetRef>,
+    /// In centralized mode, `Max` takes the largest of the members' values, and `Sum` adds them. The default is `Max`
+    /// for `External`, and `Sum` for `Object`.
+    #[schemars(regex(pattern = "^(Max|Sum)$"))]
+    pub across_clusters: Option<String>,
     /// The level to keep.
     pub target: MetricTarget,
 }
