@@ -1193,6 +1193,13 @@ spec:
                                 description: A metric from outside the cluster.
                                 nullable: true
                                 properties:
+                                  acrossClusters:
+                                    description: |-
+                                      In centralized mode, `Max` takes the largest of the members' values, and `Sum` adds them. The default is `Max`
+                                      for `External`, and `Sum` for `Object`.
+                                    nullable: true
+                                    pattern: ^(Max|Sum)$
+                                    type: string
                                   describedObject:
                                     description: For `Object`.
                                     nullable: true
@@ -1313,6 +1320,13 @@ spec:
                                 description: A custom metric of one object.
                                 nullable: true
                                 properties:
+                                  acrossClusters:
+                                    description: |-
+                                      In centralized mode, `Max` takes the largest of the members' values, and `Sum` adds them. The default is `Max`
+                                      for `External`, and `Sum` for `Object`.
+                                    nullable: true
+                                    pattern: ^(Max|Sum)$
+                                    type: string
                                   describedObject:
                                     description: For `Object`.
                                     nullable: true
@@ -1433,6 +1447,13 @@ spec:
                                 description: A custom metric of each pod.
                                 nullable: true
                                 properties:
+                                  acrossClusters:
+                                    description: |-
+                                      In centralized mode, `Max` takes the largest of the members' values, and `Sum` adds them. The default is `Max`
+                                      for `External`, and `Sum` for `Object`.
+                                    nullable: true
+                                    pattern: ^(Max|Sum)$
+                                    type: string
                                   describedObject:
                                     description: For `Object`.
                                     nullable: true
@@ -2499,6 +2520,16 @@ spec:
           spec:
             description: A cluster of `loadline.yaml` that this one may place workloads in.
             properties:
+              namespaces:
+                default: []
+                description: >-
+                  The namespaces whose workloads may be placed here, or `*` for all. With none,
+                  the hub writes nothing here.
+                items:
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                  type: string
+                maxItems: 1024
+                type: array
               taints:
                 default: []
                 description: >-

@@ -51,7 +51,7 @@ enum Command {
     Doctor(operator::Target),
     /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
     Init(operator::Target),
-    /// Stop buying and removing nodes, and call off drains
+    /// Stop buying and removing nodes and scaling workloads, and call off drains
     Pause(operator::pause::Args),
     /// End a pause
     Resume(operator::Target),

@@ -20,7 +20,7 @@ const LONGEST: Period = Period::mins(365 * 24 * 60);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Stop only drains and deletes; nodes are still bought
+    /// Stop only drains, deletes and scale-downs; nodes are still bought, and workloads scaled up
     #[arg(long)]
     removals: bool,
     /// End by itself after this long, such as 30m or 2h [default: until `loadline resume`]
@@ -77,8 +77,8 @@ async fn set(server: &Server, pause: Option<Pause>) -> Result<()> {
 /// As the services read it: an unknown scope means all, and an unreadable end means none.
 fn in_force(annotations: &BTreeMap<String, String>, now: Timestamp) -> Option<String> {
     let stopped = match annotations.get(keys::PAUSE)?.as_str() {
-        REMOVALS => "it drains and deletes nothing, but still buys",
-        _ => "it buys, drains and deletes nothing",
+        REMOVALS => "it drains and deletes nothing and scales no workload down, but still buys and scales up",
+        _ => "it buys, drains and deletes nothing, and scales no workload",
     };
     let until = annotations.get(keys::PAUSE_UNTIL).and_then(|text| text.parse::<jiff::Timestamp>().ok());
     match until.map(Timestamp::from) {
@@ -101,7 +101,10 @@ mod tests {
         assert!(read("removals", end, Timestamp(0)).is_some_and(|one| one.contains(end) && one.contains("still buys")));
         assert_eq!(read("all", end, Timestamp(3_600_000)), None);
         let unreadable = read("yes", "soon", Timestamp(0)).unwrap();
-        assert!(unreadable.ends_with("until `loadline resume`: it buys, drains and deletes nothing"));
+        assert!(
+            unreadable
+                .ends_with("until `loadline resume`: it buys, drains and deletes nothing, and scales no workload")
+        );
     }
 
     #[test]

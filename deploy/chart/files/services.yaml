@@ -57,6 +57,7 @@ hpa-federator:
     - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [pods], verbs: [list] }
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [list, watch] }
     - { apiGroups: [""], resources: [events], verbs: [create] }
     - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch] }
     - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list] }

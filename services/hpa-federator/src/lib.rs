@@ -23,7 +23,7 @@ impl Service for HpaFederator {
     type Effect = Effect;
 
     const ROLE: Role = Role::HpaFederator;
-    const LOGIC: u32 = 1;
+    const LOGIC: u32 = 2;
 
     fn decide(state: &State, now: Timestamp) -> Decision {
         decide::decide(state, now)

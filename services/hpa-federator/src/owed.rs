@@ -41,12 +41,15 @@ impl Effect {
         scaler.plan.tasks.iter().filter(move |(cluster, task)| Self::of(cluster, task).as_ref() == Some(self))
     }
 
-    fn owed(self, version: u64, pause: Period) -> Owed<Self> {
-        let lane = match &self {
+    pub(crate) fn lane(&self) -> String {
+        match self {
             Self::MeasureNew | Self::MeasureAll => "Measure".to_owned(),
             other => format!("{other:?}"),
-        };
-        Owed { key: format!("{self:?} {version}"), lane, pause, cause: None, effect: self }
+        }
+    }
+
+    fn owed(self, version: u64, pause: Period) -> Owed<Self> {
+        Owed { key: format!("{self:?} {version}"), lane: self.lane(), pause, cause: None, effect: self }
     }
 }
 
@@ -110,7 +113,10 @@ impl Standing {
             let has_share = name != replicas.hub && scaler.plan.memory.shares.contains_key(name);
             scaler.plan.places && (has_share || scaler.sites.get(name).is_some_and(has_copy))
         };
-        let is_needed = || !replicas.touched.is_empty() || replicas.scalers.values().any(|one| is_clearing(one));
+        let is_needed = || {
+            !replicas.touched.is_empty()
+                || replicas.scalers.iter().any(|(id, scaler)| is_clearing(scaler) && replicas.allows(name, id))
+        };
         let held = !member.leaving || (member.held && holds && is_needed());
         Some(Self { ready, room: replicas.rooms.get(name).cloned(), held })
     }

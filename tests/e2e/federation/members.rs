@@ -5,16 +5,15 @@ use loadline_model::{Event, Object, Period, Timestamp, replicas::ReplicaEvent};
 use serde_json::{Value, json};
 
 use super::support::{
-    AUTOSCALERS, DEPLOYMENTS, HPAS, autoscaler, by_cpu, deployment_named, fixed, ours, reason, start, tiny,
+    AUTOSCALERS, DEPLOYMENTS, HPAS, MEMBERS, POLICIES, autoscaler, by_cpu, centralized, divided, fixed, hpa, ours,
+    reason, start, tiny,
 };
 use crate::harness::{
     Cluster, Setup, World,
     objects::{pool, workload},
 };
 
-const POLICIES: &str = "/apis/loadline.dev/v1alpha1/namespaces/default/propagationpolicies";
 const CLUSTER_POLICIES: &str = "/apis/loadline.dev/v1alpha1/clusterpropagationpolicies";
-const MEMBERS: &str = "/apis/loadline.dev/v1alpha1/memberclusters";
 const EAST: &str = "sandbox-2";
 const WEST: &str = "sandbox-3";
 
@@ -23,7 +22,7 @@ async fn workloads_follow_their_load_and_their_schedule_across_two_members() {
     let world = start(Setup { clusters: 3, ..Setup::default() }).await;
     for (name, member) in [EAST, WEST].into_iter().zip(&world.clusters[1..]) {
         member.kube.create(pool("general", json!({ "sizes": ["s-4vcpu-8gb"] }))).await;
-        world.add(MEMBERS, ours("MemberCluster", name, json!({}))).await;
+        world.add(MEMBERS, ours("MemberCluster", name, json!({ "namespaces": ["default"] }))).await;
     }
     let placement = json!([{ "cluster": EAST, "weight": 1 }, { "cluster": WEST, "weight": 1 }]);
     let mut divide = json!({ "schedulingMode": "Divide", "placement": placement });
@@ -49,24 +48,6 @@ async fn workloads_follow_their_load_and_their_schedule_across_two_members() {
 
 fn members(world: &World) -> (&Cluster, &Cluster) {
     (&world.clusters[1], &world.clusters[2])
-}
-
-fn divided(workload: impl Into<Value>) -> Value {
-    let mut workload = workload.into();
-    workload["metadata"]["labels"] = json!({ "loadline.dev/propagation-policy-name": "divide" });
-    workload
-}
-
-fn centralized(name: &str, providers: Value) -> Value {
-    let mut autoscaler = autoscaler(name, providers);
-    autoscaler["spec"]["federation"] = "centralized".into();
-    autoscaler
-}
-
-fn hpa(name: &str, labels: Value) -> Value {
-    let mut spec = by_cpu();
-    (spec["scaleTargetRef"], spec["maxReplicas"]) = (deployment_named(name), 20.into());
-    json!({ "metadata": { "name": name, "labels": labels }, "spec": spec })
 }
 
 /// On the hub, in the east and in the west.

@@ -13,6 +13,8 @@ use crate::harness::{
 pub(crate) const AUTOSCALERS: &str = "/apis/loadline.dev/v1alpha1/namespaces/default/workloadautoscalers";
 pub(crate) const HPAS: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
 pub(crate) const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+pub(super) const POLICIES: &str = "/apis/loadline.dev/v1alpha1/namespaces/default/propagationpolicies";
+pub(super) const MEMBERS: &str = "/apis/loadline.dev/v1alpha1/memberclusters";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 /// With all six services, and the metrics APIs.
@@ -116,6 +118,24 @@ pub(crate) fn by_cpu() -> Value {
 /// Its pods run on the system node, and so need no purchase.
 pub(crate) fn tiny(name: &str, replicas: usize) -> Value {
     workload(name, replicas, "10m", "1Mi").with("tolerations", json!([{ "operator": "Exists" }])).into()
+}
+
+pub(super) fn divided(workload: impl Into<Value>) -> Value {
+    let mut workload = workload.into();
+    workload["metadata"]["labels"] = json!({ "loadline.dev/propagation-policy-name": "divide" });
+    workload
+}
+
+pub(super) fn centralized(name: &str, providers: Value) -> Value {
+    let mut autoscaler = autoscaler(name, providers);
+    autoscaler["spec"]["federation"] = "centralized".into();
+    autoscaler
+}
+
+pub(super) fn hpa(name: &str, labels: Value) -> Value {
+    let mut spec = by_cpu();
+    (spec["scaleTargetRef"], spec["maxReplicas"]) = (deployment_named(name), 20.into());
+    json!({ "metadata": { "name": name, "labels": labels }, "spec": spec })
 }
 
 /// The reason of a condition.

@@ -93,7 +93,7 @@ fn autoscaler(input: &Value, now: Timestamp) -> Result<(Scaling, Vec<Result<Cour
 
 pub(crate) fn decide(input: &Value) -> Answer {
     let ((scaling, courses), current) = (autoscaler(input, Timestamp(0))?, required(input, "current")?);
-    let choice = (scaling.mode != Mode::Paused).then(|| choose(&scaling, &courses, current, Timestamp(0)));
+    let choice = (scaling.mode != Mode::Paused).then(|| choose(&scaling, &courses, current, None, Timestamp(0)));
     let desired = choice.map(|choice| choice.desired);
     Ok(Ok(json!({
         "provider": choice.and_then(|choice| Some(&scaling.providers[choice.winner?].name)),
@@ -105,7 +105,7 @@ pub(crate) fn decide(input: &Value) -> Answer {
 
 pub(crate) fn ahead(input: &Value) -> Answer {
     let (scaling, courses) = autoscaler(input, now(input)?)?;
-    let peak = choice::ahead(&scaling, &courses, required(input, "current")?, now(input)?)
+    let peak = choice::ahead(&scaling, &courses, required(input, "current")?, None, now(input)?)
         .filter(|_| scaling.mode == Mode::Auto);
     Ok(Ok(json!({ "count": peak.map_or(0, |peak| peak.count), "from": peak.map(|peak| peak.from.to_string()) })))
 }

@@ -1,11 +1,11 @@
 //! Workloads, policies and members.
 
 use loadline_cluster::crd::workloads::{
-    ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
+    self, ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
     template_shape,
 };
 use loadline_model::{
-    Key, Labels, Period, Selector, Taint, TaintEffect, Toleration,
+    Key, Labels, Operator, Pause, Period, Selector, Shape, Taint, TaintEffect, Toleration,
     replicas::{Blueprint, MemberCluster, Preference, Propagation, ScalerId, Template},
 };
 use serde::Deserialize;
@@ -40,14 +40,23 @@ fn template(spec: &Value) -> Option<Template> {
     let is_plain = items(&spec["selector"]["matchExpressions"]).is_empty();
     let plain =
         Labels::deserialize(&spec["selector"]["matchLabels"]).ok().filter(|labels| is_plain && !labels.is_empty());
+    let node_selector = required_labels(&shape);
     let selector = plain.unwrap_or(shape.labels);
     let is_usable = !shape.requests.is_empty() && (1..=MOST_LABELS).contains(&selector.len());
-    is_usable.then_some(Template {
-        selector,
-        requests: shape.requests,
-        node_selector: shape.node_selector,
-        tolerations: shape.tolerations,
-    })
+    is_usable.then_some(Template { selector, requests: shape.requests, node_selector, tolerations: shape.tolerations })
+}
+
+/// The labels that every node of these pods has. A demand has no affinity, so this keeps it from buying other nodes.
+fn required_labels(shape: &Shape) -> Labels {
+    let terms = shape.node_affinity.as_deref().unwrap_or_default();
+    let rules = terms.iter().take(1).flat_map(|term| &term.labels);
+    let pinned = rules.filter_map(|rule| match (rule.operator, rule.values.as_slice()) {
+        (Operator::In, [value]) if terms.iter().all(|term| term.labels.contains(rule)) => {
+            Some((rule.key.clone(), value.clone()))
+        }
+        _ => None,
+    });
+    pinned.chain(shape.node_selector.clone()).collect()
 }
 
 fn effect(name: &str) -> Option<TaintEffect> {
@@ -94,8 +103,33 @@ pub(crate) fn member(object: &Value) -> MemberCluster {
     MemberCluster {
         labels: labels.into_iter().take(MOST_LABELS).collect(),
         taints: taints.collect(),
+        namespaces: spec.namespaces.into_iter().collect(),
         leaving: is_deleting(object),
         held: items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == keys::FINALIZER),
         shown: status::member_shown(object),
+    }
+}
+
+pub(crate) fn pause(namespace: &Value) -> Option<Pause> {
+    workloads::pause(Deserialize::deserialize(&namespace["metadata"]["annotations"]).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_demand_asks_for_the_labels_that_the_node_affinity_requires() {
+        let rule = |key: &str, value: &str| json!({ "key": key, "operator": "In", "values": [value] });
+        let terms = ["a", "b"].map(|zone| json!({ "matchExpressions": [rule("tier", "fast"), rule("zone", zone)] }));
+        let spec = json!({
+            "containers": [{ "name": "c", "resources": { "requests": { "cpu": "1" } } }],
+            "nodeSelector": { "team": "shop" },
+            "affinity": { "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } },
+        });
+        let template = template(&json!({ "template": { "metadata": { "labels": { "app": "shop" } }, "spec": spec } }));
+        assert_eq!(json!(template.unwrap().node_selector), json!({ "team": "shop", "tier": "fast" }));
     }
 }

@@ -18,9 +18,9 @@ pub use self::{
 };
 pub(crate) use self::{
     autoscaler::{central_twin, portrait_for},
-    copy::{copy_of, made_from},
+    copy::{copy_of, digest, made_from},
     demand::demand,
-    federation::member,
+    federation::{member, pause},
     metrics::thousandths,
     selector::parse as parse_selector,
     status::{marks_digest, member_status, shown, status},

@@ -8,14 +8,17 @@ use std::{
 use loadline_model::{
     Role, State, Timestamp,
     replicas::{
-        Autoscaler, Finding, Plan, Presence, Propagation, Reach, ReplicaEvent, Replicas, Rise, Ruling, Scaler,
+        Autoscaler, Finding, Memory, Plan, Presence, Propagation, Reach, ReplicaEvent, Replicas, Rise, Ruling, Scaler,
         ScalerId, Site, Status, Task,
     },
 };
 
 use crate::{
     keys,
-    rules::gate::{Federation, Gate, gate},
+    rules::{
+        gate::{Federation, Gate, gate},
+        pause::changes_cluster,
+    },
 };
 
 pub(super) struct Case<'a> {
@@ -58,6 +61,7 @@ impl<'a> Case<'a> {
         let scaler = replicas.scalers.get(id).map_or(&NOTHING.0, Arc::as_ref);
         let spec = scaler.spec.as_deref().unwrap_or(&NOTHING.1);
         let (gate, policy) = gate_of(replicas, scaler, spec);
+        let memory = Memory { baseline: scaler.plan.memory.baseline, ..Memory::default() };
         Self {
             state,
             replicas,
@@ -68,7 +72,7 @@ impl<'a> Case<'a> {
             spec,
             policy,
             gate,
-            plan: Plan { read: state.seq, ..Plan::default() },
+            plan: Plan { read: state.seq, memory, ..Plan::default() },
             status: Status { generation: spec.generation, ..Status::default() },
             ruling: None,
             halted: None,
@@ -77,6 +81,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn run(mut self) -> Vec<ReplicaEvent> {
+        self.wake_after_pauses();
         let decided = match &self.spec.scaling {
             _ if self.scaler.spec.is_none() => {
                 self.delete_followers();
@@ -103,13 +108,19 @@ impl<'a> Case<'a> {
 
     /// A look that places nothing, as in a pause, a preview or a conflict, must not forget where things stand.
     fn carry_over(&mut self) {
+        let is_paused = self.replicas.pauses.keys().any(|cluster| self.pause(cluster).is_some());
         let (last, memory) = (&self.scaler.plan.memory, &mut self.plan.memory);
         let is_gone = self.scaler.sites.get(self.hub).is_none_or(|site| site.workload == Presence::Absent);
+        if is_gone {
+            memory.baseline = None;
+        }
         if is_gone || self.gate.mode == Some(Federation::Local) {
             return;
         }
         if !self.plan.places {
             memory.chosen.clone_from(&last.chosen);
+            // Its copies must still go if the workload or a member is deleted during the pause.
+            self.plan.places = is_paused && self.scaler.plan.places;
         }
         if memory.total.is_some() || last.receiving.is_empty() || self.gate.mode == Some(Federation::Distributed) {
             return;
@@ -156,7 +167,14 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Every task passes here, so none can miss a member's list of namespaces or a pause.
     pub(super) fn order(&mut self, cluster: &str, task: Task) {
+        if changes_cluster(&task) && !self.may_use(cluster) {
+            return;
+        }
+        if let Some(paused) = self.paused_by(cluster, &task) {
+            return self.report_pause(&paused);
+        }
         let not_before = match (&task, self.scaler.written.get(cluster)) {
             (Task::DeleteWorkload, _) => Some(self.state.no_removal_until),
             // Something may be undoing the write, and would do so as fast as it is repeated.
@@ -176,9 +194,13 @@ impl<'a> Case<'a> {
         Err(NotYet)
     }
 
+    pub(super) fn may_use(&self, cluster: &str) -> bool {
+        self.replicas.allows(cluster, self.id)
+    }
+
     /// `None` where it cannot be seen now. That is never taken to mean that nothing is there.
     pub(super) fn site(&self, cluster: &str) -> Option<&'a Site> {
-        let site = self.scaler.sites.get(cluster).filter(|_| self.replicas.is_up(cluster))?;
+        let site = self.scaler.sites.get(cluster).filter(|_| self.replicas.is_up(cluster) && self.may_use(cluster))?;
         (!matches!(site.workload, Presence::Unreadable(_))).then_some(site)
     }
 
@@ -188,11 +210,12 @@ impl<'a> Case<'a> {
         others.filter_map(|name| Some((name.as_str(), self.site(name)?))).collect()
     }
 
-    /// Every member has been looked at, or is known to be out of reach.
+    /// Every member that it may use has been looked at, or is known to be out of reach.
     pub(super) fn know_members(&mut self) -> Result<(), NotYet> {
         let mut known = Ok(());
         for name in self.replicas.members.keys() {
             match self.replicas.reach.get(name) {
+                _ if !self.may_use(name) => {}
                 None => known = Err(NotYet),
                 Some(Reach::Up) if !self.scaler.sites.contains_key(name) => known = self.ask(name, Task::Look),
                 Some(_) => {}

@@ -11,9 +11,12 @@ use super::{
     case::{Case, NotYet},
     placement::Placement,
 };
-use crate::rules::{
-    count,
-    divide::{Candidate, Division, Method, divide},
+use crate::{
+    keys,
+    rules::{
+        count,
+        divide::{Candidate, Division, Method, divide},
+    },
 };
 
 type Shares = BTreeMap<String, u32>;
@@ -32,8 +35,11 @@ impl Case<'_> {
         let ledger = self.ledger(&placement);
         let rival =
             |one: &Candidate| Some(format!("{} has its own {}", one.name, self.site(&one.name)?.rival.as_ref()?));
-        let conflict = conflict.or_else(|| placement.clusters.iter().find_map(rival));
-        let count = self.count(scaling, ledger.total, conflict)?;
+        let rival = placement.clusters.iter().find_map(rival);
+        if let Some(why) = &rival {
+            self.find(keys::FEDERATED, false, "Conflict", why);
+        }
+        let count = self.count(scaling, ledger.total, conflict.or(rival))?;
 
         let returning = self.note_capacities(&mut placement);
         let Division { shares, unplaced } = self.share_out(count.replicas, &placement, &ledger.shares, &returning);
@@ -59,7 +65,7 @@ impl Case<'_> {
         self.remember(&placement);
         let still_counts = |name: &String| {
             let is_clear = |site: &loadline_model::replicas::Site| {
-                site.scale().is_none_or(|scale| scale.replicas == 0 && scale.copy.is_none())
+                site.scale().is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || site.rival.is_some()))
             };
             name == self.hub || placement.has(name) || !self.site(name).is_some_and(is_clear)
         };
@@ -74,7 +80,7 @@ impl Case<'_> {
         let memory = &self.scaler.plan.memory;
         let mut ledger = Ledger { total: memory.total.unwrap_or(0), shares: memory.shares.clone() };
         ledger.shares.retain(|name, _| name == self.hub || self.replicas.members.contains_key(name));
-        for (name, site) in &self.scaler.sites {
+        for (name, site) in self.scaler.sites.iter().filter(|(name, _)| self.may_use(name)) {
             let ours = |copy: Option<u64>| name == self.hub || placement.has(name) || copy.is_some();
             if let Some(scale) = site.scale().filter(|scale| ours(scale.copy) && !ledger.shares.contains_key(name)) {
                 ledger.shares.insert(name.clone(), scale.replicas);
@@ -104,10 +110,10 @@ impl Case<'_> {
         returning
     }
 
-    /// A chosen member that cannot be seen keeps its share, and the others divide the rest.
+    /// A chosen member that cannot be seen, or is paused, keeps its share, and the others divide the rest.
     fn share_out(&self, total: u32, placement: &Placement, present: &Shares, returning: &[String]) -> Division {
         let (mut seen, unseen): (Vec<_>, Vec<_>) =
-            placement.clusters.iter().cloned().partition(|one| self.site(&one.name).is_some());
+            placement.clusters.iter().cloned().partition(|one| self.takes_changes(&one.name));
         let mut shares: Shares = present.keys().map(|name| (name.clone(), 0)).collect();
         shares.extend(unseen.into_iter().filter_map(|one| Some((one.name.clone(), *present.get(&one.name)?))));
         // Pods that cannot be seen may not be serving, so they never stand for the whole workload.

@@ -1,10 +1,10 @@
 //! Asks the providers, chooses, and spreads the change over time.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, convert::identity};
 
 use loadline_model::{
     Timestamp, digest,
-    replicas::{Bid, Gauge, Limit, Metrics, Mode, Provider, Ramp, Ruling, Scaling, Source, Task},
+    replicas::{Bid, Gauge, Limit, Metric, Metrics, Mode, Provider, Ramp, Ruling, Scaling, Source, Task},
 };
 
 use super::case::{Case, NotYet};
@@ -31,8 +31,13 @@ impl Case<'_> {
     pub(super) fn count(&mut self, scaling: &Scaling, current: u32, conflict: Option<String>) -> Result<Count, NotYet> {
         let answers = scaling.providers.iter().map(|provider| self.answer(scaling, provider, current));
         let (courses, limits): (Vec<_>, Vec<_>) = answers.collect::<Result<_, _>>()?;
-        let choice = choose(scaling, &courses, current, self.now);
-        let limited = choice.limited.or_else(|| limits[choice.winner?]);
+        let (baseline, pause) = (self.plan.memory.baseline, self.pause(self.hub));
+        let choice = choose(scaling, &courses, current, baseline, self.now);
+        let (desired, limited) = match pause {
+            Some(pause) if pause.removals_only && choice.desired < current => (current, Some(Limit::ScaleDownPaused)),
+            _ => (choice.desired, choice.limited.or_else(|| limits[choice.winner?])),
+        };
+        let paused = pause.filter(|pause| !pause.removals_only).map(|_| "loadline is paused".to_owned());
         let winner = choice.winner.map(|index| scaling.providers[index].name.clone());
         let bid = |(provider, course): (&Provider, &Result<Course, String>)| Bid {
             name: provider.name.clone(),
@@ -42,37 +47,43 @@ impl Case<'_> {
         };
         let bids: Vec<Bid> = scaling.providers.iter().zip(&courses).map(bid).collect();
 
-        match (&conflict, &winner) {
-            (Some(why), _) => self.find(keys::ACTIVE, false, "Conflict", why),
-            (None, None) => self.find(keys::ACTIVE, false, "NoValidPortraitValue", "no provider has a value"),
-            (None, Some(name)) => self.find(keys::ACTIVE, true, "ValidPortraitValue", format!("{name} decides")),
+        match (&conflict, &paused, &winner) {
+            (Some(why), ..) => self.find(keys::ACTIVE, false, "Conflict", why),
+            (_, Some(why), _) => self.find(keys::ACTIVE, false, "ScalingPaused", why),
+            (.., None) => self.find(keys::ACTIVE, false, "NoValidPortraitValue", "no provider has a value"),
+            (.., Some(name)) => self.find(keys::ACTIVE, true, "ValidPortraitValue", format!("{name} decides")),
         }
         match limited {
             Some(limit) => self.find(keys::LIMITED, true, &format!("{limit:?}"), limit.sentence()),
             None => self.find(keys::LIMITED, false, "DesiredWithinRange", "the count is within its limits"),
         }
-        (self.status.current, self.status.desired) = (Some(current), Some(choice.desired));
+        (self.status.current, self.status.desired) = (Some(current), Some(desired));
         (self.status.provider, self.status.bids) = (winner.clone(), bids.clone());
 
         let preview = (scaling.mode == Mode::Preview).then(|| "its mode is Preview".to_owned());
-        let withheld = conflict.or(preview).or_else(|| self.is_dry_run().then(|| "this is a dry run".to_owned()));
+        let withheld =
+            conflict.or(preview).or(paused).or_else(|| self.is_dry_run().then(|| "this is a dry run".to_owned()));
         let acts = withheld.is_none();
-        let replicas = if acts { self.step(scaling, current, choice.desired) } else { choice.desired };
+        let replicas = if acts { self.step(scaling, current, desired) } else { desired };
+        if acts {
+            self.track_baseline(scaling, &courses, choice, current);
+        }
         self.ruling = Some(Ruling {
             target: self.spec.target.clone(),
             current,
             min: scaling.min,
             max: choice.max,
             bids,
+            baseline: baseline.filter(|_| winner.is_none()),
             winner,
-            desired: choice.desired,
+            desired,
             replicas,
             limited,
             withheld,
             ..Ruling::default()
         });
         // What is written now needs no announcement, as its pods ask for themselves.
-        Ok(Count { replicas, acts, peak: ahead(scaling, &courses, replicas, self.now) })
+        Ok(Count { replicas, acts, peak: ahead(scaling, &courses, replicas, self.plan.memory.baseline, self.now) })
     }
 
     fn answer(&mut self, scaling: &Scaling, provider: &Provider, current: u32) -> Result<Answer, NotYet> {
@@ -103,14 +114,26 @@ impl Case<'_> {
 
     /// It is judged at the count that it was read at. Otherwise one reading would be applied again after each write.
     fn by_metrics(&mut self, scaling: &Scaling, metrics: &Metrics, gauge: &Gauge, current: u32) -> Answer {
-        let reading = &gauge.reading;
+        let (reading, about_pods) = (&gauge.reading, || metrics.metrics.iter().map(Metric::is_about_pods));
+        // With no pod, such metrics could never ask for one.
+        let least = u32::from(about_pods().all(identity));
+        if about_pods().any(identity) {
+            let restart = self.plan.memory.baseline.unwrap_or(0).max(least);
+            if current == 0 && scaling.min == 0 && restart > 0 {
+                return (Ok(Course::steady(Some(restart))), None);
+            }
+            if current > 0 && reading.current == 0 {
+                // The new pods have not been read yet.
+                return (Ok(Course::steady(Some(current))), None);
+            }
+        }
         let mut before: Vec<_> = self.scaler.changes.iter().filter(|change| change.seq <= reading.seq).collect();
         // The last may have been ordered, and not yet made.
         before.pop_if(|change| change.from == reading.current);
         let changes: Vec<_> = before.iter().map(|one| (i64::from(one.to) - i64::from(one.from), one.at)).collect();
         let situation = Situation {
             current: if current == 0 && scaling.min > 0 { 0 } else { reading.current },
-            min: scaling.min,
+            min: scaling.min.max(least),
             max: scaling.max,
             behavior: metrics.behavior.as_ref(),
             history: &gauge.history,

@@ -58,14 +58,14 @@ impl Case<'_> {
         let is_set_up = |site: &Site| {
             site.rival.is_some() || site.scale().is_some_and(|scale| scale.ready > 0 || scale.replicas == 0)
         };
-        let serves = |site: &Site| site.scale().is_some_and(|scale| scale.ready > 0);
+        let serves = |site: &Site| site.hubs_scale().is_some_and(|scale| scale.ready > 0);
         chosen().all(is_set_up) && (leaving.replicas == 0 || chosen().any(serves))
     }
 
     /// A pause or a preview must reach the copies, or they would go on scaling.
     pub(super) fn update_followers(&mut self) {
         for (name, site) in self.other_sites() {
-            if site.follower.is_some_and(|digest| digest != self.spec.digest) {
+            if site.rival.is_none() && site.follower.is_some_and(|digest| digest != self.spec.digest) {
                 self.order(name, Task::CopyAutoscaler);
             }
         }

@@ -1,12 +1,14 @@
 //! Gives each autoscaler whose facts have changed, or whose moment has come, a new plan.
 
 mod announce;
+mod baseline;
 mod case;
 mod centralized;
 mod count;
 mod distributed;
 mod foreign;
 mod ours;
+mod pause;
 mod placement;
 #[cfg(test)]
 mod tests;

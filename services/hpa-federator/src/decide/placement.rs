@@ -8,7 +8,10 @@ use loadline_model::{
 };
 
 use super::case::Case;
-use crate::rules::divide::{Candidate, Method, ranked};
+use crate::{
+    keys,
+    rules::divide::{Candidate, Method, ranked},
+};
 
 pub(super) struct Placement<'a> {
     pub(super) policy: &'a Propagation,
@@ -33,14 +36,15 @@ impl<'a> Case<'a> {
 
     /// The last share, or before there is one, the count that was last seen.
     pub(super) fn present(&self, cluster: &str) -> Option<u32> {
-        let seen = || Some(self.scaler.sites.get(cluster)?.scale()?.replicas);
+        let seen = || Some(self.scaler.sites.get(cluster).filter(|_| self.may_use(cluster))?.hubs_scale()?.replicas);
         self.scaler.plan.memory.shares.get(cluster).copied().or_else(seen)
     }
 
     /// `None` without a policy.
     pub(super) fn placement(&self) -> Option<Placement<'a>> {
         let policy = self.policy?;
-        let members = self.replicas.members.iter();
+        // A member that stops allowing the namespace keeps what it has, so its share must not be placed twice.
+        let members = self.replicas.members.iter().filter(|(name, _)| self.may_use(name) || self.holds_its_place(name));
         let mut clusters: Vec<Candidate> =
             members.filter_map(|(name, one)| self.candidate(policy, name, one)).collect();
         if clusters.iter().any(|one| !self.replicas.rooms.contains_key(&one.name) && self.replicas.is_up(&one.name)) {
@@ -51,7 +55,7 @@ impl<'a> Case<'a> {
             let mut order: Vec<&Candidate> =
                 ranked(&clusters, self.method(policy)).into_iter().map(|(one, _)| one).collect();
             order.sort_by_key(|Candidate { name, priority, .. }| {
-                (!self.holds_its_place(name), !self.is_in_use(name), self.site(name).is_none(), Reverse(*priority))
+                (!self.holds_its_place(name), !self.is_in_use(name), !self.takes_changes(name), Reverse(*priority))
             });
             clusters = order.into_iter().take(most as usize).cloned().collect();
         }
@@ -112,11 +116,28 @@ impl<'a> Case<'a> {
     /// The placement, if some of it can be used. If none can, it says why, and everything stays where it is.
     pub(super) fn usable_placement(&mut self) -> Option<Placement<'a>> {
         let placement = self.placement()?;
-        if placement.clusters.is_empty() {
+        let chosen = || placement.clusters.iter().map(|one| one.name.as_str());
+        let wanted = |(name, member)| self.candidate(placement.policy, name, member).map(|one| one.name);
+        let members = self.replicas.members.iter().map(|(name, member)| (name.as_str(), member));
+        let closed: Vec<String> = members.filter(|(name, _)| !self.may_use(name)).filter_map(wanted).collect();
+        let namespace = self.spec.target.key.namespace();
+        let not_allowed = |name: &str| format!("the MemberCluster {name} does not list {namespace} in spec.namespaces");
+
+        if let Some(name) = closed.first().filter(|_| chosen().all(|name| !self.may_use(name))) {
+            self.refuse("NamespaceNotAllowed", not_allowed(name));
+        } else if placement.clusters.is_empty() {
             self.refuse("NoClusters", "the policy chooses no MemberCluster that can take the workload".to_owned());
-        } else if placement.clusters.iter().all(|one| self.site(&one.name).is_none()) {
+        } else if chosen().all(|name| self.site(name).is_none()) {
             self.refuse("MembersUnreachable", "the workload can be read in none of the chosen members".to_owned());
+        } else if chosen().all(|name| !self.takes_changes(name)) {
+            self.refuse("Paused", "loadline is paused in every chosen member that can be read".to_owned());
         } else {
+            let is_missed = |name: &&String| placement.has(name) || placement.policy.placement.contains_key(*name);
+            if let Some(name) = closed.iter().find(is_missed) {
+                self.find(keys::FEDERATED, false, "NamespaceNotAllowed", not_allowed(name));
+            } else if let Some(name) = chosen().find(|name| self.site(name).is_some() && !self.takes_changes(name)) {
+                self.report_pause(name);
+            }
             return Some(placement);
         }
         self.plan.memory = self.scaler.plan.memory.clone();

@@ -17,6 +17,9 @@ use super::lock;
 use crate::convert::{clipped, items, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// It needs neither storage nor a webhook, so a server that is there answers it quickly.
+pub(super) const VERSION: &str = "/version";
 pub(super) const JSON: &str = "application/json";
 pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(super) const JSON_PATCH: &str = "application/json-patch+json";
@@ -67,6 +70,11 @@ impl From<kube::Error> for Fault {
 
 pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Fault> {
     tokio::time::timeout(limit, work).await.map_err(|_| Fault::Unreachable(format!("it was silent for {limit:?}")))
+}
+
+/// Whether a server is there. A refusal is an answer too.
+pub(super) async fn answers(probe: impl Future<Output = Result<Value, Fault>>) -> bool {
+    !matches!(within(PROBE_TIMEOUT, probe).await, Err(_) | Ok(Err(Fault::Unreachable(_))))
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, Fault> {

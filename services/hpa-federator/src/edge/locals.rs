@@ -1,4 +1,4 @@
-//! Tells the hub's copies from a member's own autoscalers.
+//! Tells the hub's copies from a member's own autoscalers and workloads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,15 @@ use crate::{convert, keys};
 /// The label is not enough: KEDA, for one, puts a `ScaledObject`'s labels on the HPA that it makes.
 pub(super) fn is_follower(object: &Value, hub: &str) -> bool {
     convert::label(object, keys::HUB) == Some(hub) && convert::controller(object).is_null()
+}
+
+/// Describes a member's workload, unless this hub made it or the member has marked it for this hub to adopt.
+pub(super) fn rival_workload(object: &Value, hub: &str) -> Option<String> {
+    match convert::label(object, keys::HUB) {
+        Some(maker) => (maker != hub).then(|| format!("copy of the workload from the hub {maker}")),
+        None => (convert::label(object, keys::ADOPT) != Some(hub))
+            .then(|| format!("workload of this name, which lacks the label {}={hub}", keys::ADOPT)),
+    }
 }
 
 /// The autoscalers in one member.
@@ -42,8 +51,8 @@ impl<'a> Locals<'a> {
     pub(super) fn site(&self, id: &ScalerId, spec: Option<&Autoscaler>) -> Site {
         let namesake = self.shelves.autoscaler(id).map(|(namesake, _)| namesake);
         let follower = namesake.filter(|one| self.copies.contains(one.uid.as_str()));
-        let is_centralized = spec.is_some_and(|spec| spec.federation.as_deref() == Some("centralized"));
-        let in_the_way = (namesake.is_some_and(|one| self.is_members_own(one)) && !is_centralized).then_some(id);
+        // Even with another workload it is in the way, as its demand has the same name.
+        let in_the_way = namesake.is_some_and(|one| self.is_members_own(one)).then_some(id);
         let rival = spec.and_then(|spec| self.rivals.get(&spec.target.identity())).or(in_the_way);
         Site {
             workload: Presence::Absent,
@@ -68,6 +77,31 @@ mod tests {
             "metadata": { "namespace": "default", "name": name, "uid": name, "labels": labels, "ownerReferences": owners },
             "spec": { "scaleTargetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" } },
         })
+    }
+
+    #[test]
+    fn a_workload_is_a_rival_unless_this_hub_made_it_or_may_adopt_it() {
+        for (labels, is_rival) in [
+            (json!({}), true),
+            (json!({ keys::HUB: "hub" }), false),
+            (json!({ keys::ADOPT: "hub" }), false),
+            (json!({ keys::ADOPT: "north" }), true),
+            (json!({ keys::HUB: "north", keys::ADOPT: "hub" }), true),
+        ] {
+            assert_eq!(rival_workload(&object("shop", &labels, None), "hub").is_some(), is_rival, "{labels}");
+        }
+    }
+
+    #[test]
+    fn a_members_autoscaler_of_the_same_name_is_a_rival_whatever_it_scales() {
+        let shelf = Shelf::Autoscalers { kind: ScalerId::OURS.to_owned(), path: PATH.to_owned() };
+        let (mut shelves, mut object) = (Shelves::default(), object("shop", &json!({}), None));
+        shelves.put(&shelf, &convert::key(&object), shelf.hold(&object));
+        object["spec"]["federation"] = "centralized".into();
+        object["spec"]["scaleTargetRef"]["name"] = "another".into();
+        let (id, spec) =
+            (ScalerId::new(ScalerId::OURS, &convert::key(&object)), convert::autoscaler(ScalerId::OURS, PATH, &object));
+        assert!(Locals::sort(&shelves, "hub").site(&id, Some(&spec)).rival.is_some());
     }
 
     #[test]

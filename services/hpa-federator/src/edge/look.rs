@@ -6,25 +6,24 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
+use futures::{FutureExt, future::BoxFuture};
 use loadline_journal::{Again, Clock, Nats, Outcome};
 use loadline_model::{
     Periods,
-    replicas::{Autoscaler, Presence, Reach, ReplicaEvent, Replicas, Scaler, ScalerId, Site, Task},
+    replicas::{Autoscaler, Reach, ReplicaEvent, Replicas, Scaler, ScalerId, Task},
 };
 use tokio::{sync::watch::Receiver, task::JoinSet, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    AT_ONCE, Fleet,
-    api::{Api, Fault},
-    hub,
-    locals::Locals,
+    Fleet,
+    api::{Api, Fault, VERSION, answers},
+    jobs::Jobs,
     lock,
-    mirror::{Health, Mirror, Shelf, Shelves},
+    mirror::{Health, Mirror, Shelf},
     neighbour::Neighbour,
     outcome,
-    site::Sighting,
+    visit::Read,
     watch::Watch,
 };
 
@@ -39,7 +38,12 @@ pub(super) struct Eye {
     pub(super) name: String,
     pub(super) hub: String,
     pub(super) api: Arc<Api>,
-    mirror: Arc<Mirror>,
+    pub(super) mirror: Arc<Mirror>,
+    pub(super) reads: Jobs<Read>,
+    /// The autoscalers to visit as soon as no read of theirs is under way.
+    pub(super) postponed: Mutex<BTreeSet<ScalerId>>,
+    /// The namespaces that a member allowed at the last look.
+    namespaces: Mutex<BTreeSet<String>>,
     /// Why the configuration does not let it be used.
     barred: Option<String>,
     periods: Periods,
@@ -48,14 +52,6 @@ pub(super) struct Eye {
     watches: Mutex<JoinSet<()>>,
     /// When what cannot be watched is read again.
     next_poll: Mutex<Instant>,
-}
-
-/// An autoscaler whose workload is to be read.
-struct Visit {
-    id: ScalerId,
-    spec: Option<Arc<Autoscaler>>,
-    /// All but the workload.
-    site: Site,
 }
 
 impl Eye {
@@ -71,6 +67,9 @@ impl Eye {
             hub: fleet.hub.clone(),
             api: Arc::new(Api::new(access.and_then(|access| access.kubeconfig.clone()))),
             mirror: Arc::default(),
+            reads: Jobs::default(),
+            postponed: Mutex::default(),
+            namespaces: Mutex::default(),
             barred: barred.map(str::to_owned),
             periods: fleet.periods,
             nats: fleet.nats.clone(),
@@ -86,6 +85,7 @@ impl Eye {
         let autoscalers = usual.into_iter().chain(further).map(|(kind, path)| Shelf::Autoscalers { kind, path });
         let own = [Shelf::Portraits, Shelf::Policies, Shelf::ClusterPolicies, Shelf::Members];
         if eye.barred.is_none() {
+            eye.watch(Shelf::Pause);
             autoscalers.chain(own.into_iter().filter(|_| eye.is_hub())).for_each(|shelf| eye.watch(shelf));
         }
         eye
@@ -119,32 +119,36 @@ impl Eye {
         let named = (known.hub != self.hub).then(|| ReplicaEvent::Hub(self.hub.clone()));
         let reach = known.reach.get(&self.name);
         let is_down = matches!(reach, Some(Reach::Down(_)));
-        let report = |reach: Reach| {
-            let facts = named.clone().into_iter().chain([ReplicaEvent::Reached { cluster: self.name.clone(), reach }]);
-            std::future::ready(outcome(facts.collect(), false)).boxed()
-        };
-        let (health, has_news) = {
+        let report = |fact| std::future::ready(outcome(named.iter().cloned().chain([fact]).collect(), false)).boxed();
+        let reached = |reach| ReplicaEvent::Reached { cluster: self.name.clone(), reach };
+        let (health, has_news, pause) = {
             let shelves = self.mirror.shelves();
-            (shelves.overall(), !shelves.news.is_empty())
+            let pause = (shelves.health.get(&Shelf::Pause) == Some(&Health::Following)).then(|| shelves.pause());
+            (shelves.overall(), !shelves.news.is_empty(), pause)
         };
-        let asks = |scaler: &Scaler| scaler.plan.tasks.iter().any(|(at, task)| *at == self.name && *task == Task::Look);
-        let waiting = known
-            .busy
-            .keys()
-            .filter(|id| known.scalers.get(id).is_some_and(|one| asks(one) && !one.sites.contains_key(&self.name)));
-        let asked: BTreeSet<ScalerId> = waiting.cloned().collect();
+        if let Some(pause) = pause.filter(|pause| known.pauses.get(&self.name) != pause.as_ref()) {
+            return report(ReplicaEvent::Paused { cluster: self.name.clone(), pause });
+        }
+        let late =
+            if known.is_up(&self.name) && health == Health::Following { self.reads.take_late() } else { Vec::new() };
+        self.follow_namespaces(known);
+        let asked = self.asked(known);
         let polls = *lock(&self.next_poll) <= Instant::now();
+        let has_work = has_news || polls || !asked.is_empty() || !late.is_empty() || reach != Some(&Reach::Up);
 
         match (&self.barred, health) {
-            (Some(why), _) if reach.is_none() => report(Reach::Barred(why.clone())),
-            (None, Health::Failing(why)) if !is_down => report(Reach::Down(why)),
-            (None, Health::Following) if has_news || polls || !asked.is_empty() || reach != Some(&Reach::Up) => {
+            (Some(why), _) if reach.is_none() => report(reached(Reach::Barred(why.clone()))),
+            (None, Health::Failing(why)) if !is_down => report(reached(Reach::Down(why))),
+            (None, Health::Following) if has_work => {
                 let known = known.clone();
                 async move {
                     let mut facts: Vec<ReplicaEvent> = named.into_iter().collect();
-                    let Err(fault) = self.compare(&known, asked, polls, clock, &mut facts).await else {
-                        return outcome(facts, false);
+                    // Late reads are folded first, so that a newer read is compared with them.
+                    let compared = match late.is_empty() {
+                        true => self.compare(&known, asked, polls, clock, &mut facts).await,
+                        false => self.late_facts(&known, late).map(|late| facts.extend(late)),
                     };
+                    let Err(fault) = compared else { return outcome(facts, false) };
                     let reach = Reach::Down(fault.to_string());
                     facts.extend((!is_down).then(|| ReplicaEvent::Reached { cluster: self.name.clone(), reach }));
                     Outcome { again: Again::After(LONGEST_WAIT * 2), ..outcome(facts, false) }
@@ -161,8 +165,30 @@ impl Eye {
         }
     }
 
+    /// A namespace that a member has just allowed has not been read, so everything is visited again.
+    fn follow_namespaces(&self, known: &Replicas) {
+        let Some(member) = known.members.get(&self.name).filter(|_| !self.is_hub()) else { return };
+        let mut seen = lock(&self.namespaces);
+        if *seen != member.namespaces {
+            seen.clone_from(&member.namespaces);
+            let found: Vec<ScalerId> = self.mirror.shelves().autoscalers().map(|(id, _)| id).collect();
+            lock(&self.postponed).extend(known.scalers.keys().cloned().chain(found));
+        }
+    }
+
+    /// The autoscalers that wait for a visit, and can have one.
+    fn asked(&self, known: &Replicas) -> BTreeSet<ScalerId> {
+        let asks = |scaler: &Scaler| scaler.plan.tasks.iter().any(|(at, task)| *at == self.name && *task == Task::Look);
+        let waiting = known
+            .busy
+            .keys()
+            .filter(|id| known.scalers.get(id).is_some_and(|one| asks(one) && !one.sites.contains_key(&self.name)));
+        let postponed = lock(&self.postponed).clone();
+        waiting.cloned().chain(postponed).filter(|id| !self.reads.is_running(id)).collect()
+    }
+
     async fn compare(
-        &self,
+        self: &Arc<Self>,
         known: &Replicas,
         asked: BTreeSet<ScalerId>,
         polls: bool,
@@ -170,14 +196,21 @@ impl Eye {
         facts: &mut Vec<ReplicaEvent>,
     ) -> Result<(), Fault> {
         let is_first = !known.is_up(&self.name);
+        if is_first {
+            self.reads.abort();
+            // Slow reads are not waited for, so they cannot show that the cluster is there.
+            if !answers(self.api.read(VERSION)).await {
+                return Err(Fault::Unreachable(format!("it does not answer {VERSION}")));
+            }
+        }
         if polls {
             *lock(&self.next_poll) = Instant::now() + Duration::from(self.periods.metrics);
         }
+        lock(&self.postponed).retain(|id| !asked.contains(id));
         let mut found = Vec::new();
         let visits = self.choose(known, asked, polls, &mut found);
-        let visits = stream::iter(visits).map(|visit| self.visit(known, visit, clock)).buffered(AT_ONCE);
-        // An autoscaler and its workload are reported together, or not at all.
-        found.extend(visits.boxed().try_concat().await?);
+        // If the cluster fails now, no autoscaler is reported without its workload.
+        found.extend(self.visit_all(known, visits, clock).await?);
         facts.append(&mut found);
 
         let has_room = known.rooms.contains_key(&self.name);
@@ -187,81 +220,5 @@ impl Eye {
         }
         facts.extend(is_first.then(|| ReplicaEvent::Reached { cluster: self.name.clone(), reach: Reach::Up }));
         Ok(())
-    }
-
-    /// Takes the mirror's news. On the hub, it reports on loadline's own resources too.
-    fn choose(
-        &self,
-        known: &Replicas,
-        mut ids: BTreeSet<ScalerId>,
-        polls: bool,
-        facts: &mut Vec<ReplicaEvent>,
-    ) -> Vec<Visit> {
-        let mut shelves = self.mirror.shelves();
-        let mut news = std::mem::take(&mut shelves.news);
-        if !known.is_up(&self.name) {
-            ids.extend(known.scalers.keys().cloned().chain(shelves.autoscalers().map(|(id, _)| id)));
-            news.scalers.extend(ids.iter().cloned());
-            news.settings = true;
-        }
-        ids.extend(news.targets.iter().filter_map(|target| known.by_target.get(target)).flatten().cloned());
-        if polls {
-            ids.extend(
-                known.scalers.iter().filter(|(_, one)| self.must_poll(known, &shelves, one)).map(|(id, _)| id.clone()),
-            );
-        }
-        let spec_of = |id: &ScalerId| known.scalers.get(id).and_then(|scaler| scaler.spec.clone());
-        if self.is_hub() {
-            news.scalers.extend(ids.iter().cloned());
-            hub::compare(known, &shelves, &news, facts);
-            let held = news.scalers.into_iter().filter_map(|id| Some((shelves.autoscaler(&id)?.0.clone(), id)));
-            let due = held.filter(|(spec, id)| ids.contains(id) || spec_of(id).as_ref() != Some(spec));
-            return due.map(|(spec, id)| Visit { id, spec: Some(spec), site: Site::default() }).collect();
-        }
-
-        let locals = Locals::sort(&shelves, &self.hub);
-        ids.extend(news.scalers);
-        let visit = |id: ScalerId| {
-            let spec = spec_of(&id);
-            let site = locals.site(&id, spec.as_deref());
-            let matters =
-                site.follower.is_some() || known.scalers.get(&id).is_some_and(|one| one.concerns_members(&self.hub));
-            matters.then_some(Visit { id, spec, site })
-        };
-        ids.into_iter().filter_map(visit).collect()
-    }
-
-    /// Whether no watch would tell of a change.
-    fn must_poll(&self, known: &Replicas, shelves: &Shelves, scaler: &Scaler) -> bool {
-        let (Some(spec), Some(site)) = (&scaler.spec, scaler.sites.get(&self.name)) else { return false };
-        let may_lack_nodes = site.scale().is_some_and(|scale| scale.ready < scale.replicas || scale.capacity.is_some());
-        spec.target.group() != "apps"
-            || shelves.health.get(&Shelf::workloads(&spec.target)) != Some(&Health::Following)
-            || matches!(site.workload, Presence::Unreadable(_))
-            || (may_lack_nodes && super::site::migration_wait(known, scaler).is_some())
-    }
-
-    async fn visit(&self, known: &Replicas, visit: Visit, clock: Clock) -> Result<Vec<ReplicaEvent>, Fault> {
-        let Visit { id, spec, mut site } = visit;
-        let same =
-            |old: &Autoscaler| spec.as_ref().is_some_and(|new| (&old.uid, &old.target) == (&new.uid, &new.target));
-        let before = known.scalers.get(&id).filter(|scaler| !self.is_hub() || scaler.spec.as_deref().is_some_and(same));
-        let mut facts = Vec::new();
-        if let Some(spec) = &spec {
-            let wait = before.and_then(|scaler| super::site::migration_wait(known, scaler));
-            let Sighting { workload, blueprint, rival } = self.read_workload(&id, spec, wait, clock).await?;
-            // Its labels are not forgotten merely because it cannot be read now.
-            let is_known = matches!(workload, Presence::Unreadable(_))
-                || before.and_then(|old| old.blueprint.as_deref()) == blueprint.as_ref();
-            if self.is_hub() && !is_known {
-                facts.push(ReplicaEvent::Blueprint { id: id.clone(), blueprint: blueprint.map(Arc::new) });
-            }
-            (site.workload, site.rival) = (workload, site.rival.or(rival));
-        }
-        if before.and_then(|scaler| scaler.sites.get(&self.name)) != Some(&site) {
-            let target = spec.map(|spec| spec.target.clone());
-            facts.push(ReplicaEvent::Site { id, cluster: self.name.clone(), target, site });
-        }
-        Ok(facts)
     }
 }

@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures::{FutureExt, future::BoxFuture};
 use loadline_journal::{Context, Outcome};
 use loadline_model::{
     digest,
     replicas::{Metrics, Reading, ReplicaEvent, Scaler, ScalerId, Source, Sums},
 };
 
-use super::{AT_ONCE, Shared, outcome, samples::Sampler};
+use super::{Shared, samples::Sampler};
 use crate::{
+    Effect,
     decide::{Survey, survey},
     rules::hpa::propose,
 };
@@ -29,17 +30,15 @@ pub(super) fn round<'a>(
     context: &Context<'_>,
 ) -> BoxFuture<'static, Outcome> {
     let (state, clock, seq) = (context.state, context.clock, context.state.seq);
+    let sampler = Arc::new(Sampler::new(clock));
     let job = |id: &ScalerId| {
-        let scaler = state.replicas.scalers.get(id).filter(|scaler| providers(scaler).next().is_some())?;
-        Some((id.clone(), scaler.clone(), survey(state, id, clock.now())?))
+        let scaler = state.replicas.scalers.get(id).filter(|scaler| providers(scaler).next().is_some())?.clone();
+        let (survey, shared, sampler, own) =
+            (survey(state, id, clock.now())?, shared.clone(), sampler.clone(), id.clone());
+        Some((id.clone(), async move { (measure(&shared, &sampler, own, scaler, survey, seq).await, false) }.boxed()))
     };
-    let jobs: Vec<_> = ids.filter_map(job).collect();
-    async move {
-        let sampler = Sampler::new(clock);
-        let measure = |(id, scaler, survey)| measure(&shared, &sampler, id, scaler, survey, seq);
-        outcome(stream::iter(jobs).map(measure).buffer_unordered(AT_ONCE).concat().await, false)
-    }
-    .boxed()
+    let jobs = ids.filter_map(job).collect();
+    async move { shared.run(&Effect::MeasureAll, jobs).await }.boxed()
 }
 
 async fn measure(

@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_model::{
-    Key,
+    Key, Pause,
     replicas::{Autoscaler, MemberCluster, Portrait, Propagation, ScalerId, Target},
 };
 use serde_json::Value;
@@ -26,6 +26,8 @@ pub(super) enum Shelf {
     Policies,
     ClusterPolicies,
     Members,
+    /// The one Namespace that holds the pause.
+    Pause,
     /// Only their versions are kept, as a sign of when to read one.
     Workloads(String),
 }
@@ -38,6 +40,7 @@ pub(super) enum Held {
     Portrait(Arc<Portrait>, Option<(String, String)>),
     Policy(Arc<Propagation>),
     Member(MemberCluster),
+    Pause(Pause),
     Version(String),
 }
 
@@ -53,6 +56,7 @@ impl Shelf {
             Self::Policies => "PropagationPolicy.loadline.dev",
             Self::ClusterPolicies => "ClusterPropagationPolicy.loadline.dev",
             Self::Members => "MemberCluster.loadline.dev",
+            Self::Pause => "Namespace",
         }
     }
 
@@ -69,6 +73,7 @@ impl Shelf {
             }
             Self::Policies | Self::ClusterPolicies => Held::Policy(Arc::new(convert::policy(object)?)),
             Self::Members => Held::Member(convert::member(object)),
+            Self::Pause => Held::Pause(convert::pause(object)?),
             Self::Workloads(_) => Held::Version(text(&object["metadata"]["resourceVersion"]).to_owned()),
         })
     }
@@ -144,6 +149,16 @@ impl Shelves {
         })
     }
 
+    pub(super) fn pause(&self) -> Option<Pause> {
+        self.all(&Shelf::Pause).find_map(|(_, held)| if let Held::Pause(pause) = held { Some(*pause) } else { None })
+    }
+
+    /// On the hub: whether a member may be used from a namespace.
+    pub(super) fn allows(&self, member: &str, namespace: &str) -> bool {
+        let held = self.objects.get(&Shelf::Members).and_then(|members| members.get(&Key::new("", member)));
+        matches!(held, Some(Held::Member(member)) if member.allows(namespace))
+    }
+
     /// Those whose name could be one of this autoscaler's.
     pub(super) fn portraits_of(&self, autoscaler: &Key) -> impl Iterator<Item = (&Key, &Held)> {
         let (from, to) = (Key::from(&*format!("{autoscaler}-")), Key::from(&*format!("{autoscaler}.")));
@@ -181,6 +196,8 @@ impl Shelves {
                 self.news.scalers.extend(stems.map(|stem| ScalerId::new(ScalerId::OURS, &stem)));
             }
             Shelf::Policies | Shelf::ClusterPolicies | Shelf::Members => self.news.settings = true,
+            // Every look compares it.
+            Shelf::Pause => {}
             Shelf::Workloads(kind) => drop(self.news.targets.insert(format!("{kind}/{key}"))),
         }
     }

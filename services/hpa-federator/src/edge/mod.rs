@@ -2,6 +2,7 @@
 
 mod api;
 mod hub;
+mod jobs;
 mod locals;
 mod look;
 mod measure;
@@ -10,6 +11,7 @@ mod neighbour;
 mod report;
 mod samples;
 mod site;
+mod visit;
 mod watch;
 mod write;
 
@@ -23,15 +25,15 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use loadline_journal::{Again, Clock, Context, Edge, Lease, Nats, Outcome};
 use loadline_model::{
     Observation, Periods,
-    replicas::{ReplicaEvent, Scaler, ScalerId},
+    replicas::{ReplicaEvent, Scaler, ScalerId, Task},
 };
 use tokio::sync::watch::Receiver;
 
-use self::look::Eye;
-use crate::{Effect, owed};
-
-/// How many calls one effect makes at a time.
-const AT_ONCE: usize = 12;
+use self::{
+    jobs::{Job, Jobs},
+    look::Eye,
+};
+use crate::{Effect, owed, rules::pause};
 
 /// The clusters of the configuration, as one of them sees them.
 pub struct Fleet {
@@ -58,7 +60,7 @@ pub struct HpaKind {
 }
 
 pub fn edge(fleet: Fleet) -> Arc<dyn Edge<Effect>> {
-    Arc::new(Federator(Arc::new(Shared { fleet, eyes: Mutex::default() })))
+    Arc::new(Federator(Arc::new(Shared { fleet, eyes: Mutex::default(), jobs: Mutex::default() })))
 }
 
 struct Federator(Arc<Shared>);
@@ -67,7 +69,12 @@ struct Shared {
     fleet: Fleet,
     /// By cluster. They last for one term, so that each takeover reads everything afresh.
     eyes: Mutex<BTreeMap<String, Arc<Eye>>>,
+    /// By lane. They end with the term too.
+    jobs: Mutex<BTreeMap<String, Arc<Jobs<Done>>>>,
 }
+
+/// What one autoscaler's part of an effect has to report, and whether it failed.
+type Done = (Vec<ReplicaEvent>, bool);
 
 /// What an effect that writes is given.
 struct Batch {
@@ -96,20 +103,64 @@ impl Shared {
     fn hub(&self) -> Arc<Eye> {
         self.eye(&self.fleet.hub)
     }
+
+    async fn run(&self, effect: &Effect, jobs: Vec<Job<Done>>) -> Outcome {
+        let lane = lock(&self.jobs).entry(effect.lane()).or_default().clone();
+        let results = lane.run(jobs).await;
+        let failed = results.iter().any(|(_, failed)| *failed);
+        outcome(results.into_iter().flat_map(|(facts, _)| facts).collect(), failed)
+    }
+
+    /// The facts of the jobs that have outlasted their effects.
+    fn late_facts(&self) -> Vec<ReplicaEvent> {
+        lock(&self.jobs).values().flat_map(|lane| lane.take_late()).flat_map(|(facts, _)| facts).collect()
+    }
+
+    fn reset(&self) {
+        std::mem::take(&mut *lock(&self.jobs)).values().for_each(|lane| lane.abort());
+        std::mem::take(&mut *lock(&self.eyes)).values().for_each(|eye| eye.reads.abort());
+    }
 }
 
-/// Ends the watches together with the term.
+impl Batch {
+    async fn for_each<F>(self, work: impl Fn(Arc<Self>, ScalerId, Arc<Scaler>) -> F) -> Outcome
+    where
+        F: Future<Output = Done> + Send + 'static,
+    {
+        let (batch, mut jobs) = (Arc::new(self), Vec::new());
+        for (id, scaler) in &batch.scalers {
+            jobs.push((id.clone(), work(batch.clone(), id.clone(), scaler.clone()).boxed()));
+        }
+        batch.shared.run(&batch.effect, jobs).await
+    }
+
+    /// Asks the watches, which learn of a pause or of a member's namespaces before the plan does.
+    fn is_permitted(&self, id: &ScalerId, cluster: &str, task: &Task) -> bool {
+        if !pause::changes_cluster(task) {
+            return true;
+        }
+        let hub = self.shared.hub();
+        let is_paused = |eye: &Eye| {
+            let pause = eye.mirror.shelves().pause();
+            pause.is_some_and(|pause| pause::in_force(&pause, self.clock.now()) && pause::stops(pause, task))
+        };
+        let is_allowed = cluster == hub.name || hub.mirror.shelves().allows(cluster, id.key().namespace());
+        is_allowed && !is_paused(&hub) && !is_paused(&self.shared.eye(cluster))
+    }
+}
+
+/// Ends the watches and the jobs together with the term.
 struct Term(Arc<Shared>);
 
 impl Drop for Term {
     fn drop(&mut self) {
-        lock(&self.0.eyes).clear();
+        self.0.reset();
     }
 }
 
 impl Edge<Effect> for Federator {
     fn observe(&self) -> BoxStream<'static, Observation> {
-        lock(&self.0.eyes).clear();
+        self.0.reset();
         let term = Term(self.0.clone());
         futures::stream::poll_fn(move |_| {
             let _held = &term;
@@ -134,7 +185,11 @@ impl Edge<Effect> for Federator {
         match &effect {
             Effect::Look(None) => {
                 lock(&shared.eyes).retain(|name, _| *name == shared.fleet.hub || replicas.members.contains_key(name));
-                shared.hub().look(replicas, context.clock)
+                // This effect is always owed, so it carries what the others have left behind.
+                match shared.late_facts() {
+                    facts if facts.is_empty() => shared.hub().look(replicas, context.clock),
+                    facts => std::future::ready(outcome(facts, false)).boxed(),
+                }
             }
             Effect::Look(Some(member)) => shared.eye(member).look(replicas, context.clock),
             Effect::MeasureNew => measure::round(shared, batch().scalers.iter().map(|(id, _)| id), &context),

@@ -1,6 +1,5 @@
 //! Statuses, marks, Events and demands: what the service tells others.
 
-use futures::{FutureExt, StreamExt, stream};
 use http::Method;
 use loadline_journal::Outcome;
 use loadline_model::{
@@ -10,7 +9,7 @@ use loadline_model::{
 use serde_json::{Value, json};
 
 use super::{
-    AT_ONCE, Batch,
+    Batch,
     api::{Fault, JSON, JSON_PATCH, MERGE_PATCH, encoded},
     mirror::Shelf,
     outcome,
@@ -39,13 +38,11 @@ fn logged(what: impl std::fmt::Display, result: Result<(), Fault>) -> bool {
 
 impl Batch {
     pub(super) async fn report(self) -> Outcome {
-        let one = |at: usize| {
-            let (id, scaler) = &self.scalers[at];
-            self.report_on(id, scaler).map(move |result| logged(format_args!("the status of {id}"), result)).boxed()
-        };
-        let failures: Vec<bool> =
-            stream::iter(0..self.scalers.len()).map(one).buffer_unordered(AT_ONCE).collect().await;
-        outcome(Vec::new(), failures.contains(&true))
+        self.for_each(|batch, id, scaler| async move {
+            let result = batch.report_on(&id, &scaler).await;
+            (Vec::new(), logged(format_args!("the status of {id}"), result))
+        })
+        .await
     }
 
     async fn report_on(&self, id: &ScalerId, scaler: &Scaler) -> Result<(), Fault> {
@@ -162,7 +159,7 @@ impl Batch {
         for (id, scaler) in &self.scalers {
             for (cluster, task) in self.effect.tasks(scaler) {
                 let Task::Announce(rise) = task else { continue };
-                if refusing.contains(&cluster) || !self.lease.holds() {
+                if refusing.contains(&cluster) || !self.lease.holds() || !self.is_permitted(id, cluster, task) {
                     continue;
                 }
                 let key = id.key();

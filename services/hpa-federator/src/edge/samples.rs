@@ -10,7 +10,7 @@ use loadline_model::{
 use serde_json::Value;
 
 use super::{
-    api::{Fault, encoded},
+    api::{Fault, VERSION, answers, encoded},
     lock,
     look::Eye,
     site::{ready_condition, selector_of},
@@ -28,7 +28,7 @@ const EXTERNAL: &[&str] = &["external.metrics.k8s.io/v1beta1"];
 /// Lasts for one round.
 pub(super) struct Sampler {
     clock: Clock,
-    /// An API that has not answered, by cluster. It is not waited for a second time.
+    /// An API that answers nothing at all, by cluster. It is not waited for a second time.
     silent: Mutex<BTreeMap<(String, &'static str), Fault>>,
 }
 
@@ -47,11 +47,15 @@ impl Sampler {
         if let Some(fault) = lock(&self.silent).get(&key) {
             return Err(fault.clone());
         }
-        call.await.inspect_err(|fault| {
-            if matches!(fault, Fault::Unreachable(_)) {
+        let result = call.await;
+        if let Err(fault @ Fault::Unreachable(_)) = &result {
+            // One workload or one query may hang while the API answers about the others.
+            let root = if api.is_empty() { VERSION.to_owned() } else { format!("/apis/{api}") };
+            if !answers(eye.api.read(&root)).await {
                 lock(&self.silent).insert(key, fault.clone());
             }
-        })
+        }
+        result
     }
 
     async fn query(&self, eye: &Eye, versions: &[&'static str], namespace: &str, rest: &str) -> Result<Value, Fault> {
@@ -81,7 +85,7 @@ impl Sampler {
 
         for metric in metrics {
             let name = encoded(&metric.name);
-            let is_about_pods = matches!(metric.source, MetricSource::Resource { .. } | MetricSource::Pods { .. });
+            let is_about_pods = metric.is_about_pods();
             let answer = match (&metric.source, selector.clone().map(encoded)) {
                 (_, Err(fault)) if is_about_pods => Err(fault),
                 _ if is_about_pods && pods.is_empty() => Ok(Value::Null),

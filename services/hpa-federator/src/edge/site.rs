@@ -1,7 +1,5 @@
 //! Reads one workload in one cluster.
 
-use std::time::Duration;
-
 use loadline_journal::Clock;
 use loadline_model::{
     Period,
@@ -10,7 +8,8 @@ use loadline_model::{
 use serde_json::Value;
 
 use super::{
-    api::{Api, Fault, encoded, within},
+    api::{Api, Fault, VERSION, answers, encoded},
+    locals::rival_workload,
     look::Eye,
     mirror::Shelf,
 };
@@ -19,10 +18,8 @@ use crate::{
     keys,
 };
 
-/// `/version` needs neither storage nor a webhook, so a server that is there answers it quickly.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-
 /// What one read of a workload shows.
+#[derive(Default)]
 pub(super) struct Sighting {
     pub(super) workload: Presence,
     /// On the hub.
@@ -71,18 +68,12 @@ pub(super) fn ready_condition(pod: &Value) -> &Value {
 async fn presence_after(fault: Fault, probe: impl Future<Output = Result<Value, Fault>>) -> Result<Presence, Fault> {
     match fault {
         Fault::Missing(_) => Ok(Presence::Absent),
-        Fault::Unreachable(why) => match within(PROBE_TIMEOUT, probe).await {
-            Err(_) | Ok(Err(Fault::Unreachable(_))) => Err(Fault::Unreachable(why)),
-            Ok(_) => Ok(Presence::Unreadable(format!("the API server answers, but not about it: {why}"))),
+        Fault::Unreachable(why) => match answers(probe).await {
+            true => Ok(Presence::Unreadable(format!("the API server answers, but not about it: {why}"))),
+            false => Err(Fault::Unreachable(why)),
         },
         fault => Ok(Presence::Unreadable(fault.to_string())),
     }
-}
-
-/// A copy's count is for the hub that made it to write.
-fn other_hubs_copy(object: &Value, hub: &str) -> Option<String> {
-    let other = convert::label(object, keys::HUB).filter(|other| *other != hub)?;
-    Some(format!("copy of the workload from the hub {other}"))
 }
 
 impl Eye {
@@ -98,10 +89,10 @@ impl Eye {
             Ok((scale, object)) => Ok(Sighting {
                 workload: Presence::Present(scale),
                 blueprint: self.is_hub().then(|| convert::blueprint(&object, id)),
-                rival: other_hubs_copy(&object, &self.hub).filter(|_| !self.is_hub()),
+                rival: rival_workload(&object, &self.hub).filter(|_| !self.is_hub()),
             }),
             Err(fault) => {
-                let workload = presence_after(fault, self.api.read("/version")).await?;
+                let workload = presence_after(fault, self.api.read(VERSION)).await?;
                 Ok(Sighting { workload, blueprint: None, rival: None })
             }
         }
@@ -171,12 +162,5 @@ mod tests {
         assert!(matches!(presence_after(silence(), ready(Err(silence()))).await, Err(Fault::Unreachable(_))));
         let missing = Fault::Missing("not found".to_owned());
         assert!(matches!(presence_after(missing, ready(Err(silence()))).await, Ok(Presence::Absent)));
-    }
-
-    #[test]
-    fn only_another_hubs_copy_is_a_rival() {
-        let rival = |labels: Value| other_hubs_copy(&json!({ "metadata": { "labels": labels } }), "hub");
-        assert_eq!(rival(json!({ keys::HUB: "north" })).unwrap(), "copy of the workload from the hub north");
-        assert_eq!((rival(json!({ keys::HUB: "hub" })), rival(json!({}))), (None, None));
     }
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc, time:
 
 use futures::AsyncBufReadExt;
 use http::Method;
+use loadline_model::keys::PAUSE_NAMESPACE;
 use loadline_retry::Retry;
 use tokio::time::{Instant, sleep};
 
@@ -69,12 +70,20 @@ impl Watch {
         }
     }
 
+    /// RBAC can grant a list or a watch of one name, if the request names it.
+    fn filter(&self) -> String {
+        match self.shelf {
+            Shelf::Pause => format!("&fieldSelector=metadata.name%3D{PAUSE_NAMESPACE}"),
+            _ => String::new(),
+        }
+    }
+
     /// Gives the path of the collection, and the version to watch it from.
     async fn list(&self) -> Result<(String, String), Fault> {
         let path = self.api.resource_named(self.shelf.kind()).await?.collection("");
         let (mut listed, mut token) = (BTreeMap::new(), String::new());
         loop {
-            let page = format!("{path}?limit=250&continue={}", encoded(&token));
+            let page = format!("{path}?limit=250&continue={}{}", encoded(&token), self.filter());
             let page = self.api.call(Api::request(Method::GET, &page, &self.format("List"), Vec::new())?).await?;
             listed.extend(
                 items(&page["items"]).iter().filter_map(|one| Some((convert::key(one), self.shelf.hold(one)?))),
@@ -91,7 +100,7 @@ impl Watch {
         let (client, patience) = (self.api.client().await?, self.term + GRACE);
         loop {
             let (seconds, opened) = (self.term.as_secs().max(1), Instant::now());
-            let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}");
+            let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}{}", self.filter());
             let path = format!("{path}?{query}&resourceVersion={}", encoded(&version));
             let request = Api::request(Method::GET, &path, &self.format(""), Vec::new())?;
             let mut lines = pin!(within(patience, client.request_stream(request)).await??);

@@ -1,6 +1,5 @@
 //! Scales, copies and deletes. Every write follows a fresh look, and names the version that it saw.
 
-use futures::{FutureExt, StreamExt, stream};
 use http::Method;
 use loadline_journal::{Lease, Outcome};
 use loadline_model::{
@@ -10,11 +9,10 @@ use loadline_model::{
 use serde_json::{Value, json};
 
 use super::{
-    AT_ONCE, Batch,
+    Batch, Done,
     api::{Api, Fault, JSON},
     locals,
     mirror::Shelf,
-    outcome,
 };
 use crate::{
     convert::{self, number},
@@ -29,6 +27,7 @@ struct Writer<'a> {
     hub: &'a Api,
     api: &'a Api,
     hub_name: &'a str,
+    is_hub: bool,
     lease: &'a Lease,
     id: &'a ScalerId,
     spec: &'a Autoscaler,
@@ -36,19 +35,19 @@ struct Writer<'a> {
 
 impl Batch {
     pub(super) async fn write(self) -> Outcome {
-        let each = stream::iter(0..self.scalers.len())
-            .map(|at| self.write_for(&self.scalers[at].0, &self.scalers[at].1).boxed());
-        let results: Vec<_> = each.buffer_unordered(AT_ONCE).collect().await;
-        let failed = results.iter().any(|(_, failed)| *failed);
-        outcome(results.into_iter().flat_map(|(facts, _)| facts).collect(), failed)
+        self.for_each(|batch, id, scaler| async move { batch.write_for(&id, &scaler).await }).await
     }
 
-    async fn write_for(&self, id: &ScalerId, scaler: &Scaler) -> (Vec<ReplicaEvent>, bool) {
+    async fn write_for(&self, id: &ScalerId, scaler: &Scaler) -> Done {
         let (hub, deleted, mut facts, mut trouble) = (self.shared.hub(), Autoscaler::default(), Vec::new(), None);
         let spec = scaler.spec.as_deref().unwrap_or(&deleted);
         for (cluster, task) in self.effect.tasks(scaler) {
-            let eye = self.shared.eye(cluster);
-            let writer = Writer { hub: &hub.api, api: &eye.api, hub_name: &hub.name, lease: &self.lease, id, spec };
+            if !self.is_permitted(id, cluster, task) {
+                continue;
+            }
+            let (eye, is_hub) = (self.shared.eye(cluster), *cluster == hub.name);
+            let writer =
+                Writer { hub: &hub.api, api: &eye.api, hub_name: &hub.name, is_hub, lease: &self.lease, id, spec };
             let mut result = writer.carry_out(task).await;
             for _ in 1..TRIES {
                 if result.as_ref().is_err_and(|fault| fault.is(409)) {
@@ -107,7 +106,12 @@ impl Writer<'_> {
             Task::CopyWorkload { replicas } => self.copy_workload(*replicas).await,
             Task::DeleteWorkload => self.delete(&self.api.workload_path(target).await?, is_copy).await,
             Task::CopyAutoscaler => {
-                let Some(original) = self.original().await? else { return Ok(false) };
+                // Not every kind has a generation, and the copy must name the workload that is checked here.
+                let original = self.original().await?.filter(|original| convert::digest(original) == self.spec.digest);
+                let Some(original) = original else { return Ok(false) };
+                if self.is_members_own(&self.api.workload_path(target).await?).await? {
+                    return Ok(false);
+                }
                 let path = self.path(self.id.kind(), &key).await?;
                 self.put(&path, is_follower, |existing| convert::copy_of(&original, self.hub_name, existing)).await
             }
@@ -129,6 +133,11 @@ impl Writer<'_> {
         convert::label(object, keys::HUB) == Some(self.hub_name)
     }
 
+    async fn is_members_own(&self, workload: &str) -> Result<bool, Fault> {
+        let is_rival = |object: Value| locals::rival_workload(&object, self.hub_name).is_some();
+        Ok(!self.is_hub && self.api.get(workload).await?.is_some_and(is_rival))
+    }
+
     fn is_owned(&self, object: &Value) -> bool {
         convert::controller(object)["uid"] == *self.spec.uid
     }
@@ -146,11 +155,15 @@ impl Writer<'_> {
         Ok(object.filter(|object| is_same(&object["metadata"]) && !convert::is_deleting(object)))
     }
 
-    async fn scale(&self, path: &str, from: Option<u32>, to: u32) -> Result<bool, Fault> {
-        let path = format!("{path}/scale");
+    async fn scale(&self, workload: &str, from: Option<u32>, to: u32) -> Result<bool, Fault> {
+        let path = format!("{workload}/scale");
         let Some(mut scale) = self.api.get(&path).await? else { return Ok(false) };
         let present = number(&scale["spec"]["replicas"]);
         if present == to || from.is_some_and(|from| from != present) || !scale.is_object() {
+            return Ok(false);
+        }
+        // The labels are read after the scale, whose version then refuses the write if they have changed since.
+        if self.is_members_own(workload).await? {
             return Ok(false);
         }
         scale["spec"] = json!({ "replicas": to });

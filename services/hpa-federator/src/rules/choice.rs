@@ -22,7 +22,8 @@ pub struct Choice {
     pub max: u32,
 }
 
-pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, at: Timestamp) -> Choice {
+/// The `baseline` counts only where no provider has a value.
+pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, baseline: Option<u32>, at: Timestamp) -> Choice {
     let all = || scaling.providers.iter().zip(courses);
     let value = |course: &Result<Course, String>| course.as_ref().ok()?.at(at);
     let bids = all().enumerate().filter(|(_, (provider, _))| !provider.ceiling);
@@ -30,13 +31,14 @@ pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, at: Timestamp)
     let ceilings = all().filter(|(provider, _)| provider.ceiling).filter_map(|(_, course)| value(course));
     let max = ceilings.fold(scaling.max, u32::min).max(scaling.min);
 
-    let wish = best.map_or(current, |(priority, count, _)| {
+    let asked = best.map(|(priority, count, _)| (priority, count)).or(baseline.map(|count| (i32::MIN, count)));
+    let wish = asked.map_or(current, |(priority, count)| {
         let outranks = |provider: &Provider| !provider.ceiling && provider.priority >= priority;
         let in_doubt = all().any(|(provider, course)| course.is_err() && outranks(provider));
         if in_doubt { count.max(current) } else { count }
     });
     let (desired, limited) = match wish {
-        0 if best.is_none() => (0, None),
+        0 if asked.is_none() => (0, None),
         _ if wish < scaling.min => (scaling.min, Some(Limit::TooFewReplicas)),
         _ if wish > max => (max, Some(Limit::TooManyReplicas)),
         _ => (wish, None),
@@ -66,13 +68,19 @@ pub struct Peak {
     pub reached: Timestamp,
 }
 
-pub fn ahead(scaling: &Scaling, courses: &Courses, current: u32, now: Timestamp) -> Option<Peak> {
+pub fn ahead(
+    scaling: &Scaling,
+    courses: &Courses,
+    current: u32,
+    baseline: Option<u32>,
+    now: Timestamp,
+) -> Option<Peak> {
     if scaling.lead <= Period::ZERO {
         return None;
     }
     let changes = courses.iter().flatten().flat_map(|course| &course.changes).map(|(at, _)| *at);
     let instants: BTreeSet<Timestamp> = changes.filter(|at| *at <= now + scaling.lead).chain([now]).collect();
-    let results = instants.into_iter().map(|at| (at, choose(scaling, courses, current, at).desired));
+    let results = instants.into_iter().map(|at| (at, choose(scaling, courses, current, baseline, at).desired));
     results.filter(|(_, count)| *count > current).fold(None, |peak: Option<Peak>, (at, count)| match peak {
         Some(peak) if peak.count >= count => Some(peak),
         _ => Some(Peak { count, from: peak.map_or(at, |peak| peak.from), reached: at }),

@@ -6,6 +6,7 @@ mod cron;
 pub mod divide;
 pub mod gate;
 pub mod hpa;
+pub(crate) mod pause;
 pub mod pods;
 #[cfg(test)]
 mod properties;

@@ -1,6 +1,6 @@
 //! What is seen of workloads, their metrics, their policies and the member clusters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +37,7 @@ pub struct Site {
     pub workload: Presence,
     /// The digest of the hub's copy of the autoscaler, if there is one.
     pub follower: Option<u64>,
-    /// A member's own autoscaler, which has the same name or the same workload; or another hub's copy of the workload.
+    /// A member's own autoscaler, which has the same name or the same workload; or a workload that is not this hub's.
     pub rival: Option<String>,
 }
 
@@ -67,6 +67,11 @@ impl Site {
             Presence::Present(scale) => Some(scale),
             Presence::Absent | Presence::Unreadable(_) => None,
         }
+    }
+
+    /// The same, unless the workload is the member's own.
+    pub fn hubs_scale(&self) -> Option<&Scale> {
+        self.scale().filter(|scale| scale.copy.is_some() || self.rival.is_none())
     }
 }
 
@@ -100,12 +105,21 @@ pub struct Preference {
 pub struct MemberCluster {
     pub labels: Labels,
     pub taints: Vec<Taint>,
+    /// The hub's namespaces that may use it. `*` stands for all.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub namespaces: BTreeSet<String>,
     /// It has been deleted, and is kept until its copies are gone.
     pub leaving: bool,
     /// It has loadline's finalizer.
     pub held: bool,
     /// A hash of its status.
     pub shown: u64,
+}
+
+impl MemberCluster {
+    pub fn allows(&self, namespace: &str) -> bool {
+        self.namespaces.contains(namespace) || self.namespaces.contains("*")
+    }
 }
 
 /// The resources of a member's usable nodes.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Autoscaler, Change, Gauge, Plan, Reach, Reading, ReplicaEvent, Replicas, Ruling, Scaler, ScalerId, Site, Source,
-    Target,
+    Autoscaler, Change, Gauge, MemberCluster, Plan, Reach, Reading, ReplicaEvent, Replicas, Ruling, Scaler, ScalerId,
+    Site, Source, Target,
 };
 use crate::{Period, State, state::At};
 
@@ -42,13 +42,17 @@ impl Replicas {
                 }
                 self.touch_federated();
             }
-            ReplicaEvent::Member { cluster, member: Some(member) } => {
-                let before = self.members.insert(cluster.clone(), member.clone());
-                let placing = (&member.labels, &member.taints, member.leaving);
-                if before.is_none_or(|before| (&before.labels, &before.taints, before.leaving) != placing) {
-                    self.touch_federated();
+            ReplicaEvent::Paused { cluster, pause } => {
+                match pause {
+                    Some(pause) => self.pauses.insert(cluster.clone(), *pause),
+                    None => self.pauses.remove(cluster),
+                };
+                match *cluster == self.hub {
+                    true => self.touched.extend(self.scalers.keys().cloned()),
+                    false => self.touch_federated(),
                 }
             }
+            ReplicaEvent::Member { cluster, member: Some(member) } => self.member(cluster, member),
             ReplicaEvent::Member { cluster, member: None } => self.member_gone(cluster),
             ReplicaEvent::Room { cluster, room } => {
                 // Later changes count only at each autoscaler's next decision, as they alone move nothing.
@@ -130,12 +134,33 @@ impl Replicas {
         self.edit(&ScalerId::new(ScalerId::HPA, &id.key()), |_| {});
     }
 
+    fn member(&mut self, cluster: &str, member: &MemberCluster) {
+        let Some(before) = self.members.insert(cluster.to_owned(), member.clone()) else {
+            return self.touch_federated();
+        };
+        let namespaces_differ = before.namespaces != member.namespaces;
+        if namespaces_differ
+            || (&before.labels, &before.taints, before.leaving) != (&member.labels, &member.taints, member.leaving)
+        {
+            self.touch_federated();
+        }
+        if namespaces_differ && cluster != self.hub {
+            // A namespace is read only while it is allowed, so what is known of it is out of date.
+            for (id, scaler) in self.scalers.iter_mut().filter(|(_, scaler)| scaler.sites.contains_key(cluster)) {
+                if before.allows(id.key().namespace()) != member.allows(id.key().namespace()) {
+                    Arc::make_mut(scaler).sites.remove(cluster);
+                }
+            }
+        }
+    }
+
     fn member_gone(&mut self, cluster: &str) {
         self.touch_federated();
         self.members.remove(cluster);
         self.rooms.remove(cluster);
         if cluster != self.hub {
             self.reach.remove(cluster);
+            self.pauses.remove(cluster);
             for scaler in self.scalers.values_mut().filter(|scaler| scaler.sites.contains_key(cluster)) {
                 let scaler = Arc::make_mut(scaler);
                 scaler.sites.remove(cluster);

@@ -14,7 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 pub use self::{facts::*, plan::*, spec::*};
-use crate::{Key, Timestamp};
+use crate::{Key, Pause, Timestamp};
 
 /// `None` stands for an object that is gone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,11 @@ pub enum ReplicaEvent {
     Reached {
         cluster: String,
         reach: Reach,
+    },
+    /// hpa-federator reads the pause itself, as a member may run no pod-observer.
+    Paused {
+        cluster: String,
+        pause: Option<Pause>,
     },
     Member {
         cluster: String,
@@ -116,6 +121,9 @@ pub struct Replicas {
     pub hub: String,
     /// A cluster is missing until it has been tried since the last takeover.
     pub reach: BTreeMap<String, Reach>,
+    /// By cluster. One may have run out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pauses: BTreeMap<String, Pause>,
     pub members: BTreeMap<String, MemberCluster>,
     pub rooms: BTreeMap<String, Room>,
     pub policies: BTreeMap<Key, Arc<Propagation>>,
@@ -160,6 +168,11 @@ impl Replicas {
     pub fn is_up(&self, cluster: &str) -> bool {
         self.reach.get(cluster) == Some(&Reach::Up)
     }
+
+    /// Whether an autoscaler may use a cluster. On the hub it touches only its own namespace's workload.
+    pub fn allows(&self, cluster: &str, id: &ScalerId) -> bool {
+        cluster == self.hub || self.members.get(cluster).is_some_and(|member| member.allows(id.key().namespace()))
+    }
 }
 
 impl Scaler {
@@ -175,7 +188,12 @@ impl ReplicaEvent {
     /// The autoscaler that it is about.
     pub fn scaler(&self) -> Option<&ScalerId> {
         match self {
-            Self::Hub(_) | Self::Reached { .. } | Self::Member { .. } | Self::Room { .. } | Self::Policy { .. } => None,
+            Self::Hub(_)
+            | Self::Reached { .. }
+            | Self::Paused { .. }
+            | Self::Member { .. }
+            | Self::Room { .. }
+            | Self::Policy { .. } => None,
             Self::Autoscaler { id, .. }
             | Self::Shown { id, .. }
             | Self::Portrait { id, .. }

@@ -17,6 +17,9 @@ pub struct Ruling {
     pub max: u32,
     pub bids: Vec<Bid>,
     pub winner: Option<String>,
+    /// With no winner, the count that it returns to because a window has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<u32>,
     pub desired: u32,
     /// The count for now. It is short of `desired` while a change is spread over time.
     pub replicas: u32,
@@ -46,6 +49,7 @@ pub enum Limit {
     ScaleDownLimit,
     ScaleUpDisabled,
     ScaleDownDisabled,
+    ScaleDownPaused,
 }
 
 impl Limit {
@@ -57,6 +61,7 @@ impl Limit {
             Self::ScaleDownLimit => "held to the pace allowed for a fall",
             Self::ScaleUpDisabled => "rises are disabled",
             Self::ScaleDownDisabled => "falls are disabled",
+            Self::ScaleDownPaused => "removals are paused",
         }
     }
 }
@@ -89,6 +94,9 @@ pub struct Plan {
 #[serde(default)]
 pub struct Memory {
     pub ramp: Option<Ramp>,
+    /// The count from before a cron window, until the workload is back at it or another provider has taken over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<u32>,
     /// A centralized workload's last total, and the share of every cluster that is counted in it.
     pub total: Option<u32>,
     pub shares: BTreeMap<String, u32>,

@@ -22,6 +22,12 @@ impl Topic for ReplicaEvent {
             Self::Reached { cluster, reach: Reach::Up } => format!("the workloads of cluster {cluster} are in view"),
             Self::Reached { cluster, reach: Reach::Down(why) } => format!("cluster {cluster} is out of reach: {why}"),
             Self::Reached { cluster, reach: Reach::Barred(why) } => format!("cluster {cluster} is not used: {why}"),
+            Self::Paused { cluster, pause: None } => format!("the workloads of cluster {cluster} are not paused"),
+            Self::Paused { cluster, pause: Some(pause) } => {
+                let end = pause.until.map(|until| format!(" until {until}")).unwrap_or_default();
+                let stopped = if pause.removals_only { "scaled down" } else { "scaled" };
+                format!("cluster {cluster} is paused{end}: no workload there is {stopped}")
+            }
             Self::Member { cluster, member } => seen_or_gone(format!("MemberCluster {cluster}"), member),
             Self::Room { cluster, room } => format!("member {cluster} has {} free", room.available),
             Self::Policy { key, policy } => seen_or_gone(format!("propagation policy {key}"), policy),
@@ -67,6 +73,7 @@ impl Topic for ReplicaEvent {
         !matches!(
             self,
             Self::Reached { .. }
+                | Self::Paused { .. }
                 | Self::Decided { .. }
                 | Self::Halted { .. }
                 | Self::Scaled { .. }
@@ -92,7 +99,11 @@ impl Ruling {
         if self.desired != self.replicas {
             text += &format!(" on its way to {}", self.desired);
         }
-        text += &self.winner.as_ref().map_or(", as no provider has a value".to_owned(), |name| format!(", by {name}"));
+        text += &match (&self.winner, self.baseline) {
+            (Some(name), _) => format!(", by {name}"),
+            (None, Some(_)) => ", as no window is open".to_owned(),
+            (None, None) => ", as no provider has a value".to_owned(),
+        };
         let bids: Vec<String> = self.bids.iter().map(Bid::sentence).collect();
         text += &format!(" ({}; bounds {} to {})", bids.join(", "), self.min, self.max);
         if let Some(limit) = self.limited {

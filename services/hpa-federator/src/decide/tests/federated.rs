@@ -1,14 +1,14 @@
 //! A hub and two members.
 
-use loadline_model::{Resources, Taint, TaintEffect, replicas::Room};
+use loadline_model::{Resources, TaintEffect, replicas::Room};
 
 use super::*;
 
-fn total(replicas: u32) -> Value {
+pub(super) fn total(replicas: u32) -> Value {
     json!({ "federation": "centralized", "providers": fixed(replicas) })
 }
 
-fn only(mode: &str, cluster: &str) -> Value {
+pub(super) fn only(mode: &str, cluster: &str) -> Value {
     json!({ "schedulingMode": mode, "placement": [{ "cluster": cluster }] })
 }
 
@@ -17,29 +17,28 @@ fn down() -> Reach {
 }
 
 impl World {
-    fn federated(replicas: u32, spec: Value, policy: Value) -> Self {
+    pub(super) fn federated(replicas: u32, spec: Value, policy: Value) -> Self {
         let mut world = Self::new(replicas, spec);
         world.label(json!({ keys::POLICY: "eu" }));
         world.policy(policy);
         for name in ["east", "west"] {
-            world.member(name, MemberCluster::default());
+            world.member(name, json!({ "namespaces": ["default"] }));
             world.reach(name, Reach::Up);
         }
         world
     }
 
-    fn divided(replicas: u32) -> Self {
+    pub(super) fn divided(replicas: u32) -> Self {
         Self::federated(replicas, total(replicas), json!({ "schedulingMode": "Divide", "autoMigration": {} }))
     }
 
-    fn policy(&mut self, spec: Value) {
+    pub(super) fn policy(&mut self, spec: Value) {
         let policy = convert::policy(&json!({ "spec": spec })).map(Arc::new);
         self.fact(ReplicaEvent::Policy { key: "default/eu".into(), policy });
     }
 
     fn taint(&mut self, cluster: &str, effect: TaintEffect) {
-        let taints = vec![Taint { key: "closed".to_owned(), value: String::new(), effect }];
-        self.member(cluster, MemberCluster { taints, ..MemberCluster::default() });
+        self.member(cluster, json!({ "namespaces": ["default"], "taints": [{ "key": "closed", "effect": effect }] }));
     }
 
     /// One read of the workload fails, and the next succeeds.

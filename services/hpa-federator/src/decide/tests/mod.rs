@@ -1,15 +1,17 @@
 //! Stories of one autoscaler, told to the real fold and the real decisions. The clusters do at once what is asked.
 
+mod access;
 mod federated;
 mod local;
+mod pauses;
+mod windows;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_model::{
     Event, Key, Period, Record, Role, Settings, State, Timestamp, digest,
     replicas::{
-        Finding, MemberCluster, Presence, Reach, Reading, ReplicaEvent, Rise, Scale, Scaler, ScalerId, Site, Source,
-        Status, Task,
+        Finding, Presence, Reach, Reading, ReplicaEvent, Rise, Scale, Scaler, ScalerId, Site, Source, Status, Task,
     },
 };
 use serde_json::{Value, json};
@@ -113,8 +115,9 @@ impl World {
         self.fact(ReplicaEvent::Reached { cluster: cluster.to_owned(), reach });
     }
 
-    fn member(&mut self, cluster: &str, member: MemberCluster) {
-        self.fact(ReplicaEvent::Member { cluster: cluster.to_owned(), member: Some(member) });
+    fn member(&mut self, cluster: &str, spec: Value) {
+        let member = Some(convert::member(&json!({ "spec": spec })));
+        self.fact(ReplicaEvent::Member { cluster: cluster.to_owned(), member });
     }
 
     fn edit(&mut self, cluster: &str, edit: impl FnOnce(&mut Site)) {

@@ -165,6 +165,10 @@ pub struct MigrationSpec {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct MemberClusterSpec {
+    /// The namespaces whose workloads may be placed here, or `*` for all. With none, the hub writes nothing here.
+    #[serde(default)]
+    #[schemars(length(max = 1_024), inner(regex(pattern = r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$")))]
+    pub namespaces: Vec<String>,
     /// Unless a policy tolerates it, `NoSchedule` stops a workload growing here, and `NoExecute` moves it away.
     #[serde(default)]
     #[schemars(length(max = 32))]

@@ -5,10 +5,12 @@ mod federation;
 mod metrics;
 mod portrait;
 
-use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Namespace, Pod, PodTemplateSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
-use loadline_model::Shape;
+use loadline_model::{Pause, Shape};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 pub use self::{autoscaler::*, federation::*, metrics::*, portrait::*};
@@ -35,4 +37,11 @@ fn quantity(_: &mut SchemaGenerator) -> Schema {
 pub fn template_shape(template: PodTemplateSpec) -> Option<Shape> {
     let pod = Pod { metadata: template.metadata.unwrap_or_default(), spec: Some(template.spec?), status: None };
     crate::convert::pod(&pod).map(|(_, shape)| shape)
+}
+
+/// The pause that a Namespace's annotations ask for, read as the other services read it.
+pub fn pause(annotations: BTreeMap<String, String>) -> Option<Pause> {
+    let mut namespace = Namespace::default();
+    namespace.metadata.annotations = Some(annotations);
+    crate::convert::namespace(&namespace).pause
 }

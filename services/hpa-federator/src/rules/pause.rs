@@ -1,0 +1,21 @@
+//! What `loadline pause` stops.
+
+use loadline_model::{Pause, Timestamp, replicas::Task};
+
+pub(crate) fn in_force(pause: &Pause, now: Timestamp) -> bool {
+    pause.until.is_none_or(|until| now < until)
+}
+
+/// No pause stops a read, a status, or the withdrawal of a demand.
+pub(crate) fn stops(pause: Pause, task: &Task) -> bool {
+    match task {
+        Task::Scale { from, to } if to < from => true,
+        Task::DeleteWorkload | Task::DeleteAutoscaler => true,
+        _ => !pause.removals_only && changes_cluster(task),
+    }
+}
+
+/// Whether it writes an object, or asks for nodes.
+pub(crate) fn changes_cluster(task: &Task) -> bool {
+    task.is_write() || matches!(task, Task::Announce(rise) if rise.count > 0)
+}
