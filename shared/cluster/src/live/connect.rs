@@ -20,21 +20,27 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 
 pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<Client> {
     let config = match kubeconfig {
-        Some(path) => {
-            let read = from_file(Kubeconfig::read_from(path)).await;
-            read.with_context(|| format!("cannot use the kubeconfig {}", path.display()))?
-        }
+        Some(_) => read_kubeconfig(kubeconfig).await?,
         None => match Config::incluster() {
-            Ok(config) => config,
-            Err(outside) => from_file(Kubeconfig::read()).await.with_context(|| {
-                if env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-                    format!("cannot use this pod's service account ({outside}), nor the usual kubeconfig")
-                } else {
-                    "cannot use the usual kubeconfig ($KUBECONFIG, else ~/.kube/config)".to_owned()
-                }
-            })?,
+            // kube itself reads a service account's token and authority again.
+            Ok(config) => return from_config(config),
+            Err(outside) if env::var_os("KUBERNETES_SERVICE_HOST").is_some() => read_kubeconfig(None)
+                .await
+                .with_context(|| format!("cannot use this pod's service account ({outside})"))?,
+            Err(_) => read_kubeconfig(None).await?,
         },
     };
+    super::reload::client(kubeconfig.map(Path::to_owned), config)
+}
+
+pub(super) async fn read_kubeconfig(path: Option<&Path>) -> Result<Config> {
+    from_file(path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)).await.with_context(|| match path {
+        Some(path) => format!("cannot use the kubeconfig {}", path.display()),
+        None => "cannot use the usual kubeconfig ($KUBECONFIG, else ~/.kube/config)".to_owned(),
+    })
+}
+
+pub(super) fn from_config(config: Config) -> Result<Client> {
     let server = config.cluster_url.clone();
     build(config).with_context(|| format!("cannot set up a client for {server}"))
 }

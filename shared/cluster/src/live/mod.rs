@@ -10,6 +10,7 @@ mod kinds;
 mod kubernetes;
 mod list;
 mod observe;
+mod reload;
 mod tenants;
 
 pub use controls::{Controls, Eviction, Subject, Watch};

@@ -203,3 +203,22 @@ async fn a_broken_kubeconfig_is_named_and_not_quoted() {
         "{error}"
     );
 }
+
+#[test]
+fn a_renewed_kubeconfig_is_used_unless_it_names_another_server() {
+    shared(async |world| {
+        let good = std::fs::read_to_string(world.plane.kubeconfig()).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, good.replace("token: \"", "token: \"expired-")).unwrap();
+        let client = Kubernetes::connect(Some(file.path())).await.unwrap().client();
+
+        std::fs::write(&file, good.replace("https://127.0.0.1:", "https://localhost:")).unwrap();
+        for _ in 0..2 {
+            assert!(list_all(client.clone()).await.is_err());
+        }
+        assert!(log().contains("which takes a restart"));
+
+        std::fs::write(&file, good).unwrap();
+        eventually(async || list_all(client.clone()).await.is_ok()).await;
+    });
+}
