@@ -18,7 +18,7 @@ pub(crate) enum Command {
     Add(Box<add::Args>),
     /// Show the open demands and the pools' headroom; it reads the journal
     List(list::Args),
-    /// Give up a demand
+    /// Give up a demand; exit 1 if none of this ID is open
     Withdraw(Withdraw),
 }
 

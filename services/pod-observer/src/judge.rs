@@ -109,7 +109,8 @@ impl Judge<'_> {
     }
 
     fn count_refusal(&mut self, namespace: &str, reason: RefusalReason, known: bool) {
-        if !known {
+        // A publisher cannot know that its demand has just expired, so withdrawing it late is worth no warning.
+        if !known && reason != RefusalReason::NotOpen {
             let namespace = if names::is_dns_label(namespace) { namespace } else { "" };
             *self.refused.entry((namespace.to_owned(), reason)).or_default() += 1;
         }
@@ -151,11 +152,21 @@ impl Judge<'_> {
         }
     }
 
-    fn take(&mut self, demand: Demand, receipt: Receipt) -> Result<(), Refusal> {
+    fn take(&mut self, demand: Demand, mut receipt: Receipt) -> Result<(), Refusal> {
         let (key, withdraws) = (demand.key.clone(), demand.room.count == 0);
         let was_open = self.in_force(&key).is_some();
         self.check_revision(&demand)?;
-        if !withdraws && !was_open {
+        let mut verdict = Ok(());
+        if withdraws && !was_open {
+            let detail = format!("no demand of this ID is open in namespace {}", key.namespace());
+            verdict = Err(Refusal::new(RefusalReason::NotOpen, detail).at("id"));
+            // It may have overtaken its demand, so a revision is still recorded, to keep lower ones out.
+            if demand.revision.is_none() {
+                return verdict;
+            }
+            // A copy of it must be refused too, and not taken for a repeat of a withdrawal that worked.
+            receipt.event = None;
+        } else if !was_open {
             self.check_room(key.namespace())?;
         }
         // A withdrawal saves money, and there can be only one for each demand.
@@ -185,7 +196,7 @@ impl Judge<'_> {
         };
         self.changed.insert(key, open);
         self.verdicts.facts.push(Event::Demand(fact));
-        Ok(())
+        verdict
     }
 
     fn check_revision(&self, demand: &Demand) -> Result<(), Refusal> {

@@ -80,7 +80,6 @@ fn without_revisions_the_order_in_the_inbox_decides() {
         ("{".to_owned(), "Unreadable"),
         (demand("a", 3, ""), "Accepted"),
         (demand("b", 0, ""), "Withdrawn"),
-        (demand("never-sent", 0, ""), "Withdrawn"),
     ];
     assert_story(Limits::default(), &story, &[3]);
 }
@@ -94,7 +93,7 @@ fn an_older_revision_brings_nothing_back() {
         (revised(9, 2), "OldRevision"),
         (demand("a", 0, ""), "OldRevision"),
         (revised(0, 3), "Withdrawn"),
-        (revised(0, 3), "Withdrawn"),
+        (revised(0, 3), "NotOpen"),
         (revised(2, 2), "OldRevision"),
         (revised(3, 3), "OldRevision"),
         (demand("a", 7, ""), "Accepted"),
@@ -102,6 +101,25 @@ fn an_older_revision_brings_nothing_back() {
         (revised(4, 4), "Accepted"),
     ];
     assert_story(Limits::default(), &story, &[4]);
+}
+
+#[test]
+fn only_an_open_demand_is_said_to_be_withdrawn() {
+    let story = [
+        (demand("b", 1, ""), "Accepted"),
+        (demand("typo", 0, ""), "NotOpen"),
+        (demand("b", 0, ""), "Withdrawn"),
+        (demand("b", 0, ""), "NotOpen"),
+        // A withdrawal that overtakes its demand still keeps it out.
+        (event(1, &revised(0, 2)), "NotOpen"),
+        (event(1, &revised(0, 2)), "NotOpen"),
+        (revised(1, 1), "OldRevision"),
+    ];
+    assert_story(Limits::default(), &story, &[]);
+
+    let mut office = Office::default();
+    office.send("shop", &demand("typo", 0, ""));
+    assert_eq!(office.journal, [Event::Demand(DemandEvent::Read { through: office.last, refused: Vec::new() })]);
 }
 
 #[test]

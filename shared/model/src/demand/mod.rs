@@ -126,6 +126,8 @@ pub enum RefusalReason {
     OldRevision,
     /// It was read before.
     Repeat,
+    /// It withdraws a demand that is not open. Only answers have this reason, and the journal never does.
+    NotOpen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
