@@ -8,6 +8,7 @@ pub(crate) mod overview;
 mod rehearsal;
 pub(crate) mod replay;
 mod source;
+mod spool;
 pub(crate) mod status;
 
 mod what_if;

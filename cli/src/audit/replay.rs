@@ -27,12 +27,15 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         what_if::run(&args.source.journal("replay").await?, args.range, suppose, args.output).await?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut all_agree = true;
-    for mut journal in args.source.journals("replay").await? {
+    let journals = args.source.journals("replay").await?;
+    let (several, mut failed) = (journals.len() > 1, Vec::new());
+    for mut journal in journals {
         journal.verifies = true;
         let cluster = &journal.cluster;
         let (report, faults) = replay(&journal, args.range).await.with_context(|| format!("cluster {cluster}"))?;
-        all_agree &= faults.is_empty() && report.differences.is_empty();
+        if report.damaged || !report.differences.is_empty() {
+            failed.push(cluster.clone());
+        }
         if args.output.is_json() {
             say(format_args!("{:#}", as_json(cluster, &report, &faults)));
         } else {
@@ -40,7 +43,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             say(format_args!("{cluster}: {report}"));
         }
     }
-    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    // The last line must not be a sound cluster's.
+    if several && !failed.is_empty() && !args.output.is_json() {
+        say(format_args!("The check failed for {}.", failed.join(", ")));
+    }
+    Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn replay(journal: &Journal, range: Range) -> Result<(Report, Vec<String>)> {
@@ -66,7 +73,7 @@ async fn replay(journal: &Journal, range: Range) -> Result<(Report, Vec<String>)
     if let Some((seq, _)) = unrecorded {
         reading.fault(format!("no message records the checkpoint of message {seq}"));
     }
-    Ok((replay.finish().0, reading.faults))
+    Ok((Report { damaged: !reading.faults.is_empty(), ..replay.finish().0 }, reading.faults))
 }
 
 fn as_json(cluster: &str, report: &Report, faults: &[String]) -> Value {

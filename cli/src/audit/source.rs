@@ -3,14 +3,13 @@
 use std::{
     collections::BTreeSet,
     fs::File,
-    io::{self, BufRead, BufReader},
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use loadline_journal::{
     Chain, Clock, JetStreamLog, LogError, Opening, Start, Stored,
@@ -20,10 +19,9 @@ use loadline_model::{Record, State, Timestamp, printable};
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
-use super::when::shown;
+use super::{spool::spool, when::shown};
 use crate::operator::{Connection, Target};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Work that is over by then shows no progress.
 const QUICK: Duration = Duration::from_millis(400);
 const MOST_WARNINGS: usize = 10;
@@ -107,7 +105,7 @@ impl Journal {
     /// What can be read only once is copied first, since some questions take several passes.
     fn of_file(given: &Path) -> Result<Self> {
         let spooled = if given == Path::new("-") {
-            Some(spool(io::stdin().lock())?)
+            Some(spool(io::stdin())?)
         } else {
             let file = File::open(given).context("cannot open it")?;
             let kind = file.metadata()?.file_type();
@@ -118,7 +116,10 @@ impl Journal {
         let mut reader = open_export(&path, false, &ProgressBar::hidden())?;
         reader.read()?;
         let cluster = printable(reader.cluster().unwrap_or_default());
-        Ok(Self::new(cluster, Origin::File { name: given.display().to_string(), path, _spooled: spooled }))
+        Ok(Self::new(
+            cluster,
+            Origin::File { name: given.display().to_string(), path, _spooled: spooled.map(Arc::new) },
+        ))
     }
 
     /// `None` for an export.
@@ -224,24 +225,12 @@ impl Journal {
     }
 }
 
-fn spool(mut input: impl io::Read) -> Result<Arc<NamedTempFile>> {
-    let mut file = NamedTempFile::new().context("cannot make a temporary file")?;
-    io::copy(&mut input, &mut file).context("cannot copy it to a temporary file")?;
-    Ok(Arc::new(file))
-}
-
-type Export = Reader<Box<dyn BufRead + Send>>;
+type Export = Reader<'static>;
 
 fn open_export(path: &Path, verifies: bool, progress: &ProgressBar) -> Result<Export> {
     let file = File::open(path).context("cannot open it")?;
     progress.set_length(file.metadata()?.len());
-    let mut input = BufReader::with_capacity(1 << 16, progress.wrap_read(file));
-    let input: Box<dyn BufRead + Send> = if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(input)))
-    } else {
-        Box::new(input)
-    };
-    Ok(Reader::new(input, verifies))
+    Ok(Reader::new(progress.wrap_read(file), verifies)?)
 }
 
 /// One pass over a journal.

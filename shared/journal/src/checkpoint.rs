@@ -8,7 +8,10 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use loadline_model::{Event, State, Timestamp, printable};
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::{FORMAT, MAX_DEPTH, OLDEST_READER, hash};
+use crate::{
+    envelope::{FORMAT, MAX_DEPTH, OLDEST_READER, hash},
+    unpack,
+};
 
 /// Thirty times what 150,000 pods take.
 const MOST_UNPACKED: u64 = 1 << 30;
@@ -45,8 +48,14 @@ impl Checkpoint {
         hex::encode(hash(&self.bytes))
     }
 
+    /// For a checkpoint that a service stored. However well it packs, refusing it would lose the ledger.
     pub fn restore(&self) -> Result<State> {
-        let unpacked = BufReader::with_capacity(1 << 16, GzDecoder::new(&self.bytes[..]).take(MOST_UNPACKED));
+        self.restore_from(GzDecoder::new(&self.bytes[..]))
+    }
+
+    /// `unpacked` gives this checkpoint's bytes, unpacked within the caller's own limits.
+    pub(crate) fn restore_from(&self, unpacked: impl Read) -> Result<State> {
+        let unpacked = BufReader::with_capacity(1 << 16, unpack::at_most(unpacked, MOST_UNPACKED));
         let mut decoder = rmp_serde::Deserializer::new(unpacked);
         decoder.set_max_depth(MAX_DEPTH);
         let head = Head::deserialize(&mut decoder).map_err(undecodable)?;

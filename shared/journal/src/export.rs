@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{BufRead, Read, Write},
+    io::{self, BufRead, BufReader, Read, Write},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,10 +11,19 @@ use loadline_model::{Basis, Event, Record, Role, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Checkpoint, Stored, envelope::hash};
+use crate::{
+    Checkpoint, Stored,
+    envelope::hash,
+    unpack::{BytesRead, gunzip},
+};
 
 /// A checkpoint of 150,000 pods makes a line of about 50 MB.
-const LONGEST_LINE: u64 = 1 << 30;
+const LONGEST_FIRST_LINE: u64 = 512 << 20;
+/// A message is under 512 KB, and its line holds it as Base64 and as JSON.
+const LONGEST_LINE: u64 = 8 << 20;
+/// An export has no blank lines, but an editor may add a few.
+const MOST_BLANK_BYTES: usize = 4 << 10;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// What stands for the service in a checkpoint's line.
 const CHECKPOINT: &str = "checkpoint";
 
@@ -107,8 +116,10 @@ pub enum Item {
     Message(Stored),
 }
 
-pub struct Reader<R> {
-    input: R,
+pub struct Reader<'a> {
+    input: Box<dyn BufRead + Send + 'a>,
+    /// Of the file itself, before it is unpacked.
+    file_read: BytesRead,
     line: Vec<u8>,
     number: usize,
     verifies: bool,
@@ -118,10 +129,26 @@ pub struct Reader<R> {
     pub faults: Vec<String>,
 }
 
-impl<R: BufRead> Reader<R> {
-    /// With `verifies`, what each line shows is compared with its stored bytes, which doubles the work.
-    pub fn new(input: R, verifies: bool) -> Self {
-        Self { input, line: Vec::new(), number: 0, verifies, cluster: None, ended: false, faults: Vec::new() }
+impl<'a> Reader<'a> {
+    /// `file` is plain or gzipped. With `verifies`, what each line shows is compared with its stored bytes, which
+    /// doubles the work.
+    pub fn new(mut file: impl Read + Send + 'a, verifies: bool) -> io::Result<Self> {
+        let mut start = Vec::new();
+        file.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+        let (is_gzip, file_read) = (start == GZIP_MAGIC, BytesRead::default());
+        let file = file_read.counting(io::Cursor::new(start).chain(file));
+        let text: Box<dyn Read + Send> = if is_gzip { Box::new(gunzip(file)) } else { Box::new(file) };
+        let input = Box::new(BufReader::with_capacity(1 << 16, text));
+        Ok(Self {
+            input,
+            file_read,
+            line: Vec::new(),
+            number: 0,
+            verifies,
+            cluster: None,
+            ended: false,
+            faults: Vec::new(),
+        })
     }
 
     /// Known after the first line.
@@ -130,11 +157,11 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub fn read(&mut self) -> Result<Option<Item>> {
+        let mut blank = 0;
         loop {
-            self.line.clear();
             self.number += 1;
-            let read = (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.line);
-            if read.with_context(|| format!("cannot read line {}", self.number))? == 0 {
+            self.read_line().with_context(|| format!("cannot read line {}", self.number))?;
+            if self.line.is_empty() {
                 ensure!(self.cluster.is_some(), "it is empty");
                 if !std::mem::replace(&mut self.ended, true) {
                     self.faults.push(format!("the export was cut short after line {}", self.number - 1));
@@ -144,12 +171,38 @@ impl<R: BufRead> Reader<R> {
             if !self.line.trim_ascii().is_empty() {
                 return self.parse().map(Some).with_context(|| format!("line {}", self.number));
             }
+            blank += self.line.len();
+            ensure!(
+                blank <= MOST_BLANK_BYTES,
+                "line {}: blank lines in a row are over the limit of {} KiB",
+                self.number,
+                MOST_BLANK_BYTES >> 10
+            );
         }
     }
 
+    fn read_line(&mut self) -> Result<()> {
+        self.line.clear();
+        // A checkpoint's line is not held for the rest of the reading.
+        self.line.shrink_to(LONGEST_LINE as usize);
+        let mut limit = LONGEST_LINE;
+        let mut fits = self.extend_line(limit)?;
+        if !fits && self.cluster.is_none() && without_mark(&self.line).starts_with(b"{") {
+            limit = LONGEST_FIRST_LINE;
+            fits = self.extend_line(limit)?;
+        }
+        ensure!(fits, "it is over the limit of {} MiB for a line", limit >> 20);
+        Ok(())
+    }
+
+    /// Reads on to the end of the line, and says whether that came within `limit`.
+    fn extend_line(&mut self, limit: u64) -> io::Result<bool> {
+        (&mut self.input).take(limit - self.line.len() as u64).read_until(b'\n', &mut self.line)?;
+        Ok(self.line.ends_with(b"\n") || (self.line.len() as u64) < limit)
+    }
+
     fn parse(&mut self) -> Result<Item> {
-        let text = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        let line: Line<'_, &RawValue> = serde_json::from_slice(text).map_err(|error| {
+        let line: Line<'_, &RawValue> = serde_json::from_slice(without_mark(&self.line)).map_err(|error| {
             // serde counts from the start of this line, and may quote all of it.
             let cause: String = error.to_string().replace(" line 1", "").chars().take(200).collect();
             anyhow::anyhow!("it is not a line of `loadline export`: {cause}")
@@ -164,7 +217,9 @@ impl<R: BufRead> Reader<R> {
         let (item, bytes, agrees) = if line.service == CHECKPOINT {
             ensure!(first, "a checkpoint can only come first: exports cannot be joined");
             let checkpoint = Checkpoint { seq, now, bytes };
-            let state = checkpoint.restore().context("the checkpoint is damaged")?;
+            // Gzip inside gzip could multiply the two limits, so the file's own size bounds this too.
+            let unpacked = self.file_read.limiting(gunzip(&checkpoint.bytes[..]));
+            let state = checkpoint.restore_from(unpacked).context("the checkpoint is damaged")?;
             let agrees =
                 !self.verifies || state.now() == now && shown().is_some_and(|events| state.restate().eq(events));
             let bytes = checkpoint.bytes.clone();
@@ -190,3 +245,10 @@ impl<R: BufRead> Reader<R> {
         Ok(item)
     }
 }
+
+fn without_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
+#[cfg(test)]
+mod tests;

@@ -10,6 +10,7 @@ mod jetstream;
 mod log;
 mod replay;
 mod runner;
+mod unpack;
 
 pub use checkpoint::Checkpoint;
 pub use clock::Clock;

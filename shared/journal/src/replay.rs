@@ -79,19 +79,22 @@ pub struct Report {
     /// The first thousand.
     pub differences: Vec<Difference>,
     pub more_differences: usize,
+    /// The caller has found messages changed, missing or out of order.
+    pub damaged: bool,
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.differences.iter().try_for_each(|difference| writeln!(f, "{difference}"))?;
-        let differences = if self.differences.is_empty() {
-            "no difference".into()
-        } else {
-            counted(self.differences.len() + self.more_differences, "difference")
+        let verdict = match (self.differences.len() + self.more_differences, self.damaged) {
+            (0, false) => "no difference".to_owned(),
+            (0, true) => "the record is damaged".to_owned(),
+            (differences, false) => counted(differences, "difference"),
+            (differences, true) => format!("{}, and the record is damaged", counted(differences, "difference")),
         };
         write!(
             f,
-            "{}, {} made again: {differences}",
+            "{}, {} made again: {verdict}",
             counted(self.messages, "message"),
             counted(self.decisions, "decision")
         )?;

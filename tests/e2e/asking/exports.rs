@@ -1,7 +1,8 @@
 //! Exports of simulated runs: tampering, bad input, dry runs and what-ifs.
 
-use std::fs;
+use std::{fs, io::Write, process::Stdio};
 
+use flate2::{Compression, write::GzEncoder};
 use loadline_model::{CloudPool, Period, Settings};
 use loadline_sim::{
     Simulation, shape,
@@ -10,7 +11,7 @@ use loadline_sim::{
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{ask, export, fixture::fresh_story};
+use super::{ask, export, fixture::fresh_story, loadline};
 
 fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
@@ -64,6 +65,7 @@ fn a_changed_missing_or_reordered_record_is_named() {
             answer.out,
             answer.err
         );
+        assert!(answer.out.ends_with("the record is damaged\n"), "{complaint}:\n{}", answer.out);
     };
     let changed = format!("message {seq} (line {}) was changed", at + 1);
     tampered(format!("{changed}: it shows other"), &|lines| lines[at]["events"][0]["Buy"]["price"] = 1.into());
@@ -103,6 +105,28 @@ fn bad_input_is_refused_with_its_cause_and_place() {
         let answer = ask(file.path(), args);
         assert!(answer.code == Some(2) && answer.err.contains(complaint), "{args:?}: {}", answer.err);
     }
+}
+
+#[test]
+fn a_small_gzip_that_unpacks_to_a_gibibyte_is_refused_at_its_limit() {
+    for (filling, complaint) in [(b'{', "unpacks to over 32 MiB plus 200 times its size"), (b'\n', "limit of 4 KiB")] {
+        let mut mebibyte = GzEncoder::new(Vec::new(), Compression::default());
+        mebibyte.write_all(&vec![filling; 1 << 20]).unwrap();
+        let answer = ask(file(mebibyte.finish().unwrap().repeat(1_024)).path(), &["status"]);
+        assert!(answer.code == Some(2) && answer.err.contains(complaint), "{}", answer.err);
+    }
+}
+
+#[test]
+fn a_pipe_gives_an_export_and_anything_else_is_not_read_to_its_end() {
+    let piped = |bytes: &[u8]| {
+        let mut command = loadline(&["replay", "--from-file", "-"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let is_read_whole = child.stdin.take().unwrap().write_all(bytes).is_ok();
+        (is_read_whole, child.wait().unwrap().code())
+    };
+    assert_eq!(piped(&export(&fresh_story().0, fresh_story().1)), (true, Some(0)));
+    assert_eq!(piped(&vec![b'\n'; 4 << 20]), (false, Some(2)));
 }
 
 #[test]
