@@ -10,7 +10,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("", &["demo --keep", "plan -f manifests/", "status", "explain pod/shop/web-0"]),
     ("demo", &["demo", "demo --keep --provider civo"]),
     ("plan", &["plan -f manifests/", "plan --all-nodes", "plan -f - -o json < app.yaml"]),
-    ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080"]),
+    ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080 --metrics-token-file token"]),
     (
         "demand",
         &[

@@ -1,13 +1,13 @@
 //! `loadline run`: the services, for every cluster of the configuration.
 
-use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use loadline_journal::{Nats, NatsConfig, Standing};
+use loadline_journal::{LoginFault, Nats, NatsConfig, Standing};
 use loadline_model::Role;
 use loadline_retry::Retry;
-use loadline_telemetry::LogFormat;
+use loadline_telemetry::{LogFormat, TokenFile};
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// With `all`, leave out hpa-federator, which scales workloads
     #[arg(long)]
     nodes_only: bool,
+    /// Put every cluster in a dry run, whatever the configuration says
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     config: ConfigArg,
     /// [default: text on a terminal, else json]
@@ -42,6 +45,9 @@ pub(crate) struct Args {
     /// Serve /metrics, /healthz and /readyz on this address, such as 0.0.0.0:8080
     #[arg(long, env = "LOADLINE_LISTEN", value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// A file with the bearer token for /metrics, which needs one on any address but loopback
+    #[arg(long, env = "LOADLINE_METRICS_TOKEN_FILE", value_name = "FILE", requires = "listen")]
+    metrics_token_file: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -59,10 +65,13 @@ pub(crate) async fn run(mut args: Args) -> Result<ExitCode> {
     let format = if text { LogFormat::Text } else { LogFormat::Json };
     let name = if let [role] = args.service.0[..] { role.name() } else { "loadline" };
     let traces = loadline_telemetry::init_with_traces(format, "info", name);
-    let (config, stop) = (args.config.load()?, stop_on_signal()?);
+    let (mut config, stop) = (args.config.load()?, stop_on_signal()?);
+    for cluster in &mut config.clusters {
+        cluster.settings.dry_run |= args.dry_run;
+    }
     let board = Arc::new(Board::new(traces.are_on())?);
     if let Some(address) = args.listen {
-        loadline_telemetry::listen(address, board.clone()).await?;
+        loadline_telemetry::listen(address, args.metrics_token_file.map(TokenFile), board.clone()).await?;
     }
     let watched = args.listen.is_some() || traces.are_on();
     serve(&config, &args.service.0, watched.then_some(&board), stop).await;
@@ -77,7 +86,8 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
     for role in roles {
         let span = tracing::info_span!("service", service = role.name());
         let (connection, nats) = watch::channel(None);
-        tasks.spawn(connect(config.nats.clone(), *role, connection, stop.clone()).instrument(span.clone()));
+        let (failed, first_login) = watch::channel(None);
+        tasks.spawn(connect(config.nats.clone(), *role, connection, failed, stop.clone()).instrument(span.clone()));
         let mut seats = Vec::new();
         for cluster in &config.clusters {
             let span = tracing::info_span!(parent: &span, "cluster", cluster = cluster.name);
@@ -95,7 +105,7 @@ pub(crate) async fn serve(config: &Config, roles: &[Role], board: Option<&Board>
                 monitor: None,
                 stop: stop.clone(),
             };
-            match board.map(|board| board.post(&duty)) {
+            match board.map(|board| board.post(&duty, first_login.clone())) {
                 Some(post) => {
                     let duty = Duty { monitor: Some(post.clone()), ..duty };
                     tasks.spawn(post.beside(take_turns(duty, give_way)).instrument(span))
@@ -120,13 +130,23 @@ fn patience() -> Retry {
     Retry::new(Duration::from_millis(250), Duration::from_secs(10))
 }
 
-async fn connect(config: NatsConfig, role: Role, connection: watch::Sender<Option<Nats>>, stop: CancellationToken) {
+/// Until there is a connection to ask, `failed` says whether the login is what keeps it out.
+async fn connect(
+    config: NatsConfig,
+    role: Role,
+    connection: watch::Sender<Option<Nats>>,
+    failed: watch::Sender<Option<LoginFault>>,
+    stop: CancellationToken,
+) {
     let mut retry = patience();
     let connected = async {
         loop {
             match Nats::connect(&config, role.name()).await {
                 Ok(nats) => return connection.send_replace(Some(nats)),
-                Err(error) => tracing::error!("{error:#}"),
+                Err(error) => {
+                    tracing::error!("{error:#}");
+                    failed.send_replace(error.downcast().ok());
+                }
             }
             tokio::time::sleep(retry.next_delay()).await;
         }

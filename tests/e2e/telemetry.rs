@@ -2,12 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs,
+    process::Command,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use loadline_model::{Event, Role};
-use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut};
+use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut, Tool};
 use serde_json::{Value, json};
 
 use crate::harness::{
@@ -53,6 +56,53 @@ async fn the_services_show_one_trace_true_metrics_and_their_health() {
     }
     protobuf_is_the_default(&world, &collector).await;
     world.finish().await;
+}
+
+#[tokio::test]
+async fn health_fails_while_nats_refuses_the_login_and_a_renewed_password_needs_no_restart() {
+    let (dir, port, endpoint) = (tempfile::tempdir().unwrap(), Port::reserve().unwrap(), Endpoint::reserve());
+    let (path, program) = (|name: &str| dir.path().join(name), Tool::NatsServer.find().await.unwrap());
+    let start_nats = |password: &str| {
+        let mut command = Command::new(&program);
+        command.args([
+            "--addr",
+            "127.0.0.1",
+            "--port",
+            &port.number().to_string(),
+            "--user",
+            "sizer",
+            "--pass",
+            password,
+        ]);
+        Process::spawn(&command, &path("nats.log")).unwrap()
+    };
+    let config = json!({
+        "nats": { "url": port.address().to_string(), "user": "sizer", "passwordFile": "password" },
+        "clusters": [{ "name": "prod", "provider": { "digitalocean": { "clusterId": "unused" } } }],
+    });
+    fs::write(path("loadline.yaml"), config.to_string()).unwrap();
+    fs::write(path("password"), "wrong").unwrap();
+    let mut command = loadline(&["run", "sizer", "--listen", &endpoint.0.address().to_string(), "--config"]);
+    let sizer = Process::spawn(command.arg(path("loadline.yaml")), &path("sizer.log")).unwrap();
+    let health_is = async |wanted: u16, says: &str| {
+        let wait = async {
+            while !matches!(endpoint.get("/healthz").await, (status, body) if status == wanted && body.contains(says)) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let reached = tokio::time::timeout(PATIENCE, wait).await.is_ok();
+        assert!(reached, "/healthz is {:?}, not {wanted}\n{}", endpoint.get("/healthz").await, sizer.log_tail());
+    };
+
+    // It is refused first at its start, and then after it has been connected.
+    for password in ["first", "second"] {
+        let mut nats = start_nats(password);
+        health_is(503, "sizer prod: Cut: NATS refuses the login in ").await;
+        fs::write(path("password"), password).unwrap();
+        health_is(200, "sizer prod: ").await;
+        nats.kill();
+        health_is(200, "the connection to NATS is down").await;
+    }
 }
 
 /// One purchase fails and one arrives, one pod is too large, and one node is drained and deleted.
@@ -243,6 +293,8 @@ struct Endpoint(Port, reqwest::Client);
 
 impl Endpoint {
     fn reserve() -> Self {
+        #[allow(deprecated, reason = "it is the provider that the binary uses")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         Self(Port::reserve().unwrap(), reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap())
     }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
-use loadline_journal::{Clock, Monitor, Nats, Standing};
+use loadline_journal::{Clock, LoginFault, Monitor, Nats, Standing};
 use loadline_model::{Record, Role, State};
 use loadline_telemetry::{Check, Source};
 use prometheus::proto::MetricFamily;
@@ -40,6 +40,8 @@ pub(crate) struct Post {
     traces: bool,
     patience: Duration,
     nats: watch::Receiver<Option<Nats>>,
+    /// Why the login fails, until NATS has first accepted it.
+    first_login: watch::Receiver<Option<LoginFault>>,
     standing: watch::Receiver<Standing>,
     counters: Arc<Counters>,
     pulse: Mutex<Pulse>,
@@ -66,7 +68,7 @@ impl Board {
         Ok(Self { traces, counters: Arc::new(Counters::new()?), posts: Mutex::default() })
     }
 
-    pub(crate) fn post(&self, duty: &Duty) -> Arc<Post> {
+    pub(crate) fn post(&self, duty: &Duty, first_login: watch::Receiver<Option<LoginFault>>) -> Arc<Post> {
         self.counters.start_at_zero(duty.role, &duty.cluster.name);
         let post = Arc::new(Post {
             role: duty.role,
@@ -74,6 +76,7 @@ impl Board {
             traces: self.traces,
             patience: PATIENCE.saturating_add(duty.cluster.settings.periods.lease.into()),
             nats: duty.nats.clone(),
+            first_login,
             standing: duty.standing.subscribe(),
             counters: self.counters.clone(),
             pulse: Mutex::new(Pulse { at: Instant::now(), readings: Arc::default() }),
@@ -112,7 +115,9 @@ impl Post {
     fn check(&self) -> Check {
         // A loop learns of a lost connection only when its calls or its lease run out.
         let connected = self.nats.borrow().as_ref().map(Nats::is_connected);
+        let login = self.nats.borrow().as_ref().map_or_else(|| self.first_login.borrow().clone(), Nats::login_fault);
         let standing = match (&*self.standing.borrow(), connected) {
+            _ if let Some(fault) = &login => Err(fault.to_string()),
             (_, Some(false)) => Err("the connection to NATS is down".to_owned()),
             (Standing::Cut(why), _) => Err(why.clone()),
             (_, None) => Err("NATS has not accepted a connection yet; the log says why".to_owned()),
@@ -121,7 +126,8 @@ impl Post {
             (Standing::Active, _) => Ok("Active"),
         };
         let quiet = lock(&self.pulse).at.elapsed();
-        Check { service: self.role.name(), cluster: self.cluster.clone(), standing, quiet, patience: self.patience }
+        let (service, cluster) = (self.role.name(), self.cluster.clone());
+        Check { service, cluster, standing, login_fails: login.is_some(), quiet, patience: self.patience }
     }
 
     /// An active loop shows life by its samples. Any other waits for as long as it must, and is alive while its task

@@ -2,27 +2,21 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
-use sha2::{Digest, Sha256};
-
-const SHORTEST_TOKEN: usize = 16;
+use loadline_telemetry::TokenFile;
 
 #[derive(Clone, Debug)]
 pub(super) enum Access {
     Loopback,
-    /// Hashes are compared, so that the time taken tells nothing of the token.
-    Token([u8; 32]),
+    Token(TokenFile),
 }
 
 impl Access {
-    pub(super) fn new(listens_on: IpAddr, token: Option<&str>) -> Result<Self> {
-        match token.map(str::trim) {
-            Some(token) => {
-                let sound = token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
-                ensure!(sound, "the token must be {SHORTEST_TOKEN} or more ASCII characters, with no spaces");
-                Ok(Self::Token(Sha256::digest(token).into()))
-            }
+    pub(super) fn new(listens_on: IpAddr, token: Option<TokenFile>) -> Result<Self> {
+        match token {
+            // A file that holds no token is an error now, and not at the first request.
+            Some(token) => token.admits(&HeaderMap::new()).map(|_| Self::Token(token)),
             None if listens_on.is_loopback() => Ok(Self::Loopback),
             None => bail!("{listens_on} is not loopback, so the page needs a token: give --token-file"),
         }
@@ -31,11 +25,11 @@ impl Access {
     pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
         match self {
-            Self::Token(hash) => {
-                let given = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-                let right = given.is_some_and(|given| Sha256::digest(given)[..] == hash[..]);
-                right.then_some(()).ok_or((StatusCode::UNAUTHORIZED, "This page needs its token."))
-            }
+            Self::Token(token) => match token.admits(headers) {
+                Ok(true) => Ok(()),
+                Ok(false) => Err((StatusCode::UNAUTHORIZED, "This page needs its token.")),
+                Err(_) => Err((StatusCode::SERVICE_UNAVAILABLE, "The file named by --token-file holds no token now.")),
+            },
             // Any site can point a name of its own at loopback, and would then be let in by the browser.
             Self::Loopback => {
                 let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
@@ -61,20 +55,35 @@ mod tests {
         access.check(&HeaderMap::from_iter([(name, value.parse().unwrap())])).is_ok()
     }
 
+    fn token_file(dir: &tempfile::TempDir, token: &str) -> TokenFile {
+        let path = dir.path().join("token");
+        std::fs::write(&path, token).unwrap();
+        TokenFile(path)
+    }
+
     #[test]
     fn any_address_but_loopback_needs_a_sound_token() {
+        let dir = tempfile::tempdir().unwrap();
         for address in ["0.0.0.0", "::", "192.0.2.1"] {
-            let opens = |token| Access::new(address.parse().unwrap(), token).is_ok();
+            let opens = |token: Option<&str>| {
+                Access::new(address.parse().unwrap(), token.map(|token| token_file(&dir, token))).is_ok()
+            };
             assert!(opens(Some(TOKEN)) && !opens(None) && !opens(Some("short\n")) && !opens(Some("")));
         }
     }
 
     #[test]
     fn a_request_needs_the_token_or_else_a_local_name() {
-        let [open, locked] = [None, Some(TOKEN)].map(|token| Access::new([127, 0, 0, 1].into(), token).unwrap());
+        let dir = tempfile::tempdir().unwrap();
+        let [open, locked] =
+            [None, Some(token_file(&dir, TOKEN))].map(|token| Access::new([127, 0, 0, 1].into(), token).unwrap());
         assert!(["localhost:7447", "127.0.0.1", "[::1]:80"].iter().all(|host| admits(&open, header::HOST, host)));
         assert!(!admits(&open, header::HOST, "localhost.example.com") && !admits(&locked, header::HOST, "localhost"));
         assert!(admits(&locked, header::AUTHORIZATION, &format!("Bearer {TOKEN}")));
         assert!(!admits(&locked, header::AUTHORIZATION, "Bearer 0123456789abcdeF"));
+
+        token_file(&dir, "a-token-that-replaces-it");
+        assert!(!admits(&locked, header::AUTHORIZATION, &format!("Bearer {TOKEN}")));
+        assert!(admits(&locked, header::AUTHORIZATION, "Bearer a-token-that-replaces-it"));
     }
 }

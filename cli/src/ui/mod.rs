@@ -10,6 +10,7 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
 use loadline_model::{Period, Timestamp};
+use loadline_telemetry::TokenFile;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use self::{access::Access, history::Watched};
@@ -37,9 +38,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let read =
-        |file: &PathBuf| std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()));
-    let access = Access::new(args.listen.ip(), args.token_file.as_ref().map(read).transpose()?.as_deref())?;
+    let access = Access::new(args.listen.ip(), args.token_file.map(TokenFile))?;
     let (journals, stop) = (args.source.journals("ui").await?, stop_on_signal()?);
     let since = args.since.or((!args.source.is_file()).then(|| when::before(Clock::System.now(), WEEK)));
     let page = Page::start(journals, args.listen, access, since).await?;

@@ -17,7 +17,7 @@ pub use clock::Clock;
 pub use edge::{Again, Context, Edge, NoEdge, Observing, Outcome};
 pub use envelope::{Scribe, Stored};
 pub use inbox::{Inbox, Letter};
-pub use jetstream::{Chain, Holdings, JetStreamInbox, JetStreamLog, Nats, NatsConfig, Opening, Start, Tls};
+pub use jetstream::{Chain, Holdings, JetStreamInbox, JetStreamLog, LoginFault, Nats, NatsConfig, Opening, Start, Tls};
 pub use log::{Draft, Entry, Lease, Log, LogError, Pen, Resumed};
 pub use replay::{Cause, Difference, Logic, Replay, Report};
 pub use runner::{Monitor, Runner, Standing};

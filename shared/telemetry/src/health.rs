@@ -9,6 +9,8 @@ pub struct Check {
     pub cluster: String,
     /// How it stands, or why it cannot use the journal.
     pub standing: Result<&'static str, String>,
+    /// NATS answers, and its login does not work.
+    pub login_fails: bool,
     /// How long ago it last showed life, and how long it may take.
     pub quiet: Duration,
     pub patience: Duration,
@@ -34,9 +36,9 @@ impl Check {
 }
 
 /// A stuck loop keeps its lease, so only a restart lets another replica take over. An outage elsewhere is no reason
-/// for one.
+/// for one. A login that fails is this process's own fault, and does not pass by waiting.
 pub(crate) fn is_healthy(checks: &[Check]) -> bool {
-    !checks.iter().any(Check::is_stuck)
+    !checks.iter().any(|check| check.is_stuck() || check.login_fails)
 }
 
 /// Each service needs one cluster that it can serve.
@@ -55,7 +57,8 @@ mod tests {
 
     fn check(service: &'static str, cluster: &str, standing: Result<&'static str, &str>) -> Check {
         let (cluster, standing) = (cluster.to_owned(), standing.map_err(str::to_owned));
-        Check { service, cluster, standing, quiet: Duration::from_secs(1), patience: Duration::from_secs(120) }
+        let (quiet, patience) = (Duration::from_secs(1), Duration::from_secs(120));
+        Check { service, cluster, standing, login_fails: false, quiet, patience }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod health;
 mod server;
+mod token;
 mod traces;
 
 use std::io::IsTerminal;
@@ -12,6 +13,7 @@ use tracing_subscriber::{EnvFilter, Layer, filter::Targets, layer::SubscriberExt
 pub use self::{
     health::Check,
     server::{Source, listen},
+    token::TokenFile,
     traces::{Traces, step},
 };
 

@@ -26,7 +26,12 @@ const TAIL_LINES: usize = 12;
 pub(crate) fn loadline(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
     command.args(args).env_remove("RUST_LOG").env_remove("LOADLINE_LOG_FORMAT");
-    for name in ["LOADLINE_LISTEN", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] {
+    for name in [
+        "LOADLINE_LISTEN",
+        "LOADLINE_METRICS_TOKEN_FILE",
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    ] {
         command.env_remove(name);
     }
     command

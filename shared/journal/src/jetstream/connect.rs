@@ -10,7 +10,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use tokio::sync::watch;
 
-use super::{JetStreamLog, streams::Limits};
+use super::{
+    JetStreamLog,
+    login::{Login, LoginFault, UrlLogin},
+    streams::Limits,
+};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct NatsConfig {
@@ -66,6 +70,7 @@ impl std::fmt::Debug for NatsConfig {
 pub struct Nats {
     client: Client,
     disconnects: Arc<watch::Sender<()>>,
+    login: Arc<Login>,
     pub(super) limits: Limits,
 }
 
@@ -76,21 +81,27 @@ impl Nats {
         let Servers { addresses, login } = Servers::parse(&config.url)?;
         let shown = addresses.iter().map(|at| format!("{}:{}", at.host(), at.port())).collect::<Vec<_>>().join(", ");
         let disconnects = Arc::new(watch::Sender::new(()));
-        let signal = disconnects.clone();
-        let client = options(config, name, login)
+        let login = Login::new(config, login)?;
+        let (signal, observer) = (disconnects.clone(), login.clone());
+        let client = options(config, name, &login)
             .await?
             .connection_timeout(Duration::from_secs(3))
             // A frozen server is left after three unanswered pings.
             .ping_interval(Duration::from_secs(3))
             .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64))
             .event_callback(move |event| {
+                observer.observe(&event);
                 report(&event, &signal);
                 std::future::ready(())
             })
             .connect(addresses)
             .await
-            // The client's message already includes its cause.
-            .map_err(|error| anyhow!("cannot connect to NATS at {shown}: {error}"))?;
+            .map_err(|error| {
+                login.attempt_failed(&error.kind().to_string());
+                // The client's message already includes its cause.
+                login.fault().map_or_else(|| anyhow!("{error}"), anyhow::Error::new)
+            })
+            .with_context(|| format!("cannot connect to NATS at {shown}"))?;
 
         let server = client.server_info();
         ensure!(
@@ -98,7 +109,7 @@ impl Nats {
             "NATS at {shown} is version {:?}, and loadline needs 2.10.27 or later",
             server.version
         );
-        Ok(Self { client, disconnects, limits })
+        Ok(Self { client, disconnects, login, limits })
     }
 
     pub fn client(&self) -> &Client {
@@ -107,6 +118,11 @@ impl Nats {
 
     pub fn is_connected(&self) -> bool {
         self.client.connection_state() == async_nats::connection::State::Connected
+    }
+
+    /// Why it cannot reconnect, if the login is the cause. [`Self::connect`] fails with the same type.
+    pub fn login_fault(&self) -> Option<LoginFault> {
+        self.login.fault().filter(|_| !self.is_connected())
     }
 
     /// A cluster's journal. Only the service that `creates` makes the streams and keeps their configuration.
@@ -138,34 +154,12 @@ fn report(event: &Event, disconnects: &watch::Sender<()>) {
     }
 }
 
-async fn options(config: &NatsConfig, name: &str, in_url: Option<Login>) -> Result<ConnectOptions> {
-    let mut options = ConnectOptions::new().name(name);
-    let login = match (&config.user, &config.password_file) {
-        (Some(user), Some(file)) => {
-            let password = tokio::fs::read_to_string(file)
-                .await
-                .with_context(|| format!("cannot read the NATS password from {}", file.display()))?;
-            Some(Login::User(user.clone(), password.trim_end_matches(['\r', '\n']).into()))
-        }
-        (None, Some(_)) => bail!("nats.passwordFile needs nats.user"),
-        (_, None) => in_url,
-    };
-    let mut user = config.user.clone();
-    match login {
-        Some(Login::User(login, password)) => {
-            user = Some(login.clone());
-            options = options.user_and_password(login, password);
-        }
-        Some(Login::Token(token)) => options = options.token(token),
-        None => {}
-    }
-    let inbox = user.as_deref().unwrap_or(name).replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    options = options.custom_inbox_prefix(format!("_INBOX_{inbox}"));
+async fn options(config: &NatsConfig, name: &str, login: &Arc<Login>) -> Result<ConnectOptions> {
+    let user = login.user().or(config.user.as_deref()).unwrap_or(name);
+    let inbox = user.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let mut options = login.clone().options().name(name).custom_inbox_prefix(format!("_INBOX_{inbox}"));
 
-    if let Some(file) = &config.credentials_file {
-        let context = || format!("cannot read NATS credentials from {}", file.display());
-        options = options.credentials_file(file).await.with_context(context)?;
-    }
+    // The client itself reads these files again at each handshake.
     if let Some(tls) = &config.tls {
         for file in [&tls.ca_file, &tls.cert_file, &tls.key_file].into_iter().flatten() {
             tokio::fs::File::open(file)
@@ -185,15 +179,10 @@ async fn options(config: &NatsConfig, name: &str, in_url: Option<Login>) -> Resu
     Ok(options)
 }
 
-enum Login {
-    User(String, String),
-    Token(String),
-}
-
 /// Addresses with the login taken out, so that no log or error can show it.
 struct Servers {
     addresses: Vec<ServerAddr>,
-    login: Option<Login>,
+    login: Option<UrlLogin>,
 }
 
 impl Servers {
@@ -217,9 +206,9 @@ impl Servers {
             if let (0, Some(login)) = (index, login) {
                 servers.login = Some(match login.split_once(':') {
                     Some((user, password)) => {
-                        Login::User(unescape(user).ok_or_else(bad)?, unescape(password).ok_or_else(bad)?)
+                        UrlLogin::User(unescape(user).ok_or_else(bad)?, unescape(password).ok_or_else(bad)?)
                     }
-                    None => Login::Token(unescape(login).ok_or_else(bad)?),
+                    None => UrlLogin::Token(unescape(login).ok_or_else(bad)?),
                 });
             }
         }

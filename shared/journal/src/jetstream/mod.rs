@@ -6,6 +6,7 @@ mod connect;
 mod cursor;
 mod inbox;
 mod lease;
+mod login;
 mod pace;
 mod pen;
 mod shelf;
@@ -37,6 +38,7 @@ pub use self::{
     chain::Chain,
     connect::{Nats, NatsConfig, Tls},
     inbox::JetStreamInbox,
+    login::LoginFault,
     shelf::{Opening, Start},
     survey::Holdings,
 };

@@ -5,6 +5,7 @@ mod connecting;
 mod damage;
 mod fencing;
 mod inbox;
+mod logins;
 mod proxy;
 mod reading;
 mod resets;
