@@ -1,4 +1,4 @@
-//! `loadline nats-credentials`: the chart's Job, which makes the passwords that a template cannot.
+//! `loadline generate-secret`: the chart's Jobs, which make the passwords that a template cannot.
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -10,8 +10,6 @@ use rand::distr::{Alphabetic, SampleString};
 
 use crate::say;
 
-const LABELS: [(&str, &str); 2] =
-    [("app.kubernetes.io/part-of", "loadline"), ("app.kubernetes.io/component", "nats-credentials")];
 /// Over 240 bits. Letters alone, since NATS would read a variable that starts with a digit as a number.
 const PASSWORD_LETTERS: usize = 43;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,6 +21,9 @@ pub(crate) struct Args {
     /// The Secret, which is created if it is absent
     #[arg(long)]
     secret: String,
+    /// The component that a new Secret is labelled with
+    #[arg(long)]
+    component: String,
     /// Each gets a key with a random password, unless it has one
     #[arg(required = true)]
     users: Vec<String>,
@@ -47,7 +48,8 @@ async fn fill<'a>(secrets: &Api<Secret>, args: &'a Args) -> Result<Vec<&'a str>>
     let added = add_missing(secret.data.get_or_insert_default(), &args.users);
     if !exists {
         secret.metadata.name = Some(args.secret.clone());
-        secret.metadata.labels = Some(LABELS.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        let labels = [("app.kubernetes.io/part-of", "loadline"), ("app.kubernetes.io/component", &args.component)];
+        secret.metadata.labels = Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
         secrets.create(&PostParams::default(), &secret).await?;
     } else if !added.is_empty() {
         secrets.replace(&args.secret, &PostParams::default(), &secret).await?;

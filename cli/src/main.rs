@@ -8,6 +8,7 @@ mod demand;
 mod demo;
 mod help;
 mod monitor;
+mod nats_health;
 mod operator;
 mod plan;
 
@@ -77,9 +78,12 @@ enum Command {
     Crds,
     /// Print a shell's completion script
     Completions(help::Completions),
-    /// Make the NATS passwords that a Secret lacks, as the chart's Job does
+    /// Make the passwords that a Secret lacks, as the chart's Jobs do
     #[command(hide = true)]
-    NatsCredentials(credentials::Args),
+    GenerateSecret(credentials::Args),
+    /// Answer the probes of a NATS server whose monitoring listens on loopback, as in the chart
+    #[command(hide = true)]
+    NatsHealth(nats_health::Args),
 }
 
 // At least two threads, so that a long decision cannot keep a lease from being renewed.
@@ -107,7 +111,8 @@ async fn main() -> ExitCode {
         Command::Completions(args) => Ok(help::completions(&args, Cli::command())),
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Crds => Ok(plan::crds()),
-        Command::NatsCredentials(args) => credentials::run(args).await,
+        Command::GenerateSecret(args) => credentials::run(args).await,
+        Command::NatsHealth(args) => nats_health::run(args).await,
     };
     result.unwrap_or_else(|error| {
         let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();

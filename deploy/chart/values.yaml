@@ -12,7 +12,7 @@ token:
 # Decide and record everything, and change nothing.
 dryRun: true
 
-# The most that the cluster's nodes may cost, as a quoted amount such as "25". Empty means no limit.
+# The most that the cluster's nodes may cost an hour: a quoted amount such as "25", or none. Only a dry run may omit it.
 maxHourlyCost: ""
 
 # This cluster's name in the journal. Changing it starts a new journal.
@@ -63,7 +63,7 @@ podAnnotations: {}
 nodeSelector: {}
 tolerations:
   - { key: CriticalAddonsOnly, operator: Exists }
-# Empty means a class of the chart's own, above every ordinary pod.
+# Empty means a class of the chart's own, above every ordinary pod. A dry run always uses one that preempts nothing.
 priorityClassName: ""
 
 tenants:
@@ -89,7 +89,11 @@ tenants:
 crds:
   install: true
 
-# For the Prometheus operator.
+metrics:
+  # A Secret whose key `token` holds the bearer token for /metrics. Empty means that a Job makes one.
+  existingSecret: ""
+
+# For the Prometheus operator. It sends the token.
 podMonitor:
   enabled: false
   labels: {}
@@ -131,7 +135,7 @@ networkPolicy:
   enabled: true
   # The ports of the Kubernetes API server, and of the cloud's API.
   apiPorts: [443, 6443]
-  # The peers that may read /metrics. Empty means any.
+  # The peers that may connect to port 9090. Empty means any. They still need the token.
   metricsFrom: []
   # Peers other than loadline that may connect to the chart's NATS.
   natsFrom: []

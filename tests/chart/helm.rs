@@ -5,6 +5,9 @@ use std::{path::Path, process::Command};
 use serde_json::Value;
 
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
+/// As `helm package` made it for that release.
+pub(crate) const RELEASED_CHART: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/chart/releases/loadline-0.1.0.tgz");
 /// Neither is `loadline`, so that a name written into a template shows.
 pub(crate) const RELEASE: &str = "trial";
 pub(crate) const NAMESPACE: &str = "autoscaling";
@@ -20,6 +23,10 @@ pub(crate) fn helm(args: &[&str], kubeconfig: Option<&Path>) -> Result<String, S
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
+pub(crate) fn template(values: &Value) -> Result<String, String> {
+    with_values(&["template", RELEASE, CHART], values, None)
+}
+
 /// With the least values that work, and then these.
 pub(crate) fn with_values(args: &[&str], values: &Value, kubeconfig: Option<&Path>) -> Result<String, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -28,7 +35,7 @@ pub(crate) fn with_values(args: &[&str], values: &Value, kubeconfig: Option<&Pat
     // A provider is left out by not naming it; Helm would keep a null.
     let own_provider = values.get("provider").is_some();
     let least = if own_provider { vec![] } else { vec!["--values", &least] };
-    helm(&[args, &[RELEASE, CHART], &least, &["--values", file.path().to_str().unwrap()]].concat(), kubeconfig)
+    helm(&[args, &least, &["--values", file.path().to_str().unwrap()]].concat(), kubeconfig)
 }
 
 pub(crate) fn documents(yaml: &str) -> Vec<Value> {
@@ -37,5 +44,5 @@ pub(crate) fn documents(yaml: &str) -> Vec<Value> {
 }
 
 pub(crate) fn render(values: Value) -> Vec<Value> {
-    documents(&with_values(&["template"], &values, None).unwrap())
+    documents(&template(&values).unwrap())
 }

@@ -2,7 +2,6 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
     fs,
     time::{Duration, Instant},
 };
@@ -18,8 +17,7 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    component,
-    helm::{NAMESPACE, with_values},
+    helm::{CHART, NAMESPACE, RELEASE, with_values},
     items,
     kubelet::{Kubelet, loadline},
     name,
@@ -28,10 +26,10 @@ use crate::{
 /// Far more than anything needs, because test machines are often overloaded.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 pub(crate) const CREDENTIALS: &str = "trial-loadline-nats-credentials";
+pub(crate) const METRICS_TOKEN: &str = "trial-loadline-metrics-token";
 
 pub(crate) struct Install {
-    /// By the pod that each stands for.
-    processes: RefCell<BTreeMap<String, Process>>,
+    processes: RefCell<Vec<Process>>,
     pub(crate) sandbox: Sandbox,
     dir: TempDir,
     _turn: MutexGuard<'static, ()>,
@@ -40,6 +38,16 @@ pub(crate) struct Install {
 pub(crate) fn is_ready(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_null()
         && items(&object["status"]["conditions"]).iter().any(|one| one["type"] == "Ready" && one["status"] == "True")
+}
+
+pub(crate) fn is_job(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] == "Job"
+}
+
+pub(crate) fn http() -> reqwest::Client {
+    #[allow(deprecated, reason = "it is the provider that the binary uses")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }
 
 impl Install {
@@ -67,19 +75,23 @@ impl Install {
         self.sandbox.cluster().emulator()
     }
 
-    /// Installs or upgrades, live, with the sandbox's provider and short periods.
-    pub(crate) fn helm_upgrade(&self, mut values: Value) {
+    pub(crate) fn helm_upgrade(&self, values: Value) {
+        self.helm_upgrade_to(CHART, values);
+    }
+
+    /// Installs or upgrades, with the sandbox's provider and short periods.
+    pub(crate) fn helm_upgrade_to(&self, chart: &str, mut values: Value) {
         let sandbox: Value = serde_saphyr::from_str(&fs::read_to_string(self.sandbox.config()).unwrap()).unwrap();
         values["provider"] = sandbox["clusters"][0]["provider"].clone();
         for provider in values["provider"].as_object_mut().unwrap().values_mut() {
             provider.as_object_mut().unwrap().remove("tokenFile");
         }
         values["token"] = json!({ "value": self.cloud().token() });
-        values["dryRun"] = false.into();
         values["periods"] = json!({
             "alive": "3s", "cloudIdle": "1s", "cloudBusy": "500ms", "review": "1s", "taintSettle": "2s", "landing": "15s",
         });
-        with_values(&["upgrade", "--install"], &values, Some(self.sandbox.cluster().kubeconfig())).unwrap();
+        with_values(&["upgrade", "--install", RELEASE, chart], &values, Some(self.sandbox.cluster().kubeconfig()))
+            .unwrap();
     }
 
     pub(crate) fn api(&self, version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
@@ -104,7 +116,7 @@ impl Install {
         self.api("v1", "Node", None).patch(node, &PatchParams::default(), &patch).await.unwrap();
     }
 
-    async fn unfinished_pods(&self, namespace: &str) -> Vec<Value> {
+    pub(crate) async fn unfinished_pods(&self, namespace: &str) -> Vec<Value> {
         let pods = Api::<Pod>::namespaced(self.sandbox.cluster().client(), namespace);
         pods.list(&ListParams::default().fields("status.phase!=Succeeded"))
             .await
@@ -127,24 +139,28 @@ impl Install {
         Kubelet::new(self.sandbox.cluster(), self.dir.path(), pods).await
     }
 
-    pub(crate) async fn run_job(&self, kubelet: &Kubelet, pods: &[Value]) {
-        let pod = pods.iter().find(|pod| component(pod) == "nats-credentials").unwrap();
-        succeeds(kubelet.run(pod).await).await;
-        // No pod finishes by itself in the sandbox, and a Job that runs keeps its node.
-        let finished = Patch::Merge(json!({ "status": { "phase": "Succeeded" } }));
-        self.api("v1", "Pod", Some(NAMESPACE)).patch_status(name(pod), &Default::default(), &finished).await.unwrap();
+    pub(crate) async fn run_jobs(&self, kubelet: &Kubelet, pods: &[Value]) {
+        for pod in pods.iter().filter(|pod| is_job(pod)) {
+            succeeds(kubelet.run(pod).await.remove(0)).await;
+            // No pod finishes by itself in the sandbox, and a Job that runs keeps its node.
+            let finished = Patch::Merge(json!({ "status": { "phase": "Succeeded" } }));
+            self.api("v1", "Pod", Some(NAMESPACE))
+                .patch_status(name(pod), &Default::default(), &finished)
+                .await
+                .unwrap();
+        }
     }
 
-    /// Runs the Job, then every other pod, and waits until each passes all its probes.
+    /// Runs the Jobs, then every other pod, and waits until each passes all its probes.
     pub(crate) async fn run(&self, pods: &[Value]) -> Kubelet {
         let kubelet = self.kubelet(pods).await;
-        self.run_job(&kubelet, pods).await;
-        let lasting = || pods.iter().filter(|pod| component(pod) != "nats-credentials");
+        self.run_jobs(&kubelet, pods).await;
+        let lasting = || pods.iter().filter(|pod| !is_job(pod));
         for pod in lasting() {
-            let process = kubelet.run(pod).await;
-            self.processes.borrow_mut().insert(name(pod).to_owned(), process);
+            let processes = kubelet.run(pod).await;
+            self.processes.borrow_mut().extend(processes);
         }
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        let http = http();
         for pod in lasting() {
             let urls = kubelet.probe_urls(pod);
             assert!(urls.len() >= 2, "{} lacks a probe", name(pod));
@@ -170,10 +186,11 @@ impl Install {
     pub(crate) async fn assert_nothing_was_refused_or_leaked(&self, kubelet: &Kubelet) {
         let mut unwanted = vec!["forbidden".to_owned(), "violation".to_owned(), self.cloud().token()];
         unwanted.extend(kubelet.secret(CREDENTIALS).await.into_values());
-        for (pod, process) in self.processes.borrow().iter() {
+        unwanted.extend(kubelet.secret(METRICS_TOKEN).await.into_values());
+        for process in self.processes.borrow().iter() {
             let log = fs::read_to_string(process.log()).unwrap().to_lowercase();
             let bad = log.lines().find(|line| unwanted.iter().any(|word| line.contains(&word.to_lowercase())));
-            assert_eq!(bad, None, "in the log of {pod}");
+            assert_eq!(bad, None, "in {}", process.log().display());
         }
     }
 
@@ -184,7 +201,7 @@ impl Install {
                 return found;
             }
             self.sandbox.check().unwrap();
-            self.processes.borrow_mut().values_mut().try_for_each(Process::check).unwrap();
+            self.processes.borrow_mut().iter_mut().try_for_each(Process::check).unwrap();
             if started.elapsed() > PATIENCE {
                 panic!("{}\ntimed out waiting until {what}", self.story().await);
             }
@@ -197,7 +214,7 @@ impl Install {
         let told =
             |event: &DynamicObject| format!("{} {}", event.data["involvedObject"]["name"], event.data["message"]);
         let processes = self.processes.borrow();
-        events.iter().map(told).chain(processes.values().map(Process::log_tail)).collect::<Vec<_>>().join("\n")
+        events.iter().map(told).chain(processes.iter().map(Process::log_tail)).collect::<Vec<_>>().join("\n")
     }
 }
 

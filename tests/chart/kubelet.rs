@@ -29,15 +29,14 @@ pub(crate) struct Kubelet {
     addresses: BTreeMap<String, String>,
 }
 
-fn container(pod: &Value) -> &Value {
-    let [only] = items(&pod["spec"]["containers"]) else { panic!("{} has not one container", name(pod)) };
-    only
+/// A field that is a list, over all of a pod's containers.
+fn of_containers<'a>(pod: &'a Value, field: &'a str) -> impl Iterator<Item = &'a Value> {
+    items(&pod["spec"]["containers"]).iter().flat_map(move |container| items(&container[field]))
 }
 
 /// `port` is a number, or the name of one.
 fn port_number(pod: &Value, port: &Value) -> u64 {
-    let found =
-        items(&container(pod)["ports"]).iter().find(|one| one["name"] == *port || one["containerPort"] == *port);
+    let found = of_containers(pod, "ports").find(|one| one["name"] == *port || one["containerPort"] == *port);
     found.and_then(|one| one["containerPort"].as_u64()).unwrap_or_else(|| panic!("{} has no port {port}", name(pod)))
 }
 
@@ -51,7 +50,7 @@ impl Kubelet {
             addresses: BTreeMap::new(),
         };
         for pod in pods {
-            for port in items(&container(pod)["ports"]) {
+            for port in of_containers(pod, "ports") {
                 let key = (name(pod).to_owned(), port["containerPort"].as_u64().unwrap());
                 kubelet.ports.insert(key, Port::reserve().unwrap());
             }
@@ -82,7 +81,8 @@ impl Kubelet {
     }
 
     pub(crate) fn probe_urls(&self, pod: &Value) -> Vec<String> {
-        let probes = ["startupProbe", "readinessProbe", "livenessProbe"].map(|probe| &container(pod)[probe]["httpGet"]);
+        let container = &pod["spec"]["containers"][0];
+        let probes = ["startupProbe", "readinessProbe", "livenessProbe"].map(|probe| &container[probe]["httpGet"]);
         let url = |get: &Value| format!("http://{}{}", self.address(pod, &get["port"]), text(&get["path"]));
         probes.into_iter().filter(|get| get.is_object()).map(url).collect()
     }
@@ -96,11 +96,13 @@ impl Kubelet {
 
     fn localise(&self, pod: &Value, given: &str) -> String {
         let mut local = given.to_owned();
-        for path in items(&container(pod)["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"])) {
+        for path in of_containers(pod, "volumeMounts").map(|mount| text(&mount["mountPath"])) {
             local = local.replace(path, &format!("{}{path}", self.root(pod).display()));
         }
-        for port in items(&container(pod)["ports"]).iter().map(|port| &port["containerPort"]) {
-            local = local.replace(&format!("0.0.0.0:{port}"), &self.address(pod, port));
+        for port in of_containers(pod, "ports").map(|port| &port["containerPort"]) {
+            for host in ["127.0.0.1", "0.0.0.0"] {
+                local = local.replace(&format!("{host}:{port}"), &self.address(pod, port));
+            }
         }
         self.on_loopback(&local)
     }
@@ -136,9 +138,9 @@ impl Kubelet {
         }
     }
 
-    async fn variables(&self, pod: &Value) -> BTreeMap<String, String> {
+    async fn variables(&self, pod: &Value, container: &Value) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::new();
-        for variable in items(&container(pod)["env"]) {
+        for variable in items(&container["env"]) {
             let from = &variable["valueFrom"];
             let value = if let Some(secret) = from.get("secretKeyRef") {
                 self.secret(text(&secret["name"])).await[text(&secret["key"])].clone()
@@ -166,19 +168,25 @@ impl Kubelet {
         path
     }
 
-    pub(crate) async fn run(&self, pod: &Value) -> Process {
+    /// A process for each container.
+    pub(crate) async fn run(&self, pod: &Value) -> Vec<Process> {
         fs::create_dir_all(self.root(pod)).unwrap();
-        for mount in items(&container(pod)["volumeMounts"]) {
+        for mount in of_containers(pod, "volumeMounts") {
             self.mount(pod, mount).await;
         }
-        let mut command = match text(&container(pod)["name"]) {
-            "nats" => Command::new(Tool::NatsServer.find().await.unwrap()),
-            _ => loadline(),
-        };
-        let variables = self.variables(pod).await;
-        let args = items(&container(pod)["args"]).iter().map(|arg| self.localise(pod, &expand(text(arg), &variables)));
-        command.args(args).envs(&variables).env("KUBECONFIG", self.kubeconfig(pod).await);
-        Process::spawn(&command, &self.root(pod).join("log")).unwrap()
+        let (kubeconfig, mut processes) = (self.kubeconfig(pod).await, Vec::new());
+        for container in items(&pod["spec"]["containers"]) {
+            let mut command = match text(&container["name"]) {
+                "nats" => Command::new(Tool::NatsServer.find().await.unwrap()),
+                _ => loadline(),
+            };
+            let variables = self.variables(pod, container).await;
+            let args = items(&container["args"]).iter().map(|arg| self.localise(pod, &expand(text(arg), &variables)));
+            command.args(args).envs(&variables).env("KUBECONFIG", &kubeconfig);
+            let log = self.root(pod).join(format!("{}.log", text(&container["name"])));
+            processes.push(Process::spawn(&command, &log).unwrap());
+        }
+        processes
     }
 }
 

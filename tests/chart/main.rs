@@ -1,8 +1,10 @@
 //! The Helm chart. It needs `helm` on the `PATH`, so it runs only when named: `cargo test -p loadline --test chart`.
 
+mod dry_run;
 mod helm;
 mod install;
 mod kubelet;
+mod nats_health;
 mod rendering;
 mod running;
 

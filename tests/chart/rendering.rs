@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     component,
-    helm::{CHART, documents, helm, render, with_values},
+    helm::{CHART, documents, helm, render, template},
+    install::METRICS_TOKEN,
     items, name, text,
 };
 
@@ -27,7 +28,7 @@ fn config(objects: &[Value], key: &str) -> Value {
 fn the_least_values_pass_the_linter_and_render_the_same_bytes_twice() {
     helm(&["lint", "--strict", CHART, "--values", &format!("{CHART}/ci/default-values.yaml")], None).unwrap();
     for values in [json!({}), json!({ "compact": true })] {
-        let once = || with_values(&["template"], &values, None).unwrap();
+        let once = || template(&values).unwrap();
         assert_eq!(once(), once());
     }
 }
@@ -69,6 +70,7 @@ fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
     let values = json!({
         "token": { "value": "", "existingSecret": "cloud", "key": "api" },
         "nats": { "existingSecret": "logins" },
+        "metrics": { "existingSecret": "scraping" },
     });
     let objects = render(values);
     assert_eq!(of_kind(&objects, "Secret").chain(of_kind(&objects, "Job")).count(), 0);
@@ -80,7 +82,10 @@ fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
             mounted.insert((text(&secret["secretName"]), text(&secret["items"][0]["key"])));
         }
         let token = (component(deployment) == "scaler-executor").then_some(("cloud", "api"));
-        assert_eq!(mounted, [("logins", component(deployment))].into_iter().chain(token).collect());
+        assert_eq!(
+            mounted,
+            [("logins", component(deployment)), ("scraping", "token")].into_iter().chain(token).collect()
+        );
     }
 }
 
@@ -90,7 +95,7 @@ fn a_live_install_has_the_webhook_with_its_own_certificate_or_cert_managers() {
     let setting = |objects: &[Value], key: &str| config(objects, key)["clusters"][0]["tenants"]["webhook"].take();
     assert_eq!(webhooks(&render(json!({}))), None);
 
-    let own = render(json!({ "dryRun": false }));
+    let own = render(json!({ "dryRun": false, "maxHourlyCost": "25" }));
     let configuration = webhooks(&own).unwrap();
     assert_eq!(setting(&own, "quota-gate.yaml")["configuration"], name(&configuration));
     assert!(setting(&own, "sizer.yaml").is_null());
@@ -103,7 +108,8 @@ fn a_live_install_has_the_webhook_with_its_own_certificate_or_cert_managers() {
     }
 
     let webhook = json!({ "failurePolicy": "Fail", "certManager": { "enabled": true } });
-    let issued = render(json!({ "dryRun": false, "compact": true, "tenants": { "webhook": webhook } }));
+    let issued =
+        render(json!({ "dryRun": false, "maxHourlyCost": "25", "compact": true, "tenants": { "webhook": webhook } }));
     let setting = setting(&issued, "all.yaml");
     assert!(setting["failClosed"] == true && setting["certFile"].is_string());
     assert_eq!(of_kind(&issued, "Certificate").chain(of_kind(&issued, "Issuer")).count(), 2);
@@ -116,6 +122,50 @@ fn a_cost_limit_of_zero_is_not_taken_for_no_limit() {
         let objects = render(json!({ "maxHourlyCost": given }));
         assert_eq!(config(&objects, "quota-gate.yaml")["clusters"][0]["maxHourlyCost"], written);
     }
+}
+
+#[test]
+fn a_live_install_needs_a_cost_limit_which_may_be_none() {
+    for values in [json!({ "dryRun": false }), json!({ "dryRun": false, "maxHourlyCost": null })] {
+        let error = template(&values).map(drop).expect_err("it is live with no limit");
+        assert!(error.contains("dryRun=false needs maxHourlyCost") && error.contains("maxHourlyCost=none"), "{error}");
+    }
+    for limit in [json!("none"), json!(0), json!("25")] {
+        let objects = render(json!({ "dryRun": false, "maxHourlyCost": limit }));
+        assert_eq!(config(&objects, "quota-gate.yaml")["clusters"][0]["maxHourlyCost"], limit);
+    }
+}
+
+#[test]
+fn only_a_live_install_takes_the_operators_priority_class_or_a_cordoned_node() {
+    for (dry_run, class) in [(true, "trial-loadline-dry-run"), (false, "urgent")] {
+        let objects = render(json!({ "dryRun": dry_run, "maxHourlyCost": "25", "priorityClassName": "urgent" }));
+        let pods: Vec<&Value> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
+        assert_eq!(pods.len(), 9);
+        for pod in pods {
+            assert_eq!(pod["priorityClassName"], class);
+            assert_eq!(pod["tolerations"].to_string().contains("node.kubernetes.io/unschedulable"), !dry_run);
+        }
+        assert_eq!(
+            of_kind(&objects, "PriorityClass").map(name).collect::<Vec<_>>(),
+            Vec::from_iter(dry_run.then_some(class))
+        );
+    }
+}
+
+#[test]
+fn without_network_policies_metrics_need_the_token_and_nats_is_monitored_only_on_loopback() {
+    let objects = render(json!({ "networkPolicy": { "enabled": false }, "podMonitor": { "enabled": true } }));
+    for deployment in of_kind(&objects, "Deployment") {
+        let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
+        assert!(args.contains(&json!("--metrics-token-file=/run/secrets/metrics/token")), "{args:?}");
+    }
+    let endpoint = &of_kind(&objects, "PodMonitor").next().unwrap()["spec"]["podMetricsEndpoints"][0];
+    assert_eq!(endpoint["authorization"]["credentials"], json!({ "name": METRICS_TOKEN, "key": "token" }));
+    let nats = of_kind(&objects, "ConfigMap").find(|map| component(map) == "nats").unwrap();
+    let monitors: Vec<&str> =
+        text(&nats["data"]["nats.conf"]).lines().filter(|line| line.starts_with("http")).collect();
+    assert_eq!(monitors, [r#"http: "127.0.0.1:8222""#]);
 }
 
 #[test]
@@ -151,7 +201,7 @@ fn each_bad_value_is_refused_by_name() {
         (json!({ "nats": { "maxBytes": "4Gi" } }), "nats.storage.size must be"),
         (json!({ "nats": { "external": { "url": "nats://nats.invalid" } } }), "needs nats.existingSecret"),
     ] {
-        let error = with_values(&["template"], &values, None).map(drop).expect_err(&values.to_string());
+        let error = template(&values).map(drop).expect_err(&values.to_string());
         assert!(error.contains(cause), "{values}: {error}");
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     component,
     helm::{NAMESPACE, RELEASE, helm},
-    install::{CREDENTIALS, Install, PATIENCE, is_ready},
+    install::{CREDENTIALS, Install, METRICS_TOKEN, PATIENCE, http, is_job, is_ready},
     kubelet::Kubelet,
     objects::{filling, pool},
     text,
@@ -18,6 +18,7 @@ use crate::{
 
 /// Two of each of six services, and three NATS servers.
 const PODS: usize = 15;
+const JOBS: usize = 2;
 const SMALL: &str = "s-2vcpu-4gb";
 
 fn workers(install: &Install) -> Vec<Machine> {
@@ -50,8 +51,8 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
     let nodes = install.api("v1", "Node", None);
     let ready = async || nodes.list(&Default::default()).await.unwrap().iter().filter(|n| is_ready(&json!(n))).count();
     install.eventually("three nodes are ready", async || (ready().await == 3).then_some(())).await;
-    install.helm_upgrade(json!({}));
-    let pods = install.ready_pods(NAMESPACE, PODS + 1).await;
+    install.helm_upgrade(json!({ "dryRun": false, "maxHourlyCost": "25" }));
+    let pods = install.ready_pods(NAMESPACE, PODS + JOBS).await;
     let kubelet = install.run(&pods).await;
 
     buy_two_nodes(&install, SMALL).await;
@@ -73,6 +74,35 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
     install.assert_nothing_was_refused_or_leaked(&kubelet).await;
     only_the_executor_may_change_the_cluster(&install).await;
     nobody_may_write_for_another(&kubelet, &pods).await;
+    another_pod_learns_only_whether_probes_pass(&kubelet, &pods).await;
+}
+
+/// The sandbox enforces no NetworkPolicy, like some clusters.
+async fn another_pod_learns_only_whether_probes_pass(kubelet: &Kubelet, pods: &[Value]) {
+    let token = &kubelet.secret(METRICS_TOKEN).await["token"];
+    let mut scraped = String::new();
+    for pod in pods.iter().filter(|pod| !is_job(pod)) {
+        let get = async |port: &str, path: &str, token: Option<&str>| {
+            let request = http().get(format!("http://{}{path}", kubelet.address(pod, &json!(port))));
+            let reply =
+                token.into_iter().fold(request, |request, token| request.bearer_auth(token)).send().await.unwrap();
+            (reply.status().as_u16(), reply.text().await.unwrap())
+        };
+        if component(pod) == "nats" {
+            for (path, status) in [("/alive", 200), ("/connz", 404), ("/jsz", 404), ("/subsz", 404), ("/varz", 404)] {
+                assert_eq!(get("health", path, None).await, (status, String::new()), "{path}");
+            }
+            continue;
+        }
+        for given in [None, Some("a-guess-at-the-token")] {
+            let (status, body) = get("http", "/metrics", given).await;
+            assert!(status == 401 && !body.contains("loadline_"), "{status} {body}");
+            assert_eq!(get("http", "/healthz", given).await, (200, "ok\n".to_owned()));
+        }
+        assert!(get("http", "/healthz", Some(token)).await.1.starts_with(&format!("{} main: ", component(pod))));
+        scraped += &get("http", "/metrics", Some(token)).await.1;
+    }
+    assert!(scraped.contains("loadline_hourly_cost_limit{cluster=\"main\"} 25"), "{scraped}");
 }
 
 async fn only_the_executor_may_change_the_cluster(install: &Install) {
@@ -133,8 +163,9 @@ async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_wit
     let install = Install::prepare(Options { provider: Provider::Civo, ..Options::default() }).await;
     let system = install.cloud().machines().remove(0).name;
     install.cordon(&system, true).await;
-    install.helm_upgrade(json!({ "compact": true, "replicas": 1, "nats": { "replicas": 1 } }));
-    let pods = install.ready_pods(NAMESPACE, 3).await;
+    let small = |compact: bool| json!({ "dryRun": false, "maxHourlyCost": "none", "compact": compact, "replicas": 1, "nats": { "replicas": 1 } });
+    install.helm_upgrade(small(true));
+    let pods = install.ready_pods(NAMESPACE, 2 + JOBS).await;
     install.cordon(&system, false).await;
     for pod in &pods {
         assert_eq!(pod["spec"]["priority"], 1_000_000_000);
@@ -145,8 +176,8 @@ async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_wit
     install.assert_nothing_was_refused_or_leaked(&kubelet).await;
 
     let before = kubelet.secret(CREDENTIALS).await;
-    install.helm_upgrade(json!({ "replicas": 1, "nats": { "replicas": 1 } }));
-    install.run_job(&kubelet, &install.ready_pods(NAMESPACE, 8).await).await;
+    install.helm_upgrade(small(false));
+    install.run_jobs(&kubelet, &install.ready_pods(NAMESPACE, 8).await).await;
     let after = kubelet.secret(CREDENTIALS).await;
     assert!(before.iter().all(|(user, password)| after[user] == *password), "a password has changed");
     assert!(!before.contains_key("sizer") && after.contains_key("sizer"));

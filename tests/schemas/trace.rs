@@ -23,7 +23,7 @@ const UNITS: [(&str, &str); 4] = [
 const PARSED: [(&str, &str, bool); 6] = [
     ("::Period>", "90s", false),
     ("::PeriodKey>", "lease", false),
-    ("::Money>", "25", true),
+    ("::CostLimit>", "25", true),
     ("::Quantity>", "1Gi", true),
     ("::ClusterName>", "prod", false),
     ("::SocketAddr>", "127.0.0.1:8443", false),

@@ -60,7 +60,7 @@ struct Cluster {
     kubeconfig: Option<PathBuf>,
     #[serde(default)]
     dry_run: bool,
-    max_hourly_cost: Option<Parsed<Money>>,
+    max_hourly_cost: Option<Parsed<CostLimit>>,
     provider: Provider,
     #[serde(default)]
     tenants: super::tenants::Section,
@@ -115,6 +115,20 @@ impl FromStr for ClusterName {
     }
 }
 
+/// An amount, or `none`.
+struct CostLimit(Option<Money>);
+
+impl FromStr for CostLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "none" {
+            return Ok(Self(None));
+        }
+        text.parse().map(|limit| Self(Some(limit))).map_err(|error| format!("{error}; for no limit, write none"))
+    }
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct PeriodKey(&'static str);
 
@@ -161,7 +175,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
             kubeconfig: path(cluster.kubeconfig),
             settings: Settings {
                 dry_run: cluster.dry_run,
-                max_hourly_cost: cluster.max_hourly_cost.map(|cost| cost.0),
+                max_hourly_cost: cluster.max_hourly_cost.and_then(|Parsed(CostLimit(limit))| limit),
                 demands,
                 periods,
                 credits,
@@ -239,10 +253,19 @@ clusters:
     }
 
     #[test]
+    fn the_cost_limit_may_be_none() {
+        for (given, limit) in [("none", None), ("\"none\"", None), ("0", Some(Money::from_millionths(0)))] {
+            let config = Config::parse(&format!("{LEAST}    maxHourlyCost: {given}\n")).unwrap();
+            assert_eq!(config.clusters[0].settings.max_hourly_cost, limit, "{given}");
+        }
+    }
+
+    #[test]
     fn each_fault_names_its_cause_and_its_line_and_no_password() {
         for (added, cause) in [
             ("    dryrun: true", "dryrun"),
             ("    maxHourlyCost: $25", "not an amount of money"),
+            ("    maxHourlyCost: unlimited", "for no limit, write none"),
             ("    tenants: { trust: true }", "trust"),
             (
                 "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { credits: { endpoint: 'a:hunter2@b' } } }",

@@ -1,3 +1,8 @@
+{{/* Empty unless `maxHourlyCost` is given. A plain `if` would take a limit of 0 for none given. */}}
+{{- define "loadline.hasCostLimit" -}}
+{{- if not (or (kindIs "invalid" .Values.maxHourlyCost) (eq (toString .Values.maxHourlyCost) "")) }}true{{ end -}}
+{{- end }}
+
 {{/* A whole loadline.yaml. Takes (list $ natsUser). */}}
 {{- define "loadline.config" -}}
 {{- $root := first . -}}
@@ -25,8 +30,7 @@ nats:
 clusters:
   - name: {{ $values.clusterName | quote }}
     dryRun: {{ $values.dryRun }}
-    {{- /* Not `with`, which would take a limit of 0 for no limit. */}}
-    {{- if not (or (kindIs "invalid" $values.maxHourlyCost) (eq (toString $values.maxHourlyCost) "")) }}
+    {{- if include "loadline.hasCostLimit" $root }}
     maxHourlyCost: {{ toJson $values.maxHourlyCost }}
     {{- end }}
     tenants: {{- include "loadline.tenants" . | nindent 6 }}
@@ -70,7 +74,8 @@ PASSWORD_{{ . | upper | replace "-" "_" }}
 {{- $inbox := printf "loadline_inbox_%s" $cluster -}}
 {{- $checkpoints := printf "loadline_checkpoints_%s" $cluster -}}
 listen: "0.0.0.0:4222"
-http: "0.0.0.0:8222"
+# Monitoring has no login, and lists users, subjects and streams. The `health` container relays the probes.
+http: "127.0.0.1:8222"
 jetstream {
   store_dir: "/var/lib/nats"
   max_file_store: {{ .Values.nats.storage.size }}

@@ -42,6 +42,30 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- end -}}
 {{- end }}
 
+{{/* The brackets allow for `--reuse-values` from a release that had no `metrics`. */}}
+{{- define "loadline.metricsSecret" -}}
+{{- (.Values.metrics).existingSecret | default (printf "%s-metrics-token" (include "loadline.name" .)) -}}
+{{- end }}
+
+{{/* The Secrets that a Job fills, by component, each with its keys. */}}
+{{- define "loadline.generatedSecrets" -}}
+{{- if not (or .Values.nats.external.url .Values.nats.existingSecret) }}
+nats-credentials: {{- include "loadline.natsKeys" . | nindent 2 }}
+{{- end }}
+{{- if not (.Values.metrics).existingSecret }}
+metrics-token: [token]
+{{- end }}
+{{- end }}
+
+{{/* A dry run has a class of its own, since a class's value and preemptionPolicy cannot change. */}}
+{{- define "loadline.priorityClass" -}}
+{{- if .Values.dryRun -}}
+{{- include "loadline.name" . }}-dry-run
+{{- else -}}
+{{- .Values.priorityClassName | default (include "loadline.name" .) -}}
+{{- end -}}
+{{- end }}
+
 {{/* The Deployments by name, each with its rights: one for each service, or `all` with the rights of all. */}}
 {{- define "loadline.workloads" -}}
 {{- $workloads := dict -}}
@@ -67,7 +91,7 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- define "loadline.pod" -}}
 {{- $root := first . -}}
 serviceAccountName: {{ include "loadline.name" $root }}-{{ last . }}
-priorityClassName: {{ $root.Values.priorityClassName | default (include "loadline.name" $root) | quote }}
+priorityClassName: {{ include "loadline.priorityClass" $root | quote }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -76,10 +100,14 @@ securityContext:
   fsGroup: 65532
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
-tolerations:
-  # loadline holds a new node by cordoning it. If it could not run there, nobody might be left to lift the cordon.
-  - { key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule }
-  {{- with $root.Values.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- $tolerations := $root.Values.tolerations | default list }}
+{{- if not $root.Values.dryRun }}
+{{- /* loadline holds a new node by cordoning it. If it could not run there, nobody might be left to lift the cordon. */}}
+{{- $tolerations = prepend $tolerations (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists" "effect" "NoSchedule") }}
+{{- end }}
+{{- with $tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- with $root.Values.nodeSelector }}
 nodeSelector: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -6,6 +6,9 @@
 {{- if eq (empty .Values.token.existingSecret) (empty .Values.token.value) -}}
 {{- fail "give the cloud's token once: set token.existingSecret or token.value" -}}
 {{- end -}}
+{{- if not (or .Values.dryRun (include "loadline.hasCostLimit" .)) -}}
+{{- fail "dryRun=false needs maxHourlyCost, the most that the cluster's nodes may cost an hour: add --set-string maxHourlyCost=25, or maxHourlyCost=none for no limit" -}}
+{{- end -}}
 {{- $workloads := include "loadline.workloads" . | fromYaml -}}
 {{- range $name, $_ := .Values.services -}}
 {{- if not (hasKey $workloads $name) -}}

@@ -2,6 +2,7 @@
 {{- $it := list . "nats" }}
 {{- $name := printf "%s-nats" (include "loadline.name" .) }}
 {{- $servers := int .Values.nats.replicas }}
+{{- $domain := printf "%s-routes.%s.svc:6222" $name .Release.Namespace }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "loadline.metadata" $it | nindent 2 }}
@@ -77,7 +78,7 @@ spec:
             {{- if gt $servers 1 }}
             {{- $routes := list }}
             {{- range until $servers }}
-            {{- $routes = append $routes (printf "nats://route:$(PASSWORD_ROUTE)@%s-%d.%s-routes.%s.svc:6222" $name . $name $.Release.Namespace) }}
+            {{- $routes = append $routes (printf "nats://route:$(PASSWORD_ROUTE)@%s-%d.%s" $name . $domain) }}
             {{- end }}
             - name: ROUTES
               value: {{ toJson $routes | squote }}
@@ -88,22 +89,40 @@ spec:
             - { name: monitor, containerPort: 8222 }
           # A server that has moved counts toward the budget only once it has caught up.
           startupProbe:
-            httpGet: { path: /healthz, port: monitor }
+            httpGet: { path: /started, port: 8223 }
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 180
           readinessProbe:
-            httpGet: { path: "/healthz?js-server-only=true", port: monitor }
+            httpGet: { path: /ready, port: 8223 }
             periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: { path: "/healthz?js-enabled-only=true", port: monitor }
+            httpGet: { path: /alive, port: 8223 }
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.nats.resources | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/nats, readOnly: true }
             - { name: journal, mountPath: /var/lib/nats }
+        # The kubelet cannot reach the pod's loopback, and NATS's image has no program for an exec probe.
+        - name: health
+          {{- include "loadline.image" (list .Values.image .Chart.AppVersion) | nindent 10 }}
+          {{- include "loadline.container" . | nindent 10 }}
+          args:
+            - nats-health
+            - --listen=0.0.0.0:8223
+            - --monitor=127.0.0.1:8222
+            - --own=$(POD_NAME).{{ $domain }}
+            {{- range until $servers }}
+            - {{ $name }}-{{ . }}.{{ $domain }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom: { fieldRef: { fieldPath: metadata.name } }
+          ports:
+            - { name: health, containerPort: 8223 }
+          resources: {{- toYaml .Values.resources | nindent 12 }}
       volumes:
         - name: config
           configMap: { name: {{ $name }} }

@@ -63,10 +63,10 @@ spec:
         {{- end }}
         {{- with .Values.networkPolicy.natsFrom }}{{ toYaml . | nindent 8 }}{{ end }}
       ports: [{ port: 4222, protocol: TCP }]
-{{- if not .Values.nats.existingSecret }}
----
-{{ include "loadline.policy" (list . "nats-credentials") }}
-    {{- include "loadline.toApis" . | nindent 4 }}
 {{- end }}
+{{- range $component, $_ := include "loadline.generatedSecrets" . | fromYaml }}
+---
+{{ include "loadline.policy" (list $ $component) }}
+    {{- include "loadline.toApis" $ | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -10,5 +10,8 @@ spec:
       app.kubernetes.io/part-of: loadline
       app.kubernetes.io/instance: {{ quote .Release.Name }}
   podMetricsEndpoints:
-    - { port: http, path: /metrics }
+    - port: http
+      path: /metrics
+      authorization:
+        credentials: { name: {{ include "loadline.metricsSecret" . | quote }}, key: token }
 {{- end }}

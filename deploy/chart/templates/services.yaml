@@ -40,7 +40,19 @@ spec:
         - name: loadline
           {{- include "loadline.image" (list $.Values.image $.Chart.AppVersion) | nindent 10 }}
           {{- include "loadline.container" $ | nindent 10 }}
-          args: [run, {{ $name }}, --config, {{ empty $federation | ternary "/etc/loadline" "/run/secrets/federation" }}/loadline.yaml, --listen, "0.0.0.0:9090"{{ if $nodesOnly }}, --nodes-only{{ end }}]
+          args:
+            - run
+            - {{ $name }}
+            - --config={{ empty $federation | ternary "/etc/loadline" "/run/secrets/federation" }}/loadline.yaml
+            - --listen=0.0.0.0:9090
+            - --metrics-token-file=/run/secrets/metrics/token
+            {{- if $nodesOnly }}
+            - --nodes-only
+            {{- end }}
+            {{- if $.Values.dryRun }}
+            {{- /* It also holds for a loadline.yaml that the chart did not write. */}}
+            - --dry-run
+            {{- end }}
           {{- with $.Values.env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
@@ -60,6 +72,7 @@ spec:
           resources: {{- dig "resources" $.Values.resources $own | toYaml | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/loadline, readOnly: true }
+            - { name: metrics, mountPath: /run/secrets/metrics, readOnly: true }
             {{- if $issued }}
             - { name: webhook, mountPath: /run/secrets/webhook, readOnly: true }
             {{- end }}
@@ -80,6 +93,12 @@ spec:
           configMap:
             name: {{ include "loadline.name" $ }}-config
             items: [{ key: {{ $name }}.yaml, path: loadline.yaml }]
+        # Optional, so that no service waits for it. Until it is there, nobody gets the metrics.
+        - name: metrics
+          secret:
+            secretName: {{ include "loadline.metricsSecret" $ | quote }}
+            items: [{ key: token, path: token }]
+            optional: true
         {{- if $issued }}
         # Optional, so that purchases are approved also before cert-manager has a node to run on.
         - name: webhook

@@ -2,7 +2,7 @@
 
 use loadline_model::{KeepReason, WaitReason};
 
-pub(super) const DRY_RUN: &str = "this is a dry run, which changes nothing; set `dryRun: false`.";
+pub(super) const DRY_RUN: &str = "this is a dry run, which changes nothing; set `dryRun: false` and a `maxHourlyCost`.";
 
 pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
     Some(match reason {

@@ -91,9 +91,9 @@ fn steps(today: &Today, pools: &[(&CloudPool, (u32, u32))]) -> String {
         on.push(rival.scale_to(rival.replicas));
     }
     let cut_over = if off.is_empty() {
-        "No other autoscaler was found. To start, apply this file and turn dry run off."
+        "No other autoscaler was found. To start, apply this file, and set dryRun=false and a maxHourlyCost."
     } else {
-        "To cut over, apply this file and turn dry run off. Then:"
+        "To cut over, apply this file, and set dryRun=false and a maxHourlyCost. Then:"
     };
     let commands = |lines: Vec<String>| lines.iter().map(|line| comment(&format!("  {line}"))).collect::<String>();
     format!("#\n{}{}#\n{}{}", comment(cut_over), commands(off), comment("To go back:"), commands(on))
