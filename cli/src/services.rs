@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use hpa_federator::{Access, Fleet, HpaFederator};
 use loadline_cluster::Kubernetes;
 use loadline_journal::{Clock, Edge, JetStreamInbox, Logic, Monitor, Nats, NatsConfig, NoEdge, Runner, Standing};
-use loadline_model::{Role, Service};
+use loadline_model::{Role, Service, Settings};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
 use quota_gate::{QuotaGate, webhook::Webhook};
@@ -49,7 +50,7 @@ pub(crate) struct Duty {
 }
 
 impl Duty {
-    /// Runs until stopped. It fails only if the cluster's kubeconfig or provider cannot be used.
+    /// Runs until stopped. It fails only if the cluster's kubeconfig or provider cannot be used, or its UID read.
     pub(crate) async fn serve(&self) -> Result<()> {
         let trusting = |cluster: Kubernetes| Arc::new(cluster.trusting(self.cluster.tenants.identity.clone()));
         let kubernetes = async || Kubernetes::connect(self.cluster.kubeconfig.as_deref()).await.map(trusting);
@@ -57,26 +58,29 @@ impl Duty {
         match self.role {
             Role::PodObserver => {
                 let inbox = JetStreamInbox::new(self.nats_config.clone(), &self.cluster.name, self.stop.clone());
-                self.run::<PodObserver>(pod_observer::edge(kubernetes().await?, Arc::new(inbox), alive)).await;
+                let cluster = kubernetes().await?;
+                self.run::<PodObserver>(Some(&cluster), pod_observer::edge(cluster.clone(), Arc::new(inbox), alive))
+                    .await
             }
-            Role::NodeHealth => self.run::<NodeHealth>(node_health::edge(kubernetes().await?, alive)).await,
-            Role::Sizer => self.run::<Sizer>(Arc::new(NoEdge)).await,
-            Role::QuotaGate => self.guard_budgets(kubernetes().await?).await?,
+            Role::NodeHealth => {
+                let cluster = kubernetes().await?;
+                self.run::<NodeHealth>(Some(&cluster), node_health::edge(cluster.clone(), alive)).await
+            }
+            Role::Sizer => self.run::<Sizer>(None, Arc::new(NoEdge)).await,
+            Role::QuotaGate => self.guard_budgets(kubernetes().await?).await,
             Role::ScalerExecutor => {
                 let cluster = kubernetes().await?;
                 let edge = scaler_executor::edge(self.cluster.provider.client()?, cluster.clone());
                 tokio::select! {
-                    () = self.run::<ScalerExecutor>(edge) => {}
-                    () = self.tidy_while_cut_off(&cluster) => {}
+                    ended = self.run::<ScalerExecutor>(Some(&cluster), edge) => ended,
+                    () = self.tidy_while_cut_off(&cluster) => Ok(()),
                 }
             }
             Role::HpaFederator => {
-                // A hub that is misconfigured says so, as it does for the other services.
-                kubernetes().await?;
-                self.run::<HpaFederator>(hpa_federator::edge(self.fleet())).await;
+                let cluster = kubernetes().await?;
+                self.run::<HpaFederator>(Some(&cluster), hpa_federator::edge(self.fleet())).await
             }
         }
-        Ok(())
     }
 
     fn fleet(&self) -> Fleet {
@@ -92,11 +96,16 @@ impl Duty {
         }
     }
 
-    async fn run<S: Service>(&self, edge: Arc<dyn Edge<S::Effect>>) {
+    async fn run<S: Service>(&self, cluster: Option<&Kubernetes>, edge: Arc<dyn Edge<S::Effect>>) -> Result<()> {
         let mut nats = self.nats.clone();
-        let connected = async { nats.wait_for(Option::is_some).await.ok().and_then(|nats| nats.clone()) };
-        let Some(nats) = self.stop.run_until_cancelled(connected).await.flatten() else { return };
-        let settings = self.cluster.settings.clone();
+        let ready = async {
+            let uid = OptionFuture::from(cluster.map(Kubernetes::uid)).await.transpose()?;
+            anyhow::Ok(nats.wait_for(Option::is_some).await.ok().and_then(|nats| Some((uid, nats.clone()?))))
+        };
+        let Some((uid, nats)) = self.stop.run_until_cancelled(ready).await.transpose()?.flatten() else {
+            return Ok(());
+        };
+        let settings = Settings { identity: self.cluster.identity(uid), ..self.cluster.settings.clone() };
         let log =
             Arc::new(nats.journal(&self.cluster.name, settings.periods.lease.into(), S::ROLE == Role::PodObserver));
         Runner::<S> {
@@ -109,6 +118,7 @@ impl Duty {
         }
         .run(self.stop.clone())
         .await;
+        Ok(())
     }
 
     /// quota-gate's loop, and beside it the webhook, which also a replica that stands by serves.
@@ -131,7 +141,7 @@ impl Duty {
             Webhook { config, cluster, identity, period: settings.periods.alive.into(), is_working }.serve().await
         };
         tokio::select! {
-            () = self.run::<QuotaGate>(quota_gate::edge(cluster.clone(), credits)) => Ok(()),
+            ended = self.run::<QuotaGate>(Some(&cluster), quota_gate::edge(cluster.clone(), credits)) => ended,
             Err(error) = webhook => Err(error),
         }
     }

@@ -138,6 +138,18 @@ tests:
           - exp_labels: { severity: warning, cluster: prod, kind: Denied }
             exp_annotations: { summary: "The cloud of prod is in the way: Denied." }
 
+  - name: A pool that has slowed down is reported at once
+    interval: 1m
+    input_series:
+      - { series: 'loadline_pool_slowed{cluster="prod", pool="web"}', values: 0x4 1x4 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: LoadlineNodesUnused }
+      - eval_time: 5m
+        alertname: LoadlineNodesUnused
+        exp_alerts:
+          - exp_labels: { severity: warning, cluster: prod, pool: web }
+            exp_annotations: { summary: "The new nodes of pool web in prod keep going unused." }
+
   - name: The third failed purchase is reported
     interval: 1m
     input_series:

@@ -66,6 +66,12 @@ groups:
         annotations:
           summary: "Three or more purchases for {{ $labels.cluster }} have failed in 30 minutes."
 
+      - alert: LoadlineNodesUnused
+        expr: max by (cluster, pool) (loadline_pool_slowed) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "The new nodes of pool {{ $labels.pool }} in {{ $labels.cluster }} keep going unused."
+
       - alert: LoadlinePodsNotPlaced
         expr: |
           max by (cluster, reason) (loadline_waiting_pods{reason!~"Unanswered|NodeComing|DryRun|LowPriority|Gated|Policy|OtherAutoscaler"}) > 0

@@ -1,4 +1,4 @@
-//! Times takeovers, and then runs the fault test at length. `-- 500 7` gives the number of faults, and their seed.
+//! Times takeovers, and then runs the fault test at length on each cloud. `-- 500 7` gives the number of faults, and their seed.
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/harness/mod.rs"]
@@ -13,7 +13,7 @@ use std::{
 };
 
 use loadline_model::Role;
-use loadline_sandbox::Signal;
+use loadline_sandbox::{Provider, Signal};
 
 use self::{
     faults::replicas::Replicas,
@@ -30,7 +30,9 @@ async fn main() -> ExitCode {
     let mut number = |usual: u64| numbers.next().map_or(usual, |text| text.parse().expect("a whole number"));
     let (count, seed) = (number(500), number(7));
     let in_time = time_takeovers().await;
-    println!("{}", faults::weather(count as usize, seed).await);
+    for provider in [Provider::DigitalOcean, Provider::Civo] {
+        println!("{provider:?}: {}", faults::weather(provider, count as usize, seed).await);
+    }
     if in_time { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use crate::{
     faults::{self, replicas::Replicas},
-    harness::{PATIENCE, Setup, World, kube::items},
+    harness::{PATIENCE, Setup, World, kube::items, on_each_cloud},
 };
 
-#[tokio::test]
-async fn every_promise_holds_through_a_short_storm_of_faults() {
-    println!("{}", faults::weather(30, 1).await);
+on_each_cloud!(every_promise_holds_through_a_short_storm_of_faults);
+async fn every_promise_holds_through_a_short_storm_of_faults(provider: loadline_sandbox::Provider) {
+    println!("{}", faults::weather(provider, 30, 1).await);
 }
 
 #[tokio::test]

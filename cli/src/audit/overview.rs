@@ -155,7 +155,21 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     } else if let Some((why, _)) = state.removal_bar(now) {
         warnings.push(format!("nothing is removed: {why}"));
     }
-    warnings.extend(state.cloud.trouble.clone());
+    warnings.extend(state.cloud.trouble.iter().chain(&state.sweep_stopped).cloned());
+    if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
+        warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
+    }
+    for (pool, namespace) in state.slowed_pools(now) {
+        warnings
+            .push(format!("pool {pool} has slowed down: its new nodes for namespace {namespace} keep going unused"));
+    }
+    for (cloud_pool, back_off) in state.cloud.not_starting.iter().filter(|(_, back_off)| now < back_off.until) {
+        warnings.push(format!(
+            "{cloud_pool} does not grow for {}: {}",
+            when::roughly(back_off.until - now),
+            back_off.why
+        ));
+    }
     for pool in state.cluster.pools.values() {
         warnings.extend(pool.invalid.as_ref().map(|why| format!("pool {} is invalid: {why}", pool.name)));
     }
@@ -203,9 +217,10 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
         };
         let imagined =
             state.purchases.values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
+        let hostless = snapshot.hostless.get(&pool.name).copied().unwrap_or(0);
         PoolRow {
             managed: true,
-            nodes: count(&[Phase::Running, Phase::Down, Phase::Leaving]),
+            nodes: count(&[Phase::Running, Phase::Down, Phase::Leaving]) + hostless as usize,
             arriving: count(&[Phase::Coming, Phase::Starting]).saturating_sub(imagined),
             leaving: count(&[Phase::Leaving]),
             max_nodes: Some(pool.max_nodes),

@@ -179,6 +179,7 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
                 demands,
                 periods,
                 credits,
+                ..Settings::default()
             },
             provider,
         });

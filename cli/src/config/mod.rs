@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use loadline_cloud::{Civo, CivoConfig, DigitalOcean, DigitalOceanConfig, Provider, Token};
 use loadline_journal::NatsConfig;
-use loadline_model::Settings;
+use loadline_model::{Identity, Settings};
 
 #[cfg(test)]
 pub(crate) use self::file::File;
@@ -73,6 +73,12 @@ impl Config {
             bail!("there is no cluster {:?}; the configuration has {}", name.unwrap_or_default(), known.join(", "));
         }
         Ok(chosen)
+    }
+}
+
+impl ClusterConfig {
+    pub(crate) fn identity(&self, uid: Option<String>) -> Identity {
+        Identity { kubernetes: uid, cloud: Some(self.provider.identity().1.to_owned()) }
     }
 }
 

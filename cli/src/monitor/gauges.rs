@@ -44,6 +44,7 @@ gauges! {
     HELD = "loadline_held_pods" [] "Pods that wait at the gate for budget or limits.";
     NODES = "loadline_nodes" ["pool"] "Machines that the cloud has or is building.";
     COST = "loadline_hourly_cost" ["pool"] "The hourly price of the machines that have one.";
+    SLOWED = "loadline_pool_slowed" ["pool"] "1 while a pool buys slowly, as its new nodes keep going unused.";
     UNPRICED = "loadline_unpriced_nodes" [] "Machines whose size has no price.";
     PURCHASES = "loadline_open_purchases" ["stage"] "Purchases under way.";
     LEAVING = "loadline_leaving_nodes" [] "Nodes that are being given back.";
@@ -213,8 +214,14 @@ impl Readings {
         let cloud = &state.cloud;
         self.flag(&TROUBLE, &["Unreadable"], cloud.trouble.is_some());
         self.flag(&TROUBLE, &["Denied"], cloud.denied.as_ref().is_some_and(|denied| now < denied.until));
-        self.flag(&TROUBLE, &["Quota"], cloud.quota.as_ref().is_some_and(|quota| now < quota.back_off.until));
+        let mut quotas = cloud.quota.iter().map(|quota| &quota.back_off).chain(cloud.over_quota.values());
+        self.flag(&TROUBLE, &["Quota"], quotas.any(|quota| now < quota.until));
+        self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting.values().any(|pool| now < pool.until));
+        self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped.is_some());
         self.flag(&TROUBLE, &["Size"], cloud.set_aside.values().any(|size| now < size.until));
+        for pool in state.cluster.pools.keys().take(MOST_POOLS) {
+            self.flag(&SLOWED, &[pool], state.slowed_pools(now).any(|(slowed, _)| slowed == pool));
+        }
         self.flag(&DRY_RUN, &[], state.is_dry_run());
     }
 }

@@ -6,7 +6,6 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::api::call;
 
-const PROGRAMS: [&str; 2] = ["cluster-autoscaler", "karpenter"];
 const PAGE: u32 = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,11 +35,7 @@ impl Rival {
     pub(super) fn of(deployment: &Deployment) -> Option<Self> {
         let (name, spec) = (deployment.name_any(), deployment.spec.as_ref()?);
         let containers = &spec.template.spec.as_ref()?.containers;
-        // A chart puts its release's name first, and Karpenter's image is `karpenter/controller`.
-        let images = containers.iter().filter_map(|container| container.image.as_deref());
-        let mut parts = images.flat_map(|image| image.split(['/', ':', '@']));
-        let known =
-            PROGRAMS.iter().any(|program| name.ends_with(program)) || parts.any(|part| PROGRAMS.contains(&part));
+        let known = loadline_cluster::is_node_autoscaler(&name, &spec.template);
         let replicas = spec.replicas.unwrap_or(1);
         let words = containers.iter().flat_map(|one| one.command.iter().chain(&one.args).flatten());
         let namespace = deployment.namespace().unwrap_or_default();

@@ -10,6 +10,7 @@ pod-observer:
   subject: pods
   streams: true
   rules:
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - apiGroups: [""]
       resources: [namespaces, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
       verbs: [list, watch]
@@ -22,6 +23,7 @@ pod-observer:
 node-health:
   subject: nodes
   rules:
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch] }
 
@@ -31,6 +33,7 @@ sizer:
 quota-gate:
   subject: verdicts
   rules:
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [get] }
     - { apiGroups: [""], resources: [pods, pods/status], verbs: [get, patch] }
     - { apiGroups: [""], resources: [events, pods/binding], verbs: [create] }
@@ -42,6 +45,7 @@ scaler-executor:
   subject: actions
   cloud: true
   rules:
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [get, list, patch, delete] }
     - { apiGroups: [""], resources: [pods], verbs: [get, list] }
     - { apiGroups: [""], resources: [events, pods/binding, pods/eviction], verbs: [create] }
@@ -53,6 +57,7 @@ hpa-federator:
   subject: replicas
   optional: true
   rules:
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: ["*"], resources: ["*/scale"], verbs: [get, update] }
     - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch] }

@@ -31,7 +31,8 @@ fn gpus_due(node: &Node, repair: &Repair, size_gpus: i64, most_gpus: i64) -> Opt
         }
         // A whole number of slices for each of the size's GPUs means that none is lost, whatever it showed before.
         None if size_gpus > 0 && has > 0 && has % size_gpus == 0 => None,
-        None => Some(size_gpus.max(most_gpus)).filter(|due| has < *due),
+        // Only what it has shown can be lost: under a DRA driver a node shows none.
+        None => Some(most_gpus).filter(|due| has < *due),
     }
 }
 
@@ -50,8 +51,9 @@ mod tests {
     }
 
     #[test]
-    fn fewer_gpus_than_the_size_has_or_the_node_had_is_sickness() {
-        assert_eq!(verdict(7, None, 8, 7).unwrap(), "has 7 of 8 GPUs");
+    fn a_gpu_is_lost_only_if_the_node_has_shown_it() {
+        assert_eq!([verdict(0, None, 8, 0), verdict(7, None, 8, 7)], [None, None]);
+        assert_eq!(verdict(7, None, 8, 8).unwrap(), "has 7 of 8 GPUs");
         assert_eq!(verdict(0, None, 1, 1).unwrap(), "has 0 of 1 GPUs");
         assert_eq!(verdict(1, None, 0, 2).unwrap(), "has 1 of 2 GPUs");
         assert_eq!(verdict(28, None, 8, 32).unwrap(), "has 28 of 32 GPUs");

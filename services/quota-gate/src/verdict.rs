@@ -1,8 +1,8 @@
-//! Judges proposals against their payers' budgets, and then against the cluster's `maxHourlyCost`.
+//! Judges proposals against their payers' budgets, and then against the cluster's `maxHourlyCost` and the pools' `maxNodes`.
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Decision, Event, Headroom, Money, OpId, Purchase, Purpose, Role, Stage, State, Timestamp};
+use loadline_model::{Decision, Event, Headroom, Money, Move, OpId, Purchase, Purpose, Role, Stage, State, Timestamp};
 
 use crate::budget::Tab;
 
@@ -19,10 +19,10 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
         plans.entry((purchase.seq, replaced_move(purchase))).or_default().push(purchase);
     }
     let mut decision = Decision::default();
-    if plans.is_empty() {
+    if plans.is_empty() || !state.is_read_since_start() {
         return decision;
     }
-    let mut headroom = state.headroom();
+    let (mut headroom, mut machines) = (state.headroom(), state.machines_by_pool());
     let under_way = state.moves.values().filter(|one| one.replaces).map(|one| one.id);
     let mut replacing = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
     let mut tab = Tab::default();
@@ -36,10 +36,13 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
         }
         let plan = std::mem::take(&mut ruling.allowed);
 
-        let freed = replaced.filter(|_| !replacing).map(|id| price_of_move(state, id));
+        let may_pass = |id: &OpId| !replacing && state.moves.get(id).is_some_and(may_pass_limits);
+        let freed = replaced.filter(may_pass).map(|id| price_of_move(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
-        match cost_of(state, &plan, now).and_then(|cost| spend(&mut headroom, cost, freed)) {
+        let cost = within_max_nodes(state, &machines, &plan, freed.is_some()).and_then(|()| cost_of(state, &plan, now));
+        match cost.and_then(|cost| spend(&mut headroom, cost, freed)) {
             Ok(()) => {
+                plan.iter().for_each(|purchase| *machines.entry(&purchase.buy.pool).or_default() += 1);
                 replacing |= replaced.is_some();
                 decision.push(Event::Approved { purchases });
                 decision.events.extend(tab.accept(ruling));
@@ -55,6 +58,27 @@ fn replaced_move(purchase: &Purchase) -> Option<OpId> {
         Purpose::Replacement(id) => Some(id),
         Purpose::Pods | Purpose::MinNodes | Purpose::Room => None,
     }
+}
+
+fn may_pass_limits(one: &Move) -> bool {
+    one.reason.may_pass_limits() && one.departures.len() == 1
+}
+
+fn within_max_nodes(
+    state: &State,
+    machines: &BTreeMap<&str, u32>,
+    plan: &[&Purchase],
+    may_pass: bool,
+) -> Result<(), Refusal> {
+    for pool in state.cluster.pools.values() {
+        let room = pool.max_nodes.saturating_sub(machines.get(pool.name.as_str()).copied().unwrap_or(0));
+        if plan.iter().filter(|purchase| purchase.buy.pool == pool.name).count() > room as usize + usize::from(may_pass)
+        {
+            let why = format!("it would take pool {} past its maxNodes of {}", pool.name, pool.max_nodes);
+            return Err(Refusal { headroom: None, why });
+        }
+    }
+    Ok(())
 }
 
 fn price_of_move(state: &State, id: OpId) -> Money {
@@ -76,7 +100,8 @@ fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, R
     plan.iter().map(price).sum()
 }
 
-/// A replacement that costs no more than it frees may pass the limit; `freed` is given for only one at a time.
+/// The replacement of an unhealthy or drifted node may pass the limit if it costs no more than it frees.
+/// `freed` is given for only one at a time.
 fn spend(headroom: &mut Headroom, cost: Money, freed: Option<Money>) -> Result<(), Refusal> {
     let pays_for_itself = freed.is_some_and(|freed| cost <= freed);
     match headroom {

@@ -85,7 +85,12 @@ fn in_the_cloud(state: &State) -> Vec<Owed<Effect>> {
         || state.purchases.values().any(|purchase| purchase.stage == Stage::Placed)
         || state.departures().any(|(_, departure)| departure.step == Step::Deleted)
         || machines.any(|machine| machine.state == MachineState::Deleting);
-    owed.push(owe(Effect::Look, CLOUD, if busy { periods.cloud_busy } else { periods.cloud_idle }, None));
+    let pause = match () {
+        () if state.cloud.unread => Period::ZERO,
+        () if busy => periods.cloud_busy,
+        () => periods.cloud_idle,
+    };
+    owed.push(owe(Effect::Look, CLOUD, pause, None));
     owed
 }
 

@@ -53,10 +53,18 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         }
     }
     let is_its = |cloud: &CloudPool| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
+    let is_flagged = state.market.pools.values().any(|cloud| cloud.autoscaled);
+    if let Some(deployment) = is_flagged.then(|| state.other_autoscaler()).flatten() {
+        let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
+        return Some(("OtherAutoscaler", message));
+    }
     if let Some((name, _)) = state.market.pools.iter().find(|(_, cloud)| cloud.autoscaled && is_its(cloud)) {
         let message =
             format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");
         return Some(("OtherAutoscaler", message));
+    }
+    if let Some((_, namespace)) = state.slowed_pools(state.now()).find(|(name, _)| *name == pool.name) {
+        return Some(("UnusedNodes", format!("its new nodes for namespace {namespace} keep going unused")));
     }
     let catalogued = state.cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
     let mut on_sale = state.market.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);

@@ -11,12 +11,12 @@ use loadline_model::{
 };
 use loadline_planner::{Limits, NewNode, Provision, Request, provision};
 
-use crate::{Pass, pace};
+use crate::{Pass, pace, trials};
 
 /// Keeps one event well within a message, however long the names.
 const PODS_PER_EVENT: usize = 1_000;
 
-/// True if it buys a node, or calls off a move to get one back.
+/// True if it buys a node, calls off a move to get one back, or has found something that calls for a new plan.
 pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
     let state = pass.state;
     let mut request = Request { limits: limits(state, pass.now, state.capped), ..Request::default() };
@@ -42,6 +42,9 @@ pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
         if !recalled.is_empty() {
             return true;
         }
+    }
+    if trials::find_unused(pass, &snapshot, &plan) {
+        return true;
     }
 
     for node in &plan.add {
@@ -109,7 +112,7 @@ fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request)
     theirs
         .hosts
         .extend(rivals.iter().map(|offer| loadline_model::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
-    let mut by_shape = BTreeMap::new();
+    let (mut by_shape, left_to_others) = (BTreeMap::new(), state.left_to_others());
     let mut waits = Vec::new();
     request.pods.retain(|key| {
         let Some(pod) = state.cluster.pod(key).filter(|_| !state.reserved.contains_key(key)) else { return true };
@@ -119,7 +122,7 @@ fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request)
                 .find(|(host, _)| loadline_planner::fits(&theirs, key, *host).is_ok())
                 .map(|(_, offer)| &offer.cloud_pool)
         });
-        let detail = taker.map(|pool| format!("the cloud's own autoscaler manages the cloud pool {pool}"));
+        let detail = taker.and_then(|pool| left_to_others(pool));
         waits.extend(detail.map(|detail| (key.clone(), Wait::new(WaitReason::OtherAutoscaler, detail))));
         taker.is_none()
     });
@@ -133,6 +136,7 @@ pub(crate) fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
     let (state, cloud) = (pass.state, &pass.state.cloud);
     // A machine that someone else ordered counts as room until its timeout.
     for pool in state.market.pools.values() {
+        state.unfilled_is_overdue_at(pool).map(|overdue| pass.is_due(overdue));
         let timeout =
             pool.owner(&state.cluster).map_or_else(|| ScaleUp::default().timeout, |owner| owner.scale_up.timeout);
         for machine in
@@ -141,8 +145,8 @@ pub(crate) fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
             cloud.machines.get(&machine.id).map(|since| pass.is_due(*since + timeout));
         }
     }
-    for back_off in cloud.set_aside.values().chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off))
-    {
+    let by_size = cloud.set_aside.values().chain(cloud.over_quota.values());
+    for back_off in by_size.chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off)) {
         pass.is_due(back_off.until);
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    Event, Host, Keep, KeepReason, Leaving, MachineRef, MachineState, Phase, PodRole, Pool, Purpose, Removal,
-    RemoveReason, Role, Snapshot, Stage, State, Timestamp, keys,
+    Event, Host, Keep, KeepReason, Leaving, Phase, PodRole, Pool, Purpose, Removal, RemoveReason, Role, Snapshot,
+    Stage, State, Timestamp, keys,
 };
 use loadline_planner::{Move, Scope};
 
-use crate::{Pass, buy, demands::Held};
+use crate::{Pass, buy, demands::Held, pace, sweep};
 
 pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let state = pass.state;
@@ -19,7 +19,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     if state.cloud.trouble.is_some() {
         return;
     }
-    sweep_machines_without_nodes(pass);
+    sweep::machines_without_nodes(pass);
     // While pods are on the move, the room that they will take cannot be told from room that is spare.
     let arriving = state.purchases.values().any(|one| one.stage != Stage::WouldDo && one.buy.purpose != Purpose::Pods);
     if arriving || state.moves.values().any(|one| one.is_reversible() && one.reason != RemoveReason::NeverStarted) {
@@ -27,10 +27,13 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     }
 
     let (snapshot, purchases) = held.state(state).outlook(pass.now);
-    let mut scope = Scope { limits: buy::limits(state, pass.now, false), ..Scope::default() };
+    let mut scope = Scope { limits: buy::limits(state, pass.now, true), ..Scope::default() };
+    let left_to_others = state.left_to_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
-        scope.blocked.extend(bought.or_else(|| out_of_reach(pass, host)).map(|keep| (host.node.name.clone(), keep)));
+        scope.blocked.extend(
+            bought.or_else(|| out_of_reach(pass, host, &left_to_others)).map(|keep| (host.node.name.clone(), keep)),
+        );
     }
     let mut oldest_first: Vec<(&Timestamp, &String)> =
         state.unneeded.iter().map(|(node, since)| (since, node)).collect();
@@ -67,18 +70,18 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
         let scope = Scope { only: Some(due), at_once: Some(allowances.clone()), ..scope };
         let mut replacing = BTreeSet::new();
         for chosen in held.consolidate(state, &snapshot, &scope).moves {
-            // Replacements may take a pool past maxNodes, so each pool has one at a time.
+            // Each pool has one replacement at a time.
             let pools: BTreeSet<&String> = chosen.add.iter().map(|node| &snapshot.offers[node.offer].pool).collect();
             if !replacing.is_disjoint(&pools) {
                 break;
             }
-            let refusal = if pools.iter().all(|pool| may_replace(state, &snapshot, pool)) {
+            let failing = chosen.add.iter().find_map(|node| pace::not_starting(pass, &snapshot.offers[node.offer]));
+            let refusal = if let Some(wait) = failing {
+                Some(Keep::new(KeepReason::Waiting, wait.detail))
+            } else if pools.iter().all(|pool| may_replace(state, pool)) {
                 propose(pass, &snapshot, &chosen, &allowances).err()
             } else {
-                Some(Keep::new(
-                    KeepReason::Waiting,
-                    "an earlier replacement was called off, and has left a limit exceeded",
-                ))
+                Some(Keep::new(KeepReason::Waiting, "an earlier replacement has left a limit exceeded"))
             };
             if let Some(keep) = refusal {
                 reasons
@@ -91,7 +94,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
 }
 
 /// What keeps a node that the planner would not know of.
-fn out_of_reach(pass: &mut Pass<'_>, host: &Host) -> Option<Keep> {
+fn out_of_reach(pass: &mut Pass<'_>, host: &Host, left_to_others: impl Fn(&str) -> Option<String>) -> Option<Keep> {
     let state = pass.state;
     let member = host.member.as_ref().filter(|_| host.phase != Phase::Coming)?;
     let Some(machine) = member.machine.as_ref().filter(|_| state.cluster.nodes.contains_key(&host.node.name)) else {
@@ -100,8 +103,7 @@ fn out_of_reach(pass: &mut Pass<'_>, host: &Host) -> Option<Keep> {
     if let Some(invalid) = state.cluster.pools.get(&member.pool).and_then(|pool| pool.invalid.as_ref()) {
         return Some(Keep::new(KeepReason::Policy, format!("pool {} is not valid: {invalid}", member.pool)));
     }
-    if state.market.pools.get(&machine.cloud_pool).is_some_and(|pool| pool.autoscaled) && !state.is_dry_run() {
-        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", machine.cloud_pool);
+    if let Some(detail) = left_to_others(&machine.cloud_pool) {
         return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
     }
     if let Some(why) = state.breakers.get(&member.pool).filter(|_| state.sickness(&host.node.name).is_some()) {
@@ -173,14 +175,15 @@ pub(crate) fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<Str
     state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
 }
 
-/// A replacement may pass the limits. If its move is then called off it stays, so no further one may until they hold.
-pub(crate) fn may_replace(state: &State, snapshot: &Snapshot<'_>, pool: &str) -> bool {
-    if state.spared.is_empty() {
+/// The replacement of an unhealthy or drifted node may pass the limits. If its move is then called off it stays, and if
+/// the old machine is slow to go that still counts, so no further one may until the limits hold.
+pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
+    if state.spared.is_empty() && state.market.pools.values().all(|cloud| cloud.count().deleting == 0) {
         return true;
     }
-    let nodes = snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|member| member.pool == pool));
+    let machines = state.machines_by_pool().get(pool).copied().unwrap_or(0);
     let limit = state.settings(Role::QuotaGate).max_hourly_cost;
-    state.cluster.pools.get(pool).is_some_and(|pool| nodes.count() <= pool.max_nodes as usize)
+    state.cluster.pools.get(pool).is_some_and(|pool| machines <= pool.max_nodes)
         && limit.zip(state.hourly_cost().ok()).is_none_or(|(limit, cost)| cost <= limit)
 }
 
@@ -231,44 +234,6 @@ fn propose(
         dry_run: pass.state.is_dry_run(),
     }));
     Ok(())
-}
-
-/// Machines in loadline's own cloud pools that no purchase accounts for, and that have long had no Node.
-fn sweep_machines_without_nodes(pass: &mut Pass<'_>) {
-    let state = pass.state;
-    if state.is_dry_run() {
-        return;
-    }
-    let joined = state.nodes_by_machine();
-    let accounted: BTreeSet<&str> = (state.purchases.values().filter_map(|purchase| purchase.machine.as_deref()))
-        .chain(state.departures().map(|(_, departure)| departure.leaving.machine.id.as_str()))
-        .collect();
-    for cloud in state.market.pools.values().filter(|cloud| !cloud.autoscaled) {
-        let Some(pool) = cloud.owner(&state.cluster) else { continue };
-        for machine in cloud.machines.iter().filter(|machine| machine.state != MachineState::Deleting) {
-            let id = machine.id.as_str();
-            let since = state.cloud.machines.get(id).copied().unwrap_or(pass.now);
-            let earliest = state.spared.get(id).map(|spared| spared.until).unwrap_or_default();
-            // In an adopted pool, only one that loadline has tried to remove before.
-            let is_ours = cloud.made_for() == Some(&pool.name) || state.spared.contains_key(id);
-            if !is_ours
-                || joined.contains_key(id)
-                || accounted.contains(id)
-                || !pass.is_due(earliest.max(since + pool.scale_up.timeout))
-            {
-                continue;
-            }
-            let leaving = Leaving {
-                machine: MachineRef { cloud_pool: cloud.name.clone(), id: id.to_owned() },
-                pool: pool.name.clone(),
-                size: cloud.size.clone(),
-                price: state.market.price(&state.cluster, &cloud.size).unwrap_or_default(),
-                ..Leaving::default()
-            };
-            let removal = Removal::never_started(pass.next_op(), leaving);
-            pass.decision.push(Event::Remove(removal));
-        }
-    }
 }
 
 fn record_reasons(pass: &mut Pass<'_>, reasons: BTreeMap<&str, Keep>) {

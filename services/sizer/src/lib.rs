@@ -6,7 +6,9 @@ mod demands;
 mod give_back;
 mod pace;
 mod repair;
+mod sweep;
 mod tenants;
+mod trials;
 
 use std::{collections::BTreeSet, convert::Infallible};
 
@@ -20,7 +22,7 @@ impl Service for Sizer {
     type Effect = Infallible;
 
     const ROLE: Role = Role::Sizer;
-    const LOGIC: u32 = 1;
+    const LOGIC: u32 = 2;
     const REVIEWS: bool = true;
 
     /// Answers the pods that have just begun to wait, once their batch has closed, and then new demands.
@@ -41,9 +43,11 @@ impl Service for Sizer {
     /// Looks again at every waiting pod and demand, and then, if nothing more is to be bought, at every node.
     fn review(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if state.unanswered.is_empty()
-            && pass.can_plan()
-            && !buy::for_waiting_pods(&mut pass)
+        if !state.unanswered.is_empty() || !pass.can_plan() {
+            return pass.decision;
+        }
+        trials::end_those_due(&mut pass);
+        if !buy::for_waiting_pods(&mut pass)
             && !repair::propose(&mut pass)
             && let Some(held) = demands::review(&mut pass)
         {
@@ -75,7 +79,7 @@ impl<'a> Pass<'a> {
         let state = self.state;
         state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
             && state.fresh_until(Role::NodeHealth).is_some()
-            && (state.cloud.known || state.cloud.trouble.is_some())
+            && (state.cloud.known && state.is_read_since_start() || state.cloud.trouble.is_some())
     }
 
     fn next_op(&mut self) -> OpId {

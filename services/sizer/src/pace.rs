@@ -1,6 +1,6 @@
-//! Holds back the purchases that a pool's `scaleUp`, or a pod's past misses, say are not due.
+//! Holds back the purchases that a pool's `scaleUp`, or earlier purchases that were in vain, say are not due.
 
-use loadline_model::{Key, Pool, Snapshot, Stage, Wait, WaitReason};
+use loadline_model::{Key, Offer, Pool, SetAside, Snapshot, Stage, Wait, WaitReason};
 use loadline_planner::{Provision, Request};
 
 use crate::{Pass, buy::not_landing, within_budgets};
@@ -21,8 +21,9 @@ pub(crate) fn plan_what_is_due(
         (plan, pass.excused) = within_budgets(pass.state, snapshot, request);
         let mut held = std::collections::BTreeMap::new();
         plan.add.retain_mut(|node| {
-            let Some(pool) = snapshot.cluster.pools.get(&snapshot.offers[node.offer].pool) else { return false };
-            let cooling = cooldown(pass, pool);
+            let offer = &snapshot.offers[node.offer];
+            let Some(pool) = snapshot.cluster.pools.get(&offer.pool) else { return false };
+            let cooling = offer_not_due(pass, offer);
             let for_minimum = node.pods.is_empty();
             node.pods.retain(|pod| {
                 let wait = cooling.clone().or_else(|| not_due(pass, pool, pod));
@@ -40,7 +41,19 @@ pub(crate) fn plan_what_is_due(
     }
 }
 
-pub(crate) fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
+/// Why no node of this offer is bought now, for whatever purpose.
+pub(crate) fn offer_not_due(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> {
+    not_starting(pass, offer).or_else(|| cooldown(pass, pass.state.cluster.pools.get(&offer.pool)?))
+}
+
+pub(crate) fn not_starting(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> {
+    let back_off = pass.state.cloud.not_starting.get(&offer.cloud_pool).filter(|it| !pass.is_due(it.until))?;
+    let SetAside { why, until, .. } = back_off;
+    let detail = format!("the last {} did not become usable: {why}; the next try is at {until}", offer.size);
+    Some(Wait::new(WaitReason::NotStarting, detail))
+}
+
+fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
     let state = pass.state;
     let cooldown = pool.scale_up.cooldown;
     if cooldown <= Default::default() {
@@ -57,6 +70,18 @@ fn not_due(pass: &mut Pass<'_>, pool: &Pool, pod: &Key) -> Option<Wait> {
     let state = pass.state;
     if let Some(misses) = state.misses.get(pod).filter(|misses| !pass.is_due(misses.until)) {
         return Some(not_landing(misses.strikes, &misses.why, misses.until));
+    }
+    let preempted = state.cluster.pod(pod).and_then(|pod| state.preempted_back_off(pod.shape));
+    if let Some((rounds, until)) = preempted.filter(|(_, until)| !pass.is_due(*until)) {
+        return Some(not_landing(rounds, "pods like it were preempted there", until));
+    }
+    let unused = state.unused_back_off(&pool.name, pod.namespace());
+    if let Some((rounds, until)) = unused.filter(|(_, until)| !pass.is_due(*until)) {
+        let detail = format!(
+            "the nodes that pool {} bought for this namespace have gone unused {rounds} times in a row; the next try is at {until}",
+            pool.name
+        );
+        return Some(Wait::new(WaitReason::UnusedNodes, detail));
     }
     // With no wait asked for, the API server's clock is not compared with ours.
     let pending_for = Some(pool.scale_up.pending_for).filter(|period| *period > Default::default())?;

@@ -5,7 +5,7 @@ use loadline_model::{
 };
 use loadline_planner::NewNode;
 
-use crate::{Pass, buy, give_back};
+use crate::{Pass, buy, give_back, pace};
 
 /// True if it proposes one. One a pass is enough, since each is followed by another pass.
 pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
@@ -15,18 +15,18 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
         return false;
     }
     let (snapshot, _) = state.outlook(pass.now);
-    let allowances = give_back::allowances(state, &snapshot);
+    let (allowances, left_to_others) = (give_back::allowances(state, &snapshot), state.left_to_others());
     for host in snapshot.hosts.iter().filter(|host| host.phase != Phase::Leaving) {
         let Some((step, leaving)) =
             wanted(&host.node.name).and_then(|step| Some((step, give_back::leaving(&snapshot, host)?)))
         else {
             continue;
         };
-        let rival = state.market.pools.get(&leaving.machine.cloud_pool).is_some_and(|cloud| cloud.autoscaled);
+        let rival = left_to_others(&leaving.machine.cloud_pool).is_some();
         let rested = state.spared.get(&leaving.machine.id).is_none_or(|spared| pass.is_due(spared.until));
         let has_turn = allowances.get(&leaving.pool).is_some_and(|allowed| *allowed > 0)
             && !state.breakers.contains_key(&leaving.pool);
-        if !rested || !has_turn || rival && step == RepairStep::Replace && !state.is_dry_run() {
+        if !rested || !has_turn || rival && step == RepairStep::Replace {
             continue;
         }
         let leaving = Leaving { dead: host.node.readiness != Readiness::Ready, ..leaving };
@@ -57,7 +57,7 @@ enum Replacement {
 }
 
 /// The same size, which costs no more and so may pass the limits.
-fn replacement(pass: &Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leaving: &Leaving) -> Replacement {
+fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leaving: &Leaving) -> Replacement {
     let state = pass.state;
     let Some(pool) = snapshot.pool_of(host) else { return Replacement::NotNow };
     let nodes =
@@ -82,7 +82,8 @@ fn replacement(pass: &Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leaving: &
     let alike = snapshot.offers.iter().enumerate().filter(|(_, offer)| {
         offer.pool == pool.name && offer.size == leaving.size && offer.price.is_some() && offer.unavailable.is_none()
     });
-    let alike = alike.filter(|_| give_back::may_replace(state, snapshot, &pool.name));
+    let alike = alike
+        .filter(|(_, offer)| give_back::may_replace(state, &pool.name) && pace::not_starting(pass, offer).is_none());
     let offer = alike.min_by_key(|(_, offer)| offer.cloud_pool != leaving.machine.cloud_pool).map(|(index, _)| index);
     let failed_before = state.spared.contains_key(&leaving.machine.id) || state.quota_left(pass.now) == Some(0);
     // A dead machine runs nothing, so it may go first, and its pods get nodes as any waiting pods do.

@@ -14,9 +14,9 @@ use sha2::{Digest, Sha256};
 use crate::{Draft, LogError};
 
 /// The format that this release writes, and the newest that it knows. Raised with each new kind of event.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 /// The oldest format whose readers may act on what this release writes, skipping the kinds that they do not know.
-pub(crate) const OLDEST_READER: u32 = 1;
+pub(crate) const OLDEST_READER: u32 = 2;
 const MAX_BODY: usize = 512_000;
 /// Far deeper than any event, and shallow enough that junk cannot overflow the stack.
 pub(crate) const MAX_DEPTH: usize = 64;

@@ -31,6 +31,8 @@ pub enum LogError {
     Deposed,
     #[error("the journal was wiped or restored, so everything is read afresh")]
     Reset,
+    #[error("{0}")]
+    AnotherCluster(String),
     #[error("message {seq} needs a newer loadline (reader {needs}), so this one decides nothing")]
     TooNew { seq: u64, needs: u32 },
     #[error("message {seq} is damaged: {why}")]
@@ -45,6 +47,8 @@ pub struct Resumed {
     pub entries: mpsc::Receiver<Result<Entry, LogError>>,
     /// Messages between the two have expired.
     pub gap: bool,
+    /// The journal's last message when it was opened, or 0 if it held none.
+    pub last: u64,
 }
 
 /// One cluster's journal.
@@ -55,7 +59,7 @@ pub trait Log: Send + Sync {
 
     /// From the newest good checkpoint, if the journal keeps any.
     async fn resume(&self) -> Result<Resumed, LogError> {
-        Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false })
+        Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false, last: 0 })
     }
 
     /// By what has been read since [`Self::resume`]. `period` is the longest time between two checkpoints.

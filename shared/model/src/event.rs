@@ -134,6 +134,15 @@ pub enum Event {
         pods: Vec<Key>,
         wait: Wait,
     },
+    /// Whether a node that was bought for pods has turned out to be of use.
+    TrialOver {
+        node: String,
+        used: bool,
+    },
+    /// Machines that have no Node are not deleted for this reason, or with none, are again.
+    Sweep {
+        stopped: Option<String>,
+    },
     Remove(Removal),
     Kept {
         node: String,

@@ -21,6 +21,8 @@ pub const PAUSE: &str = "loadline.dev/pause";
 pub const PAUSE_UNTIL: &str = "loadline.dev/pause-until";
 /// Every cluster has it, and no GitOps sync owns it.
 pub const PAUSE_NAMESPACE: &str = "kube-system";
+/// The label of a Namespace whose Deployments only look like node autoscalers, or scale another cluster.
+pub const IGNORE_AUTOSCALERS: &str = "loadline.dev/ignore-autoscalers";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";

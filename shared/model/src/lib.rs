@@ -3,6 +3,7 @@
 mod cluster;
 pub mod demand;
 mod event;
+mod identity;
 pub mod keys;
 mod market;
 mod money;
@@ -31,14 +32,15 @@ mod window;
 
 pub use cluster::{Cluster, Kind, Object};
 pub use event::{Basis, Event, Pass, Record, Role};
-pub use market::{CloudPool, Conventions, Machine, MachineState, Market};
+pub use identity::{AnotherCluster, Identity, machines_among};
+pub use market::{CloudPool, Conventions, Machine, MachineCount, MachineState, Market};
 pub use money::{BadMoney, Money};
 pub use node::{Node, Readiness};
 pub use observation::Observation;
 pub use offer::{Offer, cloud_labels};
 pub use operation::{
-    Buy, Departure, Failure, FailureKind, Hold, Leaving, Move, OpId, OpenOrder, Order, Purchase, Purpose, Removal,
-    SetAside, Stage, Step,
+    BoughtFor, Buy, Departure, Failure, FailureKind, Hold, Leaving, Move, OpId, OpenOrder, Order, Purchase, Purpose,
+    Removal, SetAside, Stage, Step,
 };
 pub use pod::{
     DaemonSet, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm, Protection,
@@ -53,7 +55,7 @@ pub use sentence::{counted, printable};
 pub use service::{Decision, MESSAGE_BUDGET, Owed, Service, fitting};
 pub use settings::{Periods, Settings};
 pub use snapshot::{Host, MachineRef, Member, Phase, Snapshot};
-pub use state::{About, Arrival, Cloud, Explained, Headroom, Notice, Quota, State, Writer};
+pub use state::{About, Arrival, Cloud, Explained, Headroom, Notice, Quota, State, Trial, Trials, Writer};
 pub use time::{BadPeriod, Period, Timestamp};
 pub use volume::{AttachLimits, Claim, NodeDrivers, StorageClass, Volume};
 pub use window::{BadWindow, Window};

@@ -28,6 +28,8 @@ pub struct Conventions {
     pub bills_by_hour: bool,
     /// The least that a node is billed for, in time and in money.
     pub least_billed: (crate::Period, Money),
+    /// The account's quota is on CPUs and memory too, so a refusal of one size says nothing of smaller ones.
+    pub quota_by_size: bool,
     /// A reboot is a supported repair, and so the first step by default.
     pub reboots_first: bool,
     /// The Deployment in `kube-system` that is the cloud's own autoscaler, where no flag on a pool shows it.
@@ -105,9 +107,37 @@ impl CloudPool {
         self.machines.iter().find(|machine| machine.id == id)
     }
 
+    /// By the cloud's word alone. [`crate::State::machines_by_pool`] adds what loadline has under way.
+    pub fn count(&self) -> MachineCount {
+        let mut count = MachineCount::default();
+        for machine in &self.machines {
+            *if machine.state == MachineState::Deleting { &mut count.deleting } else { &mut count.listed } += 1;
+        }
+        MachineCount { unlisted: self.target.saturating_sub(count.listed), ..count }
+    }
+
     /// The machines that cost money now, or will.
     pub fn billable(&self) -> u32 {
-        self.target.max(self.machines.len().try_into().unwrap_or(u32::MAX))
+        self.count().total()
+    }
+}
+
+/// How many machines a pool has or owes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MachineCount {
+    /// Listed by the cloud, and not being deleted.
+    pub listed: u32,
+    pub deleting: u32,
+    /// Ordered, and not listed. A cloud that lowers its count late shows a machine here too while it is being deleted.
+    pub unlisted: u32,
+    /// Approved, and not known to be ordered.
+    pub approved: u32,
+}
+
+impl MachineCount {
+    /// What every limit counts.
+    pub fn total(self) -> u32 {
+        [self.deleting, self.unlisted, self.approved].into_iter().fold(self.listed, u32::saturating_add)
     }
 }
 
@@ -124,6 +154,8 @@ pub struct Market {
     pub measured: BTreeMap<String, Resources>,
     /// What real nodes can attach.
     pub attach_limits: AttachLimits,
+    /// By pool: the labels that its new nodes get only after they have joined, and that a DaemonSet selects by.
+    pub gained_labels: BTreeMap<String, Labels>,
 }
 
 impl Market {
@@ -137,8 +169,12 @@ impl Market {
     }
 
     pub(crate) fn size_of<'a>(&'a self, node: &'a Node) -> Option<&'a str> {
-        let pool = self.conventions.pool_label.as_ref().and_then(|key| self.pools.get(node.label(key)?));
-        pool.map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
+        self.pool_of(node).map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
+    }
+
+    /// By its label, so also for a Node whose machine is not listed.
+    pub fn pool_of(&self, node: &Node) -> Option<&CloudPool> {
+        self.pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
     }
 
     /// The provider's sizes, corrected by the catalogues in name order, and then by real nodes.

@@ -129,6 +129,7 @@ impl<'a> Modeller<'a> {
         labels.insert(keys::SIZE.to_owned(), size.name.clone());
         labels.extend(size.labels.clone());
         labels.extend(own_labels.clone());
+        self.market.add_gained_labels(pool, &mut labels);
         let overridden =
             |taint: &Taint| own_taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
         let taints = size.taints.iter().filter(|taint| !overridden(taint)).chain(own_taints).cloned().collect();
@@ -155,18 +156,27 @@ fn shared_labels(cluster: &Cluster, market: &Market, sizes: &BTreeMap<String, Si
     for node in nodes {
         shared.retain(|key, value| node.labels.get(key) == Some(value));
     }
-    let conventions = &market.conventions;
-    let mut declared = (cluster.pools.values().map(|pool| &pool.labels))
-        .chain(market.pools.values().map(|pool| &pool.labels))
-        .chain(sizes.values().map(|size| &size.labels))
-        .flat_map(Labels::keys)
-        .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))
-        .map(String::as_str)
-        .collect::<BTreeSet<_>>();
-    declared.extend([keys::HOSTNAME, keys::POOL, keys::SIZE, keys::EXCLUDE_FROM_BALANCERS]);
+    let declared = declared_keys(cluster, market, sizes);
     // One node is no evidence that a label comes with every node, unless Kubernetes itself sets it.
     let credible = |key: &str| cluster.nodes.len() > 1 || key.contains("kubernetes.io/");
     let personal = |key: &str| key.starts_with("node-role.") || key.ends_with("/instance-type");
     shared.retain(|key, _| !declared.contains(key.as_str()) && credible(key) && !personal(key));
     shared
+}
+
+/// The keys of the labels that come with a pool, a size or one node, and so say nothing of other nodes.
+pub(crate) fn declared_keys<'a>(
+    cluster: &'a Cluster,
+    market: &'a Market,
+    sizes: &'a BTreeMap<String, Size>,
+) -> BTreeSet<&'a str> {
+    let conventions = &market.conventions;
+    (cluster.pools.values().map(|pool| &pool.labels))
+        .chain(market.pools.values().map(|pool| &pool.labels))
+        .chain(sizes.values().map(|size| &size.labels))
+        .flat_map(Labels::keys)
+        .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))
+        .map(String::as_str)
+        .chain([keys::HOSTNAME, keys::POOL, keys::SIZE, keys::EXCLUDE_FROM_BALANCERS])
+        .collect()
 }

@@ -1,10 +1,13 @@
 //! Purchases and removals: what is proposed, and how far each has come.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Labels, MachineRef, Money, RemoveReason, Taint, Timestamp, tenancy::Payers};
+use crate::{Key, Labels, MachineRef, Money, RemoveReason, ShapeId, Taint, Timestamp, tenancy::Payers};
 
 /// Names one purchase or one move within a cluster's journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,6 +60,17 @@ pub struct Purchase {
     pub seq: u64,
     pub machine: Option<String>,
     pub hold: Hold,
+    #[serde(default)]
+    pub bought_for: BoughtFor,
+}
+
+/// What a purchase was proposed for. Unlike its list of pods, it stays when they stop waiting.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BoughtFor {
+    pub at: Timestamp,
+    /// Each with its namespace.
+    pub shapes: BTreeMap<ShapeId, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,12 +114,24 @@ pub struct Order {
     pub cloud_pool: String,
     /// The count that the pool must still have; `None` if it must not exist.
     pub from: Option<u32>,
+    /// Lower than `from` only to withdraw a count that the cloud has not filled.
     pub to: u32,
     pub purchases: Vec<OpId>,
     /// What the pool is made with, if it must be.
     pub size: String,
     pub labels: Labels,
     pub taints: Vec<Taint>,
+}
+
+impl Order {
+    pub fn is_withdrawal(&self) -> bool {
+        self.from.is_some_and(|from| self.to < from)
+    }
+
+    /// Whether a pool with this count shows the order as carried out.
+    pub fn is_met_by(&self, target: u32) -> bool {
+        if self.is_withdrawal() { target <= self.to } else { target >= self.to }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,12 +158,16 @@ pub struct Failure {
 pub enum FailureKind {
     /// Nothing is wrong with the size: the approval lapsed, or things changed. Plan again.
     Void,
-    /// Sold out, rejected or never started. The size is set aside.
+    /// Sold out, rejected or never built. The size is set aside.
     Size,
     /// The account has room for only so many more machines.
     Quota { left: u32 },
     /// The token may not do this. Nothing is bought for a while.
     Denied,
+    /// Its machine runs, and has no Node. That is taken for the size's fault until a second size does the same.
+    NeverJoined,
+    /// Its Node did not become usable, which a dearer size would not change.
+    NotUsable,
 }
 
 impl Failure {

@@ -73,6 +73,9 @@ pub struct Pod {
     /// It has loadline's scheduling gate.
     #[serde(skip_serializing_if = "is_default")]
     pub held: bool,
+    /// The scheduler is ending it to make room for another pod.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preempted: bool,
 }
 
 impl Pod {
@@ -256,6 +259,9 @@ pub struct Workload {
     pub desired: u32,
     /// It creates each pod only once the one before is ready.
     pub one_by_one: bool,
+    /// The name of its Deployment, if that is a node autoscaler.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaler: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,6 +38,10 @@ pub enum WaitReason {
     Paused,
     /// Its tenant's pods request as much as its limits allow.
     OverLimit,
+    /// The machines that suit it are built, and do not become usable nodes.
+    NotStarting,
+    /// Its pool's new nodes keep going unused, so the pool has slowed down.
+    UnusedNodes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +80,8 @@ pub enum KeepReason {
     Orphaned,
     /// It holds room for a demand, or for headroom.
     Reserved,
+    /// A cheaper node could replace it, but would pass `maxNodes` or `maxHourlyCost` while both run.
+    AtLimit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -110,6 +116,11 @@ pub enum RemoveReason {
 impl RemoveReason {
     pub fn is_repair(self) -> bool {
         matches!(self, Self::Sick | Self::Reboot)
+    }
+
+    /// Whether its replacement may pass the limits, by one node. A move that only saves money may not.
+    pub fn may_pass_limits(self) -> bool {
+        matches!(self, Self::Sick | Self::Drifted)
     }
 
     /// Whether the node would be as good to keep, and goes only to save money or to follow its pool.

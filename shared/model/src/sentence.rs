@@ -75,6 +75,7 @@ impl Event {
                     | Self::Listed(_)
                     | Self::Alive
                     | Self::Reserved { .. }
+                    | Self::TrialOver { used: true, .. }
                     | Self::Kept { .. }
                     | Self::CloudPoolSeen(_)
                     | Self::Held { .. }
@@ -100,6 +101,8 @@ impl Event {
                     | Self::OrderFailed { .. }
                     | Self::Failed { .. }
                     | Self::DeleteUnclear { .. }
+                    | Self::TrialOver { used: false, .. }
+                    | Self::Sweep { stopped: Some(_) }
                     | Self::Spared { .. }
                     | Self::CalledOff { .. }
                     | Self::TookOver { after_reset: true, .. }
@@ -148,6 +151,10 @@ impl Event {
             Self::Waiting { pods: keys, wait } => {
                 format!("no node for {}: {:?}: {}", pods(keys), wait.reason, wait.detail)
             }
+            Self::TrialOver { node, used: true } => format!("the new node {node} is in use"),
+            Self::TrialOver { node, used: false } => format!("the new node {node} has gone unused"),
+            Self::Sweep { stopped: Some(why) } => why.clone(),
+            Self::Sweep { stopped: None } => "machines that have no Node are deleted again".to_owned(),
             Self::Remove(removal) => removing(removal),
             Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
             Self::Unneeded { node } => format!("node {node} is not needed"),
@@ -172,6 +179,12 @@ impl Event {
             Self::CloudTrouble { detail } => detail.clone(),
 
             Self::Ordered(order) => match order.from {
+                Some(from) if order.is_withdrawal() => {
+                    format!(
+                        "lowering the unfilled count of cloud pool {} from {from} to {}",
+                        order.cloud_pool, order.to
+                    )
+                }
                 Some(from) => format!("growing cloud pool {} from {from} to {}", order.cloud_pool, order.to),
                 None => format!("creating cloud pool {} with {}", order.cloud_pool, counted(order.to as usize, "node")),
             },

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, Period, tenancy::CreditPolicy};
+use crate::{Identity, Money, Period, tenancy::CreditPolicy};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
+    pub identity: Identity,
     pub dry_run: bool,
     pub max_hourly_cost: Option<Money>,
     pub periods: Periods,
@@ -93,6 +94,13 @@ periods! {
     migration, "migration" = Period::mins(10);
     /// How long a size is taken to need to start, until one has been seen to.
     assumed_start, "assumedStart" = Period::mins(5);
+}
+
+impl Periods {
+    /// How long a new node is watched, to see whether it is used.
+    pub fn trial(&self) -> Period {
+        self.set_aside.times(2)
+    }
 }
 
 impl Default for Periods {

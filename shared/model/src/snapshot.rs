@@ -18,6 +18,8 @@ pub struct Snapshot<'a> {
     pub offers: Vec<Offer>,
     /// Real nodes in name order, then any that are on their way.
     pub hosts: Vec<Host>,
+    /// By pool: the machines that count against `maxNodes` and are no host, such as those that never joined.
+    pub hostless: BTreeMap<String, u32>,
     pub now: Timestamp,
 }
 
@@ -162,14 +164,15 @@ impl<'a> Snapshot<'a> {
             let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
             if node.deleting || node.removing_until.is_some() || deleted {
                 host.phase = Phase::Leaving;
-            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
+            } else if let Some(mut started) = once_started(node, pool, host.member.as_ref(), now) {
+                pool.inspect(|pool| market.add_gained_labels(&pool.name, &mut started.labels));
                 host.node = Arc::new(started);
                 host.phase = Phase::Starting;
                 host.attach_limits = usual_limits.clone().into_iter().chain(host.attach_limits).collect();
             }
             hosts.push(host);
         }
-        Self { cluster, offers, hosts, now }
+        Self { cluster, offers, hosts, hostless: BTreeMap::new(), now }
     }
 
     pub fn pool_of(&self, host: &Host) -> Option<&'a Pool> {

@@ -7,8 +7,8 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen};
-use loadline_model::{Event, Record, Role};
+use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen, Resumed};
+use loadline_model::{Event, Record, Role, State};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
@@ -160,6 +160,11 @@ impl Log for MemoryLog {
         let (sender, receiver) = mpsc::channel(256);
         tokio::spawn(self.clone().feed(sender, lock(&self.stream).generation));
         Ok(receiver)
+    }
+
+    async fn resume(&self) -> Result<Resumed, LogError> {
+        let last = self.records(0).len() as u64;
+        Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false, last })
     }
 
     async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {

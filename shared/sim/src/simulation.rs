@@ -56,7 +56,12 @@ impl Simulation {
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
         let system =
             CloudPool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..CloudPool::default() };
-        simulation.world().create_pool(system);
+        let mut world = simulation.world();
+        // A cluster has a node before anything is installed in it.
+        let boot = std::mem::take(&mut world.behaviour.boot);
+        world.create_pool(system);
+        world.behaviour.boot = boot;
+        drop(world);
         simulation.start_services();
         simulation
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use loadline_model::Role;
-use loadline_sandbox::{Effect, Signal, When};
+use loadline_sandbox::{Effect, Provider, Signal, When};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -20,8 +20,6 @@ use crate::harness::{
     objects::{budget, pool, workload},
 };
 
-/// The system node, three small ones, and four of the five medium ones that `solo` sometimes wants.
-const LIMIT: &str = "0.43";
 const GUARDED: usize = 4;
 const LEAST_GUARDED: usize = 3;
 const PERIODS: &[(&str, &str)] = &[
@@ -32,6 +30,7 @@ const PERIODS: &[(&str, &str)] = &[
     ("landing", "15s"),
     ("hold", "30s"),
     ("drain", "20s"),
+    ("billingHour", "4s"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,16 +56,24 @@ struct Storm<'a> {
     fewest_guarded: usize,
 }
 
+/// The system node, three small ones, and four of the five medium ones that `solo` sometimes wants.
+fn limit(provider: Provider) -> &'static str {
+    match provider {
+        Provider::DigitalOcean => "0.43",
+        Provider::Civo => "0.36",
+    }
+}
+
 /// Panics if a promise is broken, and otherwise says what happened.
-pub(crate) async fn weather(faults: usize, seed: u64) -> String {
+pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> String {
     let world = World::without_services(Setup {
         nats_servers: 3,
         periods: PERIODS,
         patience: PATIENCE * 2,
-        ..Setup::default()
+        ..Setup::on(provider)
     })
     .await;
-    world.services.configure(|config| config["clusters"][0]["maxHourlyCost"] = LIMIT.into());
+    world.services.configure(|config| config["clusters"][0]["maxHourlyCost"] = limit(provider).into());
     let mut replicas = Replicas::new(&world);
     Role::ALL.into_iter().for_each(|role| (0..2).for_each(|number| replicas.start((role, number))));
     for (name, size) in [("solo", world.cloud.medium), ("shared", world.cloud.small)] {
@@ -116,7 +123,7 @@ pub(crate) async fn weather(faults: usize, seed: u64) -> String {
     let Storm { replicas, struck, fewest_guarded, .. } = storm;
     replicas.stop_all().await;
     assert!(fewest_guarded >= LEAST_GUARDED, "the disruption budget was broken\n{}", world.story());
-    let summary = checks::against_the_cloud(&world, LIMIT.parse().unwrap());
+    let summary = checks::against_the_cloud(&world, limit(provider).parse().unwrap());
     world.finish().await;
     format!("{faults} faults: {struck:?}\n{summary}")
 }

@@ -28,8 +28,12 @@ pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
         WaitReason::SizeUnavailable => "add other sizes to the pool's `sizes`, or wait until the size is tried again.",
         WaitReason::CloudQuota => "ask the cloud to raise the account's limit, or delete machines that are not used.",
         WaitReason::CloudUnavailable => "check the cloud's token and status with `loadline doctor`.",
-        WaitReason::OtherAutoscaler => "turn off the cloud's own autoscaler for that pool; `loadline init` shows how.",
+        WaitReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
         WaitReason::NotLanding => "see `kubectl describe pod` for why the scheduler refuses the nodes bought for it.",
+        WaitReason::NotStarting => "see why new nodes lack what is named, such as a device plugin or a network agent.",
+        WaitReason::UnusedNodes => {
+            "see what takes pods off the pool's new nodes. Any change to the pool ends the wait."
+        }
         WaitReason::Paused => "run `loadline resume`.",
         #[allow(unreachable_patterns, reason = "a reason with no advice is still explained")]
         _ => return None,
@@ -51,7 +55,8 @@ pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
         KeepReason::Unavailable => "uncordon the node, or mend it.",
         KeepReason::Waiting => "wait, or shorten the pool's `scaleDown.after` or `cooldown`, or widen its `windows`.",
         KeepReason::DrainFailed => "mend what stopped the drain, which is then tried again.",
-        KeepReason::OtherAutoscaler => "turn off the cloud's own autoscaler for that pool; `loadline init` shows how.",
+        KeepReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
+        KeepReason::AtLimit => "raise the limit that is named by enough for the new nodes.",
         KeepReason::Orphaned => "create its CapacityPool again, or delete its cloud pool by hand.",
         _ => return None,
     })

@@ -1,10 +1,10 @@
-//! Does the token work, has every size a price, and does anything else scale the nodes?
+//! Does the token work, is the cluster this one, has every size a price, and does anything else scale the nodes?
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use loadline_cloud::CloudError;
-use loadline_model::{Cluster, Market, counted};
+use loadline_model::{Cluster, Market, counted, keys, machines_among};
 
 use super::{Finding, Level, Report};
 use crate::{
@@ -56,6 +56,17 @@ fn first_size(market: &Market) -> &str {
     market.pools.values().next().map_or("", |pool| &pool.size)
 }
 
+pub(super) fn same_cluster(market: &Market, cluster: &Cluster) -> Finding {
+    let pools = || market.pools.values().map(Arc::as_ref);
+    let machines = counted(pools().map(|pool| pool.machines.len()).sum(), "machine");
+    match machines_among(pools(), cluster.nodes.values().map(Arc::as_ref)) {
+        Ok(ours) => {
+            Finding::ok("identity", format!("this cluster's Nodes include {} of the cloud's {machines}", ours.len()))
+        }
+        Err(error) => Finding::wrong("identity", error.to_string(), "docs/clouds.md shows how to find it."),
+    }
+}
+
 pub(super) fn prices(market: &Market, cluster: &Cluster) -> Finding {
     let in_use: BTreeSet<&str> = market.pools.values().map(|pool| pool.size.as_str()).collect();
     let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| market.price(cluster, size).is_none()).collect();
@@ -92,9 +103,12 @@ pub(super) fn deployments(rivals: &[Rival], dry_run: bool) -> Vec<Finding> {
         return vec![Finding::ok("rivals", "no other autoscaler runs in the cluster")];
     }
     let finding = |rival: &Rival| {
-        let found = format!("the Deployment {}/{} scales nodes too", rival.namespace, rival.name);
-        let level = if dry_run { Level::Note } else { Level::Wrong };
-        Finding { level, ..Finding::note("rivals", found, format!("To cut over: {}", rival.scale_to(0))) }
+        let (namespace, name) = (&rival.namespace, &rival.name);
+        let (level, then) = if dry_run { (Level::Note, "would hold") } else { (Level::Wrong, "holds") };
+        let found = format!("the Deployment {namespace}/{name} scales nodes too, so loadline {then} off");
+        let ignore =
+            format!("If it scales no node here: kubectl label namespace {namespace} {}=true", keys::IGNORE_AUTOSCALERS);
+        Finding { level, topic: "rivals", found, mend: vec![format!("To cut over: {}", rival.scale_to(0)), ignore] }
     };
     rivals.iter().map(finding).collect()
 }

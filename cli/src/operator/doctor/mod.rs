@@ -1,6 +1,7 @@
 //! `loadline doctor`: checks a set-up with read-only calls, and says how to mend what it finds.
 
 mod cloud;
+mod limits;
 mod policy;
 mod rights;
 mod services;
@@ -116,18 +117,23 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     report.add(services::check(client, &install, config).await);
     let market = cloud::market(&install, config, report).await;
 
-    match loadline_cluster::list_all(client.clone()).await {
+    let cluster = loadline_cluster::list_all(client.clone()).await;
+    match &cluster {
         Ok(cluster) => {
-            report.add(policy::pools(&cluster, market.as_ref(), dry_run));
+            report.add(policy::pools(cluster, market.as_ref(), dry_run));
             if let Some(market) = &market {
-                report.add([cloud::prices(market, &cluster)]);
-                report.add(cloud::autoscaled(market, &cluster, config.provider.identity().1, dry_run));
+                report.add([cloud::same_cluster(market, cluster), cloud::prices(market, cluster)]);
+                report.add([limits::most_cost(market, cluster, config.settings.max_hourly_cost)]);
+                report.add(cloud::autoscaled(market, cluster, config.provider.identity().1, dry_run));
             }
         }
-        Err(error) => report.add([Finding::unchecked("pools", &error)]),
+        Err(error) => report.add([Finding::unchecked("pools", error)]),
     }
     match rivals::find(client).await {
-        Ok(rivals) => report.add(cloud::deployments(&rivals, dry_run)),
+        Ok(mut rivals) => {
+            rivals.retain(|rival| cluster.iter().all(|cluster| cluster.heeds_autoscalers_in(&rival.namespace)));
+            report.add(cloud::deployments(&rivals, dry_run));
+        }
         Err(error) => report.add([Finding::unchecked("rivals", &error)]),
     }
     report.add([match pause::read(client, Clock::System.now()).await {

@@ -1,12 +1,13 @@
-//! Does NATS answer, and is each service alive? It reads only last messages, however long the journal is.
+//! Does NATS answer, and is the journal this cluster's, and is each service alive?
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::future::{join, join_all};
 use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, Client, ResourceExt};
-use loadline_journal::{Clock, Nats};
+use loadline_cluster::Kubernetes;
+use loadline_journal::{Clock, Log, Nats, Resumed};
 use loadline_model::{Period, Periods, Role, Timestamp, counted};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -82,6 +83,11 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
     let version = connection.nats.client().server_info().version;
     let way = connection.forward.as_ref().map(|forward| format!(", through pod {}", forward.pod));
     findings.push(Finding::ok("NATS", format!("version {version} answers{}", way.unwrap_or_default())));
+    match another_clusters(client, &connection.nats, config).await {
+        Ok(None) => {}
+        Ok(Some(why)) => findings.push(Finding::wrong("journal", why, "No service of this install works until then.")),
+        Err(error) => findings.push(Finding::unchecked("journal", &error)),
+    }
     for (role, (wrote, lease)) in ROLES.into_iter().zip(signs) {
         let deployment = of_service(&deployments, role.name());
         // One Deployment may hold every service, or all but the optional one.
@@ -104,6 +110,18 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
     }
     findings.extend(inbox(&connection.nats, &config.name).await);
     findings
+}
+
+/// Why the journal refuses this install's services. It is read from its last checkpoint, however long it is.
+async fn another_clusters(client: &Client, nats: &Nats, config: &ClusterConfig) -> Result<Option<String>> {
+    let identity = config.identity(Some(Kubernetes::new(client.clone()).uid().await?));
+    let log = nats.journal(&config.name, config.settings.periods.lease.into(), false);
+    let Resumed { mut state, mut entries, last, .. } = log.resume().await?;
+    while state.identity.kubernetes.is_none() && state.seq < last {
+        let entry = tokio::time::timeout(CALL_TIMEOUT, entries.recv()).await?.context("the journal has ended")??;
+        state.apply(&entry.record);
+    }
+    Ok(state.identity.refuses(&identity))
 }
 
 /// Says nothing while pod-observer has yet to create it, or to a user who may not look.

@@ -75,6 +75,9 @@ impl Scene {
 
     pub(crate) fn configure(&mut self, settings: Settings) {
         self.write(Role::QuotaGate, [Event::TookOver { settings, after_reset: false }]);
+        // The gate approves nothing until both have been read again.
+        self.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+        self.write(Role::PodObserver, [Event::Alive]);
     }
 
     pub(crate) fn price(&mut self, price: &str, conventions: Conventions) {

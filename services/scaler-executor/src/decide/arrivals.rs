@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_model::{
-    Event, Failure, FailureKind, Hold, Leaving, MachineState, Node, PodRole, Pool, Purchase, Removal, Role, Size,
-    Stage, State,
+    Event, Failure, FailureKind, Hold, Leaving, MachineState, Node, PodRole, Pool, Purchase, Purpose, Removal,
+    Resources, Role, Size, Stage, State,
 };
 
 use super::Pass;
@@ -48,7 +48,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
 
     if let Some(node) = node {
         // A late node that runs pods is of use after all.
-        if lack.is_none() || late && runs_pods(state, node) {
+        if lack.is_none() || late && (runs_pods(state, node) || meets_minimum(purchase, &pool, node)) {
             let steer = lack.is_none() && pool.scale_up.steer && !buy.pods.is_empty() && !pass.dry_run;
             return pass.push(purchase.seq, Event::Arrived { purchase: buy.id, node: node.name.clone(), steer });
         }
@@ -59,7 +59,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
 
     let cloud = state.market.pools.get(&buy.cloud_pool);
     let machine = cloud.zip(purchase.machine.as_ref()).and_then(|(cloud, id)| cloud.machine(id));
-    let builds_no_more = cloud.is_none_or(|cloud| cloud.machines.len() >= cloud.target as usize);
+    let builds_no_more = cloud.is_none_or(|cloud| cloud.count().unlisted == 0);
     let failure = match machine.map(|machine| &machine.state) {
         Some(MachineState::Failed(text)) if node.is_none() => {
             Failure::new(FailureKind::Size, format!("the cloud could not build it: {text}"))
@@ -67,12 +67,15 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
         None if builds_no_more && pass.is_due(purchase.since + pass.periods.doubt) => {
             Failure::new(FailureKind::Void, "someone else has removed its machine, or lowered the count")
         }
-        _ if late => {
+        built if late => {
+            let kind = match (node, built) {
+                (Some(_), _) => FailureKind::NotUsable,
+                (None, Some(MachineState::Running)) => FailureKind::NeverJoined,
+                (None, Some(MachineState::Deleting)) => FailureKind::Void,
+                (None, _) => FailureKind::Size,
+            };
             let lack = lack.unwrap_or_default();
-            Failure::new(
-                FailureKind::Size,
-                format!("after {} (scaleUp.timeout) its machine {lack}", pool.scale_up.timeout),
-            )
+            Failure::new(kind, format!("after {} (scaleUp.timeout) its machine {lack}", pool.scale_up.timeout))
         }
         _ => return,
     };
@@ -89,6 +92,11 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
         };
         pass.push(purchase.seq, Event::Remove(Removal::never_started(buy.id, leaving)));
     }
+}
+
+/// A node for `minNodes` need not advertise its devices, and under a DRA driver it never will.
+fn meets_minimum(purchase: &Purchase, pool: &Pool, node: &Node) -> bool {
+    purchase.buy.purpose == Purpose::MinNodes && node.still_lacks(&pool.startup_taints, &Resources::default()).is_none()
 }
 
 fn runs_pods(state: &State, node: &Node) -> bool {

@@ -12,6 +12,7 @@ pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     let mut pass =
         Pass { state, now, periods: settings.periods, dry_run: state.is_dry_run(), decision: Decision::default() };
     orders::order_approved(&mut pass);
+    orders::withdraw_unfilled(&mut pass);
     arrivals::follow(&mut pass);
     moves::advance(&mut pass);
     moves::retire_empty_pools(&mut pass);

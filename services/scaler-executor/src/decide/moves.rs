@@ -54,7 +54,7 @@ fn conclude(pass: &mut Pass<'_>, departure: &Departure) -> Option<Event> {
         Step::Deleted => {
             let cloud = state.market.pools.get(&machine.cloud_pool).filter(|_| state.cloud.trouble.is_none())?;
             let untouched =
-                cloud.machine(&machine.id)?.state == MachineState::Running && cloud.billable() == cloud.target;
+                cloud.machine(&machine.id)?.state == MachineState::Running && cloud.count().listed <= cloud.target;
             (untouched && pass.is_due(departure.since + periods.drain.times(3)))
                 .then(|| spared("the cloud took the delete, and did not carry it out"))
         }
@@ -94,9 +94,14 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
     if let Some((why, _)) = state.removal_bar(pass.now) {
         return Some(why.to_owned());
     }
+    let left_to_others = state.left_to_others();
     for Departure { leaving, .. } in one.departures.iter().filter(|departure| departure.step < Step::Deleting) {
+        if let Some(why) = left_to_others(&leaving.machine.cloud_pool).filter(|_| one.reason != RemoveReason::Reboot) {
+            return Some(why);
+        }
         let owner = state.market.pools.get(&leaving.machine.cloud_pool).and_then(|cloud| cloud.owner(&state.cluster));
-        if owner.is_none_or(|owner| owner.name != leaving.pool) {
+        // A machine that never became usable is of no use to anyone, whatever has become of its pool.
+        if one.reason != RemoveReason::NeverStarted && owner.is_none_or(|owner| owner.name != leaving.pool) {
             return Some(format!("{} is no longer in pool {}", leaving.name(), leaving.pool));
         }
         if one.reason.is_voluntary() && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {

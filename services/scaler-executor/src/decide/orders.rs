@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_model::{
-    Buy, CloudPool, Event, Failure, FailureKind, Order, Purchase, Purpose, Stage, State, cloud_labels,
+    CloudPool, Event, Failure, FailureKind, Order, Period, Purchase, Purpose, Stage, State, cloud_labels,
 };
 
 use super::Pass;
@@ -22,7 +22,8 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
             let failure = Failure::new(FailureKind::Void, "its pods no longer wait");
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else if pass.is_due(purchase.since + pass.periods.approval) {
-            let failure = lapse(pass, &purchase.buy);
+            let detail = format!("it was not started within {} of its approval", pass.periods.approval);
+            let failure = Failure::new(FailureKind::Void, detail);
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else {
             by_pool.entry(&purchase.buy.cloud_pool).or_default().push(purchase);
@@ -32,7 +33,13 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
         pass.decision.push(Event::WouldDo { operations: rehearsed });
     }
     for (cloud_pool, purchases) in by_pool {
-        if !state.cloud.known || state.is_shrinking(cloud_pool) || !pass.is_settled(cloud_pool) {
+        if !may_send_count(pass, cloud_pool) {
+            continue;
+        }
+        // A count that falls between the look and the call would buy a machine too many, so a delete gets time to end.
+        let count = state.market.pools.get(cloud_pool).map(|cloud| cloud.count()).unwrap_or_default();
+        let patience = pass.periods.doubt.min(Period::millis(pass.periods.approval.as_millis() / 2));
+        if count.deleting > 0 && count.unlisted > 0 && !pass.is_due(purchases[0].since + patience) {
             continue;
         }
         match order_for(state, &purchases) {
@@ -46,13 +53,39 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
     }
 }
 
-/// A delete that hangs must not hold up pods for ever, so its size gives way to the next.
-fn lapse(pass: &Pass<'_>, buy: &Buy) -> Failure {
-    if pass.state.is_shrinking(&buy.cloud_pool) {
-        Failure::new(FailureKind::Size, format!("the cloud is still deleting a node of {}", buy.cloud_pool))
-    } else {
-        Failure::new(FailureKind::Void, format!("it was not started within {} of its approval", pass.periods.approval))
+fn may_send_count(pass: &mut Pass<'_>, cloud_pool: &str) -> bool {
+    let state = pass.state;
+    state.cloud.known && state.is_read_since_start() && !state.is_shrinking(cloud_pool) && pass.is_settled(cloud_pool)
+}
+
+/// Lowers a count that the cloud has not filled, to no less than the machines that it lists. Left standing, it would
+/// be filled and billed some day.
+pub(super) fn withdraw_unfilled(pass: &mut Pass<'_>) {
+    let state = pass.state;
+    for (name, unfilled) in &state.cloud.unfilled {
+        let Some(cloud) = state.market.pools.get(name).filter(|cloud| !cloud.autoscaled) else { continue };
+        let is_ours = unfilled.abandoned || cloud.made_for().is_some();
+        let is_busy = state.purchases.values().any(|it| it.buy.cloud_pool == *name && it.stage != Stage::Proposed);
+        let overdue = state.unfilled_is_overdue_at(cloud).is_some_and(|overdue| pass.is_due(overdue));
+        if pass.dry_run || !is_ours || is_busy || !overdue || state.cloud.trouble.is_some() {
+            continue;
+        }
+        if let Some((_, until)) = state.removal_bar(pass.now) {
+            until.map(|until| pass.is_due(until));
+        } else if may_send_count(pass, name) && lists_every_node(state, cloud) {
+            let (from, to) = (Some(cloud.target), cloud.target - state.unfilled(cloud));
+            let order = Order { cloud_pool: name.clone(), from, to, size: cloud.size.clone(), ..Order::default() };
+            pass.decision.push(Event::Ordered(order));
+        }
     }
+}
+
+/// A machine that runs and is missing from the list would be what a lower count removes.
+fn lists_every_node(state: &State, cloud: &CloudPool) -> bool {
+    let nodes =
+        state.cluster.nodes.values().filter(|it| state.market.pool_of(it).is_some_and(|it| it.name == cloud.name));
+    let joined = state.nodes_by_machine();
+    nodes.count() <= cloud.machines.iter().filter(|machine| joined.contains_key(machine.id.as_str())).count()
 }
 
 /// `purchases` is not empty, and all are for one cloud pool.

@@ -19,7 +19,7 @@ pub(crate) enum OrderStep {
 
 pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: Period, now: Timestamp) -> OrderStep {
     let order = &open.order;
-    if open.doubt_until.is_some() && seen.is_some_and(|pool| pool.target >= order.to) {
+    if open.doubt_until.is_some() && seen.is_some_and(|pool| order.is_met_by(pool.target)) {
         return OrderStep::Placed;
     }
     let step = if let Some(refusal) = &open.refusal {
@@ -27,7 +27,9 @@ pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: 
     } else if seen.is_some_and(|pool| pool.autoscaled) {
         let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.cloud_pool);
         OrderStep::Fail(Failure::new(FailureKind::Void, detail))
-    } else if seen.map(|pool| pool.target) != order.from || seen.is_some_and(is_deleting) {
+    } else if seen.map(|pool| pool.target) != order.from
+        || seen.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
+    {
         OrderStep::Drop
     } else if open.unclear >= MOST_UNCLEAR || open.unclear > 0 && open.since + valid_for <= now {
         OrderStep::Fail(Failure::new(
@@ -46,10 +48,6 @@ pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: 
 
 pub(crate) fn lapsed() -> Failure {
     Failure::new(FailureKind::Void, "the order could not be sent in time")
-}
-
-fn is_deleting(pool: &CloudPool) -> bool {
-    pool.machines.iter().any(|machine| machine.state == MachineState::Deleting)
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -139,6 +137,19 @@ mod tests {
         assert_eq!(step(&doubted, None, 1), OrderStep::Wait);
         assert_eq!(step(&doubted, Some(5), 1), OrderStep::Placed);
         assert_eq!(step(&doubted, None, 60_000), OrderStep::Send);
+    }
+
+    #[test]
+    fn a_count_is_lowered_only_while_no_listed_machine_would_go() {
+        let with =
+            |machines| CloudPool { target: 7, machines: vec![Default::default(); machines], ..CloudPool::default() };
+        let step = |machines| order_step(&order(Some(7), None), Some(&with(machines)), VALID, Timestamp(1));
+        assert_eq!([step(5), step(6)], [OrderStep::Send, OrderStep::Drop]);
+        let doubted = order(Some(7), Some(60_000));
+        assert_eq!(
+            [self::step(&doubted, Some(7), 1), self::step(&doubted, Some(5), 1)],
+            [OrderStep::Send, OrderStep::Placed]
+        );
     }
 
     #[test]

@@ -9,12 +9,13 @@ use loadline_model::{
     CloudPool, Departure, Event, Failure, FailureKind, OpenOrder, Period, Periods, Readiness, Role, Size, State,
 };
 
-use super::drain;
+use super::{drain, ownership::Ownership};
 use crate::decide::sending::{DeleteStep, OrderStep, delete_step, lapsed, order_step};
 
 /// One turn in the cloud's lane. It gathers the facts that differ from what the journal holds.
 pub(super) struct CloudCall {
     provider: Arc<dyn Provider>,
+    ownership: Arc<Ownership>,
     lease: Lease,
     clock: Clock,
     periods: Periods,
@@ -31,19 +32,21 @@ pub(super) struct CloudCall {
 }
 
 impl CloudCall {
-    pub(super) fn new(provider: Arc<dyn Provider>, context: &Context<'_>) -> Self {
+    pub(super) fn new(provider: Arc<dyn Provider>, ownership: Arc<Ownership>, context: &Context<'_>) -> Self {
         let (state, cloud) = (context.state, &context.state.cloud);
-        let known = cloud.known && cloud.forgotten_calls.is_none_or(|until| context.clock.now() < until);
+        let known =
+            cloud.known && !cloud.unread && cloud.forgotten_calls.is_none_or(|until| context.clock.now() < until);
         let settings = state.settings(Role::ScalerExecutor);
         Self {
             provider,
+            ownership,
             lease: context.lease.clone(),
             clock: context.clock,
             periods: settings.periods,
             dry_run: settings.dry_run,
             removal_bar: state.removal_bar(context.clock.now()).map(|(why, _)| why),
             paused: state.is_buying_paused(context.clock.now()),
-            rival: rival_is_running(state),
+            rival: state.other_autoscaler().is_some(),
             machine_label: state.market.conventions.machine_label.clone(),
             pools: state.market.pools.clone(),
             standing: cloud.trouble.clone().map(Err).or(known.then_some(Ok(cloud.upgrading))),
@@ -72,7 +75,8 @@ impl CloudCall {
     pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
         let Some(open) = open else { return self.done() };
         let cloud_pool = open.order.cloud_pool.clone();
-        let valid_for = if self.dry_run || self.paused { Period::ZERO } else { self.periods.approval };
+        let barred = self.paused || open.order.is_withdrawal() && self.removal_bar.is_some();
+        let valid_for = if self.dry_run || barred { Period::ZERO } else { self.periods.approval };
         let view = match self.look().await {
             Ok(view) => view,
             Err(error) => {
@@ -248,6 +252,7 @@ impl CloudCall {
 
     async fn look(&self) -> Result<View, CloudError> {
         let mut view = self.provider.look().await?;
+        self.ownership.check(&view).await?;
         view.pools.iter_mut().for_each(|pool| pool.autoscaled |= self.rival);
         Ok(view)
     }
@@ -307,13 +312,4 @@ impl CloudCall {
     fn again(self, again: Again) -> Outcome {
         Outcome { facts: self.facts, again }
     }
-}
-
-fn rival_is_running(state: &State) -> bool {
-    let Some(deployment) = &state.market.conventions.rival_deployment else { return false };
-    let of_it = |owner: &loadline_model::Owner| owner.name.rsplit_once('-').is_some_and(|(name, _)| name == deployment);
-    state
-        .cluster
-        .shapes()
-        .any(|(_, shape, _)| shape.namespace == "kube-system" && shape.owner.as_ref().is_some_and(of_it))
 }

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod drain;
+mod ownership;
 mod report;
 mod steer;
 
@@ -14,14 +15,15 @@ use loadline_cluster::Controls;
 use loadline_journal::{Again, Context, Edge, Outcome};
 use loadline_model::{Event, Node, Object, Pod, PodRole, Role, Shape, State};
 
-use self::cloud::CloudCall;
+use self::{cloud::CloudCall, ownership::Ownership};
 use crate::Effect;
 
 pub fn edge(provider: Arc<dyn Provider>, cluster: Arc<dyn Controls>) -> Arc<dyn Edge<Effect>> {
-    Arc::new(Hands { provider, cluster })
+    Arc::new(Hands { provider, ownership: Arc::new(Ownership::new(Arc::clone(&cluster))), cluster })
 }
 
 struct Hands {
+    ownership: Arc<Ownership>,
     provider: Arc<dyn Provider>,
     cluster: Arc<dyn Controls>,
 }
@@ -31,7 +33,7 @@ impl Edge<Effect> for Hands {
         let (state, clock) = (context.state, context.clock);
         let periods = state.settings(Role::ScalerExecutor).periods;
         let cluster = Arc::clone(&self.cluster);
-        let cloud = || CloudCall::new(Arc::clone(&self.provider), &context);
+        let cloud = || CloudCall::new(Arc::clone(&self.provider), Arc::clone(&self.ownership), &context);
         let departure = |machine: &loadline_model::MachineRef| {
             state.departures().map(|(_, one)| one).find(|one| one.leaving.machine == *machine).cloned()
         };

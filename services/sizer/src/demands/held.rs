@@ -88,7 +88,13 @@ impl Held {
         }
         // Whether a node may go is settled. This asks only where its pods would land.
         hosts.iter_mut().filter_map(|host| host.member.as_mut()).for_each(|member| member.drift = None);
-        let as_it_is = Snapshot { cluster: &real.cluster, offers: Vec::new(), hosts, now: snapshot.now };
+        let as_it_is = Snapshot {
+            cluster: &real.cluster,
+            offers: Vec::new(),
+            hosts,
+            hostless: Default::default(),
+            now: snapshot.now,
+        };
         let drained = consolidate(&as_it_is, &Scope { only: Some(going.clone()), ..Scope::default() }).moves;
         if drained.iter().map(|one| one.remove.len()).sum::<usize>() < going.len() {
             return false;
@@ -99,7 +105,8 @@ impl Held {
         }
         self.pods.iter().for_each(|pod| place(&mut cluster, pod, None));
         hosts.iter_mut().filter(|host| going.contains(&host.node.name)).for_each(|host| host.phase = Phase::Leaving);
-        let afterwards = Snapshot { cluster: &cluster, offers: Vec::new(), hosts, now: snapshot.now };
+        let afterwards =
+            Snapshot { cluster: &cluster, offers: Vec::new(), hosts, hostless: Default::default(), now: snapshot.now };
         provision(&afterwards, &Request { pods: self.pods.clone(), ..Request::default() }).unplaceable.is_empty()
     }
 }

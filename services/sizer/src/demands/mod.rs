@@ -272,7 +272,7 @@ fn hindrance(
         let detail = format!("the new node {node} should fit them and does not, so no more like it are bought for now");
         return Some(Wait::new(WaitReason::NotLanding, detail));
     }
-    pace::cooldown(pass, snapshot.cluster.pools.get(&offer.pool)?)
+    pace::offer_not_due(pass, offer)
 }
 
 fn record_progress<'a>(pass: &mut Pass<'_>, wants: impl Iterator<Item = (&'a Want<'a>, Progress)>) {

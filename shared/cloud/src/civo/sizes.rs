@@ -105,6 +105,7 @@ pub(super) fn conventions() -> Conventions {
         unshared_labels: vec![SIZE_LABEL.to_owned()],
         monthly_hours: MONTHLY_HOURS,
         bills_by_hour: true,
+        quota_by_size: true,
         reboots_first: true,
         rival_deployment: Some("cluster-autoscaler".to_owned()),
         ..Conventions::default()

@@ -1,5 +1,6 @@
 //! From Kubernetes objects to the model. It never fails, and copies nothing that could hold a secret.
 
+pub(crate) mod autoscalers;
 mod bounds;
 mod headroom;
 mod node;

@@ -53,6 +53,8 @@ pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
         terminating: instant(&meta.deletion_timestamp),
         protection: protection::of_pod(meta, shape.role, instant(&status.start_time)),
         held: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
+        preempted: condition(status, "DisruptionTarget")
+            .is_some_and(|it| it.status == "True" && it.reason.as_deref() == Some("PreemptionByScheduler")),
     };
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();

@@ -8,15 +8,22 @@ use loadline_model::{
     DaemonSet, DisruptionBudget, Owner, PodRole, Selector, TaintEffect, Toleration, Workload, WorkloadKey, keys,
 };
 
-use super::{annotation, bounds, count, filled, key, list, name, namespace_of, pod, terms};
+use super::{
+    annotation, autoscalers::is_node_autoscaler, bounds, count, filled, key, list, name, namespace_of, pod, terms,
+};
 
 pub(crate) fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {
     let desired = if meta.deletion_timestamp.is_some() { 0 } else { replicas.map_or(1, count) };
-    Workload { id: WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired, one_by_one: false }
+    Workload { id: WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired, one_by_one: false, autoscaler: None }
 }
 
 pub(crate) fn replica_set(set: &apps::ReplicaSet) -> Workload {
-    workload("ReplicaSet", &set.metadata, set.spec.as_ref().and_then(|spec| spec.replicas))
+    let spec = set.spec.as_ref();
+    let deployment = list(&set.metadata.owner_references).iter().find(|owner| owner.kind == "Deployment");
+    let autoscaler = (deployment.zip(spec.and_then(|spec| spec.template.as_ref())))
+        .filter(|(deployment, template)| is_node_autoscaler(&deployment.name, template))
+        .map(|(deployment, _)| bounds::clipped(&deployment.name));
+    Workload { autoscaler, ..workload("ReplicaSet", &set.metadata, spec.and_then(|spec| spec.replicas)) }
 }
 
 pub(crate) fn replication_controller(controller: &core::ReplicationController) -> Workload {

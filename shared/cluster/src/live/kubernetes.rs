@@ -49,6 +49,15 @@ impl Kubernetes {
         self.client.clone()
     }
 
+    /// The UID of the Namespace `kube-system`, which lasts as long as the cluster does.
+    pub async fn uid(&self) -> Result<String> {
+        let read = async {
+            let object = api::get(&self.client, &named(Kind::Namespace, "kube-system")?).await?;
+            Head::of(&object.ok_or(Fault::Unreadable)?)
+        };
+        Ok(read.await.context("cannot read the Namespace kube-system, which tells what cluster this is")?.uid)
+    }
+
     async fn edit_node(&self, verb: &str, node: &str, decide: impl Fn(&Value) -> Edit) -> Result<()> {
         let edited = edit::apply(&self.client, &named(Kind::Node, node)?, decide).await;
         edited.with_context(|| format!("cannot {verb} node {node}"))

@@ -28,7 +28,7 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use self::{
-    api::{PATIENCE, Stream, TRACE_HEADER, persist},
+    api::{Fault, PATIENCE, Stream, TRACE_HEADER, persist},
     cursor::Cursor,
     pace::Pace,
     streams::LEASE_BUCKET,
@@ -110,7 +110,14 @@ impl JetStreamLog {
     }
 
     async fn prepare_to_follow(&self) -> Result<(), LogError> {
-        self.prepare().await?;
+        // Streams that exist get this replica's limits only at its takeover, once they are known to be its cluster's.
+        self.check_name()?;
+        for stream in [&self.stream, &self.shelf].into_iter().take(1 + usize::from(self.creates)) {
+            match persist(|| stream.info()).await {
+                Err(Fault::NoStream(_)) if self.creates => self.prepare().await?,
+                found => drop(found?),
+            }
+        }
         // An earlier reader may have been dropped during the very outage in which the stream was replaced.
         if let Some(mark) = self.witness.seen().latest
             && persist(|| mark.fate(&self.stream)).await? == Fate::Lost
@@ -226,15 +233,17 @@ impl Log for JetStreamLog {
     async fn resume(&self) -> Result<Resumed, LogError> {
         self.prepare_to_follow().await?;
         // First, so that a checkpoint which is recorded meanwhile counts as new.
-        let last = persist(|| self.stream.info()).await?.state.last_seq;
+        let extent = persist(|| self.stream.info()).await?.state;
         let opening = self.open(Start::Latest).await?;
         opening.passed_over.iter().for_each(|why| tracing::error!("{why}"));
         if opening.gap {
             tracing::error!("messages have expired that no checkpoint covers: all begins afresh at the next one");
         }
-        *self.pace() = Pace::new(&opening, last, self.stream.nats.limits);
+        *self.pace() = Pace::new(&opening, extent.last_seq, self.stream.nats.limits);
         let (after, chain) = opening.sequel();
-        Ok(Resumed { entries: self.entries(after, chain, Some(self.clone())), state: opening.state, gap: opening.gap })
+        let (entries, last) =
+            (self.entries(after, chain, Some(self.clone())), if extent.messages > 0 { extent.last_seq } else { 0 });
+        Ok(Resumed { entries, state: opening.state, gap: opening.gap, last })
     }
 
     fn wants_checkpoint(&self, period: Period, now: Timestamp) -> bool {

@@ -61,10 +61,7 @@ impl<S: Service> Runner<S> {
                 Err(_) => LogError::Unavailable(anyhow::anyhow!("{} panicked", S::ROLE)),
             };
             was_reset |= matches!(error, LogError::Reset);
-            let cause = format!("{:#}", anyhow::Error::from(error));
-            if self.standing.send_replace(Standing::Cut(cause.clone())) != Standing::Cut(cause.clone()) {
-                tracing::warn!("{cause}");
-            }
+            self.cut_off(error);
             if began.elapsed() > longest * 4 {
                 retry.reset();
             }
@@ -74,14 +71,37 @@ impl<S: Service> Runner<S> {
         }
     }
 
+    fn cut_off(&self, error: LogError) {
+        let cause = format!("{:#}", anyhow::Error::from(error));
+        if self.standing.send_replace(Standing::Cut(cause.clone())) != Standing::Cut(cause.clone()) {
+            tracing::warn!("{cause}");
+        }
+    }
+
+    /// Reads whose journal it is before asking for its lease, and only reads for as long as it is another cluster's.
+    async fn await_admission(&self, reader: &mut Reader, last: u64) -> Result<(), LogError> {
+        // The last message may expire meanwhile. The identity is checked again after the takeover.
+        let longest = self.settings.periods.lease.into();
+        tokio::time::timeout(longest, reader.fold_until(last)).await.unwrap_or(Ok(()))?;
+        while let Err(refusal) = reader.admits(&self.settings.identity) {
+            self.cut_off(refusal);
+            reader.fold_next().await?;
+        }
+        Ok(())
+    }
+
     async fn attempt(&self, was_reset: &mut bool, stop: &CancellationToken) -> Result<(), LogError> {
         let Some(resumed) = stop.run_until_cancelled(self.log.resume()).await else { return Ok(()) };
-        let Resumed { state, entries, gap } = resumed?;
+        let Resumed { state, entries, gap, last } = resumed?;
         // Counted from here, as NATS may have been down for long. A standby that takes over much later has no news.
         let (resumed_at, reset) = (Instant::now(), gap || *was_reset);
         *was_reset = reset;
         let news_for = Duration::from(self.settings.periods.after_reset + self.settings.periods.lease.times(2));
         let mut reader = Reader::new(entries, state, Traces::new(self.monitor.clone()));
+        let Some(admitted) = stop.run_until_cancelled(self.await_admission(&mut reader, last)).await else {
+            return Ok(());
+        };
+        admitted?;
         self.standing.send_replace(Standing::Standby);
 
         let took_over = || Event::TookOver {
@@ -95,7 +115,7 @@ impl<S: Service> Runner<S> {
                 biased;
                 () = stop.cancelled() => return Ok(()),
                 pen = &mut taking_over => break pen?,
-                folded = reader.fold_next() => folded?,
+                folded = reader.fold_next() => folded.and_then(|()| reader.admits(&self.settings.identity))?,
             }
         };
         *was_reset = false;

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_model::{Basis, Decision, Event, Observation, Pass, Role, Service, State, Timestamp, fitting};
+use loadline_model::{Basis, Decision, Event, Identity, Observation, Pass, Role, Service, State, Timestamp, fitting};
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -46,6 +46,17 @@ impl Reader {
         self.state.apply(&entry.record);
         self.traces.remember(entry.record.seq, entry.trace);
         Ok(())
+    }
+
+    pub(super) async fn fold_until(&mut self, seq: u64) -> Result<(), LogError> {
+        while self.state.seq < seq {
+            self.fold_next().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn admits(&self, service: &Identity) -> Result<(), LogError> {
+        self.state.identity.refuses(service).map_or(Ok(()), |why| Err(LogError::AnotherCluster(why)))
     }
 
     /// Folds what has arrived by now, and no more, so that a flood cannot keep the service from deciding.
@@ -116,6 +127,7 @@ impl<'a, S: Service> Term<'a, S> {
         self.runner.standing.send_replace(Standing::Active);
         while !stop.is_cancelled() {
             self.reader.fold_arrived().await?;
+            self.reader.admits(&self.runner.settings.identity)?;
             self.record_results().await?;
             self.decide().await?;
             let now = self.now();
@@ -184,10 +196,7 @@ impl<'a, S: Service> Term<'a, S> {
     }
 
     async fn catch_up(&mut self) -> Result<(), LogError> {
-        while self.reader.state.seq < self.pen.last() {
-            self.reader.fold_next().await?;
-        }
-        Ok(())
+        self.reader.fold_until(self.pen.last()).await
     }
 
     /// Returns once the message is folded.

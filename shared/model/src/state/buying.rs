@@ -1,8 +1,9 @@
 //! Folding a purchase, from its proposal to its end.
 
-use super::{At, State};
+use super::{At, State, cloud::UNKNOWN_MACHINES};
 use crate::{
-    Buy, Failure, FailureKind, Hold, Key, OpId, OpenOrder, Order, Period, Purchase, Purpose, Role, SetAside, Stage,
+    BoughtFor, Buy, Failure, FailureKind, Hold, Key, OpId, OpenOrder, Order, Period, Purchase, Purpose, Role, SetAside,
+    Stage,
 };
 
 impl State {
@@ -19,8 +20,9 @@ impl State {
             }
         }
         let buy = Buy { pods: Default::default(), ..buy.clone() };
+        let (stage, bought_for) = (Stage::Proposed, BoughtFor { at: at.now, ..BoughtFor::default() });
         let purchase =
-            Purchase { buy, stage: Stage::Proposed, since: at.now, seq: at.seq, machine: None, hold: Hold::NotYet };
+            Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, hold: Hold::NotYet, bought_for };
         self.purchases.insert(self.last_op, purchase);
         self.reserve(self.last_op, &pods);
     }
@@ -32,7 +34,10 @@ impl State {
             }
             self.unanswer(pod);
             self.reserved.insert(pod.clone(), id);
-            self.purchases.entry(id).and_modify(|purchase| purchase.buy.pods.extend([pod.clone()]));
+            if let Some((purchase, known)) = self.purchases.get_mut(&id).zip(self.cluster.pod(pod)) {
+                purchase.buy.pods.insert(pod.clone());
+                purchase.bought_for.shapes.entry(known.shape).or_insert_with(|| pod.namespace().to_owned());
+            }
         }
     }
 
@@ -95,6 +100,10 @@ impl State {
         if let Some(until) = open.doubt_until {
             self.unsettle(cloud_pool, until, at);
         }
+        // No purchase backs off for a withdrawal that fails, so this is what spaces the tries.
+        if open.order.is_withdrawal() {
+            self.unsettle(cloud_pool, at.now + self.periods(at.role).doubt, at);
+        }
         let has_machine = |id: &OpId| self.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
         let (placed, rest): (Vec<OpId>, Vec<OpId>) = open.order.purchases.into_iter().partition(has_machine);
         placed.into_iter().for_each(|id| self.placed(id, at));
@@ -128,7 +137,7 @@ impl State {
             self.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
         }
         if self.market.pools.get(cloud_pool).is_some_and(|pool| pool.target > expected) {
-            self.plan_again(at);
+            self.plan_again(UNKNOWN_MACHINES, at);
         }
     }
 
@@ -154,12 +163,10 @@ impl State {
         if let Some(purchase) = self.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed) {
             self.demands.note_start(&purchase.buy.size, at.now - purchase.since);
         }
-        let node = node.to_owned();
-        let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, Stage::Steering { node }, at) else {
-            return;
-        };
-        let size = purchase.buy.size.clone();
-        self.cloud.set_aside.retain(|other, back_off| *other != size || at.now < back_off.until);
+        let steering = Stage::Steering { node: node.to_owned() };
+        let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, steering, at).cloned() else { return };
+        self.end_back_offs(&purchase.buy, at);
+        self.begin_trial(purchase, node, at);
         if !steer {
             self.steered(id, at);
         }
@@ -183,8 +190,15 @@ impl State {
     }
 
     pub(super) fn failed(&mut self, id: OpId, failure: &Failure, at: At) {
-        let Some(buy) = self.purchases.get(&id).map(|purchase| purchase.buy.clone()) else { return };
-        self.back_off(&buy.size, failure, at);
+        let Some(Purchase { buy, stage, machine, .. }) = self.purchases.get(&id).cloned() else { return };
+        if self.back_off(&buy, failure, at) {
+            buy.pods.iter().for_each(|pod| self.miss(pod, &failure.detail, at));
+        }
+        match (machine, self.cloud.unfilled.get_mut(&buy.cloud_pool)) {
+            (Some(machine), _) if failure.kind != FailureKind::NotUsable => drop(self.cloud.abandoned.insert(machine)),
+            (None, Some(unfilled)) if stage == Stage::Placed => unfilled.abandoned = true,
+            _ => {}
+        }
         self.last_purchase.remove(&buy.pool);
         self.note_replacement(buy.purpose, false);
         if failure.kind != FailureKind::Void {
@@ -194,11 +208,11 @@ impl State {
     }
 
     /// Ends every purchase that has not been ordered.
-    pub(super) fn plan_again(&mut self, at: At) {
+    pub(super) fn plan_again(&mut self, why: &str, at: At) {
         let unordered = self.purchases.values().filter(|one| matches!(one.stage, Stage::Proposed | Stage::Approved));
         for buy in unordered.map(|purchase| purchase.buy.clone()).collect::<Vec<_>>() {
             self.last_purchase.remove(&buy.pool);
-            self.abandon(buy.id, "the cloud has machines that its plan did not know of", at);
+            self.abandon(buy.id, why, at);
         }
     }
 

@@ -9,15 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{At, State};
 use crate::{
-    CloudPool, Conventions, Failure, FailureKind, MachineState, Period, Role, SetAside, Size, Stage, Step, Timestamp,
-    WaitReason,
+    Buy, CloudPool, Conventions, Departure, Failure, FailureKind, MachineState, Period, Role, SetAside, Size, Stage,
+    Step, Timestamp, WaitReason,
 };
+
+pub(super) const UNKNOWN_MACHINES: &str = "the cloud has machines that its plan did not know of";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cloud {
     /// Its pools have been read in full at least once.
     pub known: bool,
+    /// They have not been read since quota-gate or scaler-executor last took over.
+    pub unread: bool,
     /// Why the last call failed.
     pub trouble: Option<String>,
     pub upgrading: bool,
@@ -34,6 +38,29 @@ pub struct Cloud {
     pub set_aside: BTreeMap<String, SetAside>,
     pub denied: Option<SetAside>,
     pub quota: Option<Quota>,
+    /// By size, where the quota is on CPUs and memory: no more of it fits, or of any larger one.
+    pub over_quota: BTreeMap<String, SetAside>,
+    /// By cloud pool: its machines do not become usable nodes. Pods wait for it, and get no dearer size.
+    pub not_starting: BTreeMap<String, SetAside>,
+    /// By pool: the size that is blamed for machines that never joined.
+    never_joined: BTreeMap<String, String>,
+    /// The machines of failed purchases, until they have a Node.
+    pub abandoned: BTreeSet<String>,
+    /// The cloud pools whose count is above the machines that they list.
+    pub unfilled: BTreeMap<String, Unfilled>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfilled {
+    /// When the gap last grew.
+    pub since: Timestamp,
+    /// A purchase has given up on it, so it is loadline's to withdraw.
+    pub abandoned: bool,
+}
+
+/// After this long with no failure, a back-off starts from `first` again.
+pub(super) fn calm(first: Period) -> Period {
+    first.times(36)
 }
 
 /// The most machines that the account's quota leaves this cluster.
@@ -48,7 +75,7 @@ impl SetAside {
     pub(super) fn after_failure(earlier: Option<&Self>, first: Period, why: &str, now: Timestamp) -> Self {
         let strikes = match earlier {
             Some(earlier) if now < earlier.until => return Self { why: why.to_owned(), ..earlier.clone() },
-            Some(earlier) if now < earlier.until + first.times(36) => earlier.strikes.saturating_add(1),
+            Some(earlier) if now < earlier.until + calm(first) => earlier.strikes.saturating_add(1),
             _ => 1,
         };
         Self { until: now + first.escalated(strikes), strikes, why: why.to_owned() }
@@ -56,16 +83,28 @@ impl SetAside {
 }
 
 impl State {
-    /// Whether a delete in this cloud pool has yet to show in its count, so that no count may be sent.
+    /// Whether the cloud has yet to act on a delete in this cloud pool, so that no count may be sent.
     pub fn is_shrinking(&self, cloud_pool: &str) -> bool {
-        let mut departures = self.moves.values().flat_map(|one| &one.departures);
         let pool = self.market.pools.get(cloud_pool);
+        let is_under_way =
+            |id: &str| pool.and_then(|it| it.machine(id)).is_some_and(|it| it.state == MachineState::Deleting);
         self.cloud.retiring.contains(cloud_pool)
-            || pool.is_some_and(|pool| pool.machines.iter().any(|machine| machine.state == MachineState::Deleting))
-            || departures.any(|departure| {
-                departure.leaving.machine.cloud_pool == cloud_pool
-                    && matches!(departure.step, Step::Deleting | Step::Deleted)
+            || self.departures().any(|(_, Departure { leaving, step, .. })| {
+                leaving.machine.cloud_pool == cloud_pool
+                    && (*step == Step::Deleting || *step == Step::Deleted && !is_under_way(&leaving.machine.id))
             })
+    }
+
+    /// Whether the cloud and the pods have been read since a service that spends last took over. Until then, what the
+    /// journal says of them may come from a backup.
+    pub fn is_read_since_start(&self) -> bool {
+        let observed = self.writers.get(&Role::PodObserver).is_some_and(|writer| writer.seq > self.last_start);
+        !self.cloud.unread && observed && self.fresh_until(Role::PodObserver).is_some()
+    }
+
+    pub(super) fn read_anew(&mut self, at: At) {
+        (self.cloud.unread, self.last_start) = (true, at.seq);
+        self.plan_again("a service has started since it was planned", at);
     }
 
     pub(super) fn sizes(&mut self, conventions: &Conventions, sizes: &[Size]) {
@@ -87,6 +126,19 @@ impl State {
             self.cloud.empty.entry(pool.name.clone()).or_insert(at.now);
         }
 
+        let abandoned = self.cloud.unfilled.get(&pool.name).is_some_and(|unfilled| unfilled.abandoned);
+        let (unlisted, before) = (pool.count().unlisted, before.unwrap_or_default());
+        if unlisted == 0 {
+            self.cloud.unfilled.remove(&pool.name);
+        } else if unlisted > before.count().unlisted || !self.cloud.unfilled.contains_key(&pool.name) {
+            self.cloud.unfilled.insert(pool.name.clone(), Unfilled { since: at.now, abandoned });
+        }
+        // What was left of the quota is bought, and there may still be room for a smaller size.
+        if self.market.conventions.quota_by_size {
+            let machines = self.machines_in_the_cloud();
+            self.cloud.quota.take_if(|quota| machines >= quota.ceiling);
+        }
+
         // Before an order may have been sent, a new machine is someone else's.
         let sent = self.orders.get(&pool.name).is_some_and(|order| order.doubt_until.is_some());
         let mut open = self.purchases.values_mut().filter(|purchase| {
@@ -102,19 +154,28 @@ impl State {
             self.cloud.machines.insert(machine.id.clone(), at.now);
             match open.next() {
                 Some(purchase) => purchase.machine = Some(machine.id.clone()),
-                None => unexpected = true,
+                None => {
+                    unexpected = true;
+                    self.cloud.abandoned.extend(abandoned.then(|| machine.id.clone()));
+                }
             }
         }
-        // They may be the very room that a plan still means to buy.
-        if unexpected && pool.owner(&self.cluster).is_some() {
-            self.plan_again(at);
+        unexpected |= pool.target > before.target && unlisted as usize > open.count();
+        // They may be the very room that a plan still means to buy, and they use up what the limits left for it.
+        if unexpected {
+            self.plan_again(UNKNOWN_MACHINES, at);
         }
+    }
+
+    fn machines_in_the_cloud(&self) -> u32 {
+        self.market.pools.values().fold(0, |sum, pool| sum.saturating_add(pool.billable()))
     }
 
     pub(super) fn cloud_pool_gone(&mut self, name: &str, at: At) {
         for machine in self.market.pools.remove(name).iter().flat_map(|pool| &pool.machines) {
             self.machine_gone(&machine.id, at);
         }
+        self.cloud.unfilled.remove(name);
         // Once a retired pool is gone, it can be made again at once.
         if self.cloud.empty.remove(name).is_some_and(|since| at.now < since) {
             self.cloud.unsettled.remove(name);
@@ -133,6 +194,7 @@ impl State {
             return;
         }
         self.cloud.machines.remove(id);
+        self.cloud.abandoned.remove(id);
         self.spared.remove(id);
         self.departed(id, at);
     }
@@ -141,7 +203,11 @@ impl State {
         if self.cloud.upgrading && !upgrading {
             self.bar_removals(self.periods(at.role).after_upgrade, at);
         }
-        self.cloud.known = true;
+        (self.cloud.known, self.cloud.unread) = (true, false);
+        // A checkpoint of format 1 has no record of these.
+        for pool in self.market.pools.values().filter(|pool| pool.count().unlisted > 0) {
+            self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
+        }
         self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
         self.cloud.trouble = None;
         self.cloud.upgrading = upgrading;
@@ -171,7 +237,7 @@ impl State {
         self.cloud.forgotten_calls = Some(at.now + periods.doubt);
         self.cloud.known = false;
         self.writers.values_mut().for_each(|writer| writer.alive = None);
-        self.plan_again(at);
+        self.plan_again("the journal was wiped or restored", at);
     }
 
     /// The replica before may have made any call that it owed, and that call may still be on its way.
@@ -179,6 +245,8 @@ impl State {
         let until = Some(at.now + self.periods(at.role).doubt);
         for order in self.orders.values_mut() {
             order.doubt_until = until;
+            // The journal may be a backup, and the order long overtaken. If it did not land, its pods are planned anew.
+            order.refusal.get_or_insert(Failure::new(FailureKind::Void, "it was ordered before a takeover"));
         }
         for departure in self.moves.values_mut().flat_map(|one| &mut one.departures) {
             if matches!(departure.step, Step::Deleting | Step::Rebooting) {
@@ -187,21 +255,44 @@ impl State {
         }
     }
 
-    pub(super) fn back_off(&mut self, size: &str, failure: &Failure, at: At) {
+    /// Starts the back-off that the failure calls for. True if its pods are to back off too.
+    pub(super) fn back_off(&mut self, buy: &Buy, failure: &Failure, at: At) -> bool {
         let first = self.periods(Role::ScalerExecutor).set_aside;
         let next = |earlier: Option<&SetAside>| SetAside::after_failure(earlier, first, &failure.detail, at.now);
-        match failure.kind {
-            FailureKind::Void => {}
-            FailureKind::Size => {
-                let back_off = next(self.cloud.set_aside.get(size));
-                self.cloud.set_aside.insert(size.to_owned(), back_off);
+        let extend = |all: &mut BTreeMap<String, SetAside>, key: &String| {
+            let back_off = next(all.get(key));
+            all.retain(|_, other| at.now < other.until + calm(first));
+            all.insert(key.clone(), back_off);
+        };
+        let (machines, cloud) = (self.machines_in_the_cloud(), &mut self.cloud);
+        let kind = match failure.kind {
+            FailureKind::NeverJoined => {
+                let blamed = cloud.never_joined.entry(buy.pool.clone()).or_insert_with(|| buy.size.clone());
+                if *blamed == buy.size { FailureKind::Size } else { FailureKind::NotUsable }
             }
-            FailureKind::Denied => self.cloud.denied = Some(next(self.cloud.denied.as_ref())),
+            kind => kind,
+        };
+        match kind {
+            FailureKind::Void => {}
+            FailureKind::Size => extend(&mut cloud.set_aside, &buy.size),
+            FailureKind::NeverJoined | FailureKind::NotUsable => extend(&mut cloud.not_starting, &buy.cloud_pool),
+            FailureKind::Denied => cloud.denied = Some(next(cloud.denied.as_ref())),
+            FailureKind::Quota { left: 0 } if self.market.conventions.quota_by_size => {
+                extend(&mut cloud.over_quota, &buy.size);
+            }
             FailureKind::Quota { left } => {
-                let machines = self.market.pools.values().fold(left, |sum, pool| sum.saturating_add(pool.billable()));
-                let back_off = next(self.cloud.quota.as_ref().map(|quota| &quota.back_off));
-                self.cloud.quota = Some(Quota { ceiling: machines, back_off });
+                let back_off = next(cloud.quota.as_ref().map(|quota| &quota.back_off));
+                cloud.quota = Some(Quota { ceiling: machines.saturating_add(left), back_off });
             }
         }
+        kind == FailureKind::NotUsable
+    }
+
+    /// A node of this purchase has started, so its kind of failure is over, once any back-off has run out.
+    pub(super) fn end_back_offs(&mut self, buy: &Buy, at: At) {
+        let cloud = &mut self.cloud;
+        cloud.set_aside.retain(|size, back_off| *size != buy.size || at.now < back_off.until);
+        cloud.not_starting.retain(|name, back_off| *name != buy.cloud_pool || at.now < back_off.until);
+        cloud.never_joined.remove(&buy.pool);
     }
 }

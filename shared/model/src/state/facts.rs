@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{At, Explained, State};
-use crate::{Key, Kind, Node, Object, Pod, Role, Timestamp, Wait, WaitReason};
+use crate::{Key, Kind, Node, Object, Pod, Role, Timestamp, Wait, WaitReason, snapshot::Machines};
 
 /// When, and in which message, a pod came to need an answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl State {
     pub(super) fn seen(&mut self, object: &Object, at: At) {
         match object {
             Object::Pod(pod) => self.track_pod(pod, at),
-            Object::Node(node) => self.track_node(node),
+            Object::Node(node) => self.track_node(node, at),
             Object::Namespace(namespace) if namespace.name == crate::keys::PAUSE_NAMESPACE => {
                 self.reopen(|wait| wait.reason == WaitReason::Paused);
                 // So that their taints are lifted, and their waits begin anew afterwards.
@@ -52,6 +52,7 @@ impl State {
                 if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) =>
             {
                 self.forget_rehearsals();
+                self.forget_lessons_of(&pool.name);
                 self.reopen(|wait| wait.reason == WaitReason::NoMatchingPool);
             }
             _ => {}
@@ -65,6 +66,7 @@ impl State {
             Kind::Node => self.node_gone(name, at),
             Kind::Pool => {
                 self.forget_rehearsals();
+                self.forget_lessons_of(name);
                 self.last_purchase.remove(name);
                 self.breakers.remove(name);
                 self.last_removal.remove(name);
@@ -75,6 +77,7 @@ impl State {
     }
 
     fn track_pod(&mut self, pod: &Pod, at: At) {
+        self.follow_trial(pod, at);
         let same = |known: &Pod| known.uid == pod.uid && known.shape == pod.shape && known.waiting_since().is_some();
         if pod.waiting_since().is_some() && self.cluster.pod(&pod.key).is_some_and(same) {
             return;
@@ -86,8 +89,14 @@ impl State {
     }
 
     /// A node says what it has to give as soon as it registers.
-    fn track_node(&mut self, node: &Node) {
+    fn track_node(&mut self, node: &Node, at: At) {
         self.track_health(node);
+        self.learn_gained_labels(node, at);
+        if !self.cloud.abandoned.is_empty()
+            && let Some((_, machine)) = Machines::new(&self.market).of(node)
+        {
+            self.cloud.abandoned.remove(&machine.id);
+        }
         let known = self.cluster.nodes.get(&node.name);
         if known.is_none_or(|known| known.allocatable != node.allocatable) {
             self.market.learn(node);

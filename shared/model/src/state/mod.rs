@@ -1,15 +1,19 @@
 //! The one state of a cluster, and the fold that builds it from the journal.
 
 mod buying;
+mod census;
 mod checkpoint;
 mod cloud;
 mod facts;
+mod gained_labels;
 mod health;
 mod news;
 mod notices;
+mod other_autoscalers;
 mod outlook;
 mod removing;
 mod spending;
+mod trials;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -21,10 +25,11 @@ pub use facts::Arrival;
 pub use notices::{About, Notice};
 use serde::{Deserialize, Serialize};
 pub use spending::Headroom;
+pub use trials::{Trial, Trials};
 
 use crate::{
-    Cluster, Event, Health, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role, SetAside,
-    Settings, Timestamp, Wait, WorkloadKey, demand::Demands, replicas::Replicas, tenancy::Tenancy,
+    Cluster, Event, Health, Identity, Keep, Key, Kind, Market, Move, OpId, OpenOrder, Periods, Purchase, Record, Role,
+    SetAside, Settings, Timestamp, Wait, WorkloadKey, demand::Demands, replicas::Replicas, tenancy::Tenancy,
 };
 
 /// Its serialized form is a checkpoint's, less what [`Self::restate`] gives.
@@ -35,7 +40,10 @@ pub struct State {
     pub seq: u64,
     /// The last message that was more than a sign of life.
     pub changed: u64,
+    pub identity: Identity,
     pub writers: BTreeMap<Role, Writer>,
+    /// The message in which quota-gate or scaler-executor last took over.
+    last_start: u64,
     #[serde(skip)]
     pub cluster: Cluster,
 
@@ -49,6 +57,7 @@ pub struct State {
     pub reserved: BTreeMap<Key, OpId>,
     /// Waiting pods that did not land on a node bought for them.
     pub misses: BTreeMap<Key, SetAside>,
+    pub trials: Trials,
     /// Owners that last asked for more pods, and when.
     pub growing: BTreeMap<WorkloadKey, Timestamp>,
 
@@ -73,6 +82,8 @@ pub struct State {
     /// Nodes whose marks are to be lifted, whether or not the facts show them.
     pub lifting: BTreeSet<String>,
     pub no_removal_until: Timestamp,
+    /// Why machines that have no Node are not deleted now.
+    pub sweep_stopped: Option<String>,
 
     /// By node.
     pub health: BTreeMap<String, Health>,
@@ -134,13 +145,14 @@ impl State {
     /// Folds one message. An event about something that is no longer there changes nothing.
     pub fn apply(&mut self, record: &Record) {
         let at = At { role: record.role, seq: record.seq, now: record.now };
+        let awaited = record.role == Role::PodObserver && !self.is_read_since_start();
         let writer = self.writers.entry(record.role).or_default();
         writer.seq = record.seq;
         writer.now = writer.now.max(record.now);
         self.seq = record.seq;
         self.tenancy_before_message(record);
         // A sign of life is a change when it is what makes stale facts fresh again.
-        let revived = self.fresh_until(record.role).is_none_or(|until| until <= record.now);
+        let revived = awaited || self.fresh_until(record.role).is_none_or(|until| until <= record.now);
         for event in &record.events {
             if revived || !matches!(event, Event::Alive | Event::Told { .. } | Event::Checkpoint { .. }) {
                 self.changed = record.seq;
@@ -182,6 +194,7 @@ impl State {
             Event::Buy(buy) => self.proposed(buy, at),
             Event::Reserved { purchase, pods } => self.reserve(*purchase, pods),
             Event::Waiting { pods, wait } => self.explain(pods, wait, at),
+            Event::TrialOver { node, used } => self.end_trial(node, *used, at),
             Event::Approved { purchases } => self.approved(purchases, at),
             Event::Refused { purchases, headroom, why } => self.refused(purchases, headroom.is_some(), why, at),
             Event::Ordered(order) => self.ordered(order, at),
@@ -208,6 +221,7 @@ impl State {
             Event::Remove(removal) => self.chosen(removal, at),
             Event::Kept { node, keep } => self.keep(node, keep),
             Event::Unneeded { node } => self.found_unneeded(node, at),
+            Event::Sweep { stopped } => self.sweep_stopped.clone_from(stopped),
             Event::CalledOff { id, why } => self.call_off(*id, why, at),
             Event::MoveStarted { id } => self.move_started(*id, at),
             Event::Tainted(machine) => self.advance(machine, crate::Step::Tainted, at),
@@ -234,10 +248,19 @@ impl State {
 
     fn took_over(&mut self, settings: &Settings, after_reset: bool, at: At) {
         let was_dry = self.is_dry_run();
+        self.identity.record(at.role, &settings.identity);
+        // Nobody was watching, so an outage of the API server may have gone unseen.
+        let last_word = self.writers.get(&at.role).and_then(|writer| writer.alive);
+        if last_word.is_some_and(|alive| alive + settings.periods.stale <= at.now) {
+            self.bar_removals(settings.periods.after_outage, at);
+        }
         self.writers
             .insert(at.role, Writer { settings: settings.clone(), seq: at.seq, now: at.now, ..Writer::default() });
         if after_reset {
             self.distrust_the_past(at);
+        }
+        if matches!(at.role, Role::QuotaGate | Role::ScalerExecutor) {
+            self.read_anew(at);
         }
         if at.role == Role::ScalerExecutor {
             self.doubt_calls_in_flight(at);
@@ -272,6 +295,8 @@ fn may_write(role: Role, event: &Event) -> bool {
         Event::Buy(_)
         | Event::Reserved { .. }
         | Event::Waiting { .. }
+        | Event::TrialOver { .. }
+        | Event::Sweep { .. }
         | Event::Kept { .. }
         | Event::Unneeded { .. } => role == Role::Sizer,
         Event::Remove(_) | Event::CalledOff { .. } => matches!(role, Role::Sizer | Role::ScalerExecutor),

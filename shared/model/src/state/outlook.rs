@@ -7,9 +7,12 @@ use std::{
 
 use super::State;
 use crate::{
-    CloudPool, Host, Machine, MachineState, Node, Offer, OpId, Phase, Pod, Pool, Purchase, Shape, Snapshot, Timestamp,
+    CloudPool, Host, Machine, MachineState, Node, Offer, OpId, Phase, Pod, Purchase, Shape, Snapshot, Stage, Timestamp,
     Wait, WaitReason, offer::Modeller, snapshot::Machines,
 };
+
+/// Of the machines that someone else has ordered and the cloud does not list, so many count as room.
+const MOST_UNLISTED: u32 = 1_000;
 
 fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
     Some((&purchase.buy.cloud_pool, purchase.machine.as_deref()?))
@@ -30,6 +33,7 @@ impl State {
             market: self.market.clone(),
             cloud: self.cloud.clone(),
             purchases: self.purchases.clone(),
+            orders: self.orders.clone(),
             moves: self.moves.clone(),
             lifting: self.lifting.clone(),
             health: self.health.clone(),
@@ -92,8 +96,19 @@ impl State {
             snapshot.hosts.push(host);
         }
 
+        for cloud in self.market.pools.values() {
+            let awaited = self.unfilled_is_overdue_at(cloud).is_some_and(|overdue| now < overdue);
+            let Some(offer) = offers.get(cloud.name.as_str()).filter(|_| awaited) else { continue };
+            let unlisted =
+                (0..self.unfilled(cloud).min(MOST_UNLISTED)).map(|at| format!("unlisted-{}-{at}", cloud.name));
+            snapshot.hosts.extend(unlisted.map(|name| Host::coming(&name, offer)));
+        }
+        snapshot.hostless = self.hostless(&snapshot.hosts);
+
+        let (for_all, left_to_others) = (self.nothing_for_sale(now), self.left_to_others());
         for offer in &mut snapshot.offers {
-            offer.unavailable = self.unavailable(offer, now);
+            let theirs = || left_to_others(&offer.cloud_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
+            offer.unavailable = for_all.clone().or_else(theirs).or_else(|| self.not_for_sale(offer, now));
         }
         (snapshot, purchases)
     }
@@ -123,48 +138,46 @@ impl State {
         others.filter_map(model).collect()
     }
 
-    /// The next node of each cloud pool that another autoscaler manages, and may still grow or is growing.
-    pub fn rivals(&self, now: Timestamp) -> Vec<Offer> {
-        let mut rivals = self.market.pools.values().filter(|cloud| cloud.autoscaled).peekable();
-        if rivals.peek().is_none() {
-            return Vec::new();
+    /// The machines of each pool that its hosts leave out.
+    fn hostless(&self, hosts: &[Host]) -> BTreeMap<String, u32> {
+        let mut counts = self.machines_by_pool();
+        for purchase in self.purchases.values().filter(|it| it.stage == Stage::Proposed || it.buy.dry_run) {
+            let count = counts.entry(&purchase.buy.pool).or_default();
+            *count = count.saturating_add(1);
         }
-        let (modeller, nodes, usual) =
-            (Modeller::new(&self.cluster, &self.market), self.nodes_by_machine(), Pool::default());
-        let is_starting = |machine: &Machine| {
-            let young = self.cloud.machines.get(&machine.id).is_some_and(|since| now < *since + usual.scale_up.timeout);
-            young
-                && nodes
-                    .get(machine.id.as_str())
-                    .is_none_or(|node| node.still_lacks(&[], &Default::default()).is_some())
-        };
-        let grows = |cloud: &&Arc<CloudPool>| {
-            cloud.bounds.is_none_or(|(_, most)| cloud.target < most) || cloud.machines.iter().any(is_starting)
-        };
-        rivals.filter(grows).filter_map(|cloud| modeller.of_cloud_pool(&usual, cloud)).collect()
+        for member in hosts.iter().filter_map(|host| host.member.as_ref()) {
+            counts.entry(&member.pool).and_modify(|count| *count = count.saturating_sub(1));
+        }
+        counts.into_iter().filter(|(_, count)| *count > 0).map(|(pool, count)| (pool.to_owned(), count)).collect()
     }
 
-    fn unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+    /// Why nothing at all can be bought now.
+    fn nothing_for_sale(&self, now: Timestamp) -> Option<Wait> {
         if self.is_buying_paused(now) {
             return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
         }
         let denied = self.cloud.denied.as_ref().filter(|denied| now < denied.until).map(|denied| &denied.why);
-        if let Some(trouble) = self.cloud.trouble.as_ref().or(denied) {
-            return Some(Wait::new(WaitReason::CloudUnavailable, trouble));
+        Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.trouble.as_ref().or(denied)?))
+    }
+
+    fn not_for_sale(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+        if let Some(aside) = self.cloud.set_aside.get(&offer.size).filter(|aside| now < aside.until) {
+            let detail = format!("{} is set aside for now: {}", offer.size, aside.why);
+            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
-        if self.market.pools.get(&offer.cloud_pool).is_some_and(|pool| pool.autoscaled) && !self.is_dry_run() {
-            let detail = format!("the cloud's own autoscaler manages the cloud pool {}", offer.cloud_pool);
-            return Some(Wait::new(WaitReason::OtherAutoscaler, detail));
+        let cloud = self.market.pools.get(&offer.cloud_pool);
+        if cloud.and_then(|cloud| self.unfilled_is_overdue_at(cloud)).is_some_and(|overdue| overdue <= now) {
+            let detail = format!("the cloud has not built all that {} was asked for already", offer.cloud_pool);
+            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
-        // Such an autoscaler takes on every cloud pool, new ones too.
-        let has_all = self.market.conventions.rival_deployment.as_ref().filter(|_| !self.is_dry_run());
-        if let Some(rival) = has_all.filter(|_| self.market.pools.values().any(|pool| pool.autoscaled)) {
-            return Some(Wait::new(
-                WaitReason::OtherAutoscaler,
-                format!("kube-system/{rival} manages every cloud pool"),
-            ));
-        }
-        let aside = self.cloud.set_aside.get(&offer.size).filter(|aside| now < aside.until)?;
-        Some(Wait::new(WaitReason::SizeUnavailable, format!("{} is set aside for now: {}", offer.size, aside.why)))
+        let is_no_larger = |size: &String| {
+            let both = self.market.sizes.get(size).zip(self.market.sizes.get(&offer.size));
+            both.is_some_and(|(refused, own)| {
+                refused.allocatable.iter().all(|(name, it)| it <= own.allocatable.get(name))
+            })
+        };
+        let mut refusals = self.cloud.over_quota.iter().filter(|(_, refusal)| now < refusal.until);
+        let (_, refusal) = refusals.find(|(size, _)| **size == offer.size || is_no_larger(size))?;
+        Some(Wait::new(WaitReason::CloudQuota, &refusal.why))
     }
 }

@@ -208,6 +208,7 @@ impl State {
         if let Some(id) = machine.map(|(_, machine)| machine.id.clone()) {
             self.cloud.machines.insert(id, at.now);
         }
+        self.end_trial_of_gone(name, at);
         self.kept.remove(name);
         self.health.remove(name);
         self.unneeded.remove(name);

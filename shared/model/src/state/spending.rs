@@ -1,8 +1,6 @@
 //! What the cluster costs an hour, counting what is approved and not yet built.
 
-use std::collections::BTreeMap;
-
-use super::State;
+use super::{State, census::Counted};
 use crate::{Money, Role, Stage, Timestamp};
 
 /// How the cluster stands against `maxHourlyCost`.
@@ -28,40 +26,13 @@ impl Headroom {
 }
 
 impl State {
-    /// The machines that the cloud has, is building, or has been approved to build, by size. A failed purchase
-    /// counts until the cloud's target has fallen.
-    fn committed(&self) -> BTreeMap<&str, u32> {
-        let mut pools: BTreeMap<&str, (&str, u32)> = self
-            .market
-            .pools
-            .values()
-            .map(|pool| (pool.name.as_str(), (pool.size.as_str(), pool.billable())))
-            .collect();
-        for order in self.orders.values().map(|open| &open.order) {
-            let (_, count) = pools.entry(&order.cloud_pool).or_insert((&order.size, 0));
-            let added = order.to.saturating_sub(order.from.unwrap_or(0));
-            // Machines that the order is seen to have made are in the pool's count already.
-            let landed =
-                *count >= order.to && self.orders.get(&order.cloud_pool).is_some_and(|o| o.doubt_until.is_some());
-            *count = count.saturating_add(if landed { 0 } else { added });
-        }
-        let mut sizes = BTreeMap::new();
-        let approved =
-            self.purchases.values().filter(|purchase| purchase.stage == Stage::Approved && !purchase.buy.dry_run);
-        for (size, count) in pools.into_values().chain(approved.map(|purchase| (purchase.buy.size.as_str(), 1))) {
-            let total: &mut u32 = sizes.entry(size).or_default();
-            *total = total.saturating_add(count);
-        }
-        sizes.retain(|_, count| *count > 0);
-        sizes
-    }
-
-    /// The hourly price of every machine that is committed, or a size that has none.
+    /// The hourly price of every machine that the cluster has or owes, or a size that has none.
     pub fn hourly_cost(&self) -> Result<Money, String> {
-        let cost = |(size, count): (&str, u32)| {
-            self.market.price(&self.cluster, size).map(|price| price.times(count)).ok_or_else(|| size.to_owned())
+        let cost = |Counted { size, machines, .. }: Counted<'_>| {
+            let price = self.market.price(&self.cluster, size).ok_or_else(|| size.to_owned())?;
+            Ok(price.times(machines.total()))
         };
-        self.committed().into_iter().map(cost).sum()
+        self.census().into_values().filter(|counted| counted.machines.total() > 0).map(cost).sum()
     }
 
     /// The hourly price of what the gate has yet to judge.
@@ -86,7 +57,8 @@ impl State {
     pub fn quota_left(&self, now: Timestamp) -> Option<u32> {
         let quota = self.cloud.quota.as_ref().filter(|quota| now < quota.back_off.until)?;
         let proposed = self.purchases.values().filter(|purchase| purchase.stage == Stage::Proposed).map(|_| 1);
-        Some(self.committed().into_values().chain(proposed).fold(quota.ceiling, u32::saturating_sub))
+        let machines = self.census().into_values().map(|counted| counted.machines.total());
+        Some(machines.chain(proposed).fold(quota.ceiling, u32::saturating_sub))
     }
 
     pub(super) fn lacks_min_nodes(&self) -> bool {

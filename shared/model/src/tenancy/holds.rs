@@ -54,9 +54,7 @@ impl State {
         let (books, meters) = (&mut self.tenancy.books, &self.tenancy.meters);
         self.tenancy.holds.retain(|id, hold| {
             let under_way = self.purchases.get(id).is_some_and(|purchase| purchase.stage != Stage::WouldDo);
-            let building = || {
-                self.market.pools.get(&hold.cloud_pool).is_some_and(|pool| pool.target as usize > pool.machines.len())
-            };
+            let building = || self.market.pools.get(&hold.cloud_pool).is_some_and(|pool| pool.count().unlisted > 0);
             let open = match &hold.machine {
                 Some(machine) => meters.all.get(machine).is_some_and(|meter| meter.since.is_none()),
                 None => under_way || hold.ordered && building(),

@@ -1,6 +1,6 @@
 //! What may still be bought.
 
-use loadline_model::{Money, Phase};
+use loadline_model::{Money, Phase, Pool};
 
 use crate::{
     Limits,
@@ -34,7 +34,9 @@ impl Allowance {
     /// Nodes that the layout removes are not counted.
     pub(crate) fn new(layout: &Layout, limits: Limits) -> Self {
         let pools = &layout.world.pools;
-        let mut room: Vec<i64> = pools.iter().map(|pool| pool.max_nodes.into()).collect();
+        let hostless =
+            |pool: &Pool| layout.world.snapshot.hostless.get(&pool.name).map_or(0, |count| i64::from(*count));
+        let mut room: Vec<i64> = pools.iter().map(|pool| i64::from(pool.max_nodes) - hostless(pool)).collect();
         let mut short: Vec<i64> = pools.iter().map(|pool| pool.min_nodes.into()).collect();
         for spot in layout.spots.iter().filter(|spot| matches!(spot.standing, Standing::Open | Standing::Shut)) {
             let site = &layout.world.sites[spot.site];

@@ -9,7 +9,11 @@ mod lanes;
 mod polish;
 mod room;
 
-pub(crate) use self::{allowance::Allowance, explain::explain, polish::polish};
+pub(crate) use self::{
+    allowance::{Allowance, Barrier},
+    explain::explain,
+    polish::polish,
+};
 use crate::{
     layout::{Layout, Seat, Standing},
     pack::Effort,

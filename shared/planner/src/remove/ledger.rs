@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Key, Phase};
+use loadline_model::{Keep, KeepReason, Key, Phase};
 
-use crate::{Scope, layout::Layout, place::Allowance};
+use super::has_drifted;
+use crate::{
+    Scope,
+    layout::Layout,
+    place::{Allowance, Barrier},
+};
 
 #[derive(Clone)]
 pub(super) struct Ledger {
     allowance: Allowance,
     /// By pool: how many nodes may still go, and whether any has.
     pace: Vec<(usize, bool)>,
-    /// Replacements that may still pass `maxNodes` or the money limit while both old and new nodes run.
+    /// Drifted nodes whose replacement may still pass `maxNodes` or the money limit while both old and new nodes run.
     overdrafts: usize,
     /// Evictions so far, by disruption budget. `None` if the moves are not all for now.
     pub evictions: Option<BTreeMap<Key, u32>>,
@@ -38,25 +43,39 @@ impl Ledger {
         })
     }
 
-    /// What may be bought in place of these nodes.
+    /// What may be bought in place of these nodes, once they are gone.
     pub(super) fn in_place_of(&self, layout: &Layout, group: &[usize]) -> Allowance {
         let mut allowance = self.allowance.clone();
         allowance.short.iter_mut().for_each(|short| *short = (*short).min(0));
-        if self.overdrafts > 0 {
-            allowance.room.iter_mut().for_each(|room| *room = (*room).max(0));
-        }
+        allowance.room.iter_mut().for_each(|room| *room = (*room).max(0));
         for site in group.iter().map(|spot| layout.site(*spot)) {
             let Some(pool) = site.pool else { continue };
             allowance.short[pool] += 1;
-            if self.overdrafts > 0 {
-                allowance.room[pool] += 1;
-                allowance.money = allowance.money.map(|left| left.max(0).saturating_add(site.price.unwrap_or(0)));
-            }
+            allowance.room[pool] += 1;
+            allowance.money = allowance.money.map(|left| left.max(0).saturating_add(site.price.unwrap_or(0)));
         }
         allowance
     }
 
-    /// Whether the offers can be bought, and each pool then has its `minNodes`.
+    /// Why the group stays, if its replacements would pass a limit while both run. Only drift may, and by one node.
+    pub(super) fn limit_passed(&self, layout: &Layout, group: &[usize], offers: &[usize]) -> Option<Keep> {
+        if self.overdrafts > 0 && matches!(group, [spot] if has_drifted(layout, *spot)) {
+            return None;
+        }
+        let (world, mut left) = (layout.world, self.allowance.clone());
+        let limit = offers.iter().find_map(|offer| {
+            let barrier = left.barrier(world, *offer);
+            left.take(world, *offer, 1);
+            Some(match (barrier?, world.sites[*offer].pool.map(|pool| world.pools[pool])) {
+                (Barrier::MaxNodes, Some(pool)) => format!("the maxNodes of pool {}, {}", pool.name, pool.max_nodes),
+                _ => "maxHourlyCost".to_owned(),
+            })
+        })?;
+        let detail = format!("it could be replaced, but while both run the new nodes would pass {limit}");
+        Some(Keep::new(KeepReason::AtLimit, detail))
+    }
+
+    /// Whether the limits hold once the offers have taken the group's place, and each pool then has its `minNodes`.
     pub(super) fn permits(&self, layout: &Layout, group: &[usize], offers: &[usize]) -> bool {
         let mut left = self.in_place_of(layout, group);
         let bought = offers.iter().all(|offer| {
@@ -81,6 +100,10 @@ impl Ledger {
             left.short[pool] += count;
         }
         left.short.iter_mut().zip(&self.allowance.short).for_each(|(after, before)| *after = (*after).max(*before));
+        // Moves that come one after another each find the room that the one before has given back.
+        if self.evictions.is_none() {
+            (left.room, left.money) = (self.allowance.room.clone(), self.allowance.money);
+        }
         self.allowance = left;
     }
 }

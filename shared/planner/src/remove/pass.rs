@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Keep, KeepReason, Key, RemoveReason};
+use loadline_model::{Keep, KeepReason, Key, Period, Pod, RemoveReason};
 
 use super::{
     Blockers,
@@ -18,6 +18,9 @@ use crate::{
 
 /// Pods tried on nodes in the search for plain removals: a few tenths of a second.
 const REMOVAL_STEPS: u64 = 20_000_000;
+
+/// A pod that is still there this long after its grace period may stay for good, as one with a finalizer can.
+const STUCK_TERMINATING: Period = Period::mins(5);
 
 /// Each round drops removals that fail beside the others, which gives the rest more room.
 const CONFIRMATIONS: usize = 4;
@@ -43,7 +46,9 @@ pub(super) struct Pass<'p, 'w> {
     before: (Layout<'w>, Scheduler),
     /// Whether the moves will all start now.
     together: bool,
-    kept: BTreeMap<usize, Keep>,
+    pub kept: BTreeMap<usize, Keep>,
+    /// The pods that are about to free their room.
+    pub terminating: Vec<Seat>,
     pub steps: Vec<Step>,
 }
 
@@ -57,7 +62,10 @@ pub(crate) fn run<'w>(
 ) -> (Vec<Step>, BTreeMap<usize, Keep>) {
     let world = layout.world;
     let first = scope.first.iter().enumerate().rev().filter_map(|(at, name)| Some((world.host(name)?, at))).collect();
+    let is_ending = |pod: &Pod| pod.terminating.is_some_and(|end| world.snapshot.now < end + STUCK_TERMINATING);
+    let ending = (0..world.pods.len()).filter(|pod| is_ending(world.pods[*pod].pod));
     let mut pass = Pass {
+        terminating: ending.filter_map(|pod| Some((pod, layout.spot_of(pod)?))).collect(),
         scheduler: Scheduler::new(layout, &is_target),
         ledger: Ledger::new(layout, scope),
         before: (layout.clone(), Scheduler::new(layout, &is_target)),

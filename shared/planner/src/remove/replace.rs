@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use loadline_model::{Keep, KeepReason};
+
 use super::{
     candidates::has_drifted,
     groups::{self, Size, fair_price, load_of},
@@ -228,15 +230,40 @@ impl Pass<'_, '_> {
         if !self.ledger.permits(self.layout, group, offers) {
             return false;
         }
+        let delay = self.terminating_pods_in_the_way(group, offers);
+        let delay = delay.or_else(|| self.ledger.limit_passed(self.layout, group, offers));
         let mark = self.layout.mark();
         let (pods, expendable, stuck) = self.simulate(group, offers);
         let holds = stuck.is_empty() && self.holds_alone(group, &pods) && self.holds_together(group, offers);
-        if holds {
+        if holds && delay.is_none() {
             self.scheduler.spread(self.layout, &expendable, true);
             self.accept(group, &[pods, expendable].concat());
-        } else {
-            self.scheduler.undo(self.layout, mark);
+            return true;
         }
-        holds
+        self.scheduler.undo(self.layout, mark);
+        if let Some(keep) = delay.filter(|_| holds) {
+            self.kept.extend(group.iter().map(|spot| (*spot, keep.clone())));
+        }
+        false
+    }
+
+    /// Why the group stays for now, if one of its nodes could go with no replacement once terminating pods are gone.
+    fn terminating_pods_in_the_way(&mut self, group: &[usize], offers: &[usize]) -> Option<Keep> {
+        if offers.is_empty() || self.terminating.is_empty() {
+            return None;
+        }
+        let mut needed = group.to_vec();
+        needed.retain(|spot| {
+            self.ledger.permits(self.layout, &[*spot], &[]) && !self.stuck_with(&[*spot], &[]).is_empty()
+        });
+        let mark = self.layout.mark();
+        for &(pod, spot) in &self.terminating {
+            self.layout.lift(pod);
+            self.scheduler.notice(self.layout, spot);
+        }
+        self.scheduler.steps += self.terminating.len() as u64;
+        let could_go = needed.iter().any(|spot| self.stuck_with(&[*spot], &[]).is_empty());
+        self.scheduler.undo(self.layout, mark);
+        could_go.then(|| Keep::new(KeepReason::Waiting, "terminating pods are about to free room for its pods"))
     }
 }

@@ -255,7 +255,7 @@ fn a_node_is_replaced_only_for_its_pools_min_saving() {
 }
 
 #[test]
-fn several_nodes_become_one_even_at_a_pace_of_one_and_at_the_limits() {
+fn several_nodes_become_one_even_at_a_pace_of_one_but_not_past_the_limits() {
     let mut scene = Scene::new();
     scene.pool("general").max_nodes = 4;
     scene.pool("general").sizes = vec!["small".into(), "large".into()];
@@ -264,7 +264,10 @@ fn several_nodes_become_one_even_at_a_pace_of_one_and_at_the_limits() {
         scene.run(1, &app("web", 1_900), node);
     }
     let broke = Scope { limits: Limits { hourly: Some(Money::ZERO), nodes: None }, ..at_once(1) };
-    assert_eq!(scene.moves_in(&broke), ["Replaced n1+n2+n3+n4 general/large"]);
+    assert_eq!(scene.moves_in(&at_once(1)), [""; 0]);
+    scene.pool("general").max_nodes = 5;
+    assert_eq!(scene.moves_in(&broke), [""; 0]);
+    assert_eq!(scene.moves_in(&at_once(1)), ["Replaced n1+n2+n3+n4 general/large"]);
     assert_eq!(scene.moves_in(&at_once(0)), [""; 0]);
     assert_eq!(scene.moves_in(&Scope { limits: Limits { hourly: None, nodes: Some(0) }, ..at_once(1) }), [""; 0]);
 }

@@ -80,7 +80,11 @@ impl Referee {
         let is_leaving =
             |id: &str| self.leaving.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + LATELY);
         let machines = world.pools().filter(|pool| pool.made_for() == Some(SOLO)).flat_map(|pool| &pool.machines);
-        machines.filter(|machine| machine.state != MachineState::Deleting && !is_leaving(&machine.id)).count()
+        machines
+            .filter(|machine| {
+                machine.state != MachineState::Deleting && world.joins(&machine.id) && !is_leaving(&machine.id)
+            })
+            .count()
     }
 
     pub(super) fn audit_journal(&mut self, sim: &Simulation) {
@@ -104,6 +108,10 @@ impl Referee {
                 self.broken.insert(unrest);
                 break;
             }
+            // The one thing that loadline leaves to an operator.
+            if sweep_has_stopped(sim) {
+                sim.world().clear_away_strays();
+            }
             self.watch(sim, Period::secs(10)).await;
         }
         self.audit_journal(sim);
@@ -115,8 +123,21 @@ impl Referee {
         if tally.peak_hourly > LIMIT {
             self.broken.insert(format!("the machines cost {} an hour, over the limit of {LIMIT}", tally.peak_hourly));
         }
+        for pool in sim.world().cluster.pools.values() {
+            let peak = tally.peak_machines.get(&pool.name).copied().unwrap_or(0);
+            if peak > pool.max_nodes as usize {
+                self.broken
+                    .insert(format!("{} had {peak} machines, over its maxNodes of {}", pool.name, pool.max_nodes));
+            }
+        }
         std::mem::take(&mut self.broken).into_iter().chain(tally.harm).collect()
     }
+}
+
+fn sweep_has_stopped(sim: &Simulation) -> bool {
+    let records = sim.records();
+    let last = records.iter().flat_map(|record| &record.events).rfind(|event| matches!(event, Event::Sweep { .. }));
+    matches!(last, Some(Event::Sweep { stopped: Some(_) }))
 }
 
 fn unrest(world: &World) -> Option<String> {

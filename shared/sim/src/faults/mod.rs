@@ -5,17 +5,18 @@ mod checks;
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
-use loadline_model::{Money, Period, Settings, Shape, keys};
+use loadline_model::{Money, Pause, Period, Settings, Shape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::checks::Referee;
-use crate::{Api, Call, Fault, Simulation, shape, simulation::ROLES};
+use crate::{Api, Call, Fault, Simulation, World, shape, simulation::ROLES};
 
 /// A pool and a workload whose pods each fill a node, so that the right number of nodes is known.
 const SOLO: &str = "solo";
 const SOLO_SIZE: &str = "s-4vcpu-8gb";
 /// A pool and a workload whose pods share nodes, and are evicted under a disruption budget.
 const WEB: &str = "web";
+const WEB_SIZE: &str = "s-2vcpu-4gb";
 const LEAST_WEB: u32 = 2;
 /// The system node, four for `web`, and six for `solo`, which sometimes wants eight.
 const LIMIT: Money = Money::from_millionths(590_000);
@@ -58,8 +59,12 @@ impl Schedule {
         let mut dice = StdRng::seed_from_u64(number);
         let mut sim = Simulation::start(Settings { max_hourly_cost: Some(LIMIT), ..Settings::default() });
         ROLES.into_iter().for_each(|role| sim.start_service(role));
-        for (name, size, millicores) in [(SOLO, SOLO_SIZE, 3_000), (WEB, "s-2vcpu-4gb", 600)] {
-            sim.pool(name, |pool| (pool.sizes, pool.scale_down.after) = (vec![size.to_owned()], Period::secs(30)));
+        // Each pool can hold the last load, and at times less than is wanted before that.
+        for (name, size, millicores, enough) in [(SOLO, SOLO_SIZE, 3_000, 5), (WEB, WEB_SIZE, 600, 3)] {
+            sim.pool(name, |pool| {
+                (pool.sizes, pool.max_nodes) = (vec![size.to_owned()], dice.random_range(enough..enough + 4));
+                (pool.scale_up.timeout, pool.scale_down.after) = (Period::mins(4), Period::secs(30));
+            });
             let node_selector = [(keys::POOL.to_owned(), name.to_owned())].into();
             sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
         }
@@ -68,6 +73,15 @@ impl Schedule {
         world.behaviour.boot = Period::secs(dice.random_range(10..100));
         world.behaviour.shutdown = Period::secs(dice.random_range(1..150));
         world.behaviour.hides_lost_calls = without == Some(Without::LookBeforeRetry);
+        if dice.random_bool(0.5) {
+            // Civo's rules. The quota is on CPUs, and enough for the last load.
+            world.behaviour.listed_after = Period::secs(dice.random_range(0..world.behaviour.boot.as_millis() / 1_500));
+            world.behaviour.cpu_quota = Some(dice.random_range(27..40));
+            (world.conventions.quota_by_size, world.conventions.bills_by_hour) = (true, dice.random_bool(0.2));
+            world.conventions.machine_label = None;
+        } else {
+            world.behaviour.count_falls_late = dice.random_bool(0.3);
+        }
         drop(world);
         if without == Some(Without::Fencing) {
             sim.log.take_out_fencing();
@@ -125,7 +139,7 @@ impl Schedule {
         let (replica, length) = (dice.random_range(0..2), Duration::from_secs(dice.random_range(1..100)));
         let call = if dice.random_bool(0.5) { Call::Grow } else { Call::Delete };
         let replicas = self.sim.services.entry(role).or_default();
-        match dice.random_range(0..if self.loses_journal { 11 } else { 10 }) {
+        match dice.random_range(0..if self.loses_journal { 14 } else { 13 }) {
             0 | 1 => {
                 replicas.remove(replica);
                 self.sim.start_service(role);
@@ -166,6 +180,29 @@ impl Schedule {
                 let told = format!("{times} of {call:?} fail: {error}");
                 self.sim.world().inject(call, Fault::Error(error), times);
                 told
+            }
+            10 => {
+                let (size, stuck) = (if dice.random_bool(0.5) { SOLO_SIZE } else { WEB_SIZE }, dice.random_bool(0.5));
+                let set = move |world: &mut World, on: bool| {
+                    let sizes = if stuck { &mut world.behaviour.stuck } else { &mut world.behaviour.never_joins };
+                    _ = if on { sizes.insert(size.to_owned()) } else { sizes.remove(size) };
+                };
+                let mut world = self.sim.world();
+                set(&mut world, true);
+                world.after(length.into(), move |world| set(world, false));
+                format!("for {length:?}, machines of {size} {}", if stuck { "are never built" } else { "never join" })
+            }
+            11 => {
+                let shutdown = Period::from(length).times(if dice.random_bool(0.5) { 20 } else { 1 });
+                self.sim.world().behaviour.shutdown = shutdown;
+                format!("a delete now takes {shutdown}")
+            }
+            12 => {
+                let mut world = self.sim.world();
+                let pause =
+                    Pause { removals_only: dice.random_bool(0.7), until: Some(world.now() + (length * 4).into()) };
+                world.set_pause(Some(pause));
+                format!("{pause:?} for {:?}", length * 4)
             }
             _ => {
                 let messages = self.sim.records().len();

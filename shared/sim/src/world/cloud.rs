@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use loadline_model::{
-    CloudPool, Kind, Machine, MachineState, Money, Node, Object, Period, PodRole, Readiness, Resources, Taint, keys,
+    CloudPool, Kind, Machine, MachineState, Money, Node, Object, Period, PodRole, Readiness, Resources, Taint,
+    Timestamp, keys,
 };
 
 use super::World;
@@ -14,6 +15,11 @@ pub(super) struct Vm {
     price: Money,
     /// Its Node's name.
     name: String,
+    /// From when the cloud lists it; `None` for never.
+    listed: Option<Timestamp>,
+    /// It is being deleted, and is still in its pool's count.
+    lowers_count: bool,
+    joins: bool,
 }
 
 impl World {
@@ -24,7 +30,7 @@ impl World {
         self.set_target(&name, target);
     }
 
-    /// A lower count takes the busiest machines, since the cloud chooses and cannot be trusted to choose well.
+    /// A lower count takes what is not listed yet, and then the busiest machines: the cloud cannot be trusted to choose well.
     pub fn set_target(&mut self, name: &str, target: u32) {
         let Some(before) = self.pools.get(name).map(|pool| pool.target) else { return };
         for _ in before..target {
@@ -32,17 +38,45 @@ impl World {
         }
         for _ in target..before {
             let alive = self.pools[name].machines.iter().filter(|machine| machine.state != MachineState::Deleting);
-            let busiest = alive.max_by_key(|machine| self.pods_on(&self.vms[&machine.id].name).count());
-            if let Some(id) = busiest.map(|machine| machine.id.clone()) {
+            let rank = |id: &str| (!self.is_listed(id), self.pods_on(&self.vms[id].name).count());
+            let Some(id) = alive.map(|machine| machine.id.clone()).max_by_key(|id| rank(id)) else { continue };
+            if self.is_listed(&id) {
                 self.tally.harm.push(format!("the count of {name} was lowered, and the cloud chose {id}"));
                 self.shut_down(&id);
+            } else {
+                self.destroy(&id);
             }
         }
         self.pools.entry(name.to_owned()).and_modify(|pool| pool.target = target);
     }
 
+    /// With the machines that the cloud does not list yet.
     pub fn pools(&self) -> impl Iterator<Item = &CloudPool> {
         self.pools.values()
+    }
+
+    fn is_listed(&self, id: &str) -> bool {
+        self.vms[id].listed.is_some_and(|from| from <= self.now())
+    }
+
+    /// Whether the machine has a Node, or will have one.
+    pub fn joins(&self, id: &str) -> bool {
+        self.vms[id].joins
+    }
+
+    /// Deletes the running machines that have no Node, as an operator would in the cloud's console.
+    pub fn clear_away_strays(&mut self) {
+        let running =
+            self.pools.values().flat_map(|pool| &pool.machines).filter(|it| it.state == MachineState::Running);
+        for id in running.map(|machine| machine.id.clone()).filter(|id| !self.joins(id)).collect::<Vec<_>>() {
+            self.lower_and_shut_down(&id);
+        }
+    }
+
+    /// As the cloud's API shows it.
+    pub(super) fn listed(&self, pool: &CloudPool) -> CloudPool {
+        let machines = pool.machines.iter().filter(|machine| self.is_listed(&machine.id)).cloned().collect();
+        CloudPool { machines, ..pool.clone() }
     }
 
     pub fn rename_pool(&mut self, name: &str, to: &str) {
@@ -83,26 +117,36 @@ impl World {
         cloud.machines.push(Machine { id: id.clone(), created: Some(self.clock.now()), ..Machine::default() });
         let size = cloud.size.clone();
         let price = self.sizes.iter().find(|known| known.name == size).and_then(|size| size.price).unwrap_or_default();
+        let (owner, pools) = (cloud.made_for().map(str::to_owned), self.pools.values());
+        let owned = pools.filter(|pool| pool.made_for() == owner.as_deref()).map(|pool| pool.machines.len()).sum();
+        let peak = self.tally.peak_machines.entry(owner.unwrap_or_default()).or_default();
+        *peak = (*peak).max(owned);
         self.tally.bought.push(size.clone());
-        if !self.behaviour.never_joins.contains(&size) {
+        let listed = (!self.behaviour.stuck.contains(&size)).then(|| self.now() + self.behaviour.listed_after);
+        let joins = listed.is_some() && !self.behaviour.never_joins.contains(&size);
+        if listed.is_some() {
             let (joining, boot) = (id.clone(), self.behaviour.boot.as_millis());
             self.after(Period::millis(boot * 2 / 3), move |world| {
-                world.join(&joining, Period::millis(boot - boot * 2 / 3))
+                world.start(&joining, Period::millis(boot - boot * 2 / 3))
             });
         }
-        self.vms.insert(id.clone(), Vm { pool: pool.to_owned(), size, price, name: format!("{pool}-{id}") });
+        let name = format!("{pool}-{id}");
+        self.vms.insert(id, Vm { pool: pool.to_owned(), size, price, name, listed, lowers_count: false, joins });
     }
 
     fn machine_mut(&mut self, id: &str) -> Option<&mut Machine> {
         self.pools.get_mut(&self.vms.get(id)?.pool)?.machines.iter_mut().find(|machine| machine.id == id)
     }
 
-    fn join(&mut self, id: &str, ready_in: Period) {
+    fn start(&mut self, id: &str, ready_in: Period) {
         let Some(machine) = self.machine_mut(id).filter(|machine| machine.state == MachineState::Provisioning) else {
             return;
         };
         (machine.provider_id, machine.state) = (Some(format!("sim://{id}")), MachineState::Running);
         let vm = &self.vms[id];
+        if !vm.joins {
+            return;
+        }
         let (pool, name) = (&self.pools[&vm.pool], vm.name.clone());
         let size = self.sizes.iter().find(|size| size.name == vm.size).cloned().unwrap_or_default();
         let mut allocatable = size.allocatable.clone();
@@ -138,6 +182,9 @@ impl World {
         later(self, Period::ZERO, Box::new(become_ready));
         if let Some((lifted, delay)) = startup {
             later(self, delay, Box::new(move |node| node.taints.retain(|taint| *taint != lifted)));
+        }
+        if let Some((key, value, delay)) = self.behaviour.late_label.clone() {
+            later(self, delay, Box::new(move |node| drop(node.labels.insert(key, value))));
         }
         if let Some(delay) = self.behaviour.gpus_after.filter(|_| allocatable.has_gpu()) {
             later(self, delay, Box::new(move |node| node.allocatable = allocatable));
@@ -206,7 +253,11 @@ impl World {
     }
 
     fn lower_and_shut_down(&mut self, id: &str) {
-        self.pools.entry(self.vms[id].pool.clone()).and_modify(|pool| pool.target = pool.target.saturating_sub(1));
+        if self.behaviour.count_falls_late {
+            self.vms.entry(id.to_owned()).and_modify(|vm| vm.lowers_count = true);
+        } else {
+            self.pools.entry(self.vms[id].pool.clone()).and_modify(|pool| pool.target = pool.target.saturating_sub(1));
+        }
         self.shut_down(id);
     }
 
@@ -215,15 +266,20 @@ impl World {
             machine.state = MachineState::Deleting;
         }
         let id = id.to_owned();
-        self.after(self.behaviour.shutdown, move |world| {
-            world.bill();
-            let Some(vm) = world.vms.remove(&id) else { return };
-            world.pools.entry(vm.pool).and_modify(|pool| pool.machines.retain(|machine| machine.id != id));
-            world.tally.deleted.push(vm.size);
-            world.remove(Kind::Node, &vm.name);
-            for pod in world.pods_on(&vm.name).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
-                world.remove(Kind::Pod, pod.as_str());
-            }
-        });
+        self.after(self.behaviour.shutdown, move |world| world.destroy(&id));
+    }
+
+    fn destroy(&mut self, id: &str) {
+        self.bill();
+        let Some(vm) = self.vms.remove(id) else { return };
+        if let Some(pool) = self.pools.get_mut(&vm.pool) {
+            pool.machines.retain(|machine| machine.id != id);
+            pool.target = pool.target.saturating_sub(vm.lowers_count.into());
+        }
+        self.tally.deleted.push(vm.size);
+        self.remove(Kind::Node, &vm.name);
+        for pod in self.pods_on(&vm.name).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
+            self.remove(Kind::Pod, pod.as_str());
+        }
     }
 }

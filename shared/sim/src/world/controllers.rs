@@ -44,7 +44,7 @@ impl World {
         let (key, deployment) = self.deployment(name);
         deployment.replicas = replicas;
         let id = WorkloadKey { kind: "ReplicaSet".to_owned(), key: key.clone() };
-        self.put(Object::Workload(Workload { id, desired: replicas, one_by_one: false }));
+        self.put(Object::Workload(Workload { id, desired: replicas, one_by_one: false, autoscaler: None }));
     }
 
     /// Gives a deployment a disruption budget.
@@ -113,6 +113,9 @@ impl World {
             for node in
                 lacking.filter(|node| selects(node, &set.shape)).map(|node| node.name.clone()).collect::<Vec<_>>()
             {
+                if set.shape.priority > 0 {
+                    self.preempt_for(&set.shape, &node);
+                }
                 let pod = Pod {
                     placement: Placement::Bound { node },
                     ready: true,

@@ -18,8 +18,8 @@ pub use api::Api;
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
 use loadline_model::{
-    CloudPool, Cluster, Conventions, Key, Kind, Money, Node, Object, Observation, Period, Pod, Resources, Shape, Size,
-    Taint, Timestamp,
+    CloudPool, Cluster, Conventions, Key, Kind, Money, Namespace, Node, Object, Observation, Pause, Period, Pod,
+    Resources, Shape, Size, Taint, Timestamp, keys,
 };
 pub use provider::{Call, Fault};
 use tokio::sync::Notify;
@@ -38,8 +38,19 @@ pub struct Behaviour {
     pub shutdown: Period,
     pub pod_start: Period,
     pub quota: u32,
+    /// The account's limit on CPUs, which is how Civo counts.
+    pub cpu_quota: Option<u32>,
     pub sold_out: BTreeSet<String>,
+    /// Sizes whose count is taken and never filled.
+    pub stuck: BTreeSet<String>,
+    /// Sizes whose machines run, and get no Node.
     pub never_joins: BTreeSet<String>,
+    /// How long after its order the cloud first lists a machine.
+    pub listed_after: Period,
+    /// A deleted machine stays in its pool's count until it is gone.
+    pub count_falls_late: bool,
+    /// A label that an agent puts on new nodes, this long after `Ready`.
+    pub late_label: Option<(String, String, Period)>,
     /// What the nodes of a size really have, where the size list is wrong.
     pub real_allocatable: BTreeMap<String, Resources>,
     /// How long after `Ready` the GPUs are advertised; `None` for never.
@@ -68,7 +79,12 @@ impl Default for Behaviour {
             shutdown: Period::secs(10),
             pod_start: Period::secs(5),
             quota: 500,
+            cpu_quota: None,
             sold_out: BTreeSet::new(),
+            stuck: BTreeSet::new(),
+            listed_after: Period::ZERO,
+            count_falls_late: false,
+            late_label: None,
             never_joins: BTreeSet::new(),
             real_allocatable: BTreeMap::new(),
             gpus_after: Some(Period::secs(60)),
@@ -100,6 +116,8 @@ pub struct Tally {
     spent: i128,
     /// The most that the machines ever cost an hour.
     pub peak_hourly: Money,
+    /// The most machines that the cloud ever had or owed, by the `CapacityPool` that they were made for.
+    pub peak_machines: BTreeMap<String, usize>,
     /// From creation to binding, for each pod that was bound.
     pub waits: Vec<Period>,
     /// Kubernetes Events: what each is about, its reason and its message.
@@ -225,6 +243,11 @@ impl World {
             self.cluster.insert(object.clone());
             self.publish(kind, &Observation::Seen(object));
         }
+    }
+
+    /// What `loadline pause` and `loadline resume` do.
+    pub fn set_pause(&mut self, pause: Option<Pause>) {
+        self.put(Object::Namespace(Namespace { name: keys::PAUSE_NAMESPACE.into(), labels: [].into(), pause }));
     }
 
     pub fn put_pod(&mut self, pod: Pod, shape: Shape) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_cloud::{CloudError, Provider, View};
-use loadline_model::{CloudPool, Conventions, Order, Period, Size};
+use loadline_model::{CloudPool, Conventions, Order, Period, Resources, Size};
 
 use super::{Shared, World};
 
@@ -45,15 +45,22 @@ impl World {
     }
 
     fn view(&self) -> View {
-        View { upgrading: self.behaviour.upgrading, pools: self.pools().cloned().collect() }
+        View { upgrading: self.behaviour.upgrading, pools: self.pools().map(|pool| self.listed(pool)).collect() }
     }
 
-    fn machines_left(&self) -> u32 {
-        self.pools.values().fold(self.behaviour.quota, |left, pool| left.saturating_sub(pool.billable()))
+    fn machines_left(&self, size: &str) -> u32 {
+        let cpus = |name: &str| {
+            let size = self.sizes.iter().find(|size| size.name == name);
+            size.map_or(1, |size| u32::try_from(size.allocatable.get(Resources::CPU)).unwrap_or(1).div_ceil(1_000))
+        };
+        let machines = self.machines();
+        let by_count = self.behaviour.quota.saturating_sub(machines.len().try_into().unwrap_or(u32::MAX));
+        let used = machines.into_iter().map(cpus).sum();
+        self.behaviour.cpu_quota.map_or(by_count, |quota| by_count.min(quota.saturating_sub(used) / cpus(size)))
     }
 
     fn may_add(&self, size: &str, count: u32) -> Result<(), CloudError> {
-        if count > self.machines_left() {
+        if count > self.machines_left(size) {
             Err(CloudError::Quota("the account's machine limit is reached".to_owned()))
         } else if count > 0 && self.behaviour.sold_out.contains(size) {
             Err(CloudError::Refused(format!("{size} is sold out")))
@@ -63,7 +70,8 @@ impl World {
     }
 
     fn pool(&self, name: &str) -> Result<CloudPool, CloudError> {
-        self.pools.get(name).cloned().ok_or_else(|| CloudError::Unavailable(format!("there is no pool {name}")))
+        let pool = self.pools.get(name).map(|pool| self.listed(pool));
+        pool.ok_or_else(|| CloudError::Unavailable(format!("there is no pool {name}")))
     }
 }
 
@@ -173,7 +181,8 @@ impl Provider for Shared {
         self.call(Call::Delete, delete).await
     }
 
-    async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
-        self.call(Call::Read, |world| Ok(world.machines_left())).await
+    async fn machines_left(&self, size: &str) -> Result<u32, CloudError> {
+        let size = size.to_owned();
+        self.call(Call::Read, move |world| Ok(world.machines_left(&size))).await
     }
 }

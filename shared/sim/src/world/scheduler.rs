@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_model::{Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
+use loadline_model::{Kind, Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
 
 use super::World;
 
@@ -36,6 +36,18 @@ impl World {
                 }
                 None => {}
             }
+        }
+    }
+
+    /// Ends pods of lower priority until the node has room for one of this shape.
+    pub fn preempt_for(&mut self, shape: &Shape, name: &str) {
+        while self.cluster.nodes.get(name).is_some_and(|node| !has_room(node, &self.usage()[name], shape)) {
+            let Some(victim) = self.pods_on(name).find(|pod| self.shape_of(pod).priority < shape.priority).cloned()
+            else {
+                return;
+            };
+            self.update_pod(Pod { preempted: true, ..victim.clone() });
+            self.remove(Kind::Pod, victim.key.as_str());
         }
     }
 

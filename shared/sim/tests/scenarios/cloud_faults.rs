@@ -3,14 +3,10 @@
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
-use loadline_model::{Event, Period, Toleration, WaitReason};
+use loadline_model::{Event, Period, WaitReason};
 use loadline_sim::{Api, Call, Fault, World, shape};
 
 use crate::*;
-
-fn own_pool(world: &World) -> String {
-    world.pools().find(|pool| pool.made_for().is_some()).unwrap().name.clone()
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_sold_out_size_gives_way_at_once_and_two_dead_sizes_are_not_hammered() {
@@ -44,10 +40,7 @@ async fn a_machine_that_never_joins_is_deleted_by_its_id_and_the_next_size_is_bo
 async fn a_node_that_never_gets_its_gpus_is_deleted() {
     let sim = cluster(&["gpu-h100x1*"]).await;
     sim.world().behaviour.gpus_after = None;
-    let mut train = shape(1_000, 1_024);
-    train.requests.set("nvidia.com/gpu", 1);
-    train.tolerations = vec![Toleration { key: Some("nvidia.com/gpu".into()), ..Toleration::default() }];
-    sim.world().deploy("train", 1, train);
+    sim.world().deploy("train", 1, training());
     sim.run_for(MINUTE.times(18)).await;
     assert_eq!((sim.bought().len(), sim.machines().len()), (1, 0), "{}", sim.story());
     assert!(sim.told("PurchaseFailed").contains("does not advertise nvidia.com/gpu"));

@@ -11,7 +11,7 @@ fn is_move(event: &Event) -> bool {
 
 /// One large node, whose one small pod a medium node would hold.
 async fn oversized(settings: Settings, sizes: &[&str]) -> Simulation {
-    let sim = cluster_with(settings, sizes, |pool| pool.max_nodes = 1).await;
+    let sim = cluster_with(settings, sizes, |pool| pool.max_nodes = 2).await;
     sim.world().deploy("web", 1, shape(1_000, 100));
     sim.world().deploy("filler", 1, shape(6_000, 100));
     sim.until(HOUR, World::all_running).await;
@@ -39,10 +39,8 @@ async fn an_empty_node_goes_after_its_wait_and_then_its_cloud_pool() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replacement_is_ready_before_the_drain_and_may_pass_the_limits() {
-    let sim =
-        oversized(Settings { max_hourly_cost: Some("0.17".parse().unwrap()), ..Settings::default() }, &[MEDIUM, LARGE])
-            .await;
+async fn a_replacement_is_ready_before_the_drain() {
+    let sim = oversized(limited("0.24"), &[MEDIUM, LARGE]).await;
     sim.until(HOUR, |world| world.machines() == [SYSTEM, MEDIUM]).await;
     assert!(*sim.world().tally().waits.last().unwrap() < loadline_model::Period::secs(1));
     sim.run_for(HOUR).await;

@@ -5,10 +5,6 @@ use loadline_sim::{World, shape};
 
 use crate::*;
 
-fn limited(hourly: &str) -> Settings {
-    Settings { max_hourly_cost: Some(hourly.parse().unwrap()), ..Settings::default() }
-}
-
 #[tokio::test(start_paused = true)]
 async fn under_a_cost_limit_higher_priority_is_served_and_the_rest_is_told_why() {
     let mut sim = cluster_with(limited("0.17"), &[MEDIUM], |_| {}).await;

@@ -2,19 +2,22 @@
 
 mod buying;
 mod cloud_faults;
+mod counting;
 mod crashes;
 mod demands;
 mod draining;
 mod giving_back;
+mod identity;
 mod limits;
+mod loops;
 mod operators;
 mod repair;
 mod schedules;
 mod tenants;
 
 use loadline_journal::Checkpoint;
-use loadline_model::{Event, Key, Period, Pool, Settings, State, Wait};
-use loadline_sim::{Simulation, World};
+use loadline_model::{Event, Key, Period, Pool, Settings, Shape, State, Toleration, Wait};
+use loadline_sim::{Simulation, World, shape};
 
 const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
@@ -38,6 +41,22 @@ async fn cluster_with(settings: Settings, sizes: &[&str], edit: impl FnOnce(&mut
 
 async fn cluster(sizes: &[&str]) -> Simulation {
     cluster_with(Settings::default(), sizes, |_| {}).await
+}
+
+fn limited(hourly: &str) -> Settings {
+    Settings { max_hourly_cost: Some(hourly.parse().unwrap()), ..Settings::default() }
+}
+
+/// The first cloud pool that loadline has made.
+fn own_pool(world: &World) -> String {
+    world.pools().find(|pool| pool.made_for().is_some()).unwrap().name.clone()
+}
+
+/// A pod that needs one GPU.
+fn training() -> Shape {
+    let mut train = shape(1_000, 1_024);
+    train.requests.set("nvidia.com/gpu", 1);
+    Shape { tolerations: vec![Toleration { key: Some("nvidia.com/gpu".into()), ..Toleration::default() }], ..train }
 }
 
 trait Checks {

@@ -1,20 +1,16 @@
 //! The brake, another autoscaler, and a cloud that bills by the hour.
 
-use loadline_model::{CloudPool, Event, Namespace, Object, Pause, Shape, WaitReason, keys};
-use loadline_sim::{Simulation, World, shape};
+use loadline_model::{CloudPool, Event, Namespace, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
+use loadline_sim::{World, shape};
 
 use crate::*;
-
-fn brake(sim: &Simulation, pause: Option<Pause>) {
-    sim.world().put(Object::Namespace(Namespace { name: keys::PAUSE_NAMESPACE.into(), labels: [].into(), pause }));
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_pause_of_removals_calls_off_a_drain_still_buys_and_ends_by_itself() {
     let sim = crate::draining::two_half_empty_nodes().await;
     sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
     let until = Some(sim.world().now() + HOUR);
-    brake(&sim, Some(Pause { removals_only: true, until }));
+    sim.world().set_pause(Some(Pause { removals_only: true, until }));
     sim.run_for(MINUTE).await;
     assert!(sim.world().cluster.nodes.values().all(|node| **node == node.unmarked()));
     sim.world().scale("filler", 3);
@@ -29,10 +25,10 @@ async fn a_full_pause_buys_nothing_not_even_what_was_approved() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until_event(|event| matches!(event, Event::Buy(_))).await;
-    brake(&sim, Some(Pause { removals_only: false, until: None }));
+    sim.world().set_pause(Some(Pause { removals_only: false, until: None }));
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (0, WaitReason::Paused));
-    brake(&sim, None);
+    sim.world().set_pause(None);
     sim.until(MINUTE.times(2), World::all_running).await;
     sim.finish();
 }
@@ -72,6 +68,33 @@ async fn an_autoscaler_that_shows_only_as_a_deployment_is_a_rival_too() {
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (1, WaitReason::OtherAutoscaler));
     sim.world().scale("cluster-autoscaler-5d8f", 0);
+    sim.until(MINUTE.times(5), World::all_running).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn loadline_holds_off_beside_any_autoscaler_but_a_tenants() {
+    let sim = cluster(&[MEDIUM]).await;
+    let run = |namespace: &str, desired| {
+        let id = WorkloadKey { kind: "ReplicaSet".into(), key: Key::new(namespace, "karpenter-5d8f") };
+        let autoscaler = Some("karpenter".into());
+        sim.world().put(Object::Workload(Workload { id, desired, one_by_one: false, autoscaler }));
+    };
+    sim.world().tenant("shop", |_| {});
+    run("shop", 1);
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.until(MINUTE.times(2), World::all_running).await;
+
+    sim.world().scale("web", 0);
+    run("nodes", 2);
+    sim.run_for(HOUR).await;
+    sim.world().scale("web", 2);
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.machines().len()), (1, 1));
+    assert!(sim.told("OtherAutoscaler").contains("nodes/karpenter"));
+
+    let labels = [(keys::IGNORE_AUTOSCALERS.into(), "true".into())].into();
+    sim.world().put(Object::Namespace(Namespace { name: "nodes".into(), labels, pause: None }));
     sim.until(MINUTE.times(5), World::all_running).await;
     sim.finish();
 }

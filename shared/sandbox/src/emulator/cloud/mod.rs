@@ -97,7 +97,8 @@ impl Cloud {
             release: 0,
             changed: true,
             now,
-            next_number: 400_000_001,
+            // No two clusters have a machine in common.
+            next_number: rand::random_range(400_000..4_000_000_000) * 100_000 + 1,
             named: BTreeMap::new(),
         };
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];

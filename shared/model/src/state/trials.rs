@@ -1,0 +1,143 @@
+//! Whether the nodes that were bought for pods are used, and the back-offs that start when they are not.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{At, State, cloud::calm};
+use crate::{BoughtFor, Period, Pod, PodRole, Purchase, Purpose, Role, ShapeId, Timestamp};
+
+/// A surplus node or two come of ordinary changes in load.
+const FREE_UNUSED_ROUNDS: u32 = 2;
+/// One wrong estimate explains the first.
+const FREE_PREEMPTED_ROUNDS: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trials {
+    /// By node.
+    pub open: BTreeMap<String, Trial>,
+    /// The circuit breaker, by pool and then by the namespace that the unused nodes were for. So no namespace can stop
+    /// a pool for the others.
+    unused: BTreeMap<String, BTreeMap<String, Streak>>,
+    /// By the shape of the pods that were preempted from the nodes bought for them.
+    preempted: BTreeMap<ShapeId, Streak>,
+}
+
+/// A new node, for [`crate::Periods::trial`] after it became usable.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    pub pool: String,
+    pub cloud_pool: String,
+    pub since: Timestamp,
+    bought_for: BoughtFor,
+    had_pod: bool,
+}
+
+/// Rounds of buying in vain, one after another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Streak {
+    rounds: u32,
+    /// When the nodes of the last round were proposed, and when it was found to be in vain.
+    bought: Timestamp,
+    failed: Timestamp,
+}
+
+impl Streak {
+    /// A node that was bought before the last failure was known belongs to that round.
+    fn extend(&mut self, bought: Timestamp, now: Timestamp) {
+        if bought >= self.failed {
+            *self = Self { rounds: self.rounds.saturating_add(1), bought, failed: now };
+        }
+    }
+
+    /// How many rounds it has, and until when nothing more is bought.
+    fn back_off(&self, free: u32, first: Period) -> Option<(u32, Timestamp)> {
+        (self.rounds > free).then(|| (self.rounds, self.failed + first.escalated(self.rounds - free)))
+    }
+}
+
+impl State {
+    pub fn unused_back_off(&self, pool: &str, namespace: &str) -> Option<(u32, Timestamp)> {
+        self.trials.unused.get(pool)?.get(namespace)?.back_off(FREE_UNUSED_ROUNDS, self.periods(Role::Sizer).set_aside)
+    }
+
+    pub fn preempted_back_off(&self, shape: ShapeId) -> Option<(u32, Timestamp)> {
+        self.trials.preempted.get(&shape)?.back_off(FREE_PREEMPTED_ROUNDS, self.periods(Role::Sizer).set_aside)
+    }
+
+    /// Each pool whose circuit breaker is open, with the namespace that it is open for.
+    pub fn slowed_pools(&self, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.trials.unused.iter();
+        all.flat_map(|(pool, streaks)| streaks.keys().map(move |namespace| (pool.as_str(), namespace.as_str()))).filter(
+            move |(pool, namespace)| self.unused_back_off(pool, namespace).is_some_and(|(_, until)| now < until),
+        )
+    }
+
+    /// Whether a node that is empty now has done what it was bought for, as it has when short jobs have ended.
+    pub fn has_served(&self, trial: &Trial) -> bool {
+        trial.had_pod && !self.cluster.unbound_pods().any(|pod| trial.bought_for.shapes.contains_key(&pod.shape))
+    }
+
+    pub(super) fn begin_trial(&mut self, purchase: Purchase, node: &str, at: At) {
+        let Purchase { buy, bought_for, .. } = purchase;
+        if buy.purpose == Purpose::Pods {
+            let trial = Trial { pool: buy.pool, cloud_pool: buy.cloud_pool, since: at.now, bought_for, had_pod: false };
+            self.trials.open.insert(node.to_owned(), trial);
+        }
+    }
+
+    pub(super) fn follow_trial(&mut self, pod: &Pod, at: At) {
+        let Some(trial) = pod.node().and_then(|node| self.trials.open.get_mut(node)) else { return };
+        let Some(shape) = self.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Ordinary) else { return };
+        trial.had_pod = true;
+        // A pod of negative priority holds room for others, and is meant to be preempted.
+        if pod.preempted && shape.priority >= 0 && trial.bought_for.shapes.contains_key(&pod.shape) {
+            let bought = trial.bought_for.at;
+            self.forget_old_streaks(at);
+            self.trials.preempted.entry(pod.shape).or_default().extend(bought, at.now);
+        }
+    }
+
+    pub(super) fn end_trial(&mut self, node: &str, used: bool, at: At) {
+        let Some(Trial { pool, since, bought_for, .. }) = self.trials.open.remove(node) else { return };
+        if since + self.periods(Role::Sizer).trial() <= at.now {
+            self.forget_labels_not_gained(&pool, node);
+        }
+        self.forget_old_streaks(at);
+        let Trials { unused, preempted, .. } = &mut self.trials;
+        let streaks = unused.entry(pool).or_default();
+        for (shape, namespace) in bought_for.shapes {
+            if used {
+                streaks.retain(|other, streak| *other != namespace || bought_for.at < streak.bought);
+                preempted.retain(|other, streak| *other != shape || bought_for.at < streak.failed);
+            } else {
+                streaks.entry(namespace).or_default().extend(bought_for.at, at.now);
+            }
+        }
+    }
+
+    /// A new node that someone else takes away was bought in vain.
+    pub(super) fn end_trial_of_gone(&mut self, node: &str, at: At) {
+        let Some(trial) = self.trials.open.get(node) else { return };
+        let scaled_down = self.departures().any(|(_, departure)| departure.leaving.name() == node);
+        self.end_trial(node, scaled_down && self.has_served(trial), at);
+    }
+
+    /// A change to a pool is the operator's answer to whatever was wrong with it.
+    pub(super) fn forget_lessons_of(&mut self, pool: &str) {
+        self.trials.unused.remove(pool);
+        self.market.gained_labels.remove(pool);
+    }
+
+    fn forget_old_streaks(&mut self, at: At) {
+        let calm = calm(self.periods(Role::Sizer).set_aside);
+        self.trials.preempted.retain(|_, streak| at.now < streak.failed + calm);
+        self.trials.unused.retain(|_, streaks| {
+            streaks.retain(|_, streak| at.now < streak.failed + calm);
+            !streaks.is_empty()
+        });
+    }
+}
