@@ -109,7 +109,7 @@ impl Referee {
                 break;
             }
             // The one thing that loadline leaves to an operator.
-            if sweep_has_stopped(sim) {
+            if sweep_has_stopped(sim) && sim.state().moves.is_empty() {
                 sim.world().clear_away_strays();
             }
             self.watch(sim, Period::secs(10)).await;

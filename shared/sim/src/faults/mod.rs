@@ -193,9 +193,10 @@ impl Schedule {
                 format!("for {length:?}, machines of {size} {}", if stuck { "are never built" } else { "never join" })
             }
             11 => {
-                let shutdown = Period::from(length).times(if dice.random_bool(0.5) { 20 } else { 1 });
-                self.sim.world().behaviour.shutdown = shutdown;
-                format!("a delete now takes {shutdown}")
+                let (mut world, slow) = (self.sim.world(), Period::from(length * 20));
+                world.behaviour.shutdown = slow;
+                world.after(Period::mins(3), move |world| world.behaviour.shutdown = length.into());
+                format!("for 3m, a delete takes {slow}")
             }
             12 => {
                 let mut world = self.sim.world();
