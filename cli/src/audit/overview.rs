@@ -151,7 +151,7 @@ impl Overview {
 fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     let mut warnings = Vec::new();
     if state.is_buying_paused(now) {
-        warnings.push("loadline is paused: nothing is bought or removed".to_owned());
+        warnings.push("loadline is paused: no node is bought or removed, and no workload is scaled".to_owned());
     } else if let Some((why, _)) = state.removal_bar(now) {
         warnings.push(format!("nothing is removed: {why}"));
     }

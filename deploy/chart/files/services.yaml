@@ -57,12 +57,11 @@ hpa-federator:
   subject: replicas
   optional: true
   rules:
-    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: ["*"], resources: ["*/scale"], verbs: [get, update] }
     - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [pods], verbs: [list] }
-    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [list, watch] }
+    - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get, list, watch] }
     - { apiGroups: [""], resources: [events], verbs: [create] }
     - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch] }
     - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list] }
