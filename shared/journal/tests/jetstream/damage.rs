@@ -24,19 +24,20 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     newer["mood"] = json!({ "calm": true });
     let as_stored = |envelope: &_| Stored { seq: 2, role: Sizer, bytes: packed(envelope), trace: None };
     assert!(matches!(as_stored(&newer).decode(), Err(LogError::Damaged { seq: 2, .. })));
-    newer["format"] = 2.into();
+    let next_format = u32::try_from(newer["format"].as_u64().unwrap()).unwrap() + 1;
+    newer["format"] = next_format.into();
     world.publish(Sizer, packed(&newer)).await;
     assert_eq!(next(&mut entries).await.unwrap().record.events, [Event::Alive, Event::Told { notice: 4 }, gone]);
 
     newer["events"] = json!([{ "Listed": "Starship" }]);
-    assert!(matches!(as_stored(&newer).decode(), Err(LogError::TooNew { seq: 2, needs: 2 })));
+    assert!(matches!(as_stored(&newer).decode(), Err(LogError::TooNew { seq: 2, needs }) if needs == next_format));
 
     let mut too_new = successor(&stored(&log).await[1], json!([]));
-    (too_new["format"], too_new["reader"]) = (4.into(), 3.into());
-    assert!(matches!(as_stored(&too_new).decode(), Err(LogError::TooNew { needs: 3, .. })));
+    (too_new["format"], too_new["reader"]) = (99.into(), 98.into());
+    assert!(matches!(as_stored(&too_new).decode(), Err(LogError::TooNew { needs: 98, .. })));
     too_new["events"] = "in another shape".into();
     world.publish(Sizer, packed(&too_new)).await;
-    assert!(matches!(next(&mut entries).await, Err(LogError::TooNew { seq: 3, needs: 3 })));
+    assert!(matches!(next(&mut entries).await, Err(LogError::TooNew { seq: 3, needs: 98 })));
     assert!(entries.recv().await.is_none());
 }
 

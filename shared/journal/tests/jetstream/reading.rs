@@ -122,10 +122,18 @@ async fn only_the_creator_makes_the_stream_and_it_keeps_the_configuration() {
     assert_eq!(deleted["error"]["err_code"], 10057);
 
     let config = NatsConfig { max_bytes: 2 << 20, retention: Duration::from_secs(3600), ..world.config.clone() };
-    Nats::connect(&config, "changed").await.unwrap().journal("prod", LONG, true).follow().await.unwrap();
-    let config = world.api("INFO", JOURNAL).await["config"].take();
-    assert_eq!((config["max_bytes"].as_u64(), config["max_age"].as_u64()), (Some(2 << 20), Some(3_600_000_000_000)));
-    assert_eq!(checked(&other).await, ["kept"]);
+    let changed = Nats::connect(&config, "changed").await.unwrap().journal("prod", LONG, true);
+    let limits = async || {
+        let config = world.api("INFO", JOURNAL).await["config"].take();
+        (config["max_bytes"].as_u64(), config["max_age"].as_u64())
+    };
+    // Until it takes over, it may be another cluster's.
+    let before = limits().await;
+    changed.follow().await.unwrap();
+    assert_eq!(limits().await, before);
+    take(&changed, loadline_model::Role::PodObserver, "changed").await;
+    assert_eq!(limits().await, (Some(2 << 20), Some(3_600_000_000_000)));
+    assert_eq!(checked(&other).await, ["kept", "changed"]);
 
     let refusal = world.nats.journal("a.b", LONG, true).follow().await.unwrap_err().to_string();
     assert!(refusal.starts_with(r#"the cluster name "a.b" is not a DNS label"#), "{refusal}");
