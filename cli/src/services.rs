@@ -138,7 +138,8 @@ impl Duty {
                 return std::future::pending().await;
             };
             let (cluster, identity) = (Kubernetes::clone(&cluster), tenants.identity.clone());
-            Webhook { config, cluster, identity, period: settings.periods.alive.into(), is_working }.serve().await
+            let (exempt, period) = (tenants.exempt.clone(), settings.periods.alive.into());
+            Webhook { config, cluster, identity, exempt, period, is_working }.serve().await
         };
         tokio::select! {
             ended = self.run::<QuotaGate>(Some(&cluster), quota_gate::edge(cluster.clone(), credits)) => ended,

@@ -220,6 +220,48 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
     world.finish().await;
 }
 
+async fn enforced_is(world: &World, tenant: &str, reason: &str) {
+    let shown = async || {
+        let status = tenants(world).get(tenant).await.unwrap().data["status"].take();
+        items(&status["conditions"]).iter().any(|it| it["type"] == "Enforced" && it["reason"] == reason)
+    };
+    world.eventually(&format!("Enforced has the reason {reason}"), shown).await;
+}
+
+#[tokio::test]
+async fn no_pod_is_stranded_while_the_webhook_or_the_observer_is_away_and_a_missing_webhook_shows() {
+    let setup = Setup { periods: &[("stale", "10s")], ..Setup::default() };
+    let (world, port) = (World::without_services(setup).await, Port::reserve().unwrap());
+    register_webhook(&world, &port).await;
+    add_tenant(&world, "lab", json!({ "hourly": "5" })).await;
+    world.kube.create(pool("own", json!({ "sizes": [world.cloud.small], "tenant": "lab" }))).await;
+    world.kube.create(within("lab", filling("early", 1).in_pool("own").pod())).await;
+    world.start_services().await;
+    runs(&world, "lab", "early", 1).await;
+    webhook_answers(&world).await;
+    enforced_is(&world, "lab", "OwnPool").await;
+
+    // Neither its priority nor its size in a review, where each `<` takes six bytes, keeps the gate off.
+    let bulky = workload("bulky", 1, "1m", "1Mi").with_container("args", json!(["<".repeat(1 << 20)]));
+    let bulky = serde_json::from_value(bulky.with("priorityClassName", "system-node-critical".into()).pod()).unwrap();
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    let stored = Api::<Pod>::namespaced(world.kube.client.clone(), "lab").create(&params, &bulky).await.unwrap();
+    assert_eq!(json!(stored)["spec"]["schedulingGates"][0]["name"], keys::BUDGET_GATE);
+
+    let mark = world.journal.mark();
+    world.services.stop(Role::PodObserver).await;
+    world.kube.create(within("lab", workload("unseen", 2, "1m", "1Mi"))).await;
+    runs(&world, "lab", "unseen", 2).await;
+    let failed_open = |event: &Event| matches!(event, Event::Tenancy(TenancyEvent::FailedOpen { .. }));
+    world.recorded(mark, "the unchecked pods are journalled", failed_open).await;
+    world.services.start(Role::PodObserver);
+
+    let webhooks = Api::<MutatingWebhookConfiguration>::all(world.kube.client.clone());
+    webhooks.delete("loadline", &Default::default()).await.unwrap();
+    enforced_is(&world, "lab", "NoWebhook").await;
+    world.finish().await;
+}
+
 fn scheduled(workload: Workload) -> Workload {
     workload.with("schedulerName", keys::SCHEDULER.into())
 }

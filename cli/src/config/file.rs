@@ -170,7 +170,6 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
         let (tenants, credits) =
             cluster.tenants.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name}: {error:#}"))?;
         clusters.push(ClusterConfig {
-            tenants,
             name,
             kubeconfig: path(cluster.kubeconfig),
             settings: Settings {
@@ -179,8 +178,11 @@ pub(super) fn parse(source: impl Read, folder: &Path) -> Result<Config> {
                 demands,
                 periods,
                 credits,
+                webhook: tenants.webhook_policy(),
+                exempt_namespaces: tenants.exempt.clone(),
                 ..Settings::default()
             },
+            tenants,
             provider,
         });
     }
@@ -268,6 +270,10 @@ clusters:
             ("    maxHourlyCost: $25", "not an amount of money"),
             ("    maxHourlyCost: unlimited", "for no limit, write none"),
             ("    tenants: { trust: true }", "trust"),
+            (
+                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { exemptNamespaces: ['team-*'] } }",
+                "not the name of a namespace",
+            ),
             (
                 "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { credits: { endpoint: 'a:hunter2@b' } } }",
                 "not an address",

@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use loadline_model::{
     Period, keys,
-    tenancy::{CreditPolicy, PodIdentity},
+    names::is_dns_label,
+    tenancy::{CreditPolicy, ExemptNamespaces, PodIdentity, WebhookPolicy},
 };
 use quota_gate::{
     Credits, Grpc,
@@ -25,6 +26,7 @@ const ENDPOINT_VARIABLE: &str = "CREDITSERVICE_ENDPOINT";
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Section {
+    exempt_namespaces: Vec<String>,
     trust_pods: Option<TrustPods>,
     webhook: Option<Webhook>,
     credits: CreditService,
@@ -61,12 +63,17 @@ struct CreditService {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TenantsConfig {
     pub(crate) identity: Option<PodIdentity>,
+    pub(crate) exempt: ExemptNamespaces,
     pub(crate) webhook: Option<webhook::Config>,
     /// The endpoint, and the deadline of a call.
     credits: Option<(String, Duration)>,
 }
 
 impl TenantsConfig {
+    pub(super) fn webhook_policy(&self) -> Option<WebhookPolicy> {
+        self.webhook.as_ref().map(|webhook| WebhookPolicy { fail_closed: webhook.fail_closed })
+    }
+
     pub(crate) fn credit_service(&self) -> Result<Option<Arc<dyn Credits>>> {
         let Some((endpoint, deadline)) = &self.credits else { return Ok(None) };
         let client = Grpc::new(endpoint, *deadline)
@@ -92,7 +99,12 @@ impl Section {
         }
         let policy = endpoint.is_some().then_some(CreditPolicy { fail_closed, retry });
         let webhook = self.webhook.map(|webhook| webhook.checked(folder)).transpose()?;
-        let config = TenantsConfig { identity, webhook, credits: endpoint.map(|endpoint| (endpoint, timeout.into())) };
+        if let Some(name) = self.exempt_namespaces.iter().find(|name| !is_dns_label(name)) {
+            bail!("tenants.exemptNamespaces: {name:?} is not the name of a namespace");
+        }
+        let exempt = ExemptNamespaces(self.exempt_namespaces.into_iter().collect());
+        let credits = endpoint.map(|endpoint| (endpoint, timeout.into()));
+        let config = TenantsConfig { identity, exempt, webhook, credits };
         config.credit_service()?;
         Ok((config, policy))
     }

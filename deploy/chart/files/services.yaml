@@ -35,7 +35,9 @@ quota-gate:
   rules:
     - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [get] }
-    - { apiGroups: [""], resources: [pods, pods/status], verbs: [get, patch] }
+    - { apiGroups: [""], resources: [pods], verbs: [get, list, patch] }
+    - { apiGroups: [""], resources: [pods/status], verbs: [get, patch] }
+    - { apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list] }
     - { apiGroups: [""], resources: [events, pods/binding], verbs: [create] }
     - { apiGroups: [""], resources: [namespaces], verbs: [list, watch] }
     - { apiGroups: [loadline.dev], resources: [tenants], verbs: [list, watch] }

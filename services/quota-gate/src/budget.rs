@@ -40,8 +40,9 @@ impl Tab {
                 .collect();
             let over =
                 parts.iter().filter(|(standing, share)| standing.hourly_left().is_some_and(|left| *share > left));
-            let over: Vec<_> =
-                over.map(|(standing, share)| (standing, share, excuse(state, purchase, standing, net))).collect();
+            let over: Vec<_> = over
+                .map(|(standing, share)| (standing, share, excuse(state, purchase, standing, *share, net)))
+                .collect();
             if let Some((standing, share, _)) = over.iter().find(|(.., excuse)| excuse.is_none()) {
                 let why = standing.shortfall(&format!("its part of a {} costs {share}", purchase.buy.size)).detail;
                 refused.entry((why, standing.hourly_left().unwrap_or_default())).or_default().push(purchase.buy.id);
@@ -86,14 +87,16 @@ fn pods_of<'a>(
 }
 
 /// Why a purchase may pass this tenant's budget. The sizer's word that its pods are successors is checked.
-fn excuse(state: &State, purchase: &Purchase, standing: &Standing, net: Money) -> Option<&'static str> {
+fn excuse(state: &State, purchase: &Purchase, standing: &Standing, share: Money, net: Money) -> Option<&'static str> {
     let mut successors = Successors::waiting(state);
     if !standing.budget.enforce {
         Some("the budget is not enforced")
     } else if matches!(purchase.buy.purpose, Purpose::Replacement(_)) {
         (net <= state.standing(&standing.id).hourly_left().unwrap_or_default()).then_some("it replaces another node")
     } else {
-        let needed = pods_of(state, purchase, &standing.id).any(|(_, shape)| successors.excuses(shape));
-        (purchase.buy.excused && needed).then_some("its pods replace others, or are critical to the system")
+        let bounded = standing.rate + share <= standing.ceiling;
+        let needed = pods_of(state, purchase, &standing.id)
+            .any(|(_, shape)| state.is_exempt(shape) || bounded && successors.excuses(shape));
+        (purchase.buy.excused && needed).then_some("its pods replace others, or are in an exempt namespace")
     }
 }

@@ -11,7 +11,11 @@ use loadline_model::{
     tenancy::{Answer, Mark, PodRef, TenancyEvent, TenantId, Ticket},
 };
 
-use crate::{Credits, Effect, status};
+use crate::{
+    Credits, Effect,
+    fallback::{Blackout, lacking_tolerations},
+    status,
+};
 
 const PODS_PER_ROUND: usize = 200;
 const CALLS_AT_ONCE: usize = 8;
@@ -49,6 +53,12 @@ impl Edge<Effect> for Hands {
                 .boxed()
             }
             Effect::Report => report(cluster, status::updates(state)).boxed(),
+            Effect::Tolerate => {
+                let due = lacking_tolerations(state).take(PODS_PER_ROUND);
+                tolerate(cluster, due.map(|(pod, tenant)| (pod.into(), tenant.to_owned())).collect()).boxed()
+            }
+            Effect::FailOpen => fail_open(cluster, Blackout::at(state, context.clock.now())).boxed(),
+            Effect::CheckWebhook => check_webhook(cluster, state.tenancy.webhook_registered).boxed(),
         }
     }
 }
@@ -82,6 +92,11 @@ async fn each<T: Clone, R, F: Future<Output = Result<R>>>(
 
 fn outcome(facts: impl IntoIterator<Item = TenancyEvent>, again: Again) -> Outcome {
     Outcome { facts: facts.into_iter().map(Event::Tenancy).collect(), again }
+}
+
+fn failed(error: &anyhow::Error) -> Outcome {
+    tracing::warn!("{error:#}");
+    outcome([], Again::BackOff)
 }
 
 /// Each question is for the pod's credits plus those granted to pods that the service cannot have seen running yet.
@@ -130,6 +145,33 @@ async fn lift(cluster: Arc<dyn TenantControls>, pods: Vec<PodRef>) -> Outcome {
     outcome((!pods.is_empty()).then_some(TenancyEvent::Lifted { pods }), again)
 }
 
+async fn tolerate(cluster: Arc<dyn TenantControls>, pods: Vec<(PodRef, String)>) -> Outcome {
+    let cluster = &cluster;
+    let (_, again) = each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
+    outcome([], again)
+}
+
+/// The journal does not know these pods, so they are listed live.
+async fn fail_open(cluster: Arc<dyn TenantControls>, blackout: Option<Blackout>) -> Outcome {
+    let Some(blackout) = blackout else { return Outcome::default() };
+    let (cluster, pods) = match cluster.gated_pods().await {
+        Ok(pods) => (&cluster, pods.iter().filter(|pod| blackout.lets_through(pod)).map(PodRef::from).collect()),
+        Err(error) => return failed(&error),
+    };
+    let (done, again) = each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
+    outcome(pods.chunks(crate::PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), again)
+}
+
+async fn check_webhook(cluster: Arc<dyn TenantControls>, known: bool) -> Outcome {
+    match cluster.has_gate_webhook().await {
+        Ok(registered) => {
+            outcome((registered != known).then_some(TenancyEvent::WebhookChecked { registered }), Again::AsUsual)
+        }
+        Err(error) => failed(&error),
+    }
+}
+
 /// The API server checks nothing about a binding's node, and the journal may be behind a drain.
 fn objection(node: Option<&Node>, shape: &Shape) -> Option<String> {
     let Some(node) = node.filter(|node| !node.deleting) else { return Some("it is gone".to_owned()) };
@@ -147,10 +189,7 @@ fn objection(node: Option<&Node>, shape: &Shape) -> Option<String> {
 async fn bind(cluster: Arc<dyn TenantControls>, node: String, pods: Vec<(PodRef, Shape)>) -> Outcome {
     let live = match cluster.node(&node).await {
         Ok(live) => live,
-        Err(error) => {
-            tracing::warn!("{error:#}");
-            return outcome([], Again::BackOff);
-        }
+        Err(error) => return failed(&error),
     };
     let (cluster, name, live) = (&cluster, &node, live.as_ref());
     let (done, again) = each(pods, |(pod, shape)| async move {

@@ -72,7 +72,7 @@ fn admit_the_cleared(state: &State, decision: &mut Decision) {
 /// A pod that cannot pass stops those of its shape, and no others.
 fn admit_of<'a>(state: &'a State, tenant: &TenantId, lines: &[Line<'a>], decision: &mut Decision) {
     let queues: Vec<_> = lines.iter().map(|(_, shape, queue)| (*shape, *queue)).collect();
-    let (mut purse, mut successors) = (Purse::new(state, tenant, &queues), Successors::at_the_gate(state));
+    let (mut purse, mut successors) = (Purse::new(state, tenant, &queues), Successors::at_the_gate(state, &queues));
     let mut rests: Vec<_> = lines.iter().map(|(.., queue)| queue.held.iter()).collect();
     let mut next = |at: usize| rests[at].next().map(|pod| ((Reverse(lines[at].1.priority), pod), at));
     let mut heads: BTreeMap<_, usize> = (0..lines.len()).filter_map(&mut next).collect();
@@ -100,7 +100,7 @@ fn admit_of<'a>(state: &'a State, tenant: &TenantId, lines: &[Line<'a>], decisio
     }
     if let Some(cause) = cause {
         let why =
-            format!("This pod is let through, as it replaces another or is critical to the system, although {cause}");
+            format!("This pod is let through, as it replaces another or its namespace is exempt, although {cause}");
         let tenant = || tenant.clone();
         record(decision, &excused, |pods| TenancyEvent::Excused {
             tenant: tenant(),

@@ -3,6 +3,7 @@
 mod budget;
 mod credits;
 mod edge;
+mod fallback;
 mod gate;
 mod owed;
 mod purse;
@@ -37,7 +38,7 @@ impl Service for QuotaGate {
     type Effect = Effect;
 
     const ROLE: Role = Role::QuotaGate;
-    const LOGIC: u32 = 2;
+    const LOGIC: u32 = 3;
 
     fn decide(state: &State, now: Timestamp) -> Decision {
         let mut decision = verdict::judge(state, now);

@@ -7,9 +7,11 @@ use loadline_model::{
     tenancy::{TenantId, Ticket},
 };
 
-use crate::gate::checks_credits;
+use crate::{fallback, gate::checks_credits};
 
 const BINDING_LANES: u64 = 4;
+/// Time for pod-observer to report a change that leaves no other record.
+const UNTIL_OBSERVED: Period = Period::secs(1);
 
 /// Each covers whatever is due when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +21,11 @@ pub enum Effect {
     Bind(String),
     Mark,
     Report,
+    /// Adds the tolerations that the webhook did not.
+    Tolerate,
+    /// Removes gates, if pod-observer is down.
+    FailOpen,
+    CheckWebhook,
 }
 
 pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
@@ -35,6 +42,14 @@ pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
     }
     effects.extend((!settings.dry_run && !admissions.marks.is_empty()).then_some(Effect::Mark));
     effects.extend((!settings.dry_run && !state.cluster.tenants.is_empty()).then_some(Effect::Report));
+    if !settings.dry_run {
+        let credits_fail_open = settings.credits.is_none_or(|policy| !policy.fail_closed);
+        let fails_open = settings.webhook.is_some_and(|policy| !policy.fail_closed) && credits_fail_open;
+        effects.extend(fails_open.then_some(Effect::FailOpen));
+        effects.extend(fallback::any_lacks_toleration(state).then_some(Effect::Tolerate));
+        let shown = settings.webhook.is_some() && !state.cluster.tenants.is_empty();
+        effects.extend(shown.then_some(Effect::CheckWebhook));
+    }
     let owe = |effect: Effect| {
         let key = format!("{effect:?}");
         // Each tenant has lanes of its own, so that a slow answer for one holds up no other.
@@ -42,7 +57,12 @@ pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
             Effect::Bind(node) => format!("bind-{}", loadline_model::digest(node) % BINDING_LANES),
             _ => key.clone(),
         };
-        let pause = if effect == Effect::Report { settings.periods.review } else { Period::ZERO };
+        let pause = match effect {
+            Effect::Report | Effect::FailOpen => settings.periods.review,
+            Effect::CheckWebhook => settings.periods.alive,
+            Effect::Tolerate => UNTIL_OBSERVED,
+            _ => Period::ZERO,
+        };
         Owed { effect, key, lane, pause, cause: None }
     };
     effects.into_iter().map(owe).collect()

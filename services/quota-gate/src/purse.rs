@@ -42,6 +42,10 @@ impl<'a> Purse<'a> {
         if standing.is_overdrawn() {
             return Some(standing.shortfall("it is overdrawn"));
         }
+        // Pods in that room would keep it from being removed.
+        if standing.is_past_budget() {
+            return Some(standing.shortfall("idle room that it did not ask for has taken the rest"));
+        }
         if self.room.iter().any(|(node, taken)| self.slots(node, taken, shape) > 0) {
             return None;
         }

@@ -1,6 +1,6 @@
 //! What each `Tenant` should show, and when that is worth a write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
     Condition, Money, Period, Role, State, Timestamp, keys,
@@ -61,6 +61,8 @@ struct Survey<'a> {
     lost: BTreeMap<&'a str, (&'a str, &'a str)>,
     /// One of its namespaces in which pods are not held.
     ungated: BTreeMap<&'a str, &'a str>,
+    /// Those that have a namespace which opts in to the webhook.
+    opted_in: BTreeSet<&'a str>,
     pools: BTreeMap<&'a str, &'a str>,
     /// By project: the organisations that have one of that name.
     orgs: BTreeMap<&'a str, Vec<&'a str>>,
@@ -71,15 +73,14 @@ impl<'a> Survey<'a> {
         let cluster = &state.cluster;
         let pools =
             cluster.pools.values().filter_map(|pool| Some((pool.tenant.as_deref()?, pool.name.as_str()))).collect();
-        let mut survey = Self { state, lost: BTreeMap::new(), ungated: BTreeMap::new(), pools, orgs: BTreeMap::new() };
+        let (lost, ungated, opted_in, orgs) = Default::default();
+        let mut survey = Self { state, lost, ungated, opted_in, pools, orgs };
         for (name, mut tenants) in cluster.tenants.claims() {
             let Some(holder) = tenants.next() else { continue };
             survey.lost.extend(tenants.map(|tenant| (tenant, (name, holder))));
-            if cluster
-                .namespaces
-                .get(name)
-                .is_none_or(|it| it.labels.get(keys::ADMISSION).is_none_or(|mode| mode != "gate"))
-            {
+            let mode = cluster.namespaces.get(name).and_then(|it| it.labels.get(keys::ADMISSION));
+            survey.opted_in.extend(mode.map(|_| holder));
+            if mode.is_none_or(|mode| mode != "gate") {
                 survey.ungated.entry(holder).or_insert(name);
             }
         }
@@ -137,10 +138,20 @@ impl<'a> Survey<'a> {
     fn enforced(&self, tenant: &Tenant) -> (bool, &'static str, String) {
         let name = tenant.name.as_str();
         let ungated = self.ungated.get(name).copied().or((tenant.id == Default::default()).then_some("kube-system"));
+        let (settings, tenants) = (self.state.settings(Role::QuotaGate), &self.state.cluster.tenants);
+        let holds = |namespace: &&str| tenant.id != Default::default() && *tenants.of_namespace(namespace) == tenant.id;
+        let exempt = settings.exempt_namespaces.0.iter().map(String::as_str).chain(["kube-system"]).find(holds);
+        let has_webhook = settings.webhook.is_some() && self.state.tenancy.webhook_registered;
         if !tenant.budget.has_cap() {
             (false, "NoBudget", "it has no budget".to_owned())
         } else if !tenant.budget.enforce {
             (false, "WarnOnly", "budget.enforce is false".to_owned())
+        } else if let Some(namespace) = exempt {
+            (false, "Exempt", format!("the pods of its namespace {namespace} pass every budget"))
+        } else if !has_webhook && (self.opted_in.contains(name) || ungated.is_none() && !self.pools.contains_key(name))
+        {
+            let cause = if settings.webhook.is_some() { "is not registered" } else { "is turned off" };
+            (false, "NoWebhook", format!("no node is bought past its budget, but no pod is held: the webhook {cause}"))
         } else if let Some(pool) = self.pools.get(name) {
             (true, "OwnPool", format!("it has the pool {pool} to itself"))
         } else if let Some(namespace) = ungated {
@@ -161,6 +172,9 @@ fn within_budget(standing: &Standing) -> (bool, &'static str, String) {
     match standing.level() {
         _ if !standing.budget.has_cap() => (true, "NoBudget", "it has no budget".to_owned()),
         Level::Overdrawn => (false, "Overdrawn", format!("{}, and has passed it", standing.terms())),
+        Level::NearLimit if standing.is_past_budget() => {
+            (true, "NearLimit", format!("{}, which only idle room that it did not ask for passes", standing.terms()))
+        }
         Level::NearLimit => (true, "NearLimit", format!("{}, and has reached 80% of it", standing.terms())),
         Level::WithinBudget => (true, "WithinBudget", standing.terms()),
     }

@@ -52,15 +52,10 @@ pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request)
         }
     }
     pods.retain(|pod| stages.short.contains(pod.tenant));
-    let (excused, growing): (Vec<Waiter>, Vec<Waiter>) = pods.into_iter().partition(|pod| excusable.contains(pod.key));
-    if !excused.is_empty() {
-        let mut plan =
-            provision(&stages.snapshot_for(|_| true), &stages.request(excused.iter().map(|pod| pod.key), None));
-        plan.add.retain(|node| !node.pods.is_empty());
-        stages.commit(plan);
-    }
-    stages.plan_each(&growing);
-    (stages.finish(), excused.iter().map(|pod| pod.key.clone()).collect())
+    let excused = stages.plan_exceptions(pods.iter().filter(|pod| excusable.contains(pod.key)));
+    pods.retain(|pod| !excused.contains(pod.key));
+    stages.plan_each(&pods);
+    (stages.finish(), excused)
 }
 
 #[derive(Clone, Copy)]
@@ -95,7 +90,7 @@ impl<'a> Stages<'a> {
         Self { state, snapshot, asked, limits: asked.limits, planned, short, seated, plan }
     }
 
-    /// The pods that their tenants' limits allow, and those among them that nothing may refuse.
+    /// The pods that their tenants' limits allow, and those among them that may pass a budget.
     fn within_limits(&mut self) -> (Vec<Waiter<'a>>, BTreeSet<Key>) {
         let (state, cluster) = (self.state, self.snapshot.cluster);
         let waiter = |key| {
@@ -210,6 +205,33 @@ impl<'a> Stages<'a> {
         self.plan.add.append(&mut stage.add);
         self.plan.place.append(&mut stage.place);
         self.plan.unplaceable.append(&mut stage.unplaceable);
+    }
+
+    /// Exempt pods are planned with no bound, and each tenant's successors up to its ceiling. Gives the pods that need
+    /// no further planning.
+    fn plan_exceptions<'p>(&mut self, pods: impl Iterator<Item = &'p Waiter<'a>>) -> BTreeSet<Key>
+    where
+        'a: 'p,
+    {
+        let mut groups: BTreeMap<Option<&TenantId>, BTreeSet<&Key>> = BTreeMap::new();
+        for pod in pods {
+            groups.entry((!self.state.is_exempt(pod.shape)).then_some(pod.tenant)).or_default().insert(pod.key);
+        }
+        let mut answered = BTreeSet::new();
+        for (tenant, mut pods) in groups {
+            let money = tenant.map(|tenant| {
+                let standing = self.state.standing(tenant);
+                let planned = self.planned.get(tenant).copied().unwrap_or_default();
+                (standing.ceiling - standing.rate - planned).max(Money::ZERO)
+            });
+            let mut plan = provision(&self.snapshot_for(|_| true), &self.request(pods.iter().copied(), money));
+            plan.add.retain(|node| !node.pods.is_empty());
+            let for_money = |(_, wait): &mut (Key, Wait)| money.is_some() && wait.reason == WaitReason::OverBudget;
+            plan.unplaceable.extract_if(.., for_money).for_each(|(pod, _)| _ = pods.remove(&pod));
+            self.commit(plan);
+            answered.extend(pods.into_iter().cloned());
+        }
+        answered
     }
 
     /// First all together with no money, which is all that most of them have. That fills the room that there is, and

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Catalog, Claim, DaemonSet, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, Pool, Shape, ShapeId,
+    Catalog, Claim, DaemonSet, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, PodRole, Pool, Shape, ShapeId,
     StorageClass, Volume, Workload, WorkloadKey,
     tenancy::{Tenant, Tenants},
 };
@@ -118,6 +118,7 @@ pub struct Cluster {
     /// Each shape, with the number of pods that have it.
     shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
     unused_shapes: Vec<ShapeId>,
+    daemon_shapes: BTreeSet<ShapeId>,
     pub daemon_sets: BTreeMap<Key, Arc<DaemonSet>>,
     pub workloads: BTreeMap<WorkloadKey, Workload>,
     pub budgets: BTreeMap<Key, DisruptionBudget>,
@@ -166,6 +167,17 @@ impl Cluster {
         self.shapes.iter().map(|(id, (shape, pods))| (*id, shape.as_ref(), *pods))
     }
 
+    /// The same for pods that are not ordinary, found without a look at the others.
+    pub(crate) fn daemon_shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
+        self.daemon_shapes.iter().filter_map(|id| self.shapes.get(id).map(|(shape, pods)| (*id, &**shape, *pods)))
+    }
+
+    /// Whether the pod's controller is a DaemonSet that exists.
+    pub(crate) fn has_daemon_set_of(&self, shape: &Shape) -> bool {
+        let owner = shape.owner.as_ref().filter(|owner| owner.kind == "DaemonSet");
+        owner.is_some_and(|owner| self.daemon_sets.contains_key(&Key::new(&shape.namespace, &owner.name)))
+    }
+
     /// Adds or replaces a pod, and gives it this shape.
     pub fn insert_pod(&mut self, pod: Pod, shape: Shape) {
         let id = shape.id();
@@ -174,7 +186,9 @@ impl Cluster {
     }
 
     pub fn insert_shape(&mut self, id: ShapeId, shape: Arc<Shape>) {
-        self.shapes.entry(id).or_insert((shape, 0));
+        if self.shapes.entry(id).or_insert((shape, 0)).0.role != PodRole::Ordinary {
+            self.daemon_shapes.insert(id);
+        }
     }
 
     /// Adds or replaces an object. A pod's shape must have come first, or it gets one that is unsupported.
@@ -267,6 +281,7 @@ impl Cluster {
         for id in self.unused_shapes.drain(..) {
             if self.shapes.get(&id).is_some_and(|(_, pods)| *pods == 0) {
                 self.shapes.remove(&id);
+                self.daemon_shapes.remove(&id);
             }
         }
     }

@@ -34,7 +34,7 @@ pub struct Buy {
     /// The waiting pods that it is for.
     pub pods: BTreeSet<Key>,
     pub payers: Payers,
-    /// It is only for pods that no budget may refuse: successors, and those critical to the system.
+    /// It is only for pods that no budget may refuse: successors, and those of exempt namespaces.
     pub excused: bool,
     /// Proposed in a dry run, and so never to be carried out.
     pub dry_run: bool,

@@ -163,6 +163,9 @@ pub struct Shape {
     /// What its containers add to its price in credits.
     #[serde(skip_serializing_if = "is_default")]
     pub container_credits: i64,
+    /// It is not ordinary, and yet its annotation keeps its node. So it pays for idle room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_node: bool,
 }
 
 impl Shape {

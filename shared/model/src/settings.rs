@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Identity, Money, Period, tenancy::CreditPolicy};
+use crate::{
+    Identity, Money, Period, is_default,
+    tenancy::{CreditPolicy, ExemptNamespaces, WebhookPolicy},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +17,10 @@ pub struct Settings {
     pub demands: crate::demand::Limits,
     /// `None` with no credit service.
     pub credits: Option<CreditPolicy>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub webhook: Option<WebhookPolicy>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exempt_namespaces: ExemptNamespaces,
 }
 
 macro_rules! periods {

@@ -7,26 +7,26 @@ use loadline_model::{
 
 use super::{of_tenancy, scene::*};
 
-fn hold(scene: &mut Scene, names: &[&str], shape: &Shape) {
+pub(super) fn hold(scene: &mut Scene, names: &[&str], shape: &Shape) {
     for name in names {
         scene.pod(name, shape, |pod| (pod.held, pod.placement) = (true, Placement::Gated));
         scene.pass(Period::secs(1));
     }
 }
 
-fn admitted(events: &[Event]) -> Vec<&str> {
+pub(super) fn admitted(events: &[Event]) -> Vec<&str> {
     let pods = of_tenancy(events)
         .filter_map(|it| if let TenancyEvent::Admitted { pods, .. } = it { Some(pods) } else { None });
     pods.flatten().map(|pod| pod.key.name()).collect()
 }
 
-fn replica(hash: &str, millicores: i64) -> Shape {
+pub(super) fn replica(hash: &str, millicores: i64) -> Shape {
     let owner = Some(Owner { kind: "ReplicaSet".into(), name: format!("web-{hash}") });
     Shape { owner, labels: [("pod-template-hash".into(), hash.into())].into(), ..shape("shop", millicores, 0) }
 }
 
 /// With three replicas running, and a budget that has been cut to nothing.
-fn overdrawn() -> (Scene, [Key; 3]) {
+pub(super) fn overdrawn() -> (Scene, [Key; 3]) {
     let mut scene = Scene::new();
     scene.node("n");
     scene.tenant("shop", |it| it.budget.hourly = Some(money("0")));
@@ -92,7 +92,8 @@ fn an_overdrawn_tenant_replaces_its_pods_and_adds_none_and_each_exception_is_rep
 
     scene.end(&pods[0]);
     hold(&mut scene, &["yet-more"], &replica("old", 1_000));
-    hold(&mut scene, &["dns"], &Shape { priority: 2_000_000_000, ..shape("shop", 100, 0) });
+    scene.tenant("shop", |it| it.namespaces.push("kube-system".into()));
+    hold(&mut scene, &["dns"], &Shape { priority: 2_000_000_000, ..shape("kube-system", 100, 0) });
     let events = scene.decide();
     assert_eq!(admitted(&events), ["dns", "more"]);
     assert!(of_tenancy(&events).any(|it| matches!(it, TenancyEvent::Excused { pods, .. } if pods.len() == 2)));

@@ -1,10 +1,13 @@
 //! The gate and the ledger, on journals that are written by hand.
 
+mod exceptions;
 mod gate;
+mod idle;
 mod ledger;
 mod properties;
 mod scene;
 mod scheduler;
+mod webhook;
 
 use loadline_model::{Event, tenancy::TenancyEvent};
 

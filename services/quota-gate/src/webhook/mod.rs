@@ -21,7 +21,10 @@ use axum::{
 };
 use futures::StreamExt;
 use loadline_cluster::{Kubernetes, Watch};
-use loadline_model::{Cluster, Kind, Observation, tenancy::PodIdentity};
+use loadline_model::{
+    Cluster, Kind, Observation,
+    tenancy::{ExemptNamespaces, PodIdentity},
+};
 use loadline_retry::Retry;
 use serde_json::Value;
 use tokio::{
@@ -32,11 +35,12 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 
 pub use self::certificate::Certificate;
+use self::review::{Review, Rules};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const MOST_HANDSHAKES: usize = 256;
-/// The API server stores no object of more than 3 MB.
-const MOST_BODY_BYTES: usize = 4 << 20;
+/// The API server takes a pod of up to 3 MB, and may escape each byte as six. A pod that is refused here gets no gate.
+const MOST_BODY_BYTES: usize = 20 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -50,6 +54,7 @@ pub struct Webhook {
     pub config: Config,
     pub cluster: Kubernetes,
     pub identity: Option<PodIdentity>,
+    pub exempt: ExemptNamespaces,
     /// How often the certificate is looked at.
     pub period: Duration,
     /// Whether quota-gate has its journal, and so can lift a gate.
@@ -116,15 +121,11 @@ impl Webhook {
     }
 }
 
-fn answer(shared: &Shared, review: &Value, gate: bool) -> Json<Value> {
+fn answer(shared: &Shared, review: &Review, gate: bool) -> Json<Value> {
     let (webhook, cluster) = &**shared;
     let gate = gate && (webhook.config.fail_closed || (webhook.is_working)());
-    Json(review::answer(
-        review,
-        gate,
-        &cluster.read().unwrap_or_else(PoisonError::into_inner),
-        webhook.identity.as_ref(),
-    ))
+    let cluster = &cluster.read().unwrap_or_else(PoisonError::into_inner);
+    Json(review::answer(review, Rules { gate, cluster, identity: webhook.identity.as_ref(), exempt: &webhook.exempt }))
 }
 
 /// Handshakes run aside, so that a silent client holds up no other.

@@ -1,18 +1,66 @@
 //! What the webhook changes in a new pod.
 
 use k8s_openapi::ByteString;
-use loadline_cluster::claimed_tenant;
-use loadline_model::{Cluster, keys, tenancy::PodIdentity};
+use loadline_cluster::{claimed_tenant, tenant_toleration};
+use loadline_model::{
+    Cluster, keys,
+    tenancy::{ExemptNamespaces, PodIdentity},
+};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// `system-cluster-critical`.
-const CRITICAL: i64 = 2_000_000_000;
+/// Only the fields that matter are decoded. A review that fails to decode lets its pod by, and a pod's author can nest
+/// other fields beyond any limit.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Review {
+    request: Request,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    uid: String,
+    operation: String,
+    kind: Value,
+    namespace: String,
+    object: Option<Pod>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    metadata: Metadata,
+    spec: Option<Spec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    labels: Value,
+    annotations: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    tolerations: Option<Vec<Value>>,
+    scheduling_gates: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub(super) gate: bool,
+    pub(super) cluster: &'a Cluster,
+    pub(super) identity: Option<&'a PodIdentity>,
+    pub(super) exempt: &'a ExemptNamespaces,
+}
 
 /// The answer to an `AdmissionReview`. It never refuses a pod.
-pub(super) fn answer(review: &Value, gate: bool, cluster: &Cluster, identity: Option<&PodIdentity>) -> Value {
-    let request = &review["request"];
-    let mut response = json!({ "uid": request["uid"], "allowed": true });
-    let steps = patch(request, gate, cluster, identity);
+pub(super) fn answer(Review { request }: &Review, rules: Rules<'_>) -> Value {
+    let mut response = json!({ "uid": request.uid, "allowed": true });
+    let steps = patch(request, rules);
     if !steps.is_empty() {
         response["patchType"] = "JSONPatch".into();
         response["patch"] = json!(ByteString(json!(steps).to_string().into_bytes()));
@@ -20,45 +68,34 @@ pub(super) fn answer(review: &Value, gate: bool, cluster: &Cluster, identity: Op
     json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn patch(request: &Value, gate: bool, cluster: &Cluster, identity: Option<&PodIdentity>) -> Vec<Value> {
-    let (meta, spec) = (&request["object"]["metadata"], &request["object"]["spec"]);
-    let namespace = request["namespace"].as_str().unwrap_or_default();
-    if request["operation"] != "CREATE"
-        || request["kind"]["kind"] != "Pod"
-        || !spec.is_object()
-        || namespace == "kube-system"
-    {
+fn patch(request: &Request, Rules { gate, cluster, identity, exempt }: Rules<'_>) -> Vec<Value> {
+    let Some(Pod { metadata, spec: Some(spec) }) = &request.object else { return Vec::new() };
+    if request.operation != "CREATE" || request.kind["kind"] != "Pod" || exempt.contains(&request.namespace) {
         return Vec::new();
     }
-    let append = |field: &str, item: Value| match &spec[field] {
-        Value::Array(_) => json!({ "op": "add", "path": format!("/spec/{field}/-"), "value": item }),
-        _ => json!({ "op": "add", "path": format!("/spec/{field}"), "value": [item] }),
-    };
     let mut steps = Vec::new();
 
-    let claimed = identity.and_then(|keys| claimed_tenant(&serde_json::from_value(meta.clone()).ok()?, keys));
-    let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(namespace));
+    let meta = || serde_json::from_value(json!({ "labels": metadata.labels, "annotations": metadata.annotations }));
+    let claimed = identity.and_then(|keys| claimed_tenant(&meta().ok()?, keys));
+    let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(&request.namespace));
     // A longer name is no legal value, and the API server would refuse the pod for it.
     if let Some(tenant) = cluster.tenants.get(id).filter(|tenant| tenant.name.len() <= 63) {
-        let toleration =
-            json!({ "key": keys::TENANT, "operator": "Equal", "value": tenant.name, "effect": "NoSchedule" });
-        steps.extend((!items(&spec["tolerations"]).contains(&toleration)).then(|| append("tolerations", toleration)));
+        steps.extend(append("tolerations", spec.tolerations.as_deref(), tenant_toleration(&tenant.name)));
     }
-
     // A pod with a node may not have a gate.
-    let exempt = spec["nodeName"].as_str().is_some_and(|node| !node.is_empty())
-        || spec["priority"].as_i64().is_some_and(|priority| priority >= CRITICAL)
-        || items(&meta["ownerReferences"])
-            .iter()
-            .any(|owner| owner["controller"] == true && owner["kind"] == "DaemonSet");
-    if gate && !exempt && items(&spec["schedulingGates"]).iter().all(|gate| gate["name"] != keys::BUDGET_GATE) {
-        steps.push(append("schedulingGates", json!({ "name": keys::BUDGET_GATE })));
+    if gate && spec.node_name.as_ref().is_none_or(String::is_empty) {
+        steps.extend(append("schedulingGates", spec.scheduling_gates.as_deref(), json!({ "name": keys::BUDGET_GATE })));
     }
     steps
+}
+
+/// The step that adds an item to a list of the spec, unless it is there.
+fn append(field: &str, list: Option<&[Value]>, item: Value) -> Option<Value> {
+    match list {
+        Some(list) if list.contains(&item) => None,
+        Some(_) => Some(json!({ "op": "add", "path": format!("/spec/{field}/-"), "value": item })),
+        None => Some(json!({ "op": "add", "path": format!("/spec/{field}"), "value": [item] })),
+    }
 }
 
 #[cfg(test)]
@@ -78,11 +115,12 @@ mod tests {
                 Tenant { name: name.into(), id, namespaces: vec![name.into()], ..Tenant::default() }.into(),
             ));
         }
+        let request =
+            json!({ "operation": "CREATE", "kind": { "kind": "Pod" }, "namespace": namespace, "object": pod });
+        let exempt = &ExemptNamespaces(["monitoring".to_owned()].into());
         patch(
-            &json!({ "operation": "CREATE", "kind": { "kind": "Pod" }, "namespace": namespace, "object": pod }),
-            true,
-            &cluster,
-            identity,
+            &serde_json::from_str(&request.to_string()).unwrap(),
+            Rules { gate: true, cluster: &cluster, identity, exempt },
         )
     }
 
@@ -99,17 +137,30 @@ mod tests {
     }
 
     #[test]
-    fn bound_critical_daemon_and_system_pods_get_no_gate_and_nonsense_is_let_by() {
-        let daemon = json!({ "ownerReferences": [{ "kind": "DaemonSet", "controller": true }] });
+    fn bound_and_exempt_pods_get_no_gate_and_no_pod_gets_no_patch() {
         for (namespace, pod) in [
             ("other", json!({ "spec": { "nodeName": "n" } })),
-            ("other", json!({ "spec": { "priority": CRITICAL } })),
-            ("other", json!({ "metadata": daemon, "spec": {} })),
             ("kube-system", json!({ "spec": {} })),
-            ("other", json!(7)),
+            ("monitoring", json!({ "spec": {} })),
+            ("other", Value::Null),
         ] {
             assert!(steps(namespace, pod.clone(), None).is_empty(), "{pod}");
         }
+    }
+
+    #[test]
+    fn neither_a_priority_nor_an_owner_keeps_the_gate_off() {
+        let daemon = json!({ "ownerReferences": [{ "kind": "DaemonSet", "controller": true }] });
+        for pod in [json!({ "spec": { "priority": 2_000_001_000 } }), json!({ "metadata": daemon, "spec": {} })] {
+            assert_eq!(steps("other", pod.clone(), None).len(), 1, "{pod}");
+        }
+    }
+
+    #[test]
+    fn a_pod_with_deeply_nested_fields_gets_the_gate() {
+        let nested = (0..200).fold(json!({}), |inner, _| json!({ "f:a": inner }));
+        let pod = json!({ "metadata": { "managedFields": [{ "fieldsV1": nested }] }, "spec": {} });
+        assert_eq!(steps("other", pod, None).len(), 1);
     }
 
     #[test]

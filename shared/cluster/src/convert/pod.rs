@@ -56,6 +56,7 @@ pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
         preempted: condition(status, "DisruptionTarget")
             .is_some_and(|it| it.status == "True" && it.reason.as_deref() == Some("PreemptionByScheduler")),
     };
+    shape.keeps_node = shape.role != PodRole::Ordinary && pod.protection.is_some();
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
     Some((pod, shape))

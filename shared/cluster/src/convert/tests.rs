@@ -232,3 +232,12 @@ fn other_oversized_objects_are_cut_down_in_the_cautious_direction() {
         assert!(bytes < 64_000, "{bytes}");
     }
 }
+
+#[test]
+fn a_pod_that_passes_for_a_daemon_sets_is_known_to_keep_its_node() {
+    let keeps = |protected: &str| {
+        let annotations = json!({ "cluster-autoscaler.kubernetes.io/daemonset-pod": "true", "loadline.dev/do-not-disrupt": protected });
+        pod(json!({ "metadata": { "annotations": annotations }, "spec": { "containers": [cpu("1")] } })).1.keeps_node
+    };
+    assert_eq!(["true", "false"].map(keeps), [true, false]);
+}

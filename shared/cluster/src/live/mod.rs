@@ -16,4 +16,4 @@ mod tenants;
 pub use controls::{Controls, Eviction, Subject, Watch};
 pub use kubernetes::Kubernetes;
 pub use list::list_all;
-pub use tenants::TenantControls;
+pub use tenants::{TenantControls, tenant_toleration};

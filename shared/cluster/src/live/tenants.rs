@@ -1,13 +1,13 @@
-//! What quota-gate changes in a cluster: gates, pods' and tenants' status, and its webhook's `caBundle`.
+//! What quota-gate changes in a cluster: gates, tolerations, pods' and tenants' status, and its webhook's `caBundle`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use http::{Method, Uri};
 use k8s_openapi::ByteString;
 use loadline_model::{
-    Kind, Money, keys,
+    Kind, Money, Observation, Pod, keys,
     tenancy::{Mark, PodRef, TenantStatus},
 };
 use serde_json::{Value, json};
@@ -17,7 +17,9 @@ use super::{
     api::{self, Fault, cut, segment},
     edit::{self, Edit, items},
     event::event,
+    kinds,
     kubernetes::{named, namespaced, now},
+    list,
 };
 use crate::crd::{ENFORCED, READY, WITHIN_BUDGET};
 
@@ -31,6 +33,15 @@ const MOST_CERTIFICATES: usize = 16;
 pub trait TenantControls: Controls {
     /// Removes loadline's gate, and no other.
     async fn ungate(&self, pod: &PodRef) -> Result<()>;
+
+    /// The pods that have loadline's gate.
+    async fn gated_pods(&self) -> Result<Vec<Pod>>;
+
+    /// Lets a pod that has no node yet onto this `Tenant`'s own nodes.
+    async fn tolerate(&self, pod: &PodRef, tenant: &str) -> Result<()>;
+
+    /// Whether the API server calls the webhook that adds the gate.
+    async fn has_gate_webhook(&self) -> Result<bool>;
 
     /// Says why a pod is not scheduled, unless it has a node by now.
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()>;
@@ -52,6 +63,35 @@ impl TenantControls for Kubernetes {
         })
         .await;
         edited.with_context(|| format!("cannot lift the gate of pod {}", pod.key))
+    }
+
+    async fn gated_pods(&self) -> Result<Vec<Pod>> {
+        let fields = format!("spec.nodeName=,{}", kinds::UNFINISHED);
+        let unbound =
+            list::whole(&self.client(), Kind::Pod, Some(&fields)).await.context("cannot list unbound pods")?;
+        let gated = |observation| match observation {
+            Observation::Pod(pod, _) if pod.held => Some(Arc::unwrap_or_clone(pod)),
+            _ => None,
+        };
+        Ok(unbound.into_iter().filter_map(gated).collect())
+    }
+
+    async fn tolerate(&self, pod: &PodRef, tenant: &str) -> Result<()> {
+        let edited = edit::apply(&self.client(), &namespaced("pods", &pod.key)?, |found| {
+            let (known, added) = (items(&found["spec"]["tolerations"]), tenant_toleration(tenant));
+            if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() || known.contains(&added) {
+                return Edit::None;
+            }
+            Edit::Patch(json!({ "spec": { "tolerations": ([known, &[added]].concat()) } }))
+        })
+        .await;
+        edited.with_context(|| format!("cannot add a toleration to pod {}", pod.key))
+    }
+
+    async fn has_gate_webhook(&self) -> Result<bool> {
+        let listed = api::get(&self.client(), WEBHOOKS).await.context("cannot list MutatingWebhookConfigurations")?;
+        let listed: Value = api::parse(listed.as_deref().unwrap_or("null"))?;
+        Ok(items(&listed["items"]).iter().flat_map(|one| items(&one["webhooks"])).any(adds_the_gate))
     }
 
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
@@ -145,6 +185,20 @@ impl Kubernetes {
         .await;
         edited.with_context(|| format!("cannot set the caBundle of {configuration}"))
     }
+}
+
+/// The toleration for a `Tenant`'s own nodes.
+pub fn tenant_toleration(tenant: &str) -> Value {
+    json!({ "key": keys::TENANT, "operator": "Equal", "value": tenant, "effect": "NoSchedule" })
+}
+
+/// It is known by its path, and by its name or the label that it selects. With no `caBundle`, every call to a Service fails.
+fn adds_the_gate(webhook: &Value) -> bool {
+    let client = &webhook["clientConfig"];
+    let path = client["url"].as_str().or(client["service"]["path"].as_str().filter(|_| client["caBundle"].is_string()));
+    path.is_some_and(|path| path.ends_with("/gate"))
+        && (webhook["name"] == "gate.loadline.dev"
+            || webhook["namespaceSelector"].to_string().contains(keys::ADMISSION))
 }
 
 fn with_certificate(bundle: &str, certificate: &str) -> String {

@@ -206,8 +206,12 @@ impl State {
             }),
             TenancyEvent::Tried { read } => self.tenancy.admissions.tried = (*read, at.now),
             TenancyEvent::Rested { pods } => self.restand(pods, |all, pod| all.wake(&pod.key)),
-            TenancyEvent::Excused { pods, why, .. } => self.notice_pods(pods.clone(), "BudgetException", why, true),
-            TenancyEvent::Warned { .. } => {}
+            TenancyEvent::Excused { tenant, pods, why, .. } => {
+                self.tenancy.books.account(tenant).baseline.excused = true;
+                self.notice_pods(pods.clone(), "BudgetException", why, true);
+            }
+            TenancyEvent::WebhookChecked { registered } => self.tenancy.webhook_registered = *registered,
+            TenancyEvent::Warned { .. } | TenancyEvent::FailedOpen { .. } => {}
         }
     }
 

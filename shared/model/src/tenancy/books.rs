@@ -11,6 +11,9 @@ use super::{
     TenantId,
     accrual::{Accrued, DAY, Running, start_of_day, start_of_month},
     apportion,
+    baseline::Baseline,
+    own_rate::OwnRate,
+    weight,
 };
 use crate::{Money, Period, Timestamp};
 
@@ -56,6 +59,17 @@ pub(super) struct Account {
     pub(super) requested: BTreeMap<String, i64>,
     /// The machines whose idle room it alone pays for.
     pub(super) machines: BTreeSet<String>,
+    pub(super) baseline: Baseline,
+    pub(super) own_rate: Option<OwnRate>,
+    /// The part of `spending` that is beyond its own rate.
+    pub(super) unasked: Running,
+    pub(super) daemons_change_until: Timestamp,
+}
+
+impl Account {
+    pub(super) fn weight(&self) -> i64 {
+        weight(&self.requested.iter().map(|(name, amount)| (name.as_str(), *amount)).collect())
+    }
 }
 
 /// Each line is written once, as there are many days.
@@ -190,8 +204,11 @@ impl Books {
     fn open_month(&mut self, start: Timestamp) {
         (self.now, self.month_end) = (start, start_of_month(start, 1));
         self.accounts.retain(|_, account| {
-            account.spending.settle(start);
-            account.spending.sum = Accrued::default();
+            for running in [&mut account.spending, &mut account.unasked] {
+                running.settle(start);
+                running.sum = Accrued::default();
+            }
+            account.baseline.lower(account.spending.rate, account.weight());
             (account.spending.rate, account.held) != (Money::ZERO, Money::ZERO)
                 || !account.requested.is_empty()
                 || !account.machines.is_empty()

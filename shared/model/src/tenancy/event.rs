@@ -87,6 +87,13 @@ pub enum TenancyEvent {
     Lifted {
         pods: Vec<PodRef>,
     },
+    /// Their gates are removed with no verdict, because pod-observer does not report them.
+    FailedOpen {
+        pods: Vec<PodRef>,
+    },
+    WebhookChecked {
+        registered: bool,
+    },
 
     // Credits.
     Asking {
@@ -153,6 +160,9 @@ impl Topic for TenancyEvent {
             Self::HeldBack { wait, .. } => format!("pods are held: {:?}: {}", wait.reason, wait.detail),
             Self::Admitted { tenant, pods } => format!("admitted {} of {tenant}", some_of(pods)),
             Self::Lifted { pods } => format!("lifted the gate of {}", some_of(pods)),
+            Self::FailedOpen { pods } => format!("pod-observer is down, so {} pass the gate unchecked", some_of(pods)),
+            Self::WebhookChecked { registered: true } => "the webhook is registered".to_owned(),
+            Self::WebhookChecked { registered: false } => "the webhook is not registered, so no pod is held".to_owned(),
             Self::Asking { tenant, pods } => format!("asking for credits for {} of {tenant}", some_of(pods)),
             Self::Answered { tenant, pods, answer } => {
                 let pods = format!("{} of {tenant}", some_of(pods));
@@ -194,6 +204,8 @@ impl Topic for TenancyEvent {
     fn is_warning(&self) -> bool {
         match self {
             Self::Answered { answer, .. } => *answer != Answer::Allowed,
+            Self::WebhookChecked { registered } => !registered,
+            Self::FailedOpen { .. } => true,
             Self::Excused { .. } | Self::Warned { .. } | Self::NotBound { .. } | Self::Parked { .. } => true,
             _ => false,
         }

@@ -90,9 +90,10 @@ impl Loads {
             None => on_node.by_origin.entry(usage.key().clone()).or_default(),
         };
         let first = *load == Load::default();
-        let (pods, sum) = match shape.role {
-            PodRole::Ordinary => (&mut load.pods, &mut load.weight),
-            PodRole::Daemon | PodRole::Mirror => (&mut load.daemons, &mut load.daemon_weight),
+        let (pods, sum) = if shape.role == PodRole::Ordinary || shape.keeps_node {
+            (&mut load.pods, &mut load.weight)
+        } else {
+            (&mut load.daemons, &mut load.daemon_weight)
         };
         (*pods, *sum) = (*pods + sign, sum.wrapping_add(sign * weight(&shape.requests)));
         let last = !first && *load == Load::default();

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Charge, Payers, TenantId, accrual::HOUR, books::Books, loads::Loads};
+use super::{Changes, Charge, Payers, TenantId, accrual::HOUR, books::Books, loads::Loads};
 use crate::{CloudPool, Cluster, Conventions, Market, Money, Node, Period, Readiness, Timestamp};
 
 /// What holds for every machine of a cloud pool.
@@ -140,6 +140,16 @@ impl Meters {
             if self.terms.get(&cloud.name) != Some(&terms) {
                 self.terms.insert(cloud.name.clone(), terms);
                 self.stale.extend(cloud.machines.iter().map(|machine| machine.id.clone()));
+            }
+        }
+    }
+
+    /// Notes who pays for these machines, before or after their prices are split anew.
+    pub(super) fn note_payers<'a>(&self, machines: impl IntoIterator<Item = &'a String>, changes: &mut Changes) {
+        for meter in machines.into_iter().filter_map(|id| self.all.get(id)) {
+            for tenant in meter.rates.iter().filter_map(|rate| rate.line.tenant.as_ref()) {
+                let price = &mut changes.of(tenant).node_price;
+                *price = meter.price().unwrap_or_default().max(*price);
             }
         }
     }

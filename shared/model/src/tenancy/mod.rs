@@ -4,7 +4,9 @@
 //! its price anew once the message is folded, and the `books` turn those rates into money as time passes.
 
 mod accrual;
+mod activity;
 mod admissions;
+mod baseline;
 mod books;
 mod directory;
 mod event;
@@ -12,8 +14,10 @@ mod families;
 mod holds;
 mod loads;
 mod meters;
+mod own_rate;
 mod shares;
 mod standing;
+mod successors;
 mod tenant;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     accrual::{Accrued, HOUR},
+    activity::Activity,
     books::Books,
     families::{Families, Place},
     loads::Loads,
@@ -33,12 +38,12 @@ pub use self::{
     books::{Charge, Day, Line},
     directory::Tenants,
     event::{Answer, Mark, PodRef, TenancyEvent},
-    families::Successors,
     holds::MoneyHold,
     loads::counted_requests,
     shares::{Payers, apportion, shares, weight},
     standing::{Allotment, Level, Standing},
-    tenant::{Budget, CreditPolicy, PodIdentity, Tenant, TenantId, TenantStatus},
+    successors::Successors,
+    tenant::{Budget, CreditPolicy, ExemptNamespaces, PodIdentity, Tenant, TenantId, TenantStatus, WebhookPolicy},
 };
 use crate::{
     CloudPool, Cluster, Event, Key, Kind, Node, Object, OpId, Period, Placement, Pod, PodRole, Readiness, Record, Role,
@@ -53,6 +58,10 @@ const LONGEST_SILENCE: Period = Period::mins(5);
 pub struct Tenancy {
     pub admissions: Admissions,
     pub holds: BTreeMap<OpId, MoneyHold>,
+    /// The API server was last seen to have the webhook that adds the gate.
+    pub webhook_registered: bool,
+    /// The cloud and the cluster have each been read in full, so a rate that changes has really changed.
+    has_seen_all: bool,
     books: Books,
     loads: Loads,
     meters: Meters,
@@ -68,6 +77,14 @@ struct Changes {
     terms: bool,
     claims: bool,
     namespaces: BTreeSet<String>,
+    #[serde(skip)]
+    tenants: BTreeMap<TenantId, Activity>,
+}
+
+impl Changes {
+    fn of(&mut self, tenant: &TenantId) -> &mut Activity {
+        self.tenants.entry(tenant.clone()).or_default()
+    }
 }
 
 impl Tenancy {
@@ -84,6 +101,7 @@ impl Tenancy {
     pub(crate) fn hold_room(&mut self, nodes: &BTreeMap<String, Payers>) {
         let before = std::mem::replace(&mut self.meters.held_for, nodes.clone());
         before.keys().chain(nodes.keys()).for_each(|node| self.meters.touch_node(node));
+        nodes.values().flat_map(Payers::keys).for_each(|tenant| self.changes.of(tenant).grew = true);
     }
 
     fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, done: bool) {
@@ -106,9 +124,12 @@ impl Tenancy {
             }
             None => Place::Aside,
         };
-        if shape.role == PodRole::Ordinary {
-            let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
-            self.families.count(shape, place, sign, done, self.books.now);
+        let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        self.families.count(shape, place, sign, done, self.books.now);
+        if pod.node().is_some() {
+            let tenant = cluster.tenant_of(shape);
+            self.changes.of(tenant);
+            self.raise_peak(tenant, shape);
         }
     }
 }
@@ -158,14 +179,23 @@ impl State {
                     self.tenancy.meters.relink(cluster, conventions);
                 }
             }
-            Event::Approved { purchases, .. } => purchases.iter().for_each(|id| self.open_hold(*id)),
+            Event::Seen(Object::DaemonSet(set)) => self.note_daemon_set(set.key.namespace()),
+            Event::Approved { purchases, .. } => {
+                for id in purchases {
+                    self.note_approval(*id);
+                    self.open_hold(*id);
+                }
+            }
+            // A checkpoint of an earlier release has no baselines.
+            Event::TookOver { .. } => self.tenancy.meters.note_payers(self.tenancy.meters.all.keys(), changes),
             _ => {}
         }
     }
 
     pub(crate) fn tenancy_after_message(&mut self, role: Role) {
-        let (Changes { terms, claims, namespaces }, tenancy) =
-            (std::mem::take(&mut self.tenancy.changes), &mut self.tenancy);
+        let tenancy = &mut self.tenancy;
+        let Changes { terms, claims, namespaces, tenants } = std::mem::take(&mut tenancy.changes);
+        tenancy.changes.tenants = tenants;
         let moved = namespaces.iter().map(|name| Some(name.as_str())).chain(claims.then_some(None));
         for namespace in moved {
             let nodes = tenancy.loads.reassign(&mut tenancy.books, &self.cluster.tenants, namespace);
@@ -181,15 +211,26 @@ impl State {
         // Pods bear on no hold, and most messages are about pods.
         let holds = role != Role::PodObserver;
         holds.then(|| self.follow_purchases());
-        let Tenancy { books, loads, meters, .. } = &mut self.tenancy;
+        let Tenancy { books, loads, meters, changes, holds: open, .. } = &mut self.tenancy;
+        let stale = meters.stale.clone();
+        meters.note_payers(&stale, changes);
         meters.settle(books, loads, &self.cluster, &self.market);
-        holds.then(|| self.end_holds());
+        meters.note_payers(&stale, changes);
+        if holds {
+            open.values().flat_map(|hold| &hold.shares).for_each(|(tenant, _)| _ = changes.of(tenant));
+            self.end_holds();
+        }
+        self.follow_activity(terms || !namespaces.is_empty());
     }
 
     fn pod_changes(&mut self, key: &Key, new: Option<&Pod>) {
         fn stance(pod: &Pod) -> impl PartialEq {
             (&pod.uid, pod.node(), pod.terminating.is_some(), pod.held)
         }
+        let runs = |pod: &&Pod| pod.node().is_some() && pod.terminating.is_none();
+        let ran = self.cluster.pod(key).filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
+        let started = new.filter(runs).filter(|_| !ran);
+        started.into_iter().for_each(|pod| self.note_binding(pod));
         let (old, tenancy) = (self.cluster.pod(key), &mut self.tenancy);
         let same = old.map(stance) == new.map(stance);
         let details = |pod: &Pod| (pod.shape, pod.placement == Placement::Gated);
@@ -200,11 +241,17 @@ impl State {
             let well = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
             let done = new.is_none() && old.terminating.is_none() && old.node().is_some_and(well);
             tenancy.count_pod(&self.cluster, old, -1, done);
+            if let Some(shape) = self.cluster.shape(old.shape).filter(|_| old.node().is_some() && !same) {
+                tenancy.changes.of(self.cluster.tenant_of(shape)).lost_pods = true;
+            }
             if !same && old.node().is_none() {
                 tenancy.admissions.forget(key);
             }
         }
         new.into_iter().for_each(|new| tenancy.count_pod(&self.cluster, new, 1, false));
+        if let Some((pod, shape)) = started.and_then(|pod| Some((pod, self.cluster.shape(pod.shape)?))) {
+            tenancy.families.note_shape(pod.shape, shape);
+        }
         old.into_iter().for_each(|old| tenancy.admissions.tidy(old.shape));
         if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
             tenancy.admissions.stirred = self.seq;
@@ -226,6 +273,10 @@ impl State {
         let rule = Rule { unit: conventions.bills_by_hour.then_some(hour), least: conventions.least_billed };
         let old = self.market.pools.get(name).map(AsRef::as_ref);
         self.tenancy.changes.terms |= old.is_none();
+        let Tenancy { meters, changes, .. } = &mut self.tenancy;
+        let kept: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id).collect();
+        let machines = old.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id);
+        meters.note_payers(machines.filter(|id| !kept.contains(id)), changes);
         self.tenancy.meters.pool_changed(&mut self.tenancy.books, old, new, rule);
     }
 
@@ -240,6 +291,7 @@ impl State {
             self.resume_spending(&tenant.id, status, known.is_none());
         }
         if known.is_none_or(|known| known.generation != tenant.generation) {
+            self.tenancy.changes.of(&tenant.id).edited = true;
             self.reopen_for_tenants();
         }
     }

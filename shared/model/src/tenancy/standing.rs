@@ -8,7 +8,7 @@ use super::{
     accrual::{HOUR, start_of_month},
     counted_requests,
 };
-use crate::{Money, Node, Period, Resources, State, Timestamp, Wait, WaitReason};
+use crate::{Money, Node, Period, Resources, Shape, State, Timestamp, Wait, WaitReason};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Standing {
@@ -24,6 +24,12 @@ pub struct Standing {
     pub held: Money,
     /// The budget's horizon, or the rest of the month if that is shorter.
     pub horizon: Period,
+    /// The rate up to which nodes are bought for successors.
+    pub ceiling: Money,
+    /// How much of `rate` it has brought about itself, at most.
+    own_rate: Money,
+    /// The same of `spent`.
+    own_spent: Money,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +54,11 @@ impl Standing {
 
     /// How much its rate may still rise, whether or not the budget is enforced. `None` is without bound.
     pub fn hourly_left(&self) -> Option<Money> {
-        let most = self.budget.hourly.into_iter().chain(self.monthly_rate()).min()?;
-        Some((most - self.rate).max(Money::ZERO))
+        Some((self.most_rate()? - self.rate).max(Money::ZERO))
+    }
+
+    fn most_rate(&self) -> Option<Money> {
+        self.budget.hourly.into_iter().chain(self.monthly_rate()).min()
     }
 
     /// The same, where the budget is enforced.
@@ -57,9 +66,19 @@ impl Standing {
         self.hourly_left().filter(|_| self.budget.enforce)
     }
 
+    /// Whatever the cause.
+    pub fn is_past_budget(&self) -> bool {
+        self.passes(self.rate, self.spent)
+    }
+
+    /// Past its budget even without the idle room that it did not ask for.
     pub fn is_overdrawn(&self) -> bool {
-        self.budget.hourly.is_some_and(|hourly| self.rate > hourly)
-            || self.budget.monthly.is_some_and(|monthly| self.spent > monthly)
+        self.passes(self.rate.min(self.own_rate), self.own_spent)
+    }
+
+    fn passes(&self, rate: Money, spent: Money) -> bool {
+        self.budget.hourly.is_some_and(|hourly| rate > hourly)
+            || self.budget.monthly.is_some_and(|monthly| spent > monthly)
     }
 
     /// At 80% of either cap.
@@ -143,15 +162,27 @@ impl State {
         let (books, tenant) = (&self.tenancy.books, self.cluster.tenants.get(id));
         let (budget, account) = (tenant.map(|tenant| tenant.budget).unwrap_or_default(), books.accounts.get(id));
         let held = account.map(|account| account.held).unwrap_or_default();
+        let spent = account.map(|account| account.spending.at(books.now)).unwrap_or_default().max(Money::ZERO);
+        let rate = account.map(|account| account.spending.rate).unwrap_or_default() + held;
         Standing {
             id: id.clone(),
             name: tenant.map(|tenant| tenant.name.clone()),
             budget,
-            spent: account.map(|account| account.spending.at(books.now)).unwrap_or_default().max(Money::ZERO),
-            rate: account.map(|account| account.spending.rate).unwrap_or_default() + held,
+            spent,
+            rate,
             held,
             horizon: budget.horizon.min(books.month_end - books.now),
+            ceiling: account.map(|account| account.baseline.most_rate()).unwrap_or_default(),
+            own_rate: account.and_then(|account| account.own_rate).map_or(rate, |own| own.most),
+            own_spent: spent - account.map(|account| account.unasked.at(books.now)).unwrap_or_default(),
         }
+    }
+
+    /// Whether all that the tenant runs could have been had with no exception.
+    pub(super) fn is_within_caps(&self, id: &TenantId) -> bool {
+        let standing = self.standing(id);
+        (!standing.budget.enforce || standing.most_rate().is_none_or(|most| standing.rate <= most))
+            && self.allotment(id).is_none_or(|it| it.limits.values().all(|(limit, taken)| taken <= limit))
     }
 
     /// Of each `Tenant`, and of each other tenant that has spent this month, in the order of their IDs.
@@ -167,7 +198,19 @@ impl State {
         let taken = |name| self.tenancy.books.accounts.get(id).and_then(|account| account.requested.get(name));
         let limits =
             tenant.limits.iter().map(|(name, limit)| (name.as_str(), (*limit, taken(name).map_or(0, |it| *it))));
-        Some(Allotment { name: &tenant.name, limits: limits.collect() })
+        let mut allotment = Allotment { name: &tenant.name, limits: limits.collect() };
+        self.daemon_pods(id).for_each(|(shape, pods)| allotment.take(&shape.requests, pods));
+        Some(allotment)
+    }
+
+    /// A tenant's pods that are not ordinary, which its account leaves out, less those at the gate. Any pod can
+    /// declare itself a DaemonSet's.
+    pub(super) fn daemon_pods<'a>(&'a self, id: &'a TenantId) -> impl Iterator<Item = (&'a Shape, i64)> {
+        let own = move |shape: &Shape| self.cluster.tenant_of(shape) == id && !self.is_exempt(shape);
+        self.cluster.daemon_shapes().filter(move |(_, shape, _)| own(shape)).map(|(id, shape, pods)| {
+            let queued = self.tenancy.admissions.queues.get(&id).map_or(0, |it| it.held.len() as i64 + it.loose);
+            (shape, i64::from(pods) - queued)
+        })
     }
 
     /// The nodes whose idle room this tenant alone pays for, so that a further pod there costs it nothing.

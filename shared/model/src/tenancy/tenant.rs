@@ -1,6 +1,10 @@
 //! Who a tenant is, and what it may spend.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -116,4 +120,22 @@ pub struct CreditPolicy {
     pub fail_closed: bool,
     /// How long after a refusal a pod is asked about again.
     pub retry: Period,
+}
+
+/// That quota-gate serves the webhook, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WebhookPolicy {
+    /// Pods stay held while they cannot be judged.
+    pub fail_closed: bool,
+}
+
+/// The namespaces whose pods pass every budget and limit: these, and `kube-system`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ExemptNamespaces(pub BTreeSet<String>);
+
+impl ExemptNamespaces {
+    pub fn contains(&self, namespace: &str) -> bool {
+        namespace == "kube-system" || self.0.contains(namespace)
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use loadline_cluster::TenantControls;
 use loadline_model::{
-    Namespace, Object, Placement, Pod, keys,
+    Namespace, Object, Placement, Pod, TaintEffect, Toleration, keys,
     tenancy::{Mark, PodRef, Tenant, TenantId, TenantStatus},
 };
 use quota_gate::Credits;
@@ -36,6 +36,22 @@ impl World {
         if held { Pod { held, placement: Placement::Gated, ..pod } } else { pod }
     }
 
+    /// A deployment knows its pods by their shape, so they all change together.
+    fn tolerate(&mut self, pod: &PodRef, tenant: &str) {
+        let Some((old, mut shape)) = self.cluster.pod(&pod.key).map(|it| (it.shape, self.shape_of(it).clone())) else {
+            return;
+        };
+        let (key, value) = (Some(keys::TENANT.to_owned()), Some(tenant.to_owned()));
+        let toleration = Toleration { key, value, effect: Some(TaintEffect::NoSchedule) };
+        if shape.tolerations.contains(&toleration) {
+            return;
+        }
+        shape.tolerations.push(toleration);
+        self.deployments.values_mut().filter(|one| one.shape == old).for_each(|one| one.shape = shape.id());
+        let alike: Vec<Pod> = self.cluster.pods().filter(|it| it.shape == old).cloned().collect();
+        alike.into_iter().for_each(|pod| self.put_pod(pod, shape.clone()));
+    }
+
     fn edit_unbound(&mut self, pod: &PodRef, edit: impl FnOnce(&mut Pod)) {
         if let Some(mut found) =
             self.cluster.pod(&pod.key).filter(|it| it.uid == pod.uid && it.node().is_none()).cloned()
@@ -55,6 +71,18 @@ impl TenantControls for Shared {
             }
         };
         self.write(|world| world.edit_unbound(pod, ungate)).await
+    }
+
+    async fn gated_pods(&self) -> Result<Vec<Pod>> {
+        self.read(|world| world.cluster.unbound_pods().filter(|pod| pod.held).cloned().collect()).await
+    }
+
+    async fn tolerate(&self, pod: &PodRef, tenant: &str) -> Result<()> {
+        self.write(|world| world.tolerate(pod, tenant)).await
+    }
+
+    async fn has_gate_webhook(&self) -> Result<bool> {
+        self.read(|world| world.cluster.namespaces.values().any(|it| it.labels.contains_key(keys::ADMISSION))).await
     }
 
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {

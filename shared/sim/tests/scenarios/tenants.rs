@@ -1,8 +1,8 @@
 //! Tenants: budgets, gates, pools of their own, the tenant scheduler and credits.
 
 use loadline_model::{
-    Event, Money, Period, Role, Settings, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
-    tenancy::{Answer, CreditPolicy, Standing, TenancyEvent, TenantId},
+    Event, HostPort, Money, Period, Role, Settings, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
+    tenancy::{Answer, CreditPolicy, ExemptNamespaces, Standing, TenancyEvent, TenantId, WebhookPolicy},
 };
 use loadline_sim::{Simulation, World, shape};
 
@@ -150,6 +150,97 @@ async fn an_own_pool_is_marked_and_paid_by_its_tenant_and_another_cannot_buy_in_
     let labels = sim.world().cluster.nodes[&node].labels.clone();
     assert_eq!([keys::TENANT, keys::ORG, keys::PROJECT].map(|key| labels[key].as_str()), ["shop", "acme", "shop"]);
     sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_critical_priority_buys_nothing_past_a_budget_outside_the_exempt_namespaces() {
+    let exempt_namespaces = ExemptNamespaces(["monitoring".to_owned()].into());
+    let sim = cluster_with(Settings { exempt_namespaces, ..Settings::default() }, &[MEDIUM], |_| {}).await;
+    hourly(&sim, "shop", "0.08");
+    sim.world().deploy("web", 5, Shape { priority: 2_000_000_000, ..large("shop") });
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (1, WaitReason::OverBudget), "{}", sim.story());
+
+    sim.world().tenant("shop", |shop| shop.namespaces.extend(["kube-system".into(), "monitoring".into()]));
+    sim.world().deploy("dns", 1, large("kube-system"));
+    sim.world().deploy("metrics", 4, large("monitoring"));
+    sim.until(HOUR, |world| world.running("dns") == 1 && world.running("metrics") == 4).await;
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollout_to_pods_that_each_need_a_node_stops_at_twice_the_rate_and_one_node() {
+    let sim = cluster(&[MEDIUM]).await;
+    hourly(&sim, "shop", "0.08");
+    let release = |hash: &str| Shape {
+        namespace: "shop".into(),
+        labels: [("pod-template-hash".into(), hash.into())].into(),
+        node_selector: [(keys::POOL.into(), "general".into())].into(),
+        ..shape(100, 100)
+    };
+    sim.world().deploy("web-a", 10, release("a"));
+    sim.until(HOUR, World::all_running).await;
+    let host_ports = vec![HostPort { port: 80, protocol: "TCP".into(), ip: None }];
+    sim.world().deploy("web-b", 10, Shape { host_ports, ..release("b") });
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.wait_of("web-b").reason), (3, WaitReason::OverBudget), "{}", sim.story());
+    assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 0);
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_the_webhook_missed_gets_its_toleration() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().tenant("shop", |_| {});
+    sim.world().hold_pods_in("shop");
+    sim.pool("own", |pool| {
+        (pool.tenant, pool.sizes) = (Some("shop".into()), vec![MEDIUM.into()]);
+        pool.taints = vec![Taint::no_schedule(keys::TENANT, "shop")];
+    });
+    let node_selector = [(keys::POOL.to_owned(), "own".to_owned())].into();
+    sim.world().deploy("web", 2, Shape { node_selector, ..large("shop") });
+    sim.until(HOUR, World::all_running).await;
+    assert_eq!(sim.bought().len(), 2, "{}", sim.story());
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_pods_are_not_held_while_pod_observer_is_down_unless_that_is_chosen() {
+    for (fail_closed, running) in [(false, 2), (true, 0)] {
+        let settings = Settings { webhook: Some(WebhookPolicy { fail_closed }), ..Settings::default() };
+        let mut sim = cluster_with(settings, &[MEDIUM], |pool| pool.min_nodes = 1).await;
+        sim.world().hold_pods_in("shop");
+        hourly(&sim, "shop", "0");
+        sim.world().deploy("refused", 1, large("shop"));
+        sim.run_for(MINUTE).await;
+        sim.kill(Role::PodObserver);
+        sim.world().deploy("web", 2, Shape { namespace: "shop".into(), ..shape(10, 10) });
+        sim.run_for(MINUTE.times(3)).await;
+        assert_eq!(sim.world().running("web"), running, "{}", sim.story());
+        assert_eq!(held(&sim.world()), 3 - running as usize, "the pod that was refused stays held");
+        sim.finish();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_overdraws_no_tenant_on_shared_nodes_or_its_own() {
+    for tenant in [None, Some("shop".to_owned())] {
+        let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| pool.tenant = tenant).await;
+        hourly(&sim, "shop", "0.15");
+        sim.world().deploy("web", 2, large("shop"));
+        sim.until(HOUR, World::all_running).await;
+        let node = sim.nodes().remove(0);
+        sim.world().break_node(&node);
+        sim.until(HOUR, |world| !world.cluster.nodes.contains_key(&node) && world.all_running()).await;
+        sim.run_for(MINUTE).await;
+        assert_eq!(sim.bought().len(), 3, "{}", sim.story());
+        let mut state = State::default();
+        for record in sim.records() {
+            state.apply(&record);
+            assert!(!state.standing(&TenantId::new("acme", "shop")).is_overdrawn(), "{record:?}\n{}", sim.story());
+        }
+        sim.finish();
+    }
 }
 
 fn with_credits(fail_closed: bool) -> Settings {
