@@ -67,6 +67,8 @@ tolerations:
 priorityClassName: ""
 
 tenants:
+  # Namespaces whose pods pass every budget and limit, besides kube-system and loadline's own.
+  exemptNamespaces: []
   # Let a pod name its own tenant, by labels or annotations. Then any pod can bill any tenant.
   trustPods: { enabled: false, orgKey: loadline.dev/org, projectKey: loadline.dev/project }
   credits:
@@ -85,6 +87,10 @@ tenants:
       enabled: false
       # Empty means a self-signed Issuer of the chart's own.
       issuerRef: {}
+
+# ValidatingAdmissionPolicies that keep tenants behind their gates, and quota-gate to its work. They need Kubernetes 1.30.
+admissionPolicies:
+  enabled: true
 
 crds:
   install: true

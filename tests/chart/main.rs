@@ -5,6 +5,7 @@ mod helm;
 mod install;
 mod kubelet;
 mod nats_health;
+mod policies;
 mod rendering;
 mod running;
 

@@ -8,9 +8,15 @@
 {{- if has (last .) (list "quota-gate" "all") }}{{ include "loadline.hasWebhook" (first .) }}{{ end -}}
 {{- end }}
 
+{{/* A JSON list. loadline must be able to run whatever the default tenant's budget. */}}
+{{- define "loadline.exemptNamespaces" -}}
+{{- concat (list "kube-system" .Release.Namespace) (.Values.tenants.exemptNamespaces | default list) | uniq | toJson -}}
+{{- end }}
+
 {{/* A cluster's `tenants` section in loadline.yaml. */}}
 {{- define "loadline.tenants" -}}
 {{- $tenants := (first .).Values.tenants -}}
+exemptNamespaces: {{ include "loadline.exemptNamespaces" (first .) }}
 trustPods: {{ toJson $tenants.trustPods }}
 credits: {{ toJson $tenants.credits }}
 {{- if include "loadline.servesWebhook" . }}

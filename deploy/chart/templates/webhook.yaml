@@ -30,7 +30,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - { key: loadline.dev/admission, operator: In, values: [{{ . }}] }
-        - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote $.Release.Namespace }}] }
+        - { key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "loadline.exemptNamespaces" $ }} }
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ $webhook.failurePolicy }}
