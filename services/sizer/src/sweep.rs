@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{CloudPool, Event, Leaving, Machine, MachineRef, MachineState, Pool, Removal, RemoveReason};
+use loadline_model::{CloudPool, Event, Leaving, Machine, MachineRef, MachineState, Pool, Removal, RemoveReason, Step};
 
 use crate::Pass;
 
@@ -32,7 +32,8 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
     let (machines, left_to_others) = (state.machines_by_pool(), state.left_to_others());
     let mut going: BTreeMap<&str, usize> = BTreeMap::new();
     for (_, departure) in state.departures().filter(|(one, _)| one.reason == RemoveReason::NeverStarted) {
-        *going.entry(&departure.leaving.pool).or_default() += 1;
+        let hangs = departure.step == Step::Deleted && pass.is_due(departure.since + pass.periods.drain.times(3));
+        *going.entry(&departure.leaving.pool).or_default() += usize::from(!hangs);
     }
     let mut stopped = None;
     for (cloud, machine) in strays {

@@ -129,7 +129,6 @@ impl<'a> Modeller<'a> {
         labels.insert(keys::SIZE.to_owned(), size.name.clone());
         labels.extend(size.labels.clone());
         labels.extend(own_labels.clone());
-        self.market.add_gained_labels(pool, &mut labels);
         let overridden =
             |taint: &Taint| own_taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
         let taints = size.taints.iter().filter(|taint| !overridden(taint)).chain(own_taints).cloned().collect();

@@ -71,6 +71,7 @@ pub struct BoughtFor {
     pub at: Timestamp,
     /// Each with its namespace.
     pub shapes: BTreeMap<ShapeId, String>,
+    pub one_is_bound: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    AttachLimits, CloudPool, Cluster, Key, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
+    AttachLimits, CloudPool, Cluster, Key, Labels, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
     Resources, Timestamp, keys,
     offer::{Modeller, cloud_name, makes},
 };
@@ -20,6 +20,8 @@ pub struct Snapshot<'a> {
     pub hosts: Vec<Host>,
     /// By pool: the machines that count against `maxNodes` and are no host, such as those that never joined.
     pub hostless: BTreeMap<String, u32>,
+    /// By pool: the labels that a new node is expected to gain. They bring DaemonSets, and promise a pod nothing.
+    pub gained_labels: BTreeMap<String, Labels>,
     pub now: Timestamp,
 }
 
@@ -164,15 +166,20 @@ impl<'a> Snapshot<'a> {
             let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
             if node.deleting || node.removing_until.is_some() || deleted {
                 host.phase = Phase::Leaving;
-            } else if let Some(mut started) = once_started(node, pool, host.member.as_ref(), now) {
-                pool.inspect(|pool| market.add_gained_labels(&pool.name, &mut started.labels));
+            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
                 host.node = Arc::new(started);
                 host.phase = Phase::Starting;
                 host.attach_limits = usual_limits.clone().into_iter().chain(host.attach_limits).collect();
             }
             hosts.push(host);
         }
-        Self { cluster, offers, hosts, hostless: BTreeMap::new(), now }
+        Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels: market.gained_labels.clone(), now }
+    }
+
+    /// The same moment with other pods and hosts, and with nothing to buy.
+    pub fn with<'b>(&self, cluster: &'b Cluster, hosts: Vec<Host>) -> Snapshot<'b> {
+        let (hostless, gained_labels) = (self.hostless.clone(), self.gained_labels.clone());
+        Snapshot { cluster, offers: Vec::new(), hosts, hostless, gained_labels, now: self.now }
     }
 
     pub fn pool_of(&self, host: &Host) -> Option<&'a Pool> {

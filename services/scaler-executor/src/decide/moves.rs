@@ -1,6 +1,6 @@
 //! Takes each move through its steps: replace, taint, drain, settle, delete.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use loadline_model::{
     Departure, Event, MachineState, Move, Object, Period, Placement, Pod, PodRole, Policy, Purpose, RemoveReason,
@@ -18,6 +18,7 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
     if let Some(until) = state.all_fresh_until().filter(|_| !state.moves.is_empty()) {
         pass.is_due(until);
     }
+    let left_to_others = LazyCell::new(|| state.left_to_others());
     for one in state.moves.values() {
         for departure in &one.departures {
             if let Some(event) = conclude(pass, departure) {
@@ -31,7 +32,7 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
             pass.push(one.seq, Event::WouldDo { operations: vec![one.id] });
         } else if let Some((_, until)) = state.removal_bar(pass.now).filter(|_| waits_out_bars(one)) {
             until.map(|until| pass.is_due(until));
-        } else if let Some(why) = reason_to_stop(pass, one) {
+        } else if let Some(why) = reason_to_stop(pass, one, &*left_to_others) {
             pass.push(one.seq, Event::CalledOff { id: one.id, why });
         } else if one.started {
             drain_and_delete(pass, one);
@@ -86,7 +87,7 @@ fn awaits_replacements(state: &State, one: &Move) -> bool {
     state.purchases.values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(one.id))
 }
 
-fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
+fn reason_to_stop(pass: &Pass<'_>, one: &Move, left_to_others: impl Fn(&str) -> Option<String>) -> Option<String> {
     let state = pass.state;
     if pass.dry_run {
         return Some("a dry run has begun".to_owned());
@@ -94,7 +95,6 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move) -> Option<String> {
     if let Some((why, _)) = state.removal_bar(pass.now) {
         return Some(why.to_owned());
     }
-    let left_to_others = state.left_to_others();
     for Departure { leaving, .. } in one.departures.iter().filter(|departure| departure.step < Step::Deleting) {
         if let Some(why) = left_to_others(&leaving.machine.cloud_pool).filter(|_| one.reason != RemoveReason::Reboot) {
             return Some(why);

@@ -64,7 +64,7 @@ pub(super) fn withdraw_unfilled(pass: &mut Pass<'_>) {
     let state = pass.state;
     for (name, unfilled) in &state.cloud.unfilled {
         let Some(cloud) = state.market.pools.get(name).filter(|cloud| !cloud.autoscaled) else { continue };
-        let is_ours = unfilled.abandoned || cloud.made_for().is_some();
+        let is_ours = unfilled.abandoned || cloud.made_for().is_some() || cloud.owner(&state.cluster).is_some();
         let is_busy = state.purchases.values().any(|it| it.buy.cloud_pool == *name && it.stage != Stage::Proposed);
         let overdue = state.unfilled_is_overdue_at(cloud).is_some_and(|overdue| pass.is_due(overdue));
         if pass.dry_run || !is_ours || is_busy || !overdue || state.cloud.trouble.is_some() {

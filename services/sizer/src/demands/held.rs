@@ -88,13 +88,7 @@ impl Held {
         }
         // Whether a node may go is settled. This asks only where its pods would land.
         hosts.iter_mut().filter_map(|host| host.member.as_mut()).for_each(|member| member.drift = None);
-        let as_it_is = Snapshot {
-            cluster: &real.cluster,
-            offers: Vec::new(),
-            hosts,
-            hostless: Default::default(),
-            now: snapshot.now,
-        };
+        let as_it_is = snapshot.with(&real.cluster, hosts);
         let drained = consolidate(&as_it_is, &Scope { only: Some(going.clone()), ..Scope::default() }).moves;
         if drained.iter().map(|one| one.remove.len()).sum::<usize>() < going.len() {
             return false;
@@ -105,8 +99,7 @@ impl Held {
         }
         self.pods.iter().for_each(|pod| place(&mut cluster, pod, None));
         hosts.iter_mut().filter(|host| going.contains(&host.node.name)).for_each(|host| host.phase = Phase::Leaving);
-        let afterwards =
-            Snapshot { cluster: &cluster, offers: Vec::new(), hosts, hostless: Default::default(), now: snapshot.now };
+        let afterwards = snapshot.with(&cluster, hosts);
         provision(&afterwards, &Request { pods: self.pods.clone(), ..Request::default() }).unplaceable.is_empty()
     }
 }

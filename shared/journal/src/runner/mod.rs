@@ -83,7 +83,7 @@ impl<S: Service> Runner<S> {
         // The last message may expire meanwhile. The identity is checked again after the takeover.
         let longest = self.settings.periods.lease.into();
         tokio::time::timeout(longest, reader.fold_until(last)).await.unwrap_or(Ok(()))?;
-        while let Err(refusal) = reader.admits(&self.settings.identity) {
+        while let Err(refusal) = reader.admits(&self.settings) {
             self.cut_off(refusal);
             reader.fold_next().await?;
         }
@@ -115,7 +115,7 @@ impl<S: Service> Runner<S> {
                 biased;
                 () = stop.cancelled() => return Ok(()),
                 pen = &mut taking_over => break pen?,
-                folded = reader.fold_next() => folded.and_then(|()| reader.admits(&self.settings.identity))?,
+                folded = reader.fold_next() => folded.and_then(|()| reader.admits(&self.settings))?,
             }
         };
         *was_reset = false;

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_model::{Basis, Decision, Event, Identity, Observation, Pass, Role, Service, State, Timestamp, fitting};
+use loadline_model::{Basis, Decision, Event, Observation, Pass, Role, Service, Settings, State, Timestamp, fitting};
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -55,8 +55,8 @@ impl Reader {
         Ok(())
     }
 
-    pub(super) fn admits(&self, service: &Identity) -> Result<(), LogError> {
-        self.state.identity.refuses(service).map_or(Ok(()), |why| Err(LogError::AnotherCluster(why)))
+    pub(super) fn admits(&self, service: &Settings) -> Result<(), LogError> {
+        self.state.refuses(service).map_or(Ok(()), |why| Err(LogError::AnotherCluster(why)))
     }
 
     /// Folds what has arrived by now, and no more, so that a flood cannot keep the service from deciding.
@@ -127,7 +127,7 @@ impl<'a, S: Service> Term<'a, S> {
         self.runner.standing.send_replace(Standing::Active);
         while !stop.is_cancelled() {
             self.reader.fold_arrived().await?;
-            self.reader.admits(&self.runner.settings.identity)?;
+            self.reader.admits(&self.runner.settings)?;
             self.record_results().await?;
             self.decide().await?;
             let now = self.now();

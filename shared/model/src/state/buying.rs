@@ -191,7 +191,7 @@ impl State {
 
     pub(super) fn failed(&mut self, id: OpId, failure: &Failure, at: At) {
         let Some(Purchase { buy, stage, machine, .. }) = self.purchases.get(&id).cloned() else { return };
-        if self.back_off(&buy, failure, at) {
+        if self.back_off(&buy, stage == Stage::Placed, failure, at) {
             buy.pods.iter().for_each(|pod| self.miss(pod, &failure.detail, at));
         }
         match (machine, self.cloud.unfilled.get_mut(&buy.cloud_pool)) {

@@ -42,8 +42,8 @@ pub struct Cloud {
     pub over_quota: BTreeMap<String, SetAside>,
     /// By cloud pool: its machines do not become usable nodes. Pods wait for it, and get no dearer size.
     pub not_starting: BTreeMap<String, SetAside>,
-    /// By pool: the size that is blamed for machines that never joined.
-    never_joined: BTreeMap<String, String>,
+    /// By pool: the size that is blamed for machines that never joined, or `None` once a second size has done the same.
+    pub(super) never_joined: BTreeMap<String, Option<String>>,
     /// The machines of failed purchases, until they have a Node.
     pub abandoned: BTreeSet<String>,
     /// The cloud pools whose count is above the machines that they list.
@@ -59,7 +59,7 @@ pub struct Unfilled {
 }
 
 /// After this long with no failure, a back-off starts from `first` again.
-pub(super) fn calm(first: Period) -> Period {
+fn calm(first: Period) -> Period {
     first.times(36)
 }
 
@@ -256,7 +256,7 @@ impl State {
     }
 
     /// Starts the back-off that the failure calls for. True if its pods are to back off too.
-    pub(super) fn back_off(&mut self, buy: &Buy, failure: &Failure, at: At) -> bool {
+    pub(super) fn back_off(&mut self, buy: &Buy, placed: bool, failure: &Failure, at: At) -> bool {
         let first = self.periods(Role::ScalerExecutor).set_aside;
         let next = |earlier: Option<&SetAside>| SetAside::after_failure(earlier, first, &failure.detail, at.now);
         let extend = |all: &mut BTreeMap<String, SetAside>, key: &String| {
@@ -267,8 +267,16 @@ impl State {
         let (machines, cloud) = (self.machines_in_the_cloud(), &mut self.cloud);
         let kind = match failure.kind {
             FailureKind::NeverJoined => {
-                let blamed = cloud.never_joined.entry(buy.pool.clone()).or_insert_with(|| buy.size.clone());
-                if *blamed == buy.size { FailureKind::Size } else { FailureKind::NotUsable }
+                let blamed = cloud.never_joined.entry(buy.pool.clone()).or_insert_with(|| Some(buy.size.clone()));
+                blamed.take_if(|size| *size != buy.size);
+                if blamed.is_some() { FailureKind::Size } else { FailureKind::NotUsable }
+            }
+            // Someone has taken its machine away. Once is chance, and twice is a loop.
+            FailureKind::Void if placed && cloud.not_starting.contains_key(&buy.cloud_pool) => FailureKind::NotUsable,
+            FailureKind::Void if placed => {
+                let no_wait = SetAside { until: at.now, strikes: 0, why: failure.detail.clone() };
+                cloud.not_starting.insert(buy.cloud_pool.clone(), no_wait);
+                FailureKind::Void
             }
             kind => kind,
         };

@@ -93,6 +93,7 @@ impl State {
         self.track_health(node);
         self.learn_gained_labels(node, at);
         if !self.cloud.abandoned.is_empty()
+            && self.cluster.nodes.get(&node.name).is_none_or(|known| known.provider_id != node.provider_id)
             && let Some((_, machine)) = Machines::new(&self.market).of(node)
         {
             self.cloud.abandoned.remove(&machine.id);

@@ -3,15 +3,7 @@
 //! A DaemonSet that selects by such a label needs room on each new node, which a plan would not leave otherwise.
 
 use super::{At, State};
-use crate::{Labels, Market, Node, Shape, offer::declared_keys};
-
-impl Market {
-    pub(crate) fn add_gained_labels(&self, pool: &str, labels: &mut Labels) {
-        for (key, value) in self.gained_labels.get(pool).into_iter().flatten() {
-            labels.entry(key.clone()).or_insert_with(|| value.clone());
-        }
-    }
-}
+use crate::{Labels, Node, Shape, offer::declared_keys};
 
 fn selects_by(shape: &Shape, key: &str) -> bool {
     let mut rules = shape.node_affinity.iter().flatten().flat_map(|term| &term.labels);

@@ -142,6 +142,17 @@ impl State {
         self.settings(Role::Sizer).dry_run || self.settings(Role::ScalerExecutor).dry_run
     }
 
+    /// Why a service with these settings may not write to this journal.
+    pub fn refuses(&self, service: &Settings) -> Option<String> {
+        // With copied values, the sizer of another cluster's dry run has this `clusterId`, and would stop all purchases.
+        let is_live = [Role::PodObserver, Role::ScalerExecutor].iter().all(|role| !self.settings(*role).dry_run);
+        let unproven = service.identity.kubernetes.is_none() && self.identity.cloud.is_some();
+        self.identity.refuses(&service.identity).or_else(|| {
+            (unproven && service.dry_run && is_live)
+                .then(|| "the journal is a live install's, and this service is in a dry run".to_owned())
+        })
+    }
+
     /// Folds one message. An event about something that is no longer there changes nothing.
     pub fn apply(&mut self, record: &Record) {
         let at = At { role: record.role, seq: record.seq, now: record.now };

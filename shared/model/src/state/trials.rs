@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{At, State, cloud::calm};
+use super::{At, State};
 use crate::{BoughtFor, Period, Pod, PodRole, Purchase, Purpose, Role, ShapeId, Timestamp};
 
 /// A surplus node or two come of ordinary changes in load.
@@ -32,6 +32,7 @@ pub struct Trial {
     pub cloud_pool: String,
     pub since: Timestamp,
     bought_for: BoughtFor,
+    /// Or a pod that it was bought for has found room elsewhere, as in a rollout.
     had_pod: bool,
 }
 
@@ -84,12 +85,16 @@ impl State {
     pub(super) fn begin_trial(&mut self, purchase: Purchase, node: &str, at: At) {
         let Purchase { buy, bought_for, .. } = purchase;
         if buy.purpose == Purpose::Pods {
-            let trial = Trial { pool: buy.pool, cloud_pool: buy.cloud_pool, since: at.now, bought_for, had_pod: false };
+            let (since, had_pod) = (at.now, bought_for.one_is_bound);
+            let trial = Trial { pool: buy.pool, cloud_pool: buy.cloud_pool, since, bought_for, had_pod };
             self.trials.open.insert(node.to_owned(), trial);
         }
     }
 
     pub(super) fn follow_trial(&mut self, pod: &Pod, at: At) {
+        if let Some(purchase) = pod.node().and_then(|_| self.purchases.get_mut(self.reserved.get(&pod.key)?)) {
+            purchase.bought_for.one_is_bound = true;
+        }
         let Some(trial) = pod.node().and_then(|node| self.trials.open.get_mut(node)) else { return };
         let Some(shape) = self.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Ordinary) else { return };
         trial.had_pod = true;
@@ -129,11 +134,13 @@ impl State {
     /// A change to a pool is the operator's answer to whatever was wrong with it.
     pub(super) fn forget_lessons_of(&mut self, pool: &str) {
         self.trials.unused.remove(pool);
+        self.cloud.never_joined.remove(pool);
         self.market.gained_labels.remove(pool);
     }
 
     fn forget_old_streaks(&mut self, at: At) {
-        let calm = calm(self.periods(Role::Sizer).set_aside);
+        // Longer than the longest back-off and the trial after it, so that only a loop keeps a streak going.
+        let calm = self.periods(Role::Sizer).set_aside.times(12);
         self.trials.preempted.retain(|_, streak| at.now < streak.failed + calm);
         self.trials.unused.retain(|_, streaks| {
             streaks.retain(|_, streak| at.now < streak.failed + calm);

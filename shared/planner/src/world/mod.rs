@@ -185,6 +185,12 @@ impl<'a> World<'a> {
     fn add_daemons(&mut self) {
         let cluster = self.snapshot.cluster;
         let daemons: Vec<_> = self.pods.iter().filter(|it| self.kinds[it.kind].shape.role == PodRole::Daemon).collect();
+        let later_labels = |site: &Site| {
+            let is_new = matches!(site.phase, None | Some(Phase::Coming | Phase::Starting));
+            let gained = self.snapshot.gained_labels.get(&self.pools[site.pool.filter(|_| is_new)?].name)?;
+            Some(gained.clone().into_iter().chain(site.labels.clone()).collect())
+        };
+        let later: Vec<Option<Labels>> = self.sites.iter().map(later_labels).collect();
         let mut added = Vec::new();
         for set in cluster.daemon_sets.values() {
             let mut served = vec![false; self.sites.len()];
@@ -202,8 +208,11 @@ impl<'a> World<'a> {
                 }
             }
             let requests = live.as_ref().unwrap_or(&set.shape.requests);
-            for (site, _) in self.sites.iter_mut().zip(served).filter(|(_, served)| !served) {
-                if site.refuses(&set.shape).is_none() {
+            for ((site, later), _) in self.sites.iter_mut().zip(&later).zip(served).filter(|(_, served)| !served) {
+                let admits = |labels| {
+                    Site { labels, capacity: Vec::new(), daemons: Vec::new(), ..*site }.refuses(&set.shape).is_none()
+                };
+                if admits(site.labels) || later.as_ref().is_some_and(admits) {
                     site.daemons.push(self.kinds.len() + added.len());
                 }
             }

@@ -32,7 +32,7 @@ async fn a_count_that_is_never_filled_does_not_rise_and_is_withdrawn() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_an_adopted_pool_only_loadlines_own_unfilled_count_is_withdrawn() {
+async fn an_adopted_pools_unfilled_count_is_withdrawn_after_the_timeout_whoever_raised_it() {
     let sim = cluster_with(Settings::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
     sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 1, ..CloudPool::default() });
     sim.world().deploy("web", 1, shape(3_000, 100));
@@ -45,8 +45,7 @@ async fn in_an_adopted_pool_only_loadlines_own_unfilled_count_is_withdrawn() {
 
     sim.run_for(HOUR).await;
     sim.world().set_target("old", 2);
-    sim.run_for(HOUR).await;
-    assert_eq!(sim.machines().len(), 2);
+    assert!(sim.until(HOUR, |world| world.machines().len() == 2).await >= MINUTE.times(15));
     sim.finish();
 }
 

@@ -123,6 +123,13 @@ async fn a_journal_takes_no_message_from_another_clusters_services() {
     assert!(restart_as("blue").await > 0);
     assert_eq!(restart_as("green").await, 0);
     assert!(restart_as("blue").await > 0);
+
+    // Copied values, in a dry run.
+    sim.settings = Settings { dry_run: true, ..of("blue", Role::Sizer) };
+    sim.restart(Role::Sizer);
+    sim.run_for(MINUTE).await;
+    sim.settings.dry_run = false;
+    sim.start_service(Role::Sizer);
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until(MINUTE.times(2), World::all_running).await;
     sim.finish();

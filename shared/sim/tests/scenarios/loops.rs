@@ -26,14 +26,14 @@ async fn gpus_that_never_show_lead_to_no_dearer_size_and_to_ever_fewer_tries() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn machines_that_never_join_at_any_size_lead_to_one_other_size_at_most() {
+async fn machines_that_never_join_at_any_size_lead_to_one_dearer_machine_at_most() {
     let sizes = [MEDIUM, LARGE, "c-4", "c-8", "c-16"];
     let sim = cluster_with(Settings::default(), &sizes, |pool| pool.scale_up.timeout = MINUTE.times(2)).await;
     sim.world().behaviour.never_joins.extend(sizes.map(String::from));
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.run_for(HOUR.times(2)).await;
     let bought = sim.bought();
-    assert!(bought.len() <= 12 && bought.iter().all(|size| [MEDIUM, "c-4"].contains(&size.as_str())), "{bought:?}");
+    assert!(bought.len() <= 8 && bought.iter().filter(|size| *size != MEDIUM).eq(["c-4"]), "{bought:?}");
     sim.finish();
 }
 
@@ -127,5 +127,34 @@ async fn short_jobs_do_not_slow_their_pool() {
         sim.world().scale("job", 0);
         sim.run_for(Period::secs(40).times(replicas.into())).await;
     }
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_count_that_someone_keeps_lowering_is_raised_ever_more_seldom() {
+    let sim = cluster(&[MEDIUM, LARGE]).await;
+    sim.world().behaviour.listed_after = MINUTE;
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    for _ in 0..120 {
+        sim.run_for(Period::secs(30)).await;
+        let own = sim.world().pools().find(|pool| pool.made_for().is_some()).map(|pool| pool.name.clone());
+        own.inspect(|name| sim.world().set_target(name, 0));
+    }
+    assert_eq!(sim.bought(), [MEDIUM; 5], "{}", sim.story());
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_that_find_room_before_their_node_is_there_do_not_slow_their_pool() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().deploy("v0", 1, shape(3_000, 100));
+    sim.until(HOUR, World::all_running).await;
+    for version in 1..=5 {
+        sim.world().deploy(&format!("v{version}"), 1, shape(3_000, 100));
+        sim.run_for(Period::secs(20)).await;
+        sim.world().scale(&format!("v{}", version - 1), 0);
+        sim.run_for(MINUTE.times(14)).await;
+    }
+    assert_eq!((sim.bought().len(), sim.count(|event| matches!(event, Event::TrialOver { used: false, .. }))), (6, 0));
     sim.finish();
 }
