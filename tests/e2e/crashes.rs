@@ -37,13 +37,14 @@ async fn the_observers_are_killed_at_every_step_of_a_purchase() {
 
 /// Each round names its victim, and where the calls that create and grow a cloud pool are held.
 async fn killed_at_every_step(rounds: &[(Role, When, When)]) {
-    let setup = Setup { boot: Duration::from_secs(5), periods: &[("lease", "1s")], ..Setup::default() };
+    let setup = Setup { boot: Duration::from_secs(5), periods: &[("lease", "1s"), ("doubt", "10s")], ..Setup::default() };
     let world = World::start(setup).await;
     forbid_releases(&world).await;
     for (number, &(victim, create, grow)) in rounds.iter().enumerate() {
         Round { world: &world, victim }.purchase(number, create, grow).await;
         assert_eq!(world.cloud.ever_made().len(), 4 * (number + 1), "{}", world.story());
-        assert_eq!(world.journal.buys_since(0).len(), 4 * (number + 1), "{}", world.story());
+        let arrivals = world.journal.events_since(0).into_iter().filter(|event| matches!(event, Event::Arrived { .. }));
+        assert_eq!(arrivals.count(), 4 * (number + 1), "{}", world.story());
     }
     assert!(world.cloud.deleted_machines().is_empty());
     world.finish().await;
@@ -72,14 +73,18 @@ impl Round<'_> {
         self.crash_before(Sizer, || world.services.pause(QuotaGate)).await;
 
         self.reach("the nodes are proposed", |state| at_stage(state, &Stage::Proposed) == 4).await;
-        self.crash_before(QuotaGate, || world.services.pause(ScalerExecutor)).await;
-
-        self.reach("the nodes are approved", |state| at_stage(state, &Stage::Approved) == 4).await;
         let mut held = vec![
             world.cloud.strike(Call::CreatePool, Effect::Hold(create)),
             world.cloud.strike(Call::GrowPool, Effect::Hold(grow)),
         ];
-        self.crash_before(ScalerExecutor, || ()).await;
+        if self.victim == QuotaGate {
+            // A new gate approves nothing until the executor has read the cloud, so the executor cannot be held.
+            self.crash().await;
+        } else {
+            self.crash_before(QuotaGate, || world.services.pause(ScalerExecutor)).await;
+            self.reach("the nodes are approved", |state| at_stage(state, &Stage::Approved) == 4).await;
+            self.crash_before(ScalerExecutor, || ()).await;
+        }
 
         while !held.is_empty() {
             let hit = world.eventually("a call is held", async || held.iter().position(|one| one.hits() > 0)).await;
