@@ -118,7 +118,7 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
         (User::service(&install, "quota-gate").await, json!({ "metadata": { "labels": { "a": "b" } } }));
     refused(&install, "pod-edits", async || gate.patch("Pod", "held", label.clone()).await).await;
     let policies = install.api(ADMISSION, "ValidatingAdmissionPolicy", None).list(&Default::default()).await.unwrap();
-    assert_eq!(policies.items.len(), 2, "a dry run limits only quota-gate and the PriorityClass");
+    assert_eq!(policies.items.len(), 3, "a dry run limits only loadline and its PriorityClass");
     tenant.create("shop", pinned.clone()).await.unwrap();
     tenant.patch("Pod", "held", without_gate(keys::BUDGET_GATE)).await.unwrap();
     tenant.patch("Namespace", "shop", opt_out.clone()).await.unwrap();
@@ -169,8 +169,7 @@ async fn quota_gate_may_change_only_what_its_work_needs() {
         let image = json!({ "spec": { "containers": [{ "name": "c", "image": "other" }] } });
         let unschedulable = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" });
         for (name, patch) in [
-            ("held", image.clone()),
-            ("bound", image),
+            ("held", image),
             ("held", without_gate("theirs")),
             ("held", tolerating("dedicated")),
             ("held", json!({ "spec": { "nodeSelector": { "a": "b" } } })),
@@ -197,5 +196,27 @@ async fn quota_gate_may_change_only_what_its_work_needs() {
             refused(&install, "webhook-edits", async || edit(fields.clone()).await).await;
         }
         edit(json!({ "clientConfig": { "caBundle": "bmV3" } })).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn scaler_executor_may_only_release_a_pod_and_give_it_back() {
+    let (install, ..) = with_a_tenant().await;
+    for (compact, service) in [(false, "scaler-executor"), (true, "all")] {
+        install.helm_upgrade(live(compact));
+        let executor = User::service(&install, service).await;
+        let owned_by = |kind: &str| json!([{ "apiVersion": "apps/v1", "kind": kind, "name": "web", "uid": "1" }]);
+        for patch in [
+            json!({ "spec": { "containers": [{ "name": "c", "image": "other" }] } }),
+            json!({ "metadata": { "labels": { "app": "other" } } }),
+            json!({ "metadata": { "labels": { "app": null } } }),
+            json!({ "metadata": { "annotations": { "a": "b" } } }),
+            json!({ "metadata": { "ownerReferences": owned_by("DaemonSet") } }),
+        ] {
+            refused(&install, "pod-releases", async || executor.patch("Pod", "bound", patch.clone()).await).await;
+        }
+        let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: "abc" });
+        let release = json!({ "metadata": { "labels": labels, "ownerReferences": owned_by("Deployment") } });
+        executor.patch("Pod", "bound", release).await.unwrap();
     }
 }

@@ -137,15 +137,15 @@ fn a_live_install_needs_a_cost_limit_which_may_be_none() {
 }
 
 #[test]
-fn only_a_live_install_takes_the_operators_priority_class_or_a_cordoned_node() {
+fn only_a_live_install_takes_the_priority_class_and_only_its_executor_a_cordoned_node() {
     for (dry_run, class) in [(true, "trial-loadline-dry-run"), (false, "urgent")] {
         let objects = render(json!({ "dryRun": dry_run, "maxHourlyCost": "25", "priorityClassName": "urgent" }));
         let pods: Vec<&Value> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
         assert_eq!(pods.len(), 9);
-        for pod in pods {
-            assert_eq!(pod["priorityClassName"], class);
-            assert_eq!(pod["tolerations"].to_string().contains("node.kubernetes.io/unschedulable"), !dry_run);
-        }
+        assert!(pods.iter().all(|pod| pod["priorityClassName"] == class));
+        let on_cordoned = pods.iter().filter(|pod| pod["tolerations"].to_string().contains("kubernetes.io/unschedulable"));
+        let accounts: Vec<_> = on_cordoned.map(|pod| pod["serviceAccountName"].as_str().unwrap()).collect();
+        assert_eq!(accounts, Vec::from_iter((!dry_run).then_some("trial-loadline-scaler-executor")));
         assert_eq!(
             of_kind(&objects, "PriorityClass").map(name).collect::<Vec<_>>(),
             Vec::from_iter(dry_run.then_some(class))

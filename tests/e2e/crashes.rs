@@ -37,7 +37,8 @@ async fn the_observers_are_killed_at_every_step_of_a_purchase() {
 
 /// Each round names its victim, and where the calls that create and grow a cloud pool are held.
 async fn killed_at_every_step(rounds: &[(Role, When, When)]) {
-    let setup = Setup { boot: Duration::from_secs(5), periods: &[("lease", "1s"), ("doubt", "10s")], ..Setup::default() };
+    let setup =
+        Setup { boot: Duration::from_secs(5), periods: &[("lease", "1s"), ("doubt", "10s")], ..Setup::default() };
     let world = World::start(setup).await;
     forbid_releases(&world).await;
     for (number, &(victim, create, grow)) in rounds.iter().enumerate() {

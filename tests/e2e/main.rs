@@ -3,6 +3,7 @@
 mod adoption;
 mod asking;
 mod audit;
+mod availability;
 mod buying;
 mod civo;
 mod cloud_faults;

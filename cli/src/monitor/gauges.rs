@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loadline_model::{Money, Role, Stage, State, Timestamp, tenancy::Standing};
+use loadline_model::{Money, Period, Role, Stage, State, Timestamp, tenancy::Standing};
 use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 
 use super::variant;
@@ -33,6 +33,7 @@ gauges! {
     WAITING = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
     DEMANDS = "loadline_demands" ["status"] "Open demands, and entries of headroom.";
     KEPT = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
+    PASS_AGE = "loadline_scale_down_pass_age_seconds" [] "How long the cluster has had changes that no pass over its nodes has seen.";
     FACTS_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
     FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
     COMMITTED = "loadline_committed_hourly_cost" [] "The hourly price of all that is running or approved.";
@@ -64,7 +65,7 @@ fn amount(money: Money) -> f64 {
 
 impl Readings {
     /// It visits waiting pods, kept nodes and operations, and never the pods that run.
-    pub(super) fn of(role: Role, state: &State, now: Timestamp) -> Self {
+    pub(super) fn of(role: Role, state: &State, review_age: Period, now: Timestamp) -> Self {
         let mut readings = Self::default();
         // Every service reports these, so that one that is gone is missed for as long as any is left.
         for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
@@ -76,6 +77,7 @@ impl Readings {
             Role::PodObserver => readings.waiting_pods(state),
             Role::Sizer => {
                 readings.facts(state, now);
+                readings.set(&PASS_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
                 let book = &state.demands;
                 let progress =
                     book.open.values().filter_map(|open| open.progress.as_ref()).chain(book.headroom.values());

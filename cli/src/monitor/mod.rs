@@ -149,8 +149,8 @@ impl Post {
 }
 
 impl Monitor for Post {
-    fn sample(&self, state: &State) {
-        let readings = Arc::new(Readings::of(self.role, state, Clock::System.now()));
+    fn sample(&self, state: &State, review_age: loadline_model::Period) {
+        let readings = Arc::new(Readings::of(self.role, state, review_age, Clock::System.now()));
         *lock(&self.pulse) = Pulse { at: Instant::now(), readings };
     }
 

@@ -14,7 +14,7 @@ pod-observer:
     - apiGroups: [""]
       resources: [namespaces, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
       verbs: [list, watch]
-    - { apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch] }
+    - { apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch] }
     - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
     - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
@@ -49,7 +49,10 @@ scaler-executor:
   rules:
     - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [get, list, patch, delete] }
-    - { apiGroups: [""], resources: [pods], verbs: [get, list] }
+    - { apiGroups: [""], resources: [pods], verbs: [get, list, patch] }
+    - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
+    - { apiGroups: [""], resources: [services], verbs: [list] }
+    - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get] }
     - { apiGroups: [""], resources: [events, pods/binding, pods/eviction], verbs: [create] }
     - { apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get] }
     - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list] }

@@ -101,8 +101,8 @@ securityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
 {{- $tolerations := $root.Values.tolerations | default list }}
-{{- if not $root.Values.dryRun }}
-{{- /* loadline holds a new node by cordoning it. If it could not run there, nobody might be left to lift the cordon. */}}
+{{- if and (not $root.Values.dryRun) (has (last .) (list "scaler-executor" "all")) }}
+{{- /* It holds a new node by cordoning it, and needs no other pod to remove a cordon that has lapsed. */}}
 {{- $tolerations = prepend $tolerations (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists" "effect" "NoSchedule") }}
 {{- end }}
 {{- with $tolerations }}

@@ -46,6 +46,10 @@ spec:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE] }
   matchConditions:
     - { name: by-quota-gate, expression: {{ quote $isQuotaGate }} }
+    {{- if .Values.compact }}
+    # The one account is scaler-executor's too, and the next policy is for that.
+    - { name: not-a-release, expression: "!has(oldObject.spec.nodeName) || request.?subResource.orValue('') == 'status'" }
+    {{- end }}
   variables:
     - { name: gates, expression: "has(object.spec.schedulingGates) ? object.spec.schedulingGates : []" }
     - { name: oldGates, expression: "has(oldObject.spec.schedulingGates) ? oldObject.spec.schedulingGates : []" }
@@ -64,6 +68,31 @@ spec:
       expression: variables.oldGates.all(gate, gate.name == 'loadline.dev/budget' || gate in variables.gates)
     - message: quota-gate may add only a tenant's toleration
       expression: variables.tolerations.all(it, it in variables.oldTolerations || it.?key.orValue('') == 'loadline.dev/tenant')
+---
+{{ include "loadline.admissionPolicy" (list . "pod-releases") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE] }
+  matchConditions:
+    - name: by-scaler-executor
+      {{- if .Values.compact }}
+      expression: {{ printf "%s && has(oldObject.spec.nodeName)" $isQuotaGate | quote }}
+      {{- else }}
+      expression: {{ printf "request.userInfo.username == 'system:serviceaccount:%s:%s-scaler-executor'" .Release.Namespace $name | quote }}
+      {{- end }}
+  variables:
+    - { name: ours, expression: "['pod-template-hash', 'loadline.dev/released']" }
+    - { name: labels, expression: "object.metadata.?labels.orValue({})" }
+    - { name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})" }
+  validations:
+    - message: scaler-executor may only release a pod from its ReplicaSet, and give it back
+      expression: >-
+        object.spec == oldObject.spec &&
+        {{ include "loadline.unchanged" (list "object.metadata" "oldObject.metadata" (list "annotations" "finalizers")) }} &&
+        variables.labels.all(key, key in variables.ours || variables.oldLabels[?key] == variables.labels[?key]) &&
+        variables.oldLabels.all(key, key in variables.ours || key in variables.labels) &&
+        object.metadata.?ownerReferences.orValue([]).filter(owner, owner.kind != 'Deployment') ==
+        oldObject.metadata.?ownerReferences.orValue([]).filter(owner, owner.kind != 'Deployment')
 {{- if not .Values.priorityClassName }}
 ---
 {{ include "loadline.admissionPolicy" (list . "priority-class") }}

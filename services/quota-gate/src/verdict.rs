@@ -24,7 +24,9 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
     }
     let (mut headroom, mut machines) = (state.headroom(), state.machines_by_pool());
     let under_way = state.moves.values().filter(|one| one.replaces).map(|one| one.id);
-    let mut replacing = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
+    let others = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
+    // Only one replacement at a time may be past a limit.
+    let mut replacing = others && !state.is_within_limits(|_| true);
     let mut tab = Tab::default();
     for ((seq, replaced), plan) in plans {
         decision.caused_by(seq);

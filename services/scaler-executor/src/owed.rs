@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_model::{
-    Condition, Hold, Machine, MachineRef, MachineState, OpId, Owed, Period, PoolStatus, Role, Stage, State, Step,
+    Condition, Hold, Machine, MachineRef, MachineState, Move, OpId, Owed, Period, PoolStatus, Role, Stage, State, Step,
     digest,
 };
 
@@ -25,7 +25,9 @@ pub enum Effect {
     Retire(String),
     Hold(OpId, String),
     Steer(OpId, String),
+    Vet(OpId),
     Taint(MachineRef, String),
+    Exclude(MachineRef, String),
     Discourage(String),
     Drain(OpId),
     Lift(String),
@@ -120,6 +122,10 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
         }
     }
 
+    let in_drain_lane =
+        |effect, one: &Move| owe(effect, &format!("drain-{}", one.id.0 % DRAIN_LANES), SOON, Some(one.seq));
+    let unvetted = state.moves.values().filter(|one| one.awaits_vetting() && !one.dry_run);
+    owed.extend(unvetted.map(|one| in_drain_lane(Effect::Vet(one.id), one)));
     for one in state.moves.values().filter(|one| one.started) {
         for departure in &one.departures {
             let Some(node) = &departure.leaving.node else { continue };
@@ -132,12 +138,20 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
                         Some(one.seq),
                     ));
                 }
+                // Not before: with `externalTrafficPolicy: Local` its pods would get no traffic, though they are ready.
+                Step::Emptied | Step::Drained if departure.excluded_at.is_none() => {
+                    owed.push(on_node(
+                        Effect::Exclude(departure.leaving.machine.clone(), node.clone()),
+                        node,
+                        Some(one.seq),
+                    ));
+                }
                 Step::Lingering => owed.push(on_node(Effect::DeleteNode(node.clone()), node, Some(one.seq))),
                 _ => {}
             }
         }
         if one.departures.iter().any(|departure| matches!(departure.step, Step::Draining | Step::Emptied)) {
-            owed.push(owe(Effect::Drain(one.id), &format!("drain-{}", one.id.0 % DRAIN_LANES), SOON, Some(one.seq)));
+            owed.push(in_drain_lane(Effect::Drain(one.id), one));
         }
     }
 
@@ -152,9 +166,8 @@ fn on_nodes(state: &State) -> Vec<Owed<Effect>> {
         let needed_again = node.is_marked_unneeded() && !state.unneeded.contains_key(&node.name);
         needed_again || node.held_until.is_some() || node.removing_until.is_some()
     });
-    for node in
-        marked.map(|node| &node.name).filter(|node| !held.contains(node.as_str()) && !state.lifting.contains(*node))
-    {
+    let marked: BTreeSet<&String> = marked.map(|node| &node.name).chain(state.released.values()).collect();
+    for node in marked.into_iter().filter(|node| !held.contains(node.as_str()) && !state.lifting.contains(*node)) {
         if state.cloud.known && !may_be_dying(state, node) {
             owed.push(on_node(Effect::Lift(node.clone()), node, None));
         }

@@ -212,6 +212,8 @@ fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
 fn moves_in_the_way(state: &State, snapshot: &Snapshot<'_>, request: &Request, plan: &Provision) -> BTreeSet<OpId> {
     let recallable: BTreeMap<&str, OpId> = (state.departures())
         .filter(|(one, departure)| departure.step < loadline_model::Step::Deleting && one.reason.is_voluntary())
+        // A workload that has gone down for the move would go down again for the next.
+        .filter(|(_, departure)| departure.evicted == 0 || departure.leaving.lone.is_empty())
         .filter_map(|(one, departure)| Some((departure.leaving.node.as_deref()?, one.id)))
         .collect();
     if recallable.is_empty() {

@@ -1,29 +1,34 @@
-//! Finds the nodes that are not needed, and sets the pace at which they go.
+//! Finds the nodes that are not needed, and proposes their removal.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    Event, Host, Keep, KeepReason, Leaving, Phase, PodRole, Pool, Purpose, Removal, RemoveReason, Role, Snapshot,
-    Stage, State, Timestamp, keys,
+    Event, Host, Keep, KeepReason, Leaving, Phase, PodRole, Purpose, Removal, RemoveReason, Snapshot, Stage, State,
+    Timestamp, keys,
 };
 use loadline_planner::{Move, Scope};
 
-use crate::{Pass, buy, demands::Held, pace, sweep};
+use crate::{
+    Pass, buy,
+    demands::Held,
+    pace,
+    removal_pace::{allowances, may_replace, not_yet, paid_for},
+    sweep,
+};
 
+type Reasons<'a> = BTreeMap<&'a str, Keep>;
+
+/// Runs beside the moves that are under way, whose pods have the first call on the room that there is.
 pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let state = pass.state;
-    if let Some((_, until)) = state.removal_bar(pass.now) {
-        until.map(|until| pass.is_due(until));
+    if !state.cloud.known || state.all_fresh_until().is_none_or(|until| until <= pass.now) {
         return;
     }
-    if state.cloud.trouble.is_some() {
-        return;
-    }
-    sweep::machines_without_nodes(pass);
-    // While pods are on the move, the room that they will take cannot be told from room that is spare.
-    let arriving = state.purchases.values().any(|one| one.stage != Stage::WouldDo && one.buy.purpose != Purpose::Pods);
-    if arriving || state.moves.values().any(|one| one.is_reversible() && one.reason != RemoveReason::NeverStarted) {
-        return;
+    let bar = state.removal_bar(pass.now);
+    bar.and_then(|(_, until)| until).map(|until| pass.is_due(until));
+    let bar = bar.map(|(why, _)| why).or(state.cloud.trouble.as_ref().map(|_| "the cloud is unavailable"));
+    if bar.is_none() {
+        sweep::machines_without_nodes(pass);
     }
 
     let (snapshot, purchases) = held.state(state).outlook(pass.now);
@@ -31,9 +36,8 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let left_to_others = state.left_to_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
-        scope.blocked.extend(
-            bought.or_else(|| out_of_reach(pass, host, &left_to_others)).map(|keep| (host.node.name.clone(), keep)),
-        );
+        let keep = bought.or_else(|| out_of_reach(pass, host, &left_to_others));
+        scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
     }
     let mut oldest_first: Vec<(&Timestamp, &String)> =
         state.unneeded.iter().map(|(node, since)| (since, node)).collect();
@@ -42,7 +46,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     wake_when_protections_end(pass);
 
     let everything = held.consolidate(state, &snapshot, &scope);
-    let mut reasons: BTreeMap<&str, Keep> = orphans(state, &snapshot).collect();
+    let mut reasons: Reasons<'_> = orphans(state, &snapshot).collect();
     reasons.extend(everything.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
     for host in snapshot.hosts.iter().filter(|host| host.member.is_none()) {
         if state.unneeded.contains_key(&host.node.name) {
@@ -51,46 +55,92 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
                 .or_insert_with(|| Keep::new(KeepReason::Unavailable, "it is in no pool now"));
         }
     }
-    let mut due = BTreeSet::new();
-    for host in everything.moves.iter().flat_map(|one| &one.remove).map(|host| &snapshot.hosts[*host]) {
-        let node = &host.node.name;
+    let (mut due, mut empty) = (BTreeSet::new(), BTreeSet::new());
+    let going = everything.moves.iter().flat_map(|one| one.remove.iter().map(|host| (*host, Some(one.reason))));
+    for (host, reason) in going.chain(everything.winding_down.iter().map(|host| (*host, None))) {
+        let (host, node) = (&snapshot.hosts[host], &snapshot.hosts[host].node.name);
+        scope.doomed.insert(node.clone());
+        if let Some(why) = bar {
+            reasons.insert(node, Keep::new(KeepReason::Waiting, format!("nothing is removed: {why}")));
+            continue;
+        }
         let since = state.unneeded.get(node).copied().unwrap_or_else(|| {
             pass.decision.push(Event::Unneeded { node: node.clone() });
             pass.now
         });
-        match snapshot.pool_of(host).and_then(|pool| not_yet(pass, pool, since)).or_else(|| paid_for(pass, host)) {
+        let wait = match reason {
+            None => Some("its Jobs run to their end, and new pods are steered to other nodes".to_owned()),
+            Some(_) => {
+                snapshot.pool_of(host).and_then(|pool| not_yet(pass, pool, since)).or_else(|| paid_for(pass, host))
+            }
+        };
+        match wait {
             Some(detail) => drop(reasons.insert(node, Keep::new(KeepReason::Waiting, detail))),
             None if state.would_remove.contains_key(node) => {}
+            None if reason == Some(RemoveReason::Empty) => drop(empty.insert(node.clone())),
             None => drop(due.insert(node.clone())),
         }
     }
 
-    if !due.is_empty() {
-        let allowances = allowances(state, &snapshot);
-        let scope = Scope { only: Some(due), at_once: Some(allowances.clone()), ..scope };
-        let mut replacing = BTreeSet::new();
-        for chosen in held.consolidate(state, &snapshot, &scope).moves {
-            // Each pool has one replacement at a time.
-            let pools: BTreeSet<&String> = chosen.add.iter().map(|node| &snapshot.offers[node.offer].pool).collect();
-            if !replacing.is_disjoint(&pools) {
-                break;
+    // Empty nodes have a pace of their own, so that none waits behind a drain. The rest follow in the next pass.
+    let moved = start_moves(pass, held, &snapshot, &scope, empty, true, &mut reasons);
+    if !moved || state.is_dry_run() {
+        start_moves(pass, held, &snapshot, &scope, due, false, &mut reasons);
+    }
+    // A node that is leaving keeps its soft taint.
+    state.departures().for_each(|(_, departure)| drop(reasons.remove(departure.leaving.name())));
+    record_reasons(pass, reasons);
+}
+
+/// Proposes the moves of these nodes that can start now, and says why each of the others waits. True if it proposes any.
+fn start_moves<'a>(
+    pass: &mut Pass<'_>,
+    held: &Held,
+    snapshot: &'a Snapshot<'_>,
+    scope: &Scope,
+    due: BTreeSet<String>,
+    are_empty: bool,
+    reasons: &mut Reasons<'a>,
+) -> bool {
+    if due.is_empty() {
+        return false;
+    }
+    let state = pass.state;
+    let allowances = allowances(pass, snapshot, |departure| !are_empty || departure.leaving.pods == 0);
+    let scope = Scope { only: Some(due.clone()), at_once: Some(allowances.clone()), ..scope.clone() };
+    let now = held.consolidate(state, snapshot, &scope);
+    let name = |host: &usize| snapshot.hosts[*host].node.name.as_str();
+    for (host, keep) in now.kept.iter().filter(|(host, _)| due.contains(name(host))) {
+        reasons.insert(name(host), Keep::new(KeepReason::Waiting, &keep.detail));
+    }
+    let under_way = state
+        .purchases
+        .values()
+        .filter(|it| matches!(it.buy.purpose, Purpose::Replacement(_)) && it.stage != Stage::WouldDo);
+    let mut replacing: BTreeSet<&String> = under_way.map(|purchase| &purchase.buy.pool).collect();
+    let mut moved = false;
+    for chosen in &now.moves {
+        let offers = || chosen.add.iter().map(|node| &snapshot.offers[node.offer]);
+        let wait = if offers().any(|offer| replacing.contains(&offer.pool)) {
+            Some("its pool buys one replacement at a time".to_owned())
+        } else if let Some(wait) = offers().find_map(|offer| pace::not_starting(pass, offer)) {
+            Some(wait.detail)
+        } else if chosen.reason.may_pass_limits() && !offers().all(|offer| may_replace(state, &offer.pool)) {
+            Some("an earlier replacement has left a limit exceeded".to_owned())
+        } else {
+            propose(pass, snapshot, chosen, &allowances).err().map(|keep| keep.detail)
+        };
+        match wait {
+            Some(wait) => {
+                reasons.extend(chosen.remove.iter().map(|host| (name(host), Keep::new(KeepReason::Waiting, &wait))))
             }
-            let failing = chosen.add.iter().find_map(|node| pace::not_starting(pass, &snapshot.offers[node.offer]));
-            let refusal = if let Some(wait) = failing {
-                Some(Keep::new(KeepReason::Waiting, wait.detail))
-            } else if pools.iter().all(|pool| may_replace(state, pool)) {
-                propose(pass, &snapshot, &chosen, &allowances).err()
-            } else {
-                Some(Keep::new(KeepReason::Waiting, "an earlier replacement has left a limit exceeded"))
-            };
-            if let Some(keep) = refusal {
-                reasons
-                    .extend(chosen.remove.iter().map(|host| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
+            None => {
+                moved = true;
+                replacing.extend(offers().map(|offer| &offer.pool));
             }
-            replacing.extend(pools);
         }
     }
-    record_reasons(pass, reasons);
+    moved
 }
 
 /// What keeps a node that the planner would not know of.
@@ -132,76 +182,20 @@ fn wake_when_protections_end(pass: &mut Pass<'_>) {
     }
 }
 
-/// Why a node that has been unneeded since then may not go yet.
-fn not_yet(pass: &mut Pass<'_>, pool: &Pool, since: Timestamp) -> Option<String> {
-    let (state, settings) = (pass.state, &pool.scale_down);
-    if !pass.is_due(since + settings.after) {
-        return Some(format!("it must be unneeded for {} (scaleDown.after)", settings.after));
-    }
-    let last = state.last_purchase.get(&pool.name).max(state.last_removal.get(&pool.name));
-    if last.is_some_and(|last| !pass.is_due(*last + settings.cooldown)) {
-        return Some(format!("its pool bought or removed a node within {} (scaleDown.cooldown)", settings.cooldown));
-    }
-    if settings.windows.is_empty() || settings.windows.iter().any(|window| window.is_open(pass.now)) {
-        return None;
-    }
-    if let Some(start) = settings.windows.iter().filter_map(|window| window.next_start(pass.now)).min() {
-        pass.is_due(start);
-    }
-    Some("none of its pool's scaleDown.windows is open".to_owned())
-}
-
-/// Where each started hour is billed, a node is as good as free until the last quarter of its hour.
-fn paid_for(pass: &mut Pass<'_>, host: &Host) -> Option<String> {
-    let (market, hour) = (&pass.state.market, pass.periods.billing_hour.as_millis().max(1));
-    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| market.conventions.bills_by_hour)?;
-    let created = market.pools.get(&machine.cloud_pool)?.machine(&machine.id)?.created?;
-    let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
-    (!pass.is_due(pass.now + loadline_model::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
-}
-
-/// How many more nodes each pool may lose now.
-pub(crate) fn allowances(state: &State, snapshot: &Snapshot<'_>) -> BTreeMap<String, usize> {
-    let allowance = |pool: &Pool| {
-        let members = || snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|m| m.pool == pool.name));
-        let leaving = members().filter(|host| host.phase == Phase::Leaving).count();
-        // A dry run disturbs nothing, so it says all that it would do.
-        if state.is_dry_run() {
-            usize::MAX
-        } else {
-            pool.scale_down.at_once.of(members().count()).saturating_sub(leaving)
-        }
-    };
-    state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
-}
-
-/// The replacement of an unhealthy or drifted node may pass the limits. If its move is then called off it stays, and if
-/// the old machine is slow to go that still counts, so no further one may until the limits hold.
-pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
-    if state.spared.is_empty() && state.market.pools.values().all(|cloud| cloud.count().deleting == 0) {
-        return true;
-    }
-    let machines = state.machines_by_pool().get(pool).copied().unwrap_or(0);
-    let limit = state.settings(Role::QuotaGate).max_hourly_cost;
-    state.cluster.pools.get(pool).is_some_and(|pool| machines <= pool.max_nodes)
-        && limit.zip(state.hourly_cost().ok()).is_none_or(|(limit, cost)| cost <= limit)
-}
-
 pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
-    let evicted = cluster.pods().filter(|pod| {
-        pod.node() == Some(&node.name)
-            && pod.key.imagined_for().is_none()
-            && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
-    });
+    let on_it = cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.key.imagined_for().is_none());
+    let mut evicted: Vec<_> = on_it.filter_map(|pod| Some((pod, cluster.shape(pod.shape)?))).collect();
+    evicted.retain(|(_, shape)| shape.role == PodRole::Ordinary);
     Some(Leaving {
         machine: member.machine.clone()?,
         node: Some(node.name.clone()),
         pool: member.pool.clone(),
         size: member.size.clone(),
         price: member.price.unwrap_or_default(),
-        pods: evicted.count().try_into().unwrap_or(u32::MAX),
+        pods: evicted.len().try_into().unwrap_or(u32::MAX),
         dead: false,
+        lone: evicted.iter().filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id)).collect(),
     })
 }
 
@@ -236,13 +230,10 @@ fn propose(
     Ok(())
 }
 
-fn record_reasons(pass: &mut Pass<'_>, reasons: BTreeMap<&str, Keep>) {
+fn record_reasons(pass: &mut Pass<'_>, reasons: Reasons<'_>) {
     let state = pass.state;
     for (node, keep) in reasons.into_iter().filter(|(node, _)| state.cluster.nodes.contains_key(*node)) {
-        // These details carry figures that change with every pod.
-        let restless = matches!(keep.reason, KeepReason::Needed | KeepReason::Policy);
-        let same = state.kept.get(node).is_some_and(|known| *known == keep || restless && known.reason == keep.reason);
-        if !same {
+        if state.kept.get(node) != Some(&keep) {
             pass.decision.push(Event::Kept { node: node.to_owned(), keep });
         }
     }

@@ -5,6 +5,7 @@ mod buy;
 mod demands;
 mod give_back;
 mod pace;
+mod removal_pace;
 mod repair;
 mod sweep;
 mod tenants;
@@ -43,11 +44,12 @@ impl Service for Sizer {
     /// Looks again at every waiting pod and demand, and then, if nothing more is to be bought, at every node.
     fn review(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if !state.unanswered.is_empty() || !pass.can_plan() {
+        if !pass.can_plan() {
             return pass.decision;
         }
         trials::end_those_due(&mut pass);
-        if !buy::for_waiting_pods(&mut pass)
+        // Pods whose batch is still open are for `decide` to answer. A stream of them must not keep nodes for ever.
+        if !(state.unanswered.is_empty() && buy::for_waiting_pods(&mut pass))
             && !repair::propose(&mut pass)
             && let Some(held) = demands::review(&mut pass)
         {

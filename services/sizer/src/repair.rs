@@ -5,7 +5,7 @@ use loadline_model::{
 };
 use loadline_planner::NewNode;
 
-use crate::{Pass, buy, give_back, pace};
+use crate::{Pass, buy, give_back, pace, removal_pace};
 
 /// True if it proposes one. One a pass is enough, since each is followed by another pass.
 pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
@@ -15,7 +15,7 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
         return false;
     }
     let (snapshot, _) = state.outlook(pass.now);
-    let (allowances, left_to_others) = (give_back::allowances(state, &snapshot), state.left_to_others());
+    let (allowances, left_to_others) = (removal_pace::allowances(pass, &snapshot, |_| true), state.left_to_others());
     for host in snapshot.hosts.iter().filter(|host| host.phase != Phase::Leaving) {
         let Some((step, leaving)) =
             wanted(&host.node.name).and_then(|step| Some((step, give_back::leaving(&snapshot, host)?)))
@@ -73,17 +73,21 @@ fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leavin
     let is_last = state.cloud.machines.len() <= 1;
     let replaced = state.sickness(&host.node.name).is_some_and(|sickness| sickness.replaced);
     // Its pods have found other nodes already, or have had some bought for them.
-    if !is_last && (replaced && !awaits_a_replacement(state) || !running && state.waits.is_empty() && shrinks_anyway) {
+    if !is_last
+        && (replaced && !awaits_a_replacement(state, &pool.name)
+            || !running && state.waits.is_empty() && shrinks_anyway)
+    {
         return Replacement::None;
     }
-    if state.moves.values().any(|one| one.replaces) || awaits_a_replacement(state) {
+    let is_past_a_limit = || state.moves.values().any(|one| one.replaces) && !state.is_within_limits(|_| true);
+    if awaits_a_replacement(state, &pool.name) || is_past_a_limit() {
         return Replacement::NotNow;
     }
     let alike = snapshot.offers.iter().enumerate().filter(|(_, offer)| {
         offer.pool == pool.name && offer.size == leaving.size && offer.price.is_some() && offer.unavailable.is_none()
     });
     let alike = alike
-        .filter(|(_, offer)| give_back::may_replace(state, &pool.name) && pace::not_starting(pass, offer).is_none());
+        .filter(|(_, offer)| removal_pace::may_replace(state, &pool.name) && pace::not_starting(pass, offer).is_none());
     let offer = alike.min_by_key(|(_, offer)| offer.cloud_pool != leaving.machine.cloud_pool).map(|(index, _)| index);
     let failed_before = state.spared.contains_key(&leaving.machine.id) || state.quota_left(pass.now) == Some(0);
     // A dead machine runs nothing, so it may go first, and its pods get nodes as any waiting pods do.
@@ -97,6 +101,6 @@ fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, leavin
 }
 
 /// One may outlast its move, if that is called off.
-fn awaits_a_replacement(state: &State) -> bool {
-    state.purchases.values().any(|one| matches!(one.buy.purpose, Purpose::Replacement(_)))
+fn awaits_a_replacement(state: &State, pool: &str) -> bool {
+    state.purchases.values().any(|one| one.buy.pool == pool && matches!(one.buy.purpose, Purpose::Replacement(_)))
 }

@@ -8,8 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Catalog, Claim, DaemonSet, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, PodRole, Pool, Shape, ShapeId,
-    StorageClass, Volume, Workload, WorkloadKey,
+    Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, PodRole, Pool,
+    Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
     tenancy::{Tenant, Tenants},
 };
 
@@ -22,6 +22,7 @@ pub enum Kind {
     ReplicationController,
     StatefulSet,
     Job,
+    Deployment,
     DisruptionBudget,
     Claim,
     Volume,
@@ -43,6 +44,7 @@ impl Kind {
         Self::ReplicationController,
         Self::StatefulSet,
         Self::Job,
+        Self::Deployment,
         Self::DisruptionBudget,
         Self::Claim,
         Self::Volume,
@@ -73,6 +75,7 @@ pub enum Object {
     Pod(Arc<Pod>),
     DaemonSet(Arc<DaemonSet>),
     Workload(Workload),
+    Deployment(Deployment),
     DisruptionBudget(DisruptionBudget),
     Claim(Claim),
     Volume(Volume),
@@ -95,6 +98,7 @@ impl Object {
                 let kind = Kind::WORKLOADS.iter().find(|(_, name)| *name == workload.id.kind);
                 (kind.map_or(Kind::ReplicaSet, |(kind, _)| *kind), workload.id.key.as_str())
             }
+            Self::Deployment(deployment) => (Kind::Deployment, deployment.key.as_str()),
             Self::DisruptionBudget(budget) => (Kind::DisruptionBudget, budget.key.as_str()),
             Self::Claim(claim) => (Kind::Claim, claim.key.as_str()),
             Self::Volume(volume) => (Kind::Volume, &volume.name),
@@ -121,6 +125,7 @@ pub struct Cluster {
     daemon_shapes: BTreeSet<ShapeId>,
     pub daemon_sets: BTreeMap<Key, Arc<DaemonSet>>,
     pub workloads: BTreeMap<WorkloadKey, Workload>,
+    pub deployments: BTreeMap<Key, Deployment>,
     pub budgets: BTreeMap<Key, DisruptionBudget>,
     pub claims: BTreeMap<Key, Claim>,
     pub volumes: BTreeMap<String, Volume>,
@@ -209,6 +214,7 @@ impl Cluster {
             }
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
+            Object::Deployment(it) => drop(self.deployments.insert(it.key.clone(), it)),
             Object::DisruptionBudget(budget) => drop(self.budgets.insert(budget.key.clone(), budget)),
             Object::Claim(claim) => drop(self.claims.insert(claim.key.clone(), claim)),
             Object::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
@@ -232,6 +238,7 @@ impl Cluster {
             Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
                 drop(kind.workload_key(name).and_then(|key| self.workloads.remove(&key)));
             }
+            Kind::Deployment => drop(self.deployments.remove(&name.into())),
             Kind::DisruptionBudget => drop(self.budgets.remove(&name.into())),
             Kind::Claim => drop(self.claims.remove(&name.into())),
             Kind::Volume => drop(self.volumes.remove(name)),
@@ -293,6 +300,7 @@ impl Cluster {
             Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
                 self.workloads.get(&kind.workload_key(name)?).cloned().map(Object::Workload)
             }
+            Kind::Deployment => self.deployments.get(&name.into()).cloned().map(Object::Deployment),
             Kind::DisruptionBudget => self.budgets.get(&name.into()).cloned().map(Object::DisruptionBudget),
             Kind::Claim => self.claims.get(&name.into()).cloned().map(Object::Claim),
             Kind::Volume => self.volumes.get(name).cloned().map(Object::Volume),
@@ -315,6 +323,7 @@ impl Cluster {
                 let wanted = kind.workload_key("").map(|id| id.kind);
                 self.workloads.keys().filter(|id| Some(&id.kind) == wanted.as_ref()).map(|id| id.key.as_str()).collect()
             }
+            Kind::Deployment => self.deployments.keys().map(Key::as_str).collect(),
             Kind::DisruptionBudget => self.budgets.keys().map(Key::as_str).collect(),
             Kind::Claim => self.claims.keys().map(Key::as_str).collect(),
             Kind::Volume => self.volumes.keys().map(String::as_str).collect(),

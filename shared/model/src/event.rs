@@ -236,16 +236,27 @@ pub enum Event {
     },
 
     // The executor: removing.
+    /// A dry run of each eviction has passed.
+    Vetted {
+        id: OpId,
+    },
     MoveStarted {
         id: OpId,
     },
     Tainted(MachineRef),
     Draining(MachineRef),
+    /// These pods are out of their ReplicaSets, which start their successors.
+    Released {
+        machine: MachineRef,
+        pods: Vec<Key>,
+    },
     Evicted {
         machine: MachineRef,
         pods: Vec<Key>,
     },
     Emptied(MachineRef),
+    /// Its node is out of the load balancers.
+    Excluded(MachineRef),
     Drained(MachineRef),
     Deleting(MachineRef),
     DeleteUnclear {

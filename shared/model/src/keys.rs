@@ -25,6 +25,13 @@ pub const PAUSE_NAMESPACE: &str = "kube-system";
 pub const IGNORE_AUTOSCALERS: &str = "loadline.dev/ignore-autoscalers";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 
+/// The annotation that lets a workload's only pod be moved to save money, though its successor cannot start first.
+pub const ALLOW_DOWNTIME: &str = "loadline.dev/allow-downtime";
+/// The label by which a ReplicaSet of a Deployment knows its pods.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// The label that holds the [`TEMPLATE_HASH`] of a pod that loadline has released from its ReplicaSet.
+pub const RELEASED: &str = "loadline.dev/released";
+
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";

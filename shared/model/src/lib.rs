@@ -1,5 +1,6 @@
 //! Resources, money, pods, nodes, pools, events and the fold, with no I/O.
 
+mod availability;
 mod cluster;
 pub mod demand;
 mod event;
@@ -30,6 +31,7 @@ mod time;
 mod volume;
 mod window;
 
+pub use availability::{Controller, DEPLOYMENT, Deployment, KEEPERS, Siblings};
 pub use cluster::{Cluster, Kind, Object};
 pub use event::{Basis, Event, Pass, Record, Role};
 pub use identity::{AnotherCluster, Identity, machines_among};

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Labels, MachineRef, Money, RemoveReason, ShapeId, Taint, Timestamp, tenancy::Payers};
+use crate::{Key, Labels, MachineRef, Money, RemoveReason, ShapeId, Taint, Timestamp, WorkloadKey, tenancy::Payers};
 
 /// Names one purchase or one move within a cluster's journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -205,6 +205,8 @@ pub struct Leaving {
     pub pods: u32,
     /// It was not ready when it was chosen for repair, so its pods cannot be waited for.
     pub dead: bool,
+    /// The workloads that go down while their only pod moves. Each such pod goes first and alone, so that it gets its room.
+    pub lone: Vec<WorkloadKey>,
 }
 
 impl Removal {
@@ -231,6 +233,9 @@ pub struct Move {
     /// Its replacements are ready, so its nodes may be tainted.
     pub started: bool,
     pub replaces: bool,
+    /// The API server has said that its pods may be evicted. It is asked again when a replacement has arrived.
+    #[serde(default)]
+    pub vetted: bool,
     pub departures: Vec<Departure>,
 }
 
@@ -241,6 +246,9 @@ pub struct Departure {
     /// When it last made progress.
     pub since: Timestamp,
     pub tainted_at: Option<Timestamp>,
+    /// When its node left the load balancers.
+    #[serde(default)]
+    pub excluded_at: Option<Timestamp>,
     pub evicted: u32,
     /// Until when a delete with no clear answer may still take effect.
     pub doubt_until: Option<Timestamp>,
@@ -272,6 +280,14 @@ pub enum Step {
 }
 
 impl Move {
+    /// Whether nothing may be bought or tainted for it until the API server has been asked about its pods.
+    pub fn awaits_vetting(&self) -> bool {
+        !self.vetted
+            && !self.started
+            && self.reason.is_voluntary()
+            && self.departures.iter().any(|it| it.leaving.pods > 0)
+    }
+
     /// Whether any of its nodes can still be kept.
     pub fn is_reversible(&self) -> bool {
         self.departures.iter().any(|departure| departure.step < Step::Deleting)

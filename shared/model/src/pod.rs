@@ -76,6 +76,9 @@ pub struct Pod {
     /// The scheduler is ending it to make room for another pod.
     #[serde(skip_serializing_if = "is_default")]
     pub preempted: bool,
+    /// loadline has taken it from its ReplicaSet, so that its successor starts before it is evicted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub released: bool,
 }
 
 impl Pod {
@@ -150,6 +153,9 @@ pub struct Shape {
     pub empty_dir: bool,
     /// Marked as safe to evict, which lifts the blocks for having no owner and for local storage.
     pub safe_to_evict: bool,
+    /// Its workload may be left with no ready pod while it moves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allows_downtime: bool,
     pub grace_seconds: i64,
     /// Why its fit cannot be modelled, naming the field.
     pub unsupported: Option<String>,
@@ -265,6 +271,22 @@ pub struct Workload {
     /// The name of its Deployment, if that is a node autoscaler.
     #[serde(default, skip_serializing_if = "is_default")]
     pub autoscaler: Option<String>,
+    /// The name of a ReplicaSet's Deployment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployment: Option<String>,
+    /// What its template asks for, which is what an evicted pod comes back with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Resources,
+    /// Only its pods are in the files that were read, so it may have further ones elsewhere.
+    #[serde(skip)]
+    pub assumed: bool,
+}
+
+impl Workload {
+    pub fn new(id: WorkloadKey, desired: u32) -> Self {
+        let (autoscaler, deployment, requests) = Default::default();
+        Self { id, desired, one_by_one: false, autoscaler, deployment, requests, assumed: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -285,6 +307,9 @@ pub struct DisruptionBudget {
     pub allowed: u32,
     /// Whether a pod that is not ready can be evicted at no charge now.
     pub frees_unready: bool,
+    /// Whether a pod may go once its successor is ready. Not if the budget means "never", or is broken already.
+    #[serde(default)]
+    pub frees_with_successor: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -82,6 +82,8 @@ pub enum KeepReason {
     Reserved,
     /// A cheaper node could replace it, but would pass `maxNodes` or `maxHourlyCost` while both run.
     AtLimit,
+    /// It runs a workload's only pod, whose successor cannot start first.
+    SingleReplica,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -79,6 +79,8 @@ impl Event {
                     | Self::Kept { .. }
                     | Self::CloudPoolSeen(_)
                     | Self::Held { .. }
+                    | Self::Vetted { .. }
+                    | Self::Excluded(_)
                     | Self::Lifted { .. }
                     | Self::Delivered { .. }
                     | Self::Told { .. }
@@ -208,6 +210,11 @@ impl Event {
             Self::Failed { purchase, failure } => format!("purchase {purchase} failed: {}", failure.detail),
             Self::WouldDo { operations: ids } => format!("dry run: would carry out {}", operations("operation", ids)),
 
+            Self::Vetted { id } => format!("the pods of move {id} may be evicted"),
+            Self::Released { machine, pods: keys } => {
+                format!("starting the successors of {} on machine {}", pods(keys), machine.id)
+            }
+            Self::Excluded(machine) => format!("took the node of machine {} out of the load balancers", machine.id),
             Self::MoveStarted { id } => format!("move {id} has started"),
             Self::Tainted(machine) => format!("tainted the node of machine {}", machine.id),
             Self::Draining(machine) => format!("draining the node of machine {}", machine.id),

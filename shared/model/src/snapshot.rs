@@ -22,6 +22,8 @@ pub struct Snapshot<'a> {
     pub hostless: BTreeMap<String, u32>,
     /// By pool: the labels that a new node is expected to gain. They bring DaemonSets, and promise a pod nothing.
     pub gained_labels: BTreeMap<String, Labels>,
+    /// The most hours that a month is billed for.
+    pub monthly_hours: u32,
     pub now: Timestamp,
 }
 
@@ -173,13 +175,22 @@ impl<'a> Snapshot<'a> {
             }
             hosts.push(host);
         }
-        Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels: market.gained_labels.clone(), now }
+        let (gained_labels, monthly_hours) = (market.gained_labels.clone(), market.conventions.monthly_hours);
+        Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
     }
 
     /// The same moment with other pods and hosts, and with nothing to buy.
     pub fn with<'b>(&self, cluster: &'b Cluster, hosts: Vec<Host>) -> Snapshot<'b> {
         let (hostless, gained_labels) = (self.hostless.clone(), self.gained_labels.clone());
-        Snapshot { cluster, offers: Vec::new(), hosts, hostless, gained_labels, now: self.now }
+        Snapshot {
+            cluster,
+            offers: Vec::new(),
+            hosts,
+            hostless,
+            gained_labels,
+            monthly_hours: self.monthly_hours,
+            now: self.now,
+        }
     }
 
     pub fn pool_of(&self, host: &Host) -> Option<&'a Pool> {

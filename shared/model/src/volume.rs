@@ -21,6 +21,8 @@ pub struct Claim {
     pub selected_node: Option<String>,
     /// `ReadWriteOncePod`.
     pub single_pod: bool,
+    /// None of its access modes lets several nodes mount it.
+    pub single_node: bool,
     pub deleting: bool,
 }
 

@@ -55,6 +55,8 @@ pub struct Scope {
     pub at_once: Option<BTreeMap<String, usize>>,
     /// Nodes that the caller keeps for its own reasons.
     pub blocked: BTreeMap<String, Keep>,
+    /// Nodes that are due to go, and so take no pods.
+    pub doomed: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.
     pub first: Vec<String>,
     pub limits: Limits,
@@ -64,6 +66,8 @@ pub struct Scope {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Consolidation {
     pub moves: Vec<Move>,
+    /// Those of the kept that only Jobs hold, and that are not needed. Given only when no moves are to start now.
+    pub winding_down: Vec<usize>,
     pub kept: Vec<(usize, Keep)>,
 }
 

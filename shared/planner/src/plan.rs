@@ -108,7 +108,7 @@ fn try_every_choice(layout: &mut Layout, candidates: &[usize], waiting: &[usize]
         let improves = |(subset, fewer): &(usize, Outcome)| {
             outcome.improves_on(fewer, remove::least_saving(layout, &members(set & !subset)))
         };
-        if subsets().all(improves) {
+        if subsets().all(improves) && layout.keeps_apart(&evicted) {
             if best.as_ref().is_none_or(|(at, _)| outcome.merit() < sound[*at].1.merit()) {
                 place::polish(layout, first, &allowance);
                 best = Some((sound.len(), layout.clone()));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Event, Money, OpId};
+use loadline_model::{Event, Money, OpId, keys};
 use loadline_sandbox::{Machine, Removal};
 
 use crate::harness::{World, cloud::Call, kube::items};
@@ -19,6 +19,9 @@ pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
         if world.kube.running(app).await != *pods {
             return false;
         }
+    }
+    if world.kube.list("Pod").await.iter().any(|pod| pod["metadata"]["labels"][keys::RELEASED].is_string()) {
+        return false;
     }
     let nodes = world.kube.list("Node").await;
     let unmarked = nodes.iter().filter(|node| items(&node["spec"]["taints"]).is_empty());

@@ -22,6 +22,8 @@ use crate::harness::{
 
 const GUARDED: usize = 4;
 const LEAST_GUARDED: usize = 3;
+/// Workloads with no PodDisruptionBudget, which must never be without a ready pod.
+const UNGUARDED: [(&str, usize); 3] = [("lone", 1), ("other", 1), ("pair", 2)];
 const PERIODS: &[(&str, &str)] = &[
     ("stale", "15s"),
     ("approval", "20s"),
@@ -87,6 +89,11 @@ pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> Str
     world.kube.create(workload("guarded", GUARDED, "200m", "64Mi").in_pool("shared")).await;
     world.kube.create(budget("guarded", LEAST_GUARDED)).await;
     world.runs("guarded", GUARDED).await;
+    for (name, replicas) in UNGUARDED {
+        world.kube.create(workload(name, replicas, "20m", "16Mi").in_pool("shared")).await;
+        world.runs(name, replicas).await;
+    }
+    world.cloud.set(|cloud| cloud.pod_start = Duration::from_secs(2));
 
     let dice = StdRng::seed_from_u64(seed);
     let mut storm = Storm {
@@ -116,13 +123,17 @@ pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> Str
     world
         .eventually("every pod runs, and no node is spare or marked", async || {
             storm.count_guarded();
-            checks::is_at_rest(&world, &[("solo", 2), ("web", 2), ("guarded", GUARDED)]).await
+            checks::is_at_rest(&world, &[[("solo", 2), ("web", 2), ("guarded", GUARDED)], UNGUARDED].concat()).await
         })
         .await;
 
     let Storm { replicas, struck, fewest_guarded, .. } = storm;
     replicas.stop_all().await;
     assert!(fewest_guarded >= LEAST_GUARDED, "the disruption budget was broken\n{}", world.story());
+    let mut downtime = world.cloud.downtime();
+    // The test itself scales these to zero.
+    downtime.retain(|workload, _| !["default/solo", "default/web"].contains(&workload.as_str()));
+    assert!(downtime.is_empty(), "{}\nworkloads had no ready pod: {downtime:?}", world.story());
     let summary = checks::against_the_cloud(&world, limit(provider).parse().unwrap());
     world.finish().await;
     format!("{faults} faults: {struck:?}\n{summary}")

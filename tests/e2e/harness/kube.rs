@@ -9,7 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 
 /// Kind, API group, version, and whether it has a namespace.
-const KINDS: [(&str, &str, &str, bool); 14] = [
+const KINDS: [(&str, &str, &str, bool); 15] = [
     ("Pod", "", "v1", true),
     ("Node", "", "v1", false),
     ("Event", "", "v1", true),
@@ -18,6 +18,7 @@ const KINDS: [(&str, &str, &str, bool); 14] = [
     ("PersistentVolumeClaim", "", "v1", true),
     ("Deployment", "apps", "v1", true),
     ("ReplicaSet", "apps", "v1", true),
+    ("StatefulSet", "apps", "v1", true),
     ("DaemonSet", "apps", "v1", true),
     ("PodDisruptionBudget", "policy", "v1", true),
     ("ValidatingAdmissionPolicy", "admissionregistration.k8s.io", "v1", false),

@@ -4,6 +4,7 @@
 //! ends with [`World::finish`].
 
 pub(crate) mod cloud;
+pub(crate) mod history;
 pub(crate) mod journal;
 pub(crate) mod kube;
 pub(crate) mod objects;

@@ -57,6 +57,7 @@ pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
         KeepReason::DrainFailed => "mend what stopped the drain, which is then tried again.",
         KeepReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
         KeepReason::AtLimit => "raise the limit that is named by enough for the new nodes.",
+        KeepReason::SingleReplica => "give the workload a second replica, or the annotation that is named.",
         KeepReason::Orphaned => "create its CapacityPool again, or delete its cloud pool by hand.",
         _ => return None,
     })

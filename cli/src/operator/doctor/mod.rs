@@ -3,6 +3,7 @@
 mod cloud;
 mod limits;
 mod policy;
+mod replicas;
 mod rights;
 mod services;
 
@@ -121,6 +122,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     match &cluster {
         Ok(cluster) => {
             report.add(policy::pools(cluster, market.as_ref(), dry_run));
+            report.add(replicas::together(cluster));
             if let Some(market) = &market {
                 report.add([cloud::same_cluster(market, cluster), cloud::prices(market, cluster)]);
                 report.add([limits::most_cost(market, cluster, config.settings.max_hourly_cost)]);

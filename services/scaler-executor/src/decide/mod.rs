@@ -1,6 +1,7 @@
 //! The next step of each operation.
 
 mod arrivals;
+pub(crate) mod eviction;
 mod moves;
 mod orders;
 pub(crate) mod sending;

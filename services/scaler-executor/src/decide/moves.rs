@@ -36,7 +36,7 @@ pub(super) fn advance(pass: &mut Pass<'_>) {
             pass.push(one.seq, Event::CalledOff { id: one.id, why });
         } else if one.started {
             drain_and_delete(pass, one);
-        } else if !awaits_replacements(state, one) {
+        } else if !awaits_replacements(state, one) && !one.awaits_vetting() {
             pass.push(one.seq, Event::MoveStarted { id: one.id });
         }
     }
@@ -87,7 +87,7 @@ fn awaits_replacements(state: &State, one: &Move) -> bool {
     state.purchases.values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(one.id))
 }
 
-fn reason_to_stop(pass: &Pass<'_>, one: &Move, left_to_others: impl Fn(&str) -> Option<String>) -> Option<String> {
+fn reason_to_stop(pass: &mut Pass<'_>, one: &Move, left_to_others: impl Fn(&str) -> Option<String>) -> Option<String> {
     let state = pass.state;
     if pass.dry_run {
         return Some("a dry run has begun".to_owned());
@@ -120,21 +120,21 @@ fn reason_to_stop(pass: &Pass<'_>, one: &Move, left_to_others: impl Fn(&str) -> 
     if one.started || awaits_replacements(state, one) {
         return None;
     }
-    if !one.replaces && one.reason != RemoveReason::NeverStarted && one.since + pass.periods.approval <= pass.now {
+    if !one.replaces && one.reason != RemoveReason::NeverStarted && pass.is_due(one.since + pass.periods.approval) {
         return Some(format!("it was not started within {}", pass.periods.approval));
     }
-    (one.replaces && one.reason.is_voluntary() && !pods_still_fit(state, one, pass.now))
+    (one.vetted && one.reason.is_voluntary() && !pods_still_fit(state, one, pass.now))
         .then(|| "its pods no longer fit elsewhere".to_owned())
 }
 
-/// Replacements take minutes to start, and the room that the move counted on may have gone meanwhile.
+/// The room that the move counted on may have gone since it was planned, above all while its replacements started.
 fn pods_still_fit(state: &State, one: &Move, now: Timestamp) -> bool {
     let nodes: BTreeSet<&str> =
         one.departures.iter().filter_map(|departure| departure.leaving.node.as_deref()).collect();
     let moving = state.cluster.pods().filter(|pod| {
         let stays = |shape: &loadline_model::Shape| shape.role != PodRole::Ordinary || shape.is_expendable();
         pod.node().is_some_and(|node| nodes.contains(node))
-            && pod.terminating.is_none()
+            && !pod.is_ending()
             && !state.cluster.shape(pod.shape).is_some_and(stays)
     });
     let mut after = state.excerpt(|_, _| true);
@@ -162,7 +162,12 @@ fn drain_and_delete(pass: &mut Pass<'_>, one: &Move) {
         let machine = &departure.leaving.machine;
 
         let settle = settling_time(pass);
-        let stood = departure.tainted_at.is_none_or(|at| pass.is_due(at + settle));
+        // The load balancers get time to notice too, unless the node is dead.
+        let is_out = match departure.excluded_at {
+            _ if departure.leaving.node.is_none() || departure.leaving.dead => true,
+            excluded_at => excluded_at.is_some_and(|at| pass.is_due(at + pass.periods.taint_settle)),
+        };
+        let stood = departure.tainted_at.is_none_or(|at| pass.is_due(at + settle)) && is_out;
         if one.reason == RemoveReason::Reboot {
             if stood || departure.leaving.dead {
                 pass.push(one.seq, Event::Rebooting(machine.clone()));

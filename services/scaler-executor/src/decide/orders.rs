@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_model::{
-    CloudPool, Event, Failure, FailureKind, Order, Period, Purchase, Purpose, Stage, State, cloud_labels,
+    CloudPool, Event, Failure, FailureKind, Move, Order, Period, Purchase, Purpose, Stage, State, cloud_labels,
 };
 
 use super::Pass;
@@ -25,7 +25,7 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
             let detail = format!("it was not started within {} of its approval", pass.periods.approval);
             let failure = Failure::new(FailureKind::Void, detail);
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
-        } else {
+        } else if !awaits_vetting(state, purchase) {
             by_pool.entry(&purchase.buy.cloud_pool).or_default().push(purchase);
         }
     }
@@ -51,6 +51,10 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
             }
         }
     }
+}
+
+fn awaits_vetting(state: &State, purchase: &Purchase) -> bool {
+    matches!(purchase.buy.purpose, Purpose::Replacement(id) if state.moves.get(&id).is_some_and(Move::awaits_vetting))
 }
 
 fn may_send_count(pass: &mut Pass<'_>, cloud_pool: &str) -> bool {

@@ -1,25 +1,29 @@
 //! One round of a move's drain, and the last check before a delete. Both go by the live API, not by the observers.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 use loadline_cluster::{Controls, Eviction};
 use loadline_journal::{Clock, Lease};
 use loadline_model::{
-    Departure, Event, Leaving, Move, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Resources, Role, Shape,
-    Snapshot, State, Step, Timestamp,
+    Departure, Event, Leaving, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Role, Shape, Snapshot, State, Step,
+    Timestamp,
 };
 use loadline_planner::{blocker, lasting_blocker};
+use tokio::sync::Mutex;
+
+use super::evict::{Evictor, Round};
 
 /// How long past its grace period a pod counts as running. After that only a finalizer keeps it.
 const OVERSTAY: Period = Period::secs(60);
 
-type Pods = Vec<(Pod, Shape)>;
+pub(super) type Pods = Vec<(Pod, Shape)>;
 
 pub(super) async fn drain(
     cluster: Arc<dyn Controls>,
     mut state: State,
     id: OpId,
+    turn: Arc<Mutex<()>>,
     lease: Lease,
     clock: Clock,
 ) -> Result<Vec<Event>> {
@@ -49,16 +53,20 @@ pub(super) async fn drain(
             objection_to_repair(&state, departure, name, pods, one.reason, clock.now())
         })
     } else {
-        objection(&state, &nodes, untouched, clock.now())
+        let surging = nodes.iter().flat_map(|(.., pods)| pods).any(|(pod, _)| pod.released);
+        objection(&state, &nodes, untouched && !surging, clock.now())
     };
     if let Some(why) = objection {
         return Ok(vec![called_off(why)]);
     }
     let patience = state.settings(Role::ScalerExecutor).periods.drain;
-    drop(state);
     nodes.retain(|(departure, ..)| draining(departure));
 
-    let (mut facts, refusal) = evict(cluster.as_ref(), &one, &nodes, &lease).await;
+    // Two drains that each read a workload's pods before the other evicted would both take one.
+    let turn = turn.lock().await;
+    let Round { mut facts, refusal } =
+        Evictor::new(cluster.as_ref(), &state, &one, clock.now()).run(&nodes, &lease).await;
+    drop((turn, state));
     let dead = one.departures.iter().any(|departure| departure.leaving.dead);
     if let Some(Eviction::Never(why)) = refusal.clone().filter(|_| !dead) {
         facts.push(called_off(why));
@@ -159,49 +167,6 @@ fn objection(state: &State, nodes: &[(&Departure, &str, Pods)], untouched: bool,
         let keep = if untouched { blocker(&snapshot, host) } else { lasting_blocker(&snapshot, host) }?;
         Some(format!("{name}: {}", keep.detail))
     })
-}
-
-/// Largest first, as the scheduler places them in this order. Critical pods go only once the others are gone.
-async fn evict(
-    cluster: &dyn Controls,
-    one: &Move,
-    nodes: &[(&Departure, &str, Pods)],
-    lease: &Lease,
-) -> (Vec<Event>, Option<Eviction>) {
-    let mut victims = Vec::new();
-    for (departure, _, pods) in nodes {
-        let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary);
-        let only_critical = ordinary()
-            .all(|(pod, shape)| shape.is_critical() || pod.terminating.is_some_and(|at| at < departure.since));
-        let due =
-            ordinary().filter(|(pod, shape)| pod.terminating.is_none() && (only_critical || !shape.is_critical()));
-        victims.extend(due.map(|(pod, shape)| (&departure.leaving.machine, pod, shape)));
-    }
-    victims.sort_by_key(|(_, pod, shape)| {
-        (Reverse(shape.requests.get(Resources::CPU)), Reverse(shape.requests.get(Resources::MEMORY)), &pod.key)
-    });
-
-    let (mut evicted, mut refusal) = (Vec::new(), None);
-    for (machine, pod, _) in victims {
-        if !lease.holds() {
-            break;
-        }
-        match cluster.evict(&pod.key, &pod.uid).await.unwrap_or_else(|error| Eviction::Later(format!("{error:#}"))) {
-            Eviction::Accepted => evicted.push((machine, pod.key.clone())),
-            Eviction::Gone => {}
-            Eviction::Later(why) => refusal = Some(Eviction::Later(format!("{}: {why}", pod.key))),
-            Eviction::Never(why) => {
-                refusal = Some(Eviction::Never(format!("{} cannot be evicted: {why}", pod.key)));
-                break;
-            }
-        }
-    }
-    let of_machine = |departure: &Departure| {
-        let machine = &departure.leaving.machine;
-        let pods: Vec<_> = evicted.iter().filter(|(from, _)| *from == machine).map(|(_, pod)| pod.clone()).collect();
-        (!pods.is_empty()).then(|| Event::Evicted { machine: machine.clone(), pods })
-    };
-    (one.departures.iter().filter_map(of_machine).collect(), refusal)
 }
 
 /// Why the machine must not be deleted after all.

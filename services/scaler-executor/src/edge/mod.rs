@@ -2,6 +2,7 @@
 
 mod cloud;
 mod drain;
+mod evict;
 mod ownership;
 mod report;
 mod steer;
@@ -14,15 +15,23 @@ use loadline_cloud::Provider;
 use loadline_cluster::Controls;
 use loadline_journal::{Again, Context, Edge, Outcome};
 use loadline_model::{Event, Node, Object, Pod, PodRole, Role, Shape, State};
+use tokio::sync::Mutex;
 
 use self::{cloud::CloudCall, ownership::Ownership};
 use crate::Effect;
 
 pub fn edge(provider: Arc<dyn Provider>, cluster: Arc<dyn Controls>) -> Arc<dyn Edge<Effect>> {
-    Arc::new(Hands { provider, ownership: Arc::new(Ownership::new(Arc::clone(&cluster))), cluster })
+    Arc::new(Hands {
+        evicting: Arc::default(),
+        provider,
+        ownership: Arc::new(Ownership::new(Arc::clone(&cluster))),
+        cluster,
+    })
 }
 
 struct Hands {
+    /// Held by the drain that is evicting.
+    evicting: Arc<Mutex<()>>,
     ownership: Arc<Ownership>,
     provider: Arc<dyn Provider>,
     cluster: Arc<dyn Controls>,
@@ -60,10 +69,27 @@ impl Edge<Effect> for Hands {
                 Ok(vec![Event::Tainted(machine)])
             }
             .boxed(),
-            Effect::Discourage(node) => async move { cluster.discourage(&node).await.map(|()| Vec::new()) }.boxed(),
-            Effect::Drain(id) => {
-                drain::drain(cluster, state.excerpt(|_, _| true), id, context.lease.clone(), clock).boxed()
+            Effect::Vet(id) => {
+                let one = state.moves.get(&id).cloned();
+                async move {
+                    let Some(one) = one else { return Ok(Vec::new()) };
+                    Ok(vec![evict::vet(cluster.as_ref(), &one).await?])
+                }
+                .boxed()
             }
+            Effect::Exclude(machine, node) => {
+                async move { cluster.exclude(&node).await.map(|()| vec![Event::Excluded(machine)]) }.boxed()
+            }
+            Effect::Discourage(node) => async move { cluster.discourage(&node).await.map(|()| Vec::new()) }.boxed(),
+            Effect::Drain(id) => drain::drain(
+                cluster,
+                state.excerpt(|_, _| true),
+                id,
+                Arc::clone(&self.evicting),
+                context.lease.clone(),
+                clock,
+            )
+            .boxed(),
             Effect::Lift(node) => {
                 let asked = state.lifting.contains(&node);
                 async move {

@@ -19,14 +19,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use loadline_model::{Key, Timestamp};
 
 pub(crate) use node::{namespace, node, node_drivers};
-pub(crate) use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod};
+pub(crate) use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod, ready_since, released_from};
 pub(crate) use policy::{catalog, pool};
 pub(crate) use storage::{claim, storage_class, volume};
 pub use tenant::claimed_tenant;
 pub(crate) use tenant::{distrust as distrust_tenant, tenant};
 pub(crate) use terms::selector;
 pub(crate) use workload::{
-    daemon_set, disruption_budget, job, replica_set, replication_controller, stateful_set, workload,
+    daemon_set, deployment, disruption_budget, job, replica_set, replication_controller, stateful_set, workload,
 };
 
 pub(crate) fn name(meta: &ObjectMeta) -> &str {

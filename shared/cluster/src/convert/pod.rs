@@ -4,7 +4,9 @@ use k8s_openapi::{
     api::core::v1::{self as core, PodSpec, PodStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use loadline_model::{HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted, keys};
+use loadline_model::{
+    DEPLOYMENT, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted, keys,
+};
 
 use super::{
     annotation, bounds, filled, instant, key, list, name, namespace_of, protection, requests, tenant,
@@ -40,7 +42,15 @@ pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
     {
         (shape.role, shape.node_affinity) = (PodRole::Daemon, None);
     }
+    let released = released_from(meta);
+    if let Some((owner, hash)) = &released {
+        // It is still one of its ReplicaSet's for every purpose of loadline's.
+        shape.labels.remove(keys::RELEASED);
+        shape.labels.insert(keys::TEMPLATE_HASH.to_owned(), (*hash).to_owned());
+        shape.owner = Some(Owner { kind: "ReplicaSet".to_owned(), name: bounds::clipped(owner) });
+    }
     let mut pod = Pod {
+        released: released.is_some(),
         key: key(meta),
         uid: meta.uid.clone().unwrap_or_default(),
         shape: Default::default(),
@@ -60,6 +70,17 @@ pub(crate) fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
     Some((pod, shape))
+}
+
+/// The ReplicaSet that loadline has taken the pod from, and its hash.
+pub(crate) fn released_from(meta: &ObjectMeta) -> Option<(String, &str)> {
+    let hash = meta.labels.as_ref()?.get(keys::RELEASED)?;
+    let deployment = list(&meta.owner_references).iter().find(|owner| owner.kind == DEPLOYMENT)?;
+    Some((format!("{}-{hash}", deployment.name), hash))
+}
+
+pub(crate) fn ready_since(written: &core::Pod) -> Option<Timestamp> {
+    instant(&condition(written.status.as_ref()?, "Ready")?.last_transition_time)
 }
 
 fn condition<'a>(status: &'a PodStatus, kind: &str) -> Option<&'a core::PodCondition> {
@@ -114,6 +135,7 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         host_path: at_risk().any(|volume| volume.host_path.is_some()),
         empty_dir: at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
         safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
+        allows_downtime: annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
         unsupported: beyond_the_model(spec),
         tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),

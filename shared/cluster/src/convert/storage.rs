@@ -32,6 +32,7 @@ pub(crate) fn claim(written: &core::PersistentVolumeClaim) -> Claim {
         bytes: requests::resources(requested).get("storage"),
         selected_node: annotation(meta, "volume.kubernetes.io/selected-node").map(bounds::clipped),
         single_pod: list(&spec.access_modes).iter().any(|mode| mode == "ReadWriteOncePod"),
+        single_node: !spec.access_modes.iter().flatten().any(|mode| mode.ends_with("Many")),
         deleting: meta.deletion_timestamp.is_some(),
     }
 }

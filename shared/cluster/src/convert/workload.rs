@@ -2,19 +2,20 @@
 
 use k8s_openapi::{
     api::{apps::v1 as apps, batch::v1::Job, core::v1 as core, policy::v1::PodDisruptionBudget},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
 };
 use loadline_model::{
-    DaemonSet, DisruptionBudget, Owner, PodRole, Selector, TaintEffect, Toleration, Workload, WorkloadKey, keys,
+    DEPLOYMENT, DaemonSet, Deployment, DisruptionBudget, Owner, PodRole, Resources, Selector, TaintEffect, Toleration,
+    Workload, WorkloadKey, keys,
 };
 
 use super::{
-    annotation, autoscalers::is_node_autoscaler, bounds, count, filled, key, list, name, namespace_of, pod, terms,
+    annotation, autoscalers::is_node_autoscaler, bounds, count, filled, key, list, name, namespace_of, pod, requests, terms,
 };
 
 pub(crate) fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {
     let desired = if meta.deletion_timestamp.is_some() { 0 } else { replicas.map_or(1, count) };
-    Workload { id: WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired, one_by_one: false, autoscaler: None }
+    Workload::new(WorkloadKey { kind: kind.to_owned(), key: key(meta) }, desired)
 }
 
 pub(crate) fn replica_set(set: &apps::ReplicaSet) -> Workload {
@@ -23,17 +24,44 @@ pub(crate) fn replica_set(set: &apps::ReplicaSet) -> Workload {
     let autoscaler = (deployment.zip(spec.and_then(|spec| spec.template.as_ref())))
         .filter(|(deployment, template)| is_node_autoscaler(&deployment.name, template))
         .map(|(deployment, _)| bounds::clipped(&deployment.name));
-    Workload { autoscaler, ..workload("ReplicaSet", &set.metadata, spec.and_then(|spec| spec.replicas)) }
+    let workload = workload("ReplicaSet", &set.metadata, spec.and_then(|spec| spec.replicas));
+    let deployment = deployment.map(|deployment| bounds::clipped(&deployment.name));
+    Workload { autoscaler, deployment, ..with_requests(workload, spec.and_then(|spec| spec.template.as_ref())) }
+}
+
+/// Old ReplicaSets are many, and make no pods.
+fn with_requests(workload: Workload, template: Option<&core::PodTemplateSpec>) -> Workload {
+    let spec = template.and_then(|template| template.spec.as_ref()).filter(|_| workload.desired > 0);
+    let all = spec.map(|spec| requests::effective(spec, None)).unwrap_or_default();
+    // Only these can be resized in place.
+    let requests = all.iter().filter(|(name, _)| [Resources::CPU, Resources::MEMORY].contains(name)).collect();
+    Workload { requests, ..workload }
+}
+
+pub(crate) fn deployment(deployment: &apps::Deployment) -> Deployment {
+    let (meta, spec) = (&deployment.metadata, deployment.spec.as_ref());
+    let strategy = spec.and_then(|spec| spec.strategy.as_ref());
+    let recreates = strategy.is_some_and(|strategy| strategy.type_.as_deref() == Some("Recreate"));
+    let max_surge = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.max_surge.as_ref());
+    let Workload { id, desired, .. } = workload(DEPLOYMENT, meta, spec.and_then(|spec| spec.replicas));
+    Deployment { key: id.key, desired, surges: !recreates && !max_surge.is_some_and(is_none) }
+}
+
+fn is_none(amount: &IntOrString) -> bool {
+    *amount == IntOrString::Int(0) || *amount == IntOrString::String("0%".to_owned())
 }
 
 pub(crate) fn replication_controller(controller: &core::ReplicationController) -> Workload {
-    workload("ReplicationController", &controller.metadata, controller.spec.as_ref().and_then(|spec| spec.replicas))
+    let spec = controller.spec.as_ref();
+    let workload = workload("ReplicationController", &controller.metadata, spec.and_then(|spec| spec.replicas));
+    with_requests(workload, spec.and_then(|spec| spec.template.as_ref()))
 }
 
 pub(crate) fn stateful_set(set: &apps::StatefulSet) -> Workload {
     let spec = set.spec.as_ref();
     let one_by_one = spec.and_then(|spec| spec.pod_management_policy.as_deref()) != Some("Parallel");
-    Workload { one_by_one, ..workload("StatefulSet", &set.metadata, spec.and_then(|spec| spec.replicas)) }
+    let workload = workload("StatefulSet", &set.metadata, spec.and_then(|spec| spec.replicas));
+    Workload { one_by_one, ..with_requests(workload, spec.map(|spec| &spec.template)) }
 }
 
 pub(crate) fn job(job: &Job) -> Workload {
@@ -91,10 +119,23 @@ pub(crate) fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudge
         Some(_) => false,
     };
     let allowed = status.map_or(0, |status| count(status.disruptions_allowed));
+    let means_never = spec.is_some_and(|spec| {
+        spec.max_unavailable.as_ref().is_some_and(is_none)
+            || spec.min_available == Some(IntOrString::String("100%".to_owned()))
+    });
+    let frees_with_successor = !means_never && status.is_some_and(|it| it.current_healthy >= it.desired_healthy);
     let key = key(meta);
     match spec.and_then(|spec| spec.selector.as_ref()).map(terms::selector).transpose() {
-        Ok(selector) if bounds::is_small(&selector) => DisruptionBudget { key, selector, allowed, frees_unready },
+        Ok(selector) if bounds::is_small(&selector) => {
+            DisruptionBudget { key, selector, allowed, frees_unready, frees_with_successor }
+        }
         // Which pods it guards cannot be told, so it guards them all.
-        _ => DisruptionBudget { key, selector: Some(Selector::default()), allowed: 0, frees_unready: false },
+        _ => DisruptionBudget {
+            key,
+            selector: Some(Selector::default()),
+            allowed: 0,
+            frees_unready: false,
+            frees_with_successor: false,
+        },
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use loadline_model::{Condition, Key, Kind, Node, Observation, Pod, PoolStatus, Shape, Timestamp};
+use loadline_model::{
+    Condition, Key, Kind, Node, Observation, Pod, PoolStatus, Shape, Siblings, Timestamp, WorkloadKey,
+};
 
 pub trait Watch: Send + Sync {
     /// Lists these kinds and follows them, without end: it relists after any gap, and retries after any error.
@@ -29,13 +31,25 @@ pub trait Controls: Send + Sync {
     /// Cordons a node and marks the cordon as loadline's. A node that is cordoned already is left as it is.
     async fn hold(&self, node: &str, until: Timestamp) -> Result<()>;
 
-    /// Taints a node for removal, and takes it out of load balancers.
+    /// Taints a node for removal.
     async fn taint(&self, node: &str, until: Timestamp) -> Result<()>;
+
+    /// Takes a node out of load balancers, if it still has that taint.
+    async fn exclude(&self, node: &str) -> Result<()>;
+
+    /// `None` for a workload that is gone.
+    async fn siblings(&self, controller: &WorkloadKey) -> Result<Option<Siblings>>;
+
+    /// Takes a Deployment's pod from its ReplicaSet, which then starts another. Gives why not, if that would do harm.
+    async fn release(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
+
+    /// Why a dry run of the pod's eviction is refused, unless only a PodDisruptionBudget refuses it for now.
+    async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
 
     /// Asks the scheduler to prefer other nodes.
     async fn discourage(&self, node: &str) -> Result<()>;
 
-    /// Undoes `hold`, `taint` and `discourage`, and nothing that anyone else did.
+    /// Undoes `hold`, `taint`, `exclude`, `discourage` and `release`, and nothing that anyone else did.
     async fn lift(&self, node: &str) -> Result<()>;
 
     /// Records on a node that it is being rebooted.

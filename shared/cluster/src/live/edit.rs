@@ -61,11 +61,15 @@ pub(super) fn taint(node: &Value, until: Timestamp) -> Edit {
         let ours = json!({ "key": keys::REMOVING, "effect": "NoSchedule" });
         patch["spec"]["taints"] = items(&node["spec"]["taints"]).iter().cloned().chain([ours]).collect();
     }
-    if node["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null() {
-        // Any value excludes the node. This one says whose label it is.
-        patch["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS] = MANAGER.into();
-    }
     Edit::Patch(patch)
+}
+
+pub(super) fn exclude(node: &Value) -> Edit {
+    if !has_taint(node, keys::REMOVING) || !node["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null() {
+        return Edit::None;
+    }
+    // Any value excludes the node. This one says whose label it is.
+    Edit::Patch(json!({ "metadata": { "labels": { keys::EXCLUDE_FROM_BALANCERS: MANAGER } } }))
 }
 
 pub(super) fn discourage(node: &Value) -> Edit {

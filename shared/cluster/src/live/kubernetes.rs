@@ -8,7 +8,8 @@ use futures::stream::BoxStream;
 use http::Method;
 use kube::Client;
 use loadline_model::{
-    Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Timestamp, tenancy::PodIdentity,
+    Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Siblings, Timestamp, WorkloadKey,
+    tenancy::PodIdentity,
 };
 use serde_json::{Value, json};
 
@@ -21,6 +22,7 @@ use super::{
     kinds::{self, Head},
     list::{self, Pages},
     observe::observe,
+    surge,
 };
 
 #[derive(Clone)]
@@ -94,15 +96,22 @@ impl Kubernetes {
         Ok(api::parse::<Value>(&claim)?["spec"]["volumeName"].as_str().map(str::to_owned))
     }
 
-    async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, Fault> {
-        let path = namespaced("pods", pod)?;
+    async fn post_eviction(&self, pod: &Key, uid: &str, dry_run: &[&str]) -> Result<(), Fault> {
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": { "namespace": pod.namespace(), "name": pod.name() },
-            "deleteOptions": { "preconditions": { "uid": uid } },
+            "deleteOptions": { "preconditions": { "uid": uid }, "dryRun": dry_run },
         });
-        let refusal = match api::write(&self.client, Method::POST, &format!("{path}/eviction"), &eviction).await {
+        // Admission sees only the query, and the eviction itself either.
+        let query: String = dry_run.iter().map(|mode| format!("?dryRun={mode}")).collect();
+        api::write(&self.client, Method::POST, &format!("{}/eviction{query}", namespaced("pods", pod)?), &eviction)
+            .await
+    }
+
+    async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, Fault> {
+        let path = namespaced("pods", pod)?;
+        let refusal = match self.post_eviction(pod, uid, &[]).await {
             Ok(()) => return Ok(Eviction::Accepted),
             Err(Fault::Status { code: 500, message }) if message.contains("more than one PodDisruptionBudget") => {
                 Eviction::Never(message)
@@ -177,7 +186,36 @@ impl Controls for Kubernetes {
     }
 
     async fn lift(&self, node: &str) -> Result<()> {
+        // The pods first: while the node is marked, whoever finds the marks tries again.
+        let orphans = surge::restore(&self.client, node).await;
+        for (pod, uid) in orphans.with_context(|| format!("cannot give the pods of node {node} back"))? {
+            self.evict(&pod, &uid).await?;
+        }
         self.edit_node("release", node, edit::lift).await
+    }
+
+    async fn exclude(&self, node: &str) -> Result<()> {
+        self.edit_node("label", node, edit::exclude).await
+    }
+
+    async fn siblings(&self, controller: &WorkloadKey) -> Result<Option<Siblings>> {
+        let read = surge::siblings(&self.client, controller).await;
+        read.with_context(|| format!("cannot read the {} {}", controller.kind, controller.key))
+    }
+
+    async fn release(&self, pod: &Key, uid: &str) -> Result<Option<String>> {
+        match surge::release(&self.client, pod, uid).await {
+            Err(Fault::Status { code: 400 | 403 | 422, message }) => Ok(Some(message)),
+            other => other.with_context(|| format!("cannot release pod {pod}")),
+        }
+    }
+
+    async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>> {
+        match self.post_eviction(pod, uid, &["All"]).await {
+            Ok(()) | Err(Fault::Status { code: 404 | 409 | 429, .. }) => Ok(None),
+            Err(Fault::Status { code: 400 | 402..=500, message }) => Ok(Some(message)),
+            Err(fault) => Err(fault).with_context(|| format!("cannot try the eviction of pod {pod}")),
+        }
     }
 
     async fn note_reboot(&self, node: &str, at: Timestamp) -> Result<()> {

@@ -46,6 +46,20 @@ impl<'a> Pages<'a> {
         Self { client, path, next: Some(first), version: String::new() }
     }
 
+    pub(super) fn labelled(self, labels: &str) -> Self {
+        Self { next: self.next.map(|params| params.labels(labels)), ..self }
+    }
+
+    pub(super) async fn all<T: serde::de::DeserializeOwned>(mut self) -> Result<Vec<T>, Fault> {
+        let mut all = Vec::new();
+        while let Some(page) = self.next().await? {
+            for object in page {
+                all.push(parse(object.get())?);
+            }
+        }
+        Ok(all)
+    }
+
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Box<RawValue>>>, Fault> {
         let Some(params) = self.next.take() else { return Ok(None) };
         let request = Request::new(self.path).list(&params).map_err(|_| Fault::BadName(self.path.to_owned()))?;

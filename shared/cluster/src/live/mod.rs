@@ -11,6 +11,7 @@ mod kubernetes;
 mod list;
 mod observe;
 mod reload;
+mod surge;
 mod tenants;
 
 pub use controls::{Controls, Eviction, Subject, Watch};

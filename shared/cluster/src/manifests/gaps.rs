@@ -23,7 +23,7 @@ pub(super) fn assume_owners_and_namespaces(cluster: &mut Cluster) {
         }
     }
     for (id, desired) in owners {
-        cluster.workloads.entry(id.clone()).or_insert(Workload { id, desired, one_by_one: false, autoscaler: None });
+        cluster.workloads.entry(id.clone()).or_insert(Workload { assumed: true, ..Workload::new(id, desired) });
     }
     for name in namespaces {
         let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };

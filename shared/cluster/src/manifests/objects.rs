@@ -236,7 +236,11 @@ impl Objects {
             "LimitRange" => self.admission.add_limit_range(source.read()?),
             "PriorityClass" => self.admission.add_priority_class(&source.read()?),
             "RuntimeClass" => self.admission.add_runtime_class(source.read()?),
-            "Deployment" => self.controller(Controller::of_deployment(source.read()?), source)?,
+            "Deployment" => {
+                let deployment = source.read()?;
+                self.cluster.insert(Object::Deployment(convert::deployment(&deployment)));
+                self.controller(Controller::of_deployment(deployment), source)?
+            }
             "ReplicaSet" => self.controller(Controller::of_replica_set(source.read()?), source)?,
             "ReplicationController" => {
                 self.controller(Controller::of_replication_controller(source.read()?), source)?

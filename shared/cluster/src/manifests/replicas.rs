@@ -44,6 +44,7 @@ impl Controller {
     pub(super) fn of_deployment(deployment: apps::Deployment) -> Self {
         let spec = deployment.spec.unwrap_or_default();
         let workload = convert::workload("ReplicaSet", &deployment.metadata, spec.replicas);
+        let workload = Workload { deployment: deployment.metadata.name, ..workload };
         let selector = convert::selector(&spec.selector).ok().filter(|selector| !selector.0.is_empty());
         Self { selector, ..Self::new("Deployment", workload, Some(spec.template)) }
     }

@@ -1,12 +1,13 @@
 //! What the loop shows of itself. Nothing here can change a decision.
 
-use loadline_model::{Record, State};
+use loadline_model::{Period, Record, State};
 use tracing::Span;
 
 /// Watches one replica of one service in one cluster. The loop waits for each call, so all must be quick.
 pub trait Monitor: Send + Sync {
     /// Called about once a second while this replica is active, for as long as its loop turns.
-    fn sample(&self, state: &State);
+    /// `review_age` is how long the state has had changes that no review has seen.
+    fn sample(&self, state: &State, review_age: Period);
 
     /// A message that this replica has written, and the state just before it.
     fn wrote(&self, state: &State, record: &Record);

@@ -8,7 +8,13 @@ use crate::Clock;
 /// A review is followed by a rest this many times as long, so that a large cluster does not take a whole core.
 const REST_FACTOR: i64 = 4;
 
+/// After this many in a row were overtaken by the service's own writes, the next runs on the loop, where none can be.
+const MOST_DISCARDS: u32 = 2;
+
 pub(super) struct Reviews {
+    discards: u32,
+    /// Since when there have been changes that no review has seen.
+    behind_since: Option<Timestamp>,
     clock: Clock,
     period: Period,
     running: Option<(Reviewed, BoxFuture<'static, Decision>)>,
@@ -29,7 +35,16 @@ pub(super) struct Reviewed {
 
 impl Reviews {
     pub(super) fn new(clock: Clock, period: Period) -> Self {
-        Self { clock, period, running: None, reviewed: 0, wake: None, earliest: Timestamp::default() }
+        Self {
+            discards: 0,
+            behind_since: None,
+            clock,
+            period,
+            running: None,
+            reviewed: 0,
+            wake: None,
+            earliest: Timestamp::default(),
+        }
     }
 
     pub(super) fn next_due<S: Service>(&self, state: &State) -> Option<Timestamp> {
@@ -40,12 +55,15 @@ impl Reviews {
     }
 
     pub(super) fn start_if_due<S: Service>(&mut self, state: &State, own_last: u64, now: Timestamp) {
+        if S::REVIEWS && state.changed != self.reviewed {
+            self.behind_since.get_or_insert(now);
+        }
         if self.next_due::<S>(state).is_none_or(|due| now < due) {
             return;
         }
         self.reviewed = state.changed;
-        let work = if self.clock.is_virtual() {
-            // A thread would make the order of things depend on the machine.
+        let work = if self.clock.is_virtual() || self.discards >= MOST_DISCARDS {
+            // In virtual time, a thread would make the order of things depend on the machine.
             std::future::ready(S::pass(Pass::Review, state, now)).boxed()
         } else {
             let copy = state.clone();
@@ -72,6 +90,15 @@ impl Reviews {
 
     /// The last review's result was out of date, so another is due.
     pub(super) fn discard(&mut self) {
-        self.reviewed = 0;
+        (self.reviewed, self.discards) = (0, self.discards + 1);
+    }
+
+    pub(super) fn accept(&mut self) {
+        (self.discards, self.behind_since) = (0, None);
+    }
+
+    /// How far the last review is behind the state.
+    pub(super) fn age(&self) -> Period {
+        self.behind_since.map_or(Period::ZERO, |since| self.clock.now() - since)
     }
 }

@@ -152,7 +152,7 @@ impl<'a, S: Service> Term<'a, S> {
         if let Some(monitor) = &self.runner.monitor
             && self.next_sample.is_none_or(|due| due <= Instant::now())
         {
-            monitor.sample(&self.reader.state);
+            monitor.sample(&self.reader.state, self.reviews.age());
             self.next_sample = Some(Instant::now() + SAMPLE_PERIOD);
         }
     }
@@ -254,7 +254,10 @@ impl<'a, S: Service> Term<'a, S> {
     async fn record_review(&mut self, reviewed: Reviewed) -> Result<(), LogError> {
         if reviewed.own_last != self.pen.last() {
             self.reviews.discard();
-        } else if !reviewed.decision.events.is_empty() {
+            return Ok(());
+        }
+        self.reviews.accept();
+        if !reviewed.decision.events.is_empty() {
             let basis = Basis { read: reviewed.read, logic: S::LOGIC, pass: Pass::Review };
             self.record_decision(reviewed.decision, reviewed.now, basis).await?;
         }

@@ -166,6 +166,9 @@ impl State {
         let steering = Stage::Steering { node: node.to_owned() };
         let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, steering, at).cloned() else { return };
         self.end_back_offs(&purchase.buy, at);
+        if let Purpose::Replacement(replaced) = purchase.buy.purpose {
+            self.set_vetted(replaced, false);
+        }
         self.begin_trial(purchase, node, at);
         if !steer {
             self.steered(id, at);

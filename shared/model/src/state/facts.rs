@@ -17,7 +17,8 @@ impl State {
     pub fn fresh_until(&self, observer: Role) -> Option<Timestamp> {
         let kinds = if observer == Role::NodeHealth { Kind::OF_NODES } else { Kind::OF_PODS };
         let writer = self.writers.get(&observer)?;
-        let complete = kinds.iter().all(|kind| writer.listed.contains(kind));
+        // A journal of format 1 lists no Deployments. No observer says `Alive` before it has listed all that it watches.
+        let complete = kinds.iter().all(|kind| *kind == Kind::Deployment || writer.listed.contains(kind));
         writer.alive.filter(|_| complete).map(|alive| alive + writer.settings.periods.stale)
     }
 
@@ -62,7 +63,10 @@ impl State {
 
     pub(super) fn gone(&mut self, kind: Kind, name: &str, at: At) {
         match kind {
-            Kind::Pod => self.stop_waiting(&name.into()),
+            Kind::Pod => {
+                self.released.remove(&name.into());
+                self.stop_waiting(&name.into());
+            }
             Kind::Node => self.node_gone(name, at),
             Kind::Pool => {
                 self.forget_rehearsals();
@@ -78,6 +82,10 @@ impl State {
 
     fn track_pod(&mut self, pod: &Pod, at: At) {
         self.follow_trial(pod, at);
+        match pod.node().filter(|_| pod.released && pod.terminating.is_none()) {
+            Some(node) => self.released.insert(pod.key.clone(), node.to_owned()),
+            None => self.released.remove(&pod.key),
+        };
         let same = |known: &Pod| known.uid == pod.uid && known.shape == pod.shape && known.waiting_since().is_some();
         if pod.waiting_since().is_some() && self.cluster.pod(&pod.key).is_some_and(same) {
             return;

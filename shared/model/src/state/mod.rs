@@ -81,6 +81,8 @@ pub struct State {
     pub spared: BTreeMap<String, SetAside>,
     /// Nodes whose marks are to be lifted, whether or not the facts show them.
     pub lifting: BTreeSet<String>,
+    /// The pods that are out of their ReplicaSets, each with its node.
+    pub released: BTreeMap<Key, String>,
     pub no_removal_until: Timestamp,
     /// Why machines that have no Node are not deleted now.
     pub sweep_stopped: Option<String>,
@@ -234,6 +236,9 @@ impl State {
             Event::Unneeded { node } => self.found_unneeded(node, at),
             Event::Sweep { stopped } => self.sweep_stopped.clone_from(stopped),
             Event::CalledOff { id, why } => self.call_off(*id, why, at),
+            Event::Vetted { id } => self.set_vetted(*id, true),
+            Event::Released { machine, .. } => self.evicted(machine, &[], at),
+            Event::Excluded(machine) => self.excluded(machine, at),
             Event::MoveStarted { id } => self.move_started(*id, at),
             Event::Tainted(machine) => self.advance(machine, crate::Step::Tainted, at),
             Event::Draining(machine) => self.advance(machine, crate::Step::Draining, at),

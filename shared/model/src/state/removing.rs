@@ -79,6 +79,7 @@ impl State {
             step: Step::Chosen,
             since: at.now,
             tainted_at: None,
+            excluded_at: None,
             evicted: 0,
             doubt_until: None,
             unclear: 0,
@@ -91,6 +92,7 @@ impl State {
             since: at.now,
             seq: at.seq,
             started: false,
+            vetted: false,
             replaces: !removal.replacements.is_empty(),
             departures: removal.nodes.iter().map(depart).collect(),
         };
@@ -131,6 +133,16 @@ impl State {
         if let Some(departure) = self.departure_mut(machine) {
             departure.evicted = departure.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
             departure.since = at.now;
+        }
+    }
+
+    pub(super) fn set_vetted(&mut self, id: OpId, vetted: bool) {
+        self.moves.entry(id).and_modify(|one| one.vetted = vetted);
+    }
+
+    pub(super) fn excluded(&mut self, machine: &MachineRef, at: At) {
+        if let Some(departure) = self.departure_mut(machine) {
+            departure.excluded_at.get_or_insert(at.now);
         }
     }
 

@@ -53,6 +53,16 @@ impl State {
         }
     }
 
+    /// Whether `maxHourlyCost` holds, and the `maxNodes` of these pools.
+    pub fn is_within_limits(&self, pools: impl Fn(&str) -> bool) -> bool {
+        let limit = self.settings(Role::QuotaGate).max_hourly_cost;
+        let is_over = |(pool, machines): (&str, u32)| {
+            pools(pool) && self.cluster.pools.get(pool).is_some_and(|it| machines > it.max_nodes)
+        };
+        !self.machines_by_pool().into_iter().any(is_over)
+            && limit.zip(self.hourly_cost().ok()).is_none_or(|(limit, cost)| cost <= limit)
+    }
+
     /// How many more machines the account can have, while a refusal for quota is remembered.
     pub fn quota_left(&self, now: Timestamp) -> Option<u32> {
         let quota = self.cloud.quota.as_ref().filter(|quota| now < quota.back_off.until)?;

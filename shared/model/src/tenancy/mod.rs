@@ -117,7 +117,7 @@ impl Tenancy {
             Some(node) => {
                 self.loads.count(&mut self.books, &cluster.tenants, (pod, shape), sign);
                 self.meters.touch_node(node);
-                if pod.terminating.is_some() { Place::Aside } else { Place::Bound }
+                if pod.is_ending() { Place::Aside } else { Place::Bound }
             }
             None if shape.role == PodRole::Ordinary || pod.held || shape.tenant_scheduled => {
                 self.admissions.count(pod, shape, sign)

@@ -78,6 +78,9 @@ impl<'w> Layout<'w> {
                 let say = |amount| self.world.dimensions.describe(dimension, amount);
                 format!("it needs {}, with {} left", say(kind.demand[dimension]), say(left))
             }),
+            Rule::PodAffinity if !kind.storage.together.is_empty() => {
+                Some(format!("it shares its claim {} with a pod on another node", kind.storage.together[0]))
+            }
             Rule::PodAffinity | Rule::Spread if unlabelled => Some(format!("it needs a node with the label {key}")),
             Rule::PodAffinity => Some(format!("its pod affinity finds no matching pod in the same {key}")),
             Rule::PodAntiAffinity => Some(format!("its anti-affinity finds a matching pod in the same {key}")),

@@ -1,5 +1,6 @@
 //! Which pod is on which node. Every change can be undone, so a search never copies the cluster.
 
+pub(crate) mod apart;
 mod counts;
 mod fit;
 mod settle;

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use loadline_model::{
-    DisruptionBudget, Keep, KeepReason, Key, Node, Operator, Pod, PodRole, Protection, ScaleDown, Shape, ShapeId,
-    Snapshot, Taint, Volume, keys,
+    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Pod, PodRole, Protection, ScaleDown, Shape,
+    ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
-
-/// The controllers that bring an evicted pod back. A Job would start its work again.
-const KEEPERS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
 
 /// What forbids draining this host now.
 pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
@@ -22,10 +19,14 @@ pub fn lasting_blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
 
 pub(crate) struct Blockers<'a> {
     snapshot: &'a Snapshot<'a>,
-    budgets_refill: bool,
+    pub(super) budgets_refill: bool,
+    /// How many ready pods each workload has. Given only for moves that are to start now.
+    ready: Option<BTreeMap<WorkloadKey, u32>>,
     /// Whether an owner that is not on record is taken to exist.
     trusts_owners: bool,
     covering: BTreeMap<ShapeId, Vec<&'a DisruptionBudget>>,
+    /// How many pods run with each claim that only one node can mount.
+    claim_users: BTreeMap<Key, u32>,
     /// Claimed volumes on a node's own disk, under the hostname that they demand, if they do.
     local_volumes: BTreeMap<Option<&'a str>, Vec<&'a Volume>>,
 }
@@ -43,12 +44,34 @@ impl<'a> Blockers<'a> {
                 .for_each(|hostname| local_volumes.entry(hostname).or_default().push(volume));
             }
         }
-        Self { snapshot, budgets_refill: false, trusts_owners: false, covering: BTreeMap::new(), local_volumes }
+        let mut claim_users = BTreeMap::new();
+        for pod in snapshot.cluster.pods_with_claims().filter(|pod| pod.node().is_some() && !pod.is_ending()) {
+            let claims = pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name));
+            for key in claims.filter(|key| snapshot.cluster.claims.get(key).is_some_and(|claim| claim.single_node)) {
+                *claim_users.entry(key).or_default() += 1;
+            }
+        }
+        Self {
+            snapshot,
+            claim_users,
+            budgets_refill: false,
+            ready: None,
+            trusts_owners: false,
+            covering: BTreeMap::new(),
+            local_volumes,
+        }
     }
 
     /// For input that may be a part of a cluster.
     pub(crate) fn trusting(snapshot: &'a Snapshot<'a>) -> Self {
         Self { trusts_owners: true, ..Self::new(snapshot) }
+    }
+
+    /// Also keeps the nodes of a workload that has no PodDisruptionBudget, while too many of its pods are not ready.
+    pub(super) fn mind_readiness(&mut self) {
+        let count = |pods: Vec<&Pod>| pods.iter().filter(|pod| pod.ready && !pod.is_ending()).map(|_| 1).sum();
+        let all = self.snapshot.cluster.siblings(|controller| controller.desired > 1).into_iter();
+        self.ready = Some(all.map(|(id, (_, pods))| (id, count(pods))).collect());
     }
 
     fn of_host(&mut self, host: usize) -> Option<Keep> {
@@ -58,18 +81,18 @@ impl<'a> Blockers<'a> {
         let usual = ScaleDown::default();
         let settings = self.snapshot.pool_of(host).map_or(&usual, |pool| &pool.scale_down);
         let pods = self.snapshot.cluster.pods().filter(|pod| pod.node() == Some(&host.node.name));
-        self.of_node(&host.node, settings, pods)
+        self.of_node(host, settings, pods)
     }
 
     /// Of several, the one that comes first among the reasons.
     pub(crate) fn of_node(
         &mut self,
-        node: &Node,
+        host: &Host,
         settings: &ScaleDown,
         pods: impl Iterator<Item = &'a Pod>,
     ) -> Option<Keep> {
-        let own = self.protected(node.protection.as_ref(), "it").or_else(|| self.holds_data(node));
-        pods.filter_map(|pod| self.of_pod(pod, settings)).chain(own).min()
+        let own = self.protected(host.node.protection.as_ref(), "it").or_else(|| self.holds_data(&host.node));
+        pods.filter_map(|pod| self.of_pod(pod, host, settings)).chain(own).min()
     }
 
     fn protected(&self, protection: Option<&Protection>, subject: &str) -> Option<Keep> {
@@ -85,7 +108,7 @@ impl<'a> Blockers<'a> {
         Some(Keep::new(KeepReason::LocalStorage, format!("the volume {} is on its own disk", volume.name)))
     }
 
-    fn of_pod(&mut self, pod: &'a Pod, settings: &ScaleDown) -> Option<Keep> {
+    fn of_pod(&mut self, pod: &'a Pod, host: &Host, settings: &ScaleDown) -> Option<Keep> {
         let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| pod.terminating.is_none())?;
         let protected = self.protected(pod.protection.as_ref(), pod.key.as_str());
         if protected.is_some() || shape.role != PodRole::Ordinary {
@@ -96,7 +119,15 @@ impl<'a> Blockers<'a> {
             let detail = format!("is under both {} and {}, so it cannot be evicted", first.key, second.key);
             return keep(KeepReason::DisruptionBudget, &detail);
         }
-        if let Some(budget) = self.charged(pod).filter(|budget| budget.allowed == 0 && !self.budgets_refill) {
+        let cluster = self.snapshot.cluster;
+        let surges = || {
+            cluster
+                .controller_of(shape)
+                .is_some_and(|it| it.desired == 1 && cluster.why_no_surge(pod, shape, &it).is_none())
+        };
+        if let Some(budget) =
+            self.charged(pod).filter(|budget| budget.allowed == 0 && !self.budgets_refill && !surges())
+        {
             return Some(Keep::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
         }
         if !shape.safe_to_evict {
@@ -119,7 +150,47 @@ impl<'a> Blockers<'a> {
         if settings.keep_single_replicas && self.replicas(shape) == 1 {
             return keep(KeepReason::Policy, "is a single replica, and keepSingleReplicas is set");
         }
-        None
+        if let Some(claim) = pod.claims.iter().find(|claim| self.is_shared_on_one_node(pod, claim)) {
+            return keep(KeepReason::Unsupported, &format!("shares its claim {claim}, which only one node can mount"));
+        }
+        // A PodDisruptionBudget, or an annotation, is its owner's word on what the workload can bear.
+        if shape.accepts_downtime() || !self.budgets(pod, shape).is_empty() {
+            return None;
+        }
+        self.too_few_ready(pod, shape).or_else(|| self.only_replica(pod, shape, host))
+    }
+
+    /// The scheduler knows nothing of that rule, and would part the pods.
+    fn is_shared_on_one_node(&self, pod: &Pod, claim: &str) -> bool {
+        let key = Key::new(pod.key.namespace(), claim);
+        self.claim_users.get(&key).is_some_and(|users| *users > 1)
+    }
+
+    fn too_few_ready(&self, pod: &Pod, shape: &Shape) -> Option<Keep> {
+        let all = self.ready.as_ref().filter(|_| pod.ready)?;
+        let controller = self.snapshot.cluster.controller_of(shape)?;
+        (controller.desired.saturating_sub(*all.get(&controller.id)?) >= controller.most_unavailable()).then(|| {
+            let detail = format!("too many pods of the {} {} are not ready", controller.id.kind, controller.id.key);
+            Keep::new(KeepReason::DisruptionBudget, detail)
+        })
+    }
+
+    /// Drift moves it all the same.
+    fn only_replica(&self, pod: &Pod, shape: &Shape, host: &Host) -> Option<Keep> {
+        let (controller, why) = self.snapshot.cluster.goes_down_with(pod, shape)?;
+        let member = host.member.as_ref().filter(|member| member.drift.is_none())?;
+        // Files may leave out whose ReplicaSet it is.
+        if self.trusts_owners && controller.id.kind == "ReplicaSet" {
+            return None;
+        }
+        let monthly = member.price.map(|price| price.times(self.snapshot.monthly_hours).to_cents_string());
+        let cost = monthly.map(|monthly| format!(" The node costs ${monthly} a month.")).unwrap_or_default();
+        let detail = format!(
+            "{} is its workload's only pod, and its successor cannot start first, as {why}.{cost} The annotation {}: \"true\" on the pod lets it be moved",
+            pod.key,
+            keys::ALLOW_DOWNTIME
+        );
+        Some(Keep::new(KeepReason::SingleReplica, detail))
     }
 
     fn unmanaged(&self, shape: &Shape) -> Option<String> {
@@ -148,15 +219,7 @@ impl<'a> Blockers<'a> {
 
     fn budgets(&mut self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
         let cluster = self.snapshot.cluster;
-        let find = || {
-            let namespace = pod.key.namespace();
-            let from_here = cluster.budgets.range(Key::new(namespace, "")..).map(|(_, budget)| budget);
-            (from_here.take_while(|budget| budget.key.namespace() == namespace))
-                .filter(|budget| {
-                    budget.selector.as_ref().is_some_and(|it| it.matches_pod(&shape.labels, &pod.own_labels))
-                })
-                .collect()
-        };
+        let find = || cluster.budgets_of(pod, shape);
         if pod.own_labels.is_empty() { self.covering.entry(pod.shape).or_insert_with(find).clone() } else { find() }
     }
 }

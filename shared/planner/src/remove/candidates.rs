@@ -17,7 +17,7 @@ pub(crate) fn sift<'w>(layout: &Layout<'w>, blockers: &mut Blockers<'w>) -> (Vec
     for spot in (0..layout.spots.len()).filter(|spot| layout.spots[*spot].standing != Standing::Gone) {
         let member = world.snapshot.hosts.get(spot).and_then(|host| host.member.as_ref());
         let keep = match (layout.site(spot).pool, member) {
-            (Some(pool), _) => keep(layout, spot, world.pools[pool], blockers),
+            (Some(pool), _) => keep(layout, spot, world.pools[pool], blockers, |_| true),
             (None, Some(member)) => Some(Keep::new(KeepReason::Orphaned, format!("its pool {} is gone", member.pool))),
             (None, None) => continue,
         };
@@ -34,7 +34,14 @@ pub(crate) fn has_drifted(layout: &Layout, spot: usize) -> bool {
     member.is_some_and(|member| member.drift.is_some())
 }
 
-fn keep<'w>(layout: &Layout<'w>, spot: usize, pool: &Pool, blockers: &mut Blockers<'w>) -> Option<Keep> {
+/// Pods that do not `count` are taken to end by themselves.
+pub(super) fn keep<'w>(
+    layout: &Layout<'w>,
+    spot: usize,
+    pool: &Pool,
+    blockers: &mut Blockers<'w>,
+    counts: impl Fn(usize) -> bool,
+) -> Option<Keep> {
     let (world, settings, name) = (layout.world, &pool.scale_down, &pool.name);
     let keep = |reason, detail: &str| Some(Keep::new(reason, detail));
     let host = world.snapshot.hosts.get(spot);
@@ -50,9 +57,9 @@ fn keep<'w>(layout: &Layout<'w>, spot: usize, pool: &Pool, blockers: &mut Blocke
         return keep(KeepReason::Policy, &format!("pool {name} has the scaleDown policy Never"));
     }
     if let Some(host) = host {
-        let entries = || layout.spots[spot].pods.iter().map(|pod| &world.pods[*pod]);
+        let entries = || layout.spots[spot].pods.iter().filter(|pod| counts(**pod)).map(|pod| &world.pods[*pod]);
         let residents = entries().filter(|entry| entry.home == Some(spot)).map(|entry| entry.pod);
-        if let Some(blocker) = blockers.of_node(&host.node, settings, residents) {
+        if let Some(blocker) = blockers.of_node(host, settings, residents) {
             return Some(blocker);
         }
         if host.phase == Phase::Down {
@@ -65,7 +72,7 @@ fn keep<'w>(layout: &Layout<'w>, spot: usize, pool: &Pool, blockers: &mut Blocke
             return keep(KeepReason::Needed, "waiting pods are on their way to it");
         }
     }
-    layout.movers(spot).next()?;
+    layout.movers(spot).find(|pod| counts(*pod))?;
     if settings.policy == Policy::WhenEmpty {
         return keep(KeepReason::Policy, &format!("it has pods, and pool {name} has the scaleDown policy WhenEmpty"));
     }

@@ -65,7 +65,9 @@ pub(crate) fn run<'w>(
     let is_ending = |pod: &Pod| pod.terminating.is_some_and(|end| world.snapshot.now < end + STUCK_TERMINATING);
     let ending = (0..world.pods.len()).filter(|pod| is_ending(world.pods[*pod].pod));
     let mut pass = Pass {
-        terminating: ending.filter_map(|pod| Some((pod, layout.spot_of(pod)?))).collect(),
+        terminating: ending
+            .filter_map(|pod| Some((pod, layout.spot_of(pod).filter(|at| world.pods[pod].home == Some(*at))?)))
+            .collect(),
         scheduler: Scheduler::new(layout, &is_target),
         ledger: Ledger::new(layout, scope),
         before: (layout.clone(), Scheduler::new(layout, &is_target)),
@@ -230,6 +232,7 @@ impl Pass<'_, '_> {
             let mark = self.layout.mark();
             self.scheduler.taint(self.layout, &[spot]);
             let (pods, _) = evict(self.layout, &[spot]);
+            self.scheduler.crowded = None;
             let fits = self.scheduler.spread(self.layout, &pods, false).is_empty();
             if fits && self.ledger.permits(self.layout, &[spot], &[]) {
                 self.book(&[spot], &[], &own_pods);
@@ -239,6 +242,9 @@ impl Pass<'_, '_> {
             self.scheduler.undo(self.layout, mark);
             if fits {
                 self.kept.insert(spot, candidates::at_min_nodes(self.layout, spot));
+            } else if let Some(pod) = self.scheduler.crowded {
+                let detail = format!("{} would be put on one node with its other replicas", self.layout.world.key(pod));
+                self.kept.insert(spot, Keep::new(KeepReason::Needed, detail));
             }
         }
         self.scheduler.undo(self.layout, start);

@@ -208,7 +208,9 @@ impl Pass<'_, '_> {
         let mark = self.layout.mark();
         // A node that holds them all has room for the rest, wherever the scheduler puts some.
         if let [spot] = added[..] {
-            if self.layout.settle(pods.iter().map(|pod| (*pod, spot)).collect()).is_empty() {
+            if self.layout.settle(pods.iter().map(|pod| (*pod, spot)).collect()).is_empty()
+                && self.layout.keeps_apart(&pods)
+            {
                 self.scheduler.notice(self.layout, spot);
                 return (pods, expendable, Vec::new());
             }

@@ -19,14 +19,22 @@ pub(super) struct Scheduler {
     listed_as: Vec<Option<i64>>,
     /// Pods tried on nodes so far.
     pub steps: u64,
+    /// The last pod that found room only beside all the other replicas of its workload.
+    pub crowded: Option<usize>,
 }
 
 impl Scheduler {
     pub(super) fn new(layout: &Layout, is_target: impl Fn(usize) -> bool) -> Self {
         let spots = layout.spots.len();
         let is_target = (0..spots).map(is_target).collect();
-        let mut scheduler =
-            Self { is_target, first_new: spots, emptiest: BTreeSet::new(), listed_as: Vec::new(), steps: 0 };
+        let mut scheduler = Self {
+            is_target,
+            first_new: spots,
+            emptiest: BTreeSet::new(),
+            listed_as: Vec::new(),
+            steps: 0,
+            crowded: None,
+        };
         (0..spots).for_each(|spot| scheduler.notice(layout, spot));
         scheduler
     }
@@ -95,19 +103,26 @@ impl Scheduler {
         let kind = layout.world.pods[pod].kind;
         let demand = &layout.world.kinds[kind].demand;
         let mut best: Option<(i64, Reverse<i64>, usize)> = None;
-        let mut compared = 0;
+        let (mut compared, mut crowded) = (0, false);
         for &(Reverse(before), spot) in &self.emptiest {
             if compared == WIDTH || best.is_some_and(|(discomfort, after, _)| discomfort == 0 && before <= after.0) {
                 break;
             }
             self.steps += 1;
             if layout.takes(pod, spot) {
+                if layout.crowds(pod, spot) {
+                    crowded = true;
+                    continue;
+                }
                 compared += 1;
                 self.steps += 4;
                 let after = emptiness(layout, spot, [demand[CPU], demand[MEMORY]]);
                 let rated = (layout.discomfort(kind, spot), Reverse(after), spot);
                 best = Some(best.map_or(rated, |best| best.min(rated)));
             }
+        }
+        if crowded && best.is_none() {
+            self.crowded = Some(pod);
         }
         best.map(|(.., spot)| spot)
     }

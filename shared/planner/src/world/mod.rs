@@ -21,7 +21,7 @@ pub(crate) use self::{
     storage::Storage,
     topology::{Check, Test, Topology},
 };
-use crate::Rule;
+use crate::{Rule, layout::apart::Replicas};
 
 static NO_LIMITS: AttachLimits = AttachLimits::new();
 
@@ -48,7 +48,7 @@ pub(crate) struct Entry<'a> {
     pub home: Option<usize>,
     /// Its kind wherever the planner puts it.
     pub kind: usize,
-    /// Its kind at home, which differs only if requests are assumed for it.
+    /// Its kind at home, which differs only if it would come back with other requests, or some are assumed for it.
     pub kind_at_home: usize,
 }
 
@@ -66,6 +66,8 @@ pub(crate) struct World<'a> {
     /// In key order.
     pub pods: Vec<Entry<'a>>,
     pub topology: Topology<'a>,
+    /// Worked out only for a question that moves pods.
+    pub replicas: OnceCell<Replicas>,
     /// Only ever looked up, so its order cannot show.
     host_by_name: HashMap<&'a str, usize>,
     verdicts: Vec<Verdicts>,
@@ -84,7 +86,7 @@ struct KindKey<'a> {
 impl KindKey<'_> {
     /// Whether it is the key of this pod, which stays, where that takes no work to tell.
     fn is_plainly(&self, pod: &Pod) -> bool {
-        (self.shape, self.terminating, self.refused) == (pod.shape, pod.terminating.is_some(), false)
+        (self.shape, self.terminating, self.refused) == (pod.shape, pod.is_ending(), false)
             && (self.own_labels.is_empty() && pod.own_labels.is_empty())
             && (pod.claims.is_empty() && self.storage == Storage::default())
     }
@@ -116,6 +118,7 @@ impl<'a> World<'a> {
             kinds: Vec::new(),
             pods: Vec::with_capacity(cluster.pods().len()),
             topology: Topology::default(),
+            replicas: OnceCell::new(),
             host_by_name: snapshot.hosts.iter().enumerate().map(|(at, host)| (host.node.name.as_str(), at)).collect(),
             verdicts: Vec::new(),
         };
@@ -132,7 +135,7 @@ impl<'a> World<'a> {
         let cluster = self.snapshot.cluster;
         let claims = storage::Claims::new(cluster);
         let selected = topology::selected_keys(cluster);
-        let mut known = BTreeMap::new();
+        let (mut known, mut templates) = (BTreeMap::new(), BTreeMap::new());
         let mut last: Option<(KindKey, usize)> = None;
         for pod in cluster.pods() {
             let part = part(pod);
@@ -146,14 +149,16 @@ impl<'a> World<'a> {
             let own_labels = pod.own_labels.iter().filter(|(key, _)| selected.contains(key.as_str()));
             let key = KindKey {
                 shape: pod.shape,
-                terminating: pod.terminating.is_some(),
+                terminating: pod.is_ending(),
                 refused: part == Part::Refused,
                 assumed: None,
                 own_labels: own_labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
-                storage: if pod.claims.is_empty() { Storage::default() } else { claims.storage_of(pod) },
+                storage: if pod.claims.is_empty() { Storage::default() } else { claims.storage_of(pod, self.moment) },
             };
-            let assumed = home.filter(|_| part != Part::Stays && requests_nothing(shape));
-            let assumed = assumed.and_then(|host| Some(&self.scale_down(host)?.assumed_requests));
+            let assumed = home.filter(|_| part != Part::Stays).and_then(|host| {
+                let template = *templates.entry(pod.shape).or_insert_with(|| larger_template(cluster, shape));
+                template.or_else(|| Some(&self.scale_down(host).filter(|_| requests_nothing(shape))?.assumed_requests))
+            });
             let moved = assumed.map(|_| self.intern(&mut known, &KindKey { assumed, ..key.clone() }, shape));
             let kind_at_home = match &last {
                 Some((previous, kind)) if *previous == key => *kind,
@@ -172,8 +177,8 @@ impl<'a> World<'a> {
         }
         let mut demand = self.dimensions.demand(&shape.requests, &key.storage);
         if let Some(assumed) = key.assumed {
-            demand[CPU] = assumed.get(Resources::CPU);
-            demand[MEMORY] = assumed.get(Resources::MEMORY);
+            demand[CPU] = demand[CPU].max(assumed.get(Resources::CPU));
+            demand[MEMORY] = demand[MEMORY].max(assumed.get(Resources::MEMORY));
         }
         let KindKey { terminating, refused, own_labels, storage, .. } = key.clone();
         self.kinds.push(Kind { terminating, refused, own_labels, storage, ..Kind::new(shape, demand) });
@@ -331,6 +336,12 @@ fn site_of<'a>(cluster: &'a Cluster, host: &'a Host, moment: Moment) -> Site<'a>
         }
         None => Site::of_node(&host.node, &host.attach_limits, host.phase),
     }
+}
+
+/// A pod that was resized in place comes back with what its owner's template asks for.
+fn larger_template<'a>(cluster: &'a Cluster, shape: &Shape) -> Option<&'a Resources> {
+    let template = &cluster.workloads.get(&shape.owner_key()?)?.requests;
+    template.iter().any(|(name, amount)| amount > shape.requests.get(name)).then_some(template)
 }
 
 fn requests_nothing(shape: &Shape) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{Claim, Cluster, Key, NodeTerm, Pod, Volume};
 
-use super::Site;
+use super::{Moment, Site};
 
 /// Each topology label of a volume, with the label that stands in for it on a node.
 const ZONE_LABELS: [(&str, &str); 4] = [
@@ -26,6 +26,8 @@ pub(crate) struct Storage<'a> {
     pub own: Vec<&'a str>,
     /// The driver and claim of each that others use too: it is attached once for all of them.
     pub shared: Vec<(&'a str, &'a Key)>,
+    /// The claims that it shares, and that only one node can mount.
+    pub together: Vec<&'a Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,7 +102,7 @@ impl<'a> Claims<'a> {
         Self { cluster, users, unbound }
     }
 
-    pub(super) fn storage_of(&self, pod: &Pod) -> Storage<'a> {
+    pub(super) fn storage_of(&self, pod: &Pod, moment: Moment) -> Storage<'a> {
         let mut storage = Storage::default();
         for key in claims_of(pod) {
             let problem = match self.cluster.claims.get(&key) {
@@ -108,6 +110,10 @@ impl<'a> Claims<'a> {
                 None => Some("does not exist"),
             };
             storage.problem = storage.problem.or(problem.map(|problem| format!("its claim {key} {problem}")));
+        }
+        // The scheduler has no such filter.
+        if moment == Moment::Now || pod.is_ending() {
+            storage.together.clear();
         }
         storage.reach.sort();
         storage.reach.dedup();
@@ -125,6 +131,9 @@ impl<'a> Claims<'a> {
             Some(driver) if users.all > 1 => storage.shared.push((driver, &claim.key)),
             Some(driver) => storage.own.push(driver),
             None => {}
+        }
+        if claim.single_node && !claim.single_pod && users.all > 1 {
+            storage.together.push(&claim.key);
         }
         if claim.deleting {
             return Err("is being deleted");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Cluster, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
+use loadline_model::{Cluster, Key, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
 
 use super::{Kind, Site};
 
@@ -92,6 +92,8 @@ struct Compiler<'a, 's> {
     fields: BTreeMap<FieldKey<'a>, usize>,
     repelling: BTreeMap<(&'a PodTerm, Option<i64>), usize>,
     attracting: BTreeMap<&'a [PodTerm], usize>,
+    /// By the claim that only one node can mount.
+    sharing: BTreeMap<&'a Key, usize>,
     spreading: BTreeMap<(&'a str, Option<&'a Selector>, usize), usize>,
 }
 
@@ -105,6 +107,7 @@ pub(super) fn compile<'a>(cluster: &'a Cluster, sites: &[Site<'a>], kinds: &mut 
         fields: BTreeMap::new(),
         repelling: BTreeMap::new(),
         attracting: BTreeMap::new(),
+        sharing: BTreeMap::new(),
         spreading: BTreeMap::new(),
     };
     kinds.iter_mut().for_each(|kind| compiler.add_rules(kind));
@@ -141,6 +144,12 @@ impl<'a> Compiler<'a, '_> {
             let selected = self.repelling(term, weight);
             kind.counted_in.push(selected + 1);
             kind.add_check(Check { tally: selected, test: Test::Apart }, weight);
+        }
+        for claim in kind.storage.together.clone() {
+            let tally = self.sharing.get(claim).copied().unwrap_or_else(|| self.tally(keys::HOSTNAME, None));
+            self.sharing.insert(claim, tally);
+            kind.counted_in.push(tally);
+            kind.add_check(Check { tally, test: Test::Near { group: (tally, tally + 1), counts_itself: true } }, None);
         }
         if !kind.movable {
             return;

@@ -43,7 +43,7 @@ impl Scene {
     }
 
     fn budget(&mut self, name: &str, app: &str, allowed: u32) {
-        let budget = DisruptionBudget { key: key(name), selector: selector(app), allowed, frees_unready: true };
+        let budget = DisruptionBudget { key: key(name), selector: selector(app), allowed, frees_unready: true, frees_with_successor: false };
         self.cluster.insert(Object::DisruptionBudget(budget));
     }
 }
@@ -312,4 +312,29 @@ fn the_caller_chooses_which_nodes_may_go_and_in_what_order() {
     let blocked = [("n2".to_owned(), Keep::new(KeepReason::DrainFailed, "a drain stalled"))].into();
     let scope = Scope { only: Some(["n2".into(), "n3".into()].into()), blocked, ..Scope::default() };
     assert_eq!(scene.moves_in(&scope), ["Empty n3"]);
+}
+
+#[test]
+fn a_pod_that_was_resized_is_planned_by_its_owners_template() {
+    for (template, keeps) in [(3_000, None), (3_500, Some(KeepReason::Needed))] {
+        let mut scene = anchored(0);
+        scene.pool("general").sizes = vec!["medium".into(), "large".into()];
+        scene.edit_pod(&key("search-0"), |pod| pod.protection = Some(Protection { annotation: "kept".into(), until: None }));
+        scene.node("n1", "general", "medium");
+        let shrunk = app("ledger", 200);
+        scene.run(1, &shrunk, "n1");
+        scene.cluster.workloads.get_mut(&shrunk.owner_key().unwrap()).unwrap().requests = resources(template, 200);
+        assert_eq!(scene.keeps("n1"), keeps);
+    }
+}
+
+#[test]
+fn pods_that_share_a_claim_which_one_node_can_mount_are_not_parted() {
+    for (single_node, keeps) in [(false, None), (true, Some(KeepReason::Unsupported))] {
+        let mut scene = anchored(1);
+        scene.run(1, &app("blog", 500), "n1");
+        scene.run(1, &app("thumbs", 500), "n1");
+        scene.share_claim(["blog-0", "thumbs-0"], single_node);
+        assert_eq!(scene.keeps("n1"), keeps);
+    }
 }

@@ -99,7 +99,7 @@ impl Scene {
             self.cluster
                 .workloads
                 .entry(id.clone())
-                .or_insert(Workload { id, desired: 0, one_by_one: false, autoscaler: None })
+                .or_insert(Workload { assumed: true, ..Workload::new(id, 0) })
                 .desired += 1;
         }
         self.cluster.insert_pod(pod, shape.clone());

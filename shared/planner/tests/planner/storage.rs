@@ -23,6 +23,12 @@ impl Scene {
         }
     }
 
+    pub(crate) fn share_claim(&mut self, [first, second]: [&str; 2], single_node: bool) {
+        self.claim(first, Some(Volume::default()));
+        self.cluster.claims.get_mut(&key(first)).unwrap().single_node = single_node;
+        self.edit_pod(&key(second), |pod| pod.claims.push(first.into()));
+    }
+
     fn class(&mut self, provisioner: Option<&str>, allowed_topologies: Vec<NodeTerm>) {
         let provisioner = provisioner.map(Into::into);
         let class = StorageClass { name: "disk".into(), provisioner, waits_for_pod: true, allowed_topologies };
@@ -110,4 +116,18 @@ fn a_spread_that_conflicts_with_the_volumes_zone_is_explained_and_buys_nothing()
     let answer = scene.provision();
     assert_eq!((reasons(&answer.unplaceable), answer.add.len()), (vec![("web-1", WaitReason::Topology)], 0));
     assert!(answer.unplaceable[0].1.detail.contains("spread over topology.kubernetes.io/zone"));
+}
+
+#[test]
+fn pods_that_share_a_claim_which_one_node_can_mount_are_bought_one_node() {
+    for (single_node, sizes) in [(false, &["small"][..]), (true, &["medium"])] {
+        let mut scene = Scene::new();
+        scene.node("n1", "general", "small");
+        scene.wait(1, &app("blog", 1_500));
+        scene.wait(1, &app("thumbs", 1_500));
+        scene.share_claim(["blog-0", "thumbs-0"], single_node);
+        let snapshot = scene.snapshot();
+        let request = loadline_planner::Request { pods: vec![key("blog-0"), key("thumbs-0")], ..Default::default() };
+        assert_eq!(bought(&snapshot, &provision(&snapshot, &request).add), sizes);
+    }
 }

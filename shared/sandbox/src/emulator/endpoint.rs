@@ -101,12 +101,15 @@ async fn act(State(shared): State<Arc<Shared>>, body: Bytes) -> Answer {
 
 async fn state(State(shared): State<Arc<Shared>>) -> Json<Value> {
     let bill = shared.bill();
+    let downtime = lock(&shared.downtime).by_workload().into_iter();
+    let downtime: Map<String, Value> = downtime.map(|(name, total)| (name, total.as_secs_f64().into())).collect();
     let cloud = shared.cloud();
     Json(json!({
         "upgrading": cloud.upgrade.is_some(),
         "bill": format!("{}.{:06}", bill / 1_000_000, bill % 1_000_000),
         "pools": cloud.pools,
         "deleted": cloud.deleted,
+        "downtime": downtime,
     }))
 }
 

@@ -70,6 +70,7 @@ struct Shared {
     faults: Mutex<Faults>,
     limiter: Mutex<Limiter>,
     records: Mutex<Records>,
+    downtime: Mutex<kubelet::downtime::Downtime>,
 }
 
 struct Kubernetes {
@@ -127,6 +128,7 @@ impl Emulator {
             dialect,
             kubernetes,
             runtime: handle.clone(),
+            downtime: Mutex::default(),
             cloud: Cloud::new(settings, dialect.habits(), Instant::now())?.into(),
             faults: Mutex::default(),
             limiter: Mutex::default(),
@@ -226,6 +228,11 @@ impl Emulator {
     /// The machines that exist now, with the system node and those that are starting or being deleted.
     pub fn machines(&self) -> Vec<Machine> {
         self.shared.cloud().machines().cloned().collect()
+    }
+
+    /// By `namespace/name`: how long each Deployment or StatefulSet was without a ready pod before it had one again.
+    pub fn downtime(&self) -> std::collections::BTreeMap<String, Duration> {
+        lock(&self.shared.downtime).by_workload()
     }
 
     /// The machines that are gone, in the order that they went.

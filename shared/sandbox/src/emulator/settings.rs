@@ -69,6 +69,9 @@ pub struct Settings {
     /// Pods whose `namespace/name` starts with one of these run, but are not ready.
     #[serde(default)]
     pub unready_pods: BTreeSet<String>,
+    /// How long a pod runs before it is ready.
+    #[serde(with = "duration")]
+    pub pod_start: Duration,
     /// How long a deleted pod takes to stop, up to its grace period.
     #[serde(with = "duration")]
     pub pod_termination: Duration,
@@ -133,6 +136,7 @@ impl Default for Settings {
             deletions_hang: false,
             count_falls_late: false,
             unready_pods: BTreeSet::new(),
+            pod_start: Duration::ZERO,
             pod_termination: Duration::ZERO,
             wipe_omitted: false,
             refuse_duplicate_names: true,

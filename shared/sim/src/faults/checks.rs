@@ -116,6 +116,7 @@ impl Referee {
         }
         self.audit_journal(sim);
         let tally = sim.world().tally().clone();
+        self.broken.extend(tally.outages.iter().map(|name| format!("{name} was left with no ready pod")));
         let made = tally.bought.len() - 1;
         if made > self.approved.len() {
             self.broken.insert(format!("{made} machines were made for {} approvals", self.approved.len()));
@@ -144,6 +145,8 @@ fn unrest(world: &World) -> Option<String> {
     let nodes = || world.cluster.nodes.values();
     if !world.all_running() {
         Some("not every pod runs".to_owned())
+    } else if let Some(pod) = world.cluster.pods().find(|pod| pod.released) {
+        Some(format!("stray: {} is out of its ReplicaSet", pod.key))
     } else if world.machines().len() != nodes().count() {
         Some(format!("leaked: {} machines for {} nodes", world.machines().len(), nodes().count()))
     } else if let Some(node) =

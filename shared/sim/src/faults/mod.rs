@@ -27,6 +27,7 @@ const STEPS: usize = 24;
 pub enum Without {
     Fencing,
     LookBeforeRetry,
+    WaitForReady,
 }
 
 pub struct Outcome {
@@ -70,6 +71,13 @@ impl Schedule {
         }
         let mut world = sim.world();
         world.guard(WEB, LEAST_WEB);
+        // These have no PodDisruptionBudget, and fit beside three pods of `web`.
+        for (name, replicas) in [("lone", 1), ("other", 1), ("pair", 2)] {
+            let node_selector = [(keys::POOL.to_owned(), WEB.to_owned())].into();
+            world.deploy(name, replicas, Shape { node_selector, ..shape(20, 10) });
+        }
+        world.behaviour.pod_start = Period::secs(dice.random_range(1..40));
+        world.behaviour.invents_a_ready_pod = without == Some(Without::WaitForReady);
         world.behaviour.boot = Period::secs(dice.random_range(10..100));
         world.behaviour.shutdown = Period::secs(dice.random_range(1..150));
         world.behaviour.hides_lost_calls = without == Some(Without::LookBeforeRetry);

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use loadline_cluster::{Controls, Eviction, Subject, Watch};
 use loadline_model::{
-    Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Taint, TaintEffect, Timestamp, keys,
+    Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint, TaintEffect,
+    Timestamp, WorkloadKey, keys,
 };
 
 use super::{Shared, World};
@@ -78,6 +79,7 @@ impl World {
             self.cluster.budgets.values().filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(labels)));
         match budgets.collect::<Vec<_>>()[..] {
             _ if pod.terminating.is_some() => return Eviction::Accepted,
+            _ if self.is_unevictable(key) => return Eviction::Later("admission refuses it".to_owned()),
             [_, _, ..] => return Eviction::Never("it has more than one disruption budget".to_owned()),
             [budget] if budget.allowed == 0 && (pod.ready || !budget.frees_unready) => {
                 return Eviction::Later(format!("{} allows no disruption", budget.key));
@@ -85,8 +87,13 @@ impl World {
             _ => {}
         }
         self.tally.evictions += 1;
-        self.terminate(&pod);
+        self.blaming_loadline(|world| world.terminate(&pod));
         Eviction::Accepted
+    }
+
+    fn is_unevictable(&self, key: &Key) -> bool {
+        let owner = self.cluster.pod(key).and_then(|pod| self.shape_of(pod).owner.as_ref());
+        owner.is_some_and(|owner| self.behaviour.unevictable.contains(&owner.name))
     }
 }
 
@@ -154,7 +161,35 @@ impl Controls for Shared {
     }
 
     async fn lift(&self, node: &str) -> Result<()> {
-        self.write(|world| world.edit_node(node, |node| *node = node.unmarked())).await
+        let lift = |world: &mut World| {
+            for pod in world.pods_on(node).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
+                world.set_released(&pod, false);
+            }
+            world.edit_node(node, |node| {
+                *node = node.unmarked();
+                node.labels.remove(keys::EXCLUDE_FROM_BALANCERS);
+            });
+        };
+        self.write(lift).await
+    }
+
+    async fn exclude(&self, node: &str) -> Result<()> {
+        let exclude = |node: &mut Node| {
+            node.labels.extend(node.removing_until.map(|_| (keys::EXCLUDE_FROM_BALANCERS.to_owned(), String::new())));
+        };
+        self.write(|world| world.blaming_loadline(|world| world.edit_node(node, exclude))).await
+    }
+
+    async fn siblings(&self, controller: &WorkloadKey) -> Result<Option<Siblings>> {
+        self.read(|world| world.siblings(controller)).await
+    }
+
+    async fn release(&self, pod: &Key, _: &str) -> Result<Option<String>> {
+        self.write(|world| world.set_released(pod, true)).await.map(|()| None)
+    }
+
+    async fn eviction_refusal(&self, pod: &Key, _: &str) -> Result<Option<String>> {
+        self.read(|world| world.is_unevictable(pod).then(|| "admission refuses it".to_owned())).await
     }
 
     async fn note_reboot(&self, node: &str, at: Timestamp) -> Result<()> {

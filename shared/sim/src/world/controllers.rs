@@ -8,7 +8,7 @@ use std::{
 
 use loadline_model::{
     DaemonSet, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement, Selector,
-    Shape, ShapeId, Toleration, Workload, WorkloadKey,
+    Shape, ShapeId, Timestamp, Toleration, Workload, WorkloadKey,
 };
 
 use super::{World, scheduler::selects};
@@ -19,6 +19,9 @@ pub(super) struct Deployment {
     pub(super) shape: ShapeId,
     pub(super) replicas: u32,
     pub(super) min_available: Option<u32>,
+    pub(super) stateful: bool,
+    /// `None` until it has had a ready pod; then since when it has had none, if that is so.
+    pub(super) down_since: Option<Option<Timestamp>>,
 }
 
 fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
@@ -27,10 +30,27 @@ fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
 }
 
 impl World {
-    /// Keeps this many pods of the shape, labelled `app: <name>`.
+    /// A Deployment that keeps this many pods of the shape, labelled `app: <name>`.
     pub fn deploy(&mut self, name: &str, replicas: u32, shape: Shape) {
-        let shape = owned(name, "ReplicaSet", shape);
-        let deployment = Deployment { shape: shape.id(), replicas, min_available: None };
+        self.keep(name, replicas, owned(name, "ReplicaSet", shape));
+    }
+
+    /// The same, but a pod is made only once the one that it replaces has ended.
+    pub fn stateful_set(&mut self, name: &str, replicas: u32, shape: Shape) {
+        self.keep(name, replicas, owned(name, "StatefulSet", shape));
+    }
+
+    /// One pod, which ends this long after it was made.
+    pub fn run_job(&mut self, name: &str, length: Period, shape: Shape) {
+        let pod = self.new_pod(&shape.namespace, name);
+        let key = pod.key.clone();
+        self.put_pod(pod, owned(name, "Job", shape));
+        self.after(length, move |world| world.remove(Kind::Pod, key.as_str()));
+    }
+
+    fn keep(&mut self, name: &str, replicas: u32, shape: Shape) {
+        let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
+        let deployment = Deployment { shape: shape.id(), replicas, min_available: None, stateful, down_since: None };
         self.deployments.insert(Key::new(&shape.namespace, name), deployment);
         self.cluster.insert_shape(shape.id(), Arc::new(shape));
         self.scale(name, replicas);
@@ -43,8 +63,13 @@ impl World {
     pub fn scale(&mut self, name: &str, replicas: u32) {
         let (key, deployment) = self.deployment(name);
         deployment.replicas = replicas;
-        let id = WorkloadKey { kind: "ReplicaSet".to_owned(), key: key.clone() };
-        self.put(Object::Workload(Workload { id, desired: replicas, one_by_one: false, autoscaler: None }));
+        let (key, stateful) = (key.clone(), deployment.stateful);
+        let id = WorkloadKey { kind: if stateful { "StatefulSet" } else { "ReplicaSet" }.to_owned(), key: key.clone() };
+        let deployment = (!stateful).then(|| name.to_owned());
+        self.put(Object::Workload(Workload { deployment, ..Workload::new(id, replicas) }));
+        if !stateful {
+            self.put(Object::Deployment(loadline_model::Deployment { key, desired: replicas, surges: true }));
+        }
     }
 
     /// Gives a deployment a disruption budget.
@@ -93,14 +118,19 @@ impl World {
 
     pub(super) fn run_controllers(&mut self) {
         let mut by_shape: BTreeMap<ShapeId, Vec<Pod>> = BTreeMap::new();
-        for pod in self.cluster.pods().filter(|pod| pod.terminating.is_none()) {
+        for pod in self.cluster.pods().filter(|pod| !pod.is_ending()) {
             by_shape.entry(pod.shape).or_default().push(pod.clone());
         }
-        let wanted: Vec<_> =
-            self.deployments.iter().map(|(key, one)| (key.clone(), one.shape, one.replicas as usize)).collect();
-        for (key, shape, replicas) in wanted {
+        let wanted: Vec<_> = self
+            .deployments
+            .iter()
+            .map(|(key, one)| (key.clone(), one.shape, one.replicas as usize, one.stateful))
+            .collect();
+        for (key, shape, replicas, stateful) in wanted {
             let mut pods = by_shape.remove(&shape).unwrap_or_default();
-            for _ in pods.len()..replicas {
+            let present =
+                if stateful { self.cluster.pods().filter(|pod| pod.shape == shape).count() } else { pods.len() };
+            for _ in present..replicas {
                 let pod = Pod { shape, ..self.new_pod(key.namespace(), key.name()) };
                 self.update_pod(self.admitted(pod));
             }
@@ -164,6 +194,7 @@ impl World {
                 selector,
                 allowed: running.saturating_sub(least),
                 frees_unready: running >= least,
+                frees_with_successor: running >= least,
             };
             self.put(Object::DisruptionBudget(budget));
         }

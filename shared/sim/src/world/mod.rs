@@ -6,6 +6,7 @@ mod controllers;
 mod provider;
 mod recorded;
 mod scheduler;
+mod surge;
 mod tenants;
 
 use std::{
@@ -70,6 +71,12 @@ pub struct Behaviour {
     pub credits: BTreeMap<String, i64>,
     /// The look that follows a call with no reply shows the cloud as it was before, as if no look were made.
     pub hides_lost_calls: bool,
+    /// A live read of a workload shows one more ready pod than there is, as if nobody looked.
+    pub invents_a_ready_pod: bool,
+    /// Pods whose eviction admission refuses. By owner.
+    pub unevictable: BTreeSet<String>,
+    /// Pods that start from now on and never become ready. By owner.
+    pub never_ready: BTreeSet<String>,
 }
 
 impl Default for Behaviour {
@@ -96,6 +103,9 @@ impl Default for Behaviour {
             hung: BTreeSet::new(),
             credits: BTreeMap::new(),
             hides_lost_calls: false,
+            invents_a_ready_pod: false,
+            unevictable: BTreeSet::new(),
+            never_ready: BTreeSet::new(),
         }
     }
 }
@@ -112,6 +122,10 @@ pub struct Tally {
     pub cloud_writes: u32,
     pub cluster_writes: u32,
     pub evictions: u32,
+    /// A workload each time that loadline left it with no ready pod in its load balancer.
+    pub outages: Vec<String>,
+    /// How long each workload was without one, for whatever cause, once it had had one.
+    pub downtime: BTreeMap<String, Period>,
     /// Millionths an hour, times milliseconds.
     spent: i128,
     /// The most that the machines ever cost an hour.
@@ -221,6 +235,7 @@ impl World {
             due.remove()(self);
         }
         self.run_controllers();
+        self.count_downtime();
         self.schedule();
         self.timers.first_key_value().map_or(Period::mins(60), |((at, _), _)| *at - self.now())
     }

@@ -48,7 +48,8 @@ impl World {
         let id = shape.id();
         let key = Key::new(&shape.namespace, &format!("{:x}", loadline_model::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());
-        self.deployments.insert(key, Deployment { shape: id, replicas, min_available: None });
+        let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
+        self.deployments.insert(key, Deployment { shape: id, replicas, min_available: None, stateful, down_since: None });
         self.stirred.notify_one();
     }
 

@@ -99,7 +99,9 @@ impl World {
         self.update_pod(Pod { placement: Placement::Bound { node }, ..pod.clone() });
         let key = pod.key.clone();
         self.after(self.behaviour.pod_start, move |world| {
-            if let Some(pod) = world.cluster.pod(&key).filter(|pod| pod.terminating.is_none()) {
+            if let Some(pod) = world.cluster.pod(&key).filter(|pod| pod.terminating.is_none())
+                && !world.shape_of(pod).owner.as_ref().is_some_and(|it| world.behaviour.never_ready.contains(&it.name))
+            {
                 world.update_pod(Pod { ready: true, ..pod.clone() });
             }
         });

@@ -1,5 +1,6 @@
 //! Stories of a cluster, told to the real services in virtual time. Each ends by replaying its own journal.
 
+mod availability;
 mod buying;
 mod cloud_faults;
 mod counting;
@@ -13,6 +14,7 @@ mod loops;
 mod operators;
 mod repair;
 mod schedules;
+mod side_by_side;
 mod tenants;
 
 use loadline_journal::Checkpoint;

@@ -78,7 +78,7 @@ async fn loadline_holds_off_beside_any_autoscaler_but_a_tenants() {
     let run = |namespace: &str, desired| {
         let id = WorkloadKey { kind: "ReplicaSet".into(), key: Key::new(namespace, "karpenter-5d8f") };
         let autoscaler = Some("karpenter".into());
-        sim.world().put(Object::Workload(Workload { id, desired, one_by_one: false, autoscaler }));
+        sim.world().put(Object::Workload(Workload { autoscaler, ..Workload::new(id, desired) }));
     };
     sim.world().tenant("shop", |_| {});
     run("shop", 1);

@@ -29,7 +29,9 @@ fn a_schedule_repeats_exactly() {
 
 #[test]
 fn the_checks_catch_a_missing_safeguard() {
-    for (without, sign) in [(Without::Fencing, "replay: "), (Without::LookBeforeRetry, " twice")] {
+    for (without, sign) in
+        [(Without::Fencing, "replay: "), (Without::LookBeforeRetry, " twice"), (Without::WaitForReady, "no ready pod")]
+    {
         let mut outcomes = (0..50).map(|number| (number, play(number, Some(without)).unwrap()));
         let (number, caught) = outcomes.find(|(_, one)| one.broken.concat().contains(sign)).expect(sign);
         println!("without {without:?}, schedule {number}: {:?}", caught.broken);

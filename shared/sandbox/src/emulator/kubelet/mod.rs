@@ -1,6 +1,7 @@
 //! Plays the kubelet of every machine, and the controllers that a cloud runs for its nodes.
 
 mod api;
+pub(super) mod downtime;
 mod node;
 pub(crate) mod pod;
 mod runner;
@@ -27,6 +28,7 @@ struct Orders {
     node: Wanted,
     draining: bool,
     unready_pods: BTreeSet<String>,
+    pod_start: Duration,
     pod_termination: Duration,
 }
 
@@ -47,7 +49,7 @@ impl Kubelets {
     pub(super) fn start(shared: Arc<Shared>, client: kube::Client) -> Self {
         let context = Arc::new(Context { shared, api: Api::new(client), pods: BoundPods::default() });
         let watcher = context.clone();
-        tokio::spawn(async move { watcher.pods.follow(&watcher.api.client).await });
+        tokio::spawn(async move { watcher.pods.follow(&watcher.api.client, &watcher.shared.downtime).await });
         Self { context, by_machine: BTreeMap::new() }
     }
 
@@ -60,6 +62,7 @@ impl Kubelets {
                     node: Wanted::new(self.context.shared.dialect, pool, machine),
                     draining: machine.state == MachineState::Draining,
                     unready_pods: cloud.settings.unready_pods.clone(),
+                    pod_start: cloud.settings.pod_start,
                     pod_termination: cloud.settings.pod_termination,
                 });
                 let sender = match before.remove(&machine.number) {

@@ -32,6 +32,7 @@ pub(super) struct Metadata {
 #[derive(Clone, Debug, Deserialize)]
 struct Owner {
     kind: String,
+    name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -63,6 +64,13 @@ struct Resources {
 #[serde(default)]
 pub(super) struct Status {
     phase: String,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 impl Pod {
@@ -76,6 +84,21 @@ impl Pod {
 
     pub(super) fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// `namespace/name` of its Deployment or StatefulSet.
+    pub(super) fn workload(&self) -> Option<String> {
+        let name = self.metadata.owner_references.iter().find_map(|owner| match owner.kind.as_str() {
+            "ReplicaSet" => Some(owner.name.rsplit_once('-').map_or(owner.name.as_str(), |(name, _)| name)),
+            "Deployment" | "StatefulSet" => Some(owner.name.as_str()),
+            _ => None,
+        })?;
+        Some(format!("{}/{name}", self.metadata.namespace))
+    }
+
+    pub(super) fn serves(&self) -> bool {
+        let is_ready = self.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
+        is_ready && self.metadata.deletion_grace_period_seconds.is_none()
     }
 
     /// A DaemonSet's pod or a mirror pod.

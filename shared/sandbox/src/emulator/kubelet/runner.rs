@@ -18,6 +18,8 @@ struct Run {
     admission: Option<Result<Amounts, String>>,
     /// The readiness that was last written. Someone else's edit of the status is left to stand.
     reported: Option<bool>,
+    /// When it can first be ready.
+    started_at: Option<Instant>,
     deleted_since: Option<Instant>,
     stopped: bool,
     removed: bool,
@@ -70,6 +72,10 @@ impl PodRunner {
         let mut unfinished = false;
         for pod in pods {
             let Some(run) = self.runs.get_mut(&pod.metadata.uid) else { continue };
+            // Looked at first, so that a start which ends during the call is not missed.
+            unfinished |= run.admission.is_some()
+                && !run.stopped
+                && run.started_at.map_or(!orders.pod_start.is_zero(), |at| Instant::now() < at);
             if let Err(error) = run.report(api, pod, orders).await {
                 tracing::debug!(pod = pod.full_name(), "a kubelet's write failed: {error:#}");
                 unfinished = true;
@@ -104,7 +110,8 @@ impl Run {
         }
         let Some(admission) = self.admission.as_ref().filter(|_| !pod.is_finished()) else { return Ok(()) };
         let held_back = orders.unready_pods.iter().any(|prefix| pod.full_name().starts_with(prefix));
-        let ready = admission.is_ok() && orders.node.stage.ready && !held_back;
+        let started = *self.started_at.get_or_insert_with(|| Instant::now() + orders.pod_start) <= Instant::now();
+        let ready = admission.is_ok() && orders.node.stage.ready && started && !held_back;
         if self.reported != Some(ready) {
             let status = match admission {
                 Ok(_) => running(pod, ready, self.reported.is_none()),

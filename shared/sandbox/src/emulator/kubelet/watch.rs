@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::RETRY;
+use super::downtime::Downtime;
 use super::pod::{Metadata, Pod};
 use crate::lock;
 
@@ -43,16 +44,16 @@ impl BoundPods {
         lock(&self.by_node).entry(node.to_owned()).or_default().news.clone()
     }
 
-    pub(super) async fn follow(&self, client: &kube::Client) {
+    pub(super) async fn follow(&self, client: &kube::Client, downtime: &Mutex<Downtime>) {
         loop {
-            if let Err(error) = self.list_and_watch(client).await {
+            if let Err(error) = self.list_and_watch(client, downtime).await {
                 tracing::debug!("the kubelets' watch broke: {error:#}");
             }
             tokio::time::sleep(RETRY).await;
         }
     }
 
-    async fn list_and_watch(&self, client: &kube::Client) -> anyhow::Result<()> {
+    async fn list_and_watch(&self, client: &kube::Client, downtime: &Mutex<Downtime>) -> anyhow::Result<()> {
         let pods = kube::core::Request::new("/api/v1/pods");
         let list: PodList = client.request(pods.list(&ListParams::default().fields(BOUND))?).await?;
         {
@@ -62,6 +63,7 @@ impl BoundPods {
                 node.news.notify_one();
             }
             for pod in list.items {
+                lock(downtime).note(&pod, true);
                 by_node.entry(pod.spec.node_name.clone()).or_default().pods.push(Arc::new(pod));
             }
         }
@@ -69,8 +71,8 @@ impl BoundPods {
         let mut events = std::pin::pin!(client.request_events::<Pod>(watch).await?);
         while let Some(event) = events.next().await {
             match event? {
-                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => self.update(pod, true),
-                WatchEvent::Deleted(pod) => self.update(pod, false),
+                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => self.update(pod, true, downtime),
+                WatchEvent::Deleted(pod) => self.update(pod, false, downtime),
                 WatchEvent::Bookmark(_) => {}
                 WatchEvent::Error(status) => bail!("{}", status.message),
             }
@@ -78,7 +80,8 @@ impl BoundPods {
         Ok(())
     }
 
-    fn update(&self, pod: Pod, exists: bool) {
+    fn update(&self, pod: Pod, exists: bool, downtime: &Mutex<Downtime>) {
+        lock(downtime).note(&pod, exists);
         let mut by_node = lock(&self.by_node);
         let node = by_node.entry(pod.spec.node_name.clone()).or_default();
         match (node.pods.iter().position(|known| known.metadata.uid == pod.metadata.uid), exists) {

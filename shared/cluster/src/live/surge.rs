@@ -1,0 +1,139 @@
+//! Starting a pod's successor first, by taking the pod from its ReplicaSet.
+//!
+//! Only the pod is changed, so an HPA or a GitOps tool has nothing to undo, and the pod keeps the labels that a Service
+//! selects by. It gets its Deployment as a further owner, so that it is collected if that is deleted.
+
+use k8s_openapi::{
+    api::{apps::v1 as apps, core::v1 as core},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use kube::{Client, ResourceExt};
+use loadline_model::{Controller, DEPLOYMENT, Key, Owner, Siblings, WorkloadKey, keys};
+use serde_json::{Value, json};
+
+use super::{
+    api::{self, Fault, segment},
+    edit::{self, Edit, items},
+    kinds::UNFINISHED,
+    kubernetes::namespaced,
+    list::Pages,
+};
+use crate::convert;
+
+async fn read<T: serde::de::DeserializeOwned>(client: &Client, kind: &str, key: &Key) -> Result<Option<T>, Fault> {
+    let group = if kind == "ReplicationController" { "api" } else { "apis/apps" };
+    let (namespace, name, resource) = (segment(key.namespace())?, segment(key.name())?, kind.to_lowercase());
+    let object = api::get(client, &format!("/{group}/v1/namespaces/{namespace}/{resource}s/{name}")).await?;
+    object.map(|object| api::parse(&object)).transpose()
+}
+
+fn in_namespace(resource: &str, key: &Key) -> Result<String, Fault> {
+    Ok(format!("/api/v1/namespaces/{}/{resource}", segment(key.namespace())?))
+}
+
+pub(super) async fn siblings(client: &Client, id: &WorkloadKey) -> Result<Option<Siblings>, Fault> {
+    let Some(object) = read::<Value>(client, &id.kind, &id.key).await? else { return Ok(None) };
+    let selector = &object["spec"]["selector"];
+    let selector =
+        if id.kind == "ReplicationController" { json!({ "matchLabels": selector }) } else { selector.clone() };
+    let selector: LabelSelector = serde_json::from_value(selector).map_err(|_| Fault::Unreadable)?;
+    let selector = kube::core::Selector::try_from(selector).map_err(|_| Fault::Unreadable)?.to_string();
+    // All four kinds have the fields that are read of a Deployment, or lack them.
+    let spec = json!({ "replicas": object["spec"]["replicas"], "strategy": object["spec"]["strategy"] });
+    let as_deployment: apps::Deployment =
+        serde_json::from_value(json!({ "metadata": object["metadata"], "spec": spec }))
+            .map_err(|_| Fault::Unreadable)?;
+    let found = convert::deployment(&as_deployment);
+    let controller =
+        Controller { id: id.clone(), desired: found.desired, surges: found.surges && id.kind == DEPLOYMENT };
+
+    let path = in_namespace("pods", &id.key)?;
+    let mut siblings = Siblings { controller, pods: Vec::new(), ready_since: Default::default() };
+    for written in Pages::new(client, &path, Some(UNFINISHED)).labelled(&selector).all::<core::Pod>().await? {
+        let Some((pod, shape)) = convert::pod(&written) else { continue };
+        if shape.owner.as_ref().is_some_and(|owner| is_of(id, owner)) {
+            siblings.ready_since.extend(convert::ready_since(&written).map(|since| (pod.key.clone(), since)));
+            siblings.pods.push(pod);
+        }
+    }
+    Ok(Some(siblings))
+}
+
+/// A selector may match the pods of other workloads too.
+fn is_of(id: &WorkloadKey, owner: &Owner) -> bool {
+    match id.kind.as_str() {
+        DEPLOYMENT => {
+            owner.kind == "ReplicaSet" && owner.name.rsplit_once('-').is_some_and(|(it, _)| it == id.key.name())
+        }
+        kind => owner.kind == kind && owner.name == id.key.name(),
+    }
+}
+
+pub(super) async fn release(client: &Client, key: &Key, uid: &str) -> Result<Option<String>, Fault> {
+    let path = namespaced("pods", key)?;
+    let Some(pod) = api::get(client, &path).await? else { return Ok(None) };
+    let pod: core::Pod = api::parse(&pod)?;
+    let Some((hash, owner)) = pod.labels().get(keys::TEMPLATE_HASH).zip(convert::owner(&pod.metadata)) else {
+        return Ok(convert::released_from(&pod.metadata).is_none().then(|| "no Deployment has it".to_owned()));
+    };
+    let set = read::<apps::ReplicaSet>(client, "ReplicaSet", &Key::new(key.namespace(), &owner.name)).await?;
+    let mut owners = set.iter().flat_map(ResourceExt::owner_references);
+    let Some(deployment) = owners.find(|it| it.kind == DEPLOYMENT && format!("{}-{hash}", it.name) == owner.name)
+    else {
+        return Ok(Some("no Deployment has it".to_owned()));
+    };
+    let services = Pages::new(client, &in_namespace("services", key)?, None).all::<core::Service>().await?;
+    let selects_by_hash = |service: &&core::Service| {
+        service.spec.as_ref().and_then(|spec| spec.selector.as_ref()?.get(keys::TEMPLATE_HASH)) == Some(hash)
+    };
+    if let Some(service) = services.iter().find(selects_by_hash) {
+        return Ok(Some(format!("the Service {} selects it by {}", service.name_any(), keys::TEMPLATE_HASH)));
+    }
+    let owner = json!({ "apiVersion": "apps/v1", "kind": DEPLOYMENT, "name": deployment.name, "uid": deployment.uid });
+    let take = |pod: &Value| {
+        if pod["metadata"]["uid"] != uid || pod["metadata"]["labels"][keys::TEMPLATE_HASH].is_null() {
+            return Edit::None;
+        }
+        let owners: Value = other_owners(pod).chain([owner.clone()]).collect();
+        let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: hash });
+        Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners } }))
+    };
+    edit::apply(client, &path, take).await.map(|()| None)
+}
+
+fn other_owners(pod: &Value) -> impl Iterator<Item = Value> {
+    items(&pod["metadata"]["ownerReferences"]).iter().filter(|owner| owner["kind"] != DEPLOYMENT).cloned()
+}
+
+/// Gives each released pod of a node back to its ReplicaSet, which then ends the pod that it has too many of. Returns
+/// the keys and UIDs of those whose ReplicaSet is gone, which are to be evicted.
+pub(super) async fn restore(client: &Client, node: &str) -> Result<Vec<(Key, String)>, Fault> {
+    let on_node = format!("spec.nodeName={}", segment(node)?);
+    let pods = Pages::new(client, "/api/v1/pods", Some(&on_node)).labelled(keys::RELEASED).all::<core::Pod>().await?;
+    let mut orphans = Vec::new();
+    for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
+        let Some((set, hash)) = convert::released_from(&pod.metadata) else { continue };
+        let key = convert::key(&pod.metadata);
+        let in_namespace = |name: &str| Key::new(key.namespace(), name);
+        let found = read::<apps::ReplicaSet>(client, "ReplicaSet", &in_namespace(&set)).await?;
+        if found.as_ref().is_none_or(|set| convert::replica_set(set).desired == 0) {
+            // A rollout has moved on, so this would be the pod's end. It serves until another is ready.
+            let name = set.rsplit_once('-').map_or("", |(name, _)| name);
+            let rest = siblings(client, &WorkloadKey { kind: DEPLOYMENT.to_owned(), key: in_namespace(name) }).await?;
+            if rest.is_some_and(|it| it.controller.desired > 0 && !it.pods.iter().any(|it| it.ready && !it.is_ending()))
+            {
+                continue;
+            }
+        }
+        if found.is_none() {
+            orphans.push((key, pod.uid().unwrap_or_default()));
+            continue;
+        }
+        let give_back = |pod: &Value| {
+            let (labels, owners) = (json!({ keys::TEMPLATE_HASH: hash, keys::RELEASED: null }), other_owners(pod));
+            Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners.collect::<Value>() } }))
+        };
+        edit::apply(client, &namespaced("pods", &key)?, give_back).await?;
+    }
+    Ok(orphans)
+}

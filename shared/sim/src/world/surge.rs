@@ -1,0 +1,58 @@
+//! Workloads as a drain reads them, and the record of when they had no pod to serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_model::{Key, Placement, Pod, Siblings, WorkloadKey, keys};
+
+use super::World;
+
+impl World {
+    pub(super) fn siblings(&self, id: &WorkloadKey) -> Option<Siblings> {
+        let (controller, pods) = self.cluster.siblings(|it| it.id == *id).into_values().next()?;
+        let mut pods: Vec<Pod> = pods.into_iter().cloned().collect();
+        let placement = Placement::Bound { node: "nowhere".to_owned() };
+        pods.extend(self.behaviour.invents_a_ready_pod.then(|| Pod { ready: true, placement, ..Pod::default() }));
+        Some(Siblings { controller, pods, ready_since: BTreeMap::new() })
+    }
+
+    pub(super) fn set_released(&mut self, key: &Key, released: bool) {
+        if let Some(pod) = self.cluster.pod(key).filter(|pod| pod.released != released) {
+            self.update_pod(Pod { released, ..pod.clone() });
+        }
+    }
+
+    /// The workloads that have a ready pod on a node that is in the load balancers.
+    fn served(&self) -> BTreeSet<Key> {
+        let is_in = |node: &str| {
+            self.cluster.nodes.get(node).is_some_and(|it| it.label(keys::EXCLUDE_FROM_BALANCERS).is_none())
+        };
+        let serving =
+            self.cluster.pods().filter(|pod| pod.ready && pod.terminating.is_none() && pod.node().is_some_and(is_in));
+        let shapes: BTreeSet<_> = serving.map(|pod| pod.shape).collect();
+        self.deployments.iter().filter(|(_, one)| shapes.contains(&one.shape)).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Does what loadline asks, and records each workload that this takes down.
+    pub(super) fn blaming_loadline(&mut self, act: impl FnOnce(&mut Self)) {
+        let before = self.served();
+        act(self);
+        let after = self.served();
+        let wanted = before.difference(&after).filter(|key| self.deployments[*key].replicas > 0);
+        self.tally.outages.extend(wanted.map(|key| key.name().to_owned()).collect::<Vec<_>>());
+    }
+
+    pub(super) fn count_downtime(&mut self) {
+        let (served, now) = (self.served(), self.now());
+        for (key, one) in &mut self.deployments {
+            if let Some(Some(since)) = one.down_since {
+                let total = self.tally.downtime.entry(key.name().to_owned()).or_default();
+                *total = *total + (now - since);
+            }
+            one.down_since = match () {
+                () if served.contains(key) => Some(None),
+                () if one.replicas == 0 => None,
+                () => one.down_since.map(|_| Some(now)),
+            };
+        }
+    }
+}
