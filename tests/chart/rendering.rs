@@ -143,7 +143,8 @@ fn only_a_live_install_takes_the_priority_class_and_only_its_executor_a_cordoned
         let pods: Vec<&Value> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
         assert_eq!(pods.len(), 9);
         assert!(pods.iter().all(|pod| pod["priorityClassName"] == class));
-        let on_cordoned = pods.iter().filter(|pod| pod["tolerations"].to_string().contains("kubernetes.io/unschedulable"));
+        let on_cordoned =
+            pods.iter().filter(|pod| pod["tolerations"].to_string().contains("kubernetes.io/unschedulable"));
         let accounts: Vec<_> = on_cordoned.map(|pod| pod["serviceAccountName"].as_str().unwrap()).collect();
         assert_eq!(accounts, Vec::from_iter((!dry_run).then_some("trial-loadline-scaler-executor")));
         assert_eq!(

@@ -22,7 +22,8 @@ fn evictions(world: &World) -> usize {
 
 fn monthly_cost(world: &World) -> Money {
     let state = world.journal.state();
-    let hourly: Money = world.cloud.workers().iter().map(|it| state.market.price(&state.cluster, &it.size).unwrap()).sum();
+    let hourly: Money =
+        world.cloud.workers().iter().map(|it| state.market.price(&state.cluster, &it.size).unwrap()).sum();
     hourly.times(state.market.conventions.monthly_hours)
 }
 
@@ -37,7 +38,9 @@ async fn twenty_four_workloads_with_no_budget_consolidate_and_none_goes_down() {
     apps.extend((0..8).map(|number| workload(&format!("web{number}"), 2 + number % 2, "200m", "256Mi").into()));
     let all_run = async || {
         for app in &apps {
-            world.runs(app["metadata"]["name"].as_str().unwrap(), app["spec"]["replicas"].as_u64().unwrap() as usize).await;
+            world
+                .runs(app["metadata"]["name"].as_str().unwrap(), app["spec"]["replicas"].as_u64().unwrap() as usize)
+                .await;
         }
     };
     for app in &apps {
@@ -109,7 +112,8 @@ async fn surges(world: &World, app: &str) {
 
 /// It has so many pods and no more, each ready and with its ReplicaSet as its only owner.
 async fn has_no_stray(world: &World, app: &str, replicas: usize) {
-    let is_owned = |pod: &Value| matches!(items(&pod["metadata"]["ownerReferences"]), [it] if it["kind"] == "ReplicaSet");
+    let is_owned =
+        |pod: &Value| matches!(items(&pod["metadata"]["ownerReferences"]), [it] if it["kind"] == "ReplicaSet");
     let is_whole = async || {
         let pods = world.kube.pods(app).await;
         pods.len() == replicas && pods.iter().all(|pod| is_ready(pod) && is_owned(pod))
@@ -136,7 +140,8 @@ async fn killing_the_executor_at_each_step_of_a_surge_leaves_no_stray_pod() {
     crash().await;
     surges(&world, "web").await;
     crash().await;
-    let has_moved = async || world.kube.pods("web").await.iter().any(|pod| is_ready(pod) && pod["spec"]["nodeName"] != *node);
+    let has_moved =
+        async || world.kube.pods("web").await.iter().any(|pod| is_ready(pod) && pod["spec"]["nodeName"] != *node);
     world.eventually("the successor is ready", has_moved).await;
     crash().await;
     world.eventually("the old pod has gone", async || !world.kube.nodes_of("web").await.contains(&node)).await;
@@ -188,7 +193,8 @@ async fn a_surge_outlasts_what_its_owner_does_meanwhile_and_handback_undoes_it()
 #[tokio::test]
 async fn what_an_owner_or_admission_has_said_about_evictions_is_kept_to() {
     let world = with_room_to_spare().await;
-    let rule = json!({ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"] });
+    let rule =
+        json!({ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"] });
     let by_hand = json!({ "expression": "!request.name.startsWith('queue')", "message": "ask its team" });
     let policy = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [by_hand] });
     let binding = json!({ "policyName": "queues", "validationActions": ["Deny"] });

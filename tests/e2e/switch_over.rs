@@ -48,7 +48,12 @@ async fn dry_run(world: &World) -> Install {
     install.set_token(world, "mistyped").await;
     install.set_dry_run(world, true).await;
     world.services.stop(Role::Sizer).await;
-    let faults = ["WRONG token", "scaler-executor may not get namespaces, get nodes", "create pods/eviction", "sizer is not running"];
+    let faults = [
+        "WRONG token",
+        "scaler-executor may not get namespaces, get nodes",
+        "create pods/eviction",
+        "sizer is not running",
+    ];
     finds(world, &faults).await;
 
     install.set_token(world, &world.cloud.token()).await;

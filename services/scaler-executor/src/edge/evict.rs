@@ -90,7 +90,7 @@ impl<'a> Evictor<'a> {
                 if let Some(lone) = staying().find(|(_, shape)| is_its(shape) && !shape.is_critical()) {
                     return Ok(vec![as_victim(lone)]);
                 }
-                if self.lacks_room(id, name) && !staying().any(|(_, shape)| is_its(shape)) {
+                if self.lacks_room(id, name) && !self.is_overdue() && !staying().any(|(_, shape)| is_its(shape)) {
                     return Err(format!("the successor of the {} {} has no node yet", id.kind, id.key));
                 }
             }
@@ -102,6 +102,16 @@ impl<'a> Evictor<'a> {
             (Reverse(shape.requests.get(Resources::CPU)), Reverse(shape.requests.get(Resources::MEMORY)), &pod.key)
         });
         Ok(victims)
+    }
+
+    /// A repair waits for successors only for a time: they may need the very node that is to be rebooted.
+    fn is_overdue(&self) -> bool {
+        let patience = Period::millis(self.state.settings(Role::ScalerExecutor).periods.drain.as_millis() / 2);
+        self.one.reason.is_repair() && self.one.departures.iter().any(|it| it.since + patience <= self.now)
+    }
+
+    fn saves_money(&self) -> bool {
+        matches!(self.one.reason, RemoveReason::Empty | RemoveReason::Consolidated | RemoveReason::Replaced)
     }
 
     fn lacks_room(&self, id: &WorkloadKey, old_node: &str) -> bool {
@@ -116,7 +126,8 @@ impl<'a> Evictor<'a> {
     /// Releases or evicts the pod, and says which; or why neither.
     async fn move_on(&mut self, pod: &Pod, shape: &Shape, lease: &Lease) -> Result<Result<Next, Eviction>> {
         let dead = self.one.departures.iter().any(|departure| departure.leaving.dead);
-        let id = self.state.cluster.controller_of(shape).map(|it| it.id).filter(|_| !dead && !shape.is_expendable());
+        let waits = !dead && !self.is_overdue() && !shape.is_expendable();
+        let id = self.state.cluster.controller_of(shape).map(|it| it.id).filter(|_| waits);
         let step = match &id {
             Some(id) => self.step(id, pod, shape).await?,
             None => Next::Evict,
@@ -128,27 +139,34 @@ impl<'a> Evictor<'a> {
             Next::Release => {
                 // Whatever the reply, the call may have landed.
                 self.note(id.as_ref(), pod, |pod| pod.released = true);
-                let why = self.cluster.release(&pod.key, &pod.uid).await?;
-                why.map(|why| Eviction::Never(format!("the successor of {} cannot start first: {why}", pod.key)))
-            }
-            Next::Evict => {
-                let now = self.now;
-                self.note(id.as_ref(), pod, |pod| pod.terminating = Some(now));
-                match self.cluster.evict(&pod.key, &pod.uid).await? {
-                    Eviction::Accepted => None,
-                    Eviction::Never(why) => Some(Eviction::Never(format!("{} cannot be evicted: {why}", pod.key))),
-                    other => Some(other),
+                match self.cluster.release(&pod.key, &pod.uid).await? {
+                    None => None,
+                    Some(why) if self.saves_money() => {
+                        Some(Eviction::Never(format!("the successor of {} cannot start first: {why}", pod.key)))
+                    }
+                    Some(_) => return Ok(self.evict(id.as_ref(), pod).await?.map_or(Ok(Next::Evict), Err)),
                 }
             }
+            Next::Evict => self.evict(id.as_ref(), pod).await?,
         };
         Ok(refusal.map_or(Ok(step), Err))
     }
 
+    /// Gives the refusal, if there is one.
+    async fn evict(&mut self, id: Option<&WorkloadKey>, pod: &Pod) -> Result<Option<Eviction>> {
+        let now = self.now;
+        self.note(id, pod, |pod| pod.terminating = Some(now));
+        Ok(match self.cluster.evict(&pod.key, &pod.uid).await? {
+            Eviction::Accepted => None,
+            Eviction::Never(why) => Some(Eviction::Never(format!("{} cannot be evicted: {why}", pod.key))),
+            other => Some(other),
+        })
+    }
+
     async fn step(&mut self, id: &WorkloadKey, pod: &Pod, shape: &Shape) -> Result<Next> {
-        let (state, one, now) = (self.state, self.one, self.now);
+        let (state, saves, now) = (self.state, self.saves_money(), self.now);
         let decide = |siblings: &Siblings| {
             let has_budget = !state.cluster.budgets_of(pod, shape).is_empty();
-            let saves = matches!(one.reason, RemoveReason::Empty | RemoveReason::Consolidated | RemoveReason::Replaced);
             let settle = state.settings(Role::ScalerExecutor).periods.taint_settle;
             let terms = Terms {
                 has_budget,

@@ -10,7 +10,8 @@ use loadline_model::{
 };
 
 use super::{
-    annotation, autoscalers::is_node_autoscaler, bounds, count, filled, key, list, name, namespace_of, pod, requests, terms,
+    annotation, autoscalers::is_node_autoscaler, bounds, count, filled, key, list, name, namespace_of, pod, requests,
+    terms,
 };
 
 pub(crate) fn workload(kind: &str, meta: &ObjectMeta, replicas: Option<i32>) -> Workload {

@@ -91,7 +91,8 @@ pub(super) async fn get(client: &Client, path: &str) -> Result<Option<String>, F
 
 /// A `PATCH` is a JSON merge patch.
 pub(super) async fn write(client: &Client, method: Method, path: &str, body: &Value) -> Result<(), Fault> {
-    let path = if method == Method::DELETE { path.to_owned() } else { format!("{path}?fieldManager={MANAGER}") };
+    let joint = if path.contains('?') { '&' } else { '?' };
+    let path = if method == Method::DELETE { path.to_owned() } else { format!("{path}{joint}fieldManager={MANAGER}") };
     call(client, method, &path, body.to_string().into_bytes()).await.map(drop)
 }
 

@@ -18,9 +18,12 @@ fn lifting_undoes_a_hold_and_a_taint_however_often_each_is_made() {
     shared(async |world| {
         let path = world.node("marked").await;
         let before = read(world, "marked").await;
+        world.cluster.exclude("marked").await.unwrap();
+        assert_eq!(read(world, "marked").await, before, "only a tainted node leaves the load balancers");
         for _ in 0..2 {
             world.cluster.hold("marked", UNTIL).await.unwrap();
             world.cluster.taint("marked", UNTIL).await.unwrap();
+            world.cluster.exclude("marked").await.unwrap();
         }
         let node = read(world, "marked").await;
         assert_eq!((node.cordoned, node.held_until, node.removing_until), (true, Some(UNTIL), Some(UNTIL)));

@@ -173,10 +173,10 @@ impl State {
     }
 
     pub(super) fn spare(&mut self, machine: &MachineRef, why: &str, at: At) {
-        let Some((started, leaving)) = self
+        let Some((started, unvetted, leaving)) = self
             .departures()
             .find(|(_, departure)| departure.leaving.machine == *machine)
-            .map(|(one, departure)| (one.started, departure.leaving.clone()))
+            .map(|(one, departure)| (one.started, one.awaits_vetting(), departure.leaving.clone()))
         else {
             return;
         };
@@ -188,8 +188,10 @@ impl State {
         }
         if let Some(node) = leaving.node {
             self.unneeded.remove(&node);
-            if started {
+            if started || unvetted {
                 self.notice_spared(&node, why);
+            }
+            if started {
                 self.lifting.insert(node);
             }
         }

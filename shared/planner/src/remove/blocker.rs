@@ -1,10 +1,10 @@
 //! What forbids draining a node, whatever room there is elsewhere.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Pod, PodRole, Protection, ScaleDown, Shape,
-    ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Phase, Pod, PodRole, Protection, ScaleDown,
+    Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
 /// What forbids draining this host now.
@@ -19,7 +19,9 @@ pub fn lasting_blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
 
 pub(crate) struct Blockers<'a> {
     snapshot: &'a Snapshot<'a>,
-    pub(super) budgets_refill: bool,
+    budgets_refill: bool,
+    /// The budgets that a drain under way may have used up.
+    in_use: BTreeSet<&'a Key>,
     /// How many ready pods each workload has. Given only for moves that are to start now.
     ready: Option<BTreeMap<WorkloadKey, u32>>,
     /// Whether an owner that is not on record is taken to exist.
@@ -55,6 +57,7 @@ impl<'a> Blockers<'a> {
             snapshot,
             claim_users,
             budgets_refill: false,
+            in_use: BTreeSet::new(),
             ready: None,
             trusts_owners: false,
             covering: BTreeMap::new(),
@@ -72,6 +75,19 @@ impl<'a> Blockers<'a> {
         let count = |pods: Vec<&Pod>| pods.iter().filter(|pod| pod.ready && !pod.is_ending()).map(|_| 1).sum();
         let all = self.snapshot.cluster.siblings(|controller| controller.desired > 1).into_iter();
         self.ready = Some(all.map(|(id, (_, pods))| (id, count(pods))).collect());
+    }
+
+    /// A drain that is under way uses up budgets for moments only, which says nothing of what is needed.
+    pub(super) fn overlook_drains(&mut self) {
+        let (hosts, cluster) = (self.snapshot.hosts.iter(), self.snapshot.cluster);
+        let leaving: BTreeSet<&str> = hosts.filter(|it| it.phase == Phase::Leaving).map(|it| &*it.node.name).collect();
+        if leaving.is_empty() {
+            return;
+        }
+        for pod in cluster.pods().filter(|pod| !pod.ready || pod.node().is_some_and(|node| leaving.contains(node))) {
+            let budgets = cluster.shape(pod.shape).map(|shape| self.budgets(pod, shape)).unwrap_or_default();
+            self.in_use.extend(budgets.into_iter().map(|budget| &budget.key));
+        }
     }
 
     fn of_host(&mut self, host: usize) -> Option<Keep> {
@@ -125,9 +141,8 @@ impl<'a> Blockers<'a> {
                 .controller_of(shape)
                 .is_some_and(|it| it.desired == 1 && cluster.why_no_surge(pod, shape, &it).is_none())
         };
-        if let Some(budget) =
-            self.charged(pod).filter(|budget| budget.allowed == 0 && !self.budgets_refill && !surges())
-        {
+        let refills = |this: &Self, budget: &DisruptionBudget| this.budgets_refill || this.in_use.contains(&budget.key);
+        if let Some(budget) = self.charged(pod).filter(|it| it.allowed == 0 && !refills(self, it) && !surges()) {
             return Some(Keep::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
         }
         if !shape.safe_to_evict {

@@ -36,8 +36,7 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
     if scope.at_once.is_some() {
         blockers.mind_readiness();
     } else {
-        // A drain that is under way uses up budgets for moments only, which says nothing of what is needed.
-        blockers.budgets_refill = snapshot.hosts.iter().any(|host| host.phase == Phase::Leaving);
+        blockers.overlook_drains();
     }
     let (mut candidates, mut kept) = {
         let queue = Queue::new(&mut layout, |pod| world.pods[pod].pod.placement != Placement::Gated);

@@ -43,7 +43,13 @@ impl Scene {
     }
 
     fn budget(&mut self, name: &str, app: &str, allowed: u32) {
-        let budget = DisruptionBudget { key: key(name), selector: selector(app), allowed, frees_unready: true, frees_with_successor: false };
+        let budget = DisruptionBudget {
+            key: key(name),
+            selector: selector(app),
+            allowed,
+            frees_unready: true,
+            frees_with_successor: false,
+        };
         self.cluster.insert(Object::DisruptionBudget(budget));
     }
 }
@@ -319,7 +325,9 @@ fn a_pod_that_was_resized_is_planned_by_its_owners_template() {
     for (template, keeps) in [(3_000, None), (3_500, Some(KeepReason::Needed))] {
         let mut scene = anchored(0);
         scene.pool("general").sizes = vec!["medium".into(), "large".into()];
-        scene.edit_pod(&key("search-0"), |pod| pod.protection = Some(Protection { annotation: "kept".into(), until: None }));
+        scene.edit_pod(&key("search-0"), |pod| {
+            pod.protection = Some(Protection { annotation: "kept".into(), until: None })
+        });
         scene.node("n1", "general", "medium");
         let shrunk = app("ledger", 200);
         scene.run(1, &shrunk, "n1");

@@ -120,7 +120,7 @@ fn a_spread_that_conflicts_with_the_volumes_zone_is_explained_and_buys_nothing()
 
 #[test]
 fn pods_that_share_a_claim_which_one_node_can_mount_are_bought_one_node() {
-    for (single_node, sizes) in [(false, &["small"][..]), (true, &["medium"])] {
+    for (single_node, sizes) in [(false, ["general/small"]), (true, ["general/medium"])] {
         let mut scene = Scene::new();
         scene.node("n1", "general", "small");
         scene.wait(1, &app("blog", 1_500));

@@ -49,7 +49,8 @@ impl World {
         let key = Key::new(&shape.namespace, &format!("{:x}", loadline_model::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());
         let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
-        self.deployments.insert(key, Deployment { shape: id, replicas, min_available: None, stateful, down_since: None });
+        self.deployments
+            .insert(key, Deployment { shape: id, replicas, min_available: None, stateful, down_since: None });
         self.stirred.notify_one();
     }
 

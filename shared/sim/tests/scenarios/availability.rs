@@ -70,7 +70,7 @@ async fn a_move_whose_successor_is_never_ready_is_aborted_and_its_pod_given_back
     sim.world().behaviour.never_ready.extend(["lone0".into(), "lone1".into()]);
     sim.until_event(|event| matches!(event, Event::CalledOff { .. })).await;
     sim.run_for(Period::secs(30)).await;
-    assert_eq!((sim.world().tally().evictions, sim.machines().len()), (0, 2));
+    assert_eq!((sim.machines().len(), sim.world().tally().evictions), (2, 0));
     assert_eq!(sim.world().cluster.pods().len(), 2);
     nobody_went_down(&sim);
 }

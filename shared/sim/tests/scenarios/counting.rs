@@ -181,11 +181,10 @@ async fn drift_passes_the_limits_by_one_node() {
 async fn no_replacement_is_bought_for_room_that_terminating_pods_are_about_to_free() {
     let sim = cluster_with(Settings::default(), &[SMALL], |pool| pool.scale_down.after = Period::secs(5)).await;
     sim.world().deploy("slow", 0, Shape { grace_seconds: 600, ..shape(1_100, 100) });
-    sim.world().deploy("web", 0, shape(700, 100));
     for replicas in 1..=2 {
         sim.world().scale("slow", replicas);
         sim.until(HOUR, World::all_running).await;
-        sim.world().scale("web", replicas);
+        sim.world().deploy(&format!("web{replicas}"), 1, shape(700, 100));
         sim.until(HOUR, World::all_running).await;
     }
     sim.world().scale("slow", 0);

@@ -5,10 +5,11 @@ use loadline_sim::{Call, Fault, Simulation, World, shape};
 
 use crate::*;
 
-/// Each has one pod of `web`, and one node would do for both.
+/// Each has one such pod, and one node would do for both. They are not replicas, which would be kept apart.
 pub(crate) async fn two_nodes_of(web: Shape) -> Simulation {
     let sim = cluster(&[MEDIUM]).await;
-    sim.world().deploy("web", 2, web);
+    sim.world().deploy("web", 1, web.clone());
+    sim.world().deploy("api", 1, web);
     sim.world().deploy("filler", 2, shape(2_800, 100));
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
@@ -75,9 +76,9 @@ async fn a_node_that_is_protected_in_mid_drain_is_kept() {
 #[tokio::test(start_paused = true)]
 async fn a_drain_that_stalls_is_called_off_and_names_its_blocker() {
     let sim = cluster(&[MEDIUM]).await;
-    sim.world().deploy("web", 4, shape(500, 100));
-    sim.world().deploy("filler", 2, shape(2_800, 100));
-    sim.world().guard("web", 3);
+    sim.world().deploy("web", 6, shape(500, 100));
+    sim.world().deploy("filler", 3, shape(2_800, 100));
+    sim.world().guard("web", 5);
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
     sim.world().behaviour.pod_start = HOUR.times(24);
@@ -85,7 +86,7 @@ async fn a_drain_that_stalls_is_called_off_and_names_its_blocker() {
     sim.run_for(HOUR).await;
     assert!(sim.told("RemovalCalledOff").contains("shop/web allows no disruption"));
     assert!(is_untainted(&sim.world()));
-    assert_eq!((sim.machines().len(), sim.world().running("web")), (2, 3));
+    assert_eq!((sim.machines().len(), sim.world().running("web")), (3, 5));
     sim.finish();
 }
 
