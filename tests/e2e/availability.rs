@@ -208,22 +208,27 @@ async fn what_an_owner_or_admission_has_said_about_evictions_is_kept_to() {
 
     let refused = on_a_new_node(&world, "refused", vec![lone("queue"), lone("beside")]).await;
     let pinned = on_a_new_node(&world, "pinned", vec![lone("never")]).await;
+    let selected = on_a_new_node(&world, "selected", vec![lone("blue"), lone("near")]).await;
+    let selector = &world.kube.pods("blue").await[0]["metadata"]["labels"];
+    let service = json!({ "selector": selector, "clusterIP": "None" });
+    world.kube.create(json!({ "kind": "Service", "metadata": { "name": "blue" }, "spec": service })).await;
     let movable = on_a_new_node(&world, "movable", vec![lone("least"), database]).await;
     world.kube.create(never).await;
     world.kube.create(budget("least", 1)).await;
     // Successors must find room on the spare node alone.
-    for node in [&refused, &pinned] {
+    for node in [&refused, &pinned, &selected] {
         let taints = json!([{ "key": "full", "effect": "NoSchedule" }]);
         world.kube.patch("Node", node, json!({ "spec": { "taints": taints } })).await;
     }
     let mut history = History::watch(&world.kube).await;
     world.cloud.set(|cloud| cloud.pod_start = Duration::from_secs(2));
-    for name in ["refused", "pinned", "movable"] {
+    for name in ["refused", "pinned", "selected", "movable"] {
         adopt(&world, name).await;
     }
 
     goes(&world, &movable).await;
     assert!(world.told(&refused, "RemovalCalledOff").await.contains("ask its team"));
+    assert!(world.told(&selected, "RemovalCalledOff").await.contains("the Service blue selects it"));
     world.runs("database", 1).await;
     assert_eq!(world.journal.state().kept[&pinned].reason, KeepReason::DisruptionBudget);
     assert_eq!(evictions(&world), 2, "{}", world.story());

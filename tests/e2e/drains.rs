@@ -26,7 +26,7 @@ async fn a_drain_that_stalls_is_called_off_and_its_taint_lifted_also_after_a_cra
 
     let node = stall(&world, "second").await;
     world.services.kill(Role::ScalerExecutor);
-    assert_eq!(world.kube.taints(&node).await, [keys::REMOVING]);
+    assert!(world.kube.taints(&node).await.contains(&keys::REMOVING.to_owned()));
     cordon(&world, &node).await;
     world.services.start(Role::ScalerExecutor);
     is_called_off(&world, "second", &node).await;

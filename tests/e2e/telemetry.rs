@@ -117,7 +117,9 @@ async fn buy_and_give_back(world: &World) {
     world.kube.create(workload("huge", 1, "500", "1Gi").in_pool("general")).await;
 
     let node = world.existing_pool(PoolSpec::new("old", world.cloud.medium, 1)).await.remove(0);
-    world.kube.create(workload("guest", 1, "10m", "16Mi").with("nodeName", json!(node)).owned_by("ReplicaSet")).await;
+    let mut guest = workload("guest", 1, "10m", "16Mi").with("nodeName", json!(node)).owned_by("ReplicaSet");
+    guest["spec"]["template"]["metadata"]["annotations"] = json!({ loadline_model::keys::ALLOW_DOWNTIME: "true" });
+    world.kube.create(guest).await;
     world.runs("guest", 1).await;
     world.kube.patch("ReplicaSet", "guest", json!({ "spec": { "template": { "spec": { "nodeName": null } } } })).await;
     world.kube.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await;

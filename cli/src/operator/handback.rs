@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -11,7 +11,7 @@ use kube::{
     core::Request,
 };
 use loadline_cluster::{Controls, Kubernetes};
-use loadline_model::{Node, counted, printable};
+use loadline_model::{Node, counted, keys, printable};
 use serde_json::{Value, json};
 
 use super::{Target, api::call, pause};
@@ -42,6 +42,7 @@ pub(crate) async fn run(target: Target) -> Result<ExitCode> {
             break;
         }
     }
+    last.name_released_pods(&cluster.client()).await;
     let failures: Vec<_> = paused.err().into_iter().chain(last.failures).collect();
     for failure in &failures {
         eprintln!("{}", printable(&format!("{failure:#}")));
@@ -97,6 +98,18 @@ impl Pass {
                 Some(token) => params = params.continue_token(token),
                 None => return,
             }
+        }
+    }
+
+    /// One is left alone while a rollout has no other ready pod.
+    async fn name_released_pods(&mut self, client: &Client) {
+        let (pods, params) = (Api::<Pod>::all(client.clone()), ListParams::default().labels(keys::RELEASED));
+        match call("list released pods", pods.list(&params)).await {
+            Ok(left) => self.failures.extend(left.iter().filter(|pod| pod.meta().deletion_timestamp.is_none()).map(|pod| {
+                let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+                anyhow!("pod {namespace}/{name} is out of its ReplicaSet, and stays until its Deployment has another ready pod")
+            })),
+            Err(error) => self.failures.push(error),
         }
     }
 

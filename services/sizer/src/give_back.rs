@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    Event, Host, Keep, KeepReason, Leaving, Phase, PodRole, Purpose, Removal, RemoveReason, Snapshot, Stage, State,
-    Timestamp, keys,
+    Event, Host, Keep, KeepReason, Leaving, Period, Phase, PodRole, Purpose, Removal, RemoveReason, Snapshot, Stage,
+    State, Timestamp, keys,
 };
 use loadline_planner::{Move, Scope};
 
@@ -187,7 +187,15 @@ pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     let on_it = cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.key.imagined_for().is_none());
     let mut evicted: Vec<_> = on_it.filter_map(|pod| Some((pod, cluster.shape(pod.shape)?))).collect();
     evicted.retain(|(_, shape)| shape.role == PodRole::Ordinary);
+    let mut here = BTreeMap::new();
+    for controller in evicted.iter().filter_map(|(_, shape)| cluster.controller_of(shape)) {
+        here.entry(controller.id).or_insert((controller.desired, 0)).1 += 1;
+    }
+    here.retain(|_, (desired, pods)| *desired > 1 && pods >= desired);
+    let grace = evicted.iter().map(|(_, shape)| shape.grace_seconds.clamp(0, i32::MAX.into())).max();
     Some(Leaving {
+        together: here.into_keys().collect(),
+        grace: Period::secs(grace.unwrap_or(0)),
         machine: member.machine.clone()?,
         node: Some(node.name.clone()),
         pool: member.pool.clone(),

@@ -1,15 +1,16 @@
 //! A state as bytes: gzip of a head, the state's small parts, and its restated events, each one MessagePack value.
 
-use std::io::{BufReader, BufWriter, Read};
+use std::io::{BufReader, BufWriter, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use loadline_model::{Event, State, Timestamp, printable};
+use loadline_model::{Event, State, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    envelope::{FORMAT, MAX_DEPTH, OLDEST_READER, hash},
+    codec::{self, Values},
+    envelope::{FORMAT, OLDEST_READER, hash},
     unpack,
 };
 
@@ -34,10 +35,10 @@ impl Checkpoint {
     /// Events are encoded one by one, so it takes little memory beyond the compressed bytes.
     pub fn of(state: &State) -> Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
-        rmp_serde::encode::write_named(&mut out, &Head { format: FORMAT, reader: OLDEST_READER })?;
-        rmp_serde::encode::write_named(&mut out, state)?;
+        out.write_all(&codec::encode(&Head { format: FORMAT, reader: OLDEST_READER })?)?;
+        out.write_all(&codec::encode(state)?)?;
         for event in state.restate().map(Some).chain([None]) {
-            rmp_serde::encode::write_named(&mut out, &event)?;
+            out.write_all(&codec::encode(&event)?)?;
         }
         let bytes = out.into_inner().map_err(|error| error.into_error())?.finish()?;
         Ok(Self { seq: state.seq, now: state.now(), bytes: bytes.into() })
@@ -50,27 +51,20 @@ impl Checkpoint {
 
     /// For a checkpoint that a service stored. However well it packs, refusing it would lose the ledger.
     pub fn restore(&self) -> Result<State> {
-        self.restore_from(GzDecoder::new(&self.bytes[..]))
+        self.restore_from(&mut GzDecoder::new(&self.bytes[..]))
     }
 
     /// `unpacked` gives this checkpoint's bytes, unpacked within the caller's own limits.
-    pub(crate) fn restore_from(&self, unpacked: impl Read) -> Result<State> {
+    pub(crate) fn restore_from(&self, unpacked: &mut dyn Read) -> Result<State> {
         let unpacked = BufReader::with_capacity(1 << 16, unpack::at_most(unpacked, MOST_UNPACKED));
-        let mut decoder = rmp_serde::Deserializer::new(unpacked);
-        decoder.set_max_depth(MAX_DEPTH);
-        let head = Head::deserialize(&mut decoder).map_err(undecodable)?;
+        let mut values = Values::new(unpacked);
+        let head: Head = values.next()?;
         ensure!(head.reader <= FORMAT, "it needs a newer loadline (reader {})", head.reader);
-        let mut state = State::deserialize(&mut decoder).map_err(undecodable).context("in the state")?;
-        while let Some(event) = Option::<Event>::deserialize(&mut decoder).map_err(undecodable)? {
+        let mut state: State = values.next().context("in the state")?;
+        while let Some(event) = values.next::<Option<Event>>()? {
             state.restore(event);
         }
         ensure!(state.seq == self.seq, "it is of message {}, and is filed under {}", state.seq, self.seq);
         Ok(state)
     }
-}
-
-/// The decoder quotes what it found, which may be anything.
-fn undecodable(error: rmp_serde::decode::Error) -> anyhow::Error {
-    let cause: String = error.to_string().chars().take(200).collect();
-    anyhow::anyhow!("it cannot be decoded: {}", printable(&cause))
 }

@@ -4,22 +4,20 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::ensure;
 use bytes::Bytes;
-use loadline_model::{Basis, Event, Record, Role, Timestamp, printable};
+use loadline_model::{Basis, Event, Record, Role, Timestamp};
 use serde::{
     Deserialize, Deserializer, Serialize,
-    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor},
+    de::{self, DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor},
 };
 use sha2::{Digest, Sha256};
 
-use crate::{Draft, LogError};
+use crate::{Draft, LogError, codec};
 
 /// The format that this release writes, and the newest that it knows. Raised with each new kind of event.
 pub(crate) const FORMAT: u32 = 2;
 /// The oldest format whose readers may act on what this release writes, skipping the kinds that they do not know.
 pub(crate) const OLDEST_READER: u32 = 2;
 const MAX_BODY: usize = 512_000;
-/// Far deeper than any event, and shallow enough that junk cannot overflow the stack.
-pub(crate) const MAX_DEPTH: usize = 64;
 
 pub(crate) type Hash = [u8; 32];
 
@@ -74,7 +72,7 @@ struct Head {
 
 pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
     let Draft { now, basis, ref events, .. } = *draft;
-    let bytes = rmp_serde::to_vec_named(&Envelope { format: FORMAT, reader: OLDEST_READER, link, now, basis, events })?;
+    let bytes = codec::encode(&Envelope { format: FORMAT, reader: OLDEST_READER, link, now, basis, events })?;
     ensure!(bytes.len() < MAX_BODY, "a message of {} bytes is too large: the limit is {MAX_BODY}", bytes.len());
     Ok(bytes.into())
 }
@@ -103,13 +101,13 @@ impl Stored {
     }
 
     pub(crate) fn link(&self) -> Option<Link> {
-        self.parse::<Head>().ok().map(|head| head.link)
+        codec::decode::<Head>(&self.bytes).ok().map(|head| head.link)
     }
 
     /// The link can be read even where the record cannot.
     pub(crate) fn open(&self) -> (Option<Link>, Result<Record, LogError>) {
         let Self { seq, role, .. } = *self;
-        let error = match self.parse::<Envelope<Link, Vec<Event>>>() {
+        let error = match codec::decode::<Envelope<Link, Vec<Event>>>(&self.bytes) {
             Ok(Envelope { reader, link, .. }) if reader > FORMAT => {
                 return (Some(link), Err(LogError::TooNew { seq, needs: reader }));
             }
@@ -118,12 +116,8 @@ impl Stored {
             }
             Err(error) => error,
         };
-        let damaged = || {
-            // The decoder quotes what it found, which may be anything.
-            let cause: String = error.to_string().chars().take(200).collect();
-            LogError::Damaged { seq, why: format!("it cannot be decoded: {}", printable(&cause)) }
-        };
-        let Ok(head) = self.parse::<Head>() else { return (None, Err(damaged())) };
+        let damaged = || LogError::Damaged { seq, why: error.to_string() };
+        let Ok(head) = codec::decode::<Head>(&self.bytes) else { return (None, Err(damaged())) };
         let record = if head.reader > FORMAT {
             Err(LogError::TooNew { seq, needs: head.reader })
         } else if head.format > FORMAT {
@@ -135,15 +129,10 @@ impl Stored {
     }
 
     fn without_unknown_kinds(&self) -> Option<Record> {
-        let Envelope { now, basis, events, .. } = self.parse::<Envelope<IgnoredAny, Vec<IfKnown>>>().ok()?;
+        let Envelope { now, basis, events, .. } =
+            codec::decode::<Envelope<IgnoredAny, Vec<IfKnown>>>(&self.bytes).ok()?;
         let events = events.into_iter().filter_map(|event| event.0).collect();
         Some(Record { seq: self.seq, role: self.role, now, basis, events })
-    }
-
-    fn parse<T: DeserializeOwned>(&self) -> Result<T, rmp_serde::decode::Error> {
-        let mut decoder = rmp_serde::Deserializer::from_read_ref(&self.bytes[..]);
-        decoder.set_max_depth(MAX_DEPTH);
-        T::deserialize(&mut decoder)
     }
 }
 

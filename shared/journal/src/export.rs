@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -45,12 +45,26 @@ struct Line<'a, E> {
     last: bool,
 }
 
-struct Restated<'a>(&'a State);
+enum Shown<'a> {
+    Events(&'a [Event]),
+    Restated(&'a State),
+}
 
-impl Serialize for Restated<'_> {
+impl Serialize for Shown<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.restate())
+        match self {
+            Self::Events(events) => events.serialize(serializer),
+            Self::Restated(state) => serializer.collect_seq(state.restate()),
+        }
     }
+}
+
+/// Not generic, so that the JSON encoder of events is compiled once.
+fn write_line(out: &mut dyn Write, line: &Line<'_, Shown<'_>>) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
+    serde_json::to_writer(&mut out, line)?;
+    out.write_all(b"\n")?;
+    out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
 }
 
 pub struct Writer<W> {
@@ -68,7 +82,7 @@ impl<W: Write> Writer<W> {
     /// It must come first. `state` is what it restores.
     pub fn checkpoint(&mut self, checkpoint: &Checkpoint, state: &State) -> std::io::Result<()> {
         let Checkpoint { seq, now, bytes } = checkpoint;
-        self.line(*seq, *now, CHECKPOINT, None, Restated(state), bytes, false)
+        self.line(*seq, *now, CHECKPOINT, None, Shown::Restated(state), bytes, false)
     }
 
     /// One that cannot be decoded is kept as it is, with no events.
@@ -87,7 +101,7 @@ impl<W: Write> Writer<W> {
     fn release(&mut self, last: bool) -> std::io::Result<()> {
         let Some((stored, record)) = self.held.take() else { return Ok(()) };
         let (now, basis, events) = record.map(|record| (record.now, record.basis, record.events)).unwrap_or_default();
-        self.line(stored.seq, now, stored.role.name(), basis, events, &stored.bytes, last)
+        self.line(stored.seq, now, stored.role.name(), basis, Shown::Events(&events), &stored.bytes, last)
     }
 
     #[allow(clippy::too_many_arguments, reason = "they are the line's fields")]
@@ -97,17 +111,13 @@ impl<W: Write> Writer<W> {
         now: loadline_model::Timestamp,
         service: &str,
         basis: Option<Basis>,
-        events: impl Serialize,
+        events: Shown<'_>,
         bytes: &[u8],
         last: bool,
     ) -> std::io::Result<()> {
         let (cluster, time, service) = (self.cluster.as_str().into(), now.to_string().into(), service.into());
         let (sha256, stored) = (hex::encode(hash(bytes)), STANDARD.encode(bytes).into());
-        serde_json::to_writer(
-            &mut self.out,
-            &Line { cluster, seq, time, now, service, basis, events, sha256, stored, last },
-        )?;
-        self.out.write_all(b"\n")
+        write_line(&mut self.out, &Line { cluster, seq, time, now, service, basis, events, sha256, stored, last })
     }
 }
 
@@ -218,8 +228,9 @@ impl<'a> Reader<'a> {
             ensure!(first, "a checkpoint can only come first: exports cannot be joined");
             let checkpoint = Checkpoint { seq, now, bytes };
             // Gzip inside gzip could multiply the two limits, so the file's own size bounds this too.
-            let unpacked = self.file_read.limiting(gunzip(&checkpoint.bytes[..]));
-            let state = checkpoint.restore_from(unpacked).context("the checkpoint is damaged")?;
+            let mut unpacked = self.file_read.limiting(gunzip(&checkpoint.bytes[..]));
+            let state = checkpoint.restore_from(&mut unpacked).context("the checkpoint is damaged")?;
+            drop(unpacked);
             let agrees =
                 !self.verifies || state.now() == now && shown().is_some_and(|events| state.restate().eq(events));
             let bytes = checkpoint.bytes.clone();

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod clock;
+mod codec;
 mod edge;
 mod envelope;
 pub mod export;

@@ -324,6 +324,12 @@ pub(crate) trait Topic {
 }
 
 impl Event {
+    /// Not generic, so that no service compiles the encoder again.
+    #[inline(never)]
+    pub fn encoded_len(&self) -> usize {
+        crate::encoded_len(self)
+    }
+
     pub(crate) fn topic(&self) -> Option<&dyn Topic> {
         match self {
             Self::Tenancy(event) => Some(event),

@@ -7,7 +7,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Labels, MachineRef, Money, RemoveReason, ShapeId, Taint, Timestamp, WorkloadKey, tenancy::Payers};
+use crate::{
+    Key, Labels, MachineRef, Money, Period, RemoveReason, ShapeId, Taint, Timestamp, WorkloadKey, tenancy::Payers,
+};
 
 /// Names one purchase or one move within a cluster's journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -207,12 +209,25 @@ pub struct Leaving {
     pub dead: bool,
     /// The workloads that go down while their only pod moves. Each such pod goes first and alone, so that it gets its room.
     pub lone: Vec<WorkloadKey>,
+    /// The workloads that have all of their several replicas here, and so need not be kept apart.
+    pub together: Vec<WorkloadKey>,
+    /// The longest grace period of its pods.
+    pub grace: Period,
 }
 
 impl Removal {
     pub fn never_started(id: OpId, leaving: Leaving) -> Self {
         let reason = RemoveReason::NeverStarted;
         Self { id, reason, nodes: vec![leaving], replacements: Vec::new(), at_once: 1, dry_run: false }
+    }
+}
+
+impl Departure {
+    /// When its drain has waited this long in vain. A StatefulSet makes no successor until the evicted pod has ended.
+    pub fn stalls_at(&self, patience: Period) -> Timestamp {
+        self.since
+            + patience
+            + if self.evicted > 0 && self.step == Step::Draining { self.leaving.grace } else { Period::ZERO }
     }
 }
 

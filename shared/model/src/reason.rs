@@ -116,6 +116,11 @@ pub enum RemoveReason {
 }
 
 impl RemoveReason {
+    /// Whether that is all that it is for.
+    pub fn saves_money(self) -> bool {
+        matches!(self, Self::Empty | Self::Consolidated | Self::Replaced)
+    }
+
     pub fn is_repair(self) -> bool {
         matches!(self, Self::Sick | Self::Reboot)
     }

@@ -1,6 +1,6 @@
 //! The one trait that every service implements.
 
-use crate::{Event, Pass, Period, Role, State, Timestamp, encoded_len};
+use crate::{Event, Pass, Period, Role, State, Timestamp};
 
 /// The most bytes of events in one message. With its envelope, a message stays under 512 KB.
 pub const MESSAGE_BUDGET: usize = 480_000;
@@ -47,7 +47,7 @@ pub trait Service: Send + Sync + 'static {
 pub fn fitting<'a>(events: impl IntoIterator<Item = &'a Event>) -> usize {
     let mut bytes = 0;
     let within = |(index, event): &(usize, &Event)| {
-        bytes += encoded_len(event);
+        bytes += event.encoded_len();
         *index == 0 || bytes <= MESSAGE_BUDGET
     };
     events.into_iter().enumerate().take_while(within).count()

@@ -1,4 +1,5 @@
 //! Plays random schedules of faults. `-- 0 10000` plays those numbers, and `-- 17` tells the story of one.
+//! `--hashes` prints the hash of each journal.
 
 use std::process::ExitCode;
 
@@ -6,7 +7,8 @@ use anyhow::{Context, Result};
 use loadline_sim::faults::play;
 
 fn main() -> Result<ExitCode> {
-    let numbers = std::env::args().skip(1).filter(|argument| argument != "--bench");
+    let prints_hashes = std::env::args().any(|argument| argument == "--hashes");
+    let numbers = std::env::args().skip(1).filter(|argument| argument != "--bench" && argument != "--hashes");
     let numbers = numbers.map(|text| text.parse().with_context(|| format!("{text:?} is not a schedule's number")));
     let schedules = match numbers.collect::<Result<Vec<u64>>>()?[..] {
         [] => 0..10_000,
@@ -19,6 +21,9 @@ fn main() -> Result<ExitCode> {
         let outcome = play(number, None)?;
         if count == 1 {
             print!("{}", outcome.story);
+        }
+        if prints_hashes {
+            println!("{number} {:016x}", outcome.journal_hash);
         }
         if !outcome.broken.is_empty() {
             println!("schedule {number}: {}", outcome.broken.join("; "));

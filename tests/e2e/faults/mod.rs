@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::Role;
+use loadline_model::{Event, Role};
 use loadline_sandbox::{Effect, Provider, Signal, When};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
@@ -84,13 +84,15 @@ pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> Str
             .create(pool(name, json!({ "sizes": [size], "scaleDown": { "after": "1s", "atOnce": "50%" } })))
             .await;
     }
-    world.kube.create(workload("solo", 1, "3", "1Gi").in_pool("solo")).await;
+    world.kube.create(workload("solo", 4, "3", "1Gi").in_pool("solo")).await;
     world.kube.create(workload("web", 3, "500m", "64Mi").in_pool("shared")).await;
     world.kube.create(workload("guarded", GUARDED, "200m", "64Mi").in_pool("shared")).await;
     world.kube.create(budget("guarded", LEAST_GUARDED)).await;
     world.runs("guarded", GUARDED).await;
+    // They are spread over more nodes than the last load needs, so some must move.
+    world.runs("solo", 4).await;
     for (name, replicas) in UNGUARDED {
-        world.kube.create(workload(name, replicas, "20m", "16Mi").in_pool("shared")).await;
+        world.kube.create(workload(name, replicas, "200m", "512Mi").in_pool("solo")).await;
         world.runs(name, replicas).await;
     }
     world.cloud.set(|cloud| cloud.pod_start = Duration::from_secs(2));
@@ -123,13 +125,18 @@ pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> Str
     world
         .eventually("every pod runs, and no node is spare or marked", async || {
             storm.count_guarded();
-            checks::is_at_rest(&world, &[[("solo", 2), ("web", 2), ("guarded", GUARDED)], UNGUARDED].concat()).await
+            let medium = world.cloud.workers().iter().filter(|it| it.size == world.cloud.medium).count();
+            medium == 2
+                && checks::is_at_rest(&world, &[[("solo", 2), ("web", 2), ("guarded", GUARDED)], UNGUARDED].concat())
+                    .await
         })
         .await;
 
     let Storm { replicas, struck, fewest_guarded, .. } = storm;
     replicas.stop_all().await;
     assert!(fewest_guarded >= LEAST_GUARDED, "the disruption budget was broken\n{}", world.story());
+    let surged = world.journal.events_since(0).iter().any(|event| matches!(event, Event::Released { .. }));
+    assert!(surged, "no lone pod was moved\n{}", world.story());
     let mut downtime = world.cloud.downtime();
     // The test itself scales these to zero.
     downtime.retain(|workload, _| !["default/solo", "default/web"].contains(&workload.as_str()));

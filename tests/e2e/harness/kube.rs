@@ -9,9 +9,10 @@ use kube::{
 use serde_json::{Value, json};
 
 /// Kind, API group, version, and whether it has a namespace.
-const KINDS: [(&str, &str, &str, bool); 15] = [
+const KINDS: [(&str, &str, &str, bool); 16] = [
     ("Pod", "", "v1", true),
     ("Node", "", "v1", false),
+    ("Service", "", "v1", true),
     ("Event", "", "v1", true),
     ("Namespace", "", "v1", false),
     ("PersistentVolume", "", "v1", false),

@@ -176,6 +176,7 @@ pub(super) fn operations(event: &Event, state: &State) -> Vec<OpId> {
         | Event::Deleted(machine)
         | Event::Lingering(machine)
         | Event::Rebooting(machine)
+        | Event::Released { machine, .. }
         | Event::Evicted { machine, .. }
         | Event::DeleteUnclear { machine, .. }
         | Event::Spared { machine, .. }

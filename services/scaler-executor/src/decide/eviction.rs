@@ -12,7 +12,7 @@ pub(crate) struct Terms {
     pub(crate) no_surge: Option<String>,
     /// Its owner, or the reason for the move, lets its workload go down.
     pub(crate) may_go_down: bool,
-    /// The move only saves money.
+    /// The move only saves money, and the replicas were on several nodes when it was planned.
     pub(crate) keeps_apart: bool,
     /// A pod that became ready after this may not be in its load balancer yet.
     pub(crate) settled_by: Timestamp,
@@ -29,7 +29,8 @@ pub(crate) enum Next {
 
 pub(crate) fn next(pod: &Pod, siblings: &Siblings, terms: &Terms) -> Next {
     let controller = &siblings.controller;
-    if !pod.ready || controller.desired == 0 {
+    // A released pod that is not ready may be so only for a moment, and be all that its workload has.
+    if !pod.ready && !pod.released || controller.desired == 0 {
         return Next::Evict;
     }
     let others = || siblings.pods.iter().filter(|other| other.key != pod.key && !other.is_ending());
@@ -53,6 +54,9 @@ pub(crate) fn next(pod: &Pod, siblings: &Siblings, terms: &Terms) -> Next {
         Next::Wait
     } else if pod.released {
         if others().count() >= controller.desired as usize { once_another_serves() } else { Next::Wait }
+    } else if ready >= controller.desired {
+        // Its controller is about to end one pod, which may be the other.
+        Next::Wait
     } else if (ready == 0 || rest_are_together) && terms.no_surge.is_none() {
         Next::Release
     } else if ready > 0 {
@@ -117,6 +121,11 @@ mod tests {
     #[test]
     fn a_pod_that_serves_nobody_goes_at_once() {
         assert_eq!([usual(3, "a b C"), usual(0, "A!")], [Next::Evict, Next::Evict]);
+    }
+
+    #[test]
+    fn a_pod_that_may_be_all_that_is_left_stays() {
+        assert_eq!([usual(1, "a! b"), usual(1, "a! B"), usual(1, "A B")], [Next::Wait, Next::Evict, Next::Wait]);
     }
 
     #[test]

@@ -75,7 +75,7 @@ pub(super) async fn drain(
     let progressed = !facts.is_empty();
     for (departure, name, pods) in &nodes {
         let now = clock.now();
-        let stalled = departure.since + patience <= now;
+        let stalled = departure.stalls_at(patience) <= now;
         let running: Vec<&Pod> = still_running(pods, now).collect();
         let machine = departure.leaving.machine.clone();
         // A dead node confirms no pod's end and detaches nothing.

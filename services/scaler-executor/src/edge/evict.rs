@@ -9,12 +9,15 @@ use anyhow::Result;
 use loadline_cluster::{Controls, Eviction};
 use loadline_journal::Lease;
 use loadline_model::{
-    Departure, Event, Key, MachineRef, Move, Period, Pod, PodRole, RemoveReason, Resources, Role, Shape, Siblings,
-    State, Step, Timestamp, WorkloadKey,
+    Departure, Event, Key, MachineRef, Move, Period, Pod, PodRole, Resources, Role, Shape, Siblings, State, Step,
+    Timestamp, WorkloadKey,
 };
 
 use super::drain::Pods;
 use crate::decide::eviction::{Next, Terms, next};
+
+/// The most time that load balancers get to find a new pod.
+const LONGEST_SETTLE: Period = Period::secs(15);
 
 /// What a round did, and the last reason for which it did no more.
 #[derive(Default)]
@@ -107,11 +110,7 @@ impl<'a> Evictor<'a> {
     /// A repair waits for successors only for a time: they may need the very node that is to be rebooted.
     fn is_overdue(&self) -> bool {
         let patience = Period::millis(self.state.settings(Role::ScalerExecutor).periods.drain.as_millis() / 2);
-        self.one.reason.is_repair() && self.one.departures.iter().any(|it| it.since + patience <= self.now)
-    }
-
-    fn saves_money(&self) -> bool {
-        matches!(self.one.reason, RemoveReason::Empty | RemoveReason::Consolidated | RemoveReason::Replaced)
+        self.one.reason.is_repair() && self.one.departures.iter().any(|it| it.stalls_at(patience) <= self.now)
     }
 
     fn lacks_room(&self, id: &WorkloadKey, old_node: &str) -> bool {
@@ -141,7 +140,7 @@ impl<'a> Evictor<'a> {
                 self.note(id.as_ref(), pod, |pod| pod.released = true);
                 match self.cluster.release(&pod.key, &pod.uid).await? {
                     None => None,
-                    Some(why) if self.saves_money() => {
+                    Some(why) if self.one.reason.saves_money() => {
                         Some(Eviction::Never(format!("the successor of {} cannot start first: {why}", pod.key)))
                     }
                     Some(_) => return Ok(self.evict(id.as_ref(), pod).await?.map_or(Ok(Next::Evict), Err)),
@@ -164,7 +163,8 @@ impl<'a> Evictor<'a> {
     }
 
     async fn step(&mut self, id: &WorkloadKey, pod: &Pod, shape: &Shape) -> Result<Next> {
-        let (state, saves, now) = (self.state, self.saves_money(), self.now);
+        let (state, saves, now) = (self.state, self.one.reason.saves_money(), self.now);
+        let were_together = self.one.departures.iter().any(|it| it.leaving.together.contains(id));
         let decide = |siblings: &Siblings| {
             let has_budget = !state.cluster.budgets_of(pod, shape).is_empty();
             let settle = state.settings(Role::ScalerExecutor).periods.taint_settle;
@@ -172,8 +172,8 @@ impl<'a> Evictor<'a> {
                 has_budget,
                 no_surge: state.cluster.why_no_surge(pod, shape, &siblings.controller),
                 may_go_down: !saves || has_budget || shape.accepts_downtime(),
-                keeps_apart: saves,
-                settled_by: now + Period::millis(-settle.as_millis() / 2),
+                keeps_apart: saves && !were_together,
+                settled_by: now + Period::millis(-(settle.as_millis() / 2).min(LONGEST_SETTLE.as_millis())),
             };
             siblings
                 .pods
@@ -202,15 +202,31 @@ impl<'a> Evictor<'a> {
     }
 }
 
+/// The pods of a move that only saves money, and that can go only once their successors have started.
+pub(super) fn surging(state: &State, one: &Move) -> BTreeSet<Key> {
+    let is_here = |pod: &&Pod| pod.node().is_some_and(|node| one.departures.iter().any(|it| it.leaving.name() == node));
+    let surges = |pod: &&Pod| {
+        let found = state.cluster.shape(pod.shape).and_then(|shape| Some((shape, state.cluster.controller_of(shape)?)));
+        found.is_some_and(|(shape, it)| it.desired == 1 && state.cluster.why_no_surge(pod, shape, &it).is_none())
+    };
+    let pods = state.cluster.pods().filter(|pod| one.reason.saves_money() && pod.ready);
+    pods.filter(is_here).filter(surges).map(|pod| pod.key.clone()).collect()
+}
+
 /// Asks the API server whether each pod of a move could be evicted, before anything is bought or tainted for it.
-pub(super) async fn vet(cluster: &dyn Controls, one: &Move) -> Result<Event> {
+pub(super) async fn vet(cluster: &dyn Controls, one: &Move, surging: &BTreeSet<Key>) -> Result<Event> {
     for node in one.departures.iter().filter_map(|departure| departure.leaving.node.as_deref()) {
-        for (pod, shape) in cluster.pods_on(node).await? {
-            if shape.role == PodRole::Ordinary
-                && pod.terminating.is_none()
-                && let Some(why) = cluster.eviction_refusal(&pod.key, &pod.uid).await?
-            {
+        let pods = cluster.pods_on(node).await?;
+        for (pod, _) in pods.iter().filter(|(pod, shape)| shape.role == PodRole::Ordinary && pod.terminating.is_none())
+        {
+            if let Some(why) = cluster.eviction_refusal(&pod.key, &pod.uid).await? {
                 return Ok(Event::CalledOff { id: one.id, why: format!("{} cannot be evicted: {why}", pod.key) });
+            }
+            if surging.contains(&pod.key)
+                && let Some(why) = cluster.release_refusal(&pod.key, &pod.uid).await?
+            {
+                let why = format!("the successor of {} cannot start first: {why}", pod.key);
+                return Ok(Event::CalledOff { id: one.id, why });
             }
         }
     }

@@ -10,6 +10,7 @@ mod steer;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use futures::{FutureExt, future::BoxFuture};
 use loadline_cloud::Provider;
 use loadline_cluster::Controls;
@@ -70,10 +71,10 @@ impl Edge<Effect> for Hands {
             }
             .boxed(),
             Effect::Vet(id) => {
-                let one = state.moves.get(&id).cloned();
+                let one = state.moves.get(&id).map(|one| (one.clone(), evict::surging(state, one)));
                 async move {
-                    let Some(one) = one else { return Ok(Vec::new()) };
-                    Ok(vec![evict::vet(cluster.as_ref(), &one).await?])
+                    let Some((one, surging)) = one else { return Ok(Vec::new()) };
+                    Ok(vec![evict::vet(cluster.as_ref(), &one, &surging).await?])
                 }
                 .boxed()
             }
@@ -92,7 +93,10 @@ impl Edge<Effect> for Hands {
             .boxed(),
             Effect::Lift(node) => {
                 let asked = state.lifting.contains(&node);
+                let evicting = state.released.values().any(|it| *it == node).then(|| Arc::clone(&self.evicting));
                 async move {
+                    // Giving a pod back ends its successor, which a round that is under way may be counting on.
+                    let _turn = OptionFuture::from(evicting.map(Mutex::lock_owned)).await;
                     cluster.lift(&node).await?;
                     Ok(if asked { vec![Event::Lifted { node }] } else { Vec::new() })
                 }

@@ -43,6 +43,9 @@ pub trait Controls: Send + Sync {
     /// Takes a Deployment's pod from its ReplicaSet, which then starts another. Gives why not, if that would do harm.
     async fn release(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
 
+    /// Why `release` would refuse. It changes nothing.
+    async fn release_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
+
     /// Why a dry run of the pod's eviction is refused, unless only a PodDisruptionBudget refuses it for now.
     async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
 

@@ -26,7 +26,9 @@ pub(super) async fn apply(client: &Client, path: &str, decide: impl Fn(&Value) -
     let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(200));
     let mut conflicts = 0;
     loop {
-        let Some(object) = api::get(client, path).await? else { return Ok(()) };
+        let Some(object) = api::get(client, path.split_once('?').map_or(path, |(path, _)| path)).await? else {
+            return Ok(());
+        };
         let object: Value = api::parse(&object)?;
         let version = object["metadata"]["resourceVersion"].as_str().ok_or(Fault::Unreadable)?;
         let (method, body) = match decide(&object) {

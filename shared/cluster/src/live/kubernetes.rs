@@ -109,6 +109,13 @@ impl Kubernetes {
             .await
     }
 
+    async fn try_release(&self, pod: &Key, uid: &str, dry_run: bool) -> Result<Option<String>> {
+        match surge::release(&self.client, pod, uid, dry_run).await {
+            Err(Fault::Status { code: 400 | 403 | 422, message }) => Ok(Some(message)),
+            other => other.with_context(|| format!("cannot release pod {pod}")),
+        }
+    }
+
     async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, Fault> {
         let path = namespaced("pods", pod)?;
         let refusal = match self.post_eviction(pod, uid, &[]).await {
@@ -204,10 +211,11 @@ impl Controls for Kubernetes {
     }
 
     async fn release(&self, pod: &Key, uid: &str) -> Result<Option<String>> {
-        match surge::release(&self.client, pod, uid).await {
-            Err(Fault::Status { code: 400 | 403 | 422, message }) => Ok(Some(message)),
-            other => other.with_context(|| format!("cannot release pod {pod}")),
-        }
+        self.try_release(pod, uid, false).await
+    }
+
+    async fn release_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>> {
+        self.try_release(pod, uid, true).await
     }
 
     async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>> {

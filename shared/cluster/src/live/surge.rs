@@ -69,7 +69,7 @@ fn is_of(id: &WorkloadKey, owner: &Owner) -> bool {
     }
 }
 
-pub(super) async fn release(client: &Client, key: &Key, uid: &str) -> Result<Option<String>, Fault> {
+pub(super) async fn release(client: &Client, key: &Key, uid: &str, dry_run: bool) -> Result<Option<String>, Fault> {
     let path = namespaced("pods", key)?;
     let Some(pod) = api::get(client, &path).await? else { return Ok(None) };
     let pod: core::Pod = api::parse(&pod)?;
@@ -98,6 +98,7 @@ pub(super) async fn release(client: &Client, key: &Key, uid: &str) -> Result<Opt
         let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: hash });
         Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners } }))
     };
+    let path = if dry_run { format!("{path}?dryRun=All") } else { path };
     edit::apply(client, &path, take).await.map(|()| None)
 }
 

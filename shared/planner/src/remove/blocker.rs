@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_model::{
-    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Phase, Pod, PodRole, Protection, ScaleDown,
-    Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
+    ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
+
+/// A pod that is not ready at this age is taken to stay so.
+const SLOW_START: Period = Period::mins(5);
 
 /// What forbids draining this host now.
 pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
@@ -22,7 +25,7 @@ pub(crate) struct Blockers<'a> {
     budgets_refill: bool,
     /// The budgets that a drain under way may have used up.
     in_use: BTreeSet<&'a Key>,
-    /// How many ready pods each workload has. Given only for moves that are to start now.
+    /// How many ready pods each workload has.
     ready: Option<BTreeMap<WorkloadKey, u32>>,
     /// Whether an owner that is not on record is taken to exist.
     trusts_owners: bool,
@@ -71,10 +74,12 @@ impl<'a> Blockers<'a> {
     }
 
     /// Also keeps the nodes of a workload that has no PodDisruptionBudget, while too many of its pods are not ready.
-    pub(super) fn mind_readiness(&mut self) {
-        let count = |pods: Vec<&Pod>| pods.iter().filter(|pod| pod.ready && !pod.is_ending()).map(|_| 1).sum();
+    /// With `for_long`, pods that are only starting or ending do not count against it.
+    pub(super) fn mind_readiness(&mut self, for_long: bool) {
+        let in_passing = |pod: &Pod| for_long && (pod.is_ending() || self.snapshot.now < pod.created + SLOW_START);
+        let counts = |pod: &&&Pod| pod.ready && !pod.is_ending() || in_passing(pod);
         let all = self.snapshot.cluster.siblings(|controller| controller.desired > 1).into_iter();
-        self.ready = Some(all.map(|(id, (_, pods))| (id, count(pods))).collect());
+        self.ready = Some(all.map(|(id, (_, pods))| (id, pods.iter().filter(counts).map(|_| 1).sum())).collect());
     }
 
     /// A drain that is under way uses up budgets for moments only, which says nothing of what is needed.

@@ -33,9 +33,8 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
     let world = World::new(snapshot, Moment::Started, |_| Part::Moves);
     let mut layout = Layout::new(&world);
     let mut blockers = Blockers::new(snapshot);
-    if scope.at_once.is_some() {
-        blockers.mind_readiness();
-    } else {
+    blockers.mind_readiness(scope.at_once.is_none());
+    if scope.at_once.is_none() {
         blockers.overlook_drains();
     }
     let (mut candidates, mut kept) = {

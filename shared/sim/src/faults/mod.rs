@@ -37,6 +37,8 @@ pub struct Outcome {
     pub machines: usize,
     /// The journal as sentences, then the schedule.
     pub story: String,
+    /// Of every message as it would be stored. A change that alters no behaviour leaves it the same.
+    pub journal_hash: u64,
 }
 
 /// Plays one schedule on a runtime of its own.
@@ -113,7 +115,8 @@ impl Schedule {
         let broken = self.referee.finish(&self.sim).await;
         let story = self.sim.story() + &self.told.concat();
         let machines = self.sim.world().tally().bought.len();
-        Outcome { broken, faults: self.faults, machines, story }
+        let journal_hash = loadline_model::digest(&self.sim.records());
+        Outcome { broken, faults: self.faults, machines, story, journal_hash }
     }
 
     fn tell(&mut self, what: &str) {

@@ -188,6 +188,10 @@ impl Controls for Shared {
         self.write(|world| world.set_released(pod, true)).await.map(|()| None)
     }
 
+    async fn release_refusal(&self, _: &Key, _: &str) -> Result<Option<String>> {
+        self.read(|_| None).await
+    }
+
     async fn eviction_refusal(&self, pod: &Key, _: &str) -> Result<Option<String>> {
         self.read(|world| world.is_unevictable(pod).then(|| "admission refuses it".to_owned())).await
     }

@@ -166,3 +166,46 @@ async fn a_tenant_at_its_limit_gets_the_successor_too() {
     sim.until(HOUR, has_nodes(1)).await;
     nobody_went_down(&sim);
 }
+
+#[tokio::test(start_paused = true)]
+async fn replicas_that_were_together_move_to_one_cheaper_node() {
+    let sim = cluster(&["s-2vcpu-4gb", LARGE]).await;
+    sim.world().deploy("pad", 1, shape(6_000, 100));
+    sim.until(HOUR, World::all_running).await;
+    sim.world().deploy("web", 2, shape(300, 100));
+    sim.until(HOUR, World::all_running).await;
+    sim.world().scale("pad", 0);
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.bought().len(), sim.machines()), (2, vec!["s-2vcpu-4gb".to_owned()]), "{}", sim.story());
+    nobody_went_down(&sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_stays_unready_keeps_its_siblings_node_and_no_other() {
+    let place = |world: &mut World, node: u32| match node {
+        0 => world.deploy("web", 1, shape(300, 100)),
+        _ => world.deploy("big", 1, shape(1_300, 100)),
+    };
+    let sim = thinned_out(2, |_| {}, place).await;
+    sim.world().behaviour.never_ready.insert("web".into());
+    sim.world().scale("web", 2);
+    sim.run_for(HOUR).await;
+    let mut reasons: Vec<_> = sim.state().kept.values().map(|keep| keep.reason).collect();
+    reasons.dedup();
+    assert!(reasons.contains(&KeepReason::DisruptionBudget) && !reasons.contains(&KeepReason::Waiting), "{reasons:?}");
+    assert!(sim.state().unneeded.is_empty());
+    nobody_went_down(&sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_slow_to_end_does_not_stall_the_drain_of_its_sibling() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().behaviour.pod_start = Period::secs(20);
+    sim.world().stateful_set("db", 2, Shape { grace_seconds: 600, ..shape(500, 100) });
+    sim.until(HOUR, World::all_running).await;
+    sim.pool("general", |pool| pool.labels = [("team".into(), "shop".into())].into());
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.count(|event| matches!(event, Event::CalledOff { .. })), sim.bought().len()), (0, 2));
+    assert_eq!(sim.machines().len(), 1);
+    nobody_went_down(&sim);
+}
