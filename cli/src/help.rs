@@ -1,9 +1,6 @@
-//! The examples at the end of each command's `--help`, and the shells' completions.
-
-use std::process::ExitCode;
+//! The examples at the end of each command's `--help`.
 
 use clap::Command;
-use clap_complete::Shell;
 
 /// By command; the first is `loadline`'s own.
 const EXAMPLES: &[(&str, &[&str])] = &[
@@ -75,24 +72,11 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
 ];
 
-#[derive(clap::Args)]
-pub(crate) struct Completions {
-    shell: Shell,
-}
-
 pub(crate) fn with_examples(command: Command) -> Command {
     EXAMPLES.iter().fold(command, |command, (name, examples)| {
         let text = format!("Examples:\n  loadline {}", examples.join("\n  loadline "));
         if name.is_empty() { command.after_help(text) } else { command.mut_subcommand(name, |it| it.after_help(text)) }
     })
-}
-
-pub(crate) fn completions(args: &Completions, mut command: Command) -> ExitCode {
-    // It panics at a reader that has gone away, so it writes to memory.
-    let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut command, "loadline", &mut script);
-    crate::say(String::from_utf8_lossy(&script).trim_end());
-    ExitCode::SUCCESS
 }
 
 #[cfg(test)]
@@ -110,7 +94,7 @@ mod tests {
                 .enumerate()
                 .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
             let parsed =
-                with_examples(crate::Cli::command()).try_get_matches_from(["loadline"].into_iter().chain(words));
+                with_examples(crate::cli::Cli::command()).try_get_matches_from(["loadline"].into_iter().chain(words));
             assert!(parsed.is_ok(), "{example}: {}", parsed.unwrap_err());
         }
     }

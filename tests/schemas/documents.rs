@@ -46,7 +46,7 @@ pub(super) fn journal() -> Value {
 
 pub(super) fn configuration() -> Value {
     let mut trace = Trace::default();
-    trace.learn::<crate::config::File>();
+    trace.learn::<loadline_runtime::config::File>();
     let mut definitions = trace.definitions();
     // An unknown key is an error.
     let records = definitions.values_mut().filter(|schema| schema["properties"].is_object());

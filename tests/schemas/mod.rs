@@ -104,7 +104,7 @@ fn the_manuals_configuration_meets_its_schema_and_a_misspelt_key_does_not() {
     let schema = validator(&documents::configuration());
     let manual = include_str!("../../docs/configuration.md");
     let example = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
-    crate::config::Config::parse(example).unwrap();
+    loadline_runtime::config::Config::parse(example).unwrap();
     let mut example: Value = serde_saphyr::from_str(example).unwrap();
     assert_valid(&schema, &example, "the manual's example");
     example["periods"] = json!({ "leese": "5s" });

@@ -1,0 +1,92 @@
+//! The list of commands.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{args::TargetArgs, commands::*};
+
+#[derive(Parser)]
+#[command(name = "loadline", version, about)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch pods get nodes, on a local control plane and an emulated cloud
+    Demo(demo::Args),
+    /// Show which nodes would be bought and given back, for manifests or the current cluster
+    Plan(plan::Args),
+    /// Run one service, or all of them
+    Run(run::Args),
+    /// Ask for room before its pods exist
+    #[command(subcommand)]
+    Demand(demand::Command),
+    /// Check an install with read-only calls, and exit 1 if something is wrong
+    Doctor(TargetArgs),
+    /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
+    Init(TargetArgs),
+    /// Stop buying and removing nodes and scaling workloads, and call off drains
+    Pause(pause::Args),
+    /// End a pause
+    Resume(TargetArgs),
+    /// Pause, and lift every taint, cordon and gate of loadline's; it needs no NATS
+    Handback(TargetArgs),
+    /// Show pools, cost, waiting pods, budgets and work under way, now or at a past moment
+    Status(status::Args),
+    /// Show what the nodes have cost, by tenant, namespace or pool
+    Cost(cost::Args),
+    /// Print the journal as sentences
+    Events(events::Args),
+    /// Tell why a pod waits, a node was bought or a workload was scaled, and what else was possible
+    Explain(explain::Args),
+    /// Make every recorded decision again, and exit 1 if one comes out otherwise; or ask what if
+    Replay(replay::Args),
+    /// Print the journal as JSON Lines, to archive or to query
+    Export(export::Args),
+    /// Serve a read-only page, live from the journal
+    Ui(ui::Args),
+    /// Run a local control plane, NATS and an emulated cloud, until stopped
+    Sandbox(sandbox::Args),
+    /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds,
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Make the passwords that a Secret lacks, as the chart's Jobs do
+    #[command(hide = true)]
+    GenerateSecret(generate_secret::Args),
+    /// Answer the probes of a NATS server whose monitoring listens on loopback, as in the chart
+    #[command(hide = true)]
+    NatsHealth(nats_health::Args),
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        match self.command {
+            Command::Demo(args) => demo::run(args).await,
+            Command::Plan(args) => Ok(plan::run(args).await),
+            Command::Run(args) => run::run(args).await,
+            Command::Demand(command) => demand::run(command).await,
+            Command::Doctor(target) => doctor::run(target).await,
+            Command::Init(target) => init::run(target).await,
+            Command::Pause(args) => pause::run(args).await,
+            Command::Resume(target) => pause::resume(target).await,
+            Command::Handback(target) => handback::run(target).await,
+            Command::Status(args) => status::run(args).await,
+            Command::Cost(args) => cost::run(args).await,
+            Command::Events(args) => events::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Replay(args) => replay::run(args).await,
+            Command::Export(args) => export::run(args).await,
+            Command::Ui(args) => ui::run(args).await,
+            Command::Completions(args) => Ok(completions::run(&args, Self::command())),
+            Command::Sandbox(args) => sandbox::run(args).await,
+            Command::Crds => Ok(crds::run()),
+            Command::GenerateSecret(args) => generate_secret::run(args).await,
+            Command::NatsHealth(args) => nats_health::run(args).await,
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `loadline generate-secret`: the chart's Jobs, which make the passwords that a template cannot.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use loadline_operator::credentials::{Request, generate};
+
+use crate::output::say;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(long)]
+    namespace: String,
+    /// The Secret, which is created if it is absent
+    #[arg(long)]
+    secret: String,
+    /// The component that a new Secret is labelled with
+    #[arg(long)]
+    component: String,
+    /// Each gets a key with a random password, unless it has one
+    #[arg(required = true)]
+    users: Vec<String>,
+}
+
+pub(crate) async fn run(Args { namespace, secret, component, users }: Args) -> Result<ExitCode> {
+    let name = format!("{namespace}/{secret}");
+    match generate(&Request { namespace, secret, component, users }).await?.as_slice() {
+        [] => say(format_args!("{name} has every password")),
+        added => say(format_args!("{name} has new passwords for {}", added.join(", "))),
+    }
+    Ok(ExitCode::SUCCESS)
+}

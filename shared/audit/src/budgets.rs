@@ -1,0 +1,59 @@
+//! Tenants against their budgets, and the demands that stand.
+
+use loadline_model::{State, Timestamp, demand::Progress, tenancy::Level};
+use serde::Serialize;
+
+use crate::when::roughly;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TenantRow {
+    pub(crate) name: String,
+    pub(crate) hourly_cost: String,
+    pub(crate) hourly_budget: Option<String>,
+    pub(crate) month_cost: String,
+    pub(crate) monthly_budget: Option<String>,
+    /// What is amiss.
+    pub(crate) standing: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct DemandRow {
+    pub(crate) name: String,
+    pub(crate) count: u32,
+    pub(crate) requests: String,
+    pub(crate) standing: String,
+}
+
+/// With no `Tenant`, all spending is the default tenant's, which says nothing.
+pub(crate) fn tenants(state: &State) -> Vec<TenantRow> {
+    let standings = if state.cluster.tenants.is_empty() { Vec::new() } else { state.standings() };
+    let rows = standings.into_iter().map(|standing| {
+        let invalid = state.cluster.tenants.get(&standing.id).is_some_and(|tenant| tenant.invalid.is_some());
+        let level = Some(standing.level()).filter(|level| *level != Level::WithinBudget);
+        TenantRow {
+            hourly_cost: standing.rate.to_string(),
+            hourly_budget: standing.budget.hourly.map(|budget| budget.to_string()),
+            month_cost: standing.spent.to_cents_string(),
+            monthly_budget: standing.budget.monthly.map(|budget| budget.to_cents_string()),
+            standing: if invalid { Some("Invalid".to_owned()) } else { level.map(|level| format!("{level:?}")) },
+            name: standing.name.unwrap_or_else(|| standing.id.to_string()),
+        }
+    });
+    rows.collect()
+}
+
+pub(crate) fn demands(state: &State, now: Timestamp) -> Vec<DemandRow> {
+    let rows = state.demands.open.values().map(|open| {
+        let demand = &open.demand;
+        let (verb, at) = if now < demand.from { ("begins", demand.from) } else { ("ends", demand.until) };
+        let progress = open.progress.as_ref().map_or("Accepted".to_owned(), Progress::to_string);
+        DemandRow {
+            name: demand.key.to_string(),
+            count: demand.room.count,
+            requests: demand.room.requests.to_string(),
+            standing: format!("{progress}; {verb} in {}", roughly(at - now)),
+        }
+    });
+    rows.collect()
+}

@@ -1,0 +1,159 @@
+//! Adds the days up.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use loadline_journal::Clock;
+use loadline_model::{
+    Money, Period, State, Timestamp,
+    tenancy::{DAY, Day, Line, start_of_month},
+};
+
+use super::days::{Days, range};
+use crate::Source;
+
+/// A journal that is this far behind the clock is only between two messages.
+const CURRENT: Period = Period::mins(5);
+/// Less than this is missing whenever the services start.
+const LEAST_GAP: Period = Period::secs(1);
+
+/// What each row is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum By {
+    Tenant,
+    Namespace,
+    Pool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Row {
+    pub(super) direct: Money,
+    pub(super) idle: Money,
+    /// For the whole of this month.
+    pub(super) forecast: Money,
+}
+
+impl Row {
+    fn add(&mut self, other: &Self) {
+        self.direct += other.direct;
+        self.idle += other.idle;
+        self.forecast += other.forecast;
+    }
+}
+
+/// Days that follow one another, and each lack some or all of their record.
+#[derive(Clone, Copy)]
+pub(super) struct Gap {
+    pub(super) days: Days,
+    pub(super) missing: Period,
+}
+
+/// One cluster, or the sum of all.
+#[derive(Default)]
+pub(super) struct Section {
+    pub(super) cluster: String,
+    pub(super) rows: BTreeMap<String, Row>,
+    /// If not, there are no amounts: they are unknown, and not zero.
+    pub(super) recorded: bool,
+    pub(super) has_forecast: bool,
+    pub(super) gaps: Vec<Gap>,
+    pub(super) unpriced: usize,
+}
+
+/// No name can have brackets.
+fn name(line: &Line, by: By) -> &str {
+    match (by, &line.tenant) {
+        (By::Pool, _) => &line.pool,
+        (_, None) => "(platform)",
+        (By::Tenant, Some(tenant)) => tenant.as_str(),
+        (By::Namespace, _) if line.namespace.is_empty() => "(tenants' own idle nodes)",
+        (By::Namespace, _) => &line.namespace,
+    }
+}
+
+impl Section {
+    pub(super) fn of(cluster: &str, state: &State, now: Timestamp, range: Days, by: By) -> Self {
+        let latest = state.tenancy.now();
+        let now = if now - latest <= CURRENT { latest } else { now };
+        let days = state.chargeback(range.start, range.end);
+        let mut section = Self {
+            cluster: cluster.to_owned(),
+            recorded: !days.is_empty(),
+            has_forecast: range.end > now && state.cloud.known && start_of_month(latest, 0) == start_of_month(now, 0),
+            gaps: gaps(&days, range.start, range.end.min(now)),
+            unpriced: state.unpriced_machines(),
+            ..Self::default()
+        };
+        for charge in days.iter().flat_map(|day| &day.charges) {
+            let row = Row { direct: charge.direct, idle: charge.idle, ..Row::default() };
+            section.rows.entry(name(&charge.line, by).to_owned()).or_default().add(&row);
+        }
+        for charge in section.has_forecast.then(|| state.forecast()).iter().flatten().flat_map(|day| &day.charges) {
+            section.rows.entry(name(&charge.line, by).to_owned()).or_default().forecast += charge.direct + charge.idle;
+        }
+        section
+    }
+
+    pub(super) fn total(&self) -> Row {
+        let mut total = Row::default();
+        self.rows.values().for_each(|row| total.add(row));
+        total
+    }
+
+    pub(super) fn missing(&self) -> Period {
+        self.gaps.iter().fold(Period::ZERO, |sum, gap| sum + gap.missing)
+    }
+}
+
+fn gaps(days: &[Day], mut start: Timestamp, end: Timestamp) -> Vec<Gap> {
+    let (mut gaps, mut days) = (Vec::<Gap>::new(), days.iter().peekable());
+    while start < end {
+        let recorded = days.next_if(|day| day.start == start).map_or(Period::ZERO, |day| day.recorded);
+        let (next, missing) = (start + DAY, end.min(start + DAY) - (start + recorded));
+        match gaps.last_mut() {
+            _ if missing < LEAST_GAP => {}
+            Some(gap) if gap.days.end == start => (gap.days.end, gap.missing) = (next, gap.missing + missing),
+            _ => gaps.push(Gap { days: Days { start, end: next }, missing }),
+        }
+        start = next;
+    }
+    gaps
+}
+
+pub struct Report {
+    pub(super) by: By,
+    pub(super) range: Days,
+    pub(super) clusters: Vec<Section>,
+    pub(super) sum: Section,
+}
+
+impl Report {
+    pub async fn read(source: &Source, by: By, from: Option<Days>, to: Option<Days>) -> Result<Self> {
+        let mut days = range(from, to, Clock::System.now())?;
+        let mut sections = Vec::new();
+        for journal in source.journals("cost").await? {
+            let (state, now) = journal.state(None).await.with_context(|| format!("cluster {}", journal.cluster))?;
+            if source.is_file() {
+                days = range(from, to, now)?;
+            }
+            sections.push(Section::of(&journal.cluster, &state, now, days, by));
+        }
+        Ok(Self::new(by, days, sections))
+    }
+
+    pub(super) fn new(by: By, range: Days, clusters: Vec<Section>) -> Self {
+        let mut sum = Section { cluster: "(all)".to_owned(), has_forecast: true, ..Section::default() };
+        for section in &clusters {
+            section.rows.iter().for_each(|(name, row)| sum.rows.entry(name.clone()).or_default().add(row));
+            sum.recorded |= section.recorded;
+            sum.has_forecast &= section.has_forecast;
+            sum.gaps.extend(&section.gaps);
+        }
+        Self { by, range, clusters, sum }
+    }
+
+    /// With the sum, if there is more than one cluster.
+    pub(super) fn sections(&self) -> impl Iterator<Item = &Section> {
+        self.clusters.iter().chain((self.clusters.len() > 1).then_some(&self.sum))
+    }
+}

@@ -1,0 +1,82 @@
+//! `loadline events`: the journal as sentences.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use loadline_journal::{Clock, Start};
+use loadline_model::{Event, Period, Record, Role};
+use serde_json::json;
+
+use crate::{
+    Source,
+    when::{self, Range},
+};
+
+/// How much of the past `--follow` shows first.
+const RECENT: Period = Period::mins(15);
+
+pub struct Options {
+    pub range: Range,
+    /// Go on as things happen.
+    pub follow: bool,
+    /// Include the routine events.
+    pub all: bool,
+    /// Only what went wrong.
+    pub warnings: bool,
+    /// Only what these wrote, if there are any.
+    pub services: Vec<String>,
+    pub json: bool,
+    pub shows_progress: bool,
+}
+
+/// A reader that has gone away ends it, and is no error.
+pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -> Result<()> {
+    if options.follow {
+        options.range.since.get_or_insert(when::before(Clock::System.now(), RECENT));
+    }
+    let (times, mut journal) = (options.range.times()?, source.journal("events").await?);
+    journal.shows_progress = options.shows_progress;
+    let mut reading = journal.begin(options.range.since.map(Start::Before), options.follow).await?;
+    if journal.live().is_some() && reading.opening.checkpoint.as_ref().is_some_and(|it| it.now > *times.start()) {
+        // Messages older than the oldest checkpoint can still be told.
+        reading = journal.begin(None, options.follow).await?;
+    }
+    drop(reading.take_state());
+    let mut day = String::new();
+    while let Some(record) = reading.next().await?.filter(|record| record.now <= *times.end()) {
+        if record.now < *times.start() {
+            continue;
+        }
+        match options.tell(&record, &mut day, out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+            written => written.context("cannot write the output")?,
+        }
+    }
+    Ok(())
+}
+
+impl Options {
+    fn wants(&self, role: Role, event: &Event) -> bool {
+        (self.services.is_empty() || self.services.iter().any(|name| name == role.name()))
+            && if self.warnings { event.is_warning() } else { self.all || !event.is_routine() }
+    }
+
+    fn tell(&self, record: &Record, day: &mut String, out: &mut dyn Write) -> io::Result<()> {
+        let Record { seq, role, now, .. } = *record;
+        for event in record.events.iter().filter(|event| self.wants(role, event)) {
+            let (text, warning) = (event.sentence(), event.is_warning());
+            if self.json {
+                let (time, service, event) = (now.to_string(), role.name(), serde_json::to_value(event)?);
+                let line = json!({ "seq": seq, "time": time, "service": service, "text": text, "warning": warning, "event": event });
+                writeln!(out, "{line}")?;
+                continue;
+            }
+            if *day != when::day(now) {
+                *day = when::day(now);
+                writeln!(out, "{day}")?;
+            }
+            writeln!(out, "{} {} {role:<15}  {text}", when::clock(now), if warning { '!' } else { ' ' })?;
+        }
+        Ok(())
+    }
+}

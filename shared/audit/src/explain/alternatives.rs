@@ -1,0 +1,218 @@
+//! What else a decision could have been: the planner is run again on the state that it read, with one size at a time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_model::{
+    Event, Key, Money, Offer, Record, Removal, RemoveReason, Resources, Shape, Snapshot, State, Timestamp, counted,
+    replicas::Ruling,
+};
+use loadline_planner::{NewNode, Request, Scope, consolidate, provision};
+use serde::Serialize;
+
+use crate::text::{some_of, tally};
+
+/// How many sizes are planned with, and how many of those plans are shown.
+const TRIED: usize = 8;
+const SHOWN: usize = 3;
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Possibility {
+    pub(super) text: String,
+    pub(super) hourly_cost: String,
+    pub(super) chosen: bool,
+}
+
+/// A decision, and the last message that it had read.
+pub(super) struct Choice {
+    pub(super) read: u64,
+    now: Timestamp,
+    what: Chosen,
+}
+
+pub(super) enum Chosen {
+    Plan(Plan),
+    Removal(Removal),
+    Replicas(Arc<Ruling>),
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// Sizes and prices.
+    bought: Vec<(String, Money)>,
+    /// The pods that they are for, and those given room on earlier purchases.
+    pods: BTreeSet<Key>,
+    reserved: Vec<Key>,
+}
+
+impl Plan {
+    pub(super) fn of(record: &Record) -> Self {
+        let mut plan = Self::default();
+        for event in &record.events {
+            match event {
+                Event::Buy(buy) => {
+                    plan.bought.push((buy.size.clone(), buy.price));
+                    plan.pods.extend(buy.pods.iter().cloned());
+                }
+                Event::Reserved { pods, .. } => plan.reserved.extend(pods.iter().cloned()),
+                _ => {}
+            }
+        }
+        plan
+    }
+}
+
+impl Choice {
+    pub(super) fn of(record: &Record, what: Chosen) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { read: record.basis?.read, now: record.now, what }))
+    }
+}
+
+pub(super) fn chosen(cost: Money, text: String) -> Possibility {
+    Possibility { text, hourly_cost: cost.to_string(), chosen: true }
+}
+
+pub(super) fn other(cost: Money, text: String) -> Possibility {
+    Possibility { chosen: false, ..chosen(cost, text) }
+}
+
+pub(super) fn to(choice: &Choice, state: &State) -> Vec<Possibility> {
+    let (snapshot, _) = state.outlook(choice.now);
+    match &choice.what {
+        Chosen::Plan(plan) => to_purchase(plan, state, &snapshot),
+        Chosen::Removal(removal) => to_removal(removal, &snapshot),
+        Chosen::Replicas(ruling) => super::workload::to_ruling(ruling, state, &snapshot),
+    }
+}
+
+fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+    let pods: BTreeSet<Key> = choice.pods.iter().filter(|key| state.cluster.pod(key).is_some()).cloned().collect();
+    if pods.is_empty() {
+        return Vec::new();
+    }
+    let shapes: Vec<&Shape> =
+        pods.iter().filter_map(|key| state.cluster.shape(state.cluster.pod(key)?.shape)).collect();
+    let asked: BTreeSet<&Key> = pods.iter().chain(&choice.reserved).chain(state.reserved.keys()).collect();
+    let request =
+        Request { pods: asked.into_iter().cloned().collect(), not_on_running: pods.clone(), ..Request::default() };
+    let (sizes, cost) =
+        (tally(choice.bought.iter().map(|(size, _)| size.as_str())), choice.bought.iter().map(|it| it.1).sum());
+
+    let (mut plans, mut barred) = (Vec::new(), Vec::new());
+    for size in likeliest(snapshot, &shapes) {
+        let (narrowed, bar) = with_only(snapshot, size);
+        let plan = provision(&narrowed, &request);
+        let left: Vec<_> = plan.unplaceable.iter().filter(|(pod, _)| pods.contains(pod)).collect();
+        let (mut text, price) = bill(&narrowed, &plan.add);
+        if plan.add.is_empty() || text == sizes {
+            continue;
+        }
+        if let Some((_, wait)) = left.first() {
+            text += &format!(", which leaves {} waiting ({:?})", counted(left.len(), "pod"), wait.reason);
+        }
+        match bar {
+            Some(why) if left.is_empty() && price < cost => barred.push(other(price, format!("{text}, but {why}"))),
+            Some(_) => {}
+            None => plans.push((left.len(), price, text)),
+        }
+    }
+    plans.sort();
+    let plans = plans.into_iter().take(SHOWN).map(|(_, price, text)| other(price, text));
+    let nothing = other(Money::ZERO, format!("nothing, which leaves {} waiting", counted(pods.len(), "pod")));
+    [chosen(cost, sizes)].into_iter().chain(barred.into_iter().take(SHOWN)).chain(plans).chain([nothing]).collect()
+}
+
+fn to_removal(removal: &Removal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+    let kept: Money = removal.nodes.iter().map(|leaving| leaving.price).sum();
+    let own_sizes = tally(removal.nodes.iter().map(|leaving| leaving.size.as_str()));
+    let (new_sizes, cost) = (
+        tally(removal.replacements.iter().map(|buy| buy.size.as_str())),
+        removal.replacements.iter().map(|buy| buy.price).sum(),
+    );
+    let names: BTreeSet<String> = removal.nodes.iter().filter_map(|leaving| leaving.node.clone()).collect();
+    let scope = Scope { only: Some(names.clone()), ..Scope::default() };
+    let all_go = |snapshot: &Snapshot<'_>| {
+        let moves = consolidate(snapshot, &scope).moves;
+        (moves.iter().map(|one| one.remove.len()).sum::<usize>() == names.len()).then_some(moves)
+    };
+    let sick = || other(kept, format!("leaving it sick, and paying for {own_sizes} all the same"));
+    let keep = || other(kept, format!("keeping {own_sizes}"));
+    match removal.reason {
+        RemoveReason::NeverStarted => Vec::new(),
+        RemoveReason::Reboot => {
+            let replace = format!("replacing it by {own_sizes}, and paying for both until it is drained");
+            vec![
+                chosen(kept, "a reboot, which is the first of the pool's repair steps".to_owned()),
+                other(kept, replace),
+                sick(),
+            ]
+        }
+        RemoveReason::Sick if removal.replacements.is_empty() => {
+            vec![chosen(Money::ZERO, "giving it back, and buying only for pods that then wait".to_owned()), sick()]
+        }
+        RemoveReason::Sick => vec![chosen(cost, format!("replacing it by {new_sizes}")), sick()],
+        _ if removal.replacements.is_empty() => {
+            let moves = all_go(&Snapshot { offers: Vec::new(), ..snapshot.clone() }).unwrap_or_default();
+            let places = moves.iter().flat_map(|one| &one.place);
+            let hosts: BTreeSet<&str> = places.map(|(_, host)| snapshot.hosts[*host].node.name.as_str()).collect();
+            let room = if hosts.is_empty() { String::new() } else { format!(": there is room on {}", some_of(hosts)) };
+            vec![chosen(Money::ZERO, format!("no node in its place{room}")), keep()]
+        }
+        _ => {
+            let cluster = snapshot.cluster;
+            let on_them = cluster.pods().filter(|pod| pod.node().is_some_and(|node| names.contains(node)));
+            let shapes: Vec<&Shape> = on_them.filter_map(|pod| cluster.shape(pod.shape)).collect();
+            let mut plans = BTreeSet::new();
+            for (narrowed, bar) in likeliest(snapshot, &shapes).into_iter().map(|size| with_only(snapshot, size)) {
+                let moves = if bar.is_none() { all_go(&narrowed) } else { None };
+                let added: Vec<NewNode> = moves.into_iter().flatten().flat_map(|one| one.add).collect();
+                let (text, price) = bill(&narrowed, &added);
+                plans.extend((!added.is_empty() && text != new_sizes).then_some((price, text)));
+            }
+            let plans = plans.into_iter().take(SHOWN).map(|(price, text)| other(price, text));
+            [chosen(cost, new_sizes)].into_iter().chain(plans).chain([keep()]).collect()
+        }
+    }
+}
+
+/// The snapshot with only this size on offer, even if it could not be bought then, and if so, why not.
+fn with_only<'a>(snapshot: &Snapshot<'a>, size: &str) -> (Snapshot<'a>, Option<String>) {
+    let mut narrowed = snapshot.clone();
+    narrowed.offers.retain(|offer| offer.size == size);
+    if narrowed.offers.iter().any(|offer| offer.unavailable.is_none()) {
+        return (narrowed, None);
+    }
+    let bars: Vec<_> = narrowed.offers.iter_mut().filter_map(|offer| offer.unavailable.take()).collect();
+    (narrowed, bars.into_iter().next().map(|wait| wait.detail))
+}
+
+fn bill(snapshot: &Snapshot<'_>, added: &[NewNode]) -> (String, Money) {
+    let offers = || added.iter().map(|node| &snapshot.offers[node.offer]);
+    (tally(offers().map(|offer| offer.size.as_str())), offers().filter_map(|offer| offer.price).sum())
+}
+
+/// The sizes that could take most of these pods, and at best cost least.
+fn likeliest<'a>(snapshot: &'a Snapshot<'_>, pods: &[&Shape]) -> Vec<&'a str> {
+    let mut total = Resources::default();
+    pods.iter().for_each(|shape| total.add(&shape.requests));
+    let takes = |offer: &Offer, shape: &Shape| {
+        shape.requests.iter().all(|(name, amount)| amount <= offer.allocatable.get(name))
+            && !offer.taints.iter().any(|taint| taint.repels(&shape.tolerations))
+            && shape.node_selector.iter().all(|(key, value)| offer.labels.get(key) == Some(value))
+    };
+    let mut ranks: BTreeMap<&str, (usize, Money)> = BTreeMap::new();
+    for offer in &snapshot.offers {
+        let misfits = pods.iter().filter(|shape| !takes(offer, shape)).count();
+        let Some(price) = offer.price.filter(|_| misfits < pods.len()) else { continue };
+        let nodes = total.iter().map(|(name, amount)| (amount - 1) / offer.allocatable.get(name).max(1) + 1).max();
+        let rank = (misfits, price.times(nodes.unwrap_or(1)));
+        ranks.entry(&offer.size).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
+    }
+    let mut sizes: Vec<&str> = ranks.keys().copied().collect();
+    sizes.sort_by_key(|size| ranks[size]);
+    sizes.truncate(TRIED);
+    sizes
+}

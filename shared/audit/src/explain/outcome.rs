@@ -1,0 +1,141 @@
+//! How a subject stands at the end of its steps, and what would unblock it.
+
+use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status, tenancy::Mark};
+
+use super::{advice, subject::Subject, trail::Step, workload};
+use crate::{
+    overview::{stage_of, step_of, wait_of, why_waiting},
+    when,
+};
+
+type Outcome = (String, Option<String>);
+
+pub(super) fn of(subject: &Subject, state: &State, steps: &[Step], now: Timestamp) -> Outcome {
+    let standing = match subject {
+        Subject::Pod(key) => pod(key, state, now),
+        Subject::Node(name) => node(name, state, now),
+        Subject::Operation(id) => operation(*id, state, now),
+        Subject::Workload(key) => whole_workload(key, state, now),
+        Subject::Demand(key) => state.demands.open.get(key).map(|open| {
+            let progress = open.progress.clone().unwrap_or(Status::Accepted.into());
+            (format!("Demand {key} is {progress}."), progress.reason.and_then(advice::for_wait).map(str::to_owned))
+        }),
+        Subject::Message(seq) => {
+            let by = steps.first().map(|step| format!(" of {}", step.service)).unwrap_or_default();
+            Some((format!("Message {seq}{by}."), None))
+        }
+    };
+    standing.unwrap_or_else(|| {
+        let last = steps.last().map(|step| format!(": {}", step.text)).unwrap_or_default();
+        match subject {
+            Subject::Operation(id) => (format!("Operation {id} is over{last}."), None),
+            _ => {
+                let since = steps.last().map(|step| format!(", since {}", when::shown(step.now))).unwrap_or_default();
+                (format!("{subject} is gone{since}."), None)
+            }
+        }
+    })
+}
+
+fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
+    let pod = state.cluster.pod(key)?;
+    if let Some(node) = pod.node() {
+        return Some((format!("Pod {key} is on {node}{}.", if pod.ready { "" } else { ", and is not ready" }), None));
+    }
+    let (code, detail) = why_waiting(state, pod);
+    let waited = when::roughly(now - pod.waiting_since().unwrap_or(pod.created));
+    let advice = match (wait_of(state, pod), state.reserved.get(key)) {
+        (Some(wait), _) => advice::for_wait(wait.reason).map(str::to_owned),
+        (None, Some(id)) => operation(*id, state, now).and_then(|(_, advice)| advice),
+        (None, None) if code == Mark::CREDITS_REFUSED => {
+            Some("give its tenant credits; it is asked about again.".to_owned())
+        }
+        (None, None) if pod.held => Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned()),
+        (None, None) if pod.waiting_since().is_none() => {
+            advice::for_wait(loadline_model::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
+        }
+        (None, None) => Some(unplanned(state, now).to_owned()),
+    };
+    Some((format!("Pod {key} has waited for {waited} ({code}): {detail}."), advice))
+}
+
+fn whole_workload(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
+    let (pods, scaler): (Vec<_>, _) = (workload::pods(key, state).collect(), workload::scalers(key, state).next());
+    let ready = pods.iter().filter(|pod| pod.ready).count();
+    let mut parts = vec![(format!("Workload {key} has {} here, {ready} ready.", counted(pods.len(), "pod")), None)];
+    parts.extend(scaler.map(workload::standing));
+    parts.extend(pods.iter().find(|pod| pod.node().is_none()).and_then(|first| pod(&first.key, state, now)));
+    let (sentences, advice): (Vec<String>, Vec<Option<String>>) = parts.into_iter().unzip();
+    Some((sentences.join(" "), advice.into_iter().flatten().next()))
+}
+
+fn unplanned(state: &State, now: Timestamp) -> &'static str {
+    if state.fresh_until(Role::PodObserver).is_none_or(|until| until <= now) {
+        "pod-observer's facts are stale, and nothing is planned until they are fresh; run `loadline doctor`."
+    } else {
+        "a batch is planned within `periods.batchMax`; after that, see with `loadline doctor` that the sizer runs."
+    }
+}
+
+fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
+    let (snapshot, _) = state.outlook(now);
+    let host = snapshot.hosts.iter().find(|host| host.node.name == name)?;
+    let Some(member) = &host.member else {
+        let advice = "to have loadline manage it, name its cloud pool in the `adopt` of a CapacityPool.";
+        return Some((
+            format!("Node {name} is in no CapacityPool, so loadline leaves it alone."),
+            Some(advice.to_owned()),
+        ));
+    };
+    let price = member.price.map_or("with no price".to_owned(), |price| format!("at {price} an hour"));
+    let pods = counted(state.cluster.pods().filter(|pod| pod.node() == Some(name)).count(), "pod");
+    let moving = state.departures().find(|(_, departure)| departure.leaving.name() == name);
+    let (standing, advice) = if let Some((one, _)) = moving {
+        (format!("It is part of move {}, which is {}.", one.id, step_of(one)), operation(one.id, state, now)?.1)
+    } else if let Some(sickness) = state.sickness(name) {
+        let advice =
+            sickness.withheld.as_ref().map(|why| format!("repair is withheld while {why}; see the pool's `repair`."));
+        (format!("It has been sick for {}: it {}.", when::roughly(now - sickness.since), sickness.why), advice)
+    } else if let Some(id) = state.would_remove.get(name) {
+        (format!("Move {id} would have given it back."), Some(advice::DRY_RUN.to_owned()))
+    } else if let Some(keep) = state.kept.get(name) {
+        (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep.reason).map(str::to_owned))
+    } else if let Some(since) = state.unneeded.get(name) {
+        let bar = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}."));
+        let advice = bar.or(advice::for_keep(loadline_model::KeepReason::Waiting).map(str::to_owned));
+        (format!("It has not been needed for {}.", when::roughly(now - *since)), advice)
+    } else {
+        (
+            if host.phase == Phase::Starting { "It is starting." } else { "The sizer has not judged it yet." }
+                .to_owned(),
+            None,
+        )
+    };
+    Some((
+        format!("Node {name} is one {} in pool {}, {price}, with {pods}. {standing}", member.size, member.pool),
+        advice,
+    ))
+}
+
+fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
+    if let Some(purchase) = state.purchases.get(&id) {
+        let (stage, time) = (stage_of(&purchase.stage), when::roughly(now - purchase.since));
+        let advice = match (&purchase.stage, &state.cloud.trouble) {
+            (Stage::Proposed, _) => Some("quota-gate answers at once if it runs; see `loadline doctor`.".to_owned()),
+            (Stage::WouldDo, _) => Some(advice::DRY_RUN.to_owned()),
+            (Stage::Approved | Stage::Ordering, Some(trouble)) => {
+                Some(format!("the cloud must answer first: {trouble}"))
+            }
+            (Stage::Approved, None) => Some("scaler-executor orders it if it runs; see `loadline doctor`.".to_owned()),
+            _ => None,
+        };
+        return Some((format!("Purchase {id} has been {stage} for {time}."), advice));
+    }
+    let one = state.moves.get(&id)?;
+    let advice = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
+        let text = "a drain waits for disruption budgets and grace periods, and is called off after `periods.drain` \
+                    without progress.";
+        (step_of(one) == "draining").then(|| text.to_owned())
+    });
+    Some((format!("Move {id} is {}, after {}.", step_of(one), when::roughly(now - one.since)), advice))
+}

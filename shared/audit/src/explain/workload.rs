@@ -1,0 +1,111 @@
+//! A workload's steps: what its autoscaler decided, and the nodes that its pods then needed.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{
+    Event, Key, Money, Object, Offer, Pod, Resources, Snapshot, State, counted,
+    replicas::{Limit, ReplicaEvent, Ruling, Scaler},
+    tenancy::TenancyEvent,
+};
+
+use super::{
+    alternatives::{Possibility, chosen, other},
+    subject::pods_of,
+};
+use crate::text::workload;
+
+pub(super) fn has_pod(key: &Key, pod: &Key, state: &State) -> bool {
+    let shape = state
+        .cluster
+        .pod(pod)
+        .filter(|_| pod.namespace() == key.namespace())
+        .and_then(|pod| state.cluster.shape(pod.shape));
+    shape.is_some_and(|shape| workload(shape) == key.as_str())
+}
+
+pub(super) fn pods<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a Pod> {
+    state.cluster.pods().filter(|pod| pod.terminating.is_none() && has_pod(key, &pod.key, state))
+}
+
+pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a Scaler> {
+    let scalers = state.replicas.scalers.values().map(AsRef::as_ref);
+    scalers.filter(|scaler: &&Scaler| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
+}
+
+/// The workload that an event of hpa-federator is about.
+pub(super) fn of_event<'a>(event: &'a ReplicaEvent, state: &'a State) -> Option<&'a Key> {
+    let of_scaler = || Some(&state.replicas.scalers.get(event.scaler()?)?.spec.as_ref()?.target);
+    event.target().or_else(of_scaler).map(|target| &target.key)
+}
+
+pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
+    match event {
+        Event::Replicas(inner) if !event.is_routine() && of_event(inner, state) == Some(key) => Some(event.sentence()),
+        Event::Waiting { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
+        Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
+            pods_of(inner, state).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
+        }
+        Event::Seen(Object::Workload(owner)) if owner.id.key.namespace() == key.namespace() => {
+            let suffix = owner.id.key.name().strip_prefix(key.name())?;
+            // A Deployment's ReplicaSets have its name and a hash.
+            let is_hash =
+                |hash: &str| hash.len() >= 5 && hash.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c));
+            let is_its =
+                suffix.is_empty() || owner.id.kind == "ReplicaSet" && suffix.strip_prefix('-').is_some_and(is_hash);
+            let before = state.cluster.workloads.get(&owner.id).map(|known| known.desired);
+            let was = before.map(|before| format!(", not {before}")).unwrap_or_default();
+            (is_its && before != Some(owner.desired)).then(|| {
+                format!("{} {} wants {}{was}", owner.id.kind, owner.id.key, counted(owner.desired as usize, "pod"))
+            })
+        }
+        _ => None,
+    }
+}
+
+/// How its autoscaler stands, and what would let it go on.
+pub(super) fn standing(scaler: &Scaler) -> (String, Option<String>) {
+    if let Some(why) = &scaler.halted {
+        return (format!("Its autoscaler does nothing: {why}."), Some("mend what its autoscaler names.".to_owned()));
+    }
+    let Some(ruling) = &scaler.ruling else { return ("Its autoscaler has not decided yet.".to_owned(), None) };
+    let advice = match (scaler.failures.iter().next(), &ruling.withheld, ruling.limited) {
+        (Some((cluster, why)), ..) => Some(format!("hpa-federator must be able to write to {cluster}: {why}")),
+        (_, Some(why), _) if ruling.replicas != ruling.current => Some(format!("nothing is written while {why}.")),
+        (.., Some(Limit::TooManyReplicas)) => Some(format!("raise the autoscaler's maximum of {}.", ruling.max)),
+        _ => None,
+    };
+    let by = ruling.winner.as_ref().map(|winner| format!(", by {winner}")).unwrap_or_default();
+    (format!("Its autoscaler wants {}{by}.", counted(ruling.desired as usize, "replica")), advice)
+}
+
+/// Each count that was in question, priced by its pods' share of the size that suits them best.
+pub(super) fn to_ruling(ruling: &Ruling, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+    let key = &ruling.target.key;
+    let of_pod = pods(key, state).find_map(|pod| Some(&state.cluster.shape(pod.shape)?.requests));
+    let of_template = || scalers(key, state).find_map(|it| Some(&it.blueprint.as_ref()?.template.as_ref()?.requests));
+    let each =
+        of_pod.or_else(of_template).and_then(|asked| snapshot.offers.iter().filter_map(|it| share(asked, it)).min());
+    let Some(each) = each else { return Vec::new() };
+    let mut counts: BTreeMap<u32, Vec<String>> = BTreeMap::from([(ruling.replicas, Vec::new())]);
+    counts.entry(ruling.current).or_default().push("as before".to_owned());
+    for (bid, count) in ruling.bids.iter().filter_map(|bid| Some((bid, bid.replicas?))) {
+        counts.entry(count).or_default().push(format!("as {} says", bid.name));
+    }
+    let possibility = |(count, whys): (u32, Vec<String>)| {
+        let text = [counted(count as usize, "replica")].into_iter().chain(whys).collect::<Vec<_>>().join(", ");
+        if count == ruling.replicas { chosen(each.times(count), text) } else { other(each.times(count), text) }
+    };
+    let mut all: Vec<Possibility> = counts.into_iter().map(possibility).collect();
+    all.sort_by_key(|possibility| !possibility.chosen);
+    all
+}
+
+fn share(asked: &Resources, offer: &Offer) -> Option<Money> {
+    let price = i128::from(offer.price?.millionths());
+    let mut most = 0;
+    for (name, amount) in asked.iter() {
+        let room = Some(offer.allocatable.get(name)).filter(|room| *room >= amount)?;
+        most = most.max(price * i128::from(amount) / i128::from(room));
+    }
+    most.try_into().ok().map(Money::from_millionths)
+}

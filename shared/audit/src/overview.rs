@@ -1,0 +1,351 @@
+//! How a cluster stands at one moment, for `status` and for the page.
+
+use std::collections::BTreeMap;
+
+use loadline_model::{
+    Headroom, Money, Move, Phase, Placement, Pod, Purchase, Purpose, RemoveReason, Role, Stage, State, Step, Timestamp,
+    Wait, counted, tenancy::Mark,
+};
+use loadline_runtime::{ROLES, is_optional};
+use serde::Serialize;
+
+use crate::{
+    Journal,
+    budgets::{self, DemandRow, TenantRow},
+    text::{some_of, tally},
+    when,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Overview {
+    pub(crate) cluster: String,
+    pub(crate) time: String,
+    pub(crate) now: Timestamp,
+    seq: u64,
+    pub(crate) dry_run: bool,
+    /// Whatever holds loadline back.
+    pub(crate) warnings: Vec<String>,
+    pub(crate) nodes: usize,
+    pub(crate) pods: usize,
+    #[serde(flatten)]
+    pub(crate) cost: Cost,
+    pub(crate) max_hourly_cost: Option<String>,
+    pub(crate) hourly_left: Option<String>,
+    pub(crate) pools: Vec<PoolRow>,
+    pub(crate) waiting: Vec<Waiting>,
+    pub(crate) tenants: Vec<TenantRow>,
+    pub(crate) demands: Vec<DemandRow>,
+    pub(crate) under_way: Vec<Work>,
+    pub(crate) services: Vec<Service>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Cost {
+    pub(crate) hourly_cost: String,
+    pub(crate) monthly_cost: String,
+}
+
+impl Cost {
+    pub(crate) fn of(hourly: Money, state: &State) -> Self {
+        let monthly = hourly.times(state.market.conventions.monthly_hours);
+        Self { hourly_cost: hourly.to_string(), monthly_cost: monthly.to_cents_string() }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PoolRow {
+    pub(crate) name: String,
+    /// If not, it is a cloud pool that no `CapacityPool` has.
+    pub(crate) managed: bool,
+    pub(crate) nodes: usize,
+    pub(crate) arriving: usize,
+    pub(crate) leaving: usize,
+    pub(crate) max_nodes: Option<u32>,
+    pub(crate) sizes: String,
+    #[serde(flatten)]
+    pub(crate) cost: Cost,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Waiting {
+    pub(crate) reason: String,
+    pub(crate) pods: usize,
+    /// The pod that has waited longest, for how long, and why.
+    pub(crate) longest: String,
+    pub(crate) waited: String,
+    pub(crate) detail: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Work {
+    pub(crate) id: u64,
+    pub(crate) what: String,
+    pub(crate) stage: String,
+    pub(crate) age: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Service {
+    pub(crate) name: &'static str,
+    /// `None` where the journal cannot tell: most services write only when something happens.
+    pub(crate) alive: Option<bool>,
+    pub(crate) last_wrote: Option<String>,
+}
+
+/// When each service's lease runs out. One that is absent could not be read.
+pub(crate) type Leases = BTreeMap<Role, Option<Timestamp>>;
+
+pub(crate) async fn leases(journal: &Journal) -> Leases {
+    let Some(log) = journal.live() else { return Leases::new() };
+    let read = ROLES.map(|role| async move { Some((role, log.lease_ends(role).await.ok()?)) });
+    futures::future::join_all(read).await.into_iter().flatten().collect()
+}
+
+/// What the cloud's machines cost an hour. A size with no price counts for nothing.
+pub(crate) fn hourly(state: &State) -> Money {
+    state.market.pools.values().map(|pool| price(state, &pool.size).times(pool.billable())).sum()
+}
+
+pub(crate) fn price(state: &State, size: &str) -> Money {
+    state.market.price(&state.cluster, size).unwrap_or_default()
+}
+
+impl Overview {
+    pub(crate) fn of(cluster: &str, state: &State, now: Timestamp, leases: &Leases) -> Self {
+        let purchases = state.purchases.values().filter(|purchase| purchase.stage != Stage::WouldDo);
+        let mut under_way: Vec<Work> = purchases
+            .map(|purchase| buying(purchase, now))
+            .chain(state.moves.values().map(|one| moving(one, now)))
+            .collect();
+        under_way.sort_by_key(|work| work.id);
+        Self {
+            cluster: cluster.to_owned(),
+            time: now.to_string(),
+            now,
+            seq: state.seq,
+            dry_run: state.is_dry_run(),
+            warnings: warnings(state, now),
+            nodes: state.cluster.nodes.len(),
+            pods: state.cluster.pods().len(),
+            cost: Cost::of(hourly(state), state),
+            max_hourly_cost: state.settings(Role::QuotaGate).max_hourly_cost.map(|limit| limit.to_string()),
+            hourly_left: if let Headroom::Left { left, .. } = state.headroom() { Some(left.to_string()) } else { None },
+            pools: pools(state, now),
+            waiting: waiting(state, now),
+            tenants: budgets::tenants(state),
+            demands: budgets::demands(state, now),
+            under_way,
+            services: ROLES
+                .into_iter()
+                .filter(|role| !is_optional(*role) || state.writers.contains_key(role))
+                .map(|role| service(state, role, now, leases))
+                .collect(),
+        }
+    }
+}
+
+fn warnings(state: &State, now: Timestamp) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if state.is_buying_paused(now) {
+        warnings.push("loadline is paused: no node is bought or removed, and no workload is scaled".to_owned());
+    } else if let Some((why, _)) = state.removal_bar(now) {
+        warnings.push(format!("nothing is removed: {why}"));
+    }
+    warnings.extend(state.cloud.trouble.iter().chain(&state.sweep_stopped).cloned());
+    if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
+        warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
+    }
+    for (pool, namespace) in state.slowed_pools(now) {
+        warnings
+            .push(format!("pool {pool} has slowed down: its new nodes for namespace {namespace} keep going unused"));
+    }
+    for (cloud_pool, back_off) in state.cloud.not_starting.iter().filter(|(_, back_off)| now < back_off.until) {
+        warnings.push(format!(
+            "{cloud_pool} does not grow for {}: {}",
+            when::roughly(back_off.until - now),
+            back_off.why
+        ));
+    }
+    for pool in state.cluster.pools.values() {
+        warnings.extend(pool.invalid.as_ref().map(|why| format!("pool {} is invalid: {why}", pool.name)));
+    }
+    warnings.extend(state.breakers.iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
+    let sick: Vec<_> = state.health.keys().filter(|node| state.sickness(node).is_some()).collect();
+    if !sick.is_empty() {
+        warnings.push(format!("{} sick: {}", counted(sick.len(), "node"), some_of(sick)));
+    }
+    for (size, aside) in state.cloud.set_aside.iter().filter(|(_, aside)| now < aside.until) {
+        warnings.push(format!("{size} is set aside for {}: {}", when::roughly(aside.until - now), aside.why));
+    }
+    if let Err(size) = state.hourly_cost() {
+        warnings.push(format!("{size} has no price, so the costs leave it out; add one in a SizeCatalog"));
+    }
+    warnings
+}
+
+fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
+    let (snapshot, _) = state.outlook(now);
+    let row = |name: &str, sizes: Vec<&str>| PoolRow {
+        name: name.to_owned(),
+        managed: false,
+        nodes: sizes.len(),
+        arriving: 0,
+        leaving: 0,
+        max_nodes: None,
+        cost: Cost::of(sizes.iter().map(|size| price(state, size)).sum(), state),
+        sizes: tally(sizes),
+    };
+    let mut owned: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut others = Vec::new();
+    for cloud in state.market.pools.values() {
+        let sizes = vec![cloud.size.as_str(); (cloud.billable() as usize).min(100_000)];
+        match cloud.owner(&state.cluster) {
+            Some(pool) => owned.entry(&pool.name).or_default().extend(sizes),
+            None if sizes.is_empty() => {}
+            None => others.push(row(&cloud.name, sizes)),
+        }
+    }
+    let managed = state.cluster.pools.values().map(|pool| {
+        let count = |phases: &[Phase]| {
+            let of_pool =
+                snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|it| it.pool == pool.name));
+            of_pool.filter(|host| phases.contains(&host.phase)).count()
+        };
+        let imagined =
+            state.purchases.values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
+        let hostless = snapshot.hostless.get(&pool.name).copied().unwrap_or(0);
+        PoolRow {
+            managed: true,
+            nodes: count(&[Phase::Running, Phase::Down, Phase::Leaving]) + hostless as usize,
+            arriving: count(&[Phase::Coming, Phase::Starting]).saturating_sub(imagined),
+            leaving: count(&[Phase::Leaving]),
+            max_nodes: Some(pool.max_nodes),
+            ..row(&pool.name, owned.remove(pool.name.as_str()).unwrap_or_default())
+        }
+    });
+    managed.chain(others).collect()
+}
+
+/// The most pods first.
+fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
+    let mut by_reason: BTreeMap<String, (Timestamp, Waiting)> = BTreeMap::new();
+    for pod in state.cluster.unbound_pods() {
+        let held = pod.placement == Placement::Gated || set_aside_by_gate(state, pod).is_some();
+        let gated = (held && pod.terminating.is_none()).then_some(pod.created);
+        let Some(since) = pod.waiting_since().or(gated) else { continue };
+        let (reason, detail) = why_waiting(state, pod);
+        let (first, row) = by_reason.entry(reason.clone()).or_insert_with(|| {
+            let row = Waiting { reason, pods: 0, longest: String::new(), waited: String::new(), detail: String::new() };
+            (Timestamp(i64::MAX), row)
+        });
+        row.pods += 1;
+        if since < *first {
+            (*first, row.longest, row.waited, row.detail) =
+                (since, pod.key.to_string(), when::roughly(now - since), detail);
+        }
+    }
+    let mut rows: Vec<Waiting> = by_reason.into_values().map(|(_, row)| row).collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.pods));
+    rows
+}
+
+/// The sizer's reason, or for a pod at the gate, the gate's.
+pub(crate) fn wait_of<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
+    let at_gate = || state.tenancy.admissions.queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
+    state.waits.get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
+}
+
+/// A pod that the credit service or the tenant scheduler has refused, and that no node is bought for.
+fn set_aside_by_gate<'a>(state: &'a State, pod: &Pod) -> Option<(&'a str, &'a str)> {
+    let admissions = &state.tenancy.admissions;
+    let parked = || admissions.parked.get(&pod.key).map(|mark| (mark.reason.as_str(), mark.message.as_str()));
+    let refused = admissions.refused.get(&pod.key).map(|why| (Mark::CREDITS_REFUSED, why.as_str()));
+    refused.or_else(parked).filter(|_| pod.waiting_since().is_none())
+}
+
+/// A code and a sentence, for a pod that has no node.
+pub(crate) fn why_waiting(state: &State, pod: &Pod) -> (String, String) {
+    if let Some(wait) = wait_of(state, pod) {
+        return (format!("{:?}", wait.reason), wait.detail.clone());
+    }
+    if let Some((code, why)) = set_aside_by_gate(state, pod) {
+        return (code.to_owned(), why.to_owned());
+    }
+    let (code, detail) = match state.reserved.get(&pod.key).and_then(|id| state.purchases.get(id)) {
+        Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {
+            ("DryRun", format!("one {} would have been bought for it", buy.size))
+        }
+        Some(purchase) => {
+            let Purchase { buy, stage, .. } = purchase;
+            ("NodeComing", format!("purchase {}, of one {}, is {}", buy.id, buy.size, stage_of(stage)))
+        }
+        None if pod.placement == Placement::Gated => ("Gated", "a scheduling gate holds it".to_owned()),
+        None if pod.placement == Placement::Undecided => {
+            ("Undecided", "the scheduler has not looked at it yet".to_owned())
+        }
+        None => ("Unplanned", "the sizer has not answered yet".to_owned()),
+    };
+    (code.to_owned(), detail)
+}
+
+pub(crate) fn stage_of(stage: &Stage) -> &'static str {
+    match stage {
+        Stage::Proposed => "waiting for approval",
+        Stage::Approved => "approved",
+        Stage::Ordering => "being ordered",
+        Stage::Placed => "being built",
+        Stage::Steering { .. } | Stage::Landing { .. } => "taking its pods",
+        Stage::WouldDo => "only rehearsed, in a dry run",
+    }
+}
+
+fn buying(purchase: &Purchase, now: Timestamp) -> Work {
+    let buy = &purchase.buy;
+    let purpose = match buy.purpose {
+        Purpose::Replacement(id) => format!(" for move {id}"),
+        _ if buy.pods.is_empty() => String::new(),
+        _ => format!(" for {}", counted(buy.pods.len(), "pod")),
+    };
+    Work {
+        id: buy.id.0,
+        what: format!("buy one {} in {}{purpose}", buy.size, buy.pool),
+        stage: stage_of(&purchase.stage).to_owned(),
+        age: when::roughly(now - purchase.since),
+    }
+}
+
+pub(crate) fn step_of(one: &Move) -> &'static str {
+    match one.departures.iter().map(|departure| departure.step).min() {
+        _ if !one.started && one.replaces => "waiting for its replacement",
+        Some(Step::Chosen) | None => "chosen",
+        Some(Step::Tainted | Step::Draining) => "draining",
+        Some(Step::Emptied) => "waiting for volumes to detach",
+        Some(Step::Drained) => "drained",
+        Some(Step::Rebooting | Step::Rebooted) => "rebooting",
+        Some(_) => "being deleted",
+    }
+}
+
+fn moving(one: &Move, now: Timestamp) -> Work {
+    let names = some_of(one.departures.iter().map(|departure| departure.leaving.name()));
+    let what = match one.reason {
+        RemoveReason::Reboot => format!("reboot {names}"),
+        reason => format!("give back {names} ({reason:?})"),
+    };
+    Work { id: one.id.0, what, stage: step_of(one).to_owned(), age: when::roughly(now - one.since) }
+}
+
+fn service(state: &State, role: Role, now: Timestamp, leases: &Leases) -> Service {
+    let writer = state.writers.get(&role);
+    let observes = matches!(role, Role::PodObserver | Role::NodeHealth);
+    let fresh = observes.then(|| state.fresh_until(role).is_some_and(|until| now < until));
+    let leased = leases.get(&role).map(|ends| ends.is_some_and(|ends| now < ends));
+    let alive =
+        [writer.is_none().then_some(false), fresh, leased].into_iter().flatten().reduce(|one, other| one && other);
+    Service { name: role.name(), alive, last_wrote: writer.map(|writer| when::roughly(now - writer.now)) }
+}

@@ -1,0 +1,9 @@
+//! `loadline ui`: a read-only page, live from the journal.
+
+mod access;
+mod history;
+mod nodes;
+mod routes;
+mod server;
+
+pub use self::{access::Access, server::Page};

@@ -1,0 +1,121 @@
+//! Each node as a bar, filled by its pods.
+
+use std::collections::{BTreeMap, HashMap};
+
+use loadline_model::{Phase, PodRole, Resources, Shape, State, Timestamp};
+use serde::Serialize;
+
+use crate::text::workload;
+
+/// So many workloads, those that ask for most, have a colour of their own. The next is for the rest.
+const COLOURS: usize = 8;
+const DAEMONS: usize = COLOURS + 1;
+/// With more pods than this, those of one colour are one piece.
+const PODS_APART: usize = 3_000;
+
+#[derive(Serialize)]
+pub(super) struct Fleet {
+    /// By colour.
+    workloads: Vec<String>,
+    /// What pods ask for, in percent of all that the nodes have.
+    cpu: i64,
+    memory: i64,
+    nodes: Vec<Bar>,
+}
+
+#[derive(Serialize)]
+struct Bar {
+    name: String,
+    subject: Option<String>,
+    pool: Option<String>,
+    size: String,
+    price: Option<String>,
+    standing: &'static str,
+    pods: usize,
+    cpu: i64,
+    memory: i64,
+    /// Colours and thousandths, of whichever of CPU and memory is fuller.
+    fill: Vec<(usize, i64)>,
+}
+
+fn amounts(resources: &Resources) -> [i128; 2] {
+    [Resources::CPU, Resources::MEMORY].map(|name| resources.get(name).into())
+}
+
+fn share(part: i128, whole: i128, of: i128) -> i64 {
+    (part * of).checked_div(whole).unwrap_or(0).min(of * 10) as i64
+}
+
+fn largest_workloads(state: &State) -> Vec<String> {
+    let mut asked: BTreeMap<String, i128> = BTreeMap::new();
+    for (_, shape, pods) in state.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary) {
+        let [cpu, memory] = amounts(&shape.requests);
+        // A core is taken to be worth 4Gi.
+        *asked.entry(workload(shape)).or_default() += (cpu + (memory >> 22)) * i128::from(pods);
+    }
+    let mut names: Vec<String> = asked.keys().cloned().collect();
+    names.sort_by_key(|name| -asked[name]);
+    names.truncate(COLOURS);
+    // So that a workload keeps its colour when another overtakes it.
+    names.sort();
+    names
+}
+
+impl Fleet {
+    pub(super) fn of(state: &State, now: Timestamp) -> Self {
+        let workloads = largest_workloads(state);
+        let piece = |shape: &Shape| {
+            let colour = workloads.binary_search(&workload(shape)).unwrap_or(COLOURS);
+            (if shape.role == PodRole::Ordinary { colour } else { DAEMONS }, amounts(&shape.requests))
+        };
+        let pieces: HashMap<_, _> = state.cluster.shapes().map(|(id, shape, _)| (id, piece(shape))).collect();
+        let mut by_node: HashMap<&str, Vec<(usize, [i128; 2])>> = HashMap::new();
+        for (node, pod) in state.cluster.pods().filter_map(|pod| Some((pod.node()?, pod))) {
+            by_node.entry(node).or_default().extend(pieces.get(&pod.shape));
+        }
+
+        let (snapshot, purchases) = state.outlook(now);
+        let (mut asked, mut offered, mut nodes) = ([0; 2], [0; 2], Vec::new());
+        for (index, host) in snapshot.hosts.iter().enumerate() {
+            let name = &host.node.name;
+            let mut pods = by_node.remove(name.as_str()).unwrap_or_default();
+            pods.extend(host.reserved.iter().filter_map(|key| pieces.get(&state.cluster.pod(key)?.shape)));
+            pods.sort_by_key(|(colour, _)| (*colour != DAEMONS, *colour));
+            let room = amounts(&host.node.allocatable);
+            let used = [0, 1].map(|at| pods.iter().map(|(_, amounts)| amounts[at]).sum::<i128>());
+            (asked, offered) = ([0, 1].map(|at| asked[at] + used[at]), [0, 1].map(|at| offered[at] + room[at]));
+            let [cpu, memory] = [0, 1].map(|at| share(used[at], room[at], 100));
+            let fuller = usize::from(memory > cpu);
+            let apart = state.cluster.pods().len() <= PODS_APART;
+            let fill = pods.chunk_by(|one, other| !apart && one.0 == other.0).map(|run| {
+                (run[0].0, share(run.iter().map(|(_, amounts)| amounts[fuller]).sum(), room[fuller], 1_000))
+            });
+            let standing = match host.phase {
+                Phase::Coming | Phase::Starting => "arriving",
+                Phase::Leaving => "leaving",
+                Phase::Down => "sick",
+                Phase::Running if state.sickness(name).is_some() => "sick",
+                Phase::Running if state.unneeded.contains_key(name) => "unneeded",
+                Phase::Running => "running",
+            };
+            let node = state.cluster.nodes.contains_key(name).then(|| format!("node/{name}"));
+            let member = host.member.as_ref();
+            let size =
+                member.map(|it| it.size.as_str()).or(host.node.label(loadline_model::keys::SIZE)).unwrap_or_default();
+            nodes.push(Bar {
+                name: name.clone(),
+                subject: node.or_else(|| purchases.get(&index).map(|id| format!("purchase/{}", id.0))),
+                pool: member.map(|member| member.pool.clone()),
+                size: size.to_owned(),
+                price: member.and_then(|member| member.price).map(|price| price.to_string()),
+                standing,
+                pods: pods.len(),
+                cpu,
+                memory,
+                fill: fill.filter(|(_, share)| *share > 0).collect(),
+            });
+        }
+        let [cpu, memory] = [0, 1].map(|at| share(asked[at], offered[at], 100));
+        Self { workloads, cpu, memory, nodes }
+    }
+}

@@ -1,0 +1,175 @@
+//! The page's files, and the two questions that it asks.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use axum::{
+    Json, Router,
+    extract::{Query, Request, State},
+    http::{HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use loadline_model::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+use super::{
+    access::Access,
+    history::{Entry, Point, Watched},
+    nodes::Fleet,
+};
+use crate::{
+    explain::{Explanation, explain},
+    overview::{Leases, Overview},
+};
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 8] = [
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+    ("/main.js", SCRIPT, include_str!("assets/main.js")),
+    ("/chart.js", SCRIPT, include_str!("assets/chart.js")),
+    ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("/fleet.js", SCRIPT, include_str!("assets/fleet.js")),
+    ("/panels.js", SCRIPT, include_str!("assets/panels.js")),
+];
+/// The browser itself then refuses any outside request, and any script that is not one of these files.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const ENTRIES_SHOWN: usize = 200;
+/// With no news, the page still hears this often, so that its ages move on.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+struct Site {
+    clusters: Vec<Arc<Watched>>,
+    access: Access,
+    /// Each question about the past builds a state of its own.
+    turns: Semaphore,
+}
+
+#[derive(Deserialize)]
+struct Question {
+    cluster: Option<String>,
+    at: Option<Timestamp>,
+    /// Wait for a version other than this one.
+    after: Option<String>,
+    subject: Option<String>,
+    near: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct View {
+    clusters: Vec<String>,
+    version: String,
+    live: bool,
+    caught_up: bool,
+    trouble: Option<String>,
+    /// The end of the chart.
+    present: Timestamp,
+    overview: Overview,
+    fleet: Fleet,
+    points: Vec<Point>,
+    timeline: Vec<Entry>,
+}
+
+struct Refusal(anyhow::Error);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (StatusCode::UNPROCESSABLE_ENTITY, format!("{:#}", self.0)).into_response()
+    }
+}
+
+pub(super) fn router(clusters: Vec<Arc<Watched>>, access: Access) -> Router {
+    let site = Arc::new(Site { clusters, access, turns: Semaphore::new(2) });
+    let mut router = Router::new()
+        .route(
+            "/api/view",
+            get(async |State(site), Query(question)| view(site, question).await.map(Json).map_err(Refusal)),
+        )
+        .route(
+            "/api/explain",
+            get(async |State(site), Query(question)| why(site, question).await.map(Json).map_err(Refusal)),
+        );
+    for (path, kind, body) in FILES {
+        router = router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], body)));
+    }
+    router.layer(middleware::from_fn_with_state(site.clone(), guard)).with_state(site)
+}
+
+/// The files hold no data, and must load for the page to ask for the token.
+async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let is_file = FILES.iter().any(|(path, ..)| *path == request.uri().path());
+    let mut response = match site.access.check(request.headers()) {
+        Err(refusal) if !is_file => refusal.into_response(),
+        _ => next.run(request).await,
+    };
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+impl Site {
+    fn cluster(&self, name: Option<&str>) -> Result<Arc<Watched>> {
+        let found = self.clusters.iter().find(|it| name.is_none_or(|name| it.journal.cluster == name));
+        found.cloned().context("there is no such cluster")
+    }
+}
+
+async fn view(site: Arc<Site>, question: Question) -> Result<View> {
+    let cluster = site.cluster(question.cluster.as_deref())?;
+    let mut changed = cluster.changed.subscribe();
+    if let Some(after) = question.after {
+        // Running out of time is the usual way to end.
+        let _ = tokio::time::timeout(LONGEST_WAIT, changed.wait_for(|version| version.to_string() != after)).await;
+    }
+    let version = changed.borrow().to_string();
+    let _turn = if question.at.is_some() { Some(site.turns.acquire().await?) } else { None };
+    let past = if question.at.is_some() { Some(cluster.journal.state(question.at).await?) } else { None };
+    let history = cluster.history.clone().read_owned().await;
+    let clusters = site.clusters.iter().map(|it| it.journal.cluster.clone()).collect();
+    let build = move || {
+        let (journal, unknown) = (&cluster.journal, Leases::new());
+        let present = if history.caught_up { journal.present(&history.state) } else { history.state.now() };
+        let (state, now, leases) = match &past {
+            Some((state, now)) => (state, *now, &unknown),
+            None => (&history.state, present, &history.leases),
+        };
+        View {
+            clusters,
+            version,
+            live: journal.live().is_some(),
+            caught_up: history.caught_up,
+            trouble: history.trouble.clone(),
+            present,
+            overview: Overview::of(&journal.cluster, state, now, leases),
+            fleet: Fleet::of(state, now),
+            points: history.points.clone(),
+            timeline: history
+                .timeline
+                .iter()
+                .rev()
+                .filter(|entry| entry.now <= now)
+                .take(ENTRIES_SHOWN)
+                .cloned()
+                .collect(),
+        }
+    };
+    Ok(tokio::task::spawn_blocking(build).await?)
+}
+
+async fn why(site: Arc<Site>, question: Question) -> Result<Explanation> {
+    let cluster = site.cluster(question.cluster.as_deref())?;
+    let subject = question.subject.unwrap_or_default().parse().map_err(|why: String| anyhow!(why))?;
+    let _turn = site.turns.acquire().await?;
+    explain(&cluster.journal, &subject, question.at, question.near).await
+}

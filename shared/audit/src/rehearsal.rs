@@ -1,0 +1,84 @@
+//! What a dry run would have saved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use loadline_journal::Start;
+use loadline_model::{Event, Money, OpId, Period, Stage, State, Timestamp};
+use serde::Serialize;
+
+use crate::{Journal, when};
+
+const HOUR: i128 = 3_600_000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Rehearsal {
+    pub(crate) would_remove: usize,
+    /// Replacements included.
+    pub(crate) would_buy: usize,
+    /// Negative where it would spend more.
+    pub(crate) hourly_saving: String,
+    pub(crate) monthly_saving: String,
+    /// Over as much of the dry run as the journal holds.
+    pub(crate) saved: String,
+    pub(crate) over: String,
+}
+
+/// The state forgets the prices of a move once it is rehearsed, so they are taken from its proposal.
+#[derive(Default)]
+struct Moves(BTreeMap<OpId, Terms>);
+
+struct Terms {
+    nodes: BTreeMap<String, Money>,
+    replacements: Vec<Money>,
+}
+
+impl Moves {
+    /// The nodes that would go, those that would come, and the hourly saving.
+    fn standing(&mut self, state: &State) -> (usize, usize, Money) {
+        let rehearsed: BTreeSet<&OpId> = state.would_remove.values().collect();
+        self.0.retain(|id, _| rehearsed.contains(id) || state.moves.contains_key(id));
+        let freed: Vec<Money> =
+            state.would_remove.iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();
+        let replacements =
+            rehearsed.iter().filter_map(|id| self.0.get(id)).flat_map(|terms| terms.replacements.clone());
+        let purchases = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        let spent: Vec<Money> = purchases.map(|purchase| purchase.buy.price).chain(replacements).collect();
+        (freed.len(), spent.len(), freed.into_iter().sum::<Money>() - spent.into_iter().sum())
+    }
+}
+
+pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehearsal> {
+    let mut reading = journal.read(Start::Oldest).await?;
+    let (mut state, mut moves) = (reading.take_state(), Moves::default());
+    let (mut standing, mut saved, mut over) = ((0, 0, Money::ZERO), 0, Period::ZERO);
+    let mut dry_since: Option<Timestamp> = None;
+    loop {
+        let record = reading.next().await?.filter(|record| record.now <= until);
+        let now = record.as_ref().map_or(until, |record| record.now).max(dry_since.unwrap_or_default());
+        let passed = dry_since.map_or(Period::ZERO, |since| now - since);
+        saved += i128::from(standing.2.millionths()) * i128::from(passed.as_millis());
+        over = over + passed;
+        let Some(record) = record else { break };
+        for event in &record.events {
+            if let Event::Remove(removal) = event {
+                let nodes = removal.nodes.iter().map(|leaving| (leaving.name().to_owned(), leaving.price)).collect();
+                let replacements = removal.replacements.iter().map(|buy| buy.price).collect();
+                moves.0.insert(removal.id, Terms { nodes, replacements });
+            }
+        }
+        state.apply(&record);
+        standing = moves.standing(&state);
+        dry_since = state.is_dry_run().then_some(now);
+    }
+    let (would_remove, would_buy, hourly) = standing;
+    Ok(Rehearsal {
+        would_remove,
+        would_buy,
+        hourly_saving: hourly.to_string(),
+        monthly_saving: hourly.times(state.market.conventions.monthly_hours).to_cents_string(),
+        saved: Money::from_millionths((saved / HOUR).try_into().unwrap_or_default()).to_cents_string(),
+        over: when::roughly(over),
+    })
+}

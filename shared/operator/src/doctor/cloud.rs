@@ -1,0 +1,132 @@
+//! Does the token work, is the cluster this one, has every size a price, and does anything else scale the nodes?
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::Result;
+use loadline_cloud::CloudError;
+use loadline_model::{Cluster, Market, counted, keys, machines_among};
+use loadline_runtime::config::ClusterConfig;
+
+use super::finding::{Finding, Level, Report};
+use crate::{
+    init::{autoscaler_off, quoted},
+    install::Install,
+    rivals::Rival,
+};
+
+pub(super) async fn market(install: &Install, config: &ClusterConfig, report: &mut Report) -> Option<Market> {
+    let (market, finding) = match read(install, config).await {
+        Ok((market, left)) => {
+            let (cloud, pools) = (&market.conventions.provider, counted(market.pools.len(), "pool"));
+            let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(&market));
+            let finding = match left {
+                0 => Finding::note("token", found, "Ask the cloud to raise the account's limit."),
+                _ => Finding::ok("token", found),
+            };
+            (Some(market), finding)
+        }
+        Err(error) => {
+            let mend = match error.downcast_ref() {
+                None | Some(CloudError::Denied(_)) => "Check the token, its scopes and clusterId: see docs/clouds.md.",
+                Some(_) => "Check that this machine can reach the cloud, and try again.",
+            };
+            let mut finding = Finding::wrong("token", format!("{error:#}"), mend);
+            finding.mend.push("Prices and the cloud's own autoscaler were not checked.".to_owned());
+            (None, finding)
+        }
+    };
+    report.add([finding]);
+    market
+}
+
+/// Between them, these calls need every scope but the one to write.
+async fn read(install: &Install, config: &ClusterConfig) -> Result<(Market, u32)> {
+    let cloud = install.cloud(config).await?;
+    let pools = cloud.look().await?.pools.into_iter().map(|pool| (pool.name.clone(), Arc::new(pool))).collect();
+    let (conventions, sizes) = cloud.sizes().await?;
+    let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
+    let market = Market { conventions, sizes, pools, ..Market::default() };
+    let left = cloud.machines_left(first_size(&market)).await?;
+    Ok((market, left))
+}
+
+fn first_size(market: &Market) -> &str {
+    market.pools.values().next().map_or("", |pool| &pool.size)
+}
+
+pub(super) fn same_cluster(market: &Market, cluster: &Cluster) -> Finding {
+    let pools = || market.pools.values().map(Arc::as_ref);
+    let machines = counted(pools().map(|pool| pool.machines.len()).sum(), "machine");
+    match machines_among(pools(), cluster.nodes.values().map(Arc::as_ref)) {
+        Ok(ours) => {
+            Finding::ok("identity", format!("this cluster's Nodes include {} of the cloud's {machines}", ours.len()))
+        }
+        Err(error) => Finding::wrong("identity", error.to_string(), "docs/clouds.md shows how to find it."),
+    }
+}
+
+pub(super) fn prices(market: &Market, cluster: &Cluster) -> Finding {
+    let in_use: BTreeSet<&str> = market.pools.values().map(|pool| pool.size.as_str()).collect();
+    let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| market.price(cluster, size).is_none()).collect();
+    if unpriced.is_empty() {
+        return Finding::ok("prices", "every size in use has one");
+    }
+    let found = format!("no price for {}; a size with none is never bought", unpriced.join(", "));
+    let mut finding = Finding::wrong("prices", found, "Fill in what a node costs an hour, and apply this:");
+    let name = (1..).map(|number| format!("prices-{number}")).find(|name| !cluster.catalogs.contains_key(name));
+    let head = "apiVersion: loadline.dev/v1alpha1\nkind: SizeCatalog\nmetadata: { name: NAME }\nspec:\n  sizes:";
+    finding.mend.extend(head.replace("NAME", &name.unwrap_or_default()).lines().map(|line| format!("  {line}")));
+    finding
+        .mend
+        .extend(unpriced.iter().map(|size| format!("      - {{ name: {}, hourlyPrice: \"?\" }}", quoted(size))));
+    finding
+}
+
+pub(super) fn autoscaled(market: &Market, cluster: &Cluster, cluster_id: &str, dry_run: bool) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for pool in market.pools.values().filter(|pool| pool.autoscaled) {
+        let found = format!("the cloud's own autoscaler manages {}", pool.name);
+        let mend = format!("To cut over: {}", autoscaler_off(Some(cluster_id), pool));
+        findings.push(match pool.owner(cluster) {
+            None => Finding::note("rivals", found, "To take it over, start with `loadline init`."),
+            Some(_) if dry_run => Finding::note("rivals", found, mend),
+            Some(owner) => Finding::wrong("rivals", format!("{found}, so CapacityPool {} cannot", owner.name), mend),
+        });
+    }
+    findings
+}
+
+pub(super) fn deployments(rivals: &[Rival], dry_run: bool) -> Vec<Finding> {
+    if rivals.is_empty() {
+        return vec![Finding::ok("rivals", "no other autoscaler runs in the cluster")];
+    }
+    let finding = |rival: &Rival| {
+        let (namespace, name) = (&rival.namespace, &rival.name);
+        let (level, then) = if dry_run { (Level::Note, "would hold") } else { (Level::Wrong, "holds") };
+        let found = format!("the Deployment {namespace}/{name} scales nodes too, so loadline {then} off");
+        let ignore =
+            format!("If it scales no node here: kubectl label namespace {namespace} {}=true", keys::IGNORE_AUTOSCALERS);
+        Finding { level, topic: "rivals", found, mend: vec![format!("To cut over: {}", rival.scale_to(0)), ignore] }
+    };
+    rivals.iter().map(finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use loadline_cluster::manifests::Reader;
+    use loadline_model::CloudPool;
+
+    use super::*;
+
+    #[test]
+    fn the_catalogue_that_is_offered_mends_a_missing_price_once_it_is_filled_in() {
+        let pool = Arc::new(CloudPool { size: "g4s.kube.large".into(), ..CloudPool::default() });
+        let market = Market { pools: [("web".to_owned(), pool)].into(), ..Market::default() };
+        let finding = prices(&market, &Cluster::default());
+        assert_eq!(finding.level, Level::Wrong);
+
+        let mut reader = Reader::default();
+        reader.read("doctor", finding.mend[1..].join("\n").replace('?', "0.06").as_bytes()).unwrap();
+        assert_eq!(prices(&market, &reader.finish().unwrap().cluster).level, Level::Ok);
+    }
+}

@@ -1,0 +1,75 @@
+//! The checks, in their order.
+
+use anyhow::{Context, Result};
+use loadline_journal::Clock;
+
+use super::{
+    cloud,
+    finding::{Finding, Report},
+    limits, policy, replicas, rights, services,
+};
+use crate::{Target, api::call, pause, rivals, target::Server};
+
+/// Gives how many things are wrong.
+pub async fn run(target: &Target, show: fn(&Finding)) -> Result<usize> {
+    let mut report = Report { show, wrong: 0 };
+    examine(target, &target.server().await?, &mut report).await?;
+    Ok(report.wrong)
+}
+
+async fn examine(target: &Target, server: &Server, report: &mut Report) -> Result<()> {
+    let client = &server.client;
+    match call(format!("use {}", server.name), client.apiserver_version()).await {
+        Ok(version) => report.add([Finding::ok("cluster", format!("{} runs {}", server.name, version.git_version))]),
+        Err(error) => {
+            let mend = "Check the kubeconfig and its context with `kubectl version`.";
+            report.add([Finding::wrong("cluster", format!("{error:#}"), mend)]);
+            return Ok(());
+        }
+    }
+    report.add(policy::crds(client).await);
+    let install = match target.install_on(server).await.and_then(|found| found.context("loadline is not installed")) {
+        Ok(install) => install,
+        Err(error) => {
+            let mend = "Install the chart, or name the install with --namespace or --config.";
+            report.add([Finding::wrong("install", format!("{error:#}"), mend)]);
+            return Ok(());
+        }
+    };
+    let config = target.one_of(&install.config)?;
+    let (namespace, dry_run) = (install.chart.as_ref().map(|chart| chart.namespace.as_str()), config.settings.dry_run);
+    let place =
+        namespace.map_or_else(|| "from the configuration file".to_owned(), |name| format!("in namespace {name}"));
+    let mode = if dry_run { "is a dry run: it changes nothing" } else { "is live" };
+    report.add([Finding::ok("install", format!("cluster {}, {place}, {mode}", config.name))]);
+    report.add(rights::check(client, namespace).await);
+    report.add(services::check(client, &install, config).await);
+    let market = cloud::market(&install, config, report).await;
+
+    let cluster = loadline_cluster::list_all(client.clone()).await;
+    match &cluster {
+        Ok(cluster) => {
+            report.add(policy::pools(cluster, market.as_ref(), dry_run));
+            report.add(replicas::together(cluster));
+            if let Some(market) = &market {
+                report.add([cloud::same_cluster(market, cluster), cloud::prices(market, cluster)]);
+                report.add([limits::most_cost(market, cluster, config.settings.max_hourly_cost)]);
+                report.add(cloud::autoscaled(market, cluster, config.provider.identity().1, dry_run));
+            }
+        }
+        Err(error) => report.add([Finding::unchecked("pools", error)]),
+    }
+    match rivals::find(client).await {
+        Ok(mut rivals) => {
+            rivals.retain(|rival| cluster.iter().all(|cluster| cluster.heeds_autoscalers_in(&rival.namespace)));
+            report.add(cloud::deployments(&rivals, dry_run));
+        }
+        Err(error) => report.add([Finding::unchecked("rivals", &error)]),
+    }
+    report.add([match pause::read(client, Clock::System.now()).await {
+        Ok(None) => Finding::ok("pause", "none"),
+        Ok(Some(pause)) => Finding::note("pause", pause, "`loadline resume` ends it."),
+        Err(error) => Finding::unchecked("pause", &error),
+    }]);
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! What could the nodes cost at most?
+
+use loadline_model::{Cluster, Market, Money, Snapshot, Timestamp};
+
+use super::finding::Finding;
+
+pub(super) fn most_cost(market: &Market, cluster: &Cluster, limit: Option<Money>) -> Finding {
+    let offers = Snapshot::new(cluster, market, Timestamp::default()).offers;
+    let cost_now = |owner: Option<&String>| -> Money {
+        let owned = market.pools.values().filter(|cloud| cloud.owner(cluster).map(|pool| &pool.name) == owner);
+        owned.map(|cloud| market.price(cluster, &cloud.size).unwrap_or_default().times(cloud.billable())).sum()
+    };
+    let full = cluster.pools.values().map(|pool| {
+        let on_sale = offers.iter().filter(|offer| offer.pool == pool.name && pool.scale_up.enabled);
+        let dearest = on_sale.filter_map(|offer| offer.price).max().unwrap_or_default();
+        dearest.times(pool.max_nodes).max(cost_now(Some(&pool.name)))
+    });
+    let most = full.sum::<Money>() + cost_now(None);
+    let said = |hourly: Money| {
+        format!("${hourly} an hour, ${} a month", hourly.times(market.conventions.monthly_hours).to_cents_string())
+    };
+    let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", said(most));
+    match limit {
+        Some(limit) if limit < most => {
+            Finding::ok("cost", format!("{found}; maxHourlyCost holds them to {}", said(limit)))
+        }
+        Some(_) => Finding::ok("cost", found),
+        None => Finding::note("cost", found, "Nothing else limits that: set maxHourlyCost, or lower maxNodes."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use loadline_model::{CloudPool, Conventions, Object, Pool, Size};
+
+    use super::{super::finding::Level, *};
+
+    #[test]
+    fn the_most_is_every_pool_full_of_its_dearest_size_beside_the_nodes_of_no_pool() {
+        let size = |name: &str, price: &str| {
+            (name.to_owned(), Size { name: name.into(), price: price.parse().ok(), ..Size::default() })
+        };
+        let system = CloudPool { name: "system".into(), size: "small".into(), target: 2, ..CloudPool::default() };
+        let market = Market {
+            conventions: Conventions { monthly_hours: 100, ..Conventions::default() },
+            sizes: [size("small", "0.25"), size("large", "2")].into(),
+            pools: [("system".to_owned(), Arc::new(system))].into(),
+            ..Market::default()
+        };
+        let mut cluster = Cluster::default();
+        cluster.insert(Object::Pool(Arc::new(Pool::default())));
+        let unlimited = most_cost(&market, &cluster, None);
+        assert_eq!(unlimited.level, Level::Note);
+        assert!(unlimited.found.ends_with("$100.50 an hour, $10050.00 a month"), "{}", unlimited.found);
+        assert!(most_cost(&market, &cluster, "3".parse().ok()).found.ends_with("to $3.00 an hour, $300.00 a month"));
+    }
+}

@@ -1,0 +1,60 @@
+//! Finds today's node pools: at the cloud, or else from the nodes' labels.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use loadline_model::{CloudPool, Cluster, keys};
+
+use super::text::{self, Cloud, Today};
+use crate::{Target, rivals, target::Server};
+
+/// Gives the YAML.
+pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
+    let server = target.server().await?;
+    let cluster = loadline_cluster::list_all(server.client.clone()).await;
+    let cluster = cluster.with_context(|| format!("cannot read {}", server.name))?;
+    let rivals = rivals::find(&server.client).await?;
+    let (cloud, pools) = from_cloud(target, &server).await?;
+    let from_nodes = pools.is_err();
+    let pools = pools.unwrap_or_else(|why| {
+        warn(&format!("the pools are taken from the nodes' labels: {why:#}"));
+        from_labels(&cluster)
+    });
+    ensure!(!pools.is_empty(), "no node of {} names a pool of a cloud that loadline knows", server.name);
+    let cloud = cloud.unwrap_or_else(|| Cloud { provider: provider(&cluster).to_owned(), cluster_id: None });
+    Ok(text::render(&Today { cloud, from_nodes, pools, rivals }, &cluster))
+}
+
+/// The inner error is why the cloud could not be asked.
+async fn from_cloud(target: &Target, server: &Server) -> Result<(Option<Cloud>, Result<Vec<CloudPool>>)> {
+    let install = match target.install_on(server).await.and_then(|found| found.context("loadline is not installed")) {
+        Ok(install) => install,
+        Err(why) => return Ok((None, Err(why))),
+    };
+    let config = target.one_of(&install.config)?;
+    let (provider, id) = config.provider.identity();
+    let pools = async { Ok(install.cloud(config).await?.look().await?.pools) };
+    Ok((Some(Cloud { provider: provider.to_owned(), cluster_id: Some(id.to_owned()) }), pools.await))
+}
+
+fn provider(cluster: &Cluster) -> &str {
+    let named = cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0));
+    named.unwrap_or_default()
+}
+
+fn from_labels(cluster: &Cluster) -> Vec<CloudPool> {
+    let label = loadline_cloud::built_in(provider(cluster)).and_then(|known| known.conventions.pool_label);
+    let mut pools: BTreeMap<&str, CloudPool> = BTreeMap::new();
+    for node in cluster.nodes.values() {
+        let Some(name) = label.as_ref().and_then(|label| node.label(label)) else { continue };
+        let pool = pools.entry(name).or_insert_with(|| CloudPool {
+            id: name.to_owned(),
+            name: name.to_owned(),
+            size: node.label(keys::SIZE).unwrap_or("an unknown size").to_owned(),
+            labels: node.label(keys::POOL).map(|own| (keys::POOL.to_owned(), own.to_owned())).into_iter().collect(),
+            ..CloudPool::default()
+        });
+        pool.target += 1;
+    }
+    pools.into_values().collect()
+}

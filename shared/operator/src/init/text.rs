@@ -1,0 +1,215 @@
+//! The YAML that `init` prints. It is all ASCII, so that no name can end a comment or a string.
+
+use std::collections::BTreeSet;
+
+use loadline_model::{CloudPool, Cluster, Taint, counted, keys};
+
+use crate::rivals::Rival;
+
+/// Leaves room for a number, within a label's 63 characters.
+const NAME_CHARS: usize = 56;
+
+pub(super) struct Today {
+    pub(super) cloud: Cloud,
+    /// The cloud was not asked, so nothing is known of its autoscaler or of its empty pools.
+    pub(super) from_nodes: bool,
+    pub(super) pools: Vec<CloudPool>,
+    pub(super) rivals: Vec<Rival>,
+}
+
+pub(super) struct Cloud {
+    /// As `loadline.yaml` names it.
+    pub(super) provider: String,
+    pub(super) cluster_id: Option<String>,
+}
+
+pub(super) fn render(today: &Today, cluster: &Cluster) -> String {
+    let mut text = comment("One CapacityPool for each cloud pool. Keep this file: its end says how to go back.");
+    if today.from_nodes {
+        text += &comment("The cloud was not asked. Check each pool's bounds, and add the pools that have no node now.");
+    }
+    let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
+    let mut mirrored = Vec::new();
+    for pool in today.pools.iter().filter(|pool| pool.made_for().is_none()) {
+        let rival = pool.bounds.or_else(|| today.rivals.iter().find_map(|rival| rival.bounds(&pool.name)));
+        let (least, most) = rival.unwrap_or((pool.target, pool.target));
+        let bounds = (least.min(most), most);
+        mirrored.push((pool, bounds));
+        if let Some(owner) = pool.owner(cluster) {
+            text += &comment(&format!("The cloud pool {} belongs to CapacityPool {} already.", pool.name, owner.name));
+            continue;
+        }
+        let scaled = match rival {
+            Some(_) => "The bounds are its autoscaler's",
+            None => "The bounds hold it at that: widen them to let it scale",
+        };
+        let nodes = counted(pool.target as usize, "node");
+        text += "---\n";
+        text += &comment(&format!("{} has {nodes} of {}. {scaled}.", pool.name, pool.size));
+        text += &capacity_pool(&free_name(&pool.name, &mut names), pool, bounds);
+    }
+    text + &steps(today, &mirrored)
+}
+
+/// Its labels and taints matter only once `sizes` is widened: new pools must then be as exclusive as this one.
+fn capacity_pool(name: &str, pool: &CloudPool, (least, most): (u32, u32)) -> String {
+    let mut lines = vec![
+        "apiVersion: loadline.dev/v1alpha1".to_owned(),
+        "kind: CapacityPool".to_owned(),
+        format!("metadata: {{ name: {} }}", quoted(name)),
+        "spec:".to_owned(),
+        format!("  adopt: [{}]", quoted(&pool.name)),
+        format!("  minNodes: {least}"),
+        format!("  maxNodes: {most}"),
+    ];
+    let labels =
+        pool.labels.iter().filter(|(key, _)| ![keys::POOL, keys::SIZE, keys::HOSTNAME].contains(&key.as_str()));
+    let labels: Vec<_> = labels.map(|(key, value)| format!("    {}: {}", quoted(key), quoted(value))).collect();
+    let taint = |Taint { key, value, effect }: &Taint| {
+        format!("    - {{ key: {}, value: {}, effect: {effect:?} }}", quoted(key), quoted(value))
+    };
+    for (field, entries) in [("  labels:", labels), ("  taints:", pool.taints.iter().map(taint).collect())] {
+        if !entries.is_empty() {
+            lines.push(field.to_owned());
+            lines.extend(entries);
+        }
+    }
+    lines.push("  scaleDown: { policy: WhenEmpty }\n".to_owned());
+    lines.join("\n")
+}
+
+fn steps(today: &Today, pools: &[(&CloudPool, (u32, u32))]) -> String {
+    let id = today.cloud.cluster_id.as_deref();
+    let by_doctl = |pool: &CloudPool| today.cloud.provider == "digitalocean" && (pool.autoscaled || today.from_nodes);
+    let (mut off, mut on) = (Vec::new(), vec!["loadline handback".to_owned()]);
+    for (pool, (least, most)) in pools.iter().filter(|(pool, _)| by_doctl(pool)) {
+        off.push(autoscaler_off(id, pool));
+        on.push(doctl(&format!("--auto-scale=true --min-nodes={least} --max-nodes={most}"), id, pool));
+    }
+    for rival in &today.rivals {
+        off.push(rival.scale_to(0));
+        on.push(rival.scale_to(rival.replicas));
+    }
+    let cut_over = if off.is_empty() {
+        "No other autoscaler was found. To start, apply this file, and set dryRun=false and a maxHourlyCost."
+    } else {
+        "To cut over, apply this file, and set dryRun=false and a maxHourlyCost. Then:"
+    };
+    let commands = |lines: Vec<String>| lines.iter().map(|line| comment(&format!("  {line}"))).collect::<String>();
+    format!("#\n{}{}#\n{}{}", comment(cut_over), commands(off), comment("To go back:"), commands(on))
+}
+
+pub(crate) fn autoscaler_off(cluster_id: Option<&str>, pool: &CloudPool) -> String {
+    doctl("--auto-scale=false", cluster_id, pool)
+}
+
+fn doctl(flags: &str, cluster_id: Option<&str>, pool: &CloudPool) -> String {
+    let cluster = cluster_id.map_or_else(|| "\"$CLUSTER_ID\"".to_owned(), word);
+    format!("doctl kubernetes cluster node-pool update {flags} -- {cluster} {}", word(&pool.id))
+}
+
+/// A DNS label that is like `wanted`, and not yet taken.
+fn free_name(wanted: &str, taken: &mut BTreeSet<String>) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let base: String = wanted.chars().take(NAME_CHARS).map(plain).collect();
+    let base = Some(base.trim_matches('-')).filter(|base| !base.is_empty()).unwrap_or("pool");
+    let (mut name, mut number) = (base.to_owned(), 1);
+    while !taken.insert(name.clone()) {
+        number += 1;
+        name = format!("{base}-{number}");
+    }
+    name
+}
+
+fn ascii(text: &str) -> String {
+    text.chars().map(|c| if matches!(c, ' '..='~') { c.to_string() } else { format!("\\U{:08X}", c as u32) }).collect()
+}
+
+fn comment(text: &str) -> String {
+    format!("# {}\n", ascii(text))
+}
+
+/// A YAML string.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("\"{}\"", ascii(&text.replace('\\', "\\\\").replace('"', "\\\"")))
+}
+
+/// One word of a POSIX shell.
+fn word(text: &str) -> String {
+    let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use loadline_cluster::manifests::Reader;
+    use loadline_model::{Policy, TaintEffect};
+
+    use super::*;
+    use crate::rivals::tests::rival;
+
+    fn pool(name: &str, bounds: Option<(u32, u32)>) -> CloudPool {
+        let (id, name) = (name.to_owned(), name.to_owned());
+        CloudPool { id, name, target: 2, autoscaled: bounds.is_some(), bounds, ..CloudPool::default() }
+    }
+
+    fn today(provider: &str, pools: Vec<CloudPool>) -> Today {
+        let cloud = Cloud { provider: provider.to_owned(), cluster_id: Some("abc".to_owned()) };
+        Today { cloud, from_nodes: false, pools, rivals: Vec::new() }
+    }
+
+    fn read(text: &str) -> Cluster {
+        let mut reader = Reader::default();
+        reader.read("init", text.as_bytes()).unwrap();
+        reader.finish().unwrap().cluster
+    }
+
+    #[test]
+    fn a_pool_keeps_its_bounds_labels_and_taints_and_is_mirrored_once() {
+        let taints = vec![Taint { key: "gpu".into(), value: String::new(), effect: TaintEffect::NoExecute }];
+        let web = CloudPool { labels: [("on".into(), "no".into())].into(), taints, ..pool("web", Some((1, 5))) };
+        let today = today("digitalocean", vec![web.clone(), pool("fixed", None)]);
+        let text = render(&today, &Cluster::default());
+        let cluster = read(&text);
+        let (made, fixed) = (&cluster.pools["web"], &cluster.pools["fixed"]);
+        assert_eq!((made.min_nodes, made.max_nodes, made.scale_down.policy), (1, 5, Policy::WhenEmpty));
+        assert_eq!((&made.labels, &made.taints), (&web.labels, &web.taints));
+        assert_eq!((fixed.min_nodes, fixed.max_nodes), (2, 2));
+        assert!(text.contains("--auto-scale=true --min-nodes=1 --max-nodes=5 -- abc web\n"), "{text}");
+        assert_eq!(text.matches("doctl").count(), 2);
+        assert!(!render(&today, &cluster).contains("kind:"));
+    }
+
+    #[test]
+    fn any_name_stays_text_in_the_yaml_and_in_the_shell() {
+        let long = "x".repeat(200);
+        let names = ["Web", "web", "123", "--help", "a\nkind: b", "é\u{2028}\u{1b}", "\"'\\ $(echo b); #", &long];
+        let pools = names.iter().map(|name| pool(name, Some((0, 1)))).collect();
+        let text = render(&today("digitalocean", pools), &Cluster::default());
+        assert!(text.chars().all(|c| matches!(c, '\n' | ' '..='~')));
+        let cluster = read(&text);
+        assert!(cluster.pools.values().all(|pool| pool.invalid.is_none()));
+        let adopted: BTreeSet<&str> = cluster.pools.values().map(|pool| pool.adopt[0].as_str()).collect();
+        assert_eq!(adopted, names.into());
+
+        let commands = text.lines().filter_map(|line| line.split_once("--auto-scale=false -- abc "));
+        let script: String = commands.map(|(_, word)| format!("printf '%s\\n' {word}\n")).collect();
+        let printed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(printed).unwrap().lines().collect::<Vec<_>>(), names.map(ascii));
+    }
+
+    #[test]
+    fn a_rival_deployment_gives_the_bounds_and_is_scaled_down_and_up() {
+        let mut today = today("civo", vec![pool("web", None), pool("gpu", None)]);
+        today.rivals.extend(rival("cluster-autoscaler", "ca", 1));
+        let text = render(&today, &Cluster::default());
+        let bounds: Vec<_> = read(&text).pools.values().map(|pool| (pool.min_nodes, pool.max_nodes)).collect();
+        assert_eq!(bounds, [(0, 3), (1, 10)]);
+        let (cut_over, back) = text.split_once("To go back").unwrap();
+        let scale = "kubectl -n kube-system scale deployment cluster-autoscaler --replicas";
+        assert!(cut_over.contains(&format!("{scale}=0")) && back.contains(&format!("{scale}=1")), "{text}");
+        assert!(!text.contains("doctl"));
+    }
+}

@@ -1,0 +1,174 @@
+//! An install's configuration, and the way to its NATS and its cloud.
+//!
+//! Anyone who may write a ConfigMap can pose as an install. So one that is found in the cluster is given only the
+//! Secrets of its own namespace, and never a file or a variable of this machine.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use kube::{Api, Client, ResourceExt};
+use loadline_cloud::{Provider, Token};
+use loadline_journal::{Nats, NatsConfig, Tls};
+use loadline_runtime::config::{ClusterConfig, Config};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{
+    api::{call, our},
+    forward::Forward,
+};
+
+const CONFIG_KEY: &str = "operator.yaml";
+const TOKEN_SECRET: &str = "loadline.dev/token-secret";
+const NATS_SECRET: &str = "loadline.dev/nats-secret";
+
+pub struct Install {
+    pub config: Config,
+    /// `None` if the configuration is from a file.
+    pub(crate) chart: Option<Chart>,
+}
+
+pub(crate) struct Chart {
+    client: Client,
+    pub(crate) namespace: String,
+    /// `<name>/<key>`.
+    token_secret: Option<String>,
+    nats_secret: Option<String>,
+}
+
+pub struct Connection {
+    pub nats: Nats,
+    pub(crate) forward: Option<Forward>,
+}
+
+impl From<Nats> for Connection {
+    fn from(nats: Nats) -> Self {
+        Self { nats, forward: None }
+    }
+}
+
+impl Install {
+    /// Chooses another of the chart's NATS users. A configuration file names its own.
+    pub fn logging_in_as(mut self, user: &str) -> Self {
+        if self.chart.is_some() {
+            self.config.nats.user = Some(user.to_owned());
+        }
+        self
+    }
+
+    pub(crate) fn from_file(config: Config) -> Self {
+        Self { config, chart: None }
+    }
+
+    pub(crate) async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Self>> {
+        let (maps, what): (Api<ConfigMap>, _) = match namespace {
+            Some(name) => (Api::namespaced(client.clone(), name), "look for loadline's ConfigMap"),
+            None => (Api::all(client.clone()), "look for loadline's ConfigMap in every namespace (-n names one)"),
+        };
+        let mut found = call(what, maps.list(&our("config"))).await?.items;
+        found.retain(|map| map.data.as_ref().is_some_and(|data| data.contains_key(CONFIG_KEY)));
+        let full_name = |map: &ConfigMap| format!("{}/{}", map.namespace().unwrap_or_default(), map.name_any());
+        let map = match found.as_slice() {
+            [] => return Ok(None),
+            [map] => map,
+            all => {
+                let names: Vec<String> = all.iter().map(full_name).collect();
+                bail!("there are several installs; choose one with --namespace: {}", names.join(", "))
+            }
+        };
+        let text = map.data.as_ref().and_then(|data| data.get(CONFIG_KEY)).map_or("", String::as_str);
+        let config = Config::parse(text).with_context(|| format!("{CONFIG_KEY} of ConfigMap {}", full_name(map)))?;
+        let annotation = |key: &str| map.annotations().get(key).filter(|value| !value.is_empty()).cloned();
+        let chart = Chart {
+            client: client.clone(),
+            namespace: map.namespace().unwrap_or_default(),
+            token_secret: annotation(TOKEN_SECRET),
+            nats_secret: annotation(NATS_SECRET),
+        };
+        Ok(Some(Self { config, chart: Some(chart) }))
+    }
+
+    /// `name` is what the servers' monitoring shows.
+    pub async fn nats(&self, name: &str) -> Result<Connection> {
+        let written = &self.config.nats;
+        let Some(chart) = &self.chart else {
+            return Ok(Connection { nats: Nats::connect(written, name).await?, forward: None });
+        };
+        // Its Secret would hold a key, which must not be sent as a password.
+        anyhow::ensure!(
+            written.credentials_file.is_none(),
+            "the install's NATS needs a credentials file: give --config"
+        );
+        let password = match (&chart.nats_secret, &written.user) {
+            (Some(secret), Some(user)) => Some(chart.secret(secret, user).await?),
+            _ => None,
+        };
+        let services = Api::<Service>::namespaced(chart.client.clone(), &chart.namespace);
+        let bundled = !call("look for the NATS Service", services.list(&our("nats"))).await?.items.is_empty();
+        let forward = if bundled { Some(Forward::open(&chart.client, &chart.namespace).await?) } else { None };
+        let url = forward.as_ref().map_or_else(|| written.url.clone(), |forward| forward.address.to_string());
+        let nats = Nats::connect(&without_files(written, &url, password.as_ref()), name).await;
+        let nats = nats.with_context(|| match &forward {
+            Some(forward) => format!("through a port forwarded to pod {}", forward.pod),
+            None => {
+                "the install has a NATS of your own (give --config if it needs a file or another address here)".into()
+            }
+        })?;
+        Ok(Connection { nats, forward })
+    }
+
+    pub(crate) async fn cloud(&self, cluster: &ClusterConfig) -> Result<Arc<dyn Provider>> {
+        let Some(chart) = &self.chart else { return cluster.provider.client() };
+        let named = chart.token_secret.as_deref().and_then(|both| both.split_once('/'));
+        let (name, key) = named.with_context(|| format!("the ConfigMap has no annotation {TOKEN_SECRET}: NAME/KEY"))?;
+        let source = format!("the Secret {}/{name}", chart.namespace);
+        cluster.provider.client_with(Some(Token::given(source, chart.secret(name, key).await?)))
+    }
+}
+
+impl Chart {
+    async fn secret(&self, name: &str, key: &str) -> Result<SecretString> {
+        let shown = format!("the Secret {}/{name}", self.namespace);
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+        anyhow::ensure!(plain && !name.trim_matches('.').is_empty(), "{name:?} is not the name of a Secret");
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
+        let mut data = call(format!("read {shown}"), secrets.get(name)).await?.data.unwrap_or_default();
+        let value = data.remove(key).with_context(|| format!("{shown} has no key {key}"))?;
+        let text = String::from_utf8(value.0).ok().with_context(|| format!("key {key} of {shown} is not text"))?;
+        Ok(text.trim_end_matches(['\r', '\n']).into())
+    }
+}
+
+/// The password goes in the URL, which is never shown.
+fn without_files(written: &NatsConfig, url: &str, password: Option<&SecretString>) -> NatsConfig {
+    let escaped = |text: &str| text.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>();
+    let (scheme, rest) = url.split_once("://").unwrap_or(("nats", url));
+    let url = match (&written.user, password) {
+        (Some(user), Some(password)) => {
+            format!("{scheme}://{}:{}@{rest}", escaped(user), escaped(password.expose_secret()))
+        }
+        _ => url.to_owned(),
+    };
+    let tls = written.tls.as_ref().map(|_| Tls::default());
+    NatsConfig { url, credentials_file: None, password_file: None, tls, ..written.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_install_that_is_found_gets_no_file_of_this_machine() {
+        let file = || Some("/home/me/secret".into());
+        let written = NatsConfig {
+            user: Some("r".into()),
+            password_file: file(),
+            credentials_file: file(),
+            tls: Some(Tls { ca_file: file(), cert_file: file(), key_file: file() }),
+            ..NatsConfig::default()
+        };
+        let used = without_files(&written, "tls://a:1,tls://b:1", Some(&"p,@".into()));
+        assert_eq!(used.url, "tls://%72:%70%2c%40@a:1,tls://b:1");
+        assert_eq!((used.password_file, used.credentials_file, used.tls), (None, None, Some(Tls::default())));
+    }
+}

@@ -1,0 +1,18 @@
+//! The commands for whoever runs an install. Each works with a kubeconfig alone.
+
+mod api;
+pub mod credentials;
+pub mod doctor;
+mod forward;
+pub mod handback;
+pub mod init;
+mod install;
+pub mod pause;
+pub mod plan;
+mod rivals;
+mod target;
+
+pub use self::{
+    install::{Connection, Install},
+    target::Target,
+};

@@ -1,0 +1,68 @@
+//! The cluster that is planned for, from manifests or from the API server.
+
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use loadline_cluster::manifests::{Input, Reader};
+use loadline_model::{Cluster, Object, Placement, Pod, Timestamp};
+
+pub(super) fn read(files: &[PathBuf], complain: fn(&str, &str)) -> anyhow::Result<Input> {
+    let mut reader = Reader::default();
+    for file in files {
+        if file.as_os_str() != "-" {
+            reader.read_path(file)?;
+            continue;
+        }
+        if io::stdin().is_terminal() {
+            complain("note", "reading manifests from the terminal; end them with Ctrl-D");
+        }
+        reader.read("<stdin>", io::stdin().lock())?;
+    }
+    Ok(reader.finish()?)
+}
+
+pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> anyhow::Result<Input> {
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let config = async {
+        Ok(match kubeconfig {
+            Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None => kube::Config::from_kubeconfig(&options).await?,
+        })
+    };
+    let config = config.await.map_err(|cause| match cause {
+        // The parser's own message quotes the lines around the fault, which may hold a key.
+        KubeconfigError::Parse(cause) => {
+            let line = cause.location().map(|place| format!(" at line {}", place.line()));
+            anyhow!("the kubeconfig is not valid{}", line.unwrap_or_default())
+        }
+        // Each of kube's errors repeats its cause, so the chain is dropped.
+        other => anyhow!("{other}"),
+    });
+    let config = config.context("cannot tell which cluster to read (give manifests with -f, or a kubeconfig)")?;
+    let address = config.cluster_url.to_string();
+    let cluster = async { loadline_cluster::list_all(kube::Client::try_from(config)?).await };
+    let cluster = cluster.await.with_context(|| format!("cannot read the cluster at {address}"))?;
+    Ok(Input { cluster, warnings: Vec::new(), taken_at: None })
+}
+
+/// A node that was starting when a dump was taken is still starting, however old the file is.
+pub(super) fn keep_ages(cluster: &mut Cluster, taken_at: Option<Timestamp>, now: Timestamp) {
+    let Some(taken_at) = taken_at else { return };
+    for node in cluster.nodes.values_mut().map(Arc::make_mut) {
+        node.created = node.created.map(|created| created + (now - taken_at));
+    }
+}
+
+/// A plan does not wait for the scheduler's verdict: a pod without a node is waiting.
+pub(super) fn mark_waiting(cluster: &mut Cluster) {
+    let undecided = cluster.unbound_pods().filter(|pod| pod.placement == Placement::Undecided);
+    let waiting = undecided.map(|pod| Pod { placement: Placement::Waiting { since: pod.created }, ..pod.clone() });
+    for pod in waiting.collect::<Vec<_>>() {
+        cluster.insert(Object::Pod(Arc::new(pod)));
+    }
+}

@@ -1,0 +1,39 @@
+//! The planner's answer for one pod of a live cluster, for when the journal cannot give the sizer's.
+
+use anyhow::{Context, Result};
+use loadline_journal::Clock;
+use loadline_model::{Key, Snapshot, Wait};
+
+use super::{input::mark_waiting, market};
+
+/// A sentence, and the reason if no node can be had.
+pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<Wait>)> {
+    let mut cluster = loadline_cluster::list_all(client).await.context("cannot read the cluster")?;
+    if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
+        return Ok((format!("Pod {key} is on {node}."), None));
+    }
+    let pools = cluster.pools.clone();
+    let provider = market::provider_of(&cluster)?;
+    let market = market::build(&mut cluster, provider, true, false);
+    // A plan assumes a pool where there is none, and the sizer does not.
+    cluster.pools = pools;
+    mark_waiting(&mut cluster);
+    let snapshot = Snapshot::new(&cluster, &market, Clock::System.now());
+    let plan = loadline_planner::plan(&snapshot);
+    if let Some((_, wait)) = plan.unplaceable.iter().find(|(pod, _)| pod == key) {
+        return Ok((format!("Pod {key} waits ({:?}): {}.", wait.reason, wait.detail), Some(wait.clone())));
+    }
+    let placed = plan.place.iter().find(|(pod, _)| pod == key).map(|(_, host)| &snapshot.hosts[*host].node.name);
+    let bought = plan.add.iter().find(|node| node.pods.contains(key)).map(|node| &snapshot.offers[node.offer]);
+    let sentence = match (placed, bought) {
+        (Some(node), _) => format!("Pod {key} waits, and {node} has room for it."),
+        (_, Some(offer)) => format!(
+            "Pod {key} waits. One {} in pool {}, at {} an hour, would take it; nothing is bought until NATS is back.",
+            offer.size,
+            offer.pool,
+            offer.price.unwrap_or_default()
+        ),
+        _ => format!("Pod {key} has no node, and is not one that a node is bought for."),
+    };
+    Ok((sentence, None))
+}

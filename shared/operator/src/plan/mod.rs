@@ -1,0 +1,18 @@
+//! `loadline plan`: what would be bought and given back, for manifests or a live cluster. It changes nothing.
+
+mod advice;
+mod compute;
+mod headroom;
+mod input;
+mod json;
+mod live;
+mod market;
+mod table;
+mod tenants;
+mod text;
+
+pub use self::{
+    compute::{Options, run},
+    live::answer_for,
+    text::printable,
+};

@@ -1,0 +1,13 @@
+//! `loadline.yaml`.
+
+mod checked;
+mod demands;
+mod file;
+mod parsed;
+mod tenants;
+mod workloads;
+
+pub use self::{
+    checked::{ClusterConfig, Config, ProviderConfig},
+    file::File,
+};

@@ -1,0 +1,160 @@
+//! Watches each loop of this process, and answers for its health and metrics.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use loadline_journal::{Clock, LoginFault, Monitor, Nats, Standing};
+use loadline_model::{Record, Role, State};
+use loadline_telemetry::{Check, Source};
+use prometheus::proto::MetricFamily;
+use tokio::sync::watch;
+use tracing::Span;
+
+use super::{
+    counters::Counters,
+    gauges::{self, Readings, Scrape},
+};
+use crate::services::Duty;
+
+/// A loop may wait for NATS until its lease runs out. It is stuck once it has taken this much longer.
+const PATIENCE: Duration = Duration::from_secs(90);
+const STANDINGS: [&str; 4] = ["Active", "Standby", "Cut", "Stuck"];
+
+/// Every loop of this process.
+pub struct Board {
+    traces: bool,
+    counters: Arc<Counters>,
+    posts: Mutex<Vec<Arc<Post>>>,
+}
+
+/// One service's loop for one cluster.
+pub(crate) struct Post {
+    role: Role,
+    cluster: String,
+    traces: bool,
+    patience: Duration,
+    nats: watch::Receiver<Option<Nats>>,
+    /// Why the login fails, until NATS has first accepted it.
+    first_login: watch::Receiver<Option<LoginFault>>,
+    standing: watch::Receiver<Standing>,
+    counters: Arc<Counters>,
+    pulse: Mutex<Pulse>,
+}
+
+/// A loop's last sign of life.
+struct Pulse {
+    at: Instant,
+    readings: Arc<Readings>,
+}
+
+/// Nothing can leave these values half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Board {
+    pub fn new(traces: bool) -> Result<Self> {
+        Ok(Self { traces, counters: Arc::new(Counters::new()?), posts: Mutex::default() })
+    }
+
+    pub(crate) fn post(&self, duty: &Duty, first_login: watch::Receiver<Option<LoginFault>>) -> Arc<Post> {
+        self.counters.start_at_zero(duty.role, &duty.cluster.name);
+        let post = Arc::new(Post {
+            role: duty.role,
+            cluster: duty.cluster.name.clone(),
+            traces: self.traces,
+            patience: PATIENCE.saturating_add(duty.cluster.settings.periods.lease.into()),
+            nats: duty.nats.clone(),
+            first_login,
+            standing: duty.standing.subscribe(),
+            counters: self.counters.clone(),
+            pulse: Mutex::new(Pulse { at: Instant::now(), readings: Arc::default() }),
+        });
+        lock(&self.posts).push(post.clone());
+        post
+    }
+}
+
+impl Source for Board {
+    fn checks(&self) -> Vec<Check> {
+        lock(&self.posts).iter().map(|post| post.check()).collect()
+    }
+
+    fn metrics(&self) -> prometheus::Result<Vec<MetricFamily>> {
+        let mut scrape = Scrape::default();
+        let posts = lock(&self.posts).clone();
+        for post in posts {
+            let check = post.check();
+            let standing = if check.is_stuck() { "Stuck" } else { check.standing.unwrap_or("Cut") };
+            let mut own = Readings::default();
+            for one in STANDINGS {
+                own.flag(&gauges::STANDING, &[post.role.name(), one], one == standing);
+            }
+            scrape.add(&post.cluster, &own)?;
+            if standing == "Active" {
+                let readings = lock(&post.pulse).readings.clone();
+                scrape.add(&post.cluster, &readings)?;
+            }
+        }
+        Ok([scrape.gather(), self.counters.gather()].concat())
+    }
+}
+
+impl Post {
+    fn check(&self) -> Check {
+        // A loop learns of a lost connection only when its calls or its lease run out.
+        let connected = self.nats.borrow().as_ref().map(Nats::is_connected);
+        let login = self.nats.borrow().as_ref().map_or_else(|| self.first_login.borrow().clone(), Nats::login_fault);
+        let standing = match (&*self.standing.borrow(), connected) {
+            _ if let Some(fault) = &login => Err(fault.to_string()),
+            (_, Some(false)) => Err("the connection to NATS is down".to_owned()),
+            (Standing::Cut(why), _) => Err(why.clone()),
+            (_, None) => Err("NATS has not accepted a connection yet; the log says why".to_owned()),
+            (Standing::Starting, _) => Err("the journal has not been found yet; pod-observer creates it".to_owned()),
+            (Standing::Standby, _) => Ok("Standby"),
+            (Standing::Active, _) => Ok("Active"),
+        };
+        let quiet = lock(&self.pulse).at.elapsed();
+        let (service, cluster) = (self.role.name(), self.cluster.clone());
+        Check { service, cluster, standing, login_fails: login.is_some(), quiet, patience: self.patience }
+    }
+
+    /// An active loop shows life by its samples. Any other waits for as long as it must, and is alive while its task
+    /// can run this beside it.
+    pub(crate) async fn beside(self: Arc<Self>, work: impl Future<Output = ()>) {
+        let beat = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if *self.standing.borrow() != Standing::Active {
+                    *lock(&self.pulse) = Pulse { at: Instant::now(), readings: Arc::default() };
+                }
+            }
+        };
+        tokio::select! {
+            () = work => {}
+            () = beat => {}
+        }
+    }
+}
+
+impl Monitor for Post {
+    fn sample(&self, state: &State, review_age: loadline_model::Period) {
+        let readings = Arc::new(Readings::of(self.role, state, review_age, Clock::System.now()));
+        *lock(&self.pulse) = Pulse { at: Instant::now(), readings };
+    }
+
+    fn wrote(&self, state: &State, record: &Record) {
+        self.counters.count(&self.cluster, state, record);
+    }
+
+    fn traces(&self) -> bool {
+        self.traces
+    }
+
+    fn step(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>) {
+        loadline_telemetry::step(name, self.role.name(), &self.cluster, parent, links)
+    }
+}

@@ -1,0 +1,261 @@
+//! Gauges, read from the folded state. Each comes from one service's active replica, so that sums count nothing twice.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use loadline_model::{Money, Period, Role, Stage, State, Timestamp, tenancy::Standing};
+use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
+
+use super::label::variant;
+use crate::services::{ROLES, is_optional};
+
+/// Further pools, by name, are added up under one label. Neither label is a legal name for a pool.
+const MOST_POOLS: usize = 100;
+const MOST_TENANTS: usize = 1_000;
+const OTHER_POOLS: &str = "(other)";
+const NO_POOL: &str = "(none)";
+
+pub(super) struct Gauge {
+    name: &'static str,
+    /// Besides `cluster`.
+    labels: &'static [&'static str],
+    help: &'static str,
+}
+
+macro_rules! gauges {
+    ($($vis:vis $id:ident = $name:literal $labels:tt $help:literal;)+) => {
+        $($vis const $id: Gauge = Gauge { name: $name, labels: &$labels, help: $help };)+
+    };
+}
+
+gauges! {
+    pub(super) STANDING = "loadline_standing" ["role", "standing"] "1 for how this replica stands.";
+    LAST_MESSAGE = "loadline_last_message_timestamp_seconds" ["role"] "When a service last wrote; 0 if never.";
+    WAITING = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
+    DEMANDS = "loadline_demands" ["status"] "Open demands, and entries of headroom.";
+    KEPT = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
+    PASS_AGE = "loadline_scale_down_pass_age_seconds" [] "How long the cluster has had changes that no pass over its nodes has seen.";
+    FACTS_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
+    FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
+    COMMITTED = "loadline_committed_hourly_cost" [] "The hourly price of all that is running or approved.";
+    LIMIT = "loadline_hourly_cost_limit" [] "The cluster's maxHourlyCost.";
+    TENANTS = "loadline_tenants" ["standing"] "Tenants that have a budget.";
+    TENANT_RATE = "loadline_tenant_hourly_cost" ["tenant"] "What a tenant spends an hour, with what is held for it.";
+    TENANT_SPENT = "loadline_tenant_month_cost" ["tenant"] "What a tenant has spent this month.";
+    TENANT_BUDGET = "loadline_tenant_budget" ["tenant", "per"] "A tenant's budget.";
+    HELD = "loadline_held_pods" [] "Pods that wait at the gate for budget or limits.";
+    NODES = "loadline_nodes" ["pool"] "Machines that the cloud has or is building.";
+    COST = "loadline_hourly_cost" ["pool"] "The hourly price of the machines that have one.";
+    SLOWED = "loadline_pool_slowed" ["pool"] "1 while a pool buys slowly, as its new nodes keep going unused.";
+    UNPRICED = "loadline_unpriced_nodes" [] "Machines whose size has no price.";
+    PURCHASES = "loadline_open_purchases" ["stage"] "Purchases under way.";
+    LEAVING = "loadline_leaving_nodes" [] "Nodes that are being given back.";
+    TROUBLE = "loadline_cloud_trouble" ["kind"] "1 while the cloud is in the way.";
+    DRY_RUN = "loadline_dry_run" [] "1 if nothing is changed.";
+    AUTOSCALERS = "loadline_autoscalers" ["state"] "WorkloadAutoscalers.";
+    MEMBER_UP = "loadline_member_reachable" ["member"] "1 while a MemberCluster can be used.";
+}
+
+/// One loop's gauges at one moment.
+#[derive(Default)]
+pub(super) struct Readings(Vec<(&'static Gauge, Vec<String>, f64)>);
+
+fn amount(money: Money) -> f64 {
+    money.millionths() as f64 / 1e6
+}
+
+impl Readings {
+    /// It visits waiting pods, kept nodes and operations, and never the pods that run.
+    pub(super) fn of(role: Role, state: &State, review_age: Period, now: Timestamp) -> Self {
+        let mut readings = Self::default();
+        // Every service reports these, so that one that is gone is missed for as long as any is left.
+        for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
+            let at = state.writers.get(&writer).map_or(0, |writer| writer.now.0);
+            readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
+        }
+        match role {
+            // Not the sizer, whose silence this must show.
+            Role::PodObserver => readings.waiting_pods(state),
+            Role::Sizer => {
+                readings.facts(state, now);
+                readings.set(&PASS_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
+                let book = &state.demands;
+                let progress =
+                    book.open.values().filter_map(|open| open.progress.as_ref()).chain(book.headroom.values());
+                readings.tally(&DEMANDS, &["Ready", "OverBudget", "Blocked"], progress.map(|progress| progress.status));
+                readings.tally(&KEPT, &["Needed"], state.kept.values().map(|keep| keep.reason));
+            }
+            Role::QuotaGate => readings.budget(state),
+            Role::ScalerExecutor => {
+                readings.pools(state);
+                readings.operations(state, now);
+            }
+            Role::HpaFederator => readings.workloads(state),
+            _ => {}
+        }
+        readings
+    }
+
+    fn set(&mut self, gauge: &'static Gauge, labels: &[&str], value: f64) {
+        self.0.push((gauge, labels.iter().map(|label| (*label).to_owned()).collect(), value));
+    }
+
+    pub(super) fn flag(&mut self, gauge: &'static Gauge, labels: &[&str], value: bool) {
+        self.set(gauge, labels, value.into());
+    }
+
+    /// Counts each label. Those in `always` are there even at zero.
+    fn tally<T: Ord + std::fmt::Debug>(
+        &mut self,
+        gauge: &'static Gauge,
+        always: &[&str],
+        all: impl Iterator<Item = T>,
+    ) {
+        let mut counts: BTreeMap<T, u32> = BTreeMap::new();
+        all.for_each(|one| *counts.entry(one).or_default() += 1);
+        let mut named: BTreeMap<String, u32> = always.iter().map(|label| ((*label).to_owned(), 0)).collect();
+        named.extend(counts.iter().map(|(one, count)| (variant(one), *count)));
+        named.into_iter().for_each(|(label, count)| self.set(gauge, &[&label], count.into()));
+    }
+
+    fn workloads(&mut self, state: &State) {
+        #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+        enum Doing {
+            Scaling,
+            Idle,
+            Failing,
+        }
+        let replicas = &state.replicas;
+        let ours = replicas.scalers.values().filter(|one| one.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
+        let doing = ours.map(|one| match &one.ruling {
+            _ if !one.failures.is_empty() => Doing::Failing,
+            Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Doing::Failing,
+            Some(ruling) if ruling.withheld.is_none() => Doing::Scaling,
+            _ => Doing::Idle,
+        });
+        self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], doing);
+        replicas.members.keys().for_each(|name| self.flag(&MEMBER_UP, &[name], replicas.is_up(name)));
+    }
+
+    fn waiting_pods(&mut self, state: &State) {
+        self.tally(&WAITING, &[], state.waits.values().map(|explained| explained.wait.reason));
+        let rehearsals = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        let rehearsed: usize = rehearsals.map(|purchase| purchase.buy.pods.len()).sum();
+        self.set(&WAITING, &["Unanswered"], state.unanswered.len() as f64);
+        self.set(&WAITING, &["NodeComing"], state.reserved.len().saturating_sub(rehearsed) as f64);
+        self.set(&WAITING, &["DryRun"], rehearsed as f64);
+    }
+
+    fn facts(&mut self, state: &State, now: Timestamp) {
+        for observer in [Role::PodObserver, Role::NodeHealth] {
+            self.flag(&FACTS_FRESH, &[observer.name()], state.fresh_until(observer).is_some_and(|until| now < until));
+            if let Some(alive) = state.writers.get(&observer).and_then(|writer| writer.alive) {
+                self.set(&FACTS_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
+            }
+        }
+    }
+
+    fn tenants(&mut self, state: &State) {
+        let standings = state.standings();
+        for standing in standings.iter().take(MOST_TENANTS) {
+            let (tenant, budget) = (standing.id.as_str(), standing.budget);
+            self.set(&TENANT_RATE, &[tenant], amount(standing.rate));
+            self.set(&TENANT_SPENT, &[tenant], amount(standing.spent));
+            for (per, cap) in [("hour", budget.hourly), ("month", budget.monthly)] {
+                cap.into_iter().for_each(|cap| self.set(&TENANT_BUDGET, &[tenant, per], amount(cap)));
+            }
+        }
+        let levels = standings.iter().filter(|standing| standing.budget.has_cap()).map(Standing::level);
+        self.tally(&TENANTS, &["WithinBudget", "NearLimit", "Overdrawn"], levels);
+        self.set(&HELD, &[], state.tenancy.admissions.queues.values().map(|queue| queue.held.len() as f64).sum());
+    }
+
+    fn budget(&mut self, state: &State) {
+        self.tenants(state);
+        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud.known) {
+            self.set(&COMMITTED, &[], amount(cost));
+        }
+        if let Some(limit) = state.settings(Role::QuotaGate).max_hourly_cost {
+            self.set(&LIMIT, &[], amount(limit));
+        }
+    }
+
+    fn pools(&mut self, state: &State) {
+        if !state.cloud.known {
+            return;
+        }
+        let named = state.cluster.pools.keys().take(MOST_POOLS).map(String::as_str);
+        let mut pools: BTreeMap<&str, (f64, Money)> = named.map(|name| (name, (0.0, Money::ZERO))).collect();
+        let mut unpriced = 0.0;
+        for cloud_pool in state.market.pools.values() {
+            let label = match cloud_pool.owner(&state.cluster) {
+                Some(pool) if pools.contains_key(pool.name.as_str()) => &pool.name,
+                Some(_) => OTHER_POOLS,
+                None => NO_POOL,
+            };
+            let (nodes, cost) = pools.entry(label).or_insert((0.0, Money::ZERO));
+            *nodes += f64::from(cloud_pool.billable());
+            match state.market.price(&state.cluster, &cloud_pool.size) {
+                Some(price) => *cost += price.times(cloud_pool.billable()),
+                None => unpriced += f64::from(cloud_pool.billable()),
+            }
+        }
+        for (pool, (nodes, cost)) in pools {
+            self.set(&NODES, &[pool], nodes);
+            self.set(&COST, &[pool], amount(cost));
+        }
+        self.set(&UNPRICED, &[], unpriced);
+    }
+
+    fn operations(&mut self, state: &State, now: Timestamp) {
+        let usual = ["Proposed", "Approved", "Ordering", "Placed", "Steering", "Landing", "WouldDo"];
+        let mut stages: BTreeMap<String, u32> = usual.map(|stage| (stage.to_owned(), 0)).into();
+        state.purchases.values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
+        stages.into_iter().for_each(|(stage, count)| self.set(&PURCHASES, &[&stage], count.into()));
+        self.set(&LEAVING, &[], state.departures().count() as f64);
+
+        let cloud = &state.cloud;
+        self.flag(&TROUBLE, &["Unreadable"], cloud.trouble.is_some());
+        self.flag(&TROUBLE, &["Denied"], cloud.denied.as_ref().is_some_and(|denied| now < denied.until));
+        let mut quotas = cloud.quota.iter().map(|quota| &quota.back_off).chain(cloud.over_quota.values());
+        self.flag(&TROUBLE, &["Quota"], quotas.any(|quota| now < quota.until));
+        self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting.values().any(|pool| now < pool.until));
+        self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped.is_some());
+        self.flag(&TROUBLE, &["Size"], cloud.set_aside.values().any(|size| now < size.until));
+        for pool in state.cluster.pools.keys().take(MOST_POOLS) {
+            self.flag(&SLOWED, &[pool], state.slowed_pools(now).any(|(slowed, _)| slowed == pool));
+        }
+        self.flag(&DRY_RUN, &[], state.is_dry_run());
+    }
+}
+
+/// Made anew for each request, so that what is gone from the state is gone from the metrics.
+#[derive(Default)]
+pub(super) struct Scrape {
+    registry: Registry,
+    gauges: BTreeMap<&'static str, GaugeVec>,
+}
+
+impl Scrape {
+    pub(super) fn add(&mut self, cluster: &str, readings: &Readings) -> prometheus::Result<()> {
+        for (gauge, labels, value) in &readings.0 {
+            let family = match self.gauges.entry(gauge.name) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let names = [&["cluster"], gauge.labels].concat();
+                    let family = GaugeVec::new(Opts::new(gauge.name, gauge.help), &names)?;
+                    self.registry.register(Box::new(family.clone()))?;
+                    place.insert(family)
+                }
+            };
+            let values: Vec<&str> = [cluster].into_iter().chain(labels.iter().map(String::as_str)).collect();
+            let series = family.get_metric_with_label_values(&values)?;
+            // Several services in one process each report the last messages.
+            series.set(series.get().max(*value));
+        }
+        Ok(())
+    }
+
+    pub(super) fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+}

@@ -1,0 +1,77 @@
+//! Answers the probes of the chart's NATS pods.
+//!
+//! NATS serves its health on a port with no login that also lists users, subjects and streams. The chart keeps that
+//! port on the pod's loopback, and this passes on the status alone.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use futures::future::join_all;
+use tokio::net::{TcpListener, lookup_host};
+use tokio_util::sync::CancellationToken;
+
+const ALIVE: &str = "/healthz?js-enabled-only=true";
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    /// NATS's monitoring port.
+    pub monitor: SocketAddr,
+    /// This server's name and port in the cluster's DNS.
+    pub own: String,
+    /// Each server's, this one included.
+    pub servers: Vec<String>,
+}
+
+struct Relay {
+    client: reqwest::Client,
+    options: Options,
+}
+
+type Shared = State<Arc<Relay>>;
+
+pub async fn serve(options: Options, stop: CancellationToken) -> Result<()> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?;
+    let listener =
+        TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let routes = Router::new()
+        .route("/started", get(async |State(relay): Shared| relay.in_cluster("/healthz").await))
+        .route("/ready", get(async |State(relay): Shared| relay.in_cluster("/healthz?js-server-only=true").await))
+        .route("/alive", get(async |State(relay): Shared| relay.ask(ALIVE).await))
+        .with_state(Arc::new(Relay { client, options }));
+    stop.run_until_cancelled(axum::serve(listener, routes).into_future()).await.transpose()?;
+    Ok(())
+}
+
+impl Relay {
+    async fn ask(&self, question: &str) -> StatusCode {
+        let reply = self.client.get(format!("http://{}{question}", self.options.monitor)).send().await;
+        reply.map_or(StatusCode::SERVICE_UNAVAILABLE, |reply| reply.status())
+    }
+
+    /// A StatefulSet replaces its next pod only once this one is ready. If the others are pending, as after a dry run
+    /// on a full cluster, waiting for a quorum would keep them from ever being replaced by pods that can preempt.
+    async fn in_cluster(&self, question: &str) -> StatusCode {
+        let status = self.ask(question).await;
+        if !status.is_success() && self.most_are_pending().await { self.ask(ALIVE).await } else { status }
+    }
+
+    /// A pod has a name in DNS once it is on a node, ready or not. Its own name shows that DNS works.
+    async fn most_are_pending(&self) -> bool {
+        let Options { own, servers, .. } = &self.options;
+        if !is_in_dns(own).await {
+            return false;
+        }
+        let placed = join_all(servers.iter().map(String::as_str).map(is_in_dns))
+            .await
+            .into_iter()
+            .filter(|placed| *placed)
+            .count();
+        placed * 2 < servers.len()
+    }
+}
+
+async fn is_in_dns(server: &str) -> bool {
+    lookup_host(server).await.is_ok()
+}
