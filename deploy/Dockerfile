@@ -3,9 +3,10 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
+# Without the feature `sandbox`: a cluster has no use for the demo or the cloud emulators.
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package loadline && cp target/release/loadline /loadline
+    cargo build --release --locked --package loadline --no-default-features && cp target/release/loadline /loadline
 
 # The builder's Debian release: its C library and the public certificate authorities, with no shell.
 FROM gcr.io/distroless/cc-debian12:nonroot

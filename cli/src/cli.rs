@@ -17,6 +17,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Watch pods get nodes, on a local control plane and an emulated cloud
+    #[cfg(feature = "sandbox")]
     Demo(demo::Args),
     /// Show which nodes would be bought and given back, for manifests or the current cluster
     Plan(plan::Args),
@@ -50,6 +51,7 @@ enum Command {
     /// Serve a read-only page, live from the journal
     Ui(ui::Args),
     /// Run a local control plane, NATS and an emulated cloud, until stopped
+    #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
@@ -66,6 +68,7 @@ enum Command {
 impl Cli {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self.command {
+            #[cfg(feature = "sandbox")]
             Command::Demo(args) => demo::run(args).await,
             Command::Plan(args) => Ok(plan::run(args).await),
             Command::Run(args) => run::run(args).await,
@@ -83,6 +86,7 @@ impl Cli {
             Command::Export(args) => export::run(args).await,
             Command::Ui(args) => ui::run(args).await,
             Command::Completions(args) => Ok(completions::run(&args, Self::command())),
+            #[cfg(feature = "sandbox")]
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Crds => Ok(crds::run()),
             Command::GenerateSecret(args) => generate_secret::run(args).await,

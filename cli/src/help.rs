@@ -4,7 +4,17 @@ use clap::Command;
 
 /// By command; the first is `loadline`'s own.
 const EXAMPLES: &[(&str, &[&str])] = &[
-    ("", &["demo --keep", "plan -f manifests/", "status", "explain pod/shop/web-0"]),
+    (
+        "",
+        &[
+            #[cfg(feature = "sandbox")]
+            "demo --keep",
+            "plan -f manifests/",
+            "status",
+            "explain pod/shop/web-0",
+        ],
+    ),
+    #[cfg(feature = "sandbox")]
     ("demo", &["demo", "demo --keep --provider civo"]),
     ("plan", &["plan -f manifests/", "plan --all-nodes", "plan -f - -o json < app.yaml"]),
     ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080 --metrics-token-file token"]),
@@ -60,6 +70,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
     ("ui", &["ui", "ui --from-file prod.jsonl.gz", "ui --listen 0.0.0.0:7447 --token-file token"]),
     ("cost", &["cost", "cost --by namespace --from 2027-01 --to 2027-01 -o csv"]),
+    #[cfg(feature = "sandbox")]
     ("sandbox", &["sandbox --dir /tmp/box"]),
     ("crds", &["crds | kubectl apply -f -"]),
     (

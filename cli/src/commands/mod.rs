@@ -4,6 +4,7 @@ pub(crate) mod completions;
 pub(crate) mod cost;
 pub(crate) mod crds;
 pub(crate) mod demand;
+#[cfg(feature = "sandbox")]
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod events;
@@ -17,6 +18,7 @@ pub(crate) mod pause;
 pub(crate) mod plan;
 pub(crate) mod replay;
 pub(crate) mod run;
+#[cfg(feature = "sandbox")]
 pub(crate) mod sandbox;
 pub(crate) mod status;
 pub(crate) mod ui;
