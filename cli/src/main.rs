@@ -5,9 +5,6 @@ mod cli;
 mod commands;
 mod help;
 mod output;
-#[cfg(test)]
-#[path = "../../tests/schemas/mod.rs"]
-mod schemas;
 mod signals;
 
 use std::process::ExitCode;

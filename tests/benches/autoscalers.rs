@@ -3,24 +3,17 @@
 //!
 //! An argument replaces the 1,000.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-#[allow(dead_code, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/federation/support.rs"]
-mod support;
-
 use std::{ops::Range, process::ExitCode, time::Duration};
 
 use futures::{StreamExt, stream};
 use loadline_model::Role;
 use loadline_sandbox::Process;
-use serde_json::json;
-
-use self::{
-    harness::{Setup, World, services::loadline},
-    support::{AUTOSCALERS, autoscaler, fixed, tiny},
+use loadline_tests::{
+    Setup, World,
+    federation::{AUTOSCALERS, autoscaler, fixed, tiny},
+    services::loadline,
 };
+use serde_json::json;
 
 /// Three rounds of reading the metrics.
 const WINDOW: Duration = Duration::from_secs(45);

@@ -1,12 +1,5 @@
 //! Times takeovers, and then runs the fault test at length on each cloud. `-- 500 7` gives the number of faults, and their seed.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
-#[path = "../e2e/faults/mod.rs"]
-mod faults;
-
 use std::{
     process::ExitCode,
     time::{Duration, Instant},
@@ -14,10 +7,9 @@ use std::{
 
 use loadline_model::Role;
 use loadline_sandbox::{Provider, Signal};
-
-use self::{
-    faults::replicas::Replicas,
-    harness::{Setup, World},
+use loadline_tests::{
+    Setup, World,
+    faults::{self, replicas::Replicas},
 };
 
 const LEASE: Duration = Duration::from_secs(30);

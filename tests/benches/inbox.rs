@@ -1,10 +1,6 @@
 //! Times pod-observer through a backlog of demands, a tenth of them bad, against a bare consumer that only reads and
 //! acknowledges the same stream. An argument replaces the number of messages.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
 use std::{
     process::ExitCode,
     time::{Duration, Instant},
@@ -19,9 +15,8 @@ use loadline_model::{
     demand::{DemandEvent, Status},
 };
 use loadline_sandbox::Process;
+use loadline_tests::{PATIENCE, Setup, World, services::loadline};
 use serde_json::json;
-
-use self::harness::{PATIENCE, Setup, World, services::loadline};
 
 const IDS: usize = 1_000;
 const LEAST_RATIO: f64 = 0.25;

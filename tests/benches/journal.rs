@@ -86,7 +86,7 @@ async fn main() -> Result<ExitCode> {
     std::fs::write(&config, format!("nats: {{ url: \"{}\" }}\nclusters: [{cluster}]\n", server.url()))?;
     let mut peaks = Vec::new();
     for until in [third.to_string(), "now".to_owned()] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
+        let mut command = Command::new(loadline_tests::binary());
         command.args(["replay", "--until", &until, "--config"]).arg(&config);
         let (mut process, mut peak) = (Process::spawn(&command, &dir.path().join("replay.log"))?, 0.0);
         while process.exit_status().is_none() {

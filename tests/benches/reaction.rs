@@ -1,10 +1,6 @@
 //! Times the way from "pod marked unschedulable" to "the cloud receives the order", against a floor: the same
 //! deliveries with no loadline in between. The two alternate, so that both meet the same machine.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
 use std::{
     process::ExitCode,
     time::{Duration, Instant},
@@ -15,14 +11,13 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
 use loadline_model::{Key, Stage};
 use loadline_sandbox::PoolSpec;
-use serde_json::json;
-
-use self::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     kube::text,
     objects::{filling, pool},
 };
+use serde_json::json;
 
 const WARM_UP: usize = 5;
 const ROUNDS: usize = 51;

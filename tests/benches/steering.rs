@@ -3,17 +3,12 @@
 //! `cargo bench -p loadline --bench steering -- INSTANCE.json BEST_HOURLY_COST`, where the instance is a `List` of
 //! `CapacityPool`s, `SizeCatalog`s, DaemonSets and Deployments.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use loadline_model::{Event, Money, PodRole, State};
+use loadline_tests::{PATIENCE, Setup, World, kube::items};
 use serde_json::{Value, json};
-
-use self::harness::{PATIENCE, Setup, World, kube::items};
 
 const MOST_TIMES_THE_BEST: f64 = 1.05;
 /// A node registers half way through, as on a real cloud, where all of this takes over a minute.

@@ -6,14 +6,13 @@ use loadline_cluster::quantity::Quantity;
 use loadline_journal::{Nats, NatsConfig};
 use loadline_model::{Event, Role, State, replicas::ReplicaEvent};
 use loadline_sandbox::Options;
+use loadline_tests::objects::workload;
 use serde_json::{Value, json};
 
 use crate::{
     helm::{CHART, NAMESPACE, RELEASE, RELEASED_CHART, helm},
     install::{Install, PATIENCE, is_ready},
-    items,
-    objects::workload,
-    text,
+    items, text,
 };
 
 /// One of each of six services, and three NATS servers.

@@ -192,7 +192,7 @@ impl Kubelet {
 
 /// It inherits nothing that could lead it to another cluster, account or collector.
 pub(crate) fn loadline() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
+    let mut command = Command::new(loadline_tests::binary());
     for (key, _) in std::env::vars_os().filter(|(key, _)| key != "PATH") {
         command.env_remove(key);
     }

@@ -9,10 +9,6 @@ mod policies;
 mod rendering;
 mod running;
 
-#[allow(dead_code, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/objects.rs"]
-mod objects;
-
 use serde_json::Value;
 
 fn text(value: &Value) -> &str {

@@ -7,6 +7,7 @@ use kube::{
 };
 use loadline_model::keys;
 use loadline_sandbox::{Options, Process};
+use loadline_tests::objects::workload;
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,7 +15,6 @@ use crate::{
     install::{Install, PATIENCE},
     items,
     kubelet::loadline,
-    objects::workload,
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use async_nats::{ConnectOptions, Event};
 use loadline_model::keys;
 use loadline_sandbox::{Machine, Options, PoolSpec, Provider, Removal};
+use loadline_tests::objects::{filling, pool};
 use serde_json::{Value, json};
 
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     helm::{NAMESPACE, RELEASE, helm},
     install::{CREDENTIALS, Install, METRICS_TOKEN, PATIENCE, http, is_job, is_ready},
     kubelet::Kubelet,
-    objects::{filling, pool},
     text,
 };
 

@@ -1,9 +1,5 @@
 //! The manual's publishers, with the official clients. `tests/clients/check` sets them up, and runs this.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
 use std::{
     path::PathBuf,
     process::Command,
@@ -12,13 +8,12 @@ use std::{
 
 use loadline_journal::Clock;
 use loadline_model::{Event, Object, Period};
-use serde_json::json;
-
-use self::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{pool, workload},
     services::run_to_end,
 };
+use serde_json::json;
 
 const BOOT: Duration = Duration::from_secs(20);
 

@@ -1,15 +1,14 @@
 //! Cloud pools that were there before loadline.
 
 use loadline_sandbox::{AutoScale, PoolSpec, Provider, Taint};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     kube::text,
     objects::{filling, pool},
     on_each_cloud,
 };
+use serde_json::json;
 
 on_each_cloud!(an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints);
 async fn an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints(provider: Provider) {

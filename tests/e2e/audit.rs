@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use loadline_journal::{Draft, Log, Stored};
 use loadline_model::{Event, Record, Role};
 use loadline_sandbox::{Effect, When};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     cloud::Call,
     objects::{filling, pool},
     services::{Ended, loadline, run_to_end},
 };
+use serde_json::json;
 
 #[tokio::test]
 async fn no_secret_reaches_the_journal_or_the_logs_however_detailed() {

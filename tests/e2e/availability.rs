@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use loadline_model::{Event, KeepReason, Money, Role, keys};
 use loadline_sandbox::PoolSpec;
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     history::History,
     kube::{is_ready, items},
     objects::{budget, pool, workload},
 };
+use serde_json::{Value, json};
 
 const NEVER: Duration = Duration::from_secs(3_600);
 

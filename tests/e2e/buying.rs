@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use loadline_sandbox::Provider;
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     kube::text,
     objects::{filling, pool, workload},
     on_each_cloud,
 };
+use serde_json::json;
 
 on_each_cloud!(two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_boot);
 async fn two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_boot(provider: Provider) {

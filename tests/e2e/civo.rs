@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use loadline_model::Role;
 use loadline_sandbox::{Provider, Removal, SECRET_MARK};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool, workload},
 };
+use serde_json::json;
 
 const HOUR: Duration = Duration::from_secs(16);
 

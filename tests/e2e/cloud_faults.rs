@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use loadline_model::Event;
 use loadline_sandbox::{Effect, Provider, Removal, SoldOut, Window};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     kube::text,
     objects::{filling, pool},
     on_each_cloud,
 };
+use serde_json::json;
 
 on_each_cloud!(a_size_that_is_sold_out_gives_way_to_the_next_cheapest);
 async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest(provider: Provider) {

@@ -1,11 +1,10 @@
 //! One install, several clusters.
 
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
 };
+use serde_json::json;
 
 #[tokio::test]
 async fn a_cluster_that_is_down_or_misconfigured_holds_up_no_other() {

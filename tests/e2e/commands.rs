@@ -7,8 +7,7 @@ use std::{
 };
 
 use loadline_sandbox::{Process, Provider, Signal};
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, on_each_cloud,
     services::{end_of, loadline, run_to_end},
     turn,

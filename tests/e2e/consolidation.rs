@@ -16,13 +16,12 @@ use kube::{
 };
 use loadline_model::{Event, KeepReason, Money, State};
 use loadline_sandbox::PoolSpec;
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     kube::{is_ready, text},
     objects::{budget, pool, workload},
 };
+use serde_json::{Value, json};
 
 const NODES: usize = 30;
 const WEB: usize = 60;

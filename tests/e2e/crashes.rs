@@ -8,13 +8,12 @@ use loadline_model::{
     Stage, State,
 };
 use loadline_sandbox::{Effect, PoolSpec, When};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     objects::{filling, pool},
 };
+use serde_json::json;
 
 /// No node can be uncordoned without this annotation, which stops steering between the bindings and the release.
 const MAY_RELEASE: &str = "example.com/may-release";

@@ -3,12 +3,11 @@
 use async_nats::{HeaderMap, Subscriber, jetstream};
 use futures::StreamExt;
 use loadline_model::{Event, Role, demand::DemandEvent};
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     objects::{filling, pool},
 };
+use serde_json::{Value, json};
 
 struct Publisher<'a> {
     world: &'a World,

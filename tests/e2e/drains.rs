@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use loadline_model::{Event, Role, keys};
 use loadline_sandbox::PoolSpec;
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{budget, filling, pool, workload},
 };
+use serde_json::json;
 
 async fn cordon(world: &World, node: &str) {
     world.kube.patch("Node", node, json!({ "spec": { "unschedulable": true } })).await;

@@ -4,13 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use loadline_model::{Event, Stage};
 use loadline_sandbox::PoolSpec;
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     kube::{items, text},
     objects::{filling, pool, workload},
 };
+use serde_json::json;
 
 #[tokio::test]
 async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlog() {

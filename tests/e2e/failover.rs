@@ -4,12 +4,13 @@ mod lost_journal;
 
 use futures::StreamExt;
 use loadline_model::Role;
-use serde_json::Value;
-
-use crate::{
+use loadline_tests::{
+    PATIENCE, Setup, World,
     faults::{self, replicas::Replicas},
-    harness::{PATIENCE, Setup, World, kube::items, on_each_cloud},
+    kube::items,
+    on_each_cloud,
 };
+use serde_json::Value;
 
 on_each_cloud!(every_promise_holds_through_a_short_storm_of_faults);
 async fn every_promise_holds_through_a_short_storm_of_faults(provider: loadline_sandbox::Provider) {

@@ -2,13 +2,12 @@
 
 use loadline_model::Role;
 use loadline_sandbox::{PoolSpec, Provider};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
     on_each_cloud, services,
 };
+use serde_json::json;
 
 on_each_cloud!(another_clusters_machines_are_left_alone_and_every_command_says_why);
 async fn another_clusters_machines_are_left_alone_and_every_command_says_why(provider: Provider) {

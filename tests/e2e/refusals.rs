@@ -1,11 +1,10 @@
 //! Pods that get no node get a reason, and hold up no other.
 
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool, workload},
 };
+use serde_json::json;
 
 #[tokio::test]
 async fn pods_that_are_too_large_too_dear_or_extreme_get_a_reason_and_others_go_on() {

@@ -4,15 +4,14 @@ use std::time::{Duration, Instant};
 
 use loadline_model::{Event, KeepReason, Role, keys};
 use loadline_sandbox::{Effect, PoolSpec, Provider, Removal};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     objects::{filling, pool},
     on_each_cloud,
     relay::Relay,
 };
+use serde_json::json;
 
 /// Long enough for a removal that was due to have begun several times over.
 const A_WHILE: Duration = Duration::from_secs(4);

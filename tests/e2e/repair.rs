@@ -4,12 +4,11 @@ use std::time::{Duration, Instant};
 
 use loadline_model::{Event, keys};
 use loadline_sandbox::{Machine, PoolSpec, Provider, Removal, Sickness};
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
 };
+use serde_json::{Value, json};
 
 /// Long enough for a repair that was due to have begun several times over.
 const A_WHILE: Duration = Duration::from_secs(5);

@@ -2,12 +2,11 @@
 
 use loadline_model::Event;
 use loadline_sandbox::{Provider, SoldOut};
-use serde_json::json;
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool, workload},
 };
+use serde_json::json;
 
 #[tokio::test]
 async fn civo_has_an_unfilled_count_withdrawn_and_a_small_node_bought_within_its_quota_on_cpus() {

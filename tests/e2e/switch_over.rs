@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use loadline_model::{Event, Role, keys};
 use loadline_sandbox::{AutoScale, PoolSpec};
-use serde_json::{Value, json};
-
-use self::install::{Install, PASSWORD, apply};
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{budget, filling, workload},
     services::{Ended, loadline, run_to_end},
 };
+use serde_json::{Value, json};
+
+use self::install::{Install, PASSWORD, apply};
 
 const BOUNDS: AutoScale = AutoScale { min: 1, max: 4 };
 

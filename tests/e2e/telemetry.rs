@@ -11,14 +11,13 @@ use std::{
 use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use loadline_model::{Event, Role};
 use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut, Tool};
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     kube::{items, text},
     objects::{filling, pool, workload},
     services::{ALL, end_of, loadline, run_to_end},
 };
+use serde_json::{Value, json};
 
 const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");

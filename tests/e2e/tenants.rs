@@ -22,13 +22,12 @@ use loadline_sandbox::{
     Port,
     credits::{CreditServer, Desk, Mood},
 };
-use serde_json::{Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     kube::{is_ready, items, text},
     objects::{Workload, filling, pool, workload},
 };
+use serde_json::{Value, json};
 
 fn tenants(world: &World) -> Api<DynamicObject> {
     Api::all_with(world.kube.client.clone(), &ApiResource::erase::<Tenant>(&()))

@@ -30,7 +30,7 @@ impl Install {
             json!({ "nats": nats, "clusters": clusters.iter().enumerate().map(entry).collect::<Vec<Value>>() });
         std::fs::write(dir.join("loadline.yaml"), config.to_string()).unwrap();
         let start = |role: Role| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
+            let mut command = Command::new(loadline_tests::binary());
             command.args(["run", role.name(), "--listen", "127.0.0.1:0", "--config"]).arg(dir.join("loadline.yaml"));
             (role, Process::spawn(&command, &dir.join(format!("{role}.log"))).unwrap())
         };

@@ -4,15 +4,15 @@ use std::fs;
 
 use loadline_model::{Event, Role, State};
 use loadline_sandbox::Process;
-use serde_json::{Value, json};
-
-use super::ask;
-use crate::harness::{
+use loadline_tests::{
     PATIENCE, Setup, World,
     kube::text,
     objects::{filling, pool, workload},
     services::loadline,
 };
+use serde_json::{Value, json};
+
+use super::ask;
 
 async fn answer(world: &World, args: &[&str]) -> String {
     let ended = world.services.command(args).await;

@@ -9,9 +9,8 @@ use std::{path::Path, sync::Arc};
 
 use loadline_journal::{Checkpoint, Scribe, export::Writer};
 use loadline_model::{Event, Record, Role, State};
+use loadline_tests::services::loadline;
 use serde_json::Value;
-
-use crate::harness::services::loadline;
 
 struct Answer {
     code: Option<i32>,

@@ -9,12 +9,11 @@ use kube::{
 use loadline_cluster::crd::Tenant;
 use loadline_model::{Event, Money, Role};
 use loadline_sandbox::{PoolSpec, Sickness};
-use serde_json::{Map, Value, json};
-
-use crate::harness::{
+use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
 };
+use serde_json::{Map, Value, json};
 
 #[tokio::test]
 async fn a_journal_that_is_restored_wiped_or_full_says_so_and_costs_no_node_reboot_or_spending() {
@@ -139,7 +138,7 @@ fn bought(world: &World) -> usize {
 
 /// Each change of the namespace is some 40 KB of journal.
 async fn fill_the_journal(world: &World) {
-    let log = world.nats.journal(world.sandbox.cluster().name(), crate::harness::PATIENCE, false);
+    let log = world.nats.journal(world.sandbox.cluster().name(), loadline_tests::PATIENCE, false);
     let mut round = 0;
     world
         .eventually("the journal says that it is full, and has lost every takeover", async || {

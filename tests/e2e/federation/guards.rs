@@ -1,12 +1,14 @@
 //! What keeps a hub from writing: a member's list of namespaces, its own objects, and a pause.
 
 use loadline_model::Role;
-use serde_json::{Value, json};
-
-use super::support::{
-    AUTOSCALERS, DEPLOYMENTS, HPAS, MEMBERS, POLICIES, autoscaler, centralized, divided, fixed, hpa, ours, reason, tiny,
+use loadline_tests::{
+    Cluster, Setup, World,
+    federation::{
+        AUTOSCALERS, DEPLOYMENTS, HPAS, MEMBERS, POLICIES, autoscaler, centralized, divided, fixed, hpa, ours, reason,
+        tiny,
+    },
 };
-use crate::harness::{Cluster, Setup, World};
+use serde_json::{Value, json};
 
 const MEMBER: &str = "sandbox-2";
 

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use loadline_tests::{
+    Setup,
+    federation::{AUTOSCALERS, autoscaler, by_cpu, fixed, reason, start, tiny},
+};
 use serde_json::json;
 use tokio::net::TcpListener;
-
-use super::support::{AUTOSCALERS, autoscaler, by_cpu, fixed, reason, start, tiny};
-use crate::harness::Setup;
 
 /// How long hpa-federator waits for one call.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,16 +2,15 @@
 
 use loadline_journal::Clock;
 use loadline_model::{Event, Object, Period, Timestamp, replicas::ReplicaEvent};
-use serde_json::{Value, json};
-
-use super::support::{
-    AUTOSCALERS, DEPLOYMENTS, HPAS, MEMBERS, POLICIES, autoscaler, by_cpu, centralized, divided, fixed, hpa, ours,
-    reason, start, tiny,
-};
-use crate::harness::{
+use loadline_tests::{
     Cluster, Setup, World,
+    federation::{
+        AUTOSCALERS, DEPLOYMENTS, HPAS, MEMBERS, POLICIES, autoscaler, by_cpu, centralized, divided, fixed, hpa, ours,
+        reason, start, tiny,
+    },
     objects::{pool, workload},
 };
+use serde_json::{Value, json};
 
 const CLUSTER_POLICIES: &str = "/apis/loadline.dev/v1alpha1/clusterpropagationpolicies";
 const EAST: &str = "sandbox-2";

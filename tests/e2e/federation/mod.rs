@@ -5,4 +5,3 @@ mod hanging;
 mod members;
 mod one_cluster;
 mod parity;
-mod support;

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use loadline_journal::Clock;
 use loadline_model::{Event, Period, Role, replicas::ReplicaEvent};
+use loadline_tests::{
+    Setup, World,
+    federation::{AUTOSCALERS, HPAS, autoscaler, deployment_named, fixed, reason, start, tiny},
+};
 use serde_json::json;
 
-use super::{
-    parity,
-    support::{AUTOSCALERS, HPAS, autoscaler, deployment_named, fixed, reason, start, tiny},
-};
-use crate::harness::{Setup, World};
+use super::parity;
 
 const PORTRAITS: &str = "/apis/loadline.dev/v1alpha1/namespaces/default/horizontalportraits";
 

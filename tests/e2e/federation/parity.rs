@@ -8,10 +8,12 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 use loadline_journal::Clock;
 use loadline_model::{Period, Timestamp};
+use loadline_tests::{
+    World,
+    federation::{AUTOSCALERS, HPAS, ours, reason},
+    kube::items,
+};
 use serde_json::{Value, json};
-
-use super::support::{AUTOSCALERS, HPAS, ours, reason};
-use crate::harness::{World, kube::items};
 
 const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";
 const PODS: &str = "/api/v1/namespaces/default/pods";

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures::{SinkExt, StreamExt};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use loadline_sandbox::Port;
+use loadline_tests::{World, kube::is_ready, services::ALL};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde_json::{Value, json};
 use tokio::{
@@ -17,8 +18,6 @@ use tokio_tungstenite::tungstenite::{
     Message,
     handshake::server::{Request, Response},
 };
-
-use crate::harness::{World, kube::is_ready, services::ALL};
 
 pub(super) const PASSWORD: &str = "pass,w@rd:%";
 const NAMESPACE: &str = "scaling";

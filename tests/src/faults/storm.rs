@@ -1,8 +1,5 @@
 //! Two replicas of each service on three NATS servers, under changing load and random faults.
 
-mod checks;
-pub(crate) mod replicas;
-
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
@@ -13,8 +10,11 @@ use loadline_sandbox::{Effect, Provider, Signal, When};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
-use self::replicas::{Replica, Replicas};
-use crate::harness::{
+use super::{
+    checks,
+    replicas::{Replica, Replicas},
+};
+use crate::{
     PATIENCE, Setup, World,
     cloud::Call,
     objects::{budget, pool, workload},
@@ -67,7 +67,7 @@ fn limit(provider: Provider) -> &'static str {
 }
 
 /// Panics if a promise is broken, and otherwise says what happened.
-pub(crate) async fn weather(provider: Provider, faults: usize, seed: u64) -> String {
+pub async fn weather(provider: Provider, faults: usize, seed: u64) -> String {
     let world = World::without_services(Setup {
         nats_servers: 3,
         periods: PERIODS,

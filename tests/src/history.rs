@@ -14,18 +14,18 @@ use loadline_model::keys;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::kube::{Kube, is_ready, text};
+use crate::kube::{Kube, is_ready, text};
 
 /// By resource version, which etcd counts across all kinds. Each has its kind, the object and whether it still exists.
 type Changes = BTreeMap<u64, (&'static str, Value, bool)>;
 
-pub(crate) struct History {
+pub struct History {
     changes: Arc<Mutex<Changes>>,
     watches: JoinSet<()>,
 }
 
 impl History {
-    pub(crate) async fn watch(kube: &Kube) -> Self {
+    pub async fn watch(kube: &Kube) -> Self {
         let mut history = Self { changes: Arc::default(), watches: JoinSet::new() };
         for kind in ["Pod", "Node"] {
             let (api, changes) = (kube.api(kind), Arc::clone(&history.changes));
@@ -55,7 +55,7 @@ impl History {
     }
 
     /// The label `app` of a workload, each time that it lost its last ready pod on a node in the load balancers.
-    pub(crate) fn outages(&mut self) -> Vec<String> {
+    pub fn outages(&mut self) -> Vec<String> {
         assert!(self.watches.try_join_next().is_none(), "a watch has broken");
         let (mut ready_pods, mut balanced) = (BTreeMap::new(), BTreeSet::new());
         let (mut served, mut outages) = (BTreeSet::new(), Vec::new());

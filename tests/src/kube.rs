@@ -28,28 +28,28 @@ const KINDS: [(&str, &str, &str, bool); 16] = [
     ("SizeCatalog", "loadline.dev", "v1alpha1", false),
 ];
 
-pub(crate) struct Kube {
-    pub(crate) client: Client,
+pub struct Kube {
+    pub client: Client,
 }
 
 /// A Kubernetes Event that loadline wrote.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Told {
-    pub(crate) about: String,
-    pub(crate) reason: String,
-    pub(crate) message: String,
+pub struct Told {
+    pub about: String,
+    pub reason: String,
+    pub message: String,
 }
 
-pub(crate) fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-pub(crate) fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Of a pod or a node. One that is being deleted is not.
-pub(crate) fn is_ready(object: &Value) -> bool {
+pub fn is_ready(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_null()
         && items(&object["status"]["conditions"]).iter().any(|one| one["type"] == "Ready" && one["status"] == "True")
 }
@@ -59,11 +59,11 @@ fn taints(node: &Value) -> Vec<String> {
 }
 
 impl Kube {
-    pub(super) fn new(client: Client) -> Self {
+    pub(crate) fn new(client: Client) -> Self {
         Self { client }
     }
 
-    pub(crate) fn api(&self, kind: &str) -> Api<DynamicObject> {
+    pub fn api(&self, kind: &str) -> Api<DynamicObject> {
         self.api_in("default", kind).0
     }
 
@@ -80,7 +80,7 @@ impl Kube {
     }
 
     /// The object needs no `apiVersion`.
-    pub(crate) async fn create(&self, object: impl Into<Value>) {
+    pub async fn create(&self, object: impl Into<Value>) {
         let mut object = object.into();
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
         let (api, resource) = self.api_in(namespace, &text(&object["kind"]));
@@ -89,19 +89,19 @@ impl Kube {
     }
 
     /// As a JSON merge patch.
-    pub(crate) async fn patch(&self, kind: &str, name: &str, patch: Value) {
+    pub async fn patch(&self, kind: &str, name: &str, patch: Value) {
         self.api(kind).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
     }
 
-    pub(crate) async fn delete(&self, kind: &str, name: &str) {
+    pub async fn delete(&self, kind: &str, name: &str) {
         self.api(kind).delete(name, &DeleteParams::background()).await.unwrap();
     }
 
-    pub(crate) async fn get(&self, kind: &str, name: &str) -> Value {
+    pub async fn get(&self, kind: &str, name: &str) -> Value {
         json!(self.api(kind).get(name).await.unwrap())
     }
 
-    pub(crate) async fn list(&self, kind: &str) -> Vec<Value> {
+    pub async fn list(&self, kind: &str) -> Vec<Value> {
         self.select(kind, &ListParams::default()).await
     }
 
@@ -109,43 +109,43 @@ impl Kube {
         self.api(kind).list(params).await.unwrap().iter().map(|object| json!(object)).collect()
     }
 
-    pub(crate) async fn scale(&self, deployment: &str, replicas: usize) {
+    pub async fn scale(&self, deployment: &str, replicas: usize) {
         self.patch("Deployment", deployment, json!({ "spec": { "replicas": replicas } })).await;
     }
 
     /// `None` takes the annotation off.
-    pub(crate) async fn annotate(&self, node: &str, key: &str, value: Option<&str>) {
+    pub async fn annotate(&self, node: &str, key: &str, value: Option<&str>) {
         self.patch("Node", node, json!({ "metadata": { "annotations": { key: value } } })).await;
     }
 
-    pub(crate) async fn pods(&self, app: &str) -> Vec<Value> {
+    pub async fn pods(&self, app: &str) -> Vec<Value> {
         self.select("Pod", &ListParams::default().labels(&format!("app={app}"))).await
     }
 
-    pub(crate) async fn running(&self, app: &str) -> usize {
+    pub async fn running(&self, app: &str) -> usize {
         let running = ListParams::default().labels(&format!("app={app}")).fields("status.phase=Running");
         self.select("Pod", &running).await.iter().filter(|pod| is_ready(pod)).count()
     }
 
     /// The nodes that a workload's pods are bound to.
-    pub(crate) async fn nodes_of(&self, app: &str) -> BTreeSet<String> {
+    pub async fn nodes_of(&self, app: &str) -> BTreeSet<String> {
         self.pods(app).await.iter().filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned())).collect()
     }
 
-    pub(crate) async fn ready_nodes(&self) -> Vec<String> {
+    pub async fn ready_nodes(&self) -> Vec<String> {
         let usable = |node: &&Value| is_ready(node) && !taints(node).iter().any(|key| key.ends_with("/not-ready"));
         self.list("Node").await.iter().filter(usable).map(|node| text(&node["metadata"]["name"])).collect()
     }
 
-    pub(crate) async fn taints(&self, node: &str) -> Vec<String> {
+    pub async fn taints(&self, node: &str) -> Vec<String> {
         taints(&self.get("Node", node).await)
     }
 
-    pub(crate) async fn is_cordoned(&self, node: &str) -> bool {
+    pub async fn is_cordoned(&self, node: &str) -> bool {
         self.get("Node", node).await["spec"]["unschedulable"] == true
     }
 
-    pub(crate) async fn events(&self) -> Vec<Told> {
+    pub async fn events(&self) -> Vec<Told> {
         let told = |event: &Value| Told {
             about: text(&event["involvedObject"]["name"]),
             reason: text(&event["reason"]),

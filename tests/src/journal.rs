@@ -11,11 +11,11 @@ use loadline_journal::{JetStreamLog, Log, LogError, Nats, Stored};
 use loadline_model::{Buy, Event, Record, Role, State, Timestamp, WaitReason};
 use tokio::task::JoinHandle;
 
-use super::PATIENCE;
+use crate::PATIENCE;
 
 const STORY_LINES: usize = 150;
 
-pub(crate) struct Journal {
+pub struct Journal {
     cluster: String,
     log: JetStreamLog,
     view: Arc<Mutex<View>>,
@@ -29,7 +29,7 @@ struct View {
 }
 
 /// The view stands still while this is held, so it must not be held across an `await`.
-pub(crate) struct Folded<'a>(MutexGuard<'a, View>);
+pub struct Folded<'a>(MutexGuard<'a, View>);
 
 impl Deref for Folded<'_> {
     type Target = State;
@@ -40,7 +40,7 @@ impl Deref for Folded<'_> {
 }
 
 impl Journal {
-    pub(super) fn follow(nats: &Nats, cluster: &str) -> Self {
+    pub(crate) fn follow(nats: &Nats, cluster: &str) -> Self {
         let (log, view) = (nats.journal(cluster, PATIENCE, false), Arc::default());
         let follower = tokio::spawn(keep_up(log.clone(), Arc::clone(&view)));
         Self { cluster: cluster.to_owned(), log, view, follower }
@@ -50,33 +50,33 @@ impl Journal {
         self.view.lock().unwrap()
     }
 
-    pub(crate) fn state(&self) -> Folded<'_> {
+    pub fn state(&self) -> Folded<'_> {
         Folded(self.view())
     }
 
     /// The last message so far, to give to the methods that take `since`.
-    pub(crate) fn mark(&self) -> u64 {
+    pub fn mark(&self) -> u64 {
         self.state().seq
     }
 
-    pub(crate) fn events_since(&self, since: u64) -> Vec<Event> {
+    pub fn events_since(&self, since: u64) -> Vec<Event> {
         let view = self.view();
         view.records.iter().filter(|record| record.seq > since).flat_map(|record| record.events.clone()).collect()
     }
 
-    pub(crate) fn buys_since(&self, since: u64) -> Vec<Buy> {
+    pub fn buys_since(&self, since: u64) -> Vec<Buy> {
         let buy = |event| if let Event::Buy(buy) = event { Some(buy) } else { None };
         self.events_since(since).into_iter().filter_map(buy).collect()
     }
 
-    pub(crate) fn took_over_since(&self, role: Role, since: u64) -> bool {
+    pub fn took_over_since(&self, role: Role, since: u64) -> bool {
         let view = self.view();
         let mut own = view.records.iter().filter(|record| record.seq > since && record.role == role);
         own.any(|record| matches!(record.events[..], [Event::TookOver { .. }]))
     }
 
     /// The messages as NATS holds them.
-    pub(crate) async fn stored(&self) -> Vec<Stored> {
+    pub async fn stored(&self) -> Vec<Stored> {
         let (_, mut receiver) = self.log.read_all().await.unwrap();
         let mut messages = Vec::new();
         while let Some(message) = receiver.recv().await {
@@ -85,11 +85,11 @@ impl Journal {
         messages
     }
 
-    pub(super) fn story(&self) -> String {
+    pub(crate) fn story(&self) -> String {
         self.story_before(Timestamp(i64::MAX))
     }
 
-    pub(crate) fn story_before(&self, end: Timestamp) -> String {
+    pub fn story_before(&self, end: Timestamp) -> String {
         let view = self.view();
         let began = view.records.first().map_or(0, |record| record.now.0);
         let mut lines = Vec::new();

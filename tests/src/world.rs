@@ -1,29 +1,20 @@
-//! A sandbox with the services as separate processes, and the means to drive and watch it.
-//!
-//! A test starts a [`World`], acts through its `kube`, `cloud` and `services`, waits with [`World::eventually`], and
-//! ends with [`World::finish`].
-
-pub(crate) mod cloud;
-pub(crate) mod history;
-pub(crate) mod journal;
-pub(crate) mod kube;
-pub(crate) mod objects;
-pub(crate) mod relay;
-pub(crate) mod services;
-mod waiting;
+//! A running sandbox with its services.
 
 use std::{ops::Deref, time::Duration};
 
 use loadline_journal::{Nats, NatsConfig};
-use loadline_sandbox::{Options, Provider, SECRET_MARK, Sandbox};
+use loadline_sandbox::{Options, SECRET_MARK, Sandbox};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use self::{cloud::Cloud, journal::Journal, kube::Kube, services::Services};
-
-/// Far more than anything needs, because test machines are often overloaded.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+use crate::{
+    Setup,
+    cloud::Cloud,
+    journal::Journal,
+    kube::Kube,
+    services::{self, Services},
+};
 
 /// In place of the sandbox's short periods, so that a starved CPU makes nothing lapse. A test that is about one of
 /// these shortens it again.
@@ -40,76 +31,26 @@ const PERIODS: [(&str, &str); 9] = [
 ];
 
 /// A turn to run a sandbox. More than two at once would only starve each other.
-pub(crate) async fn turn() -> SemaphorePermit<'static> {
+pub async fn turn() -> SemaphorePermit<'static> {
     static TURNS: Semaphore = Semaphore::const_new(2);
     TURNS.acquire().await.unwrap()
 }
 
-pub(crate) struct Setup {
-    pub(crate) provider: Provider,
-    pub(crate) boot: Duration,
-    pub(crate) clusters: usize,
-    pub(crate) nats_servers: usize,
-    /// By their keys in `loadline.yaml`.
-    pub(crate) periods: &'static [(&'static str, &'static str)],
-    /// The services' `RUST_LOG`.
-    pub(crate) log: Option<&'static str>,
-    pub(crate) patience: Duration,
-}
-
-impl Default for Setup {
-    fn default() -> Self {
-        Self {
-            provider: Provider::DigitalOcean,
-            boot: Duration::from_secs(2),
-            clusters: 1,
-            nats_servers: 1,
-            periods: &[],
-            log: None,
-            patience: PATIENCE,
-        }
-    }
-}
-
-impl Setup {
-    pub(crate) fn on(provider: Provider) -> Self {
-        Self { provider, ..Self::default() }
-    }
-}
-
-/// Makes a test for each cloud of an `async fn(Provider)`.
-macro_rules! on_each_cloud {
-    ($test:ident) => {
-        mod $test {
-            #[tokio::test]
-            async fn digitalocean() {
-                super::$test(loadline_sandbox::Provider::DigitalOcean).await;
-            }
-
-            #[tokio::test]
-            async fn civo() {
-                super::$test(loadline_sandbox::Provider::Civo).await;
-            }
-        }
-    };
-}
-pub(crate) use on_each_cloud;
-
 /// It dereferences to its first cluster.
-pub(crate) struct World {
-    pub(crate) services: Services,
-    pub(crate) clusters: Vec<Cluster>,
-    pub(crate) nats: Nats,
-    pub(crate) sandbox: Sandbox,
+pub struct World {
+    pub services: Services,
+    pub clusters: Vec<Cluster>,
+    pub nats: Nats,
+    pub sandbox: Sandbox,
     patience: Duration,
     _dir: TempDir,
     _turn: SemaphorePermit<'static>,
 }
 
-pub(crate) struct Cluster {
-    pub(crate) kube: Kube,
-    pub(crate) cloud: Cloud,
-    pub(crate) journal: Journal,
+pub struct Cluster {
+    pub kube: Kube,
+    pub cloud: Cloud,
+    pub journal: Journal,
 }
 
 impl Deref for World {
@@ -122,13 +63,13 @@ impl Deref for World {
 
 impl World {
     /// Returns once every service is at work.
-    pub(crate) async fn start(setup: Setup) -> Self {
+    pub async fn start(setup: Setup) -> Self {
         let world = Self::without_services(setup).await;
         world.start_services().await;
         world
     }
 
-    pub(crate) async fn without_services(setup: Setup) -> Self {
+    pub async fn without_services(setup: Setup) -> Self {
         let turn = turn().await;
         let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
         let Setup { provider, boot, clusters, nats_servers, periods, log, patience } = setup;
@@ -158,7 +99,7 @@ impl World {
     }
 
     /// Starts every service, and waits until the first cluster and its cloud are known.
-    pub(crate) async fn start_services(&self) {
+    pub async fn start_services(&self) {
         let before = self.journal.state().seq;
         services::ALL.into_iter().for_each(|role| self.services.start(role));
         self.eventually("every service is at work", async || {
@@ -171,14 +112,14 @@ impl World {
     }
 
     /// Restarts the services with an edit to `loadline.yaml`.
-    pub(crate) async fn reconfigure(&self, edit: impl FnOnce(&mut Value)) {
+    pub async fn reconfigure(&self, edit: impl FnOnce(&mut Value)) {
         self.services.stop_all().await;
         self.services.configure(edit);
         self.start_services().await;
     }
 
     /// The end of every test: the services stop cleanly, the journal replays, and no secret has leaked.
-    pub(crate) async fn finish(self) {
+    pub async fn finish(self) {
         self.services.stop_all().await;
         let replay = self.services.command(&["replay"]).await;
         assert_eq!(replay.code, Some(0), "the replay failed: {}", replay.output);
@@ -189,7 +130,7 @@ impl World {
     }
 
     /// Searches the stored bytes of every journal, and every log.
-    pub(crate) async fn assert_never_written(&self, secret: &str) {
+    pub async fn assert_never_written(&self, secret: &str) {
         for cluster in &self.clusters {
             for message in cluster.journal.stored().await {
                 let leaks = String::from_utf8_lossy(&message.bytes).contains(secret);
@@ -200,7 +141,7 @@ impl World {
     }
 
     /// Each journal as sentences, and the end of each log.
-    pub(crate) fn story(&self) -> String {
+    pub fn story(&self) -> String {
         let journals: String = self.clusters.iter().map(|cluster| cluster.journal.story()).collect();
         journals + &self.services.log_tails()
     }

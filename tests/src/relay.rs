@@ -9,15 +9,15 @@ use tokio::{
     task::JoinHandle,
 };
 
-pub(crate) struct Relay {
+pub struct Relay {
     /// The same credentials, with the relay as the server.
-    pub(crate) kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
     hung: watch::Sender<bool>,
     listener: JoinHandle<()>,
 }
 
 impl Relay {
-    pub(crate) async fn to_api_server(direct: &Path) -> Self {
+    pub async fn to_api_server(direct: &Path) -> Self {
         let text = std::fs::read_to_string(direct).unwrap();
         let (_, after_scheme) = text.split_once("https://").unwrap();
         let server: String = after_scheme.chars().take_while(|c| c.is_ascii_digit() || ".:".contains(*c)).collect();
@@ -34,7 +34,7 @@ impl Relay {
         Self { kubeconfig, hung, listener }
     }
 
-    pub(crate) fn hang(&self, hung: bool) {
+    pub fn hang(&self, hung: bool) {
         self.hung.send_replace(hung);
     }
 }

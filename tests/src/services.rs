@@ -16,15 +16,14 @@ use nix::{
 };
 use serde_json::Value;
 
-use super::PATIENCE;
+use crate::{PATIENCE, binary};
 
-pub(crate) const ALL: [Role; 5] =
-    [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
+pub const ALL: [Role; 5] = [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
 
 const TAIL_LINES: usize = 12;
 
-pub(crate) fn loadline(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
+pub fn loadline(args: &[&str]) -> Command {
+    let mut command = Command::new(binary());
     command.args(args).env_remove("RUST_LOG").env_remove("LOADLINE_LOG_FORMAT");
     for name in [
         "LOADLINE_LISTEN",
@@ -37,18 +36,18 @@ pub(crate) fn loadline(args: &[&str]) -> Command {
     command
 }
 
-pub(crate) struct Ended {
-    pub(crate) code: Option<i32>,
+pub struct Ended {
+    pub code: Option<i32>,
     /// Standard output and standard error together.
-    pub(crate) output: String,
+    pub output: String,
 }
 
-pub(crate) async fn run_to_end(command: &Command) -> Ended {
+pub async fn run_to_end(command: &Command) -> Ended {
     let log = tempfile::NamedTempFile::new().unwrap();
     end_of(Process::spawn(command, log.path()).unwrap()).await
 }
 
-pub(crate) async fn end_of(mut process: Process) -> Ended {
+pub async fn end_of(mut process: Process) -> Ended {
     let status = tokio::time::timeout(PATIENCE * 2, process.wait()).await;
     let status = status.unwrap_or_else(|_| panic!("it does not end. {}", process.log_tail()));
     Ended { code: status.code(), output: read(process.log()) }
@@ -58,7 +57,7 @@ fn read(log: &Path) -> String {
     String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned()
 }
 
-pub(crate) struct Services {
+pub struct Services {
     config: PathBuf,
     log_filter: Option<&'static str>,
     env: Mutex<BTreeMap<(Role, &'static str), String>>,
@@ -66,7 +65,7 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub(super) fn new(config: PathBuf, log_filter: Option<&'static str>) -> Self {
+    pub(crate) fn new(config: PathBuf, log_filter: Option<&'static str>) -> Self {
         Self { config, log_filter, env: Mutex::default(), running: Mutex::default() }
     }
 
@@ -79,12 +78,12 @@ impl Services {
     }
 
     /// Edits `loadline.yaml`, for the services that start from now on.
-    pub(crate) fn configure(&self, edit: impl FnOnce(&mut Value)) {
+    pub fn configure(&self, edit: impl FnOnce(&mut Value)) {
         fs::rename(self.variant("edited", edit), &self.config).unwrap();
     }
 
     /// Writes an edited copy of `loadline.yaml` beside it.
-    pub(crate) fn variant(&self, name: &str, edit: impl FnOnce(&mut Value)) -> PathBuf {
+    pub fn variant(&self, name: &str, edit: impl FnOnce(&mut Value)) -> PathBuf {
         let mut config: Value = serde_saphyr::from_str(&read(&self.config)).unwrap();
         edit(&mut config);
         let path = self.config.with_file_name(format!("{name}.yaml"));
@@ -93,15 +92,15 @@ impl Services {
     }
 
     /// For each start of this service from now on.
-    pub(crate) fn set_env(&self, role: Role, name: &'static str, value: impl ToString) {
+    pub fn set_env(&self, role: Role, name: &'static str, value: impl ToString) {
         self.env.lock().unwrap().insert((role, name), value.to_string());
     }
 
-    pub(crate) fn start(&self, role: Role) {
+    pub fn start(&self, role: Role) {
         self.start_with(role, &self.config);
     }
 
-    pub(crate) fn start_with(&self, role: Role, config: &Path) {
+    pub fn start_with(&self, role: Role, config: &Path) {
         let mut command = loadline(&["run", role.name(), "--config"]);
         command.arg(config).envs(self.log_filter.map(|filter| ("RUST_LOG", filter)));
         let env = self.env.lock().unwrap().clone();
@@ -111,12 +110,12 @@ impl Services {
     }
 
     /// With SIGKILL.
-    pub(crate) fn kill(&self, role: Role) {
+    pub fn kill(&self, role: Role) {
         self.running().remove(&role).unwrap().kill();
     }
 
     /// Returns once every thread has stopped, which on a busy machine is well after the signal.
-    pub(crate) fn pause(&self, role: Role) {
+    pub fn pause(&self, role: Role) {
         let mut running = self.running();
         let process = running.get_mut(&role).unwrap();
         process.pause().unwrap();
@@ -124,39 +123,39 @@ impl Services {
         assert!(matches!(status, WaitStatus::Stopped(..)), "{role} has ended: {status:?}");
     }
 
-    pub(crate) fn resume(&self, role: Role) {
+    pub fn resume(&self, role: Role) {
         self.running().get_mut(&role).unwrap().resume().unwrap();
     }
 
     /// With SIGTERM, after which it must exit 0.
-    pub(crate) async fn stop(&self, role: Role) {
+    pub async fn stop(&self, role: Role) {
         let mut process = self.running().remove(&role).unwrap();
         process.signal(Signal::SIGTERM).unwrap();
         let code = end_of(process).await.code;
         assert_eq!(code, Some(0), "{role} did not stop cleanly\n{}", self.log_tails());
     }
 
-    pub(crate) async fn stop_all(&self) {
+    pub async fn stop_all(&self) {
         let roles: Vec<Role> = self.running().keys().copied().collect();
         futures::future::join_all(roles.into_iter().map(|role| self.stop(role))).await;
     }
 
     /// Runs another command of `loadline` with the same configuration.
-    pub(crate) async fn command(&self, args: &[&str]) -> Ended {
+    pub async fn command(&self, args: &[&str]) -> Ended {
         run_to_end(loadline(args).env("LOADLINE_CONFIG", &self.config)).await
     }
 
     /// Fails if a service has ended by itself.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         self.running().values_mut().try_for_each(Process::check)
     }
 
     /// All that the services have logged, over all their lives.
-    pub(crate) fn logs(&self) -> String {
+    pub fn logs(&self) -> String {
         Role::ALL.into_iter().map(|role| read(&self.log(role))).collect()
     }
 
-    pub(super) fn log_tails(&self) -> String {
+    pub(crate) fn log_tails(&self) -> String {
         let tail = |role: Role| {
             let log = read(&self.log(role));
             let lines: Vec<_> = log.lines().collect();

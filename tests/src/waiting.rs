@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use loadline_model::Event;
 use serde_json::Value;
 
-use super::World;
+use crate::World;
 
 const POLL: Duration = Duration::from_millis(50);
 const SLOW_POLL: Duration = Duration::from_millis(200);
 
 /// What a probe gives: `true` or `Some` ends the wait.
-pub(crate) trait Finding {
+pub trait Finding {
     type Found;
 
     fn found(self) -> Option<Self::Found>;
@@ -34,7 +34,7 @@ impl<T> Finding for Option<T> {
 }
 
 impl World {
-    pub(crate) async fn eventually<F: Finding>(&self, what: &str, mut probe: impl AsyncFnMut() -> F) -> F::Found {
+    pub async fn eventually<F: Finding>(&self, what: &str, mut probe: impl AsyncFnMut() -> F) -> F::Found {
         let started = Instant::now();
         loop {
             if let Some(found) = probe().await.found() {
@@ -49,7 +49,7 @@ impl World {
     }
 
     /// For showing that something does not happen, which no condition can.
-    pub(crate) async fn throughout(&self, period: Duration, what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    pub async fn throughout(&self, period: Duration, what: &str, mut holds: impl AsyncFnMut() -> bool) {
         let started = Instant::now();
         while started.elapsed() < period {
             tokio::time::sleep(SLOW_POLL).await;
@@ -58,18 +58,18 @@ impl World {
     }
 
     /// The first event after message `since` that `wanted` accepts.
-    pub(crate) async fn recorded<F: Finding>(&self, since: u64, what: &str, wanted: impl Fn(&Event) -> F) -> F::Found {
+    pub async fn recorded<F: Finding>(&self, since: u64, what: &str, wanted: impl Fn(&Event) -> F) -> F::Found {
         self.eventually(what, async || self.journal.events_since(since).iter().find_map(|event| wanted(event).found()))
             .await
     }
 
     /// Waits until exactly so many pods of a workload run, by the API server's word.
-    pub(crate) async fn runs(&self, app: &str, pods: usize) {
+    pub async fn runs(&self, app: &str, pods: usize) {
         self.eventually(&format!("{pods} of {app} run"), async || self.kube.running(app).await == pods).await;
     }
 
     /// Waits until no purchase or move is under way, and every pod has its answer.
-    pub(crate) async fn settles(&self) {
+    pub async fn settles(&self) {
         self.eventually("nothing is under way", async || {
             let state = self.journal.state();
             state.purchases.is_empty() && state.moves.is_empty() && state.unanswered.is_empty()
@@ -78,7 +78,7 @@ impl World {
     }
 
     /// The message of the Kubernetes Event with this reason, on an object whose name starts with `name`.
-    pub(crate) async fn told(&self, name: &str, reason: &str) -> String {
+    pub async fn told(&self, name: &str, reason: &str) -> String {
         self.eventually(&format!("{name} has the Event {reason}"), async || {
             let mut events = self.kube.events().await.into_iter();
             events.find(|event| event.about.starts_with(name) && event.reason == reason).map(|event| event.message)
@@ -87,7 +87,7 @@ impl World {
     }
 
     /// The `Ready` condition of a `CapacityPool`, once it has this reason.
-    pub(crate) async fn pool_condition(&self, pool: &str, reason: &str) -> Value {
+    pub async fn pool_condition(&self, pool: &str, reason: &str) -> Value {
         self.eventually(&format!("pool {pool} shows {reason}"), async || {
             let condition = self.kube.get("CapacityPool", pool).await["status"]["conditions"][0].clone();
             (condition["type"] == "Ready" && condition["reason"] == reason).then_some(condition)
@@ -96,7 +96,7 @@ impl World {
     }
 
     /// Makes a pool in the cloud's console, and gives the names of its nodes once they are ready.
-    pub(crate) async fn existing_pool(&self, spec: loadline_sandbox::PoolSpec) -> Vec<String> {
+    pub async fn existing_pool(&self, spec: loadline_sandbox::PoolSpec) -> Vec<String> {
         let name = spec.name.clone();
         self.cloud.create_pool(spec).unwrap();
         let nodes: Vec<_> = self.cloud.pool(&name).unwrap().machines.into_iter().map(|one| one.name).collect();

@@ -1,6 +1,4 @@
 //! Makes `schemas/` from the code, and fails where the two differ. `schemas/update` rewrites the files.
-//!
-//! These are unit tests of the binary, since only it has the types of `loadline.yaml`.
 
 mod documents;
 mod stored;

@@ -9,7 +9,7 @@ use serde_json::Value;
 const SYSTEM_POOL: &str = "system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Call {
+pub enum Call {
     Look,
     CreatePool,
     GrowPool,
@@ -31,23 +31,23 @@ impl Call {
     }
 }
 
-pub(crate) struct Cloud {
+pub struct Cloud {
     emulator: Emulator,
-    /// 2 CPUs and 4 GiB: room for one [`super::objects::filling`] pod.
-    pub(crate) small: &'static str,
+    /// 2 CPUs and 4 GiB: room for one [`crate::objects::filling`] pod.
+    pub small: &'static str,
     /// As many CPUs, at a higher price.
-    pub(crate) small_dearer: &'static str,
+    pub small_dearer: &'static str,
     /// 4 CPUs and 8 GiB, for twice the price of `small`.
-    pub(crate) medium: &'static str,
+    pub medium: &'static str,
     /// A glob for the cheapest family of sizes.
-    pub(crate) basic_sizes: &'static str,
+    pub basic_sizes: &'static str,
     /// The label by which the cloud names a node's cloud pool.
-    pub(crate) pool_label: &'static str,
+    pub pool_label: &'static str,
     /// The label, and its value, that the cloud's volumes require of a node.
-    pub(crate) volume_topology: (&'static str, &'static str),
-    pub(crate) volume_driver: &'static str,
+    pub volume_topology: (&'static str, &'static str),
+    pub volume_driver: &'static str,
     /// A word in its refusal of a size that is sold out.
-    pub(crate) sold_out_says: &'static str,
+    pub sold_out_says: &'static str,
 }
 
 impl Deref for Cloud {
@@ -59,7 +59,7 @@ impl Deref for Cloud {
 }
 
 impl Cloud {
-    pub(super) fn new(emulator: Emulator) -> Self {
+    pub(crate) fn new(emulator: Emulator) -> Self {
         match emulator.provider() {
             Provider::DigitalOcean => Self {
                 emulator,
@@ -87,33 +87,33 @@ impl Cloud {
     }
 
     /// This provider's part of a cluster's entry in `loadline.yaml`.
-    pub(crate) fn config<'a>(&self, cluster: &'a mut Value) -> &'a mut Value {
+    pub fn config<'a>(&self, cluster: &'a mut Value) -> &'a mut Value {
         &mut cluster["provider"][self.provider().key()]
     }
 
     /// Strikes the next such call.
-    pub(crate) fn strike(&self, call: Call, effect: Effect) -> Injected {
+    pub fn strike(&self, call: Call, effect: Effect) -> Injected {
         let (method, path) = call.route(self.provider());
         self.inject(Fault::new(method, path, effect).times(1))
     }
 
-    pub(crate) fn calls(&self, call: Call) -> Vec<Exchange> {
+    pub fn calls(&self, call: Call) -> Vec<Exchange> {
         let (method, path) = call.route(self.provider());
         self.exchanges().into_iter().filter(|one| one.method == method && one.path.contains(path)).collect()
     }
 
-    pub(crate) fn next_call(&self, call: Call) -> impl Future<Output = Exchange> + use<> {
+    pub fn next_call(&self, call: Call) -> impl Future<Output = Exchange> + use<> {
         let (method, path) = call.route(self.provider());
         self.next_exchange(method, path)
     }
 
     /// The machines that there are now, but for the system node.
-    pub(crate) fn workers(&self) -> Vec<Machine> {
+    pub fn workers(&self) -> Vec<Machine> {
         self.machines().into_iter().filter(|machine| machine.pool != SYSTEM_POOL).collect()
     }
 
     /// The size of every machine that there has ever been, oldest first, but for the system node.
-    pub(crate) fn ever_made(&self) -> Vec<String> {
+    pub fn ever_made(&self) -> Vec<String> {
         self.all_machines().into_iter().filter(|one| one.pool != SYSTEM_POOL).map(|one| one.size).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loadline_model::{Event, Money, OpId, keys};
 use loadline_sandbox::{Machine, Removal};
 
-use crate::harness::{World, cloud::Call, kube::items};
+use crate::{World, cloud::Call, kube::items};
 
 pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
     let (workers, busy) = (world.cloud.workers(), {

@@ -1,0 +1,58 @@
+//! What a test asks of its world.
+
+use std::time::Duration;
+
+use loadline_sandbox::Provider;
+
+/// Far more than anything needs, because test machines are often overloaded.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Setup {
+    pub provider: Provider,
+    pub boot: Duration,
+    pub clusters: usize,
+    pub nats_servers: usize,
+    /// By their keys in `loadline.yaml`.
+    pub periods: &'static [(&'static str, &'static str)],
+    /// The services' `RUST_LOG`.
+    pub log: Option<&'static str>,
+    pub patience: Duration,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            provider: Provider::DigitalOcean,
+            boot: Duration::from_secs(2),
+            clusters: 1,
+            nats_servers: 1,
+            periods: &[],
+            log: None,
+            patience: PATIENCE,
+        }
+    }
+}
+
+impl Setup {
+    pub fn on(provider: Provider) -> Self {
+        Self { provider, ..Self::default() }
+    }
+}
+
+/// Makes a test for each cloud of an `async fn(Provider)`.
+#[macro_export]
+macro_rules! on_each_cloud {
+    ($test:ident) => {
+        mod $test {
+            #[tokio::test]
+            async fn digitalocean() {
+                super::$test(loadline_sandbox::Provider::DigitalOcean).await;
+            }
+
+            #[tokio::test]
+            async fn civo() {
+                super::$test(loadline_sandbox::Provider::Civo).await;
+            }
+        }
+    };
+}
