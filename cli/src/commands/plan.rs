@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
+use loadline_cloud::{DEFAULT_PROVIDER, provider_keys};
 use loadline_operator::plan::{self, Options};
 
 use crate::output::{complain, print};
@@ -16,9 +17,7 @@ pub(crate) struct Args {
     /// How to print the plan
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     output: Format,
-    /// Start from this provider's built-in sizes, even if the input has a SizeCatalog: digitalocean or civo
-    /// [default: digitalocean]
-    #[arg(long)]
+    #[arg(long, help = provider_help())]
     provider: Option<String>,
     /// Treat every cloud pool as adopted, free to use any size of its family, and show what could be saved
     #[arg(long)]
@@ -35,6 +34,14 @@ pub(crate) struct Args {
 enum Format {
     Table,
     Json,
+}
+
+fn provider_help() -> String {
+    format!(
+        "Start from this provider's built-in sizes, even if the input has a SizeCatalog: {} [default: {}]",
+        provider_keys(),
+        DEFAULT_PROVIDER.key
+    )
 }
 
 pub(crate) async fn run(Args { files, output, provider, all_nodes, kubeconfig, context }: Args) -> ExitCode {

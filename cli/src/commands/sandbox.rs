@@ -28,7 +28,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 pub(crate) struct Emulated {
     /// The cloud to emulate
-    #[arg(long, default_value = "digitalocean", value_parser = providers())]
+    #[arg(long, default_value = Provider::default().key(), value_parser = providers())]
     pub(crate) provider: Provider,
 }
 

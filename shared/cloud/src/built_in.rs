@@ -2,8 +2,6 @@
 
 use loadline_model::{Conventions, Size};
 
-use crate::{civo, digitalocean};
-
 /// A provider's sizes as they were on one day, in no particular region.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BuiltIn {
@@ -12,12 +10,4 @@ pub struct BuiltIn {
     pub sizes: Vec<Size>,
     /// When the prices were taken, for people.
     pub priced_on: &'static str,
-}
-
-pub fn built_in(provider: &str) -> Option<BuiltIn> {
-    match provider {
-        "digitalocean" => Some(digitalocean::built_in()),
-        "civo" => Some(civo::built_in()),
-        _ => None,
-    }
 }

@@ -1,24 +1,27 @@
-//! The provider trait and the clouds' clients.
+//! The provider trait, the clouds' clients, and the registry of all that is particular to a provider.
 
 mod built_in;
 mod civo;
+mod config;
 mod digitalocean;
 mod http;
+mod info;
+mod lock;
 mod pools;
 mod price_list;
 mod provider;
+mod registry;
 mod token;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use built_in::{BuiltIn, built_in};
+pub use built_in::BuiltIn;
 pub use civo::{Civo, CivoConfig};
+pub use config::ProviderConfig;
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};
 pub use http::BadConfig;
+pub use info::{AutoscalerCommand, ProviderInfo};
 pub use provider::{CloudError, Provider, View};
+pub use registry::{
+    DEFAULT_PROVIDER, PROVIDERS, Provider as ProviderSection, built_in, provider_keys, provider_named,
+    provider_of_nodes,
+};
 pub use token::Token;
-
-/// What is locked here is only ever a cache or a count, so a panic elsewhere leaves it usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -5,7 +5,7 @@ use std::{sync::Mutex, time::Duration};
 use loadline_model::{Conventions, Size};
 use tokio::time::Instant;
 
-use crate::{CloudError, lock};
+use crate::{CloudError, lock::lock};
 
 const KEPT: Duration = Duration::from_secs(3_600);
 const RETRY: Duration = Duration::from_secs(60);

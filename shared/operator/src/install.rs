@@ -118,11 +118,11 @@ impl Install {
     }
 
     pub(crate) async fn cloud(&self, cluster: &ClusterConfig) -> Result<Arc<dyn Provider>> {
-        let Some(chart) = &self.chart else { return cluster.provider.client() };
+        let Some(chart) = &self.chart else { return Ok(cluster.provider.client()?) };
         let named = chart.token_secret.as_deref().and_then(|both| both.split_once('/'));
         let (name, key) = named.with_context(|| format!("the ConfigMap has no annotation {TOKEN_SECRET}: NAME/KEY"))?;
         let source = format!("the Secret {}/{name}", chart.namespace);
-        cluster.provider.client_with(Some(Token::given(source, chart.secret(name, key).await?)))
+        Ok(cluster.provider.client_with(Token::given(source, chart.secret(name, key).await?))?)
     }
 }
 

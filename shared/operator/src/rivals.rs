@@ -3,6 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, Client, ResourceExt, api::ListParams};
+use loadline_cloud::PROVIDERS;
 
 use crate::api::call;
 
@@ -47,10 +48,10 @@ impl Rival {
         })
     }
 
-    /// On Civo, the group `workers` stands for every pool that has no group of its own.
+    /// At some providers, one group stands for every pool that has no group of its own.
     pub(crate) fn bounds(&self, pool: &str) -> Option<(u32, u32)> {
         let named = |name: &str| self.groups.iter().find(|(group, _)| group == name).map(|(_, bounds)| *bounds);
-        named(pool).or_else(|| named("workers"))
+        named(pool).or_else(|| PROVIDERS.iter().find_map(|provider| named(provider.default_node_group?)))
     }
 
     /// The API server allows only letters, digits, dots and hyphens in these names, so they need no quotes.

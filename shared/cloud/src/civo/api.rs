@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::pace::Pace;
-use crate::{CloudError, Token, http::Http, lock};
+use crate::{CloudError, Token, http::Http, lock::lock};
 
 const LONGEST_CODE: usize = 100;
 const NO_POOL: &str = "database_cluster_pool_not_found";

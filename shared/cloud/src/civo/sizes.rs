@@ -4,7 +4,7 @@ use loadline_model::{Conventions, Money, Resources, Size};
 
 use crate::BuiltIn;
 
-const SIZE_LABEL: &str = "kubernetes.civo.com/civo-node-size";
+pub(super) const SIZE_LABEL: &str = "kubernetes.civo.com/civo-node-size";
 const MONTHLY_HOURS: u32 = 730;
 const GIB: u32 = 1024;
 const MAX_PODS: i64 = 110;
@@ -112,7 +112,7 @@ pub(super) fn conventions() -> Conventions {
     }
 }
 
-pub(crate) fn built_in() -> BuiltIn {
+pub(super) fn built_in() -> BuiltIn {
     let sizes = KNOWN.map(|(name, cpus, ram, disk_gib, gpus, _)| {
         Hardware { name, cpus, memory_mib: ram * GIB, disk_gib, gpus }.size()
     });

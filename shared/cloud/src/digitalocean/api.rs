@@ -17,7 +17,7 @@ use super::limits::{Allowance, Call, Limits};
 use crate::{
     CloudError, Token,
     http::{Http, Reply, quoted},
-    lock,
+    lock::lock,
 };
 
 /// By a hash of the address and the token.

@@ -122,7 +122,7 @@ pub(super) fn conventions(region: Option<&str>) -> Conventions {
     }
 }
 
-pub(crate) fn built_in() -> BuiltIn {
+pub(super) fn built_in() -> BuiltIn {
     let hours = i64::from(MONTHLY_HOURS);
     let plain = PLAIN.map(|(name, cpus, ram, disk_gib, dollars)| {
         // The API gives hourly prices to five places.

@@ -3,16 +3,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
-use loadline_cloud::CloudError;
+use loadline_cloud::{CloudError, ProviderConfig};
 use loadline_model::{Cluster, Market, counted, keys, machines_among};
 use loadline_runtime::config::ClusterConfig;
 
 use super::finding::{Finding, Level, Report};
-use crate::{
-    init::{autoscaler_off, quoted},
-    install::Install,
-    rivals::Rival,
-};
+use crate::{init::quoted, install::Install, rivals::Rival};
 
 pub(super) async fn market(install: &Install, config: &ClusterConfig, report: &mut Report) -> Option<Market> {
     let (market, finding) = match read(install, config).await {
@@ -82,11 +78,13 @@ pub(super) fn prices(market: &Market, cluster: &Cluster) -> Finding {
     finding
 }
 
-pub(super) fn autoscaled(market: &Market, cluster: &Cluster, cluster_id: &str, dry_run: bool) -> Vec<Finding> {
+pub(super) fn autoscaled(market: &Market, cluster: &Cluster, provider: &ProviderConfig, dry_run: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for pool in market.pools.values().filter(|pool| pool.autoscaled) {
         let found = format!("the cloud's own autoscaler manages {}", pool.name);
-        let mend = format!("To cut over: {}", autoscaler_off(Some(cluster_id), pool));
+        let off =
+            provider.info().autoscaler_command.map(|command| command(Some(provider.cluster_id()), &pool.id, None));
+        let mend = format!("To cut over: {}", off.as_deref().unwrap_or("turn it off at the cloud"));
         findings.push(match pool.owner(cluster) {
             None => Finding::note("rivals", found, "To take it over, start with `loadline init`."),
             Some(_) if dry_run => Finding::note("rivals", found, mend),

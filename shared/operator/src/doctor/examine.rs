@@ -54,7 +54,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
             if let Some(market) = &market {
                 report.add([cloud::same_cluster(market, cluster), cloud::prices(market, cluster)]);
                 report.add([limits::most_cost(market, cluster, config.settings.max_hourly_cost)]);
-                report.add(cloud::autoscaled(market, cluster, config.provider.identity().1, dry_run));
+                report.add(cloud::autoscaled(market, cluster, &config.provider, dry_run));
             }
         }
         Err(error) => report.add([Finding::unchecked("pools", error)]),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use loadline_cloud::provider_of_nodes;
 use loadline_model::{CloudPool, Cluster, keys};
 
 use super::text::{self, Cloud, Today};
@@ -21,7 +22,7 @@ pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
         from_labels(&cluster)
     });
     ensure!(!pools.is_empty(), "no node of {} names a pool of a cloud that loadline knows", server.name);
-    let cloud = cloud.unwrap_or_else(|| Cloud { provider: provider(&cluster).to_owned(), cluster_id: None });
+    let cloud = cloud.unwrap_or_else(|| Cloud { provider: provider_of_nodes(&cluster), cluster_id: None });
     Ok(text::render(&Today { cloud, from_nodes, pools, rivals }, &cluster))
 }
 
@@ -32,18 +33,13 @@ async fn from_cloud(target: &Target, server: &Server) -> Result<(Option<Cloud>, 
         Err(why) => return Ok((None, Err(why))),
     };
     let config = target.one_of(&install.config)?;
-    let (provider, id) = config.provider.identity();
+    let (provider, id) = (config.provider.info(), config.provider.cluster_id());
     let pools = async { Ok(install.cloud(config).await?.look().await?.pools) };
-    Ok((Some(Cloud { provider: provider.to_owned(), cluster_id: Some(id.to_owned()) }), pools.await))
-}
-
-fn provider(cluster: &Cluster) -> &str {
-    let named = cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0));
-    named.unwrap_or_default()
+    Ok((Some(Cloud { provider: Some(provider), cluster_id: Some(id.to_owned()) }), pools.await))
 }
 
 fn from_labels(cluster: &Cluster) -> Vec<CloudPool> {
-    let label = loadline_cloud::built_in(provider(cluster)).and_then(|known| known.conventions.pool_label);
+    let label = provider_of_nodes(cluster).and_then(|provider| (provider.built_in)().conventions.pool_label);
     let mut pools: BTreeMap<&str, CloudPool> = BTreeMap::new();
     for node in cluster.nodes.values() {
         let Some(name) = label.as_ref().and_then(|label| node.label(label)) else { continue };

@@ -4,4 +4,4 @@ mod discover;
 mod text;
 
 pub use self::discover::run;
-pub(crate) use self::text::{autoscaler_off, quoted};
+pub(crate) use self::text::quoted;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use loadline_cloud::ProviderInfo;
 use loadline_model::{CloudPool, Cluster, Taint, counted, keys};
 
 use crate::rivals::Rival;
@@ -18,8 +19,8 @@ pub(super) struct Today {
 }
 
 pub(super) struct Cloud {
-    /// As `loadline.yaml` names it.
-    pub(super) provider: String,
+    /// `None` if it is not one that loadline knows.
+    pub(super) provider: Option<&'static ProviderInfo>,
     pub(super) cluster_id: Option<String>,
 }
 
@@ -80,11 +81,12 @@ fn capacity_pool(name: &str, pool: &CloudPool, (least, most): (u32, u32)) -> Str
 
 fn steps(today: &Today, pools: &[(&CloudPool, (u32, u32))]) -> String {
     let id = today.cloud.cluster_id.as_deref();
-    let by_doctl = |pool: &CloudPool| today.cloud.provider == "digitalocean" && (pool.autoscaled || today.from_nodes);
     let (mut off, mut on) = (Vec::new(), vec!["loadline handback".to_owned()]);
-    for (pool, (least, most)) in pools.iter().filter(|(pool, _)| by_doctl(pool)) {
-        off.push(autoscaler_off(id, pool));
-        on.push(doctl(&format!("--auto-scale=true --min-nodes={least} --max-nodes={most}"), id, pool));
+    if let Some(command) = today.cloud.provider.and_then(|provider| provider.autoscaler_command) {
+        for (pool, bounds) in pools.iter().filter(|(pool, _)| pool.autoscaled || today.from_nodes) {
+            off.push(command(id, &pool.id, None));
+            on.push(command(id, &pool.id, Some(*bounds)));
+        }
     }
     for rival in &today.rivals {
         off.push(rival.scale_to(0));
@@ -97,15 +99,6 @@ fn steps(today: &Today, pools: &[(&CloudPool, (u32, u32))]) -> String {
     };
     let commands = |lines: Vec<String>| lines.iter().map(|line| comment(&format!("  {line}"))).collect::<String>();
     format!("#\n{}{}#\n{}{}", comment(cut_over), commands(off), comment("To go back:"), commands(on))
-}
-
-pub(crate) fn autoscaler_off(cluster_id: Option<&str>, pool: &CloudPool) -> String {
-    doctl("--auto-scale=false", cluster_id, pool)
-}
-
-fn doctl(flags: &str, cluster_id: Option<&str>, pool: &CloudPool) -> String {
-    let cluster = cluster_id.map_or_else(|| "\"$CLUSTER_ID\"".to_owned(), word);
-    format!("doctl kubernetes cluster node-pool update {flags} -- {cluster} {}", word(&pool.id))
 }
 
 /// A DNS label that is like `wanted`, and not yet taken.
@@ -134,12 +127,6 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", ascii(&text.replace('\\', "\\\\").replace('"', "\\\"")))
 }
 
-/// One word of a POSIX shell.
-fn word(text: &str) -> String {
-    let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -156,7 +143,7 @@ mod tests {
     }
 
     fn today(provider: &str, pools: Vec<CloudPool>) -> Today {
-        let cloud = Cloud { provider: provider.to_owned(), cluster_id: Some("abc".to_owned()) };
+        let cloud = Cloud { provider: loadline_cloud::provider_named(provider), cluster_id: Some("abc".to_owned()) };
         Today { cloud, from_nodes: false, pools, rivals: Vec::new() }
     }
 

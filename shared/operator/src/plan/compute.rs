@@ -34,7 +34,7 @@ pub async fn run(options: &Options, complain: fn(&str, &str)) -> anyhow::Result<
     };
     let now = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     let with_built_in = named.is_some() || input.cluster.catalogs.is_empty();
-    let provider = named.map_or_else(|| market::provider_of(&input.cluster), Ok)?;
+    let provider = named.unwrap_or_else(|| market::provider_of(&input.cluster));
     if !options.files.is_empty() {
         input.assume_storage(provider.conventions.attach_limits.keys().next().map_or("unknown", String::as_str));
     }

@@ -13,7 +13,7 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
         return Ok((format!("Pod {key} is on {node}."), None));
     }
     let pools = cluster.pools.clone();
-    let provider = market::provider_of(&cluster)?;
+    let provider = market::provider_of(&cluster);
     let market = market::build(&mut cluster, provider, true, false);
     // A plan assumes a pool where there is none, and the sizer does not.
     cluster.pools = pools;

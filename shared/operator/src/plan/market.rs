@@ -3,13 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
-use loadline_cloud::BuiltIn;
+use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
 use loadline_model::{
     CloudPool, Cluster, Conventions, Labels, Machine, MachineState, Market, Node, Object, Pool, Size, Taint, keys,
 };
 
-const DEFAULT_PROVIDER: &str = "digitalocean";
-const SIZE_LABELS: [&str; 3] = ["kubernetes.civo.com/civo-node-size", keys::SIZE, "beta.kubernetes.io/instance-type"];
+const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 /// Taints that say what state a node is in, not which pool it is from.
@@ -18,14 +17,13 @@ const PASSING_TAINTS: [&str; 6] =
 
 pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
     loadline_cloud::built_in(name).with_context(|| {
-        format!("--provider: there are no built-in sizes for {name:?}; use digitalocean or civo, or give a SizeCatalog")
+        format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", provider_keys())
     })
 }
 
 /// The provider that the nodes name, else the default.
-pub(super) fn provider_of(cluster: &Cluster) -> anyhow::Result<BuiltIn> {
-    let named = cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0));
-    named.and_then(loadline_cloud::built_in).map_or_else(|| provider(DEFAULT_PROVIDER), Ok)
+pub(super) fn provider_of(cluster: &Cluster) -> BuiltIn {
+    (provider_of_nodes(cluster).unwrap_or(DEFAULT_PROVIDER).built_in)()
 }
 
 /// It also gives the cluster the pools that a plan assumes.
@@ -72,7 +70,8 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
 /// A cloud pool is taken to set the labels and taints that all its nodes have, and that nothing else explains.
 fn cloud_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> CloudPool {
     let mut labels = shared_labels(nodes.iter().copied());
-    let size = SIZE_LABELS.iter().find_map(|key| labels.get(*key)).cloned();
+    let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
+    let size = size_labels.find_map(|key| labels.get(key)).cloned();
     let domain = conventions.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
     labels.retain(|key, _| {
         let is_providers = domain.is_some_and(|domain| key.starts_with(domain)) || conventions.labels.contains_key(key);

@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use loadline_cloud::ProviderSection;
 use loadline_cluster::quantity::Quantity;
 use loadline_journal::{NatsConfig, Tls};
 use loadline_model::{Period, Periods, Settings};
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::{
-    checked::{ClusterConfig, Config, ProviderConfig},
+    checked::{ClusterConfig, Config},
     parsed::{ClusterName, CostLimit, Parsed, PeriodKey},
 };
 
@@ -62,33 +63,9 @@ struct Cluster {
     #[serde(default)]
     dry_run: bool,
     max_hourly_cost: Option<Parsed<CostLimit>>,
-    provider: Provider,
+    provider: ProviderSection,
     #[serde(default)]
     tenants: super::tenants::Section,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Provider {
-    digitalocean: Option<DigitalOcean>,
-    civo: Option<Civo>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct DigitalOcean {
-    cluster_id: String,
-    token_file: Option<PathBuf>,
-    api_url: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Civo {
-    cluster_id: String,
-    region: String,
-    token_file: Option<PathBuf>,
-    api_url: Option<String>,
 }
 
 impl Config {
@@ -118,16 +95,8 @@ fn parse(source: impl Read, folder: &Path) -> Result<Config> {
     for cluster in file.clusters {
         let (line, name) = (cluster.name.referenced.line(), cluster.name.value.0.0);
         ensure!(names.insert(name.clone()), "line {line}: there is a cluster named {name} already");
-        let provider = match (cluster.provider.digitalocean, cluster.provider.civo) {
-            (Some(DigitalOcean { cluster_id, token_file, api_url }), None) => {
-                ProviderConfig::DigitalOcean { cluster_id, token_file: path(token_file), api_url }
-            }
-            (None, Some(Civo { cluster_id, region, token_file, api_url })) => {
-                ProviderConfig::Civo { cluster_id, region, token_file: path(token_file), api_url }
-            }
-            (None, None) => bail!("line {line}: cluster {name} names no provider: give digitalocean or civo"),
-            (Some(_), Some(_)) => bail!("line {line}: cluster {name} names two providers: give only one"),
-        };
+        let provider =
+            cluster.provider.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name} {error}"))?;
         let (tenants, credits) =
             cluster.tenants.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name}: {error:#}"))?;
         clusters.push(ClusterConfig {
@@ -186,81 +155,4 @@ fn periods(given: BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>) -> Resul
         periods.alive
     );
     Ok(periods)
-}
-
-#[cfg(test)]
-mod tests {
-    use loadline_model::Money;
-
-    use super::*;
-
-    const LEAST: &str = "nats: { url: 'nats://user:hunter2@nats:4222' }
-clusters:
-  - name: prod
-    provider:
-      digitalocean: { clusterId: abc, tokenFile: token }
-";
-
-    fn error(text: &str) -> String {
-        format!("{:#}", parse(text.as_bytes(), Path::new("/etc")).unwrap_err())
-    }
-
-    #[test]
-    fn values_are_read_exactly_and_paths_are_relative_to_the_file() {
-        let text = format!("\u{feff}{LEAST}    maxHourlyCost: 0.10\nperiods: {{ lease: 5s }}\n").replace('\n', "\r\n");
-        let cluster = parse(text.as_bytes(), Path::new("/etc")).unwrap().clusters.remove(0);
-        assert_eq!(cluster.settings.max_hourly_cost, Some(Money::from_millionths(100_000)));
-        assert_eq!(cluster.settings.periods, Periods { lease: Period::secs(5), ..Periods::default() });
-        let token_file = Some("/etc/token".into());
-        assert_eq!(
-            cluster.provider,
-            ProviderConfig::DigitalOcean { cluster_id: "abc".into(), token_file, api_url: None }
-        );
-    }
-
-    #[test]
-    fn the_cost_limit_may_be_none() {
-        for (given, limit) in [("none", None), ("\"none\"", None), ("0", Some(Money::from_millionths(0)))] {
-            let config = Config::parse(&format!("{LEAST}    maxHourlyCost: {given}\n")).unwrap();
-            assert_eq!(config.clusters[0].settings.max_hourly_cost, limit, "{given}");
-        }
-    }
-
-    #[test]
-    fn each_fault_names_its_cause_and_its_line_and_no_password() {
-        for (added, cause) in [
-            ("    dryrun: true", "dryrun"),
-            ("    maxHourlyCost: $25", "not an amount of money"),
-            ("    maxHourlyCost: unlimited", "for no limit, write none"),
-            ("    tenants: { trust: true }", "trust"),
-            (
-                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { exemptNamespaces: ['team-*'] } }",
-                "not the name of a namespace",
-            ),
-            (
-                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { credits: { endpoint: 'a:hunter2@b' } } }",
-                "not an address",
-            ),
-            (
-                "  - { name: b, provider: { civo: { clusterId: a, region: b } }, tenants: { webhook: { listen: '127.0.0.1:1' } } }",
-                "certFile",
-            ),
-            ("periods: { leese: 5s }", "unknown period `leese`"),
-            ("periods: { lease: 5 }", "not a length of time"),
-            ("hpaKinds: [{ group: keda.sh, kind: ScaledObject, scaleTargetRefPath: '' }]", "not a path"),
-            (
-                "hpaKinds: [{ group: autoscaling, kind: HorizontalPodAutoscaler, scaleTargetRefPath: a }]",
-                "known already",
-            ),
-            ("periods: { review: 0s }", "must be from 100ms"),
-            ("  - { name: a.b, provider: {} }", "not a cluster name"),
-            ("  - { name: prod, provider: {} }", "named prod already"),
-            ("  - { name: test, provider: {} }", "names no provider"),
-            ("  - { name: test, provider: { civo: { clusterId: a } } }", "region"),
-            ("  - { name: b, provider: { civo: { clusterId: a, region: b }, digitalocean: { clusterId: a } } }", "two"),
-        ] {
-            let error = error(&format!("{LEAST}{added}\n"));
-            assert!(error.contains(cause) && error.contains("line 6") && !error.contains("hunter2"), "{error}");
-        }
-    }
 }

@@ -8,6 +8,6 @@ mod tenants;
 mod workloads;
 
 pub use self::{
-    checked::{ClusterConfig, Config, ProviderConfig},
+    checked::{ClusterConfig, Config},
     file::File,
 };

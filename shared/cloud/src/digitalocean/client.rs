@@ -1,0 +1,252 @@
+//! The client for DigitalOcean Kubernetes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Mutex, OnceLock},
+};
+
+use async_trait::async_trait;
+use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    api::{Answer, Api, Request},
+    limits::Call,
+    sizes, wire,
+};
+use crate::{
+    BadConfig, CloudError, Provider, Token, View,
+    http::{Http, is_id},
+    lock::lock,
+    pools,
+    price_list::PriceList,
+};
+
+const API_URL: &str = "https://api.digitalocean.com";
+const TAG: &str = "loadline";
+const MOST_PAGES: u32 = 50;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DigitalOceanConfig {
+    pub cluster_id: String,
+    pub token: Token,
+    pub api_url: Option<String>,
+}
+
+pub struct DigitalOcean {
+    api: Api,
+    region: OnceLock<String>,
+    price_list: PriceList,
+    /// By pool ID, as of the last look.
+    tags: Mutex<BTreeMap<String, Vec<String>>>,
+}
+
+impl DigitalOcean {
+    /// It makes no call, and does not read the token yet.
+    pub fn new(config: DigitalOceanConfig) -> Result<Self, BadConfig> {
+        if !is_id(&config.cluster_id) {
+            let how = "clusterId must be the cluster's UUID, as `doctl kubernetes cluster list` shows it";
+            return Err(BadConfig(how.to_owned()));
+        }
+        let http = Http::new("DigitalOcean", config.api_url.as_deref().unwrap_or(API_URL))?;
+        let api = Api { http, token: config.token, cluster: config.cluster_id };
+        Ok(Self { api, region: OnceLock::new(), price_list: PriceList::default(), tags: Mutex::default() })
+    }
+
+    async fn cluster(&self, call: Call) -> Result<Answer<wire::Cluster>, CloudError> {
+        let Answer(reply, token) =
+            self.api.ask::<wire::ClusterReply>(Request::cluster(&self.api.cluster, call)).await?;
+        self.region.get_or_init(|| reply.kubernetes_cluster.region.clone());
+        Ok(Answer(reply.kubernetes_cluster, token))
+    }
+
+    async fn fetch_sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
+        let region = match self.region.get() {
+            Some(region) => region.clone(),
+            None => self.cluster(Call::Read).await?.0.region,
+        };
+        let options = Request::read(&["kubernetes", "options"], "kubernetes:read");
+        let Answer(reply, _) = self.api.ask::<wire::OptionsReply>(options).await?;
+        let for_kubernetes: BTreeSet<String> = reply.options.sizes.into_iter().map(|size| size.slug).collect();
+
+        let mut all = BTreeMap::new();
+        for page in 1..=MOST_PAGES {
+            // The link to the next page is not followed: it could lead the token anywhere.
+            let page = page.to_string();
+            let query = [("page", page.as_str()), ("per_page", "200")];
+            let request = Request::read(&["sizes"], "sizes:read and regions:read").query(&query);
+            let Answer(reply, _) = self.api.ask::<wire::SizesReply>(request).await?;
+            let sizes = reply.sizes.iter().map(|size| size.read(&region, &for_kubernetes));
+            all.extend(sizes.map(|size| (size.name.clone(), size)));
+            if !reply.has_next() {
+                if all.values().all(|size| size.withdrawn) {
+                    return Err(CloudError::Unclear(
+                        "DigitalOcean lists no size for this cluster's region.".to_owned(),
+                    ));
+                }
+                return Ok((sizes::conventions(Some(&region)), all.into_values().collect()));
+            }
+        }
+        Err(CloudError::Unclear(format!("DigitalOcean's list of sizes has more than {MOST_PAGES} pages.")))
+    }
+
+    async fn write_pool(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Value,
+        count: u32,
+    ) -> Result<CloudPool, CloudError> {
+        let request = Request::write(method, &self.api.cluster, path, Some(body));
+        let Answer(reply, token) = self.api.ask::<wire::PoolReply>(request).await?;
+        let pool = reply.node_pool.read(&token);
+        if pool.target != count {
+            let found = pool.target;
+            return Err(CloudError::Unclear(format!("DigitalOcean took a count of {count}, but shows {found}.")));
+        }
+        Ok(pool)
+    }
+
+    /// That a PUT keeps what it leaves out is not documented. A pool without its labels would be lost to loadline.
+    async fn restore(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+        tracing::warn!(
+            pool = pool.name,
+            "DigitalOcean cleared a pool's labels or taints on scaling; putting them back"
+        );
+        let taints = pools::written(&pool.taints);
+        let mut body = json!({ "name": cloud_name(pool), "count": target, "labels": pool.labels, "taints": taints });
+        if let Some(tags) = lock(&self.tags).get(&pool.id) {
+            body["tags"] = json!(tags);
+        }
+        self.write_pool(Method::PUT, &[&pool.id], body, target).await.map_err(|error| {
+            let name = &pool.name;
+            CloudError::Unclear(format!(
+                "Pool {name} was scaled, but lost its labels or taints; put them back. {error}"
+            ))
+        })
+    }
+
+    async fn delete(&self, pool: &CloudPool, machine: &str, skip_drain: &str) -> Result<(), CloudError> {
+        refuse_if_autoscaled(pool)?;
+        if pools::is_leaving(pool, machine) {
+            return Ok(());
+        }
+        let request = Request::write(Method::DELETE, &self.api.cluster, &[&pool.id, "nodes", machine], None);
+        self.api.order(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await
+    }
+}
+
+#[async_trait]
+impl Provider for DigitalOcean {
+    async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
+        self.price_list.get(self.fetch_sizes()).await
+    }
+
+    async fn look(&self) -> Result<View, CloudError> {
+        let Answer(cluster, token) = self.cluster(Call::Look).await?;
+        if matches!(cluster.state(), "deleting" | "deleted") {
+            return Err(CloudError::Denied(format!(
+                "The cluster {} has been deleted at DigitalOcean.",
+                self.api.cluster
+            )));
+        }
+        if cluster.node_pools.is_empty() {
+            return Err(CloudError::Unclear(
+                "DigitalOcean lists no node pool, though every cluster has one.".to_owned(),
+            ));
+        }
+        let upgrading = cluster.state() == "upgrading";
+        *lock(&self.tags) = cluster.node_pools.iter().map(|pool| (pool.id.clone(), pool.own_tags())).collect();
+        let pools = cluster.node_pools.into_iter().map(|pool| pool.read(&token)).collect();
+        Ok(View { upgrading, pools: named_apart(pools) })
+    }
+
+    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {
+        let body = json!({
+            "name": order.cloud_pool,
+            "size": order.size,
+            "count": order.to,
+            "tags": tags(order),
+            "labels": order.labels,
+            "taints": pools::written(&order.taints),
+        });
+        self.write_pool(Method::POST, &[], body, order.to).await
+    }
+
+    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+        refuse_if_autoscaled(pool)?;
+        pools::refuse_to_shrink("DigitalOcean", pool, target)?;
+        let body = json!({ "name": cloud_name(pool), "count": target });
+        let mut scaled = self.write_pool(Method::PUT, &[&pool.id], body, target).await?;
+        if (scaled.labels.is_empty() && !pool.labels.is_empty())
+            || (scaled.taints.is_empty() && !pool.taints.is_empty())
+        {
+            scaled = self.restore(pool, target).await?;
+        }
+        Ok(CloudPool { name: pool.name.clone(), ..scaled })
+    }
+
+    /// The node is drained already. The cloud's own drain is for a pod that came since.
+    async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+        self.delete(pool, machine, "0").await
+    }
+
+    async fn delete_dead_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+        self.delete(pool, machine, "1").await
+    }
+
+    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+        pools::refuse_a_stranger(pool, machine)?;
+        let droplet = machine.provider_id.as_deref().and_then(|id| id.strip_prefix("digitalocean://"));
+        let droplet = droplet.ok_or_else(|| CloudError::Refused(format!("The node {} has no droplet.", machine.id)))?;
+        self.api.order(Request::power_cycle(droplet)).await
+    }
+
+    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
+        refuse_if_autoscaled(pool)?;
+        self.api.order(Request::write(Method::DELETE, &self.api.cluster, &[&pool.id], None)).await
+    }
+
+    async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
+        let Answer(account, _) = self.api.ask::<Value>(Request::read(&["account"], "account:read")).await?;
+        let droplets = Request::read(&["droplets"], "droplet:read").query(&[("per_page", "1")]);
+        let Answer(droplets, _) = self.api.ask::<Value>(droplets).await?;
+        let Some((limit, used)) = account["account"]["droplet_limit"].as_u64().zip(droplets["meta"]["total"].as_u64())
+        else {
+            return Err(CloudError::Unclear("DigitalOcean does not say how many droplets are left.".to_owned()));
+        };
+        Ok(limit.saturating_sub(used).try_into().unwrap_or(u32::MAX))
+    }
+}
+
+/// A tenant's own pool is tagged with its org and project, so that the cloud's bill can be split too. A tag has no dots.
+fn tags(order: &Order) -> Vec<String> {
+    use loadline_model::keys::{ORG, PROJECT};
+    let tag = |(name, key)| Some(format!("{TAG}-{name}:{}", order.labels.get(key)?.replace('.', "_")));
+    [TAG.to_owned()].into_iter().chain([("org", ORG), ("project", PROJECT)].into_iter().filter_map(tag)).collect()
+}
+
+fn refuse_if_autoscaled(pool: &CloudPool) -> Result<(), CloudError> {
+    if pool.autoscaled {
+        return Err(CloudError::Refused(format!("DigitalOcean's own autoscaler manages the pool {}.", pool.name)));
+    }
+    Ok(())
+}
+
+/// Of pools with one name, the lowest ID keeps it, whatever order they are listed in. The others get `name~id`.
+fn named_apart(mut pools: Vec<CloudPool>) -> Vec<CloudPool> {
+    pools.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    let mut taken = BTreeSet::new();
+    for pool in &mut pools {
+        if !taken.insert(pool.name.clone()) {
+            pool.name = format!("{}~{}", pool.name, pool.id);
+        }
+    }
+    pools
+}
+
+/// Undoes [`named_apart`], as a PUT would rename the pool.
+fn cloud_name(pool: &CloudPool) -> &str {
+    pool.name.strip_suffix(&format!("~{}", pool.id)).unwrap_or(&pool.name)
+}

@@ -1,0 +1,28 @@
+//! DigitalOcean's entry in the registry.
+
+use super::sizes;
+use crate::ProviderInfo;
+
+pub(crate) const INFO: ProviderInfo = ProviderInfo {
+    key: "digitalocean",
+    token_variable: "DIGITALOCEAN_TOKEN",
+    built_in: sizes::built_in,
+    size_label: None,
+    default_node_group: None,
+    autoscaler_command: Some(doctl),
+};
+
+fn doctl(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String {
+    let flags = match bounds {
+        Some((least, most)) => format!("--auto-scale=true --min-nodes={least} --max-nodes={most}"),
+        None => "--auto-scale=false".to_owned(),
+    };
+    let cluster = cluster_id.map_or_else(|| "\"$CLUSTER_ID\"".to_owned(), word);
+    format!("doctl kubernetes cluster node-pool update {flags} -- {cluster} {}", word(pool_id))
+}
+
+/// One word of a POSIX shell.
+fn word(text: &str) -> String {
+    let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,21 @@
+//! What the commands know of a provider without an account.
+
+use crate::BuiltIn;
+
+/// Makes a shell command that turns the cloud's own autoscaler on for a node pool, within `bounds`, or off without them.
+pub type AutoscalerCommand = fn(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String;
+
+#[derive(Debug)]
+pub struct ProviderInfo {
+    /// Its key in `loadline.yaml`, its name for `--provider`, and the scheme of its Nodes' provider IDs.
+    pub key: &'static str,
+    /// The environment variable that holds the token if no `tokenFile` is set.
+    pub token_variable: &'static str,
+    pub built_in: fn() -> BuiltIn,
+    /// A node label of its own for the size, which counts before the well-known ones.
+    pub size_label: Option<&'static str>,
+    /// The node group in Cluster Autoscaler's `--nodes` that stands for every pool with no group of its own.
+    pub default_node_group: Option<&'static str>,
+    /// `None` if the cloud has no autoscaler of its own.
+    pub autoscaler_command: Option<AutoscalerCommand>,
+}

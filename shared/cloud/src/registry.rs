@@ -1,0 +1,63 @@
+//! The one list of providers. A new one is a folder of this crate that has:
+//!
+//! 1. a client that implements [`crate::Provider`], and passes `tests/provider/contract.rs`;
+//! 2. a [`ProviderInfo`]: its key, token variable, built-in prices, labels and commands;
+//! 3. its section of `loadline.yaml`, which implements [`Section`].
+//!
+//! Add it to [`PROVIDERS`], [`Provider`] and [`Provider::checked`] below, and run `schemas/update`. Outside this crate
+//! it needs only an emulator in `shared/sandbox`, its values in the chart, and a section in `docs/clouds.md`.
+
+use std::{path::Path, sync::Arc};
+
+use loadline_model::Cluster;
+use serde::Deserialize;
+
+use crate::{BadConfig, BuiltIn, ProviderConfig, ProviderInfo, civo, config::Section, digitalocean};
+
+pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO];
+
+/// Whose prices a plan uses if nothing names a provider.
+pub const DEFAULT_PROVIDER: &ProviderInfo = &digitalocean::INFO;
+
+// A cluster's `provider` in `loadline.yaml`. Its JSON Schema has the names of these types.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    digitalocean: Option<digitalocean::section::DigitalOcean>,
+    civo: Option<civo::section::Civo>,
+}
+
+impl Provider {
+    /// Paths are relative to `folder`. The error reads on from the cluster's name.
+    pub fn checked(self, folder: &Path) -> Result<ProviderConfig, BadConfig> {
+        let Self { digitalocean, civo } = self;
+        let mut given = [digitalocean.map(shared), civo.map(shared)].into_iter().flatten();
+        match (given.next(), given.next()) {
+            (Some(section), None) => Ok(ProviderConfig::new(section, folder)),
+            (Some(_), Some(_)) => Err(BadConfig("names two providers: give only one".to_owned())),
+            (None, _) => Err(BadConfig(format!("names no provider: give {}", provider_keys()))),
+        }
+    }
+}
+
+fn shared(section: impl Section + 'static) -> Arc<dyn Section> {
+    Arc::new(section)
+}
+
+pub fn provider_named(key: &str) -> Option<&'static ProviderInfo> {
+    PROVIDERS.iter().copied().find(|provider| provider.key == key)
+}
+
+/// By the first Node that has a provider ID.
+pub fn provider_of_nodes(cluster: &Cluster) -> Option<&'static ProviderInfo> {
+    provider_named(cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0))?)
+}
+
+/// `a or b`, for messages.
+pub fn provider_keys() -> String {
+    PROVIDERS.iter().map(|provider| provider.key).collect::<Vec<_>>().join(" or ")
+}
+
+pub fn built_in(key: &str) -> Option<BuiltIn> {
+    provider_named(key).map(|provider| (provider.built_in)())
+}
