@@ -1,14 +1,14 @@
 //! What the services show of themselves: traces, metrics and health.
 
+mod collector;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     process::Command,
-    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use loadline_model::{Event, Role};
 use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut, Tool};
 use loadline_tests::{
@@ -18,6 +18,8 @@ use loadline_tests::{
     services::{ALL, end_of, loadline, run_to_end},
 };
 use serde_json::{Value, json};
+
+use self::collector::{Collector, Span};
 
 const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");
@@ -305,56 +307,5 @@ impl Endpoint {
             Ok(reply) => (reply.status().as_u16(), reply.text().await.unwrap()),
             Err(error) => (0, error.to_string()),
         }
-    }
-}
-
-/// Receives OTLP over HTTP.
-struct Collector {
-    url: String,
-    /// Each one's content type and body.
-    requests: Arc<Mutex<Vec<(String, Bytes)>>>,
-}
-
-#[derive(Debug)]
-struct Span {
-    service: String,
-    name: String,
-    trace: String,
-    id: String,
-    parent: String,
-    whole: String,
-}
-
-impl Collector {
-    async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let collector = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let requests = collector.requests.clone();
-        let receive = move |headers: HeaderMap, body: Bytes| {
-            requests.lock().unwrap().push((headers["content-type"].to_str().unwrap().to_owned(), body));
-            std::future::ready(())
-        };
-        tokio::spawn(axum::serve(listener, Router::new().route("/v1/traces", post(receive))).into_future());
-        collector
-    }
-
-    fn spans(&self) -> Vec<Span> {
-        let mut spans = Vec::new();
-        for (_, body) in self.requests.lock().unwrap().iter() {
-            for source in items(&serde_json::from_slice::<Value>(body).unwrap()["resourceSpans"]) {
-                let service = items(&source["resource"]["attributes"]).iter().find(|one| one["key"] == "service.name");
-                for span in items(&source["scopeSpans"]).iter().flat_map(|scope| items(&scope["spans"])) {
-                    spans.push(Span {
-                        service: text(&service.unwrap()["value"]["stringValue"]),
-                        name: text(&span["name"]),
-                        trace: text(&span["traceId"]),
-                        id: text(&span["spanId"]),
-                        parent: text(&span["parentSpanId"]),
-                        whole: span.to_string(),
-                    });
-                }
-            }
-        }
-        spans
     }
 }

@@ -1,9 +1,6 @@
-//! Budgets with the API server calling the webhook, and the tenant scheduler with a credit service.
+//! Budgets with the API server calling the webhook.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+mod scheduler;
 
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration,
@@ -16,16 +13,13 @@ use kube::{
 use loadline_cluster::crd::Tenant;
 use loadline_model::{
     Event, Money, Role, keys,
-    tenancy::{Answer, TenancyEvent, TenantId},
+    tenancy::{TenancyEvent, TenantId},
 };
-use loadline_sandbox::{
-    Port,
-    credits::{CreditServer, Desk, Mood},
-};
+use loadline_sandbox::Port;
 use loadline_tests::{
     Setup, World,
     kube::{is_ready, items, text},
-    objects::{Workload, filling, pool, workload},
+    objects::{filling, pool, workload},
 };
 use serde_json::{Value, json};
 
@@ -258,95 +252,5 @@ async fn no_pod_is_stranded_while_the_webhook_or_the_observer_is_away_and_a_miss
     let webhooks = Api::<MutatingWebhookConfiguration>::all(world.kube.client.clone());
     webhooks.delete("loadline", &Default::default()).await.unwrap();
     enforced_is(&world, "lab", "NoWebhook").await;
-    world.finish().await;
-}
-
-fn scheduled(workload: Workload) -> Workload {
-    workload.with("schedulerName", keys::SCHEDULER.into())
-}
-
-async fn answered(world: &World, since: u64, project: &str, wanted: impl Fn(&Answer) -> bool) {
-    let answers = |event: &Event| matches!(event, Event::Tenancy(TenancyEvent::Answered { tenant, answer, .. }) if tenant.project() == project && wanted(answer));
-    world.recorded(since, "the credit service's answer is journalled", answers).await;
-}
-
-#[tokio::test]
-async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit_service_does() {
-    let (world, port) = (World::without_services(Setup::default()).await, Port::reserve().unwrap());
-    let desk = Arc::new(Mutex::new(Desk::default()));
-    let mood = |mood| desk.lock().unwrap().mood = mood;
-    world.services.set_env(Role::QuotaGate, "CREDITSERVICE_ENDPOINT", format!("http://{}", port.address()));
-    world.services.configure(|config| {
-        config["clusters"][0]["tenants"] = json!({ "credits": { "timeout": "5s", "retry": "1s" } })
-    });
-    add_tenant(&world, "shop", json!({})).await;
-    add_tenant(&world, "lab", json!({})).await;
-    let small = world.cloud.small;
-    world.kube.create(pool("own", json!({ "sizes": [small], "tenant": "shop", "minNodes": 10 }))).await;
-    world.kube.create(pool("general", json!({ "sizes": [small], "minNodes": 1 }))).await;
-    world.start_services().await;
-    world.eventually("the nodes are bought", async || world.journal.buys_since(0).len() == 11).await;
-    world.settles().await;
-    let burst = async |name: &str| {
-        let mark = world.journal.mark();
-        world.kube.create(within("shop", scheduled(workload(name, 20, "100m", "128Mi")))).await;
-        mark
-    };
-    let failed =
-        |cause: &'static str| move |answer: &Answer| matches!(answer, Answer::FailedOpen(why) if why.contains(cause));
-
-    // It is not there at the start, which must not turn checks off for good.
-    answered(&world, burst("early").await, "shop", failed("cannot be reached")).await;
-    runs(&world, "shop", "early", 20).await;
-    let server = CreditServer::start(&port, &desk).await.unwrap();
-    mood(Mood::Refuses);
-    burst("refused").await;
-    assert!(told(&world, "shop", "CreditsRefused").await.ends_with("Quota exceeded"));
-    let marked = async || {
-        pods(&world, "shop", "refused")
-            .await
-            .iter()
-            .filter(|pod| pod["status"]["conditions"][0]["reason"] == "CreditsRefused")
-            .count()
-            == 20
-    };
-    world.eventually("every refused pod says so", marked).await;
-    let question = desk.lock().unwrap().questions[0].clone();
-    assert_eq!((question.org_id.as_str(), question.project_id.as_str()), ("acme", "shop"));
-    assert_eq!((question.resource_type, question.quantity, question.estimated_cost % 26), (1, 1, 0));
-    mood(Mood::Allows);
-    runs(&world, "shop", "refused", 20).await;
-
-    mood(Mood::Hangs);
-    let mark = burst("hung").await;
-    world.kube.create(within("lab", scheduled(workload("other", 1, "100m", "128Mi")))).await;
-    answered(&world, mark, "lab", |answer| *answer == Answer::Allowed).await;
-    answered(&world, mark, "shop", failed("silent for 5s")).await;
-    runs(&world, "shop", "hung", 20).await;
-    mood(Mood::Errs);
-    answered(&world, burst("erring").await, "shop", failed("gRPC status 13")).await;
-    runs(&world, "shop", "erring", 20).await;
-    drop(server);
-    answered(&world, burst("gone").await, "shop", failed("cannot be reached")).await;
-    runs(&world, "shop", "gone", 20).await;
-
-    let mut loads = BTreeMap::<String, usize>::new();
-    for app in ["early", "refused", "hung", "erring", "gone"] {
-        pods(&world, "shop", app)
-            .await
-            .iter()
-            .for_each(|pod| *loads.entry(text(&pod["spec"]["nodeName"])).or_default() += 1);
-    }
-    assert_eq!(loads.values().collect::<Vec<_>>(), [&10; 10], "{loads:?}");
-    let labels = world.kube.get("Node", loads.keys().next().unwrap()).await["metadata"]["labels"].take();
-    assert_eq!([&labels[keys::ORG], &labels[keys::PROJECT]], ["acme", "shop"]);
-
-    // This one fits on none of them. The shared node would hold it, and is not its tenant's.
-    mood(Mood::Allows);
-    let (_server, mark) = (CreditServer::start(&port, &desk).await.unwrap(), world.journal.mark());
-    world.kube.create(within("shop", scheduled(filling("large", 1)))).await;
-    runs(&world, "shop", "large", 1).await;
-    answered(&world, mark, "shop", |answer| *answer == Answer::Allowed).await;
-    assert_eq!(world.journal.buys_since(mark).iter().map(|buy| buy.pool.as_str()).collect::<Vec<_>>(), ["own"]);
     world.finish().await;
 }

@@ -16,6 +16,8 @@ mod source;
 mod spool;
 pub mod status;
 mod text;
+mod under_way;
+mod waiting;
 mod warnings;
 pub mod what_if;
 pub mod when;

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    Headroom, Money, Move, Phase, Placement, Pod, Purchase, Purpose, RemoveReason, Role, Stage, State, Step, Timestamp,
-    Wait, counted, tenancy::Mark,
-};
+use loadline_model::{Headroom, Money, Phase, Role, Stage, State, Timestamp, counted};
 use loadline_runtime::{ROLES, is_optional};
 use serde::Serialize;
 
@@ -13,6 +10,8 @@ use crate::{
     Journal,
     budgets::{self, DemandRow, TenantRow},
     text::{some_of, tally},
+    under_way::{Work, under_way},
+    waiting::{Waiting, waiting},
     when,
 };
 
@@ -71,25 +70,6 @@ pub(crate) struct PoolRow {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Waiting {
-    pub(crate) reason: String,
-    pub(crate) pods: usize,
-    /// The pod that has waited longest, for how long, and why.
-    pub(crate) longest: String,
-    pub(crate) waited: String,
-    pub(crate) detail: String,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Work {
-    pub(crate) id: u64,
-    pub(crate) what: String,
-    pub(crate) stage: String,
-    pub(crate) age: String,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct Service {
     pub(crate) name: &'static str,
     /// `None` where the journal cannot tell: most services write only when something happens.
@@ -117,12 +97,6 @@ pub(crate) fn price(state: &State, size: &str) -> Money {
 
 impl Overview {
     pub(crate) fn of(cluster: &str, state: &State, now: Timestamp, leases: &Leases) -> Self {
-        let purchases = state.purchases.values().filter(|purchase| purchase.stage != Stage::WouldDo);
-        let mut under_way: Vec<Work> = purchases
-            .map(|purchase| buying(purchase, now))
-            .chain(state.moves.values().map(|one| moving(one, now)))
-            .collect();
-        under_way.sort_by_key(|work| work.id);
         Self {
             cluster: cluster.to_owned(),
             time: now.to_string(),
@@ -139,7 +113,7 @@ impl Overview {
             waiting: waiting(state, now),
             tenants: budgets::tenants(state),
             demands: budgets::demands(state, now),
-            under_way,
+            under_way: under_way(state, now),
             services: ROLES
                 .into_iter()
                 .filter(|role| !is_optional(*role) || state.writers.contains_key(role))
@@ -229,115 +203,6 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
         }
     });
     managed.chain(others).collect()
-}
-
-/// The most pods first.
-fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
-    let mut by_reason: BTreeMap<String, (Timestamp, Waiting)> = BTreeMap::new();
-    for pod in state.cluster.unbound_pods() {
-        let held = pod.placement == Placement::Gated || set_aside_by_gate(state, pod).is_some();
-        let gated = (held && pod.terminating.is_none()).then_some(pod.created);
-        let Some(since) = pod.waiting_since().or(gated) else { continue };
-        let (reason, detail) = why_waiting(state, pod);
-        let (first, row) = by_reason.entry(reason.clone()).or_insert_with(|| {
-            let row = Waiting { reason, pods: 0, longest: String::new(), waited: String::new(), detail: String::new() };
-            (Timestamp(i64::MAX), row)
-        });
-        row.pods += 1;
-        if since < *first {
-            (*first, row.longest, row.waited, row.detail) =
-                (since, pod.key.to_string(), when::roughly(now - since), detail);
-        }
-    }
-    let mut rows: Vec<Waiting> = by_reason.into_values().map(|(_, row)| row).collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.pods));
-    rows
-}
-
-/// The sizer's reason, or for a pod at the gate, the gate's.
-pub(crate) fn wait_of<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
-    let at_gate = || state.tenancy.admissions.queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
-    state.waits.get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
-}
-
-/// A pod that the credit service or the tenant scheduler has refused, and that no node is bought for.
-fn set_aside_by_gate<'a>(state: &'a State, pod: &Pod) -> Option<(&'a str, &'a str)> {
-    let admissions = &state.tenancy.admissions;
-    let parked = || admissions.parked.get(&pod.key).map(|mark| (mark.reason.as_str(), mark.message.as_str()));
-    let refused = admissions.refused.get(&pod.key).map(|why| (Mark::CREDITS_REFUSED, why.as_str()));
-    refused.or_else(parked).filter(|_| pod.waiting_since().is_none())
-}
-
-/// A code and a sentence, for a pod that has no node.
-pub(crate) fn why_waiting(state: &State, pod: &Pod) -> (String, String) {
-    if let Some(wait) = wait_of(state, pod) {
-        return (format!("{:?}", wait.reason), wait.detail.clone());
-    }
-    if let Some((code, why)) = set_aside_by_gate(state, pod) {
-        return (code.to_owned(), why.to_owned());
-    }
-    let (code, detail) = match state.reserved.get(&pod.key).and_then(|id| state.purchases.get(id)) {
-        Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {
-            ("DryRun", format!("one {} would have been bought for it", buy.size))
-        }
-        Some(purchase) => {
-            let Purchase { buy, stage, .. } = purchase;
-            ("NodeComing", format!("purchase {}, of one {}, is {}", buy.id, buy.size, stage_of(stage)))
-        }
-        None if pod.placement == Placement::Gated => ("Gated", "a scheduling gate holds it".to_owned()),
-        None if pod.placement == Placement::Undecided => {
-            ("Undecided", "the scheduler has not looked at it yet".to_owned())
-        }
-        None => ("Unplanned", "the sizer has not answered yet".to_owned()),
-    };
-    (code.to_owned(), detail)
-}
-
-pub(crate) fn stage_of(stage: &Stage) -> &'static str {
-    match stage {
-        Stage::Proposed => "waiting for approval",
-        Stage::Approved => "approved",
-        Stage::Ordering => "being ordered",
-        Stage::Placed => "being built",
-        Stage::Steering { .. } | Stage::Landing { .. } => "taking its pods",
-        Stage::WouldDo => "only rehearsed, in a dry run",
-    }
-}
-
-fn buying(purchase: &Purchase, now: Timestamp) -> Work {
-    let buy = &purchase.buy;
-    let purpose = match buy.purpose {
-        Purpose::Replacement(id) => format!(" for move {id}"),
-        _ if buy.pods.is_empty() => String::new(),
-        _ => format!(" for {}", counted(buy.pods.len(), "pod")),
-    };
-    Work {
-        id: buy.id.0,
-        what: format!("buy one {} in {}{purpose}", buy.size, buy.pool),
-        stage: stage_of(&purchase.stage).to_owned(),
-        age: when::roughly(now - purchase.since),
-    }
-}
-
-pub(crate) fn step_of(one: &Move) -> &'static str {
-    match one.departures.iter().map(|departure| departure.step).min() {
-        _ if !one.started && one.replaces => "waiting for its replacement",
-        Some(Step::Chosen) | None => "chosen",
-        Some(Step::Tainted | Step::Draining) => "draining",
-        Some(Step::Emptied) => "waiting for volumes to detach",
-        Some(Step::Drained) => "drained",
-        Some(Step::Rebooting | Step::Rebooted) => "rebooting",
-        Some(_) => "being deleted",
-    }
-}
-
-fn moving(one: &Move, now: Timestamp) -> Work {
-    let names = some_of(one.departures.iter().map(|departure| departure.leaving.name()));
-    let what = match one.reason {
-        RemoveReason::Reboot => format!("reboot {names}"),
-        reason => format!("give back {names} ({reason:?})"),
-    };
-    Work { id: one.id.0, what, stage: step_of(one).to_owned(), age: when::roughly(now - one.since) }
 }
 
 fn service(state: &State, role: Role, now: Timestamp, leases: &Leases) -> Service {

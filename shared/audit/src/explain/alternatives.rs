@@ -10,21 +10,16 @@ use loadline_model::{
     replicas::Ruling,
 };
 use loadline_planner::{NewNode, Request, Scope, consolidate, provision};
-use serde::Serialize;
 
+use super::{
+    possibility::{Possibility, chosen, other},
+    workload,
+};
 use crate::text::{some_of, tally};
 
 /// How many sizes are planned with, and how many of those plans are shown.
 const TRIED: usize = 8;
 const SHOWN: usize = 3;
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Possibility {
-    pub(super) text: String,
-    pub(super) hourly_cost: String,
-    pub(super) chosen: bool,
-}
 
 /// A decision, and the last message that it had read.
 pub(super) struct Choice {
@@ -71,20 +66,12 @@ impl Choice {
     }
 }
 
-pub(super) fn chosen(cost: Money, text: String) -> Possibility {
-    Possibility { text, hourly_cost: cost.to_string(), chosen: true }
-}
-
-pub(super) fn other(cost: Money, text: String) -> Possibility {
-    Possibility { chosen: false, ..chosen(cost, text) }
-}
-
 pub(super) fn to(choice: &Choice, state: &State) -> Vec<Possibility> {
     let (snapshot, _) = state.outlook(choice.now);
     match &choice.what {
         Chosen::Plan(plan) => to_purchase(plan, state, &snapshot),
         Chosen::Removal(removal) => to_removal(removal, &snapshot),
-        Chosen::Replicas(ruling) => super::workload::to_ruling(ruling, state, &snapshot),
+        Chosen::Replicas(ruling) => workload::to_ruling(ruling, state, &snapshot),
     }
 }
 

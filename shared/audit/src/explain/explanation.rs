@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::{
     advice, alternatives, outcome,
+    step::Step,
     subject::Subject,
-    trail::{LEAD, Step, Trail},
+    trail::{LEAD, Trail},
 };
 use crate::{Journal, Source, source::only, when};
 

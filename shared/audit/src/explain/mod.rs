@@ -4,6 +4,8 @@ mod advice;
 mod alternatives;
 mod explanation;
 mod outcome;
+mod possibility;
+mod step;
 mod subject;
 mod trail;
 mod workload;

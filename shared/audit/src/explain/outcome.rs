@@ -2,9 +2,10 @@
 
 use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status, tenancy::Mark};
 
-use super::{advice, subject::Subject, trail::Step, workload};
+use super::{advice, step::Step, subject::Subject, workload};
 use crate::{
-    overview::{stage_of, step_of, wait_of, why_waiting},
+    under_way::{stage_of, step_of},
+    waiting::{wait_of, why_waiting},
     when,
 };
 

@@ -2,9 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use loadline_model::{Event, Key, MachineRef, OpId, Purpose, State, demand::DemandEvent, tenancy::TenancyEvent};
+use loadline_model::{
+    Event, Key, MachineRef, OpId, Purpose, State, demand::DemandEvent, replicas::ReplicaEvent, tenancy::TenancyEvent,
+};
 
-use super::workload;
 use crate::text::some_of;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl Subject {
         match (event, node_of(event)) {
             (Event::Waiting { pods, .. }, _) if !pods.is_empty() => Self::Pod(pods[0].clone()),
             (Event::Replicas(event), _) => {
-                workload::of_event(event, state).cloned().map_or(Self::Message(seq), Self::Workload)
+                workload_of(event, state).cloned().map_or(Self::Message(seq), Self::Workload)
             }
             (Event::Demand(event), _) => demand_of(event).cloned().map_or(Self::Message(seq), Self::Demand),
             (Event::Tenancy(event), _) => {
@@ -124,6 +125,12 @@ pub(super) fn node_of(event: &Event) -> Option<&str> {
         | Event::Unneeded { node, .. } => Some(node),
         _ => None,
     }
+}
+
+/// The workload that an event of hpa-federator is about.
+pub(super) fn workload_of<'a>(event: &'a ReplicaEvent, state: &'a State) -> Option<&'a Key> {
+    let of_scaler = || Some(&state.replicas.scalers.get(event.scaler()?)?.spec.as_ref()?.target);
+    event.target().or_else(of_scaler).map(|target| &target.key)
 }
 
 pub(super) fn demand_of(event: &DemandEvent) -> Option<&Key> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use loadline_model::{
     Event, Key, Money, Object, Offer, Pod, Resources, Snapshot, State, counted,
-    replicas::{Limit, ReplicaEvent, Ruling, Scaler},
+    replicas::{Limit, Ruling, Scaler},
     tenancy::TenancyEvent,
 };
 
 use super::{
-    alternatives::{Possibility, chosen, other},
-    subject::pods_of,
+    possibility::{Possibility, chosen, other},
+    subject::{pods_of, workload_of},
 };
 use crate::text::workload;
 
@@ -32,15 +32,11 @@ pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item 
     scalers.filter(|scaler: &&Scaler| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
 }
 
-/// The workload that an event of hpa-federator is about.
-pub(super) fn of_event<'a>(event: &'a ReplicaEvent, state: &'a State) -> Option<&'a Key> {
-    let of_scaler = || Some(&state.replicas.scalers.get(event.scaler()?)?.spec.as_ref()?.target);
-    event.target().or_else(of_scaler).map(|target| &target.key)
-}
-
 pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
     match event {
-        Event::Replicas(inner) if !event.is_routine() && of_event(inner, state) == Some(key) => Some(event.sentence()),
+        Event::Replicas(inner) if !event.is_routine() && workload_of(inner, state) == Some(key) => {
+            Some(event.sentence())
+        }
         Event::Waiting { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
         Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
             pods_of(inner, state).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())

@@ -1,0 +1,121 @@
+//! One step of an explanation, and the sentences for those that no event states.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_model::{
+    Buy, Event, Key, Money, Node, Period, Placement, Pod, Readiness, Record, Removal, Resources, State, Timestamp,
+    counted,
+};
+use serde::Serialize;
+
+use super::{
+    alternatives::{Choice, Chosen, Plan},
+    possibility::Possibility,
+};
+use crate::{
+    overview::price,
+    text::{some_of, tally},
+    when,
+};
+
+#[derive(Clone, Serialize)]
+pub(super) struct Step {
+    pub(super) seq: u64,
+    pub(super) time: String,
+    pub(super) now: Timestamp,
+    pub(super) service: &'static str,
+    pub(super) text: String,
+    pub(super) warning: bool,
+    /// What was chosen, and what else was possible.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) options: Vec<Possibility>,
+    #[serde(skip)]
+    pub(super) choice: Option<Arc<Choice>>,
+}
+
+/// By message, and by place in it. A step that several operations share is there once.
+pub(super) type Steps = BTreeMap<(u64, usize), Step>;
+
+pub(super) fn step(record: &Record, text: String, warning: bool) -> Step {
+    let Record { seq, now, role, .. } = *record;
+    Step { seq, time: now.to_string(), now, service: role.name(), text, warning, options: Vec::new(), choice: None }
+}
+
+pub(super) fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: &Record) -> Option<String> {
+    let known = known.filter(|known| known.uid == pod.uid);
+    let mut changes = Vec::new();
+    if known.is_none() {
+        let in_message = record.events.iter().find_map(|event| match event {
+            Event::Shape(id, shape) if *id == pod.shape => Some(shape.as_ref()),
+            _ => None,
+        });
+        let requests = state.cluster.shape(pod.shape).or(in_message).map(|shape| shape.requests.clone());
+        changes.push(format!("is new, and asks for {}", requests.unwrap_or_default()));
+    }
+    if known.is_none_or(|known| known.placement != pod.placement) {
+        changes.extend(match &pod.placement {
+            Placement::Gated => Some("is held by a scheduling gate".to_owned()),
+            Placement::Waiting { .. } => Some("has no node that kube-scheduler can put it on".to_owned()),
+            Placement::Bound { node } => Some(format!("is bound to {node}")),
+            Placement::Undecided => known.map(|_| "is free to be scheduled".to_owned()),
+        });
+    }
+    if pod.ready && known.is_none_or(|known| !known.ready) {
+        changes.push("is ready".to_owned());
+    }
+    if pod.terminating.is_some() && known.is_none_or(|known| known.terminating.is_none()) {
+        changes.push("is stopping".to_owned());
+    }
+    (!changes.is_empty()).then(|| format!("the pod {}", changes.join("; it ")))
+}
+
+pub(super) fn node_change(known: Option<&Node>, node: &Node) -> Option<&'static str> {
+    let by_others = |node: &Node| node.cordoned && node.held_until.is_none();
+    match known {
+        None => Some("the node has joined the cluster"),
+        Some(known) if known.readiness != node.readiness => Some(match node.readiness {
+            Readiness::Ready => "the node is ready",
+            Readiness::NotReady => "the node is not ready",
+            Readiness::Unknown => "the node's kubelet has gone silent",
+        }),
+        Some(known) if by_others(node) && !by_others(known) => Some("someone else has cordoned the node"),
+        Some(_) => None,
+    }
+}
+
+/// The cause and the whole of the plan that a purchase is a part of.
+pub(super) fn planned(state: &State, record: &Record) -> Steps {
+    let buys: Vec<&Buy> =
+        record.events.iter().filter_map(|it| if let Event::Buy(buy) = it { Some(buy) } else { None }).collect();
+    let keys: BTreeSet<&Key> = buys.iter().flat_map(|buy| &buy.pods).collect();
+    let pods = || keys.iter().filter_map(|key| state.cluster.pod(key));
+    let mut steps = Steps::new();
+    if let Some(since) = pods().filter_map(Pod::waiting_since).min() {
+        let mut requests = Resources::default();
+        pods().filter_map(|pod| state.cluster.shape(pod.shape)).for_each(|shape| requests.add(&shape.requests));
+        let (count, waited) = (counted(keys.len(), "pod"), record.now - since);
+        let waited = if waited < Period::secs(1) { String::new() } else { format!(", for {}", when::roughly(waited)) };
+        let text = format!("no room for {count} ({}), asking for {requests}{waited}", some_of(&keys));
+        steps.insert((record.seq, 0), step(record, text, false));
+    }
+    let (sizes, cost) =
+        (tally(buys.iter().map(|buy| buy.size.as_str())), buys.iter().map(|buy| buy.price).sum::<Money>());
+    let plan = step(record, format!("planned {sizes}, at {cost} an hour"), false);
+    steps.insert((record.seq, 1), Step { choice: Choice::of(record, Chosen::Plan(Plan::of(record))), ..plan });
+    steps
+}
+
+pub(super) fn why_leaving(state: &State, removal: &Removal, now: Timestamp) -> Option<String> {
+    let names = || removal.nodes.iter().filter_map(|leaving| leaving.node.as_deref());
+    if let Some((name, sickness)) = names().find_map(|name| Some((name, state.sickness(name)?))) {
+        return Some(format!("{name} has been sick for {}: it {}", when::roughly(now - sickness.since), sickness.why));
+    }
+    let since = names().filter_map(|name| state.unneeded.get(name)).max()?;
+    let cost: Money = removal.nodes.iter().map(|leaving| price(state, &leaving.size)).sum();
+    let pods = counted(removal.nodes.iter().map(|leaving| leaving.pods as usize).sum(), "pod");
+    let (names, time) = (some_of(names()), when::roughly(now - *since));
+    Some(format!("not needed for {time}: {names}, at {cost} an hour, with {pods} to move"))
+}
