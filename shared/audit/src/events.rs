@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::{
     Source,
+    json::event_json,
     when::{self, Range},
 };
 
@@ -66,7 +67,7 @@ impl Options {
         for event in record.events.iter().filter(|event| self.wants(role, event)) {
             let (text, warning) = (event.sentence(), event.is_warning());
             if self.json {
-                let (time, service, event) = (now.to_string(), role.name(), serde_json::to_value(event)?);
+                let (time, service, event) = (now.to_string(), role.name(), event_json(event)?);
                 let line = json!({ "seq": seq, "time": time, "service": service, "text": text, "warning": warning, "event": event });
                 writeln!(out, "{line}")?;
                 continue;

@@ -7,6 +7,7 @@ pub mod events;
 pub mod explain;
 pub mod export;
 mod journal;
+mod json;
 mod overview;
 pub mod page;
 mod reading;

@@ -8,7 +8,7 @@ use loadline_model::{Event, Role};
 use loadline_runtime::logics;
 use serde_json::{Value, json};
 
-use crate::{Journal, when::Range};
+use crate::{Journal, json::event_json, when::Range};
 
 /// Gives the report, and what is changed, missing or out of order.
 pub async fn replay(mut journal: Journal, range: Range) -> Result<(Report, Vec<String>)> {
@@ -39,13 +39,14 @@ pub async fn replay(mut journal: Journal, range: Range) -> Result<(Report, Vec<S
 }
 
 pub fn as_json(cluster: &str, report: &Report, faults: &[String]) -> Value {
+    let shown = |event: Option<&Event>| event.and_then(|event| event_json(event).ok()).unwrap_or_default();
     let difference = |difference: &Difference| {
         let Difference { seq, role, now, cause } = difference;
         let mut entry =
             json!({ "seq": seq, "service": role.name(), "time": now.to_string(), "text": difference.to_string() });
         if let Cause::Decided { recorded, replayed } = cause {
-            entry["recorded"] = serde_json::to_value(recorded).unwrap_or_default();
-            entry["replayed"] = serde_json::to_value(replayed).unwrap_or_default();
+            entry["recorded"] = shown(recorded.as_deref());
+            entry["replayed"] = shown(replayed.as_deref());
         }
         entry
     };
