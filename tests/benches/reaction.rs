@@ -82,7 +82,8 @@ async fn react(world: &World, pod: &str) -> Duration {
     let order = world.cloud.next_call(Call::GrowPool);
     let marked = Instant::now();
     set_condition(world, pod, "Unschedulable").await;
-    let order = tokio::time::timeout(harness::PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", world.story()));
+    let order =
+        tokio::time::timeout(loadline_tests::PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", world.story()));
     world
         .eventually("the purchase is placed and told", async || {
             let state = world.journal.state();

@@ -2,6 +2,8 @@
 
 mod scheduler;
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration,
     core::v1::{Event as KubeEvent, Pod},

@@ -66,9 +66,7 @@ impl History {
                     ready_pods.insert(name, (text(&metadata["labels"]["app"]), text(&object["spec"]["nodeName"])));
                 }
                 "Pod" => drop(ready_pods.remove(&name)),
-                _ if *exists && metadata["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null() => {
-                    drop(balanced.insert(name))
-                }
+                _ if *exists && metadata["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null() => _ = balanced.insert(name),
                 _ => drop(balanced.remove(&name)),
             }
             let serving = ready_pods.values().filter(|(_, node)| balanced.contains(node));

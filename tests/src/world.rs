@@ -42,7 +42,7 @@ pub struct World {
     pub clusters: Vec<Cluster>,
     pub nats: Nats,
     pub sandbox: Sandbox,
-    patience: Duration,
+    pub(crate) patience: Duration,
     _dir: TempDir,
     _turn: SemaphorePermit<'static>,
 }
