@@ -1,10 +1,6 @@
 //! Times the way from "pod marked unschedulable" to "the cloud receives the order", against a floor: the same
 //! deliveries with no loadline in between. The two alternate, so that both meet the same machine.
 
-#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/harness/mod.rs"]
-mod harness;
-
 use std::{
     process::ExitCode,
     time::{Duration, Instant},
@@ -15,14 +11,13 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
 use loadline_model::{Key, Stage};
 use loadline_sandbox::PoolSpec;
-use serde_json::json;
-
-use self::harness::{
+use loadline_tests::{
     Setup, World,
     cloud::Call,
     kube::text,
     objects::{filling, pool},
 };
+use serde_json::json;
 
 const WARM_UP: usize = 5;
 const ROUNDS: usize = 51;
@@ -87,7 +82,8 @@ async fn react(world: &World, pod: &str) -> Duration {
     let order = world.cloud.next_call(Call::GrowPool);
     let marked = Instant::now();
     set_condition(world, pod, "Unschedulable").await;
-    let order = tokio::time::timeout(harness::PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", world.story()));
+    let order =
+        tokio::time::timeout(loadline_tests::PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", world.story()));
     world
         .eventually("the purchase is placed and told", async || {
             let state = world.journal.state();

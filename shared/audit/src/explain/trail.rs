@@ -1,0 +1,228 @@
+//! Gathers one subject's steps in one pass over the journal.
+//!
+//! Which purchase made a node is known only at its end. So the steps of every open operation are kept, and dropped
+//! when it closes without having touched the subject.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use loadline_model::{
+    Event, KeepReason, Kind, Node, Object, OpId, Period, Pod, Record, State, Timestamp, replicas::ReplicaEvent,
+};
+
+use super::{
+    alternatives::{Choice, Chosen},
+    step::{Step, Steps, node_change, planned, pod_change, step, why_leaving},
+    subject::{Subject, demand_of, node_of, operations, pods_of, story_of},
+    workload,
+};
+
+/// How long before a thing appears its cause is looked for: a node is bought before it exists.
+pub(super) const LEAD: Period = Period::mins(120);
+const MOST_STEPS: usize = 200;
+
+#[derive(Default)]
+struct Dossier {
+    steps: Steps,
+    wanted: bool,
+}
+
+pub(super) struct Trail {
+    subject: Subject,
+    steps: Steps,
+    left_out: usize,
+    open: BTreeMap<OpId, Dossier>,
+    /// The subject was there before the first message.
+    existed: bool,
+    /// When the subject came to be, if that is known.
+    pub(super) born: Option<Timestamp>,
+    /// The subject as it was last seen, which within a message the state does not show.
+    pod: Option<Pod>,
+    node: Option<Arc<Node>>,
+    /// A node's machine.
+    machine: Option<String>,
+}
+
+impl Trail {
+    pub(super) fn new(subject: Subject, state: &State) -> Self {
+        let (mut pod, mut node) = (None, None);
+        let born = match &subject {
+            Subject::Pod(key) => state.cluster.pod(key).map(|known| pod.insert(known.clone()).created),
+            Subject::Node(name) => {
+                state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default())
+            }
+            Subject::Operation(id) => {
+                state.purchases.get(id).map(|it| it.since).or(state.moves.get(id).map(|it| it.since))
+            }
+            Subject::Demand(key) => state.demands.open.get(key).map(|open| open.demand.from.min(state.now())),
+            Subject::Workload(_) | Subject::Message(_) => None,
+        };
+        let existed = match &subject {
+            Subject::Workload(key) => {
+                workload::scalers(key, state).next().is_some() || workload::pods(key, state).next().is_some()
+            }
+            _ => born.is_some(),
+        };
+        Self {
+            subject,
+            steps: Steps::new(),
+            left_out: 0,
+            open: BTreeMap::new(),
+            existed,
+            born,
+            pod,
+            node,
+            machine: None,
+        }
+    }
+
+    pub(super) fn is_found(&self) -> bool {
+        self.existed || !self.steps.is_empty() || self.open.values().any(|dossier| dossier.wanted)
+    }
+
+    /// Whether later messages can add nothing.
+    pub(super) fn is_over(&self, state: &State) -> bool {
+        match self.subject {
+            Subject::Message(seq) => state.seq >= seq,
+            // The clean-up after a failed purchase takes over its number, a moment later.
+            Subject::Operation(id) => {
+                let settled = |last: &Step| state.now() - last.now > LEAD;
+                state.last_op >= id
+                    && self.open.values().all(|dossier| !dossier.wanted)
+                    && !is_open(id, state)
+                    && self.steps.values().next_back().is_none_or(settled)
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn fold(&mut self, state: &mut State, record: &Record) {
+        let mut plan = None;
+        for (index, event) in record.events.iter().enumerate() {
+            // The places before the events are for what led to them.
+            let place = (record.seq, 2 * index + 3);
+            if let Some(text) = self.own_step(state, record, event) {
+                let choice = match event {
+                    Event::Replicas(ReplicaEvent::Decided { ruling, .. }) if ruling.replicas != ruling.current => {
+                        Choice::of(record, Chosen::Replicas(ruling.clone()))
+                    }
+                    _ => None,
+                };
+                self.steps.insert(place, Step { choice, ..step(record, text, event.is_warning()) });
+            }
+            let ids = operations(event, state);
+            let shared = (!ids.is_empty()).then(|| step(record, event.sentence(), event.is_warning()));
+            for id in ids {
+                let touches = self.touches(event, id, state);
+                let dossier = self.open.entry(story_of(id, state)).or_default();
+                dossier.wanted |= touches;
+                let mut told = shared.clone();
+                match event {
+                    Event::Buy(_) => dossier.steps.extend(plan.get_or_insert_with(|| planned(state, record)).clone()),
+                    Event::Remove(removal) => {
+                        let cause = why_leaving(state, removal, record.now).map(|text| step(record, text, false));
+                        dossier.steps.extend(cause.map(|cause| ((place.0, place.1 - 1), cause)));
+                        told.iter_mut()
+                            .for_each(|step| step.choice = Choice::of(record, Chosen::Removal(removal.clone())));
+                    }
+                    Event::Reserved { .. } if !touches => told = None,
+                    _ => {}
+                }
+                dossier.steps.extend(told.map(|step| (place, step)));
+            }
+        }
+        state.apply(record);
+        self.link_machine(state, record);
+        if record.events.iter().any(|event| !matches!(event, Event::Seen(_) | Event::Alive)) {
+            let closed = self.open.extract_if(.., |id, _| !is_open(*id, state));
+            self.steps.extend(closed.filter(|(_, dossier)| dossier.wanted).flat_map(|(_, dossier)| dossier.steps));
+        }
+        while self.steps.len() > MOST_STEPS && self.steps.pop_first().is_some() {
+            self.left_out += 1;
+        }
+    }
+
+    /// The steps in order, and how many earlier ones were dropped.
+    pub(super) fn finish(mut self) -> (Vec<Step>, usize) {
+        self.steps.extend(self.open.into_values().filter(|dossier| dossier.wanted).flat_map(|dossier| dossier.steps));
+        if let Subject::Node(name) = &self.subject {
+            let named = format!("node {name} ");
+            self.steps.values_mut().for_each(|step| step.text = step.text.replace(&named, "the node "));
+        }
+        (self.steps.into_values().collect(), self.left_out)
+    }
+
+    /// Whether the event makes this operation a part of the subject's story.
+    fn touches(&self, event: &Event, id: OpId, state: &State) -> bool {
+        match (&self.subject, event) {
+            (Subject::Operation(wanted), Event::Remove(removal)) => {
+                id == *wanted || removal.replacements.iter().any(|buy| buy.id == *wanted)
+            }
+            (Subject::Operation(wanted), _) => id == *wanted,
+            (Subject::Pod(key), Event::Buy(buy)) => buy.pods.contains(key),
+            (Subject::Pod(key), Event::Reserved { pods, .. } | Event::Evicted { pods, .. }) => pods.contains(key),
+            (Subject::Workload(key), Event::Buy(buy)) => buy.pods.iter().any(|pod| workload::has_pod(key, pod, state)),
+            (Subject::Node(name), Event::Arrived { node, .. }) => node == name,
+            (Subject::Node(name), Event::Remove(removal)) => removal.nodes.iter().any(|it| it.name() == name),
+            _ => false,
+        }
+    }
+
+    /// A node that never became ready is tied to its purchase by its machine alone.
+    fn link_machine(&mut self, state: &State, record: &Record) {
+        let Subject::Node(name) = &self.subject else { return };
+        let may_link = |event: &Event| match event {
+            Event::Seen(Object::Node(node)) => node.name == *name,
+            other => matches!(other, Event::CloudPoolSeen(_)),
+        };
+        if self.machine.is_some() || !state.cluster.nodes.contains_key(name) || !record.events.iter().any(may_link) {
+            return;
+        }
+        self.machine =
+            state.nodes_by_machine().iter().find(|(_, node)| node.name == *name).map(|(id, _)| (*id).to_owned());
+        for purchase in state.purchases.values().filter(|it| it.machine.is_some() && it.machine == self.machine) {
+            self.open.entry(story_of(purchase.buy.id, state)).or_default().wanted = true;
+        }
+    }
+
+    /// A step that is about the subject itself, and about no operation.
+    fn own_step(&mut self, state: &State, record: &Record, event: &Event) -> Option<String> {
+        match (&self.subject, event) {
+            (Subject::Demand(key), Event::Demand(inner)) => (demand_of(inner) == Some(key)).then(|| event.sentence()),
+            (Subject::Workload(key), _) => workload::step(key, event, state),
+            (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
+            (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
+                self.born.get_or_insert(pod.created);
+                pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
+            }
+            (Subject::Pod(key), Event::Waiting { pods, wait, .. }) if pods.contains(key) => {
+                Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
+            }
+            (Subject::Pod(key), Event::Tenancy(inner)) if pods_of(inner, state).contains(&key) => {
+                Some(event.sentence())
+            }
+            (Subject::Pod(key), Event::Gone(Kind::Pod, name)) if key.as_str() == name => {
+                Some("the pod has finished, or was deleted".to_owned())
+            }
+            (Subject::Node(name), Event::Seen(Object::Node(node))) if node.name == *name => {
+                self.born.get_or_insert(node.created.unwrap_or(record.now));
+                node_change(self.node.replace(node.clone()).as_deref(), node).map(str::to_owned)
+            }
+            (Subject::Node(name), Event::Gone(Kind::Node, gone)) if name == gone => {
+                (self.node, self.machine) = (None, None);
+                Some("the node has left the cluster".to_owned())
+            }
+            // Other steps say these better.
+            (_, Event::Kept { keep, .. }) if matches!(keep.reason, KeepReason::Starting | KeepReason::Unavailable) => {
+                None
+            }
+            (Subject::Node(name), _) if node_of(event) == Some(name) => Some(event.sentence()),
+            _ => None,
+        }
+    }
+}
+
+fn is_open(id: OpId, state: &State) -> bool {
+    state.moves.contains_key(&id)
+        || state.purchases.contains_key(&id)
+        || state.purchases.range(id..).any(|(other, _)| story_of(*other, state) == id)
+}
