@@ -1,5 +1,6 @@
 //! Kubernetes: custom resources, watches, manifests, and conversion to the model.
 
+pub mod client;
 mod convert;
 pub mod crd;
 mod live;

@@ -17,7 +17,8 @@ use tracing::Instrument;
 
 use super::{
     Fleet,
-    api::{Api, Fault, VERSION, answers},
+    api::{Api, VERSION, answers},
+    fault::Fault,
     jobs::Jobs,
     lock,
     mirror::{Health, Mirror, Shelf},
@@ -199,7 +200,7 @@ impl Eye {
         if is_first {
             self.reads.abort();
             // Slow reads are not waited for, so they cannot show that the cluster is there.
-            if !answers(self.api.read(VERSION)).await {
+            if !answers(self.api.read_url(VERSION)).await {
                 return Err(Fault::Unreachable(format!("it does not answer {VERSION}")));
             }
         }

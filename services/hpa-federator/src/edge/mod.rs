@@ -1,6 +1,7 @@
 //! Where the service meets the clusters. Only a look reports on objects, so its facts are always in order.
 
 mod api;
+mod fault;
 mod hub;
 mod jobs;
 mod locals;

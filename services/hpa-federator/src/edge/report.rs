@@ -1,6 +1,9 @@
 //! Statuses, marks, Events and demands: what the service tells others.
 
-use http::Method;
+use json_patch::{AddOperation, PatchOperation, TestOperation, jsonptr::PointerBuf};
+use k8s_openapi::api::core::v1::Event;
+use kube::api::Patch;
+use loadline_cluster::client::{Collection, ObjectPath};
 use loadline_journal::Outcome;
 use loadline_model::{
     Key, digest, printable,
@@ -8,12 +11,7 @@ use loadline_model::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Batch,
-    api::{Fault, JSON, JSON_PATCH, MERGE_PATCH, encoded},
-    mirror::Shelf,
-    outcome,
-};
+use super::{Batch, fault::Fault, mirror::Shelf, outcome};
 use crate::{
     convert::{self, items},
     keys,
@@ -47,7 +45,7 @@ impl Batch {
 
     async fn report_on(&self, id: &ScalerId, scaler: &Scaler) -> Result<(), Fault> {
         let (api, uid) = (&self.shared.hub().api, scaler.spec.as_ref().map_or("", |spec| &spec.uid));
-        let path = api.resource_named(id.kind()).await?.object(&id.key());
+        let path = api.path(id.kind(), &id.key()).await?;
         let Some(object) = api.get(&path).await?.filter(|object| object["metadata"]["uid"] == uid) else {
             return Ok(());
         };
@@ -74,24 +72,20 @@ impl Batch {
                 }
                 let labels = json!({ keys::CENTRALIZED: marks.centralized.then_some("true") });
                 let patch = json!({ "metadata": { "uid": uid, "labels": labels, "annotations": { keys::NOT_WORKING: reasons } } });
-                api.send(&self.lease, Method::PATCH, &path, MERGE_PATCH, &patch).await
+                Ok(api.writer(&self.lease).await?.patch(&path, &Patch::Merge(patch)).await?)
             }
             _ => Ok(()),
         }
     }
 
-    async fn set_status(&self, path: &str, object: &Value, status: Value) -> Result<(), Fault> {
-        let patch = json!([
-            { "op": "test", "path": "/metadata/uid", "value": object["metadata"]["uid"] },
-            { "op": "add", "path": "/status", "value": status },
-        ]);
-        match self
-            .shared
-            .hub()
-            .api
-            .send(&self.lease, Method::PATCH, &format!("{path}/status"), JSON_PATCH, &patch)
-            .await
-        {
+    async fn set_status(&self, path: &ObjectPath, object: &Value, status: Value) -> Result<(), Fault> {
+        let uid = object["metadata"]["uid"].clone();
+        let patch = Patch::Json(json_patch::Patch(vec![
+            PatchOperation::Test(TestOperation { path: PointerBuf::from_tokens(["metadata", "uid"]), value: uid }),
+            PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(["status"]), value: status }),
+        ]));
+        let api = &self.shared.hub().api;
+        match api.writer(&self.lease).await?.patch(&path.subresource("status"), &patch).await.map_err(Fault::from) {
             Err(Fault::Missing(_)) => Ok(()),
             sent => sent,
         }
@@ -109,8 +103,7 @@ impl Batch {
         let uid = scaler.spec.as_ref().map(|spec| &spec.uid);
         let stem = key.name()[..key.name().floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let api = &self.shared.hub().api;
-        let version =
-            api.resource_named(id.kind()).await.map(|resource| resource.version().to_owned()).unwrap_or_default();
+        let version = api.resource_named(id.kind()).await.map(|resource| resource.version).unwrap_or_default();
         let event = json!({
             // Its name follows from what it says, so that a write which is tried again makes no second one.
             "metadata": { "name": format!("{stem}.{:016x}", digest(&(uid, reason, &message, now.0 / 60_000))) },
@@ -126,15 +119,15 @@ impl Batch {
             "lastTimestamp": now.to_string(),
             "count": 1,
         });
-        let path = format!("/api/v1/namespaces/{}/events", encoded(key.namespace()));
-        let sent = api.send(&self.lease, Method::POST, &path, JSON, &event).await;
+        let events = Collection::of::<Event>(Some(key.namespace()));
+        let sent: Result<(), Fault> = async { Ok(api.writer(&self.lease).await?.create(&events, &event).await?) }.await;
         logged(format_args!("an Event on {id}"), sent.or_else(|fault| if fault.is(409) { Ok(()) } else { Err(fault) }));
     }
 
     pub(super) async fn tend(self, member: String, standing: Option<Standing>) -> Outcome {
         let tend = async {
             let api = &self.shared.hub().api;
-            let path = api.resource_named(Shelf::Members.kind()).await?.object(&Key::new("", &member));
+            let path = api.path(Shelf::Members.kind(), &Key::new("", &member)).await?;
             let (Some(standing), Some(object)) = (standing, api.get(&path).await?) else { return Ok(()) };
             let (seen, meta) = (convert::member(&object), &object["metadata"]);
             if seen.held != standing.held && !(seen.leaving && standing.held) {
@@ -142,7 +135,7 @@ impl Batch {
                 let finalizers: Vec<Value> = others.chain(standing.held.then(|| keys::FINALIZER.into())).collect();
                 let patch =
                     json!({ "metadata": { "resourceVersion": meta["resourceVersion"], "finalizers": finalizers } });
-                api.send(&self.lease, Method::PATCH, &path, MERGE_PATCH, &patch).await?;
+                api.writer(&self.lease).await?.patch(&path, &Patch::Merge(patch)).await?;
             }
             if seen.shown != standing.digest() && !seen.leaving {
                 self.set_status(&path, &object, convert::member_status(&standing, &object, self.clock.now())).await?;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
+use loadline_cluster::client::encoded;
 use loadline_journal::Clock;
 use loadline_model::{
     Period,
@@ -10,7 +11,8 @@ use loadline_model::{
 use serde_json::Value;
 
 use super::{
-    api::{Fault, VERSION, answers, encoded},
+    api::{VERSION, answers},
+    fault::Fault,
     lock,
     look::Eye,
     site::{ready_condition, selector_of},
@@ -51,7 +53,7 @@ impl Sampler {
         if let Err(fault @ Fault::Unreachable(_)) = &result {
             // One workload or one query may hang while the API answers about the others.
             let root = if api.is_empty() { VERSION.to_owned() } else { format!("/apis/{api}") };
-            if !answers(eye.api.read(&root)).await {
+            if !answers(eye.api.read_url(&root)).await {
                 lock(&self.silent).insert(key, fault.clone());
             }
         }
@@ -62,7 +64,7 @@ impl Sampler {
         let mut answer = Ok(Value::Null);
         for api in versions {
             let path = format!("/apis/{api}/namespaces/{}/{rest}", encoded(namespace));
-            answer = self.once(eye, api, eye.api.read(&path)).await;
+            answer = self.once(eye, api, eye.api.read_url(&path)).await;
             if !answer.as_ref().is_err_and(|fault| fault.is(404)) {
                 break;
             }
@@ -73,7 +75,7 @@ impl Sampler {
     /// The sums of each metric. It fails if the workload's pods cannot be told.
     pub(super) async fn read(&self, eye: &Eye, target: &Target, metrics: &[&Metric]) -> Result<Vec<Sums>, Fault> {
         let namespace = target.key.namespace();
-        let read_scale = async { eye.api.get(&format!("{}/scale", eye.api.workload_path(target).await?)).await };
+        let read_scale = async { eye.api.get(&eye.api.workload_path(target).await?.subresource("scale")).await };
         let Some(scale) = self.once(eye, "", read_scale).await? else {
             return Ok(vec![Sums::default(); metrics.len()]);
         };
@@ -127,7 +129,7 @@ impl Sampler {
         let subject = if object.kind == "Namespace" && object.group().is_empty() {
             "metrics".to_owned()
         } else {
-            let plural = eye.api.resource_of(object).await?.plural;
+            let plural = encoded(&eye.api.resource_of(object).await?.resource.plural);
             let resource = format!("{plural}.{}", encoded(object.group()));
             format!("{}/{}", resource.trim_end_matches('.'), encoded(object.key.name()))
         };

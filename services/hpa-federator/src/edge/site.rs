@@ -1,5 +1,7 @@
 //! Reads one workload in one cluster.
 
+use k8s_openapi::api::core::v1::Pod;
+use loadline_cluster::client::{Collection, DiscoveredResource, ObjectPath, parse};
 use loadline_journal::Clock;
 use loadline_model::{
     Period,
@@ -8,7 +10,8 @@ use loadline_model::{
 use serde_json::Value;
 
 use super::{
-    api::{Api, Fault, VERSION, answers, encoded},
+    api::{Api, VERSION, answers, object_path},
+    fault::Fault,
     locals::rival_workload,
     look::Eye,
     mirror::Shelf,
@@ -35,23 +38,22 @@ pub(super) fn migration_wait(known: &Replicas, scaler: &Scaler) -> Option<Period
 
 impl Api {
     /// The path of a workload, whose kind has a `scale`.
-    pub(super) async fn workload_path(&self, target: &Target) -> Result<String, Fault> {
+    pub(super) async fn workload_path(&self, target: &Target) -> Result<ObjectPath, Fault> {
         if target.kind.is_empty() || target.key.name().is_empty() {
             return Err(Fault::Unusable("the autoscaler names no workload".to_owned()));
         }
-        let resource = self.resource_of(target).await?;
-        if !resource.has_scale {
+        let DiscoveredResource { resource, has_scale } = self.resource_of(target).await?;
+        if !has_scale {
             self.forget(&resource);
             return Err(Fault::Unusable(format!("a {} has no scale subresource", target.kind)));
         }
-        Ok(resource.object(&target.key))
+        Ok(object_path(&resource, &target.key))
     }
 
     /// The pods that a scale selects, from the API server's cache.
     pub(super) async fn pods(&self, namespace: &str, scale: &Value) -> Result<Value, Fault> {
-        let selector = encoded(selector_of(scale)?);
-        self.read(&format!("/api/v1/namespaces/{}/pods?resourceVersion=0&labelSelector={selector}", encoded(namespace)))
-            .await
+        let pods = Collection::of::<Pod>(Some(namespace)).labels(selector_of(scale)?);
+        Ok(parse(&self.client().await?.list_unpaged(&pods, Some("0")).await?)?)
     }
 }
 
@@ -92,7 +94,7 @@ impl Eye {
                 rival: rival_workload(&object, &self.hub).filter(|_| !self.is_hub()),
             }),
             Err(fault) => {
-                let workload = presence_after(fault, self.api.read(VERSION)).await?;
+                let workload = presence_after(fault, self.api.read_url(VERSION)).await?;
                 Ok(Sighting { workload, blueprint: None, rival: None })
             }
         }
@@ -102,7 +104,7 @@ impl Eye {
         let (target, api) = (&spec.target, &self.api);
         let path = api.workload_path(target).await?;
         self.watch(Shelf::workloads(target));
-        let read_scale = async || api.read(&format!("{path}/scale")).await;
+        let read_scale = async || api.read(&path.subresource("scale")).await;
         let (is_built_in, is_centralized) =
             (target.group() == "apps", spec.federation.as_deref() == Some("centralized"));
         let object = match api.read(&path).await {

@@ -7,7 +7,7 @@ use loadline_journal::Clock;
 use loadline_model::replicas::{Autoscaler, Presence, ReplicaEvent, Replicas, Scaler, ScalerId, Site};
 
 use super::{
-    api::Fault,
+    fault::Fault,
     hub,
     jobs::Job,
     locals::Locals,

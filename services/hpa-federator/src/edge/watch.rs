@@ -1,18 +1,19 @@
 //! Lists one kind into the mirror, and follows it without end.
 
-use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use futures::AsyncBufReadExt;
-use http::Method;
+use loadline_cluster::client::{Collection, WatchEvent, parse};
 use loadline_model::keys::PAUSE_NAMESPACE;
 use loadline_retry::Retry;
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    api::{Api, Fault, JSON, encoded, parse, within},
+    api::Api,
+    fault::Fault,
     mirror::{Health, Mirror, Shelf},
 };
-use crate::convert::{self, items, text};
+use crate::convert;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// How late a busy server may be in ending a watch.
@@ -34,9 +35,9 @@ impl Watch {
         loop {
             let began = Instant::now();
             match self.list().await {
-                Ok((path, version)) => {
+                Ok((collection, version)) => {
                     denials = 0;
-                    let Err(fault) = self.follow(&path, version).await;
+                    let Err(fault) = self.follow(&collection, version).await;
                     tracing::debug!("the watch of {} has ended: {fault}", self.shelf.kind());
                     self.set(Health::Listing);
                     if began.elapsed() > self.term {
@@ -63,61 +64,40 @@ impl Watch {
         self.mirror.change(|shelves| drop(shelves.health.insert(self.shelf.clone(), health)));
     }
 
-    fn format(&self, suffix: &str) -> String {
-        match self.shelf {
-            Shelf::Workloads(_) => format!("{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"),
-            _ => JSON.to_owned(),
-        }
+    async fn collection(&self) -> Result<Collection, Fault> {
+        let all = Collection::new(&self.api.resource_named(self.shelf.kind()).await?, None);
+        Ok(match self.shelf {
+            Shelf::Workloads(_) => all.metadata_only(),
+            // RBAC can grant a list or a watch of one name, if the request names it.
+            Shelf::Pause => all.fields(&format!("metadata.name={PAUSE_NAMESPACE}")),
+            _ => all,
+        })
     }
 
-    /// RBAC can grant a list or a watch of one name, if the request names it.
-    fn filter(&self) -> String {
-        match self.shelf {
-            Shelf::Pause => format!("&fieldSelector=metadata.name%3D{PAUSE_NAMESPACE}"),
-            _ => String::new(),
-        }
-    }
-
-    /// Gives the path of the collection, and the version to watch it from.
-    async fn list(&self) -> Result<(String, String), Fault> {
-        let path = self.api.resource_named(self.shelf.kind()).await?.collection("");
-        let (mut listed, mut token) = (BTreeMap::new(), String::new());
-        loop {
-            let page = format!("{path}?limit=250&continue={}{}", encoded(&token), self.filter());
-            let page = self.api.call(Api::request(Method::GET, &page, &self.format("List"), Vec::new())?).await?;
-            listed.extend(
-                items(&page["items"]).iter().filter_map(|one| Some((convert::key(one), self.shelf.hold(one)?))),
-            );
-            token = text(&page["metadata"]["continue"]).to_owned();
-            if token.is_empty() {
-                self.mirror.change(|shelves| shelves.restock(&self.shelf, listed));
-                return Ok((path, text(&page["metadata"]["resourceVersion"]).to_owned()));
+    /// Gives the collection, and the version to watch it from.
+    async fn list(&self) -> Result<(Collection, String), Fault> {
+        let collection = self.collection().await?;
+        let (mut pages, mut listed) = (self.api.client().await?.pages(&collection), BTreeMap::new());
+        while let Some(page) = pages.next().await? {
+            for object in page {
+                let object: Value = parse(object.get())?;
+                listed.extend(self.shelf.hold(&object).map(|held| (convert::key(&object), held)));
             }
         }
+        self.mirror.change(|shelves| shelves.restock(&self.shelf, listed));
+        let version = pages.into_resource_version();
+        Ok((collection, version))
     }
 
-    async fn follow(&self, path: &str, mut version: String) -> Result<Infallible, Fault> {
-        let (client, patience) = (self.api.client().await?, self.term + GRACE);
+    async fn follow(&self, collection: &Collection, version: String) -> Result<Infallible, Fault> {
+        let mut watcher = self.api.client().await?.watch(collection, version, self.term, GRACE);
         loop {
-            let (seconds, opened) = (self.term.as_secs().max(1), Instant::now());
-            let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}{}", self.filter());
-            let path = format!("{path}?{query}&resourceVersion={}", encoded(&version));
-            let request = Api::request(Method::GET, &path, &self.format(""), Vec::new())?;
-            let mut lines = pin!(within(patience, client.request_stream(request)).await??);
-            let mut line = String::new();
-            while within(patience, lines.read_line(&mut line)).await?.map_err(|error| Fault::unreachable(&error))? > 0 {
-                let change = parse(&std::mem::take(&mut line))?;
-                let object = &change["object"];
-                let put = |held| self.mirror.change(|shelves| shelves.put(&self.shelf, &convert::key(object), held));
-                match text(&change["type"]) {
-                    "ADDED" | "MODIFIED" => put(self.shelf.hold(object)),
-                    "DELETED" => put(None),
-                    "BOOKMARK" => {}
-                    _ => return Err(Fault::Unusable(convert::clipped(text(&object["message"])))),
-                }
-                text(&object["metadata"]["resourceVersion"]).clone_into(&mut version);
-            }
-            sleep(FIRST_RETRY.saturating_sub(opened.elapsed())).await;
+            let (metadata, held) = match watcher.next().await? {
+                WatchEvent::Applied(metadata, object) => (metadata, self.shelf.hold(&parse(object.get())?)),
+                WatchEvent::Deleted(metadata) => (metadata, None),
+                WatchEvent::Synced(_) => continue,
+            };
+            self.mirror.change(|shelves| shelves.put(&self.shelf, &metadata.key(), held));
         }
     }
 }

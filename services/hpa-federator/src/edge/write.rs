@@ -1,6 +1,7 @@
 //! Scales, copies and deletes. Every write follows a fresh look, and names the version that it saw.
 
-use http::Method;
+use kube::api::{DeleteParams, Preconditions};
+use loadline_cluster::client::ObjectPath;
 use loadline_journal::{Lease, Outcome};
 use loadline_model::{
     Key,
@@ -8,12 +9,7 @@ use loadline_model::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Batch, Done,
-    api::{Api, Fault, JSON},
-    locals,
-    mirror::Shelf,
-};
+use super::{Batch, Done, api::Api, fault::Fault, locals, mirror::Shelf};
 use crate::{
     convert::{self, number},
     keys,
@@ -112,19 +108,19 @@ impl Writer<'_> {
                 if self.is_members_own(&self.api.workload_path(target).await?).await? {
                     return Ok(false);
                 }
-                let path = self.path(self.id.kind(), &key).await?;
+                let path = self.api.path(self.id.kind(), &key).await?;
                 self.put(&path, is_follower, |existing| convert::copy_of(&original, self.hub_name, existing)).await
             }
-            Task::DeleteAutoscaler => self.delete(&self.path(self.id.kind(), &key).await?, is_follower).await,
+            Task::DeleteAutoscaler => self.delete(&self.api.path(self.id.kind(), &key).await?, is_follower).await,
             Task::KeepPortrait(provider) => {
                 self.keep(Shelf::Portraits.kind(), |own| convert::portrait_for(own, provider)).await
             }
             Task::DeletePortrait(name) => {
-                self.delete(&self.path(Shelf::Portraits.kind(), &Key::new(key.namespace(), name)).await?, is_owned)
+                self.delete(&self.api.path(Shelf::Portraits.kind(), &Key::new(key.namespace(), name)).await?, is_owned)
                     .await
             }
             Task::RunCentrally => self.keep(ScalerId::OURS, convert::central_twin).await,
-            Task::StopCentrally => self.delete(&self.path(ScalerId::OURS, &key).await?, is_owned).await,
+            Task::StopCentrally => self.delete(&self.api.path(ScalerId::OURS, &key).await?, is_owned).await,
             Task::Look | Task::Measure | Task::Show(_) | Task::Mark(_) | Task::Announce(_) => Ok(false),
         }
     }
@@ -133,7 +129,7 @@ impl Writer<'_> {
         convert::label(object, keys::HUB) == Some(self.hub_name)
     }
 
-    async fn is_members_own(&self, workload: &str) -> Result<bool, Fault> {
+    async fn is_members_own(&self, workload: &ObjectPath) -> Result<bool, Fault> {
         let is_rival = |object: Value| locals::rival_workload(&object, self.hub_name).is_some();
         Ok(!self.is_hub && self.api.get(workload).await?.is_some_and(is_rival))
     }
@@ -142,21 +138,17 @@ impl Writer<'_> {
         convert::controller(object)["uid"] == *self.spec.uid
     }
 
-    async fn path(&self, kind: &str, key: &Key) -> Result<String, Fault> {
-        Ok(self.api.resource_named(kind).await?.object(key))
-    }
-
     /// The autoscaler on the hub, unless it has gone or changed since the decision.
     async fn original(&self) -> Result<Option<Value>, Fault> {
-        let object = self.hub.get(&self.hub.resource_named(self.id.kind()).await?.object(&self.id.key())).await?;
+        let object = self.hub.get(&self.hub.path(self.id.kind(), &self.id.key()).await?).await?;
         let is_same = |meta: &Value| {
             meta["uid"] == *self.spec.uid && meta["generation"].as_i64().unwrap_or(0) == self.spec.generation
         };
         Ok(object.filter(|object| is_same(&object["metadata"]) && !convert::is_deleting(object)))
     }
 
-    async fn scale(&self, workload: &str, from: Option<u32>, to: u32) -> Result<bool, Fault> {
-        let path = format!("{workload}/scale");
+    async fn scale(&self, workload: &ObjectPath, from: Option<u32>, to: u32) -> Result<bool, Fault> {
+        let path = workload.subresource("scale");
         let Some(mut scale) = self.api.get(&path).await? else { return Ok(false) };
         let present = number(&scale["spec"]["replicas"]);
         if present == to || from.is_some_and(|from| from != present) || !scale.is_object() {
@@ -167,7 +159,8 @@ impl Writer<'_> {
             return Ok(false);
         }
         scale["spec"] = json!({ "replicas": to });
-        self.api.send(self.lease, Method::PUT, &path, JSON, &scale).await.map(|()| true)
+        self.api.writer(self.lease).await?.replace(&path, &scale).await?;
+        Ok(true)
     }
 
     async fn copy_workload(&self, replicas: u32) -> Result<bool, Fault> {
@@ -177,7 +170,7 @@ impl Writer<'_> {
         let path = self.api.workload_path(target).await?;
         // A custom kind may keep its count in any field, and only its scale knows which.
         let is_usual = original["spec"].get("replicas").is_some();
-        let kept = if is_usual { None } else { self.api.get(&format!("{path}/scale")).await? };
+        let kept = if is_usual { None } else { self.api.get(&path.subresource("scale")).await? };
         let body = |existing: Option<&Value>| {
             let mut copy = convert::copy_of(&original, self.hub_name, existing);
             if is_usual && existing.is_none() {
@@ -203,18 +196,18 @@ impl Writer<'_> {
             }
             object
         };
-        self.put(&self.path(kind, &convert::key(&wanted)).await?, |object| self.is_owned(object), body).await
+        self.put(&self.api.path(kind, &convert::key(&wanted)).await?, |object| self.is_owned(object), body).await
     }
 
     async fn put(
         &self,
-        path: &str,
+        path: &ObjectPath,
         is_ours: impl Fn(&Value) -> bool,
         body: impl Fn(Option<&Value>) -> Value,
     ) -> Result<bool, Fault> {
         let Some(existing) = self.api.get(path).await? else {
-            let collection = path.rsplit_once('/').map_or(path, |(collection, _)| collection);
-            return self.api.send(self.lease, Method::POST, collection, JSON, &body(None)).await.map(|()| true);
+            self.api.writer(self.lease).await?.create(&path.collection(), &body(None)).await?;
+            return Ok(true);
         };
         if !is_ours(&existing) {
             return Ok(false);
@@ -224,18 +217,19 @@ impl Writer<'_> {
         if is_current || body == existing {
             return Ok(false);
         }
-        self.api.send(self.lease, Method::PUT, path, JSON, &body).await.map(|()| true)
+        self.api.writer(self.lease).await?.replace(path, &body).await?;
+        Ok(true)
     }
 
-    async fn delete(&self, path: &str, is_ours: impl Fn(&Value) -> bool) -> Result<bool, Fault> {
+    async fn delete(&self, path: &ObjectPath, is_ours: impl Fn(&Value) -> bool) -> Result<bool, Fault> {
         let object = self.api.get(path).await?;
         let Some(object) = object.filter(|object| is_ours(object) && !convert::is_deleting(object)) else {
             return Ok(false);
         };
-        let (uid, version) = (&object["metadata"]["uid"], &object["metadata"]["resourceVersion"]);
-        let options =
-            json!({ "propagationPolicy": "Background", "preconditions": { "uid": uid, "resourceVersion": version } });
-        match self.api.send(self.lease, Method::DELETE, path, JSON, &options).await {
+        let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
+        let unchanged = Preconditions { uid: field("uid"), resource_version: field("resourceVersion") };
+        let params = DeleteParams::background().preconditions(unchanged);
+        match self.api.writer(self.lease).await?.delete(path, params).await.map_err(Fault::from) {
             Err(Fault::Missing(_)) => Ok(false),
             sent => sent.map(|()| true),
         }

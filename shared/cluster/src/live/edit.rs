@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use http::Method;
-use kube::Client;
+use kube::api::{DeleteParams, Patch, Preconditions};
 use loadline_model::{Condition, Timestamp, keys};
 use loadline_retry::Retry;
 use serde_json::{Value, json};
 
-use super::api::{self, Fault, MANAGER, cut};
+use crate::client::{ApiClient, ApiError, MANAGER, ObjectPath, cut, parse, unless_gone};
 
 /// A new node is written to by its kubelet and several controllers at once.
 const MOST_CONFLICTS: usize = 10;
@@ -22,26 +21,33 @@ pub(super) enum Edit {
 }
 
 /// Reads, decides and writes, and starts again if someone else wrote in between.
-pub(super) async fn apply(client: &Client, path: &str, decide: impl Fn(&Value) -> Edit) -> Result<(), Fault> {
+pub(super) async fn apply(
+    client: &ApiClient,
+    path: &ObjectPath,
+    decide: impl Fn(&Value) -> Edit,
+) -> Result<(), ApiError> {
     let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(200));
     let mut conflicts = 0;
     loop {
-        let Some(object) = api::get(client, path.split_once('?').map_or(path, |(path, _)| path)).await? else {
+        let Some(object) = client.get(path).await? else {
             return Ok(());
         };
-        let object: Value = api::parse(&object)?;
-        let version = object["metadata"]["resourceVersion"].as_str().ok_or(Fault::Unreadable)?;
-        let (method, body) = match decide(&object) {
+        let object: Value = parse(&object)?;
+        let version = object["metadata"]["resourceVersion"].as_str().ok_or(ApiError::Unreadable)?;
+        let written = match decide(&object) {
             Edit::None => return Ok(()),
             Edit::Patch(mut patch) => {
                 patch["metadata"]["resourceVersion"] = version.into();
-                (Method::PATCH, patch)
+                client.patch(path, &Patch::Merge(patch)).await
             }
-            Edit::Delete => (Method::DELETE, json!({ "preconditions": { "resourceVersion": version } })),
+            Edit::Delete => {
+                let unchanged = Preconditions { resource_version: Some(version.to_owned()), uid: None };
+                client.delete(path, DeleteParams::default().preconditions(unchanged)).await
+            }
         };
-        match api::write(client, method, path, &body).await {
+        match written {
             Err(fault) if fault.code() == Some(409) && conflicts < MOST_CONFLICTS => conflicts += 1,
-            other => return api::unless_gone(other).map(drop),
+            other => return unless_gone(other).map(drop),
         }
         tokio::time::sleep(retry.next_delay()).await;
     }

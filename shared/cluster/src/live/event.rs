@@ -1,12 +1,11 @@
 //! Kubernetes Events.
 
+use k8s_openapi::api::core::v1::Event;
 use loadline_model::{digest, printable};
 use serde_json::{Value, json};
 
-use super::{
-    Subject,
-    api::{MANAGER, cut},
-};
+use super::Subject;
+use crate::client::{ApiClient, ApiError, Collection, MANAGER, cut};
 
 const MESSAGE_BYTES: usize = 1_024;
 const REASON_BYTES: usize = 128;
@@ -40,6 +39,10 @@ pub(super) fn event<'a>(
         "count": 1,
     });
     (namespace.unwrap_or("default"), event)
+}
+
+pub(super) async fn create_event(client: &ApiClient, namespace: &str, event: &Value) -> Result<(), ApiError> {
+    client.create(&Collection::of::<Event>(Some(namespace)), event).await
 }
 
 fn shortened(message: String) -> String {

@@ -2,56 +2,72 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{
+    api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core, policy::v1 as policy, storage::v1 as storage},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::core::ApiResource;
 use loadline_model::{Key, Kind, Object, Observation, Policy, Pool, printable, tenancy::PodIdentity};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
-use super::api::{Fault, cut, parse};
-use crate::convert;
+use crate::{
+    client::{ApiError, Collection, ObjectPath, cut, parse, segment},
+    convert, crd,
+};
 
 pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// Each one costs another pass over the object.
 const MOST_BAD_FIELDS: usize = 16;
 
-pub(super) fn path(kind: Kind) -> &'static str {
+fn api_resource(kind: Kind) -> ApiResource {
     match kind {
-        Kind::Pod => "/api/v1/pods",
-        Kind::DaemonSet => "/apis/apps/v1/daemonsets",
-        Kind::ReplicaSet => "/apis/apps/v1/replicasets",
-        Kind::ReplicationController => "/api/v1/replicationcontrollers",
-        Kind::StatefulSet => "/apis/apps/v1/statefulsets",
-        Kind::Job => "/apis/batch/v1/jobs",
-        Kind::Deployment => "/apis/apps/v1/deployments",
-        Kind::DisruptionBudget => "/apis/policy/v1/poddisruptionbudgets",
-        Kind::Claim => "/api/v1/persistentvolumeclaims",
-        Kind::Volume => "/api/v1/persistentvolumes",
-        Kind::StorageClass => "/apis/storage.k8s.io/v1/storageclasses",
-        Kind::Namespace => "/api/v1/namespaces",
-        Kind::Pool => "/apis/loadline.dev/v1alpha1/capacitypools",
-        Kind::Catalog => "/apis/loadline.dev/v1alpha1/sizecatalogs",
-        Kind::Tenant => "/apis/loadline.dev/v1alpha1/tenants",
-        Kind::Node => "/api/v1/nodes",
-        Kind::NodeDrivers => "/apis/storage.k8s.io/v1/csinodes",
+        Kind::Pod => ApiResource::erase::<core::Pod>(&()),
+        Kind::DaemonSet => ApiResource::erase::<apps::DaemonSet>(&()),
+        Kind::ReplicaSet => ApiResource::erase::<apps::ReplicaSet>(&()),
+        Kind::ReplicationController => ApiResource::erase::<core::ReplicationController>(&()),
+        Kind::StatefulSet => ApiResource::erase::<apps::StatefulSet>(&()),
+        Kind::Job => ApiResource::erase::<batch::Job>(&()),
+        Kind::Deployment => ApiResource::erase::<apps::Deployment>(&()),
+        Kind::DisruptionBudget => ApiResource::erase::<policy::PodDisruptionBudget>(&()),
+        Kind::Claim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
+        Kind::Volume => ApiResource::erase::<core::PersistentVolume>(&()),
+        Kind::StorageClass => ApiResource::erase::<storage::StorageClass>(&()),
+        Kind::Namespace => ApiResource::erase::<core::Namespace>(&()),
+        Kind::Pool => ApiResource::erase::<crd::CapacityPool>(&()),
+        Kind::Catalog => ApiResource::erase::<crd::SizeCatalog>(&()),
+        Kind::Tenant => ApiResource::erase::<crd::Tenant>(&()),
+        Kind::Node => ApiResource::erase::<core::Node>(&()),
+        Kind::NodeDrivers => ApiResource::erase::<storage::CSINode>(&()),
     }
 }
 
 /// As RBAC rules and kubectl name it.
-pub(super) fn resource(kind: Kind) -> &'static str {
-    path(kind).rsplit('/').next().unwrap_or_default()
+pub(super) fn resource(kind: Kind) -> String {
+    api_resource(kind).plural
 }
 
-pub(super) fn fields(kind: Kind) -> Option<&'static str> {
-    (kind == Kind::Pod).then_some(UNFINISHED)
+/// The objects that loadline follows: all of them, but for finished pods.
+pub(super) fn collection(kind: Kind) -> Collection {
+    let all = Collection::new(&api_resource(kind), None);
+    if kind == Kind::Pod { all.fields(UNFINISHED) } else { all }
 }
 
-pub(super) fn is_missing_crd(kind: Kind, fault: &Fault) -> bool {
+pub(super) fn named(kind: Kind, name: &str) -> Result<ObjectPath, ApiError> {
+    Ok(collection(kind).object(segment(name)?))
+}
+
+pub(super) fn namespaced(kind: Kind, key: &Key) -> Result<ObjectPath, ApiError> {
+    Ok(Collection::new(&api_resource(kind), Some(segment(key.namespace())?)).object(segment(key.name())?))
+}
+
+pub(super) fn is_missing_crd(kind: Kind, fault: &ApiError) -> bool {
     matches!(kind, Kind::Pool | Kind::Catalog | Kind::Tenant) && fault.code() == Some(404)
 }
 
 /// Why a kind cannot be read, and what to do about it.
-pub(super) fn trouble(kind: Kind, fault: &Fault) -> String {
+pub(super) fn trouble(kind: Kind, fault: &ApiError) -> String {
     let resource = resource(kind);
     match fault.code() {
         _ if is_missing_crd(kind, fault) => {
@@ -60,34 +76,6 @@ pub(super) fn trouble(kind: Kind, fault: &Fault) -> String {
         Some(401) => format!("cannot read {resource}: the API server does not accept these credentials"),
         Some(403) => format!("no right to read {resource}; grant list and watch on them in a ClusterRole ({fault})"),
         _ => format!("cannot read {resource}: {fault}"),
-    }
-}
-
-/// What can be read of any object.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Head {
-    name: String,
-    namespace: Option<String>,
-    pub(super) uid: String,
-    pub(super) resource_version: String,
-}
-
-impl Head {
-    pub(super) fn of(object: &str) -> Result<Self, Fault> {
-        #[derive(Deserialize)]
-        struct Any {
-            metadata: Head,
-        }
-        parse(object).map(|any: Any| any.metadata)
-    }
-
-    /// As [`Object::identity`] gives it.
-    pub(super) fn identity(&self) -> String {
-        match &self.namespace {
-            Some(namespace) => Key::new(namespace, &self.name).to_string(),
-            None => self.name.clone(),
-        }
     }
 }
 
@@ -224,6 +212,14 @@ mod tests {
         };
         assert_eq!(pool.invalid.as_deref(), Some("spec.maxNodes cannot be read"));
         assert_eq!((pool.scale_up.enabled, pool.adopt.len()), (false, 1));
+    }
+
+    #[test]
+    fn custom_resources_have_the_plurals_that_rbac_grants() {
+        assert_eq!(
+            [Kind::Pool, Kind::Catalog, Kind::Tenant].map(resource),
+            ["capacitypools", "sizecatalogs", "tenants"]
+        );
     }
 
     #[test]

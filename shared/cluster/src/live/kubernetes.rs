@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use http::Method;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::Client;
 use loadline_model::{
     Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Siblings, Timestamp, WorkloadKey,
@@ -15,31 +15,30 @@ use serde_json::{Value, json};
 
 use super::{
     Controls, Eviction, Subject, Watch,
-    api::{self, Fault, segment},
-    connect,
     edit::{self, Edit},
-    event::event,
-    kinds::{self, Head},
-    list::{self, Pages},
+    event::{create_event, event},
+    kinds::{self, named, namespaced},
+    list,
     observe::observe,
     surge,
 };
+use crate::client::{ApiClient, ApiError, ClientOptions, Collection, Metadata, parse, segment};
 
 #[derive(Clone)]
 pub struct Kubernetes {
-    client: Client,
+    pub(super) client: ApiClient,
     identity: Option<PodIdentity>,
 }
 
 impl Kubernetes {
     /// With no file: the pod's service account, else the usual kubeconfig. It makes no call, so the cluster may be down.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
-        connect::client(kubeconfig).await.map(Self::new)
+        Ok(Self { client: ApiClient::connect(kubeconfig, ClientOptions::default()).await?, identity: None })
     }
 
     /// The client should have `default_retry` off, or an eviction that a budget refuses ends in a timeout.
     pub fn new(client: Client) -> Self {
-        Self { client, identity: None }
+        Self { client: ApiClient::new(client, ClientOptions::default()), identity: None }
     }
 
     /// Lets the pods that it observes name their own tenant.
@@ -48,14 +47,14 @@ impl Kubernetes {
     }
 
     pub fn client(&self) -> Client {
-        self.client.clone()
+        self.client.kube_client()
     }
 
     /// The UID of the Namespace `kube-system`, which lasts as long as the cluster does.
     pub async fn uid(&self) -> Result<String> {
         let read = async {
-            let object = api::get(&self.client, &named(Kind::Namespace, "kube-system")?).await?;
-            Head::of(&object.ok_or(Fault::Unreadable)?)
+            let object = self.client.get(&named(Kind::Namespace, "kube-system")?).await?;
+            Metadata::of(&object.ok_or(ApiError::Unreadable)?)
         };
         Ok(read.await.context("cannot read the Namespace kube-system, which tells what cluster this is")?.uid)
     }
@@ -66,7 +65,7 @@ impl Kubernetes {
     }
 
     async fn set_status(&self, kind: Kind, name: &str, fields: Value, ready: &Condition) -> Result<()> {
-        let path = format!("{}/status", named(kind, name)?);
+        let path = named(kind, name)?.subresource("status");
         let edited = edit::apply(&self.client, &path, |object| {
             edit::status(object, fields.clone(), &[(crate::crd::READY, ready)], &now())
         })
@@ -74,13 +73,14 @@ impl Kubernetes {
         edited.with_context(|| format!("cannot set the status of {}/{name}", kinds::resource(kind)))
     }
 
-    async fn attached(&self, node: &str) -> Result<BTreeSet<String>, Fault> {
+    async fn attached(&self, node: &str) -> Result<BTreeSet<String>, ApiError> {
         // The server cannot select attachments by node.
-        let mut pages = Pages::new(&self.client, "/apis/storage.k8s.io/v1/volumeattachments", None);
+        let attachments = Collection::of::<VolumeAttachment>(None);
+        let mut pages = self.client.pages(&attachments);
         let mut volumes = BTreeSet::new();
         while let Some(page) = pages.next().await? {
             for attachment in page {
-                let attachment: Value = api::parse(attachment.get())?;
+                let attachment: Value = parse(attachment.get())?;
                 if attachment["spec"]["nodeName"] == node && attachment["status"]["attached"] == true {
                     volumes.extend(attachment["spec"]["source"]["persistentVolumeName"].as_str().map(str::to_owned));
                 }
@@ -89,46 +89,47 @@ impl Kubernetes {
         Ok(volumes)
     }
 
-    async fn volume_of(&self, claim: &Key) -> Result<Option<String>, Fault> {
-        let Some(claim) = api::get(&self.client, &namespaced("persistentvolumeclaims", claim)?).await? else {
+    async fn volume_of(&self, claim: &Key) -> Result<Option<String>, ApiError> {
+        let Some(claim) = self.client.get(&namespaced(Kind::Claim, claim)?).await? else {
             return Ok(None);
         };
-        Ok(api::parse::<Value>(&claim)?["spec"]["volumeName"].as_str().map(str::to_owned))
+        Ok(parse::<Value>(&claim)?["spec"]["volumeName"].as_str().map(str::to_owned))
     }
 
-    async fn post_eviction(&self, pod: &Key, uid: &str, dry_run: &[&str]) -> Result<(), Fault> {
+    async fn post_eviction(&self, pod: &Key, uid: &str, dry_run: bool) -> Result<(), ApiError> {
+        let modes = Vec::from_iter(dry_run.then_some("All"));
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": { "namespace": pod.namespace(), "name": pod.name() },
-            "deleteOptions": { "preconditions": { "uid": uid }, "dryRun": dry_run },
+            "deleteOptions": { "preconditions": { "uid": uid }, "dryRun": modes },
         });
         // Admission sees only the query, and the eviction itself either.
-        let query: String = dry_run.iter().map(|mode| format!("?dryRun={mode}")).collect();
-        api::write(&self.client, Method::POST, &format!("{}/eviction{query}", namespaced("pods", pod)?), &eviction)
-            .await
+        self.client.with_dry_run(dry_run).create_subresource(&namespaced(Kind::Pod, pod)?, "eviction", &eviction).await
     }
 
     async fn try_release(&self, pod: &Key, uid: &str, dry_run: bool) -> Result<Option<String>> {
         match surge::release(&self.client, pod, uid, dry_run).await {
-            Err(Fault::Status { code: 400 | 403 | 422, message }) => Ok(Some(message)),
+            Err(ApiError::Status { code: 400 | 403 | 422, message, .. }) => Ok(Some(message)),
             other => other.with_context(|| format!("cannot release pod {pod}")),
         }
     }
 
-    async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, Fault> {
-        let path = namespaced("pods", pod)?;
-        let refusal = match self.post_eviction(pod, uid, &[]).await {
+    async fn try_eviction(&self, pod: &Key, uid: &str) -> Result<Eviction, ApiError> {
+        let path = namespaced(Kind::Pod, pod)?;
+        let refusal = match self.post_eviction(pod, uid, false).await {
             Ok(()) => return Ok(Eviction::Accepted),
-            Err(Fault::Status { code: 500, message }) if message.contains("more than one PodDisruptionBudget") => {
+            Err(ApiError::Status { code: 500, message, .. })
+                if message.contains("more than one PodDisruptionBudget") =>
+            {
                 Eviction::Never(message)
             }
-            Err(Fault::Status { code: 400 | 402..500, message }) => Eviction::Later(message),
+            Err(ApiError::Status { code: 400 | 402..500, message, .. }) => Eviction::Later(message),
             Err(fault) => return Err(fault),
         };
         // Budgets are checked before the UID is, so a refusal may be about a successor of the same name.
-        match api::get(&self.client, &path).await? {
-            Some(found) if Head::of(&found)?.uid == uid => Ok(refusal),
+        match self.client.get(&path).await? {
+            Some(found) if Metadata::of(&found)?.uid == uid => Ok(refusal),
             _ => Ok(Eviction::Gone),
         }
     }
@@ -136,7 +137,7 @@ impl Kubernetes {
 
 impl Watch for Kubernetes {
     fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
-        observe(self.client(), self.identity.clone(), kinds, alive)
+        observe(self.client.clone(), self.identity.clone(), kinds, alive)
     }
 }
 
@@ -144,20 +145,21 @@ impl Watch for Kubernetes {
 impl Controls for Kubernetes {
     async fn node(&self, name: &str) -> Result<Option<Node>> {
         let read = async {
-            let Some(object) = api::get(&self.client, &named(Kind::Node, name)?).await? else { return Ok(None) };
-            kinds::observation(Kind::Node, name, &object).map(as_node).ok_or(Fault::Unreadable)
+            let Some(object) = self.client.get(&named(Kind::Node, name)?).await? else { return Ok(None) };
+            kinds::observation(Kind::Node, name, &object).map(as_node).ok_or(ApiError::Unreadable)
         };
         read.await.with_context(|| format!("cannot read node {name}"))
     }
 
     async fn nodes(&self) -> Result<Vec<Node>> {
-        let nodes = list::whole(&self.client, Kind::Node, None).await.context("cannot list nodes")?;
+        let nodes =
+            list::whole(&self.client, Kind::Node, &kinds::collection(Kind::Node)).await.context("cannot list nodes")?;
         Ok(nodes.into_iter().filter_map(as_node).collect())
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
         let fields = format!("spec.nodeName={},{}", segment(node)?, kinds::UNFINISHED);
-        let pods = list::whole(&self.client, Kind::Pod, Some(&fields)).await;
+        let pods = list::whole(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields)).await;
         let pods = pods.with_context(|| format!("cannot list the pods on node {node}"))?;
         Ok(pods.into_iter().filter_map(as_pod).collect())
     }
@@ -219,9 +221,9 @@ impl Controls for Kubernetes {
     }
 
     async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>> {
-        match self.post_eviction(pod, uid, &["All"]).await {
-            Ok(()) | Err(Fault::Status { code: 404 | 409 | 429, .. }) => Ok(None),
-            Err(Fault::Status { code: 400 | 402..=500, message }) => Ok(Some(message)),
+        match self.post_eviction(pod, uid, true).await {
+            Ok(()) | Err(ApiError::Status { code: 404 | 409 | 429, .. }) => Ok(None),
+            Err(ApiError::Status { code: 400 | 402..=500, message, .. }) => Ok(Some(message)),
             Err(fault) => Err(fault).with_context(|| format!("cannot try the eviction of pod {pod}")),
         }
     }
@@ -241,10 +243,10 @@ impl Controls for Kubernetes {
             "metadata": { "namespace": pod.namespace(), "name": pod.name(), "uid": uid },
             "target": { "apiVersion": "v1", "kind": "Node", "name": node },
         });
-        match api::write(&self.client, Method::POST, &format!("{}/binding", namespaced("pods", pod)?), &binding).await {
+        match self.client.create_subresource(&namespaced(Kind::Pod, pod)?, "binding", &binding).await {
             Ok(()) => Ok(true),
-            Err(Fault::Status { code: 404 | 409, .. }) => Ok(false),
-            Err(refusal @ Fault::Status { code: 400 | 403 | 422, .. }) => {
+            Err(ApiError::Status { code: 404 | 409, .. }) => Ok(false),
+            Err(refusal @ ApiError::Status { code: 400 | 403 | 422, .. }) => {
                 tracing::warn!(%pod, node, "the cluster does not allow the binding: {refusal}");
                 Ok(false)
             }
@@ -258,10 +260,9 @@ impl Controls for Kubernetes {
 
     async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, warning: bool) -> Result<()> {
         let (namespace, event) = event(subject, reason, message, warning, &now());
-        let path = format!("/api/v1/namespaces/{}/events", segment(namespace)?);
-        match api::write(&self.client, Method::POST, &path, &event).await {
-            Ok(()) | Err(Fault::Status { code: 404 | 409, .. }) => Ok(()),
-            Err(Fault::Status { code: 403, message }) if message.contains("is being terminated") => Ok(()),
+        match create_event(&self.client, segment(namespace)?, &event).await {
+            Ok(()) | Err(ApiError::Status { code: 404 | 409, .. }) => Ok(()),
+            Err(ApiError::Status { code: 403, message, .. }) if message.contains("is being terminated") => Ok(()),
             Err(fault) => Err(fault).with_context(|| format!("cannot write an Event in namespace {namespace}")),
         }
     }
@@ -275,14 +276,6 @@ impl Controls for Kubernetes {
     async fn set_catalog_status(&self, catalog: &str, condition: &Condition) -> Result<()> {
         self.set_status(Kind::Catalog, catalog, json!({}), condition).await
     }
-}
-
-pub(super) fn named(kind: Kind, name: &str) -> Result<String, Fault> {
-    Ok(format!("{}/{}", kinds::path(kind), segment(name)?))
-}
-
-pub(super) fn namespaced(resource: &str, key: &Key) -> Result<String, Fault> {
-    Ok(format!("/api/v1/namespaces/{}/{resource}/{}", segment(key.namespace())?, segment(key.name())?))
 }
 
 fn as_node(observation: Observation) -> Option<Node> {

@@ -1,7 +1,5 @@
 //! A running cluster: watching it, and acting on it.
 
-mod api;
-mod connect;
 mod controls;
 mod edit;
 mod event;
@@ -10,7 +8,6 @@ mod kinds;
 mod kubernetes;
 mod list;
 mod observe;
-mod reload;
 mod surge;
 mod tenants;
 

@@ -6,7 +6,6 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use kube::Client;
 use loadline_model::{Kind, Observation, tenancy::PodIdentity};
 use tokio::{
     sync::mpsc::{self, Receiver},
@@ -16,13 +15,14 @@ use tokio::{
 use tracing::{Instrument, Span};
 
 use super::follow::{Follower, Report};
+use crate::client::ApiClient;
 
 /// How many observations may wait for the reader before the watches do.
 const BACKLOG: usize = 1_024;
 const LONGEST_TERM_SECS: u64 = 120;
 
 pub(super) fn observe(
-    client: Client,
+    client: ApiClient,
     identity: Option<PodIdentity>,
     kinds: &'static [Kind],
     alive: Duration,

@@ -7,49 +7,53 @@ use k8s_openapi::{
     api::{apps::v1 as apps, core::v1 as core},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use kube::{Client, ResourceExt};
-use loadline_model::{Controller, DEPLOYMENT, Key, Owner, Siblings, WorkloadKey, keys};
+use kube::{
+    ResourceExt,
+    core::{ApiResource, GroupVersionKind},
+};
+use loadline_model::{Controller, DEPLOYMENT, Key, Kind, Owner, Siblings, WorkloadKey, keys};
 use serde_json::{Value, json};
 
 use super::{
-    api::{self, Fault, segment},
     edit::{self, Edit, items},
-    kinds::UNFINISHED,
-    kubernetes::namespaced,
-    list::Pages,
+    kinds::{UNFINISHED, namespaced},
 };
-use crate::convert;
+use crate::{
+    client::{ApiClient, ApiError, Collection, parse, segment},
+    convert,
+};
 
-async fn read<T: serde::de::DeserializeOwned>(client: &Client, kind: &str, key: &Key) -> Result<Option<T>, Fault> {
-    let group = if kind == "ReplicationController" { "api" } else { "apis/apps" };
-    let (namespace, name, resource) = (segment(key.namespace())?, segment(key.name())?, kind.to_lowercase());
-    let object = api::get(client, &format!("/{group}/v1/namespaces/{namespace}/{resource}s/{name}")).await?;
-    object.map(|object| api::parse(&object)).transpose()
+async fn read<T: serde::de::DeserializeOwned>(
+    client: &ApiClient,
+    kind: &str,
+    key: &Key,
+) -> Result<Option<T>, ApiError> {
+    let group = if kind == "ReplicationController" { "" } else { "apps" };
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+    let path = Collection::new(&resource, Some(segment(key.namespace())?)).object(segment(key.name())?);
+    let object = client.get(&path).await?;
+    object.map(|object| parse(&object)).transpose()
 }
 
-fn in_namespace(resource: &str, key: &Key) -> Result<String, Fault> {
-    Ok(format!("/api/v1/namespaces/{}/{resource}", segment(key.namespace())?))
-}
-
-pub(super) async fn siblings(client: &Client, id: &WorkloadKey) -> Result<Option<Siblings>, Fault> {
+pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Option<Siblings>, ApiError> {
     let Some(object) = read::<Value>(client, &id.kind, &id.key).await? else { return Ok(None) };
     let selector = &object["spec"]["selector"];
     let selector =
         if id.kind == "ReplicationController" { json!({ "matchLabels": selector }) } else { selector.clone() };
-    let selector: LabelSelector = serde_json::from_value(selector).map_err(|_| Fault::Unreadable)?;
-    let selector = kube::core::Selector::try_from(selector).map_err(|_| Fault::Unreadable)?.to_string();
+    let selector: LabelSelector = serde_json::from_value(selector).map_err(|_| ApiError::Unreadable)?;
+    let selector = kube::core::Selector::try_from(selector).map_err(|_| ApiError::Unreadable)?.to_string();
     // All four kinds have the fields that are read of a Deployment, or lack them.
     let spec = json!({ "replicas": object["spec"]["replicas"], "strategy": object["spec"]["strategy"] });
     let as_deployment: apps::Deployment =
         serde_json::from_value(json!({ "metadata": object["metadata"], "spec": spec }))
-            .map_err(|_| Fault::Unreadable)?;
+            .map_err(|_| ApiError::Unreadable)?;
     let found = convert::deployment(&as_deployment);
     let controller =
         Controller { id: id.clone(), desired: found.desired, surges: found.surges && id.kind == DEPLOYMENT };
 
-    let path = in_namespace("pods", &id.key)?;
+    let pods = Collection::of::<core::Pod>(Some(segment(id.key.namespace())?)).fields(UNFINISHED).labels(&selector);
     let mut siblings = Siblings { controller, pods: Vec::new(), ready_since: Default::default() };
-    for written in Pages::new(client, &path, Some(UNFINISHED)).labelled(&selector).all::<core::Pod>().await? {
+    for written in client.list::<core::Pod>(&pods).await? {
         let Some((pod, shape)) = convert::pod(&written) else { continue };
         if shape.owner.as_ref().is_some_and(|owner| is_of(id, owner)) {
             siblings.ready_since.extend(convert::ready_since(&written).map(|since| (pod.key.clone(), since)));
@@ -69,10 +73,15 @@ fn is_of(id: &WorkloadKey, owner: &Owner) -> bool {
     }
 }
 
-pub(super) async fn release(client: &Client, key: &Key, uid: &str, dry_run: bool) -> Result<Option<String>, Fault> {
-    let path = namespaced("pods", key)?;
-    let Some(pod) = api::get(client, &path).await? else { return Ok(None) };
-    let pod: core::Pod = api::parse(&pod)?;
+pub(super) async fn release(
+    client: &ApiClient,
+    key: &Key,
+    uid: &str,
+    dry_run: bool,
+) -> Result<Option<String>, ApiError> {
+    let path = namespaced(Kind::Pod, key)?;
+    let Some(pod) = client.get(&path).await? else { return Ok(None) };
+    let pod: core::Pod = parse(&pod)?;
     let Some((hash, owner)) = pod.labels().get(keys::TEMPLATE_HASH).zip(convert::owner(&pod.metadata)) else {
         return Ok(convert::released_from(&pod.metadata).is_none().then(|| "no Deployment has it".to_owned()));
     };
@@ -82,7 +91,7 @@ pub(super) async fn release(client: &Client, key: &Key, uid: &str, dry_run: bool
     else {
         return Ok(Some("no Deployment has it".to_owned()));
     };
-    let services = Pages::new(client, &in_namespace("services", key)?, None).all::<core::Service>().await?;
+    let services: Vec<core::Service> = client.list(&Collection::of::<core::Service>(Some(key.namespace()))).await?;
     let selects_by_hash = |service: &&core::Service| {
         service.spec.as_ref().and_then(|spec| spec.selector.as_ref()?.get(keys::TEMPLATE_HASH)) == Some(hash)
     };
@@ -98,8 +107,7 @@ pub(super) async fn release(client: &Client, key: &Key, uid: &str, dry_run: bool
         let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: hash });
         Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners } }))
     };
-    let path = if dry_run { format!("{path}?dryRun=All") } else { path };
-    edit::apply(client, &path, take).await.map(|()| None)
+    edit::apply(&client.with_dry_run(dry_run), &path, take).await.map(|()| None)
 }
 
 fn other_owners(pod: &Value) -> impl Iterator<Item = Value> {
@@ -108,9 +116,10 @@ fn other_owners(pod: &Value) -> impl Iterator<Item = Value> {
 
 /// Gives each released pod of a node back to its ReplicaSet, which then ends the pod that it has too many of. Returns
 /// the keys and UIDs of those whose ReplicaSet is gone, which are to be evicted.
-pub(super) async fn restore(client: &Client, node: &str) -> Result<Vec<(Key, String)>, Fault> {
+pub(super) async fn restore(client: &ApiClient, node: &str) -> Result<Vec<(Key, String)>, ApiError> {
     let on_node = format!("spec.nodeName={}", segment(node)?);
-    let pods = Pages::new(client, "/api/v1/pods", Some(&on_node)).labelled(keys::RELEASED).all::<core::Pod>().await?;
+    let released = Collection::of::<core::Pod>(None).fields(&on_node).labels(keys::RELEASED);
+    let pods: Vec<core::Pod> = client.list(&released).await?;
     let mut orphans = Vec::new();
     for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
         let Some((set, hash)) = convert::released_from(&pod.metadata) else { continue };
@@ -134,7 +143,7 @@ pub(super) async fn restore(client: &Client, node: &str) -> Result<Vec<(Key, Str
             let (labels, owners) = (json!({ keys::TEMPLATE_HASH: hash, keys::RELEASED: null }), other_owners(pod));
             Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners.collect::<Value>() } }))
         };
-        edit::apply(client, &namespaced("pods", &key)?, give_back).await?;
+        edit::apply(client, &namespaced(Kind::Pod, &key)?, give_back).await?;
     }
     Ok(orphans)
 }

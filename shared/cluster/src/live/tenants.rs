@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use http::{Method, Uri};
-use k8s_openapi::ByteString;
+use http::Uri;
+use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
 use loadline_model::{
     Kind, Money, Observation, Pod, keys,
     tenancy::{Mark, PodRef, TenantStatus},
@@ -14,16 +14,17 @@ use serde_json::{Value, json};
 
 use super::{
     Controls, Kubernetes, Subject,
-    api::{self, Fault, cut, segment},
     edit::{self, Edit, items},
-    event::event,
-    kinds,
-    kubernetes::{named, namespaced, now},
+    event::{create_event, event},
+    kinds::{self, named, namespaced},
+    kubernetes::now,
     list,
 };
-use crate::crd::{ENFORCED, READY, WITHIN_BUDGET};
+use crate::{
+    client::{ApiError, Collection, cut, parse, segment, unless_gone},
+    crd::{ENFORCED, READY, WITHIN_BUDGET},
+};
 
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const PEM_END: &str = "-----END CERTIFICATE-----";
 /// Each start of a replica adds one. One that is pushed out while it still serves is put back.
 const MOST_CERTIFICATES: usize = 16;
@@ -55,7 +56,7 @@ pub trait TenantControls: Controls {
 #[async_trait]
 impl TenantControls for Kubernetes {
     async fn ungate(&self, pod: &PodRef) -> Result<()> {
-        let edited = edit::apply(&self.client(), &namespaced("pods", &pod.key)?, |found| {
+        let edited = edit::apply(&self.client, &namespaced(Kind::Pod, &pod.key)?, |found| {
             let gates = items(&found["spec"]["schedulingGates"]);
             let others: Vec<&Value> = gates.iter().filter(|gate| gate["name"] != keys::BUDGET_GATE).collect();
             let held = found["metadata"]["uid"] == pod.uid && others.len() < gates.len();
@@ -67,8 +68,9 @@ impl TenantControls for Kubernetes {
 
     async fn gated_pods(&self) -> Result<Vec<Pod>> {
         let fields = format!("spec.nodeName=,{}", kinds::UNFINISHED);
-        let unbound =
-            list::whole(&self.client(), Kind::Pod, Some(&fields)).await.context("cannot list unbound pods")?;
+        let unbound = list::whole(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields))
+            .await
+            .context("cannot list unbound pods")?;
         let gated = |observation| match observation {
             Observation::Pod(pod, _) if pod.held => Some(Arc::unwrap_or_clone(pod)),
             _ => None,
@@ -77,7 +79,7 @@ impl TenantControls for Kubernetes {
     }
 
     async fn tolerate(&self, pod: &PodRef, tenant: &str) -> Result<()> {
-        let edited = edit::apply(&self.client(), &namespaced("pods", &pod.key)?, |found| {
+        let edited = edit::apply(&self.client, &namespaced(Kind::Pod, &pod.key)?, |found| {
             let (known, added) = (items(&found["spec"]["tolerations"]), tenant_toleration(tenant));
             if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() || known.contains(&added) {
                 return Edit::None;
@@ -89,14 +91,15 @@ impl TenantControls for Kubernetes {
     }
 
     async fn has_gate_webhook(&self) -> Result<bool> {
-        let listed = api::get(&self.client(), WEBHOOKS).await.context("cannot list MutatingWebhookConfigurations")?;
-        let listed: Value = api::parse(listed.as_deref().unwrap_or("null"))?;
+        let listed = unless_gone(self.client.list_unpaged(&webhook_configurations(), None).await)
+            .context("cannot list MutatingWebhookConfigurations")?;
+        let listed: Value = parse(listed.as_deref().unwrap_or("null"))?;
         Ok(items(&listed["items"]).iter().flat_map(|one| items(&one["webhooks"])).any(adds_the_gate))
     }
 
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
-        let path = format!("{}/status", namespaced("pods", &pod.key)?);
-        let edited = edit::apply(&self.client(), &path, |found| {
+        let path = namespaced(Kind::Pod, &pod.key)?.subresource("status");
+        let edited = edit::apply(&self.client, &path, |found| {
             if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() {
                 return Edit::None;
             }
@@ -127,23 +130,21 @@ impl TenantControls for Kubernetes {
             "asOf": status.as_of.to_string(),
         });
         let conditions = [(READY, &status.ready), (ENFORCED, &status.enforced), (WITHIN_BUDGET, &status.within_budget)];
-        let path = format!("{}/status", named(Kind::Tenant, tenant)?);
+        let path = named(Kind::Tenant, tenant)?.subresource("status");
         let edited =
-            edit::apply(&self.client(), &path, |found| edit::status(found, fields.clone(), &conditions, &now())).await;
+            edit::apply(&self.client, &path, |found| edit::status(found, fields.clone(), &conditions, &now())).await;
         edited.with_context(|| format!("cannot set the status of tenants/{tenant}"))
     }
 
     async fn warn_tenant(&self, tenant: &str, reason: &str, message: &str) -> Result<()> {
         let written = async {
-            let path = format!("{}/status", named(Kind::Tenant, tenant)?);
-            let Some(found) = api::get(&self.client(), &path).await? else { return Ok(()) };
-            let found: Value = api::parse(&found)?;
+            let path = named(Kind::Tenant, tenant)?.subresource("status");
+            let Some(found) = self.client.get(&path).await? else { return Ok(()) };
+            let found: Value = parse(&found)?;
             let (namespace, mut event) = event(Subject::Node(tenant), reason, message, true, &now());
             event["involvedObject"] = json!({ "apiVersion": found["apiVersion"], "kind": "Tenant", "name": tenant, "uid": found["metadata"]["uid"] });
-            match api::write(&self.client(), Method::POST, &format!("/api/v1/namespaces/{namespace}/events"), &event)
-                .await
-            {
-                Err(Fault::Status { code: 409, .. }) => Ok(()),
+            match create_event(&self.client, namespace, &event).await {
+                Err(ApiError::Status { code: 409, .. }) => Ok(()),
                 other => other,
             }
         };
@@ -154,8 +155,8 @@ impl TenantControls for Kubernetes {
 impl Kubernetes {
     /// The names by which the API server calls the webhooks of a `MutatingWebhookConfiguration`.
     pub async fn webhook_hosts(&self, configuration: &str) -> Result<Vec<String>> {
-        let found = api::get(&self.client(), &format!("{WEBHOOKS}/{}", segment(configuration)?)).await?;
-        let found: Value = api::parse(found.as_deref().unwrap_or("null"))?;
+        let found = self.client.get(&webhook_configurations().object(segment(configuration)?)).await?;
+        let found: Value = parse(found.as_deref().unwrap_or("null"))?;
         let host =
             |webhook: &Value| match (&webhook["clientConfig"]["service"], webhook["clientConfig"]["url"].as_str()) {
                 (_, Some(url)) => Some(url.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned()),
@@ -168,8 +169,8 @@ impl Kubernetes {
 
     /// Adds a certificate to each `caBundle` that lacks it.
     pub async fn trust_webhook(&self, configuration: &str, certificate: &str) -> Result<()> {
-        let path = format!("{WEBHOOKS}/{}", segment(configuration)?);
-        let edited = edit::apply(&self.client(), &path, |found| {
+        let path = webhook_configurations().object(segment(configuration)?);
+        let edited = edit::apply(&self.client, &path, |found| {
             let mut webhooks = items(&found["webhooks"]).to_vec();
             for bundle in webhooks.iter_mut().map(|webhook| &mut webhook["clientConfig"]["caBundle"]) {
                 let ByteString(known) = serde_json::from_value(bundle.clone()).unwrap_or_default();
@@ -185,6 +186,10 @@ impl Kubernetes {
         .await;
         edited.with_context(|| format!("cannot set the caBundle of {configuration}"))
     }
+}
+
+fn webhook_configurations() -> Collection {
+    Collection::of::<MutatingWebhookConfiguration>(None)
 }
 
 /// The toleration for a `Tenant`'s own nodes.
