@@ -20,13 +20,13 @@ use axum::{
     routing::post,
 };
 use futures::StreamExt;
+use kube::core::{DynamicObject, admission::AdmissionReview};
 use loadline_cluster::{Kubernetes, Watch};
 use loadline_model::{
     Cluster, Kind, Observation,
     tenancy::{ExemptNamespaces, PodIdentity},
 };
 use loadline_retry::Retry;
-use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
@@ -73,8 +73,8 @@ impl Webhook {
         let shared: Shared = Arc::new((self, RwLock::default()));
         let (renew, certificate) = watch::channel(None);
         let routes = Router::new()
-            .route("/gate", post(async |State(shared), Json(review)| answer(&shared, &review, true)))
-            .route("/tolerate", post(async |State(shared), Json(review)| answer(&shared, &review, false)))
+            .route("/gate", post(async |State(shared), Json(review)| answer(&shared, review, true)))
+            .route("/tolerate", post(async |State(shared), Json(review)| answer(&shared, review, false)))
             .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
             .with_state(Arc::clone(&shared));
         let listener = Tls { socket, certificate, handshakes: JoinSet::new() };
@@ -121,7 +121,7 @@ impl Webhook {
     }
 }
 
-fn answer(shared: &Shared, review: &Review, gate: bool) -> Json<Value> {
+fn answer(shared: &Shared, review: Review, gate: bool) -> Json<AdmissionReview<DynamicObject>> {
     let (webhook, cluster) = &**shared;
     let gate = gate && (webhook.config.fail_closed || (webhook.is_working)());
     let cluster = &cluster.read().unwrap_or_else(PoisonError::into_inner);

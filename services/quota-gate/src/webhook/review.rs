@@ -1,44 +1,41 @@
 //! What the webhook changes in a new pod.
 
-use k8s_openapi::ByteString;
+use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
+use k8s_openapi::api::core::v1 as core;
+use kube::core::{
+    DynamicObject, ObjectMeta,
+    admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
+};
 use loadline_cluster::{claimed_tenant, tenant_toleration};
 use loadline_model::{
     Cluster, keys,
     tenancy::{ExemptNamespaces, PodIdentity},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
+
+pub(super) type Review = AdmissionReview<Pod>;
 
 /// Only the fields that matter are decoded. A review that fails to decode lets its pod by, and a pod's author can nest
 /// other fields beyond any limit.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, kube::Resource)]
+#[resource(inherit = core::Pod)]
 #[serde(default)]
-pub(super) struct Review {
-    request: Request,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Request {
-    uid: String,
-    operation: String,
-    kind: Value,
-    namespace: String,
-    object: Option<Pod>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod {
-    metadata: Metadata,
+pub(super) struct Pod {
+    #[serde(deserialize_with = "labels_and_annotations")]
+    metadata: ObjectMeta,
     spec: Option<Spec>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    labels: Value,
-    annotations: Value,
+fn labels_and_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Metadata {
+        labels: Value,
+        annotations: Value,
+    }
+    let Metadata { labels, annotations } = Metadata::deserialize(deserializer)?;
+    Ok(serde_json::from_value(json!({ "labels": labels, "annotations": annotations })).unwrap_or_default())
 }
 
 #[derive(Default, Deserialize)]
@@ -58,26 +55,28 @@ pub(super) struct Rules<'a> {
 }
 
 /// The answer to an `AdmissionReview`. It never refuses a pod.
-pub(super) fn answer(Review { request }: &Review, rules: Rules<'_>) -> Value {
-    let mut response = json!({ "uid": request.uid, "allowed": true });
-    let steps = patch(request, rules);
-    if !steps.is_empty() {
-        response["patchType"] = "JSONPatch".into();
-        response["patch"] = json!(ByteString(json!(steps).to_string().into_bytes()));
+pub(super) fn answer(review: Review, rules: Rules<'_>) -> AdmissionReview<DynamicObject> {
+    let request: AdmissionRequest<Pod> = match review.try_into() {
+        Ok(request) => request,
+        Err(error) => return AdmissionResponse::invalid(error).into_review(),
+    };
+    let (allowed, steps) = (AdmissionResponse::from(&request), patch(&request, rules));
+    if steps.is_empty() {
+        return allowed.into_review();
     }
-    json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
+    allowed.clone().with_patch(Patch(steps)).unwrap_or(allowed).into_review()
 }
 
-fn patch(request: &Request, Rules { gate, cluster, identity, exempt }: Rules<'_>) -> Vec<Value> {
+fn patch(request: &AdmissionRequest<Pod>, Rules { gate, cluster, identity, exempt }: Rules<'_>) -> Vec<PatchOperation> {
     let Some(Pod { metadata, spec: Some(spec) }) = &request.object else { return Vec::new() };
-    if request.operation != "CREATE" || request.kind["kind"] != "Pod" || exempt.contains(&request.namespace) {
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    if request.operation != Operation::Create || request.kind.kind != "Pod" || exempt.contains(namespace) {
         return Vec::new();
     }
     let mut steps = Vec::new();
 
-    let meta = || serde_json::from_value(json!({ "labels": metadata.labels, "annotations": metadata.annotations }));
-    let claimed = identity.and_then(|keys| claimed_tenant(&meta().ok()?, keys));
-    let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(&request.namespace));
+    let claimed = identity.and_then(|keys| claimed_tenant(metadata, keys));
+    let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(namespace));
     // A longer name is no legal value, and the API server would refuse the pod for it.
     if let Some(tenant) = cluster.tenants.get(id).filter(|tenant| tenant.name.len() <= 63) {
         steps.extend(append("tolerations", spec.tolerations.as_deref(), tenant_toleration(&tenant.name)));
@@ -90,12 +89,13 @@ fn patch(request: &Request, Rules { gate, cluster, identity, exempt }: Rules<'_>
 }
 
 /// The step that adds an item to a list of the spec, unless it is there.
-fn append(field: &str, list: Option<&[Value]>, item: Value) -> Option<Value> {
-    match list {
-        Some(list) if list.contains(&item) => None,
-        Some(_) => Some(json!({ "op": "add", "path": format!("/spec/{field}/-"), "value": item })),
-        None => Some(json!({ "op": "add", "path": format!("/spec/{field}"), "value": [item] })),
-    }
+fn append(field: &str, list: Option<&[Value]>, item: Value) -> Option<PatchOperation> {
+    let (path, value) = match list {
+        Some(list) if list.contains(&item) => return None,
+        Some(_) => (PointerBuf::from_tokens(["spec", field, "-"]), item),
+        None => (PointerBuf::from_tokens(["spec", field]), json!([item])),
+    };
+    Some(PatchOperation::Add(AddOperation { path, value }))
 }
 
 #[cfg(test)]
@@ -115,13 +115,21 @@ mod tests {
                 Tenant { name: name.into(), id, namespaces: vec![name.into()], ..Tenant::default() }.into(),
             ));
         }
-        let request =
-            json!({ "operation": "CREATE", "kind": { "kind": "Pod" }, "namespace": namespace, "object": pod });
+        let request = json!({
+            "uid": "42",
+            "operation": "CREATE",
+            "kind": { "group": "", "version": "v1", "kind": "Pod" },
+            "resource": { "group": "", "version": "v1", "resource": "pods" },
+            "userInfo": {},
+            "namespace": namespace,
+            "object": pod,
+        });
+        let review = json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request });
         let exempt = &ExemptNamespaces(["monitoring".to_owned()].into());
-        patch(
-            &serde_json::from_str(&request.to_string()).unwrap(),
-            Rules { gate: true, cluster: &cluster, identity, exempt },
-        )
+        let rules = Rules { gate: true, cluster: &cluster, identity, exempt };
+        let response = answer(serde_json::from_str(&review.to_string()).unwrap(), rules).response.unwrap();
+        assert_eq!((response.uid.as_str(), response.allowed), ("42", true));
+        response.patch.map_or_else(Vec::new, |patch| serde_json::from_slice(&patch).unwrap())
     }
 
     #[test]
