@@ -1,29 +1,29 @@
 //! The credit service, and a gRPC client for its one call. The contract is `schemas/credits.proto`.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    error::Error,
+    iter::successors,
+    panic::AssertUnwindSafe,
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use bytes::{BufMut, Bytes};
-use h2::client::SendRequest;
-use http::{HeaderMap, Request, Uri};
-use loadline_model::{printable, tenancy::TenantId};
+use futures::FutureExt;
+use http::{Uri, uri::PathAndQuery};
+use loadline_model::{Period, printable, tenancy::TenantId};
 use prost::Message;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+use tonic::{
+    Request, Status, TimeoutExpired,
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
-use tokio_rustls::{TlsConnector, rustls};
+use tonic_prost::ProstCodec;
 
 const METHOD: &str = "/loadline.credits.v1.CreditService/CheckQuota";
 const K8S_NODE: i32 = 1;
 const MOST_REPLY_BYTES: usize = 64 << 10;
 const REASON_BYTES: usize = 400;
-/// A flag for compression, and the length.
-const PREFIX_BYTES: usize = 5;
 
 #[async_trait]
 pub trait Credits: Send + Sync {
@@ -31,7 +31,7 @@ pub trait Credits: Send + Sync {
     async fn check(&self, tenant: &TenantId, credits: i64) -> Result<Option<String>>;
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 struct CheckQuotaRequest {
     #[prost(string, tag = "1")]
     project_id: String,
@@ -53,14 +53,26 @@ struct CheckQuotaResponse {
     reason: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum CallError {
+    #[error("it cannot be reached: {0}")]
+    Connect(String),
+    /// The connection failed during the call.
+    #[error("{0}")]
+    Transport(String),
+    #[error("it answered gRPC status {0}: {1}")]
+    Status(i32, String),
+    #[error("its reply cannot be read")]
+    Unreadable,
+    #[error("it was silent for {0}")]
+    Timeout(Period),
+}
+
 /// Calls share one connection, and never wait for each other. It connects when it is called, and again after any failure.
 pub struct Grpc {
-    host: String,
-    port: u16,
-    method: Uri,
-    secure: bool,
+    origin: Uri,
     deadline: Duration,
-    connection: Mutex<Option<SendRequest<Bytes>>>,
+    channel: Mutex<Option<Channel>>,
 }
 
 impl Grpc {
@@ -73,92 +85,60 @@ impl Grpc {
         let plain = !authority.as_str().contains('@') && matches!(uri.path(), "" | "/") && uri.query().is_none();
         let has_port = authority.as_str().len() > authority.host().len();
         ensure!(plain && matches!(scheme, "http" | "https") && has_port == uri.port_u16().is_some(), wrong());
-        Ok(Self {
-            host: authority.host().trim_matches(['[', ']']).to_owned(),
-            port: uri.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 }),
-            method: format!("{scheme}://{authority}{METHOD}").parse().map_err(|_| wrong())?,
-            secure: scheme == "https",
-            deadline,
-            connection: Mutex::default(),
-        })
+        let origin = format!("{scheme}://{authority}").parse().map_err(|_| wrong())?;
+        Ok(Self { origin, deadline, channel: Mutex::default() })
     }
 
-    fn connection(&self) -> MutexGuard<'_, Option<SendRequest<Bytes>>> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    fn channel(&self) -> MutexGuard<'_, Option<Channel>> {
+        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn connect(&self) -> Result<SendRequest<Bytes>> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        stream.set_nodelay(true)?;
-        if !self.secure {
-            return handshake(stream).await;
+    async fn connect(&self) -> Result<Channel, tonic::transport::Error> {
+        let mut endpoint = Endpoint::from(self.origin.clone());
+        if self.origin.scheme_str() == Some("https") {
+            // A proxy that only terminates TLS may not negotiate ALPN.
+            endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots().assume_http2(true))?;
         }
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let builder = rustls::ClientConfig::builder_with_provider(crate::tls_provider()?)
-            .with_safe_default_protocol_versions()?;
-        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        handshake(TlsConnector::from(Arc::new(config)).connect(self.host.clone().try_into()?, stream).await?).await
+        endpoint.connect().await
     }
 
     /// A kept connection may have been closed meanwhile. The question changes nothing, so it is then asked again.
-    async fn call(&self, question: Bytes) -> Result<CheckQuotaResponse> {
-        let kept = self.connection().clone();
+    async fn call(&self, message: CheckQuotaRequest) -> Result<CheckQuotaResponse, CallError> {
+        let kept = self.channel().clone();
         if let Some(kept) = kept {
-            match self.exchange(kept, question.clone()).await {
-                Err(error) if error.is::<h2::Error>() => {}
+            match self.unary(kept, message.clone()).await {
+                Err(CallError::Transport(_)) => {}
                 answered => return answered,
             }
         }
-        let fresh = self.connect().await.context("it cannot be reached")?;
-        *self.connection() = Some(fresh.clone());
-        self.exchange(fresh, question).await
+        let fresh = self.connect().await.map_err(|error| CallError::Connect(root_cause(&error).to_string()))?;
+        *self.channel() = Some(fresh.clone());
+        self.unary(fresh, message).await
     }
 
-    async fn exchange(&self, connection: SendRequest<Bytes>, question: Bytes) -> Result<CheckQuotaResponse> {
-        let request = Request::post(&self.method)
-            .header("content-type", "application/grpc")
-            .header("te", "trailers")
-            .header("grpc-timeout", format!("{}m", self.deadline.as_millis().min(99_999_999)));
-        let (response, mut sending) = connection.ready().await?.send_request(request.body(())?, false)?;
-        sending.send_data(question, true)?;
-        let (head, mut body) = response.await?.into_parts();
-        ensure!(head.status.is_success(), "it answered HTTP {}", head.status);
-        let mut reply = Vec::new();
-        while let Some(chunk) = body.data().await.transpose()? {
-            body.flow_control().release_capacity(chunk.len())?;
-            reply.extend_from_slice(&chunk);
-            ensure!(reply.len() <= MOST_REPLY_BYTES, "its reply is over 64 KB");
-        }
-        // With no message, the status comes in the headers.
-        check_status(&body.trailers().await?.unwrap_or(head.headers))?;
-        match reply.split_first_chunk::<PREFIX_BYTES>() {
-            Some(([0, length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
-                CheckQuotaResponse::decode(message).map_err(|_| anyhow!("its reply cannot be read"))
-            }
-            _ => bail!("its reply is not one uncompressed message"),
+    async fn unary(&self, channel: Channel, message: CheckQuotaRequest) -> Result<CheckQuotaResponse, CallError> {
+        let mut client = tonic::client::Grpc::new(channel).max_decoding_message_size(MOST_REPLY_BYTES);
+        client.ready().await.map_err(|error| CallError::Transport(root_cause(&error).to_string()))?;
+        let mut request = Request::new(message);
+        request.set_timeout(self.deadline);
+        let call = client.unary(request, PathAndQuery::from_static(METHOD), ProstCodec::default());
+        // tonic panics on a `grpc-status-details-bin` that is not base64.
+        let reply = AssertUnwindSafe(call).catch_unwind().await.map_err(|_| CallError::Unreadable)?;
+        reply.map(tonic::Response::into_inner).map_err(|status| self.call_error(&status))
+    }
+
+    /// Only a status that tonic made from a failure on this side has a source.
+    fn call_error(&self, status: &Status) -> CallError {
+        match status.source().map(root_cause) {
+            None => CallError::Status(status.code().into(), quoted(status.message())),
+            Some(cause) if cause.is::<TimeoutExpired>() => CallError::Timeout(self.deadline.into()),
+            Some(cause) => CallError::Transport(cause.to_string()),
         }
     }
 }
 
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<SendRequest<Bytes>> {
-    let (sender, connection) = h2::client::handshake(stream).await?;
-    tokio::spawn(connection);
-    Ok(sender)
-}
-
-fn check_status(headers: &HeaderMap) -> Result<()> {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    match text("grpc-status") {
-        Some("0") => Ok(()),
-        Some(code) => bail!(
-            "it answered gRPC status {}: {}",
-            quoted(code),
-            quoted(&text("grpc-message").unwrap_or_default().replace("%20", " "))
-        ),
-        None => bail!("its reply has no gRPC status"),
-    }
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 
 fn quoted(text: &str) -> String {
@@ -175,14 +155,12 @@ impl Credits for Grpc {
             estimated_cost: credits,
             org_id: tenant.org().to_owned(),
         };
-        let mut question = vec![0];
-        question.put_u32(request.encoded_len().try_into()?);
-        request.encode(&mut question)?;
-        let reply = tokio::time::timeout(self.deadline, self.call(question.into())).await.unwrap_or_else(|_| {
+        let reply = tokio::time::timeout(self.deadline, self.call(request)).await;
+        let reply = reply.unwrap_or(Err(CallError::Timeout(self.deadline.into())));
+        if matches!(reply, Err(CallError::Timeout(_))) {
             // The connection may be dead without a word.
-            *self.connection() = None;
-            Err(anyhow!("it was silent for {}", loadline_model::Period::from(self.deadline)))
-        });
+            *self.channel() = None;
+        }
         let CheckQuotaResponse { allowed, reason } = reply.context("the credit service gave no answer")?;
         Ok((!allowed).then(|| if reason.is_empty() { "Quota exceeded".to_owned() } else { quoted(&reason) }))
     }
@@ -194,9 +172,9 @@ mod tests {
 
     #[test]
     fn an_endpoint_is_an_address_and_a_bad_one_is_not_quoted() {
-        let place = |text| Grpc::new(text, Duration::ZERO).map(|client| (client.host, client.port, client.secure));
-        assert_eq!(place("credits:50051").unwrap(), ("credits".to_owned(), 50_051, false));
-        assert_eq!(place("https://[::1]/").unwrap(), ("::1".to_owned(), 443, true));
+        let place = |text| Grpc::new(text, Duration::ZERO).map(|client| client.origin.to_string());
+        assert_eq!(place("credits:50051").unwrap(), "http://credits:50051/");
+        assert_eq!(place("https://[::1]/").unwrap(), "https://[::1]/");
         for bad in ["", "ftp://a:1", "http://a:99999", "http://user:hunter2@a:1", "http://a:1/path", "a b"] {
             assert!(!place(bad).unwrap_err().to_string().contains("hunter2"), "{bad}");
         }

@@ -1,4 +1,6 @@
 //! A credit service on loopback, by `schemas/credits.proto`. It shares no types with the client.
+//!
+//! It answers on bare `h2`: tonic's server would be no shorter without generated code, and is a large feature to build.
 
 use std::sync::{Arc, Mutex};
 
