@@ -1,4 +1,13 @@
 //! One cron expression, and the instants at which it fires in a time zone.
+//!
+//! croner, which scale-down windows use, cannot keep the rules in `docs/workloads.md`. Measured with 4.0.3:
+//!
+//! - In Europe/Berlin, `30 2,14 * * *` loses its 02:30 on 2026-03-29 and has it twice on 2026-10-25. Here it fires
+//!   once on both days. `15,45 2 * * *`, `30 1-3 * * *` and `0 */2 * * *` differ on both days too.
+//! - It accepts `0 0 30 feb *`, which never fires, and tells `31 * * * *` from `31 0-23 * * *`, which mean the same.
+//! - It has `mon/2` fire on Sunday too, and `sun-sun` every day. Its "Number out of bounds." names no field.
+//!
+//! A wrapper would have to replace both its parser and its search, which is all that this file holds.
 
 use std::cmp::Reverse;
 
