@@ -1,4 +1,6 @@
 //! From bytes to a demand's fields: JSON or MessagePack, bare or in a CloudEvent.
+//!
+//! Only four attributes are read, and a refusal must name the one at fault, so no CloudEvents SDK is used.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use loadline_model::demand::{Limits, RefusalReason, Token};

@@ -1,4 +1,4 @@
-//! Label selectors, as fields and as the text of a query.
+//! Label selectors, as fields and as the text of a query. kube's `Selector` has no parser, and neither `>` nor `<`.
 
 use loadline_cluster::crd::workloads::Expression;
 use loadline_model::{Labels, Operator, Requirement, Selector};

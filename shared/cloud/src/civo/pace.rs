@@ -1,4 +1,6 @@
 //! Civo publishes no rate limit, so loadline keeps to one of its own.
+//!
+//! tower's rate limiter makes a call wait. This one refuses it, says for how long, and keeps a reserve for writes.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,6 @@
 //! DigitalOcean's two rate limits, which all users of a token share.
+//!
+//! What is left comes from the replies' headers, which a general rate limiter cannot follow.
 
 use std::{
     collections::{BTreeMap, VecDeque},

@@ -1,4 +1,6 @@
 //! Leases, which choose the replica that tries to write. No two clocks are ever compared.
+//!
+//! The bucket is used through `api` and not async-nats's key-value client, so that every read goes to the stream's leader.
 
 use std::time::Duration;
 

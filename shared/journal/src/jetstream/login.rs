@@ -1,4 +1,6 @@
 //! Logging in to NATS. Files are read at each attempt, so a renewed one needs no restart.
+//!
+//! async-nats reads a `.creds` file only once and does not export its parser, so the file is parsed here.
 
 use std::{
     path::{Path, PathBuf},
