@@ -6,8 +6,8 @@ use loadline_audit::{
     Source,
     when::{self, Range},
 };
-use loadline_model::Timestamp;
 use loadline_operator::Target;
+use loadline_types::Timestamp;
 
 use crate::output::say;
 

@@ -10,7 +10,7 @@ mod signals;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use loadline_model::printable;
+use loadline_types::printable;
 
 use self::cli::Cli;
 

@@ -4,7 +4,7 @@
 #![no_main]
 
 use loadline_demand::{Message, read};
-use loadline_model::{Timestamp, demand::Limits};
+use loadline_types::{Timestamp, demand::Limits};
 
 /// 2027-01-08, at midnight UTC.
 const SENT: Timestamp = Timestamp(1_799_366_400_000);

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use loadline_model::quantity::Quantity;
+use loadline_types::quantity::Quantity;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(quantity) = text.parse::<Quantity>() else { return };

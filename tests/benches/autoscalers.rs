@@ -6,8 +6,8 @@
 use std::{ops::Range, process::ExitCode, time::Duration};
 
 use futures::{StreamExt, stream};
-use loadline_model::Role;
 use loadline_sandbox::Process;
+use loadline_state::Role;
 use loadline_tests::{
     Setup, World,
     federation::{AUTOSCALERS, autoscaler, fixed, tiny},
@@ -93,12 +93,13 @@ async fn measure(world: &World, size: usize) -> Cost {
 
     let is_settled = async || {
         world.journal.took_over_since(Role::HpaFederator, since) && {
-            let replicas = &world.journal.state().replicas;
+            let state = world.journal.state();
+            let replicas = state.replicas();
             let decided = replicas
-                .scalers
+                .scalers()
                 .values()
                 .filter(|one| one.ruling.as_ref().is_some_and(|r| r.bids[3].replicas == Some(0)));
-            decided.count() == size && replicas.busy.is_empty() && replicas.touched.is_empty()
+            decided.count() == size && replicas.busy().is_empty() && replicas.touched().is_empty()
         }
     };
     world.eventually("every autoscaler has settled", is_settled).await;

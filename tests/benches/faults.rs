@@ -5,8 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::Role;
 use loadline_sandbox::{Provider, Signal};
+use loadline_state::Role;
 use loadline_tests::{
     Setup, World,
     faults::{self, replicas::Replicas},

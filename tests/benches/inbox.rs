@@ -10,11 +10,11 @@ use async_nats::jetstream::{self, consumer::pull};
 use futures::StreamExt;
 use loadline_demand::Answer;
 use loadline_journal::Clock;
-use loadline_model::{
+use loadline_sandbox::Process;
+use loadline_state::{
     Event, Role,
     demand::{DemandEvent, Status},
 };
-use loadline_sandbox::Process;
 use loadline_tests::{PATIENCE, Setup, World, services::loadline};
 use serde_json::json;
 
@@ -71,7 +71,9 @@ async fn main() -> ExitCode {
         }
     }
     let ended = Clock::System.now();
-    world.eventually("the journal is read", async || world.journal.state().demands.read.sequence == total as u64).await;
+    world
+        .eventually("the journal is read", async || world.journal.state().demands().read().sequence == total as u64)
+        .await;
     let took = Duration::from(ended - last_takeover(&world).await);
 
     let good = total - total / 10;
@@ -80,7 +82,7 @@ async fn main() -> ExitCode {
     assert_eq!(heard.iter().filter(|answer| answer.status == Status::Accepted).count(), good);
     let accepted = |event: &&Event| matches!(event, Event::Demand(DemandEvent::Accepted { .. }));
     assert_eq!(world.journal.events_since(0).iter().filter(accepted).count(), good);
-    assert_eq!(world.journal.state().demands.open.len(), IDS.min(good));
+    assert_eq!(world.journal.state().demands().open().len(), IDS.min(good));
     drop(observer);
     world.finish().await;
 
@@ -111,7 +113,7 @@ async fn bare_consumer(stream: &jetstream::stream::Stream, client: &async_nats::
     took
 }
 
-async fn last_takeover(world: &World) -> loadline_model::Timestamp {
+async fn last_takeover(world: &World) -> loadline_types::Timestamp {
     let mut records = world.journal.stored().await.into_iter().map(|stored| stored.decode().unwrap());
     records.rfind(|record| matches!(record.events[..], [Event::TookOver { .. }])).unwrap().now
 }

@@ -14,11 +14,9 @@ use anyhow::{Context, Result, ensure};
 use loadline_journal::{
     Chain, Clock, Draft, JetStreamLog, Log, Logic, Nats, NatsConfig, NoEdge, Pen, Replay, Runner, Start,
 };
-use loadline_model::{
-    Basis, Event, Key, Kind, Node, Object, Pass, Period, Placement, Pod, Record, Resources, Role, Service, Settings,
-    Shape, State, Timestamp,
-};
 use loadline_sandbox::Process;
+use loadline_state::{Basis, Event, Pass, Record, Role, Service, Settings, State};
+use loadline_types::{Key, Kind, Node, Object, Period, Placement, Pod, Resources, Shape, Timestamp};
 use sha2::{Digest, Sha256};
 use sizer::Sizer;
 use tokio_util::sync::CancellationToken;
@@ -186,7 +184,7 @@ async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
         author.write(Role::PodObserver, None, replaced.chain([Event::Alive]).collect()).await?;
         if decides {
             author.now = author.now + Period::millis(300);
-            let basis = Basis { read: author.state.seq, logic: Sizer::LOGIC, pass: Pass::Decide };
+            let basis = Basis { read: author.state.seq, logic: Sizer::VERSION, pass: Pass::Decide };
             let decided = Sizer::pass(Pass::Decide, &author.state, author.now).events;
             ensure!(!decided.is_empty(), "the sizer has decided nothing");
             author.write(Role::Sizer, Some(basis), decided).await?;

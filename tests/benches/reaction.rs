@@ -9,14 +9,15 @@ use std::{
 use async_nats::jetstream::{self, consumer::pull, stream};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
-use loadline_model::{Key, Stage};
 use loadline_sandbox::PoolSpec;
+use loadline_state::Stage;
 use loadline_tests::{
     Setup, World,
     cloud::Call,
     kube::text,
     objects::{filling, pool},
 };
+use loadline_types::Key;
 use serde_json::json;
 
 const WARM_UP: usize = 5;
@@ -87,7 +88,7 @@ async fn react(world: &World, pod: &str) -> Duration {
     world
         .eventually("the purchase is placed and told", async || {
             let state = world.journal.state();
-            state.notices.is_empty() && state.purchases.values().all(|purchase| purchase.stage == Stage::Placed)
+            state.notices().is_empty() && state.purchases().values().all(|purchase| purchase.stage == Stage::Placed)
         })
         .await;
     order.received - marked

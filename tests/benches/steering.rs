@@ -6,8 +6,9 @@
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use loadline_model::{Event, Money, PodRole, State};
+use loadline_state::{Event, State};
 use loadline_tests::{PATIENCE, Setup, World, kube::items};
+use loadline_types::{Money, PodRole};
 use serde_json::{Value, json};
 
 const MOST_TIMES_THE_BEST: f64 = 1.05;
@@ -102,7 +103,7 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
         world.kube.create(object).await;
     }
     if case.all_wait {
-        world.eventually("every pod waits", async || world.journal.state().waits.len() == pods_in(objects)).await;
+        world.eventually("every pod waits", async || world.journal.state().waits().len() == pods_in(objects)).await;
         create_pools().await;
     }
     world.eventually("every pod runs", async || running(&world.journal.state()) == pods_in(objects)).await;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use loadline_cluster::quantity::Quantity;
 use loadline_journal::{Nats, NatsConfig};
-use loadline_model::{Event, Role, State, replicas::ReplicaEvent};
+use loadline_kube::quantity::Quantity;
 use loadline_sandbox::Options;
+use loadline_state::{Event, Role, State, replicas::ReplicaEvent};
 use loadline_tests::objects::workload;
 use serde_json::{Value, json};
 

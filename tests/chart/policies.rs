@@ -5,9 +5,9 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-use loadline_model::keys;
 use loadline_sandbox::{Options, Process};
 use loadline_tests::objects::workload;
+use loadline_types::keys;
 use serde_json::{Value, json};
 
 use crate::{

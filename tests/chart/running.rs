@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use async_nats::{ConnectOptions, Event};
-use loadline_model::keys;
 use loadline_sandbox::{Machine, Options, PoolSpec, Provider, Removal};
 use loadline_tests::objects::{filling, pool};
+use loadline_types::keys;
 use serde_json::{Value, json};
 
 use crate::{

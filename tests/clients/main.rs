@@ -7,12 +7,13 @@ use std::{
 };
 
 use loadline_journal::Clock;
-use loadline_model::{Event, Object, Period};
+use loadline_state::Event;
 use loadline_tests::{
     Setup, World,
     objects::{pool, workload},
     services::run_to_end,
 };
+use loadline_types::{Object, Period};
 use serde_json::json;
 
 const BOOT: Duration = Duration::from_secs(20);
@@ -61,7 +62,7 @@ async fn forty_pods_that_were_announced_wait_for_no_node() {
     let mark = world.journal.mark();
     let with = wait_of_forty(&world, "render").await;
     world.runs("render", 40).await;
-    let review = Duration::from(world.journal.state().settings(loadline_model::Role::Sizer).periods.review);
+    let review = Duration::from(world.journal.state().settings(loadline_state::Role::Sizer).periods.review);
     world.throughout(review * 2, "nothing more is bought", async || world.journal.buys_since(mark).is_empty()).await;
     let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("render") && pod.waiting_since().is_some());
     assert!(!world.journal.events_since(mark).iter().any(waited), "{}", world.story());

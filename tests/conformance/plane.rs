@@ -31,7 +31,7 @@ pub(crate) fn with_plane(test: impl AsyncFnOnce(&Plane)) {
     let plane = shared.upgrade().unwrap_or_else(|| {
         let (runtime, folder) = (Runtime::new().unwrap(), TempDir::new().unwrap());
         let control = runtime.block_on(ControlPlane::start(&folder.path().join("plane"))).unwrap();
-        runtime.block_on(control.install_crds(&loadline_cluster::crds())).unwrap();
+        runtime.block_on(control.install_crds(&loadline_kube::crds())).unwrap();
         Arc::new(Plane { control, runtime, _folder: folder })
     });
     *shared = Arc::downgrade(&plane);

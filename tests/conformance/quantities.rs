@@ -1,6 +1,6 @@
 //! The quantity parser against the API server's.
 
-use loadline_cluster::quantity::Quantity;
+use loadline_kube::quantity::Quantity;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The custom resources' schemas on a real API server.
 
-use loadline_cluster::manifests::Reader;
-use loadline_model::{Cluster, Pool};
+use loadline_manifests::Reader;
+use loadline_types::{Cluster, Pool};
 use serde_json::{Value, json};
 
 use crate::{plane::with_plane, world::object};
@@ -107,7 +107,7 @@ fn what_the_schema_cannot_catch_marks_the_pool_invalid_and_its_status_is_read_ba
     with_plane(async |plane| {
         plane.create(&written).await;
         plane.patch(&written, &json!({ "status": { "conditions": [ready], "nodes": 2, "hourlyCost": "0.20" } })).await;
-        let cluster = loadline_cluster::list_all(plane.control.client()).await.unwrap();
+        let cluster = loadline_kube::list_all(plane.control.client()).await.unwrap();
         let Pool { invalid, adopt, status, .. } = cluster.pools["martian"].as_ref().clone();
         assert!(invalid.unwrap().starts_with("spec.scaleDown.windows[0].timeZone: "));
         assert_eq!(adopt, ["old"]);

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_cluster::manifests::Reader;
-use loadline_model::{Cluster, Key, Market, Snapshot, Timestamp};
+use loadline_manifests::Reader;
 use loadline_planner::{Misfit, Rule};
+use loadline_types::{Cluster, Key, Market, Snapshot, Timestamp};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn the_planner_and_the_scheduler_agree_on_every_pod_and_node() {
         let seed = std::env::var("LOADLINE_SEED").map_or(SEED, |seed| seed.parse().unwrap());
         let random = &mut StdRng::seed_from_u64(seed);
         build_worlds(plane, random).await;
-        let cluster = loadline_cluster::list_all(plane.control.client()).await.unwrap();
+        let cluster = loadline_kube::list_all(plane.control.client()).await.unwrap();
 
         let mut tally = Tally::default();
         for round in 0..ROUNDS {

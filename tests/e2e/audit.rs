@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use loadline_journal::{Draft, Log, Stored};
-use loadline_model::{Event, Record, Role};
 use loadline_sandbox::{Effect, When};
+use loadline_state::{Event, Record, Role};
 use loadline_tests::{
     PATIENCE, Setup, World,
     cloud::Call,

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use loadline_model::{Event, KeepReason, Money, Role, keys};
 use loadline_sandbox::PoolSpec;
+use loadline_state::{Event, Role};
 use loadline_tests::{
     PATIENCE, Setup, World,
     history::History,
     kube::{is_ready, items},
     objects::{budget, pool, workload},
 };
+use loadline_types::{KeepReason, Money, keys};
 use serde_json::{Value, json};
 
 const NEVER: Duration = Duration::from_secs(3_600);
@@ -229,7 +230,7 @@ async fn what_an_owner_or_admission_has_said_about_evictions_is_kept_to() {
     assert!(world.told(&refused, "RemovalCalledOff").await.contains("ask its team"));
     assert!(world.told(&selected, "RemovalCalledOff").await.contains("the Service blue selects it"));
     world.runs("database", 1).await;
-    assert_eq!(world.journal.state().kept[&pinned].reason, KeepReason::DisruptionBudget);
+    assert_eq!(world.journal.state().kept()[&pinned].reason, KeepReason::DisruptionBudget);
     assert_eq!(evictions(&world), 2, "{}", world.story());
     // The one outage that was allowed shows that both measures can see one.
     assert_eq!(history.outages(), ["database"]);

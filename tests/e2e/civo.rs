@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use loadline_model::Role;
 use loadline_sandbox::{Provider, Removal, SECRET_MARK};
+use loadline_state::Role;
 use loadline_tests::{
     Setup, World,
     objects::{filling, pool, workload},

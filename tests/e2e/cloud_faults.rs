@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use loadline_model::Event;
 use loadline_sandbox::{Effect, Provider, Removal, SoldOut, Window};
+use loadline_state::Event;
 use loadline_tests::{
     Setup, World,
     cloud::Call,
@@ -24,7 +24,7 @@ async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest(provider: Provid
     let message = world.told("web", "PurchaseFailed").await;
     assert!(message.contains(cheap) && message.contains(world.cloud.sold_out_says), "{message}");
 
-    world.kube.create(filling("picky", 1).selecting(loadline_model::keys::SIZE, cheap)).await;
+    world.kube.create(filling("picky", 1).selecting(loadline_types::keys::SIZE, cheap)).await;
     let message = world.told("picky", "SizeUnavailable").await;
     assert!(message.contains("set aside"), "{message}");
     assert_eq!(world.cloud.ever_made(), [dearer]);

@@ -14,13 +14,14 @@ use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, WatchEvent, WatchParams},
 };
-use loadline_model::{Event, KeepReason, Money, State};
 use loadline_sandbox::PoolSpec;
+use loadline_state::{Event, State};
 use loadline_tests::{
     PATIENCE, Setup, World,
     kube::{is_ready, text},
     objects::{budget, pool, workload},
 };
+use loadline_types::{KeepReason, Money};
 use serde_json::{Value, json};
 
 const NODES: usize = 30;
@@ -83,8 +84,11 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
 }
 
 fn is_at_rest(state: &State, nodes: usize) -> bool {
-    let needed = state.kept.values().filter(|keep| keep.reason == KeepReason::Needed).count();
-    needed == nodes && state.moves.is_empty() && state.purchases.is_empty() && state.cluster.unbound_pods().count() == 0
+    let needed = state.kept().values().filter(|keep| keep.reason == KeepReason::Needed).count();
+    needed == nodes
+        && state.moves().is_empty()
+        && state.purchases().is_empty()
+        && state.cluster.unbound_pods().count() == 0
 }
 
 fn workers_cost(world: &World) -> Money {

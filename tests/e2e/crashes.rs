@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use loadline_model::{
-    Event, Role,
-    Role::{NodeHealth, PodObserver, QuotaGate, ScalerExecutor, Sizer},
+use loadline_sandbox::{Effect, PoolSpec, When};
+use loadline_state::{
+    Event,
+    Role::{self, NodeHealth, PodObserver, QuotaGate, ScalerExecutor, Sizer},
     Stage, State,
 };
-use loadline_sandbox::{Effect, PoolSpec, When};
 use loadline_tests::{
     Setup, World,
     cloud::Call,
@@ -69,7 +69,7 @@ impl Round<'_> {
         world.services.pause(Sizer);
         world.kube.create(filling(&new, 2).selecting("for", &new)).await;
         world.kube.create(filling(&old, 2).selecting(world.cloud.pool_label, &old)).await;
-        self.reach("the pods wait", |state| state.unanswered.len() == 4).await;
+        self.reach("the pods wait", |state| state.unanswered().len() == 4).await;
         self.crash_before(Sizer, || world.services.pause(QuotaGate)).await;
 
         self.reach("the nodes are proposed", |state| at_stage(state, &Stage::Proposed) == 4).await;
@@ -135,7 +135,7 @@ impl Round<'_> {
 }
 
 fn at_stage(state: &State, stage: &Stage) -> usize {
-    state.purchases.values().filter(|purchase| purchase.stage == *stage).count()
+    state.purchases().values().filter(|purchase| purchase.stage == *stage).count()
 }
 
 async fn forbid_releases(world: &World) {

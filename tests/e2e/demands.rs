@@ -2,7 +2,7 @@
 
 use async_nats::{HeaderMap, Subscriber, jetstream};
 use futures::StreamExt;
-use loadline_model::{Event, Role, demand::DemandEvent};
+use loadline_state::{Event, Role, demand::DemandEvent};
 use loadline_tests::{
     PATIENCE, Setup, World,
     objects::{filling, pool},
@@ -113,7 +113,7 @@ async fn commands_and_headroom(world: &World) {
     world.kube.create(json!({ "kind": "Namespace", "metadata": { "name": "thrifty" } })).await;
     let spec =
         json!({ "org": "acme", "project": "thrifty", "namespaces": ["thrifty"], "budget": { "hourly": "0.001" } });
-    let tenant = loadline_cluster::crd::Tenant::new("thrifty", serde_json::from_value(spec).unwrap());
+    let tenant = loadline_kube::crd::Tenant::new("thrifty", serde_json::from_value(spec).unwrap());
     kube::Api::all(world.kube.client.clone()).create(&Default::default(), &tenant).await.unwrap();
     world.eventually("the tenant is known", async || !world.journal.state().cluster.tenants.is_empty()).await;
     let (code, said) = run("add dear -n thrifty --count 2 --requests cpu=1500m --ttl 1h --wait").await;

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use loadline_model::{Event, Role, keys};
 use loadline_sandbox::PoolSpec;
+use loadline_state::{Event, Role};
 use loadline_tests::{
     Setup, World,
     objects::{budget, filling, pool, workload},
 };
+use loadline_types::keys;
 use serde_json::json;
 
 async fn cordon(world: &World, node: &str) {

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use loadline_model::{Event, Stage};
 use loadline_sandbox::PoolSpec;
+use loadline_state::{Event, Stage};
 use loadline_tests::{
     Setup, World,
     kube::{items, text},
@@ -34,12 +34,12 @@ async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlo
     world
         .eventually("four purchases and a removal are rehearsed, and a reason given", async || {
             let state = world.journal.state();
-            let rehearsed = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo).count();
-            (rehearsed, state.would_remove.len(), state.waits.len()) == (4, 1, 1)
+            let rehearsed = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo).count();
+            (rehearsed, state.would_remove().len(), state.waits().len()) == (4, 1, 1)
         })
         .await;
-    let last_rehearsed = world.journal.state().last_op;
-    let not_repeated = async || world.journal.state().last_op == last_rehearsed;
+    let last_rehearsed = world.journal.state().last_op();
+    let not_repeated = async || world.journal.state().last_op() == last_rehearsed;
     world.throughout(Duration::from_secs(3), "nothing is rehearsed twice", not_repeated).await;
 
     assert_eq!(versions(&world).await, before);

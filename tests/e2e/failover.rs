@@ -3,7 +3,7 @@
 mod lost_journal;
 
 use futures::StreamExt;
-use loadline_model::Role;
+use loadline_state::Role;
 use loadline_tests::{
     PATIENCE, Setup, World,
     faults::{self, replicas::Replicas},

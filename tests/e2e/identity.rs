@@ -1,7 +1,7 @@
 //! An install that is given another cluster's `clusterId`, or another cluster's journal.
 
-use loadline_model::Role;
 use loadline_sandbox::{PoolSpec, Provider};
+use loadline_state::Role;
 use loadline_tests::{
     Setup, World,
     objects::{filling, pool},

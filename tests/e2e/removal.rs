@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use loadline_model::{Event, KeepReason, Role, keys};
 use loadline_sandbox::{Effect, PoolSpec, Provider, Removal};
+use loadline_state::{Event, Role};
 use loadline_tests::{
     Setup, World,
     cloud::Call,
@@ -11,6 +11,7 @@ use loadline_tests::{
     on_each_cloud,
     relay::Relay,
 };
+use loadline_types::{KeepReason, keys};
 use serde_json::json;
 
 /// Long enough for a removal that was due to have begun several times over.
@@ -73,7 +74,7 @@ async fn nothing_is_removed_while_pod_observer_is_stopped_or_its_watches_hang() 
         async || world.journal.state().cluster.nodes.values().filter(|one| one.protection.is_some()).count();
     world.eventually("both nodes are seen to be protected", async || protected().await == 2).await;
     adopt_eagerly(&world, "old").await;
-    world.eventually("both nodes are kept", async || world.journal.state().kept.len() == 2).await;
+    world.eventually("both nodes are kept", async || world.journal.state().kept().len() == 2).await;
 
     world.services.stop(Role::PodObserver).await;
     stays_while_blind(&world, &nodes[0]).await;
@@ -94,7 +95,7 @@ async fn nothing_is_removed_while_pod_observer_is_stopped_or_its_watches_hang() 
 async fn stays_while_blind(world: &World, node: &str) {
     let stale = async || {
         let state = world.journal.state();
-        state.fresh_until(Role::PodObserver).is_none_or(|until| until < state.writers[&Role::NodeHealth].now)
+        state.fresh_until(Role::PodObserver).is_none_or(|until| until < state.writers()[&Role::NodeHealth].now)
     };
     world.eventually("the facts about pods are stale", stale).await;
     let writes = world.cloud.writes().len();
@@ -119,13 +120,13 @@ async fn during_an_upgrade_and_for_a_while_after_nothing_is_bought_or_removed() 
     world.runs("web", 3).await;
     world.kube.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "policy": "Never" } }))).await;
     let kept =
-        async || world.journal.state().kept.values().filter(|keep| keep.reason == KeepReason::Policy).count() == 4;
+        async || world.journal.state().kept().values().filter(|keep| keep.reason == KeepReason::Policy).count() == 4;
     world.eventually("every node is kept by policy", kept).await;
 
     world.cloud.set(|cloud| cloud.boot = Duration::from_secs(6));
     world.cloud.upgrade(Duration::from_secs(2)).unwrap();
     world.eventually("the API server is back, and surge nodes boot", async || world.cloud.workers().len() > 4).await;
-    world.eventually("the upgrade is noticed", async || world.journal.state().cloud.upgrading).await;
+    world.eventually("the upgrade is noticed", async || world.journal.state().cloud().upgrading()).await;
     let eager = json!({ "policy": "Consolidate", "after": "0s" });
     world.kube.patch("CapacityPool", "old", json!({ "spec": { "scaleDown": eager } })).await;
     let mut still_upgrading = Instant::now();

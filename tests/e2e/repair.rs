@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use loadline_model::{Event, keys};
 use loadline_sandbox::{Machine, PoolSpec, Provider, Removal, Sickness};
+use loadline_state::Event;
 use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
 };
+use loadline_types::keys;
 use serde_json::{Value, json};
 
 /// Long enough for a repair that was due to have begun several times over.
@@ -33,7 +34,7 @@ async fn ward(world: &World, spec: PoolSpec, repair: Value) -> Vec<String> {
 fn is_well(world: &World, node: &str) -> bool {
     let state = world.journal.state();
     let busy = state.departures().any(|(_, departure)| departure.leaving.name() == node);
-    !busy && state.health.get(node).is_some_and(|health| health.was_ready && health.sickness.is_none())
+    !busy && state.health().get(node).is_some_and(|health| health.was_ready && health.sickness.is_none())
 }
 
 fn machine(world: &World, node: &str) -> Machine {

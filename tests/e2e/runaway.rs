@@ -1,7 +1,7 @@
 //! Bills that would run away, where the real scheduler or a cloud's own rules are part of the cause.
 
-use loadline_model::Event;
 use loadline_sandbox::{Provider, SoldOut};
+use loadline_state::Event;
 use loadline_tests::{
     Setup, World,
     objects::{filling, pool, workload},
@@ -26,7 +26,7 @@ async fn civo_has_an_unfilled_count_withdrawn_and_a_small_node_bought_within_its
     world.eventually("two purchases have failed", within_max_nodes).await;
     world.kube.scale("web", 0).await;
     world
-        .eventually("the count is withdrawn", async || count() == 0 && world.journal.state().purchases.is_empty())
+        .eventually("the count is withdrawn", async || count() == 0 && world.journal.state().purchases().is_empty())
         .await;
 
     world.reconfigure(|config| config["periods"]["setAside"] = "5m".into()).await;
@@ -56,7 +56,7 @@ async fn a_daemon_set_that_comes_with_a_late_label_preempts_once_and_then_gets_r
     }
     assert_eq!(world.kube.nodes_of("web").await.intersection(&world.kube.nodes_of("agent").await).count(), 1);
     assert_eq!(world.cloud.ever_made().len(), 2, "{}", world.story());
-    let preempted = |event: &Event| matches!(event, Event::Seen(loadline_model::Object::Pod(pod)) if pod.preempted);
+    let preempted = |event: &Event| matches!(event, Event::Seen(loadline_types::Object::Pod(pod)) if pod.preempted);
     assert!(world.journal.events_since(0).iter().any(preempted));
     world.finish().await;
 }

@@ -4,13 +4,14 @@ mod install;
 
 use std::time::Duration;
 
-use loadline_model::{Event, Role, keys};
 use loadline_sandbox::{AutoScale, PoolSpec};
+use loadline_state::{Event, Role};
 use loadline_tests::{
     Setup, World,
     objects::{budget, filling, workload},
     services::{Ended, loadline, run_to_end},
 };
+use loadline_types::keys;
 use serde_json::{Value, json};
 
 use self::install::{Install, PASSWORD, apply};

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use loadline_model::{Event, Role};
 use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut, Tool};
+use loadline_state::{Event, Role};
 use loadline_tests::{
     PATIENCE, Setup, World,
     kube::{items, text},
@@ -119,7 +119,7 @@ async fn buy_and_give_back(world: &World) {
 
     let node = world.existing_pool(PoolSpec::new("old", world.cloud.medium, 1)).await.remove(0);
     let mut guest = workload("guest", 1, "10m", "16Mi").with("nodeName", json!(node)).owned_by("ReplicaSet");
-    guest["spec"]["template"]["metadata"]["annotations"] = json!({ loadline_model::keys::ALLOW_DOWNTIME: "true" });
+    guest["spec"]["template"]["metadata"]["annotations"] = json!({ loadline_types::keys::ALLOW_DOWNTIME: "true" });
     world.kube.create(guest).await;
     world.runs("guest", 1).await;
     world.kube.patch("ReplicaSet", "guest", json!({ "spec": { "template": { "spec": { "nodeName": null } } } })).await;
@@ -284,7 +284,7 @@ async fn protobuf_is_the_default(world: &World, collector: &Collector) {
     world.services.set_env(Role::PodObserver, "OTEL_EXPORTER_OTLP_PROTOCOL", "");
     world.services.start(Role::PodObserver);
     world.kube.create(workload("vast", 1, "600", "1Gi").pod()).await;
-    let seen = async || world.journal.state().unanswered.keys().any(|pod| pod.name() == "vast");
+    let seen = async || world.journal.state().unanswered().keys().any(|pod| pod.name() == "vast");
     world.eventually("the pod is seen to wait", seen).await;
     world.services.stop(Role::PodObserver).await;
     let (kind, body) = collector.requests.lock().unwrap().pop().unwrap();

@@ -12,17 +12,15 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams},
 };
-use loadline_cluster::crd::Tenant;
-use loadline_model::{
-    Event, Money, Role, keys,
-    tenancy::{TenancyEvent, TenantId},
-};
+use loadline_kube::crd::Tenant;
 use loadline_sandbox::Port;
+use loadline_state::{Event, Role, tenancy::TenancyEvent};
 use loadline_tests::{
     Setup, World,
     kube::{is_ready, items, text},
     objects::{filling, pool, workload},
 };
+use loadline_types::{Money, keys, tenant::TenantId};
 use serde_json::{Value, json};
 
 fn tenants(world: &World) -> Api<DynamicObject> {

@@ -1,13 +1,19 @@
 //! The documents of `schemas/` that describe messages. They are of draft 7, which AsyncAPI builds on.
 
 use loadline_demand::{EVENT_TYPE, FIELDS};
-use loadline_model::{
-    Basis, Event, Periods, Role, TaintEffect, WaitReason,
-    demand::{Limits, RefusalReason, Status},
+use loadline_state::{
+    Basis, Event, Periods, Role,
+    demand::{RefusalReason, Status},
 };
+use loadline_types::{TaintEffect, WaitReason, demand::Limits};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::trace::Trace;
+use crate::{
+    describe::{self, reference},
+    samples,
+};
 
 fn document(title: &str, description: &str, mut schema: Value) -> Value {
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
@@ -15,15 +21,21 @@ fn document(title: &str, description: &str, mut schema: Value) -> Value {
     schema
 }
 
-fn variants<T: serde::de::DeserializeOwned>() -> &'static [&'static str] {
-    let mut trace = Trace::default();
-    let schema = trace.learn::<T>();
-    trace.variants(schema["$ref"].as_str().unwrap().rsplit('/').next().unwrap())
+/// In the order of their declaration.
+fn variants<T: JsonSchema + DeserializeOwned + Ord>() -> Vec<String> {
+    let definitions = describe::definitions::<T>();
+    let names = samples::variants(&definitions[T::schema_name().as_ref()]).into_iter();
+    let mut names: Vec<String> = names.map(|(name, _)| name.to_owned()).collect();
+    names.sort_by_key(|name| serde_json::from_value::<T>(name.as_str().into()).unwrap());
+    names
 }
 
 pub(super) fn journal() -> Value {
-    let mut trace = Trace::default();
-    let (event, basis) = (trace.learn::<Event>(), trace.learn::<Basis>());
+    let (event, basis, mut definitions) = (reference("Event"), reference("Basis"), describe::definitions::<Event>());
+    definitions.extend(describe::definitions::<Basis>());
+    // The one published name that no attribute can give.
+    let definitions = Value::from(definitions).to_string().replace("Result_of_uint32_or_string", "Resultu32String");
+    let definitions: Value = serde_json::from_str(&definitions).unwrap();
     let count = json!({ "type": "integer", "minimum": 0 });
     let text = json!({ "type": "string" });
     let link = json!({
@@ -39,15 +51,13 @@ pub(super) fn journal() -> Value {
             "events": { "type": "array", "items": event },
         },
         "required": ["format", "reader", "link", "now", "events"],
-        "definitions": trace.definitions(),
+        "definitions": definitions,
     });
     document("A message of the journal", "It is stored as MessagePack. `definitions/Event` has every event.", schema)
 }
 
 pub(super) fn configuration() -> Value {
-    let mut trace = Trace::default();
-    trace.learn::<loadline_runtime::config::File>();
-    let mut definitions = trace.definitions();
+    let mut definitions = describe::definitions::<loadline_runtime::config::File>();
     // An unknown key is an error.
     let records = definitions.values_mut().filter(|schema| schema["properties"].is_object());
     records.for_each(|schema| schema["additionalProperties"] = false.into());
@@ -75,7 +85,7 @@ pub(super) fn demand() -> Value {
     rule["required"] = json!(["key", "operator"]);
     let toleration = closed(json!({
         "key": text, "value": text, "operator": { "enum": ["Equal", "Exists", ""] },
-        "effect": { "enum": ([variants::<TaintEffect>(), &[""]].concat()) },
+        "effect": { "enum": ([variants::<TaintEffect>(), vec![String::new()]].concat()) },
         "tolerationSeconds": { "type": "integer" },
     }));
     let field = |name: &str| match name {
@@ -147,7 +157,7 @@ pub(super) fn cloud_event() -> Value {
 pub(super) fn answer() -> Value {
     let text = |description: &str| json!({ "type": "string", "description": description });
     let reasons: std::collections::BTreeSet<_> =
-        variants::<RefusalReason>().iter().chain(variants::<WaitReason>()).collect();
+        variants::<RefusalReason>().into_iter().chain(variants::<WaitReason>()).collect();
     let schema = json!({
         "type": "object",
         "properties": {

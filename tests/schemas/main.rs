@@ -1,16 +1,15 @@
 //! Makes `schemas/` from the code, and fails where the two differ. `schemas/update` rewrites the files.
 
+mod describe;
 mod documents;
+mod samples;
 mod stored;
-mod trace;
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use loadline_demand::{Answer, Refusal};
-use loadline_model::{
-    Timestamp,
-    demand::{Limits, RefusalReason, Status},
-};
+use loadline_state::demand::{RefusalReason, Status};
+use loadline_types::{Timestamp, demand::Limits};
 use serde_json::{Value, json};
 
 /// When the stored demands were sent: 2027-01-08, at midnight UTC.

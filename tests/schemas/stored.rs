@@ -1,13 +1,14 @@
 //! What a release has stored must open whole in every later one.
 
-use std::{fs, io::Read};
+use std::{collections::BTreeSet, fs, io::Read};
 
 use flate2::read::GzDecoder;
-use loadline_journal::{Checkpoint, Scribe};
-use loadline_model::{Event, Record, Role, State, Timestamp};
+use loadline_journal::{Checkpoint, Scribe, export};
+use loadline_state::{Event, FOLD_VERSION, Record, Role, State};
+use loadline_types::Timestamp;
 use rmpv::Value;
 
-use super::{SENT, assert_valid, documents, files, is_updating, path, trace::Trace, validator};
+use super::{SENT, assert_valid, describe, documents, files, is_updating, path, samples, validator};
 
 fn values(mut bytes: &[u8]) -> Vec<Value> {
     std::iter::from_fn(|| (!bytes.is_empty()).then(|| rmpv::decode::read_value(&mut bytes).unwrap())).collect()
@@ -29,16 +30,15 @@ fn lost(stored: &Value, kept: &Value) -> Option<String> {
 
 #[test]
 fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
-    let mut trace = Trace::default();
-    trace.learn::<Event>();
     fs::create_dir_all(path("samples/events")).unwrap();
     let mut unsampled = Vec::new();
-    for kind in trace.kinds("Event") {
-        let file = path(&format!("samples/events/{}.msgpack", kind.join(".")));
+    for (kind, sample) in samples::of_each_kind("Event", &describe::definitions::<Event>()) {
+        let event: Event = serde_json::from_value(sample).expect(&kind);
+        let file = path(&format!("samples/events/{kind}.msgpack"));
         match (file.exists(), is_updating()) {
             (true, _) => {}
-            (false, true) => fs::write(file, rmp_serde::to_vec_named(&trace.sample::<Event>(&kind)).unwrap()).unwrap(),
-            (false, false) => unsampled.push(kind.join(".")),
+            (false, true) => fs::write(file, rmp_serde::to_vec_named(&event).unwrap()).unwrap(),
+            (false, false) => unsampled.push(kind),
         }
     }
     assert!(unsampled.is_empty(), "no sample is stored of {}: run schemas/update", unsampled.join(", "));
@@ -54,19 +54,6 @@ fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
     }
 }
 
-/// Between them they hold every variant of every enum, and each has every field filled in.
-fn full_checkpoints() -> Vec<Checkpoint> {
-    let mut trace = Trace::default();
-    trace.learn::<Event>();
-    let kinds = trace.kinds("Event");
-    let restated: Vec<Event> = kinds.iter().map(|kind| trace.sample(kind)).collect();
-    let checkpoint = |mut state: State| {
-        restated.iter().for_each(|event| state.restore(event.clone()));
-        Checkpoint::of(&state).unwrap()
-    };
-    Trace::default().every_variant::<State>().into_iter().map(checkpoint).collect()
-}
-
 /// The head, the state and the restated events.
 fn contents(checkpoint: &Checkpoint) -> Vec<Value> {
     let mut bytes = Vec::new();
@@ -75,14 +62,7 @@ fn contents(checkpoint: &Checkpoint) -> Vec<Value> {
 }
 
 #[test]
-fn the_checkpoints_of_every_release_open_whole() {
-    let own = path(&format!("samples/checkpoints/{}.msgpack", env!("CARGO_PKG_VERSION")));
-    if is_updating() && !own.exists() {
-        let all = full_checkpoints().into_iter().map(|checkpoint| Value::Binary(checkpoint.bytes.to_vec()));
-        fs::create_dir_all(own.parent().unwrap()).unwrap();
-        rmpv::encode::write_value(&mut fs::File::create(&own).unwrap(), &Value::Array(all.collect())).unwrap();
-    }
-    assert!(own.exists(), "no checkpoint of this version is stored: run schemas/update");
+fn stored_checkpoints_open_whole() {
     for (name, bytes) in files("samples/checkpoints") {
         for sample in values(&bytes)[0].as_array().unwrap() {
             // Every number in a sample is 7.
@@ -92,6 +72,39 @@ fn the_checkpoints_of_every_release_open_whole() {
             assert_eq!(lost(&Value::Array(before), &Value::Array(after)), None, "in {name}");
         }
     }
+}
+
+/// The names of `State`'s fields are a checkpoint's format, so the list of them may only grow.
+#[test]
+fn no_field_of_a_checkpoint_is_renamed_dropped_or_given_another_type() {
+    let (definitions, mut fields) = (describe::definitions::<State>(), BTreeSet::new());
+    samples::leaves("", &definitions["State"], &definitions, &mut fields);
+    let file = path("../tests/schemas/checkpoint-fields.txt");
+    let stored: BTreeSet<String> = fs::read_to_string(&file).unwrap().lines().map(String::from).collect();
+    assert_eq!(Vec::from_iter(stored.difference(&fields)), [""; 0], "earlier checkpoints would lose these");
+    if is_updating() {
+        fs::write(file, Vec::from_iter(fields).join("\n") + "\n").unwrap();
+    } else {
+        assert_eq!(Vec::from_iter(fields.difference(&stored)), [""; 0], "these are new: run schemas/update");
+    }
+}
+
+#[test]
+fn a_change_to_the_fold_raises_its_version() {
+    let export = fs::File::open(path("../tests/fixtures/0.1.0.jsonl.gz")).unwrap();
+    let (mut reader, mut state, mut hash) = (export::Reader::new(export, false).unwrap(), State::default(), 0);
+    while let Some(item) = reader.read().unwrap() {
+        match item {
+            export::Item::Checkpoint(_, restored) => state = *restored,
+            export::Item::Message(stored) => state.apply(&stored.decode().unwrap()),
+        }
+        hash = loadline_types::digest(&(hash, &state));
+    }
+    assert_eq!(
+        (FOLD_VERSION, hash),
+        (0, 0),
+        "the same journal folds to another state: raise FOLD_VERSION, and update both"
+    );
 }
 
 #[test]

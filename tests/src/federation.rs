@@ -1,7 +1,7 @@
 //! Objects by their paths, and builders for loads and autoscalers.
 
 use http::Request;
-use loadline_model::Role;
+use loadline_state::Role;
 use serde_json::{Value, json};
 
 use crate::{

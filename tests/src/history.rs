@@ -10,7 +10,7 @@ use kube::{
     ResourceExt,
     api::{DynamicObject, ListParams, WatchEvent, WatchParams},
 };
-use loadline_model::keys;
+use loadline_types::keys;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 

@@ -8,7 +8,8 @@ use std::{
 };
 
 use loadline_journal::{JetStreamLog, Log, LogError, Nats, Stored};
-use loadline_model::{Buy, Event, Record, Role, State, Timestamp, WaitReason};
+use loadline_state::{Buy, Event, Record, Role, State};
+use loadline_types::{Timestamp, WaitReason};
 use tokio::task::JoinHandle;
 
 use crate::PATIENCE;

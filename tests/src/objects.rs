@@ -39,7 +39,7 @@ impl Workload {
     }
 
     pub fn in_pool(self, pool: &str) -> Self {
-        self.selecting(loadline_model::keys::POOL, pool)
+        self.selecting(loadline_types::keys::POOL, pool)
     }
 
     pub fn tolerating(self, key: &str) -> Self {

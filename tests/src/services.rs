@@ -8,8 +8,8 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use loadline_model::Role;
 use loadline_sandbox::{Process, Signal};
+use loadline_state::Role;
 use nix::{
     sys::wait::{WaitPidFlag, WaitStatus, waitpid},
     unistd::Pid,

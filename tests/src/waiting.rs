@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use loadline_model::Event;
+use loadline_state::Event;
 use serde_json::Value;
 
 use crate::World;
@@ -72,7 +72,7 @@ impl World {
     pub async fn settles(&self) {
         self.eventually("nothing is under way", async || {
             let state = self.journal.state();
-            state.purchases.is_empty() && state.moves.is_empty() && state.unanswered.is_empty()
+            state.purchases().is_empty() && state.moves().is_empty() && state.unanswered().is_empty()
         })
         .await;
     }

@@ -73,14 +73,8 @@ impl World {
         let turn = turn().await;
         let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
         let Setup { provider, boot, clusters, nats_servers, periods, log, patience } = setup;
-        let options = Options {
-            dir: dir.path().to_owned(),
-            provider,
-            boot,
-            clusters,
-            nats_servers,
-            crds: loadline_cluster::crds(),
-        };
+        let options =
+            Options { dir: dir.path().to_owned(), provider, boot, clusters, nats_servers, crds: loadline_kube::crds() };
         let sandbox = Sandbox::start(options).await.unwrap();
 
         let services = Services::new(sandbox.config(), log);
@@ -105,7 +99,7 @@ impl World {
         self.eventually("every service is at work", async || {
             services::ALL.into_iter().all(|role| self.journal.took_over_since(role, before)) && {
                 let state = self.journal.state();
-                state.all_fresh_until().is_some() && state.cloud.known
+                state.all_fresh_until().is_some() && state.cloud().known()
             }
         })
         .await;

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use crate::output::{complain, print};
 
 pub(crate) fn run() -> ExitCode {
-    let documents =
-        loadline_cluster::crds().into_iter().map(|crd| Ok(format!("---\n{}", serde_saphyr::to_string(&crd)?)));
+    let documents = loadline_kube::crds().into_iter().map(|crd| Ok(format!("---\n{}", serde_saphyr::to_string(&crd)?)));
     match documents.collect::<anyhow::Result<String>>() {
         Ok(text) => print(&text),
         Err(error) => {

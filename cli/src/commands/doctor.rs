@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use loadline_model::counted;
 use loadline_operator::doctor;
+use loadline_types::counted;
 
 use crate::{args::TargetArgs, output::say};
 

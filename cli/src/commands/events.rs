@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use loadline_audit::events::{self, Options};
-use loadline_model::Role;
+use loadline_state::Role;
 
 use crate::args::{Output, RangeArgs, SourceArgs};
 

@@ -7,7 +7,7 @@ use loadline_audit::{
     explain::{self, Subject},
     when,
 };
-use loadline_model::Timestamp;
+use loadline_types::Timestamp;
 
 use crate::args::{Output, SourceArgs};
 

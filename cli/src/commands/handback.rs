@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use loadline_model::{counted, printable};
 use loadline_operator::handback::{self, Outcome};
+use loadline_types::{counted, printable};
 
 use crate::{args::TargetArgs, output::say};
 

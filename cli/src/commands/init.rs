@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use loadline_model::printable;
 use loadline_operator::init;
+use loadline_types::printable;
 
 use crate::{args::TargetArgs, output::say};
 

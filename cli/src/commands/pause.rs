@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use loadline_model::{Period, printable};
 use loadline_operator::pause;
+use loadline_types::{Period, printable};
 
 use crate::{args::TargetArgs, output::say};
 

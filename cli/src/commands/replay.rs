@@ -9,7 +9,7 @@ use loadline_audit::{
     what_if,
     when::Range,
 };
-use loadline_model::Money;
+use loadline_types::Money;
 
 use crate::{
     args::{Output, RangeArgs, SourceArgs},

@@ -4,8 +4,8 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, syn
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use loadline_model::Role;
 use loadline_runtime::{Board, ROLES, config::Config, serve};
+use loadline_state::Role;
 use loadline_telemetry::{LogFormat, TokenFile};
 
 use crate::signals::stop_on_signal;

@@ -4,9 +4,9 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use loadline_model::Period;
 use loadline_sandbox::{Options, Provider, Sandbox};
 use loadline_telemetry::LogFormat;
+use loadline_types::Period;
 
 use crate::{output::say, signals::stop_on_signal};
 
@@ -45,7 +45,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         provider: args.cloud.provider,
         boot: args.boot.into(),
         clusters: args.clusters,
-        crds: loadline_cluster::crds(),
+        crds: loadline_kube::crds(),
         ..Options::default()
     };
     let running = async {

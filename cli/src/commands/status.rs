@@ -8,7 +8,7 @@ use loadline_audit::{
     status::{render, status},
     when,
 };
-use loadline_model::Timestamp;
+use loadline_types::Timestamp;
 
 use crate::args::{Output, SourceArgs};
 

@@ -9,8 +9,8 @@ use loadline_audit::{
     when,
 };
 use loadline_journal::Clock;
-use loadline_model::{Period, Timestamp};
 use loadline_telemetry::TokenFile;
+use loadline_types::{Period, Timestamp};
 
 use crate::{args::SourceArgs, output::say, signals::stop_on_signal};
 

@@ -10,7 +10,8 @@ mod keys;
 mod owed;
 pub mod rules;
 
-use loadline_model::{Decision, Owed, Role, Service, State, Timestamp};
+use loadline_state::{Decision, Owed, Role, Service, State};
+use loadline_types::Timestamp;
 
 pub use self::{
     edge::{Access, Fleet, HpaKind, edge},

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    Owed, Period, Role, State, digest,
+use loadline_state::{
+    Owed, Role, State,
     replicas::{Finding, Reach, Replicas, Room, Scaler, ScalerId, Task},
 };
+use loadline_types::{Period, digest};
 
 /// Long enough for a write to come back as a fact.
 const BEFORE_REPEAT: Period = Period::secs(2);
@@ -55,17 +56,17 @@ impl Effect {
 
 /// The autoscalers that have tasks, and whose facts have not changed since those were decided.
 pub(crate) fn ready(replicas: &Replicas) -> impl Iterator<Item = (&ScalerId, &std::sync::Arc<Scaler>, u64)> {
-    let settled = replicas.busy.iter().filter(|(id, _)| !replicas.touched.contains(id));
-    settled.filter_map(|(id, seq)| Some((id, replicas.scalers.get(id)?, *seq)))
+    let settled = replicas.busy().iter().filter(|(id, _)| !replicas.touched().contains(id));
+    settled.filter_map(|(id, seq)| Some((id, replicas.scalers().get(id)?, *seq)))
 }
 
 pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
-    let (replicas, settings) = (&state.replicas, state.settings(Role::HpaFederator));
+    let (replicas, settings) = (state.replicas(), state.settings(Role::HpaFederator));
     let mut owed = vec![Effect::Look(None).owed(0, Period::ZERO)];
-    if !replicas.is_up(&replicas.hub) {
+    if !replicas.is_up(replicas.hub()) {
         return owed;
     }
-    let others = replicas.members.keys().filter(|name| **name != replicas.hub);
+    let others = replicas.members().keys().filter(|name| **name != replicas.hub());
     owed.extend(others.map(|name| Effect::Look(Some(name.clone())).owed(0, Period::ZERO)));
 
     // A batch with a newer plan in it is new work, and starts at once.
@@ -75,12 +76,12 @@ pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
             batches.entry(effect).and_modify(|newest| *newest = seq.max(*newest)).or_insert(seq);
         }
     }
-    if !replicas.scalers.is_empty() {
+    if !replicas.scalers().is_empty() {
         owed.push(Effect::MeasureAll.owed(0, settings.periods.metrics));
     }
     owed.extend(batches.into_iter().map(|(effect, newest)| effect.owed(newest, BEFORE_REPEAT)));
 
-    for (name, member) in replicas.members.iter().filter(|_| !settings.dry_run) {
+    for (name, member) in replicas.members().iter().filter(|_| !settings.dry_run) {
         let Some(standing) = Standing::of(replicas, name) else { continue };
         if standing.held != member.held || (standing.digest() != member.shown && !member.leaving) {
             owed.push(Effect::Tend(name.clone()).owed(standing.digest() ^ u64::from(standing.held), BEFORE_REPEAT));
@@ -98,7 +99,7 @@ pub(crate) struct Standing {
 
 impl Standing {
     pub(crate) fn of(replicas: &Replicas, name: &str) -> Option<Self> {
-        let (member, reach) = (replicas.members.get(name)?, replicas.reach.get(name)?);
+        let (member, reach) = (replicas.members().get(name)?, replicas.reach().get(name)?);
         let (reason, message) = match reach {
             Reach::Up => ("Reachable", "its API server answers"),
             Reach::Down(why) => ("Unreachable", why.as_str()),
@@ -107,18 +108,18 @@ impl Standing {
         let holds = *reach == Reach::Up;
         let ready = Finding { kind: "Ready".into(), holds, reason: reason.into(), message: message.into() };
         let is_clearing = |scaler: &Scaler| {
-            let has_copy = |site: &loadline_model::replicas::Site| {
+            let has_copy = |site: &loadline_state::replicas::Site| {
                 site.follower.is_some() || site.scale().is_some_and(|scale| scale.copy.is_some())
             };
-            let has_share = name != replicas.hub && scaler.plan.memory.shares.contains_key(name);
+            let has_share = name != replicas.hub() && scaler.plan.memory.shares.contains_key(name);
             scaler.plan.places && (has_share || scaler.sites.get(name).is_some_and(has_copy))
         };
         let is_needed = || {
-            !replicas.touched.is_empty()
-                || replicas.scalers.iter().any(|(id, scaler)| is_clearing(scaler) && replicas.allows(name, id))
+            !replicas.touched().is_empty()
+                || replicas.scalers().iter().any(|(id, scaler)| is_clearing(scaler) && replicas.allows(name, id))
         };
         let held = !member.leaving || (member.held && holds && is_needed());
-        Some(Self { ready, room: replicas.rooms.get(name).cloned(), held })
+        Some(Self { ready, room: replicas.rooms().get(name).cloned(), held })
     }
 
     pub(crate) fn digest(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! Whether one node is sick.
 
-use loadline_model::{Node, Readiness, Repair};
+use loadline_types::{Node, Readiness, Repair};
 
 /// The label with which NVIDIA's device plugin says into how many slices it cuts each GPU.
 const SLICES: &str = "nvidia.com/gpu.replicas";
@@ -38,7 +38,7 @@ fn gpus_due(node: &Node, repair: &Repair, size_gpus: i64, most_gpus: i64) -> Opt
 
 #[cfg(test)]
 mod tests {
-    use loadline_model::NodeCondition;
+    use loadline_types::NodeCondition;
 
     use super::*;
 

@@ -5,9 +5,10 @@ mod triage;
 
 use std::{convert::Infallible, sync::Arc};
 
-use loadline_cluster::Watch;
 use loadline_journal::{Edge, Observing};
-use loadline_model::{Decision, Kind, Period, Role, Service, State, Timestamp};
+use loadline_kube::Watch;
+use loadline_state::{Decision, Role, Service, State};
+use loadline_types::{Kind, Period, Timestamp};
 
 pub struct NodeHealth;
 

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
-    Decision, Event, Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Role, Shape, Share, Sickness,
-    State, Timestamp,
-};
+use loadline_state::{Decision, Event, Role, Sickness, State};
+use loadline_types::{Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp};
 
 use crate::diagnosis::diagnose;
 
@@ -26,21 +24,21 @@ struct Ward<'a> {
 
 pub(crate) fn review(state: &State, now: Timestamp) -> Decision {
     let mut decision = Decision::default();
-    if !state.cloud.known || state.fresh_until(Role::NodeHealth).is_none() {
+    if !state.cloud().known() || state.fresh_until(Role::NodeHealth).is_none() {
         return decision;
     }
     let wards = rounds(state, now, &mut decision);
     let sick: BTreeSet<&str> =
         wards.values().flat_map(|ward| &ward.patients).map(|one| one.node.name.as_str()).collect();
     for (node, _) in
-        state.health.iter().filter(|(node, health)| health.sickness.is_some() && !sick.contains(node.as_str()))
+        state.health().iter().filter(|(node, health)| health.sickness.is_some() && !sick.contains(node.as_str()))
     {
         decision.push(Event::Recovered { node: node.clone() });
     }
     for pool in state.cluster.pools.keys() {
         let ward = wards.get(pool.as_str());
         let breaker = ward.and_then(|ward| breaker(state, ward, now, &mut decision));
-        if breaker.as_ref() != state.breakers.get(pool) {
+        if breaker.as_ref() != state.breakers().get(pool) {
             decision.push(Event::Breaker { pool: pool.clone(), why: breaker.clone() });
         }
         for patient in ward.iter().flat_map(|ward| &ward.patients) {
@@ -68,7 +66,7 @@ fn rounds<'a>(state: &'a State, now: Timestamp, decision: &mut Decision) -> BTre
             || leaving && state.sickness(&node.name).is_none();
         let Some(repair) = repair_of(state, pool, host).filter(|_| !left_alone) else { continue };
         let size_gpus = host.member.as_ref().map_or(0, |member| member.expected.gpus());
-        let most_gpus = state.health.get(&node.name).map_or(0, |health| health.most_gpus);
+        let most_gpus = state.health().get(&node.name).map_or(0, |health| health.most_gpus);
         if let Some(why) = diagnose(node, &repair, size_gpus, most_gpus) {
             ward.patients.push(Patient { node, repair, why, leaving });
         }
@@ -108,7 +106,7 @@ fn treat(state: &State, patient: &Patient<'_>, breaker: Option<&str>, now: Times
     else {
         return;
     };
-    let rebooted = state.health.get(&node).and_then(|health| health.rebooted).or(patient.node.rebooted);
+    let rebooted = state.health().get(&node).and_then(|health| health.rebooted).or(patient.node.rebooted);
     let periods = state.settings(Role::NodeHealth).periods;
     // The Node's own record gives it time to boot, even if the journal has forgotten the reboot.
     if rebooted.is_some_and(|at| !decision.is_due(at + periods.reboot, now)) {

@@ -10,13 +10,14 @@ use futures::{
     future::{BoxFuture, ready},
     stream::BoxStream,
 };
-use loadline_cluster::Watch;
 use loadline_demand::Answer;
 use loadline_journal::{Again, Context, Edge, Inbox, Letter, Outcome};
-use loadline_model::{
-    Event, Kind, Observation, Period, Role, State,
-    demand::{DemandEvent, Limits, Position},
+use loadline_kube::Watch;
+use loadline_state::{
+    Event, Role, State,
+    demand::{DemandEvent, Position},
 };
+use loadline_types::{Kind, Observation, Period, demand::Limits};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -108,7 +109,7 @@ impl Desk {
             Batch::Received(opened) => {
                 let is_full = opened.len() == BATCH;
                 let Verdicts { facts, answers, through } =
-                    judge(&state.demands, limits, &mut lock(&self.rates), opened);
+                    judge(state.demands(), limits, &mut lock(&self.rates), opened);
                 let rest = if is_full || facts.len() > 1 { Duration::ZERO } else { REST_AFTER_JUNK };
                 *lock(&self.batch) = Batch::Judged { answers, through, rest };
                 ready(Outcome { facts, again: Again::AsUsual }).boxed()
@@ -147,7 +148,7 @@ impl Desk {
     }
 
     fn tell(self: Arc<Self>, state: &State) -> BoxFuture<'static, Outcome> {
-        let news = &state.demands.news;
+        let news = state.demands().news();
         let told = news.back().map(|last| Event::Demand(DemandEvent::Answered { news: last.id }));
         let answers: Vec<_> = news.iter().map(|news| (news.demand.namespace().to_owned(), news.into())).collect();
         async move {

@@ -4,9 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_demand::{Answer, Reading, Refusal};
 use loadline_journal::Letter;
-use loadline_model::{
-    Event, Key,
-    demand::{Demand, DemandEvent, Demands, Limits, Open, Position, Receipt, RefusalReason, Refusals, Status, Token},
+use loadline_state::{
+    Event,
+    demand::{DemandEvent, Demands, Open, Position, Receipt, RefusalReason, Refusals, Status, Token},
+};
+use loadline_types::{
+    Key,
+    demand::{Demand, Limits},
     names,
 };
 
@@ -44,11 +48,11 @@ pub(crate) fn judge(book: &Demands, limits: Limits, rates: &mut Rates, batch: Ve
         changed: BTreeMap::new(),
         noted: BTreeMap::new(),
         open_in: BTreeMap::new(),
-        open: book.open.len(),
+        open: book.open().len(),
         refused: BTreeMap::new(),
         verdicts: Verdicts::default(),
     };
-    let mut read = book.read;
+    let mut read = book.read();
     for opened in batch {
         let known = read.covers(opened.position);
         if !known {
@@ -58,7 +62,7 @@ pub(crate) fn judge(book: &Demands, limits: Limits, rates: &mut Rates, batch: Ve
         judge.answer(opened, known);
     }
     let Judge { refused, mut verdicts, rates, .. } = judge;
-    if read != book.read {
+    if read != book.read() {
         let refused = refused.into_iter().map(|((namespace, reason), count)| Refusals { namespace, reason, count });
         verdicts.facts.push(Event::Demand(DemandEvent::Read { through: read, refused: refused.collect() }));
     }
@@ -117,12 +121,12 @@ impl Judge<'_> {
     }
 
     fn in_force(&self, key: &Key) -> Option<&Open> {
-        self.changed.get(key).map_or_else(|| self.book.open.get(key), Option::as_ref)
+        self.changed.get(key).map_or_else(|| self.book.open().get(key), Option::as_ref)
     }
 
     fn recall(&self, key: &Key, token: Token) -> Option<u64> {
         let noted = self.noted.get(&(key.namespace().to_owned(), token)).copied();
-        noted.or_else(|| self.book.memory.recall(key.namespace(), token))
+        noted.or_else(|| self.book.memory().recall(key.namespace(), token))
     }
 
     /// The sequence of an accepted message that this one is a copy of.
@@ -144,7 +148,7 @@ impl Judge<'_> {
     }
 
     /// A publisher that sends again, having heard nothing, is told how things stand. Nothing changes.
-    fn repeated(&self, demand: &Demand, first: u64) -> Result<Option<loadline_model::demand::Progress>, Refusal> {
+    fn repeated(&self, demand: &Demand, first: u64) -> Result<Option<loadline_state::demand::Progress>, Refusal> {
         match self.in_force(&demand.key) {
             Some(open) if open.sequence == first => Ok(open.progress.clone()),
             None if demand.room.count == 0 => Ok(None),

@@ -4,7 +4,8 @@ mod edge;
 mod judge;
 mod rate;
 
-use loadline_model::{Decision, Event, Owed, Period, Role, Service, State, Timestamp, demand::DemandEvent};
+use loadline_state::{Decision, Event, Owed, Role, Service, State, demand::DemandEvent};
+use loadline_types::{Period, Timestamp};
 
 pub use self::edge::edge;
 
@@ -26,7 +27,7 @@ impl Service for PodObserver {
 
     fn decide(state: &State, now: Timestamp) -> Decision {
         let mut decision = Decision::default();
-        for (until, demand) in &state.demands.ends {
+        for (until, demand) in state.demands().ends() {
             if !decision.is_due(*until, now) {
                 break;
             }
@@ -38,7 +39,7 @@ impl Service for PodObserver {
     fn owed(state: &State) -> Vec<Owed<Effect>> {
         let owed =
             |effect, name: &str| Owed { effect, key: name.into(), lane: name.into(), pause: Period::ZERO, cause: None };
-        let tell = (!state.demands.news.is_empty()).then(|| owed(Effect::Tell, "tell"));
+        let tell = (!state.demands().news().is_empty()).then(|| owed(Effect::Tell, "tell"));
         [owed(Effect::Read, "inbox")].into_iter().chain(tell).collect()
     }
 }

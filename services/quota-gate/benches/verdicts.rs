@@ -9,7 +9,7 @@ mod scene;
 
 use std::{hint::black_box, process::ExitCode, time::Instant};
 
-use loadline_model::{Event, Failure, FailureKind, Role, Service};
+use loadline_state::{Event, Failure, FailureKind, Role, Service};
 use quota_gate::QuotaGate;
 use scene::{Scene, money, shape};
 
@@ -36,7 +36,7 @@ fn verdict(scene: &mut Scene, tenants: usize, round: usize) -> f64 {
     scene.write(Role::QuotaGate, events);
     black_box(QuotaGate::owed(&scene.state));
     let took = began.elapsed().as_secs_f64();
-    assert_eq!(scene.state.tenancy.holds.len(), 3, "three of the four are to be approved");
+    assert_eq!(scene.state.tenancy().holds().len(), 3, "three of the four are to be approved");
     let fail = |purchase| Event::Failed { purchase, failure: Failure::new(FailureKind::Void, "") };
     scene.write(Role::ScalerExecutor, ids.into_iter().map(fail));
     took

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use loadline_model::tenancy::TenantId;
+use loadline_types::tenant::TenantId;
 use quota_gate::{Credits, Grpc};
 
 #[tokio::main]

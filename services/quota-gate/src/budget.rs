@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    Event, Key, Money, OpId, Purchase, Purpose, State,
-    tenancy::{Standing, Successors, TenancyEvent, TenantId, shares},
+use loadline_state::{
+    Event, OpId, Purchase, Purpose, State,
+    tenancy::{Standing, Successors, TenancyEvent},
+};
+use loadline_types::{
+    Key, Money,
+    tenant::{TenantId, shares},
 };
 
 /// The tenants that one decision has touched, each with what the decision has approved for it so far.
@@ -80,7 +84,7 @@ fn pods_of<'a>(
     state: &'a State,
     purchase: &'a Purchase,
     tenant: &TenantId,
-) -> impl Iterator<Item = (&'a Key, &'a loadline_model::Shape)> {
+) -> impl Iterator<Item = (&'a Key, &'a loadline_types::Shape)> {
     let cluster = &state.cluster;
     let pods = purchase.buy.pods.iter().filter_map(|key| Some((key, cluster.shape(cluster.pod(key)?.shape)?)));
     pods.filter(move |(_, shape)| cluster.tenant_of(shape) == tenant)

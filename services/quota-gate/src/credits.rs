@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures::FutureExt;
 use http::{Uri, uri::PathAndQuery};
-use loadline_model::{Period, printable, tenancy::TenantId};
+use loadline_types::{Period, printable, tenant::TenantId};
 use prost::Message;
 use tonic::{
     Request, Status, TimeoutExpired,

@@ -4,12 +4,13 @@ use std::{cmp::Reverse, sync::Arc};
 
 use anyhow::Result;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
-use loadline_cluster::TenantControls;
 use loadline_journal::{Again, Context, Edge, Outcome};
-use loadline_model::{
-    Event, Key, Node, Readiness, Role, Shape, State, Taint, keys,
-    tenancy::{Answer, Mark, PodRef, TenancyEvent, TenantId, Ticket},
+use loadline_kube::TenantControls;
+use loadline_state::{
+    Event, Role, State,
+    tenancy::{Answer, Mark, PodRef, TenancyEvent, Ticket},
 };
+use loadline_types::{Key, Node, Readiness, Shape, Taint, keys, tenant::TenantId};
 
 use crate::{
     Credits, Effect,
@@ -45,7 +46,7 @@ impl Edge<Effect> for Hands {
                 bind(cluster, node, pods).boxed()
             }
             Effect::Mark => {
-                let due = state.tenancy.admissions.marks.iter().take(PODS_PER_ROUND);
+                let due = state.tenancy().admissions().marks.iter().take(PODS_PER_ROUND);
                 mark(
                     cluster,
                     due.filter_map(|(key, mark)| Some((state.cluster.pod(key)?.into(), mark.clone()))).collect(),
@@ -58,7 +59,7 @@ impl Edge<Effect> for Hands {
                 tolerate(cluster, due.map(|(pod, tenant)| (pod.into(), tenant.to_owned())).collect()).boxed()
             }
             Effect::FailOpen => fail_open(cluster, Blackout::at(state, context.clock.now())).boxed(),
-            Effect::CheckWebhook => check_webhook(cluster, state.tenancy.webhook_registered).boxed(),
+            Effect::CheckWebhook => check_webhook(cluster, state.tenancy().webhook_registered()).boxed(),
         }
     }
 }
@@ -69,7 +70,7 @@ pub(crate) fn tenant_of<'a>(state: &'a State, pod: &Key) -> Option<&'a TenantId>
 
 /// By priority, and then by age.
 fn with_ticket(state: &State, wanted: impl Fn(&Ticket) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
-    let keys = state.tenancy.admissions.tickets.iter().filter(|(_, ticket)| wanted(ticket));
+    let keys = state.tenancy().admissions().tickets.iter().filter(|(_, ticket)| wanted(ticket));
     let pods = keys.filter_map(|(key, _)| state.cluster.pod(key));
     let mut pods: Vec<_> = pods.filter_map(|pod| Some((pod, state.cluster.shape(pod.shape)?))).collect();
     pods.sort_by_key(|(pod, shape)| (Reverse(shape.priority), pod.created));

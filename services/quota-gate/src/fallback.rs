@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Key, Pod, Role, Shape, State, Taint, Timestamp, keys};
+use loadline_state::{Role, State};
+use loadline_types::{Key, Pod, Shape, Taint, Timestamp, keys};
 
 /// The `Tenant` whose toleration the webhook would have added, if it has nodes of its own that repel the pod.
 fn lacks_toleration<'a>(state: &'a State, shape: &'a Shape) -> Option<&'a str> {
@@ -18,7 +19,7 @@ fn lacks_toleration<'a>(state: &'a State, shape: &'a Shape) -> Option<&'a str> {
 
 /// It looks at each shape, and not at each pod.
 pub(crate) fn any_lacks_toleration(state: &State) -> bool {
-    let mut shapes = state.tenancy.admissions.queues.keys().filter_map(|id| state.cluster.shape(*id));
+    let mut shapes = state.tenancy().admissions().queues.keys().filter_map(|id| state.cluster.shape(*id));
     state.cluster.pools.values().any(|pool| pool.tenant.is_some())
         && shapes.any(|shape| lacks_toleration(state, shape).is_some())
 }
@@ -44,7 +45,7 @@ impl Blackout {
             Some(_) => None,
             None => Some(now + state.settings(Role::QuotaGate).periods.stale.times(-1)),
         };
-        let admissions = &state.tenancy.admissions;
+        let admissions = state.tenancy().admissions();
         let told = admissions
             .queues
             .values()

@@ -2,10 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_model::{
-    Decision, Event, Role, Shape, ShapeId, Snapshot, State,
-    tenancy::{PodRef, Queue, Successors, TenancyEvent, TenantId, Ticket},
+use loadline_state::{
+    Decision, Event, Role, State,
+    tenancy::{PodRef, Queue, Successors, TenancyEvent, Ticket},
 };
+use loadline_types::{Shape, ShapeId, Snapshot, tenant::TenantId};
 
 use crate::{
     purse::{Purse, estimate},
@@ -17,7 +18,7 @@ type Line<'a> = (ShapeId, &'a Shape, &'a Queue);
 /// It looks at each shape that is held, and not at each pod.
 pub(crate) fn admit(state: &State, decision: &mut Decision) {
     admit_the_cleared(state, decision);
-    let (admissions, cluster) = (&state.tenancy.admissions, &state.cluster);
+    let (admissions, cluster) = (state.tenancy().admissions(), &state.cluster);
     // Until every Tenant is listed, a pod could pass as the default tenant's.
     if admissions.gated.is_empty() || state.fresh_until(Role::PodObserver).is_none() {
         return;
@@ -33,7 +34,7 @@ pub(crate) fn admit(state: &State, decision: &mut Decision) {
         let has_budget = state.standing(tenant).headroom().is_some();
         let before = decision.events.len();
         for (id, shape, _) in lines.iter().filter(|line| has_budget && line.2.price.is_none()) {
-            let snapshot = snapshot.get_or_insert_with(|| Snapshot::new(cluster, &state.market, state.tenancy.now()));
+            let snapshot = snapshot.get_or_insert_with(|| Snapshot::new(cluster, &state.market, state.tenancy().now()));
             decision.push(Event::Tenancy(TenancyEvent::Priced { shape: *id, price: estimate(state, snapshot, shape) }));
         }
         if decision.events.len() == before {
@@ -57,7 +58,7 @@ pub(crate) fn is_cleared(state: &State, ticket: &Ticket) -> bool {
 }
 
 fn admit_the_cleared(state: &State, decision: &mut Decision) {
-    let cleared = state.tenancy.admissions.tickets.iter().filter(|(_, ticket)| is_cleared(state, ticket));
+    let cleared = state.tenancy().admissions().tickets.iter().filter(|(_, ticket)| is_cleared(state, ticket));
     let mut tenants: BTreeMap<&TenantId, Vec<PodRef>> = BTreeMap::new();
     for pod in cleared.filter_map(|(key, _)| state.cluster.pod(key)).filter(|pod| pod.held) {
         if let Some(shape) = state.cluster.shape(pod.shape) {

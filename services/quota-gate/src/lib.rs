@@ -17,10 +17,11 @@ pub mod webhook;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use loadline_model::{
-    Decision, Event, Owed, Role, Service, State, Timestamp,
+use loadline_state::{
+    Decision, Event, Owed, Role, Service, State,
     tenancy::{PodRef, TenancyEvent},
 };
+use loadline_types::Timestamp;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 
 pub use self::{
@@ -57,7 +58,7 @@ impl Service for QuotaGate {
 }
 
 fn end_rests(state: &State, now: Timestamp, decision: &mut Decision) {
-    let due = state.tenancy.admissions.wakes.iter().take_while(|(until, _)| decision.is_due(*until, now));
+    let due = state.tenancy().admissions().wakes.iter().take_while(|(until, _)| decision.is_due(*until, now));
     let pods: Vec<PodRef> = due.filter_map(|(_, key)| state.cluster.pod(key)).map(PodRef::from).collect();
     record(decision, &pods, |pods| TenancyEvent::Rested { pods });
 }

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{
-    Owed, Period, Role, State,
-    tenancy::{TenantId, Ticket},
-};
+use loadline_state::{Owed, Role, State, tenancy::Ticket};
+use loadline_types::{Period, tenant::TenantId};
 
 use crate::{fallback, gate::checks_credits};
 
@@ -29,7 +27,7 @@ pub enum Effect {
 }
 
 pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
-    let (admissions, settings) = (&state.tenancy.admissions, state.settings(Role::QuotaGate));
+    let (admissions, settings) = (state.tenancy().admissions(), state.settings(Role::QuotaGate));
     let mut effects = BTreeSet::new();
     for (key, ticket) in &admissions.tickets {
         let tenant = || crate::edge::tenant_of(state, key).cloned();
@@ -54,7 +52,7 @@ pub(crate) fn owed(state: &State) -> Vec<Owed<Effect>> {
         let key = format!("{effect:?}");
         // Each tenant has lanes of its own, so that a slow answer for one holds up no other.
         let lane = match &effect {
-            Effect::Bind(node) => format!("bind-{}", loadline_model::digest(node) % BINDING_LANES),
+            Effect::Bind(node) => format!("bind-{}", loadline_types::digest(node) % BINDING_LANES),
             _ => key.clone(),
         };
         let pause = match effect {

@@ -4,9 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    Labels, Money, Node, Readiness, Resources, Shape, Snapshot, State, Taint, Wait, WaitReason, keys,
-    tenancy::{Allotment, Estimate, Queue, Standing, TenantId, counted_requests},
+use loadline_state::{
+    State,
+    tenancy::{Allotment, Estimate, Queue, Standing, counted_requests},
+};
+use loadline_types::{
+    Labels, Money, Node, Readiness, Resources, Shape, Snapshot, Taint, Wait, WaitReason, keys, tenant::TenantId,
 };
 
 pub(crate) struct Purse<'a> {
@@ -35,7 +38,7 @@ impl<'a> Purse<'a> {
             return Some(wait);
         }
         let (standing, headroom) = (&self.standing, self.standing.headroom()?);
-        if !self.state.cloud.known {
+        if !self.state.cloud().known() {
             let detail = format!("{}, and what it spends is not known until the cloud answers", standing.terms());
             return Some(Wait::new(WaitReason::CloudUnavailable, detail));
         }

@@ -2,11 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_model::{
-    Decision, Event, Key, Period, Pod, Role, State, Timestamp,
-    tenancy::{Mark, PodRef, TenancyEvent, TenantId, Ticket},
-};
 use loadline_planner::{Unplaced, spread};
+use loadline_state::{
+    Decision, Event, Role, State,
+    tenancy::{Mark, PodRef, TenancyEvent, Ticket},
+};
+use loadline_types::{Key, Period, Pod, Timestamp, tenant::TenantId};
 
 use crate::{
     gate::{checks_credits, is_cleared},
@@ -17,7 +18,7 @@ use crate::{
 const BETWEEN_RETRIES: Period = Period::secs(1);
 
 pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
-    let admissions = &state.tenancy.admissions;
+    let admissions = state.tenancy().admissions();
     // Facts that are missing or stale are not taken for an empty cluster.
     if state.settings(Role::QuotaGate).dry_run || state.all_fresh_until().is_none_or(|until| until <= now) {
         return;
@@ -52,7 +53,7 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<En
     let entry = |key| {
         let pod = state.cluster.pod(key).filter(|pod| !pod.held)?;
         let shape = state.cluster.shape(pod.shape)?;
-        let ticket = state.tenancy.admissions.tickets.get(key);
+        let ticket = state.tenancy().admissions().tickets.get(key);
         let cleared = !checks_credits(state) || ticket.is_some_and(|ticket| is_cleared(state, ticket));
         let tenant = state.cluster.tenant_of(shape);
         Some(((!cleared, tenant, Reverse(shape.priority), pod.created, key), Entry { pod, tenant, cleared }))
@@ -61,7 +62,7 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<En
 }
 
 fn place(state: &State, now: Timestamp, queue: &[Entry<'_>], decision: &mut Decision) {
-    let admissions = &state.tenancy.admissions;
+    let admissions = state.tenancy().admissions();
     let (snapshot, _) = state.outlook(now);
     let assigned = admissions.tickets.iter().filter_map(|(key, ticket)| match ticket {
         Ticket::Binding(node) | Ticket::Bound(node) => Some((key, node.as_str())),

@@ -2,9 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
-    Condition, Money, Period, Role, State, Timestamp, keys,
-    tenancy::{Level, Standing, Tenant, TenantStatus, start_of_month},
+use loadline_state::{
+    Role, State,
+    tenancy::{Level, Standing, start_of_month},
+};
+use loadline_types::{
+    Condition, Money, Period, Timestamp, keys,
+    tenant::{Tenant, TenantStatus},
 };
 
 /// `spent` never stops changing, so it is written when it has moved by a hundredth of the budget, or after this.
@@ -20,8 +24,8 @@ pub(crate) struct Update {
 
 /// Nothing is written from facts that are incomplete, as the status is what a lost journal is mended from.
 pub(crate) fn updates(state: &State) -> Vec<Update> {
-    let now = state.tenancy.now();
-    if !state.cloud.known || state.all_fresh_until().is_none_or(|until| until <= now) {
+    let now = state.tenancy().now();
+    if !state.cloud().known() || state.all_fresh_until().is_none_or(|until| until <= now) {
         return Vec::new();
     }
     let survey = Survey::of(state);
@@ -103,7 +107,7 @@ impl<'a> Survey<'a> {
             left: standing.left(),
             hourly_left: standing.hourly_left(),
             // Kubernetes keeps whole seconds.
-            as_of: Timestamp(self.state.tenancy.now().0 / 1_000 * 1_000),
+            as_of: Timestamp(self.state.tenancy().now().0 / 1_000 * 1_000),
             ready: condition(self.ready(tenant, standing)),
             enforced: condition(self.enforced(tenant)),
             within_budget: condition(within_budget(standing)),
@@ -141,7 +145,7 @@ impl<'a> Survey<'a> {
         let (settings, tenants) = (self.state.settings(Role::QuotaGate), &self.state.cluster.tenants);
         let holds = |namespace: &&str| tenant.id != Default::default() && *tenants.of_namespace(namespace) == tenant.id;
         let exempt = settings.exempt_namespaces.0.iter().map(String::as_str).chain(["kube-system"]).find(holds);
-        let has_webhook = settings.webhook.is_some() && self.state.tenancy.webhook_registered;
+        let has_webhook = settings.webhook.is_some() && self.state.tenancy().webhook_registered();
         if !tenant.budget.has_cap() {
             (false, "NoBudget", "it has no budget".to_owned())
         } else if !tenant.budget.enforce {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Decision, Event, Headroom, Money, Move, OpId, Purchase, Purpose, Role, Stage, State, Timestamp};
+use loadline_state::{Decision, Event, Headroom, Move, OpId, Purchase, Purpose, Role, Stage, State};
+use loadline_types::{Money, Timestamp};
 
 use crate::budget::Tab;
 
@@ -15,7 +16,7 @@ struct Refusal {
 /// what to do with the money that is left. Each move's replacements are a plan of their own.
 pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
     let mut plans: BTreeMap<(u64, Option<OpId>), Vec<&Purchase>> = BTreeMap::new();
-    for purchase in state.purchases.values().filter(|purchase| purchase.stage == Stage::Proposed) {
+    for purchase in state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed) {
         plans.entry((purchase.seq, replaced_move(purchase))).or_default().push(purchase);
     }
     let mut decision = Decision::default();
@@ -23,7 +24,7 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
         return decision;
     }
     let (mut headroom, mut machines) = (state.headroom(), state.machines_by_pool());
-    let under_way = state.moves.values().filter(|one| one.replaces).map(|one| one.id);
+    let under_way = state.moves().values().filter(|one| one.replaces).map(|one| one.id);
     let others = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
     // Only one replacement at a time may be past a limit.
     let mut replacing = others && !state.is_within_limits(|_| true);
@@ -38,7 +39,7 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
         }
         let plan = std::mem::take(&mut ruling.allowed);
 
-        let may_pass = |id: &OpId| !replacing && state.moves.get(id).is_some_and(may_pass_limits);
+        let may_pass = |id: &OpId| !replacing && state.moves().get(id).is_some_and(may_pass_limits);
         let freed = replaced.filter(may_pass).map(|id| price_of_move(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
         let cost = within_max_nodes(state, &machines, &plan, freed.is_some()).and_then(|()| cost_of(state, &plan, now));
@@ -84,7 +85,7 @@ fn within_max_nodes(
 }
 
 fn price_of_move(state: &State, id: OpId) -> Money {
-    let departures = state.moves.get(&id).into_iter().flat_map(|one| &one.departures);
+    let departures = state.moves().get(&id).into_iter().flat_map(|one| &one.departures);
     departures.filter_map(|departure| state.market.price(&state.cluster, &departure.leaving.size)).sum()
 }
 
@@ -93,7 +94,7 @@ fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, R
     let approval = state.settings(Role::QuotaGate).periods.approval;
     let refuse = |why: String| Refusal { headroom: None, why };
     let price = |purchase: &&Purchase| {
-        if purchase.since + approval <= now {
+        if state.purchase_times_out_at(purchase).is_some_and(|deadline| deadline <= now) {
             return Err(refuse(format!("it was proposed over {approval} ago")));
         }
         let size = &purchase.buy.size;

@@ -1,8 +1,8 @@
 //! Lifts loadline's lapsed cordons and taints without the journal, so that losing NATS strands no node.
 
 use anyhow::Result;
-use loadline_cluster::Controls;
-use loadline_model::Timestamp;
+use loadline_kube::Controls;
+use loadline_types::Timestamp;
 
 pub async fn lift_lapsed_marks(cluster: &dyn Controls, now: Timestamp) -> Result<()> {
     for node in cluster.nodes().await? {

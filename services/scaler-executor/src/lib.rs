@@ -8,7 +8,9 @@ mod status;
 
 pub use edge::edge;
 pub use janitor::lift_lapsed_marks;
-use loadline_model::{Decision, Owed, Role, Service, State, Timestamp};
+use loadline_state::{Decision, Owed, Role, Service, State};
+use loadline_types::Timestamp;
+
 pub use owed::Effect;
 
 pub struct ScalerExecutor;

@@ -1,6 +1,7 @@
 //! What `CapacityPool` and `SizeCatalog` should show.
 
-use loadline_model::{Catalog, CloudPool, Condition, Money, Pool, PoolStatus, Stage, State, counted};
+use loadline_state::{Stage, State};
+use loadline_types::{Catalog, CloudPool, Condition, Money, Pool, PoolStatus, counted};
 
 pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
@@ -13,7 +14,7 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let price = |size: &str| state.market.price(&state.cluster, size).unwrap_or_default();
     let machines: u32 = owned().fold(0, |sum, cloud| sum.saturating_add(cloud.billable()));
     let arriving =
-        state.purchases.values().filter(|one| one.buy.pool == pool.name && one.stage == Stage::Placed).count();
+        state.purchases().values().filter(|one| one.buy.pool == pool.name && one.stage == Stage::Placed).count();
     let arriving = u32::try_from(arriving).unwrap_or(u32::MAX);
     let condition = match problem(state, pool) {
         Some((reason, message)) => {
@@ -37,11 +38,11 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("TenantMissing", format!("spec.tenant names {tenant}, and there is no such Tenant")));
     }
     let denied =
-        state.cloud.denied.as_ref().filter(|denied| state.writers.values().all(|writer| writer.now < denied.until));
-    if let Some(trouble) = state.cloud.trouble.as_ref().or(denied.map(|denied| &denied.why)) {
+        state.cloud().denied().filter(|denied| state.writers().values().all(|writer| writer.now < denied.until));
+    if let Some(trouble) = state.cloud().trouble().or(denied.map(|denied| &denied.why)) {
         return Some(("CloudUnavailable", trouble.clone()));
     }
-    if let Some(why) = state.breakers.get(&pool.name) {
+    if let Some(why) = state.breakers().get(&pool.name) {
         return Some(("RepairStopped", why.clone()));
     }
     for name in &pool.adopt {

@@ -5,11 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    Buy, Event, Headroom, Key, OpId, Phase, Purpose, RemoveReason, ScaleUp, Snapshot, State, Timestamp, Wait,
-    WaitReason, counted,
-};
 use loadline_planner::{Limits, NewNode, Provision, Request, provision};
+use loadline_state::{Buy, Event, Headroom, OpId, Purpose, State};
+use loadline_types::{Key, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, Wait, WaitReason, counted};
 
 use crate::{Pass, pace, trials};
 
@@ -19,13 +17,13 @@ const PODS_PER_EVENT: usize = 1_000;
 /// True if it buys a node, calls off a move to get one back, or has found something that calls for a new plan.
 pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
     let state = pass.state;
-    let mut request = Request { limits: limits(state, pass.now, state.capped), ..Request::default() };
+    let mut request = Request { limits: limits(state, pass.now, state.capped()), ..Request::default() };
     request.pods =
         state.cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
     if request.pods.is_empty() && state.cluster.pools.values().all(|pool| pool.min_nodes == 0) {
         return false;
     }
-    state.unanswered.values().for_each(|arrival| pass.decision.caused_by(arrival.seq));
+    state.unanswered().values().for_each(|arrival| pass.decision.caused_by(arrival.seq));
     wake_when_back_offs_end(pass);
 
     let (snapshot, purchases) = state.outlook(pass.now);
@@ -55,7 +53,7 @@ pub(crate) fn for_waiting_pods(pass: &mut Pass<'_>) -> bool {
     let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
     for (pod, host) in plan.place {
         match purchases.get(&host) {
-            Some(id) if state.reserved.get(&pod) == Some(id) => {}
+            Some(id) if state.reserved().get(&pod) == Some(id) => {}
             Some(id) => reservations.entry(*id).or_default().push(pod),
             None => waits.push((pod, room_on(snapshot.hosts[host].phase))),
         }
@@ -111,11 +109,11 @@ fn left_to_rivals(state: &State, snapshot: &Snapshot<'_>, request: &mut Request)
     let mut theirs = snapshot.clone();
     theirs
         .hosts
-        .extend(rivals.iter().map(|offer| loadline_model::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
+        .extend(rivals.iter().map(|offer| loadline_types::Host::coming(&format!("rival-{}", offer.cloud_pool), offer)));
     let (mut by_shape, left_to_others) = (BTreeMap::new(), state.left_to_others());
     let mut waits = Vec::new();
     request.pods.retain(|key| {
-        let Some(pod) = state.cluster.pod(key).filter(|_| !state.reserved.contains_key(key)) else { return true };
+        let Some(pod) = state.cluster.pod(key).filter(|_| !state.reserved().contains_key(key)) else { return true };
         let taker = by_shape.entry((pod.shape, &pod.claims)).or_insert_with(|| {
             let mut hosts = (snapshot.hosts.len()..).zip(&rivals);
             hosts
@@ -133,20 +131,20 @@ pub(crate) fn wake_when_back_offs_end(pass: &mut Pass<'_>) {
     if let Some(until) = pass.state.pause(pass.now).and_then(|pause| pause.until) {
         pass.is_due(until);
     }
-    let (state, cloud) = (pass.state, &pass.state.cloud);
+    let (state, cloud) = (pass.state, pass.state.cloud());
     // A machine that someone else ordered counts as room until its timeout.
     for pool in state.market.pools.values() {
         state.unfilled_is_overdue_at(pool).map(|overdue| pass.is_due(overdue));
         let timeout =
             pool.owner(&state.cluster).map_or_else(|| ScaleUp::default().timeout, |owner| owner.scale_up.timeout);
         for machine in
-            pool.machines.iter().filter(|_| pool.autoscaled || cloud.machines.len() > state.cluster.nodes.len())
+            pool.machines.iter().filter(|_| pool.autoscaled || cloud.machines().len() > state.cluster.nodes.len())
         {
-            cloud.machines.get(&machine.id).map(|since| pass.is_due(*since + timeout));
+            cloud.machines().get(&machine.id).map(|since| pass.is_due(*since + timeout));
         }
     }
-    let by_size = cloud.set_aside.values().chain(cloud.over_quota.values());
-    for back_off in by_size.chain(&cloud.denied).chain(cloud.quota.iter().map(|quota| &quota.back_off)) {
+    let by_size = cloud.set_aside().values().chain(cloud.over_quota().values());
+    for back_off in by_size.chain(cloud.denied()).chain(cloud.quota().map(|quota| &quota.back_off)) {
         pass.is_due(back_off.until);
     }
 }
@@ -157,13 +155,13 @@ fn mismatched(pass: &mut Pass<'_>) -> BTreeSet<Key> {
     let state = pass.state;
     let mut first_of_shape = BTreeMap::new();
     for pod in state.cluster.unbound_pods() {
-        let overdue = match state.waits.get(&pod.key) {
+        let overdue = match state.waits().get(&pod.key) {
             Some(known) if known.wait == room_on(Phase::Running) => pass.is_due(known.since + pass.periods.mismatch),
             _ => false,
         };
         // The second miss is the first that one wrong estimate cannot explain.
-        let missed = state.misses.get(&pod.key).is_some_and(|misses| misses.strikes > 1);
-        if state.reserved.contains_key(&pod.key) {
+        let missed = state.misses().get(&pod.key).is_some_and(|misses| misses.strikes > 1);
+        if state.reserved().contains_key(&pod.key) {
             first_of_shape.insert(pod.shape, None);
         } else if overdue || missed {
             first_of_shape.entry(pod.shape).or_insert(Some(&pod.key));
@@ -183,11 +181,9 @@ pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
         _ if crate::tenants::is_about_a_tenant(&wait) => wait.detail,
         (WaitReason::OverBudget, Headroom::Left { limit, .. }) => format!("{} (maxHourlyCost is {limit})", wait.detail),
         (WaitReason::OverBudget, Headroom::Unknown { size }) => Headroom::unknown_cost(&size),
-        (WaitReason::CloudQuota, _) => {
-            state.cloud.quota.as_ref().map_or(wait.detail, |quota| quota.back_off.why.clone())
-        }
-        (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud.known => {
-            return Wait::new(WaitReason::CloudUnavailable, state.cloud.trouble.clone().unwrap_or(wait.detail));
+        (WaitReason::CloudQuota, _) => state.cloud().quota().map_or(wait.detail, |quota| quota.back_off.why.clone()),
+        (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud().known() => {
+            return Wait::new(WaitReason::CloudUnavailable, state.cloud().trouble().cloned().unwrap_or(wait.detail));
         }
         _ => wait.detail,
     };
@@ -197,7 +193,7 @@ pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
 fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
     let mut changed: BTreeMap<Wait, Vec<Key>> = BTreeMap::new();
     for (pod, wait) in waits {
-        if pass.state.waits.get(&pod).is_none_or(|known| known.wait != wait) {
+        if pass.state.waits().get(&pod).is_none_or(|known| known.wait != wait) {
             changed.entry(wait).or_default().push(pod);
         }
     }
@@ -211,7 +207,7 @@ fn record_reasons(pass: &mut Pass<'_>, waits: Vec<(Key, Wait)>) {
 /// The moves whose nodes would take pods that must otherwise get a new node, or none.
 fn moves_in_the_way(state: &State, snapshot: &Snapshot<'_>, request: &Request, plan: &Provision) -> BTreeSet<OpId> {
     let recallable: BTreeMap<&str, OpId> = (state.departures())
-        .filter(|(one, departure)| departure.step < loadline_model::Step::Deleting && one.reason.is_voluntary())
+        .filter(|(one, departure)| departure.step < loadline_state::Step::Deleting && one.reason.is_voluntary())
         // A workload that has gone down for the move would go down again for the next.
         .filter(|(_, departure)| departure.evicted == 0 || departure.leaving.lone.is_empty())
         .filter_map(|(one, departure)| Some((departure.leaving.node.as_deref()?, one.id)))

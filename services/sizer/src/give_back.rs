@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
-    Event, Host, Keep, KeepReason, Leaving, Period, Phase, PodRole, Purpose, Removal, RemoveReason, Snapshot, Stage,
-    State, Timestamp, keys,
-};
 use loadline_planner::{Move, Scope};
+use loadline_state::{Event, Leaving, Purpose, Removal, Stage, State};
+use loadline_types::{Host, Keep, KeepReason, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys};
 
 use crate::{
     Pass, buy,
@@ -21,12 +19,12 @@ type Reasons<'a> = BTreeMap<&'a str, Keep>;
 /// Runs beside the moves that are under way, whose pods have the first call on the room that there is.
 pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let state = pass.state;
-    if !state.cloud.known || state.all_fresh_until().is_none_or(|until| until <= pass.now) {
+    if !state.cloud().known() || state.all_fresh_until().is_none_or(|until| until <= pass.now) {
         return;
     }
     let bar = state.removal_bar(pass.now);
     bar.and_then(|(_, until)| until).map(|until| pass.is_due(until));
-    let bar = bar.map(|(why, _)| why).or(state.cloud.trouble.as_ref().map(|_| "the cloud is unavailable"));
+    let bar = bar.map(|(why, _)| why).or(state.cloud().trouble().map(|_| "the cloud is unavailable"));
     if bar.is_none() {
         sweep::machines_without_nodes(pass);
     }
@@ -40,7 +38,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
         scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
     }
     let mut oldest_first: Vec<(&Timestamp, &String)> =
-        state.unneeded.iter().map(|(node, since)| (since, node)).collect();
+        state.unneeded().iter().map(|(node, since)| (since, node)).collect();
     oldest_first.sort();
     scope.first = oldest_first.into_iter().map(|(_, node)| node.clone()).collect();
     wake_when_protections_end(pass);
@@ -49,7 +47,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     let mut reasons: Reasons<'_> = orphans(state, &snapshot).collect();
     reasons.extend(everything.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
     for host in snapshot.hosts.iter().filter(|host| host.member.is_none()) {
-        if state.unneeded.contains_key(&host.node.name) {
+        if state.unneeded().contains_key(&host.node.name) {
             reasons
                 .entry(&host.node.name)
                 .or_insert_with(|| Keep::new(KeepReason::Unavailable, "it is in no pool now"));
@@ -64,7 +62,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
             reasons.insert(node, Keep::new(KeepReason::Waiting, format!("nothing is removed: {why}")));
             continue;
         }
-        let since = state.unneeded.get(node).copied().unwrap_or_else(|| {
+        let since = state.unneeded().get(node).copied().unwrap_or_else(|| {
             pass.decision.push(Event::Unneeded { node: node.clone() });
             pass.now
         });
@@ -76,7 +74,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
         };
         match wait {
             Some(detail) => drop(reasons.insert(node, Keep::new(KeepReason::Waiting, detail))),
-            None if state.would_remove.contains_key(node) => {}
+            None if state.would_remove().contains_key(node) => {}
             None if reason == Some(RemoveReason::Empty) => drop(empty.insert(node.clone())),
             None => drop(due.insert(node.clone())),
         }
@@ -114,7 +112,7 @@ fn start_moves<'a>(
         reasons.insert(name(host), Keep::new(KeepReason::Waiting, &keep.detail));
     }
     let under_way = state
-        .purchases
+        .purchases()
         .values()
         .filter(|it| matches!(it.buy.purpose, Purpose::Replacement(_)) && it.stage != Stage::WouldDo);
     let mut replacing: BTreeSet<&String> = under_way.map(|purchase| &purchase.buy.pool).collect();
@@ -156,14 +154,14 @@ fn out_of_reach(pass: &mut Pass<'_>, host: &Host, left_to_others: impl Fn(&str) 
     if let Some(detail) = left_to_others(&machine.cloud_pool) {
         return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
     }
-    if let Some(why) = state.breakers.get(&member.pool).filter(|_| state.sickness(&host.node.name).is_some()) {
+    if let Some(why) = state.breakers().get(&member.pool).filter(|_| state.sickness(&host.node.name).is_some()) {
         return Some(Keep::new(KeepReason::Unavailable, why));
     }
     if host.phase == Phase::Starting {
         let timeout = state.cluster.pools.get(&member.pool).map(|pool| pool.scale_up.timeout);
         host.node.created.zip(timeout).map(|(created, timeout)| pass.is_due(created + timeout));
     }
-    let spared = state.spared.get(&machine.id).filter(|spared| !pass.is_due(spared.until))?;
+    let spared = state.spared().get(&machine.id).filter(|spared| !pass.is_due(spared.until))?;
     Some(Keep::new(KeepReason::DrainFailed, format!("its removal was called off: {}", spared.why)))
 }
 
@@ -220,7 +218,7 @@ fn propose(
         _ => 0,
     });
     let going = removed.sum::<usize>() + pass.state.departures().count() + nodes.len();
-    if chosen.add.is_empty() && going >= pass.state.cloud.machines.len() {
+    if chosen.add.is_empty() && going >= pass.state.cloud().machines().len() {
         return Err(Keep::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
     }
     let at_once = nodes.iter().filter_map(|leaving| allowances.get(&leaving.pool)).min().copied().unwrap_or(1);
@@ -241,7 +239,7 @@ fn propose(
 fn record_reasons(pass: &mut Pass<'_>, reasons: Reasons<'_>) {
     let state = pass.state;
     for (node, keep) in reasons.into_iter().filter(|(node, _)| state.cluster.nodes.contains_key(*node)) {
-        if state.kept.get(node) != Some(&keep) {
+        if state.kept().get(node) != Some(&keep) {
             pass.decision.push(Event::Kept { node: node.to_owned(), keep });
         }
     }

@@ -13,7 +13,8 @@ mod trials;
 
 use std::{collections::BTreeSet, convert::Infallible};
 
-use loadline_model::{Decision, Key, OpId, Role, Service, State, Timestamp};
+use loadline_state::{Decision, OpId, Role, Service, State};
+use loadline_types::{Key, Timestamp};
 
 pub use self::tenants::within_budgets;
 
@@ -29,7 +30,7 @@ impl Service for Sizer {
     /// Answers the pods that have just begun to wait, once their batch has closed, and then new demands.
     fn decide(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if state.unanswered.is_empty() {
+        if state.unanswered().is_empty() {
             demands::answer_new(&mut pass);
         } else if pass.can_plan() && batch::is_closed(&mut pass) {
             let buys = buy::for_waiting_pods(&mut pass);
@@ -49,7 +50,7 @@ impl Service for Sizer {
         }
         trials::end_those_due(&mut pass);
         // Pods whose batch is still open are for `decide` to answer. A stream of them must not keep nodes for ever.
-        if !(state.unanswered.is_empty() && buy::for_waiting_pods(&mut pass))
+        if !(state.unanswered().is_empty() && buy::for_waiting_pods(&mut pass))
             && !repair::propose(&mut pass)
             && let Some(held) = demands::review(&mut pass)
         {
@@ -63,7 +64,7 @@ impl Service for Sizer {
 struct Pass<'a> {
     state: &'a State,
     now: Timestamp,
-    periods: loadline_model::Periods,
+    periods: loadline_state::Periods,
     last_op: OpId,
     /// The pods whose nodes may pass their tenant's budget.
     excused: BTreeSet<Key>,
@@ -73,7 +74,7 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     fn new(state: &'a State, now: Timestamp) -> Self {
         let periods = state.settings(Role::Sizer).periods;
-        Self { state, now, periods, last_op: state.last_op, excused: BTreeSet::new(), decision: Decision::default() }
+        Self { state, now, periods, last_op: state.last_op(), excused: BTreeSet::new(), decision: Decision::default() }
     }
 
     /// Stale facts about nodes do not stop purchases: what is bought meanwhile still counts as on its way.
@@ -81,7 +82,7 @@ impl<'a> Pass<'a> {
         let state = self.state;
         state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
             && state.fresh_until(Role::NodeHealth).is_some()
-            && (state.cloud.known && state.is_read_since_start() || state.cloud.trouble.is_some())
+            && (state.cloud().known() && state.is_read_since_start() || state.cloud().trouble().is_some())
     }
 
     fn next_op(&mut self) -> OpId {

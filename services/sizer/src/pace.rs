@@ -1,7 +1,8 @@
 //! Holds back the purchases that a pool's `scaleUp`, or earlier purchases that were in vain, say are not due.
 
-use loadline_model::{Key, Offer, Pool, SetAside, Snapshot, Stage, Wait, WaitReason};
 use loadline_planner::{Provision, Request};
+use loadline_state::{SetAside, Stage};
+use loadline_types::{Key, Offer, Pool, Snapshot, Wait, WaitReason};
 
 use crate::{Pass, buy::not_landing, within_budgets};
 
@@ -47,7 +48,7 @@ pub(crate) fn offer_not_due(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> 
 }
 
 pub(crate) fn not_starting(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> {
-    let back_off = pass.state.cloud.not_starting.get(&offer.cloud_pool).filter(|it| !pass.is_due(it.until))?;
+    let back_off = pass.state.cloud().not_starting().get(&offer.cloud_pool).filter(|it| !pass.is_due(it.until))?;
     let SetAside { why, until, .. } = back_off;
     let detail = format!("the last {} did not become usable: {why}; the next try is at {until}", offer.size);
     Some(Wait::new(WaitReason::NotStarting, detail))
@@ -59,8 +60,8 @@ fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
     if cooldown <= Default::default() {
         return None;
     }
-    let proposed = state.purchases.values().any(|one| one.stage == Stage::Proposed && one.buy.pool == pool.name);
-    let cooling = proposed || state.last_purchase.get(&pool.name).is_some_and(|last| !pass.is_due(*last + cooldown));
+    let proposed = state.purchases().values().any(|one| one.stage == Stage::Proposed && one.buy.pool == pool.name);
+    let cooling = proposed || state.last_purchase().get(&pool.name).is_some_and(|last| !pass.is_due(*last + cooldown));
     cooling.then(|| {
         Wait::new(WaitReason::Policy, format!("pool {} buys once in {cooldown} (scaleUp.cooldown)", pool.name))
     })
@@ -68,7 +69,7 @@ fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
 
 fn not_due(pass: &mut Pass<'_>, pool: &Pool, pod: &Key) -> Option<Wait> {
     let state = pass.state;
-    if let Some(misses) = state.misses.get(pod).filter(|misses| !pass.is_due(misses.until)) {
+    if let Some(misses) = state.misses().get(pod).filter(|misses| !pass.is_due(misses.until)) {
         return Some(not_landing(misses.strikes, &misses.why, misses.until));
     }
     let preempted = state.cluster.pod(pod).and_then(|pod| state.preempted_back_off(pod.shape));

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Departure, Host, Pool, Snapshot, State, Timestamp};
+use loadline_state::{Departure, State};
+use loadline_types::{Host, Pool, Snapshot, Timestamp};
 
 use crate::Pass;
 
@@ -12,7 +13,7 @@ pub(crate) fn not_yet(pass: &mut Pass<'_>, pool: &Pool, since: Timestamp) -> Opt
     if !pass.is_due(since + settings.after) {
         return Some(format!("it must be unneeded for {} (scaleDown.after)", settings.after));
     }
-    let last = state.last_purchase.get(&pool.name).max(state.last_removal.get(&pool.name));
+    let last = state.last_purchase().get(&pool.name).max(state.last_removal().get(&pool.name));
     if last.is_some_and(|last| !pass.is_due(*last + settings.cooldown)) {
         return Some(format!("its pool bought or removed a node within {} (scaleDown.cooldown)", settings.cooldown));
     }
@@ -31,7 +32,7 @@ pub(crate) fn paid_for(pass: &mut Pass<'_>, host: &Host) -> Option<String> {
     let machine = host.member.as_ref()?.machine.as_ref().filter(|_| market.conventions.bills_by_hour)?;
     let created = market.pools.get(&machine.cloud_pool)?.machine(&machine.id)?.created?;
     let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
-    (!pass.is_due(pass.now + loadline_model::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
+    (!pass.is_due(pass.now + loadline_types::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
 }
 
 /// How many more nodes each pool may lose now, beside those that are leaving and that `count`.
@@ -64,7 +65,7 @@ pub(crate) fn allowances(
 /// The replacement of an unhealthy or drifted node may pass the limits by one node. While that is under way, has been
 /// aborted, or its old machine is slow to go, no further one may until the limits hold.
 pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
-    let others = state.moves.values().any(|one| one.replaces);
-    let is_clear = state.spared.is_empty() && state.market.pools.values().all(|cloud| cloud.count().deleting == 0);
+    let others = state.moves().values().any(|one| one.replaces);
+    let is_clear = state.spared().is_empty() && state.market.pools.values().all(|cloud| cloud.count().deleting == 0);
     is_clear && !others || state.is_within_limits(|name| others || name == pool)
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{CloudPool, Event, Leaving, Machine, MachineRef, MachineState, Pool, Removal, RemoveReason, Step};
+use loadline_state::{Event, Leaving, Removal, Step};
+use loadline_types::{CloudPool, Machine, MachineRef, MachineState, Pool, RemoveReason};
 
 use crate::Pass;
 
@@ -14,7 +15,7 @@ const SMALL_SHARE_PERCENT: usize = 20;
 pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
     let (state, usual) = (pass.state, Pool::default());
     let joined = state.nodes_by_machine();
-    let accounted: BTreeSet<&str> = (state.purchases.values().filter_map(|purchase| purchase.machine.as_deref()))
+    let accounted: BTreeSet<&str> = (state.purchases().values().filter_map(|purchase| purchase.machine.as_deref()))
         .chain(state.departures().map(|(_, departure)| departure.leaving.machine.id.as_str()))
         .collect();
     let lacks_node = |machine: &&Machine| {
@@ -25,9 +26,10 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
         .flat_map(|cloud| cloud.machines.iter().filter(lacks_node).map(|machine| (cloud.as_ref(), machine)))
         .collect();
     let may_be_at_work =
-        |machine: &Machine| machine.state == MachineState::Running && !state.cloud.abandoned.contains(&machine.id);
+        |machine: &Machine| machine.state == MachineState::Running && !state.cloud().abandoned().contains(&machine.id);
     let doubtful = strays.iter().filter(|(_, machine)| may_be_at_work(machine)).count();
-    let many = doubtful > FEW && doubtful * 100 > state.cloud.machines.len() * SMALL_SHARE_PERCENT || joined.is_empty();
+    let many =
+        doubtful > FEW && doubtful * 100 > state.cloud().machines().len() * SMALL_SHARE_PERCENT || joined.is_empty();
 
     let (machines, left_to_others) = (state.machines_by_pool(), state.left_to_others());
     let mut going: BTreeMap<&str, usize> = BTreeMap::new();
@@ -39,10 +41,11 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
     for (cloud, machine) in strays {
         let (id, owner) = (&machine.id, cloud.owner(&state.cluster));
         // In an adopted pool, only one that loadline has bought or has tried to remove.
-        let is_ours = cloud.made_for().is_some() || state.cloud.abandoned.contains(id) || state.spared.contains_key(id);
+        let is_ours =
+            cloud.made_for().is_some() || state.cloud().abandoned().contains(id) || state.spared().contains_key(id);
         let (pool, name) = (owner.unwrap_or(&usual), owner.map(|pool| pool.name.as_str()).or(cloud.made_for()));
-        let since = state.cloud.machines.get(id).copied().unwrap_or(pass.now);
-        let earliest = state.spared.get(id).map(|spared| spared.until).unwrap_or_default();
+        let since = state.cloud().machines().get(id).copied().unwrap_or(pass.now);
+        let earliest = state.spared().get(id).map(|spared| spared.until).unwrap_or_default();
         if !is_ours
             || left_to_others(&cloud.name).is_some()
             || !pass.is_due(earliest.max(since + pool.scale_up.timeout))
@@ -69,7 +72,7 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
         let removal = Removal::never_started(pass.next_op(), leaving);
         pass.decision.push(Event::Remove(removal));
     }
-    if stopped != state.sweep_stopped {
+    if stopped.as_ref() != state.sweep_stopped() {
         pass.decision.push(Event::Sweep { stopped });
     }
 }

@@ -8,11 +8,12 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use loadline_model::{
-    Host, Key, Money, Offer, Phase, PodRole, Shape, Snapshot, Stage, State, Wait, WaitReason,
-    tenancy::{Successors, TenantId, shares},
-};
 use loadline_planner::{Limits, Provision, Request, provision};
+use loadline_state::{Stage, State, tenancy::Successors};
+use loadline_types::{
+    Host, Key, Money, Offer, Phase, PodRole, Shape, Snapshot, Wait, WaitReason,
+    tenant::{TenantId, shares},
+};
 
 /// Taking tenants out raises the others' parts. After so many rounds, every tenant with a budget is planned alone.
 const ROUNDS: usize = 3;
@@ -82,7 +83,7 @@ struct Stages<'a> {
 impl<'a> Stages<'a> {
     fn new(state: &'a State, snapshot: &'a Snapshot<'a>, asked: &'a Request) -> Self {
         let mut planned: BTreeMap<TenantId, Money> = BTreeMap::new();
-        let unheld = state.purchases.values().filter(|one| one.stage == Stage::Proposed || one.buy.dry_run);
+        let unheld = state.purchases().values().filter(|one| one.stage == Stage::Proposed || one.buy.dry_run);
         for (tenant, share) in unheld.flat_map(|one| shares(one.buy.price, &one.buy.payers)) {
             *planned.entry(tenant.clone()).or_default() += share;
         }
@@ -96,7 +97,7 @@ impl<'a> Stages<'a> {
         let waiter = |key| {
             let pod = cluster.pod(key)?;
             let shape = cluster.shape(pod.shape)?;
-            let turn = (!state.reserved.contains_key(key), Reverse(shape.priority), pod.created, key);
+            let turn = (!state.reserved().contains_key(key), Reverse(shape.priority), pod.created, key);
             Some((turn, Waiter { key, shape, tenant: cluster.tenant_of(shape) }))
         };
         let in_turn: BTreeMap<_, Waiter> = self.asked.pods.iter().filter_map(waiter).collect();
@@ -106,7 +107,7 @@ impl<'a> Stages<'a> {
             let excused = successors.excuses(pod.shape);
             let allotment = allotments.entry(pod.tenant).or_insert_with(|| state.allotment(pod.tenant));
             if let Some(allotment) = allotment.as_mut().filter(|_| pod.shape.role == PodRole::Ordinary) {
-                let passes = excused || state.reserved.contains_key(pod.key);
+                let passes = excused || state.reserved().contains_key(pod.key);
                 if let Some(wait) = allotment.refusal(&pod.shape.requests).filter(|_| !passes) {
                     self.plan.unplaceable.push((pod.key.clone(), wait));
                     continue;
@@ -290,7 +291,7 @@ impl<'a> Stages<'a> {
     fn finish(mut self) -> Provision {
         for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
             let terms = |wait: &Wait| wait.detail.split(';').next().map(str::to_owned);
-            if let Some(known) = self.state.waits.get(pod).filter(|known| terms(&known.wait) == terms(wait)) {
+            if let Some(known) = self.state.waits().get(pod).filter(|known| terms(&known.wait) == terms(wait)) {
                 wait.clone_from(&known.wait);
             }
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Event, PodRole, Snapshot, State};
 use loadline_planner::Provision;
+use loadline_state::{Event, State};
+use loadline_types::{PodRole, Snapshot};
 
 use crate::Pass;
 
@@ -13,7 +14,7 @@ pub(crate) fn find_unused(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, plan: &P
     let state = pass.state;
     let for_pods = plan.add.iter().filter(|node| !node.pods.is_empty());
     let growing: BTreeSet<&String> = for_pods.map(|node| &snapshot.offers[node.offer].cloud_pool).collect();
-    let alike = state.trials.open.iter().filter(|(_, trial)| growing.contains(&trial.cloud_pool));
+    let alike = state.trials().open.iter().filter(|(_, trial)| growing.contains(&trial.cloud_pool));
     let mut nodes: BTreeSet<&str> = alike.map(|(node, _)| node.as_str()).collect();
     let planned = plan.place.iter().map(|(_, host)| snapshot.hosts[*host].node.name.as_str());
     for node in planned.chain(state.departures().map(|(_, departure)| departure.leaving.name())) {
@@ -26,7 +27,7 @@ pub(crate) fn find_unused(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, plan: &P
 
 pub(crate) fn end_those_due(pass: &mut Pass<'_>) {
     let (state, length) = (pass.state, pass.periods.trial());
-    let due: Vec<_> = state.trials.open.iter().filter(|(_, trial)| pass.is_due(trial.since + length)).collect();
+    let due: Vec<_> = state.trials().open.iter().filter(|(_, trial)| pass.is_due(trial.since + length)).collect();
     let empty = empty_among(state, due.iter().map(|(node, _)| node.as_str()).collect());
     for (node, trial) in due {
         let used = !empty.contains(node.as_str()) || state.has_served(trial);

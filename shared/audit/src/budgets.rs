@@ -1,6 +1,7 @@
 //! Tenants against their budgets, and the demands that stand.
 
-use loadline_model::{State, Timestamp, demand::Progress, tenancy::Level};
+use loadline_state::{State, demand::Progress, tenancy::Level};
+use loadline_types::Timestamp;
 use serde::Serialize;
 
 use crate::when::roughly;
@@ -44,7 +45,7 @@ pub(crate) fn tenants(state: &State) -> Vec<TenantRow> {
 }
 
 pub(crate) fn demands(state: &State, now: Timestamp) -> Vec<DemandRow> {
-    let rows = state.demands.open.values().map(|open| {
+    let rows = state.demands().open().values().map(|open| {
         let demand = &open.demand;
         let (verb, at) = if now < demand.from { ("begins", demand.from) } else { ("ends", demand.until) };
         let progress = open.progress.as_ref().map_or("Accepted".to_owned(), Progress::to_string);

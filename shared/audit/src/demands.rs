@@ -2,11 +2,8 @@
 
 use comfy_table::{Table, presets};
 use loadline_journal::Clock;
-use loadline_model::{
-    Resources, State, WaitReason,
-    demand::{Status, Want},
-    printable,
-};
+use loadline_state::{State, demand::Status};
+use loadline_types::{Resources, WaitReason, demand::Want, printable};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -29,12 +26,12 @@ pub struct Row<'a> {
 }
 
 pub fn rows<'a>(state: &'a State) -> Vec<Row<'a>> {
-    let (book, now) = (&state.demands, Clock::System.now());
-    let demands = book.open.values().map(|open| Want::from(open.demand.as_ref()));
+    let (book, now) = (state.demands(), Clock::System.now());
+    let demands = book.open().values().map(|open| Want::from(open.demand.as_ref()));
     let wants: Vec<Want<'_>> = demands.chain(Want::headroom(&state.cluster, now)).collect();
     let row = |(missing, want): (u32, Want<'a>)| {
-        let open = book.open.get(&want.key);
-        let progress = open.map_or_else(|| book.headroom.get(&want.key), |open| open.progress.as_ref());
+        let open = book.open().get(&want.key);
+        let progress = open.map_or_else(|| book.headroom().get(&want.key), |open| open.progress.as_ref());
         let is_closed = want.pool.is_some() && want.from > now;
         Row {
             namespace: want.namespace,

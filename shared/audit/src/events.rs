@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use loadline_journal::{Clock, Start};
-use loadline_model::{Event, Period, Record, Role};
+use loadline_state::{Event, Record, Role};
+use loadline_types::Period;
 use serde_json::json;
 
 use crate::{

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use loadline_journal::export::Writer;
-use loadline_model::Event;
+use loadline_state::Event;
 
 use crate::{
     Source,

@@ -14,8 +14,9 @@ use loadline_journal::{
     Clock, JetStreamLog, Opening, Start,
     export::{Item, Reader},
 };
-use loadline_model::{State, Timestamp, printable};
 use loadline_operator::Connection;
+use loadline_state::State;
+use loadline_types::{Timestamp, printable};
 use tempfile::NamedTempFile;
 
 use crate::{

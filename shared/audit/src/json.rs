@@ -1,6 +1,6 @@
 //! Events as JSON.
 
-use loadline_model::Event;
+use loadline_state::Event;
 use serde_json::Value;
 
 /// Not generic, and the only way that an answer shows an event, so that this large encoder is compiled once.

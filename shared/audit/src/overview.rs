@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Headroom, Money, Phase, Role, Stage, State, Timestamp, counted};
 use loadline_runtime::{ROLES, is_optional};
+use loadline_state::{Headroom, Role, Stage, State};
+use loadline_types::{Money, Phase, Timestamp, counted};
 use serde::Serialize;
 
 use crate::{
@@ -116,7 +117,7 @@ impl Overview {
             under_way: under_way(state, now),
             services: ROLES
                 .into_iter()
-                .filter(|role| !is_optional(*role) || state.writers.contains_key(role))
+                .filter(|role| !is_optional(*role) || state.writers().contains_key(role))
                 .map(|role| service(state, role, now, leases))
                 .collect(),
         }
@@ -130,7 +131,7 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     } else if let Some((why, _)) = state.removal_bar(now) {
         warnings.push(format!("nothing is removed: {why}"));
     }
-    warnings.extend(state.cloud.trouble.iter().chain(&state.sweep_stopped).cloned());
+    warnings.extend(state.cloud().trouble().into_iter().chain(state.sweep_stopped()).cloned());
     if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
         warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
     }
@@ -138,7 +139,7 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
         warnings
             .push(format!("pool {pool} has slowed down: its new nodes for namespace {namespace} keep going unused"));
     }
-    for (cloud_pool, back_off) in state.cloud.not_starting.iter().filter(|(_, back_off)| now < back_off.until) {
+    for (cloud_pool, back_off) in state.cloud().not_starting().iter().filter(|(_, back_off)| now < back_off.until) {
         warnings.push(format!(
             "{cloud_pool} does not grow for {}: {}",
             when::roughly(back_off.until - now),
@@ -148,12 +149,12 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     for pool in state.cluster.pools.values() {
         warnings.extend(pool.invalid.as_ref().map(|why| format!("pool {} is invalid: {why}", pool.name)));
     }
-    warnings.extend(state.breakers.iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
-    let sick: Vec<_> = state.health.keys().filter(|node| state.sickness(node).is_some()).collect();
+    warnings.extend(state.breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
+    let sick: Vec<_> = state.health().keys().filter(|node| state.sickness(node).is_some()).collect();
     if !sick.is_empty() {
         warnings.push(format!("{} sick: {}", counted(sick.len(), "node"), some_of(sick)));
     }
-    for (size, aside) in state.cloud.set_aside.iter().filter(|(_, aside)| now < aside.until) {
+    for (size, aside) in state.cloud().set_aside().iter().filter(|(_, aside)| now < aside.until) {
         warnings.push(format!("{size} is set aside for {}: {}", when::roughly(aside.until - now), aside.why));
     }
     if let Err(size) = state.hourly_cost() {
@@ -191,7 +192,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
             of_pool.filter(|host| phases.contains(&host.phase)).count()
         };
         let imagined =
-            state.purchases.values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
+            state.purchases().values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
         let hostless = snapshot.hostless.get(&pool.name).copied().unwrap_or(0);
         PoolRow {
             managed: true,
@@ -206,7 +207,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
 }
 
 fn service(state: &State, role: Role, now: Timestamp, leases: &Leases) -> Service {
-    let writer = state.writers.get(&role);
+    let writer = state.writers().get(&role);
     let observes = matches!(role, Role::PodObserver | Role::NodeHealth);
     let fresh = observes.then(|| state.fresh_until(role).is_some_and(|until| now < until));
     let leased = leases.get(&role).map(|ends| ends.is_some_and(|ends| now < ends));

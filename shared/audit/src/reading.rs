@@ -8,7 +8,8 @@ use loadline_journal::{
     Chain, LogError, Opening, Stored,
     export::{Item, Reader},
 };
-use loadline_model::{Record, State, printable};
+use loadline_state::{Record, State};
+use loadline_types::printable;
 use tokio::sync::mpsc;
 
 use crate::warnings::Warnings;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use loadline_journal::Start;
-use loadline_model::{Event, Money, OpId, Period, Stage, State, Timestamp};
+use loadline_state::{Event, OpId, Stage, State};
+use loadline_types::{Money, Period, Timestamp};
 use serde::Serialize;
 
 use crate::{Journal, when};
@@ -37,13 +38,13 @@ struct Terms {
 impl Moves {
     /// The nodes that would go, those that would come, and the hourly saving.
     fn standing(&mut self, state: &State) -> (usize, usize, Money) {
-        let rehearsed: BTreeSet<&OpId> = state.would_remove.values().collect();
-        self.0.retain(|id, _| rehearsed.contains(id) || state.moves.contains_key(id));
+        let rehearsed: BTreeSet<&OpId> = state.would_remove().values().collect();
+        self.0.retain(|id, _| rehearsed.contains(id) || state.moves().contains_key(id));
         let freed: Vec<Money> =
-            state.would_remove.iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();
+            state.would_remove().iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();
         let replacements =
             rehearsed.iter().filter_map(|id| self.0.get(id)).flat_map(|terms| terms.replacements.clone());
-        let purchases = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        let purchases = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
         let spent: Vec<Money> = purchases.map(|purchase| purchase.buy.price).chain(replacements).collect();
         (freed.len(), spent.len(), freed.into_iter().sum::<Money>() - spent.into_iter().sum())
     }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use loadline_journal::{Cause, Difference, Replay, Report};
-use loadline_model::{Event, Role};
 use loadline_runtime::logics;
+use loadline_state::{Event, Role};
 use serde_json::{Value, json};
 
 use crate::{Journal, json::event_json, when::Range};

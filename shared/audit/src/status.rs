@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use loadline_journal::{Clock, Start};
-use loadline_model::{Period, Timestamp, counted, printable};
+use loadline_types::{Period, Timestamp, counted, printable};
 use serde::Serialize;
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use comfy_table::{CellAlignment, Table, presets};
-use loadline_model::{Shape, printable};
+use loadline_types::{Shape, printable};
 
 /// A heading that ends in `>` is of numbers. `None` with no rows.
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Option<String> {

@@ -1,6 +1,7 @@
 //! The scale-ups and disruptions that are in progress.
 
-use loadline_model::{Move, Purchase, Purpose, RemoveReason, Stage, State, Step, Timestamp, counted};
+use loadline_state::{Move, Purchase, Purpose, Stage, State, Step};
+use loadline_types::{RemoveReason, Timestamp, counted};
 use serde::Serialize;
 
 use crate::{text::some_of, when};
@@ -15,10 +16,10 @@ pub(crate) struct Work {
 
 /// The oldest first.
 pub(crate) fn under_way(state: &State, now: Timestamp) -> Vec<Work> {
-    let purchases = state.purchases.values().filter(|purchase| purchase.stage != Stage::WouldDo);
+    let purchases = state.purchases().values().filter(|purchase| purchase.stage != Stage::WouldDo);
     let mut under_way: Vec<Work> = purchases
         .map(|purchase| buying(purchase, now))
-        .chain(state.moves.values().map(|one| moving(one, now)))
+        .chain(state.moves().values().map(|one| moving(one, now)))
         .collect();
     under_way.sort_by_key(|work| work.id);
     under_way

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Placement, Pod, Purchase, Stage, State, Timestamp, Wait, tenancy::Mark};
+use loadline_state::{Purchase, Stage, State, tenancy::Mark};
+use loadline_types::{Placement, Pod, Timestamp, Wait};
 use serde::Serialize;
 
 use crate::{under_way::stage_of, when};
@@ -43,13 +44,13 @@ pub(crate) fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
 
 /// The sizer's reason, or for a pod at the gate, the gate's.
 pub(crate) fn wait_of<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
-    let at_gate = || state.tenancy.admissions.queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
-    state.waits.get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
+    let at_gate = || state.tenancy().admissions().queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
+    state.waits().get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
 }
 
 /// A pod that the credit service or the tenant scheduler has refused, and that no node is bought for.
 fn set_aside_by_gate<'a>(state: &'a State, pod: &Pod) -> Option<(&'a str, &'a str)> {
-    let admissions = &state.tenancy.admissions;
+    let admissions = state.tenancy().admissions();
     let parked = || admissions.parked.get(&pod.key).map(|mark| (mark.reason.as_str(), mark.message.as_str()));
     let refused = admissions.refused.get(&pod.key).map(|why| (Mark::CREDITS_REFUSED, why.as_str()));
     refused.or_else(parked).filter(|_| pod.waiting_since().is_none())
@@ -63,7 +64,7 @@ pub(crate) fn why_waiting(state: &State, pod: &Pod) -> (String, String) {
     if let Some((code, why)) = set_aside_by_gate(state, pod) {
         return (code.to_owned(), why.to_owned());
     }
-    let (code, detail) = match state.reserved.get(&pod.key).and_then(|id| state.purchases.get(id)) {
+    let (code, detail) = match state.reserved().get(&pod.key).and_then(|id| state.purchases().get(id)) {
         Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {
             ("DryRun", format!("one {} would have been bought for it", buy.size))
         }

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use loadline_model::printable;
+use loadline_types::printable;
 
 const MOST_WARNINGS: usize = 10;
 

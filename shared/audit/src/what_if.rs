@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use loadline_cluster::manifests::Reader;
-use loadline_model::{Kind, Money, Period, printable};
+use loadline_manifests::Reader;
 use loadline_sim::what_if::{Figures, Recorder, Recording, Suppose};
+use loadline_types::{Kind, Money, Period, printable};
 use serde::Serialize;
 
 use crate::{
@@ -74,7 +74,7 @@ pub fn suppose(file: Option<&Path>, max_hourly_cost: Option<Money>) -> Result<Op
     Ok(asked.then(|| Suppose { objects: objects.unwrap_or_default(), max_hourly_cost }))
 }
 
-fn read(file: &Path) -> Result<Vec<loadline_model::Object>> {
+fn read(file: &Path) -> Result<Vec<loadline_types::Object>> {
     let mut reader = Reader::default();
     reader.read_path(file)?;
     let input = reader.finish()?;
@@ -99,7 +99,7 @@ pub async fn compare(journal: &Journal, range: Range, suppose: Suppose) -> Resul
     let style = ProgressStyle::with_template("simulating {bar:30} {percent}%, {eta} left")?;
     let progress = ProgressBar::new((ended - began).as_millis().unsigned_abs()).with_style(style);
     let play = move || {
-        let tell = |at: loadline_model::Timestamp| progress.set_position((at - began).as_millis().unsigned_abs());
+        let tell = |at: loadline_types::Timestamp| progress.set_position((at - began).as_millis().unsigned_abs());
         let (unchanged, what_if) = std::thread::scope(|threads| {
             let unchanged = threads.spawn(|| recording.play(&Suppose::default(), |_| {}));
             let what_if = threads.spawn(|| recording.play(&suppose, tell));

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use jiff::{Zoned, civil, tz::TimeZone};
 use loadline_journal::Start;
-use loadline_model::{Period, Timestamp};
+use loadline_types::{Period, Timestamp};
 
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 

@@ -1,6 +1,6 @@
 //! What is known of each cloud without an account.
 
-use loadline_model::{Conventions, Size};
+use loadline_types::{Conventions, Size};
 
 /// A provider's sizes as they were on one day, in no particular region.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::{error::Error, net::IpAddr, time::Duration};
 
-use loadline_model::printable;
+use loadline_types::printable;
 use reqwest::{
     Client, Method, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},

@@ -1,6 +1,7 @@
 //! What is the same about pools at every cloud.
 
-use loadline_model::{self as model, CloudPool, Machine, MachineState, TaintEffect};
+use loadline_types as types;
+use loadline_types::{CloudPool, Machine, MachineState, TaintEffect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,17 +16,17 @@ pub(crate) struct Taint {
 }
 
 impl Taint {
-    pub(crate) fn read(self) -> model::Taint {
+    pub(crate) fn read(self) -> types::Taint {
         let effect = match self.effect.as_deref() {
             Some("PreferNoSchedule") => TaintEffect::PreferNoSchedule,
             Some("NoExecute") => TaintEffect::NoExecute,
             _ => TaintEffect::NoSchedule,
         };
-        model::Taint { key: self.key, value: self.value.unwrap_or_default(), effect }
+        types::Taint { key: self.key, value: self.value.unwrap_or_default(), effect }
     }
 }
 
-pub(crate) fn written(taints: &[model::Taint]) -> Value {
+pub(crate) fn written(taints: &[types::Taint]) -> Value {
     let effect = |effect| match effect {
         TaintEffect::NoSchedule => "NoSchedule",
         TaintEffect::PreferNoSchedule => "PreferNoSchedule",

@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use loadline_model::{Conventions, Size};
+use loadline_types::{Conventions, Size};
 use tokio::time::Instant;
 
 use crate::{CloudError, lock::lock};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
+use loadline_state::Order;
+use loadline_types::{CloudPool, Conventions, Machine, Size};
 
 /// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
 #[async_trait]

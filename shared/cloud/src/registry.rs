@@ -9,7 +9,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use loadline_model::Cluster;
+use loadline_types::Cluster;
 use serde::Deserialize;
 
 use crate::{BadConfig, BuiltIn, ProviderConfig, ProviderInfo, civo, config::Section, digitalocean};
@@ -21,6 +21,7 @@ pub const DEFAULT_PROVIDER: &ProviderInfo = &digitalocean::INFO;
 
 // A cluster's `provider` in `loadline.yaml`. Its JSON Schema has the names of these types.
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     digitalocean: Option<digitalocean::section::DigitalOcean>,

@@ -1,9 +1,7 @@
 //! What a publisher hears back.
 
-use loadline_model::{
-    WaitReason,
-    demand::{News, Progress, RefusalReason, Status},
-};
+use loadline_state::demand::{News, Progress, RefusalReason, Status};
+use loadline_types::WaitReason;
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;

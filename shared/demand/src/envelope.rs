@@ -3,7 +3,8 @@
 //! Only four attributes are read, and a refusal must name the one at fault, so no CloudEvents SDK is used.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use loadline_model::demand::{Limits, RefusalReason, Token};
+use loadline_state::demand::{RefusalReason, Token};
+use loadline_types::demand::Limits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -1,8 +1,9 @@
 //! Checks each field of a demand, so that a refusal can name it.
 
-use loadline_model::{
+use loadline_state::demand::RefusalReason;
+use loadline_types::{
     Key, Labels, Operator, Period, Requirement, Resources, Selector, TaintEffect, Timestamp, Toleration,
-    demand::{Demand, Limits, RefusalReason, Room},
+    demand::{Demand, Limits, Room},
     names,
     quantity::Quantity,
 };

@@ -7,9 +7,10 @@ mod message;
 #[cfg(test)]
 mod tests;
 
-use loadline_model::{
+use loadline_state::demand::{RefusalReason, Token};
+use loadline_types::{
     Key, Timestamp,
-    demand::{Demand, Limits, RefusalReason, Token},
+    demand::{Demand, Limits},
     names,
 };
 

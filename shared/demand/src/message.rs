@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Operator, Resources, Selector, Timestamp, Toleration, demand::Room};
+use loadline_types::{Operator, Resources, Selector, Timestamp, Toleration, demand::Room};
 use serde_json::{Map, Value, json};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,5 +1,5 @@
 use base64::Engine;
-use loadline_model::{Period, Requirement, Resources, Selector, TaintEffect, Toleration, demand::Room};
+use loadline_types::{Period, Requirement, Resources, Selector, TaintEffect, Toleration, demand::Room};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 

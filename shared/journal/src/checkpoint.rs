@@ -5,7 +5,8 @@ use std::io::{BufReader, BufWriter, Read, Write};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use loadline_model::{Event, State, Timestamp};
+use loadline_state::{Event, State};
+use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use loadline_model::{Period, Timestamp};
+use loadline_types::{Period, Timestamp};
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@
 
 use std::io::{self, Read};
 
-use loadline_model::printable;
+use loadline_types::printable;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},

@@ -3,7 +3,8 @@
 use std::{convert::Infallible, time::Duration};
 
 use futures::{StreamExt, future::BoxFuture, stream::BoxStream};
-use loadline_model::{Event, Observation, State};
+use loadline_state::{Event, State};
+use loadline_types::Observation;
 
 use crate::{Clock, Lease};
 

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::ensure;
 use bytes::Bytes;
-use loadline_model::{Basis, Event, Record, Role, Timestamp};
+use loadline_state::{Basis, Event, Record, Role};
+use loadline_types::Timestamp;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor},

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use loadline_model::{Basis, Event, Record, Role, State};
+use loadline_state::{Basis, Event, Record, Role, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -32,7 +32,7 @@ struct Line<'a, E> {
     cluster: Cow<'a, str>,
     seq: u64,
     time: Cow<'a, str>,
-    now: loadline_model::Timestamp,
+    now: loadline_types::Timestamp,
     service: Cow<'a, str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     basis: Option<Basis>,
@@ -108,7 +108,7 @@ impl<W: Write> Writer<W> {
     fn line(
         &mut self,
         seq: u64,
-        now: loadline_model::Timestamp,
+        now: loadline_types::Timestamp,
         service: &str,
         basis: Option<Basis>,
         events: Shown<'_>,

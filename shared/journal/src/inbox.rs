@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use loadline_model::demand::Position;
+use loadline_state::demand::Position;
 use tokio::sync::mpsc;
 
 /// A message from another system, unchecked.

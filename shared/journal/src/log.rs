@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loadline_model::{Basis, Event, Period, Record, Role, State, Timestamp};
+use loadline_state::{Basis, Event, Record, Role, State};
+use loadline_types::{Period, Timestamp};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,

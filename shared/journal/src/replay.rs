@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::{Decision, Event, Pass, Record, Role, Service, State, Timestamp, counted};
+use loadline_state::{Decision, Event, Pass, Record, Role, Service, State};
+use loadline_types::{Timestamp, counted};
 
 /// A decision is stored after the messages that it did not wait for, so the fold runs this far behind the reading.
 const LOOK_AHEAD: usize = 16_384;
@@ -26,7 +27,7 @@ pub struct Logic {
 
 impl Logic {
     pub fn of<S: Service>() -> Self {
-        Self { role: S::ROLE, version: S::LOGIC, pass: S::pass }
+        Self { role: S::ROLE, version: S::VERSION, pass: S::pass }
     }
 }
 
@@ -140,7 +141,7 @@ impl Replay {
             events_ahead: 0,
             ahead: VecDeque::new(),
             due: BTreeMap::new(),
-            last: state.writers.iter().map(|(role, writer)| (*role, writer.seq)).collect(),
+            last: state.writers().iter().map(|(role, writer)| (*role, writer.seq)).collect(),
             state,
             report: Report::default(),
         }

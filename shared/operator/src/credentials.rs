@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, api::PostParams};
-use loadline_cluster::Kubernetes;
+use loadline_kube::Kubernetes;
 use rand::distr::{Alphabetic, SampleString};
 
 /// Over 240 bits. Letters alone, since NATS would read a variable that starts with a digit as a number.

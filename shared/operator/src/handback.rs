@@ -10,8 +10,8 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
     core::Request,
 };
-use loadline_cluster::{Controls, Kubernetes};
-use loadline_model::{Node, keys};
+use loadline_kube::{Controls, Kubernetes};
+use loadline_types::{Node, keys};
 use serde_json::{Value, json};
 
 use crate::{Target, api::call, pause};

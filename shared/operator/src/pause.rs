@@ -9,7 +9,7 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use loadline_journal::Clock;
-use loadline_model::{Pause, Period, Timestamp, keys};
+use loadline_types::{Pause, Period, Timestamp, keys};
 use serde_json::json;
 
 use crate::{Target, api::call, target::Server};

@@ -36,7 +36,7 @@ impl Rival {
     pub(crate) fn of(deployment: &Deployment) -> Option<Self> {
         let (name, spec) = (deployment.name_any(), deployment.spec.as_ref()?);
         let containers = &spec.template.spec.as_ref()?.containers;
-        let known = loadline_cluster::is_node_autoscaler(&name, &spec.template);
+        let known = loadline_kube::is_node_autoscaler(&name, &spec.template);
         let replicas = spec.replicas.unwrap_or(1);
         let words = containers.iter().flat_map(|one| one.command.iter().chain(&one.args).flatten());
         let namespace = deployment.namespace().unwrap_or_default();

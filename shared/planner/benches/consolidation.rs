@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::{Resources, Shape, Spread, keys::HOSTNAME};
 use loadline_planner::{Request, Scope, consolidate, provision};
+use loadline_types::{Resources, Shape, Spread, keys::HOSTNAME};
+use scene::{Scene, ZONE, app, key, resources, spread, term};
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/planner/scene.rs"]
 mod scene;
-use scene::{Scene, ZONE, app, key, resources, spread, term};
 
 const PODS_PER_NODE: usize = 30;
 const ZONES: [&str; 3] = ["a", "b", "c"];

@@ -11,11 +11,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::{
+use loadline_planner::{NewNode, Request, baseline, provision};
+use loadline_types::{
     Cluster, DaemonSet, Key, Labels, Market, Money, Object, Pod, PodRole, PodTerm, Pool, Requirement, Resources,
     Selector, Shape, Size, Snapshot, Spread, Timestamp, keys,
 };
-use loadline_planner::{NewNode, Request, baseline, provision};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const ZONES: [&str; 3] = ["a", "b", "c"];

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Keep, Key, Money, RemoveReason, Wait};
+use loadline_types::{Keep, Key, Money, RemoveReason, Wait};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use loadline_model::Snapshot;
+use loadline_types::Snapshot;
 
 use crate::{
     NewNode,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Keep, PodRole, RemoveReason, Snapshot};
+use loadline_types::{Keep, PodRole, RemoveReason, Snapshot};
 
 use crate::{
     Limits, Plan, Provision, Scope,

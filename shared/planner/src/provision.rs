@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use loadline_model::{Key, Placement, PodRole, Snapshot, Wait, WaitReason};
+use loadline_types::{Key, Placement, PodRole, Snapshot, Wait, WaitReason};
 
 use crate::{
     Provision, Request,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Key, Phase, Readiness, Snapshot, tenancy::TenantId};
+use loadline_types::{Key, Phase, Readiness, Snapshot, tenant::TenantId};
 
 use crate::{
     layout::Layout,
@@ -77,7 +77,7 @@ fn beyond_us(world: &World, pod: usize) -> Option<String> {
         .iter()
         .find(|name| claims.get(&Key::new(pod.key.namespace(), name)).is_some_and(|it| it.volume.is_none()));
     let unbound = unbound.map(|name| format!("its claim {name} has no volume yet"));
-    let tied = (kind.shape.role != loadline_model::PodRole::Ordinary)
+    let tied = (kind.shape.role != loadline_types::PodRole::Ordinary)
         .then(|| "a DaemonSet's pods need kube-scheduler".to_owned());
     kind.shape.unsupported.clone().or_else(|| kind.storage.problem.clone()).or(unbound).or(tied)
 }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use loadline_model::{Key, Placement, PodRole, Snapshot};
+use loadline_types::{Key, Placement, PodRole, Snapshot};
 
 use crate::{
     Misfit, Rule,

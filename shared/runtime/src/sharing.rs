@@ -12,7 +12,7 @@ use std::{
 use anyhow::Result;
 use futures::StreamExt;
 use loadline_journal::{Nats, Standing};
-use loadline_model::Role;
+use loadline_state::Role;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, watch},

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use loadline_journal::{LoginFault, Nats, NatsConfig, Standing};
-use loadline_model::Role;
 use loadline_retry::Retry;
+use loadline_state::Role;
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,

@@ -1,8 +1,9 @@
 //! `loadline.yaml`, as it is read.
 
 use loadline_cloud::Token;
-use loadline_model::{Money, Period, Periods};
 use loadline_runtime::config::Config;
+use loadline_state::Periods;
+use loadline_types::{Money, Period};
 
 const LEAST: &str = "nats: { url: 'nats://user:hunter2@nats:4222' }
 clusters:

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use loadline_model::State;
 use loadline_sim::{
     week::{Strategy, open, play},
     what_if::{Recorder, Suppose},
 };
+use loadline_state::State;
 
 fn main() -> std::io::Result<ExitCode> {
     let hours = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(7 * 24);

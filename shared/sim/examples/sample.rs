@@ -4,14 +4,15 @@ use std::{fs::File, io::BufWriter, sync::Arc};
 
 use anyhow::{Result, bail};
 use loadline_journal::{Scribe, export::Writer};
-use loadline_model::{
-    Event, Key, Node, Object, Period, Placement, Pod, Record, Role, Shape, State,
-    demand::{Demand, DemandEvent, Room},
-    keys,
-};
 use loadline_sim::{
     shape,
     week::{Strategy, open, play},
+};
+use loadline_state::{Event, Record, Role, State, demand::DemandEvent};
+use loadline_types::{
+    Key, Node, Object, Period, Placement, Pod, Shape,
+    demand::{Demand, Room},
+    keys,
 };
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use hpa_federator::{HpaFederator, convert};
 use loadline_journal::{Draft, LogError, Pen};
-use loadline_model::{
-    Basis, Event, Key, Pass, Role, Service,
+use loadline_state::{
+    Basis, Event, Pass, Role, Service,
     replicas::{Presence, Reach, ReplicaEvent, Scale, ScalerId, Site, Target, Task},
 };
+use loadline_types::Key;
 use serde_json::json;
 
 use crate::Simulation;
@@ -61,9 +62,9 @@ impl<'a> Federator<'a> {
     pub async fn look(&mut self) -> Result<(), LogError> {
         let (state, now) = (self.sim.state(), self.sim.world().now());
         let events = HpaFederator::pass(Pass::Decide, &state, now).events;
-        let basis = Some(Basis { read: state.seq, logic: HpaFederator::LOGIC, pass: Pass::Decide });
+        let basis = Some(Basis { read: state.seq, logic: HpaFederator::VERSION, pass: Pass::Decide });
         self.pen.append(Draft { now, basis, events, trace: None }).await?;
-        for (cluster, task) in self.sim.state().replicas.scalers[&self.id].plan.tasks.clone() {
+        for (cluster, task) in self.sim.state().replicas().scalers()[&self.id].plan.tasks.clone() {
             if let Task::Scale { from, to } = task {
                 self.sim.world().scale(self.target.key.name(), to);
                 let scaled =

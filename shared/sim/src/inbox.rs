@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use loadline_demand::Answer;
 use loadline_journal::{Clock, Inbox, Letter};
-use loadline_model::demand::Position;
+use loadline_state::demand::Position;
 use tokio::sync::mpsc;
 
 use crate::lock;

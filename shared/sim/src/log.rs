@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen, Resumed};
-use loadline_model::{Event, Record, Role, State};
+use loadline_state::{Event, Record, Role, State};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,

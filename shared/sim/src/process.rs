@@ -10,7 +10,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
 use loadline_journal::{Context, Edge, Outcome};
-use loadline_model::Observation;
+use loadline_types::Observation;
 use tokio::time::{Instant, sleep_until};
 
 use crate::lock;

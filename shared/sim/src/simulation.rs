@@ -6,10 +6,8 @@ use std::{
 };
 
 use loadline_journal::{Clock, Draft, Edge, Log, LogError, Logic, NoEdge, Pen, Replay, Report, Runner};
-use loadline_model::{
-    CloudPool, Conventions, Event, Object, Period, Pool, Record, Resources, Role, Service, Settings, Shape, Size,
-    State, Taint, Timestamp,
-};
+use loadline_state::{Event, Record, Role, Service, Settings, State};
+use loadline_types::{CloudPool, Conventions, Object, Period, Pool, Resources, Shape, Size, Taint, Timestamp};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
 use quota_gate::QuotaGate;

@@ -1,6 +1,7 @@
 //! A shop's daily load, for comparing ways of giving nodes back.
 
-use loadline_model::{Money, Period, Policy, Pool, Settings};
+use loadline_state::Settings;
+use loadline_types::{Money, Period, Policy, Pool};
 
 use crate::{Simulation, shape};
 

@@ -3,8 +3,8 @@
 use std::{path::Path, process::Command, time::Duration};
 
 use loadline_journal::{Nats, NatsConfig};
-use loadline_model::Role;
 use loadline_sandbox::{Emulator, Process};
+use loadline_state::Role;
 use serde_json::{Value, json};
 
 const TICKS_PER_SECOND: f64 = 100.0;

@@ -18,8 +18,8 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
 };
 use loadline_journal::Log;
-use loadline_model::{Periods, Stage, State};
 use loadline_sandbox::{ControlPlane, Emulator, PoolSpec, Settings};
+use loadline_state::{Periods, Stage, State};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -93,7 +93,7 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
     for view in &mut views {
         let settled = |state: &State| {
             state.cluster.pods().len() == pods
-                && state.kept.len() >= nodes
+                && state.kept().len() >= nodes
                 && state.cluster.pools.values().any(|pool| pool.status.is_some())
         };
         until(&install, view, "every node has been judged", settled).await;
@@ -113,7 +113,8 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
         let marked = clusters[0].add_waiting_pod(round).await;
         let order = tokio::time::timeout(PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
         times.push((order.received - marked).as_secs_f64() * 1e3);
-        let placed = |state: &State| state.purchases.values().filter(|one| one.stage == Stage::Placed).count() > round;
+        let placed =
+            |state: &State| state.purchases().values().filter(|one| one.stage == Stage::Placed).count() > round;
         until(&install, &mut views[0], "the order is placed", placed).await;
         tokio::time::sleep(Duration::from_millis(700)).await;
     }
@@ -220,7 +221,7 @@ async fn create_pod(plane: &ControlPlane, mut pod: Value) {
 }
 
 async fn fill(plane: &ControlPlane, workers: &[loadline_sandbox::Machine], mut pool: Value) {
-    plane.install_crds(&loadline_cluster::crds()).await.unwrap();
+    plane.install_crds(&loadline_kube::crds()).await.unwrap();
     for team in 0..objects::NAMESPACES {
         let namespace = serde_json::from_value(json!({ "metadata": { "name": format!("team-{team}") } })).unwrap();
         Api::<Namespace>::all(plane.client()).create(&PostParams::default(), &namespace).await.unwrap();

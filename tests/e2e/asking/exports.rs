@@ -3,11 +3,12 @@
 use std::{fs, io::Write, process::Stdio};
 
 use flate2::{Compression, write::GzEncoder};
-use loadline_model::{CloudPool, Period, Settings};
 use loadline_sim::{
     Simulation, shape,
     week::{Strategy, open, play},
 };
+use loadline_state::Settings;
+use loadline_types::{CloudPool, Period};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 

@@ -11,9 +11,9 @@ use std::{
 };
 
 use flate2::{Compression, write::GzEncoder};
-use loadline_model::{Event, Period, Record, Repair, RepairStep, Settings};
 use loadline_sim::{Federator, Simulation, World, shape};
-
+use loadline_state::{Event, Record, Settings};
+use loadline_types::{Period, Repair, RepairStep};
 use serde_json::json;
 
 use super::{ask, export};

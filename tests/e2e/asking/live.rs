@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use loadline_model::{Event, Role, State};
 use loadline_sandbox::Process;
+use loadline_state::{Event, Role, State};
 use loadline_tests::{
     PATIENCE, Setup, World,
     kube::text,

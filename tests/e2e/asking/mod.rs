@@ -8,7 +8,7 @@ mod live;
 use std::{path::Path, sync::Arc};
 
 use loadline_journal::{Checkpoint, Scribe, export::Writer};
-use loadline_model::{Event, Record, Role, State};
+use loadline_state::{Event, Record, Role, State};
 use loadline_tests::services::loadline;
 use serde_json::Value;
 

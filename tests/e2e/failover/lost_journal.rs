@@ -6,13 +6,14 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, PostParams},
 };
-use loadline_cluster::crd::Tenant;
-use loadline_model::{Event, Money, Role};
+use loadline_kube::crd::Tenant;
 use loadline_sandbox::{PoolSpec, Sickness};
+use loadline_state::{Event, Role};
 use loadline_tests::{
     Setup, World,
     objects::{filling, pool},
 };
+use loadline_types::Money;
 use serde_json::{Map, Value, json};
 
 #[tokio::test]
@@ -77,7 +78,7 @@ async fn open_shop(world: &World) -> String {
         .await;
     world
         .eventually("it is seen well", async || {
-            world.journal.state().health.get(&sick).is_some_and(|one| one.was_ready)
+            world.journal.state().health().get(&sick).is_some_and(|one| one.was_ready)
         })
         .await;
     world.cloud.sicken(&sick, Sickness { not_ready: true, lost_gpus: 0, cured_by_reboot: false }).unwrap();
@@ -119,8 +120,8 @@ async fn ends_well(world: &World, nodes: usize, spent: Money) {
     world.settles().await;
     let rested = async || {
         let state = world.journal.state();
-        let withheld = state.health.values().any(|one| one.sickness.as_ref().is_some_and(|it| it.withheld.is_some()));
-        withheld && state.cloud.forgotten_calls.is_none()
+        let withheld = state.health().values().any(|one| one.sickness.as_ref().is_some_and(|it| it.withheld.is_some()));
+        withheld && state.cloud().forgotten_calls().is_none()
     };
     world.eventually("the cloud is trusted again, and the reboot is withheld", rested).await;
     assert_eq!(bought(world), nodes, "{}", world.story());

@@ -1,6 +1,6 @@
 //! What keeps a hub from writing: a member's list of namespaces, its own objects, and a pause.
 
-use loadline_model::Role;
+use loadline_state::Role;
 use loadline_tests::{
     Cluster, Setup, World,
     federation::{
@@ -18,7 +18,7 @@ async fn hub_and_member(member: Value) -> World {
     // It makes the streams.
     world.services.start(Role::PodObserver);
     world.services.start(Role::HpaFederator);
-    world.eventually("the hub is in view", async || !world.journal.state().replicas.reach.is_empty()).await;
+    world.eventually("the hub is in view", async || !world.journal.state().replicas().reach().is_empty()).await;
     world.services.stop(Role::PodObserver).await;
     world.add(MEMBERS, ours("MemberCluster", MEMBER, member)).await;
     world.add(POLICIES, ours("PropagationPolicy", "divide", json!({ "schedulingMode": "Divide" }))).await;
@@ -41,7 +41,7 @@ async fn ask_for(world: &World, name: &str, replicas: u32) {
 #[tokio::test]
 async fn a_hub_user_changes_nothing_in_a_member_without_its_namespace_and_its_consent() {
     let world = hub_and_member(json!({})).await;
-    let (member, hub) = (&world.clusters[1], world.journal.state().replicas.hub.clone());
+    let (member, hub) = (&world.clusters[1], world.journal.state().replicas().hub().to_owned());
     let adopt = |hub: &str| json!({ "metadata": { "labels": { "loadline.dev/adopt": hub } } });
     for name in ["theirs", "feed"] {
         member.kube.create(tiny(name, 4)).await;
@@ -90,7 +90,7 @@ async fn a_hub_user_changes_nothing_in_a_member_without_its_namespace_and_its_co
 #[tokio::test]
 async fn a_pause_of_the_hub_or_of_a_member_stops_the_writes_there() {
     let world = hub_and_member(json!({ "namespaces": ["default"] })).await;
-    let (member, hub) = (&world.clusters[1], world.journal.state().replicas.hub.clone());
+    let (member, hub) = (&world.clusters[1], world.journal.state().replicas().hub().to_owned());
     let command = async |args: &[&str], cluster: &str| {
         let ended = world.services.command(&[args, &["--cluster", cluster]].concat()).await;
         assert_eq!(ended.code, Some(0), "{}", ended.output);

@@ -1,7 +1,7 @@
 //! A hub and two members, each a real control plane.
 
 use loadline_journal::Clock;
-use loadline_model::{Event, Object, Period, Timestamp, replicas::ReplicaEvent};
+use loadline_state::{Event, replicas::ReplicaEvent};
 use loadline_tests::{
     Cluster, Setup, World,
     federation::{
@@ -10,6 +10,7 @@ use loadline_tests::{
     },
     objects::{pool, workload},
 };
+use loadline_types::{Object, Period, Timestamp};
 use serde_json::{Value, json};
 
 const CLUSTER_POLICIES: &str = "/apis/loadline.dev/v1alpha1/clusterpropagationpolicies";
@@ -82,7 +83,7 @@ async fn a_cron_rise_finds_its_nodes_ready(world: &World) -> usize {
         assert!(member.kube.nodes_of("rush").await.len() >= 3);
     }
     let is_withdrawn =
-        async || world.journal.state().replicas.scalers.values().all(|scaler| scaler.announced.is_empty());
+        async || world.journal.state().replicas().scalers().values().all(|scaler| scaler.announced.is_empty());
     world.eventually("the demands are withdrawn", is_withdrawn).await;
     waits
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use loadline_journal::Clock;
-use loadline_model::{Event, Period, Role, replicas::ReplicaEvent};
+use loadline_state::{Event, Role, replicas::ReplicaEvent};
 use loadline_tests::{
     Setup, World,
     federation::{AUTOSCALERS, HPAS, autoscaler, deployment_named, fixed, reason, start, tiny},
 };
+use loadline_types::Period;
 use serde_json::json;
 
 use super::parity;
@@ -112,8 +113,9 @@ async fn a_restart_cleans_up_and_writes_nothing_else(world: &World) {
     world.change(AUTOSCALERS, "shop", json!({ "spec": { "providers": [fixed(2)] } })).await;
     world.services.start(Role::HpaFederator);
     world.eventually("the portrait is gone", async || world.read(PORTRAITS, "shop-forecast").await.is_null()).await;
-    let is_idle =
-        async || world.journal.state().replicas.busy.is_empty() && world.journal.state().replicas.touched.is_empty();
+    let is_idle = async || {
+        world.journal.state().replicas().busy().is_empty() && world.journal.state().replicas().touched().is_empty()
+    };
     world.eventually("nothing is left to do", is_idle).await;
     let writes = world.writes().await;
     world.throughout(Duration::from_secs(5), "nothing is to be done", is_idle).await;

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use loadline_journal::Clock;
-use loadline_model::{Period, Timestamp};
 use loadline_tests::{
     World,
     federation::{AUTOSCALERS, HPAS, ours, reason},
     kube::items,
 };
+use loadline_types::{Period, Timestamp};
 use serde_json::{Value, json};
 
 const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";

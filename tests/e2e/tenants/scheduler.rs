@@ -5,19 +5,20 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use loadline_model::{
-    Event, Role, keys,
-    tenancy::{Answer, TenancyEvent},
-};
 use loadline_sandbox::{
     Port,
     credits::{CreditServer, Desk, Mood},
+};
+use loadline_state::{
+    Event, Role,
+    tenancy::{Answer, TenancyEvent},
 };
 use loadline_tests::{
     Setup, World,
     kube::text,
     objects::{Workload, filling, pool, workload},
 };
+use loadline_types::keys;
 use serde_json::json;
 
 use super::{add_tenant, pods, runs, told, within};

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Event, Money, OpId, keys};
 use loadline_sandbox::{Machine, Removal};
+use loadline_state::{Event, OpId};
+use loadline_types::{Money, keys};
 
 use crate::{World, cloud::Call, kube::items};
 
 pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
     let (workers, busy) = (world.cloud.workers(), {
         let state = world.journal.state();
-        !state.purchases.is_empty() || !state.moves.is_empty()
+        !state.purchases().is_empty() || !state.moves().is_empty()
     });
     if busy || workers.iter().any(|machine| machine.pods.is_empty()) {
         return false;

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use loadline_model::Role;
 use loadline_sandbox::{Process, Signal};
+use loadline_state::Role;
 
 use crate::{
     World,

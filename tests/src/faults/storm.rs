@@ -5,8 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::{Event, Role};
 use loadline_sandbox::{Effect, Provider, Signal, When};
+use loadline_state::{Event, Role};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
 

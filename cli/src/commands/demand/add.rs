@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use loadline_demand::Message;
-use loadline_model::Period;
+use loadline_types::Period;
 use serde_json::{Map, Value, json};
 
 use super::{common::Common, send};

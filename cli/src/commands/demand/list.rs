@@ -7,7 +7,7 @@ use loadline_audit::{
     Journal,
     demands::{rows, table},
 };
-use loadline_model::Periods;
+use loadline_state::Periods;
 
 use super::common::{Common, Format};
 use crate::output::say;

@@ -6,11 +6,8 @@ use anyhow::{Result, anyhow, bail};
 use futures::StreamExt;
 use loadline_demand::{Answer, Message, Reason};
 use loadline_journal::Clock;
-use loadline_model::{
-    Period, WaitReason,
-    demand::{Limits, Status},
-    printable,
-};
+use loadline_state::demand::Status;
+use loadline_types::{Period, WaitReason, demand::Limits, printable};
 
 use super::common::{Common, Format};
 use crate::output::say;

@@ -8,9 +8,9 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Context, Result, bail};
 use loadline_audit::{Journal, page::Page};
 use loadline_journal::{Log, Nats};
-use loadline_model::State;
 use loadline_runtime::{ROLES, config::Config, serve};
 use loadline_sandbox::{Options, Sandbox};
+use loadline_state::State;
 use loadline_telemetry::LogFormat;
 use tokio_util::sync::CancellationToken;
 
@@ -37,8 +37,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     say(format_args!(
         "Starting etcd, the Kubernetes control plane, NATS and an emulated {provider:?}. Nothing here costs money."
     ));
-    let options =
-        Options { dir: dir.path().to_owned(), provider, crds: loadline_cluster::crds(), ..Options::default() };
+    let options = Options { dir: dir.path().to_owned(), provider, crds: loadline_kube::crds(), ..Options::default() };
     let Some(sandbox) = interrupted.run_until_cancelled(Sandbox::start(options)).await else { bail!("interrupted") };
     let sandbox = sandbox?;
     let config = Config::load(&sandbox.config())?;
@@ -74,10 +73,10 @@ async fn tell(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &Canc
     };
 
     let opening = async {
-        follow(&|state| state.all_fresh_until().is_some() && state.cloud.known).await?;
+        follow(&|state| state.all_fresh_until().is_some() && state.cloud().known()).await?;
         say(format_args!("Applying a CapacityPool, and a shop of {} pods. No node can take them yet.\n", shop::pods()));
         shop::apply(cluster.client()).await?;
-        follow(&|state| shop::running(state) == shop::pods() && state.purchases.is_empty()).await
+        follow(&|state| shop::running(state) == shop::pods() && state.purchases().is_empty()).await
     };
     let opened =
         interrupted.run_until_cancelled(tokio::time::timeout(PATIENCE, opening)).await.context("interrupted")?;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace};
 use kube::{Api, Client, api::PostParams};
-use loadline_cluster::CapacityPool;
-use loadline_model::State;
+use loadline_kube::CapacityPool;
+use loadline_state::State;
 use serde_json::{Value, from_value, json};
 
 const NAMESPACE: &str = "shop";

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Event, Money, Record, Role, State, Timestamp, counted};
+use loadline_state::{Event, Record, Role, State};
+use loadline_types::{Money, Timestamp, counted};
 
 use super::shop;
 

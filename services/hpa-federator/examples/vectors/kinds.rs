@@ -13,10 +13,8 @@ use hpa_federator::{
         pods::{Sample, Sampled, sum},
     },
 };
-use loadline_model::{
-    Key, Period, Timestamp,
-    replicas::{Gray, MetricSource, Mode, ScalerId, Scaling},
-};
+use loadline_state::replicas::{Gray, MetricSource, Mode, ScalerId, Scaling};
+use loadline_types::{Key, Period, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,14 +1,12 @@
 //! Autoscalers of every kind, and portraits.
 
-use loadline_cluster::crd::workloads::{
+use loadline_kube::crd::workloads::{
     CronSpec, DirectionSpec, PortraitData, ProviderSpec, ScalingMode, WorkloadAutoscalerSpec,
 };
-use loadline_model::{
-    Key, Period, Timestamp,
-    replicas::{
-        Autoscaler, CronRule, Direction, Forecast, Gray, Mode, Portrait, Provider, ScalerId, Scaling, Source, Target,
-    },
+use loadline_state::replicas::{
+    Autoscaler, CronRule, Direction, Forecast, Gray, Mode, Portrait, Provider, ScalerId, Scaling, Source, Target,
 };
+use loadline_types::{Key, Period, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -93,7 +91,7 @@ fn source(object: &Value, spec: &ProviderSpec) -> Result<Source, String> {
         _ => return Err("it must have exactly one of static, cron, portrait and metrics".to_owned()),
     };
     // Sixteen providers must fit in one message of the journal.
-    let fits = loadline_model::encoded_len(&source) <= 28_000;
+    let fits = loadline_types::encoded_len(&source) <= 28_000;
     if fits { Ok(source) } else { Err("it is larger than 28 KB".to_owned()) }
 }
 

@@ -1,7 +1,8 @@
 //! A rise, as a demand event.
 
 use loadline_demand::Message;
-use loadline_model::{demand::Room, replicas::Rise};
+use loadline_state::replicas::Rise;
+use loadline_types::demand::Room;
 
 use super::selector;
 

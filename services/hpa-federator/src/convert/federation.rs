@@ -1,13 +1,11 @@
 //! Workloads, policies and members.
 
-use loadline_cluster::crd::workloads::{
+use loadline_kube::crd::workloads::{
     self, ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
     template_shape,
 };
-use loadline_model::{
-    Key, Labels, Operator, Pause, Period, Selector, Shape, Taint, TaintEffect, Toleration,
-    replicas::{Blueprint, MemberCluster, Preference, Propagation, ScalerId, Template},
-};
+use loadline_state::replicas::{Blueprint, MemberCluster, Preference, Propagation, ScalerId, Template};
+use loadline_types::{Key, Labels, Operator, Pause, Period, Selector, Shape, Taint, TaintEffect, Toleration};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,13 +1,13 @@
 //! The `metrics` and `behavior` of `autoscaling/v2`, checked and with their defaults.
 
-use loadline_cluster::{
+use loadline_kube::{
     crd::workloads::{MetricSpec, MetricTarget, MetricsSpec, NamedMetric, RateSpec, RulesSpec},
     quantity::Quantity,
 };
-use loadline_model::{
-    Key, Period,
-    replicas::{Aggregation, Behavior, Goal, Metric, MetricSource, Metrics, Pace, PaceLimit, Select, Target},
+use loadline_state::replicas::{
+    Aggregation, Behavior, Goal, Metric, MetricSource, Metrics, Pace, PaceLimit, Select, Target,
 };
+use loadline_types::{Key, Period};
 use serde_json::Value;
 
 use super::selector;

@@ -8,7 +8,7 @@ mod metrics;
 mod selector;
 mod status;
 
-use loadline_model::{Key, Timestamp};
+use loadline_types::{Key, Timestamp};
 use serde_json::Value;
 
 pub use self::{
@@ -73,7 +73,7 @@ pub(crate) fn clipped(text: &str) -> String {
 fn digest_of(value: &Value) -> u64 {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
-    loadline_model::digest(&sorted)
+    loadline_types::digest(&sorted)
 }
 
 fn without_nulls(mut value: Value) -> Value {

@@ -1,7 +1,7 @@
 //! Label selectors, as fields and as the text of a query. kube's `Selector` has no parser, and neither `>` nor `<`.
 
-use loadline_cluster::crd::workloads::Expression;
-use loadline_model::{Labels, Operator, Requirement, Selector};
+use loadline_kube::crd::workloads::Expression;
+use loadline_types::{Labels, Operator, Requirement, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,9 +1,7 @@
 //! Statuses and marks: as they are written, and the hashes by which a needless write is avoided.
 
-use loadline_model::{
-    Resources, Timestamp, digest,
-    replicas::{Bid, Finding, Room, ScalerId, Status},
-};
+use loadline_state::replicas::{Bid, Finding, Room, ScalerId, Status};
+use loadline_types::{Resources, Timestamp, digest};
 use serde_json::{Map, Value, json};
 
 use super::{annotation, instant, items, label, number, text, thousandths, without_nulls};

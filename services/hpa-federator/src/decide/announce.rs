@@ -1,9 +1,7 @@
 //! Tells each cluster of a rise that is known ahead, so that its nodes are there first.
 
-use loadline_model::{
-    Period,
-    replicas::{Rise, Task},
-};
+use loadline_state::replicas::{Rise, Task};
+use loadline_types::Period;
 
 use super::case::Case;
 use crate::rules::choice::Peak;

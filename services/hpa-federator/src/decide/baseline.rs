@@ -1,6 +1,6 @@
 //! Remembers the count that a cron window found, so that the workload can return to it.
 
-use loadline_model::replicas::{Forecast, Limit, Provider, Scaling, Source};
+use loadline_state::replicas::{Forecast, Limit, Provider, Scaling, Source};
 
 use super::case::Case;
 use crate::rules::{

@@ -5,13 +5,14 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use loadline_model::{
-    Role, State, Timestamp,
+use loadline_state::{
+    Role, State,
     replicas::{
         Autoscaler, Finding, Memory, Plan, Presence, Propagation, Reach, ReplicaEvent, Replicas, Rise, Ruling, Scaler,
         ScalerId, Site, Status, Task,
     },
 };
+use loadline_types::Timestamp;
 
 use crate::{
     keys,
@@ -50,22 +51,22 @@ pub(super) fn gate_of<'a>(
     spec: &Autoscaler,
 ) -> (Gate, Option<&'a Propagation>) {
     let blueprint = scaler.blueprint.as_deref();
-    let policy = blueprint.and_then(|blueprint| replicas.policies.get(blueprint.policy.as_ref()?)).map(Arc::as_ref);
+    let policy = blueprint.and_then(|blueprint| replicas.policies().get(blueprint.policy.as_ref()?)).map(Arc::as_ref);
     (gate(spec, blueprint, policy), policy)
 }
 
 impl<'a> Case<'a> {
     pub(super) fn open(state: &'a State, id: &'a ScalerId, now: Timestamp) -> Self {
         static NOTHING: LazyLock<(Scaler, Autoscaler)> = LazyLock::new(Default::default);
-        let replicas = &state.replicas;
-        let scaler = replicas.scalers.get(id).map_or(&NOTHING.0, Arc::as_ref);
+        let replicas = state.replicas();
+        let scaler = replicas.scalers().get(id).map_or(&NOTHING.0, Arc::as_ref);
         let spec = scaler.spec.as_deref().unwrap_or(&NOTHING.1);
         let (gate, policy) = gate_of(replicas, scaler, spec);
         let memory = Memory { baseline: scaler.plan.memory.baseline, ..Memory::default() };
         Self {
             state,
             replicas,
-            hub: &replicas.hub,
+            hub: replicas.hub(),
             now,
             id,
             scaler,
@@ -108,7 +109,7 @@ impl<'a> Case<'a> {
 
     /// A look that places nothing, as in a pause, a preview or a conflict, must not forget where things stand.
     fn carry_over(&mut self) {
-        let is_paused = self.replicas.pauses.keys().any(|cluster| self.pause(cluster).is_some());
+        let is_paused = self.replicas.pauses().keys().any(|cluster| self.pause(cluster).is_some());
         let (last, memory) = (&self.scaler.plan.memory, &mut self.plan.memory);
         let is_gone = self.scaler.sites.get(self.hub).is_none_or(|site| site.workload == Presence::Absent);
         if is_gone {
@@ -176,7 +177,7 @@ impl<'a> Case<'a> {
             return self.report_pause(&paused);
         }
         let not_before = match (&task, self.scaler.written.get(cluster)) {
-            (Task::DeleteWorkload, _) => Some(self.state.no_removal_until),
+            (Task::DeleteWorkload, _) => Some(self.state.no_removal_until()),
             // Something may be undoing the write, and would do so as fast as it is repeated.
             (Task::Scale { to, .. }, Some((count, at))) if to == count => {
                 Some(*at + self.state.settings(Role::HpaFederator).periods.metrics)
@@ -206,15 +207,15 @@ impl<'a> Case<'a> {
 
     /// The members that can be seen, but for the hub.
     pub(super) fn other_sites(&self) -> Vec<(&'a str, &'a Site)> {
-        let others = self.replicas.members.keys().filter(|name| *name != self.hub);
+        let others = self.replicas.members().keys().filter(|name| *name != self.hub);
         others.filter_map(|name| Some((name.as_str(), self.site(name)?))).collect()
     }
 
     /// Every member that it may use has been looked at, or is known to be out of reach.
     pub(super) fn know_members(&mut self) -> Result<(), NotYet> {
         let mut known = Ok(());
-        for name in self.replicas.members.keys() {
-            match self.replicas.reach.get(name) {
+        for name in self.replicas.members().keys() {
+            match self.replicas.reach().get(name) {
                 _ if !self.may_use(name) => {}
                 None => known = Err(NotYet),
                 Some(Reach::Up) if !self.scaler.sites.contains_key(name) => known = self.ask(name, Task::Look),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
+use loadline_state::{
     Role,
     replicas::{Presence, Scaling, Task},
 };
@@ -64,7 +64,7 @@ impl Case<'_> {
         self.apply(&placement, &ledger.shares, &shares);
         self.remember(&placement);
         let still_counts = |name: &String| {
-            let is_clear = |site: &loadline_model::replicas::Site| {
+            let is_clear = |site: &loadline_state::replicas::Site| {
                 site.scale().is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || site.rival.is_some()))
             };
             name == self.hub || placement.has(name) || !self.site(name).is_some_and(is_clear)
@@ -79,7 +79,7 @@ impl Case<'_> {
     pub(super) fn ledger(&self, placement: &Placement) -> Ledger {
         let memory = &self.scaler.plan.memory;
         let mut ledger = Ledger { total: memory.total.unwrap_or(0), shares: memory.shares.clone() };
-        ledger.shares.retain(|name, _| name == self.hub || self.replicas.members.contains_key(name));
+        ledger.shares.retain(|name, _| name == self.hub || self.replicas.members().contains_key(name));
         for (name, site) in self.scaler.sites.iter().filter(|(name, _)| self.may_use(name)) {
             let ours = |copy: Option<u64>| name == self.hub || placement.has(name) || copy.is_some();
             if let Some(scale) = site.scale().filter(|scale| ours(scale.copy) && !ledger.shares.contains_key(name)) {

@@ -2,10 +2,10 @@
 
 use std::{cmp::Ordering, convert::identity};
 
-use loadline_model::{
-    Timestamp, digest,
-    replicas::{Bid, Gauge, Limit, Metric, Metrics, Mode, Provider, Ramp, Ruling, Scaling, Source, Task},
+use loadline_state::replicas::{
+    Bid, Gauge, Limit, Metric, Metrics, Mode, Provider, Ramp, Ruling, Scaling, Source, Task,
 };
+use loadline_types::{Timestamp, digest};
 
 use super::case::{Case, NotYet};
 use crate::{

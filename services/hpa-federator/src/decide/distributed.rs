@@ -1,6 +1,6 @@
 //! Distributed mode: the workload and its autoscaler are copied, and each member keeps its own count.
 
-use loadline_model::replicas::{Scale, Site, Task};
+use loadline_state::replicas::{Scale, Site, Task};
 
 use super::{
     case::{Case, NotYet},

@@ -1,6 +1,6 @@
 //! An HPA, or an autoscaler of a kind in `hpaKinds`. Another controller runs it, unless it is a centralized HPA.
 
-use loadline_model::replicas::{Marks, Presence, ScalerId, Task};
+use loadline_state::replicas::{Marks, Presence, ScalerId, Task};
 
 use super::case::{Case, NotYet};
 use crate::{convert, keys, rules::gate::Federation};
@@ -8,7 +8,7 @@ use crate::{convert, keys, rules::gate::Federation};
 impl Case<'_> {
     pub(super) fn run_foreign(&mut self) -> Result<(), NotYet> {
         let is_hpa = self.id.kind() == ScalerId::HPA;
-        let twin = self.replicas.scalers.get(&ScalerId::new(ScalerId::OURS, &self.id.key()));
+        let twin = self.replicas.scalers().get(&ScalerId::new(ScalerId::OURS, &self.id.key()));
         let twin = twin.and_then(|twin| twin.spec.as_deref()).filter(|_| is_hpa);
         if self.gate.mode != Some(Federation::Centralized) && twin.is_some_and(|twin| twin.runs_hpa) {
             self.order(self.hub, Task::StopCentrally);

@@ -15,10 +15,11 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use loadline_model::{
-    Decision, State, Timestamp,
+use loadline_state::{
+    Decision, State,
     replicas::{ScalerId, Task},
 };
+use loadline_types::Timestamp;
 
 use self::case::Case;
 use crate::rules::gate::Federation;
@@ -27,12 +28,12 @@ use crate::rules::gate::Federation;
 const MOST_AT_ONCE: usize = 250;
 
 pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
-    let (replicas, mut decision) = (&state.replicas, Decision::default());
-    if !replicas.is_up(&replicas.hub) {
+    let (replicas, mut decision) = (state.replicas(), Decision::default());
+    if !replicas.is_up(replicas.hub()) {
         return decision;
     }
-    let due = replicas.wakes.iter().take_while(|(wake, _)| decision.is_due(*wake, now)).map(|(_, id)| id);
-    let ids: BTreeSet<&ScalerId> = due.chain(&replicas.touched).take(MOST_AT_ONCE).collect();
+    let due = replicas.wakes().iter().take_while(|(wake, _)| decision.is_due(*wake, now)).map(|(_, id)| id);
+    let ids: BTreeSet<&ScalerId> = due.chain(replicas.touched()).take(MOST_AT_ONCE).collect();
     for id in ids {
         decision.events.extend(Case::open(state, id, now).run().into_iter().map(Into::into));
     }

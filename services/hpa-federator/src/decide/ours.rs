@@ -1,9 +1,7 @@
 //! A `WorkloadAutoscaler`, from its gate to its status.
 
-use loadline_model::{
-    digest,
-    replicas::{Mode, Presence, ScalerId, Scaling, Source, Task},
-};
+use loadline_state::replicas::{Mode, Presence, ScalerId, Scaling, Source, Task};
+use loadline_types::digest;
 
 use super::case::{Case, NotYet, gate_of};
 use crate::{keys, rules::gate::Federation};
@@ -84,9 +82,9 @@ impl<'a> Case<'a> {
 
     /// Another autoscaler on the hub that writes the same count, and goes first.
     fn conflict(&self) -> Option<String> {
-        let kin = self.replicas.by_target.get(&self.spec.target.identity())?;
+        let kin = self.replicas.by_target().get(&self.spec.target.identity())?;
         kin.iter().filter(|id| *id != self.id).find_map(|id| {
-            let other = self.replicas.scalers.get(id)?;
+            let other = self.replicas.scalers().get(id)?;
             let spec = other.spec.as_ref()?;
             let yields = match id.kind() {
                 ScalerId::OURS => (self.spec.created, self.id) < (spec.created, id),

@@ -1,6 +1,7 @@
 //! `loadline pause`. The hub's holds for every cluster that the hub writes to, and a member's for that member.
 
-use loadline_model::{Pause, replicas::Task};
+use loadline_state::replicas::Task;
+use loadline_types::Pause;
 
 use super::case::Case;
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 
 impl Case<'_> {
     pub(super) fn pause(&self, cluster: &str) -> Option<Pause> {
-        self.replicas.pauses.get(cluster).copied().filter(|pause| in_force(pause, self.now))
+        self.replicas.pauses().get(cluster).copied().filter(|pause| in_force(pause, self.now))
     }
 
     /// Whether a member's share can be changed. A pause of the hub changes no share, as it withholds the whole decision.
@@ -23,7 +24,7 @@ impl Case<'_> {
     }
 
     pub(super) fn wake_after_pauses(&mut self) {
-        for (cluster, pause) in &self.replicas.pauses {
+        for (cluster, pause) in self.replicas.pauses() {
             if let Some(until) = pause.until.filter(|_| cluster == self.hub || self.scaler.concerns_members(self.hub)) {
                 self.wake_at(until);
             }

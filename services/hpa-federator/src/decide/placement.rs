@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use loadline_model::{
-    Resources, TaintEffect,
-    replicas::{MemberCluster, Propagation},
-};
+use loadline_state::replicas::{MemberCluster, Propagation};
+use loadline_types::{Resources, TaintEffect};
 
 use super::case::Case;
 use crate::{
@@ -44,10 +42,11 @@ impl<'a> Case<'a> {
     pub(super) fn placement(&self) -> Option<Placement<'a>> {
         let policy = self.policy?;
         // A member that stops allowing the namespace keeps what it has, so its share must not be placed twice.
-        let members = self.replicas.members.iter().filter(|(name, _)| self.may_use(name) || self.holds_its_place(name));
+        let members =
+            self.replicas.members().iter().filter(|(name, _)| self.may_use(name) || self.holds_its_place(name));
         let mut clusters: Vec<Candidate> =
             members.filter_map(|(name, one)| self.candidate(policy, name, one)).collect();
-        if clusters.iter().any(|one| !self.replicas.rooms.contains_key(&one.name) && self.replicas.is_up(&one.name)) {
+        if clusters.iter().any(|one| !self.replicas.rooms().contains_key(&one.name) && self.replicas.is_up(&one.name)) {
             // A member whose room is not known is not a full one.
             clusters.iter_mut().for_each(|one| one.available = 0);
         }
@@ -100,7 +99,7 @@ impl<'a> Case<'a> {
         let template = self.scaler.blueprint.as_ref().and_then(|blueprint| blueprint.template.as_ref());
         let by_gpu = template.is_some_and(|template| template.requests.has_gpu());
         let amount = |resources: &Resources| if by_gpu { resources.gpus() } else { resources.get(Resources::CPU) };
-        let room = self.replicas.rooms.get(name);
+        let room = self.replicas.rooms().get(name);
         Some(Candidate {
             name: name.to_owned(),
             weight: wants.weight,
@@ -118,7 +117,7 @@ impl<'a> Case<'a> {
         let placement = self.placement()?;
         let chosen = || placement.clusters.iter().map(|one| one.name.as_str());
         let wanted = |(name, member)| self.candidate(placement.policy, name, member).map(|one| one.name);
-        let members = self.replicas.members.iter().map(|(name, member)| (name.as_str(), member));
+        let members = self.replicas.members().iter().map(|(name, member)| (name.as_str(), member));
         let closed: Vec<String> = members.filter(|(name, _)| !self.may_use(name)).filter_map(wanted).collect();
         let namespace = self.spec.target.key.namespace();
         let not_allowed = |name: &str| format!("the MemberCluster {name} does not list {namespace} in spec.namespaces");

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Mutex, time::Duration};
 
 use kube::core::ApiResource;
-use loadline_cluster::client::{ApiClient, ClientOptions, Collection, DiscoveredResource, ObjectPath, parse, within};
 use loadline_journal::Lease;
-use loadline_model::{Key, replicas::Target};
+use loadline_kube::client::{ApiClient, ClientOptions, Collection, DiscoveredResource, ObjectPath, parse, within};
+use loadline_state::replicas::Target;
+use loadline_types::Key;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 

@@ -1,6 +1,6 @@
 //! Why a read or a write failed, in the words that the journal stores and an autoscaler's status shows.
 
-use loadline_cluster::client::ApiError;
+use loadline_kube::client::ApiError;
 
 use crate::convert::clipped;
 

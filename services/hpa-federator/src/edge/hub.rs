@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::replicas::{Autoscaler, Forecast, Portrait, ReplicaEvent, Replicas, ScalerId, Source};
+use loadline_state::replicas::{Autoscaler, Forecast, Portrait, ReplicaEvent, Replicas, ScalerId, Source};
 
 use super::mirror::{Held, News, Shelf, Shelves};
 
@@ -28,16 +28,16 @@ pub(super) fn compare(known: &Replicas, shelves: &Shelves, news: &News, facts: &
                 _ => {}
             }
         }
-        let members = differences(&known.members, &members).into_iter();
+        let members = differences(known.members(), &members).into_iter();
         facts.extend(members.map(|(cluster, member)| ReplicaEvent::Member { cluster, member }));
         facts.extend(
-            differences(&known.policies, &policies)
+            differences(known.policies(), &policies)
                 .into_iter()
                 .map(|(key, policy)| ReplicaEvent::Policy { key, policy }),
         );
     }
     for id in &news.scalers {
-        let (before, held) = (known.scalers.get(id), shelves.autoscaler(id));
+        let (before, held) = (known.scalers().get(id), shelves.autoscaler(id));
         let old = before.and_then(|scaler| scaler.spec.as_ref());
         if old != held.map(|(spec, _)| spec) {
             facts.push(ReplicaEvent::Autoscaler { id: id.clone(), spec: held.map(|(spec, _)| spec.clone()) });

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
-use loadline_model::replicas::ScalerId;
+use loadline_state::replicas::ScalerId;
 use tokio::{
     sync::Semaphore,
     task::JoinSet,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::replicas::{Autoscaler, Presence, ScalerId, Site};
+use loadline_state::replicas::{Autoscaler, Presence, ScalerId, Site};
 use serde_json::Value;
 
 use super::mirror::Shelves;

@@ -8,7 +8,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use loadline_journal::{Again, Clock, Nats, Outcome};
-use loadline_model::{
+use loadline_state::{
     Periods,
     replicas::{Autoscaler, Reach, ReplicaEvent, Replicas, Scaler, ScalerId, Task},
 };
@@ -117,8 +117,8 @@ impl Eye {
     }
 
     pub(super) fn look(self: Arc<Self>, known: &Replicas, clock: Clock) -> BoxFuture<'static, Outcome> {
-        let named = (known.hub != self.hub).then(|| ReplicaEvent::Hub(self.hub.clone()));
-        let reach = known.reach.get(&self.name);
+        let named = (known.hub() != self.hub).then(|| ReplicaEvent::Hub(self.hub.clone()));
+        let reach = known.reach().get(&self.name);
         let is_down = matches!(reach, Some(Reach::Down(_)));
         let report = |fact| std::future::ready(outcome(named.iter().cloned().chain([fact]).collect(), false)).boxed();
         let reached = |reach| ReplicaEvent::Reached { cluster: self.name.clone(), reach };
@@ -127,7 +127,7 @@ impl Eye {
             let pause = (shelves.health.get(&Shelf::Pause) == Some(&Health::Following)).then(|| shelves.pause());
             (shelves.overall(), !shelves.news.is_empty(), pause)
         };
-        if let Some(pause) = pause.filter(|pause| known.pauses.get(&self.name) != pause.as_ref()) {
+        if let Some(pause) = pause.filter(|pause| known.pauses().get(&self.name) != pause.as_ref()) {
             return report(ReplicaEvent::Paused { cluster: self.name.clone(), pause });
         }
         let late =
@@ -168,12 +168,12 @@ impl Eye {
 
     /// A namespace that a member has just allowed has not been read, so everything is visited again.
     fn follow_namespaces(&self, known: &Replicas) {
-        let Some(member) = known.members.get(&self.name).filter(|_| !self.is_hub()) else { return };
+        let Some(member) = known.members().get(&self.name).filter(|_| !self.is_hub()) else { return };
         let mut seen = lock(&self.namespaces);
         if *seen != member.namespaces {
             seen.clone_from(&member.namespaces);
             let found: Vec<ScalerId> = self.mirror.shelves().autoscalers().map(|(id, _)| id).collect();
-            lock(&self.postponed).extend(known.scalers.keys().cloned().chain(found));
+            lock(&self.postponed).extend(known.scalers().keys().cloned().chain(found));
         }
     }
 
@@ -181,9 +181,9 @@ impl Eye {
     fn asked(&self, known: &Replicas) -> BTreeSet<ScalerId> {
         let asks = |scaler: &Scaler| scaler.plan.tasks.iter().any(|(at, task)| *at == self.name && *task == Task::Look);
         let waiting = known
-            .busy
+            .busy()
             .keys()
-            .filter(|id| known.scalers.get(id).is_some_and(|one| asks(one) && !one.sites.contains_key(&self.name)));
+            .filter(|id| known.scalers().get(id).is_some_and(|one| asks(one) && !one.sites.contains_key(&self.name)));
         let postponed = lock(&self.postponed).clone();
         waiting.cloned().chain(postponed).filter(|id| !self.reads.is_running(id)).collect()
     }
@@ -214,9 +214,9 @@ impl Eye {
         found.extend(self.visit_all(known, visits, clock).await?);
         facts.append(&mut found);
 
-        let has_room = known.rooms.contains_key(&self.name);
-        if known.members.contains_key(&self.name) && (polls || is_first || !has_room) {
-            let room = self.neighbour().room(clock).await.filter(|room| known.rooms.get(&self.name) != Some(room));
+        let has_room = known.rooms().contains_key(&self.name);
+        if known.members().contains_key(&self.name) && (polls || is_first || !has_room) {
+            let room = self.neighbour().room(clock).await.filter(|room| known.rooms().get(&self.name) != Some(room));
             facts.extend(room.map(|room| ReplicaEvent::Room { cluster: self.name.clone(), room }));
         }
         facts.extend(is_first.then(|| ReplicaEvent::Reached { cluster: self.name.clone(), reach: Reach::Up }));

@@ -4,10 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
 use loadline_journal::{Context, Outcome};
-use loadline_model::{
-    digest,
-    replicas::{Metrics, Reading, ReplicaEvent, Scaler, ScalerId, Source, Sums},
-};
+use loadline_state::replicas::{Metrics, Reading, ReplicaEvent, Scaler, ScalerId, Source, Sums};
+use loadline_types::digest;
 
 use super::{Shared, samples::Sampler};
 use crate::{
@@ -32,7 +30,7 @@ pub(super) fn round<'a>(
     let (state, clock, seq) = (context.state, context.clock, context.state.seq);
     let sampler = Arc::new(Sampler::new(clock));
     let job = |id: &ScalerId| {
-        let scaler = state.replicas.scalers.get(id).filter(|scaler| providers(scaler).next().is_some())?.clone();
+        let scaler = state.replicas().scalers().get(id).filter(|scaler| providers(scaler).next().is_some())?.clone();
         let (survey, shared, sampler, own) =
             (survey(state, id, clock.now())?, shared.clone(), sampler.clone(), id.clone());
         Some((id.clone(), async move { (measure(&shared, &sampler, own, scaler, survey, seq).await, false) }.boxed()))

@@ -5,10 +5,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use loadline_model::{
-    Key, Pause,
-    replicas::{Autoscaler, MemberCluster, Portrait, Propagation, ScalerId, Target},
-};
+use loadline_state::replicas::{Autoscaler, MemberCluster, Portrait, Propagation, ScalerId, Target};
+use loadline_types::{Key, Pause};
 use serde_json::Value;
 use tokio::sync::Notify;
 

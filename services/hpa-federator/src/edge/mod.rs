@@ -24,10 +24,11 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use loadline_journal::{Again, Clock, Context, Edge, Lease, Nats, Outcome};
-use loadline_model::{
-    Observation, Periods,
+use loadline_state::{
+    Periods,
     replicas::{ReplicaEvent, Scaler, ScalerId, Task},
 };
+use loadline_types::Observation;
 use tokio::sync::watch::Receiver;
 
 use self::{
@@ -171,7 +172,7 @@ impl Edge<Effect> for Federator {
     }
 
     fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
-        let (shared, replicas) = (self.0.clone(), &context.state.replicas);
+        let (shared, replicas) = (self.0.clone(), context.state.replicas());
         let batch = || {
             let concerned = owed::ready(replicas).filter(|(_, scaler, _)| effect.tasks(scaler).next().is_some());
             let scalers = concerned.map(|(id, scaler, _)| (id.clone(), scaler.clone())).collect();
@@ -185,7 +186,7 @@ impl Edge<Effect> for Federator {
         };
         match &effect {
             Effect::Look(None) => {
-                lock(&shared.eyes).retain(|name, _| *name == shared.fleet.hub || replicas.members.contains_key(name));
+                lock(&shared.eyes).retain(|name, _| *name == shared.fleet.hub || replicas.members().contains_key(name));
                 // This effect is always owed, so it carries what the others have left behind.
                 match shared.late_facts() {
                     facts if facts.is_empty() => shared.hub().look(replicas, context.clock),
@@ -194,7 +195,7 @@ impl Edge<Effect> for Federator {
             }
             Effect::Look(Some(member)) => shared.eye(member).look(replicas, context.clock),
             Effect::MeasureNew => measure::round(shared, batch().scalers.iter().map(|(id, _)| id), &context),
-            Effect::MeasureAll => measure::round(shared, replicas.scalers.keys(), &context),
+            Effect::MeasureAll => measure::round(shared, replicas.scalers().keys(), &context),
             Effect::Write(_) => batch().write().boxed(),
             Effect::Report => batch().report().boxed(),
             Effect::Announce => batch().announce().boxed(),

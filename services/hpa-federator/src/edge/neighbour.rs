@@ -6,8 +6,9 @@ use std::{
 };
 
 use loadline_journal::{Clock, Log, LogError, Nats, Resumed};
-use loadline_model::{Period, Pod, Readiness, Resources, Selector, Stage, State, Timestamp, replicas::Room};
 use loadline_retry::Retry;
+use loadline_state::{Stage, State, replicas::Room};
+use loadline_types::{Period, Pod, Readiness, Resources, Selector, Timestamp};
 use tokio::{sync::watch::Receiver, task::JoinSet, time::Instant};
 use tracing::Instrument;
 
@@ -63,13 +64,13 @@ impl Neighbour {
     pub(super) fn capacity(&self, namespace: &str, selector: &Selector, wait: Period, now: Timestamp) -> Option<u32> {
         self.read(now, |state| {
             let belongs = |pod: &&Pod| {
-                let matches = |shape: &loadline_model::Shape| selector.matches_pod(&shape.labels, &pod.own_labels);
+                let matches = |shape: &loadline_types::Shape| selector.matches_pod(&shape.labels, &pod.own_labels);
                 pod.key.namespace() == namespace
                     && pod.terminating.is_none()
                     && state.cluster.shape(pod.shape).is_some_and(matches)
             };
             let has_order = |pod: &Pod| {
-                let purchase = state.reserved.get(&pod.key).and_then(|id| state.purchases.get(id));
+                let purchase = state.reserved().get(&pod.key).and_then(|id| state.purchases().get(id));
                 purchase.is_some_and(|purchase| purchase.stage != Stage::WouldDo)
             };
             let is_stuck = |pod: &Pod| pod.waiting_since().is_some_and(|since| since + wait <= now) && !has_order(pod);
@@ -90,7 +91,7 @@ async fn fold(log: &impl Log, state: &Mutex<State>) -> Result<(), LogError> {
 }
 
 fn room(state: &State) -> Room {
-    let is_usable = |node: &loadline_model::Node| node.readiness == Readiness::Ready && !node.cordoned;
+    let is_usable = |node: &loadline_types::Node| node.readiness == Readiness::Ready && !node.cordoned;
     let (mut allocatable, mut requested) = (Resources::default(), Resources::default());
     state.cluster.nodes.values().filter(|node| is_usable(node)).for_each(|node| allocatable.add(&node.allocatable));
     for pod in state.cluster.pods() {

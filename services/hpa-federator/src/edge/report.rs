@@ -3,12 +3,10 @@
 use json_patch::{AddOperation, PatchOperation, TestOperation, jsonptr::PointerBuf};
 use k8s_openapi::api::core::v1::Event;
 use kube::api::Patch;
-use loadline_cluster::client::{Collection, ObjectPath};
 use loadline_journal::Outcome;
-use loadline_model::{
-    Key, digest, printable,
-    replicas::{Finding, ReplicaEvent, Scaler, ScalerId, Task},
-};
+use loadline_kube::client::{Collection, ObjectPath};
+use loadline_state::replicas::{Finding, ReplicaEvent, Scaler, ScalerId, Task};
+use loadline_types::{Key, digest, printable};
 use serde_json::{Value, json};
 
 use super::{Batch, fault::Fault, mirror::Shelf, outcome};

@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use loadline_cluster::client::encoded;
 use loadline_journal::Clock;
-use loadline_model::{
-    Period,
-    replicas::{Metric, MetricSource, Sums, Target},
-};
+use loadline_kube::client::encoded;
+use loadline_state::replicas::{Metric, MetricSource, Sums, Target};
+use loadline_types::Period;
 use serde_json::Value;
 
 use super::{

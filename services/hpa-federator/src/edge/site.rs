@@ -1,12 +1,10 @@
 //! Reads one workload in one cluster.
 
 use k8s_openapi::api::core::v1::Pod;
-use loadline_cluster::client::{Collection, DiscoveredResource, ObjectPath, parse};
 use loadline_journal::Clock;
-use loadline_model::{
-    Period,
-    replicas::{Autoscaler, Blueprint, Presence, Replicas, Scale, Scaler, ScalerId, Target},
-};
+use loadline_kube::client::{Collection, DiscoveredResource, ObjectPath, parse};
+use loadline_state::replicas::{Autoscaler, Blueprint, Presence, Replicas, Scale, Scaler, ScalerId, Target};
+use loadline_types::Period;
 use serde_json::Value;
 
 use super::{
@@ -33,7 +31,7 @@ pub(super) struct Sighting {
 
 /// How long a workload's pods may wait, if its policy has `autoMigration`.
 pub(super) fn migration_wait(known: &Replicas, scaler: &Scaler) -> Option<Period> {
-    known.policies.get(scaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
+    known.policies().get(scaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
 }
 
 impl Api {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::FutureExt;
 use loadline_journal::Clock;
-use loadline_model::replicas::{Autoscaler, Presence, ReplicaEvent, Replicas, Scaler, ScalerId, Site};
+use loadline_state::replicas::{Autoscaler, Presence, ReplicaEvent, Replicas, Scaler, ScalerId, Site};
 
 use super::{
     fault::Fault,
@@ -32,7 +32,7 @@ pub(super) type Read = Result<(Visit, Sighting), Fault>;
 impl Visit {
     /// What the journal holds of it, unless that is about another object or another workload.
     fn known<'a>(&self, known: &'a Replicas) -> Option<&'a Scaler> {
-        let scaler = known.scalers.get(&self.id)?;
+        let scaler = known.scalers().get(&self.id)?;
         let [old, new] = [&scaler.spec, &self.spec].map(|spec| spec.as_ref().map(|spec| (&spec.uid, &spec.target)));
         (old == new).then_some(scaler)
     }
@@ -50,17 +50,21 @@ impl Eye {
         let mut shelves = self.mirror.shelves();
         let mut news = std::mem::take(&mut shelves.news);
         if !known.is_up(&self.name) {
-            ids.extend(known.scalers.keys().cloned().chain(shelves.autoscalers().map(|(id, _)| id)));
+            ids.extend(known.scalers().keys().cloned().chain(shelves.autoscalers().map(|(id, _)| id)));
             news.scalers.extend(ids.iter().cloned());
             news.settings = true;
         }
-        ids.extend(news.targets.iter().filter_map(|target| known.by_target.get(target)).flatten().cloned());
+        ids.extend(news.targets.iter().filter_map(|target| known.by_target().get(target)).flatten().cloned());
         if polls {
             ids.extend(
-                known.scalers.iter().filter(|(_, one)| self.must_poll(known, &shelves, one)).map(|(id, _)| id.clone()),
+                known
+                    .scalers()
+                    .iter()
+                    .filter(|(_, one)| self.must_poll(known, &shelves, one))
+                    .map(|(id, _)| id.clone()),
             );
         }
-        let spec_of = |id: &ScalerId| known.scalers.get(id).and_then(|scaler| scaler.spec.clone());
+        let spec_of = |id: &ScalerId| known.scalers().get(id).and_then(|scaler| scaler.spec.clone());
         if self.is_hub() {
             news.scalers.extend(ids.iter().cloned());
             hub::compare(known, &shelves, &news, facts);
@@ -75,7 +79,7 @@ impl Eye {
             let spec = spec_of(&id);
             let site = locals.site(&id, spec.as_deref());
             let matters =
-                site.follower.is_some() || known.scalers.get(&id).is_some_and(|one| one.concerns_members(&self.hub));
+                site.follower.is_some() || known.scalers().get(&id).is_some_and(|one| one.concerns_members(&self.hub));
             (matters && known.allows(&self.name, &id)).then_some(Visit { id, spec, site })
         };
         ids.into_iter().filter_map(visit).collect()

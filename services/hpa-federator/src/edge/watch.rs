@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use loadline_cluster::client::{Collection, WatchEvent, parse};
-use loadline_model::keys::PAUSE_NAMESPACE;
+use loadline_kube::client::{Collection, WatchEvent, parse};
 use loadline_retry::Retry;
+use loadline_types::keys::PAUSE_NAMESPACE;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

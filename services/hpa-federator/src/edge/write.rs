@@ -1,12 +1,10 @@
 //! Scales, copies and deletes. Every write follows a fresh look, and names the version that it saw.
 
 use kube::api::{DeleteParams, Preconditions};
-use loadline_cluster::client::ObjectPath;
 use loadline_journal::{Lease, Outcome};
-use loadline_model::{
-    Key,
-    replicas::{Autoscaler, ReplicaEvent, Scaler, ScalerId, Task},
-};
+use loadline_kube::client::ObjectPath;
+use loadline_state::replicas::{Autoscaler, ReplicaEvent, Scaler, ScalerId, Task};
+use loadline_types::Key;
 use serde_json::{Value, json};
 
 use super::{Batch, Done, api::Api, fault::Fault, locals, mirror::Shelf};

@@ -2,10 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use loadline_model::{
-    Period, Timestamp,
-    replicas::{Gray, Limit, Provider, Scaling},
-};
+use loadline_state::replicas::{Gray, Limit, Provider, Scaling};
+use loadline_types::{Period, Timestamp};
 
 use super::{count, course::Course};
 

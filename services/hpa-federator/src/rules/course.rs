@@ -1,9 +1,7 @@
 //! What a provider says now, and what it is known to say later.
 
-use loadline_model::{
-    Period, Timestamp,
-    replicas::{CronRule, Forecast, Portrait},
-};
+use loadline_state::replicas::{CronRule, Forecast, Portrait};
+use loadline_types::{Period, Timestamp};
 
 use super::cron;
 

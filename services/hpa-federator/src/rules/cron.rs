@@ -3,7 +3,8 @@
 use std::iter::Peekable;
 
 use jiff::tz::{TimeZone, TimeZoneDatabase};
-use loadline_model::{Timestamp, replicas::CronRule};
+use loadline_state::replicas::CronRule;
+use loadline_types::Timestamp;
 
 use super::{
     course::SIGHT_DAYS,

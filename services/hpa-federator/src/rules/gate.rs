@@ -1,6 +1,6 @@
 //! Whether an autoscaler, its workload and their policy fit the federation mode.
 
-use loadline_model::replicas::{Autoscaler, Blueprint, Propagation};
+use loadline_state::replicas::{Autoscaler, Blueprint, Propagation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Federation {

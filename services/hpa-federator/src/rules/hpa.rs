@@ -2,10 +2,8 @@
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
-use loadline_model::{
-    Period, Timestamp,
-    replicas::{Aggregation, Behavior, Goal, Limit, Metric, MetricSource, Metrics, Pace, Select, Sums},
-};
+use loadline_state::replicas::{Aggregation, Behavior, Goal, Limit, Metric, MetricSource, Metrics, Pace, Select, Sums};
+use loadline_types::{Period, Timestamp};
 
 use super::count;
 

@@ -1,6 +1,7 @@
 //! What `loadline pause` stops.
 
-use loadline_model::{Pause, Timestamp, replicas::Task};
+use loadline_state::replicas::Task;
+use loadline_types::{Pause, Timestamp};
 
 pub(crate) fn in_force(pause: &Pause, now: Timestamp) -> bool {
     pause.until.is_none_or(|until| now < until)

@@ -1,6 +1,7 @@
 //! Sorts a workload's pods as the HPA does, and sums one metric over them.
 
-use loadline_model::{Period, Timestamp, replicas::Sums};
+use loadline_state::replicas::Sums;
+use loadline_types::{Period, Timestamp};
 
 /// How long after its start a pod's CPU is suspect.
 const WARM_UP: Period = Period::secs(300);

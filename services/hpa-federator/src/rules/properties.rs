@@ -1,6 +1,7 @@
 //! What holds for any input.
 
-use loadline_model::{Period, Timestamp, replicas::CronRule};
+use loadline_state::replicas::CronRule;
+use loadline_types::{Period, Timestamp};
 use proptest::{collection::vec, option::of, prelude::*, test_runner::RngSeed};
 
 use super::{

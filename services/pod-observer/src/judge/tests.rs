@@ -1,5 +1,6 @@
 use loadline_demand::Reason;
-use loadline_model::{Record, Role, Service, State, Timestamp};
+use loadline_state::{Record, Role, Service, State};
+use loadline_types::Timestamp;
 
 use super::*;
 use crate::PodObserver;
@@ -42,7 +43,7 @@ impl Office {
     /// Each answer's status, or its reason if it has one.
     fn read(&mut self, letters: &[Letter]) -> Vec<String> {
         let batch = letters.iter().map(|letter| Opened::new(letter.clone(), self.limits)).collect();
-        let verdicts = judge(&self.state.demands, self.limits, &mut self.rates, batch);
+        let verdicts = judge(self.state.demands(), self.limits, &mut self.rates, batch);
         self.record(verdicts.facts);
         let word = |(_, answer): (String, Answer)| match answer.reason {
             Some(Reason::Refused(reason)) => format!("{reason:?}"),
@@ -57,7 +58,7 @@ impl Office {
     }
 
     fn counts(&self) -> Vec<u32> {
-        self.state.demands.open.values().map(|open| open.demand.room.count).collect()
+        self.state.demands().open().values().map(|open| open.demand.room.count).collect()
     }
 }
 
@@ -163,7 +164,7 @@ fn a_demand_expires_on_time_and_its_revision_is_remembered() {
     let early = PodObserver::decide(&office.state, Timestamp(end.0 - 1));
     assert_eq!((early.events.len(), early.wake), (0, Some(end)));
     office.record(PodObserver::decide(&office.state, end).events);
-    assert_eq!((office.counts(), office.state.demands.news[0].progress.status), (vec![], Status::Expired));
+    assert_eq!((office.counts(), office.state.demands().news()[0].progress.status), (vec![], Status::Expired));
     assert_eq!(office.send("shop", &revised(1, 4)), "OldRevision");
 }
 

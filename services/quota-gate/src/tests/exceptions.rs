@@ -1,6 +1,7 @@
 //! What may pass a budget or a limit, and how far.
 
-use loadline_model::{Buy, DaemonSet, Event, Key, Money, Object, OpId, Owner, Placement, PodRole, Role, Shape};
+use loadline_state::{Buy, Event, OpId, Role};
+use loadline_types::{DaemonSet, Key, Money, Object, Owner, Placement, PodRole, Shape};
 
 use super::{gate::*, scene::*};
 
@@ -14,7 +15,7 @@ fn start(scene: &mut Scene, names: &[&str], shape: &Shape) -> Vec<Key> {
 /// Whether a node is approved that the sizer calls an exception for this pod.
 fn buys_for(scene: &mut Scene, pod: Key) -> bool {
     let buy = Buy {
-        id: OpId(scene.state.last_op.0 + 1),
+        id: OpId(scene.state.last_op().0 + 1),
         size: CLOUD_POOL.into(),
         cloud_pool: CLOUD_POOL.into(),
         pods: [pod].into(),

@@ -1,9 +1,10 @@
 //! Which held pods are let through.
 
-use loadline_model::{
-    Event, Key, Owner, Period, Placement, Settings, Shape, WaitReason,
+use loadline_state::{
+    Event, Settings,
     tenancy::{TenancyEvent, Ticket},
 };
+use loadline_types::{Key, Owner, Period, Placement, Shape, WaitReason};
 
 use super::{of_tenancy, scene::*};
 
@@ -44,7 +45,7 @@ fn pods_pass_by_priority_and_then_age_and_the_rest_are_told_the_figures_once() {
     assert_eq!(admitted(&scene.decide()), ["unbudgeted", "urgent", "z-old", "m-newer"]);
     let told = "This pod is held: tenant shop has a budget of 0.65 an hour; it spends 0.00 an hour, which leaves 0.65 an hour; \
                 this pod needs about 0.20, after 0.60 for pods ahead of it";
-    assert_eq!(scene.state.notices.iter().map(|notice| &notice.message).collect::<Vec<_>>(), [told]);
+    assert_eq!(scene.state.notices().iter().map(|notice| &notice.message).collect::<Vec<_>>(), [told]);
     scene.pass(HOUR);
     assert_eq!(scene.decide(), []);
 
@@ -74,8 +75,8 @@ fn limits_count_what_runs_and_what_is_let_through_and_zero_means_none() {
     assert!(
         scene
             .state
-            .tenancy
-            .admissions
+            .tenancy()
+            .admissions()
             .queues
             .values()
             .all(|it| it.wait.as_ref().unwrap().reason == WaitReason::OverLimit)
@@ -126,12 +127,12 @@ fn a_grant_is_for_one_pod_and_not_its_name_and_a_dry_run_holds_nothing() {
     let mut scene = Scene::new();
     hold(&mut scene, &["db-0"], &shape("shop", 100, 0));
     scene.decide();
-    assert_eq!(scene.state.tenancy.admissions.tickets.values().collect::<Vec<_>>(), [&Ticket::Lifting]);
+    assert_eq!(scene.state.tenancy().admissions().tickets.values().collect::<Vec<_>>(), [&Ticket::Lifting]);
     scene.tenant("shop", |it| it.budget.hourly = Some(money("0")));
     scene.pod("db-0", &shape("shop", 100, 0), |pod| {
         (pod.uid, pod.held, pod.placement) = ("later".into(), true, Placement::Gated)
     });
-    assert!(admitted(&scene.decide()).is_empty() && scene.state.tenancy.admissions.tickets.is_empty());
+    assert!(admitted(&scene.decide()).is_empty() && scene.state.tenancy().admissions().tickets.is_empty());
     scene.configure(Settings { dry_run: true, ..Settings::default() });
     assert_eq!(admitted(&scene.decide()), ["db-0"]);
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use loadline_model::{
-    Buy, Event, Object, OpId, Period, Placement, Pool, Purpose, Role,
+use loadline_state::{
+    Buy, Event, OpId, Purpose, Role,
     tenancy::{DAY, Level},
 };
+use loadline_types::{Object, Period, Placement, Pool};
 
 use super::{gate::*, scene::*};
 

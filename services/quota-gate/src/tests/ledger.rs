@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use loadline_model::{
-    Conventions, Event, Failure, FailureKind, Labels, Money, Namespace, Object, Period, PodRole, Pool, Readiness,
-    Requirement, Role, Selector, Shape, Timestamp,
-    tenancy::{Budget, DAY, Day, TenancyEvent, TenantId, TenantStatus, start_of_month},
+use loadline_state::{
+    Event, Failure, FailureKind, Role,
+    tenancy::{DAY, Day, TenancyEvent, start_of_month},
+};
+use loadline_types::{
+    Conventions, Labels, Money, Namespace, Object, Period, PodRole, Pool, Readiness, Requirement, Selector, Shape,
+    Timestamp,
+    tenant::{Budget, TenantId, TenantStatus},
 };
 
 use super::{of_tenancy, scene::*};
@@ -28,7 +32,7 @@ fn charged(scene: &Scene, name: Option<&str>) -> (i64, i64) {
     charges.fold((0, 0), |(direct, idle), it| (direct + it.direct.millionths(), idle + it.idle.millionths()))
 }
 
-fn fail(scene: &mut Scene, purchase: loadline_model::OpId) {
+fn fail(scene: &mut Scene, purchase: loadline_state::OpId) {
     scene.write(
         Role::ScalerExecutor,
         [Event::Failed { purchase, failure: Failure::new(FailureKind::Size, "it timed out") }],
@@ -180,8 +184,8 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
     assert_eq!(payer(&scene), TenantId::new("other", "wide"));
     let reasons: Vec<_> = crate::status::updates(&scene.state).into_iter().map(|it| it.status.ready.reason).collect();
     assert_eq!(reasons, ["Ready", "NamespaceClaimed"]);
-    let credits = Some(loadline_model::tenancy::CreditPolicy { fail_closed: false, retry: HOUR });
-    scene.configure(loadline_model::Settings { credits, ..Default::default() });
+    let credits = Some(loadline_types::tenant::CreditPolicy { fail_closed: false, retry: HOUR });
+    scene.configure(loadline_state::Settings { credits, ..Default::default() });
     assert_eq!(crate::status::updates(&scene.state)[0].status.ready.reason, "ProjectNameShared");
 }
 

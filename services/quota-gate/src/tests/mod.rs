@@ -9,7 +9,7 @@ mod scene;
 mod scheduler;
 mod webhook;
 
-use loadline_model::{Event, tenancy::TenancyEvent};
+use loadline_state::{Event, tenancy::TenancyEvent};
 
 use crate::QuotaGate;
 

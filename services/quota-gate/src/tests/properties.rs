@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
-    Conventions, Event, Failure, FailureKind, Money, OpId, Period, PodRole, Role, Shape, Stage, Timestamp,
-    tenancy::{Budget, DAY, TenancyEvent, start_of_month},
+use loadline_state::{
+    Event, Failure, FailureKind, OpId, Role, Stage,
+    tenancy::{DAY, TenancyEvent, start_of_month},
 };
+use loadline_types::{Conventions, Money, Period, PodRole, Shape, Timestamp, tenant::Budget};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{of_tenancy, scene::*};
@@ -37,7 +38,13 @@ impl Play {
 
     fn purchase(&mut self, wanted: impl Fn(&Stage) -> bool) -> Option<OpId> {
         self.pick(
-            self.scene.state.purchases.values().filter(|it| wanted(&it.stage)).map(|it| it.buy.id).collect::<Vec<_>>(),
+            self.scene
+                .state
+                .purchases()
+                .values()
+                .filter(|it| wanted(&it.stage))
+                .map(|it| it.buy.id)
+                .collect::<Vec<_>>(),
         )
     }
 
@@ -96,7 +103,7 @@ impl Play {
                 self.scene.write(role, [event.clone(), event]);
             }
             13 => {
-                let mut restored: loadline_model::State =
+                let mut restored: loadline_state::State =
                     rmp_serde::from_slice(&rmp_serde::to_vec_named(&self.scene.state).unwrap()).unwrap();
                 self.scene.state.restate().for_each(|event| restored.restore(event));
                 assert!(self.scene.state == restored, "a checkpoint loses something");
@@ -135,7 +142,7 @@ impl Play {
     }
 
     fn check_holds(&mut self) {
-        let open = &self.scene.state.tenancy.holds;
+        let open = self.scene.state.tenancy().holds();
         for id in open.keys() {
             assert!(!*self.holds.entry(*id).or_default(), "hold {id} is back after its end");
         }
@@ -144,13 +151,13 @@ impl Play {
             let shares = open.values().flat_map(|hold| &hold.shares).filter(|(tenant, _)| *tenant == id(name));
             assert_eq!(self.scene.standing(name).held, shares.map(|(_, share)| *share).sum());
         }
-        let approved = self.scene.state.purchases.values().filter(|purchase| purchase.stage == Stage::Approved);
+        let approved = self.scene.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
         approved.for_each(|purchase| assert!(open.contains_key(&purchase.buy.id), "{purchase:?} holds nothing"));
     }
 
     fn check_books(mut self) {
         let failure = Failure::new(FailureKind::Void, "");
-        let ids: Vec<OpId> = self.scene.state.purchases.keys().copied().collect();
+        let ids: Vec<OpId> = self.scene.state.purchases().keys().copied().collect();
         self.scene.write(
             Role::ScalerExecutor,
             ids.into_iter().map(|purchase| Event::Failed { purchase, failure: failure.clone() }),
@@ -159,7 +166,7 @@ impl Play {
             self.scene.delete(&machine);
         }
         assert!(
-            self.scene.state.tenancy.holds.is_empty()
+            self.scene.state.tenancy().holds().is_empty()
                 && self.scene.state.standings().iter().all(|it| it.rate == Money::ZERO)
         );
 

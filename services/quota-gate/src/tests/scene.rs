@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use loadline_model::{
-    Buy, CloudPool, Conventions, Event, Key, Kind, Machine, Money, Node, Object, OpId, Order, Period, Placement, Pod,
-    Pool, Record, Resources, Role, Service, Settings, Shape, Size, State, Timestamp,
-    tenancy::{Standing, Tenant, TenantId},
+use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::Standing};
+use loadline_types::{
+    CloudPool, Conventions, Key, Kind, Machine, Money, Node, Object, Period, Placement, Pod, Pool, Resources, Shape,
+    Size, Timestamp,
+    tenant::{Tenant, TenantId},
 };
 
 use super::QuotaGate;
@@ -125,7 +126,7 @@ impl Scene {
             payers: payers.iter().map(|name| (id(name), 1)).collect(),
             ..Buy::default()
         };
-        let buys: Vec<Buy> = nodes.iter().zip(self.state.last_op.0 + 1..).map(buy).collect();
+        let buys: Vec<Buy> = nodes.iter().zip(self.state.last_op().0 + 1..).map(buy).collect();
         let ids = buys.iter().map(|buy| buy.id).collect();
         self.write(Role::Sizer, buys.into_iter().map(Event::Buy));
         ids
@@ -149,7 +150,7 @@ impl Scene {
     pub(crate) fn request(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
         let mut ids = self.propose(nodes);
         self.decide();
-        ids.retain(|id| self.state.purchases.contains_key(id));
+        ids.retain(|id| self.state.purchases().contains_key(id));
         ids
     }
 

@@ -2,10 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::{
-    Claim, Event, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Role, Selector, Settings,
-    Shape, Taint,
-    tenancy::{Answer, CreditPolicy, Mark, PodRef, TenancyEvent, Ticket},
+use loadline_state::{
+    Event, Role, Settings,
+    tenancy::{Answer, Mark, PodRef, TenancyEvent, Ticket},
+};
+use loadline_types::{
+    Claim, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Selector, Shape, Taint,
+    tenant::CreditPolicy,
 };
 
 use super::scene::*;
@@ -32,7 +35,7 @@ fn add(scene: &mut Scene, count: usize, shape: &Shape) -> Vec<Key> {
 /// Each pod's node, or `-`.
 fn nodes(scene: &mut Scene, pods: &[Key]) -> String {
     scene.decide();
-    let node = |pod| match scene.state.tenancy.admissions.tickets.get(pod) {
+    let node = |pod| match scene.state.tenancy().admissions().tickets.get(pod) {
         Some(Ticket::Binding(node)) => node.as_str(),
         _ => "-",
     };
@@ -73,7 +76,7 @@ fn bindings_that_are_not_observed_yet_count_and_other_tenants_and_finished_pods_
 
 #[test]
 fn fit_cordons_taints_selectors_and_readiness_come_before_the_load() {
-    let flaws: [fn(&mut loadline_model::Node); 6] = [
+    let flaws: [fn(&mut loadline_types::Node); 6] = [
         |node| node.allocatable.set("cpu", 50),
         |node| node.cordoned = true,
         |node| node.taints.push(Taint::no_schedule("theirs", "")),
@@ -124,8 +127,8 @@ fn a_pod_with_no_place_is_told_why_and_no_credits_are_asked_for() {
     let mark = |scene: &mut Scene, pod: &Key| {
         scene.pass(Period::secs(1));
         scene.decide();
-        assert!(scene.state.tenancy.admissions.tickets.is_empty());
-        scene.state.tenancy.admissions.marks[pod].clone()
+        assert!(scene.state.tenancy().admissions().tickets.is_empty());
+        scene.state.tenancy().admissions().marks[pod].clone()
     };
     assert_eq!(mark(&mut scene, &pod), Mark::new("Unschedulable", "tenant shop has no nodes"));
     scene.join("a", |node| node.readiness = Readiness::NotReady);
@@ -161,12 +164,12 @@ fn a_refusal_skips_that_pod_alone_is_no_call_for_a_node_and_is_tried_again() {
     answer(&mut scene, &pods[1..2], Answer::Allowed);
     answer(&mut scene, &pods[2..], Answer::FailedOpen("it was silent".into()));
     assert_eq!(nodes(&mut scene, &pods), "-ab");
-    assert_eq!(scene.state.tenancy.admissions.marks[&pods[0]].reason, "CreditsRefused");
-    assert!(scene.state.notices[0].message.ends_with("refuses this pod: Quota exceeded"));
+    assert_eq!(scene.state.tenancy().admissions().marks[&pods[0]].reason, "CreditsRefused");
+    assert!(scene.state.notices()[0].message.ends_with("refuses this pod: Quota exceeded"));
 
     scene.pass(Period::secs(30));
     scene.decide();
-    assert_eq!(scene.state.tenancy.admissions.tickets[&pods[0]], Ticket::Asking);
+    assert_eq!(scene.state.tenancy().admissions().tickets[&pods[0]], Ticket::Asking);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What quota-gate does when the webhook is missing, and when it cannot see the pods that were gated.
 
-use loadline_model::{
-    Event, Namespace, Object, Period, Pod, Role, Settings, keys,
-    tenancy::{ExemptNamespaces, TenancyEvent, WebhookPolicy},
+use loadline_state::{Event, Role, Settings, tenancy::TenancyEvent};
+use loadline_types::{
+    Namespace, Object, Period, Pod, keys,
+    tenant::{ExemptNamespaces, WebhookPolicy},
 };
 
 use super::scene::*;

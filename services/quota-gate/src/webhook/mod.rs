@@ -21,12 +21,12 @@ use axum::{
 };
 use futures::StreamExt;
 use kube::core::{DynamicObject, admission::AdmissionReview};
-use loadline_cluster::{Kubernetes, Watch};
-use loadline_model::{
-    Cluster, Kind, Observation,
-    tenancy::{ExemptNamespaces, PodIdentity},
-};
+use loadline_kube::{Kubernetes, Watch};
 use loadline_retry::Retry;
+use loadline_types::{
+    Cluster, Kind, Observation,
+    tenant::{ExemptNamespaces, PodIdentity},
+};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
@@ -34,8 +34,9 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 
-pub use self::certificate::Certificate;
 use self::review::{Review, Rules};
+
+pub use self::certificate::Certificate;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const MOST_HANDSHAKES: usize = 256;

@@ -6,10 +6,10 @@ use kube::core::{
     DynamicObject, ObjectMeta,
     admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
 };
-use loadline_cluster::{claimed_tenant, tenant_toleration};
-use loadline_model::{
+use loadline_kube::{claimed_tenant, tenant_toleration};
+use loadline_types::{
     Cluster, keys,
-    tenancy::{ExemptNamespaces, PodIdentity},
+    tenant::{ExemptNamespaces, PodIdentity},
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
@@ -100,9 +100,9 @@ fn append(field: &str, list: Option<&[Value]>, item: Value) -> Option<PatchOpera
 
 #[cfg(test)]
 mod tests {
-    use loadline_model::{
+    use loadline_types::{
         Object,
-        tenancy::{Tenant, TenantId},
+        tenant::{Tenant, TenantId},
     };
 
     use super::*;

@@ -2,17 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::{
-    Event, Failure, FailureKind, Hold, Leaving, MachineState, Node, PodRole, Pool, Purchase, Purpose, Removal,
-    Resources, Role, Size, Stage, State,
-};
+use loadline_state::{Event, Failure, FailureKind, Leaving, Purchase, Purpose, Removal, Role, Stage, State};
+use loadline_types::{MachineState, Node, PodRole, Pool, Resources, Size};
 
 use super::Pass;
 
 pub(super) fn follow(pass: &mut Pass<'_>) {
     let state = pass.state;
     let mut known = None;
-    for purchase in state.purchases.values() {
+    for purchase in state.purchases().values() {
         let id = purchase.buy.id;
         match purchase.stage {
             Stage::Placed => {
@@ -22,12 +20,11 @@ pub(super) fn follow(pass: &mut Pass<'_>) {
                 follow_machine(pass, purchase, node, sizes);
             }
             // The bindings keep failing, so the scheduler gets the node as it is.
-            Stage::Steering { .. } if pass.dry_run || pass.is_due(purchase.since + pass.periods.hold) => {
+            Stage::Steering { .. } if pass.dry_run || pass.has_timed_out(purchase) => {
                 pass.push(purchase.seq, Event::Steered { purchase: id, bound: 0 });
             }
             Stage::Landing { .. }
-                if purchase.buy.pods.is_empty()
-                    || pass.is_due(purchase.since + pass.periods.landing) && pass.is_fresh(Role::PodObserver) =>
+                if purchase.buy.pods.is_empty() || pass.has_timed_out(purchase) && pass.is_fresh(Role::PodObserver) =>
             {
                 pass.push(purchase.seq, Event::Delivered { purchase: id });
             }
@@ -44,7 +41,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
         || Some("has not joined the cluster".to_owned()),
         |node| node.still_lacks(&pool.startup_taints, &expected),
     );
-    let late = pass.is_due(purchase.since + pool.scale_up.timeout) && pass.is_fresh(Role::NodeHealth);
+    let late = pass.has_timed_out(purchase) && pass.is_fresh(Role::NodeHealth);
 
     if let Some(node) = node {
         // A late node that runs pods is of use after all.
@@ -52,7 +49,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
             let steer = lack.is_none() && pool.scale_up.steer && !buy.pods.is_empty() && !pass.dry_run;
             return pass.push(purchase.seq, Event::Arrived { purchase: buy.id, node: node.name.clone(), steer });
         }
-        if matches!(purchase.hold, Hold::Since(since) if pass.is_due(since + pass.periods.hold)) {
+        if state.cordon_times_out_at(purchase).is_some_and(|deadline| pass.is_due(deadline)) {
             pass.push(purchase.seq, Event::HoldLapsed { purchase: buy.id, node: node.name.clone() });
         }
     }
@@ -64,7 +61,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
         Some(MachineState::Failed(text)) if node.is_none() => {
             Failure::new(FailureKind::Size, format!("the cloud could not build it: {text}"))
         }
-        None if builds_no_more && pass.is_due(purchase.since + pass.periods.doubt) => {
+        None if builds_no_more && pass.is_due(state.missing_machine_times_out_at(purchase)) => {
             Failure::new(FailureKind::Void, "someone else has removed its machine, or lowered the count")
         }
         built if late => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Pod, Siblings, Timestamp};
+use loadline_types::{Pod, Siblings, Timestamp};
 
 /// What is known of the pod beside its siblings.
 pub(crate) struct Terms {
@@ -71,7 +71,7 @@ pub(crate) fn next(pod: &Pod, siblings: &Siblings, terms: &Terms) -> Next {
 
 #[cfg(test)]
 mod tests {
-    use loadline_model::{Controller, Key, Placement, WorkloadKey};
+    use loadline_types::{Controller, Key, Placement, WorkloadKey};
 
     use super::*;
 

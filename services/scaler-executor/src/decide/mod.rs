@@ -6,7 +6,8 @@ mod moves;
 mod orders;
 pub(crate) mod sending;
 
-use loadline_model::{Decision, Event, Periods, Role, State, Timestamp};
+use loadline_state::{Decision, Event, Periods, Purchase, Role, State};
+use loadline_types::Timestamp;
 
 pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     let settings = state.settings(Role::ScalerExecutor);
@@ -40,6 +41,10 @@ impl Pass<'_> {
         self.decision.is_due(deadline, self.now)
     }
 
+    fn has_timed_out(&mut self, purchase: &Purchase) -> bool {
+        self.state.purchase_times_out_at(purchase).is_some_and(|deadline| self.is_due(deadline))
+    }
+
     fn is_fresh(&self, observer: Role) -> bool {
         self.state.fresh_until(observer).is_some_and(|until| self.now < until)
     }
@@ -47,8 +52,8 @@ impl Pass<'_> {
     /// Whether no count is on its way to this cloud pool, or may still be.
     fn is_settled(&mut self, cloud_pool: &str) -> bool {
         let state = self.state;
-        !state.orders.contains_key(cloud_pool)
-            && state.cloud.forgotten_calls.is_none()
-            && state.cloud.unsettled.get(cloud_pool).is_none_or(|until| self.is_due(*until))
+        !state.orders().contains_key(cloud_pool)
+            && state.cloud().forgotten_calls().is_none()
+            && state.cloud().unsettled().get(cloud_pool).is_none_or(|until| self.is_due(*until))
     }
 }

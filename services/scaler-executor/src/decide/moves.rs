@@ -2,11 +2,9 @@
 
 use std::{cell::LazyCell, collections::BTreeSet};
 
-use loadline_model::{
-    Departure, Event, MachineState, Move, Object, Period, Placement, Pod, PodRole, Policy, Purpose, RemoveReason,
-    Stage, State, Step, Timestamp,
-};
 use loadline_planner::{Request, provision};
+use loadline_state::{Departure, Event, Move, Purpose, Stage, State, Step};
+use loadline_types::{MachineState, Object, Period, Placement, Pod, PodRole, Policy, RemoveReason, Timestamp};
 
 use super::Pass;
 
@@ -15,11 +13,11 @@ const UNBOUND_PER_STEP: usize = 50;
 
 pub(super) fn advance(pass: &mut Pass<'_>) {
     let state = pass.state;
-    if let Some(until) = state.all_fresh_until().filter(|_| !state.moves.is_empty()) {
+    if let Some(until) = state.all_fresh_until().filter(|_| !state.moves().is_empty()) {
         pass.is_due(until);
     }
     let left_to_others = LazyCell::new(|| state.left_to_others());
-    for one in state.moves.values() {
+    for one in state.moves().values() {
         for departure in &one.departures {
             if let Some(event) = conclude(pass, departure) {
                 pass.push(one.seq, event);
@@ -53,7 +51,7 @@ fn conclude(pass: &mut Pass<'_>, departure: &Departure) -> Option<Event> {
                 .then(|| Event::RebootOver { machine: machine.clone(), cured })
         }
         Step::Deleted => {
-            let cloud = state.market.pools.get(&machine.cloud_pool).filter(|_| state.cloud.trouble.is_none())?;
+            let cloud = state.market.pools.get(&machine.cloud_pool).filter(|_| state.cloud().trouble().is_none())?;
             let untouched =
                 cloud.machine(&machine.id)?.state == MachineState::Running && cloud.count().listed <= cloud.target;
             (untouched && pass.is_due(departure.since + periods.drain.times(3)))
@@ -73,7 +71,7 @@ fn conclude(pass: &mut Pass<'_>, departure: &Departure) -> Option<Event> {
 /// A new boot ID is the proof that the reboot has happened.
 fn works_again(state: &State, departure: &Departure) -> bool {
     let name = departure.leaving.name();
-    state.cluster.nodes.get(name).zip(state.health.get(name)).is_some_and(|(node, health)| {
+    state.cluster.nodes.get(name).zip(state.health().get(name)).is_some_and(|(node, health)| {
         health.sickness.is_none() && !state.has_declined(node) && node.boot_id != health.boot_before
     })
 }
@@ -84,7 +82,7 @@ fn waits_out_bars(one: &Move) -> bool {
 }
 
 fn awaits_replacements(state: &State, one: &Move) -> bool {
-    state.purchases.values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(one.id))
+    state.purchases().values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(one.id))
 }
 
 fn reason_to_stop(pass: &mut Pass<'_>, one: &Move, left_to_others: impl Fn(&str) -> Option<String>) -> Option<String> {
@@ -110,7 +108,7 @@ fn reason_to_stop(pass: &mut Pass<'_>, one: &Move, left_to_others: impl Fn(&str)
         if one.reason.is_repair() && state.sickness(leaving.name()).is_none() {
             return Some(format!("{} has recovered", leaving.name()));
         }
-        if let Some(why) = state.breakers.get(&leaving.pool).filter(|_| one.reason.is_repair()) {
+        if let Some(why) = state.breakers().get(&leaving.pool).filter(|_| one.reason.is_repair()) {
             return Some(why.clone());
         }
         if leaving.node.is_none() && state.nodes_by_machine().contains_key(leaving.machine.id.as_str()) {
@@ -132,7 +130,7 @@ fn pods_still_fit(state: &State, one: &Move, now: Timestamp) -> bool {
     let nodes: BTreeSet<&str> =
         one.departures.iter().filter_map(|departure| departure.leaving.node.as_deref()).collect();
     let moving = state.cluster.pods().filter(|pod| {
-        let stays = |shape: &loadline_model::Shape| shape.role != PodRole::Ordinary || shape.is_expendable();
+        let stays = |shape: &loadline_types::Shape| shape.role != PodRole::Ordinary || shape.is_expendable();
         pod.node().is_some_and(|node| nodes.contains(node))
             && !pod.is_ending()
             && !state.cluster.shape(pod.shape).is_some_and(stays)
@@ -186,22 +184,22 @@ fn settling_time(pass: &Pass<'_>) -> Period {
 
 /// Purchases go first, since a delete would hold up their order.
 fn is_quiet(pass: &mut Pass<'_>, cloud_pool: &str) -> bool {
-    let mut unordered = pass.state.purchases.values().filter(|purchase| purchase.stage == Stage::Approved);
+    let mut unordered = pass.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
     !unordered.any(|purchase| purchase.buy.cloud_pool == cloud_pool) && pass.is_settled(cloud_pool)
 }
 
 /// An empty cloud pool is kept for its pool's `scaleDown.after`, as growing it is quicker than making it again.
 pub(super) fn retire_empty_pools(pass: &mut Pass<'_>) {
     let state = pass.state;
-    for (name, since) in &state.cloud.empty {
+    for (name, since) in state.cloud().empty() {
         let Some(cloud) = state.market.pools.get(name).filter(|cloud| cloud.made_for().is_some() && !cloud.autoscaled)
         else {
             continue;
         };
         let owner = cloud.owner(&state.cluster);
         let wanted = owner.is_some_and(|pool| pool.adopt.contains(name))
-            || state.purchases.values().any(|purchase| purchase.buy.cloud_pool == *name);
-        if pass.dry_run || wanted || state.market.pools.len() < 2 || state.cloud.retiring.contains(name) {
+            || state.purchases().values().any(|purchase| purchase.buy.cloud_pool == *name);
+        if pass.dry_run || wanted || state.market.pools.len() < 2 || state.cloud().retiring().contains(name) {
             continue;
         }
         let after = owner.map(|pool| pool.scale_down.after).unwrap_or_default();

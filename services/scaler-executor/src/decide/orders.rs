@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    CloudPool, Event, Failure, FailureKind, Move, Order, Period, Purchase, Purpose, Stage, State, cloud_labels,
-};
+use loadline_state::{Event, Failure, FailureKind, Move, Order, Purchase, Purpose, Stage, State};
+use loadline_types::{CloudPool, Period, cloud_labels};
 
 use super::Pass;
 
@@ -12,7 +11,7 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
     let state = pass.state;
     let mut rehearsed = Vec::new();
     let mut by_pool: BTreeMap<&str, Vec<&Purchase>> = BTreeMap::new();
-    for purchase in state.purchases.values().filter(|purchase| purchase.stage == Stage::Approved) {
+    for purchase in state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved) {
         if purchase.buy.dry_run || pass.dry_run {
             rehearsed.push(purchase.buy.id);
         } else if state.is_buying_paused(pass.now) {
@@ -21,7 +20,7 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
         } else if purchase.buy.purpose == Purpose::Pods && purchase.buy.pods.is_empty() {
             let failure = Failure::new(FailureKind::Void, "its pods no longer wait");
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
-        } else if pass.is_due(purchase.since + pass.periods.approval) {
+        } else if pass.has_timed_out(purchase) {
             let detail = format!("it was not started within {} of its approval", pass.periods.approval);
             let failure = Failure::new(FailureKind::Void, detail);
             pass.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
@@ -54,24 +53,27 @@ pub(super) fn order_approved(pass: &mut Pass<'_>) {
 }
 
 fn awaits_vetting(state: &State, purchase: &Purchase) -> bool {
-    matches!(purchase.buy.purpose, Purpose::Replacement(id) if state.moves.get(&id).is_some_and(Move::awaits_vetting))
+    matches!(purchase.buy.purpose, Purpose::Replacement(id) if state.moves().get(&id).is_some_and(Move::awaits_vetting))
 }
 
 fn may_send_count(pass: &mut Pass<'_>, cloud_pool: &str) -> bool {
     let state = pass.state;
-    state.cloud.known && state.is_read_since_start() && !state.is_shrinking(cloud_pool) && pass.is_settled(cloud_pool)
+    state.cloud().known()
+        && state.is_read_since_start()
+        && !state.is_shrinking(cloud_pool)
+        && pass.is_settled(cloud_pool)
 }
 
 /// Lowers a count that the cloud has not filled, to no less than the machines that it lists. Left standing, it would
 /// be filled and billed some day.
 pub(super) fn withdraw_unfilled(pass: &mut Pass<'_>) {
     let state = pass.state;
-    for (name, unfilled) in &state.cloud.unfilled {
+    for (name, unfilled) in state.cloud().unfilled() {
         let Some(cloud) = state.market.pools.get(name).filter(|cloud| !cloud.autoscaled) else { continue };
         let is_ours = unfilled.abandoned || cloud.made_for().is_some() || cloud.owner(&state.cluster).is_some();
-        let is_busy = state.purchases.values().any(|it| it.buy.cloud_pool == *name && it.stage != Stage::Proposed);
+        let is_busy = state.purchases().values().any(|it| it.buy.cloud_pool == *name && it.stage != Stage::Proposed);
         let overdue = state.unfilled_is_overdue_at(cloud).is_some_and(|overdue| pass.is_due(overdue));
-        if pass.dry_run || !is_ours || is_busy || !overdue || state.cloud.trouble.is_some() {
+        if pass.dry_run || !is_ours || is_busy || !overdue || state.cloud().trouble().is_some() {
             continue;
         }
         if let Some((_, until)) = state.removal_bar(pass.now) {

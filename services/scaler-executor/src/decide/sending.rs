@@ -1,7 +1,8 @@
 //! Whether a recorded intent may be sent to the cloud, given a fresh look at it.
 
 use loadline_cloud::View;
-use loadline_model::{CloudPool, Departure, Failure, FailureKind, MachineState, OpenOrder, Period, Timestamp};
+use loadline_state::{Departure, Failure, FailureKind, OpenOrder};
+use loadline_types::{CloudPool, MachineState, Period, Timestamp};
 
 /// A cloud that answers "server error" this often may never take the call.
 const MOST_UNCLEAR: u32 = 5;
@@ -86,7 +87,7 @@ pub(crate) fn delete_step<'a>(departure: &Departure, view: &'a View, now: Timest
 
 #[cfg(test)]
 mod tests {
-    use loadline_model::Order;
+    use loadline_state::Order;
 
     use super::*;
 

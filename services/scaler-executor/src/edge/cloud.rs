@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, future::Future, sync::Arc};
 
 use loadline_cloud::{CloudError, Provider, View};
-use loadline_cluster::Controls;
 use loadline_journal::{Again, Clock, Context, Lease, Outcome};
-use loadline_model::{
-    CloudPool, Departure, Event, Failure, FailureKind, OpenOrder, Period, Periods, Readiness, Role, Size, State,
-};
+use loadline_kube::Controls;
+use loadline_state::{Departure, Event, Failure, FailureKind, OpenOrder, Periods, Role, State};
+use loadline_types::{CloudPool, Period, Readiness, Size};
 
 use super::{drain, ownership::Ownership};
 use crate::decide::sending::{DeleteStep, OrderStep, delete_step, lapsed, order_step};
@@ -33,9 +32,9 @@ pub(super) struct CloudCall {
 
 impl CloudCall {
     pub(super) fn new(provider: Arc<dyn Provider>, ownership: Arc<Ownership>, context: &Context<'_>) -> Self {
-        let (state, cloud) = (context.state, &context.state.cloud);
+        let (state, cloud) = (context.state, context.state.cloud());
         let known =
-            cloud.known && !cloud.unread && cloud.forgotten_calls.is_none_or(|until| context.clock.now() < until);
+            cloud.known() && !cloud.unread() && cloud.forgotten_calls().is_none_or(|until| context.clock.now() < until);
         let settings = state.settings(Role::ScalerExecutor);
         Self {
             provider,
@@ -49,7 +48,7 @@ impl CloudCall {
             rival: state.other_autoscaler().is_some(),
             machine_label: state.market.conventions.machine_label.clone(),
             pools: state.market.pools.clone(),
-            standing: cloud.trouble.clone().map(Err).or(known.then_some(Ok(cloud.upgrading))),
+            standing: cloud.trouble().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
             facts: Vec::new(),
         }
     }

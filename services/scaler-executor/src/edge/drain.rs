@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use loadline_cluster::{Controls, Eviction};
 use loadline_journal::{Clock, Lease};
-use loadline_model::{
-    Departure, Event, Leaving, OpId, Period, Pod, PodRole, Readiness, RemoveReason, Role, Shape, Snapshot, State, Step,
-    Timestamp,
-};
+use loadline_kube::{Controls, Eviction};
 use loadline_planner::{blocker, lasting_blocker};
+use loadline_state::{Departure, Event, Leaving, OpId, Role, State, Step};
+use loadline_types::{Period, Pod, PodRole, Readiness, RemoveReason, Shape, Snapshot, Timestamp};
 use tokio::sync::Mutex;
 
 use super::evict::{Evictor, Round};
@@ -27,7 +25,7 @@ pub(super) async fn drain(
     lease: Lease,
     clock: Clock,
 ) -> Result<Vec<Event>> {
-    let Some(one) = state.moves.get(&id).cloned() else { return Ok(Vec::new()) };
+    let Some(one) = state.moves().get(&id).cloned() else { return Ok(Vec::new()) };
     let called_off = |why: String| Event::CalledOff { id, why };
     // Before the first eviction every node of the move is checked, so that it is not left half done.
     let untouched = one.departures.iter().all(|departure| departure.evicted == 0);

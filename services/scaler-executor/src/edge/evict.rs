@@ -6,12 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use loadline_cluster::{Controls, Eviction};
 use loadline_journal::Lease;
-use loadline_model::{
-    Departure, Event, Key, MachineRef, Move, Period, Pod, PodRole, Resources, Role, Shape, Siblings, State, Step,
-    Timestamp, WorkloadKey,
-};
+use loadline_kube::{Controls, Eviction};
+use loadline_state::{Departure, Event, Move, Role, State, Step};
+use loadline_types::{Key, MachineRef, Period, Pod, PodRole, Resources, Shape, Siblings, Timestamp, WorkloadKey};
 
 use super::drain::Pods;
 use crate::decide::eviction::{Next, Terms, next};

@@ -10,12 +10,15 @@ mod steer;
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::future::OptionFuture;
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use loadline_cloud::Provider;
-use loadline_cluster::Controls;
 use loadline_journal::{Again, Context, Edge, Outcome};
-use loadline_model::{Event, Node, Object, Pod, PodRole, Role, Shape, State};
+use loadline_kube::Controls;
+use loadline_state::{Event, Role, State};
+use loadline_types::{Node, Object, Pod, PodRole, Shape};
 use tokio::sync::Mutex;
 
 use self::{cloud::CloudCall, ownership::Ownership};
@@ -44,12 +47,12 @@ impl Edge<Effect> for Hands {
         let periods = state.settings(Role::ScalerExecutor).periods;
         let cluster = Arc::clone(&self.cluster);
         let cloud = || CloudCall::new(Arc::clone(&self.provider), Arc::clone(&self.ownership), &context);
-        let departure = |machine: &loadline_model::MachineRef| {
+        let departure = |machine: &loadline_types::MachineRef| {
             state.departures().map(|(_, one)| one).find(|one| one.leaving.machine == *machine).cloned()
         };
         let work: BoxFuture<'static, Result<Vec<Event>>> = match effect {
             Effect::Look => return cloud().refresh(state).boxed(),
-            Effect::Order(name) => return cloud().order(state.orders.get(&name).cloned()).boxed(),
+            Effect::Order(name) => return cloud().order(state.orders().get(&name).cloned()).boxed(),
             Effect::Retire(name) => return cloud().retire(name).boxed(),
             Effect::Delete(machine) => return cloud().delete(departure(&machine), cluster).boxed(),
             Effect::Reboot(machine) => return cloud().reboot(departure(&machine), cluster).boxed(),
@@ -71,7 +74,7 @@ impl Edge<Effect> for Hands {
             }
             .boxed(),
             Effect::Vet(id) => {
-                let one = state.moves.get(&id).map(|one| (one.clone(), evict::surging(state, one)));
+                let one = state.moves().get(&id).map(|one| (one.clone(), evict::surging(state, one)));
                 async move {
                     let Some((one, surging)) = one else { return Ok(Vec::new()) };
                     Ok(vec![evict::vet(cluster.as_ref(), &one, &surging).await?])
@@ -92,8 +95,8 @@ impl Edge<Effect> for Hands {
             )
             .boxed(),
             Effect::Lift(node) => {
-                let asked = state.lifting.contains(&node);
-                let evicting = state.released.values().any(|it| *it == node).then(|| Arc::clone(&self.evicting));
+                let asked = state.lifting().contains(&node);
+                let evicting = state.released().values().any(|it| *it == node).then(|| Arc::clone(&self.evicting));
                 async move {
                     // Giving a pod back ends its successor, which a round that is under way may be counting on.
                     let _turn = OptionFuture::from(evicting.map(Mutex::lock_owned)).await;
@@ -132,7 +135,7 @@ impl Edge<Effect> for Hands {
 fn overlay(state: &mut State, node: Node, pods: &[(Pod, Shape)]) {
     let on_it = state.cluster.pods().filter(|pod| pod.node() == Some(&node.name));
     for key in on_it.map(|pod| pod.key.clone()).collect::<Vec<_>>() {
-        state.cluster.remove(loadline_model::Kind::Pod, key.as_str());
+        state.cluster.remove(loadline_types::Kind::Pod, key.as_str());
     }
     for (pod, shape) in pods {
         state.cluster.insert_pod(pod.clone(), shape.clone());

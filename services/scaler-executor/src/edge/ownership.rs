@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_cloud::{CloudError, View};
-use loadline_cluster::Controls;
-use loadline_model::machines_among;
+use loadline_kube::Controls;
+use loadline_state::machines_among;
 use tokio::sync::Mutex;
 
 pub(super) struct Ownership {

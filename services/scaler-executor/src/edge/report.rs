@@ -4,8 +4,9 @@ use std::{future::Future, sync::Arc};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use loadline_cluster::{Controls, Subject};
-use loadline_model::{About, Event, Key, Notice, State};
+use loadline_kube::{Controls, Subject};
+use loadline_state::{About, Event, Notice, State};
+use loadline_types::Key;
 
 const EVENTS_PER_ROUND: usize = 100;
 const EVENTS_AT_ONCE: usize = 4;
@@ -18,7 +19,7 @@ enum Addressee {
 pub(super) fn tell(cluster: Arc<dyn Controls>, state: &State) -> impl Future<Output = Result<Vec<Event>>> + use<> {
     let mut letters: Vec<(Addressee, Arc<Notice>)> = Vec::new();
     let mut last = 0;
-    for notice in &state.notices {
+    for notice in state.notices() {
         if letters.len() >= EVENTS_PER_ROUND {
             break;
         }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use loadline_cluster::Controls;
 use loadline_journal::Clock;
-use loadline_model::{Event, Key, OpId, Readiness, State};
+use loadline_kube::Controls;
 use loadline_planner::steerable;
+use loadline_state::{Event, OpId, State};
+use loadline_types::{Key, Readiness};
 
 const BINDINGS_AT_ONCE: usize = 8;
 

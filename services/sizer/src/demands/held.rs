@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Host, Keep, KeepReason, Key, Phase, RemoveReason, Snapshot, State, demand::Want};
 use loadline_planner::{Consolidation, Move, Request, Scope, consolidate, provision};
+use loadline_state::State;
+use loadline_types::{Host, Keep, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::Want};
 
 use super::place;
 

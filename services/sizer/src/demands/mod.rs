@@ -10,17 +10,19 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    Cluster, Event, Key, Kind, MESSAGE_BUDGET, Object, OpId, Period, Phase, Placement, Pod, PodRole, Purpose, Shape,
-    Snapshot, Stage, Wait, WaitReason, counted,
-    demand::{DemandEvent, Progress, Status, Want},
-    encoded_len,
-    tenancy::Payers,
-};
 use loadline_planner::{Limits, NewNode, Provision, Request, provision};
+use loadline_state::{
+    Event, MESSAGE_BUDGET, OpId, Purpose, Stage,
+    demand::{DemandEvent, Progress, Status},
+};
+use loadline_types::{
+    Cluster, Key, Kind, Object, Period, Phase, Placement, Pod, PodRole, Shape, Snapshot, Wait, WaitReason, counted,
+    demand::Want, encoded_len, tenant::Payers,
+};
+
+use crate::{Pass, buy, pace};
 
 pub(crate) use self::held::Held;
-use crate::{Pass, buy, pace};
 
 /// Imagined pods in one plan: for one namespace, and in all.
 const MOST_PODS: (u32, u32) = (20_000, 50_000);
@@ -31,8 +33,8 @@ const PAUSE: Period = Period::secs(1);
 
 /// Spares new demands the wait for a review.
 pub(crate) fn answer_new(pass: &mut Pass<'_>) {
-    let book = &pass.state.demands;
-    if !book.unplanned.is_empty() && pass.can_plan() && pass.is_due(book.planned + PAUSE) {
+    let book = pass.state.demands();
+    if !book.unplanned().is_empty() && pass.can_plan() && pass.is_due(book.planned() + PAUSE) {
         plan_if_small(pass);
     }
 }
@@ -52,7 +54,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) -> Option<Held> {
 
 fn plan(pass: &mut Pass<'_>, near: &[Want<'_>], far: &[Want<'_>]) -> Option<Held> {
     let mut sheet = Sheet::new(near, &pass.state.cluster);
-    let mut rehearsed: BTreeSet<OpId> = (pass.state.purchases.values())
+    let mut rehearsed: BTreeSet<OpId> = (pass.state.purchases().values())
         .filter(|one| one.stage == Stage::WouldDo && one.buy.purpose == Purpose::Room && one.buy.pods.is_empty())
         .map(|one| one.buy.id)
         .collect();
@@ -207,7 +209,7 @@ fn idle_payers(snapshot: &Snapshot<'_>, used: &BTreeSet<&str>, seats: &[(Key, us
 }
 
 fn record_payers(pass: &mut Pass<'_>, payers: BTreeMap<String, Payers>) {
-    if *pass.state.tenancy.room_payers() != payers {
+    if *pass.state.tenancy().room_payers() != payers {
         pass.decision.push(Event::Demand(DemandEvent::Holding(payers)));
     }
 }
@@ -276,10 +278,10 @@ fn hindrance(
 }
 
 fn record_progress<'a>(pass: &mut Pass<'_>, wants: impl Iterator<Item = (&'a Want<'a>, Progress)>) {
-    let book = &pass.state.demands;
+    let book = pass.state.demands();
     let mut headroom = BTreeMap::new();
     for (want, progress) in wants {
-        match book.open.get(&want.key) {
+        match book.open().get(&want.key) {
             Some(open) if open.progress.as_ref().is_some_and(|known| known.is_like(&progress)) => {}
             Some(open) => {
                 let (demand, sequence) = (want.key.clone(), open.sequence);
@@ -288,8 +290,9 @@ fn record_progress<'a>(pass: &mut Pass<'_>, wants: impl Iterator<Item = (&'a Wan
             None => drop(headroom.insert(want.key.clone(), progress)),
         }
     }
-    let unchanged = |(key, progress): (&Key, &Progress)| book.headroom.get(key).is_some_and(|it| it.is_like(progress));
-    if headroom.len() != book.headroom.len() || !headroom.iter().all(unchanged) {
+    let unchanged =
+        |(key, progress): (&Key, &Progress)| book.headroom().get(key).is_some_and(|it| it.is_like(progress));
+    if headroom.len() != book.headroom().len() || !headroom.iter().all(unchanged) {
         pass.decision.push(Event::Demand(DemandEvent::Headroom(headroom)));
     }
 }

@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
-    Event, Key, Money, Phase, Snapshot, State,
-    demand::{DemandEvent, Filling, Want},
-    encoded_len,
-};
 use loadline_planner::{NewNode, Provision, Request};
+use loadline_state::{
+    Event, State,
+    demand::{DemandEvent, Filling},
+};
+use loadline_types::{Key, Money, Phase, Snapshot, demand::Want, encoded_len};
 
 use crate::within_budgets;
 
@@ -24,7 +24,7 @@ pub(super) fn plan(
     used: &BTreeSet<&str>,
 ) -> Provision {
     let afresh = within_budgets(state, snapshot, request).0;
-    if afresh.place.len() == request.pods.len() || state.demands.packing.is_empty() {
+    if afresh.place.len() == request.pods.len() || state.demands().packing().is_empty() {
         return afresh;
     }
     let mut pods: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
@@ -41,7 +41,8 @@ pub(super) fn plan(
         }
     }
     let mut as_before = snapshot.clone();
-    for filling in state.demands.packing.iter().flat_map(|filling| std::iter::repeat_n(filling, filling.nodes as usize))
+    for filling in
+        state.demands().packing().iter().flat_map(|filling| std::iter::repeat_n(filling, filling.nodes as usize))
     {
         let Some(host) = hosts.get_mut(&(filling.pool.as_str(), filling.size.as_str())).and_then(Vec::pop) else {
             continue;

@@ -5,10 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    CloudPool, Event, Host, Key, Kind, Policy, Record, Role, Snapshot, State, Wait, WaitReason, demand::Want,
-};
 use loadline_planner::Request;
+use loadline_state::{Event, Record, Role, State};
+use loadline_types::{CloudPool, Host, Key, Kind, Policy, Snapshot, Wait, WaitReason, demand::Want};
 
 use crate::{Pass, buy, within_budgets};
 
@@ -25,8 +24,8 @@ pub(super) fn give_way(
 ) -> Vec<(Key, Wait)> {
     let limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
     let mut blocked: Vec<Key> =
-        pass.state.waits.iter().filter(|(_, known)| limited(known.wait.reason)).map(|(pod, _)| pod.clone()).collect();
-    let queues = pass.state.tenancy.admissions.queues.values();
+        pass.state.waits().iter().filter(|(_, known)| limited(known.wait.reason)).map(|(pod, _)| pod.clone()).collect();
+    let queues = pass.state.tenancy().admissions().queues.values();
     let queues = queues.filter(|queue| queue.wait.as_ref().is_some_and(|wait| limited(wait.reason)));
     let gated: Vec<Key> = queues.filter_map(|queue| Some(queue.held.first()?.1.clone())).collect();
     blocked.extend(gated.iter().cloned());
@@ -49,7 +48,7 @@ pub(super) fn give_way(
             Request { pods: blocked.clone(), limits: buy::limits(&freed, pass.now, true), ..Request::default() };
         let plan = within_budgets(&freed, &freed.outlook(pass.now).0, &request).0;
         let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
-        let reason = pass.state.waits.get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
+        let reason = pass.state.waits().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
         let wait = Wait::new(reason, "pods that exist already wait at the same limit, and come first");
         return seats.extract_if(.., |(_, host)| hosts.contains(host)).map(|(pod, _)| (pod, wait.clone())).collect();
     }

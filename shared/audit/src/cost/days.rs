@@ -2,10 +2,8 @@
 
 use anyhow::{Result, ensure};
 use jiff::{civil::Date, tz::TimeZone};
-use loadline_model::{
-    Timestamp,
-    tenancy::{DAY, start_of_day, start_of_month},
-};
+use loadline_state::tenancy::{DAY, start_of_day, start_of_month};
+use loadline_types::Timestamp;
 
 /// Whole days. The end is not included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

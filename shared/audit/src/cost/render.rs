@@ -1,7 +1,8 @@
 //! The report as a table, as JSON and as CSV.
 
 use comfy_table::{CellAlignment, Table, presets};
-use loadline_model::{Money, Period, counted, printable, tenancy::DAY};
+use loadline_state::tenancy::DAY;
+use loadline_types::{Money, Period, counted, printable};
 use serde_json::{Value, json};
 
 use super::{

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
-use loadline_model::{
-    Money, Period, State, Timestamp,
+use loadline_state::{
+    State,
     tenancy::{DAY, Day, Line, start_of_month},
 };
+use loadline_types::{Money, Period, Timestamp};
 
 use super::days::{Days, range};
 use crate::Source;
@@ -73,13 +74,15 @@ fn name(line: &Line, by: By) -> &str {
 
 impl Section {
     pub(super) fn of(cluster: &str, state: &State, now: Timestamp, range: Days, by: By) -> Self {
-        let latest = state.tenancy.now();
+        let latest = state.tenancy().now();
         let now = if now - latest <= CURRENT { latest } else { now };
         let days = state.chargeback(range.start, range.end);
         let mut section = Self {
             cluster: cluster.to_owned(),
             recorded: !days.is_empty(),
-            has_forecast: range.end > now && state.cloud.known && start_of_month(latest, 0) == start_of_month(now, 0),
+            has_forecast: range.end > now
+                && state.cloud().known()
+                && start_of_month(latest, 0) == start_of_month(now, 0),
             gaps: gaps(&days, range.start, range.end.min(now)),
             unpriced: state.unpriced_machines(),
             ..Self::default()

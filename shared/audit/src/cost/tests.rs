@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
-use loadline_model::{
-    CloudPool, Conventions, Event, Machine, Period, Record, Role, Size, State, Timestamp, tenancy::DAY,
-};
+use loadline_state::{Event, Record, Role, State, tenancy::DAY};
+use loadline_types::{CloudPool, Conventions, Machine, Period, Size, Timestamp};
 use serde_json::json;
 
 use super::{
@@ -29,7 +28,7 @@ fn cluster(recorded: &[&str]) -> (State, Timestamp) {
             state.apply(&Record { seq: state.seq + 1, role: Role::ScalerExecutor, now, basis: None, events });
         }
     }
-    let now = state.tenancy.now();
+    let now = state.tenancy().now();
     (state, now)
 }
 

@@ -1,6 +1,6 @@
 //! What would unblock a pod that waits, or a node that stays.
 
-use loadline_model::{KeepReason, WaitReason};
+use loadline_types::{KeepReason, WaitReason};
 
 pub(super) const DRY_RUN: &str = "this is a dry run, which changes nothing; set `dryRun: false` and a `maxHourlyCost`.";
 

@@ -5,11 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    Event, Key, Money, Offer, Record, Removal, RemoveReason, Resources, Shape, Snapshot, State, Timestamp, counted,
-    replicas::Ruling,
-};
 use loadline_planner::{NewNode, Request, Scope, consolidate, provision};
+use loadline_state::{Event, Record, Removal, State, replicas::Ruling};
+use loadline_types::{Key, Money, Offer, RemoveReason, Resources, Shape, Snapshot, Timestamp, counted};
 
 use super::{
     possibility::{Possibility, chosen, other},
@@ -82,7 +80,7 @@ fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pos
     }
     let shapes: Vec<&Shape> =
         pods.iter().filter_map(|key| state.cluster.shape(state.cluster.pod(key)?.shape)).collect();
-    let asked: BTreeSet<&Key> = pods.iter().chain(&choice.reserved).chain(state.reserved.keys()).collect();
+    let asked: BTreeSet<&Key> = pods.iter().chain(&choice.reserved).chain(state.reserved().keys()).collect();
     let request =
         Request { pods: asked.into_iter().cloned().collect(), not_on_running: pods.clone(), ..Request::default() };
     let (sizes, cost) =

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result, bail};
 use loadline_journal::{Clock, LogError, Start};
-use loadline_model::{Period, State, Timestamp, printable};
 use loadline_operator::plan::answer_for;
+use loadline_state::State;
+use loadline_types::{Period, Timestamp, printable};
 use serde::Serialize;
 
 use super::{

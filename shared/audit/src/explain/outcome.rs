@@ -1,6 +1,7 @@
 //! How a subject stands at the end of its steps, and what would unblock it.
 
-use loadline_model::{Key, OpId, Phase, Role, Stage, State, Timestamp, counted, demand::Status, tenancy::Mark};
+use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::Mark};
+use loadline_types::{Key, Phase, Timestamp, counted};
 
 use super::{advice, step::Step, subject::Subject, workload};
 use crate::{
@@ -17,7 +18,7 @@ pub(super) fn of(subject: &Subject, state: &State, steps: &[Step], now: Timestam
         Subject::Node(name) => node(name, state, now),
         Subject::Operation(id) => operation(*id, state, now),
         Subject::Workload(key) => whole_workload(key, state, now),
-        Subject::Demand(key) => state.demands.open.get(key).map(|open| {
+        Subject::Demand(key) => state.demands().open().get(key).map(|open| {
             let progress = open.progress.clone().unwrap_or(Status::Accepted.into());
             (format!("Demand {key} is {progress}."), progress.reason.and_then(advice::for_wait).map(str::to_owned))
         }),
@@ -45,7 +46,7 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
     }
     let (code, detail) = why_waiting(state, pod);
     let waited = when::roughly(now - pod.waiting_since().unwrap_or(pod.created));
-    let advice = match (wait_of(state, pod), state.reserved.get(key)) {
+    let advice = match (wait_of(state, pod), state.reserved().get(key)) {
         (Some(wait), _) => advice::for_wait(wait.reason).map(str::to_owned),
         (None, Some(id)) => operation(*id, state, now).and_then(|(_, advice)| advice),
         (None, None) if code == Mark::CREDITS_REFUSED => {
@@ -53,7 +54,7 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
         }
         (None, None) if pod.held => Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned()),
         (None, None) if pod.waiting_since().is_none() => {
-            advice::for_wait(loadline_model::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
+            advice::for_wait(loadline_types::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
         }
         (None, None) => Some(unplanned(state, now).to_owned()),
     };
@@ -97,13 +98,13 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
         let advice =
             sickness.withheld.as_ref().map(|why| format!("repair is withheld while {why}; see the pool's `repair`."));
         (format!("It has been sick for {}: it {}.", when::roughly(now - sickness.since), sickness.why), advice)
-    } else if let Some(id) = state.would_remove.get(name) {
+    } else if let Some(id) = state.would_remove().get(name) {
         (format!("Move {id} would have given it back."), Some(advice::DRY_RUN.to_owned()))
-    } else if let Some(keep) = state.kept.get(name) {
+    } else if let Some(keep) = state.kept().get(name) {
         (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep.reason).map(str::to_owned))
-    } else if let Some(since) = state.unneeded.get(name) {
+    } else if let Some(since) = state.unneeded().get(name) {
         let bar = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}."));
-        let advice = bar.or(advice::for_keep(loadline_model::KeepReason::Waiting).map(str::to_owned));
+        let advice = bar.or(advice::for_keep(loadline_types::KeepReason::Waiting).map(str::to_owned));
         (format!("It has not been needed for {}.", when::roughly(now - *since)), advice)
     } else {
         (
@@ -119,9 +120,9 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
 }
 
 fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
-    if let Some(purchase) = state.purchases.get(&id) {
+    if let Some(purchase) = state.purchases().get(&id) {
         let (stage, time) = (stage_of(&purchase.stage), when::roughly(now - purchase.since));
-        let advice = match (&purchase.stage, &state.cloud.trouble) {
+        let advice = match (&purchase.stage, state.cloud().trouble()) {
             (Stage::Proposed, _) => Some("quota-gate answers at once if it runs; see `loadline doctor`.".to_owned()),
             (Stage::WouldDo, _) => Some(advice::DRY_RUN.to_owned()),
             (Stage::Approved | Stage::Ordering, Some(trouble)) => {
@@ -132,7 +133,7 @@ fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
         };
         return Some((format!("Purchase {id} has been {stage} for {time}."), advice));
     }
-    let one = state.moves.get(&id)?;
+    let one = state.moves().get(&id)?;
     let advice = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
         let text = "a drain waits for disruption budgets and grace periods, and is called off after `periods.drain` \
                     without progress.";

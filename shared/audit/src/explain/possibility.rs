@@ -1,6 +1,6 @@
 //! One thing that a decision could have been, with its price.
 
-use loadline_model::Money;
+use loadline_types::Money;
 use serde::Serialize;
 
 #[derive(Clone, Serialize)]

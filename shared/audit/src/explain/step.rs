@@ -5,10 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    Buy, Event, Key, Money, Node, Period, Placement, Pod, Readiness, Record, Removal, Resources, State, Timestamp,
-    counted,
-};
+use loadline_state::{Buy, Event, Record, Removal, State};
+use loadline_types::{Key, Money, Node, Period, Placement, Pod, Readiness, Resources, Timestamp, counted};
 use serde::Serialize;
 
 use super::{
@@ -113,7 +111,7 @@ pub(super) fn why_leaving(state: &State, removal: &Removal, now: Timestamp) -> O
     if let Some((name, sickness)) = names().find_map(|name| Some((name, state.sickness(name)?))) {
         return Some(format!("{name} has been sick for {}: it {}", when::roughly(now - sickness.since), sickness.why));
     }
-    let since = names().filter_map(|name| state.unneeded.get(name)).max()?;
+    let since = names().filter_map(|name| state.unneeded().get(name)).max()?;
     let cost: Money = removal.nodes.iter().map(|leaving| price(state, &leaving.size)).sum();
     let pods = counted(removal.nodes.iter().map(|leaving| leaving.pods as usize).sum(), "pod");
     let (names, time) = (some_of(names()), when::roughly(now - *since));

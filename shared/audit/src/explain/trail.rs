@@ -5,14 +5,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::{
-    Event, KeepReason, Kind, Node, Object, OpId, Period, Pod, Record, State, Timestamp, replicas::ReplicaEvent,
-};
+use loadline_state::{Event, EventSubject, OpId, Record, State, replicas::ReplicaEvent};
+use loadline_types::{KeepReason, Kind, Node, Object, Period, Pod, Timestamp};
 
 use super::{
     alternatives::{Choice, Chosen},
     step::{Step, Steps, node_change, planned, pod_change, step, why_leaving},
-    subject::{Subject, demand_of, node_of, operations, pods_of, story_of},
+    subject::{Subject, story_of},
     workload,
 };
 
@@ -51,9 +50,9 @@ impl Trail {
                 state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default())
             }
             Subject::Operation(id) => {
-                state.purchases.get(id).map(|it| it.since).or(state.moves.get(id).map(|it| it.since))
+                state.purchases().get(id).map(|it| it.since).or(state.moves().get(id).map(|it| it.since))
             }
-            Subject::Demand(key) => state.demands.open.get(key).map(|open| open.demand.from.min(state.now())),
+            Subject::Demand(key) => state.demands().open().get(key).map(|open| open.demand.from.min(state.now())),
             Subject::Workload(_) | Subject::Message(_) => None,
         };
         let existed = match &subject {
@@ -86,7 +85,7 @@ impl Trail {
             // The clean-up after a failed purchase takes over its number, a moment later.
             Subject::Operation(id) => {
                 let settled = |last: &Step| state.now() - last.now > LEAD;
-                state.last_op >= id
+                state.last_op() >= id
                     && self.open.values().all(|dossier| !dossier.wanted)
                     && !is_open(id, state)
                     && self.steps.values().next_back().is_none_or(settled)
@@ -109,7 +108,7 @@ impl Trail {
                 };
                 self.steps.insert(place, Step { choice, ..step(record, text, event.is_warning()) });
             }
-            let ids = operations(event, state);
+            let ids = state.operations_of(event);
             let shared = (!ids.is_empty()).then(|| step(record, event.sentence(), event.is_warning()));
             for id in ids {
                 let touches = self.touches(event, id, state);
@@ -179,7 +178,7 @@ impl Trail {
         }
         self.machine =
             state.nodes_by_machine().iter().find(|(_, node)| node.name == *name).map(|(id, _)| (*id).to_owned());
-        for purchase in state.purchases.values().filter(|it| it.machine.is_some() && it.machine == self.machine) {
+        for purchase in state.purchases().values().filter(|it| it.machine.is_some() && it.machine == self.machine) {
             self.open.entry(story_of(purchase.buy.id, state)).or_default().wanted = true;
         }
     }
@@ -187,7 +186,9 @@ impl Trail {
     /// A step that is about the subject itself, and about no operation.
     fn own_step(&mut self, state: &State, record: &Record, event: &Event) -> Option<String> {
         match (&self.subject, event) {
-            (Subject::Demand(key), Event::Demand(inner)) => (demand_of(inner) == Some(key)).then(|| event.sentence()),
+            (Subject::Demand(key), Event::Demand(_)) => {
+                (event.subject() == EventSubject::Demand(key)).then(|| event.sentence())
+            }
             (Subject::Workload(key), _) => workload::step(key, event, state),
             (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
             (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
@@ -197,9 +198,7 @@ impl Trail {
             (Subject::Pod(key), Event::Waiting { pods, wait, .. }) if pods.contains(key) => {
                 Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
             }
-            (Subject::Pod(key), Event::Tenancy(inner)) if pods_of(inner, state).contains(&key) => {
-                Some(event.sentence())
-            }
+            (Subject::Pod(key), Event::Tenancy(_)) if state.pods_of(event).contains(&key) => Some(event.sentence()),
             (Subject::Pod(key), Event::Gone(Kind::Pod, name)) if key.as_str() == name => {
                 Some("the pod has finished, or was deleted".to_owned())
             }
@@ -215,14 +214,14 @@ impl Trail {
             (_, Event::Kept { keep, .. }) if matches!(keep.reason, KeepReason::Starting | KeepReason::Unavailable) => {
                 None
             }
-            (Subject::Node(name), _) if node_of(event) == Some(name) => Some(event.sentence()),
+            (Subject::Node(name), _) if event.subject() == EventSubject::Node(name) => Some(event.sentence()),
             _ => None,
         }
     }
 }
 
 fn is_open(id: OpId, state: &State) -> bool {
-    state.moves.contains_key(&id)
-        || state.purchases.contains_key(&id)
-        || state.purchases.range(id..).any(|(other, _)| story_of(*other, state) == id)
+    state.moves().contains_key(&id)
+        || state.purchases().contains_key(&id)
+        || state.purchases().range(id..).any(|(other, _)| story_of(*other, state) == id)
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
-    Event, Key, Money, Object, Offer, Pod, Resources, Snapshot, State, counted,
+use loadline_state::{
+    Event, State,
     replicas::{Limit, Ruling, Scaler},
     tenancy::TenancyEvent,
 };
+use loadline_types::{Key, Money, Object, Offer, Pod, Resources, Snapshot, counted};
 
 use super::{
     possibility::{Possibility, chosen, other},
-    subject::{pods_of, workload_of},
+    subject::workload_of,
 };
 use crate::text::workload;
 
@@ -28,7 +29,7 @@ pub(super) fn pods<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &
 }
 
 pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a Scaler> {
-    let scalers = state.replicas.scalers.values().map(AsRef::as_ref);
+    let scalers = state.replicas().scalers().values().map(AsRef::as_ref);
     scalers.filter(|scaler: &&Scaler| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
 }
 
@@ -39,7 +40,7 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
         }
         Event::Waiting { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
         Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
-            pods_of(inner, state).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
+            state.pods_of(event).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
         }
         Event::Seen(Object::Workload(owner)) if owner.id.key.namespace() == key.namespace() => {
             let suffix = owner.id.key.name().strip_prefix(key.name())?;

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use loadline_journal::{Clock, Start};
-use loadline_model::{Record, State, Timestamp};
 use loadline_retry::Retry;
+use loadline_state::{Record, State};
+use loadline_types::Timestamp;
 use serde::Serialize;
 use tokio::sync::{RwLock, watch};
 

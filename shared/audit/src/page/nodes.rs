@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use loadline_model::{Phase, PodRole, Resources, Shape, State, Timestamp};
+use loadline_state::State;
+use loadline_types::{Phase, PodRole, Resources, Shape, Timestamp};
 use serde::Serialize;
 
 use crate::text::workload;
@@ -95,13 +96,13 @@ impl Fleet {
                 Phase::Leaving => "leaving",
                 Phase::Down => "sick",
                 Phase::Running if state.sickness(name).is_some() => "sick",
-                Phase::Running if state.unneeded.contains_key(name) => "unneeded",
+                Phase::Running if state.unneeded().contains_key(name) => "unneeded",
                 Phase::Running => "running",
             };
             let node = state.cluster.nodes.contains_key(name).then(|| format!("node/{name}"));
             let member = host.member.as_ref();
             let size =
-                member.map(|it| it.size.as_str()).or(host.node.label(loadline_model::keys::SIZE)).unwrap_or_default();
+                member.map(|it| it.size.as_str()).or(host.node.label(loadline_types::keys::SIZE)).unwrap_or_default();
             nodes.push(Bar {
                 name: name.clone(),
                 subject: node.or_else(|| purchases.get(&index).map(|id| format!("purchase/{}", id.0))),

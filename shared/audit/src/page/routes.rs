@@ -11,7 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use loadline_model::Timestamp;
+use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 

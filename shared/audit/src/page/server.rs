@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
-use loadline_model::Timestamp;
+use loadline_types::Timestamp;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{access::Access, history::Watched, routes};

@@ -4,8 +4,9 @@ use std::{fs, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use loadline_cloud::{DigitalOcean, DigitalOceanConfig, Provider, Token};
-use loadline_model::{CloudPool, MachineState, Order, Taint, TaintEffect};
 use loadline_sandbox::{AutoScale, Effect, Emulator, Exchange, Fault, Settings, SoldOut, When, Window};
+use loadline_state::Order;
+use loadline_types::{CloudPool, MachineState, Taint, TaintEffect};
 
 pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     let emulator = Emulator::start(Settings { page_size: 10, deletions_hang: true, ..Settings::default() }).await?;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_model::digest;
+use loadline_types::digest;
 use reqwest::{Method, header::RETRY_AFTER};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, de::DeserializeOwned};

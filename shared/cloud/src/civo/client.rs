@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
+use loadline_state::Order;
+use loadline_types::{CloudPool, Conventions, Machine, Size};
 use reqwest::Method;
 use serde_json::json;
 

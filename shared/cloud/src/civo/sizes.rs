@@ -1,6 +1,6 @@
 //! What a Civo node costs and has to give, neither of which its API tells.
 
-use loadline_model::{Conventions, Money, Resources, Size};
+use loadline_types::{Conventions, Money, Resources, Size};
 
 use crate::BuiltIn;
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{CloudPool, Labels, Machine, MachineState};
+use loadline_types::{CloudPool, Labels, Machine, MachineState};
 use serde::Deserialize;
 
 use super::sizes::Hardware;

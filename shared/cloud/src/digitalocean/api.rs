@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loadline_model::digest;
+use loadline_types::digest;
 use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;

@@ -6,7 +6,8 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loadline_model::{CloudPool, Conventions, Machine, Order, Size};
+use loadline_state::Order;
+use loadline_types::{CloudPool, Conventions, Machine, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -222,7 +223,7 @@ impl Provider for DigitalOcean {
 
 /// A tenant's own pool is tagged with its org and project, so that the cloud's bill can be split too. A tag has no dots.
 fn tags(order: &Order) -> Vec<String> {
-    use loadline_model::keys::{ORG, PROJECT};
+    use loadline_types::keys::{ORG, PROJECT};
     let tag = |(name, key)| Some(format!("{TAG}-{name}:{}", order.labels.get(key)?.replace('.', "_")));
     [TAG.to_owned()].into_iter().chain([("org", ORG), ("project", PROJECT)].into_iter().filter_map(tag)).collect()
 }

@@ -11,6 +11,7 @@ use super::{client, info::INFO};
 use crate::{BadConfig, Provider, ProviderInfo, Token, config::Section};
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct DigitalOcean {
     cluster_id: String,

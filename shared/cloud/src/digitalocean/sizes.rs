@@ -1,6 +1,6 @@
 //! What a DigitalOcean node has to give, and how it is labelled.
 
-use loadline_model::{Conventions, Labels, Money, Resources, Size, Taint, TaintEffect};
+use loadline_types::{Conventions, Labels, Money, Resources, Size, Taint, TaintEffect};
 
 use crate::BuiltIn;
 
@@ -117,7 +117,7 @@ pub(super) fn conventions(region: Option<&str>) -> Conventions {
             .into(),
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
         monthly_hours: MONTHLY_HOURS,
-        least_billed: (loadline_model::Period::secs(60), Money::from_millionths(10_000)),
+        least_billed: (loadline_types::Period::secs(60), Money::from_millionths(10_000)),
         ..Conventions::default()
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use loadline_model::{self as model, CloudPool, Labels, Machine, MachineState, Money};
+use loadline_types as types;
+use loadline_types::{CloudPool, Labels, Machine, MachineState, Money};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
@@ -165,7 +166,7 @@ impl SizesReply {
 }
 
 impl Size {
-    pub(super) fn read(&self, region: &str, for_kubernetes: &BTreeSet<String>) -> model::Size {
+    pub(super) fn read(&self, region: &str, for_kubernetes: &BTreeSet<String>) -> types::Size {
         let hardware = Hardware {
             cpus: self.vcpus.unwrap_or(0),
             memory_mib: self.memory.unwrap_or(0),
@@ -178,7 +179,7 @@ impl Size {
         let sold = for_kubernetes.contains(&self.slug)
             && self.available.unwrap_or(true)
             && self.regions.iter().flatten().any(|listed| listed == region);
-        model::Size { withdrawn: !sold, ..hardware.size(&self.slug, self.price_hourly.and_then(price)) }
+        types::Size { withdrawn: !sold, ..hardware.size(&self.slug, self.price_hourly.and_then(price)) }
     }
 }
 

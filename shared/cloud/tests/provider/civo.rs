@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::response::IntoResponse;
 use loadline_cloud::{Civo, CivoConfig, CloudError, Provider, Token};
-use loadline_model::MachineState;
 use loadline_sandbox::{self as sandbox, Effect, PoolSpec, SECRET_MARK, SoldOut, When};
+use loadline_types::MachineState;
 use serde_json::json;
 
 use crate::rig::{Cloud, Rig, all_running};

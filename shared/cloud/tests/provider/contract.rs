@@ -4,8 +4,8 @@ use std::{fs, time::Duration};
 
 use axum::response::{IntoResponse, Redirect};
 use loadline_cloud::{CloudError, built_in};
-use loadline_model::{CloudPool, MachineState};
 use loadline_sandbox::{Effect, Fault, Port, Removal, SoldOut, When, Window};
+use loadline_types::{CloudPool, MachineState};
 
 use crate::rig::{Rig, all_running, patiently};
 

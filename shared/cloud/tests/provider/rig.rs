@@ -4,8 +4,9 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use axum::{Router, http::Uri, response::Response};
 use loadline_cloud::{Provider, Token};
-use loadline_model::{CloudPool, MachineState, Order, Taint, TaintEffect, keys};
 use loadline_sandbox::{Effect, Emulator, Fault, Settings};
+use loadline_state::Order;
+use loadline_types::{CloudPool, MachineState, Taint, TaintEffect, keys};
 use tempfile::TempDir;
 
 /// What the contract needs to know of one cloud.

@@ -1,7 +1,7 @@
 //! The reader's limits. Most inputs here have no end, so a reader without its limit would never return.
 
 use flate2::{Compression, write::GzEncoder};
-use loadline_model::{CloudPool, Timestamp};
+use loadline_types::{CloudPool, Timestamp};
 use serde_json::json;
 
 use super::*;

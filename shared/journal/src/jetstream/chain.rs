@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Record, Role, State, Timestamp};
+use loadline_state::{Record, Role, State};
+use loadline_types::Timestamp;
 
 use crate::{
     LogError, Stored,
@@ -33,7 +34,8 @@ struct Tip {
 impl Chain {
     /// For the messages that follow a checkpoint.
     pub fn after(state: &State) -> Self {
-        let tips = state.writers.iter().map(|(role, writer)| (*role, Tip { seq: writer.seq, hash: None, link: None }));
+        let tips =
+            state.writers().iter().map(|(role, writer)| (*role, Tip { seq: writer.seq, hash: None, link: None }));
         Self { span: Some((state.seq.saturating_add(1), state.seq)), tips: tips.collect(), now: state.now() }
     }
 

@@ -9,12 +9,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::{HeaderMap, Request, Subscriber, jetstream::message::StreamMessage};
 use async_trait::async_trait;
 use bytes::Bytes;
-use loadline_model::{
-    Role,
-    demand::{Limits, Position},
-    names,
-};
 use loadline_retry::Retry;
+use loadline_state::{Role, demand::Position};
+use loadline_types::{demand::Limits, names};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, mpsc};

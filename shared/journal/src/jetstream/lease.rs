@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use loadline_model::Role;
+use loadline_state::Role;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::oneshot,

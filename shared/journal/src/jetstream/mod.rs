@@ -23,7 +23,8 @@ use anyhow::anyhow;
 use async_nats::HeaderMap;
 use async_trait::async_trait;
 use bytes::Bytes;
-use loadline_model::{Event, Period, Role, State, Timestamp};
+use loadline_state::{Event, Role, State};
+use loadline_types::{Period, Timestamp};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
@@ -34,6 +35,8 @@ use self::{
     streams::LEASE_BUCKET,
     witness::{Fate, Mark, Witness},
 };
+use crate::{Checkpoint, Draft, Entry, Log, LogError, Pen, Resumed, Stored};
+
 pub use self::{
     chain::Chain,
     connect::{Nats, NatsConfig, Tls},
@@ -42,7 +45,6 @@ pub use self::{
     shelf::{Opening, Start},
     survey::Holdings,
 };
-use crate::{Checkpoint, Draft, Entry, Log, LogError, Pen, Resumed, Stored};
 
 /// Messages that wait for their reader. Few, since each may be half a megabyte.
 const READ_AHEAD: usize = 16;

@@ -1,6 +1,7 @@
 //! When the next checkpoint is due, and when one makes a reader begin again.
 
-use loadline_model::{Event, Period, Record, Role, Timestamp};
+use loadline_state::{Event, Record, Role};
+use loadline_types::{Period, Timestamp};
 
 use super::{Opening, streams::Limits};
 

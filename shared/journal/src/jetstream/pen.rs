@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use async_trait::async_trait;
 use bytes::Bytes;
-use loadline_model::Role;
+use loadline_state::Role;
 
 use super::{
     JetStreamLog,

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::URL_SAFE};
-use loadline_model::{Event, Role, State, Timestamp};
+use loadline_state::{Event, Role, State};
+use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -1,6 +1,7 @@
 //! What a journal holds and who serves it, without reading it.
 
-use loadline_model::{Period, Role, Timestamp};
+use loadline_state::Role;
+use loadline_types::{Period, Timestamp};
 use serde::Deserialize;
 
 use super::{JetStreamLog, api::persist, streams::LEASE_BUCKET};

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loadline_model::{Event, State};
+use loadline_state::{Event, State};
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 

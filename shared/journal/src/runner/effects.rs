@@ -6,8 +6,8 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use loadline_model::{Event, Owed};
 use loadline_retry::Retry;
+use loadline_state::{Event, Owed};
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 

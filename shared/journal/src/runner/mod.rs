@@ -10,17 +10,18 @@ mod traces;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loadline_model::{Event, Service, Settings};
 use loadline_retry::Retry;
+use loadline_state::{Event, Service, Settings};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-pub use self::monitor::Monitor;
 use self::{
     term::{Reader, Term},
     traces::Traces,
 };
 use crate::{Clock, Draft, Edge, Log, LogError, Resumed};
+
+pub use self::monitor::Monitor;
 
 /// How one replica of one service stands in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! What the loop shows of itself. Nothing here can change a decision.
 
-use loadline_model::{Period, Record, State};
+use loadline_state::{Record, State};
+use loadline_types::Period;
 use tracing::Span;
 
 /// Watches one replica of one service in one cluster. The loop waits for each call, so all must be quick.

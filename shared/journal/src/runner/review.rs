@@ -1,7 +1,8 @@
 //! Runs a service's slow pass aside, on a copy of the state.
 
 use futures::{FutureExt, future::BoxFuture};
-use loadline_model::{Decision, Pass, Period, Service, State, Timestamp};
+use loadline_state::{Decision, Pass, Service, State};
+use loadline_types::{Period, Timestamp};
 
 use crate::Clock;
 

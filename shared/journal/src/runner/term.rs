@@ -3,7 +3,8 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_model::{Basis, Decision, Event, Observation, Pass, Role, Service, Settings, State, Timestamp, fitting};
+use loadline_state::{Basis, Decision, Event, Pass, Role, Service, Settings, State, fitting};
+use loadline_types::{Observation, Timestamp};
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -191,7 +192,7 @@ impl<'a, S: Service> Term<'a, S> {
 
     /// Never earlier than the last time on this subject, whoever wrote it.
     fn now(&self) -> Timestamp {
-        let last = self.reader.state.writers.get(&S::ROLE).map(|writer| writer.now);
+        let last = self.reader.state.writers().get(&S::ROLE).map(|writer| writer.now);
         self.runner.clock.now().max(last.unwrap_or_default())
     }
 
@@ -240,7 +241,7 @@ impl<'a, S: Service> Term<'a, S> {
                 return Ok(());
             }
             self.last_decision.clone_from(&decision.events);
-            self.record_decision(decision, now, Basis { read, logic: S::LOGIC, pass: Pass::Decide }).await?;
+            self.record_decision(decision, now, Basis { read, logic: S::VERSION, pass: Pass::Decide }).await?;
         }
         self.decided.1 = Some(self.now());
         Ok(())
@@ -258,7 +259,7 @@ impl<'a, S: Service> Term<'a, S> {
         }
         self.reviews.accept();
         if !reviewed.decision.events.is_empty() {
-            let basis = Basis { read: reviewed.read, logic: S::LOGIC, pass: Pass::Review };
+            let basis = Basis { read: reviewed.read, logic: S::VERSION, pass: Pass::Review };
             self.record_decision(reviewed.decision, reviewed.now, basis).await?;
         }
         Ok(())

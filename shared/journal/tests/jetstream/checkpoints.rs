@@ -3,7 +3,8 @@
 use std::{convert::Infallible, sync::Arc};
 
 use loadline_journal::{Clock, Draft, JetStreamLog, Log, Nats, NatsConfig, NoEdge, Pen, Runner, Start};
-use loadline_model::{Event, Kind, Namespace, Object, Role, Service, Settings, State};
+use loadline_state::{Event, Role, Service, Settings, State};
+use loadline_types::{Kind, Namespace, Object};
 use tokio::{io::AsyncReadExt, sync::watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -109,7 +110,7 @@ async fn a_reader_has_the_whole_state_after_old_messages_have_gone_and_passes_ov
     let world = World::start(1).await;
     let mut witness = Witness::new(&world).await;
     let gate = start_gate(&world).await;
-    while witness.state.writers.len() < 2 {
+    while witness.state.writers().len() < 2 {
         witness.fold_one().await;
     }
     witness.write("early", 1).await;
@@ -194,7 +195,7 @@ async fn after_a_gap_the_last_checkpoint_is_kept_its_facts_are_doubted_and_every
     while next(&mut running.entries).await.is_ok() {}
     let again = small(&world).await.resume().await.unwrap();
     assert!(!again.gap && again.state.cluster.namespaces.contains_key("early"));
-    assert!(again.state.no_removal_until > Clock::System.now());
+    assert!(again.state.no_removal_until() > Clock::System.now());
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 use std::{fs, process::Command};
 
 use loadline_journal::{Log, Nats, NatsConfig};
-use loadline_model::Role::{self, PodObserver, QuotaGate, Sizer};
 use loadline_sandbox::{Port, Process, Tool};
+use loadline_state::Role::{self, PodObserver, QuotaGate, Sizer};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 

@@ -1,9 +1,10 @@
 use bytes::Bytes;
 use loadline_journal::{Log, LogError, Stored};
-use loadline_model::{
-    Event, Kind,
+use loadline_state::{
+    Event,
     Role::{QuotaGate, Sizer},
 };
+use loadline_types::Kind;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 

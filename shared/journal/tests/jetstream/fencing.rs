@@ -4,7 +4,7 @@ use std::{
 };
 
 use loadline_journal::{JetStreamLog, Log, LogError, Nats, NatsConfig};
-use loadline_model::Role::{QuotaGate, Sizer};
+use loadline_state::Role::{QuotaGate, Sizer};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

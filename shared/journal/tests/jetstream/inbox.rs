@@ -2,8 +2,8 @@ use std::{fs, process::Command, time::Duration};
 
 use futures::StreamExt;
 use loadline_journal::{Inbox, JetStreamInbox, Letter, Nats, NatsConfig};
-use loadline_model::Role::PodObserver;
 use loadline_sandbox::{Port, Process, Tool};
+use loadline_state::Role::PodObserver;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, sync::mpsc::Receiver};
 use tokio_util::sync::CancellationToken;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use loadline_journal::{Draft, Log, LogError, Nats, NatsConfig};
-use loadline_model::{
+use loadline_state::{
     Basis, Pass, Record,
     Role::{PodObserver, QuotaGate, Sizer},
 };
@@ -131,7 +131,7 @@ async fn only_the_creator_makes_the_stream_and_it_keeps_the_configuration() {
     let before = limits().await;
     changed.follow().await.unwrap();
     assert_eq!(limits().await, before);
-    take(&changed, loadline_model::Role::PodObserver, "changed").await;
+    take(&changed, loadline_state::Role::PodObserver, "changed").await;
     assert_eq!(limits().await, (Some(2 << 20), Some(3_600_000_000_000)));
     assert_eq!(checked(&other).await, ["kept", "changed"]);
 

@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 use loadline_journal::{Log, LogError};
-use loadline_model::Role::{PodObserver, QuotaGate, Sizer};
+use loadline_state::Role::{PodObserver, QuotaGate, Sizer};
 
 use crate::support::*;
 

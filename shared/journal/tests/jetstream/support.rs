@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use loadline_journal::{Chain, Draft, Entry, JetStreamLog, Log, LogError, Nats, NatsConfig, Pen, Stored};
-use loadline_model::{Event, Record, Role, Timestamp};
+use loadline_state::{Event, Record, Role};
+use loadline_types::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;

@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use loadline_cloud::{CloudError, ProviderConfig};
-use loadline_model::{Cluster, Market, counted, keys, machines_among};
 use loadline_runtime::config::ClusterConfig;
+use loadline_state::machines_among;
+use loadline_types::{Cluster, Market, counted, keys};
 
 use super::finding::{Finding, Level, Report};
 use crate::{init::quoted, install::Install, rivals::Rival};
@@ -111,8 +112,8 @@ pub(super) fn deployments(rivals: &[Rival], dry_run: bool) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use loadline_cluster::manifests::Reader;
-    use loadline_model::CloudPool;
+    use loadline_manifests::Reader;
+    use loadline_types::CloudPool;
 
     use super::*;
 

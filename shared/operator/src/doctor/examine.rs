@@ -46,7 +46,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     report.add(services::check(client, &install, config).await);
     let market = cloud::market(&install, config, report).await;
 
-    let cluster = loadline_cluster::list_all(client.clone()).await;
+    let cluster = loadline_kube::list_all(client.clone()).await;
     match &cluster {
         Ok(cluster) => {
             report.add(policy::pools(cluster, market.as_ref(), dry_run));

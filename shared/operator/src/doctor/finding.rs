@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use loadline_model::printable;
+use loadline_types::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Level {

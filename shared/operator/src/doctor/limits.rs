@@ -1,6 +1,6 @@
 //! What could the nodes cost at most?
 
-use loadline_model::{Cluster, Market, Money, Snapshot, Timestamp};
+use loadline_types::{Cluster, Market, Money, Snapshot, Timestamp};
 
 use super::finding::Finding;
 
@@ -33,7 +33,7 @@ pub(super) fn most_cost(market: &Market, cluster: &Cluster, limit: Option<Money>
 mod tests {
     use std::sync::Arc;
 
-    use loadline_model::{CloudPool, Conventions, Object, Pool, Size};
+    use loadline_types::{CloudPool, Conventions, Object, Pool, Size};
 
     use super::{super::finding::Level, *};
 

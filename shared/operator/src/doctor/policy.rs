@@ -2,7 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, ResourceExt};
-use loadline_model::{Cluster, Market, Pool, counted};
+use loadline_types::{Cluster, Market, Pool, counted};
 use serde_json::{Value, json};
 
 use super::finding::Finding;
@@ -12,7 +12,7 @@ const APPLY: &str = "loadline crds | kubectl apply --server-side --force-conflic
 
 pub(super) async fn crds(client: &Client) -> Vec<Finding> {
     let (api, mut findings) = (Api::<CustomResourceDefinition>::all(client.clone()), Vec::new());
-    for ours in loadline_cluster::crds() {
+    for ours in loadline_kube::crds() {
         let name = ours.name_any();
         findings.extend(match call(format!("read the CRD {name}"), api.get_opt(&name)).await {
             Err(error) => Some(Finding::unchecked("CRDs", &error)),
@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn a_crd_that_lacks_a_field_is_old() {
-        let ours = json!(loadline_cluster::crds()[0].spec.versions);
+        let ours = json!(loadline_kube::crds()[0].spec.versions);
         let mut theirs = ours.clone();
         assert!(has_fields(&theirs, &ours));
         let taint = "/0/schema/openAPIV3Schema/properties/spec/properties/taints/items/properties";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Cluster, Controller, Pod};
+use loadline_types::{Cluster, Controller, Pod};
 
 use super::finding::Finding;
 
@@ -40,7 +40,7 @@ fn crowding(cluster: &Cluster, controller: &Controller, pods: &[&Pod]) -> Option
 
 #[cfg(test)]
 mod tests {
-    use loadline_model::{Key, Object, Owner, Placement, Shape, Workload};
+    use loadline_types::{Key, Object, Owner, Placement, Shape, Workload};
 
     use super::*;
 

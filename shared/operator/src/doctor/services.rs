@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail};
 use futures::future::{join, join_all};
 use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, Client, ResourceExt};
-use loadline_cluster::Kubernetes;
 use loadline_journal::{Clock, Log, Nats, Resumed};
-use loadline_model::{Period, Periods, Role, Timestamp, counted};
+use loadline_kube::Kubernetes;
 use loadline_runtime::{ROLES, config::ClusterConfig, is_optional};
+use loadline_state::{Periods, Role};
+use loadline_types::{Period, Timestamp, counted};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -114,11 +115,11 @@ async fn another_clusters(client: &Client, nats: &Nats, config: &ClusterConfig) 
     let identity = config.identity(Some(Kubernetes::new(client.clone()).uid().await?));
     let log = nats.journal(&config.name, config.settings.periods.lease.into(), false);
     let Resumed { mut state, mut entries, last, .. } = log.resume().await?;
-    while state.identity.kubernetes.is_none() && state.seq < last {
+    while state.identity().kubernetes.is_none() && state.seq < last {
         let entry = tokio::time::timeout(CALL_TIMEOUT, entries.recv()).await?.context("the journal has ended")??;
         state.apply(&entry.record);
     }
-    Ok(state.identity.refuses(&identity))
+    Ok(state.identity().refuses(&identity))
 }
 
 /// Says nothing while pod-observer has yet to create it, or to a user who may not look.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use loadline_cloud::provider_of_nodes;
-use loadline_model::{CloudPool, Cluster, keys};
+use loadline_types::{CloudPool, Cluster, keys};
 
 use super::text::{self, Cloud, Today};
 use crate::{Target, rivals, target::Server};
@@ -12,7 +12,7 @@ use crate::{Target, rivals, target::Server};
 /// Gives the YAML.
 pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
     let server = target.server().await?;
-    let cluster = loadline_cluster::list_all(server.client.clone()).await;
+    let cluster = loadline_kube::list_all(server.client.clone()).await;
     let cluster = cluster.with_context(|| format!("cannot read {}", server.name))?;
     let rivals = rivals::find(&server.client).await?;
     let (cloud, pools) = from_cloud(target, &server).await?;

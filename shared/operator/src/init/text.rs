@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_cloud::ProviderInfo;
-use loadline_model::{CloudPool, Cluster, Taint, counted, keys};
+use loadline_types::{CloudPool, Cluster, Taint, counted, keys};
 
 use crate::rivals::Rival;
 
@@ -131,8 +131,8 @@ pub(crate) fn quoted(text: &str) -> String {
 mod tests {
     use std::process::Command;
 
-    use loadline_cluster::manifests::Reader;
-    use loadline_model::{Policy, TaintEffect};
+    use loadline_manifests::Reader;
+    use loadline_types::{Policy, TaintEffect};
 
     use super::*;
     use crate::rivals::tests::rival;

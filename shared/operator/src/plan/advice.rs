@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{Market, PodRole, Resources, Snapshot, counted, keys};
+use loadline_types::{Market, PodRole, Resources, Snapshot, counted, keys};
 
 use super::text::some_of;
 

@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
-use loadline_cluster::manifests::Input;
-use loadline_model::{Period, Snapshot, Timestamp};
+use loadline_manifests::Input;
+use loadline_types::{Period, Snapshot, Timestamp};
 
 use super::{
     advice, headroom,

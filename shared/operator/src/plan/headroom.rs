@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{
+use loadline_planner::Plan;
+use loadline_types::{
     Cluster, Keep, KeepReason, Key, Market, Shape, Timestamp, WaitReason,
     demand::{Spare, Want},
 };
-use loadline_planner::Plan;
 use serde::Serialize;
 
 /// The lowest at which a pod is still worth a node.

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use loadline_cluster::manifests::{Input, Reader};
-use loadline_model::{Cluster, Object, Placement, Pod, Timestamp};
+use loadline_manifests::{Input, Reader};
+use loadline_types::{Cluster, Object, Placement, Pod, Timestamp};
 
 pub(super) fn read(files: &[PathBuf], complain: fn(&str, &str)) -> anyhow::Result<Input> {
     let mut reader = Reader::default();
@@ -45,7 +45,7 @@ pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> 
     });
     let config = config.context("cannot tell which cluster to read (give manifests with -f, or a kubeconfig)")?;
     let address = config.cluster_url.to_string();
-    let cluster = async { loadline_cluster::list_all(kube::Client::try_from(config)?).await };
+    let cluster = async { loadline_kube::list_all(kube::Client::try_from(config)?).await };
     let cluster = cluster.await.with_context(|| format!("cannot read the cluster at {address}"))?;
     Ok(Input { cluster, warnings: Vec::new(), taken_at: None })
 }

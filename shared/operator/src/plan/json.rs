@@ -1,7 +1,7 @@
 //! The plan for programs.
 
-use loadline_model::{KeepReason, Key, Money, RemoveReason, Snapshot, WaitReason};
 use loadline_planner::Plan;
+use loadline_types::{KeepReason, Key, Money, RemoveReason, Snapshot, WaitReason};
 use serde::Serialize;
 
 use super::{headroom::Entry, text::is_unprintable};

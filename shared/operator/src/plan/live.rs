@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
-use loadline_model::{Key, Snapshot, Wait};
+use loadline_types::{Key, Snapshot, Wait};
 
 use super::{input::mark_waiting, market};
 
 /// A sentence, and the reason if no node can be had.
 pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<Wait>)> {
-    let mut cluster = loadline_cluster::list_all(client).await.context("cannot read the cluster")?;
+    let mut cluster = loadline_kube::list_all(client).await.context("cannot read the cluster")?;
     if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
         return Ok((format!("Pod {key} is on {node}."), None));
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
 use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
-use loadline_model::{
+use loadline_types::{
     CloudPool, Cluster, Conventions, Labels, Machine, MachineState, Market, Node, Object, Pool, Size, Taint, keys,
 };
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
-use loadline_model::{Conventions, Keep, KeepReason, Key, Money, Resources, Snapshot, Wait, counted};
 use loadline_planner::Plan;
+use loadline_types::{Conventions, Keep, KeepReason, Key, Money, Resources, Snapshot, Wait, counted};
 
 use super::{
     headroom::Entry,

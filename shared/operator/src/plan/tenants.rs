@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use loadline_model::{
-    Cluster, Event, Key, Kind, Market, Object, Pod, Record, Role, Shape, Snapshot, State, TaintEffect, Timestamp,
-    Toleration, Wait, WaitReason, keys,
-};
 use loadline_planner::Request;
+use loadline_state::{Event, Record, Role, State};
+use loadline_types::{
+    Cluster, Key, Kind, Market, Object, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration, Wait, WaitReason,
+    keys,
+};
 
 /// Takes out the waiting pods that their tenant cannot have, and gives each with its reason.
 pub(super) fn hold_back(cluster: &mut Cluster, market: &Market, now: Timestamp) -> Vec<(Key, Wait)> {

@@ -1,6 +1,6 @@
 //! kube-scheduler's filters, and the part of its scoring that users ask for.
 
-use loadline_model::TaintEffect;
+use loadline_types::TaintEffect;
 
 use super::{Layout, Standing};
 use crate::{

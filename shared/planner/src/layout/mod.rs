@@ -7,11 +7,12 @@ mod settle;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Key, Phase};
+use loadline_types::{Key, Phase};
 
 use self::counts::{Bag, Counts};
-pub(crate) use self::fit::holds;
 use crate::world::{Moment, Site, Test, World};
+
+pub(crate) use self::fit::holds;
 
 /// A pod and its spot.
 pub(crate) type Seat = (usize, usize);

@@ -1,6 +1,6 @@
 //! What may still be bought.
 
-use loadline_model::{Money, Phase, Pool};
+use loadline_types::{Money, Phase, Pool};
 
 use crate::{
     Limits,

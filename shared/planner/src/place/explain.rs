@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Key, Wait, WaitReason};
+use loadline_types::{Key, Wait, WaitReason};
 
 use super::{Allowance, allowance::Barrier};
 use crate::{

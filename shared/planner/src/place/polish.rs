@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::TaintEffect;
+use loadline_types::TaintEffect;
 
 use super::Allowance;
 use crate::layout::{Layout, Standing};

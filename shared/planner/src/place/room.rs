@@ -1,6 +1,6 @@
 //! Fills the room on nodes that exist, or are planned already.
 
-use loadline_model::Phase;
+use loadline_types::Phase;
 
 use super::batch::Batch;
 use crate::{

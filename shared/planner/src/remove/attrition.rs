@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Keep, Phase};
+use loadline_types::{Keep, Phase};
 
 use super::{
     Blockers, candidates,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{
+use loadline_types::{
     DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
     ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };

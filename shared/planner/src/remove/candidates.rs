@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Keep, KeepReason, Phase, Policy, Pool};
+use loadline_types::{Keep, KeepReason, Phase, Policy, Pool};
 
 use super::Blockers;
 use crate::{

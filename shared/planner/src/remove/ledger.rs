@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_model::{Keep, KeepReason, Key, Phase};
+use loadline_types::{Keep, KeepReason, Key, Phase};
 
 use super::has_drifted;
 use crate::{

@@ -10,22 +10,23 @@ mod regroup;
 mod replace;
 mod scheduler;
 
-use loadline_model::{Keep, KeepReason, Money, Phase, Placement, Snapshot};
+use loadline_types::{Keep, KeepReason, Money, Phase, Placement, Snapshot};
 
-pub use self::blocker::{blocker, lasting_blocker};
 use self::scheduler::{Scheduler, largest_first};
-pub(crate) use self::{
-    blocker::Blockers,
-    candidates::{at_min_nodes, has_drifted, needed, sift},
-    pass::{Step, run},
-    replace::least_saving,
-};
 use crate::{
     Consolidation, Move, Scope,
     layout::Layout,
     place,
     provision::Queue,
     world::{Moment, Part, World},
+};
+
+pub use self::blocker::{blocker, lasting_blocker};
+pub(crate) use self::{
+    blocker::Blockers,
+    candidates::{at_min_nodes, has_drifted, needed, sift},
+    pass::{Step, run},
+    replace::least_saving,
 };
 
 /// Moves that save money or end drift. Each still holds if another is called off.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Keep, KeepReason, Key, Period, Pod, RemoveReason};
+use loadline_types::{Keep, KeepReason, Key, Period, Pod, RemoveReason};
 
 use super::{
     Blockers,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use loadline_model::{Keep, KeepReason};
+use loadline_types::{Keep, KeepReason};
 
 use super::{
     candidates::has_drifted,

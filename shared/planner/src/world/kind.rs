@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Cluster, Labels, Resources, Selector, Shape};
+use loadline_types::{Cluster, Labels, Resources, Selector, Shape};
 
 use super::{Check, Site, Storage};
 

@@ -10,10 +10,12 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
 };
 
-use loadline_model::{
+use loadline_types::{
     AttachLimits, Cluster, DaemonSet, Host, Key, Labels, Phase, Pod, PodRole, Pool, Resources, ScaleDown, Shape,
     ShapeId, Snapshot,
 };
+
+use crate::{Rule, layout::apart::Replicas};
 
 pub(crate) use self::{
     kind::{CPU, Dimensions, Kind, MEMORY, PODS},
@@ -21,7 +23,6 @@ pub(crate) use self::{
     storage::Storage,
     topology::{Check, Test, Topology},
 };
-use crate::{Rule, layout::apart::Replicas};
 
 static NO_LIMITS: AttachLimits = AttachLimits::new();
 

@@ -1,6 +1,6 @@
 //! What never changes about a node, real or on offer, and the rules that depend on that alone.
 
-use loadline_model::{AttachLimits, Labels, Node, NodeTerm, Offer, Phase, Resources, Shape, Taint, keys};
+use loadline_types::{AttachLimits, Labels, Node, NodeTerm, Offer, Phase, Resources, Shape, Taint, keys};
 
 use crate::Rule;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Claim, Cluster, Key, NodeTerm, Pod, Volume};
+use loadline_types::{Claim, Cluster, Key, NodeTerm, Pod, Volume};
 
 use super::{Moment, Site};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Cluster, Key, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
+use loadline_types::{Cluster, Key, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
 
 use super::{Kind, Site};
 

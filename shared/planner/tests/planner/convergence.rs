@@ -1,7 +1,7 @@
 //! Pass after pass against a scheduler that spreads, a cluster gets cheap and then stays as it is.
 
-use loadline_model::*;
 use loadline_planner::{Move, Scope, consolidate};
+use loadline_types::*;
 
 use crate::{play::*, scene::*};
 

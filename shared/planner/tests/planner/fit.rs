@@ -1,7 +1,7 @@
 //! Each of the scheduler's rules about one pod and one node.
 
-use loadline_model::*;
 use loadline_planner::{Rule, fits};
+use loadline_types::*;
 
 use crate::scene::*;
 

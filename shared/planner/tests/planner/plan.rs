@@ -1,7 +1,7 @@
 //! Waiting pods, removals and replacements, decided together.
 
-use loadline_model::*;
 use loadline_planner::plan;
+use loadline_types::*;
 
 use crate::{play::*, scene::*};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use loadline_model::*;
 use loadline_planner::{NewNode, Provision, Request, Rule, fits, provision};
+use loadline_types::*;
 
 use crate::scene::*;
 

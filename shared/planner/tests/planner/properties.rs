@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use loadline_model::{keys::HOSTNAME, *};
 use loadline_planner::{NewNode, Scope, consolidate, fits, plan, provision};
+use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{play::*, scene::*};
 

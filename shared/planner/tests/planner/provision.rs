@@ -1,7 +1,7 @@
 //! What is bought, what is not, and why.
 
-use loadline_model::*;
 use loadline_planner::{Limits, Request, provision};
+use loadline_types::*;
 
 use crate::{play::*, scene::*};
 

@@ -1,7 +1,7 @@
 //! Which nodes go, and what keeps the others.
 
-use loadline_model::{keys::HOSTNAME, *};
 use loadline_planner::{Consolidation, Limits, Scope, blocker, consolidate, lasting_blocker};
+use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{play::*, scene::*};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_model::*;
+use loadline_types::*;
 
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 

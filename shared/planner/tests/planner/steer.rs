@@ -1,7 +1,7 @@
 //! Which pods loadline may bind itself.
 
-use loadline_model::*;
 use loadline_planner::steerable;
+use loadline_types::*;
 
 use crate::scene::*;
 

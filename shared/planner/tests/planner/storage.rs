@@ -1,7 +1,7 @@
 //! Volumes: where they can be had, and how many a node takes.
 
-use loadline_model::*;
 use loadline_planner::{Rule, provision};
+use loadline_types::*;
 
 use crate::{play::*, scene::*};
 

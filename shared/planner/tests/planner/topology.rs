@@ -1,7 +1,7 @@
 //! Rules between pods: as filters, and in what is bought. Large counts keep the exact search out of it.
 
-use loadline_model::{keys::HOSTNAME, *};
 use loadline_planner::Rule;
+use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{play::*, scene::*};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use loadline_cloud::ProviderConfig;
 use loadline_journal::NatsConfig;
-use loadline_model::{Identity, Settings};
+use loadline_state::{Identity, Settings};
 
 use super::tenants::TenantsConfig;
 

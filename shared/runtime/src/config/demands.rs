@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 
-use loadline_model::{Period, demand::Limits};
+use loadline_types::{Period, demand::Limits};
 use serde::Deserialize;
 
 use super::parsed::Parsed;
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Demands {
     max_count: Option<NonZeroU32>,

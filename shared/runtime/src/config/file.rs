@@ -8,9 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use loadline_cloud::ProviderSection;
-use loadline_cluster::quantity::Quantity;
 use loadline_journal::{NatsConfig, Tls};
-use loadline_model::{Period, Periods, Settings};
+use loadline_kube::quantity::Quantity;
+use loadline_state::{Periods, Settings};
+use loadline_types::Period;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -22,6 +23,7 @@ use super::{
 const MOST_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct File {
     nats: Nats,
@@ -31,10 +33,12 @@ pub struct File {
     #[serde(default)]
     hpa_kinds: Vec<super::workloads::Entry>,
     #[serde(default)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
     periods: Option<BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Nats {
     url: String,
@@ -48,6 +52,7 @@ struct Nats {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct NatsTls {
     ca_file: Option<PathBuf>,
@@ -56,8 +61,10 @@ struct NatsTls {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Cluster {
+    #[cfg_attr(feature = "schema", schemars(with = "Parsed<ClusterName>"))]
     name: Spanned<Parsed<ClusterName>>,
     kubeconfig: Option<PathBuf>,
     #[serde(default)]
@@ -82,7 +89,7 @@ impl Config {
 
 /// Paths in the file are relative to `folder`.
 fn parse(source: impl Read, folder: &Path) -> Result<Config> {
-    let text = loadline_cluster::manifests::read_text(source, MOST_BYTES)?;
+    let text = loadline_manifests::read_text(source, MOST_BYTES)?;
     // The message alone: the lines around the fault may hold a password.
     let file: File = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
     let path = |path: Option<PathBuf>| path.map(|path| folder.join(path));

@@ -2,7 +2,8 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use loadline_model::{Money, Periods};
+use loadline_state::Periods;
+use loadline_types::Money;
 use serde::{Deserialize, Deserializer};
 
 /// A value read from a scalar's text, whether or not it is quoted.
@@ -54,5 +55,37 @@ impl FromStr for PeriodKey {
         let keys = || Periods::KEYS.iter().map(|(key, _)| *key);
         let refusal = || format!("unknown period `{text}`, expected one of {}", keys().collect::<Vec<_>>().join(", "));
         keys().find(|key| *key == text).map(Self).ok_or_else(refusal)
+    }
+}
+
+#[cfg(feature = "schema")]
+mod schema {
+    use std::{borrow::Cow, net::SocketAddr};
+
+    use loadline_types::{Period, quantity::Quantity};
+    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+    use super::{ClusterName, CostLimit, Parsed};
+
+    macro_rules! written_as {
+        ($($parsed:ty: $kinds:tt, like $example:literal;)+) => {$(
+            impl JsonSchema for Parsed<$parsed> {
+                fn schema_name() -> Cow<'static, str> {
+                    concat!("Parsed", stringify!($parsed)).into()
+                }
+
+                fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                    json_schema!({ "type": $kinds, "examples": [$example] })
+                }
+            }
+        )+};
+    }
+
+    written_as! {
+        ClusterName: "string", like "prod";
+        CostLimit: ["string", "number"], like "25";
+        Period: "string", like "90s";
+        Quantity: ["string", "number"], like "1Gi";
+        SocketAddr: "string", like "127.0.0.1:8443";
     }
 }

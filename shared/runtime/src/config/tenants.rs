@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use loadline_model::{
+use loadline_types::{
     Period, keys,
     names::is_dns_label,
-    tenancy::{CreditPolicy, ExemptNamespaces, PodIdentity, WebhookPolicy},
+    tenant::{CreditPolicy, ExemptNamespaces, PodIdentity, WebhookPolicy},
 };
 use quota_gate::{
     Credits, Grpc,
@@ -24,6 +24,7 @@ use super::parsed::Parsed;
 const ENDPOINT_VARIABLE: &str = "CREDITSERVICE_ENDPOINT";
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Section {
     exempt_namespaces: Vec<String>,
@@ -33,6 +34,7 @@ pub(super) struct Section {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct TrustPods {
     enabled: bool,
@@ -41,6 +43,7 @@ struct TrustPods {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Webhook {
     listen: Parsed<SocketAddr>,
@@ -52,6 +55,7 @@ struct Webhook {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct CreditService {
     endpoint: Option<String>,

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use hpa_federator::HpaKind;
-use loadline_model::replicas::ScalerId;
+use loadline_state::replicas::ScalerId;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Entry {
     group: String,
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     kind: Spanned<String>,
     scale_target_ref_path: String,
 }

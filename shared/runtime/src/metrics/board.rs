@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use loadline_journal::{Clock, LoginFault, Monitor, Nats, Standing};
-use loadline_model::{Record, Role, State};
+use loadline_state::{Record, Role, State};
 use loadline_telemetry::{Check, Source};
 use prometheus::proto::MetricFamily;
 use tokio::sync::watch;
@@ -141,7 +141,7 @@ impl Post {
 }
 
 impl Monitor for Post {
-    fn sample(&self, state: &State, review_age: loadline_model::Period) {
+    fn sample(&self, state: &State, review_age: loadline_types::Period) {
         let readings = Arc::new(Readings::of(self.role, state, review_age, Clock::System.now()));
         *lock(&self.pulse) = Pulse { at: Instant::now(), readings };
     }

@@ -1,8 +1,7 @@
 //! Counters. A replica counts only the messages that it writes itself, so reading the journal again counts nothing.
 
-use loadline_model::{
-    Event, MachineRef, Order, Pod, Record, Role, State, Step, Timestamp, demand::DemandEvent, tenancy::TenancyEvent,
-};
+use loadline_state::{Event, Order, Record, Role, State, Step, demand::DemandEvent, tenancy::TenancyEvent};
+use loadline_types::{MachineRef, Pod, Timestamp};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, proto::MetricFamily};
 
 use super::label::variant;
@@ -124,15 +123,15 @@ impl Counters {
 /// In seconds, for each purchase of the order that is for waiting pods.
 fn waits(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f64> {
     order.purchases.iter().filter_map(move |id| {
-        let pods = state.purchases.get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
+        let pods = state.purchases().get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
         Some((now - pods.filter_map(Pod::waiting_since).min()?).as_millis().max(0) as f64 / 1e3)
     })
 }
 
 /// How many purchases a refusal ends: none while an earlier call may still land, and none that has its machine.
 fn failing(state: &State, cloud_pool: &str, now: Timestamp) -> usize {
-    let settled = state.orders.get(cloud_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
-    let purchases = settled.iter().flat_map(|open| &open.order.purchases).filter_map(|id| state.purchases.get(id));
+    let settled = state.orders().get(cloud_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
+    let purchases = settled.iter().flat_map(|open| &open.order.purchases).filter_map(|id| state.purchases().get(id));
     purchases.filter(|purchase| purchase.machine.is_none()).count()
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loadline_model::{Money, Period, Role, Stage, State, Timestamp, tenancy::Standing};
+use loadline_state::{Role, Stage, State, tenancy::Standing};
+use loadline_types::{Money, Period, Timestamp};
 use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 
 use super::label::variant;
@@ -69,7 +70,7 @@ impl Readings {
         let mut readings = Self::default();
         // Every service reports these, so that one that is gone is missed for as long as any is left.
         for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
-            let at = state.writers.get(&writer).map_or(0, |writer| writer.now.0);
+            let at = state.writers().get(&writer).map_or(0, |writer| writer.now.0);
             readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
         }
         match role {
@@ -78,11 +79,11 @@ impl Readings {
             Role::Sizer => {
                 readings.facts(state, now);
                 readings.set(&PASS_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
-                let book = &state.demands;
+                let book = state.demands();
                 let progress =
-                    book.open.values().filter_map(|open| open.progress.as_ref()).chain(book.headroom.values());
+                    book.open().values().filter_map(|open| open.progress.as_ref()).chain(book.headroom().values());
                 readings.tally(&DEMANDS, &["Ready", "OverBudget", "Blocked"], progress.map(|progress| progress.status));
-                readings.tally(&KEPT, &["Needed"], state.kept.values().map(|keep| keep.reason));
+                readings.tally(&KEPT, &["Needed"], state.kept().values().map(|keep| keep.reason));
             }
             Role::QuotaGate => readings.budget(state),
             Role::ScalerExecutor => {
@@ -124,8 +125,9 @@ impl Readings {
             Idle,
             Failing,
         }
-        let replicas = &state.replicas;
-        let ours = replicas.scalers.values().filter(|one| one.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
+        let replicas = state.replicas();
+        let ours =
+            replicas.scalers().values().filter(|one| one.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
         let doing = ours.map(|one| match &one.ruling {
             _ if !one.failures.is_empty() => Doing::Failing,
             Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Doing::Failing,
@@ -133,22 +135,22 @@ impl Readings {
             _ => Doing::Idle,
         });
         self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], doing);
-        replicas.members.keys().for_each(|name| self.flag(&MEMBER_UP, &[name], replicas.is_up(name)));
+        replicas.members().keys().for_each(|name| self.flag(&MEMBER_UP, &[name], replicas.is_up(name)));
     }
 
     fn waiting_pods(&mut self, state: &State) {
-        self.tally(&WAITING, &[], state.waits.values().map(|explained| explained.wait.reason));
-        let rehearsals = state.purchases.values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        self.tally(&WAITING, &[], state.waits().values().map(|explained| explained.wait.reason));
+        let rehearsals = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
         let rehearsed: usize = rehearsals.map(|purchase| purchase.buy.pods.len()).sum();
-        self.set(&WAITING, &["Unanswered"], state.unanswered.len() as f64);
-        self.set(&WAITING, &["NodeComing"], state.reserved.len().saturating_sub(rehearsed) as f64);
+        self.set(&WAITING, &["Unanswered"], state.unanswered().len() as f64);
+        self.set(&WAITING, &["NodeComing"], state.reserved().len().saturating_sub(rehearsed) as f64);
         self.set(&WAITING, &["DryRun"], rehearsed as f64);
     }
 
     fn facts(&mut self, state: &State, now: Timestamp) {
         for observer in [Role::PodObserver, Role::NodeHealth] {
             self.flag(&FACTS_FRESH, &[observer.name()], state.fresh_until(observer).is_some_and(|until| now < until));
-            if let Some(alive) = state.writers.get(&observer).and_then(|writer| writer.alive) {
+            if let Some(alive) = state.writers().get(&observer).and_then(|writer| writer.alive) {
                 self.set(&FACTS_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
             }
         }
@@ -166,12 +168,12 @@ impl Readings {
         }
         let levels = standings.iter().filter(|standing| standing.budget.has_cap()).map(Standing::level);
         self.tally(&TENANTS, &["WithinBudget", "NearLimit", "Overdrawn"], levels);
-        self.set(&HELD, &[], state.tenancy.admissions.queues.values().map(|queue| queue.held.len() as f64).sum());
+        self.set(&HELD, &[], state.tenancy().admissions().queues.values().map(|queue| queue.held.len() as f64).sum());
     }
 
     fn budget(&mut self, state: &State) {
         self.tenants(state);
-        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud.known) {
+        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud().known()) {
             self.set(&COMMITTED, &[], amount(cost));
         }
         if let Some(limit) = state.settings(Role::QuotaGate).max_hourly_cost {
@@ -180,7 +182,7 @@ impl Readings {
     }
 
     fn pools(&mut self, state: &State) {
-        if !state.cloud.known {
+        if !state.cloud().known() {
             return;
         }
         let named = state.cluster.pools.keys().take(MOST_POOLS).map(String::as_str);
@@ -209,18 +211,18 @@ impl Readings {
     fn operations(&mut self, state: &State, now: Timestamp) {
         let usual = ["Proposed", "Approved", "Ordering", "Placed", "Steering", "Landing", "WouldDo"];
         let mut stages: BTreeMap<String, u32> = usual.map(|stage| (stage.to_owned(), 0)).into();
-        state.purchases.values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
+        state.purchases().values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
         stages.into_iter().for_each(|(stage, count)| self.set(&PURCHASES, &[&stage], count.into()));
         self.set(&LEAVING, &[], state.departures().count() as f64);
 
-        let cloud = &state.cloud;
-        self.flag(&TROUBLE, &["Unreadable"], cloud.trouble.is_some());
-        self.flag(&TROUBLE, &["Denied"], cloud.denied.as_ref().is_some_and(|denied| now < denied.until));
-        let mut quotas = cloud.quota.iter().map(|quota| &quota.back_off).chain(cloud.over_quota.values());
+        let cloud = state.cloud();
+        self.flag(&TROUBLE, &["Unreadable"], cloud.trouble().is_some());
+        self.flag(&TROUBLE, &["Denied"], cloud.denied().is_some_and(|denied| now < denied.until));
+        let mut quotas = cloud.quota().into_iter().map(|quota| &quota.back_off).chain(cloud.over_quota().values());
         self.flag(&TROUBLE, &["Quota"], quotas.any(|quota| now < quota.until));
-        self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting.values().any(|pool| now < pool.until));
-        self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped.is_some());
-        self.flag(&TROUBLE, &["Size"], cloud.set_aside.values().any(|size| now < size.until));
+        self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting().values().any(|pool| now < pool.until));
+        self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped().is_some());
+        self.flag(&TROUBLE, &["Size"], cloud.set_aside().values().any(|size| now < size.until));
         for pool in state.cluster.pools.keys().take(MOST_POOLS) {
             self.flag(&SLOWED, &[pool], state.slowed_pools(now).any(|(slowed, _)| slowed == pool));
         }

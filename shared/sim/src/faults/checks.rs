@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Event, MachineState, OpId, Period, Timestamp};
+use loadline_state::{Event, OpId};
+use loadline_types::{MachineState, Period, Timestamp};
 
 use super::{LEAST_WEB, LIMIT, SOLO, SOLO_SIZE, WEB};
 use crate::{Simulation, World};
@@ -109,7 +110,7 @@ impl Referee {
                 break;
             }
             // The one thing that loadline leaves to an operator.
-            if sweep_has_stopped(sim) && sim.state().moves.is_empty() {
+            if sweep_has_stopped(sim) && sim.state().moves().is_empty() {
                 sim.world().clear_away_strays();
             }
             self.watch(sim, Period::secs(10)).await;

@@ -5,7 +5,8 @@ mod checks;
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
-use loadline_model::{Money, Pause, Period, Settings, Shape, keys};
+use loadline_state::Settings;
+use loadline_types::{Money, Pause, Period, Shape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::checks::Referee;
@@ -115,7 +116,7 @@ impl Schedule {
         let broken = self.referee.finish(&self.sim).await;
         let story = self.sim.story() + &self.told.concat();
         let machines = self.sim.world().tally().bought.len();
-        let journal_hash = loadline_model::digest(&self.sim.records());
+        let journal_hash = loadline_types::digest(&self.sim.records());
         Outcome { broken, faults: self.faults, machines, story, journal_hash }
     }
 

@@ -1,6 +1,7 @@
 //! Cost, waiting and evictions, measured from a journal. The recorded one and the simulated one get the same meter.
 
-use loadline_model::{Event, Kind, Money, Object, Period, Pod, PodRole, Record, State, Timestamp};
+use loadline_state::{Event, Record, State};
+use loadline_types::{Kind, Money, Object, Period, Pod, PodRole, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
@@ -62,7 +63,7 @@ impl Meter {
                 }
                 Event::Evicted { pods, .. } => self.figures.evictions += pods.len(),
                 Event::CloudPoolSeen(pool) => {
-                    let is_new = |id: &&String| !state.cloud.machines.contains_key(*id) && state.cloud.known;
+                    let is_new = |id: &&String| !state.cloud().machines().contains_key(*id) && state.cloud().known();
                     self.figures.nodes_bought += pool.machines.iter().map(|machine| &machine.id).filter(is_new).count();
                     repriced = true;
                 }

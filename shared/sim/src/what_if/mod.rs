@@ -5,17 +5,19 @@ mod recording;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_model::{CloudPool, Kind, Labels, Money, Object, Period, Role, Settings, State, Timestamp, keys};
+use loadline_state::{Role, Settings, State};
+use loadline_types::{CloudPool, Kind, Labels, Money, Object, Period, Timestamp, keys};
 
-pub use self::{
-    meter::Figures,
-    recording::{Recorder, Recording},
-};
 use self::{
     meter::Meter,
     recording::{Change, setting},
 };
 use crate::{Behaviour, Simulation, World};
+
+pub use self::{
+    meter::Figures,
+    recording::{Recorder, Recording},
+};
 
 /// What is to be different.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
-    CloudPool, DisruptionBudget, Event, Key, Kind, Namespace, Object, Period, PodRole, Record, Shape, ShapeId, State,
-    Timestamp, WorkloadKey,
+use loadline_state::{Event, Record, State};
+use loadline_types::{
+    CloudPool, DisruptionBudget, Key, Kind, Namespace, Object, Period, PodRole, Shape, ShapeId, Timestamp, WorkloadKey,
 };
 
 use super::meter::{Figures, Meter};
@@ -31,7 +31,7 @@ pub struct Recording {
     /// The most disruptions that each budget ever allowed.
     pub(super) tolerated: BTreeMap<Key, u32>,
     /// The cloud as it was last known.
-    pub(super) market: loadline_model::Market,
+    pub(super) market: loadline_types::Market,
     /// The median time from an order to a usable node, if any was bought.
     pub boot: Option<Period>,
     pub figures: Figures,
@@ -78,7 +78,7 @@ pub(super) fn setting(object: &Object) -> Option<Object> {
 impl Recorder {
     /// Whether a recording can begin with this state.
     pub fn can_begin(state: &State) -> bool {
-        state.all_fresh_until().is_some() && state.cloud.known
+        state.all_fresh_until().is_some() && state.cloud().known()
     }
 
     pub fn new(state: State, began: Timestamp) -> Self {
@@ -169,7 +169,7 @@ impl Recorder {
                     self.push(Change::CloudPool(CloudPool { name: name.clone(), ..CloudPool::default() }))
                 }
                 Event::Arrived { purchase, .. } => {
-                    self.boots.extend(self.state.purchases.get(purchase).map(|it| self.recording.ended - it.since));
+                    self.boots.extend(self.state.purchases().get(purchase).map(|it| self.recording.ended - it.since));
                 }
                 _ => {}
             }

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
-use loadline_cluster::{Controls, Eviction, Subject, Watch};
-use loadline_model::{
+use loadline_kube::{Controls, Eviction, Subject, Watch};
+use loadline_types::{
     Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint, TaintEffect,
     Timestamp, WorkloadKey, keys,
 };

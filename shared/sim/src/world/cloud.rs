@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_model::{
+use loadline_types::{
     CloudPool, Kind, Machine, MachineState, Money, Node, Object, Period, PodRole, Readiness, Resources, Taint,
     Timestamp, keys,
 };

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_model::{
+use loadline_types::{
     DaemonSet, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement, Selector,
     Shape, ShapeId, Timestamp, Toleration, Workload, WorkloadKey,
 };
@@ -68,7 +68,7 @@ impl World {
         let deployment = (!stateful).then(|| name.to_owned());
         self.put(Object::Workload(Workload { deployment, ..Workload::new(id, replicas) }));
         if !stateful {
-            self.put(Object::Deployment(loadline_model::Deployment { key, desired: replicas, surges: true }));
+            self.put(Object::Deployment(loadline_types::Deployment { key, desired: replicas, surges: true }));
         }
     }
 

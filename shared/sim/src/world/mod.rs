@@ -15,18 +15,19 @@ use std::{
     time::Duration,
 };
 
-pub use api::Api;
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
-use loadline_model::{
+use loadline_types::{
     CloudPool, Cluster, Conventions, Key, Kind, Money, Namespace, Node, Object, Observation, Pause, Period, Pod,
     Resources, Shape, Size, Taint, Timestamp, keys,
 };
-pub use provider::{Call, Fault};
 use tokio::sync::Notify;
 
 use self::{cloud::Vm, controllers::Deployment};
 use crate::lock;
+
+pub use api::Api;
+pub use provider::{Call, Fault};
 
 /// How long Kubernetes' controllers take to notice a change.
 const REACTION: Duration = Duration::from_millis(50);
@@ -163,7 +164,7 @@ pub struct World {
     stale_view: Option<loadline_cloud::View>,
     deployments: BTreeMap<Key, Deployment>,
     /// Each with how many of its pods may be unavailable, in `allowed`.
-    recorded_budgets: BTreeMap<Key, loadline_model::DisruptionBudget>,
+    recorded_budgets: BTreeMap<Key, loadline_types::DisruptionBudget>,
     /// Until when a node still has a departed pod's volume.
     detaching: BTreeMap<String, Timestamp>,
     watchers: Vec<(&'static [Kind], UnboundedSender<Observation>)>,

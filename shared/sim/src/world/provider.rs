@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_cloud::{CloudError, Provider, View};
-use loadline_model::{CloudPool, Conventions, Order, Period, Resources, Size};
+use loadline_state::Order;
+use loadline_types::{CloudPool, Conventions, Period, Resources, Size};
 
 use super::{Shared, World};
 
@@ -159,7 +160,7 @@ impl Provider for Shared {
         self.call(Call::Delete, delete).await
     }
 
-    async fn reboot(&self, _: &CloudPool, machine: &loadline_model::Machine) -> Result<(), CloudError> {
+    async fn reboot(&self, _: &CloudPool, machine: &loadline_types::Machine) -> Result<(), CloudError> {
         let machine = machine.id.clone();
         let reboot = move |world: &mut World| {
             world.reboot(&machine);

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::{
-    CloudPool, DisruptionBudget, Key, Kind, MachineState, Object, Period, Placement, Pod, PodRole, Shape, State,
+use loadline_state::State;
+use loadline_types::{
+    CloudPool, DisruptionBudget, Key, Kind, MachineState, Object, Period, Placement, Pod, PodRole, Shape,
 };
 
 use super::{World, controllers::Deployment};
@@ -46,7 +47,7 @@ impl World {
     /// Keeps this many pods of exactly this shape.
     pub(crate) fn keep_pods(&mut self, shape: &Arc<Shape>, replicas: u32) {
         let id = shape.id();
-        let key = Key::new(&shape.namespace, &format!("{:x}", loadline_model::digest(&id)));
+        let key = Key::new(&shape.namespace, &format!("{:x}", loadline_types::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());
         let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
         self.deployments

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_model::{Kind, Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
+use loadline_types::{Kind, Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
 
 use super::World;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_model::{Key, Placement, Pod, Siblings, WorkloadKey, keys};
+use loadline_types::{Key, Placement, Pod, Siblings, WorkloadKey, keys};
 
 use super::World;
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use loadline_cluster::TenantControls;
-use loadline_model::{
+use loadline_kube::TenantControls;
+use loadline_state::tenancy::{Mark, PodRef};
+use loadline_types::{
     Namespace, Object, Placement, Pod, TaintEffect, Toleration, keys,
-    tenancy::{Mark, PodRef, Tenant, TenantId, TenantStatus},
+    tenant::{Tenant, TenantId, TenantStatus},
 };
 use quota_gate::Credits;
 

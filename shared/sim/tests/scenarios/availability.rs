@@ -1,6 +1,7 @@
 //! Saving money takes no workload down.
 
-use loadline_model::{KeepReason, Role};
+use loadline_state::Role;
+use loadline_types::KeepReason;
 
 use crate::*;
 
@@ -51,7 +52,7 @@ async fn a_lone_pod_is_evicted_once_its_successor_is_ready_even_under_a_minimum_
 
 #[tokio::test(start_paused = true)]
 async fn replicas_go_one_at_a_time_across_moves_and_end_on_two_nodes() {
-    let at_once = |pool: &mut Pool| pool.scale_down.at_once = loadline_model::Share::Percent(100);
+    let at_once = |pool: &mut Pool| pool.scale_down.at_once = loadline_types::Share::Percent(100);
     let sim = thinned_out(4, at_once, |world, node| world.deploy("web", node + 1, shape(800, 100))).await;
     let never_two_missing = |world: &World| {
         assert!(world.running("web") >= 3);
@@ -60,7 +61,11 @@ async fn replicas_go_one_at_a_time_across_moves_and_end_on_two_nodes() {
     sim.until(HOUR, never_two_missing).await;
     sim.run_for(HOUR).await;
     assert_eq!(sim.machines().len(), 2);
-    assert!(sim.state().kept.values().any(|keep| keep.detail.contains("its other replicas")), "{:?}", sim.state().kept);
+    assert!(
+        sim.state().kept().values().any(|keep| keep.detail.contains("its other replicas")),
+        "{:?}",
+        sim.state().kept()
+    );
     nobody_went_down(&sim);
 }
 
@@ -102,7 +107,7 @@ fn database(world: &mut World, node: u32, allows_downtime: bool) {
 async fn a_lone_stateful_set_keeps_its_node_with_its_price_unless_it_allows_downtime() {
     let sim = thinned_out(2, |_| {}, |world, node| database(world, node, false)).await;
     sim.run_for(HOUR).await;
-    let keep = sim.state().kept[&sim.nodes()[0]].clone();
+    let keep = sim.state().kept()[&sim.nodes()[0]].clone();
     assert_eq!((sim.machines().len(), keep.reason), (2, KeepReason::SingleReplica));
     assert!(keep.detail.contains("$48.00 a month") && keep.detail.contains("loadline.dev/allow-downtime"), "{keep:?}");
     nobody_went_down(&sim);
@@ -190,10 +195,10 @@ async fn a_replica_that_stays_unready_keeps_its_siblings_node_and_no_other() {
     sim.world().behaviour.never_ready.insert("web".into());
     sim.world().scale("web", 2);
     sim.run_for(HOUR).await;
-    let mut reasons: Vec<_> = sim.state().kept.values().map(|keep| keep.reason).collect();
+    let mut reasons: Vec<_> = sim.state().kept().values().map(|keep| keep.reason).collect();
     reasons.dedup();
     assert!(reasons.contains(&KeepReason::DisruptionBudget) && !reasons.contains(&KeepReason::Waiting), "{reasons:?}");
-    assert!(sim.state().unneeded.is_empty());
+    assert!(sim.state().unneeded().is_empty());
     nobody_went_down(&sim);
 }
 

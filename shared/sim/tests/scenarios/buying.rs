@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use loadline_journal::Replay;
-use loadline_model::{
-    CloudPool, Event, Labels, Period, Record, Resources, Settings, Shape, Taint, Toleration, WaitReason,
-};
 use loadline_sim::{Simulation, World, shape};
+use loadline_state::{Event, Record, Settings};
+use loadline_types::{CloudPool, Labels, Period, Resources, Shape, Taint, Toleration, WaitReason};
 
 use crate::*;
 
@@ -197,7 +196,7 @@ async fn a_batch_too_large_for_one_message_is_bought_whole_and_once() {
     let sim = cluster_with(Settings::default(), &[LARGE], |pool| pool.max_nodes = 100).await;
     sim.world().deploy(&"w".repeat(240), 2_200, shape(10, 10));
     sim.run_for(MINUTE).await;
-    assert!(sim.records().iter().all(|record| loadline_model::encoded_len(record) < 512_000));
+    assert!(sim.records().iter().all(|record| loadline_types::encoded_len(record) < 512_000));
     assert!(sim.records().iter().filter(|record| matches!(record.events[0], Event::Buy(_))).count() > 1);
     assert_eq!(sim.bought().len(), 20);
     sim.finish();
@@ -206,9 +205,9 @@ async fn a_batch_too_large_for_one_message_is_bought_whole_and_once() {
 #[tokio::test(start_paused = true)]
 async fn a_purchase_whose_pods_have_gone_is_not_ordered() {
     let mut sim = cluster(&[MEDIUM]).await;
-    sim.restart(loadline_model::Role::ScalerExecutor);
+    sim.restart(loadline_state::Role::ScalerExecutor);
     sim.world().deploy("web", 3, shape(3_000, 100));
-    sim.until_event(|event| matches!(event, loadline_model::Event::Approved { .. })).await;
+    sim.until_event(|event| matches!(event, loadline_state::Event::Approved { .. })).await;
     sim.world().scale("web", 1);
     sim.until(HOUR, World::all_running).await;
     assert_eq!(sim.bought(), [MEDIUM]);

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
-use loadline_model::{Event, Period, WaitReason};
 use loadline_sim::{Api, Call, Fault, World, shape};
+use loadline_state::Event;
+use loadline_types::{Period, WaitReason};
 
 use crate::*;
 

@@ -1,6 +1,6 @@
 //! Every limit counts what the cloud lists, is deleting, and has taken an order for.
 
-use loadline_model::{CloudPool, KeepReason, Kind, Money, Pause, WaitReason, keys};
+use loadline_types::{CloudPool, KeepReason, Kind, Money, Pause, WaitReason, keys};
 
 use crate::*;
 
@@ -155,11 +155,11 @@ async fn a_move_that_only_saves_money_waits_at_a_limit_and_says_which() {
         let mut sim = oversized(settings, max_nodes).await;
         sim.run_for(HOUR).await;
         assert_eq!(sim.bought(), [LARGE]);
-        let keep = sim.state().kept[&sim.nodes()[0]].clone();
+        let keep = sim.state().kept()[&sim.nodes()[0]].clone();
         assert!(keep.reason == KeepReason::AtLimit && keep.detail.contains(limit), "{keep:?}");
 
         sim.settings = limited("0.20");
-        sim.restart(loadline_model::Role::QuotaGate);
+        sim.restart(loadline_state::Role::QuotaGate);
         sim.pool("general", |pool| pool.max_nodes = 2);
         sim.until(HOUR, |world| world.machines() == [SYSTEM, SMALL]).await;
         sim.finish();

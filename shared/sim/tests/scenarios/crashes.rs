@@ -1,7 +1,8 @@
 //! Services die at the worst moments, and the journal is lost.
 
-use loadline_model::{Event, Kind, Period, Role};
 use loadline_sim::{World, shape};
+use loadline_state::{Event, Role};
+use loadline_types::{Kind, Period};
 
 use crate::*;
 

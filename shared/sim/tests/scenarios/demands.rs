@@ -1,12 +1,15 @@
 //! Room that is asked for ahead of its pods.
 
 use loadline_demand::{Message, Reason};
-use loadline_model::{
-    Event, KeepReason, Labels, Period, Requirement, Resources, Role, Selector, Settings, Shape, Taint, Timestamp,
-    WaitReason, Window,
-    demand::{DemandEvent, Room, Spare, Status},
-};
 use loadline_sim::{Simulation, World, shape};
+use loadline_state::{
+    Event, Role, Settings,
+    demand::{DemandEvent, Status},
+};
+use loadline_types::{
+    KeepReason, Labels, Period, Requirement, Resources, Selector, Shape, Taint, Timestamp, WaitReason, Window,
+    demand::{Room, Spare},
+};
 
 use crate::*;
 
@@ -70,7 +73,7 @@ async fn room_is_bought_in_time_kept_used_up_and_given_back() {
 
     sim.run_for(HOUR).await;
     assert_eq!(sim.machines(), [MEDIUM; 4]);
-    assert!(sim.state().kept.values().all(|keep| keep.detail == "it holds room for shop/night"));
+    assert!(sim.state().kept().values().all(|keep| keep.detail == "it holds room for shop/night"));
     sim.world().deploy("render", 5, render());
     sim.run_for(MINUTE).await;
     sim.world().scale("render", 12);
@@ -148,7 +151,7 @@ async fn a_demand_that_cannot_be_met_says_why_and_holds_up_no_other() {
 #[tokio::test(start_paused = true)]
 async fn real_pods_take_held_room_and_at_a_limit_its_nodes_too() {
     let sim = cluster_with(Settings::default(), &["s-2vcpu-4gb", LARGE], |pool| pool.max_nodes = 2).await;
-    let small = Labels::from([(loadline_model::keys::SIZE.into(), "s-2vcpu-4gb".into())]);
+    let small = Labels::from([(loadline_types::keys::SIZE.into(), "s-2vcpu-4gb".into())]);
     sim.ask("ci", &Room { node_selector: small, ..room(2) }, Period::ZERO, HOUR.times(9));
     sim.hears("ci", Status::Ready).await;
     sim.world().deploy("web", 1, shape(1_000, 100));
@@ -172,7 +175,7 @@ async fn standing_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheap
     sim.until(MINUTE, machines(1)).await;
     sim.run_for(MINUTE.times(5)).await;
     let tolerant = Shape {
-        tolerations: vec![loadline_model::Toleration { key: Some("batch".into()), ..Default::default() }],
+        tolerations: vec![loadline_types::Toleration { key: Some("batch".into()), ..Default::default() }],
         ..shape(7_000, 100)
     };
     sim.world().deploy("job", 1, tolerant);
@@ -184,7 +187,10 @@ async fn standing_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheap
     sim.pool("batch", |pool| pool.headroom = vec![spare(1, 3_000)]);
     sim.run_for(HOUR.times(2)).await;
     assert_eq!(sim.bought(), [LARGE, LARGE, MEDIUM]);
-    assert_eq!((sim.machines(), sim.state().kept[&sim.nodes()[0]].reason), (vec![MEDIUM.into()], KeepReason::Reserved));
+    assert_eq!(
+        (sim.machines(), sim.state().kept()[&sim.nodes()[0]].reason),
+        (vec![MEDIUM.into()], KeepReason::Reserved)
+    );
     assert!(sim.nodes()[0].contains("batch"));
     let messages = sim.count(|event| !matches!(event, Event::Alive));
     sim.run_for(HOUR).await;
@@ -199,7 +205,7 @@ async fn scheduled_headroom_is_ready_when_its_window_opens_and_goes_after_it_clo
     let sim =
         cluster_with(Settings::default(), &[MEDIUM], |pool| pool.headroom = vec![Spare { window, ..spare(2, 3_000) }])
             .await;
-    let ready = || sim.state().demands.headroom.values().all(|progress| progress.status == Status::Ready);
+    let ready = || sim.state().demands().headroom().values().all(|progress| progress.status == Status::Ready);
     for _ in 0..2 {
         sim.run_for(MINUTE.times(108)).await;
         assert_eq!((sim.machines().len(), ready()), (0, false));
@@ -305,10 +311,10 @@ async fn a_dry_run_says_once_what_it_would_buy_and_forgets_it_afterwards() {
     let sim = cluster_with(Settings { dry_run: true, ..Settings::default() }, &[MEDIUM], |_| {}).await;
     sim.ask("ci", &room(6), Period::ZERO, HOUR);
     sim.run_for(MINUTE.times(59)).await;
-    assert_eq!((sim.count(|event| matches!(event, Event::Buy(_))), sim.state().purchases.len()), (2, 2));
+    assert_eq!((sim.count(|event| matches!(event, Event::Buy(_))), sim.state().purchases().len()), (2, 2));
     sim.run_for(MINUTE.times(2)).await;
     let writes = sim.world().tally().cloud_writes;
-    assert_eq!((sim.state().purchases.len(), writes), (0, 0));
+    assert_eq!((sim.state().purchases().len(), writes), (0, 0));
     sim.finish();
 }
 
@@ -318,14 +324,14 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
     sim.world().tenant("shop", |tenant| tenant.budget.hourly = "0.11".parse().ok());
     sim.world().tenant("lab", |tenant| tenant.budget.hourly = "5".parse().ok());
     let small =
-        Room { node_selector: Labels::from([(loadline_model::keys::SIZE.into(), "s-2vcpu-4gb".into())]), ..room(5) };
+        Room { node_selector: Labels::from([(loadline_types::keys::SIZE.into(), "s-2vcpu-4gb".into())]), ..room(5) };
     let from = sim.ask("ours", &small, Period::ZERO, HOUR.times(9));
     sim.inbox.send("lab", Message::new("theirs", &Room { count: 2, ..small }, from, from + HOUR.times(9)).to_json());
     let detail = sim.hears("ours", Status::OverBudget).await.detail.unwrap();
     assert!(detail.starts_with("no room for 2 pods: tenant shop has a budget of 0.11 an hour"), "{detail}");
     sim.hears("theirs", Status::Ready).await;
     sim.run_for(HOUR).await;
-    let rate = |tenant| sim.state().standing(&loadline_model::tenancy::TenantId::new("acme", tenant)).rate.to_string();
+    let rate = |tenant| sim.state().standing(&loadline_types::tenant::TenantId::new("acme", tenant)).rate.to_string();
     assert_eq!(
         (sim.bought().len(), rate("shop"), rate("lab")),
         (5, "0.10713".into(), "0.07142".into()),
@@ -352,7 +358,7 @@ async fn a_tenant_goes_on_paying_for_held_room_after_its_pods_have_come_and_gone
     sim.hears("ours", Status::UsedUp).await;
     sim.world().scale("render", 0);
     sim.run_for(HOUR).await;
-    let rate = sim.state().standing(&loadline_model::tenancy::TenantId::new("acme", "shop")).rate;
+    let rate = sim.state().standing(&loadline_types::tenant::TenantId::new("acme", "shop")).rate;
     assert_eq!((sim.machines().len(), rate.to_string()), (2, "0.14286".into()), "{}", sim.story());
     sim.finish();
 }
@@ -361,7 +367,7 @@ async fn a_tenant_goes_on_paying_for_held_room_after_its_pods_have_come_and_gone
 async fn a_demand_and_headroom_get_room_in_their_tenants_own_pool() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().tenant("shop", |_| {});
-    let taint = Taint::no_schedule(loadline_model::keys::TENANT, "shop");
+    let taint = Taint::no_schedule(loadline_types::keys::TENANT, "shop");
     sim.pool("general", |pool| {
         (pool.tenant, pool.taints, pool.headroom) = (Some("shop".into()), vec![taint], vec![spare(1, 3_500)])
     });

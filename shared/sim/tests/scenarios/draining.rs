@@ -1,7 +1,8 @@
 //! A drain hurts no workload, whatever happens in the middle of it.
 
-use loadline_model::{Event, KeepReason, Kind, Period, Protection, Shape, Toleration, keys};
 use loadline_sim::{Call, Fault, Simulation, World, shape};
+use loadline_state::Event;
+use loadline_types::{KeepReason, Kind, Period, Protection, Shape, Toleration, keys};
 
 use crate::*;
 
@@ -69,7 +70,7 @@ async fn a_node_that_is_protected_in_mid_drain_is_kept() {
     sim.world().edit_node(&node, |node| node.protection = Some(protection));
     sim.run_for(HOUR).await;
     assert!(sim.nodes().contains(&node) && is_untainted(&sim.world()));
-    assert_eq!(sim.state().kept[&node].reason, KeepReason::Protected);
+    assert_eq!(sim.state().kept()[&node].reason, KeepReason::Protected);
     sim.finish();
 }
 
@@ -161,7 +162,7 @@ async fn a_drain_is_called_off_when_its_cloud_pool_is_renamed_or_its_policy_beco
             let name = sim.world().pools().find_map(|pool| pool.made_for().map(|_| pool.name.clone())).unwrap();
             sim.world().rename_pool(&name, "theirs");
         } else {
-            sim.pool("general", |pool| pool.scale_down.policy = loadline_model::Policy::Never);
+            sim.pool("general", |pool| pool.scale_down.policy = loadline_types::Policy::Never);
         }
         sim.run_for(HOUR).await;
         assert_eq!((sim.machines().len(), sim.nodes().len()), (2, 2), "{}", sim.story());

@@ -1,7 +1,8 @@
 //! Which nodes go, and when.
 
-use loadline_model::{CloudPool, Event, KeepReason, Kind, Policy, Settings, Share, Window, keys};
 use loadline_sim::{Simulation, World, shape, week};
+use loadline_state::{Event, Settings};
+use loadline_types::{CloudPool, KeepReason, Kind, Policy, Share, Window, keys};
 
 use crate::*;
 
@@ -42,7 +43,7 @@ async fn an_empty_node_goes_after_its_wait_and_then_its_cloud_pool() {
 async fn a_replacement_is_ready_before_the_drain() {
     let sim = oversized(limited("0.24"), &[MEDIUM, LARGE]).await;
     sim.until(HOUR, |world| world.machines() == [SYSTEM, MEDIUM]).await;
-    assert!(*sim.world().tally().waits.last().unwrap() < loadline_model::Period::secs(1));
+    assert!(*sim.world().tally().waits.last().unwrap() < loadline_types::Period::secs(1));
     sim.run_for(HOUR).await;
     assert_eq!(sim.bought(), [LARGE, MEDIUM]);
     sim.finish();
@@ -92,7 +93,7 @@ async fn nodes_go_only_within_a_window_and_never_under_policy_never() {
     let sim = crate::draining::two_half_empty_nodes().await;
     sim.pool("general", |pool| pool.scale_down.policy = Policy::Never);
     sim.run_for(HOUR).await;
-    assert!(sim.state().kept.values().all(|keep| keep.reason == KeepReason::Policy));
+    assert!(sim.state().kept().values().all(|keep| keep.reason == KeepReason::Policy));
     sim.pool("general", |pool| {
         pool.scale_down.policy = Policy::Consolidate;
         pool.scale_down.windows = vec![Window::new("0 4 * * *", "0 5 * * *", "Europe/Berlin").unwrap()];
@@ -138,7 +139,7 @@ async fn adoption_is_no_drift_and_a_pool_that_is_not_adopted_is_never_touched() 
     let labels = [(keys::POOL.into(), "general".into())].into();
     sim.world().create_pool(CloudPool {
         labels,
-        taints: vec![loadline_model::Taint::no_schedule("theirs", "")],
+        taints: vec![loadline_types::Taint::no_schedule("theirs", "")],
         ..pool("theirs")
     });
     sim.run_for(HOUR.times(2)).await;

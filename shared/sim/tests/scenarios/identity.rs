@@ -1,6 +1,7 @@
 //! Nothing is changed in a cloud that is not this cluster's, or by what a journal once said of it.
 
-use loadline_model::{CloudPool, Identity, Kind, Role, WaitReason, keys};
+use loadline_state::{Identity, Role};
+use loadline_types::{CloudPool, Kind, WaitReason, keys};
 
 use crate::*;
 

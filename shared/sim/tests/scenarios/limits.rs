@@ -1,7 +1,8 @@
 //! Money, node counts and pace.
 
-use loadline_model::{Event, Period, Role, Settings, Shape, WaitReason};
 use loadline_sim::{World, shape};
+use loadline_state::{Event, Role, Settings};
+use loadline_types::{Period, Shape, WaitReason};
 
 use crate::*;
 
@@ -80,7 +81,7 @@ async fn a_cautious_pool_waits_before_it_buys_and_before_it_gives_back() {
     sim.world().deploy("api", 0, shape(1_000, 512));
     for node in sim.nodes() {
         let pod = sim.world().pods_on(&node).next().unwrap().key.clone();
-        sim.world().remove(loadline_model::Kind::Pod, pod.as_str());
+        sim.world().remove(loadline_types::Kind::Pod, pod.as_str());
     }
     sim.world().scale("web", 10);
     sim.run_for(HOUR).await;

@@ -1,6 +1,6 @@
 //! Nodes that are of no use are not bought again and again.
 
-use loadline_model::{Kind, Resources, Taint, WaitReason};
+use loadline_types::{Kind, Resources, Taint, WaitReason};
 
 use crate::*;
 

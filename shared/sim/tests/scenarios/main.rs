@@ -18,8 +18,9 @@ mod side_by_side;
 mod tenants;
 
 use loadline_journal::Checkpoint;
-use loadline_model::{Event, Key, Period, Pool, Settings, Shape, State, Toleration, Wait};
 use loadline_sim::{Simulation, World, shape};
+use loadline_state::{Event, Settings, State};
+use loadline_types::{Key, Period, Pool, Shape, Toleration, Wait};
 
 const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
@@ -105,7 +106,7 @@ impl Checks for Simulation {
 
     fn wait_of(&self, deployment: &str) -> Wait {
         let of_it = |pod: &Key| pod.name().starts_with(deployment);
-        let wait = self.state().waits.into_iter().find(|(pod, _)| of_it(pod));
+        let wait = self.state().waits().clone().into_iter().find(|(pod, _)| of_it(pod));
         wait.unwrap_or_else(|| panic!("no pod of {deployment} has a reason:\n{}", self.story())).1.wait
     }
 

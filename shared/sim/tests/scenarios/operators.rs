@@ -1,7 +1,8 @@
 //! The brake, another autoscaler, and a cloud that bills by the hour.
 
-use loadline_model::{CloudPool, Event, Namespace, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
 use loadline_sim::{World, shape};
+use loadline_state::Event;
+use loadline_types::{CloudPool, Namespace, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
 
 use crate::*;
 
@@ -114,14 +115,14 @@ async fn where_each_started_hour_is_billed_a_node_goes_near_the_end_of_one() {
 #[tokio::test(start_paused = true)]
 async fn what_a_dry_run_proposed_just_before_it_ended_holds_up_no_pod() {
     let mut sim = cluster_with(Settings { dry_run: true, ..Settings::default() }, &[MEDIUM], |_| {}).await;
-    sim.kill(loadline_model::Role::QuotaGate);
+    sim.kill(loadline_state::Role::QuotaGate);
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until_event(|event| matches!(event, Event::Buy(_))).await;
     sim.settings.dry_run = false;
-    sim.restart(loadline_model::Role::Sizer);
-    sim.restart(loadline_model::Role::ScalerExecutor);
+    sim.restart(loadline_state::Role::Sizer);
+    sim.restart(loadline_state::Role::ScalerExecutor);
     sim.run_for(MINUTE).await;
-    sim.start_service(loadline_model::Role::QuotaGate);
+    sim.start_service(loadline_state::Role::QuotaGate);
     sim.until(MINUTE.times(5), World::all_running).await;
     sim.finish();
 }

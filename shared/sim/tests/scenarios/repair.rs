@@ -1,10 +1,10 @@
 //! Sick nodes are rebooted once, then replaced, and never all at once.
 
-use loadline_model::{
-    CloudPool, Event, Key, NodeTerm, Object, Period, Protection, Repair, RepairStep, Requirement, Role, Settings,
-    Toleration, Volume, keys,
-};
 use loadline_sim::{Call, Fault, Simulation, World, shape};
+use loadline_state::{Event, Role, Settings};
+use loadline_types::{
+    CloudPool, Key, NodeTerm, Object, Period, Protection, Repair, RepairStep, Requirement, Toleration, Volume, keys,
+};
 
 use crate::*;
 
@@ -140,7 +140,7 @@ async fn with_half_the_nodes_sick_or_the_facts_stale_repair_stops_and_says_so() 
     sim.run_for(MINUTE.times(2)).await;
     sim.world().mend_node(&other);
     sim.run_for(HOUR).await;
-    assert!(sim.state().breakers["general"].contains("stale"));
+    assert!(sim.state().breakers()["general"].contains("stale"));
     assert_eq!((reboots(&sim), sim.world().tally().deleted.len()), (0, 0));
 
     // One node is always allowed, though it is a quarter of the pool.
@@ -173,7 +173,7 @@ async fn a_node_that_cannot_be_repaired_is_left_alone_and_holds_up_no_other() {
 async fn an_adopted_pool_is_repaired_only_once_repair_is_given() {
     let sim = cluster_with(Settings::default(), &[], |pool| {
         pool.adopt = vec!["old".into()];
-        (pool.scale_up.enabled, pool.scale_down.policy) = (false, loadline_model::Policy::Never);
+        (pool.scale_up.enabled, pool.scale_down.policy) = (false, loadline_types::Policy::Never);
     })
     .await;
     sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 2, ..CloudPool::default() });
@@ -192,7 +192,7 @@ async fn an_adopted_pool_is_repaired_only_once_repair_is_given() {
 
 #[tokio::test(start_paused = true)]
 async fn a_repair_that_keeps_being_called_off_buys_one_replacement_and_passes_the_limits_once() {
-    let sign = loadline_model::NodeCondition { kind: "KernelDeadlock".into(), status: "True".into() };
+    let sign = loadline_types::NodeCondition { kind: "KernelDeadlock".into(), status: "True".into() };
     let repair = Repair { conditions: vec![sign], stop_above: "100%".parse().unwrap(), ..Repair::default() };
     let (sim, node) = ward(Some(repair)).await;
     sim.world().guard("web", 9);

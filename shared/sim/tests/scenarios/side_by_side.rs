@@ -1,6 +1,6 @@
 //! One slow thing holds up nothing else.
 
-use loadline_model::{KeepReason, Pause, keys};
+use loadline_types::{KeepReason, Pause, keys};
 
 use crate::*;
 
@@ -65,11 +65,11 @@ async fn a_delete_that_hangs_stops_no_repair() {
     sim.world().behaviour.shutdown = HOUR.times(24);
     for (node, deletes) in sim.nodes().into_iter().zip(1..=2) {
         let condition = ("KernelDeadlock".to_owned(), "True".to_owned());
-        let sign = loadline_model::NodeCondition { kind: condition.0.clone(), status: condition.1.clone() };
+        let sign = loadline_types::NodeCondition { kind: condition.0.clone(), status: condition.1.clone() };
         sim.pool("general", |pool| {
-            pool.repair = Some(loadline_model::Repair {
+            pool.repair = Some(loadline_types::Repair {
                 conditions: vec![sign],
-                stop_above: loadline_model::Share::Percent(100),
+                stop_above: loadline_types::Share::Percent(100),
                 ..Default::default()
             })
         });
@@ -84,11 +84,11 @@ async fn a_delete_that_hangs_stops_no_repair() {
 async fn a_kept_nodes_reason_is_renewed_even_while_nothing_may_be_removed() {
     let sim = three_full_nodes().await;
     sim.run_for(MINUTE.times(2)).await;
-    assert!(sim.state().kept.values().all(|keep| keep.reason == KeepReason::Needed));
+    assert!(sim.state().kept().values().all(|keep| keep.reason == KeepReason::Needed));
     sim.world().set_pause(Some(Pause { removals_only: true, until: None }));
     sim.world().scale("web", 0);
     sim.run_for(MINUTE).await;
-    let kept = sim.state().kept;
+    let kept = sim.state().kept().clone();
     assert!(kept.len() == 3 && kept.values().all(|keep| keep.detail.ends_with("loadline is paused")), "{kept:?}");
     sim.finish();
 }

@@ -1,10 +1,14 @@
 //! Tenants: budgets, gates, pools of their own, the tenant scheduler and credits.
 
-use loadline_model::{
-    Event, HostPort, Money, Period, Role, Settings, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
-    tenancy::{Answer, CreditPolicy, ExemptNamespaces, Standing, TenancyEvent, TenantId, WebhookPolicy},
-};
 use loadline_sim::{Simulation, World, shape};
+use loadline_state::{
+    Event, Role, Settings,
+    tenancy::{Answer, Standing, TenancyEvent},
+};
+use loadline_types::{
+    HostPort, Money, Period, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
+    tenant::{CreditPolicy, ExemptNamespaces, TenantId, WebhookPolicy},
+};
 
 use crate::*;
 
@@ -70,7 +74,7 @@ async fn held_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_i
     let lost = sim.nodes().remove(0);
     sim.world().break_node(&lost);
     let pod = sim.world().pods_on(&lost).next().unwrap().key.clone();
-    sim.world().remove(loadline_model::Kind::Pod, pod.as_str());
+    sim.world().remove(loadline_types::Kind::Pod, pod.as_str());
     sim.until(MINUTE.times(3), |world| world.running("web") == 2).await;
     assert!(sim.told("BudgetException").contains("replace others"));
     sim.run_for(HOUR).await;
@@ -293,7 +297,7 @@ async fn no_pod_is_bound_to_a_node_whose_drain_the_journal_does_not_show_yet() {
     let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| pool.min_nodes = 2).await;
     sim.run_for(MINUTE).await;
     let first = sim.nodes().remove(0);
-    sim.world().behaviour.hung.insert(loadline_model::Kind::Node);
+    sim.world().behaviour.hung.insert(loadline_types::Kind::Node);
     sim.world().edit_node(&first, |node| node.cordoned = true);
     sim.world().deploy("web", 2, Shape { tenant_scheduled: true, ..shape(100, 100) });
     sim.run_for(Period::secs(20)).await;

@@ -1,6 +1,7 @@
 //! A hub and two members.
 
-use loadline_model::{Resources, TaintEffect, replicas::Room};
+use loadline_state::replicas::Room;
+use loadline_types::{Resources, TaintEffect};
 
 use super::*;
 
@@ -200,7 +201,7 @@ fn a_distributed_autoscaler_follows_its_workload_and_takes_only_itself_away() {
     world.fact(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: None });
     world.settle().reach("west", Reach::Up);
     assert_eq!(world.settle().writes, ["east", "west"].map(|name| (name.to_owned(), Task::DeleteAutoscaler)));
-    assert!(world.state.replicas.scalers.is_empty());
+    assert!(world.state.replicas().scalers().is_empty());
 }
 
 #[test]
@@ -236,7 +237,7 @@ fn a_move_outlasts_a_failed_read_and_a_count_that_is_set_in_a_pause() {
 fn the_hub_of_a_centralized_hpa_is_left_to_kubernetes_until_it_can_go_to_zero() {
     let mut world = World::divided(10);
     let spec =
-        loadline_model::replicas::Autoscaler { runs_hpa: true, ..(*world.scaler().spec.clone().unwrap()).clone() };
+        loadline_state::replicas::Autoscaler { runs_hpa: true, ..(*world.scaler().spec.clone().unwrap()).clone() };
     world.fact(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: Some(Arc::new(spec)) });
     world.slow = vec!["east", "west"];
     world.settle().becomes("east", 5, None);

@@ -32,7 +32,7 @@ fn a_change_of_mode_or_a_deletion_withdraws_the_demand() {
         }
         assert_eq!(world.until("09:30:00").announced.last().unwrap().1.count, 0);
         assert!(world.writes.is_empty());
-        assert_eq!(world.state.replicas.scalers.is_empty() && world.state.replicas.wakes.is_empty(), deletes);
+        assert_eq!(world.state.replicas().scalers().is_empty() && world.state.replicas().wakes().is_empty(), deletes);
     }
 }
 
@@ -87,7 +87,7 @@ fn metrics_that_fail_stop_a_fall_and_not_a_rise() {
 fn an_hpa_on_the_same_workload_is_never_fought() {
     let mut world = World::new(3, json!({ "providers": fixed(9) }));
     let (id, spec) = (ScalerId::new(ScalerId::HPA, &"default/old".into()), world.scaler().spec.clone().unwrap());
-    let spec = Some(Arc::new(loadline_model::replicas::Autoscaler { scaling: None, ..(*spec).clone() }));
+    let spec = Some(Arc::new(loadline_state::replicas::Autoscaler { scaling: None, ..(*spec).clone() }));
     world.fact(ReplicaEvent::Autoscaler { id: id.clone(), spec });
     assert_eq!((world.replicas(), world.condition(keys::ACTIVE).reason.as_str()), (3, "Conflict"));
     world.fact(ReplicaEvent::Autoscaler { id, spec: None });
@@ -123,5 +123,5 @@ fn a_count_that_is_undone_is_written_again_once_a_period_and_a_new_one_at_once()
         world.set(json!({ "providers": fixed(count) }));
         assert_eq!(world.replicas(), count);
     }
-    assert!(world.state.replicas.wakes.is_empty());
+    assert!(world.state.replicas().wakes().is_empty());
 }

@@ -8,12 +8,13 @@ mod windows;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_model::{
-    Event, Key, Period, Record, Role, Settings, State, Timestamp, digest,
+use loadline_state::{
+    Event, Record, Role, Settings, State,
     replicas::{
         Finding, Presence, Reach, Reading, ReplicaEvent, Rise, Scale, Scaler, ScalerId, Site, Source, Status, Task,
     },
 };
+use loadline_types::{Key, Period, Timestamp, digest};
 use serde_json::{Value, json};
 
 use crate::{convert, keys};
@@ -88,7 +89,7 @@ impl World {
     }
 
     fn scaler(&self) -> &Scaler {
-        &self.state.replicas.scalers[&self.id]
+        &self.state.replicas().scalers()[&self.id]
     }
 
     fn set(&mut self, mut spec: Value) {
@@ -191,7 +192,8 @@ impl World {
                 self.fold(events);
                 continue;
             }
-            let plan = self.state.replicas.scalers.get(&self.id).map(|scaler| scaler.plan.clone()).unwrap_or_default();
+            let plan =
+                self.state.replicas().scalers().get(&self.id).map(|scaler| scaler.plan.clone()).unwrap_or_default();
             if plan.tasks.is_empty() {
                 return self;
             }

@@ -1,6 +1,6 @@
 //! `loadline pause`, of the hub and of a member.
 
-use loadline_model::Pause;
+use loadline_types::Pause;
 
 use super::{
     federated::{only, total},

@@ -1,3 +1,0 @@
-//! Kubernetes quantities.
-
-pub use loadline_model::quantity::{BadQuantity, Quantity};

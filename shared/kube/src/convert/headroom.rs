@@ -1,0 +1,45 @@
+//! A pool's `headroom`, checked in full.
+
+use loadline_types::{
+    Requirement, Selector, Window,
+    demand::{Room, Spare},
+    names,
+};
+
+use super::policy::{Checked, amounts, at_most, require};
+use crate::crd::HeadroomSpec;
+
+const MOST_ENTRIES: usize = 32;
+const MOST_PODS: u32 = 10_000;
+
+pub(super) fn headroom(written: &[HeadroomSpec]) -> Checked<Vec<Spare>> {
+    require(written.len() <= MOST_ENTRIES, "spec.headroom", format_args!("it has over {MOST_ENTRIES} entries"))?;
+    written.iter().enumerate().map(|(index, spec)| spare(&format!("spec.headroom[{index}]"), spec)).collect()
+}
+
+fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<Spare> {
+    let at = |part: &str| format!("{entry}.{part}");
+    require(
+        spec.namespace.as_deref().is_none_or(names::is_dns_label),
+        &at("namespace"),
+        "it is not a namespace's name",
+    )?;
+    for (key, value) in spec.selector.iter().flatten() {
+        let valid = names::is_label_key(key) && names::is_label_value(value);
+        require(valid, &at("selector"), format_args!("{key:?}: {value:?} is not a label"))?;
+    }
+    let requests = amounts(&at("requests"), &spec.requests)?;
+    require(spec.requests.keys().all(|name| names::is_request(name)), &at("requests.pods"), "`count` says how many")?;
+    let window = match (&spec.start, &spec.end) {
+        (Some(start), Some(end)) => {
+            let zone = spec.time_zone.as_deref().unwrap_or("UTC");
+            Some(Window::new(start, end, zone).map_err(|bad| at(&bad.to_string()))?)
+        }
+        (None, None) => None,
+        _ => return Err(format!("{entry}: give both start and end, or neither")),
+    };
+    let selector = (spec.selector.as_ref())
+        .map(|labels| Selector(labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect()));
+    let room = Room { count: at_most(&at("count"), spec.count, MOST_PODS)?, requests, selector, ..Room::default() };
+    Ok(Spare { namespace: spec.namespace.clone(), room, window })
+}

@@ -1,0 +1,255 @@
+//! Pods and pod templates.
+
+use k8s_openapi::{
+    api::core::v1::{self as core, PodSpec, PodStatus},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use loadline_types::{
+    DEPLOYMENT, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted, keys,
+};
+
+use super::{
+    annotation, bounds, filled, instant, key, list, name, namespace_of, protection, requests, tenant,
+    terms::{self, Malformed},
+};
+
+pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+pub const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// Labels that a controller gives each of its pods a different value of.
+const OWN_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, JOB_INDEX];
+const SCHEDULERS: [&str; 2] = ["default-scheduler", keys::SCHEDULER];
+
+/// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.
+pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
+    let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
+    let meta = &written.metadata;
+    let spec = written.spec.as_ref().unwrap_or(&no_spec);
+    let status = written.status.as_ref().unwrap_or(&no_status);
+    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    let created = instant(&meta.creation_timestamp).unwrap_or_default();
+    let placement = placement(spec, status, created);
+    let bound = matches!(placement, Placement::Bound { .. });
+
+    let mut shape = shape(meta, namespace_of(meta), spec, bound.then_some(status));
+    if annotation(meta, "kubernetes.io/config.mirror").is_some() {
+        // Its owner is its node, which would give each such pod a shape of its own.
+        (shape.role, shape.owner) = (PodRole::Mirror, None);
+    } else if shape.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+        || annotation(meta, "cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true")
+    {
+        (shape.role, shape.node_affinity) = (PodRole::Daemon, None);
+    }
+    let released = released_from(meta);
+    if let Some((owner, hash)) = &released {
+        // It is still one of its ReplicaSet's for every purpose of loadline's.
+        shape.labels.remove(keys::RELEASED);
+        shape.labels.insert(keys::TEMPLATE_HASH.to_owned(), (*hash).to_owned());
+        shape.owner = Some(Owner { kind: "ReplicaSet".to_owned(), name: bounds::clipped(owner) });
+    }
+    let mut pod = Pod {
+        released: released.is_some(),
+        key: key(meta),
+        uid: meta.uid.clone().unwrap_or_default(),
+        shape: Default::default(),
+        created,
+        placement,
+        own_labels: OWN_LABELS.iter().filter_map(|key| shape.labels.remove_entry(*key)).collect::<Labels>(),
+        claims: claims(name(meta), spec),
+        nominated: filled(&status.nominated_node_name).filter(|_| !bound).map(str::to_owned),
+        ready: condition(status, "Ready").is_some_and(|ready| ready.status == "True"),
+        terminating: instant(&meta.deletion_timestamp),
+        protection: protection::of_pod(meta, shape.role, instant(&status.start_time)),
+        held: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
+        preempted: condition(status, "DisruptionTarget")
+            .is_some_and(|it| it.status == "True" && it.reason.as_deref() == Some("PreemptionByScheduler")),
+    };
+    shape.keeps_node = shape.role != PodRole::Ordinary && pod.protection.is_some();
+    bounds::pod(&mut pod, &mut shape);
+    pod.shape = shape.id();
+    Some((pod, shape))
+}
+
+/// The ReplicaSet that loadline has taken the pod from, and its hash.
+pub fn released_from(meta: &ObjectMeta) -> Option<(String, &str)> {
+    let hash = meta.labels.as_ref()?.get(keys::RELEASED)?;
+    let deployment = list(&meta.owner_references).iter().find(|owner| owner.kind == DEPLOYMENT)?;
+    Some((format!("{}-{hash}", deployment.name), hash))
+}
+
+pub fn ready_since(written: &core::Pod) -> Option<Timestamp> {
+    instant(&condition(written.status.as_ref()?, "Ready")?.last_transition_time)
+}
+
+fn condition<'a>(status: &'a PodStatus, kind: &str) -> Option<&'a core::PodCondition> {
+    list(&status.conditions).iter().find(|condition| condition.type_ == kind)
+}
+
+fn placement(spec: &PodSpec, status: &PodStatus, created: Timestamp) -> Placement {
+    if let Some(node) = filled(&spec.node_name) {
+        return Placement::Bound { node: node.to_owned() };
+    }
+    if !list(&spec.scheduling_gates).is_empty() {
+        return Placement::Gated;
+    }
+    match condition(status, "PodScheduled") {
+        Some(verdict) if verdict.status == "False" && verdict.reason.as_deref() == Some("Unschedulable") => {
+            Placement::Waiting { since: instant(&verdict.last_transition_time).unwrap_or(created) }
+        }
+        _ => Placement::Undecided,
+    }
+}
+
+fn claims(pod: &str, spec: &PodSpec) -> Vec<String> {
+    let claim = |volume: &core::Volume| match (&volume.persistent_volume_claim, &volume.ephemeral) {
+        (Some(source), _) => Some(source.claim_name.clone()),
+        (None, Some(_)) => Some(format!("{pod}-{}", volume.name)),
+        (None, None) => None,
+    };
+    let mut claims: Vec<String> = list(&spec.volumes).iter().filter_map(claim).collect();
+    claims.sort();
+    claims.dedup();
+    claims
+}
+
+/// It applies the API server's defaults, which changes nothing for a pod that has them already.
+pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: Option<&PodStatus>) -> Shape {
+    let accepted = annotation(meta, "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes").unwrap_or_default();
+    let volumes = list(&spec.volumes);
+    let at_risk = || volumes.iter().filter(|volume| !accepted.split(',').any(|name| name.trim() == volume.name));
+    let on_disk = |dir: &core::EmptyDirVolumeSource| dir.medium.as_deref() != Some("Memory");
+    let mut shape = Shape {
+        namespace: namespace.to_owned(),
+        labels: meta.labels.clone().unwrap_or_default(),
+        owner: owner(meta),
+        requests: requests::effective(spec, status),
+        priority: spec.priority.unwrap_or(match spec.priority_class_name.as_deref() {
+            Some("system-node-critical") => 2_000_001_000,
+            Some("system-cluster-critical") => 2_000_000_000,
+            _ => 0,
+        }),
+        node_selector: spec.node_selector.clone().unwrap_or_default(),
+        host_ports: host_ports(spec),
+        host_path: at_risk().any(|volume| volume.host_path.is_some()),
+        empty_dir: at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
+        safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
+        allows_downtime: annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
+        grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
+        unsupported: beyond_the_model(spec),
+        tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),
+        container_credits: tenant::container_credits(spec),
+        ..Shape::default()
+    };
+    add_constraints(&mut shape, spec);
+    if shape.tenant_scheduled {
+        // That scheduler goes by who owns a node, and so needs no webhook.
+        shape.tolerations.push(Toleration { key: Some(keys::TENANT.to_owned()), ..Toleration::default() });
+    }
+    shape
+}
+
+pub fn owner(meta: &ObjectMeta) -> Option<Owner> {
+    let owner = list(&meta.owner_references).iter().find(|owner| owner.controller == Some(true))?;
+    let kind = match owner.api_version.split_once('/') {
+        None | Some(("apps" | "batch", _)) => owner.kind.clone(),
+        Some((group, _)) => format!("{}.{group}", owner.kind),
+    };
+    Some(Owner { kind: bounds::clipped(&kind), name: bounds::clipped(&owner.name) })
+}
+
+fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
+    let sidecars = list(&spec.init_containers).iter().filter(|init| requests::is_sidecar(init));
+    let host_port = |port: &core::ContainerPort| {
+        let implied = (spec.host_network == Some(true)).then_some(port.container_port);
+        let number = port.host_port.filter(|number| *number != 0).or(implied)?;
+        Some(HostPort {
+            port: number.try_into().ok().filter(|number| *number > 0)?,
+            protocol: filled(&port.protocol).unwrap_or("TCP").to_owned(),
+            ip: filled(&port.host_ip).filter(|ip| *ip != "0.0.0.0").map(str::to_owned),
+        })
+    };
+    let containers = spec.containers.iter().chain(sidecars);
+    let mut ports: Vec<_> = containers.flat_map(|container| list(&container.ports)).filter_map(host_port).collect();
+    ports.sort();
+    ports.dedup();
+    ports
+}
+
+fn beyond_the_model(spec: &PodSpec) -> Option<String> {
+    if let Some(other) = filled(&spec.scheduler_name).filter(|name| !SCHEDULERS.contains(name)) {
+        return Some(format!("spec.schedulerName is {}, whose rules are not known", bounds::clipped(other)));
+    }
+    if !list(&spec.resource_claims).is_empty() {
+        return Some("spec.resourceClaims asks for devices, which are known only once a node runs".to_owned());
+    }
+    list(&spec.volumes).iter().enumerate().find_map(|(index, volume)| {
+        let disks = [
+            ("awsElasticBlockStore", volume.aws_elastic_block_store.is_some()),
+            ("azureDisk", volume.azure_disk.is_some()),
+            ("cinder", volume.cinder.is_some()),
+            ("gcePersistentDisk", volume.gce_persistent_disk.is_some()),
+            ("iscsi", volume.iscsi.is_some()),
+            ("portworxVolume", volume.portworx_volume.is_some()),
+            ("rbd", volume.rbd.is_some()),
+            ("vsphereVolume", volume.vsphere_volume.is_some()),
+        ];
+        let (field, _) = disks.into_iter().find(|(_, present)| *present)?;
+        Some(format!("spec.volumes[{index}].{field} attaches a disk without a claim, which is not modelled"))
+    })
+}
+
+fn add_constraints(shape: &mut Shape, spec: &PodSpec) {
+    let (labels, unsupported) = (&shape.labels, &mut shape.unsupported);
+    let pod_term = |term: &core::PodAffinityTerm| terms::pod_term(term, &shape.namespace, labels);
+    // A preference that cannot be read bars no node, so it is left out.
+    let preferred = |terms: &[core::WeightedPodAffinityTerm]| {
+        let weighted = |one: &core::WeightedPodAffinityTerm| {
+            Some(Weighted { weight: one.weight, term: pod_term(&one.pod_affinity_term).ok()? })
+        };
+        terms.iter().filter_map(weighted).collect()
+    };
+    shape.tolerations = each(&spec.tolerations, "tolerations", unsupported, terms::toleration);
+    let spread = |rule: &core::TopologySpreadConstraint| terms::spread(rule, labels);
+    shape.spread = each(&spec.topology_spread_constraints, "topologySpreadConstraints", unsupported, spread);
+
+    let Some(affinity) = &spec.affinity else { return };
+    if let Some(nodes) = &affinity.node_affinity {
+        shape.node_affinity = nodes.required_during_scheduling_ignored_during_execution.as_ref().map(terms::node_terms);
+        shape.preferred_nodes = (list(&nodes.preferred_during_scheduling_ignored_during_execution).iter())
+            .map(|one| Weighted { weight: one.weight, term: terms::node_term(&one.preference) })
+            .collect();
+    }
+    if let Some(pods) = &affinity.pod_affinity {
+        let field = "affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+        shape.affinity = each(&pods.required_during_scheduling_ignored_during_execution, field, unsupported, pod_term);
+        shape.preferred_affinity = preferred(list(&pods.preferred_during_scheduling_ignored_during_execution));
+    }
+    if let Some(pods) = &affinity.pod_anti_affinity {
+        let field = "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+        let required = &pods.required_during_scheduling_ignored_during_execution;
+        shape.anti_affinity = each(required, field, unsupported, pod_term);
+        shape.preferred_anti_affinity = preferred(list(&pods.preferred_during_scheduling_ignored_during_execution));
+    }
+}
+
+/// Converts a list of rules. One that cannot be read makes the pod unsupported.
+fn each<T, U>(
+    rules: &Option<Vec<T>>,
+    field: &str,
+    unsupported: &mut Option<String>,
+    convert: impl Fn(&T) -> Result<U, Malformed>,
+) -> Vec<U> {
+    let mut converted = Vec::new();
+    for (index, rule) in list(rules).iter().enumerate() {
+        match convert(rule) {
+            Ok(rule) => converted.push(rule),
+            Err(Malformed) => {
+                unsupported
+                    .get_or_insert_with(|| format!("spec.{field}[{index}] is incomplete, or has an unknown value"));
+            }
+        }
+    }
+    converted
+}

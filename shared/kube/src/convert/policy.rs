@@ -1,0 +1,245 @@
+//! `CapacityPool` and `SizeCatalog`, checked in full, since a manifest has met no schema.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    str::FromStr,
+};
+
+use k8s_openapi::apimachinery::pkg::{api::resource, apis::meta::v1 as meta, util::intstr::IntOrString};
+use loadline_types::{
+    Catalog, Condition, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, Resources,
+    ScaleDown, ScaleUp, Share, Size, Taint, Window, encoded_len, keys,
+};
+
+use super::{bounds, name, requests, terms};
+use crate::{
+    crd::{CapacityPool, READY, RepairSpec, ScaleDownSpec, ScaleUpSpec, SizeCatalog, SizeSpec, TaintSpec},
+    quantity::Quantity,
+};
+
+/// The error reads `field: cause`.
+pub(super) type Checked<T> = Result<T, String>;
+
+const MOST_NODES: u32 = 100_000;
+const MESSAGE_BYTES: usize = 2_048;
+
+pub fn pool(written: &CapacityPool) -> Pool {
+    let status = written.status.as_ref().map(|status| PoolStatus {
+        condition: condition(&status.conditions, READY).unwrap_or_default(),
+        nodes: status.nodes,
+        arriving: status.arriving,
+        hourly_cost: status.hourly_cost.parse().unwrap_or_default(),
+    });
+    let pool = checked_pool(written).unwrap_or_else(|invalid| Pool {
+        invalid: Some(bounds::clipped(&invalid)),
+        tenant: written.spec.tenant.as_deref().map(bounds::clipped),
+        // Its nodes stay its own, and stay.
+        adopt: written.spec.adopt.iter().take(64).map(|name| bounds::clipped(name)).collect(),
+        scale_up: ScaleUp { enabled: false, ..ScaleUp::default() },
+        scale_down: ScaleDown { policy: Policy::Never, ..ScaleDown::default() },
+        ..Pool::default()
+    });
+    let meta = &written.metadata;
+    Pool { name: name(meta).to_owned(), generation: meta.generation.unwrap_or(0), status, ..pool }
+}
+
+pub fn catalog(written: &SizeCatalog) -> Catalog {
+    let sizes = checked_sizes(&written.spec.sizes);
+    Catalog {
+        name: name(&written.metadata).to_owned(),
+        generation: written.metadata.generation.unwrap_or(0),
+        invalid: sizes.as_ref().err().map(|invalid| bounds::clipped(invalid)),
+        sizes: sizes.unwrap_or_default(),
+        status: written.status.as_ref().and_then(|status| condition(&status.conditions, READY)),
+    }
+}
+
+pub(super) fn condition(conditions: &[meta::Condition], kind: &str) -> Option<Condition> {
+    let ready = conditions.iter().find(|condition| condition.type_ == kind)?;
+    Some(Condition {
+        generation: ready.observed_generation.unwrap_or(0),
+        ready: ready.status == "True",
+        reason: bounds::clipped(&ready.reason),
+        message: ready.message[..ready.message.floor_char_boundary(MESSAGE_BYTES)].to_owned(),
+    })
+}
+
+pub(super) fn require(holds: bool, field: &str, cause: impl Display) -> Checked<()> {
+    if holds { Ok(()) } else { Err(format!("{field}: {cause}")) }
+}
+
+pub(super) fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Checked<T> {
+    text.parse().map_err(|cause| format!("{field}: {cause}"))
+}
+
+pub(super) fn at_most(field: &str, number: u32, most: u32) -> Checked<u32> {
+    require(number <= most, field, format_args!("{number} is above {most}")).map(|()| number)
+}
+
+fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
+    let spec = &written.spec;
+    let labels_nodes = "it becomes a label's value, so it may have 63 letters, digits, dots and dashes";
+    require(terms::is_label_value(name(&written.metadata)), "metadata.name", labels_nodes)?;
+    let (min_nodes, max_nodes) = (spec.min_nodes, at_most("spec.maxNodes", spec.max_nodes, MOST_NODES)?);
+    require(min_nodes <= max_nodes, "spec.minNodes", format_args!("{min_nodes} is above maxNodes, {max_nodes}"))?;
+    for (field, names) in [("sizes", &spec.sizes), ("adopt", &spec.adopt)] {
+        if let Some(index) = names.iter().position(String::is_empty) {
+            return Err(format!("spec.{field}[{index}]: it is empty"));
+        }
+    }
+    let mut pool = Pool {
+        tenant: spec.tenant.clone(),
+        sizes: spec.sizes.clone(),
+        labels: labels("spec.labels", &spec.labels)?,
+        taints: taints("spec.taints", &spec.taints)?,
+        startup_taints: taints("spec.startupTaints", &spec.startup_taints)?,
+        min_nodes,
+        max_nodes,
+        adopt: spec.adopt.clone(),
+        headroom: super::headroom::headroom(&spec.headroom)?,
+        scale_up: scale_up(&spec.scale_up)?,
+        scale_down: scale_down(&spec.scale_down)?,
+        repair: spec.repair.as_ref().map(repair).transpose()?,
+        ..Pool::default()
+    };
+    if let Some(tenant) = &spec.tenant {
+        require(!tenant.is_empty() && terms::is_label_value(tenant), "spec.tenant", "it is not the name of a Tenant")?;
+        pool.taints.retain(|taint| taint.key != keys::TENANT);
+        pool.taints.push(Taint::no_schedule(keys::TENANT, tenant));
+    }
+    for (index, passing) in pool.startup_taints.iter().enumerate() {
+        let lasting = pool.taints.iter().any(|taint| taint.key == passing.key && taint.effect == passing.effect);
+        require(!lasting, &format!("spec.startupTaints[{index}]"), "it is in taints too, so no node would ever start")?;
+    }
+    require(bounds::is_small(&pool), "spec", "it is over 64 KB")?;
+    Ok(pool)
+}
+
+fn labels(field: &str, labels: &Labels) -> Checked<Labels> {
+    for (key, value) in labels {
+        let field = format!("{field}.{key}");
+        require(terms::is_label_key(key), &field, "it is not a label's key")?;
+        require(terms::is_label_value(value), &field, format_args!("{value:?} is not a label's value"))?;
+        let reserved = [keys::POOL, keys::SIZE, keys::HOSTNAME].contains(&key.as_str());
+        require(!reserved, &field, "every node gets this label by itself")?;
+    }
+    Ok(labels.clone())
+}
+
+fn taints(field: &str, written: &[TaintSpec]) -> Checked<Vec<Taint>> {
+    let mut taints: Vec<Taint> = Vec::new();
+    for (index, TaintSpec { key, value, effect }) in written.iter().enumerate() {
+        let at = |part: &str| format!("{field}[{index}].{part}");
+        require(terms::is_label_key(key), &at("key"), format_args!("{key:?} is not a taint's key"))?;
+        require(key != keys::REMOVING, &at("key"), "loadline marks the nodes that it gives back with this taint")?;
+        require(terms::is_label_value(value), &at("value"), format_args!("{value:?} is not a taint's value"))?;
+        let effect = terms::effect(effect)
+            .map_err(|_| format!("{}: {effect:?} is not NoSchedule, PreferNoSchedule or NoExecute", at("effect")))?;
+        let repeated = taints.iter().any(|taint| taint.key == *key && taint.effect == effect);
+        require(!repeated, &at("key"), "an earlier taint has the same key and effect")?;
+        taints.push(Taint { key: key.clone(), value: value.clone(), effect });
+    }
+    Ok(taints)
+}
+
+pub(super) fn amounts(field: &str, written: &BTreeMap<String, resource::Quantity>) -> Checked<Resources> {
+    let native = [Resources::CPU, Resources::MEMORY, Resources::PODS, Resources::EPHEMERAL_STORAGE];
+    for (name, amount) in written {
+        let field = format!("{field}.{name}");
+        let known = native.contains(&name.as_str()) || name.starts_with("hugepages-") || Resources::is_extended(name);
+        let names = "it is not cpu, memory, pods, ephemeral-storage, hugepages-* or a name such as nvidia.com/gpu";
+        require(known && terms::is_label_key(name), &field, names)?;
+        require(parsed::<Quantity>(&field, &amount.0)? >= Quantity::ZERO, &field, "it is negative")?;
+    }
+    Ok(requests::resources(Some(written)))
+}
+
+fn scale_up(spec: &ScaleUpSpec) -> Checked<ScaleUp> {
+    let timeout = parsed("spec.scaleUp.timeout", &spec.timeout)?;
+    require(timeout > Period::ZERO, "spec.scaleUp.timeout", "with no time to start, every new node would be deleted")?;
+    Ok(ScaleUp {
+        enabled: spec.enabled,
+        pending_for: parsed("spec.scaleUp.pendingFor", &spec.pending_for)?,
+        cooldown: parsed("spec.scaleUp.cooldown", &spec.cooldown)?,
+        timeout,
+        steer: spec.steer,
+    })
+}
+
+fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
+    let policy = match spec.policy.as_str() {
+        "Consolidate" => Policy::Consolidate,
+        "WhenEmpty" => Policy::WhenEmpty,
+        "Never" => Policy::Never,
+        other => return Err(format!("spec.scaleDown.policy: {other:?} is not Consolidate, WhenEmpty or Never")),
+    };
+
+    let windows = spec.windows.iter().enumerate().map(|(index, window)| {
+        Window::new(&window.start, &window.end, &window.time_zone)
+            .map_err(|bad| format!("spec.scaleDown.windows[{index}].{bad}"))
+    });
+    Ok(ScaleDown {
+        policy,
+        after: parsed("spec.scaleDown.after", &spec.after)?,
+        cooldown: parsed("spec.scaleDown.cooldown", &spec.cooldown)?,
+        below_cpu: at_most("spec.scaleDown.below.cpu", spec.below.cpu, 100)?,
+        below_memory: at_most("spec.scaleDown.below.memory", spec.below.memory, 100)?,
+        min_saving: at_most("spec.scaleDown.minSaving", spec.min_saving, 100)?,
+        at_once: share("spec.scaleDown.atOnce", &spec.at_once)?,
+        windows: windows.collect::<Checked<_>>()?,
+        evict_empty_dir: spec.evict_empty_dir,
+        keep_single_replicas: spec.keep_single_replicas,
+        assumed_requests: amounts("spec.scaleDown.assumedRequests", &spec.assumed_requests)?,
+    })
+}
+
+fn share(field: &str, written: &IntOrString) -> Checked<Share> {
+    match written {
+        IntOrString::Int(nodes) => parsed(field, &nodes.to_string()),
+        IntOrString::String(share) => parsed(field, share),
+    }
+}
+
+fn repair(spec: &RepairSpec) -> Checked<Repair> {
+    let steps = spec.steps.as_ref().map(|steps| match steps.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Ok(Vec::new()),
+        ["Reboot"] => Ok(vec![RepairStep::Reboot]),
+        ["Replace"] => Ok(vec![RepairStep::Replace]),
+        ["Reboot", "Replace"] => Ok(vec![RepairStep::Reboot, RepairStep::Replace]),
+        _ => Err("spec.repair.steps: it must be [Reboot, Replace], one of the two, or empty".to_owned()),
+    });
+    let conditions = spec.conditions.iter().enumerate().map(|(index, condition)| {
+        let (field, status) = (format!("spec.repair.conditions[{index}].status"), &condition.status);
+        let known = ["True", "False", "Unknown"].contains(&status.as_str());
+        require(known, &field, format_args!("{status:?} is not \"True\", \"False\" or \"Unknown\""))?;
+        Ok(NodeCondition { kind: condition.kind.clone(), status: status.clone() })
+    });
+    Ok(Repair {
+        after: parsed("spec.repair.after", &spec.after)?,
+        steps: steps.transpose()?,
+        gpus: spec.gpus,
+        conditions: conditions.collect::<Checked<_>>()?,
+        stop_above: share("spec.repair.stopAbove", &spec.stop_above)?,
+    })
+}
+
+fn checked_sizes(written: &[SizeSpec]) -> Checked<Vec<Size>> {
+    let (mut sizes, mut names) = (Vec::new(), BTreeSet::new());
+    for (index, size) in written.iter().enumerate() {
+        let at = |part: &str| format!("spec.sizes[{index}].{part}");
+        let name = &size.name;
+        require(!name.is_empty() && terms::is_label_value(name), &at("name"), format_args!("{name:?} is not a name"))?;
+        require(names.insert(name), &at("name"), format_args!("{name} is listed twice"))?;
+        sizes.push(Size {
+            name: name.clone(),
+            price: size.hourly_price.as_ref().map(|price| parsed(&at("hourlyPrice"), price)).transpose()?,
+            allocatable: amounts(&at("allocatable"), &size.allocatable)?,
+            labels: labels(&at("labels"), &size.labels)?,
+            ..Size::default()
+        });
+    }
+    let small = encoded_len(&sizes) <= bounds::CATALOG_BYTES;
+    require(small, "spec.sizes", "it is over 256 KB; split it into several catalogues")?;
+    Ok(sizes)
+}

@@ -1,0 +1,3 @@
+//! Kubernetes quantities.
+
+pub use loadline_types::quantity::{BadQuantity, Quantity};

@@ -1,0 +1,103 @@
+//! YAML and JSON as one stream of events, each with its line.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+use serde_saphyr::granit_parser::{self as yaml, ScalarStyle};
+
+use crate::Fault;
+
+pub(crate) enum Event<'a> {
+    Scalar { text: Cow<'a, str>, quoted: bool },
+    List,
+    Map,
+    End,
+    Alias,
+}
+
+pub(crate) struct Placed<'a> {
+    pub event: Event<'a>,
+    pub line: usize,
+    /// The anchor that it defines, or that an alias names; 0 is none.
+    pub anchor: usize,
+}
+
+pub(crate) type Events<'a> = Box<dyn Iterator<Item = Result<Placed<'a>, Fault>> + 'a>;
+
+/// JSON has a reader of its own since `jq` and shell loops print several values in a row, which YAML forbids.
+pub(crate) fn of(text: &str) -> Events<'_> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    if text.trim_start().starts_with(['{', '[']) && values.all(|value| value.is_ok()) {
+        Box::new(Json { rest: text, line: 1 })
+    } else {
+        Box::new(
+            yaml::Parser::new_from_str_with_options(text, yaml::options! { emit_comments: false })
+                .filter_map(from_yaml),
+        )
+    }
+}
+
+fn from_yaml(parsed: yaml::ParseResult<'_>) -> Option<Result<Placed<'_>, Fault>> {
+    let (event, span) = match parsed {
+        Ok(parsed) => parsed,
+        Err(bad) => {
+            return Some(Err(Fault::new(format!("not valid YAML or JSON: {}", bad.info())).at(bad.marker().line())));
+        }
+    };
+    let (event, anchor) = match event {
+        yaml::Event::Scalar(text, style, anchor, tag) => {
+            let quoted = match tag.as_ref().and_then(|tag| tag.core_suffix()) {
+                Some(kind) => kind == "str",
+                None => style != ScalarStyle::Plain,
+            };
+            (Event::Scalar { text, quoted }, anchor)
+        }
+        yaml::Event::SequenceStart(_, anchor, _) => (Event::List, anchor),
+        yaml::Event::MappingStart(_, anchor, _) => (Event::Map, anchor),
+        yaml::Event::SequenceEnd | yaml::Event::MappingEnd => (Event::End, 0),
+        yaml::Event::Alias(anchor) => (Event::Alias, anchor),
+        _ => return None,
+    };
+    Some(Ok(Placed { event, line: span.start.line(), anchor }))
+}
+
+/// Splits text that is known to be valid JSON.
+struct Json<'a> {
+    rest: &'a str,
+    line: usize,
+}
+
+impl<'a> Iterator for Json<'a> {
+    type Item = Result<Placed<'a>, Fault>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let start = self.rest.bytes().position(|byte| !b" \t\r\n,:".contains(&byte))?;
+        let (gap, rest) = self.rest.split_at(start);
+        self.line += gap.matches('\n').count();
+        let (event, length) = match rest.as_bytes()[0] {
+            b'{' => (Ok(Event::Map), 1),
+            b'[' => (Ok(Event::List), 1),
+            b'}' | b']' => (Ok(Event::End), 1),
+            b'"' => {
+                let mut escaped = false;
+                let inside = rest.bytes().skip(1).position(|byte| {
+                    let closes = byte == b'"' && !escaped;
+                    escaped = byte == b'\\' && !escaped;
+                    closes
+                })?;
+                let (written, raw) = (&rest[..inside + 2], &rest[1..=inside]);
+                let text =
+                    if raw.contains('\\') { serde_json::from_str(written).map(Cow::Owned) } else { Ok(raw.into()) };
+                (text.map(|text| Event::Scalar { text, quoted: true }), written.len())
+            }
+            _ => {
+                let length = rest.bytes().position(|byte| b" \t\r\n,]}[{\"".contains(&byte)).unwrap_or(rest.len());
+                (Ok(Event::Scalar { text: rest[..length].into(), quoted: false }), length)
+            }
+        };
+        self.rest = &rest[length..];
+        let line = self.line;
+        let placed = event.map(|event| Placed { event, line, anchor: 0 });
+        Some(placed.map_err(|_| Fault::new("not valid JSON: a string has half of a \\u pair").at(line)))
+    }
+}

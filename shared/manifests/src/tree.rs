@@ -1,0 +1,207 @@
+//! Documents as trees that know their lines. A list's items are handed on one by one, so a dump is never held whole.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use crate::{
+    Fault,
+    events::{self, Event, Events, Placed},
+};
+
+const DEPTH: usize = 128;
+/// Kubernetes stores no object over 3 MB, which is fewer values than this.
+const VALUES_PER_OBJECT: u64 = 2_000_000;
+/// What aliases may stand for in one file. Each 64 bytes of text count as one more value.
+const ALIASED_VALUES: u64 = 10_000_000;
+
+#[derive(Clone)]
+pub(crate) struct Node<'a> {
+    /// For a map's value, the line of its key.
+    pub line: usize,
+    pub value: Value<'a>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Value<'a> {
+    Null,
+    Scalar { text: Cow<'a, str>, quoted: bool },
+    List(Rc<[Node<'a>]>),
+    Map(Rc<[Entry<'a>]>),
+}
+
+pub(crate) type Entry<'a> = (Cow<'a, str>, Node<'a>);
+
+impl<'a> Node<'a> {
+    pub(crate) fn entries(&self) -> &[Entry<'a>] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().rfind(|(name, _)| name == key).map(|(_, node)| node)
+    }
+
+    pub(crate) fn text_of(&self, key: &str) -> Option<&str> {
+        match &self.get(key)?.value {
+            Value::Scalar { text, .. } if !text.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The line of a field such as `spec.taints[0].key`, or of as much of it as there is.
+    pub(crate) fn line_of(&self, field: &str) -> usize {
+        let field = field.strip_prefix('.').unwrap_or(field);
+        let next = if let Value::List(items) = &self.value {
+            let index = field.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+            index.and_then(|(index, rest)| Some((items.get(index.parse::<usize>().ok()?)?, rest)))
+        } else {
+            let found = self.entries().iter().filter_map(|(key, node)| Some((node, field.strip_prefix(key.as_ref())?)));
+            found.filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '['])).min_by_key(|(_, rest)| rest.len())
+        };
+        next.map_or(self.line, |(node, rest)| node.line_of(rest))
+    }
+}
+
+/// Calls `take` with each document, and before that with each item of a list that says its own kind.
+pub(crate) fn read<'a>(text: &'a str, take: &mut Taker<'a, '_>) -> Result<(), Fault> {
+    let mut builder = Builder { events: events::of(text), anchors: BTreeMap::new(), aliased: 0, values: 0, take };
+    while let Some(first) = builder.events.next().transpose()? {
+        builder.anchors.clear();
+        builder.values = 0;
+        let (document, _) = builder.node(first, 0, true)?;
+        (builder.take)(&document)?;
+    }
+    Ok(())
+}
+
+type Taker<'a, 'b> = dyn FnMut(&Node<'a>) -> Result<(), Fault> + 'b;
+
+/// How large and how deep a node is with its aliases written out.
+#[derive(Clone, Copy)]
+struct Extent {
+    values: u64,
+    depth: usize,
+}
+
+impl Extent {
+    fn include(&mut self, child: Self) {
+        self.values += child.values;
+        self.depth = self.depth.max(child.depth + 1);
+    }
+}
+
+struct Builder<'a, 'b, 'c> {
+    events: Events<'a>,
+    anchors: BTreeMap<usize, (Node<'a>, Extent)>,
+    aliased: u64,
+    values: u64,
+    take: &'b mut Taker<'a, 'c>,
+}
+
+impl<'a> Builder<'a, '_, '_> {
+    /// The next event of a list or map, until its end.
+    fn child(&mut self) -> Result<Option<Placed<'a>>, Fault> {
+        Ok(self.events.next().transpose()?.filter(|placed| !matches!(placed.event, Event::End)))
+    }
+
+    fn node(&mut self, first: Placed<'a>, depth: usize, holds_objects: bool) -> Result<(Node<'a>, Extent), Fault> {
+        let Placed { event, line, anchor } = first;
+        let within = |holds: bool, what: &str, limit: u64| {
+            if holds { Ok(()) } else { Err(Fault::new(format!("{what} over the limit of {limit}")).at(line)) }
+        };
+        self.values += 1;
+        within(depth <= DEPTH, "the levels of nesting are", DEPTH as u64)?;
+        within(self.values <= VALUES_PER_OBJECT, "the values in this object are", VALUES_PER_OBJECT)?;
+        let mut extent = Extent { values: 1, depth: 0 };
+        let value = match event {
+            Event::Alias => {
+                let circular = || Fault::new("an alias stands inside its own anchor").at(line);
+                let (node, extent) = self.anchors.get(&anchor).cloned().ok_or_else(circular)?;
+                self.aliased += extent.values;
+                within(self.aliased <= ALIASED_VALUES, "the values that aliases stand for are", ALIASED_VALUES)?;
+                within(depth + extent.depth <= DEPTH, "the levels of nesting are", DEPTH as u64)?;
+                return Ok((Node { line, ..node }, extent));
+            }
+            Event::Scalar { text, quoted: false } if ["", "~", "null", "Null", "NULL"].contains(&&*text) => Value::Null,
+            Event::Scalar { text, quoted } => {
+                extent.values += text.len() as u64 / 64;
+                Value::Scalar { text, quoted }
+            }
+            Event::List => Value::List(self.items(depth, holds_objects && anchor == 0, &mut extent)?.into()),
+            Event::Map => Value::Map(self.entries(depth, &mut extent)?.into()),
+            Event::End => Value::Null,
+        };
+        let node = Node { line, value };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), extent));
+        }
+        Ok((node, extent))
+    }
+
+    fn items(&mut self, depth: usize, holds_objects: bool, extent: &mut Extent) -> Result<Vec<Node<'a>>, Fault> {
+        let mut items = Vec::new();
+        while let Some(first) = self.child()? {
+            let before = self.values;
+            let (item, size) = self.node(first, depth + 1, false)?;
+            if holds_objects && item.text_of("kind").is_some() {
+                (self.take)(&item)?;
+            } else {
+                extent.include(size);
+                items.push(item);
+            }
+            if holds_objects {
+                self.values = before + u64::from(size.values == 1);
+            }
+        }
+        Ok(items)
+    }
+
+    fn entries(&mut self, depth: usize, extent: &mut Extent) -> Result<Vec<Entry<'a>>, Fault> {
+        let (mut entries, mut merged): (Vec<Entry<'a>>, Vec<Node<'a>>) = (Vec::new(), Vec::new());
+        while let Some(first) = self.child()? {
+            let (Node { line, value: key }, key_size) = self.node(first, depth + 1, false)?;
+            let (key, merges) = match key {
+                Value::Scalar { text, quoted } => {
+                    let merges = !quoted && text == "<<";
+                    (text, merges)
+                }
+                Value::Null => ("null".into(), false),
+                _ => return Err(Fault::new("a key must be text; if this is a template, render it first").at(line)),
+            };
+            if depth == 0
+                && ["apiVersion", "kind", "metadata"].contains(&&*key)
+                && entries.iter().any(|(k, _)| *k == key)
+            {
+                return Err(Fault::new(format!("{key} is given twice; put a line with --- between objects")).at(line));
+            }
+            let is_other_kind = |(key, kind): &Entry<'a>| {
+                key == "kind" && !matches!(&kind.value, Value::Scalar { text, .. } if text.ends_with("List"))
+            };
+            let holds_objects = depth == 0 && key == "items" && !entries.iter().any(is_other_kind);
+            let Some(first) = self.child()? else { break };
+            let (node, size) = self.node(first, depth + 1, holds_objects)?;
+            extent.include(key_size);
+            extent.include(size);
+            match &node.value {
+                _ if !merges => entries.push((key, Node { line, ..node })),
+                Value::List(maps) => merged.extend(maps.iter().cloned()),
+                _ => merged.push(node),
+            }
+        }
+        if merged.is_empty() { Ok(entries) } else { merge(entries, &merged) }
+    }
+}
+
+/// A map's own keys come before merged ones, and earlier merges before later.
+fn merge<'a>(mut entries: Vec<Entry<'a>>, maps: &[Node<'a>]) -> Result<Vec<Entry<'a>>, Fault> {
+    let mut keys: BTreeSet<_> = entries.iter().map(|(key, _)| key.clone()).collect();
+    for map in maps {
+        if !matches!(map.value, Value::Map(_)) {
+            return Err(Fault::new("<< merges only maps").at(map.line));
+        }
+        entries.extend(map.entries().iter().rev().filter(|(key, _)| keys.insert(key.clone())).cloned());
+    }
+    Ok(entries)
+}

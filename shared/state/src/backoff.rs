@@ -1,0 +1,30 @@
+//! A wait that grows with each failure.
+
+use loadline_types::{Period, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// A back-off that grows with each failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct SetAside {
+    pub until: Timestamp,
+    pub strikes: u32,
+    pub why: String,
+}
+
+/// After this long with no failure, a back-off starts from `first` again.
+pub(crate) fn calm(first: Period) -> Period {
+    first.times(36)
+}
+
+impl SetAside {
+    /// Failures during a back-off belong to the round that started it. After a long calm, the count starts again.
+    pub(crate) fn after_failure(earlier: Option<&Self>, first: Period, why: &str, now: Timestamp) -> Self {
+        let strikes = match earlier {
+            Some(earlier) if now < earlier.until => return Self { why: why.to_owned(), ..earlier.clone() },
+            Some(earlier) if now < earlier.until + calm(first) => earlier.strikes.saturating_add(1),
+            _ => 1,
+        };
+        Self { until: now + first.escalated(strikes), strikes, why: why.to_owned() }
+    }
+}

@@ -1,0 +1,161 @@
+//! What is known of the cloud, beside its node pools and sizes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_types::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::SetAside;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Cloud {
+    /// Its pools have been read in full at least once.
+    pub(super) known: bool,
+    /// They have not been read since quota-gate or scaler-executor last took over.
+    pub(super) unread: bool,
+    /// Why the last call failed.
+    pub(super) trouble: Option<String>,
+    pub(super) upgrading: bool,
+    /// Since when each machine has been known, or has been without its Node. By ID.
+    pub(super) machines: BTreeMap<String, Timestamp>,
+    /// Since when each cloud pool has been empty.
+    pub(super) empty: BTreeMap<String, Timestamp>,
+    /// Cloud pools in which an earlier call may still take effect, and until when.
+    pub(super) unsettled: BTreeMap<String, Timestamp>,
+    /// The record of such calls was lost, so any may land until then. The first look after that clears it.
+    pub(super) forgotten_calls: Option<Timestamp>,
+    pub(super) retiring: BTreeSet<String>,
+    /// By size.
+    pub(super) set_aside: BTreeMap<String, SetAside>,
+    pub(super) denied: Option<SetAside>,
+    pub(super) quota: Option<Quota>,
+    /// By size, where the quota is on CPUs and memory: no more of it fits, or of any larger one.
+    pub(super) over_quota: BTreeMap<String, SetAside>,
+    /// By cloud pool: its machines do not become usable nodes. Pods wait for it, and get no dearer size.
+    pub(super) not_starting: BTreeMap<String, SetAside>,
+    /// By pool: the size that is blamed for machines that never joined, or `None` once a second size has done the same.
+    pub(super) never_joined: BTreeMap<String, Option<String>>,
+    /// The machines of failed purchases, until they have a Node.
+    pub(super) abandoned: BTreeSet<String>,
+    /// The cloud pools whose count is above the machines that they list.
+    pub(super) unfilled: BTreeMap<String, Unfilled>,
+}
+
+impl Cloud {
+    pub fn known(&self) -> bool {
+        self.known
+    }
+
+    pub fn unread(&self) -> bool {
+        self.unread
+    }
+
+    pub fn trouble(&self) -> Option<&String> {
+        self.trouble.as_ref()
+    }
+
+    pub fn upgrading(&self) -> bool {
+        self.upgrading
+    }
+
+    pub fn machines(&self) -> &BTreeMap<String, Timestamp> {
+        &self.machines
+    }
+
+    pub fn empty(&self) -> &BTreeMap<String, Timestamp> {
+        &self.empty
+    }
+
+    pub fn unsettled(&self) -> &BTreeMap<String, Timestamp> {
+        &self.unsettled
+    }
+
+    pub fn forgotten_calls(&self) -> Option<Timestamp> {
+        self.forgotten_calls
+    }
+
+    pub fn retiring(&self) -> &BTreeSet<String> {
+        &self.retiring
+    }
+
+    pub fn set_aside(&self) -> &BTreeMap<String, SetAside> {
+        &self.set_aside
+    }
+
+    pub fn denied(&self) -> Option<&SetAside> {
+        self.denied.as_ref()
+    }
+
+    pub fn quota(&self) -> Option<&Quota> {
+        self.quota.as_ref()
+    }
+
+    pub fn over_quota(&self) -> &BTreeMap<String, SetAside> {
+        &self.over_quota
+    }
+
+    pub fn not_starting(&self) -> &BTreeMap<String, SetAside> {
+        &self.not_starting
+    }
+
+    pub fn abandoned(&self) -> &BTreeSet<String> {
+        &self.abandoned
+    }
+
+    pub fn unfilled(&self) -> &BTreeMap<String, Unfilled> {
+        &self.unfilled
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Unfilled {
+    /// When the gap last grew.
+    pub since: Timestamp,
+    /// A purchase has given up on it, so it is loadline's to withdraw.
+    pub abandoned: bool,
+}
+
+/// The most machines that the account's quota leaves this cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Quota {
+    pub ceiling: u32,
+    pub back_off: SetAside,
+}
+
+impl Cloud {
+    pub(crate) fn note_trouble(&mut self, detail: &str) {
+        self.trouble = Some(detail.to_owned());
+    }
+
+    pub(crate) fn call_was_allowed(&mut self) {
+        self.denied = None;
+    }
+
+    pub(crate) fn begin_retiring(&mut self, cloud_pool: &str) {
+        self.retiring.insert(cloud_pool.to_owned());
+    }
+
+    pub(crate) fn abandon_machine(&mut self, id: String) {
+        self.abandoned.insert(id);
+    }
+
+    pub(crate) fn abandon_count(&mut self, cloud_pool: &str) {
+        self.unfilled.entry(cloud_pool.to_owned()).and_modify(|unfilled| unfilled.abandoned = true);
+    }
+
+    pub(crate) fn machine_joined(&mut self, id: &str) {
+        self.abandoned.remove(id);
+    }
+
+    pub(crate) fn machine_lost_its_node(&mut self, id: &str, now: Timestamp) {
+        self.machines.insert(id.to_owned(), now);
+    }
+
+    pub(crate) fn forget_blame(&mut self, pool: &str) {
+        self.never_joined.remove(pool);
+    }
+}

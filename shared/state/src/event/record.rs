@@ -1,0 +1,37 @@
+//! One message of the journal.
+
+use loadline_types::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+use crate::Role;
+
+/// One message of the journal: a batch of facts, or one decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Record {
+    pub seq: u64,
+    /// Whose subject it is on.
+    pub role: Role,
+    pub now: Timestamp,
+    /// `None` for facts.
+    pub basis: Option<Basis>,
+    pub events: Vec<Event>,
+}
+
+/// What it takes to make a decision again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Basis {
+    /// The last sequence that had been folded.
+    pub read: u64,
+    pub logic: u32,
+    pub pass: Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Pass {
+    Decide,
+    Review,
+}

@@ -1,0 +1,183 @@
+//! One wording of each event, for logs and for the command line.
+
+use loadline_types::{Key, Money, Object, RemoveReason, counted, printable};
+
+use super::Event;
+use crate::{Buy, OpId, Purpose, Removal};
+
+fn some_of<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
+    let items = items.into_iter();
+    let more = items.len().saturating_sub(3);
+    let named = items.take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
+}
+
+fn operations(noun: &str, ids: &[OpId]) -> String {
+    format!("{noun}{} {}", if ids.len() == 1 { "" } else { "s" }, some_of(ids))
+}
+
+fn pods(keys: &[Key]) -> String {
+    format!("{} ({})", counted(keys.len(), "pod"), some_of(keys))
+}
+
+fn buying(buy: &Buy) -> String {
+    let purpose = match buy.purpose {
+        Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
+        Purpose::MinNodes => "to meet minNodes".to_owned(),
+        Purpose::Room => "for demands or headroom".to_owned(),
+        Purpose::Replacement(id) => format!("for move {id}"),
+    };
+    format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
+}
+
+fn removing(removal: &Removal) -> String {
+    let freed: Money = removal.nodes.iter().map(|leaving| leaving.price).sum();
+    let spent: Money = removal.replacements.iter().map(|buy| buy.price).sum();
+    let names = some_of(removal.nodes.iter().map(|leaving| leaving.name()));
+    if removal.reason == RemoveReason::Reboot {
+        return format!("move {}: reboot {names}", removal.id);
+    }
+    let instead = some_of(removal.replacements.iter().map(|buy| &buy.size));
+    let instead = if instead.is_empty() { instead } else { format!(" for {instead}") };
+    format!("move {}: give back {names}{instead}, saving {} an hour ({:?})", removal.id, freed - spent, removal.reason)
+}
+
+impl Event {
+    /// One line, safe to print.
+    pub fn sentence(&self) -> String {
+        printable(&match self {
+            Self::TookOver { after_reset: true, .. } => "took over, after the journal was wiped or restored".to_owned(),
+            Self::TookOver { settings, .. } => {
+                format!("took over{}", if settings.dry_run { ", in a dry run" } else { "" })
+            }
+            Self::Shape(_, shape) => format!("a new kind of pod in {} asks for {}", shape.namespace, shape.requests),
+            Self::Seen(Object::Pod(pod)) => match (pod.node(), pod.waiting_since()) {
+                (Some(node), _) => format!("pod {} is on {node}", pod.key),
+                (None, Some(_)) => format!("pod {} is unschedulable", pod.key),
+                (None, None) => format!("pod {} has no node yet", pod.key),
+            },
+            Self::Seen(object) => format!("{:?} {} is new or has changed", object.identity().0, object.identity().1),
+            Self::Gone(kind, name) => format!("{kind:?} {name} is gone"),
+            Self::Listed(kind) => format!("every {kind:?} is listed"),
+            Self::Alive => "is alive".to_owned(),
+            Self::Outage => "cannot reach the API server, so nothing is removed for now".to_owned(),
+
+            Self::Sick { node, why } => format!("node {node} {why}"),
+            Self::Recovered { node } => format!("node {node} needs no repair now"),
+            Self::RepairWanted { node, step } => format!("node {node} is due for repair: {step:?}"),
+            Self::RepairWithheld { node, why } => format!("node {node} is not repaired: {why}"),
+            Self::Breaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
+            Self::Breaker { pool, why: None } => format!("repair goes on in pool {pool}"),
+            Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
+            Self::Rebooted { machine, trouble: None } => {
+                format!("the cloud has taken the reboot of machine {}", machine.id)
+            }
+            Self::Rebooted { machine, trouble: Some(why) } => {
+                format!("the reboot of machine {} is not tried again: {why}", machine.id)
+            }
+            Self::RebootOver { machine, cured } => {
+                format!("the reboot has {} machine {}", if *cured { "cured" } else { "not cured" }, machine.id)
+            }
+
+            Self::Buy(buy) => buying(buy),
+            Self::Reserved { purchase, pods: keys } => format!("purchase {purchase} also has room for {}", pods(keys)),
+            Self::Waiting { pods: keys, wait } => {
+                format!("no node for {}: {:?}: {}", pods(keys), wait.reason, wait.detail)
+            }
+            Self::TrialOver { node, used: true } => format!("the new node {node} is in use"),
+            Self::TrialOver { node, used: false } => format!("the new node {node} has gone unused"),
+            Self::Sweep { stopped: Some(why) } => why.clone(),
+            Self::Sweep { stopped: None } => "machines that have no Node are deleted again".to_owned(),
+            Self::Remove(removal) => removing(removal),
+            Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
+            Self::Unneeded { node } => format!("node {node} is not needed"),
+            Self::CalledOff { id, why } => format!("move {id} is called off: {why}"),
+            Self::Approved { purchases } => format!("approved {}", operations("purchase", purchases)),
+            Self::Refused { purchases, why, .. } => format!("refused {}: {why}", operations("purchase", purchases)),
+
+            Self::Checkpoint { seq, after_gap, .. } => {
+                let lost = if *after_gap { ", with earlier messages lost; all services begin again" } else { "" };
+                format!("stored a checkpoint of message {seq}{lost}")
+            }
+
+            Self::Sizes { conventions, sizes } => {
+                format!("{} lists {}", conventions.provider, counted(sizes.len(), "size"))
+            }
+            Self::CloudPoolSeen(pool) => {
+                format!("cloud pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
+            }
+            Self::CloudPoolGone(name) => format!("cloud pool {name} is gone"),
+            Self::CloudAnswers { upgrading: true } => "the cloud is upgrading the cluster".to_owned(),
+            Self::CloudAnswers { upgrading: false } => "the cloud answers".to_owned(),
+            Self::CloudTrouble { detail } => detail.clone(),
+
+            Self::Ordered(order) => match order.from {
+                Some(from) if order.is_withdrawal() => {
+                    format!(
+                        "lowering the unfilled count of cloud pool {} from {from} to {}",
+                        order.cloud_pool, order.to
+                    )
+                }
+                Some(from) => format!("growing cloud pool {} from {from} to {}", order.cloud_pool, order.to),
+                None => format!("creating cloud pool {} with {}", order.cloud_pool, counted(order.to as usize, "node")),
+            },
+            Self::OrderPlaced { cloud_pool } => format!("the cloud has taken the order for {cloud_pool}"),
+            Self::OrderUnclear { cloud_pool, detail } => {
+                format!("the order for {cloud_pool} may or may not have been taken: {detail}")
+            }
+            Self::OrderDropped { cloud_pool } => {
+                format!("cloud pool {cloud_pool} has changed, so its order is made anew")
+            }
+            Self::OrderFailed { cloud_pool, failure } => {
+                format!("the order for {cloud_pool} failed: {}", failure.detail)
+            }
+            Self::Held { purchase } => format!("the node of purchase {purchase} is held for its pods"),
+            Self::HoldLapsed { node, .. } => format!("node {node} is slow to start, and is held no longer"),
+            Self::Arrived { purchase, node, .. } => format!("node {node} is ready (purchase {purchase})"),
+            Self::Steered { purchase, bound } => {
+                format!("bound {} to the node of purchase {purchase}", counted(*bound as usize, "pod"))
+            }
+            Self::Delivered { purchase } => format!("purchase {purchase} is complete"),
+            Self::Failed { purchase, failure } => format!("purchase {purchase} failed: {}", failure.detail),
+            Self::WouldDo { operations: ids } => format!("dry run: would carry out {}", operations("operation", ids)),
+
+            Self::Vetted { id } => format!("the pods of move {id} may be evicted"),
+            Self::Released { machine, pods: keys } => {
+                format!("starting the successors of {} on machine {}", pods(keys), machine.id)
+            }
+            Self::Excluded(machine) => format!("took the node of machine {} out of the load balancers", machine.id),
+            Self::MoveStarted { id } => format!("move {id} has started"),
+            Self::Tainted(machine) => format!("tainted the node of machine {}", machine.id),
+            Self::Draining(machine) => format!("draining the node of machine {}", machine.id),
+            Self::Evicted { machine, pods: keys } => format!("evicted {} from machine {}", pods(keys), machine.id),
+            Self::Emptied(machine) => format!("the pods of machine {} are gone", machine.id),
+            Self::Drained(machine) => format!("machine {} is drained", machine.id),
+            Self::Deleting(machine) => format!("deleting machine {} of {}", machine.id, machine.cloud_pool),
+            Self::DeleteUnclear { machine, detail } => {
+                format!("the delete of machine {} may or may not have been taken: {detail}", machine.id)
+            }
+            Self::Spared { machine, why } => format!("machine {} is kept after all: {why}", machine.id),
+            Self::Deleted(machine) => format!("the cloud has taken the delete of machine {}", machine.id),
+            Self::Lingering(machine) => format!("machine {} is gone, so its Node is deleted", machine.id),
+            Self::Lifted { node } => format!("lifted loadline's marks from node {node}"),
+            Self::Retiring { cloud_pool } => format!("deleting the empty cloud pool {cloud_pool}"),
+            Self::Retired { cloud_pool } => format!("done with the empty cloud pool {cloud_pool}"),
+            Self::Told { notice } => format!("wrote Kubernetes Events up to notice {notice}"),
+
+            Self::Tenancy(event) => event.sentence(),
+            Self::Demand(event) => event.sentence(),
+            Self::Replicas(event) => event.sentence(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_from_outside_cannot_drive_a_terminal() {
+        let trouble = Event::CloudTrouble { detail: "bad\u{1b}[2J\nnews é".to_owned() };
+        assert_eq!(trouble.sentence(), "bad\\u{1b}[2J\\nnews é");
+    }
+}

@@ -1,0 +1,35 @@
+//! Looks up what an event is about. The state must be the one before the event's message.
+
+use loadline_types::Key;
+
+use super::{Event, EventSubject};
+use crate::{OpId, State};
+
+impl State {
+    /// The purchases and disruptions that the event is a step of.
+    pub fn operations_of(&self, event: &Event) -> Vec<OpId> {
+        match event.subject() {
+            EventSubject::Operations(ids) | EventSubject::PodsAndOperations(_, ids) => ids.to_vec(),
+            EventSubject::Order(cloud_pool) => {
+                self.orders().get(cloud_pool).map(|open| open.order.purchases.clone()).unwrap_or_default()
+            }
+            EventSubject::Machine(machine) => {
+                let terminating = self.departures().filter(|(_, departure)| departure.leaving.machine == *machine);
+                terminating.map(|(disruption, _)| disruption.id).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn pods_of<'a>(&'a self, event: &'a Event) -> Vec<&'a Key> {
+        match event.subject() {
+            EventSubject::Pods(pods) | EventSubject::PodsAndOperations(pods, _) => pods.iter().collect(),
+            EventSubject::PodRefs(pods) => pods.iter().map(|pod| &pod.key).collect(),
+            EventSubject::GatedPods(shape) => {
+                let queue = self.tenancy.admissions().queues.get(&shape);
+                queue.into_iter().flat_map(|queue| &queue.held).map(|(_, pod)| pod).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

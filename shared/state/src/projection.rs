@@ -1,0 +1,182 @@
+//! The cluster as it will be once everything under way has finished.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use loadline_types::{
+    CloudPool, Host, Machine, MachineState, Machines, Modeller, Node, Offer, Phase, Pod, Readiness, Shape, Snapshot,
+    Timestamp, Wait, WaitReason,
+};
+
+use crate::{OpId, Purchase, Stage, State};
+
+/// Of the machines that someone else has ordered and the cloud does not list, so many count as room.
+const MOST_UNLISTED: u32 = 1_000;
+
+fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
+    Some((&purchase.buy.cloud_pool, purchase.machine.as_deref()?))
+}
+
+impl State {
+    /// The Node of each machine that has one, by the machine's ID.
+    pub fn nodes_by_machine(&self) -> BTreeMap<&str, &Node> {
+        let machines = Machines::new(&self.market);
+        self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
+    }
+
+    /// A copy with what an outlook and a move need, and only these pods. Calls that run side by side each hold one.
+    pub fn excerpt(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+        Self {
+            writers: self.writers.clone(),
+            cluster: self.cluster.with_only(keep),
+            market: self.market.clone(),
+            cloud: self.cloud.clone(),
+            provisioning: self.provisioning.excerpt(),
+            disruption: self.disruption.excerpt(),
+            repair: self.repair.excerpt(),
+            ..Self::default()
+        }
+    }
+
+    /// The planner's input, and which of its hosts stand for purchases.
+    pub fn outlook(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
+        let mut snapshot = Snapshot::new(&self.cluster, &self.market, now);
+        // Only ever looked up, so their order cannot show.
+        let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())
+            .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.as_ref()?.parts(), index)))
+            .collect();
+        let leaving: Vec<usize> =
+            self.departures().filter_map(|(_, one)| joined.get(&one.leaving.machine.parts()).copied()).collect();
+        let withdrawn = self.no_longer_offered(&snapshot.offers);
+        let offers: BTreeMap<&str, &Offer> =
+            snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
+        let host_of = |purchase: &Purchase| joined.get(&machine_of(purchase)?).copied();
+        let hosts: Vec<Option<usize>> = self.purchases().values().map(host_of).collect();
+        let strays = self.unaccounted_machines(|machine| joined.contains_key(&machine));
+
+        let mut purchases = BTreeMap::new();
+        for (purchase, host) in self.purchases().values().zip(hosts) {
+            let index = match host {
+                Some(index) => index,
+                None => {
+                    let Some(offer) = offers.get(purchase.buy.cloud_pool.as_str()) else { continue };
+                    snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.buy.id.0), offer));
+                    snapshot.hosts.len() - 1
+                }
+            };
+            snapshot.hosts[index].reserved = purchase.buy.pods.iter().cloned().collect();
+            purchases.insert(index, purchase.buy.id);
+        }
+
+        leaving.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
+        for host in &mut snapshot.hosts {
+            if host.phase == Phase::Starting
+                && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_declined(node))
+            {
+                host.node = Arc::clone(node);
+                host.phase = if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
+            }
+            if host.node.removing_until.is_some() && self.lifting().contains(&host.node.name) {
+                host.phase = if host.node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
+                host.node = Arc::new(host.node.unmarked());
+            }
+        }
+
+        for (cloud_pool, machine) in strays {
+            let Some(offer) = offers.get(cloud_pool) else { continue };
+            let timeout = self.cluster.pools.get(&offer.pool).map(|pool| pool.scale_up.timeout).unwrap_or_default();
+            let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
+            let overdue = self.cloud.machines().get(&machine.id).is_some_and(|since| *since + timeout <= now);
+            if overdue || matches!(machine.state, MachineState::Failed(_)) {
+                host.phase = Phase::Down;
+            }
+            snapshot.hosts.push(host);
+        }
+
+        for cloud in self.market.pools.values() {
+            let awaited = self.unfilled_is_overdue_at(cloud).is_some_and(|overdue| now < overdue);
+            let Some(offer) = offers.get(cloud.name.as_str()).filter(|_| awaited) else { continue };
+            let unlisted =
+                (0..self.unfilled(cloud).min(MOST_UNLISTED)).map(|at| format!("unlisted-{}-{at}", cloud.name));
+            snapshot.hosts.extend(unlisted.map(|name| Host::coming(&name, offer)));
+        }
+        snapshot.hostless = self.hostless(&snapshot.hosts);
+
+        let (for_all, left_to_others) = (self.nothing_for_sale(now), self.left_to_others());
+        for offer in &mut snapshot.offers {
+            let theirs = || left_to_others(&offer.cloud_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
+            offer.unavailable = for_all.clone().or_else(theirs).or_else(|| self.not_for_sale(offer, now));
+        }
+        (snapshot, purchases)
+    }
+
+    /// Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
+    fn unaccounted_machines(&self, has_joined: impl Fn((&str, &str)) -> bool) -> Vec<(&str, &Machine)> {
+        let leaving = self.departures().map(|(_, departure)| departure.leaving.machine.parts());
+        let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(leaving).collect();
+        (self.market.pools.values())
+            .flat_map(|cloud| cloud.machines.iter().map(|machine| (cloud.name.as_str(), machine)))
+            .filter(|(cloud_pool, machine)| {
+                let id = (*cloud_pool, machine.id.as_str());
+                machine.state != MachineState::Deleting && !has_joined(id) && !accounted.contains(&id)
+            })
+            .collect()
+    }
+
+    /// What is on its way in these cloud pools still counts, though nothing more can be bought in them.
+    fn no_longer_offered(&self, offers: &[Offer]) -> Vec<Offer> {
+        let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.cloud_pool.as_str()).collect();
+        let mut modeller = None;
+        let others = self.market.pools.values().filter(|cloud| !offered.contains(cloud.name.as_str()));
+        let model = |cloud: &Arc<CloudPool>| {
+            let pool = cloud.owner(&self.cluster)?;
+            modeller.get_or_insert_with(|| Modeller::new(&self.cluster, &self.market)).of_cloud_pool(pool, cloud)
+        };
+        others.filter_map(model).collect()
+    }
+
+    /// The machines of each pool that its hosts leave out.
+    fn hostless(&self, hosts: &[Host]) -> BTreeMap<String, u32> {
+        let mut counts = self.machines_by_pool();
+        for purchase in self.purchases().values().filter(|it| it.stage == Stage::Proposed || it.buy.dry_run) {
+            let count = counts.entry(&purchase.buy.pool).or_default();
+            *count = count.saturating_add(1);
+        }
+        for member in hosts.iter().filter_map(|host| host.member.as_ref()) {
+            counts.entry(&member.pool).and_modify(|count| *count = count.saturating_sub(1));
+        }
+        counts.into_iter().filter(|(_, count)| *count > 0).map(|(pool, count)| (pool.to_owned(), count)).collect()
+    }
+
+    /// Why nothing at all can be bought now.
+    fn nothing_for_sale(&self, now: Timestamp) -> Option<Wait> {
+        if self.is_buying_paused(now) {
+            return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
+        }
+        let denied = self.cloud.denied().filter(|denied| now < denied.until).map(|denied| &denied.why);
+        Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.trouble().or(denied)?))
+    }
+
+    fn not_for_sale(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+        if let Some(aside) = self.cloud.set_aside().get(&offer.size).filter(|aside| now < aside.until) {
+            let detail = format!("{} is set aside for now: {}", offer.size, aside.why);
+            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
+        }
+        let cloud = self.market.pools.get(&offer.cloud_pool);
+        if cloud.and_then(|cloud| self.unfilled_is_overdue_at(cloud)).is_some_and(|overdue| overdue <= now) {
+            let detail = format!("the cloud has not built all that {} was asked for already", offer.cloud_pool);
+            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
+        }
+        let is_no_larger = |size: &String| {
+            let both = self.market.sizes.get(size).zip(self.market.sizes.get(&offer.size));
+            both.is_some_and(|(refused, own)| {
+                refused.allocatable.iter().all(|(name, it)| it <= own.allocatable.get(name))
+            })
+        };
+        let mut refusals = self.cloud.over_quota().iter().filter(|(_, refusal)| now < refusal.until);
+        let (_, refusal) = refusals.find(|(size, _)| **size == offer.size || is_no_larger(size))?;
+        Some(Wait::new(WaitReason::CloudQuota, &refusal.why))
+    }
+}

@@ -1,0 +1,271 @@
+//! Folding a purchase, from its proposal to its end.
+
+use loadline_types::{Key, Period};
+
+use super::{BoughtFor, Buy, Failure, FailureKind, Hold, OpenOrder, Order, Purchase, Purpose, Stage};
+use crate::{OpId, Role, SetAside, State, cloud::UNKNOWN_MACHINES, event::At};
+
+impl State {
+    pub(crate) fn proposed(&mut self, buy: &Buy, at: At) {
+        if buy.id <= self.provisioning.last_op {
+            return;
+        }
+        self.provisioning.last_op = buy.id;
+        let pods: Vec<Key> = buy.pods.iter().cloned().collect();
+        for pod in &pods {
+            let had_node =
+                |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.hold != Hold::NotYet);
+            if self.provisioning.reserved.get(pod).is_some_and(had_node) {
+                self.miss(pod, "the node bought for it turned out not to fit it", at);
+            }
+        }
+        let buy = Buy { pods: Default::default(), ..buy.clone() };
+        let (stage, bought_for) = (Stage::Proposed, BoughtFor { at: at.now, ..BoughtFor::default() });
+        let purchase =
+            Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, hold: Hold::NotYet, bought_for };
+        self.provisioning.purchases.insert(self.provisioning.last_op, purchase);
+        self.reserve(self.provisioning.last_op, &pods);
+    }
+
+    pub(crate) fn reserve(&mut self, id: OpId, pods: &[Key]) {
+        for pod in pods {
+            if !self.is_waiting(pod) || !self.provisioning.purchases.contains_key(&id) {
+                continue;
+            }
+            self.unanswer(pod);
+            self.provisioning.reserved.insert(pod.clone(), id);
+            if let Some((purchase, known)) = self.provisioning.purchases.get_mut(&id).zip(self.cluster.pod(pod)) {
+                purchase.buy.pods.insert(pod.clone());
+                purchase.bought_for.shapes.entry(known.shape).or_insert_with(|| pod.namespace().to_owned());
+            }
+        }
+    }
+
+    /// The first miss costs nothing, since one wrong estimate explains it.
+    fn miss(&mut self, pod: &Key, why: &str, at: At) {
+        let strikes = self.provisioning.misses.get(pod).map_or(1, |earlier| earlier.strikes.saturating_add(1));
+        let wait = if strikes == 1 { Period::ZERO } else { self.periods(Role::Sizer).set_aside.escalated(strikes - 1) };
+        self.provisioning.misses.insert(pod.clone(), SetAside { until: at.now + wait, strikes, why: why.to_owned() });
+    }
+
+    /// Moves a purchase on, if it is at a stage that `from` accepts.
+    fn shift(&mut self, id: OpId, from: impl Fn(&Stage) -> bool, to: Stage, at: At) -> Option<&mut Purchase> {
+        let purchase = self.provisioning.purchases.get_mut(&id).filter(|purchase| from(&purchase.stage))?;
+        (purchase.stage, purchase.since, purchase.seq) = (to, at.now, at.seq);
+        Some(purchase)
+    }
+
+    pub(crate) fn approved(&mut self, ids: &[OpId], at: At) {
+        for id in ids {
+            if let Some(purchase) = self.shift(*id, |stage| *stage == Stage::Proposed, Stage::Approved, at) {
+                let pool = purchase.buy.pool.clone();
+                self.provisioning.last_purchase.insert(pool, at.now);
+            }
+        }
+    }
+
+    pub(crate) fn refused(&mut self, ids: &[OpId], for_money: bool, why: &str, at: At) {
+        self.provisioning.capped |= for_money;
+        for id in ids {
+            if self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Proposed) {
+                self.abandon(*id, why, at);
+            }
+        }
+    }
+
+    /// An order counts only if every purchase in it is approved.
+    pub(crate) fn ordered(&mut self, order: &Order, at: At) {
+        let approved =
+            |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved);
+        if self.provisioning.orders.contains_key(&order.cloud_pool) || !order.purchases.iter().all(approved) {
+            return;
+        }
+        for id in &order.purchases {
+            // It keeps the time of its approval, which runs on if the order is dropped.
+            self.provisioning.purchases.entry(*id).and_modify(|purchase| purchase.stage = Stage::Ordering);
+        }
+        let open = OpenOrder {
+            order: order.clone(),
+            since: at.now,
+            seq: at.seq,
+            doubt_until: None,
+            unclear: 0,
+            refusal: None,
+        };
+        self.provisioning.orders.insert(order.cloud_pool.clone(), open);
+    }
+
+    /// Gives the purchases of the order that have no machine. Those that have one were placed, whatever else is said.
+    fn close_order(&mut self, cloud_pool: &str, at: At) -> Vec<OpId> {
+        let Some(open) = self.provisioning.orders.remove(cloud_pool) else { return Vec::new() };
+        if let Some(until) = open.doubt_until {
+            self.unsettle(cloud_pool, until, at);
+        }
+        // No purchase backs off for a withdrawal that fails, so this is what spaces the tries.
+        if open.order.is_withdrawal() {
+            self.unsettle(cloud_pool, at.now + self.periods(at.role).doubt, at);
+        }
+        let has_machine =
+            |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
+        let (placed, rest): (Vec<OpId>, Vec<OpId>) = open.order.purchases.into_iter().partition(has_machine);
+        placed.into_iter().for_each(|id| self.placed(id, at));
+        rest
+    }
+
+    fn placed(&mut self, id: OpId, at: At) {
+        if let Some(purchase) = self.shift(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
+            let buy = purchase.buy.clone();
+            self.note_replacement(buy.purpose, true);
+            self.notice_bought(&buy);
+        }
+    }
+
+    pub(crate) fn order_placed(&mut self, cloud_pool: &str, at: At) {
+        self.cloud.call_was_allowed();
+        self.close_order(cloud_pool, at).into_iter().for_each(|id| self.placed(id, at));
+    }
+
+    pub(crate) fn order_unclear(&mut self, cloud_pool: &str, at: At) {
+        let until = at.now + self.periods(at.role).doubt;
+        if let Some(open) = self.provisioning.orders.get_mut(cloud_pool) {
+            open.doubt_until = Some(until);
+            open.unclear = open.unclear.saturating_add(1);
+        }
+    }
+
+    pub(crate) fn order_dropped(&mut self, cloud_pool: &str, at: At) {
+        let expected = self.provisioning.orders.get(cloud_pool).and_then(|open| open.order.from).unwrap_or(0);
+        for id in self.close_order(cloud_pool, at) {
+            self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
+        }
+        if self.market.pools.get(cloud_pool).is_some_and(|pool| pool.target > expected) {
+            self.plan_again(UNKNOWN_MACHINES, at);
+        }
+    }
+
+    pub(crate) fn order_failed(&mut self, cloud_pool: &str, failure: &Failure, at: At) {
+        match self.provisioning.orders.get_mut(cloud_pool) {
+            Some(open) if open.doubt_until.is_some_and(|until| at.now < until) => open.refusal = Some(failure.clone()),
+            _ => self.close_order(cloud_pool, at).into_iter().for_each(|id| self.failed(id, failure, at)),
+        }
+    }
+
+    pub(crate) fn held(&mut self, id: OpId, at: At) {
+        if let Some(purchase) =
+            self.provisioning.purchases.get_mut(&id).filter(|purchase| purchase.hold == Hold::NotYet)
+        {
+            purchase.hold = Hold::Since(at.now);
+        }
+    }
+
+    pub(crate) fn hold_lapsed(&mut self, id: OpId, node: &str) {
+        self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.hold = Hold::Over);
+        self.disruption.request_untaint(node.to_owned());
+    }
+
+    pub(crate) fn arrived(&mut self, id: OpId, node: &str, steer: bool, at: At) {
+        if let Some(purchase) = self.provisioning.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed)
+        {
+            self.demands.note_start(&purchase.buy.size, at.now - purchase.since);
+        }
+        let steering = Stage::Steering { node: node.to_owned() };
+        let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, steering, at).cloned() else { return };
+        self.end_back_offs(&purchase.buy, at);
+        if let Purpose::Replacement(replaced) = purchase.buy.purpose {
+            self.set_vetted(replaced, false);
+        }
+        self.begin_trial(purchase, node, at);
+        if !steer {
+            self.steered(id, at);
+        }
+    }
+
+    pub(crate) fn steered(&mut self, id: OpId, at: At) {
+        let Some(Stage::Steering { node }) =
+            self.provisioning.purchases.get(&id).map(|purchase| purchase.stage.clone())
+        else {
+            return;
+        };
+        if let Some(purchase) = self.shift(id, |_| true, Stage::Landing { node: node.clone() }, at)
+            && matches!(std::mem::replace(&mut purchase.hold, Hold::Over), Hold::Since(_))
+        {
+            self.disruption.request_untaint(node);
+        }
+    }
+
+    pub(crate) fn delivered(&mut self, id: OpId, at: At) {
+        for pod in self.end_purchase(id).iter().flat_map(|buy| &buy.pods) {
+            self.miss(pod, "the scheduler did not put it on the node bought for it", at);
+        }
+    }
+
+    pub(crate) fn failed(&mut self, id: OpId, failure: &Failure, at: At) {
+        let Some(Purchase { buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else { return };
+        if self.back_off(&buy, stage == Stage::Placed, failure, at) {
+            buy.pods.iter().for_each(|pod| self.miss(pod, &failure.detail, at));
+        }
+        match machine {
+            Some(machine) if failure.kind != FailureKind::NotUsable => self.cloud.abandon_machine(machine),
+            None if stage == Stage::Placed => self.cloud.abandon_count(&buy.cloud_pool),
+            Some(_) | None => {}
+        }
+        self.provisioning.last_purchase.remove(&buy.pool);
+        self.note_replacement(buy.purpose, false);
+        if failure.kind != FailureKind::Void {
+            self.notice_failure(&buy, failure);
+        }
+        self.abandon(id, &failure.detail, at);
+    }
+
+    /// Ends every purchase that has not been ordered.
+    pub(crate) fn plan_again(&mut self, why: &str, at: At) {
+        let unordered =
+            self.provisioning.purchases.values().filter(|one| matches!(one.stage, Stage::Proposed | Stage::Approved));
+        for buy in unordered.map(|purchase| purchase.buy.clone()).collect::<Vec<_>>() {
+            self.provisioning.last_purchase.remove(&buy.pool);
+            self.abandon(buy.id, why, at);
+        }
+    }
+
+    fn abandon(&mut self, id: OpId, why: &str, at: At) {
+        if let Some(Purpose::Replacement(replaced)) = self.end_purchase(id).map(|buy| buy.purpose) {
+            self.call_off(replaced, &format!("its replacement could not be bought: {why}"), at);
+        }
+    }
+
+    /// Its pods that still wait are planned again.
+    pub(crate) fn end_purchase(&mut self, id: OpId) -> Option<Buy> {
+        let buy = self.provisioning.purchases.remove(&id)?.buy;
+        buy.pods.iter().for_each(|pod| self.ask_again(pod));
+        Some(buy)
+    }
+
+    pub(crate) fn rehearsed(&mut self, id: OpId, at: At) {
+        self.shift(id, |stage| *stage == Stage::Approved, Stage::WouldDo, at);
+        self.rehearsed_move(id);
+        // It was proposed in a dry run that has since ended.
+        if !self.is_dry_run() {
+            self.forget_rehearsals();
+        }
+    }
+
+    pub(crate) fn forget_rehearsals(&mut self) {
+        self.disruption.forget_rehearsed_removals(None);
+        self.end_rehearsals(|_| true);
+    }
+
+    pub(crate) fn forget_rehearsals_without_cause(&mut self) {
+        self.end_rehearsals(|buy| buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::Room));
+    }
+
+    fn end_rehearsals(&mut self, over: impl Fn(&Buy) -> bool) {
+        let ended = self
+            .provisioning
+            .purchases
+            .values()
+            .filter(|purchase| purchase.stage == Stage::WouldDo && over(&purchase.buy));
+        for id in ended.map(|purchase| purchase.buy.id).collect::<Vec<_>>() {
+            self.end_purchase(id);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A purchase: what is proposed, and how far it has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_types::{Key, MachineRef, Money, ShapeId, Timestamp, tenant::Payers};
+use serde::{Deserialize, Serialize};
+
+use crate::OpId;
+
+/// A proposal to buy one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Buy {
+    pub id: OpId,
+    pub pool: String,
+    pub size: String,
+    pub cloud_pool: String,
+    pub adopted: bool,
+    pub price: Money,
+    pub purpose: Purpose,
+    /// The waiting pods that it is for.
+    pub pods: BTreeSet<Key>,
+    pub payers: Payers,
+    /// It is only for pods that no budget may refuse: successors, and those of exempt namespaces.
+    pub excused: bool,
+    /// Proposed in a dry run, and so never to be carried out.
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Purpose {
+    #[default]
+    Pods,
+    MinNodes,
+    /// Ahead of its pods, for a demand or for headroom.
+    Room,
+    /// To take the pods of this move.
+    Replacement(OpId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Purchase {
+    pub buy: Buy,
+    pub stage: Stage,
+    /// When it reached this stage, and in which message.
+    pub since: Timestamp,
+    pub seq: u64,
+    pub machine: Option<String>,
+    pub hold: Hold,
+    #[serde(default)]
+    pub bought_for: BoughtFor,
+}
+
+/// What a purchase was proposed for. Unlike its list of pods, it stays when they stop waiting.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct BoughtFor {
+    pub at: Timestamp,
+    /// Each with its namespace.
+    pub shapes: BTreeMap<ShapeId, String>,
+    pub one_is_bound: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Stage {
+    Proposed,
+    Approved,
+    /// Part of an [`Order`] that the cloud has not confirmed.
+    Ordering,
+    /// The cloud is building it.
+    Placed,
+    /// Its node is usable, and its pods are being bound.
+    Steering {
+        node: String,
+    },
+    /// Its room stays reserved until the observers show the pods on it.
+    Landing {
+        node: String,
+    },
+    /// Ended by a dry run. It stays, as imagined room, so that it is not proposed again.
+    WouldDo,
+}
+
+/// The cordon that keeps a new node empty until its pods can be bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Hold {
+    NotYet,
+    Since(Timestamp),
+    Over,
+}
+
+impl Purchase {
+    pub fn machine_ref(&self) -> Option<MachineRef> {
+        Some(MachineRef { cloud_pool: self.buy.cloud_pool.clone(), id: self.machine.clone()? })
+    }
+}
+
+/// Why a purchase did not end in a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum FailureKind {
+    /// Nothing is wrong with the size: the approval lapsed, or things changed. Plan again.
+    Void,
+    /// Sold out, rejected or never built. The size is set aside.
+    Size,
+    /// The account has room for only so many more machines.
+    Quota { left: u32 },
+    /// The token may not do this. Nothing is bought for a while.
+    Denied,
+    /// Its machine runs, and has no Node. That is taken for the size's fault until a second size does the same.
+    NeverJoined,
+    /// Its Node did not become usable, which a dearer size would not change.
+    NotUsable,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+}

@@ -1,0 +1,111 @@
+//! Provisioning's part of the state.
+
+use std::collections::BTreeMap;
+
+use loadline_types::{Key, Timestamp, Wait, WorkloadKey};
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, FailureKind, OpenOrder, Purchase, Stage, Trials};
+use crate::{OpId, SetAside};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub(crate) struct Provisioning {
+    /// Waiting pods that have neither a purchase nor a reason yet.
+    pub(super) unanswered: BTreeMap<Key, Arrival>,
+    pub(super) waits: BTreeMap<Key, Explained>,
+    /// The purchase that each waiting pod is to land on.
+    pub(super) reserved: BTreeMap<Key, OpId>,
+    /// Waiting pods that did not land on a node bought for them.
+    pub(super) misses: BTreeMap<Key, SetAside>,
+    pub(super) trials: Trials,
+    /// Owners that last asked for more pods, and when.
+    pub(super) growing: BTreeMap<WorkloadKey, Timestamp>,
+
+    pub(super) last_op: OpId,
+    pub(super) purchases: BTreeMap<OpId, Purchase>,
+    /// By cloud pool.
+    pub(super) orders: BTreeMap<String, OpenOrder>,
+    /// The gate has refused for lack of money, so plans keep within what is left.
+    pub(super) capped: bool,
+    /// By pool.
+    pub(super) last_purchase: BTreeMap<String, Timestamp>,
+}
+
+/// When, and in which message, a pod came to need an answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Arrival {
+    pub at: Timestamp,
+    pub seq: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Explained {
+    pub wait: Wait,
+    /// Since when it has had this reason code.
+    pub since: Timestamp,
+}
+
+impl Provisioning {
+    pub(crate) fn purchases(&self) -> &BTreeMap<OpId, Purchase> {
+        &self.purchases
+    }
+
+    /// With only the operations that are under way.
+    pub(crate) fn excerpt(&self) -> Self {
+        Self { purchases: self.purchases.clone(), orders: self.orders.clone(), ..Self::default() }
+    }
+
+    /// Purchases and disruptions draw their IDs from one sequence.
+    pub(crate) fn note_op(&mut self, id: OpId) {
+        self.last_op = self.last_op.max(id);
+    }
+
+    /// Gives a node pool's new machines to its open purchases, oldest first. Returns the machines that are left over,
+    /// and how many purchases still have none.
+    pub(crate) fn assign_machines(&mut self, cloud_pool: &str, machines: Vec<String>) -> (Vec<String>, usize) {
+        // Before an order may have been sent, a new machine is someone else's.
+        let sent = self.orders.get(cloud_pool).is_some_and(|order| order.doubt_until.is_some());
+        let mut open = self.purchases.values_mut().filter(|purchase| {
+            purchase.buy.cloud_pool == cloud_pool
+                && purchase.machine.is_none()
+                && (purchase.stage == Stage::Placed || purchase.stage == Stage::Ordering && sent)
+        });
+        let mut unexpected = Vec::new();
+        for machine in machines {
+            match open.next() {
+                Some(purchase) => purchase.machine = Some(machine),
+                None => unexpected.push(machine),
+            }
+        }
+        (unexpected, open.count())
+    }
+
+    pub(crate) fn unassign_machine(&mut self, id: &str) {
+        for purchase in self.purchases.values_mut().filter(|purchase| purchase.machine.as_deref() == Some(id)) {
+            purchase.machine = None;
+        }
+    }
+
+    /// The last leader may have sent any open order, and that call may still be on its way.
+    pub(crate) fn doubt_orders(&mut self, until: Timestamp) {
+        for order in self.orders.values_mut() {
+            order.doubt_until = Some(until);
+            // The journal may be a backup, and the order long overtaken. If it did not land, its pods are planned anew.
+            order.refusal.get_or_insert(Failure::new(FailureKind::Void, "it was ordered before a takeover"));
+        }
+    }
+
+    pub(crate) fn drop_unwanted_rehearsals(&mut self, ids: &[OpId]) {
+        self.purchases.retain(|id, purchase| {
+            !(ids.contains(id) && purchase.stage == Stage::WouldDo && purchase.buy.pods.is_empty())
+        });
+    }
+
+    pub(crate) fn forget_pool(&mut self, pool: &str) {
+        self.last_purchase.remove(pool);
+    }
+}

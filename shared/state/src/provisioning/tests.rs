@@ -1,0 +1,77 @@
+use loadline_types::{Key, Period};
+
+use crate::{Buy, Event, Failure, FailureKind, OpId, Order, Role, Stage, State, testing::*};
+
+const ID: OpId = OpId(1);
+
+fn proposed() -> (State, Key) {
+    let mut state = State::default();
+    let pod = state.add_pending_pod("web");
+    state.fold(Event::Buy(Buy {
+        id: ID,
+        cloud_pool: POOL.into(),
+        size: "small".into(),
+        pods: [pod.clone()].into(),
+        ..Buy::default()
+    }));
+    (state, pod)
+}
+
+fn order() -> Event {
+    Event::Ordered(Order { cloud_pool: POOL.into(), to: 1, purchases: vec![ID], ..Order::default() })
+}
+
+#[test]
+fn a_purchase_takes_each_stage_in_turn_and_each_has_its_limit() {
+    let (mut state, _) = proposed();
+    let node = || NODE.to_owned();
+    for (event, stage, limit) in [
+        (Event::Approved { purchases: vec![ID] }, Stage::Approved, Some(Period::mins(2))),
+        (order(), Stage::Ordering, None),
+        (Event::OrderPlaced { cloud_pool: POOL.into() }, Stage::Placed, Some(Period::mins(15))),
+        (
+            Event::Arrived { purchase: ID, node: node(), steer: true },
+            Stage::Steering { node: node() },
+            Some(Period::mins(3)),
+        ),
+        (
+            Event::Steered { purchase: ID, bound: 1 },
+            Stage::Landing { node: node() },
+            Some(state.periods(Role::Sizer).landing),
+        ),
+    ] {
+        state.fold(event);
+        let purchase = &state.purchases()[&ID];
+        assert_eq!(
+            (&purchase.stage, state.purchase_times_out_at(purchase).map(|at| at - state.now())),
+            (&stage, limit)
+        );
+    }
+    state.fold(Event::Delivered { purchase: ID });
+    assert!(state.purchases().is_empty());
+}
+
+#[test]
+fn only_the_gate_can_approve_and_nothing_unapproved_is_ordered() {
+    let (mut state, _) = proposed();
+    state.fold_as(Role::Sizer, Event::Approved { purchases: vec![ID] });
+    state.fold(order());
+    assert_eq!((&state.purchases()[&ID].stage, state.orders().len()), (&Stage::Proposed, 0));
+}
+
+#[test]
+fn a_failed_purchase_has_its_pod_planned_again_and_its_size_backed_off() {
+    let (mut state, pod) = proposed();
+    assert!(state.unanswered().is_empty());
+    state.fold(Event::Failed { purchase: ID, failure: Failure::new(FailureKind::Size, "sold out") });
+    assert!(state.purchases().is_empty() && state.unanswered().contains_key(&pod));
+    assert_eq!(state.cloud().set_aside()["small"].until, state.now() + Period::mins(5));
+}
+
+#[test]
+fn a_machine_that_appears_before_the_order_is_sent_is_someone_elses() {
+    let (mut state, pod) = proposed();
+    state.fold(Event::Approved { purchases: vec![ID] });
+    state.list_machines(&["theirs"]);
+    assert!(state.purchases().is_empty() && state.unanswered().contains_key(&pod));
+}

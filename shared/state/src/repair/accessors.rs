@@ -1,0 +1,16 @@
+//! Read-only access to the state of repair.
+
+use std::collections::BTreeMap;
+
+use super::Health;
+use crate::State;
+
+impl State {
+    pub fn health(&self) -> &BTreeMap<String, Health> {
+        &self.repair.health
+    }
+
+    pub fn breakers(&self) -> &BTreeMap<String, String> {
+        &self.repair.breakers
+    }
+}

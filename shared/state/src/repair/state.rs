@@ -1,0 +1,62 @@
+//! Repair's part of the state: each node's health, and the circuit breakers.
+
+use std::collections::BTreeMap;
+
+use loadline_types::{RepairStep, Timestamp};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub(crate) struct Repairs {
+    /// By node.
+    pub(super) health: BTreeMap<String, Health>,
+    /// The pools in which repair has stopped, and why.
+    pub(super) breakers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Health {
+    pub was_ready: bool,
+    /// The most GPUs that it has shown.
+    pub most_gpus: i64,
+    pub sickness: Option<Sickness>,
+    /// When its last reboot was sent, and the boot that it ended.
+    pub rebooted: Option<Timestamp>,
+    pub boot_before: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Sickness {
+    pub since: Timestamp,
+    pub why: String,
+    /// The step that is due.
+    pub wanted: Option<RepairStep>,
+    /// Why none is, though it has been sick for long enough.
+    pub withheld: Option<String>,
+    /// A node has been bought to take its place, and another try buys no second.
+    #[serde(default)]
+    pub replaced: bool,
+}
+
+impl Repairs {
+    /// With only the nodes' health.
+    pub(crate) fn excerpt(&self) -> Self {
+        Self { health: self.health.clone(), ..Self::default() }
+    }
+
+    /// With a reason it opens, and with none it closes.
+    pub(crate) fn set_breaker(&mut self, pool: &str, why: Option<&String>) {
+        match why {
+            Some(why) => self.breakers.insert(pool.to_owned(), why.clone()),
+            None => self.breakers.remove(pool),
+        };
+    }
+
+    pub(crate) fn forget_node(&mut self, node: &str) {
+        self.health.remove(node);
+    }
+}

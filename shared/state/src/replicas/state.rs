@@ -1,0 +1,131 @@
+//! What is known of every autoscaler and member cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use loadline_types::{Key, Pause, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Autoscaler, Blueprint, Change, Gauge, MemberCluster, Plan, Portrait, Propagation, Reach, Rise, Room, Ruling,
+    ScalerId, Site,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Replicas {
+    pub(super) hub: String,
+    /// A cluster is missing until it has been tried since the last takeover.
+    pub(super) reach: BTreeMap<String, Reach>,
+    /// By cluster. One may have run out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) pauses: BTreeMap<String, Pause>,
+    pub(super) members: BTreeMap<String, MemberCluster>,
+    pub(super) rooms: BTreeMap<String, Room>,
+    pub(super) policies: BTreeMap<Key, Arc<Propagation>>,
+    pub(super) scalers: BTreeMap<ScalerId, Arc<Scaler>>,
+
+    /// The autoscalers of each [`Target::identity`].
+    pub(super) by_target: BTreeMap<String, BTreeSet<ScalerId>>,
+    /// Those whose facts have changed since their plan, so that no pass need look at the others.
+    pub(super) touched: BTreeSet<ScalerId>,
+    pub(super) wakes: BTreeSet<(Timestamp, ScalerId)>,
+    /// Those whose plan has tasks, and the message that holds it.
+    pub(super) busy: BTreeMap<ScalerId, u64>,
+}
+
+impl Replicas {
+    pub fn hub(&self) -> &str {
+        &self.hub
+    }
+
+    pub fn reach(&self) -> &BTreeMap<String, Reach> {
+        &self.reach
+    }
+
+    pub fn pauses(&self) -> &BTreeMap<String, Pause> {
+        &self.pauses
+    }
+
+    pub fn members(&self) -> &BTreeMap<String, MemberCluster> {
+        &self.members
+    }
+
+    pub fn rooms(&self) -> &BTreeMap<String, Room> {
+        &self.rooms
+    }
+
+    pub fn policies(&self) -> &BTreeMap<Key, Arc<Propagation>> {
+        &self.policies
+    }
+
+    pub fn scalers(&self) -> &BTreeMap<ScalerId, Arc<Scaler>> {
+        &self.scalers
+    }
+
+    pub fn by_target(&self) -> &BTreeMap<String, BTreeSet<ScalerId>> {
+        &self.by_target
+    }
+
+    pub fn touched(&self) -> &BTreeSet<ScalerId> {
+        &self.touched
+    }
+
+    pub fn wakes(&self) -> &BTreeSet<(Timestamp, ScalerId)> {
+        &self.wakes
+    }
+
+    pub fn busy(&self) -> &BTreeMap<ScalerId, u64> {
+        &self.busy
+    }
+}
+
+/// All that is known of one autoscaler.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Scaler {
+    /// `None` once it is deleted, while something of it is still to be cleared away.
+    pub spec: Option<Arc<Autoscaler>>,
+    pub shown: u64,
+    pub blueprint: Option<Arc<Blueprint>>,
+    /// By name.
+    pub portraits: BTreeMap<String, Arc<Portrait>>,
+    /// By provider.
+    pub gauges: BTreeMap<String, Gauge>,
+    /// These four are by cluster.
+    pub sites: BTreeMap<String, Site>,
+    pub announced: BTreeMap<String, Rise>,
+    pub failures: BTreeMap<String, String>,
+    /// The count that was last written, and when.
+    pub written: BTreeMap<String, (u32, Timestamp)>,
+
+    pub ruling: Option<Arc<Ruling>>,
+    pub halted: Option<String>,
+    pub plan: Arc<Plan>,
+    /// Oldest first.
+    pub changes: Vec<Change>,
+}
+
+impl Replicas {
+    pub fn is_up(&self, cluster: &str) -> bool {
+        self.reach.get(cluster) == Some(&Reach::Up)
+    }
+
+    /// Whether an autoscaler may use a cluster. On the hub it touches only its own namespace's workload.
+    pub fn allows(&self, cluster: &str, id: &ScalerId) -> bool {
+        cluster == self.hub || self.members.get(cluster).is_some_and(|member| member.allows(id.key().namespace()))
+    }
+}
+
+impl Scaler {
+    /// Whether it has, or may have, anything in a member.
+    pub fn concerns_members(&self, hub: &str) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.federation.is_some())
+            || self.blueprint.as_ref().is_some_and(|blueprint| blueprint.policy.is_some())
+            || self.sites.keys().any(|cluster| cluster != hub)
+    }
+}

@@ -1,0 +1,111 @@
+//! The one state of a cluster. Each state machine keeps its part private, and only the fold changes it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
+
+use loadline_types::{Cluster, Kind, Market, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Cloud, Identity, Periods, Role, Settings, demand::Demands, disruption::Disruptions, kube_events::Notices,
+    provisioning::Provisioning, repair::Repairs, replicas::Replicas, tenancy::Tenancy,
+};
+
+/// Its serialized form is a checkpoint's, less what [`Self::restate`] gives. The flattened parts are stored side by side.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct State {
+    /// The last message folded.
+    pub seq: u64,
+    /// The last message that was more than a sign of life.
+    pub changed: u64,
+    pub(crate) identity: Identity,
+    pub(crate) writers: BTreeMap<Role, Writer>,
+    /// The message in which quota-gate or scaler-executor last took over.
+    pub(crate) last_start: u64,
+    #[serde(skip)]
+    pub cluster: Cluster,
+
+    pub market: Market,
+    pub(crate) cloud: Cloud,
+
+    #[serde(flatten)]
+    pub(crate) provisioning: Provisioning,
+    #[serde(flatten)]
+    pub(crate) disruption: Disruptions,
+    #[serde(flatten)]
+    pub(crate) repair: Repairs,
+    pub(crate) tenancy: Tenancy,
+    pub(crate) demands: Demands,
+    pub(crate) replicas: Replicas,
+    #[serde(flatten)]
+    pub(crate) kube_events: Notices,
+}
+
+/// What is known of a service's active replica.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Writer {
+    pub settings: Settings,
+    /// Its last message.
+    pub seq: u64,
+    pub now: Timestamp,
+    /// The kinds that it has listed in full since it took over.
+    pub listed: BTreeSet<Kind>,
+    /// When the API server last confirmed its watches.
+    pub alive: Option<Timestamp>,
+}
+
+impl State {
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn writers(&self) -> &BTreeMap<Role, Writer> {
+        &self.writers
+    }
+
+    pub fn cloud(&self) -> &Cloud {
+        &self.cloud
+    }
+
+    pub fn tenancy(&self) -> &Tenancy {
+        &self.tenancy
+    }
+
+    pub fn demands(&self) -> &Demands {
+        &self.demands
+    }
+
+    pub fn replicas(&self) -> &Replicas {
+        &self.replicas
+    }
+
+    pub fn settings(&self, role: Role) -> &Settings {
+        static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
+        self.writers.get(&role).map_or(&DEFAULT, |writer| &writer.settings)
+    }
+
+    pub(crate) fn periods(&self, role: Role) -> Periods {
+        self.settings(role).periods
+    }
+
+    /// During a rollout the services may disagree, and then the cautious one wins.
+    pub fn is_dry_run(&self) -> bool {
+        self.settings(Role::Sizer).dry_run || self.settings(Role::ScalerExecutor).dry_run
+    }
+
+    /// Why a service with these settings may not write to this journal.
+    pub fn refuses(&self, service: &Settings) -> Option<String> {
+        // With copied values, the sizer of another cluster's dry run has this `clusterId`, and would stop all purchases.
+        let is_live = [Role::PodObserver, Role::ScalerExecutor].iter().all(|role| !self.settings(*role).dry_run);
+        let unproven = service.identity.kubernetes.is_none() && self.identity.cloud.is_some();
+        self.identity.refuses(&service.identity).or_else(|| {
+            (unproven && service.dry_run && is_live)
+                .then(|| "the journal is a live install's, and this service is in a dry run".to_owned())
+        })
+    }
+}

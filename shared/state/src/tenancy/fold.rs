@@ -1,0 +1,202 @@
+//! Folds into the ledger the events of the other state machines.
+
+use std::collections::BTreeSet;
+
+use loadline_types::{
+    CloudPool, Key, Kind, Namespace, Node, Object, Period, Placement, Pod, Readiness, WaitReason,
+    tenant::{Tenant, TenantId, TenantStatus},
+};
+
+use super::{
+    Estimate, Tenancy,
+    accrual::{Accrued, HOUR},
+    changes::Changes,
+    meters::Rule,
+    start_of_month,
+};
+use crate::{Event, Record, Role, State};
+
+/// A longer silence of every service is a gap in the record.
+const LONGEST_SILENCE: Period = Period::mins(5);
+
+impl State {
+    pub(crate) fn tenancy_before_message(&mut self, record: &Record) {
+        let (then, longest) = (self.tenancy.now(), self.settings(Role::PodObserver).periods.stale.max(LONGEST_SILENCE));
+        self.tenancy.books.advance(record.now, self.cloud.known() && record.now - then <= longest);
+        if record.now > then && record.now.0 / HOUR.as_millis() != then.0 / HOUR.as_millis() {
+            self.tenancy.families.forget_the_gone(record.now);
+            // A month's end brings money.
+            if self.waits().values().any(|known| known.wait.reason == WaitReason::OverBudget) {
+                self.changed = record.seq;
+            }
+        }
+    }
+
+    /// While the state still shows how things were.
+    pub(crate) fn tenancy_before_event(&mut self, event: &Event) {
+        let (cluster, changes) = (&self.cluster, &mut self.tenancy.changes);
+        match event {
+            Event::Seen(Object::Pod(pod)) => self.pod_changes(&pod.key, Some(pod)),
+            Event::Gone(Kind::Pod, name) => self.pod_changes(&name.as_str().into(), None),
+            Event::Seen(Object::Node(node)) => self.node_changes(&node.name, Some(node)),
+            Event::Gone(Kind::Node, name) => self.node_changes(name, None),
+            Event::CloudPoolSeen(pool) => self.cloud_pool_changes(&pool.name, Some(pool)),
+            Event::CloudPoolGone(name) => self.cloud_pool_changes(name, None),
+            Event::Seen(Object::Tenant(tenant)) => self.tenant_changes(tenant),
+            Event::Gone(Kind::Tenant, _) => {
+                (changes.claims, changes.terms) = (true, true);
+                self.reopen_for_tenants();
+            }
+            Event::Seen(Object::Namespace(Namespace { name, .. })) | Event::Gone(Kind::Namespace, name) => {
+                changes.namespaces.insert(name.clone());
+            }
+            Event::Seen(Object::Pool(pool)) => {
+                changes.terms |= cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation);
+            }
+            Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.terms = true,
+            Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
+                self.tenancy.admissions.stirred = self.seq;
+            }
+            Event::Sizes { conventions, .. } => {
+                changes.terms = true;
+                self.tenancy.books.monthly_cap = HOUR.times(conventions.monthly_hours.into());
+                if *conventions != self.market.conventions {
+                    self.tenancy.meters.relink(cluster, conventions);
+                }
+            }
+            Event::Seen(Object::DaemonSet(set)) => self.note_daemon_set(set.key.namespace()),
+            Event::Approved { purchases, .. } => {
+                for id in purchases {
+                    self.note_approval(*id);
+                    self.open_hold(*id);
+                }
+            }
+            // A checkpoint of an earlier release has no baselines.
+            Event::TookOver { .. } => self.tenancy.meters.note_payers(self.tenancy.meters.all.keys(), changes),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn tenancy_after_message(&mut self, role: Role) {
+        let tenancy = &mut self.tenancy;
+        let Changes { terms, claims, namespaces, tenants } = std::mem::take(&mut tenancy.changes);
+        tenancy.changes.tenants = tenants;
+        let moved = namespaces.iter().map(|name| Some(name.as_str())).chain(claims.then_some(None));
+        for namespace in moved {
+            let nodes = tenancy.loads.reassign(&mut tenancy.books, &self.cluster.tenants, namespace);
+            nodes.iter().for_each(|node| tenancy.meters.touch_node(node));
+        }
+        if terms {
+            tenancy.meters.review_terms(&self.cluster, &self.market);
+            tenancy.admissions.queues.values_mut().for_each(|queue| queue.price = None);
+        }
+        if terms || !namespaces.is_empty() {
+            tenancy.admissions.stirred = self.seq;
+        }
+        // Pods bear on no hold, and most messages are about pods.
+        let holds = role != Role::PodObserver;
+        holds.then(|| self.follow_purchases());
+        let Tenancy { books, loads, meters, changes, holds: open, .. } = &mut self.tenancy;
+        let stale = meters.stale.clone();
+        meters.note_payers(&stale, changes);
+        meters.settle(books, loads, &self.cluster, &self.market);
+        meters.note_payers(&stale, changes);
+        if holds {
+            open.values().flat_map(|hold| &hold.shares).for_each(|(tenant, _)| _ = changes.of(tenant));
+            self.end_holds();
+        }
+        self.follow_activity(terms || !namespaces.is_empty());
+    }
+
+    fn pod_changes(&mut self, key: &Key, new: Option<&Pod>) {
+        fn stance(pod: &Pod) -> impl PartialEq {
+            (&pod.uid, pod.node(), pod.terminating.is_some(), pod.held)
+        }
+        let runs = |pod: &&Pod| pod.node().is_some() && pod.terminating.is_none();
+        let ran = self.cluster.pod(key).filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
+        let started = new.filter(runs).filter(|_| !ran);
+        started.into_iter().for_each(|pod| self.note_binding(pod));
+        let (old, tenancy) = (self.cluster.pod(key), &mut self.tenancy);
+        let same = old.map(stance) == new.map(stance);
+        let details = |pod: &Pod| (pod.shape, pod.placement == Placement::Gated);
+        if same && old.map(details) == new.map(details) {
+            return;
+        }
+        if let Some(old) = old {
+            let well = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
+            let done = new.is_none() && old.terminating.is_none() && old.node().is_some_and(well);
+            tenancy.count_pod(&self.cluster, old, -1, done);
+            if let Some(shape) = self.cluster.shape(old.shape).filter(|_| old.node().is_some() && !same) {
+                tenancy.changes.of(self.cluster.tenant_of(shape)).lost_pods = true;
+            }
+            if !same && old.node().is_none() {
+                tenancy.admissions.forget(key);
+            }
+        }
+        new.into_iter().for_each(|new| tenancy.count_pod(&self.cluster, new, 1, false));
+        if let Some((pod, shape)) = started.and_then(|pod| Some((pod, self.cluster.shape(pod.shape)?))) {
+            tenancy.families.note_shape(pod.shape, shape);
+        }
+        old.into_iter().for_each(|old| tenancy.admissions.tidy(old.shape));
+        if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
+            tenancy.admissions.stirred = self.seq;
+        }
+    }
+
+    fn node_changes(&mut self, name: &str, new: Option<&Node>) {
+        let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
+        self.tenancy.meters.node_changed(old, new, &self.market.conventions);
+        self.tenancy.admissions.stirred = self.seq;
+        if old.is_none() {
+            let unpriced = self.tenancy.admissions.queues.values_mut().filter(|it| it.price == Some(Estimate::Unknown));
+            unpriced.for_each(|queue| queue.price = None);
+        }
+    }
+
+    fn cloud_pool_changes(&mut self, name: &str, new: Option<&CloudPool>) {
+        let (conventions, hour) = (&self.market.conventions, self.settings(Role::Sizer).periods.billing_hour);
+        let rule = Rule { unit: conventions.bills_by_hour.then_some(hour), least: conventions.least_billed };
+        let old = self.market.pools.get(name).map(AsRef::as_ref);
+        self.tenancy.changes.terms |= old.is_none();
+        let Tenancy { meters, changes, .. } = &mut self.tenancy;
+        let kept: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id).collect();
+        let machines = old.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id);
+        meters.note_payers(machines.filter(|id| !kept.contains(id)), changes);
+        self.tenancy.meters.pool_changed(&mut self.tenancy.books, old, new, rule);
+    }
+
+    fn tenant_changes(&mut self, tenant: &Tenant) {
+        let known = self.cluster.tenants.named(&tenant.name).cloned();
+        if known.as_ref().is_none_or(|known| !known.claims_as(tenant)) {
+            (self.tenancy.changes.claims, self.tenancy.changes.terms) = (true, true);
+        }
+        if let Some(status) = &tenant.status
+            && known.as_ref().is_none_or(|known| known.status.as_ref().is_none_or(|old| old.as_of < status.as_of))
+        {
+            self.resume_spending(&tenant.id, status, known.is_none());
+        }
+        if known.is_none_or(|known| known.generation != tenant.generation) {
+            self.tenancy.changes.of(&tenant.id).edited = true;
+            self.reopen_for_tenants();
+        }
+    }
+
+    /// A status knows more than the books only if the journal was lost, or restored from an older copy.
+    fn resume_spending(&mut self, id: &TenantId, status: &TenantStatus, first: bool) {
+        let books = &mut self.tenancy.books;
+        let (now, began, month) = (books.now, books.began.unwrap_or_default(), start_of_month(books.now, 0));
+        let spent = if status.as_of >= month { status.spent } else { Default::default() };
+        let spending = &mut books.account(id).spending;
+        spending.settle(now);
+        if first && status.as_of < began {
+            // Its nodes have run on since the status was written.
+            spending.sum.whole += spent + Accrued::of(status.rate, began - status.as_of.max(month));
+        } else {
+            spending.sum.whole = spending.sum.whole.max(spent);
+        }
+    }
+
+    fn reopen_for_tenants(&mut self) {
+        self.reopen(|wait| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
+    }
+}

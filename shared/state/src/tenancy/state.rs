@@ -1,0 +1,94 @@
+//! The tenants' part of the state.
+
+use std::collections::BTreeMap;
+
+use loadline_types::{Cluster, Pod, PodRole, Shape, Timestamp, tenant::Payers};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Admissions, MoneyHold,
+    books::Books,
+    changes::Changes,
+    families::{Families, Place},
+    loads::Loads,
+    meters::Meters,
+};
+use crate::OpId;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Tenancy {
+    pub(super) admissions: Admissions,
+    pub(super) holds: BTreeMap<OpId, MoneyHold>,
+    /// The API server was last seen to have the webhook that adds the gate.
+    pub(super) webhook_registered: bool,
+    /// The cloud and the cluster have each been read in full, so a rate that changes has really changed.
+    pub(super) has_seen_all: bool,
+    pub(super) books: Books,
+    pub(super) loads: Loads,
+    pub(super) meters: Meters,
+    pub(super) families: Families,
+    pub(super) changes: Changes,
+}
+
+impl Tenancy {
+    pub fn admissions(&self) -> &Admissions {
+        &self.admissions
+    }
+
+    pub fn holds(&self) -> &BTreeMap<OpId, MoneyHold> {
+        &self.holds
+    }
+
+    pub fn webhook_registered(&self) -> bool {
+        self.webhook_registered
+    }
+}
+
+impl Tenancy {
+    /// The latest time of any message.
+    pub fn now(&self) -> Timestamp {
+        self.books.now
+    }
+
+    /// Who pays for each idle node that holds room for demands.
+    pub fn room_payers(&self) -> &BTreeMap<String, Payers> {
+        &self.meters.held_for
+    }
+
+    pub(crate) fn hold_room(&mut self, nodes: &BTreeMap<String, Payers>) {
+        let before = std::mem::replace(&mut self.meters.held_for, nodes.clone());
+        before.keys().chain(nodes.keys()).for_each(|node| self.meters.touch_node(node));
+        nodes.values().flat_map(Payers::keys).for_each(|tenant| self.changes.of(tenant).grew = true);
+    }
+
+    pub(super) fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, done: bool) {
+        let unknown;
+        let shape = match cluster.shape(pod.shape) {
+            Some(shape) => shape,
+            None => {
+                unknown = Shape::default();
+                &unknown
+            }
+        };
+        let place = match pod.node() {
+            Some(node) => {
+                self.loads.count(&mut self.books, &cluster.tenants, (pod, shape), sign);
+                self.meters.touch_node(node);
+                if pod.is_ending() { Place::Aside } else { Place::Bound }
+            }
+            None if shape.role == PodRole::Ordinary || pod.held || shape.tenant_scheduled => {
+                self.admissions.count(pod, shape, sign)
+            }
+            None => Place::Aside,
+        };
+        let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        self.families.count(shape, place, sign, done, self.books.now);
+        if pod.node().is_some() {
+            let tenant = cluster.tenant_of(shape);
+            self.changes.of(tenant);
+            self.raise_peak(tenant, shape);
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! What is known of one Kubernetes cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, PodRole, Pool,
+    Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
+    tenant::{Tenant, Tenants},
+};
+
+/// The kinds that are listed and watched, each by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Kind {
+    Pod,
+    DaemonSet,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    Job,
+    Deployment,
+    DisruptionBudget,
+    Claim,
+    Volume,
+    StorageClass,
+    Namespace,
+    Pool,
+    Catalog,
+    Tenant,
+    Node,
+    NodeDrivers,
+}
+
+impl Kind {
+    /// What pod-observer watches.
+    pub const OF_PODS: &[Self] = &[
+        Self::Pod,
+        Self::DaemonSet,
+        Self::ReplicaSet,
+        Self::ReplicationController,
+        Self::StatefulSet,
+        Self::Job,
+        Self::Deployment,
+        Self::DisruptionBudget,
+        Self::Claim,
+        Self::Volume,
+        Self::StorageClass,
+        Self::Namespace,
+        Self::Pool,
+        Self::Catalog,
+        Self::Tenant,
+    ];
+    /// What node-health watches.
+    pub const OF_NODES: &[Self] = &[Self::Node, Self::NodeDrivers];
+
+    const WORKLOADS: [(Self, &str); 4] = [
+        (Self::ReplicaSet, "ReplicaSet"),
+        (Self::ReplicationController, "ReplicationController"),
+        (Self::StatefulSet, "StatefulSet"),
+        (Self::Job, "Job"),
+    ];
+
+    fn workload_key(self, name: &str) -> Option<WorkloadKey> {
+        let (_, kind) = Self::WORKLOADS.iter().find(|(kind, _)| *kind == self)?;
+        Some(WorkloadKey { kind: (*kind).to_owned(), key: name.into() })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Object {
+    Pod(Arc<Pod>),
+    DaemonSet(Arc<DaemonSet>),
+    Workload(Workload),
+    Deployment(Deployment),
+    DisruptionBudget(DisruptionBudget),
+    Claim(Claim),
+    Volume(Volume),
+    StorageClass(StorageClass),
+    Namespace(Namespace),
+    Pool(Arc<Pool>),
+    Catalog(Catalog),
+    Tenant(Arc<Tenant>),
+    Node(Arc<Node>),
+    NodeDrivers(NodeDrivers),
+}
+
+impl Object {
+    /// Its kind, and its name or `namespace/name`.
+    pub fn identity(&self) -> (Kind, &str) {
+        match self {
+            Self::Pod(pod) => (Kind::Pod, pod.key.as_str()),
+            Self::DaemonSet(set) => (Kind::DaemonSet, set.key.as_str()),
+            Self::Workload(workload) => {
+                let kind = Kind::WORKLOADS.iter().find(|(_, name)| *name == workload.id.kind);
+                (kind.map_or(Kind::ReplicaSet, |(kind, _)| *kind), workload.id.key.as_str())
+            }
+            Self::Deployment(deployment) => (Kind::Deployment, deployment.key.as_str()),
+            Self::DisruptionBudget(budget) => (Kind::DisruptionBudget, budget.key.as_str()),
+            Self::Claim(claim) => (Kind::Claim, claim.key.as_str()),
+            Self::Volume(volume) => (Kind::Volume, &volume.name),
+            Self::StorageClass(class) => (Kind::StorageClass, &class.name),
+            Self::Namespace(namespace) => (Kind::Namespace, &namespace.name),
+            Self::Pool(pool) => (Kind::Pool, &pool.name),
+            Self::Catalog(catalog) => (Kind::Catalog, &catalog.name),
+            Self::Tenant(tenant) => (Kind::Tenant, &tenant.name),
+            Self::Node(node) => (Kind::Node, &node.name),
+            Self::NodeDrivers(drivers) => (Kind::NodeDrivers, &drivers.node),
+        }
+    }
+}
+
+/// Pods and their shapes are indexed, so they change only through methods.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cluster {
+    pods: BTreeMap<Key, Arc<Pod>>,
+    unbound: BTreeSet<Key>,
+    with_claims: BTreeSet<Key>,
+    /// Each shape, with the number of pods that have it.
+    shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
+    unused_shapes: Vec<ShapeId>,
+    daemon_shapes: BTreeSet<ShapeId>,
+    pub daemon_sets: BTreeMap<Key, Arc<DaemonSet>>,
+    pub workloads: BTreeMap<WorkloadKey, Workload>,
+    pub deployments: BTreeMap<Key, Deployment>,
+    pub budgets: BTreeMap<Key, DisruptionBudget>,
+    pub claims: BTreeMap<Key, Claim>,
+    pub volumes: BTreeMap<String, Volume>,
+    pub storage_classes: BTreeMap<String, StorageClass>,
+    pub namespaces: BTreeMap<String, Namespace>,
+    pub pools: BTreeMap<String, Arc<Pool>>,
+    pub catalogs: BTreeMap<String, Catalog>,
+    pub tenants: Tenants,
+    pub nodes: BTreeMap<String, Arc<Node>>,
+    pub node_drivers: BTreeMap<String, NodeDrivers>,
+}
+
+impl Cluster {
+    pub fn pod(&self, key: &Key) -> Option<&Pod> {
+        self.pods.get(key).map(Arc::as_ref)
+    }
+
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Pod> {
+        self.pods.values().map(Arc::as_ref)
+    }
+
+    /// The pods without a node, found without a look at the others.
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.unbound.iter().filter_map(|key| self.pod(key))
+    }
+
+    /// The pods that have volume claims, found without a look at the others.
+    pub fn pods_with_claims(&self) -> impl Iterator<Item = &Pod> {
+        self.with_claims.iter().filter_map(|key| self.pod(key))
+    }
+
+    /// A claimed volume whose data is on this node's own disk.
+    pub fn local_volume_on(&self, node: &Node) -> Option<&Volume> {
+        let mut local = self.volumes.values().filter(|volume| volume.node_local && volume.claim.is_some());
+        local.find(|volume| volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels)))
+    }
+
+    pub fn shape(&self, id: ShapeId) -> Option<&Shape> {
+        self.shapes.get(&id).map(|(shape, _)| shape.as_ref())
+    }
+
+    /// Each shape, with the number of pods that have it.
+    pub fn shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
+        self.shapes.iter().map(|(id, (shape, pods))| (*id, shape.as_ref(), *pods))
+    }
+
+    /// The same for pods that are not ordinary, found without a look at the others.
+    pub fn daemon_shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
+        self.daemon_shapes.iter().filter_map(|id| self.shapes.get(id).map(|(shape, pods)| (*id, &**shape, *pods)))
+    }
+
+    /// Whether the pod's controller is a DaemonSet that exists.
+    pub fn has_daemon_set_of(&self, shape: &Shape) -> bool {
+        let owner = shape.owner.as_ref().filter(|owner| owner.kind == "DaemonSet");
+        owner.is_some_and(|owner| self.daemon_sets.contains_key(&Key::new(&shape.namespace, &owner.name)))
+    }
+
+    /// Adds or replaces a pod, and gives it this shape.
+    pub fn insert_pod(&mut self, pod: Pod, shape: Shape) {
+        let id = shape.id();
+        self.insert_shape(id, Arc::new(shape));
+        self.insert(Object::Pod(Arc::new(Pod { shape: id, ..pod })));
+    }
+
+    pub fn insert_shape(&mut self, id: ShapeId, shape: Arc<Shape>) {
+        if self.shapes.entry(id).or_insert((shape, 0)).0.role != PodRole::Ordinary {
+            self.daemon_shapes.insert(id);
+        }
+    }
+
+    /// Adds or replaces an object. A pod's shape must have come first, or it gets one that is unsupported.
+    pub fn insert(&mut self, object: Object) {
+        match object {
+            Object::Pod(pod) => {
+                if let Some(old) = self.pods.insert(pod.key.clone(), Arc::clone(&pod)) {
+                    self.unindex(&old);
+                }
+                let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
+                self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0)).1 += 1;
+                if pod.node().is_none() {
+                    self.unbound.insert(pod.key.clone());
+                }
+                if !pod.claims.is_empty() {
+                    self.with_claims.insert(pod.key.clone());
+                }
+            }
+            Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
+            Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
+            Object::Deployment(it) => drop(self.deployments.insert(it.key.clone(), it)),
+            Object::DisruptionBudget(budget) => drop(self.budgets.insert(budget.key.clone(), budget)),
+            Object::Claim(claim) => drop(self.claims.insert(claim.key.clone(), claim)),
+            Object::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
+            Object::StorageClass(class) => drop(self.storage_classes.insert(class.name.clone(), class)),
+            Object::Namespace(namespace) => {
+                self.tenants.namespace_changed(&namespace.name, Some(&namespace));
+                self.namespaces.insert(namespace.name.clone(), namespace);
+            }
+            Object::Tenant(tenant) => self.tenants.insert(tenant, &self.namespaces),
+            Object::Pool(pool) => drop(self.pools.insert(pool.name.clone(), pool)),
+            Object::Catalog(catalog) => drop(self.catalogs.insert(catalog.name.clone(), catalog)),
+            Object::Node(node) => drop(self.nodes.insert(node.name.clone(), node)),
+            Object::NodeDrivers(drivers) => drop(self.node_drivers.insert(drivers.node.clone(), drivers)),
+        }
+    }
+
+    pub fn remove(&mut self, kind: Kind, name: &str) {
+        match kind {
+            Kind::Pod => self.remove_pod(&name.into()),
+            Kind::DaemonSet => drop(self.daemon_sets.remove(&name.into())),
+            Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
+                drop(kind.workload_key(name).and_then(|key| self.workloads.remove(&key)));
+            }
+            Kind::Deployment => drop(self.deployments.remove(&name.into())),
+            Kind::DisruptionBudget => drop(self.budgets.remove(&name.into())),
+            Kind::Claim => drop(self.claims.remove(&name.into())),
+            Kind::Volume => drop(self.volumes.remove(name)),
+            Kind::StorageClass => drop(self.storage_classes.remove(name)),
+            Kind::Namespace => {
+                self.tenants.namespace_changed(name, None);
+                self.namespaces.remove(name);
+            }
+            Kind::Tenant => self.tenants.remove(name),
+            Kind::Pool => drop(self.pools.remove(name)),
+            Kind::Catalog => drop(self.catalogs.remove(name)),
+            Kind::Node => drop(self.nodes.remove(name)),
+            Kind::NodeDrivers => drop(self.node_drivers.remove(name)),
+        }
+    }
+
+    fn remove_pod(&mut self, key: &Key) {
+        if let Some(pod) = self.pods.remove(key) {
+            self.unindex(&pod);
+        }
+    }
+
+    fn unindex(&mut self, pod: &Pod) {
+        if pod.node().is_none() {
+            self.unbound.remove(&pod.key);
+        }
+        if !pod.claims.is_empty() {
+            self.with_claims.remove(&pod.key);
+        }
+        if let Some((_, pods)) = self.shapes.get_mut(&pod.shape) {
+            *pods -= 1;
+            if *pods == 0 {
+                self.unused_shapes.push(pod.shape);
+            }
+        }
+    }
+
+    /// The shapes keep the counts of the whole cluster.
+    pub fn with_only(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+        let mut copy = self.clone();
+        copy.pods.retain(|_, pod| self.shape(pod.shape).is_none_or(|shape| keep(pod, shape)));
+        copy
+    }
+
+    /// Runs between messages only: within one, a shape may lose its last pod and then gain another.
+    pub fn forget_unused_shapes(&mut self) {
+        for id in self.unused_shapes.drain(..) {
+            if self.shapes.get(&id).is_some_and(|(_, pods)| *pods == 0) {
+                self.shapes.remove(&id);
+                self.daemon_shapes.remove(&id);
+            }
+        }
+    }
+
+    pub fn get(&self, kind: Kind, name: &str) -> Option<Object> {
+        match kind {
+            Kind::Pod => self.pods.get(&name.into()).cloned().map(Object::Pod),
+            Kind::DaemonSet => self.daemon_sets.get(&name.into()).cloned().map(Object::DaemonSet),
+            Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
+                self.workloads.get(&kind.workload_key(name)?).cloned().map(Object::Workload)
+            }
+            Kind::Deployment => self.deployments.get(&name.into()).cloned().map(Object::Deployment),
+            Kind::DisruptionBudget => self.budgets.get(&name.into()).cloned().map(Object::DisruptionBudget),
+            Kind::Claim => self.claims.get(&name.into()).cloned().map(Object::Claim),
+            Kind::Volume => self.volumes.get(name).cloned().map(Object::Volume),
+            Kind::StorageClass => self.storage_classes.get(name).cloned().map(Object::StorageClass),
+            Kind::Namespace => self.namespaces.get(name).cloned().map(Object::Namespace),
+            Kind::Pool => self.pools.get(name).cloned().map(Object::Pool),
+            Kind::Catalog => self.catalogs.get(name).cloned().map(Object::Catalog),
+            Kind::Tenant => self.tenants.named(name).cloned().map(Object::Tenant),
+            Kind::Node => self.nodes.get(name).cloned().map(Object::Node),
+            Kind::NodeDrivers => self.node_drivers.get(name).cloned().map(Object::NodeDrivers),
+        }
+    }
+
+    /// The name of every object of a kind, as [`Object::identity`] gives it.
+    pub fn names(&self, kind: Kind) -> Vec<&str> {
+        match kind {
+            Kind::Pod => self.pods.keys().map(Key::as_str).collect(),
+            Kind::DaemonSet => self.daemon_sets.keys().map(Key::as_str).collect(),
+            Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
+                let wanted = kind.workload_key("").map(|id| id.kind);
+                self.workloads.keys().filter(|id| Some(&id.kind) == wanted.as_ref()).map(|id| id.key.as_str()).collect()
+            }
+            Kind::Deployment => self.deployments.keys().map(Key::as_str).collect(),
+            Kind::DisruptionBudget => self.budgets.keys().map(Key::as_str).collect(),
+            Kind::Claim => self.claims.keys().map(Key::as_str).collect(),
+            Kind::Volume => self.volumes.keys().map(String::as_str).collect(),
+            Kind::StorageClass => self.storage_classes.keys().map(String::as_str).collect(),
+            Kind::Namespace => self.namespaces.keys().map(String::as_str).collect(),
+            Kind::Pool => self.pools.keys().map(String::as_str).collect(),
+            Kind::Catalog => self.catalogs.keys().map(String::as_str).collect(),
+            Kind::Tenant => self.tenants.all().map(|tenant| tenant.name.as_str()).collect(),
+            Kind::Node => self.nodes.keys().map(String::as_str).collect(),
+            Kind::NodeDrivers => self.node_drivers.keys().map(String::as_str).collect(),
+        }
+    }
+}

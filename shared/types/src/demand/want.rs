@@ -1,0 +1,146 @@
+//! Demands and headroom as one thing, and the imagined pods that the planner finds room for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{Demand, Room, Spare};
+use crate::{
+    Cluster, Key, Labels, Market, NodeTerm, Object, Operator, Owner, Placement, Pod, Pool, Requirement, Resources,
+    Shape, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
+};
+
+/// No namespace has a colon in its name, so no real pod is mistaken for an imagined one, and no budget covers one.
+const IMAGINED: &str = "room:";
+
+#[derive(Clone, Debug)]
+pub struct Want<'a> {
+    pub key: Key,
+    pub namespace: Option<&'a str>,
+    pub room: &'a Room,
+    /// For headroom: the pool that it must be in.
+    pub pool: Option<&'a Pool>,
+    /// For headroom that names no namespace: the tenant whose pool it is.
+    tenant: Option<&'a TenantId>,
+    pub from: Timestamp,
+    /// When its window next opens or closes, or its demand ends.
+    pub changes: Option<Timestamp>,
+}
+
+impl<'a> From<&'a Demand> for Want<'a> {
+    fn from(demand: &'a Demand) -> Self {
+        let Demand { key, room, from, until, .. } = demand;
+        Self {
+            key: key.clone(),
+            namespace: Some(key.namespace()),
+            room,
+            pool: None,
+            tenant: None,
+            from: *from,
+            changes: Some(*until),
+        }
+    }
+}
+
+impl<'a> Want<'a> {
+    /// Every entry of every pool's `headroom`. One whose window is closed is wanted from when it next opens.
+    pub fn headroom(cluster: &'a Cluster, now: Timestamp) -> impl Iterator<Item = Self> {
+        let entries = |pool: &'a Arc<Pool>| pool.headroom.iter().enumerate().map(move |entry| (pool.as_ref(), entry));
+        cluster.pools.values().flat_map(entries).filter_map(move |(pool, (index, spare))| {
+            let (from, changes) = match &spare.window {
+                None => (Timestamp(0), None),
+                Some(window) if window.is_open(now) => (Timestamp(0), window.next_end(now)),
+                Some(window) => window.next_start(now).map(|start| (start, Some(start)))?,
+            };
+            let (key, namespace) = (Spare::key(&pool.name, index), spare.namespace.as_deref());
+            let tenant = cluster.owner_of(pool).filter(|_| namespace.is_none()).map(|owner| &owner.id);
+            Some(Self { key, namespace, room: &spare.room, pool: Some(pool), tenant, from, changes })
+        })
+    }
+
+    /// For each, how many of its pods do not exist yet. A pod behind a scheduling gate gets no node, so it does not count.
+    pub fn missing(wants: &[Self], cluster: &Cluster) -> Vec<u32> {
+        let selectors = wants.iter().filter_map(|want| want.room.selector.as_ref());
+        let asked: BTreeSet<&String> = selectors.flat_map(|selector| &selector.0).map(|rule| &rule.key).collect();
+        let mut alike: BTreeMap<(ShapeId, Labels), u32> = BTreeMap::new();
+        if wants.iter().any(|want| want.room.selector.is_some()) {
+            for pod in cluster.pods().filter(|pod| pod.placement != Placement::Gated) {
+                let own = pod.own_labels.iter().filter(|(key, _)| asked.contains(key));
+                *alike
+                    .entry((pod.shape, own.map(|(key, value)| (key.clone(), value.clone())).collect()))
+                    .or_default() += 1;
+            }
+        }
+        let mut groups: BTreeMap<Option<&str>, Vec<(&Labels, &Labels, u32)>> = BTreeMap::new();
+        for ((shape, own), pods) in &alike {
+            let Some(shape) = cluster.shape(*shape) else { continue };
+            for namespace in [Some(shape.namespace.as_str()), None] {
+                groups.entry(namespace).or_default().push((&shape.labels, own, *pods));
+            }
+        }
+        let missing = |want: &Self| {
+            let Some(selector) = &want.room.selector else { return want.room.count };
+            let candidates = groups.get(&want.namespace).into_iter().flatten();
+            let matching = candidates.filter(|(shared, own, _)| selector.matches_pod(shared, own));
+            matching.fold(want.room.count, |left, (.., pods)| left.saturating_sub(*pods))
+        };
+        wants.iter().map(missing).collect()
+    }
+
+    /// What one of its pods would look like.
+    pub fn shape(&self, market: &Market) -> Shape {
+        let tolerating = |key: &str| Toleration { key: Some(key.to_owned()), value: None, effect: None };
+        let mut tolerations = self.room.tolerations.clone();
+        // As the webhook does. The planner still keeps a pod out of the pools of other tenants.
+        tolerations.push(tolerating(keys::TENANT));
+        // As Kubernetes' ExtendedResourceToleration does for a real pod.
+        let devices = self.room.requests.iter().filter(|(name, _)| Resources::is_extended(name));
+        tolerations.extend(devices.map(|(name, _)| tolerating(name)));
+        if let Some(pool) = self.pool {
+            let adopted = pool.adopt.iter().filter_map(|name| market.pools.get(name)).flat_map(|cloud| &cloud.taints);
+            tolerations.extend(pool.taints.iter().chain(adopted).map(|taint| tolerating(&taint.key)));
+        }
+        Shape {
+            namespace: self.namespace.unwrap_or_default().to_owned(),
+            owner: Some(Owner { kind: "Demand".to_owned(), name: IMAGINED.to_owned() }),
+            safe_to_evict: true,
+            tenant: self.tenant.cloned(),
+            requests: self.room.requests.clone(),
+            node_selector: self.room.node_selector.clone(),
+            node_affinity: self.pool.map(|pool| nodes_of(pool, market)),
+            tolerations,
+            ..Shape::default()
+        }
+    }
+}
+
+/// The nodes of an adopted cloud pool do not carry the label of their `CapacityPool`.
+fn nodes_of(pool: &Pool, market: &Market) -> Vec<NodeTerm> {
+    let adopted = market.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
+    let adopted = adopted.map(|key| Requirement { key, operator: Operator::In, values: pool.adopt.clone() });
+    let rules = [Requirement::equals(keys::POOL, &pool.name)].into_iter().chain(adopted);
+    rules.map(|rule| NodeTerm { labels: vec![rule], name: Vec::new() }).collect()
+}
+
+impl Cluster {
+    /// Adds waiting pods that stand for the want of this index. It is for a copy of the cluster, to plan on.
+    pub fn imagine(&mut self, want: usize, shape: Shape, count: u32) -> Vec<Key> {
+        let id = shape.id();
+        self.insert_shape(id, Arc::new(shape));
+        let namespace = format!("{IMAGINED}{want}");
+        let keys: Vec<Key> = (0..count).map(|index| Key::new(&namespace, &index.to_string())).collect();
+        for key in &keys {
+            let placement = Placement::Waiting { since: Timestamp(0) };
+            self.insert(Object::Pod(Arc::new(Pod { key: key.clone(), shape: id, placement, ..Pod::default() })));
+        }
+        keys
+    }
+}
+
+impl Key {
+    /// For an imagined pod, the index of its want.
+    pub fn imagined_for(&self) -> Option<usize> {
+        self.namespace().strip_prefix(IMAGINED)?.parse().ok()
+    }
+}

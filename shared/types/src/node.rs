@@ -1,0 +1,117 @@
+//! A Kubernetes node.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Protection, Resources, Taint, Timestamp, keys};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Node {
+    pub name: String,
+    pub provider_id: Option<String>,
+    /// Unknown in a hand-written manifest.
+    pub created: Option<Timestamp>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    pub readiness: Readiness,
+    /// `spec.unschedulable`.
+    pub cordoned: bool,
+    /// Set if the cordon is loadline's own: when it lapses.
+    pub held_until: Option<Timestamp>,
+    /// Set if loadline has tainted it for removal: when the taint lapses.
+    pub removing_until: Option<Timestamp>,
+    pub protection: Option<Protection>,
+    pub deleting: bool,
+    /// The status of each condition but `Ready`, by type.
+    pub conditions: Labels,
+    pub boot_id: Option<String>,
+    /// When loadline last rebooted it.
+    pub rebooted: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Readiness {
+    #[default]
+    Ready,
+    NotReady,
+    /// Its kubelet has gone silent.
+    Unknown,
+}
+
+/// Taints that Kubernetes and common agents put on a new node, and lift by themselves.
+const STARTUP_TAINTS: [&str; 4] = [
+    keys::NOT_READY,
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cilium.io/agent-not-ready",
+];
+const STARTUP_PREFIXES: [&str; 3] = [
+    "readiness.k8s.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+];
+
+pub(crate) fn is_startup_taint(taint: &Taint, declared: &[Taint]) -> bool {
+    STARTUP_TAINTS.contains(&taint.key.as_str())
+        || STARTUP_PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
+        || declared.iter().any(|known| known.key == taint.key && known.effect == taint.effect)
+}
+
+impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    /// What it still lacks before it can take pods, given its pool's startup taints and its size's resources.
+    pub fn still_lacks(&self, startup_taints: &[Taint], expected: &Resources) -> Option<String> {
+        if self.readiness != Readiness::Ready {
+            return Some("is not ready".to_owned());
+        }
+        if let Some(taint) = self.taints.iter().find(|taint| is_startup_taint(taint, startup_taints)) {
+            return Some(format!("still has the taint {taint}"));
+        }
+        // MIG advertises a GPU under other names of the same vendor.
+        let advertised = |wanted: &str| {
+            let vendor = wanted.split_inclusive('/').next().filter(|_| Resources::is_gpu(wanted)).unwrap_or(wanted);
+            self.allocatable.iter().any(|(name, _)| name.starts_with(vendor))
+        };
+        let (missing, _) = expected.iter().find(|(name, _)| Resources::is_extended(name) && !advertised(name))?;
+        Some(format!("does not advertise {missing}"))
+    }
+
+    pub fn gpus(&self) -> i64 {
+        self.allocatable.gpus()
+    }
+
+    pub fn is_marked_unneeded(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == keys::UNNEEDED)
+    }
+
+    /// The node without loadline's own cordon and taints.
+    pub fn unmarked(&self) -> Self {
+        let mut node = self.clone();
+        if node.held_until.take().is_some() {
+            node.cordoned = false;
+            node.taints.retain(|taint| taint.key != keys::UNSCHEDULABLE);
+        }
+        node.removing_until = None;
+        node.taints.retain(|taint| taint.key != keys::REMOVING && taint.key != keys::UNNEEDED);
+        node
+    }
+
+    /// The node as it will be once it has started.
+    pub fn once_started(&self, startup_taints: &[Taint], expected: &Resources) -> Self {
+        let mut node = self.unmarked();
+        node.readiness = Readiness::Ready;
+        node.taints.retain(|taint| !is_startup_taint(taint, startup_taints));
+        for (name, amount) in expected.iter() {
+            if node.allocatable.get(name) == 0 {
+                node.allocatable.set(name, amount);
+            }
+        }
+        node
+    }
+}

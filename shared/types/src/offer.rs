@@ -1,0 +1,181 @@
+//! The nodes that can be bought, each modelled from configuration and catalogue.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{AttachLimits, CloudPool, Cluster, Labels, Market, Money, Node, Pool, Resources, Size, Taint, keys};
+
+/// One size in one pool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Offer {
+    pub pool: String,
+    pub size: String,
+    /// The cloud pool to grow or create.
+    pub cloud_pool: String,
+    pub adopted: bool,
+    pub price: Option<Money>,
+    /// Every label of such a node but its hostname.
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    pub attach_limits: AttachLimits,
+    /// Why it cannot be bought now.
+    pub unavailable: Option<crate::Wait>,
+}
+
+impl Offer {
+    /// Such a node, once it has started.
+    pub fn node(&self, name: &str) -> Node {
+        let mut labels = self.labels.clone();
+        labels.insert(keys::HOSTNAME.to_owned(), name.to_owned());
+        Node {
+            name: name.to_owned(),
+            labels,
+            taints: self.taints.clone(),
+            allocatable: self.allocatable.clone(),
+            ..Node::default()
+        }
+    }
+}
+
+/// The labels that loadline asks the cloud to put on a pool's nodes of one size.
+pub fn cloud_labels(cluster: &Cluster, pool: &Pool, size: &str) -> Labels {
+    let entries = cluster.catalogs.values().flat_map(|catalog| &catalog.sizes).filter(|entry| entry.name == size);
+    let mut labels: Labels = entries.flat_map(|entry| entry.labels.clone()).collect();
+    labels.extend(pool.labels.clone());
+    labels.insert(keys::POOL.to_owned(), pool.name.clone());
+    if let Some(owner) = cluster.owner_of(pool) {
+        let own =
+            [(keys::TENANT, owner.name.as_str()), (keys::ORG, owner.id.org()), (keys::PROJECT, owner.id.project())];
+        labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+    labels
+}
+
+pub(crate) fn cloud_name(cluster: &Cluster, pool: &Pool, size: &str) -> String {
+    CloudPool::name_for(&pool.name, size, &cloud_labels(cluster, pool, size), &pool.taints)
+}
+
+/// Whether the pool's spec lets loadline make a cloud pool of this size.
+pub(crate) fn makes(pool: &Pool, size: &Size) -> bool {
+    if pool.sizes.is_empty() {
+        pool.adopt.is_empty() && !size.allocatable.has_gpu()
+    } else {
+        pool.names_size(&size.name)
+    }
+}
+
+pub struct Modeller<'a> {
+    cluster: &'a Cluster,
+    market: &'a Market,
+    pub(crate) sizes: BTreeMap<String, Size>,
+    common: Labels,
+    attach_limits: AttachLimits,
+}
+
+impl<'a> Modeller<'a> {
+    pub fn new(cluster: &'a Cluster, market: &'a Market) -> Self {
+        let sizes = market.corrected_sizes(cluster);
+        let mut common = shared_labels(cluster, market, &sizes);
+        common.insert(keys::OS.to_owned(), "linux".to_owned());
+        common.insert(keys::ARCH.to_owned(), "amd64".to_owned());
+        common.extend(market.conventions.labels.clone());
+        let mut attach_limits = market.conventions.attach_limits.clone();
+        attach_limits.extend(market.attach_limits.clone());
+        let mut live = AttachLimits::new();
+        for (driver, limit) in cluster.node_drivers.values().flat_map(|drivers| &drivers.limits) {
+            live.entry(driver.clone()).and_modify(|least| *least = (*least).min(*limit)).or_insert(*limit);
+        }
+        attach_limits.extend(live);
+        Self { cluster, market, sizes, common, attach_limits }
+    }
+
+    /// By pool, with its adopted cloud pools first.
+    pub(crate) fn offers(&self) -> Vec<Offer> {
+        let mut offers = Vec::new();
+        for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none() && !self.cluster.lacks_owner(pool))
+        {
+            let adopted: Vec<&CloudPool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
+                .filter_map(|name| self.market.pools.get(name).map(AsRef::as_ref))
+                .filter(|cloud| cloud.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
+                .filter(|cloud| pool.sizes.is_empty() || pool.names_size(&cloud.size))
+                .collect();
+            let on_sale = |cloud: &&&CloudPool| self.sizes.get(&cloud.size).is_some_and(|size| !size.withdrawn);
+            offers.extend(adopted.iter().filter(on_sale).filter_map(|cloud| self.of_cloud_pool(pool, cloud)));
+            // A cloud pool of our own beside an adopted one is only worth having for the pool's labels and taints.
+            let covered = |size: &Size| {
+                pool.labels.is_empty() && pool.taints.is_empty() && adopted.iter().any(|cloud| cloud.size == size.name)
+            };
+            for size in self.sizes.values().filter(|size| !size.withdrawn && makes(pool, size) && !covered(size)) {
+                let labels = cloud_labels(self.cluster, pool, &size.name);
+                let name = CloudPool::name_for(&pool.name, &size.name, &labels, &pool.taints);
+                offers.push(self.model(&pool.name, size, name, &labels, &pool.taints));
+            }
+        }
+        offers
+    }
+
+    /// A further node of a cloud pool that exists.
+    pub fn of_cloud_pool(&self, pool: &Pool, cloud: &CloudPool) -> Option<Offer> {
+        let mut size = self.sizes.get(&cloud.size)?.clone();
+        // A catalogue's labels reach only the cloud pools that are made with them.
+        size.labels = self.market.sizes.get(&cloud.size).map(|size| size.labels.clone()).unwrap_or_default();
+        let offer = self.model(&pool.name, &size, cloud.name.clone(), &cloud.labels, &cloud.taints);
+        Some(Offer { adopted: cloud.made_for() != Some(&pool.name), ..offer })
+    }
+
+    fn model(&self, pool: &str, size: &Size, cloud_pool: String, own_labels: &Labels, own_taints: &[Taint]) -> Offer {
+        let mut labels = self.common.clone();
+        labels.extend(self.market.conventions.pool_label.clone().map(|key| (key, cloud_pool.clone())));
+        labels.insert(keys::SIZE.to_owned(), size.name.clone());
+        labels.extend(size.labels.clone());
+        labels.extend(own_labels.clone());
+        let overridden =
+            |taint: &Taint| own_taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
+        let taints = size.taints.iter().filter(|taint| !overridden(taint)).chain(own_taints).cloned().collect();
+        Offer {
+            pool: pool.to_owned(),
+            size: size.name.clone(),
+            cloud_pool,
+            adopted: false,
+            price: size.price,
+            labels,
+            taints,
+            allocatable: size.allocatable.clone(),
+            attach_limits: self.attach_limits.clone(),
+            unavailable: None,
+        }
+    }
+}
+
+/// Labels that every real node has, and that no pool or size accounts for.
+fn shared_labels(cluster: &Cluster, market: &Market, sizes: &BTreeMap<String, Size>) -> Labels {
+    let mut nodes = cluster.nodes.values();
+    let Some(first) = nodes.next() else { return Labels::new() };
+    let mut shared = first.labels.clone();
+    for node in nodes {
+        shared.retain(|key, value| node.labels.get(key) == Some(value));
+    }
+    let declared = declared_keys(cluster, market, sizes);
+    // One node is no evidence that a label comes with every node, unless Kubernetes itself sets it.
+    let credible = |key: &str| cluster.nodes.len() > 1 || key.contains("kubernetes.io/");
+    let personal = |key: &str| key.starts_with("node-role.") || key.ends_with("/instance-type");
+    shared.retain(|key, _| !declared.contains(key.as_str()) && credible(key) && !personal(key));
+    shared
+}
+
+/// The keys of the labels that come with a pool, a size or one node, and so say nothing of other nodes.
+pub fn declared_keys<'a>(
+    cluster: &'a Cluster,
+    market: &'a Market,
+    sizes: &'a BTreeMap<String, Size>,
+) -> BTreeSet<&'a str> {
+    let conventions = &market.conventions;
+    (cluster.pools.values().map(|pool| &pool.labels))
+        .chain(market.pools.values().map(|pool| &pool.labels))
+        .chain(sizes.values().map(|size| &size.labels))
+        .flat_map(Labels::keys)
+        .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))
+        .map(String::as_str)
+        .chain([keys::HOSTNAME, keys::POOL, keys::SIZE, keys::EXCLUDE_FROM_BALANCERS])
+        .collect()
+}

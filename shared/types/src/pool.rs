@@ -1,0 +1,191 @@
+//! Policy: what `CapacityPool` and `SizeCatalog` say, checked and with the defaults filled in.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::Spare};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Pool {
+    pub name: String,
+    pub generation: i64,
+    /// What is wrong with its spec. Such a pool neither buys nor removes.
+    pub invalid: Option<String>,
+    /// Globs. With none: the adopted pools' sizes, else all without a GPU.
+    pub sizes: Vec<String>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    pub adopt: Vec<String>,
+    /// The name of the `Tenant` that has its nodes to itself.
+    pub tenant: Option<String>,
+    pub headroom: Vec<Spare>,
+    pub scale_up: ScaleUp,
+    pub scale_down: ScaleDown,
+    /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.
+    pub repair: Option<Repair>,
+    /// The status that the resource shows now.
+    pub status: Option<PoolStatus>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            name: "default".to_owned(),
+            generation: 0,
+            invalid: None,
+            sizes: Vec::new(),
+            labels: Labels::new(),
+            taints: Vec::new(),
+            startup_taints: Vec::new(),
+            min_nodes: 0,
+            max_nodes: 50,
+            adopt: Vec::new(),
+            tenant: None,
+            headroom: Vec::new(),
+            scale_up: ScaleUp::default(),
+            scale_down: ScaleDown::default(),
+            repair: None,
+            status: None,
+        }
+    }
+}
+
+impl Pool {
+    pub fn names_size(&self, size: &str) -> bool {
+        self.sizes.iter().any(|glob| WildMatch::new(glob).matches(size))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct ScaleUp {
+    pub enabled: bool,
+    pub pending_for: Period,
+    pub cooldown: Period,
+    pub timeout: Period,
+    pub steer: bool,
+}
+
+impl Default for ScaleUp {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            pending_for: Period::ZERO,
+            cooldown: Period::ZERO,
+            timeout: Period::mins(15),
+            steer: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum Policy {
+    #[default]
+    Consolidate,
+    WhenEmpty,
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct ScaleDown {
+    pub policy: Policy,
+    /// How long a node must have been unneeded.
+    pub after: Period,
+    /// How long after the pool's last purchase or removal.
+    pub cooldown: Period,
+    pub below_cpu: u32,
+    pub below_memory: u32,
+    pub min_saving: u32,
+    pub at_once: Share,
+    pub windows: Vec<Window>,
+    pub evict_empty_dir: bool,
+    pub keep_single_replicas: bool,
+    pub assumed_requests: Resources,
+}
+
+impl Default for ScaleDown {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Consolidate,
+            after: Period::mins(10),
+            cooldown: Period::ZERO,
+            below_cpu: 100,
+            below_memory: 100,
+            min_saving: 10,
+            at_once: Share::Percent(10),
+            windows: Vec::new(),
+            evict_empty_dir: false,
+            keep_single_replicas: false,
+            assumed_requests: Resources::from_iter([(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)]),
+        }
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nodes(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// A `Ready` condition, without its timestamp.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Condition {
+    pub generation: i64,
+    pub ready: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct PoolStatus {
+    pub condition: Condition,
+    pub nodes: u32,
+    /// Bought, and not yet able to take pods.
+    pub arriving: u32,
+    pub hourly_cost: Money,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Catalog {
+    pub name: String,
+    pub generation: i64,
+    /// What is wrong with its spec. Such a catalogue has no sizes.
+    pub invalid: Option<String>,
+    /// Each part that is given replaces the provider's.
+    pub sizes: Vec<Size>,
+    pub status: Option<Condition>,
+}
+
+/// A kind of machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Size {
+    pub name: String,
+    pub price: Option<Money>,
+    pub allocatable: Resources,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// The cloud does not sell it here now; its price still counts for the nodes that have it.
+    pub withdrawn: bool,
+}

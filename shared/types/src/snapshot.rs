@@ -1,0 +1,234 @@
+//! The planner's input: the cluster, what can be bought, and every node with its standing.
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    AttachLimits, CloudPool, Cluster, Key, Labels, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
+    Resources, Timestamp, keys,
+    offer::{Modeller, cloud_name, makes},
+};
+
+#[derive(Clone, Debug)]
+pub struct Snapshot<'a> {
+    pub cluster: &'a Cluster,
+    pub offers: Vec<Offer>,
+    /// Real nodes in name order, then any that are on their way.
+    pub hosts: Vec<Host>,
+    /// By pool: the machines that count against `maxNodes` and are no host, such as those that never joined.
+    pub hostless: BTreeMap<String, u32>,
+    /// By pool: the labels that a new node is expected to gain. They bring DaemonSets, and promise a pod nothing.
+    pub gained_labels: BTreeMap<String, Labels>,
+    /// The most hours that a month is billed for.
+    pub monthly_hours: u32,
+    pub now: Timestamp,
+}
+
+/// A node that exists or will.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// For one that is starting or coming, the node as it will be.
+    pub node: Arc<Node>,
+    pub phase: Phase,
+    pub attach_limits: AttachLimits,
+    /// `None` for a node outside every pool.
+    pub member: Option<Member>,
+    /// Waiting pods that an earlier plan has put here.
+    pub reserved: Vec<Key>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Proposed or ordered, with no Node yet. It counts as room, after its DaemonSets.
+    Coming,
+    /// Registered but not yet usable. It counts as room, after the DaemonSets still to come.
+    Starting,
+    Running,
+    /// Not ready. It takes no pods.
+    Down,
+    /// Being removed. It takes no pods.
+    Leaving,
+}
+
+/// A node's place in a pool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub pool: String,
+    pub size: String,
+    pub price: Option<Money>,
+    /// What a node of its size should have.
+    pub expected: Resources,
+    pub machine: Option<MachineRef>,
+    /// How its pool has changed since it was bought.
+    pub drift: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct MachineRef {
+    pub cloud_pool: String,
+    pub id: String,
+}
+
+impl MachineRef {
+    pub fn parts(&self) -> (&str, &str) {
+        (&self.cloud_pool, &self.id)
+    }
+}
+
+impl Host {
+    /// A node of this offer that has not registered yet.
+    pub fn coming(name: &str, offer: &Offer) -> Self {
+        let member = Member {
+            pool: offer.pool.clone(),
+            size: offer.size.clone(),
+            price: offer.price,
+            expected: offer.allocatable.clone(),
+            ..Member::default()
+        };
+        Self {
+            node: Arc::new(offer.node(name)),
+            phase: Phase::Coming,
+            attach_limits: offer.attach_limits.clone(),
+            member: Some(member),
+            reserved: Vec::new(),
+        }
+    }
+}
+
+/// Only ever looked up, so its order cannot show.
+type Index<'a> = HashMap<&'a str, (&'a CloudPool, &'a Machine)>;
+
+/// Finds a Node's machine by exact ID, never by name.
+pub struct Machines<'a> {
+    market: &'a Market,
+    by_id: OnceCell<Index<'a>>,
+    by_provider_id: Index<'a>,
+}
+
+fn index<'a>(market: &'a Market, key: impl Fn(&'a Machine) -> Option<&'a str>) -> Index<'a> {
+    let mut index = Index::with_capacity(market.pools.values().map(|pool| pool.machines.len()).sum());
+    for pool in market.pools.values() {
+        index.extend(pool.machines.iter().filter_map(|machine| Some((key(machine)?, (pool.as_ref(), machine)))));
+    }
+    index
+}
+
+impl<'a> Machines<'a> {
+    pub fn new(market: &'a Market) -> Self {
+        Self { market, by_id: OnceCell::new(), by_provider_id: index(market, |machine| machine.provider_id.as_deref()) }
+    }
+
+    pub fn of(&self, node: &Node) -> Option<(&'a CloudPool, &'a Machine)> {
+        let exact = node.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id));
+        // The label serves only until both sides know the provider ID: a kubelet can set its own labels.
+        let labelled = || {
+            let id = node.label(self.market.conventions.machine_label.as_deref()?)?;
+            let found = self.by_id.get_or_init(|| index(self.market, |machine| Some(&machine.id))).get(id)?;
+            (found.1.provider_id.is_none() || node.provider_id.is_none()).then_some(found)
+        };
+        exact.or_else(labelled).copied()
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(cluster: &'a Cluster, market: &Market, now: Timestamp) -> Self {
+        let modeller = Modeller::new(cluster, market);
+        let offers = modeller.offers();
+        let machines = Machines::new(market);
+        let usual_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
+        let of_cloud_pool = |cloud: &'_ CloudPool| {
+            let pool = cloud.owner(cluster)?;
+            Some((pool, member(cluster, &modeller, pool, &cloud.size, Some(cloud))))
+        };
+        let members: BTreeMap<&str, (&Pool, Member)> =
+            market.pools.values().filter_map(|cloud| Some((cloud.name.as_str(), of_cloud_pool(cloud)?))).collect();
+        let mut hosts = Vec::with_capacity(cluster.nodes.len());
+        for node in cluster.nodes.values() {
+            let machine = machines.of(node);
+            let (pool, member) = match machine {
+                Some((cloud, machine)) => members.get(cloud.name.as_str()).map(|(pool, member)| {
+                    let machine = Some(MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() });
+                    (*pool, Member { machine, ..member.clone() })
+                }),
+                None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(|pool| {
+                    (pool.as_ref(), member(cluster, &modeller, pool, node.label(keys::SIZE).unwrap_or_default(), None))
+                }),
+            }
+            .unzip();
+            let mut host = Host {
+                node: Arc::clone(node),
+                phase: if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down },
+                attach_limits: cluster.node_drivers.get(&node.name).map(|d| d.limits.clone()).unwrap_or_default(),
+                member,
+                reserved: Vec::new(),
+            };
+            let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
+            if node.deleting || node.removing_until.is_some() || deleted {
+                host.phase = Phase::Leaving;
+            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
+                host.node = Arc::new(started);
+                host.phase = Phase::Starting;
+                host.attach_limits = usual_limits.clone().into_iter().chain(host.attach_limits).collect();
+            }
+            hosts.push(host);
+        }
+        let (gained_labels, monthly_hours) = (market.gained_labels.clone(), market.conventions.monthly_hours);
+        Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
+    }
+
+    /// The same moment with other pods and hosts, and with nothing to buy.
+    pub fn with<'b>(&self, cluster: &'b Cluster, hosts: Vec<Host>) -> Snapshot<'b> {
+        let (hostless, gained_labels) = (self.hostless.clone(), self.gained_labels.clone());
+        Snapshot {
+            cluster,
+            offers: Vec::new(),
+            hosts,
+            hostless,
+            gained_labels,
+            monthly_hours: self.monthly_hours,
+            now: self.now,
+        }
+    }
+
+    pub fn pool_of(&self, host: &Host) -> Option<&'a Pool> {
+        self.cluster.pools.get(&host.member.as_ref()?.pool).map(Arc::as_ref)
+    }
+}
+
+/// A pool's node counts as on its way until the pool's timeout has passed.
+fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&Member>, now: Timestamp) -> Option<Node> {
+    let (pool, member) = pool.zip(member)?;
+    let young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
+    let unfinished = node.held_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
+    (young && unfinished && node.readiness != Readiness::Unknown)
+        .then(|| node.once_started(&pool.startup_taints, &member.expected))
+}
+
+/// What holds for every node of one size, or of one cloud pool.
+fn member(cluster: &Cluster, modeller: &Modeller<'_>, pool: &Pool, name: &str, cloud: Option<&CloudPool>) -> Member {
+    let size = modeller.sizes.get(name);
+    let own = cloud.filter(|cloud| cloud.made_for() == Some(&pool.name));
+    let drift =
+        own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(cloud, size)| {
+            if pool.adopt.contains(&cloud.name) {
+                None
+            } else if !makes(pool, size) {
+                Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
+            } else {
+                (cloud_name(cluster, pool, name) != cloud.name)
+                    .then(|| format!("the labels or taints of pool {} have changed", pool.name))
+            }
+        });
+    Member {
+        pool: pool.name.clone(),
+        size: name.to_owned(),
+        price: size.and_then(|size| size.price),
+        expected: size.map(|size| size.allocatable.clone()).unwrap_or_default(),
+        machine: None,
+        drift,
+    }
+}
