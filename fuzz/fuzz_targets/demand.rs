@@ -4,14 +4,14 @@
 #![no_main]
 
 use loadline_demand::{Message, read};
-use loadline_types::{Timestamp, demand::Limits};
+use loadline_types::{Timestamp, demand::DemandLimits};
 
 /// 2027-01-08, at midnight UTC.
 const SENT: Timestamp = Timestamp(1_799_366_400_000);
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (headers, body) = split(input);
-    let limits = Limits::default();
+    let limits = DemandLimits::default();
     let demand = match read("shop", &headers, body, SENT, limits).demand {
         Ok(demand) => demand,
         Err(refusal) => return assert!(refusal.to_string().len() < 2_000, "{refusal}"),
@@ -23,7 +23,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(SENT < demand.until && demand.until <= SENT + limits.max_duration);
     // Labels are written as expressions, which can make a selector too long.
     let written = Message::new(demand.key.name(), &demand.room, SENT, SENT + limits.max_duration).to_json();
-    if written.len() <= Limits::MESSAGE_BYTES && demand.room.selector.as_ref().is_none_or(|rules| rules.0.len() <= 64) {
+    if written.len() <= DemandLimits::MESSAGE_BYTES
+        && demand.room.selector.as_ref().is_none_or(|rules| rules.0.len() <= 64)
+    {
         assert_eq!(read("shop", &[], &written, SENT, limits).demand.map(|again| again.room), Ok(demand.room));
     }
 });

@@ -115,7 +115,7 @@ async fn bare_consumer(stream: &jetstream::stream::Stream, client: &async_nats::
 
 async fn last_takeover(world: &World) -> loadline_types::Timestamp {
     let mut records = world.journal.stored().await.into_iter().map(|stored| stored.decode().unwrap());
-    records.rfind(|record| matches!(record.events[..], [Event::TookOver { .. }])).unwrap().now
+    records.rfind(|record| matches!(record.events[..], [Event::BecameLeader { .. }])).unwrap().now
 }
 
 fn resident_mebibytes(process: &Process) -> f64 {

@@ -12,10 +12,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use loadline_journal::{
-    Chain, Clock, Draft, JetStreamLog, Log, Logic, Nats, NatsConfig, NoEdge, Pen, Replay, Runner, Start,
+    Chain, Clock, Draft, JetStreamLog, JournalWriter, Log, Logic, Nats, NatsConfig, NoEffects, Replay, Runner, Start,
 };
 use loadline_sandbox::Process;
-use loadline_state::{Basis, Event, Pass, Record, Role, Service, Settings, State};
+use loadline_state::{Basis, DecisionKind, Event, Record, Role, Service, Settings, State};
 use loadline_types::{Key, Kind, Node, Object, Period, Placement, Pod, Resources, Shape, Timestamp};
 use sha2::{Digest, Sha256};
 use sizer::Sizer;
@@ -51,8 +51,8 @@ async fn main() -> Result<ExitCode> {
                 .await?;
         let (log, settings) = (Arc::new(nats.journal("large", Duration::from_secs(2), false)), Settings::default());
 
-        let (edge, standing) = (Arc::new(NoEdge), Default::default());
-        Runner::<Gate> { log, edge, settings, clock: Clock::System, standing, monitor: None }
+        let (effect_runner, leader_status) = (Arc::new(NoEffects), Default::default());
+        Runner::<Gate> { log, effect_runner, settings, clock: Clock::System, leader_status, monitor: None }
             .run(CancellationToken::new())
             .await;
     }
@@ -108,7 +108,7 @@ async fn main() -> Result<ExitCode> {
 /// Writes as the services would, and keeps the state.
 struct Author<'a> {
     log: &'a JetStreamLog,
-    pens: BTreeMap<Role, Box<dyn Pen>>,
+    pens: BTreeMap<Role, Box<dyn JournalWriter>>,
     state: State,
     now: Timestamp,
 }
@@ -159,7 +159,7 @@ impl<'a> Author<'a> {
     async fn write(&mut self, role: Role, basis: Option<Basis>, events: Vec<Event>) -> Result<()> {
         let draft = Draft { now: self.now, basis, events: events.clone(), trace: None };
         match self.pens.get_mut(&role) {
-            Some(pen) => pen.append(draft).await?,
+            Some(journal_writer) => journal_writer.append(draft).await?,
             None => drop(self.pens.insert(role, self.log.take_over(role, &|| draft.clone()).await?)),
         }
         self.state.apply(&Record { seq: self.pens[&role].last(), role, now: self.now, basis, events });
@@ -184,8 +184,8 @@ async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
         author.write(Role::PodObserver, None, replaced.chain([Event::Alive]).collect()).await?;
         if decides {
             author.now = author.now + Period::millis(300);
-            let basis = Basis { read: author.state.seq, logic: Sizer::VERSION, pass: Pass::Decide };
-            let decided = Sizer::pass(Pass::Decide, &author.state, author.now).events;
+            let basis = Basis { read: author.state.seq, logic: Sizer::VERSION, pass: DecisionKind::Decide };
+            let decided = Sizer::pass(DecisionKind::Decide, &author.state, author.now).events;
             ensure!(!decided.is_empty(), "the sizer has decided nothing");
             author.write(Role::Sizer, Some(basis), decided).await?;
             author.now = author.now + Period::millis(-300);
@@ -245,7 +245,7 @@ async fn checkpoint_memory(log: &JetStreamLog, pods: usize, url: &str, dir: &std
                 continue;
             };
             match entry.context("the journal has ended")??.record.events[..] {
-                [Event::TookOver { .. }] => written = Some(0),
+                [Event::BecameLeader { .. }] => written = Some(0),
                 [Event::Checkpoint { .. }] => written = written.map(|count| count + 1),
                 _ => {}
             }

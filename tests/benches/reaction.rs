@@ -88,7 +88,8 @@ async fn react(world: &World, pod: &str) -> Duration {
     world
         .eventually("the purchase is placed and told", async || {
             let state = world.journal.state();
-            state.notices().is_empty() && state.purchases().values().all(|purchase| purchase.stage == Stage::Placed)
+            state.pending_kube_events().is_empty()
+                && state.purchases().values().all(|purchase| purchase.stage == Stage::Placed)
         })
         .await;
     order.received - marked

@@ -103,7 +103,9 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
         world.kube.create(object).await;
     }
     if case.all_wait {
-        world.eventually("every pod waits", async || world.journal.state().waits().len() == pods_in(objects)).await;
+        world
+            .eventually("every pod waits", async || world.journal.state().pending_reasons().len() == pods_in(objects))
+            .await;
         create_pools().await;
     }
     world.eventually("every pod runs", async || running(&world.journal.state()) == pods_in(objects)).await;
@@ -112,12 +114,12 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
     let sizes = world.cloud.ever_made();
     let price = |size: &String| {
         let state = world.journal.state();
-        state.market.price(&state.cluster, size).unwrap()
+        state.inventory.price(&state.cluster, size).unwrap()
     };
     let bought = Bought {
         nodes: sizes.len(),
         plans: world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Approved { .. })).count(),
-        held: world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Held { .. })).count(),
+        held: world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Cordoned { .. })).count(),
         cost: sizes.iter().map(price).sum(),
     };
     // Steering should have left no pod for a second plan.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_manifests::Reader;
 use loadline_planner::{Misfit, Rule};
-use loadline_types::{Cluster, Key, Market, Snapshot, Timestamp};
+use loadline_types::{CloudInventory, Cluster, Key, Snapshot, Timestamp};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
@@ -117,7 +117,7 @@ fn ask_planner(cluster: &Cluster, probes: &[Probe], pods: &[Value]) -> Vec<Resul
     for pod in converted.pods() {
         cluster.insert_pod(pod.clone(), converted.shape(pod.shape).unwrap().clone());
     }
-    let snapshot = Snapshot::new(&cluster, &Market::default(), Timestamp(0));
+    let snapshot = Snapshot::new(&cluster, &CloudInventory::default(), Timestamp(0));
     let ask = |probe: &Probe| {
         let host = snapshot.hosts.iter().position(|host| host.node.name == probe.node).unwrap();
         loadline_planner::fits(&snapshot, &Key::new(namespace(&probe.pod), name(&probe.pod)), host)

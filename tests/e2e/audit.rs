@@ -97,7 +97,7 @@ async fn rewrite(world: &World, cluster: &str, records: &[Record]) -> Ended {
         let draft = || Draft { now: record.now, basis: record.basis, events: record.events.clone(), trace: None };
         match pens.entry(record.role) {
             Entry::Vacant(slot) => drop(slot.insert(log.take_over(record.role, &draft).await.unwrap())),
-            Entry::Occupied(mut pen) => pen.get_mut().append(draft()).await.unwrap(),
+            Entry::Occupied(mut journal_writer) => journal_writer.get_mut().append(draft()).await.unwrap(),
         }
     }
     replay(world, cluster).await

@@ -23,8 +23,8 @@ fn evictions(world: &World) -> usize {
 fn monthly_cost(world: &World) -> Money {
     let state = world.journal.state();
     let hourly: Money =
-        world.cloud.workers().iter().map(|it| state.market.price(&state.cluster, &it.size).unwrap()).sum();
-    hourly.times(state.market.conventions.monthly_hours)
+        world.cloud.workers().iter().map(|it| state.inventory.price(&state.cluster, &it.size).unwrap()).sum();
+    hourly.times(state.inventory.conventions.monthly_hours)
 }
 
 #[tokio::test]

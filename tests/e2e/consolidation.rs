@@ -86,14 +86,14 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
 fn is_at_rest(state: &State, nodes: usize) -> bool {
     let needed = state.kept().values().filter(|keep| keep.reason == KeepReason::Needed).count();
     needed == nodes
-        && state.moves().is_empty()
+        && state.disruptions().is_empty()
         && state.purchases().is_empty()
         && state.cluster.unbound_pods().count() == 0
 }
 
 fn workers_cost(world: &World) -> Money {
     let state = world.journal.state();
-    world.cloud.workers().iter().map(|machine| state.market.price(&state.cluster, &machine.size).unwrap()).sum()
+    world.cloud.workers().iter().map(|machine| state.inventory.price(&state.cluster, &machine.size).unwrap()).sum()
 }
 
 async fn cost_from_nothing(world: &World, manifests: Vec<Value>) -> Money {

@@ -69,7 +69,7 @@ impl Round<'_> {
         world.services.pause(Sizer);
         world.kube.create(filling(&new, 2).selecting("for", &new)).await;
         world.kube.create(filling(&old, 2).selecting(world.cloud.pool_label, &old)).await;
-        self.reach("the pods wait", |state| state.unanswered().len() == 4).await;
+        self.reach("the pods wait", |state| state.unplanned_pods().len() == 4).await;
         self.crash_before(Sizer, || world.services.pause(QuotaGate)).await;
 
         self.reach("the nodes are proposed", |state| at_stage(state, &Stage::Proposed) == 4).await;

@@ -35,7 +35,7 @@ async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlo
         .eventually("four purchases and a removal are rehearsed, and a reason given", async || {
             let state = world.journal.state();
             let rehearsed = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo).count();
-            (rehearsed, state.would_remove().len(), state.waits().len()) == (4, 1, 1)
+            (rehearsed, state.would_remove().len(), state.pending_reasons().len()) == (4, 1, 1)
         })
         .await;
     let last_rehearsed = world.journal.state().last_op();
@@ -62,7 +62,7 @@ async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlo
     for event in world.journal.events_since(0) {
         match event {
             Event::Ordered(order) => assert!(order.purchases.iter().all(|id| *id > last_rehearsed), "{order:?}"),
-            Event::MoveStarted { .. } => panic!("{}", world.story()),
+            Event::DisruptionStarted { .. } => panic!("{}", world.story()),
             _ => {}
         }
     }

@@ -95,7 +95,7 @@ async fn nothing_is_removed_while_pod_observer_is_stopped_or_its_watches_hang() 
 async fn stays_while_blind(world: &World, node: &str) {
     let stale = async || {
         let state = world.journal.state();
-        state.fresh_until(Role::PodObserver).is_none_or(|until| until < state.writers()[&Role::NodeHealth].now)
+        state.fresh_until(Role::PodObserver).is_none_or(|until| until < state.leaders()[&Role::NodeHealth].now)
     };
     world.eventually("the facts about pods are stale", stale).await;
     let writes = world.cloud.writes().len();
@@ -150,8 +150,8 @@ async fn during_an_upgrade_and_for_a_while_after_nothing_is_bought_or_removed() 
     world.finish().await;
 }
 
-on_each_cloud!(a_drifted_node_is_replaced_and_each_emptied_cloud_pool_is_deleted);
-async fn a_drifted_node_is_replaced_and_each_emptied_cloud_pool_is_deleted(provider: Provider) {
+on_each_cloud!(a_drifted_node_is_replaced_and_each_emptied_node_pool_is_deleted);
+async fn a_drifted_node_is_replaced_and_each_emptied_node_pool_is_deleted(provider: Provider) {
     let world = World::start(Setup::on(provider)).await;
     let spec = json!({ "sizes": [world.cloud.small], "labels": { "tier": "one" }, "scaleDown": { "after": "1s" } });
     world.kube.create(pool("general", spec)).await;

@@ -33,8 +33,8 @@ async fn ward(world: &World, spec: PoolSpec, repair: Value) -> Vec<String> {
 
 fn is_well(world: &World, node: &str) -> bool {
     let state = world.journal.state();
-    let busy = state.departures().any(|(_, departure)| departure.leaving.name() == node);
-    !busy && state.health().get(node).is_some_and(|health| health.was_ready && health.sickness.is_none())
+    let busy = state.terminations().any(|(_, termination)| termination.candidate.name() == node);
+    !busy && state.health().get(node).is_some_and(|health| health.was_ready && health.health_problem.is_none())
 }
 
 fn machine(world: &World, node: &str) -> Machine {
@@ -49,7 +49,7 @@ async fn falls_sick(world: &World, node: &str, sickness: Sickness) -> String {
     let before = world.journal.mark();
     world.cloud.sicken(node, sickness).unwrap();
     let sick = |event: &Event| match event {
-        Event::Sick { node: sick, why } if sick == node => Some(why.clone()),
+        Event::Unhealthy { node: sick, why } if sick == node => Some(why.clone()),
         _ => None,
     };
     world.recorded(before, &format!("{node} is found sick"), sick).await
@@ -175,7 +175,7 @@ async fn a_flapping_node_is_rebooted_once(world: &World) {
     is_cured_by_a_reboot(world, node).await;
     for _ in 0..2 {
         falls_sick(world, node, HUNG).await;
-        let withheld = async || world.journal.state().sickness(node)?.withheld.clone();
+        let withheld = async || world.journal.state().health_problem(node)?.withheld.clone();
         let why = world.eventually("another reboot is withheld", withheld).await;
         assert!(why.contains("a reboot did not cure it"), "{why}");
         world.cloud.cure(node).unwrap();

@@ -76,7 +76,7 @@ async fn init(world: &World) -> String {
     let spec = &world.kube.get("CapacityPool", "web").await["spec"];
     let mirrored = json!([spec["adopt"], spec["minNodes"], spec["maxNodes"], spec["scaleDown"]["policy"]]);
     assert_eq!(mirrored, json!([["web"], BOUNDS.min, BOUNDS.max, "WhenEmpty"]));
-    world.recorded(0, "a purchase is rehearsed", |event| matches!(event, Event::WouldDo { .. })).await;
+    world.recorded(0, "a purchase is rehearsed", |event| matches!(event, Event::DryRunEnded { .. })).await;
     pools
 }
 
@@ -152,7 +152,7 @@ async fn go_back(world: &World, pools: &str) {
 
     let before = world.journal.mark();
     world.sandbox.nats().restart(0).await.unwrap();
-    world.recorded(before, "the removal is called off", |event| matches!(event, Event::CalledOff { .. })).await;
+    world.recorded(before, "the removal is called off", |event| matches!(event, Event::Aborted { .. })).await;
     let unmarked = async || world.kube.taints(&node).await.is_empty();
     world.throughout(Duration::from_secs(2), "the marks stay off", unmarked).await;
     assert!(world.cloud.deleted_machines().is_empty());

@@ -284,7 +284,7 @@ async fn protobuf_is_the_default(world: &World, collector: &Collector) {
     world.services.set_env(Role::PodObserver, "OTEL_EXPORTER_OTLP_PROTOCOL", "");
     world.services.start(Role::PodObserver);
     world.kube.create(workload("vast", 1, "600", "1Gi").pod()).await;
-    let seen = async || world.journal.state().unanswered().keys().any(|pod| pod.name() == "vast");
+    let seen = async || world.journal.state().unplanned_pods().keys().any(|pod| pod.name() == "vast");
     world.eventually("the pod is seen to wait", seen).await;
     world.services.stop(Role::PodObserver).await;
     let (kind, body) = collector.requests.lock().unwrap().pop().unwrap();

@@ -110,7 +110,7 @@ async fn webhook_answers(world: &World) {
 }
 
 fn rate(world: &World, project: &str) -> Money {
-    world.journal.state().standing(&TenantId::new("acme", project)).rate
+    world.journal.state().budget_status(&TenantId::new("acme", project)).rate
 }
 
 #[tokio::test]
@@ -128,7 +128,7 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
     );
     world.start_services().await;
     webhook_answers(&world).await;
-    let price = world.journal.state().market.sizes[small].price.unwrap();
+    let price = world.journal.state().inventory.sizes[small].price.unwrap();
 
     // Both burst. The pods of lab claim to be shop's.
     let mut train = within("lab", filling("train", 3).in_pool("own"));
@@ -160,7 +160,7 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
         [&status["spent"], &status["left"]].map(|it| text(it).parse::<Money>().unwrap()).into_iter().sum::<Money>(),
         "500".parse().unwrap()
     );
-    let own = world.journal.buys_since(0).into_iter().find(|buy| buy.pool == "own").unwrap().cloud_pool;
+    let own = world.journal.buys_since(0).into_iter().find(|buy| buy.pool == "own").unwrap().node_pool;
     assert_eq!(world.cloud.pool(&own).unwrap().spec.tags, ["loadline", "loadline-org:acme", "loadline-project:lab"]);
 
     set_hourly(&world, "shop", price.times(4)).await;

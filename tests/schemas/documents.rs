@@ -5,7 +5,7 @@ use loadline_state::{
     Basis, Event, Periods, Role,
     demand::{RefusalReason, Status},
 };
-use loadline_types::{TaintEffect, WaitReason, demand::Limits};
+use loadline_types::{TaintEffect, WaitReason, demand::DemandLimits};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -74,7 +74,7 @@ pub(super) fn configuration() -> Value {
 }
 
 pub(super) fn demand() -> Value {
-    let limits = Limits::default();
+    let limits = DemandLimits::default();
     let map = |values: Value| json!({ "type": "object", "maxProperties": 64, "additionalProperties": values });
     let list = |items: Value| json!({ "type": "array", "maxItems": 64, "items": items });
     let closed =
@@ -134,7 +134,7 @@ pub(super) fn demand() -> Value {
     ]);
     document(
         "A demand",
-        &format!("Room for pods that do not exist yet, in up to {} bytes.", Limits::MESSAGE_BYTES),
+        &format!("Room for pods that do not exist yet, in up to {} bytes.", DemandLimits::MESSAGE_BYTES),
         schema,
     )
 }

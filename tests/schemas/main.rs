@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use loadline_demand::{Answer, Refusal};
 use loadline_state::demand::{RefusalReason, Status};
-use loadline_types::{Timestamp, demand::Limits};
+use loadline_types::{Timestamp, demand::DemandLimits};
 use serde_json::{Value, json};
 
 /// When the stored demands were sent: 2027-01-08, at midnight UTC.
@@ -65,7 +65,7 @@ fn every_document_is_what_the_code_makes() {
 #[test]
 fn the_decoder_and_the_schemas_agree_on_demands() {
     let (demand, event) = (validator(&documents::demand()), validator(&documents::cloud_event()));
-    let accepts = |body: &[u8]| loadline_demand::read("shop", &[], body, SENT, Limits::default()).demand;
+    let accepts = |body: &[u8]| loadline_demand::read("shop", &[], body, SENT, DemandLimits::default()).demand;
     let mut fields = BTreeSet::new();
     for (name, bytes) in files("samples/demands") {
         accepts(&bytes).unwrap_or_else(|why| panic!("{name} is refused: {why}"));

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, io::Read};
 
 use flate2::read::GzDecoder;
-use loadline_journal::{Checkpoint, Scribe, export};
+use loadline_journal::{Checkpoint, RecordEncoder, export};
 use loadline_state::{Event, FOLD_VERSION, Record, Role, State};
 use loadline_types::Timestamp;
 use rmpv::Value;
@@ -43,12 +43,12 @@ fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
     }
     assert!(unsampled.is_empty(), "no sample is stored of {}: run schemas/update", unsampled.join(", "));
 
-    let (schema, mut scribe) = (validator(&documents::journal()), Scribe::default());
+    let (schema, mut encoder) = (validator(&documents::journal()), RecordEncoder::default());
     for (name, bytes) in files("samples/events") {
         let event: Event =
             rmp_serde::from_slice(&bytes).unwrap_or_else(|why| panic!("{name} no longer decodes: {why}"));
         let record = Record { seq: 1, role: Role::Sizer, now: SENT, basis: None, events: vec![event] };
-        let written = scribe.store(&record).unwrap().bytes;
+        let written = encoder.store(&record).unwrap().bytes;
         assert_eq!(lost(&values(&bytes)[0], &values(&written)[0]["events"][0]), None, "in {name}");
         assert_valid(&schema, &rmp_serde::from_slice(&written).expect(&name), &name);
     }

@@ -73,7 +73,7 @@ impl Journal {
     pub fn took_over_since(&self, role: Role, since: u64) -> bool {
         let view = self.view();
         let mut own = view.records.iter().filter(|record| record.seq > since && record.role == role);
-        own.any(|record| matches!(record.events[..], [Event::TookOver { .. }]))
+        own.any(|record| matches!(record.events[..], [Event::BecameLeader { .. }]))
     }
 
     /// The messages as NATS holds them.
@@ -96,8 +96,8 @@ impl Journal {
         let mut lines = Vec::new();
         for record in view.records.iter().filter(|record| record.now <= end) {
             let told = |event: &&Event| match event {
-                Event::Waiting { wait, .. } => wait.reason != WaitReason::TiedToNode,
-                Event::Kept { .. } | Event::Held { .. } => true,
+                Event::Pending { wait, .. } => wait.reason != WaitReason::TiedToNode,
+                Event::Kept { .. } | Event::Cordoned { .. } => true,
                 other => !other.is_routine(),
             };
             for event in record.events.iter().filter(told) {

@@ -72,7 +72,7 @@ impl World {
     pub async fn settles(&self) {
         self.eventually("nothing is under way", async || {
             let state = self.journal.state();
-            state.purchases().is_empty() && state.moves().is_empty() && state.unanswered().is_empty()
+            state.purchases().is_empty() && state.disruptions().is_empty() && state.unplanned_pods().is_empty()
         })
         .await;
     }

@@ -4,7 +4,7 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, syn
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use loadline_runtime::{Board, ROLES, config::Config, serve};
+use loadline_runtime::{MetricsRegistry, ROLES, config::Config, serve};
 use loadline_state::Role;
 use loadline_telemetry::{LogFormat, TokenFile};
 
@@ -54,7 +54,7 @@ pub(crate) async fn run(mut args: Args) -> Result<ExitCode> {
     for cluster in &mut config.clusters {
         cluster.settings.dry_run |= args.dry_run;
     }
-    let board = Arc::new(Board::new(traces.are_on())?);
+    let board = Arc::new(MetricsRegistry::new(traces.are_on())?);
     if let Some(address) = args.listen {
         loadline_telemetry::listen(address, args.metrics_token_file.map(TokenFile), board.clone()).await?;
     }

@@ -1,21 +1,21 @@
 //! Decides how many replicas each workload has, and in which clusters.
 //!
 //! `rules` is the arithmetic, `decide` applies it to the journal's facts and leaves a plan for each autoscaler, and
-//! `edge` gathers those facts and carries the plans out.
+//! `effect_runner` gathers those facts and carries the plans out.
 
 pub mod convert;
 mod decide;
-mod edge;
+mod effect_runner;
 mod keys;
-mod owed;
+mod pending_effects;
 pub mod rules;
 
-use loadline_state::{Decision, Owed, Role, Service, State};
+use loadline_state::{Decision, PendingEffect, Role, Service, State};
 use loadline_types::Timestamp;
 
 pub use self::{
-    edge::{Access, Fleet, HpaKind, edge},
-    owed::Effect,
+    effect_runner::{Access, Fleet, HpaKind, effect_runner},
+    pending_effects::Effect,
 };
 
 pub struct HpaFederator;
@@ -30,7 +30,7 @@ impl Service for HpaFederator {
         decide::decide(state, now)
     }
 
-    fn owed(state: &State) -> Vec<Owed<Effect>> {
-        owed::owed(state)
+    fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
+        pending_effects::pending_effects(state)
     }
 }

@@ -5,7 +5,7 @@ mod triage;
 
 use std::{convert::Infallible, sync::Arc};
 
-use loadline_journal::{Edge, Observing};
+use loadline_journal::{EffectRunner, Observing};
 use loadline_kube::Watch;
 use loadline_state::{Decision, Role, Service, State};
 use loadline_types::{Kind, Period, Timestamp};
@@ -24,6 +24,6 @@ impl Service for NodeHealth {
     }
 }
 
-pub fn edge(cluster: Arc<dyn Watch>, alive: Period) -> Arc<dyn Edge<Infallible>> {
+pub fn effect_runner(cluster: Arc<dyn Watch>, alive: Period) -> Arc<dyn EffectRunner<Infallible>> {
     Arc::new(Observing(move || cluster.observe(Kind::OF_NODES, alive.into())))
 }

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_demand::{Answer, Reading, Refusal};
-use loadline_journal::Letter;
+use loadline_journal::InboxMessage;
 use loadline_state::{
     Event,
     demand::{DemandEvent, Demands, Open, Position, Receipt, RefusalReason, Refusals, Status, Token},
 };
 use loadline_types::{
     Key,
-    demand::{Demand, Limits},
+    demand::{Demand, DemandLimits},
     names,
 };
 
@@ -24,8 +24,8 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
-    pub(crate) fn new(letter: Letter, limits: Limits) -> Self {
-        let Letter { namespace, position, headers, body } = letter;
+    pub(crate) fn new(letter: InboxMessage, limits: DemandLimits) -> Self {
+        let InboxMessage { namespace, position, headers, body } = letter;
         let reading = loadline_demand::read(&namespace, &headers, &body, position.time(), limits);
         Self { namespace, position, reading }
     }
@@ -40,7 +40,7 @@ pub(crate) struct Verdicts {
     pub(crate) through: Position,
 }
 
-pub(crate) fn judge(book: &Demands, limits: Limits, rates: &mut Rates, batch: Vec<Opened>) -> Verdicts {
+pub(crate) fn judge(book: &Demands, limits: DemandLimits, rates: &mut Rates, batch: Vec<Opened>) -> Verdicts {
     let mut judge = Judge {
         book,
         limits,
@@ -72,7 +72,7 @@ pub(crate) fn judge(book: &Demands, limits: Limits, rates: &mut Rates, batch: Ve
 
 struct Judge<'a> {
     book: &'a Demands,
-    limits: Limits,
+    limits: DemandLimits,
     rates: &'a mut Rates,
     /// What this batch has done, which the book does not show yet.
     changed: BTreeMap<Key, Option<Open>>,

@@ -1,13 +1,13 @@
 //! Journals pods and what constrains them, and the demands that other systems send.
 
-mod edge;
+mod effect_runner;
 mod judge;
 mod rate;
 
-use loadline_state::{Decision, Event, Owed, Role, Service, State, demand::DemandEvent};
+use loadline_state::{Decision, Event, PendingEffect, Role, Service, State, demand::DemandEvent};
 use loadline_types::{Period, Timestamp};
 
-pub use self::edge::edge;
+pub use self::effect_runner::effect_runner;
 
 pub struct PodObserver;
 
@@ -36,10 +36,15 @@ impl Service for PodObserver {
         decision
     }
 
-    fn owed(state: &State) -> Vec<Owed<Effect>> {
-        let owed =
-            |effect, name: &str| Owed { effect, key: name.into(), lane: name.into(), pause: Period::ZERO, cause: None };
-        let tell = (!state.demands().news().is_empty()).then(|| owed(Effect::Tell, "tell"));
-        [owed(Effect::Read, "inbox")].into_iter().chain(tell).collect()
+    fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
+        let pending_effects = |effect, name: &str| PendingEffect {
+            effect,
+            key: name.into(),
+            queue: name.into(),
+            pause: Period::ZERO,
+            cause: None,
+        };
+        let tell = (!state.demands().news().is_empty()).then(|| pending_effects(Effect::Tell, "tell"));
+        [pending_effects(Effect::Read, "inbox")].into_iter().chain(tell).collect()
     }
 }

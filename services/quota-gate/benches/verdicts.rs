@@ -1,7 +1,7 @@
 //! A verdict among 1,000 tenants against one among 100. It exits 1 if it takes over twice as long.
 //!
 //! Each tenant has a budget, and a node with pods. A verdict is the gate's whole turn on a plan of four nodes, of
-//! which one is refused: `decide`, folding its result, and `owed`.
+//! which one is refused: `decide`, folding its result, and `pending_effects`.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../src/tests/scene.rs"]
@@ -34,9 +34,9 @@ fn verdict(scene: &mut Scene, tenants: usize, round: usize) -> f64 {
     let began = Instant::now();
     let events = QuotaGate::decide(&scene.state, scene.now).events;
     scene.write(Role::QuotaGate, events);
-    black_box(QuotaGate::owed(&scene.state));
+    black_box(QuotaGate::pending_effects(&scene.state));
     let took = began.elapsed().as_secs_f64();
-    assert_eq!(scene.state.tenancy().holds().len(), 3, "three of the four are to be approved");
+    assert_eq!(scene.state.tenancy().reservations().len(), 3, "three of the four are to be approved");
     let fail = |purchase| Event::Failed { purchase, failure: Failure::new(FailureKind::Void, "") };
     scene.write(Role::ScalerExecutor, ids.into_iter().map(fail));
     took

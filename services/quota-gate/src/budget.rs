@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_state::{
     Event, OpId, Purchase, Purpose, State,
-    tenancy::{Standing, Successors, TenancyEvent},
+    tenancy::{BudgetStatus, Successors, TenancyEvent},
 };
 use loadline_types::{
     Key, Money,
@@ -13,7 +13,7 @@ use loadline_types::{
 
 /// The tenants that one decision has touched, each with what the decision has approved for it so far.
 #[derive(Default)]
-pub(crate) struct Tab(BTreeMap<TenantId, Standing>);
+pub(crate) struct PendingCharges(BTreeMap<TenantId, BudgetStatus>);
 
 /// One plan, as the tenants' budgets leave it.
 #[derive(Default)]
@@ -23,23 +23,23 @@ pub(crate) struct Ruling<'a> {
     /// The exceptions among the allowed.
     pub(crate) excuses: Vec<Event>,
     /// The standings, if the allowed go ahead.
-    after: BTreeMap<TenantId, Standing>,
+    after: BTreeMap<TenantId, BudgetStatus>,
 }
 
-impl Tab {
+impl PendingCharges {
     /// A purchase stands or falls with all its payers, and takes no other purchase with it. `freed` is the price of the
     /// nodes that the plan replaces.
     pub(crate) fn rule<'a>(&self, state: &'a State, plan: &[&'a Purchase], freed: Money) -> Ruling<'a> {
         let mut ruling = Ruling::default();
         let mut refused: BTreeMap<(String, Money), Vec<OpId>> = BTreeMap::new();
         let mut excused: BTreeMap<_, (Vec<OpId>, Vec<Key>)> = BTreeMap::new();
-        let price = |purchase: &Purchase| state.market.price(&state.cluster, &purchase.buy.size).unwrap_or_default();
+        let price = |purchase: &Purchase| state.inventory.price(&state.cluster, &purchase.buy.size).unwrap_or_default();
         let net = plan.iter().map(|purchase| price(purchase)).sum::<Money>() - freed;
         for &purchase in plan {
-            let parts: Vec<(Standing, Money)> = shares(price(purchase), &purchase.buy.payers)
+            let parts: Vec<(BudgetStatus, Money)> = shares(price(purchase), &purchase.buy.payers)
                 .map(|(id, share)| {
                     let known = ruling.after.get(id).or_else(|| self.0.get(id));
-                    (known.cloned().unwrap_or_else(|| state.standing(id)), share)
+                    (known.cloned().unwrap_or_else(|| state.budget_status(id)), share)
                 })
                 .collect();
             let over =
@@ -63,11 +63,11 @@ impl Tab {
                 ruling.after.insert(standing.id.clone(), standing);
             }
         }
-        let refusal = |((why, left), purchases)| Event::Refused { purchases, headroom: Some(left), why };
+        let refusal = |((why, left), purchases)| Event::Refused { purchases, money_left: Some(left), why };
         ruling.refusals = refused.into_iter().map(refusal).collect();
         for ((tenant, cause), (purchases, mut pods)) in excused {
             pods.truncate(crate::PODS_PER_EVENT);
-            let why = format!("A node is bought although {}, because {cause}", state.standing(&tenant).figures());
+            let why = format!("A node is bought although {}, because {cause}", state.budget_status(&tenant).figures());
             ruling.excuses.push(Event::Tenancy(TenancyEvent::Excused { tenant, pods, purchases, why }));
         }
         ruling
@@ -91,12 +91,19 @@ fn pods_of<'a>(
 }
 
 /// Why a purchase may pass this tenant's budget. The sizer's word that its pods are successors is checked.
-fn excuse(state: &State, purchase: &Purchase, standing: &Standing, share: Money, net: Money) -> Option<&'static str> {
+fn excuse(
+    state: &State,
+    purchase: &Purchase,
+    standing: &BudgetStatus,
+    share: Money,
+    net: Money,
+) -> Option<&'static str> {
     let mut successors = Successors::waiting(state);
     if !standing.budget.enforce {
         Some("the budget is not enforced")
     } else if matches!(purchase.buy.purpose, Purpose::Replacement(_)) {
-        (net <= state.standing(&standing.id).hourly_left().unwrap_or_default()).then_some("it replaces another node")
+        (net <= state.budget_status(&standing.id).hourly_left().unwrap_or_default())
+            .then_some("it replaces another node")
     } else {
         let bounded = standing.rate + share <= standing.ceiling;
         let needed = pods_of(state, purchase, &standing.id)

@@ -4,13 +4,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use loadline_state::{
     Decision, Event, Role, State,
-    tenancy::{PodRef, Queue, Successors, TenancyEvent, Ticket},
+    tenancy::{Admission, PodRef, Queue, Successors, TenancyEvent},
 };
 use loadline_types::{Shape, ShapeId, Snapshot, tenant::TenantId};
 
 use crate::{
-    purse::{Purse, estimate},
     record,
+    remaining_budget::{RemainingBudget, estimate},
 };
 
 type Line<'a> = (ShapeId, &'a Shape, &'a Queue);
@@ -31,10 +31,11 @@ pub(crate) fn admit(state: &State, decision: &mut Decision) {
     }
     let mut snapshot = None;
     for (tenant, lines) in tenants.iter().filter(|(_, lines)| lines.iter().any(|line| !line.2.held.is_empty())) {
-        let has_budget = state.standing(tenant).headroom().is_some();
+        let has_budget = state.budget_status(tenant).headroom().is_some();
         let before = decision.events.len();
         for (id, shape, _) in lines.iter().filter(|line| has_budget && line.2.price.is_none()) {
-            let snapshot = snapshot.get_or_insert_with(|| Snapshot::new(cluster, &state.market, state.tenancy().now()));
+            let snapshot =
+                snapshot.get_or_insert_with(|| Snapshot::new(cluster, &state.inventory, state.tenancy().now()));
             decision.push(Event::Tenancy(TenancyEvent::Priced { shape: *id, price: estimate(state, snapshot, shape) }));
         }
         if decision.events.len() == before {
@@ -53,14 +54,14 @@ pub(crate) fn checks_credits(state: &State) -> bool {
 }
 
 /// Whether the pod needs no further word from the credit service.
-pub(crate) fn is_cleared(state: &State, ticket: &Ticket) -> bool {
-    *ticket == Ticket::Cleared || *ticket == Ticket::Asking && !checks_credits(state)
+pub(crate) fn is_cleared(state: &State, ticket: &Admission) -> bool {
+    *ticket == Admission::Cleared || *ticket == Admission::Asking && !checks_credits(state)
 }
 
 fn admit_the_cleared(state: &State, decision: &mut Decision) {
     let cleared = state.tenancy().admissions().tickets.iter().filter(|(_, ticket)| is_cleared(state, ticket));
     let mut tenants: BTreeMap<&TenantId, Vec<PodRef>> = BTreeMap::new();
-    for pod in cleared.filter_map(|(key, _)| state.cluster.pod(key)).filter(|pod| pod.held) {
+    for pod in cleared.filter_map(|(key, _)| state.cluster.pod(key)).filter(|pod| pod.budget_gated) {
         if let Some(shape) = state.cluster.shape(pod.shape) {
             tenants.entry(state.cluster.tenant_of(shape)).or_default().push(pod.into());
         }
@@ -73,7 +74,8 @@ fn admit_the_cleared(state: &State, decision: &mut Decision) {
 /// A pod that cannot pass stops those of its shape, and no others.
 fn admit_of<'a>(state: &'a State, tenant: &TenantId, lines: &[Line<'a>], decision: &mut Decision) {
     let queues: Vec<_> = lines.iter().map(|(_, shape, queue)| (*shape, *queue)).collect();
-    let (mut purse, mut successors) = (Purse::new(state, tenant, &queues), Successors::at_the_gate(state, &queues));
+    let (mut remaining_budget, mut successors) =
+        (RemainingBudget::new(state, tenant, &queues), Successors::at_the_gate(state, &queues));
     let mut rests: Vec<_> = lines.iter().map(|(.., queue)| queue.held.iter()).collect();
     let mut next = |at: usize| rests[at].next().map(|pod| ((Reverse(lines[at].1.priority), pod), at));
     let mut heads: BTreeMap<_, usize> = (0..lines.len()).filter_map(&mut next).collect();
@@ -82,7 +84,7 @@ fn admit_of<'a>(state: &'a State, tenant: &TenantId, lines: &[Line<'a>], decisio
     while let Some(((_, (_, key)), at)) = heads.pop_first() {
         let (id, shape, queue) = lines[at];
         let is_excused = successors.excuses(shape);
-        match purse.refusal(shape, queue).filter(|_| !is_open(state)) {
+        match remaining_budget.refusal(shape, queue).filter(|_| !is_open(state)) {
             Some(wait) if is_excused => {
                 cause.get_or_insert(wait.detail);
                 excused.push(key.clone());
@@ -95,7 +97,7 @@ fn admit_of<'a>(state: &'a State, tenant: &TenantId, lines: &[Line<'a>], decisio
             }
             None => {}
         }
-        purse.take(shape, queue, 1);
+        remaining_budget.take(shape, queue, 1);
         admitted.extend(state.cluster.pod(key).map(PodRef::from));
         heads.extend(next(at));
     }

@@ -2,11 +2,11 @@
 
 mod budget;
 mod credits;
-mod edge;
+mod effect_runner;
 mod fallback;
 mod gate;
-mod owed;
-mod purse;
+mod pending_effects;
+mod remaining_budget;
 mod scheduler;
 mod status;
 #[cfg(test)]
@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use loadline_state::{
-    Decision, Event, Owed, Role, Service, State,
+    Decision, Event, PendingEffect, Role, Service, State,
     tenancy::{PodRef, TenancyEvent},
 };
 use loadline_types::Timestamp;
@@ -26,8 +26,8 @@ use tokio_rustls::rustls::crypto::CryptoProvider;
 
 pub use self::{
     credits::{Credits, Grpc},
-    edge::edge,
-    owed::Effect,
+    effect_runner::effect_runner,
+    pending_effects::Effect,
 };
 
 /// Keeps one event well within a message, however long the names.
@@ -52,8 +52,8 @@ impl Service for QuotaGate {
         decision
     }
 
-    fn owed(state: &State) -> Vec<Owed<Effect>> {
-        owed::owed(state)
+    fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
+        pending_effects::pending_effects(state)
     }
 }
 

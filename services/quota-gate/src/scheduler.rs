@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use loadline_planner::{Unplaced, spread};
 use loadline_state::{
     Decision, Event, Role, State,
-    tenancy::{Mark, PodRef, TenancyEvent, Ticket},
+    tenancy::{Admission, Mark, PodRef, TenancyEvent},
 };
 use loadline_types::{Key, Period, Pod, Timestamp, tenant::TenantId};
 
@@ -26,7 +26,8 @@ pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
     let (read, at) = admissions.tried;
     let retry =
         !admissions.parked.is_empty() && admissions.stirred > read && decision.is_due(at + BETWEEN_RETRIES, now);
-    let unasked = admissions.tickets.iter().filter(|(_, ticket)| **ticket == Ticket::Asking && !checks_credits(state));
+    let unasked =
+        admissions.tickets.iter().filter(|(_, ticket)| **ticket == Admission::Asking && !checks_credits(state));
     let due = admissions
         .fresh
         .iter()
@@ -51,7 +52,7 @@ struct Entry<'a> {
 /// The cleared go first, so that a pod that may yet be refused takes no turn from them.
 fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<Entry<'a>> {
     let entry = |key| {
-        let pod = state.cluster.pod(key).filter(|pod| !pod.held)?;
+        let pod = state.cluster.pod(key).filter(|pod| !pod.budget_gated)?;
         let shape = state.cluster.shape(pod.shape)?;
         let ticket = state.tenancy().admissions().tickets.get(key);
         let cleared = !checks_credits(state) || ticket.is_some_and(|ticket| is_cleared(state, ticket));
@@ -63,9 +64,9 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<En
 
 fn place(state: &State, now: Timestamp, queue: &[Entry<'_>], decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
-    let (snapshot, _) = state.outlook(now);
+    let (snapshot, _) = state.projected_snapshot(now);
     let assigned = admissions.tickets.iter().filter_map(|(key, ticket)| match ticket {
-        Ticket::Binding(node) | Ticket::Bound(node) => Some((key, node.as_str())),
+        Admission::Binding(node) | Admission::Bound(node) => Some((key, node.as_str())),
         _ => None,
     });
     let keys: Vec<&Key> = queue.iter().map(|entry| &entry.pod.key).collect();
@@ -77,7 +78,7 @@ fn place(state: &State, now: Timestamp, queue: &[Entry<'_>], decision: &mut Deci
             Ok(host) if *cleared => bindings.entry(&snapshot.hosts[host].node.name).or_default().push((*pod).into()),
             // A pod that was refused gets no node bought for it until it is allowed.
             Err(why) if *cleared || !admissions.refused.contains_key(&pod.key) => {
-                let mark = mark(&state.standing(tenant).title(), why);
+                let mark = mark(&state.budget_status(tenant).title(), why);
                 if admissions.parked.get(&pod.key) != Some(&mark) {
                     parking.entry(mark).or_default().push((*pod).into());
                 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{
     Role, State,
-    tenancy::{Level, Standing, start_of_month},
+    tenancy::{BudgetStatus, Level, start_of_month},
 };
 use loadline_types::{
     Condition, Money, Period, Timestamp, keys,
@@ -19,7 +19,7 @@ pub(crate) struct Update {
     pub(crate) tenant: String,
     pub(crate) status: TenantStatus,
     /// Set if it has just come near its budget, or passed it.
-    pub(crate) warning: Option<Standing>,
+    pub(crate) warning: Option<BudgetStatus>,
 }
 
 /// Nothing is written from facts that are incomplete, as the status is what a lost journal is mended from.
@@ -30,7 +30,7 @@ pub(crate) fn updates(state: &State) -> Vec<Update> {
     }
     let survey = Survey::of(state);
     let update = |tenant: &Tenant| {
-        let standing = state.standing(&tenant.id);
+        let standing = state.budget_status(&tenant.id);
         let (status, shown) = (survey.status(tenant, &standing), tenant.status.clone().unwrap_or_default());
         let news = [
             (&status.ready, &shown.ready),
@@ -94,7 +94,7 @@ impl<'a> Survey<'a> {
         survey
     }
 
-    fn status(&self, tenant: &Tenant, standing: &Standing) -> TenantStatus {
+    fn status(&self, tenant: &Tenant, standing: &BudgetStatus) -> TenantStatus {
         let condition = |(ready, reason, message): (bool, &str, String)| Condition {
             generation: tenant.generation,
             ready,
@@ -114,7 +114,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn ready(&self, tenant: &Tenant, standing: &Standing) -> (bool, &'static str, String) {
+    fn ready(&self, tenant: &Tenant, standing: &BudgetStatus) -> (bool, &'static str, String) {
         let (id, checks_credits) = (&tenant.id, self.state.settings(Role::QuotaGate).credits.is_some());
         let namesake = self.orgs.get(id.project()).into_iter().flatten().find(|org| **org != id.org());
         if let Some(invalid) = &tenant.invalid {
@@ -172,7 +172,7 @@ impl<'a> Survey<'a> {
 }
 
 /// The messages hold no figure that changes, or the status would never rest.
-fn within_budget(standing: &Standing) -> (bool, &'static str, String) {
+fn within_budget(standing: &BudgetStatus) -> (bool, &'static str, String) {
     match standing.level() {
         _ if !standing.budget.has_cap() => (true, "NoBudget", "it has no budget".to_owned()),
         Level::Overdrawn => (false, "Overdrawn", format!("{}, and has passed it", standing.terms())),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use loadline_state::{Decision, Event, Headroom, Move, OpId, Purchase, Purpose, Role, Stage, State};
+use loadline_state::{CostAllowance, Decision, Disruption, Event, OpId, Purchase, Purpose, Role, Stage, State};
 use loadline_types::{Money, Timestamp};
 
-use crate::budget::Tab;
+use crate::budget::PendingCharges;
 
 struct Refusal {
-    headroom: Option<Money>,
+    money_left: Option<Money>,
     why: String,
 }
 
@@ -23,12 +23,12 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
     if plans.is_empty() || !state.is_read_since_start() {
         return decision;
     }
-    let (mut headroom, mut machines) = (state.headroom(), state.machines_by_pool());
-    let under_way = state.moves().values().filter(|one| one.replaces).map(|one| one.id);
+    let (mut allowance, mut machines) = (state.cost_allowance(), state.machines_by_pool());
+    let under_way = state.disruptions().values().filter(|one| one.replaces).map(|one| one.id);
     let others = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
     // Only one replacement at a time may be past a limit.
     let mut replacing = others && !state.is_within_limits(|_| true);
-    let mut tab = Tab::default();
+    let mut tab = PendingCharges::default();
     for ((seq, replaced), plan) in plans {
         decision.caused_by(seq);
         let mut ruling = tab.rule(state, &plan, replaced.map(|id| price_of_move(state, id)).unwrap_or_default());
@@ -39,18 +39,18 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
         }
         let plan = std::mem::take(&mut ruling.allowed);
 
-        let may_pass = |id: &OpId| !replacing && state.moves().get(id).is_some_and(may_pass_limits);
+        let may_pass = |id: &OpId| !replacing && state.disruptions().get(id).is_some_and(may_pass_limits);
         let freed = replaced.filter(may_pass).map(|id| price_of_move(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
         let cost = within_max_nodes(state, &machines, &plan, freed.is_some()).and_then(|()| cost_of(state, &plan, now));
-        match cost.and_then(|cost| spend(&mut headroom, cost, freed)) {
+        match cost.and_then(|cost| spend(&mut allowance, cost, freed)) {
             Ok(()) => {
                 plan.iter().for_each(|purchase| *machines.entry(&purchase.buy.pool).or_default() += 1);
                 replacing |= replaced.is_some();
                 decision.push(Event::Approved { purchases });
                 decision.events.extend(tab.accept(ruling));
             }
-            Err(Refusal { headroom, why }) => decision.push(Event::Refused { purchases, headroom, why }),
+            Err(Refusal { money_left, why }) => decision.push(Event::Refused { purchases, money_left, why }),
         }
     }
     decision
@@ -63,8 +63,8 @@ fn replaced_move(purchase: &Purchase) -> Option<OpId> {
     }
 }
 
-fn may_pass_limits(one: &Move) -> bool {
-    one.reason.may_pass_limits() && one.departures.len() == 1
+fn may_pass_limits(one: &Disruption) -> bool {
+    one.reason.may_pass_limits() && one.terminations.len() == 1
 }
 
 fn within_max_nodes(
@@ -78,47 +78,47 @@ fn within_max_nodes(
         if plan.iter().filter(|purchase| purchase.buy.pool == pool.name).count() > room as usize + usize::from(may_pass)
         {
             let why = format!("it would take pool {} past its maxNodes of {}", pool.name, pool.max_nodes);
-            return Err(Refusal { headroom: None, why });
+            return Err(Refusal { money_left: None, why });
         }
     }
     Ok(())
 }
 
 fn price_of_move(state: &State, id: OpId) -> Money {
-    let departures = state.moves().get(&id).into_iter().flat_map(|one| &one.departures);
-    departures.filter_map(|departure| state.market.price(&state.cluster, &departure.leaving.size)).sum()
+    let terminations = state.disruptions().get(&id).into_iter().flat_map(|one| &one.terminations);
+    terminations.filter_map(|termination| state.inventory.price(&state.cluster, &termination.candidate.size)).sum()
 }
 
 /// By the gate's own look at the prices, not by what the proposal says.
 fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, Refusal> {
     let approval = state.settings(Role::QuotaGate).periods.approval;
-    let refuse = |why: String| Refusal { headroom: None, why };
+    let refuse = |why: String| Refusal { money_left: None, why };
     let price = |purchase: &&Purchase| {
         if state.purchase_times_out_at(purchase).is_some_and(|deadline| deadline <= now) {
             return Err(refuse(format!("it was proposed over {approval} ago")));
         }
         let size = &purchase.buy.size;
-        state.market.price(&state.cluster, size).ok_or_else(|| refuse(format!("{size} has no price")))
+        state.inventory.price(&state.cluster, size).ok_or_else(|| refuse(format!("{size} has no price")))
     };
     plan.iter().map(price).sum()
 }
 
 /// The replacement of an unhealthy or drifted node may pass the limit if it costs no more than it frees.
 /// `freed` is given for only one at a time.
-fn spend(headroom: &mut Headroom, cost: Money, freed: Option<Money>) -> Result<(), Refusal> {
+fn spend(allowance: &mut CostAllowance, cost: Money, freed: Option<Money>) -> Result<(), Refusal> {
     let pays_for_itself = freed.is_some_and(|freed| cost <= freed);
-    match headroom {
-        Headroom::Left { left, .. } if cost <= *left || pays_for_itself => {
+    match allowance {
+        CostAllowance::Left { left, .. } if cost <= *left || pays_for_itself => {
             *left = (*left - cost).max(Money::ZERO);
             Ok(())
         }
-        Headroom::Left { left, limit } => Err(Refusal {
-            headroom: Some(*left),
+        CostAllowance::Left { left, limit } => Err(Refusal {
+            money_left: Some(*left),
             why: format!("it costs {cost} an hour, and only {left} of maxHourlyCost ({limit}) is left"),
         }),
-        Headroom::Unknown { size } if !pays_for_itself => {
-            Err(Refusal { headroom: Some(Money::ZERO), why: Headroom::unknown_cost(size) })
+        CostAllowance::Unknown { size } if !pays_for_itself => {
+            Err(Refusal { money_left: Some(Money::ZERO), why: CostAllowance::unknown_cost(size) })
         }
-        Headroom::Unknown { .. } | Headroom::Unlimited => Ok(()),
+        CostAllowance::Unknown { .. } | CostAllowance::Unlimited => Ok(()),
     }
 }

@@ -1,13 +1,13 @@
 //! Lifts loadline's lapsed cordons and taints without the journal, so that losing NATS strands no node.
 
 use anyhow::Result;
-use loadline_kube::Controls;
+use loadline_kube::KubeWriter;
 use loadline_types::Timestamp;
 
-pub async fn lift_lapsed_marks(cluster: &dyn Controls, now: Timestamp) -> Result<()> {
+pub async fn remove_lapsed_taints(cluster: &dyn KubeWriter, now: Timestamp) -> Result<()> {
     for node in cluster.nodes().await? {
-        if node.held_until.max(node.removing_until).is_some_and(|until| until <= now) {
-            cluster.lift(&node.name).await?;
+        if node.cordoned_until.max(node.removing_until).is_some_and(|until| until <= now) {
+            cluster.untaint(&node.name).await?;
             tracing::warn!("the journal cannot be reached, so the lapsed marks on node {} are lifted", node.name);
         }
     }

@@ -1,17 +1,17 @@
 //! Carries out operations in the cloud and the cluster.
 
 mod decide;
-mod edge;
+mod effect_runner;
 mod janitor;
-mod owed;
+mod pending_effects;
 mod status;
 
-pub use edge::edge;
-pub use janitor::lift_lapsed_marks;
-use loadline_state::{Decision, Owed, Role, Service, State};
+pub use effect_runner::effect_runner;
+pub use janitor::remove_lapsed_taints;
+use loadline_state::{Decision, PendingEffect, Role, Service, State};
 use loadline_types::Timestamp;
 
-pub use owed::Effect;
+pub use pending_effects::Effect;
 
 pub struct ScalerExecutor;
 
@@ -25,7 +25,7 @@ impl Service for ScalerExecutor {
         decide::decide(state, now)
     }
 
-    fn owed(state: &State) -> Vec<Owed<Effect>> {
-        owed::owed(state)
+    fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
+        pending_effects::pending_effects(state)
     }
 }

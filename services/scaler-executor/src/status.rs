@@ -1,17 +1,17 @@
 //! What `CapacityPool` and `SizeCatalog` should show.
 
 use loadline_state::{Stage, State};
-use loadline_types::{Catalog, CloudPool, Condition, Money, Pool, PoolStatus, counted};
+use loadline_types::{Catalog, Condition, Money, NodePool, Pool, PoolStatus, counted};
 
 pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
         state
-            .market
+            .inventory
             .pools
             .values()
             .filter(|cloud| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name))
     };
-    let price = |size: &str| state.market.price(&state.cluster, size).unwrap_or_default();
+    let price = |size: &str| state.inventory.price(&state.cluster, size).unwrap_or_default();
     let machines: u32 = owned().fold(0, |sum, cloud| sum.saturating_add(cloud.billable()));
     let arriving =
         state.purchases().values().filter(|one| one.buy.pool == pool.name && one.stage == Stage::Placed).count();
@@ -38,28 +38,28 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("TenantMissing", format!("spec.tenant names {tenant}, and there is no such Tenant")));
     }
     let denied =
-        state.cloud().denied().filter(|denied| state.writers().values().all(|writer| writer.now < denied.until));
+        state.cloud().denied().filter(|denied| state.leaders().values().all(|writer| writer.now < denied.until));
     if let Some(trouble) = state.cloud().trouble().or(denied.map(|denied| &denied.why)) {
         return Some(("CloudUnavailable", trouble.clone()));
     }
-    if let Some(why) = state.breakers().get(&pool.name) {
+    if let Some(why) = state.circuit_breakers().get(&pool.name) {
         return Some(("RepairStopped", why.clone()));
     }
     for name in &pool.adopt {
-        let Some(cloud) = state.market.pools.get(name) else {
+        let Some(cloud) = state.inventory.pools.get(name) else {
             return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));
         };
         if let Some(owner) = cloud.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
             return Some(("AdoptedTwice", format!("the cloud pool {name} belongs to CapacityPool {}", owner.name)));
         }
     }
-    let is_its = |cloud: &CloudPool| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
-    let is_flagged = state.market.pools.values().any(|cloud| cloud.autoscaled);
+    let is_its = |cloud: &NodePool| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
+    let is_flagged = state.inventory.pools.values().any(|cloud| cloud.autoscaled);
     if let Some(deployment) = is_flagged.then(|| state.other_autoscaler()).flatten() {
         let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
         return Some(("OtherAutoscaler", message));
     }
-    if let Some((name, _)) = state.market.pools.iter().find(|(_, cloud)| cloud.autoscaled && is_its(cloud)) {
+    if let Some((name, _)) = state.inventory.pools.iter().find(|(_, cloud)| cloud.autoscaled && is_its(cloud)) {
         let message =
             format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");
         return Some(("OtherAutoscaler", message));
@@ -68,7 +68,7 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("UnusedNodes", format!("its new nodes for namespace {namespace} keep going unused")));
     }
     let catalogued = state.cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
-    let mut on_sale = state.market.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);
+    let mut on_sale = state.inventory.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);
     (!pool.sizes.is_empty() && !on_sale.any(|size| pool.names_size(&size.name)))
         .then(|| ("NoSizes", "spec.sizes matches no size that the cloud sells here".to_owned()))
 }
@@ -78,7 +78,7 @@ pub(crate) fn of_catalog(state: &State, catalog: &Catalog) -> Condition {
     if let Some(invalid) = &catalog.invalid {
         return Condition { generation, ready: false, reason: "Invalid".to_owned(), message: invalid.clone() };
     }
-    let corrected = catalog.sizes.iter().filter(|size| state.market.sizes.contains_key(&size.name)).count();
+    let corrected = catalog.sizes.iter().filter(|size| state.inventory.sizes.contains_key(&size.name)).count();
     let added = catalog.sizes.len() - corrected;
     ready(generation, format!("corrects {} of the provider's, and adds {added}", counted(corrected, "size")))
 }

@@ -8,7 +8,7 @@ use loadline_types::{Placement, Timestamp, WorkloadKey};
 use crate::Pass;
 
 pub(crate) fn is_closed(pass: &mut Pass<'_>) -> bool {
-    let arrivals = || pass.state.unanswered().values().map(|arrival| arrival.at);
+    let arrivals = || pass.state.unplanned_pods().values().map(|arrival| arrival.at);
     let (Some(first), Some(last)) = (arrivals().min(), arrivals().max()) else { return false };
     let periods = pass.periods;
     let longest = first + periods.batch_max;
@@ -21,7 +21,8 @@ pub(crate) fn is_closed(pass: &mut Pass<'_>) -> bool {
 fn more_are_coming(state: &State, now: Timestamp) -> bool {
     let lately = state.settings(loadline_state::Role::Sizer).periods.batch_max;
     let grown = state.growing().iter().filter(|(_, since)| now < **since + lately).map(|(owner, _)| owner.clone());
-    let shapes: BTreeSet<_> = state.unanswered().keys().filter_map(|pod| Some(state.cluster.pod(pod)?.shape)).collect();
+    let shapes: BTreeSet<_> =
+        state.unplanned_pods().keys().filter_map(|pod| Some(state.cluster.pod(pod)?.shape)).collect();
     let in_batch = shapes.into_iter().filter_map(|shape| state.cluster.shape(shape)?.owner_key());
     let mut missing: BTreeMap<&WorkloadKey, i64> = (grown.chain(in_batch))
         .filter_map(|owner| state.cluster.workloads.get(&owner).filter(|workload| !workload.one_by_one))

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{Move, Scope};
-use loadline_state::{Event, Leaving, Purpose, Removal, Stage, State};
+use loadline_planner::{PlannedDisruption, Scope};
+use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, Stage, State};
 use loadline_types::{Host, Keep, KeepReason, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys};
 
 use crate::{
@@ -22,19 +22,19 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
     if !state.cloud().known() || state.all_fresh_until().is_none_or(|until| until <= pass.now) {
         return;
     }
-    let bar = state.removal_bar(pass.now);
+    let bar = state.scale_down_blocker(pass.now);
     bar.and_then(|(_, until)| until).map(|until| pass.is_due(until));
     let bar = bar.map(|(why, _)| why).or(state.cloud().trouble().map(|_| "the cloud is unavailable"));
     if bar.is_none() {
         sweep::machines_without_nodes(pass);
     }
 
-    let (snapshot, purchases) = held.state(state).outlook(pass.now);
+    let (snapshot, purchases) = held.state(state).projected_snapshot(pass.now);
     let mut scope = Scope { limits: buy::limits(state, pass.now, true), ..Scope::default() };
-    let left_to_others = state.left_to_others();
+    let managed_by_others = state.managed_by_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
-        let keep = bought.or_else(|| out_of_reach(pass, host, &left_to_others));
+        let keep = bought.or_else(|| out_of_reach(pass, host, &managed_by_others));
         scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
     }
     let mut oldest_first: Vec<(&Timestamp, &String)> =
@@ -54,7 +54,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
         }
     }
     let (mut due, mut empty) = (BTreeSet::new(), BTreeSet::new());
-    let going = everything.moves.iter().flat_map(|one| one.remove.iter().map(|host| (*host, Some(one.reason))));
+    let going = everything.disruptions.iter().flat_map(|one| one.remove.iter().map(|host| (*host, Some(one.reason))));
     for (host, reason) in going.chain(everything.winding_down.iter().map(|host| (*host, None))) {
         let (host, node) = (&snapshot.hosts[host], &snapshot.hosts[host].node.name);
         scope.doomed.insert(node.clone());
@@ -86,7 +86,7 @@ pub(crate) fn review(pass: &mut Pass<'_>, held: &Held) {
         start_moves(pass, held, &snapshot, &scope, due, false, &mut reasons);
     }
     // A node that is leaving keeps its soft taint.
-    state.departures().for_each(|(_, departure)| drop(reasons.remove(departure.leaving.name())));
+    state.terminations().for_each(|(_, termination)| drop(reasons.remove(termination.candidate.name())));
     record_reasons(pass, reasons);
 }
 
@@ -104,7 +104,7 @@ fn start_moves<'a>(
         return false;
     }
     let state = pass.state;
-    let allowances = allowances(pass, snapshot, |departure| !are_empty || departure.leaving.pods == 0);
+    let allowances = allowances(pass, snapshot, |termination| !are_empty || termination.candidate.pods == 0);
     let scope = Scope { only: Some(due.clone()), at_once: Some(allowances.clone()), ..scope.clone() };
     let now = held.consolidate(state, snapshot, &scope);
     let name = |host: &usize| snapshot.hosts[*host].node.name.as_str();
@@ -117,7 +117,7 @@ fn start_moves<'a>(
         .filter(|it| matches!(it.buy.purpose, Purpose::Replacement(_)) && it.stage != Stage::WouldDo);
     let mut replacing: BTreeSet<&String> = under_way.map(|purchase| &purchase.buy.pool).collect();
     let mut moved = false;
-    for chosen in &now.moves {
+    for chosen in &now.disruptions {
         let offers = || chosen.add.iter().map(|node| &snapshot.offers[node.offer]);
         let wait = if offers().any(|offer| replacing.contains(&offer.pool)) {
             Some("its pool buys one replacement at a time".to_owned())
@@ -142,7 +142,7 @@ fn start_moves<'a>(
 }
 
 /// What keeps a node that the planner would not know of.
-fn out_of_reach(pass: &mut Pass<'_>, host: &Host, left_to_others: impl Fn(&str) -> Option<String>) -> Option<Keep> {
+fn out_of_reach(pass: &mut Pass<'_>, host: &Host, managed_by_others: impl Fn(&str) -> Option<String>) -> Option<Keep> {
     let state = pass.state;
     let member = host.member.as_ref().filter(|_| host.phase != Phase::Coming)?;
     let Some(machine) = member.machine.as_ref().filter(|_| state.cluster.nodes.contains_key(&host.node.name)) else {
@@ -151,18 +151,21 @@ fn out_of_reach(pass: &mut Pass<'_>, host: &Host, left_to_others: impl Fn(&str) 
     if let Some(invalid) = state.cluster.pools.get(&member.pool).and_then(|pool| pool.invalid.as_ref()) {
         return Some(Keep::new(KeepReason::Policy, format!("pool {} is not valid: {invalid}", member.pool)));
     }
-    if let Some(detail) = left_to_others(&machine.cloud_pool) {
+    if let Some(detail) = managed_by_others(&machine.node_pool) {
         return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
     }
-    if let Some(why) = state.breakers().get(&member.pool).filter(|_| state.sickness(&host.node.name).is_some()) {
+    if let Some(why) =
+        state.circuit_breakers().get(&member.pool).filter(|_| state.health_problem(&host.node.name).is_some())
+    {
         return Some(Keep::new(KeepReason::Unavailable, why));
     }
     if host.phase == Phase::Starting {
         let timeout = state.cluster.pools.get(&member.pool).map(|pool| pool.scale_up.timeout);
         host.node.created.zip(timeout).map(|(created, timeout)| pass.is_due(created + timeout));
     }
-    let spared = state.spared().get(&machine.id).filter(|spared| !pass.is_due(spared.until))?;
-    Some(Keep::new(KeepReason::DrainFailed, format!("its removal was called off: {}", spared.why)))
+    let removal_backoff =
+        state.removal_backoff().get(&machine.id).filter(|removal_backoff| !pass.is_due(removal_backoff.until))?;
+    Some(Keep::new(KeepReason::DrainFailed, format!("its removal was called off: {}", removal_backoff.why)))
 }
 
 fn orphans<'a>(state: &'a State, snapshot: &'a Snapshot<'_>) -> impl Iterator<Item = (&'a str, Keep)> {
@@ -180,9 +183,9 @@ fn wake_when_protections_end(pass: &mut Pass<'_>) {
     }
 }
 
-pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
+pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidate> {
     let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
-    let on_it = cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.key.imagined_for().is_none());
+    let on_it = cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.key.placeholder_for().is_none());
     let mut evicted: Vec<_> = on_it.filter_map(|pod| Some((pod, cluster.shape(pod.shape)?))).collect();
     evicted.retain(|(_, shape)| shape.role == PodRole::Ordinary);
     let mut here = BTreeMap::new();
@@ -191,7 +194,7 @@ pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
     }
     here.retain(|_, (desired, pods)| *desired > 1 && pods >= desired);
     let grace = evicted.iter().map(|(_, shape)| shape.grace_seconds.clamp(0, i32::MAX.into())).max();
-    Some(Leaving {
+    Some(Candidate {
         together: here.into_keys().collect(),
         grace: Period::secs(grace.unwrap_or(0)),
         machine: member.machine.clone()?,
@@ -208,24 +211,24 @@ pub(crate) fn leaving(snapshot: &Snapshot<'_>, host: &Host) -> Option<Leaving> {
 fn propose(
     pass: &mut Pass<'_>,
     snapshot: &Snapshot<'_>,
-    chosen: &Move,
+    chosen: &PlannedDisruption,
     allowances: &BTreeMap<String, usize>,
 ) -> Result<(), Keep> {
-    let leaving = |host: &usize| leaving(snapshot, &snapshot.hosts[*host]);
-    let Some(nodes) = chosen.remove.iter().map(leaving).collect::<Option<Vec<_>>>() else { return Ok(()) };
+    let candidate = |host: &usize| candidate(snapshot, &snapshot.hosts[*host]);
+    let Some(nodes) = chosen.remove.iter().map(candidate).collect::<Option<Vec<_>>>() else { return Ok(()) };
     let removed = pass.decision.events.iter().map(|event| match event {
         Event::Remove(removal) => removal.nodes.len(),
         _ => 0,
     });
-    let going = removed.sum::<usize>() + pass.state.departures().count() + nodes.len();
+    let going = removed.sum::<usize>() + pass.state.terminations().count() + nodes.len();
     if chosen.add.is_empty() && going >= pass.state.cloud().machines().len() {
         return Err(Keep::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
     }
-    let at_once = nodes.iter().filter_map(|leaving| allowances.get(&leaving.pool)).min().copied().unwrap_or(1);
+    let at_once = nodes.iter().filter_map(|candidate| allowances.get(&candidate.pool)).min().copied().unwrap_or(1);
     let id = pass.next_op();
     let replacements =
         chosen.add.iter().map(|node| buy::proposal(pass, snapshot, node, Purpose::Replacement(id))).collect();
-    pass.decision.push(Event::Remove(Removal {
+    pass.decision.push(Event::Remove(DisruptionProposal {
         id,
         reason: chosen.reason,
         nodes,

@@ -30,7 +30,7 @@ impl Service for Sizer {
     /// Answers the pods that have just begun to wait, once their batch has closed, and then new demands.
     fn decide(state: &State, now: Timestamp) -> Decision {
         let mut pass = Pass::new(state, now);
-        if state.unanswered().is_empty() {
+        if state.unplanned_pods().is_empty() {
             demands::answer_new(&mut pass);
         } else if pass.can_plan() && batch::is_closed(&mut pass) {
             let buys = buy::for_waiting_pods(&mut pass);
@@ -50,7 +50,7 @@ impl Service for Sizer {
         }
         trials::end_those_due(&mut pass);
         // Pods whose batch is still open are for `decide` to answer. A stream of them must not keep nodes for ever.
-        if !(state.unanswered().is_empty() && buy::for_waiting_pods(&mut pass))
+        if !(state.unplanned_pods().is_empty() && buy::for_waiting_pods(&mut pass))
             && !repair::propose(&mut pass)
             && let Some(held) = demands::review(&mut pass)
         {

@@ -1,7 +1,7 @@
 //! Holds back the purchases that a pool's `scaleUp`, or earlier purchases that were in vain, say are not due.
 
 use loadline_planner::{Provision, Request};
-use loadline_state::{SetAside, Stage};
+use loadline_state::{Backoff, Stage};
 use loadline_types::{Key, Offer, Pool, Snapshot, Wait, WaitReason};
 
 use crate::{Pass, buy::not_landing, within_budgets};
@@ -48,8 +48,8 @@ pub(crate) fn offer_not_due(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> 
 }
 
 pub(crate) fn not_starting(pass: &mut Pass<'_>, offer: &Offer) -> Option<Wait> {
-    let back_off = pass.state.cloud().not_starting().get(&offer.cloud_pool).filter(|it| !pass.is_due(it.until))?;
-    let SetAside { why, until, .. } = back_off;
+    let backoff = pass.state.cloud().not_starting().get(&offer.node_pool).filter(|it| !pass.is_due(it.until))?;
+    let Backoff { why, until, .. } = backoff;
     let detail = format!("the last {} did not become usable: {why}; the next try is at {until}", offer.size);
     Some(Wait::new(WaitReason::NotStarting, detail))
 }
@@ -69,14 +69,16 @@ fn cooldown(pass: &mut Pass<'_>, pool: &Pool) -> Option<Wait> {
 
 fn not_due(pass: &mut Pass<'_>, pool: &Pool, pod: &Key) -> Option<Wait> {
     let state = pass.state;
-    if let Some(misses) = state.misses().get(pod).filter(|misses| !pass.is_due(misses.until)) {
-        return Some(not_landing(misses.strikes, &misses.why, misses.until));
+    if let Some(landing_backoff) =
+        state.landing_backoff().get(pod).filter(|landing_backoff| !pass.is_due(landing_backoff.until))
+    {
+        return Some(not_landing(landing_backoff.failures, &landing_backoff.why, landing_backoff.until));
     }
-    let preempted = state.cluster.pod(pod).and_then(|pod| state.preempted_back_off(pod.shape));
+    let preempted = state.cluster.pod(pod).and_then(|pod| state.preempted_backoff(pod.shape));
     if let Some((rounds, until)) = preempted.filter(|(_, until)| !pass.is_due(*until)) {
         return Some(not_landing(rounds, "pods like it were preempted there", until));
     }
-    let unused = state.unused_back_off(&pool.name, pod.namespace());
+    let unused = state.unused_backoff(&pool.name, pod.namespace());
     if let Some((rounds, until)) = unused.filter(|(_, until)| !pass.is_due(*until)) {
         let detail = format!(
             "the nodes that pool {} bought for this namespace have gone unused {rounds} times in a row; the next try is at {until}",

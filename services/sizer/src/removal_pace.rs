@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_state::{Departure, State};
+use loadline_state::{NodeTermination, State};
 use loadline_types::{Host, Pool, Snapshot, Timestamp};
 
 use crate::Pass;
@@ -28,9 +28,9 @@ pub(crate) fn not_yet(pass: &mut Pass<'_>, pool: &Pool, since: Timestamp) -> Opt
 
 /// Where each started hour is billed, a node is as good as free until the last quarter of its hour.
 pub(crate) fn paid_for(pass: &mut Pass<'_>, host: &Host) -> Option<String> {
-    let (market, hour) = (&pass.state.market, pass.periods.billing_hour.as_millis().max(1));
-    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| market.conventions.bills_by_hour)?;
-    let created = market.pools.get(&machine.cloud_pool)?.machine(&machine.id)?.created?;
+    let (inventory, hour) = (&pass.state.inventory, pass.periods.billing_hour.as_millis().max(1));
+    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| inventory.conventions.bills_by_hour)?;
+    let created = inventory.pools.get(&machine.node_pool)?.machine(&machine.id)?.created?;
     let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
     (!pass.is_due(pass.now + loadline_types::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
 }
@@ -39,14 +39,14 @@ pub(crate) fn paid_for(pass: &mut Pass<'_>, host: &Host) -> Option<String> {
 pub(crate) fn allowances(
     pass: &mut Pass<'_>,
     snapshot: &Snapshot<'_>,
-    counts: impl Fn(&Departure) -> bool,
+    counts: impl Fn(&NodeTermination) -> bool,
 ) -> BTreeMap<String, usize> {
     let state = pass.state;
-    let mut leaving: BTreeMap<&str, usize> = BTreeMap::new();
-    for (one, departure) in state.departures().filter(|(_, it)| it.leaving.node.is_some() && counts(it)) {
+    let mut candidate: BTreeMap<&str, usize> = BTreeMap::new();
+    for (one, termination) in state.terminations().filter(|(_, it)| it.candidate.node.is_some() && counts(it)) {
         // A drain that is this slow only waits for a grace period or for the cloud, and disturbs nothing more.
-        let is_slow = one.started && pass.is_due(departure.since + pass.periods.drain);
-        *leaving.entry(&departure.leaving.pool).or_default() += usize::from(!is_slow);
+        let is_slow = one.started && pass.is_due(termination.since + pass.periods.drain);
+        *candidate.entry(&termination.candidate.pool).or_default() += usize::from(!is_slow);
     }
     let allowance = |pool: &Pool| {
         let members = snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|it| it.pool == pool.name));
@@ -57,7 +57,7 @@ pub(crate) fn allowances(
         pool.scale_down
             .at_once
             .of(members.count())
-            .saturating_sub(leaving.get(pool.name.as_str()).copied().unwrap_or(0))
+            .saturating_sub(candidate.get(pool.name.as_str()).copied().unwrap_or(0))
     };
     state.cluster.pools.values().map(|pool| (pool.name.clone(), allowance(pool))).collect()
 }
@@ -65,7 +65,8 @@ pub(crate) fn allowances(
 /// The replacement of an unhealthy or drifted node may pass the limits by one node. While that is under way, has been
 /// aborted, or its old machine is slow to go, no further one may until the limits hold.
 pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
-    let others = state.moves().values().any(|one| one.replaces);
-    let is_clear = state.spared().is_empty() && state.market.pools.values().all(|cloud| cloud.count().deleting == 0);
+    let others = state.disruptions().values().any(|one| one.replaces);
+    let is_clear =
+        state.removal_backoff().is_empty() && state.inventory.pools.values().all(|cloud| cloud.count().deleting == 0);
     is_clear && !others || state.is_within_limits(|name| others || name == pool)
 }

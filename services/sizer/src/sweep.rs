@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_state::{Event, Leaving, Removal, Step};
-use loadline_types::{CloudPool, Machine, MachineRef, MachineState, Pool, RemoveReason};
+use loadline_state::{Candidate, DisruptionProposal, Event, TerminationStep};
+use loadline_types::{Machine, MachineRef, MachineState, NodePool, Pool, RemoveReason};
 
 use crate::Pass;
 
@@ -16,13 +16,13 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
     let (state, usual) = (pass.state, Pool::default());
     let joined = state.nodes_by_machine();
     let accounted: BTreeSet<&str> = (state.purchases().values().filter_map(|purchase| purchase.machine.as_deref()))
-        .chain(state.departures().map(|(_, departure)| departure.leaving.machine.id.as_str()))
+        .chain(state.terminations().map(|(_, termination)| termination.candidate.machine.id.as_str()))
         .collect();
     let lacks_node = |machine: &&Machine| {
         let id = machine.id.as_str();
         machine.state != MachineState::Deleting && !joined.contains_key(id) && !accounted.contains(id)
     };
-    let strays: Vec<(&CloudPool, &Machine)> = (state.market.pools.values())
+    let strays: Vec<(&NodePool, &Machine)> = (state.inventory.pools.values())
         .flat_map(|cloud| cloud.machines.iter().filter(lacks_node).map(|machine| (cloud.as_ref(), machine)))
         .collect();
     let may_be_at_work =
@@ -31,23 +31,25 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
     let many =
         doubtful > FEW && doubtful * 100 > state.cloud().machines().len() * SMALL_SHARE_PERCENT || joined.is_empty();
 
-    let (machines, left_to_others) = (state.machines_by_pool(), state.left_to_others());
+    let (machines, managed_by_others) = (state.machines_by_pool(), state.managed_by_others());
     let mut going: BTreeMap<&str, usize> = BTreeMap::new();
-    for (_, departure) in state.departures().filter(|(one, _)| one.reason == RemoveReason::NeverStarted) {
-        let hangs = departure.step == Step::Deleted && pass.is_due(departure.since + pass.periods.drain.times(3));
-        *going.entry(&departure.leaving.pool).or_default() += usize::from(!hangs);
+    for (_, termination) in state.terminations().filter(|(one, _)| one.reason == RemoveReason::NeverStarted) {
+        let hangs = termination.step == TerminationStep::Deleted
+            && pass.is_due(termination.since + pass.periods.drain.times(3));
+        *going.entry(&termination.candidate.pool).or_default() += usize::from(!hangs);
     }
     let mut stopped = None;
     for (cloud, machine) in strays {
         let (id, owner) = (&machine.id, cloud.owner(&state.cluster));
         // In an adopted pool, only one that loadline has bought or has tried to remove.
-        let is_ours =
-            cloud.made_for().is_some() || state.cloud().abandoned().contains(id) || state.spared().contains_key(id);
+        let is_ours = cloud.made_for().is_some()
+            || state.cloud().abandoned().contains(id)
+            || state.removal_backoff().contains_key(id);
         let (pool, name) = (owner.unwrap_or(&usual), owner.map(|pool| pool.name.as_str()).or(cloud.made_for()));
         let since = state.cloud().machines().get(id).copied().unwrap_or(pass.now);
-        let earliest = state.spared().get(id).map(|spared| spared.until).unwrap_or_default();
+        let earliest = state.removal_backoff().get(id).map(|removal_backoff| removal_backoff.until).unwrap_or_default();
         if !is_ours
-            || left_to_others(&cloud.name).is_some()
+            || managed_by_others(&cloud.name).is_some()
             || !pass.is_due(earliest.max(since + pool.scale_up.timeout))
         {
             continue;
@@ -62,14 +64,14 @@ pub(crate) fn machines_without_nodes(pass: &mut Pass<'_>) {
             continue;
         }
         *going += 1;
-        let leaving = Leaving {
-            machine: MachineRef { cloud_pool: cloud.name.clone(), id: id.clone() },
+        let candidate = Candidate {
+            machine: MachineRef { node_pool: cloud.name.clone(), id: id.clone() },
             pool: name.to_owned(),
             size: cloud.size.clone(),
-            price: state.market.price(&state.cluster, &cloud.size).unwrap_or_default(),
-            ..Leaving::default()
+            price: state.inventory.price(&state.cluster, &cloud.size).unwrap_or_default(),
+            ..Candidate::default()
         };
-        let removal = Removal::never_started(pass.next_op(), leaving);
+        let removal = DisruptionProposal::never_started(pass.next_op(), candidate);
         pass.decision.push(Event::Remove(removal));
     }
     if stopped.as_ref() != state.sweep_stopped() {

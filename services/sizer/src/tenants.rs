@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use loadline_planner::{Limits, Provision, Request, provision};
+use loadline_planner::{Provision, ProvisionLimits, Request, provision};
 use loadline_state::{Stage, State, tenancy::Successors};
 use loadline_types::{
     Host, Key, Money, Offer, Phase, PodRole, Shape, Snapshot, Wait, WaitReason,
@@ -72,7 +72,7 @@ struct Stages<'a> {
     snapshot: &'a Snapshot<'a>,
     asked: &'a Request,
     /// What the cluster has left.
-    limits: Limits,
+    limits: ProvisionLimits,
     /// What each tenant has been planned to pay, of which the gate holds nothing yet.
     planned: BTreeMap<TenantId, Money>,
     short: BTreeSet<TenantId>,
@@ -122,7 +122,7 @@ impl<'a> Stages<'a> {
 
     fn headroom(&self, tenant: &TenantId) -> Option<Money> {
         let planned = self.planned.get(tenant).copied().unwrap_or_default();
-        self.state.standing(tenant).headroom().map(|left| (left - planned).max(Money::ZERO))
+        self.state.budget_status(tenant).headroom().map(|left| (left - planned).max(Money::ZERO))
     }
 
     fn bill(&self, plan: &Provision) -> BTreeMap<TenantId, Money> {
@@ -172,7 +172,7 @@ impl<'a> Stages<'a> {
     }
 
     fn request<'k>(&self, pods: impl Iterator<Item = &'k Key>, money: Option<Money>) -> Request {
-        let limits = Limits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
+        let limits = ProvisionLimits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
         let mut request =
             Request { pods: pods.cloned().chain(self.seated.iter().cloned()).collect(), limits, ..Request::default() };
         request.not_on_running.clone_from(&self.asked.not_on_running);
@@ -221,7 +221,7 @@ impl<'a> Stages<'a> {
         let mut answered = BTreeSet::new();
         for (tenant, mut pods) in groups {
             let money = tenant.map(|tenant| {
-                let standing = self.state.standing(tenant);
+                let standing = self.state.budget_status(tenant);
                 let planned = self.planned.get(tenant).copied().unwrap_or_default();
                 (standing.ceiling - standing.rate - planned).max(Money::ZERO)
             });
@@ -259,7 +259,7 @@ impl<'a> Stages<'a> {
                 }
             };
             let own_fault = self.limits.hourly.is_none_or(|cluster| money.is_some_and(|money| money <= cluster));
-            let mut standing = self.state.standing(&tenant);
+            let mut standing = self.state.budget_status(&tenant);
             standing.rate +=
                 [&self.planned, &self.bill(&stage)].iter().filter_map(|sums| sums.get(&tenant).copied()).sum();
             for (_, wait) in
@@ -291,7 +291,8 @@ impl<'a> Stages<'a> {
     fn finish(mut self) -> Provision {
         for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
             let terms = |wait: &Wait| wait.detail.split(';').next().map(str::to_owned);
-            if let Some(known) = self.state.waits().get(pod).filter(|known| terms(&known.wait) == terms(wait)) {
+            if let Some(known) = self.state.pending_reasons().get(pod).filter(|known| terms(&known.wait) == terms(wait))
+            {
                 wait.clone_from(&known.wait);
             }
         }

@@ -13,11 +13,11 @@ use crate::Pass;
 pub(crate) fn find_unused(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, plan: &Provision) -> bool {
     let state = pass.state;
     let for_pods = plan.add.iter().filter(|node| !node.pods.is_empty());
-    let growing: BTreeSet<&String> = for_pods.map(|node| &snapshot.offers[node.offer].cloud_pool).collect();
-    let alike = state.trials().open.iter().filter(|(_, trial)| growing.contains(&trial.cloud_pool));
+    let growing: BTreeSet<&String> = for_pods.map(|node| &snapshot.offers[node.offer].node_pool).collect();
+    let alike = state.trials().open.iter().filter(|(_, trial)| growing.contains(&trial.node_pool));
     let mut nodes: BTreeSet<&str> = alike.map(|(node, _)| node.as_str()).collect();
     let planned = plan.place.iter().map(|(_, host)| snapshot.hosts[*host].node.name.as_str());
-    for node in planned.chain(state.departures().map(|(_, departure)| departure.leaving.name())) {
+    for node in planned.chain(state.terminations().map(|(_, termination)| termination.candidate.name())) {
         nodes.remove(node);
     }
     let unused = empty_among(state, nodes);

@@ -28,8 +28,8 @@ pub(crate) struct DemandRow {
 
 /// With no `Tenant`, all spending is the default tenant's, which says nothing.
 pub(crate) fn tenants(state: &State) -> Vec<TenantRow> {
-    let standings = if state.cluster.tenants.is_empty() { Vec::new() } else { state.standings() };
-    let rows = standings.into_iter().map(|standing| {
+    let budget_statuses = if state.cluster.tenants.is_empty() { Vec::new() } else { state.budget_statuses() };
+    let rows = budget_statuses.into_iter().map(|standing| {
         let invalid = state.cluster.tenants.get(&standing.id).is_some_and(|tenant| tenant.invalid.is_some());
         let level = Some(standing.level()).filter(|level| *level != Level::WithinBudget);
         TenantRow {

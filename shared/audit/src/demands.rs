@@ -3,7 +3,7 @@
 use comfy_table::{Table, presets};
 use loadline_journal::Clock;
 use loadline_state::{State, demand::Status};
-use loadline_types::{Resources, WaitReason, demand::Want, printable};
+use loadline_types::{Resources, WaitReason, demand::CapacityRequest, printable};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -27,9 +27,9 @@ pub struct Row<'a> {
 
 pub fn rows<'a>(state: &'a State) -> Vec<Row<'a>> {
     let (book, now) = (state.demands(), Clock::System.now());
-    let demands = book.open().values().map(|open| Want::from(open.demand.as_ref()));
-    let wants: Vec<Want<'_>> = demands.chain(Want::headroom(&state.cluster, now)).collect();
-    let row = |(missing, want): (u32, Want<'a>)| {
+    let demands = book.open().values().map(|open| CapacityRequest::from(open.demand.as_ref()));
+    let wants: Vec<CapacityRequest<'_>> = demands.chain(CapacityRequest::headroom(&state.cluster, now)).collect();
+    let row = |(missing, want): (u32, CapacityRequest<'a>)| {
         let open = book.open().get(&want.key);
         let progress = open.map_or_else(|| book.headroom().get(&want.key), |open| open.progress.as_ref());
         let is_closed = want.pool.is_some() && want.from > now;
@@ -48,7 +48,7 @@ pub fn rows<'a>(state: &'a State) -> Vec<Row<'a>> {
             detail: progress.map_or("", |progress| &progress.detail),
         }
     };
-    Want::missing(&wants, &state.cluster).into_iter().zip(wants).map(row).collect()
+    CapacityRequest::missing(&wants, &state.cluster).into_iter().zip(wants).map(row).collect()
 }
 
 pub fn table(rows: Vec<Row<'_>>) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_runtime::{ROLES, is_optional};
-use loadline_state::{Headroom, Role, Stage, State};
+use loadline_state::{CostAllowance, Role, Stage, State};
 use loadline_types::{Money, Phase, Timestamp, counted};
 use serde::Serialize;
 
@@ -49,7 +49,7 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn of(hourly: Money, state: &State) -> Self {
-        let monthly = hourly.times(state.market.conventions.monthly_hours);
+        let monthly = hourly.times(state.inventory.conventions.monthly_hours);
         Self { hourly_cost: hourly.to_string(), monthly_cost: monthly.to_cents_string() }
     }
 }
@@ -62,7 +62,8 @@ pub(crate) struct PoolRow {
     pub(crate) managed: bool,
     pub(crate) nodes: usize,
     pub(crate) arriving: usize,
-    pub(crate) leaving: usize,
+    #[serde(rename = "leaving")]
+    pub(crate) candidate: usize,
     pub(crate) max_nodes: Option<u32>,
     pub(crate) sizes: String,
     #[serde(flatten)]
@@ -89,11 +90,11 @@ pub(crate) async fn leases(journal: &Journal) -> Leases {
 
 /// What the cloud's machines cost an hour. A size with no price counts for nothing.
 pub(crate) fn hourly(state: &State) -> Money {
-    state.market.pools.values().map(|pool| price(state, &pool.size).times(pool.billable())).sum()
+    state.inventory.pools.values().map(|pool| price(state, &pool.size).times(pool.billable())).sum()
 }
 
 pub(crate) fn price(state: &State, size: &str) -> Money {
-    state.market.price(&state.cluster, size).unwrap_or_default()
+    state.inventory.price(&state.cluster, size).unwrap_or_default()
 }
 
 impl Overview {
@@ -109,7 +110,11 @@ impl Overview {
             pods: state.cluster.pods().len(),
             cost: Cost::of(hourly(state), state),
             max_hourly_cost: state.settings(Role::QuotaGate).max_hourly_cost.map(|limit| limit.to_string()),
-            hourly_left: if let Headroom::Left { left, .. } = state.headroom() { Some(left.to_string()) } else { None },
+            hourly_left: if let CostAllowance::Left { left, .. } = state.cost_allowance() {
+                Some(left.to_string())
+            } else {
+                None
+            },
             pools: pools(state, now),
             waiting: waiting(state, now),
             tenants: budgets::tenants(state),
@@ -117,7 +122,7 @@ impl Overview {
             under_way: under_way(state, now),
             services: ROLES
                 .into_iter()
-                .filter(|role| !is_optional(*role) || state.writers().contains_key(role))
+                .filter(|role| !is_optional(*role) || state.leaders().contains_key(role))
                 .map(|role| service(state, role, now, leases))
                 .collect(),
         }
@@ -128,7 +133,7 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     let mut warnings = Vec::new();
     if state.is_buying_paused(now) {
         warnings.push("loadline is paused: no node is bought or removed, and no workload is scaled".to_owned());
-    } else if let Some((why, _)) = state.removal_bar(now) {
+    } else if let Some((why, _)) = state.scale_down_blocker(now) {
         warnings.push(format!("nothing is removed: {why}"));
     }
     warnings.extend(state.cloud().trouble().into_iter().chain(state.sweep_stopped()).cloned());
@@ -139,22 +144,19 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
         warnings
             .push(format!("pool {pool} has slowed down: its new nodes for namespace {namespace} keep going unused"));
     }
-    for (cloud_pool, back_off) in state.cloud().not_starting().iter().filter(|(_, back_off)| now < back_off.until) {
-        warnings.push(format!(
-            "{cloud_pool} does not grow for {}: {}",
-            when::roughly(back_off.until - now),
-            back_off.why
-        ));
+    for (node_pool, backoff) in state.cloud().not_starting().iter().filter(|(_, backoff)| now < backoff.until) {
+        warnings.push(format!("{node_pool} does not grow for {}: {}", when::roughly(backoff.until - now), backoff.why));
     }
     for pool in state.cluster.pools.values() {
         warnings.extend(pool.invalid.as_ref().map(|why| format!("pool {} is invalid: {why}", pool.name)));
     }
-    warnings.extend(state.breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
-    let sick: Vec<_> = state.health().keys().filter(|node| state.sickness(node).is_some()).collect();
+    warnings
+        .extend(state.circuit_breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
+    let sick: Vec<_> = state.health().keys().filter(|node| state.health_problem(node).is_some()).collect();
     if !sick.is_empty() {
         warnings.push(format!("{} sick: {}", counted(sick.len(), "node"), some_of(sick)));
     }
-    for (size, aside) in state.cloud().set_aside().iter().filter(|(_, aside)| now < aside.until) {
+    for (size, aside) in state.cloud().size_backoff().iter().filter(|(_, aside)| now < aside.until) {
         warnings.push(format!("{size} is set aside for {}: {}", when::roughly(aside.until - now), aside.why));
     }
     if let Err(size) = state.hourly_cost() {
@@ -164,20 +166,20 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
 }
 
 fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
-    let (snapshot, _) = state.outlook(now);
+    let (snapshot, _) = state.projected_snapshot(now);
     let row = |name: &str, sizes: Vec<&str>| PoolRow {
         name: name.to_owned(),
         managed: false,
         nodes: sizes.len(),
         arriving: 0,
-        leaving: 0,
+        candidate: 0,
         max_nodes: None,
         cost: Cost::of(sizes.iter().map(|size| price(state, size)).sum(), state),
         sizes: tally(sizes),
     };
     let mut owned: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let mut others = Vec::new();
-    for cloud in state.market.pools.values() {
+    for cloud in state.inventory.pools.values() {
         let sizes = vec![cloud.size.as_str(); (cloud.billable() as usize).min(100_000)];
         match cloud.owner(&state.cluster) {
             Some(pool) => owned.entry(&pool.name).or_default().extend(sizes),
@@ -198,7 +200,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
             managed: true,
             nodes: count(&[Phase::Running, Phase::Down, Phase::Leaving]) + hostless as usize,
             arriving: count(&[Phase::Coming, Phase::Starting]).saturating_sub(imagined),
-            leaving: count(&[Phase::Leaving]),
+            candidate: count(&[Phase::Leaving]),
             max_nodes: Some(pool.max_nodes),
             ..row(&pool.name, owned.remove(pool.name.as_str()).unwrap_or_default())
         }
@@ -207,7 +209,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
 }
 
 fn service(state: &State, role: Role, now: Timestamp, leases: &Leases) -> Service {
-    let writer = state.writers().get(&role);
+    let writer = state.leaders().get(&role);
     let observes = matches!(role, Role::PodObserver | Role::NodeHealth);
     let fresh = observes.then(|| state.fresh_until(role).is_some_and(|until| now < until));
     let leased = leases.get(&role).map(|ends| ends.is_some_and(|ends| now < ends));

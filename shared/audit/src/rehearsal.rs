@@ -39,7 +39,7 @@ impl Moves {
     /// The nodes that would go, those that would come, and the hourly saving.
     fn standing(&mut self, state: &State) -> (usize, usize, Money) {
         let rehearsed: BTreeSet<&OpId> = state.would_remove().values().collect();
-        self.0.retain(|id, _| rehearsed.contains(id) || state.moves().contains_key(id));
+        self.0.retain(|id, _| rehearsed.contains(id) || state.disruptions().contains_key(id));
         let freed: Vec<Money> =
             state.would_remove().iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();
         let replacements =
@@ -52,7 +52,7 @@ impl Moves {
 
 pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehearsal> {
     let mut reading = journal.read(Start::Oldest).await?;
-    let (mut state, mut moves) = (reading.take_state(), Moves::default());
+    let (mut state, mut disruptions) = (reading.take_state(), Moves::default());
     let (mut standing, mut saved, mut over) = ((0, 0, Money::ZERO), 0, Period::ZERO);
     let mut dry_since: Option<Timestamp> = None;
     loop {
@@ -64,13 +64,14 @@ pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehea
         let Some(record) = record else { break };
         for event in &record.events {
             if let Event::Remove(removal) = event {
-                let nodes = removal.nodes.iter().map(|leaving| (leaving.name().to_owned(), leaving.price)).collect();
+                let nodes =
+                    removal.nodes.iter().map(|candidate| (candidate.name().to_owned(), candidate.price)).collect();
                 let replacements = removal.replacements.iter().map(|buy| buy.price).collect();
-                moves.0.insert(removal.id, Terms { nodes, replacements });
+                disruptions.0.insert(removal.id, Terms { nodes, replacements });
             }
         }
         state.apply(&record);
-        standing = moves.standing(&state);
+        standing = disruptions.standing(&state);
         dry_since = state.is_dry_run().then_some(now);
     }
     let (would_remove, would_buy, hourly) = standing;
@@ -78,7 +79,7 @@ pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehea
         would_remove,
         would_buy,
         hourly_saving: hourly.to_string(),
-        monthly_saving: hourly.times(state.market.conventions.monthly_hours).to_cents_string(),
+        monthly_saving: hourly.times(state.inventory.conventions.monthly_hours).to_cents_string(),
         saved: Money::from_millionths((saved / HOUR).try_into().unwrap_or_default()).to_cents_string(),
         over: when::roughly(over),
     })

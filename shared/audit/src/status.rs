@@ -85,7 +85,7 @@ pub fn render(status: &Status) -> String {
             format!("{}{}", pool.name, if pool.managed { "" } else { " (not managed)" }),
             pool.max_nodes.map_or(pool.nodes.to_string(), |most| format!("{} of {most}", pool.nodes)),
             count(pool.arriving),
-            count(pool.leaving),
+            count(pool.candidate),
             format!("${}", pool.cost.hourly_cost),
             format!("${}", pool.cost.monthly_cost),
             pool.sizes.clone(),

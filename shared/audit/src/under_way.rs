@@ -1,6 +1,6 @@
 //! The scale-ups and disruptions that are in progress.
 
-use loadline_state::{Move, Purchase, Purpose, Stage, State, Step};
+use loadline_state::{Disruption, Purchase, Purpose, Stage, State, TerminationStep};
 use loadline_types::{RemoveReason, Timestamp, counted};
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ pub(crate) fn under_way(state: &State, now: Timestamp) -> Vec<Work> {
     let purchases = state.purchases().values().filter(|purchase| purchase.stage != Stage::WouldDo);
     let mut under_way: Vec<Work> = purchases
         .map(|purchase| buying(purchase, now))
-        .chain(state.moves().values().map(|one| moving(one, now)))
+        .chain(state.disruptions().values().map(|one| moving(one, now)))
         .collect();
     under_way.sort_by_key(|work| work.id);
     under_way
@@ -51,20 +51,20 @@ fn buying(purchase: &Purchase, now: Timestamp) -> Work {
     }
 }
 
-pub(crate) fn step_of(one: &Move) -> &'static str {
-    match one.departures.iter().map(|departure| departure.step).min() {
+pub(crate) fn step_of(one: &Disruption) -> &'static str {
+    match one.terminations.iter().map(|termination| termination.step).min() {
         _ if !one.started && one.replaces => "waiting for its replacement",
-        Some(Step::Chosen) | None => "chosen",
-        Some(Step::Tainted | Step::Draining) => "draining",
-        Some(Step::Emptied) => "waiting for volumes to detach",
-        Some(Step::Drained) => "drained",
-        Some(Step::Rebooting | Step::Rebooted) => "rebooting",
+        Some(TerminationStep::Chosen) | None => "chosen",
+        Some(TerminationStep::Tainted | TerminationStep::Draining) => "draining",
+        Some(TerminationStep::Emptied) => "waiting for volumes to detach",
+        Some(TerminationStep::Drained) => "drained",
+        Some(TerminationStep::Rebooting | TerminationStep::Rebooted) => "rebooting",
         Some(_) => "being deleted",
     }
 }
 
-fn moving(one: &Move, now: Timestamp) -> Work {
-    let names = some_of(one.departures.iter().map(|departure| departure.leaving.name()));
+fn moving(one: &Disruption, now: Timestamp) -> Work {
+    let names = some_of(one.terminations.iter().map(|termination| termination.candidate.name()));
     let what = match one.reason {
         RemoveReason::Reboot => format!("reboot {names}"),
         reason => format!("give back {names} ({reason:?})"),

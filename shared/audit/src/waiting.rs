@@ -44,8 +44,8 @@ pub(crate) fn waiting(state: &State, now: Timestamp) -> Vec<Waiting> {
 
 /// The sizer's reason, or for a pod at the gate, the gate's.
 pub(crate) fn wait_of<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
-    let at_gate = || state.tenancy().admissions().queues.get(&pod.shape).filter(|_| pod.held)?.wait.as_ref();
-    state.waits().get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
+    let at_gate = || state.tenancy().admissions().queues.get(&pod.shape).filter(|_| pod.budget_gated)?.wait.as_ref();
+    state.pending_reasons().get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
 }
 
 /// A pod that the credit service or the tenant scheduler has refused, and that no node is bought for.

@@ -19,7 +19,7 @@ pub use config::ProviderConfig;
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};
 pub use http::BadConfig;
 pub use info::{AutoscalerCommand, ProviderInfo};
-pub use provider::{CloudError, Provider, View};
+pub use provider::{CloudError, CloudSnapshot, Provider};
 pub use registry::{
     DEFAULT_PROVIDER, PROVIDERS, Provider as ProviderSection, built_in, provider_keys, provider_named,
     provider_of_nodes,

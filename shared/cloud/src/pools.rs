@@ -1,7 +1,7 @@
 //! What is the same about pools at every cloud.
 
 use loadline_types as types;
-use loadline_types::{CloudPool, Machine, MachineState, TaintEffect};
+use loadline_types::{Machine, MachineState, NodePool, TaintEffect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,11 +43,11 @@ pub(crate) fn staying(machines: &[Machine]) -> u32 {
 }
 
 /// A second delete might lower the count a second time.
-pub(crate) fn is_leaving(pool: &CloudPool, machine: &str) -> bool {
+pub(crate) fn is_leaving(pool: &NodePool, machine: &str) -> bool {
     pool.machine(machine).is_some_and(|machine| machine.state == MachineState::Deleting)
 }
 
-pub(crate) fn refuse_to_shrink(cloud: &str, pool: &CloudPool, target: u32) -> Result<(), CloudError> {
+pub(crate) fn refuse_to_shrink(cloud: &str, pool: &NodePool, target: u32) -> Result<(), CloudError> {
     if target < pool.target.min(staying(&pool.machines)) {
         let name = &pool.name;
         return Err(CloudError::Refused(format!("A lower count would let {cloud} choose which nodes of {name} go.")));
@@ -56,7 +56,7 @@ pub(crate) fn refuse_to_shrink(cloud: &str, pool: &CloudPool, target: u32) -> Re
 }
 
 /// The call for a reboot names no pool or cluster, so it could reach any machine of the account.
-pub(crate) fn refuse_a_stranger(pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+pub(crate) fn refuse_a_stranger(pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
     let known = pool.machine(&machine.id).is_some_and(|known| known.provider_id == machine.provider_id);
     if !known || is_leaving(pool, &machine.id) {
         return Err(CloudError::Refused(format!("The machine is not in the pool {}, or is leaving it.", pool.name)));

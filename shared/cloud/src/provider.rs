@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{CloudPool, Conventions, Machine, Size};
+use loadline_types::{Conventions, Machine, NodePool, Size};
 
 /// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
 #[async_trait]
@@ -13,37 +13,37 @@ pub trait Provider: Send + Sync {
     async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError>;
 
     /// A fresh and complete read, or an error: never a part.
-    async fn look(&self) -> Result<View, CloudError>;
+    async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError>;
 
     /// Makes the pool that the order names, with its size, labels and taints, and `to` nodes.
-    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError>;
+    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError>;
 
     /// Sets an absolute count, and nothing else. The pool that comes back has that target.
-    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError>;
+    async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError>;
 
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.
-    async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError>;
+    async fn delete_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError>;
 
     /// The same with no drain by the cloud, which would wait for pods that a dead node can never end.
-    async fn delete_dead_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+    async fn delete_dead_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
         self.delete_machine(pool, machine).await
     }
 
     /// Cuts the power and restores it. Each call is another reboot.
-    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError>;
+    async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError>;
 
     /// A pool that is not there counts as deleted.
-    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError>;
+    async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError>;
 
     /// How many more machines of this size the account's quota allows.
     async fn machines_left(&self, size: &str) -> Result<u32, CloudError>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct View {
+pub struct CloudSnapshot {
     pub upgrading: bool,
     /// No two have one name.
-    pub pools: Vec<CloudPool>,
+    pub pools: Vec<NodePool>,
 }
 
 /// Each text is a whole sentence for an operator. It holds no secret, and is the same when the cause is.

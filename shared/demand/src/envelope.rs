@@ -4,7 +4,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use loadline_state::demand::{RefusalReason, Token};
-use loadline_types::demand::Limits;
+use loadline_types::demand::DemandLimits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -80,8 +80,8 @@ fn unescaped(value: &str) -> Option<String> {
 
 /// The first byte tells the format, as no JSON starts like a MessagePack map.
 fn parse(body: &[u8]) -> Result<Fields, Refusal> {
-    if body.len() > Limits::MESSAGE_BYTES {
-        let detail = format!("the message has {} bytes, and the limit is {}", body.len(), Limits::MESSAGE_BYTES);
+    if body.len() > DemandLimits::MESSAGE_BYTES {
+        let detail = format!("the message has {} bytes, and the limit is {}", body.len(), DemandLimits::MESSAGE_BYTES);
         return Err(Refusal::new(RefusalReason::OverLimit, detail));
     }
     let value = match body {

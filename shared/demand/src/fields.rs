@@ -3,7 +3,7 @@
 use loadline_state::demand::RefusalReason;
 use loadline_types::{
     Key, Labels, Operator, Period, Requirement, Resources, Selector, TaintEffect, Timestamp, Toleration,
-    demand::{Demand, Limits, Room},
+    demand::{Demand, DemandLimits, Room},
     names,
     quantity::Quantity,
 };
@@ -77,7 +77,7 @@ pub(crate) fn id(fields: &Fields) -> Checked<&str> {
         .require("text of 1 to 300 bytes, without control characters", |id| id.as_str().filter(valid))
 }
 
-pub(crate) fn demand(key: Key, fields: &Fields, sent: Timestamp, limits: Limits) -> Checked<Demand> {
+pub(crate) fn demand(key: Key, fields: &Fields, sent: Timestamp, limits: DemandLimits) -> Checked<Demand> {
     let field = |name| Field::of(fields, name);
     if let Some(name) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
         return Err(field(name).unknown(&FIELDS));

@@ -10,7 +10,7 @@ mod tests;
 use loadline_state::demand::{RefusalReason, Token};
 use loadline_types::{
     Key, Timestamp,
-    demand::{Demand, Limits},
+    demand::{Demand, DemandLimits},
     names,
 };
 
@@ -69,7 +69,13 @@ impl std::fmt::Display for Refusal {
 }
 
 /// Checks a message that was sent to `namespace` at the time `sent`. It never panics, whatever it is given.
-pub fn read(namespace: &str, headers: &[(String, String)], body: &[u8], sent: Timestamp, limits: Limits) -> Reading {
+pub fn read(
+    namespace: &str,
+    headers: &[(String, String)],
+    body: &[u8],
+    sent: Timestamp,
+    limits: DemandLimits,
+) -> Reading {
     let mut event = None;
     let content = envelope::open(headers, body, &mut event);
     let id = content.as_ref().ok().and_then(|content| fields::id(content).ok()).map(str::to_owned);

@@ -28,7 +28,7 @@ fn expected() -> Demand {
 
 fn with_headers(headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reading {
     let headers: Vec<_> = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    read("shop", &headers, body.as_ref(), SENT, Limits::default())
+    read("shop", &headers, body.as_ref(), SENT, DemandLimits::default())
 }
 
 fn bytes(body: impl AsRef<[u8]>) -> Result<Demand, Refusal> {
@@ -153,7 +153,7 @@ fn each_refusal_names_its_field_and_its_cause() {
     );
     assert_eq!(with_headers(&BINARY[..3], "{}").demand.unwrap_err().field.unwrap(), "ce-id");
     assert_eq!(with_headers(&[], r#"{"id":"a"}"#).id.unwrap(), "a");
-    assert!(read("Shop", &[], example().to_string().as_bytes(), SENT, Limits::default()).demand.is_err());
+    assert!(read("Shop", &[], example().to_string().as_bytes(), SENT, DemandLimits::default()).demand.is_err());
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn truncated_nested_and_oversized_bodies_are_refused() {
     for body in nested.into_iter().chain(huge_claims).chain([b"[]".to_vec(), b"\xff\xfe{\0".to_vec()]) {
         assert_eq!(reason(&body), RefusalReason::Unreadable);
     }
-    assert_eq!(reason(&[b' '; Limits::MESSAGE_BYTES + 1]), RefusalReason::OverLimit);
+    assert_eq!(reason(&[b' '; DemandLimits::MESSAGE_BYTES + 1]), RefusalReason::OverLimit);
 }
 
 proptest! {

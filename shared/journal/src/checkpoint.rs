@@ -38,7 +38,7 @@ impl Checkpoint {
         let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
         out.write_all(&codec::encode(&Head { format: FORMAT, reader: OLDEST_READER })?)?;
         out.write_all(&codec::encode(state)?)?;
-        for event in state.restate().map(Some).chain([None]) {
+        for event in state.to_events().map(Some).chain([None]) {
             out.write_all(&codec::encode(&event)?)?;
         }
         let bytes = out.into_inner().map_err(|error| error.into_error())?.finish()?;

@@ -80,11 +80,11 @@ pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
 
 /// Gives records that were never stored, such as a simulation's, the bytes and the chain that they would have had.
 #[derive(Default)]
-pub struct Scribe {
+pub struct RecordEncoder {
     next: BTreeMap<Role, Link>,
 }
 
-impl Scribe {
+impl RecordEncoder {
     pub fn store(&mut self, record: &Record) -> anyhow::Result<Stored> {
         let Record { seq, role, now, basis, ref events } = *record;
         let first =

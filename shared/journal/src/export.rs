@@ -54,7 +54,7 @@ impl Serialize for Shown<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Events(events) => events.serialize(serializer),
-            Self::Restated(state) => serializer.collect_seq(state.restate()),
+            Self::Restated(state) => serializer.collect_seq(state.to_events()),
         }
     }
 }
@@ -232,7 +232,7 @@ impl<'a> Reader<'a> {
             let state = checkpoint.restore_from(&mut unpacked).context("the checkpoint is damaged")?;
             drop(unpacked);
             let agrees =
-                !self.verifies || state.now() == now && shown().is_some_and(|events| state.restate().eq(events));
+                !self.verifies || state.now() == now && shown().is_some_and(|events| state.to_events().eq(events));
             let bytes = checkpoint.bytes.clone();
             (Item::Checkpoint(checkpoint, Box::new(state)), bytes, agrees)
         } else {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 /// A message from another system, unchecked.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Letter {
+pub struct InboxMessage {
     /// The last token of its subject.
     pub namespace: String,
     pub position: Position,
@@ -18,7 +18,7 @@ pub struct Letter {
 #[async_trait]
 pub trait Inbox: Send + Sync {
     /// Every message that has not been discarded, in order, and then each new one. It waits out any fault.
-    fn open(&self) -> mpsc::Receiver<Letter>;
+    fn open(&self) -> mpsc::Receiver<InboxMessage>;
 
     /// Sends each body to its namespace's subject for answers, in order.
     async fn answer(&self, answers: Vec<(String, Vec<u8>)>) -> anyhow::Result<()>;

@@ -3,7 +3,7 @@
 mod checkpoint;
 mod clock;
 mod codec;
-mod edge;
+mod effect_runner;
 mod envelope;
 pub mod export;
 mod inbox;
@@ -15,10 +15,10 @@ mod unpack;
 
 pub use checkpoint::Checkpoint;
 pub use clock::Clock;
-pub use edge::{Again, Context, Edge, NoEdge, Observing, Outcome};
-pub use envelope::{Scribe, Stored};
-pub use inbox::{Inbox, Letter};
+pub use effect_runner::{Again, Context, EffectRunner, NoEffects, Observing, Outcome};
+pub use envelope::{RecordEncoder, Stored};
+pub use inbox::{Inbox, InboxMessage};
 pub use jetstream::{Chain, Holdings, JetStreamInbox, JetStreamLog, LoginFault, Nats, NatsConfig, Opening, Start, Tls};
-pub use log::{Draft, Entry, Lease, Log, LogError, Pen, Resumed};
+pub use log::{Draft, Entry, JournalWriter, Lease, Log, LogError, Resumed};
 pub use replay::{Cause, Difference, Logic, Replay, Report};
-pub use runner::{Monitor, Runner, Standing};
+pub use runner::{LeaderStatus, Monitor, Runner};

@@ -74,12 +74,16 @@ pub trait Log: Send + Sync {
     }
 
     /// Waits until this replica may write as `role`, and takes over by appending `first()`. Safe to cancel.
-    async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError>;
+    async fn take_over(
+        &self,
+        role: Role,
+        first: &(dyn Fn() -> Draft + Send + Sync),
+    ) -> Result<Box<dyn JournalWriter>, LogError>;
 }
 
 /// The right to write one subject. Dropping it lets the lease run out.
 #[async_trait]
-pub trait Pen: Send {
+pub trait JournalWriter: Send {
     /// The sequence of its last message.
     fn last(&self) -> u64;
 
@@ -111,7 +115,7 @@ impl Lease {
     }
 
     /// False while a renewal is overdue, though one may yet succeed.
-    pub fn holds(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.0.borrow().is_some_and(|deadline| Instant::now() < deadline)
     }
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_state::{Decision, Event, Pass, Record, Role, Service, State};
+use loadline_state::{Decision, DecisionKind, Event, Record, Role, Service, State};
 use loadline_types::{Timestamp, counted};
 
 /// A decision is stored after the messages that it did not wait for, so the fold runs this far behind the reading.
@@ -22,7 +22,7 @@ const MOST_DIFFERENCES: usize = 1_000;
 pub struct Logic {
     role: Role,
     version: u32,
-    pass: fn(Pass, &State, Timestamp) -> Decision,
+    pass: fn(DecisionKind, &State, Timestamp) -> Decision,
 }
 
 impl Logic {
@@ -141,7 +141,7 @@ impl Replay {
             events_ahead: 0,
             ahead: VecDeque::new(),
             due: BTreeMap::new(),
-            last: state.writers().iter().map(|(role, writer)| (*role, writer.seq)).collect(),
+            last: state.leaders().iter().map(|(role, writer)| (*role, writer.seq)).collect(),
             state,
             report: Report::default(),
         }

@@ -9,4 +9,4 @@ pub mod quantity;
 pub use convert::autoscalers::is_node_autoscaler;
 pub use convert::claimed_tenant;
 pub use crd::{CapacityPool, SizeCatalog, crds};
-pub use live::{Controls, Eviction, Kubernetes, Subject, TenantControls, Watch, list_all, tenant_toleration};
+pub use live::{Eviction, KubeWriter, Kubernetes, Subject, TenantKubeWriter, Watch, list_all, tenant_toleration};

@@ -10,7 +10,7 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
     core::Request,
 };
-use loadline_kube::{Controls, Kubernetes};
+use loadline_kube::{KubeWriter, Kubernetes};
 use loadline_types::{Node, keys};
 use serde_json::{Value, json};
 
@@ -70,10 +70,10 @@ impl Pass {
             Ok(nodes) => nodes,
             Err(error) => return self.failures.push(error),
         };
-        let is_marked = |node: &Node| node.unmarked() != *node;
+        let is_marked = |node: &Node| node.without_own_taints() != *node;
         let lifts = nodes.iter().filter(|node| every || is_marked(node));
         let mut lifts =
-            stream::iter(lifts).map(|node| async move { (node, cluster.lift(&node.name).await) }).buffered(AT_ONCE);
+            stream::iter(lifts).map(|node| async move { (node, cluster.untaint(&node.name).await) }).buffered(AT_ONCE);
         while let Some((node, lifted)) = lifts.next().await {
             if lifted.is_err() || is_marked(node) {
                 self.record(format!("node {}: marks lifted", node.name), lifted);

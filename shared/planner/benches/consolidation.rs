@@ -63,7 +63,7 @@ fn main() -> ExitCode {
             let mut scene = cluster(nodes, percent);
             let snapshot = scene.snapshot();
             let (pass, answer) = best_of_three(|| consolidate(&snapshot, &Scope::default()));
-            let removed: usize = answer.moves.iter().map(|it| it.remove.len()).sum();
+            let removed: usize = answer.disruptions.iter().map(|it| it.remove.len()).sum();
             scene.wait(1, &Shape { requests: Resources::from_iter([(Resources::CPU, 6_000)]), ..app("new", 0) });
             let (snapshot, request) = (scene.snapshot(), Request { pods: vec![key("new-0")], ..Request::default() });
             let (one_pod, _) = best_of_three(|| provision(&snapshot, &request));

@@ -13,8 +13,8 @@ use std::{
 
 use loadline_planner::{NewNode, Request, baseline, provision};
 use loadline_types::{
-    Cluster, DaemonSet, Key, Labels, Market, Money, Object, Pod, PodRole, PodTerm, Pool, Requirement, Resources,
-    Selector, Shape, Size, Snapshot, Spread, Timestamp, keys,
+    CloudInventory, Cluster, DaemonSet, Key, Labels, Money, Object, Pod, PodRole, PodTerm, Pool, Requirement,
+    Resources, Selector, Shape, Size, Snapshot, Spread, Timestamp, keys,
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -96,7 +96,7 @@ struct Figures {
 /// The planner's figures and the baseline's. Their runs take turns, so that both meet the same load.
 fn compare(name: &str, pods: usize, mix: Mix) -> (Figures, Figures) {
     let cluster = cluster(pods, mix);
-    let snapshot = Snapshot::new(&cluster, &market(), Timestamp::default());
+    let snapshot = Snapshot::new(&cluster, &inventory(), Timestamp::default());
     let request = Request { pods: cluster.pods().map(|pod| pod.key.clone()).collect(), ..Request::default() };
     let run = |_| {
         (
@@ -159,7 +159,7 @@ fn check(snapshot: &Snapshot, nodes: &[NewNode]) {
 }
 
 /// 20 families of 20 sizes, from 1 to 96 CPUs and from 1 to 16 GiB a CPU, at made-up prices.
-fn market() -> Market {
+fn inventory() -> CloudInventory {
     const CPUS: [i64; 20] = [1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96];
     let size = |family: i64, cpus: i64| {
         let gib = cpus << (family % 5);
@@ -173,7 +173,7 @@ fn market() -> Market {
         }
     };
     let sizes = (0..20).flat_map(|family| CPUS.map(|cpus| size(family, cpus)));
-    Market { sizes: sizes.map(|size| (size.name.clone(), size)).collect(), ..Market::default() }
+    CloudInventory { sizes: sizes.map(|size| (size.name.clone(), size)).collect(), ..CloudInventory::default() }
 }
 
 /// A pool in each zone, a DaemonSet, and workloads of equal size that take the classes in turn.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Keep, Key, Money, RemoveReason, Wait};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Limits {
+pub struct ProvisionLimits {
     /// Money left for new nodes.
     pub hourly: Option<Money>,
     /// Further nodes that the cloud allows.
@@ -18,7 +18,7 @@ pub struct Request {
     pub pods: Vec<Key>,
     /// The scheduler has refused these the room that we see: they go only on nodes that are not running yet.
     pub not_on_running: BTreeSet<Key>,
-    pub limits: Limits,
+    pub limits: ProvisionLimits,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub struct Provision {
 
 /// Nodes that go together, and where their pods find room.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Move {
+pub struct PlannedDisruption {
     pub reason: RemoveReason,
     pub remove: Vec<usize>,
     pub add: Vec<NewNode>,
@@ -59,13 +59,13 @@ pub struct Scope {
     pub doomed: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.
     pub first: Vec<String>,
-    pub limits: Limits,
+    pub limits: ProvisionLimits,
 }
 
 /// Each host of a pool is in one move or in `kept`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Consolidation {
-    pub moves: Vec<Move>,
+    pub disruptions: Vec<PlannedDisruption>,
     /// Those of the kept that only Jobs hold, and that are not needed. Given only when no moves are to start now.
     pub winding_down: Vec<usize>,
     pub kept: Vec<(usize, Keep)>,

@@ -17,7 +17,7 @@ mod spread;
 mod steer;
 mod world;
 
-pub use answer::{Consolidation, Limits, Move, NewNode, Plan, Provision, Request, Scope};
+pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Provision, ProvisionLimits, Request, Scope};
 pub use misfit::{Misfit, Rule};
 pub use plan::plan;
 pub use provision::provision;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use loadline_types::{Keep, PodRole, RemoveReason, Snapshot};
 
 use crate::{
-    Limits, Plan, Provision, Scope,
-    layout::{Layout, Standing},
+    Plan, Provision, ProvisionLimits, Scope,
+    layout::{Layout, NodeState},
     pack::Effort,
     place::{self, Allowance, FEW_PODS, Placer, Score},
     provision::Queue,
@@ -39,8 +39,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
 
     let (gone, staying): (Vec<usize>, Vec<usize>) =
-        candidates.into_iter().partition(|spot| layout.spots[*spot].standing != Standing::Open);
-    let left = Allowance::new(&layout, Limits::default());
+        candidates.into_iter().partition(|spot| layout.spots[*spot].node_state != NodeState::Open);
+    let left = Allowance::new(&layout, ProvisionLimits::default());
     kept.extend(staying.into_iter().map(|spot| (spot, why_kept(&mut layout, spot, &left))));
     let mut evicted: BTreeMap<usize, Vec<usize>> = gone.into_iter().map(|spot| (spot, Vec::new())).collect();
     for (pod, entry) in world.pods.iter().enumerate().filter(|(pod, _)| world.must_move(*pod)) {
@@ -99,7 +99,7 @@ fn try_every_choice(layout: &mut Layout, candidates: &[usize], waiting: &[usize]
         let to_beat = rivals.map(|it| Score { cost: it.net + worth, nodes: 0, ..it.score.clone() }).min();
 
         let evicted = empty_out(layout, &group);
-        let (first, allowance) = (layout.spots.len(), Allowance::new(layout, Limits::default()));
+        let (first, allowance) = (layout.spots.len(), Allowance::new(layout, ProvisionLimits::default()));
         let pods = [evicted.as_slice(), waiting].concat();
         let effort = if set == 0 { Effort::Full } else { Effort::Quick };
         Placer { to_beat, ..Placer::new(allowance.clone(), effort, steps) }.place(layout, &pods);
@@ -125,8 +125,8 @@ fn try_every_choice(layout: &mut Layout, candidates: &[usize], waiting: &[usize]
 /// Returns the pods that need a new seat. An empty node goes at once; any other is a domain while it drains.
 fn empty_out(layout: &mut Layout, group: &[usize]) -> Vec<usize> {
     for &spot in group {
-        let standing = if layout.movers(spot).next().is_some() { Standing::Draining } else { Standing::Gone };
-        layout.stand(spot, standing);
+        let node_state = if layout.movers(spot).next().is_some() { NodeState::Draining } else { NodeState::Gone };
+        layout.stand(spot, node_state);
     }
     let mut pods = layout.evict(group);
     pods.retain(|pod| !layout.world.kind_of(*pod).shape.is_expendable());
@@ -136,7 +136,7 @@ fn empty_out(layout: &mut Layout, group: &[usize]) -> Vec<usize> {
 /// Does what the sizer would, pass after pass, until it has nothing left to do.
 fn improve_in_passes<'w>(layout: &mut Layout<'w>, blockers: &mut Blockers<'w>, hosts: &[usize], waiting: &[usize]) {
     let buy = |layout: &mut Layout| {
-        let (first, allowance) = (layout.spots.len(), Allowance::new(layout, Limits::default()));
+        let (first, allowance) = (layout.spots.len(), Allowance::new(layout, ProvisionLimits::default()));
         Placer::new(allowance.clone(), Effort::Full, EXACT_STEPS >> 4).place(layout, &place::unseated(layout, waiting));
         place::polish(layout, first, &allowance);
     };
@@ -154,7 +154,7 @@ fn improve_in_passes<'w>(layout: &mut Layout<'w>, blockers: &mut Blockers<'w>, h
             }
             break;
         }
-        steps.iter().flat_map(|step| &step.remove).for_each(|spot| layout.stand(*spot, Standing::Gone));
+        steps.iter().flat_map(|step| &step.remove).for_each(|spot| layout.stand(*spot, NodeState::Gone));
         if !place::unseated(layout, waiting).is_empty() {
             layout.commit();
             buy(layout);

@@ -6,7 +6,7 @@ use loadline_types::{Key, Placement, PodRole, Snapshot, Wait, WaitReason};
 
 use crate::{
     Provision, Request,
-    layout::{Layout, Seat},
+    layout::{Assignment, Layout},
     pack::Effort,
     place::{self, Allowance, Placer},
     world::{Moment, Part, World},
@@ -76,7 +76,7 @@ impl Queue {
         let hosts = world.snapshot.hosts.iter().enumerate();
         let reserved =
             hosts.flat_map(|(at, host)| host.reserved.iter().filter_map(move |key| Some((world.pod(key)?, at))));
-        let mut seats: Vec<Seat> = reserved.filter(|(pod, _)| queue.pods.binary_search(pod).is_ok()).collect();
+        let mut seats: Vec<Assignment> = reserved.filter(|(pod, _)| queue.pods.binary_search(pod).is_ok()).collect();
         seats.sort_unstable_by_key(|&(pod, host)| (std::cmp::Reverse(world.rank(pod)), pod, host));
         seats.dedup_by_key(|(pod, _)| *pod);
         layout.settle(seats);

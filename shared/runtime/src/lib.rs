@@ -8,7 +8,7 @@ mod sharing;
 mod supervisor;
 
 pub use self::{
-    metrics::Board,
+    metrics::MetricsRegistry,
     services::{ROLES, is_optional, logics},
     supervisor::serve,
 };

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use futures::future::OptionFuture;
 use hpa_federator::{Access, Fleet, HpaFederator};
-use loadline_journal::{Clock, Edge, JetStreamInbox, Logic, Monitor, Nats, NatsConfig, NoEdge, Runner, Standing};
+use loadline_journal::{
+    Clock, EffectRunner, JetStreamInbox, LeaderStatus, Logic, Monitor, Nats, NatsConfig, NoEffects, Runner,
+};
 use loadline_kube::Kubernetes;
 use loadline_state::{Role, Service, Settings};
 use node_health::NodeHealth;
@@ -37,19 +39,19 @@ pub fn logics() -> [Logic; 6] {
 }
 
 /// One service's work for one cluster.
-pub(crate) struct Duty {
+pub(crate) struct ServiceTask {
     pub(crate) role: Role,
     pub(crate) cluster: ClusterConfig,
     pub(crate) config: Arc<Config>,
     pub(crate) nats_config: NatsConfig,
     /// `None` until NATS has first answered.
     pub(crate) nats: watch::Receiver<Option<Nats>>,
-    pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) leader_status: watch::Sender<LeaderStatus>,
     pub(crate) monitor: Option<Arc<dyn Monitor>>,
     pub(crate) stop: CancellationToken,
 }
 
-impl Duty {
+impl ServiceTask {
     /// Runs until stopped. It fails only if the cluster's kubeconfig or provider cannot be used, or its UID read.
     pub(crate) async fn serve(&self) -> Result<()> {
         let trusting = |cluster: Kubernetes| Arc::new(cluster.trusting(self.cluster.tenants.identity.clone()));
@@ -59,26 +61,29 @@ impl Duty {
             Role::PodObserver => {
                 let inbox = JetStreamInbox::new(self.nats_config.clone(), &self.cluster.name, self.stop.clone());
                 let cluster = kubernetes().await?;
-                self.run::<PodObserver>(Some(&cluster), pod_observer::edge(cluster.clone(), Arc::new(inbox), alive))
-                    .await
+                self.run::<PodObserver>(
+                    Some(&cluster),
+                    pod_observer::effect_runner(cluster.clone(), Arc::new(inbox), alive),
+                )
+                .await
             }
             Role::NodeHealth => {
                 let cluster = kubernetes().await?;
-                self.run::<NodeHealth>(Some(&cluster), node_health::edge(cluster.clone(), alive)).await
+                self.run::<NodeHealth>(Some(&cluster), node_health::effect_runner(cluster.clone(), alive)).await
             }
-            Role::Sizer => self.run::<Sizer>(None, Arc::new(NoEdge)).await,
+            Role::Sizer => self.run::<Sizer>(None, Arc::new(NoEffects)).await,
             Role::QuotaGate => self.guard_budgets(kubernetes().await?).await,
             Role::ScalerExecutor => {
                 let cluster = kubernetes().await?;
-                let edge = scaler_executor::edge(self.cluster.provider.client()?, cluster.clone());
+                let effect_runner = scaler_executor::effect_runner(self.cluster.provider.client()?, cluster.clone());
                 tokio::select! {
-                    ended = self.run::<ScalerExecutor>(Some(&cluster), edge) => ended,
+                    ended = self.run::<ScalerExecutor>(Some(&cluster), effect_runner) => ended,
                     () = self.tidy_while_cut_off(&cluster) => Ok(()),
                 }
             }
             Role::HpaFederator => {
                 let cluster = kubernetes().await?;
-                self.run::<HpaFederator>(Some(&cluster), hpa_federator::edge(self.fleet())).await
+                self.run::<HpaFederator>(Some(&cluster), hpa_federator::effect_runner(self.fleet())).await
             }
         }
     }
@@ -96,7 +101,11 @@ impl Duty {
         }
     }
 
-    async fn run<S: Service>(&self, cluster: Option<&Kubernetes>, edge: Arc<dyn Edge<S::Effect>>) -> Result<()> {
+    async fn run<S: Service>(
+        &self,
+        cluster: Option<&Kubernetes>,
+        effect_runner: Arc<dyn EffectRunner<S::Effect>>,
+    ) -> Result<()> {
         let mut nats = self.nats.clone();
         let ready = async {
             let uid = OptionFuture::from(cluster.map(Kubernetes::uid)).await.transpose()?;
@@ -110,10 +119,10 @@ impl Duty {
             Arc::new(nats.journal(&self.cluster.name, settings.periods.lease.into(), S::ROLE == Role::PodObserver));
         Runner::<S> {
             log,
-            edge,
+            effect_runner,
             settings,
             clock: Clock::System,
-            standing: self.standing.clone(),
+            leader_status: self.leader_status.clone(),
             monitor: self.monitor.clone(),
         }
         .run(self.stop.clone())
@@ -128,10 +137,10 @@ impl Duty {
         if credits.is_none() {
             tracing::info!("no credit service is set, so credits are not checked");
         }
-        let (nats, standing) = (self.nats.clone(), self.standing.subscribe());
+        let (nats, leader_status) = (self.nats.clone(), self.leader_status.subscribe());
         let is_working = Box::new(move || {
             nats.borrow().as_ref().is_some_and(Nats::is_connected)
-                && matches!(*standing.borrow(), Standing::Active | Standing::Standby)
+                && matches!(*leader_status.borrow(), LeaderStatus::Active | LeaderStatus::Standby)
         });
         let webhook = async {
             let Some(config) = tenants.webhook.clone().filter(|_| !settings.dry_run) else {
@@ -142,7 +151,7 @@ impl Duty {
             Webhook { config, cluster, identity, exempt, period, is_working }.serve().await
         };
         tokio::select! {
-            ended = self.run::<QuotaGate>(Some(&cluster), quota_gate::edge(cluster.clone(), credits)) => ended,
+            ended = self.run::<QuotaGate>(Some(&cluster), quota_gate::effect_runner(cluster.clone(), credits)) => ended,
             Err(error) = webhook => Err(error),
         }
     }
@@ -151,10 +160,10 @@ impl Duty {
         loop {
             tokio::time::sleep(Duration::from(self.cluster.settings.periods.lease)).await;
             let connected = self.nats.borrow().as_ref().is_some_and(Nats::is_connected);
-            let cut_off = !connected || matches!(*self.standing.borrow(), Standing::Cut(_));
+            let cut_off = !connected || matches!(*self.leader_status.borrow(), LeaderStatus::Cut(_));
             if cut_off
                 && !self.cluster.settings.dry_run
-                && let Err(error) = scaler_executor::lift_lapsed_marks(cluster, Clock::System.now()).await
+                && let Err(error) = scaler_executor::remove_lapsed_taints(cluster, Clock::System.now()).await
             {
                 tracing::warn!("{error:#}");
             }

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use futures::StreamExt;
-use loadline_journal::{Nats, Standing};
+use loadline_journal::{LeaderStatus, Nats};
 use loadline_state::Role;
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -25,7 +25,7 @@ const MOST_PEERS: usize = 64;
 /// One cluster, at this replica.
 pub(crate) struct Seat {
     cluster: String,
-    standing: watch::Receiver<Standing>,
+    leader_status: watch::Receiver<LeaderStatus>,
     pub(crate) give_way: Arc<Notify>,
     /// How often it has been given up, and when it next may be. A peer that never takes over must not keep it idle.
     given_up: u32,
@@ -41,10 +41,10 @@ struct Peer {
 }
 
 impl Seat {
-    pub(crate) fn new(cluster: &str, standing: watch::Receiver<Standing>) -> Self {
+    pub(crate) fn new(cluster: &str, leader_status: watch::Receiver<LeaderStatus>) -> Self {
         Self {
             cluster: cluster.to_owned(),
-            standing,
+            leader_status,
             give_way: Arc::default(),
             given_up: 0,
             rests_until: Instant::now(),
@@ -78,10 +78,15 @@ pub(crate) async fn share(
                 continue;
             }
         }
-        let standing = |wanted: Standing| {
-            seats.iter().filter(|seat| *seat.standing.borrow() == wanted).map(|seat| seat.cluster.clone()).collect()
+        let leader_status = |wanted: LeaderStatus| {
+            seats
+                .iter()
+                .filter(|seat| *seat.leader_status.borrow() == wanted)
+                .map(|seat| seat.cluster.clone())
+                .collect()
         };
-        let me = Peer { id, active: standing(Standing::Active), standby: standing(Standing::Standby) };
+        let me =
+            Peer { id, active: leader_status(LeaderStatus::Active), standby: leader_status(LeaderStatus::Standby) };
         if !nats.is_connected()
             || nats.client().publish(subject.clone(), serde_json::to_vec(&me)?.into()).await.is_err()
         {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loadline_journal::{LoginFault, Nats, NatsConfig, Standing};
+use loadline_journal::{LeaderStatus, LoginFault, Nats, NatsConfig};
 use loadline_retry::Retry;
 use loadline_state::Role;
 use tokio::{
@@ -14,8 +14,8 @@ use tracing::Instrument;
 
 use crate::{
     config::Config,
-    metrics::Board,
-    services::Duty,
+    metrics::MetricsRegistry,
+    services::ServiceTask,
     sharing::{Seat, share},
 };
 
@@ -23,14 +23,14 @@ use crate::{
 const HEAD_START: Duration = Duration::from_millis(2_500);
 
 /// Returns once every service has stopped.
-pub async fn serve(config: &Config, roles: &[Role], board: Option<&Board>, stop: CancellationToken) {
+pub async fn serve(config: &Config, roles: &[Role], board: Option<&MetricsRegistry>, stop: CancellationToken) {
     spawn(config, roles, board, stop).join_all().await;
 }
 
 /// Each cluster has tasks of its own, so that one that is down or misconfigured holds up no other.
 ///
 /// It is not `async`, so that the services' loops are compiled in this crate and not in each caller.
-fn spawn(config: &Config, roles: &[Role], board: Option<&Board>, stop: CancellationToken) -> JoinSet<()> {
+fn spawn(config: &Config, roles: &[Role], board: Option<&MetricsRegistry>, stop: CancellationToken) -> JoinSet<()> {
     let (mut tasks, whole) = (JoinSet::new(), Arc::new(config.clone()));
     for role in roles {
         let span = tracing::info_span!("service", service = role.name());
@@ -40,23 +40,23 @@ fn spawn(config: &Config, roles: &[Role], board: Option<&Board>, stop: Cancellat
         let mut seats = Vec::new();
         for cluster in &config.clusters {
             let span = tracing::info_span!(parent: &span, "cluster", cluster = cluster.name);
-            let standing = watch::Sender::new(Standing::Starting);
-            let seat = Seat::new(&cluster.name, standing.subscribe());
+            let leader_status = watch::Sender::new(LeaderStatus::Starting);
+            let seat = Seat::new(&cluster.name, leader_status.subscribe());
             let give_way = seat.give_way.clone();
             seats.push(seat);
-            let duty = Duty {
+            let duty = ServiceTask {
                 role: *role,
                 cluster: cluster.clone(),
                 config: whole.clone(),
                 nats_config: config.nats.clone(),
                 nats: nats.clone(),
-                standing,
+                leader_status,
                 monitor: None,
                 stop: stop.clone(),
             };
             match board.map(|board| board.post(&duty, first_login.clone())) {
                 Some(post) => {
-                    let duty = Duty { monitor: Some(post.clone()), ..duty };
+                    let duty = ServiceTask { monitor: Some(post.clone()), ..duty };
                     tasks.spawn(post.beside(take_turns(duty, give_way)).instrument(span))
                 }
                 None => tasks.spawn(take_turns(duty, give_way).instrument(span)),
@@ -104,7 +104,7 @@ async fn connect(
 }
 
 /// Serves a cluster until stopped. Asked to give way, it stops cleanly, and comes back as a standby.
-async fn take_turns(mut duty: Duty, give_way: Arc<Notify>) {
+async fn take_turns(mut duty: ServiceTask, give_way: Arc<Notify>) {
     let stop = duty.stop.clone();
     loop {
         duty.stop = stop.child_token();
@@ -113,18 +113,18 @@ async fn take_turns(mut duty: Duty, give_way: Arc<Notify>) {
             duty.stop.cancel();
         };
         tokio::join!(keep_serving(&duty), asked);
-        duty.standing.send_replace(Standing::Standby);
+        duty.leader_status.send_replace(LeaderStatus::Standby);
         if stop.run_until_cancelled(tokio::time::sleep(HEAD_START)).await.is_none() {
             return;
         }
     }
 }
 
-async fn keep_serving(duty: &Duty) {
+async fn keep_serving(duty: &ServiceTask) {
     let mut retry = patience();
     while let Err(error) = duty.serve().await {
-        let cut = Standing::Cut(format!("{error:#}"));
-        if duty.standing.send_replace(cut.clone()) != cut {
+        let cut = LeaderStatus::Cut(format!("{error:#}"));
+        if duty.leader_status.send_replace(cut.clone()) != cut {
             tracing::error!("this cluster cannot be served until its set-up is mended: {error:#}");
         }
         if duty.stop.run_until_cancelled(tokio::time::sleep(retry.next_delay())).await.is_none() {

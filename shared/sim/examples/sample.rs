@@ -3,7 +3,7 @@
 use std::{fs::File, io::BufWriter, sync::Arc};
 
 use anyhow::{Result, bail};
-use loadline_journal::{Scribe, export::Writer};
+use loadline_journal::{RecordEncoder, export::Writer};
 use loadline_sim::{
     shape,
     week::{Strategy, open, play},
@@ -24,9 +24,10 @@ async fn main() -> Result<()> {
         [kind, file] if kind == "large" => (large().await, file),
         _ => bail!("usage: sample hour|days|large FILE"),
     };
-    let (mut scribe, mut writer) = (Scribe::default(), Writer::new(BufWriter::new(File::create(file)?), "prod"));
+    let (mut encoder, mut writer) =
+        (RecordEncoder::default(), Writer::new(BufWriter::new(File::create(file)?), "prod"));
     for record in records {
-        writer.message(scribe.store(&record)?)?;
+        writer.message(encoder.store(&record)?)?;
     }
     Ok(writer.finish().map(drop)?)
 }
@@ -64,7 +65,7 @@ async fn large() -> Vec<Arc<Record>> {
     let simulation = open(Strategy::Loadline);
     simulation.run_for(Period::mins(2)).await;
     let (mut records, state): (_, State) = (simulation.records(), simulation.state());
-    let size = &state.market.sizes["s-8vcpu-16gb"];
+    let size = &state.inventory.sizes["s-8vcpu-16gb"];
     let labels =
         [(keys::POOL, "general"), (keys::SIZE, &size.name)].map(|(key, value)| (key.to_owned(), value.to_owned()));
     let shapes: Vec<_> =

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use hpa_federator::{HpaFederator, convert};
-use loadline_journal::{Draft, LogError, Pen};
+use loadline_journal::{Draft, JournalWriter, LogError};
 use loadline_state::{
-    Basis, Event, Pass, Role, Service,
-    replicas::{Presence, Reach, ReplicaEvent, Scale, ScalerId, Site, Target, Task},
+    Basis, DecisionKind, Event, Role, Service,
+    replicas::{AutoscalerId, Presence, Reachability, ReplicaEvent, Scale, Target, Task, WorkloadInCluster},
 };
 use loadline_types::Key;
 use serde_json::json;
@@ -17,8 +17,8 @@ const HUB: &str = "shop";
 
 pub struct Federator<'a> {
     sim: &'a Simulation,
-    pen: Box<dyn Pen>,
-    id: ScalerId,
+    journal_writer: Box<dyn JournalWriter>,
+    id: AutoscalerId,
     target: Target,
 }
 
@@ -33,13 +33,16 @@ impl<'a> Federator<'a> {
         let target = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": name });
         let spec = json!({ "scaleTargetRef": target, "maxReplicas": 20, "providers": providers });
         let object = json!({ "metadata": { "namespace": "shop", "name": name }, "spec": spec });
-        let spec = convert::autoscaler(ScalerId::OURS, "spec.scaleTargetRef", &object);
-        let (id, pen) = (ScalerId::new(ScalerId::OURS, &Key::new("shop", name)), sim.pen(Role::HpaFederator).await?);
+        let spec = convert::autoscaler(AutoscalerId::OURS, "spec.scaleTargetRef", &object);
+        let (id, journal_writer) = (
+            AutoscalerId::new(AutoscalerId::OURS, &Key::new("shop", name)),
+            sim.journal_writer(Role::HpaFederator).await?,
+        );
         let blueprint = Some(Arc::new(convert::blueprint(&json!({ "metadata": { "namespace": "shop" } }), &id)));
-        let mut federator = Self { sim, pen, id: id.clone(), target: spec.target.clone() };
+        let mut federator = Self { sim, journal_writer, id: id.clone(), target: spec.target.clone() };
         let facts = [
             ReplicaEvent::Hub(HUB.to_owned()),
-            ReplicaEvent::Reached { cluster: HUB.to_owned(), reach: Reach::Up },
+            ReplicaEvent::Reached { cluster: HUB.to_owned(), reach: Reachability::Up },
             ReplicaEvent::Autoscaler { id: id.clone(), spec: Some(Arc::new(spec)) },
             ReplicaEvent::Blueprint { id, blueprint },
             federator.site(replicas),
@@ -49,21 +52,24 @@ impl<'a> Federator<'a> {
     }
 
     fn site(&self, replicas: u32) -> ReplicaEvent {
-        let site = Site { workload: Presence::Present(Scale { replicas, ..Scale::default() }), ..Site::default() };
+        let site = WorkloadInCluster {
+            workload: Presence::Present(Scale { replicas, ..Scale::default() }),
+            ..WorkloadInCluster::default()
+        };
         ReplicaEvent::Site { id: self.id.clone(), cluster: HUB.to_owned(), target: Some(self.target.clone()), site }
     }
 
     async fn tell<const N: usize>(&mut self, facts: [ReplicaEvent; N]) -> Result<(), LogError> {
         let (now, events) = (self.sim.world().now(), facts.map(Event::from).into());
-        self.pen.append(Draft { now, basis: None, events, trace: None }).await
+        self.journal_writer.append(Draft { now, basis: None, events, trace: None }).await
     }
 
     /// Decides once, and carries out a change of count.
     pub async fn look(&mut self) -> Result<(), LogError> {
         let (state, now) = (self.sim.state(), self.sim.world().now());
-        let events = HpaFederator::pass(Pass::Decide, &state, now).events;
-        let basis = Some(Basis { read: state.seq, logic: HpaFederator::VERSION, pass: Pass::Decide });
-        self.pen.append(Draft { now, basis, events, trace: None }).await?;
+        let events = HpaFederator::pass(DecisionKind::Decide, &state, now).events;
+        let basis = Some(Basis { read: state.seq, logic: HpaFederator::VERSION, pass: DecisionKind::Decide });
+        self.journal_writer.append(Draft { now, basis, events, trace: None }).await?;
         for (cluster, task) in self.sim.state().replicas().scalers()[&self.id].plan.tasks.clone() {
             if let Task::Scale { from, to } = task {
                 self.sim.world().scale(self.target.key.name(), to);

@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use loadline_demand::Answer;
-use loadline_journal::{Clock, Inbox, Letter};
+use loadline_journal::{Clock, Inbox, InboxMessage};
 use loadline_state::demand::Position;
 use tokio::sync::mpsc;
 
@@ -24,9 +24,9 @@ pub struct MemoryInbox {
 
 #[derive(Default)]
 struct Contents {
-    letters: VecDeque<Letter>,
+    letters: VecDeque<InboxMessage>,
     last: u64,
-    readers: Vec<mpsc::Sender<Letter>>,
+    readers: Vec<mpsc::Sender<InboxMessage>>,
     answers: Vec<Answer>,
 }
 
@@ -40,7 +40,7 @@ impl MemoryInbox {
         contents.last += 1;
         let position = Position { sequence: contents.last, nanos: self.clock.now().0.saturating_mul(1_000_000) };
         let letter =
-            Letter { namespace: namespace.to_owned(), position, headers: Vec::new(), body: body.into().into() };
+            InboxMessage { namespace: namespace.to_owned(), position, headers: Vec::new(), body: body.into().into() };
         contents.readers.retain(|reader| reader.try_send(letter.clone()).is_ok());
         contents.letters.push_back(letter);
     }
@@ -53,7 +53,7 @@ impl MemoryInbox {
 
 #[async_trait]
 impl Inbox for MemoryInbox {
-    fn open(&self) -> mpsc::Receiver<Letter> {
+    fn open(&self) -> mpsc::Receiver<InboxMessage> {
         let (sender, receiver) = mpsc::channel(CAPACITY);
         let mut contents = lock(&self.contents);
         if contents.letters.iter().all(|letter| sender.try_send(letter.clone()).is_ok()) {

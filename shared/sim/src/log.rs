@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loadline_journal::{Draft, Entry, Lease, Log, LogError, Pen, Resumed};
+use loadline_journal::{Draft, Entry, JournalWriter, Lease, Log, LogError, Resumed};
 use loadline_state::{Event, Record, Role, State};
 use tokio::{
     sync::{Notify, mpsc},
@@ -167,7 +167,11 @@ impl Log for MemoryLog {
         Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false, last })
     }
 
-    async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {
+    async fn take_over(
+        &self,
+        role: Role,
+        first: &(dyn Fn() -> Draft + Send + Sync),
+    ) -> Result<Box<dyn JournalWriter>, LogError> {
         loop {
             self.until_up().await;
             tokio::time::sleep(LATENCY).await;
@@ -185,7 +189,7 @@ impl Log for MemoryLog {
                         lease.clone(),
                     )));
                     let log = self.clone();
-                    return Ok(Box::new(MemoryPen {
+                    return Ok(Box::new(MemoryWriter {
                         log,
                         role,
                         holder,
@@ -201,7 +205,7 @@ impl Log for MemoryLog {
     }
 }
 
-struct MemoryPen {
+struct MemoryWriter {
     log: MemoryLog,
     role: Role,
     holder: u64,
@@ -212,7 +216,7 @@ struct MemoryPen {
 }
 
 #[async_trait]
-impl Pen for MemoryPen {
+impl JournalWriter for MemoryWriter {
     fn last(&self) -> u64 {
         self.last
     }
@@ -246,7 +250,7 @@ impl Pen for MemoryPen {
     }
 }
 
-impl Drop for MemoryPen {
+impl Drop for MemoryWriter {
     fn drop(&mut self) {
         self.lease.lose();
     }

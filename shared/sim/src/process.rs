@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
-use loadline_journal::{Context, Edge, Outcome};
+use loadline_journal::{Context, EffectRunner, Outcome};
 use loadline_types::Observation;
 use tokio::time::{Instant, sleep_until};
 
@@ -54,9 +54,9 @@ impl Process {
 }
 
 /// Effects run as tasks of their own, and freeze with the rest.
-pub(crate) struct EdgeIn<E>(pub(crate) Process, pub(crate) Arc<dyn Edge<E>>);
+pub(crate) struct EdgeIn<E>(pub(crate) Process, pub(crate) Arc<dyn EffectRunner<E>>);
 
-impl<E> Edge<E> for EdgeIn<E> {
+impl<E> EffectRunner<E> for EdgeIn<E> {
     fn observe(&self) -> BoxStream<'static, Observation> {
         self.1.observe()
     }

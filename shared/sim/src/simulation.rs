@@ -5,9 +5,11 @@ use std::{
     sync::{Arc, MutexGuard},
 };
 
-use loadline_journal::{Clock, Draft, Edge, Log, LogError, Logic, NoEdge, Pen, Replay, Report, Runner};
+use loadline_journal::{
+    Clock, Draft, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner,
+};
 use loadline_state::{Event, Record, Role, Service, Settings, State};
-use loadline_types::{CloudPool, Conventions, Object, Period, Pool, Resources, Shape, Size, Taint, Timestamp};
+use loadline_types::{Conventions, NodePool, Object, Period, Pool, Resources, Shape, Size, Taint, Timestamp};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
 use quota_gate::QuotaGate;
@@ -53,7 +55,7 @@ impl Simulation {
         let mut simulation = Self::empty(settings, EPOCH, cloud.conventions, cloud.sizes);
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
         let system =
-            CloudPool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..CloudPool::default() };
+            NodePool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..NodePool::default() };
         let mut world = simulation.world();
         // A cluster has a node before anything is installed in it.
         let boot = std::mem::take(&mut world.behaviour.boot);
@@ -106,30 +108,36 @@ impl Simulation {
         let (world, alive) = (Arc::new(self.world.clone()), self.settings.periods.alive);
         match role {
             Role::PodObserver => {
-                self.spawn::<PodObserver>(pod_observer::edge(world, Arc::new(self.inbox.clone()), alive))
+                self.spawn::<PodObserver>(pod_observer::effect_runner(world, Arc::new(self.inbox.clone()), alive))
             }
-            Role::NodeHealth => self.spawn::<NodeHealth>(node_health::edge(world, alive)),
-            Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEdge)),
-            Role::QuotaGate => self.spawn::<QuotaGate>(quota_gate::edge(world.clone(), Some(world))),
-            Role::ScalerExecutor => self.spawn::<ScalerExecutor>(scaler_executor::edge(world.clone(), world)),
+            Role::NodeHealth => self.spawn::<NodeHealth>(node_health::effect_runner(world, alive)),
+            Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEffects)),
+            Role::QuotaGate => self.spawn::<QuotaGate>(quota_gate::effect_runner(world.clone(), Some(world))),
+            Role::ScalerExecutor => self.spawn::<ScalerExecutor>(scaler_executor::effect_runner(world.clone(), world)),
             Role::HpaFederator => {}
         }
     }
 
-    fn spawn<S: Service>(&mut self, edge: Arc<dyn Edge<S::Effect>>) {
+    fn spawn<S: Service>(&mut self, effect_runner: Arc<dyn EffectRunner<S::Effect>>) {
         let process = Process::default();
         let (log, settings) = (Arc::new(self.log.connection_of(&process)), self.settings.clone());
-        let edge = Arc::new(EdgeIn(process.clone(), edge));
-        let runner =
-            Runner::<S> { log, edge, settings, clock: self.clock, standing: watch::Sender::default(), monitor: None };
+        let effect_runner = Arc::new(EdgeIn(process.clone(), effect_runner));
+        let runner = Runner::<S> {
+            log,
+            effect_runner,
+            settings,
+            clock: self.clock,
+            leader_status: watch::Sender::default(),
+            monitor: None,
+        };
         let mut task = JoinSet::new();
         task.spawn(process.clone().runs(runner.run(CancellationToken::new())));
         self.services.entry(S::ROLE).or_default().push((process, task));
     }
 
     /// Takes over a subject, for a service whose loop does not run here.
-    pub(crate) async fn pen(&self, role: Role) -> Result<Box<dyn Pen>, LogError> {
-        let events = vec![Event::TookOver { settings: self.settings.clone(), after_reset: false }];
+    pub(crate) async fn journal_writer(&self, role: Role) -> Result<Box<dyn JournalWriter>, LogError> {
+        let events = vec![Event::BecameLeader { settings: self.settings.clone(), after_reset: false }];
         let first = || Draft { now: self.clock.now(), basis: None, events: events.clone(), trace: None };
         self.log.connection_of(&Process::default()).take_over(role, &first).await
     }

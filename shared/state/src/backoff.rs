@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 /// A back-off that grows with each failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct SetAside {
+pub struct Backoff {
     pub until: Timestamp,
-    pub strikes: u32,
+    #[serde(rename = "strikes")]
+    pub failures: u32,
     pub why: String,
 }
 
@@ -17,14 +18,14 @@ pub(crate) fn calm(first: Period) -> Period {
     first.times(36)
 }
 
-impl SetAside {
+impl Backoff {
     /// Failures during a back-off belong to the round that started it. After a long calm, the count starts again.
     pub(crate) fn after_failure(earlier: Option<&Self>, first: Period, why: &str, now: Timestamp) -> Self {
-        let strikes = match earlier {
+        let failures = match earlier {
             Some(earlier) if now < earlier.until => return Self { why: why.to_owned(), ..earlier.clone() },
-            Some(earlier) if now < earlier.until + calm(first) => earlier.strikes.saturating_add(1),
+            Some(earlier) if now < earlier.until + calm(first) => earlier.failures.saturating_add(1),
             _ => 1,
         };
-        Self { until: now + first.escalated(strikes), strikes, why: why.to_owned() }
+        Self { until: now + first.escalated(failures), failures, why: why.to_owned() }
     }
 }

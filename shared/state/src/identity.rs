@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_types::{CloudPool, Node};
+use loadline_types::{Node, NodePool};
 use serde::{Deserialize, Serialize};
 
 use crate::Role;
@@ -45,7 +45,7 @@ impl Identity {
 
 /// The IDs of the machines that are among these Nodes. A machine is in one cluster only, so one is proof enough.
 pub fn machines_among<'a>(
-    pools: impl IntoIterator<Item = &'a CloudPool>,
+    pools: impl IntoIterator<Item = &'a NodePool>,
     nodes: impl IntoIterator<Item = &'a Node>,
 ) -> Result<BTreeSet<String>, AnotherCluster> {
     let known: BTreeSet<&str> = nodes.into_iter().filter_map(|node| node.provider_id.as_deref()).collect();

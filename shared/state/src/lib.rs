@@ -26,20 +26,20 @@ pub mod tenancy;
 mod testing;
 mod watch;
 
-pub use backoff::SetAside;
-pub use cloud::{Cloud, Headroom, Quota, Unfilled};
-pub use disruption::{Departure, Leaving, Move, Removal, Step};
-pub use event::{Basis, Declaration, Event, EventSubject, Pass, Record, Severity};
+pub use backoff::Backoff;
+pub use cloud::{Cloud, CostAllowance, Quota, Unfilled};
+pub use disruption::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
+pub use event::{Basis, DecisionKind, Declaration, Event, EventSubject, Record, Severity};
 pub use fold::FOLD_VERSION;
 pub use identity::{AnotherCluster, Identity, machines_among};
-pub use kube_events::{About, Notice};
+pub use kube_events::{InvolvedObject, KubeEvent};
 pub use op_id::OpId;
 pub use provisioning::{
-    Arrival, BoughtFor, Buy, Explained, Failure, FailureKind, Hold, OpenOrder, Order, Purchase, Purpose, Stage, Trial,
-    Trials,
+    Arrival, BoughtFor, Buy, Cordon, Explained, Failure, FailureKind, OpenOrder, Order, Purchase, Purpose, Stage,
+    Trial, Trials,
 };
-pub use repair::{Health, Sickness};
+pub use repair::{Health, HealthProblem};
 pub use role::Role;
-pub use service::{Decision, MESSAGE_BUDGET, Owed, Service, fitting};
+pub use service::{Decision, MESSAGE_BUDGET, PendingEffect, Service, fitting};
 pub use settings::{Periods, Settings};
-pub use state::{State, Writer};
+pub use state::{LeaderRecord, State};

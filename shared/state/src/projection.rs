@@ -6,8 +6,8 @@ use std::{
 };
 
 use loadline_types::{
-    CloudPool, Host, Machine, MachineState, Machines, Modeller, Node, Offer, Phase, Pod, Readiness, Shape, Snapshot,
-    Timestamp, Wait, WaitReason,
+    Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, Phase, Pod, Readiness, Shape,
+    Snapshot, Timestamp, Wait, WaitReason,
 };
 
 use crate::{OpId, Purchase, Stage, State};
@@ -16,42 +16,42 @@ use crate::{OpId, Purchase, Stage, State};
 const MOST_UNLISTED: u32 = 1_000;
 
 fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
-    Some((&purchase.buy.cloud_pool, purchase.machine.as_deref()?))
+    Some((&purchase.buy.node_pool, purchase.machine.as_deref()?))
 }
 
 impl State {
     /// The Node of each machine that has one, by the machine's ID.
     pub fn nodes_by_machine(&self) -> BTreeMap<&str, &Node> {
-        let machines = Machines::new(&self.market);
+        let machines = MachineIndex::new(&self.inventory);
         self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
     }
 
     /// A copy with what an outlook and a move need, and only these pods. Calls that run side by side each hold one.
-    pub fn excerpt(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+    pub fn subset(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
         Self {
-            writers: self.writers.clone(),
+            leaders: self.leaders.clone(),
             cluster: self.cluster.with_only(keep),
-            market: self.market.clone(),
+            inventory: self.inventory.clone(),
             cloud: self.cloud.clone(),
-            provisioning: self.provisioning.excerpt(),
-            disruption: self.disruption.excerpt(),
-            repair: self.repair.excerpt(),
+            provisioning: self.provisioning.subset(),
+            disruption: self.disruption.subset(),
+            repair: self.repair.subset(),
             ..Self::default()
         }
     }
 
     /// The planner's input, and which of its hosts stand for purchases.
-    pub fn outlook(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
-        let mut snapshot = Snapshot::new(&self.cluster, &self.market, now);
+    pub fn projected_snapshot(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
+        let mut snapshot = Snapshot::new(&self.cluster, &self.inventory, now);
         // Only ever looked up, so their order cannot show.
         let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())
             .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.as_ref()?.parts(), index)))
             .collect();
-        let leaving: Vec<usize> =
-            self.departures().filter_map(|(_, one)| joined.get(&one.leaving.machine.parts()).copied()).collect();
+        let candidate: Vec<usize> =
+            self.terminations().filter_map(|(_, one)| joined.get(&one.candidate.machine.parts()).copied()).collect();
         let withdrawn = self.no_longer_offered(&snapshot.offers);
         let offers: BTreeMap<&str, &Offer> =
-            snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.cloud_pool.as_str(), offer)).collect();
+            snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.node_pool.as_str(), offer)).collect();
         let host_of = |purchase: &Purchase| joined.get(&machine_of(purchase)?).copied();
         let hosts: Vec<Option<usize>> = self.purchases().values().map(host_of).collect();
         let strays = self.unaccounted_machines(|machine| joined.contains_key(&machine));
@@ -61,7 +61,7 @@ impl State {
             let index = match host {
                 Some(index) => index,
                 None => {
-                    let Some(offer) = offers.get(purchase.buy.cloud_pool.as_str()) else { continue };
+                    let Some(offer) = offers.get(purchase.buy.node_pool.as_str()) else { continue };
                     snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.buy.id.0), offer));
                     snapshot.hosts.len() - 1
                 }
@@ -70,22 +70,22 @@ impl State {
             purchases.insert(index, purchase.buy.id);
         }
 
-        leaving.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
+        candidate.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
         for host in &mut snapshot.hosts {
             if host.phase == Phase::Starting
-                && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_declined(node))
+                && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_degraded(node))
             {
                 host.node = Arc::clone(node);
                 host.phase = if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
             }
-            if host.node.removing_until.is_some() && self.lifting().contains(&host.node.name) {
+            if host.node.removing_until.is_some() && self.pending_untaint().contains(&host.node.name) {
                 host.phase = if host.node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
-                host.node = Arc::new(host.node.unmarked());
+                host.node = Arc::new(host.node.without_own_taints());
             }
         }
 
-        for (cloud_pool, machine) in strays {
-            let Some(offer) = offers.get(cloud_pool) else { continue };
+        for (node_pool, machine) in strays {
+            let Some(offer) = offers.get(node_pool) else { continue };
             let timeout = self.cluster.pools.get(&offer.pool).map(|pool| pool.scale_up.timeout).unwrap_or_default();
             let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
             let overdue = self.cloud.machines().get(&machine.id).is_some_and(|since| *since + timeout <= now);
@@ -95,7 +95,7 @@ impl State {
             snapshot.hosts.push(host);
         }
 
-        for cloud in self.market.pools.values() {
+        for cloud in self.inventory.pools.values() {
             let awaited = self.unfilled_is_overdue_at(cloud).is_some_and(|overdue| now < overdue);
             let Some(offer) = offers.get(cloud.name.as_str()).filter(|_| awaited) else { continue };
             let unlisted =
@@ -104,9 +104,9 @@ impl State {
         }
         snapshot.hostless = self.hostless(&snapshot.hosts);
 
-        let (for_all, left_to_others) = (self.nothing_for_sale(now), self.left_to_others());
+        let (for_all, managed_by_others) = (self.nothing_for_sale(now), self.managed_by_others());
         for offer in &mut snapshot.offers {
-            let theirs = || left_to_others(&offer.cloud_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
+            let theirs = || managed_by_others(&offer.node_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
             offer.unavailable = for_all.clone().or_else(theirs).or_else(|| self.not_for_sale(offer, now));
         }
         (snapshot, purchases)
@@ -114,12 +114,12 @@ impl State {
 
     /// Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
     fn unaccounted_machines(&self, has_joined: impl Fn((&str, &str)) -> bool) -> Vec<(&str, &Machine)> {
-        let leaving = self.departures().map(|(_, departure)| departure.leaving.machine.parts());
-        let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(leaving).collect();
-        (self.market.pools.values())
+        let candidate = self.terminations().map(|(_, termination)| termination.candidate.machine.parts());
+        let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(candidate).collect();
+        (self.inventory.pools.values())
             .flat_map(|cloud| cloud.machines.iter().map(|machine| (cloud.name.as_str(), machine)))
-            .filter(|(cloud_pool, machine)| {
-                let id = (*cloud_pool, machine.id.as_str());
+            .filter(|(node_pool, machine)| {
+                let id = (*node_pool, machine.id.as_str());
                 machine.state != MachineState::Deleting && !has_joined(id) && !accounted.contains(&id)
             })
             .collect()
@@ -127,12 +127,14 @@ impl State {
 
     /// What is on its way in these cloud pools still counts, though nothing more can be bought in them.
     fn no_longer_offered(&self, offers: &[Offer]) -> Vec<Offer> {
-        let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.cloud_pool.as_str()).collect();
-        let mut modeller = None;
-        let others = self.market.pools.values().filter(|cloud| !offered.contains(cloud.name.as_str()));
-        let model = |cloud: &Arc<CloudPool>| {
+        let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.node_pool.as_str()).collect();
+        let mut offer_builder = None;
+        let others = self.inventory.pools.values().filter(|cloud| !offered.contains(cloud.name.as_str()));
+        let model = |cloud: &Arc<NodePool>| {
             let pool = cloud.owner(&self.cluster)?;
-            modeller.get_or_insert_with(|| Modeller::new(&self.cluster, &self.market)).of_cloud_pool(pool, cloud)
+            offer_builder
+                .get_or_insert_with(|| OfferBuilder::new(&self.cluster, &self.inventory))
+                .of_node_pool(pool, cloud)
         };
         others.filter_map(model).collect()
     }
@@ -160,17 +162,17 @@ impl State {
     }
 
     fn not_for_sale(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
-        if let Some(aside) = self.cloud.set_aside().get(&offer.size).filter(|aside| now < aside.until) {
+        if let Some(aside) = self.cloud.size_backoff().get(&offer.size).filter(|aside| now < aside.until) {
             let detail = format!("{} is set aside for now: {}", offer.size, aside.why);
             return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
-        let cloud = self.market.pools.get(&offer.cloud_pool);
+        let cloud = self.inventory.pools.get(&offer.node_pool);
         if cloud.and_then(|cloud| self.unfilled_is_overdue_at(cloud)).is_some_and(|overdue| overdue <= now) {
-            let detail = format!("the cloud has not built all that {} was asked for already", offer.cloud_pool);
+            let detail = format!("the cloud has not built all that {} was asked for already", offer.node_pool);
             return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
         let is_no_larger = |size: &String| {
-            let both = self.market.sizes.get(size).zip(self.market.sizes.get(&offer.size));
+            let both = self.inventory.sizes.get(size).zip(self.inventory.sizes.get(&offer.size));
             both.is_some_and(|(refused, own)| {
                 refused.allocatable.iter().all(|(name, it)| it <= own.allocatable.get(name))
             })

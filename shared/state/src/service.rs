@@ -2,7 +2,7 @@
 
 use loadline_types::{Period, Timestamp};
 
-use crate::{Event, FOLD_VERSION, Pass, Role, State};
+use crate::{DecisionKind, Event, FOLD_VERSION, Role, State};
 
 /// The most bytes of events in one message. With its envelope, a message stays under 512 KB.
 pub const MESSAGE_BUDGET: usize = 480_000;
@@ -33,15 +33,15 @@ pub trait Service: Send + Sync + 'static {
     }
 
     /// The effects still to be carried out, most urgent first. Their results return to the journal as facts.
-    fn owed(_state: &State) -> Vec<Owed<Self::Effect>> {
+    fn pending_effects(_state: &State) -> Vec<PendingEffect<Self::Effect>> {
         Vec::new()
     }
 
     /// One pass, cut to what a message holds. What is cut off is decided again once the rest is folded.
-    fn pass(pass: Pass, state: &State, now: Timestamp) -> Decision {
+    fn pass(pass: DecisionKind, state: &State, now: Timestamp) -> Decision {
         let mut decision = match pass {
-            Pass::Decide => Self::decide(state, now),
-            Pass::Review => Self::review(state, now),
+            DecisionKind::Decide => Self::decide(state, now),
+            DecisionKind::Review => Self::review(state, now),
         };
         decision.events.truncate(fitting(&decision.events));
         decision
@@ -87,12 +87,12 @@ impl Decision {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owed<E> {
+pub struct PendingEffect<E> {
     pub effect: E,
     /// The same for as long as the same work is owed.
     pub key: String,
     /// A lane runs one effect at a time, and the next starts only once the last one's results are folded.
-    pub lane: String,
+    pub queue: String,
     /// The pause before it is run again, if it is still owed.
     pub pause: Period,
     /// The message that led to it, whose trace it continues.

@@ -16,7 +16,7 @@ pub struct Settings {
     pub dry_run: bool,
     pub max_hourly_cost: Option<Money>,
     pub periods: Periods,
-    pub demands: loadline_types::demand::Limits,
+    pub demands: loadline_types::demand::DemandLimits,
     /// `None` with no credit service.
     pub credits: Option<CreditPolicy>,
     #[serde(skip_serializing_if = "is_default")]

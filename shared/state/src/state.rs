@@ -5,15 +5,15 @@ use std::{
     sync::LazyLock,
 };
 
-use loadline_types::{Cluster, Kind, Market, Timestamp};
+use loadline_types::{CloudInventory, Cluster, Kind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cloud, Identity, Periods, Role, Settings, demand::Demands, disruption::Disruptions, kube_events::Notices,
+    Cloud, Identity, Periods, Role, Settings, demand::Demands, disruption::Disruptions, kube_events::KubeEventQueue,
     provisioning::Provisioning, repair::Repairs, replicas::Replicas, tenancy::Tenancy,
 };
 
-/// Its serialized form is a checkpoint's, less what [`Self::restate`] gives. The flattened parts are stored side by side.
+/// Its serialized form is a checkpoint's, less what [`Self::to_events`] gives. The flattened parts are stored side by side.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -23,13 +23,15 @@ pub struct State {
     /// The last message that was more than a sign of life.
     pub changed: u64,
     pub(crate) identity: Identity,
-    pub(crate) writers: BTreeMap<Role, Writer>,
+    #[serde(rename = "writers")]
+    pub(crate) leaders: BTreeMap<Role, LeaderRecord>,
     /// The message in which quota-gate or scaler-executor last took over.
     pub(crate) last_start: u64,
     #[serde(skip)]
     pub cluster: Cluster,
 
-    pub market: Market,
+    #[serde(rename = "market")]
+    pub inventory: CloudInventory,
     pub(crate) cloud: Cloud,
 
     #[serde(flatten)]
@@ -42,13 +44,13 @@ pub struct State {
     pub(crate) demands: Demands,
     pub(crate) replicas: Replicas,
     #[serde(flatten)]
-    pub(crate) kube_events: Notices,
+    pub(crate) kube_events: KubeEventQueue,
 }
 
 /// What is known of a service's active replica.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Writer {
+pub struct LeaderRecord {
     pub settings: Settings,
     /// Its last message.
     pub seq: u64,
@@ -64,8 +66,8 @@ impl State {
         &self.identity
     }
 
-    pub fn writers(&self) -> &BTreeMap<Role, Writer> {
-        &self.writers
+    pub fn leaders(&self) -> &BTreeMap<Role, LeaderRecord> {
+        &self.leaders
     }
 
     pub fn cloud(&self) -> &Cloud {
@@ -86,7 +88,7 @@ impl State {
 
     pub fn settings(&self, role: Role) -> &Settings {
         static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
-        self.writers.get(&role).map_or(&DEFAULT, |writer| &writer.settings)
+        self.leaders.get(&role).map_or(&DEFAULT, |writer| &writer.settings)
     }
 
     pub(crate) fn periods(&self, role: Role) -> Periods {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_types::{CloudPool, Key, Machine, MachineRef, Node, Object, Placement, Pod, Shape, Timestamp};
+use loadline_types::{Key, Machine, MachineRef, Node, NodePool, Object, Placement, Pod, Shape, Timestamp};
 
 use crate::{Event, Record, Role, State};
 
@@ -10,7 +10,7 @@ pub(crate) const NODE: &str = "node-1";
 pub(crate) const POOL: &str = "workers";
 
 pub(crate) fn machine() -> MachineRef {
-    MachineRef { cloud_pool: POOL.into(), id: "machine-1".into() }
+    MachineRef { node_pool: POOL.into(), id: "machine-1".into() }
 }
 
 impl State {
@@ -35,8 +35,8 @@ impl State {
 
     pub(crate) fn list_machines(&mut self, ids: &[&str]) {
         let machines: Vec<_> = ids.iter().map(|id| Machine { id: (*id).into(), ..Machine::default() }).collect();
-        let pool = CloudPool { name: POOL.into(), target: machines.len() as u32, machines, ..CloudPool::default() };
-        self.fold(Event::CloudPoolSeen(Arc::new(pool)));
+        let pool = NodePool { name: POOL.into(), target: machines.len() as u32, machines, ..NodePool::default() };
+        self.fold(Event::NodePoolSeen(Arc::new(pool)));
     }
 
     pub(crate) fn with_one_node() -> Self {

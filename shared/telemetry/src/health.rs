@@ -8,7 +8,7 @@ pub struct Check {
     pub service: &'static str,
     pub cluster: String,
     /// How it stands, or why it cannot use the journal.
-    pub standing: Result<&'static str, String>,
+    pub leader_status: Result<&'static str, String>,
     /// NATS answers, and its login does not work.
     pub login_fails: bool,
     /// How long ago it last showed life, and how long it may take.
@@ -22,13 +22,13 @@ impl Check {
     }
 
     fn is_usable(&self) -> bool {
-        self.standing.is_ok() && !self.is_stuck()
+        self.leader_status.is_ok() && !self.is_stuck()
     }
 
     fn line(&self) -> String {
-        let how = match &self.standing {
+        let how = match &self.leader_status {
             _ if self.is_stuck() => format!("Stuck: its loop has not turned for {} s", self.quiet.as_secs()),
-            Ok(standing) => (*standing).to_owned(),
+            Ok(leader_status) => (*leader_status).to_owned(),
             Err(why) => format!("Cut: {}", why.replace(char::is_control, " ")),
         };
         format!("{} {}: {how}\n", self.service, self.cluster)
@@ -55,10 +55,10 @@ pub(crate) fn report(checks: &[Check]) -> String {
 mod tests {
     use super::*;
 
-    fn check(service: &'static str, cluster: &str, standing: Result<&'static str, &str>) -> Check {
-        let (cluster, standing) = (cluster.to_owned(), standing.map_err(str::to_owned));
+    fn check(service: &'static str, cluster: &str, leader_status: Result<&'static str, &str>) -> Check {
+        let (cluster, leader_status) = (cluster.to_owned(), leader_status.map_err(str::to_owned));
         let (quiet, patience) = (Duration::from_secs(1), Duration::from_secs(120));
-        Check { service, cluster, standing, login_fails: false, quiet, patience }
+        Check { service, cluster, leader_status, login_fails: false, quiet, patience }
     }
 
     #[test]

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use crate::{Cluster, DisruptionBudget, Key, Pod, PodRole, PodTerm, Shape, Timestamp, WorkloadKey, keys};
 
 /// The controllers that bring an evicted pod back. A Job would start its work again.
-pub const KEEPERS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
+pub const RECREATING_KINDS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
 pub const DEPLOYMENT: &str = "Deployment";
 
-/// A workload as its users see it: a Deployment with all its ReplicaSets, or any other of the [`KEEPERS`].
+/// A workload as its users see it: a Deployment with all its ReplicaSets, or any other of the [`RECREATING_KINDS`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Controller {
     pub id: WorkloadKey,
@@ -55,8 +55,9 @@ impl Shape {
 impl Cluster {
     /// `None` for a pod that nothing brings back, or whose owner is only assumed.
     pub fn controller_of(&self, shape: &Shape) -> Option<Controller> {
-        let owner =
-            shape.owner_key().filter(|it| shape.role == PodRole::Ordinary && KEEPERS.contains(&it.kind.as_str()))?;
+        let owner = shape
+            .owner_key()
+            .filter(|it| shape.role == PodRole::Ordinary && RECREATING_KINDS.contains(&it.kind.as_str()))?;
         let workload = self.workloads.get(&owner).filter(|workload| !workload.assumed)?;
         let Some(name) = &workload.deployment else {
             return Some(Controller { id: owner, desired: workload.desired, surges: false });

@@ -4,8 +4,8 @@ mod availability;
 mod cluster;
 pub mod demand;
 mod encoding;
+mod inventory;
 pub mod keys;
-mod market;
 mod money;
 pub mod names;
 mod node;
@@ -26,14 +26,14 @@ mod time;
 mod volume;
 mod window;
 
-pub use availability::{Controller, DEPLOYMENT, KEEPERS, Siblings};
+pub use availability::{Controller, DEPLOYMENT, RECREATING_KINDS, Siblings};
 pub use cluster::{Cluster, Kind, Object};
 pub use encoding::{digest, encoded_len, is_default};
-pub use market::{CloudPool, Conventions, Machine, MachineCount, MachineState, Market};
+pub use inventory::{CloudInventory, Conventions, Machine, MachineCount, MachineState, NodePool};
 pub use money::{BadMoney, Money};
 pub use node::{Node, Readiness};
 pub use observation::Observation;
-pub use offer::{Modeller, Offer, cloud_labels, declared_keys};
+pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
 pub use pod::{
     DaemonSet, Deployment, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm,
     Protection, Shape, ShapeId, Spread, Weighted, Workload, WorkloadKey,
@@ -44,7 +44,7 @@ pub use repair::{NodeCondition, Repair, RepairStep};
 pub use resources::Resources;
 pub use selector::{Labels, NodeTerm, Operator, Requirement, Selector, Taint, TaintEffect, Toleration};
 pub use share::{BadShare, Share};
-pub use snapshot::{Host, MachineRef, Machines, Member, Phase, Snapshot};
+pub use snapshot::{Host, MachineIndex, MachineRef, Phase, PoolMember, Snapshot};
 pub use text::{counted, printable};
 pub use time::{BadPeriod, Period, Timestamp};
 pub use volume::{AttachLimits, Claim, NodeDrivers, StorageClass, Volume};

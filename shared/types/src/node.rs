@@ -19,7 +19,8 @@ pub struct Node {
     /// `spec.unschedulable`.
     pub cordoned: bool,
     /// Set if the cordon is loadline's own: when it lapses.
-    pub held_until: Option<Timestamp>,
+    #[serde(rename = "held_until")]
+    pub cordoned_until: Option<Timestamp>,
     /// Set if loadline has tainted it for removal: when the taint lapses.
     pub removing_until: Option<Timestamp>,
     pub protection: Option<Protection>,
@@ -86,14 +87,14 @@ impl Node {
         self.allocatable.gpus()
     }
 
-    pub fn is_marked_unneeded(&self) -> bool {
+    pub fn has_unneeded_taint(&self) -> bool {
         self.taints.iter().any(|taint| taint.key == keys::UNNEEDED)
     }
 
     /// The node without loadline's own cordon and taints.
-    pub fn unmarked(&self) -> Self {
+    pub fn without_own_taints(&self) -> Self {
         let mut node = self.clone();
-        if node.held_until.take().is_some() {
+        if node.cordoned_until.take().is_some() {
             node.cordoned = false;
             node.taints.retain(|taint| taint.key != keys::UNSCHEDULABLE);
         }
@@ -104,7 +105,7 @@ impl Node {
 
     /// The node as it will be once it has started.
     pub fn once_started(&self, startup_taints: &[Taint], expected: &Resources) -> Self {
-        let mut node = self.unmarked();
+        let mut node = self.without_own_taints();
         node.readiness = Readiness::Ready;
         node.taints.retain(|taint| !is_startup_taint(taint, startup_taints));
         for (name, amount) in expected.iter() {

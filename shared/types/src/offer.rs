@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{AttachLimits, CloudPool, Cluster, Labels, Market, Money, Node, Pool, Resources, Size, Taint, keys};
+use crate::{AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool, Pool, Resources, Size, Taint, keys};
 
 /// One size in one pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub struct Offer {
     pub pool: String,
     pub size: String,
     /// The cloud pool to grow or create.
-    pub cloud_pool: String,
+    pub node_pool: String,
     pub adopted: bool,
     pub price: Option<Money>,
     /// Every label of such a node but its hostname.
@@ -52,7 +52,7 @@ pub fn cloud_labels(cluster: &Cluster, pool: &Pool, size: &str) -> Labels {
 }
 
 pub(crate) fn cloud_name(cluster: &Cluster, pool: &Pool, size: &str) -> String {
-    CloudPool::name_for(&pool.name, size, &cloud_labels(cluster, pool, size), &pool.taints)
+    NodePool::name_for(&pool.name, size, &cloud_labels(cluster, pool, size), &pool.taints)
 }
 
 /// Whether the pool's spec lets loadline make a cloud pool of this size.
@@ -64,29 +64,29 @@ pub(crate) fn makes(pool: &Pool, size: &Size) -> bool {
     }
 }
 
-pub struct Modeller<'a> {
+pub struct OfferBuilder<'a> {
     cluster: &'a Cluster,
-    market: &'a Market,
+    inventory: &'a CloudInventory,
     pub(crate) sizes: BTreeMap<String, Size>,
     common: Labels,
     attach_limits: AttachLimits,
 }
 
-impl<'a> Modeller<'a> {
-    pub fn new(cluster: &'a Cluster, market: &'a Market) -> Self {
-        let sizes = market.corrected_sizes(cluster);
-        let mut common = shared_labels(cluster, market, &sizes);
+impl<'a> OfferBuilder<'a> {
+    pub fn new(cluster: &'a Cluster, inventory: &'a CloudInventory) -> Self {
+        let sizes = inventory.corrected_sizes(cluster);
+        let mut common = shared_labels(cluster, inventory, &sizes);
         common.insert(keys::OS.to_owned(), "linux".to_owned());
         common.insert(keys::ARCH.to_owned(), "amd64".to_owned());
-        common.extend(market.conventions.labels.clone());
-        let mut attach_limits = market.conventions.attach_limits.clone();
-        attach_limits.extend(market.attach_limits.clone());
+        common.extend(inventory.conventions.labels.clone());
+        let mut attach_limits = inventory.conventions.attach_limits.clone();
+        attach_limits.extend(inventory.attach_limits.clone());
         let mut live = AttachLimits::new();
         for (driver, limit) in cluster.node_drivers.values().flat_map(|drivers| &drivers.limits) {
             live.entry(driver.clone()).and_modify(|least| *least = (*least).min(*limit)).or_insert(*limit);
         }
         attach_limits.extend(live);
-        Self { cluster, market, sizes, common, attach_limits }
+        Self { cluster, inventory, sizes, common, attach_limits }
     }
 
     /// By pool, with its adopted cloud pools first.
@@ -94,20 +94,20 @@ impl<'a> Modeller<'a> {
         let mut offers = Vec::new();
         for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none() && !self.cluster.lacks_owner(pool))
         {
-            let adopted: Vec<&CloudPool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
-                .filter_map(|name| self.market.pools.get(name).map(AsRef::as_ref))
+            let adopted: Vec<&NodePool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
+                .filter_map(|name| self.inventory.pools.get(name).map(AsRef::as_ref))
                 .filter(|cloud| cloud.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
                 .filter(|cloud| pool.sizes.is_empty() || pool.names_size(&cloud.size))
                 .collect();
-            let on_sale = |cloud: &&&CloudPool| self.sizes.get(&cloud.size).is_some_and(|size| !size.withdrawn);
-            offers.extend(adopted.iter().filter(on_sale).filter_map(|cloud| self.of_cloud_pool(pool, cloud)));
+            let on_sale = |cloud: &&&NodePool| self.sizes.get(&cloud.size).is_some_and(|size| !size.withdrawn);
+            offers.extend(adopted.iter().filter(on_sale).filter_map(|cloud| self.of_node_pool(pool, cloud)));
             // A cloud pool of our own beside an adopted one is only worth having for the pool's labels and taints.
             let covered = |size: &Size| {
                 pool.labels.is_empty() && pool.taints.is_empty() && adopted.iter().any(|cloud| cloud.size == size.name)
             };
             for size in self.sizes.values().filter(|size| !size.withdrawn && makes(pool, size) && !covered(size)) {
                 let labels = cloud_labels(self.cluster, pool, &size.name);
-                let name = CloudPool::name_for(&pool.name, &size.name, &labels, &pool.taints);
+                let name = NodePool::name_for(&pool.name, &size.name, &labels, &pool.taints);
                 offers.push(self.model(&pool.name, size, name, &labels, &pool.taints));
             }
         }
@@ -115,17 +115,17 @@ impl<'a> Modeller<'a> {
     }
 
     /// A further node of a cloud pool that exists.
-    pub fn of_cloud_pool(&self, pool: &Pool, cloud: &CloudPool) -> Option<Offer> {
+    pub fn of_node_pool(&self, pool: &Pool, cloud: &NodePool) -> Option<Offer> {
         let mut size = self.sizes.get(&cloud.size)?.clone();
         // A catalogue's labels reach only the cloud pools that are made with them.
-        size.labels = self.market.sizes.get(&cloud.size).map(|size| size.labels.clone()).unwrap_or_default();
+        size.labels = self.inventory.sizes.get(&cloud.size).map(|size| size.labels.clone()).unwrap_or_default();
         let offer = self.model(&pool.name, &size, cloud.name.clone(), &cloud.labels, &cloud.taints);
         Some(Offer { adopted: cloud.made_for() != Some(&pool.name), ..offer })
     }
 
-    fn model(&self, pool: &str, size: &Size, cloud_pool: String, own_labels: &Labels, own_taints: &[Taint]) -> Offer {
+    fn model(&self, pool: &str, size: &Size, node_pool: String, own_labels: &Labels, own_taints: &[Taint]) -> Offer {
         let mut labels = self.common.clone();
-        labels.extend(self.market.conventions.pool_label.clone().map(|key| (key, cloud_pool.clone())));
+        labels.extend(self.inventory.conventions.pool_label.clone().map(|key| (key, node_pool.clone())));
         labels.insert(keys::SIZE.to_owned(), size.name.clone());
         labels.extend(size.labels.clone());
         labels.extend(own_labels.clone());
@@ -135,7 +135,7 @@ impl<'a> Modeller<'a> {
         Offer {
             pool: pool.to_owned(),
             size: size.name.clone(),
-            cloud_pool,
+            node_pool,
             adopted: false,
             price: size.price,
             labels,
@@ -148,14 +148,14 @@ impl<'a> Modeller<'a> {
 }
 
 /// Labels that every real node has, and that no pool or size accounts for.
-fn shared_labels(cluster: &Cluster, market: &Market, sizes: &BTreeMap<String, Size>) -> Labels {
+fn shared_labels(cluster: &Cluster, inventory: &CloudInventory, sizes: &BTreeMap<String, Size>) -> Labels {
     let mut nodes = cluster.nodes.values();
     let Some(first) = nodes.next() else { return Labels::new() };
     let mut shared = first.labels.clone();
     for node in nodes {
         shared.retain(|key, value| node.labels.get(key) == Some(value));
     }
-    let declared = declared_keys(cluster, market, sizes);
+    let declared = declared_keys(cluster, inventory, sizes);
     // One node is no evidence that a label comes with every node, unless Kubernetes itself sets it.
     let credible = |key: &str| cluster.nodes.len() > 1 || key.contains("kubernetes.io/");
     let personal = |key: &str| key.starts_with("node-role.") || key.ends_with("/instance-type");
@@ -166,12 +166,12 @@ fn shared_labels(cluster: &Cluster, market: &Market, sizes: &BTreeMap<String, Si
 /// The keys of the labels that come with a pool, a size or one node, and so say nothing of other nodes.
 pub fn declared_keys<'a>(
     cluster: &'a Cluster,
-    market: &'a Market,
+    inventory: &'a CloudInventory,
     sizes: &'a BTreeMap<String, Size>,
 ) -> BTreeSet<&'a str> {
-    let conventions = &market.conventions;
+    let conventions = &inventory.conventions;
     (cluster.pools.values().map(|pool| &pool.labels))
-        .chain(market.pools.values().map(|pool| &pool.labels))
+        .chain(inventory.pools.values().map(|pool| &pool.labels))
         .chain(sizes.values().map(|size| &size.labels))
         .flat_map(Labels::keys)
         .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))

@@ -74,8 +74,8 @@ pub struct Pod {
     #[serde(skip_serializing_if = "is_default")]
     pub protection: Option<Protection>,
     /// It has loadline's scheduling gate.
-    #[serde(skip_serializing_if = "is_default")]
-    pub held: bool,
+    #[serde(rename = "held", skip_serializing_if = "is_default")]
+    pub budget_gated: bool,
     /// The scheduler is ending it to make room for another pod.
     #[serde(skip_serializing_if = "is_default")]
     pub preempted: bool,
@@ -125,7 +125,7 @@ pub struct Protection {
 }
 
 impl Protection {
-    pub fn holds_at(&self, now: Timestamp) -> bool {
+    pub fn applies_at(&self, now: Timestamp) -> bool {
         self.until.is_none_or(|until| now < until)
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::Spare};
+use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::HeadroomEntry};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -25,7 +25,7 @@ pub struct Pool {
     pub adopt: Vec<String>,
     /// The name of the `Tenant` that has its nodes to itself.
     pub tenant: Option<String>,
-    pub headroom: Vec<Spare>,
+    pub headroom: Vec<HeadroomEntry>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
     /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.

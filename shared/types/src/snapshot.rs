@@ -7,9 +7,9 @@ use std::{
 };
 
 use crate::{
-    AttachLimits, CloudPool, Cluster, Key, Labels, Machine, MachineState, Market, Money, Node, Offer, Pool, Readiness,
-    Resources, Timestamp, keys,
-    offer::{Modeller, cloud_name, makes},
+    AttachLimits, CloudInventory, Cluster, Key, Labels, Machine, MachineState, Money, Node, NodePool, Offer, Pool,
+    Readiness, Resources, Timestamp, keys,
+    offer::{OfferBuilder, cloud_name, makes},
 };
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct Host {
     pub phase: Phase,
     pub attach_limits: AttachLimits,
     /// `None` for a node outside every pool.
-    pub member: Option<Member>,
+    pub member: Option<PoolMember>,
     /// Waiting pods that an earlier plan has put here.
     pub reserved: Vec<Key>,
 }
@@ -55,7 +55,7 @@ pub enum Phase {
 
 /// A node's place in a pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Member {
+pub struct PoolMember {
     pub pool: String,
     pub size: String,
     pub price: Option<Money>,
@@ -69,25 +69,26 @@ pub struct Member {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct MachineRef {
-    pub cloud_pool: String,
+    #[serde(rename = "cloud_pool")]
+    pub node_pool: String,
     pub id: String,
 }
 
 impl MachineRef {
     pub fn parts(&self) -> (&str, &str) {
-        (&self.cloud_pool, &self.id)
+        (&self.node_pool, &self.id)
     }
 }
 
 impl Host {
     /// A node of this offer that has not registered yet.
     pub fn coming(name: &str, offer: &Offer) -> Self {
-        let member = Member {
+        let member = PoolMember {
             pool: offer.pool.clone(),
             size: offer.size.clone(),
             price: offer.price,
             expected: offer.allocatable.clone(),
-            ..Member::default()
+            ..PoolMember::default()
         };
         Self {
             node: Arc::new(offer.node(name)),
@@ -100,34 +101,38 @@ impl Host {
 }
 
 /// Only ever looked up, so its order cannot show.
-type Index<'a> = HashMap<&'a str, (&'a CloudPool, &'a Machine)>;
+type Index<'a> = HashMap<&'a str, (&'a NodePool, &'a Machine)>;
 
 /// Finds a Node's machine by exact ID, never by name.
-pub struct Machines<'a> {
-    market: &'a Market,
+pub struct MachineIndex<'a> {
+    inventory: &'a CloudInventory,
     by_id: OnceCell<Index<'a>>,
     by_provider_id: Index<'a>,
 }
 
-fn index<'a>(market: &'a Market, key: impl Fn(&'a Machine) -> Option<&'a str>) -> Index<'a> {
-    let mut index = Index::with_capacity(market.pools.values().map(|pool| pool.machines.len()).sum());
-    for pool in market.pools.values() {
+fn index<'a>(inventory: &'a CloudInventory, key: impl Fn(&'a Machine) -> Option<&'a str>) -> Index<'a> {
+    let mut index = Index::with_capacity(inventory.pools.values().map(|pool| pool.machines.len()).sum());
+    for pool in inventory.pools.values() {
         index.extend(pool.machines.iter().filter_map(|machine| Some((key(machine)?, (pool.as_ref(), machine)))));
     }
     index
 }
 
-impl<'a> Machines<'a> {
-    pub fn new(market: &'a Market) -> Self {
-        Self { market, by_id: OnceCell::new(), by_provider_id: index(market, |machine| machine.provider_id.as_deref()) }
+impl<'a> MachineIndex<'a> {
+    pub fn new(inventory: &'a CloudInventory) -> Self {
+        Self {
+            inventory,
+            by_id: OnceCell::new(),
+            by_provider_id: index(inventory, |machine| machine.provider_id.as_deref()),
+        }
     }
 
-    pub fn of(&self, node: &Node) -> Option<(&'a CloudPool, &'a Machine)> {
+    pub fn of(&self, node: &Node) -> Option<(&'a NodePool, &'a Machine)> {
         let exact = node.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id));
         // The label serves only until both sides know the provider ID: a kubelet can set its own labels.
         let labelled = || {
-            let id = node.label(self.market.conventions.machine_label.as_deref()?)?;
-            let found = self.by_id.get_or_init(|| index(self.market, |machine| Some(&machine.id))).get(id)?;
+            let id = node.label(self.inventory.conventions.machine_label.as_deref()?)?;
+            let found = self.by_id.get_or_init(|| index(self.inventory, |machine| Some(&machine.id))).get(id)?;
             (found.1.provider_id.is_none() || node.provider_id.is_none()).then_some(found)
         };
         exact.or_else(labelled).copied()
@@ -135,27 +140,30 @@ impl<'a> Machines<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(cluster: &'a Cluster, market: &Market, now: Timestamp) -> Self {
-        let modeller = Modeller::new(cluster, market);
-        let offers = modeller.offers();
-        let machines = Machines::new(market);
+    pub fn new(cluster: &'a Cluster, inventory: &CloudInventory, now: Timestamp) -> Self {
+        let offer_builder = OfferBuilder::new(cluster, inventory);
+        let offers = offer_builder.offers();
+        let machines = MachineIndex::new(inventory);
         let usual_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
-        let of_cloud_pool = |cloud: &'_ CloudPool| {
+        let of_node_pool = |cloud: &'_ NodePool| {
             let pool = cloud.owner(cluster)?;
-            Some((pool, member(cluster, &modeller, pool, &cloud.size, Some(cloud))))
+            Some((pool, member(cluster, &offer_builder, pool, &cloud.size, Some(cloud))))
         };
-        let members: BTreeMap<&str, (&Pool, Member)> =
-            market.pools.values().filter_map(|cloud| Some((cloud.name.as_str(), of_cloud_pool(cloud)?))).collect();
+        let members: BTreeMap<&str, (&Pool, PoolMember)> =
+            inventory.pools.values().filter_map(|cloud| Some((cloud.name.as_str(), of_node_pool(cloud)?))).collect();
         let mut hosts = Vec::with_capacity(cluster.nodes.len());
         for node in cluster.nodes.values() {
             let machine = machines.of(node);
             let (pool, member) = match machine {
                 Some((cloud, machine)) => members.get(cloud.name.as_str()).map(|(pool, member)| {
-                    let machine = Some(MachineRef { cloud_pool: cloud.name.clone(), id: machine.id.clone() });
-                    (*pool, Member { machine, ..member.clone() })
+                    let machine = Some(MachineRef { node_pool: cloud.name.clone(), id: machine.id.clone() });
+                    (*pool, PoolMember { machine, ..member.clone() })
                 }),
                 None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(|pool| {
-                    (pool.as_ref(), member(cluster, &modeller, pool, node.label(keys::SIZE).unwrap_or_default(), None))
+                    (
+                        pool.as_ref(),
+                        member(cluster, &offer_builder, pool, node.label(keys::SIZE).unwrap_or_default(), None),
+                    )
                 }),
             }
             .unzip();
@@ -176,7 +184,7 @@ impl<'a> Snapshot<'a> {
             }
             hosts.push(host);
         }
-        let (gained_labels, monthly_hours) = (market.gained_labels.clone(), market.conventions.monthly_hours);
+        let (gained_labels, monthly_hours) = (inventory.gained_labels.clone(), inventory.conventions.monthly_hours);
         Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
     }
 
@@ -200,17 +208,24 @@ impl<'a> Snapshot<'a> {
 }
 
 /// A pool's node counts as on its way until the pool's timeout has passed.
-fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&Member>, now: Timestamp) -> Option<Node> {
+fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&PoolMember>, now: Timestamp) -> Option<Node> {
     let (pool, member) = pool.zip(member)?;
     let young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
-    let unfinished = node.held_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
+    let unfinished =
+        node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
     (young && unfinished && node.readiness != Readiness::Unknown)
         .then(|| node.once_started(&pool.startup_taints, &member.expected))
 }
 
 /// What holds for every node of one size, or of one cloud pool.
-fn member(cluster: &Cluster, modeller: &Modeller<'_>, pool: &Pool, name: &str, cloud: Option<&CloudPool>) -> Member {
-    let size = modeller.sizes.get(name);
+fn member(
+    cluster: &Cluster,
+    offer_builder: &OfferBuilder<'_>,
+    pool: &Pool,
+    name: &str,
+    cloud: Option<&NodePool>,
+) -> PoolMember {
+    let size = offer_builder.sizes.get(name);
     let own = cloud.filter(|cloud| cloud.made_for() == Some(&pool.name));
     let drift =
         own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(cloud, size)| {
@@ -223,7 +238,7 @@ fn member(cluster: &Cluster, modeller: &Modeller<'_>, pool: &Pool, name: &str, c
                     .then(|| format!("the labels or taints of pool {} have changed", pool.name))
             }
         });
-    Member {
+    PoolMember {
         pool: pool.name.clone(),
         size: name.to_owned(),
         price: size.and_then(|size| size.price),

@@ -48,8 +48,8 @@ impl Period {
     }
 
     /// This period doubled for each strike after the first, up to six times itself.
-    pub fn escalated(self, strikes: u32) -> Self {
-        self.times((1 << strikes.saturating_sub(1).min(3)).min(6))
+    pub fn escalated(self, failures: u32) -> Self {
+        self.times((1 << failures.saturating_sub(1).min(3)).min(6))
     }
 }
 
@@ -166,8 +166,8 @@ mod tests {
     }
 
     #[test]
-    fn a_back_off_doubles_up_to_a_ceiling() {
-        let waits = [1, 2, 3, 4, 99].map(|strikes| Period::mins(5).escalated(strikes).to_string());
+    fn a_backoff_doubles_up_to_a_ceiling() {
+        let waits = [1, 2, 3, 4, 99].map(|failures| Period::mins(5).escalated(failures).to_string());
         assert_eq!(waits, ["5m", "10m", "20m", "30m", "30m"]);
     }
 }

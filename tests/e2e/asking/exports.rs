@@ -8,7 +8,7 @@ use loadline_sim::{
     week::{Strategy, open, play},
 };
 use loadline_state::Settings;
-use loadline_types::{CloudPool, Period};
+use loadline_types::{NodePool, Period};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -139,7 +139,7 @@ fn an_export_of_an_export_is_the_same() {
 #[tokio::test(start_paused = true)]
 async fn a_dry_run_shows_what_it_would_have_saved() {
     let sim = Simulation::start(Settings { dry_run: true, ..Settings::default() });
-    let workers = CloudPool { name: "workers".into(), size: "s-8vcpu-16gb".into(), target: 1, ..CloudPool::default() };
+    let workers = NodePool { name: "workers".into(), size: "s-8vcpu-16gb".into(), target: 1, ..NodePool::default() };
     sim.world().create_pool(workers);
     sim.world().deploy("web", 1, shape(1_000, 1_024));
     sim.run_for(Period::mins(3)).await;

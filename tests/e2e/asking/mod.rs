@@ -7,7 +7,7 @@ mod live;
 
 use std::{path::Path, sync::Arc};
 
-use loadline_journal::{Checkpoint, Scribe, export::Writer};
+use loadline_journal::{Checkpoint, RecordEncoder, export::Writer};
 use loadline_state::{Event, Record, Role, State};
 use loadline_tests::services::loadline;
 use serde_json::Value;
@@ -39,9 +39,10 @@ fn ask(file: &Path, args: &[&str]) -> Answer {
 
 /// As `loadline export` would print these records, with a checkpoint in place of the first so many.
 fn export(records: &[Arc<Record>], expired: usize) -> Vec<u8> {
-    let (mut scribe, mut writer, mut state) = (Scribe::default(), Writer::new(Vec::new(), "shop"), State::default());
+    let (mut encoder, mut writer, mut state) =
+        (RecordEncoder::default(), Writer::new(Vec::new(), "shop"), State::default());
     for record in &records[..expired] {
-        scribe.store(record).unwrap();
+        encoder.store(record).unwrap();
         state.apply(record);
     }
     let checkpoint = (expired > 0).then(|| Checkpoint::of(&state).unwrap());
@@ -52,7 +53,7 @@ fn export(records: &[Arc<Record>], expired: usize) -> Vec<u8> {
         Arc::new(Record { seq: last.seq + 1, role: Role::QuotaGate, now: last.now, basis: None, events })
     });
     for record in records[expired..].iter().chain(&recorded) {
-        writer.message(scribe.store(record).unwrap()).unwrap();
+        writer.message(encoder.store(record).unwrap()).unwrap();
     }
     writer.finish().unwrap()
 }

@@ -120,7 +120,8 @@ async fn ends_well(world: &World, nodes: usize, spent: Money) {
     world.settles().await;
     let rested = async || {
         let state = world.journal.state();
-        let withheld = state.health().values().any(|one| one.sickness.as_ref().is_some_and(|it| it.withheld.is_some()));
+        let withheld =
+            state.health().values().any(|one| one.health_problem.as_ref().is_some_and(|it| it.withheld.is_some()));
         withheld && state.cloud().forgotten_calls().is_none()
     };
     world.eventually("the cloud is trusted again, and the reboot is withheld", rested).await;

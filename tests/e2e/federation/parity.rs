@@ -207,8 +207,8 @@ pub(super) async fn compare(world: &World, cases: &[Case]) {
     let results = results.await;
     let differing: Vec<_> = results.iter().enumerate().filter(|(_, (_, theirs, own))| theirs != own).collect();
     assert!(differing.is_empty(), "(case, (from, Kubernetes, loadline)): {differing:?}");
-    let moves: Vec<_> = results.iter().filter(|(from, to, _)| from != to).collect();
-    assert!(moves.len() >= 30 && moves.iter().collect::<BTreeSet<_>>().len() >= 15, "{results:?}");
+    let disruptions: Vec<_> = results.iter().filter(|(from, to, _)| from != to).collect();
+    assert!(disruptions.len() >= 30 && disruptions.iter().collect::<BTreeSet<_>>().len() >= 15, "{results:?}");
 
     for collection in [HPAS, AUTOSCALERS] {
         for number in 0..cases.len() {

@@ -11,7 +11,7 @@ use crate::{World, cloud::Call, kube::items};
 pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
     let (workers, busy) = (world.cloud.workers(), {
         let state = world.journal.state();
-        !state.purchases().is_empty() || !state.moves().is_empty()
+        !state.purchases().is_empty() || !state.disruptions().is_empty()
     });
     if busy || workers.iter().any(|machine| machine.pods.is_empty()) {
         return false;
@@ -61,13 +61,13 @@ pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
         let there = all
             .iter()
             .filter(|one| one.created_at <= new.created_at && one.deleted_at.is_none_or(|at| at > new.created_at));
-        there.map(|one| state.market.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
+        there.map(|one| state.inventory.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
     };
     let last = all.iter().max_by_key(|machine| cost_beside(machine)).unwrap();
     let (peak, story) = (cost_beside(last), || world.journal.story_before(last.created_at.into()));
     assert!(peak <= limit, "{}\nwith {} the machines cost {peak} an hour", story(), last.name);
 
-    let takeovers = events.iter().filter(|event| matches!(event, Event::TookOver { .. })).count();
+    let takeovers = events.iter().filter(|event| matches!(event, Event::BecameLeader { .. })).count();
     let evicted = events.iter().map(|event| if let Event::Evicted { pods, .. } = event { pods.len() } else { 0 });
     format!(
         "{made} machines bought and {} deleted; {} evictions; {takeovers} takeovers; at most {peak} an hour of {limit}; {} messages",

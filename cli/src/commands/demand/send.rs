@@ -7,7 +7,7 @@ use futures::StreamExt;
 use loadline_demand::{Answer, Message, Reason};
 use loadline_journal::Clock;
 use loadline_state::demand::Status;
-use loadline_types::{Period, WaitReason, demand::Limits, printable};
+use loadline_types::{Period, WaitReason, demand::DemandLimits, printable};
 
 use super::common::{Common, Format};
 use crate::output::say;
@@ -23,7 +23,8 @@ pub(super) async fn run(
 ) -> Result<ExitCode> {
     // Checked here too, so that a slip is told at once, even while loadline is down. The limits are the server's.
     let (body, now) = (message.to_json(), Clock::System.now());
-    let unlimited = Limits { max_count: u32::MAX, max_duration: Period::millis(i64::MAX), ..Limits::default() };
+    let unlimited =
+        DemandLimits { max_count: u32::MAX, max_duration: Period::millis(i64::MAX), ..DemandLimits::default() };
     let demand = loadline_demand::read(namespace, &[], &body, now, unlimited).demand.map_err(|why| anyhow!("{why}"))?;
 
     let (connection, cluster) = common.connect("publisher").await?;

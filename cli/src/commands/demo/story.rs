@@ -37,12 +37,12 @@ impl Story {
 
 pub(super) fn summary(state: &State) -> String {
     let mut sizes: BTreeMap<&str, u32> = BTreeMap::new();
-    for pool in state.market.pools.values().filter(|pool| pool.made_for().is_some() && pool.target > 0) {
+    for pool in state.inventory.pools.values().filter(|pool| pool.made_for().is_some() && pool.target > 0) {
         *sizes.entry(&pool.size).or_default() += pool.target;
     }
-    let price = |size: &str| state.market.price(&state.cluster, size).unwrap_or_default();
+    let price = |size: &str| state.inventory.price(&state.cluster, size).unwrap_or_default();
     let hourly: Money = sizes.iter().map(|(size, count)| price(size).times(*count)).sum();
-    let monthly = hourly.times(state.market.conventions.monthly_hours).to_cents_string();
+    let monthly = hourly.times(state.inventory.conventions.monthly_hours).to_cents_string();
     let nodes: Vec<String> = sizes.iter().map(|(size, count)| format!("{count} × {size}")).collect();
     format!(
         "\nAll {} pods are running, on {}: ${hourly} an hour, ${monthly} a month.",

@@ -13,7 +13,7 @@ use hpa_federator::{
         pods::{Sample, Sampled, sum},
     },
 };
-use loadline_state::replicas::{Gray, MetricSource, Mode, ScalerId, Scaling};
+use loadline_state::replicas::{AutoscalerId, Gray, MetricSource, Mode, Scaling};
 use loadline_types::{Key, Period, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ fn autoscaler(input: &Value, now: Timestamp) -> Result<(Scaling, Vec<Result<Cour
         "providers": list(&input["providers"]).iter().map(provider).collect::<Vec<_>>(),
     });
     let scaling =
-        convert::autoscaler(ScalerId::OURS, "", &json!({ "spec": spec })).scaling.context("it has no spec")?;
+        convert::autoscaler(AutoscalerId::OURS, "", &json!({ "spec": spec })).scaling.context("it has no spec")?;
     let course = |one: &Value| match &one["value"] {
         _ if !one["cron"].is_null() => of_crons(&one["cron"], now, scaling.lead),
         _ if !one["data"].is_null() => of_data(&one["data"], now, scaling.lead),
@@ -120,7 +120,7 @@ pub(crate) fn gate(input: &Value) -> Answer {
     let (given, workload) = (&input["autoscaler"], &input["workload"]);
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let kind = format!("{}.{}", text(&given["kind"]), text(&given["group"]));
-    let id = ScalerId::new(&kind, &Key::new("default", &text(&given["name"])));
+    let id = AutoscalerId::new(&kind, &Key::new("default", &text(&given["name"])));
     let metadata = json!({ "labels": { "loadline.dev/hpa-mode": given["mode"] }, "annotations": given["annotations"] });
     let autoscaler = convert::autoscaler(&kind, "", &json!({ "metadata": metadata }));
     let metadata =

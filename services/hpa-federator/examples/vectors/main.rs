@@ -24,15 +24,15 @@ fn check() -> Result<usize> {
     let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     let vectors: Vec<Value> = serde_json::from_str(&text).with_context(|| format!("{path} is not a list in JSON"))?;
     ensure!(!vectors.is_empty(), "{path} holds no vectors");
-    let mut misses = 0;
+    let mut landing_backoff = 0;
     for vector in &vectors {
         if let Err(miss) = check_one(vector) {
             println!("{} ({}): {miss:#}", vector["id"], vector["what"]);
-            misses += 1;
+            landing_backoff += 1;
         }
     }
-    println!("{} of {} vectors pass", vectors.len() - misses, vectors.len());
-    Ok(misses)
+    println!("{} of {} vectors pass", vectors.len() - landing_backoff, vectors.len());
+    Ok(landing_backoff)
 }
 
 fn check_one(vector: &Value) -> Result<()> {

@@ -4,7 +4,7 @@ use loadline_kube::crd::workloads::{
     CronSpec, DirectionSpec, PortraitData, ProviderSpec, ScalingMode, WorkloadAutoscalerSpec,
 };
 use loadline_state::replicas::{
-    Autoscaler, CronRule, Direction, Forecast, Gray, Mode, Portrait, Provider, ScalerId, Scaling, Source, Target,
+    Autoscaler, AutoscalerId, CronRule, Direction, Forecast, Gray, Mode, Portrait, Provider, Scaling, Source, Target,
 };
 use loadline_types::{Key, Period, Timestamp};
 use serde::Deserialize;
@@ -19,11 +19,11 @@ const API_VERSION: &str = "loadline.dev/v1alpha1";
 
 /// `kind` is `Kind.group`, and `path` leads to the reference to its workload, as in `spec.scaleTargetRef`.
 pub fn autoscaler(kind: &str, path: &str, object: &Value) -> Autoscaler {
-    let (meta, spec, is_ours) = (&object["metadata"], &object["spec"], kind == ScalerId::OURS);
+    let (meta, spec, is_ours) = (&object["metadata"], &object["spec"], kind == AutoscalerId::OURS);
     let reference = path.split('.').filter(|field| !field.is_empty()).fold(object, |value, field| &value[field]);
     // KEDA, for one, lets a reference name a Deployment by its name alone.
     let (usual_version, usual_kind) =
-        if is_ours || kind == ScalerId::HPA { ("v1", "") } else { ("apps/v1", "Deployment") };
+        if is_ours || kind == AutoscalerId::HPA { ("v1", "") } else { ("apps/v1", "Deployment") };
     let part = |field: &str, usual| clipped(reference[field].as_str().filter(|text| !text.is_empty()).unwrap_or(usual));
     let federation = if is_ours { spec["federation"].as_str() } else { None }.filter(|mode| !mode.is_empty());
     Autoscaler {

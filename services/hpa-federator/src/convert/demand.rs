@@ -1,12 +1,12 @@
 //! A rise, as a demand event.
 
 use loadline_demand::Message;
-use loadline_state::replicas::Rise;
+use loadline_state::replicas::UpcomingIncrease;
 use loadline_types::demand::Room;
 
 use super::selector;
 
-pub(crate) fn demand(autoscaler: &str, rise: &Rise) -> Vec<u8> {
+pub(crate) fn demand(autoscaler: &str, rise: &UpcomingIncrease) -> Vec<u8> {
     let (id, template) = (format!("workload-{autoscaler}"), rise.template.clone());
     if rise.count == 0 {
         return Message::withdrawal(&id).to_json();

@@ -4,7 +4,7 @@ use loadline_kube::crd::workloads::{
     self, ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
     template_shape,
 };
-use loadline_state::replicas::{Blueprint, MemberCluster, Preference, Propagation, ScalerId, Template};
+use loadline_state::replicas::{AutoscalerId, FederatedWorkload, MemberCluster, Preference, Propagation, Template};
 use loadline_types::{Key, Labels, Operator, Pause, Period, Selector, Shape, Taint, TaintEffect, Toleration};
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,7 +15,7 @@ use crate::{keys, rules::count};
 const USUAL_MIGRATION_WAIT: Period = Period::mins(1);
 const MOST_LABELS: usize = 256;
 
-pub fn blueprint(workload: &Value, autoscaler: &ScalerId) -> Blueprint {
+pub fn blueprint(workload: &Value, autoscaler: &AutoscalerId) -> FederatedWorkload {
     let namespaced = label(workload, keys::POLICY).map(|name| Key::new(key(workload).namespace(), name));
     let followers: Value =
         serde_json::from_str(annotation(workload, keys::FOLLOWERS).unwrap_or_default()).unwrap_or_default();
@@ -23,7 +23,7 @@ pub fn blueprint(workload: &Value, autoscaler: &ScalerId) -> Blueprint {
         format!("{}.{}", text(&follower["kind"]), text(&follower["group"])) == autoscaler.kind()
             && follower["name"] == autoscaler.key().name()
     };
-    Blueprint {
+    FederatedWorkload {
         policy: namespaced.or_else(|| label(workload, keys::CLUSTER_POLICY).map(|name| Key::new("", name))),
         retains_replicas: annotation(workload, keys::RETAIN_REPLICAS) == Some("true"),
         followed: items(&followers).iter().any(is_it),

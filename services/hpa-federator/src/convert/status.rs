@@ -1,11 +1,11 @@
 //! Statuses and marks: as they are written, and the hashes by which a needless write is avoided.
 
-use loadline_state::replicas::{Bid, Finding, Room, ScalerId, Status};
+use loadline_state::replicas::{AutoscalerId, Finding, MemberCapacity, Recommendation, Status};
 use loadline_types::{Resources, Timestamp, digest};
 use serde_json::{Map, Value, json};
 
 use super::{annotation, instant, items, label, number, text, thousandths, without_nulls};
-use crate::{keys, owed::Standing};
+use crate::{keys, pending_effects::MemberStatus};
 
 pub(crate) fn marks_digest(centralized: bool, reasons: &str) -> u64 {
     digest(&(centralized, reasons))
@@ -13,13 +13,13 @@ pub(crate) fn marks_digest(centralized: bool, reasons: &str) -> u64 {
 
 /// The hash of what an autoscaler of this kind shows.
 pub(crate) fn shown(kind: &str, object: &Value) -> u64 {
-    if kind != ScalerId::OURS {
+    if kind != AutoscalerId::OURS {
         let reasons = annotation(object, keys::NOT_WORKING).unwrap_or_default();
         return marks_digest(label(object, keys::CENTRALIZED).is_some(), reasons);
     }
     let status = &object["status"];
     let count = |value: &Value| (!value.is_null()).then(|| number(value));
-    let bid = |bid: &Value| Bid {
+    let bid = |bid: &Value| Recommendation {
         name: text(&bid["name"]).to_owned(),
         replicas: count(&bid["replicas"]),
         until: instant(&bid["until"]),
@@ -88,19 +88,20 @@ pub(super) fn member_shown(object: &Value) -> u64 {
             .map(|(name, value)| (name, amount(name, value).unwrap_or(0)))
             .collect()
     };
-    let room = Room { allocatable: resources(&status["allocatable"]), available: resources(&status["available"]) };
+    let room =
+        MemberCapacity { allocatable: resources(&status["allocatable"]), available: resources(&status["available"]) };
     let room = (!status["allocatable"].is_null()).then_some(room);
-    Standing { ready: finding(&status["conditions"][0]), room, held: false }.digest()
+    MemberStatus { ready: finding(&status["conditions"][0]), room, held: false }.digest()
 }
 
-pub(crate) fn member_status(standing: &Standing, object: &Value, now: Timestamp) -> Value {
+pub(crate) fn member_status(member_status: &MemberStatus, object: &Value, now: Timestamp) -> Value {
     let amounts = |resources: &Resources| -> Map<String, Value> {
         let unit = |name: &str| if name == Resources::CPU { "m" } else { "" };
         resources.iter().map(|(name, amount)| (name.to_owned(), format!("{amount}{}", unit(name)).into())).collect()
     };
     without_nulls(json!({
-        "conditions": [condition(&standing.ready, object, now)],
-        "allocatable": standing.room.as_ref().map(|room| amounts(&room.allocatable)),
-        "available": standing.room.as_ref().map(|room| amounts(&room.available)),
+        "conditions": [condition(&member_status.ready, object, now)],
+        "allocatable": member_status.room.as_ref().map(|room| amounts(&room.allocatable)),
+        "available": member_status.room.as_ref().map(|room| amounts(&room.available)),
     }))
 }

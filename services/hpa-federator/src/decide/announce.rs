@@ -1,6 +1,6 @@
 //! Tells each cluster of a rise that is known ahead, so that its nodes are there first.
 
-use loadline_state::replicas::{Rise, Task};
+use loadline_state::replicas::{Task, UpcomingIncrease};
 use loadline_types::Period;
 
 use super::case::Case;
@@ -14,7 +14,7 @@ impl Case<'_> {
         let Some(template) = self.scaler.blueprint.as_ref().and_then(|blueprint| blueprint.template.clone()) else {
             return;
         };
-        let mut rise = Rise { count, from: peak.from, until: peak.reached + GRACE, template };
+        let mut rise = UpcomingIncrease { count, from: peak.from, until: peak.reached + GRACE, template };
         // "Now" moves on with every decision, and that is no change.
         if let Some(told) = self.scaler.announced.get(cluster).filter(|told| told.from <= self.now) {
             if rise.from <= self.now {

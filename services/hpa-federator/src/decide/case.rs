@@ -8,8 +8,8 @@ use std::{
 use loadline_state::{
     Role, State,
     replicas::{
-        Autoscaler, Finding, Memory, Plan, Presence, Propagation, Reach, ReplicaEvent, Replicas, Rise, Ruling, Scaler,
-        ScalerId, Site, Status, Task,
+        Autoscaler, AutoscalerId, AutoscalerState, Finding, Memory, Plan, Presence, Propagation, Reachability,
+        ReplicaEvent, Replicas, ScalingDecision, Status, Task, UpcomingIncrease, WorkloadInCluster,
     },
 };
 use loadline_types::Timestamp;
@@ -27,8 +27,8 @@ pub(super) struct Case<'a> {
     pub(super) replicas: &'a Replicas,
     pub(super) hub: &'a str,
     pub(super) now: Timestamp,
-    pub(super) id: &'a ScalerId,
-    pub(super) scaler: &'a Scaler,
+    pub(super) id: &'a AutoscalerId,
+    pub(super) scaler: &'a AutoscalerState,
     /// An empty one, once the autoscaler is deleted.
     pub(super) spec: &'a Autoscaler,
     pub(super) policy: Option<&'a Propagation>,
@@ -36,10 +36,10 @@ pub(super) struct Case<'a> {
 
     pub(super) plan: Plan,
     pub(super) status: Status,
-    pub(super) ruling: Option<Ruling>,
+    pub(super) ruling: Option<ScalingDecision>,
     pub(super) halted: Option<String>,
     /// The demands that should stand, by cluster.
-    pub(super) rises: BTreeMap<String, Rise>,
+    pub(super) rises: BTreeMap<String, UpcomingIncrease>,
 }
 
 /// A fact that the decision needs is on its way.
@@ -47,7 +47,7 @@ pub(super) struct NotYet;
 
 pub(super) fn gate_of<'a>(
     replicas: &'a Replicas,
-    scaler: &Scaler,
+    scaler: &AutoscalerState,
     spec: &Autoscaler,
 ) -> (Gate, Option<&'a Propagation>) {
     let blueprint = scaler.blueprint.as_deref();
@@ -56,8 +56,8 @@ pub(super) fn gate_of<'a>(
 }
 
 impl<'a> Case<'a> {
-    pub(super) fn open(state: &'a State, id: &'a ScalerId, now: Timestamp) -> Self {
-        static NOTHING: LazyLock<(Scaler, Autoscaler)> = LazyLock::new(Default::default);
+    pub(super) fn open(state: &'a State, id: &'a AutoscalerId, now: Timestamp) -> Self {
+        static NOTHING: LazyLock<(AutoscalerState, Autoscaler)> = LazyLock::new(Default::default);
         let replicas = state.replicas();
         let scaler = replicas.scalers().get(id).map_or(&NOTHING.0, Arc::as_ref);
         let spec = scaler.spec.as_deref().unwrap_or(&NOTHING.1);
@@ -129,7 +129,7 @@ impl<'a> Case<'a> {
         memory.receiving.clone_from(&last.receiving);
         // Replicas on the move are in two places, so their sum is no total. A count that is set by hand makes it one.
         let is_as_left = |name: &String| {
-            let scale = self.scaler.sites.get(name).and_then(Site::scale);
+            let scale = self.scaler.sites.get(name).and_then(WorkloadInCluster::scale);
             scale.is_none_or(|scale| last.shares.get(name) == Some(&scale.replicas))
         };
         if last.receiving.iter().all(is_as_left) {
@@ -146,10 +146,11 @@ impl<'a> Case<'a> {
                 why: self.halted.take(),
             });
         }
-        let gist =
-            |r: &Ruling| (r.replicas, r.desired, r.winner.clone(), r.limited, r.withheld.clone(), r.shares.clone());
-        let errors = |ruling: &Ruling| ruling.bids.iter().map(|bid| bid.error.is_some()).collect::<Vec<_>>();
-        let is_known = |ruling: &Ruling| {
+        let gist = |r: &ScalingDecision| {
+            (r.replicas, r.desired, r.winner.clone(), r.limited, r.withheld.clone(), r.shares.clone())
+        };
+        let errors = |ruling: &ScalingDecision| ruling.bids.iter().map(|bid| bid.error.is_some()).collect::<Vec<_>>();
+        let is_known = |ruling: &ScalingDecision| {
             self.scaler.ruling.as_ref().is_some_and(|last| gist(last) == gist(ruling) && errors(last) == errors(ruling))
         };
         if let Some(ruling) = self.ruling.take().filter(|ruling| !is_known(ruling)) {
@@ -200,13 +201,13 @@ impl<'a> Case<'a> {
     }
 
     /// `None` where it cannot be seen now. That is never taken to mean that nothing is there.
-    pub(super) fn site(&self, cluster: &str) -> Option<&'a Site> {
+    pub(super) fn site(&self, cluster: &str) -> Option<&'a WorkloadInCluster> {
         let site = self.scaler.sites.get(cluster).filter(|_| self.replicas.is_up(cluster) && self.may_use(cluster))?;
         (!matches!(site.workload, Presence::Unreadable(_))).then_some(site)
     }
 
     /// The members that can be seen, but for the hub.
-    pub(super) fn other_sites(&self) -> Vec<(&'a str, &'a Site)> {
+    pub(super) fn other_sites(&self) -> Vec<(&'a str, &'a WorkloadInCluster)> {
         let others = self.replicas.members().keys().filter(|name| *name != self.hub);
         others.filter_map(|name| Some((name.as_str(), self.site(name)?))).collect()
     }
@@ -218,7 +219,7 @@ impl<'a> Case<'a> {
             match self.replicas.reach().get(name) {
                 _ if !self.may_use(name) => {}
                 None => known = Err(NotYet),
-                Some(Reach::Up) if !self.scaler.sites.contains_key(name) => known = self.ask(name, Task::Look),
+                Some(Reachability::Up) if !self.scaler.sites.contains_key(name) => known = self.ask(name, Task::Look),
                 Some(_) => {}
             }
         }

@@ -64,7 +64,7 @@ impl Case<'_> {
         self.apply(&placement, &ledger.shares, &shares);
         self.remember(&placement);
         let still_counts = |name: &String| {
-            let is_clear = |site: &loadline_state::replicas::Site| {
+            let is_clear = |site: &loadline_state::replicas::WorkloadInCluster| {
                 site.scale().is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || site.rival.is_some()))
             };
             name == self.hub || placement.has(name) || !self.site(name).is_some_and(is_clear)
@@ -122,9 +122,9 @@ impl Case<'_> {
         let method = self.method(placement.policy);
         let ideal = (!returning.is_empty()).then(|| divide(rest, &seen, Method { avoid_disruption: false, ..method }));
         for one in &mut seen {
-            let owed =
+            let pending_effects =
                 ideal.as_ref().filter(|_| returning.contains(&one.name)).and_then(|ideal| ideal.shares.get(&one.name));
-            one.current = present.get(&one.name).max(owed).copied().unwrap_or(0);
+            one.current = present.get(&one.name).max(pending_effects).copied().unwrap_or(0);
         }
         let division = divide(rest, &seen, method);
         shares.extend(division.shares);

@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, convert::identity};
 
 use loadline_state::replicas::{
-    Bid, Gauge, Limit, Metric, Metrics, Mode, Provider, Ramp, Ruling, Scaling, Source, Task,
+    Limit, Metric, MetricSample, Metrics, Mode, Provider, Ramp, Recommendation, Scaling, ScalingDecision, Source, Task,
 };
 use loadline_types::{Timestamp, digest};
 
@@ -39,13 +39,13 @@ impl Case<'_> {
         };
         let paused = pause.filter(|pause| !pause.removals_only).map(|_| "loadline is paused".to_owned());
         let winner = choice.winner.map(|index| scaling.providers[index].name.clone());
-        let bid = |(provider, course): (&Provider, &Result<Course, String>)| Bid {
+        let bid = |(provider, course): (&Provider, &Result<Course, String>)| Recommendation {
             name: provider.name.clone(),
             replicas: course.as_ref().ok().and_then(|course| course.value),
             until: course.as_ref().ok().and_then(Course::until),
             error: course.as_ref().err().cloned(),
         };
-        let bids: Vec<Bid> = scaling.providers.iter().zip(&courses).map(bid).collect();
+        let bids: Vec<Recommendation> = scaling.providers.iter().zip(&courses).map(bid).collect();
 
         match (&conflict, &paused, &winner) {
             (Some(why), ..) => self.find(keys::ACTIVE, false, "Conflict", why),
@@ -68,7 +68,7 @@ impl Case<'_> {
         if acts {
             self.track_baseline(scaling, &courses, choice, current);
         }
-        self.ruling = Some(Ruling {
+        self.ruling = Some(ScalingDecision {
             target: self.spec.target.clone(),
             current,
             min: scaling.min,
@@ -80,7 +80,7 @@ impl Case<'_> {
             replicas,
             limited,
             withheld,
-            ..Ruling::default()
+            ..ScalingDecision::default()
         });
         // What is written now needs no announcement, as its pods ask for themselves.
         Ok(Count { replicas, acts, peak: ahead(scaling, &courses, replicas, self.plan.memory.baseline, self.now) })
@@ -113,7 +113,7 @@ impl Case<'_> {
     }
 
     /// It is judged at the count that it was read at. Otherwise one reading would be applied again after each write.
-    fn by_metrics(&mut self, scaling: &Scaling, metrics: &Metrics, gauge: &Gauge, current: u32) -> Answer {
+    fn by_metrics(&mut self, scaling: &Scaling, metrics: &Metrics, gauge: &MetricSample, current: u32) -> Answer {
         let (reading, about_pods) = (&gauge.reading, || metrics.metrics.iter().map(Metric::is_about_pods));
         // With no pod, such metrics could never ask for one.
         let least = u32::from(about_pods().all(identity));

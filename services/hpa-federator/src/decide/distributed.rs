@@ -1,6 +1,6 @@
 //! Distributed mode: the workload and its autoscaler are copied, and each member keeps its own count.
 
-use loadline_state::replicas::{Scale, Site, Task};
+use loadline_state::replicas::{Scale, Task, WorkloadInCluster};
 
 use super::{
     case::{Case, NotYet},
@@ -55,10 +55,10 @@ impl Case<'_> {
     fn is_relieved(&self, leaving: &Scale, placement: &Placement) -> bool {
         let chosen = || placement.clusters.iter().filter_map(|one| self.site(&one.name));
         // A member with a rival gets no copy, so there is nothing to wait for.
-        let is_set_up = |site: &Site| {
+        let is_set_up = |site: &WorkloadInCluster| {
             site.rival.is_some() || site.scale().is_some_and(|scale| scale.ready > 0 || scale.replicas == 0)
         };
-        let serves = |site: &Site| site.hubs_scale().is_some_and(|scale| scale.ready > 0);
+        let serves = |site: &WorkloadInCluster| site.hubs_scale().is_some_and(|scale| scale.ready > 0);
         chosen().all(is_set_up) && (leaving.replicas == 0 || chosen().any(serves))
     }
 

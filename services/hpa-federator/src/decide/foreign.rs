@@ -1,14 +1,14 @@
 //! An HPA, or an autoscaler of a kind in `hpaKinds`. Another controller runs it, unless it is a centralized HPA.
 
-use loadline_state::replicas::{Marks, Presence, ScalerId, Task};
+use loadline_state::replicas::{AutoscalerId, HpaAnnotations, Presence, Task};
 
 use super::case::{Case, NotYet};
 use crate::{convert, keys, rules::gate::Federation};
 
 impl Case<'_> {
     pub(super) fn run_foreign(&mut self) -> Result<(), NotYet> {
-        let is_hpa = self.id.kind() == ScalerId::HPA;
-        let twin = self.replicas.scalers().get(&ScalerId::new(ScalerId::OURS, &self.id.key()));
+        let is_hpa = self.id.kind() == AutoscalerId::HPA;
+        let twin = self.replicas.scalers().get(&AutoscalerId::new(AutoscalerId::OURS, &self.id.key()));
         let twin = twin.and_then(|twin| twin.spec.as_deref()).filter(|_| is_hpa);
         if self.gate.mode != Some(Federation::Centralized) && twin.is_some_and(|twin| twin.runs_hpa) {
             self.order(self.hub, Task::StopCentrally);
@@ -37,7 +37,7 @@ impl Case<'_> {
             self.find(keys::FEDERATED, false, "WriteFailed", why);
         }
         let trouble = self.status.conditions.iter().find(|finding| finding.kind == keys::FEDERATED && !finding.holds);
-        let marks = Marks {
+        let marks = HpaAnnotations {
             centralized: self.gate.mode == Some(Federation::Centralized) && trouble.is_none(),
             reasons: trouble.map(|finding| finding.reason.clone()).unwrap_or_default(),
             message: trouble.map(|finding| finding.message.clone()).unwrap_or_default(),

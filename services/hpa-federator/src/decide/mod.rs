@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 
 use loadline_state::{
     Decision, State,
-    replicas::{ScalerId, Task},
+    replicas::{AutoscalerId, Task},
 };
 use loadline_types::Timestamp;
 
@@ -33,7 +33,7 @@ pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
         return decision;
     }
     let due = replicas.wakes().iter().take_while(|(wake, _)| decision.is_due(*wake, now)).map(|(_, id)| id);
-    let ids: BTreeSet<&ScalerId> = due.chain(replicas.touched()).take(MOST_AT_ONCE).collect();
+    let ids: BTreeSet<&AutoscalerId> = due.chain(replicas.touched()).take(MOST_AT_ONCE).collect();
     for id in ids {
         decision.events.extend(Case::open(state, id, now).run().into_iter().map(Into::into));
     }
@@ -48,7 +48,7 @@ pub(crate) struct Survey {
 }
 
 /// `None` for an autoscaler that is not deciding a count.
-pub(crate) fn survey(state: &State, id: &ScalerId, now: Timestamp) -> Option<Survey> {
+pub(crate) fn survey(state: &State, id: &AutoscalerId, now: Timestamp) -> Option<Survey> {
     let case = Case::open(state, id, now);
     let is_asked = case.scaler.plan.tasks.iter().any(|(_, task)| *task == Task::Measure);
     if case.scaler.ruling.is_none() && !is_asked {

@@ -1,6 +1,6 @@
 //! A `WorkloadAutoscaler`, from its gate to its status.
 
-use loadline_state::replicas::{Mode, Presence, ScalerId, Scaling, Source, Task};
+use loadline_state::replicas::{AutoscalerId, Mode, Presence, Scaling, Source, Task};
 use loadline_types::digest;
 
 use super::case::{Case, NotYet, gate_of};
@@ -87,9 +87,9 @@ impl<'a> Case<'a> {
             let other = self.replicas.scalers().get(id)?;
             let spec = other.spec.as_ref()?;
             let yields = match id.kind() {
-                ScalerId::OURS => (self.spec.created, self.id) < (spec.created, id),
+                AutoscalerId::OURS => (self.spec.created, self.id) < (spec.created, id),
                 // Such an HPA leaves the count to its own WorkloadAutoscaler, whose age then decides.
-                ScalerId::HPA => {
+                AutoscalerId::HPA => {
                     let (gate, _) = gate_of(self.replicas, other, spec);
                     gate.mode == Some(Federation::Centralized) && gate.reasons.is_empty()
                 }

@@ -1,6 +1,6 @@
 //! Whether an autoscaler, its workload and their policy fit the federation mode.
 
-use loadline_state::replicas::{Autoscaler, Blueprint, Propagation};
+use loadline_state::replicas::{Autoscaler, FederatedWorkload, Propagation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Federation {
@@ -30,7 +30,7 @@ pub struct Gate {
     pub reasons: Vec<Reason>,
 }
 
-pub fn gate(autoscaler: &Autoscaler, workload: Option<&Blueprint>, policy: Option<&Propagation>) -> Gate {
+pub fn gate(autoscaler: &Autoscaler, workload: Option<&FederatedWorkload>, policy: Option<&Propagation>) -> Gate {
     let is_bound = workload.is_some_and(|workload| workload.policy.is_some());
     let mode = match autoscaler.federation.as_deref().unwrap_or_default() {
         _ if autoscaler.hub.is_some() => Federation::Local,

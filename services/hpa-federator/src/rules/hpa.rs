@@ -204,7 +204,7 @@ impl Situation<'_> {
     /// The furthest count that a pace allows, in the direction of `sign`.
     fn reach(&self, pace: &Pace, sign: i128) -> u32 {
         let current = i128::from(self.current);
-        let moves = pace.limits.iter().map(|limit| {
+        let disruptions = pace.limits.iter().map(|limit| {
             let recent = self.changes.iter().filter(|(_, at)| self.now < *at + limit.period);
             let start = current - recent.map(|(change, _)| i128::from(*change)).sum::<i128>();
             // A percentage rounds toward the greater change, either way.
@@ -213,8 +213,8 @@ impl Situation<'_> {
             (start - current) * sign + step
         });
         let allowed = match pace.select {
-            Select::Max => moves.max(),
-            Select::Min => moves.min(),
+            Select::Max => disruptions.max(),
+            Select::Min => disruptions.min(),
             Select::Disabled => None,
         };
         count(current + sign * allowed.unwrap_or(0).max(0))

@@ -10,7 +10,7 @@ const SECOND: i64 = 1_000_000_000;
 #[derive(Default)]
 struct Office {
     state: State,
-    limits: Limits,
+    limits: DemandLimits,
     rates: Rates,
     last: Position,
     journal: Vec<Event>,
@@ -29,9 +29,14 @@ fn event(id: u32, data: &str) -> String {
 }
 
 impl Office {
-    fn post(&mut self, namespace: &str, body: &str) -> Letter {
+    fn post(&mut self, namespace: &str, body: &str) -> InboxMessage {
         self.last = Position { sequence: self.last.sequence + 1, nanos: self.last.nanos + 1 };
-        Letter { namespace: namespace.into(), position: self.last, headers: Vec::new(), body: body.to_owned().into() }
+        InboxMessage {
+            namespace: namespace.into(),
+            position: self.last,
+            headers: Vec::new(),
+            body: body.to_owned().into(),
+        }
     }
 
     fn record(&mut self, events: Vec<Event>) {
@@ -41,7 +46,7 @@ impl Office {
     }
 
     /// Each answer's status, or its reason if it has one.
-    fn read(&mut self, letters: &[Letter]) -> Vec<String> {
+    fn read(&mut self, letters: &[InboxMessage]) -> Vec<String> {
         let batch = letters.iter().map(|letter| Opened::new(letter.clone(), self.limits)).collect();
         let verdicts = judge(self.state.demands(), self.limits, &mut self.rates, batch);
         self.record(verdicts.facts);
@@ -63,10 +68,10 @@ impl Office {
 }
 
 /// The verdicts must not depend on where a batch ends.
-fn assert_story(limits: Limits, story: &[(String, &str)], counts: &[u32]) {
+fn assert_story(limits: DemandLimits, story: &[(String, &str)], counts: &[u32]) {
     for size in 1..=story.len() {
         let mut office = Office { limits, ..Office::default() };
-        let letters: Vec<Letter> = story.iter().map(|(body, _)| office.post("shop", body)).collect();
+        let letters: Vec<InboxMessage> = story.iter().map(|(body, _)| office.post("shop", body)).collect();
         let answers: Vec<String> = letters.chunks(size).flat_map(|batch| office.read(batch)).collect();
         assert_eq!(answers, story.iter().map(|(_, answer)| *answer).collect::<Vec<_>>(), "in batches of {size}");
         assert_eq!(office.counts(), counts, "in batches of {size}");
@@ -82,7 +87,7 @@ fn without_revisions_the_order_in_the_inbox_decides() {
         (demand("a", 3, ""), "Accepted"),
         (demand("b", 0, ""), "Withdrawn"),
     ];
-    assert_story(Limits::default(), &story, &[3]);
+    assert_story(DemandLimits::default(), &story, &[3]);
 }
 
 #[test]
@@ -101,7 +106,7 @@ fn an_older_revision_brings_nothing_back() {
         (revised(2, 2), "OldRevision"),
         (revised(4, 4), "Accepted"),
     ];
-    assert_story(Limits::default(), &story, &[4]);
+    assert_story(DemandLimits::default(), &story, &[4]);
 }
 
 #[test]
@@ -116,7 +121,7 @@ fn only_an_open_demand_is_said_to_be_withdrawn() {
         (event(1, &revised(0, 2)), "NotOpen"),
         (revised(1, 1), "OldRevision"),
     ];
-    assert_story(Limits::default(), &story, &[]);
+    assert_story(DemandLimits::default(), &story, &[]);
 
     let mut office = Office::default();
     office.send("shop", &demand("typo", 0, ""));
@@ -138,7 +143,7 @@ fn a_repeated_cloud_event_brings_nothing_back() {
         (event(4, &demand("a", 4, "")), "Accepted"),
         (end, "Repeat"),
     ];
-    assert_story(Limits::default(), &story, &[4]);
+    assert_story(DemandLimits::default(), &story, &[4]);
 }
 
 #[test]
@@ -177,7 +182,7 @@ fn only_so_many_demands_are_open() {
         (demand("a", 0, ""), "Withdrawn"),
         (demand("b", 3, ""), "Accepted"),
     ];
-    let limits = Limits { max_open: 1, ..Limits::default() };
+    let limits = DemandLimits { max_open: 1, ..DemandLimits::default() };
     assert_story(limits, &story, &[3]);
     let mut office = Office { limits, ..Office::default() };
     let answers: Vec<String> = (0..11).map(|n| office.send(&format!("team-{n}"), &demand("a", 1, ""))).collect();
@@ -186,8 +191,8 @@ fn only_so_many_demands_are_open() {
 
 #[test]
 fn a_flood_is_only_counted_and_costs_no_other_namespace_and_no_withdrawal_anything() {
-    let mut office = Office { limits: Limits { per_minute: 60, ..Limits::default() }, ..Office::default() };
-    let mut flood: Vec<Letter> = (0..500).map(|_| office.post("loud", "junk")).collect();
+    let mut office = Office { limits: DemandLimits { per_minute: 60, ..DemandLimits::default() }, ..Office::default() };
+    let mut flood: Vec<InboxMessage> = (0..500).map(|_| office.post("loud", "junk")).collect();
     flood.extend((0..100).map(|_| office.post("loud", &demand("a", 1, ""))));
     office.read(&flood);
     let refusals = |reason, count| Refusals { namespace: "loud".into(), reason, count };

@@ -16,8 +16,8 @@ fn start(scene: &mut Scene, names: &[&str], shape: &Shape) -> Vec<Key> {
 fn buys_for(scene: &mut Scene, pod: Key) -> bool {
     let buy = Buy {
         id: OpId(scene.state.last_op().0 + 1),
-        size: CLOUD_POOL.into(),
-        cloud_pool: CLOUD_POOL.into(),
+        size: NODE_POOL.into(),
+        node_pool: NODE_POOL.into(),
         pods: [pod].into(),
         payers: [(id("shop"), 1)].into(),
         excused: true,
@@ -95,7 +95,7 @@ fn successors_get_nodes_for_twice_the_tenants_rate_and_one_more() {
         let pod = pending(&mut scene, &format!("apart-{index}"), &replica("apart", 100));
         bought += usize::from(buys_for(&mut scene, pod));
     }
-    assert_eq!((bought, scene.standing("shop").rate), (2, money("0.60")));
+    assert_eq!((bought, scene.budget_status("shop").rate), (2, money("0.60")));
 }
 
 #[test]
@@ -124,5 +124,5 @@ fn a_daemon_pod_that_keeps_its_node_pays_for_the_idle_room() {
     scene.tenant("shop", |_| {});
     scene.node("n");
     scene.run("p", &Shape { role: PodRole::Daemon, keeps_node: true, ..shape("shop", 1, 0) }, "n");
-    assert_eq!(scene.standing("shop").rate, money("0.20"));
+    assert_eq!(scene.budget_status("shop").rate, money("0.20"));
 }

@@ -2,7 +2,7 @@
 
 use loadline_state::{
     Event, Settings,
-    tenancy::{TenancyEvent, Ticket},
+    tenancy::{Admission, TenancyEvent},
 };
 use loadline_types::{Key, Owner, Period, Placement, Shape, WaitReason};
 
@@ -10,7 +10,7 @@ use super::{of_tenancy, scene::*};
 
 pub(super) fn hold(scene: &mut Scene, names: &[&str], shape: &Shape) {
     for name in names {
-        scene.pod(name, shape, |pod| (pod.held, pod.placement) = (true, Placement::Gated));
+        scene.pod(name, shape, |pod| (pod.budget_gated, pod.placement) = (true, Placement::Gated));
         scene.pass(Period::secs(1));
     }
 }
@@ -45,7 +45,7 @@ fn pods_pass_by_priority_and_then_age_and_the_rest_are_told_the_figures_once() {
     assert_eq!(admitted(&scene.decide()), ["unbudgeted", "urgent", "z-old", "m-newer"]);
     let told = "This pod is held: tenant shop has a budget of 0.65 an hour; it spends 0.00 an hour, which leaves 0.65 an hour; \
                 this pod needs about 0.20, after 0.60 for pods ahead of it";
-    assert_eq!(scene.state.notices().iter().map(|notice| &notice.message).collect::<Vec<_>>(), [told]);
+    assert_eq!(scene.state.pending_kube_events().iter().map(|notice| &notice.message).collect::<Vec<_>>(), [told]);
     scene.pass(HOUR);
     assert_eq!(scene.decide(), []);
 
@@ -127,10 +127,10 @@ fn a_grant_is_for_one_pod_and_not_its_name_and_a_dry_run_holds_nothing() {
     let mut scene = Scene::new();
     hold(&mut scene, &["db-0"], &shape("shop", 100, 0));
     scene.decide();
-    assert_eq!(scene.state.tenancy().admissions().tickets.values().collect::<Vec<_>>(), [&Ticket::Lifting]);
+    assert_eq!(scene.state.tenancy().admissions().tickets.values().collect::<Vec<_>>(), [&Admission::Lifting]);
     scene.tenant("shop", |it| it.budget.hourly = Some(money("0")));
     scene.pod("db-0", &shape("shop", 100, 0), |pod| {
-        (pod.uid, pod.held, pod.placement) = ("later".into(), true, Placement::Gated)
+        (pod.uid, pod.budget_gated, pod.placement) = ("later".into(), true, Placement::Gated)
     });
     assert!(admitted(&scene.decide()).is_empty() && scene.state.tenancy().admissions().tickets.is_empty());
     scene.configure(Settings { dry_run: true, ..Settings::default() });

@@ -18,7 +18,7 @@ fn sharing() -> Scene {
     scene.node("old");
     scene.run("train", &shape("lab", 1_500, 0), "old");
     ["a", "b", "c"].into_iter().for_each(|name| _ = scene.run(name, &replica("v1", 500), "old"));
-    assert_eq!(scene.standing("shop").rate.to_cents_string(), "0.10");
+    assert_eq!(scene.budget_status("shop").rate.to_cents_string(), "0.10");
     scene
 }
 
@@ -38,22 +38,25 @@ fn a_cloud_upgrade_overdraws_no_tenant_and_its_own_growth_still_does() {
     scene.node("new");
     for name in ["a", "b", "c"] {
         evict(&mut scene, name, "old", "new");
-        assert_eq!(scene.standing("shop").level(), Level::NearLimit, "after {name}");
+        assert_eq!(scene.budget_status("shop").level(), Level::NearLimit, "after {name}");
     }
     scene.pass(HOUR);
-    assert_eq!((scene.standing("shop").rate, scene.standing("shop").level()), (money("0.20"), Level::NearLimit));
+    assert_eq!(
+        (scene.budget_status("shop").rate, scene.budget_status("shop").level()),
+        (money("0.20"), Level::NearLimit)
+    );
 
     hold(&mut scene, &["held"], &replica("v1", 500));
     assert!(admitted(&scene.decide()).is_empty(), "it grows into room that is past its budget");
     scene.run("fourth", &replica("v1", 500), "new");
-    assert_eq!(scene.standing("shop").level(), Level::Overdrawn);
+    assert_eq!(scene.budget_status("shop").level(), Level::Overdrawn);
 }
 
 #[test]
 fn a_repair_in_its_own_pool_overdraws_no_tenant() {
     let mut scene = Scene::new();
     scene.tenant("shop", |it| it.budget.hourly = Some(money("0.20")));
-    let own = Pool { generation: 2, tenant: Some("shop".into()), adopt: vec![CLOUD_POOL.into()], ..Pool::default() };
+    let own = Pool { generation: 2, tenant: Some("shop".into()), adopt: vec![NODE_POOL.into()], ..Pool::default() };
     scene.see(Object::Pool(Arc::new(own)));
     let purchase = scene.request(&[&["shop"]])[0];
     let sick = scene.order(purchase);
@@ -62,15 +65,15 @@ fn a_repair_in_its_own_pool_overdraws_no_tenant() {
 
     let buy = Buy {
         id: OpId(9),
-        size: CLOUD_POOL.into(),
-        cloud_pool: CLOUD_POOL.into(),
+        size: NODE_POOL.into(),
+        node_pool: NODE_POOL.into(),
         purpose: Purpose::Replacement(OpId(8)),
         payers: [(id("shop"), 1)].into(),
         ..Buy::default()
     };
     scene.write(Role::Sizer, [Event::Buy(buy)]);
     scene.write(Role::QuotaGate, [Event::Approved { purchases: vec![OpId(9)] }]);
-    let stands = |scene: &Scene| (scene.standing("shop").rate, scene.standing("shop").level());
+    let stands = |scene: &Scene| (scene.budget_status("shop").rate, scene.budget_status("shop").level());
     assert_eq!(stands(&scene), (money("0.40"), Level::NearLimit));
     let new = scene.order(OpId(9));
     scene.join(&new, |_| {});
@@ -85,9 +88,9 @@ fn nor_does_such_room_overdraw_the_month() {
     scene.node("new");
     evict(&mut scene, "a", "old", "new");
     scene.pass(DAY);
-    assert!(scene.standing("shop").spent > money("3") && !scene.standing("shop").is_overdrawn());
+    assert!(scene.budget_status("shop").spent > money("3") && !scene.budget_status("shop").is_overdrawn());
     scene.pass(HOUR.times(7));
-    assert!(scene.standing("shop").is_overdrawn());
+    assert!(scene.budget_status("shop").is_overdrawn());
 }
 
 #[test]
@@ -97,5 +100,5 @@ fn an_overdrawn_tenant_stays_so_when_its_pods_are_replaced() {
     pods.iter().for_each(|pod| scene.end(pod));
     scene.pass(Period::mins(5));
     scene.run("again", &replica("old", 1_000), "n");
-    assert!(scene.standing("shop").is_overdrawn());
+    assert!(scene.budget_status("shop").is_overdrawn());
 }

@@ -45,7 +45,7 @@ fn a_month_goes_as_the_manual_works_it_out() {
     let status = Some(TenantStatus { spent: money("70"), as_of: scene.now, ..TenantStatus::default() });
     scene.tenant("shop", |shop| (shop.budget, shop.status) = (budget("1.50", "100"), status));
     let stands = |scene: &Scene, spent, rate| {
-        let standing = scene.standing("shop");
+        let standing = scene.budget_status("shop");
         assert_eq!((standing.spent, standing.rate), (money(spent), money(rate)));
     };
     let approved = scene.request(&[&["shop"] as &[&str]; 7]);
@@ -59,7 +59,7 @@ fn a_month_goes_as_the_manual_works_it_out() {
 
     scene.pass(HOUR.times(10));
     scene.propose(&[&["shop"]]);
-    let [Event::Refused { why, headroom, .. }] = &scene.decide()[..] else { panic!("it is not refused") };
+    let [Event::Refused { why, money_left: headroom, .. }] = &scene.decide()[..] else { panic!("it is not refused") };
     let figures =
         "tenant shop has a budget of 1.50 an hour and 100.00 a month; it spends 1.00 an hour, has spent 80.00";
     assert!(why.starts_with(figures) && *headroom == Some(Money::ZERO), "{why}");
@@ -88,7 +88,7 @@ fn a_shared_node_is_held_for_all_its_payers_or_none_and_a_refusal_takes_no_other
     let ids = scene.propose(&[&["poor", "rich"], &["poor", "rich"], &["rich"]]);
     let events = scene.decide();
     assert!(events.contains(&Event::Approved { purchases: vec![ids[0], ids[2]] }), "{events:?}");
-    assert_eq!([scene.standing("poor").held, scene.standing("rich").held], [money("0.10"), money("0.30")]);
+    assert_eq!([scene.budget_status("poor").held, scene.budget_status("rich").held], [money("0.10"), money("0.30")]);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_unknown_price_is_a_refusal_and_an_unenforced_budget_only_reports() {
     assert!(
         matches!(of_tenancy(&events).next(), Some(TenancyEvent::Excused { why, .. }) if why.contains("not enforced"))
     );
-    assert!(scene.standing("shop").is_overdrawn());
+    assert!(scene.budget_status("shop").is_overdrawn());
     scene.price("", Conventions::default());
     assert_eq!(scene.request(&[&["shop"]]), []);
 }
@@ -127,7 +127,10 @@ fn an_hour_of_a_shared_node_is_split_as_the_manual_works_it_out() {
     let pods = [scene.run("p", &shape("a", 1_000, 2 << 10), "n"), scene.run("p", &shape("b", 500, 8 << 10), "n")];
     scene.pass(HOUR);
     assert_eq!([charged(&scene, Some("a")), charged(&scene, Some("b"))], [(41_275, 48_016), (51_176, 59_533)]);
-    assert_eq!([scene.standing("a").spent, scene.standing("b").spent], [89_291, 110_709].map(Money::from_millionths));
+    assert_eq!(
+        [scene.budget_status("a").spent, scene.budget_status("b").spent],
+        [89_291, 110_709].map(Money::from_millionths)
+    );
 
     pods.iter().for_each(|pod| scene.end(pod));
     scene.pass(HOUR);
@@ -142,12 +145,13 @@ fn a_node_is_its_buyers_until_it_runs_a_pod_and_an_own_pools_idle_room_is_always
     let node = scene.order(purchase);
     scene.join(&node, |_| {});
     scene.run("agent", &Shape { role: PodRole::Daemon, ..shape("system", 400, 1_638) }, &node);
-    let rates = |scene: &Scene| ["buyer", "other", "system"].map(|name| scene.standing(name).rate.to_cents_string());
+    let rates =
+        |scene: &Scene| ["buyer", "other", "system"].map(|name| scene.budget_status(name).rate.to_cents_string());
     assert_eq!(rates(&scene), ["0.18", "0.00", "0.02"]);
     scene.run("p", &shape("other", 2_000, 8 << 10), &node);
     assert_eq!(rates(&scene), ["0.00", "0.18", "0.02"]);
 
-    let own = Pool { generation: 2, tenant: Some("buyer".into()), adopt: vec![CLOUD_POOL.into()], ..Pool::default() };
+    let own = Pool { generation: 2, tenant: Some("buyer".into()), adopt: vec![NODE_POOL.into()], ..Pool::default() };
     scene.see(Object::Pool(Arc::new(own)));
     assert_eq!(rates(&scene), ["0.08", "0.10", "0.02"]);
 }
@@ -162,7 +166,7 @@ fn requests_beyond_the_node_are_scaled_down_and_idle_is_never_negative() {
     let pods = ["p", "q"].map(|name| scene.run(name, &absurd, "n"));
     scene.pass(HOUR);
     pods.iter().for_each(|pod| scene.end(pod));
-    assert_eq!((charged(&scene, Some("a")), scene.standing("a").rate), ((200_000, 0), Money::ZERO));
+    assert_eq!((charged(&scene, Some("a")), scene.budget_status("a").rate), ((200_000, 0), Money::ZERO));
 }
 
 #[test]
@@ -170,7 +174,7 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
     let mut scene = Scene::new();
     scene.node("n");
     scene.run("p", &shape("web", 100, 0), "n");
-    let payer = |scene: &Scene| scene.state.standings().into_iter().find(|it| it.rate > Money::ZERO).unwrap().id;
+    let payer = |scene: &Scene| scene.state.budget_statuses().into_iter().find(|it| it.rate > Money::ZERO).unwrap().id;
     assert_eq!(payer(&scene), TenantId::new("default-org", "default-project"));
 
     scene.tenant("wide", |it| it.namespace_selector = Some(Selector(vec![Requirement::equals("team", "wide")])));
@@ -220,7 +224,7 @@ fn a_pool_pays_for_its_672_busiest_hours_and_the_forecast_knows_it() {
 
     scene.pass(DAY.times(20) + HOUR);
     assert_eq!(total(&scene.state.chargeback(Timestamp(0), start_of_month(scene.now, 0))), expected);
-    assert_eq!(scene.standing("a").spent, money("0.20"));
+    assert_eq!(scene.budget_status("a").spent, money("0.20"));
 }
 
 #[test]
@@ -235,7 +239,7 @@ fn a_silence_is_a_gap_in_the_record_though_the_budget_runs_on_and_days_are_kept_
     scene.pass(HOUR);
     let recorded: Vec<_> = days(&scene).iter().map(|day| (day.start, day.recorded, day.nodes)).collect();
     assert_eq!(recorded, [MID_MONTH, MID_MONTH + DAY.times(2)].map(|start| (start, HOUR, money("0.20"))));
-    assert_eq!(scene.standing("a").spent, money("10"));
+    assert_eq!(scene.budget_status("a").spent, money("10"));
 
     for (months, kept) in [(25, true), (26, false)] {
         scene.now = start_of_month(MID_MONTH, months);
@@ -251,5 +255,8 @@ fn a_new_journal_goes_on_from_the_status_but_not_from_last_months() {
     scene.tenant("lately", |it| it.status = status(MID_MONTH + HOUR.times(-2)));
     scene.tenant("long-ago", |it| it.status = status(MID_MONTH + DAY.times(-20)));
     scene.tenant("lately", |it| it.budget = budget("1", ""));
-    assert_eq!([scene.standing("lately").spent, scene.standing("long-ago").spent], [money("42"), money("336")]);
+    assert_eq!(
+        [scene.budget_status("lately").spent, scene.budget_status("long-ago").spent],
+        [money("42"), money("336")]
+    );
 }

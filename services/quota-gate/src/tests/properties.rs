@@ -105,7 +105,7 @@ impl Play {
             13 => {
                 let mut restored: loadline_state::State =
                     rmp_serde::from_slice(&rmp_serde::to_vec_named(&self.scene.state).unwrap()).unwrap();
-                self.scene.state.restate().for_each(|event| restored.restore(event));
+                self.scene.state.to_events().for_each(|event| restored.restore(event));
                 assert!(self.scene.state == restored, "a checkpoint loses something");
                 self.scene.state = restored;
                 self.scene.configure(Default::default());
@@ -122,10 +122,10 @@ impl Play {
 
     /// By the rule as the manual writes it, and not by the gate's own arithmetic.
     fn judge(&mut self) {
-        let before = TENANTS.map(|name| self.scene.standing(name).rate);
+        let before = TENANTS.map(|name| self.scene.budget_status(name).rate);
         let events = self.scene.decide();
         for (name, before) in TENANTS.into_iter().zip(before) {
-            let (standing, now) = (self.scene.standing(name), self.scene.now);
+            let (standing, now) = (self.scene.budget_status(name), self.scene.now);
             let (budget, wide) = (standing.budget, |amount: Money| i128::from(amount.millionths()));
             let time = i128::from(budget.horizon.min(start_of_month(now, 1) - now).as_millis());
             let within = budget.hourly.is_none_or(|hourly| standing.rate <= hourly)
@@ -137,19 +137,19 @@ impl Play {
             assert!(standing.rate == before || within || reported && !budget.enforce, "{standing:?} after {events:?}");
         }
         self.refusals +=
-            events.iter().filter(|event| matches!(event, Event::Refused { headroom: Some(_), .. })).count();
+            events.iter().filter(|event| matches!(event, Event::Refused { money_left: Some(_), .. })).count();
         self.said.extend(events.into_iter().map(|event| (Role::QuotaGate, event)));
     }
 
     fn check_holds(&mut self) {
-        let open = self.scene.state.tenancy().holds();
+        let open = self.scene.state.tenancy().reservations();
         for id in open.keys() {
             assert!(!*self.holds.entry(*id).or_default(), "hold {id} is back after its end");
         }
         self.holds.iter_mut().for_each(|(id, ended)| *ended = !open.contains_key(id));
         for name in TENANTS {
             let shares = open.values().flat_map(|hold| &hold.shares).filter(|(tenant, _)| *tenant == id(name));
-            assert_eq!(self.scene.standing(name).held, shares.map(|(_, share)| *share).sum());
+            assert_eq!(self.scene.budget_status(name).held, shares.map(|(_, share)| *share).sum());
         }
         let approved = self.scene.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
         approved.for_each(|purchase| assert!(open.contains_key(&purchase.buy.id), "{purchase:?} holds nothing"));
@@ -166,8 +166,8 @@ impl Play {
             self.scene.delete(&machine);
         }
         assert!(
-            self.scene.state.tenancy().holds().is_empty()
-                && self.scene.state.standings().iter().all(|it| it.rate == Money::ZERO)
+            self.scene.state.tenancy().reservations().is_empty()
+                && self.scene.state.budget_statuses().iter().all(|it| it.rate == Money::ZERO)
         );
 
         let days = self.scene.state.chargeback(Timestamp(0), Timestamp(i64::MAX));

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::Standing};
+use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::BudgetStatus};
 use loadline_types::{
-    CloudPool, Conventions, Key, Kind, Machine, Money, Node, Object, Period, Placement, Pod, Pool, Resources, Shape,
+    Conventions, Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, Resources, Shape,
     Size, Timestamp,
     tenant::{Tenant, TenantId},
 };
@@ -15,12 +15,12 @@ use super::QuotaGate;
 pub(crate) const MID_MONTH: Timestamp = Timestamp(1_799_971_200_000);
 pub(crate) const HOUR: Period = Period::mins(60);
 /// The one cloud pool, and its size: 4 cores and 16 GiB, at 0.20 an hour.
-pub(crate) const CLOUD_POOL: &str = "workers";
+pub(crate) const NODE_POOL: &str = "workers";
 
 pub(crate) struct Scene {
     pub(crate) state: State,
     pub(crate) now: Timestamp,
-    pub(crate) cloud: CloudPool,
+    pub(crate) cloud: NodePool,
     serial: u32,
 }
 
@@ -52,15 +52,15 @@ impl Scene {
     }
 
     pub(crate) fn at(now: Timestamp, conventions: Conventions) -> Self {
-        let cloud = CloudPool { name: CLOUD_POOL.into(), size: CLOUD_POOL.into(), ..CloudPool::default() };
+        let cloud = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
         let mut scene = Self { state: State::default(), now, cloud, serial: 0 };
         for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
             scene.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
         }
         scene.price("0.20", conventions);
         scene.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
-        scene.see(Object::Pool(Arc::new(Pool { adopt: vec![CLOUD_POOL.into()], ..Pool::default() })));
-        scene.look();
+        scene.see(Object::Pool(Arc::new(Pool { adopt: vec![NODE_POOL.into()], ..Pool::default() })));
+        scene.list_node_pools();
         scene
     }
 
@@ -75,7 +75,7 @@ impl Scene {
     }
 
     pub(crate) fn configure(&mut self, settings: Settings) {
-        self.write(Role::QuotaGate, [Event::TookOver { settings, after_reset: false }]);
+        self.write(Role::QuotaGate, [Event::BecameLeader { settings, after_reset: false }]);
         // The gate approves nothing until both have been read again.
         self.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
         self.write(Role::PodObserver, [Event::Alive]);
@@ -83,7 +83,7 @@ impl Scene {
 
     pub(crate) fn price(&mut self, price: &str, conventions: Conventions) {
         let size =
-            Size { name: CLOUD_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
+            Size { name: NODE_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
         self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);
     }
 
@@ -112,8 +112,8 @@ impl Scene {
         self.see(Object::Tenant(Arc::new(tenant)));
     }
 
-    pub(crate) fn standing(&self, name: &str) -> Standing {
-        self.state.standing(&id(name))
+    pub(crate) fn budget_status(&self, name: &str) -> BudgetStatus {
+        self.state.budget_status(&id(name))
     }
 
     /// One plan: a node for each entry, which those tenants share equally.
@@ -121,8 +121,8 @@ impl Scene {
         let buy = |(payers, number): (&&[&str], u64)| Buy {
             id: OpId(number),
             pool: Pool::default().name,
-            size: CLOUD_POOL.into(),
-            cloud_pool: CLOUD_POOL.into(),
+            size: NODE_POOL.into(),
+            node_pool: NODE_POOL.into(),
             payers: payers.iter().map(|name| (id(name), 1)).collect(),
             ..Buy::default()
         };
@@ -154,21 +154,21 @@ impl Scene {
         ids
     }
 
-    pub(crate) fn look(&mut self) {
-        self.write(Role::ScalerExecutor, [Event::CloudPoolSeen(Arc::new(self.cloud.clone()))]);
+    pub(crate) fn list_node_pools(&mut self) {
+        self.write(Role::ScalerExecutor, [Event::NodePoolSeen(Arc::new(self.cloud.clone()))]);
     }
 
     /// The cloud takes the order, and lists a machine for it. Gives its ID, which is also its node's name.
     pub(crate) fn order(&mut self, purchase: OpId) -> String {
-        let (cloud_pool, from) = (CLOUD_POOL.to_owned(), self.cloud.target);
+        let (node_pool, from) = (NODE_POOL.to_owned(), self.cloud.target);
         let order = Order {
-            cloud_pool: cloud_pool.clone(),
+            node_pool: node_pool.clone(),
             from: Some(from),
             to: from + 1,
             purchases: vec![purchase],
             ..Order::default()
         };
-        self.write(Role::ScalerExecutor, [Event::Ordered(order), Event::OrderPlaced { cloud_pool }]);
+        self.write(Role::ScalerExecutor, [Event::Ordered(order), Event::OrderPlaced { node_pool }]);
         self.serial += 1;
         self.machine(&format!("m{:04}", self.serial))
     }
@@ -180,7 +180,7 @@ impl Scene {
             provider_id: Some(format!("cloud://{name}")),
             ..Machine::default()
         });
-        self.look();
+        self.list_node_pools();
         name.to_owned()
     }
 
@@ -206,7 +206,7 @@ impl Scene {
     pub(crate) fn delete(&mut self, name: &str) {
         self.cloud.machines.retain(|machine| machine.id != name);
         self.cloud.target = self.cloud.machines.len() as u32;
-        self.look();
+        self.list_node_pools();
         self.write(Role::NodeHealth, [Event::Gone(Kind::Node, name.into())]);
     }
 

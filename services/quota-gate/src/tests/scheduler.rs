@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_state::{
     Event, Role, Settings,
-    tenancy::{Answer, Mark, PodRef, TenancyEvent, Ticket},
+    tenancy::{Admission, Answer, Mark, PodRef, TenancyEvent},
 };
 use loadline_types::{
     Claim, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Selector, Shape, Taint,
@@ -36,7 +36,7 @@ fn add(scene: &mut Scene, count: usize, shape: &Shape) -> Vec<Key> {
 fn nodes(scene: &mut Scene, pods: &[Key]) -> String {
     scene.decide();
     let node = |pod| match scene.state.tenancy().admissions().tickets.get(pod) {
-        Some(Ticket::Binding(node)) => node.as_str(),
+        Some(Admission::Binding(node)) => node.as_str(),
         _ => "-",
     };
     pods.iter().map(node).collect()
@@ -145,7 +145,7 @@ fn a_pod_with_no_place_is_told_why_and_no_credits_are_asked_for() {
 #[test]
 fn a_tenant_with_a_pool_is_kept_to_it_and_nobody_else_gets_in() {
     let mut scene = loaded(&[9]);
-    let own = Pool { generation: 2, tenant: Some("shop".into()), adopt: vec![CLOUD_POOL.into()], ..Pool::default() };
+    let own = Pool { generation: 2, tenant: Some("shop".into()), adopt: vec![NODE_POOL.into()], ..Pool::default() };
     scene.see(Object::Pool(Arc::new(own)));
     scene.join("shared", |_| {});
     scene.run("busy", &shape("other", 0, 0), "shared");
@@ -165,11 +165,11 @@ fn a_refusal_skips_that_pod_alone_is_no_call_for_a_node_and_is_tried_again() {
     answer(&mut scene, &pods[2..], Answer::FailedOpen("it was silent".into()));
     assert_eq!(nodes(&mut scene, &pods), "-ab");
     assert_eq!(scene.state.tenancy().admissions().marks[&pods[0]].reason, "CreditsRefused");
-    assert!(scene.state.notices()[0].message.ends_with("refuses this pod: Quota exceeded"));
+    assert!(scene.state.pending_kube_events()[0].message.ends_with("refuses this pod: Quota exceeded"));
 
     scene.pass(Period::secs(30));
     scene.decide();
-    assert_eq!(scene.state.tenancy().admissions().tickets[&pods[0]], Ticket::Asking);
+    assert_eq!(scene.state.tenancy().admissions().tickets[&pods[0]], Admission::Asking);
 }
 
 #[test]

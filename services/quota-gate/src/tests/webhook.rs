@@ -43,7 +43,7 @@ fn a_budget_is_enforced_only_while_the_webhook_is_served_and_registered() {
 fn a_pod_waits_for_an_observer_that_is_starting_but_not_for_ever() {
     let mut scene = gated_tenant();
     assert!(Blackout::at(&scene.state, scene.now).is_none());
-    scene.write(Role::PodObserver, [Event::TookOver { settings: Settings::default(), after_reset: false }]);
+    scene.write(Role::PodObserver, [Event::BecameLeader { settings: Settings::default(), after_reset: false }]);
     let pod = Pod { created: scene.now, ..Pod::default() };
     let passes = |secs| Blackout::at(&scene.state, scene.now + Period::secs(secs)).unwrap().lets_through(&pod);
     assert_eq!([89, 90].map(passes), [false, true]);

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_state::{Event, Failure, FailureKind, Leaving, Purchase, Purpose, Removal, Role, Stage, State};
+use loadline_state::{
+    Candidate, DisruptionProposal, Event, Failure, FailureKind, Purchase, Purpose, Role, Stage, State,
+};
 use loadline_types::{MachineState, Node, PodRole, Pool, Resources, Size};
 
 use super::Pass;
@@ -15,7 +17,7 @@ pub(super) fn follow(pass: &mut Pass<'_>) {
         match purchase.stage {
             Stage::Placed => {
                 let (nodes, sizes) = known
-                    .get_or_insert_with(|| (state.nodes_by_machine(), state.market.corrected_sizes(&state.cluster)));
+                    .get_or_insert_with(|| (state.nodes_by_machine(), state.inventory.corrected_sizes(&state.cluster)));
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
                 follow_machine(pass, purchase, node, sizes);
             }
@@ -50,11 +52,11 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
             return pass.push(purchase.seq, Event::Arrived { purchase: buy.id, node: node.name.clone(), steer });
         }
         if state.cordon_times_out_at(purchase).is_some_and(|deadline| pass.is_due(deadline)) {
-            pass.push(purchase.seq, Event::HoldLapsed { purchase: buy.id, node: node.name.clone() });
+            pass.push(purchase.seq, Event::CordonLapsed { purchase: buy.id, node: node.name.clone() });
         }
     }
 
-    let cloud = state.market.pools.get(&buy.cloud_pool);
+    let cloud = state.inventory.pools.get(&buy.node_pool);
     let machine = cloud.zip(purchase.machine.as_ref()).and_then(|(cloud, id)| cloud.machine(id));
     let builds_no_more = cloud.is_none_or(|cloud| cloud.count().unlisted == 0);
     let failure = match machine.map(|machine| &machine.state) {
@@ -79,15 +81,15 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
     pass.push(purchase.seq, Event::Failed { purchase: buy.id, failure });
     if let Some(machine) = purchase.machine_ref() {
         let node = node.map(|node| node.name.clone());
-        let leaving = Leaving {
+        let candidate = Candidate {
             machine,
             node,
             pool: buy.pool.clone(),
             size: buy.size.clone(),
             price: buy.price,
-            ..Leaving::default()
+            ..Candidate::default()
         };
-        pass.push(purchase.seq, Event::Remove(Removal::never_started(buy.id, leaving)));
+        pass.push(purchase.seq, Event::Remove(DisruptionProposal::never_started(buy.id, candidate)));
     }
 }
 

@@ -1,8 +1,8 @@
 //! The next step of each operation.
 
 mod arrivals;
+mod disruptions;
 pub(crate) mod eviction;
-mod moves;
 mod orders;
 pub(crate) mod sending;
 
@@ -16,8 +16,8 @@ pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     orders::order_approved(&mut pass);
     orders::withdraw_unfilled(&mut pass);
     arrivals::follow(&mut pass);
-    moves::advance(&mut pass);
-    moves::retire_empty_pools(&mut pass);
+    disruptions::advance(&mut pass);
+    disruptions::retire_empty_pools(&mut pass);
     pass.decision
 }
 
@@ -50,10 +50,10 @@ impl Pass<'_> {
     }
 
     /// Whether no count is on its way to this cloud pool, or may still be.
-    fn is_settled(&mut self, cloud_pool: &str) -> bool {
+    fn is_settled(&mut self, node_pool: &str) -> bool {
         let state = self.state;
-        !state.orders().contains_key(cloud_pool)
+        !state.orders().contains_key(node_pool)
             && state.cloud().forgotten_calls().is_none()
-            && state.cloud().unsettled().get(cloud_pool).is_none_or(|until| self.is_due(*until))
+            && state.cloud().unsettled().get(node_pool).is_none_or(|until| self.is_due(*until))
     }
 }

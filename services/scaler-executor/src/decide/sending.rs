@@ -1,8 +1,8 @@
 //! Whether a recorded intent may be sent to the cloud, given a fresh look at it.
 
-use loadline_cloud::View;
-use loadline_state::{Departure, Failure, FailureKind, OpenOrder};
-use loadline_types::{CloudPool, MachineState, Period, Timestamp};
+use loadline_cloud::CloudSnapshot;
+use loadline_state::{Failure, FailureKind, NodeTermination, OpenOrder};
+use loadline_types::{MachineState, NodePool, Period, Timestamp};
 
 /// A cloud that answers "server error" this often may never take the call.
 const MOST_UNCLEAR: u32 = 5;
@@ -18,7 +18,7 @@ pub(crate) enum OrderStep {
     Fail(Failure),
 }
 
-pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: Period, now: Timestamp) -> OrderStep {
+pub(crate) fn order_step(open: &OpenOrder, seen: Option<&NodePool>, valid_for: Period, now: Timestamp) -> OrderStep {
     let order = &open.order;
     if open.doubt_until.is_some() && seen.is_some_and(|pool| order.is_met_by(pool.target)) {
         return OrderStep::Placed;
@@ -26,7 +26,7 @@ pub(crate) fn order_step(open: &OpenOrder, seen: Option<&CloudPool>, valid_for: 
     let step = if let Some(refusal) = &open.refusal {
         OrderStep::Fail(refusal.clone())
     } else if seen.is_some_and(|pool| pool.autoscaled) {
-        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.cloud_pool);
+        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.node_pool);
         OrderStep::Fail(Failure::new(FailureKind::Void, detail))
     } else if seen.map(|pool| pool.target) != order.from
         || seen.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
@@ -53,30 +53,34 @@ pub(crate) fn lapsed() -> Failure {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum DeleteStep<'a> {
-    Send(&'a CloudPool),
+    Send(&'a NodePool),
     Done,
     /// An earlier delete may still take effect, and a second could lower the count again.
     Wait,
     Spare(&'static str),
 }
 
-pub(crate) fn delete_step<'a>(departure: &Departure, view: &'a View, now: Timestamp) -> DeleteStep<'a> {
-    let wanted = &departure.leaving.machine;
+pub(crate) fn delete_step<'a>(
+    termination: &NodeTermination,
+    view: &'a CloudSnapshot,
+    now: Timestamp,
+) -> DeleteStep<'a> {
+    let wanted = &termination.candidate.machine;
     // By ID in every pool, since a pool can be renamed.
     let found = view.pools.iter().find_map(|pool| Some((pool, pool.machine(&wanted.id)?)));
     let Some((pool, _)) = found.filter(|(_, machine)| machine.state != MachineState::Deleting) else {
         return DeleteStep::Done;
     };
     let workers = view.pools.iter().flat_map(|pool| &pool.machines).filter(|one| one.state != MachineState::Deleting);
-    if departure.doubt_until.is_some_and(|until| now < until) {
+    if termination.doubt_until.is_some_and(|until| now < until) {
         DeleteStep::Wait
-    } else if departure.unclear >= MOST_UNCLEAR {
+    } else if termination.unclear >= MOST_UNCLEAR {
         DeleteStep::Spare("the cloud gave no clear answer to the delete, and did not carry it out")
     } else if view.upgrading {
         DeleteStep::Spare("the cloud is upgrading the cluster")
     } else if pool.autoscaled {
         DeleteStep::Spare("the cloud's own autoscaler manages its cloud pool")
-    } else if pool.name != wanted.cloud_pool {
+    } else if pool.name != wanted.node_pool {
         DeleteStep::Spare("its cloud pool has been renamed")
     } else if workers.count() <= 1 {
         DeleteStep::Spare("it is the cluster's last node")
@@ -108,7 +112,7 @@ mod tests {
     fn step(open: &OpenOrder, target: Option<u32>, now: i64) -> OrderStep {
         order_step(
             open,
-            target.map(|target| CloudPool { target, ..CloudPool::default() }).as_ref(),
+            target.map(|target| NodePool { target, ..NodePool::default() }).as_ref(),
             VALID,
             Timestamp(now),
         )
@@ -143,7 +147,7 @@ mod tests {
     #[test]
     fn a_count_is_lowered_only_while_no_listed_machine_would_go() {
         let with =
-            |machines| CloudPool { target: 7, machines: vec![Default::default(); machines], ..CloudPool::default() };
+            |machines| NodePool { target: 7, machines: vec![Default::default(); machines], ..NodePool::default() };
         let step = |machines| order_step(&order(Some(7), None), Some(&with(machines)), VALID, Timestamp(1));
         assert_eq!([step(5), step(6)], [OrderStep::Send, OrderStep::Drop]);
         let doubted = order(Some(7), Some(60_000));

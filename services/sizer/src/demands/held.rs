@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{Consolidation, Move, Request, Scope, consolidate, provision};
+use loadline_planner::{Consolidation, PlannedDisruption, Request, Scope, consolidate, provision};
 use loadline_state::State;
-use loadline_types::{Host, Keep, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::Want};
+use loadline_types::{Host, Keep, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
 
 use super::place;
 
@@ -21,11 +21,11 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub(super) fn new(mut imagined: State, seats: BTreeMap<Key, String>, wants: &[Want<'_>]) -> Self {
+    pub(super) fn new(mut imagined: State, seats: BTreeMap<Key, String>, wants: &[CapacityRequest<'_>]) -> Self {
         let mut held = Self::default();
         for (pod, node) in seats {
             place(&mut imagined.cluster, &pod, Some(&node));
-            pod.imagined_for().map(|want| held.holders.entry(node).or_insert_with(|| wants[want].key.clone()));
+            pod.placeholder_for().map(|want| held.holders.entry(node).or_insert_with(|| wants[want].key.clone()));
             held.pods.push(pod);
         }
         held.imagined = (!held.pods.is_empty()).then_some(imagined);
@@ -45,17 +45,17 @@ impl Held {
         }
         for (host, keep) in &mut found.kept {
             let holder = self.holders.get(&snapshot.hosts[*host].node.name);
-            let for_imagined_pod = keep.detail.split(' ').any(|word| Key::from(word).imagined_for().is_some());
+            let for_imagined_pod = keep.detail.split(' ').any(|word| Key::from(word).placeholder_for().is_some());
             if let Some(holder) = holder.filter(|_| keep.reason == KeepReason::Needed || for_imagined_pod) {
                 *keep = Keep::new(KeepReason::Reserved, format!("it holds room for {holder}"));
             }
         }
         // Drift happens once, so it cannot go round in circles.
-        let is_plain = |one: &Move| matches!(one.reason, RemoveReason::Empty | RemoveReason::Drifted);
+        let is_plain = |one: &PlannedDisruption| matches!(one.reason, RemoveReason::Empty | RemoveReason::Drifted);
         let (mut sound, doubtful): (Vec<usize>, Vec<usize>) =
-            (0..found.moves.len()).partition(|index| is_plain(&found.moves[*index]));
+            (0..found.disruptions.len()).partition(|index| is_plain(&found.disruptions[*index]));
         let leaves_room =
-            |chosen: &[usize]| self.leaves_room(real, snapshot, chosen.iter().map(|it| &found.moves[*it]));
+            |chosen: &[usize]| self.leaves_room(real, snapshot, chosen.iter().map(|it| &found.disruptions[*it]));
         if doubtful.is_empty() || leaves_room(&[sound.clone(), doubtful.clone()].concat()) {
             return found;
         }
@@ -66,9 +66,9 @@ impl Held {
             }
         }
         let keep = Keep::new(KeepReason::Reserved, "without it, room that is held for demands would be broken up");
-        for (index, one) in std::mem::take(&mut found.moves).into_iter().enumerate() {
+        for (index, one) in std::mem::take(&mut found.disruptions).into_iter().enumerate() {
             if sound.contains(&index) {
-                found.moves.push(one);
+                found.disruptions.push(one);
             } else {
                 found.kept.extend(one.remove.into_iter().map(|host| (host, keep.clone())));
             }
@@ -78,9 +78,14 @@ impl Held {
 
     /// kube-scheduler does not see imagined pods, and sends evicted ones to the emptiest node, which is the very one
     /// that holds room. That room would be bought again, and the same move made again, without end.
-    fn leaves_room<'a>(&self, real: &State, snapshot: &Snapshot<'_>, moves: impl Iterator<Item = &'a Move>) -> bool {
+    fn leaves_room<'a>(
+        &self,
+        real: &State,
+        snapshot: &Snapshot<'_>,
+        disruptions: impl Iterator<Item = &'a PlannedDisruption>,
+    ) -> bool {
         let (mut hosts, mut going) = (snapshot.hosts.clone(), BTreeSet::new());
-        for one in moves {
+        for one in disruptions {
             going.extend(one.remove.iter().map(|host| hosts[*host].node.name.clone()));
             for node in &one.add {
                 let name = format!("replacement-{}", hosts.len());
@@ -90,7 +95,7 @@ impl Held {
         // Whether a node may go is settled. This asks only where its pods would land.
         hosts.iter_mut().filter_map(|host| host.member.as_mut()).for_each(|member| member.drift = None);
         let as_it_is = snapshot.with(&real.cluster, hosts);
-        let drained = consolidate(&as_it_is, &Scope { only: Some(going.clone()), ..Scope::default() }).moves;
+        let drained = consolidate(&as_it_is, &Scope { only: Some(going.clone()), ..Scope::default() }).disruptions;
         if drained.iter().map(|one| one.remove.len()).sum::<usize>() < going.len() {
             return false;
         }

@@ -10,14 +10,14 @@ use std::{
     sync::Arc,
 };
 
-use loadline_planner::{Limits, NewNode, Provision, Request, provision};
+use loadline_planner::{NewNode, Provision, ProvisionLimits, Request, provision};
 use loadline_state::{
     Event, MESSAGE_BUDGET, OpId, Purpose, Stage,
     demand::{DemandEvent, Progress, Status},
 };
 use loadline_types::{
     Cluster, Key, Kind, Object, Period, Phase, Placement, Pod, PodRole, Shape, Snapshot, Wait, WaitReason, counted,
-    demand::Want, encoded_len, tenant::Payers,
+    demand::CapacityRequest, encoded_len, tenant::Payers,
 };
 
 use crate::{Pass, buy, pace};
@@ -41,7 +41,7 @@ pub(crate) fn answer_new(pass: &mut Pass<'_>) {
 
 pub(crate) fn plan_if_small(pass: &mut Pass<'_>) {
     let (near, far) = timing::wants(pass);
-    if Want::missing(&near, &pass.state.cluster).into_iter().map(u64::from).sum::<u64>() <= FEW_PODS {
+    if CapacityRequest::missing(&near, &pass.state.cluster).into_iter().map(u64::from).sum::<u64>() <= FEW_PODS {
         plan(pass, &near, &far);
     }
 }
@@ -52,7 +52,7 @@ pub(crate) fn review(pass: &mut Pass<'_>) -> Option<Held> {
     plan(pass, &near, &far)
 }
 
-fn plan(pass: &mut Pass<'_>, near: &[Want<'_>], far: &[Want<'_>]) -> Option<Held> {
+fn plan(pass: &mut Pass<'_>, near: &[CapacityRequest<'_>], far: &[CapacityRequest<'_>]) -> Option<Held> {
     let mut sheet = Sheet::new(near, &pass.state.cluster);
     let mut rehearsed: BTreeSet<OpId> = (pass.state.purchases().values())
         .filter(|one| one.stage == Stage::WouldDo && one.buy.purpose == Purpose::Room && one.buy.pods.is_empty())
@@ -73,15 +73,15 @@ fn plan(pass: &mut Pass<'_>, near: &[Want<'_>], far: &[Want<'_>]) -> Option<Held
 
 /// How many pods each want is planned for, and how it stands so far.
 struct Sheet<'a> {
-    wants: &'a [Want<'a>],
+    wants: &'a [CapacityRequest<'a>],
     pods: Vec<u32>,
     progress: Vec<Progress>,
 }
 
 impl<'a> Sheet<'a> {
     /// The smallest are taken in first, so that no giant crowds out the rest.
-    fn new(wants: &'a [Want<'a>], cluster: &Cluster) -> Self {
-        let pods = Want::missing(wants, cluster);
+    fn new(wants: &'a [CapacityRequest<'a>], cluster: &Cluster) -> Self {
+        let pods = CapacityRequest::missing(wants, cluster);
         let start = |pods: &u32| if *pods == 0 { Status::UsedUp } else { Status::Ready }.into();
         let mut sheet = Self { wants, progress: pods.iter().map(start).collect(), pods };
         let mut order: Vec<usize> = (0..wants.len()).collect();
@@ -112,7 +112,7 @@ impl<'a> Sheet<'a> {
     }
 
     fn note_pods<'k>(&mut self, pods: impl IntoIterator<Item = &'k Key>, status: Status) {
-        pods.into_iter().filter_map(Key::imagined_for).for_each(|want| self.note(want, status.into()));
+        pods.into_iter().filter_map(Key::placeholder_for).for_each(|want| self.note(want, status.into()));
     }
 
     fn stick(&mut self, want: usize, wait: &Wait) {
@@ -122,7 +122,7 @@ impl<'a> Sheet<'a> {
 
     fn stick_pods(&mut self, pods: impl IntoIterator<Item = (Key, Wait)>) {
         let mut left: BTreeMap<usize, (usize, Wait)> = BTreeMap::new();
-        for (want, wait) in pods.into_iter().filter_map(|(pod, wait)| Some((pod.imagined_for()?, wait))) {
+        for (want, wait) in pods.into_iter().filter_map(|(pod, wait)| Some((pod.placeholder_for()?, wait))) {
             left.entry(want).or_insert((0, wait)).0 += 1;
         }
         for (want, (pods, wait)) in left {
@@ -135,17 +135,17 @@ impl<'a> Sheet<'a> {
 /// Takes the purchases that hold room out of `rehearsed`.
 fn find_room(pass: &mut Pass<'_>, sheet: &mut Sheet<'_>, rehearsed: &mut BTreeSet<OpId>) -> Option<Held> {
     let (state, now) = (pass.state, pass.now);
-    buy::wake_when_back_offs_end(pass);
+    buy::wake_when_backoffs_end(pass);
     let mut imagined = state.clone();
     let real = seat_real_pods(pass, &mut imagined.cluster);
     let mut request = Request { limits: buy::limits(state, now, true), ..Request::default() };
     for (index, want) in sheet.wants.iter().enumerate().filter(|(index, _)| sheet.pods[*index] > 0) {
         // Under a limit, what is wanted now is served before what is wanted soon.
-        let shape = Shape { priority: -i32::from(want.from > now), ..want.shape(&state.market) };
-        request.pods.extend(imagined.cluster.imagine(index, shape, sheet.pods[index]));
+        let shape = Shape { priority: -i32::from(want.from > now), ..want.shape(&state.inventory) };
+        request.pods.extend(imagined.cluster.add_placeholder_pods(index, shape, sheet.pods[index]));
     }
 
-    let (snapshot, purchases) = imagined.outlook(now);
+    let (snapshot, purchases) = imagined.projected_snapshot(now);
     let used = hosts_in_use(&snapshot);
     let Provision { add, place: mut seats, unplaceable } =
         packing::plan(state, &snapshot, &request, sheet.wants, &used);
@@ -165,7 +165,8 @@ fn find_room(pass: &mut Pass<'_>, sheet: &mut Sheet<'_>, rehearsed: &mut BTreeSe
     let mut bought = Vec::new();
     for node in add.iter().filter(|node| !node.pods.is_empty()) {
         let offer = &snapshot.offers[node.offer];
-        let from = node.pods.iter().filter_map(|pod| Some(sheet.wants[pod.imagined_for()?].from)).min().unwrap_or(now);
+        let from =
+            node.pods.iter().filter_map(|pod| Some(sheet.wants[pod.placeholder_for()?].from)).min().unwrap_or(now);
         if !timing::is_time_to_buy(pass, from, &offer.size) {
             sheet.note_pods(&node.pods, Status::Scheduled);
         } else if let Some(wait) = giving_way.clone().or_else(|| hindrance(pass, &snapshot, node, &in_vain)) {
@@ -221,8 +222,12 @@ fn seat_real_pods(pass: &Pass<'_>, cluster: &mut Cluster) -> Vec<Pod> {
     if pods.is_empty() {
         return Vec::new();
     }
-    let (snapshot, _) = state.outlook(pass.now);
-    let request = Request { pods, limits: Limits { nodes: Some(0), ..Limits::default() }, ..Request::default() };
+    let (snapshot, _) = state.projected_snapshot(pass.now);
+    let request = Request {
+        pods,
+        limits: ProvisionLimits { nodes: Some(0), ..ProvisionLimits::default() },
+        ..Request::default()
+    };
     let seats = provision(&snapshot, &request).place;
     seats.iter().for_each(|(pod, host)| place(cluster, pod, Some(&snapshot.hosts[*host].node.name)));
     seats.iter().filter_map(|(pod, _)| state.cluster.pod(pod).cloned()).collect()
@@ -240,7 +245,7 @@ fn place(cluster: &mut Cluster, pod: &Key, node: Option<&str>) {
 fn hosts_in_use<'a>(snapshot: &Snapshot<'a>) -> BTreeSet<&'a str> {
     let cluster = snapshot.cluster;
     let ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
-    cluster.pods().filter(ordinary).filter(|pod| pod.key.imagined_for().is_none()).filter_map(Pod::node).collect()
+    cluster.pods().filter(ordinary).filter(|pod| pod.key.placeholder_for().is_none()).filter_map(Pod::node).collect()
 }
 
 /// New nodes that stand empty, by cloud pool. If the plan wants more of the same, they are not as they were modelled,
@@ -260,7 +265,7 @@ fn bought_in_vain<'a>(
             && host.node.created.is_some_and(|created| !pass.is_due(created + young))
     });
     let named = empty.filter_map(|(_, host)| Some((host.member.as_ref()?.machine.as_ref()?, &host.node.name)));
-    named.map(|(machine, node)| (machine.cloud_pool.as_str(), node.as_str())).collect()
+    named.map(|(machine, node)| (machine.node_pool.as_str(), node.as_str())).collect()
 }
 
 fn hindrance(
@@ -270,14 +275,14 @@ fn hindrance(
     in_vain: &BTreeMap<&str, &str>,
 ) -> Option<Wait> {
     let offer = &snapshot.offers[node.offer];
-    if let Some(node) = in_vain.get(offer.cloud_pool.as_str()) {
+    if let Some(node) = in_vain.get(offer.node_pool.as_str()) {
         let detail = format!("the new node {node} should fit them and does not, so no more like it are bought for now");
         return Some(Wait::new(WaitReason::NotLanding, detail));
     }
     pace::offer_not_due(pass, offer)
 }
 
-fn record_progress<'a>(pass: &mut Pass<'_>, wants: impl Iterator<Item = (&'a Want<'a>, Progress)>) {
+fn record_progress<'a>(pass: &mut Pass<'_>, wants: impl Iterator<Item = (&'a CapacityRequest<'a>, Progress)>) {
     let book = pass.state.demands();
     let mut headroom = BTreeMap::new();
     for (want, progress) in wants {

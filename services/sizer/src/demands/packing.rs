@@ -8,7 +8,7 @@ use loadline_state::{
     Event, State,
     demand::{DemandEvent, Filling},
 };
-use loadline_types::{Key, Money, Phase, Snapshot, demand::Want, encoded_len};
+use loadline_types::{Key, Money, Phase, Snapshot, demand::CapacityRequest, encoded_len};
 
 use crate::within_budgets;
 
@@ -20,7 +20,7 @@ pub(super) fn plan(
     state: &State,
     snapshot: &Snapshot<'_>,
     request: &Request,
-    wants: &[Want<'_>],
+    wants: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
 ) -> Provision {
     let afresh = within_budgets(state, snapshot, request).0;
@@ -28,7 +28,7 @@ pub(super) fn plan(
         return afresh;
     }
     let mut pods: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
-    for (want, pod) in request.pods.iter().filter_map(|pod| Some((pod.imagined_for()?, pod))) {
+    for (want, pod) in request.pods.iter().filter_map(|pod| Some((pod.placeholder_for()?, pod))) {
         pods.entry(&wants[want].key).or_default().push(pod);
     }
     // The last of each list is taken first.
@@ -62,7 +62,7 @@ pub(super) fn plan(
 /// Of the nodes that are bought now, and of those that hold nothing but room.
 pub(super) fn record(
     snapshot: &Snapshot<'_>,
-    wants: &[Want<'_>],
+    wants: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
     seats: &[(Key, usize)],
     bought: &[&NewNode],
@@ -80,7 +80,7 @@ pub(super) fn record(
     for (pool, size, pods) in old.chain(new) {
         let mut counts: BTreeMap<Key, u32> = BTreeMap::new();
         pods.iter()
-            .filter_map(Key::imagined_for)
+            .filter_map(Key::placeholder_for)
             .for_each(|want| *counts.entry(wants[want].key.clone()).or_default() += 1);
         *alike.entry((pool.clone(), size.clone(), counts)).or_default() += 1;
     }

@@ -1,15 +1,15 @@
 //! When room must be bought, to be ready in time.
 
-use loadline_types::{Period, Timestamp, demand::Want};
+use loadline_types::{Period, Timestamp, demand::CapacityRequest};
 
 use crate::Pass;
 
 /// What is wanted now or soon enough to plan for, and what is wanted later.
-pub(super) fn wants<'a>(pass: &mut Pass<'a>) -> (Vec<Want<'a>>, Vec<Want<'a>>) {
+pub(super) fn wants<'a>(pass: &mut Pass<'a>) -> (Vec<CapacityRequest<'a>>, Vec<CapacityRequest<'a>>) {
     let (state, now) = (pass.state, pass.now);
     let demands = state.demands().open().values().map(|open| open.demand.as_ref()).filter(|demand| now < demand.until);
     let longest = lead(pass, None);
-    demands.map(Want::from).chain(Want::headroom(&state.cluster, now)).partition(|want| {
+    demands.map(CapacityRequest::from).chain(CapacityRequest::headroom(&state.cluster, now)).partition(|want| {
         want.changes.map(|changes| pass.is_due(changes));
         pass.is_due(want.from + longest.times(-1))
     })

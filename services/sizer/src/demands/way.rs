@@ -7,7 +7,7 @@ use std::{
 
 use loadline_planner::Request;
 use loadline_state::{Event, Record, Role, State};
-use loadline_types::{CloudPool, Host, Key, Kind, Policy, Snapshot, Wait, WaitReason, demand::Want};
+use loadline_types::{Host, Key, Kind, NodePool, Policy, Snapshot, Wait, WaitReason, demand::CapacityRequest};
 
 use crate::{Pass, buy, within_budgets};
 
@@ -18,13 +18,18 @@ const TRIES: usize = 8;
 pub(super) fn give_way(
     pass: &Pass<'_>,
     snapshot: &Snapshot<'_>,
-    wants: &[Want<'_>],
+    wants: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
     seats: &mut Vec<(Key, usize)>,
 ) -> Vec<(Key, Wait)> {
     let limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
-    let mut blocked: Vec<Key> =
-        pass.state.waits().iter().filter(|(_, known)| limited(known.wait.reason)).map(|(pod, _)| pod.clone()).collect();
+    let mut blocked: Vec<Key> = pass
+        .state
+        .pending_reasons()
+        .iter()
+        .filter(|(_, known)| limited(known.wait.reason))
+        .map(|(pod, _)| pod.clone())
+        .collect();
     let queues = pass.state.tenancy().admissions().queues.values();
     let queues = queues.filter(|queue| queue.wait.as_ref().is_some_and(|wait| limited(wait.reason)));
     let gated: Vec<Key> = queues.filter_map(|queue| Some(queue.held.first()?.1.clone())).collect();
@@ -38,7 +43,7 @@ pub(super) fn give_way(
     };
     let mut idle: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
     for (pod, host) in seats.iter().filter(|(_, host)| may_go(&snapshot.hosts[*host])) {
-        pod.imagined_for().map(|want| idle.entry(wants[want].key.namespace()).or_default().insert(*host));
+        pod.placeholder_for().map(|want| idle.entry(wants[want].key.namespace()).or_default().insert(*host));
     }
     let together = (idle.len() > 1).then(|| idle.values().flatten().copied().collect());
     for hosts in idle.into_values().take(TRIES).chain(together) {
@@ -46,9 +51,9 @@ pub(super) fn give_way(
         gated.iter().for_each(|pod| super::place(&mut freed.cluster, pod, None));
         let request =
             Request { pods: blocked.clone(), limits: buy::limits(&freed, pass.now, true), ..Request::default() };
-        let plan = within_budgets(&freed, &freed.outlook(pass.now).0, &request).0;
+        let plan = within_budgets(&freed, &freed.projected_snapshot(pass.now).0, &request).0;
         let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
-        let reason = pass.state.waits().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
+        let reason = pass.state.pending_reasons().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
         let wait = Wait::new(reason, "pods that exist already wait at the same limit, and come first");
         return seats.extract_if(.., |(_, host)| hosts.contains(host)).map(|(pod, _)| (pod, wait.clone())).collect();
     }
@@ -57,16 +62,16 @@ pub(super) fn give_way(
 
 /// The state once these nodes have been given back. It is folded, so that the tenants' ledger follows.
 fn without<'a>(pass: &Pass<'_>, hosts: impl Iterator<Item = &'a Host>) -> State {
-    let (mut nodes, mut pools) = (Vec::new(), BTreeMap::<&str, CloudPool>::new());
+    let (mut nodes, mut pools) = (Vec::new(), BTreeMap::<&str, NodePool>::new());
     for host in hosts {
         let Some(machine) = host.member.as_ref().and_then(|member| member.machine.as_ref()) else { continue };
-        let Some(cloud) = pass.state.market.pools.get(&machine.cloud_pool) else { continue };
-        let cloud = pools.entry(&machine.cloud_pool).or_insert_with(|| CloudPool::clone(cloud));
+        let Some(cloud) = pass.state.inventory.pools.get(&machine.node_pool) else { continue };
+        let cloud = pools.entry(&machine.node_pool).or_insert_with(|| NodePool::clone(cloud));
         cloud.machines.retain(|other| other.id != machine.id);
         cloud.target = cloud.target.saturating_sub(1);
         nodes.push(Event::Gone(Kind::Node, host.node.name.clone()));
     }
-    let pools = pools.into_values().map(|cloud| Event::CloudPoolSeen(Arc::new(cloud))).collect();
+    let pools = pools.into_values().map(|cloud| Event::NodePoolSeen(Arc::new(cloud))).collect();
     let mut state = pass.state.clone();
     for (role, events) in [(Role::ScalerExecutor, pools), (Role::NodeHealth, nodes)] {
         state.apply(&Record { seq: state.seq + 1, role, now: pass.now, basis: None, events });

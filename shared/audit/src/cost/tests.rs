@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use loadline_state::{Event, Record, Role, State, tenancy::DAY};
-use loadline_types::{CloudPool, Conventions, Machine, Period, Size, Timestamp};
+use loadline_types::{Conventions, Machine, NodePool, Period, Size, Timestamp};
 use serde_json::json;
 
 use super::{
@@ -15,10 +15,10 @@ fn cluster(recorded: &[&str]) -> (State, Timestamp) {
     let conventions = Conventions { bills_by_hour: true, ..Conventions::default() };
     let sizes = vec![Size { name: "s".into(), price: "1".parse().ok(), ..Size::default() }];
     let pool =
-        CloudPool { name: "=cmd".into(), size: "s".into(), machines: vec![Machine::default()], ..CloudPool::default() };
+        NodePool { name: "=cmd".into(), size: "s".into(), machines: vec![Machine::default()], ..NodePool::default() };
     let mut events = vec![
         Event::Sizes { conventions, sizes },
-        Event::CloudPoolSeen(Arc::new(pool)),
+        Event::NodePoolSeen(Arc::new(pool)),
         Event::CloudAnswers { upgrading: false },
     ];
     let mut state = State::default();

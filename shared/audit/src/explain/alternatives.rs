@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_planner::{NewNode, Request, Scope, consolidate, provision};
-use loadline_state::{Event, Record, Removal, State, replicas::Ruling};
+use loadline_state::{DisruptionProposal, Event, Record, State, replicas::ScalingDecision};
 use loadline_types::{Key, Money, Offer, RemoveReason, Resources, Shape, Snapshot, Timestamp, counted};
 
 use super::{
@@ -28,8 +28,8 @@ pub(super) struct Choice {
 
 pub(super) enum Chosen {
     Plan(Plan),
-    Removal(Removal),
-    Replicas(Arc<Ruling>),
+    Removal(DisruptionProposal),
+    Replicas(Arc<ScalingDecision>),
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Choice {
 }
 
 pub(super) fn to(choice: &Choice, state: &State) -> Vec<Possibility> {
-    let (snapshot, _) = state.outlook(choice.now);
+    let (snapshot, _) = state.projected_snapshot(choice.now);
     match &choice.what {
         Chosen::Plan(plan) => to_purchase(plan, state, &snapshot),
         Chosen::Removal(removal) => to_removal(removal, &snapshot),
@@ -110,18 +110,18 @@ fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pos
     [chosen(cost, sizes)].into_iter().chain(barred.into_iter().take(SHOWN)).chain(plans).chain([nothing]).collect()
 }
 
-fn to_removal(removal: &Removal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
-    let kept: Money = removal.nodes.iter().map(|leaving| leaving.price).sum();
-    let own_sizes = tally(removal.nodes.iter().map(|leaving| leaving.size.as_str()));
+fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+    let kept: Money = removal.nodes.iter().map(|candidate| candidate.price).sum();
+    let own_sizes = tally(removal.nodes.iter().map(|candidate| candidate.size.as_str()));
     let (new_sizes, cost) = (
         tally(removal.replacements.iter().map(|buy| buy.size.as_str())),
         removal.replacements.iter().map(|buy| buy.price).sum(),
     );
-    let names: BTreeSet<String> = removal.nodes.iter().filter_map(|leaving| leaving.node.clone()).collect();
+    let names: BTreeSet<String> = removal.nodes.iter().filter_map(|candidate| candidate.node.clone()).collect();
     let scope = Scope { only: Some(names.clone()), ..Scope::default() };
     let all_go = |snapshot: &Snapshot<'_>| {
-        let moves = consolidate(snapshot, &scope).moves;
-        (moves.iter().map(|one| one.remove.len()).sum::<usize>() == names.len()).then_some(moves)
+        let disruptions = consolidate(snapshot, &scope).disruptions;
+        (disruptions.iter().map(|one| one.remove.len()).sum::<usize>() == names.len()).then_some(disruptions)
     };
     let sick = || other(kept, format!("leaving it sick, and paying for {own_sizes} all the same"));
     let keep = || other(kept, format!("keeping {own_sizes}"));
@@ -140,8 +140,8 @@ fn to_removal(removal: &Removal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
         }
         RemoveReason::Sick => vec![chosen(cost, format!("replacing it by {new_sizes}")), sick()],
         _ if removal.replacements.is_empty() => {
-            let moves = all_go(&Snapshot { offers: Vec::new(), ..snapshot.clone() }).unwrap_or_default();
-            let places = moves.iter().flat_map(|one| &one.place);
+            let disruptions = all_go(&Snapshot { offers: Vec::new(), ..snapshot.clone() }).unwrap_or_default();
+            let places = disruptions.iter().flat_map(|one| &one.place);
             let hosts: BTreeSet<&str> = places.map(|(_, host)| snapshot.hosts[*host].node.name.as_str()).collect();
             let room = if hosts.is_empty() { String::new() } else { format!(": there is room on {}", some_of(hosts)) };
             vec![chosen(Money::ZERO, format!("no node in its place{room}")), keep()]
@@ -152,8 +152,8 @@ fn to_removal(removal: &Removal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
             let shapes: Vec<&Shape> = on_them.filter_map(|pod| cluster.shape(pod.shape)).collect();
             let mut plans = BTreeSet::new();
             for (narrowed, bar) in likeliest(snapshot, &shapes).into_iter().map(|size| with_only(snapshot, size)) {
-                let moves = if bar.is_none() { all_go(&narrowed) } else { None };
-                let added: Vec<NewNode> = moves.into_iter().flatten().flat_map(|one| one.add).collect();
+                let disruptions = if bar.is_none() { all_go(&narrowed) } else { None };
+                let added: Vec<NewNode> = disruptions.into_iter().flatten().flat_map(|one| one.add).collect();
                 let (text, price) = bill(&narrowed, &added);
                 plans.extend((!added.is_empty() && text != new_sizes).then_some((price, text)));
             }

@@ -52,7 +52,9 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
         (None, None) if code == Mark::CREDITS_REFUSED => {
             Some("give its tenant credits; it is asked about again.".to_owned())
         }
-        (None, None) if pod.held => Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned()),
+        (None, None) if pod.budget_gated => {
+            Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned())
+        }
         (None, None) if pod.waiting_since().is_none() => {
             advice::for_wait(loadline_types::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
         }
@@ -80,7 +82,7 @@ fn unplanned(state: &State, now: Timestamp) -> &'static str {
 }
 
 fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
-    let (snapshot, _) = state.outlook(now);
+    let (snapshot, _) = state.projected_snapshot(now);
     let host = snapshot.hosts.iter().find(|host| host.node.name == name)?;
     let Some(member) = &host.member else {
         let advice = "to have loadline manage it, name its cloud pool in the `adopt` of a CapacityPool.";
@@ -91,19 +93,24 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     };
     let price = member.price.map_or("with no price".to_owned(), |price| format!("at {price} an hour"));
     let pods = counted(state.cluster.pods().filter(|pod| pod.node() == Some(name)).count(), "pod");
-    let moving = state.departures().find(|(_, departure)| departure.leaving.name() == name);
+    let moving = state.terminations().find(|(_, termination)| termination.candidate.name() == name);
     let (standing, advice) = if let Some((one, _)) = moving {
         (format!("It is part of move {}, which is {}.", one.id, step_of(one)), operation(one.id, state, now)?.1)
-    } else if let Some(sickness) = state.sickness(name) {
-        let advice =
-            sickness.withheld.as_ref().map(|why| format!("repair is withheld while {why}; see the pool's `repair`."));
-        (format!("It has been sick for {}: it {}.", when::roughly(now - sickness.since), sickness.why), advice)
+    } else if let Some(health_problem) = state.health_problem(name) {
+        let advice = health_problem
+            .withheld
+            .as_ref()
+            .map(|why| format!("repair is withheld while {why}; see the pool's `repair`."));
+        (
+            format!("It has been sick for {}: it {}.", when::roughly(now - health_problem.since), health_problem.why),
+            advice,
+        )
     } else if let Some(id) = state.would_remove().get(name) {
         (format!("Move {id} would have given it back."), Some(advice::DRY_RUN.to_owned()))
     } else if let Some(keep) = state.kept().get(name) {
         (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep.reason).map(str::to_owned))
     } else if let Some(since) = state.unneeded().get(name) {
-        let bar = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}."));
+        let bar = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}."));
         let advice = bar.or(advice::for_keep(loadline_types::KeepReason::Waiting).map(str::to_owned));
         (format!("It has not been needed for {}.", when::roughly(now - *since)), advice)
     } else {
@@ -133,8 +140,8 @@ fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
         };
         return Some((format!("Purchase {id} has been {stage} for {time}."), advice));
     }
-    let one = state.moves().get(&id)?;
-    let advice = state.removal_bar(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
+    let one = state.disruptions().get(&id)?;
+    let advice = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
         let text = "a drain waits for disruption budgets and grace periods, and is called off after `periods.drain` \
                     without progress.";
         (step_of(one) == "draining").then(|| text.to_owned())

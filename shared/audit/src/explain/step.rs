@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_state::{Buy, Event, Record, Removal, State};
+use loadline_state::{Buy, DisruptionProposal, Event, Record, State};
 use loadline_types::{Key, Money, Node, Period, Placement, Pod, Readiness, Resources, Timestamp, counted};
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ pub(super) fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: 
 }
 
 pub(super) fn node_change(known: Option<&Node>, node: &Node) -> Option<&'static str> {
-    let by_others = |node: &Node| node.cordoned && node.held_until.is_none();
+    let by_others = |node: &Node| node.cordoned && node.cordoned_until.is_none();
     match known {
         None => Some("the node has joined the cluster"),
         Some(known) if known.readiness != node.readiness => Some(match node.readiness {
@@ -106,14 +106,18 @@ pub(super) fn planned(state: &State, record: &Record) -> Steps {
     steps
 }
 
-pub(super) fn why_leaving(state: &State, removal: &Removal, now: Timestamp) -> Option<String> {
-    let names = || removal.nodes.iter().filter_map(|leaving| leaving.node.as_deref());
-    if let Some((name, sickness)) = names().find_map(|name| Some((name, state.sickness(name)?))) {
-        return Some(format!("{name} has been sick for {}: it {}", when::roughly(now - sickness.since), sickness.why));
+pub(super) fn why_leaving(state: &State, removal: &DisruptionProposal, now: Timestamp) -> Option<String> {
+    let names = || removal.nodes.iter().filter_map(|candidate| candidate.node.as_deref());
+    if let Some((name, health_problem)) = names().find_map(|name| Some((name, state.health_problem(name)?))) {
+        return Some(format!(
+            "{name} has been sick for {}: it {}",
+            when::roughly(now - health_problem.since),
+            health_problem.why
+        ));
     }
     let since = names().filter_map(|name| state.unneeded().get(name)).max()?;
-    let cost: Money = removal.nodes.iter().map(|leaving| price(state, &leaving.size)).sum();
-    let pods = counted(removal.nodes.iter().map(|leaving| leaving.pods as usize).sum(), "pod");
+    let cost: Money = removal.nodes.iter().map(|candidate| price(state, &candidate.size)).sum();
+    let pods = counted(removal.nodes.iter().map(|candidate| candidate.pods as usize).sum(), "pod");
     let (names, time) = (some_of(names()), when::roughly(now - *since));
     Some(format!("not needed for {time}: {names}, at {cost} an hour, with {pods} to move"))
 }

@@ -50,7 +50,7 @@ impl Trail {
                 state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default())
             }
             Subject::Operation(id) => {
-                state.purchases().get(id).map(|it| it.since).or(state.moves().get(id).map(|it| it.since))
+                state.purchases().get(id).map(|it| it.since).or(state.disruptions().get(id).map(|it| it.since))
             }
             Subject::Demand(key) => state.demands().open().get(key).map(|open| open.demand.from.min(state.now())),
             Subject::Workload(_) | Subject::Message(_) => None,
@@ -171,7 +171,7 @@ impl Trail {
         let Subject::Node(name) = &self.subject else { return };
         let may_link = |event: &Event| match event {
             Event::Seen(Object::Node(node)) => node.name == *name,
-            other => matches!(other, Event::CloudPoolSeen(_)),
+            other => matches!(other, Event::NodePoolSeen(_)),
         };
         if self.machine.is_some() || !state.cluster.nodes.contains_key(name) || !record.events.iter().any(may_link) {
             return;
@@ -195,7 +195,7 @@ impl Trail {
                 self.born.get_or_insert(pod.created);
                 pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
             }
-            (Subject::Pod(key), Event::Waiting { pods, wait, .. }) if pods.contains(key) => {
+            (Subject::Pod(key), Event::Pending { pods, wait, .. }) if pods.contains(key) => {
                 Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
             }
             (Subject::Pod(key), Event::Tenancy(_)) if state.pods_of(event).contains(&key) => Some(event.sentence()),
@@ -221,7 +221,7 @@ impl Trail {
 }
 
 fn is_open(id: OpId, state: &State) -> bool {
-    state.moves().contains_key(&id)
+    state.disruptions().contains_key(&id)
         || state.purchases().contains_key(&id)
         || state.purchases().range(id..).any(|(other, _)| story_of(*other, state) == id)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_state::{
     Event, State,
-    replicas::{Limit, Ruling, Scaler},
+    replicas::{AutoscalerState, Limit, ScalingDecision},
     tenancy::TenancyEvent,
 };
 use loadline_types::{Key, Money, Object, Offer, Pod, Resources, Snapshot, counted};
@@ -28,9 +28,9 @@ pub(super) fn pods<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &
     state.cluster.pods().filter(|pod| pod.terminating.is_none() && has_pod(key, &pod.key, state))
 }
 
-pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a Scaler> {
+pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a AutoscalerState> {
     let scalers = state.replicas().scalers().values().map(AsRef::as_ref);
-    scalers.filter(|scaler: &&Scaler| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
+    scalers.filter(|scaler: &&AutoscalerState| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
 }
 
 pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
@@ -38,7 +38,7 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
         Event::Replicas(inner) if !event.is_routine() && workload_of(inner, state) == Some(key) => {
             Some(event.sentence())
         }
-        Event::Waiting { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
+        Event::Pending { pods, .. } if pods.iter().any(|pod| has_pod(key, pod, state)) => Some(event.sentence()),
         Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
             state.pods_of(event).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
         }
@@ -60,7 +60,7 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
 }
 
 /// How its autoscaler stands, and what would let it go on.
-pub(super) fn standing(scaler: &Scaler) -> (String, Option<String>) {
+pub(super) fn standing(scaler: &AutoscalerState) -> (String, Option<String>) {
     if let Some(why) = &scaler.halted {
         return (format!("Its autoscaler does nothing: {why}."), Some("mend what its autoscaler names.".to_owned()));
     }
@@ -76,7 +76,7 @@ pub(super) fn standing(scaler: &Scaler) -> (String, Option<String>) {
 }
 
 /// Each count that was in question, priced by its pods' share of the size that suits them best.
-pub(super) fn to_ruling(ruling: &Ruling, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+pub(super) fn to_ruling(ruling: &ScalingDecision, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
     let key = &ruling.target.key;
     let of_pod = pods(key, state).find_map(|pod| Some(&state.cluster.shape(pod.shape)?.requests));
     let of_template = || scalers(key, state).find_map(|it| Some(&it.blueprint.as_ref()?.template.as_ref()?.requests));

@@ -75,7 +75,7 @@ impl Fleet {
             by_node.entry(node).or_default().extend(pieces.get(&pod.shape));
         }
 
-        let (snapshot, purchases) = state.outlook(now);
+        let (snapshot, purchases) = state.projected_snapshot(now);
         let (mut asked, mut offered, mut nodes) = ([0; 2], [0; 2], Vec::new());
         for (index, host) in snapshot.hosts.iter().enumerate() {
             let name = &host.node.name;
@@ -95,7 +95,7 @@ impl Fleet {
                 Phase::Coming | Phase::Starting => "arriving",
                 Phase::Leaving => "leaving",
                 Phase::Down => "sick",
-                Phase::Running if state.sickness(name).is_some() => "sick",
+                Phase::Running if state.health_problem(name).is_some() => "sick",
                 Phase::Running if state.unneeded().contains_key(name) => "unneeded",
                 Phase::Running => "running",
             };

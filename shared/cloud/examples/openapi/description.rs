@@ -83,9 +83,9 @@ impl Description {
         }
         let validator = jsonschema::draft202012::options().should_validate_formats(true).build(&schema);
         let validator = validator.map_err(|error| anyhow::anyhow!("its schema is not valid: {error}"))?;
-        let misses: Vec<String> =
+        let landing_backoff: Vec<String> =
             validator.iter_errors(value).map(|miss| format!("{}: {miss}", miss.instance_path())).collect();
-        ensure!(misses.is_empty(), "{}", misses.join("; "));
+        ensure!(landing_backoff.is_empty(), "{}", landing_backoff.join("; "));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use loadline_cloud::{DigitalOcean, DigitalOceanConfig, Provider, Token};
 use loadline_sandbox::{AutoScale, Effect, Emulator, Exchange, Fault, Settings, SoldOut, When, Window};
 use loadline_state::Order;
-use loadline_types::{CloudPool, MachineState, Taint, TaintEffect};
+use loadline_types::{MachineState, NodePool, Taint, TaintEffect};
 
 pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     let emulator = Emulator::start(Settings { page_size: 10, deletions_hang: true, ..Settings::default() }).await?;
@@ -38,7 +38,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
             let fault = emulator.inject(Fault::new("*", "", effect.clone()).skip(skip).times(1));
             let _refusal = match method {
                 0 => client.sizes().await.err(),
-                1 => client.look().await.err(),
+                1 => client.list_node_pools().await.err(),
                 2 => client.create_pool(&order("refused", "c-2", 1)).await.err(),
                 3 => client.set_target(&pool, 9).await.err(),
                 4 => client.delete_machine(&pool, &pool.machines[0].id).await.err(),
@@ -53,7 +53,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
 }
 
 /// It leaves out the emulator's failed machines, whose state is meant to be one that the description lacks.
-async fn life_of_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<CloudPool> {
+async fn life_of_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<NodePool> {
     emulator.set(|cloud| cloud.sold_out.insert("c-32".to_owned(), SoldOut::Unavailable));
     client.sizes().await?;
     emulator.set(|cloud| cloud.boot = Duration::ZERO);
@@ -82,14 +82,19 @@ async fn life_of_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<Clo
 
     emulator.set_auto_scale("web", Some(AutoScale { min: 1, max: 9 }))?;
     emulator.upgrade(Duration::ZERO)?;
-    client.look().await?;
+    client.list_node_pools().await?;
     Ok(pool)
 }
 
-async fn running(client: &DigitalOcean, name: &str) -> Result<CloudPool> {
+async fn running(client: &DigitalOcean, name: &str) -> Result<NodePool> {
     for _ in 0..600 {
-        let pool =
-            client.look().await?.pools.into_iter().find(|pool| pool.name == name).context("the pool is missing")?;
+        let pool = client
+            .list_node_pools()
+            .await?
+            .pools
+            .into_iter()
+            .find(|pool| pool.name == name)
+            .context("the pool is missing")?;
         if pool.machines.iter().all(|machine| machine.state == MachineState::Running) {
             return Ok(pool);
         }
@@ -101,7 +106,7 @@ async fn running(client: &DigitalOcean, name: &str) -> Result<CloudPool> {
 fn order(name: &str, size: &str, count: u32) -> Order {
     let effects = [TaintEffect::NoSchedule, TaintEffect::PreferNoSchedule, TaintEffect::NoExecute];
     Order {
-        cloud_pool: name.to_owned(),
+        node_pool: name.to_owned(),
         to: count,
         size: size.to_owned(),
         labels: [("tier".to_owned(), "web".to_owned())].into(),

@@ -40,12 +40,12 @@ async fn main() -> Result<()> {
 
     let exchanges = drive::exchanges().await?;
     let mut valid: BTreeMap<&str, Vec<u16>> = BTreeMap::new();
-    let mut misses = 0;
+    let mut landing_backoff = 0;
     for exchange in &exchanges {
         match description.check(exchange) {
             Ok(operation) => valid.entry(operation).or_default().push(exchange.status),
             Err(miss) => {
-                misses += 1;
+                landing_backoff += 1;
                 eprintln!("{} {} {}: {miss:#}", exchange.method, exchange.path, exchange.status);
             }
         }
@@ -55,7 +55,7 @@ async fn main() -> Result<()> {
         statuses.dedup();
         println!("{operation:28} {statuses:?}");
     }
-    ensure!(misses == 0, "{misses} of {} calls do not match the description", exchanges.len());
+    ensure!(landing_backoff == 0, "{landing_backoff} of {} calls do not match the description", exchanges.len());
 
     let put = exchanges.iter().find(|call| call.method == "PUT" && call.status == 202).context("no pool was scaled")?;
     for (expected, spoil) in SPOILERS {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{CloudPool, Conventions, Machine, Size};
+use loadline_types::{Conventions, Machine, NodePool, Size};
 use reqwest::Method;
 use serde_json::json;
 
 use super::{api::Api, sizes, wire};
 use crate::{
-    BadConfig, CloudError, Provider, Token, View,
+    BadConfig, CloudError, CloudSnapshot, Provider, Token,
     http::{Http, is_id},
     pools,
     price_list::PriceList,
@@ -64,57 +64,57 @@ impl Provider for Civo {
         self.price_list.get(self.fetch_sizes()).await
     }
 
-    async fn look(&self) -> Result<View, CloudError> {
+    async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
         let cluster: wire::Cluster = self.api.read(&self.api.in_cluster(&[])).await?;
         let status = cluster.status();
         if status == "DELETING" {
             return Err(CloudError::Denied(format!("The cluster {} is being deleted at Civo.", self.api.cluster)));
         }
         let lacking = || CloudError::Unclear("Civo lists no pool or no node, though every cluster has one.".to_owned());
-        Ok(View { upgrading: status.contains("UPGRAD"), pools: cluster.pools().ok_or_else(lacking)? })
+        Ok(CloudSnapshot { upgrading: status.contains("UPGRAD"), pools: cluster.pools().ok_or_else(lacking)? })
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {
+    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
         let body = json!({
-            "id": order.cloud_pool,
+            "id": order.node_pool,
             "size": order.size,
             "count": order.to,
             "labels": order.labels,
             "taints": pools::written(&order.taints),
         });
         self.api.write(Method::POST, &self.api.in_cluster(&["pools"]), Some(body)).await?;
-        Ok(CloudPool {
-            id: order.cloud_pool.clone(),
-            name: order.cloud_pool.clone(),
+        Ok(NodePool {
+            id: order.node_pool.clone(),
+            name: order.node_pool.clone(),
             size: order.size.clone(),
             target: order.to,
             labels: order.labels.clone(),
             taints: order.taints.clone(),
-            ..CloudPool::default()
+            ..NodePool::default()
         })
     }
 
-    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+    async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         pools::refuse_to_shrink("Civo", pool, target)?;
         // Nothing else is sent: even an empty list of taints would clear them.
         let body = json!({ "count": target });
         self.api.write(Method::PUT, &self.api.in_cluster(&["pools", &pool.id]), Some(body)).await?;
-        Ok(CloudPool { target, ..pool.clone() })
+        Ok(NodePool { target, ..pool.clone() })
     }
 
-    async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+    async fn delete_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
         if pools::is_leaving(pool, machine) {
             return Ok(());
         }
         self.api.write(Method::DELETE, &self.api.in_cluster(&["pools", &pool.id, "instances", machine]), None).await
     }
 
-    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+    async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
         pools::refuse_a_stranger(pool, machine)?;
         self.api.write(Method::POST, &["instances", &machine.id, "hard_reboots"], Some(json!({}))).await
     }
 
-    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
+    async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError> {
         self.api.write(Method::DELETE, &self.api.in_cluster(&["pools", &pool.id]), None).await
     }
 

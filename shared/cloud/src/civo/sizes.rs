@@ -107,7 +107,7 @@ pub(super) fn conventions() -> Conventions {
         bills_by_hour: true,
         quota_by_size: true,
         reboots_first: true,
-        rival_deployment: Some("cluster-autoscaler".to_owned()),
+        cloud_autoscaler_deployment: Some("cluster-autoscaler".to_owned()),
         ..Conventions::default()
     }
 }

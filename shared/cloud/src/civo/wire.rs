@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{CloudPool, Labels, Machine, MachineState};
+use loadline_types::{Labels, Machine, MachineState, NodePool};
 use serde::Deserialize;
 
 use super::sizes::Hardware;
@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     /// In ID order. `None` if either list is lacking: every cluster has a pool and a node, so the reply is only a part.
-    pub(super) fn pools(self) -> Option<Vec<CloudPool>> {
+    pub(super) fn pools(self) -> Option<Vec<NodePool>> {
         let mut joined: BTreeMap<String, (Pool, Pool)> = BTreeMap::new();
         for pool in self.required_pools.filter(|pools| !pools.is_empty())? {
             joined.insert(pool.id.clone(), (pool, Pool::default()));
@@ -86,7 +86,7 @@ impl Cluster {
     }
 }
 
-fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> CloudPool {
+fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> NodePool {
     let names = actual.instance_names.unwrap_or_default();
     // By the whole name: a part would take `web-10` for `web-1`.
     let named = all.iter().filter(|instance| instance.hostname.as_ref().is_some_and(|name| names.contains(name)));
@@ -97,7 +97,7 @@ fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> CloudPool
 
     let mut labels = required.labels.or(actual.labels).unwrap_or_default();
     labels.retain(|key, _| !key.starts_with(CIVOS_LABELS));
-    CloudPool {
+    NodePool {
         name: id.clone(),
         id,
         size: required.size.or(actual.size).unwrap_or_default(),
@@ -106,7 +106,7 @@ fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> CloudPool
         labels,
         taints: required.taints.or(actual.taints).into_iter().flatten().map(Taint::read).collect(),
         machines,
-        ..CloudPool::default()
+        ..NodePool::default()
     }
 }
 
@@ -169,7 +169,7 @@ mod tests {
 
     use super::*;
 
-    fn pools(cluster: Value) -> Option<Vec<CloudPool>> {
+    fn pools(cluster: Value) -> Option<Vec<NodePool>> {
         serde_json::from_value::<Cluster>(cluster).unwrap().pools()
     }
 

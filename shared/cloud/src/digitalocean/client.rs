@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{CloudPool, Conventions, Machine, Size};
+use loadline_types::{Conventions, Machine, NodePool, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use super::{
     sizes, wire,
 };
 use crate::{
-    BadConfig, CloudError, Provider, Token, View,
+    BadConfig, CloudError, CloudSnapshot, Provider, Token,
     http::{Http, is_id},
     lock::lock,
     pools,
@@ -92,13 +92,7 @@ impl DigitalOcean {
         Err(CloudError::Unclear(format!("DigitalOcean's list of sizes has more than {MOST_PAGES} pages.")))
     }
 
-    async fn write_pool(
-        &self,
-        method: Method,
-        path: &[&str],
-        body: Value,
-        count: u32,
-    ) -> Result<CloudPool, CloudError> {
+    async fn write_pool(&self, method: Method, path: &[&str], body: Value, count: u32) -> Result<NodePool, CloudError> {
         let request = Request::write(method, &self.api.cluster, path, Some(body));
         let Answer(reply, token) = self.api.ask::<wire::PoolReply>(request).await?;
         let pool = reply.node_pool.read(&token);
@@ -110,7 +104,7 @@ impl DigitalOcean {
     }
 
     /// That a PUT keeps what it leaves out is not documented. A pool without its labels would be lost to loadline.
-    async fn restore(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+    async fn restore(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         tracing::warn!(
             pool = pool.name,
             "DigitalOcean cleared a pool's labels or taints on scaling; putting them back"
@@ -128,7 +122,7 @@ impl DigitalOcean {
         })
     }
 
-    async fn delete(&self, pool: &CloudPool, machine: &str, skip_drain: &str) -> Result<(), CloudError> {
+    async fn delete(&self, pool: &NodePool, machine: &str, skip_drain: &str) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
         if pools::is_leaving(pool, machine) {
             return Ok(());
@@ -144,7 +138,7 @@ impl Provider for DigitalOcean {
         self.price_list.get(self.fetch_sizes()).await
     }
 
-    async fn look(&self) -> Result<View, CloudError> {
+    async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
         let Answer(cluster, token) = self.cluster(Call::Look).await?;
         if matches!(cluster.state(), "deleting" | "deleted") {
             return Err(CloudError::Denied(format!(
@@ -160,12 +154,12 @@ impl Provider for DigitalOcean {
         let upgrading = cluster.state() == "upgrading";
         *lock(&self.tags) = cluster.node_pools.iter().map(|pool| (pool.id.clone(), pool.own_tags())).collect();
         let pools = cluster.node_pools.into_iter().map(|pool| pool.read(&token)).collect();
-        Ok(View { upgrading, pools: named_apart(pools) })
+        Ok(CloudSnapshot { upgrading, pools: named_apart(pools) })
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {
+    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
         let body = json!({
-            "name": order.cloud_pool,
+            "name": order.node_pool,
             "size": order.size,
             "count": order.to,
             "tags": tags(order),
@@ -175,7 +169,7 @@ impl Provider for DigitalOcean {
         self.write_pool(Method::POST, &[], body, order.to).await
     }
 
-    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+    async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         refuse_if_autoscaled(pool)?;
         pools::refuse_to_shrink("DigitalOcean", pool, target)?;
         let body = json!({ "name": cloud_name(pool), "count": target });
@@ -185,26 +179,26 @@ impl Provider for DigitalOcean {
         {
             scaled = self.restore(pool, target).await?;
         }
-        Ok(CloudPool { name: pool.name.clone(), ..scaled })
+        Ok(NodePool { name: pool.name.clone(), ..scaled })
     }
 
     /// The node is drained already. The cloud's own drain is for a pod that came since.
-    async fn delete_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+    async fn delete_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
         self.delete(pool, machine, "0").await
     }
 
-    async fn delete_dead_machine(&self, pool: &CloudPool, machine: &str) -> Result<(), CloudError> {
+    async fn delete_dead_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
         self.delete(pool, machine, "1").await
     }
 
-    async fn reboot(&self, pool: &CloudPool, machine: &Machine) -> Result<(), CloudError> {
+    async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
         pools::refuse_a_stranger(pool, machine)?;
         let droplet = machine.provider_id.as_deref().and_then(|id| id.strip_prefix("digitalocean://"));
         let droplet = droplet.ok_or_else(|| CloudError::Refused(format!("The node {} has no droplet.", machine.id)))?;
         self.api.order(Request::power_cycle(droplet)).await
     }
 
-    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
+    async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
         self.api.order(Request::write(Method::DELETE, &self.api.cluster, &[&pool.id], None)).await
     }
@@ -228,7 +222,7 @@ fn tags(order: &Order) -> Vec<String> {
     [TAG.to_owned()].into_iter().chain([("org", ORG), ("project", PROJECT)].into_iter().filter_map(tag)).collect()
 }
 
-fn refuse_if_autoscaled(pool: &CloudPool) -> Result<(), CloudError> {
+fn refuse_if_autoscaled(pool: &NodePool) -> Result<(), CloudError> {
     if pool.autoscaled {
         return Err(CloudError::Refused(format!("DigitalOcean's own autoscaler manages the pool {}.", pool.name)));
     }
@@ -236,7 +230,7 @@ fn refuse_if_autoscaled(pool: &CloudPool) -> Result<(), CloudError> {
 }
 
 /// Of pools with one name, the lowest ID keeps it, whatever order they are listed in. The others get `name~id`.
-fn named_apart(mut pools: Vec<CloudPool>) -> Vec<CloudPool> {
+fn named_apart(mut pools: Vec<NodePool>) -> Vec<NodePool> {
     pools.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
     let mut taken = BTreeSet::new();
     for pool in &mut pools {
@@ -248,6 +242,6 @@ fn named_apart(mut pools: Vec<CloudPool>) -> Vec<CloudPool> {
 }
 
 /// Undoes [`named_apart`], as a PUT would rename the pool.
-fn cloud_name(pool: &CloudPool) -> &str {
+fn cloud_name(pool: &NodePool) -> &str {
     pool.name.strip_suffix(&format!("~{}", pool.id)).unwrap_or(&pool.name)
 }

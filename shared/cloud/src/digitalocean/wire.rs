@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use loadline_types as types;
-use loadline_types::{CloudPool, Labels, Machine, MachineState, Money};
+use loadline_types::{Labels, Machine, MachineState, Money, NodePool};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
@@ -115,14 +115,14 @@ impl Pool {
         self.tags.iter().flatten().filter(|tag| !tag.starts_with("k8s")).cloned().collect()
     }
 
-    pub(super) fn read(self, token: &SecretString) -> CloudPool {
+    pub(super) fn read(self, token: &SecretString) -> NodePool {
         let mut nodes = self.nodes.unwrap_or_default();
         nodes.sort_by_cached_key(|node| {
             let created = node.created_at.as_ref().and_then(|at| at.parse().ok());
             (created.unwrap_or(Timestamp::MAX), node.id.clone())
         });
         let machines: Vec<Machine> = nodes.into_iter().map(|node| node.read(token)).collect();
-        CloudPool {
+        NodePool {
             id: self.id,
             name: self.name,
             size: self.size,
@@ -194,7 +194,7 @@ mod tests {
 
     use super::*;
 
-    fn read(mut pool: Value) -> CloudPool {
+    fn read(mut pool: Value) -> NodePool {
         for field in ["id", "name", "size"] {
             pool[field] = field.into();
         }

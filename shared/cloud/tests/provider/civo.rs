@@ -156,7 +156,7 @@ async fn the_quota_is_counted_in_the_size_that_is_wanted_and_is_freed_late() {
 async fn a_wrong_region_is_denied_and_named() {
     let rig = Rig::start(&CLOUD).await;
     let config = config(rig.emulator.url(), &rig.emulator.cluster_id(), "FRA1", Token::File(rig.token_file.clone()));
-    let answer = Civo::new(config).unwrap().look().await;
+    let answer = Civo::new(config).unwrap().list_node_pools().await;
     assert!(matches!(answer, Err(CloudError::Denied(why)) if why.contains("FRA1") && why.contains("region")));
 }
 
@@ -165,7 +165,7 @@ async fn a_429_that_gives_no_time_still_stops_the_calls() {
     let rig = Rig::start(&CLOUD).await;
     rig.strike_next(Effect::error(429, When::Before));
     for _ in 0..2 {
-        assert!(matches!(rig.provider.look().await, Err(CloudError::RateLimited { .. })));
+        assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::RateLimited { .. })));
     }
     assert_eq!(rig.calls(), 1);
 }
@@ -173,7 +173,7 @@ async fn a_429_that_gives_no_time_still_stops_the_calls() {
 #[tokio::test]
 async fn no_secret_of_a_reply_is_in_a_view_or_an_error() {
     let rig = Rig::start(&CLOUD).await;
-    let view = format!("{:?}", rig.provider.look().await.unwrap());
+    let view = format!("{:?}", rig.provider.list_node_pools().await.unwrap());
     assert!(rig.emulator.exchanges()[0].reply.to_string().contains(SECRET_MARK) && !view.contains(SECRET_MARK));
 
     let bodies = [
@@ -185,7 +185,8 @@ async fn no_secret_of_a_reply_is_in_a_view_or_an_error() {
     for body in bodies {
         for status in [200, 400, 500] {
             let reply = (axum::http::StatusCode::from_u16(status).unwrap(), body.to_string());
-            let error = rig.served_by(move |_| reply.clone().into_response()).await.look().await.unwrap_err();
+            let error =
+                rig.served_by(move |_| reply.clone().into_response()).await.list_node_pools().await.unwrap_err();
             assert!(!format!("{error:?}").contains(SECRET_MARK), "{error:?}");
         }
     }

@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use axum::response::{IntoResponse, Redirect};
 use loadline_cloud::{CloudError, built_in};
 use loadline_sandbox::{Effect, Fault, Port, Removal, SoldOut, When, Window};
-use loadline_types::{CloudPool, MachineState};
+use loadline_types::{MachineState, NodePool};
 
 use crate::rig::{Rig, all_running, patiently};
 
@@ -120,14 +120,15 @@ pub(crate) async fn a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_aga
 pub(crate) async fn a_machine_that_is_gone_leaving_or_in_another_pool_is_not_rebooted(rig: Rig) {
     rig.create(2).await;
     let before = rig.until(all_running).await;
-    let [gone, leaving] = &before.machines[..] else { panic!("{before:?}") };
+    let [gone, candidate] = &before.machines[..] else { panic!("{before:?}") };
     rig.provider.delete_machine(&before, &gone.id).await.unwrap();
     rig.until(|pool| pool.machines.len() == 1).await;
     rig.emulator.set(|cloud| cloud.deletions_hang = true);
-    rig.provider.delete_machine(&before, &leaving.id).await.unwrap();
+    rig.provider.delete_machine(&before, &candidate.id).await.unwrap();
 
-    let system = rig.provider.look().await.unwrap().pools.into_iter().find(|pool| pool.name == "system").unwrap();
-    for (pool, machine) in [(&before, gone), (&rig.web().await.unwrap(), leaving), (&before, &system.machines[0])] {
+    let system =
+        rig.provider.list_node_pools().await.unwrap().pools.into_iter().find(|pool| pool.name == "system").unwrap();
+    for (pool, machine) in [(&before, gone), (&rig.web().await.unwrap(), candidate), (&before, &system.machines[0])] {
         let answer = rig.provider.reboot(pool, machine).await;
         assert!(matches!(answer, Err(CloudError::Refused(_))), "{answer:?}");
     }
@@ -137,7 +138,7 @@ pub(crate) async fn a_machine_that_is_gone_leaving_or_in_another_pool_is_not_reb
 pub(crate) async fn a_redirect_is_not_followed(rig: Rig) {
     let elsewhere = rig.emulator.url().to_owned();
     let provider = rig.served_by(move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
-    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
+    assert!(matches!(provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
     assert_eq!(rig.calls(), 0);
 }
 
@@ -151,7 +152,7 @@ pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_se
 pub(crate) async fn a_blank_id_is_never_sent(rig: Rig) {
     let pool = rig.create(1).await;
     assert!(rig.provider.delete_machine(&pool, "").await.is_err());
-    assert!(rig.provider.delete_pool(&CloudPool::default()).await.is_err());
+    assert!(rig.provider.delete_pool(&NodePool::default()).await.is_err());
     assert_eq!(rig.emulator.writes().len(), 1);
 }
 
@@ -211,13 +212,13 @@ pub(crate) async fn a_cloud_that_cannot_be_reached_is_unavailable(rig: Rig) {
 
 pub(crate) async fn a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster(rig: Rig) {
     let provider = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
-    assert!(matches!(provider.look().await, Err(CloudError::Denied(why)) if why.contains("clusterId")));
+    assert!(matches!(provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains("clusterId")));
 }
 
 pub(crate) async fn after_a_429_no_user_of_the_token_calls(rig: Rig) {
     rig.strike_next(Effect::RateLimit { window: Window::Hour, wait: Duration::from_secs(600) });
     let other = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
-    let errors = [rig.provider.look().await.err(), other.create_pool(&rig.order(1)).await.err()];
+    let errors = [rig.provider.list_node_pools().await.err(), other.create_pool(&rig.order(1)).await.err()];
     for error in &errors {
         let Some(CloudError::RateLimited { retry_after, .. }) = error else { panic!("{error:?}") };
         assert!((500..=602).contains(&retry_after.as_secs()), "{retry_after:?}");
@@ -228,26 +229,28 @@ pub(crate) async fn after_a_429_no_user_of_the_token_calls(rig: Rig) {
 pub(crate) async fn calls_go_on_once_a_429s_wait_is_over(rig: Rig) {
     for window in [Window::Minute, Window::Hour] {
         rig.strike_next(Effect::RateLimit { window, wait: Duration::from_secs(1) });
-        let Err(CloudError::RateLimited { retry_after, .. }) = rig.provider.look().await else { panic!("no 429") };
+        let Err(CloudError::RateLimited { retry_after, .. }) = rig.provider.list_node_pools().await else {
+            panic!("no 429")
+        };
         tokio::time::sleep(retry_after).await;
-        assert!(rig.provider.look().await.is_ok());
+        assert!(rig.provider.list_node_pools().await.is_ok());
     }
 }
 
 pub(crate) async fn a_replaced_token_is_used_at_once(rig: Rig) {
     rig.emulator.set(|cloud| cloud.token = "second".to_owned());
     let file = rig.token_file.to_str().unwrap();
-    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
     fs::write(file, "\u{feff}second\r\n").unwrap();
-    assert!(rig.provider.look().await.is_ok());
+    assert!(rig.provider.list_node_pools().await.is_ok());
 }
 
 pub(crate) async fn an_empty_or_missing_token_file_is_named_and_nothing_is_sent(rig: Rig) {
     let file = rig.token_file.to_str().unwrap();
     fs::write(file, "\n").unwrap();
-    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
     fs::remove_file(file).unwrap();
-    assert!(matches!(rig.provider.look().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
     assert_eq!(rig.calls(), 0);
 }
 
@@ -256,7 +259,7 @@ pub(crate) async fn no_error_holds_the_token_or_a_long_message(rig: Rig) {
     for status in [400, 401, 402, 403, 404, 409, 422, 500, 503, 429] {
         let message = Some(format!("\u{1b}[2J {}", format!("bad {token}\n").repeat(500)));
         rig.strike_next(Effect::Error { status, when: When::Before, message });
-        let text = rig.provider.look().await.unwrap_err().to_string();
+        let text = rig.provider.list_node_pools().await.unwrap_err().to_string();
         assert!(!text.contains(&token[..12]) && !text.contains(char::is_control) && text.len() < 600, "{text}");
     }
 }

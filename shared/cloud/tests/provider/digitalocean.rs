@@ -28,10 +28,10 @@ keeps_the_contract!(CLOUD);
 #[tokio::test]
 async fn a_look_is_one_call_and_shows_an_upgrade() {
     let rig = Rig::start(&CLOUD).await;
-    assert!(!rig.provider.look().await.unwrap().upgrading);
+    assert!(!rig.provider.list_node_pools().await.unwrap().upgrading);
     rig.emulator.set(|cloud| cloud.boot = Duration::from_secs(3_600));
     rig.emulator.upgrade(Duration::ZERO).unwrap();
-    assert!(rig.provider.look().await.unwrap().upgrading);
+    assert!(rig.provider.list_node_pools().await.unwrap().upgrading);
     assert_eq!(rig.calls(), 2);
 }
 
@@ -84,7 +84,7 @@ async fn a_second_pool_of_one_name_is_told_apart_and_is_not_renamed() {
     let rig = Rig::start(&CLOUD).await;
     rig.emulator.set(|cloud| cloud.refuse_duplicate_names = false);
     let second = rig.create(1).await.id.max(rig.create(1).await.id);
-    let pools = rig.provider.look().await.unwrap().pools;
+    let pools = rig.provider.list_node_pools().await.unwrap().pools;
     let twin = pools.iter().find(|pool| pool.id == second).unwrap();
     assert_eq!(twin.name, format!("web~{second}"));
     assert_eq!(rig.provider.set_target(twin, 2).await.unwrap().name, twin.name);
@@ -134,7 +134,7 @@ async fn polling_never_meets_a_429_and_leaves_calls_for_writes() {
     let rig = Rig::start(&CLOUD).await;
     rig.emulator.set(|cloud| cloud.calls_per_hour = 50);
     let pool = rig.create(1).await;
-    while rig.provider.look().await.is_ok() {}
+    while rig.provider.list_node_pools().await.is_ok() {}
     for target in 2..5 {
         rig.provider.set_target(&pool, target).await.unwrap();
         assert_eq!(rig.web().await.unwrap().target, target);
@@ -165,7 +165,7 @@ async fn a_reply_without_pools_is_not_an_empty_cluster_and_is_not_quoted() {
     let rig = Rig::start(&CLOUD).await;
     let cluster = |pools| json!({ "kubernetes_cluster": { "region": "fra1", "node_pools": pools } }).to_string();
     for body in ["<p>private</p>".to_owned(), "{}".to_owned(), cluster(json!("private")), cluster(json!([]))] {
-        let answer = rig.served_by(move |_| body.clone().into_response()).await.look().await;
+        let answer = rig.served_by(move |_| body.clone().into_response()).await.list_node_pools().await;
         assert!(matches!(&answer, Err(CloudError::Unclear(why)) if !why.contains("private")), "{answer:?}");
     }
 }
@@ -183,7 +183,10 @@ async fn a_request_id_is_left_out_of_the_message() {
     let rig = Rig::start(&CLOUD).await;
     let body = json!({ "id": "server_error", "message": "Request 4d9d failed.", "request_id": "4d9d" }).to_string();
     let provider = rig.served_by(move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
-    assert_eq!(provider.look().await.unwrap_err().to_string(), "DigitalOcean failed (502): Request [hidden] failed.");
+    assert_eq!(
+        provider.list_node_pools().await.unwrap_err().to_string(),
+        "DigitalOcean failed (502): Request [hidden] failed."
+    );
 }
 
 #[test]

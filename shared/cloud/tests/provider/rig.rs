@@ -6,7 +6,7 @@ use axum::{Router, http::Uri, response::Response};
 use loadline_cloud::{Provider, Token};
 use loadline_sandbox::{Effect, Emulator, Fault, Settings};
 use loadline_state::Order;
-use loadline_types::{CloudPool, MachineState, Taint, TaintEffect, keys};
+use loadline_types::{MachineState, NodePool, Taint, TaintEffect, keys};
 use tempfile::TempDir;
 
 /// What the contract needs to know of one cloud.
@@ -64,7 +64,7 @@ impl Rig {
     /// For a new pool named `web`.
     pub(crate) fn order(&self, count: u32) -> Order {
         Order {
-            cloud_pool: "web".to_owned(),
+            node_pool: "web".to_owned(),
             to: count,
             size: self.cloud.size.to_owned(),
             labels: [(keys::POOL.to_owned(), "general".to_owned())].into(),
@@ -73,15 +73,15 @@ impl Rig {
         }
     }
 
-    pub(crate) async fn create(&self, count: u32) -> CloudPool {
+    pub(crate) async fn create(&self, count: u32) -> NodePool {
         self.provider.create_pool(&self.order(count)).await.unwrap()
     }
 
-    pub(crate) async fn web(&self) -> Option<CloudPool> {
-        self.provider.look().await.unwrap().pools.into_iter().find(|pool| pool.name == "web")
+    pub(crate) async fn web(&self) -> Option<NodePool> {
+        self.provider.list_node_pools().await.unwrap().pools.into_iter().find(|pool| pool.name == "web")
     }
 
-    pub(crate) async fn until(&self, holds: impl Fn(&CloudPool) -> bool) -> CloudPool {
+    pub(crate) async fn until(&self, holds: impl Fn(&NodePool) -> bool) -> NodePool {
         patiently(async || self.web().await.filter(&holds)).await
     }
 
@@ -99,7 +99,7 @@ impl Rig {
     }
 }
 
-pub(crate) fn all_running(pool: &CloudPool) -> bool {
+pub(crate) fn all_running(pool: &NodePool) -> bool {
     pool.machines.len() == pool.target as usize && pool.machines.iter().all(|m| m.state == MachineState::Running)
 }
 

@@ -1,11 +1,11 @@
 //! The reader's limits. Most inputs here have no end, so a reader without its limit would never return.
 
 use flate2::{Compression, write::GzEncoder};
-use loadline_types::{CloudPool, Timestamp};
+use loadline_types::{NodePool, Timestamp};
 use serde_json::json;
 
 use super::*;
-use crate::Scribe;
+use crate::RecordEncoder;
 
 const TOO_DENSE: &str = "it unpacks to over 32 MiB plus 200 times its size";
 
@@ -36,11 +36,11 @@ fn checkpoint_line(stored: &[u8]) -> Vec<u8> {
 /// A checkpoint with a node pool of this name, and one message.
 fn export(pool: String) -> Vec<u8> {
     let mut state = State::default();
-    state.restore(Event::CloudPoolSeen(CloudPool { name: pool, ..CloudPool::default() }.into()));
+    state.restore(Event::NodePoolSeen(NodePool { name: pool, ..NodePool::default() }.into()));
     let mut writer = Writer::new(Vec::new(), "shop");
     writer.checkpoint(&Checkpoint::of(&state).unwrap(), &state).unwrap();
     let record = Record { seq: 1, role: Role::Sizer, now: Timestamp(1), basis: None, events: Vec::new() };
-    writer.message(Scribe::default().store(&record).unwrap()).unwrap();
+    writer.message(RecordEncoder::default().store(&record).unwrap()).unwrap();
     writer.finish().unwrap()
 }
 

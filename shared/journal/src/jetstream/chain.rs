@@ -35,7 +35,7 @@ impl Chain {
     /// For the messages that follow a checkpoint.
     pub fn after(state: &State) -> Self {
         let tips =
-            state.writers().iter().map(|(role, writer)| (*role, Tip { seq: writer.seq, hash: None, link: None }));
+            state.leaders().iter().map(|(role, writer)| (*role, Tip { seq: writer.seq, hash: None, link: None }));
         Self { span: Some((state.seq.saturating_add(1), state.seq)), tips: tips.collect(), now: state.now() }
     }
 

@@ -16,8 +16,8 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     JetStreamLog,
     api::{Fault, PATIENCE, Stream, pauses},
+    reset_detector::{JournalPosition, PositionStatus},
     streams::MAX_MESSAGE,
-    witness::{Fate, Mark},
 };
 use crate::{LogError, Stored};
 
@@ -84,8 +84,10 @@ impl Cursor {
                     }
                 }
                 Ok(None) => {}
-                Err(Setback::Fault(Fault::NoStream(_))) if self.last.is_some() => return Err(self.log.witness.reset()),
-                Err(Setback::Reset) => return Err(self.log.witness.reset()),
+                Err(Setback::Fault(Fault::NoStream(_))) if self.last.is_some() => {
+                    return Err(self.log.reset_detector.reset());
+                }
+                Err(Setback::Reset) => return Err(self.log.reset_detector.reset()),
                 Err(Setback::Overtaken) => {
                     return Err(anyhow!("the messages after the checkpoint have just expired").into());
                 }
@@ -163,14 +165,14 @@ impl Cursor {
 
     async fn check_place(&self) -> Result<(), Setback> {
         let Some((seq, bytes)) = &self.last else { return Ok(()) };
-        match Mark::of(*seq, bytes).fate(&self.log.stream).await? {
-            Fate::Kept => Ok(()),
-            Fate::Expired { through } if through == *seq => Ok(()),
-            Fate::Expired { through } => {
+        match JournalPosition::of(*seq, bytes).fate(&self.log.stream).await? {
+            PositionStatus::Kept => Ok(()),
+            PositionStatus::Expired { through } if through == *seq => Ok(()),
+            PositionStatus::Expired { through } => {
                 tracing::error!(from = seq + 1, through, "retention removed messages before they were read");
                 Err(Setback::Reset)
             }
-            Fate::Lost => {
+            PositionStatus::Lost => {
                 tracing::error!(seq, "the last message read is gone or changed: the journal was wiped or restored");
                 Err(Setback::Reset)
             }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use loadline_retry::Retry;
 use loadline_state::{Role, demand::Position};
-use loadline_types::{demand::Limits, names};
+use loadline_types::{demand::DemandLimits, names};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, mpsc};
@@ -24,7 +24,7 @@ use super::{
     cursor::Consumer,
     streams,
 };
-use crate::{Inbox, Letter};
+use crate::{Inbox, InboxMessage};
 
 const READ_AHEAD: usize = 2_048;
 /// Unread messages of one namespace, so that a flood of small ones leaves room for the others.
@@ -92,7 +92,7 @@ impl JetStreamInbox {
             "allow_rollup_hdrs": false,
             "max_msgs_per_subject": BACKLOG,
             // Above loadline's own limit, so that a message which is somewhat too large gets an answer.
-            "max_msg_size": 4 * Limits::MESSAGE_BYTES,
+            "max_msg_size": 4 * DemandLimits::MESSAGE_BYTES,
             "max_age": nanos(self.config.retention),
             "max_bytes": self.config.max_bytes / 4,
             "num_replicas": self.config.replicas,
@@ -100,7 +100,7 @@ impl JetStreamInbox {
         })
     }
 
-    async fn deliver(&self, sender: mpsc::Sender<Letter>) {
+    async fn deliver(&self, sender: mpsc::Sender<InboxMessage>) {
         let mut delivery = Delivery { sender, reached: Position::default() };
         let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(2));
         let (mut interrupted, mut said) = (false, String::new());
@@ -150,7 +150,7 @@ impl JetStreamInbox {
 }
 
 struct Delivery {
-    sender: mpsc::Sender<Letter>,
+    sender: mpsc::Sender<InboxMessage>,
     reached: Position,
 }
 
@@ -163,7 +163,7 @@ impl Delivery {
         let first_values = headers.into_iter().flat_map(HeaderMap::iter);
         let headers = first_values.filter_map(|(name, values)| Some((name.to_string(), values.first()?.to_string())));
         let namespace = subject.rsplit('.').next().unwrap_or_default().to_owned();
-        let letter = Letter { namespace, position: at, headers: headers.collect(), body };
+        let letter = InboxMessage { namespace, position: at, headers: headers.collect(), body };
         self.sender.send(letter).await.map_err(|_| anyhow!("nobody reads it any more"))
     }
 }
@@ -181,7 +181,7 @@ fn stored_at(reply: &str) -> Option<i64> {
 
 #[async_trait]
 impl Inbox for JetStreamInbox {
-    fn open(&self) -> mpsc::Receiver<Letter> {
+    fn open(&self) -> mpsc::Receiver<InboxMessage> {
         let (sender, receiver) = mpsc::channel(READ_AHEAD);
         let inbox = self.clone();
         let reading = async move {

@@ -54,7 +54,7 @@ struct Claim {
 }
 
 /// A lease that was won, and is renewed until this is dropped.
-pub(super) struct Tenure {
+pub(super) struct LeaseGuard {
     claim: Claim,
     pub revision: u64,
     pub lease: Lease,
@@ -66,7 +66,7 @@ pub(super) struct Tenure {
 }
 
 /// Waits for the lease. A task does the work, so that a caller who gives up cannot leave it held.
-pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<Tenure, LogError> {
+pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<LeaseGuard, LogError> {
     let claim = Claim::new(log, role)?;
     let (mut sender, receiver) = oneshot::channel();
     let task = async move {
@@ -78,7 +78,7 @@ pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<Tenure, Lo
         let (abandon, ended) = (CancellationToken::new(), CancellationToken::new());
         let _ended = ended.clone().drop_guard();
         let lease = Lease::until(claim.deadline(sent));
-        let tenure = Tenure {
+        let tenure = LeaseGuard {
             claim: claim.clone(),
             revision,
             lease: lease.clone(),
@@ -98,7 +98,7 @@ pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<Tenure, Lo
     Ok(receiver.await.map_err(|_| anyhow!("the wait for the lease was cut short"))??)
 }
 
-impl Tenure {
+impl LeaseGuard {
     pub(super) fn writer(&self) -> &str {
         &self.claim.writer
     }
@@ -114,7 +114,7 @@ impl Tenure {
     }
 }
 
-impl Drop for Tenure {
+impl Drop for LeaseGuard {
     fn drop(&mut self) {
         if self.unused {
             self.lease.lose();

@@ -2,17 +2,17 @@
 
 mod api;
 mod chain;
+mod checkpoint_store;
 mod connect;
 mod cursor;
 mod inbox;
+mod journal_writer;
 mod lease;
 mod login;
 mod pace;
-mod pen;
-mod shelf;
+mod reset_detector;
 mod streams;
 mod survey;
-mod witness;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -32,17 +32,17 @@ use self::{
     api::{Fault, PATIENCE, Stream, TRACE_HEADER, persist},
     cursor::Cursor,
     pace::Pace,
+    reset_detector::{JournalPosition, PositionStatus, ResetDetector},
     streams::LEASE_BUCKET,
-    witness::{Fate, Mark, Witness},
 };
-use crate::{Checkpoint, Draft, Entry, Log, LogError, Pen, Resumed, Stored};
+use crate::{Checkpoint, Draft, Entry, JournalWriter, Log, LogError, Resumed, Stored};
 
 pub use self::{
     chain::Chain,
+    checkpoint_store::{Opening, Start},
     connect::{Nats, NatsConfig, Tls},
     inbox::JetStreamInbox,
     login::LoginFault,
-    shelf::{Opening, Start},
     survey::Holdings,
 };
 
@@ -58,11 +58,11 @@ pub struct JetStreamLog {
     cluster: String,
     stream: Stream,
     leases: Stream,
-    shelf: Stream,
+    checkpoint_store: Stream,
     pace: Arc<Mutex<Pace>>,
     lease: Duration,
     creates: bool,
-    witness: Arc<Witness>,
+    reset_detector: Arc<ResetDetector>,
 }
 
 impl JetStreamLog {
@@ -70,12 +70,12 @@ impl JetStreamLog {
         Self {
             cluster: cluster.into(),
             stream: Stream { nats: nats.clone(), name: format!("loadline_journal_{cluster}") },
-            shelf: Stream { nats: nats.clone(), name: format!("OBJ_loadline_checkpoints_{cluster}") },
+            checkpoint_store: Stream { nats: nats.clone(), name: format!("OBJ_loadline_checkpoints_{cluster}") },
             pace: Arc::default(),
             leases: Stream { nats, name: format!("KV_{LEASE_BUCKET}") },
             lease,
             creates,
-            witness: Arc::default(),
+            reset_detector: Arc::default(),
         }
     }
 
@@ -114,32 +114,32 @@ impl JetStreamLog {
     async fn prepare_to_follow(&self) -> Result<(), LogError> {
         // Streams that exist get this replica's limits only at its takeover, once they are known to be its cluster's.
         self.check_name()?;
-        for stream in [&self.stream, &self.shelf].into_iter().take(1 + usize::from(self.creates)) {
+        for stream in [&self.stream, &self.checkpoint_store].into_iter().take(1 + usize::from(self.creates)) {
             match persist(|| stream.info()).await {
                 Err(Fault::NoStream(_)) if self.creates => self.prepare().await?,
                 found => drop(found?),
             }
         }
         // An earlier reader may have been dropped during the very outage in which the stream was replaced.
-        if let Some(mark) = self.witness.seen().latest
-            && persist(|| mark.fate(&self.stream)).await? == Fate::Lost
+        if let Some(mark) = self.reset_detector.seen().latest
+            && persist(|| mark.fate(&self.stream)).await? == PositionStatus::Lost
         {
-            return Err(self.witness.reset());
+            return Err(self.reset_detector.reset());
         }
         Ok(())
     }
 
     fn entries(&self, after: u64, mut chain: Chain, paced: Option<Self>) -> mpsc::Receiver<Result<Entry, LogError>> {
-        let (mut cursor, witness) = (Cursor::new(self.clone(), after), self.witness.clone());
+        let (mut cursor, reset_detector) = (Cursor::new(self.clone(), after), self.reset_detector.clone());
         self.feed(move |sender| async move {
             loop {
                 let stored = cursor.next().await?;
                 let record = Arc::new(chain.admit(&stored)?);
                 if paced.as_ref().is_some_and(|log| !log.pace().note(&record, stored.bytes.len())) {
-                    return Err(witness.reset());
+                    return Err(reset_detector.reset());
                 }
                 if let Some(hash) = chain.hash_of(stored.role) {
-                    witness.saw(Mark { seq: stored.seq, hash });
+                    reset_detector.saw(JournalPosition { seq: stored.seq, hash });
                 }
                 if sender.send(Ok(Entry { record, trace: stored.trace })).await.is_err() {
                     return Ok(());
@@ -186,7 +186,7 @@ impl JetStreamLog {
         if self.creates {
             // The buckets first, so that whoever finds the journal finds them too.
             self.ensure_leases().await?;
-            streams::ensure(&self.shelf, self.stream.nats.limits.checkpoints(self.bucket())).await?;
+            streams::ensure(&self.checkpoint_store, self.stream.nats.limits.checkpoints(self.bucket())).await?;
             let subjects = Role::ALL.map(|role| self.subject(role)).into();
             streams::ensure(&self.stream, self.stream.nats.limits.journal(subjects)).await?;
         } else {
@@ -258,15 +258,19 @@ impl Log for JetStreamLog {
         Ok(Event::Checkpoint { seq: checkpoint.seq, sha256: checkpoint.sha256(), after_gap: self.pace().gap })
     }
 
-    async fn take_over(&self, role: Role, first: &(dyn Fn() -> Draft + Send + Sync)) -> Result<Box<dyn Pen>, LogError> {
+    async fn take_over(
+        &self,
+        role: Role,
+        first: &(dyn Fn() -> Draft + Send + Sync),
+    ) -> Result<Box<dyn JournalWriter>, LogError> {
         if self.lease < SHORTEST_LEASE {
             return Err(anyhow!("the lease is {:?}, and must be at least {SHORTEST_LEASE:?}", self.lease).into());
         }
         loop {
             self.prepare().await?;
             let tenure = lease::acquire(self, role).await?;
-            if let Some(pen) = pen::take_over(self, role, tenure, first).await? {
-                return Ok(Box::new(pen));
+            if let Some(journal_writer) = journal_writer::take_over(self, role, tenure, first).await? {
+                return Ok(Box::new(journal_writer));
             }
         }
     }

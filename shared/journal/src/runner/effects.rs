@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use loadline_retry::Retry;
-use loadline_state::{Event, Owed};
+use loadline_state::{Event, PendingEffect};
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 
@@ -30,7 +30,7 @@ pub(super) struct Effects {
 }
 
 struct Finished {
-    lane: String,
+    queue: String,
     outcome: Outcome,
     step: Step,
 }
@@ -57,15 +57,15 @@ impl Effects {
 
     pub(super) fn start<E>(
         &mut self,
-        owed: Vec<Owed<E>>,
+        pending_effects: Vec<PendingEffect<E>>,
         traces: &Traces,
         perform: impl Fn(E) -> BoxFuture<'static, Outcome>,
     ) {
-        let keys: BTreeSet<&str> = owed.iter().map(|owed| owed.key.as_str()).collect();
+        let keys: BTreeSet<&str> = pending_effects.iter().map(|pending_effects| pending_effects.key.as_str()).collect();
         self.rests.retain(|key, _| keys.contains(key.as_str()));
         self.next_due = None;
-        for Owed { effect, key, lane, pause, cause } in owed {
-            if self.busy.contains_key(&lane) {
+        for PendingEffect { effect, key, queue, pause, cause } in pending_effects {
+            if self.busy.contains_key(&queue) {
                 continue;
             }
             let due =
@@ -75,9 +75,9 @@ impl Effects {
                 continue;
             }
             let step = traces.effect(&key, cause);
-            self.busy.insert(lane.clone(), key);
+            self.busy.insert(queue.clone(), key);
             let work = perform(effect).instrument(step.span.clone());
-            self.running.spawn(async move { Finished { lane, outcome: work.await, step } }.in_current_span());
+            self.running.spawn(async move { Finished { queue, outcome: work.await, step } }.in_current_span());
         }
     }
 
@@ -115,8 +115,8 @@ impl Effects {
             self.keep(joined);
         }
         let mut results: Vec<(Vec<Event>, Step)> = Vec::new();
-        for Finished { lane, outcome, step } in std::mem::take(&mut self.finished) {
-            if let Some(key) = self.busy.remove(&lane) {
+        for Finished { queue, outcome, step } in std::mem::take(&mut self.finished) {
+            if let Some(key) = self.busy.remove(&queue) {
                 self.rest(key, outcome.again);
             }
             if outcome.again == Again::BackOff {

@@ -2,9 +2,9 @@
 
 mod checkpoints;
 mod effects;
+mod leader_loop;
 mod monitor;
 mod review;
-mod term;
 mod traces;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -16,16 +16,16 @@ use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    term::{Reader, Term},
+    leader_loop::{LeaderLoop, Reader},
     traces::Traces,
 };
-use crate::{Clock, Draft, Edge, Log, LogError, Resumed};
+use crate::{Clock, Draft, EffectRunner, Log, LogError, Resumed};
 
 pub use self::monitor::Monitor;
 
 /// How one replica of one service stands in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum LeaderStatus {
     #[default]
     Starting,
     /// Following the journal, and ready to take over.
@@ -38,10 +38,10 @@ pub enum Standing {
 /// One replica of a service, for one cluster.
 pub struct Runner<S: Service> {
     pub log: Arc<dyn Log>,
-    pub edge: Arc<dyn Edge<S::Effect>>,
+    pub effect_runner: Arc<dyn EffectRunner<S::Effect>>,
     pub settings: Settings,
     pub clock: Clock,
-    pub standing: watch::Sender<Standing>,
+    pub leader_status: watch::Sender<LeaderStatus>,
     pub monitor: Option<Arc<dyn Monitor>>,
 }
 
@@ -74,7 +74,7 @@ impl<S: Service> Runner<S> {
 
     fn cut_off(&self, error: LogError) {
         let cause = format!("{:#}", anyhow::Error::from(error));
-        if self.standing.send_replace(Standing::Cut(cause.clone())) != Standing::Cut(cause.clone()) {
+        if self.leader_status.send_replace(LeaderStatus::Cut(cause.clone())) != LeaderStatus::Cut(cause.clone()) {
             tracing::warn!("{cause}");
         }
     }
@@ -103,24 +103,24 @@ impl<S: Service> Runner<S> {
             return Ok(());
         };
         admitted?;
-        self.standing.send_replace(Standing::Standby);
+        self.leader_status.send_replace(LeaderStatus::Standby);
 
-        let took_over = || Event::TookOver {
+        let took_over = || Event::BecameLeader {
             settings: self.settings.clone(),
             after_reset: reset && resumed_at.elapsed() < news_for,
         };
         let first = || Draft { now: self.clock.now(), basis: None, events: vec![took_over()], trace: None };
         let mut taking_over = self.log.take_over(S::ROLE, &first);
-        let pen = loop {
+        let journal_writer = loop {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return Ok(()),
-                pen = &mut taking_over => break pen?,
+                journal_writer = &mut taking_over => break journal_writer?,
                 folded = reader.fold_next() => folded.and_then(|()| reader.admits(&self.settings))?,
             }
         };
         *was_reset = false;
         tracing::info!("{}", took_over().sentence());
-        Term::new(self, reader, pen).run(stop).await
+        LeaderLoop::new(self, reader, journal_writer).run(stop).await
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a service's slow pass aside, on a copy of the state.
 
 use futures::{FutureExt, future::BoxFuture};
-use loadline_state::{Decision, Pass, Service, State};
+use loadline_state::{Decision, DecisionKind, Service, State};
 use loadline_types::{Period, Timestamp};
 
 use crate::Clock;
@@ -65,10 +65,10 @@ impl Reviews {
         self.reviewed = state.changed;
         let work = if self.clock.is_virtual() || self.discards >= MOST_DISCARDS {
             // In virtual time, a thread would make the order of things depend on the machine.
-            std::future::ready(S::pass(Pass::Review, state, now)).boxed()
+            std::future::ready(S::pass(DecisionKind::Review, state, now)).boxed()
         } else {
             let copy = state.clone();
-            let thread = tokio::task::spawn_blocking(move || S::pass(Pass::Review, &copy, now));
+            let thread = tokio::task::spawn_blocking(move || S::pass(DecisionKind::Review, &copy, now));
             let rethrow = |error: tokio::task::JoinError| match error.try_into_panic() {
                 Ok(panic) => std::panic::resume_unwind(panic),
                 Err(_) => Decision::default(),

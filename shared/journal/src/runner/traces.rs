@@ -74,7 +74,7 @@ impl Traces {
         let mut causes: BTreeSet<u64> = decision.cause.into_iter().collect();
         if role == Role::Sizer && decision.cause.is_some() {
             // One plan answers the pods of many messages.
-            causes.extend(state.unanswered().values().map(|arrival| arrival.seq));
+            causes.extend(state.unplanned_pods().values().map(|arrival| arrival.seq));
         }
         let mut contexts = causes.iter().filter_map(|seq| self.contexts.get(seq)).map(String::as_str);
         let parent = contexts.next();

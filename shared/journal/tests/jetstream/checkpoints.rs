@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use loadline_journal::{Clock, Draft, JetStreamLog, Log, Nats, NatsConfig, NoEdge, Pen, Runner, Start};
+use loadline_journal::{Clock, Draft, JetStreamLog, JournalWriter, Log, Nats, NatsConfig, NoEffects, Runner, Start};
 use loadline_state::{Event, Role, Service, Settings, State};
 use loadline_types::{Kind, Namespace, Object};
 use tokio::{io::AsyncReadExt, sync::watch};
@@ -30,17 +30,18 @@ async fn small(world: &World) -> JetStreamLog {
 async fn start_gate(world: &World) -> DropGuard {
     let (log, settings, stop) = (Arc::new(small(world).await), Settings::default(), CancellationToken::new());
 
-    let (edge, standing) = (Arc::new(NoEdge), watch::Sender::default());
+    let (effect_runner, leader_status) = (Arc::new(NoEffects), watch::Sender::default());
     tokio::spawn(
-        Runner::<Gate> { log, edge, settings, clock: Clock::System, standing, monitor: None }.run(stop.clone()),
+        Runner::<Gate> { log, effect_runner, settings, clock: Clock::System, leader_status, monitor: None }
+            .run(stop.clone()),
     );
     stop.drop_guard()
 }
 
 /// pod-observer's pen, and the state of a reader that has missed nothing.
-struct Witness {
+struct ResetDetector {
     log: JetStreamLog,
-    pen: Box<dyn Pen>,
+    journal_writer: Box<dyn JournalWriter>,
     entries: crate::support::Entries,
     state: State,
     checkpoints: Vec<u64>,
@@ -50,16 +51,16 @@ fn facts(events: Vec<Event>) -> Draft {
     Draft { now: Clock::System.now(), basis: None, events, trace: None }
 }
 
-impl Witness {
+impl ResetDetector {
     async fn new(world: &World) -> Self {
         let log = small(world).await;
         let entries = log.follow().await.unwrap();
         let settings = Settings { dry_run: true, ..Settings::default() };
-        let first = || facts(vec![Event::TookOver { settings: settings.clone(), after_reset: false }]);
-        let mut pen = log.take_over(Role::PodObserver, &first).await.unwrap();
+        let first = || facts(vec![Event::BecameLeader { settings: settings.clone(), after_reset: false }]);
+        let mut journal_writer = log.take_over(Role::PodObserver, &first).await.unwrap();
         let listed = Kind::OF_PODS.iter().copied().map(Event::Listed);
-        pen.append(facts(listed.chain([Event::Alive]).collect())).await.unwrap();
-        Self { log, pen, entries, state: State::default(), checkpoints: Vec::new() }
+        journal_writer.append(facts(listed.chain([Event::Alive]).collect())).await.unwrap();
+        Self { log, journal_writer, entries, state: State::default(), checkpoints: Vec::new() }
     }
 
     async fn fold_one(&mut self) {
@@ -74,8 +75,8 @@ impl Witness {
     async fn write(&mut self, name: &str, bytes: usize) {
         let labels = [("at".to_owned(), format!("{}{}", self.state.seq, "x".repeat(bytes)))].into();
         let namespace = Namespace { name: name.to_owned(), labels, pause: None };
-        self.pen.append(facts(vec![Event::Seen(Object::Namespace(namespace))])).await.unwrap();
-        while self.state.seq < self.pen.last() {
+        self.journal_writer.append(facts(vec![Event::Seen(Object::Namespace(namespace))])).await.unwrap();
+        while self.state.seq < self.journal_writer.last() {
             self.fold_one().await;
         }
     }
@@ -108,32 +109,33 @@ async fn first_seq(world: &World) -> u64 {
 #[tokio::test]
 async fn a_reader_has_the_whole_state_after_old_messages_have_gone_and_passes_over_a_damaged_checkpoint() {
     let world = World::start(1).await;
-    let mut witness = Witness::new(&world).await;
+    let mut reset_detector = ResetDetector::new(&world).await;
     let gate = start_gate(&world).await;
-    while witness.state.writers().len() < 2 {
-        witness.fold_one().await;
+    while reset_detector.state.leaders().len() < 2 {
+        reset_detector.fold_one().await;
     }
-    witness.write("early", 1).await;
-    assert_eq!(witness.assert_resumes(&world).await, 0);
+    reset_detector.write("early", 1).await;
+    assert_eq!(reset_detector.assert_resumes(&world).await, 0);
     for _ in 0..15 {
-        witness.fill_a_tenth().await;
+        reset_detector.fill_a_tenth().await;
     }
-    witness.write("late", 1).await;
+    reset_detector.write("late", 1).await;
     let first = first_seq(&world).await;
-    let [.., older, newest] = witness.checkpoints[..] else { unreachable!() };
-    assert!(first > 5 && witness.checkpoints.len() == 15);
-    assert_eq!(witness.assert_resumes(&world).await, newest);
+    let [.., older, newest] = reset_detector.checkpoints[..] else { unreachable!() };
+    assert!(first > 5 && reset_detector.checkpoints.len() == 15);
+    assert_eq!(reset_detector.assert_resumes(&world).await, newest);
     assert!(
-        witness.state.cluster.namespaces.contains_key("early") && witness.state.settings(Role::PodObserver).dry_run
+        reset_detector.state.cluster.namespaces.contains_key("early")
+            && reset_detector.state.settings(Role::PodObserver).dry_run
     );
 
-    let opened = async |start| witness.log.open(start).await.unwrap().state.seq;
-    let oldest = *witness.checkpoints.iter().find(|seq| **seq + 1 >= first).unwrap();
+    let opened = async |start| reset_detector.log.open(start).await.unwrap().state.seq;
+    let oldest = *reset_detector.checkpoints.iter().find(|seq| **seq + 1 >= first).unwrap();
     assert_eq!((opened(Start::Oldest).await, opened(Start::BeforeMessage(1)).await), (oldest, oldest));
     assert_eq!(opened(Start::BeforeMessage(newest - 1)).await, older);
 
     // Any client of the object store can read it.
-    let checkpoint = witness.log.open(Start::Latest).await.unwrap().checkpoint.unwrap();
+    let checkpoint = reset_detector.log.open(Start::Latest).await.unwrap().checkpoint.unwrap();
     let jetstream = async_nats::jetstream::new(world.nats.client().clone());
     let store = jetstream.get_object_store("loadline_checkpoints_prod").await.unwrap();
     let (mut object, mut bytes) = (store.get(checkpoint.sha256()).await.unwrap(), Vec::new());
@@ -153,34 +155,34 @@ async fn a_reader_has_the_whole_state_after_old_messages_have_gone_and_passes_ov
         kept.push((message.subject, if described { meta.to_string().into() } else { message.payload }));
     }
     world.api("DELETE", SHELF).await;
-    drop(witness.log.follow().await.unwrap());
+    drop(reset_detector.log.follow().await.unwrap());
     for (subject, payload) in kept {
         world.request(&subject, payload).await;
     }
-    let opening = witness.log.open(Start::Latest).await.unwrap();
+    let opening = reset_detector.log.open(Start::Latest).await.unwrap();
     assert!(opening.passed_over[0].starts_with(&format!("the checkpoint of message {newest} is damaged")));
-    assert_eq!(witness.assert_resumes(&world).await, older);
+    assert_eq!(reset_detector.assert_resumes(&world).await, older);
 
     let _gate = start_gate(&world).await;
-    while witness.checkpoints.len() == 15 {
-        witness.fold_one().await;
+    while reset_detector.checkpoints.len() == 15 {
+        reset_detector.fold_one().await;
     }
-    assert!(witness.assert_resumes(&world).await > newest);
+    assert!(reset_detector.assert_resumes(&world).await > newest);
 }
 
 #[tokio::test]
 async fn after_a_gap_the_last_checkpoint_is_kept_its_facts_are_doubted_and_every_reader_begins_again() {
     let world = World::start(1).await;
-    let mut witness = Witness::new(&world).await;
-    witness.write("early", 1).await;
+    let mut reset_detector = ResetDetector::new(&world).await;
+    reset_detector.write("early", 1).await;
     let gate = start_gate(&world).await;
-    witness.fill_a_tenth().await;
+    reset_detector.fill_a_tenth().await;
     drop(gate);
-    eventually(async || witness.log.lease_ends(Role::QuotaGate).await.unwrap().is_none().then_some(())).await;
+    eventually(async || reset_detector.log.lease_ends(Role::QuotaGate).await.unwrap().is_none().then_some(())).await;
     let mut running = small(&world).await.resume().await.unwrap();
     for _ in 0..4 {
-        witness.write("filler", 400_000).await;
-        while running.state.seq < witness.state.seq {
+        reset_detector.write("filler", 400_000).await;
+        while running.state.seq < reset_detector.state.seq {
             running.state.apply(&next(&mut running.entries).await.unwrap().record);
         }
     }
@@ -201,17 +203,17 @@ async fn after_a_gap_the_last_checkpoint_is_kept_its_facts_are_doubted_and_every
 #[tokio::test]
 async fn the_checkpoints_of_a_wiped_journal_are_not_used() {
     let world = World::start(1).await;
-    let mut witness = Witness::new(&world).await;
+    let mut reset_detector = ResetDetector::new(&world).await;
     let gate = start_gate(&world).await;
-    witness.fill_a_tenth().await;
+    reset_detector.fill_a_tenth().await;
     drop(gate);
-    eventually(async || witness.log.lease_ends(Role::QuotaGate).await.unwrap().is_none().then_some(())).await;
-    witness.pen.release().await;
+    eventually(async || reset_detector.log.lease_ends(Role::QuotaGate).await.unwrap().is_none().then_some(())).await;
+    reset_detector.journal_writer.release().await;
 
     world.api("DELETE", JOURNAL).await;
-    let mut witness = Witness::new(&world).await;
+    let mut reset_detector = ResetDetector::new(&world).await;
     for _ in 0..8 {
-        witness.write("new", 1).await;
+        reset_detector.write("new", 1).await;
     }
-    assert_eq!(witness.assert_resumes(&world).await, 0);
+    assert_eq!(reset_detector.assert_resumes(&world).await, 0);
 }

@@ -28,7 +28,10 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     let next_format = u32::try_from(newer["format"].as_u64().unwrap()).unwrap() + 1;
     newer["format"] = next_format.into();
     world.publish(Sizer, packed(&newer)).await;
-    assert_eq!(next(&mut entries).await.unwrap().record.events, [Event::Alive, Event::Told { notice: 4 }, gone]);
+    assert_eq!(
+        next(&mut entries).await.unwrap().record.events,
+        [Event::Alive, Event::EventsRecorded { notice: 4 }, gone]
+    );
 
     newer["events"] = json!([{ "Listed": "Starship" }]);
     assert!(matches!(as_stored(&newer).decode(), Err(LogError::TooNew { seq: 2, needs }) if needs == next_format));
@@ -47,7 +50,7 @@ async fn junk_is_skipped_and_reported_and_writers_take_over_past_it() {
     let world = World::start(1).await;
     let log = world.replica(LONG).await;
     let mut entries = log.follow().await.unwrap();
-    let mut pen = take(&log, Sizer, "first").await;
+    let mut journal_writer = take(&log, Sizer, "first").await;
     texts(&mut entries, 1).await;
 
     let first = stored(&log).await.remove(0);
@@ -58,9 +61,9 @@ async fn junk_is_skipped_and_reported_and_writers_take_over_past_it() {
     let mut expected = Vec::new();
     for body in junk {
         expected.push(format!("message {} is damaged", world.publish(Sizer, body).await));
-        assert!(matches!(pen.append(draft("refused")).await, Err(LogError::Deposed)));
-        pen = take(&log, Sizer, "again").await;
-        pen.append(draft("on")).await.unwrap();
+        assert!(matches!(journal_writer.append(draft("refused")).await, Err(LogError::Deposed)));
+        journal_writer = take(&log, Sizer, "again").await;
+        journal_writer.append(draft("on")).await.unwrap();
         assert_eq!(texts(&mut entries, 3).await, ["", "again", "on"]);
     }
     let complaints = complaints(&stored(&log).await);

@@ -25,11 +25,13 @@ async fn race(world: &World, log: &JetStreamLog, name: &str, tally: &Mutex<Tally
     let mut texts = (0..).map(|count| format!("{name}{count}"));
     while !stop.is_cancelled() {
         world.vacate(Sizer).await;
-        let Ok(Ok(mut pen)) = tokio::time::timeout(SHORT * 3, log.take_over(Sizer, &|| draft("takeover"))).await else {
+        let Ok(Ok(mut journal_writer)) =
+            tokio::time::timeout(SHORT * 3, log.take_over(Sizer, &|| draft("takeover"))).await
+        else {
             continue;
         };
         for text in texts.by_ref().take_while(|_| !stop.is_cancelled()) {
-            let outcome = pen.append(draft(&text)).await;
+            let outcome = journal_writer.append(draft(&text)).await;
             let mut tally = tally.lock().unwrap();
             match outcome {
                 Ok(()) => {
@@ -94,11 +96,11 @@ async fn a_message_whose_ack_is_lost_is_stored_once() {
     let log = Nats::connect(&config, "a").await.unwrap().journal("prod", LONG, true);
 
     proxy.to_lose.store(1, SeqCst);
-    let mut pen = take(&log, Sizer, "first").await;
+    let mut journal_writer = take(&log, Sizer, "first").await;
     assert_eq!(proxy.to_lose.swap(1, SeqCst), 0);
-    pen.append(draft("second")).await.unwrap();
-    assert_eq!((proxy.to_lose.load(SeqCst), pen.last()), (0, 2));
-    pen.append(draft("third")).await.unwrap();
+    journal_writer.append(draft("second")).await.unwrap();
+    assert_eq!((proxy.to_lose.load(SeqCst), journal_writer.last()), (0, 2));
+    journal_writer.append(draft("third")).await.unwrap();
     assert_eq!(checked(&log).await, ["first", "second", "third"]);
 }
 
@@ -111,9 +113,9 @@ async fn a_deposed_writer_is_refused_although_it_believes_in_its_lease() {
     world.vacate(Sizer).await;
     let mut new = take(&b, Sizer, "b").await;
 
-    assert!(old.lease().holds());
+    assert!(old.lease().is_valid());
     assert!(matches!(old.append(draft("late")).await, Err(LogError::Deposed)));
-    assert!(!old.lease().holds());
+    assert!(!old.lease().is_valid());
     old.release().await;
     let lease =
         world.request(&format!("$JS.API.STREAM.MSG.GET.{LEASES}"), r#"{"last_by_subj":"$KV.*.prod.sizer"}"#).await;
@@ -127,10 +129,10 @@ async fn a_deposed_writer_is_refused_although_it_believes_in_its_lease() {
 #[tokio::test]
 async fn a_holder_learns_that_its_lease_was_taken_without_writing() {
     let world = World::start(1).await;
-    let pen = take(&world.replica(SHORT).await, Sizer, "a").await;
+    let journal_writer = take(&world.replica(SHORT).await, Sizer, "a").await;
     world.request("$KV.loadline_leases.prod.sizer", "someone else").await;
-    soon(pen.lease().lost()).await;
-    assert!(!pen.lease().holds());
+    soon(journal_writer.lease().lost()).await;
+    assert!(!journal_writer.lease().is_valid());
 }
 
 #[tokio::test]
@@ -138,16 +140,16 @@ async fn a_lease_that_is_renewed_is_kept_and_a_silent_one_is_taken_only_once_it_
     let world = World::start(1).await;
     let period = SHORT * 4;
     let (a, b) = (world.replica(period).await, world.replica(period).await);
-    let pen = take(&a, Sizer, "a").await;
-    let lease = pen.lease();
+    let journal_writer = take(&a, Sizer, "a").await;
+    let lease = journal_writer.lease();
     let mut contender = std::pin::pin!(take(&b, Sizer, "b"));
     assert!(tokio::time::timeout(period + SHORT, &mut contender).await.is_err());
-    eventually(async || lease.holds().then_some(())).await;
+    eventually(async || lease.is_valid().then_some(())).await;
 
-    drop(pen);
-    let pen = contender.await;
-    assert!(!lease.holds());
-    assert_eq!(pen.last(), 2);
+    drop(journal_writer);
+    let journal_writer = contender.await;
+    assert!(!lease.is_valid());
+    assert_eq!(journal_writer.last(), 2);
 }
 
 #[tokio::test]
@@ -164,12 +166,12 @@ async fn a_contender_with_a_shorter_period_waits_out_the_holders() {
 async fn a_released_lease_is_taken_without_waiting_for_it_to_run_out() {
     let world = World::start(1).await;
     let (a, b) = (world.replica(LONG).await, world.replica(LONG).await);
-    let pen = take(&a, Sizer, "a").await;
-    let lease = pen.lease();
+    let journal_writer = take(&a, Sizer, "a").await;
+    let lease = journal_writer.lease();
     let mut contender = std::pin::pin!(take(&b, Sizer, "b"));
     assert!(tokio::time::timeout(SHORT / 4, &mut contender).await.is_err());
-    pen.release().await;
-    assert!(!lease.holds());
+    journal_writer.release().await;
+    assert!(!lease.is_valid());
     contender.await;
     assert_eq!(checked(&a).await, ["a", "b"]);
 }
@@ -185,8 +187,8 @@ async fn a_takeover_that_is_cancelled_at_any_point_leaves_the_lease_free() {
             left -= 1;
             if left == 0 { std::task::Poll::Ready(None) } else { taking.as_mut().poll(context).map(Some) }
         });
-        if let Some(pen) = soon(until_cancelled).await {
-            assert!(pen.unwrap().lease().holds());
+        if let Some(journal_writer) = soon(until_cancelled).await {
+            assert!(journal_writer.unwrap().lease().is_valid());
             break;
         }
         drop(taking);

@@ -1,7 +1,7 @@
 use std::{fs, process::Command, time::Duration};
 
 use futures::StreamExt;
-use loadline_journal::{Inbox, JetStreamInbox, Letter, Nats, NatsConfig};
+use loadline_journal::{Inbox, InboxMessage, JetStreamInbox, Nats, NatsConfig};
 use loadline_sandbox::{Port, Process, Tool};
 use loadline_state::Role::PodObserver;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{connecting::user, support::*};
 
-async fn next(letters: &mut Receiver<Letter>) -> Letter {
+async fn next(letters: &mut Receiver<InboxMessage>) -> InboxMessage {
     tokio::time::timeout(Duration::from_secs(60), letters.recv()).await.unwrap().unwrap()
 }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use loadline_journal::{Draft, Log, LogError, Nats, NatsConfig};
 use loadline_state::{
-    Basis, Pass, Record,
+    Basis, DecisionKind, Record,
     Role::{PodObserver, QuotaGate, Sizer},
 };
 
@@ -16,7 +16,7 @@ async fn a_message_is_read_as_it_was_written_with_its_trace_outside_the_body() {
     assert!(stored(&log).await.is_empty());
 
     let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
-    let basis = Some(Basis { read: 1, logic: 3, pass: Pass::Review });
+    let basis = Some(Basis { read: 1, logic: 3, pass: DecisionKind::Review });
     let sent = Draft { basis, trace: Some(trace.into()), ..draft("decision") };
     take(&log, Sizer, "first").await.append(sent.clone()).await.unwrap();
 
@@ -38,13 +38,13 @@ async fn a_reader_that_is_far_behind_gets_everything_in_order() {
     // More than one pull holds, by count and then by size.
     let small = (0..4200).map(|count| count.to_string());
     let sent: Vec<_> = small.chain((0..20).map(|count| format!("{count}{}", "x".repeat(480_000)))).collect();
-    let mut pen = take(&log, PodObserver, &sent[0]).await;
+    let mut journal_writer = take(&log, PodObserver, &sent[0]).await;
     for text in &sent[1..] {
-        pen.append(draft(text)).await.unwrap();
+        journal_writer.append(draft(text)).await.unwrap();
     }
     assert!(texts(&mut entries, sent.len()).await == sent);
 
-    let refusal = pen.append(draft(&"x".repeat(512_000))).await.unwrap_err().to_string();
+    let refusal = journal_writer.append(draft(&"x".repeat(512_000))).await.unwrap_err().to_string();
     assert!(refusal.ends_with("is too large: the limit is 512000"), "{refusal}");
 }
 
@@ -53,11 +53,11 @@ async fn reading_and_writing_go_on_through_restarts() {
     let world = World::start(1).await;
     let log = world.replica(LONG).await;
     let mut entries = log.follow().await.unwrap();
-    let mut pen = take(&log, Sizer, "0").await;
+    let mut journal_writer = take(&log, Sizer, "0").await;
     assert_eq!(texts(&mut entries, 1).await, ["0"]);
     for round in ["1", "2", "3"] {
         world.servers.kill(0);
-        let (appended, restarted) = tokio::join!(pen.append(draft(round)), world.servers.restart(0));
+        let (appended, restarted) = tokio::join!(journal_writer.append(draft(round)), world.servers.restart(0));
         appended.unwrap();
         restarted.unwrap();
         assert_eq!(texts(&mut entries, 1).await, [round]);
@@ -93,10 +93,10 @@ async fn a_reader_that_retention_overtakes_starts_afresh() {
     world.config.max_bytes = 1 << 20;
     let log = world.replica(LONG).await;
     let mut entries = log.follow().await.unwrap();
-    let mut pen = take(&log, PodObserver, "first").await;
+    let mut journal_writer = take(&log, PodObserver, "first").await;
     texts(&mut entries, 1).await;
     for _ in 0..60 {
-        pen.append(draft(&"x".repeat(300_000))).await.unwrap();
+        journal_writer.append(draft(&"x".repeat(300_000))).await.unwrap();
     }
     for seq in 2.. {
         match next(&mut entries).await {

@@ -61,11 +61,11 @@ async fn a_stream_deleted_with_the_connection_up_is_noticed() {
     let world = World::start(1).await;
     let (reader, writer) = (world.replica(LONG).await, world.replica(LONG).await);
     let mut entries = reader.follow().await.unwrap();
-    let mut pen = take(&writer, Sizer, "old").await;
+    let mut journal_writer = take(&writer, Sizer, "old").await;
     assert_eq!(texts(&mut entries, 1).await, ["old"]);
 
     world.api("DELETE", JOURNAL).await;
-    assert!(matches!(pen.append(draft("stray")).await, Err(LogError::Reset)));
+    assert!(matches!(journal_writer.append(draft("stray")).await, Err(LogError::Reset)));
     assert!(matches!(next(&mut entries).await, Err(LogError::Reset)));
     take(&writer, Sizer, "new").await;
     assert_eq!(checked(&reader).await, ["new"]);

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use loadline_journal::{Chain, Draft, Entry, JetStreamLog, Log, LogError, Nats, NatsConfig, Pen, Stored};
+use loadline_journal::{Chain, Draft, Entry, JetStreamLog, JournalWriter, Log, LogError, Nats, NatsConfig, Stored};
 use loadline_state::{Event, Record, Role};
 use loadline_types::Timestamp;
 use serde_json::{Value, json};
@@ -86,19 +86,19 @@ pub(crate) async fn eventually<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> 
 }
 
 pub(crate) fn draft(text: &str) -> Draft {
-    Draft { now: Timestamp(7), basis: None, events: vec![Event::CloudPoolGone(text.into())], trace: None }
+    Draft { now: Timestamp(7), basis: None, events: vec![Event::NodePoolGone(text.into())], trace: None }
 }
 
 /// What was given to [`draft`], or "" for a record with no events.
 pub(crate) fn text(record: &Record) -> String {
     match &record.events[..] {
         [] => String::new(),
-        [Event::CloudPoolGone(text)] => text.clone(),
+        [Event::NodePoolGone(text)] => text.clone(),
         other => panic!("unexpected events: {other:?}"),
     }
 }
 
-pub(crate) async fn take(log: &JetStreamLog, role: Role, first: &str) -> Box<dyn Pen> {
+pub(crate) async fn take(log: &JetStreamLog, role: Role, first: &str) -> Box<dyn JournalWriter> {
     soon(log.take_over(role, &|| draft(first))).await.unwrap()
 }
 

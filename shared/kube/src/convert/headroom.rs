@@ -2,7 +2,7 @@
 
 use loadline_types::{
     Requirement, Selector, Window,
-    demand::{Room, Spare},
+    demand::{HeadroomEntry, Room},
     names,
 };
 
@@ -12,12 +12,12 @@ use crate::crd::HeadroomSpec;
 const MOST_ENTRIES: usize = 32;
 const MOST_PODS: u32 = 10_000;
 
-pub(super) fn headroom(written: &[HeadroomSpec]) -> Checked<Vec<Spare>> {
+pub(super) fn headroom(written: &[HeadroomSpec]) -> Checked<Vec<HeadroomEntry>> {
     require(written.len() <= MOST_ENTRIES, "spec.headroom", format_args!("it has over {MOST_ENTRIES} entries"))?;
     written.iter().enumerate().map(|(index, spec)| spare(&format!("spec.headroom[{index}]"), spec)).collect()
 }
 
-fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<Spare> {
+fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<HeadroomEntry> {
     let at = |part: &str| format!("{entry}.{part}");
     require(
         spec.namespace.as_deref().is_none_or(names::is_dns_label),
@@ -41,5 +41,5 @@ fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<Spare> {
     let selector = (spec.selector.as_ref())
         .map(|labels| Selector(labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect()));
     let room = Room { count: at_most(&at("count"), spec.count, MOST_PODS)?, requests, selector, ..Room::default() };
-    Ok(Spare { namespace: spec.namespace.clone(), room, window })
+    Ok(HeadroomEntry { namespace: spec.namespace.clone(), room, window })
 }

@@ -40,7 +40,7 @@ pub fn node(written: &core::Node) -> Node {
             Some(_) => Readiness::Unknown,
         },
         cordoned,
-        held_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(lapses),
+        cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(lapses),
         removing_until: removing.then(|| lapses(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
         deleting: meta.deletion_timestamp.is_some(),

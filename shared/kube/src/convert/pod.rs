@@ -62,7 +62,7 @@ pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
         ready: condition(status, "Ready").is_some_and(|ready| ready.status == "True"),
         terminating: instant(&meta.deletion_timestamp),
         protection: protection::of_pod(meta, shape.role, instant(&status.start_time)),
-        held: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
+        budget_gated: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
         preempted: condition(status, "DisruptionTarget")
             .is_some_and(|it| it.status == "True" && it.reason.as_deref() == Some("PreemptionByScheduler")),
     };

@@ -161,7 +161,7 @@ fn a_hold_counts_only_with_its_cordon_and_an_unreadable_time_has_lapsed() {
             if cordoned { json!([{ "key": "loadline.dev/removing", "effect": "NoSchedule" }]) } else { json!([]) };
         let spec = json!({ "unschedulable": cordoned, "taints": taints });
         let node = convert::node(&typed(json!({ "metadata": { "annotations": annotations }, "spec": spec })));
-        [node.held_until, node.removing_until]
+        [node.cordoned_until, node.removing_until]
     };
     assert_eq!(marks(true, START), [Some(STARTED); 2]);
     assert_eq!(marks(true, "soon"), [Some(Timestamp(0)); 2]);

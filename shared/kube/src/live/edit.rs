@@ -80,7 +80,7 @@ pub(super) fn exclude(node: &Value) -> Edit {
     Edit::Patch(json!({ "metadata": { "labels": { keys::EXCLUDE_FROM_BALANCERS: MANAGER } } }))
 }
 
-pub(super) fn discourage(node: &Value) -> Edit {
+pub(super) fn soft_taint(node: &Value) -> Edit {
     if has_taint(node, keys::UNNEEDED) {
         return Edit::None;
     }
@@ -156,6 +156,6 @@ pub(super) fn items(list: &Value) -> &[Value] {
 }
 
 fn written(time: Timestamp) -> String {
-    let edge = if time.0 < 0 { jiff::Timestamp::UNIX_EPOCH } else { jiff::Timestamp::MAX };
-    jiff::Timestamp::from_millisecond(time.0).unwrap_or(edge).to_string()
+    let effect_runner = if time.0 < 0 { jiff::Timestamp::UNIX_EPOCH } else { jiff::Timestamp::MAX };
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or(effect_runner).to_string()
 }

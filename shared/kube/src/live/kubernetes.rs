@@ -1,4 +1,4 @@
-//! [`Watch`] and [`Controls`] on a real API server.
+//! [`Watch`] and [`KubeWriter`] on a real API server.
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use loadline_types::{
 use serde_json::{Value, json};
 
 use super::{
-    Controls, Eviction, Subject, Watch,
+    Eviction, KubeWriter, Subject, Watch,
     edit::{self, Edit},
     event::{create_event, event},
     kinds::{self, named, namespaced},
@@ -142,7 +142,7 @@ impl Watch for Kubernetes {
 }
 
 #[async_trait]
-impl Controls for Kubernetes {
+impl KubeWriter for Kubernetes {
     async fn node(&self, name: &str) -> Result<Option<Node>> {
         let read = async {
             let Some(object) = self.client.get(&named(Kind::Node, name)?).await? else { return Ok(None) };
@@ -182,7 +182,7 @@ impl Controls for Kubernetes {
         Ok(volumes.into_iter().collect())
     }
 
-    async fn hold(&self, node: &str, until: Timestamp) -> Result<()> {
+    async fn cordon(&self, node: &str, until: Timestamp) -> Result<()> {
         self.edit_node("cordon", node, |node| edit::hold(node, until)).await
     }
 
@@ -190,11 +190,11 @@ impl Controls for Kubernetes {
         self.edit_node("taint", node, |node| edit::taint(node, until)).await
     }
 
-    async fn discourage(&self, node: &str) -> Result<()> {
-        self.edit_node("taint", node, edit::discourage).await
+    async fn soft_taint(&self, node: &str) -> Result<()> {
+        self.edit_node("taint", node, edit::soft_taint).await
     }
 
-    async fn lift(&self, node: &str) -> Result<()> {
+    async fn untaint(&self, node: &str) -> Result<()> {
         // The pods first: while the node is marked, whoever finds the marks tries again.
         let orphans = surge::restore(&self.client, node).await;
         for (pod, uid) in orphans.with_context(|| format!("cannot give the pods of node {node} back"))? {
@@ -258,7 +258,7 @@ impl Controls for Kubernetes {
         self.try_eviction(pod, uid).await.with_context(|| format!("cannot evict pod {pod}"))
     }
 
-    async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, warning: bool) -> Result<()> {
+    async fn record_event(&self, subject: Subject<'_>, reason: &str, message: &str, warning: bool) -> Result<()> {
         let (namespace, event) = event(subject, reason, message, warning, &now());
         match create_event(&self.client, segment(namespace)?, &event).await {
             Ok(()) | Err(ApiError::Status { code: 404 | 409, .. }) => Ok(()),

@@ -1,6 +1,5 @@
 //! A running cluster: watching it, and acting on it.
 
-mod controls;
 mod edit;
 mod event;
 mod follow;
@@ -10,8 +9,9 @@ mod list;
 mod observe;
 mod surge;
 mod tenants;
+mod writer;
 
-pub use controls::{Controls, Eviction, Subject, Watch};
 pub use kubernetes::Kubernetes;
 pub use list::list_all;
-pub use tenants::{TenantControls, tenant_toleration};
+pub use tenants::{TenantKubeWriter, tenant_toleration};
+pub use writer::{Eviction, KubeWriter, Subject, Watch};

@@ -11,7 +11,7 @@ use loadline_types::{Kind, Money, Observation, Pod, keys, tenant::TenantStatus};
 use serde_json::{Value, json};
 
 use super::{
-    Controls, Kubernetes, Subject,
+    KubeWriter, Kubernetes, Subject,
     edit::{self, Edit, items},
     event::{create_event, event},
     kinds::{self, named, namespaced},
@@ -29,7 +29,7 @@ const MOST_CERTIFICATES: usize = 16;
 
 /// Each write is safe to repeat, and succeeds if its object is gone.
 #[async_trait]
-pub trait TenantControls: Controls {
+pub trait TenantKubeWriter: KubeWriter {
     /// Removes loadline's gate, and no other.
     async fn ungate(&self, pod: &PodRef) -> Result<()>;
 
@@ -52,7 +52,7 @@ pub trait TenantControls: Controls {
 }
 
 #[async_trait]
-impl TenantControls for Kubernetes {
+impl TenantKubeWriter for Kubernetes {
     async fn ungate(&self, pod: &PodRef) -> Result<()> {
         let edited = edit::apply(&self.client, &namespaced(Kind::Pod, &pod.key)?, |found| {
             let gates = items(&found["spec"]["schedulingGates"]);
@@ -70,7 +70,7 @@ impl TenantControls for Kubernetes {
             .await
             .context("cannot list unbound pods")?;
         let gated = |observation| match observation {
-            Observation::Pod(pod, _) if pod.held => Some(Arc::unwrap_or_clone(pod)),
+            Observation::Pod(pod, _) if pod.budget_gated => Some(Arc::unwrap_or_clone(pod)),
             _ => None,
         };
         Ok(unbound.into_iter().filter_map(gated).collect())

@@ -1,7 +1,7 @@
 //! Holding, tainting, releasing and deleting nodes that others write to as well.
 
 use futures::future::join_all;
-use loadline_kube::Controls;
+use loadline_kube::KubeWriter;
 use loadline_types::{Node, Timestamp, keys};
 use serde_json::json;
 
@@ -21,17 +21,17 @@ fn lifting_undoes_a_hold_and_a_taint_however_often_each_is_made() {
         world.cluster.exclude("marked").await.unwrap();
         assert_eq!(read(world, "marked").await, before, "only a tainted node leaves the load balancers");
         for _ in 0..2 {
-            world.cluster.hold("marked", UNTIL).await.unwrap();
+            world.cluster.cordon("marked", UNTIL).await.unwrap();
             world.cluster.taint("marked", UNTIL).await.unwrap();
             world.cluster.exclude("marked").await.unwrap();
         }
         let node = read(world, "marked").await;
-        assert_eq!((node.cordoned, node.held_until, node.removing_until), (true, Some(UNTIL), Some(UNTIL)));
+        assert_eq!((node.cordoned, node.cordoned_until, node.removing_until), (true, Some(UNTIL), Some(UNTIL)));
         assert_eq!(node.label(keys::EXCLUDE_FROM_BALANCERS), Some("loadline"));
         assert!(world.cluster.nodes().await.unwrap().contains(&node));
 
         for _ in 0..2 {
-            world.cluster.lift("marked").await.unwrap();
+            world.cluster.untaint("marked").await.unwrap();
         }
         assert_eq!(read(world, "marked").await, before);
         assert!(!world.get(&path).await["metadata"]["annotations"].to_string().contains("loadline"));
@@ -47,11 +47,11 @@ fn someone_elses_cordon_taint_and_label_stay() {
         });
         world.patch(&world.node("theirs").await, theirs).await;
         let before = read(world, "theirs").await;
-        world.cluster.hold("theirs", UNTIL).await.unwrap();
+        world.cluster.cordon("theirs", UNTIL).await.unwrap();
         world.cluster.taint("theirs", UNTIL).await.unwrap();
         let node = read(world, "theirs").await;
-        assert_eq!((node.held_until, node.taints.len()), (None, 2));
-        world.cluster.lift("theirs").await.unwrap();
+        assert_eq!((node.cordoned_until, node.taints.len()), (None, 2));
+        world.cluster.untaint("theirs").await.unwrap();
         assert_eq!(read(world, "theirs").await, before);
     });
 }
@@ -60,13 +60,13 @@ fn someone_elses_cordon_taint_and_label_stay() {
 fn a_cordon_that_someone_lifted_and_set_again_is_theirs() {
     shared(async |world| {
         let path = world.node("recordoned").await;
-        world.cluster.hold("recordoned", UNTIL).await.unwrap();
+        world.cluster.cordon("recordoned", UNTIL).await.unwrap();
         for unschedulable in [json!(null), json!(true)] {
             world.patch(&path, json!({ "spec": { "unschedulable": unschedulable } })).await;
         }
-        world.cluster.lift("recordoned").await.unwrap();
+        world.cluster.untaint("recordoned").await.unwrap();
         let node = read(world, "recordoned").await;
-        assert_eq!((node.cordoned, node.held_until), (true, None));
+        assert_eq!((node.cordoned, node.cordoned_until), (true, None));
     });
 }
 
@@ -88,7 +88,7 @@ fn no_taint_is_lost_in_a_race() {
         for round in 0..5 {
             let ours = async {
                 world.cluster.taint("raced", UNTIL).await.unwrap();
-                world.cluster.lift("raced").await.unwrap();
+                world.cluster.untaint("raced").await.unwrap();
             };
             tokio::join!(ours, join_all((0..4).map(|index| add(round * 4 + index))));
         }
@@ -108,9 +108,9 @@ fn only_a_tainted_node_is_deleted_and_every_write_to_a_missing_one_succeeds() {
         cluster.delete_node("doomed").await.unwrap();
 
         let writes = [
-            cluster.hold("doomed", UNTIL),
+            cluster.cordon("doomed", UNTIL),
             cluster.taint("doomed", UNTIL),
-            cluster.lift("doomed"),
+            cluster.untaint("doomed"),
             cluster.delete_node("doomed"),
         ];
         assert!(join_all(writes).await.iter().all(Result::is_ok));

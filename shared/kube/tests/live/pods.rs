@@ -1,6 +1,6 @@
 //! Bindings and evictions.
 
-use loadline_kube::{Controls, Eviction};
+use loadline_kube::{Eviction, KubeWriter};
 use serde_json::json;
 
 use crate::support::{TestPod, World, eventually, shared};

@@ -1,6 +1,6 @@
 //! Events and status.
 
-use loadline_kube::{Controls, Subject, list_all};
+use loadline_kube::{KubeWriter, Subject, list_all};
 use loadline_types::{Condition, PoolStatus};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn the_same_event_is_written_once_and_another_is_written_too() {
         let pod = world.pod("told", json!({})).await;
         let subject = Subject::Pod { key: &pod.key, uid: &pod.uid };
         for (message, warning) in [("bought a node", false), ("bought a node", false), ("too large", true)] {
-            world.cluster.tell(subject, "Reason", message, warning).await.unwrap();
+            world.cluster.record_event(subject, "Reason", message, warning).await.unwrap();
         }
         let events = events(world, "Pod", "told", &pod.uid).await;
         let mut said: Vec<_> = events.iter().map(|event| format!("{} {}", event["type"], event["message"])).collect();
@@ -32,7 +32,11 @@ fn the_same_event_is_written_once_and_another_is_written_too() {
 fn an_event_fits_the_limits_whatever_its_subject_and_message() {
     shared(async |world| {
         let name = format!("{}.{}", "a".repeat(235), "b".repeat(17));
-        world.cluster.tell(Subject::Node(&name), "Long", &format!("\u{1b}{}", "é".repeat(9_000)), false).await.unwrap();
+        world
+            .cluster
+            .record_event(Subject::Node(&name), "Long", &format!("\u{1b}{}", "é".repeat(9_000)), false)
+            .await
+            .unwrap();
         let events = events(world, "Node", &name, &name).await;
         let message = events[0]["message"].as_str().unwrap();
         assert!(message.len() <= 1_024 && message.starts_with(r"\u{1b}é") && message.ends_with("é..."), "{message}");
@@ -47,8 +51,8 @@ fn an_event_for_a_namespace_that_is_going_or_gone_is_no_error() {
         world.delete("/api/v1/namespaces/going").await;
         for key in ["going/pod", "gone/pod"] {
             let subject = Subject::Pod { key: &key.into(), uid: "uid" };
-            world.cluster.tell(subject, "Reason", "message", false).await.unwrap();
-            assert!(world.stranger().await.tell(subject, "Reason", "message", false).await.is_err());
+            world.cluster.record_event(subject, "Reason", "message", false).await.unwrap();
+            assert!(world.stranger().await.record_event(subject, "Reason", "message", false).await.is_err());
         }
     });
 }

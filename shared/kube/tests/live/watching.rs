@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use loadline_kube::{Controls, Kubernetes, Watch, crds, list_all};
+use loadline_kube::{KubeWriter, Kubernetes, Watch, crds, list_all};
 use loadline_types::{Kind, Object, Observation};
 use serde_json::{Value, json};
 

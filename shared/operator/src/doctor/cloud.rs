@@ -6,21 +6,25 @@ use anyhow::Result;
 use loadline_cloud::{CloudError, ProviderConfig};
 use loadline_runtime::config::ClusterConfig;
 use loadline_state::machines_among;
-use loadline_types::{Cluster, Market, counted, keys};
+use loadline_types::{CloudInventory, Cluster, counted, keys};
 
 use super::finding::{Finding, Level, Report};
 use crate::{init::quoted, install::Install, rivals::Rival};
 
-pub(super) async fn market(install: &Install, config: &ClusterConfig, report: &mut Report) -> Option<Market> {
-    let (market, finding) = match read(install, config).await {
-        Ok((market, left)) => {
-            let (cloud, pools) = (&market.conventions.provider, counted(market.pools.len(), "pool"));
-            let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(&market));
+pub(super) async fn inventory(
+    install: &Install,
+    config: &ClusterConfig,
+    report: &mut Report,
+) -> Option<CloudInventory> {
+    let (inventory, finding) = match read(install, config).await {
+        Ok((inventory, left)) => {
+            let (cloud, pools) = (&inventory.conventions.provider, counted(inventory.pools.len(), "pool"));
+            let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(&inventory));
             let finding = match left {
                 0 => Finding::note("token", found, "Ask the cloud to raise the account's limit."),
                 _ => Finding::ok("token", found),
             };
-            (Some(market), finding)
+            (Some(inventory), finding)
         }
         Err(error) => {
             let mend = match error.downcast_ref() {
@@ -33,26 +37,27 @@ pub(super) async fn market(install: &Install, config: &ClusterConfig, report: &m
         }
     };
     report.add([finding]);
-    market
+    inventory
 }
 
 /// Between them, these calls need every scope but the one to write.
-async fn read(install: &Install, config: &ClusterConfig) -> Result<(Market, u32)> {
+async fn read(install: &Install, config: &ClusterConfig) -> Result<(CloudInventory, u32)> {
     let cloud = install.cloud(config).await?;
-    let pools = cloud.look().await?.pools.into_iter().map(|pool| (pool.name.clone(), Arc::new(pool))).collect();
+    let pools =
+        cloud.list_node_pools().await?.pools.into_iter().map(|pool| (pool.name.clone(), Arc::new(pool))).collect();
     let (conventions, sizes) = cloud.sizes().await?;
     let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
-    let market = Market { conventions, sizes, pools, ..Market::default() };
-    let left = cloud.machines_left(first_size(&market)).await?;
-    Ok((market, left))
+    let inventory = CloudInventory { conventions, sizes, pools, ..CloudInventory::default() };
+    let left = cloud.machines_left(first_size(&inventory)).await?;
+    Ok((inventory, left))
 }
 
-fn first_size(market: &Market) -> &str {
-    market.pools.values().next().map_or("", |pool| &pool.size)
+fn first_size(inventory: &CloudInventory) -> &str {
+    inventory.pools.values().next().map_or("", |pool| &pool.size)
 }
 
-pub(super) fn same_cluster(market: &Market, cluster: &Cluster) -> Finding {
-    let pools = || market.pools.values().map(Arc::as_ref);
+pub(super) fn same_cluster(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
+    let pools = || inventory.pools.values().map(Arc::as_ref);
     let machines = counted(pools().map(|pool| pool.machines.len()).sum(), "machine");
     match machines_among(pools(), cluster.nodes.values().map(Arc::as_ref)) {
         Ok(ours) => {
@@ -62,9 +67,9 @@ pub(super) fn same_cluster(market: &Market, cluster: &Cluster) -> Finding {
     }
 }
 
-pub(super) fn prices(market: &Market, cluster: &Cluster) -> Finding {
-    let in_use: BTreeSet<&str> = market.pools.values().map(|pool| pool.size.as_str()).collect();
-    let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| market.price(cluster, size).is_none()).collect();
+pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
+    let in_use: BTreeSet<&str> = inventory.pools.values().map(|pool| pool.size.as_str()).collect();
+    let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| inventory.price(cluster, size).is_none()).collect();
     if unpriced.is_empty() {
         return Finding::ok("prices", "every size in use has one");
     }
@@ -79,9 +84,14 @@ pub(super) fn prices(market: &Market, cluster: &Cluster) -> Finding {
     finding
 }
 
-pub(super) fn autoscaled(market: &Market, cluster: &Cluster, provider: &ProviderConfig, dry_run: bool) -> Vec<Finding> {
+pub(super) fn autoscaled(
+    inventory: &CloudInventory,
+    cluster: &Cluster,
+    provider: &ProviderConfig,
+    dry_run: bool,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for pool in market.pools.values().filter(|pool| pool.autoscaled) {
+    for pool in inventory.pools.values().filter(|pool| pool.autoscaled) {
         let found = format!("the cloud's own autoscaler manages {}", pool.name);
         let off =
             provider.info().autoscaler_command.map(|command| command(Some(provider.cluster_id()), &pool.id, None));
@@ -113,19 +123,19 @@ pub(super) fn deployments(rivals: &[Rival], dry_run: bool) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use loadline_manifests::Reader;
-    use loadline_types::CloudPool;
+    use loadline_types::NodePool;
 
     use super::*;
 
     #[test]
     fn the_catalogue_that_is_offered_mends_a_missing_price_once_it_is_filled_in() {
-        let pool = Arc::new(CloudPool { size: "g4s.kube.large".into(), ..CloudPool::default() });
-        let market = Market { pools: [("web".to_owned(), pool)].into(), ..Market::default() };
-        let finding = prices(&market, &Cluster::default());
+        let pool = Arc::new(NodePool { size: "g4s.kube.large".into(), ..NodePool::default() });
+        let inventory = CloudInventory { pools: [("web".to_owned(), pool)].into(), ..CloudInventory::default() };
+        let finding = prices(&inventory, &Cluster::default());
         assert_eq!(finding.level, Level::Wrong);
 
         let mut reader = Reader::default();
         reader.read("doctor", finding.mend[1..].join("\n").replace('?', "0.06").as_bytes()).unwrap();
-        assert_eq!(prices(&market, &reader.finish().unwrap().cluster).level, Level::Ok);
+        assert_eq!(prices(&inventory, &reader.finish().unwrap().cluster).level, Level::Ok);
     }
 }

@@ -44,17 +44,17 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     report.add([Finding::ok("install", format!("cluster {}, {place}, {mode}", config.name))]);
     report.add(rights::check(client, namespace).await);
     report.add(services::check(client, &install, config).await);
-    let market = cloud::market(&install, config, report).await;
+    let inventory = cloud::inventory(&install, config, report).await;
 
     let cluster = loadline_kube::list_all(client.clone()).await;
     match &cluster {
         Ok(cluster) => {
-            report.add(policy::pools(cluster, market.as_ref(), dry_run));
+            report.add(policy::pools(cluster, inventory.as_ref(), dry_run));
             report.add(replicas::together(cluster));
-            if let Some(market) = &market {
-                report.add([cloud::same_cluster(market, cluster), cloud::prices(market, cluster)]);
-                report.add([limits::most_cost(market, cluster, config.settings.max_hourly_cost)]);
-                report.add(cloud::autoscaled(market, cluster, &config.provider, dry_run));
+            if let Some(inventory) = &inventory {
+                report.add([cloud::same_cluster(inventory, cluster), cloud::prices(inventory, cluster)]);
+                report.add([limits::most_cost(inventory, cluster, config.settings.max_hourly_cost)]);
+                report.add(cloud::autoscaled(inventory, cluster, &config.provider, dry_run));
             }
         }
         Err(error) => report.add([Finding::unchecked("pools", error)]),

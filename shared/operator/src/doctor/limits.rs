@@ -1,14 +1,14 @@
 //! What could the nodes cost at most?
 
-use loadline_types::{Cluster, Market, Money, Snapshot, Timestamp};
+use loadline_types::{CloudInventory, Cluster, Money, Snapshot, Timestamp};
 
 use super::finding::Finding;
 
-pub(super) fn most_cost(market: &Market, cluster: &Cluster, limit: Option<Money>) -> Finding {
-    let offers = Snapshot::new(cluster, market, Timestamp::default()).offers;
+pub(super) fn most_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Option<Money>) -> Finding {
+    let offers = Snapshot::new(cluster, inventory, Timestamp::default()).offers;
     let cost_now = |owner: Option<&String>| -> Money {
-        let owned = market.pools.values().filter(|cloud| cloud.owner(cluster).map(|pool| &pool.name) == owner);
-        owned.map(|cloud| market.price(cluster, &cloud.size).unwrap_or_default().times(cloud.billable())).sum()
+        let owned = inventory.pools.values().filter(|cloud| cloud.owner(cluster).map(|pool| &pool.name) == owner);
+        owned.map(|cloud| inventory.price(cluster, &cloud.size).unwrap_or_default().times(cloud.billable())).sum()
     };
     let full = cluster.pools.values().map(|pool| {
         let on_sale = offers.iter().filter(|offer| offer.pool == pool.name && pool.scale_up.enabled);
@@ -17,7 +17,7 @@ pub(super) fn most_cost(market: &Market, cluster: &Cluster, limit: Option<Money>
     });
     let most = full.sum::<Money>() + cost_now(None);
     let said = |hourly: Money| {
-        format!("${hourly} an hour, ${} a month", hourly.times(market.conventions.monthly_hours).to_cents_string())
+        format!("${hourly} an hour, ${} a month", hourly.times(inventory.conventions.monthly_hours).to_cents_string())
     };
     let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", said(most));
     match limit {
@@ -33,7 +33,7 @@ pub(super) fn most_cost(market: &Market, cluster: &Cluster, limit: Option<Money>
 mod tests {
     use std::sync::Arc;
 
-    use loadline_types::{CloudPool, Conventions, Object, Pool, Size};
+    use loadline_types::{Conventions, NodePool, Object, Pool, Size};
 
     use super::{super::finding::Level, *};
 
@@ -42,18 +42,18 @@ mod tests {
         let size = |name: &str, price: &str| {
             (name.to_owned(), Size { name: name.into(), price: price.parse().ok(), ..Size::default() })
         };
-        let system = CloudPool { name: "system".into(), size: "small".into(), target: 2, ..CloudPool::default() };
-        let market = Market {
+        let system = NodePool { name: "system".into(), size: "small".into(), target: 2, ..NodePool::default() };
+        let inventory = CloudInventory {
             conventions: Conventions { monthly_hours: 100, ..Conventions::default() },
             sizes: [size("small", "0.25"), size("large", "2")].into(),
             pools: [("system".to_owned(), Arc::new(system))].into(),
-            ..Market::default()
+            ..CloudInventory::default()
         };
         let mut cluster = Cluster::default();
         cluster.insert(Object::Pool(Arc::new(Pool::default())));
-        let unlimited = most_cost(&market, &cluster, None);
+        let unlimited = most_cost(&inventory, &cluster, None);
         assert_eq!(unlimited.level, Level::Note);
         assert!(unlimited.found.ends_with("$100.50 an hour, $10050.00 a month"), "{}", unlimited.found);
-        assert!(most_cost(&market, &cluster, "3".parse().ok()).found.ends_with("to $3.00 an hour, $300.00 a month"));
+        assert!(most_cost(&inventory, &cluster, "3".parse().ok()).found.ends_with("to $3.00 an hour, $300.00 a month"));
     }
 }

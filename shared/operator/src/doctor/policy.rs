@@ -2,7 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, ResourceExt};
-use loadline_types::{Cluster, Market, Pool, counted};
+use loadline_types::{CloudInventory, Cluster, Pool, counted};
 use serde_json::{Value, json};
 
 use super::finding::Finding;
@@ -45,7 +45,7 @@ fn has_fields(theirs: &Value, ours: &Value) -> bool {
     }
 }
 
-pub(super) fn pools(cluster: &Cluster, market: Option<&Market>, dry_run: bool) -> Vec<Finding> {
+pub(super) fn pools(cluster: &Cluster, inventory: Option<&CloudInventory>, dry_run: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut report = |kind: &str, name: &str, fault: &str| {
         let mend = format!("kubectl edit {} {name}", kind.to_lowercase());
@@ -59,7 +59,7 @@ pub(super) fn pools(cluster: &Cluster, market: Option<&Market>, dry_run: bool) -
                 && condition.generation == pool.generation
                 && condition.reason != "OtherAutoscaler"
         });
-        let fault = pool.invalid.clone().or_else(|| bad_adoption(pool, cluster, market?));
+        let fault = pool.invalid.clone().or_else(|| bad_adoption(pool, cluster, inventory?));
         if let Some(fault) = fault.or_else(|| Some(shown?.message.clone())) {
             report("CapacityPool", &pool.name, &fault);
         }
@@ -89,9 +89,9 @@ pub(super) fn pools(cluster: &Cluster, market: Option<&Market>, dry_run: bool) -
     findings
 }
 
-fn bad_adoption(pool: &Pool, cluster: &Cluster, market: &Market) -> Option<String> {
+fn bad_adoption(pool: &Pool, cluster: &Cluster, inventory: &CloudInventory) -> Option<String> {
     pool.adopt.iter().find_map(|name| {
-        let Some(cloud) = market.pools.get(name) else {
+        let Some(cloud) = inventory.pools.get(name) else {
             return Some(format!("spec.adopt names {name}, and the cloud has no such pool"));
         };
         let other = cloud.owner(cluster).filter(|owner| owner.name != pool.name)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use loadline_cloud::provider_of_nodes;
-use loadline_types::{CloudPool, Cluster, keys};
+use loadline_types::{Cluster, NodePool, keys};
 
 use super::text::{self, Cloud, Today};
 use crate::{Target, rivals, target::Server};
@@ -27,28 +27,28 @@ pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
 }
 
 /// The inner error is why the cloud could not be asked.
-async fn from_cloud(target: &Target, server: &Server) -> Result<(Option<Cloud>, Result<Vec<CloudPool>>)> {
+async fn from_cloud(target: &Target, server: &Server) -> Result<(Option<Cloud>, Result<Vec<NodePool>>)> {
     let install = match target.install_on(server).await.and_then(|found| found.context("loadline is not installed")) {
         Ok(install) => install,
         Err(why) => return Ok((None, Err(why))),
     };
     let config = target.one_of(&install.config)?;
     let (provider, id) = (config.provider.info(), config.provider.cluster_id());
-    let pools = async { Ok(install.cloud(config).await?.look().await?.pools) };
+    let pools = async { Ok(install.cloud(config).await?.list_node_pools().await?.pools) };
     Ok((Some(Cloud { provider: Some(provider), cluster_id: Some(id.to_owned()) }), pools.await))
 }
 
-fn from_labels(cluster: &Cluster) -> Vec<CloudPool> {
+fn from_labels(cluster: &Cluster) -> Vec<NodePool> {
     let label = provider_of_nodes(cluster).and_then(|provider| (provider.built_in)().conventions.pool_label);
-    let mut pools: BTreeMap<&str, CloudPool> = BTreeMap::new();
+    let mut pools: BTreeMap<&str, NodePool> = BTreeMap::new();
     for node in cluster.nodes.values() {
         let Some(name) = label.as_ref().and_then(|label| node.label(label)) else { continue };
-        let pool = pools.entry(name).or_insert_with(|| CloudPool {
+        let pool = pools.entry(name).or_insert_with(|| NodePool {
             id: name.to_owned(),
             name: name.to_owned(),
             size: node.label(keys::SIZE).unwrap_or("an unknown size").to_owned(),
             labels: node.label(keys::POOL).map(|own| (keys::POOL.to_owned(), own.to_owned())).into_iter().collect(),
-            ..CloudPool::default()
+            ..NodePool::default()
         });
         pool.target += 1;
     }

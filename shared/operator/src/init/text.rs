@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_cloud::ProviderInfo;
-use loadline_types::{CloudPool, Cluster, Taint, counted, keys};
+use loadline_types::{Cluster, NodePool, Taint, counted, keys};
 
 use crate::rivals::Rival;
 
@@ -14,7 +14,7 @@ pub(super) struct Today {
     pub(super) cloud: Cloud,
     /// The cloud was not asked, so nothing is known of its autoscaler or of its empty pools.
     pub(super) from_nodes: bool,
-    pub(super) pools: Vec<CloudPool>,
+    pub(super) pools: Vec<NodePool>,
     pub(super) rivals: Vec<Rival>,
 }
 
@@ -53,7 +53,7 @@ pub(super) fn render(today: &Today, cluster: &Cluster) -> String {
 }
 
 /// Its labels and taints matter only once `sizes` is widened: new pools must then be as exclusive as this one.
-fn capacity_pool(name: &str, pool: &CloudPool, (least, most): (u32, u32)) -> String {
+fn capacity_pool(name: &str, pool: &NodePool, (least, most): (u32, u32)) -> String {
     let mut lines = vec![
         "apiVersion: loadline.dev/v1alpha1".to_owned(),
         "kind: CapacityPool".to_owned(),
@@ -79,7 +79,7 @@ fn capacity_pool(name: &str, pool: &CloudPool, (least, most): (u32, u32)) -> Str
     lines.join("\n")
 }
 
-fn steps(today: &Today, pools: &[(&CloudPool, (u32, u32))]) -> String {
+fn steps(today: &Today, pools: &[(&NodePool, (u32, u32))]) -> String {
     let id = today.cloud.cluster_id.as_deref();
     let (mut off, mut on) = (Vec::new(), vec!["loadline handback".to_owned()]);
     if let Some(command) = today.cloud.provider.and_then(|provider| provider.autoscaler_command) {
@@ -137,12 +137,12 @@ mod tests {
     use super::*;
     use crate::rivals::tests::rival;
 
-    fn pool(name: &str, bounds: Option<(u32, u32)>) -> CloudPool {
+    fn pool(name: &str, bounds: Option<(u32, u32)>) -> NodePool {
         let (id, name) = (name.to_owned(), name.to_owned());
-        CloudPool { id, name, target: 2, autoscaled: bounds.is_some(), bounds, ..CloudPool::default() }
+        NodePool { id, name, target: 2, autoscaled: bounds.is_some(), bounds, ..NodePool::default() }
     }
 
-    fn today(provider: &str, pools: Vec<CloudPool>) -> Today {
+    fn today(provider: &str, pools: Vec<NodePool>) -> Today {
         let cloud = Cloud { provider: loadline_cloud::provider_named(provider), cluster_id: Some("abc".to_owned()) };
         Today { cloud, from_nodes: false, pools, rivals: Vec::new() }
     }
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn a_pool_keeps_its_bounds_labels_and_taints_and_is_mirrored_once() {
         let taints = vec![Taint { key: "gpu".into(), value: String::new(), effect: TaintEffect::NoExecute }];
-        let web = CloudPool { labels: [("on".into(), "no".into())].into(), taints, ..pool("web", Some((1, 5))) };
+        let web = NodePool { labels: [("on".into(), "no".into())].into(), taints, ..pool("web", Some((1, 5))) };
         let today = today("digitalocean", vec![web.clone(), pool("fixed", None)]);
         let text = render(&today, &Cluster::default());
         let cluster = read(&text);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use loadline_types::{Market, PodRole, Resources, Snapshot, counted, keys};
+use loadline_types::{CloudInventory, PodRole, Resources, Snapshot, counted, keys};
 
 use super::text::some_of;
 
-pub(super) fn warnings(snapshot: &Snapshot<'_>, market: &Market, all_nodes: bool) -> Vec<String> {
+pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_nodes: bool) -> Vec<String> {
     let mut warnings: Vec<String> = without_requests(snapshot).into_iter().collect();
     let cluster = snapshot.cluster;
     for catalog in cluster.catalogs.values() {
@@ -14,7 +14,7 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, market: &Market, all_nodes: bool
     }
     for pool in cluster.pools.values() {
         let name = &pool.name;
-        let unknown: Vec<_> = pool.adopt.iter().filter(|cloud| !market.pools.contains_key(*cloud)).collect();
+        let unknown: Vec<_> = pool.adopt.iter().filter(|cloud| !inventory.pools.contains_key(*cloud)).collect();
         if let Some(why) = &pool.invalid {
             warnings.push(format!("CapacityPool {name} neither buys nor removes: {why}"));
         } else if !unknown.is_empty() {

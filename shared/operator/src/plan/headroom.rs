@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use loadline_planner::Plan;
 use loadline_types::{
-    Cluster, Keep, KeepReason, Key, Market, Shape, Timestamp, WaitReason,
-    demand::{Spare, Want},
+    CloudInventory, Cluster, Keep, KeepReason, Key, Shape, Timestamp, WaitReason,
+    demand::{CapacityRequest, HeadroomEntry},
 };
 use serde::Serialize;
 
@@ -28,18 +28,19 @@ pub(super) struct Entry {
     pub(super) detail: Option<String>,
 }
 
-pub(super) fn imagine(cluster: &mut Cluster, market: &Market, now: Timestamp) -> Vec<Entry> {
-    let wants: Vec<Want<'_>> = Want::headroom(cluster, now).filter(|want| want.from <= now).collect();
-    let entry = |(want, count): (&Want<'_>, u32)| {
+pub(super) fn add_placeholder_pods(cluster: &mut Cluster, inventory: &CloudInventory, now: Timestamp) -> Vec<Entry> {
+    let wants: Vec<CapacityRequest<'_>> =
+        CapacityRequest::headroom(cluster, now).filter(|want| want.from <= now).collect();
+    let entry = |(want, count): (&CapacityRequest<'_>, u32)| {
         let pool = want.pool?;
-        let index = (0..pool.headroom.len()).find(|index| Spare::key(&pool.name, *index) == want.key)?;
+        let index = (0..pool.headroom.len()).find(|index| HeadroomEntry::key(&pool.name, *index) == want.key)?;
         let pool = pool.name.clone();
         let entry = Entry { pool, index, count, on_existing_nodes: 0, on_added_nodes: 0, reason: None, detail: None };
-        Some((entry, Shape { priority: PRIORITY, ..want.shape(market) }))
+        Some((entry, Shape { priority: PRIORITY, ..want.shape(inventory) }))
     };
-    let entries: Vec<_> = wants.iter().zip(Want::missing(&wants, cluster)).filter_map(entry).collect();
+    let entries: Vec<_> = wants.iter().zip(CapacityRequest::missing(&wants, cluster)).filter_map(entry).collect();
     let add = |(index, (entry, shape)): (usize, (Entry, Shape))| {
-        cluster.imagine(index, shape, entry.count);
+        cluster.add_placeholder_pods(index, shape, entry.count);
         entry
     };
     entries.into_iter().enumerate().map(add).collect()
@@ -47,13 +48,13 @@ pub(super) fn imagine(cluster: &mut Cluster, market: &Market, now: Timestamp) ->
 
 /// Moves the imagined pods out of the plan, and into the entries.
 pub(super) fn take_out(plan: &mut Plan, entries: &mut [Entry]) {
-    let is_real = |pod: &Key| pod.imagined_for().is_none();
+    let is_real = |pod: &Key| pod.placeholder_for().is_none();
     for node in &mut plan.add {
-        node.pods.iter().filter_map(Key::imagined_for).for_each(|want| entries[want].on_added_nodes += 1);
+        node.pods.iter().filter_map(Key::placeholder_for).for_each(|want| entries[want].on_added_nodes += 1);
         node.pods.retain(is_real);
     }
     let mut holders = BTreeMap::new();
-    for (want, host) in plan.place.iter().filter_map(|(pod, host)| Some((pod.imagined_for()?, *host))) {
+    for (want, host) in plan.place.iter().filter_map(|(pod, host)| Some((pod.placeholder_for()?, *host))) {
         entries[want].on_existing_nodes += 1;
         holders.insert(host, want);
     }
@@ -63,7 +64,7 @@ pub(super) fn take_out(plan: &mut Plan, entries: &mut [Entry]) {
             *keep = Keep::new(KeepReason::Reserved, format!("it holds room for headroom[{index}] of pool {pool}"));
         }
     }
-    for (want, wait) in plan.unplaceable.iter().filter_map(|(pod, wait)| Some((pod.imagined_for()?, wait))) {
+    for (want, wait) in plan.unplaceable.iter().filter_map(|(pod, wait)| Some((pod.placeholder_for()?, wait))) {
         (entries[want].reason, entries[want].detail) = (Some(wait.reason), Some(wait.detail.clone()));
     }
     plan.unplaceable.retain(|(pod, _)| is_real(pod));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use loadline_journal::Clock;
 use loadline_types::{Key, Snapshot, Wait};
 
-use super::{input::mark_waiting, market};
+use super::{input::mark_waiting, inventory};
 
 /// A sentence, and the reason if no node can be had.
 pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<Wait>)> {
@@ -13,12 +13,12 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
         return Ok((format!("Pod {key} is on {node}."), None));
     }
     let pools = cluster.pools.clone();
-    let provider = market::provider_of(&cluster);
-    let market = market::build(&mut cluster, provider, true, false);
+    let provider = inventory::provider_of(&cluster);
+    let inventory = inventory::build(&mut cluster, provider, true, false);
     // A plan assumes a pool where there is none, and the sizer does not.
     cluster.pools = pools;
     mark_waiting(&mut cluster);
-    let snapshot = Snapshot::new(&cluster, &market, Clock::System.now());
+    let snapshot = Snapshot::new(&cluster, &inventory, Clock::System.now());
     let plan = loadline_planner::plan(&snapshot);
     if let Some((_, wait)) = plan.unplaceable.iter().find(|(pod, _)| pod == key) {
         return Ok((format!("Pod {key} waits ({:?}): {}.", wait.reason, wait.detail), Some(wait.clone())));

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use loadline_planner::Request;
 use loadline_state::{Event, Record, Role, State};
 use loadline_types::{
-    Cluster, Key, Kind, Market, Object, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration, Wait, WaitReason,
-    keys,
+    CloudInventory, Cluster, Key, Kind, Object, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration, Wait,
+    WaitReason, keys,
 };
 
 /// Takes out the waiting pods that their tenant cannot have, and gives each with its reason.
-pub(super) fn hold_back(cluster: &mut Cluster, market: &Market, now: Timestamp) -> Vec<(Key, Wait)> {
+pub(super) fn hold_back(cluster: &mut Cluster, inventory: &CloudInventory, now: Timestamp) -> Vec<(Key, Wait)> {
     if cluster.tenants.is_empty() {
         return Vec::new();
     }
     let_onto_own_nodes(cluster);
     let pods = cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
-    let snapshot = Snapshot::new(cluster, market, now);
+    let snapshot = Snapshot::new(cluster, inventory, now);
     let (plan, _) =
-        sizer::within_budgets(&ledger(cluster, market, now), &snapshot, &Request { pods, ..Request::default() });
+        sizer::within_budgets(&ledger(cluster, inventory, now), &snapshot, &Request { pods, ..Request::default() });
     let mut held = plan.unplaceable;
     held.retain(|(_, wait)| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
     held.iter().for_each(|(pod, _)| cluster.remove(Kind::Pod, pod.as_str()));
@@ -39,20 +39,20 @@ fn let_onto_own_nodes(cluster: &mut Cluster) {
 }
 
 /// The state that the services would have, had they just seen this cluster.
-fn ledger(cluster: &Cluster, market: &Market, now: Timestamp) -> State {
+fn ledger(cluster: &Cluster, inventory: &CloudInventory, now: Timestamp) -> State {
     let seen = |kinds: &[Kind]| -> Vec<Event> {
         let objects =
             kinds.iter().flat_map(|kind| cluster.names(*kind).into_iter().filter_map(|name| cluster.get(*kind, name)));
         objects.filter(|object| !matches!(object, Object::Pod(pod) if pod.node().is_none())).map(Event::Seen).collect()
     };
     let sizes =
-        Event::Sizes { conventions: market.conventions.clone(), sizes: market.sizes.values().cloned().collect() };
+        Event::Sizes { conventions: inventory.conventions.clone(), sizes: inventory.sizes.values().cloned().collect() };
     let shapes = cluster.shapes().map(|(id, shape, _)| Event::Shape(id, Arc::new(shape.clone())));
     let mut state = State::default();
     for (role, events) in [
         (
             Role::ScalerExecutor,
-            [sizes].into_iter().chain(market.pools.values().cloned().map(Event::CloudPoolSeen)).collect(),
+            [sizes].into_iter().chain(inventory.pools.values().cloned().map(Event::NodePoolSeen)).collect(),
         ),
         (Role::NodeHealth, seen(Kind::OF_NODES)),
         (Role::PodObserver, shapes.chain(seen(Kind::OF_PODS)).collect()),

@@ -2,10 +2,10 @@
 
 use loadline_types::TaintEffect;
 
-use super::{Layout, Standing};
+use super::{Layout, NodeState};
 use crate::{
     Rule,
-    world::{Check, Kind, PODS, Test},
+    world::{Check, PODS, PodClass, Test},
 };
 
 /// What an untolerated `PreferNoSchedule` taint weighs: as much as the strongest preferred term.
@@ -27,7 +27,7 @@ impl<'w> Layout<'w> {
     pub(crate) fn has_room(&self, kind: usize, spot: usize) -> bool {
         let (kind, here) = (&self.world.kinds[kind], &self.spots[spot]);
         holds(&here.free, &kind.demand)
-            && here.standing == Standing::Open
+            && here.node_state == NodeState::Open
             && self.world.refusal(kind, here.site).is_none()
             && self.shortage(kind, spot).is_none()
     }
@@ -90,7 +90,7 @@ impl<'w> Layout<'w> {
         text.unwrap_or_else(|| "the node cannot take it".to_owned())
     }
 
-    fn lacking(&self, kind: &Kind, spot: usize) -> Option<usize> {
+    fn lacking(&self, kind: &PodClass, spot: usize) -> Option<usize> {
         (kind.demand.iter().zip(&self.spots[spot].free)).position(|(amount, free)| !holds(&[*free], &[*amount]))
     }
 
@@ -99,7 +99,7 @@ impl<'w> Layout<'w> {
     }
 
     /// Host ports, and the volumes that a plain sum does not cover.
-    fn shortage(&self, kind: &'w Kind<'w>, spot: usize) -> Option<Rule> {
+    fn shortage(&self, kind: &'w PodClass<'w>, spot: usize) -> Option<Rule> {
         let here = &self.spots[spot];
         if !kind.shape.host_ports.is_empty()
             && here.with_ports.iter().any(|other| kind.clashes_with(&self.world.kinds[*other]))
@@ -118,7 +118,7 @@ impl<'w> Layout<'w> {
     }
 
     /// The free volumes that the kind's claims would take there, if each claim can be served.
-    pub(super) fn free_volumes(&self, kind: &'w Kind<'w>, spot: usize) -> Option<Vec<&'w str>> {
+    pub(super) fn free_volumes(&self, kind: &'w PodClass<'w>, spot: usize) -> Option<Vec<&'w str>> {
         let site = self.site(spot);
         let mut picked = Vec::new();
         for want in &kind.storage.wants {

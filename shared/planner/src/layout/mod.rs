@@ -10,15 +10,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Key, Phase};
 
 use self::counts::{Bag, Counts};
-use crate::world::{Moment, Site, Test, World};
+use crate::world::{Moment, NodeInfo, Test, World};
 
 pub(crate) use self::fit::holds;
 
 /// A pod and its spot.
-pub(crate) type Seat = (usize, usize);
+pub(crate) type Assignment = (usize, usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum NodeState {
     Open,
     /// It takes no pods, for a cause outside this plan.
     Shut,
@@ -29,9 +29,9 @@ pub(crate) enum Standing {
 
 /// A node in a layout. The first spots are the snapshot's hosts, in order.
 #[derive(Clone)]
-pub(crate) struct Spot<'w> {
+pub(crate) struct SimulatedNode<'w> {
     pub site: usize,
-    pub standing: Standing,
+    pub node_state: NodeState,
     /// By dimension. Wide enough that no sum of requests overflows.
     pub free: Vec<i128>,
     pub pods: Vec<usize>,
@@ -46,7 +46,7 @@ enum Change<'w> {
     Put(usize),
     Lifted { pod: usize, spot: usize, kind: usize },
     Opened,
-    Stood(usize, Standing),
+    Stood(usize, NodeState),
     Took(&'w str),
     Released(&'w str, usize),
     Guarded((usize, usize)),
@@ -59,7 +59,7 @@ pub(crate) struct Mark(usize);
 #[derive(Clone)]
 pub(crate) struct Layout<'w> {
     pub world: &'w World<'w>,
-    pub spots: Vec<Spot<'w>>,
+    pub spots: Vec<SimulatedNode<'w>>,
     /// By pod: its spot, and the kind that it is counted as.
     seats: Vec<Option<(u32, u32)>>,
     /// By tally.
@@ -86,12 +86,12 @@ impl<'w> Layout<'w> {
             trail: Vec::new(),
         };
         for (site, host) in world.snapshot.hosts.iter().enumerate() {
-            let standing = match host.phase {
-                Phase::Coming if world.moment == Moment::Now => Standing::Gone,
-                Phase::Coming | Phase::Starting | Phase::Running => Standing::Open,
-                Phase::Down | Phase::Leaving => Standing::Shut,
+            let node_state = match host.phase {
+                Phase::Coming if world.moment == Moment::Now => NodeState::Gone,
+                Phase::Coming | Phase::Starting | Phase::Running => NodeState::Open,
+                Phase::Down | Phase::Leaving => NodeState::Shut,
             };
-            layout.push(site, standing);
+            layout.push(site, node_state);
             if matches!(host.phase, Phase::Coming | Phase::Starting) {
                 layout.await_daemons(site);
             }
@@ -104,7 +104,7 @@ impl<'w> Layout<'w> {
         layout
     }
 
-    pub(crate) fn site(&self, spot: usize) -> &'w Site<'w> {
+    pub(crate) fn site(&self, spot: usize) -> &'w NodeInfo<'w> {
         &self.world.sites[self.spots[spot].site]
     }
 
@@ -113,12 +113,12 @@ impl<'w> Layout<'w> {
     }
 
     pub(crate) fn open_spots(&self) -> impl Iterator<Item = usize> {
-        (0..self.spots.len()).filter(|spot| self.spots[*spot].standing == Standing::Open)
+        (0..self.spots.len()).filter(|spot| self.spots[*spot].node_state == NodeState::Open)
     }
 
     /// The open spots from this index on.
     pub(crate) fn added_since(&self, first: usize) -> impl Iterator<Item = usize> {
-        (first..self.spots.len()).filter(|spot| self.spots[*spot].standing == Standing::Open)
+        (first..self.spots.len()).filter(|spot| self.spots[*spot].node_state == NodeState::Open)
     }
 
     /// The pods on a spot that need another if it goes.
@@ -137,7 +137,7 @@ impl<'w> Layout<'w> {
 
     /// Adds a node of an offer.
     pub(crate) fn open(&mut self, site: usize) -> usize {
-        let spot = self.push(site, Standing::Open);
+        let spot = self.push(site, NodeState::Open);
         self.await_daemons(spot);
         self.trail.push(Change::Opened);
         spot
@@ -167,7 +167,7 @@ impl<'w> Layout<'w> {
     /// Lifts the pods that must leave these spots. Their soft anti-affinity and spread, where met now, become hard.
     pub(crate) fn evict(&mut self, spots: &[usize]) -> Vec<usize> {
         let world = self.world;
-        let seats: Vec<Seat> = spots.iter().flat_map(|spot| self.movers(*spot).map(|pod| (pod, *spot))).collect();
+        let seats: Vec<Assignment> = spots.iter().flat_map(|spot| self.movers(*spot).map(|pod| (pod, *spot))).collect();
         for &(pod, spot) in seats.iter().filter(|(pod, _)| !world.kind_of(*pod).soft.is_empty()) {
             let mark = self.mark();
             self.lift(pod);
@@ -195,9 +195,9 @@ impl<'w> Layout<'w> {
         }
     }
 
-    pub(crate) fn stand(&mut self, spot: usize, standing: Standing) {
-        self.trail.push(Change::Stood(spot, self.spots[spot].standing));
-        self.restand(spot, standing);
+    pub(crate) fn stand(&mut self, spot: usize, node_state: NodeState) {
+        self.trail.push(Change::Stood(spot, self.spots[spot].node_state));
+        self.restand(spot, node_state);
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -226,12 +226,12 @@ impl<'w> Layout<'w> {
                     changed(spot);
                 }
                 Change::Opened => {
-                    self.restand(self.spots.len() - 1, Standing::Gone);
+                    self.restand(self.spots.len() - 1, NodeState::Gone);
                     self.spots.pop();
                     changed(self.spots.len());
                 }
-                Change::Stood(spot, standing) => {
-                    self.restand(spot, standing);
+                Change::Stood(spot, node_state) => {
+                    self.restand(spot, node_state);
                     changed(spot);
                 }
                 Change::Took(volume) => drop(self.taken.remove(volume)),
@@ -241,10 +241,10 @@ impl<'w> Layout<'w> {
         }
     }
 
-    fn push(&mut self, site: usize, standing: Standing) -> usize {
-        self.spots.push(Spot {
+    fn push(&mut self, site: usize, node_state: NodeState) -> usize {
+        self.spots.push(SimulatedNode {
             site,
-            standing,
+            node_state,
             free: self.world.sites[site].capacity.iter().map(|amount| i128::from(*amount)).collect(),
             pods: Vec::new(),
             daemons: &[],
@@ -291,9 +291,9 @@ impl<'w> Layout<'w> {
         self.count(kind, at, by);
     }
 
-    fn restand(&mut self, spot: usize, standing: Standing) {
+    fn restand(&mut self, spot: usize, node_state: NodeState) {
         self.recount(spot, -1);
-        self.spots[spot].standing = standing;
+        self.spots[spot].node_state = node_state;
         self.recount(spot, 1);
     }
 
@@ -311,7 +311,7 @@ impl<'w> Layout<'w> {
     fn count(&mut self, kind: usize, spot: usize, by: i32) {
         for &at in &self.world.kinds[kind].counted_in {
             let tally = &self.world.topology.tallies[at];
-            let present = self.spots[spot].standing != Standing::Gone;
+            let present = self.spots[spot].node_state != NodeState::Gone;
             if tally.field.map_or(present, |field| self.in_field(field, spot))
                 && let Some(domain) = self.domain(tally.axis, spot)
             {
@@ -330,8 +330,8 @@ impl<'w> Layout<'w> {
 
     fn in_field(&self, field: usize, spot: usize) -> bool {
         let (field, spot) = (&self.world.topology.fields[field], &self.spots[spot]);
-        let tainted = spot.standing == Standing::Draining && field.honours_taints;
-        field.has_site[spot.site] && spot.standing != Standing::Gone && !tainted
+        let tainted = spot.node_state == NodeState::Draining && field.honours_taints;
+        field.has_site[spot.site] && spot.node_state != NodeState::Gone && !tainted
     }
 
     pub(crate) fn domain(&self, axis: usize, spot: usize) -> Option<u32> {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Layout, Seat};
+use super::{Assignment, Layout};
 use crate::world::Test;
 
 impl Layout<'_> {
     /// Seats each pod that can be seated, and returns the others.
-    pub(crate) fn settle(&mut self, mut seats: Vec<Seat>) -> Vec<usize> {
+    pub(crate) fn settle(&mut self, mut seats: Vec<Assignment>) -> Vec<usize> {
         if !self.counts.is_empty() {
             let world = self.world;
             seats.sort_by_key(|(pod, _)| !world.kind_of(*pod).shape.affinity.is_empty());
@@ -42,9 +42,9 @@ impl Layout<'_> {
     }
 
     /// A spread fills level by level, so in this order one pass nearly always seats everyone.
-    fn lowest_domain_first(&self, seats: &mut Vec<Seat>, per_node: bool) {
+    fn lowest_domain_first(&self, seats: &mut Vec<Assignment>, per_node: bool) {
         let mut planned = BTreeMap::<(usize, Option<u32>), u32>::new();
-        let mut level = |&(pod, spot): &Seat| {
+        let mut level = |&(pod, spot): &Assignment| {
             let mut spreads =
                 self.checks(self.world.pods[pod].kind).filter(|it| matches!(it.test, Test::Spread { .. }));
             let tally = spreads.find(|check| self.world.is_per_node(check.tally) == per_node)?.tally;

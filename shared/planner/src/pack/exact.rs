@@ -51,7 +51,7 @@ struct Job<'a> {
 struct Way {
     /// Charges, further nodes, and the sum of the bins' places in the caller's order.
     cost: (i128, u32, usize),
-    outlook: usize,
+    projected_snapshot: usize,
     /// The last node's part and bin, and the way to pack the rest.
     last: (usize, usize),
     rest: usize,
@@ -60,7 +60,7 @@ struct Way {
 /// What buying one bin does to one outlook.
 #[derive(Clone, Copy)]
 struct Purchase {
-    outlook: usize,
+    projected_snapshot: usize,
     charge: i64,
     further_nodes: u32,
     bought_anyway: bool,
@@ -77,23 +77,23 @@ struct Outlooks {
 
 impl Outlooks {
     fn number(&mut self, problem: &Problem, ledger: &Ledger) -> usize {
-        *self.numbers.entry(ledger.outlook(self.items)).or_insert_with_key(|outlook| {
-            self.ledgers.push(outlook.clone());
+        *self.numbers.entry(ledger.projected_snapshot(self.items)).or_insert_with_key(|projected_snapshot| {
+            self.ledgers.push(projected_snapshot.clone());
             self.purchases.resize(self.ledgers.len() * problem.bins.len(), None);
             self.ledgers.len() - 1
         })
     }
 
     #[cold]
-    fn work_out(&mut self, problem: &Problem, outlook: usize, bin: usize) -> Option<Purchase> {
-        let (mut ledger, tag) = (self.ledgers[outlook].clone(), problem.bins[bin].tag);
+    fn work_out(&mut self, problem: &Problem, projected_snapshot: usize, bin: usize) -> Option<Purchase> {
+        let (mut ledger, tag) = (self.ledgers[projected_snapshot].clone(), problem.bins[bin].tag);
         let purchase = (ledger.most(tag) > 0).then(|| {
             let (charge, bought_anyway) = (ledger.charge(tag), ledger.bought_anyway(tag));
-            let further_nodes = u32::from(ledger.owed(tag.pool) == 0);
+            let further_nodes = u32::from(ledger.pending_effects(tag.pool) == 0);
             ledger.take(tag, 1);
-            Purchase { outlook: self.number(problem, &ledger), charge, further_nodes, bought_anyway }
+            Purchase { projected_snapshot: self.number(problem, &ledger), charge, further_nodes, bought_anyway }
         });
-        self.purchases[outlook * problem.bins.len() + bin] = Some(purchase);
+        self.purchases[projected_snapshot * problem.bins.len() + bin] = Some(purchase);
         purchase
     }
 }
@@ -119,13 +119,13 @@ impl Job<'_> {
 
     fn holders(&self, limits: &Ledger, items: u32, strides: &[usize], steps: &mut u64) -> Holders {
         let bins = &self.problem.bins;
-        let outlook = limits.outlook(items);
+        let projected_snapshot = limits.projected_snapshot(items);
         let gpus_are_limited = {
-            let mut unlimited = outlook.clone();
+            let mut unlimited = projected_snapshot.clone();
             unlimited.limit_gpu_nodes(None);
-            unlimited != outlook
+            unlimited != projected_snapshot
         };
-        let has_minimum = (0..limits.pool_count()).any(|pool| limits.owed(pool) > 0);
+        let has_minimum = (0..limits.pool_count()).any(|pool| limits.pending_effects(pool) > 0);
         let mut holders = Holders { possible: vec![true], starts: vec![0, 0], bins: Vec::new() };
         let mut first_holder = vec![0; self.parts];
         for part in 1..self.parts {
@@ -189,9 +189,11 @@ impl Job<'_> {
                 for &(bin, rides) in &holders.bins[holders.starts[node]..holders.starts[node + 1]] {
                     for rest in starts[part - node]..starts[part - node + 1] {
                         *steps += 1;
-                        let Way { cost, outlook, .. } = ways[rest];
-                        let known = outlooks.purchases[outlook * problem.bins.len() + bin];
-                        let Some(purchase) = known.unwrap_or_else(|| outlooks.work_out(problem, outlook, bin)) else {
+                        let Way { cost, projected_snapshot, .. } = ways[rest];
+                        let known = outlooks.purchases[projected_snapshot * problem.bins.len() + bin];
+                        let Some(purchase) =
+                            known.unwrap_or_else(|| outlooks.work_out(problem, projected_snapshot, bin))
+                        else {
                             continue;
                         };
                         let charges = cost.0 + i128::from(purchase.charge);
@@ -199,11 +201,12 @@ impl Job<'_> {
                             continue;
                         }
                         let cost = (charges, cost.1 + purchase.further_nodes, cost.2 + problem.bins[bin].origin);
-                        let way = Way { cost, outlook: purchase.outlook, last: (node, bin), rest };
-                        if way_by_outlook.len() <= way.outlook {
-                            way_by_outlook.resize(way.outlook + 1, 0);
+                        let way =
+                            Way { cost, projected_snapshot: purchase.projected_snapshot, last: (node, bin), rest };
+                        if way_by_outlook.len() <= way.projected_snapshot {
+                            way_by_outlook.resize(way.projected_snapshot + 1, 0);
                         }
-                        let rival = &mut way_by_outlook[way.outlook];
+                        let rival = &mut way_by_outlook[way.projected_snapshot];
                         if *rival < starts[part] {
                             *rival = ways.len();
                             ways.push(way);

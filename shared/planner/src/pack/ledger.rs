@@ -17,7 +17,7 @@ pub(super) struct Tag {
 struct Pool {
     left: i64,
     /// Nodes short of the minimum; negative once past it, so that a purchase can be undone.
-    owed: i64,
+    pending_effects: i64,
     /// The price of the node that would make up the minimum.
     prepaid: i64,
 }
@@ -39,7 +39,7 @@ impl Ledger {
         let most = |limit: Option<u32>| limit.map_or(MANY, i64::from);
         let lefts = limits.pools.iter().map(|pool| most(pool.at_most)).chain([MANY]);
         let mut ledger = Self {
-            pools: lefts.map(|left| Pool { left, owed: 0, prepaid: 0 }).collect(),
+            pools: lefts.map(|left| Pool { left, pending_effects: 0, prepaid: 0 }).collect(),
             nodes: most(limits.nodes),
             gpu_nodes: MANY,
             money: limits.money.map_or(MUCH, |money| money.max(0).into()),
@@ -49,11 +49,11 @@ impl Ledger {
             let in_pool = (0..bins.len()).filter(|&bin| bins[bin].pool == pool);
             let Some(bin) = in_pool.min_by_key(|&bin| (bins[bin].gpu, bins[bin].price)) else { continue };
             let tag = ledger.tag(&bins[bin]);
-            let owed = i64::from(limit.at_least.min(ledger.most(tag)));
-            ledger.pools[pool].owed = owed;
-            ledger.pools[pool].prepaid = if owed > 0 { tag.price } else { 0 };
-            ledger.nodes -= owed;
-            ledger.money -= i128::from(owed) * i128::from(tag.price);
+            let pending_effects = i64::from(limit.at_least.min(ledger.most(tag)));
+            ledger.pools[pool].pending_effects = pending_effects;
+            ledger.pools[pool].prepaid = if pending_effects > 0 { tag.price } else { 0 };
+            ledger.nodes -= pending_effects;
+            ledger.money -= i128::from(pending_effects) * i128::from(tag.price);
             minimum_bins.push((pool, bin));
         }
         (ledger, minimum_bins)
@@ -67,8 +67,8 @@ impl Ledger {
         self.pools.len()
     }
 
-    pub(super) fn owed(&self, pool: usize) -> u32 {
-        self.pools.get(pool).map_or(0, |pool| clamped(pool.owed.into()))
+    pub(super) fn pending_effects(&self, pool: usize) -> u32 {
+        self.pools.get(pool).map_or(0, |pool| clamped(pool.pending_effects.into()))
     }
 
     pub(super) fn pool_is_full(&self, pool: usize) -> bool {
@@ -77,7 +77,7 @@ impl Ledger {
 
     /// Whether the pool's own limits can make no difference to a job of so many items.
     pub(super) fn pool_is_free(&self, pool: usize, items: u64) -> bool {
-        self.pools[pool].owed <= 0 && i128::from(self.pools[pool].left) >= i128::from(items)
+        self.pools[pool].pending_effects <= 0 && i128::from(self.pools[pool].left) >= i128::from(items)
     }
 
     pub(super) fn nodes_left(&self) -> i64 {
@@ -90,24 +90,24 @@ impl Ledger {
 
     /// The most by which a charge can be below its price.
     pub(super) fn largest_discount(&self) -> i64 {
-        self.pools.iter().filter(|pool| pool.owed > 0).map(|pool| pool.prepaid).max().unwrap_or(0)
+        self.pools.iter().filter(|pool| pool.pending_effects > 0).map(|pool| pool.prepaid).max().unwrap_or(0)
     }
 
     /// What the next such node adds to the bill.
     pub(super) fn charge(&self, tag: Tag) -> i64 {
         let pool = &self.pools[tag.pool];
-        if pool.owed > 0 { tag.price - pool.prepaid } else { tag.price }
+        if pool.pending_effects > 0 { tag.price - pool.prepaid } else { tag.price }
     }
 
     /// Whether the next such node is one that its pool's minimum would buy anyway.
     pub(super) fn bought_anyway(&self, tag: Tag) -> bool {
-        self.pools[tag.pool].owed > 0 && self.pools[tag.pool].prepaid == tag.price
+        self.pools[tag.pool].pending_effects > 0 && self.pools[tag.pool].prepaid == tag.price
     }
 
     /// How many such nodes can be bought at the present charge.
     pub(super) fn most(&self, tag: Tag) -> u32 {
         let pool = &self.pools[tag.pool];
-        let mut most = pool.left.min(if pool.owed > 0 { pool.owed } else { self.nodes });
+        let mut most = pool.left.min(if pool.pending_effects > 0 { pool.pending_effects } else { self.nodes });
         if tag.gpu {
             most = most.min(self.gpu_nodes);
         }
@@ -118,8 +118,8 @@ impl Ledger {
     /// Buys nodes, or gives them back if `copies` is negative. It does not check the limits.
     pub(super) fn take(&mut self, tag: Tag, copies: i64) {
         let pool = &mut self.pools[tag.pool];
-        let settled = pool.owed.max(0) - (pool.owed - copies).max(0);
-        pool.owed -= copies;
+        let settled = pool.pending_effects.max(0) - (pool.pending_effects - copies).max(0);
+        pool.pending_effects -= copies;
         pool.left -= copies;
         self.nodes -= copies - settled;
         self.money -= i128::from(copies) * i128::from(tag.price) - i128::from(settled) * i128::from(pool.prepaid);
@@ -138,13 +138,17 @@ impl Ledger {
 
     /// The same minimums, and no other limit.
     pub(super) fn without_maximums(&self) -> Self {
-        self.outlook(0)
+        self.projected_snapshot(0)
     }
 
     /// Forgets the money, and the counts that so many items cannot use up. Equal outlooks allow the same futures.
-    pub(super) fn outlook(&self, items: u32) -> Self {
+    pub(super) fn projected_snapshot(&self, items: u32) -> Self {
         let blur = |left: i64| if left >= i64::from(items) { MANY } else { left };
-        let pools = self.pools.iter().map(|pool| Pool { left: blur(pool.left), owed: pool.owed.max(0), ..*pool });
+        let pools = self.pools.iter().map(|pool| Pool {
+            left: blur(pool.left),
+            pending_effects: pool.pending_effects.max(0),
+            ..*pool
+        });
         Self { pools: pools.collect(), nodes: blur(self.nodes), gpu_nodes: blur(self.gpu_nodes), money: MUCH }
     }
 }

@@ -123,7 +123,7 @@ pub(crate) fn pack(items: &[Item], bins: &[BinType], limits: &Limits, effort: Ef
 
     let mut patterns = spread::patterns(&problem, items, &solution.groups, effort);
     for (pool, bin) in minimum_bins {
-        let copies = solution.ledger.owed(pool);
+        let copies = solution.ledger.pending_effects(pool);
         if copies > 0 {
             patterns.push(Pattern { bin, items: Vec::new(), copies });
         }
@@ -147,7 +147,7 @@ fn stop(item: &Item, bins: &[BinType], ledger: &Ledger) -> Stop {
     match able().min_by_key(|bin| (bin.gpu, bin.price)) {
         None => Stop::NoBinType,
         Some(cheapest) if able().all(|bin| ledger.pool_is_full(bin.pool)) => Stop::Pool(cheapest.pool),
-        Some(_) if ledger.nodes_left() <= 0 && able().all(|bin| ledger.owed(bin.pool) == 0) => Stop::Nodes,
+        Some(_) if ledger.nodes_left() <= 0 && able().all(|bin| ledger.pending_effects(bin.pool) == 0) => Stop::Nodes,
         Some(_) => Stop::Money,
     }
 }

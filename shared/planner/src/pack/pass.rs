@@ -144,7 +144,7 @@ impl Search<'_> {
 
     fn merit(&self, bin: usize, load: &Load, ledger: &Ledger, variant: Variant) -> u64 {
         let tag = self.problem.bins[bin].tag;
-        let is_owed = variant.minimums_first && ledger.owed(tag.pool) > 0;
+        let is_owed = variant.minimums_first && ledger.pending_effects(tag.pool) > 0;
         let weight = if is_owed { self.weigh(ledger.charge(tag), tag.pool) } else { self.weights[bin] };
         (self.worth(load).saturating_mul(1 << 20) / weight).clamp(1, u64::MAX - 1)
     }

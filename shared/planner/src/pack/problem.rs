@@ -110,7 +110,7 @@ impl Problem {
             let outdone = bins.iter().rev().any(|cheaper| {
                 within(&wanted, &cheaper.room)
                     && (cheaper.tag.pool == tag.pool
-                        || ledger.pool_is_free(cheaper.tag.pool, total) && ledger.owed(tag.pool) == 0)
+                        || ledger.pool_is_free(cheaper.tag.pool, total) && ledger.pending_effects(tag.pool) == 0)
                     && (tag.gpu || !cheaper.tag.gpu)
                     && !(tag.gpu && ledger.bought_anyway(tag))
                     && admits().zip(&cheaper.admits).all(|(this, &that)| that || !this)

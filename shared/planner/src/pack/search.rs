@@ -94,8 +94,8 @@ pub(super) fn solve(problem: &Problem, mut ledger: Ledger, effort: Effort) -> So
     // Where GPU nodes are the cheaper home for riders, price alone would buy more of them than the others need.
     if !earners.is_empty() && Search::new(problem, &riders, effort).gpus_tempt(&riders) {
         let needed = gpu_nodes(&solve_job(problem, &earners, &ledger, effort));
-        let owed: i64 = (0..ledger.pool_count()).map(|pool| i64::from(ledger.owed(pool))).sum();
-        ledger.limit_gpu_nodes(Some(needed.max(owed)));
+        let pending_effects: i64 = (0..ledger.pool_count()).map(|pool| i64::from(ledger.pending_effects(pool))).sum();
+        ledger.limit_gpu_nodes(Some(needed.max(pending_effects)));
     }
     let mut solution = solve_job(problem, &everything, &ledger, effort);
 

@@ -3,8 +3,8 @@
 use loadline_types::{Money, Phase, Pool};
 
 use crate::{
-    Limits,
-    layout::{Layout, Standing},
+    ProvisionLimits,
+    layout::{Layout, NodeState},
     pack,
     world::World,
 };
@@ -32,13 +32,13 @@ pub(crate) struct Allowance {
 
 impl Allowance {
     /// Nodes that the layout removes are not counted.
-    pub(crate) fn new(layout: &Layout, limits: Limits) -> Self {
+    pub(crate) fn new(layout: &Layout, limits: ProvisionLimits) -> Self {
         let pools = &layout.world.pools;
         let hostless =
             |pool: &Pool| layout.world.snapshot.hostless.get(&pool.name).map_or(0, |count| i64::from(*count));
         let mut room: Vec<i64> = pools.iter().map(|pool| i64::from(pool.max_nodes) - hostless(pool)).collect();
         let mut short: Vec<i64> = pools.iter().map(|pool| pool.min_nodes.into()).collect();
-        for spot in layout.spots.iter().filter(|spot| matches!(spot.standing, Standing::Open | Standing::Shut)) {
+        for spot in layout.spots.iter().filter(|spot| matches!(spot.node_state, NodeState::Open | NodeState::Shut)) {
             let site = &layout.world.sites[spot.site];
             if let Some(pool) = site.pool {
                 room[pool] -= 1;

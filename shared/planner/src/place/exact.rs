@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Allowance, Draft, Score};
 use crate::{
-    layout::{Layout, Seat, holds},
+    layout::{Assignment, Layout, holds},
     world::{Check, Test, bulk},
 };
 
@@ -33,7 +33,7 @@ struct Search<'s, 'w> {
     /// The part of `minNodes` that no answer can meet.
     out_of_reach: i64,
     offers: Vec<usize>,
-    seats: Vec<Seat>,
+    seats: Vec<Assignment>,
     score: Score,
     bound: Score,
     best: Option<Draft>,

@@ -8,7 +8,7 @@ use super::{Allowance, allowance::Barrier};
 use crate::{
     Rule,
     layout::{Layout, holds},
-    world::{Kind, World},
+    world::{PodClass, World},
 };
 
 pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance) -> Vec<(Key, Wait)> {
@@ -73,7 +73,7 @@ fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
     Wait::new(WaitReason::NoMatchingPool, detail)
 }
 
-fn too_large(world: &World, kind: &Kind, trials: &[&Trial]) -> String {
+fn too_large(world: &World, kind: &PodClass, trials: &[&Trial]) -> String {
     let say = |dimension, amount| world.dimensions.describe(dimension, amount);
     let asked = || kind.demand.iter().copied().enumerate().filter(|(_, amount)| *amount > 0);
     for (dimension, amount) in asked() {

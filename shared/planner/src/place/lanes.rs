@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::Batch;
 use crate::{
-    layout::{Layout, Seat},
+    layout::{Assignment, Layout},
     world::Test,
 };
 
@@ -38,7 +38,12 @@ pub(super) fn live_tallies(layout: &Layout, batches: &[Batch]) -> BTreeSet<usize
 }
 
 /// Splits each batch that such a rule binds by lane. Returns seats in room that the split opens up.
-pub(super) fn split(layout: &mut Layout, batches: &mut Vec<Batch>, for_sale: &[usize], use_room: bool) -> Vec<Seat> {
+pub(super) fn split(
+    layout: &mut Layout,
+    batches: &mut Vec<Batch>,
+    for_sale: &[usize],
+    use_room: bool,
+) -> Vec<Assignment> {
     let world = layout.world;
     let live = live_tallies(layout, batches);
     let mut bound = Vec::new();
@@ -115,7 +120,7 @@ fn count_stranded(layout: &Layout, bound: &mut [(Batch, Vec<Lane>)]) {
 }
 
 /// Gives units their lanes until none will have the next. Returns how many it gave.
-fn deal(layout: &mut Layout, batch: &mut Batch, lanes: &mut [Lane], seats: &mut Vec<Seat>) -> usize {
+fn deal(layout: &mut Layout, batch: &mut Batch, lanes: &mut [Lane], seats: &mut Vec<Assignment>) -> usize {
     let world = layout.world;
     let wide: Vec<_> = batch.checks(layout).filter(|check| !world.is_per_node(check.tally)).collect();
     let before = batch.units();

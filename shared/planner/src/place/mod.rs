@@ -15,7 +15,7 @@ pub(crate) use self::{
     polish::polish,
 };
 use crate::{
-    layout::{Layout, Seat, Standing},
+    layout::{Assignment, Layout, NodeState},
     pack::Effort,
     world::Check,
 };
@@ -55,7 +55,7 @@ impl Score {
 #[derive(Clone, Default)]
 pub(crate) struct Draft {
     pub offers: Vec<usize>,
-    pub seats: Vec<Seat>,
+    pub seats: Vec<Assignment>,
 }
 
 impl Draft {
@@ -228,7 +228,7 @@ pub(crate) fn new_nodes(layout: &Layout, spots: impl Iterator<Item = usize>) -> 
         let offer = layout.spots[spot].site - world.hosts();
         crate::NewNode { offer, pods: pods.into_iter().map(|pod| world.key(pod)).collect() }
     };
-    let mut nodes: Vec<_> = spots.filter(|spot| layout.spots[*spot].standing == Standing::Open).map(node).collect();
+    let mut nodes: Vec<_> = spots.filter(|spot| layout.spots[*spot].node_state == NodeState::Open).map(node).collect();
     nodes.sort_by(|ours, theirs| (ours.offer, &ours.pods).cmp(&(theirs.offer, &theirs.pods)));
     nodes
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::TaintEffect;
 
 use super::Allowance;
-use crate::layout::{Layout, Standing};
+use crate::layout::{Layout, NodeState};
 
 /// Pods tried on nodes. It is plenty for hundreds of pods, and a few milliseconds for thousands.
 const STEPS: usize = 40_000;
@@ -89,13 +89,13 @@ impl Polisher<'_, '_> {
     }
 
     /// Makes all the moves, unless a pod does not fit or they like it less.
-    fn exchange(&mut self, moves: &[(usize, usize, usize)]) -> bool {
+    fn exchange(&mut self, disruptions: &[(usize, usize, usize)]) -> bool {
         let layout = &mut *self.layout;
         let mark = layout.mark();
-        moves.iter().for_each(|(pod, ..)| layout.lift(*pod));
+        disruptions.iter().for_each(|(pod, ..)| layout.lift(*pod));
         let discomfort = |pod: usize, spot| layout.discomfort(layout.world.pods[pod].kind, spot);
-        let change: i64 = moves.iter().map(|&(pod, from, to)| discomfort(pod, to) - discomfort(pod, from)).sum();
-        let done = change <= 0 && moves.iter().all(|&(pod, _, to)| layout.try_put(pod, to));
+        let change: i64 = disruptions.iter().map(|&(pod, from, to)| discomfort(pod, to) - discomfort(pod, from)).sum();
+        let done = change <= 0 && disruptions.iter().all(|&(pod, _, to)| layout.try_put(pod, to));
         if !done {
             layout.undo(mark);
         }
@@ -152,7 +152,7 @@ impl Polisher<'_, '_> {
     fn swap(&mut self, spot: usize, offer: usize, pods: &[usize]) -> Option<i64> {
         let layout = &mut *self.layout;
         pods.iter().for_each(|pod| layout.lift(*pod));
-        layout.stand(spot, Standing::Gone);
+        layout.stand(spot, NodeState::Gone);
         let new = layout.open(offer);
         let seat = |pod: &usize| {
             let discomfort = layout.discomfort(layout.world.pods[*pod].kind, new);

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Scope,
-    layout::{Layout, Standing},
+    layout::{Layout, NodeState},
     place::Allowance,
 };
 
@@ -30,7 +30,7 @@ pub(super) fn winding_down<'w>(
         kept.keys().filter_map(|spot| Some((*spot, world.sites[*spot].pool?))).collect();
     held.retain(|&(spot, pool)| {
         layout.movers(spot).any(is_job)
-            && layout.spots[spot].standing == Standing::Open
+            && layout.spots[spot].node_state == NodeState::Open
             && !scope.blocked.contains_key(world.sites[spot].name)
             && layout.movers(spot).all(|pod| world.pods[pod].home == Some(spot) || world.pods[pod].home.is_none())
             && candidates::keep(layout, spot, world.pools[pool], blockers, |pod| !is_job(pod)).is_none()

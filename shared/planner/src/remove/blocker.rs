@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{
-    DisruptionBudget, Host, KEEPERS, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
-    ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    DisruptionBudget, Host, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
+    RECREATING_KINDS, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
 /// A pod that is not ready at this age is taken to stay so.
@@ -117,7 +117,7 @@ impl<'a> Blockers<'a> {
     }
 
     fn protected(&self, protection: Option<&Protection>, subject: &str) -> Option<Keep> {
-        let annotation = &protection.filter(|protection| protection.holds_at(self.snapshot.now))?.annotation;
+        let annotation = &protection.filter(|protection| protection.applies_at(self.snapshot.now))?.annotation;
         Some(Keep::new(KeepReason::Protected, format!("{subject} has the annotation {annotation}")))
     }
 
@@ -215,7 +215,7 @@ impl<'a> Blockers<'a> {
 
     fn unmanaged(&self, shape: &Shape) -> Option<String> {
         let Some(owner) = &shape.owner else { return Some("has no controller to bring it back".to_owned()) };
-        if !KEEPERS.contains(&owner.kind.as_str()) {
+        if !RECREATING_KINDS.contains(&owner.kind.as_str()) {
             return Some(format!("belongs to the {} {}, which may not bring it back", owner.kind, owner.name));
         }
         let known = || shape.owner_key().is_some_and(|key| self.snapshot.cluster.workloads.contains_key(&key));

@@ -6,7 +6,7 @@ use loadline_types::{Keep, KeepReason, Phase, Policy, Pool};
 
 use super::Blockers;
 use crate::{
-    layout::{Layout, Standing},
+    layout::{Layout, NodeState},
     world::{CPU, MEMORY},
 };
 
@@ -14,7 +14,7 @@ use crate::{
 pub(crate) fn sift<'w>(layout: &Layout<'w>, blockers: &mut Blockers<'w>) -> (Vec<usize>, BTreeMap<usize, Keep>) {
     let world = layout.world;
     let (mut candidates, mut kept) = (Vec::new(), BTreeMap::new());
-    for spot in (0..layout.spots.len()).filter(|spot| layout.spots[*spot].standing != Standing::Gone) {
+    for spot in (0..layout.spots.len()).filter(|spot| layout.spots[*spot].node_state != NodeState::Gone) {
         let member = world.snapshot.hosts.get(spot).and_then(|host| host.member.as_ref());
         let keep = match (layout.site(spot).pool, member) {
             (Some(pool), _) => keep(layout, spot, world.pools[pool], blockers, |_| true),

@@ -14,7 +14,7 @@ use loadline_types::{Keep, KeepReason, Money, Phase, Placement, Snapshot};
 
 use self::scheduler::{Scheduler, largest_first};
 use crate::{
-    Consolidation, Move, Scope,
+    Consolidation, PlannedDisruption, Scope,
     layout::Layout,
     place,
     provision::Queue,
@@ -66,13 +66,13 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
         |spot: usize| snapshot.hosts[spot].phase == Phase::Running && !scope.doomed.contains(world.sites[spot].name);
     let (steps, more) = run(&mut layout, &mut blockers, scope, candidates, is_target);
     kept.extend(more);
-    let moves = steps.iter().map(|step| to_move(&layout, step)).collect();
+    let disruptions = steps.iter().map(|step| to_move(&layout, step)).collect();
     let winding_down = if scope.at_once.is_none() {
         attrition::winding_down(&mut layout, &mut blockers, scope, &kept)
     } else {
         Vec::new()
     };
-    Consolidation { moves, winding_down, kept: kept.into_iter().collect() }
+    Consolidation { disruptions, winding_down, kept: kept.into_iter().collect() }
 }
 
 /// Gives the pods of nodes that are being removed already the first call on the room that there is.
@@ -97,13 +97,13 @@ pub(crate) fn rehouse_leavers(layout: &mut Layout) {
     }
 }
 
-fn to_move(layout: &Layout, step: &Step) -> Move {
+fn to_move(layout: &Layout, step: &Step) -> PlannedDisruption {
     let world = layout.world;
     let price = |spots: &[usize]| {
         spots.iter().map(|at| Money::from_millionths(layout.site(*at).price.unwrap_or(0))).sum::<Money>()
     };
     let on_hosts = step.seats.iter().filter(|(_, spot)| *spot < world.hosts());
-    Move {
+    PlannedDisruption {
         reason: step.reason,
         remove: step.remove.clone(),
         add: place::new_nodes(layout, step.add.iter().copied()),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Scope,
-    layout::{Layout, Seat, Standing},
+    layout::{Assignment, Layout, NodeState},
     place::Draft,
 };
 
@@ -30,7 +30,7 @@ pub(crate) struct Step {
     pub reason: RemoveReason,
     pub remove: Vec<usize>,
     pub add: Vec<usize>,
-    pub seats: Vec<Seat>,
+    pub seats: Vec<Assignment>,
 }
 
 pub(super) struct Pass<'p, 'w> {
@@ -48,7 +48,7 @@ pub(super) struct Pass<'p, 'w> {
     together: bool,
     pub kept: BTreeMap<usize, Keep>,
     /// The pods that are about to free their room.
-    pub terminating: Vec<Seat>,
+    pub terminating: Vec<Assignment>,
     pub steps: Vec<Step>,
 }
 
@@ -131,7 +131,7 @@ impl Pass<'_, '_> {
         let added: Vec<usize> = self.layout.added_since(self.scheduler.first_new).collect();
         let draft = Draft::of(self.layout, pods, before.spots.len(), &added);
         let mark = before.mark();
-        group.iter().for_each(|spot| before.stand(*spot, Standing::Draining));
+        group.iter().for_each(|spot| before.stand(*spot, NodeState::Draining));
         before.evict(group);
         let holds = draft.is_reachable(before);
         before.undo(mark);
@@ -167,7 +167,7 @@ impl Pass<'_, '_> {
         let add: Vec<usize> = layout.added_since(self.scheduler.first_new).collect();
         self.scheduler.first_new = layout.spots.len();
         add.iter().for_each(|spot| self.scheduler.notice(layout, *spot));
-        let mut seats: Vec<Seat> = pods.iter().filter_map(|pod| Some((*pod, layout.spot_of(*pod)?))).collect();
+        let mut seats: Vec<Assignment> = pods.iter().filter_map(|pod| Some((*pod, layout.spot_of(*pod)?))).collect();
         seats.sort_unstable();
         let targets: BTreeSet<usize> = seats.iter().map(|(_, spot)| *spot).collect();
         for spot in self.candidates.extract_if(.., |spot| group.contains(spot) || targets.contains(spot)) {
@@ -199,7 +199,7 @@ impl Pass<'_, '_> {
                 for (spot, pods) in drained {
                     match pods {
                         Some(pods) => self.accept(&[spot], &pods),
-                        None => self.layout.stand(spot, Standing::Open),
+                        None => self.layout.stand(spot, NodeState::Open),
                     }
                 }
                 failed.into_iter().for_each(|spot| self.scheduler.notice(self.layout, spot));

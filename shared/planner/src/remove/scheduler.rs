@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use crate::{
-    layout::{Layout, Mark, Standing},
+    layout::{Layout, Mark, NodeState},
     world::{CPU, Check, MEMORY},
 };
 
@@ -48,7 +48,7 @@ impl Scheduler {
             self.emptiest.remove(&(Reverse(old), spot));
         }
         let is_target = self.is_target.get(spot).copied().unwrap_or(spot >= self.first_new);
-        if is_target && layout.spots.get(spot).is_some_and(|spot| spot.standing == Standing::Open) {
+        if is_target && layout.spots.get(spot).is_some_and(|spot| spot.node_state == NodeState::Open) {
             let emptiness = emptiness(layout, spot, [0, 0]);
             self.listed_as[spot] = Some(emptiness);
             self.emptiest.insert((Reverse(emptiness), spot));
@@ -65,7 +65,7 @@ impl Scheduler {
 
     pub(super) fn taint(&mut self, layout: &mut Layout, spots: &[usize]) {
         for &spot in spots {
-            layout.stand(spot, Standing::Draining);
+            layout.stand(spot, NodeState::Draining);
             self.notice(layout, spot);
         }
     }

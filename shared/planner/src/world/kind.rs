@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Cluster, Labels, Resources, Selector, Shape};
 
-use super::{Check, Site, Storage};
+use super::{Check, NodeInfo, Storage};
 
 pub(crate) const PODS: usize = 0;
 pub(crate) const CPU: usize = 1;
@@ -13,7 +13,7 @@ pub(crate) const MEMORY: usize = 2;
 /// The room for volumes of a driver that names no limit.
 const NO_ATTACH_LIMIT: i64 = 1 << 30;
 
-pub(crate) struct Kind<'a> {
+pub(crate) struct PodClass<'a> {
     pub shape: &'a Shape,
     /// Only those that some rule selects by.
     pub own_labels: Labels,
@@ -35,7 +35,7 @@ pub(crate) struct Kind<'a> {
     pub counted_in: Vec<usize>,
 }
 
-impl<'a> Kind<'a> {
+impl<'a> PodClass<'a> {
     pub(super) fn new(shape: &'a Shape, demand: Vec<i64>) -> Self {
         Self {
             shape,
@@ -86,7 +86,7 @@ pub(crate) struct Dimensions<'a> {
 }
 
 impl<'a> Dimensions<'a> {
-    pub(super) fn new(cluster: &'a Cluster, sites: &[Site<'a>]) -> Self {
+    pub(super) fn new(cluster: &'a Cluster, sites: &[NodeInfo<'a>]) -> Self {
         let templates = cluster.daemon_sets.values().map(|set| &set.shape);
         let shapes = cluster.shapes().map(|(_, shape, _)| shape).chain(templates);
         let requested: BTreeSet<_> = shapes.flat_map(|shape| shape.requests.iter()).map(|(name, _)| name).collect();
@@ -104,7 +104,7 @@ impl<'a> Dimensions<'a> {
         self.drivers.binary_search(&driver).ok().map(|at| self.resources.len() + at)
     }
 
-    pub(super) fn capacity(&self, site: &Site) -> Vec<i64> {
+    pub(super) fn capacity(&self, site: &NodeInfo) -> Vec<i64> {
         let limit = |driver: &&str| site.attach_limits.get(*driver).map_or(NO_ATTACH_LIMIT, |most| i64::from(*most));
         self.resources.iter().map(|name| site.allocatable.get(name)).chain(self.drivers.iter().map(limit)).collect()
     }

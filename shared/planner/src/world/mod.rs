@@ -18,8 +18,8 @@ use loadline_types::{
 use crate::{Rule, layout::apart::Replicas};
 
 pub(crate) use self::{
-    kind::{CPU, Dimensions, Kind, MEMORY, PODS},
-    site::Site,
+    kind::{CPU, Dimensions, MEMORY, PODS, PodClass},
+    site::NodeInfo,
     storage::Storage,
     topology::{Check, Test, Topology},
 };
@@ -61,9 +61,9 @@ pub(crate) struct World<'a> {
     pub moment: Moment,
     pub dimensions: Dimensions<'a>,
     /// The hosts, then the offers.
-    pub sites: Vec<Site<'a>>,
+    pub sites: Vec<NodeInfo<'a>>,
     pub pools: Vec<&'a Pool>,
-    pub kinds: Vec<Kind<'a>>,
+    pub kinds: Vec<PodClass<'a>>,
     /// In key order.
     pub pods: Vec<Entry<'a>>,
     pub topology: Topology<'a>,
@@ -75,7 +75,7 @@ pub(crate) struct World<'a> {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct KindKey<'a> {
+struct PodClassKey<'a> {
     shape: ShapeId,
     terminating: bool,
     refused: bool,
@@ -84,7 +84,7 @@ struct KindKey<'a> {
     storage: Storage<'a>,
 }
 
-impl KindKey<'_> {
+impl PodClassKey<'_> {
     /// Whether it is the key of this pod, which stays, where that takes no work to tell.
     fn is_plainly(&self, pod: &Pod) -> bool {
         (self.shape, self.terminating, self.refused) == (pod.shape, pod.is_ending(), false)
@@ -98,13 +98,14 @@ impl<'a> World<'a> {
         let cluster = snapshot.cluster;
         let pools: Vec<&Pool> = cluster.pools.values().map(AsRef::as_ref).collect();
         let pool = |name: &String| pools.binary_search_by(|pool| pool.name.cmp(name)).ok();
-        let hosts = snapshot.hosts.iter().map(|host| Site {
+        let hosts = snapshot.hosts.iter().map(|host| NodeInfo {
             pool: host.member.as_ref().and_then(|member| pool(&member.pool)),
             price: host.member.as_ref().and_then(|member| member.price).map(|price| price.millionths()),
             ..site_of(cluster, host, moment)
         });
-        let offers = snapshot.offers.iter().map(|offer| Site { pool: pool(&offer.pool), ..Site::of_offer(offer) });
-        let mut sites: Vec<Site> = hosts.chain(offers).collect();
+        let offers =
+            snapshot.offers.iter().map(|offer| NodeInfo { pool: pool(&offer.pool), ..NodeInfo::of_offer(offer) });
+        let mut sites: Vec<NodeInfo> = hosts.chain(offers).collect();
         let dimensions = Dimensions::new(cluster, &sites);
         for site in &mut sites {
             site.capacity = dimensions.capacity(site);
@@ -137,7 +138,7 @@ impl<'a> World<'a> {
         let claims = storage::Claims::new(cluster);
         let selected = topology::selected_keys(cluster);
         let (mut known, mut templates) = (BTreeMap::new(), BTreeMap::new());
-        let mut last: Option<(KindKey, usize)> = None;
+        let mut last: Option<(PodClassKey, usize)> = None;
         for pod in cluster.pods() {
             let part = part(pod);
             let home = pod.node().and_then(|name| self.host(name));
@@ -148,7 +149,7 @@ impl<'a> World<'a> {
             }
             let Some(shape) = cluster.shape(pod.shape) else { continue };
             let own_labels = pod.own_labels.iter().filter(|(key, _)| selected.contains(key.as_str()));
-            let key = KindKey {
+            let key = PodClassKey {
                 shape: pod.shape,
                 terminating: pod.is_ending(),
                 refused: part == Part::Refused,
@@ -160,7 +161,7 @@ impl<'a> World<'a> {
                 let template = *templates.entry(pod.shape).or_insert_with(|| larger_template(cluster, shape));
                 template.or_else(|| Some(&self.scale_down(host).filter(|_| requests_nothing(shape))?.assumed_requests))
             });
-            let moved = assumed.map(|_| self.intern(&mut known, &KindKey { assumed, ..key.clone() }, shape));
+            let moved = assumed.map(|_| self.intern(&mut known, &PodClassKey { assumed, ..key.clone() }, shape));
             let kind_at_home = match &last {
                 Some((previous, kind)) if *previous == key => *kind,
                 _ => self.intern(&mut known, &key, shape),
@@ -172,7 +173,12 @@ impl<'a> World<'a> {
         }
     }
 
-    fn intern(&mut self, known: &mut BTreeMap<KindKey<'a>, usize>, key: &KindKey<'a>, shape: &'a Shape) -> usize {
+    fn intern(
+        &mut self,
+        known: &mut BTreeMap<PodClassKey<'a>, usize>,
+        key: &PodClassKey<'a>,
+        shape: &'a Shape,
+    ) -> usize {
         if let Some(kind) = known.get(key) {
             return *kind;
         }
@@ -181,8 +187,8 @@ impl<'a> World<'a> {
             demand[CPU] = demand[CPU].max(assumed.get(Resources::CPU));
             demand[MEMORY] = demand[MEMORY].max(assumed.get(Resources::MEMORY));
         }
-        let KindKey { terminating, refused, own_labels, storage, .. } = key.clone();
-        self.kinds.push(Kind { terminating, refused, own_labels, storage, ..Kind::new(shape, demand) });
+        let PodClassKey { terminating, refused, own_labels, storage, .. } = key.clone();
+        self.kinds.push(PodClass { terminating, refused, own_labels, storage, ..PodClass::new(shape, demand) });
         known.insert(key.clone(), self.kinds.len() - 1);
         self.kinds.len() - 1
     }
@@ -191,7 +197,7 @@ impl<'a> World<'a> {
     fn add_daemons(&mut self) {
         let cluster = self.snapshot.cluster;
         let daemons: Vec<_> = self.pods.iter().filter(|it| self.kinds[it.kind].shape.role == PodRole::Daemon).collect();
-        let later_labels = |site: &Site| {
+        let later_labels = |site: &NodeInfo| {
             let is_new = matches!(site.phase, None | Some(Phase::Coming | Phase::Starting));
             let gained = self.snapshot.gained_labels.get(&self.pools[site.pool.filter(|_| is_new)?].name)?;
             Some(gained.clone().into_iter().chain(site.labels.clone()).collect())
@@ -216,13 +222,15 @@ impl<'a> World<'a> {
             let requests = live.as_ref().unwrap_or(&set.shape.requests);
             for ((site, later), _) in self.sites.iter_mut().zip(&later).zip(served).filter(|(_, served)| !served) {
                 let admits = |labels| {
-                    Site { labels, capacity: Vec::new(), daemons: Vec::new(), ..*site }.refuses(&set.shape).is_none()
+                    NodeInfo { labels, capacity: Vec::new(), daemons: Vec::new(), ..*site }
+                        .refuses(&set.shape)
+                        .is_none()
                 };
                 if admits(site.labels) || later.as_ref().is_some_and(admits) {
                     site.daemons.push(self.kinds.len() + added.len());
                 }
             }
-            added.push(Kind::new(&set.shape, self.dimensions.demand(requests, &Storage::default())));
+            added.push(PodClass::new(&set.shape, self.dimensions.demand(requests, &Storage::default())));
         }
         self.kinds.extend(added);
     }
@@ -252,7 +260,7 @@ impl<'a> World<'a> {
     }
 
     /// The rule, if any, that keeps a movable kind off a site whatever else runs there.
-    pub(crate) fn refusal(&self, kind: &Kind, site: usize) -> Option<Rule> {
+    pub(crate) fn refusal(&self, kind: &PodClass, site: usize) -> Option<Rule> {
         if kind.shape.unsupported.is_some() {
             return Some(Rule::CannotTell);
         }
@@ -272,7 +280,7 @@ impl<'a> World<'a> {
     }
 
     /// Anyone can tolerate a tenant's taint, and must not get its nodes, or have it pay for new ones, by that.
-    pub(crate) fn is_for(&self, kind: &Kind, site: &Site) -> bool {
+    pub(crate) fn is_for(&self, kind: &PodClass, site: &NodeInfo) -> bool {
         let cluster = self.snapshot.cluster;
         let owns = |name| cluster.tenants.named(name).is_some_and(|owner| owner.id == *cluster.tenant_of(kind.shape));
         site.tenant.map_or(!kind.confined, owns)
@@ -299,7 +307,7 @@ impl<'a> World<'a> {
         self.pods[pod].pod.key.clone()
     }
 
-    pub(crate) fn kind_of(&self, pod: usize) -> &Kind<'a> {
+    pub(crate) fn kind_of(&self, pod: usize) -> &PodClass<'a> {
         &self.kinds[self.pods[pod].kind]
     }
 
@@ -329,13 +337,13 @@ pub(crate) fn bulk<T: Copy + Into<i128>>(amounts: &[T]) -> i128 {
     (amounts[CPU].into() << 22) + amounts[MEMORY].into()
 }
 
-fn site_of<'a>(cluster: &'a Cluster, host: &'a Host, moment: Moment) -> Site<'a> {
+fn site_of<'a>(cluster: &'a Cluster, host: &'a Host, moment: Moment) -> NodeInfo<'a> {
     match cluster.nodes.get(&host.node.name).filter(|_| moment == Moment::Now && host.phase == Phase::Starting) {
         Some(node) => {
             let limits = cluster.node_drivers.get(&node.name).map_or(&NO_LIMITS, |drivers| &drivers.limits);
-            Site::of_node(node, limits, host.phase)
+            NodeInfo::of_node(node, limits, host.phase)
         }
-        None => Site::of_node(&host.node, &host.attach_limits, host.phase),
+        None => NodeInfo::of_node(&host.node, &host.attach_limits, host.phase),
     }
 }
 

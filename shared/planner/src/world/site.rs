@@ -7,7 +7,7 @@ use crate::Rule;
 /// The name and hostname of a node that does not exist yet. No selector can name it.
 const UNNAMED: &str = "(new node)";
 
-pub(crate) struct Site<'a> {
+pub(crate) struct NodeInfo<'a> {
     pub name: &'a str,
     pub(super) labels: &'a Labels,
     pub taints: &'a [Taint],
@@ -29,7 +29,7 @@ pub(crate) struct Site<'a> {
     pub daemons: Vec<usize>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> NodeInfo<'a> {
     pub(super) fn of_node(node: &'a Node, attach_limits: &'a AttachLimits, phase: Phase) -> Self {
         Self {
             name: &node.name,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Claim, Cluster, Key, NodeTerm, Pod, Volume};
 
-use super::{Moment, Site};
+use super::{Moment, NodeInfo};
 
 /// Each topology label of a volume, with the label that stands in for it on a node.
 const ZONE_LABELS: [(&str, &str); 4] = [
@@ -38,7 +38,7 @@ pub(crate) enum Reach<'a> {
 }
 
 impl Reach<'_> {
-    pub(crate) fn includes(&self, site: &Site) -> bool {
+    pub(crate) fn includes(&self, site: &NodeInfo) -> bool {
         match self {
             Self::Terms(terms) => site.matches_any(terms),
             Self::Node(name) => site.name == *name,
@@ -63,7 +63,7 @@ pub(crate) struct Want<'a> {
 }
 
 impl Want<'_> {
-    pub(crate) fn can_be_made_for(&self, site: &Site) -> bool {
+    pub(crate) fn can_be_made_for(&self, site: &NodeInfo) -> bool {
         self.made_in.is_some_and(|terms| terms.is_empty() || site.matches_any(terms))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Cluster, Key, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
 
-use super::{Kind, Site};
+use super::{NodeInfo, PodClass};
 
 /// The weight of a soft spread: that of the strongest preferred term.
 const SOFT_SPREAD_WEIGHT: i64 = 100;
@@ -86,7 +86,7 @@ type FieldKey<'a> = (usize, Vec<&'a str>, Option<(&'a Labels, &'a Option<Vec<Nod
 
 struct Compiler<'a, 's> {
     cluster: &'a Cluster,
-    sites: &'s [Site<'a>],
+    sites: &'s [NodeInfo<'a>],
     topology: Topology<'a>,
     counted: Vec<(usize, Counted<'a>)>,
     fields: BTreeMap<FieldKey<'a>, usize>,
@@ -98,7 +98,7 @@ struct Compiler<'a, 's> {
 }
 
 /// Fills in each kind's checks, and the tallies that count it.
-pub(super) fn compile<'a>(cluster: &'a Cluster, sites: &[Site<'a>], kinds: &mut [Kind<'a>]) -> Topology<'a> {
+pub(super) fn compile<'a>(cluster: &'a Cluster, sites: &[NodeInfo<'a>], kinds: &mut [PodClass<'a>]) -> Topology<'a> {
     let mut compiler = Compiler {
         cluster,
         sites,
@@ -136,7 +136,7 @@ pub(super) fn selected_keys(cluster: &Cluster) -> BTreeSet<&str> {
 }
 
 impl<'a> Compiler<'a, '_> {
-    fn add_rules(&mut self, kind: &mut Kind<'a>) {
+    fn add_rules(&mut self, kind: &mut PodClass<'a>) {
         let shape = kind.shape;
         let required = shape.anti_affinity.iter().map(|term| (term, None));
         let preferred = shape.preferred_anti_affinity.iter().map(|it| (&it.term, Some(i64::from(it.weight))));
@@ -178,7 +178,7 @@ impl<'a> Compiler<'a, '_> {
         selected
     }
 
-    fn attract(&mut self, kind: &mut Kind<'a>, terms: &'a [PodTerm], weight: Option<i64>) {
+    fn attract(&mut self, kind: &mut PodClass<'a>, terms: &'a [PodTerm], weight: Option<i64>) {
         let next = self.topology.tallies.len();
         let first = self.attracting.get(terms).copied().unwrap_or_else(|| {
             for term in terms {
@@ -218,7 +218,7 @@ impl<'a> Compiler<'a, '_> {
             spread.honour_taints.then_some(shape.tolerations.as_slice()),
         );
         *self.fields.entry(key).or_insert_with_key(|(_, needed, ..)| {
-            let eligible = |site: &Site| {
+            let eligible = |site: &NodeInfo| {
                 needed.iter().all(|key| site.label(key).is_some())
                     && !(spread.honour_affinity && site.unselected_by(shape).is_some())
                     && !(spread.honour_taints && site.repelling_taint(shape).is_some())
@@ -248,7 +248,7 @@ impl<'a> Compiler<'a, '_> {
         })
     }
 
-    fn selects(&self, term: &PodTerm, kind: &Kind) -> bool {
+    fn selects(&self, term: &PodTerm, kind: &PodClass) -> bool {
         let namespace = &kind.shape.namespace;
         let by_labels = |selector: &Selector| match self.cluster.namespaces.get(namespace) {
             Some(known) => selector.matches(&known.labels),
@@ -259,7 +259,7 @@ impl<'a> Compiler<'a, '_> {
     }
 
     /// Selectors are filed under a label that they demand, so that each kind meets only a few.
-    fn match_kinds(&self, kinds: &mut [Kind<'a>]) {
+    fn match_kinds(&self, kinds: &mut [PodClass<'a>]) {
         let mut by_label = BTreeMap::<(&str, &str), Vec<usize>>::new();
         let mut unfiled = Vec::new();
         for (at, (_, counted)) in self.counted.iter().enumerate() {

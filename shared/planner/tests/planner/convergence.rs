@@ -1,6 +1,6 @@
 //! Pass after pass against a scheduler that spreads, a cluster gets cheap and then stays as it is.
 
-use loadline_planner::{Move, Scope, consolidate};
+use loadline_planner::{PlannedDisruption, Scope, consolidate};
 use loadline_types::*;
 
 use crate::{play::*, scene::*};
@@ -39,14 +39,16 @@ impl Scene {
     fn pass(&mut self, at_once: usize) -> bool {
         let before = self.clone();
         let snapshot = before.snapshot();
-        let names = |it: &Move| it.remove.iter().map(|at| snapshot.hosts[*at].node.name.clone()).collect::<Vec<_>>();
-        let first: Vec<String> = consolidate(&snapshot, &Scope::default()).moves.iter().flat_map(names).collect();
+        let names = |it: &PlannedDisruption| {
+            it.remove.iter().map(|at| snapshot.hosts[*at].node.name.clone()).collect::<Vec<_>>()
+        };
+        let first: Vec<String> = consolidate(&snapshot, &Scope::default()).disruptions.iter().flat_map(names).collect();
         let at_once = Some([("general".to_owned(), at_once)].into());
         let scope = Scope { only: Some(first.iter().cloned().collect()), at_once, first, ..Scope::default() };
-        let moves = consolidate(&snapshot, &scope).moves;
-        assert_eq!(moves.is_empty(), scope.first.is_empty(), "a node is unneeded, and never goes");
-        let tainted: Vec<String> = moves.iter().flat_map(names).collect();
-        moves.iter().flat_map(|it| &it.add).for_each(|node| drop(self.arrive(&snapshot.offers[node.offer])));
+        let disruptions = consolidate(&snapshot, &scope).disruptions;
+        assert_eq!(disruptions.is_empty(), scope.first.is_empty(), "a node is unneeded, and never goes");
+        let tainted: Vec<String> = disruptions.iter().flat_map(names).collect();
+        disruptions.iter().flat_map(|it| &it.add).for_each(|node| drop(self.arrive(&snapshot.offers[node.offer])));
 
         for node in &tainted {
             let mut pods = self.evict(node);
@@ -58,7 +60,7 @@ impl Scene {
             assert!(pods.iter().all(|pod| self.schedule(pod, &tainted)), "a pod of {node} is stranded");
         }
         tainted.iter().for_each(|node| drop(self.cluster.nodes.remove(node)));
-        !moves.is_empty()
+        !disruptions.is_empty()
     }
 }
 

@@ -141,13 +141,13 @@ fn the_moves_of_one_answer_hold_together_and_each_alone() {
         let scene = random_scene(seed, 12, 0, true);
         let snapshot = scene.snapshot();
         let answer = consolidate(&snapshot, &Scope::default());
-        let removed = answer.moves.iter().flat_map(|it| it.remove.iter().copied());
+        let removed = answer.disruptions.iter().flat_map(|it| it.remove.iter().copied());
         let mut hosts: Vec<usize> = removed.chain(answer.kept.iter().map(|it| it.0)).collect();
         hosts.sort_unstable();
         assert_eq!(hosts, (0..12).collect::<Vec<_>>(), "seed {seed}");
-        for moves in answer.moves.chunks(1).chain([answer.moves.as_slice()]) {
+        for disruptions in answer.disruptions.chunks(1).chain([answer.disruptions.as_slice()]) {
             let mut after = scene.clone();
-            for it in moves {
+            for it in disruptions {
                 assert!(
                     it.saving > Money::ZERO && it.place.iter().all(|(_, at)| answer.kept.iter().any(|it| it.0 == *at))
                 );

@@ -1,6 +1,6 @@
 //! What is bought, what is not, and why.
 
-use loadline_planner::{Limits, Request, provision};
+use loadline_planner::{ProvisionLimits, Request, provision};
 use loadline_types::*;
 
 use crate::{play::*, scene::*};
@@ -154,9 +154,9 @@ fn nodes_that_are_arriving_or_leaving_count_toward_max_nodes() {
 
 #[test]
 fn under_a_limit_higher_priority_is_served_first() {
-    let money = Limits { hourly: Some(Money::from_millionths(350_000)), nodes: None };
+    let money = ProvisionLimits { hourly: Some(Money::from_millionths(350_000)), nodes: None };
     for (limits, reason) in
-        [(money, WaitReason::OverBudget), (Limits { hourly: None, nodes: Some(1) }, WaitReason::CloudQuota)]
+        [(money, WaitReason::OverBudget), (ProvisionLimits { hourly: None, nodes: Some(1) }, WaitReason::CloudQuota)]
     {
         for crowd in [8, 80] {
             let mut scene = Scene::new();

@@ -1,6 +1,6 @@
 //! Which nodes go, and what keeps the others.
 
-use loadline_planner::{Consolidation, Limits, Scope, blocker, consolidate, lasting_blocker};
+use loadline_planner::{Consolidation, ProvisionLimits, Scope, blocker, consolidate, lasting_blocker};
 use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{play::*, scene::*};
@@ -14,12 +14,12 @@ fn anchored(nodes: usize) -> Scene {
     scene
 }
 
-fn moves(snapshot: &Snapshot, answer: &Consolidation) -> Vec<String> {
-    let describe = |it: &loadline_planner::Move| {
+fn disruptions(snapshot: &Snapshot, answer: &Consolidation) -> Vec<String> {
+    let describe = |it: &loadline_planner::PlannedDisruption| {
         let nodes: Vec<&str> = it.remove.iter().map(|at| snapshot.hosts[*at].node.name.as_str()).collect();
         format!("{:?} {} {}", it.reason, nodes.join("+"), bought(snapshot, &it.add).join("+")).trim().to_owned()
     };
-    answer.moves.iter().map(describe).collect()
+    answer.disruptions.iter().map(describe).collect()
 }
 
 fn at_once(count: usize) -> Scope {
@@ -29,10 +29,10 @@ fn at_once(count: usize) -> Scope {
 impl Scene {
     fn moves_in(&self, scope: &Scope) -> Vec<String> {
         let snapshot = self.snapshot();
-        moves(&snapshot, &consolidate(&snapshot, scope))
+        disruptions(&snapshot, &consolidate(&snapshot, scope))
     }
 
-    fn moves(&self) -> Vec<String> {
+    fn disruptions(&self) -> Vec<String> {
         self.moves_in(&Scope::default())
     }
 
@@ -62,7 +62,7 @@ fn empty_nodes_go_first_and_daemon_and_terminating_pods_do_not_count() {
     scene.run(1, &agent, "n2");
     scene.run(1, &Shape { owner: None, ..app("old", 100) }, "n2");
     scene.edit_pod(&key("old-0"), |pod| pod.terminating = Some(Timestamp(1)));
-    assert_eq!(scene.moves(), ["Empty n2", "Consolidated n1"]);
+    assert_eq!(scene.disruptions(), ["Empty n2", "Consolidated n1"]);
 }
 
 #[test]
@@ -122,13 +122,13 @@ fn a_drain_that_would_hang_is_seen_beforehand() {
     scene.budget("spent", "spent", 0);
     scene.budget("one", "doubled", 5);
     scene.budget("two", "doubled", 5);
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
     let snapshot = scene.snapshot();
     assert_eq!(blocker(&snapshot, 1).unwrap().detail, "shop/spent allows no disruption");
     let lasting = [1, 2, 3].map(|host| lasting_blocker(&snapshot, host).map(|keep| keep.reason));
     assert_eq!(lasting, [None, Some(KeepReason::DisruptionBudget), Some(KeepReason::Unsupported)]);
     scene.edit_pod(&key("spent-0"), |pod| pod.ready = false);
-    assert_eq!(scene.moves(), ["Consolidated n1"]);
+    assert_eq!(scene.disruptions(), ["Consolidated n1"]);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn moves_that_start_together_share_a_disruption_budget() {
     let mut scene = anchored(3);
     ["n1", "n2", "n3"].into_iter().for_each(|node| scene.run(1, &app("web", 100), node));
     scene.budget("web", "web", 2);
-    assert_eq!((scene.moves().len(), scene.moves_in(&at_once(3)).len()), (3, 2));
+    assert_eq!((scene.disruptions().len(), scene.moves_in(&at_once(3)).len()), (3, 2));
 }
 
 #[test]
@@ -167,9 +167,9 @@ fn pods_that_request_nothing_are_not_piled_onto_one_node() {
         scene.node(node, "general", "small");
         scene.run(11, &app("idle", 0), node);
     }
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
     scene.pool("general").scale_down.assumed_requests = resources(50, 50);
-    assert_eq!(scene.moves(), ["Consolidated n1"]);
+    assert_eq!(scene.disruptions(), ["Consolidated n1"]);
 }
 
 #[test]
@@ -192,11 +192,11 @@ fn removals_do_not_count_on_the_same_room_nor_on_room_that_others_need() {
     let mut scene = anchored(3);
     scene.pool("general").sizes = vec!["small".into()];
     ["n1", "n2", "n3"].into_iter().for_each(|node| scene.run(1, &app("web", 1_400), node));
-    assert_eq!(scene.moves(), ["Consolidated n1", "Consolidated n2"]);
+    assert_eq!(scene.disruptions(), ["Consolidated n1", "Consolidated n2"]);
     scene.wait(1, &app("new", 1_400));
-    assert_eq!(scene.moves(), ["Consolidated n1"]);
+    assert_eq!(scene.disruptions(), ["Consolidated n1"]);
     scene.node("n3", "general", "small").removing_until = Some(Timestamp(1));
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
 }
 
 #[test]
@@ -210,7 +210,7 @@ fn a_move_that_works_only_if_the_scheduler_packs_tightly_is_not_made() {
     scene.node("n3", "general", "medium");
     scene.run(1, &app("api", 1_200), "n3");
     scene.run(2, &app("web", 900), "n3");
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
 }
 
 #[test]
@@ -222,9 +222,9 @@ fn no_move_breaks_a_soft_rule_that_holds() {
         let mut scene = anchored(1);
         scene.run(1, &shape, "anchor");
         scene.run(1, &shape, "n1");
-        assert_eq!(scene.moves(), [""; 0]);
+        assert_eq!(scene.disruptions(), [""; 0]);
         scene.run(2, &shape, "n1");
-        assert_eq!(scene.moves(), ["Consolidated n1"]);
+        assert_eq!(scene.disruptions(), ["Consolidated n1"]);
     }
 }
 
@@ -252,12 +252,12 @@ fn a_node_is_replaced_only_for_its_pools_min_saving() {
     scene.size("newer", 171_000, resources(4_000, 8_192));
     scene.node("n1", "general", "medium");
     scene.run(1, &app("web", 3_000), "n1");
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
     scene.pool("general").scale_down.min_saving = 5;
-    assert_eq!(scene.moves(), ["Replaced n1 general/newer"]);
+    assert_eq!(scene.disruptions(), ["Replaced n1 general/newer"]);
     scene.pool("general").scale_down.min_saving = 0;
     scene.node("n1", "general", "newer");
-    assert_eq!(scene.moves(), [""; 0]);
+    assert_eq!(scene.disruptions(), [""; 0]);
 }
 
 #[test]
@@ -269,13 +269,16 @@ fn several_nodes_become_one_even_at_a_pace_of_one_but_not_past_the_limits() {
         scene.node(node, "general", "small");
         scene.run(1, &app("web", 1_900), node);
     }
-    let broke = Scope { limits: Limits { hourly: Some(Money::ZERO), nodes: None }, ..at_once(1) };
+    let broke = Scope { limits: ProvisionLimits { hourly: Some(Money::ZERO), nodes: None }, ..at_once(1) };
     assert_eq!(scene.moves_in(&at_once(1)), [""; 0]);
     scene.pool("general").max_nodes = 5;
     assert_eq!(scene.moves_in(&broke), [""; 0]);
     assert_eq!(scene.moves_in(&at_once(1)), ["Replaced n1+n2+n3+n4 general/large"]);
     assert_eq!(scene.moves_in(&at_once(0)), [""; 0]);
-    assert_eq!(scene.moves_in(&Scope { limits: Limits { hourly: None, nodes: Some(0) }, ..at_once(1) }), [""; 0]);
+    assert_eq!(
+        scene.moves_in(&Scope { limits: ProvisionLimits { hourly: None, nodes: Some(0) }, ..at_once(1) }),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -284,7 +287,7 @@ fn one_node_becomes_several_cheaper_ones() {
     scene.size("dear", 900_000, resources(16_000, 32_768));
     scene.node("n1", "general", "dear");
     scene.run(2, &app("web", 7_000), "n1");
-    assert_eq!(scene.moves(), ["Replaced n1 general/large+general/large"]);
+    assert_eq!(scene.disruptions(), ["Replaced n1 general/large+general/large"]);
 }
 
 #[test]
@@ -292,7 +295,7 @@ fn a_node_that_only_min_nodes_keeps_becomes_the_cheapest_size() {
     let mut scene = Scene::new();
     scene.pool("general").min_nodes = 1;
     scene.node("n1", "general", "large");
-    assert_eq!(scene.moves(), ["Replaced n1 general/small"]);
+    assert_eq!(scene.disruptions(), ["Replaced n1 general/small"]);
 }
 
 #[test]
@@ -304,10 +307,10 @@ fn a_drifted_node_is_replaced_even_at_a_loss() {
     let mut snapshot = scene.snapshot();
     snapshot.hosts[0].member.as_mut().unwrap().drift = Some("small is no longer among the sizes".into());
     let answer = consolidate(&snapshot, &Scope::default());
-    assert_eq!(moves(&snapshot, &answer), ["Drifted n1 general/medium"]);
-    assert_eq!(answer.moves[0].saving, Money::from_millionths(-80_000));
-    let poor = Limits { hourly: Some(Money::from_millionths(79_999)), nodes: None };
-    assert_eq!(consolidate(&snapshot, &Scope { limits: poor, ..Scope::default() }).moves, []);
+    assert_eq!(disruptions(&snapshot, &answer), ["Drifted n1 general/medium"]);
+    assert_eq!(answer.disruptions[0].saving, Money::from_millionths(-80_000));
+    let poor = ProvisionLimits { hourly: Some(Money::from_millionths(79_999)), nodes: None };
+    assert_eq!(consolidate(&snapshot, &Scope { limits: poor, ..Scope::default() }).disruptions, []);
 }
 
 #[test]

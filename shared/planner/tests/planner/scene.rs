@@ -134,6 +134,6 @@ impl Scene {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot::new(&self.cluster, &Market::default(), Timestamp(0))
+        Snapshot::new(&self.cluster, &CloudInventory::default(), Timestamp(0))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use loadline_types::{Period, demand::Limits};
+use loadline_types::{Period, demand::DemandLimits};
 use serde::Deserialize;
 
 use super::parsed::Parsed;
@@ -18,9 +18,9 @@ pub(super) struct Demands {
 }
 
 impl Demands {
-    pub(super) fn limits(self) -> Limits {
-        let usual = Limits::default();
-        Limits {
+    pub(super) fn limits(self) -> DemandLimits {
+        let usual = DemandLimits::default();
+        DemandLimits {
             max_count: self.max_count.map_or(usual.max_count, NonZeroU32::get),
             max_duration: self.max_duration.map_or(usual.max_duration, |period| period.0),
             max_open: self.max_open.unwrap_or(usual.max_open),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use hpa_federator::HpaKind;
-use loadline_state::replicas::ScalerId;
+use loadline_state::replicas::AutoscalerId;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -19,7 +19,7 @@ pub(super) struct Entry {
 }
 
 pub(super) fn checked(entries: Vec<Entry>) -> Result<Vec<HpaKind>> {
-    let mut known = BTreeSet::from([ScalerId::OURS, ScalerId::HPA].map(str::to_owned));
+    let mut known = BTreeSet::from([AutoscalerId::OURS, AutoscalerId::HPA].map(str::to_owned));
     let is_word =
         |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
     let check = |Entry { group, kind, scale_target_ref_path: path }| {

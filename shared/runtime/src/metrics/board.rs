@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use loadline_journal::{Clock, LoginFault, Monitor, Nats, Standing};
+use loadline_journal::{Clock, LeaderStatus, LoginFault, Monitor, Nats};
 use loadline_state::{Record, Role, State};
 use loadline_telemetry::{Check, Source};
 use prometheus::proto::MetricFamily;
@@ -17,14 +17,14 @@ use super::{
     counters::Counters,
     gauges::{self, Readings, Scrape},
 };
-use crate::services::Duty;
+use crate::services::ServiceTask;
 
 /// A loop may wait for NATS until its lease runs out. It is stuck once it has taken this much longer.
 const PATIENCE: Duration = Duration::from_secs(90);
 const STANDINGS: [&str; 4] = ["Active", "Standby", "Cut", "Stuck"];
 
 /// Every loop of this process.
-pub struct Board {
+pub struct MetricsRegistry {
     traces: bool,
     counters: Arc<Counters>,
     posts: Mutex<Vec<Arc<Post>>>,
@@ -39,7 +39,7 @@ pub(crate) struct Post {
     nats: watch::Receiver<Option<Nats>>,
     /// Why the login fails, until NATS has first accepted it.
     first_login: watch::Receiver<Option<LoginFault>>,
-    standing: watch::Receiver<Standing>,
+    leader_status: watch::Receiver<LeaderStatus>,
     counters: Arc<Counters>,
     pulse: Mutex<Pulse>,
 }
@@ -55,12 +55,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Board {
+impl MetricsRegistry {
     pub fn new(traces: bool) -> Result<Self> {
         Ok(Self { traces, counters: Arc::new(Counters::new()?), posts: Mutex::default() })
     }
 
-    pub(crate) fn post(&self, duty: &Duty, first_login: watch::Receiver<Option<LoginFault>>) -> Arc<Post> {
+    pub(crate) fn post(&self, duty: &ServiceTask, first_login: watch::Receiver<Option<LoginFault>>) -> Arc<Post> {
         self.counters.start_at_zero(duty.role, &duty.cluster.name);
         let post = Arc::new(Post {
             role: duty.role,
@@ -69,7 +69,7 @@ impl Board {
             patience: PATIENCE.saturating_add(duty.cluster.settings.periods.lease.into()),
             nats: duty.nats.clone(),
             first_login,
-            standing: duty.standing.subscribe(),
+            leader_status: duty.leader_status.subscribe(),
             counters: self.counters.clone(),
             pulse: Mutex::new(Pulse { at: Instant::now(), readings: Arc::default() }),
         });
@@ -78,7 +78,7 @@ impl Board {
     }
 }
 
-impl Source for Board {
+impl Source for MetricsRegistry {
     fn checks(&self) -> Vec<Check> {
         lock(&self.posts).iter().map(|post| post.check()).collect()
     }
@@ -88,13 +88,13 @@ impl Source for Board {
         let posts = lock(&self.posts).clone();
         for post in posts {
             let check = post.check();
-            let standing = if check.is_stuck() { "Stuck" } else { check.standing.unwrap_or("Cut") };
+            let leader_status = if check.is_stuck() { "Stuck" } else { check.leader_status.unwrap_or("Cut") };
             let mut own = Readings::default();
             for one in STANDINGS {
-                own.flag(&gauges::STANDING, &[post.role.name(), one], one == standing);
+                own.flag(&gauges::STANDING, &[post.role.name(), one], one == leader_status);
             }
             scrape.add(&post.cluster, &own)?;
-            if standing == "Active" {
+            if leader_status == "Active" {
                 let readings = lock(&post.pulse).readings.clone();
                 scrape.add(&post.cluster, &readings)?;
             }
@@ -108,18 +108,20 @@ impl Post {
         // A loop learns of a lost connection only when its calls or its lease run out.
         let connected = self.nats.borrow().as_ref().map(Nats::is_connected);
         let login = self.nats.borrow().as_ref().map_or_else(|| self.first_login.borrow().clone(), Nats::login_fault);
-        let standing = match (&*self.standing.borrow(), connected) {
+        let leader_status = match (&*self.leader_status.borrow(), connected) {
             _ if let Some(fault) = &login => Err(fault.to_string()),
             (_, Some(false)) => Err("the connection to NATS is down".to_owned()),
-            (Standing::Cut(why), _) => Err(why.clone()),
+            (LeaderStatus::Cut(why), _) => Err(why.clone()),
             (_, None) => Err("NATS has not accepted a connection yet; the log says why".to_owned()),
-            (Standing::Starting, _) => Err("the journal has not been found yet; pod-observer creates it".to_owned()),
-            (Standing::Standby, _) => Ok("Standby"),
-            (Standing::Active, _) => Ok("Active"),
+            (LeaderStatus::Starting, _) => {
+                Err("the journal has not been found yet; pod-observer creates it".to_owned())
+            }
+            (LeaderStatus::Standby, _) => Ok("Standby"),
+            (LeaderStatus::Active, _) => Ok("Active"),
         };
         let quiet = lock(&self.pulse).at.elapsed();
         let (service, cluster) = (self.role.name(), self.cluster.clone());
-        Check { service, cluster, standing, login_fails: login.is_some(), quiet, patience: self.patience }
+        Check { service, cluster, leader_status, login_fails: login.is_some(), quiet, patience: self.patience }
     }
 
     /// An active loop shows life by its samples. Any other waits for as long as it must, and is alive while its task
@@ -128,7 +130,7 @@ impl Post {
         let beat = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                if *self.standing.borrow() != Standing::Active {
+                if *self.leader_status.borrow() != LeaderStatus::Active {
                     *lock(&self.pulse) = Pulse { at: Instant::now(), readings: Arc::default() };
                 }
             }

@@ -1,6 +1,6 @@
 //! Counters. A replica counts only the messages that it writes itself, so reading the journal again counts nothing.
 
-use loadline_state::{Event, Order, Record, Role, State, Step, demand::DemandEvent, tenancy::TenancyEvent};
+use loadline_state::{Event, Order, Record, Role, State, TerminationStep, demand::DemandEvent, tenancy::TenancyEvent};
 use loadline_types::{MachineRef, Pod, Timestamp};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, proto::MetricFamily};
 
@@ -101,15 +101,17 @@ impl Counters {
                 }
                 Event::Arrived { .. } => add(&self.purchases, "Arrived", 1),
                 Event::Failed { failure, .. } => add(&self.failures, &variant(&failure.kind), 1),
-                Event::OrderFailed { cloud_pool, failure, .. } => {
-                    add(&self.failures, &variant(&failure.kind), failing(state, cloud_pool, record.now));
+                Event::OrderFailed { node_pool, failure, .. } => {
+                    add(&self.failures, &variant(&failure.kind), failing(state, node_pool, record.now));
                 }
                 Event::Evicted { pods, .. } => self.evictions.with_label_values(&[cluster]).inc_by(pods.len() as u64),
                 _ => {}
             }
         }
-        for (one, departure) in state.departures().filter(|(_, departure)| departure.step == Step::Deleting) {
-            if record.events.iter().any(|event| shows_deleted(event, &departure.leaving.machine)) {
+        for (one, termination) in
+            state.terminations().filter(|(_, termination)| termination.step == TerminationStep::Deleting)
+        {
+            if record.events.iter().any(|event| shows_deleted(event, &termination.candidate.machine)) {
                 add(&self.removals, &variant(&one.reason), 1);
             }
         }
@@ -129,8 +131,8 @@ fn waits(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f
 }
 
 /// How many purchases a refusal ends: none while an earlier call may still land, and none that has its machine.
-fn failing(state: &State, cloud_pool: &str, now: Timestamp) -> usize {
-    let settled = state.orders().get(cloud_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
+fn failing(state: &State, node_pool: &str, now: Timestamp) -> usize {
+    let settled = state.orders().get(node_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
     let purchases = settled.iter().flat_map(|open| &open.order.purchases).filter_map(|id| state.purchases().get(id));
     purchases.filter(|purchase| purchase.machine.is_none()).count()
 }
@@ -139,8 +141,8 @@ fn failing(state: &State, cloud_pool: &str, now: Timestamp) -> usize {
 fn shows_deleted(event: &Event, machine: &MachineRef) -> bool {
     match event {
         Event::Deleted(deleted) => deleted == machine,
-        Event::CloudPoolSeen(pool) => pool.name == machine.cloud_pool && pool.machine(&machine.id).is_none(),
-        Event::CloudPoolGone(name) => *name == machine.cloud_pool,
+        Event::NodePoolSeen(pool) => pool.name == machine.node_pool && pool.machine(&machine.id).is_none(),
+        Event::NodePoolGone(name) => *name == machine.node_pool,
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loadline_state::{Role, Stage, State, tenancy::Standing};
+use loadline_state::{Role, Stage, State, tenancy::BudgetStatus};
 use loadline_types::{Money, Period, Timestamp};
 use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 
@@ -70,7 +70,7 @@ impl Readings {
         let mut readings = Self::default();
         // Every service reports these, so that one that is gone is missed for as long as any is left.
         for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
-            let at = state.writers().get(&writer).map_or(0, |writer| writer.now.0);
+            let at = state.leaders().get(&writer).map_or(0, |writer| writer.now.0);
             readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
         }
         match role {
@@ -139,10 +139,10 @@ impl Readings {
     }
 
     fn waiting_pods(&mut self, state: &State) {
-        self.tally(&WAITING, &[], state.waits().values().map(|explained| explained.wait.reason));
+        self.tally(&WAITING, &[], state.pending_reasons().values().map(|explained| explained.wait.reason));
         let rehearsals = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
         let rehearsed: usize = rehearsals.map(|purchase| purchase.buy.pods.len()).sum();
-        self.set(&WAITING, &["Unanswered"], state.unanswered().len() as f64);
+        self.set(&WAITING, &["Unanswered"], state.unplanned_pods().len() as f64);
         self.set(&WAITING, &["NodeComing"], state.reserved().len().saturating_sub(rehearsed) as f64);
         self.set(&WAITING, &["DryRun"], rehearsed as f64);
     }
@@ -150,23 +150,24 @@ impl Readings {
     fn facts(&mut self, state: &State, now: Timestamp) {
         for observer in [Role::PodObserver, Role::NodeHealth] {
             self.flag(&FACTS_FRESH, &[observer.name()], state.fresh_until(observer).is_some_and(|until| now < until));
-            if let Some(alive) = state.writers().get(&observer).and_then(|writer| writer.alive) {
+            if let Some(alive) = state.leaders().get(&observer).and_then(|writer| writer.alive) {
                 self.set(&FACTS_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
             }
         }
     }
 
     fn tenants(&mut self, state: &State) {
-        let standings = state.standings();
-        for standing in standings.iter().take(MOST_TENANTS) {
-            let (tenant, budget) = (standing.id.as_str(), standing.budget);
-            self.set(&TENANT_RATE, &[tenant], amount(standing.rate));
-            self.set(&TENANT_SPENT, &[tenant], amount(standing.spent));
+        let budget_statuses = state.budget_statuses();
+        for leader_status in budget_statuses.iter().take(MOST_TENANTS) {
+            let (tenant, budget) = (leader_status.id.as_str(), leader_status.budget);
+            self.set(&TENANT_RATE, &[tenant], amount(leader_status.rate));
+            self.set(&TENANT_SPENT, &[tenant], amount(leader_status.spent));
             for (per, cap) in [("hour", budget.hourly), ("month", budget.monthly)] {
                 cap.into_iter().for_each(|cap| self.set(&TENANT_BUDGET, &[tenant, per], amount(cap)));
             }
         }
-        let levels = standings.iter().filter(|standing| standing.budget.has_cap()).map(Standing::level);
+        let levels =
+            budget_statuses.iter().filter(|leader_status| leader_status.budget.has_cap()).map(BudgetStatus::level);
         self.tally(&TENANTS, &["WithinBudget", "NearLimit", "Overdrawn"], levels);
         self.set(&HELD, &[], state.tenancy().admissions().queues.values().map(|queue| queue.held.len() as f64).sum());
     }
@@ -188,17 +189,17 @@ impl Readings {
         let named = state.cluster.pools.keys().take(MOST_POOLS).map(String::as_str);
         let mut pools: BTreeMap<&str, (f64, Money)> = named.map(|name| (name, (0.0, Money::ZERO))).collect();
         let mut unpriced = 0.0;
-        for cloud_pool in state.market.pools.values() {
-            let label = match cloud_pool.owner(&state.cluster) {
+        for node_pool in state.inventory.pools.values() {
+            let label = match node_pool.owner(&state.cluster) {
                 Some(pool) if pools.contains_key(pool.name.as_str()) => &pool.name,
                 Some(_) => OTHER_POOLS,
                 None => NO_POOL,
             };
             let (nodes, cost) = pools.entry(label).or_insert((0.0, Money::ZERO));
-            *nodes += f64::from(cloud_pool.billable());
-            match state.market.price(&state.cluster, &cloud_pool.size) {
-                Some(price) => *cost += price.times(cloud_pool.billable()),
-                None => unpriced += f64::from(cloud_pool.billable()),
+            *nodes += f64::from(node_pool.billable());
+            match state.inventory.price(&state.cluster, &node_pool.size) {
+                Some(price) => *cost += price.times(node_pool.billable()),
+                None => unpriced += f64::from(node_pool.billable()),
             }
         }
         for (pool, (nodes, cost)) in pools {
@@ -213,16 +214,16 @@ impl Readings {
         let mut stages: BTreeMap<String, u32> = usual.map(|stage| (stage.to_owned(), 0)).into();
         state.purchases().values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
         stages.into_iter().for_each(|(stage, count)| self.set(&PURCHASES, &[&stage], count.into()));
-        self.set(&LEAVING, &[], state.departures().count() as f64);
+        self.set(&LEAVING, &[], state.terminations().count() as f64);
 
         let cloud = state.cloud();
         self.flag(&TROUBLE, &["Unreadable"], cloud.trouble().is_some());
         self.flag(&TROUBLE, &["Denied"], cloud.denied().is_some_and(|denied| now < denied.until));
-        let mut quotas = cloud.quota().into_iter().map(|quota| &quota.back_off).chain(cloud.over_quota().values());
+        let mut quotas = cloud.quota().into_iter().map(|quota| &quota.backoff).chain(cloud.over_quota().values());
         self.flag(&TROUBLE, &["Quota"], quotas.any(|quota| now < quota.until));
         self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting().values().any(|pool| now < pool.until));
         self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped().is_some());
-        self.flag(&TROUBLE, &["Size"], cloud.set_aside().values().any(|size| now < size.until));
+        self.flag(&TROUBLE, &["Size"], cloud.size_backoff().values().any(|size| now < size.until));
         for pool in state.cluster.pools.keys().take(MOST_POOLS) {
             self.flag(&SLOWED, &[pool], state.slowed_pools(now).any(|(slowed, _)| slowed == pool));
         }

@@ -5,4 +5,4 @@ mod counters;
 mod gauges;
 mod label;
 
-pub use self::board::Board;
+pub use self::board::MetricsRegistry;

@@ -19,7 +19,7 @@ pub(super) struct Referee {
     wanted: u32,
     was_wanted: Vec<(Timestamp, u32)>,
     /// When each node was last seen marked for removal.
-    leaving: BTreeMap<String, Timestamp>,
+    candidate: BTreeMap<String, Timestamp>,
     made: usize,
     /// With the time, as IDs are used again after a restore.
     approved: BTreeSet<(Timestamp, OpId)>,
@@ -33,7 +33,7 @@ impl Referee {
             began: sim.world().now(),
             wanted,
             was_wanted: Vec::new(),
-            leaving: BTreeMap::new(),
+            candidate: BTreeMap::new(),
             made: 0,
             approved: BTreeSet::new(),
             web_is_up: false,
@@ -60,7 +60,7 @@ impl Referee {
         let mut world = sim.world();
         let now = world.now();
         let marked = world.cluster.nodes.values().filter(|node| node.removing_until.is_some());
-        self.leaving.extend(marked.map(|node| (node.name.clone(), now)));
+        self.candidate.extend(marked.map(|node| (node.name.clone(), now)));
         let made = world.tally().bought.iter().filter(|size| *size == SOLO_SIZE).count();
         if made > std::mem::replace(&mut self.made, made) {
             let lately = self.was_wanted.iter().filter(|(until, _)| now < *until + LATELY);
@@ -79,7 +79,7 @@ impl Referee {
 
     fn staying(&self, world: &World) -> usize {
         let is_leaving =
-            |id: &str| self.leaving.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + LATELY);
+            |id: &str| self.candidate.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + LATELY);
         let machines = world.pools().filter(|pool| pool.made_for() == Some(SOLO)).flat_map(|pool| &pool.machines);
         machines
             .filter(|machine| {
@@ -110,7 +110,7 @@ impl Referee {
                 break;
             }
             // The one thing that loadline leaves to an operator.
-            if sweep_has_stopped(sim) && sim.state().moves().is_empty() {
+            if sweep_has_stopped(sim) && sim.state().disruptions().is_empty() {
                 sim.world().clear_away_strays();
             }
             self.watch(sim, Period::secs(10)).await;
@@ -155,6 +155,6 @@ fn unrest(world: &World) -> Option<String> {
     {
         Some(format!("leaked: {} is empty", node.name))
     } else {
-        nodes().find(|node| ***node != node.unmarked()).map(|node| format!("{} is still marked", node.name))
+        nodes().find(|node| ***node != node.without_own_taints()).map(|node| format!("{} is still marked", node.name))
     }
 }

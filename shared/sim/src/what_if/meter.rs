@@ -62,12 +62,12 @@ impl Meter {
                     }
                 }
                 Event::Evicted { pods, .. } => self.figures.evictions += pods.len(),
-                Event::CloudPoolSeen(pool) => {
+                Event::NodePoolSeen(pool) => {
                     let is_new = |id: &&String| !state.cloud().machines().contains_key(*id) && state.cloud().known();
                     self.figures.nodes_bought += pool.machines.iter().map(|machine| &machine.id).filter(is_new).count();
                     repriced = true;
                 }
-                Event::CloudPoolGone(_)
+                Event::NodePoolGone(_)
                 | Event::Sizes { .. }
                 | Event::Seen(Object::Catalog(_))
                 | Event::Gone(Kind::Catalog, _) => repriced = true,
@@ -92,9 +92,10 @@ impl Meter {
         let now = now.max(self.billed_until);
         self.spent += i128::from(self.hourly.millionths()) * i128::from((now - self.billed_until).as_millis());
         self.billed_until = now;
-        let pools = state.market.pools.values();
-        let cost =
-            |size: &str, count: usize| state.market.price(&state.cluster, size).unwrap_or_default().times(count as u32);
+        let pools = state.inventory.pools.values();
+        let cost = |size: &str, count: usize| {
+            state.inventory.price(&state.cluster, size).unwrap_or_default().times(count as u32)
+        };
         self.hourly = pools.map(|pool| cost(&pool.size, pool.machines.len())).sum();
         self.figures.peak_hourly = self.figures.peak_hourly.max(self.hourly);
     }

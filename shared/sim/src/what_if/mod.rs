@@ -6,7 +6,7 @@ mod recording;
 use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_state::{Role, Settings, State};
-use loadline_types::{CloudPool, Kind, Labels, Money, Object, Period, Timestamp, keys};
+use loadline_types::{Kind, Labels, Money, NodePool, Object, Period, Timestamp, keys};
 
 use self::{
     meter::Meter,
@@ -74,15 +74,15 @@ impl Recording {
         let mut cluster = self.start.cluster.clone();
         suppose.objects.iter().cloned().for_each(|object| cluster.insert(object));
         // The cloud sells what only a catalogue lists, too.
-        let mut sizes = self.market.corrected_sizes(&cluster);
-        sizes.extend(self.market.sizes.clone());
-        let mut conventions = self.market.conventions.clone();
+        let mut sizes = self.inventory.corrected_sizes(&cluster);
+        sizes.extend(self.inventory.sizes.clone());
+        let mut conventions = self.inventory.conventions.clone();
         conventions.labels.extend(labels_of_every_node(&self.start));
         let simulation = Simulation::empty(settings, self.began, conventions, sizes.into_values().collect());
         let mut world = simulation.world();
         world.behaviour.boot = self.assumed_boot();
         world.behaviour.quota = u32::MAX;
-        world.behaviour.real_allocatable.clone_from(&self.market.measured);
+        world.behaviour.real_allocatable.clone_from(&self.inventory.measured);
         drop(world);
         simulation
     }
@@ -112,7 +112,7 @@ impl Recording {
                 if known.is_some() {
                     world.set_target(&recorded.name, recorded.target);
                 } else if recorded.target > 0 {
-                    world.create_pool(CloudPool { autoscaled: false, ..recorded.clone() });
+                    world.create_pool(NodePool { autoscaled: false, ..recorded.clone() });
                 }
             }
         }
@@ -124,13 +124,13 @@ fn labels_of_every_node(state: &State) -> Labels {
     let mut nodes = state.cluster.nodes.values();
     let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
     nodes.for_each(|node| shared.retain(|key, value| node.labels.get(key) == Some(value)));
-    let (market, conventions) = (&state.market, &state.market.conventions);
+    let (inventory, conventions) = (&state.inventory, &state.inventory.conventions);
     shared.retain(|key, _| {
         ![keys::HOSTNAME, keys::SIZE, keys::POOL].contains(&key.as_str())
             && ![&conventions.pool_label, &conventions.machine_label].contains(&&Some(key.clone()))
             && !conventions.unshared_labels.contains(key)
-            && !market.pools.values().any(|pool| pool.labels.contains_key(key))
-            && !market.sizes.values().any(|size| size.labels.contains_key(key))
+            && !inventory.pools.values().any(|pool| pool.labels.contains_key(key))
+            && !inventory.sizes.values().any(|size| size.labels.contains_key(key))
     });
     shared
 }

@@ -7,7 +7,7 @@ use std::{
 
 use loadline_state::{Event, Record, State};
 use loadline_types::{
-    CloudPool, DisruptionBudget, Key, Kind, Namespace, Object, Period, PodRole, Shape, ShapeId, Timestamp, WorkloadKey,
+    DisruptionBudget, Key, Kind, Namespace, NodePool, Object, Period, PodRole, Shape, ShapeId, Timestamp, WorkloadKey,
 };
 
 use super::meter::{Figures, Meter};
@@ -19,7 +19,7 @@ pub(super) enum Change {
     /// With no selector, it is gone.
     Budget(DisruptionBudget),
     /// It counts only for a cloud pool that no `CapacityPool` has.
-    CloudPool(CloudPool),
+    CloudPool(NodePool),
 }
 
 pub struct Recording {
@@ -31,7 +31,7 @@ pub struct Recording {
     /// The most disruptions that each budget ever allowed.
     pub(super) tolerated: BTreeMap<Key, u32>,
     /// The cloud as it was last known.
-    pub(super) market: loadline_types::Market,
+    pub(super) inventory: loadline_types::CloudInventory,
     /// The median time from an order to a usable node, if any was bought.
     pub boot: Option<Period>,
     pub figures: Figures,
@@ -89,7 +89,7 @@ impl Recorder {
             changes: Vec::new(),
             shapes: BTreeMap::new(),
             tolerated: BTreeMap::new(),
-            market: state.market.clone(),
+            inventory: state.inventory.clone(),
             boot: None,
             figures: Figures::default(),
         };
@@ -97,7 +97,7 @@ impl Recorder {
         let meter = Meter::new(&state, began);
         let mut recorder =
             Self { state: State::default(), recording, meter, live, wanted, by_owner, boots: Vec::new() };
-        let touched = recorder.note(&state.restate().collect::<Vec<_>>());
+        let touched = recorder.note(&state.to_events().collect::<Vec<_>>());
         recorder.state = state;
         recorder.count(touched);
         recorder
@@ -114,7 +114,7 @@ impl Recorder {
         self.boots.sort();
         let boot = self.boots.get(self.boots.len() / 2).map(|boot| Period::secs((boot.as_millis() + 500) / 1_000));
         let figures = self.meter.finish(&self.state, self.recording.ended);
-        Recording { boot, figures, market: self.state.market, ..self.recording }
+        Recording { boot, figures, inventory: self.state.inventory, ..self.recording }
     }
 
     fn push(&mut self, change: Change) {
@@ -160,13 +160,13 @@ impl Recorder {
                     }
                     _ => {}
                 },
-                Event::CloudPoolSeen(pool)
-                    if self.state.market.pools.get(&pool.name).is_none_or(|it| it.target != pool.target) =>
+                Event::NodePoolSeen(pool)
+                    if self.state.inventory.pools.get(&pool.name).is_none_or(|it| it.target != pool.target) =>
                 {
-                    self.push(Change::CloudPool(CloudPool { machines: Vec::new(), ..CloudPool::clone(pool) }));
+                    self.push(Change::CloudPool(NodePool { machines: Vec::new(), ..NodePool::clone(pool) }));
                 }
-                Event::CloudPoolGone(name) => {
-                    self.push(Change::CloudPool(CloudPool { name: name.clone(), ..CloudPool::default() }))
+                Event::NodePoolGone(name) => {
+                    self.push(Change::CloudPool(NodePool { name: name.clone(), ..NodePool::default() }))
                 }
                 Event::Arrived { purchase, .. } => {
                     self.boots.extend(self.state.purchases().get(purchase).map(|it| self.recording.ended - it.since));

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
-use loadline_kube::{Controls, Eviction, Subject, Watch};
+use loadline_kube::{Eviction, KubeWriter, Subject, Watch};
 use loadline_types::{
     Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint, TaintEffect,
     Timestamp, WorkloadKey, keys,
@@ -114,7 +114,7 @@ impl Shared {
 }
 
 #[async_trait]
-impl Controls for Shared {
+impl KubeWriter for Shared {
     async fn node(&self, name: &str) -> Result<Option<Node>> {
         self.read(|world| world.cluster.nodes.get(name).map(|node| Node::clone(node))).await
     }
@@ -132,10 +132,10 @@ impl Controls for Shared {
         Ok(self.read(attached).await?.then(|| "volume".to_owned()).into_iter().collect())
     }
 
-    async fn hold(&self, node: &str, until: Timestamp) -> Result<()> {
+    async fn cordon(&self, node: &str, until: Timestamp) -> Result<()> {
         let hold = |node: &mut Node| {
             if !node.cordoned {
-                (node.cordoned, node.held_until) = (true, Some(until));
+                (node.cordoned, node.cordoned_until) = (true, Some(until));
             }
         };
         self.write(|world| world.edit_node(node, hold)).await
@@ -150,23 +150,23 @@ impl Controls for Shared {
         self.write(|world| world.edit_node(node, taint)).await
     }
 
-    async fn discourage(&self, node: &str) -> Result<()> {
-        let discourage = |node: &mut Node| {
-            if !node.is_marked_unneeded() {
+    async fn soft_taint(&self, node: &str) -> Result<()> {
+        let soft_taint = |node: &mut Node| {
+            if !node.has_unneeded_taint() {
                 node.taints
                     .push(Taint { effect: TaintEffect::PreferNoSchedule, ..Taint::no_schedule(keys::UNNEEDED, "") });
             }
         };
-        self.write(|world| world.edit_node(node, discourage)).await
+        self.write(|world| world.edit_node(node, soft_taint)).await
     }
 
-    async fn lift(&self, node: &str) -> Result<()> {
+    async fn untaint(&self, node: &str) -> Result<()> {
         let lift = |world: &mut World| {
             for pod in world.pods_on(node).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
                 world.set_released(&pod, false);
             }
             world.edit_node(node, |node| {
-                *node = node.unmarked();
+                *node = node.without_own_taints();
                 node.labels.remove(keys::EXCLUDE_FROM_BALANCERS);
             });
         };
@@ -216,7 +216,7 @@ impl Controls for Shared {
         self.write(|world| world.evict(pod, uid)).await
     }
 
-    async fn tell(&self, subject: Subject<'_>, reason: &str, message: &str, _: bool) -> Result<()> {
+    async fn record_event(&self, subject: Subject<'_>, reason: &str, message: &str, _: bool) -> Result<()> {
         let about = match subject {
             Subject::Pod { key, .. } => key.to_string(),
             Subject::Node(node) => node.to_owned(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_types::{
-    CloudPool, Kind, Machine, MachineState, Money, Node, Object, Period, PodRole, Readiness, Resources, Taint,
+    Kind, Machine, MachineState, Money, Node, NodePool, Object, Period, PodRole, Readiness, Resources, Taint,
     Timestamp, keys,
 };
 
@@ -24,9 +24,9 @@ pub(super) struct Vm {
 
 impl World {
     /// Makes a pool as someone would in the cloud's console, with `target` machines on their way.
-    pub fn create_pool(&mut self, pool: CloudPool) {
+    pub fn create_pool(&mut self, pool: NodePool) {
         let (name, target) = (pool.name.clone(), pool.target);
-        self.pools.insert(name.clone(), CloudPool { id: format!("id-{name}"), target: 0, ..pool });
+        self.pools.insert(name.clone(), NodePool { id: format!("id-{name}"), target: 0, ..pool });
         self.set_target(&name, target);
     }
 
@@ -51,7 +51,7 @@ impl World {
     }
 
     /// With the machines that the cloud does not list yet.
-    pub fn pools(&self) -> impl Iterator<Item = &CloudPool> {
+    pub fn pools(&self) -> impl Iterator<Item = &NodePool> {
         self.pools.values()
     }
 
@@ -74,14 +74,14 @@ impl World {
     }
 
     /// As the cloud's API shows it.
-    pub(super) fn listed(&self, pool: &CloudPool) -> CloudPool {
+    pub(super) fn listed(&self, pool: &NodePool) -> NodePool {
         let machines = pool.machines.iter().filter(|machine| self.is_listed(&machine.id)).cloned().collect();
-        CloudPool { machines, ..pool.clone() }
+        NodePool { machines, ..pool.clone() }
     }
 
     pub fn rename_pool(&mut self, name: &str, to: &str) {
         if let Some(pool) = self.pools.remove(name) {
-            self.pools.insert(to.to_owned(), CloudPool { name: to.to_owned(), ..pool });
+            self.pools.insert(to.to_owned(), NodePool { name: to.to_owned(), ..pool });
         }
         self.vms.values_mut().filter(|vm| vm.pool == name).for_each(|vm| to.clone_into(&mut vm.pool));
     }

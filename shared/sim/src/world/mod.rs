@@ -18,7 +18,7 @@ use std::{
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
 use loadline_types::{
-    CloudPool, Cluster, Conventions, Key, Kind, Money, Namespace, Node, Object, Observation, Pause, Period, Pod,
+    Cluster, Conventions, Key, Kind, Money, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod,
     Resources, Shape, Size, Taint, Timestamp, keys,
 };
 use tokio::sync::Notify;
@@ -157,11 +157,11 @@ pub struct World {
     clock: Clock,
     pub conventions: Conventions,
     sizes: Vec<Size>,
-    pools: BTreeMap<String, CloudPool>,
+    pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
     faults: Vec<(Call, Fault, u32)>,
     api: Api,
-    stale_view: Option<loadline_cloud::View>,
+    stale_view: Option<loadline_cloud::CloudSnapshot>,
     deployments: BTreeMap<Key, Deployment>,
     /// Each with how many of its pods may be unavailable, in `allowed`.
     recorded_budgets: BTreeMap<Key, loadline_types::DisruptionBudget>,

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loadline_cloud::{CloudError, Provider, View};
+use loadline_cloud::{CloudError, CloudSnapshot, Provider};
 use loadline_state::Order;
-use loadline_types::{CloudPool, Conventions, Period, Resources, Size};
+use loadline_types::{Conventions, NodePool, Period, Resources, Size};
 
 use super::{Shared, World};
 
@@ -45,8 +45,11 @@ impl World {
         Some(fault.clone())
     }
 
-    fn view(&self) -> View {
-        View { upgrading: self.behaviour.upgrading, pools: self.pools().map(|pool| self.listed(pool)).collect() }
+    fn view(&self) -> CloudSnapshot {
+        CloudSnapshot {
+            upgrading: self.behaviour.upgrading,
+            pools: self.pools().map(|pool| self.listed(pool)).collect(),
+        }
     }
 
     fn machines_left(&self, size: &str) -> u32 {
@@ -70,7 +73,7 @@ impl World {
         }
     }
 
-    fn pool(&self, name: &str) -> Result<CloudPool, CloudError> {
+    fn pool(&self, name: &str) -> Result<NodePool, CloudError> {
         let pool = self.pools.get(name).map(|pool| self.listed(pool));
         pool.ok_or_else(|| CloudError::Unavailable(format!("there is no pool {name}")))
     }
@@ -114,33 +117,26 @@ impl Provider for Shared {
         Ok((world.conventions.clone(), world.sizes.clone()))
     }
 
-    async fn look(&self) -> Result<View, CloudError> {
+    async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
         self.call(Call::Read, |world| Ok(world.stale_view.clone().unwrap_or_else(|| world.view()))).await
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<CloudPool, CloudError> {
-        let Order { cloud_pool, size, to, labels, taints, .. } = order.clone();
+    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
+        let Order { node_pool, size, to, labels, taints, .. } = order.clone();
         let create = move |world: &mut World| {
             world.may_add(&size, to)?;
-            let mut name = cloud_pool;
+            let mut name = node_pool;
             if world.pools.contains_key(&name) {
                 world.tally.harm.push(format!("the cloud pool {name} was made twice"));
                 name += "-again";
             }
-            world.create_pool(CloudPool {
-                name: name.clone(),
-                size,
-                target: to,
-                labels,
-                taints,
-                ..CloudPool::default()
-            });
+            world.create_pool(NodePool { name: name.clone(), size, target: to, labels, taints, ..NodePool::default() });
             world.pool(&name)
         };
         self.call(Call::Grow, create).await
     }
 
-    async fn set_target(&self, pool: &CloudPool, target: u32) -> Result<CloudPool, CloudError> {
+    async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         let name = pool.name.clone();
         let set = move |world: &mut World| {
             let pool = world.pool(&name)?;
@@ -151,7 +147,7 @@ impl Provider for Shared {
         self.call(Call::Grow, set).await
     }
 
-    async fn delete_machine(&self, _: &CloudPool, machine: &str) -> Result<(), CloudError> {
+    async fn delete_machine(&self, _: &NodePool, machine: &str) -> Result<(), CloudError> {
         let machine = machine.to_owned();
         let delete = move |world: &mut World| {
             world.delete_machine(&machine);
@@ -160,7 +156,7 @@ impl Provider for Shared {
         self.call(Call::Delete, delete).await
     }
 
-    async fn reboot(&self, _: &CloudPool, machine: &loadline_types::Machine) -> Result<(), CloudError> {
+    async fn reboot(&self, _: &NodePool, machine: &loadline_types::Machine) -> Result<(), CloudError> {
         let machine = machine.id.clone();
         let reboot = move |world: &mut World| {
             world.reboot(&machine);
@@ -169,7 +165,7 @@ impl Provider for Shared {
         self.call(Call::Reboot, reboot).await
     }
 
-    async fn delete_pool(&self, pool: &CloudPool) -> Result<(), CloudError> {
+    async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError> {
         let name = pool.name.clone();
         let delete = move |world: &mut World| {
             if world.pools.get(&name).is_some_and(|pool| pool.billable() > 0) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_state::State;
 use loadline_types::{
-    CloudPool, DisruptionBudget, Key, Kind, MachineState, Object, Period, Placement, Pod, PodRole, Shape,
+    DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, Shape,
 };
 
 use super::{World, controllers::Deployment};
@@ -15,10 +15,10 @@ impl World {
         let usual = self.behaviour.clone();
         (self.behaviour.boot, self.behaviour.gpus_after) = (Period::ZERO, Some(Period::ZERO));
         let (real, mut names) = (state.nodes_by_machine(), BTreeMap::new());
-        for pool in state.market.pools.values() {
+        for pool in state.inventory.pools.values() {
             let staying = || pool.machines.iter().filter(|machine| machine.state != MachineState::Deleting);
             let target = pool.target.max(staying().count().try_into().unwrap_or(u32::MAX));
-            self.create_pool(CloudPool { target, machines: Vec::new(), autoscaled: false, ..CloudPool::clone(pool) });
+            self.create_pool(NodePool { target, machines: Vec::new(), autoscaled: false, ..NodePool::clone(pool) });
             for (recorded, made) in staying().zip(&self.pools[&pool.name].machines) {
                 names.extend(
                     real.get(recorded.id.as_str()).map(|node| (&node.name, format!("{}-{}", pool.name, made.id))),
@@ -31,7 +31,7 @@ impl World {
         self.behaviour = usual;
         let in_the_cloud: std::collections::BTreeSet<&String> = real.values().map(|node| &node.name).collect();
         for node in state.cluster.nodes.values().filter(|node| !in_the_cloud.contains(&node.name)) {
-            self.put(Object::Node(Arc::new(node.unmarked())));
+            self.put(Object::Node(Arc::new(node.without_own_taints())));
             names.insert(&node.name, node.name.clone());
         }
         for pod in state.cluster.pods().filter(|pod| pod.terminating.is_none()) {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_types::{Kind, Market, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
+use loadline_types::{CloudInventory, Kind, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
 
 use super::World;
 
@@ -25,7 +25,7 @@ impl World {
             let candidates =
                 self.cluster.nodes.values().filter(|node| !refused && admits(node, &used[&node.name], shape));
             let mut ranked: Vec<&Node> = candidates.map(AsRef::as_ref).collect();
-            ranked.sort_by_key(|node| (node.is_marked_unneeded(), Reverse(emptiness(node, &used[&node.name], shape))));
+            ranked.sort_by_key(|node| (node.has_unneeded_taint(), Reverse(emptiness(node, &used[&node.name], shape))));
             match ranked.into_iter().find(|node| self.suits_other_pods(&pod, node)).map(|node| node.name.clone()) {
                 Some(node) => {
                     used.entry(node.clone()).and_modify(|used| charge(used, shape));
@@ -73,7 +73,7 @@ impl World {
         if pod.claims.is_empty() && !self.cluster.shapes().any(|(_, shape, _)| has_rules(shape)) {
             return true;
         }
-        let mut snapshot = Snapshot::new(&self.cluster, &Market::default(), self.now());
+        let mut snapshot = Snapshot::new(&self.cluster, &CloudInventory::default(), self.now());
         for (host, real) in snapshot.hosts.iter_mut().zip(self.cluster.nodes.values()) {
             (host.node, host.phase) = (real.clone(), Phase::Running);
         }

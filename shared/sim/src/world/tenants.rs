@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use loadline_kube::TenantControls;
+use loadline_kube::TenantKubeWriter;
 use loadline_state::tenancy::{Mark, PodRef};
 use loadline_types::{
     Namespace, Object, Placement, Pod, TaintEffect, Toleration, keys,
@@ -34,7 +34,7 @@ impl World {
     pub(super) fn admitted(&self, pod: Pod) -> Pod {
         let held =
             self.cluster.namespaces.get(pod.key.namespace()).is_some_and(|it| it.labels.contains_key(keys::ADMISSION));
-        if held { Pod { held, placement: Placement::Gated, ..pod } } else { pod }
+        if held { Pod { budget_gated: held, placement: Placement::Gated, ..pod } } else { pod }
     }
 
     /// A deployment knows its pods by their shape, so they all change together.
@@ -64,10 +64,10 @@ impl World {
 }
 
 #[async_trait]
-impl TenantControls for Shared {
+impl TenantKubeWriter for Shared {
     async fn ungate(&self, pod: &PodRef) -> Result<()> {
         let ungate = |pod: &mut Pod| {
-            if std::mem::take(&mut pod.held) {
+            if std::mem::take(&mut pod.budget_gated) {
                 pod.placement = Placement::Undecided;
             }
         };
@@ -75,7 +75,7 @@ impl TenantControls for Shared {
     }
 
     async fn gated_pods(&self) -> Result<Vec<Pod>> {
-        self.read(|world| world.cluster.unbound_pods().filter(|pod| pod.held).cloned().collect()).await
+        self.read(|world| world.cluster.unbound_pods().filter(|pod| pod.budget_gated).cloned().collect()).await
     }
 
     async fn tolerate(&self, pod: &PodRef, tenant: &str) -> Result<()> {

@@ -73,7 +73,7 @@ async fn replicas_go_one_at_a_time_across_moves_and_end_on_two_nodes() {
 async fn a_move_whose_successor_is_never_ready_is_aborted_and_its_pod_given_back() {
     let sim = thinned_out(2, |_| {}, lone).await;
     sim.world().behaviour.never_ready.extend(["lone0".into(), "lone1".into()]);
-    sim.until_event(|event| matches!(event, Event::CalledOff { .. })).await;
+    sim.until_event(|event| matches!(event, Event::Aborted { .. })).await;
     sim.run_for(Period::secs(30)).await;
     assert_eq!((sim.machines().len(), sim.world().tally().evictions), (2, 0));
     assert_eq!(sim.world().cluster.pods().len(), 2);
@@ -86,7 +86,7 @@ async fn a_surge_survives_a_crash_or_a_wiped_journal_at_any_moment() {
         [false, true].into_iter().flat_map(|wipes| [0, 12, 18, 30, 15_000, 21_500].map(|it| (wipes, it)))
     {
         let mut sim = thinned_out(2, |_| {}, lone).await;
-        sim.until_event(|event| matches!(event, Event::MoveStarted { .. })).await;
+        sim.until_event(|event| matches!(event, Event::DisruptionStarted { .. })).await;
         sim.run_for(Period::millis(after)).await;
         if wipes {
             sim.wipe_journal()
@@ -148,7 +148,7 @@ async fn nothing_is_bought_or_evicted_for_a_drain_that_admission_would_stop() {
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("pad", 0);
     sim.run_for(HOUR.times(2)).await;
-    assert!(sim.count(|event| matches!(event, Event::CalledOff { why, .. } if why.contains("admission"))) > 0);
+    assert!(sim.count(|event| matches!(event, Event::Aborted { why, .. } if why.contains("admission"))) > 0);
     assert_eq!((sim.bought().len(), sim.world().tally().evictions), (1, 0));
     nobody_went_down(&sim);
 }
@@ -210,7 +210,7 @@ async fn a_pod_that_is_slow_to_end_does_not_stall_the_drain_of_its_sibling() {
     sim.until(HOUR, World::all_running).await;
     sim.pool("general", |pool| pool.labels = [("team".into(), "shop".into())].into());
     sim.run_for(HOUR).await;
-    assert_eq!((sim.count(|event| matches!(event, Event::CalledOff { .. })), sim.bought().len()), (0, 2));
+    assert_eq!((sim.count(|event| matches!(event, Event::Aborted { .. })), sim.bought().len()), (0, 2));
     assert_eq!(sim.machines().len(), 1);
     nobody_went_down(&sim);
 }

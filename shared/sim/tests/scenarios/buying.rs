@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loadline_journal::Replay;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Record, Settings};
-use loadline_types::{CloudPool, Labels, Period, Resources, Shape, Taint, Toleration, WaitReason};
+use loadline_types::{Labels, NodePool, Period, Resources, Shape, Taint, Toleration, WaitReason};
 
 use crate::*;
 
@@ -124,13 +124,13 @@ async fn when_the_scheduler_disagrees_one_node_is_tried_and_then_ever_more_slowl
 async fn an_adopted_pool_grows_with_its_own_labels_and_taints_unless_the_cloud_autoscales_it() {
     let sim = cluster_with(Settings::default(), &[], |pool| pool.adopt = vec!["db".into()]).await;
     let (labels, taints): (Labels, _) = ([("tier".into(), "db".into())].into(), vec![Taint::no_schedule("tier", "db")]);
-    let db = CloudPool {
+    let db = NodePool {
         name: "db".into(),
         size: LARGE.into(),
         labels: labels.clone(),
         taints,
         autoscaled: true,
-        ..CloudPool::default()
+        ..NodePool::default()
     };
     sim.world().create_pool(db);
     sim.world().deploy(

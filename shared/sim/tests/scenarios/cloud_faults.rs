@@ -177,12 +177,12 @@ async fn after_an_outage_of_the_api_server_nothing_is_removed_until_the_schedule
     sim.until(HOUR, World::all_running).await;
     let machines = sim.world().machines().len();
     sim.world().scale("web", 1);
-    sim.until_event(|event| matches!(event, Event::MoveStarted { .. })).await;
+    sim.until_event(|event| matches!(event, Event::DisruptionStarted { .. })).await;
 
     sim.world().set_api(Api::Down);
     sim.run_for(Period::secs(5)).await;
     sim.world().set_api(Api::Up);
     assert!(sim.until(HOUR, |world| world.machines().len() < machines).await >= MINUTE.times(3));
-    assert_eq!(sim.count(|event| matches!(event, Event::CalledOff { .. })), 1);
+    assert_eq!(sim.count(|event| matches!(event, Event::Aborted { .. })), 1);
     sim.finish();
 }

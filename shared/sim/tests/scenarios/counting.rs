@@ -1,6 +1,6 @@
 //! Every limit counts what the cloud lists, is deleting, and has taken an order for.
 
-use loadline_types::{CloudPool, KeepReason, Kind, Money, Pause, WaitReason, keys};
+use loadline_types::{KeepReason, Kind, Money, NodePool, Pause, WaitReason, keys};
 
 use crate::*;
 
@@ -34,7 +34,7 @@ async fn a_count_that_is_never_filled_does_not_rise_and_is_withdrawn() {
 #[tokio::test(start_paused = true)]
 async fn an_adopted_pools_unfilled_count_is_withdrawn_after_the_timeout_whoever_raised_it() {
     let sim = cluster_with(Settings::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
-    sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 1, ..CloudPool::default() });
+    sim.world().create_pool(NodePool { name: "old".into(), size: MEDIUM.into(), target: 1, ..NodePool::default() });
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until(HOUR, World::all_running).await;
     sim.world().behaviour.stuck.insert(MEDIUM.into());

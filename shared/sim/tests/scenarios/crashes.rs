@@ -18,7 +18,7 @@ async fn a_service_killed_at_any_step_of_a_purchase_still_buys_exactly_the_plan(
         |event| matches!(event, Event::Approved { .. }),
         |event| matches!(event, Event::Ordered(_)),
         |event| matches!(event, Event::OrderPlaced { .. }),
-        |event| matches!(event, Event::Held { .. }),
+        |event| matches!(event, Event::Cordoned { .. }),
         |event| matches!(event, Event::Arrived { .. }),
     ];
     for (role, step) in ROLES.into_iter().flat_map(|role| steps.map(|step| (role, step))) {
@@ -42,7 +42,7 @@ async fn a_service_killed_at_any_step_of_a_purchase_still_buys_exactly_the_plan(
 #[tokio::test(start_paused = true)]
 async fn an_executor_killed_at_any_step_of_a_removal_takes_exactly_one_node() {
     let steps: [fn(&Event) -> bool; 6] = [
-        |event| matches!(event, Event::MoveStarted { .. }),
+        |event| matches!(event, Event::DisruptionStarted { .. }),
         |event| matches!(event, Event::Tainted(_)),
         |event| matches!(event, Event::Evicted { .. }),
         |event| matches!(event, Event::Drained(_)),
@@ -109,7 +109,7 @@ async fn a_node_that_seems_not_to_join_only_because_node_health_is_down_is_not_d
 async fn after_the_journal_is_wiped_booting_nodes_are_not_bought_again_and_no_cordon_stays() {
     for step in [
         |event: &Event| matches!(event, Event::OrderPlaced { .. }),
-        |event: &Event| matches!(event, Event::Held { .. }),
+        |event: &Event| matches!(event, Event::Cordoned { .. }),
     ] {
         let sim = cluster(&[MEDIUM]).await;
         sim.world().deploy("web", 3, shape(3_000, 100));
@@ -163,7 +163,7 @@ async fn a_journal_restored_to_any_step_of_a_purchase_buys_nothing_twice_whether
 async fn a_node_whose_delete_a_lost_journal_has_forgotten_takes_no_pod() {
     let steps: [fn(&Event) -> bool; 4] = [
         |_| false,
-        |event| matches!(event, Event::Held { .. }),
+        |event| matches!(event, Event::Cordoned { .. }),
         |event| matches!(event, Event::Arrived { .. }),
         |event| matches!(event, Event::Tainted(_)),
     ];

@@ -8,7 +8,7 @@ use loadline_state::{
 };
 use loadline_types::{
     KeepReason, Labels, Period, Requirement, Resources, Selector, Shape, Taint, Timestamp, WaitReason, Window,
-    demand::{Room, Spare},
+    demand::{HeadroomEntry, Room},
 };
 
 use crate::*;
@@ -23,8 +23,11 @@ fn render() -> Shape {
     Shape { labels: Labels::from([("job".into(), "render".into())]), ..shape(1_200, 512) }
 }
 
-fn spare(count: u32, millicores: i64) -> Spare {
-    Spare { room: Room { count, requests: shape(millicores, 100).requests, ..Room::default() }, ..Spare::default() }
+fn spare(count: u32, millicores: i64) -> HeadroomEntry {
+    HeadroomEntry {
+        room: Room { count, requests: shape(millicores, 100).requests, ..Room::default() },
+        ..HeadroomEntry::default()
+    }
 }
 
 trait Publisher {
@@ -202,9 +205,10 @@ async fn standing_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheap
 async fn scheduled_headroom_is_ready_when_its_window_opens_and_goes_after_it_closes() {
     // The simulation starts at midnight UTC, which is 01:00 in Berlin.
     let window = Window::new("0 3 * * *", "0 5 * * *", "Europe/Berlin").ok();
-    let sim =
-        cluster_with(Settings::default(), &[MEDIUM], |pool| pool.headroom = vec![Spare { window, ..spare(2, 3_000) }])
-            .await;
+    let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| {
+        pool.headroom = vec![HeadroomEntry { window, ..spare(2, 3_000) }]
+    })
+    .await;
     let ready = || sim.state().demands().headroom().values().all(|progress| progress.status == Status::Ready);
     for _ in 0..2 {
         sim.run_for(MINUTE.times(108)).await;
@@ -331,7 +335,8 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
     assert!(detail.starts_with("no room for 2 pods: tenant shop has a budget of 0.11 an hour"), "{detail}");
     sim.hears("theirs", Status::Ready).await;
     sim.run_for(HOUR).await;
-    let rate = |tenant| sim.state().standing(&loadline_types::tenant::TenantId::new("acme", tenant)).rate.to_string();
+    let rate =
+        |tenant| sim.state().budget_status(&loadline_types::tenant::TenantId::new("acme", tenant)).rate.to_string();
     assert_eq!(
         (sim.bought().len(), rate("shop"), rate("lab")),
         (5, "0.10713".into(), "0.07142".into()),
@@ -358,7 +363,7 @@ async fn a_tenant_goes_on_paying_for_held_room_after_its_pods_have_come_and_gone
     sim.hears("ours", Status::UsedUp).await;
     sim.world().scale("render", 0);
     sim.run_for(HOUR).await;
-    let rate = sim.state().standing(&loadline_types::tenant::TenantId::new("acme", "shop")).rate;
+    let rate = sim.state().budget_status(&loadline_types::tenant::TenantId::new("acme", "shop")).rate;
     assert_eq!((sim.machines().len(), rate.to_string()), (2, "0.14286".into()), "{}", sim.story());
     sim.finish();
 }

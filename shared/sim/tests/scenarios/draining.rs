@@ -44,7 +44,7 @@ async fn a_grace_period_is_kept_and_volumes_detach_before_the_delete() {
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_lands_after_the_decision_is_never_lost_with_the_node() {
     let steps: [fn(&Event) -> bool; 4] = [
-        |event| matches!(event, Event::MoveStarted { .. }),
+        |event| matches!(event, Event::DisruptionStarted { .. }),
         |event| matches!(event, Event::Evicted { .. }),
         |event| matches!(event, Event::Drained(_)),
         |event| matches!(event, Event::Deleting(_)),
@@ -83,7 +83,7 @@ async fn a_drain_that_stalls_is_called_off_and_names_its_blocker() {
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
     sim.world().behaviour.pod_start = HOUR.times(24);
-    sim.until_event(|event| matches!(event, Event::CalledOff { .. })).await;
+    sim.until_event(|event| matches!(event, Event::Aborted { .. })).await;
     sim.run_for(HOUR).await;
     assert!(sim.told("RemovalCalledOff").contains("shop/web allows no disruption"));
     assert!(is_untainted(&sim.world()));
@@ -154,7 +154,7 @@ async fn someone_elses_cordon_outlasts_a_drain_that_is_called_off() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_is_called_off_when_its_cloud_pool_is_renamed_or_its_policy_becomes_never() {
+async fn a_drain_is_called_off_when_its_node_pool_is_renamed_or_its_policy_becomes_never() {
     for renamed in [true, false] {
         let sim = two_nodes_of(Shape { grace_seconds: 600, ..shape(1_000, 100) }).await;
         sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
@@ -166,7 +166,7 @@ async fn a_drain_is_called_off_when_its_cloud_pool_is_renamed_or_its_policy_beco
         }
         sim.run_for(HOUR).await;
         assert_eq!((sim.machines().len(), sim.nodes().len()), (2, 2), "{}", sim.story());
-        assert!(sim.world().cluster.nodes.values().all(|node| **node == node.unmarked()));
+        assert!(sim.world().cluster.nodes.values().all(|node| **node == node.without_own_taints()));
         sim.finish();
     }
 }
@@ -175,7 +175,7 @@ async fn a_drain_is_called_off_when_its_cloud_pool_is_renamed_or_its_policy_beco
 async fn a_delete_that_never_gets_a_clear_answer_is_given_up_and_the_node_is_released() {
     let sim = two_half_empty_nodes().await;
     sim.world().inject(Call::Delete, Fault::Error(loadline_cloud::CloudError::Unclear("500".into())), u32::MAX);
-    sim.until_event(|event| matches!(event, Event::Spared { .. })).await;
+    sim.until_event(|event| matches!(event, Event::TerminationAborted { .. })).await;
     sim.until(MINUTE, is_untainted).await;
     assert!(sim.told("RemovalCalledOff").contains("no clear answer"));
     sim.finish();

@@ -2,7 +2,7 @@
 
 use loadline_sim::{Simulation, World, shape, week};
 use loadline_state::{Event, Settings};
-use loadline_types::{CloudPool, KeepReason, Kind, Policy, Share, Window, keys};
+use loadline_types::{KeepReason, Kind, NodePool, Policy, Share, Window, keys};
 
 use crate::*;
 
@@ -21,7 +21,7 @@ async fn oversized(settings: Settings, sizes: &[&str]) -> Simulation {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_empty_node_goes_after_its_wait_and_then_its_cloud_pool() {
+async fn an_empty_node_goes_after_its_wait_and_then_its_node_pool() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().daemon_set("logs", shape(100, 100));
     sim.world().deploy("web", 1, shape(3_000, 100));
@@ -131,13 +131,13 @@ async fn adoption_is_no_drift_and_a_pool_that_is_not_adopted_is_never_touched() 
         pool.labels.extend([("team".into(), "shop".into())]);
     })
     .await;
-    let pool = |name: &str| CloudPool { name: name.into(), size: MEDIUM.into(), target: 1, ..CloudPool::default() };
+    let pool = |name: &str| NodePool { name: name.into(), size: MEDIUM.into(), target: 1, ..NodePool::default() };
     sim.world().create_pool(pool("old"));
     sim.run_for(MINUTE.times(2)).await;
     sim.world().deploy("web", 1, shape(3_000, 100));
     // The label alone does not make a node loadline's.
     let labels = [(keys::POOL.into(), "general".into())].into();
-    sim.world().create_pool(CloudPool {
+    sim.world().create_pool(NodePool {
         labels,
         taints: vec![loadline_types::Taint::no_schedule("theirs", "")],
         ..pool("theirs")

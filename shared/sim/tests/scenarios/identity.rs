@@ -1,13 +1,13 @@
 //! Nothing is changed in a cloud that is not this cluster's, or by what a journal once said of it.
 
 use loadline_state::{Identity, Role};
-use loadline_types::{CloudPool, Kind, WaitReason, keys};
+use loadline_types::{Kind, NodePool, WaitReason, keys};
 
 use crate::*;
 
-fn made_for_general(machines: u32) -> CloudPool {
+fn made_for_general(machines: u32) -> NodePool {
     let labels = [(keys::POOL.to_owned(), "general".to_owned())].into();
-    CloudPool { name: "ll-general-old".into(), size: MEDIUM.into(), target: machines, labels, ..CloudPool::default() }
+    NodePool { name: "ll-general-old".into(), size: MEDIUM.into(), target: machines, labels, ..NodePool::default() }
 }
 
 #[tokio::test(start_paused = true)]

@@ -47,7 +47,7 @@ async fn a_node_that_has_never_shown_a_gpu_has_not_lost_one() {
     }
     sim.run_for(HOUR.times(4)).await;
     assert_eq!((sim.bought().len(), sim.machines().len()), (2, 1), "{}", sim.story());
-    assert_eq!(sim.count(|event| matches!(event, Event::Sick { .. })), 0);
+    assert_eq!(sim.count(|event| matches!(event, Event::Unhealthy { .. })), 0);
     sim.finish();
 }
 

@@ -106,7 +106,7 @@ impl Checks for Simulation {
 
     fn wait_of(&self, deployment: &str) -> Wait {
         let of_it = |pod: &Key| pod.name().starts_with(deployment);
-        let wait = self.state().waits().clone().into_iter().find(|(pod, _)| of_it(pod));
+        let wait = self.state().pending_reasons().clone().into_iter().find(|(pod, _)| of_it(pod));
         wait.unwrap_or_else(|| panic!("no pod of {deployment} has a reason:\n{}", self.story())).1.wait
     }
 

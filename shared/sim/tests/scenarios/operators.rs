@@ -2,7 +2,7 @@
 
 use loadline_sim::{World, shape};
 use loadline_state::Event;
-use loadline_types::{CloudPool, Namespace, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
+use loadline_types::{Namespace, NodePool, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
 
 use crate::*;
 
@@ -13,7 +13,7 @@ async fn a_pause_of_removals_calls_off_a_drain_still_buys_and_ends_by_itself() {
     let until = Some(sim.world().now() + HOUR);
     sim.world().set_pause(Some(Pause { removals_only: true, until }));
     sim.run_for(MINUTE).await;
-    assert!(sim.world().cluster.nodes.values().all(|node| **node == node.unmarked()));
+    assert!(sim.world().cluster.nodes.values().all(|node| **node == node.without_own_taints()));
     sim.world().scale("filler", 3);
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
@@ -37,12 +37,12 @@ async fn a_full_pause_buys_nothing_not_even_what_was_approved() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() {
     let sim = cluster(&[MEDIUM, LARGE]).await;
-    let theirs = CloudPool {
+    let theirs = NodePool {
         name: "theirs".into(),
         size: MEDIUM.into(),
         autoscaled: true,
         bounds: Some((0, 1)),
-        ..CloudPool::default()
+        ..NodePool::default()
     };
     sim.world().create_pool(theirs);
     sim.run_for(MINUTE.times(2)).await;
@@ -61,8 +61,8 @@ async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() 
 #[tokio::test(start_paused = true)]
 async fn an_autoscaler_that_shows_only_as_a_deployment_is_a_rival_too() {
     let sim = cluster_with(Default::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
-    sim.world().conventions.rival_deployment = Some("cluster-autoscaler".into());
-    sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 1, ..CloudPool::default() });
+    sim.world().conventions.cloud_autoscaler_deployment = Some("cluster-autoscaler".into());
+    sim.world().create_pool(NodePool { name: "old".into(), size: MEDIUM.into(), target: 1, ..NodePool::default() });
     sim.world().deploy("cluster-autoscaler-5d8f", 1, Shape { namespace: "kube-system".into(), ..shape(100, 100) });
     sim.run_for(MINUTE.times(5)).await;
     sim.world().deploy("web", 2, shape(3_000, 100));

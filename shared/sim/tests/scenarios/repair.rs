@@ -3,7 +3,7 @@
 use loadline_sim::{Call, Fault, Simulation, World, shape};
 use loadline_state::{Event, Role, Settings};
 use loadline_types::{
-    CloudPool, Key, NodeTerm, Object, Period, Protection, Repair, RepairStep, Requirement, Toleration, Volume, keys,
+    Key, NodePool, NodeTerm, Object, Period, Protection, Repair, RepairStep, Requirement, Toleration, Volume, keys,
 };
 
 use crate::*;
@@ -140,7 +140,7 @@ async fn with_half_the_nodes_sick_or_the_facts_stale_repair_stops_and_says_so() 
     sim.run_for(MINUTE.times(2)).await;
     sim.world().mend_node(&other);
     sim.run_for(HOUR).await;
-    assert!(sim.state().breakers()["general"].contains("stale"));
+    assert!(sim.state().circuit_breakers()["general"].contains("stale"));
     assert_eq!((reboots(&sim), sim.world().tally().deleted.len()), (0, 0));
 
     // One node is always allowed, though it is a quarter of the pool.
@@ -165,7 +165,7 @@ async fn a_node_that_cannot_be_repaired_is_left_alone_and_holds_up_no_other() {
     sim.run_for(HOUR.times(2)).await;
     let nodes = sim.nodes();
     assert!(nodes.contains(&local) && nodes.contains(&protected) && !nodes.contains(&plain), "{}", sim.story());
-    assert!(sim.state().sickness(&local).unwrap().withheld.as_ref().unwrap().contains("the volume disk"));
+    assert!(sim.state().health_problem(&local).unwrap().withheld.as_ref().unwrap().contains("the volume disk"));
     sim.finish();
 }
 
@@ -176,7 +176,7 @@ async fn an_adopted_pool_is_repaired_only_once_repair_is_given() {
         (pool.scale_up.enabled, pool.scale_down.policy) = (false, loadline_types::Policy::Never);
     })
     .await;
-    sim.world().create_pool(CloudPool { name: "old".into(), size: MEDIUM.into(), target: 2, ..CloudPool::default() });
+    sim.world().create_pool(NodePool { name: "old".into(), size: MEDIUM.into(), target: 2, ..NodePool::default() });
     sim.run_for(MINUTE.times(3)).await;
     let node = sim.nodes().remove(0);
     sim.world().behaviour.incurable.insert(node.clone());
@@ -201,7 +201,7 @@ async fn a_repair_that_keeps_being_called_off_buys_one_replacement_and_passes_th
         sim.world().edit_node(&node, |node| drop(node.conditions.insert("KernelDeadlock".into(), "True".into())));
     }
     sim.run_for(HOUR.times(4)).await;
-    assert!(sim.count(|event| matches!(event, Event::CalledOff { .. })) > 2);
+    assert!(sim.count(|event| matches!(event, Event::Aborted { .. })) > 2);
     assert_eq!(sim.bought().len(), 5, "{}", sim.story());
     sim.finish();
 }

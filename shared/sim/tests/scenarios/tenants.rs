@@ -3,7 +3,7 @@
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{
     Event, Role, Settings,
-    tenancy::{Answer, Standing, TenancyEvent},
+    tenancy::{Answer, BudgetStatus, TenancyEvent},
 };
 use loadline_types::{
     HostPort, Money, Period, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
@@ -25,12 +25,12 @@ fn hourly(sim: &Simulation, tenant: &str, amount: &str) {
     sim.world().tenant(tenant, |tenant| tenant.budget.hourly = Some(money(amount)));
 }
 
-fn standing(sim: &Simulation, tenant: &str) -> Standing {
-    sim.state().standing(&TenantId::new("acme", tenant))
+fn standing(sim: &Simulation, tenant: &str) -> BudgetStatus {
+    sim.state().budget_status(&TenantId::new("acme", tenant))
 }
 
 fn held(world: &World) -> usize {
-    world.cluster.pods().filter(|pod| pod.held).count()
+    world.cluster.pods().filter(|pod| pod.budget_gated).count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +48,7 @@ async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
     assert_eq!(standing(&sim, "shop").rate, money("0.21429"));
     assert!(sim.told("OverBudget").contains("tenant shop has a budget of 0.22 an hour; it spends 0.21429 an hour"));
     assert_eq!(
-        sim.count(|event| matches!(event, Event::Waiting { wait, .. } if wait.reason == WaitReason::OverBudget)),
+        sim.count(|event| matches!(event, Event::Pending { wait, .. } if wait.reason == WaitReason::OverBudget)),
         1
     );
     assert!(sim.told("NearLimit").contains("0.22"));
@@ -241,7 +241,7 @@ async fn a_repair_overdraws_no_tenant_on_shared_nodes_or_its_own() {
         let mut state = State::default();
         for record in sim.records() {
             state.apply(&record);
-            assert!(!state.standing(&TenantId::new("acme", "shop")).is_overdrawn(), "{record:?}\n{}", sim.story());
+            assert!(!state.budget_status(&TenantId::new("acme", "shop")).is_overdrawn(), "{record:?}\n{}", sim.story());
         }
         sim.finish();
     }

@@ -2,30 +2,31 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_types::{CloudPool, Conventions, MachineState, Size, Timestamp, WaitReason};
+use loadline_types::{Conventions, MachineState, NodePool, Size, Timestamp, WaitReason};
 
 use super::Unfilled;
-use crate::{Departure, Role, State, Step, event::At};
+use crate::{NodeTermination, Role, State, TerminationStep, event::At};
 
 pub(crate) const UNKNOWN_MACHINES: &str = "the cloud has machines that its plan did not know of";
 
 impl State {
     /// Whether the cloud has yet to act on a delete in this cloud pool, so that no count may be sent.
-    pub fn is_shrinking(&self, cloud_pool: &str) -> bool {
-        let pool = self.market.pools.get(cloud_pool);
+    pub fn is_shrinking(&self, node_pool: &str) -> bool {
+        let pool = self.inventory.pools.get(node_pool);
         let is_under_way =
             |id: &str| pool.and_then(|it| it.machine(id)).is_some_and(|it| it.state == MachineState::Deleting);
-        self.cloud.retiring.contains(cloud_pool)
-            || self.departures().any(|(_, Departure { leaving, step, .. })| {
-                leaving.machine.cloud_pool == cloud_pool
-                    && (*step == Step::Deleting || *step == Step::Deleted && !is_under_way(&leaving.machine.id))
+        self.cloud.retiring.contains(node_pool)
+            || self.terminations().any(|(_, NodeTermination { candidate, step, .. })| {
+                candidate.machine.node_pool == node_pool
+                    && (*step == TerminationStep::Deleting
+                        || *step == TerminationStep::Deleted && !is_under_way(&candidate.machine.id))
             })
     }
 
     /// Whether the cloud and the pods have been read since a service that spends last took over. Until then, what the
     /// journal says of them may come from a backup.
     pub fn is_read_since_start(&self) -> bool {
-        let observed = self.writers.get(&Role::PodObserver).is_some_and(|writer| writer.seq > self.last_start);
+        let observed = self.leaders.get(&Role::PodObserver).is_some_and(|writer| writer.seq > self.last_start);
         !self.cloud.unread && observed && self.fresh_until(Role::PodObserver).is_some()
     }
 
@@ -35,12 +36,12 @@ impl State {
     }
 
     pub(crate) fn sizes(&mut self, conventions: &Conventions, sizes: &[Size]) {
-        self.market.conventions = conventions.clone();
-        self.market.sizes = sizes.iter().map(|size| (size.name.clone(), size.clone())).collect();
+        self.inventory.conventions = conventions.clone();
+        self.inventory.sizes = sizes.iter().map(|size| (size.name.clone(), size.clone())).collect();
     }
 
-    pub(crate) fn cloud_pool_seen(&mut self, pool: &Arc<CloudPool>, at: At) {
-        let before = self.market.pools.insert(pool.name.clone(), Arc::clone(pool));
+    pub(crate) fn node_pool_seen(&mut self, pool: &Arc<NodePool>, at: At) {
+        let before = self.inventory.pools.insert(pool.name.clone(), Arc::clone(pool));
         let present: BTreeSet<&str> = pool.machines.iter().map(|machine| machine.id.as_str()).collect();
         for machine in
             before.iter().flat_map(|before| &before.machines).filter(|old| !present.contains(old.id.as_str()))
@@ -61,7 +62,7 @@ impl State {
             self.cloud.unfilled.insert(pool.name.clone(), Unfilled { since: at.now, abandoned });
         }
         // What was left of the quota is bought, and there may still be room for a smaller size.
-        if self.market.conventions.quota_by_size {
+        if self.inventory.conventions.quota_by_size {
             let machines = self.machines_in_the_cloud();
             self.cloud.quota.take_if(|quota| machines >= quota.ceiling);
         }
@@ -85,11 +86,11 @@ impl State {
     }
 
     pub(super) fn machines_in_the_cloud(&self) -> u32 {
-        self.market.pools.values().fold(0, |sum, pool| sum.saturating_add(pool.billable()))
+        self.inventory.pools.values().fold(0, |sum, pool| sum.saturating_add(pool.billable()))
     }
 
-    pub(crate) fn cloud_pool_gone(&mut self, name: &str, at: At) {
-        for machine in self.market.pools.remove(name).iter().flat_map(|pool| &pool.machines) {
+    pub(crate) fn node_pool_gone(&mut self, name: &str, at: At) {
+        for machine in self.inventory.pools.remove(name).iter().flat_map(|pool| &pool.machines) {
             self.machine_gone(&machine.id, at);
         }
         self.cloud.unfilled.remove(name);
@@ -101,9 +102,11 @@ impl State {
 
     fn machine_gone(&mut self, id: &str, at: At) {
         self.provisioning.unassign_machine(id);
-        if self.market.pools.values().any(|pool| pool.machine(id).is_some()) {
-            let leaving = self.departures().find(|(_, one)| one.leaving.machine.id == id && one.step < Step::Deleting);
-            if let Some(machine) = leaving.map(|(_, one)| one.leaving.machine.clone()) {
+        if self.inventory.pools.values().any(|pool| pool.machine(id).is_some()) {
+            let candidate = self
+                .terminations()
+                .find(|(_, one)| one.candidate.machine.id == id && one.step < TerminationStep::Deleting);
+            if let Some(machine) = candidate.map(|(_, one)| one.candidate.machine.clone()) {
                 self.spare(&machine, "its cloud pool has been renamed", at);
             }
             return;
@@ -115,11 +118,11 @@ impl State {
 
     pub(crate) fn cloud_answers(&mut self, upgrading: bool, at: At) {
         if self.cloud.upgrading && !upgrading {
-            self.bar_removals(self.periods(at.role).after_upgrade, at);
+            self.block_scale_down(self.periods(at.role).after_upgrade, at);
         }
         (self.cloud.known, self.cloud.unread) = (true, false);
         // A checkpoint of format 1 has no record of these.
-        for pool in self.market.pools.values().filter(|pool| pool.count().unlisted > 0) {
+        for pool in self.inventory.pools.values().filter(|pool| pool.count().unlisted > 0) {
             self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
         }
         self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
@@ -129,28 +132,28 @@ impl State {
     }
 
     /// The cloud deletes a pool some time after it accepts the call, and a count sent meanwhile would be lost.
-    pub(crate) fn retired(&mut self, cloud_pool: &str, at: At) {
-        self.cloud.retiring.remove(cloud_pool);
+    pub(crate) fn retired(&mut self, node_pool: &str, at: At) {
+        self.cloud.retiring.remove(node_pool);
         let periods = self.periods(at.role);
-        if let Some(since) = self.cloud.empty.get_mut(cloud_pool) {
+        if let Some(since) = self.cloud.empty.get_mut(node_pool) {
             *since = at.now + periods.set_aside;
-            self.unsettle(cloud_pool, at.now + periods.doubt, at);
+            self.unsettle(node_pool, at.now + periods.doubt, at);
         }
     }
 
-    pub(crate) fn unsettle(&mut self, cloud_pool: &str, until: Timestamp, at: At) {
+    pub(crate) fn unsettle(&mut self, node_pool: &str, until: Timestamp, at: At) {
         self.cloud.unsettled.retain(|_, until| at.now < *until);
-        let known = self.cloud.unsettled.entry(cloud_pool.to_owned()).or_default();
+        let known = self.cloud.unsettled.entry(node_pool.to_owned()).or_default();
         *known = until.max(*known);
     }
 
     /// The journal was wiped or restored. What it now says was true once, and what it proposes may have been done.
     pub(crate) fn distrust_the_past(&mut self, at: At) {
         let periods = self.periods(at.role);
-        self.bar_removals(periods.after_reset, at);
+        self.block_scale_down(periods.after_reset, at);
         self.cloud.forgotten_calls = Some(at.now + periods.doubt);
         self.cloud.known = false;
-        self.writers.values_mut().for_each(|writer| writer.alive = None);
+        self.leaders.values_mut().for_each(|writer| writer.alive = None);
         self.plan_again("the journal was wiped or restored", at);
     }
 

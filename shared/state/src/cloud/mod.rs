@@ -7,5 +7,5 @@ mod spending;
 mod state;
 
 pub(crate) use fold::UNKNOWN_MACHINES;
-pub use spending::Headroom;
+pub use spending::CostAllowance;
 pub use state::{Cloud, Quota, Unfilled};

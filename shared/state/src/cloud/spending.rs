@@ -7,7 +7,7 @@ use crate::{Role, Stage, State};
 
 /// How the cluster stands against `maxHourlyCost`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Headroom {
+pub enum CostAllowance {
     Unlimited,
     Left {
         left: Money,
@@ -19,7 +19,7 @@ pub enum Headroom {
     },
 }
 
-impl Headroom {
+impl CostAllowance {
     pub fn unknown_cost(size: &str) -> String {
         format!(
             "maxHourlyCost cannot be checked: the cluster has {size} nodes, and no price for them; add one in a SizeCatalog"
@@ -31,7 +31,7 @@ impl State {
     /// The hourly price of every machine that the cluster has or owes, or a size that has none.
     pub fn hourly_cost(&self) -> Result<Money, String> {
         let cost = |Counted { size, machines, .. }: Counted<'_>| {
-            let price = self.market.price(&self.cluster, size).ok_or_else(|| size.to_owned())?;
+            let price = self.inventory.price(&self.cluster, size).ok_or_else(|| size.to_owned())?;
             Ok(price.times(machines.total()))
         };
         self.census().into_values().filter(|counted| counted.machines.total() > 0).map(cost).sum()
@@ -47,11 +47,11 @@ impl State {
     }
 
     /// By the limit that the gate has journalled.
-    pub fn headroom(&self) -> Headroom {
-        let Some(limit) = self.settings(Role::QuotaGate).max_hourly_cost else { return Headroom::Unlimited };
+    pub fn cost_allowance(&self) -> CostAllowance {
+        let Some(limit) = self.settings(Role::QuotaGate).max_hourly_cost else { return CostAllowance::Unlimited };
         match self.hourly_cost() {
-            Ok(cost) => Headroom::Left { left: (limit - cost).max(Money::ZERO), limit },
-            Err(size) => Headroom::Unknown { size },
+            Ok(cost) => CostAllowance::Left { left: (limit - cost).max(Money::ZERO), limit },
+            Err(size) => CostAllowance::Unknown { size },
         }
     }
 
@@ -67,7 +67,7 @@ impl State {
 
     /// How many more machines the account can have, while a refusal for quota is remembered.
     pub fn quota_left(&self, now: Timestamp) -> Option<u32> {
-        let quota = self.cloud.quota.as_ref().filter(|quota| now < quota.back_off.until)?;
+        let quota = self.cloud.quota.as_ref().filter(|quota| now < quota.backoff.until)?;
         let proposed = self.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed).map(|_| 1);
         let machines = self.census().into_values().map(|counted| counted.machines.total());
         Some(machines.chain(proposed).fold(quota.ceiling, u32::saturating_sub))

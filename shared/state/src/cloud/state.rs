@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::SetAside;
+use crate::Backoff;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -28,13 +28,14 @@ pub struct Cloud {
     pub(super) forgotten_calls: Option<Timestamp>,
     pub(super) retiring: BTreeSet<String>,
     /// By size.
-    pub(super) set_aside: BTreeMap<String, SetAside>,
-    pub(super) denied: Option<SetAside>,
+    #[serde(rename = "set_aside")]
+    pub(super) size_backoff: BTreeMap<String, Backoff>,
+    pub(super) denied: Option<Backoff>,
     pub(super) quota: Option<Quota>,
     /// By size, where the quota is on CPUs and memory: no more of it fits, or of any larger one.
-    pub(super) over_quota: BTreeMap<String, SetAside>,
+    pub(super) over_quota: BTreeMap<String, Backoff>,
     /// By cloud pool: its machines do not become usable nodes. Pods wait for it, and get no dearer size.
-    pub(super) not_starting: BTreeMap<String, SetAside>,
+    pub(super) not_starting: BTreeMap<String, Backoff>,
     /// By pool: the size that is blamed for machines that never joined, or `None` once a second size has done the same.
     pub(super) never_joined: BTreeMap<String, Option<String>>,
     /// The machines of failed purchases, until they have a Node.
@@ -80,11 +81,11 @@ impl Cloud {
         &self.retiring
     }
 
-    pub fn set_aside(&self) -> &BTreeMap<String, SetAside> {
-        &self.set_aside
+    pub fn size_backoff(&self) -> &BTreeMap<String, Backoff> {
+        &self.size_backoff
     }
 
-    pub fn denied(&self) -> Option<&SetAside> {
+    pub fn denied(&self) -> Option<&Backoff> {
         self.denied.as_ref()
     }
 
@@ -92,11 +93,11 @@ impl Cloud {
         self.quota.as_ref()
     }
 
-    pub fn over_quota(&self) -> &BTreeMap<String, SetAside> {
+    pub fn over_quota(&self) -> &BTreeMap<String, Backoff> {
         &self.over_quota
     }
 
-    pub fn not_starting(&self) -> &BTreeMap<String, SetAside> {
+    pub fn not_starting(&self) -> &BTreeMap<String, Backoff> {
         &self.not_starting
     }
 
@@ -123,7 +124,8 @@ pub struct Unfilled {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Quota {
     pub ceiling: u32,
-    pub back_off: SetAside,
+    #[serde(rename = "back_off")]
+    pub backoff: Backoff,
 }
 
 impl Cloud {
@@ -135,16 +137,16 @@ impl Cloud {
         self.denied = None;
     }
 
-    pub(crate) fn begin_retiring(&mut self, cloud_pool: &str) {
-        self.retiring.insert(cloud_pool.to_owned());
+    pub(crate) fn begin_retiring(&mut self, node_pool: &str) {
+        self.retiring.insert(node_pool.to_owned());
     }
 
     pub(crate) fn abandon_machine(&mut self, id: String) {
         self.abandoned.insert(id);
     }
 
-    pub(crate) fn abandon_count(&mut self, cloud_pool: &str) {
-        self.unfilled.entry(cloud_pool.to_owned()).and_modify(|unfilled| unfilled.abandoned = true);
+    pub(crate) fn abandon_count(&mut self, node_pool: &str) {
+        self.unfilled.entry(node_pool.to_owned()).and_modify(|unfilled| unfilled.abandoned = true);
     }
 
     pub(crate) fn machine_joined(&mut self, id: &str) {

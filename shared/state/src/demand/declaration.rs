@@ -9,26 +9,28 @@ const SIZER: &[Role] = &[Role::Sizer];
 impl DemandEvent {
     #[deny(clippy::wildcard_enum_match_arm)]
     pub(crate) fn declaration(&self) -> Declaration<'_> {
-        use EventSubject as About;
+        use EventSubject as InvolvedObject;
         use Severity::{Info, Routine};
         let (decision, report) = (Declaration::decision, Declaration::report);
         match self {
-            Self::Accepted { demand, .. } => report(POD_OBSERVER, Info, About::Demand(&demand.key)),
-            Self::Withdrawn { demand, .. } => report(POD_OBSERVER, Info, About::Demand(demand)),
+            Self::Accepted { demand, .. } => report(POD_OBSERVER, Info, InvolvedObject::Demand(&demand.key)),
+            Self::Withdrawn { demand, .. } => report(POD_OBSERVER, Info, InvolvedObject::Demand(demand)),
             Self::Read { refused, .. } => {
-                report(POD_OBSERVER, Severity::warning_if(!refused.is_empty(), Routine), About::None)
+                report(POD_OBSERVER, Severity::warning_if(!refused.is_empty(), Routine), InvolvedObject::None)
             }
-            Self::Expired { demand } => report(POD_OBSERVER, Info, About::Demand(demand)),
-            Self::Answered { .. } => report(POD_OBSERVER, Routine, About::None),
+            Self::Expired { demand } => report(POD_OBSERVER, Info, InvolvedObject::Demand(demand)),
+            Self::Answered { .. } => report(POD_OBSERVER, Routine, InvolvedObject::None),
             Self::Progress { demand, progress, .. } => {
-                decision(SIZER, Severity::warning_if(progress.is_stuck(), Info), About::Demand(demand))
+                decision(SIZER, Severity::warning_if(progress.is_stuck(), Info), InvolvedObject::Demand(demand))
             }
-            Self::Headroom(entries) => {
-                decision(SIZER, Severity::warning_if(entries.values().any(Progress::is_stuck), Info), About::None)
-            }
-            Self::Packed(_) => decision(SIZER, Routine, About::None),
-            Self::Holding(_) => decision(SIZER, Routine, About::None),
-            Self::Released { .. } => decision(SIZER, Info, About::None),
+            Self::Headroom(entries) => decision(
+                SIZER,
+                Severity::warning_if(entries.values().any(Progress::is_stuck), Info),
+                InvolvedObject::None,
+            ),
+            Self::Packed(_) => decision(SIZER, Routine, InvolvedObject::None),
+            Self::Holding(_) => decision(SIZER, Routine, InvolvedObject::None),
+            Self::Released { .. } => decision(SIZER, Info, InvolvedObject::None),
         }
     }
 }

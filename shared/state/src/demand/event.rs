@@ -42,7 +42,7 @@ pub enum DemandEvent {
         sequence: u64,
         progress: Progress,
     },
-    /// How every entry of every pool's `headroom` stands, by [`Spare::key`].
+    /// How every entry of every pool's `headroom` stands, by [`HeadroomEntry::key`].
     Headroom(BTreeMap<Key, Progress>),
     /// How the plan that bought room has filled its nodes. It replaces the last.
     Packed(Vec<Filling>),

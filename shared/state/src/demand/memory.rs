@@ -61,13 +61,13 @@ impl Memory {
     /// many entries at once, since it looks at every namespace.
     fn forget_some(&mut self) {
         let share = MOST_ENTRIES * 9 / 10 / self.namespaces.len().max(1);
-        let mut owed = MOST_ENTRIES / 100;
+        let mut pending_effects = MOST_ENTRIES / 100;
         for past in self.namespaces.values_mut() {
-            let surplus = past.oldest_first.len().saturating_sub(share).min(owed);
+            let surplus = past.oldest_first.len().saturating_sub(share).min(pending_effects);
             for token in past.oldest_first.drain(..surplus) {
                 past.values.remove(&token);
             }
-            owed -= surplus;
+            pending_effects -= surplus;
             self.entries -= surplus;
         }
         self.namespaces.retain(|_, past| !past.oldest_first.is_empty());

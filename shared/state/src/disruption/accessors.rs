@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Keep, Key, Timestamp};
 
-use super::Move;
-use crate::{OpId, SetAside, State};
+use super::Disruption;
+use crate::{Backoff, OpId, State};
 
 impl State {
     pub fn last_removal(&self) -> &BTreeMap<String, Timestamp> {
         &self.disruption.last_removal
     }
 
-    pub fn moves(&self) -> &BTreeMap<OpId, Move> {
-        &self.disruption.moves
+    pub fn disruptions(&self) -> &BTreeMap<OpId, Disruption> {
+        &self.disruption.disruptions
     }
 
     pub fn kept(&self) -> &BTreeMap<String, Keep> {
@@ -28,12 +28,12 @@ impl State {
         &self.disruption.would_remove
     }
 
-    pub fn spared(&self) -> &BTreeMap<String, SetAside> {
-        &self.disruption.spared
+    pub fn removal_backoff(&self) -> &BTreeMap<String, Backoff> {
+        &self.disruption.removal_backoff
     }
 
-    pub fn lifting(&self) -> &BTreeSet<String> {
-        &self.disruption.lifting
+    pub fn pending_untaint(&self) -> &BTreeSet<String> {
+        &self.disruption.pending_untaint
     }
 
     pub fn released(&self) -> &BTreeMap<Key, String> {

@@ -2,12 +2,15 @@
 
 use loadline_types::{Keep, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
 
-use super::{Departure, Leaving, Move, Removal, Step};
-use crate::{OpId, Purpose, Role, SetAside, Stage, State, event::At};
+use super::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
+use crate::{Backoff, OpId, Purpose, Role, Stage, State, event::At};
 
 impl State {
-    pub fn departures(&self) -> impl Iterator<Item = (&Move, &Departure)> {
-        self.disruption.moves.values().flat_map(|one| one.departures.iter().map(move |departure| (one, departure)))
+    pub fn terminations(&self) -> impl Iterator<Item = (&Disruption, &NodeTermination)> {
+        self.disruption
+            .disruptions
+            .values()
+            .flat_map(|one| one.terminations.iter().map(move |termination| (one, termination)))
     }
 
     /// The operator's brake, if it is on.
@@ -21,7 +24,7 @@ impl State {
     }
 
     /// Why nothing may be drained or deleted now, and when that ends by itself, if it does.
-    pub fn removal_bar(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
+    pub fn scale_down_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
         if self.all_fresh_until().is_none_or(|until| until <= now) {
             Some(("what is known of the pods or the nodes is stale", None))
         } else if let Some(pause) = self.pause(now) {
@@ -38,7 +41,7 @@ impl State {
         }
     }
 
-    pub(crate) fn bar_removals(&mut self, length: Period, at: At) {
+    pub(crate) fn block_scale_down(&mut self, length: Period, at: At) {
         self.disruption.no_removal_until = self.disruption.no_removal_until.max(at.now + length);
     }
 
@@ -63,19 +66,20 @@ impl State {
         }
     }
 
-    pub(crate) fn chosen(&mut self, removal: &Removal, at: At) {
-        let taken = |leaving: &Leaving| self.departures().any(|(_, other)| other.leaving.machine == leaving.machine);
-        let gone = |leaving: &Leaving| !self.cloud.machines().contains_key(&leaving.machine.id);
+    pub(crate) fn chosen(&mut self, removal: &DisruptionProposal, at: At) {
+        let taken =
+            |candidate: &Candidate| self.terminations().any(|(_, other)| other.candidate.machine == candidate.machine);
+        let gone = |candidate: &Candidate| !self.cloud.machines().contains_key(&candidate.machine.id);
         // The executor's clean-up takes over the ID of the purchase that failed.
         let fresh = removal.id > self.last_op()
-            || at.role == Role::ScalerExecutor && !self.disruption.moves.contains_key(&removal.id);
-        if !fresh || removal.nodes.iter().any(|leaving| taken(leaving) || gone(leaving)) {
+            || at.role == Role::ScalerExecutor && !self.disruption.disruptions.contains_key(&removal.id);
+        if !fresh || removal.nodes.iter().any(|candidate| taken(candidate) || gone(candidate)) {
             return;
         }
         self.provisioning.note_op(removal.id);
-        let depart = |leaving: &Leaving| Departure {
-            leaving: leaving.clone(),
-            step: Step::Chosen,
+        let depart = |candidate: &Candidate| NodeTermination {
+            candidate: candidate.clone(),
+            step: TerminationStep::Chosen,
             since: at.now,
             tainted_at: None,
             excluded_at: None,
@@ -83,7 +87,7 @@ impl State {
             doubt_until: None,
             unclear: 0,
         };
-        let chosen = Move {
+        let chosen = Disruption {
             id: removal.id,
             reason: removal.reason,
             at_once: removal.at_once.max(1),
@@ -93,73 +97,77 @@ impl State {
             started: false,
             vetted: false,
             replaces: !removal.replacements.is_empty(),
-            departures: removal.nodes.iter().map(depart).collect(),
+            terminations: removal.nodes.iter().map(depart).collect(),
         };
-        self.disruption.moves.insert(removal.id, chosen);
+        self.disruption.disruptions.insert(removal.id, chosen);
         removal.replacements.iter().for_each(|buy| self.proposed(buy, at));
     }
 
     pub(crate) fn move_started(&mut self, id: OpId, at: At) {
-        let Some(started) = self.disruption.moves.get_mut(&id) else { return };
+        let Some(started) = self.disruption.disruptions.get_mut(&id) else { return };
         (started.started, started.since) = (true, at.now);
-        let (reason, departures) = (started.reason, started.departures.clone());
-        for Departure { leaving, .. } in departures {
-            if leaving.node.is_none() {
-                self.advance(&leaving.machine, Step::Drained, at);
+        let (reason, terminations) = (started.reason, started.terminations.clone());
+        for NodeTermination { candidate, .. } in terminations {
+            if candidate.node.is_none() {
+                self.advance(&candidate.machine, TerminationStep::Drained, at);
             }
-            self.notice_leaving(&leaving, reason);
+            self.notice_leaving(&candidate, reason);
         }
     }
 
-    fn departure_mut(&mut self, machine: &MachineRef) -> Option<&mut Departure> {
+    fn termination_mut(&mut self, machine: &MachineRef) -> Option<&mut NodeTermination> {
         self.disruption
-            .moves
+            .disruptions
             .values_mut()
-            .flat_map(|one| &mut one.departures)
-            .find(|one| one.leaving.machine == *machine)
+            .flat_map(|one| &mut one.terminations)
+            .find(|one| one.candidate.machine == *machine)
     }
 
     /// Steps only go forward.
-    pub(crate) fn advance(&mut self, machine: &MachineRef, step: Step, at: At) {
-        let Some(departure) = self.departure_mut(machine).filter(|departure| departure.step < step) else { return };
-        (departure.step, departure.since) = (step, at.now);
-        if step == Step::Tainted {
-            departure.tainted_at = Some(at.now);
+    pub(crate) fn advance(&mut self, machine: &MachineRef, step: TerminationStep, at: At) {
+        let Some(termination) = self.termination_mut(machine).filter(|termination| termination.step < step) else {
+            return;
+        };
+        (termination.step, termination.since) = (step, at.now);
+        if step == TerminationStep::Tainted {
+            termination.tainted_at = Some(at.now);
         }
-        if step == Step::Deleted {
-            let pool = departure.leaving.pool.clone();
+        if step == TerminationStep::Deleted {
+            let pool = termination.candidate.pool.clone();
             self.disruption.last_removal.insert(pool, at.now);
         }
     }
 
     pub(crate) fn evicted(&mut self, machine: &MachineRef, pods: &[Key], at: At) {
-        if let Some(departure) = self.departure_mut(machine) {
-            departure.evicted = departure.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
-            departure.since = at.now;
+        if let Some(termination) = self.termination_mut(machine) {
+            termination.evicted = termination.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
+            termination.since = at.now;
         }
     }
 
     pub(crate) fn set_vetted(&mut self, id: OpId, vetted: bool) {
-        self.disruption.moves.entry(id).and_modify(|one| one.vetted = vetted);
+        self.disruption.disruptions.entry(id).and_modify(|one| one.vetted = vetted);
     }
 
     pub(crate) fn excluded(&mut self, machine: &MachineRef, at: At) {
-        if let Some(departure) = self.departure_mut(machine) {
-            departure.excluded_at.get_or_insert(at.now);
+        if let Some(termination) = self.termination_mut(machine) {
+            termination.excluded_at.get_or_insert(at.now);
         }
     }
 
     pub(crate) fn delete_unclear(&mut self, machine: &MachineRef, at: At) {
         let until = at.now + self.periods(at.role).doubt;
-        if let Some(departure) = self.departure_mut(machine) {
-            departure.doubt_until = Some(until);
-            departure.unclear = departure.unclear.saturating_add(1);
+        if let Some(termination) = self.termination_mut(machine) {
+            termination.doubt_until = Some(until);
+            termination.unclear = termination.unclear.saturating_add(1);
         }
     }
 
-    pub(crate) fn call_off(&mut self, id: OpId, why: &str, at: At) {
-        let reversible = self.departures().filter(|(one, departure)| one.id == id && departure.step < Step::Deleting);
-        for machine in reversible.map(|(_, departure)| departure.leaving.machine.clone()).collect::<Vec<_>>() {
+    pub(crate) fn abort(&mut self, id: OpId, why: &str, at: At) {
+        let reversible = self
+            .terminations()
+            .filter(|(one, termination)| one.id == id && termination.step < TerminationStep::Deleting);
+        for machine in reversible.map(|(_, termination)| termination.candidate.machine.clone()).collect::<Vec<_>>() {
             self.spare(&machine, why, at);
         }
         self.drop_unordered_replacements(id);
@@ -176,49 +184,52 @@ impl State {
     }
 
     pub(crate) fn spare(&mut self, machine: &MachineRef, why: &str, at: At) {
-        let Some((started, unvetted, leaving)) = self
-            .departures()
-            .find(|(_, departure)| departure.leaving.machine == *machine)
-            .map(|(one, departure)| (one.started, one.awaits_vetting(), departure.leaving.clone()))
+        let Some((started, unvetted, candidate)) = self
+            .terminations()
+            .find(|(_, termination)| termination.candidate.machine == *machine)
+            .map(|(one, termination)| (one.started, one.awaits_vetting(), termination.candidate.clone()))
         else {
             return;
         };
-        self.end_departures(|departure| departure.leaving.machine == *machine);
+        self.end_terminations(|termination| termination.candidate.machine == *machine);
         let first = self.periods(Role::Sizer).set_aside;
         if self.cloud.machines().contains_key(&machine.id) {
-            self.disruption.spared.insert(
+            self.disruption.removal_backoff.insert(
                 machine.id.clone(),
-                SetAside::after_failure(self.disruption.spared.get(&machine.id), first, why, at.now),
+                Backoff::after_failure(self.disruption.removal_backoff.get(&machine.id), first, why, at.now),
             );
         }
-        if let Some(node) = leaving.node {
+        if let Some(node) = candidate.node {
             self.disruption.unneeded.remove(&node);
             if started || unvetted {
                 self.notice_spared(&node, why);
             }
             if started {
-                self.disruption.lifting.insert(node);
+                self.disruption.pending_untaint.insert(node);
             }
         }
     }
 
     pub(crate) fn rehearsed_move(&mut self, id: OpId) {
-        let Some(rehearsed) = self.disruption.moves.remove(&id) else { return };
-        let nodes = rehearsed.departures.into_iter().filter_map(|departure| departure.leaving.node);
+        let Some(rehearsed) = self.disruption.disruptions.remove(&id) else { return };
+        let nodes = rehearsed.terminations.into_iter().filter_map(|termination| termination.candidate.node);
         self.disruption.would_remove.extend(nodes.map(|node| (node, id)));
         self.drop_unordered_replacements(id);
     }
 
     /// The cloud no longer lists this machine.
     pub(crate) fn departed(&mut self, machine: &str, at: At) {
-        self.disruption.spared.remove(machine);
-        let found = self.departures().find(|(_, departure)| departure.leaving.machine.id == machine);
-        let Some(Departure { leaving, tainted_at, .. }) = found.map(|(_, departure)| departure.clone()) else { return };
-        self.advance(&leaving.machine, Step::Deleted, at);
-        self.advance(&leaving.machine, Step::Gone, at);
+        self.disruption.removal_backoff.remove(machine);
+        let found = self.terminations().find(|(_, termination)| termination.candidate.machine.id == machine);
+        let Some(NodeTermination { candidate, tainted_at, .. }) = found.map(|(_, termination)| termination.clone())
+        else {
+            return;
+        };
+        self.advance(&candidate.machine, TerminationStep::Deleted, at);
+        self.advance(&candidate.machine, TerminationStep::Gone, at);
         // A Node that loadline has not yet tainted is for the cloud to clear away.
-        if tainted_at.is_none() || leaving.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
-            self.end_departures(|departure| departure.leaving.machine.id == machine);
+        if tainted_at.is_none() || candidate.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
+            self.end_terminations(|termination| termination.candidate.machine.id == machine);
         }
     }
 
@@ -226,16 +237,16 @@ impl State {
         self.disruption.kept.remove(name);
         self.disruption.unneeded.remove(name);
         self.disruption.would_remove.remove(name);
-        self.disruption.lifting.remove(name);
-        self.end_departures(|departure| {
-            departure.leaving.node.as_deref() == Some(name) && departure.step >= Step::Gone
+        self.disruption.pending_untaint.remove(name);
+        self.end_terminations(|termination| {
+            termination.candidate.node.as_deref() == Some(name) && termination.step >= TerminationStep::Gone
         });
     }
 
-    pub(crate) fn end_departures(&mut self, over: impl Fn(&Departure) -> bool) {
-        self.disruption.moves.retain(|_, one| {
-            one.departures.retain(|departure| !over(departure));
-            !one.departures.is_empty()
+    pub(crate) fn end_terminations(&mut self, over: impl Fn(&NodeTermination) -> bool) {
+        self.disruption.disruptions.retain(|_, one| {
+            one.terminations.retain(|termination| !over(termination));
+            !one.terminations.is_empty()
         });
     }
 }

@@ -20,5 +20,5 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use operation::{Departure, Leaving, Move, Removal, Step};
+pub use operation::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
 pub(crate) use state::Disruptions;

@@ -8,10 +8,11 @@ use crate::{Buy, OpId};
 /// A proposal to give back some nodes together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Removal {
+#[serde(rename = "Removal")]
+pub struct DisruptionProposal {
     pub id: OpId,
     pub reason: RemoveReason,
-    pub nodes: Vec<Leaving>,
+    pub nodes: Vec<Candidate>,
     /// Bought first.
     #[serde(default)]
     pub replacements: Vec<Buy>,
@@ -21,17 +22,17 @@ pub struct Removal {
     pub dry_run: bool,
 }
 
-impl Removal {
-    pub fn never_started(id: OpId, leaving: Leaving) -> Self {
+impl DisruptionProposal {
+    pub fn never_started(id: OpId, candidate: Candidate) -> Self {
         let reason = RemoveReason::NeverStarted;
-        Self { id, reason, nodes: vec![leaving], replacements: Vec::new(), at_once: 1, dry_run: false }
+        Self { id, reason, nodes: vec![candidate], replacements: Vec::new(), at_once: 1, dry_run: false }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Leaving {
+#[serde(rename = "Leaving", default)]
+pub struct Candidate {
     pub machine: MachineRef,
     /// `None` for a machine that never joined.
     pub node: Option<String>,
@@ -50,7 +51,7 @@ pub struct Leaving {
     pub grace: Period,
 }
 
-impl Leaving {
+impl Candidate {
     pub fn name(&self) -> &str {
         self.node.as_deref().unwrap_or(&self.machine.id)
     }
@@ -58,7 +59,7 @@ impl Leaving {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Move {
+pub struct Disruption {
     pub id: OpId,
     pub reason: RemoveReason,
     pub at_once: u32,
@@ -71,29 +72,31 @@ pub struct Move {
     /// The API server has said that its pods may be evicted. It is asked again when a replacement has arrived.
     #[serde(default)]
     pub vetted: bool,
-    pub departures: Vec<Departure>,
+    #[serde(rename = "departures")]
+    pub terminations: Vec<NodeTermination>,
 }
 
-impl Move {
+impl Disruption {
     /// Whether nothing may be bought or tainted for it until the API server has been asked about its pods.
     pub fn awaits_vetting(&self) -> bool {
         !self.vetted
             && !self.started
             && self.reason.is_voluntary()
-            && self.departures.iter().any(|it| it.leaving.pods > 0)
+            && self.terminations.iter().any(|it| it.candidate.pods > 0)
     }
 
     /// Whether any of its nodes can still be kept.
     pub fn is_reversible(&self) -> bool {
-        self.departures.iter().any(|departure| departure.step < Step::Deleting)
+        self.terminations.iter().any(|termination| termination.step < TerminationStep::Deleting)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Departure {
-    pub leaving: Leaving,
-    pub step: Step,
+pub struct NodeTermination {
+    #[serde(rename = "leaving")]
+    pub candidate: Candidate,
+    pub step: TerminationStep,
     /// When it last made progress.
     pub since: Timestamp,
     pub tainted_at: Option<Timestamp>,
@@ -108,18 +111,22 @@ pub struct Departure {
     pub unclear: u32,
 }
 
-impl Departure {
+impl NodeTermination {
     /// When its drain has waited this long in vain. A StatefulSet makes no successor until the evicted pod has ended.
     pub fn stalls_at(&self, patience: Period) -> Timestamp {
         self.since
             + patience
-            + if self.evicted > 0 && self.step == Step::Draining { self.leaving.grace } else { Period::ZERO }
+            + if self.evicted > 0 && self.step == TerminationStep::Draining {
+                self.candidate.grace
+            } else {
+                Period::ZERO
+            }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Step {
+pub enum TerminationStep {
     Chosen,
     Tainted,
     Draining,

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Keep, Key, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Move, Step};
-use crate::{OpId, SetAside};
+use super::{Disruption, TerminationStep};
+use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -15,16 +15,19 @@ pub(crate) struct Disruptions {
     /// By pool.
     pub(super) last_removal: BTreeMap<String, Timestamp>,
 
-    pub(super) moves: BTreeMap<OpId, Move>,
+    #[serde(rename = "moves")]
+    pub(super) disruptions: BTreeMap<OpId, Disruption>,
     /// By node.
     pub(super) kept: BTreeMap<String, Keep>,
     pub(super) unneeded: BTreeMap<String, Timestamp>,
     /// Nodes that a dry run would have removed, with the move that said so.
     pub(super) would_remove: BTreeMap<String, OpId>,
     /// Machines whose removal was called off, by ID.
-    pub(super) spared: BTreeMap<String, SetAside>,
+    #[serde(rename = "spared")]
+    pub(super) removal_backoff: BTreeMap<String, Backoff>,
     /// Nodes whose marks are to be lifted, whether or not the facts show them.
-    pub(super) lifting: BTreeSet<String>,
+    #[serde(rename = "lifting")]
+    pub(super) pending_untaint: BTreeSet<String>,
     /// The pods that are out of their ReplicaSets, each with its node.
     pub(super) released: BTreeMap<Key, String>,
     pub(super) no_removal_until: Timestamp,
@@ -34,17 +37,17 @@ pub(crate) struct Disruptions {
 
 impl Disruptions {
     /// With only the operations that are under way.
-    pub(crate) fn excerpt(&self) -> Self {
-        Self { moves: self.moves.clone(), lifting: self.lifting.clone(), ..Self::default() }
+    pub(crate) fn subset(&self) -> Self {
+        Self { disruptions: self.disruptions.clone(), pending_untaint: self.pending_untaint.clone(), ..Self::default() }
     }
 
     /// Has loadline's taints and cordon removed from the node.
     pub(crate) fn request_untaint(&mut self, node: String) {
-        self.lifting.insert(node);
+        self.pending_untaint.insert(node);
     }
 
     pub(crate) fn untainted(&mut self, node: &str) {
-        self.lifting.remove(node);
+        self.pending_untaint.remove(node);
     }
 
     pub(crate) fn set_sweep_stopped(&mut self, why: Option<String>) {
@@ -74,9 +77,9 @@ impl Disruptions {
 
     /// The last leader may have sent any delete or reboot, and that call may still be on its way.
     pub(crate) fn doubt_calls(&mut self, until: Timestamp) {
-        for departure in self.moves.values_mut().flat_map(|disruption| &mut disruption.departures) {
-            if matches!(departure.step, Step::Deleting | Step::Rebooting) {
-                departure.doubt_until = Some(until);
+        for termination in self.disruptions.values_mut().flat_map(|disruption| &mut disruption.terminations) {
+            if matches!(termination.step, TerminationStep::Deleting | TerminationStep::Rebooting) {
+                termination.doubt_until = Some(until);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use loadline_types::{Key, MachineRef, ShapeId};
 
-use crate::{OpId, Role, replicas::ScalerId, tenancy::PodRef};
+use crate::{OpId, Role, replicas::AutoscalerId, tenancy::PodRef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -37,7 +37,7 @@ pub enum EventSubject<'a> {
     GatedPods(ShapeId),
     PodsAndOperations(&'a [Key], &'a [OpId]),
     Demand(&'a Key),
-    Autoscaler(&'a ScalerId),
+    Autoscaler(&'a AutoscalerId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,20 +6,22 @@
 use std::sync::Arc;
 
 use loadline_types::{
-    CloudPool, Conventions, Keep, Key, Kind, MachineRef, Money, Object, RepairStep, Shape, ShapeId, Size, Wait,
+    Conventions, Keep, Key, Kind, MachineRef, Money, NodePool, Object, RepairStep, Shape, ShapeId, Size, Wait,
     encoded_len,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Buy, Failure, OpId, Order, Removal, Settings, demand::DemandEvent, replicas::ReplicaEvent, tenancy::TenancyEvent,
+    Buy, DisruptionProposal, Failure, OpId, Order, Settings, demand::DemandEvent, replicas::ReplicaEvent,
+    tenancy::TenancyEvent,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum Event {
     /// A replica has become its subject's writer.
-    TookOver {
+    #[serde(rename = "TookOver")]
+    BecameLeader {
         settings: Settings,
         /// It saw the journal wiped or restored.
         after_reset: bool,
@@ -35,7 +37,8 @@ pub enum Event {
     Outage,
 
     // Repair.
-    Sick {
+    #[serde(rename = "Sick")]
+    Unhealthy {
         node: String,
         why: String,
     },
@@ -52,7 +55,8 @@ pub enum Event {
         why: String,
     },
     /// Repair in this pool stops for this reason, or with none, goes on.
-    Breaker {
+    #[serde(rename = "Breaker")]
+    CircuitBreaker {
         pool: String,
         why: Option<String>,
     },
@@ -64,7 +68,8 @@ pub enum Event {
         purchase: OpId,
         pods: Vec<Key>,
     },
-    Waiting {
+    #[serde(rename = "Waiting")]
+    Pending {
         pods: Vec<Key>,
         wait: Wait,
     },
@@ -77,7 +82,7 @@ pub enum Event {
     Sweep {
         stopped: Option<String>,
     },
-    Remove(Removal),
+    Remove(DisruptionProposal),
     Kept {
         node: String,
         keep: Keep,
@@ -86,7 +91,8 @@ pub enum Event {
         node: String,
     },
     /// Keeps every node of a move that has not reached its delete. The executor writes it too.
-    CalledOff {
+    #[serde(rename = "CalledOff")]
+    Aborted {
         id: OpId,
         why: String,
     },
@@ -98,7 +104,8 @@ pub enum Event {
     Refused {
         purchases: Vec<OpId>,
         /// What may still be spent an hour; `None` if money was not the cause.
-        headroom: Option<Money>,
+        #[serde(rename = "headroom")]
+        money_left: Option<Money>,
         why: String,
     },
 
@@ -115,8 +122,10 @@ pub enum Event {
         conventions: Conventions,
         sizes: Vec<Size>,
     },
-    CloudPoolSeen(Arc<CloudPool>),
-    CloudPoolGone(String),
+    #[serde(rename = "CloudPoolSeen")]
+    NodePoolSeen(Arc<NodePool>),
+    #[serde(rename = "CloudPoolGone")]
+    NodePoolGone(String),
     /// Follows a complete read, when it is the first or something has changed.
     CloudAnswers {
         upgrading: bool,
@@ -128,24 +137,30 @@ pub enum Event {
     // Provisioning: scaler-executor's steps.
     Ordered(Order),
     OrderPlaced {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
     },
     OrderUnclear {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
         detail: String,
     },
     /// The pool was not as the order expected, and nothing was sent. Its purchases are ordered anew.
     OrderDropped {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
     },
     OrderFailed {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
         failure: Failure,
     },
-    Held {
+    #[serde(rename = "Held")]
+    Cordoned {
         purchase: OpId,
     },
-    HoldLapsed {
+    #[serde(rename = "HoldLapsed")]
+    CordonLapsed {
         purchase: OpId,
         node: String,
     },
@@ -165,7 +180,8 @@ pub enum Event {
         purchase: OpId,
         failure: Failure,
     },
-    WouldDo {
+    #[serde(rename = "WouldDo")]
+    DryRunEnded {
         operations: Vec<OpId>,
     },
 
@@ -174,7 +190,8 @@ pub enum Event {
     Vetted {
         id: OpId,
     },
-    MoveStarted {
+    #[serde(rename = "MoveStarted")]
+    DisruptionStarted {
         id: OpId,
     },
     Tainted(MachineRef),
@@ -198,7 +215,8 @@ pub enum Event {
         detail: String,
     },
     /// The last check before the delete failed, or the cloud refused it.
-    Spared {
+    #[serde(rename = "Spared")]
+    TerminationAborted {
         machine: MachineRef,
         why: String,
     },
@@ -216,19 +234,23 @@ pub enum Event {
         cured: bool,
     },
     /// loadline's cordon and taint are off this node.
-    Lifted {
+    #[serde(rename = "Lifted")]
+    Untainted {
         node: String,
     },
     /// An empty cloud pool that loadline made is to be deleted.
     Retiring {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
     },
     Retired {
-        cloud_pool: String,
+        #[serde(rename = "cloud_pool")]
+        node_pool: String,
     },
 
     /// Kubernetes Events have been written for the notices up to this one.
-    Told {
+    #[serde(rename = "Told")]
+    EventsRecorded {
         notice: u64,
     },
 

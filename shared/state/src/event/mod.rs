@@ -11,4 +11,4 @@ mod subjects;
 pub use attributes::{Declaration, EventSubject, Severity};
 pub use kinds::Event;
 pub(crate) use position::At;
-pub use record::{Basis, Pass, Record};
+pub use record::{Basis, DecisionKind, Record};

@@ -26,12 +26,13 @@ pub struct Basis {
     /// The last sequence that had been folded.
     pub read: u64,
     pub logic: u32,
-    pub pass: Pass,
+    pub pass: DecisionKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Pass {
+#[serde(rename = "Pass")]
+pub enum DecisionKind {
     Decide,
     Review,
 }

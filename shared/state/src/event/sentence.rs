@@ -3,7 +3,7 @@
 use loadline_types::{Key, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
-use crate::{Buy, OpId, Purpose, Removal};
+use crate::{Buy, DisruptionProposal, OpId, Purpose};
 
 fn some_of<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
@@ -30,10 +30,10 @@ fn buying(buy: &Buy) -> String {
     format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
 }
 
-fn removing(removal: &Removal) -> String {
-    let freed: Money = removal.nodes.iter().map(|leaving| leaving.price).sum();
+fn removing(removal: &DisruptionProposal) -> String {
+    let freed: Money = removal.nodes.iter().map(|candidate| candidate.price).sum();
     let spent: Money = removal.replacements.iter().map(|buy| buy.price).sum();
-    let names = some_of(removal.nodes.iter().map(|leaving| leaving.name()));
+    let names = some_of(removal.nodes.iter().map(|candidate| candidate.name()));
     if removal.reason == RemoveReason::Reboot {
         return format!("move {}: reboot {names}", removal.id);
     }
@@ -46,8 +46,10 @@ impl Event {
     /// One line, safe to print.
     pub fn sentence(&self) -> String {
         printable(&match self {
-            Self::TookOver { after_reset: true, .. } => "took over, after the journal was wiped or restored".to_owned(),
-            Self::TookOver { settings, .. } => {
+            Self::BecameLeader { after_reset: true, .. } => {
+                "took over, after the journal was wiped or restored".to_owned()
+            }
+            Self::BecameLeader { settings, .. } => {
                 format!("took over{}", if settings.dry_run { ", in a dry run" } else { "" })
             }
             Self::Shape(_, shape) => format!("a new kind of pod in {} asks for {}", shape.namespace, shape.requests),
@@ -62,12 +64,12 @@ impl Event {
             Self::Alive => "is alive".to_owned(),
             Self::Outage => "cannot reach the API server, so nothing is removed for now".to_owned(),
 
-            Self::Sick { node, why } => format!("node {node} {why}"),
+            Self::Unhealthy { node, why } => format!("node {node} {why}"),
             Self::Recovered { node } => format!("node {node} needs no repair now"),
             Self::RepairWanted { node, step } => format!("node {node} is due for repair: {step:?}"),
             Self::RepairWithheld { node, why } => format!("node {node} is not repaired: {why}"),
-            Self::Breaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
-            Self::Breaker { pool, why: None } => format!("repair goes on in pool {pool}"),
+            Self::CircuitBreaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
+            Self::CircuitBreaker { pool, why: None } => format!("repair goes on in pool {pool}"),
             Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
             Self::Rebooted { machine, trouble: None } => {
                 format!("the cloud has taken the reboot of machine {}", machine.id)
@@ -81,7 +83,7 @@ impl Event {
 
             Self::Buy(buy) => buying(buy),
             Self::Reserved { purchase, pods: keys } => format!("purchase {purchase} also has room for {}", pods(keys)),
-            Self::Waiting { pods: keys, wait } => {
+            Self::Pending { pods: keys, wait } => {
                 format!("no node for {}: {:?}: {}", pods(keys), wait.reason, wait.detail)
             }
             Self::TrialOver { node, used: true } => format!("the new node {node} is in use"),
@@ -91,7 +93,7 @@ impl Event {
             Self::Remove(removal) => removing(removal),
             Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
             Self::Unneeded { node } => format!("node {node} is not needed"),
-            Self::CalledOff { id, why } => format!("move {id} is called off: {why}"),
+            Self::Aborted { id, why } => format!("move {id} is called off: {why}"),
             Self::Approved { purchases } => format!("approved {}", operations("purchase", purchases)),
             Self::Refused { purchases, why, .. } => format!("refused {}: {why}", operations("purchase", purchases)),
 
@@ -103,66 +105,65 @@ impl Event {
             Self::Sizes { conventions, sizes } => {
                 format!("{} lists {}", conventions.provider, counted(sizes.len(), "size"))
             }
-            Self::CloudPoolSeen(pool) => {
+            Self::NodePoolSeen(pool) => {
                 format!("cloud pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
             }
-            Self::CloudPoolGone(name) => format!("cloud pool {name} is gone"),
+            Self::NodePoolGone(name) => format!("cloud pool {name} is gone"),
             Self::CloudAnswers { upgrading: true } => "the cloud is upgrading the cluster".to_owned(),
             Self::CloudAnswers { upgrading: false } => "the cloud answers".to_owned(),
             Self::CloudTrouble { detail } => detail.clone(),
 
             Self::Ordered(order) => match order.from {
                 Some(from) if order.is_withdrawal() => {
-                    format!(
-                        "lowering the unfilled count of cloud pool {} from {from} to {}",
-                        order.cloud_pool, order.to
-                    )
+                    format!("lowering the unfilled count of cloud pool {} from {from} to {}", order.node_pool, order.to)
                 }
-                Some(from) => format!("growing cloud pool {} from {from} to {}", order.cloud_pool, order.to),
-                None => format!("creating cloud pool {} with {}", order.cloud_pool, counted(order.to as usize, "node")),
+                Some(from) => format!("growing cloud pool {} from {from} to {}", order.node_pool, order.to),
+                None => format!("creating cloud pool {} with {}", order.node_pool, counted(order.to as usize, "node")),
             },
-            Self::OrderPlaced { cloud_pool } => format!("the cloud has taken the order for {cloud_pool}"),
-            Self::OrderUnclear { cloud_pool, detail } => {
-                format!("the order for {cloud_pool} may or may not have been taken: {detail}")
+            Self::OrderPlaced { node_pool } => format!("the cloud has taken the order for {node_pool}"),
+            Self::OrderUnclear { node_pool, detail } => {
+                format!("the order for {node_pool} may or may not have been taken: {detail}")
             }
-            Self::OrderDropped { cloud_pool } => {
-                format!("cloud pool {cloud_pool} has changed, so its order is made anew")
+            Self::OrderDropped { node_pool } => {
+                format!("cloud pool {node_pool} has changed, so its order is made anew")
             }
-            Self::OrderFailed { cloud_pool, failure } => {
-                format!("the order for {cloud_pool} failed: {}", failure.detail)
+            Self::OrderFailed { node_pool, failure } => {
+                format!("the order for {node_pool} failed: {}", failure.detail)
             }
-            Self::Held { purchase } => format!("the node of purchase {purchase} is held for its pods"),
-            Self::HoldLapsed { node, .. } => format!("node {node} is slow to start, and is held no longer"),
+            Self::Cordoned { purchase } => format!("the node of purchase {purchase} is held for its pods"),
+            Self::CordonLapsed { node, .. } => format!("node {node} is slow to start, and is held no longer"),
             Self::Arrived { purchase, node, .. } => format!("node {node} is ready (purchase {purchase})"),
             Self::Steered { purchase, bound } => {
                 format!("bound {} to the node of purchase {purchase}", counted(*bound as usize, "pod"))
             }
             Self::Delivered { purchase } => format!("purchase {purchase} is complete"),
             Self::Failed { purchase, failure } => format!("purchase {purchase} failed: {}", failure.detail),
-            Self::WouldDo { operations: ids } => format!("dry run: would carry out {}", operations("operation", ids)),
+            Self::DryRunEnded { operations: ids } => {
+                format!("dry run: would carry out {}", operations("operation", ids))
+            }
 
             Self::Vetted { id } => format!("the pods of move {id} may be evicted"),
             Self::Released { machine, pods: keys } => {
                 format!("starting the successors of {} on machine {}", pods(keys), machine.id)
             }
             Self::Excluded(machine) => format!("took the node of machine {} out of the load balancers", machine.id),
-            Self::MoveStarted { id } => format!("move {id} has started"),
+            Self::DisruptionStarted { id } => format!("move {id} has started"),
             Self::Tainted(machine) => format!("tainted the node of machine {}", machine.id),
             Self::Draining(machine) => format!("draining the node of machine {}", machine.id),
             Self::Evicted { machine, pods: keys } => format!("evicted {} from machine {}", pods(keys), machine.id),
             Self::Emptied(machine) => format!("the pods of machine {} are gone", machine.id),
             Self::Drained(machine) => format!("machine {} is drained", machine.id),
-            Self::Deleting(machine) => format!("deleting machine {} of {}", machine.id, machine.cloud_pool),
+            Self::Deleting(machine) => format!("deleting machine {} of {}", machine.id, machine.node_pool),
             Self::DeleteUnclear { machine, detail } => {
                 format!("the delete of machine {} may or may not have been taken: {detail}", machine.id)
             }
-            Self::Spared { machine, why } => format!("machine {} is kept after all: {why}", machine.id),
+            Self::TerminationAborted { machine, why } => format!("machine {} is kept after all: {why}", machine.id),
             Self::Deleted(machine) => format!("the cloud has taken the delete of machine {}", machine.id),
             Self::Lingering(machine) => format!("machine {} is gone, so its Node is deleted", machine.id),
-            Self::Lifted { node } => format!("lifted loadline's marks from node {node}"),
-            Self::Retiring { cloud_pool } => format!("deleting the empty cloud pool {cloud_pool}"),
-            Self::Retired { cloud_pool } => format!("done with the empty cloud pool {cloud_pool}"),
-            Self::Told { notice } => format!("wrote Kubernetes Events up to notice {notice}"),
+            Self::Untainted { node } => format!("lifted loadline's marks from node {node}"),
+            Self::Retiring { node_pool } => format!("deleting the empty cloud pool {node_pool}"),
+            Self::Retired { node_pool } => format!("done with the empty cloud pool {node_pool}"),
+            Self::EventsRecorded { notice } => format!("wrote Kubernetes Events up to notice {notice}"),
 
             Self::Tenancy(event) => event.sentence(),
             Self::Demand(event) => event.sentence(),

@@ -10,11 +10,12 @@ impl State {
     pub fn operations_of(&self, event: &Event) -> Vec<OpId> {
         match event.subject() {
             EventSubject::Operations(ids) | EventSubject::PodsAndOperations(_, ids) => ids.to_vec(),
-            EventSubject::Order(cloud_pool) => {
-                self.orders().get(cloud_pool).map(|open| open.order.purchases.clone()).unwrap_or_default()
+            EventSubject::Order(node_pool) => {
+                self.orders().get(node_pool).map(|open| open.order.purchases.clone()).unwrap_or_default()
             }
             EventSubject::Machine(machine) => {
-                let terminating = self.departures().filter(|(_, departure)| departure.leaving.machine == *machine);
+                let terminating =
+                    self.terminations().filter(|(_, termination)| termination.candidate.machine == *machine);
                 terminating.map(|(disruption, _)| disruption.id).collect()
             }
             _ => Vec::new(),

@@ -3,5 +3,5 @@
 mod queue;
 mod wording;
 
-pub(crate) use queue::Notices;
-pub use queue::{About, Notice};
+pub(crate) use queue::KubeEventQueue;
+pub use queue::{InvolvedObject, KubeEvent};

@@ -10,9 +10,9 @@ const MOST_NOTICES: usize = 4_096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Notice {
+pub struct KubeEvent {
     pub id: u64,
-    pub about: About,
+    pub about: InvolvedObject,
     pub reason: String,
     pub message: String,
     pub warning: bool,
@@ -20,7 +20,7 @@ pub struct Notice {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum About {
+pub enum InvolvedObject {
     Pods(Vec<Key>),
     Node(String),
 }
@@ -28,27 +28,28 @@ pub enum About {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub(crate) struct Notices {
+pub(crate) struct KubeEventQueue {
     /// Oldest first.
-    notices: VecDeque<Notice>,
+    #[serde(rename = "notices")]
+    pending_kube_events: VecDeque<KubeEvent>,
     last_notice: u64,
 }
 
-impl Notices {
-    pub(super) fn pending(&self) -> &VecDeque<Notice> {
-        &self.notices
+impl KubeEventQueue {
+    pub(super) fn pending(&self) -> &VecDeque<KubeEvent> {
+        &self.pending_kube_events
     }
 
-    pub(super) fn push(&mut self, about: About, reason: &str, message: &str, warning: bool) {
-        if self.notices.len() >= MOST_NOTICES {
-            self.notices.pop_front();
+    pub(super) fn push(&mut self, about: InvolvedObject, reason: &str, message: &str, warning: bool) {
+        if self.pending_kube_events.len() >= MOST_NOTICES {
+            self.pending_kube_events.pop_front();
         }
         self.last_notice += 1;
         let (reason, message) = (reason.to_owned(), message.to_owned());
-        self.notices.push_back(Notice { id: self.last_notice, about, reason, message, warning });
+        self.pending_kube_events.push_back(KubeEvent { id: self.last_notice, about, reason, message, warning });
     }
 
     pub(crate) fn drop_through(&mut self, id: u64) {
-        self.notices.retain(|notice| notice.id > id);
+        self.pending_kube_events.retain(|notice| notice.id > id);
     }
 }

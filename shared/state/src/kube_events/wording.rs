@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 
 use loadline_types::{Key, RemoveReason, Wait, WaitReason};
 
-use super::{About, Notice};
-use crate::{Buy, Failure, Leaving, State};
+use super::{InvolvedObject, KubeEvent};
+use crate::{Buy, Candidate, Failure, State};
 
 const PODS_PER_NOTICE: usize = 50;
 
 impl State {
-    pub fn notices(&self) -> &VecDeque<Notice> {
+    pub fn pending_kube_events(&self) -> &VecDeque<KubeEvent> {
         self.kube_events.pending()
     }
 
-    pub(crate) fn notice(&mut self, about: About, reason: &str, message: &str, warning: bool) {
+    pub(crate) fn notice(&mut self, about: InvolvedObject, reason: &str, message: &str, warning: bool) {
         if self.is_dry_run() {
             return;
         }
@@ -29,7 +29,7 @@ impl State {
         warning: bool,
     ) {
         for chunk in pods.into_iter().collect::<Vec<_>>().chunks(PODS_PER_NOTICE) {
-            self.notice(About::Pods(chunk.to_vec()), reason, message, warning);
+            self.notice(InvolvedObject::Pods(chunk.to_vec()), reason, message, warning);
         }
     }
 
@@ -52,25 +52,35 @@ impl State {
         self.notice_pods(buy.pods.clone(), "PurchaseFailed", &message, true);
     }
 
-    pub(crate) fn notice_leaving(&mut self, leaving: &Leaving, reason: RemoveReason) {
-        if let Some(node) = leaving.node.as_ref().filter(|_| reason == RemoveReason::Reboot) {
+    pub(crate) fn notice_leaving(&mut self, candidate: &Candidate, reason: RemoveReason) {
+        if let Some(node) = candidate.node.as_ref().filter(|_| reason == RemoveReason::Reboot) {
             self.notice_node(node, "Rebooting", "Rebooting this node, as it is sick");
-        } else if let Some(node) = &leaving.node {
+        } else if let Some(node) = &candidate.node {
             let message =
-                format!("Giving back this node, which costs {} an hour: {}", leaving.price, reason.sentence());
-            self.notice(About::Node(node.clone()), "Removing", &message, false);
+                format!("Giving back this node, which costs {} an hour: {}", candidate.price, reason.sentence());
+            self.notice(InvolvedObject::Node(node.clone()), "Removing", &message, false);
         }
     }
 
     pub(crate) fn notice_node(&mut self, node: &str, reason: &str, warning: &str) {
-        self.notice(About::Node(node.to_owned()), reason, warning, true);
+        self.notice(InvolvedObject::Node(node.to_owned()), reason, warning, true);
     }
 
     pub(crate) fn notice_orphan(&mut self, node: &str, detail: &str) {
-        self.notice(About::Node(node.to_owned()), "Orphaned", &format!("This node is in no pool: {detail}"), true);
+        self.notice(
+            InvolvedObject::Node(node.to_owned()),
+            "Orphaned",
+            &format!("This node is in no pool: {detail}"),
+            true,
+        );
     }
 
     pub(crate) fn notice_spared(&mut self, node: &str, why: &str) {
-        self.notice(About::Node(node.to_owned()), "RemovalCalledOff", &format!("Keeping this node: {why}"), true);
+        self.notice(
+            InvolvedObject::Node(node.to_owned()),
+            "RemovalCalledOff",
+            &format!("Keeping this node: {why}"),
+            true,
+        );
     }
 }

@@ -5,23 +5,23 @@ use std::collections::BTreeMap;
 use loadline_types::{Key, Timestamp, WorkloadKey};
 
 use super::{Arrival, Explained, OpenOrder, Purchase, Trials};
-use crate::{OpId, SetAside, State};
+use crate::{Backoff, OpId, State};
 
 impl State {
-    pub fn unanswered(&self) -> &BTreeMap<Key, Arrival> {
-        &self.provisioning.unanswered
+    pub fn unplanned_pods(&self) -> &BTreeMap<Key, Arrival> {
+        &self.provisioning.unplanned_pods
     }
 
-    pub fn waits(&self) -> &BTreeMap<Key, Explained> {
-        &self.provisioning.waits
+    pub fn pending_reasons(&self) -> &BTreeMap<Key, Explained> {
+        &self.provisioning.pending_reasons
     }
 
     pub fn reserved(&self) -> &BTreeMap<Key, OpId> {
         &self.provisioning.reserved
     }
 
-    pub fn misses(&self) -> &BTreeMap<Key, SetAside> {
-        &self.provisioning.misses
+    pub fn landing_backoff(&self) -> &BTreeMap<Key, Backoff> {
+        &self.provisioning.landing_backoff
     }
 
     pub fn trials(&self) -> &Trials {

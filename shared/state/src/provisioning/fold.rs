@@ -2,8 +2,8 @@
 
 use loadline_types::{Key, Period};
 
-use super::{BoughtFor, Buy, Failure, FailureKind, Hold, OpenOrder, Order, Purchase, Purpose, Stage};
-use crate::{OpId, Role, SetAside, State, cloud::UNKNOWN_MACHINES, event::At};
+use super::{BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Order, Purchase, Purpose, Stage};
+use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::At};
 
 impl State {
     pub(crate) fn proposed(&mut self, buy: &Buy, at: At) {
@@ -14,7 +14,7 @@ impl State {
         let pods: Vec<Key> = buy.pods.iter().cloned().collect();
         for pod in &pods {
             let had_node =
-                |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.hold != Hold::NotYet);
+                |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.cordon != Cordon::NotYet);
             if self.provisioning.reserved.get(pod).is_some_and(had_node) {
                 self.miss(pod, "the node bought for it turned out not to fit it", at);
             }
@@ -22,7 +22,7 @@ impl State {
         let buy = Buy { pods: Default::default(), ..buy.clone() };
         let (stage, bought_for) = (Stage::Proposed, BoughtFor { at: at.now, ..BoughtFor::default() });
         let purchase =
-            Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, hold: Hold::NotYet, bought_for };
+            Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, cordon: Cordon::NotYet, bought_for };
         self.provisioning.purchases.insert(self.provisioning.last_op, purchase);
         self.reserve(self.provisioning.last_op, &pods);
     }
@@ -43,9 +43,13 @@ impl State {
 
     /// The first miss costs nothing, since one wrong estimate explains it.
     fn miss(&mut self, pod: &Key, why: &str, at: At) {
-        let strikes = self.provisioning.misses.get(pod).map_or(1, |earlier| earlier.strikes.saturating_add(1));
-        let wait = if strikes == 1 { Period::ZERO } else { self.periods(Role::Sizer).set_aside.escalated(strikes - 1) };
-        self.provisioning.misses.insert(pod.clone(), SetAside { until: at.now + wait, strikes, why: why.to_owned() });
+        let failures =
+            self.provisioning.landing_backoff.get(pod).map_or(1, |earlier| earlier.failures.saturating_add(1));
+        let wait =
+            if failures == 1 { Period::ZERO } else { self.periods(Role::Sizer).set_aside.escalated(failures - 1) };
+        self.provisioning
+            .landing_backoff
+            .insert(pod.clone(), Backoff { until: at.now + wait, failures, why: why.to_owned() });
     }
 
     /// Moves a purchase on, if it is at a stage that `from` accepts.
@@ -77,7 +81,7 @@ impl State {
     pub(crate) fn ordered(&mut self, order: &Order, at: At) {
         let approved =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved);
-        if self.provisioning.orders.contains_key(&order.cloud_pool) || !order.purchases.iter().all(approved) {
+        if self.provisioning.orders.contains_key(&order.node_pool) || !order.purchases.iter().all(approved) {
             return;
         }
         for id in &order.purchases {
@@ -92,18 +96,18 @@ impl State {
             unclear: 0,
             refusal: None,
         };
-        self.provisioning.orders.insert(order.cloud_pool.clone(), open);
+        self.provisioning.orders.insert(order.node_pool.clone(), open);
     }
 
     /// Gives the purchases of the order that have no machine. Those that have one were placed, whatever else is said.
-    fn close_order(&mut self, cloud_pool: &str, at: At) -> Vec<OpId> {
-        let Some(open) = self.provisioning.orders.remove(cloud_pool) else { return Vec::new() };
+    fn close_order(&mut self, node_pool: &str, at: At) -> Vec<OpId> {
+        let Some(open) = self.provisioning.orders.remove(node_pool) else { return Vec::new() };
         if let Some(until) = open.doubt_until {
-            self.unsettle(cloud_pool, until, at);
+            self.unsettle(node_pool, until, at);
         }
         // No purchase backs off for a withdrawal that fails, so this is what spaces the tries.
         if open.order.is_withdrawal() {
-            self.unsettle(cloud_pool, at.now + self.periods(at.role).doubt, at);
+            self.unsettle(node_pool, at.now + self.periods(at.role).doubt, at);
         }
         let has_machine =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
@@ -120,46 +124,46 @@ impl State {
         }
     }
 
-    pub(crate) fn order_placed(&mut self, cloud_pool: &str, at: At) {
+    pub(crate) fn order_placed(&mut self, node_pool: &str, at: At) {
         self.cloud.call_was_allowed();
-        self.close_order(cloud_pool, at).into_iter().for_each(|id| self.placed(id, at));
+        self.close_order(node_pool, at).into_iter().for_each(|id| self.placed(id, at));
     }
 
-    pub(crate) fn order_unclear(&mut self, cloud_pool: &str, at: At) {
+    pub(crate) fn order_unclear(&mut self, node_pool: &str, at: At) {
         let until = at.now + self.periods(at.role).doubt;
-        if let Some(open) = self.provisioning.orders.get_mut(cloud_pool) {
+        if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.doubt_until = Some(until);
             open.unclear = open.unclear.saturating_add(1);
         }
     }
 
-    pub(crate) fn order_dropped(&mut self, cloud_pool: &str, at: At) {
-        let expected = self.provisioning.orders.get(cloud_pool).and_then(|open| open.order.from).unwrap_or(0);
-        for id in self.close_order(cloud_pool, at) {
+    pub(crate) fn order_dropped(&mut self, node_pool: &str, at: At) {
+        let expected = self.provisioning.orders.get(node_pool).and_then(|open| open.order.from).unwrap_or(0);
+        for id in self.close_order(node_pool, at) {
             self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
         }
-        if self.market.pools.get(cloud_pool).is_some_and(|pool| pool.target > expected) {
+        if self.inventory.pools.get(node_pool).is_some_and(|pool| pool.target > expected) {
             self.plan_again(UNKNOWN_MACHINES, at);
         }
     }
 
-    pub(crate) fn order_failed(&mut self, cloud_pool: &str, failure: &Failure, at: At) {
-        match self.provisioning.orders.get_mut(cloud_pool) {
+    pub(crate) fn order_failed(&mut self, node_pool: &str, failure: &Failure, at: At) {
+        match self.provisioning.orders.get_mut(node_pool) {
             Some(open) if open.doubt_until.is_some_and(|until| at.now < until) => open.refusal = Some(failure.clone()),
-            _ => self.close_order(cloud_pool, at).into_iter().for_each(|id| self.failed(id, failure, at)),
+            _ => self.close_order(node_pool, at).into_iter().for_each(|id| self.failed(id, failure, at)),
         }
     }
 
     pub(crate) fn held(&mut self, id: OpId, at: At) {
         if let Some(purchase) =
-            self.provisioning.purchases.get_mut(&id).filter(|purchase| purchase.hold == Hold::NotYet)
+            self.provisioning.purchases.get_mut(&id).filter(|purchase| purchase.cordon == Cordon::NotYet)
         {
-            purchase.hold = Hold::Since(at.now);
+            purchase.cordon = Cordon::Since(at.now);
         }
     }
 
     pub(crate) fn hold_lapsed(&mut self, id: OpId, node: &str) {
-        self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.hold = Hold::Over);
+        self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.cordon = Cordon::Over);
         self.disruption.request_untaint(node.to_owned());
     }
 
@@ -170,7 +174,7 @@ impl State {
         }
         let steering = Stage::Steering { node: node.to_owned() };
         let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, steering, at).cloned() else { return };
-        self.end_back_offs(&purchase.buy, at);
+        self.end_backoffs(&purchase.buy, at);
         if let Purpose::Replacement(replaced) = purchase.buy.purpose {
             self.set_vetted(replaced, false);
         }
@@ -187,7 +191,7 @@ impl State {
             return;
         };
         if let Some(purchase) = self.shift(id, |_| true, Stage::Landing { node: node.clone() }, at)
-            && matches!(std::mem::replace(&mut purchase.hold, Hold::Over), Hold::Since(_))
+            && matches!(std::mem::replace(&mut purchase.cordon, Cordon::Over), Cordon::Since(_))
         {
             self.disruption.request_untaint(node);
         }
@@ -201,12 +205,12 @@ impl State {
 
     pub(crate) fn failed(&mut self, id: OpId, failure: &Failure, at: At) {
         let Some(Purchase { buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else { return };
-        if self.back_off(&buy, stage == Stage::Placed, failure, at) {
+        if self.backoff(&buy, stage == Stage::Placed, failure, at) {
             buy.pods.iter().for_each(|pod| self.miss(pod, &failure.detail, at));
         }
         match machine {
             Some(machine) if failure.kind != FailureKind::NotUsable => self.cloud.abandon_machine(machine),
-            None if stage == Stage::Placed => self.cloud.abandon_count(&buy.cloud_pool),
+            None if stage == Stage::Placed => self.cloud.abandon_count(&buy.node_pool),
             Some(_) | None => {}
         }
         self.provisioning.last_purchase.remove(&buy.pool);
@@ -229,7 +233,7 @@ impl State {
 
     fn abandon(&mut self, id: OpId, why: &str, at: At) {
         if let Some(Purpose::Replacement(replaced)) = self.end_purchase(id).map(|buy| buy.purpose) {
-            self.call_off(replaced, &format!("its replacement could not be bought: {why}"), at);
+            self.abort(replaced, &format!("its replacement could not be bought: {why}"), at);
         }
     }
 

@@ -26,7 +26,7 @@ mod trial_fold;
 mod trials;
 
 pub use order::{OpenOrder, Order};
-pub use purchase::{BoughtFor, Buy, Failure, FailureKind, Hold, Purchase, Purpose, Stage};
+pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, Purchase, Purpose, Stage};
 pub(crate) use state::Provisioning;
 pub use state::{Arrival, Explained};
 pub use trials::{Trial, Trials};

@@ -11,7 +11,8 @@ use crate::OpId;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Order {
-    pub cloud_pool: String,
+    #[serde(rename = "cloud_pool")]
+    pub node_pool: String,
     /// The count that the pool must still have; `None` if it must not exist.
     pub from: Option<u32>,
     /// Lower than `from` only to withdraw a count that the cloud has not filled.

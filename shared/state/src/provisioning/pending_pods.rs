@@ -14,19 +14,19 @@ impl State {
         }
         self.stop_waiting(&pod.key);
         if pod.waiting_since().is_some() {
-            self.provisioning.unanswered.insert(pod.key.clone(), Arrival { at: at.now, seq: at.seq });
+            self.provisioning.unplanned_pods.insert(pod.key.clone(), Arrival { at: at.now, seq: at.seq });
         }
     }
 
     pub(crate) fn stop_waiting(&mut self, pod: &Key) {
         self.unanswer(pod);
-        self.provisioning.misses.remove(pod);
+        self.provisioning.landing_backoff.remove(pod);
     }
 
     /// Takes back whatever answer a pod had.
     pub(crate) fn unanswer(&mut self, pod: &Key) {
-        self.provisioning.unanswered.remove(pod);
-        self.provisioning.waits.remove(pod);
+        self.provisioning.unplanned_pods.remove(pod);
+        self.provisioning.pending_reasons.remove(pod);
         if let Some(purchase) =
             self.provisioning.reserved.remove(pod).and_then(|id| self.provisioning.purchases.get_mut(&id))
         {
@@ -37,14 +37,14 @@ impl State {
     /// Has a pod planned again at once, with no batch to wait for.
     pub(crate) fn ask_again(&mut self, pod: &Key) {
         self.unanswer(pod);
-        self.provisioning.unanswered.insert(pod.clone(), Arrival { at: Timestamp::default(), seq: self.seq });
+        self.provisioning.unplanned_pods.insert(pod.clone(), Arrival { at: Timestamp::default(), seq: self.seq });
     }
 
     /// Has the pods planned again whose reason for waiting may have passed.
     pub(crate) fn reopen(&mut self, passed: impl Fn(&Wait) -> bool) {
         let pods: Vec<Key> = self
             .provisioning
-            .waits
+            .pending_reasons
             .iter()
             .filter(|(_, explained)| passed(&explained.wait))
             .map(|(pod, _)| pod.clone())
@@ -59,10 +59,10 @@ impl State {
     pub(crate) fn explain(&mut self, pods: &[Key], wait: &Wait, at: At) {
         let pods: Vec<Key> = pods.iter().filter(|pod| self.is_waiting(pod)).cloned().collect();
         for pod in &pods {
-            let known = self.provisioning.waits.get(pod).filter(|known| known.wait.reason == wait.reason);
+            let known = self.provisioning.pending_reasons.get(pod).filter(|known| known.wait.reason == wait.reason);
             let since = known.map_or(at.now, |known| known.since);
             self.unanswer(pod);
-            self.provisioning.waits.insert(pod.clone(), Explained { wait: wait.clone(), since });
+            self.provisioning.pending_reasons.insert(pod.clone(), Explained { wait: wait.clone(), since });
         }
         self.notice_wait(pods, wait);
     }
@@ -79,8 +79,8 @@ impl State {
 
     /// Once nothing is wanted, plans need no longer keep within what the gate said was left.
     pub(crate) fn end_cap_if_idle(&mut self) {
-        let is_idle = self.provisioning.unanswered.is_empty()
-            && self.provisioning.waits.is_empty()
+        let is_idle = self.provisioning.unplanned_pods.is_empty()
+            && self.provisioning.pending_reasons.is_empty()
             && self.provisioning.purchases.is_empty();
         if self.provisioning.capped && is_idle && self.cluster.pools.values().all(|pool| pool.min_nodes == 0) {
             self.provisioning.capped = false;

@@ -15,7 +15,8 @@ pub struct Buy {
     pub id: OpId,
     pub pool: String,
     pub size: String,
-    pub cloud_pool: String,
+    #[serde(rename = "cloud_pool")]
+    pub node_pool: String,
     pub adopted: bool,
     pub price: Money,
     pub purpose: Purpose,
@@ -49,7 +50,8 @@ pub struct Purchase {
     pub since: Timestamp,
     pub seq: u64,
     pub machine: Option<String>,
-    pub hold: Hold,
+    #[serde(rename = "hold")]
+    pub cordon: Cordon,
     #[serde(default)]
     pub bought_for: BoughtFor,
 }
@@ -89,7 +91,7 @@ pub enum Stage {
 /// The cordon that keeps a new node empty until its pods can be bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Hold {
+pub enum Cordon {
     NotYet,
     Since(Timestamp),
     Over,
@@ -97,7 +99,7 @@ pub enum Hold {
 
 impl Purchase {
     pub fn machine_ref(&self) -> Option<MachineRef> {
-        Some(MachineRef { cloud_pool: self.buy.cloud_pool.clone(), id: self.machine.clone()? })
+        Some(MachineRef { node_pool: self.buy.node_pool.clone(), id: self.machine.clone()? })
     }
 }
 

@@ -6,19 +6,22 @@ use loadline_types::{Key, Timestamp, Wait, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, FailureKind, OpenOrder, Purchase, Stage, Trials};
-use crate::{OpId, SetAside};
+use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Provisioning {
     /// Waiting pods that have neither a purchase nor a reason yet.
-    pub(super) unanswered: BTreeMap<Key, Arrival>,
-    pub(super) waits: BTreeMap<Key, Explained>,
+    #[serde(rename = "unanswered")]
+    pub(super) unplanned_pods: BTreeMap<Key, Arrival>,
+    #[serde(rename = "waits")]
+    pub(super) pending_reasons: BTreeMap<Key, Explained>,
     /// The purchase that each waiting pod is to land on.
     pub(super) reserved: BTreeMap<Key, OpId>,
     /// Waiting pods that did not land on a node bought for them.
-    pub(super) misses: BTreeMap<Key, SetAside>,
+    #[serde(rename = "misses")]
+    pub(super) landing_backoff: BTreeMap<Key, Backoff>,
     pub(super) trials: Trials,
     /// Owners that last asked for more pods, and when.
     pub(super) growing: BTreeMap<WorkloadKey, Timestamp>,
@@ -55,7 +58,7 @@ impl Provisioning {
     }
 
     /// With only the operations that are under way.
-    pub(crate) fn excerpt(&self) -> Self {
+    pub(crate) fn subset(&self) -> Self {
         Self { purchases: self.purchases.clone(), orders: self.orders.clone(), ..Self::default() }
     }
 
@@ -66,11 +69,11 @@ impl Provisioning {
 
     /// Gives a node pool's new machines to its open purchases, oldest first. Returns the machines that are left over,
     /// and how many purchases still have none.
-    pub(crate) fn assign_machines(&mut self, cloud_pool: &str, machines: Vec<String>) -> (Vec<String>, usize) {
+    pub(crate) fn assign_machines(&mut self, node_pool: &str, machines: Vec<String>) -> (Vec<String>, usize) {
         // Before an order may have been sent, a new machine is someone else's.
-        let sent = self.orders.get(cloud_pool).is_some_and(|order| order.doubt_until.is_some());
+        let sent = self.orders.get(node_pool).is_some_and(|order| order.doubt_until.is_some());
         let mut open = self.purchases.values_mut().filter(|purchase| {
-            purchase.buy.cloud_pool == cloud_pool
+            purchase.buy.node_pool == node_pool
                 && purchase.machine.is_none()
                 && (purchase.stage == Stage::Placed || purchase.stage == Stage::Ordering && sent)
         });

@@ -9,7 +9,7 @@ fn proposed() -> (State, Key) {
     let pod = state.add_pending_pod("web");
     state.fold(Event::Buy(Buy {
         id: ID,
-        cloud_pool: POOL.into(),
+        node_pool: POOL.into(),
         size: "small".into(),
         pods: [pod.clone()].into(),
         ..Buy::default()
@@ -18,7 +18,7 @@ fn proposed() -> (State, Key) {
 }
 
 fn order() -> Event {
-    Event::Ordered(Order { cloud_pool: POOL.into(), to: 1, purchases: vec![ID], ..Order::default() })
+    Event::Ordered(Order { node_pool: POOL.into(), to: 1, purchases: vec![ID], ..Order::default() })
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn a_purchase_takes_each_stage_in_turn_and_each_has_its_limit() {
     for (event, stage, limit) in [
         (Event::Approved { purchases: vec![ID] }, Stage::Approved, Some(Period::mins(2))),
         (order(), Stage::Ordering, None),
-        (Event::OrderPlaced { cloud_pool: POOL.into() }, Stage::Placed, Some(Period::mins(15))),
+        (Event::OrderPlaced { node_pool: POOL.into() }, Stage::Placed, Some(Period::mins(15))),
         (
             Event::Arrived { purchase: ID, node: node(), steer: true },
             Stage::Steering { node: node() },
@@ -62,10 +62,10 @@ fn only_the_gate_can_approve_and_nothing_unapproved_is_ordered() {
 #[test]
 fn a_failed_purchase_has_its_pod_planned_again_and_its_size_backed_off() {
     let (mut state, pod) = proposed();
-    assert!(state.unanswered().is_empty());
+    assert!(state.unplanned_pods().is_empty());
     state.fold(Event::Failed { purchase: ID, failure: Failure::new(FailureKind::Size, "sold out") });
-    assert!(state.purchases().is_empty() && state.unanswered().contains_key(&pod));
-    assert_eq!(state.cloud().set_aside()["small"].until, state.now() + Period::mins(5));
+    assert!(state.purchases().is_empty() && state.unplanned_pods().contains_key(&pod));
+    assert_eq!(state.cloud().size_backoff()["small"].until, state.now() + Period::mins(5));
 }
 
 #[test]
@@ -73,5 +73,5 @@ fn a_machine_that_appears_before_the_order_is_sent_is_someone_elses() {
     let (mut state, pod) = proposed();
     state.fold(Event::Approved { purchases: vec![ID] });
     state.list_machines(&["theirs"]);
-    assert!(state.purchases().is_empty() && state.unanswered().contains_key(&pod));
+    assert!(state.purchases().is_empty() && state.unplanned_pods().contains_key(&pod));
 }

@@ -2,7 +2,7 @@
 
 use loadline_types::{ScaleUp, Timestamp};
 
-use super::{Hold, Purchase, Stage};
+use super::{Cordon, Purchase, Stage};
 use crate::{Role, State};
 
 impl State {
@@ -34,7 +34,7 @@ impl State {
 
     /// When the cordon on its starting node is removed, though the purchase goes on.
     pub fn cordon_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
-        let Hold::Since(since) = purchase.hold else { return None };
+        let Cordon::Since(since) = purchase.cordon else { return None };
         Some(since + self.periods(Role::ScalerExecutor).hold)
     }
 

@@ -11,29 +11,28 @@ const FREE_UNUSED_ROUNDS: u32 = 2;
 const FREE_PREEMPTED_ROUNDS: u32 = 1;
 
 impl State {
-    pub fn unused_back_off(&self, pool: &str, namespace: &str) -> Option<(u32, Timestamp)> {
+    pub fn unused_backoff(&self, pool: &str, namespace: &str) -> Option<(u32, Timestamp)> {
         self.provisioning
             .trials
             .unused
             .get(pool)?
             .get(namespace)?
-            .back_off(FREE_UNUSED_ROUNDS, self.periods(Role::Sizer).set_aside)
+            .backoff(FREE_UNUSED_ROUNDS, self.periods(Role::Sizer).set_aside)
     }
 
-    pub fn preempted_back_off(&self, shape: ShapeId) -> Option<(u32, Timestamp)> {
+    pub fn preempted_backoff(&self, shape: ShapeId) -> Option<(u32, Timestamp)> {
         self.provisioning
             .trials
             .preempted
             .get(&shape)?
-            .back_off(FREE_PREEMPTED_ROUNDS, self.periods(Role::Sizer).set_aside)
+            .backoff(FREE_PREEMPTED_ROUNDS, self.periods(Role::Sizer).set_aside)
     }
 
     /// Each pool whose circuit breaker is open, with the namespace that it is open for.
     pub fn slowed_pools(&self, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
         let all = self.provisioning.trials.unused.iter();
-        all.flat_map(|(pool, streaks)| streaks.keys().map(move |namespace| (pool.as_str(), namespace.as_str()))).filter(
-            move |(pool, namespace)| self.unused_back_off(pool, namespace).is_some_and(|(_, until)| now < until),
-        )
+        all.flat_map(|(pool, streaks)| streaks.keys().map(move |namespace| (pool.as_str(), namespace.as_str())))
+            .filter(move |(pool, namespace)| self.unused_backoff(pool, namespace).is_some_and(|(_, until)| now < until))
     }
 
     /// Whether a node that is empty now has done what it was bought for, as it has when short jobs have ended.
@@ -45,7 +44,7 @@ impl State {
         let Purchase { buy, bought_for, .. } = purchase;
         if buy.purpose == Purpose::Pods {
             let (since, had_pod) = (at.now, bought_for.one_is_bound);
-            let trial = Trial { pool: buy.pool, cloud_pool: buy.cloud_pool, since, bought_for, had_pod };
+            let trial = Trial { pool: buy.pool, node_pool: buy.node_pool, since, bought_for, had_pod };
             self.provisioning.trials.open.insert(node.to_owned(), trial);
         }
     }
@@ -88,7 +87,7 @@ impl State {
     /// A new node that someone else takes away was bought in vain.
     pub(crate) fn end_trial_of_gone(&mut self, node: &str, at: At) {
         let Some(trial) = self.provisioning.trials.open.get(node) else { return };
-        let scaled_down = self.departures().any(|(_, departure)| departure.leaving.name() == node);
+        let scaled_down = self.terminations().any(|(_, termination)| termination.candidate.name() == node);
         self.end_trial(node, scaled_down && self.has_served(trial), at);
     }
 
@@ -96,7 +95,7 @@ impl State {
     pub(crate) fn forget_lessons_of(&mut self, pool: &str) {
         self.provisioning.trials.unused.remove(pool);
         self.cloud.forget_blame(pool);
-        self.market.gained_labels.remove(pool);
+        self.inventory.gained_labels.remove(pool);
     }
 
     fn forget_old_streaks(&mut self, at: At) {

@@ -26,7 +26,8 @@ pub struct Trials {
 #[serde(default)]
 pub struct Trial {
     pub pool: String,
-    pub cloud_pool: String,
+    #[serde(rename = "cloud_pool")]
+    pub node_pool: String,
     pub since: Timestamp,
     pub(super) bought_for: BoughtFor,
     /// Or a pod that it was bought for has found room elsewhere, as in a rollout.
@@ -53,7 +54,7 @@ impl Streak {
     }
 
     /// How many rounds it has, and until when nothing more is bought.
-    pub(super) fn back_off(&self, free: u32, first: Period) -> Option<(u32, Timestamp)> {
+    pub(super) fn backoff(&self, free: u32, first: Period) -> Option<(u32, Timestamp)> {
         (self.rounds > free).then(|| (self.rounds, self.failed + first.escalated(self.rounds - free)))
     }
 }

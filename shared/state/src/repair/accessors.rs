@@ -10,7 +10,7 @@ impl State {
         &self.repair.health
     }
 
-    pub fn breakers(&self) -> &BTreeMap<String, String> {
-        &self.repair.breakers
+    pub fn circuit_breakers(&self) -> &BTreeMap<String, String> {
+        &self.repair.circuit_breakers
     }
 }

@@ -2,16 +2,16 @@
 
 use loadline_types::{MachineRef, Node, Readiness, RepairStep};
 
-use super::Sickness;
-use crate::{Purpose, State, Step, event::At};
+use super::HealthProblem;
+use crate::{Purpose, State, TerminationStep, event::At};
 
 impl State {
-    pub fn sickness(&self, node: &str) -> Option<&Sickness> {
-        self.repair.health.get(node)?.sickness.as_ref()
+    pub fn health_problem(&self, node: &str) -> Option<&HealthProblem> {
+        self.repair.health.get(node)?.health_problem.as_ref()
     }
 
     /// Whether a node lacks what it once had. However young, such a node is not starting.
-    pub fn has_declined(&self, node: &Node) -> bool {
+    pub fn has_degraded(&self, node: &Node) -> bool {
         self.repair.health.get(&node.name).is_some_and(|health| {
             health.was_ready && node.readiness != Readiness::Ready || node.gpus() < health.most_gpus
         })
@@ -30,23 +30,25 @@ impl State {
 
     pub(crate) fn fell_sick(&mut self, node: &str, why: &str, at: At) {
         let Some(health) = self.repair.health.get_mut(node) else { return };
-        let fresh = || Sickness { since: at.now, why: String::new(), wanted: None, withheld: None, replaced: false };
-        why.clone_into(&mut health.sickness.get_or_insert_with(fresh).why);
+        let fresh =
+            || HealthProblem { since: at.now, why: String::new(), wanted: None, withheld: None, replaced: false };
+        why.clone_into(&mut health.health_problem.get_or_insert_with(fresh).why);
         self.notice_node(node, "Sick", &format!("This node {why}"));
     }
 
     pub(crate) fn recovered(&mut self, node: &str) {
         if let Some(health) = self.repair.health.get_mut(node) {
-            health.sickness = None;
+            health.health_problem = None;
         }
         self.disruption.forget_rehearsed_removals(Some(node));
     }
 
     pub(crate) fn prescribe(&mut self, node: &str, wanted: Option<RepairStep>, withheld: Option<&String>) {
-        let Some(sickness) = self.repair.health.get_mut(node).and_then(|health| health.sickness.as_mut()) else {
+        let Some(health_problem) = self.repair.health.get_mut(node).and_then(|health| health.health_problem.as_mut())
+        else {
             return;
         };
-        (sickness.wanted, sickness.withheld) = (wanted, withheld.cloned());
+        (health_problem.wanted, health_problem.withheld) = (wanted, withheld.cloned());
         if let Some(why) = withheld {
             self.notice_node(node, "RepairWithheld", &format!("This node is sick, and is not repaired: {why}"));
         }
@@ -54,21 +56,23 @@ impl State {
 
     pub(crate) fn note_replacement(&mut self, purpose: Purpose, bought: bool) {
         let Purpose::Replacement(id) = purpose else { return };
-        let departures = self.moves().get(&id).into_iter().flat_map(|disruption| &disruption.departures);
-        for node in departures.filter_map(|departure| departure.leaving.node.clone()).collect::<Vec<_>>() {
-            if let Some(sickness) = self.repair.health.get_mut(&node).and_then(|health| health.sickness.as_mut()) {
-                sickness.replaced = bought;
+        let terminations = self.disruptions().get(&id).into_iter().flat_map(|disruption| &disruption.terminations);
+        for node in terminations.filter_map(|termination| termination.candidate.node.clone()).collect::<Vec<_>>() {
+            if let Some(health_problem) =
+                self.repair.health.get_mut(&node).and_then(|health| health.health_problem.as_mut())
+            {
+                health_problem.replaced = bought;
             }
         }
     }
 
     fn node_of(&self, machine: &MachineRef) -> Option<String> {
-        self.departures().find(|(_, departure)| departure.leaving.machine == *machine)?.1.leaving.node.clone()
+        self.terminations().find(|(_, termination)| termination.candidate.machine == *machine)?.1.candidate.node.clone()
     }
 
     pub(crate) fn rebooted(&mut self, machine: &MachineRef, at: At) {
         let Some(node) = self.node_of(machine) else { return };
-        self.advance(machine, Step::Rebooted, at);
+        self.advance(machine, TerminationStep::Rebooted, at);
         if let Some(health) = self.repair.health.get_mut(&node) {
             health.rebooted = Some(at.now);
             health.boot_before = self.cluster.nodes.get(&node).and_then(|node| node.boot_id.clone());
@@ -80,6 +84,6 @@ impl State {
         if let Some(node) = self.node_of(machine) {
             self.disruption.request_untaint(node);
         }
-        self.end_departures(|departure| departure.leaving.machine == *machine);
+        self.end_terminations(|termination| termination.candidate.machine == *machine);
     }
 }

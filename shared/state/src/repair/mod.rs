@@ -17,4 +17,4 @@ mod state;
 mod tests;
 
 pub(crate) use state::Repairs;
-pub use state::{Health, Sickness};
+pub use state::{Health, HealthProblem};

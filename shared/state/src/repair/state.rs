@@ -12,7 +12,8 @@ pub(crate) struct Repairs {
     /// By node.
     pub(super) health: BTreeMap<String, Health>,
     /// The pools in which repair has stopped, and why.
-    pub(super) breakers: BTreeMap<String, String>,
+    #[serde(rename = "breakers")]
+    pub(super) circuit_breakers: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +23,8 @@ pub struct Health {
     pub was_ready: bool,
     /// The most GPUs that it has shown.
     pub most_gpus: i64,
-    pub sickness: Option<Sickness>,
+    #[serde(rename = "sickness")]
+    pub health_problem: Option<HealthProblem>,
     /// When its last reboot was sent, and the boot that it ended.
     pub rebooted: Option<Timestamp>,
     pub boot_before: Option<String>,
@@ -30,7 +32,7 @@ pub struct Health {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Sickness {
+pub struct HealthProblem {
     pub since: Timestamp,
     pub why: String,
     /// The step that is due.
@@ -44,15 +46,15 @@ pub struct Sickness {
 
 impl Repairs {
     /// With only the nodes' health.
-    pub(crate) fn excerpt(&self) -> Self {
+    pub(crate) fn subset(&self) -> Self {
         Self { health: self.health.clone(), ..Self::default() }
     }
 
     /// With a reason it opens, and with none it closes.
     pub(crate) fn set_breaker(&mut self, pool: &str, why: Option<&String>) {
         match why {
-            Some(why) => self.breakers.insert(pool.to_owned(), why.clone()),
-            None => self.breakers.remove(pool),
+            Some(why) => self.circuit_breakers.insert(pool.to_owned(), why.clone()),
+            None => self.circuit_breakers.remove(pool),
         };
     }
 

@@ -6,8 +6,8 @@ use loadline_types::{Key, Pause};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Autoscaler, Blueprint, MemberCluster, Plan, Portrait, Propagation, Reach, Reading, Rise, Room, Ruling, ScalerId,
-    Site, Target,
+    Autoscaler, AutoscalerId, FederatedWorkload, MemberCapacity, MemberCluster, Plan, Portrait, Propagation,
+    Reachability, Reading, ScalingDecision, Target, UpcomingIncrease, WorkloadInCluster,
 };
 
 /// `None` stands for an object that is gone.
@@ -19,7 +19,7 @@ pub enum ReplicaEvent {
     Hub(String),
     Reached {
         cluster: String,
-        reach: Reach,
+        reach: Reachability,
     },
     /// hpa-federator reads the pause itself, as a member may run no pod-observer.
     Paused {
@@ -32,62 +32,62 @@ pub enum ReplicaEvent {
     },
     Room {
         cluster: String,
-        room: Room,
+        room: MemberCapacity,
     },
     Policy {
         key: Key,
         policy: Option<Arc<Propagation>>,
     },
     Autoscaler {
-        id: ScalerId,
+        id: AutoscalerId,
         spec: Option<Arc<Autoscaler>>,
     },
     /// A hash of the autoscaler's status or marks.
     Shown {
-        id: ScalerId,
+        id: AutoscalerId,
         digest: u64,
     },
     Portrait {
-        id: ScalerId,
+        id: AutoscalerId,
         name: String,
         portrait: Option<Arc<Portrait>>,
     },
     Blueprint {
-        id: ScalerId,
-        blueprint: Option<Arc<Blueprint>>,
+        id: AutoscalerId,
+        blueprint: Option<Arc<FederatedWorkload>>,
     },
     /// It counts only if `target` is still the autoscaler's.
     Site {
-        id: ScalerId,
+        id: AutoscalerId,
         cluster: String,
         target: Option<Target>,
-        site: Site,
+        site: WorkloadInCluster,
     },
     Measured {
-        id: ScalerId,
+        id: AutoscalerId,
         provider: String,
         reading: Box<Reading>,
     },
 
     /// Written when the count, the winner or the reason changes.
     Decided {
-        id: ScalerId,
-        ruling: Arc<Ruling>,
+        id: AutoscalerId,
+        ruling: Arc<ScalingDecision>,
     },
     /// Why an autoscaler does nothing, or with `None`, that it works again.
     Halted {
-        id: ScalerId,
+        id: AutoscalerId,
         target: Target,
         why: Option<String>,
     },
     /// Closes each look at an autoscaler.
     Planned {
-        id: ScalerId,
+        id: AutoscalerId,
         plan: Arc<Plan>,
     },
 
     Scaled {
-        id: ScalerId,
+        id: AutoscalerId,
         target: Target,
         cluster: String,
         from: u32,
@@ -95,19 +95,19 @@ pub enum ReplicaEvent {
     },
     /// Any other write, as a sentence.
     Wrote {
-        id: ScalerId,
+        id: AutoscalerId,
         cluster: String,
         what: String,
     },
     WriteFailed {
-        id: ScalerId,
+        id: AutoscalerId,
         cluster: String,
         why: String,
     },
     Announced {
-        id: ScalerId,
+        id: AutoscalerId,
         cluster: String,
-        rise: Box<Rise>,
+        rise: Box<UpcomingIncrease>,
     },
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Blueprint", default)]
-pub struct Blueprint {
+pub struct FederatedWorkload {
     /// A `ClusterPropagationPolicy` has an empty namespace.
     pub policy: Option<Key>,
     pub retains_replicas: bool,
@@ -35,7 +35,7 @@ pub struct Template {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Site", default)]
-pub struct Site {
+pub struct WorkloadInCluster {
     pub workload: Presence,
     /// The digest of the hub's copy of the autoscaler, if there is one.
     pub follower: Option<u64>,
@@ -66,7 +66,7 @@ pub struct Scale {
     pub capacity: Option<u32>,
 }
 
-impl Site {
+impl WorkloadInCluster {
     pub fn scale(&self) -> Option<&Scale> {
         match &self.workload {
             Presence::Present(scale) => Some(scale),
@@ -134,7 +134,7 @@ impl MemberCluster {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Room", default)]
-pub struct Room {
+pub struct MemberCapacity {
     pub allocatable: Resources,
     pub available: Resources,
 }
@@ -142,7 +142,7 @@ pub struct Room {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Reach")]
-pub enum Reach {
+pub enum Reachability {
     /// Everything in it has been read.
     Up,
     Down(String),
@@ -198,7 +198,7 @@ pub struct Tally {
 /// A metrics provider's last reading, and the proposals before it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Gauge {
+pub struct MetricSample {
     pub reading: Reading,
     /// Each with the time until which it held.
     pub history: Vec<(u32, Timestamp)>,

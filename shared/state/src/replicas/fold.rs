@@ -5,8 +5,8 @@ use std::sync::Arc;
 use loadline_types::Period;
 
 use super::{
-    Autoscaler, Change, Gauge, MemberCluster, Plan, Reach, Reading, ReplicaEvent, Replicas, Ruling, Scaler, ScalerId,
-    Site, Source, Target,
+    Autoscaler, AutoscalerId, AutoscalerState, Change, MemberCluster, MetricSample, Plan, Reachability, Reading,
+    ReplicaEvent, Replicas, ScalingDecision, Source, Target, WorkloadInCluster,
 };
 use crate::{State, event::At};
 
@@ -39,7 +39,7 @@ impl Replicas {
             ReplicaEvent::Hub(name) => self.hub.clone_from(name),
             ReplicaEvent::Reached { cluster, reach } => {
                 self.reach.insert(cluster.clone(), reach.clone());
-                if *cluster == self.hub && *reach != Reach::Up {
+                if *cluster == self.hub && *reach != Reachability::Up {
                     self.lost_sight();
                 }
                 self.touch_federated();
@@ -116,7 +116,7 @@ impl Replicas {
         }
     }
 
-    fn edit(&mut self, id: &ScalerId, change: impl FnOnce(&mut Scaler)) {
+    fn edit(&mut self, id: &AutoscalerId, change: impl FnOnce(&mut AutoscalerState)) {
         if let Some(scaler) = self.scalers.get_mut(id) {
             change(Arc::make_mut(scaler));
             self.touched.insert(id.clone());
@@ -129,11 +129,11 @@ impl Replicas {
     }
 
     /// Those with the same workload, and an HPA of the same name.
-    fn touch_kin(&mut self, id: &ScalerId) {
+    fn touch_kin(&mut self, id: &AutoscalerId) {
         let spec = self.scalers.get(id).and_then(|scaler| scaler.spec.as_ref());
         let kin = spec.and_then(|spec| self.by_target.get(&spec.target.identity()));
         self.touched.extend(kin.into_iter().flatten().cloned());
-        self.edit(&ScalerId::new(ScalerId::HPA, &id.key()), |_| {});
+        self.edit(&AutoscalerId::new(AutoscalerId::HPA, &id.key()), |_| {});
     }
 
     fn member(&mut self, cluster: &str, member: &MemberCluster) {
@@ -171,7 +171,7 @@ impl Replicas {
         }
     }
 
-    fn autoscaler(&mut self, id: &ScalerId, spec: Option<&Arc<Autoscaler>>) {
+    fn autoscaler(&mut self, id: &AutoscalerId, spec: Option<&Arc<Autoscaler>>) {
         self.touch_kin(id);
         let scaler = Arc::make_mut(self.scalers.entry(id.clone()).or_default());
         let before = std::mem::replace(&mut scaler.spec, spec.cloned());
@@ -179,7 +179,7 @@ impl Replicas {
             if before.as_ref().is_none_or(|before| (&before.uid, &before.target) != (&spec.uid, &spec.target)) {
                 let (announced, plan) = (std::mem::take(&mut scaler.announced), &scaler.plan);
                 let plan = Arc::new(Plan { wake: plan.wake, ..Plan::default() });
-                *scaler = Scaler { spec: Some(spec.clone()), announced, plan, ..Scaler::default() };
+                *scaler = AutoscalerState { spec: Some(spec.clone()), announced, plan, ..AutoscalerState::default() };
             }
             let providers = || spec.scaling.iter().flat_map(|scaling| &scaling.providers);
             let measures = |name: &str| providers().any(|p| p.name == name && matches!(p.source, Source::Metrics(_)));
@@ -200,7 +200,7 @@ impl Replicas {
         self.touch_kin(id);
     }
 
-    fn site(&mut self, id: &ScalerId, cluster: &str, target: Option<&Target>, site: &Site) {
+    fn site(&mut self, id: &AutoscalerId, cluster: &str, target: Option<&Target>, site: &WorkloadInCluster) {
         if cluster != self.hub && !self.members.contains_key(cluster) {
             return;
         }
@@ -214,7 +214,7 @@ impl Replicas {
         });
     }
 
-    fn planned(&mut self, id: &ScalerId, plan: &Arc<Plan>, at: At) {
+    fn planned(&mut self, id: &AutoscalerId, plan: &Arc<Plan>, at: At) {
         self.touched.remove(id);
         self.busy.remove(id);
         let Some(scaler) = self.scalers.get_mut(id).map(Arc::make_mut) else { return };
@@ -234,7 +234,7 @@ impl Replicas {
     }
 }
 
-impl Scaler {
+impl AutoscalerState {
     fn measured(&mut self, provider: &str, reading: &Reading, at: At) {
         let before = self.gauges.remove(provider);
         let held = before.as_ref().and_then(|gauge| gauge.reading.proposal.clone().ok());
@@ -246,10 +246,10 @@ impl Scaler {
             history.push((count, at.now));
         }
         history.drain(..history.len().saturating_sub(MOST_REMEMBERED));
-        self.gauges.insert(provider.to_owned(), Gauge { reading: reading.clone(), history, fresh: true });
+        self.gauges.insert(provider.to_owned(), MetricSample { reading: reading.clone(), history, fresh: true });
     }
 
-    fn decided(&mut self, ruling: &Arc<Ruling>, at: At) {
+    fn decided(&mut self, ruling: &Arc<ScalingDecision>, at: At) {
         let before = self.ruling.replace(ruling.clone());
         let ordered = before.is_some_and(|before| before.withheld.is_none() && before.replicas == ruling.replicas);
         if ruling.withheld.is_none() && ruling.replicas != ruling.current && !ordered {

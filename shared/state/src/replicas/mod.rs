@@ -25,4 +25,4 @@ pub use event::ReplicaEvent;
 pub use facts::*;
 pub use plan::*;
 pub use spec::*;
-pub use state::{Replicas, Scaler};
+pub use state::{AutoscalerState, Replicas};

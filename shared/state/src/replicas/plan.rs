@@ -11,12 +11,12 @@ use super::{Target, Template};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Ruling", default)]
-pub struct Ruling {
+pub struct ScalingDecision {
     pub target: Target,
     pub current: u32,
     pub min: u32,
     pub max: u32,
-    pub bids: Vec<Bid>,
+    pub bids: Vec<Recommendation>,
     pub winner: Option<String>,
     /// With no winner, the count that it returns to because a window has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ pub struct Ruling {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Bid", default)]
-pub struct Bid {
+pub struct Recommendation {
     pub name: String,
     pub replicas: Option<u32>,
     pub until: Option<Timestamp>,
@@ -150,8 +150,8 @@ pub enum Task {
     RunCentrally,
     StopCentrally,
     Show(Box<Status>),
-    Mark(Marks),
-    Announce(Box<Rise>),
+    Mark(HpaAnnotations),
+    Announce(Box<UpcomingIncrease>),
 }
 
 impl Task {
@@ -170,7 +170,7 @@ pub struct Status {
     pub current: Option<u32>,
     pub desired: Option<u32>,
     pub provider: Option<String>,
-    pub bids: Vec<Bid>,
+    pub bids: Vec<Recommendation>,
     pub clusters: BTreeMap<String, u32>,
     pub unplaced: u32,
     pub conditions: Vec<Finding>,
@@ -191,7 +191,7 @@ pub struct Finding {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Marks", default)]
-pub struct Marks {
+pub struct HpaAnnotations {
     pub centralized: bool,
     /// Codes, joined by commas.
     pub reasons: String,
@@ -203,7 +203,7 @@ pub struct Marks {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Rise", default)]
-pub struct Rise {
+pub struct UpcomingIncrease {
     pub count: u32,
     pub from: Timestamp,
     pub until: Timestamp,

@@ -2,7 +2,7 @@
 
 use loadline_types::counted;
 
-use super::{Bid, Presence, Reach, ReplicaEvent, Ruling};
+use super::{Presence, Reachability, Recommendation, ReplicaEvent, ScalingDecision};
 
 fn replicas(count: u32) -> String {
     counted(count as usize, "replica")
@@ -16,9 +16,15 @@ impl ReplicaEvent {
     pub(crate) fn sentence(&self) -> String {
         match self {
             Self::Hub(name) => format!("this cluster is named {name}"),
-            Self::Reached { cluster, reach: Reach::Up } => format!("the workloads of cluster {cluster} are in view"),
-            Self::Reached { cluster, reach: Reach::Down(why) } => format!("cluster {cluster} is out of reach: {why}"),
-            Self::Reached { cluster, reach: Reach::Barred(why) } => format!("cluster {cluster} is not used: {why}"),
+            Self::Reached { cluster, reach: Reachability::Up } => {
+                format!("the workloads of cluster {cluster} are in view")
+            }
+            Self::Reached { cluster, reach: Reachability::Down(why) } => {
+                format!("cluster {cluster} is out of reach: {why}")
+            }
+            Self::Reached { cluster, reach: Reachability::Barred(why) } => {
+                format!("cluster {cluster} is not used: {why}")
+            }
             Self::Paused { cluster, pause: None } => format!("the workloads of cluster {cluster} are not paused"),
             Self::Paused { cluster, pause: Some(pause) } => {
                 let end = pause.until.map(|until| format!(" until {until}")).unwrap_or_default();
@@ -63,7 +69,7 @@ impl ReplicaEvent {
     }
 }
 
-impl Ruling {
+impl ScalingDecision {
     pub fn sentence(&self) -> String {
         let verb = match (self.replicas == self.current, self.withheld.is_some()) {
             (true, _) => "stays at".to_owned(),
@@ -79,7 +85,7 @@ impl Ruling {
             (None, Some(_)) => ", as no window is open".to_owned(),
             (None, None) => ", as no provider has a value".to_owned(),
         };
-        let bids: Vec<String> = self.bids.iter().map(Bid::sentence).collect();
+        let bids: Vec<String> = self.bids.iter().map(Recommendation::sentence).collect();
         text += &format!(" ({}; bounds {} to {})", bids.join(", "), self.min, self.max);
         if let Some(limit) = self.limited {
             text += &format!("; {}", limit.sentence());
@@ -95,7 +101,7 @@ impl Ruling {
     }
 }
 
-impl Bid {
+impl Recommendation {
     pub(crate) fn sentence(&self) -> String {
         match (&self.error, self.replicas) {
             (Some(error), _) => format!("{} fails: {error}", self.name),

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
-pub struct ScalerId(String);
+pub struct AutoscalerId(String);
 
-impl ScalerId {
+impl AutoscalerId {
     pub const OURS: &str = "WorkloadAutoscaler.loadline.dev";
     pub const HPA: &str = "HorizontalPodAutoscaler.autoscaling";
 
@@ -29,7 +29,7 @@ impl ScalerId {
     }
 }
 
-impl fmt::Display for ScalerId {
+impl fmt::Display for AutoscalerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind().split('.').next().unwrap_or_default(), self.key())
     }

@@ -9,8 +9,8 @@ use loadline_types::{Key, Pause, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Autoscaler, Blueprint, Change, Gauge, MemberCluster, Plan, Portrait, Propagation, Reach, Rise, Room, Ruling,
-    ScalerId, Site,
+    Autoscaler, AutoscalerId, Change, FederatedWorkload, MemberCapacity, MemberCluster, MetricSample, Plan, Portrait,
+    Propagation, Reachability, ScalingDecision, UpcomingIncrease, WorkloadInCluster,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,22 +19,22 @@ use super::{
 pub struct Replicas {
     pub(super) hub: String,
     /// A cluster is missing until it has been tried since the last takeover.
-    pub(super) reach: BTreeMap<String, Reach>,
+    pub(super) reach: BTreeMap<String, Reachability>,
     /// By cluster. One may have run out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) pauses: BTreeMap<String, Pause>,
     pub(super) members: BTreeMap<String, MemberCluster>,
-    pub(super) rooms: BTreeMap<String, Room>,
+    pub(super) rooms: BTreeMap<String, MemberCapacity>,
     pub(super) policies: BTreeMap<Key, Arc<Propagation>>,
-    pub(super) scalers: BTreeMap<ScalerId, Arc<Scaler>>,
+    pub(super) scalers: BTreeMap<AutoscalerId, Arc<AutoscalerState>>,
 
     /// The autoscalers of each [`Target::identity`].
-    pub(super) by_target: BTreeMap<String, BTreeSet<ScalerId>>,
+    pub(super) by_target: BTreeMap<String, BTreeSet<AutoscalerId>>,
     /// Those whose facts have changed since their plan, so that no pass need look at the others.
-    pub(super) touched: BTreeSet<ScalerId>,
-    pub(super) wakes: BTreeSet<(Timestamp, ScalerId)>,
+    pub(super) touched: BTreeSet<AutoscalerId>,
+    pub(super) wakes: BTreeSet<(Timestamp, AutoscalerId)>,
     /// Those whose plan has tasks, and the message that holds it.
-    pub(super) busy: BTreeMap<ScalerId, u64>,
+    pub(super) busy: BTreeMap<AutoscalerId, u64>,
 }
 
 impl Replicas {
@@ -42,7 +42,7 @@ impl Replicas {
         &self.hub
     }
 
-    pub fn reach(&self) -> &BTreeMap<String, Reach> {
+    pub fn reach(&self) -> &BTreeMap<String, Reachability> {
         &self.reach
     }
 
@@ -54,7 +54,7 @@ impl Replicas {
         &self.members
     }
 
-    pub fn rooms(&self) -> &BTreeMap<String, Room> {
+    pub fn rooms(&self) -> &BTreeMap<String, MemberCapacity> {
         &self.rooms
     }
 
@@ -62,23 +62,23 @@ impl Replicas {
         &self.policies
     }
 
-    pub fn scalers(&self) -> &BTreeMap<ScalerId, Arc<Scaler>> {
+    pub fn scalers(&self) -> &BTreeMap<AutoscalerId, Arc<AutoscalerState>> {
         &self.scalers
     }
 
-    pub fn by_target(&self) -> &BTreeMap<String, BTreeSet<ScalerId>> {
+    pub fn by_target(&self) -> &BTreeMap<String, BTreeSet<AutoscalerId>> {
         &self.by_target
     }
 
-    pub fn touched(&self) -> &BTreeSet<ScalerId> {
+    pub fn touched(&self) -> &BTreeSet<AutoscalerId> {
         &self.touched
     }
 
-    pub fn wakes(&self) -> &BTreeSet<(Timestamp, ScalerId)> {
+    pub fn wakes(&self) -> &BTreeSet<(Timestamp, AutoscalerId)> {
         &self.wakes
     }
 
-    pub fn busy(&self) -> &BTreeMap<ScalerId, u64> {
+    pub fn busy(&self) -> &BTreeMap<AutoscalerId, u64> {
         &self.busy
     }
 }
@@ -87,23 +87,23 @@ impl Replicas {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Scaler {
+pub struct AutoscalerState {
     /// `None` once it is deleted, while something of it is still to be cleared away.
     pub spec: Option<Arc<Autoscaler>>,
     pub shown: u64,
-    pub blueprint: Option<Arc<Blueprint>>,
+    pub blueprint: Option<Arc<FederatedWorkload>>,
     /// By name.
     pub portraits: BTreeMap<String, Arc<Portrait>>,
     /// By provider.
-    pub gauges: BTreeMap<String, Gauge>,
+    pub gauges: BTreeMap<String, MetricSample>,
     /// These four are by cluster.
-    pub sites: BTreeMap<String, Site>,
-    pub announced: BTreeMap<String, Rise>,
+    pub sites: BTreeMap<String, WorkloadInCluster>,
+    pub announced: BTreeMap<String, UpcomingIncrease>,
     pub failures: BTreeMap<String, String>,
     /// The count that was last written, and when.
     pub written: BTreeMap<String, (u32, Timestamp)>,
 
-    pub ruling: Option<Arc<Ruling>>,
+    pub ruling: Option<Arc<ScalingDecision>>,
     pub halted: Option<String>,
     pub plan: Arc<Plan>,
     /// Oldest first.
@@ -112,16 +112,16 @@ pub struct Scaler {
 
 impl Replicas {
     pub fn is_up(&self, cluster: &str) -> bool {
-        self.reach.get(cluster) == Some(&Reach::Up)
+        self.reach.get(cluster) == Some(&Reachability::Up)
     }
 
     /// Whether an autoscaler may use a cluster. On the hub it touches only its own namespace's workload.
-    pub fn allows(&self, cluster: &str, id: &ScalerId) -> bool {
+    pub fn allows(&self, cluster: &str, id: &AutoscalerId) -> bool {
         cluster == self.hub || self.members.get(cluster).is_some_and(|member| member.allows(id.key().namespace()))
     }
 }
 
-impl Scaler {
+impl AutoscalerState {
     /// Whether it has, or may have, anything in a member.
     pub fn concerns_members(&self, hub: &str) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.federation.is_some())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loadline_types::{Money, Period, Pod, PodRole, Shape, WorkloadKey, tenant::TenantId};
 
-use super::{Tenancy, families::family_of, own_rate::OwnRate};
+use super::{Tenancy, own_rate::OwnRate, workload_peaks::workload_of};
 use crate::{OpId, Purpose, State};
 
 /// How long after a change to a DaemonSet its new pods are taken to come from that, and not from new nodes.
@@ -20,25 +20,25 @@ pub(super) struct Activity {
     /// The dearest of the nodes whose price was split anew.
     pub(super) node_price: Money,
     /// Those whose peaks wait to see whether it is within its budget.
-    pub(super) families: BTreeSet<WorkloadKey>,
+    pub(super) workload_peaks: BTreeSet<WorkloadKey>,
 }
 
 impl State {
     pub(super) fn note_daemon_set(&mut self, namespace: &str) {
-        let (books, tenant) = (&mut self.tenancy.books, self.cluster.tenants.of_namespace(namespace));
-        let until = books.now + DAEMON_SET_ROLLOUT;
-        books.account(tenant).daemons_change_until = until;
+        let (ledger, tenant) = (&mut self.tenancy.ledger, self.cluster.tenants.of_namespace(namespace));
+        let until = ledger.now + DAEMON_SET_ROLLOUT;
+        ledger.account(tenant).daemons_change_until = until;
     }
 
     /// Before the pod is counted on its node.
     pub(super) fn note_binding(&mut self, pod: &Pod) {
         let Some(shape) = self.cluster.shape(pod.shape) else { return };
         let (tenancy, tenant) = (&mut self.tenancy, self.cluster.tenant_of(shape));
-        let now = tenancy.books.now;
+        let now = tenancy.ledger.now;
         let grew = if shape.role == PodRole::Mirror || self.cluster.has_daemon_set_of(shape) {
-            tenancy.books.accounts.get(tenant).is_some_and(|account| now < account.daemons_change_until)
+            tenancy.ledger.accounts.get(tenant).is_some_and(|account| now < account.daemons_change_until)
         } else {
-            !tenancy.families.has_lost(pod.shape, shape, now)
+            !tenancy.workload_peaks.has_lost(pod.shape, shape, now)
         };
         tenancy.changes.of(tenant).grew |= grew;
     }
@@ -48,7 +48,7 @@ impl State {
         let (cluster, tenancy) = (&self.cluster, &mut self.tenancy);
         let replaces = |pod| {
             let pod = cluster.pod(pod).and_then(|pod| Some((pod.shape, cluster.shape(pod.shape)?)));
-            pod.is_some_and(|(id, shape)| tenancy.families.has_lost(id, shape, tenancy.books.now))
+            pod.is_some_and(|(id, shape)| tenancy.workload_peaks.has_lost(id, shape, tenancy.ledger.now))
         };
         let same =
             matches!(buy.purpose, Purpose::Replacement(_)) || !buy.pods.is_empty() && buy.pods.iter().all(replaces);
@@ -65,11 +65,11 @@ impl State {
     }
 
     fn follow_tenant(&mut self, id: &TenantId, activity: &Activity) {
-        let Some(account) = self.tenancy.books.accounts.get(id) else { return };
+        let Some(account) = self.tenancy.ledger.accounts.get(id) else { return };
         let counts = !account.baseline.excused || self.is_within_caps(id);
         let tenancy = &mut self.tenancy;
-        let now = tenancy.books.now;
-        let account = tenancy.books.account(id);
+        let now = tenancy.ledger.now;
+        let account = tenancy.ledger.account(id);
         let (billed, weight) = (account.spending.rate, account.weight());
         let rate = billed + account.held;
 
@@ -81,7 +81,7 @@ impl State {
         account.unasked.change((billed - own.most).max(Money::ZERO) - account.unasked.rate, now);
         if counts {
             account.baseline.raise(billed, weight, activity.node_price);
-            activity.families.iter().for_each(|family| tenancy.families.raise_peak(family));
+            activity.workload_peaks.iter().for_each(|family| tenancy.workload_peaks.raise_peak(family));
         }
     }
 }
@@ -89,11 +89,11 @@ impl State {
 impl Tenancy {
     /// After an exception the peak waits for the end of the message, when it is known whether the tenant can pay.
     pub(super) fn raise_peak(&mut self, tenant: &TenantId, shape: &Shape) {
-        let Some((family, _)) = family_of(shape) else { return };
-        if self.books.accounts.get(tenant).is_some_and(|account| account.baseline.excused) {
-            self.changes.of(tenant).families.insert(family);
+        let Some((family, _)) = workload_of(shape) else { return };
+        if self.ledger.accounts.get(tenant).is_some_and(|account| account.baseline.excused) {
+            self.changes.of(tenant).workload_peaks.insert(family);
         } else {
-            self.families.raise_peak(&family);
+            self.workload_peaks.raise_peak(&family);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Key, Money, Period, Placement, Pod, Shape, ShapeId, Timestamp, Wait};
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Mark, PodRef, TenancyEvent, families::Place};
+use super::{Answer, Mark, PodRef, TenancyEvent, workload_peaks::Place};
 use crate::{Role, State, event::At};
 
 /// Long enough for the journal to show why a binding failed.
@@ -37,7 +37,7 @@ pub enum Estimate {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Ticket {
+pub enum Admission {
     Asking,
     /// Its credits are granted.
     Cleared,
@@ -55,7 +55,7 @@ pub struct Admissions {
     pub queues: BTreeMap<ShapeId, Queue>,
     /// The shapes that have pods at the gate.
     pub gated: BTreeSet<ShapeId>,
-    pub tickets: BTreeMap<Key, Ticket>,
+    pub tickets: BTreeMap<Key, Admission>,
     /// Pods for the tenant scheduler to place.
     pub fresh: BTreeSet<Key>,
     /// Those that it could not place.
@@ -80,7 +80,7 @@ impl Admissions {
     pub(super) fn count(&mut self, pod: &Pod, shape: &Shape, sign: i64) -> Place {
         let (key, ticket) = (&pod.key, self.tickets.get(&pod.key));
         let resting = self.resting.contains_key(key);
-        let at_gate = pod.held && ticket.is_none();
+        let at_gate = pod.budget_gated && ticket.is_none();
         if pod.terminating.is_some() || at_gate && resting {
             return Place::Aside;
         }
@@ -99,7 +99,7 @@ impl Admissions {
             }
         }
         if shape.tenant_scheduled {
-            let due = !resting && !self.parked.contains_key(key) && matches!(ticket, None | Some(Ticket::Cleared));
+            let due = !resting && !self.parked.contains_key(key) && matches!(ticket, None | Some(Admission::Cleared));
             if sign > 0 && due && pod.placement != Placement::Gated {
                 self.fresh.insert(key.clone());
             } else {
@@ -139,20 +139,20 @@ impl Admissions {
         self.wakes.insert((until, pod.clone()));
     }
 
-    fn issue(&mut self, pod: &Key, ticket: Ticket) {
+    fn issue(&mut self, pod: &Key, ticket: Admission) {
         self.parked.remove(pod);
         self.marks.remove(pod);
         self.tickets.insert(pod.clone(), ticket);
     }
 
     /// Whether the pod had a ticket that `from` accepts.
-    fn has(&self, pod: &Pod, from: impl Fn(&Ticket) -> bool) -> bool {
+    fn has(&self, pod: &Pod, from: impl Fn(&Admission) -> bool) -> bool {
         self.tickets.get(&pod.key).is_some_and(from)
     }
 
     /// Whether no call has been decided on for the pod.
     fn is_open(&self, pod: &Pod) -> bool {
-        !self.has(pod, |ticket| !matches!(ticket, Ticket::Asking | Ticket::Cleared))
+        !self.has(pod, |ticket| !matches!(ticket, Admission::Asking | Admission::Cleared))
     }
 }
 
@@ -177,28 +177,28 @@ impl State {
             TenancyEvent::HeldBack { shape, wait, .. } => self.held_back(*shape, wait),
             TenancyEvent::Asking { pods, .. } => self.restand(pods, |all, pod| {
                 if !all.tickets.contains_key(&pod.key) {
-                    all.issue(&pod.key, Ticket::Asking);
+                    all.issue(&pod.key, Admission::Asking);
                 }
             }),
             TenancyEvent::Answered { pods, answer, .. } => self.answered(pods, answer, at),
             TenancyEvent::Admitted { pods, .. } => self.restand(pods, |all, pod| {
-                if pod.held && all.is_open(pod) {
-                    all.issue(&pod.key, Ticket::Lifting);
+                if pod.budget_gated && all.is_open(pod) {
+                    all.issue(&pod.key, Admission::Lifting);
                 }
             }),
-            TenancyEvent::Lifted { pods } => self.restand(pods, |all, pod| {
-                if all.has(pod, |ticket| *ticket == Ticket::Lifting) {
-                    all.issue(&pod.key, Ticket::Lifted);
+            TenancyEvent::Ungated { pods } => self.restand(pods, |all, pod| {
+                if all.has(pod, |ticket| *ticket == Admission::Lifting) {
+                    all.issue(&pod.key, Admission::Lifted);
                 }
             }),
             TenancyEvent::Assigned { node, pods } => self.restand(pods, |all, pod| {
-                if !pod.held && all.is_open(pod) {
-                    all.issue(&pod.key, Ticket::Binding(node.clone()));
+                if !pod.budget_gated && all.is_open(pod) {
+                    all.issue(&pod.key, Admission::Binding(node.clone()));
                 }
             }),
             TenancyEvent::Bound { node, pods } => self.restand(pods, |all, pod| {
-                if all.has(pod, |ticket| matches!(ticket, Ticket::Binding(_))) {
-                    all.issue(&pod.key, Ticket::Bound(node.clone()));
+                if all.has(pod, |ticket| matches!(ticket, Admission::Binding(_))) {
+                    all.issue(&pod.key, Admission::Bound(node.clone()));
                 }
             }),
             TenancyEvent::NotBound { node, pods, why } => {
@@ -213,7 +213,7 @@ impl State {
             TenancyEvent::Tried { read } => self.tenancy.admissions.tried = (*read, at.now),
             TenancyEvent::Rested { pods } => self.restand(pods, |all, pod| all.wake(&pod.key)),
             TenancyEvent::Excused { tenant, pods, why, .. } => {
-                self.tenancy.books.account(tenant).baseline.excused = true;
+                self.tenancy.ledger.account(tenant).baseline.excused = true;
                 self.notice_pods(pods.clone(), "BudgetException", why, true);
             }
             TenancyEvent::WebhookChecked { registered } => self.tenancy.webhook_registered = *registered,
@@ -225,7 +225,7 @@ impl State {
     fn not_bound(&mut self, pods: &[PodRef], why: &str, at: At) {
         let mut untold = Vec::new();
         self.restand(pods, |all, pod| {
-            if all.has(pod, |ticket| matches!(ticket, Ticket::Binding(_))) {
+            if all.has(pod, |ticket| matches!(ticket, Admission::Binding(_))) {
                 let before = all.bounced.get(&pod.key).copied().unwrap_or(0);
                 all.bounced.insert(pod.key.clone(), before.saturating_add(1));
                 all.rest(&pod.key, at.now + AFTER_FAILED_BINDING.times(1 << before.min(6)));
@@ -248,17 +248,18 @@ impl State {
         let retry = self.settings(Role::QuotaGate).credits.map(|policy| policy.retry).unwrap_or_default();
         let (refusal, mut untold) = (answer.refusal(), Vec::new());
         self.restand(pods, |all, pod| match &refusal {
-            _ if !all.has(pod, |ticket| *ticket == Ticket::Asking) => {}
+            _ if !all.has(pod, |ticket| *ticket == Admission::Asking) => {}
             None => {
                 all.refused.remove(&pod.key);
-                all.issue(&pod.key, Ticket::Cleared);
+                all.issue(&pod.key, Admission::Cleared);
             }
             Some(why) => {
                 all.rest(&pod.key, at.now + retry);
                 if all.refused.insert(pod.key.clone(), why.clone()).as_ref() != Some(why) {
                     untold.push(pod.key.clone());
                     // It takes the place of `Unschedulable`, so that no node is bought for the pod.
-                    all.marks.extend((!pod.held).then(|| (pod.key.clone(), Mark::new(Mark::CREDITS_REFUSED, why))));
+                    all.marks
+                        .extend((!pod.budget_gated).then(|| (pod.key.clone(), Mark::new(Mark::CREDITS_REFUSED, why))));
                 }
             }
         });
@@ -268,7 +269,7 @@ impl State {
     fn parked(&mut self, pods: &[PodRef], mark: &Mark) {
         let mut untold = Vec::new();
         self.restand(pods, |all, pod| {
-            if !pod.held && all.is_open(pod) {
+            if !pod.budget_gated && all.is_open(pod) {
                 all.tickets.remove(&pod.key);
                 if all.parked.insert(pod.key.clone(), mark.clone()).as_ref() != Some(mark) {
                     all.marks.insert(pod.key.clone(), mark.clone());

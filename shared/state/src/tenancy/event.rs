@@ -93,7 +93,8 @@ pub enum TenancyEvent {
         tenant: TenantId,
         pods: Vec<PodRef>,
     },
-    Lifted {
+    #[serde(rename = "Lifted")]
+    Ungated {
         pods: Vec<PodRef>,
     },
     /// Their gates are removed with no verdict, because pod-observer does not report them.
@@ -164,7 +165,7 @@ impl TenancyEvent {
             Self::Priced { .. } => "no node for a kind of pod has a price".to_owned(),
             Self::HeldBack { wait, .. } => format!("pods are held: {:?}: {}", wait.reason, wait.detail),
             Self::Admitted { tenant, pods } => format!("admitted {} of {tenant}", some_of(pods)),
-            Self::Lifted { pods } => format!("lifted the gate of {}", some_of(pods)),
+            Self::Ungated { pods } => format!("lifted the gate of {}", some_of(pods)),
             Self::FailedOpen { pods } => format!("pod-observer is down, so {} pass the gate unchecked", some_of(pods)),
             Self::WebhookChecked { registered: true } => "the webhook is registered".to_owned(),
             Self::WebhookChecked { registered: false } => "the webhook is not registered, so no pod is held".to_owned(),

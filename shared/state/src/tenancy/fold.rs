@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_types::{
-    CloudPool, Key, Kind, Namespace, Node, Object, Period, Placement, Pod, Readiness, WaitReason,
+    Key, Kind, Namespace, Node, NodePool, Object, Period, Placement, Pod, Readiness, WaitReason,
     tenant::{Tenant, TenantId, TenantStatus},
 };
 
@@ -22,11 +22,11 @@ const LONGEST_SILENCE: Period = Period::mins(5);
 impl State {
     pub(crate) fn tenancy_before_message(&mut self, record: &Record) {
         let (then, longest) = (self.tenancy.now(), self.settings(Role::PodObserver).periods.stale.max(LONGEST_SILENCE));
-        self.tenancy.books.advance(record.now, self.cloud.known() && record.now - then <= longest);
+        self.tenancy.ledger.advance(record.now, self.cloud.known() && record.now - then <= longest);
         if record.now > then && record.now.0 / HOUR.as_millis() != then.0 / HOUR.as_millis() {
-            self.tenancy.families.forget_the_gone(record.now);
+            self.tenancy.workload_peaks.forget_the_gone(record.now);
             // A month's end brings money.
-            if self.waits().values().any(|known| known.wait.reason == WaitReason::OverBudget) {
+            if self.pending_reasons().values().any(|known| known.wait.reason == WaitReason::OverBudget) {
                 self.changed = record.seq;
             }
         }
@@ -40,8 +40,8 @@ impl State {
             Event::Gone(Kind::Pod, name) => self.pod_changes(&name.as_str().into(), None),
             Event::Seen(Object::Node(node)) => self.node_changes(&node.name, Some(node)),
             Event::Gone(Kind::Node, name) => self.node_changes(name, None),
-            Event::CloudPoolSeen(pool) => self.cloud_pool_changes(&pool.name, Some(pool)),
-            Event::CloudPoolGone(name) => self.cloud_pool_changes(name, None),
+            Event::NodePoolSeen(pool) => self.node_pool_changes(&pool.name, Some(pool)),
+            Event::NodePoolGone(name) => self.node_pool_changes(name, None),
             Event::Seen(Object::Tenant(tenant)) => self.tenant_changes(tenant),
             Event::Gone(Kind::Tenant, _) => {
                 (changes.claims, changes.terms) = (true, true);
@@ -59,8 +59,8 @@ impl State {
             }
             Event::Sizes { conventions, .. } => {
                 changes.terms = true;
-                self.tenancy.books.monthly_cap = HOUR.times(conventions.monthly_hours.into());
-                if *conventions != self.market.conventions {
+                self.tenancy.ledger.monthly_cap = HOUR.times(conventions.monthly_hours.into());
+                if *conventions != self.inventory.conventions {
                     self.tenancy.meters.relink(cluster, conventions);
                 }
             }
@@ -72,7 +72,7 @@ impl State {
                 }
             }
             // A checkpoint of an earlier release has no baselines.
-            Event::TookOver { .. } => self.tenancy.meters.note_payers(self.tenancy.meters.all.keys(), changes),
+            Event::BecameLeader { .. } => self.tenancy.meters.note_payers(self.tenancy.meters.all.keys(), changes),
             _ => {}
         }
     }
@@ -83,25 +83,25 @@ impl State {
         tenancy.changes.tenants = tenants;
         let moved = namespaces.iter().map(|name| Some(name.as_str())).chain(claims.then_some(None));
         for namespace in moved {
-            let nodes = tenancy.loads.reassign(&mut tenancy.books, &self.cluster.tenants, namespace);
+            let nodes = tenancy.loads.reassign(&mut tenancy.ledger, &self.cluster.tenants, namespace);
             nodes.iter().for_each(|node| tenancy.meters.touch_node(node));
         }
         if terms {
-            tenancy.meters.review_terms(&self.cluster, &self.market);
+            tenancy.meters.review_terms(&self.cluster, &self.inventory);
             tenancy.admissions.queues.values_mut().for_each(|queue| queue.price = None);
         }
         if terms || !namespaces.is_empty() {
             tenancy.admissions.stirred = self.seq;
         }
         // Pods bear on no hold, and most messages are about pods.
-        let holds = role != Role::PodObserver;
-        holds.then(|| self.follow_purchases());
-        let Tenancy { books, loads, meters, changes, holds: open, .. } = &mut self.tenancy;
+        let reservations = role != Role::PodObserver;
+        reservations.then(|| self.follow_purchases());
+        let Tenancy { ledger, loads, meters, changes, reservations: open, .. } = &mut self.tenancy;
         let stale = meters.stale.clone();
         meters.note_payers(&stale, changes);
-        meters.settle(books, loads, &self.cluster, &self.market);
+        meters.settle(ledger, loads, &self.cluster, &self.inventory);
         meters.note_payers(&stale, changes);
-        if holds {
+        if reservations {
             open.values().flat_map(|hold| &hold.shares).for_each(|(tenant, _)| _ = changes.of(tenant));
             self.end_holds();
         }
@@ -110,7 +110,7 @@ impl State {
 
     fn pod_changes(&mut self, key: &Key, new: Option<&Pod>) {
         fn stance(pod: &Pod) -> impl PartialEq {
-            (&pod.uid, pod.node(), pod.terminating.is_some(), pod.held)
+            (&pod.uid, pod.node(), pod.terminating.is_some(), pod.budget_gated)
         }
         let runs = |pod: &&Pod| pod.node().is_some() && pod.terminating.is_none();
         let ran = self.cluster.pod(key).filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
@@ -135,7 +135,7 @@ impl State {
         }
         new.into_iter().for_each(|new| tenancy.count_pod(&self.cluster, new, 1, false));
         if let Some((pod, shape)) = started.and_then(|pod| Some((pod, self.cluster.shape(pod.shape)?))) {
-            tenancy.families.note_shape(pod.shape, shape);
+            tenancy.workload_peaks.note_shape(pod.shape, shape);
         }
         old.into_iter().for_each(|old| tenancy.admissions.tidy(old.shape));
         if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
@@ -145,7 +145,7 @@ impl State {
 
     fn node_changes(&mut self, name: &str, new: Option<&Node>) {
         let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
-        self.tenancy.meters.node_changed(old, new, &self.market.conventions);
+        self.tenancy.meters.node_changed(old, new, &self.inventory.conventions);
         self.tenancy.admissions.stirred = self.seq;
         if old.is_none() {
             let unpriced = self.tenancy.admissions.queues.values_mut().filter(|it| it.price == Some(Estimate::Unknown));
@@ -153,16 +153,16 @@ impl State {
         }
     }
 
-    fn cloud_pool_changes(&mut self, name: &str, new: Option<&CloudPool>) {
-        let (conventions, hour) = (&self.market.conventions, self.settings(Role::Sizer).periods.billing_hour);
+    fn node_pool_changes(&mut self, name: &str, new: Option<&NodePool>) {
+        let (conventions, hour) = (&self.inventory.conventions, self.settings(Role::Sizer).periods.billing_hour);
         let rule = Rule { unit: conventions.bills_by_hour.then_some(hour), least: conventions.least_billed };
-        let old = self.market.pools.get(name).map(AsRef::as_ref);
+        let old = self.inventory.pools.get(name).map(AsRef::as_ref);
         self.tenancy.changes.terms |= old.is_none();
         let Tenancy { meters, changes, .. } = &mut self.tenancy;
         let kept: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id).collect();
         let machines = old.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id);
         meters.note_payers(machines.filter(|id| !kept.contains(id)), changes);
-        self.tenancy.meters.pool_changed(&mut self.tenancy.books, old, new, rule);
+        self.tenancy.meters.pool_changed(&mut self.tenancy.ledger, old, new, rule);
     }
 
     fn tenant_changes(&mut self, tenant: &Tenant) {
@@ -183,10 +183,10 @@ impl State {
 
     /// A status knows more than the books only if the journal was lost, or restored from an older copy.
     fn resume_spending(&mut self, id: &TenantId, status: &TenantStatus, first: bool) {
-        let books = &mut self.tenancy.books;
-        let (now, began, month) = (books.now, books.began.unwrap_or_default(), start_of_month(books.now, 0));
+        let ledger = &mut self.tenancy.ledger;
+        let (now, began, month) = (ledger.now, ledger.began.unwrap_or_default(), start_of_month(ledger.now, 0));
         let spent = if status.as_of >= month { status.spent } else { Default::default() };
-        let spending = &mut books.account(id).spending;
+        let spending = &mut ledger.account(id).spending;
         spending.settle(now);
         if first && status.as_of < began {
             // Its nodes have run on since the status was written.

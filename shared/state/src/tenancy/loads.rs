@@ -11,7 +11,7 @@ use loadline_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Charge, Line, books::Books};
+use super::{Charge, Line, ledger::CostLedger};
 
 /// Far more than any node has. It keeps sums from saturating, after which they could not be taken apart again.
 const MOST_OF_ONE_POD: i64 = 1 << 46;
@@ -75,7 +75,13 @@ fn tenant_of<'a>(origin: &'a Origin, tenants: &'a Tenants) -> &'a TenantId {
 
 impl Loads {
     /// Puts a pod on its node, or with a `sign` of -1, takes it off.
-    pub(super) fn count(&mut self, books: &mut Books, tenants: &Tenants, (pod, shape): (&Pod, &Shape), sign: i64) {
+    pub(super) fn count(
+        &mut self,
+        ledger: &mut CostLedger,
+        tenants: &Tenants,
+        (pod, shape): (&Pod, &Shape),
+        sign: i64,
+    ) {
         let Some(name) = pod.node() else { return };
         let origin: Origin = (pod.key.namespace().into(), shape.tenant.clone());
         let mut usage = match self.origins.entry(origin) {
@@ -111,7 +117,7 @@ impl Loads {
         let used = Arc::make_mut(usage.get_mut());
         if shape.role == PodRole::Ordinary && pod.terminating.is_none() {
             add(&mut used.requested, counted_requests(&shape.requests), sign);
-            add(&mut books.account(&used.tenant).requested, counted_requests(&shape.requests), sign);
+            add(&mut ledger.account(&used.tenant).requested, counted_requests(&shape.requests), sign);
         }
         if first {
             used.nodes.insert(Arc::clone(node.key()));
@@ -127,7 +133,12 @@ impl Loads {
     }
 
     /// Follows a change of tenant in one namespace, or in any. Gives the nodes that it bears on.
-    pub(super) fn reassign(&mut self, books: &mut Books, tenants: &Tenants, namespace: Option<&str>) -> Vec<String> {
+    pub(super) fn reassign(
+        &mut self,
+        ledger: &mut CostLedger,
+        tenants: &Tenants,
+        namespace: Option<&str>,
+    ) -> Vec<String> {
         let mut nodes = Vec::new();
         let from: Origin = (namespace.unwrap_or_default().into(), None);
         for (origin, usage) in self.origins.range_mut(from..).take(if namespace.is_some() { 1 } else { usize::MAX }) {
@@ -135,7 +146,7 @@ impl Loads {
             if *tenant != usage.tenant {
                 for (account, sign) in [(&usage.tenant, -1), (tenant, 1)] {
                     let amounts = usage.requested.iter().map(|(name, amount)| (name.as_str(), *amount));
-                    add(&mut books.account(account).requested, amounts, sign);
+                    add(&mut ledger.account(account).requested, amounts, sign);
                 }
                 Arc::make_mut(usage).tenant = tenant.clone();
                 nodes.extend(usage.nodes.iter().map(ToString::to_string));

@@ -6,12 +6,12 @@ use std::{
 };
 
 use loadline_types::{
-    CloudPool, Cluster, Conventions, Market, Money, Node, Period, Readiness, Timestamp,
+    CloudInventory, Cluster, Conventions, Money, Node, NodePool, Period, Readiness, Timestamp,
     tenant::{Payers, TenantId},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Charge, accrual::HOUR, books::Books, changes::Changes, loads::Loads};
+use super::{Charge, accrual::HOUR, changes::Changes, ledger::CostLedger, loads::Loads};
 
 /// What holds for every machine of a cloud pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,8 @@ struct Terms {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(super) struct Meter {
-    cloud_pool: String,
+    #[serde(rename = "cloud_pool")]
+    node_pool: String,
     provider_id: Option<String>,
     created: Option<Timestamp>,
     pub(super) node: Option<String>,
@@ -94,14 +95,14 @@ impl Meters {
 
     pub(super) fn pool_changed(
         &mut self,
-        books: &mut Books,
-        old: Option<&CloudPool>,
-        new: Option<&CloudPool>,
+        ledger: &mut CostLedger,
+        old: Option<&NodePool>,
+        new: Option<&NodePool>,
         rule: Rule,
     ) {
         let present: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|one| &one.id).collect();
         for gone in old.iter().flat_map(|pool| &pool.machines).filter(|one| !present.contains(&one.id)) {
-            self.remove(books, &gone.id, rule);
+            self.remove(ledger, &gone.id, rule);
         }
         let Some(pool) = new else { return old.into_iter().for_each(|pool| _ = self.terms.remove(&pool.name)) };
         if old.is_some_and(|old| old.size != pool.size || old.labels != pool.labels) {
@@ -112,7 +113,7 @@ impl Meters {
             if self.all.get(&machine.id).is_some_and(|meter| meter.provider_id == machine.provider_id) {
                 continue;
             }
-            let fresh = || Meter { cloud_pool: pool.name.clone(), created: machine.created, ..Meter::default() };
+            let fresh = || Meter { node_pool: pool.name.clone(), created: machine.created, ..Meter::default() };
             let meter = self.all.entry(machine.id.clone()).or_insert_with(fresh);
             if let Some(old) = std::mem::replace(&mut meter.provider_id, machine.provider_id.clone()) {
                 self.machine_by_provider_id.remove(&old);
@@ -122,12 +123,12 @@ impl Meters {
         }
     }
 
-    fn remove(&mut self, books: &mut Books, id: &str, rule: Rule) {
+    fn remove(&mut self, ledger: &mut CostLedger, id: &str, rule: Rule) {
         let Some(mut meter) = self.all.remove(id) else { return };
         if let (Some(since), Some(terms)) = (meter.since, &meter.booked) {
-            books.surcharge(&meter.rates, rule.unbilled(books.now - since, terms.price.unwrap_or_default()));
+            ledger.surcharge(&meter.rates, rule.unbilled(ledger.now - since, terms.price.unwrap_or_default()));
         }
-        meter.rebook(books, id, None, Vec::new());
+        meter.rebook(ledger, id, None, Vec::new());
         meter.provider_id.and_then(|provider_id| self.machine_by_provider_id.remove(&provider_id));
         self.link(id, meter.node.as_ref(), None);
     }
@@ -140,9 +141,9 @@ impl Meters {
     }
 
     /// After a change of prices, pools or their owners.
-    pub(super) fn review_terms(&mut self, cluster: &Cluster, market: &Market) {
-        for cloud in market.pools.values() {
-            let terms = Terms::of(cloud, cluster, market);
+    pub(super) fn review_terms(&mut self, cluster: &Cluster, inventory: &CloudInventory) {
+        for cloud in inventory.pools.values() {
+            let terms = Terms::of(cloud, cluster, inventory);
             if self.terms.get(&cloud.name) != Some(&terms) {
                 self.terms.insert(cloud.name.clone(), terms);
                 self.stale.extend(cloud.machines.iter().map(|machine| machine.id.clone()));
@@ -160,20 +161,27 @@ impl Meters {
         }
     }
 
-    pub(super) fn settle(&mut self, books: &mut Books, loads: &Loads, cluster: &Cluster, market: &Market) {
+    pub(super) fn settle(
+        &mut self,
+        ledger: &mut CostLedger,
+        loads: &Loads,
+        cluster: &Cluster,
+        inventory: &CloudInventory,
+    ) {
         for id in std::mem::take(&mut self.stale) {
             let Some(meter) = self.all.get_mut(&id) else { continue };
-            let Some(cloud) = market.pools.get(&meter.cloud_pool) else { continue };
+            let Some(cloud) = inventory.pools.get(&meter.node_pool) else { continue };
             let named = |id: &String| cluster.nodes.get(self.node_by_id.get(id)?).map(Arc::as_ref);
             // As in `Machines::of`, the label serves only until both sides know the provider ID.
             let labelled = || named(&id).filter(|node| meter.provider_id.is_none() || node.provider_id.is_none());
             let node = meter.provider_id.as_ref().and_then(named).or_else(labelled);
-            meter.since = meter.since.or_else(|| meter.start(books, node, &market.conventions));
+            meter.since = meter.since.or_else(|| meter.start(ledger, node, &inventory.conventions));
             if node.is_some_and(|node| loads.is_in_use(&node.name)) {
                 meter.bought_for.clear();
             }
             if meter.since.is_some() {
-                let terms = self.terms.entry(cloud.name.clone()).or_insert_with(|| Terms::of(cloud, cluster, market));
+                let terms =
+                    self.terms.entry(cloud.name.clone()).or_insert_with(|| Terms::of(cloud, cluster, inventory));
                 let owner = terms.owner.clone().map(|owner| Payers::from([(owner, 1)]));
                 let priced = (&terms.pool, terms.price.unwrap_or_default());
                 let idle = node.filter(|node| !loads.is_in_use(&node.name));
@@ -184,7 +192,7 @@ impl Meters {
                     priced,
                     owner.as_ref().or(holders).unwrap_or(&meter.bought_for),
                 );
-                meter.rebook(books, &id, Some(terms), rates);
+                meter.rebook(ledger, &id, Some(terms), rates);
             }
             let node = node.map(|node| &node.name);
             if meter.node.as_ref() != node {
@@ -196,11 +204,11 @@ impl Meters {
 }
 
 impl Terms {
-    fn of(cloud: &CloudPool, cluster: &Cluster, market: &Market) -> Self {
+    fn of(cloud: &NodePool, cluster: &Cluster, inventory: &CloudInventory) -> Self {
         let pool = cloud.owner(cluster);
         Self {
             pool: pool.map_or(&cloud.name, |pool| &pool.name).as_str().into(),
-            price: market.price(cluster, &cloud.size),
+            price: inventory.price(cluster, &cloud.size),
             owner: pool.and_then(|pool| cluster.owner_of(pool)).map(|owner| owner.id.clone()),
         }
     }
@@ -212,13 +220,13 @@ impl Meter {
     }
 
     /// A cloud that bills by the hour starts at once. Any other waits until the node is ready, or once was.
-    fn start(&self, books: &Books, node: Option<&Node>, conventions: &Conventions) -> Option<Timestamp> {
+    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &Conventions) -> Option<Timestamp> {
         if conventions.bills_by_hour {
-            return Some(self.created.unwrap_or(books.now).min(books.now));
+            return Some(self.created.unwrap_or(ledger.now).min(ledger.now));
         }
         let node = node?;
-        let older = node.created.filter(|created| Some(*created) < books.began);
-        older.or((node.readiness == Readiness::Ready).then_some(books.now))
+        let older = node.created.filter(|created| Some(*created) < ledger.began);
+        older.or((node.readiness == Readiness::Ready).then_some(ledger.now))
     }
 
     /// The one tenant that pays for all of its idle room.
@@ -228,11 +236,11 @@ impl Meter {
         first.filter(|_| payers.all(|payer| payer == first))
     }
 
-    fn rebook(&mut self, books: &mut Books, id: &str, terms: Option<&Terms>, rates: Vec<Charge>) {
+    fn rebook(&mut self, ledger: &mut CostLedger, id: &str, terms: Option<&Terms>, rates: Vec<Charge>) {
         if self.booked.as_ref() != terms {
             for (terms, filled) in [(self.booked.as_ref(), false), (terms, true)] {
                 if let Some(terms) = terms {
-                    books.fill_slot(&self.cloud_pool, &terms.pool, terms.price.unwrap_or_default(), filled);
+                    ledger.fill_slot(&self.node_pool, &terms.pool, terms.price.unwrap_or_default(), filled);
                 }
             }
             self.booked = terms.cloned();
@@ -240,21 +248,22 @@ impl Meter {
         let payer = self.sole_payer().cloned();
         let earlier = std::mem::replace(&mut self.rates, rates.into());
         let mut earlier = earlier.iter().peekable();
-        let undo =
-            |books: &mut Books, old: &Charge| books.book(&old.line, Money::ZERO - old.direct, Money::ZERO - old.idle);
+        let undo = |ledger: &mut CostLedger, old: &Charge| {
+            ledger.book(&old.line, Money::ZERO - old.direct, Money::ZERO - old.idle)
+        };
         for new in self.rates.iter() {
             while let Some(old) = earlier.next_if(|old| old.line < new.line) {
-                undo(books, old);
+                undo(ledger, old);
             }
             let old = earlier.next_if(|old| old.line == new.line).map(|old| (old.direct, old.idle)).unwrap_or_default();
             if old != (new.direct, new.idle) {
-                books.book(&new.line, new.direct - old.0, new.idle - old.1);
+                ledger.book(&new.line, new.direct - old.0, new.idle - old.1);
             }
         }
-        earlier.for_each(|old| undo(books, old));
+        earlier.for_each(|old| undo(ledger, old));
         if payer.as_ref() != self.sole_payer() {
-            payer.into_iter().for_each(|payer| _ = books.account(&payer).machines.remove(id));
-            self.sole_payer().into_iter().for_each(|payer| _ = books.account(payer).machines.insert(id.to_owned()));
+            payer.into_iter().for_each(|payer| _ = ledger.account(&payer).machines.remove(id));
+            self.sole_payer().into_iter().for_each(|payer| _ = ledger.account(payer).machines.insert(id.to_owned()));
         }
     }
 }

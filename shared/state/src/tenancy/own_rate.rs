@@ -6,7 +6,7 @@
 use loadline_types::{Money, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{activity::Activity, families::MEMORY};
+use super::{activity::Activity, workload_peaks::MEMORY};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

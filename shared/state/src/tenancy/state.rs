@@ -6,12 +6,12 @@ use loadline_types::{Cluster, Pod, PodRole, Shape, Timestamp, tenant::Payers};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admissions, MoneyHold,
-    books::Books,
+    Admissions, BudgetReservation,
     changes::Changes,
-    families::{Families, Place},
+    ledger::CostLedger,
     loads::Loads,
     meters::Meters,
+    workload_peaks::{Place, WorkloadPeaks},
 };
 use crate::OpId;
 
@@ -20,15 +20,18 @@ use crate::OpId;
 #[serde(default)]
 pub struct Tenancy {
     pub(super) admissions: Admissions,
-    pub(super) holds: BTreeMap<OpId, MoneyHold>,
+    #[serde(rename = "holds")]
+    pub(super) reservations: BTreeMap<OpId, BudgetReservation>,
     /// The API server was last seen to have the webhook that adds the gate.
     pub(super) webhook_registered: bool,
     /// The cloud and the cluster have each been read in full, so a rate that changes has really changed.
     pub(super) has_seen_all: bool,
-    pub(super) books: Books,
+    #[serde(rename = "books")]
+    pub(super) ledger: CostLedger,
     pub(super) loads: Loads,
     pub(super) meters: Meters,
-    pub(super) families: Families,
+    #[serde(rename = "families")]
+    pub(super) workload_peaks: WorkloadPeaks,
     pub(super) changes: Changes,
 }
 
@@ -37,8 +40,8 @@ impl Tenancy {
         &self.admissions
     }
 
-    pub fn holds(&self) -> &BTreeMap<OpId, MoneyHold> {
-        &self.holds
+    pub fn reservations(&self) -> &BTreeMap<OpId, BudgetReservation> {
+        &self.reservations
     }
 
     pub fn webhook_registered(&self) -> bool {
@@ -49,7 +52,7 @@ impl Tenancy {
 impl Tenancy {
     /// The latest time of any message.
     pub fn now(&self) -> Timestamp {
-        self.books.now
+        self.ledger.now
     }
 
     /// Who pays for each idle node that holds room for demands.
@@ -74,17 +77,17 @@ impl Tenancy {
         };
         let place = match pod.node() {
             Some(node) => {
-                self.loads.count(&mut self.books, &cluster.tenants, (pod, shape), sign);
+                self.loads.count(&mut self.ledger, &cluster.tenants, (pod, shape), sign);
                 self.meters.touch_node(node);
                 if pod.is_ending() { Place::Aside } else { Place::Bound }
             }
-            None if shape.role == PodRole::Ordinary || pod.held || shape.tenant_scheduled => {
+            None if shape.role == PodRole::Ordinary || pod.budget_gated || shape.tenant_scheduled => {
                 self.admissions.count(pod, shape, sign)
             }
             None => Place::Aside,
         };
         let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
-        self.families.count(shape, place, sign, done, self.books.now);
+        self.workload_peaks.count(shape, place, sign, done, self.ledger.now);
         if pod.node().is_some() {
             let tenant = cluster.tenant_of(shape);
             self.changes.of(tenant);

@@ -9,7 +9,7 @@ use loadline_types::{
 
 use super::{
     Queue,
-    families::{Bulk, family_of},
+    workload_peaks::{Bulk, workload_of},
 };
 use crate::{Role, State};
 
@@ -54,7 +54,7 @@ impl<'a> Successors<'a> {
     fn left(&mut self, shape: &'a Shape) -> &mut i64 {
         let (state, tenant) = (self.state, self.state.cluster.tenant_of(shape));
         self.left.entry(tenant).or_insert_with(|| {
-            let account = state.tenancy.books.accounts.get(tenant);
+            let account = state.tenancy.ledger.accounts.get(tenant);
             let left = account.map_or(0, |account| account.baseline.most_weight().saturating_sub(account.weight()));
             let strays = state.daemon_pods(tenant).filter(|(shape, _)| !state.cluster.has_daemon_set_of(shape));
             strays.fold(left, |left, (shape, pods)| left.saturating_sub(weight(&shape.requests).saturating_mul(pods)))
@@ -68,8 +68,8 @@ impl<'a> Successors<'a> {
 
     /// `spare` is how many pods a controller may have beyond its peak.
     fn claim(&mut self, shape: &'a Shape, spare: i64) -> Option<()> {
-        let (key, name) = family_of(shape)?;
-        let family = self.state.tenancy.families.get(&key)?;
+        let (key, name) = workload_of(shape)?;
+        let family = self.state.tenancy.workload_peaks.get(&key)?;
         let (peak, kinds) = (family.peak(self.state.tenancy.now()), 1 + usize::from(self.count_loose));
         let given = self.given.entry(key).or_default();
         let counted = family.members.values().flat_map(|member| &member[..kinds]).chain(given.values());

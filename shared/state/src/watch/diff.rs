@@ -8,7 +8,7 @@ use crate::{Event, MESSAGE_BUDGET, Role, State};
 
 impl State {
     /// Takes observations from the front of the queue, as many as make one message, and gives what is new in them.
-    pub fn news(&self, observer: Role, queue: &mut VecDeque<Observation>) -> Vec<Event> {
+    pub fn diff_observations(&self, observer: Role, queue: &mut VecDeque<Observation>) -> Vec<Event> {
         let mut batch =
             Batch { state: self, events: Vec::new(), bytes: 0, latest: BTreeMap::new(), shapes: BTreeSet::new() };
         while let Some(observation) = queue.front() {
@@ -52,7 +52,7 @@ impl Batch<'_> {
                 let added = self.latest.keys().filter(|(other, _)| other == kind).map(|(_, name)| name.as_str());
                 let known = self.state.cluster.names(*kind).into_iter().chain(added);
                 let missing: Vec<String> = known.filter(|name| !names.contains(*name)).map(str::to_owned).collect();
-                let marked = self.state.writers.get(&observer).is_some_and(|writer| writer.listed.contains(kind));
+                let marked = self.state.leaders.get(&observer).is_some_and(|writer| writer.listed.contains(kind));
                 missing.iter().all(|name| self.set(*kind, name, None)) && (marked || self.push(Event::Listed(*kind)))
             }
             Observation::Alive => self.push(Event::Alive),

@@ -1,6 +1,6 @@
 //! Folding what the observers report, and telling how far it can be trusted.
 
-use loadline_types::{Kind, Machines, Node, Object, Timestamp, WaitReason, keys};
+use loadline_types::{Kind, MachineIndex, Node, Object, Timestamp, WaitReason, keys};
 
 use crate::{Role, State, event::At};
 
@@ -8,7 +8,7 @@ impl State {
     /// Until when an observer's facts can be trusted; `None` while it has not listed everything.
     pub fn fresh_until(&self, observer: Role) -> Option<Timestamp> {
         let kinds = if observer == Role::NodeHealth { Kind::OF_NODES } else { Kind::OF_PODS };
-        let writer = self.writers.get(&observer)?;
+        let writer = self.leaders.get(&observer)?;
         // A journal of format 1 lists no Deployments. No observer says `Alive` before it has listed all that it watches.
         let complete = kinds.iter().all(|kind| *kind == Kind::Deployment || writer.listed.contains(kind));
         writer.alive.filter(|_| complete).map(|alive| alive + writer.settings.periods.stale)
@@ -33,10 +33,10 @@ impl State {
                     self.disruption.forget_unneeded_nodes();
                 }
             }
-            Object::NodeDrivers(drivers) => self.market.attach_limits.extend(drivers.limits.clone()),
+            Object::NodeDrivers(drivers) => self.inventory.attach_limits.extend(drivers.limits.clone()),
             Object::Workload(workload) => {
                 let kind = object.identity().0;
-                if self.writers.get(&at.role).is_some_and(|writer| writer.listed.contains(&kind)) {
+                if self.leaders.get(&at.role).is_some_and(|writer| writer.listed.contains(&kind)) {
                     self.track_growth(workload, at);
                 }
             }
@@ -60,7 +60,7 @@ impl State {
             }
             Kind::Node => {
                 // Its kubelet may register it again, so its machine gets as long for that as a new one.
-                let machine = self.cluster.nodes.get(name).and_then(|node| Machines::new(&self.market).of(node));
+                let machine = self.cluster.nodes.get(name).and_then(|node| MachineIndex::new(&self.inventory).of(node));
                 if let Some((_, machine)) = machine {
                     self.cloud.machine_lost_its_node(&machine.id, at.now);
                 }
@@ -86,13 +86,13 @@ impl State {
         self.learn_gained_labels(node, at);
         if !self.cloud.abandoned().is_empty()
             && self.cluster.nodes.get(&node.name).is_none_or(|known| known.provider_id != node.provider_id)
-            && let Some((_, machine)) = Machines::new(&self.market).of(node)
+            && let Some((_, machine)) = MachineIndex::new(&self.inventory).of(node)
         {
             self.cloud.machine_joined(&machine.id);
         }
         let known = self.cluster.nodes.get(&node.name);
         if known.is_none_or(|known| known.allocatable != node.allocatable) {
-            self.market.learn(node);
+            self.inventory.learn(node);
         }
     }
 }

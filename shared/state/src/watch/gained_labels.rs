@@ -14,13 +14,13 @@ fn selects_by(shape: &Shape, key: &str) -> bool {
 impl State {
     /// Only from new nodes: a label that an old one gains is someone's choice of that one node.
     pub(crate) fn learn_gained_labels(&mut self, node: &Node, at: At) {
-        let (cluster, market) = (&self.cluster, &self.market);
+        let (cluster, inventory) = (&self.cluster, &self.inventory);
         let Some(before) = cluster.nodes.get(&node.name).filter(|before| before.labels != node.labels) else { return };
-        let Some(pool) = market.pool_of(node).and_then(|cloud| cloud.owner(cluster)) else { return };
+        let Some(pool) = inventory.pool_of(node).and_then(|cloud| cloud.owner(cluster)) else { return };
         if node.created.is_none_or(|created| created + pool.scale_up.timeout <= at.now) {
             return;
         }
-        let declared = declared_keys(cluster, market, &market.sizes);
+        let declared = declared_keys(cluster, inventory, &inventory.sizes);
         let is_gained = |key: &String| {
             !before.labels.contains_key(key)
                 && !declared.contains(key.as_str())
@@ -28,13 +28,13 @@ impl State {
         };
         let gained: Labels = node.labels.clone().into_iter().filter(|(key, _)| is_gained(key)).collect();
         if !gained.is_empty() {
-            self.market.gained_labels.entry(pool.name.clone()).or_default().extend(gained);
+            self.inventory.gained_labels.entry(pool.name.clone()).or_default().extend(gained);
         }
     }
 
     /// The node has had time to gain its labels, so those that it lacks do not come with the pool.
     pub(crate) fn forget_labels_not_gained(&mut self, pool: &str, node: &str) {
-        if let Some((gained, node)) = self.market.gained_labels.get_mut(pool).zip(self.cluster.nodes.get(node)) {
+        if let Some((gained, node)) = self.inventory.gained_labels.get_mut(pool).zip(self.cluster.nodes.get(node)) {
             gained.retain(|key, _| node.labels.contains_key(key));
         }
     }

@@ -3,5 +3,5 @@
 mod room;
 mod want;
 
-pub use room::{Demand, Limits, Room, Spare};
-pub use want::Want;
+pub use room::{Demand, DemandLimits, HeadroomEntry, Room};
+pub use want::CapacityRequest;

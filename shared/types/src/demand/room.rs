@@ -38,7 +38,7 @@ pub struct Demand {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Spare", default)]
-pub struct Spare {
+pub struct HeadroomEntry {
     /// Whose tenant pays, and whose pods use it up. With `None`, the pods of any namespace do.
     pub namespace: Option<String>,
     pub room: Room,
@@ -46,7 +46,7 @@ pub struct Spare {
     pub window: Option<Window>,
 }
 
-impl Spare {
+impl HeadroomEntry {
     /// No demand can have this key, as no namespace has a colon in its name.
     pub fn key(pool: &str, index: usize) -> Key {
         Key::new(&format!("pool:{pool}"), &format!("headroom[{index}]"))
@@ -57,7 +57,7 @@ impl Spare {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Limits", default)]
-pub struct Limits {
+pub struct DemandLimits {
     pub max_count: u32,
     /// From the sending of a message to its `until`.
     pub max_duration: Period,
@@ -66,7 +66,7 @@ pub struct Limits {
     pub per_minute: u32,
 }
 
-impl Limits {
+impl DemandLimits {
     pub const MESSAGE_BYTES: usize = 16 << 10;
 
     pub fn max_open_in_cluster(self) -> usize {
@@ -74,7 +74,7 @@ impl Limits {
     }
 }
 
-impl Default for Limits {
+impl Default for DemandLimits {
     fn default() -> Self {
         Self { max_count: 10_000, max_duration: Period::mins(31 * 24 * 60), max_open: 2_000, per_minute: 6_000 }
     }

@@ -5,17 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use super::{Demand, Room, Spare};
+use super::{Demand, HeadroomEntry, Room};
 use crate::{
-    Cluster, Key, Labels, Market, NodeTerm, Object, Operator, Owner, Placement, Pod, Pool, Requirement, Resources,
-    Shape, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
+    CloudInventory, Cluster, Key, Labels, NodeTerm, Object, Operator, Owner, Placement, Pod, Pool, Requirement,
+    Resources, Shape, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
 };
 
 /// No namespace has a colon in its name, so no real pod is mistaken for an imagined one, and no budget covers one.
-const IMAGINED: &str = "room:";
+const PLACEHOLDER: &str = "room:";
 
 #[derive(Clone, Debug)]
-pub struct Want<'a> {
+pub struct CapacityRequest<'a> {
     pub key: Key,
     pub namespace: Option<&'a str>,
     pub room: &'a Room,
@@ -28,7 +28,7 @@ pub struct Want<'a> {
     pub changes: Option<Timestamp>,
 }
 
-impl<'a> From<&'a Demand> for Want<'a> {
+impl<'a> From<&'a Demand> for CapacityRequest<'a> {
     fn from(demand: &'a Demand) -> Self {
         let Demand { key, room, from, until, .. } = demand;
         Self {
@@ -43,7 +43,7 @@ impl<'a> From<&'a Demand> for Want<'a> {
     }
 }
 
-impl<'a> Want<'a> {
+impl<'a> CapacityRequest<'a> {
     /// Every entry of every pool's `headroom`. One whose window is closed is wanted from when it next opens.
     pub fn headroom(cluster: &'a Cluster, now: Timestamp) -> impl Iterator<Item = Self> {
         let entries = |pool: &'a Arc<Pool>| pool.headroom.iter().enumerate().map(move |entry| (pool.as_ref(), entry));
@@ -53,7 +53,7 @@ impl<'a> Want<'a> {
                 Some(window) if window.is_open(now) => (Timestamp(0), window.next_end(now)),
                 Some(window) => window.next_start(now).map(|start| (start, Some(start)))?,
             };
-            let (key, namespace) = (Spare::key(&pool.name, index), spare.namespace.as_deref());
+            let (key, namespace) = (HeadroomEntry::key(&pool.name, index), spare.namespace.as_deref());
             let tenant = cluster.owner_of(pool).filter(|_| namespace.is_none()).map(|owner| &owner.id);
             Some(Self { key, namespace, room: &spare.room, pool: Some(pool), tenant, from, changes })
         })
@@ -89,7 +89,7 @@ impl<'a> Want<'a> {
     }
 
     /// What one of its pods would look like.
-    pub fn shape(&self, market: &Market) -> Shape {
+    pub fn shape(&self, inventory: &CloudInventory) -> Shape {
         let tolerating = |key: &str| Toleration { key: Some(key.to_owned()), value: None, effect: None };
         let mut tolerations = self.room.tolerations.clone();
         // As the webhook does. The planner still keeps a pod out of the pools of other tenants.
@@ -98,17 +98,18 @@ impl<'a> Want<'a> {
         let devices = self.room.requests.iter().filter(|(name, _)| Resources::is_extended(name));
         tolerations.extend(devices.map(|(name, _)| tolerating(name)));
         if let Some(pool) = self.pool {
-            let adopted = pool.adopt.iter().filter_map(|name| market.pools.get(name)).flat_map(|cloud| &cloud.taints);
+            let adopted =
+                pool.adopt.iter().filter_map(|name| inventory.pools.get(name)).flat_map(|cloud| &cloud.taints);
             tolerations.extend(pool.taints.iter().chain(adopted).map(|taint| tolerating(&taint.key)));
         }
         Shape {
             namespace: self.namespace.unwrap_or_default().to_owned(),
-            owner: Some(Owner { kind: "Demand".to_owned(), name: IMAGINED.to_owned() }),
+            owner: Some(Owner { kind: "Demand".to_owned(), name: PLACEHOLDER.to_owned() }),
             safe_to_evict: true,
             tenant: self.tenant.cloned(),
             requests: self.room.requests.clone(),
             node_selector: self.room.node_selector.clone(),
-            node_affinity: self.pool.map(|pool| nodes_of(pool, market)),
+            node_affinity: self.pool.map(|pool| nodes_of(pool, inventory)),
             tolerations,
             ..Shape::default()
         }
@@ -116,8 +117,8 @@ impl<'a> Want<'a> {
 }
 
 /// The nodes of an adopted cloud pool do not carry the label of their `CapacityPool`.
-fn nodes_of(pool: &Pool, market: &Market) -> Vec<NodeTerm> {
-    let adopted = market.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
+fn nodes_of(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
+    let adopted = inventory.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
     let adopted = adopted.map(|key| Requirement { key, operator: Operator::In, values: pool.adopt.clone() });
     let rules = [Requirement::equals(keys::POOL, &pool.name)].into_iter().chain(adopted);
     rules.map(|rule| NodeTerm { labels: vec![rule], name: Vec::new() }).collect()
@@ -125,10 +126,10 @@ fn nodes_of(pool: &Pool, market: &Market) -> Vec<NodeTerm> {
 
 impl Cluster {
     /// Adds waiting pods that stand for the want of this index. It is for a copy of the cluster, to plan on.
-    pub fn imagine(&mut self, want: usize, shape: Shape, count: u32) -> Vec<Key> {
+    pub fn add_placeholder_pods(&mut self, want: usize, shape: Shape, count: u32) -> Vec<Key> {
         let id = shape.id();
         self.insert_shape(id, Arc::new(shape));
-        let namespace = format!("{IMAGINED}{want}");
+        let namespace = format!("{PLACEHOLDER}{want}");
         let keys: Vec<Key> = (0..count).map(|index| Key::new(&namespace, &index.to_string())).collect();
         for key in &keys {
             let placement = Placement::Waiting { since: Timestamp(0) };
@@ -140,7 +141,7 @@ impl Cluster {
 
 impl Key {
     /// For an imagined pod, the index of its want.
-    pub fn imagined_for(&self) -> Option<usize> {
-        self.namespace().strip_prefix(IMAGINED)?.parse().ok()
+    pub fn placeholder_for(&self) -> Option<usize> {
+        self.namespace().strip_prefix(PLACEHOLDER)?.parse().ok()
     }
 }

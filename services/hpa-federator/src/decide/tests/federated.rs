@@ -1,6 +1,6 @@
 //! A hub and two members.
 
-use loadline_state::replicas::Room;
+use loadline_state::replicas::MemberCapacity;
 use loadline_types::{Resources, TaintEffect};
 
 use super::*;
@@ -13,8 +13,8 @@ pub(super) fn only(mode: &str, cluster: &str) -> Value {
     json!({ "schedulingMode": mode, "placement": [{ "cluster": cluster }] })
 }
 
-fn down() -> Reach {
-    Reach::Down("it is silent".to_owned())
+fn down() -> Reachability {
+    Reachability::Down("it is silent".to_owned())
 }
 
 impl World {
@@ -24,7 +24,7 @@ impl World {
         world.policy(policy);
         for name in ["east", "west"] {
             world.member(name, json!({ "namespaces": ["default"] }));
-            world.reach(name, Reach::Up);
+            world.reach(name, Reachability::Up);
         }
         world
     }
@@ -92,7 +92,7 @@ fn a_member_out_of_reach_keeps_its_share_until_it_is_tainted_away() {
     world.set(total(10));
     world.taint("west", TaintEffect::NoExecute);
     assert_eq!(world.counts(), "east=10 hub=0 west=5");
-    world.reach("west", Reach::Up);
+    world.reach("west", Reachability::Up);
     assert_eq!((world.counts().as_str(), world.status.current), ("east=10 hub=0", Some(10)));
 }
 
@@ -103,7 +103,7 @@ fn a_member_that_was_never_seen_brings_its_replicas_when_it_is() {
     world.has("east", 4, None);
     assert_eq!(world.counts(), "east=4 hub=0");
     world.has("west", 6, None);
-    world.reach("west", Reach::Up);
+    world.reach("west", Reachability::Up);
     assert_eq!((world.counts().as_str(), world.status.current), ("east=4 hub=0 west=6", Some(10)));
 }
 
@@ -145,7 +145,7 @@ fn without_weights_free_cpu_decides_and_a_closed_member_does_not_grow() {
         let cpu = |amount| Resources::from_iter([("cpu", amount)]);
         world.fact(ReplicaEvent::Room {
             cluster: cluster.to_owned(),
-            room: Room { allocatable: cpu(free), available: cpu(free) },
+            room: MemberCapacity { allocatable: cpu(free), available: cpu(free) },
         });
     }
     assert_eq!(world.counts(), "east=6 hub=0 west=2");
@@ -199,7 +199,7 @@ fn a_distributed_autoscaler_follows_its_workload_and_takes_only_itself_away() {
     world.writes.clear();
     world.reach("west", down());
     world.fact(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: None });
-    world.settle().reach("west", Reach::Up);
+    world.settle().reach("west", Reachability::Up);
     assert_eq!(world.settle().writes, ["east", "west"].map(|name| (name.to_owned(), Task::DeleteAutoscaler)));
     assert!(world.state.replicas().scalers().is_empty());
 }

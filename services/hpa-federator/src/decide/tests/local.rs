@@ -86,7 +86,8 @@ fn metrics_that_fail_stop_a_fall_and_not_a_rise() {
 #[test]
 fn an_hpa_on_the_same_workload_is_never_fought() {
     let mut world = World::new(3, json!({ "providers": fixed(9) }));
-    let (id, spec) = (ScalerId::new(ScalerId::HPA, &"default/old".into()), world.scaler().spec.clone().unwrap());
+    let (id, spec) =
+        (AutoscalerId::new(AutoscalerId::HPA, &"default/old".into()), world.scaler().spec.clone().unwrap());
     let spec = Some(Arc::new(loadline_state::replicas::Autoscaler { scaling: None, ..(*spec).clone() }));
     world.fact(ReplicaEvent::Autoscaler { id: id.clone(), spec });
     assert_eq!((world.replicas(), world.condition(keys::ACTIVE).reason.as_str()), (3, "Conflict"));
@@ -106,10 +107,13 @@ fn a_dry_run_decides_and_writes_nothing() {
 fn nothing_is_written_on_facts_from_before_a_takeover() {
     let mut world = World::new(3, json!({ "providers": fixed(9) }));
     world.fold(super::super::decide(&world.state, world.now).events);
-    world.fold(vec![Event::TookOver { settings: Settings::default(), after_reset: false }]);
+    world.fold(vec![Event::BecameLeader { settings: Settings::default(), after_reset: false }]);
     assert!(super::super::decide(&world.state, world.now).events.is_empty());
-    let owed: Vec<_> = crate::owed::owed(&world.state).into_iter().map(|owed| owed.effect).collect();
-    assert_eq!(owed, [crate::Effect::Look(None)]);
+    let pending_effects: Vec<_> = crate::pending_effects::pending_effects(&world.state)
+        .into_iter()
+        .map(|pending_effects| pending_effects.effect)
+        .collect();
+    assert_eq!(pending_effects, [crate::Effect::Look(None)]);
 }
 
 #[test]

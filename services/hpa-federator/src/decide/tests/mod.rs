@@ -11,7 +11,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use loadline_state::{
     Event, Record, Role, Settings, State,
     replicas::{
-        Finding, Presence, Reach, Reading, ReplicaEvent, Rise, Scale, Scaler, ScalerId, Site, Source, Status, Task,
+        AutoscalerId, AutoscalerState, Finding, Presence, Reachability, Reading, ReplicaEvent, Scale, Source, Status,
+        Task, UpcomingIncrease, WorkloadInCluster,
     },
 };
 use loadline_types::{Key, Period, Timestamp, digest};
@@ -24,7 +25,7 @@ const HUB: &str = "hub";
 struct World {
     state: State,
     now: Timestamp,
-    id: ScalerId,
+    id: AutoscalerId,
     /// What the metrics propose whenever they are read.
     proposal: Result<u32, String>,
     /// The members in which new pods do not become ready.
@@ -32,7 +33,7 @@ struct World {
     status: Status,
     /// Every write, in order.
     writes: Vec<(String, Task)>,
-    announced: Vec<(String, Rise)>,
+    announced: Vec<(String, UpcomingIncrease)>,
 }
 
 fn at(time: &str) -> Timestamp {
@@ -62,7 +63,7 @@ impl World {
         let mut world = Self {
             state: State::default(),
             now: at("08:00:00"),
-            id: ScalerId::new(ScalerId::OURS, &Key::new("default", "shop")),
+            id: AutoscalerId::new(AutoscalerId::OURS, &Key::new("default", "shop")),
             proposal: Err("not read".to_owned()),
             slow: Vec::new(),
             status: Status::default(),
@@ -74,9 +75,9 @@ impl World {
     }
 
     fn take_over(&mut self, settings: Settings) {
-        self.fold(vec![Event::TookOver { settings, after_reset: false }]);
+        self.fold(vec![Event::BecameLeader { settings, after_reset: false }]);
         self.fact(ReplicaEvent::Hub(HUB.to_owned()));
-        self.reach(HUB, Reach::Up);
+        self.reach(HUB, Reachability::Up);
     }
 
     fn fold(&mut self, events: Vec<Event>) {
@@ -88,7 +89,7 @@ impl World {
         self.fold(vec![fact.into()]);
     }
 
-    fn scaler(&self) -> &Scaler {
+    fn scaler(&self) -> &AutoscalerState {
         &self.state.replicas().scalers()[&self.id]
     }
 
@@ -96,7 +97,7 @@ impl World {
         spec["scaleTargetRef"] = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" });
         spec["maxReplicas"] = 100.into();
         let object = json!({ "metadata": { "namespace": "default", "name": "shop" }, "spec": spec });
-        let spec = convert::autoscaler(ScalerId::OURS, "spec.scaleTargetRef", &object);
+        let spec = convert::autoscaler(AutoscalerId::OURS, "spec.scaleTargetRef", &object);
         self.fact(ReplicaEvent::Autoscaler { id: self.id.clone(), spec: Some(Arc::new(spec)) });
     }
 
@@ -112,7 +113,7 @@ impl World {
         self.fact(ReplicaEvent::Blueprint { id: self.id.clone(), blueprint });
     }
 
-    fn reach(&mut self, cluster: &str, reach: Reach) {
+    fn reach(&mut self, cluster: &str, reach: Reachability) {
         self.fact(ReplicaEvent::Reached { cluster: cluster.to_owned(), reach });
     }
 
@@ -121,7 +122,7 @@ impl World {
         self.fact(ReplicaEvent::Member { cluster: cluster.to_owned(), member });
     }
 
-    fn edit(&mut self, cluster: &str, edit: impl FnOnce(&mut Site)) {
+    fn edit(&mut self, cluster: &str, edit: impl FnOnce(&mut WorkloadInCluster)) {
         let mut site = self.scaler().sites.get(cluster).cloned().unwrap_or_default();
         edit(&mut site);
         let target = self.scaler().spec.as_ref().map(|spec| spec.target.clone());
@@ -172,7 +173,7 @@ impl World {
             Task::DeleteAutoscaler => self.edit(&cluster, |site| site.follower = None),
             Task::Show(status) => {
                 let written = json!({ "status": convert::status(&status, &Value::Null, self.now) });
-                self.fact(ReplicaEvent::Shown { id, digest: convert::shown(ScalerId::OURS, &written) });
+                self.fact(ReplicaEvent::Shown { id, digest: convert::shown(AutoscalerId::OURS, &written) });
                 self.status = *status;
             }
             Task::Announce(rise) => {

@@ -1,0 +1,248 @@
+//! Makes the calls. Each future owns what it needs of the state, since the state moves on while it runs.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use anyhow::Result;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use loadline_journal::{Again, Context, EffectRunner, Outcome};
+use loadline_kube::TenantKubeWriter;
+use loadline_state::{
+    Event, Role, State,
+    tenancy::{Admission, Answer, Mark, PodRef, TenancyEvent},
+};
+use loadline_types::{Key, Node, Readiness, Shape, Taint, keys, tenant::TenantId};
+
+use crate::{
+    Credits, Effect,
+    fallback::{Blackout, lacking_tolerations},
+    status,
+};
+
+const PODS_PER_ROUND: usize = 200;
+const CALLS_AT_ONCE: usize = 8;
+
+pub fn effect_runner(
+    cluster: Arc<dyn TenantKubeWriter>,
+    credits: Option<Arc<dyn Credits>>,
+) -> Arc<dyn EffectRunner<Effect>> {
+    Arc::new(Actuator { cluster, credits })
+}
+
+struct Actuator {
+    cluster: Arc<dyn TenantKubeWriter>,
+    credits: Option<Arc<dyn Credits>>,
+}
+
+impl EffectRunner<Effect> for Actuator {
+    fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
+        let (state, cluster) = (context.state, Arc::clone(&self.cluster));
+        match effect {
+            Effect::Ask(tenant) => ask(self.credits.clone(), state, tenant).boxed(),
+            Effect::Lift(tenant) => {
+                let due = with_ticket(state, |ticket| *ticket == Admission::Lifting);
+                let due = due.filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant);
+                lift(cluster, due.map(|(pod, _)| pod).take(PODS_PER_ROUND).collect()).boxed()
+            }
+            Effect::Bind(node) => {
+                let due = with_ticket(state, |ticket| matches!(ticket, Admission::Binding(to) if *to == node));
+                let pods = due.map(|(pod, shape)| (pod, shape.clone())).take(PODS_PER_ROUND).collect();
+                bind(cluster, node, pods).boxed()
+            }
+            Effect::Mark => {
+                let due = state.tenancy().admissions().marks.iter().take(PODS_PER_ROUND);
+                mark(
+                    cluster,
+                    due.filter_map(|(key, mark)| Some((state.cluster.pod(key)?.into(), mark.clone()))).collect(),
+                )
+                .boxed()
+            }
+            Effect::Report => report(cluster, status::updates(state)).boxed(),
+            Effect::Tolerate => {
+                let due = lacking_tolerations(state).take(PODS_PER_ROUND);
+                tolerate(cluster, due.map(|(pod, tenant)| (pod.into(), tenant.to_owned())).collect()).boxed()
+            }
+            Effect::FailOpen => fail_open(cluster, Blackout::at(state, context.clock.now())).boxed(),
+            Effect::CheckWebhook => check_webhook(cluster, state.tenancy().webhook_registered()).boxed(),
+        }
+    }
+}
+
+pub(crate) fn tenant_of<'a>(state: &'a State, pod: &Key) -> Option<&'a TenantId> {
+    Some(state.cluster.tenant_of(state.cluster.shape(state.cluster.pod(pod)?.shape)?))
+}
+
+/// By priority, and then by age.
+fn with_ticket(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
+    let keys = state.tenancy().admissions().tickets.iter().filter(|(_, ticket)| wanted(ticket));
+    let pods = keys.filter_map(|(key, _)| state.cluster.pod(key));
+    let mut pods: Vec<_> = pods.filter_map(|pod| Some((pod, state.cluster.shape(pod.shape)?))).collect();
+    pods.sort_by_key(|(pod, shape)| (Reverse(shape.priority), pod.created));
+    pods.into_iter().map(|(pod, shape)| (pod.into(), shape)).collect::<Vec<_>>().into_iter()
+}
+
+/// Makes every call, whichever fail. Gives the items whose call worked, with its result, and whether to back off.
+async fn each<T: Clone, R, F: Future<Output = Result<R>>>(
+    items: Vec<T>,
+    call: impl Fn(T) -> F,
+) -> (Vec<(T, R)>, Again) {
+    let calls: Vec<F> = items.iter().cloned().map(call).collect();
+    let results: Vec<Result<R>> = stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await;
+    let error = results.iter().find_map(|result| result.as_ref().err()).inspect(|error| tracing::warn!("{error:#}"));
+    let failed = error.is_some();
+    let done: Vec<_> = items.into_iter().zip(results).filter_map(|(item, result)| Some((item, result.ok()?))).collect();
+    let again = if failed && done.is_empty() { Again::BackOff } else { Again::AsUsual };
+    (done, again)
+}
+
+fn outcome(facts: impl IntoIterator<Item = TenancyEvent>, again: Again) -> Outcome {
+    Outcome { facts: facts.into_iter().map(Event::Tenancy).collect(), again }
+}
+
+fn failed(error: &anyhow::Error) -> Outcome {
+    tracing::warn!("{error:#}");
+    outcome([], Again::BackOff)
+}
+
+/// Each question is for the pod's credits plus those granted to pods that the service cannot have seen running yet.
+fn ask(credits: Option<Arc<dyn Credits>>, state: &State, tenant: TenantId) -> impl Future<Output = Outcome> + use<> {
+    let of_tenant = |wanted: fn(&Admission) -> bool| {
+        with_ticket(state, wanted).filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant)
+    };
+    let mut granted = of_tenant(|ticket| *ticket != Admission::Asking)
+        .fold(0_i64, |sum, (_, shape)| sum.saturating_add(shape.credits()));
+    let due = of_tenant(|ticket| *ticket == Admission::Asking).take(PODS_PER_ROUND);
+    let due: Vec<(PodRef, i64)> = due.map(|(pod, shape)| (pod, shape.credits())).collect();
+    let closed = state.settings(Role::QuotaGate).credits.is_some_and(|policy| policy.fail_closed);
+    async move {
+        let mut answers: Vec<(Answer, Vec<PodRef>)> = Vec::new();
+        for (pod, cost) in due {
+            // Once a call has failed, the rest would each wait out the deadline too.
+            if let Some((Answer::FailedOpen(_) | Answer::FailedClosed(_), pods)) = answers.last_mut() {
+                pods.push(pod);
+                continue;
+            }
+            let reply = match &credits {
+                Some(credits) => credits.check(&tenant, granted.saturating_add(cost)).await,
+                None => Err(anyhow::anyhow!("no credit service is set")),
+            };
+            let answer = match reply {
+                Ok(None) => Answer::Allowed,
+                Ok(Some(reason)) => Answer::Refused(reason),
+                Err(error) if closed => Answer::FailedClosed(format!("{error:#}")),
+                Err(error) => Answer::FailedOpen(format!("{error:#}")),
+            };
+            granted = granted.saturating_add(if answer == Answer::Allowed { cost } else { 0 });
+            match answers.last_mut() {
+                Some((last, pods)) if *last == answer => pods.push(pod),
+                _ => answers.push((answer, vec![pod])),
+            }
+        }
+        let fact = |(answer, pods)| TenancyEvent::Answered { tenant: tenant.clone(), pods, answer };
+        outcome(answers.into_iter().map(fact), Again::AsUsual)
+    }
+}
+
+async fn lift(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<PodRef>) -> Outcome {
+    let cluster = &cluster;
+    let (done, again) = each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
+    outcome((!pods.is_empty()).then_some(TenancyEvent::Ungated { pods }), again)
+}
+
+async fn tolerate(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, String)>) -> Outcome {
+    let cluster = &cluster;
+    let (_, again) = each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
+    outcome([], again)
+}
+
+/// The journal does not know these pods, so they are listed live.
+async fn fail_open(cluster: Arc<dyn TenantKubeWriter>, blackout: Option<Blackout>) -> Outcome {
+    let Some(blackout) = blackout else { return Outcome::default() };
+    let (cluster, pods) = match cluster.gated_pods().await {
+        Ok(pods) => (&cluster, pods.iter().filter(|pod| blackout.lets_through(pod)).map(PodRef::from).collect()),
+        Err(error) => return failed(&error),
+    };
+    let (done, again) = each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
+    outcome(pods.chunks(crate::PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), again)
+}
+
+async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outcome {
+    match cluster.has_gate_webhook().await {
+        Ok(registered) => {
+            outcome((registered != known).then_some(TenancyEvent::WebhookChecked { registered }), Again::AsUsual)
+        }
+        Err(error) => failed(&error),
+    }
+}
+
+/// The API server checks nothing about a binding's node, and the journal may be behind a drain.
+fn objection(node: Option<&Node>, shape: &Shape) -> Option<String> {
+    let Some(node) = node.filter(|node| !node.deleting) else { return Some("it is gone".to_owned()) };
+    let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
+    if node.removing_until.is_some() {
+        Some("it is being drained".to_owned())
+    } else if node.readiness != Readiness::Ready {
+        Some("it is not ready".to_owned())
+    } else {
+        let taint = node.taints.iter().chain(&cordon).find(|taint| taint.repels(&shape.tolerations))?;
+        Some(format!("it has the taint {taint}"))
+    }
+}
+
+async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRef, Shape)>) -> Outcome {
+    let live = match cluster.node(&node).await {
+        Ok(live) => live,
+        Err(error) => return failed(&error),
+    };
+    let (cluster, name, live) = (&cluster, &node, live.as_ref());
+    let (done, again) = each(pods, |(pod, shape)| async move {
+        if let Some(why) = objection(live, &shape) {
+            return Ok(Some(why));
+        }
+        let bound = cluster.bind(&pod.key, &pod.uid, name).await?;
+        Ok((!bound).then(|| "the pod is gone or has a node, or the binding is not allowed".to_owned()))
+    })
+    .await;
+    let facts = grouped(done.into_iter().map(|((pod, _), why)| (pod, why))).map(|(why, pods)| match why {
+        None => TenancyEvent::Bound { node: node.clone(), pods },
+        Some(why) => TenancyEvent::NotBound { node: node.clone(), pods, why },
+    });
+    outcome(facts, again)
+}
+
+async fn mark(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, Mark)>) -> Outcome {
+    let cluster = &cluster;
+    let (done, again) = each(pods, |(pod, mark)| async move { cluster.mark(&pod, &mark).await }).await;
+    outcome(
+        grouped(done.into_iter().map(|(marked, ())| marked)).map(|(mark, pods)| TenancyEvent::Marked { pods, mark }),
+        again,
+    )
+}
+
+fn grouped<K: Ord>(pods: impl Iterator<Item = (PodRef, K)>) -> impl Iterator<Item = (K, Vec<PodRef>)> {
+    let mut groups = std::collections::BTreeMap::<K, Vec<PodRef>>::new();
+    pods.for_each(|(pod, key)| groups.entry(key).or_default().push(pod));
+    groups.into_iter()
+}
+
+async fn report(cluster: Arc<dyn TenantKubeWriter>, updates: Vec<status::Update>) -> Outcome {
+    let cluster = &cluster;
+    let (done, again) = each(updates.into_iter().map(Arc::new).collect(), |update| async move {
+        let (name, condition) = (&update.tenant, &update.status.within_budget);
+        let warning = update
+            .warning
+            .as_ref()
+            .map(|standing| (standing.id.clone(), format!("{}: {}", condition.reason, standing.figures())));
+        cluster.set_tenant_status(name, &update.status).await?;
+        if let Some((_, why)) = &warning {
+            cluster.warn_tenant(name, &condition.reason, why).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        }
+        Ok(warning)
+    })
+    .await;
+    outcome(
+        done.into_iter().filter_map(|(_, warning)| warning).map(|(tenant, why)| TenancyEvent::Warned { tenant, why }),
+        again,
+    )
+}

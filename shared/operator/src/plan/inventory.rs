@@ -1,0 +1,150 @@
+//! What the cloud's API would say, pieced together from a built-in list of sizes and the nodes' labels.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Context;
+use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
+use loadline_types::{
+    CloudInventory, Cluster, Conventions, Labels, Machine, MachineState, Node, NodePool, Object, Pool, Size, Taint,
+    keys,
+};
+
+const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
+const REGION_LABELS: [&str; 3] =
+    ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
+/// Taints that say what state a node is in, not which pool it is from.
+const PASSING_TAINTS: [&str; 6] =
+    ["kubernetes.io/", "k8s.io/", "loadline.dev/", "karpenter.sh/", "ClusterAutoscaler", "node.cilium.io/"];
+
+pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
+    loadline_cloud::built_in(name).with_context(|| {
+        format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", provider_keys())
+    })
+}
+
+/// The provider that the nodes name, else the default.
+pub(super) fn provider_of(cluster: &Cluster) -> BuiltIn {
+    (provider_of_nodes(cluster).unwrap_or(DEFAULT_PROVIDER).built_in)()
+}
+
+/// It also gives the cluster the pools that a plan assumes.
+pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: bool, all_nodes: bool) -> CloudInventory {
+    let mut inventory = CloudInventory { conventions: provider.conventions, ..CloudInventory::default() };
+    if with_built_in {
+        inventory.sizes = provider.sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
+    }
+    add_node_pools(cluster, &mut inventory);
+    learn_sizes(cluster, &mut inventory);
+    if all_nodes {
+        adopt_all(cluster, &inventory);
+    }
+    if cluster.pools.is_empty() {
+        cluster.insert(Object::Pool(Arc::default()));
+    }
+    // A node that names its own pool is in it, whatever its cloud pool is called.
+    inventory.pools.retain(|_, cloud| cloud.owner(cluster).is_some() || !cloud.labels.contains_key(keys::POOL));
+    inventory
+}
+
+fn add_node_pools(cluster: &mut Cluster, inventory: &mut CloudInventory) {
+    let Some(pool_label) = inventory.conventions.pool_label.clone() else { return };
+    let mut groups: BTreeMap<String, Vec<&Node>> = BTreeMap::new();
+    for node in cluster.nodes.values_mut() {
+        let Some(name) = node.label(&pool_label).map(str::to_owned) else { continue };
+        let node = Arc::make_mut(node);
+        node.provider_id.get_or_insert_with(|| format!("node://{}", node.name));
+        groups.entry(name).or_default().push(node);
+    }
+    let region = shared_labels(groups.values().flatten().copied());
+    inventory.conventions.labels.extend(region.into_iter().filter(|(key, _)| REGION_LABELS.contains(&key.as_str())));
+    for (name, nodes) in groups {
+        inventory.pools.insert(name.clone(), Arc::new(node_pool(name, &nodes, &inventory.conventions)));
+    }
+}
+
+fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
+    let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
+    nodes.for_each(|node| shared.retain(|key, value| node.labels.get(key) == Some(value)));
+    shared
+}
+
+/// A cloud pool is taken to set the labels and taints that all its nodes have, and that nothing else explains.
+fn node_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> NodePool {
+    let mut labels = shared_labels(nodes.iter().copied());
+    let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
+    let size = size_labels.find_map(|key| labels.get(key)).cloned();
+    let domain = conventions.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
+    labels.retain(|key, _| {
+        let is_providers = domain.is_some_and(|domain| key.starts_with(domain)) || conventions.labels.contains_key(key);
+        let is_kubelets = key.contains("kubernetes.io/") && !key.starts_with("node-role.") && !key.ends_with("/zone");
+        !is_providers && !is_kubelets && !conventions.unshared_labels.contains(key)
+    });
+    let lasting = |taint: &&Taint| {
+        !PASSING_TAINTS.iter().any(|part| taint.key.contains(part))
+            && nodes.iter().all(|node| node.taints.contains(taint))
+    };
+    let machine = |node: &&Node| Machine {
+        id: node.name.clone(),
+        provider_id: node.provider_id.clone(),
+        state: MachineState::Running,
+        created: None,
+    };
+    NodePool {
+        id: name.clone(),
+        name,
+        size: size.unwrap_or_default(),
+        target: nodes.len().try_into().unwrap_or(u32::MAX),
+        labels,
+        taints: nodes.iter().take(1).flat_map(|node| &node.taints).filter(lasting).cloned().collect(),
+        autoscaled: false,
+        bounds: None,
+        machines: nodes.iter().map(machine).collect(),
+    }
+}
+
+/// Real nodes correct the built-in estimates, newest last. What a catalogue states is what the user asks about.
+fn learn_sizes(cluster: &Cluster, inventory: &mut CloudInventory) {
+    let mut nodes: Vec<_> = cluster.nodes.values().collect();
+    nodes.sort_by_key(|node| node.created);
+    nodes.into_iter().for_each(|node| inventory.learn(node));
+    for stated in cluster.catalogs.values().flat_map(|catalog| &catalog.sizes) {
+        if let Some(measured) = inventory.measured.get_mut(&stated.name) {
+            stated.allocatable.iter().for_each(|(name, _)| measured.set(name, 0));
+        }
+    }
+}
+
+/// Gives each cloud pool that has no `CapacityPool` one of its own.
+fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
+    let sizes = inventory.corrected_sizes(cluster);
+    for cloud in inventory.pools.values() {
+        let labelled = cloud.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));
+        if labelled || cloud.owner(cluster).is_some() {
+            continue;
+        }
+        let mut name = cloud.name.clone();
+        while cluster.pools.contains_key(&name) {
+            name.push_str("-adopted");
+        }
+        let own = sizes.get(&cloud.size).map(family);
+        let relatives = sizes.values().filter(|size| Some(family(size)) == own).map(|size| size.name.clone());
+        let mut labels = cloud.labels.clone();
+        labels.remove(keys::POOL);
+        let usual = Pool::default();
+        cluster.insert(Object::Pool(Arc::new(Pool {
+            name,
+            sizes: relatives.collect(),
+            labels,
+            taints: cloud.taints.clone(),
+            max_nodes: usual.max_nodes.max(cloud.target.saturating_mul(2)),
+            adopt: vec![cloud.name.clone()],
+            ..usual
+        })));
+    }
+}
+
+/// Sizes of one family start alike, as `s-2vcpu-4gb` and `s-8vcpu-16gb` do, and have the same model of GPU, if any.
+fn family(size: &Size) -> (&str, Option<&Labels>) {
+    let prefix = size.name.split_once(['-', '.']).map_or("", |(prefix, _)| prefix);
+    (prefix, size.allocatable.has_gpu().then_some(&size.labels))
+}

@@ -1,0 +1,214 @@
+//! What is known of the cloud: its sizes, its pools and its conventions.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, Taint, digest, keys};
+
+/// How one provider names and bills things, in one region.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Conventions {
+    /// For people: `DigitalOcean`.
+    pub provider: String,
+    /// What every node gets, such as its region.
+    pub labels: Labels,
+    /// The label that holds the name of a node's cloud pool.
+    pub pool_label: Option<String>,
+    /// The label that holds the ID of a node's machine.
+    pub machine_label: Option<String>,
+    /// Further labels whose value a new node cannot be expected to share with others.
+    pub unshared_labels: Vec<String>,
+    /// Assumed until a real node says otherwise.
+    pub attach_limits: AttachLimits,
+    /// The most hours that a month is billed for.
+    pub monthly_hours: u32,
+    /// Each started hour is paid in full.
+    pub bills_by_hour: bool,
+    /// The least that a node is billed for, in time and in money.
+    pub least_billed: (crate::Period, Money),
+    /// The account's quota is on CPUs and memory too, so a refusal of one size says nothing of smaller ones.
+    pub quota_by_size: bool,
+    /// A reboot is a supported repair, and so the first step by default.
+    pub reboots_first: bool,
+    /// The Deployment in `kube-system` that is the cloud's own autoscaler, where no flag on a pool shows it.
+    #[serde(rename = "rival_deployment")]
+    pub cloud_autoscaler_deployment: Option<String>,
+}
+
+/// A group of like machines, as the cloud reports it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename = "CloudPool", default)]
+pub struct NodePool {
+    pub id: String,
+    pub name: String,
+    pub size: String,
+    /// How many machines the cloud is aiming for.
+    pub target: u32,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// The cloud's own autoscaler manages it.
+    pub autoscaled: bool,
+    /// That autoscaler's minimum and maximum, if the cloud tells them.
+    pub bounds: Option<(u32, u32)>,
+    pub machines: Vec<Machine>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Machine {
+    /// What a delete takes.
+    pub id: String,
+    /// Its Node's `spec.providerID`, once the cloud knows it.
+    pub provider_id: Option<String>,
+    pub state: MachineState,
+    /// Given where the bill depends on it.
+    pub created: Option<crate::Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum MachineState {
+    #[default]
+    Provisioning,
+    Running,
+    Deleting,
+    Failed(String),
+}
+
+const NAME_PREFIX: &str = "ll-";
+
+impl NodePool {
+    /// The name for a pool's machines of one size. A change of labels or taints gives another name.
+    pub fn name_for(pool: &str, size: &str, labels: &Labels, taints: &[Taint]) -> String {
+        let mut taints = taints.to_vec();
+        taints.sort();
+        // The cloud adds a suffix to make a hostname, which holds 63 characters.
+        let part = |text: &str| -> String {
+            text.chars()
+                .take(20)
+                .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+                .collect()
+        };
+        format!("{NAME_PREFIX}{}-{}-{:08x}", part(pool), part(size), digest(&(pool, size, labels, taints)) >> 32)
+    }
+
+    /// The `CapacityPool` that loadline made it for.
+    pub fn made_for(&self) -> Option<&str> {
+        self.labels.get(keys::POOL).filter(|_| self.name.starts_with(NAME_PREFIX)).map(String::as_str)
+    }
+
+    /// The `CapacityPool` that it belongs to. Of several that adopt it, the first by name has it.
+    pub fn owner<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pool> {
+        let maker = self.made_for().and_then(|name| cluster.pools.get(name));
+        maker.or_else(|| cluster.pools.values().find(|pool| pool.adopt.contains(&self.name))).map(Arc::as_ref)
+    }
+
+    pub fn machine(&self, id: &str) -> Option<&Machine> {
+        self.machines.iter().find(|machine| machine.id == id)
+    }
+
+    /// By the cloud's word alone. [`crate::State::machines_by_pool`] adds what loadline has under way.
+    pub fn count(&self) -> MachineCount {
+        let mut count = MachineCount::default();
+        for machine in &self.machines {
+            *if machine.state == MachineState::Deleting { &mut count.deleting } else { &mut count.listed } += 1;
+        }
+        MachineCount { unlisted: self.target.saturating_sub(count.listed), ..count }
+    }
+
+    /// The machines that cost money now, or will.
+    pub fn billable(&self) -> u32 {
+        self.count().total()
+    }
+}
+
+/// How many machines a pool has or owes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MachineCount {
+    /// Listed by the cloud, and not being deleted.
+    pub listed: u32,
+    pub deleting: u32,
+    /// Ordered, and not listed. A cloud that lowers its count late shows a machine here too while it is being deleted.
+    pub unlisted: u32,
+    /// Approved, and not known to be ordered.
+    pub approved: u32,
+}
+
+impl MachineCount {
+    /// What every limit counts.
+    pub fn total(self) -> u32 {
+        [self.deleting, self.unlisted, self.approved].into_iter().fold(self.listed, u32::saturating_add)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct CloudInventory {
+    pub conventions: Conventions,
+    /// The provider's own list, before any `SizeCatalog`.
+    pub sizes: BTreeMap<String, Size>,
+    /// By name. A checkpoint restates them as events.
+    #[serde(skip)]
+    pub pools: BTreeMap<String, Arc<NodePool>>,
+    /// What the newest real node of each size had to give.
+    pub measured: BTreeMap<String, Resources>,
+    /// What real nodes can attach.
+    pub attach_limits: AttachLimits,
+    /// By pool: the labels that its new nodes get only after they have joined, and that a DaemonSet selects by.
+    pub gained_labels: BTreeMap<String, Labels>,
+}
+
+impl CloudInventory {
+    /// Corrects the estimate for a node's size. Devices are left out, as they depend on what else is installed.
+    pub fn learn(&mut self, node: &Node) {
+        let Some(size) = self.size_of(node) else { return };
+        let own: Resources = node.allocatable.iter().filter(|(name, _)| !Resources::is_extended(name)).collect();
+        if own.get(Resources::CPU) > 0 && own.get(Resources::MEMORY) > 0 {
+            self.measured.insert(size.to_owned(), own);
+        }
+    }
+
+    pub(crate) fn size_of<'a>(&'a self, node: &'a Node) -> Option<&'a str> {
+        self.pool_of(node).map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
+    }
+
+    /// By its label, so also for a Node whose machine is not listed.
+    pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
+        self.pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
+    }
+
+    /// The provider's sizes, corrected by the catalogues in name order, and then by real nodes.
+    pub fn corrected_sizes(&self, cluster: &Cluster) -> BTreeMap<String, Size> {
+        let mut sizes = self.sizes.clone();
+        for entry in cluster.catalogs.values().flat_map(|catalog| &catalog.sizes) {
+            let size = sizes.entry(entry.name.clone()).or_insert_with(|| entry.clone());
+            size.price = entry.price.or(size.price);
+            size.allocatable.overlay(&entry.allocatable);
+            size.labels.extend(entry.labels.clone());
+        }
+        for size in sizes.values_mut() {
+            if let Some(measured) = self.measured.get(&size.name) {
+                size.allocatable.overlay(measured);
+            }
+            if size.allocatable.get(Resources::PODS) == 0 {
+                size.allocatable.set(Resources::PODS, KUBELET_MAX_PODS);
+            }
+        }
+        sizes
+    }
+
+    /// The price in [`Self::corrected_sizes`].
+    pub fn price(&self, cluster: &Cluster, size: &str) -> Option<Money> {
+        let entries = cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
+        entries.rev().chain(self.sizes.get(size)).filter(|entry| entry.name == size).find_map(|entry| entry.price)
+    }
+}
+
+/// The kubelet's default.
+const KUBELET_MAX_PODS: i64 = 110;
