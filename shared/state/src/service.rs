@@ -77,11 +77,16 @@ impl Decision {
         self.cause = Some(self.cause.map_or(seq, |known| known.min(seq)));
     }
 
-    /// Whether `deadline` has come. If not, asks to be woken then.
-    pub fn is_due(&mut self, deadline: Timestamp, now: Timestamp) -> bool {
+    /// Asks to decide again at `deadline`, unless that has passed.
+    pub fn wake_at(&mut self, deadline: Timestamp, now: Timestamp) {
         if deadline > now {
             self.wake = Some(self.wake.map_or(deadline, |wake| wake.min(deadline)));
         }
+    }
+
+    /// Whether `deadline` has come. If not, asks to be woken then.
+    pub fn is_due(&mut self, deadline: Timestamp, now: Timestamp) -> bool {
+        self.wake_at(deadline, now);
         deadline <= now
     }
 }
