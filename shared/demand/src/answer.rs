@@ -1,4 +1,4 @@
-//! What a publisher hears back.
+//! The reply that a publisher gets to a demand.
 
 use loadline_state::demand::{News, Progress, RefusalReason, Status};
 use loadline_types::WaitReason;
@@ -13,7 +13,7 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub status: Status,
-    /// Of the message in the inbox, as JetStream's ack gives it.
+    /// The message's sequence in the inbox, as JetStream's ack gives it.
     pub sequence: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
@@ -62,8 +62,8 @@ impl Answer {
 }
 
 impl From<&News> for Answer {
-    fn from(news: &News) -> Self {
-        let answer = Self::new(Some(news.demand.name().to_owned()), news.progress.status, news.sequence);
-        Self { revision: news.revision, ..answer }.reporting(&news.progress)
+    fn from(update: &News) -> Self {
+        let answer = Self::new(Some(update.demand.name().to_owned()), update.progress.status, update.sequence);
+        Self { revision: update.revision, ..answer }.reporting(&update.progress)
     }
 }

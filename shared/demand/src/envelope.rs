@@ -1,4 +1,4 @@
-//! From bytes to a demand's fields: JSON or MessagePack, bare or in a CloudEvent.
+//! Decodes a message into a demand's fields: JSON or MessagePack, bare or in a CloudEvent.
 //!
 //! Only four attributes are read, and a refusal must name the one at fault, so no CloudEvents SDK is used.
 
@@ -8,13 +8,23 @@ use loadline_types::demand::DemandLimits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{CloudEvent, EVENT_TYPE, Refusal, clipped};
+use crate::refusal::{Refusal, clipped};
+
+/// The `type` of a CloudEvent that holds a demand.
+pub const EVENT_TYPE: &str = "dev.loadline.demand.v1";
+
+/// What identifies a CloudEvent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloudEvent {
+    pub id: String,
+    pub token: Token,
+}
 
 pub(crate) type Fields = Map<String, Value>;
 
 /// Far deeper than a demand. JSON's own limit is 128.
 const MAX_DEPTH: usize = 32;
-const LONGEST_ATTRIBUTE: usize = 1_024;
+const MAX_ATTRIBUTE_BYTES: usize = 1_024;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// `event` is set as soon as it is known, so that a refusal can name it.
@@ -54,8 +64,8 @@ fn identify(
 ) -> Result<(), Refusal> {
     let required = |name: &str| {
         let name = format!("{prefix}{name}");
-        let value = attribute(&name).filter(|value| (1..=LONGEST_ATTRIBUTE).contains(&value.len()));
-        let missing = || format!("a CloudEvent needs this attribute, as text of 1 to {LONGEST_ATTRIBUTE} bytes");
+        let value = attribute(&name).filter(|value| (1..=MAX_ATTRIBUTE_BYTES).contains(&value.len()));
+        let missing = || format!("a CloudEvent needs this attribute, as text of 1 to {MAX_ATTRIBUTE_BYTES} bytes");
         value.ok_or_else(|| Refusal::invalid(&name, missing()))
     };
     let (id, source) = (required("id")?, required("source")?);

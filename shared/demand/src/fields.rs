@@ -9,18 +9,22 @@ use loadline_types::{
 };
 use serde_json::Value;
 
-use crate::{Refusal, clipped, envelope::Fields};
+use crate::{
+    envelope::Fields,
+    refusal::{Refusal, clipped},
+};
 
-/// Any other is refused: a misspelt `from` would buy nodes at once, and a misspelt `selector` would buy them twice.
+/// A demand's fields. Any other is refused: a misspelt `from` would provision nodes at once, and a misspelt `selector`
+/// would provision them twice.
 pub const FIELDS: [&str; 10] =
     ["id", "count", "requests", "selector", "nodeSelector", "tolerations", "revision", "from", "until", "ttl"];
-const LONGEST_ID: usize = 300;
-/// Of any list or map.
-const MOST_ENTRIES: usize = 64;
+const MAX_ID_BYTES: usize = 300;
+/// The most entries in any list or map.
+const MAX_ENTRIES: usize = 64;
 
 type Checked<T> = Result<T, Refusal>;
 
-/// A field that may be there. Null counts as missing.
+/// An optional field. Null counts as missing.
 struct Field<'a> {
     path: String,
     value: Option<&'a Value>,
@@ -51,13 +55,13 @@ impl<'a> Field<'a> {
     }
 
     fn entries(&self) -> Checked<impl Iterator<Item = (&'a str, Self)>> {
-        let small = |value: &'a Value| value.as_object().filter(|map| map.len() <= MOST_ENTRIES);
+        let small = |value: &'a Value| value.as_object().filter(|map| map.len() <= MAX_ENTRIES);
         let names = self.get("an object of up to 64 entries", small)?.into_iter().flat_map(Fields::keys);
         Ok(names.map(|name| (name.as_str(), self.inner(name))))
     }
 
     fn items(&self) -> Checked<impl Iterator<Item = Self>> {
-        let small = |value: &'a Value| value.as_array().filter(|list| list.len() <= MOST_ENTRIES);
+        let small = |value: &'a Value| value.as_array().filter(|list| list.len() <= MAX_ENTRIES);
         let items = self.get("a list of up to 64 entries", small)?.into_iter().flatten().enumerate();
         Ok(items.map(|(index, value)| Self { path: format!("{}[{index}]", self.path), value: Some(value) }))
     }
@@ -72,7 +76,7 @@ impl<'a> Field<'a> {
 }
 
 pub(crate) fn id(fields: &Fields) -> Checked<&str> {
-    let valid = |id: &&str| (1..=LONGEST_ID).contains(&id.len()) && !id.chars().any(char::is_control);
+    let valid = |id: &&str| (1..=MAX_ID_BYTES).contains(&id.len()) && !id.chars().any(char::is_control);
     Field::of(fields, "id")
         .require("text of 1 to 300 bytes, without control characters", |id| id.as_str().filter(valid))
 }

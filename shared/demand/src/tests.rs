@@ -1,4 +1,7 @@
+//! Tests of decoding and validating demand messages.
+
 use base64::Engine;
+use loadline_state::demand::Token;
 use loadline_types::{Period, Requirement, Resources, Selector, TaintEffect, Toleration, demand::Room};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -143,8 +146,8 @@ fn each_refusal_names_its_field_and_its_cause() {
         (json!({ "from": "2020-01-01T00:00:00Z", "until": null, "ttl": "1h" }), "ttl: the demand had ended"),
         (json!({ "until": null, "ttl": 1e300 }), "ttl: the demand ends at the end of time, and the limit is 31d"),
     ] {
-        let said = edited(&changes).unwrap_err().to_string();
-        assert!(said.starts_with(refusal), "{changes}: {said}");
+        let message = edited(&changes).unwrap_err().to_string();
+        assert!(message.starts_with(refusal), "{changes}: {message}");
     }
     let wrong_type = with_headers(&[], event("data", example()).replace(".v1", ".v2"));
     assert_eq!(

@@ -1,4 +1,5 @@
-//! A state as bytes: gzip of a head, the state's small parts, and its restated events, each one MessagePack value.
+//! Encodes and restores checkpoints. One is a gzip of MessagePack values: a header, the state's small fields, and then
+//! the events that rebuild the rest.
 
 use std::io::{BufReader, BufWriter, Read, Write};
 
@@ -15,8 +16,8 @@ use crate::{
     unpack,
 };
 
-/// Thirty times what 150,000 pods take.
-const MOST_UNPACKED: u64 = 1 << 30;
+/// Thirty times the unpacked size of a checkpoint with 150,000 pods.
+const MAX_UNPACKED: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Head {
@@ -33,7 +34,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Events are encoded one by one, so it takes little memory beyond the compressed bytes.
+    /// Encodes the events one by one, so that it needs little memory beyond the compressed bytes.
     pub fn of(state: &State) -> Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
         out.write_all(&codec::encode(&Head { format: FORMAT, reader: OLDEST_READER })?)?;
@@ -50,14 +51,15 @@ impl Checkpoint {
         hex::encode(hash(&self.bytes))
     }
 
-    /// For a checkpoint that a service stored. However well it packs, refusing it would lose the ledger.
+    /// Restores a checkpoint that a service stored. Its compression ratio is not limited, because refusing it would
+    /// lose the cost ledger.
     pub fn restore(&self) -> Result<State> {
         self.restore_from(&mut GzDecoder::new(&self.bytes[..]))
     }
 
-    /// `unpacked` gives this checkpoint's bytes, unpacked within the caller's own limits.
+    /// Restores from `unpacked`, which decompresses this checkpoint's bytes within the caller's own limits.
     pub(crate) fn restore_from(&self, unpacked: &mut dyn Read) -> Result<State> {
-        let unpacked = BufReader::with_capacity(1 << 16, unpack::at_most(unpacked, MOST_UNPACKED));
+        let unpacked = BufReader::with_capacity(1 << 16, unpack::at_most(unpacked, MAX_UNPACKED));
         let mut values = Values::new(unpacked);
         let head: Head = values.next()?;
         ensure!(head.reader <= FORMAT, "it needs a newer loadline (reader {})", head.reader);

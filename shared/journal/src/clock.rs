@@ -1,4 +1,4 @@
-//! The time that the loop hands to decisions.
+//! The clock that the service loop reads: the system's, or the simulator's.
 
 use std::time::SystemTime;
 
@@ -23,7 +23,7 @@ impl Clock {
         }
     }
 
-    /// When to look at the time again for `deadline`: within the hour, in case the wall clock is stepped.
+    /// When to wake for `deadline`. That is within the hour, in case the wall clock is stepped.
     pub(crate) fn instant_of(self, deadline: Timestamp) -> Instant {
         Instant::now() + std::time::Duration::from((deadline - self.now()).min(Period::mins(60)))
     }

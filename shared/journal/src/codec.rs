@@ -18,7 +18,7 @@ const MAX_DEPTH: usize = 64;
 pub(crate) struct DecodeError(String);
 
 impl From<rmp_serde::decode::Error> for DecodeError {
-    /// The decoder quotes what it found, which may be anything.
+    /// Clips and escapes the message, since the decoder quotes whatever it found.
     fn from(error: rmp_serde::decode::Error) -> Self {
         Self(printable(&error.to_string().chars().take(200).collect::<String>()))
     }

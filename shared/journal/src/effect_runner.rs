@@ -1,4 +1,4 @@
-//! Where a service meets the world.
+//! The trait through which a service does all its I/O: watches and effects.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -9,7 +9,7 @@ use loadline_types::Observation;
 use crate::{Clock, Lease};
 
 pub trait EffectRunner<Effect>: Send + Sync {
-    /// Started once this replica has taken over.
+    /// Starts the service's watches. Called once this replica is the leader.
     fn observe(&self) -> BoxStream<'static, Observation> {
         futures::stream::pending().boxed()
     }
@@ -18,7 +18,7 @@ pub trait EffectRunner<Effect>: Send + Sync {
 }
 
 pub struct Context<'a> {
-    /// The state in which the effect was owed.
+    /// The state in which the effect was pending.
     pub state: &'a State,
     pub lease: &'a Lease,
     pub clock: Clock,
@@ -26,11 +26,12 @@ pub struct Context<'a> {
 
 #[derive(Debug, Default)]
 pub struct Outcome {
+    /// The events that record what the effect did or found.
     pub facts: Vec<Event>,
     pub again: Again,
 }
 
-/// When to run an effect again, if it is still owed.
+/// When to run an effect again, if it is still pending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Again {
     #[default]
@@ -40,7 +41,7 @@ pub enum Again {
     After(Duration),
 }
 
-/// The edge of a service that touches nothing.
+/// The effect runner of a service that does no I/O.
 pub struct NoEffects;
 
 impl EffectRunner<Infallible> for NoEffects {
@@ -49,7 +50,7 @@ impl EffectRunner<Infallible> for NoEffects {
     }
 }
 
-/// The edge of a service that only observes.
+/// The effect runner of a service that only watches.
 pub struct Observing<F>(pub F);
 
 impl<F: Fn() -> BoxStream<'static, Observation> + Send + Sync> EffectRunner<Infallible> for Observing<F> {

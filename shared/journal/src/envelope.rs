@@ -1,4 +1,4 @@
-//! The stored form of a message.
+//! Encodes and decodes the stored form of a journal message.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -30,17 +30,18 @@ pub(crate) fn hash(bytes: &[u8]) -> Hash {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
     pub seq: u64,
-    /// Whose subject it is on.
+    /// The service whose subject it is on.
     pub role: Role,
     pub bytes: Bytes,
     pub trace: Option<String>,
 }
 
-/// A message's place on its subject. No format may change it, since every release must be able to check it.
+/// Chains a message to the previous one on its subject. No format may change this, since every release must be able to
+/// check it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub epoch: u64,
-    /// Counts from 0 at each takeover.
+    /// Counts from 0 under each new leader.
     pub n: u64,
     pub writer: String,
     /// The sequence of the message before it, or 0 on an empty subject.
@@ -78,7 +79,7 @@ pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
     Ok(bytes.into())
 }
 
-/// Gives records that were never stored, such as a simulation's, the bytes and the chain that they would have had.
+/// Encodes and chains records that were never stored, such as a simulation's, as the journal would have.
 #[derive(Default)]
 pub struct RecordEncoder {
     next: BTreeMap<Role, Link>,
@@ -98,15 +99,15 @@ impl RecordEncoder {
 
 impl Stored {
     pub fn decode(&self) -> Result<Record, LogError> {
-        self.open().1
+        self.decode_with_link().1
     }
 
     pub(crate) fn link(&self) -> Option<Link> {
         codec::decode::<Head>(&self.bytes).ok().map(|head| head.link)
     }
 
-    /// The link can be read even where the record cannot.
-    pub(crate) fn open(&self) -> (Option<Link>, Result<Record, LogError>) {
+    /// Decodes both parts separately, as the link may be readable even where the record is not.
+    pub(crate) fn decode_with_link(&self) -> (Option<Link>, Result<Record, LogError>) {
         let Self { seq, role, .. } = *self;
         let error = match codec::decode::<Envelope<Link, Vec<Event>>>(&self.bytes) {
             Ok(Envelope { reader, link, .. }) if reader > FORMAT => {
@@ -131,24 +132,24 @@ impl Stored {
 
     fn without_unknown_kinds(&self) -> Option<Record> {
         let Envelope { now, basis, events, .. } =
-            codec::decode::<Envelope<IgnoredAny, Vec<IfKnown>>>(&self.bytes).ok()?;
+            codec::decode::<Envelope<IgnoredAny, Vec<KnownEvent>>>(&self.bytes).ok()?;
         let events = events.into_iter().filter_map(|event| event.0).collect();
         Some(Record { seq: self.seq, role: self.role, now, basis, events })
     }
 }
 
 /// An event, or `None` for a kind that this release does not have.
-struct IfKnown(Option<Event>);
+struct KnownEvent(Option<Event>);
 
-impl<'de> Deserialize<'de> for IfKnown {
+impl<'de> Deserialize<'de> for KnownEvent {
     fn deserialize<D: Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
-        decoder.deserialize_any(ByKind).map(Self)
+        decoder.deserialize_any(KnownEventVisitor).map(Self)
     }
 }
 
-struct ByKind;
+struct KnownEventVisitor;
 
-impl<'de> Visitor<'de> for ByKind {
+impl<'de> Visitor<'de> for KnownEventVisitor {
     type Value = Option<Event>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -164,16 +165,16 @@ impl<'de> Visitor<'de> for ByKind {
         if !is_known(&kind) {
             return map.next_value::<IgnoredAny>().map(|_| None);
         }
-        Event::deserialize(de::value::MapAccessDeserializer::new(KeyPutBack { key: Some(kind), map })).map(Some)
+        Event::deserialize(de::value::MapAccessDeserializer::new(PeekedMap { key: Some(kind), map })).map(Some)
     }
 }
 
-struct KeyPutBack<A> {
+struct PeekedMap<A> {
     key: Option<String>,
     map: A,
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for KeyPutBack<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for PeekedMap<A> {
     type Error = A::Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
@@ -187,18 +188,18 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KeyPutBack<A> {
 
 /// Asks `Event`'s own decoder, so that there is no second list of kinds to keep.
 fn is_known(kind: &str) -> bool {
-    !matches!(Event::deserialize(de::value::StrDeserializer::new(kind)), Err(Probe::UnknownKind))
+    !matches!(Event::deserialize(de::value::StrDeserializer::new(kind)), Err(KindProbeError::UnknownKind))
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Probe {
+enum KindProbeError {
     #[error("no such kind")]
     UnknownKind,
     #[error("the kind has fields")]
     Other,
 }
 
-impl de::Error for Probe {
+impl de::Error for KindProbeError {
     fn custom<T: fmt::Display>(_: T) -> Self {
         Self::Other
     }

@@ -1,4 +1,4 @@
-//! The journal as JSON Lines. Each line holds stored bytes, and what they say.
+//! Writes and reads the journal as JSON Lines. Each line holds a message's stored bytes and their decoded form.
 
 use std::{
     borrow::Cow,
@@ -18,13 +18,13 @@ use crate::{
 };
 
 /// A checkpoint of 150,000 pods makes a line of about 50 MB.
-const LONGEST_FIRST_LINE: u64 = 512 << 20;
+const MAX_FIRST_LINE: u64 = 512 << 20;
 /// A message is under 512 KB, and its line holds it as Base64 and as JSON.
-const LONGEST_LINE: u64 = 8 << 20;
+const MAX_LINE: u64 = 8 << 20;
 /// An export has no blank lines, but an editor may add a few.
-const MOST_BLANK_BYTES: usize = 4 << 10;
+const MAX_BLANK_BYTES: usize = 4 << 10;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// What stands for the service in a checkpoint's line.
+/// The value of `service` in a checkpoint's line.
 const CHECKPOINT: &str = "checkpoint";
 
 #[derive(Serialize, Deserialize)]
@@ -45,22 +45,22 @@ struct Line<'a, E> {
     last: bool,
 }
 
-enum Shown<'a> {
+enum LineEvents<'a> {
     Events(&'a [Event]),
-    Restated(&'a State),
+    Checkpoint(&'a State),
 }
 
-impl Serialize for Shown<'_> {
+impl Serialize for LineEvents<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Events(events) => events.serialize(serializer),
-            Self::Restated(state) => serializer.collect_seq(state.to_events()),
+            Self::Checkpoint(state) => serializer.collect_seq(state.to_events()),
         }
     }
 }
 
 /// Not generic, so that the JSON encoder of events is compiled once.
-fn write_line(out: &mut dyn Write, line: &Line<'_, Shown<'_>>) -> io::Result<()> {
+fn write_line(out: &mut dyn Write, line: &Line<'_, LineEvents<'_>>) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     serde_json::to_writer(&mut out, line)?;
     out.write_all(b"\n")?;
@@ -70,38 +70,38 @@ fn write_line(out: &mut dyn Write, line: &Line<'_, Shown<'_>>) -> io::Result<()>
 pub struct Writer<W> {
     out: W,
     cluster: String,
-    /// Held back until it is known whether it is the last.
-    held: Option<(Stored, Option<Record>)>,
+    /// The latest message, kept until it is known whether it is the last.
+    buffered: Option<(Stored, Option<Record>)>,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, cluster: &str) -> Self {
-        Self { out, cluster: cluster.to_owned(), held: None }
+        Self { out, cluster: cluster.to_owned(), buffered: None }
     }
 
-    /// It must come first. `state` is what it restores.
+    /// Writes a checkpoint, which must be the first line. `state` is what it restores to.
     pub fn checkpoint(&mut self, checkpoint: &Checkpoint, state: &State) -> std::io::Result<()> {
         let Checkpoint { seq, now, bytes } = checkpoint;
-        self.line(*seq, *now, CHECKPOINT, None, Shown::Restated(state), bytes, false)
+        self.line(*seq, *now, CHECKPOINT, None, LineEvents::Checkpoint(state), bytes, false)
     }
 
-    /// One that cannot be decoded is kept as it is, with no events.
+    /// Writes a message. One that cannot be decoded is kept as it is, with no events.
     pub fn message(&mut self, stored: Stored) -> std::io::Result<()> {
-        self.release(false)?;
+        self.write_buffered(false)?;
         let record = stored.decode().ok();
-        self.held = Some((stored, record));
+        self.buffered = Some((stored, record));
         Ok(())
     }
 
     pub fn finish(mut self) -> std::io::Result<W> {
-        self.release(true)?;
+        self.write_buffered(true)?;
         self.out.flush().map(|()| self.out)
     }
 
-    fn release(&mut self, last: bool) -> std::io::Result<()> {
-        let Some((stored, record)) = self.held.take() else { return Ok(()) };
+    fn write_buffered(&mut self, last: bool) -> std::io::Result<()> {
+        let Some((stored, record)) = self.buffered.take() else { return Ok(()) };
         let (now, basis, events) = record.map(|record| (record.now, record.basis, record.events)).unwrap_or_default();
-        self.line(stored.seq, now, stored.role.name(), basis, Shown::Events(&events), &stored.bytes, last)
+        self.line(stored.seq, now, stored.role.name(), basis, LineEvents::Events(&events), &stored.bytes, last)
     }
 
     #[allow(clippy::too_many_arguments, reason = "they are the line's fields")]
@@ -111,7 +111,7 @@ impl<W: Write> Writer<W> {
         now: loadline_types::Timestamp,
         service: &str,
         basis: Option<Basis>,
-        events: Shown<'_>,
+        events: LineEvents<'_>,
         bytes: &[u8],
         last: bool,
     ) -> std::io::Result<()> {
@@ -128,14 +128,14 @@ pub enum Item {
 
 pub struct Reader<'a> {
     input: Box<dyn BufRead + Send + 'a>,
-    /// Of the file itself, before it is unpacked.
+    /// Counts the file's bytes before decompression.
     file_read: BytesRead,
     line: Vec<u8>,
     number: usize,
     verifies: bool,
     cluster: Option<String>,
     ended: bool,
-    /// What is wrong with the lines read so far, short of their being unreadable.
+    /// Integrity problems in the lines read so far. An unreadable line is an error instead.
     pub faults: Vec<String>,
 }
 
@@ -183,22 +183,22 @@ impl<'a> Reader<'a> {
             }
             blank += self.line.len();
             ensure!(
-                blank <= MOST_BLANK_BYTES,
+                blank <= MAX_BLANK_BYTES,
                 "line {}: blank lines in a row are over the limit of {} KiB",
                 self.number,
-                MOST_BLANK_BYTES >> 10
+                MAX_BLANK_BYTES >> 10
             );
         }
     }
 
     fn read_line(&mut self) -> Result<()> {
         self.line.clear();
-        // A checkpoint's line is not held for the rest of the reading.
-        self.line.shrink_to(LONGEST_LINE as usize);
-        let mut limit = LONGEST_LINE;
+        // Frees the memory that a checkpoint's long line took.
+        self.line.shrink_to(MAX_LINE as usize);
+        let mut limit = MAX_LINE;
         let mut fits = self.extend_line(limit)?;
-        if !fits && self.cluster.is_none() && without_mark(&self.line).starts_with(b"{") {
-            limit = LONGEST_FIRST_LINE;
+        if !fits && self.cluster.is_none() && without_bom(&self.line).starts_with(b"{") {
+            limit = MAX_FIRST_LINE;
             fits = self.extend_line(limit)?;
         }
         ensure!(fits, "it is over the limit of {} MiB for a line", limit >> 20);
@@ -212,7 +212,7 @@ impl<'a> Reader<'a> {
     }
 
     fn parse(&mut self) -> Result<Item> {
-        let line: Line<'_, &RawValue> = serde_json::from_slice(without_mark(&self.line)).map_err(|error| {
+        let line: Line<'_, &RawValue> = serde_json::from_slice(without_bom(&self.line)).map_err(|error| {
             // serde counts from the start of this line, and may quote all of it.
             let cause: String = error.to_string().replace(" line 1", "").chars().take(200).collect();
             anyhow::anyhow!("it is not a line of `loadline export`: {cause}")
@@ -223,7 +223,7 @@ impl<'a> Reader<'a> {
         self.ended |= line.last;
         let bytes = STANDARD.decode(line.stored.as_bytes()).context("`stored` is not Base64")?.into();
         let (seq, now) = (line.seq, line.now);
-        let shown = || serde_json::from_str::<Vec<Event>>(line.events.get()).ok();
+        let line_events = || serde_json::from_str::<Vec<Event>>(line.events.get()).ok();
         let (item, bytes, agrees) = if line.service == CHECKPOINT {
             ensure!(first, "a checkpoint can only come first: exports cannot be joined");
             let checkpoint = Checkpoint { seq, now, bytes };
@@ -231,8 +231,8 @@ impl<'a> Reader<'a> {
             let mut unpacked = self.file_read.limiting(gunzip(&checkpoint.bytes[..]));
             let state = checkpoint.restore_from(&mut unpacked).context("the checkpoint is damaged")?;
             drop(unpacked);
-            let agrees =
-                !self.verifies || state.now() == now && shown().is_some_and(|events| state.to_events().eq(events));
+            let agrees = !self.verifies
+                || state.now() == now && line_events().is_some_and(|events| state.to_events().eq(events));
             let bytes = checkpoint.bytes.clone();
             (Item::Checkpoint(checkpoint, Box::new(state)), bytes, agrees)
         } else {
@@ -240,10 +240,11 @@ impl<'a> Reader<'a> {
                 bail!("`service` names none of the six");
             };
             let stored = Stored { seq, role, bytes, trace: None };
-            let says =
-                |record: Record| (record.now, record.basis) == (now, line.basis) && shown() == Some(record.events);
-            // The chain names a message that cannot be decoded.
-            let agrees = !self.verifies || stored.decode().map_or(true, says);
+            let matches_line = |record: Record| {
+                (record.now, record.basis) == (now, line.basis) && line_events() == Some(record.events)
+            };
+            // A message that cannot be decoded is reported by `Chain`, not here.
+            let agrees = !self.verifies || stored.decode().map_or(true, matches_line);
             (Item::Message(stored.clone()), stored.bytes, agrees)
         };
         if self.verifies && hex::encode(hash(&bytes)) != line.sha256 {
@@ -257,7 +258,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn without_mark(line: &[u8]) -> &[u8] {
+fn without_bom(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }
 

@@ -1,4 +1,4 @@
-//! What pod-observer needs of the inbox of demand events. JetStream provides it, and so does the simulator.
+//! The trait through which pod-observer reads demand events. JetStream and the simulator implement it.
 
 use async_trait::async_trait;
 use bytes::Bytes;

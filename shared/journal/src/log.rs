@@ -1,4 +1,4 @@
-//! What the loop needs of a journal. JetStream provides it, and so does the simulator.
+//! The traits through which the service loop uses a journal. JetStream and the simulator implement them.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub struct Entry {
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
     #[error("another replica has taken over")]
-    Deposed,
+    LeadershipLost,
     #[error("the journal was wiped or restored, so everything is read afresh")]
     Reset,
     #[error("{0}")]
@@ -46,7 +46,7 @@ pub enum LogError {
 pub struct Resumed {
     pub state: State,
     pub entries: mpsc::Receiver<Result<Entry, LogError>>,
-    /// Messages between the two have expired.
+    /// Messages between `state` and `entries` have expired.
     pub gap: bool,
     /// The journal's last message when it was opened, or 0 if it held none.
     pub last: u64,
@@ -58,12 +58,13 @@ pub trait Log: Send + Sync {
     /// Every message in order, from the first, without end. An error is the last thing sent.
     async fn follow(&self) -> Result<mpsc::Receiver<Result<Entry, LogError>>, LogError>;
 
-    /// From the newest good checkpoint, if the journal keeps any.
+    /// Reads from the newest good checkpoint, if the journal keeps any.
     async fn resume(&self) -> Result<Resumed, LogError> {
         Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false, last: 0 })
     }
 
-    /// By what has been read since [`Self::resume`]. `period` is the longest time between two checkpoints.
+    /// Whether a checkpoint is due, given what has been read since [`Self::resume`]. `period` is the longest time
+    /// between two checkpoints.
     fn wants_checkpoint(&self, _period: Period, _now: Timestamp) -> bool {
         false
     }
@@ -73,7 +74,7 @@ pub trait Log: Send + Sync {
         anyhow::bail!("this journal keeps no checkpoints")
     }
 
-    /// Waits until this replica may write as `role`, and takes over by appending `first()`. Safe to cancel.
+    /// Waits until this replica is elected leader for `role`, and appends `first()`. Safe to cancel.
     async fn take_over(
         &self,
         role: Role,
@@ -81,7 +82,7 @@ pub trait Log: Send + Sync {
     ) -> Result<Box<dyn JournalWriter>, LogError>;
 }
 
-/// The right to write one subject. Dropping it lets the lease run out.
+/// The leader's handle for appending to its subject. Dropping it lets the lease expire.
 #[async_trait]
 pub trait JournalWriter: Send {
     /// The sequence of its last message.
@@ -89,14 +90,14 @@ pub trait JournalWriter: Send {
 
     fn lease(&self) -> Lease;
 
-    /// Stores the message exactly once. After an error the pen is of no further use.
+    /// Stores the message exactly once. After an error the writer must not be used again.
     async fn append(&mut self, draft: Draft) -> Result<(), LogError>;
 
     /// Gives up the lease, so that another replica need not wait for it to run out.
     async fn release(self: Box<Self>);
 }
 
-/// Whether this replica may still act on the world outside the journal.
+/// Tells whether this replica is still the leader, and so may call Kubernetes and the cloud.
 #[derive(Clone, Debug)]
 pub struct Lease(watch::Sender<Option<Instant>>);
 

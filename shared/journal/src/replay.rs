@@ -11,13 +11,13 @@ use std::{
 use loadline_state::{Decision, DecisionKind, Event, Record, Role, Service, State};
 use loadline_types::{Timestamp, counted};
 
-/// A decision is stored after the messages that it did not wait for, so the fold runs this far behind the reading.
+/// A decision may be stored after messages that it had not read, so the fold stays this far behind the input.
 const LOOK_AHEAD: usize = 16_384;
 const LOOK_AHEAD_EVENTS: usize = 131_072;
 /// Further differences are only counted.
-const MOST_DIFFERENCES: usize = 1_000;
+const MAX_DIFFERENCES: usize = 1_000;
 
-/// A service's decisions, without its edge.
+/// A service's decision function, without its I/O.
 #[derive(Clone, Copy)]
 pub struct Logic {
     role: Role,
@@ -43,9 +43,9 @@ pub struct Difference {
 pub enum Cause {
     /// The first events that differ; `None` where one side has no more.
     Decided { recorded: Option<Box<Event>>, replayed: Option<Box<Event>> },
-    /// It says that it had read up to a sequence that it cannot have, or one too long ago to check.
+    /// The decision claims to have read up to a sequence that is impossible, or too long ago to check.
     Basis { read: u64 },
-    /// It holds a decision's event, and is marked as facts.
+    /// The message holds an event that only a decision may write, but has no basis.
     Unexplained(Box<Event>),
 }
 
@@ -75,7 +75,7 @@ pub struct Report {
     pub other_logic: usize,
     /// Decisions that had read less than the checkpoint that the replay began with.
     pub before_start: usize,
-    /// Of those made again, how many each service made.
+    /// How many of the replayed decisions each service made.
     pub by_service: BTreeMap<Role, usize>,
     /// The first thousand.
     pub differences: Vec<Difference>,
@@ -141,7 +141,7 @@ impl Replay {
             events_ahead: 0,
             ahead: VecDeque::new(),
             due: BTreeMap::new(),
-            last: state.leaders().iter().map(|(role, writer)| (*role, writer.seq)).collect(),
+            last: state.leaders().iter().map(|(role, leader)| (*role, leader.seq)).collect(),
             state,
             report: Report::default(),
         }
@@ -226,7 +226,7 @@ impl Replay {
     }
 
     fn differ(&mut self, record: &Record, cause: Cause) {
-        if self.report.differences.len() >= MOST_DIFFERENCES {
+        if self.report.differences.len() >= MAX_DIFFERENCES {
             self.report.more_differences += 1;
             return;
         }

@@ -1,4 +1,4 @@
-//! Reading gzip from a file of unknown origin, in time and memory that keep in step with the file's size.
+//! Decompresses untrusted gzip, in time and memory proportional to the file's size.
 
 use std::{
     io::{self, BufReader, Read},
@@ -11,7 +11,7 @@ use std::{
 use flate2::bufread::MultiGzDecoder;
 
 /// Exports and checkpoints pack to about a tenth, and gzip can reach a thousandth.
-const MOST_RATIO: u64 = 200;
+const MAX_RATIO: u64 = 200;
 /// Room for a stretch that packs unusually well, such as a namespace's demands that are all alike.
 const ALLOWANCE: u64 = 32 << 20;
 
@@ -32,11 +32,11 @@ impl BytesRead {
     pub(crate) fn limiting<R: Read>(&self, unpacked: R) -> impl Read + use<R> {
         let count = self.0.clone();
         checked(unpacked, move |total| {
-            if total <= count.load(Ordering::Relaxed).saturating_mul(MOST_RATIO).saturating_add(ALLOWANCE) {
+            if total <= count.load(Ordering::Relaxed).saturating_mul(MAX_RATIO).saturating_add(ALLOWANCE) {
                 return Ok(());
             }
             Err(format!(
-                "it unpacks to over {} MiB plus {MOST_RATIO} times its size, which is the limit",
+                "it unpacks to over {} MiB plus {MAX_RATIO} times its size, which is the limit",
                 ALLOWANCE >> 20
             ))
         })

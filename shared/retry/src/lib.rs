@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder, backoff::Backoff};
 
-/// Delays that double from `first` to `longest`, each varied by a quarter, and never give up.
+/// Delays that double from `first` to `longest`, with 25% jitter, and never run out.
 #[derive(Debug)]
 pub struct Retry(ExponentialBackoff);
 
 impl Retry {
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self::varied_by(0.25, first, longest)
+        Self::with_jitter(0.25, first, longest)
     }
 
     /// The same with no jitter, for runs that must be repeatable.
-    pub fn steady(first: Duration, longest: Duration) -> Self {
-        Self::varied_by(0.0, first, longest)
+    pub fn without_jitter(first: Duration, longest: Duration) -> Self {
+        Self::with_jitter(0.0, first, longest)
     }
 
-    fn varied_by(jitter: f64, first: Duration, longest: Duration) -> Self {
+    fn with_jitter(jitter: f64, first: Duration, longest: Duration) -> Self {
         Self(
             ExponentialBackoffBuilder::new()
                 .with_initial_interval(first)
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn delays_double_up_to_the_longest_and_start_again_after_a_reset() {
-        let mut retry = Retry::steady(Duration::from_secs(1), Duration::from_secs(5));
+        let mut retry = Retry::without_jitter(Duration::from_secs(1), Duration::from_secs(5));
         assert_eq!([(); 5].map(|()| retry.next_delay().as_secs()), [1, 2, 4, 5, 5]);
         retry.reset();
         assert_eq!(retry.next_delay().as_secs(), 1);

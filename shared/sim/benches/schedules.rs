@@ -12,7 +12,7 @@ fn main() -> Result<ExitCode> {
     let numbers = numbers.map(|text| text.parse().with_context(|| format!("{text:?} is not a schedule's number")));
     let schedules = match numbers.collect::<Result<Vec<u64>>>()?[..] {
         [] => 0..10_000,
-        [one] => one..one.saturating_add(1),
+        [only] => only..only.saturating_add(1),
         [first, end, ..] => first..end,
     };
     let count = schedules.end.saturating_sub(schedules.start);
@@ -25,8 +25,8 @@ fn main() -> Result<ExitCode> {
         if prints_hashes {
             println!("{number} {:016x}", outcome.journal_hash);
         }
-        if !outcome.broken.is_empty() {
-            println!("schedule {number}: {}", outcome.broken.join("; "));
+        if !outcome.violations.is_empty() {
+            println!("schedule {number}: {}", outcome.violations.join("; "));
             failed += 1;
         }
         (faults, machines) = (faults + outcome.faults, machines + outcome.machines);

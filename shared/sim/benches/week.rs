@@ -1,8 +1,8 @@
-//! A week of daily load under three ways of giving nodes back. Exits 1 unless loadline costs least and comes to rest.
+//! A week of daily load under three scale-down strategies. Exits 1 unless loadline costs least and settles.
 
 use std::process::ExitCode;
 
-use loadline_sim::week::{Strategy, moves_when_steady, open, play};
+use loadline_sim::week::{Strategy, changes_when_steady, open, play};
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> ExitCode {
@@ -15,16 +15,16 @@ async fn main() -> ExitCode {
     for strategy in Strategy::ALL {
         let simulation = open(strategy);
         let week = play(&simulation, 7 * 24).await;
-        let restless = moves_when_steady(&simulation).await;
+        let steady_changes = changes_when_steady(&simulation).await;
         let (name, mean, longest) =
             (format!("{strategy:?}"), week.mean_wait.to_string(), week.longest_wait.to_string());
         let (cost, evictions, bought) = (week.cost.to_cents_string(), week.evictions, week.nodes_bought);
-        println!("{name:<10} {cost:>9} {mean:>11} {longest:>13} {evictions:>10} {bought:>13} {restless:>12}");
-        let (harm, replay) = (simulation.world().tally().harm.clone(), simulation.replay());
-        if !harm.is_empty() || !replay.differences.is_empty() {
-            println!("{harm:?}\n{replay}");
+        println!("{name:<10} {cost:>9} {mean:>11} {longest:>13} {evictions:>10} {bought:>13} {steady_changes:>12}");
+        let (safety_violations, replay) = (simulation.world().tally().safety_violations.clone(), simulation.replay());
+        if !safety_violations.is_empty() || !replay.differences.is_empty() {
+            println!("{safety_violations:?}\n{replay}");
         }
-        sound &= restless == 0 && harm.is_empty() && replay.differences.is_empty();
+        sound &= steady_changes == 0 && safety_violations.is_empty() && replay.differences.is_empty();
         costs.push(week.cost);
     }
     if sound && costs[1..].iter().all(|other| costs[0] < *other) { ExitCode::SUCCESS } else { ExitCode::FAILURE }

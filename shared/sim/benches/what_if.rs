@@ -35,9 +35,9 @@ fn main() -> std::io::Result<ExitCode> {
         "evictions",
         "nodes bought"
     );
-    for (name, it) in [("recorded", &recording.figures), ("what-if", &again)] {
-        let (cost, wait) = (it.cost.to_cents_string(), it.mean_wait.to_string());
-        println!("{name:<10} {cost:>9} {wait:>11} {:>10} {:>13}", it.evictions, it.nodes_bought);
+    for (name, figures) in [("recorded", &recording.figures), ("what-if", &again)] {
+        let (cost, wait) = (figures.cost.to_cents_string(), figures.mean_wait.to_string());
+        println!("{name:<10} {cost:>9} {wait:>11} {:>10} {:>13}", figures.evictions, figures.nodes_bought);
     }
     let off = (again.cost - billed).millionths() as f64 * 100.0 / billed.millionths() as f64;
     println!(

@@ -1,4 +1,5 @@
-//! hpa-federator's real decisions beside the simulator, which has no edge for it. Facts are told, and writes made, here.
+//! Drives hpa-federator's real decisions by hand. The simulator has no effect runner for that service, so this file
+//! records its observations and carries out its writes.
 
 use std::sync::Arc;
 
@@ -40,18 +41,18 @@ impl<'a> Federator<'a> {
         );
         let blueprint = Some(Arc::new(convert::blueprint(&json!({ "metadata": { "namespace": "shop" } }), &id)));
         let mut federator = Self { sim, journal_writer, id: id.clone(), target: spec.target.clone() };
-        let facts = [
+        let observations = [
             ReplicaEvent::Hub(HUB.to_owned()),
             ReplicaEvent::Reached { cluster: HUB.to_owned(), reach: Reachability::Up },
             ReplicaEvent::Autoscaler { id: id.clone(), spec: Some(Arc::new(spec)) },
             ReplicaEvent::Blueprint { id, blueprint },
-            federator.site(replicas),
+            federator.workload_event(replicas),
         ];
-        federator.tell(facts).await?;
+        federator.record(observations).await?;
         Ok(federator)
     }
 
-    fn site(&self, replicas: u32) -> ReplicaEvent {
+    fn workload_event(&self, replicas: u32) -> ReplicaEvent {
         let site = WorkloadInCluster {
             workload: Presence::Present(Scale { replicas, ..Scale::default() }),
             ..WorkloadInCluster::default()
@@ -59,8 +60,8 @@ impl<'a> Federator<'a> {
         ReplicaEvent::Site { id: self.id.clone(), cluster: HUB.to_owned(), target: Some(self.target.clone()), site }
     }
 
-    async fn tell<const N: usize>(&mut self, facts: [ReplicaEvent; N]) -> Result<(), LogError> {
-        let (now, events) = (self.sim.world().now(), facts.map(Event::from).into());
+    async fn record<const N: usize>(&mut self, observations: [ReplicaEvent; N]) -> Result<(), LogError> {
+        let (now, events) = (self.sim.world().now(), observations.map(Event::from).into());
         self.journal_writer.append(Draft { now, basis: None, events, trace: None }).await
     }
 
@@ -75,7 +76,7 @@ impl<'a> Federator<'a> {
                 self.sim.world().scale(self.target.key.name(), to);
                 let scaled =
                     ReplicaEvent::Scaled { id: self.id.clone(), target: self.target.clone(), cluster, from, to };
-                self.tell([scaled, self.site(to)]).await?;
+                self.record([scaled, self.workload_event(to)]).await?;
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use crate::lock;
 
-/// Unread messages. Beyond them, one is seen only by the next replica.
+/// The most unread messages. Any beyond them are seen only by the next leader.
 const CAPACITY: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct MemoryInbox {
 
 #[derive(Default)]
 struct Contents {
-    letters: VecDeque<InboxMessage>,
+    messages: VecDeque<InboxMessage>,
     last: u64,
     readers: Vec<mpsc::Sender<InboxMessage>>,
     answers: Vec<Answer>,
@@ -39,13 +39,13 @@ impl MemoryInbox {
         let mut contents = lock(&self.contents);
         contents.last += 1;
         let position = Position { sequence: contents.last, nanos: self.clock.now().0.saturating_mul(1_000_000) };
-        let letter =
+        let message =
             InboxMessage { namespace: namespace.to_owned(), position, headers: Vec::new(), body: body.into().into() };
-        contents.readers.retain(|reader| reader.try_send(letter.clone()).is_ok());
-        contents.letters.push_back(letter);
+        contents.readers.retain(|reader| reader.try_send(message.clone()).is_ok());
+        contents.messages.push_back(message);
     }
 
-    /// All that publishers have heard, in order.
+    /// Every answer sent to publishers, in order.
     pub fn answers(&self) -> Vec<Answer> {
         lock(&self.contents).answers.clone()
     }
@@ -56,7 +56,7 @@ impl Inbox for MemoryInbox {
     fn open(&self) -> mpsc::Receiver<InboxMessage> {
         let (sender, receiver) = mpsc::channel(CAPACITY);
         let mut contents = lock(&self.contents);
-        if contents.letters.iter().all(|letter| sender.try_send(letter.clone()).is_ok()) {
+        if contents.messages.iter().all(|message| sender.try_send(message.clone()).is_ok()) {
             contents.readers.push(sender);
         }
         receiver
@@ -69,7 +69,7 @@ impl Inbox for MemoryInbox {
     }
 
     async fn discard(&self, through: Position) -> anyhow::Result<()> {
-        lock(&self.contents).letters.retain(|letter| !through.covers(letter.position));
+        lock(&self.contents).messages.retain(|message| !through.covers(message.position));
         Ok(())
     }
 }

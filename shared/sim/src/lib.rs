@@ -1,7 +1,7 @@
 //! The services in memory, in virtual time.
 //!
-//! The loop, the decisions and the executor's edge are the real ones. The journal, the cloud and Kubernetes are
-//! stand-ins. Run it on a single-threaded tokio runtime whose clock is paused: then a run is repeatable.
+//! The loop, the decisions and the effect runners are the real ones. The journal, the cloud and Kubernetes are
+//! simulated. Run it on a single-threaded tokio runtime whose clock is paused: then a run is repeatable.
 
 pub mod faults;
 mod federator;
@@ -16,7 +16,7 @@ mod world;
 pub use federator::Federator;
 pub use inbox::MemoryInbox;
 pub use simulation::{Simulation, shape};
-pub use world::{Api, Behaviour, Call, Fault, Tally, World};
+pub use world::{ApiHealth, Behaviour, Call, Fault, Tally, World};
 
 /// There is one thread, so waiting for the lock could only hang.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

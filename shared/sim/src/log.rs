@@ -20,7 +20,7 @@ use crate::{lock, process::Process};
 /// Each write takes this long, so that services interleave as they do on a network.
 const LATENCY: Duration = Duration::from_millis(1);
 /// How long a writer tries while the journal is down.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct MemoryLog {
@@ -28,7 +28,7 @@ pub(crate) struct MemoryLog {
     /// Not a `watch` channel, which wakes its readers in a random order.
     changed: Arc<Notify>,
     lease: Duration,
-    /// Whose connection this is.
+    /// The process that this connection belongs to.
     process: Process,
 }
 
@@ -63,7 +63,7 @@ impl MemoryLog {
         lock(&self.stream).down_until = Some(Instant::now() + length);
     }
 
-    pub(crate) fn take_out_fencing(&self) {
+    pub(crate) fn disable_fencing(&self) {
         lock(&self.stream).unfenced = true;
     }
 
@@ -73,14 +73,15 @@ impl MemoryLog {
         }
     }
 
-    /// Renews until another has the lease.
-    async fn keep(self, role: Role, holder: u64, generation: u32, lease: Lease) {
+    /// Renews the lease until another replica has it.
+    async fn keep_renewing(self, role: Role, holder: u64, generation: u32, lease: Lease) {
         loop {
             tokio::time::sleep(self.lease / 3).await;
             self.until_up().await;
             tokio::time::sleep(LATENCY * 4).await;
             let mut stream = lock(&self.stream);
-            if stream.generation != generation || stream.leases.get(&role).is_none_or(|(one, _)| *one != holder) {
+            if stream.generation != generation || stream.leases.get(&role).is_none_or(|(current, _)| *current != holder)
+            {
                 return lease.lose();
             }
             stream.leases.insert(role, (holder, Instant::now() + self.lease));
@@ -105,7 +106,7 @@ impl MemoryLog {
         }
     }
 
-    /// As a backup of the first so many messages would leave it.
+    /// Restores the journal to a backup of its first `messages` messages.
     pub(crate) fn restore(&self, messages: usize) {
         let mut stream = lock(&self.stream);
         stream.entries.truncate(messages);
@@ -182,7 +183,7 @@ impl Log for MemoryLog {
                     stream.leases.insert(role, (holder, Instant::now() + self.lease));
                     let lease = Lease::until(Instant::now() + self.lease * 9 / 10);
                     let mut renewal = JoinSet::new();
-                    renewal.spawn(self.process.clone().runs(self.clone().keep(
+                    renewal.spawn(self.process.clone().run_freezable(self.clone().keep_renewing(
                         role,
                         holder,
                         generation,
@@ -226,9 +227,9 @@ impl JournalWriter for MemoryWriter {
     }
 
     async fn append(&mut self, draft: Draft) -> Result<(), LogError> {
-        self.log.process.writes();
+        self.log.process.before_write();
         tokio::time::sleep(LATENCY).await;
-        if tokio::time::timeout(PATIENCE, self.log.until_up()).await.is_err() {
+        if tokio::time::timeout(WRITE_TIMEOUT, self.log.until_up()).await.is_err() {
             return Err(anyhow::anyhow!("the journal is down").into());
         }
         let mut stream = lock(&self.log.stream);
@@ -236,7 +237,7 @@ impl JournalWriter for MemoryWriter {
             return Err(LogError::Reset);
         }
         if stream.last.get(&self.role) != Some(&self.last) && !stream.unfenced {
-            return Err(LogError::Deposed);
+            return Err(LogError::LeadershipLost);
         }
         self.last = self.log.store(&mut stream, self.role, draft);
         Ok(())

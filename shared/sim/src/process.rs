@@ -29,18 +29,20 @@ impl Process {
         lock(&self.0).until = Some(Instant::now() + length);
     }
 
-    /// The worst moment: it has decided, and its message has yet to leave.
+    /// Freezes at the worst moment: the replica has decided, and its message has yet to be sent.
     pub(crate) fn freeze_at_next_write(&self, length: Duration) {
         lock(&self.0).at_next_write = Some(length);
     }
 
-    pub(crate) fn writes(&self) {
+    pub(crate) fn before_write(&self) {
         let length = lock(&self.0).at_next_write.take();
-        length.inspect(|length| self.freeze(*length));
+        if let Some(length) = length {
+            self.freeze(length);
+        }
     }
 
     /// The work makes no progress while the process is frozen.
-    pub(crate) async fn runs<T>(self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn run_freezable<T>(self, work: impl Future<Output = T>) -> T {
         let (mut work, mut thaw) = (pin!(work), None);
         poll_fn(|context| {
             let until = lock(&self.0).until.filter(|until| Instant::now() < *until);
@@ -53,15 +55,15 @@ impl Process {
     }
 }
 
-/// Effects run as tasks of their own, and freeze with the rest.
-pub(crate) struct EdgeIn<E>(pub(crate) Process, pub(crate) Arc<dyn EffectRunner<E>>);
+/// Freezes a service's effects with its process, although they run as tasks of their own.
+pub(crate) struct FreezableEffectRunner<E>(pub(crate) Process, pub(crate) Arc<dyn EffectRunner<E>>);
 
-impl<E> EffectRunner<E> for EdgeIn<E> {
+impl<E> EffectRunner<E> for FreezableEffectRunner<E> {
     fn observe(&self) -> BoxStream<'static, Observation> {
         self.1.observe()
     }
 
     fn perform(&self, effect: E, context: Context<'_>) -> BoxFuture<'static, Outcome> {
-        self.0.clone().runs(self.1.perform(effect, context)).boxed()
+        self.0.clone().run_freezable(self.1.perform(effect, context)).boxed()
     }
 }

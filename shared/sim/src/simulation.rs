@@ -1,4 +1,4 @@
-//! The services, running against one world.
+//! Runs the real services against one simulated world.
 
 use std::{
     collections::BTreeMap,
@@ -20,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     log::MemoryLog,
-    process::{EdgeIn, Process},
-    world::{Shared, World},
+    process::{FreezableEffectRunner, Process},
+    world::{SharedWorld, World},
 };
 
 /// Monday, 4 January 2027, at midnight UTC.
@@ -37,15 +37,15 @@ pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
 }
 
 pub struct Simulation {
-    /// What a service gets when it is next started.
+    /// The settings that a service gets when it is next started.
     pub settings: Settings,
     pub inbox: crate::MemoryInbox,
     clock: Clock,
     pub(crate) log: MemoryLog,
-    world: Shared,
+    world: SharedWorld,
     /// Oldest first.
     pub(crate) services: BTreeMap<Role, Vec<(Process, JoinSet<()>)>>,
-    _turning: JoinSet<()>,
+    _world_task: JoinSet<()>,
 }
 
 impl Simulation {
@@ -66,13 +66,13 @@ impl Simulation {
         simulation
     }
 
-    /// With no machine and no service.
+    /// A simulation with no machine and no service.
     pub(crate) fn empty(settings: Settings, epoch: Timestamp, conventions: Conventions, mut sizes: Vec<Size>) -> Self {
         let clock = Clock::Virtual { began: Instant::now(), epoch };
-        sizes.sort_by(|one, other| one.name.cmp(&other.name));
-        let world = Shared::new(clock, conventions, sizes);
-        let mut turning = JoinSet::new();
-        turning.spawn(world.clone().turn());
+        sizes.sort_by(|size, other| size.name.cmp(&other.name));
+        let world = SharedWorld::new(clock, conventions, sizes);
+        let mut world_task = JoinSet::new();
+        world_task.spawn(world.clone().run());
         let log = MemoryLog::new(settings.periods.lease.into());
         Self {
             settings,
@@ -81,7 +81,7 @@ impl Simulation {
             log,
             world,
             services: BTreeMap::new(),
-            _turning: turning,
+            _world_task: world_task,
         }
     }
 
@@ -121,7 +121,7 @@ impl Simulation {
     fn spawn<S: Service>(&mut self, effect_runner: Arc<dyn EffectRunner<S::Effect>>) {
         let process = Process::default();
         let (log, settings) = (Arc::new(self.log.connection_of(&process)), self.settings.clone());
-        let effect_runner = Arc::new(EdgeIn(process.clone(), effect_runner));
+        let effect_runner = Arc::new(FreezableEffectRunner(process.clone(), effect_runner));
         let runner = Runner::<S> {
             log,
             effect_runner,
@@ -131,11 +131,11 @@ impl Simulation {
             monitor: None,
         };
         let mut task = JoinSet::new();
-        task.spawn(process.clone().runs(runner.run(CancellationToken::new())));
+        task.spawn(process.clone().run_freezable(runner.run(CancellationToken::new())));
         self.services.entry(S::ROLE).or_default().push((process, task));
     }
 
-    /// Takes over a subject, for a service whose loop does not run here.
+    /// Becomes the leader for a service whose loop does not run here.
     pub(crate) async fn journal_writer(&self, role: Role) -> Result<Box<dyn JournalWriter>, LogError> {
         let events = vec![Event::BecameLeader { settings: self.settings.clone(), after_reset: false }];
         let first = || Draft { now: self.clock.now(), basis: None, events: events.clone(), trace: None };
@@ -160,7 +160,7 @@ impl Simulation {
         self.log.restore(0);
     }
 
-    /// To a backup of its first so many messages.
+    /// Restores the journal to a backup of its first `messages` messages.
     pub fn restore_journal(&self, messages: usize) {
         self.log.restore(messages);
     }
@@ -169,7 +169,7 @@ impl Simulation {
         tokio::time::sleep(period.into()).await;
     }
 
-    /// Runs until the world is so, and gives how long that took; `None` if it is not so within `limit`.
+    /// Runs until `done` is true, and returns how long that took; `None` if it takes longer than `limit`.
     pub async fn run_until(&self, limit: Period, done: impl Fn(&World) -> bool) -> Option<Period> {
         let began = self.clock.now();
         while !done(&self.world()) {
@@ -212,14 +212,15 @@ impl Simulation {
         replay.finish().0
     }
 
-    /// The journal as sentences, without its routine facts.
+    /// The journal as sentences, without its routine events.
     pub fn story(&self) -> String {
         let lines = self.records().into_iter().flat_map(|record| {
-            let told = record.events.iter().filter(|event| !event.is_routine());
-            told.map(|event| {
-                format!("{:>12} {:<15} {}\n", (record.now - EPOCH).to_string(), record.role, event.sentence())
-            })
-            .collect::<Vec<_>>()
+            let notable = record.events.iter().filter(|event| !event.is_routine());
+            notable
+                .map(|event| {
+                    format!("{:>12} {:<15} {}\n", (record.now - EPOCH).to_string(), record.role, event.sentence())
+                })
+                .collect::<Vec<_>>()
         });
         lines.collect()
     }

@@ -1,4 +1,4 @@
-//! A shop's daily load, for comparing ways of giving nodes back.
+//! A shop's daily load, for comparing scale-down strategies.
 
 use loadline_state::Settings;
 use loadline_types::{Money, Period, Policy, Pool};
@@ -29,7 +29,7 @@ pub enum Strategy {
     /// The defaults.
     Loadline,
     EmptyOnly,
-    /// Moves the pods of nodes that are at most half used, and never replaces a node.
+    /// Consolidates only nodes that are at most half used, and never replaces a node.
     UnderHalf,
 }
 
@@ -57,7 +57,7 @@ pub struct Figures {
     pub nodes_bought: usize,
 }
 
-/// Opens the shop, with no pods yet.
+/// Starts a simulation with the shop's workloads, at zero replicas.
 pub fn open(strategy: Strategy) -> Simulation {
     let simulation = Simulation::start(Settings::default());
     simulation.pool("general", |pool| strategy.configure(pool));
@@ -67,7 +67,7 @@ pub fn open(strategy: Strategy) -> Simulation {
     for (name, cpu, memory, ..) in SERVICES {
         world.deploy(name, 0, shape(cpu, memory));
     }
-    world.guard("cache", 2);
+    world.add_pdb("cache", 2);
     drop(world);
     simulation
 }
@@ -97,7 +97,7 @@ pub async fn play(simulation: &Simulation, hours: i64) -> Figures {
 }
 
 /// Holds the load steady for two hours, and gives how many machines are bought or deleted in the hour after that.
-pub async fn moves_when_steady(simulation: &Simulation) -> usize {
+pub async fn changes_when_steady(simulation: &Simulation) -> usize {
     let changes = || {
         let mut world = simulation.world();
         world.tally().bought.len() + world.tally().deleted.len() + world.tally().evictions as usize

@@ -1,4 +1,4 @@
-//! Whether a process is alive and ready, from how each of its loops stands.
+//! Derives a process's liveness and readiness from the status of its service loops.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use std::time::Duration;
 pub struct Check {
     pub service: &'static str,
     pub cluster: String,
-    /// How it stands, or why it cannot use the journal.
+    /// Its leader election status, or why it cannot use the journal.
     pub leader_status: Result<&'static str, String>,
-    /// NATS answers, and its login does not work.
+    /// NATS is reachable, but the login fails.
     pub login_fails: bool,
-    /// How long ago it last showed life, and how long it may take.
+    /// How long ago the loop last ran, and how long that may be before it counts as stuck.
     pub quiet: Duration,
     pub patience: Duration,
 }
@@ -35,8 +35,8 @@ impl Check {
     }
 }
 
-/// A stuck loop keeps its lease, so only a restart lets another replica take over. An outage elsewhere is no reason
-/// for one. A login that fails is this process's own fault, and does not pass by waiting.
+/// A stuck loop keeps its lease, so only a restart lets another replica become the leader. An outage elsewhere is no
+/// reason to restart. A failing login is this process's own problem, and waiting does not fix it.
 pub(crate) fn is_healthy(checks: &[Check]) -> bool {
     !checks.iter().any(|check| check.is_stuck() || check.login_fails)
 }

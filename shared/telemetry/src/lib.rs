@@ -46,7 +46,8 @@ fn install(format: LogFormat, default_level: &str, traces: &Traces) {
         LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
         LogFormat::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    let lines = lines.with_filter(wanted).with_filter(without_secrets().with_target(traces::STEPS, LevelFilter::OFF));
+    let lines =
+        lines.with_filter(wanted).with_filter(without_secrets().with_target(traces::STEP_TARGET, LevelFilter::OFF));
     // It fails only if there is a subscriber already.
     let _ = tracing_subscriber::registry().with(traces.layer()).with(lines).try_init();
 }

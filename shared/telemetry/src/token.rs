@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use axum::http::{HeaderMap, header::AUTHORIZATION};
 use sha2::{Digest, Sha256};
 
-const SHORTEST: usize = 16;
-const LONGEST: usize = 4_096;
+const MIN_LENGTH: usize = 16;
+const MAX_LENGTH: usize = 4_096;
 
-/// It is read at each request, so a new token needs no restart, and the old one stops working at once.
+/// The file is read at each request, so a new token needs no restart, and the old one stops working at once.
 #[derive(Clone, Debug)]
 pub struct TokenFile(pub PathBuf);
 
@@ -29,11 +29,11 @@ impl TokenFile {
     fn read(&self) -> Result<String> {
         ensure!(fs::metadata(&self.0)?.is_file(), "it must be a regular file, since it is read at each request");
         let mut text = String::new();
-        File::open(&self.0)?.take(LONGEST as u64 + 1).read_to_string(&mut text)?;
+        File::open(&self.0)?.take(MAX_LENGTH as u64 + 1).read_to_string(&mut text)?;
         let token = text.trim();
         ensure!(
-            token.len() >= SHORTEST && text.len() <= LONGEST && token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "the token must be {SHORTEST} to {LONGEST} ASCII characters, with no spaces"
+            token.len() >= MIN_LENGTH && text.len() <= MAX_LENGTH && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the token must be {MIN_LENGTH} to {MAX_LENGTH} ASCII characters, with no spaces"
         );
         Ok(token.to_owned())
     }
@@ -66,7 +66,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let token = TokenFile(dir.path().join("token"));
         assert!(token.admits(&bearing("")).is_err());
-        for text in ["", "short", "two words that are long enough", &"a".repeat(LONGEST + 1)] {
+        for text in ["", "short", "two words that are long enough", &"a".repeat(MAX_LENGTH + 1)] {
             fs::write(&token.0, text).unwrap();
             let error = format!("{:#}", token.admits(&bearing(text)).unwrap_err());
             assert!(error.contains(token.0.to_str().unwrap()) && error.contains("16 to 4096"), "{error}");

@@ -16,13 +16,13 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, Registry, filter::DynFilterFn};
 
 /// The target of the spans that [`step`] makes.
-pub(crate) const STEPS: &str = module_path!();
+pub(crate) const STEP_TARGET: &str = module_path!();
 /// Besides the steps, only these crates' spans and lines are exported. Others may quote what they send.
-const CLOUD: &str = "loadline_cloud";
-const LOOP: &str = "loadline_journal::runner";
+const CLOUD_TARGET: &str = "loadline_cloud";
+const RUNNER_TARGET: &str = "loadline_journal::runner";
 const TRACEPARENT: &str = "traceparent";
-/// A collector that is down holds up a stop for no longer.
-const FLUSH: Duration = Duration::from_secs(3);
+/// How long a collector that is down may delay a shutdown.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The exporter, if one is configured.
 pub struct Traces(Option<SdkTracerProvider>);
@@ -31,7 +31,7 @@ impl Traces {
     pub(crate) const OFF: Self = Self(None);
 
     pub(crate) fn from_env(service: &str) -> Result<Self> {
-        let Some(protocol) = wanted(|name| std::env::var(name).ok())? else { return Ok(Self::OFF) };
+        let Some(protocol) = export_protocol(|name| std::env::var(name).ok())? else { return Ok(Self::OFF) };
         let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build()?;
         Ok(Self(Some(
             SdkTracerProvider::builder().with_resource(resource(service)).with_batch_exporter(exporter).build(),
@@ -42,10 +42,11 @@ impl Traces {
         self.0.is_some()
     }
 
-    /// Sends the spans that still wait.
+    /// Exports the spans that are still buffered.
     pub async fn flush(self) {
         let Some(provider) = self.0 else { return };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH)).await {
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)).await
+        {
             tracing::warn!("the last spans were not exported: {error}");
         }
     }
@@ -59,7 +60,7 @@ impl Traces {
             .with_tracked_inactivity(false);
         // A routine call to the cloud is part of no step, and would be a trace of its own.
         let in_a_trace = || Context::map_current(|context| context.has_active_span());
-        let filter = DynFilterFn::new(move |meta, _| is_ours(meta) && (meta.target() == STEPS || in_a_trace()))
+        let filter = DynFilterFn::new(move |meta, _| is_ours(meta) && (meta.target() == STEP_TARGET || in_a_trace()))
             .with_callsite_filter(|meta| if is_ours(meta) { Interest::sometimes() } else { Interest::never() })
             .with_max_level_hint(Level::INFO);
         Some(layer.with_filter(filter).boxed())
@@ -67,11 +68,12 @@ impl Traces {
 }
 
 fn is_ours(meta: &Metadata<'_>) -> bool {
-    *meta.level() <= Level::INFO && [STEPS, CLOUD, LOOP].iter().any(|prefix| meta.target().starts_with(prefix))
+    *meta.level() <= Level::INFO
+        && [STEP_TARGET, CLOUD_TARGET, RUNNER_TARGET].iter().any(|prefix| meta.target().starts_with(prefix))
 }
 
 /// `None` if nothing is to be exported. An endpoint may hold a password, so no error repeats one.
-fn wanted(env: impl Fn(&str) -> Option<String>) -> Result<Option<Protocol>> {
+fn export_protocol(env: impl Fn(&str) -> Option<String>) -> Result<Option<Protocol>> {
     let get = |name: &str| env(name).map(|value| value.trim().to_ascii_lowercase()).filter(|value| !value.is_empty());
     let otlp = |setting: &str| {
         let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"), format!("OTEL_EXPORTER_OTLP_{setting}")];
@@ -106,7 +108,7 @@ fn wanted(env: impl Fn(&str) -> Option<String>) -> Result<Option<Protocol>> {
     Ok(Some(protocol))
 }
 
-/// What the environment says comes first.
+/// Attributes from the environment take precedence over the defaults.
 fn resource(service: &str) -> Resource {
     let detected = Resource::builder().build();
     let defaults =
@@ -155,7 +157,7 @@ mod tests {
 
     fn with(settings: &[(&str, &str)]) -> Result<Option<Protocol>, String> {
         let env = |name: &str| settings.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-        wanted(env).map_err(|error| error.to_string())
+        export_protocol(env).map_err(|error| error.to_string())
     }
 
     #[test]

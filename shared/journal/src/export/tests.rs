@@ -15,7 +15,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// `start`, and then so many MiB of one letter, in about a thousandth of that.
+/// Gzips `start` and then `mebibytes` MiB of one letter, into about a thousandth of that size.
 fn bomb(start: &[u8], mebibytes: usize) -> Vec<u8> {
     [gzip(start), gzip(&vec![b'a'; 1 << 20]).repeat(mebibytes)].concat()
 }

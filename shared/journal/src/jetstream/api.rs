@@ -19,18 +19,18 @@ use crate::LogError;
 
 /// A call that arrives during an election is never answered, so it is better sent again soon.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long calls are tried again: three elections at their slowest.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a call is retried: three NATS leader elections at their slowest.
+pub(super) const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const TRACE_HEADER: &str = "traceparent";
 
 const NO_MESSAGE: u32 = 10037;
 const NO_STREAM: u32 = 10059;
 const WRONG_LAST_SEQUENCE: u32 = 10071;
 /// No leader, no peers yet, or another write in flight.
-const PASSING: [u32; 7] = [10004, 10005, 10008, 10009, 10118, 10158, 10164];
+const TRANSIENT_CODES: [u32; 7] = [10004, 10005, 10008, 10009, 10118, 10158, 10164];
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum CallError {
     #[error("the stream {0} does not exist yet; pod-observer creates it")]
     NoStream(String),
     #[error("NATS refuses: {description} (error {code})")]
@@ -40,23 +40,23 @@ pub(super) enum Fault {
     Unanswered(String),
 }
 
-impl Fault {
-    pub(super) fn may_pass(&self) -> bool {
+impl CallError {
+    pub(super) fn is_transient(&self) -> bool {
         match self {
             Self::NoStream(_) => false,
-            Self::Refused { code, .. } => PASSING.contains(code),
+            Self::Refused { code, .. } => TRANSIENT_CODES.contains(code),
             Self::Unanswered(_) => true,
         }
     }
 }
 
-impl From<Fault> for LogError {
-    fn from(fault: Fault) -> Self {
+impl From<CallError> for LogError {
+    fn from(fault: CallError) -> Self {
         Self::Unavailable(anyhow!(fault))
     }
 }
 
-/// Paces the attempts at one piece of work, and ends them.
+/// Spaces out the retries of one operation, and ends them at a deadline.
 pub(super) struct Attempts {
     retry: Retry,
     deadline: Instant,
@@ -64,12 +64,12 @@ pub(super) struct Attempts {
 
 impl Attempts {
     pub(super) fn new() -> Self {
-        Self { retry: pauses(), deadline: Instant::now() + PATIENCE }
+        Self { retry: backoff(), deadline: Instant::now() + RETRY_TIMEOUT }
     }
 
-    /// Waits for the next attempt, or gives the fault back if there is to be none.
-    pub(super) async fn after(&mut self, fault: Fault) -> Result<(), Fault> {
-        if !fault.may_pass() || Instant::now() >= self.deadline {
+    /// Sleeps until the next attempt, or returns the error if it is permanent or the deadline has passed.
+    pub(super) async fn after(&mut self, fault: CallError) -> Result<(), CallError> {
+        if !fault.is_transient() || Instant::now() >= self.deadline {
             return Err(fault);
         }
         tracing::debug!(%fault, "trying NATS again");
@@ -78,12 +78,14 @@ impl Attempts {
     }
 }
 
-pub(super) fn pauses() -> Retry {
+pub(super) fn backoff() -> Retry {
     Retry::new(Duration::from_millis(10), Duration::from_millis(400))
 }
 
-/// Repeats a call through faults that pass.
-pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(call: impl Fn() -> F) -> Result<T, Fault> {
+/// Retries a call through transient errors.
+pub(super) async fn with_retries<T, F: Future<Output = Result<T, CallError>>>(
+    call: impl Fn() -> F,
+) -> Result<T, CallError> {
     let mut attempts = Attempts::new();
     loop {
         match call().await {
@@ -96,11 +98,11 @@ pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(call: impl 
 #[derive(Deserialize)]
 pub(super) struct Info {
     pub config: serde_json::Map<String, Value>,
-    pub state: Extent,
+    pub state: StreamState,
 }
 
 #[derive(Clone, Copy, Deserialize)]
-pub(super) struct Extent {
+pub(super) struct StreamState {
     pub messages: u64,
     pub bytes: u64,
     pub first_seq: u64,
@@ -115,46 +117,47 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) async fn info(&self) -> Result<Info, Fault> {
+    pub(super) async fn info(&self) -> Result<Info, CallError> {
         self.call("STREAM.INFO", json!({})).await
     }
 
-    pub(super) async fn at(&self, seq: u64) -> Result<Option<StreamMessage>, Fault> {
+    pub(super) async fn at(&self, seq: u64) -> Result<Option<StreamMessage>, CallError> {
         self.get(json!({ "seq": seq })).await
     }
 
-    pub(super) async fn last_on(&self, subject: &str) -> Result<Option<StreamMessage>, Fault> {
+    pub(super) async fn last_on(&self, subject: &str) -> Result<Option<StreamMessage>, CallError> {
         self.get(json!({ "last_by_subj": subject })).await
     }
 
-    pub(super) async fn next_on(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, Fault> {
+    pub(super) async fn next_on(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, CallError> {
         self.get(json!({ "seq": after + 1, "next_by_subj": subject })).await
     }
 
     /// Asks the stream's leader, since any other replica may lag.
-    async fn get(&self, query: Value) -> Result<Option<StreamMessage>, Fault> {
+    async fn get(&self, query: Value) -> Result<Option<StreamMessage>, CallError> {
         #[derive(Deserialize)]
         struct Found {
             message: RawMessage,
         }
         let raw = match self.call::<Found>("STREAM.MSG.GET", query).await {
             Ok(found) => found.message,
-            Err(Fault::Refused { code: NO_MESSAGE, .. }) => return Ok(None),
+            Err(CallError::Refused { code: NO_MESSAGE, .. }) => return Ok(None),
             Err(fault) => return Err(fault),
         };
         // The server stores headers that the client cannot parse.
         let message = raw.clone().try_into().or_else(|_| RawMessage { headers: None, ..raw }.try_into());
-        message.map(Some).map_err(|error| Fault::Unanswered(format!("NATS sent an unreadable message: {error}")))
+        message.map(Some).map_err(|error| CallError::Unanswered(format!("NATS sent an unreadable message: {error}")))
     }
 
-    /// Stores a message if the subject's last is `expected`, and gives its sequence. `None` if it is not.
+    /// Stores a message if the subject's last sequence is `expected`, and returns its sequence. Otherwise returns
+    /// `None`.
     pub(super) async fn publish(
         &self,
         subject: &str,
         expected: u64,
         body: Bytes,
         trace: Option<&str>,
-    ) -> Result<Option<u64>, Fault> {
+    ) -> Result<Option<u64>, CallError> {
         #[derive(Deserialize)]
         struct Ack {
             seq: std::num::NonZeroU64,
@@ -166,16 +169,16 @@ impl Stream {
         }
         match self.request::<Ack>(subject.into(), Request::new().headers(headers).payload(body)).await {
             Ok(ack) => Ok(Some(ack.seq.get())),
-            Err(Fault::Refused { code: WRONG_LAST_SEQUENCE, .. }) => Ok(None),
+            Err(CallError::Refused { code: WRONG_LAST_SEQUENCE, .. }) => Ok(None),
             Err(fault) => Err(fault),
         }
     }
 
-    pub(super) async fn call<T: DeserializeOwned>(&self, verb: &str, body: Value) -> Result<T, Fault> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, verb: &str, body: Value) -> Result<T, CallError> {
         self.request(format!("$JS.API.{verb}.{}", self.name), Request::new().payload(body.to_string().into())).await
     }
 
-    pub(super) async fn request<T: DeserializeOwned>(&self, subject: String, request: Request) -> Result<T, Fault> {
+    pub(super) async fn request<T: DeserializeOwned>(&self, subject: String, request: Request) -> Result<T, CallError> {
         #[derive(Deserialize)]
         struct Reply {
             error: Option<Refusal>,
@@ -191,30 +194,32 @@ impl Stream {
         let (client, mut disconnects) = (self.nats.client(), self.nats.disconnects());
         // The client would queue the call, and send it long after it was given up.
         if client.connection_state() == State::Disconnected {
-            return Err(Fault::Unanswered("there is no connection to NATS".into()));
+            return Err(CallError::Unanswered("there is no connection to NATS".into()));
         }
         let sent = client.send_request(subject.clone(), request.timeout(None));
         let answer = tokio::select! {
             biased;
             answer = tokio::time::timeout(CALL_TIMEOUT, sent) => answer,
-            _ = disconnects.changed() => return Err(Fault::Unanswered("the connection to NATS broke".into())),
+            _ = disconnects.changed() => return Err(CallError::Unanswered("the connection to NATS broke".into())),
         };
         let reply = match answer {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) if error.kind() == RequestErrorKind::NoResponders => {
-                return Err(Fault::Unanswered(format!("nothing serves {subject}: JetStream is off, or has no leader")));
+                return Err(CallError::Unanswered(format!(
+                    "nothing serves {subject}: JetStream is off, or has no leader"
+                )));
             }
-            Ok(Err(error)) => return Err(Fault::Unanswered(format!("cannot send to {subject}: {error}"))),
+            Ok(Err(error)) => return Err(CallError::Unanswered(format!("cannot send to {subject}: {error}"))),
             Err(_) => {
                 let why = format!("no answer on {subject}: JetStream has no leader, or this user lacks a permission");
-                return Err(Fault::Unanswered(why));
+                return Err(CallError::Unanswered(why));
             }
         };
-        let unreadable = |error| Fault::Unanswered(format!("the answer on {subject} is unreadable: {error}"));
+        let unreadable = |error| CallError::Unanswered(format!("the answer on {subject} is unreadable: {error}"));
         match serde_json::from_slice::<Reply>(&reply.payload).map_err(unreadable)?.error {
             None => serde_json::from_slice(&reply.payload).map_err(unreadable),
-            Some(Refusal { err_code: NO_STREAM, .. }) => Err(Fault::NoStream(self.name.clone())),
-            Some(Refusal { err_code, description }) => Err(Fault::Refused { code: err_code, description }),
+            Some(Refusal { err_code: NO_STREAM, .. }) => Err(CallError::NoStream(self.name.clone())),
+            Some(Refusal { err_code, description }) => Err(CallError::Refused { code: err_code, description }),
         }
     }
 }

@@ -1,7 +1,6 @@
-//! The connection to NATS.
+//! Connects to NATS, and tracks the connection's state.
 
 use std::{
-    path::PathBuf,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -11,73 +10,24 @@ use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use tokio::sync::watch;
 
 use super::{
-    JetStreamLog,
+    NatsConfig,
     login::{Login, LoginFault, UrlLogin},
-    streams::Limits,
+    stream_config::StreamLimits,
 };
 
-#[derive(Clone, PartialEq, Eq)]
-pub struct NatsConfig {
-    /// One URL, or several separated by commas.
-    pub url: String,
-    pub credentials_file: Option<PathBuf>,
-    pub user: Option<String>,
-    pub password_file: Option<PathBuf>,
-    pub tls: Option<Tls>,
-    pub replicas: usize,
-    pub retention: Duration,
-    /// For each cluster.
-    pub max_bytes: i64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tls {
-    /// Without it, the system's authorities are trusted.
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
-
-impl Default for NatsConfig {
-    fn default() -> Self {
-        Self {
-            url: "nats://127.0.0.1:4222".into(),
-            credentials_file: None,
-            user: None,
-            password_file: None,
-            tls: None,
-            replicas: 1,
-            retention: Duration::from_secs(90 * 24 * 3600),
-            max_bytes: 1 << 30,
-        }
-    }
-}
-
-/// Leaves out the URL, which may hold a password.
-impl std::fmt::Debug for NatsConfig {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("NatsConfig")
-            .field("user", &self.user)
-            .field("replicas", &self.replicas)
-            .field("retention", &self.retention)
-            .field("max_bytes", &self.max_bytes)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A connection that mends itself for as long as a handle is left.
+/// A connection that reconnects by itself for as long as a handle to it exists.
 #[derive(Clone, Debug)]
 pub struct Nats {
     client: Client,
     disconnects: Arc<watch::Sender<()>>,
     login: Arc<Login>,
-    pub(super) limits: Limits,
+    pub(super) limits: StreamLimits,
 }
 
 impl Nats {
     /// Tries each server once. `name` is what the servers' monitoring shows.
     pub async fn connect(config: &NatsConfig, name: &str) -> Result<Self> {
-        let limits = Limits::new(config)?;
+        let limits = StreamLimits::new(config)?;
         let Servers { addresses, login } = Servers::parse(&config.url)?;
         let shown = addresses.iter().map(|at| format!("{}:{}", at.host(), at.port())).collect::<Vec<_>>().join(", ");
         let disconnects = Arc::new(watch::Sender::new(()));
@@ -86,7 +36,7 @@ impl Nats {
         let client = options(config, name, &login)
             .await?
             .connection_timeout(Duration::from_secs(3))
-            // A frozen server is left after three unanswered pings.
+            // The client drops a frozen server after three unanswered pings.
             .ping_interval(Duration::from_secs(3))
             .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64))
             .event_callback(move |event| {
@@ -123,11 +73,6 @@ impl Nats {
     /// Why it cannot reconnect, if the login is the cause. [`Self::connect`] fails with the same type.
     pub fn login_fault(&self) -> Option<LoginFault> {
         self.login.fault().filter(|_| !self.is_connected())
-    }
-
-    /// A cluster's journal. Only the service that `creates` makes the streams and keeps their configuration.
-    pub fn journal(&self, cluster: &str, lease: Duration, creates: bool) -> JetStreamLog {
-        JetStreamLog::new(self.clone(), cluster, lease, creates)
     }
 
     /// Changes whenever the connection breaks.

@@ -1,4 +1,4 @@
-//! Reads a stream in order, through any number of consumers.
+//! Reads a stream in order, and replaces its consumer whenever that breaks.
 //!
 //! The client's own ordered consumer is slow to notice a dead server, and would go on in a stream that was replaced.
 
@@ -15,67 +15,67 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     JetStreamLog,
-    api::{Fault, PATIENCE, Stream, pauses},
+    api::{CallError, RETRY_TIMEOUT, Stream, backoff},
     reset_detector::{JournalPosition, PositionStatus},
-    streams::MAX_MESSAGE,
+    stream_config::MAX_MESSAGE,
 };
 use crate::{LogError, Stored};
 
 /// One pull is open at a time, so these bound the memory that a slow reader takes.
 const PULL_MESSAGES: usize = 2048;
 const PULL_BYTES: usize = 4 * MAX_MESSAGE as usize;
-const PULL_LIFE: Duration = Duration::from_secs(30);
+const PULL_EXPIRY: Duration = Duration::from_secs(30);
 const HEARTBEAT: Duration = Duration::from_secs(1);
-const SILENCE: Duration = Duration::from_millis(2500);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How long the server keeps a consumer that nobody pulls from.
-const ABANDONED: Duration = Duration::from_secs(30);
+const INACTIVE_THRESHOLD: Duration = Duration::from_secs(30);
 
 pub(super) struct Cursor {
     log: JetStreamLog,
-    /// The last message read. It is hashed only when there is doubt.
+    /// The last message read. It is hashed only when the stream may have been replaced.
     last: Option<(u64, Bytes)>,
-    /// Where it began.
+    /// The sequence that the cursor started after.
     after: u64,
     consumer: Option<Consumer>,
     /// Whether a consumer broke while it may have been sending the next message.
     interrupted: bool,
-    pauses: Retry,
+    backoff: Retry,
 }
 
 struct Delivery {
     seq: u64,
     bytes: Bytes,
-    /// `None` on a subject that is no service's.
+    /// `None` on a subject that belongs to no service.
     stored: Option<Stored>,
 }
 
-enum Setback {
-    Fault(Fault),
+enum ReadError {
+    Fault(CallError),
     Reset,
     /// Retention removed the first messages wanted, after they were seen to be there.
-    Overtaken,
+    Expired,
 }
 
-impl From<Fault> for Setback {
-    fn from(fault: Fault) -> Self {
+impl From<CallError> for ReadError {
+    fn from(fault: CallError) -> Self {
         Self::Fault(fault)
     }
 }
 
 impl Cursor {
     pub(super) fn new(log: JetStreamLog, after: u64) -> Self {
-        Self { log, last: None, after, consumer: None, interrupted: false, pauses: pauses() }
+        Self { log, last: None, after, consumer: None, interrupted: false, backoff: backoff() }
     }
 
     pub(super) fn position(&self) -> u64 {
         self.last.as_ref().map_or(self.after, |(seq, _)| *seq)
     }
 
-    /// Waits out every fault that may pass.
+    /// Returns the next message, retrying transient errors without end.
     pub(super) async fn next(&mut self) -> Result<Stored, LogError> {
         let mut warned: Option<Instant> = None;
         loop {
-            match self.step().await {
+            match self.read_one().await {
                 Ok(Some(Delivery { seq, bytes, stored })) => {
                     self.last = Some((seq, bytes));
                     match stored {
@@ -84,50 +84,50 @@ impl Cursor {
                     }
                 }
                 Ok(None) => {}
-                Err(Setback::Fault(Fault::NoStream(_))) if self.last.is_some() => {
+                Err(ReadError::Fault(CallError::NoStream(_))) if self.last.is_some() => {
                     return Err(self.log.reset_detector.reset());
                 }
-                Err(Setback::Reset) => return Err(self.log.reset_detector.reset()),
-                Err(Setback::Overtaken) => {
+                Err(ReadError::Reset) => return Err(self.log.reset_detector.reset()),
+                Err(ReadError::Expired) => {
                     return Err(anyhow!("the messages after the checkpoint have just expired").into());
                 }
-                Err(Setback::Fault(fault)) if fault.may_pass() => {
-                    if warned.is_none_or(|at| at.elapsed() > PATIENCE) {
+                Err(ReadError::Fault(fault)) if fault.is_transient() => {
+                    if warned.is_none_or(|at| at.elapsed() > RETRY_TIMEOUT) {
                         tracing::warn!(%fault, after = self.position(), "reading the journal was interrupted");
                         warned = Some(Instant::now());
                     }
                     self.interrupted |= self.consumer.take().is_some();
-                    tokio::time::sleep(self.pauses.next_delay()).await;
+                    tokio::time::sleep(self.backoff.next_delay()).await;
                 }
-                Err(Setback::Fault(fault)) => return Err(anyhow!(fault).context("cannot read the journal").into()),
+                Err(ReadError::Fault(fault)) => return Err(anyhow!(fault).context("cannot read the journal").into()),
             }
         }
     }
 
-    async fn step(&mut self) -> Result<Option<Delivery>, Setback> {
+    async fn read_one(&mut self) -> Result<Option<Delivery>, ReadError> {
         let position = self.position();
         let Some(consumer) = &mut self.consumer else { return self.resume().await };
         let Some((seq, message)) = consumer.next().await? else {
-            // A replica that is cut off from the others has heartbeats, but no news.
-            let extent = self.log.stream.info().await?.state;
-            if extent.messages > 0 && extent.last_seq != position {
+            // A partitioned NATS replica still sends heartbeats, but no new messages.
+            let stream_state = self.log.stream.info().await?.state;
+            if stream_state.messages > 0 && stream_state.last_seq != position {
                 self.consumer = None;
             }
             return Ok(None);
         };
-        self.pauses.reset();
+        self.backoff.reset();
         // A consumer on a replica that lags starts earlier than it was asked to.
         if seq <= position {
             return Ok(None);
         }
         if position > 0 && seq > position + 1 {
             if self.last.is_none() && self.log.stream.info().await?.state.first_seq > position + 1 {
-                return Err(Setback::Overtaken);
+                return Err(ReadError::Expired);
             }
-            self.check_place().await?;
-            // The leader may have what this replica has lost.
+            self.check_position().await?;
+            // The stream's leader may have a message that this NATS replica has lost.
             if self.log.stream.at(position + 1).await?.is_some() {
-                return Err(Fault::Unanswered(format!("a NATS server left out message {}", position + 1)).into());
+                return Err(CallError::Unanswered(format!("a NATS server left out message {}", position + 1)).into());
             }
             tracing::error!(from = position + 1, to = seq - 1, "messages are missing from the journal");
         }
@@ -135,15 +135,16 @@ impl Cursor {
         Ok(Some(Delivery { seq, bytes: message.payload, stored }))
     }
 
-    /// The place is checked last, so that whatever was fetched or opened belongs to the stream that passed the check.
-    async fn resume(&mut self) -> Result<Option<Delivery>, Setback> {
+    /// Reconnects. The position is checked last, so that whatever was fetched or opened belongs to the stream that
+    /// passed the check.
+    async fn resume(&mut self) -> Result<Option<Delivery>, ReadError> {
         let stream = &self.log.stream;
         if self.interrupted {
             // A message with malformed headers breaks the connection each time that a consumer sends it.
             let next = stream.next_on(">", self.position()).await?;
-            self.check_place().await?;
+            self.check_position().await?;
             if self.last.is_none() && self.after > 0 && stream.info().await?.state.first_seq > self.after + 1 {
-                return Err(Setback::Overtaken);
+                return Err(ReadError::Expired);
             }
             self.interrupted = false;
             return Ok(next.map(|message| Delivery {
@@ -158,23 +159,23 @@ impl Cursor {
             }));
         }
         let consumer = Consumer::create(stream, self.position() + 1).await?;
-        self.check_place().await?;
+        self.check_position().await?;
         self.consumer = Some(consumer);
         Ok(None)
     }
 
-    async fn check_place(&self) -> Result<(), Setback> {
+    async fn check_position(&self) -> Result<(), ReadError> {
         let Some((seq, bytes)) = &self.last else { return Ok(()) };
-        match JournalPosition::of(*seq, bytes).fate(&self.log.stream).await? {
+        match JournalPosition::of(*seq, bytes).status(&self.log.stream).await? {
             PositionStatus::Kept => Ok(()),
             PositionStatus::Expired { through } if through == *seq => Ok(()),
             PositionStatus::Expired { through } => {
                 tracing::error!(from = seq + 1, through, "retention removed messages before they were read");
-                Err(Setback::Reset)
+                Err(ReadError::Reset)
             }
             PositionStatus::Lost => {
                 tracing::error!(seq, "the last message read is gone or changed: the journal was wiped or restored");
-                Err(Setback::Reset)
+                Err(ReadError::Reset)
             }
         }
     }
@@ -194,7 +195,7 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    pub(super) async fn create(stream: &Stream, from: u64) -> Result<Self, Fault> {
+    pub(super) async fn create(stream: &Stream, from: u64) -> Result<Self, CallError> {
         #[derive(Deserialize)]
         struct Created {
             name: String,
@@ -206,7 +207,7 @@ impl Consumer {
             "ack_policy": "none",
             "num_replicas": 1,
             "mem_storage": true,
-            "inactive_threshold": ABANDONED.as_nanos() as u64,
+            "inactive_threshold": INACTIVE_THRESHOLD.as_nanos() as u64,
         });
         let request = json!({ "stream_name": stream.name, "config": config });
         let Created { name } = stream.call("CONSUMER.CREATE", request).await?;
@@ -216,7 +217,7 @@ impl Consumer {
     }
 
     /// The next message with its sequence in the stream, or `None` after a whole pull has brought nothing.
-    pub(super) async fn next(&mut self) -> Result<Option<(u64, Message)>, Fault> {
+    pub(super) async fn next(&mut self) -> Result<Option<(u64, Message)>, CallError> {
         loop {
             if self.left.0 == 0 || self.left.1 == 0 {
                 self.pull().await?;
@@ -225,7 +226,7 @@ impl Consumer {
                 biased;
                 message = self.subscriber.next() => message.ok_or_else(|| broken("the connection is closed"))?,
                 _ = self.disconnects.changed() => return Err(broken("the connection broke")),
-                () = tokio::time::sleep(SILENCE) => return Err(broken("its heartbeats stopped")),
+                () = tokio::time::sleep(HEARTBEAT_TIMEOUT) => return Err(broken("its heartbeats stopped")),
             };
             if let Some((seq, delivered)) = message.reply.as_deref().and_then(sequences) {
                 self.delivered += 1;
@@ -252,13 +253,13 @@ impl Consumer {
         }
     }
 
-    async fn pull(&mut self) -> Result<(), Fault> {
+    async fn pull(&mut self) -> Result<(), CallError> {
         self.pulls += 1;
         self.left = (PULL_MESSAGES, PULL_BYTES);
         let request = json!({
             "batch": PULL_MESSAGES,
             "max_bytes": PULL_BYTES,
-            "expires": PULL_LIFE.as_nanos() as u64,
+            "expires": PULL_EXPIRY.as_nanos() as u64,
             "idle_heartbeat": HEARTBEAT.as_nanos() as u64,
         });
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.stream.name, self.name);
@@ -266,7 +267,7 @@ impl Consumer {
         client.publish_with_reply(subject, self.reply_subject(), request.to_string().into()).await.map_err(broken)
     }
 
-    /// One for each pull, so that the end of an old pull is not taken for the end of this one.
+    /// Differs for each pull, so that the end of an old pull is not taken for the end of this one.
     fn reply_subject(&self) -> String {
         format!("{}.{}", self.inbox, self.pulls)
     }
@@ -282,8 +283,8 @@ impl Drop for Consumer {
     }
 }
 
-fn broken(why: impl std::fmt::Display) -> Fault {
-    Fault::Unanswered(format!("the consumer stopped: {why}"))
+fn broken(why: impl std::fmt::Display) -> CallError {
+    CallError::Unanswered(format!("the consumer stopped: {why}"))
 }
 
 /// The stream's and the consumer's sequence, from an ack subject. Its longer form has two more tokens in front.

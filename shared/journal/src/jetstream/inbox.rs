@@ -1,7 +1,7 @@
 //! The inbox of demand events, a stream of its own for each cluster.
 //!
-//! The journal holds how far it is read, so nothing is acknowledged: what has been answered is purged. A durable
-//! consumer would be a second record of the same, and would redeliver out of order.
+//! The journal records how far the inbox has been read, so nothing is acknowledged: what has been answered is purged. A
+//! durable consumer would duplicate that record, and would redeliver out of order.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,14 +20,14 @@ use tracing::Instrument;
 
 use super::{
     Nats, NatsConfig,
-    api::{PATIENCE, Stream},
+    api::{RETRY_TIMEOUT, Stream},
     cursor::Consumer,
     streams,
 };
 use crate::{Inbox, InboxMessage};
 
 const READ_AHEAD: usize = 2_048;
-/// Unread messages of one namespace, so that a flood of small ones leaves room for the others.
+/// The most unread messages of one namespace, so that a flood of small ones leaves room for other namespaces.
 const BACKLOG: u32 = 200_000;
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 /// How many messages are fetched singly after a broken connection, before a consumer is trusted again.
@@ -61,7 +61,7 @@ impl Nats {
     }
 }
 
-/// It has a connection of its own, because any publisher can break one with a malformed header.
+/// The inbox has a connection of its own, because any publisher can break one with a malformed header.
 #[derive(Clone)]
 pub struct JetStreamInbox {
     config: NatsConfig,
@@ -71,7 +71,7 @@ pub struct JetStreamInbox {
 }
 
 impl JetStreamInbox {
-    /// It connects when it is first used, and delivers nothing after `stop`.
+    /// Connects on first use, and delivers nothing after `stop`.
     pub fn new(config: NatsConfig, cluster: &str, stop: CancellationToken) -> Self {
         Self { config, cluster: cluster.to_owned(), stream: Arc::default(), stop }
     }
@@ -101,26 +101,26 @@ impl JetStreamInbox {
     }
 
     async fn deliver(&self, sender: mpsc::Sender<InboxMessage>) {
-        let mut delivery = Delivery { sender, reached: Position::default() };
+        let mut forwarder = Forwarder { sender, reached: Position::default() };
         let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(2));
-        let (mut interrupted, mut said) = (false, String::new());
+        let (mut interrupted, mut last_logged) = (false, String::new());
         loop {
-            let before = delivery.reached;
-            let Err(error) = self.read(&mut delivery, interrupted).await;
-            if delivery.reached != before {
+            let before = forwarder.reached;
+            let Err(error) = self.read(&mut forwarder, interrupted).await;
+            if forwarder.reached != before {
                 retry.reset();
             }
             let cause = format!("{error:#}");
-            if cause != said {
+            if cause != last_logged {
                 tracing::warn!("reading the inbox was interrupted: {cause}");
             }
-            (interrupted, said) = (true, cause);
+            (interrupted, last_logged) = (true, cause);
             tokio::time::sleep(retry.next_delay()).await;
         }
     }
 
     /// Starts at the inbox's first message every time, so that it need not know whether the stream is the same one.
-    async fn read(&self, delivery: &mut Delivery, interrupted: bool) -> Result<std::convert::Infallible> {
+    async fn read(&self, forwarder: &mut Forwarder, interrupted: bool) -> Result<std::convert::Infallible> {
         let stream = self.stream().await?;
         streams::ensure(stream, self.settings()).await?;
         let (mut after, mut singly) = (0, if interrupted { FETCHED_SINGLY } else { 0 });
@@ -130,32 +130,32 @@ impl JetStreamInbox {
         {
             after = message.sequence;
             let position = position_of(&message);
-            singly -= usize::from(!delivery.reached.covers(position));
-            delivery.pass_on(&message.subject, position, Some(&message.headers), message.payload).await?;
+            singly -= usize::from(!forwarder.reached.covers(position));
+            forwarder.forward(&message.subject, position, Some(&message.headers), message.payload).await?;
         }
         let mut consumer = Consumer::create(stream, after + 1).await?;
         loop {
             let Some((sequence, message)) = consumer.next().await? else {
-                // A replica that is cut off from the others has heartbeats, but no news.
-                let extent = stream.info().await?.state;
-                ensure!(extent.messages == 0 || extent.last_seq <= after, "its consumer has fallen behind");
+                // A partitioned NATS replica still sends heartbeats, but no new messages.
+                let stream_state = stream.info().await?.state;
+                ensure!(stream_state.messages == 0 || stream_state.last_seq <= after, "its consumer has fallen behind");
                 continue;
             };
             after = sequence;
             let nanos = message.reply.as_deref().and_then(stored_at).context("a message came without its time")?;
             let position = Position { sequence, nanos };
-            delivery.pass_on(&message.subject, position, message.headers.as_ref(), message.payload).await?;
+            forwarder.forward(&message.subject, position, message.headers.as_ref(), message.payload).await?;
         }
     }
 }
 
-struct Delivery {
+struct Forwarder {
     sender: mpsc::Sender<InboxMessage>,
     reached: Position,
 }
 
-impl Delivery {
-    async fn pass_on(&mut self, subject: &str, at: Position, headers: Option<&HeaderMap>, body: Bytes) -> Result<()> {
+impl Forwarder {
+    async fn forward(&mut self, subject: &str, at: Position, headers: Option<&HeaderMap>, body: Bytes) -> Result<()> {
         if self.reached.covers(at) {
             return Ok(());
         }
@@ -163,8 +163,8 @@ impl Delivery {
         let first_values = headers.into_iter().flat_map(HeaderMap::iter);
         let headers = first_values.filter_map(|(name, values)| Some((name.to_string(), values.first()?.to_string())));
         let namespace = subject.rsplit('.').next().unwrap_or_default().to_owned();
-        let letter = InboxMessage { namespace, position: at, headers: headers.collect(), body };
-        self.sender.send(letter).await.map_err(|_| anyhow!("nobody reads it any more"))
+        let message = InboxMessage { namespace, position: at, headers: headers.collect(), body };
+        self.sender.send(message).await.map_err(|_| anyhow!("nobody reads it any more"))
     }
 }
 
@@ -172,7 +172,7 @@ fn position_of(message: &StreamMessage) -> Position {
     Position { sequence: message.sequence, nanos: message.time.unix_timestamp_nanos().try_into().unwrap_or(0) }
 }
 
-/// From an ack subject. Its longer form has two more tokens in front.
+/// When a message was stored, from its ack subject. The subject's longer form has two more tokens in front.
 fn stored_at(reply: &str) -> Option<i64> {
     let mut tokens = reply.strip_prefix("$JS.ACK.")?.split('.');
     let before = if tokens.clone().count() == 7 { 5 } else { 7 };
@@ -207,12 +207,12 @@ impl Inbox for JetStreamInbox {
             }
             Ok(nats.client().flush().await?)
         };
-        tokio::time::timeout(PATIENCE, sending).await.context("NATS takes no answers")?
+        tokio::time::timeout(RETRY_TIMEOUT, sending).await.context("NATS takes no answers")?
     }
 
     async fn discard(&self, through: Position) -> Result<()> {
         let stream = self.stream().await?;
-        // In an inbox that was made anew, these sequences are those of unread messages.
+        // If the inbox was recreated, these sequences belong to unread messages.
         if stream.at(through.sequence).await?.is_some_and(|message| position_of(&message) == through) {
             stream.call::<IgnoredAny>("STREAM.PURGE", json!({ "seq": through.sequence + 1 })).await?;
         }

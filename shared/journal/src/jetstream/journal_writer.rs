@@ -1,4 +1,4 @@
-//! Fenced writes: one at a time, each expecting the last.
+//! Appends to the journal with fencing: each write names the message that it expects to follow.
 
 use anyhow::anyhow;
 use async_trait::async_trait;
@@ -7,9 +7,9 @@ use loadline_state::Role;
 
 use super::{
     JetStreamLog,
-    api::{Attempts, Fault, persist},
+    api::{Attempts, CallError, with_retries},
+    handle::valid_trace,
     lease::{LeaseGuard, is_lost},
-    plausible_trace,
     reset_detector::{JournalPosition, PositionStatus},
 };
 use crate::{
@@ -20,11 +20,11 @@ use crate::{
 pub(super) struct FencedWriter {
     log: JetStreamLog,
     subject: String,
-    tenure: LeaseGuard,
+    lease_guard: LeaseGuard,
     epoch: u64,
     /// The number of its next message.
     n: u64,
-    place: Place,
+    append_point: AppendPoint,
     /// The counts of connections and of resets when the stream was last known to be the same.
     connects: u64,
     resets: u64,
@@ -32,7 +32,7 @@ pub(super) struct FencedWriter {
 
 /// Where the next message goes.
 #[derive(Clone, Copy)]
-enum Place {
+enum AppendPoint {
     After(JournalPosition),
     /// On an empty subject, in a stream whose messages up to `expired` are gone.
     Start {
@@ -40,9 +40,9 @@ enum Place {
     },
 }
 
-enum Outcome {
+enum WriteOutcome {
     Stored(u64),
-    /// Another's message has the place.
+    /// Another writer's message is already there.
     Taken,
     /// Retention has emptied the subject.
     Emptied {
@@ -51,47 +51,47 @@ enum Outcome {
     Reset,
 }
 
-/// `None` if the lease has passed to another meanwhile.
-pub(super) async fn take_over(
+/// Writes the new leader's first message. Returns `None` if another replica has taken the lease meanwhile.
+pub(super) async fn become_leader(
     log: &JetStreamLog,
     role: Role,
-    tenure: LeaseGuard,
+    lease_guard: LeaseGuard,
     first: &(dyn Fn() -> Draft + Send + Sync),
 ) -> Result<Option<FencedWriter>, LogError> {
     let mut journal_writer = FencedWriter {
         log: log.clone(),
         subject: log.subject(role),
-        epoch: tenure.revision,
-        tenure,
+        epoch: lease_guard.revision,
+        lease_guard,
         n: 0,
-        place: Place::Start { expired: 0 },
+        append_point: AppendPoint::Start { expired: 0 },
         connects: log.stream.nats.connects(),
-        resets: log.reset_detector.seen().resets,
+        resets: log.reset_detector.progress().resets,
     };
-    while !is_lost(&journal_writer.tenure.lease) {
-        journal_writer.epoch = journal_writer.tenure.revision;
-        if let Some(last) = persist(|| log.stream.last_on(&journal_writer.subject)).await? {
-            journal_writer.place = Place::After(JournalPosition::of(last.sequence, &last.payload));
+    while !is_lost(&journal_writer.lease_guard.lease) {
+        journal_writer.epoch = journal_writer.lease_guard.revision;
+        if let Some(last) = with_retries(|| log.stream.last_on(&journal_writer.subject)).await? {
+            journal_writer.append_point = AppendPoint::After(JournalPosition::of(last.sequence, &last.payload));
             let last = Stored { seq: last.sequence, role, bytes: last.payload, trace: None };
             if let Some(link) = last.link().filter(|link| link.epoch >= journal_writer.epoch) {
                 // Either a later holder wrote it, or revisions have started again in a new bucket.
-                if !journal_writer.tenure.confirm().await? {
+                if !journal_writer.lease_guard.confirm().await? {
                     break;
                 }
                 journal_writer.epoch = link.epoch.checked_add(1).unwrap_or(journal_writer.epoch);
             }
         } else {
-            let first = persist(|| log.stream.info()).await?.state.first_seq;
-            journal_writer.place = Place::Start { expired: first.saturating_sub(1) };
+            let first = with_retries(|| log.stream.info()).await?.state.first_seq;
+            journal_writer.append_point = AppendPoint::Start { expired: first.saturating_sub(1) };
         }
         match journal_writer.write(&first()).await? {
-            Outcome::Stored(seq) => {
+            WriteOutcome::Stored(seq) => {
                 tracing::debug!(cluster = log.cluster, service = %role, epoch = journal_writer.epoch, seq, "took over");
-                journal_writer.tenure.unused = false;
+                journal_writer.lease_guard.unused = false;
                 return Ok(Some(journal_writer));
             }
-            Outcome::Reset => return Err(log.reset_detector.reset()),
-            Outcome::Taken | Outcome::Emptied { .. } => {}
+            WriteOutcome::Reset => return Err(log.reset_detector.reset()),
+            WriteOutcome::Taken | WriteOutcome::Emptied { .. } => {}
         }
     }
     Ok(None)
@@ -99,31 +99,32 @@ pub(super) async fn take_over(
 
 impl FencedWriter {
     fn link(&self) -> Link {
-        let (prev, prev_sha256, expired) = match self.place {
-            Place::After(mark) => (mark.seq, hex::encode(mark.hash), None),
-            Place::Start { expired } => (0, String::new(), Some(expired).filter(|expired| *expired > 0)),
+        let (prev, prev_sha256, expired) = match self.append_point {
+            AppendPoint::After(position) => (position.seq, hex::encode(position.hash), None),
+            AppendPoint::Start { expired } => (0, String::new(), Some(expired).filter(|expired| *expired > 0)),
         };
-        Link { epoch: self.epoch, n: self.n, writer: self.tenure.writer().into(), prev, prev_sha256, expired }
+        Link { epoch: self.epoch, n: self.n, writer: self.lease_guard.writer().into(), prev, prev_sha256, expired }
     }
 
-    /// Sends the same bytes with the same expectation until their fate is known, so at most one copy is stored.
-    async fn write(&mut self, draft: &Draft) -> Result<Outcome, LogError> {
+    /// Resends the same bytes with the same expected sequence until the outcome is known, so at most one copy is
+    /// stored.
+    async fn write(&mut self, draft: &Draft) -> Result<WriteOutcome, LogError> {
         let body = encode(&self.link(), draft)?;
-        let trace = plausible_trace(draft.trace.as_deref());
+        let trace = valid_trace(draft.trace.as_deref());
         let mut attempts = Attempts::new();
         let mut in_doubt = false;
         loop {
             match self.attempt(&body, trace, in_doubt).await {
-                Ok(Outcome::Stored(seq)) => {
-                    self.place = Place::After(JournalPosition::of(seq, &body));
+                Ok(WriteOutcome::Stored(seq)) => {
+                    self.append_point = AppendPoint::After(JournalPosition::of(seq, &body));
                     self.n += 1;
-                    return Ok(Outcome::Stored(seq));
+                    return Ok(WriteOutcome::Stored(seq));
                 }
-                Ok(Outcome::Emptied { .. }) if in_doubt => {
+                Ok(WriteOutcome::Emptied { .. }) if in_doubt => {
                     return Err(anyhow!("retention emptied {} while a message was on its way", self.subject).into());
                 }
                 Ok(outcome) => return Ok(outcome),
-                Err(Fault::NoStream(_)) => return Ok(Outcome::Reset),
+                Err(CallError::NoStream(_)) => return Ok(WriteOutcome::Reset),
                 Err(fault) => {
                     in_doubt = true;
                     let failed = |fault| anyhow!("cannot write to {}: {fault}", self.subject);
@@ -133,91 +134,91 @@ impl FencedWriter {
         }
     }
 
-    async fn attempt(&mut self, body: &Bytes, trace: Option<&str>, in_doubt: bool) -> Result<Outcome, Fault> {
+    async fn attempt(&mut self, body: &Bytes, trace: Option<&str>, in_doubt: bool) -> Result<WriteOutcome, CallError> {
         let stream = &self.log.stream;
-        let (seen, connects) = (self.log.reset_detector.seen(), stream.nats.connects());
-        if seen.resets != self.resets {
-            return Ok(Outcome::Reset);
+        let (progress, connects) = (self.log.reset_detector.progress(), stream.nats.connects());
+        if progress.resets != self.resets {
+            return Ok(WriteOutcome::Reset);
         }
-        // The fence alone would pass a stream that is another, but has the same sequence on this subject.
+        // The fence alone would accept a replaced stream that happens to have the same sequence on this subject.
         if in_doubt || connects != self.connects {
-            let read_is_lost = match seen.latest {
-                Some(mark) => mark.fate(stream).await? == PositionStatus::Lost,
+            let read_is_lost = match progress.latest {
+                Some(position) => position.status(stream).await? == PositionStatus::Lost,
                 None => false,
             };
-            if read_is_lost || self.fate().await? == PositionStatus::Lost {
-                return Ok(Outcome::Reset);
+            if read_is_lost || self.previous_status().await? == PositionStatus::Lost {
+                return Ok(WriteOutcome::Reset);
             }
             self.connects = connects;
         }
 
         if let Some(seq) = stream.publish(&self.subject, self.last(), body.clone(), trace).await? {
-            let went_back = seen.latest.is_some_and(|read| seq <= read.seq);
-            return Ok(if went_back { Outcome::Reset } else { Outcome::Stored(seq) });
+            let went_back = progress.latest.is_some_and(|read| seq <= read.seq);
+            return Ok(if went_back { WriteOutcome::Reset } else { WriteOutcome::Stored(seq) });
         }
         let next = stream.next_on(&self.subject, self.last()).await?;
         if let Some(own) = next.as_ref().filter(|next| next.payload == body) {
-            return Ok(Outcome::Stored(own.sequence));
+            return Ok(WriteOutcome::Stored(own.sequence));
         }
-        match (self.fate().await?, next) {
-            (PositionStatus::Lost, _) => Ok(Outcome::Reset),
-            (_, Some(_)) => Ok(Outcome::Taken),
-            (PositionStatus::Expired { through }, None) => Ok(Outcome::Emptied { through }),
+        match (self.previous_status().await?, next) {
+            (PositionStatus::Lost, _) => Ok(WriteOutcome::Reset),
+            (_, Some(_)) => Ok(WriteOutcome::Taken),
+            (PositionStatus::Expired { through }, None) => Ok(WriteOutcome::Emptied { through }),
             (PositionStatus::Kept, None) => {
-                Err(Fault::Unanswered("NATS refuses the place, but shows no message in it".into()))
+                Err(CallError::Unanswered("NATS refuses the place, but shows no message in it".into()))
             }
         }
     }
 
-    /// What has become of the message that the next one follows.
-    async fn fate(&self) -> Result<PositionStatus, Fault> {
-        match self.place {
-            Place::After(mark) => mark.fate(&self.log.stream).await,
-            Place::Start { .. } => self.log.stream.info().await.map(|_| PositionStatus::Kept),
+    /// The status of the message that the next one will follow.
+    async fn previous_status(&self) -> Result<PositionStatus, CallError> {
+        match self.append_point {
+            AppendPoint::After(position) => position.status(&self.log.stream).await,
+            AppendPoint::Start { .. } => self.log.stream.info().await.map(|_| PositionStatus::Kept),
         }
     }
 
     async fn try_append(&mut self, draft: &Draft) -> Result<(), LogError> {
-        if self.log.reset_detector.seen().resets != self.resets {
+        if self.log.reset_detector.progress().resets != self.resets {
             return Err(LogError::Reset);
         }
-        while !is_lost(&self.tenure.lease) {
+        while !is_lost(&self.lease_guard.lease) {
             match self.write(draft).await? {
-                Outcome::Stored(_) => return Ok(()),
-                Outcome::Taken => break,
-                Outcome::Reset => return Err(self.log.reset_detector.reset()),
-                Outcome::Emptied { through } => {
+                WriteOutcome::Stored(_) => return Ok(()),
+                WriteOutcome::Taken => break,
+                WriteOutcome::Reset => return Err(self.log.reset_detector.reset()),
+                WriteOutcome::Emptied { through } => {
                     // An empty subject fences nobody, and a successor's messages may have expired too.
-                    if !self.tenure.confirm().await? {
+                    if !self.lease_guard.confirm().await? {
                         break;
                     }
-                    (self.place, self.n) = (Place::Start { expired: through }, 0);
+                    (self.append_point, self.n) = (AppendPoint::Start { expired: through }, 0);
                 }
             }
         }
-        Err(LogError::Deposed)
+        Err(LogError::LeadershipLost)
     }
 }
 
 #[async_trait]
 impl JournalWriter for FencedWriter {
     fn last(&self) -> u64 {
-        match self.place {
-            Place::After(mark) => mark.seq,
-            Place::Start { .. } => 0,
+        match self.append_point {
+            AppendPoint::After(position) => position.seq,
+            AppendPoint::Start { .. } => 0,
         }
     }
 
     fn lease(&self) -> Lease {
-        self.tenure.lease.clone()
+        self.lease_guard.lease.clone()
     }
 
     async fn append(&mut self, draft: Draft) -> Result<(), LogError> {
-        // Losing the lease also releases it, so the next takeover need not wait.
-        self.try_append(&draft).await.inspect_err(|_| self.tenure.lease.lose())
+        // Losing the lease also releases it, so the next leader need not wait.
+        self.try_append(&draft).await.inspect_err(|_| self.lease_guard.lease.lose())
     }
 
     async fn release(self: Box<Self>) {
-        self.tenure.release().await;
+        self.lease_guard.release().await;
     }
 }

@@ -1,6 +1,7 @@
-//! Leases, which choose the replica that tries to write. No two clocks are ever compared.
+//! Leader election, by leases in a NATS key-value bucket. No two clocks are ever compared.
 //!
-//! The bucket is used through `api` and not async-nats's key-value client, so that every read goes to the stream's leader.
+//! The bucket is used through `api` and not async-nats's key-value client, so that every read goes to the stream's
+//! leader.
 
 use std::time::Duration;
 
@@ -17,17 +18,17 @@ use tracing::Instrument;
 
 use super::{
     JetStreamLog,
-    api::{Attempts, Fault, persist},
-    streams::LEASE_BUCKET,
+    api::{Attempts, CallError, with_retries},
+    stream_config::LEASE_BUCKET,
 };
 use crate::{Lease, LogError};
 
-/// How often a contender looks, at the least.
-const POLL: Duration = Duration::from_secs(1);
-/// A stop is not held up for longer by a NATS that is down.
+/// The longest interval between a candidate's reads of the lease.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a NATS outage may delay a shutdown.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
-/// The longest that a holder's own idea of the period is honoured.
-const LONGEST_FOREIGN_PERIOD: Duration = Duration::from_secs(600);
+/// The longest lease period that another holder may claim.
+const MAX_FOREIGN_PERIOD: Duration = Duration::from_secs(600);
 
 /// The value of a lease that is held. A vacant one is empty.
 #[derive(Serialize, Deserialize)]
@@ -38,14 +39,14 @@ struct Holder {
 
 /// A lease's key, as it was read. Revision 0 means that there is none.
 #[derive(Clone, Default, PartialEq, Eq)]
-struct Reading {
+struct LeaseEntry {
     revision: u64,
     value: Bytes,
 }
 
-/// One attempt to become a writer, with an id of its own.
+/// One attempt to become the leader, with an ID of its own.
 #[derive(Clone)]
-struct Claim {
+struct LeaderCandidate {
     log: JetStreamLog,
     role: Role,
     subject: String,
@@ -55,10 +56,10 @@ struct Claim {
 
 /// A lease that was won, and is renewed until this is dropped.
 pub(super) struct LeaseGuard {
-    claim: Claim,
+    candidate: LeaderCandidate,
     pub revision: u64,
     pub lease: Lease,
-    /// Whether dropping it releases the lease. That is so until anything can have been done under it.
+    /// True until anything can have been done under the lease. Until then, dropping the guard releases the lease.
     pub unused: bool,
     /// Stops the renewals with no release.
     abandon: CancellationToken,
@@ -67,31 +68,31 @@ pub(super) struct LeaseGuard {
 
 /// Waits for the lease. A task does the work, so that a caller who gives up cannot leave it held.
 pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<LeaseGuard, LogError> {
-    let claim = Claim::new(log, role)?;
+    let candidate = LeaderCandidate::new(log, role)?;
     let (mut sender, receiver) = oneshot::channel();
     let task = async move {
-        let (revision, sent) = match claim.contend(&mut sender).await {
+        let (revision, sent) = match candidate.contend(&mut sender).await {
             Ok(Some(won)) => won,
             Ok(None) => return,
             Err(fault) => return drop(sender.send(Err(fault))),
         };
         let (abandon, ended) = (CancellationToken::new(), CancellationToken::new());
         let _ended = ended.clone().drop_guard();
-        let lease = Lease::until(claim.deadline(sent));
-        let tenure = LeaseGuard {
-            claim: claim.clone(),
+        let lease = Lease::until(candidate.deadline(sent));
+        let lease_guard = LeaseGuard {
+            candidate: candidate.clone(),
             revision,
             lease: lease.clone(),
             unused: true,
             abandon: abandon.clone(),
             ended,
         };
-        drop(sender.send(Ok(tenure)));
+        drop(sender.send(Ok(lease_guard)));
         tokio::select! {
             biased;
             () = abandon.cancelled() => {}
-            () = lease.lost() => claim.release().await,
-            () = claim.keep(&lease, sent) => lease.lose(),
+            () = lease.lost() => candidate.release().await,
+            () = candidate.keep_renewing(&lease, sent) => lease.lose(),
         }
     };
     tokio::spawn(task.instrument(log.span()));
@@ -100,12 +101,12 @@ pub(super) async fn acquire(log: &JetStreamLog, role: Role) -> Result<LeaseGuard
 
 impl LeaseGuard {
     pub(super) fn writer(&self) -> &str {
-        &self.claim.writer
+        &self.candidate.writer
     }
 
-    /// Whether the lease is still this one's, by a write and not by a read.
-    pub(super) async fn confirm(&self) -> Result<bool, Fault> {
-        persist(|| self.claim.renew()).await
+    /// Whether this replica still holds the lease. It is checked by a write, and not by a read.
+    pub(super) async fn confirm(&self) -> Result<bool, CallError> {
+        with_retries(|| self.candidate.renew()).await
     }
 
     pub(super) async fn release(&self) {
@@ -128,37 +129,38 @@ pub(super) fn is_lost(lease: &Lease) -> bool {
     futures::FutureExt::now_or_never(tokio::task::unconstrained(lease.lost())).is_some()
 }
 
-impl Claim {
+impl LeaderCandidate {
     fn new(log: &JetStreamLog, role: Role) -> anyhow::Result<Self> {
         let writer = format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
-        let value = serde_json::to_vec(&Holder { writer: writer.clone(), period_ms: log.lease.as_millis() as u64 })?;
+        let value =
+            serde_json::to_vec(&Holder { writer: writer.clone(), period_ms: log.lease_period.as_millis() as u64 })?;
         let subject = format!("$KV.{LEASE_BUCKET}.{}.{role}", log.cluster);
         Ok(Self { log: log.clone(), role, subject, writer, value: value.into() })
     }
 
     /// A tenth of the period is kept back, for clocks that run at different rates and calls that are about to leave.
     fn deadline(&self, sent: Instant) -> Instant {
-        sent + self.log.lease - self.log.lease / 10
+        sent + self.log.lease_period - self.log.lease_period / 10
     }
 
-    async fn read(&self) -> Result<Reading, Fault> {
+    async fn read(&self) -> Result<LeaseEntry, CallError> {
         let message = self.log.leases.last_on(&self.subject).await?;
-        Ok(message.map(|message| Reading { revision: message.sequence, value: message.payload }).unwrap_or_default())
+        Ok(message.map(|message| LeaseEntry { revision: message.sequence, value: message.payload }).unwrap_or_default())
     }
 
-    async fn replace(&self, read: &Reading, value: Bytes) -> Result<Option<u64>, Fault> {
+    async fn replace(&self, read: &LeaseEntry, value: Bytes) -> Result<Option<u64>, CallError> {
         self.log.leases.publish(&self.subject, read.revision, value, None).await
     }
 
-    /// The revision won, and when the write was sent. `None` once nobody waits for it.
-    async fn contend<T>(&self, caller: &mut oneshot::Sender<T>) -> Result<Option<(u64, Instant)>, Fault> {
-        let mut watched: Option<(Reading, Instant)> = None;
+    /// Waits to win the lease. Returns its revision and when the write was sent, or `None` once the caller has gone.
+    async fn contend<T>(&self, caller: &mut oneshot::Sender<T>) -> Result<Option<(u64, Instant)>, CallError> {
+        let mut watched: Option<(LeaseEntry, Instant)> = None;
         let mut attempts = Attempts::new();
         loop {
             let read = tokio::select! {
                 biased;
                 () = caller.closed() => return Ok(None),
-                read = persist(|| self.read()) => read?,
+                read = with_retries(|| self.read()) => read?,
             };
             let since = watched.filter(|(known, _)| *known == read).map_or_else(Instant::now, |(_, since)| since);
             let free_at = since + self.wait_for(&read);
@@ -166,30 +168,30 @@ impl Claim {
             if sent >= free_at {
                 match self.replace(&read, self.value.clone()).await {
                     Ok(Some(revision)) => return Ok(Some((revision, sent))),
-                    Ok(None) => sleep(POLL / 100).await,
+                    Ok(None) => sleep(POLL_INTERVAL / 100).await,
                     Err(fault) => attempts.after(fault).await?,
                 }
             } else {
                 attempts = Attempts::new();
-                sleep_until(free_at.min(sent + POLL.min(self.log.lease / 4))).await;
+                sleep_until(free_at.min(sent + POLL_INTERVAL.min(self.log.lease_period / 4))).await;
             }
             watched = Some((read, since));
         }
     }
 
-    /// How long a value must stand unchanged before it may be replaced.
-    fn wait_for(&self, read: &Reading) -> Duration {
-        // This claim's own value is there when only the ack was lost.
+    /// How long a value must stay unchanged before it may be replaced.
+    fn wait_for(&self, read: &LeaseEntry) -> Duration {
+        // This candidate finds its own value when only the ack was lost.
         if read.value.is_empty() || read.value == self.value {
             return Duration::ZERO;
         }
         let theirs = serde_json::from_slice::<Holder>(&read.value).map_or(0, |holder| holder.period_ms);
-        self.log.lease.max(Duration::from_millis(theirs).min(LONGEST_FOREIGN_PERIOD))
+        self.log.lease_period.max(Duration::from_millis(theirs).min(MAX_FOREIGN_PERIOD))
     }
 
-    /// Renews until another has the lease.
-    async fn keep(&self, lease: &Lease, won: Instant) {
-        let period = self.log.lease;
+    /// Renews the lease until another replica has it.
+    async fn keep_renewing(&self, lease: &Lease, won: Instant) {
+        let period = self.log.lease_period;
         let (mut due, mut failing) = (won + period / 3, false);
         loop {
             sleep_until(due).await;
@@ -204,20 +206,20 @@ impl Claim {
                     if !std::mem::replace(&mut failing, true) {
                         tracing::warn!(service = %self.role, %fault, "cannot renew the lease");
                     }
-                    if self.log.creates
-                        && matches!(fault, Fault::NoStream(_))
+                    if self.log.creates_streams
+                        && matches!(fault, CallError::NoStream(_))
                         && let Err(error) = self.log.ensure_leases().await
                     {
                         tracing::warn!("{error:#}");
                     }
-                    due = Instant::now() + POLL.min(period / 10);
+                    due = Instant::now() + POLL_INTERVAL.min(period / 10);
                 }
             }
         }
     }
 
     /// Reads first: in a recreated bucket, the revision last written may have become another holder's.
-    async fn renew(&self) -> Result<bool, Fault> {
+    async fn renew(&self) -> Result<bool, CallError> {
         let read = self.read().await?;
         if read.revision != 0 && read.value != self.value {
             return Ok(false);
@@ -233,12 +235,12 @@ impl Claim {
             }
             Ok(())
         };
-        if !matches!(timeout(RELEASE_TIMEOUT, persist(vacate)).await, Ok(Ok(()) | Err(Fault::NoStream(_)))) {
+        if !matches!(timeout(RELEASE_TIMEOUT, with_retries(vacate)).await, Ok(Ok(()) | Err(CallError::NoStream(_)))) {
             tracing::warn!(service = %self.role, "cannot release the lease, so it will run out");
         }
     }
 }
 
-fn changed() -> Fault {
-    Fault::Unanswered("the lease changed as it was being written".into())
+fn changed() -> CallError {
+    CallError::Unanswered("the lease changed as it was being written".into())
 }

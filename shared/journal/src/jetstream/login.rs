@@ -14,9 +14,9 @@ use tokio::{fs::File, io::AsyncReadExt};
 
 use super::NatsConfig;
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
-/// NATS answers, and the login is refused or cannot be read.
+/// NATS is reachable, but the credentials are refused or cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct LoginFault(String);
@@ -32,7 +32,7 @@ pub(super) struct Login {
     fixed: Auth,
     password_file: Option<PathBuf>,
     credentials_file: Option<PathBuf>,
-    /// Of the last attempt.
+    /// Why the last login failed, if it did.
     fault: Mutex<Option<LoginFault>>,
 }
 
@@ -124,12 +124,13 @@ impl Login {
 
 async fn read(file: &Path) -> Result<String> {
     let mut text = String::new();
-    File::open(file).await?.take(MOST_BYTES + 1).read_to_string(&mut text).await?;
-    ensure!(text.len() as u64 <= MOST_BYTES, "it is over the limit of {} MiB", MOST_BYTES >> 20);
+    File::open(file).await?.take(MAX_BYTES + 1).read_to_string(&mut text).await?;
+    ensure!(text.len() as u64 <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
     Ok(text)
 }
 
-/// Gives the JWT of a `.creds` file, and the nonce signed with its seed. Each stands alone between two lines of dashes.
+/// Returns the JWT of a `.creds` file, and the nonce signed with its seed. In the file, each is on a line of its own
+/// between two lines of dashes.
 fn sign(credentials: &str, nonce: &[u8]) -> Result<(String, Vec<u8>)> {
     let lines: Vec<&str> = credentials.lines().map(str::trim).collect();
     let is_word = |line: &str| !line.is_empty() && !line.contains(' ');

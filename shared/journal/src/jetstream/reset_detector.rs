@@ -5,14 +5,14 @@ use std::{
     time::Duration,
 };
 
-use super::api::{Fault, Stream};
+use super::api::{CallError, Stream};
 use crate::{
     LogError,
     envelope::{Hash, hash},
 };
 
-/// A leader may be a moment behind the replica that a message was read from.
-const SECOND_LOOK: Duration = Duration::from_millis(250);
+/// The stream's leader may be a moment behind the NATS replica that a message was read from.
+const RECHECK_DELAY: Duration = Duration::from_millis(250);
 
 /// A message that is known to have been stored.
 #[derive(Clone, Copy, Debug)]
@@ -36,17 +36,17 @@ impl JournalPosition {
         Self { seq, hash: hash(bytes) }
     }
 
-    pub(super) async fn fate(self, stream: &Stream) -> Result<PositionStatus, Fault> {
-        match self.look(stream).await? {
+    pub(super) async fn status(self, stream: &Stream) -> Result<PositionStatus, CallError> {
+        match self.check_once(stream).await? {
             PositionStatus::Lost => {
-                tokio::time::sleep(SECOND_LOOK).await;
-                self.look(stream).await
+                tokio::time::sleep(RECHECK_DELAY).await;
+                self.check_once(stream).await
             }
-            fate => Ok(fate),
+            status => Ok(status),
         }
     }
 
-    async fn look(self, stream: &Stream) -> Result<PositionStatus, Fault> {
+    async fn check_once(self, stream: &Stream) -> Result<PositionStatus, CallError> {
         let found = async {
             if let Some(message) = stream.at(self.seq).await? {
                 return Ok(if hash(&message.payload) == self.hash {
@@ -59,42 +59,43 @@ impl JournalPosition {
             Ok(if first > self.seq { PositionStatus::Expired { through: first - 1 } } else { PositionStatus::Lost })
         };
         match found.await {
-            Err(Fault::NoStream(_)) => Ok(PositionStatus::Lost),
+            Err(CallError::NoStream(_)) => Ok(PositionStatus::Lost),
             other => other,
         }
     }
 }
 
-/// What a journal's readers tell its writers. A quiet writer's own last message may well survive a restore.
+/// Lets a journal's readers tell its writers of a reset. A writer cannot always detect one itself, since its own last
+/// message may survive a restore.
 #[derive(Debug, Default)]
-pub(super) struct ResetDetector(Mutex<Seen>);
+pub(super) struct ResetDetector(Mutex<ReadProgress>);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Seen {
+pub(super) struct ReadProgress {
     pub latest: Option<JournalPosition>,
     pub resets: u64,
 }
 
 impl ResetDetector {
-    pub(super) fn seen(&self) -> Seen {
+    pub(super) fn progress(&self) -> ReadProgress {
         *self.lock()
     }
 
-    pub(super) fn saw(&self, mark: JournalPosition) {
-        let mut seen = self.lock();
-        if seen.latest.is_none_or(|latest| latest.seq < mark.seq) {
-            seen.latest = Some(mark);
+    pub(super) fn record_read(&self, position: JournalPosition) {
+        let mut progress = self.lock();
+        if progress.latest.is_none_or(|latest| latest.seq < position.seq) {
+            progress.latest = Some(position);
         }
     }
 
-    /// Stops the pens that are open now.
+    /// Records a reset, which stops every writer that is open now.
     pub(super) fn reset(&self) -> LogError {
-        let mut seen = self.lock();
-        *seen = Seen { latest: None, resets: seen.resets + 1 };
+        let mut progress = self.lock();
+        *progress = ReadProgress { latest: None, resets: progress.resets + 1 };
         LogError::Reset
     }
 
-    fn lock(&self) -> MutexGuard<'_, Seen> {
+    fn lock(&self) -> MutexGuard<'_, ReadProgress> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

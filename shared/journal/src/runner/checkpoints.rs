@@ -1,4 +1,4 @@
-//! Has checkpoints stored aside, from a copy of the state, one at a time.
+//! Stores checkpoints in the background, one at a time, from a copy of the state.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,7 +24,7 @@ impl Checkpoints {
         }
     }
 
-    /// The record of one that has been stored. Safe to cancel.
+    /// Waits for a checkpoint to be stored, and returns the event that records it. Safe to cancel.
     pub(super) async fn stored(&mut self) -> Event {
         while let Some(joined) = self.running.join_next().await {
             match joined.map_err(anyhow::Error::from).flatten() {

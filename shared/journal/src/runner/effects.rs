@@ -1,4 +1,4 @@
-//! Runs what a service owes: one effect at a time in each lane, and each no sooner than its pause allows.
+//! Runs a service's pending effects: one at a time in each queue, and each only after its cooldown.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,34 +11,34 @@ use loadline_state::{Event, PendingEffect};
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 
-use super::traces::{Step, Traces};
+use super::traces::{TracedWork, Traces};
 use crate::{Again, Clock, Outcome};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// No reply may put an effect off for longer.
-const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
+const MAX_RETRY: Duration = Duration::from_secs(30);
+/// The longest that any reply may postpone an effect.
+const MAX_WAIT: Duration = Duration::from_secs(3_600);
 
 pub(super) struct Effects {
     clock: Clock,
     running: JoinSet<Finished>,
-    /// The key at work in each lane.
+    /// The key of the effect that is running in each queue.
     busy: BTreeMap<String, String>,
     finished: Vec<Finished>,
-    rests: BTreeMap<String, Rest>,
+    cooldowns: BTreeMap<String, Cooldown>,
     next_due: Option<Instant>,
 }
 
 struct Finished {
     queue: String,
     outcome: Outcome,
-    step: Step,
+    traced: TracedWork,
 }
 
-/// An effect that has run, and may be owed again.
-struct Rest {
+/// The wait before an effect that has run may run again.
+struct Cooldown {
     since: Instant,
-    /// Takes the place of the usual pause.
+    /// Overrides the effect's usual pause.
     delay: Option<Duration>,
     retry: Retry,
 }
@@ -50,7 +50,7 @@ impl Effects {
             running: JoinSet::new(),
             busy: BTreeMap::new(),
             finished: Vec::new(),
-            rests: BTreeMap::new(),
+            cooldowns: BTreeMap::new(),
             next_due: None,
         }
     }
@@ -61,23 +61,25 @@ impl Effects {
         traces: &Traces,
         perform: impl Fn(E) -> BoxFuture<'static, Outcome>,
     ) {
-        let keys: BTreeSet<&str> = pending_effects.iter().map(|pending_effects| pending_effects.key.as_str()).collect();
-        self.rests.retain(|key, _| keys.contains(key.as_str()));
+        let keys: BTreeSet<&str> = pending_effects.iter().map(|pending| pending.key.as_str()).collect();
+        self.cooldowns.retain(|key, _| keys.contains(key.as_str()));
         self.next_due = None;
         for PendingEffect { effect, key, queue, pause, cause } in pending_effects {
             if self.busy.contains_key(&queue) {
                 continue;
             }
-            let due =
-                self.rests.get(&key).map(|rest| rest.since + rest.delay.unwrap_or(pause.into()).min(LONGEST_WAIT));
+            let due = self
+                .cooldowns
+                .get(&key)
+                .map(|cooldown| cooldown.since + cooldown.delay.unwrap_or(pause.into()).min(MAX_WAIT));
             if let Some(due) = due.filter(|due| Instant::now() < *due) {
                 self.next_due = Some(self.next_due.map_or(due, |known| known.min(due)));
                 continue;
             }
-            let step = traces.effect(&key, cause);
+            let traced = traces.effect(&key, cause);
             self.busy.insert(queue.clone(), key);
-            let work = perform(effect).instrument(step.span.clone());
-            self.running.spawn(async move { Finished { queue, outcome: work.await, step } }.in_current_span());
+            let work = perform(effect).instrument(traced.span.clone());
+            self.running.spawn(async move { Finished { queue, outcome: work.await, traced } }.in_current_span());
         }
     }
 
@@ -88,7 +90,7 @@ impl Effects {
     /// Never returns while nothing is running. Safe to cancel.
     pub(super) async fn finish_one(&mut self) {
         match self.running.join_next().await {
-            Some(joined) => self.keep(joined),
+            Some(joined) => self.collect_finished(joined),
             None => std::future::pending().await,
         }
     }
@@ -99,7 +101,7 @@ impl Effects {
         }
     }
 
-    fn keep(&mut self, joined: Result<Finished, tokio::task::JoinError>) {
+    fn collect_finished(&mut self, joined: Result<Finished, tokio::task::JoinError>) {
         match joined.map_err(tokio::task::JoinError::try_into_panic) {
             Ok(result) => self.finished.push(result),
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -108,31 +110,32 @@ impl Effects {
         }
     }
 
-    /// The facts of every effect that has finished, in order, and apart where their traces differ. Their lanes are free
-    /// again, so fold them before the next `start`.
-    pub(super) fn take_results(&mut self) -> Vec<(Vec<Event>, Step)> {
+    /// Returns the events of every finished effect, in order, grouped by trace. Their queues are free again, so fold
+    /// the events before the next `start`.
+    pub(super) fn take_results(&mut self) -> Vec<(Vec<Event>, TracedWork)> {
         while let Some(joined) = self.running.try_join_next() {
-            self.keep(joined);
+            self.collect_finished(joined);
         }
-        let mut results: Vec<(Vec<Event>, Step)> = Vec::new();
-        for Finished { queue, outcome, step } in std::mem::take(&mut self.finished) {
+        let mut results: Vec<(Vec<Event>, TracedWork)> = Vec::new();
+        for Finished { queue, outcome, traced } in std::mem::take(&mut self.finished) {
             if let Some(key) = self.busy.remove(&queue) {
-                self.rest(key, outcome.again);
+                self.start_cooldown(key, outcome.again);
             }
             if outcome.again == Again::BackOff {
-                step.span.record("otel.status_code", "error");
+                traced.span.record("otel.status_code", "error");
             }
             match results.last_mut() {
-                Some((facts, last)) if last.trace == step.trace => facts.extend(outcome.facts),
-                _ => results.push((outcome.facts, step)),
+                Some((events, last)) if last.trace == traced.trace => events.extend(outcome.facts),
+                _ => results.push((outcome.facts, traced)),
             }
         }
         results
     }
 
-    fn rest(&mut self, key: String, again: Again) {
-        let new = if self.clock.is_virtual() { Retry::steady } else { Retry::new };
-        let mut retry = self.rests.remove(&key).map_or_else(|| new(FIRST_RETRY, LONGEST_RETRY), |rest| rest.retry);
+    fn start_cooldown(&mut self, key: String, again: Again) {
+        let new = if self.clock.is_virtual() { Retry::without_jitter } else { Retry::new };
+        let mut retry =
+            self.cooldowns.remove(&key).map_or_else(|| new(FIRST_RETRY, MAX_RETRY), |cooldown| cooldown.retry);
         let delay = match again {
             Again::AsUsual => {
                 retry.reset();
@@ -141,6 +144,6 @@ impl Effects {
             Again::BackOff => Some(retry.next_delay()),
             Again::After(delay) => Some(delay.max(FIRST_RETRY)),
         };
-        self.rests.insert(key, Rest { since: Instant::now(), delay, retry });
+        self.cooldowns.insert(key, Cooldown { since: Instant::now(), delay, retry });
     }
 }

@@ -1,77 +1,33 @@
-//! One replica's time as its subject's writer.
+//! The loop that a replica runs while it is the leader: fold, decide, record, and start effects.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_state::{Basis, Decision, DecisionKind, Event, Role, Service, Settings, State, fitting};
+use loadline_state::{Basis, Decision, DecisionKind, Event, Role, Service, fitting};
 use loadline_types::{Observation, Timestamp};
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    LeaderStatus, Monitor, Runner,
+    LeaderStatus, Runner,
     checkpoints::Checkpoints,
     effects::Effects,
+    reader::JournalReader,
     review::{Reviewed, Reviews},
-    traces::{Step, Traces},
+    traces::TracedWork,
 };
-use crate::{Context, Draft, Entry, JournalWriter, Lease, LogError};
+use crate::{Context, Draft, JournalWriter, Lease, LogError};
 
 /// How long a clean stop waits for the effects under way, so that their results are recorded.
-const LAST_EFFECTS: Duration = Duration::from_secs(1);
-/// More observations than this wait in their watch, not in memory.
-const MOST_OBSERVATIONS: usize = 2_048;
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+/// Observations beyond this many stay in their watch, not in memory.
+const MAX_OBSERVATIONS: usize = 2_048;
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
-
-pub(super) struct Reader {
-    entries: mpsc::Receiver<Result<Entry, LogError>>,
-    state: State,
-    traces: Traces,
-    /// Set once every further message on this subject is this replica's own.
-    own: Option<(Role, Arc<dyn Monitor>)>,
-}
-
-impl Reader {
-    pub(super) fn new(entries: mpsc::Receiver<Result<Entry, LogError>>, state: State, traces: Traces) -> Self {
-        Self { entries, state, traces, own: None }
-    }
-
-    /// Safe to cancel.
-    pub(super) async fn fold_next(&mut self) -> Result<(), LogError> {
-        let entry =
-            self.entries.recv().await.ok_or_else(|| anyhow::anyhow!("the journal has stopped delivering"))??;
-        if let Some((_, monitor)) = self.own.as_ref().filter(|(role, _)| *role == entry.record.role) {
-            monitor.wrote(&self.state, &entry.record);
-        }
-        self.state.apply(&entry.record);
-        self.traces.remember(entry.record.seq, entry.trace);
-        Ok(())
-    }
-
-    pub(super) async fn fold_until(&mut self, seq: u64) -> Result<(), LogError> {
-        while self.state.seq < seq {
-            self.fold_next().await?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn admits(&self, service: &Settings) -> Result<(), LogError> {
-        self.state.refuses(service).map_or(Ok(()), |why| Err(LogError::AnotherCluster(why)))
-    }
-
-    /// Folds what has arrived by now, and no more, so that a flood cannot keep the service from deciding.
-    async fn fold_arrived(&mut self) -> Result<(), LogError> {
-        for _ in 0..self.entries.len() {
-            self.fold_next().await?;
-        }
-        Ok(())
-    }
-}
 
 pub(super) struct LeaderLoop<'a, S: Service> {
     runner: &'a Runner<S>,
-    reader: Reader,
+    reader: JournalReader,
     journal_writer: Box<dyn JournalWriter>,
     lease: Lease,
     effects: Effects,
@@ -86,7 +42,7 @@ pub(super) struct LeaderLoop<'a, S: Service> {
 }
 
 impl<'a, S: Service> LeaderLoop<'a, S> {
-    pub(super) fn new(runner: &'a Runner<S>, reader: Reader, journal_writer: Box<dyn JournalWriter>) -> Self {
+    pub(super) fn new(runner: &'a Runner<S>, reader: JournalReader, journal_writer: Box<dyn JournalWriter>) -> Self {
         Self {
             runner,
             reader,
@@ -107,13 +63,13 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         let lease = self.lease.clone();
         let result = tokio::select! {
             biased;
-            () = lease.lost() => return Err(LogError::Deposed),
+            () = lease.lost() => return Err(LogError::LeadershipLost),
             result = self.serve(&mut observations, stop) => result,
             // NATS may be down, and a stop must not wait for it.
-            () = stop.cancelled().then(|()| tokio::time::sleep(LAST_EFFECTS * 3)) => return Ok(()),
+            () = stop.cancelled().then(|()| tokio::time::sleep(SHUTDOWN_GRACE * 3)) => return Ok(()),
         };
         drop(self.effects);
-        let _ = tokio::time::timeout(LAST_EFFECTS, self.journal_writer.release()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.journal_writer.release()).await;
         result
     }
 
@@ -128,7 +84,7 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         self.runner.leader_status.send_replace(LeaderStatus::Active);
         while !stop.is_cancelled() {
             self.reader.fold_arrived().await?;
-            self.reader.admits(&self.runner.settings)?;
+            self.reader.check_identity(&self.runner.settings)?;
             self.record_results().await?;
             self.decide().await?;
             let now = self.now();
@@ -145,7 +101,7 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
             }
             self.record_observations(observations).await?;
         }
-        let _ = tokio::time::timeout(LAST_EFFECTS, self.effects.finish_all()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.effects.finish_all()).await;
         self.record_results().await
     }
 
@@ -174,13 +130,15 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
                 () = stop.cancelled() => {}
                 () = self.effects.finish_one() => {}
                 reviewed = self.reviews.finished() => self.record_review(reviewed).await?,
-                stored = self.checkpoints.stored() => self.write(vec![stored], self.now(), None, &Step::default()).await?,
+                stored = self.checkpoints.stored() => {
+                    self.write(vec![stored], self.now(), None, &TracedWork::default()).await?;
+                }
                 observation = observations.next() => {
                     self.observed.push_back(observation.ok_or_else(|| anyhow::anyhow!("the watches have ended"))?);
                 }
                 folded = self.reader.fold_next() => folded?,
                 () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
-                // Nothing has changed, so there is no need of a whole turn.
+                // Nothing has changed, so the rest of the loop need not run.
                 () = tokio::time::sleep_until(sample.unwrap_or_else(Instant::now)), if sample.is_some() => {
                     self.sample();
                     continue;
@@ -190,9 +148,9 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         }
     }
 
-    /// Never earlier than the last time on this subject, whoever wrote it.
+    /// The current time, but never earlier than the last message on this subject, whichever leader wrote it.
     fn now(&self) -> Timestamp {
-        let last = self.reader.state.leaders().get(&S::ROLE).map(|writer| writer.now);
+        let last = self.reader.state.leaders().get(&S::ROLE).map(|leader| leader.now);
         self.runner.clock.now().max(last.unwrap_or_default())
     }
 
@@ -206,20 +164,20 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         events: Vec<Event>,
         now: Timestamp,
         basis: Option<Basis>,
-        step: &Step,
+        traced: &TracedWork,
     ) -> Result<(), LogError> {
         if basis.is_none() {
-            // After new facts, the same decision may be right again.
+            // After new observations or results, the same decision may be right again.
             self.last_decision.clear();
         }
         let lines: Vec<_> =
             events.iter().filter(|event| !event.is_routine()).map(|e| (e.is_warning(), e.sentence())).collect();
         self.journal_writer
-            .append(Draft { now, basis, events, trace: step.trace.clone() })
-            .instrument(step.span.clone())
+            .append(Draft { now, basis, events, trace: traced.trace.clone() })
+            .instrument(traced.span.clone())
             .await?;
         let seq = self.journal_writer.last();
-        step.span.record("loadline.seq", seq.cast_signed()).in_scope(|| {
+        traced.span.record("loadline.seq", seq.cast_signed()).in_scope(|| {
             for (warning, line) in lines {
                 if warning { tracing::warn!(seq, "{line}") } else { tracing::info!(seq, "{line}") }
             }
@@ -251,8 +209,8 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
     }
 
     async fn record_decision(&mut self, decision: Decision, now: Timestamp, basis: Basis) -> Result<(), LogError> {
-        let step = self.reader.traces.decision(S::ROLE, &self.reader.state, &decision, self.now() - now);
-        self.write(decision.events, now, Some(basis), &step).await
+        let traced = self.reader.traces.decision(S::ROLE, &self.reader.state, &decision, self.now() - now);
+        self.write(decision.events, now, Some(basis), &traced).await
     }
 
     async fn record_review(&mut self, reviewed: Reviewed) -> Result<(), LogError> {
@@ -269,10 +227,10 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
     }
 
     async fn record_results(&mut self) -> Result<(), LogError> {
-        for (mut facts, step) in self.effects.take_results() {
-            while !facts.is_empty() {
-                let rest = facts.split_off(fitting(&facts));
-                self.write(std::mem::replace(&mut facts, rest), self.now(), None, &step).await?;
+        for (mut events, traced) in self.effects.take_results() {
+            while !events.is_empty() {
+                let rest = events.split_off(fitting(&events));
+                self.write(std::mem::replace(&mut events, rest), self.now(), None, &traced).await?;
             }
         }
         Ok(())
@@ -282,16 +240,16 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         &mut self,
         observations: &mut BoxStream<'static, Observation>,
     ) -> Result<(), LogError> {
-        while self.observed.len() < MOST_OBSERVATIONS
+        while self.observed.len() < MAX_OBSERVATIONS
             && let Some(Some(observation)) = observations.next().now_or_never()
         {
             self.observed.push_back(observation);
         }
-        let news = self.reader.state.diff_observations(S::ROLE, &mut self.observed);
-        if news.is_empty() {
+        let events = self.reader.state.diff_observations(S::ROLE, &mut self.observed);
+        if events.is_empty() {
             return Ok(());
         }
-        let step = self.reader.traces.observation(&self.reader.state, &news);
-        self.write(news, self.now(), None, &step).await
+        let traced = self.reader.traces.observation(&self.reader.state, &events);
+        self.write(events, self.now(), None, &traced).await
     }
 }

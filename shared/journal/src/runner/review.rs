@@ -1,4 +1,4 @@
-//! Runs a service's slow pass aside, on a copy of the state.
+//! Runs a service's review, its slow periodic decision, in the background on a copy of the state.
 
 use futures::{FutureExt, future::BoxFuture};
 use loadline_state::{Decision, DecisionKind, Service, State};
@@ -6,11 +6,12 @@ use loadline_types::{Period, Timestamp};
 
 use crate::Clock;
 
-/// A review is followed by a rest this many times as long, so that a large cluster does not take a whole core.
-const REST_FACTOR: i64 = 4;
+/// A review is followed by a pause this many times as long, so that a large cluster does not take a whole core.
+const PAUSE_FACTOR: i64 = 4;
 
-/// After this many in a row were overtaken by the service's own writes, the next runs on the loop, where none can be.
-const MOST_DISCARDS: u32 = 2;
+/// After this many reviews in a row were outdated by the service's own writes, the next runs inline, where no write can
+/// intervene.
+const MAX_DISCARDS: u32 = 2;
 
 pub(super) struct Reviews {
     discards: u32,
@@ -63,7 +64,7 @@ impl Reviews {
             return;
         }
         self.reviewed = state.changed;
-        let work = if self.clock.is_virtual() || self.discards >= MOST_DISCARDS {
+        let work = if self.clock.is_virtual() || self.discards >= MAX_DISCARDS {
             // In virtual time, a thread would make the order of things depend on the machine.
             std::future::ready(S::pass(DecisionKind::Review, state, now)).boxed()
         } else {
@@ -85,7 +86,7 @@ impl Reviews {
         let reviewed = Reviewed { decision, ..std::mem::take(began) };
         self.running = None;
         self.wake = reviewed.decision.wake;
-        self.earliest = reviewed.now + self.period.max((self.clock.now() - reviewed.now).times(REST_FACTOR + 1));
+        self.earliest = reviewed.now + self.period.max((self.clock.now() - reviewed.now).times(PAUSE_FACTOR + 1));
         reviewed
     }
 

@@ -1,3 +1,5 @@
+//! Connection errors, the minimum server version, and the permissions that the manual lists.
+
 use std::{fs, process::Command};
 
 use loadline_journal::{Log, Nats, NatsConfig};
@@ -80,12 +82,12 @@ async fn the_manuals_permissions_are_enough_and_keep_a_service_to_its_own_subjec
     for max_bytes in [1 << 20, 2 << 20] {
         config.max_bytes = max_bytes;
         let observer = eventually(async || Nats::connect(&config, "observer").await.ok()).await;
-        take(&observer.journal("prod", LONG, true), PodObserver, "pods").await.release().await;
+        become_leader(&observer.journal("prod", LONG_LEASE, true), PodObserver, "pods").await.release().await;
     }
     let config = NatsConfig { url: format!("nats://sizer:pass%2Cword@{}", port.address()), ..NatsConfig::default() };
     let sizer = Nats::connect(&config, "any name").await.unwrap();
-    let log = sizer.journal("prod", LONG, false);
-    take(&log, Sizer, "plans").await.release().await;
+    let log = sizer.journal("prod", LONG_LEASE, false);
+    become_leader(&log, Sizer, "plans").await.release().await;
     assert_eq!(texts(&mut log.follow().await.unwrap(), 3).await, ["pods", "pods", "plans"]);
     let consumers = async || {
         let info = sizer.client().request(format!("$JS.API.STREAM.INFO.{JOURNAL}"), "".into()).await.unwrap();
@@ -101,5 +103,5 @@ async fn the_manuals_permissions_are_enough_and_keep_a_service_to_its_own_subjec
         sizer.client().publish(subject, "approved".into()).await.unwrap();
     }
     eventually(async || (violations() == 2).then_some(())).await;
-    assert_eq!(checked(&log).await.len(), 3);
+    assert_eq!(verified_texts(&log).await.len(), 3);
 }

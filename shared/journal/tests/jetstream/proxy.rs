@@ -1,4 +1,4 @@
-//! Stands between a client and NATS, and loses acks on demand.
+//! A proxy between a client and NATS that drops acks on demand.
 
 use std::sync::{
     Arc,
@@ -64,7 +64,7 @@ async fn filter(server: OwnedReadHalf, mut client: OwnedWriteHalf, to_lose: &Ato
         if body.starts_with(ack.as_bytes()) && to_lose.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
             continue;
         }
-        // The client must not learn a way round.
+        // The client must not learn the servers' own addresses, or it would bypass the proxy.
         let line = line.replace("connect_urls", "hidden_urls");
         client.write_all(&[line.as_bytes(), &body].concat()).await?;
     }

@@ -1,3 +1,5 @@
+//! NATS servers and helpers for these tests.
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +14,7 @@ use tokio::sync::mpsc::Receiver;
 pub(crate) const JOURNAL: &str = "loadline_journal_prod";
 pub(crate) const LEASES: &str = "KV_loadline_leases";
 /// Longer than any test may wait, so a test that passes did not wait for it.
-pub(crate) const LONG: Duration = Duration::from_secs(600);
+pub(crate) const LONG_LEASE: Duration = Duration::from_secs(600);
 
 pub(crate) type Entries = Receiver<Result<Entry, LogError>>;
 
@@ -69,12 +71,12 @@ impl World {
     }
 }
 
-pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
+pub(crate) async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(120), work).await.expect("it should have happened by now")
 }
 
 pub(crate) async fn eventually<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    soon(async {
+    with_timeout(async {
         loop {
             if let Some(value) = probe().await {
                 return value;
@@ -98,12 +100,12 @@ pub(crate) fn text(record: &Record) -> String {
     }
 }
 
-pub(crate) async fn take(log: &JetStreamLog, role: Role, first: &str) -> Box<dyn JournalWriter> {
-    soon(log.take_over(role, &|| draft(first))).await.unwrap()
+pub(crate) async fn become_leader(log: &JetStreamLog, role: Role, first: &str) -> Box<dyn JournalWriter> {
+    with_timeout(log.take_over(role, &|| draft(first))).await.unwrap()
 }
 
 pub(crate) async fn next(entries: &mut Entries) -> Result<Entry, LogError> {
-    soon(entries.recv()).await.expect("an error comes before the end")
+    with_timeout(entries.recv()).await.expect("an error comes before the end")
 }
 
 pub(crate) async fn texts(entries: &mut Entries, count: usize) -> Vec<String> {
@@ -117,7 +119,7 @@ pub(crate) async fn texts(entries: &mut Entries, count: usize) -> Vec<String> {
 pub(crate) async fn stored(log: &JetStreamLog) -> Vec<Stored> {
     let (last, mut receiver) = log.read_all().await.unwrap();
     let mut all = Vec::new();
-    while let Some(message) = soon(receiver.recv()).await {
+    while let Some(message) = with_timeout(receiver.recv()).await {
         all.push(message.unwrap());
     }
     assert_eq!(all.last().map_or(0, |message| message.seq), last);
@@ -125,12 +127,12 @@ pub(crate) async fn stored(log: &JetStreamLog) -> Vec<Stored> {
 }
 
 /// Every message, whose chain must be whole.
-pub(crate) async fn checked(log: &JetStreamLog) -> Vec<String> {
+pub(crate) async fn verified_texts(log: &JetStreamLog) -> Vec<String> {
     let mut chain = Chain::default();
     stored(log).await.iter().map(|message| text(&chain.check(message).unwrap())).collect()
 }
 
-pub(crate) fn complaints<'a>(messages: impl IntoIterator<Item = &'a Stored>) -> Vec<String> {
+pub(crate) fn chain_errors<'a>(messages: impl IntoIterator<Item = &'a Stored>) -> Vec<String> {
     let mut chain = Chain::default();
     messages.into_iter().filter_map(|message| chain.check(message).err()).map(|error| error.to_string()).collect()
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 const MESSAGE_BYTES: usize = 400;
 
-/// None of these quotes an object.
+/// No variant quotes an object, which could hold a secret.
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
     /// `message` is fit for a log, and `status` is as the server sent it.

@@ -1,4 +1,4 @@
-//! Lists. They come a page at a time and as raw JSON, which bounds memory and lets a caller skip one bad object.
+//! Lists objects a page at a time and as raw JSON, which bounds memory and lets a caller skip one bad object.
 
 use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -46,7 +46,7 @@ impl ApiClient {
         Pages { client: self, collection, next: Some(first), resource_version: String::new() }
     }
 
-    /// Every object, or an error: never a part.
+    /// Returns every object or an error, never a partial list.
     pub(crate) async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
         let (mut pages, mut all) = (self.pages(collection), Vec::new());
         while let Some(page) = pages.next().await? {
@@ -79,7 +79,7 @@ impl Pages<'_> {
         Ok(Some(page.items.unwrap_or_default()))
     }
 
-    /// Where a watch carries on from.
+    /// The resource version that a watch continues from.
     pub fn into_resource_version(self) -> String {
         self.resource_version
     }

@@ -6,10 +6,12 @@
 mod connect;
 mod discovery;
 mod error;
+mod kubeconfig;
 mod list;
 mod metadata;
 mod paths;
 mod reload;
+mod transport;
 mod watch;
 
 use std::{path::Path, time::Duration};

@@ -10,10 +10,10 @@ use anyhow::{Result, ensure};
 use http::{Request, Response, StatusCode, Uri};
 use kube::{Client, Config, client::Body};
 
-use super::connect;
+use super::{kubeconfig::read_kubeconfig, transport};
 
 /// Reading a kubeconfig may run its credential plugin, so an outage must not do it at every call.
-const LEAST_INTERVAL: Duration = Duration::from_secs(5);
+const MIN_INTERVAL: Duration = Duration::from_secs(5);
 
 struct Reloading {
     /// `None` is the usual kubeconfig.
@@ -30,7 +30,7 @@ struct Current {
 /// `config` is what the file at `path` holds now.
 pub(super) fn client(path: Option<PathBuf>, config: Config) -> Result<Client> {
     let (server, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
-    let current = Mutex::new(Current { client: connect::from_config(config)?, reloaded: None });
+    let current = Mutex::new(Current { client: transport::from_config(config)?, reloaded: None });
     let reloading = Arc::new(Reloading { path, server, current });
     Ok(Client::new(tower::service_fn(move |request| reloading.clone().send(request)), namespace))
 }
@@ -57,7 +57,7 @@ impl Reloading {
 
     fn claim_reload(&self) -> bool {
         let mut current = self.current();
-        let is_due = current.reloaded.is_none_or(|at| at.elapsed() >= LEAST_INTERVAL);
+        let is_due = current.reloaded.is_none_or(|at| at.elapsed() >= MIN_INTERVAL);
         if is_due {
             current.reloaded = Some(Instant::now());
         }
@@ -65,7 +65,7 @@ impl Reloading {
     }
 
     async fn reload(&self) -> Result<()> {
-        let config = connect::read_kubeconfig(self.path.as_deref()).await?;
+        let config = read_kubeconfig(self.path.as_deref()).await?;
         // `kubectl config use-context` must not move a running service to another cluster.
         ensure!(
             config.cluster_url == self.server,
@@ -73,7 +73,7 @@ impl Reloading {
             config.cluster_url,
             self.server
         );
-        let client = connect::from_config(config)?;
+        let client = transport::from_config(config)?;
         self.current().client = client;
         Ok(())
     }

@@ -77,7 +77,8 @@ impl Watcher<'_> {
             } else if watch.opened.elapsed() >= self.timeout * 9 / 10 {
                 return Ok(WatchEvent::Synced(Instant::now().min(watch.opened + self.timeout)));
             } else {
-                // A server that is stopping, or that finds us too slow, ends a watch early. That confirms nothing.
+                // A server that is stopping, or that finds the client too slow, ends a watch early. That confirms
+                // nothing.
                 sleep(REOPEN_INTERVAL.saturating_sub(watch.opened.elapsed())).await;
             }
         }

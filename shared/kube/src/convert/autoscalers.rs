@@ -1,10 +1,10 @@
-//! Telling a node autoscaler from other workloads.
+//! Recognises other node autoscalers among a cluster's workloads.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
 const PROGRAMS: [&str; 2] = ["cluster-autoscaler", "karpenter"];
 
-/// By the name of its Deployment, or by its image.
+/// Goes by the name of the Deployment, or by its image.
 pub fn is_node_autoscaler(name: &str, template: &PodTemplateSpec) -> bool {
     // A chart puts its release's name first, and Karpenter's image is `karpenter/controller`.
     let images =

@@ -1,4 +1,4 @@
-//! Keeps each converted object small enough to record, by cutting it down in the cautious direction.
+//! Truncates converted objects that are too large for the journal, always in the safe direction.
 
 use loadline_types::{
     DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeTerm, Pod, Protection, Resources, Shape, StorageClass, Taint,
@@ -18,7 +18,7 @@ pub(super) fn is_small(value: &impl Serialize) -> bool {
     encoded_len(value) <= OBJECT_BYTES
 }
 
-/// For text whose length the API server does not check.
+/// Truncates text whose length the API server does not check.
 pub(super) fn clipped(text: &str) -> String {
     text[..text.floor_char_boundary(TEXT_BYTES)].to_owned()
 }
@@ -48,7 +48,7 @@ fn cut_labels(labels: Labels, bytes: usize) -> Labels {
     leading(labels, bytes)
 }
 
-/// What is left says how much room it takes, whose it is, and whom it keeps away, as far as that fits.
+/// Keeps the pod's requests, owner, host ports and anti-affinity, as far as they fit.
 fn cut_shape(shape: Shape) -> Shape {
     Shape {
         labels: cut_labels(shape.labels, PART_BYTES),
@@ -88,7 +88,7 @@ pub(super) fn pod(pod: &mut Pod, shape: &mut Shape) {
     pod.claims = leading(std::mem::take(&mut pod.claims), PART_BYTES);
 }
 
-/// An oversized one is taken to run on every node.
+/// An oversized DaemonSet is assumed to run on every node.
 pub(super) fn daemon_set(mut set: DaemonSet) -> DaemonSet {
     if !is_small(&set) {
         set.shape = Shape { tolerations: vec![Toleration::default()], ..cut_shape(set.shape) };
@@ -96,7 +96,7 @@ pub(super) fn daemon_set(mut set: DaemonSet) -> DaemonSet {
     set
 }
 
-/// An oversized one is not counted on as room, and is not removed.
+/// An oversized node does not count as free capacity, and is never removed.
 pub(super) fn node(node: Node) -> Node {
     if is_small(&node) {
         return node;

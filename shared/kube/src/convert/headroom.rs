@@ -1,4 +1,4 @@
-//! A pool's `headroom`, checked in full.
+//! Validates and converts a `CapacityPool`'s `headroom`.
 
 use loadline_types::{
     Requirement, Selector, Window,
@@ -6,18 +6,18 @@ use loadline_types::{
     names,
 };
 
-use super::policy::{Checked, amounts, at_most, require};
+use super::fields::{Checked, amounts, at_most, require};
 use crate::crd::HeadroomSpec;
 
-const MOST_ENTRIES: usize = 32;
-const MOST_PODS: u32 = 10_000;
+const MAX_ENTRIES: usize = 32;
+const MAX_PODS: u32 = 10_000;
 
-pub(super) fn headroom(written: &[HeadroomSpec]) -> Checked<Vec<HeadroomEntry>> {
-    require(written.len() <= MOST_ENTRIES, "spec.headroom", format_args!("it has over {MOST_ENTRIES} entries"))?;
-    written.iter().enumerate().map(|(index, spec)| spare(&format!("spec.headroom[{index}]"), spec)).collect()
+pub(super) fn headroom(raw: &[HeadroomSpec]) -> Checked<Vec<HeadroomEntry>> {
+    require(raw.len() <= MAX_ENTRIES, "spec.headroom", format_args!("it has over {MAX_ENTRIES} entries"))?;
+    raw.iter().enumerate().map(|(index, spec)| headroom_entry(&format!("spec.headroom[{index}]"), spec)).collect()
 }
 
-fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<HeadroomEntry> {
+fn headroom_entry(entry: &str, spec: &HeadroomSpec) -> Checked<HeadroomEntry> {
     let at = |part: &str| format!("{entry}.{part}");
     require(
         spec.namespace.as_deref().is_none_or(names::is_dns_label),
@@ -40,6 +40,6 @@ fn spare(entry: &str, spec: &HeadroomSpec) -> Checked<HeadroomEntry> {
     };
     let selector = (spec.selector.as_ref())
         .map(|labels| Selector(labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect()));
-    let room = Room { count: at_most(&at("count"), spec.count, MOST_PODS)?, requests, selector, ..Room::default() };
+    let room = Room { count: at_most(&at("count"), spec.count, MAX_PODS)?, requests, selector, ..Room::default() };
     Ok(HeadroomEntry { namespace: spec.namespace.clone(), room, window })
 }

@@ -1,11 +1,13 @@
-//! From Kubernetes objects to the model. It never fails, and copies nothing that could hold a secret.
+//! Converts Kubernetes objects to loadline's types. It never fails, and copies nothing that could hold a secret.
 
 pub mod autoscalers;
 mod bounds;
+mod credits;
+mod fields;
 mod headroom;
 mod node;
 mod pod;
-mod policy;
+mod pool;
 mod protection;
 mod requests;
 mod storage;
@@ -20,10 +22,10 @@ use loadline_types::{Key, Timestamp};
 
 pub use node::{namespace, node, node_drivers};
 pub use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod, ready_since, released_from};
-pub use policy::{catalog, pool};
+pub use pool::{catalog, pool};
 pub use storage::{claim, storage_class, volume};
 pub use tenant::claimed_tenant;
-pub use tenant::{distrust as distrust_tenant, tenant};
+pub use tenant::{invalidate_tenant, tenant};
 pub use terms::selector;
 pub use workload::{
     daemon_set, deployment, disruption_budget, job, replica_set, replication_controller, stateful_set, workload,

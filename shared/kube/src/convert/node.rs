@@ -1,11 +1,11 @@
-//! Nodes, their storage drivers, and namespaces.
+//! Converts Nodes, CSINodes and Namespaces.
 
 use k8s_openapi::api::{core::v1 as core, storage::v1::CSINode};
 use loadline_types::{Namespace, Node, NodeDrivers, Pause, Readiness, Taint, TaintEffect, Timestamp, keys};
 
 use super::{annotation, bounds, count, filled, instant, list, name, protection, requests, terms};
 
-const MOST_CONDITIONS: usize = 48;
+const MAX_CONDITIONS: usize = 48;
 
 fn time(text: &str) -> Option<Timestamp> {
     text.parse::<jiff::Timestamp>().ok().map(Timestamp::from)
@@ -15,17 +15,17 @@ fn cut(text: &str) -> String {
     text[..text.floor_char_boundary(128)].to_owned()
 }
 
-pub fn node(written: &core::Node) -> Node {
+pub fn node(raw: &core::Node) -> Node {
     let (no_spec, no_status) = (core::NodeSpec::default(), core::NodeStatus::default());
-    let meta = &written.metadata;
-    let spec = written.spec.as_ref().unwrap_or(&no_spec);
-    let status = written.status.as_ref().unwrap_or(&no_status);
+    let meta = &raw.metadata;
+    let spec = raw.spec.as_ref().unwrap_or(&no_spec);
+    let status = raw.status.as_ref().unwrap_or(&no_status);
     let ready = list(&status.conditions).iter().find(|condition| condition.type_ == "Ready");
     let taints: Vec<Taint> = list(&spec.taints).iter().map(taint).collect();
     let cordoned = spec.unschedulable == Some(true);
     let created = instant(&meta.creation_timestamp);
-    // A mark whose time cannot be read has lapsed, so that it is lifted.
-    let lapses = |text: &str| time(text).unwrap_or_default();
+    // A taint or cordon whose deadline cannot be read counts as expired, so that it is removed.
+    let deadline = |text: &str| time(text).unwrap_or_default();
     let removing = taints.iter().any(|taint| taint.key == keys::REMOVING);
     bounds::node(Node {
         name: name(meta).to_owned(),
@@ -40,14 +40,14 @@ pub fn node(written: &core::Node) -> Node {
             Some(_) => Readiness::Unknown,
         },
         cordoned,
-        cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(lapses),
-        removing_until: removing.then(|| lapses(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
+        cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(deadline),
+        removing_until: removing.then(|| deadline(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
         deleting: meta.deletion_timestamp.is_some(),
         conditions: (list(&status.conditions)
             .iter()
             .filter(|condition| condition.type_ != "Ready")
-            .take(MOST_CONDITIONS))
+            .take(MAX_CONDITIONS))
         .map(|condition| (cut(&condition.type_), cut(&condition.status)))
         .collect(),
         boot_id: status.node_info.as_ref().map(|info| cut(&info.boot_id)).filter(|id| !id.is_empty()),
@@ -55,28 +55,28 @@ pub fn node(written: &core::Node) -> Node {
     })
 }
 
-fn taint(written: &core::Taint) -> Taint {
+fn taint(raw: &core::Taint) -> Taint {
     Taint {
-        key: written.key.clone(),
-        value: written.value.clone().unwrap_or_default(),
-        effect: terms::effect(&written.effect).unwrap_or(TaintEffect::NoSchedule),
+        key: raw.key.clone(),
+        value: raw.value.clone().unwrap_or_default(),
+        effect: terms::effect(&raw.effect).unwrap_or(TaintEffect::NoSchedule),
     }
 }
 
-pub fn node_drivers(written: &CSINode) -> NodeDrivers {
-    let limits = (written.spec.drivers.iter())
+pub fn node_drivers(raw: &CSINode) -> NodeDrivers {
+    let limits = (raw.spec.drivers.iter())
         .filter_map(|driver| Some((driver.name.clone(), count(driver.allocatable.as_ref()?.count?))));
-    bounds::node_drivers(NodeDrivers { node: name(&written.metadata).to_owned(), limits: limits.collect() })
+    bounds::node_drivers(NodeDrivers { node: name(&raw.metadata).to_owned(), limits: limits.collect() })
 }
 
-pub fn namespace(written: &core::Namespace) -> Namespace {
-    let name = name(&written.metadata).to_owned();
-    let mut labels = written.metadata.labels.clone().unwrap_or_default();
+pub fn namespace(raw: &core::Namespace) -> Namespace {
+    let name = name(&raw.metadata).to_owned();
+    let mut labels = raw.metadata.labels.clone().unwrap_or_default();
     labels.insert("kubernetes.io/metadata.name".to_owned(), name.clone());
-    // Whatever cannot be read errs toward the brake: all is paused, with no end.
-    let pause = annotation(&written.metadata, keys::PAUSE).map(|scope| Pause {
+    // An unreadable value errs on the safe side: everything is paused, with no end.
+    let pause = annotation(&raw.metadata, keys::PAUSE).map(|scope| Pause {
         removals_only: scope == "removals",
-        until: annotation(&written.metadata, keys::PAUSE_UNTIL).and_then(time),
+        until: annotation(&raw.metadata, keys::PAUSE_UNTIL).and_then(time),
     });
     bounds::namespace(Namespace { name, labels, pause })
 }

@@ -1,4 +1,4 @@
-//! Pods and pod templates.
+//! Converts pods and pod templates.
 
 use k8s_openapi::{
     api::core::v1::{self as core, PodSpec, PodStatus},
@@ -9,7 +9,7 @@ use loadline_types::{
 };
 
 use super::{
-    annotation, bounds, filled, instant, key, list, name, namespace_of, protection, requests, tenant,
+    annotation, bounds, credits, filled, instant, key, list, name, namespace_of, protection, requests,
     terms::{self, Malformed},
 };
 
@@ -21,11 +21,11 @@ const OWN_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, JOB_INDEX];
 const SCHEDULERS: [&str; 2] = ["default-scheduler", keys::SCHEDULER];
 
 /// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.
-pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
+pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
-    let meta = &written.metadata;
-    let spec = written.spec.as_ref().unwrap_or(&no_spec);
-    let status = written.status.as_ref().unwrap_or(&no_status);
+    let meta = &raw.metadata;
+    let spec = raw.spec.as_ref().unwrap_or(&no_spec);
+    let status = raw.status.as_ref().unwrap_or(&no_status);
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
         return None;
     }
@@ -44,7 +44,7 @@ pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
     }
     let released = released_from(meta);
     if let Some((owner, hash)) = &released {
-        // It is still one of its ReplicaSet's for every purpose of loadline's.
+        // loadline still treats a released pod as one of its ReplicaSet's.
         shape.labels.remove(keys::RELEASED);
         shape.labels.insert(keys::TEMPLATE_HASH.to_owned(), (*hash).to_owned());
         shape.owner = Some(Owner { kind: "ReplicaSet".to_owned(), name: bounds::clipped(owner) });
@@ -64,7 +64,7 @@ pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
         protection: protection::of_pod(meta, shape.role, instant(&status.start_time)),
         budget_gated: list(&spec.scheduling_gates).iter().any(|gate| gate.name == keys::BUDGET_GATE),
         preempted: condition(status, "DisruptionTarget")
-            .is_some_and(|it| it.status == "True" && it.reason.as_deref() == Some("PreemptionByScheduler")),
+            .is_some_and(|target| target.status == "True" && target.reason.as_deref() == Some("PreemptionByScheduler")),
     };
     shape.keeps_node = shape.role != PodRole::Ordinary && pod.protection.is_some();
     bounds::pod(&mut pod, &mut shape);
@@ -72,15 +72,15 @@ pub fn pod(written: &core::Pod) -> Option<(Pod, Shape)> {
     Some((pod, shape))
 }
 
-/// The ReplicaSet that loadline has taken the pod from, and its hash.
+/// The ReplicaSet that loadline has detached the pod from, and its `pod-template-hash`.
 pub fn released_from(meta: &ObjectMeta) -> Option<(String, &str)> {
     let hash = meta.labels.as_ref()?.get(keys::RELEASED)?;
     let deployment = list(&meta.owner_references).iter().find(|owner| owner.kind == DEPLOYMENT)?;
     Some((format!("{}-{hash}", deployment.name), hash))
 }
 
-pub fn ready_since(written: &core::Pod) -> Option<Timestamp> {
-    instant(&condition(written.status.as_ref()?, "Ready")?.last_transition_time)
+pub fn ready_since(raw: &core::Pod) -> Option<Timestamp> {
+    instant(&condition(raw.status.as_ref()?, "Ready")?.last_transition_time)
 }
 
 fn condition<'a>(status: &'a PodStatus, kind: &str) -> Option<&'a core::PodCondition> {
@@ -95,8 +95,8 @@ fn placement(spec: &PodSpec, status: &PodStatus, created: Timestamp) -> Placemen
         return Placement::Gated;
     }
     match condition(status, "PodScheduled") {
-        Some(verdict) if verdict.status == "False" && verdict.reason.as_deref() == Some("Unschedulable") => {
-            Placement::Waiting { since: instant(&verdict.last_transition_time).unwrap_or(created) }
+        Some(scheduled) if scheduled.status == "False" && scheduled.reason.as_deref() == Some("Unschedulable") => {
+            Placement::Waiting { since: instant(&scheduled.last_transition_time).unwrap_or(created) }
         }
         _ => Placement::Undecided,
     }
@@ -114,7 +114,7 @@ fn claims(pod: &str, spec: &PodSpec) -> Vec<String> {
     claims
 }
 
-/// It applies the API server's defaults, which changes nothing for a pod that has them already.
+/// Applies the API server's defaults, which changes nothing for a pod that has them already.
 pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: Option<&PodStatus>) -> Shape {
     let accepted = annotation(meta, "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes").unwrap_or_default();
     let volumes = list(&spec.volumes);
@@ -137,14 +137,14 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
         allows_downtime: annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
-        unsupported: beyond_the_model(spec),
+        unsupported: unsupported_feature(spec),
         tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),
-        container_credits: tenant::container_credits(spec),
+        container_credits: credits::container_credits(spec),
         ..Shape::default()
     };
     add_constraints(&mut shape, spec);
     if shape.tenant_scheduled {
-        // That scheduler goes by who owns a node, and so needs no webhook.
+        // loadline's scheduler checks which tenant owns a node, so its pods need no toleration from the webhook.
         shape.tolerations.push(Toleration { key: Some(keys::TENANT.to_owned()), ..Toleration::default() });
     }
     shape
@@ -177,7 +177,7 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
     ports
 }
 
-fn beyond_the_model(spec: &PodSpec) -> Option<String> {
+fn unsupported_feature(spec: &PodSpec) -> Option<String> {
     if let Some(other) = filled(&spec.scheduler_name).filter(|name| !SCHEDULERS.contains(name)) {
         return Some(format!("spec.schedulerName is {}, whose rules are not known", bounds::clipped(other)));
     }
@@ -203,39 +203,40 @@ fn beyond_the_model(spec: &PodSpec) -> Option<String> {
 fn add_constraints(shape: &mut Shape, spec: &PodSpec) {
     let (labels, unsupported) = (&shape.labels, &mut shape.unsupported);
     let pod_term = |term: &core::PodAffinityTerm| terms::pod_term(term, &shape.namespace, labels);
-    // A preference that cannot be read bars no node, so it is left out.
+    // A preference that cannot be read rules out no node, so it is left out.
     let preferred = |terms: &[core::WeightedPodAffinityTerm]| {
-        let weighted = |one: &core::WeightedPodAffinityTerm| {
-            Some(Weighted { weight: one.weight, term: pod_term(&one.pod_affinity_term).ok()? })
+        let weighted = |preferred: &core::WeightedPodAffinityTerm| {
+            Some(Weighted { weight: preferred.weight, term: pod_term(&preferred.pod_affinity_term).ok()? })
         };
         terms.iter().filter_map(weighted).collect()
     };
-    shape.tolerations = each(&spec.tolerations, "tolerations", unsupported, terms::toleration);
+    shape.tolerations = convert_rules(&spec.tolerations, "tolerations", unsupported, terms::toleration);
     let spread = |rule: &core::TopologySpreadConstraint| terms::spread(rule, labels);
-    shape.spread = each(&spec.topology_spread_constraints, "topologySpreadConstraints", unsupported, spread);
+    shape.spread = convert_rules(&spec.topology_spread_constraints, "topologySpreadConstraints", unsupported, spread);
 
     let Some(affinity) = &spec.affinity else { return };
     if let Some(nodes) = &affinity.node_affinity {
         shape.node_affinity = nodes.required_during_scheduling_ignored_during_execution.as_ref().map(terms::node_terms);
         shape.preferred_nodes = (list(&nodes.preferred_during_scheduling_ignored_during_execution).iter())
-            .map(|one| Weighted { weight: one.weight, term: terms::node_term(&one.preference) })
+            .map(|preferred| Weighted { weight: preferred.weight, term: terms::node_term(&preferred.preference) })
             .collect();
     }
     if let Some(pods) = &affinity.pod_affinity {
         let field = "affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
-        shape.affinity = each(&pods.required_during_scheduling_ignored_during_execution, field, unsupported, pod_term);
+        shape.affinity =
+            convert_rules(&pods.required_during_scheduling_ignored_during_execution, field, unsupported, pod_term);
         shape.preferred_affinity = preferred(list(&pods.preferred_during_scheduling_ignored_during_execution));
     }
     if let Some(pods) = &affinity.pod_anti_affinity {
         let field = "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
         let required = &pods.required_during_scheduling_ignored_during_execution;
-        shape.anti_affinity = each(required, field, unsupported, pod_term);
+        shape.anti_affinity = convert_rules(required, field, unsupported, pod_term);
         shape.preferred_anti_affinity = preferred(list(&pods.preferred_during_scheduling_ignored_during_execution));
     }
 }
 
 /// Converts a list of rules. One that cannot be read makes the pod unsupported.
-fn each<T, U>(
+fn convert_rules<T, U>(
     rules: &Option<Vec<T>>,
     field: &str,
     unsupported: &mut Option<String>,

@@ -1,4 +1,4 @@
-//! The annotations by which loadline, Cluster Autoscaler and Karpenter are told to leave something alone.
+//! Reads the do-not-disrupt annotations of loadline, Cluster Autoscaler and Karpenter.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use loadline_types::{Period, PodRole, Protection, Timestamp, keys};
@@ -11,24 +11,24 @@ const KARPENTER: &str = "karpenter.sh/do-not-disrupt";
 const KARPENTER_OLD_POD: &str = "karpenter.sh/do-not-evict";
 const KARPENTER_OLD_NODE: &str = "karpenter.sh/do-not-consolidate";
 
-fn lasting(annotation: &str) -> Protection {
+fn permanent(annotation: &str) -> Protection {
     Protection { annotation: annotation.to_owned(), until: None }
 }
 
 fn flag(meta: &ObjectMeta, key: &str) -> Option<Protection> {
-    annotation(meta, key).filter(|value| value.eq_ignore_ascii_case("true")).map(|_| lasting(key))
+    annotation(meta, key).filter(|value| value.eq_ignore_ascii_case("true")).map(|_| permanent(key))
 }
 
-/// A length of time as the value protects for that long from the start, and until there is a start.
+/// A duration as the value protects for that long after `started`, and indefinitely while there is no start time.
 fn timed(meta: &ObjectMeta, key: &str, started: Option<Timestamp>) -> Option<Protection> {
     let period = annotation(meta, key)?.parse::<Period>().ok().filter(|period| *period > Period::ZERO)?;
     Some(Protection { annotation: key.to_owned(), until: started.map(|started| started + period) })
 }
 
-/// Whoever sets our own key means to protect, however the value is spelled.
-fn own(meta: &ObjectMeta, started: Option<Timestamp>) -> Option<Protection> {
+/// Any value of loadline's own annotation but "false" protects, however it is spelled.
+fn do_not_disrupt(meta: &ObjectMeta, started: Option<Timestamp>) -> Option<Protection> {
     annotation(meta, keys::DO_NOT_DISRUPT).filter(|value| !value.eq_ignore_ascii_case("false"))?;
-    timed(meta, keys::DO_NOT_DISRUPT, started).or_else(|| Some(lasting(keys::DO_NOT_DISRUPT)))
+    timed(meta, keys::DO_NOT_DISRUPT, started).or_else(|| Some(permanent(keys::DO_NOT_DISRUPT)))
 }
 
 fn longest(protections: impl IntoIterator<Item = Option<Protection>>) -> Option<Protection> {
@@ -39,14 +39,14 @@ fn longest(protections: impl IntoIterator<Item = Option<Protection>>) -> Option<
 pub(super) fn of_pod(meta: &ObjectMeta, role: PodRole, started: Option<Timestamp>) -> Option<Protection> {
     let unsafe_to_evict = annotation(meta, SAFE_TO_EVICT)
         .filter(|value| role == PodRole::Ordinary && (value.eq_ignore_ascii_case("false") || *value == "on-completion"))
-        .map(|_| lasting(SAFE_TO_EVICT));
+        .map(|_| permanent(SAFE_TO_EVICT));
     let karpenter = longest([flag(meta, KARPENTER), timed(meta, KARPENTER, started), flag(meta, KARPENTER_OLD_POD)]);
-    longest([own(meta, started), unsafe_to_evict, karpenter.filter(|_| meta.deletion_timestamp.is_none())])
+    longest([do_not_disrupt(meta, started), unsafe_to_evict, karpenter.filter(|_| meta.deletion_timestamp.is_none())])
 }
 
 pub(super) fn of_node(meta: &ObjectMeta, created: Option<Timestamp>) -> Option<Protection> {
     longest([
-        own(meta, created),
+        do_not_disrupt(meta, created),
         flag(meta, SCALE_DOWN_DISABLED),
         flag(meta, KARPENTER),
         flag(meta, KARPENTER_OLD_NODE),

@@ -1,4 +1,4 @@
-//! What a pod asks of a node, as kube-scheduler adds it up.
+//! Adds up a pod's resource requests as kube-scheduler does.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use loadline_types::Resources;
 use super::list;
 use crate::quantity::Quantity;
 
-type Written = BTreeMap<String, resource::Quantity>;
+type RawQuantities = BTreeMap<String, resource::Quantity>;
 
 /// Exact amounts, as only the total is rounded. Unlike [`Resources`], it tells zero from absent.
 #[derive(Clone, Default)]
@@ -19,9 +19,8 @@ struct Amounts<'a>(BTreeMap<&'a str, Quantity>);
 
 impl<'a> Amounts<'a> {
     /// The API server and the manifest reader both refuse a quantity that does not parse.
-    fn of(written: Option<&'a Written>) -> Self {
-        let parsed =
-            written.into_iter().flatten().map(|(name, text)| (name.as_str(), text.0.parse().unwrap_or_default()));
+    fn of(raw: Option<&'a RawQuantities>) -> Self {
+        let parsed = raw.into_iter().flatten().map(|(name, text)| (name.as_str(), text.0.parse().unwrap_or_default()));
         Self(parsed.collect())
     }
 
@@ -54,20 +53,20 @@ impl<'a> Amounts<'a> {
     }
 }
 
-pub(super) fn resources(written: Option<&Written>) -> Resources {
-    Amounts::of(written).rounded()
+pub(super) fn resources(raw: Option<&RawQuantities>) -> Resources {
+    Amounts::of(raw).rounded()
 }
 
 pub(super) fn is_sidecar(init: &Container) -> bool {
     init.restart_policy.as_deref() == Some("Always")
 }
 
-/// With a status, a resize that is under way counts.
+/// With a status, an in-place resize that is under way counts.
 pub(super) fn effective(spec: &PodSpec, status: Option<&PodStatus>) -> Resources {
     let (mut sidecars, mut starting) = (Amounts::default(), Amounts::default());
     for init in list(&spec.init_containers) {
         if is_sidecar(init) {
-            sidecars.add(&held(init, status));
+            sidecars.add(&reserved(init, status));
         } else {
             let mut peak = Amounts::requested(init.resources.as_ref());
             peak.add(&sidecars);
@@ -76,7 +75,7 @@ pub(super) fn effective(spec: &PodSpec, status: Option<&PodStatus>) -> Resources
     }
     let mut total = sidecars;
     for container in &spec.containers {
-        total.add(&held(container, status));
+        total.add(&reserved(container, status));
     }
     total.raise_to(&starting);
 
@@ -94,18 +93,18 @@ pub(super) fn effective(spec: &PodSpec, status: Option<&PodStatus>) -> Resources
     total.rounded()
 }
 
-fn held<'a>(container: &'a Container, status: Option<&'a PodStatus>) -> Amounts<'a> {
+fn reserved<'a>(container: &'a Container, status: Option<&'a PodStatus>) -> Amounts<'a> {
     let wanted = Amounts::requested(container.resources.as_ref());
     let Some(status) = status else { return wanted };
     let mut statuses = list(&status.container_statuses).iter().chain(list(&status.init_container_statuses));
     let Some(own) = statuses.find(|own| own.name == container.name) else { return wanted };
     let Some(applied) = &own.resources else { return wanted };
 
-    let mut held = Amounts::of(applied.requests.as_ref());
-    held.raise_to(&Amounts::of(own.allocated_resources.as_ref()));
+    let mut reserved = Amounts::of(applied.requests.as_ref());
+    reserved.raise_to(&Amounts::of(own.allocated_resources.as_ref()));
     let pending = list(&status.conditions).iter().find(|condition| condition.type_ == "PodResizePending");
     if pending.is_none_or(|pending| pending.reason.as_deref() != Some("Infeasible")) {
-        held.raise_to(&wanted);
+        reserved.raise_to(&wanted);
     }
-    held
+    reserved
 }

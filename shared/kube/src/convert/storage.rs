@@ -1,4 +1,4 @@
-//! Claims, volumes and storage classes.
+//! Converts PersistentVolumeClaims, PersistentVolumes and StorageClasses.
 
 use k8s_openapi::{
     api::{core::v1 as core, storage::v1 as storage},
@@ -15,15 +15,15 @@ const ZONE_LABELS: [&str; 4] = [
     "failure-domain.beta.kubernetes.io/region",
 ];
 
-/// The old annotation still comes before the field.
+/// The deprecated annotation still takes precedence over the field.
 fn class(meta: &ObjectMeta, field: &Option<String>) -> Option<String> {
     let class = annotation(meta, "volume.beta.kubernetes.io/storage-class").or(field.as_deref());
     class.filter(|class| !class.is_empty()).map(bounds::clipped)
 }
 
-pub fn claim(written: &core::PersistentVolumeClaim) -> Claim {
-    let (meta, no_spec) = (&written.metadata, core::PersistentVolumeClaimSpec::default());
-    let spec = written.spec.as_ref().unwrap_or(&no_spec);
+pub fn claim(raw: &core::PersistentVolumeClaim) -> Claim {
+    let (meta, no_spec) = (&raw.metadata, core::PersistentVolumeClaimSpec::default());
+    let spec = raw.spec.as_ref().unwrap_or(&no_spec);
     let requested = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
     Claim {
         key: key(meta),
@@ -37,9 +37,9 @@ pub fn claim(written: &core::PersistentVolumeClaim) -> Claim {
     }
 }
 
-pub fn volume(written: &core::PersistentVolume) -> Volume {
-    let (meta, no_spec) = (&written.metadata, core::PersistentVolumeSpec::default());
-    let spec = written.spec.as_ref().unwrap_or(&no_spec);
+pub fn volume(raw: &core::PersistentVolume) -> Volume {
+    let (meta, no_spec) = (&raw.metadata, core::PersistentVolumeSpec::default());
+    let spec = raw.spec.as_ref().unwrap_or(&no_spec);
     let node_affinity = spec.node_affinity.as_ref().and_then(|nodes| nodes.required.as_ref()).map(terms::node_terms);
     let holder = spec.claim_ref.as_ref().map(|claim| {
         let part = |part: &Option<String>| bounds::clipped(part.as_deref().unwrap_or_default());
@@ -55,7 +55,7 @@ pub fn volume(written: &core::PersistentVolume) -> Volume {
         name: name(meta).to_owned(),
         class: class(meta, &spec.storage_class_name),
         bytes: requests::resources(spec.capacity.as_ref()).get("storage"),
-        // One that is being deleted is free for no claim.
+        // A volume that is being deleted is available to no claim.
         claim: holder.or_else(|| meta.deletion_timestamp.as_ref().map(|_| Key::default())),
         node_affinity,
         zones: zones.collect(),
@@ -70,11 +70,12 @@ fn names_one_node(term: &NodeTerm) -> bool {
         let last = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase().replace('-', "");
         ["hostname", "node", "nodename", "nodeid"].contains(&last.as_str())
     };
-    let one = |rule: &&Requirement| rule.operator == Operator::In && rule.values.len() == 1;
-    term.name.iter().any(|rule| one(&rule)) || term.labels.iter().filter(one).any(|rule| is_node_key(&rule.key))
+    let has_one_value = |rule: &&Requirement| rule.operator == Operator::In && rule.values.len() == 1;
+    term.name.iter().any(|rule| has_one_value(&rule))
+        || term.labels.iter().filter(has_one_value).any(|rule| is_node_key(&rule.key))
 }
 
-pub fn storage_class(written: &storage::StorageClass) -> StorageClass {
+pub fn storage_class(raw: &storage::StorageClass) -> StorageClass {
     let term = |term: &core::TopologySelectorTerm| {
         let rule = |rule: &core::TopologySelectorLabelRequirement| Requirement {
             key: rule.key.clone(),
@@ -83,11 +84,11 @@ pub fn storage_class(written: &storage::StorageClass) -> StorageClass {
         };
         NodeTerm { labels: list(&term.match_label_expressions).iter().map(rule).collect(), name: Vec::new() }
     };
-    let provisions = !["", "kubernetes.io/no-provisioner"].contains(&written.provisioner.as_str());
+    let provisions = !["", "kubernetes.io/no-provisioner"].contains(&raw.provisioner.as_str());
     bounds::storage_class(StorageClass {
-        name: name(&written.metadata).to_owned(),
-        provisioner: provisions.then(|| written.provisioner.clone()),
-        waits_for_pod: written.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
-        allowed_topologies: list(&written.allowed_topologies).iter().map(term).collect(),
+        name: name(&raw.metadata).to_owned(),
+        provisioner: provisions.then(|| raw.provisioner.clone()),
+        waits_for_pod: raw.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+        allowed_topologies: list(&raw.allowed_topologies).iter().map(term).collect(),
     })
 }

@@ -1,26 +1,20 @@
-//! `Tenant`, and what a pod says that bears on its tenant.
+//! Converts `Tenant`, and reads the tenant that a pod names.
 
-use k8s_openapi::{
-    api::core::v1::{Container, PodSpec},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use loadline_types::{
-    Money, Resources,
+    Money,
     tenant::{Budget, PodIdentity, Tenant, TenantId, TenantStatus},
 };
 
 use super::{
-    annotation, bounds, filled, instant, name,
-    policy::{Checked, amounts, condition, parsed, require},
-    terms,
+    annotation, bounds,
+    fields::{Checked, amounts, condition, parsed, require},
+    filled, instant, name, terms,
 };
-use crate::{
-    crd::{self, ENFORCED, READY, WITHIN_BUDGET},
-    quantity::Quantity,
-};
+use crate::crd::{self, ENFORCED, READY, WITHIN_BUDGET};
 
-pub fn tenant(written: &crd::Tenant) -> Tenant {
-    let (meta, spec) = (&written.metadata, &written.spec);
+pub fn tenant(raw: &crd::Tenant) -> Tenant {
+    let (meta, spec) = (&raw.metadata, &raw.spec);
     let usual = TenantId::default();
     let (org, project) = (filled(&spec.org).unwrap_or(usual.org()), filled(&spec.project).unwrap_or(name(meta)));
     let mut tenant = Tenant {
@@ -29,7 +23,7 @@ pub fn tenant(written: &crd::Tenant) -> Tenant {
         created: instant(&meta.creation_timestamp).unwrap_or_default(),
         id: TenantId::new(&bounds::clipped(org), &bounds::clipped(project)),
         namespaces: spec.namespaces.iter().filter(|name| terms::is_label_value(name)).take(512).cloned().collect(),
-        status: written.status.as_ref().and_then(status),
+        status: raw.status.as_ref().and_then(status),
         ..Tenant::default()
     };
     let checked = [("metadata.name", name(meta)), ("spec.org", org), ("spec.project", project)].iter().try_for_each(
@@ -38,18 +32,19 @@ pub fn tenant(written: &crd::Tenant) -> Tenant {
             require(terms::is_label_value(text), field, cause)
         },
     );
-    if let Err(invalid) = add_terms(&mut tenant, spec).and(checked) {
-        distrust(&mut tenant, bounds::clipped(&invalid));
+    if let Err(invalid) = add_spec(&mut tenant, spec).and(checked) {
+        invalidate_tenant(&mut tenant, bounds::clipped(&invalid));
     }
     tenant
 }
 
-/// It keeps its namespaces, so that their pods do not pass to a tenant without a budget.
-pub fn distrust(tenant: &mut Tenant, why: String) {
+/// Marks a tenant invalid, with a budget of zero. It keeps its namespaces, so that their pods do not pass to a tenant
+/// without a budget.
+pub fn invalidate_tenant(tenant: &mut Tenant, why: String) {
     (tenant.invalid, tenant.budget.hourly) = (Some(why), Some(Money::ZERO));
 }
 
-fn add_terms(tenant: &mut Tenant, spec: &crd::TenantSpec) -> Checked<()> {
+fn add_spec(tenant: &mut Tenant, spec: &crd::TenantSpec) -> Checked<()> {
     tenant.budget.enforce = spec.budget.enforce;
     let selector = spec.namespace_selector.as_ref().map(terms::selector).transpose();
     let selector = selector.map_err(|_| "spec.namespaceSelector: it is incomplete, or has an unknown operator")?;
@@ -68,22 +63,22 @@ fn add_terms(tenant: &mut Tenant, spec: &crd::TenantSpec) -> Checked<()> {
     Ok(())
 }
 
-fn status(written: &crd::TenantStatus) -> Option<TenantStatus> {
+fn status(raw: &crd::TenantStatus) -> Option<TenantStatus> {
     let money = |text: &Option<String>| text.as_ref()?.parse().ok();
-    let condition = |kind| condition(&written.conditions, kind).unwrap_or_default();
+    let condition = |kind| condition(&raw.conditions, kind).unwrap_or_default();
     Some(TenantStatus {
-        spent: money(&written.spent)?,
-        rate: money(&written.rate)?,
-        left: money(&written.left),
-        hourly_left: money(&written.hourly_left),
-        as_of: instant(&written.as_of)?,
+        spent: money(&raw.spent)?,
+        rate: money(&raw.rate)?,
+        left: money(&raw.left),
+        hourly_left: money(&raw.hourly_left),
+        as_of: instant(&raw.as_of)?,
         ready: condition(READY),
         enforced: condition(ENFORCED),
         within_budget: condition(WITHIN_BUDGET),
     })
 }
 
-/// The tenant that a pod names, by labels or else by annotations. Half a name is none.
+/// The tenant that a pod names, by labels or else by annotations. It needs both the org and the project.
 pub fn claimed_tenant(meta: &ObjectMeta, keys: &PodIdentity) -> Option<TenantId> {
     let part = |key: &String| {
         let label = meta.labels.as_ref().and_then(|labels| labels.get(key)).map(String::as_str);
@@ -92,58 +87,11 @@ pub fn claimed_tenant(meta: &ObjectMeta, keys: &PodIdentity) -> Option<TenantId>
     Some(TenantId::new(part(&keys.org_key)?, part(&keys.project_key)?))
 }
 
-/// 100 for a core and 50 for a GiB, each rounded down for each container.
-pub(super) fn container_credits(spec: &PodSpec) -> i64 {
-    let credits = |container: &Container| {
-        let requests = container.resources.as_ref().and_then(|resources| resources.requests.as_ref());
-        let asked = |name| requests.and_then(|all| all.get(name)?.0.parse::<Quantity>().ok()).unwrap_or_default();
-        let memory = (i128::from(asked(Resources::MEMORY).units().max(0)) * 50) >> 30;
-        asked(Resources::CPU).millis().max(0) / 10 + memory as i64
-    };
-    spec.containers.iter().map(credits).fold(0, i64::saturating_add)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-
-    fn credits(spec: Value) -> i64 {
-        let pod = serde_json::from_value(json!({ "metadata": { "name": "p" }, "spec": spec })).unwrap();
-        crate::convert::pod(&pod).unwrap().1.credits()
-    }
-
-    #[test]
-    fn credits_follow_the_formula_for_every_form_of_quantity() {
-        let half = json!({ "cpu": "0.5", "memory": "256Mi" });
-        for (requests, expected) in [
-            (json!([{}]), 10),
-            (json!([{ "cpu": "1", "memory": "1Gi" }]), 160),
-            (json!([{ "cpu": "1", "memory": "1048576Ki" }]), 160),
-            (json!([{ "cpu": "2", "memory": "512Mi" }]), 235),
-            (json!([half, half]), 134),
-            (json!([{ "memory": "2147483648" }]), 110),
-            (json!([{ "cpu": "500m", "memory": "512Mi" }]), 85),
-            (json!([{ "cpu": "1", "memory": "1G" }]), 156),
-            (json!([{ "memory": "1Ti" }]), 51_210),
-            (json!([{ "cpu": "0.29" }]), 39),
-        ] {
-            let container = |requests| json!({ "name": "c", "resources": { "requests": requests } });
-            let containers: Vec<Value> = requests.as_array().unwrap().iter().map(container).collect();
-            assert_eq!(credits(json!({ "containers": containers })), expected, "{requests}");
-        }
-    }
-
-    #[test]
-    fn limits_init_containers_and_gpus_add_no_credits() {
-        let resources = json!({ "requests": { "nvidia.com/gpu": "1" }, "limits": { "cpu": "4" } });
-        let init = json!({ "name": "i", "resources": { "requests": { "cpu": "8" } } });
-        assert_eq!(
-            credits(json!({ "containers": [{ "name": "c", "resources": resources }], "initContainers": [init] })),
-            10
-        );
-    }
 
     #[test]
     fn a_pod_names_its_tenant_by_labels_or_annotations_and_half_a_name_is_none() {
@@ -156,8 +104,8 @@ mod tests {
     }
 
     fn converted(spec: Value) -> Tenant {
-        let written = json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "Tenant", "metadata": { "name": "shop" }, "spec": spec });
-        tenant(&serde_json::from_value(written).unwrap())
+        let raw = json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "Tenant", "metadata": { "name": "shop" }, "spec": spec });
+        tenant(&serde_json::from_value(raw).unwrap())
     }
 
     #[test]

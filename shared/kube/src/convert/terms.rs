@@ -1,4 +1,4 @@
-//! Selectors, affinity terms, spread constraints and tolerations.
+//! Converts selectors, affinity terms, spread constraints and tolerations.
 
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use loadline_types::{Labels, NodeTerm, Operator, PodTerm, Requirement, Selector, Spread, TaintEffect, Toleration};
@@ -24,10 +24,10 @@ fn requirement(key: &str, operator: &str, values: &[String]) -> Result<Requireme
     valid.then(|| Requirement { key: key.to_owned(), operator, values: values.to_vec() }).ok_or(Malformed)
 }
 
-pub fn selector(written: &LabelSelector) -> Result<Selector, Malformed> {
+pub fn selector(raw: &LabelSelector) -> Result<Selector, Malformed> {
     let mut rules: Vec<_> =
-        written.match_labels.iter().flatten().map(|(key, value)| Requirement::equals(key, value)).collect();
-    for expression in list(&written.match_expressions) {
+        raw.match_labels.iter().flatten().map(|(key, value)| Requirement::equals(key, value)).collect();
+    for expression in list(&raw.match_expressions) {
         let rule = requirement(&expression.key, &expression.operator, list(&expression.values))?;
         if matches!(rule.operator, Operator::Gt | Operator::Lt) {
             return Err(Malformed);
@@ -73,7 +73,7 @@ fn own_values<'a>(keys: &'a [String], labels: &'a Labels, operator: Operator) ->
 
 pub(super) fn pod_term(term: &core::PodAffinityTerm, namespace: &str, labels: &Labels) -> Result<PodTerm, Malformed> {
     let pods = term.label_selector.as_ref().map(selector).transpose()?.map(|Selector(mut rules)| {
-        // A key that is there already was folded in at creation, with the value that the pod had then.
+        // A key that is already in the selector was merged in at creation, with the value that the pod had then.
         let own = own_values(list(&term.match_label_keys), labels, Operator::In).chain(own_values(
             list(&term.mismatch_label_keys),
             labels,
@@ -134,12 +134,12 @@ pub(super) fn effect(text: &str) -> Result<TaintEffect, Malformed> {
     }
 }
 
-pub(super) fn toleration(written: &core::Toleration) -> Result<Toleration, Malformed> {
-    let value = match filled(&written.operator) {
-        None | Some("Equal") => Some(written.value.clone().unwrap_or_default()),
+pub(super) fn toleration(raw: &core::Toleration) -> Result<Toleration, Malformed> {
+    let value = match filled(&raw.operator) {
+        None | Some("Equal") => Some(raw.value.clone().unwrap_or_default()),
         Some("Exists") => None,
         Some(_) => return Err(Malformed),
     };
-    let effect = filled(&written.effect).map(effect).transpose()?;
-    Ok(Toleration { key: filled(&written.key).map(str::to_owned), value, effect })
+    let effect = filled(&raw.effect).map(effect).transpose()?;
+    Ok(Toleration { key: filled(&raw.key).map(str::to_owned), value, effect })
 }

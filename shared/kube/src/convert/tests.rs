@@ -1,3 +1,5 @@
+//! Tests of the conversion from Kubernetes objects to loadline's types.
+
 use loadline_types::{Placement, Pod, PodRole, Pool, Resources, Selector, Shape, Timestamp, encoded_len};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -57,19 +59,22 @@ fn a_pod_level_limit_counts_only_where_no_container_requests() {
 }
 
 #[test]
-fn a_resize_holds_the_larger_amount_unless_it_is_infeasible() {
-    let held = |wanted: &str, reason: &str| {
+fn a_resize_reserves_the_larger_amount_unless_it_is_infeasible() {
+    let reserved = |wanted: &str, reason: &str| {
         let status = json!({
             "containerStatuses": [{ "name": "main", "resources": { "requests": { "cpu": "2" } } }],
             "conditions": [{ "type": "PodResizePending", "status": "True", "reason": reason }],
         });
         pod(json!({ "spec": { "nodeName": "n", "containers": [cpu(wanted)] }, "status": status })).1.requests.get("cpu")
     };
-    assert_eq!([held("1", "Deferred"), held("3", "Deferred"), held("3", "Infeasible")], [2_000, 3_000, 2_000]);
+    assert_eq!(
+        [reserved("1", "Deferred"), reserved("3", "Deferred"), reserved("3", "Infeasible")],
+        [2_000, 3_000, 2_000]
+    );
 }
 
 #[test]
-fn only_the_schedulers_refusal_makes_a_pod_wait() {
+fn only_the_schedulers_refusal_makes_a_pod_pending() {
     let placement = |reason: &str| {
         let verdict =
             json!({ "type": "PodScheduled", "status": "False", "reason": reason, "lastTransitionTime": START });
@@ -154,8 +159,8 @@ fn what_cannot_be_modelled_names_its_field() {
 }
 
 #[test]
-fn a_hold_counts_only_with_its_cordon_and_an_unreadable_time_has_lapsed() {
-    let marks = |cordoned: bool, time: &str| {
+fn a_cordon_deadline_counts_only_with_its_cordon_and_an_unreadable_one_has_expired() {
+    let deadlines = |cordoned: bool, time: &str| {
         let annotations = json!({ "loadline.dev/held-until": time, "loadline.dev/removing-until": time });
         let taints =
             if cordoned { json!([{ "key": "loadline.dev/removing", "effect": "NoSchedule" }]) } else { json!([]) };
@@ -163,13 +168,13 @@ fn a_hold_counts_only_with_its_cordon_and_an_unreadable_time_has_lapsed() {
         let node = convert::node(&typed(json!({ "metadata": { "annotations": annotations }, "spec": spec })));
         [node.cordoned_until, node.removing_until]
     };
-    assert_eq!(marks(true, START), [Some(STARTED); 2]);
-    assert_eq!(marks(true, "soon"), [Some(Timestamp(0)); 2]);
-    assert_eq!(marks(false, START), [None; 2]);
+    assert_eq!(deadlines(true, START), [Some(STARTED); 2]);
+    assert_eq!(deadlines(true, "soon"), [Some(Timestamp(0)); 2]);
+    assert_eq!(deadlines(false, START), [None; 2]);
 }
 
 #[test]
-fn a_budget_allows_nothing_while_its_status_is_behind() {
+fn a_pdb_allows_nothing_while_its_status_is_behind() {
     let allowed = |generation: i64| {
         let status =
             json!({ "observedGeneration": 1, "disruptionsAllowed": 2, "currentHealthy": 3, "desiredHealthy": 1 });

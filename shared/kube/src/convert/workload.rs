@@ -1,4 +1,4 @@
-//! The controllers of pods, and the budgets that guard them.
+//! Converts workloads and PodDisruptionBudgets.
 
 use k8s_openapi::{
     api::{apps::v1 as apps, batch::v1::Job, core::v1 as core, policy::v1::PodDisruptionBudget},
@@ -30,7 +30,7 @@ pub fn replica_set(set: &apps::ReplicaSet) -> Workload {
     Workload { autoscaler, deployment, ..with_requests(workload, spec.and_then(|spec| spec.template.as_ref())) }
 }
 
-/// Old ReplicaSets are many, and make no pods.
+/// Adds the template's requests, except at zero replicas: old ReplicaSets are many, and make no pods.
 fn with_requests(workload: Workload, template: Option<&core::PodTemplateSpec>) -> Workload {
     let spec = template.and_then(|template| template.spec.as_ref()).filter(|_| workload.desired > 0);
     let all = spec.map(|spec| requests::effective(spec, None)).unwrap_or_default();
@@ -45,10 +45,10 @@ pub fn deployment(deployment: &apps::Deployment) -> Deployment {
     let recreates = strategy.is_some_and(|strategy| strategy.type_.as_deref() == Some("Recreate"));
     let max_surge = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.max_surge.as_ref());
     let Workload { id, desired, .. } = workload(DEPLOYMENT, meta, spec.and_then(|spec| spec.replicas));
-    Deployment { key: id.key, desired, surges: !recreates && !max_surge.is_some_and(is_none) }
+    Deployment { key: id.key, desired, surges: !recreates && !max_surge.is_some_and(is_zero) }
 }
 
-fn is_none(amount: &IntOrString) -> bool {
+fn is_zero(amount: &IntOrString) -> bool {
     *amount == IntOrString::Int(0) || *amount == IntOrString::String("0%".to_owned())
 }
 
@@ -121,16 +121,17 @@ pub fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
     };
     let allowed = status.map_or(0, |status| count(status.disruptions_allowed));
     let means_never = spec.is_some_and(|spec| {
-        spec.max_unavailable.as_ref().is_some_and(is_none)
+        spec.max_unavailable.as_ref().is_some_and(is_zero)
             || spec.min_available == Some(IntOrString::String("100%".to_owned()))
     });
-    let frees_with_successor = !means_never && status.is_some_and(|it| it.current_healthy >= it.desired_healthy);
+    let frees_with_successor =
+        !means_never && status.is_some_and(|status| status.current_healthy >= status.desired_healthy);
     let key = key(meta);
     match spec.and_then(|spec| spec.selector.as_ref()).map(terms::selector).transpose() {
         Ok(selector) if bounds::is_small(&selector) => {
             DisruptionBudget { key, selector, allowed, frees_unready, frees_with_successor }
         }
-        // Which pods it guards cannot be told, so it guards them all.
+        // The PDB's selector cannot be used, so it is taken to block the eviction of every pod.
         _ => DisruptionBudget {
             key,
             selector: Some(Selector::default()),

@@ -1,4 +1,4 @@
-//! Changes to objects that others change too. Each is made only if the object is still as it was read.
+//! Edits objects with optimistic concurrency: a write succeeds only if the object is still as it was read.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::client::{ApiClient, ApiError, MANAGER, ObjectPath, cut, parse, unless_gone};
 
 /// A new node is written to by its kubelet and several controllers at once.
-const MOST_CONFLICTS: usize = 10;
-/// As much as conversion reads back.
+const MAX_CONFLICTS: usize = 10;
+/// As much of a condition's message as `convert` reads back.
 const CONDITION_BYTES: usize = 2_048;
 
 pub(super) enum Edit {
@@ -34,7 +34,7 @@ pub(super) async fn apply(
         };
         let object: Value = parse(&object)?;
         let version = object["metadata"]["resourceVersion"].as_str().ok_or(ApiError::Unreadable)?;
-        let written = match decide(&object) {
+        let result = match decide(&object) {
             Edit::None => return Ok(()),
             Edit::Patch(mut patch) => {
                 patch["metadata"]["resourceVersion"] = version.into();
@@ -45,26 +45,26 @@ pub(super) async fn apply(
                 client.delete(path, DeleteParams::default().preconditions(unchanged)).await
             }
         };
-        match written {
-            Err(fault) if fault.code() == Some(409) && conflicts < MOST_CONFLICTS => conflicts += 1,
+        match result {
+            Err(fault) if fault.code() == Some(409) && conflicts < MAX_CONFLICTS => conflicts += 1,
             other => return unless_gone(other).map(drop),
         }
         tokio::time::sleep(retry.next_delay()).await;
     }
 }
 
-pub(super) fn hold(node: &Value, until: Timestamp) -> Edit {
+pub(super) fn cordon(node: &Value, until: Timestamp) -> Edit {
     if node["spec"]["unschedulable"] == true {
         return Edit::None;
     }
     Edit::Patch(json!({
-        "metadata": { "annotations": { keys::HELD_UNTIL: written(until) } },
+        "metadata": { "annotations": { keys::HELD_UNTIL: rfc3339(until) } },
         "spec": { "unschedulable": true },
     }))
 }
 
 pub(super) fn taint(node: &Value, until: Timestamp) -> Edit {
-    let mut patch = json!({ "metadata": { "annotations": { keys::REMOVING_UNTIL: written(until) } } });
+    let mut patch = json!({ "metadata": { "annotations": { keys::REMOVING_UNTIL: rfc3339(until) } } });
     if !has_taint(node, keys::REMOVING) {
         let ours = json!({ "key": keys::REMOVING, "effect": "NoSchedule" });
         patch["spec"]["taints"] = items(&node["spec"]["taints"]).iter().cloned().chain([ours]).collect();
@@ -89,7 +89,7 @@ pub(super) fn soft_taint(node: &Value) -> Edit {
     Edit::Patch(json!({ "spec": { "taints": taints } }))
 }
 
-pub(super) fn lift(node: &Value) -> Edit {
+pub(super) fn untaint(node: &Value) -> Edit {
     let meta = &node["metadata"];
     let mut patch = Value::Null;
     for key in [keys::HELD_UNTIL, keys::REMOVING_UNTIL] {
@@ -112,7 +112,7 @@ pub(super) fn lift(node: &Value) -> Edit {
 }
 
 pub(super) fn note_reboot(at: Timestamp) -> Edit {
-    Edit::Patch(json!({ "metadata": { "annotations": { keys::REBOOTED: written(at) } } }))
+    Edit::Patch(json!({ "metadata": { "annotations": { keys::REBOOTED: rfc3339(at) } } }))
 }
 
 pub(super) fn delete(node: &Value) -> Edit {
@@ -121,9 +121,11 @@ pub(super) fn delete(node: &Value) -> Edit {
 
 /// Sets these conditions, by their types, beside the other fields of a status, and leaves others as they are.
 pub(super) fn status(object: &Value, mut fields: Value, ours: &[(&str, &Condition)], now: &str) -> Edit {
-    let shown = &object["status"];
-    let (old, mut conditions): (Vec<Value>, Vec<Value>) =
-        items(&shown["conditions"]).iter().cloned().partition(|one| ours.iter().any(|(kind, _)| one["type"] == *kind));
+    let current = &object["status"];
+    let (old, mut conditions): (Vec<Value>, Vec<Value>) = items(&current["conditions"])
+        .iter()
+        .cloned()
+        .partition(|condition| ours.iter().any(|(kind, _)| condition["type"] == *kind));
     for (kind, condition) in ours {
         let status = if condition.ready { "True" } else { "False" };
         let same = old.iter().find(|old| old["type"] == *kind && old["status"] == status);
@@ -137,7 +139,7 @@ pub(super) fn status(object: &Value, mut fields: Value, ours: &[(&str, &Conditio
         }));
     }
     fields["conditions"] = conditions.into();
-    let same = fields.as_object().is_some_and(|fields| fields.iter().all(|(name, value)| shown[name] == *value));
+    let same = fields.as_object().is_some_and(|fields| fields.iter().all(|(name, value)| current[name] == *value));
     if same { Edit::None } else { Edit::Patch(json!({ "status": fields })) }
 }
 
@@ -145,7 +147,8 @@ fn has_taint(node: &Value, key: &str) -> bool {
     items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key)
 }
 
-/// Our annotation outlives a cordon that someone lifts and then sets again. The server knows who set it last.
+/// loadline's annotation survives if someone uncordons the node and cordons it again. `managedFields` says who set the
+/// cordon last.
 fn is_cordoned_by_another(node: &Value) -> bool {
     let owns_cordon = |entry: &&Value| !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null();
     items(&node["metadata"]["managedFields"]).iter().filter(owns_cordon).any(|entry| entry["manager"] != MANAGER)
@@ -155,7 +158,7 @@ pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn written(time: Timestamp) -> String {
-    let effect_runner = if time.0 < 0 { jiff::Timestamp::UNIX_EPOCH } else { jiff::Timestamp::MAX };
-    jiff::Timestamp::from_millisecond(time.0).unwrap_or(effect_runner).to_string()
+fn rfc3339(time: Timestamp) -> String {
+    let nearest = if time.0 < 0 { jiff::Timestamp::UNIX_EPOCH } else { jiff::Timestamp::MAX };
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or(nearest).to_string()
 }

@@ -1,4 +1,4 @@
-//! Kubernetes Events.
+//! Builds and creates Kubernetes Events.
 
 use k8s_openapi::api::core::v1::Event;
 use loadline_types::{digest, printable};
@@ -12,7 +12,7 @@ const REASON_BYTES: usize = 128;
 /// A name holds 253 bytes, of which the hash and its dot take 17.
 const STEM_BYTES: usize = 236;
 
-/// Its namespace, and the Event. Its name follows from what it says, so a repeat is refused as a duplicate.
+/// Returns the namespace and the Event. Its name is a hash of its content, so a repeat is refused as a duplicate.
 pub(super) fn event<'a>(
     subject: Subject<'a>,
     reason: &str,
@@ -22,7 +22,7 @@ pub(super) fn event<'a>(
 ) -> (&'a str, Value) {
     let (kind, namespace, name, uid) = match subject {
         Subject::Pod { key, uid } => ("Pod", Some(key.namespace()), key.name(), uid),
-        // As the kubelet does, so `kubectl describe node` finds it.
+        // The name serves as the UID, as in the kubelet's Events, so that `kubectl describe node` finds it.
         Subject::Node(name) => ("Node", None, name, name),
     };
     let stem = cut(name, STEM_BYTES).trim_end_matches(['.', '-']);

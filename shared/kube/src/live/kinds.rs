@@ -18,8 +18,8 @@ use crate::{
 };
 
 pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-/// Each one costs another pass over the object.
-const MOST_BAD_FIELDS: usize = 16;
+/// Each bad field costs another pass over the object.
+const MAX_BAD_FIELDS: usize = 16;
 
 fn api_resource(kind: Kind) -> ApiResource {
     match kind {
@@ -48,7 +48,7 @@ pub(super) fn resource(kind: Kind) -> String {
     api_resource(kind).plural
 }
 
-/// The objects that loadline follows: all of them, but for finished pods.
+/// The objects that loadline watches: all of them, except finished pods.
 pub(super) fn collection(kind: Kind) -> Collection {
     let all = Collection::new(&api_resource(kind), None);
     if kind == Kind::Pod { all.fields(UNFINISHED) } else { all }
@@ -67,7 +67,7 @@ pub(super) fn is_missing_crd(kind: Kind, fault: &ApiError) -> bool {
 }
 
 /// Why a kind cannot be read, and what to do about it.
-pub(super) fn trouble(kind: Kind, fault: &ApiError) -> String {
+pub(super) fn error_message(kind: Kind, fault: &ApiError) -> String {
     let resource = resource(kind);
     match fault.code() {
         _ if is_missing_crd(kind, fault) => {
@@ -79,19 +79,19 @@ pub(super) fn trouble(kind: Kind, fault: &ApiError) -> String {
     }
 }
 
-/// `None` for an object that cannot be read at all. One that can be read in part is used with caution:
-/// such a pod keeps its node and gets no new one, and such a pool neither buys nor removes.
+/// `None` for an object that cannot be read at all. One that can be read in part is used with caution: such a pod keeps
+/// its node and gets no new one, and such a pool neither scales up nor down.
 pub(super) fn observation(kind: Kind, name: &str, object: &str) -> Option<Observation> {
     fn seen<T: DeserializeOwned, M>(
         object: &str,
         convert: fn(&T) -> M,
         wrap: impl Fn(M) -> Object,
     ) -> Option<(Observation, Option<String>)> {
-        decode(object).map(|(written, flaw)| (Observation::Seen(wrap(convert(&written))), flaw))
+        decode(object).map(|(raw, bad_field)| (Observation::Seen(wrap(convert(&raw))), bad_field))
     }
     let read = match kind {
-        Kind::Pod => decode(object).map(|(written, flaw)| match convert::pod(&written) {
-            Some((pod, shape)) => (Observation::Pod(pod.into(), shape.into()), flaw),
+        Kind::Pod => decode(object).map(|(raw, bad_field)| match convert::pod(&raw) {
+            Some((pod, shape)) => (Observation::Pod(pod.into(), shape.into()), bad_field),
             None => (Observation::Gone(kind, name.to_owned()), None),
         }),
         Kind::DaemonSet => seen(object, convert::daemon_set, |set| Object::DaemonSet(set.into())),
@@ -111,19 +111,24 @@ pub(super) fn observation(kind: Kind, name: &str, object: &str) -> Option<Observ
         Kind::Node => seen(object, convert::node, |node| Object::Node(node.into())),
         Kind::NodeDrivers => seen(object, convert::node_drivers, Object::NodeDrivers),
     };
-    let Some((mut observation, flaw)) = read else {
+    let Some((mut observation, bad_field)) = read else {
         tracing::warn!(resource = resource(kind), name, "an object cannot be read; what was known of it stands");
         return None;
     };
-    if let Some(field) = flaw {
+    if let Some(field) = bad_field {
         tracing::warn!(resource = resource(kind), name, field, "a field cannot be read, and is left out");
-        distrust(&mut observation, format!("{field} cannot be read"));
+        invalidate(&mut observation, format!("{field} cannot be read"));
     }
     Some(observation)
 }
 
-/// The same, for where pods are trusted to name their tenant.
-pub(super) fn trusting(identity: Option<&PodIdentity>, kind: Kind, name: &str, object: &str) -> Option<Observation> {
+/// Like [`observation`], but with an `identity` a pod is trusted to name its own tenant.
+pub(super) fn observation_with_tenant(
+    identity: Option<&PodIdentity>,
+    kind: Kind,
+    name: &str,
+    object: &str,
+) -> Option<Observation> {
     #[derive(Deserialize)]
     struct Any {
         metadata: ObjectMeta,
@@ -137,7 +142,7 @@ pub(super) fn trusting(identity: Option<&PodIdentity>, kind: Kind, name: &str, o
     Some(observation)
 }
 
-fn distrust(observation: &mut Observation, why: String) {
+fn invalidate(observation: &mut Observation, why: String) {
     match observation {
         Observation::Pod(pod, shape) => {
             Arc::make_mut(shape).unsupported = Some(why);
@@ -147,7 +152,7 @@ fn distrust(observation: &mut Observation, why: String) {
             let Pool { invalid, scale_up, scale_down, .. } = Arc::make_mut(pool);
             (*invalid, scale_up.enabled, scale_down.policy) = (Some(why), false, Policy::Never);
         }
-        Observation::Seen(Object::Tenant(tenant)) => convert::distrust_tenant(Arc::make_mut(tenant), why),
+        Observation::Seen(Object::Tenant(tenant)) => convert::invalidate_tenant(Arc::make_mut(tenant), why),
         Observation::Seen(Object::Catalog(catalog)) => (catalog.invalid, catalog.sizes) = (Some(why), Vec::new()),
         _ => {}
     }
@@ -160,7 +165,7 @@ fn decode<T: DeserializeOwned>(object: &str) -> Option<(T, Option<String>)> {
     }
     let mut value: Value = serde_json::from_str(object).ok()?;
     let mut first = None;
-    for _ in 0..=MOST_BAD_FIELDS {
+    for _ in 0..=MAX_BAD_FIELDS {
         match serde_path_to_error::deserialize(&value) {
             Ok(rest) => return Some((rest, first)),
             Err(error) => {
@@ -196,8 +201,8 @@ mod tests {
     #[test]
     fn a_pod_with_an_unreadable_field_stays_on_its_node_and_is_not_quoted() {
         let container = json!({ "name": "c", "env": "hunter2", "resources": { "requests": { "cpu": "2" } } });
-        let written = json!({ "metadata": { "name": "p" }, "spec": { "nodeName": "n", "containers": [container] } });
-        let Some(Observation::Pod(pod, shape)) = observation(Kind::Pod, "default/p", &written.to_string()) else {
+        let raw = json!({ "metadata": { "name": "p" }, "spec": { "nodeName": "n", "containers": [container] } });
+        let Some(Observation::Pod(pod, shape)) = observation(Kind::Pod, "default/p", &raw.to_string()) else {
             panic!("the pod was dropped");
         };
         assert_eq!((pod.node(), pod.shape, shape.requests.get("cpu")), (Some("n"), shape.id(), 2_000));
@@ -206,8 +211,8 @@ mod tests {
 
     #[test]
     fn a_pool_with_an_unreadable_field_is_invalid_rather_than_defaulted() {
-        let written = json!({ "metadata": { "name": "p" }, "spec": { "maxNodes": "few", "adopt": ["old"] } });
-        let Some(Observation::Seen(Object::Pool(pool))) = observation(Kind::Pool, "p", &written.to_string()) else {
+        let raw = json!({ "metadata": { "name": "p" }, "spec": { "maxNodes": "few", "adopt": ["old"] } });
+        let Some(Observation::Seen(Object::Pool(pool))) = observation(Kind::Pool, "p", &raw.to_string()) else {
             panic!("the pool was dropped");
         };
         assert_eq!(pool.invalid.as_deref(), Some("spec.maxNodes cannot be read"));

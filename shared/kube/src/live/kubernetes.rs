@@ -36,7 +36,7 @@ impl Kubernetes {
         Ok(Self { client: ApiClient::connect(kubeconfig, ClientOptions::default()).await?, identity: None })
     }
 
-    /// The client should have `default_retry` off, or an eviction that a budget refuses ends in a timeout.
+    /// The client should have `default_retry` off, or an eviction that a PDB refuses ends in a timeout.
     pub fn new(client: Client) -> Self {
         Self { client: ApiClient::new(client, ClientOptions::default()), identity: None }
     }
@@ -104,7 +104,8 @@ impl Kubernetes {
             "metadata": { "namespace": pod.namespace(), "name": pod.name() },
             "deleteOptions": { "preconditions": { "uid": uid }, "dryRun": modes },
         });
-        // Admission sees only the query, and the eviction itself either.
+        // A dry run is set in both places: admission sees only the query parameter, and the eviction itself honours
+        // either.
         self.client.with_dry_run(dry_run).create_subresource(&namespaced(Kind::Pod, pod)?, "eviction", &eviction).await
     }
 
@@ -127,7 +128,7 @@ impl Kubernetes {
             Err(ApiError::Status { code: 400 | 402..500, message, .. }) => Eviction::Later(message),
             Err(fault) => return Err(fault),
         };
-        // Budgets are checked before the UID is, so a refusal may be about a successor of the same name.
+        // PDBs are checked before the UID is, so a refusal may be about a newer pod of the same name.
         match self.client.get(&path).await? {
             Some(found) if Metadata::of(&found)?.uid == uid => Ok(refusal),
             _ => Ok(Eviction::Gone),
@@ -152,14 +153,15 @@ impl KubeWriter for Kubernetes {
     }
 
     async fn nodes(&self) -> Result<Vec<Node>> {
-        let nodes =
-            list::whole(&self.client, Kind::Node, &kinds::collection(Kind::Node)).await.context("cannot list nodes")?;
+        let nodes = list::observations(&self.client, Kind::Node, &kinds::collection(Kind::Node))
+            .await
+            .context("cannot list nodes")?;
         Ok(nodes.into_iter().filter_map(as_node).collect())
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
         let fields = format!("spec.nodeName={},{}", segment(node)?, kinds::UNFINISHED);
-        let pods = list::whole(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields)).await;
+        let pods = list::observations(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields)).await;
         let pods = pods.with_context(|| format!("cannot list the pods on node {node}"))?;
         Ok(pods.into_iter().filter_map(as_pod).collect())
     }
@@ -183,7 +185,7 @@ impl KubeWriter for Kubernetes {
     }
 
     async fn cordon(&self, node: &str, until: Timestamp) -> Result<()> {
-        self.edit_node("cordon", node, |node| edit::hold(node, until)).await
+        self.edit_node("cordon", node, |node| edit::cordon(node, until)).await
     }
 
     async fn taint(&self, node: &str, until: Timestamp) -> Result<()> {
@@ -195,12 +197,12 @@ impl KubeWriter for Kubernetes {
     }
 
     async fn untaint(&self, node: &str) -> Result<()> {
-        // The pods first: while the node is marked, whoever finds the marks tries again.
+        // The pods are restored first: while the node keeps its taint, a failure here is retried.
         let orphans = surge::restore(&self.client, node).await;
         for (pod, uid) in orphans.with_context(|| format!("cannot give the pods of node {node} back"))? {
             self.evict(&pod, &uid).await?;
         }
-        self.edit_node("release", node, edit::lift).await
+        self.edit_node("release", node, edit::untaint).await
     }
 
     async fn exclude(&self, node: &str) -> Result<()> {

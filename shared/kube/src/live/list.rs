@@ -8,8 +8,8 @@ use loadline_types::{Cluster, Kind, Object, Observation};
 use super::kinds;
 use crate::client::{ApiClient, ApiError, ClientOptions, Collection, Metadata};
 
-/// Every object that matches, or an error: never a part.
-pub(super) async fn whole(
+/// Returns every object that matches or an error, never a partial list.
+pub(super) async fn observations(
     client: &ApiClient,
     kind: Kind,
     collection: &Collection,
@@ -31,9 +31,9 @@ pub async fn list_all(client: Client) -> Result<Cluster> {
     let lists = Kind::OF_PODS.iter().chain(Kind::OF_NODES).map(|&kind| {
         let client = &client;
         async move {
-            match whole(client, kind, &kinds::collection(kind)).await {
+            match observations(client, kind, &kinds::collection(kind)).await {
                 Err(fault) if kinds::is_missing_crd(kind, &fault) => Ok(Vec::new()),
-                other => other.map_err(|fault| anyhow!(kinds::trouble(kind, &fault))),
+                other => other.map_err(|fault| anyhow!(kinds::error_message(kind, &fault))),
             }
         }
     });

@@ -2,7 +2,7 @@
 
 mod edit;
 mod event;
-mod follow;
+mod kind_watcher;
 mod kinds;
 mod kubernetes;
 mod list;

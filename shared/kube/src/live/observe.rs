@@ -14,12 +14,12 @@ use tokio::{
 };
 use tracing::{Instrument, Span};
 
-use super::follow::{Follower, Report};
+use super::kind_watcher::{KindWatcher, WatchReport};
 use crate::client::ApiClient;
 
-/// How many observations may wait for the reader before the watches do.
+/// How many observations are buffered before the watches block.
 const BACKLOG: usize = 1_024;
-const LONGEST_TERM_SECS: u64 = 120;
+const MAX_WATCH_TIMEOUT_SECS: u64 = 120;
 
 pub(super) fn observe(
     client: ApiClient,
@@ -29,71 +29,76 @@ pub(super) fn observe(
 ) -> BoxStream<'static, Observation> {
     let span = Span::current();
     let start = async move {
-        let pulse = Pulse::new(kinds, alive);
+        let heartbeat = Heartbeat::new(kinds, alive);
         let (sender, reports) = mpsc::channel(BACKLOG);
-        let follow = |&kind| {
-            Follower::new(client.clone(), identity.clone(), kind, pulse.term, sender.clone())
+        let start_watcher = |&kind| {
+            KindWatcher::new(client.clone(), identity.clone(), kind, heartbeat.watch_timeout, sender.clone())
                 .run()
                 .instrument(span.clone())
         };
-        let merged = Merged { reports, _followers: kinds.iter().map(follow).collect(), pulse };
+        let merged = MergedWatches { reports, _watchers: kinds.iter().map(start_watcher).collect(), heartbeat };
         stream::unfold(merged, |mut merged| async { Some((merged.next().await?, merged)) })
     };
     stream::once(start).flatten().boxed()
 }
 
-struct Merged {
-    reports: Receiver<Report>,
-    /// Dropping it ends them.
-    _followers: JoinSet<()>,
-    pulse: Pulse,
+struct MergedWatches {
+    reports: Receiver<WatchReport>,
+    /// Dropping this stops the watches.
+    _watchers: JoinSet<()>,
+    heartbeat: Heartbeat,
 }
 
-impl Merged {
+impl MergedWatches {
     async fn next(&mut self) -> Option<Observation> {
         loop {
             let now = Instant::now();
-            if self.pulse.beat(now) {
+            if self.heartbeat.beat(now) {
                 return Some(Observation::Alive);
             }
-            let due = self.pulse.due().filter(|due| *due > now);
+            let due = self.heartbeat.due().filter(|due| *due > now);
             let report = tokio::select! {
                 report = self.reports.recv() => report?,
                 () = sleep_until(due.unwrap_or(now)), if due.is_some() => continue,
             };
             match report {
-                Report::Observed(observation) => return Some(observation),
-                Report::Confirmed(kind, at) => drop(self.pulse.confirmed.insert(kind, at)),
-                Report::Lost(kind) => drop(self.pulse.confirmed.remove(&kind)),
-                Report::Unreachable if self.pulse.is_new_outage(Instant::now()) => return Some(Observation::Outage),
-                Report::Unreachable => {}
+                WatchReport::Observed(observation) => return Some(observation),
+                WatchReport::Confirmed(kind, at) => drop(self.heartbeat.confirmed.insert(kind, at)),
+                WatchReport::Lost(kind) => drop(self.heartbeat.confirmed.remove(&kind)),
+                WatchReport::Unreachable => {
+                    let is_new = self.heartbeat.record_outage(Instant::now());
+                    if is_new {
+                        return Some(Observation::Outage);
+                    }
+                }
             }
         }
     }
 }
 
-struct Pulse {
+struct Heartbeat {
     kinds: &'static [Kind],
     alive: Duration,
     /// How long each watch lasts: half a period, so that every period holds a confirmation.
-    term: Duration,
+    watch_timeout: Duration,
     confirmed: BTreeMap<Kind, Instant>,
     last: Option<Instant>,
     last_outage: Option<Instant>,
 }
 
-impl Pulse {
+impl Heartbeat {
     fn new(kinds: &'static [Kind], alive: Duration) -> Self {
-        let term = Duration::from_secs(alive.as_secs().div_ceil(2).clamp(1, LONGEST_TERM_SECS));
-        Self { kinds, alive, term, confirmed: BTreeMap::new(), last: None, last_outage: None }
+        let watch_timeout = Duration::from_secs(alive.as_secs().div_ceil(2).clamp(1, MAX_WATCH_TIMEOUT_SECS));
+        Self { kinds, alive, watch_timeout, confirmed: BTreeMap::new(), last: None, last_outage: None }
     }
 
     fn due(&self) -> Option<Instant> {
         self.last?.checked_add(self.alive)
     }
 
-    /// Every watch finds it at each try, and once a period is enough.
-    fn is_new_outage(&mut self, now: Instant) -> bool {
+    /// Records an outage, and returns whether to report it. Every watch hits it at each retry, and one report a period
+    /// is enough.
+    fn record_outage(&mut self, now: Instant) -> bool {
         let new = self.last_outage.is_none_or(|last| now - last >= self.alive);
         if new {
             self.last_outage = Some(now);
@@ -101,9 +106,10 @@ impl Pulse {
         new
     }
 
-    /// Whether to say `Alive` now. No confirmation counts twice, or when it is old.
+    /// Records a heartbeat if `Alive` is due now, and returns whether it did. No confirmation counts twice, or when it
+    /// is old.
     fn beat(&mut self, now: Instant) -> bool {
-        let counts = |at: &Instant| self.last.is_none_or(|last| *at > last) && now - *at <= self.term * 2;
+        let counts = |at: &Instant| self.last.is_none_or(|last| *at > last) && now - *at <= self.watch_timeout * 2;
         let beats = self.last.is_none_or(|last| now - last >= self.alive)
             && self.kinds.iter().all(|kind| self.confirmed.get(kind).is_some_and(counts));
         if beats {
@@ -117,16 +123,16 @@ impl Pulse {
 mod tests {
     use super::*;
 
-    /// The seconds, up to 120, at which a pulse of 30 s beats. Nodes are confirmed throughout.
+    /// The seconds, up to 120, at which a heartbeat of 30 s fires. Nodes are confirmed throughout.
     fn beats(drivers_confirmed: &[u64]) -> Vec<u64> {
-        let (mut pulse, start) = (Pulse::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
+        let (mut heartbeat, start) = (Heartbeat::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
         let beat = |second: &u64| {
             let now = start + Duration::from_secs(*second);
-            pulse.confirmed.insert(Kind::Node, now);
+            heartbeat.confirmed.insert(Kind::Node, now);
             if drivers_confirmed.contains(second) {
-                pulse.confirmed.insert(Kind::NodeDrivers, now);
+                heartbeat.confirmed.insert(Kind::NodeDrivers, now);
             }
-            pulse.beat(now)
+            heartbeat.beat(now)
         };
         (0..=120).filter(beat).collect()
     }
@@ -142,16 +148,17 @@ mod tests {
     }
 
     #[test]
-    fn an_outage_is_told_at_once_and_then_each_period() {
-        let (mut pulse, start) = (Pulse::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
-        let told = [0, 0, 29, 31, 60, 61].map(|second| pulse.is_new_outage(start + Duration::from_secs(second)));
-        assert_eq!(told, [true, false, false, true, false, true]);
+    fn an_outage_is_reported_at_once_and_then_each_period() {
+        let (mut heartbeat, start) = (Heartbeat::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
+        let reported =
+            [0, 0, 29, 31, 60, 61].map(|second| heartbeat.record_outage(start + Duration::from_secs(second)));
+        assert_eq!(reported, [true, false, false, true, false, true]);
     }
 
     #[test]
     fn a_confirmation_that_waited_behind_a_backlog_does_not_count() {
-        let (mut pulse, start) = (Pulse::new(&[Kind::Pod], Duration::from_secs(30)), Instant::now());
-        pulse.confirmed.insert(Kind::Pod, start);
-        assert!(!pulse.beat(start + Duration::from_secs(31)));
+        let (mut heartbeat, start) = (Heartbeat::new(&[Kind::Pod], Duration::from_secs(30)), Instant::now());
+        heartbeat.confirmed.insert(Kind::Pod, start);
+        assert!(!heartbeat.beat(start + Duration::from_secs(31)));
     }
 }

@@ -1,4 +1,4 @@
-//! Starting a pod's successor first, by taking the pod from its ReplicaSet.
+//! Starts a pod's replacement before its eviction, by detaching the pod from its ReplicaSet.
 //!
 //! Only the pod is changed, so an HPA or a GitOps tool has nothing to undo, and the pod keeps the labels that a Service
 //! selects by. It gets its Deployment as a further owner, so that it is collected if that is deleted.
@@ -53,10 +53,10 @@ pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Opt
 
     let pods = Collection::of::<core::Pod>(Some(segment(id.key.namespace())?)).fields(UNFINISHED).labels(&selector);
     let mut siblings = Siblings { controller, pods: Vec::new(), ready_since: Default::default() };
-    for written in client.list::<core::Pod>(&pods).await? {
-        let Some((pod, shape)) = convert::pod(&written) else { continue };
+    for raw in client.list::<core::Pod>(&pods).await? {
+        let Some((pod, shape)) = convert::pod(&raw) else { continue };
         if shape.owner.as_ref().is_some_and(|owner| is_of(id, owner)) {
-            siblings.ready_since.extend(convert::ready_since(&written).map(|since| (pod.key.clone(), since)));
+            siblings.ready_since.extend(convert::ready_since(&raw).map(|since| (pod.key.clone(), since)));
             siblings.pods.push(pod);
         }
     }
@@ -67,7 +67,7 @@ pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Opt
 fn is_of(id: &WorkloadKey, owner: &Owner) -> bool {
     match id.kind.as_str() {
         DEPLOYMENT => {
-            owner.kind == "ReplicaSet" && owner.name.rsplit_once('-').is_some_and(|(it, _)| it == id.key.name())
+            owner.kind == "ReplicaSet" && owner.name.rsplit_once('-').is_some_and(|(name, _)| name == id.key.name())
         }
         kind => owner.kind == kind && owner.name == id.key.name(),
     }
@@ -87,7 +87,8 @@ pub(super) async fn release(
     };
     let set = read::<apps::ReplicaSet>(client, "ReplicaSet", &Key::new(key.namespace(), &owner.name)).await?;
     let mut owners = set.iter().flat_map(ResourceExt::owner_references);
-    let Some(deployment) = owners.find(|it| it.kind == DEPLOYMENT && format!("{}-{hash}", it.name) == owner.name)
+    let Some(deployment) =
+        owners.find(|parent| parent.kind == DEPLOYMENT && format!("{}-{hash}", parent.name) == owner.name)
     else {
         return Ok(Some("no Deployment has it".to_owned()));
     };
@@ -99,7 +100,7 @@ pub(super) async fn release(
         return Ok(Some(format!("the Service {} selects it by {}", service.name_any(), keys::TEMPLATE_HASH)));
     }
     let owner = json!({ "apiVersion": "apps/v1", "kind": DEPLOYMENT, "name": deployment.name, "uid": deployment.uid });
-    let take = |pod: &Value| {
+    let detach = |pod: &Value| {
         if pod["metadata"]["uid"] != uid || pod["metadata"]["labels"][keys::TEMPLATE_HASH].is_null() {
             return Edit::None;
         }
@@ -107,15 +108,15 @@ pub(super) async fn release(
         let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: hash });
         Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners } }))
     };
-    edit::apply(&client.with_dry_run(dry_run), &path, take).await.map(|()| None)
+    edit::apply(&client.with_dry_run(dry_run), &path, detach).await.map(|()| None)
 }
 
 fn other_owners(pod: &Value) -> impl Iterator<Item = Value> {
     items(&pod["metadata"]["ownerReferences"]).iter().filter(|owner| owner["kind"] != DEPLOYMENT).cloned()
 }
 
-/// Gives each released pod of a node back to its ReplicaSet, which then ends the pod that it has too many of. Returns
-/// the keys and UIDs of those whose ReplicaSet is gone, which are to be evicted.
+/// Returns each released pod of a node to its ReplicaSet, which then deletes its surplus pod. The result has the keys
+/// and UIDs of the pods whose ReplicaSet is gone, which must be evicted.
 pub(super) async fn restore(client: &ApiClient, node: &str) -> Result<Vec<(Key, String)>, ApiError> {
     let on_node = format!("spec.nodeName={}", segment(node)?);
     let released = Collection::of::<core::Pod>(None).fields(&on_node).labels(keys::RELEASED);
@@ -127,11 +128,13 @@ pub(super) async fn restore(client: &ApiClient, node: &str) -> Result<Vec<(Key, 
         let in_namespace = |name: &str| Key::new(key.namespace(), name);
         let found = read::<apps::ReplicaSet>(client, "ReplicaSet", &in_namespace(&set)).await?;
         if found.as_ref().is_none_or(|set| convert::replica_set(set).desired == 0) {
-            // A rollout has moved on, so this would be the pod's end. It serves until another is ready.
+            // A rollout has replaced the ReplicaSet, so returning the pod would delete it. It keeps serving until
+            // another pod is ready.
             let name = set.rsplit_once('-').map_or("", |(name, _)| name);
             let rest = siblings(client, &WorkloadKey { kind: DEPLOYMENT.to_owned(), key: in_namespace(name) }).await?;
-            if rest.is_some_and(|it| it.controller.desired > 0 && !it.pods.iter().any(|it| it.ready && !it.is_ending()))
-            {
+            if rest.is_some_and(|rest| {
+                rest.controller.desired > 0 && !rest.pods.iter().any(|pod| pod.ready && !pod.is_ending())
+            }) {
                 continue;
             }
         }
@@ -139,11 +142,11 @@ pub(super) async fn restore(client: &ApiClient, node: &str) -> Result<Vec<(Key, 
             orphans.push((key, pod.uid().unwrap_or_default()));
             continue;
         }
-        let give_back = |pod: &Value| {
+        let reattach = |pod: &Value| {
             let (labels, owners) = (json!({ keys::TEMPLATE_HASH: hash, keys::RELEASED: null }), other_owners(pod));
             Edit::Patch(json!({ "metadata": { "labels": labels, "ownerReferences": owners.collect::<Value>() } }))
         };
-        edit::apply(client, &namespaced(Kind::Pod, &key)?, give_back).await?;
+        edit::apply(client, &namespaced(Kind::Pod, &key)?, reattach).await?;
     }
     Ok(orphans)
 }

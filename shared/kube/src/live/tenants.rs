@@ -24,8 +24,8 @@ use crate::{
 };
 
 const PEM_END: &str = "-----END CERTIFICATE-----";
-/// Each start of a replica adds one. One that is pushed out while it still serves is put back.
-const MOST_CERTIFICATES: usize = 16;
+/// Each start of a replica adds a certificate. One that is pushed out while still in use is added again.
+const MAX_CERTIFICATES: usize = 16;
 
 /// Each write is safe to repeat, and succeeds if its object is gone.
 #[async_trait]
@@ -42,7 +42,7 @@ pub trait TenantKubeWriter: KubeWriter {
     /// Whether the API server calls the webhook that adds the gate.
     async fn has_gate_webhook(&self) -> Result<bool>;
 
-    /// Says why a pod is not scheduled, unless it has a node by now.
+    /// Sets the `PodScheduled` condition to say why a pod is not scheduled, unless it has a node by now.
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()>;
 
     async fn set_tenant_status(&self, tenant: &str, status: &TenantStatus) -> Result<()>;
@@ -57,8 +57,8 @@ impl TenantKubeWriter for Kubernetes {
         let edited = edit::apply(&self.client, &namespaced(Kind::Pod, &pod.key)?, |found| {
             let gates = items(&found["spec"]["schedulingGates"]);
             let others: Vec<&Value> = gates.iter().filter(|gate| gate["name"] != keys::BUDGET_GATE).collect();
-            let held = found["metadata"]["uid"] == pod.uid && others.len() < gates.len();
-            if held { Edit::Patch(json!({ "spec": { "schedulingGates": others } })) } else { Edit::None }
+            let is_gated = found["metadata"]["uid"] == pod.uid && others.len() < gates.len();
+            if is_gated { Edit::Patch(json!({ "spec": { "schedulingGates": others } })) } else { Edit::None }
         })
         .await;
         edited.with_context(|| format!("cannot lift the gate of pod {}", pod.key))
@@ -66,7 +66,7 @@ impl TenantKubeWriter for Kubernetes {
 
     async fn gated_pods(&self) -> Result<Vec<Pod>> {
         let fields = format!("spec.nodeName=,{}", kinds::UNFINISHED);
-        let unbound = list::whole(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields))
+        let unbound = list::observations(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields))
             .await
             .context("cannot list unbound pods")?;
         let gated = |observation| match observation {
@@ -92,7 +92,10 @@ impl TenantKubeWriter for Kubernetes {
         let listed = unless_gone(self.client.list_unpaged(&webhook_configurations(), None).await)
             .context("cannot list MutatingWebhookConfigurations")?;
         let listed: Value = parse(listed.as_deref().unwrap_or("null"))?;
-        Ok(items(&listed["items"]).iter().flat_map(|one| items(&one["webhooks"])).any(adds_the_gate))
+        Ok(items(&listed["items"])
+            .iter()
+            .flat_map(|configuration| items(&configuration["webhooks"]))
+            .any(adds_the_gate))
     }
 
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
@@ -101,8 +104,10 @@ impl TenantKubeWriter for Kubernetes {
             if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() {
                 return Edit::None;
             }
-            let (ours, mut conditions): (Vec<Value>, Vec<Value>) =
-                items(&found["status"]["conditions"]).iter().cloned().partition(|one| one["type"] == "PodScheduled");
+            let (ours, mut conditions): (Vec<Value>, Vec<Value>) = items(&found["status"]["conditions"])
+                .iter()
+                .cloned()
+                .partition(|condition| condition["type"] == "PodScheduled");
             let since =
                 ours.iter().find(|old| old["reason"] == mark.reason).and_then(|old| old["lastTransitionTime"].as_str());
             conditions.push(json!({
@@ -195,7 +200,8 @@ pub fn tenant_toleration(tenant: &str) -> Value {
     json!({ "key": keys::TENANT, "operator": "Equal", "value": tenant, "effect": "NoSchedule" })
 }
 
-/// It is known by its path, and by its name or the label that it selects. With no `caBundle`, every call to a Service fails.
+/// Recognises the gate's webhook by its path, and by its name or the label that it selects. With no `caBundle`, every
+/// call to a Service fails.
 fn adds_the_gate(webhook: &Value) -> bool {
     let client = &webhook["clientConfig"];
     let path = client["url"].as_str().or(client["service"]["path"].as_str().filter(|_| client["caBundle"].is_string()));
@@ -206,11 +212,11 @@ fn adds_the_gate(webhook: &Value) -> bool {
 
 fn with_certificate(bundle: &str, certificate: &str) -> String {
     let mut all: Vec<&str> =
-        bundle.split_inclusive(PEM_END).map(str::trim).filter(|one| one.ends_with(PEM_END)).collect();
+        bundle.split_inclusive(PEM_END).map(str::trim).filter(|pem| pem.ends_with(PEM_END)).collect();
     if !all.contains(&certificate.trim()) {
         all.push(certificate.trim());
     }
-    all[all.len().saturating_sub(MOST_CERTIFICATES)..].join("\n") + "\n"
+    all[all.len().saturating_sub(MAX_CERTIFICATES)..].join("\n") + "\n"
 }
 
 #[cfg(test)]
@@ -218,7 +224,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bundle_keeps_the_newest_certificates_and_rests_once_it_has_ours() {
+    fn a_bundle_keeps_the_newest_certificates_and_is_unchanged_once_it_has_ours() {
         let pem = |serial: usize| format!("-----BEGIN CERTIFICATE-----\n{serial}\n{PEM_END}\n");
         let bundle = (0..20).fold(String::new(), |bundle, serial| with_certificate(&bundle, &pem(serial)));
         assert_eq!(bundle, (4..20).map(pem).collect::<String>());

@@ -1,4 +1,4 @@
-//! What the services need of a Kubernetes cluster. The API server provides it, and so does the simulator.
+//! The traits through which services use Kubernetes. The real client and the simulator implement them.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use loadline_types::{
 };
 
 pub trait Watch: Send + Sync {
-    /// Lists these kinds and follows them, without end: it relists after any gap, and retries after any error.
-    /// `Alive` comes once all are listed, and then each `alive`, but only while the watches are up to date.
+    /// Lists and watches these kinds, without end: it relists after any gap, and retries after any error. `Alive` comes
+    /// once all are listed, and then each `alive`, but only while the watches are up to date.
     fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation>;
 }
 
@@ -37,10 +37,11 @@ pub trait KubeWriter: Send + Sync {
     /// Takes a node out of load balancers, if it still has that taint.
     async fn exclude(&self, node: &str) -> Result<()>;
 
-    /// `None` for a workload that is gone.
+    /// A workload and its pods, or `None` if it is gone.
     async fn siblings(&self, controller: &WorkloadKey) -> Result<Option<Siblings>>;
 
-    /// Takes a Deployment's pod from its ReplicaSet, which then starts another. Gives why not, if that would do harm.
+    /// Detaches a Deployment's pod from its ReplicaSet, which then starts another. Returns the reason instead, if that
+    /// would do harm.
     async fn release(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
 
     /// Why `release` would refuse. It changes nothing.
@@ -52,7 +53,7 @@ pub trait KubeWriter: Send + Sync {
     /// Asks the scheduler to prefer other nodes.
     async fn soft_taint(&self, node: &str) -> Result<()>;
 
-    /// Undoes `hold`, `taint`, `exclude`, `soft_taint` and `release`, and nothing that anyone else did.
+    /// Undoes `cordon`, `taint`, `exclude`, `soft_taint` and `release`, and nothing that anyone else did.
     async fn untaint(&self, node: &str) -> Result<()>;
 
     /// Records on a node that it is being rebooted.
@@ -79,9 +80,9 @@ pub enum Eviction {
     Accepted,
     /// That pod no longer exists.
     Gone,
-    /// Not now, as when a disruption budget has no allowance.
+    /// Refused for now, as when a PodDisruptionBudget allows no disruption.
     Later(String),
-    /// Retrying cannot help, as with overlapping budgets.
+    /// Retrying cannot help, as with overlapping PDBs.
     Never(String),
 }
 

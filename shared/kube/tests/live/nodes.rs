@@ -1,4 +1,4 @@
-//! Holding, tainting, releasing and deleting nodes that others write to as well.
+//! Cordoning, tainting, untainting and deleting nodes that others write to as well.
 
 use futures::future::join_all;
 use loadline_kube::KubeWriter;
@@ -14,7 +14,7 @@ async fn read(world: &World, name: &str) -> Node {
 }
 
 #[test]
-fn lifting_undoes_a_hold_and_a_taint_however_often_each_is_made() {
+fn untaint_undoes_a_cordon_and_a_taint_however_often_each_is_made() {
     shared(async |world| {
         let path = world.node("marked").await;
         let before = read(world, "marked").await;
@@ -57,7 +57,7 @@ fn someone_elses_cordon_taint_and_label_stay() {
 }
 
 #[test]
-fn a_cordon_that_someone_lifted_and_set_again_is_theirs() {
+fn a_cordon_that_someone_removed_and_set_again_is_theirs() {
     shared(async |world| {
         let path = world.node("recordoned").await;
         world.cluster.cordon("recordoned", UNTIL).await.unwrap();

@@ -12,7 +12,7 @@ async fn running(world: &World, name: &str) -> TestPod {
     pod
 }
 
-/// Sets a budget, and waits until the controller has judged it.
+/// Creates a PodDisruptionBudget, and waits until the controller has filled in its status.
 async fn budget(world: &World, name: &str, pod: &TestPod, least: u32) -> String {
     let budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
     let spec = json!({ "minAvailable": least, "selector": { "matchLabels": { "app": pod.key.name() } } });
@@ -28,7 +28,7 @@ fn a_pod_is_bound_once_even_to_a_cordoned_node_and_never_in_place_of_a_namesake(
         world.patch(&world.node("planned").await, json!({ "spec": { "unschedulable": true } })).await;
         let pod = world.pod("steered", json!({})).await;
         assert!(!world.cluster.bind(&pod.key, "an-older-uid", "planned").await.unwrap());
-        assert!(!world.stranger().await.bind(&pod.key, &pod.uid, "planned").await.unwrap());
+        assert!(!world.unauthorized().await.bind(&pod.key, &pod.uid, "planned").await.unwrap());
         assert!(!world.cluster.bind(&"default/absent".into(), &pod.uid, "planned").await.unwrap());
         assert!(world.cluster.bind(&pod.key, &pod.uid, "planned").await.unwrap());
         assert!(!world.cluster.bind(&pod.key, &pod.uid, "elsewhere").await.unwrap());
@@ -39,7 +39,7 @@ fn a_pod_is_bound_once_even_to_a_cordoned_node_and_never_in_place_of_a_namesake(
 }
 
 #[test]
-fn an_eviction_waits_for_its_budget() {
+fn an_eviction_waits_for_its_pdb() {
     shared(async |world| {
         let pod = running(world, "guarded").await;
         let budget = budget(world, "keep-one", &pod, 1).await;
@@ -65,7 +65,7 @@ fn a_namesake_is_not_evicted() {
 }
 
 #[test]
-fn overlapping_budgets_can_never_be_met() {
+fn overlapping_pdbs_can_never_be_met() {
     shared(async |world| {
         let pod = running(world, "overlapped").await;
         for name in ["first", "second"] {

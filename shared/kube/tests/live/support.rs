@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::{runtime::Runtime, sync::RwLock};
 
 const NODES: &str = "/api/v1/nodes";
-const PATIENCE: Duration = Duration::from_secs(180);
+const TEST_TIMEOUT: Duration = Duration::from_secs(180);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
@@ -45,7 +45,7 @@ pub(crate) fn alone(test: impl AsyncFnOnce(&World)) {
 }
 
 fn run(world: &World, test: impl AsyncFnOnce(&World)) {
-    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, test(world)).await.expect("the test waited in vain") });
+    RUNTIME.block_on(async { tokio::time::timeout(TEST_TIMEOUT, test(world)).await.expect("the test waited in vain") });
 }
 
 impl World {
@@ -73,7 +73,7 @@ impl World {
         self.call("DELETE", path, json!({ "gracePeriodSeconds": 0 })).await.unwrap();
     }
 
-    /// Gives its path.
+    /// Creates a Node, and returns its path.
     pub(crate) async fn node(&self, name: &str) -> String {
         // The server tracks who sets each field only on an object that was made with one, as every real node is.
         self.create(NODES, json!({ "metadata": { "name": name, "labels": { "kubernetes.io/hostname": name } } })).await;
@@ -112,8 +112,8 @@ impl World {
         Kubernetes::connect(Some(file.path())).await.unwrap()
     }
 
-    /// A client of a user who has no rights.
-    pub(crate) async fn stranger(&self) -> Kubernetes {
+    /// A client for a user with no RBAC permissions.
+    pub(crate) async fn unauthorized(&self) -> Kubernetes {
         self.connect_with("token:", "as: stranger, token:").await
     }
 }
@@ -136,13 +136,13 @@ pub(crate) async fn until(
     seen
 }
 
-pub(crate) async fn eventually(holds: impl AsyncFn() -> bool) {
-    while !holds().await {
+pub(crate) async fn eventually(condition: impl AsyncFn() -> bool) {
+    while !condition().await {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
 
-/// Of every level and every crate.
+/// The log so far, of every level and every crate.
 pub(crate) fn log() -> String {
     String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned()
 }

@@ -179,13 +179,13 @@ fn a_missing_crd_holds_back_alive_but_not_a_single_read() {
 }
 
 #[test]
-fn missing_rights_are_named() {
+fn missing_rbac_permissions_are_named() {
     shared(async |world| {
-        let stranger = world.stranger().await;
-        let error = list_all(stranger.client()).await.unwrap_err().to_string();
+        let unauthorized = world.unauthorized().await;
+        let error = list_all(unauthorized.client()).await.unwrap_err().to_string();
         assert!(error.starts_with("no right to read") && error.contains("stranger"), "{error}");
 
-        let mut stream = stranger.observe(&[Kind::Claim], SECOND);
+        let mut stream = unauthorized.observe(&[Kind::Claim], SECOND);
         tokio::select! {
             observation = stream.next() => panic!("{observation:?}"),
             () = eventually(async || log().contains("no right to read persistentvolumeclaims; grant list and watch")) => {}

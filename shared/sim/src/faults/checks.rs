@@ -1,43 +1,43 @@
-//! What must hold under any schedule, judged by the world's own record.
+//! Checks the invariants that must hold under any fault schedule, against the simulated world's own record.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Event, OpId};
 use loadline_types::{MachineState, Period, Timestamp};
 
-use super::{LEAST_WEB, LIMIT, SOLO, SOLO_SIZE, WEB};
+use super::setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB};
 use crate::{Simulation, World};
 
 /// How old the cause of a purchase can be, with an observer frozen and the executor away after that.
-const LATELY: Period = Period::mins(8);
+const MAX_CAUSE_AGE: Period = Period::mins(8);
 /// Every back-off has ended by then.
-const TO_SETTLE: Period = Period::mins(120);
+const SETTLE_TIMEOUT: Period = Period::mins(120);
 
-pub(super) struct Referee {
+pub(super) struct InvariantChecker {
     began: Timestamp,
-    /// How many pods of `solo` are wanted, and were until some time.
+    /// How many pods of `solo` are wanted now, and each earlier number with the time when it ended.
     wanted: u32,
     was_wanted: Vec<(Timestamp, u32)>,
-    /// When each node was last seen marked for removal.
-    candidate: BTreeMap<String, Timestamp>,
+    /// When each node was last seen tainted for removal.
+    last_tainted: BTreeMap<String, Timestamp>,
     made: usize,
-    /// With the time, as IDs are used again after a restore.
+    /// The approved purchases, each with its time, as IDs are used again after a restore.
     approved: BTreeSet<(Timestamp, OpId)>,
     web_is_up: bool,
-    broken: BTreeSet<String>,
+    violations: BTreeSet<String>,
 }
 
-impl Referee {
+impl InvariantChecker {
     pub(super) fn new(sim: &Simulation, wanted: u32) -> Self {
         Self {
             began: sim.world().now(),
             wanted,
             was_wanted: Vec::new(),
-            candidate: BTreeMap::new(),
+            last_tainted: BTreeMap::new(),
             made: 0,
             approved: BTreeSet::new(),
             web_is_up: false,
-            broken: BTreeSet::new(),
+            violations: BTreeSet::new(),
         }
     }
 
@@ -45,45 +45,47 @@ impl Referee {
         sim.world().now() - self.began
     }
 
-    pub(super) fn load_is(&mut self, sim: &Simulation, wanted: u32) {
+    pub(super) fn record_load(&mut self, sim: &Simulation, wanted: u32) {
         self.was_wanted.push((sim.world().now(), std::mem::replace(&mut self.wanted, wanted)));
     }
 
-    pub(super) async fn watch(&mut self, sim: &Simulation, length: Period) {
+    pub(super) async fn run_and_check(&mut self, sim: &Simulation, length: Period) {
         for _ in 0..length.as_millis() / 2_000 {
             sim.run_for(Period::secs(2)).await;
-            self.look(sim);
+            self.check(sim);
         }
     }
 
-    pub(super) fn look(&mut self, sim: &Simulation) {
+    pub(super) fn check(&mut self, sim: &Simulation) {
         let mut world = sim.world();
         let now = world.now();
-        let marked = world.cluster.nodes.values().filter(|node| node.removing_until.is_some());
-        self.candidate.extend(marked.map(|node| (node.name.clone(), now)));
+        let tainted = world.cluster.nodes.values().filter(|node| node.removing_until.is_some());
+        self.last_tainted.extend(tainted.map(|node| (node.name.clone(), now)));
         let made = world.tally().bought.iter().filter(|size| *size == SOLO_SIZE).count();
         if made > std::mem::replace(&mut self.made, made) {
-            let lately = self.was_wanted.iter().filter(|(until, _)| now < *until + LATELY);
+            let lately = self.was_wanted.iter().filter(|(until, _)| now < *until + MAX_CAUSE_AGE);
             let wanted = lately.fold(self.wanted, |most, (_, wanted)| most.max(*wanted));
             let staying = self.staying(&world);
             if staying > wanted as usize {
-                self.broken.insert(format!("bought twice: {staying} nodes for {wanted} pods, at {}", now - self.began));
+                self.violations
+                    .insert(format!("bought twice: {staying} nodes for {wanted} pods, at {}", now - self.began));
             }
         }
-        let is_up = world.running(WEB) >= LEAST_WEB;
+        let is_up = world.running(WEB) >= MIN_WEB;
         if self.web_is_up && !is_up {
-            self.broken.insert("the disruption budget was broken".to_owned());
+            self.violations.insert("the disruption budget was broken".to_owned());
         }
         self.web_is_up |= is_up;
     }
 
     fn staying(&self, world: &World) -> usize {
-        let is_leaving =
-            |id: &str| self.candidate.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + LATELY);
+        let is_being_removed = |id: &str| {
+            self.last_tainted.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + MAX_CAUSE_AGE)
+        };
         let machines = world.pools().filter(|pool| pool.made_for() == Some(SOLO)).flat_map(|pool| &pool.machines);
         machines
             .filter(|machine| {
-                machine.state != MachineState::Deleting && world.joins(&machine.id) && !is_leaving(&machine.id)
+                machine.state != MachineState::Deleting && world.joins(&machine.id) && !is_being_removed(&machine.id)
             })
             .count()
     }
@@ -96,43 +98,44 @@ impl Referee {
                 }
             }
         }
-        self.broken.extend(sim.replay().differences.first().map(|difference| format!("replay: {difference}")));
+        self.violations.extend(sim.replay().differences.first().map(|difference| format!("replay: {difference}")));
     }
 
-    /// Waits for the cluster to come to rest, and gives the promises that were broken.
+    /// Waits for the cluster to settle, and returns the invariants that were violated.
     pub(super) async fn finish(&mut self, sim: &Simulation) -> Vec<String> {
-        let deadline = sim.world().now() + TO_SETTLE;
+        let deadline = sim.world().now() + SETTLE_TIMEOUT;
         // Long enough for every fault to end, and every late call to land.
-        self.watch(sim, Period::mins(3)).await;
-        while let Some(unrest) = { unrest(&sim.world()) } {
+        self.run_and_check(sim, Period::mins(3)).await;
+        while let Some(unsettled_reason) = { unsettled_reason(&sim.world()) } {
             if sim.world().now() >= deadline {
-                self.broken.insert(unrest);
+                self.violations.insert(unsettled_reason);
                 break;
             }
-            // The one thing that loadline leaves to an operator.
+            // Many machines without Nodes are the one case that loadline leaves to an operator.
             if sweep_has_stopped(sim) && sim.state().disruptions().is_empty() {
-                sim.world().clear_away_strays();
+                sim.world().delete_orphan_machines();
             }
-            self.watch(sim, Period::secs(10)).await;
+            self.run_and_check(sim, Period::secs(10)).await;
         }
         self.audit_journal(sim);
         let tally = sim.world().tally().clone();
-        self.broken.extend(tally.outages.iter().map(|name| format!("{name} was left with no ready pod")));
+        self.violations.extend(tally.outages.iter().map(|name| format!("{name} was left with no ready pod")));
         let made = tally.bought.len() - 1;
         if made > self.approved.len() {
-            self.broken.insert(format!("{made} machines were made for {} approvals", self.approved.len()));
+            self.violations.insert(format!("{made} machines were made for {} approvals", self.approved.len()));
         }
-        if tally.peak_hourly > LIMIT {
-            self.broken.insert(format!("the machines cost {} an hour, over the limit of {LIMIT}", tally.peak_hourly));
+        if tally.peak_hourly > COST_LIMIT {
+            self.violations
+                .insert(format!("the machines cost {} an hour, over the limit of {COST_LIMIT}", tally.peak_hourly));
         }
         for pool in sim.world().cluster.pools.values() {
             let peak = tally.peak_machines.get(&pool.name).copied().unwrap_or(0);
             if peak > pool.max_nodes as usize {
-                self.broken
+                self.violations
                     .insert(format!("{} had {peak} machines, over its maxNodes of {}", pool.name, pool.max_nodes));
             }
         }
-        std::mem::take(&mut self.broken).into_iter().chain(tally.harm).collect()
+        std::mem::take(&mut self.violations).into_iter().chain(tally.safety_violations).collect()
     }
 }
 
@@ -142,7 +145,7 @@ fn sweep_has_stopped(sim: &Simulation) -> bool {
     matches!(last, Some(Event::Sweep { stopped: Some(_) }))
 }
 
-fn unrest(world: &World) -> Option<String> {
+fn unsettled_reason(world: &World) -> Option<String> {
     let nodes = || world.cluster.nodes.values();
     if !world.all_running() {
         Some("not every pod runs".to_owned())

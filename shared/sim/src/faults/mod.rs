@@ -1,157 +1,153 @@
 //! Random schedules of load and faults, each repeatable from its number.
 
 mod checks;
+mod setup;
 
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
 use loadline_state::Settings;
-use loadline_types::{Money, Pause, Period, Shape, keys};
+use loadline_types::{Pause, Period, Shape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use self::checks::Referee;
-use crate::{Api, Call, Fault, Simulation, World, shape, simulation::ROLES};
+use self::{
+    checks::InvariantChecker,
+    setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB, WEB_SIZE},
+};
+use crate::{ApiHealth, Call, Fault, Simulation, World, shape, simulation::ROLES};
 
-/// A pool and a workload whose pods each fill a node, so that the right number of nodes is known.
-const SOLO: &str = "solo";
-const SOLO_SIZE: &str = "s-4vcpu-8gb";
-/// A pool and a workload whose pods share nodes, and are evicted under a disruption budget.
-const WEB: &str = "web";
-const WEB_SIZE: &str = "s-2vcpu-4gb";
-const LEAST_WEB: u32 = 2;
-/// The system node, four for `web`, and six for `solo`, which sometimes wants eight.
-const LIMIT: Money = Money::from_millionths(590_000);
-const STEPS: usize = 24;
+const FAULTS_PER_SCHEDULE: usize = 24;
 
-/// A safeguard to take out, to show that the checks can fail.
+/// A safeguard that can be disabled, to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Without {
+pub enum Safeguard {
     Fencing,
+    /// Listing the node pools before a call with no reply is retried.
     LookBeforeRetry,
     WaitForReady,
 }
 
-pub struct Outcome {
-    /// The promises that were broken.
-    pub broken: Vec<String>,
+pub struct ScheduleOutcome {
+    /// The invariants that were violated.
+    pub violations: Vec<String>,
     pub faults: u32,
     pub machines: usize,
     /// The journal as sentences, then the schedule.
     pub story: String,
-    /// Of every message as it would be stored. A change that alters no behaviour leaves it the same.
+    /// The hash of every message as it would be stored. A change that alters no behaviour leaves it the same.
     pub journal_hash: u64,
 }
 
 /// Plays one schedule on a runtime of its own.
-pub fn play(number: u64, without: Option<Without>) -> std::io::Result<Outcome> {
+pub fn play(number: u64, without: Option<Safeguard>) -> std::io::Result<ScheduleOutcome> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     Ok(runtime.block_on(async { Schedule::new(number, without).play().await }))
 }
 
 struct Schedule {
-    dice: StdRng,
+    rng: StdRng,
     sim: Simulation,
-    referee: Referee,
+    checker: InvariantChecker,
     /// In one schedule of four, the journal is also wiped and restored.
     loses_journal: bool,
     faults: u32,
-    told: Vec<String>,
+    step_log: Vec<String>,
 }
 
 impl Schedule {
-    fn new(number: u64, without: Option<Without>) -> Self {
-        let mut dice = StdRng::seed_from_u64(number);
-        let mut sim = Simulation::start(Settings { max_hourly_cost: Some(LIMIT), ..Settings::default() });
+    fn new(number: u64, without: Option<Safeguard>) -> Self {
+        let mut rng = StdRng::seed_from_u64(number);
+        let mut sim = Simulation::start(Settings { max_hourly_cost: Some(COST_LIMIT), ..Settings::default() });
         ROLES.into_iter().for_each(|role| sim.start_service(role));
         // Each pool can hold the last load, and at times less than is wanted before that.
         for (name, size, millicores, enough) in [(SOLO, SOLO_SIZE, 3_000, 5), (WEB, WEB_SIZE, 600, 3)] {
             sim.pool(name, |pool| {
-                (pool.sizes, pool.max_nodes) = (vec![size.to_owned()], dice.random_range(enough..enough + 4));
+                (pool.sizes, pool.max_nodes) = (vec![size.to_owned()], rng.random_range(enough..enough + 4));
                 (pool.scale_up.timeout, pool.scale_down.after) = (Period::mins(4), Period::secs(30));
             });
             let node_selector = [(keys::POOL.to_owned(), name.to_owned())].into();
             sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
         }
         let mut world = sim.world();
-        world.guard(WEB, LEAST_WEB);
+        world.add_pdb(WEB, MIN_WEB);
         // These have no PodDisruptionBudget, and fit beside three pods of `web`.
         for (name, replicas) in [("lone", 1), ("other", 1), ("pair", 2)] {
             let node_selector = [(keys::POOL.to_owned(), WEB.to_owned())].into();
             world.deploy(name, replicas, Shape { node_selector, ..shape(20, 10) });
         }
-        world.behaviour.pod_start = Period::secs(dice.random_range(1..40));
-        world.behaviour.invents_a_ready_pod = without == Some(Without::WaitForReady);
-        world.behaviour.boot = Period::secs(dice.random_range(10..100));
-        world.behaviour.shutdown = Period::secs(dice.random_range(1..150));
-        world.behaviour.hides_lost_calls = without == Some(Without::LookBeforeRetry);
-        if dice.random_bool(0.5) {
+        world.behaviour.pod_start = Period::secs(rng.random_range(1..40));
+        world.behaviour.invents_a_ready_pod = without == Some(Safeguard::WaitForReady);
+        world.behaviour.boot = Period::secs(rng.random_range(10..100));
+        world.behaviour.shutdown = Period::secs(rng.random_range(1..150));
+        world.behaviour.hides_lost_calls = without == Some(Safeguard::LookBeforeRetry);
+        if rng.random_bool(0.5) {
             // Civo's rules. The quota is on CPUs, and enough for the last load.
-            world.behaviour.listed_after = Period::secs(dice.random_range(0..world.behaviour.boot.as_millis() / 1_500));
-            world.behaviour.cpu_quota = Some(dice.random_range(27..40));
-            (world.conventions.quota_by_size, world.conventions.bills_by_hour) = (true, dice.random_bool(0.2));
+            world.behaviour.listed_after = Period::secs(rng.random_range(0..world.behaviour.boot.as_millis() / 1_500));
+            world.behaviour.cpu_quota = Some(rng.random_range(27..40));
+            (world.conventions.quota_by_size, world.conventions.bills_by_hour) = (true, rng.random_bool(0.2));
             world.conventions.machine_label = None;
         } else {
-            world.behaviour.count_falls_late = dice.random_bool(0.3);
+            world.behaviour.count_falls_late = rng.random_bool(0.3);
         }
         drop(world);
-        if without == Some(Without::Fencing) {
-            sim.log.take_out_fencing();
+        if without == Some(Safeguard::Fencing) {
+            sim.log.disable_fencing();
         }
-        let referee = Referee::new(&sim, 3);
-        Self { dice, sim, referee, loses_journal: number % 4 == 3, faults: 0, told: Vec::new() }
+        let checker = InvariantChecker::new(&sim, 3);
+        Self { rng, sim, checker, loses_journal: number % 4 == 3, faults: 0, step_log: Vec::new() }
     }
 
-    async fn play(mut self) -> Outcome {
-        for _ in 0..STEPS {
-            if self.dice.random_bool(0.4) {
+    async fn play(mut self) -> ScheduleOutcome {
+        for _ in 0..FAULTS_PER_SCHEDULE {
+            if self.rng.random_bool(0.4) {
                 self.change_load(8, 11);
             }
             self.wait_for_a_moment().await;
-            let fault = self.strike();
-            self.tell(&fault);
+            let fault = self.inject_fault();
+            self.log_step(&fault);
             self.faults += 1;
         }
         self.sim.world().clear_faults();
         self.change_load(5, 9);
-        let broken = self.referee.finish(&self.sim).await;
-        let story = self.sim.story() + &self.told.concat();
+        let violations = self.checker.finish(&self.sim).await;
+        let story = self.sim.story() + &self.step_log.concat();
         let machines = self.sim.world().tally().bought.len();
         let journal_hash = loadline_types::digest(&self.sim.records());
-        Outcome { broken, faults: self.faults, machines, story, journal_hash }
+        ScheduleOutcome { violations, faults: self.faults, machines, story, journal_hash }
     }
 
-    fn tell(&mut self, what: &str) {
-        self.told.push(format!("{:>12} {what}\n", self.referee.elapsed(&self.sim).to_string()));
+    fn log_step(&mut self, what: &str) {
+        self.step_log.push(format!("{:>12} {what}\n", self.checker.elapsed(&self.sim).to_string()));
     }
 
     fn change_load(&mut self, most_solo: u32, most_web: u32) {
-        let (solo, web) = (self.dice.random_range(0..=most_solo), self.dice.random_range(LEAST_WEB + 1..=most_web));
+        let (solo, web) = (self.rng.random_range(0..=most_solo), self.rng.random_range(MIN_WEB + 1..=most_web));
         self.sim.world().scale(SOLO, solo);
         self.sim.world().scale(WEB, web);
-        self.referee.load_is(&self.sim, solo);
-        self.tell(&format!("{solo} of {SOLO} and {web} of {WEB} are wanted"));
+        self.checker.record_load(&self.sim, solo);
+        self.log_step(&format!("{solo} of {SOLO} and {web} of {WEB} are wanted"));
     }
 
-    /// Half of the faults strike just after something has been decided or done, while a call may be on its way.
+    /// Half of the faults come just after something has been decided or done, while a call may be in flight.
     async fn wait_for_a_moment(&mut self) {
-        let length = Period::secs(self.dice.random_range(0..90));
-        if self.dice.random_bool(0.5) {
-            return self.referee.watch(&self.sim, length).await;
+        let length = Period::secs(self.rng.random_range(0..90));
+        if self.rng.random_bool(0.5) {
+            return self.checker.run_and_check(&self.sim, length).await;
         }
-        for _ in 0..self.dice.random_range(1..5) {
+        for _ in 0..self.rng.random_range(1..5) {
             self.sim.run_until_event(length.min(Period::secs(30)), |event| !event.is_routine()).await;
-            self.referee.look(&self.sim);
+            self.checker.check(&self.sim);
         }
-        self.sim.run_for(Period::millis(self.dice.random_range(0..450))).await;
+        self.sim.run_for(Period::millis(self.rng.random_range(0..450))).await;
     }
 
-    fn strike(&mut self) -> String {
-        let dice = &mut self.dice;
-        let role = *ROLES.choose(dice).unwrap_or(&ROLES[0]);
-        let (replica, length) = (dice.random_range(0..2), Duration::from_secs(dice.random_range(1..100)));
-        let call = if dice.random_bool(0.5) { Call::Grow } else { Call::Delete };
+    fn inject_fault(&mut self) -> String {
+        let rng = &mut self.rng;
+        let role = *ROLES.choose(rng).unwrap_or(&ROLES[0]);
+        let (replica, length) = (rng.random_range(0..2), Duration::from_secs(rng.random_range(1..100)));
+        let call = if rng.random_bool(0.5) { Call::Grow } else { Call::Delete };
         let replicas = self.sim.services.entry(role).or_default();
-        match dice.random_range(0..if self.loses_journal { 14 } else { 13 }) {
+        match rng.random_range(0..if self.loses_journal { 14 } else { 13 }) {
             0 | 1 => {
                 replicas.remove(replica);
                 self.sim.start_service(role);
@@ -170,31 +166,31 @@ impl Schedule {
                 format!("NATS is down for {:?}", length / 2)
             }
             6 => {
-                let api = if dice.random_bool(0.5) { Api::Down } else { Api::LosesReplies };
+                let api = if rng.random_bool(0.5) { ApiHealth::Down } else { ApiHealth::LosesReplies };
                 let mut world = self.sim.world();
                 world.set_api(api);
-                world.after(length.into(), |world| world.set_api(Api::Up));
+                world.after(length.into(), |world| world.set_api(ApiHealth::Up));
                 format!("the API server is {api:?} for {length:?}")
             }
             7 | 8 => {
                 // A call that lands later than `periods.doubt` is beyond what loadline promises.
-                let delay = Period::secs(dice.random_range(0..2) * dice.random_range(0..55));
+                let delay = Period::secs(rng.random_range(0..2) * rng.random_range(0..55));
                 self.sim.world().inject(call, Fault::Unanswered(delay), 1);
                 format!("the next {call:?} gets no reply, and lands after {delay}")
             }
             9 => {
-                let error = match dice.random_range(0..3) {
+                let error = match rng.random_range(0..3) {
                     0 => CloudError::Unavailable("the cloud is down".to_owned()),
                     1 => CloudError::Unclear("the cloud answered 500".to_owned()),
                     _ => CloudError::Refused("the cloud answered 422".to_owned()),
                 };
-                let (call, times) = (if dice.random_bool(0.3) { Call::Read } else { call }, dice.random_range(1..4));
-                let told = format!("{times} of {call:?} fail: {error}");
+                let (call, times) = (if rng.random_bool(0.3) { Call::Read } else { call }, rng.random_range(1..4));
+                let description = format!("{times} of {call:?} fail: {error}");
                 self.sim.world().inject(call, Fault::Error(error), times);
-                told
+                description
             }
             10 => {
-                let (size, stuck) = (if dice.random_bool(0.5) { SOLO_SIZE } else { WEB_SIZE }, dice.random_bool(0.5));
+                let (size, stuck) = (if rng.random_bool(0.5) { SOLO_SIZE } else { WEB_SIZE }, rng.random_bool(0.5));
                 let set = move |world: &mut World, on: bool| {
                     let sizes = if stuck { &mut world.behaviour.stuck } else { &mut world.behaviour.never_joins };
                     _ = if on { sizes.insert(size.to_owned()) } else { sizes.remove(size) };
@@ -213,15 +209,15 @@ impl Schedule {
             12 => {
                 let mut world = self.sim.world();
                 let pause =
-                    Pause { removals_only: dice.random_bool(0.7), until: Some(world.now() + (length * 4).into()) };
+                    Pause { removals_only: rng.random_bool(0.7), until: Some(world.now() + (length * 4).into()) };
                 world.set_pause(Some(pause));
                 format!("{pause:?} for {:?}", length * 4)
             }
             _ => {
                 let messages = self.sim.records().len();
-                let kept = if dice.random_bool(0.3) { 0 } else { messages.saturating_sub(dice.random_range(1..60)) };
-                self.referee.audit_journal(&self.sim);
-                self.told.insert(0, format!("--- before a restore\n{}---\n", self.sim.story()));
+                let kept = if rng.random_bool(0.3) { 0 } else { messages.saturating_sub(rng.random_range(1..60)) };
+                self.checker.audit_journal(&self.sim);
+                self.step_log.insert(0, format!("--- before a restore\n{}---\n", self.sim.story()));
                 self.sim.restore_journal(kept);
                 format!("the journal goes back from {messages} messages to {kept}")
             }

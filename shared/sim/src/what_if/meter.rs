@@ -1,4 +1,5 @@
-//! Cost, waiting and evictions, measured from a journal. The recorded one and the simulated one get the same meter.
+//! Measures cost, pending time and evictions from a journal. The recorded journal and the simulated one are measured
+//! alike.
 
 use loadline_state::{Event, Record, State};
 use loadline_types::{Kind, Money, Object, Period, Pod, PodRole, Timestamp};
@@ -14,7 +15,7 @@ pub struct Figures {
     pub longest_wait: Period,
     /// The sum over all pods, those that never got a node included.
     pub total_wait: Period,
-    /// At the end.
+    /// The pods that were still pending at the end.
     pub left_waiting: usize,
 }
 

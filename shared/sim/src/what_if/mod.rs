@@ -10,7 +10,7 @@ use loadline_types::{Kind, Labels, Money, NodePool, Object, Period, Timestamp, k
 
 use self::{
     meter::Meter,
-    recording::{Change, setting},
+    recording::{Change, user_config},
 };
 use crate::{Behaviour, Simulation, World};
 
@@ -19,10 +19,10 @@ pub use self::{
     recording::{Recorder, Recording},
 };
 
-/// What is to be different.
+/// What the simulation changes from the recording.
 #[derive(Default)]
 pub struct Suppose {
-    /// Each takes the place of the recorded one of its name, throughout.
+    /// Each replaces the recorded object of the same name, throughout.
     pub objects: Vec<Object>,
     pub max_hourly_cost: Option<Money>,
 }
@@ -37,15 +37,15 @@ impl Recording {
     pub fn play(&self, suppose: &Suppose, progress: impl Fn(Timestamp)) -> std::io::Result<Figures> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
         Ok(runtime.block_on(async {
-            let mut simulation = self.stage(suppose);
+            let mut simulation = self.build_simulation(suppose);
             let replaced: BTreeSet<(Kind, &str)> = suppose.objects.iter().map(Object::identity).collect();
             let mut changes = self.changes.iter().peekable();
             {
                 let mut world = simulation.world();
-                suppose.objects.iter().filter_map(setting).for_each(|object| self.put(object, &mut world));
+                suppose.objects.iter().filter_map(user_config).for_each(|object| self.put(object, &mut world));
                 world.recreate(&self.start);
                 while let Some((_, change)) = changes.next_if(|(at, _)| *at <= self.began) {
-                    self.make(change, &replaced, &mut world);
+                    self.apply_change(change, &replaced, &mut world);
                 }
             }
             simulation.start_services();
@@ -55,7 +55,7 @@ impl Recording {
                     simulation.run_for(*at - now).await;
                     progress(*at);
                 }
-                self.make(change, &replaced, &mut simulation.world());
+                self.apply_change(change, &replaced, &mut simulation.world());
             }
             let now = simulation.world().now();
             simulation.run_for(self.ended - now).await;
@@ -67,13 +67,13 @@ impl Recording {
         }))
     }
 
-    fn stage(&self, suppose: &Suppose) -> Simulation {
+    fn build_simulation(&self, suppose: &Suppose) -> Simulation {
         let recorded = self.start.settings(Role::QuotaGate);
         let max_hourly_cost = suppose.max_hourly_cost.or(recorded.max_hourly_cost);
         let settings = Settings { dry_run: false, max_hourly_cost, ..recorded.clone() };
         let mut cluster = self.start.cluster.clone();
         suppose.objects.iter().cloned().for_each(|object| cluster.insert(object));
-        // The cloud sells what only a catalogue lists, too.
+        // The simulated cloud also offers the sizes that only a `SizeCatalog` lists.
         let mut sizes = self.inventory.corrected_sizes(&cluster);
         sizes.extend(self.inventory.sizes.clone());
         let mut conventions = self.inventory.conventions.clone();
@@ -87,7 +87,7 @@ impl Recording {
         simulation
     }
 
-    /// A tenant keeps its status, from which the ledger learns what was spent before the recording began.
+    /// A tenant keeps its status, from which the cost ledger learns what was spent before the recording began.
     fn put(&self, mut object: Object, world: &mut World) {
         if let Object::Tenant(tenant) = &mut object {
             let known = world.cluster.tenants.named(&tenant.name).or(self.start.cluster.tenants.named(&tenant.name));
@@ -96,14 +96,16 @@ impl Recording {
         world.put(object);
     }
 
-    fn make(&self, change: &Change, replaced: &BTreeSet<(Kind, &str)>, world: &mut World) {
+    fn apply_change(&self, change: &Change, replaced: &BTreeSet<(Kind, &str)>, world: &mut World) {
         match change {
-            Change::Pods(id, count) => world.keep_pods(&self.shapes[id], *count),
+            Change::Pods(id, count) => world.set_replicas(&self.shapes[id], *count),
             Change::Put(object) if !replaced.contains(&object.identity()) => self.put(object.clone(), world),
             Change::Remove(kind, name) if !replaced.contains(&(*kind, name)) => world.remove(*kind, name),
             Change::Put(_) | Change::Remove(..) => {}
-            Change::Budget(budget) => world.keep_budget(budget, self.tolerated.get(&budget.key).copied().unwrap_or(0)),
-            Change::CloudPool(recorded) => {
+            Change::Budget(budget) => {
+                world.set_recorded_budget(budget, self.tolerated.get(&budget.key).copied().unwrap_or(0))
+            }
+            Change::NodePool(recorded) => {
                 let known = world.pools().find(|pool| pool.name == recorded.name);
                 let pool = known.unwrap_or(recorded);
                 if pool.made_for().is_some() || pool.owner(&world.cluster).is_some() {
@@ -119,7 +121,7 @@ impl Recording {
     }
 }
 
-/// Such as a zone, which pods may select and which no pool or size accounts for.
+/// The labels that every node has and that no pool or size accounts for, such as a zone. Pods may select them.
 fn labels_of_every_node(state: &State) -> Labels {
     let mut nodes = state.cluster.nodes.values();
     let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();

@@ -16,10 +16,10 @@ pub(super) enum Change {
     Pods(ShapeId, u32),
     Put(Object),
     Remove(Kind, String),
-    /// With no selector, it is gone.
+    /// A PodDisruptionBudget. One with no selector has been deleted.
     Budget(DisruptionBudget),
-    /// It counts only for a cloud pool that no `CapacityPool` has.
-    CloudPool(NodePool),
+    /// Applies only to a node pool that no `CapacityPool` manages.
+    NodePool(NodePool),
 }
 
 pub struct Recording {
@@ -28,7 +28,7 @@ pub struct Recording {
     pub ended: Timestamp,
     pub(super) changes: Vec<(Timestamp, Change)>,
     pub(super) shapes: BTreeMap<ShapeId, Arc<Shape>>,
-    /// The most disruptions that each budget ever allowed.
+    /// The most disruptions that each PDB ever allowed.
     pub(super) tolerated: BTreeMap<Key, u32>,
     /// The cloud as it was last known.
     pub(super) inventory: loadline_types::CloudInventory,
@@ -48,8 +48,9 @@ pub struct Recorder {
     boots: Vec<Period>,
 }
 
-/// What says where pods may run and who pays, without the parts that loadline writes. `None` for what is simulated.
-pub(super) fn setting(object: &Object) -> Option<Object> {
+/// An object that says where pods may run and who pays, without the parts that loadline writes. `None` for the kinds
+/// that are simulated.
+pub(super) fn user_config(object: &Object) -> Option<Object> {
     match object.clone() {
         Object::Pod(_)
         | Object::Node(_)
@@ -97,7 +98,7 @@ impl Recorder {
         let meter = Meter::new(&state, began);
         let mut recorder =
             Self { state: State::default(), recording, meter, live, wanted, by_owner, boots: Vec::new() };
-        let touched = recorder.note(&state.to_events().collect::<Vec<_>>());
+        let touched = recorder.collect_changes(&state.to_events().collect::<Vec<_>>());
         recorder.state = state;
         recorder.count(touched);
         recorder
@@ -105,7 +106,7 @@ impl Recorder {
 
     pub fn read(&mut self, record: &Record) {
         self.recording.ended = self.recording.ended.max(record.now);
-        let touched = self.note(&record.events);
+        let touched = self.collect_changes(&record.events);
         self.meter.fold(&mut self.state, record);
         self.count(touched);
     }
@@ -122,7 +123,7 @@ impl Recorder {
     }
 
     /// Takes a message's events before they are folded, and gives the shapes whose demand may have changed.
-    fn note(&mut self, events: &[Event]) -> BTreeSet<ShapeId> {
+    fn collect_changes(&mut self, events: &[Event]) -> BTreeSet<ShapeId> {
         let mut touched = BTreeSet::new();
         // The shape that each pod now counts for, if any.
         let mut pods: BTreeMap<Key, Option<ShapeId>> = BTreeMap::new();
@@ -144,8 +145,8 @@ impl Recorder {
                 }
                 Event::Seen(object) => {
                     let (kind, name) = object.identity();
-                    let known = self.state.cluster.get(kind, name).as_ref().and_then(setting);
-                    if let Some(new) = setting(object).filter(|new| Some(new) != known.as_ref()) {
+                    let known = self.state.cluster.get(kind, name).as_ref().and_then(user_config);
+                    if let Some(new) = user_config(object).filter(|new| Some(new) != known.as_ref()) {
                         self.push(Change::Put(new));
                     }
                     touched.extend(self.shapes_of(object));
@@ -154,7 +155,7 @@ impl Recorder {
                     Some(Object::DisruptionBudget(budget)) => {
                         self.push(Change::Budget(DisruptionBudget { selector: None, ..budget }))
                     }
-                    Some(object) if setting(&object).is_some() => {
+                    Some(object) if user_config(&object).is_some() => {
                         touched.extend(self.shapes_of(&object));
                         self.push(Change::Remove(*kind, name.clone()));
                     }
@@ -163,10 +164,10 @@ impl Recorder {
                 Event::NodePoolSeen(pool)
                     if self.state.inventory.pools.get(&pool.name).is_none_or(|it| it.target != pool.target) =>
                 {
-                    self.push(Change::CloudPool(NodePool { machines: Vec::new(), ..NodePool::clone(pool) }));
+                    self.push(Change::NodePool(NodePool { machines: Vec::new(), ..NodePool::clone(pool) }));
                 }
                 Event::NodePoolGone(name) => {
-                    self.push(Change::CloudPool(NodePool { name: name.clone(), ..NodePool::default() }))
+                    self.push(Change::NodePool(NodePool { name: name.clone(), ..NodePool::default() }))
                 }
                 Event::Arrived { purchase, .. } => {
                     self.boots.extend(self.state.purchases().get(purchase).map(|it| self.recording.ended - it.since));

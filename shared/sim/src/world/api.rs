@@ -1,4 +1,4 @@
-//! The Kubernetes API, as the services use it.
+//! Simulates the Kubernetes API, as the services use it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,19 +11,11 @@ use loadline_types::{
     Timestamp, WorkloadKey, keys,
 };
 
-use super::{Shared, World};
+use super::{ApiHealth, SharedWorld, World};
 
 const LATENCY: Duration = Duration::from_millis(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    Up,
-    Down,
-    /// Writes take effect, and fail.
-    LosesReplies,
-}
-
-impl Watch for Shared {
+impl Watch for SharedWorld {
     fn observe(&self, kinds: &'static [Kind], alive: Duration) -> BoxStream<'static, Observation> {
         let (sender, receiver) = futures::channel::mpsc::unbounded();
         let mut world = self.lock();
@@ -35,9 +27,10 @@ impl Watch for Shared {
             while !sender.is_closed() {
                 {
                     let world = shared.lock();
-                    let hung = world.api == Api::Down || kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
+                    let hung =
+                        world.api == ApiHealth::Down || kinds.iter().any(|kind| world.behaviour.hung.contains(kind));
                     let relisting = kinds.iter().filter(|_| was_hung && !hung).flat_map(|kind| world.list(*kind));
-                    let outage = (world.api == Api::Down).then_some(Observation::Outage);
+                    let outage = (world.api == ApiHealth::Down).then_some(Observation::Outage);
                     for observation in relisting.chain((!hung).then_some(Observation::Alive)).chain(outage) {
                         let _ = sender.unbounded_send(observation);
                     }
@@ -51,11 +44,11 @@ impl Watch for Shared {
 }
 
 impl World {
-    pub fn set_api(&mut self, api: Api) {
-        if api == Api::Down {
+    pub fn set_api(&mut self, api: ApiHealth) {
+        if api == ApiHealth::Down {
             self.watchers.iter().for_each(|(_, watcher)| drop(watcher.unbounded_send(Observation::Outage)));
         }
-        if std::mem::replace(&mut self.api, api) == Api::Down && api != Api::Down {
+        if std::mem::replace(&mut self.api, api) == ApiHealth::Down && api != ApiHealth::Down {
             for (kinds, watcher) in &self.watchers {
                 kinds.iter().flat_map(|kind| self.list(*kind)).for_each(|seen| drop(watcher.unbounded_send(seen)));
             }
@@ -87,7 +80,7 @@ impl World {
             _ => {}
         }
         self.tally.evictions += 1;
-        self.blaming_loadline(|world| world.terminate(&pod));
+        self.tracking_outages(|world| world.terminate(&pod));
         Eviction::Accepted
     }
 
@@ -97,24 +90,24 @@ impl World {
     }
 }
 
-impl Shared {
+impl SharedWorld {
     pub(super) async fn read<T>(&self, read: impl FnOnce(&mut World) -> T) -> Result<T> {
         tokio::time::sleep(LATENCY).await;
         let mut world = self.lock();
-        ensure!(world.api != Api::Down, "the API server is down");
+        ensure!(world.api != ApiHealth::Down, "the API server is down");
         Ok(read(&mut world))
     }
 
     pub(super) async fn write<T>(&self, write: impl FnOnce(&mut World) -> T) -> Result<T> {
         self.lock().tally.cluster_writes += 1;
         let reply = self.read(write).await?;
-        ensure!(self.lock().api != Api::LosesReplies, "the API server did not reply");
+        ensure!(self.lock().api != ApiHealth::LosesReplies, "the API server did not reply");
         Ok(reply)
     }
 }
 
 #[async_trait]
-impl KubeWriter for Shared {
+impl KubeWriter for SharedWorld {
     async fn node(&self, name: &str) -> Result<Option<Node>> {
         self.read(|world| world.cluster.nodes.get(name).map(|node| Node::clone(node))).await
     }
@@ -133,12 +126,12 @@ impl KubeWriter for Shared {
     }
 
     async fn cordon(&self, node: &str, until: Timestamp) -> Result<()> {
-        let hold = |node: &mut Node| {
+        let cordon = |node: &mut Node| {
             if !node.cordoned {
                 (node.cordoned, node.cordoned_until) = (true, Some(until));
             }
         };
-        self.write(|world| world.edit_node(node, hold)).await
+        self.write(|world| world.edit_node(node, cordon)).await
     }
 
     async fn taint(&self, node: &str, until: Timestamp) -> Result<()> {
@@ -161,7 +154,7 @@ impl KubeWriter for Shared {
     }
 
     async fn untaint(&self, node: &str) -> Result<()> {
-        let lift = |world: &mut World| {
+        let untaint = |world: &mut World| {
             for pod in world.pods_on(node).map(|pod| pod.key.clone()).collect::<Vec<_>>() {
                 world.set_released(&pod, false);
             }
@@ -170,14 +163,14 @@ impl KubeWriter for Shared {
                 node.labels.remove(keys::EXCLUDE_FROM_BALANCERS);
             });
         };
-        self.write(lift).await
+        self.write(untaint).await
     }
 
     async fn exclude(&self, node: &str) -> Result<()> {
         let exclude = |node: &mut Node| {
             node.labels.extend(node.removing_until.map(|_| (keys::EXCLUDE_FROM_BALANCERS.to_owned(), String::new())));
         };
-        self.write(|world| world.blaming_loadline(|world| world.edit_node(node, exclude))).await
+        self.write(|world| world.tracking_outages(|world| world.edit_node(node, exclude))).await
     }
 
     async fn siblings(&self, controller: &WorkloadKey) -> Result<Option<Siblings>> {
@@ -207,7 +200,9 @@ impl KubeWriter for Shared {
     async fn bind(&self, pod: &Key, uid: &str, node: &str) -> Result<bool> {
         let bind = |world: &mut World| {
             let unbound = world.cluster.pod(pod).filter(|pod| pod.uid == uid && pod.node().is_none()).cloned();
-            unbound.inspect(|pod| world.bind_unchecked(pod, node)).is_some()
+            let Some(unbound) = unbound else { return false };
+            world.bind_unchecked(&unbound, node);
+            true
         };
         self.write(bind).await
     }

@@ -1,26 +1,12 @@
-//! Machines, from their order to their end, and the bill for them.
+//! Simulates machines, from their order to their deletion, and the bill for them.
 
 use std::sync::Arc;
 
 use loadline_types::{
-    Kind, Machine, MachineState, Money, Node, NodePool, Object, Period, PodRole, Readiness, Resources, Taint,
-    Timestamp, keys,
+    Kind, Machine, MachineState, Money, Node, NodePool, Object, Period, PodRole, Readiness, Resources, Taint, keys,
 };
 
-use super::World;
-
-pub(super) struct Vm {
-    pool: String,
-    size: String,
-    price: Money,
-    /// Its Node's name.
-    name: String,
-    /// From when the cloud lists it; `None` for never.
-    listed: Option<Timestamp>,
-    /// It is being deleted, and is still in its pool's count.
-    lowers_count: bool,
-    joins: bool,
-}
+use super::{World, objects::Vm};
 
 impl World {
     /// Makes a pool as someone would in the cloud's console, with `target` machines on their way.
@@ -30,7 +16,8 @@ impl World {
         self.set_target(&name, target);
     }
 
-    /// A lower count takes what is not listed yet, and then the busiest machines: the cloud cannot be trusted to choose well.
+    /// Lowering the count removes unlisted machines first and then the busiest, since a cloud cannot be trusted to
+    /// choose well.
     pub fn set_target(&mut self, name: &str, target: u32) {
         let Some(before) = self.pools.get(name).map(|pool| pool.target) else { return };
         for _ in before..target {
@@ -41,7 +28,7 @@ impl World {
             let rank = |id: &str| (!self.is_listed(id), self.pods_on(&self.vms[id].name).count());
             let Some(id) = alive.map(|machine| machine.id.clone()).max_by_key(|id| rank(id)) else { continue };
             if self.is_listed(&id) {
-                self.tally.harm.push(format!("the count of {name} was lowered, and the cloud chose {id}"));
+                self.tally.safety_violations.push(format!("the count of {name} was lowered, and the cloud chose {id}"));
                 self.shut_down(&id);
             } else {
                 self.destroy(&id);
@@ -50,7 +37,7 @@ impl World {
         self.pools.entry(name.to_owned()).and_modify(|pool| pool.target = target);
     }
 
-    /// With the machines that the cloud does not list yet.
+    /// The node pools, including the machines that the cloud does not list yet.
     pub fn pools(&self) -> impl Iterator<Item = &NodePool> {
         self.pools.values()
     }
@@ -65,7 +52,7 @@ impl World {
     }
 
     /// Deletes the running machines that have no Node, as an operator would in the cloud's console.
-    pub fn clear_away_strays(&mut self) {
+    pub fn delete_orphan_machines(&mut self) {
         let running =
             self.pools.values().flat_map(|pool| &pool.machines).filter(|it| it.state == MachineState::Running);
         for id in running.map(|machine| machine.id.clone()).filter(|id| !self.joins(id)).collect::<Vec<_>>() {
@@ -73,7 +60,7 @@ impl World {
         }
     }
 
-    /// As the cloud's API shows it.
+    /// A node pool as the cloud's API shows it.
     pub(super) fn listed(&self, pool: &NodePool) -> NodePool {
         let machines = pool.machines.iter().filter(|machine| self.is_listed(&machine.id)).cloned().collect();
         NodePool { machines, ..pool.clone() }
@@ -113,11 +100,11 @@ impl World {
     pub fn make_machine(&mut self, pool: &str) {
         self.bill();
         let id = format!("m{:06}", self.next_serial());
-        let Some(cloud) = self.pools.get_mut(pool) else { return };
-        cloud.machines.push(Machine { id: id.clone(), created: Some(self.clock.now()), ..Machine::default() });
-        let size = cloud.size.clone();
+        let Some(node_pool) = self.pools.get_mut(pool) else { return };
+        node_pool.machines.push(Machine { id: id.clone(), created: Some(self.clock.now()), ..Machine::default() });
+        let size = node_pool.size.clone();
         let price = self.sizes.iter().find(|known| known.name == size).and_then(|size| size.price).unwrap_or_default();
-        let (owner, pools) = (cloud.made_for().map(str::to_owned), self.pools.values());
+        let (owner, pools) = (node_pool.made_for().map(str::to_owned), self.pools.values());
         let owned = pools.filter(|pool| pool.made_for() == owner.as_deref()).map(|pool| pool.machines.len()).sum();
         let peak = self.tally.peak_machines.entry(owner.unwrap_or_default()).or_default();
         *peak = (*peak).max(owned);
@@ -180,8 +167,8 @@ impl World {
             node.taints.retain(|taint| taint.key != keys::NOT_READY);
         };
         later(self, Period::ZERO, Box::new(become_ready));
-        if let Some((lifted, delay)) = startup {
-            later(self, delay, Box::new(move |node| node.taints.retain(|taint| *taint != lifted)));
+        if let Some((startup_taint, delay)) = startup {
+            later(self, delay, Box::new(move |node| node.taints.retain(|taint| *taint != startup_taint)));
         }
         if let Some((key, value, delay)) = self.behaviour.late_label.clone() {
             later(self, delay, Box::new(move |node| drop(node.labels.insert(key, value))));
@@ -191,7 +178,7 @@ impl World {
         }
     }
 
-    /// Goes not ready, as the node lifecycle controller would mark it.
+    /// Makes a node NotReady, as the node lifecycle controller would.
     pub fn break_node(&mut self, node: &str) {
         self.edit_node(node, |node| {
             node.readiness = Readiness::NotReady;
@@ -200,7 +187,7 @@ impl World {
         });
     }
 
-    pub fn mend_node(&mut self, node: &str) {
+    pub fn fix_node(&mut self, node: &str) {
         let size = self
             .vms
             .values()
@@ -221,7 +208,7 @@ impl World {
             let boot = world.next_serial().to_string();
             world.edit_node(&node, |node| node.boot_id = Some(boot));
             if !world.behaviour.incurable.contains(&node) {
-                world.mend_node(&node);
+                world.fix_node(&node);
             }
         });
     }
@@ -241,12 +228,12 @@ impl World {
             self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
         let running =
             running.filter(|_| self.cluster.nodes.get(&node).is_none_or(|node| node.readiness == Readiness::Ready));
-        self.tally.harm.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));
+        self.tally.safety_violations.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));
         if self.detaching.get(&node).is_some_and(|until| self.now() < *until) {
-            self.tally.harm.push(format!("{node} was deleted with a volume attached"));
+            self.tally.safety_violations.push(format!("{node} was deleted with a volume attached"));
         }
         if self.machine_mut(id).is_some_and(|machine| machine.state == MachineState::Deleting) {
-            self.tally.harm.push(format!("{node} was deleted twice"));
+            self.tally.safety_violations.push(format!("{node} was deleted twice"));
             return self.set_target(&pool, self.pools[&pool].target.saturating_sub(1));
         }
         self.lower_and_shut_down(id);

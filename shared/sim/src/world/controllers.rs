@@ -1,4 +1,4 @@
-//! Kubernetes' controllers for ReplicaSets, DaemonSets and disruption budgets.
+//! Simulates Kubernetes' controllers for ReplicaSets, DaemonSets and PodDisruptionBudgets.
 
 use std::{
     cmp::Reverse,
@@ -8,21 +8,12 @@ use std::{
 
 use loadline_types::{
     DaemonSet, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement, Selector,
-    Shape, ShapeId, Timestamp, Toleration, Workload, WorkloadKey,
+    Shape, ShapeId, Toleration, Workload, WorkloadKey,
 };
 
-use super::{World, scheduler::selects};
+use super::{World, objects::Deployment, scheduler::selects};
 
 const APP: &str = "app";
-
-pub(super) struct Deployment {
-    pub(super) shape: ShapeId,
-    pub(super) replicas: u32,
-    pub(super) min_available: Option<u32>,
-    pub(super) stateful: bool,
-    /// `None` until it has had a ready pod; then since when it has had none, if that is so.
-    pub(super) down_since: Option<Option<Timestamp>>,
-}
 
 fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
     shape.labels.insert(APP.to_owned(), name.to_owned());
@@ -32,12 +23,12 @@ fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
 impl World {
     /// A Deployment that keeps this many pods of the shape, labelled `app: <name>`.
     pub fn deploy(&mut self, name: &str, replicas: u32, shape: Shape) {
-        self.keep(name, replicas, owned(name, "ReplicaSet", shape));
+        self.create_workload(name, replicas, owned(name, "ReplicaSet", shape));
     }
 
     /// The same, but a pod is made only once the one that it replaces has ended.
     pub fn stateful_set(&mut self, name: &str, replicas: u32, shape: Shape) {
-        self.keep(name, replicas, owned(name, "StatefulSet", shape));
+        self.create_workload(name, replicas, owned(name, "StatefulSet", shape));
     }
 
     /// One pod, which ends this long after it was made.
@@ -48,7 +39,7 @@ impl World {
         self.after(length, move |world| world.remove(Kind::Pod, key.as_str()));
     }
 
-    fn keep(&mut self, name: &str, replicas: u32, shape: Shape) {
+    fn create_workload(&mut self, name: &str, replicas: u32, shape: Shape) {
         let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
         let deployment = Deployment { shape: shape.id(), replicas, min_available: None, stateful, down_since: None };
         self.deployments.insert(Key::new(&shape.namespace, name), deployment);
@@ -72,10 +63,10 @@ impl World {
         }
     }
 
-    /// Gives a deployment a disruption budget.
-    pub fn guard(&mut self, name: &str, min_available: u32) {
+    /// Gives a deployment a PodDisruptionBudget.
+    pub fn add_pdb(&mut self, name: &str, min_available: u32) {
         self.deployment(name).1.min_available = Some(min_available);
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
     pub fn daemon_set(&mut self, name: &str, shape: Shape) {
@@ -91,7 +82,7 @@ impl World {
         })));
     }
 
-    /// A pod with no controller, put on a node without a word to the scheduler.
+    /// Binds a pod with no controller to a node, bypassing the scheduler.
     pub fn place_pod(&mut self, name: &str, node: &str, shape: Shape) {
         let pod = Pod {
             placement: Placement::Bound { node: node.to_owned() },
@@ -108,8 +99,8 @@ impl World {
 
     /// How many pods of a deployment are ready.
     pub fn running(&self, name: &str) -> u32 {
-        let of_it = |pod: &&Pod| self.shape_of(pod).labels.get(APP).is_some_and(|app| app == name);
-        self.cluster.pods().filter(|pod| pod.ready && pod.terminating.is_none()).filter(of_it).map(|_| 1).sum()
+        let is_member = |pod: &&Pod| self.shape_of(pod).labels.get(APP).is_some_and(|app| app == name);
+        self.cluster.pods().filter(|pod| pod.ready && pod.terminating.is_none()).filter(is_member).map(|_| 1).sum()
     }
 
     pub fn all_running(&self) -> bool {
@@ -124,7 +115,7 @@ impl World {
         let wanted: Vec<_> = self
             .deployments
             .iter()
-            .map(|(key, one)| (key.clone(), one.shape, one.replicas as usize, one.stateful))
+            .map(|(key, deployment)| (key.clone(), deployment.shape, deployment.replicas as usize, deployment.stateful))
             .collect();
         for (key, shape, replicas, stateful) in wanted {
             let mut pods = by_shape.remove(&shape).unwrap_or_default();
@@ -134,7 +125,7 @@ impl World {
                 let pod = Pod { shape, ..self.new_pod(key.namespace(), key.name()) };
                 self.update_pod(self.admitted(pod));
             }
-            self.shed(&mut pods, replicas);
+            self.delete_surplus_pods(&mut pods, replicas);
         }
         for set in self.cluster.daemon_sets.values().cloned().collect::<Vec<_>>() {
             let served: BTreeSet<&str> =
@@ -157,8 +148,9 @@ impl World {
         self.update_budgets();
     }
 
-    /// In the ReplicaSet controller's order: the unbound, the unready, those that share a node most, the newest.
-    fn shed(&mut self, pods: &mut [Pod], replicas: usize) {
+    /// Deletes surplus pods in the ReplicaSet controller's order: the unbound, the unready, those that share a node
+    /// most, the newest.
+    fn delete_surplus_pods(&mut self, pods: &mut [Pod], replicas: usize) {
         let mut crowding: BTreeMap<Option<String>, usize> = BTreeMap::new();
         for pod in pods.iter().filter(|_| pods.len() > replicas) {
             *crowding.entry(pod.node().map(str::to_owned)).or_default() += 1;
@@ -185,7 +177,8 @@ impl World {
 
     pub(super) fn update_budgets(&mut self) {
         self.update_recorded_budgets();
-        let guarded = self.deployments.iter().filter_map(|(key, one)| Some((key.clone(), one.min_available?)));
+        let guarded =
+            self.deployments.iter().filter_map(|(key, deployment)| Some((key.clone(), deployment.min_available?)));
         for (key, least) in guarded.collect::<Vec<_>>() {
             let running = self.running(key.name());
             let selector = Some(Selector(vec![Requirement::equals(APP, key.name())]));

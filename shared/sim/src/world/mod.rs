@@ -1,16 +1,19 @@
 //! A cloud and a Kubernetes cluster in memory.
 
 mod api;
+mod behaviour;
 mod cloud;
 mod controllers;
+mod objects;
 mod provider;
 mod recorded;
 mod scheduler;
 mod surge;
+mod tally;
 mod tenants;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -18,134 +21,19 @@ use std::{
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
 use loadline_types::{
-    Cluster, Conventions, Key, Kind, Money, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod,
-    Resources, Shape, Size, Taint, Timestamp, keys,
+    Cluster, Conventions, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, Shape, Size,
+    Timestamp, keys,
 };
 use tokio::sync::Notify;
 
-use self::{cloud::Vm, controllers::Deployment};
+use self::objects::{Deployment, Vm};
 use crate::lock;
 
-pub use api::Api;
-pub use provider::{Call, Fault};
+pub use behaviour::{ApiHealth, Behaviour, Call, Fault};
+pub use tally::Tally;
 
 /// How long Kubernetes' controllers take to notice a change.
-const REACTION: Duration = Duration::from_millis(50);
-
-/// How the cloud and its nodes behave. It can be changed at any time.
-#[derive(Clone, Debug)]
-pub struct Behaviour {
-    /// From the order of a machine until its Node is ready. It registers at two thirds of that.
-    pub boot: Period,
-    pub shutdown: Period,
-    pub pod_start: Period,
-    pub quota: u32,
-    /// The account's limit on CPUs, which is how Civo counts.
-    pub cpu_quota: Option<u32>,
-    pub sold_out: BTreeSet<String>,
-    /// Sizes whose count is taken and never filled.
-    pub stuck: BTreeSet<String>,
-    /// Sizes whose machines run, and get no Node.
-    pub never_joins: BTreeSet<String>,
-    /// How long after its order the cloud first lists a machine.
-    pub listed_after: Period,
-    /// A deleted machine stays in its pool's count until it is gone.
-    pub count_falls_late: bool,
-    /// A label that an agent puts on new nodes, this long after `Ready`.
-    pub late_label: Option<(String, String, Period)>,
-    /// What the nodes of a size really have, where the size list is wrong.
-    pub real_allocatable: BTreeMap<String, Resources>,
-    /// How long after `Ready` the GPUs are advertised; `None` for never.
-    pub gpus_after: Option<Period>,
-    /// A taint that new nodes keep for this long after `Ready`.
-    pub startup_taint: Option<(Taint, Period)>,
-    /// How long a volume stays attached after its pod has gone.
-    pub detach: Period,
-    pub upgrading: bool,
-    /// Nodes that a reboot does not bring back.
-    pub incurable: BTreeSet<String>,
-    /// Pods that the scheduler places nowhere, for a reason that loadline cannot see. By owner.
-    pub unschedulable: BTreeSet<String>,
-    /// Kinds whose watches deliver nothing, and say nothing of it.
-    pub hung: BTreeSet<Kind>,
-    /// What the credit service has for each project. For any other it gives no answer.
-    pub credits: BTreeMap<String, i64>,
-    /// The look that follows a call with no reply shows the cloud as it was before, as if no look were made.
-    pub hides_lost_calls: bool,
-    /// A live read of a workload shows one more ready pod than there is, as if nobody looked.
-    pub invents_a_ready_pod: bool,
-    /// Pods whose eviction admission refuses. By owner.
-    pub unevictable: BTreeSet<String>,
-    /// Pods that start from now on and never become ready. By owner.
-    pub never_ready: BTreeSet<String>,
-}
-
-impl Default for Behaviour {
-    fn default() -> Self {
-        Self {
-            boot: Period::secs(90),
-            shutdown: Period::secs(10),
-            pod_start: Period::secs(5),
-            quota: 500,
-            cpu_quota: None,
-            sold_out: BTreeSet::new(),
-            stuck: BTreeSet::new(),
-            listed_after: Period::ZERO,
-            count_falls_late: false,
-            late_label: None,
-            never_joins: BTreeSet::new(),
-            real_allocatable: BTreeMap::new(),
-            gpus_after: Some(Period::secs(60)),
-            startup_taint: None,
-            detach: Period::ZERO,
-            upgrading: false,
-            incurable: BTreeSet::new(),
-            unschedulable: BTreeSet::new(),
-            hung: BTreeSet::new(),
-            credits: BTreeMap::new(),
-            hides_lost_calls: false,
-            invents_a_ready_pod: false,
-            unevictable: BTreeSet::new(),
-            never_ready: BTreeSet::new(),
-        }
-    }
-}
-
-/// The world's own record of what was done to it.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    /// The size of each machine ever made, and of each deleted.
-    pub bought: Vec<String>,
-    pub deleted: Vec<String>,
-    /// By node.
-    pub rebooted: Vec<String>,
-    pub cloud_reads: u32,
-    pub cloud_writes: u32,
-    pub cluster_writes: u32,
-    pub evictions: u32,
-    /// A workload each time that loadline left it with no ready pod in its load balancer.
-    pub outages: Vec<String>,
-    /// How long each workload was without one, for whatever cause, once it had had one.
-    pub downtime: BTreeMap<String, Period>,
-    /// Millionths an hour, times milliseconds.
-    spent: i128,
-    /// The most that the machines ever cost an hour.
-    pub peak_hourly: Money,
-    /// The most machines that the cloud ever had or owed, by the `CapacityPool` that they were made for.
-    pub peak_machines: BTreeMap<String, usize>,
-    /// From creation to binding, for each pod that was bound.
-    pub waits: Vec<Period>,
-    /// Kubernetes Events: what each is about, its reason and its message.
-    pub events: Vec<(String, String, String)>,
-    /// Things that must never happen.
-    pub harm: Vec<String>,
-}
-
-impl Tally {
-    pub fn spent(&self) -> Money {
-        Money::from_millionths((self.spent / 3_600_000).try_into().unwrap_or(i64::MAX))
-    }
-}
+const CONTROLLER_DELAY: Duration = Duration::from_millis(50);
 
 type Timer = Box<dyn FnOnce(&mut World) + Send>;
 
@@ -160,24 +48,24 @@ pub struct World {
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
     faults: Vec<(Call, Fault, u32)>,
-    api: Api,
-    stale_view: Option<loadline_cloud::CloudSnapshot>,
+    api: ApiHealth,
+    stale_snapshot: Option<loadline_cloud::CloudSnapshot>,
     deployments: BTreeMap<Key, Deployment>,
-    /// Each with how many of its pods may be unavailable, in `allowed`.
+    /// The PDBs of a recording. Here `allowed` is how many of a PDB's pods may be unavailable.
     recorded_budgets: BTreeMap<Key, loadline_types::DisruptionBudget>,
     /// Until when a node still has a departed pod's volume.
     detaching: BTreeMap<String, Timestamp>,
     watchers: Vec<(&'static [Kind], UnboundedSender<Observation>)>,
     timers: BTreeMap<(Timestamp, u64), Timer>,
     serial: u64,
-    stirred: Arc<Notify>,
+    changed: Arc<Notify>,
 }
 
 /// The world, as the services reach it.
 #[derive(Clone)]
-pub(crate) struct Shared(Arc<Mutex<World>>);
+pub(crate) struct SharedWorld(Arc<Mutex<World>>);
 
-impl Shared {
+impl SharedWorld {
     pub(crate) fn new(clock: Clock, conventions: Conventions, sizes: Vec<Size>) -> Self {
         Self(Arc::new(Mutex::new(World {
             behaviour: Behaviour::default(),
@@ -190,15 +78,15 @@ impl Shared {
             pools: BTreeMap::new(),
             vms: BTreeMap::new(),
             faults: Vec::new(),
-            api: Api::Up,
-            stale_view: None,
+            api: ApiHealth::Up,
+            stale_snapshot: None,
             deployments: BTreeMap::new(),
             recorded_budgets: BTreeMap::new(),
             detaching: BTreeMap::new(),
             watchers: Vec::new(),
             timers: BTreeMap::new(),
             serial: 0,
-            stirred: Arc::default(),
+            changed: Arc::default(),
         })))
     }
 
@@ -206,14 +94,14 @@ impl Shared {
         lock(&self.0)
     }
 
-    /// Plays the cloud's timers and Kubernetes' controllers, without end.
-    pub(crate) async fn turn(self) {
-        let stirred = Arc::clone(&self.lock().stirred);
+    /// Runs the cloud's timers and Kubernetes' controllers, without end.
+    pub(crate) async fn run(self) {
+        let changed = Arc::clone(&self.lock().changed);
         loop {
             let rest = self.lock().step();
             tokio::select! {
                 biased;
-                () = stirred.notified() => tokio::time::sleep(REACTION).await,
+                () = changed.notified() => tokio::time::sleep(CONTROLLER_DELAY).await,
                 () = tokio::time::sleep(rest.into()) => {}
             }
         }
@@ -230,7 +118,7 @@ impl World {
         &self.tally
     }
 
-    /// Gives the time until the next timer.
+    /// Runs the due timers, the controllers and the scheduler once, and returns the time until the next timer.
     fn step(&mut self) -> Period {
         while let Some(due) = self.timers.first_entry().filter(|due| due.key().0 <= self.clock.now()) {
             due.remove()(self);
@@ -249,7 +137,7 @@ impl World {
     pub fn after(&mut self, delay: Period, action: impl FnOnce(&mut Self) + Send + 'static) {
         let key = (self.now() + delay, self.next_serial());
         self.timers.insert(key, Box::new(action));
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
     /// Adds or replaces anything but a pod.
@@ -299,12 +187,12 @@ impl World {
     }
 
     fn publish(&mut self, kind: Kind, observation: &Observation) {
-        if !self.behaviour.hung.contains(&kind) && self.api != Api::Down {
+        if !self.behaviour.hung.contains(&kind) && self.api != ApiHealth::Down {
             self.watchers.retain(|(kinds, watcher)| {
                 !kinds.contains(&kind) || watcher.unbounded_send(observation.clone()).is_ok()
             });
         }
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> {

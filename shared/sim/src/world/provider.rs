@@ -1,33 +1,16 @@
-//! The cloud's API, and its faults.
+//! Simulates the cloud's API, and injects faults into it.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
 use loadline_state::Order;
-use loadline_types::{Conventions, NodePool, Period, Resources, Size};
+use loadline_types::{Conventions, NodePool, Resources, Size};
 
-use super::{Shared, World};
+use super::{Call, Fault, SharedWorld, World};
 
 /// The time that a call takes to reach the cloud, and its reply to come back.
 const ONE_WAY: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Call {
-    Read,
-    /// A create, or a new count.
-    Grow,
-    Delete,
-    Reboot,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// Not carried out.
-    Error(CloudError),
-    /// Carried out after this long, with no reply.
-    Unanswered(Period),
-}
 
 impl World {
     /// The next `times` such calls meet the fault.
@@ -45,7 +28,7 @@ impl World {
         Some(fault.clone())
     }
 
-    fn view(&self) -> CloudSnapshot {
+    fn snapshot(&self) -> CloudSnapshot {
         CloudSnapshot {
             upgrading: self.behaviour.upgrading,
             pools: self.pools().map(|pool| self.listed(pool)).collect(),
@@ -79,7 +62,7 @@ impl World {
     }
 }
 
-impl Shared {
+impl SharedWorld {
     /// A call that has been sent arrives even if its caller dies meanwhile.
     async fn call<T: Send + 'static>(
         &self,
@@ -92,13 +75,13 @@ impl Shared {
             let mut world = shared.lock();
             *if call == Call::Read { &mut world.tally.cloud_reads } else { &mut world.tally.cloud_writes } += 1;
             if call != Call::Read {
-                world.stale_view = None;
+                world.stale_snapshot = None;
             }
             match world.take_fault(call) {
                 None => act(&mut world),
                 Some(Fault::Error(error)) => Err(error),
                 Some(Fault::Unanswered(delay)) => {
-                    world.stale_view = world.behaviour.hides_lost_calls.then(|| world.view());
+                    world.stale_snapshot = world.behaviour.hides_lost_calls.then(|| world.snapshot());
                     world.after(delay, |world| drop(act(world)));
                     Err(CloudError::Unclear("the cloud did not reply".to_owned()))
                 }
@@ -111,14 +94,14 @@ impl Shared {
 }
 
 #[async_trait]
-impl Provider for Shared {
+impl Provider for SharedWorld {
     async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
         let world = self.lock();
         Ok((world.conventions.clone(), world.sizes.clone()))
     }
 
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
-        self.call(Call::Read, |world| Ok(world.stale_view.clone().unwrap_or_else(|| world.view()))).await
+        self.call(Call::Read, |world| Ok(world.stale_snapshot.clone().unwrap_or_else(|| world.snapshot()))).await
     }
 
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
@@ -127,7 +110,7 @@ impl Provider for Shared {
             world.may_add(&size, to)?;
             let mut name = node_pool;
             if world.pools.contains_key(&name) {
-                world.tally.harm.push(format!("the cloud pool {name} was made twice"));
+                world.tally.safety_violations.push(format!("the cloud pool {name} was made twice"));
                 name += "-again";
             }
             world.create_pool(NodePool { name: name.clone(), size, target: to, labels, taints, ..NodePool::default() });
@@ -169,7 +152,7 @@ impl Provider for Shared {
         let name = pool.name.clone();
         let delete = move |world: &mut World| {
             if world.pools.get(&name).is_some_and(|pool| pool.billable() > 0) {
-                world.tally.harm.push(format!("the cloud pool {name} was deleted with machines in it"));
+                world.tally.safety_violations.push(format!("the cloud pool {name} was deleted with machines in it"));
             } else {
                 world.pools.remove(&name);
             }

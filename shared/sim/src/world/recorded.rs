@@ -1,4 +1,4 @@
-//! A world that is made from a journal, whose pods keep their own labels and owners.
+//! Rebuilds a world from a journal. Its pods keep their recorded labels and owners.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use loadline_types::{
     DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, Shape,
 };
 
-use super::{World, controllers::Deployment};
+use super::{World, objects::Deployment};
 
 impl World {
     /// Makes the recorded machines, already running, with the recorded pods on them.
@@ -45,21 +45,21 @@ impl World {
     }
 
     /// Keeps this many pods of exactly this shape.
-    pub(crate) fn keep_pods(&mut self, shape: &Arc<Shape>, replicas: u32) {
+    pub(crate) fn set_replicas(&mut self, shape: &Arc<Shape>, replicas: u32) {
         let id = shape.id();
         let key = Key::new(&shape.namespace, &format!("{:x}", loadline_types::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());
         let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
         self.deployments
             .insert(key, Deployment { shape: id, replicas, min_available: None, stateful, down_since: None });
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
-    /// Lets so many of the budget's pods be unavailable at a time.
-    pub(crate) fn keep_budget(&mut self, budget: &DisruptionBudget, tolerated: u32) {
+    /// Lets `tolerated` of the PDB's pods be unavailable at a time.
+    pub(crate) fn set_recorded_budget(&mut self, budget: &DisruptionBudget, tolerated: u32) {
         if budget.selector.is_some() {
             self.recorded_budgets.insert(budget.key.clone(), DisruptionBudget { allowed: tolerated, ..budget.clone() });
-            self.stirred.notify_one();
+            self.changed.notify_one();
         } else {
             self.recorded_budgets.remove(&budget.key);
             self.remove(Kind::DisruptionBudget, budget.key.as_str());
@@ -72,8 +72,9 @@ impl World {
                 shape.namespace == budget.key.namespace()
                     && budget.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
             };
-            let covered = self.deployments.values().filter(|one| self.cluster.shape(one.shape).is_some_and(covers));
-            let wanted: BTreeMap<_, u32> = covered.map(|one| (one.shape, one.replicas)).collect();
+            let covered =
+                self.deployments.values().filter(|deployment| self.cluster.shape(deployment.shape).is_some_and(covers));
+            let wanted: BTreeMap<_, u32> = covered.map(|deployment| (deployment.shape, deployment.replicas)).collect();
             let ready: u32 =
                 self.cluster.pods().filter(|pod| pod.ready && wanted.contains_key(&pod.shape)).map(|_| 1).sum();
             let least = wanted.values().sum::<u32>().saturating_sub(budget.allowed);

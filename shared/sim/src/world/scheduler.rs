@@ -1,4 +1,5 @@
-//! kube-scheduler: each pod in turn goes to the emptiest node that it fits, but for those with a soft taint.
+//! Simulates kube-scheduler: each pod in turn goes to the emptiest node that it fits, and nodes with a soft taint come
+//! last.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -89,7 +90,7 @@ impl World {
             .get(node)
             .is_some_and(|node| has_room(node, &self.usage()[&node.name], self.shape_of(pod)));
         if !fits {
-            self.tally.harm.push(format!("{} was bound to {node}, which has no room for it", pod.key));
+            self.tally.safety_violations.push(format!("{} was bound to {node}, which has no room for it", pod.key));
         }
         self.bind(pod, node.to_owned());
     }

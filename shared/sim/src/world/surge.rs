@@ -1,4 +1,4 @@
-//! Workloads as a drain reads them, and the record of when they had no pod to serve.
+//! Serves a drain's reads of workloads, and records when a workload has no ready pod.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,11 +29,15 @@ impl World {
         let serving =
             self.cluster.pods().filter(|pod| pod.ready && pod.terminating.is_none() && pod.node().is_some_and(is_in));
         let shapes: BTreeSet<_> = serving.map(|pod| pod.shape).collect();
-        self.deployments.iter().filter(|(_, one)| shapes.contains(&one.shape)).map(|(key, _)| key.clone()).collect()
+        self.deployments
+            .iter()
+            .filter(|(_, deployment)| shapes.contains(&deployment.shape))
+            .map(|(key, _)| key.clone())
+            .collect()
     }
 
     /// Does what loadline asks, and records each workload that this takes down.
-    pub(super) fn blaming_loadline(&mut self, act: impl FnOnce(&mut Self)) {
+    pub(super) fn tracking_outages(&mut self, act: impl FnOnce(&mut Self)) {
         let before = self.served();
         act(self);
         let after = self.served();
@@ -43,15 +47,15 @@ impl World {
 
     pub(super) fn count_downtime(&mut self) {
         let (served, now) = (self.served(), self.now());
-        for (key, one) in &mut self.deployments {
-            if let Some(Some(since)) = one.down_since {
+        for (key, deployment) in &mut self.deployments {
+            if let Some(Some(since)) = deployment.down_since {
                 let total = self.tally.downtime.entry(key.name().to_owned()).or_default();
                 *total = *total + (now - since);
             }
-            one.down_since = match () {
+            deployment.down_since = match () {
                 () if served.contains(key) => Some(None),
-                () if one.replicas == 0 => None,
-                () => one.down_since.map(|_| Some(now)),
+                () if deployment.replicas == 0 => None,
+                () => deployment.down_since.map(|_| Some(now)),
             };
         }
     }

@@ -1,4 +1,4 @@
-//! The webhook, the credit service, and the calls that quota-gate makes.
+//! Simulates the webhook, the credit service, and the Kubernetes calls that quota-gate makes.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use loadline_types::{
 };
 use quota_gate::Credits;
 
-use super::{Shared, World};
+use super::{SharedWorld, World};
 
 impl World {
     /// Creates the `Tenant` `acme/<name>`, which has the namespace of its name, or changes its spec.
@@ -26,15 +26,15 @@ impl World {
     }
 
     /// New pods of deployments in this namespace get the gate.
-    pub fn hold_pods_in(&mut self, namespace: &str) {
+    pub fn gate_pods_in(&mut self, namespace: &str) {
         let labels = [(keys::ADMISSION.to_owned(), "gate".to_owned())].into();
         self.put(Object::Namespace(Namespace { name: namespace.to_owned(), labels, pause: None }));
     }
 
     pub(super) fn admitted(&self, pod: Pod) -> Pod {
-        let held =
+        let is_gated =
             self.cluster.namespaces.get(pod.key.namespace()).is_some_and(|it| it.labels.contains_key(keys::ADMISSION));
-        if held { Pod { budget_gated: held, placement: Placement::Gated, ..pod } } else { pod }
+        if is_gated { Pod { budget_gated: is_gated, placement: Placement::Gated, ..pod } } else { pod }
     }
 
     /// A deployment knows its pods by their shape, so they all change together.
@@ -48,7 +48,10 @@ impl World {
             return;
         }
         shape.tolerations.push(toleration);
-        self.deployments.values_mut().filter(|one| one.shape == old).for_each(|one| one.shape = shape.id());
+        self.deployments
+            .values_mut()
+            .filter(|deployment| deployment.shape == old)
+            .for_each(|deployment| deployment.shape = shape.id());
         let alike: Vec<Pod> = self.cluster.pods().filter(|it| it.shape == old).cloned().collect();
         alike.into_iter().for_each(|pod| self.put_pod(pod, shape.clone()));
     }
@@ -64,7 +67,7 @@ impl World {
 }
 
 #[async_trait]
-impl TenantKubeWriter for Shared {
+impl TenantKubeWriter for SharedWorld {
     async fn ungate(&self, pod: &PodRef) -> Result<()> {
         let ungate = |pod: &mut Pod| {
             if std::mem::take(&mut pod.budget_gated) {
@@ -88,8 +91,8 @@ impl TenantKubeWriter for Shared {
 
     async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
         let mark = |world: &mut World| {
-            let waiting = (mark.reason == Mark::UNSCHEDULABLE).then(|| Placement::Waiting { since: world.now() });
-            world.edit_unbound(pod, |pod| pod.placement = waiting.unwrap_or_default());
+            let pending = (mark.reason == Mark::UNSCHEDULABLE).then(|| Placement::Waiting { since: world.now() });
+            world.edit_unbound(pod, |pod| pod.placement = pending.unwrap_or_default());
         };
         self.write(mark).await
     }
@@ -109,7 +112,7 @@ impl TenantKubeWriter for Shared {
 }
 
 #[async_trait]
-impl Credits for Shared {
+impl Credits for SharedWorld {
     async fn check(&self, tenant: &TenantId, credits: i64) -> Result<Option<String>> {
         let balance = self.read(|world| world.behaviour.credits.get(tenant.project()).copied()).await?;
         Ok((credits > balance.context("no answer")?).then(|| "too few credits".to_owned()))

@@ -5,7 +5,7 @@ use loadline_types::KeepReason;
 
 use crate::*;
 
-/// So many nodes, each with what `place` makes beside a filler. The fillers then go.
+/// Provisions `nodes` nodes, each with a filler pod and whatever `place` deploys, and then removes the fillers.
 pub(crate) async fn thinned_out(
     nodes: u32,
     edit: impl FnOnce(&mut Pool),
@@ -43,7 +43,7 @@ fn nobody_went_down(sim: &Simulation) {
 async fn a_lone_pod_is_evicted_once_its_successor_is_ready_even_under_a_minimum_of_one() {
     for guarded in [false, true] {
         let sim = thinned_out(3, |_| {}, lone).await;
-        (0..3).filter(|_| guarded).for_each(|node| sim.world().guard(&format!("lone{node}"), 1));
+        (0..3).filter(|_| guarded).for_each(|node| sim.world().add_pdb(&format!("lone{node}"), 1));
         sim.until(HOUR, has_nodes(1)).await;
         assert_eq!(sim.world().tally().evictions, 2, "{}", sim.story());
         nobody_went_down(&sim);
@@ -51,7 +51,7 @@ async fn a_lone_pod_is_evicted_once_its_successor_is_ready_even_under_a_minimum_
 }
 
 #[tokio::test(start_paused = true)]
-async fn replicas_go_one_at_a_time_across_moves_and_end_on_two_nodes() {
+async fn replicas_go_one_at_a_time_across_disruptions_and_end_on_two_nodes() {
     let at_once = |pool: &mut Pool| pool.scale_down.at_once = loadline_types::Share::Percent(100);
     let sim = thinned_out(4, at_once, |world, node| world.deploy("web", node + 1, shape(800, 100))).await;
     let never_two_missing = |world: &World| {
@@ -70,7 +70,7 @@ async fn replicas_go_one_at_a_time_across_moves_and_end_on_two_nodes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_move_whose_successor_is_never_ready_is_aborted_and_its_pod_given_back() {
+async fn a_disruption_whose_successor_is_never_ready_is_aborted_and_its_pod_returned_to_its_replica_set() {
     let sim = thinned_out(2, |_| {}, lone).await;
     sim.world().behaviour.never_ready.extend(["lone0".into(), "lone1".into()]);
     sim.until_event(|event| matches!(event, Event::Aborted { .. })).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loadline_cloud::CloudError;
-use loadline_sim::{Api, Call, Fault, World, shape};
+use loadline_sim::{ApiHealth, Call, Fault, World, shape};
 use loadline_state::Event;
 use loadline_types::{Period, WaitReason};
 
@@ -16,12 +16,12 @@ async fn a_sold_out_size_gives_way_at_once_and_two_dead_sizes_are_not_hammered()
     sim.world().deploy("web", 1, shape(3_000, 100));
     assert!(sim.until(HOUR, World::all_running).await < Period::secs(100));
     assert_eq!(sim.bought(), ["c-8"]);
-    assert!(sim.told("PurchaseFailed").contains("sold out"));
+    assert!(sim.event_message("PurchaseFailed").contains("sold out"));
 
     sim.world().behaviour.sold_out.insert("c-8".into());
     sim.world().scale("web", 5);
     sim.run_for(HOUR.times(2)).await;
-    assert_eq!(sim.wait_of("web").reason, WaitReason::SizeUnavailable);
+    assert_eq!(sim.pending_reason_of("web").reason, WaitReason::SizeUnavailable);
     assert!(sim.world().tally().cloud_writes <= 24, "{}", sim.story());
     sim.finish();
 }
@@ -33,7 +33,7 @@ async fn a_machine_that_never_joins_is_deleted_by_its_id_and_the_next_size_is_bo
     sim.world().deploy("web", 1, shape(3_000, 100));
     assert!(sim.until(HOUR, World::all_running).await < MINUTE.times(17));
     assert_eq!(sim.machines(), [LARGE]);
-    assert!(sim.told("PurchaseFailed").contains("has not joined"));
+    assert!(sim.event_message("PurchaseFailed").contains("has not joined"));
     sim.finish();
 }
 
@@ -44,7 +44,7 @@ async fn a_node_that_never_gets_its_gpus_is_deleted() {
     sim.world().deploy("train", 1, training());
     sim.run_for(MINUTE.times(18)).await;
     assert_eq!((sim.bought().len(), sim.machines().len()), (1, 0), "{}", sim.story());
-    assert!(sim.told("PurchaseFailed").contains("does not advertise nvidia.com/gpu"));
+    assert!(sim.event_message("PurchaseFailed").contains("does not advertise nvidia.com/gpu"));
     sim.finish();
 }
 
@@ -54,8 +54,8 @@ async fn an_exhausted_quota_buys_what_is_left_and_says_why_not_the_rest() {
     sim.world().behaviour.quota = 4;
     sim.world().deploy("web", 8, shape(3_000, 100));
     sim.run_for(MINUTE.times(3)).await;
-    assert_eq!((sim.world().running("web"), sim.wait_of("web").reason), (3, WaitReason::CloudQuota));
-    assert!(sim.told("CloudQuota").contains("machine limit"));
+    assert_eq!((sim.world().running("web"), sim.pending_reason_of("web").reason), (3, WaitReason::CloudQuota));
+    assert!(sim.event_message("CloudQuota").contains("machine limit"));
     sim.world().behaviour.quota = 20;
     sim.until(MINUTE.times(5), World::all_running).await;
     assert_eq!(sim.world().tally().cloud_writes, 3);
@@ -65,8 +65,9 @@ async fn an_exhausted_quota_buys_what_is_left_and_says_why_not_the_rest() {
 #[tokio::test(start_paused = true)]
 async fn a_rate_limit_is_waited_out() {
     let sim = cluster(&[MEDIUM]).await;
-    let limited = CloudError::RateLimited { detail: "too many calls".into(), retry_after: Duration::from_secs(40) };
-    sim.world().inject(Call::Grow, Fault::Error(limited), 1);
+    let with_cost_limit =
+        CloudError::RateLimited { detail: "too many calls".into(), retry_after: Duration::from_secs(40) };
+    sim.world().inject(Call::Grow, Fault::Error(with_cost_limit), 1);
     sim.world().deploy("web", 1, shape(3_000, 100));
     assert!(sim.until(HOUR, |world| world.machines().len() == 2).await >= Period::secs(40));
     assert_eq!(sim.world().tally().cloud_writes, 2);
@@ -82,8 +83,8 @@ async fn with_a_bad_token_or_failing_reads_nothing_is_written_and_pods_are_told(
         sim.world().inject(Call::Read, Fault::Error(error.clone()), u32::MAX);
         sim.world().deploy("web", 1, shape(3_000, 100));
         sim.run_for(MINUTE.times(10)).await;
-        assert_eq!((sim.world().tally().cloud_writes, sim.wait_of("web").detail), (0, error.to_string()));
-        assert!(sim.told("CloudUnavailable").ends_with(&error.to_string()));
+        assert_eq!((sim.world().tally().cloud_writes, sim.pending_reason_of("web").detail), (0, error.to_string()));
+        assert!(sim.event_message("CloudUnavailable").ends_with(&error.to_string()));
         sim.world().clear_faults();
         sim.until(MINUTE.times(3), World::all_running).await;
         assert_eq!(sim.bought(), [MEDIUM]);
@@ -126,7 +127,7 @@ async fn a_count_raised_in_the_console_is_never_lowered() {
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("web", 2);
     sim.until_event(|event| matches!(event, Event::Ordered(_))).await;
-    let pool = own_pool(&sim.world());
+    let pool = own_node_pool(&sim.world());
     sim.world().set_target(&pool, 4);
     sim.until(HOUR, World::all_running).await;
     assert_eq!(sim.count(|event| matches!(event, Event::OrderDropped { .. })), 1);
@@ -156,7 +157,7 @@ async fn during_an_upgrade_and_after_it_nothing_is_removed_and_the_surge_counts_
     sim.world().deploy("web", 2, shape(3_000, 100));
     sim.until(HOUR, World::all_running).await;
     sim.world().behaviour.upgrading = true;
-    let pool = own_pool(&sim.world());
+    let pool = own_node_pool(&sim.world());
     (0..2).for_each(|_| sim.world().make_machine(&pool));
     sim.until_event(|event| *event == Event::CloudAnswers { upgrading: true }).await;
     sim.world().scale("web", 5);
@@ -179,9 +180,9 @@ async fn after_an_outage_of_the_api_server_nothing_is_removed_until_the_schedule
     sim.world().scale("web", 1);
     sim.until_event(|event| matches!(event, Event::DisruptionStarted { .. })).await;
 
-    sim.world().set_api(Api::Down);
+    sim.world().set_api(ApiHealth::Down);
     sim.run_for(Period::secs(5)).await;
-    sim.world().set_api(Api::Up);
+    sim.world().set_api(ApiHealth::Up);
     assert!(sim.until(HOUR, |world| world.machines().len() < machines).await >= MINUTE.times(3));
     assert_eq!(sim.count(|event| matches!(event, Event::Aborted { .. })), 1);
     sim.finish();

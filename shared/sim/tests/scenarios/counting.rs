@@ -56,14 +56,14 @@ async fn machines_that_never_joined_count_against_max_nodes_while_they_cannot_be
     sim.world().set_pause(Some(Pause { removals_only: true, until: None }));
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.run_for(HOUR.times(3)).await;
-    assert_eq!((peak(&sim), sim.wait_of("web").reason), (1, WaitReason::MaxNodes));
+    assert_eq!((peak(&sim), sim.pending_reason_of("web").reason), (1, WaitReason::MaxNodes));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_machine_that_is_being_deleted_does_not_hide_one_that_is_not_listed_yet() {
     // The system node and three more.
-    let sim = cluster_with(limited("0.24"), &[MEDIUM], |_| {}).await;
+    let sim = cluster_with(with_cost_limit("0.24"), &[MEDIUM], |_| {}).await;
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until(HOUR, World::all_running).await;
     sim.world().behaviour.listed_after = Period::secs(55);
@@ -127,7 +127,7 @@ async fn a_quota_on_cpus_that_refuses_a_large_size_leaves_the_small_ones() {
     sim.run_for(Period::secs(30)).await;
     sim.world().deploy("small", 1, shape(500, 100));
     sim.until(MINUTE.times(2), |world| world.running("small") == 1).await;
-    assert_eq!((sim.bought(), sim.wait_of("wide").reason), (vec![SMALL.to_owned()], WaitReason::CloudQuota));
+    assert_eq!((sim.bought(), sim.pending_reason_of("wide").reason), (vec![SMALL.to_owned()], WaitReason::CloudQuota));
 
     // With room for two of the three large ones, there is still some for a small one.
     sim.world().behaviour.cpu_quota = Some(21);
@@ -151,14 +151,16 @@ async fn oversized(settings: Settings, max_nodes: u32) -> Simulation {
 
 #[tokio::test(start_paused = true)]
 async fn a_move_that_only_saves_money_waits_at_a_limit_and_says_which() {
-    for (settings, max_nodes, limit) in [(limited("0.17"), 50, "maxHourlyCost"), (Settings::default(), 1, "maxNodes")] {
+    for (settings, max_nodes, limit) in
+        [(with_cost_limit("0.17"), 50, "maxHourlyCost"), (Settings::default(), 1, "maxNodes")]
+    {
         let mut sim = oversized(settings, max_nodes).await;
         sim.run_for(HOUR).await;
         assert_eq!(sim.bought(), [LARGE]);
         let keep = sim.state().kept()[&sim.nodes()[0]].clone();
         assert!(keep.reason == KeepReason::AtLimit && keep.detail.contains(limit), "{keep:?}");
 
-        sim.settings = limited("0.20");
+        sim.settings = with_cost_limit("0.20");
         sim.restart(loadline_state::Role::QuotaGate);
         sim.pool("general", |pool| pool.max_nodes = 2);
         sim.until(HOUR, |world| world.machines() == [SYSTEM, SMALL]).await;
@@ -168,7 +170,7 @@ async fn a_move_that_only_saves_money_waits_at_a_limit_and_says_which() {
 
 #[tokio::test(start_paused = true)]
 async fn drift_passes_the_limits_by_one_node() {
-    let sim = cluster_with(limited("0.24"), &[MEDIUM], |pool| pool.max_nodes = 3).await;
+    let sim = cluster_with(with_cost_limit("0.24"), &[MEDIUM], |pool| pool.max_nodes = 3).await;
     sim.world().deploy("web", 3, shape(3_000, 100));
     sim.until(HOUR, World::all_running).await;
     sim.pool("general", |pool| pool.labels = [("team".into(), "shop".into())].into());

@@ -81,11 +81,15 @@ async fn what_was_proposed_or_approved_long_ago_is_not_bought_when_a_service_ret
 async fn with_an_observer_stopped_or_its_watch_hung_nothing_is_removed() {
     for (role, hung) in [(Some(Role::PodObserver), None), (Some(Role::NodeHealth), None), (None, Some(Kind::Pod))] {
         let mut sim = crate::draining::two_half_empty_nodes().await;
-        role.inspect(|role| sim.kill(*role));
+        if let Some(role) = role {
+            sim.kill(role);
+        }
         sim.world().behaviour.hung.extend(hung);
         sim.run_for(HOUR).await;
         assert_eq!((sim.machines().len(), sim.world().tally().evictions), (2, 0));
-        role.inspect(|role| sim.start_service(*role));
+        if let Some(role) = role {
+            sim.start_service(role);
+        }
         sim.world().behaviour.hung.clear();
         sim.until(HOUR, |world| world.machines().len() == 2).await;
         sim.finish();

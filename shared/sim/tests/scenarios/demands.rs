@@ -1,4 +1,4 @@
-//! Room that is asked for ahead of its pods.
+//! Capacity that is requested ahead of its pods.
 
 use loadline_demand::{Message, Reason};
 use loadline_sim::{Simulation, World, shape};
@@ -23,7 +23,7 @@ fn render() -> Shape {
     Shape { labels: Labels::from([("job".into(), "render".into())]), ..shape(1_200, 512) }
 }
 
-fn spare(count: u32, millicores: i64) -> HeadroomEntry {
+fn headroom_entry(count: u32, millicores: i64) -> HeadroomEntry {
     HeadroomEntry {
         room: Room { count, requests: shape(millicores, 100).requests, ..Room::default() },
         ..HeadroomEntry::default()
@@ -31,20 +31,20 @@ fn spare(count: u32, millicores: i64) -> HeadroomEntry {
 }
 
 trait Publisher {
-    /// Gives its `from`.
-    fn ask(&self, id: &str, room: &Room, ahead: Period, length: Period) -> Timestamp;
-    fn heard(&self, id: &str) -> Vec<Status>;
-    async fn hears(&self, id: &str, status: Status) -> loadline_demand::Answer;
+    /// Publishes a demand, and returns its `from`.
+    fn publish_demand(&self, id: &str, room: &Room, ahead: Period, length: Period) -> Timestamp;
+    fn statuses_of(&self, id: &str) -> Vec<Status>;
+    async fn wait_for_status(&self, id: &str, status: Status) -> loadline_demand::Answer;
 }
 
 impl Publisher for Simulation {
-    fn ask(&self, id: &str, room: &Room, ahead: Period, length: Period) -> Timestamp {
+    fn publish_demand(&self, id: &str, room: &Room, ahead: Period, length: Period) -> Timestamp {
         let from = self.world().now() + ahead;
         self.inbox.send("shop", Message::new(id, room, from, from + length).to_json());
         from
     }
 
-    fn heard(&self, id: &str) -> Vec<Status> {
+    fn statuses_of(&self, id: &str) -> Vec<Status> {
         self.inbox
             .answers()
             .iter()
@@ -53,9 +53,9 @@ impl Publisher for Simulation {
             .collect()
     }
 
-    async fn hears(&self, id: &str, status: Status) -> loadline_demand::Answer {
+    async fn wait_for_status(&self, id: &str, status: Status) -> loadline_demand::Answer {
         self.run_for(Period::millis(1)).await;
-        self.until(HOUR.times(12), |_| self.heard(id).last() == Some(&status)).await;
+        self.until(HOUR.times(12), |_| self.statuses_of(id).last() == Some(&status)).await;
         self.inbox.answers().into_iter().rfind(|answer| answer.id.as_deref() == Some(id)).unwrap()
     }
 }
@@ -65,13 +65,13 @@ fn machines(count: usize) -> impl Fn(&World) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn room_is_bought_in_time_kept_used_up_and_given_back() {
+async fn room_is_bought_in_time_kept_used_up_and_scaled_down() {
     use Status::*;
     let sim = cluster(&[MEDIUM]).await;
-    let from = sim.ask("night", &room(12), HOUR.times(2), HOUR.times(2));
-    sim.hears("night", Preparing).await;
+    let from = sim.publish_demand("night", &room(12), HOUR.times(2), HOUR.times(2));
+    sim.wait_for_status("night", Preparing).await;
     assert!(from - sim.world().now() < MINUTE.times(7));
-    sim.hears("night", Ready).await;
+    sim.wait_for_status("night", Ready).await;
     assert!(sim.world().now() < from);
 
     sim.run_for(HOUR).await;
@@ -80,15 +80,15 @@ async fn room_is_bought_in_time_kept_used_up_and_given_back() {
     sim.world().deploy("render", 5, render());
     sim.run_for(MINUTE).await;
     sim.world().scale("render", 12);
-    sim.hears("night", UsedUp).await;
+    sim.wait_for_status("night", UsedUp).await;
     assert!(sim.world().tally().waits.iter().all(|wait| *wait < Period::secs(1)));
 
     // Pods that have finished count no more.
     sim.world().scale("render", 0);
-    sim.hears("night", Expired).await;
+    sim.wait_for_status("night", Expired).await;
     assert_eq!(sim.machines().len(), 4);
     assert!(sim.until(HOUR, machines(0)).await >= MINUTE.times(10));
-    assert_eq!(sim.heard("night"), [Accepted, Scheduled, Preparing, Ready, UsedUp, Ready, Expired]);
+    assert_eq!(sim.statuses_of("night"), [Accepted, Scheduled, Preparing, Ready, UsedUp, Ready, Expired]);
     assert_eq!(sim.bought(), [MEDIUM; 4]);
     sim.finish();
 }
@@ -100,8 +100,8 @@ async fn the_lead_follows_how_long_the_size_has_been_taking() {
         sim.world().behaviour.boot = boot;
         sim.world().deploy("web", 1, shape(3_500, 100));
         sim.until(HOUR, World::all_running).await;
-        let from = sim.ask("night", &room(3), HOUR, HOUR);
-        sim.hears("night", Status::Ready).await;
+        let from = sim.publish_demand("night", &room(3), HOUR, HOUR);
+        sim.wait_for_status("night", Status::Ready).await;
         let early = from - sim.world().now();
         assert!(Period::ZERO < early && early < Period::millis(boot.as_millis() / 4) + MINUTE, "{boot}: {early}");
         sim.finish();
@@ -112,13 +112,13 @@ async fn the_lead_follows_how_long_the_size_has_been_taking() {
 async fn a_replaced_demand_buys_or_frees_only_the_difference_and_a_withdrawn_one_frees_the_rest() {
     let sim = cluster(&[MEDIUM]).await;
     for (count, nodes) in [(6, 2), (12, 4), (3, 1)] {
-        sim.ask("ci", &room(count), MINUTE.times(-5), HOUR.times(9));
+        sim.publish_demand("ci", &room(count), MINUTE.times(-5), HOUR.times(9));
         sim.run_for(HOUR).await;
-        assert_eq!((sim.machines().len(), sim.heard("ci").pop()), (nodes, Some(Status::Ready)));
+        assert_eq!((sim.machines().len(), sim.statuses_of("ci").pop()), (nodes, Some(Status::Ready)));
     }
     sim.inbox.send("shop", Message::withdrawal("ci").to_json());
     sim.until(MINUTE.times(15), machines(0)).await;
-    assert_eq!((sim.bought().len(), sim.heard("ci").pop()), (4, Some(Status::Withdrawn)));
+    assert_eq!((sim.bought().len(), sim.statuses_of("ci").pop()), (4, Some(Status::Withdrawn)));
     sim.finish();
 }
 
@@ -128,10 +128,10 @@ async fn pods_that_are_there_already_or_come_while_its_nodes_boot_count_toward_i
     sim.world().deploy("render", 3, render());
     sim.world().deploy("other", 3, Shape { namespace: "other".into(), ..render() });
     sim.until(HOUR, World::all_running).await;
-    sim.ask("more", &room(9), Period::ZERO, HOUR);
-    sim.hears("more", Status::Preparing).await;
+    sim.publish_demand("more", &room(9), Period::ZERO, HOUR);
+    sim.wait_for_status("more", Status::Preparing).await;
     sim.world().scale("render", 7);
-    sim.hears("more", Status::Ready).await;
+    sim.wait_for_status("more", Status::Ready).await;
     sim.run_for(MINUTE.times(30)).await;
     assert_eq!(sim.bought().len(), 4);
     sim.finish();
@@ -141,10 +141,10 @@ async fn pods_that_are_there_already_or_come_while_its_nodes_boot_count_toward_i
 async fn a_demand_that_cannot_be_met_says_why_and_holds_up_no_other() {
     let sim =
         cluster_with(Settings { max_hourly_cost: "0.17".parse().ok(), ..Settings::default() }, &[MEDIUM], |_| {}).await;
-    sim.ask("huge", &Room { requests: shape(64_000, 1).requests, ..room(1) }, Period::ZERO, HOUR);
-    sim.ask("many", &room(9), Period::ZERO, HOUR);
-    assert_eq!(sim.hears("huge", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::TooLarge)));
-    let detail = sim.hears("many", Status::OverBudget).await.detail.unwrap();
+    sim.publish_demand("huge", &Room { requests: shape(64_000, 1).requests, ..room(1) }, Period::ZERO, HOUR);
+    sim.publish_demand("many", &room(9), Period::ZERO, HOUR);
+    assert_eq!(sim.wait_for_status("huge", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::TooLarge)));
+    let detail = sim.wait_for_status("many", Status::OverBudget).await.detail.unwrap();
     assert!(detail.starts_with("no room for 3 pods") && detail.contains("maxHourlyCost is 0.17"), "{detail}");
     sim.run_for(MINUTE.times(30)).await;
     assert_eq!((sim.bought().len(), sim.count(|event| matches!(event, Event::Refused { .. }))), (2, 0));
@@ -152,14 +152,14 @@ async fn a_demand_that_cannot_be_met_says_why_and_holds_up_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn real_pods_take_held_room_and_at_a_limit_its_nodes_too() {
+async fn real_pods_take_reserved_room_and_at_a_limit_its_nodes_too() {
     let sim = cluster_with(Settings::default(), &["s-2vcpu-4gb", LARGE], |pool| pool.max_nodes = 2).await;
     let small = Labels::from([(loadline_types::keys::SIZE.into(), "s-2vcpu-4gb".into())]);
-    sim.ask("ci", &Room { node_selector: small, ..room(2) }, Period::ZERO, HOUR.times(9));
-    sim.hears("ci", Status::Ready).await;
+    sim.publish_demand("ci", &Room { node_selector: small, ..room(2) }, Period::ZERO, HOUR.times(9));
+    sim.wait_for_status("ci", Status::Ready).await;
     sim.world().deploy("web", 1, shape(1_000, 100));
     assert!(sim.until(HOUR, World::all_running).await < Period::secs(10));
-    assert_eq!(sim.hears("ci", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::MaxNodes)));
+    assert_eq!(sim.wait_for_status("ci", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::MaxNodes)));
 
     sim.world().deploy("big", 1, shape(7_000, 100));
     sim.until(MINUTE.times(20), World::all_running).await;
@@ -169,11 +169,11 @@ async fn real_pods_take_held_room_and_at_a_limit_its_nodes_too() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn standing_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheaper_nodes() {
+async fn permanent_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheaper_nodes() {
     let sim = cluster(&[MEDIUM]).await;
     sim.pool("batch", |pool| {
         (pool.sizes, pool.taints) = (vec![MEDIUM.into(), LARGE.into()], vec![Taint::no_schedule("batch", "")]);
-        pool.headroom = vec![spare(1, 7_000)];
+        pool.headroom = vec![headroom_entry(1, 7_000)];
     });
     sim.until(MINUTE, machines(1)).await;
     sim.run_for(MINUTE.times(5)).await;
@@ -187,7 +187,7 @@ async fn standing_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_cheap
     assert_eq!(sim.machines(), [LARGE; 2]);
 
     sim.world().scale("job", 0);
-    sim.pool("batch", |pool| pool.headroom = vec![spare(1, 3_000)]);
+    sim.pool("batch", |pool| pool.headroom = vec![headroom_entry(1, 3_000)]);
     sim.run_for(HOUR.times(2)).await;
     assert_eq!(sim.bought(), [LARGE, LARGE, MEDIUM]);
     assert_eq!(
@@ -206,7 +206,7 @@ async fn scheduled_headroom_is_ready_when_its_window_opens_and_goes_after_it_clo
     // The simulation starts at midnight UTC, which is 01:00 in Berlin.
     let window = Window::new("0 3 * * *", "0 5 * * *", "Europe/Berlin").ok();
     let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| {
-        pool.headroom = vec![HeadroomEntry { window, ..spare(2, 3_000) }]
+        pool.headroom = vec![HeadroomEntry { window, ..headroom_entry(2, 3_000) }]
     })
     .await;
     let ready = || sim.state().demands().headroom().values().all(|progress| progress.status == Status::Ready);
@@ -226,14 +226,14 @@ async fn scheduled_headroom_is_ready_when_its_window_opens_and_goes_after_it_clo
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_pod_is_evicted_into_held_room_over_and_over() {
+async fn no_pod_is_evicted_into_reserved_room_over_and_over() {
     let sim = cluster(&[MEDIUM]).await;
     for name in ["a", "b"] {
         sim.world().deploy(name, 1, shape(1_000, 100));
         sim.world().deploy(&format!("{name}-filler"), 1, shape(2_500, 100));
         sim.until(HOUR, World::all_running).await;
     }
-    sim.pool("general", |pool| pool.headroom = vec![spare(1, 3_500)]);
+    sim.pool("general", |pool| pool.headroom = vec![headroom_entry(1, 3_500)]);
     sim.run_for(MINUTE.times(5)).await;
     ["a-filler", "b-filler"].into_iter().for_each(|name| sim.world().scale(name, 0));
     sim.run_for(HOUR.times(3)).await;
@@ -249,29 +249,29 @@ async fn mixed_demands_settle_without_buying_twice() {
         [(17, 700, 900), (9, 2_300, 1_500), (30, 150, 2_000), (4, 3_100, 5_000)].into_iter().enumerate()
     {
         let room = Room { count, requests: shape(millicores, mebibytes).requests, ..Room::default() };
-        sim.ask(&index.to_string(), &room, MINUTE.times(30), HOUR.times(9));
+        sim.publish_demand(&index.to_string(), &room, MINUTE.times(30), HOUR.times(9));
     }
     sim.until_event(|event| matches!(event, Event::Buy(_))).await;
     sim.run_for(Period::secs(8)).await;
     let planned = sim.count(|event| matches!(event, Event::Buy(_)));
     sim.run_for(HOUR.times(3)).await;
     assert_eq!(sim.bought().len(), planned, "{}", sim.story());
-    assert!((0..4).all(|index| sim.heard(&index.to_string()).pop() == Some(Status::Ready)));
+    assert!((0..4).all(|index| sim.statuses_of(&index.to_string()).pop() == Some(Status::Ready)));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
 async fn nodes_that_turn_out_not_to_fit_are_not_bought_without_end() {
     let sim = cluster(&[MEDIUM]).await;
-    sim.ask("ci", &room(3), Period::ZERO, HOUR);
-    sim.hears("ci", Status::Ready).await;
+    sim.publish_demand("ci", &room(3), Period::ZERO, HOUR);
+    sim.wait_for_status("ci", Status::Ready).await;
     for _ in 0..50 {
         for node in sim.nodes() {
             sim.world().edit_node(&node, |node| node.taints = vec![Taint::no_schedule("surprise", "")]);
         }
         sim.run_for(Period::secs(10)).await;
     }
-    assert_eq!(sim.hears("ci", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::NotLanding)));
+    assert_eq!(sim.wait_for_status("ci", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::NotLanding)));
     assert_eq!(sim.bought().len(), 1);
     sim.finish();
 }
@@ -281,16 +281,19 @@ async fn each_message_is_journalled_once_whenever_the_observer_dies() {
     let mut sim = cluster(&[MEDIUM]).await;
     let accepted = |event: &Event| matches!(event, Event::Demand(DemandEvent::Accepted { .. }));
     sim.kill(Role::PodObserver);
-    sim.ask("while-down", &room(3), Period::ZERO, HOUR);
-    sim.ask("stale", &room(3), Period::ZERO, MINUTE);
+    sim.publish_demand("while-down", &room(3), Period::ZERO, HOUR);
+    sim.publish_demand("stale", &room(3), Period::ZERO, MINUTE);
     sim.run_for(MINUTE.times(5)).await;
     sim.start_service(Role::PodObserver);
-    // Between the journal and the answer.
+    // The restart comes after the journal's write and before the answer.
     sim.until_event(accepted).await;
     sim.restart_all();
-    sim.hears("while-down", Status::Ready).await;
+    sim.wait_for_status("while-down", Status::Ready).await;
     assert_eq!((sim.count(accepted), sim.bought().len()), (2, 1));
-    assert!(sim.heard("while-down").contains(&Status::Accepted) && sim.heard("stale").contains(&Status::Expired));
+    assert!(
+        sim.statuses_of("while-down").contains(&Status::Accepted)
+            && sim.statuses_of("stale").contains(&Status::Expired)
+    );
     sim.finish();
 }
 
@@ -300,7 +303,7 @@ async fn a_flood_delays_no_real_pod() {
     let tiny = Room { count: 1, requests: Resources::from_iter([("cpu", 1)]), ..Room::default() };
     for index in 0..8_000 {
         sim.inbox.send("loud", "junk");
-        sim.ask(&(index % 100).to_string(), &tiny, HOUR, HOUR);
+        sim.publish_demand(&(index % 100).to_string(), &tiny, HOUR, HOUR);
     }
     sim.world().deploy("web", 1, shape(1_000, 100));
     assert!(sim.until(HOUR, machines(1)).await <= Period::secs(1));
@@ -313,7 +316,7 @@ async fn a_flood_delays_no_real_pod() {
 #[tokio::test(start_paused = true)]
 async fn a_dry_run_says_once_what_it_would_buy_and_forgets_it_afterwards() {
     let sim = cluster_with(Settings { dry_run: true, ..Settings::default() }, &[MEDIUM], |_| {}).await;
-    sim.ask("ci", &room(6), Period::ZERO, HOUR);
+    sim.publish_demand("ci", &room(6), Period::ZERO, HOUR);
     sim.run_for(MINUTE.times(59)).await;
     assert_eq!((sim.count(|event| matches!(event, Event::Buy(_))), sim.state().purchases().len()), (2, 2));
     sim.run_for(MINUTE.times(2)).await;
@@ -329,11 +332,11 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
     sim.world().tenant("lab", |tenant| tenant.budget.hourly = "5".parse().ok());
     let small =
         Room { node_selector: Labels::from([(loadline_types::keys::SIZE.into(), "s-2vcpu-4gb".into())]), ..room(5) };
-    let from = sim.ask("ours", &small, Period::ZERO, HOUR.times(9));
+    let from = sim.publish_demand("ours", &small, Period::ZERO, HOUR.times(9));
     sim.inbox.send("lab", Message::new("theirs", &Room { count: 2, ..small }, from, from + HOUR.times(9)).to_json());
-    let detail = sim.hears("ours", Status::OverBudget).await.detail.unwrap();
+    let detail = sim.wait_for_status("ours", Status::OverBudget).await.detail.unwrap();
     assert!(detail.starts_with("no room for 2 pods: tenant shop has a budget of 0.11 an hour"), "{detail}");
-    sim.hears("theirs", Status::Ready).await;
+    sim.wait_for_status("theirs", Status::Ready).await;
     sim.run_for(HOUR).await;
     let rate =
         |tenant| sim.state().budget_status(&loadline_types::tenant::TenantId::new("acme", tenant)).rate.to_string();
@@ -343,24 +346,24 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
         "{}",
         sim.story()
     );
-    assert_eq!(sim.heard("theirs").pop(), Some(Status::Ready));
+    assert_eq!(sim.statuses_of("theirs").pop(), Some(Status::Ready));
 
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.until(MINUTE.times(30), World::all_running).await;
     sim.run_for(HOUR).await;
-    assert_eq!(sim.heard("theirs").pop(), Some(Status::Ready), "{}", sim.story());
+    assert_eq!(sim.statuses_of("theirs").pop(), Some(Status::Ready), "{}", sim.story());
     assert_eq!(sim.machines().len(), 4, "{}", sim.story());
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_tenant_goes_on_paying_for_held_room_after_its_pods_have_come_and_gone() {
+async fn a_tenant_goes_on_paying_for_reserved_room_after_its_pods_have_come_and_gone() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().tenant("shop", |_| {});
-    sim.ask("ours", &room(6), Period::ZERO, HOUR.times(9));
-    sim.hears("ours", Status::Ready).await;
+    sim.publish_demand("ours", &room(6), Period::ZERO, HOUR.times(9));
+    sim.wait_for_status("ours", Status::Ready).await;
     sim.world().deploy("render", 6, render());
-    sim.hears("ours", Status::UsedUp).await;
+    sim.wait_for_status("ours", Status::UsedUp).await;
     sim.world().scale("render", 0);
     sim.run_for(HOUR).await;
     let rate = sim.state().budget_status(&loadline_types::tenant::TenantId::new("acme", "shop")).rate;
@@ -374,11 +377,11 @@ async fn a_demand_and_headroom_get_room_in_their_tenants_own_pool() {
     sim.world().tenant("shop", |_| {});
     let taint = Taint::no_schedule(loadline_types::keys::TENANT, "shop");
     sim.pool("general", |pool| {
-        (pool.tenant, pool.taints, pool.headroom) = (Some("shop".into()), vec![taint], vec![spare(1, 3_500)])
+        (pool.tenant, pool.taints, pool.headroom) = (Some("shop".into()), vec![taint], vec![headroom_entry(1, 3_500)])
     });
     sim.until(HOUR, machines(1)).await;
-    sim.ask("ours", &room(3), Period::ZERO, HOUR);
-    sim.hears("ours", Status::Ready).await;
+    sim.publish_demand("ours", &room(3), Period::ZERO, HOUR);
+    sim.wait_for_status("ours", Status::Ready).await;
     assert_eq!(sim.machines().len(), 2);
     sim.finish();
 }

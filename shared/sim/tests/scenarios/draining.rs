@@ -6,7 +6,8 @@ use loadline_types::{KeepReason, Kind, Period, Protection, Shape, Toleration, ke
 
 use crate::*;
 
-/// Each has one such pod, and one node would do for both. They are not replicas, which would be kept apart.
+/// Two nodes with one such pod each, where one node would do for both. The pods are not replicas, which would be kept
+/// apart.
 pub(crate) async fn two_nodes_of(web: Shape) -> Simulation {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 1, web.clone());
@@ -56,7 +57,7 @@ async fn a_pod_that_lands_after_the_decision_is_never_lost_with_the_node() {
         sim.world().place_pod("debug", &node, shape(100, 100));
         sim.run_for(MINUTE.times(2)).await;
         assert!(sim.nodes().contains(&node) && is_untainted(&sim.world()), "{}", sim.story());
-        assert!(sim.told("RemovalCalledOff").contains("shop/debug"));
+        assert!(sim.event_message("RemovalCalledOff").contains("shop/debug"));
         sim.finish();
     }
 }
@@ -75,17 +76,17 @@ async fn a_node_that_is_protected_in_mid_drain_is_kept() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_that_stalls_is_called_off_and_names_its_blocker() {
+async fn a_drain_that_stalls_is_aborted_and_names_its_blocker() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 6, shape(500, 100));
     sim.world().deploy("filler", 3, shape(2_800, 100));
-    sim.world().guard("web", 5);
+    sim.world().add_pdb("web", 5);
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
     sim.world().behaviour.pod_start = HOUR.times(24);
     sim.until_event(|event| matches!(event, Event::Aborted { .. })).await;
     sim.run_for(HOUR).await;
-    assert!(sim.told("RemovalCalledOff").contains("shop/web allows no disruption"));
+    assert!(sim.event_message("RemovalCalledOff").contains("shop/web allows no disruption"));
     assert!(is_untainted(&sim.world()));
     assert_eq!((sim.machines().len(), sim.world().running("web")), (3, 5));
     sim.finish();
@@ -127,7 +128,7 @@ async fn a_delete_with_no_reply_never_takes_a_second_node() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_is_called_off_when_the_facts_go_stale_or_the_pool_is_deleted() {
+async fn a_drain_is_aborted_when_the_watch_cache_goes_stale_or_the_pool_is_deleted() {
     for trouble in [
         |world: &mut World| world.behaviour.hung.extend([Kind::Node]),
         |world: &mut World| world.remove(Kind::Pool, "general"),
@@ -142,7 +143,7 @@ async fn a_drain_is_called_off_when_the_facts_go_stale_or_the_pool_is_deleted() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn someone_elses_cordon_outlasts_a_drain_that_is_called_off() {
+async fn someone_elses_cordon_outlasts_a_drain_that_is_aborted() {
     let sim = two_half_empty_nodes().await;
     let node = next_to_go(&sim).await;
     sim.until_event(|event| matches!(event, Event::Drained(_))).await;
@@ -154,7 +155,7 @@ async fn someone_elses_cordon_outlasts_a_drain_that_is_called_off() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_is_called_off_when_its_node_pool_is_renamed_or_its_policy_becomes_never() {
+async fn a_drain_is_aborted_when_its_node_pool_is_renamed_or_its_policy_becomes_never() {
     for renamed in [true, false] {
         let sim = two_nodes_of(Shape { grace_seconds: 600, ..shape(1_000, 100) }).await;
         sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
@@ -177,6 +178,6 @@ async fn a_delete_that_never_gets_a_clear_answer_is_given_up_and_the_node_is_rel
     sim.world().inject(Call::Delete, Fault::Error(loadline_cloud::CloudError::Unclear("500".into())), u32::MAX);
     sim.until_event(|event| matches!(event, Event::TerminationAborted { .. })).await;
     sim.until(MINUTE, is_untainted).await;
-    assert!(sim.told("RemovalCalledOff").contains("no clear answer"));
+    assert!(sim.event_message("RemovalCalledOff").contains("no clear answer"));
     sim.finish();
 }

@@ -24,7 +24,7 @@ async fn nothing_is_changed_in_a_cloud_whose_machines_are_another_clusters() {
         sim.world().deploy("web", 3, shape(3_000, 100));
         sim.run_for(HOUR).await;
         assert_eq!(sim.world().tally().cloud_writes, 0);
-        let wait = sim.wait_of("web");
+        let wait = sim.pending_reason_of("web");
         assert!(wait.reason == WaitReason::CloudUnavailable && wait.detail.contains("clusterId"), "{wait:?}");
         sim.finish();
     }

@@ -8,16 +8,16 @@ use crate::*;
 
 #[tokio::test(start_paused = true)]
 async fn under_a_cost_limit_higher_priority_is_served_and_the_rest_is_told_why() {
-    let mut sim = cluster_with(limited("0.17"), &[MEDIUM], |_| {}).await;
+    let mut sim = cluster_with(with_cost_limit("0.17"), &[MEDIUM], |_| {}).await;
     sim.world().deploy("batch", 3, shape(3_000, 100));
     sim.world().deploy("checkout", 2, Shape { priority: 100, ..shape(3_000, 100) });
     sim.until(HOUR, |world| world.running("checkout") == 2).await;
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("batch").reason), (2, WaitReason::OverBudget));
+    assert_eq!((sim.bought().len(), sim.pending_reason_of("batch").reason), (2, WaitReason::OverBudget));
     assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 1);
-    assert!(sim.told("OverBudget").contains("maxHourlyCost is 0.17"));
+    assert!(sim.event_message("OverBudget").contains("maxHourlyCost is 0.17"));
 
-    sim.settings = limited("1");
+    sim.settings = with_cost_limit("1");
     sim.restart(Role::QuotaGate);
     sim.until(MINUTE.times(5), World::all_running).await;
     sim.finish();
@@ -26,7 +26,7 @@ async fn under_a_cost_limit_higher_priority_is_served_and_the_rest_is_told_why()
 #[tokio::test(start_paused = true)]
 async fn bursts_while_nodes_boot_overshoot_neither_the_cost_limit_nor_max_nodes() {
     for (settings, max_nodes, reason) in
-        [(limited("0.31"), 50, WaitReason::OverBudget), (Settings::default(), 4, WaitReason::MaxNodes)]
+        [(with_cost_limit("0.31"), 50, WaitReason::OverBudget), (Settings::default(), 4, WaitReason::MaxNodes)]
     {
         let sim = cluster_with(settings, &[MEDIUM], |pool| pool.max_nodes = max_nodes).await;
         sim.world().deploy("web", 0, shape(3_000, 100));
@@ -35,22 +35,22 @@ async fn bursts_while_nodes_boot_overshoot_neither_the_cost_limit_nor_max_nodes(
             sim.run_for(Period::millis(450)).await;
         }
         sim.run_for(HOUR).await;
-        assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (4, reason));
+        assert_eq!((sim.bought().len(), sim.pending_reason_of("web").reason), (4, reason));
         sim.finish();
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_minimum_that_the_limit_cannot_pay_for_is_refused_once() {
-    let sim = cluster_with(limited("0.10"), &[MEDIUM], |pool| pool.min_nodes = 3).await;
+    let sim = cluster_with(with_cost_limit("0.10"), &[MEDIUM], |pool| pool.min_nodes = 3).await;
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.count(|event| matches!(event, Event::Refused { .. }))), (1, 1));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_purchase_holds_its_money_until_its_machine_is_gone() {
-    let sim = cluster_with(limited("0.12"), &[MEDIUM, "g-2vcpu-8gb"], |_| {}).await;
+async fn a_failed_purchase_reserves_its_money_until_its_machine_is_gone() {
+    let sim = cluster_with(with_cost_limit("0.12"), &[MEDIUM, "g-2vcpu-8gb"], |_| {}).await;
     sim.world().behaviour.never_joins.insert(MEDIUM.into());
     sim.world().deploy("web", 1, shape(1_000, 100));
     sim.until(HOUR, World::all_running).await;
@@ -60,7 +60,7 @@ async fn a_failed_purchase_holds_its_money_until_its_machine_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cautious_pool_waits_before_it_buys_and_before_it_gives_back() {
+async fn a_cautious_pool_waits_before_it_scales_up_and_before_it_scales_down() {
     let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| {
         (pool.min_nodes, pool.max_nodes) = (2, 50);
         (pool.scale_up.pending_for, pool.scale_up.cooldown) = (MINUTE, MINUTE.times(5));

@@ -1,18 +1,18 @@
-//! Stories of a cluster, told to the real services in virtual time. Each ends by replaying its own journal.
+//! Scenarios that run the real services in virtual time. Each ends by replaying its own journal.
 
 mod availability;
-mod buying;
 mod cloud_faults;
 mod counting;
 mod crashes;
 mod demands;
 mod draining;
-mod giving_back;
 mod identity;
 mod limits;
-mod loops;
 mod operators;
+mod purchase_loops;
 mod repair;
+mod scale_down;
+mod scale_up;
 mod schedules;
 mod side_by_side;
 mod tenants;
@@ -24,7 +24,7 @@ use loadline_types::{Key, Period, Pool, Shape, Toleration, Wait};
 
 const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
-/// What the system node costs, which every simulation starts with.
+/// The size of the system node, which every simulation starts with.
 const SYSTEM: &str = "s-1vcpu-2gb";
 /// 3.9 CPUs and 6Gi, at 0.07143 an hour.
 const MEDIUM: &str = "s-4vcpu-8gb";
@@ -46,12 +46,12 @@ async fn cluster(sizes: &[&str]) -> Simulation {
     cluster_with(Settings::default(), sizes, |_| {}).await
 }
 
-fn limited(hourly: &str) -> Settings {
+fn with_cost_limit(hourly: &str) -> Settings {
     Settings { max_hourly_cost: Some(hourly.parse().unwrap()), ..Settings::default() }
 }
 
-/// The first cloud pool that loadline has made.
-fn own_pool(world: &World) -> String {
+/// The first node pool that loadline has made.
+fn own_node_pool(world: &World) -> String {
     world.pools().find(|pool| pool.made_for().is_some()).unwrap().name.clone()
 }
 
@@ -70,10 +70,10 @@ trait Checks {
     fn machines(&self) -> Vec<String>;
     fn nodes(&self) -> Vec<String>;
     fn count(&self, wanted: impl Fn(&Event) -> bool) -> usize;
-    /// Why the first pod of this deployment that has a reason waits.
-    fn wait_of(&self, deployment: &str) -> Wait;
+    /// Why the deployment's first pod that has a reason is pending.
+    fn pending_reason_of(&self, deployment: &str) -> Wait;
     /// The message of the last Kubernetes Event with this reason.
-    fn told(&self, reason: &str) -> String;
+    fn event_message(&self, reason: &str) -> String;
     fn finish(&self);
 }
 
@@ -104,27 +104,27 @@ impl Checks for Simulation {
         self.records().iter().flat_map(|record| &record.events).filter(|event| wanted(event)).count()
     }
 
-    fn wait_of(&self, deployment: &str) -> Wait {
-        let of_it = |pod: &Key| pod.name().starts_with(deployment);
-        let wait = self.state().pending_reasons().clone().into_iter().find(|(pod, _)| of_it(pod));
+    fn pending_reason_of(&self, deployment: &str) -> Wait {
+        let is_member = |pod: &Key| pod.name().starts_with(deployment);
+        let wait = self.state().pending_reasons().clone().into_iter().find(|(pod, _)| is_member(pod));
         wait.unwrap_or_else(|| panic!("no pod of {deployment} has a reason:\n{}", self.story())).1.wait
     }
 
-    fn told(&self, reason: &str) -> String {
+    fn event_message(&self, reason: &str) -> String {
         let found = self.world().tally().events.iter().rfind(|event| event.1 == reason).cloned();
         found.unwrap_or_else(|| panic!("no Event {reason}:\n{}", self.story())).2
     }
 
     fn finish(&self) {
-        let harm = self.world().tally().harm.clone();
-        assert!(harm.is_empty(), "{harm:?}\n{}", self.story());
+        let safety_violations = self.world().tally().safety_violations.clone();
+        assert!(safety_violations.is_empty(), "{safety_violations:?}\n{}", self.story());
         let report = self.replay();
         assert!(report.differences.is_empty() && report.messages > 0, "{report}");
         checkpoints_lose_nothing(self);
     }
 }
 
-/// At up to eight of the moments when something has just been done, and at the end.
+/// Checks that a checkpoint restores the same state, after up to eight non-routine messages and at the end.
 fn checkpoints_lose_nothing(sim: &Simulation) {
     let records = sim.records();
     let eventful =

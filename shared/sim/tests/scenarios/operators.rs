@@ -1,4 +1,4 @@
-//! The brake, another autoscaler, and a cloud that bills by the hour.
+//! Pauses, other autoscalers, and a cloud that bills by the hour.
 
 use loadline_sim::{World, shape};
 use loadline_state::Event;
@@ -7,7 +7,7 @@ use loadline_types::{Namespace, NodePool, Object, Pause, Shape, WaitReason, Work
 use crate::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_of_removals_calls_off_a_drain_still_buys_and_ends_by_itself() {
+async fn a_pause_of_removals_aborts_a_drain_still_buys_and_ends_by_itself() {
     let sim = crate::draining::two_half_empty_nodes().await;
     sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
     let until = Some(sim.world().now() + HOUR);
@@ -28,7 +28,7 @@ async fn a_full_pause_buys_nothing_not_even_what_was_approved() {
     sim.until_event(|event| matches!(event, Event::Buy(_))).await;
     sim.world().set_pause(Some(Pause { removals_only: false, until: None }));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (0, WaitReason::Paused));
+    assert_eq!((sim.bought().len(), sim.pending_reason_of("web").reason), (0, WaitReason::Paused));
     sim.world().set_pause(None);
     sim.until(MINUTE.times(2), World::all_running).await;
     sim.finish();
@@ -49,7 +49,10 @@ async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() 
     sim.world().deploy("web", 2, shape(3_000, 100));
     sim.world().deploy("wide", 1, shape(7_000, 100));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought(), sim.wait_of("web").reason), (vec![LARGE.to_owned()], WaitReason::OtherAutoscaler));
+    assert_eq!(
+        (sim.bought(), sim.pending_reason_of("web").reason),
+        (vec![LARGE.to_owned()], WaitReason::OtherAutoscaler)
+    );
 
     // At its maximum, the other autoscaler can do no more.
     sim.world().set_target("theirs", 1);
@@ -59,7 +62,7 @@ async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_autoscaler_that_shows_only_as_a_deployment_is_a_rival_too() {
+async fn an_autoscaler_that_shows_only_as_a_deployment_is_detected_too() {
     let sim = cluster_with(Default::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
     sim.world().conventions.cloud_autoscaler_deployment = Some("cluster-autoscaler".into());
     sim.world().create_pool(NodePool { name: "old".into(), size: MEDIUM.into(), target: 1, ..NodePool::default() });
@@ -67,7 +70,7 @@ async fn an_autoscaler_that_shows_only_as_a_deployment_is_a_rival_too() {
     sim.run_for(MINUTE.times(5)).await;
     sim.world().deploy("web", 2, shape(3_000, 100));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (1, WaitReason::OtherAutoscaler));
+    assert_eq!((sim.bought().len(), sim.pending_reason_of("web").reason), (1, WaitReason::OtherAutoscaler));
     sim.world().scale("cluster-autoscaler-5d8f", 0);
     sim.until(MINUTE.times(5), World::all_running).await;
     sim.finish();
@@ -92,7 +95,7 @@ async fn loadline_holds_off_beside_any_autoscaler_but_a_tenants() {
     sim.world().scale("web", 2);
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.machines().len()), (1, 1));
-    assert!(sim.told("OtherAutoscaler").contains("nodes/karpenter"));
+    assert!(sim.event_message("OtherAutoscaler").contains("nodes/karpenter"));
 
     let labels = [(keys::IGNORE_AUTOSCALERS.into(), "true".into())].into();
     sim.world().put(Object::Namespace(Namespace { name: "nodes".into(), labels, pause: None }));

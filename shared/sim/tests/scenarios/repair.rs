@@ -1,4 +1,4 @@
-//! Sick nodes are rebooted once, then replaced, and never all at once.
+//! Unhealthy nodes are rebooted once, then replaced, and never all at once.
 
 use loadline_sim::{Call, Fault, Simulation, World, shape};
 use loadline_state::{Event, Role, Settings};
@@ -12,8 +12,8 @@ fn both_steps() -> Option<Repair> {
     Some(Repair { steps: Some(vec![RepairStep::Reboot, RepairStep::Replace]), ..Repair::default() })
 }
 
-/// Four full nodes, at `maxNodes` and at the cost limit. Gives the first.
-async fn ward(repair: Option<Repair>) -> (Simulation, String) {
+/// Four full nodes, at `maxNodes` and at the cost limit. Also returns the first node's name.
+async fn full_pool(repair: Option<Repair>) -> (Simulation, String) {
     let settings = Settings { max_hourly_cost: Some("0.31".parse().unwrap()), ..Settings::default() };
     let sim = cluster_with(settings, &[MEDIUM], |pool| (pool.max_nodes, pool.repair) = (4, repair)).await;
     sim.world().deploy("web", 4, shape(3_000, 100));
@@ -28,7 +28,7 @@ fn reboots(sim: &Simulation) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_not_ready_is_rebooted_once_after_its_wait_and_takes_pods_again() {
-    let (sim, node) = ward(both_steps()).await;
+    let (sim, node) = full_pool(both_steps()).await;
     sim.world().break_node(&node);
     sim.run_for(MINUTE.times(9)).await;
     assert_eq!(reboots(&sim), 0);
@@ -44,7 +44,7 @@ async fn a_node_that_is_not_ready_is_rebooted_once_after_its_wait_and_takes_pods
 async fn an_incurable_node_is_replaced_even_at_the_limits() {
     // With no steps given, this cloud does not reboot.
     for (repair, expected_reboots) in [(both_steps(), 1), (None, 0)] {
-        let (sim, node) = ward(repair).await;
+        let (sim, node) = full_pool(repair).await;
         sim.world().behaviour.incurable.insert(node.clone());
         sim.world().break_node(&node);
         sim.until(HOUR, |world| !world.cluster.nodes.contains_key(&node) && world.all_running()).await;
@@ -55,9 +55,9 @@ async fn an_incurable_node_is_replaced_even_at_the_limits() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_node_goes_at_a_deadline_though_a_budget_or_a_sold_out_size_stands_in_the_way() {
-    let (sim, node) = ward(None).await;
-    sim.world().guard("web", 4);
+async fn a_dead_node_goes_at_a_deadline_though_a_pdb_or_a_sold_out_size_stands_in_the_way() {
+    let (sim, node) = full_pool(None).await;
+    sim.world().add_pdb("web", 4);
     sim.world().behaviour.sold_out.insert(MEDIUM.into());
     sim.world().break_node(&node);
     sim.until(HOUR, |world| !world.cluster.nodes.contains_key(&node)).await;
@@ -69,25 +69,25 @@ async fn a_dead_node_goes_at_a_deadline_though_a_budget_or_a_sold_out_size_stand
 #[tokio::test(start_paused = true)]
 async fn a_flapping_node_is_rebooted_only_once_even_if_the_journal_is_lost() {
     for wiped in [false, true] {
-        let (sim, node) = ward(Some(Repair { steps: Some(vec![RepairStep::Reboot]), ..Repair::default() })).await;
+        let (sim, node) = full_pool(Some(Repair { steps: Some(vec![RepairStep::Reboot]), ..Repair::default() })).await;
         for _ in 0..4 {
             sim.world().break_node(&node);
             sim.run_for(MINUTE.times(40)).await;
-            sim.world().mend_node(&node);
+            sim.world().fix_node(&node);
             sim.run_for(MINUTE.times(5)).await;
             if wiped {
                 sim.wipe_journal();
             }
         }
         assert_eq!(reboots(&sim), 1);
-        assert!(sim.told("RepairWithheld").contains("no further step"));
+        assert!(sim.event_message("RepairWithheld").contains("no further step"));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reboot_is_not_sent_again_after_a_crash_or_a_lost_reply() {
     for moment in [0, 210, 260, 350, 2_000] {
-        let (mut sim, node) = ward(both_steps()).await;
+        let (mut sim, node) = full_pool(both_steps()).await;
         sim.world().inject(Call::Reboot, Fault::Unanswered(Period::ZERO), u32::from(moment == 2_000));
         sim.world().break_node(&node);
         sim.until_event(|event| matches!(event, Event::Rebooting(_))).await;
@@ -127,8 +127,8 @@ async fn a_lost_gpu_is_timed_from_its_loss_and_the_node_is_drained_before_its_re
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_half_the_nodes_sick_or_the_facts_stale_repair_stops_and_says_so() {
-    let (mut sim, node) = ward(both_steps()).await;
+async fn with_half_the_nodes_sick_or_the_watch_cache_stale_repair_stops_and_says_so() {
+    let (mut sim, node) = full_pool(both_steps()).await;
     let other = sim.nodes().remove(1);
     sim.world().break_node(&node);
     sim.world().break_node(&other);
@@ -138,7 +138,7 @@ async fn with_half_the_nodes_sick_or_the_facts_stale_repair_stops_and_says_so() 
 
     sim.kill(Role::PodObserver);
     sim.run_for(MINUTE.times(2)).await;
-    sim.world().mend_node(&other);
+    sim.world().fix_node(&other);
     sim.run_for(HOUR).await;
     assert!(sim.state().circuit_breakers()["general"].contains("stale"));
     assert_eq!((reboots(&sim), sim.world().tally().deleted.len()), (0, 0));
@@ -152,7 +152,7 @@ async fn with_half_the_nodes_sick_or_the_facts_stale_repair_stops_and_says_so() 
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_cannot_be_repaired_is_left_alone_and_holds_up_no_other() {
-    let (sim, local) = ward(Some(Repair { stop_above: "100%".parse().unwrap(), ..Repair::default() })).await;
+    let (sim, local) = full_pool(Some(Repair { stop_above: "100%".parse().unwrap(), ..Repair::default() })).await;
     let (protected, plain) = (sim.nodes().remove(1), sim.nodes().remove(2));
     let here = NodeTerm { labels: vec![Requirement::equals(keys::HOSTNAME, &local)], name: Vec::new() };
     let claim = Some(Key::new("shop", "data"));
@@ -191,11 +191,11 @@ async fn an_adopted_pool_is_repaired_only_once_repair_is_given() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repair_that_keeps_being_called_off_buys_one_replacement_and_passes_the_limits_once() {
+async fn a_repair_that_keeps_being_aborted_buys_one_replacement_and_passes_the_limits_once() {
     let sign = loadline_types::NodeCondition { kind: "KernelDeadlock".into(), status: "True".into() };
     let repair = Repair { conditions: vec![sign], stop_above: "100%".parse().unwrap(), ..Repair::default() };
-    let (sim, node) = ward(Some(repair)).await;
-    sim.world().guard("web", 9);
+    let (sim, node) = full_pool(Some(repair)).await;
+    sim.world().add_pdb("web", 9);
     sim.world().scale("web", 9);
     for node in [node, sim.nodes().remove(1)] {
         sim.world().edit_node(&node, |node| drop(node.conditions.insert("KernelDeadlock".into(), "True".into())));

@@ -1,11 +1,11 @@
 //! Random schedules of faults, and the proof that their checks can fail.
 
-use loadline_sim::faults::{Without, play};
+use loadline_sim::faults::{Safeguard, play};
 
 fn all_hold(numbers: std::ops::Range<u64>) {
     for number in numbers {
         let outcome = play(number, None).unwrap();
-        assert!(outcome.broken.is_empty(), "{}\nschedule {number}: {:?}", outcome.story, outcome.broken);
+        assert!(outcome.violations.is_empty(), "{}\nschedule {number}: {:?}", outcome.story, outcome.violations);
     }
 }
 
@@ -29,13 +29,15 @@ fn a_schedule_repeats_exactly() {
 
 #[test]
 fn the_checks_catch_a_missing_safeguard() {
-    for (without, sign) in
-        [(Without::Fencing, "replay: "), (Without::LookBeforeRetry, " twice"), (Without::WaitForReady, "no ready pod")]
-    {
+    for (without, sign) in [
+        (Safeguard::Fencing, "replay: "),
+        (Safeguard::LookBeforeRetry, " twice"),
+        (Safeguard::WaitForReady, "no ready pod"),
+    ] {
         let mut outcomes = (0..50).map(|number| (number, play(number, Some(without)).unwrap()));
-        let (number, caught) = outcomes.find(|(_, one)| one.broken.concat().contains(sign)).expect(sign);
-        println!("without {without:?}, schedule {number}: {:?}", caught.broken);
+        let (number, caught) = outcomes.find(|(_, outcome)| outcome.violations.concat().contains(sign)).expect(sign);
+        println!("without {without:?}, schedule {number}: {:?}", caught.violations);
         assert_eq!(play(number, Some(without)).unwrap().story, caught.story);
-        assert!(play(number, None).unwrap().broken.is_empty());
+        assert!(play(number, None).unwrap().violations.is_empty());
     }
 }

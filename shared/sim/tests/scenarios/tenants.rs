@@ -25,11 +25,11 @@ fn hourly(sim: &Simulation, tenant: &str, amount: &str) {
     sim.world().tenant(tenant, |tenant| tenant.budget.hourly = Some(money(amount)));
 }
 
-fn standing(sim: &Simulation, tenant: &str) -> BudgetStatus {
+fn budget_status(sim: &Simulation, tenant: &str) -> BudgetStatus {
     sim.state().budget_status(&TenantId::new("acme", tenant))
 }
 
-fn held(world: &World) -> usize {
+fn gated_count(world: &World) -> usize {
     world.cluster.pods().filter(|pod| pod.budget_gated).count()
 }
 
@@ -44,14 +44,21 @@ async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
     let took = sim.until(HOUR, |world| world.running("train") == 6 && world.running("checkout") == 1).await;
     assert!(took < sim.world().behaviour.boot + Period::secs(20), "{took}");
     sim.run_for(HOUR.times(3)).await;
-    assert_eq!((sim.world().running("web"), sim.wait_of("web").reason), (2, WaitReason::OverBudget), "{}", sim.story());
-    assert_eq!(standing(&sim, "shop").rate, money("0.21429"));
-    assert!(sim.told("OverBudget").contains("tenant shop has a budget of 0.22 an hour; it spends 0.21429 an hour"));
+    assert_eq!(
+        (sim.world().running("web"), sim.pending_reason_of("web").reason),
+        (2, WaitReason::OverBudget),
+        "{}",
+        sim.story()
+    );
+    assert_eq!(budget_status(&sim, "shop").rate, money("0.21429"));
+    assert!(
+        sim.event_message("OverBudget").contains("tenant shop has a budget of 0.22 an hour; it spends 0.21429 an hour")
+    );
     assert_eq!(
         sim.count(|event| matches!(event, Event::Pending { wait, .. } if wait.reason == WaitReason::OverBudget)),
         1
     );
-    assert!(sim.told("NearLimit").contains("0.22"));
+    assert!(sim.event_message("NearLimit").contains("0.22"));
     let status = sim.world().cluster.tenants.named("shop").unwrap().status.clone().unwrap();
     assert_eq!((status.rate, status.enforced.reason.as_str()), (money("0.21429"), "SharedNodes"));
 
@@ -61,14 +68,14 @@ async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn held_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_it_has() {
+async fn gated_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_it_has() {
     let sim = cluster(&[MEDIUM]).await;
-    sim.world().hold_pods_in("shop");
+    sim.world().gate_pods_in("shop");
     hourly(&sim, "shop", "0.15");
     sim.world().deploy("web", 5, large("shop"));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), held(&sim.world())), (2, 3), "{}", sim.story());
-    assert!(sim.told("OverBudget").contains("This pod is held: tenant shop has a budget of 0.15"));
+    assert_eq!((sim.bought().len(), gated_count(&sim.world())), (2, 3), "{}", sim.story());
+    assert!(sim.event_message("OverBudget").contains("This pod is held: tenant shop has a budget of 0.15"));
 
     hourly(&sim, "shop", "0.01");
     let lost = sim.nodes().remove(0);
@@ -76,9 +83,9 @@ async fn held_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_i
     let pod = sim.world().pods_on(&lost).next().unwrap().key.clone();
     sim.world().remove(loadline_types::Kind::Pod, pod.as_str());
     sim.until(MINUTE.times(3), |world| world.running("web") == 2).await;
-    assert!(sim.told("BudgetException").contains("replace others"));
+    assert!(sim.event_message("BudgetException").contains("replace others"));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.machines().len(), held(&sim.world())), (2, 3), "{}", sim.story());
+    assert_eq!((sim.machines().len(), gated_count(&sim.world())), (2, 3), "{}", sim.story());
 
     sim.world().scale("web", 0);
     sim.until(HOUR, |world| world.machines().len() == 1).await;
@@ -91,16 +98,16 @@ async fn the_months_spending_stops_purchases_and_outlives_the_journal() {
     sim.world().tenant("shop", |shop| shop.budget.monthly = Some(money("4")));
     sim.world().deploy("web", 1, large("shop"));
     sim.run_for(HOUR.times(10)).await;
-    let before = standing(&sim, "shop").spent;
+    let before = budget_status(&sim, "shop").spent;
     sim.wipe_journal();
     sim.run_for(MINUTE.times(2)).await;
-    let gained = standing(&sim, "shop").spent - before;
+    let gained = budget_status(&sim, "shop").spent - before;
     assert!(before > money("0.70") && (money("0.0015")..money("0.0035")).contains(&gained), "{before}, then {gained}");
 
     // Two nodes for a day cost 3.43, and less than that is left.
     sim.world().scale("web", 2);
     sim.run_for(HOUR).await;
-    assert_eq!((sim.world().running("web"), sim.wait_of("web").reason), (1, WaitReason::OverBudget));
+    assert_eq!((sim.world().running("web"), sim.pending_reason_of("web").reason), (1, WaitReason::OverBudget));
     let writes = sim.world().tally().cluster_writes;
     sim.run_for(HOUR.times(5)).await;
     assert!(
@@ -118,10 +125,10 @@ async fn limits_stop_purchases_and_an_unenforced_budget_only_warns() {
     sim.world().deploy("web", 4, large("shop"));
     sim.world().deploy("train", 2, large("lab"));
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (4, WaitReason::OverLimit));
+    assert_eq!((sim.bought().len(), sim.pending_reason_of("web").reason), (4, WaitReason::OverLimit));
     assert!(
-        sim.told("OverLimit").contains("a limit of 7 CPUs; it has 6 CPUs")
-            && sim.told("Overdrawn").contains("tenant lab")
+        sim.event_message("OverLimit").contains("a limit of 7 CPUs; it has 6 CPUs")
+            && sim.event_message("Overdrawn").contains("tenant lab")
     );
 
     let days = sim.state().chargeback(Timestamp(0), Timestamp(i64::MAX));
@@ -131,7 +138,7 @@ async fn limits_stop_purchases_and_an_unenforced_budget_only_warns() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_own_pool_is_marked_and_paid_by_its_tenant_and_another_cannot_buy_in_it() {
+async fn an_own_pool_is_labelled_and_paid_by_its_tenant_and_another_cannot_buy_in_it() {
     let sim = cluster(&[MEDIUM]).await;
     sim.pool("own", |pool| {
         (pool.tenant, pool.sizes, pool.min_nodes) = (Some("shop".into()), vec![MEDIUM.into()], 3);
@@ -147,8 +154,8 @@ async fn an_own_pool_is_marked_and_paid_by_its_tenant_and_another_cannot_buy_in_
         Shape { namespace: "lab".into(), node_selector, tolerations: vec![Toleration::default()], ..shape(3_950, 0) },
     );
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), standing(&sim, "shop").rate), (2, money("0.14286")), "{}", sim.story());
-    assert_eq!(sim.wait_of("intruder").reason, WaitReason::NoMatchingPool);
+    assert_eq!((sim.bought().len(), budget_status(&sim, "shop").rate), (2, money("0.14286")), "{}", sim.story());
+    assert_eq!(sim.pending_reason_of("intruder").reason, WaitReason::NoMatchingPool);
     assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 0);
     let node = sim.nodes().remove(0);
     let labels = sim.world().cluster.nodes[&node].labels.clone();
@@ -163,7 +170,12 @@ async fn a_critical_priority_buys_nothing_past_a_budget_outside_the_exempt_names
     hourly(&sim, "shop", "0.08");
     sim.world().deploy("web", 5, Shape { priority: 2_000_000_000, ..large("shop") });
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("web").reason), (1, WaitReason::OverBudget), "{}", sim.story());
+    assert_eq!(
+        (sim.bought().len(), sim.pending_reason_of("web").reason),
+        (1, WaitReason::OverBudget),
+        "{}",
+        sim.story()
+    );
 
     sim.world().tenant("shop", |shop| shop.namespaces.extend(["kube-system".into(), "monitoring".into()]));
     sim.world().deploy("dns", 1, large("kube-system"));
@@ -187,7 +199,12 @@ async fn a_rollout_to_pods_that_each_need_a_node_stops_at_twice_the_rate_and_one
     let host_ports = vec![HostPort { port: 80, protocol: "TCP".into(), ip: None }];
     sim.world().deploy("web-b", 10, Shape { host_ports, ..release("b") });
     sim.run_for(HOUR).await;
-    assert_eq!((sim.bought().len(), sim.wait_of("web-b").reason), (3, WaitReason::OverBudget), "{}", sim.story());
+    assert_eq!(
+        (sim.bought().len(), sim.pending_reason_of("web-b").reason),
+        (3, WaitReason::OverBudget),
+        "{}",
+        sim.story()
+    );
     assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 0);
     sim.finish();
 }
@@ -196,7 +213,7 @@ async fn a_rollout_to_pods_that_each_need_a_node_stops_at_twice_the_rate_and_one
 async fn a_pod_that_the_webhook_missed_gets_its_toleration() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().tenant("shop", |_| {});
-    sim.world().hold_pods_in("shop");
+    sim.world().gate_pods_in("shop");
     sim.pool("own", |pool| {
         (pool.tenant, pool.sizes) = (Some("shop".into()), vec![MEDIUM.into()]);
         pool.taints = vec![Taint::no_schedule(keys::TENANT, "shop")];
@@ -209,11 +226,11 @@ async fn a_pod_that_the_webhook_missed_gets_its_toleration() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn new_pods_are_not_held_while_pod_observer_is_down_unless_that_is_chosen() {
+async fn new_pods_are_not_gated_while_pod_observer_is_down_unless_that_is_chosen() {
     for (fail_closed, running) in [(false, 2), (true, 0)] {
         let settings = Settings { webhook: Some(WebhookPolicy { fail_closed }), ..Settings::default() };
         let mut sim = cluster_with(settings, &[MEDIUM], |pool| pool.min_nodes = 1).await;
-        sim.world().hold_pods_in("shop");
+        sim.world().gate_pods_in("shop");
         hourly(&sim, "shop", "0");
         sim.world().deploy("refused", 1, large("shop"));
         sim.run_for(MINUTE).await;
@@ -221,7 +238,7 @@ async fn new_pods_are_not_held_while_pod_observer_is_down_unless_that_is_chosen(
         sim.world().deploy("web", 2, Shape { namespace: "shop".into(), ..shape(10, 10) });
         sim.run_for(MINUTE.times(3)).await;
         assert_eq!(sim.world().running("web"), running, "{}", sim.story());
-        assert_eq!(held(&sim.world()), 3 - running as usize, "the pod that was refused stays held");
+        assert_eq!(gated_count(&sim.world()), 3 - running as usize, "the pod that was refused stays held");
         sim.finish();
     }
 }
@@ -256,7 +273,7 @@ fn answers(sim: &Simulation, wanted: impl Fn(&Answer) -> bool) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_tenant_scheduler_has_nodes_bought_and_a_pass_cannot_spend_the_same_credits_twice() {
+async fn the_tenant_scheduler_has_nodes_bought_and_one_decision_cannot_spend_the_same_credits_twice() {
     let mut sim = cluster_with(with_credits(false), &[MEDIUM], |_| {}).await;
     sim.world().tenant("shop", |_| {});
     let ours = Shape { tenant_scheduled: true, container_credits: 150, ..shape(1_000, 1_024) };
@@ -270,7 +287,7 @@ async fn the_tenant_scheduler_has_nodes_bought_and_a_pass_cannot_spend_the_same_
     sim.world().deploy("api", 10, Shape { requests: Default::default(), ..ours });
     sim.run_for(Period::secs(30)).await;
     assert_eq!(sim.world().running("api"), 1, "{}", sim.story());
-    assert!(sim.told("CreditsRefused").contains("too few credits"));
+    assert!(sim.event_message("CreditsRefused").contains("too few credits"));
     sim.world().behaviour.credits.insert("shop".into(), 0);
     sim.run_for(HOUR).await;
     assert_eq!(sim.bought().len(), 2);
@@ -280,12 +297,14 @@ async fn the_tenant_scheduler_has_nodes_bought_and_a_pass_cannot_spend_the_same_
 #[tokio::test(start_paused = true)]
 async fn a_gate_stays_while_credits_cannot_be_checked_if_that_is_chosen() {
     let sim = cluster_with(with_credits(true), &[MEDIUM], |_| {}).await;
-    sim.world().hold_pods_in("shop");
+    sim.world().gate_pods_in("shop");
     sim.world().tenant("shop", |_| {});
     sim.world().deploy("web", 2, large("shop"));
     sim.run_for(MINUTE.times(10)).await;
     assert!(
-        sim.bought().is_empty() && held(&sim.world()) == 2 && sim.told("CreditsRefused").contains("cannot be checked")
+        sim.bought().is_empty()
+            && gated_count(&sim.world()) == 2
+            && sim.event_message("CreditsRefused").contains("cannot be checked")
     );
     sim.world().behaviour.credits.insert("shop".into(), 1_000);
     sim.until(HOUR, World::all_running).await;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{MetricsSpec, any_object};
+use super::{MetricsSpec, TargetRef};
 use crate::crd::schema;
 
 /// What to scale, and by what.
@@ -70,22 +70,6 @@ fn one() -> i32 {
 
 fn usual_lead() -> i32 {
     900
-}
-
-/// An object in the same namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct TargetRef {
-    /// Its group and version, such as `apps/v1`. Empty means `v1`.
-    #[serde(default)]
-    #[schemars(length(max = 253))]
-    pub api_version: String,
-    /// Its kind, such as `Deployment`.
-    #[schemars(length(min = 1, max = 253))]
-    pub kind: String,
-    /// Its name.
-    #[schemars(length(min = 1, max = 253))]
-    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -201,7 +185,7 @@ pub struct GeneratorSpec {
     pub generator: String,
     /// Passed on to the forecaster as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
+    #[schemars(schema_with = "schema::any_object")]
     pub config: Option<Value>,
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{TargetRef, quantity};
+use super::TargetRef;
 use crate::crd::schema;
 
 /// As in an `autoscaling/v2` HPA.
@@ -124,11 +124,11 @@ pub struct MetricTarget {
     pub average_utilization: Option<i32>,
     /// For each pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "quantity")]
+    #[schemars(schema_with = "schema::quantity")]
     pub average_value: Option<Value>,
     /// In all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "quantity")]
+    #[schemars(schema_with = "schema::quantity")]
     pub value: Option<Value>,
 }
 
@@ -158,7 +158,7 @@ pub struct RulesSpec {
     pub policies: Vec<RateSpec>,
     /// How far from its target a metric may be before anything changes. The default is "0.1".
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "quantity")]
+    #[schemars(schema_with = "schema::quantity")]
     pub tolerance: Option<Value>,
 }
 

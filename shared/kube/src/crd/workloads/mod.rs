@@ -4,6 +4,7 @@ mod autoscaler;
 mod federation;
 mod metrics;
 mod portrait;
+mod target;
 
 use std::collections::BTreeMap;
 
@@ -13,9 +14,8 @@ use k8s_openapi::{
 };
 use kube::CustomResourceExt;
 use loadline_types::{Pause, Shape};
-use schemars::{Schema, SchemaGenerator, json_schema};
 
-pub use self::{autoscaler::*, federation::*, metrics::*, portrait::*};
+pub use self::{autoscaler::*, federation::*, metrics::*, portrait::*, target::*};
 
 pub(super) fn crds() -> [CustomResourceDefinition; 5] {
     [
@@ -25,14 +25,6 @@ pub(super) fn crds() -> [CustomResourceDefinition; 5] {
         ClusterPropagationPolicy::crd(),
         MemberCluster::crd(),
     ]
-}
-
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
-}
-
-fn quantity(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "x-kubernetes-int-or-string": true, "maxLength": 64 })
 }
 
 /// What the pods of a workload's template will ask of a node.

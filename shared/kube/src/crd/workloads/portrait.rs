@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CronSpec, StaticSpec, TargetRef, any_object};
+use super::{CronSpec, StaticSpec, TargetRef};
+use crate::crd::schema;
 
 /// What is to be forecast. loadline writes it from the autoscaler.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +33,7 @@ pub struct HorizontalPortraitSpec {
     pub generator: String,
     /// The forecaster's settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
+    #[schemars(schema_with = "schema::any_object")]
     pub config: Option<Value>,
 }
 

@@ -22,9 +22,10 @@ fn the_same_event_is_written_once_and_another_is_written_too() {
             world.cluster.record_event(subject, "Reason", message, warning).await.unwrap();
         }
         let events = events(world, "Pod", "told", &pod.uid).await;
-        let mut said: Vec<_> = events.iter().map(|event| format!("{} {}", event["type"], event["message"])).collect();
-        said.sort();
-        assert_eq!(said, [r#""Normal" "bought a node""#, r#""Warning" "too large""#]);
+        let mut messages: Vec<_> =
+            events.iter().map(|event| format!("{} {}", event["type"], event["message"])).collect();
+        messages.sort();
+        assert_eq!(messages, [r#""Normal" "bought a node""#, r#""Warning" "too large""#]);
     });
 }
 
@@ -52,7 +53,7 @@ fn an_event_for_a_namespace_that_is_going_or_gone_is_no_error() {
         for key in ["going/pod", "gone/pod"] {
             let subject = Subject::Pod { key: &key.into(), uid: "uid" };
             world.cluster.record_event(subject, "Reason", "message", false).await.unwrap();
-            assert!(world.stranger().await.record_event(subject, "Reason", "message", false).await.is_err());
+            assert!(world.unauthorized().await.record_event(subject, "Reason", "message", false).await.is_err());
         }
     });
 }

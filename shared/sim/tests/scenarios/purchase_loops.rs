@@ -88,7 +88,7 @@ async fn a_pod_that_lands_and_is_preempted_counts_as_not_landing() {
     })
     .await;
     assert!(sim.bought().len() <= 5, "{}", sim.story());
-    let wait = sim.wait_of("web");
+    let wait = sim.pending_reason_of("web");
     assert!(wait.reason == WaitReason::NotLanding && wait.detail.contains("preempted"), "{wait:?}");
     sim.finish();
 }
@@ -108,7 +108,7 @@ async fn a_pool_whose_new_nodes_go_unused_slows_down_and_still_serves_other_name
         })
         .await;
         assert!(sim.bought().len() <= 6, "{}", sim.story());
-        assert_eq!(sim.wait_of("web").reason, WaitReason::UnusedNodes);
+        assert_eq!(sim.pending_reason_of("web").reason, WaitReason::UnusedNodes);
 
         sim.world().deploy("api", 1, Shape { namespace: "bank".into(), ..shape(3_000, 100) });
         sim.until(MINUTE.times(3), |world| world.running("api") == 1).await;
@@ -138,7 +138,9 @@ async fn a_count_that_someone_keeps_lowering_is_raised_ever_more_seldom() {
     for _ in 0..120 {
         sim.run_for(Period::secs(30)).await;
         let own = sim.world().pools().find(|pool| pool.made_for().is_some()).map(|pool| pool.name.clone());
-        own.inspect(|name| sim.world().set_target(name, 0));
+        if let Some(name) = own {
+            sim.world().set_target(&name, 0);
+        }
     }
     assert_eq!(sim.bought(), [MEDIUM; 5], "{}", sim.story());
     sim.finish();

@@ -1,4 +1,4 @@
-//! Which nodes go, and when.
+//! Which nodes are scaled down, and when.
 
 use loadline_sim::{Simulation, World, shape, week};
 use loadline_state::{Event, Settings};
@@ -6,7 +6,7 @@ use loadline_types::{KeepReason, Kind, NodePool, Policy, Share, Window, keys};
 
 use crate::*;
 
-fn is_move(event: &Event) -> bool {
+fn is_removal(event: &Event) -> bool {
     matches!(event, Event::Remove(_))
 }
 
@@ -41,7 +41,7 @@ async fn an_empty_node_goes_after_its_wait_and_then_its_node_pool() {
 
 #[tokio::test(start_paused = true)]
 async fn a_replacement_is_ready_before_the_drain() {
-    let sim = oversized(limited("0.24"), &[MEDIUM, LARGE]).await;
+    let sim = oversized(with_cost_limit("0.24"), &[MEDIUM, LARGE]).await;
     sim.until(HOUR, |world| world.machines() == [SYSTEM, MEDIUM]).await;
     assert!(*sim.world().tally().waits.last().unwrap() < loadline_types::Period::secs(1));
     sim.run_for(HOUR).await;
@@ -54,15 +54,15 @@ async fn when_the_cheaper_replacement_is_sold_out_no_pod_moves() {
     let sim = oversized(Settings::default(), &[MEDIUM, LARGE, "c-8"]).await;
     sim.world().behaviour.sold_out.insert(MEDIUM.into());
     sim.run_for(HOUR.times(2)).await;
-    assert!(sim.count(is_move) > 0);
+    assert!(sim.count(is_removal) > 0);
     assert_eq!((sim.bought(), sim.world().tally().evictions), (vec![LARGE.to_owned()], 0));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_move_is_called_off_if_its_room_is_taken_while_its_replacement_boots() {
+async fn a_disruption_is_aborted_if_its_room_is_taken_while_its_replacement_boots() {
     let sim = oversized(Settings::default(), &[MEDIUM, LARGE]).await;
-    sim.until_event(is_move).await;
+    sim.until_event(is_removal).await;
     sim.world().scale("filler", 1);
     sim.run_for(HOUR).await;
     assert_eq!((sim.machines(), sim.world().tally().evictions), (vec![LARGE.to_owned()], 0), "{}", sim.story());
@@ -70,11 +70,11 @@ async fn a_move_is_called_off_if_its_room_is_taken_while_its_replacement_boots()
 }
 
 #[tokio::test(start_paused = true)]
-async fn many_nodes_consolidate_at_the_set_pace_within_a_budget_and_nothing_is_bought_back() {
+async fn many_nodes_consolidate_at_the_set_pace_within_a_pdb_and_nothing_is_bought_back() {
     let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| pool.scale_down.at_once = Share::Nodes(2)).await;
     sim.world().deploy("web", 20, shape(900, 100));
     sim.world().deploy("filler", 20, shape(3_000, 100));
-    sim.world().guard("web", 19);
+    sim.world().add_pdb("web", 19);
     sim.until(HOUR, World::all_running).await;
     sim.world().scale("filler", 0);
     let consolidated = |world: &World| {
@@ -143,7 +143,7 @@ async fn adoption_is_no_drift_and_a_pool_that_is_not_adopted_is_never_touched() 
         ..pool("theirs")
     });
     sim.run_for(HOUR.times(2)).await;
-    assert_eq!((sim.count(is_move), sim.world().tally().cloud_writes), (0, 0), "{}", sim.story());
+    assert_eq!((sim.count(is_removal), sim.world().tally().cloud_writes), (0, 0), "{}", sim.story());
     sim.finish();
 }
 
@@ -154,12 +154,12 @@ async fn the_nodes_of_a_deleted_pool_are_left_running_and_reported() {
     sim.world().scale("web", 0);
     sim.run_for(HOUR).await;
     assert_eq!(sim.machines().len(), 2);
-    assert!(sim.told("Orphaned").contains("CapacityPool general is gone"));
+    assert!(sim.event_message("Orphaned").contains("CapacityPool general is gone"));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dry_run_says_once_what_it_would_give_back() {
+async fn a_dry_run_says_once_what_it_would_scale_down() {
     let mut sim = oversized(Settings::default(), &[MEDIUM, LARGE]).await;
     sim.settings.dry_run = true;
     sim.restart_all();
@@ -168,17 +168,17 @@ async fn a_dry_run_says_once_what_it_would_give_back() {
     sim.run_for(HOUR).await;
     let after = sim.world().tally().clone();
     assert_eq!(
-        (sim.count(is_move), after.cloud_writes, after.cluster_writes),
+        (sim.count(is_removal), after.cloud_writes, after.cluster_writes),
         (1, before.cloud_writes, before.cluster_writes)
     );
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_day_of_load_a_steady_hour_sees_no_move() {
+async fn after_a_day_of_load_a_steady_hour_sees_no_disruption() {
     let sim = week::open(week::Strategy::Loadline);
     assert!(week::play(&sim, 24).await.evictions > 0);
-    assert_eq!(week::moves_when_steady(&sim).await, 0);
+    assert_eq!(week::changes_when_steady(&sim).await, 0);
     assert!(sim.world().all_running());
     sim.finish();
 }

@@ -1,87 +1,59 @@
-//! `CapacityPool` and `SizeCatalog`, checked in full, since a manifest has met no schema.
+//! Converts `CapacityPool` and `SizeCatalog`. It validates every field, since a manifest file has passed no schema
+//! check.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt::Display,
-    str::FromStr,
-};
+use std::collections::BTreeSet;
 
-use k8s_openapi::apimachinery::pkg::{api::resource, apis::meta::v1 as meta, util::intstr::IntOrString};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use loadline_types::{
-    Catalog, Condition, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, Resources,
-    ScaleDown, ScaleUp, Share, Size, Taint, Window, encoded_len, keys,
+    Catalog, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, ScaleDown, ScaleUp, Share,
+    Size, Taint, Window, encoded_len, keys,
 };
 
-use super::{bounds, name, requests, terms};
-use crate::{
-    crd::{CapacityPool, READY, RepairSpec, ScaleDownSpec, ScaleUpSpec, SizeCatalog, SizeSpec, TaintSpec},
-    quantity::Quantity,
+use super::{
+    bounds,
+    fields::{Checked, amounts, at_most, condition, parsed, require},
+    name, terms,
 };
+use crate::crd::{CapacityPool, READY, RepairSpec, ScaleDownSpec, ScaleUpSpec, SizeCatalog, SizeSpec, TaintSpec};
 
-/// The error reads `field: cause`.
-pub(super) type Checked<T> = Result<T, String>;
+const MAX_NODES: u32 = 100_000;
 
-const MOST_NODES: u32 = 100_000;
-const MESSAGE_BYTES: usize = 2_048;
-
-pub fn pool(written: &CapacityPool) -> Pool {
-    let status = written.status.as_ref().map(|status| PoolStatus {
+pub fn pool(raw: &CapacityPool) -> Pool {
+    let status = raw.status.as_ref().map(|status| PoolStatus {
         condition: condition(&status.conditions, READY).unwrap_or_default(),
         nodes: status.nodes,
         arriving: status.arriving,
         hourly_cost: status.hourly_cost.parse().unwrap_or_default(),
     });
-    let pool = checked_pool(written).unwrap_or_else(|invalid| Pool {
+    let pool = checked_pool(raw).unwrap_or_else(|invalid| Pool {
         invalid: Some(bounds::clipped(&invalid)),
-        tenant: written.spec.tenant.as_deref().map(bounds::clipped),
-        // Its nodes stay its own, and stay.
-        adopt: written.spec.adopt.iter().take(64).map(|name| bounds::clipped(name)).collect(),
+        tenant: raw.spec.tenant.as_deref().map(bounds::clipped),
+        // An invalid pool keeps its adopted node pools, and neither scales up nor down.
+        adopt: raw.spec.adopt.iter().take(64).map(|name| bounds::clipped(name)).collect(),
         scale_up: ScaleUp { enabled: false, ..ScaleUp::default() },
         scale_down: ScaleDown { policy: Policy::Never, ..ScaleDown::default() },
         ..Pool::default()
     });
-    let meta = &written.metadata;
+    let meta = &raw.metadata;
     Pool { name: name(meta).to_owned(), generation: meta.generation.unwrap_or(0), status, ..pool }
 }
 
-pub fn catalog(written: &SizeCatalog) -> Catalog {
-    let sizes = checked_sizes(&written.spec.sizes);
+pub fn catalog(raw: &SizeCatalog) -> Catalog {
+    let sizes = checked_sizes(&raw.spec.sizes);
     Catalog {
-        name: name(&written.metadata).to_owned(),
-        generation: written.metadata.generation.unwrap_or(0),
+        name: name(&raw.metadata).to_owned(),
+        generation: raw.metadata.generation.unwrap_or(0),
         invalid: sizes.as_ref().err().map(|invalid| bounds::clipped(invalid)),
         sizes: sizes.unwrap_or_default(),
-        status: written.status.as_ref().and_then(|status| condition(&status.conditions, READY)),
+        status: raw.status.as_ref().and_then(|status| condition(&status.conditions, READY)),
     }
 }
 
-pub(super) fn condition(conditions: &[meta::Condition], kind: &str) -> Option<Condition> {
-    let ready = conditions.iter().find(|condition| condition.type_ == kind)?;
-    Some(Condition {
-        generation: ready.observed_generation.unwrap_or(0),
-        ready: ready.status == "True",
-        reason: bounds::clipped(&ready.reason),
-        message: ready.message[..ready.message.floor_char_boundary(MESSAGE_BYTES)].to_owned(),
-    })
-}
-
-pub(super) fn require(holds: bool, field: &str, cause: impl Display) -> Checked<()> {
-    if holds { Ok(()) } else { Err(format!("{field}: {cause}")) }
-}
-
-pub(super) fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Checked<T> {
-    text.parse().map_err(|cause| format!("{field}: {cause}"))
-}
-
-pub(super) fn at_most(field: &str, number: u32, most: u32) -> Checked<u32> {
-    require(number <= most, field, format_args!("{number} is above {most}")).map(|()| number)
-}
-
-fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
-    let spec = &written.spec;
-    let labels_nodes = "it becomes a label's value, so it may have 63 letters, digits, dots and dashes";
-    require(terms::is_label_value(name(&written.metadata)), "metadata.name", labels_nodes)?;
-    let (min_nodes, max_nodes) = (spec.min_nodes, at_most("spec.maxNodes", spec.max_nodes, MOST_NODES)?);
+fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
+    let spec = &raw.spec;
+    let cause = "it becomes a label's value, so it may have 63 letters, digits, dots and dashes";
+    require(terms::is_label_value(name(&raw.metadata)), "metadata.name", cause)?;
+    let (min_nodes, max_nodes) = (spec.min_nodes, at_most("spec.maxNodes", spec.max_nodes, MAX_NODES)?);
     require(min_nodes <= max_nodes, "spec.minNodes", format_args!("{min_nodes} is above maxNodes, {max_nodes}"))?;
     for (field, names) in [("sizes", &spec.sizes), ("adopt", &spec.adopt)] {
         if let Some(index) = names.iter().position(String::is_empty) {
@@ -108,9 +80,13 @@ fn checked_pool(written: &CapacityPool) -> Checked<Pool> {
         pool.taints.retain(|taint| taint.key != keys::TENANT);
         pool.taints.push(Taint::no_schedule(keys::TENANT, tenant));
     }
-    for (index, passing) in pool.startup_taints.iter().enumerate() {
-        let lasting = pool.taints.iter().any(|taint| taint.key == passing.key && taint.effect == passing.effect);
-        require(!lasting, &format!("spec.startupTaints[{index}]"), "it is in taints too, so no node would ever start")?;
+    for (index, startup) in pool.startup_taints.iter().enumerate() {
+        let is_permanent = pool.taints.iter().any(|taint| taint.key == startup.key && taint.effect == startup.effect);
+        require(
+            !is_permanent,
+            &format!("spec.startupTaints[{index}]"),
+            "it is in taints too, so no node would ever start",
+        )?;
     }
     require(bounds::is_small(&pool), "spec", "it is over 64 KB")?;
     Ok(pool)
@@ -127,9 +103,9 @@ fn labels(field: &str, labels: &Labels) -> Checked<Labels> {
     Ok(labels.clone())
 }
 
-fn taints(field: &str, written: &[TaintSpec]) -> Checked<Vec<Taint>> {
+fn taints(field: &str, raw: &[TaintSpec]) -> Checked<Vec<Taint>> {
     let mut taints: Vec<Taint> = Vec::new();
-    for (index, TaintSpec { key, value, effect }) in written.iter().enumerate() {
+    for (index, TaintSpec { key, value, effect }) in raw.iter().enumerate() {
         let at = |part: &str| format!("{field}[{index}].{part}");
         require(terms::is_label_key(key), &at("key"), format_args!("{key:?} is not a taint's key"))?;
         require(key != keys::REMOVING, &at("key"), "loadline marks the nodes that it gives back with this taint")?;
@@ -141,18 +117,6 @@ fn taints(field: &str, written: &[TaintSpec]) -> Checked<Vec<Taint>> {
         taints.push(Taint { key: key.clone(), value: value.clone(), effect });
     }
     Ok(taints)
-}
-
-pub(super) fn amounts(field: &str, written: &BTreeMap<String, resource::Quantity>) -> Checked<Resources> {
-    let native = [Resources::CPU, Resources::MEMORY, Resources::PODS, Resources::EPHEMERAL_STORAGE];
-    for (name, amount) in written {
-        let field = format!("{field}.{name}");
-        let known = native.contains(&name.as_str()) || name.starts_with("hugepages-") || Resources::is_extended(name);
-        let names = "it is not cpu, memory, pods, ephemeral-storage, hugepages-* or a name such as nvidia.com/gpu";
-        require(known && terms::is_label_key(name), &field, names)?;
-        require(parsed::<Quantity>(&field, &amount.0)? >= Quantity::ZERO, &field, "it is negative")?;
-    }
-    Ok(requests::resources(Some(written)))
 }
 
 fn scale_up(spec: &ScaleUpSpec) -> Checked<ScaleUp> {
@@ -194,8 +158,8 @@ fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
     })
 }
 
-fn share(field: &str, written: &IntOrString) -> Checked<Share> {
-    match written {
+fn share(field: &str, raw: &IntOrString) -> Checked<Share> {
+    match raw {
         IntOrString::Int(nodes) => parsed(field, &nodes.to_string()),
         IntOrString::String(share) => parsed(field, share),
     }
@@ -224,9 +188,9 @@ fn repair(spec: &RepairSpec) -> Checked<Repair> {
     })
 }
 
-fn checked_sizes(written: &[SizeSpec]) -> Checked<Vec<Size>> {
+fn checked_sizes(raw: &[SizeSpec]) -> Checked<Vec<Size>> {
     let (mut sizes, mut names) = (Vec::new(), BTreeSet::new());
-    for (index, size) in written.iter().enumerate() {
+    for (index, size) in raw.iter().enumerate() {
         let at = |part: &str| format!("spec.sizes[{index}].{part}");
         let name = &size.name;
         require(!name.is_empty() && terms::is_label_value(name), &at("name"), format_args!("{name:?} is not a name"))?;

@@ -1,10 +1,10 @@
-//! What a journal holds and who serves it, without reading it.
+//! Reports a journal's size and its leases' expiry, without reading its messages.
 
 use loadline_state::Role;
 use loadline_types::{Period, Timestamp};
 use serde::Deserialize;
 
-use super::{JetStreamLog, api::persist, streams::LEASE_BUCKET};
+use super::{JetStreamLog, api::with_retries, stream_config::LEASE_BUCKET};
 use crate::{LogError, Stored};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,12 +19,17 @@ pub struct Holdings {
 impl JetStreamLog {
     pub async fn holdings(&self) -> Result<Holdings, LogError> {
         self.check_name()?;
-        let extent = persist(|| self.stream.info()).await?.state;
-        let first = persist(|| self.stream.next_on(">", 0)).await?;
+        let stream_state = with_retries(|| self.stream.info()).await?.state;
+        let first = with_retries(|| self.stream.next_on(">", 0)).await?;
         let first =
             first.map(|message| Stored { seq: 0, role: Role::PodObserver, bytes: message.payload, trace: None });
         let since = first.and_then(|stored| stored.decode().ok()).map(|record| record.now);
-        Ok(Holdings { messages: extent.messages, bytes: extent.bytes, last_seq: extent.last_seq, since })
+        Ok(Holdings {
+            messages: stream_state.messages,
+            bytes: stream_state.bytes,
+            last_seq: stream_state.last_seq,
+            since,
+        })
     }
 
     /// When a service's lease runs out, by the server's clock; `None` if it is vacant. It asks only once, since a

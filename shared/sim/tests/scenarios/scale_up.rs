@@ -1,4 +1,4 @@
-//! Waiting pods get nodes, once.
+//! Pending pods get nodes, once.
 
 use std::sync::Arc;
 
@@ -18,12 +18,12 @@ async fn pods_that_come_while_nodes_boot_take_the_room_that_is_on_its_way() {
     let took = sim.until(HOUR, World::all_running).await;
     assert!(took < Period::secs(80), "{took}");
     assert_eq!(sim.bought(), [MEDIUM; 2]);
-    assert!(sim.told("NodeBought").contains("s-4vcpu-8gb in pool general, at 0.07143 an hour"));
+    assert!(sim.event_message("NodeBought").contains("s-4vcpu-8gb in pool general, at 0.07143 an hour"));
     sim.finish();
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_idle_cluster_writes_nothing_but_signs_of_life() {
+async fn an_idle_cluster_writes_nothing_but_heartbeats() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 3, shape(1_000, 512));
     sim.world().deploy("huge", 1, shape(99_000, 512));
@@ -50,10 +50,10 @@ async fn pods_that_no_node_can_help_get_a_reason_and_hold_up_no_other() {
     sim.world().deploy("web", 2, shape(1_000, 512));
     sim.until(HOUR, |world| world.running("web") == 2).await;
     assert_eq!(
-        (sim.wait_of("huge").reason, sim.wait_of("picky").reason),
+        (sim.pending_reason_of("huge").reason, sim.pending_reason_of("picky").reason),
         (WaitReason::TooLarge, WaitReason::NoMatchingPool)
     );
-    assert!(sim.told("TooLarge").contains("memory"));
+    assert!(sim.event_message("TooLarge").contains("memory"));
     assert_eq!(sim.bought(), [MEDIUM]);
     sim.finish();
 }
@@ -111,12 +111,12 @@ async fn when_the_scheduler_disagrees_one_node_is_tried_and_then_ever_more_slowl
     sim.world().behaviour.unschedulable.insert("odd".into());
     sim.world().deploy("odd", 3, shape(500, 100));
     sim.run_for(MINUTE).await;
-    assert_eq!((sim.wait_of("odd").reason, sim.bought().len()), (WaitReason::HasRoom, 1));
+    assert_eq!((sim.pending_reason_of("odd").reason, sim.bought().len()), (WaitReason::HasRoom, 1));
     sim.run_for(MINUTE.times(2)).await;
     assert_eq!(sim.bought().len(), 2);
     sim.run_for(HOUR.times(3)).await;
     assert!(sim.bought().len() <= 11, "{}", sim.story());
-    assert!(sim.told("NotLanding").contains("the scheduler did not put it on the node bought for it"));
+    assert!(sim.event_message("NotLanding").contains("the scheduler did not put it on the node bought for it"));
     sim.finish();
 }
 
@@ -140,13 +140,16 @@ async fn an_adopted_pool_grows_with_its_own_labels_and_taints_unless_the_cloud_a
     );
     sim.world().deploy("web", 1, shape(100, 100));
     sim.run_for(MINUTE.times(3)).await;
-    assert_eq!(sim.wait_of("db").reason, WaitReason::OtherAutoscaler);
+    assert_eq!(sim.pending_reason_of("db").reason, WaitReason::OtherAutoscaler);
     assert_eq!(sim.world().cluster.pools["general"].status.as_ref().unwrap().condition.reason, "OtherAutoscaler");
     assert_eq!(sim.world().tally().cloud_writes, 0);
 
     sim.world().set_autoscaled("db", false);
     sim.until(HOUR, |world| world.running("db") == 1).await;
-    assert_eq!((sim.bought(), sim.wait_of("web").reason), (vec![LARGE.to_owned()], WaitReason::NoMatchingPool));
+    assert_eq!(
+        (sim.bought(), sim.pending_reason_of("web").reason),
+        (vec![LARGE.to_owned()], WaitReason::NoMatchingPool)
+    );
     assert_eq!(sim.world().pools().count(), 2);
     sim.finish();
 }

@@ -1,0 +1,25 @@
+//! The machines and workloads that the simulated world keeps.
+
+use loadline_types::{Money, ShapeId, Timestamp};
+
+pub(super) struct Vm {
+    pub(super) pool: String,
+    pub(super) size: String,
+    pub(super) price: Money,
+    /// Its Node's name.
+    pub(super) name: String,
+    /// From when the cloud lists it; `None` for never.
+    pub(super) listed: Option<Timestamp>,
+    /// It is being deleted, and is still in its pool's count.
+    pub(super) lowers_count: bool,
+    pub(super) joins: bool,
+}
+
+pub(super) struct Deployment {
+    pub(super) shape: ShapeId,
+    pub(super) replicas: u32,
+    pub(super) min_available: Option<u32>,
+    pub(super) stateful: bool,
+    /// `None` until it has had a ready pod; then since when it has had none, if that is so.
+    pub(super) down_since: Option<Option<Timestamp>>,
+}
