@@ -1,4 +1,4 @@
-//! The labels and annotations of federation.
+//! The labels, annotations and condition types of federation.
 
 pub(crate) const PREFIX: &str = "loadline.dev/";
 
@@ -18,7 +18,7 @@ pub(crate) const FOLLOWERS: &str = "loadline.dev/followers";
 pub(crate) const HUB: &str = "loadline.dev/hub";
 /// The label by which a member lets the hub that it names scale a workload of the member's own. No copy carries it.
 pub(crate) const ADOPT: &str = "loadline.dev/adopt";
-/// The annotation that says which version of its original a copy holds.
+/// The annotation that says which version of the hub's object a copy was made from.
 pub(crate) const DIGEST: &str = "copy.loadline.dev/digest";
 /// Keeps a deleted `MemberCluster` until its copies are gone.
 pub(crate) const FINALIZER: &str = "loadline.dev/copies";

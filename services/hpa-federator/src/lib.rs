@@ -1,7 +1,7 @@
 //! Decides how many replicas each workload has, and in which clusters.
 //!
-//! `rules` is the arithmetic, `decide` applies it to the journal's facts and leaves a plan for each autoscaler, and
-//! `effect_runner` gathers those facts and carries the plans out.
+//! `rules` is the arithmetic. `decide` applies it to the journal's state and makes a plan for each autoscaler.
+//! `effect_runner` watches the clusters and carries the plans out.
 
 pub mod convert;
 mod decide;

@@ -1,4 +1,4 @@
-//! The work that the plans call for, in a few batches, so that its cost does not grow with each autoscaler.
+//! Groups the plans' tasks into a few effects, so that their number does not grow with the number of autoscalers.
 
 use std::collections::BTreeMap;
 
@@ -8,19 +8,21 @@ use loadline_state::{
 };
 use loadline_types::{Period, digest};
 
-/// Long enough for a write to come back as a fact.
-const BEFORE_REPEAT: Period = Period::secs(2);
+/// Long enough for the watches to report a write.
+const REPEAT_DELAY: Period = Period::secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    /// Reports what has changed in a cluster, or waits a moment for something to. `None` is the hub.
+    /// Reports what has changed in a cluster, or waits briefly for a change. `None` is the hub.
     Look(Option<String>),
     /// Reads the metrics that a decision is waiting for.
     MeasureNew,
     MeasureAll,
+    /// Scales, copies and deletes objects in one cluster.
     Write(String),
-    /// Statuses have a lane of their own, so that they never delay a change of count.
+    /// Writes the autoscalers' statuses. They have their own queue, so that they never delay scaling.
     Report,
+    /// Sends demand events for upcoming increases.
     Announce,
     /// Writes a `MemberCluster`'s status and finalizer.
     Tend(String),
@@ -38,8 +40,8 @@ impl Effect {
     }
 
     /// The tasks of one autoscaler that this effect carries out.
-    pub(crate) fn tasks<'a>(&'a self, scaler: &'a AutoscalerState) -> impl Iterator<Item = &'a (String, Task)> {
-        scaler.plan.tasks.iter().filter(move |(cluster, task)| Self::of(cluster, task).as_ref() == Some(self))
+    pub(crate) fn tasks<'a>(&'a self, autoscaler: &'a AutoscalerState) -> impl Iterator<Item = &'a (String, Task)> {
+        autoscaler.plan.tasks.iter().filter(move |(cluster, task)| Self::of(cluster, task).as_ref() == Some(self))
     }
 
     pub(crate) fn queue(&self) -> String {
@@ -49,13 +51,13 @@ impl Effect {
         }
     }
 
-    fn pending_effects(self, version: u64, pause: Period) -> PendingEffect<Self> {
+    fn into_pending(self, version: u64, pause: Period) -> PendingEffect<Self> {
         PendingEffect { key: format!("{self:?} {version}"), queue: self.queue(), pause, cause: None, effect: self }
     }
 }
 
-/// The autoscalers that have tasks, and whose facts have not changed since those were decided.
-pub(crate) fn ready(
+/// The autoscalers that have tasks, and whose inputs have not changed since those were planned.
+pub(crate) fn runnable(
     replicas: &Replicas,
 ) -> impl Iterator<Item = (&AutoscalerId, &std::sync::Arc<AutoscalerState>, u64)> {
     let settled = replicas.busy().iter().filter(|(id, _)| !replicas.touched().contains(id));
@@ -64,42 +66,42 @@ pub(crate) fn ready(
 
 pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let (replicas, settings) = (state.replicas(), state.settings(Role::HpaFederator));
-    let mut pending_effects = vec![Effect::Look(None).pending_effects(0, Period::ZERO)];
+    let mut effects = vec![Effect::Look(None).into_pending(0, Period::ZERO)];
     if !replicas.is_up(replicas.hub()) {
-        return pending_effects;
+        return effects;
     }
     let others = replicas.members().keys().filter(|name| **name != replicas.hub());
-    pending_effects.extend(others.map(|name| Effect::Look(Some(name.clone())).pending_effects(0, Period::ZERO)));
+    effects.extend(others.map(|name| Effect::Look(Some(name.clone())).into_pending(0, Period::ZERO)));
 
     // A batch with a newer plan in it is new work, and starts at once.
     let mut batches: BTreeMap<Effect, u64> = BTreeMap::new();
-    for (_, scaler, seq) in ready(replicas) {
-        for effect in scaler.plan.tasks.iter().filter_map(|(cluster, task)| Effect::of(cluster, task)) {
+    for (_, autoscaler, seq) in runnable(replicas) {
+        for effect in autoscaler.plan.tasks.iter().filter_map(|(cluster, task)| Effect::of(cluster, task)) {
             batches.entry(effect).and_modify(|newest| *newest = seq.max(*newest)).or_insert(seq);
         }
     }
     if !replicas.scalers().is_empty() {
-        pending_effects.push(Effect::MeasureAll.pending_effects(0, settings.periods.metrics));
+        effects.push(Effect::MeasureAll.into_pending(0, settings.periods.metrics));
     }
-    pending_effects.extend(batches.into_iter().map(|(effect, newest)| effect.pending_effects(newest, BEFORE_REPEAT)));
+    effects.extend(batches.into_iter().map(|(effect, newest)| effect.into_pending(newest, REPEAT_DELAY)));
 
     for (name, member) in replicas.members().iter().filter(|_| !settings.dry_run) {
         let Some(member_status) = MemberStatus::of(replicas, name) else { continue };
-        if member_status.held != member.held || (member_status.digest() != member.shown && !member.leaving) {
-            pending_effects.push(
+        if member_status.needs_finalizer != member.held || (member_status.digest() != member.shown && !member.leaving) {
+            effects.push(
                 Effect::Tend(name.clone())
-                    .pending_effects(member_status.digest() ^ u64::from(member_status.held), BEFORE_REPEAT),
+                    .into_pending(member_status.digest() ^ u64::from(member_status.needs_finalizer), REPEAT_DELAY),
             );
         }
     }
-    pending_effects
+    effects
 }
 
-/// What a `MemberCluster` should show.
+/// The status and finalizer that a `MemberCluster` should have.
 pub(crate) struct MemberStatus {
     pub(crate) ready: Finding,
-    pub(crate) room: Option<MemberCapacity>,
-    pub(crate) held: bool,
+    pub(crate) capacity: Option<MemberCapacity>,
+    pub(crate) needs_finalizer: bool,
 }
 
 impl MemberStatus {
@@ -110,24 +112,27 @@ impl MemberStatus {
             Reachability::Down(why) => ("Unreachable", why.as_str()),
             Reachability::Barred(why) => ("NotUsable", why.as_str()),
         };
-        let holds = *reach == Reachability::Up;
-        let ready = Finding { kind: "Ready".into(), holds, reason: reason.into(), message: message.into() };
-        let is_clearing = |scaler: &AutoscalerState| {
-            let has_copy = |site: &loadline_state::replicas::WorkloadInCluster| {
-                site.follower.is_some() || site.scale().is_some_and(|scale| scale.copy.is_some())
+        let is_up = *reach == Reachability::Up;
+        let ready = Finding { kind: "Ready".into(), holds: is_up, reason: reason.into(), message: message.into() };
+        let is_clearing = |autoscaler: &AutoscalerState| {
+            let has_copy = |observed: &loadline_state::replicas::WorkloadInCluster| {
+                observed.follower.is_some() || observed.scale().is_some_and(|scale| scale.copy.is_some())
             };
-            let has_share = name != replicas.hub() && scaler.plan.memory.shares.contains_key(name);
-            scaler.plan.places && (has_share || scaler.sites.get(name).is_some_and(has_copy))
+            let has_share = name != replicas.hub() && autoscaler.plan.memory.shares.contains_key(name);
+            autoscaler.plan.places && (has_share || autoscaler.sites.get(name).is_some_and(has_copy))
         };
         let is_needed = || {
             !replicas.touched().is_empty()
-                || replicas.scalers().iter().any(|(id, scaler)| is_clearing(scaler) && replicas.allows(name, id))
+                || replicas
+                    .scalers()
+                    .iter()
+                    .any(|(id, autoscaler)| is_clearing(autoscaler) && replicas.allows(name, id))
         };
-        let held = !member.leaving || (member.held && holds && is_needed());
-        Some(Self { ready, room: replicas.rooms().get(name).cloned(), held })
+        let needs_finalizer = !member.leaving || (member.held && is_up && is_needed());
+        Some(Self { ready, capacity: replicas.rooms().get(name).cloned(), needs_finalizer })
     }
 
     pub(crate) fn digest(&self) -> u64 {
-        digest(&(&self.ready, &self.room))
+        digest(&(&self.ready, &self.capacity))
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of each cloud without an account.
+//! The type of a provider's built-in price list, which needs no account.
 
 use loadline_types::{Conventions, Size};
 
@@ -8,6 +8,6 @@ pub struct BuiltIn {
     pub conventions: Conventions,
     /// In name order.
     pub sizes: Vec<Size>,
-    /// When the prices were taken, for people.
+    /// When the prices were taken, as text for display.
     pub priced_on: &'static str,
 }

@@ -12,7 +12,7 @@ pub(crate) trait Section: Debug + Send + Sync {
 
     fn token_file(&self) -> Option<&Path>;
 
-    /// It checks the section's values, and makes no call.
+    /// Validates the section's values and builds a client, without calling the cloud.
     fn client(&self, token: Token) -> Result<Arc<dyn Provider>, BadConfig>;
 }
 

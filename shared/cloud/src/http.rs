@@ -1,4 +1,4 @@
-//! HTTP for every cloud: a token goes to one host, and only over TLS or loopback.
+//! The HTTP client for every cloud. It sends a token to one host, and only over TLS or loopback.
 
 use std::{error::Error, net::IpAddr, time::Duration};
 
@@ -18,8 +18,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// A write on a connection that the other side has dropped has no clear outcome, so none is kept for long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
-const MOST_REPLY_BYTES: usize = 16 << 20;
-const MOST_MESSAGE_BYTES: usize = 240;
+const MAX_REPLY_BYTES: usize = 16 << 20;
+const MAX_MESSAGE_BYTES: usize = 240;
 
 /// A setting that cannot work.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +28,7 @@ pub struct BadConfig(pub(crate) String);
 
 pub(crate) struct Http {
     cloud: &'static str,
-    /// The word before the token.
+    /// The authorization scheme, such as `Bearer`.
     scheme: &'static str,
     client: Client,
     base: Url,
@@ -42,7 +42,7 @@ pub(crate) struct Reply {
 
 impl Http {
     pub(crate) fn new(cloud: &'static str, base: &str) -> Result<Self, BadConfig> {
-        let base = checked(base).map_err(|why| BadConfig(format!("apiUrl {why}")))?;
+        let base = parse_base_url(base).map_err(|why| BadConfig(format!("apiUrl {why}")))?;
         install_tls_provider();
         let mut builder = Client::builder()
             .user_agent(concat!("loadline/", env!("CARGO_PKG_VERSION")))
@@ -58,7 +58,7 @@ impl Http {
             builder = builder.tls_certs_only([]);
         }
         let client =
-            builder.build().map_err(|error| BadConfig(format!("HTTPS cannot be set up: {}", cause(&error))))?;
+            builder.build().map_err(|error| BadConfig(format!("HTTPS cannot be set up: {}", root_cause(&error))))?;
         Ok(Self { cloud, scheme: "Bearer", client, base })
     }
 
@@ -106,7 +106,7 @@ impl Http {
             span.record("status", status);
             let mut body = Vec::new();
             while let Some(chunk) = response.chunk().await.map_err(|error| self.failed(&error))? {
-                if body.len() + chunk.len() > MOST_REPLY_BYTES {
+                if body.len() + chunk.len() > MAX_REPLY_BYTES {
                     return Err(CloudError::Unclear(format!("{} sent a reply of over 16 MiB.", self.cloud)));
                 }
                 body.extend_from_slice(&chunk);
@@ -120,7 +120,7 @@ impl Http {
     fn failed(&self, error: &reqwest::Error) -> CloudError {
         let (cloud, place) = (self.cloud, self.base.authority());
         if error.is_connect() {
-            CloudError::Unavailable(format!("{cloud} cannot be reached at {place}: {}.", cause(error)))
+            CloudError::Unavailable(format!("{cloud} cannot be reached at {place}: {}.", root_cause(error)))
         } else if error.is_timeout() {
             CloudError::Unclear(format!("{cloud} did not answer within {} s.", CALL_TIMEOUT.as_secs()))
         } else {
@@ -133,16 +133,16 @@ pub(crate) fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-/// A cloud's own words, fit for a log: short, on one line, with no full stop, and without any of `hidden`.
-pub(crate) fn quoted(message: &str, hidden: &[&str]) -> String {
+/// Makes a cloud's message safe to log: short, on one line, with no full stop, and without any of `hidden`.
+pub(crate) fn sanitized(message: &str, hidden: &[&str]) -> String {
     let hide = |text: String, part: &&str| text.replace(part, "[hidden]");
     let message = hidden.iter().filter(|part| !part.is_empty()).fold(message.to_owned(), hide);
     let message = printable(&message.split_whitespace().collect::<Vec<_>>().join(" "));
-    message[..message.floor_char_boundary(MOST_MESSAGE_BYTES)].trim_end_matches(['.', ' ']).to_owned()
+    message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].trim_end_matches(['.', ' ']).to_owned()
 }
 
 /// The reason never repeats the URL, which may hold a password.
-fn checked(base: &str) -> Result<Url, String> {
+fn parse_base_url(base: &str) -> Result<Url, String> {
     let url = Url::parse(base).map_err(|error| format!("is not a URL: {error}"))?;
     if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback(&url)) {
         return Err("must start with https://, as the token is sent to it; http:// is for loopback only".to_owned());
@@ -158,11 +158,11 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-fn cause(mut error: &dyn Error) -> String {
+fn root_cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
-    quoted(&error.to_string(), &[])
+    sanitized(&error.to_string(), &[])
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs a large C build")]
@@ -178,16 +178,19 @@ mod tests {
     #[test]
     fn plain_http_is_for_loopback_only() {
         for base in ["https://api.example.com", "http://127.0.0.1:80/do/", "http://[::1]:80", "http://localhost"] {
-            assert!(checked(base).is_ok(), "{base}");
+            assert!(parse_base_url(base).is_ok(), "{base}");
         }
         for base in ["http://api.example.com", "http://127.0.0.1.example.com", "ftp://127.0.0.1", "example.com", ""] {
-            assert!(checked(base).is_err(), "{base}");
+            assert!(parse_base_url(base).is_err(), "{base}");
         }
     }
 
     #[test]
     fn a_login_in_the_url_is_refused_and_not_repeated() {
-        assert_eq!(checked("https://me:hunter2@example.com").unwrap_err(), "must have no login, query or fragment");
+        assert_eq!(
+            parse_base_url("https://me:hunter2@example.com").unwrap_err(),
+            "must have no login, query or fragment"
+        );
     }
 
     #[test]
@@ -201,8 +204,8 @@ mod tests {
 
     #[test]
     fn a_secret_is_hidden_before_the_message_is_cut() {
-        let message = quoted(&format!("{}\n\u{1b}secret-token.", "é".repeat(112)), &["secret-token", ""]);
+        let message = sanitized(&format!("{}\n\u{1b}secret-token.", "é".repeat(112)), &["secret-token", ""]);
         assert!(message.ends_with(r"é \u{1b}[hidden]"), "{message}");
-        assert_eq!(quoted(&"é".repeat(999), &[]).len(), MOST_MESSAGE_BYTES);
+        assert_eq!(sanitized(&"é".repeat(999), &[]).len(), MAX_MESSAGE_BYTES);
     }
 }

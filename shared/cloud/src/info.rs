@@ -12,7 +12,7 @@ pub struct ProviderInfo {
     /// The environment variable that holds the token if no `tokenFile` is set.
     pub token_variable: &'static str,
     pub built_in: fn() -> BuiltIn,
-    /// A node label of its own for the size, which counts before the well-known ones.
+    /// The provider's own node label for the size. It has precedence over the well-known labels.
     pub size_label: Option<&'static str>,
     /// The node group in Cluster Autoscaler's `--nodes` that stands for every pool with no group of its own.
     pub default_node_group: Option<&'static str>,

@@ -21,7 +21,6 @@ pub use http::BadConfig;
 pub use info::{AutoscalerCommand, ProviderInfo};
 pub use provider::{CloudError, CloudSnapshot, Provider};
 pub use registry::{
-    DEFAULT_PROVIDER, PROVIDERS, Provider as ProviderSection, built_in, provider_keys, provider_named,
-    provider_of_nodes,
+    DEFAULT_PROVIDER, PROVIDERS, ProviderSection, built_in, provider_keys, provider_named, provider_of_nodes,
 };
 pub use token::Token;

@@ -1,4 +1,4 @@
-//! What is the same about pools at every cloud.
+//! Node pool conversions and safety checks that all providers share.
 
 use loadline_types as types;
 use loadline_types::{Machine, MachineState, NodePool, TaintEffect};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::CloudError;
 
-/// As the clouds write it.
+/// A taint as the clouds' APIs write it.
 #[derive(Deserialize)]
 pub(crate) struct Taint {
     key: String,
@@ -26,7 +26,7 @@ impl Taint {
     }
 }
 
-pub(crate) fn written(taints: &[types::Taint]) -> Value {
+pub(crate) fn taints_json(taints: &[types::Taint]) -> Value {
     let effect = |effect| match effect {
         TaintEffect::NoSchedule => "NoSchedule",
         TaintEffect::PreferNoSchedule => "PreferNoSchedule",
@@ -38,17 +38,17 @@ pub(crate) fn written(taints: &[types::Taint]) -> Value {
         .collect()
 }
 
-pub(crate) fn staying(machines: &[Machine]) -> u32 {
+pub(crate) fn count_not_deleting(machines: &[Machine]) -> u32 {
     machines.iter().filter(|machine| machine.state != MachineState::Deleting).count().try_into().unwrap_or(u32::MAX)
 }
 
-/// A second delete might lower the count a second time.
-pub(crate) fn is_leaving(pool: &NodePool, machine: &str) -> bool {
+/// Callers skip such a machine, as a second delete might lower the count a second time.
+pub(crate) fn is_deleting(pool: &NodePool, machine: &str) -> bool {
     pool.machine(machine).is_some_and(|machine| machine.state == MachineState::Deleting)
 }
 
 pub(crate) fn refuse_to_shrink(cloud: &str, pool: &NodePool, target: u32) -> Result<(), CloudError> {
-    if target < pool.target.min(staying(&pool.machines)) {
+    if target < pool.target.min(count_not_deleting(&pool.machines)) {
         let name = &pool.name;
         return Err(CloudError::Refused(format!("A lower count would let {cloud} choose which nodes of {name} go.")));
     }
@@ -56,9 +56,9 @@ pub(crate) fn refuse_to_shrink(cloud: &str, pool: &NodePool, target: u32) -> Res
 }
 
 /// The call for a reboot names no pool or cluster, so it could reach any machine of the account.
-pub(crate) fn refuse_a_stranger(pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
+pub(crate) fn ensure_machine_in_pool(pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
     let known = pool.machine(&machine.id).is_some_and(|known| known.provider_id == machine.provider_id);
-    if !known || is_leaving(pool, &machine.id) {
+    if !known || is_deleting(pool, &machine.id) {
         return Err(CloudError::Refused(format!("The machine is not in the pool {}, or is leaving it.", pool.name)));
     }
     Ok(())

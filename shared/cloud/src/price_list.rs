@@ -1,4 +1,4 @@
-//! A cloud's sizes, kept between calls.
+//! Caches a cloud's sizes and prices between calls.
 
 use std::{sync::Mutex, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{CloudError, lock::lock};
 
-const KEPT: Duration = Duration::from_secs(3_600);
+const TTL: Duration = Duration::from_secs(3_600);
 const RETRY: Duration = Duration::from_secs(60);
 
 type Sizes = (Conventions, Vec<Size>);
@@ -17,7 +17,7 @@ type Sizes = (Conventions, Vec<Size>);
 pub(crate) struct PriceList(Mutex<Option<(Sizes, Instant)>>);
 
 impl PriceList {
-    /// `fetch` is run only when the list is due. If it fails, the last list stands.
+    /// `fetch` is run only when the list has expired. If it fails, the last list is kept.
     pub(crate) async fn get(
         &self,
         fetch: impl Future<Output = Result<Sizes, CloudError>>,
@@ -26,15 +26,15 @@ impl PriceList {
             return Ok(sizes.clone());
         }
         let fetched = fetch.await;
-        let mut kept = lock(&self.0);
-        let list = match (fetched, kept.take()) {
-            (Ok(sizes), _) => (sizes, Instant::now() + KEPT),
+        let mut cached = lock(&self.0);
+        let list = match (fetched, cached.take()) {
+            (Ok(sizes), _) => (sizes, Instant::now() + TTL),
             (Err(error), Some((old, _))) => {
                 tracing::warn!("keeping the last list of sizes: {error}");
                 (old, Instant::now() + RETRY)
             }
             (Err(error), None) => return Err(error),
         };
-        Ok(kept.insert(list).0.clone())
+        Ok(cached.insert(list).0.clone())
     }
 }

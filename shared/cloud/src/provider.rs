@@ -1,4 +1,4 @@
-//! What loadline needs of a cloud.
+//! The trait that every cloud provider implements, and its errors.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub trait Provider: Send + Sync {
     /// Every size that a node here could have, in name order. Cheap to call often.
     async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError>;
 
-    /// A fresh and complete read, or an error: never a part.
+    /// Returns a fresh and complete list or an error, never a partial list.
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError>;
 
     /// Makes the pool that the order names, with its size, labels and taints, and `to` nodes.
@@ -24,7 +24,7 @@ pub trait Provider: Send + Sync {
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.
     async fn delete_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError>;
 
-    /// The same with no drain by the cloud, which would wait for pods that a dead node can never end.
+    /// Deletes a machine without the cloud's own drain, which would wait for pods that a dead node can never end.
     async fn delete_dead_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
         self.delete_machine(pool, machine).await
     }
@@ -42,7 +42,7 @@ pub trait Provider: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CloudSnapshot {
     pub upgrading: bool,
-    /// No two have one name.
+    /// Their names are unique.
     pub pools: Vec<NodePool>,
 }
 

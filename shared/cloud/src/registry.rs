@@ -4,8 +4,9 @@
 //! 2. a [`ProviderInfo`]: its key, token variable, built-in prices, labels and commands;
 //! 3. its section of `loadline.yaml`, which implements [`Section`].
 //!
-//! Add it to [`PROVIDERS`], [`Provider`] and [`Provider::checked`] below, and run `schemas/update`. Outside this crate
-//! it needs only an emulator in `shared/sandbox`, its values in the chart, and a section in `docs/clouds.md`.
+//! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
+//! Outside this crate it needs only an emulator in `shared/sandbox`, its values in the chart, and a section in
+//! `docs/clouds.md`.
 
 use std::{path::Path, sync::Arc};
 
@@ -19,20 +20,22 @@ pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO];
 /// Whose prices a plan uses if nothing names a provider.
 pub const DEFAULT_PROVIDER: &ProviderInfo = &digitalocean::INFO;
 
-// A cluster's `provider` in `loadline.yaml`. Its JSON Schema has the names of these types.
+// A cluster's `provider` in `loadline.yaml`. The JSON Schema and serde's errors call it `Provider`.
 #[derive(Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Provider {
+#[cfg_attr(feature = "schema", schemars(rename = "Provider"))]
+#[serde(rename = "Provider")]
+#[serde(deny_unknown_fields, expecting = "struct Provider")]
+pub struct ProviderSection {
     digitalocean: Option<digitalocean::section::DigitalOcean>,
     civo: Option<civo::section::Civo>,
 }
 
-impl Provider {
-    /// Paths are relative to `folder`. The error reads on from the cluster's name.
+impl ProviderSection {
+    /// Paths are relative to `folder`. The error is worded to follow the cluster's name.
     pub fn checked(self, folder: &Path) -> Result<ProviderConfig, BadConfig> {
         let Self { digitalocean, civo } = self;
-        let mut given = [digitalocean.map(shared), civo.map(shared)].into_iter().flatten();
+        let mut given = [digitalocean.map(into_dyn), civo.map(into_dyn)].into_iter().flatten();
         match (given.next(), given.next()) {
             (Some(section), None) => Ok(ProviderConfig::new(section, folder)),
             (Some(_), Some(_)) => Err(BadConfig("names two providers: give only one".to_owned())),
@@ -41,7 +44,7 @@ impl Provider {
     }
 }
 
-fn shared(section: impl Section + 'static) -> Arc<dyn Section> {
+fn into_dyn(section: impl Section + 'static) -> Arc<dyn Section> {
     Arc::new(section)
 }
 
@@ -49,7 +52,7 @@ pub fn provider_named(key: &str) -> Option<&'static ProviderInfo> {
     PROVIDERS.iter().copied().find(|provider| provider.key == key)
 }
 
-/// By the first Node that has a provider ID.
+/// The provider of the first Node that has a provider ID.
 pub fn provider_of_nodes(cluster: &Cluster) -> Option<&'static ProviderInfo> {
     provider_named(cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0))?)
 }

@@ -1,4 +1,4 @@
-//! Where a cloud's token comes from.
+//! Reads a cloud's API token from a file, an environment variable or memory.
 
 use std::{env, fmt, path::PathBuf};
 
@@ -7,9 +7,9 @@ use tokio::{fs::File, io::AsyncReadExt};
 
 use crate::CloudError;
 
-const MOST_BYTES: usize = 4_096;
+const MAX_BYTES: usize = 4_096;
 
-/// It is read at each call, so it can be replaced without a restart.
+/// The token is read at each call, so it can be replaced without a restart.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token {
     File(PathBuf),
@@ -60,7 +60,7 @@ impl Token {
             Self::Given(given) => Ok(given.token.expose_secret().into()),
             Self::File(path) => {
                 let mut bytes = Vec::new();
-                let read = async { File::open(path).await?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).await };
+                let read = async { File::open(path).await?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await };
                 read.await.map_err(|error| error.to_string())?;
                 Ok(bytes)
             }
@@ -71,7 +71,7 @@ impl Token {
 fn trimmed(bytes: &[u8]) -> Result<&str, &'static str> {
     match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}').trim()) {
         Ok("") => Err("it is empty"),
-        Ok(token) if bytes.len() <= MOST_BYTES && token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token),
+        Ok(token) if bytes.len() <= MAX_BYTES && token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token),
         _ => Err("it must hold the token alone, as one word of ASCII"),
     }
 }
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn what_editors_add_is_trimmed_and_anything_else_is_refused() {
         assert_eq!(trimmed(b"\xef\xbb\xbf abc\r\n"), Ok("abc"));
-        for bytes in [&b" \n"[..], b"Bearer abc", b"abc\ndef", b"\xff\xfea\0", &[b'a'; MOST_BYTES + 1]] {
+        for bytes in [&b" \n"[..], b"Bearer abc", b"abc\ndef", b"\xff\xfea\0", &[b'a'; MAX_BYTES + 1]] {
             assert!(trimmed(bytes).is_err(), "{bytes:?}");
         }
     }

@@ -12,7 +12,7 @@ use loadline_kube::convert::{annotation, filled, list, name, namespace_of};
 use loadline_types::Cluster;
 
 #[derive(Default)]
-pub(crate) struct Admission {
+pub(crate) struct AdmissionDefaults {
     /// By namespace, then name.
     limit_ranges: BTreeMap<String, BTreeMap<String, LimitRange>>,
     priorities: BTreeMap<String, i32>,
@@ -21,7 +21,7 @@ pub(crate) struct Admission {
     default_storage_class: Option<String>,
 }
 
-impl Admission {
+impl AdmissionDefaults {
     pub(crate) fn add_limit_range(&mut self, range: LimitRange) {
         let ranges = self.limit_ranges.entry(namespace_of(&range.metadata).to_owned()).or_default();
         ranges.insert(name(&range.metadata).to_owned(), range);

@@ -1,11 +1,11 @@
-//! YAML and JSON as one stream of events, each with its line.
+//! Parses YAML and JSON into one stream of events, each with its line.
 
 use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{self as yaml, ScalarStyle};
 
-use crate::Fault;
+use crate::Diagnostic;
 
 pub(crate) enum Event<'a> {
     Scalar { text: Cow<'a, str>, quoted: bool },
@@ -15,14 +15,14 @@ pub(crate) enum Event<'a> {
     Alias,
 }
 
-pub(crate) struct Placed<'a> {
+pub(crate) struct LocatedEvent<'a> {
     pub event: Event<'a>,
     pub line: usize,
     /// The anchor that it defines, or that an alias names; 0 is none.
     pub anchor: usize,
 }
 
-pub(crate) type Events<'a> = Box<dyn Iterator<Item = Result<Placed<'a>, Fault>> + 'a>;
+pub(crate) type Events<'a> = Box<dyn Iterator<Item = Result<LocatedEvent<'a>, Diagnostic>> + 'a>;
 
 /// JSON has a reader of its own since `jq` and shell loops print several values in a row, which YAML forbids.
 pub(crate) fn of(text: &str) -> Events<'_> {
@@ -37,11 +37,13 @@ pub(crate) fn of(text: &str) -> Events<'_> {
     }
 }
 
-fn from_yaml(parsed: yaml::ParseResult<'_>) -> Option<Result<Placed<'_>, Fault>> {
+fn from_yaml(parsed: yaml::ParseResult<'_>) -> Option<Result<LocatedEvent<'_>, Diagnostic>> {
     let (event, span) = match parsed {
         Ok(parsed) => parsed,
         Err(bad) => {
-            return Some(Err(Fault::new(format!("not valid YAML or JSON: {}", bad.info())).at(bad.marker().line())));
+            return Some(Err(
+                Diagnostic::new(format!("not valid YAML or JSON: {}", bad.info())).at_line(bad.marker().line())
+            ));
         }
     };
     let (event, anchor) = match event {
@@ -58,7 +60,7 @@ fn from_yaml(parsed: yaml::ParseResult<'_>) -> Option<Result<Placed<'_>, Fault>>
         yaml::Event::Alias(anchor) => (Event::Alias, anchor),
         _ => return None,
     };
-    Some(Ok(Placed { event, line: span.start.line(), anchor }))
+    Some(Ok(LocatedEvent { event, line: span.start.line(), anchor }))
 }
 
 /// Splits text that is known to be valid JSON.
@@ -68,7 +70,7 @@ struct Json<'a> {
 }
 
 impl<'a> Iterator for Json<'a> {
-    type Item = Result<Placed<'a>, Fault>;
+    type Item = Result<LocatedEvent<'a>, Diagnostic>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let start = self.rest.bytes().position(|byte| !b" \t\r\n,:".contains(&byte))?;
@@ -97,7 +99,7 @@ impl<'a> Iterator for Json<'a> {
         };
         self.rest = &rest[length..];
         let line = self.line;
-        let placed = event.map(|event| Placed { event, line, anchor: 0 });
-        Some(placed.map_err(|_| Fault::new("not valid JSON: a string has half of a \\u pair").at(line)))
+        let located = event.map(|event| LocatedEvent { event, line, anchor: 0 });
+        Some(located.map_err(|_| Diagnostic::new("not valid JSON: a string has half of a \\u pair").at_line(line)))
     }
 }

@@ -1,4 +1,4 @@
-//! Fills Kubernetes' types from a tree. The type that a field wants decides how its text is read.
+//! Deserializes Kubernetes' types from a tree. A field's type decides how its text is read.
 
 use std::{cell::RefCell, slice};
 
@@ -6,7 +6,7 @@ use loadline_kube::quantity::Quantity;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
 use crate::{
-    Fault,
+    Diagnostic,
     tree::{Entry, Node, Value},
 };
 
@@ -18,7 +18,7 @@ const UNUSED: [(&str, &[&str]); 4] = [
     ("NodeStatus", &["images"]),
 ];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
-/// Text fields in which a slip would change the plan without a word.
+/// Text fields in which a typo would silently change the plan.
 const CHOICES: [(&str, &str, &[&str]); 9] = [
     ("NodeSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
     ("LabelSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist"]),
@@ -32,16 +32,20 @@ const CHOICES: [(&str, &str, &[&str]); 9] = [
 ];
 
 /// With `strict`, an unknown field is an error; otherwise it adds to `notes`.
-pub(crate) fn read<T: DeserializeOwned>(node: &Node<'_>, strict: bool, notes: &mut Vec<Fault>) -> Result<T, Fault> {
-    let context = Context { strict, notes: RefCell::default() };
+pub(crate) fn read<T: DeserializeOwned>(
+    node: &Node<'_>,
+    strict: bool,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<T, Diagnostic> {
+    let context = Context { strict, warnings: RefCell::default() };
     let read = T::deserialize(Field { node, context: &context });
-    notes.append(&mut context.notes.into_inner());
+    warnings.append(&mut context.warnings.into_inner());
     read
 }
 
 struct Context {
     strict: bool,
-    notes: RefCell<Vec<Fault>>,
+    warnings: RefCell<Vec<Diagnostic>>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +54,7 @@ struct Field<'t, 'a> {
     context: &'t Context,
 }
 
-impl de::Error for Fault {
+impl de::Error for Diagnostic {
     fn custom<T: std::fmt::Display>(cause: T) -> Self {
         Self::new(cause.to_string())
     }
@@ -70,37 +74,37 @@ fn integer(text: &str) -> Option<i64> {
 }
 
 impl<'t> Field<'t, '_> {
-    fn expected(self, what: &str) -> Fault {
+    fn expected(self, what: &str) -> Diagnostic {
         let found = match &self.node.value {
             Value::Null => "nothing".to_owned(),
             Value::Scalar { text, .. } => format!("{:?}", text.chars().take(40).collect::<String>()),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a map".to_owned(),
         };
-        Fault::new(format!("expected {what}, found {found}"))
+        Diagnostic::new(format!("expected {what}, found {found}"))
     }
 
-    fn scalar(self, what: &str) -> Result<(&'t str, bool), Fault> {
+    fn scalar(self, what: &str) -> Result<(&'t str, bool), Diagnostic> {
         match &self.node.value {
             Value::Scalar { text, quoted } => Ok((text, *quoted)),
             _ => Err(self.expected(what)),
         }
     }
 
-    fn whole_number(self, least: i64, most: i64) -> Result<i64, Fault> {
+    fn whole_number(self, min: i64, max: i64) -> Result<i64, Diagnostic> {
         let (text, quoted) = self.scalar("a whole number")?;
         // Tools that keep all numbers as floats write 3.0 and 1e3.
         let float = || text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| number as i64);
         let number = if quoted { text.parse().ok() } else { integer(text).or_else(float) };
         let number = number.ok_or_else(|| self.expected("a whole number"))?;
-        let fits = (least..=most).contains(&number);
-        fits.then_some(number).ok_or_else(|| self.expected(&format!("a whole number from {} to {most}", least.max(0))))
+        let fits = (min..=max).contains(&number);
+        fits.then_some(number).ok_or_else(|| self.expected(&format!("a whole number from {} to {max}", min.max(0))))
     }
 
-    fn quantity(self) -> Result<String, Fault> {
+    fn quantity(self) -> Result<String, Diagnostic> {
         let (text, quoted) = self.scalar("a quantity such as 500m or 2Gi")?;
         let text = integer(text).filter(|_| !quoted).map_or_else(|| text.to_owned(), |number| number.to_string());
-        if text.parse::<Quantity>().map_err(|bad| Fault::new(bad.to_string()))? < Quantity::ZERO {
+        if text.parse::<Quantity>().map_err(|bad| Diagnostic::new(bad.to_string()))? < Quantity::ZERO {
             return Err(self.expected("a quantity that is not negative"));
         }
         // A unit alone is a template's missing value. The API server would read it as zero.
@@ -108,16 +112,16 @@ impl<'t> Field<'t, '_> {
         if has_number { Ok(text) } else { Err(self.expected("a number before the unit")) }
     }
 
-    fn entries<'de, V: Visitor<'de>>(self, of: Option<Struct>, visitor: V) -> Result<V::Value, Fault> {
+    fn entries<'de, V: Visitor<'de>>(self, of: Option<Struct>, visitor: V) -> Result<V::Value, Diagnostic> {
         let Value::Map(entries) = &self.node.value else { return Err(self.expected("a map")) };
         visitor.visit_map(Entries { rest: entries.iter(), current: None, of, seen: 0, context: self.context })
     }
 }
 
 impl<'de> de::Deserializer<'de> for Field<'_, '_> {
-    type Error = Fault;
+    type Error = Diagnostic;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         let (text, quoted) = self.scalar("a number or text")?;
         match integer(text).filter(|_| !quoted) {
             Some(number) => visitor.visit_i64(number),
@@ -125,7 +129,7 @@ impl<'de> de::Deserializer<'de> for Field<'_, '_> {
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         match self.scalar("true or false")?.0.to_ascii_lowercase().as_str() {
             "true" | "yes" | "y" | "on" => visitor.visit_bool(true),
             "false" | "no" | "n" | "off" => visitor.visit_bool(false),
@@ -133,41 +137,45 @@ impl<'de> de::Deserializer<'de> for Field<'_, '_> {
         }
     }
 
-    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_i64(self.whole_number(i32::MIN.into(), i32::MAX.into())?)
     }
 
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_i64(self.whole_number(0, i32::MAX.into())?)
     }
 
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_i64(self.whole_number(i64::MIN, i64::MAX)?)
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_str(self.scalar("text")?.0)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         self.deserialize_str(visitor)
     }
 
     /// Null never gets this far: it is left out of maps and lists.
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Diagnostic> {
         if name == "Quantity" { visitor.visit_string(self.quantity()?) } else { visitor.visit_newtype_struct(self) }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         let Value::List(items) = &self.node.value else { return Err(self.expected("a list")) };
         visitor.visit_seq(Items { rest: items.iter().enumerate(), context: self.context })
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         self.entries(None, visitor)
     }
 
@@ -176,11 +184,11 @@ impl<'de> de::Deserializer<'de> for Field<'_, '_> {
         name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, Diagnostic> {
         self.entries(Some(Struct { name, fields }), visitor)
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         visitor.visit_unit()
     }
 
@@ -195,14 +203,14 @@ struct Items<'t, 'a> {
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
-    type Error = Fault;
+    type Error = Diagnostic;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Diagnostic> {
         let Some((index, node)) = self.rest.find(|(_, node)| !matches!(node.value, Value::Null)) else {
             return Ok(None);
         };
         let item = seed.deserialize(Field { node, context: self.context });
-        item.map(Some).map_err(|fault| fault.at(node.line).under(&format!("[{index}]")))
+        item.map(Some).map_err(|diagnostic| diagnostic.at_line(node.line).under_field(&format!("[{index}]")))
     }
 }
 
@@ -224,21 +232,21 @@ struct Entries<'t, 'a> {
 
 impl Entries<'_, '_> {
     /// Whether the entry is to be read.
-    fn admits(&mut self, (key, node): &Entry<'_>) -> Result<bool, Fault> {
+    fn accept_entry(&mut self, (key, node): &Entry<'_>) -> Result<bool, Diagnostic> {
         let given = !matches!(node.value, Value::Null);
         let Some(Struct { name, fields }) = self.of else { return Ok(given) };
-        let note = |cause: String| self.context.notes.borrow_mut().push(Fault::new(cause).at(node.line));
+        let warn = |cause: String| self.context.warnings.borrow_mut().push(Diagnostic::new(cause).at_line(node.line));
         let Some(position) = fields.iter().position(|field| field == key) else {
             if self.context.strict {
-                return Err(Fault::new(format!("unknown field; the fields here are {}", fields.join(", "))));
+                return Err(Diagnostic::new(format!("unknown field; the fields here are {}", fields.join(", "))));
             } else if !name.ends_with("Status") && !name.ends_with("Condition") {
-                note(format!("a {name} has no field {key:?}, so it is ignored"));
+                warn(format!("a {name} has no field {key:?}, so it is ignored"));
             }
             return Ok(false);
         };
         let bit = 1 << position.min(127);
         if self.seen & bit != 0 {
-            note(format!("{key} is given twice, and the last counts"));
+            warn(format!("{key} is given twice, and the last counts"));
         }
         self.seen |= bit;
         if let Some((_, _, choices)) = CHOICES.iter().find(|(of, field, _)| *of == name && field == key)
@@ -247,18 +255,18 @@ impl Entries<'_, '_> {
         {
             return Err(Field { node, context: self.context }.expected(&format!("one of {}", choices.join(", "))));
         }
-        // The caller has judged an object's version, and takes older ones too.
+        // The caller has already checked an object's apiVersion, and accepts older ones too.
         let version = key == "apiVersion" && fields.contains(&"metadata");
         Ok(given && !version && !UNUSED.iter().any(|(of, unused)| *of == name && unused.contains(&key.as_ref())))
     }
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
-    type Error = Fault;
+    type Error = Diagnostic;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Diagnostic> {
         while let Some(entry @ (key, node)) = self.rest.next() {
-            if self.admits(entry).map_err(|fault| fault.at(node.line).under(key))? {
+            if self.accept_entry(entry).map_err(|diagnostic| diagnostic.at_line(node.line).under_field(key))? {
                 self.current = Some(entry);
                 return seed.deserialize(key.as_ref().into_deserializer()).map(Some);
             }
@@ -266,8 +274,9 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         Ok(None)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        let (key, node) = self.current.take().ok_or_else(|| Fault::new("a value has no key"))?;
-        seed.deserialize(Field { node, context: self.context }).map_err(|fault| fault.at(node.line).under(key))
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Diagnostic> {
+        let (key, node) = self.current.take().ok_or_else(|| Diagnostic::new("a value has no key"))?;
+        seed.deserialize(Field { node, context: self.context })
+            .map_err(|diagnostic| diagnostic.at_line(node.line).under_field(key))
     }
 }

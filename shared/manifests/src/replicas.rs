@@ -1,4 +1,4 @@
-//! A controller with none of its pods in the input stands for them.
+//! Creates the pods of each controller that has none in the input.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,10 +12,10 @@ use k8s_openapi::{
 use loadline_kube::convert::{self, list};
 use loadline_types::{Claim, Cluster, Key, Labels, Object, Pod, Selector, Workload, WorkloadKey, digest};
 
-use crate::{Fault, admission::Admission};
+use crate::{Diagnostic, admission::AdmissionDefaults};
 
 /// Kubernetes itself is tested to 150,000 pods.
-const PODS_AND_CLAIMS: u64 = 1_000_000;
+const MAX_PODS_AND_CLAIMS: u64 = 1_000_000;
 
 pub(crate) struct Controller {
     pub kind: &'static str,
@@ -24,7 +24,7 @@ pub(crate) struct Controller {
     workload: Workload,
     /// The Deployment of a ReplicaSet.
     owner: Option<WorkloadKey>,
-    /// A Deployment's. It finds the pods of ReplicaSets that are not in the input.
+    /// A Deployment's selector, which finds the pods of ReplicaSets that are not in the input.
     selector: Option<Selector>,
     claim_templates: Vec<core::PersistentVolumeClaim>,
     indexed: bool,
@@ -78,7 +78,7 @@ impl Controller {
     }
 
     /// What all its pods have in common, without the claims that each gets for itself.
-    fn common_pod(&self, admission: &Admission) -> core::Pod {
+    fn common_pod(&self, admission: &AdmissionDefaults) -> core::Pod {
         let WorkloadKey { kind, key } = &self.workload.id;
         let mut metadata = self.template.metadata.clone().unwrap_or_default();
         metadata.namespace = Some(key.namespace().to_owned());
@@ -103,7 +103,7 @@ impl Controller {
         core::Pod { metadata, spec, status: None }
     }
 
-    /// The claims that each pod gets for itself, with what comes before and after the pod's name in theirs.
+    /// The claims that each pod gets for itself, with the prefix and suffix that their names add to the pod's.
     fn own_claims(&self) -> Vec<(String, String, Claim)> {
         let kept = (self.claim_templates.iter())
             .map(|claim| (format!("{}-", convert::name(&claim.metadata)), String::new(), convert::claim(claim)));
@@ -127,15 +127,15 @@ impl Controller {
 
 #[derive(Default)]
 pub(crate) struct Controllers {
-    /// Each with the place of its count.
-    all: BTreeMap<WorkloadKey, (Controller, Fault)>,
+    /// Each controller, with the location of its replica count.
+    all: BTreeMap<WorkloadKey, (Controller, Diagnostic)>,
     /// The owners of the pods in the input, each with the labels of one pod.
     owners: BTreeMap<WorkloadKey, Labels>,
 }
 
 impl Controllers {
-    pub(crate) fn add(&mut self, controller: Controller, count_place: Fault) {
-        self.all.insert(controller.id(), (controller, count_place));
+    pub(crate) fn add(&mut self, controller: Controller, count_location: Diagnostic) {
+        self.all.insert(controller.id(), (controller, count_location));
     }
 
     pub(crate) fn note_pod(&mut self, meta: &ObjectMeta) {
@@ -144,8 +144,8 @@ impl Controllers {
         }
     }
 
-    /// The controllers that stand for their pods. A Deployment speaks for its ReplicaSets.
-    fn without_pods(&self) -> Vec<&(Controller, Fault)> {
+    /// The controllers whose pods must be created. A ReplicaSet is left out if its Deployment is in the input.
+    fn without_pods(&self) -> Vec<&(Controller, Diagnostic)> {
         let mut with_pods: BTreeSet<&WorkloadKey> = self.owners.keys().collect();
         let mut unclaimed: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
         for (id, labels) in self.owners.iter().filter(|(id, _)| id.kind == "ReplicaSet") {
@@ -154,43 +154,44 @@ impl Controllers {
                 None => unclaimed.entry(id.key.namespace()).or_default().push(labels),
             }
         }
-        let stands = |id: &WorkloadKey, controller: &Controller| {
+        let needs_pods = |id: &WorkloadKey, controller: &Controller| {
             let mut nearby = unclaimed.get(id.key.namespace()).into_iter().flatten();
             let selects = controller.selector.as_ref().is_some_and(|own| nearby.any(|labels| own.matches(labels)));
-            let spoken_for = controller.owner.as_ref().is_some_and(|owner| self.all.contains_key(owner));
-            !with_pods.contains(id) && !selects && !spoken_for
+            let has_deployment = controller.owner.as_ref().is_some_and(|owner| self.all.contains_key(owner));
+            !with_pods.contains(id) && !selects && !has_deployment
         };
-        self.all.iter().filter(|(id, (controller, _))| stands(id, controller)).map(|(_, entry)| entry).collect()
+        self.all.iter().filter(|(id, (controller, _))| needs_pods(id, controller)).map(|(_, entry)| entry).collect()
     }
 
-    pub(crate) fn create_pods(&self, admission: &Admission, cluster: &mut Cluster) -> Result<(), Fault> {
+    pub(crate) fn create_pods(&self, admission: &AdmissionDefaults, cluster: &mut Cluster) -> Result<(), Diagnostic> {
         for (controller, _) in self.all.values().filter(|(controller, _)| controller.kind != "Deployment") {
             cluster.insert(Object::Workload(controller.workload.clone()));
         }
-        let mut standing = self.without_pods();
+        let mut without_pods = self.without_pods();
         let mut total = 0;
-        for (controller, count_place) in &standing {
+        for (controller, count_location) in &without_pods {
             let volumes = controller.template.spec.iter().flat_map(|spec| list(&spec.volumes));
             let claims =
                 volumes.filter(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
             total +=
                 u64::from(controller.workload.desired) * (1 + claims.count() + controller.claim_templates.len()) as u64;
-            if total > PODS_AND_CLAIMS {
-                let cause =
-                    format!("this brings the pods and their claims to {total}, over the limit of {PODS_AND_CLAIMS}");
-                return Err(count_place.clone().because(cause));
+            if total > MAX_PODS_AND_CLAIMS {
+                let cause = format!(
+                    "this brings the pods and their claims to {total}, over the limit of {MAX_PODS_AND_CLAIMS}"
+                );
+                return Err(count_location.clone().with_cause(cause));
             }
         }
         // A StatefulSet's pods really have these names, so they get the first choice.
-        standing.sort_by_key(|(controller, _)| controller.kind != "StatefulSet");
-        for (controller, _) in standing {
+        without_pods.sort_by_key(|(controller, _)| controller.kind != "StatefulSet");
+        for (controller, _) in without_pods {
             create(controller, admission, cluster);
         }
         Ok(())
     }
 }
 
-fn create(controller: &Controller, admission: &Admission, cluster: &mut Cluster) {
+fn create(controller: &Controller, admission: &AdmissionDefaults, cluster: &mut Cluster) {
     let Workload { id, desired, .. } = &controller.workload;
     let common = convert::pod(&controller.common_pod(admission)).filter(|_| *desired > 0);
     let Some((common, shape)) = common else { return };

@@ -1,3 +1,5 @@
+//! Tests the reader on whole inputs.
+
 use loadline_types::{Cluster, Shape};
 
 use crate::{Input, Reader};
@@ -23,7 +25,7 @@ spec:
 
 fn try_read(bytes: impl AsRef<[u8]>) -> Result<Input, String> {
     let mut reader = Reader::default();
-    reader.read("in.yaml", bytes.as_ref()).and_then(|()| reader.finish()).map_err(|fault| fault.to_string())
+    reader.read("in.yaml", bytes.as_ref()).and_then(|()| reader.finish()).map_err(|diagnostic| diagnostic.to_string())
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Input {
@@ -163,7 +165,7 @@ fn no_cut_or_damaged_file_causes_a_panic() {
 }
 
 #[test]
-fn a_controller_stands_for_its_pods_only_if_none_is_there() {
+fn a_controllers_pods_are_created_only_if_none_is_in_the_input() {
     assert_eq!(names(&read(WEB.to_owned() + &owned_pod("ReplicaSet", "web-5d9c", "web")).cluster), ["shop/old"]);
     assert_eq!(names(&read(WEB.to_owned() + &owned_pod("ReplicaSet", "web-admin", "admin")).cluster).len(), 3);
     assert_eq!(names(&read(WEB.to_owned() + &owned_pod("StatefulSet", "web", "web")).cluster).len(), 3);
@@ -207,7 +209,7 @@ fn each_pod_of_a_stateful_set_gets_a_claim_that_can_be_provisioned() {
 }
 
 #[test]
-fn a_budget_without_a_status_is_worked_out_from_its_pods() {
+fn a_pdb_without_a_status_is_computed_from_its_pods() {
     let allowed = |rule: &str| {
         let pod = owned_pod("ReplicaSet", "web", "web")
             .replace("] } }\n", "] }, status: { conditions: [{ type: Ready, status: 'True' }] } }\n");

@@ -1,4 +1,4 @@
-//! Documents as trees that know their lines. A list's items are handed on one by one, so a dump is never held whole.
+//! Builds documents as trees with line numbers. A list's items are passed on one by one, so a dump is never held whole.
 
 use std::{
     borrow::Cow,
@@ -7,15 +7,15 @@ use std::{
 };
 
 use crate::{
-    Fault,
-    events::{self, Event, Events, Placed},
+    Diagnostic,
+    events::{self, Event, Events, LocatedEvent},
 };
 
-const DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// Kubernetes stores no object over 3 MB, which is fewer values than this.
-const VALUES_PER_OBJECT: u64 = 2_000_000;
-/// What aliases may stand for in one file. Each 64 bytes of text count as one more value.
-const ALIASED_VALUES: u64 = 10_000_000;
+const MAX_VALUES_PER_OBJECT: u64 = 2_000_000;
+/// The most that aliases may expand to in one file. Each 64 bytes of text count as one more value.
+const MAX_ALIASED_VALUES: u64 = 10_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Node<'a> {
@@ -64,19 +64,19 @@ impl<'a> Node<'a> {
     }
 }
 
-/// Calls `take` with each document, and before that with each item of a list that says its own kind.
-pub(crate) fn read<'a>(text: &'a str, take: &mut Taker<'a, '_>) -> Result<(), Fault> {
-    let mut builder = Builder { events: events::of(text), anchors: BTreeMap::new(), aliased: 0, values: 0, take };
+/// Calls `handle` with each document, and before that with each item of a list that has its own kind.
+pub(crate) fn read<'a>(text: &'a str, handle: &mut DocumentHandler<'a, '_>) -> Result<(), Diagnostic> {
+    let mut builder = Builder { events: events::of(text), anchors: BTreeMap::new(), aliased: 0, values: 0, handle };
     while let Some(first) = builder.events.next().transpose()? {
         builder.anchors.clear();
         builder.values = 0;
         let (document, _) = builder.node(first, 0, true)?;
-        (builder.take)(&document)?;
+        (builder.handle)(&document)?;
     }
     Ok(())
 }
 
-type Taker<'a, 'b> = dyn FnMut(&Node<'a>) -> Result<(), Fault> + 'b;
+type DocumentHandler<'a, 'b> = dyn FnMut(&Node<'a>) -> Result<(), Diagnostic> + 'b;
 
 /// How large and how deep a node is with its aliases written out.
 #[derive(Clone, Copy)]
@@ -97,31 +97,44 @@ struct Builder<'a, 'b, 'c> {
     anchors: BTreeMap<usize, (Node<'a>, Extent)>,
     aliased: u64,
     values: u64,
-    take: &'b mut Taker<'a, 'c>,
+    handle: &'b mut DocumentHandler<'a, 'c>,
 }
 
 impl<'a> Builder<'a, '_, '_> {
     /// The next event of a list or map, until its end.
-    fn child(&mut self) -> Result<Option<Placed<'a>>, Fault> {
-        Ok(self.events.next().transpose()?.filter(|placed| !matches!(placed.event, Event::End)))
+    fn child(&mut self) -> Result<Option<LocatedEvent<'a>>, Diagnostic> {
+        Ok(self.events.next().transpose()?.filter(|located| !matches!(located.event, Event::End)))
     }
 
-    fn node(&mut self, first: Placed<'a>, depth: usize, holds_objects: bool) -> Result<(Node<'a>, Extent), Fault> {
-        let Placed { event, line, anchor } = first;
-        let within = |holds: bool, what: &str, limit: u64| {
-            if holds { Ok(()) } else { Err(Fault::new(format!("{what} over the limit of {limit}")).at(line)) }
+    fn node(
+        &mut self,
+        first: LocatedEvent<'a>,
+        depth: usize,
+        holds_objects: bool,
+    ) -> Result<(Node<'a>, Extent), Diagnostic> {
+        let LocatedEvent { event, line, anchor } = first;
+        let check_limit = |is_within: bool, what: &str, limit: u64| {
+            if is_within {
+                Ok(())
+            } else {
+                Err(Diagnostic::new(format!("{what} over the limit of {limit}")).at_line(line))
+            }
         };
         self.values += 1;
-        within(depth <= DEPTH, "the levels of nesting are", DEPTH as u64)?;
-        within(self.values <= VALUES_PER_OBJECT, "the values in this object are", VALUES_PER_OBJECT)?;
+        check_limit(depth <= MAX_DEPTH, "the levels of nesting are", MAX_DEPTH as u64)?;
+        check_limit(self.values <= MAX_VALUES_PER_OBJECT, "the values in this object are", MAX_VALUES_PER_OBJECT)?;
         let mut extent = Extent { values: 1, depth: 0 };
         let value = match event {
             Event::Alias => {
-                let circular = || Fault::new("an alias stands inside its own anchor").at(line);
+                let circular = || Diagnostic::new("an alias stands inside its own anchor").at_line(line);
                 let (node, extent) = self.anchors.get(&anchor).cloned().ok_or_else(circular)?;
                 self.aliased += extent.values;
-                within(self.aliased <= ALIASED_VALUES, "the values that aliases stand for are", ALIASED_VALUES)?;
-                within(depth + extent.depth <= DEPTH, "the levels of nesting are", DEPTH as u64)?;
+                check_limit(
+                    self.aliased <= MAX_ALIASED_VALUES,
+                    "the values that aliases stand for are",
+                    MAX_ALIASED_VALUES,
+                )?;
+                check_limit(depth + extent.depth <= MAX_DEPTH, "the levels of nesting are", MAX_DEPTH as u64)?;
                 return Ok((Node { line, ..node }, extent));
             }
             Event::Scalar { text, quoted: false } if ["", "~", "null", "Null", "NULL"].contains(&&*text) => Value::Null,
@@ -140,13 +153,13 @@ impl<'a> Builder<'a, '_, '_> {
         Ok((node, extent))
     }
 
-    fn items(&mut self, depth: usize, holds_objects: bool, extent: &mut Extent) -> Result<Vec<Node<'a>>, Fault> {
+    fn items(&mut self, depth: usize, holds_objects: bool, extent: &mut Extent) -> Result<Vec<Node<'a>>, Diagnostic> {
         let mut items = Vec::new();
         while let Some(first) = self.child()? {
             let before = self.values;
             let (item, size) = self.node(first, depth + 1, false)?;
             if holds_objects && item.text_of("kind").is_some() {
-                (self.take)(&item)?;
+                (self.handle)(&item)?;
             } else {
                 extent.include(size);
                 items.push(item);
@@ -158,7 +171,7 @@ impl<'a> Builder<'a, '_, '_> {
         Ok(items)
     }
 
-    fn entries(&mut self, depth: usize, extent: &mut Extent) -> Result<Vec<Entry<'a>>, Fault> {
+    fn entries(&mut self, depth: usize, extent: &mut Extent) -> Result<Vec<Entry<'a>>, Diagnostic> {
         let (mut entries, mut merged): (Vec<Entry<'a>>, Vec<Node<'a>>) = (Vec::new(), Vec::new());
         while let Some(first) = self.child()? {
             let (Node { line, value: key }, key_size) = self.node(first, depth + 1, false)?;
@@ -168,13 +181,19 @@ impl<'a> Builder<'a, '_, '_> {
                     (text, merges)
                 }
                 Value::Null => ("null".into(), false),
-                _ => return Err(Fault::new("a key must be text; if this is a template, render it first").at(line)),
+                _ => {
+                    return Err(
+                        Diagnostic::new("a key must be text; if this is a template, render it first").at_line(line)
+                    );
+                }
             };
             if depth == 0
                 && ["apiVersion", "kind", "metadata"].contains(&&*key)
                 && entries.iter().any(|(k, _)| *k == key)
             {
-                return Err(Fault::new(format!("{key} is given twice; put a line with --- between objects")).at(line));
+                return Err(
+                    Diagnostic::new(format!("{key} is given twice; put a line with --- between objects")).at_line(line)
+                );
             }
             let is_other_kind = |(key, kind): &Entry<'a>| {
                 key == "kind" && !matches!(&kind.value, Value::Scalar { text, .. } if text.ends_with("List"))
@@ -195,11 +214,11 @@ impl<'a> Builder<'a, '_, '_> {
 }
 
 /// A map's own keys come before merged ones, and earlier merges before later.
-fn merge<'a>(mut entries: Vec<Entry<'a>>, maps: &[Node<'a>]) -> Result<Vec<Entry<'a>>, Fault> {
+fn merge<'a>(mut entries: Vec<Entry<'a>>, maps: &[Node<'a>]) -> Result<Vec<Entry<'a>>, Diagnostic> {
     let mut keys: BTreeSet<_> = entries.iter().map(|(key, _)| key.clone()).collect();
     for map in maps {
         if !matches!(map.value, Value::Map(_)) {
-            return Err(Fault::new("<< merges only maps").at(map.line));
+            return Err(Diagnostic::new("<< merges only maps").at_line(map.line));
         }
         entries.extend(map.entries().iter().rev().filter(|(key, _)| keys.insert(key.clone())).cloned());
     }

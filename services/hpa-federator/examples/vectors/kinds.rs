@@ -1,4 +1,4 @@
-//! From each kind of vector to the service's own conversions and rules, and back.
+//! Runs each kind of test vector through the service's own conversions and rules.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use hpa_federator::{
     convert,
     rules::{
         choice::{self, choose, gray_step},
-        course::Course,
-        divide::{Candidate, Method},
-        hpa::{Outcome, Situation, propose},
-        pods::{Sample, Sampled, sum},
+        divide::{ClusterCandidate, DivisionStrategy},
+        hpa::{Normalized, ScalingContext, propose},
+        pods::{Sample, SampledPod, sum},
+        timeline::Timeline,
     },
 };
 use loadline_state::replicas::{AutoscalerId, Gray, MetricSource, Mode, Scaling};
@@ -41,17 +41,17 @@ fn named(value: Option<impl std::fmt::Debug>) -> Option<String> {
     value.map(|value| format!("{value:?}"))
 }
 
-fn of_data(data: &Value, now: Timestamp, lead: Period) -> Result<Course, String> {
-    Course::of_portrait(&convert::portrait(&json!({ "status": { "portraitData": data } })), now, lead)
+fn of_data(data: &Value, now: Timestamp, lead: Period) -> Result<Timeline, String> {
+    Timeline::of_portrait(&convert::portrait(&json!({ "status": { "portraitData": data } })), now, lead)
 }
 
-fn of_crons(crons: &Value, now: Timestamp, lead: Period) -> Result<Course, String> {
+fn of_crons(crons: &Value, now: Timestamp, lead: Period) -> Result<Timeline, String> {
     let spec = Deserialize::deserialize(crons).map_err(|error| error.to_string())?;
-    Course::of_cron(&convert::cron_rules(&spec), now, lead)
+    Timeline::of_cron(&convert::cron_rules(&spec), now, lead)
 }
 
-fn value_and_end(course: Course) -> Value {
-    json!({ "replicas": course.value, "until": course.until().map(|at| at.to_string()) })
+fn value_and_end(timeline: Timeline) -> Value {
+    json!({ "replicas": timeline.value, "until": timeline.until().map(|at| at.to_string()) })
 }
 
 pub(crate) fn portrait(input: &Value) -> Answer {
@@ -62,10 +62,10 @@ pub(crate) fn cron(input: &Value) -> Answer {
     Ok(of_crons(input, now(input)?, Period::ZERO).map(value_and_end))
 }
 
-fn autoscaler(input: &Value, now: Timestamp) -> Result<(Scaling, Vec<Result<Course, String>>)> {
-    let provider = |one: &Value| {
-        let (priority, ceiling) = (one["priority"].as_i64().unwrap_or(0), one["ceiling"] == true);
-        json!({ "name": one["name"], "priority": priority, "ceiling": ceiling, "static": { "replicas": 0 } })
+fn autoscaler(input: &Value, now: Timestamp) -> Result<(Scaling, Vec<Result<Timeline, String>>)> {
+    let provider = |provider: &Value| {
+        let (priority, ceiling) = (provider["priority"].as_i64().unwrap_or(0), provider["ceiling"] == true);
+        json!({ "name": provider["name"], "priority": priority, "ceiling": ceiling, "static": { "replicas": 0 } })
     };
     let spec = json!({
         "scaleTargetRef": { "kind": "Deployment", "name": "shop" },
@@ -79,19 +79,19 @@ fn autoscaler(input: &Value, now: Timestamp) -> Result<(Scaling, Vec<Result<Cour
     });
     let scaling =
         convert::autoscaler(AutoscalerId::OURS, "", &json!({ "spec": spec })).scaling.context("it has no spec")?;
-    let course = |one: &Value| match &one["value"] {
-        _ if !one["cron"].is_null() => of_crons(&one["cron"], now, scaling.lead),
-        _ if !one["data"].is_null() => of_data(&one["data"], now, scaling.lead),
+    let timeline = |provider: &Value| match &provider["value"] {
+        _ if !provider["cron"].is_null() => of_crons(&provider["cron"], now, scaling.lead),
+        _ if !provider["data"].is_null() => of_data(&provider["data"], now, scaling.lead),
         Value::String(error) => Err(error.clone()),
-        value => Ok(Course::steady(count(value))),
+        value => Ok(Timeline::constant(count(value))),
     };
-    let courses = list(&input["providers"]).iter().map(course).collect();
-    Ok((scaling, courses))
+    let timelines = list(&input["providers"]).iter().map(timeline).collect();
+    Ok((scaling, timelines))
 }
 
 pub(crate) fn decide(input: &Value) -> Answer {
-    let ((scaling, courses), current) = (autoscaler(input, Timestamp(0))?, required(input, "current")?);
-    let choice = (scaling.mode != Mode::Paused).then(|| choose(&scaling, &courses, current, None, Timestamp(0)));
+    let ((scaling, timelines), current) = (autoscaler(input, Timestamp(0))?, required(input, "current")?);
+    let choice = (scaling.mode != Mode::Paused).then(|| choose(&scaling, &timelines, current, None, Timestamp(0)));
     let desired = choice.map(|choice| choice.desired);
     Ok(Ok(json!({
         "provider": choice.and_then(|choice| Some(&scaling.providers[choice.winner?].name)),
@@ -102,8 +102,8 @@ pub(crate) fn decide(input: &Value) -> Answer {
 }
 
 pub(crate) fn ahead(input: &Value) -> Answer {
-    let (scaling, courses) = autoscaler(input, now(input)?)?;
-    let peak = choice::ahead(&scaling, &courses, required(input, "current")?, None, now(input)?)
+    let (scaling, timelines) = autoscaler(input, now(input)?)?;
+    let peak = choice::ahead(&scaling, &timelines, required(input, "current")?, None, now(input)?)
         .filter(|_| scaling.mode == Mode::Auto);
     Ok(Ok(json!({ "count": peak.map_or(0, |peak| peak.count), "from": peak.map(|peak| peak.from.to_string()) })))
 }
@@ -125,16 +125,16 @@ pub(crate) fn gate(input: &Value) -> Answer {
     let autoscaler = convert::autoscaler(&kind, "", &json!({ "metadata": metadata }));
     let metadata =
         json!({ "namespace": "default", "labels": workload["labels"], "annotations": workload["annotations"] });
-    let blueprint = (!workload.is_null()).then(|| convert::blueprint(&json!({ "metadata": metadata }), &id));
+    let hub_workload = (!workload.is_null()).then(|| convert::blueprint(&json!({ "metadata": metadata }), &id));
     let key = |policy: &Value| {
         let namespace =
             if policy["kind"] == "PropagationPolicy" { policy["namespace"].as_str().unwrap_or("default") } else { "" };
         Key::new(namespace, &text(&policy["name"]))
     };
-    let wanted = blueprint.as_ref().and_then(|blueprint| blueprint.policy.clone());
+    let wanted = hub_workload.as_ref().and_then(|hub_workload| hub_workload.policy.clone());
     let policy = list(&input["policies"]).iter().find(|policy| Some(key(policy)) == wanted);
     let policy = policy.and_then(|spec| convert::policy(&json!({ "spec": spec })));
-    let gate = hpa_federator::rules::gate::gate(&autoscaler, blueprint.as_ref(), policy.as_ref());
+    let gate = hpa_federator::rules::federation::check_federation(&autoscaler, hub_workload.as_ref(), policy.as_ref());
     Ok(Ok(json!({
         "mode": named(gate.mode).map(|mode| mode.to_lowercase()),
         "working": gate.reasons.is_empty(),
@@ -144,24 +144,24 @@ pub(crate) fn gate(input: &Value) -> Answer {
 
 pub(crate) fn divide(input: &Value) -> Answer {
     let thousandths = |value: &Value| (value.as_f64().unwrap_or(0.0) * 1_000.0).round() as i64;
-    let candidate = |one: &Value| Candidate {
-        name: one["name"].as_str().unwrap_or_default().to_owned(),
-        weight: count(&one["weight"]),
-        priority: i32::deserialize(&one["priority"]).unwrap_or(0),
-        min: count(&one["min"]).unwrap_or(0),
-        max: count(&one["max"]),
-        capacity: count(&one["capacity"]),
-        current: count(&one["current"]).unwrap_or(0),
-        available: thousandths(&one["availableCpu"]),
-        allocatable: thousandths(&one["allocatableCpu"]),
+    let candidate = |cluster: &Value| ClusterCandidate {
+        name: cluster["name"].as_str().unwrap_or_default().to_owned(),
+        weight: count(&cluster["weight"]),
+        priority: i32::deserialize(&cluster["priority"]).unwrap_or(0),
+        min: count(&cluster["min"]).unwrap_or(0),
+        max: count(&cluster["max"]),
+        capacity: count(&cluster["capacity"]),
+        current: count(&cluster["current"]).unwrap_or(0),
+        available: thousandths(&cluster["availableCpu"]),
+        allocatable: thousandths(&cluster["allocatableCpu"]),
     };
-    let method = Method {
+    let strategy = DivisionStrategy {
         key: input["key"].as_str().context("it has no key")?,
         binpack: input["strategy"] == "Binpack",
         avoid_disruption: input["avoidDisruption"] != false,
     };
-    let clusters: Vec<Candidate> = list(&input["clusters"]).iter().map(candidate).collect();
-    let division = hpa_federator::rules::divide::divide(required(input, "total")?, &clusters, method);
+    let clusters: Vec<ClusterCandidate> = list(&input["clusters"]).iter().map(candidate).collect();
+    let division = hpa_federator::rules::divide::divide(required(input, "total")?, &clusters, strategy);
     Ok(Ok(json!({ "replicas": division.shares, "unplaced": division.unplaced })))
 }
 
@@ -185,18 +185,18 @@ fn metric(given: &Value) -> Value {
     }
 }
 
-fn ago(value: &Value, usually: i64) -> Timestamp {
-    Timestamp(-1_000 * value.as_i64().unwrap_or(usually))
+fn ago(value: &Value, default: i64) -> Timestamp {
+    Timestamp(-1_000 * value.as_i64().unwrap_or(default))
 }
 
-fn pods(entry: &Value) -> impl Iterator<Item = Sampled> {
+fn pods(entry: &Value) -> impl Iterator<Item = SampledPod> {
     let status = match &entry["ready"] {
         Value::Null if entry.get("ready").is_some() => None,
         Value::Bool(false) => Some("False"),
         Value::String(status) => Some(status.as_str()),
         _ => Some("True"),
     };
-    let pod = Sampled {
+    let pod = SampledPod {
         phase: entry["phase"].as_str().unwrap_or("Running").to_owned(),
         deleting: entry["deleting"] == true,
         started: (entry.get("startedAgo") != Some(&Value::Null)).then(|| ago(&entry["startedAgo"], 3_600)),
@@ -220,9 +220,11 @@ pub(crate) fn hpa(input: &Value) -> Answer {
         BTreeMap::from([(String::new(), sums)])
     });
     let proposal = propose(&spec, &sums.collect::<Vec<_>>(), current);
-    let history = list(&input["history"]).iter().map(|one| (count(&one["replicas"]).unwrap_or(0), ago(&one["ago"], 0)));
-    let changes = list(&input["events"]).iter().map(|one| (one["change"].as_i64().unwrap_or(0), ago(&one["ago"], 0)));
-    let situation = Situation {
+    let history =
+        list(&input["history"]).iter().map(|entry| (count(&entry["replicas"]).unwrap_or(0), ago(&entry["ago"], 0)));
+    let changes =
+        list(&input["events"]).iter().map(|entry| (entry["change"].as_i64().unwrap_or(0), ago(&entry["ago"], 0)));
+    let context = ScalingContext {
         current,
         min: count(&input["min"]).unwrap_or(1),
         max: required(input, "max")?,
@@ -231,11 +233,11 @@ pub(crate) fn hpa(input: &Value) -> Answer {
         changes: &changes.collect::<Vec<_>>(),
         now,
     };
-    Ok(match situation.settle(&proposal) {
-        Outcome::Disabled => Ok(json!({})),
-        Outcome::Bounded(replicas) => Ok(json!({ "replicas": replicas })),
-        Outcome::Failed(why) => Err(why),
-        Outcome::Count(replicas, limit) => {
+    Ok(match context.normalize(&proposal) {
+        Normalized::Disabled => Ok(json!({})),
+        Normalized::Bounded(replicas) => Ok(json!({ "replicas": replicas })),
+        Normalized::Failed(why) => Err(why),
+        Normalized::Count(replicas, limit) => {
             Ok(json!({ "proposal": proposal.ok(), "replicas": replicas, "limited": named(limit) }))
         }
     })

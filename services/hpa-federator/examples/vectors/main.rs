@@ -1,4 +1,4 @@
-//! Checks the rules against a file of test vectors. It exits 1 on a miss, and 2 if the file cannot be read.
+//! Checks the rules against a file of test vectors. It exits 1 if one fails, and 2 if the file cannot be read.
 
 mod kinds;
 
@@ -18,21 +18,21 @@ fn main() -> ExitCode {
     }
 }
 
-/// Gives the number of misses.
+/// Returns the number of vectors that fail.
 fn check() -> Result<usize> {
     let path = std::env::args().nth(1).context("usage: vectors FILE")?;
     let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     let vectors: Vec<Value> = serde_json::from_str(&text).with_context(|| format!("{path} is not a list in JSON"))?;
     ensure!(!vectors.is_empty(), "{path} holds no vectors");
-    let mut landing_backoff = 0;
+    let mut failures = 0;
     for vector in &vectors {
-        if let Err(miss) = check_one(vector) {
-            println!("{} ({}): {miss:#}", vector["id"], vector["what"]);
-            landing_backoff += 1;
+        if let Err(failure) = check_one(vector) {
+            println!("{} ({}): {failure:#}", vector["id"], vector["what"]);
+            failures += 1;
         }
     }
-    println!("{} of {} vectors pass", vectors.len() - landing_backoff, vectors.len());
-    Ok(landing_backoff)
+    println!("{} of {} vectors pass", vectors.len() - failures, vectors.len());
+    Ok(failures)
 }
 
 fn check_one(vector: &Value) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Autoscalers of every kind, and portraits.
+//! Converts autoscalers of every kind and portraits, and builds the objects that an autoscaler owns.
 
 use loadline_kube::crd::workloads::{
     CronSpec, DirectionSpec, PortraitData, ProviderSpec, ScalingMode, WorkloadAutoscalerSpec,
@@ -11,9 +11,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    annotation, clipped, controller, copy, digest_of, instant, items, key, label, metrics, number, text, without_nulls,
+    annotation, controller, copy, digest_of, instant, items, key, label, metrics, number, text, truncated,
+    without_nulls,
 };
-use crate::{keys, rules::count};
+use crate::{keys, rules::clamp_count};
 
 const API_VERSION: &str = "loadline.dev/v1alpha1";
 
@@ -22,24 +23,25 @@ pub fn autoscaler(kind: &str, path: &str, object: &Value) -> Autoscaler {
     let (meta, spec, is_ours) = (&object["metadata"], &object["spec"], kind == AutoscalerId::OURS);
     let reference = path.split('.').filter(|field| !field.is_empty()).fold(object, |value, field| &value[field]);
     // KEDA, for one, lets a reference name a Deployment by its name alone.
-    let (usual_version, usual_kind) =
+    let (default_version, default_kind) =
         if is_ours || kind == AutoscalerId::HPA { ("v1", "") } else { ("apps/v1", "Deployment") };
-    let part = |field: &str, usual| clipped(reference[field].as_str().filter(|text| !text.is_empty()).unwrap_or(usual));
+    let part =
+        |field: &str, default| truncated(reference[field].as_str().filter(|text| !text.is_empty()).unwrap_or(default));
     let federation = if is_ours { spec["federation"].as_str() } else { None }.filter(|mode| !mode.is_empty());
     Autoscaler {
         uid: text(&meta["uid"]).to_owned(),
         created: instant(&meta["creationTimestamp"]).unwrap_or_default(),
         generation: meta["generation"].as_i64().unwrap_or(0),
         target: Target {
-            api_version: part("apiVersion", usual_version),
-            kind: part("kind", usual_kind),
+            api_version: part("apiVersion", default_version),
+            kind: part("kind", default_kind),
             key: Key::new(key(object).namespace(), &part("name", "")),
         },
         min: if spec["minReplicas"].is_null() { 1 } else { number(&spec["minReplicas"]) },
-        federation: federation.or_else(|| label(object, keys::MODE)).map(clipped),
+        federation: federation.or_else(|| label(object, keys::MODE)).map(truncated),
         refuses_to_follow: annotation(object, keys::DISABLE_FOLLOWING) == Some("true"),
         hub: label(object, keys::HUB).map(str::to_owned),
-        controller: controller(object)["uid"].as_str().map(clipped),
+        controller: controller(object)["uid"].as_str().map(truncated),
         runs_hpa: is_ours
             && controller(object)["kind"] == "HorizontalPodAutoscaler"
             && controller(object)["name"] == meta["name"],
@@ -57,7 +59,7 @@ fn scaling(object: &Value) -> Scaling {
     let direction = |spec: &Option<DirectionSpec>| Direction {
         disabled: spec.as_ref().is_some_and(|spec| spec.disabled),
         gray: spec.as_ref().and_then(|spec| spec.gray.as_ref()).map(|gray| Gray {
-            percent: count(gray.change_percent).max(1),
+            percent: clamp_count(gray.change_percent).max(1),
             interval: Period::secs(gray.change_interval_seconds.max(1).into()),
         }),
     };
@@ -68,8 +70,8 @@ fn scaling(object: &Value) -> Scaling {
         source: source(object, spec).unwrap_or_else(Source::Invalid),
     };
     Scaling {
-        min: count(spec.min_replicas),
-        max: count(spec.max_replicas.max(spec.min_replicas)),
+        min: clamp_count(spec.min_replicas),
+        max: clamp_count(spec.max_replicas.max(spec.min_replicas)),
         mode: match spec.mode {
             ScalingMode::Auto => Mode::Auto,
             ScalingMode::Preview => Mode::Preview,
@@ -84,7 +86,7 @@ fn scaling(object: &Value) -> Scaling {
 
 fn source(object: &Value, spec: &ProviderSpec) -> Result<Source, String> {
     let source = match (&spec.fixed, &spec.cron, &spec.portrait, &spec.metrics) {
-        (Some(fixed), None, None, None) => Source::Static(count(fixed.replicas)),
+        (Some(fixed), None, None, None) => Source::Static(clamp_count(fixed.replicas)),
         (None, Some(cron), None, None) => Source::Cron(cron_rules(cron)),
         (None, None, Some(_), None) => Source::Portrait(digest_of(&portrait_for(object, &spec.name)["spec"])),
         (None, None, None, Some(spec)) => Source::Metrics(metrics(spec, key(object).namespace())?),
@@ -101,12 +103,12 @@ pub fn cron_rules(spec: &CronSpec) -> Vec<CronRule> {
         start: rule.start.clone(),
         end: rule.end.clone().filter(|end| !end.is_empty()),
         time_zone: rule.time_zone.clone(),
-        replicas: count(rule.replicas),
+        replicas: clamp_count(rule.replicas),
     });
     rules.collect()
 }
 
-/// Not yet marked as owned.
+/// The caller sets `owned`.
 pub fn portrait(object: &Value) -> Portrait {
     let data = &object["status"]["portraitData"];
     let forecast = || {
@@ -115,17 +117,17 @@ pub fn portrait(object: &Value) -> Portrait {
             return Err("expireTime is not a time such as 2027-01-08T02:00:00Z".to_owned());
         }
         let forecast = match data.kind.as_str() {
-            "Static" => data.fixed.map(|fixed| Forecast::Static(count(fixed.replicas))),
+            "Static" => data.fixed.map(|fixed| Forecast::Static(clamp_count(fixed.replicas))),
             "Cron" => data.cron.as_ref().map(cron_rules).map(Forecast::Cron),
             "TimeSeries" => data.time_series.map(|series| {
                 let points = series.time_series.iter();
                 Forecast::Series(
-                    points.map(|p| (Timestamp(0) + Period::secs(p.timestamp), count(p.replicas))).collect(),
+                    points.map(|p| (Timestamp(0) + Period::secs(p.timestamp), clamp_count(p.replicas))).collect(),
                 )
             }),
             _ => None,
         };
-        forecast.ok_or_else(|| format!("portraitData has the type {:?}, and no such block", clipped(&data.kind)))
+        forecast.ok_or_else(|| format!("portraitData has the type {:?}, and no such block", truncated(&data.kind)))
     };
     Portrait {
         owned: false,
@@ -149,14 +151,14 @@ fn owned_by(owner: &Value, kind: &str, name: &str, spec: Value) -> Value {
 /// The `HorizontalPortrait` that one of an autoscaler's providers should have.
 pub(crate) fn portrait_for(autoscaler: &Value, provider: &str) -> Value {
     let spec = &autoscaler["spec"];
-    let found = items(&spec["providers"]).iter().find(|one| one["name"] == provider);
+    let found = items(&spec["providers"]).iter().find(|entry| entry["name"] == provider);
     let wanted = found.map_or(&Value::Null, |provider| &provider["portrait"]);
     let spec = json!({ "scaleTargetRef": spec["scaleTargetRef"], "generator": wanted["generator"], "config": wanted["config"] });
     owned_by(autoscaler, "HorizontalPortrait", &format!("{}-{provider}", key(autoscaler).name()), spec)
 }
 
 /// The `WorkloadAutoscaler` that runs a centralized HPA.
-pub(crate) fn central_twin(hpa: &Value) -> Value {
+pub(crate) fn central_autoscaler_for(hpa: &Value) -> Value {
     let (spec, mut metrics) = (&hpa["spec"], hpa["spec"]["metrics"].clone());
     if annotation(hpa, keys::EXTERNAL_METRICS).is_some_and(|asked| asked.eq_ignore_ascii_case("Sum")) {
         let all = metrics.as_array_mut().into_iter().flatten();
@@ -171,9 +173,9 @@ pub(crate) fn central_twin(hpa: &Value) -> Value {
         "federation": "centralized",
         "providers": [{ "name": "metrics", "metrics": { "metrics": metrics, "behavior": spec["behavior"] } }],
     });
-    let mut twin = owned_by(hpa, "WorkloadAutoscaler", key(hpa).name(), spec);
-    twin["metadata"]["annotations"] = json!({ keys::DIGEST: format!("{:016x}", copy::digest(hpa)) });
-    twin
+    let mut central_autoscaler = owned_by(hpa, "WorkloadAutoscaler", key(hpa).name(), spec);
+    central_autoscaler["metadata"]["annotations"] = json!({ keys::DIGEST: format!("{:016x}", copy::digest(hpa)) });
+    central_autoscaler
 }
 
 #[cfg(test)]
@@ -184,9 +186,9 @@ mod tests {
     fn a_centralized_hpa_asks_for_a_sum_by_an_annotation() {
         let mut hpa =
             json!({ "spec": { "metrics": [{ "type": "External", "external": { "metric": { "name": "jobs" } } }] } });
-        let plain = central_twin(&hpa);
+        let plain = central_autoscaler_for(&hpa);
         hpa["metadata"]["annotations"][keys::EXTERNAL_METRICS] = "Sum".into();
-        let summed = central_twin(&hpa);
+        let summed = central_autoscaler_for(&hpa);
         let field = "/spec/providers/0/metrics/metrics/0/external/acrossClusters";
         assert_eq!((plain.pointer(field), summed.pointer(field)), (None, Some(&json!("Sum"))));
         assert_ne!(copy::made_from(&plain), copy::made_from(&summed));

@@ -1,4 +1,4 @@
-//! What a member gets of one of the hub's objects.
+//! Builds a member's copy of one of the hub's objects.
 
 use serde_json::{Map, Value, json};
 
@@ -9,8 +9,8 @@ use crate::keys;
 const LOCAL_ANNOTATIONS: [&str; 2] =
     ["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
 
-/// Without the replicas, and without anything that belongs to one cluster.
-fn essence(original: &Value) -> Value {
+/// The object without its replicas, and without anything that belongs to one cluster.
+fn portable_fields(original: &Value) -> Value {
     let meta = &original["metadata"];
     let shared = |keyed: &Value| -> Map<String, Value> {
         let is_shared =
@@ -24,7 +24,7 @@ fn essence(original: &Value) -> Value {
             .collect()
     };
     let mut fields = original.as_object().cloned().unwrap_or_default();
-    // The items of a list do not say what they are.
+    // The items of a list have no apiVersion or kind, and must get the same digest.
     fields.retain(|field, _| !matches!(field.as_str(), "status" | "apiVersion" | "kind"));
     if let Some(spec) = fields.get_mut("spec").and_then(Value::as_object_mut) {
         spec.remove("replicas");
@@ -42,8 +42,8 @@ fn essence(original: &Value) -> Value {
 pub(crate) fn digest(original: &Value) -> u64 {
     match annotation(original, keys::EXTERNAL_METRICS) {
         // No copy has it, but the autoscaler that runs a centralized HPA is made from it.
-        Some(aggregation) => digest_of(&json!([essence(original), aggregation])),
-        None => digest_of(&essence(original)),
+        Some(aggregation) => digest_of(&json!([portable_fields(original), aggregation])),
+        None => digest_of(&portable_fields(original)),
     }
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn made_from(copy: &Value) -> Option<u64> {
 
 /// An `existing` copy keeps its replicas and what its own cluster has put on it, and is replaced only if unchanged.
 pub(crate) fn copy_of(original: &Value, hub: &str, existing: Option<&Value>) -> Value {
-    let mut copy = essence(original);
+    let mut copy = portable_fields(original);
     (copy["apiVersion"], copy["kind"]) = (original["apiVersion"].clone(), original["kind"].clone());
     copy["metadata"]["labels"][keys::HUB] = hub.into();
     copy["metadata"]["annotations"][keys::DIGEST] = format!("{:016x}", digest(original)).into();

@@ -1,4 +1,4 @@
-//! Workloads, policies and members.
+//! Converts workloads, propagation policies and member clusters.
 
 use loadline_kube::crd::workloads::{
     self, ClusterTerm, MemberClusterSpec, PropagationPolicySpec, ReplicasStrategy, SchedulingMode, TolerationSpec,
@@ -10,23 +10,23 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{annotation, copy, is_deleting, items, key, label, selector, status, text};
-use crate::{keys, rules::count};
+use crate::{keys, rules::clamp_count};
 
-const USUAL_MIGRATION_WAIT: Period = Period::mins(1);
-const MOST_LABELS: usize = 256;
+const DEFAULT_MIGRATION_WAIT: Period = Period::mins(1);
+const MAX_LABELS: usize = 256;
 
 pub fn blueprint(workload: &Value, autoscaler: &AutoscalerId) -> FederatedWorkload {
     let namespaced = label(workload, keys::POLICY).map(|name| Key::new(key(workload).namespace(), name));
     let followers: Value =
         serde_json::from_str(annotation(workload, keys::FOLLOWERS).unwrap_or_default()).unwrap_or_default();
-    let is_it = |follower: &Value| {
+    let is_autoscaler = |follower: &Value| {
         format!("{}.{}", text(&follower["kind"]), text(&follower["group"])) == autoscaler.kind()
             && follower["name"] == autoscaler.key().name()
     };
     FederatedWorkload {
         policy: namespaced.or_else(|| label(workload, keys::CLUSTER_POLICY).map(|name| Key::new("", name))),
         retains_replicas: annotation(workload, keys::RETAIN_REPLICAS) == Some("true"),
-        followed: items(&followers).iter().any(is_it),
+        followed: items(&followers).iter().any(is_autoscaler),
         digest: copy::digest(workload),
         template: template(&workload["spec"]),
     }
@@ -40,11 +40,12 @@ fn template(spec: &Value) -> Option<Template> {
         Labels::deserialize(&spec["selector"]["matchLabels"]).ok().filter(|labels| is_plain && !labels.is_empty());
     let node_selector = required_labels(&shape);
     let selector = plain.unwrap_or(shape.labels);
-    let is_usable = !shape.requests.is_empty() && (1..=MOST_LABELS).contains(&selector.len());
+    let is_usable = !shape.requests.is_empty() && (1..=MAX_LABELS).contains(&selector.len());
     is_usable.then_some(Template { selector, requests: shape.requests, node_selector, tolerations: shape.tolerations })
 }
 
-/// The labels that every node of these pods has. A demand has no affinity, so this keeps it from buying other nodes.
+/// The labels that every node of these pods must have. A demand has no affinity, so they keep it from provisioning
+/// other nodes.
 fn required_labels(shape: &Shape) -> Labels {
     let terms = shape.node_affinity.as_deref().unwrap_or_default();
     let rules = terms.iter().take(1).flat_map(|term| &term.labels);
@@ -61,7 +62,7 @@ fn effect(name: &str) -> Option<TaintEffect> {
     TaintEffect::deserialize(&Value::from(name)).ok()
 }
 
-/// `None` if it cannot be read.
+/// `None` if the spec cannot be parsed.
 pub fn policy(object: &Value) -> Option<Propagation> {
     let spec = PropagationPolicySpec::deserialize(&object["spec"]).ok()?;
     let term = |term: &ClusterTerm| selector::of(&Labels::new(), &term.match_expressions);
@@ -70,12 +71,12 @@ pub fn policy(object: &Value) -> Option<Propagation> {
         value: (spec.operator.as_deref() != Some("Exists")).then(|| spec.value.clone().unwrap_or_default()),
         effect: spec.effect.as_deref().and_then(effect),
     };
-    let placement = spec.placement.iter().map(|one| {
-        let (weight, max) = (one.weight.map(count), one.max_replicas.map(count));
-        let (priority, min) = (one.priority.unwrap_or(0), one.min_replicas.map_or(0, count));
-        (one.cluster.clone(), Preference { weight, priority, min, max })
+    let placement = spec.placement.iter().map(|entry| {
+        let (weight, max) = (entry.weight.map(clamp_count), entry.max_replicas.map(clamp_count));
+        let (priority, min) = (entry.priority.unwrap_or(0), entry.min_replicas.map_or(0, clamp_count));
+        (entry.cluster.clone(), Preference { weight, priority, min, max })
     });
-    let wait = |text: Option<String>| text.and_then(|text| text.parse().ok()).unwrap_or(USUAL_MIGRATION_WAIT);
+    let wait = |text: Option<String>| text.and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_MIGRATION_WAIT);
     Some(Propagation {
         divide: spec.scheduling_mode == SchedulingMode::Divide,
         binpack: spec.replicas_strategy == ReplicasStrategy::Binpack,
@@ -85,7 +86,7 @@ pub fn policy(object: &Value) -> Option<Propagation> {
         selector: selector::of(&spec.cluster_selector, &[]),
         affinity: spec.cluster_affinity.iter().map(term).collect::<Vec<Selector>>(),
         tolerations: spec.tolerations.iter().map(toleration).collect(),
-        max_clusters: spec.max_clusters.map(count),
+        max_clusters: spec.max_clusters.map(clamp_count),
         migrate_after: spec.auto_migration.map(|migration| wait(migration.pod_unschedulable_for)),
     })
 }
@@ -99,12 +100,12 @@ pub(crate) fn member(object: &Value) -> MemberCluster {
     });
     let labels = Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
     MemberCluster {
-        labels: labels.into_iter().take(MOST_LABELS).collect(),
+        labels: labels.into_iter().take(MAX_LABELS).collect(),
         taints: taints.collect(),
         namespaces: spec.namespaces.into_iter().collect(),
         leaving: is_deleting(object),
         held: items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == keys::FINALIZER),
-        shown: status::member_shown(object),
+        shown: status::member_status_digest(object),
     }
 }
 

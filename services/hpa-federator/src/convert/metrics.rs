@@ -1,4 +1,4 @@
-//! The `metrics` and `behavior` of `autoscaling/v2`, checked and with their defaults.
+//! Validates the `metrics` and `behavior` of `autoscaling/v2`, and fills in their defaults.
 
 use loadline_kube::{
     crd::workloads::{MetricSpec, MetricTarget, MetricsSpec, NamedMetric, RateSpec, RulesSpec},
@@ -12,15 +12,15 @@ use serde_json::Value;
 
 use super::selector;
 use crate::rules::{
-    count,
-    hpa::{USUAL_DOWN_WINDOW, USUAL_TOLERANCE},
+    clamp_count,
+    hpa::{DEFAULT_DOWN_WINDOW, DEFAULT_TOLERANCE},
 };
 
-const USUAL_PERIOD: Period = Period::secs(15);
-const DOUBLING: PaceLimit = PaceLimit { percent: true, value: 100, period: USUAL_PERIOD };
-const FOUR_PODS: PaceLimit = PaceLimit { percent: false, value: 4, period: USUAL_PERIOD };
+const DEFAULT_PERIOD: Period = Period::secs(15);
+const DOUBLING: PaceLimit = PaceLimit { percent: true, value: 100, period: DEFAULT_PERIOD };
+const FOUR_PODS: PaceLimit = PaceLimit { percent: false, value: 4, period: DEFAULT_PERIOD };
 
-pub(crate) fn thousandths(quantity: &Value) -> Option<i64> {
+pub(crate) fn milli_value(quantity: &Value) -> Option<i64> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     text.parse::<Quantity>().ok().map(Quantity::millis)
 }
@@ -34,7 +34,7 @@ pub fn metrics(spec: &MetricsSpec, namespace: &str) -> Result<Metrics, String> {
     }
     let behavior = spec.behavior.as_ref().map(|spec| {
         let up = pace(spec.scale_up.clone(), Period::ZERO, &[FOUR_PODS, DOUBLING])?;
-        Ok::<_, String>(Behavior { up, down: pace(spec.scale_down.clone(), USUAL_DOWN_WINDOW, &[DOUBLING])? })
+        Ok::<_, String>(Behavior { up, down: pace(spec.scale_down.clone(), DEFAULT_DOWN_WINDOW, &[DOUBLING])? })
     });
     Ok(Metrics { metrics, behavior: behavior.transpose()? })
 }
@@ -86,10 +86,10 @@ fn metric(spec: &MetricSpec, namespace: &str) -> Result<Metric, String> {
 }
 
 fn goal(target: &MetricTarget) -> Result<Goal, String> {
-    let positive = |quantity: &Option<Value>| thousandths(quantity.as_ref()?).filter(|amount| *amount > 0);
+    let positive = |quantity: &Option<Value>| milli_value(quantity.as_ref()?).filter(|amount| *amount > 0);
     let (goal, field) = match target.kind.as_str() {
         "Utilization" => (
-            target.average_utilization.map(count).filter(|percent| *percent > 0).map(Goal::Utilization),
+            target.average_utilization.map(clamp_count).filter(|percent| *percent > 0).map(Goal::Utilization),
             "averageUtilization",
         ),
         "AverageValue" => (positive(&target.average_value).map(Goal::Average), "averageValue"),
@@ -98,16 +98,16 @@ fn goal(target: &MetricTarget) -> Result<Goal, String> {
     goal.ok_or_else(|| format!("target.{field} must be a quantity above zero"))
 }
 
-fn pace(spec: Option<RulesSpec>, usual_window: Period, usual_limits: &[PaceLimit]) -> Result<Pace, String> {
+fn pace(spec: Option<RulesSpec>, default_window: Period, default_limits: &[PaceLimit]) -> Result<Pace, String> {
     let spec = spec.unwrap_or_default();
     let limit = |spec: &RateSpec| PaceLimit {
         percent: spec.kind == "Percent",
-        value: count(spec.value),
+        value: clamp_count(spec.value),
         period: Period::secs(spec.period_seconds.into()),
     };
-    let tolerance = spec.tolerance.as_ref().map_or(Some(USUAL_TOLERANCE), thousandths).filter(|amount| *amount >= 0);
+    let tolerance = spec.tolerance.as_ref().map_or(Some(DEFAULT_TOLERANCE), milli_value).filter(|amount| *amount >= 0);
     Ok(Pace {
-        window: spec.stabilization_window_seconds.map_or(usual_window, |seconds| Period::secs(seconds.into())),
+        window: spec.stabilization_window_seconds.map_or(default_window, |seconds| Period::secs(seconds.into())),
         tolerance: tolerance.ok_or("behavior: a tolerance must be a quantity of at least zero")?,
         select: match spec.select_policy.as_deref() {
             Some("Min") => Select::Min,
@@ -115,7 +115,7 @@ fn pace(spec: Option<RulesSpec>, usual_window: Period, usual_limits: &[PaceLimit
             _ => Select::Max,
         },
         limits: if spec.policies.is_empty() {
-            usual_limits.to_vec()
+            default_limits.to_vec()
         } else {
             spec.policies.iter().map(limit).collect()
         },

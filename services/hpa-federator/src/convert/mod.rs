@@ -1,4 +1,4 @@
-//! From Kubernetes objects to the journal's facts, and from plans to objects. No object's body enters a fact.
+//! Converts Kubernetes objects to the journal's types, and plans to objects. No object's body is stored in the journal.
 
 mod autoscaler;
 mod copy;
@@ -17,13 +17,13 @@ pub use self::{
     metrics::metrics,
 };
 pub(crate) use self::{
-    autoscaler::{central_twin, portrait_for},
+    autoscaler::{central_autoscaler_for, portrait_for},
     copy::{copy_of, digest, made_from},
     demand::demand,
     federation::{member, pause},
-    metrics::thousandths,
+    metrics::milli_value,
     selector::parse as parse_selector,
-    status::{marks_digest, member_status, shown, status},
+    status::{annotations_digest, member_status, status, status_digest},
 };
 
 pub(crate) fn text(value: &Value) -> &str {
@@ -35,7 +35,7 @@ pub(crate) fn items(value: &Value) -> &[Value] {
 }
 
 pub(crate) fn number(value: &Value) -> u32 {
-    crate::rules::count(value.as_i64().unwrap_or(0))
+    crate::rules::clamp_count(value.as_i64().unwrap_or(0))
 }
 
 pub(crate) fn instant(value: &Value) -> Option<Timestamp> {
@@ -58,14 +58,14 @@ pub(crate) fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// Its controller's owner reference, or null.
+/// The owner reference of an object's controller, or null.
 pub(crate) fn controller(object: &Value) -> &Value {
     let mut owners = items(&object["metadata"]["ownerReferences"]).iter();
     owners.find(|owner| owner["controller"] == true).unwrap_or(&Value::Null)
 }
 
-/// Text of any length from outside, cut to what a fact may hold.
-pub(crate) fn clipped(text: &str) -> String {
+/// Cuts external text to the length that an event may store.
+pub(crate) fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(400)].to_owned()
 }
 

@@ -9,7 +9,7 @@ pub(super) fn of(labels: &Labels, expressions: &[Expression]) -> Selector {
     let expressions =
         expressions.iter().map(|rule| match Operator::deserialize(&Value::from(rule.operator.as_str())) {
             Ok(operator) => Requirement { key: rule.key.clone(), operator, values: rule.values.clone() },
-            // It matches nothing.
+            // An unknown operator matches nothing.
             Err(_) => Requirement { key: rule.key.clone(), operator: Operator::In, values: Vec::new() },
         });
     Selector(labels.iter().map(|(key, value)| Requirement::equals(key, value)).chain(expressions).collect())

@@ -1,29 +1,29 @@
-//! Statuses and marks: as they are written, and the hashes by which a needless write is avoided.
+//! Builds statuses, and the digests of statuses and annotations by which needless writes are avoided.
 
 use loadline_state::replicas::{AutoscalerId, Finding, MemberCapacity, Recommendation, Status};
 use loadline_types::{Resources, Timestamp, digest};
 use serde_json::{Map, Value, json};
 
-use super::{annotation, instant, items, label, number, text, thousandths, without_nulls};
+use super::{annotation, instant, items, label, milli_value, number, text, without_nulls};
 use crate::{keys, pending_effects::MemberStatus};
 
-pub(crate) fn marks_digest(centralized: bool, reasons: &str) -> u64 {
+pub(crate) fn annotations_digest(centralized: bool, reasons: &str) -> u64 {
     digest(&(centralized, reasons))
 }
 
-/// The hash of what an autoscaler of this kind shows.
-pub(crate) fn shown(kind: &str, object: &Value) -> u64 {
+/// The digest of an autoscaler's status or, for a kind that another controller runs, of our label and annotation.
+pub(crate) fn status_digest(kind: &str, object: &Value) -> u64 {
     if kind != AutoscalerId::OURS {
         let reasons = annotation(object, keys::NOT_WORKING).unwrap_or_default();
-        return marks_digest(label(object, keys::CENTRALIZED).is_some(), reasons);
+        return annotations_digest(label(object, keys::CENTRALIZED).is_some(), reasons);
     }
     let status = &object["status"];
     let count = |value: &Value| (!value.is_null()).then(|| number(value));
-    let bid = |bid: &Value| Recommendation {
-        name: text(&bid["name"]).to_owned(),
-        replicas: count(&bid["replicas"]),
-        until: instant(&bid["until"]),
-        error: bid["error"].as_str().map(str::to_owned),
+    let recommendation = |recommendation: &Value| Recommendation {
+        name: text(&recommendation["name"]).to_owned(),
+        replicas: count(&recommendation["replicas"]),
+        until: instant(&recommendation["until"]),
+        error: recommendation["error"].as_str().map(str::to_owned),
     };
     let share = |share: &Value| (text(&share["name"]).to_owned(), number(&share["replicas"]));
     digest(&Status {
@@ -31,14 +31,14 @@ pub(crate) fn shown(kind: &str, object: &Value) -> u64 {
         current: count(&status["currentReplicas"]),
         desired: count(&status["desiredReplicas"]),
         provider: status["provider"].as_str().map(str::to_owned),
-        bids: items(&status["providers"]).iter().map(bid).collect(),
+        bids: items(&status["providers"]).iter().map(recommendation).collect(),
         clusters: items(&status["clusters"]).iter().map(share).collect(),
         unplaced: number(&status["unplaced"]),
-        conditions: items(&status["conditions"]).iter().map(finding).collect(),
+        conditions: items(&status["conditions"]).iter().map(parse_condition).collect(),
     })
 }
 
-fn finding(condition: &Value) -> Finding {
+fn parse_condition(condition: &Value) -> Finding {
     let part = |field: &str| text(&condition[field]).to_owned();
     Finding {
         kind: part("type"),
@@ -48,19 +48,19 @@ fn finding(condition: &Value) -> Finding {
     }
 }
 
-fn condition(finding: &Finding, object: &Value, now: Timestamp) -> Value {
-    let status = if finding.holds { "True" } else { "False" };
+fn condition_json(condition: &Finding, object: &Value, now: Timestamp) -> Value {
+    let status = if condition.holds { "True" } else { "False" };
     let mut before = items(&object["status"]["conditions"]).iter();
-    let since = before.find(|old| old["type"] == *finding.kind && old["status"] == status);
+    let since = before.find(|old| old["type"] == *condition.kind && old["status"] == status);
     json!({
-        "type": finding.kind, "status": status, "reason": finding.reason, "message": finding.message,
+        "type": condition.kind, "status": status, "reason": condition.reason, "message": condition.message,
         "lastTransitionTime": since.map_or_else(|| now.to_string().into(), |old| old["lastTransitionTime"].clone()),
     })
 }
 
 pub(crate) fn status(status: &Status, object: &Value, now: Timestamp) -> Value {
-    let bids = status.bids.iter().map(|bid| {
-        json!({ "name": bid.name, "replicas": bid.replicas, "until": bid.until.map(|at| at.to_string()), "error": bid.error })
+    let recommendations = status.bids.iter().map(|recommendation| {
+        json!({ "name": recommendation.name, "replicas": recommendation.replicas, "until": recommendation.until.map(|at| at.to_string()), "error": recommendation.error })
     });
     let shares: Vec<Value> =
         status.clusters.iter().map(|(name, count)| json!({ "name": name, "replicas": count })).collect();
@@ -69,18 +69,18 @@ pub(crate) fn status(status: &Status, object: &Value, now: Timestamp) -> Value {
         "currentReplicas": status.current,
         "desiredReplicas": status.desired,
         "provider": status.provider,
-        "providers": bids.collect::<Vec<_>>(),
+        "providers": recommendations.collect::<Vec<_>>(),
         "unplaced": (!shares.is_empty()).then_some(status.unplaced),
         "clusters": (!shares.is_empty()).then_some(shares),
-        "conditions": status.conditions.iter().map(|finding| condition(finding, object, now)).collect::<Vec<_>>(),
+        "conditions": status.conditions.iter().map(|condition| condition_json(condition, object, now)).collect::<Vec<_>>(),
     }))
 }
 
-pub(super) fn member_shown(object: &Value) -> u64 {
+pub(super) fn member_status_digest(object: &Value) -> u64 {
     let status = &object["status"];
     let resources = |amounts: &Value| -> Resources {
         let amount =
-            |name: &str, value| if name == Resources::CPU { thousandths(value) } else { text(value).parse().ok() };
+            |name: &str, value| if name == Resources::CPU { milli_value(value) } else { text(value).parse().ok() };
         amounts
             .as_object()
             .into_iter()
@@ -88,10 +88,10 @@ pub(super) fn member_shown(object: &Value) -> u64 {
             .map(|(name, value)| (name, amount(name, value).unwrap_or(0)))
             .collect()
     };
-    let room =
+    let capacity =
         MemberCapacity { allocatable: resources(&status["allocatable"]), available: resources(&status["available"]) };
-    let room = (!status["allocatable"].is_null()).then_some(room);
-    MemberStatus { ready: finding(&status["conditions"][0]), room, held: false }.digest()
+    let capacity = (!status["allocatable"].is_null()).then_some(capacity);
+    MemberStatus { ready: parse_condition(&status["conditions"][0]), capacity, needs_finalizer: false }.digest()
 }
 
 pub(crate) fn member_status(member_status: &MemberStatus, object: &Value, now: Timestamp) -> Value {
@@ -100,8 +100,8 @@ pub(crate) fn member_status(member_status: &MemberStatus, object: &Value, now: T
         resources.iter().map(|(name, amount)| (name.to_owned(), format!("{amount}{}", unit(name)).into())).collect()
     };
     without_nulls(json!({
-        "conditions": [condition(&member_status.ready, object, now)],
-        "allocatable": member_status.room.as_ref().map(|room| amounts(&room.allocatable)),
-        "available": member_status.room.as_ref().map(|room| amounts(&room.available)),
+        "conditions": [condition_json(&member_status.ready, object, now)],
+        "allocatable": member_status.capacity.as_ref().map(|capacity| amounts(&capacity.allocatable)),
+        "available": member_status.capacity.as_ref().map(|capacity| amounts(&capacity.available)),
     }))
 }

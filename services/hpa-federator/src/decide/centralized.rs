@@ -1,4 +1,4 @@
-//! Centralized mode: one total, divided among the members.
+//! Centralized mode: decides one total, and divides it among the members.
 
 use std::collections::BTreeMap;
 
@@ -8,66 +8,69 @@ use loadline_state::{
 };
 
 use super::{
-    case::{Case, NotYet},
     placement::Placement,
+    reconciler::{AwaitingData, Reconciler},
 };
 use crate::{
     keys,
     rules::{
-        count,
-        divide::{Candidate, Division, Method, divide},
+        clamp_count,
+        divide::{ClusterCandidate, Division, DivisionStrategy, divide},
     },
 };
 
 type Shares = BTreeMap<String, u32>;
 
-/// How things stand before a decision.
-pub(super) struct Ledger {
+/// The total and its division before a decision.
+pub(super) struct CurrentShares {
     pub(super) total: u32,
-    /// Of every cluster that is counted in the total.
+    /// The share of every cluster that is counted in the total.
     pub(super) shares: Shares,
 }
 
-impl Case<'_> {
-    pub(super) fn centralize(&mut self, scaling: &Scaling, conflict: Option<String>) -> Result<(), NotYet> {
-        self.know_members()?;
+impl Reconciler<'_> {
+    pub(super) fn centralize(&mut self, scaling: &Scaling, conflict: Option<String>) -> Result<(), AwaitingData> {
+        self.require_members_read()?;
         let Some(mut placement) = self.usable_placement() else { return Ok(()) };
-        let ledger = self.ledger(&placement);
-        let rival =
-            |one: &Candidate| Some(format!("{} has its own {}", one.name, self.site(&one.name)?.rival.as_ref()?));
-        let rival = placement.clusters.iter().find_map(rival);
-        if let Some(why) = &rival {
-            self.find(keys::FEDERATED, false, "Conflict", why);
+        let current = self.current_shares(&placement);
+        let member_conflict = |cluster: &ClusterCandidate| {
+            Some(format!("{} has its own {}", cluster.name, self.readable_in(&cluster.name)?.rival.as_ref()?))
+        };
+        let member_conflict = placement.clusters.iter().find_map(member_conflict);
+        if let Some(why) = &member_conflict {
+            self.set_condition(keys::FEDERATED, false, "Conflict", why);
         }
-        let count = self.count(scaling, ledger.total, conflict.or(rival))?;
+        let count = self.compute_count(scaling, current.total, conflict.or(member_conflict))?;
 
-        let returning = self.note_capacities(&mut placement);
-        let Division { shares, unplaced } = self.share_out(count.replicas, &placement, &ledger.shares, &returning);
+        let returning = self.update_capacities(&mut placement);
+        let Division { shares, unplaced } = self.divide_total(count.replicas, &placement, &current.shares, &returning);
         let chosen = shares.iter().filter(|(name, _)| placement.has(name));
         self.status.clusters = chosen.map(|(name, share)| (name.clone(), *share)).collect();
         self.status.unplaced = unplaced;
-        if let Some(ruling) = &mut self.ruling {
-            (ruling.shares, ruling.unplaced) = (self.status.clusters.clone(), unplaced);
+        if let Some(decision) = &mut self.decision {
+            (decision.shares, decision.unplaced) = (self.status.clusters.clone(), unplaced);
         }
-        if !count.acts {
+        if !count.should_write {
             return Ok(());
         }
 
         if let Some(peak) = count.peak {
-            for (name, share) in self.share_out(peak.count, &placement, &shares, &[]).shares {
+            for (name, share) in self.divide_total(peak.count, &placement, &shares, &[]).shares {
                 if shares.get(&name).is_some_and(|present| share > *present) {
-                    self.foresee(&name, share, peak);
+                    self.plan_increase(&name, share, peak);
                 }
             }
         }
         self.delete_followers();
-        self.apply(&placement, &ledger.shares, &shares);
-        self.remember(&placement);
+        self.apply_shares(&placement, &current.shares, &shares);
+        self.remember_chosen(&placement);
         let still_counts = |name: &String| {
-            let is_clear = |site: &loadline_state::replicas::WorkloadInCluster| {
-                site.scale().is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || site.rival.is_some()))
+            let is_clear = |observed: &loadline_state::replicas::WorkloadInCluster| {
+                observed
+                    .scale()
+                    .is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || observed.rival.is_some()))
             };
-            name == self.hub || placement.has(name) || !self.site(name).is_some_and(is_clear)
+            name == self.hub || placement.has(name) || !self.readable_in(name).is_some_and(is_clear)
         };
         self.plan.memory.shares = shares.into_iter().filter(|(name, _)| still_counts(name)).collect();
         (self.plan.memory.total, self.plan.places) = (Some(count.replicas), true);
@@ -76,67 +79,74 @@ impl Case<'_> {
 
     /// A cluster's replicas join the total when it is first seen, however late. A workload of the same name in a member
     /// that was never chosen is someone else's.
-    pub(super) fn ledger(&self, placement: &Placement) -> Ledger {
-        let memory = &self.scaler.plan.memory;
-        let mut ledger = Ledger { total: memory.total.unwrap_or(0), shares: memory.shares.clone() };
-        ledger.shares.retain(|name, _| name == self.hub || self.replicas.members().contains_key(name));
-        for (name, site) in self.scaler.sites.iter().filter(|(name, _)| self.may_use(name)) {
-            let ours = |copy: Option<u64>| name == self.hub || placement.has(name) || copy.is_some();
-            if let Some(scale) = site.scale().filter(|scale| ours(scale.copy) && !ledger.shares.contains_key(name)) {
-                ledger.shares.insert(name.clone(), scale.replicas);
-                ledger.total = count(i64::from(ledger.total) + i64::from(scale.replicas));
+    pub(super) fn current_shares(&self, placement: &Placement) -> CurrentShares {
+        let memory = &self.autoscaler.plan.memory;
+        let mut current = CurrentShares { total: memory.total.unwrap_or(0), shares: memory.shares.clone() };
+        current.shares.retain(|name, _| name == self.hub || self.replicas.members().contains_key(name));
+        for (name, observed) in self.autoscaler.sites.iter().filter(|(name, _)| self.may_use(name)) {
+            let is_counted = |copy: Option<u64>| name == self.hub || placement.has(name) || copy.is_some();
+            if let Some(scale) =
+                observed.scale().filter(|scale| is_counted(scale.copy) && !current.shares.contains_key(name))
+            {
+                current.shares.insert(name.clone(), scale.replicas);
+                current.total = clamp_count(i64::from(current.total) + i64::from(scale.replicas));
             }
         }
-        ledger
+        current
     }
 
-    /// Gives the members whose capacity has just been forgotten.
-    fn note_capacities(&mut self, placement: &mut Placement) -> Vec<String> {
+    /// Records how many replicas each member has nodes for. Returns the members whose record has just expired.
+    fn update_capacities(&mut self, placement: &mut Placement) -> Vec<String> {
         let (mut returning, period) = (Vec::new(), self.state.settings(Role::HpaFederator).periods.migration);
-        for one in placement.clusters.iter_mut().filter(|_| placement.policy.migrate_after.is_some()) {
-            let known = self.scaler.plan.memory.capacities.get(&one.name).copied();
+        for cluster in placement.clusters.iter_mut().filter(|_| placement.policy.migrate_after.is_some()) {
+            let known = self.autoscaler.plan.memory.capacities.get(&cluster.name).copied();
             let live = known.filter(|(_, until)| self.now < *until);
-            let seen = self.site(&one.name).and_then(|site| site.scale()?.capacity);
-            let news = seen.filter(|seen| live.is_none_or(|(capacity, _)| capacity != *seen));
-            match news.map(|capacity| (capacity, self.now + period)).or(live) {
+            let seen = self.readable_in(&cluster.name).and_then(|observed| observed.scale()?.capacity);
+            let changed = seen.filter(|seen| live.is_none_or(|(capacity, _)| capacity != *seen));
+            match changed.map(|capacity| (capacity, self.now + period)).or(live) {
                 Some((capacity, until)) => {
-                    one.capacity = Some(capacity);
-                    self.plan.memory.capacities.insert(one.name.clone(), (capacity, until));
+                    cluster.capacity = Some(capacity);
+                    self.plan.memory.capacities.insert(cluster.name.clone(), (capacity, until));
                     self.wake_at(until);
                 }
-                None => returning.extend(known.map(|_| one.name.clone())),
+                None => returning.extend(known.map(|_| cluster.name.clone())),
             }
         }
         returning
     }
 
-    /// A chosen member that cannot be seen, or is paused, keeps its share, and the others divide the rest.
-    fn share_out(&self, total: u32, placement: &Placement, present: &Shares, returning: &[String]) -> Division {
-        let (mut seen, unseen): (Vec<_>, Vec<_>) =
-            placement.clusters.iter().cloned().partition(|one| self.takes_changes(&one.name));
+    /// A chosen member that is unreadable or paused keeps its share, and the others divide the rest.
+    fn divide_total(&self, total: u32, placement: &Placement, present: &Shares, returning: &[String]) -> Division {
+        let (mut adjustable, frozen): (Vec<_>, Vec<_>) =
+            placement.clusters.iter().cloned().partition(|cluster| self.is_adjustable(&cluster.name));
         let mut shares: Shares = present.keys().map(|name| (name.clone(), 0)).collect();
-        shares.extend(unseen.into_iter().filter_map(|one| Some((one.name.clone(), *present.get(&one.name)?))));
-        // Pods that cannot be seen may not be serving, so they never stand for the whole workload.
+        shares.extend(
+            frozen.into_iter().filter_map(|cluster| Some((cluster.name.clone(), *present.get(&cluster.name)?))),
+        );
+        // Pods in an unreadable member may not be serving, so the other members get at least one replica.
         let rest = shares.values().fold(total, |rest, share| rest.saturating_sub(*share)).max(total.min(1));
 
-        let method = self.method(placement.policy);
-        let ideal = (!returning.is_empty()).then(|| divide(rest, &seen, Method { avoid_disruption: false, ..method }));
-        for one in &mut seen {
-            let pending_effects =
-                ideal.as_ref().filter(|_| returning.contains(&one.name)).and_then(|ideal| ideal.shares.get(&one.name));
-            one.current = present.get(&one.name).max(pending_effects).copied().unwrap_or(0);
+        let strategy = self.strategy(placement.policy);
+        let ideal = (!returning.is_empty())
+            .then(|| divide(rest, &adjustable, DivisionStrategy { avoid_disruption: false, ..strategy }));
+        for cluster in &mut adjustable {
+            let ideal_share = ideal
+                .as_ref()
+                .filter(|_| returning.contains(&cluster.name))
+                .and_then(|ideal| ideal.shares.get(&cluster.name));
+            cluster.current = present.get(&cluster.name).max(ideal_share).copied().unwrap_or(0);
         }
-        let division = divide(rest, &seen, method);
+        let division = divide(rest, &adjustable, strategy);
         shares.extend(division.shares);
         Division { shares, unplaced: division.unplaced }
     }
 
-    /// How many of the replicas that are moving are not ready yet where they go.
-    fn in_transit(&mut self, before: &Shares, shares: &Shares) -> u32 {
-        let scale = |name: &str| self.scaler.sites.get(name).and_then(|site| site.scale());
+    /// Records which members receive migrating replicas, and returns how many of those replicas are not ready yet.
+    fn track_migration(&mut self, before: &Shares, shares: &Shares) -> u32 {
+        let scale = |name: &str| self.autoscaler.sites.get(name).and_then(|observed| observed.scale());
         let had = |name: &str| before.get(name).copied().unwrap_or(0);
         let may_have_more =
-            |(name, share): (&String, &u32)| match self.scaler.sites.get(name).map(|site| &site.workload) {
+            |(name, share): (&String, &u32)| match self.autoscaler.sites.get(name).map(|observed| &observed.workload) {
                 Some(Presence::Present(scale)) => scale.replicas > *share,
                 Some(Presence::Unreadable(_)) => true,
                 Some(Presence::Absent) | None => false,
@@ -146,7 +156,7 @@ impl Case<'_> {
         }
         let some_lose = shares.iter().any(|(name, share)| *share < had(name));
         let receives = |(name, share): &(&String, &u32)| {
-            self.scaler.plan.memory.receiving.contains(*name) || (some_lose && **share > had(name))
+            self.autoscaler.plan.memory.receiving.contains(*name) || (some_lose && **share > had(name))
         };
         let receiving: Vec<(&String, &u32)> = shares.iter().filter(receives).collect();
         let unready = receiving.iter().map(|(name, share)| share.saturating_sub(scale(name).map_or(0, |s| s.ready)));
@@ -155,22 +165,24 @@ impl Case<'_> {
         unready
     }
 
-    fn apply(&mut self, placement: &Placement, before: &Shares, shares: &Shares) {
-        let mut in_transit = self.in_transit(before, shares);
-        let digest = self.scaler.blueprint.as_ref().map(|blueprint| blueprint.digest);
+    fn apply_shares(&mut self, placement: &Placement, before: &Shares, shares: &Shares) {
+        let mut in_transit = self.track_migration(before, shares);
+        let digest = self.autoscaler.blueprint.as_ref().map(|hub_workload| hub_workload.digest);
         for (name, share) in shares {
-            // A copy of the autoscaler must be gone first, and a member's own autoscaler is never fought.
-            let Some(site) = self.site(name).filter(|site| site.follower.is_none() && site.rival.is_none()) else {
+            // A copy of the autoscaler must be deleted first, and a member's own autoscaler is never overridden.
+            let Some(observed) =
+                self.readable_in(name).filter(|observed| observed.follower.is_none() && observed.rival.is_none())
+            else {
                 continue;
             };
             let is_placed = placement.has(name);
-            let Some(scale) = site.scale() else {
+            let Some(scale) = observed.scale() else {
                 if is_placed {
-                    self.order(name, Task::CopyWorkload { replicas: *share });
+                    self.add_task(name, Task::CopyWorkload { replicas: *share });
                 }
                 continue;
             };
-            // Pods that have no node are not worth keeping for the move.
+            // Pending pods serve nothing, so they are not kept during the migration.
             let kept = scale.replicas.min(scale.capacity.unwrap_or(u32::MAX)).saturating_sub(*share).min(in_transit);
             in_transit -= kept;
             if kept > 0 && self.spec.runs_hpa && name == self.hub {
@@ -179,14 +191,14 @@ impl Case<'_> {
             }
             let (to, copy) = (share + kept, scale.copy.filter(|_| name != self.hub));
             if copy.is_some() && !is_placed && to == 0 {
-                self.order(name, Task::DeleteWorkload);
+                self.add_task(name, Task::DeleteWorkload);
                 continue;
             }
             if to != scale.replicas {
-                self.order(name, Task::Scale { from: scale.replicas, to });
+                self.add_task(name, Task::Scale { from: scale.replicas, to });
             }
             if copy.is_some() && is_placed && copy != digest {
-                self.order(name, Task::CopyWorkload { replicas: to });
+                self.add_task(name, Task::CopyWorkload { replicas: to });
             }
         }
     }

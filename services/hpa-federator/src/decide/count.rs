@@ -1,4 +1,4 @@
-//! Asks the providers, chooses, and spreads the change over time.
+//! Computes the replica count: evaluates the providers, picks one, and spreads the change over time.
 
 use std::{cmp::Ordering, convert::identity};
 
@@ -7,73 +7,79 @@ use loadline_state::replicas::{
 };
 use loadline_types::{Timestamp, digest};
 
-use super::case::{Case, NotYet};
+use super::reconciler::{AwaitingData, Reconciler};
 use crate::{
     keys,
     rules::{
         choice::{Peak, ahead, choose, gray_step},
-        course::{Course, SIGHT},
-        hpa::{Outcome, Situation},
+        hpa::{Normalized, ScalingContext},
+        timeline::{HORIZON, Timeline},
     },
 };
 
-pub(super) struct Count {
+pub(super) struct ReplicaCount {
     pub(super) replicas: u32,
-    /// It is to be written.
-    pub(super) acts: bool,
+    /// False in a conflict, a preview, a pause or a dry run.
+    pub(super) should_write: bool,
     pub(super) peak: Option<Peak>,
 }
 
-/// What a provider says, and what its own rules have held that to.
-type Answer = (Result<Course, String>, Option<Limit>);
+/// A provider's recommendation over time, and the limit that capped it, if any.
+type ProviderResult = (Result<Timeline, String>, Option<Limit>);
 
-impl Case<'_> {
-    pub(super) fn count(&mut self, scaling: &Scaling, current: u32, conflict: Option<String>) -> Result<Count, NotYet> {
-        let answers = scaling.providers.iter().map(|provider| self.answer(scaling, provider, current));
-        let (courses, limits): (Vec<_>, Vec<_>) = answers.collect::<Result<_, _>>()?;
+impl Reconciler<'_> {
+    pub(super) fn compute_count(
+        &mut self,
+        scaling: &Scaling,
+        current: u32,
+        conflict: Option<String>,
+    ) -> Result<ReplicaCount, AwaitingData> {
+        let results = scaling.providers.iter().map(|provider| self.evaluate_provider(scaling, provider, current));
+        let (timelines, limits): (Vec<_>, Vec<_>) = results.collect::<Result<_, _>>()?;
         let (baseline, pause) = (self.plan.memory.baseline, self.pause(self.hub));
-        let choice = choose(scaling, &courses, current, baseline, self.now);
+        let choice = choose(scaling, &timelines, current, baseline, self.now);
         let (desired, limited) = match pause {
             Some(pause) if pause.removals_only && choice.desired < current => (current, Some(Limit::ScaleDownPaused)),
             _ => (choice.desired, choice.limited.or_else(|| limits[choice.winner?])),
         };
         let paused = pause.filter(|pause| !pause.removals_only).map(|_| "loadline is paused".to_owned());
         let winner = choice.winner.map(|index| scaling.providers[index].name.clone());
-        let bid = |(provider, course): (&Provider, &Result<Course, String>)| Recommendation {
+        let recommendation = |(provider, timeline): (&Provider, &Result<Timeline, String>)| Recommendation {
             name: provider.name.clone(),
-            replicas: course.as_ref().ok().and_then(|course| course.value),
-            until: course.as_ref().ok().and_then(Course::until),
-            error: course.as_ref().err().cloned(),
+            replicas: timeline.as_ref().ok().and_then(|timeline| timeline.value),
+            until: timeline.as_ref().ok().and_then(Timeline::until),
+            error: timeline.as_ref().err().cloned(),
         };
-        let bids: Vec<Recommendation> = scaling.providers.iter().zip(&courses).map(bid).collect();
+        let recommendations: Vec<Recommendation> =
+            scaling.providers.iter().zip(&timelines).map(recommendation).collect();
 
         match (&conflict, &paused, &winner) {
-            (Some(why), ..) => self.find(keys::ACTIVE, false, "Conflict", why),
-            (_, Some(why), _) => self.find(keys::ACTIVE, false, "ScalingPaused", why),
-            (.., None) => self.find(keys::ACTIVE, false, "NoValidPortraitValue", "no provider has a value"),
-            (.., Some(name)) => self.find(keys::ACTIVE, true, "ValidPortraitValue", format!("{name} decides")),
+            (Some(why), ..) => self.set_condition(keys::ACTIVE, false, "Conflict", why),
+            (_, Some(why), _) => self.set_condition(keys::ACTIVE, false, "ScalingPaused", why),
+            (.., None) => self.set_condition(keys::ACTIVE, false, "NoValidPortraitValue", "no provider has a value"),
+            (.., Some(name)) => self.set_condition(keys::ACTIVE, true, "ValidPortraitValue", format!("{name} decides")),
         }
         match limited {
-            Some(limit) => self.find(keys::LIMITED, true, &format!("{limit:?}"), limit.sentence()),
-            None => self.find(keys::LIMITED, false, "DesiredWithinRange", "the count is within its limits"),
+            Some(limit) => self.set_condition(keys::LIMITED, true, &format!("{limit:?}"), limit.sentence()),
+            None => self.set_condition(keys::LIMITED, false, "DesiredWithinRange", "the count is within its limits"),
         }
         (self.status.current, self.status.desired) = (Some(current), Some(desired));
-        (self.status.provider, self.status.bids) = (winner.clone(), bids.clone());
+        (self.status.provider, self.status.bids) = (winner.clone(), recommendations.clone());
 
         let preview = (scaling.mode == Mode::Preview).then(|| "its mode is Preview".to_owned());
         let withheld =
             conflict.or(preview).or(paused).or_else(|| self.is_dry_run().then(|| "this is a dry run".to_owned()));
-        let acts = withheld.is_none();
-        let replicas = if acts { self.step(scaling, current, desired) } else { desired };
-        if acts {
-            self.track_baseline(scaling, &courses, choice, current);
+        let should_write = withheld.is_none();
+        let replicas = if should_write { self.gradual_count(scaling, current, desired) } else { desired };
+        if should_write {
+            self.track_baseline(scaling, &timelines, choice, current);
         }
-        self.ruling = Some(ScalingDecision {
+        self.decision = Some(ScalingDecision {
             target: self.spec.target.clone(),
             current,
             min: scaling.min,
             max: choice.max,
-            bids,
+            bids: recommendations,
             baseline: baseline.filter(|_| winner.is_none()),
             winner,
             desired,
@@ -82,84 +88,102 @@ impl Case<'_> {
             withheld,
             ..ScalingDecision::default()
         });
-        // What is written now needs no announcement, as its pods ask for themselves.
-        Ok(Count { replicas, acts, peak: ahead(scaling, &courses, replicas, self.plan.memory.baseline, self.now) })
+        // An increase that is written now needs no announcement: its pending pods trigger the scale-up.
+        Ok(ReplicaCount {
+            replicas,
+            should_write,
+            peak: ahead(scaling, &timelines, replicas, self.plan.memory.baseline, self.now),
+        })
     }
 
-    fn answer(&mut self, scaling: &Scaling, provider: &Provider, current: u32) -> Result<Answer, NotYet> {
-        let course = match &provider.source {
-            Source::Static(count) => return Ok((Ok(Course::steady(Some(*count))), None)),
+    fn evaluate_provider(
+        &mut self,
+        scaling: &Scaling,
+        provider: &Provider,
+        current: u32,
+    ) -> Result<ProviderResult, AwaitingData> {
+        let timeline = match &provider.source {
+            Source::Static(count) => return Ok((Ok(Timeline::constant(Some(*count))), None)),
             Source::Invalid(why) => return Ok((Err(why.clone()), None)),
             Source::Metrics(metrics) => {
-                let gauge = self.scaler.gauges.get(&provider.name);
-                return match gauge.filter(|gauge| gauge.fresh && gauge.reading.spec == digest(metrics)) {
-                    Some(gauge) => Ok(self.by_metrics(scaling, metrics, gauge, current)),
-                    None => self.ask(self.hub, Task::Measure).map(|()| (Ok(Course::default()), None)),
+                let sample = self.autoscaler.gauges.get(&provider.name);
+                return match sample.filter(|sample| sample.fresh && sample.reading.spec == digest(metrics)) {
+                    Some(sample) => Ok(self.evaluate_metrics(scaling, metrics, sample, current)),
+                    None => self.request_data(self.hub, Task::Measure).map(|()| (Ok(Timeline::default()), None)),
                 };
             }
-            Source::Cron(rules) => Course::of_cron(rules, self.now, scaling.lead),
-            Source::Portrait(_) => match self.scaler.portraits.get(&self.portrait_name(&provider.name)) {
-                Some(portrait) => Course::of_portrait(portrait, self.now, scaling.lead),
-                None => Ok(Course::default()),
+            Source::Cron(rules) => Timeline::of_cron(rules, self.now, scaling.lead),
+            Source::Portrait(_) => match self.autoscaler.portraits.get(&self.portrait_name(&provider.name)) {
+                Some(portrait) => Timeline::of_portrait(portrait, self.now, scaling.lead),
+                None => Ok(Timeline::default()),
             },
         };
-        if let Ok(course) = &course {
+        if let Ok(timeline) = &timeline {
             // Each change counts twice: when it comes within the lead time, and when it happens.
-            let last = course.changes.last().map(|(at, _)| *at).filter(|at| *at > self.now + scaling.lead);
-            self.wake_at(Timestamp(last.unwrap_or(self.now + SIGHT).0 - scaling.lead.as_millis()));
-            course.until().into_iter().for_each(|at| self.wake_at(at));
+            let last = timeline.changes.last().map(|(at, _)| *at).filter(|at| *at > self.now + scaling.lead);
+            self.wake_at(Timestamp(last.unwrap_or(self.now + HORIZON).0 - scaling.lead.as_millis()));
+            timeline.until().into_iter().for_each(|at| self.wake_at(at));
         }
-        Ok((course, None))
+        Ok((timeline, None))
     }
 
-    /// It is judged at the count that it was read at. Otherwise one reading would be applied again after each write.
-    fn by_metrics(&mut self, scaling: &Scaling, metrics: &Metrics, gauge: &MetricSample, current: u32) -> Answer {
-        let (reading, about_pods) = (&gauge.reading, || metrics.metrics.iter().map(Metric::is_about_pods));
-        // With no pod, such metrics could never ask for one.
-        let least = u32::from(about_pods().all(identity));
+    /// A reading is evaluated at the count it was taken at. Otherwise it would be applied again after each write.
+    fn evaluate_metrics(
+        &mut self,
+        scaling: &Scaling,
+        metrics: &Metrics,
+        sample: &MetricSample,
+        current: u32,
+    ) -> ProviderResult {
+        let (reading, about_pods) = (&sample.reading, || metrics.metrics.iter().map(Metric::is_about_pods));
+        // At zero replicas, per-pod metrics have no samples and could never scale up again.
+        let min_pods = u32::from(about_pods().all(identity));
         if about_pods().any(identity) {
-            let restart = self.plan.memory.baseline.unwrap_or(0).max(least);
+            let restart = self.plan.memory.baseline.unwrap_or(0).max(min_pods);
             if current == 0 && scaling.min == 0 && restart > 0 {
-                return (Ok(Course::steady(Some(restart))), None);
+                return (Ok(Timeline::constant(Some(restart))), None);
             }
             if current > 0 && reading.current == 0 {
                 // The new pods have not been read yet.
-                return (Ok(Course::steady(Some(current))), None);
+                return (Ok(Timeline::constant(Some(current))), None);
             }
         }
-        let mut before: Vec<_> = self.scaler.changes.iter().filter(|change| change.seq <= reading.seq).collect();
-        // The last may have been ordered, and not yet made.
+        let mut before: Vec<_> = self.autoscaler.changes.iter().filter(|change| change.seq <= reading.seq).collect();
+        // The last change may have been planned but not yet applied.
         before.pop_if(|change| change.from == reading.current);
-        let changes: Vec<_> = before.iter().map(|one| (i64::from(one.to) - i64::from(one.from), one.at)).collect();
-        let situation = Situation {
+        let changes: Vec<_> =
+            before.iter().map(|change| (i64::from(change.to) - i64::from(change.from), change.at)).collect();
+        let context = ScalingContext {
             current: if current == 0 && scaling.min > 0 { 0 } else { reading.current },
-            min: scaling.min.max(least),
+            min: scaling.min.max(min_pods),
             max: scaling.max,
             behavior: metrics.behavior.as_ref(),
-            history: &gauge.history,
+            history: &sample.history,
             changes: &changes,
             now: self.now,
         };
-        situation.next_change().into_iter().for_each(|at| self.wake_at(at));
-        match situation.settle(&reading.proposal) {
-            Outcome::Disabled => (Ok(Course::steady(None)), None),
-            Outcome::Failed(why) => (Err(why), None),
-            Outcome::Bounded(count) => (Ok(Course::steady(Some(count))), None),
-            Outcome::Count(count, limit) => (Ok(Course::steady(Some(count))), limit),
+        context.next_change().into_iter().for_each(|at| self.wake_at(at));
+        match context.normalize(&reading.proposal) {
+            Normalized::Disabled => (Ok(Timeline::constant(None)), None),
+            Normalized::Failed(why) => (Err(why), None),
+            Normalized::Bounded(count) => (Ok(Timeline::constant(Some(count))), None),
+            Normalized::Count(count, limit) => (Ok(Timeline::constant(Some(count))), limit),
         }
     }
 
-    fn step(&mut self, scaling: &Scaling, current: u32, desired: u32) -> u32 {
+    /// The count to write now, which is short of `desired` while a `gray` change is in progress.
+    fn gradual_count(&mut self, scaling: &Scaling, current: u32, desired: u32) -> u32 {
         let gray = match desired.cmp(&current) {
             Ordering::Greater => scaling.up.gray,
             Ordering::Less => scaling.down.gray,
             Ordering::Equal => None,
         };
         let Some(gray) = gray else { return desired };
-        let rises = desired > current;
-        let ramp = self.scaler.plan.memory.ramp.filter(|ramp| ramp.to == desired && (ramp.to > ramp.from) == rises);
+        let is_scale_up = desired > current;
+        let ramp =
+            self.autoscaler.plan.memory.ramp.filter(|ramp| ramp.to == desired && (ramp.to > ramp.from) == is_scale_up);
         let ramp = ramp.unwrap_or_else(|| {
-            let last = self.scaler.changes.iter().rfind(|change| (change.to > change.from) == rises);
+            let last = self.autoscaler.changes.iter().rfind(|change| (change.to > change.from) == is_scale_up);
             Ramp {
                 from: current,
                 to: desired,

@@ -1,17 +1,17 @@
-//! Gives each autoscaler whose facts have changed, or whose moment has come, a new plan.
+//! Makes a new plan for each autoscaler whose inputs have changed, or whose wake-up time has come.
 
 mod announce;
 mod baseline;
-mod case;
 mod centralized;
 mod count;
 mod distributed;
-mod foreign;
-mod ours;
+mod other_kinds;
 mod pause;
 mod placement;
+mod reconciler;
 #[cfg(test)]
 mod tests;
+mod workload_autoscaler;
 
 use std::collections::BTreeSet;
 
@@ -21,45 +21,49 @@ use loadline_state::{
 };
 use loadline_types::Timestamp;
 
-use self::case::Case;
-use crate::rules::gate::Federation;
+use self::reconciler::Reconciler;
+use crate::rules::federation::FederationMode;
 
-/// The rest are decided as soon as these are folded.
-const MOST_AT_ONCE: usize = 250;
+/// The remaining autoscalers are decided as soon as these plans are folded.
+const MAX_PER_DECISION: usize = 250;
 
 pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     let (replicas, mut decision) = (state.replicas(), Decision::default());
     if !replicas.is_up(replicas.hub()) {
         return decision;
     }
-    let due = replicas.wakes().iter().take_while(|(wake, _)| decision.is_due(*wake, now)).map(|(_, id)| id);
-    let ids: BTreeSet<&AutoscalerId> = due.chain(replicas.touched()).take(MOST_AT_ONCE).collect();
+    if let Some((next, _)) = replicas.wakes().iter().take(MAX_PER_DECISION).find(|(wake, _)| *wake > now) {
+        decision.wake_at(*next, now);
+    }
+    let due = replicas.wakes().iter().take_while(|(wake, _)| *wake <= now).map(|(_, id)| id);
+    let ids: BTreeSet<&AutoscalerId> = due.chain(replicas.touched()).take(MAX_PER_DECISION).collect();
     for id in ids {
-        decision.events.extend(Case::open(state, id, now).run().into_iter().map(Into::into));
+        decision.events.extend(Reconciler::new(state, id, now).reconcile().into_iter().map(Into::into));
     }
     decision
 }
 
 /// Where an autoscaler's metrics are to be read.
-pub(crate) struct Survey {
+pub(crate) struct MetricScope {
     pub(crate) current: u32,
-    /// Each with its share, and whether it can be read.
+    /// Each cluster's name, its share, and whether it can be read.
     pub(crate) clusters: Vec<(String, u32, bool)>,
 }
 
 /// `None` for an autoscaler that is not deciding a count.
-pub(crate) fn survey(state: &State, id: &AutoscalerId, now: Timestamp) -> Option<Survey> {
-    let case = Case::open(state, id, now);
-    let is_asked = case.scaler.plan.tasks.iter().any(|(_, task)| *task == Task::Measure);
-    if case.scaler.ruling.is_none() && !is_asked {
+pub(crate) fn metric_scope(state: &State, id: &AutoscalerId, now: Timestamp) -> Option<MetricScope> {
+    let reconciler = Reconciler::new(state, id, now);
+    let is_asked = reconciler.autoscaler.plan.tasks.iter().any(|(_, task)| *task == Task::Measure);
+    if reconciler.autoscaler.ruling.is_none() && !is_asked {
         return None;
     }
-    if case.gate.mode == Some(Federation::Centralized) {
-        let ledger = case.ledger(&case.placement()?);
-        let clusters = ledger.shares.into_iter().map(|(name, share)| (case.site(&name).is_some(), name, share));
+    if reconciler.federation.mode == Some(FederationMode::Centralized) {
+        let current = reconciler.current_shares(&reconciler.placement()?);
+        let clusters =
+            current.shares.into_iter().map(|(name, share)| (reconciler.readable_in(&name).is_some(), name, share));
         let clusters = clusters.map(|(seen, name, share)| (name, share, seen)).collect();
-        return Some(Survey { current: ledger.total, clusters });
+        return Some(MetricScope { current: current.total, clusters });
     }
-    let current = case.site(case.hub)?.scale()?.replicas;
-    Some(Survey { current, clusters: vec![(case.hub.to_owned(), current, true)] })
+    let current = reconciler.readable_in(reconciler.hub)?.scale()?.replicas;
+    Some(MetricScope { current, clusters: vec![(reconciler.hub.to_owned(), current, true)] })
 }

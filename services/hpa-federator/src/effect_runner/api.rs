@@ -10,18 +10,18 @@ use loadline_types::Key;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{fault::Fault, lock};
-use crate::convert::clipped;
+use super::{error::CallError, lock::lock};
+use crate::convert::truncated;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const OPTIONS: ClientOptions = ClientOptions { call_timeout: CALL_TIMEOUT, page_timeout: CALL_TIMEOUT, page_size: 250 };
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-/// It needs neither storage nor a webhook, so a server that is there answers it quickly.
+/// This path needs neither storage nor a webhook, so a live API server answers it quickly.
 pub(super) const VERSION: &str = "/version";
 
-/// Whether a server is there. A refusal is an answer too.
-pub(super) async fn answers(probe: impl Future<Output = Result<Value, Fault>>) -> bool {
-    !matches!(within(PROBE_TIMEOUT, probe).await, Err(_) | Ok(Err(Fault::Unreachable(_))))
+/// Whether the API server is reachable. An error status counts as a reply.
+pub(super) async fn is_reachable(probe: impl Future<Output = Result<Value, CallError>>) -> bool {
+    !matches!(within(PROBE_TIMEOUT, probe).await, Err(_) | Ok(Err(CallError::Unreachable(_))))
 }
 
 /// A cluster-scoped object's key has an empty namespace.
@@ -40,42 +40,45 @@ impl Api {
         Self { kubeconfig, client: OnceCell::new(), discovered: Mutex::default() }
     }
 
-    pub(super) async fn client(&self) -> Result<&ApiClient, Fault> {
+    pub(super) async fn client(&self) -> Result<&ApiClient, CallError> {
         let connect = || ApiClient::connect(self.kubeconfig.as_deref(), OPTIONS);
-        self.client.get_or_try_init(connect).await.map_err(|error| Fault::Unreachable(clipped(&format!("{error:#}"))))
+        self.client
+            .get_or_try_init(connect)
+            .await
+            .map_err(|error| CallError::Unreachable(truncated(&format!("{error:#}"))))
     }
 
-    /// The client for one write, which must follow at once.
-    pub(super) async fn writer(&self, lease: &Lease) -> Result<&ApiClient, Fault> {
+    /// Checks the leader's lease, so the write must follow at once.
+    pub(super) async fn client_for_write(&self, lease: &Lease) -> Result<&ApiClient, CallError> {
         if !lease.is_valid() {
-            return Err(Fault::Unusable("this replica's lease is overdue".to_owned()));
+            return Err(CallError::Unusable("this replica's lease is overdue".to_owned()));
         }
         self.client().await
     }
 
-    pub(super) async fn read_url(&self, url: &str) -> Result<Value, Fault> {
+    pub(super) async fn read_url(&self, url: &str) -> Result<Value, CallError> {
         Ok(parse(&self.client().await?.read_url(url).await?)?)
     }
 
-    pub(super) async fn read(&self, path: &ObjectPath) -> Result<Value, Fault> {
+    pub(super) async fn read(&self, path: &ObjectPath) -> Result<Value, CallError> {
         Ok(parse(&self.client().await?.read(path).await?)?)
     }
 
-    /// `None` only on the server's word that this very object does not exist.
-    pub(super) async fn get(&self, path: &ObjectPath) -> Result<Option<Value>, Fault> {
+    /// `None` only if the server says that this object, and not its whole kind, does not exist.
+    pub(super) async fn get(&self, path: &ObjectPath) -> Result<Option<Value>, CallError> {
         match self.read(path).await {
-            Err(Fault::Missing(_)) => Ok(None),
+            Err(CallError::Missing(_)) => Ok(None),
             other => other.map(Some),
         }
     }
 
-    pub(super) async fn resource_of(&self, target: &Target) -> Result<DiscoveredResource, Fault> {
+    pub(super) async fn resource_of(&self, target: &Target) -> Result<DiscoveredResource, CallError> {
         let version = target.api_version.split_once('/').map_or(target.api_version.as_str(), |(_, version)| version);
         self.discover(target.group(), Some(version), &target.kind).await
     }
 
-    /// For a kind written as `Kind.group`.
-    pub(super) async fn resource_named(&self, kind: &str) -> Result<ApiResource, Fault> {
+    /// `kind` is written as `Kind.group`.
+    pub(super) async fn resource_named(&self, kind: &str) -> Result<ApiResource, CallError> {
         let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
         let version = match group {
             "loadline.dev" => Some("v1alpha1"),
@@ -86,24 +89,25 @@ impl Api {
         Ok(self.discover(group, version, kind).await?.resource)
     }
 
-    /// For a kind written as `Kind.group`.
-    pub(super) async fn path(&self, kind: &str, key: &Key) -> Result<ObjectPath, Fault> {
+    /// `kind` is written as `Kind.group`.
+    pub(super) async fn path(&self, kind: &str, key: &Key) -> Result<ObjectPath, CallError> {
         Ok(object_path(&self.resource_named(kind).await?, key))
     }
 
     /// With no version, the one that the server prefers. A kind that is not served is a 404.
-    async fn discover(&self, group: &str, version: Option<&str>, kind: &str) -> Result<DiscoveredResource, Fault> {
+    async fn discover(&self, group: &str, version: Option<&str>, kind: &str) -> Result<DiscoveredResource, CallError> {
         let name = format!("{kind}.{group}/{}", version.unwrap_or_default());
         if let Some(known) = lock(&self.discovered).get(&name) {
             return Ok(known.clone());
         }
-        let unserved = || Fault::Status(404, clipped(&format!("it does not serve {}", name.trim_end_matches('/'))));
+        let unserved =
+            || CallError::Status(404, truncated(&format!("it does not serve {}", name.trim_end_matches('/'))));
         let found = self.client().await?.discover(group, version, kind).await?.ok_or_else(unserved)?;
         lock(&self.discovered).insert(name, found.clone());
         Ok(found)
     }
 
-    /// For a kind whose definition may have changed.
+    /// Drops the cached discovery of a kind whose definition may have changed.
     pub(super) fn forget(&self, resource: &ApiResource) {
         lock(&self.discovered).retain(|_, known| known.resource != *resource);
     }

@@ -1,10 +1,10 @@
-//! The differences between the hub's own resources and what the journal holds of them.
+//! Compares the hub's autoscalers, portraits, policies and members with the journal's state.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_state::replicas::{Autoscaler, AutoscalerId, Forecast, Portrait, ReplicaEvent, Replicas, Source};
 
-use super::mirror::{Held, News, Shelves, WatchedKind};
+use super::cache::{CachedObject, Changes, Store, WatchedKind};
 
 /// Each key whose value is new, changed or gone.
 fn differences<K: Ord + Clone, V: PartialEq + Clone>(
@@ -16,42 +16,44 @@ fn differences<K: Ord + Clone, V: PartialEq + Clone>(
     gone.chain(changed.map(|(key, value)| (key.clone(), Some(value.clone())))).collect()
 }
 
-pub(super) fn compare(known: &Replicas, shelves: &Shelves, news: &News, facts: &mut Vec<ReplicaEvent>) {
-    if news.settings {
+pub(super) fn compare(known: &Replicas, store: &Store, changes: &Changes, events: &mut Vec<ReplicaEvent>) {
+    if changes.policies_or_members {
         let (mut policies, mut members) = (BTreeMap::new(), BTreeMap::new());
-        for (key, held) in [WatchedKind::Policies, WatchedKind::ClusterPolicies, WatchedKind::Members]
+        for (key, cached) in [WatchedKind::Policies, WatchedKind::ClusterPolicies, WatchedKind::Members]
             .iter()
-            .flat_map(|shelf| shelves.all(shelf))
+            .flat_map(|watched| store.list(watched))
         {
-            match held {
-                Held::Policy(policy) => drop(policies.insert(key.clone(), policy.clone())),
-                Held::Member(member) => drop(members.insert(key.name().to_owned(), member.clone())),
+            match cached {
+                CachedObject::Policy(policy) => drop(policies.insert(key.clone(), policy.clone())),
+                CachedObject::Member(member) => drop(members.insert(key.name().to_owned(), member.clone())),
                 _ => {}
             }
         }
         let members = differences(known.members(), &members).into_iter();
-        facts.extend(members.map(|(cluster, member)| ReplicaEvent::Member { cluster, member }));
-        facts.extend(
+        events.extend(members.map(|(cluster, member)| ReplicaEvent::Member { cluster, member }));
+        events.extend(
             differences(known.policies(), &policies)
                 .into_iter()
                 .map(|(key, policy)| ReplicaEvent::Policy { key, policy }),
         );
     }
-    for id in &news.scalers {
-        let (before, held) = (known.scalers().get(id), shelves.autoscaler(id));
-        let old = before.and_then(|scaler| scaler.spec.as_ref());
-        if old != held.map(|(spec, _)| spec) {
-            facts.push(ReplicaEvent::Autoscaler { id: id.clone(), spec: held.map(|(spec, _)| spec.clone()) });
+    for id in &changes.autoscalers {
+        let (before, cached) = (known.scalers().get(id), store.autoscaler(id));
+        let old = before.and_then(|autoscaler| autoscaler.spec.as_ref());
+        if old != cached.map(|(spec, _)| spec) {
+            events.push(ReplicaEvent::Autoscaler { id: id.clone(), spec: cached.map(|(spec, _)| spec.clone()) });
         }
-        let Some((spec, shown)) = held else { continue };
-        // The fold starts afresh for another object, or another workload.
+        let Some((spec, status_digest)) = cached else { continue };
+        // The fold resets an autoscaler's state when its UID or its target changes.
         let before = before.filter(|_| old.is_some_and(|old| (&old.uid, &old.target) == (&spec.uid, &spec.target)));
-        if before.is_none_or(|scaler| scaler.shown != shown) {
-            facts.push(ReplicaEvent::Shown { id: id.clone(), digest: shown });
+        if before.is_none_or(|autoscaler| autoscaler.shown != status_digest) {
+            events.push(ReplicaEvent::Shown { id: id.clone(), digest: status_digest });
         }
-        let changes =
-            differences(before.map_or(&BTreeMap::new(), |scaler| &scaler.portraits), &portraits(shelves, id, spec));
-        facts.extend(changes.into_iter().map(|(name, portrait)| ReplicaEvent::Portrait {
+        let changed_portraits = differences(
+            before.map_or(&BTreeMap::new(), |autoscaler| &autoscaler.portraits),
+            &portraits(store, id, spec),
+        );
+        events.extend(changed_portraits.into_iter().map(|(name, portrait)| ReplicaEvent::Portrait {
             id: id.clone(),
             name,
             portrait,
@@ -59,16 +61,16 @@ pub(super) fn compare(known: &Replicas, shelves: &Shelves, news: &News, facts: &
     }
 }
 
-/// Those that it owns, and those that its providers name.
-fn portraits(shelves: &Shelves, id: &AutoscalerId, spec: &Autoscaler) -> BTreeMap<String, Arc<Portrait>> {
+/// The portraits that an autoscaler owns, and those that its providers name.
+fn portraits(store: &Store, id: &AutoscalerId, spec: &Autoscaler) -> BTreeMap<String, Arc<Portrait>> {
     let (key, mut portraits) = (id.key(), BTreeMap::new());
     let providers = spec.scaling.iter().flat_map(|scaling| &scaling.providers);
     let wanted: Vec<String> = providers
-        .filter(|one| matches!(one.source, Source::Portrait(_)))
-        .map(|one| format!("{}-{}", key.name(), one.name))
+        .filter(|provider| matches!(provider.source, Source::Portrait(_)))
+        .map(|provider| format!("{}-{}", key.name(), provider.name))
         .collect();
-    for (own_key, held) in shelves.portraits_of(&key) {
-        let Held::Portrait(portrait, owner) = held else { continue };
+    for (own_key, cached) in store.portraits_of(&key) {
+        let CachedObject::Portrait(portrait, owner) = cached else { continue };
         let portrait = match owner {
             Some((_, uid)) if *uid == spec.uid => Portrait { owned: true, ..Portrait::clone(portrait) },
             _ if !wanted.iter().any(|name| name == own_key.name()) => continue,

@@ -1,4 +1,4 @@
-//! Runs one job for each autoscaler, so that one whose calls hang holds up no other.
+//! Runs one job for each autoscaler, so that an autoscaler whose calls hang blocks no other.
 
 use std::{
     collections::BTreeSet,
@@ -16,12 +16,12 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::lock;
+use super::lock::lock;
 
-/// How many prompt jobs run at a time, and how many slow ones.
-const AT_ONCE: usize = 12;
+/// The limit applies separately to fast jobs and to slow ones.
+const CONCURRENCY: usize = 12;
 /// A job that takes longer is slow, and goes on in the background.
-const PATIENCE: Duration = Duration::from_secs(1);
+const SLOW_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) type Job<T> = (AutoscalerId, BoxFuture<'static, T>);
 
@@ -31,7 +31,7 @@ pub(super) struct Jobs<T> {
 }
 
 struct Background<T> {
-    /// Each gives its result, and whether it was slow.
+    /// Each task returns its result, and whether it was slow.
     tasks: JoinSet<(AutoscalerId, T, bool)>,
     /// The autoscalers whose results have not been taken.
     running: BTreeSet<AutoscalerId>,
@@ -47,15 +47,15 @@ impl<T> Default for Background<T> {
 
 impl<T> Default for Jobs<T> {
     fn default() -> Self {
-        Self { background: Mutex::default(), slow_slots: Arc::new(Semaphore::new(AT_ONCE)) }
+        Self { background: Mutex::default(), slow_slots: Arc::new(Semaphore::new(CONCURRENCY)) }
     }
 }
 
 impl<T: Send + 'static> Jobs<T> {
-    /// Gives the results that come promptly. An autoscaler whose last job is still running gets no second one.
+    /// Returns the results of the fast jobs. An autoscaler whose last job is still running gets no second one.
     pub(super) async fn run(&self, jobs: Vec<Job<T>>) -> Vec<T> {
         let attempts: Vec<_> = jobs.into_iter().map(|(id, job)| self.attempt(id, job).boxed()).collect();
-        stream::iter(attempts).buffer_unordered(AT_ONCE).filter_map(ready).collect().boxed().await
+        stream::iter(attempts).buffer_unordered(CONCURRENCY).filter_map(ready).collect().boxed().await
     }
 
     async fn attempt(&self, id: AutoscalerId, mut job: BoxFuture<'static, T>) -> Option<T> {
@@ -66,11 +66,11 @@ impl<T: Send + 'static> Jobs<T> {
             let slots = self.slow_slots.clone();
             self.detach(id, async move {
                 let (_slot, began) = (slots.acquire().await, Instant::now());
-                (job.await, began.elapsed() > PATIENCE)
+                (job.await, began.elapsed() > SLOW_AFTER)
             });
             return None;
         }
-        let result = timeout(PATIENCE, &mut job).await.ok();
+        let result = timeout(SLOW_AFTER, &mut job).await.ok();
         if result.is_none() {
             self.detach(id, job.map(|result| (result, true)));
         }
@@ -134,12 +134,12 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_hang_in_every_slot_keep_no_other_from_running() {
-        let hanging = (0..AT_ONCE).map(|number| job(&format!("a/{number}"), pending()));
+        let hanging = (0..CONCURRENCY).map(|number| job(&format!("a/{number}"), pending()));
         assert_eq!(Jobs::default().run(hanging.chain([job("a/shop", ready(1))]).collect()).await, [1]);
     }
 
     #[tokio::test]
-    async fn a_slow_job_is_not_repeated_and_is_waited_for_again_once_it_has_been_prompt() {
+    async fn a_slow_job_is_not_repeated_and_is_waited_for_again_once_it_has_been_fast() {
         let (jobs, (answer, answered)) = (Jobs::default(), oneshot::channel());
         assert!(jobs.run(vec![job("a/slow", answered.map(Result::unwrap))]).await.is_empty());
         assert!(jobs.run(vec![job("a/slow", ready(2))]).await.is_empty());

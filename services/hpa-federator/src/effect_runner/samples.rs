@@ -9,15 +9,15 @@ use loadline_types::Period;
 use serde_json::Value;
 
 use super::{
-    api::{VERSION, answers},
-    fault::Fault,
-    lock,
-    look::ClusterWatcher,
-    site::{ready_condition, selector_of},
+    api::{VERSION, is_reachable},
+    error::CallError,
+    lock::lock,
+    watcher::ClusterWatcher,
+    workload::{ready_condition, selector_of},
 };
 use crate::{
-    convert::{self, clipped, instant, items, number, text, thousandths},
-    rules::pods::{Sample, Sampled, sum},
+    convert::{self, instant, items, milli_value, number, text, truncated},
+    rules::pods::{Sample, SampledPod, sum},
 };
 
 const RESOURCE: &[&str] = &["metrics.k8s.io/v1beta1"];
@@ -25,34 +25,34 @@ const RESOURCE: &[&str] = &["metrics.k8s.io/v1beta1"];
 const CUSTOM: &[&str] = &["custom.metrics.k8s.io/v1beta2", "custom.metrics.k8s.io/v1beta1"];
 const EXTERNAL: &[&str] = &["external.metrics.k8s.io/v1beta1"];
 
-/// Lasts for one round.
+/// Reads metrics for one round of measurements.
 pub(super) struct Sampler {
     clock: Clock,
-    /// An API that answers nothing at all, by cluster. It is not waited for a second time.
-    silent: Mutex<BTreeMap<(String, &'static str), Fault>>,
+    /// The APIs that did not respond at all, by cluster and API. They are not called again in this round.
+    unresponsive: Mutex<BTreeMap<(String, &'static str), CallError>>,
 }
 
 impl Sampler {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, silent: Mutex::default() }
+        Self { clock, unresponsive: Mutex::default() }
     }
 
-    async fn once<T>(
+    async fn call_unless_unresponsive<T>(
         &self,
-        eye: &ClusterWatcher,
+        watcher: &ClusterWatcher,
         api: &'static str,
-        call: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, Fault> {
-        let key = (eye.name.clone(), api);
-        if let Some(fault) = lock(&self.silent).get(&key) {
-            return Err(fault.clone());
+        call: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let key = (watcher.name.clone(), api);
+        if let Some(error) = lock(&self.unresponsive).get(&key) {
+            return Err(error.clone());
         }
         let result = call.await;
-        if let Err(fault @ Fault::Unreachable(_)) = &result {
+        if let Err(error @ CallError::Unreachable(_)) = &result {
             // One workload or one query may hang while the API answers about the others.
             let root = if api.is_empty() { VERSION.to_owned() } else { format!("/apis/{api}") };
-            if !answers(eye.api.read_url(&root)).await {
-                lock(&self.silent).insert(key, fault.clone());
+            if !is_reachable(watcher.api.read_url(&root)).await {
+                lock(&self.unresponsive).insert(key, error.clone());
             }
         }
         result
@@ -60,61 +60,69 @@ impl Sampler {
 
     async fn query(
         &self,
-        eye: &ClusterWatcher,
+        watcher: &ClusterWatcher,
         versions: &[&'static str],
         namespace: &str,
         rest: &str,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, CallError> {
         let mut answer = Ok(Value::Null);
         for api in versions {
             let path = format!("/apis/{api}/namespaces/{}/{rest}", encoded(namespace));
-            answer = self.once(eye, api, eye.api.read_url(&path)).await;
-            if !answer.as_ref().is_err_and(|fault| fault.is(404)) {
+            answer = self.call_unless_unresponsive(watcher, api, watcher.api.read_url(&path)).await;
+            if !answer.as_ref().is_err_and(|error| error.has_status(404)) {
                 break;
             }
         }
         answer
     }
 
-    /// The sums of each metric. It fails if the workload's pods cannot be told.
+    /// The sums of each metric. Fails if the workload's scale or pods cannot be read.
     pub(super) async fn read(
         &self,
-        eye: &ClusterWatcher,
+        watcher: &ClusterWatcher,
         target: &Target,
         metrics: &[&Metric],
-    ) -> Result<Vec<Sums>, Fault> {
+    ) -> Result<Vec<Sums>, CallError> {
         let namespace = target.key.namespace();
-        let read_scale = async { eye.api.get(&eye.api.workload_path(target).await?.subresource("scale")).await };
-        let Some(scale) = self.once(eye, "", read_scale).await? else {
+        let read_scale =
+            async { watcher.api.get(&watcher.api.workload_path(target).await?.subresource("scale")).await };
+        let Some(scale) = self.call_unless_unresponsive(watcher, "", read_scale).await? else {
             return Ok(vec![Sums::default(); metrics.len()]);
         };
         // Metrics that are not about pods can do without a selector.
         let selector = selector_of(&scale);
-        let pods =
-            if selector.is_ok() { self.once(eye, "", eye.api.pods(namespace, &scale)).await? } else { Value::Null };
+        let pods = if selector.is_ok() {
+            self.call_unless_unresponsive(watcher, "", watcher.api.pods(namespace, &scale)).await?
+        } else {
+            Value::Null
+        };
         let (pods, mut usage, mut all) = (items(&pods["items"]), None, Vec::new());
 
         for metric in metrics {
             let name = encoded(&metric.name);
             let is_about_pods = metric.is_about_pods();
             let answer = match (&metric.source, selector.clone().map(encoded)) {
-                (_, Err(fault)) if is_about_pods => Err(fault),
+                (_, Err(error)) if is_about_pods => Err(error),
                 _ if is_about_pods && pods.is_empty() => Ok(Value::Null),
                 (MetricSource::Resource { .. }, pods) => {
                     if usage.is_none() {
-                        usage =
-                            Some(self.query(eye, RESOURCE, namespace, &format!("pods?labelSelector={}", pods?)).await);
+                        usage = Some(
+                            self.query(watcher, RESOURCE, namespace, &format!("pods?labelSelector={}", pods?)).await,
+                        );
                     }
                     usage.clone().unwrap_or(Ok(Value::Null))
                 }
                 (MetricSource::Pods { selector }, pods) => {
                     let rest =
                         format!("pods/*/{name}?labelSelector={}&metricLabelSelector={}", pods?, encoded(selector));
-                    self.query(eye, CUSTOM, namespace, &rest).await
+                    self.query(watcher, CUSTOM, namespace, &rest).await
                 }
-                (MetricSource::Object { selector, object }, _) => self.of_object(eye, object, &name, selector).await,
+                (MetricSource::Object { selector, object }, _) => {
+                    self.of_object(watcher, object, &name, selector).await
+                }
                 (MetricSource::External { selector }, _) => {
-                    self.query(eye, EXTERNAL, namespace, &format!("{name}?labelSelector={}", encoded(selector))).await
+                    self.query(watcher, EXTERNAL, namespace, &format!("{name}?labelSelector={}", encoded(selector)))
+                        .await
                 }
             };
             let series = answer.as_ref().map_or(&[][..], |answer| items(&answer["items"]));
@@ -124,11 +132,12 @@ impl Sampler {
             let mut sums = sum(sampled, is_cpu, self.clock.now());
             sums.replicas = number(&scale["status"]["replicas"]);
             if !is_about_pods {
-                sums.value = series.iter().filter_map(|item| thousandths(&item["value"])).reduce(i64::saturating_add);
+                sums.value = series.iter().filter_map(|item| milli_value(&item["value"])).reduce(i64::saturating_add);
             }
-            // Of several clusters, only some may have such a series. That is no fault.
-            let fault = answer.err().filter(|fault| is_about_pods || !fault.is(404));
-            sums.trouble = fault.map(|fault| clipped(&format!("its API cannot be read in {}: {fault}", eye.name)));
+            // Of several clusters, only some may have such a series, so a 404 is not an error.
+            let error = answer.err().filter(|error| is_about_pods || !error.has_status(404));
+            sums.trouble =
+                error.map(|error| truncated(&format!("its API cannot be read in {}: {error}", watcher.name)));
             all.push(sums);
         }
         Ok(all)
@@ -136,20 +145,20 @@ impl Sampler {
 
     async fn of_object(
         &self,
-        eye: &ClusterWatcher,
+        watcher: &ClusterWatcher,
         object: &Target,
         metric: &str,
         selector: &str,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, CallError> {
         let subject = if object.kind == "Namespace" && object.group().is_empty() {
             "metrics".to_owned()
         } else {
-            let plural = encoded(&eye.api.resource_of(object).await?.resource.plural);
+            let plural = encoded(&watcher.api.resource_of(object).await?.resource.plural);
             let resource = format!("{plural}.{}", encoded(object.group()));
             format!("{}/{}", resource.trim_end_matches('.'), encoded(object.key.name()))
         };
         let rest = format!("{subject}/{metric}?metricLabelSelector={}", encoded(selector));
-        self.query(eye, CUSTOM, object.key.namespace(), &rest).await
+        self.query(watcher, CUSTOM, object.key.namespace(), &rest).await
     }
 }
 
@@ -159,32 +168,32 @@ fn is_counted(metric: &Metric, container: &Value) -> bool {
 
 /// The sum over the containers, if there are any and each has an amount.
 fn total<'a>(mut amounts: impl Iterator<Item = &'a Value>) -> Option<i64> {
-    let first = thousandths(amounts.next()?)?;
-    amounts.try_fold(first, |sum, amount| Some(sum.saturating_add(thousandths(amount)?)))
+    let first = milli_value(amounts.next()?)?;
+    amounts.try_fold(first, |sum, amount| Some(sum.saturating_add(milli_value(amount)?)))
 }
 
-/// With its pod's name.
+/// A sample, and the name of its pod.
 fn sample<'a>(metric: &Metric, item: &'a Value) -> Option<(&'a str, Sample)> {
     let (pod, value) = match metric.source {
         MetricSource::Resource { .. } => {
             let containers = items(&item["containers"]).iter().filter(|container| is_counted(metric, container));
             (&item["metadata"]["name"], total(containers.map(|container| &container["usage"][&metric.name]))?)
         }
-        MetricSource::Pods { .. } => (&item["describedObject"]["name"], thousandths(&item["value"])?),
+        MetricSource::Pods { .. } => (&item["describedObject"]["name"], milli_value(&item["value"])?),
         _ => return None,
     };
     let window = text(&item["window"]).parse().unwrap_or(Period::mins(1));
     Some((text(pod), Sample { value, taken: instant(&item["timestamp"]).unwrap_or_default(), window }))
 }
 
-fn sampled(metric: &Metric, pod: &Value, samples: &BTreeMap<&str, Sample>) -> Sampled {
+fn sampled(metric: &Metric, pod: &Value, samples: &BTreeMap<&str, Sample>) -> SampledPod {
     let (spec, ready) = (&pod["spec"], ready_condition(pod));
     let sidecars = items(&spec["initContainers"]).iter().filter(|init| init["restartPolicy"] == "Always");
     let containers =
         items(&spec["containers"]).iter().chain(sidecars).filter(|container| is_counted(metric, container));
     let is_whole = metric.source == MetricSource::Resource { container: None };
-    let own = thousandths(&spec["resources"]["requests"][&metric.name]).filter(|_| is_whole);
-    Sampled {
+    let own = milli_value(&spec["resources"]["requests"][&metric.name]).filter(|_| is_whole);
+    SampledPod {
         phase: text(&pod["status"]["phase"]).to_owned(),
         deleting: convert::is_deleting(pod),
         started: instant(&pod["status"]["startTime"]),

@@ -1,4 +1,4 @@
-//! Scales, copies and deletes. Every write follows a fresh look, and names the version that it saw.
+//! Scales, copies and deletes. Every write follows a fresh read, and is conditional on the version that was read.
 
 use kube::api::{DeleteParams, Preconditions};
 use loadline_journal::{Lease, Outcome};
@@ -7,17 +7,17 @@ use loadline_state::replicas::{Autoscaler, AutoscalerId, AutoscalerState, Replic
 use loadline_types::Key;
 use serde_json::{Value, json};
 
-use super::{Batch, Done, api::Api, fault::Fault, locals, mirror::WatchedKind};
+use super::{api::Api, batch::Batch, cache::WatchedKind, error::CallError, member_autoscalers, outcome::JobResult};
 use crate::{
     convert::{self, number},
     keys,
 };
 
 /// A workload's controller writes to it all the time, so a write may well meet a newer version.
-const TRIES: usize = 4;
+const MAX_ATTEMPTS: usize = 4;
 
 /// One autoscaler's writes to one cluster.
-struct Writer<'a> {
+struct TaskWriter<'a> {
     hub: &'a Api,
     api: &'a Api,
     hub_name: &'a str,
@@ -29,52 +29,60 @@ struct Writer<'a> {
 
 impl Batch {
     pub(super) async fn write(self) -> Outcome {
-        self.for_each(|batch, id, scaler| async move { batch.write_for(&id, &scaler).await }).await
+        self.for_each(|batch, id, autoscaler| async move { batch.write_for(&id, &autoscaler).await }).await
     }
 
-    async fn write_for(&self, id: &AutoscalerId, scaler: &AutoscalerState) -> Done {
-        let (hub, deleted, mut facts, mut trouble) = (self.shared.hub(), Autoscaler::default(), Vec::new(), None);
-        let spec = scaler.spec.as_deref().unwrap_or(&deleted);
-        for (cluster, task) in self.effect.tasks(scaler) {
+    async fn write_for(&self, id: &AutoscalerId, autoscaler: &AutoscalerState) -> JobResult {
+        let (hub, empty_spec, mut events, mut first_error) =
+            (self.runner_state.hub(), Autoscaler::default(), Vec::new(), None);
+        let spec = autoscaler.spec.as_deref().unwrap_or(&empty_spec);
+        for (cluster, task) in self.effect.tasks(autoscaler) {
             if !self.is_permitted(id, cluster, task) {
                 continue;
             }
-            let (eye, is_hub) = (self.shared.eye(cluster), *cluster == hub.name);
-            let writer =
-                Writer { hub: &hub.api, api: &eye.api, hub_name: &hub.name, is_hub, lease: &self.lease, id, spec };
+            let (watcher, is_hub) = (self.runner_state.watcher(cluster), *cluster == hub.name);
+            let writer = TaskWriter {
+                hub: &hub.api,
+                api: &watcher.api,
+                hub_name: &hub.name,
+                is_hub,
+                lease: &self.lease,
+                id,
+                spec,
+            };
             let mut result = writer.carry_out(task).await;
-            for _ in 1..TRIES {
-                if result.as_ref().is_err_and(|fault| fault.is(409)) {
+            for _ in 1..MAX_ATTEMPTS {
+                if result.as_ref().is_err_and(|error| error.has_status(409)) {
                     result = writer.carry_out(task).await;
                 }
             }
-            eye.revisit(spec);
-            let (id, cluster, (done, to_do)) = (id.clone(), cluster.clone(), phrases(task, spec));
+            watcher.requeue(spec);
+            let (id, cluster, (done, to_do)) = (id.clone(), cluster.clone(), describe(task, spec));
             match (result, task) {
                 (Ok(false), _) => {}
                 (Ok(true), &Task::Scale { from, to }) => {
-                    self.tell_scaled(&id, scaler, &cluster, from, to).await;
-                    facts.push(ReplicaEvent::Scaled { id, target: spec.target.clone(), cluster, from, to });
+                    self.record_scaled_event(&id, autoscaler, &cluster, from, to).await;
+                    events.push(ReplicaEvent::Scaled { id, target: spec.target.clone(), cluster, from, to });
                 }
-                (Ok(true), _) => facts.push(ReplicaEvent::Wrote { id, cluster, what: done }),
-                (Err(fault), _) => {
-                    trouble.get_or_insert((cluster, format!("it cannot {to_do}: {fault}")));
-                    // The autoscaler follows its workload, and so never goes first.
+                (Ok(true), _) => events.push(ReplicaEvent::Wrote { id, cluster, what: done }),
+                (Err(error), _) => {
+                    first_error.get_or_insert((cluster, format!("it cannot {to_do}: {error}")));
+                    // The autoscaler must not be copied before its workload.
                     if matches!(task, Task::CopyWorkload { .. }) {
                         break;
                     }
                 }
             }
         }
-        let failed = trouble.is_some();
-        let news = trouble.filter(|(cluster, why)| scaler.failures.get(cluster) != Some(why));
-        facts.extend(news.map(|(cluster, why)| ReplicaEvent::WriteFailed { id: id.clone(), cluster, why }));
-        (facts, failed)
+        let failed = first_error.is_some();
+        let new_error = first_error.filter(|(cluster, why)| autoscaler.failures.get(cluster) != Some(why));
+        events.extend(new_error.map(|(cluster, why)| ReplicaEvent::WriteFailed { id: id.clone(), cluster, why }));
+        (events, failed)
     }
 }
 
-/// As a thing done, and as a thing to do.
-fn phrases(task: &Task, spec: &Autoscaler) -> (String, String) {
+/// Describes a task in the past tense and in the infinitive.
+fn describe(task: &Task, spec: &Autoscaler) -> (String, String) {
     let (done, to_do, what) = match task {
         Task::CopyWorkload { .. } => ("wrote", "write", format!("a copy of {}", spec.target)),
         Task::DeleteWorkload => ("deleted", "delete", format!("the copy of {}", spec.target)),
@@ -89,12 +97,12 @@ fn phrases(task: &Task, spec: &Autoscaler) -> (String, String) {
     (format!("{done} {what}"), format!("{to_do} {what}"))
 }
 
-impl Writer<'_> {
-    /// Gives whether anything was written.
-    async fn carry_out(&self, task: &Task) -> Result<bool, Fault> {
+impl TaskWriter<'_> {
+    /// Returns whether anything was written.
+    async fn carry_out(&self, task: &Task) -> Result<bool, CallError> {
         let (key, target) = (self.id.key(), &self.spec.target);
         let (is_copy, is_owned) = (|object: &Value| self.is_copy(object), |object: &Value| self.is_owned(object));
-        let is_follower = |object: &Value| locals::is_follower(object, self.hub_name);
+        let is_follower = |object: &Value| member_autoscalers::is_follower(object, self.hub_name);
         match task {
             Task::Scale { from, to } => self.scale(&self.api.workload_path(target).await?, Some(*from), *to).await,
             Task::CopyWorkload { replicas } => self.copy_workload(*replicas).await,
@@ -111,7 +119,7 @@ impl Writer<'_> {
             }
             Task::DeleteAutoscaler => self.delete(&self.api.path(self.id.kind(), &key).await?, is_follower).await,
             Task::KeepPortrait(provider) => {
-                self.keep(WatchedKind::Portraits.kind(), |own| convert::portrait_for(own, provider)).await
+                self.apply_owned(WatchedKind::Portraits.kind(), |own| convert::portrait_for(own, provider)).await
             }
             Task::DeletePortrait(name) => {
                 self.delete(
@@ -120,7 +128,7 @@ impl Writer<'_> {
                 )
                 .await
             }
-            Task::RunCentrally => self.keep(AutoscalerId::OURS, convert::central_twin).await,
+            Task::RunCentrally => self.apply_owned(AutoscalerId::OURS, convert::central_autoscaler_for).await,
             Task::StopCentrally => self.delete(&self.api.path(AutoscalerId::OURS, &key).await?, is_owned).await,
             Task::Look | Task::Measure | Task::Show(_) | Task::Mark(_) | Task::Announce(_) => Ok(false),
         }
@@ -130,9 +138,9 @@ impl Writer<'_> {
         convert::label(object, keys::HUB) == Some(self.hub_name)
     }
 
-    async fn is_members_own(&self, workload: &ObjectPath) -> Result<bool, Fault> {
-        let is_rival = |object: Value| locals::rival_workload(&object, self.hub_name).is_some();
-        Ok(!self.is_hub && self.api.get(workload).await?.is_some_and(is_rival))
+    async fn is_members_own(&self, workload: &ObjectPath) -> Result<bool, CallError> {
+        let conflicts = |object: Value| member_autoscalers::workload_conflict(&object, self.hub_name).is_some();
+        Ok(!self.is_hub && self.api.get(workload).await?.is_some_and(conflicts))
     }
 
     fn is_owned(&self, object: &Value) -> bool {
@@ -140,7 +148,7 @@ impl Writer<'_> {
     }
 
     /// The autoscaler on the hub, unless it has gone or changed since the decision.
-    async fn original(&self) -> Result<Option<Value>, Fault> {
+    async fn original(&self) -> Result<Option<Value>, CallError> {
         let object = self.hub.get(&self.hub.path(self.id.kind(), &self.id.key()).await?).await?;
         let is_same = |meta: &Value| {
             meta["uid"] == *self.spec.uid && meta["generation"].as_i64().unwrap_or(0) == self.spec.generation
@@ -148,7 +156,7 @@ impl Writer<'_> {
         Ok(object.filter(|object| is_same(&object["metadata"]) && !convert::is_deleting(object)))
     }
 
-    async fn scale(&self, workload: &ObjectPath, from: Option<u32>, to: u32) -> Result<bool, Fault> {
+    async fn scale(&self, workload: &ObjectPath, from: Option<u32>, to: u32) -> Result<bool, CallError> {
         let path = workload.subresource("scale");
         let Some(mut scale) = self.api.get(&path).await? else { return Ok(false) };
         let present = number(&scale["spec"]["replicas"]);
@@ -160,34 +168,34 @@ impl Writer<'_> {
             return Ok(false);
         }
         scale["spec"] = json!({ "replicas": to });
-        self.api.writer(self.lease).await?.replace(&path, &scale).await?;
+        self.api.client_for_write(self.lease).await?.replace(&path, &scale).await?;
         Ok(true)
     }
 
-    async fn copy_workload(&self, replicas: u32) -> Result<bool, Fault> {
+    async fn copy_workload(&self, replicas: u32) -> Result<bool, CallError> {
         let target = &self.spec.target;
         let original = self.hub.get(&self.hub.workload_path(target).await?).await?;
         let Some(original) = original.filter(|original| !convert::is_deleting(original)) else { return Ok(false) };
         let path = self.api.workload_path(target).await?;
         // A custom kind may keep its count in any field, and only its scale knows which.
-        let is_usual = original["spec"].get("replicas").is_some();
-        let kept = if is_usual { None } else { self.api.get(&path.subresource("scale")).await? };
+        let has_spec_replicas = original["spec"].get("replicas").is_some();
+        let kept = if has_spec_replicas { None } else { self.api.get(&path.subresource("scale")).await? };
         let body = |existing: Option<&Value>| {
             let mut copy = convert::copy_of(&original, self.hub_name, existing);
-            if is_usual && existing.is_none() {
+            if has_spec_replicas && existing.is_none() {
                 copy["spec"]["replicas"] = replicas.into();
             }
             copy
         };
         let wrote = self.put(&path, |object| self.is_copy(object), body).await?;
-        if wrote && !is_usual {
+        if wrote && !has_spec_replicas {
             self.scale(&path, None, kept.map_or(replicas, |scale| number(&scale["spec"]["replicas"]))).await?;
         }
         Ok(wrote)
     }
 
-    /// Makes or updates an object that the autoscaler owns. What others have put on it stays.
-    async fn keep(&self, kind: &str, wanted: impl Fn(&Value) -> Value) -> Result<bool, Fault> {
+    /// Creates or updates an object that the autoscaler owns, and keeps the fields that others have set.
+    async fn apply_owned(&self, kind: &str, wanted: impl Fn(&Value) -> Value) -> Result<bool, CallError> {
         let Some(wanted) = self.original().await?.map(|original| wanted(&original)) else { return Ok(false) };
         let body = |existing: Option<&Value>| {
             let mut object = existing.unwrap_or(&wanted).clone();
@@ -205,9 +213,9 @@ impl Writer<'_> {
         path: &ObjectPath,
         is_ours: impl Fn(&Value) -> bool,
         body: impl Fn(Option<&Value>) -> Value,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, CallError> {
         let Some(existing) = self.api.get(path).await? else {
-            self.api.writer(self.lease).await?.create(&path.collection(), &body(None)).await?;
+            self.api.client_for_write(self.lease).await?.create(&path.collection(), &body(None)).await?;
             return Ok(true);
         };
         if !is_ours(&existing) {
@@ -218,11 +226,11 @@ impl Writer<'_> {
         if is_current || body == existing {
             return Ok(false);
         }
-        self.api.writer(self.lease).await?.replace(path, &body).await?;
+        self.api.client_for_write(self.lease).await?.replace(path, &body).await?;
         Ok(true)
     }
 
-    async fn delete(&self, path: &ObjectPath, is_ours: impl Fn(&Value) -> bool) -> Result<bool, Fault> {
+    async fn delete(&self, path: &ObjectPath, is_ours: impl Fn(&Value) -> bool) -> Result<bool, CallError> {
         let object = self.api.get(path).await?;
         let Some(object) = object.filter(|object| is_ours(object) && !convert::is_deleting(object)) else {
             return Ok(false);
@@ -230,8 +238,8 @@ impl Writer<'_> {
         let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
         let unchanged = Preconditions { uid: field("uid"), resource_version: field("resourceVersion") };
         let params = DeleteParams::background().preconditions(unchanged);
-        match self.api.writer(self.lease).await?.delete(path, params).await.map_err(Fault::from) {
-            Err(Fault::Missing(_)) => Ok(false),
+        match self.api.client_for_write(self.lease).await?.delete(path, params).await.map_err(CallError::from) {
+            Err(CallError::Missing(_)) => Ok(false),
             sent => sent.map(|()| true),
         }
     }

@@ -1,14 +1,14 @@
-//! From what the providers say to one count, now and ahead.
+//! Picks one replica count from the providers' recommendations, for now and for the lead time.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use loadline_state::replicas::{Gray, Limit, Provider, Scaling};
 use loadline_types::{Period, Timestamp};
 
-use super::{count, course::Course};
+use super::{clamp_count, timeline::Timeline};
 
-/// What each of an autoscaler's providers says, in their order.
-pub type Courses = [Result<Course, String>];
+/// Each provider's timeline or error, in the order of the providers.
+pub type Timelines = [Result<Timeline, String>];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Choice {
@@ -21,25 +21,26 @@ pub struct Choice {
 }
 
 /// The `baseline` counts only where no provider has a value.
-pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, baseline: Option<u32>, at: Timestamp) -> Choice {
-    let all = || scaling.providers.iter().zip(courses);
-    let value = |course: &Result<Course, String>| course.as_ref().ok()?.at(at);
-    let bids = all().enumerate().filter(|(_, (provider, _))| !provider.ceiling);
-    let best = bids.filter_map(|(index, (p, course))| Some((p.priority, value(course)?, Reverse(index)))).max();
-    let ceilings = all().filter(|(provider, _)| provider.ceiling).filter_map(|(_, course)| value(course));
+pub fn choose(scaling: &Scaling, timelines: &Timelines, current: u32, baseline: Option<u32>, at: Timestamp) -> Choice {
+    let all = || scaling.providers.iter().zip(timelines);
+    let value = |timeline: &Result<Timeline, String>| timeline.as_ref().ok()?.at(at);
+    let competing = all().enumerate().filter(|(_, (provider, _))| !provider.ceiling);
+    let best =
+        competing.filter_map(|(index, (p, timeline))| Some((p.priority, value(timeline)?, Reverse(index)))).max();
+    let ceilings = all().filter(|(provider, _)| provider.ceiling).filter_map(|(_, timeline)| value(timeline));
     let max = ceilings.fold(scaling.max, u32::min).max(scaling.min);
 
     let asked = best.map(|(priority, count, _)| (priority, count)).or(baseline.map(|count| (i32::MIN, count)));
-    let wish = asked.map_or(current, |(priority, count)| {
+    let wanted = asked.map_or(current, |(priority, count)| {
         let outranks = |provider: &Provider| !provider.ceiling && provider.priority >= priority;
-        let in_doubt = all().any(|(provider, course)| course.is_err() && outranks(provider));
-        if in_doubt { count.max(current) } else { count }
+        let has_failed_provider = all().any(|(provider, timeline)| timeline.is_err() && outranks(provider));
+        if has_failed_provider { count.max(current) } else { count }
     });
-    let (desired, limited) = match wish {
+    let (desired, limited) = match wanted {
         0 if asked.is_none() => (0, None),
-        _ if wish < scaling.min => (scaling.min, Some(Limit::TooFewReplicas)),
-        _ if wish > max => (max, Some(Limit::TooManyReplicas)),
-        _ => (wish, None),
+        _ if wanted < scaling.min => (scaling.min, Some(Limit::TooFewReplicas)),
+        _ if wanted > max => (max, Some(Limit::TooManyReplicas)),
+        _ => (wanted, None),
     };
     let (desired, limited) = match desired {
         _ if desired > current && scaling.up.disabled => (current, Some(Limit::ScaleUpDisabled)),
@@ -53,7 +54,7 @@ pub fn choose(scaling: &Scaling, courses: &Courses, current: u32, baseline: Opti
 pub fn gray_step(from: u32, to: u32, gray: Gray, elapsed: Period) -> u32 {
     let steps = i128::from(elapsed.as_millis().max(0) / gray.interval.as_millis().max(1)) + 1;
     let percent = (steps * i128::from(gray.percent)).min(100);
-    let moved = count((i128::from(from.abs_diff(to)) * percent / 100).max(1)).min(from.abs_diff(to));
+    let moved = clamp_count((i128::from(from.abs_diff(to)) * percent / 100).max(1)).min(from.abs_diff(to));
     if to > from { from + moved } else { from - moved }
 }
 
@@ -61,14 +62,14 @@ pub fn gray_step(from: u32, to: u32, gray: Gray, elapsed: Period) -> u32 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peak {
     pub count: u32,
-    /// The first instant above the present count.
+    /// The first instant at which the count is above the current one.
     pub from: Timestamp,
     pub reached: Timestamp,
 }
 
 pub fn ahead(
     scaling: &Scaling,
-    courses: &Courses,
+    timelines: &Timelines,
     current: u32,
     baseline: Option<u32>,
     now: Timestamp,
@@ -76,9 +77,9 @@ pub fn ahead(
     if scaling.lead <= Period::ZERO {
         return None;
     }
-    let changes = courses.iter().flatten().flat_map(|course| &course.changes).map(|(at, _)| *at);
+    let changes = timelines.iter().flatten().flat_map(|timeline| &timeline.changes).map(|(at, _)| *at);
     let instants: BTreeSet<Timestamp> = changes.filter(|at| *at <= now + scaling.lead).chain([now]).collect();
-    let results = instants.into_iter().map(|at| (at, choose(scaling, courses, current, baseline, at).desired));
+    let results = instants.into_iter().map(|at| (at, choose(scaling, timelines, current, baseline, at).desired));
     results.filter(|(_, count)| *count > current).fold(None, |peak: Option<Peak>, (at, count)| match peak {
         Some(peak) if peak.count >= count => Some(peak),
         _ => Some(Peak { count, from: peak.map_or(at, |peak| peak.from), reached: at }),

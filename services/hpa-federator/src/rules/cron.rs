@@ -1,4 +1,4 @@
-//! The value of a set of cron rules over time. It looks backward, so nothing need be remembered.
+//! Evaluates a set of cron rules over time. It searches backward for the last firing, so it needs no stored state.
 
 use std::iter::Peekable;
 
@@ -6,20 +6,20 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use loadline_state::replicas::CronRule;
 use loadline_types::Timestamp;
 
-use super::{
-    course::SIGHT_DAYS,
-    schedule::{Firing, Schedule},
-};
+use super::schedule::{Firing, Schedule};
+
+/// How many days ahead firings are computed.
+pub(super) const HORIZON_DAYS: usize = 8;
 
 /// One expression: its last firing, and those to come.
-struct Hand {
+struct FiringCursor {
     last: Option<Firing>,
     coming: Peekable<Box<dyn Iterator<Item = Firing>>>,
 }
 
 struct Rule {
-    start: Hand,
-    end: Option<Hand>,
+    start: FiringCursor,
+    end: Option<FiringCursor>,
     replicas: u32,
 }
 
@@ -33,10 +33,10 @@ pub(super) fn values(
     let mut rules = rules.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let first = (now, value(&rules));
     let later = std::iter::from_fn(move || {
-        let at = hands(&mut rules).filter_map(|hand| Some(hand.coming.peek()?.at)).min()?;
-        for hand in hands(&mut rules) {
-            while let Some(firing) = hand.coming.next_if(|firing| firing.at <= at) {
-                hand.last = Some(firing);
+        let at = cursors(&mut rules).filter_map(|cursor| Some(cursor.coming.peek()?.at)).min()?;
+        for cursor in cursors(&mut rules) {
+            while let Some(firing) = cursor.coming.next_if(|firing| firing.at <= at) {
+                cursor.last = Some(firing);
             }
         }
         Some((Timestamp(at * 1_000), value(&rules)))
@@ -44,7 +44,7 @@ pub(super) fn values(
     Ok(std::iter::once(first).chain(later))
 }
 
-fn hands(rules: &mut [Rule]) -> impl Iterator<Item = &mut Hand> {
+fn cursors(rules: &mut [Rule]) -> impl Iterator<Item = &mut FiringCursor> {
     rules.iter_mut().flat_map(|rule| std::iter::once(&mut rule.start).chain(&mut rule.end))
 }
 
@@ -69,11 +69,12 @@ impl Rule {
         if end.as_ref() == Some(&start) {
             return Err("start and end mean the same".to_owned());
         }
-        let hand = |schedule: Schedule| {
+        let cursor = |schedule: Schedule| {
             let last = schedule.latest(now, &zone);
-            let coming: Box<dyn Iterator<Item = Firing>> = Box::new(schedule.following(now, zone.clone(), SIGHT_DAYS));
-            Hand { last, coming: coming.peekable() }
+            let coming: Box<dyn Iterator<Item = Firing>> =
+                Box::new(schedule.following(now, zone.clone(), HORIZON_DAYS));
+            FiringCursor { last, coming: coming.peekable() }
         };
-        Ok(Self { start: hand(start), end: end.map(hand), replicas: rule.replicas })
+        Ok(Self { start: cursor(start), end: end.map(cursor), replicas: rule.replicas })
     }
 }

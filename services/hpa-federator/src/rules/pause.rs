@@ -1,9 +1,9 @@
-//! What `loadline pause` stops.
+//! Says which tasks `loadline pause` stops.
 
 use loadline_state::replicas::Task;
 use loadline_types::{Pause, Timestamp};
 
-pub(crate) fn in_force(pause: &Pause, now: Timestamp) -> bool {
+pub(crate) fn is_active(pause: &Pause, now: Timestamp) -> bool {
     pause.until.is_none_or(|until| now < until)
 }
 
@@ -16,7 +16,7 @@ pub(crate) fn stops(pause: Pause, task: &Task) -> bool {
     }
 }
 
-/// Whether it writes an object, or asks for nodes.
+/// Whether a task writes an object, or asks for nodes.
 pub(crate) fn changes_cluster(task: &Task) -> bool {
-    task.is_write() || matches!(task, Task::Announce(rise) if rise.count > 0)
+    task.is_write() || matches!(task, Task::Announce(increase) if increase.count > 0)
 }

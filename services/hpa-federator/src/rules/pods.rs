@@ -1,15 +1,15 @@
-//! Sorts a workload's pods as the HPA does, and sums one metric over them.
+//! Groups a workload's pods as the HPA does, and sums one metric over them.
 
 use loadline_state::replicas::Sums;
 use loadline_types::{Period, Timestamp};
 
-/// How long after its start a pod's CPU is suspect.
-const WARM_UP: Period = Period::secs(300);
-const FIRST_READINESS: Period = Period::secs(30);
+/// How long after a pod's start its CPU samples may be unreliable.
+const CPU_INITIALIZATION_PERIOD: Period = Period::secs(300);
+const INITIAL_READINESS_DELAY: Period = Period::secs(30);
 
 /// A pod, as one metric sees it.
 #[derive(Clone, Debug, Default)]
-pub struct Sampled {
+pub struct SampledPod {
     pub phase: String,
     pub deleting: bool,
     pub started: Option<Timestamp>,
@@ -27,7 +27,7 @@ pub struct Sample {
     pub window: Period,
 }
 
-pub fn sum(pods: impl IntoIterator<Item = Sampled>, is_cpu: bool, now: Timestamp) -> Sums {
+pub fn sum(pods: impl IntoIterator<Item = SampledPod>, is_cpu: bool, now: Timestamp) -> Sums {
     let mut sums = Sums::default();
     for pod in pods {
         let serves = pod.phase == "Running" && pod.ready.as_ref().is_some_and(|(status, _)| status == "True");
@@ -49,11 +49,11 @@ pub fn sum(pods: impl IntoIterator<Item = Sampled>, is_cpu: bool, now: Timestamp
     sums
 }
 
-fn is_warming_up(pod: &Sampled, sample: Sample, now: Timestamp) -> bool {
+fn is_warming_up(pod: &SampledPod, sample: Sample, now: Timestamp) -> bool {
     let (Some((status, changed)), Some(started)) = (&pod.ready, pod.started) else { return true };
-    if now < started + WARM_UP {
+    if now < started + CPU_INITIALIZATION_PERIOD {
         status == "False" || sample.taken < *changed + sample.window
     } else {
-        status == "False" && *changed < started + FIRST_READINESS
+        status == "False" && *changed < started + INITIAL_READINESS_DELAY
     }
 }

@@ -72,7 +72,7 @@ impl Schedule {
         if days == [[0; 7]; 12] { Err("it never fires".to_owned()) } else { Ok(Self { minutes, hours, days }) }
     }
 
-    /// In order.
+    /// The firings on one date, in order.
     fn on(&self, date: Date, zone: &TimeZone) -> Vec<Firing> {
         let days = self.days[date.month() as usize - 1][date.weekday().to_sunday_zero_offset() as usize];
         if !has(days, date.day() as usize) {
@@ -121,18 +121,18 @@ fn members(set: u64) -> impl Iterator<Item = i8> {
     (0..60).filter(move |member| has(set, *member as usize))
 }
 
-fn field(name: &str, text: &str, least: usize, most: usize, names: &[&str]) -> Result<u64, String> {
+fn field(name: &str, text: &str, min: usize, max: usize, names: &[&str]) -> Result<u64, String> {
     let digits = |text: &str| text.parse::<usize>().ok().filter(|_| !text.starts_with('+'));
     let value = |text: &str| {
-        let named = names.iter().position(|name| *name == text).map(|index| index + least);
-        named.or_else(|| digits(text)).filter(|value| (least..=most).contains(value))
+        let named = names.iter().position(|name| *name == text).map(|index| index + min);
+        named.or_else(|| digits(text)).filter(|value| (min..=max).contains(value))
     };
     let part = |text: &str| {
         let (range, step) = text.split_once('/').map_or((text, None), |(range, step)| (range, Some(step)));
         // 7 is only another name for Sunday, so the week ends on Saturday.
-        let end = if name == "weekday" { 6 } else { most };
+        let end = if name == "weekday" { 6 } else { max };
         let (first, last) = match range.split_once('-') {
-            _ if matches!(range, "*" | "?") => (least, end),
+            _ if matches!(range, "*" | "?") => (min, end),
             Some((first, "sun")) if name == "weekday" && value(first)? > 0 => (value(first)?, 7),
             Some((first, last)) => (value(first)?, value(last)?),
             None if step.is_some() => (value(range)?, end.max(value(range)?)),
@@ -142,9 +142,7 @@ fn field(name: &str, text: &str, least: usize, most: usize, names: &[&str]) -> R
         Some((first..=last).step_by(step).fold(0, |set, member| set | 1_u64 << member))
     };
     text.split(',').try_fold(0, |set, text| {
-        part(text)
-            .map(|members| set | members)
-            .ok_or_else(|| format!("{text:?} is not a {name} from {least} to {most}"))
+        part(text).map(|members| set | members).ok_or_else(|| format!("{text:?} is not a {name} from {min} to {max}"))
     })
 }
 
@@ -154,13 +152,13 @@ mod tests {
 
     #[test]
     fn spellings_of_one_schedule_are_equal() {
-        for (one, other) in [
+        for (text, equivalent) in [
             ("@weekly", "0 0 ? * 7"),
             ("10/20 * * JAN-Mar mon-fri", "10,30,50 0-23 * 1,2,3 1-5"),
             ("0 0 * * fri-sun", "0 0 * * 0,5,6"),
             ("0 0 1-31 * mon", "@daily"),
         ] {
-            assert_eq!(Schedule::parse(one).unwrap(), Schedule::parse(other).unwrap(), "{one}");
+            assert_eq!(Schedule::parse(text).unwrap(), Schedule::parse(equivalent).unwrap(), "{text}");
         }
     }
 

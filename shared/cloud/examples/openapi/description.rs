@@ -7,7 +7,7 @@ use loadline_sandbox::Exchange;
 use serde_json::{Value, json};
 
 /// Far deeper than any schema goes, unless it refers to itself.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 pub(crate) struct Description(pub(crate) Value);
 
@@ -83,15 +83,15 @@ impl Description {
         }
         let validator = jsonschema::draft202012::options().should_validate_formats(true).build(&schema);
         let validator = validator.map_err(|error| anyhow::anyhow!("its schema is not valid: {error}"))?;
-        let landing_backoff: Vec<String> =
-            validator.iter_errors(value).map(|miss| format!("{}: {miss}", miss.instance_path())).collect();
-        ensure!(landing_backoff.is_empty(), "{}", landing_backoff.join("; "));
+        let mismatches: Vec<String> =
+            validator.iter_errors(value).map(|mismatch| format!("{}: {mismatch}", mismatch.instance_path())).collect();
+        ensure!(mismatches.is_empty(), "{}", mismatches.join("; "));
         Ok(())
     }
 
     /// As JSON Schema: references are put in place, and `nullable` and `readOnly` are spelt out.
     fn translated(&self, schema: &Value, side: Side, depth: usize) -> Result<Value> {
-        ensure!(depth < DEEPEST, "a schema refers to itself");
+        ensure!(depth < MAX_DEPTH, "a schema refers to itself");
         let mut schema = self.follow(schema)?.clone();
         if side == Side::Request && schema["readOnly"] == true {
             return Ok(false.into());
@@ -100,7 +100,7 @@ impl Description {
             let inner: Vec<&mut Value> = match (keyword.as_str(), value) {
                 ("properties", Value::Object(fields)) => fields.values_mut().collect(),
                 ("allOf" | "anyOf" | "oneOf", Value::Array(choices)) => choices.iter_mut().collect(),
-                ("items" | "additionalProperties" | "not", one) => vec![one],
+                ("items" | "additionalProperties" | "not", child) => vec![child],
                 _ => Vec::new(),
             };
             for inner in inner {
@@ -111,7 +111,7 @@ impl Description {
     }
 
     fn follow<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value> {
-        for _ in 0..DEEPEST {
+        for _ in 0..MAX_DEPTH {
             let Some(target) = value["$ref"].as_str() else { return Ok(value) };
             value = self.0.pointer(target.trim_start_matches('#')).with_context(|| format!("{target} is missing"))?;
         }

@@ -12,7 +12,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     let emulator = Emulator::start(Settings { page_size: 10, deletions_hang: true, ..Settings::default() }).await?;
     let folder = tempfile::tempdir()?;
     let mut clients = 0;
-    // With a new token, it has no cached sizes and no rate limit to wait for.
+    // A client with a new token has no cached sizes and no rate limit to wait for.
     let mut fresh_client = || -> Result<DigitalOcean> {
         clients += 1;
         let file = folder.path().join(clients.to_string());
@@ -26,13 +26,13 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
         })?)
     };
 
-    let pool = life_of_pools(&emulator, &fresh_client()?).await?;
+    let pool = exercise_pools(&emulator, &fresh_client()?).await?;
 
     let wait = Duration::from_secs(60);
     let errors = [400, 401, 403, 404, 409, 422, 500, 503].map(|status| Effect::error(status, When::Before));
     let limits = [Window::Minute, Window::Hour].map(|window| Effect::RateLimit { window, wait });
     for effect in errors.into_iter().chain(limits) {
-        // Each call that a method makes is struck in turn.
+        // The fault is injected into each call of each method in turn.
         for (method, skip) in [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (7, 1)] {
             let client = fresh_client()?;
             let fault = emulator.inject(Fault::new("*", "", effect.clone()).skip(skip).times(1));
@@ -52,8 +52,8 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     Ok(emulator.exchanges())
 }
 
-/// It leaves out the emulator's failed machines, whose state is meant to be one that the description lacks.
-async fn life_of_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<NodePool> {
+/// Leaves out the emulator's failed machines, whose state is deliberately one that the description lacks.
+async fn exercise_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<NodePool> {
     emulator.set(|cloud| cloud.sold_out.insert("c-32".to_owned(), SoldOut::Unavailable));
     client.sizes().await?;
     emulator.set(|cloud| cloud.boot = Duration::ZERO);

@@ -14,10 +14,10 @@ use serde_json::json;
 
 use crate::description::Description;
 
-type Spoil = fn(&mut Exchange);
+type Corruption = fn(&mut Exchange);
 
-/// Ways to spoil a valid `PUT` of a pool, each with what the check must then say.
-const SPOILERS: [(&str, Spoil); 11] = [
+/// Ways to corrupt a valid `PUT` of a pool, each with what the check must then say.
+const CORRUPTIONS: [(&str, Corruption); 11] = [
     ("no such route", |call| call.path = call.path.replace("node_pools", "pools")),
     ("no such method", |call| call.method = "PATCH".to_owned()),
     ("parameter node_pool_id", |call| call.path.push('x')),
@@ -40,13 +40,13 @@ async fn main() -> Result<()> {
 
     let exchanges = drive::exchanges().await?;
     let mut valid: BTreeMap<&str, Vec<u16>> = BTreeMap::new();
-    let mut landing_backoff = 0;
+    let mut mismatches = 0;
     for exchange in &exchanges {
         match description.check(exchange) {
             Ok(operation) => valid.entry(operation).or_default().push(exchange.status),
-            Err(miss) => {
-                landing_backoff += 1;
-                eprintln!("{} {} {}: {miss:#}", exchange.method, exchange.path, exchange.status);
+            Err(mismatch) => {
+                mismatches += 1;
+                eprintln!("{} {} {}: {mismatch:#}", exchange.method, exchange.path, exchange.status);
             }
         }
     }
@@ -55,15 +55,15 @@ async fn main() -> Result<()> {
         statuses.dedup();
         println!("{operation:28} {statuses:?}");
     }
-    ensure!(landing_backoff == 0, "{landing_backoff} of {} calls do not match the description", exchanges.len());
+    ensure!(mismatches == 0, "{mismatches} of {} calls do not match the description", exchanges.len());
 
     let put = exchanges.iter().find(|call| call.method == "PUT" && call.status == 202).context("no pool was scaled")?;
-    for (expected, spoil) in SPOILERS {
-        let mut spoilt = put.clone();
-        spoil(&mut spoilt);
-        let said = description.check(&spoilt).err().map(|miss| format!("{miss:#}")).unwrap_or_default();
-        ensure!(said.contains(expected), "the check is blind: expected {expected:?}, but it said {said:?}");
+    for (expected, corrupt) in CORRUPTIONS {
+        let mut corrupted = put.clone();
+        corrupt(&mut corrupted);
+        let message = description.check(&corrupted).err().map(|mismatch| format!("{mismatch:#}")).unwrap_or_default();
+        ensure!(message.contains(expected), "the check is blind: expected {expected:?}, but it said {message:?}");
     }
-    println!("All {} calls match, and all {} spoilt ones were caught.", exchanges.len(), SPOILERS.len());
+    println!("All {} calls match, and all {} spoilt ones were caught.", exchanges.len(), CORRUPTIONS.len());
     Ok(())
 }

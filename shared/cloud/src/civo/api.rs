@@ -1,4 +1,4 @@
-//! One call to Civo, and what its refusals mean. Its replies hold passwords, so no part of one is quoted but a code.
+//! Calls Civo's API and classifies its errors. Its replies hold passwords, so only an error code is ever quoted.
 
 use std::{
     collections::BTreeMap,
@@ -12,16 +12,16 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::pace::Pace;
+use super::rate_limit::CivoRateLimiter;
 use crate::{CloudError, Token, http::Http, lock::lock};
 
-const LONGEST_CODE: usize = 100;
+const MAX_CODE_LENGTH: usize = 100;
 const NO_POOL: &str = "database_cluster_pool_not_found";
 const NO_INSTANCE: [&str; 3] =
     ["database_cluster_pool_instance_not_found", "database_kubernetes_node_not_found", "database_instance_find"];
 
-/// By a hash of the address and the key.
-static PACES: Mutex<BTreeMap<u64, Pace>> = Mutex::new(BTreeMap::new());
+/// One limiter for each API URL and key, by their hash.
+static LIMITERS: Mutex<BTreeMap<u64, CivoRateLimiter>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct Api {
     pub(super) http: Http,
@@ -31,13 +31,13 @@ pub(super) struct Api {
 }
 
 #[derive(Default, Deserialize)]
-struct Verdict {
+struct ReplyStatus {
     code: Option<String>,
     result: Option<String>,
 }
 
 impl Api {
-    /// `rest` goes on from the cluster's path.
+    /// Appends `rest` to the cluster's path.
     pub(super) fn in_cluster<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
         [&["kubernetes", "clusters", &self.cluster], rest].concat()
     }
@@ -49,7 +49,7 @@ impl Api {
             .map_err(|_| CloudError::Unclear(format!("Civo's reply to GET /v2/{} cannot be read.", path.join("/"))))
     }
 
-    /// The body gains the region. The reply is of no use: an acknowledgement, or a pool as it was before.
+    /// Adds the region to the body. The reply is dropped: it is an acknowledgement, or the pool as it was before.
     pub(super) async fn write(&self, method: Method, path: &[&str], mut body: Option<Value>) -> Result<(), CloudError> {
         if let Some(body) = &mut body {
             body["region"] = self.region.as_str().into();
@@ -61,15 +61,15 @@ impl Api {
         let url = self.http.url(&[&["v2"], path].concat(), &[("region", &self.region)])?;
         let token = self.token.read().await?;
         let key = digest(&(self.http.base(), token.expose_secret()));
-        with_pace(key, |pace| pace.admit(method != Method::GET, Instant::now())).map_err(rate_limited)?;
+        with_limiter(key, |limiter| limiter.admit(method != Method::GET, Instant::now())).map_err(rate_limited)?;
 
         let reply = self.http.send(method.clone(), url, &token, body).await?;
         if reply.status == 429 {
             let retry_after = reply.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-            return Err(rate_limited(with_pace(key, |pace| pace.refused(retry_after, Instant::now()))));
+            return Err(rate_limited(with_limiter(key, |limiter| limiter.record_429(retry_after, Instant::now()))));
         }
-        let verdict: Verdict = serde_json::from_str(&reply.body).unwrap_or_default();
-        let code = verdict.code.or(verdict.result.filter(|result| result != "success"));
+        let reply_status: ReplyStatus = serde_json::from_str(&reply.body).unwrap_or_default();
+        let code = reply_status.code.or(reply_status.result.filter(|result| result != "success"));
         if (200..300).contains(&reply.status) && code.as_ref().is_none_or(String::is_empty) {
             return Ok(reply.body);
         }
@@ -77,18 +77,18 @@ impl Api {
         if method == Method::DELETE && (code == NO_POOL || NO_INSTANCE.contains(&code.as_str())) {
             return Ok(String::new());
         }
-        Err(self.refusal(reply.status, &code))
+        Err(self.classify_error(reply.status, &code))
     }
 
-    /// The code decides, since which status goes with it is not known.
-    fn refusal(&self, status: u16, code: &str) -> CloudError {
-        let said = if code.is_empty() { status.to_string() } else { format!("{status}, {code}") };
+    /// Classifies by the error code first, since it is not known which HTTP status goes with each code.
+    fn classify_error(&self, status: u16, code: &str) -> CloudError {
+        let detail = if code.is_empty() { status.to_string() } else { format!("{status}, {code}") };
         let Self { token, cluster, region, .. } = self;
-        let bad_key = || CloudError::Denied(format!("Civo does not accept the token in {token} ({said})."));
-        let forbidden = || CloudError::Denied(format!("Civo forbids the call; look at the account ({said})."));
-        let busy = || CloudError::Unavailable(format!("Civo is busy ({said})."));
-        let refused = || CloudError::Refused(format!("Civo refused ({said})."));
-        let failed = || CloudError::Unclear(format!("Civo failed ({said})."));
+        let bad_key = || CloudError::Denied(format!("Civo does not accept the token in {token} ({detail})."));
+        let forbidden = || CloudError::Denied(format!("Civo forbids the call; look at the account ({detail})."));
+        let busy = || CloudError::Unavailable(format!("Civo is busy ({detail})."));
+        let refused = || CloudError::Refused(format!("Civo refused ({detail})."));
+        let failed = || CloudError::Unclear(format!("Civo failed ({detail})."));
         match code {
             "authentication_failed" | "authentication_invalid_key" | "requires_authentication" => bad_key(),
             "authentication_access_denied" | "account_not_enabled_inc_card" | "account_not_enabled_without_card" => {
@@ -98,7 +98,7 @@ impl Api {
                 CloudError::Quota("The account's quota allows no more nodes; ask Civo to raise the limit.".to_owned())
             }
             "out_of_capacity" | "region_unavailable" => {
-                CloudError::Refused(format!("Civo has no capacity in {region} ({said})."))
+                CloudError::Refused(format!("Civo has no capacity in {region} ({detail})."))
             }
             "cannot_scale_already_rescaling_cluster"
             | "database_quota_lock_failed"
@@ -118,7 +118,7 @@ impl Api {
                 402 | 403 => forbidden(),
                 404 if !code.is_empty() => refused(),
                 300..400 | 404 => CloudError::Denied(format!(
-                    "{} does not serve Civo's API, and no redirect is followed; check apiUrl ({said}).",
+                    "{} does not serve Civo's API, and no redirect is followed; check apiUrl ({detail}).",
                     self.http.base()
                 )),
                 408 | 409 | 423 => busy(),
@@ -131,13 +131,13 @@ impl Api {
 
 /// Lower-case words joined by underscores, which no password or key looks like.
 fn is_code(text: &str) -> bool {
-    text.len() <= LONGEST_CODE
+    text.len() <= MAX_CODE_LENGTH
         && text.contains('_')
         && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
 }
 
-fn with_pace<T>(key: u64, work: impl FnOnce(&mut Pace) -> T) -> T {
-    work(lock(&PACES).entry(key).or_default())
+fn with_limiter<T>(key: u64, work: impl FnOnce(&mut CivoRateLimiter) -> T) -> T {
+    work(lock(&LIMITERS).entry(key).or_default())
 }
 
 fn rate_limited(retry_after: Duration) -> CloudError {

@@ -32,7 +32,7 @@ pub struct Civo {
 }
 
 impl Civo {
-    /// It makes no call, and does not read the token yet.
+    /// Does not call the cloud or read the token.
     pub fn new(config: CivoConfig) -> Result<Self, BadConfig> {
         if !is_id(&config.cluster_id) {
             return Err(BadConfig(
@@ -80,7 +80,7 @@ impl Provider for Civo {
             "size": order.size,
             "count": order.to,
             "labels": order.labels,
-            "taints": pools::written(&order.taints),
+            "taints": pools::taints_json(&order.taints),
         });
         self.api.write(Method::POST, &self.api.in_cluster(&["pools"]), Some(body)).await?;
         Ok(NodePool {
@@ -103,14 +103,14 @@ impl Provider for Civo {
     }
 
     async fn delete_machine(&self, pool: &NodePool, machine: &str) -> Result<(), CloudError> {
-        if pools::is_leaving(pool, machine) {
+        if pools::is_deleting(pool, machine) {
             return Ok(());
         }
         self.api.write(Method::DELETE, &self.api.in_cluster(&["pools", &pool.id, "instances", machine]), None).await
     }
 
     async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
-        pools::refuse_a_stranger(pool, machine)?;
+        pools::ensure_machine_in_pool(pool, machine)?;
         self.api.write(Method::POST, &["instances", &machine.id, "hard_reboots"], Some(json!({}))).await
     }
 
@@ -122,8 +122,9 @@ impl Provider for Civo {
         let listed: Vec<wire::Size> = self.api.read(&["sizes"]).await?;
         let hardware = listed.iter().filter_map(wire::Size::hardware).find(|hardware| hardware.name == size);
         let quota: wire::Quota = self.api.read(&["quota"]).await?;
-        let room = quota.room_for(&hardware.unwrap_or_default());
-        let room = room.ok_or_else(|| CloudError::Unclear("Civo does not say how much quota is left.".to_owned()))?;
-        Ok(room.try_into().unwrap_or(u32::MAX))
+        let remaining = quota.machines_left(&hardware.unwrap_or_default());
+        let remaining =
+            remaining.ok_or_else(|| CloudError::Unclear("Civo does not say how much quota is left.".to_owned()))?;
+        Ok(remaining.try_into().unwrap_or(u32::MAX))
     }
 }

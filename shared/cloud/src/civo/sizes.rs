@@ -1,4 +1,4 @@
-//! What a Civo node costs and has to give, neither of which its API tells.
+//! The prices and allocatable resources of Civo's sizes, neither of which its API gives.
 
 use loadline_types::{Conventions, Money, Resources, Size};
 
@@ -20,9 +20,9 @@ const MEMORY_BANDS: [(u32, u32); 5] = [(4 * GIB, 25), (4 * GIB, 20), (8 * GIB, 1
 const CPU_BANDS: [(u32, u32); 4] = [(1, 600), (1, 100), (2, 50), (u32::MAX, 25)];
 
 /// Name, CPUs, GiB of RAM, GB of disk, GPUs, and millionths of a dollar an hour where a price is known.
-type Known = (&'static str, u32, u32, u32, u32, Option<i64>);
+type KnownSize = (&'static str, u32, u32, u32, u32, Option<i64>);
 
-const KNOWN: [Known; 18] = [
+const KNOWN_SIZES: [KnownSize; 18] = [
     ("an.g1.l40s.kube.x1", 12, 128, 200, 1, None),
     ("g4c.kube.large", 32, 64, 120, 0, None),
     ("g4c.kube.medium", 16, 32, 80, 0, Some(380_950)),
@@ -62,7 +62,7 @@ impl Hardware<'_> {
             (Resources::PODS, MAX_PODS),
         ]);
         allocatable.set("nvidia.com/gpu", self.gpus.into());
-        let price = KNOWN.iter().find(|known| known.0 == self.name).and_then(|known| known.5);
+        let price = KNOWN_SIZES.iter().find(|known| known.0 == self.name).and_then(|known| known.5);
         Size {
             name: self.name.to_owned(),
             price: price.map(Money::from_millionths),
@@ -113,7 +113,7 @@ pub(super) fn conventions() -> Conventions {
 }
 
 pub(super) fn built_in() -> BuiltIn {
-    let sizes = KNOWN.map(|(name, cpus, ram, disk_gib, gpus, _)| {
+    let sizes = KNOWN_SIZES.map(|(name, cpus, ram, disk_gib, gpus, _)| {
         Hardware { name, cpus, memory_mib: ram * GIB, disk_gib, gpus }.size()
     });
     BuiltIn { conventions: conventions(), sizes: sizes.into(), priced_on: "2026" }

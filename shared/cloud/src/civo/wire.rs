@@ -7,9 +7,9 @@ use loadline_types::{Labels, Machine, MachineState, NodePool};
 use serde::Deserialize;
 
 use super::sizes::Hardware;
-use crate::pools::{Taint, staying};
+use crate::pools::{Taint, count_not_deleting};
 
-const CIVOS_LABELS: &str = "kubernetes.civo.com/";
+const CIVO_LABEL_PREFIX: &str = "kubernetes.civo.com/";
 
 #[derive(Deserialize)]
 pub(super) struct Cluster {
@@ -69,7 +69,7 @@ impl Cluster {
         self.status.as_deref().unwrap_or_default().to_ascii_uppercase()
     }
 
-    /// In ID order. `None` if either list is lacking: every cluster has a pool and a node, so the reply is only a part.
+    /// In ID order. `None` if either list is missing: every cluster has a pool and a node, so the reply is partial.
     pub(super) fn pools(self) -> Option<Vec<NodePool>> {
         let mut joined: BTreeMap<String, (Pool, Pool)> = BTreeMap::new();
         for pool in self.required_pools.filter(|pools| !pools.is_empty())? {
@@ -88,7 +88,7 @@ impl Cluster {
 
 fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> NodePool {
     let names = actual.instance_names.unwrap_or_default();
-    // By the whole name: a part would take `web-10` for `web-1`.
+    // Whole names are compared, since a prefix would match `web-10` for `web-1`.
     let named = all.iter().filter(|instance| instance.hostname.as_ref().is_some_and(|name| names.contains(name)));
     let instances = named.chain(actual.instances.iter().flatten()).filter_map(Instance::read);
     let by_id: BTreeMap<_, _> = instances.map(|machine| (machine.id.clone(), machine)).collect();
@@ -96,13 +96,13 @@ fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> NodePool 
     machines.sort_by_key(|machine| (machine.created.is_none(), machine.created));
 
     let mut labels = required.labels.or(actual.labels).unwrap_or_default();
-    labels.retain(|key, _| !key.starts_with(CIVOS_LABELS));
+    labels.retain(|key, _| !key.starts_with(CIVO_LABEL_PREFIX));
     NodePool {
         name: id.clone(),
         id,
         size: required.size.or(actual.size).unwrap_or_default(),
         // Taking a missing count for 0 would make the next order shrink the pool.
-        target: required.count.unwrap_or_else(|| staying(&machines)),
+        target: required.count.unwrap_or_else(|| count_not_deleting(&machines)),
         labels,
         taints: required.taints.or(actual.taints).into_iter().flatten().map(Taint::read).collect(),
         machines,
@@ -111,7 +111,7 @@ fn join(id: String, required: Pool, actual: Pool, all: &[Instance]) -> NodePool 
 }
 
 impl Instance {
-    /// One that has no ID yet is as good as not listed.
+    /// `None` for an instance that has no ID yet.
     fn read(&self) -> Option<Machine> {
         let id = self.id.as_deref().map(str::trim).filter(|id| !id.is_empty())?;
         let state = match self.status.as_deref().unwrap_or_default().to_ascii_uppercase().as_str() {
@@ -148,18 +148,18 @@ impl Size {
 }
 
 impl Quota {
-    /// By whichever limit is met first. `None` if the reply has no limit.
-    pub(super) fn room_for(&self, size: &Hardware<'_>) -> Option<u64> {
+    /// How many more machines of this size fit under the tightest limit. `None` if the reply has no limit.
+    pub(super) fn machines_left(&self, size: &Hardware<'_>) -> Option<u64> {
         let limits = [
             (self.instance_count_limit, self.instance_count_usage, 1),
             (self.cpu_core_limit, self.cpu_core_usage, size.cpus),
             (self.ram_mb_limit, self.ram_mb_usage, size.memory_mib),
             (self.disk_gb_limit, self.disk_gb_usage, size.disk_gib),
         ];
-        let room = |(limit, used, each): (Option<u64>, Option<u64>, u32)| {
+        let remaining = |(limit, used, each): (Option<u64>, Option<u64>, u32)| {
             limit?.saturating_sub(used.unwrap_or(0)).checked_div(each.into())
         };
-        limits.into_iter().filter_map(room).min()
+        limits.into_iter().filter_map(remaining).min()
     }
 }
 

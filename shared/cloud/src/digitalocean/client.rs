@@ -12,8 +12,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    api::{Answer, Api, Request},
-    limits::Call,
+    api::{Api, Request, Response},
+    rate_limit::CallKind,
     sizes, wire,
 };
 use crate::{
@@ -26,7 +26,7 @@ use crate::{
 
 const API_URL: &str = "https://api.digitalocean.com";
 const TAG: &str = "loadline";
-const MOST_PAGES: u32 = 50;
+const MAX_PAGES: u32 = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DigitalOceanConfig {
@@ -39,12 +39,12 @@ pub struct DigitalOcean {
     api: Api,
     region: OnceLock<String>,
     price_list: PriceList,
-    /// By pool ID, as of the last look.
+    /// By pool ID, as of the last listing.
     tags: Mutex<BTreeMap<String, Vec<String>>>,
 }
 
 impl DigitalOcean {
-    /// It makes no call, and does not read the token yet.
+    /// Does not call the cloud or read the token.
     pub fn new(config: DigitalOceanConfig) -> Result<Self, BadConfig> {
         if !is_id(&config.cluster_id) {
             let how = "clusterId must be the cluster's UUID, as `doctl kubernetes cluster list` shows it";
@@ -55,29 +55,29 @@ impl DigitalOcean {
         Ok(Self { api, region: OnceLock::new(), price_list: PriceList::default(), tags: Mutex::default() })
     }
 
-    async fn cluster(&self, call: Call) -> Result<Answer<wire::Cluster>, CloudError> {
-        let Answer(reply, token) =
-            self.api.ask::<wire::ClusterReply>(Request::cluster(&self.api.cluster, call)).await?;
+    async fn cluster(&self, call: CallKind) -> Result<Response<wire::Cluster>, CloudError> {
+        let Response(reply, token) =
+            self.api.fetch::<wire::ClusterReply>(Request::cluster(&self.api.cluster, call)).await?;
         self.region.get_or_init(|| reply.kubernetes_cluster.region.clone());
-        Ok(Answer(reply.kubernetes_cluster, token))
+        Ok(Response(reply.kubernetes_cluster, token))
     }
 
     async fn fetch_sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
         let region = match self.region.get() {
             Some(region) => region.clone(),
-            None => self.cluster(Call::Read).await?.0.region,
+            None => self.cluster(CallKind::Read).await?.0.region,
         };
         let options = Request::read(&["kubernetes", "options"], "kubernetes:read");
-        let Answer(reply, _) = self.api.ask::<wire::OptionsReply>(options).await?;
+        let Response(reply, _) = self.api.fetch::<wire::OptionsReply>(options).await?;
         let for_kubernetes: BTreeSet<String> = reply.options.sizes.into_iter().map(|size| size.slug).collect();
 
         let mut all = BTreeMap::new();
-        for page in 1..=MOST_PAGES {
+        for page in 1..=MAX_PAGES {
             // The link to the next page is not followed: it could lead the token anywhere.
             let page = page.to_string();
             let query = [("page", page.as_str()), ("per_page", "200")];
             let request = Request::read(&["sizes"], "sizes:read and regions:read").query(&query);
-            let Answer(reply, _) = self.api.ask::<wire::SizesReply>(request).await?;
+            let Response(reply, _) = self.api.fetch::<wire::SizesReply>(request).await?;
             let sizes = reply.sizes.iter().map(|size| size.read(&region, &for_kubernetes));
             all.extend(sizes.map(|size| (size.name.clone(), size)));
             if !reply.has_next() {
@@ -89,12 +89,12 @@ impl DigitalOcean {
                 return Ok((sizes::conventions(Some(&region)), all.into_values().collect()));
             }
         }
-        Err(CloudError::Unclear(format!("DigitalOcean's list of sizes has more than {MOST_PAGES} pages.")))
+        Err(CloudError::Unclear(format!("DigitalOcean's list of sizes has more than {MAX_PAGES} pages.")))
     }
 
     async fn write_pool(&self, method: Method, path: &[&str], body: Value, count: u32) -> Result<NodePool, CloudError> {
         let request = Request::write(method, &self.api.cluster, path, Some(body));
-        let Answer(reply, token) = self.api.ask::<wire::PoolReply>(request).await?;
+        let Response(reply, token) = self.api.fetch::<wire::PoolReply>(request).await?;
         let pool = reply.node_pool.read(&token);
         if pool.target != count {
             let found = pool.target;
@@ -103,13 +103,14 @@ impl DigitalOcean {
         Ok(pool)
     }
 
-    /// That a PUT keeps what it leaves out is not documented. A pool without its labels would be lost to loadline.
+    /// Puts back labels and taints that a PUT has cleared. DigitalOcean does not document that a PUT keeps omitted
+    /// fields, and loadline would not recognize a pool without its labels.
     async fn restore(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         tracing::warn!(
             pool = pool.name,
             "DigitalOcean cleared a pool's labels or taints on scaling; putting them back"
         );
-        let taints = pools::written(&pool.taints);
+        let taints = pools::taints_json(&pool.taints);
         let mut body = json!({ "name": cloud_name(pool), "count": target, "labels": pool.labels, "taints": taints });
         if let Some(tags) = lock(&self.tags).get(&pool.id) {
             body["tags"] = json!(tags);
@@ -124,11 +125,11 @@ impl DigitalOcean {
 
     async fn delete(&self, pool: &NodePool, machine: &str, skip_drain: &str) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
-        if pools::is_leaving(pool, machine) {
+        if pools::is_deleting(pool, machine) {
             return Ok(());
         }
         let request = Request::write(Method::DELETE, &self.api.cluster, &[&pool.id, "nodes", machine], None);
-        self.api.order(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await
+        self.api.execute(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await
     }
 }
 
@@ -139,7 +140,7 @@ impl Provider for DigitalOcean {
     }
 
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
-        let Answer(cluster, token) = self.cluster(Call::Look).await?;
+        let Response(cluster, token) = self.cluster(CallKind::ListNodePools).await?;
         if matches!(cluster.state(), "deleting" | "deleted") {
             return Err(CloudError::Denied(format!(
                 "The cluster {} has been deleted at DigitalOcean.",
@@ -154,7 +155,7 @@ impl Provider for DigitalOcean {
         let upgrading = cluster.state() == "upgrading";
         *lock(&self.tags) = cluster.node_pools.iter().map(|pool| (pool.id.clone(), pool.own_tags())).collect();
         let pools = cluster.node_pools.into_iter().map(|pool| pool.read(&token)).collect();
-        Ok(CloudSnapshot { upgrading, pools: named_apart(pools) })
+        Ok(CloudSnapshot { upgrading, pools: with_unique_names(pools) })
     }
 
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
@@ -164,7 +165,7 @@ impl Provider for DigitalOcean {
             "count": order.to,
             "tags": tags(order),
             "labels": order.labels,
-            "taints": pools::written(&order.taints),
+            "taints": pools::taints_json(&order.taints),
         });
         self.write_pool(Method::POST, &[], body, order.to).await
     }
@@ -192,21 +193,21 @@ impl Provider for DigitalOcean {
     }
 
     async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError> {
-        pools::refuse_a_stranger(pool, machine)?;
+        pools::ensure_machine_in_pool(pool, machine)?;
         let droplet = machine.provider_id.as_deref().and_then(|id| id.strip_prefix("digitalocean://"));
         let droplet = droplet.ok_or_else(|| CloudError::Refused(format!("The node {} has no droplet.", machine.id)))?;
-        self.api.order(Request::power_cycle(droplet)).await
+        self.api.execute(Request::power_cycle(droplet)).await
     }
 
     async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError> {
         refuse_if_autoscaled(pool)?;
-        self.api.order(Request::write(Method::DELETE, &self.api.cluster, &[&pool.id], None)).await
+        self.api.execute(Request::write(Method::DELETE, &self.api.cluster, &[&pool.id], None)).await
     }
 
     async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
-        let Answer(account, _) = self.api.ask::<Value>(Request::read(&["account"], "account:read")).await?;
+        let Response(account, _) = self.api.fetch::<Value>(Request::read(&["account"], "account:read")).await?;
         let droplets = Request::read(&["droplets"], "droplet:read").query(&[("per_page", "1")]);
-        let Answer(droplets, _) = self.api.ask::<Value>(droplets).await?;
+        let Response(droplets, _) = self.api.fetch::<Value>(droplets).await?;
         let Some((limit, used)) = account["account"]["droplet_limit"].as_u64().zip(droplets["meta"]["total"].as_u64())
         else {
             return Err(CloudError::Unclear("DigitalOcean does not say how many droplets are left.".to_owned()));
@@ -230,7 +231,7 @@ fn refuse_if_autoscaled(pool: &NodePool) -> Result<(), CloudError> {
 }
 
 /// Of pools with one name, the lowest ID keeps it, whatever order they are listed in. The others get `name~id`.
-fn named_apart(mut pools: Vec<NodePool>) -> Vec<NodePool> {
+fn with_unique_names(mut pools: Vec<NodePool>) -> Vec<NodePool> {
     pools.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
     let mut taken = BTreeSet::new();
     for pool in &mut pools {
@@ -241,7 +242,7 @@ fn named_apart(mut pools: Vec<NodePool>) -> Vec<NodePool> {
     pools
 }
 
-/// Undoes [`named_apart`], as a PUT would rename the pool.
+/// Undoes [`with_unique_names`], as a PUT would rename the pool.
 fn cloud_name(pool: &NodePool) -> &str {
     pool.name.strip_suffix(&format!("~{}", pool.id)).unwrap_or(&pool.name)
 }

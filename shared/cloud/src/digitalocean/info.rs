@@ -14,15 +14,15 @@ pub(crate) const INFO: ProviderInfo = ProviderInfo {
 
 fn doctl(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String {
     let flags = match bounds {
-        Some((least, most)) => format!("--auto-scale=true --min-nodes={least} --max-nodes={most}"),
+        Some((min, max)) => format!("--auto-scale=true --min-nodes={min} --max-nodes={max}"),
         None => "--auto-scale=false".to_owned(),
     };
-    let cluster = cluster_id.map_or_else(|| "\"$CLUSTER_ID\"".to_owned(), word);
-    format!("doctl kubernetes cluster node-pool update {flags} -- {cluster} {}", word(pool_id))
+    let cluster = cluster_id.map_or_else(|| "\"$CLUSTER_ID\"".to_owned(), shell_quote);
+    format!("doctl kubernetes cluster node-pool update {flags} -- {cluster} {}", shell_quote(pool_id))
 }
 
-/// One word of a POSIX shell.
-fn word(text: &str) -> String {
+/// Quotes text as one word of a POSIX shell.
+fn shell_quote(text: &str) -> String {
     let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

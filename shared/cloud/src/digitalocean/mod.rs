@@ -3,7 +3,7 @@
 mod api;
 mod client;
 mod info;
-mod limits;
+mod rate_limit;
 pub(crate) mod section;
 mod sizes;
 mod wire;

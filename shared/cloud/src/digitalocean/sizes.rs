@@ -1,4 +1,4 @@
-//! What a DigitalOcean node has to give, and how it is labelled.
+//! The allocatable resources, labels and built-in prices of DigitalOcean's sizes.
 
 use loadline_types::{Conventions, Labels, Money, Resources, Size, Taint, TaintEffect};
 

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::sizes::Hardware;
 use crate::{
-    http::quoted,
-    pools::{Taint, staying},
+    http::sanitized,
+    pools::{Taint, count_not_deleting},
 };
 
 #[derive(Deserialize)]
@@ -110,7 +110,7 @@ impl Cluster {
 }
 
 impl Pool {
-    /// Without those that DigitalOcean adds, which it refuses to be sent.
+    /// The pool's tags without those that DigitalOcean adds, which it rejects in a request.
     pub(super) fn own_tags(&self) -> Vec<String> {
         self.tags.iter().flatten().filter(|tag| !tag.starts_with("k8s")).cloned().collect()
     }
@@ -127,7 +127,7 @@ impl Pool {
             name: self.name,
             size: self.size,
             // Taking a missing count for 0 would make the next order shrink the pool.
-            target: self.count.unwrap_or_else(|| staying(&machines)),
+            target: self.count.unwrap_or_else(|| count_not_deleting(&machines)),
             labels: self.labels.unwrap_or_default(),
             taints: self.taints.into_iter().flatten().map(Taint::read).collect(),
             autoscaled: self.auto_scale.unwrap_or(false),
@@ -146,8 +146,8 @@ impl Node {
             "running" => MachineState::Running,
             "draining" | "deleting" => MachineState::Deleting,
             other => {
-                let said = status.message.as_deref().filter(|said| !said.trim().is_empty()).unwrap_or(other);
-                MachineState::Failed(quoted(said, &[token.expose_secret()]))
+                let detail = status.message.as_deref().filter(|detail| !detail.trim().is_empty()).unwrap_or(other);
+                MachineState::Failed(sanitized(detail, &[token.expose_secret()]))
             }
         };
         Machine {

@@ -7,7 +7,7 @@ use loadline_cloud::{CloudError, built_in};
 use loadline_sandbox::{Effect, Fault, Port, Removal, SoldOut, When, Window};
 use loadline_types::{MachineState, NodePool};
 
-use crate::rig::{Rig, all_running, patiently};
+use crate::fixture::{Fixture, all_running, eventually};
 
 macro_rules! keeps_the_contract {
     ($cloud:ident) => {
@@ -19,7 +19,7 @@ macro_rules! keeps_the_contract {
             deleting_a_pool_twice_is_fine
             a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count
             a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again
-            a_machine_that_is_gone_leaving_or_in_another_pool_is_not_rebooted
+            a_machine_that_is_gone_being_deleted_or_in_another_pool_is_not_rebooted
             a_redirect_is_not_followed
             a_count_that_would_let_the_cloud_choose_machines_is_never_sent
             a_blank_id_is_never_sent
@@ -40,145 +40,152 @@ macro_rules! keeps_the_contract {
     ($cloud:ident: $($name:ident)*) => {$(
         #[tokio::test]
         async fn $name() {
-            crate::contract::$name(crate::rig::Rig::start(&$cloud).await).await;
+            crate::contract::$name(crate::fixture::Fixture::start(&$cloud).await).await;
         }
     )*};
 }
 
-pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(rig: Rig) {
-    rig.emulator.set(|cloud| cloud.page_size = 4);
-    let (conventions, mut sizes) = rig.provider.sizes().await.unwrap();
-    sizes.retain(|size| !size.withdrawn && !rig.cloud.not_built_in.contains(&size.name.as_str()));
-    let built_in = built_in(rig.cloud.provider.key()).unwrap();
+pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(fixture: Fixture) {
+    fixture.emulator.set(|cloud| cloud.page_size = 4);
+    let (conventions, mut sizes) = fixture.provider.sizes().await.unwrap();
+    sizes.retain(|size| !size.withdrawn && !fixture.cloud.not_built_in.contains(&size.name.as_str()));
+    let built_in = built_in(fixture.cloud.provider.key()).unwrap();
     assert_eq!(sizes, built_in.sizes);
     assert_eq!(conventions.pool_label, built_in.conventions.pool_label);
 
-    let calls = rig.calls();
-    rig.provider.sizes().await.unwrap();
-    assert_eq!(rig.calls(), calls);
+    let calls = fixture.calls();
+    fixture.provider.sizes().await.unwrap();
+    assert_eq!(fixture.calls(), calls);
 }
 
-pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows(rig: Rig) {
-    let (order, made) = (rig.order(1), rig.create(1).await);
-    assert_eq!(rig.provider.set_target(&made, 3).await.unwrap().target, 3);
-    let pool = rig.until(all_running).await;
+pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows(fixture: Fixture) {
+    let (order, made) = (fixture.order(1), fixture.create(1).await);
+    assert_eq!(fixture.provider.set_target(&made, 3).await.unwrap().target, 3);
+    let pool = fixture.wait_for_pool(all_running).await;
     assert_eq!((pool.id, pool.size, pool.target), (made.id, order.size, 3));
     assert_eq!((pool.labels, pool.taints), (order.labels, order.taints));
     assert!(pool.machines.iter().all(|machine| machine.provider_id.is_some()));
 }
 
-pub(crate) async fn deleting_a_machine_removes_that_one_and_lowers_the_target_once(rig: Rig) {
-    rig.create(3).await;
-    let pool = rig.until(all_running).await;
+pub(crate) async fn deleting_a_machine_removes_that_one_and_lowers_the_target_once(fixture: Fixture) {
+    fixture.create(3).await;
+    let pool = fixture.wait_for_pool(all_running).await;
     let chosen = &pool.machines[1].id;
-    rig.provider.delete_machine(&pool, chosen).await.unwrap();
-    rig.until(|pool| pool.machine(chosen).is_none()).await;
-    rig.provider.delete_machine(&pool, chosen).await.unwrap();
+    fixture.provider.delete_machine(&pool, chosen).await.unwrap();
+    fixture.wait_for_pool(|pool| pool.machine(chosen).is_none()).await;
+    fixture.provider.delete_machine(&pool, chosen).await.unwrap();
 
-    assert_eq!(rig.web().await.unwrap().target, 2);
-    let gone: Vec<_> = rig.emulator.deleted_machines().into_iter().map(|m| (m.id, m.removal)).collect();
+    assert_eq!(fixture.web_pool().await.unwrap().target, 2);
+    let gone: Vec<_> = fixture.emulator.deleted_machines().into_iter().map(|m| (m.id, m.removal)).collect();
     assert_eq!(gone, [(chosen.clone(), Some(Removal::ById))]);
 }
 
-pub(crate) async fn a_machine_that_is_being_deleted_is_not_deleted_again(rig: Rig) {
-    rig.emulator.set(|cloud| (cloud.deletions_hang, cloud.count_falls_late) = (true, true));
-    rig.create(2).await;
-    let pool = rig.until(all_running).await;
+pub(crate) async fn a_machine_that_is_being_deleted_is_not_deleted_again(fixture: Fixture) {
+    fixture.emulator.set(|cloud| (cloud.deletions_hang, cloud.count_falls_late) = (true, true));
+    fixture.create(2).await;
+    let pool = fixture.wait_for_pool(all_running).await;
     let chosen = &pool.machines[0].id;
-    rig.provider.delete_machine(&pool, chosen).await.unwrap();
-    rig.provider.delete_machine(&rig.web().await.unwrap(), chosen).await.unwrap();
-    assert_eq!(rig.emulator.writes().len(), 2);
+    fixture.provider.delete_machine(&pool, chosen).await.unwrap();
+    fixture.provider.delete_machine(&fixture.web_pool().await.unwrap(), chosen).await.unwrap();
+    assert_eq!(fixture.emulator.writes().len(), 2);
 }
 
-pub(crate) async fn deleting_a_pool_twice_is_fine(rig: Rig) {
-    let pool = rig.create(1).await;
-    rig.provider.delete_pool(&pool).await.unwrap();
-    patiently(async || rig.web().await.is_none().then_some(())).await;
-    assert_eq!(rig.provider.delete_pool(&pool).await, Ok(()));
+pub(crate) async fn deleting_a_pool_twice_is_fine(fixture: Fixture) {
+    let pool = fixture.create(1).await;
+    fixture.provider.delete_pool(&pool).await.unwrap();
+    eventually(async || fixture.web_pool().await.is_none().then_some(())).await;
+    assert_eq!(fixture.provider.delete_pool(&pool).await, Ok(()));
 }
 
-pub(crate) async fn a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count(rig: Rig) {
-    rig.create(3).await;
-    let pool = rig.until(all_running).await;
-    rig.provider.reboot(&pool, &pool.machines[1]).await.unwrap();
-    assert_eq!(rig.reboots(), [(pool.machines[1].id.clone(), 1)]);
-    let call = rig.emulator.writes().pop().unwrap();
+pub(crate) async fn a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count(fixture: Fixture) {
+    fixture.create(3).await;
+    let pool = fixture.wait_for_pool(all_running).await;
+    fixture.provider.reboot(&pool, &pool.machines[1]).await.unwrap();
+    assert_eq!(fixture.reboots(), [(pool.machines[1].id.clone(), 1)]);
+    let call = fixture.emulator.writes().pop().unwrap();
     assert!(call.path.ends_with("/hard_reboots") || call.request["type"] == "power_cycle", "{call:?}");
-    assert_eq!(rig.web().await, Some(pool));
+    assert_eq!(fixture.web_pool().await, Some(pool));
 }
 
-pub(crate) async fn a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again(rig: Rig) {
-    rig.create(1).await;
-    let pool = rig.until(all_running).await;
+pub(crate) async fn a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again(fixture: Fixture) {
+    fixture.create(1).await;
+    let pool = fixture.wait_for_pool(all_running).await;
     for (effect, reboots) in [(Effect::LoseReply, 1), (Effect::error(500, When::After), 2)] {
-        rig.strike_next(effect);
-        assert!(matches!(rig.provider.reboot(&pool, &pool.machines[0]).await, Err(CloudError::Unclear(_))));
-        assert_eq!(rig.reboots(), [(pool.machines[0].id.clone(), reboots)]);
+        fixture.fail_next_call(effect);
+        assert!(matches!(fixture.provider.reboot(&pool, &pool.machines[0]).await, Err(CloudError::Unclear(_))));
+        assert_eq!(fixture.reboots(), [(pool.machines[0].id.clone(), reboots)]);
     }
 }
 
-pub(crate) async fn a_machine_that_is_gone_leaving_or_in_another_pool_is_not_rebooted(rig: Rig) {
-    rig.create(2).await;
-    let before = rig.until(all_running).await;
-    let [gone, candidate] = &before.machines[..] else { panic!("{before:?}") };
-    rig.provider.delete_machine(&before, &gone.id).await.unwrap();
-    rig.until(|pool| pool.machines.len() == 1).await;
-    rig.emulator.set(|cloud| cloud.deletions_hang = true);
-    rig.provider.delete_machine(&before, &candidate.id).await.unwrap();
+pub(crate) async fn a_machine_that_is_gone_being_deleted_or_in_another_pool_is_not_rebooted(fixture: Fixture) {
+    fixture.create(2).await;
+    let before = fixture.wait_for_pool(all_running).await;
+    let [gone, deleting] = &before.machines[..] else { panic!("{before:?}") };
+    fixture.provider.delete_machine(&before, &gone.id).await.unwrap();
+    fixture.wait_for_pool(|pool| pool.machines.len() == 1).await;
+    fixture.emulator.set(|cloud| cloud.deletions_hang = true);
+    fixture.provider.delete_machine(&before, &deleting.id).await.unwrap();
 
     let system =
-        rig.provider.list_node_pools().await.unwrap().pools.into_iter().find(|pool| pool.name == "system").unwrap();
-    for (pool, machine) in [(&before, gone), (&rig.web().await.unwrap(), candidate), (&before, &system.machines[0])] {
-        let answer = rig.provider.reboot(pool, machine).await;
+        fixture.provider.list_node_pools().await.unwrap().pools.into_iter().find(|pool| pool.name == "system").unwrap();
+    for (pool, machine) in
+        [(&before, gone), (&fixture.web_pool().await.unwrap(), deleting), (&before, &system.machines[0])]
+    {
+        let answer = fixture.provider.reboot(pool, machine).await;
         assert!(matches!(answer, Err(CloudError::Refused(_))), "{answer:?}");
     }
-    assert_eq!(rig.reboots(), []);
+    assert_eq!(fixture.reboots(), []);
 }
 
-pub(crate) async fn a_redirect_is_not_followed(rig: Rig) {
-    let elsewhere = rig.emulator.url().to_owned();
-    let provider = rig.served_by(move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
+pub(crate) async fn a_redirect_is_not_followed(fixture: Fixture) {
+    let elsewhere = fixture.emulator.url().to_owned();
+    let provider =
+        fixture.with_stub_server(move |uri| Redirect::temporary(&format!("{elsewhere}{uri}")).into_response()).await;
     assert!(matches!(provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains("apiUrl")));
-    assert_eq!(rig.calls(), 0);
+    assert_eq!(fixture.calls(), 0);
 }
 
-pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_sent(rig: Rig) {
-    rig.create(2).await;
-    let pool = rig.until(all_running).await;
-    assert!(matches!(rig.provider.set_target(&pool, 1).await, Err(CloudError::Refused(_))));
-    assert_eq!(rig.emulator.writes().len(), 1);
+pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_sent(fixture: Fixture) {
+    fixture.create(2).await;
+    let pool = fixture.wait_for_pool(all_running).await;
+    assert!(matches!(fixture.provider.set_target(&pool, 1).await, Err(CloudError::Refused(_))));
+    assert_eq!(fixture.emulator.writes().len(), 1);
 }
 
-pub(crate) async fn a_blank_id_is_never_sent(rig: Rig) {
-    let pool = rig.create(1).await;
-    assert!(rig.provider.delete_machine(&pool, "").await.is_err());
-    assert!(rig.provider.delete_pool(&NodePool::default()).await.is_err());
-    assert_eq!(rig.emulator.writes().len(), 1);
+pub(crate) async fn a_blank_id_is_never_sent(fixture: Fixture) {
+    let pool = fixture.create(1).await;
+    assert!(fixture.provider.delete_machine(&pool, "").await.is_err());
+    assert!(fixture.provider.delete_pool(&NodePool::default()).await.is_err());
+    assert_eq!(fixture.emulator.writes().len(), 1);
 }
 
-pub(crate) async fn an_exhausted_quota_reads_the_same_whatever_was_ordered(rig: Rig) {
-    rig.emulator.set(|cloud| cloud.quota = 4);
-    rig.create(1).await;
-    let pool = rig.until(all_running).await;
-    assert_eq!(rig.provider.machines_left(rig.cloud.size).await, Ok(4 - rig.emulator.machines().len() as u32));
-    let refusal = rig.provider.set_target(&pool, 9).await;
+pub(crate) async fn an_exhausted_quota_reads_the_same_whatever_was_ordered(fixture: Fixture) {
+    fixture.emulator.set(|cloud| cloud.quota = 4);
+    fixture.create(1).await;
+    let pool = fixture.wait_for_pool(all_running).await;
+    assert_eq!(
+        fixture.provider.machines_left(fixture.cloud.size).await,
+        Ok(4 - fixture.emulator.machines().len() as u32)
+    );
+    let refusal = fixture.provider.set_target(&pool, 9).await;
     assert!(matches!(refusal, Err(CloudError::Quota(_))), "{refusal:?}");
-    assert_eq!(rig.provider.set_target(&pool, 20).await, refusal);
+    assert_eq!(fixture.provider.set_target(&pool, 20).await, refusal);
 }
 
-pub(crate) async fn a_sold_out_size_is_refused_or_gives_failed_machines(rig: Rig) {
-    rig.emulator.set(|cloud| cloud.sold_out.insert(rig.cloud.size.to_owned(), SoldOut::Refused));
-    assert!(matches!(rig.provider.create_pool(&rig.order(1)).await, Err(CloudError::Refused(_))));
-    assert_eq!(rig.web().await, None);
+pub(crate) async fn a_sold_out_size_is_refused_or_gives_failed_machines(fixture: Fixture) {
+    fixture.emulator.set(|cloud| cloud.sold_out.insert(fixture.cloud.size.to_owned(), SoldOut::Refused));
+    assert!(matches!(fixture.provider.create_pool(&fixture.order(1)).await, Err(CloudError::Refused(_))));
+    assert_eq!(fixture.web_pool().await, None);
 
-    rig.emulator.set(|cloud| cloud.sold_out.insert(rig.cloud.size.to_owned(), SoldOut::Failed));
-    rig.create(1).await;
-    let failed = |state: &MachineState| matches!(state, MachineState::Failed(why) if why.contains(rig.cloud.failure));
-    rig.until(|pool| pool.machines.iter().any(|machine| failed(&machine.state))).await;
+    fixture.emulator.set(|cloud| cloud.sold_out.insert(fixture.cloud.size.to_owned(), SoldOut::Failed));
+    fixture.create(1).await;
+    let failed =
+        |state: &MachineState| matches!(state, MachineState::Failed(why) if why.contains(fixture.cloud.failure));
+    fixture.wait_for_pool(|pool| pool.machines.iter().any(|machine| failed(&machine.state))).await;
 }
 
-pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again(rig: Rig) {
-    let pool = rig.create(1).await;
+pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again(fixture: Fixture) {
+    let pool = fixture.create(1).await;
     let faults = [
         (Effect::LoseReply, 2, 2),
         (Effect::error(500, When::Before), 3, 2),
@@ -186,88 +193,88 @@ pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_agai
         (Effect::error(503, When::After), 4, 4),
     ];
     for (effect, target, result) in faults {
-        let writes = rig.emulator.writes().len();
-        rig.strike_next(effect);
-        assert!(matches!(rig.provider.set_target(&pool, target).await, Err(CloudError::Unclear(_))));
-        assert_eq!((rig.emulator.writes().len(), rig.web().await.unwrap().target), (writes + 1, result));
+        let writes = fixture.emulator.writes().len();
+        fixture.fail_next_call(effect);
+        assert!(matches!(fixture.provider.set_target(&pool, target).await, Err(CloudError::Unclear(_))));
+        assert_eq!((fixture.emulator.writes().len(), fixture.web_pool().await.unwrap().target), (writes + 1, result));
     }
 }
 
-pub(crate) async fn a_call_that_hangs_times_out(rig: Rig) {
-    let held = rig.emulator.inject(Fault::new("POST", "", Effect::Hold(When::After)));
+pub(crate) async fn a_call_that_hangs_times_out(fixture: Fixture) {
+    let hanging = fixture.emulator.inject(Fault::new("POST", "", Effect::Hold(When::After)));
     let skip_the_wait = async {
-        held.hit().await;
+        hanging.hit().await;
         tokio::time::pause();
     };
-    let order = rig.order(1);
-    let (answer, ()) = tokio::join!(rig.provider.create_pool(&order), skip_the_wait);
+    let order = fixture.order(1);
+    let (answer, ()) = tokio::join!(fixture.provider.create_pool(&order), skip_the_wait);
     assert!(matches!(answer, Err(CloudError::Unclear(why)) if why.contains("did not answer")));
 }
 
-pub(crate) async fn a_cloud_that_cannot_be_reached_is_unavailable(rig: Rig) {
+pub(crate) async fn a_cloud_that_cannot_be_reached_is_unavailable(fixture: Fixture) {
     let closed = Port::reserve().unwrap();
-    let provider = rig.connect(&format!("http://{}", closed.address()), &rig.emulator.cluster_id());
-    assert!(matches!(provider.create_pool(&rig.order(1)).await, Err(CloudError::Unavailable(_))));
+    let provider = fixture.connect(&format!("http://{}", closed.address()), &fixture.emulator.cluster_id());
+    assert!(matches!(provider.create_pool(&fixture.order(1)).await, Err(CloudError::Unavailable(_))));
 }
 
-pub(crate) async fn a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster(rig: Rig) {
-    let provider = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
+pub(crate) async fn a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster(fixture: Fixture) {
+    let provider = fixture.connect(fixture.emulator.url(), "00000000-0000-4000-8000-000000000000");
     assert!(matches!(provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains("clusterId")));
 }
 
-pub(crate) async fn after_a_429_no_user_of_the_token_calls(rig: Rig) {
-    rig.strike_next(Effect::RateLimit { window: Window::Hour, wait: Duration::from_secs(600) });
-    let other = rig.connect(rig.emulator.url(), "00000000-0000-4000-8000-000000000000");
-    let errors = [rig.provider.list_node_pools().await.err(), other.create_pool(&rig.order(1)).await.err()];
+pub(crate) async fn after_a_429_no_user_of_the_token_calls(fixture: Fixture) {
+    fixture.fail_next_call(Effect::RateLimit { window: Window::Hour, wait: Duration::from_secs(600) });
+    let other = fixture.connect(fixture.emulator.url(), "00000000-0000-4000-8000-000000000000");
+    let errors = [fixture.provider.list_node_pools().await.err(), other.create_pool(&fixture.order(1)).await.err()];
     for error in &errors {
         let Some(CloudError::RateLimited { retry_after, .. }) = error else { panic!("{error:?}") };
         assert!((500..=602).contains(&retry_after.as_secs()), "{retry_after:?}");
     }
-    assert_eq!(rig.calls(), 1);
+    assert_eq!(fixture.calls(), 1);
 }
 
-pub(crate) async fn calls_go_on_once_a_429s_wait_is_over(rig: Rig) {
+pub(crate) async fn calls_go_on_once_a_429s_wait_is_over(fixture: Fixture) {
     for window in [Window::Minute, Window::Hour] {
-        rig.strike_next(Effect::RateLimit { window, wait: Duration::from_secs(1) });
-        let Err(CloudError::RateLimited { retry_after, .. }) = rig.provider.list_node_pools().await else {
+        fixture.fail_next_call(Effect::RateLimit { window, wait: Duration::from_secs(1) });
+        let Err(CloudError::RateLimited { retry_after, .. }) = fixture.provider.list_node_pools().await else {
             panic!("no 429")
         };
         tokio::time::sleep(retry_after).await;
-        assert!(rig.provider.list_node_pools().await.is_ok());
+        assert!(fixture.provider.list_node_pools().await.is_ok());
     }
 }
 
-pub(crate) async fn a_replaced_token_is_used_at_once(rig: Rig) {
-    rig.emulator.set(|cloud| cloud.token = "second".to_owned());
-    let file = rig.token_file.to_str().unwrap();
-    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
+pub(crate) async fn a_replaced_token_is_used_at_once(fixture: Fixture) {
+    fixture.emulator.set(|cloud| cloud.token = "second".to_owned());
+    let file = fixture.token_file.to_str().unwrap();
+    assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
     fs::write(file, "\u{feff}second\r\n").unwrap();
-    assert!(rig.provider.list_node_pools().await.is_ok());
+    assert!(fixture.provider.list_node_pools().await.is_ok());
 }
 
-pub(crate) async fn an_empty_or_missing_token_file_is_named_and_nothing_is_sent(rig: Rig) {
-    let file = rig.token_file.to_str().unwrap();
+pub(crate) async fn an_empty_or_missing_token_file_is_named_and_nothing_is_sent(fixture: Fixture) {
+    let file = fixture.token_file.to_str().unwrap();
     fs::write(file, "\n").unwrap();
-    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
     fs::remove_file(file).unwrap();
-    assert!(matches!(rig.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
-    assert_eq!(rig.calls(), 0);
+    assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains(file)));
+    assert_eq!(fixture.calls(), 0);
 }
 
-pub(crate) async fn no_error_holds_the_token_or_a_long_message(rig: Rig) {
-    let token = rig.emulator.token();
+pub(crate) async fn no_error_holds_the_token_or_a_long_message(fixture: Fixture) {
+    let token = fixture.emulator.token();
     for status in [400, 401, 402, 403, 404, 409, 422, 500, 503, 429] {
         let message = Some(format!("\u{1b}[2J {}", format!("bad {token}\n").repeat(500)));
-        rig.strike_next(Effect::Error { status, when: When::Before, message });
-        let text = rig.provider.list_node_pools().await.unwrap_err().to_string();
+        fixture.fail_next_call(Effect::Error { status, when: When::Before, message });
+        let text = fixture.provider.list_node_pools().await.unwrap_err().to_string();
         assert!(!text.contains(&token[..12]) && !text.contains(char::is_control) && text.len() < 600, "{text}");
     }
 }
 
-pub(crate) async fn unknown_fields_change_nothing(rig: Rig) {
-    rig.create(1).await;
-    let pool = rig.until(all_running).await;
-    rig.emulator.set(|cloud| cloud.unknown_fields = true);
-    assert_eq!(rig.web().await, Some(pool));
-    assert!(rig.provider.sizes().await.is_ok() && rig.provider.machines_left(rig.cloud.size).await.is_ok());
+pub(crate) async fn unknown_fields_change_nothing(fixture: Fixture) {
+    fixture.create(1).await;
+    let pool = fixture.wait_for_pool(all_running).await;
+    fixture.emulator.set(|cloud| cloud.unknown_fields = true);
+    assert_eq!(fixture.web_pool().await, Some(pool));
+    assert!(fixture.provider.sizes().await.is_ok() && fixture.provider.machines_left(fixture.cloud.size).await.is_ok());
 }

@@ -1,4 +1,4 @@
-//! The contract, and what is DigitalOcean's alone.
+//! Runs the provider contract against DigitalOcean's emulator, and tests what is specific to DigitalOcean.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Token};
 use loadline_sandbox::{AutoScale, Effect, Fault, PoolSpec, Provider, SoldOut, When};
 use serde_json::json;
 
-use crate::rig::{Cloud, Rig};
+use crate::fixture::{Cloud, Fixture};
 
 static CLOUD: Cloud = Cloud {
     provider: Provider::DigitalOcean,
@@ -26,76 +26,76 @@ static CLOUD: Cloud = Cloud {
 keeps_the_contract!(CLOUD);
 
 #[tokio::test]
-async fn a_look_is_one_call_and_shows_an_upgrade() {
-    let rig = Rig::start(&CLOUD).await;
-    assert!(!rig.provider.list_node_pools().await.unwrap().upgrading);
-    rig.emulator.set(|cloud| cloud.boot = Duration::from_secs(3_600));
-    rig.emulator.upgrade(Duration::ZERO).unwrap();
-    assert!(rig.provider.list_node_pools().await.unwrap().upgrading);
-    assert_eq!(rig.calls(), 2);
+async fn listing_node_pools_is_one_call_and_shows_an_upgrade() {
+    let fixture = Fixture::start(&CLOUD).await;
+    assert!(!fixture.provider.list_node_pools().await.unwrap().upgrading);
+    fixture.emulator.set(|cloud| cloud.boot = Duration::from_secs(3_600));
+    fixture.emulator.upgrade(Duration::ZERO).unwrap();
+    assert!(fixture.provider.list_node_pools().await.unwrap().upgrading);
+    assert_eq!(fixture.calls(), 2);
 }
 
 #[tokio::test]
 async fn a_list_of_sizes_that_lacks_a_page_is_an_error() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.emulator.set(|cloud| cloud.page_size = 4);
-    rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
-    assert!(matches!(rig.provider.sizes().await, Err(CloudError::Unclear(_))));
-    assert!(rig.provider.sizes().await.is_ok());
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.page_size = 4);
+    fixture.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
+    assert!(matches!(fixture.provider.sizes().await, Err(CloudError::Unclear(_))));
+    assert!(fixture.provider.sizes().await.is_ok());
 }
 
 #[tokio::test]
 async fn labels_survive_a_cloud_that_clears_what_an_update_leaves_out() {
-    let rig = Rig::start(&CLOUD).await;
-    let pool = rig.create(1).await;
-    let before = rig.emulator.pool("web").unwrap().spec;
-    rig.web().await.unwrap();
-    rig.emulator.set(|cloud| cloud.wipe_omitted = true);
-    assert_eq!(rig.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
-    assert_eq!(rig.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
+    let fixture = Fixture::start(&CLOUD).await;
+    let pool = fixture.create(1).await;
+    let before = fixture.emulator.pool("web").unwrap().spec;
+    fixture.web_pool().await.unwrap();
+    fixture.emulator.set(|cloud| cloud.wipe_omitted = true);
+    assert_eq!(fixture.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
+    assert_eq!(fixture.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
 }
 
 #[tokio::test]
 async fn a_new_pool_is_tagged_and_scaling_sends_only_name_and_count() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.provider.set_target(&rig.create(1).await, 2).await.unwrap();
-    assert_eq!(rig.emulator.pool("web").unwrap().spec.tags, ["loadline"]);
-    let later: Vec<_> = rig.emulator.writes().into_iter().skip(1).map(|write| write.request).collect();
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.provider.set_target(&fixture.create(1).await, 2).await.unwrap();
+    assert_eq!(fixture.emulator.pool("web").unwrap().spec.tags, ["loadline"]);
+    let later: Vec<_> = fixture.emulator.writes().into_iter().skip(1).map(|write| write.request).collect();
     assert_eq!(later, [json!({ "name": "web", "count": 2 })]);
 }
 
 #[tokio::test]
 async fn a_pool_of_the_clouds_own_autoscaler_is_never_written_to() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.create(1).await;
-    rig.emulator.set_auto_scale("web", Some(AutoScale { min: 1, max: 3 })).unwrap();
-    let pool = rig.web().await.unwrap();
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.create(1).await;
+    fixture.emulator.set_auto_scale("web", Some(AutoScale { min: 1, max: 3 })).unwrap();
+    let pool = fixture.web_pool().await.unwrap();
     let answers = [
-        rig.provider.set_target(&pool, 2).await.map(drop),
-        rig.provider.delete_machine(&pool, &pool.machines[0].id).await,
-        rig.provider.delete_pool(&pool).await,
+        fixture.provider.set_target(&pool, 2).await.map(drop),
+        fixture.provider.delete_machine(&pool, &pool.machines[0].id).await,
+        fixture.provider.delete_pool(&pool).await,
     ];
     assert!(answers.iter().all(|answer| matches!(answer, Err(CloudError::Refused(why)) if why.contains("autoscaler"))));
-    assert_eq!(rig.emulator.writes().len(), 1);
+    assert_eq!(fixture.emulator.writes().len(), 1);
 }
 
 #[tokio::test]
 async fn a_second_pool_of_one_name_is_told_apart_and_is_not_renamed() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.emulator.set(|cloud| cloud.refuse_duplicate_names = false);
-    let second = rig.create(1).await.id.max(rig.create(1).await.id);
-    let pools = rig.provider.list_node_pools().await.unwrap().pools;
-    let twin = pools.iter().find(|pool| pool.id == second).unwrap();
-    assert_eq!(twin.name, format!("web~{second}"));
-    assert_eq!(rig.provider.set_target(twin, 2).await.unwrap().name, twin.name);
-    assert_eq!(rig.emulator.pools().iter().filter(|pool| pool.spec.name == "web").count(), 2);
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.refuse_duplicate_names = false);
+    let second = fixture.create(1).await.id.max(fixture.create(1).await.id);
+    let pools = fixture.provider.list_node_pools().await.unwrap().pools;
+    let duplicate = pools.iter().find(|pool| pool.id == second).unwrap();
+    assert_eq!(duplicate.name, format!("web~{second}"));
+    assert_eq!(fixture.provider.set_target(duplicate, 2).await.unwrap().name, duplicate.name);
+    assert_eq!(fixture.emulator.pools().iter().filter(|pool| pool.spec.name == "web").count(), 2);
 }
 
 #[tokio::test]
 async fn sizes_that_cannot_be_had_are_withdrawn_and_keep_their_price() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
-    let (conventions, sizes) = rig.provider.sizes().await.unwrap();
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
+    let (conventions, sizes) = fixture.provider.sizes().await.unwrap();
     let withdrawn =
         sizes.iter().filter(|size| size.withdrawn).map(|size| format!("{} {}", size.name, size.price.unwrap()));
     assert_eq!(withdrawn.collect::<Vec<_>>(), ["c-2 0.0625", "s-1vcpu-1gb 0.00893"]);
@@ -104,18 +104,18 @@ async fn sizes_that_cannot_be_had_are_withdrawn_and_keep_their_price() {
 
 #[tokio::test]
 async fn sizes_are_read_again_after_an_hour_and_the_last_list_outlives_an_error() {
-    let rig = Rig::start(&CLOUD).await;
+    let fixture = Fixture::start(&CLOUD).await;
     let sizes_after = async |seconds| {
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(seconds)).await;
         tokio::time::resume();
-        rig.provider.sizes().await.unwrap()
+        fixture.provider.sizes().await.unwrap()
     };
     let first = sizes_after(0).await;
-    rig.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
+    fixture.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
     assert_eq!(sizes_after(3_000).await, first);
 
-    let outage = rig.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).times(1));
+    let outage = fixture.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).times(1));
     assert_eq!((sizes_after(601).await, outage.hits()), (first.clone(), 1));
     assert_eq!(sizes_after(0).await, first);
     assert_ne!(sizes_after(61).await, first);
@@ -123,29 +123,29 @@ async fn sizes_are_read_again_after_an_hour_and_the_last_list_outlives_an_error(
 
 #[tokio::test]
 async fn a_missing_scope_is_named() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.strike_next(Effect::error(403, When::Before));
-    let answer = rig.provider.create_pool(&rig.order(1)).await;
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.fail_next_call(Effect::error(403, When::Before));
+    let answer = fixture.provider.create_pool(&fixture.order(1)).await;
     assert!(matches!(answer, Err(CloudError::Denied(why)) if why.contains("kubernetes:update")));
 }
 
 #[tokio::test]
 async fn polling_never_meets_a_429_and_leaves_calls_for_writes() {
-    let rig = Rig::start(&CLOUD).await;
-    rig.emulator.set(|cloud| cloud.calls_per_hour = 50);
-    let pool = rig.create(1).await;
-    while rig.provider.list_node_pools().await.is_ok() {}
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.calls_per_hour = 50);
+    let pool = fixture.create(1).await;
+    while fixture.provider.list_node_pools().await.is_ok() {}
     for target in 2..5 {
-        rig.provider.set_target(&pool, target).await.unwrap();
-        assert_eq!(rig.web().await.unwrap().target, target);
+        fixture.provider.set_target(&pool, target).await.unwrap();
+        assert_eq!(fixture.web_pool().await.unwrap().target, target);
     }
-    assert!(rig.emulator.exchanges().iter().all(|exchange| exchange.status != 429));
+    assert!(fixture.emulator.exchanges().iter().all(|exchange| exchange.status != 429));
 }
 
 #[tokio::test]
 async fn a_link_to_another_host_is_not_followed() {
-    let rig = Rig::start(&CLOUD).await;
-    let link = format!("{}/v2/sizes?page=2", rig.emulator.url());
+    let fixture = Fixture::start(&CLOUD).await;
+    let link = format!("{}/v2/sizes?page=2", fixture.emulator.url());
     let answer = move |uri: Uri| {
         let first = uri.query().is_some_and(|query| query.starts_with("page=1&"));
         let body = json!({
@@ -156,33 +156,33 @@ async fn a_link_to_another_host_is_not_followed() {
         });
         body.to_string().into_response()
     };
-    let (_, sizes) = rig.served_by(answer).await.sizes().await.unwrap();
-    assert_eq!((sizes.len(), rig.calls()), (2, 0));
+    let (_, sizes) = fixture.with_stub_server(answer).await.sizes().await.unwrap();
+    assert_eq!((sizes.len(), fixture.calls()), (2, 0));
 }
 
 #[tokio::test]
 async fn a_reply_without_pools_is_not_an_empty_cluster_and_is_not_quoted() {
-    let rig = Rig::start(&CLOUD).await;
+    let fixture = Fixture::start(&CLOUD).await;
     let cluster = |pools| json!({ "kubernetes_cluster": { "region": "fra1", "node_pools": pools } }).to_string();
     for body in ["<p>private</p>".to_owned(), "{}".to_owned(), cluster(json!("private")), cluster(json!([]))] {
-        let answer = rig.served_by(move |_| body.clone().into_response()).await.list_node_pools().await;
+        let answer = fixture.with_stub_server(move |_| body.clone().into_response()).await.list_node_pools().await;
         assert!(matches!(&answer, Err(CloudError::Unclear(why)) if !why.contains("private")), "{answer:?}");
     }
 }
 
 #[tokio::test]
 async fn a_reply_that_shows_another_count_is_unclear() {
-    let rig = Rig::start(&CLOUD).await;
+    let fixture = Fixture::start(&CLOUD).await;
     let stale = json!({ "node_pool": { "id": "a", "name": "web", "size": "c-2", "count": 1 } }).to_string();
-    let provider = rig.served_by(move |_| stale.clone().into_response()).await;
-    assert!(matches!(provider.set_target(&rig.create(1).await, 2).await, Err(CloudError::Unclear(_))));
+    let provider = fixture.with_stub_server(move |_| stale.clone().into_response()).await;
+    assert!(matches!(provider.set_target(&fixture.create(1).await, 2).await, Err(CloudError::Unclear(_))));
 }
 
 #[tokio::test]
 async fn a_request_id_is_left_out_of_the_message() {
-    let rig = Rig::start(&CLOUD).await;
+    let fixture = Fixture::start(&CLOUD).await;
     let body = json!({ "id": "server_error", "message": "Request 4d9d failed.", "request_id": "4d9d" }).to_string();
-    let provider = rig.served_by(move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
+    let provider = fixture.with_stub_server(move |_| (StatusCode::BAD_GATEWAY, body.clone()).into_response()).await;
     assert_eq!(
         provider.list_node_pools().await.unwrap_err().to_string(),
         "DigitalOcean failed (502): Request [hidden] failed."

@@ -1,7 +1,7 @@
-//! The providers, against the sandbox's emulator.
+//! Tests the providers against the sandbox's emulator.
 
 #[macro_use]
 mod contract;
 mod civo;
 mod digitalocean;
-mod rig;
+mod fixture;

@@ -1,4 +1,4 @@
-//! Stories of one autoscaler, told to the real fold and the real decisions. The clusters do at once what is asked.
+//! Runs one autoscaler through the real fold and decisions, against fake clusters that apply each task at once.
 
 mod access;
 mod federated;
@@ -44,7 +44,7 @@ fn fixed(replicas: u32) -> Value {
     json!([{ "name": "base", "static": { "replicas": replicas } }])
 }
 
-fn office(replicas: u32) -> Value {
+fn office_hours(replicas: u32) -> Value {
     let crons = json!([{ "name": "day", "start": "0 9 * * *", "end": "0 18 * * *", "replicas": replicas }]);
     json!([fixed(5)[0], { "name": "office", "cron": { "crons": crons } }])
 }
@@ -53,9 +53,9 @@ impl World {
     /// A workload with so many replicas on the hub, and an autoscaler whose spec has these fields.
     fn new(replicas: u32, spec: Value) -> Self {
         let mut world = Self::idle(Settings::default());
-        world.set(spec);
-        world.label(json!({}));
-        world.has(HUB, replicas, None);
+        world.set_spec(spec);
+        world.set_labels(json!({}));
+        world.set_replicas(HUB, replicas, None);
         world
     }
 
@@ -70,14 +70,14 @@ impl World {
             writes: Vec::new(),
             announced: Vec::new(),
         };
-        world.take_over(settings);
+        world.become_leader(settings);
         world
     }
 
-    fn take_over(&mut self, settings: Settings) {
+    fn become_leader(&mut self, settings: Settings) {
         self.fold(vec![Event::BecameLeader { settings, after_reset: false }]);
-        self.fact(ReplicaEvent::Hub(HUB.to_owned()));
-        self.reach(HUB, Reachability::Up);
+        self.record(ReplicaEvent::Hub(HUB.to_owned()));
+        self.set_reachability(HUB, Reachability::Up);
     }
 
     fn fold(&mut self, events: Vec<Event>) {
@@ -85,23 +85,23 @@ impl World {
         self.state.apply(&Record { seq, role: Role::HpaFederator, now: self.now, basis: None, events });
     }
 
-    fn fact(&mut self, fact: ReplicaEvent) {
-        self.fold(vec![fact.into()]);
+    fn record(&mut self, event: ReplicaEvent) {
+        self.fold(vec![event.into()]);
     }
 
-    fn scaler(&self) -> &AutoscalerState {
+    fn autoscaler(&self) -> &AutoscalerState {
         &self.state.replicas().scalers()[&self.id]
     }
 
-    fn set(&mut self, mut spec: Value) {
+    fn set_spec(&mut self, mut spec: Value) {
         spec["scaleTargetRef"] = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" });
         spec["maxReplicas"] = 100.into();
         let object = json!({ "metadata": { "namespace": "default", "name": "shop" }, "spec": spec });
         let spec = convert::autoscaler(AutoscalerId::OURS, "spec.scaleTargetRef", &object);
-        self.fact(ReplicaEvent::Autoscaler { id: self.id.clone(), spec: Some(Arc::new(spec)) });
+        self.record(ReplicaEvent::Autoscaler { id: self.id.clone(), spec: Some(Arc::new(spec)) });
     }
 
-    fn label(&mut self, labels: Value) {
+    fn set_labels(&mut self, labels: Value) {
         let followers = json!([{ "group": "loadline.dev", "kind": "WorkloadAutoscaler", "name": "shop" }]).to_string();
         let annotations = json!({ keys::RETAIN_REPLICAS: "true", keys::FOLLOWERS: followers });
         let container = json!({ "name": "c", "resources": { "requests": { "cpu": "1" } } });
@@ -109,76 +109,78 @@ impl World {
             "metadata": { "namespace": "default", "labels": labels, "annotations": annotations },
             "spec": { "template": { "metadata": { "labels": { "app": "shop" } }, "spec": { "containers": [container] } } },
         });
-        let blueprint = Some(Arc::new(convert::blueprint(&workload, &self.id)));
-        self.fact(ReplicaEvent::Blueprint { id: self.id.clone(), blueprint });
+        let hub_workload = Some(Arc::new(convert::blueprint(&workload, &self.id)));
+        self.record(ReplicaEvent::Blueprint { id: self.id.clone(), blueprint: hub_workload });
     }
 
-    fn reach(&mut self, cluster: &str, reach: Reachability) {
-        self.fact(ReplicaEvent::Reached { cluster: cluster.to_owned(), reach });
+    fn set_reachability(&mut self, cluster: &str, reach: Reachability) {
+        self.record(ReplicaEvent::Reached { cluster: cluster.to_owned(), reach });
     }
 
     fn member(&mut self, cluster: &str, spec: Value) {
         let member = Some(convert::member(&json!({ "spec": spec })));
-        self.fact(ReplicaEvent::Member { cluster: cluster.to_owned(), member });
+        self.record(ReplicaEvent::Member { cluster: cluster.to_owned(), member });
     }
 
     fn edit(&mut self, cluster: &str, edit: impl FnOnce(&mut WorkloadInCluster)) {
-        let mut site = self.scaler().sites.get(cluster).cloned().unwrap_or_default();
-        edit(&mut site);
-        let target = self.scaler().spec.as_ref().map(|spec| spec.target.clone());
-        self.fact(ReplicaEvent::Site { id: self.id.clone(), cluster: cluster.to_owned(), target, site });
+        let mut observed = self.autoscaler().sites.get(cluster).cloned().unwrap_or_default();
+        edit(&mut observed);
+        let target = self.autoscaler().spec.as_ref().map(|spec| spec.target.clone());
+        self.record(ReplicaEvent::Site { id: self.id.clone(), cluster: cluster.to_owned(), target, site: observed });
     }
 
     fn scale(&self, cluster: &str) -> Option<Scale> {
-        self.scaler().sites.get(cluster)?.scale().cloned()
+        self.autoscaler().sites.get(cluster)?.scale().cloned()
     }
 
-    fn has(&mut self, cluster: &str, replicas: u32, copy: Option<u64>) {
+    fn set_replicas(&mut self, cluster: &str, replicas: u32, copy: Option<u64>) {
         let before = self.scale(cluster).unwrap_or_default();
         let ready = if self.slow.contains(&cluster) { before.ready.min(replicas) } else { replicas };
         let capacity = before.capacity.filter(|capacity| *capacity < replicas);
-        self.edit(cluster, |site| site.workload = Presence::Present(Scale { replicas, ready, copy, capacity }));
+        self.edit(cluster, |observed| observed.workload = Presence::Present(Scale { replicas, ready, copy, capacity }));
     }
 
     fn measure(&mut self) {
-        let current = super::survey(&self.state, &self.id, self.now).unwrap().current;
-        for provider in self.scaler().spec.clone().unwrap().scaling.clone().unwrap().providers {
+        let current = super::metric_scope(&self.state, &self.id, self.now).unwrap().current;
+        for provider in self.autoscaler().spec.clone().unwrap().scaling.clone().unwrap().providers {
             if let Source::Metrics(metrics) = &provider.source {
                 let (spec, seq, proposal) = (digest(metrics), self.state.seq, self.proposal.clone());
                 let reading = Box::new(Reading { spec, current, seq, sums: Vec::new(), proposal });
-                self.fact(ReplicaEvent::Measured { id: self.id.clone(), provider: provider.name, reading });
+                self.record(ReplicaEvent::Measured { id: self.id.clone(), provider: provider.name, reading });
             }
         }
     }
 
     fn carry_out(&mut self, cluster: String, task: Task) {
-        let (id, scaler, scale) = (self.id.clone(), self.scaler().clone(), self.scale(&cluster));
+        let (id, autoscaler, scale) = (self.id.clone(), self.autoscaler().clone(), self.scale(&cluster));
         match task.clone() {
             Task::Look => self.edit(&cluster, |_| {}),
             Task::Measure => self.measure(),
             Task::Scale { from, to } => {
-                let target = scaler.spec.unwrap().target.clone();
-                self.fact(ReplicaEvent::Scaled { id, target, cluster: cluster.clone(), from, to });
-                self.has(&cluster, to, scale.unwrap().copy);
+                let target = autoscaler.spec.unwrap().target.clone();
+                self.record(ReplicaEvent::Scaled { id, target, cluster: cluster.clone(), from, to });
+                self.set_replicas(&cluster, to, scale.unwrap().copy);
             }
             Task::CopyWorkload { replicas } => {
-                self.has(
+                self.set_replicas(
                     &cluster,
                     scale.map_or(replicas, |scale| scale.replicas),
-                    Some(scaler.blueprint.unwrap().digest),
+                    Some(autoscaler.blueprint.unwrap().digest),
                 );
             }
-            Task::DeleteWorkload => self.edit(&cluster, |site| site.workload = Presence::Absent),
-            Task::CopyAutoscaler => self.edit(&cluster, |site| site.follower = Some(scaler.spec.unwrap().digest)),
-            Task::DeleteAutoscaler => self.edit(&cluster, |site| site.follower = None),
+            Task::DeleteWorkload => self.edit(&cluster, |observed| observed.workload = Presence::Absent),
+            Task::CopyAutoscaler => {
+                self.edit(&cluster, |observed| observed.follower = Some(autoscaler.spec.unwrap().digest))
+            }
+            Task::DeleteAutoscaler => self.edit(&cluster, |observed| observed.follower = None),
             Task::Show(status) => {
                 let written = json!({ "status": convert::status(&status, &Value::Null, self.now) });
-                self.fact(ReplicaEvent::Shown { id, digest: convert::shown(AutoscalerId::OURS, &written) });
+                self.record(ReplicaEvent::Shown { id, digest: convert::status_digest(AutoscalerId::OURS, &written) });
                 self.status = *status;
             }
-            Task::Announce(rise) => {
-                self.announced.push((cluster.clone(), (*rise).clone()));
-                self.fact(ReplicaEvent::Announced { id, cluster: cluster.clone(), rise });
+            Task::Announce(increase) => {
+                self.announced.push((cluster.clone(), (*increase).clone()));
+                self.record(ReplicaEvent::Announced { id, cluster: cluster.clone(), rise: increase });
             }
             other => panic!("no story has {other:?}"),
         }
@@ -193,18 +195,23 @@ impl World {
                 self.fold(events);
                 continue;
             }
-            let plan =
-                self.state.replicas().scalers().get(&self.id).map(|scaler| scaler.plan.clone()).unwrap_or_default();
+            let plan = self
+                .state
+                .replicas()
+                .scalers()
+                .get(&self.id)
+                .map(|autoscaler| autoscaler.plan.clone())
+                .unwrap_or_default();
             if plan.tasks.is_empty() {
                 return self;
             }
             plan.tasks.iter().cloned().for_each(|(cluster, task)| self.carry_out(cluster, task));
         }
-        panic!("it never settles: {:#?}", self.scaler());
+        panic!("it never settles: {:#?}", self.autoscaler());
     }
 
-    /// Time passes, and decisions are made only at the moments that they ask for.
-    fn until(&mut self, time: &str) -> &mut Self {
+    /// Advances the clock, and decides only at the wake-up times that the decisions ask for.
+    fn advance_to(&mut self, time: &str) -> &mut Self {
         self.settle();
         while let Some(wake) = super::decide(&self.state, self.now).wake.filter(|wake| *wake <= at(time)) {
             self.now = wake;
@@ -226,12 +233,13 @@ impl World {
 
     /// As `east=3 hub=0`.
     fn counts(&mut self) -> String {
-        let sites: BTreeMap<_, _> = self.settle().scaler().sites.clone();
-        let counts = sites.iter().filter_map(|(name, site)| Some(format!("{name}={}", site.scale()?.replicas)));
+        let by_cluster: BTreeMap<_, _> = self.settle().autoscaler().sites.clone();
+        let counts =
+            by_cluster.iter().filter_map(|(name, observed)| Some(format!("{name}={}", observed.scale()?.replicas)));
         counts.collect::<Vec<_>>().join(" ")
     }
 
     fn condition(&mut self, kind: &str) -> Finding {
-        self.settle().status.conditions.iter().find(|finding| finding.kind == kind).cloned().unwrap()
+        self.settle().status.conditions.iter().find(|condition| condition.kind == kind).cloned().unwrap()
     }
 }

@@ -3,104 +3,101 @@
 use k8s_openapi::api::core::v1::Pod;
 use loadline_journal::Clock;
 use loadline_kube::client::{Collection, DiscoveredResource, ObjectPath, parse};
-use loadline_state::replicas::{
-    Autoscaler, AutoscalerId, AutoscalerState, FederatedWorkload, Presence, Replicas, Scale, Target,
-};
+use loadline_state::replicas::{Autoscaler, AutoscalerId, AutoscalerState, Presence, Replicas, Scale, Target};
 use loadline_types::Period;
 use serde_json::Value;
 
 use super::{
-    api::{Api, VERSION, answers, object_path},
-    fault::Fault,
-    locals::rival_workload,
-    look::ClusterWatcher,
-    mirror::WatchedKind,
+    api::{Api, VERSION, is_reachable, object_path},
+    cache::WatchedKind,
+    error::CallError,
+    member_autoscalers::workload_conflict,
+    read_request::WorkloadRead,
+    watcher::ClusterWatcher,
 };
 use crate::{
     convert::{self, items, number, text},
     keys,
 };
 
-/// What one read of a workload shows.
-#[derive(Default)]
-pub(super) struct Sighting {
-    pub(super) workload: Presence,
-    /// On the hub.
-    pub(super) blueprint: Option<FederatedWorkload>,
-    /// In a member.
-    pub(super) rival: Option<String>,
-}
-
-/// How long a workload's pods may wait, if its policy has `autoMigration`.
-pub(super) fn migration_wait(known: &Replicas, scaler: &AutoscalerState) -> Option<Period> {
-    known.policies().get(scaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
+/// How long a workload's pods may stay pending, if its policy has `autoMigration`.
+pub(super) fn migration_wait(known: &Replicas, autoscaler: &AutoscalerState) -> Option<Period> {
+    known.policies().get(autoscaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
 }
 
 impl Api {
     /// The path of a workload, whose kind has a `scale`.
-    pub(super) async fn workload_path(&self, target: &Target) -> Result<ObjectPath, Fault> {
+    pub(super) async fn workload_path(&self, target: &Target) -> Result<ObjectPath, CallError> {
         if target.kind.is_empty() || target.key.name().is_empty() {
-            return Err(Fault::Unusable("the autoscaler names no workload".to_owned()));
+            return Err(CallError::Unusable("the autoscaler names no workload".to_owned()));
         }
         let DiscoveredResource { resource, has_scale } = self.resource_of(target).await?;
         if !has_scale {
             self.forget(&resource);
-            return Err(Fault::Unusable(format!("a {} has no scale subresource", target.kind)));
+            return Err(CallError::Unusable(format!("a {} has no scale subresource", target.kind)));
         }
         Ok(object_path(&resource, &target.key))
     }
 
     /// The pods that a scale selects, from the API server's cache.
-    pub(super) async fn pods(&self, namespace: &str, scale: &Value) -> Result<Value, Fault> {
+    pub(super) async fn pods(&self, namespace: &str, scale: &Value) -> Result<Value, CallError> {
         let pods = Collection::of::<Pod>(Some(namespace)).labels(selector_of(scale)?);
         Ok(parse(&self.client().await?.list_unpaged(&pods, Some("0")).await?)?)
     }
 }
 
-pub(super) fn selector_of(scale: &Value) -> Result<&str, Fault> {
+pub(super) fn selector_of(scale: &Value) -> Result<&str, CallError> {
     let selector = Some(text(&scale["status"]["selector"])).filter(|selector| !selector.is_empty());
-    selector.ok_or_else(|| Fault::Unusable("the workload's scale has no selector".to_owned()))
+    selector.ok_or_else(|| CallError::Unusable("the workload's scale has no selector".to_owned()))
 }
 
 pub(super) fn ready_condition(pod: &Value) -> &Value {
     items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }
 
-/// What a failed read says of the workload. Silence is the cluster's only if the `probe` meets it too.
-async fn presence_after(fault: Fault, probe: impl Future<Output = Result<Value, Fault>>) -> Result<Presence, Fault> {
-    match fault {
-        Fault::Missing(_) => Ok(Presence::Absent),
-        Fault::Unreachable(why) => match answers(probe).await {
+/// What a failed read says about the workload. The cluster counts as unreachable only if `probe` fails too.
+async fn presence_after(
+    error: CallError,
+    probe: impl Future<Output = Result<Value, CallError>>,
+) -> Result<Presence, CallError> {
+    match error {
+        CallError::Missing(_) => Ok(Presence::Absent),
+        CallError::Unreachable(why) => match is_reachable(probe).await {
             true => Ok(Presence::Unreadable(format!("the API server answers, but not about it: {why}"))),
-            false => Err(Fault::Unreachable(why)),
+            false => Err(CallError::Unreachable(why)),
         },
-        fault => Ok(Presence::Unreadable(fault.to_string())),
+        error => Ok(Presence::Unreadable(error.to_string())),
     }
 }
 
 impl ClusterWatcher {
-    /// It fails only if the whole cluster is out of reach.
+    /// Fails only if the whole cluster is unreachable.
     pub(super) async fn read_workload(
         &self,
         id: &AutoscalerId,
         spec: &Autoscaler,
         migration_wait: Option<Period>,
         clock: Clock,
-    ) -> Result<Sighting, Fault> {
+    ) -> Result<WorkloadRead, CallError> {
         match self.read_scale(spec, migration_wait, clock).await {
-            Ok((scale, object)) => Ok(Sighting {
+            Ok((scale, object)) => Ok(WorkloadRead {
                 workload: Presence::Present(scale),
-                blueprint: self.is_hub().then(|| convert::blueprint(&object, id)),
-                rival: rival_workload(&object, &self.hub).filter(|_| !self.is_hub()),
+                hub_workload: self.is_hub().then(|| convert::blueprint(&object, id)),
+                conflict: workload_conflict(&object, &self.hub).filter(|_| !self.is_hub()),
             }),
-            Err(fault) => {
-                let workload = presence_after(fault, self.api.read_url(VERSION)).await?;
-                Ok(Sighting { workload, blueprint: None, rival: None })
+            Err(error) => {
+                let workload = presence_after(error, self.api.read_url(VERSION)).await?;
+                Ok(WorkloadRead { workload, hub_workload: None, conflict: None })
             }
         }
     }
 
-    async fn read_scale(&self, spec: &Autoscaler, wait: Option<Period>, clock: Clock) -> Result<(Scale, Value), Fault> {
+    async fn read_scale(
+        &self,
+        spec: &Autoscaler,
+        wait: Option<Period>,
+        clock: Clock,
+    ) -> Result<(Scale, Value), CallError> {
         let (target, api) = (&spec.target, &self.api);
         let path = api.workload_path(target).await?;
         self.watch(WatchedKind::workloads(target));
@@ -108,8 +105,10 @@ impl ClusterWatcher {
         let (is_built_in, is_centralized) =
             (target.group() == "apps", spec.federation.as_deref() == Some("centralized"));
         let object = match api.read(&path).await {
-            // Scaling within one cluster needs no right but that to the scale.
-            Err(fault) if fault.is(403) && !is_built_in && self.is_hub() && spec.federation.is_none() => Value::Null,
+            // Scaling within one cluster needs RBAC only for the scale subresource.
+            Err(error) if error.has_status(403) && !is_built_in && self.is_hub() && spec.federation.is_none() => {
+                Value::Null
+            }
             object => object?,
         };
         let is_copy = !self.is_hub() && convert::label(&object, keys::HUB) == Some(&self.hub);
@@ -128,20 +127,20 @@ impl ClusterWatcher {
                 (true, Ok(_)) => {
                     let pods = api.pods(target.key.namespace(), &subresource).await?;
                     let serves = |pod: &&Value| !convert::is_deleting(pod) && ready_condition(pod)["status"] == "True";
-                    crate::rules::count(items(&pods["items"]).iter().filter(serves).count() as u64)
+                    crate::rules::clamp_count(items(&pods["items"]).iter().filter(serves).count() as u64)
                 }
             };
         }
         if let Some(wait) = wait.filter(|_| is_centralized && scale.ready < scale.replicas)
             && let Ok(selector) = selector_of(&read_scale().await?)
         {
-            let room = self.neighbour().capacity(
+            let schedulable = self.member_journal().schedulable_pods(
                 target.key.namespace(),
                 &convert::parse_selector(selector),
                 wait,
                 clock.now(),
             );
-            scale.capacity = room.map(|pods| pods.max(scale.ready)).filter(|pods| *pods < scale.replicas);
+            scale.capacity = schedulable.map(|pods| pods.max(scale.ready)).filter(|pods| *pods < scale.replicas);
         }
         Ok((scale, object))
     }
@@ -156,13 +155,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_silent_workload_is_a_silent_cluster_only_if_its_version_is_silent_too() {
-        let silence = || Fault::Unreachable("it was silent".to_owned());
-        for answer in [Ok(json!({})), Err(Fault::Status(403, "forbidden".to_owned()))] {
+    async fn a_cluster_is_unreachable_only_if_the_version_probe_fails_too() {
+        let silence = || CallError::Unreachable("it was silent".to_owned());
+        for answer in [Ok(json!({})), Err(CallError::Status(403, "forbidden".to_owned()))] {
             assert!(matches!(presence_after(silence(), ready(answer)).await, Ok(Presence::Unreadable(_))));
         }
-        assert!(matches!(presence_after(silence(), ready(Err(silence()))).await, Err(Fault::Unreachable(_))));
-        let missing = Fault::Missing("not found".to_owned());
+        assert!(matches!(presence_after(silence(), ready(Err(silence()))).await, Err(CallError::Unreachable(_))));
+        let missing = CallError::Missing("not found".to_owned());
         assert!(matches!(presence_after(missing, ready(Err(silence()))).await, Ok(Presence::Absent)));
     }
 }

@@ -1,4 +1,4 @@
-//! Follows a member's own journal, which knows its nodes and which of its pods have none on order.
+//! Follows a member's own journal, to learn its nodes and which pending pods have no node being provisioned.
 
 use std::{
     sync::{Arc, Mutex},
@@ -12,56 +12,62 @@ use loadline_types::{Period, Pod, Readiness, Resources, Selector, Timestamp};
 use tokio::{sync::watch::Receiver, task::JoinSet, time::Instant};
 use tracing::Instrument;
 
-use super::lock;
+use super::lock::lock;
 
-/// How long the first look waits for the journal, so that a first division has its weights.
-const FIRST_READING: Duration = Duration::from_secs(2);
+/// How long the first sync waits for the journal, so that the first division has its weights.
+const INITIAL_SYNC_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Neighbour {
+pub(super) struct MemberJournal {
     state: Arc<Mutex<State>>,
     began: Instant,
-    _follower: JoinSet<()>,
+    _task: JoinSet<()>,
 }
 
-impl Neighbour {
+impl MemberJournal {
     pub(super) fn follow(nats: Receiver<Option<Nats>>, cluster: &str, lease: Period) -> Self {
-        let (state, mut follower) = (Arc::<Mutex<State>>::default(), JoinSet::new());
+        let (state, mut task) = (Arc::<Mutex<State>>::default(), JoinSet::new());
         let (folded, cluster) = (state.clone(), cluster.to_owned());
         let keep_up = async move {
-            let (mut retry, mut told) = (Retry::new(Duration::from_millis(250), Duration::from_secs(30)), false);
+            let (mut retry, mut warned) = (Retry::new(Duration::from_millis(250), Duration::from_secs(30)), false);
             loop {
                 let log = nats.borrow().as_ref().map(|nats| nats.journal(&cluster, lease.into(), false));
                 if let Some(log) = log
                     && let Err(error) = fold(&log, &folded).await
-                    && !std::mem::replace(&mut told, true)
+                    && !std::mem::replace(&mut warned, true)
                 {
                     tracing::warn!("cannot read the journal of member {cluster}: {:#}", anyhow::Error::from(error));
                 }
                 tokio::time::sleep(retry.next_delay()).await;
             }
         };
-        follower.spawn(keep_up.in_current_span());
-        Self { state, began: Instant::now(), _follower: follower }
+        task.spawn(keep_up.in_current_span());
+        Self { state, began: Instant::now(), _task: task }
     }
 
-    /// Nothing is read from facts that are stale.
+    /// `None` while the member's watch cache is stale.
     fn read<T>(&self, now: Timestamp, read: impl FnOnce(&State) -> Option<T>) -> Option<T> {
         let state = lock(&self.state);
         state.all_fresh_until().filter(|until| now < *until).and_then(|_| read(&state))
     }
 
-    pub(super) async fn room(&self, clock: Clock) -> Option<MemberCapacity> {
+    pub(super) async fn resources(&self, clock: Clock) -> Option<MemberCapacity> {
         loop {
-            let room = self.read(clock.now(), |state| Some(room(state)));
-            if room.is_some() || self.began.elapsed() > FIRST_READING {
-                return room;
+            let capacity = self.read(clock.now(), |state| Some(node_resources(state)));
+            if capacity.is_some() || self.began.elapsed() > INITIAL_SYNC_TIMEOUT {
+                return capacity;
             }
-            tokio::time::sleep(FIRST_READING / 20).await;
+            tokio::time::sleep(INITIAL_SYNC_TIMEOUT / 20).await;
         }
     }
 
-    /// If some of a workload's pods have waited this long with no node on order: how many others there are.
-    pub(super) fn capacity(&self, namespace: &str, selector: &Selector, wait: Period, now: Timestamp) -> Option<u32> {
+    /// If some of a workload's pods have been pending for `wait` with no node being provisioned, counts its other pods.
+    pub(super) fn schedulable_pods(
+        &self,
+        namespace: &str,
+        selector: &Selector,
+        wait: Period,
+        now: Timestamp,
+    ) -> Option<u32> {
         self.read(now, |state| {
             let belongs = |pod: &&Pod| {
                 let matches = |shape: &loadline_types::Shape| selector.matches_pod(&shape.labels, &pod.own_labels);
@@ -69,11 +75,12 @@ impl Neighbour {
                     && pod.terminating.is_none()
                     && state.cluster.shape(pod.shape).is_some_and(matches)
             };
-            let has_order = |pod: &Pod| {
+            let has_node_coming = |pod: &Pod| {
                 let purchase = state.reserved().get(&pod.key).and_then(|id| state.purchases().get(id));
                 purchase.is_some_and(|purchase| purchase.stage != Stage::WouldDo)
             };
-            let is_stuck = |pod: &Pod| pod.waiting_since().is_some_and(|since| since + wait <= now) && !has_order(pod);
+            let is_stuck =
+                |pod: &Pod| pod.waiting_since().is_some_and(|since| since + wait <= now) && !has_node_coming(pod);
             state.cluster.unbound_pods().filter(belongs).find(|pod| is_stuck(pod))?;
             state.cluster.pods().filter(belongs).filter(|pod| !is_stuck(pod)).count().try_into().ok()
         })
@@ -90,7 +97,7 @@ async fn fold(log: &impl Log, state: &Mutex<State>) -> Result<(), LogError> {
     Ok(())
 }
 
-fn room(state: &State) -> MemberCapacity {
+fn node_resources(state: &State) -> MemberCapacity {
     let is_usable = |node: &loadline_types::Node| node.readiness == Readiness::Ready && !node.cordoned;
     let (mut allocatable, mut requested) = (Resources::default(), Resources::default());
     state.cluster.nodes.values().filter(|node| is_usable(node)).for_each(|node| allocatable.add(&node.allocatable));
@@ -100,10 +107,10 @@ fn room(state: &State) -> MemberCapacity {
             requested.add(&shape.requests);
         }
     }
-    let weighs = |name: &str| name == Resources::CPU || name == Resources::MEMORY || Resources::is_gpu(name);
-    let weighed = || allocatable.iter().filter(|(name, _)| weighs(name));
+    let is_reported = |name: &str| name == Resources::CPU || name == Resources::MEMORY || Resources::is_gpu(name);
+    let reported = || allocatable.iter().filter(|(name, _)| is_reported(name));
     MemberCapacity {
-        allocatable: weighed().collect(),
-        available: weighed().map(|(name, all)| (name, all - requested.get(name))).collect(),
+        allocatable: reported().collect(),
+        available: reported().map(|(name, all)| (name, all - requested.get(name))).collect(),
     }
 }

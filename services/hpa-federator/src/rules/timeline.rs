@@ -1,28 +1,27 @@
-//! What a provider says now, and what it is known to say later.
+//! A provider's recommendation now, and its known changes later.
 
 use loadline_state::replicas::{CronRule, Forecast, Portrait};
 use loadline_types::{Period, Timestamp};
 
-use super::cron;
+use super::cron::{self, HORIZON_DAYS};
 
-pub(super) const SIGHT_DAYS: usize = 8;
-/// No change is looked for beyond this.
-pub const SIGHT: Period = Period::mins(SIGHT_DAYS as i64 * 24 * 60);
+/// Changes beyond this are ignored.
+pub const HORIZON: Period = Period::mins(HORIZON_DAYS as i64 * 24 * 60);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Course {
+pub struct Timeline {
     pub value: Option<u32>,
     /// Each change within the lead time, and the first one after it.
     pub changes: Vec<(Timestamp, Option<u32>)>,
 }
 
-impl Course {
-    pub fn steady(value: Option<u32>) -> Self {
+impl Timeline {
+    pub fn constant(value: Option<u32>) -> Self {
         Self { value, changes: Vec::new() }
     }
 
     pub fn of_cron(rules: &[CronRule], now: Timestamp, lead: Period) -> Result<Self, String> {
-        Ok(Self::through(cron::values(rules, now)?, now, lead))
+        Ok(Self::from_values(cron::values(rules, now)?, now, lead))
     }
 
     pub fn of_portrait(portrait: &Portrait, now: Timestamp, lead: Period) -> Result<Self, String> {
@@ -39,22 +38,22 @@ impl Course {
             }
         };
         let live = values.take_while(|(at, _)| is_live(*at)).map(|(at, value)| (at, value.filter(|count| *count > 0)));
-        Ok(Self::through(live.chain(portrait.expires.map(|expiry| (expiry, None))), now, lead))
+        Ok(Self::from_values(live.chain(portrait.expires.map(|expiry| (expiry, None))), now, lead))
     }
 
-    fn through(values: impl Iterator<Item = (Timestamp, Option<u32>)>, now: Timestamp, lead: Period) -> Self {
-        let mut course = Self::default();
-        for (at, value) in values.take_while(|(at, _)| *at <= now + SIGHT) {
+    fn from_values(values: impl Iterator<Item = (Timestamp, Option<u32>)>, now: Timestamp, lead: Period) -> Self {
+        let mut timeline = Self::default();
+        for (at, value) in values.take_while(|(at, _)| *at <= now + HORIZON) {
             if at <= now {
-                course.value = value;
-            } else if value != course.changes.last().map_or(course.value, |(_, last)| *last) {
-                course.changes.push((at, value));
+                timeline.value = value;
+            } else if value != timeline.changes.last().map_or(timeline.value, |(_, last)| *last) {
+                timeline.changes.push((at, value));
                 if at > now + lead {
                     break;
                 }
             }
         }
-        course
+        timeline
     }
 
     pub fn until(&self) -> Option<Timestamp> {

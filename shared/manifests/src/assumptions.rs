@@ -1,4 +1,4 @@
-//! What a cluster would have, and a set of files leaves out.
+//! Fills in what a live cluster would have, and a set of files leaves out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,8 +34,8 @@ pub(crate) fn assume_owners_and_namespaces(cluster: &mut Cluster) {
     }
 }
 
-/// Works out what a budget without a status allows, as its controller would.
-pub(crate) fn judge_budget(written: &PodDisruptionBudget, cluster: &mut Cluster) {
+/// Computes the disruptions that a PodDisruptionBudget without a status allows, as its controller would.
+pub(crate) fn compute_pdb_status(written: &PodDisruptionBudget, cluster: &mut Cluster) {
     let (Some(spec), None) = (&written.spec, &written.status) else { return };
     let mut budget = convert::disruption_budget(written);
     let covered = |pod: &&Pod| {
@@ -52,8 +52,8 @@ pub(crate) fn judge_budget(written: &PodDisruptionBudget, cluster: &mut Cluster)
         }
     };
     let desired = match (&spec.max_unavailable, &spec.min_available) {
-        (Some(most), _) => scaled(most).map(|most| pods.len().saturating_sub(most)),
-        (None, least) => least.as_ref().and_then(scaled),
+        (Some(max), _) => scaled(max).map(|max| pods.len().saturating_sub(max)),
+        (None, min) => min.as_ref().and_then(scaled),
     };
     budget.allowed = desired.map_or(0, |desired| healthy.saturating_sub(desired).try_into().unwrap_or(u32::MAX));
     cluster.budgets.insert(budget.key.clone(), budget);
@@ -61,10 +61,10 @@ pub(crate) fn judge_budget(written: &PodDisruptionBudget, cluster: &mut Cluster)
 
 pub(crate) fn missing_nodes(cluster: &Cluster) -> Option<String> {
     let is_ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
-    let strays = cluster.pods().filter(|pod| pod.node().is_some_and(|node| !cluster.nodes.contains_key(node)));
-    let mut strays = strays.filter(is_ordinary);
-    let first = strays.next()?;
-    let others = match strays.count() {
+    let orphans = cluster.pods().filter(|pod| pod.node().is_some_and(|node| !cluster.nodes.contains_key(node)));
+    let mut orphans = orphans.filter(is_ordinary);
+    let first = orphans.next()?;
+    let others = match orphans.count() {
         0 => String::new(),
         count => format!(", like {count} more"),
     };
@@ -72,7 +72,7 @@ pub(crate) fn missing_nodes(cluster: &Cluster) -> Option<String> {
 }
 
 impl Input {
-    /// Takes it that storage which the input does not describe is provided by `driver`, in reach of every node.
+    /// Assumes that storage which the input does not describe is provided by `driver`, and reachable from every node.
     ///
     /// Otherwise a chart that relies on the cluster's storage classes could not be planned.
     pub fn assume_storage(&mut self, driver: &str) {
@@ -90,7 +90,7 @@ impl Input {
         let holders = cluster.volumes.values().filter_map(|volume| Some((volume.claim.clone()?, volume.name.clone())));
         let reserved: BTreeMap<Key, String> = holders.collect();
         let free = cluster.volumes.values().filter(|volume| volume.claim.is_none());
-        let stocked: BTreeSet<String> = free.filter_map(|volume| volume.class.clone()).collect();
+        let with_free_volumes: BTreeSet<String> = free.filter_map(|volume| volume.class.clone()).collect();
         for claim in cluster.claims.values_mut() {
             claim.volume = claim.volume.take().or_else(|| reserved.get(&claim.key).cloned());
             if let Some(name) = &claim.volume {
@@ -105,7 +105,7 @@ impl Input {
             let name = claim.class.get_or_insert_with(|| DEFAULT_CLASS.to_owned());
             let class = cluster.storage_classes.entry(name.clone()).or_insert_with(|| StorageClass {
                 name: name.clone(),
-                provisioner: (!stocked.contains(name)).then(|| driver.to_owned()),
+                provisioner: (!with_free_volumes.contains(name)).then(|| driver.to_owned()),
                 ..StorageClass::default()
             });
             // A class that binds at once will have done so by the time a node is needed.

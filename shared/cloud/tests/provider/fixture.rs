@@ -1,4 +1,4 @@
-//! An emulated cloud, and a client of it.
+//! Starts an emulated cloud, and a client of it.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -15,13 +15,13 @@ pub(crate) struct Cloud {
     pub(crate) size: &'static str,
     /// Sizes that the emulator sells, and the client knows only from its API.
     pub(crate) not_built_in: &'static [&'static str],
-    /// A word in what is said of a machine that could not be built.
+    /// A word in the failure message of a machine that could not be provisioned.
     pub(crate) failure: &'static str,
     /// Takes the API's URL and the cluster's ID.
     pub(crate) connect: fn(&str, &str, Token) -> Box<dyn Provider>,
 }
 
-pub(crate) struct Rig {
+pub(crate) struct Fixture {
     pub(crate) cloud: &'static Cloud,
     pub(crate) emulator: Emulator,
     pub(crate) provider: Box<dyn Provider>,
@@ -29,7 +29,7 @@ pub(crate) struct Rig {
     _folder: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub(crate) async fn start(cloud: &'static Cloud) -> Self {
         let settings = Settings {
             provider: cloud.provider,
@@ -49,8 +49,8 @@ impl Rig {
         (self.cloud.connect)(url, cluster, Token::File(self.token_file.clone()))
     }
 
-    /// A client of a server that says what the emulator never would.
-    pub(crate) async fn served_by(
+    /// A client of a stub server, for replies that the emulator never gives.
+    pub(crate) async fn with_stub_server(
         &self,
         answer: impl Fn(Uri) -> Response + Clone + Send + Sync + 'static,
     ) -> Box<dyn Provider> {
@@ -61,7 +61,7 @@ impl Rig {
         self.connect(&url, &self.emulator.cluster_id())
     }
 
-    /// For a new pool named `web`.
+    /// An order for a new pool named `web`.
     pub(crate) fn order(&self, count: u32) -> Order {
         Order {
             node_pool: "web".to_owned(),
@@ -77,15 +77,15 @@ impl Rig {
         self.provider.create_pool(&self.order(count)).await.unwrap()
     }
 
-    pub(crate) async fn web(&self) -> Option<NodePool> {
+    pub(crate) async fn web_pool(&self) -> Option<NodePool> {
         self.provider.list_node_pools().await.unwrap().pools.into_iter().find(|pool| pool.name == "web")
     }
 
-    pub(crate) async fn until(&self, holds: impl Fn(&NodePool) -> bool) -> NodePool {
-        patiently(async || self.web().await.filter(&holds)).await
+    pub(crate) async fn wait_for_pool(&self, condition: impl Fn(&NodePool) -> bool) -> NodePool {
+        eventually(async || self.web_pool().await.filter(&condition)).await
     }
 
-    pub(crate) fn strike_next(&self, effect: Effect) {
+    pub(crate) fn fail_next_call(&self, effect: Effect) {
         self.emulator.inject(Fault::new("*", "", effect).times(1));
     }
 
@@ -103,7 +103,7 @@ pub(crate) fn all_running(pool: &NodePool) -> bool {
     pool.machines.len() == pool.target as usize && pool.machines.iter().all(|m| m.state == MachineState::Running)
 }
 
-pub(crate) async fn patiently<T>(probe: impl AsyncFn() -> Option<T>) -> T {
+pub(crate) async fn eventually<T>(probe: impl AsyncFn() -> Option<T>) -> T {
     let polling = async {
         loop {
             match probe().await {
