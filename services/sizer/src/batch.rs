@@ -1,13 +1,13 @@
-//! When a batch of waiting pods is complete enough to plan.
+//! Decides when a batch of pending pods is complete enough to plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::State;
 use loadline_types::{Placement, Timestamp, WorkloadKey};
 
-use crate::Pass;
+use crate::pass::SizerPass;
 
-pub(crate) fn is_closed(pass: &mut Pass<'_>) -> bool {
+pub(crate) fn is_closed(pass: &mut SizerPass<'_>) -> bool {
     let arrivals = || pass.state.unplanned_pods().values().map(|arrival| arrival.at);
     let (Some(first), Some(last)) = (arrivals().min(), arrivals().max()) else { return false };
     let periods = pass.periods;

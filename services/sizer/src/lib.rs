@@ -1,20 +1,24 @@
-//! Decides which nodes to buy and to give back.
+//! The sizer decides when to scale up and down, and by which nodes.
 
+mod abort_drain;
 mod batch;
-mod buy;
 mod demands;
-mod give_back;
-mod pace;
-mod removal_pace;
+mod pass;
 mod repair;
+mod scale_down;
+mod scale_down_pacing;
+mod scale_up;
+mod scale_up_pacing;
 mod sweep;
 mod tenants;
 mod trials;
 
-use std::{collections::BTreeSet, convert::Infallible};
+use std::convert::Infallible;
 
-use loadline_state::{Decision, OpId, Role, Service, State};
-use loadline_types::{Key, Timestamp};
+use loadline_state::{Decision, Role, Service, State};
+use loadline_types::Timestamp;
+
+use self::pass::SizerPass;
 
 pub use self::tenants::within_budgets;
 
@@ -27,71 +31,35 @@ impl Service for Sizer {
     const LOGIC: u32 = 2;
     const REVIEWS: bool = true;
 
-    /// Answers the pods that have just begun to wait, once their batch has closed, and then new demands.
+    /// Plans for newly pending pods, once their batch has closed, and then for new demands.
     fn decide(state: &State, now: Timestamp) -> Decision {
-        let mut pass = Pass::new(state, now);
+        let mut pass = SizerPass::new(state, now);
         if state.unplanned_pods().is_empty() {
-            demands::answer_new(&mut pass);
+            demands::plan_new(&mut pass);
         } else if pass.can_plan() && batch::is_closed(&mut pass) {
-            let buys = buy::for_waiting_pods(&mut pass);
-            // A steady stream of waiting pods would leave no review to do these.
-            if !repair::propose(&mut pass) && !buys {
+            let scales_up = scale_up::for_pending_pods(&mut pass);
+            // A steady stream of pending pods could keep the review from running, so these are done here too.
+            if !repair::propose(&mut pass) && !scales_up {
                 demands::plan_if_small(&mut pass);
             }
         }
         pass.decision
     }
 
-    /// Looks again at every waiting pod and demand, and then, if nothing more is to be bought, at every node.
+    /// Replans every pending pod and demand, and then, if no scale-up is needed, looks for nodes to scale down.
     fn review(state: &State, now: Timestamp) -> Decision {
-        let mut pass = Pass::new(state, now);
+        let mut pass = SizerPass::new(state, now);
         if !pass.can_plan() {
             return pass.decision;
         }
         trials::end_those_due(&mut pass);
-        // Pods whose batch is still open are for `decide` to answer. A stream of them must not keep nodes for ever.
-        if !(state.unplanned_pods().is_empty() && buy::for_waiting_pods(&mut pass))
+        // Pods whose batch is still open are left to `decide`. A stream of them must not block scale-down for ever.
+        if !(state.unplanned_pods().is_empty() && scale_up::for_pending_pods(&mut pass))
             && !repair::propose(&mut pass)
-            && let Some(held) = demands::review(&mut pass)
+            && let Some(placeholders) = demands::review(&mut pass)
         {
-            give_back::review(&mut pass, &held);
+            scale_down::review(&mut pass, &placeholders);
         }
         pass.decision
-    }
-}
-
-/// One decision in the making.
-struct Pass<'a> {
-    state: &'a State,
-    now: Timestamp,
-    periods: loadline_state::Periods,
-    last_op: OpId,
-    /// The pods whose nodes may pass their tenant's budget.
-    excused: BTreeSet<Key>,
-    decision: Decision,
-}
-
-impl<'a> Pass<'a> {
-    fn new(state: &'a State, now: Timestamp) -> Self {
-        let periods = state.settings(Role::Sizer).periods;
-        Self { state, now, periods, last_op: state.last_op(), excused: BTreeSet::new(), decision: Decision::default() }
-    }
-
-    /// Stale facts about nodes do not stop purchases: what is bought meanwhile still counts as on its way.
-    fn can_plan(&self) -> bool {
-        let state = self.state;
-        state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
-            && state.fresh_until(Role::NodeHealth).is_some()
-            && (state.cloud().known() && state.is_read_since_start() || state.cloud().trouble().is_some())
-    }
-
-    fn next_op(&mut self) -> OpId {
-        self.last_op = OpId(self.last_op.0.saturating_add(1));
-        self.last_op
-    }
-
-    /// Whether `deadline` has come. If not, the pass is run again then.
-    fn is_due(&mut self, deadline: Timestamp) -> bool {
-        self.decision.is_due(deadline, self.now)
     }
 }

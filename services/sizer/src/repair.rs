@@ -1,13 +1,13 @@
-//! Turns the repairs that node-health wants into moves, at the pace that scale-down keeps to.
+//! Turns the repairs that node-health asks for into disruptions, within the same `atOnce` limit as scale-down.
 
 use loadline_planner::NewNode;
 use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, State};
 use loadline_types::{Host, Phase, Policy, Readiness, RemoveReason, RepairStep, Snapshot};
 
-use crate::{Pass, buy, give_back, pace, removal_pace};
+use crate::{pass::SizerPass, scale_down, scale_down_pacing, scale_up, scale_up_pacing};
 
-/// True if it proposes one. One a pass is enough, since each is followed by another pass.
-pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
+/// Returns true if it proposes a repair. One in each pass is enough, since each is followed by another pass.
+pub(crate) fn propose(pass: &mut SizerPass<'_>) -> bool {
     let state = pass.state;
     let wanted = |node: &str| state.health_problem(node)?.wanted.filter(|_| !state.would_remove().contains_key(node));
     if !state.health().keys().any(|node| wanted(node).is_some()) || state.scale_down_blocker(pass.now).is_some() {
@@ -15,21 +15,19 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
     }
     let (snapshot, _) = state.projected_snapshot(pass.now);
     let (allowances, managed_by_others) =
-        (removal_pace::allowances(pass, &snapshot, |_| true), state.managed_by_others());
+        (scale_down_pacing::allowances(pass, &snapshot, |_| true), state.managed_by_others());
     for host in snapshot.hosts.iter().filter(|host| host.phase != Phase::Leaving) {
         let Some((step, candidate)) =
-            wanted(&host.node.name).and_then(|step| Some((step, give_back::candidate(&snapshot, host)?)))
+            wanted(&host.node.name).and_then(|step| Some((step, scale_down::candidate(&snapshot, host)?)))
         else {
             continue;
         };
-        let rival = managed_by_others(&candidate.machine.node_pool).is_some();
-        let rested = state
-            .removal_backoff()
-            .get(&candidate.machine.id)
-            .is_none_or(|removal_backoff| pass.is_due(removal_backoff.until));
-        let has_turn = allowances.get(&candidate.pool).is_some_and(|allowed| *allowed > 0)
+        let has_other_autoscaler = managed_by_others(&candidate.machine.node_pool).is_some();
+        let backoff_is_over =
+            state.removal_backoff().get(&candidate.machine.id).is_none_or(|backoff| pass.is_due(backoff.until));
+        let may_start = allowances.get(&candidate.pool).is_some_and(|allowed| *allowed > 0)
             && !state.circuit_breakers().contains_key(&candidate.pool);
-        if !rested || !has_turn || rival && step == RepairStep::Replace {
+        if !backoff_is_over || !may_start || has_other_autoscaler && step == RepairStep::Replace {
             continue;
         }
         let candidate = Candidate { dead: host.node.readiness != Readiness::Ready, ..candidate };
@@ -43,7 +41,7 @@ pub(crate) fn propose(pass: &mut Pass<'_>) -> bool {
         };
         let id = pass.next_op();
         let buy =
-            |offer| buy::proposal(pass, &snapshot, &NewNode { offer, pods: Vec::new() }, Purpose::Replacement(id));
+            |offer| scale_up::proposal(pass, &snapshot, &NewNode { offer, pods: Vec::new() }, Purpose::Replacement(id));
         let replacements = offer.map(buy).into_iter().collect();
         let removal = DisruptionProposal {
             id,
@@ -65,8 +63,8 @@ enum Replacement {
     NotNow,
 }
 
-/// The same size, which costs no more and so may pass the limits.
-fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, candidate: &Candidate) -> Replacement {
+/// Chooses a replacement of the same size, which costs no more and so may exceed the limits.
+fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, candidate: &Candidate) -> Replacement {
     let state = pass.state;
     let Some(pool) = snapshot.pool_of(host) else { return Replacement::NotNow };
     let nodes =
@@ -80,27 +78,29 @@ fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, candid
     });
 
     let is_last = state.cloud().machines().len() <= 1;
-    let replaced = state.health_problem(&host.node.name).is_some_and(|health_problem| health_problem.replaced);
-    // Its pods have found other nodes already, or have had some bought for them.
+    let replaced = state.health_problem(&host.node.name).is_some_and(|problem| problem.replaced);
+    // Its pods have found other nodes already, or new nodes have been provisioned for them.
     if !is_last
         && (replaced && !awaits_a_replacement(state, &pool.name)
             || !running && state.pending_reasons().is_empty() && shrinks_anyway)
     {
         return Replacement::None;
     }
-    let is_past_a_limit = || state.disruptions().values().any(|one| one.replaces) && !state.is_within_limits(|_| true);
+    let is_past_a_limit =
+        || state.disruptions().values().any(|disruption| disruption.replaces) && !state.is_within_limits(|_| true);
     if awaits_a_replacement(state, &pool.name) || is_past_a_limit() {
         return Replacement::NotNow;
     }
     let alike = snapshot.offers.iter().enumerate().filter(|(_, offer)| {
         offer.pool == pool.name && offer.size == candidate.size && offer.price.is_some() && offer.unavailable.is_none()
     });
-    let alike = alike
-        .filter(|(_, offer)| removal_pace::may_replace(state, &pool.name) && pace::not_starting(pass, offer).is_none());
+    let alike = alike.filter(|(_, offer)| {
+        scale_down_pacing::may_replace(state, &pool.name) && scale_up_pacing::not_starting(pass, offer).is_none()
+    });
     let offer = alike.min_by_key(|(_, offer)| offer.node_pool != candidate.machine.node_pool).map(|(index, _)| index);
     let failed_before =
         state.removal_backoff().contains_key(&candidate.machine.id) || state.quota_left(pass.now) == Some(0);
-    // A dead machine runs nothing, so it may go first, and its pods get nodes as any waiting pods do.
+    // A dead machine runs nothing, so it may go first, and its pods get nodes as any pending pods do.
     match offer {
         _ if candidate.dead && !is_last && pool.scale_up.enabled && (failed_before || offer.is_none()) => {
             Replacement::None
@@ -110,7 +110,10 @@ fn replacement(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, host: &Host, candid
     }
 }
 
-/// One may outlast its move, if that is called off.
+/// A replacement's purchase may outlast its disruption, if that is aborted.
 fn awaits_a_replacement(state: &State, pool: &str) -> bool {
-    state.purchases().values().any(|one| one.buy.pool == pool && matches!(one.buy.purpose, Purpose::Replacement(_)))
+    state
+        .purchases()
+        .values()
+        .any(|purchase| purchase.buy.pool == pool && matches!(purchase.buy.purpose, Purpose::Replacement(_)))
 }

@@ -1,7 +1,7 @@
 //! Plans within each tenant's budget and limits.
 //!
 //! All pods are planned together, which is cheapest. Only the tenants that cannot pay their part of that plan are taken
-//! out of it, and planned one by one with what each has left. So one that is short holds up no other.
+//! out of it, and planned one by one with what each has left. So a tenant that is over budget delays no other.
 
 use std::{
     cmp::Reverse,
@@ -18,89 +18,93 @@ use loadline_types::{
 /// Taking tenants out raises the others' parts. After so many rounds, every tenant with a budget is planned alone.
 const ROUNDS: usize = 3;
 
-/// A plan, and those of its pods whose nodes may pass their tenant's budget.
+/// Returns a plan, and those of its pods whose nodes may exceed their tenant's budget.
 pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> (Provision, BTreeSet<Key>) {
     if state.cluster.tenants.is_empty() {
         return (provision(snapshot, request), BTreeSet::new());
     }
-    let mut stages = Stages::new(state, snapshot, request);
-    let (mut pods, mut excusable) = stages.within_limits();
-    let mut plan = stages.trial(pods.iter().map(|pod| pod.key), None, None);
-    let mut short = stages.short_of(&plan);
-    if short.is_empty() {
+    let mut staged = StagedPlan::new(state, snapshot, request);
+    let (mut pods, mut excusable) = staged.within_limits();
+    let mut plan = staged.try_plan(pods.iter().map(|pod| pod.key), None, None);
+    let mut over_budget = staged.tenants_over_budget(&plan);
+    if over_budget.is_empty() {
         excusable.clear();
-        stages.commit(plan);
-        return (stages.finish(), excusable);
+        staged.commit(plan);
+        return (staged.finish(), excusable);
     }
-    // Those that have a seat on a node that is on its way keep it.
+    // Pods that are reserved on a node that is being provisioned keep that node.
     plan.place.retain(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod));
-    stages.commit(Provision { place: plan.place, ..Provision::default() });
-    pods.retain(|pod| !stages.seated.contains(pod.key));
+    staged.commit(Provision { place: plan.place, ..Provision::default() });
+    pods.retain(|pod| !staged.assigned.contains(pod.key));
 
     for round in 1.. {
-        stages.short.append(&mut short);
+        staged.over_budget.append(&mut over_budget);
         if round == ROUNDS {
             let budgeted =
                 state.cluster.tenants.all().filter(|tenant| tenant.budget.has_cap() && tenant.budget.enforce);
-            stages.short.extend(budgeted.map(|tenant| tenant.id.clone()));
+            staged.over_budget.extend(budgeted.map(|tenant| tenant.id.clone()));
         }
-        let plan =
-            stages.trial(pods.iter().filter(|pod| !stages.short.contains(pod.tenant)).map(|pod| pod.key), None, None);
-        short = stages.short_of(&plan);
-        if short.is_subset(&stages.short) {
-            stages.commit(plan);
+        let plan = staged.try_plan(
+            pods.iter().filter(|pod| !staged.over_budget.contains(pod.tenant)).map(|pod| pod.key),
+            None,
+            None,
+        );
+        over_budget = staged.tenants_over_budget(&plan);
+        if over_budget.is_subset(&staged.over_budget) {
+            staged.commit(plan);
             break;
         }
     }
-    pods.retain(|pod| stages.short.contains(pod.tenant));
-    let excused = stages.plan_exceptions(pods.iter().filter(|pod| excusable.contains(pod.key)));
+    pods.retain(|pod| staged.over_budget.contains(pod.tenant));
+    let excused = staged.plan_exceptions(pods.iter().filter(|pod| excusable.contains(pod.key)));
     pods.retain(|pod| !excused.contains(pod.key));
-    stages.plan_each(&pods);
-    (stages.finish(), excused)
+    staged.plan_each(&pods);
+    (staged.finish(), excused)
 }
 
 #[derive(Clone, Copy)]
-struct Waiter<'a> {
+struct PendingPod<'a> {
     key: &'a Key,
     shape: &'a Shape,
     tenant: &'a TenantId,
 }
 
 /// One plan, put together from several.
-struct Stages<'a> {
+struct StagedPlan<'a> {
     state: &'a State,
     snapshot: &'a Snapshot<'a>,
     asked: &'a Request,
-    /// What the cluster has left.
+    /// What is left of the cluster's limits.
     limits: ProvisionLimits,
-    /// What each tenant has been planned to pay, of which the gate holds nothing yet.
+    /// What each tenant is planned to pay, and the quota gate has not reserved yet.
     planned: BTreeMap<TenantId, Money>,
-    short: BTreeSet<TenantId>,
-    seated: BTreeSet<Key>,
+    over_budget: BTreeSet<TenantId>,
+    assigned: BTreeSet<Key>,
     plan: Provision,
 }
 
-impl<'a> Stages<'a> {
+impl<'a> StagedPlan<'a> {
     fn new(state: &'a State, snapshot: &'a Snapshot<'a>, asked: &'a Request) -> Self {
         let mut planned: BTreeMap<TenantId, Money> = BTreeMap::new();
-        let unheld = state.purchases().values().filter(|one| one.stage == Stage::Proposed || one.buy.dry_run);
-        for (tenant, share) in unheld.flat_map(|one| shares(one.buy.price, &one.buy.payers)) {
+        let unreserved =
+            state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.buy.dry_run);
+        for (tenant, share) in unreserved.flat_map(|purchase| shares(purchase.buy.price, &purchase.buy.payers)) {
             *planned.entry(tenant.clone()).or_default() += share;
         }
-        let (short, seated, plan) = Default::default();
-        Self { state, snapshot, asked, limits: asked.limits, planned, short, seated, plan }
+        let (over_budget, assigned, plan) = Default::default();
+        Self { state, snapshot, asked, limits: asked.limits, planned, over_budget, assigned, plan }
     }
 
-    /// The pods that their tenants' limits allow, and those among them that may pass a budget.
-    fn within_limits(&mut self) -> (Vec<Waiter<'a>>, BTreeSet<Key>) {
+    /// The pods that their tenants' limits allow, and those among them that may exceed a budget.
+    fn within_limits(&mut self) -> (Vec<PendingPod<'a>>, BTreeSet<Key>) {
         let (state, cluster) = (self.state, self.snapshot.cluster);
-        let waiter = |key| {
+        let pending_pod = |key| {
             let pod = cluster.pod(key)?;
             let shape = cluster.shape(pod.shape)?;
             let turn = (!state.reserved().contains_key(key), Reverse(shape.priority), pod.created, key);
-            Some((turn, Waiter { key, shape, tenant: cluster.tenant_of(shape) }))
+            Some((turn, PendingPod { key, shape, tenant: cluster.tenant_of(shape) }))
         };
-        let in_turn: BTreeMap<_, Waiter> = self.asked.pods.iter().filter_map(waiter).collect();
+        let in_turn: BTreeMap<_, PendingPod> = self.asked.pods.iter().filter_map(pending_pod).collect();
         let (mut successors, mut allotments) = (Successors::waiting(state), BTreeMap::new());
         let (mut allowed, mut excusable) = (Vec::new(), BTreeSet::new());
         for pod in in_turn.into_values() {
@@ -120,7 +124,7 @@ impl<'a> Stages<'a> {
         (allowed, excusable)
     }
 
-    fn headroom(&self, tenant: &TenantId) -> Option<Money> {
+    fn money_left(&self, tenant: &TenantId) -> Option<Money> {
         let planned = self.planned.get(tenant).copied().unwrap_or_default();
         self.state.budget_status(tenant).headroom().map(|left| (left - planned).max(Money::ZERO))
     }
@@ -138,8 +142,8 @@ impl<'a> Stages<'a> {
         bill
     }
 
-    fn short_of(&self, plan: &Provision) -> BTreeSet<TenantId> {
-        let over = |(tenant, part): &(TenantId, Money)| self.headroom(tenant).is_some_and(|left| *part > left);
+    fn tenants_over_budget(&self, plan: &Provision) -> BTreeSet<TenantId> {
+        let over = |(tenant, part): &(TenantId, Money)| self.money_left(tenant).is_some_and(|left| *part > left);
         self.bill(plan).into_iter().filter(over).map(|(tenant, _)| tenant).collect()
     }
 
@@ -148,8 +152,9 @@ impl<'a> Stages<'a> {
         Some(&cluster.owner_of(cluster.pools.get(&offer.pool)?)?.id)
     }
 
-    /// With what is planned so far. New nodes count toward their pools, and take no further pods, whose tenants would
-    /// then have to pay a part. The own pool of a tenant that is short is shut, lest `minNodes` spend its money.
+    /// The snapshot with what is planned so far. New nodes count toward their pools, but take no further pods, whose
+    /// tenants would then have to pay a part. The dedicated pool of a tenant that is over budget is made unavailable,
+    /// so that `minNodes` cannot spend its money.
     fn snapshot_for(&self, may_spend: impl Fn(&TenantId) -> bool) -> Snapshot<'a> {
         let mut snapshot = self.snapshot.clone();
         for (pod, host) in
@@ -157,12 +162,12 @@ impl<'a> Stages<'a> {
         {
             snapshot.hosts[*host].reserved.push(pod.clone());
         }
-        for (at, node) in self.plan.add.iter().enumerate() {
-            let host = Host::coming(&format!("planned-{at}"), &self.snapshot.offers[node.offer]);
+        for (index, node) in self.plan.add.iter().enumerate() {
+            let host = Host::coming(&format!("planned-{index}"), &self.snapshot.offers[node.offer]);
             snapshot.hosts.push(Host { phase: Phase::Down, ..host });
         }
         for offer in &mut snapshot.offers {
-            if self.owner(offer).is_some_and(|owner| self.short.contains(owner) && !may_spend(owner)) {
+            if self.owner(offer).is_some_and(|owner| self.over_budget.contains(owner) && !may_spend(owner)) {
                 offer
                     .unavailable
                     .get_or_insert_with(|| Wait::new(WaitReason::OverBudget, "its pool's tenant cannot pay"));
@@ -173,13 +178,16 @@ impl<'a> Stages<'a> {
 
     fn request<'k>(&self, pods: impl Iterator<Item = &'k Key>, money: Option<Money>) -> Request {
         let limits = ProvisionLimits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
-        let mut request =
-            Request { pods: pods.cloned().chain(self.seated.iter().cloned()).collect(), limits, ..Request::default() };
+        let mut request = Request {
+            pods: pods.cloned().chain(self.assigned.iter().cloned()).collect(),
+            limits,
+            ..Request::default()
+        };
         request.not_on_running.clone_from(&self.asked.not_on_running);
         request
     }
 
-    fn trial<'k>(
+    fn try_plan<'k>(
         &self,
         pods: impl Iterator<Item = &'k Key>,
         spender: Option<&TenantId>,
@@ -189,11 +197,11 @@ impl<'a> Stages<'a> {
     }
 
     fn commit(&mut self, mut stage: Provision) {
-        stage.place.retain(|(pod, _)| !self.seated.contains(pod));
-        stage.unplaceable.retain(|(pod, _)| !self.seated.contains(pod));
+        stage.place.retain(|(pod, _)| !self.assigned.contains(pod));
+        stage.unplaceable.retain(|(pod, _)| !self.assigned.contains(pod));
         stage.add.retain_mut(|node| {
             let for_minimum = node.pods.is_empty();
-            node.pods.retain(|pod| !self.seated.contains(pod));
+            node.pods.retain(|pod| !self.assigned.contains(pod));
             for_minimum || !node.pods.is_empty()
         });
         for (tenant, part) in self.bill(&stage) {
@@ -202,7 +210,7 @@ impl<'a> Stages<'a> {
         let cost: Money = stage.add.iter().filter_map(|node| self.snapshot.offers[node.offer].price).sum();
         self.limits.hourly = self.limits.hourly.map(|left| (left - cost).max(Money::ZERO));
         self.limits.nodes = self.limits.nodes.map(|left| left.saturating_sub(stage.add.len() as u32));
-        self.seated.extend(stage.place.iter().map(|(pod, _)| pod.clone()));
+        self.assigned.extend(stage.place.iter().map(|(pod, _)| pod.clone()));
         self.plan.add.append(&mut stage.add);
         self.plan.place.append(&mut stage.place);
         self.plan.unplaceable.append(&mut stage.unplaceable);
@@ -210,7 +218,7 @@ impl<'a> Stages<'a> {
 
     /// Exempt pods are planned with no bound, and each tenant's successors up to its ceiling. Gives the pods that need
     /// no further planning.
-    fn plan_exceptions<'p>(&mut self, pods: impl Iterator<Item = &'p Waiter<'a>>) -> BTreeSet<Key>
+    fn plan_exceptions<'p>(&mut self, pods: impl Iterator<Item = &'p PendingPod<'a>>) -> BTreeSet<Key>
     where
         'a: 'p,
     {
@@ -221,9 +229,9 @@ impl<'a> Stages<'a> {
         let mut answered = BTreeSet::new();
         for (tenant, mut pods) in groups {
             let money = tenant.map(|tenant| {
-                let standing = self.state.budget_status(tenant);
+                let budget_status = self.state.budget_status(tenant);
                 let planned = self.planned.get(tenant).copied().unwrap_or_default();
-                (standing.ceiling - standing.rate - planned).max(Money::ZERO)
+                (budget_status.ceiling - budget_status.rate - planned).max(Money::ZERO)
             });
             let mut plan = provision(&self.snapshot_for(|_| true), &self.request(pods.iter().copied(), money));
             plan.add.retain(|node| !node.pods.is_empty());
@@ -235,44 +243,46 @@ impl<'a> Stages<'a> {
         answered
     }
 
-    /// First all together with no money, which is all that most of them have. That fills the room that there is, and
-    /// tells which pods wait for money at all.
-    fn plan_each(&mut self, pods: &[Waiter<'a>]) {
-        let mut broke =
+    /// Plans the tenants that are over budget. First all are planned together with no money, which is all that most of
+    /// them have. That fills the free capacity, and shows which pods are pending for money at all.
+    fn plan_each(&mut self, pods: &[PendingPod<'a>]) {
+        let mut unfunded =
             provision(&self.snapshot_for(|_| true), &self.request(pods.iter().map(|pod| pod.key), Some(Money::ZERO)));
-        let for_money = broke.unplaceable.extract_if(.., |(_, wait)| wait.reason == WaitReason::OverBudget);
+        let for_money = unfunded.unplaceable.extract_if(.., |(_, wait)| wait.reason == WaitReason::OverBudget);
         let mut waits: BTreeMap<Key, Wait> = for_money.collect();
-        self.commit(broke);
-        let mut by_tenant: BTreeMap<TenantId, Vec<Waiter>> =
-            self.short.iter().map(|id| (id.clone(), Vec::new())).collect();
+        self.commit(unfunded);
+        let mut by_tenant: BTreeMap<TenantId, Vec<PendingPod>> =
+            self.over_budget.iter().map(|id| (id.clone(), Vec::new())).collect();
         for pod in pods.iter().filter(|pod| waits.contains_key(pod.key)) {
             by_tenant.entry(pod.tenant.clone()).or_default().push(*pod);
         }
         for (tenant, pods) in by_tenant {
-            let money = self.headroom(&tenant);
+            let money = self.money_left(&tenant);
             let mut stage = if self.could_buy(&tenant, &pods, money) {
-                self.trial(pods.iter().map(|pod| pod.key), Some(&tenant), money)
+                self.try_plan(pods.iter().map(|pod| pod.key), Some(&tenant), money)
             } else {
                 Provision {
                     unplaceable: pods.iter().filter_map(|pod| waits.remove_entry(pod.key)).collect(),
                     ..Provision::default()
                 }
             };
-            let own_fault = self.limits.hourly.is_none_or(|cluster| money.is_some_and(|money| money <= cluster));
-            let mut standing = self.state.budget_status(&tenant);
-            standing.rate +=
+            let is_tenant_budget = self.limits.hourly.is_none_or(|cluster| money.is_some_and(|money| money <= cluster));
+            let mut budget_status = self.state.budget_status(&tenant);
+            budget_status.rate +=
                 [&self.planned, &self.bill(&stage)].iter().filter_map(|sums| sums.get(&tenant).copied()).sum();
-            for (_, wait) in
-                stage.unplaceable.iter_mut().filter(|(_, wait)| own_fault && wait.reason == WaitReason::OverBudget)
+            for (_, wait) in stage
+                .unplaceable
+                .iter_mut()
+                .filter(|(_, wait)| is_tenant_budget && wait.reason == WaitReason::OverBudget)
             {
-                *wait = standing.shortfall(&wait.detail);
+                *wait = budget_status.shortfall(&wait.detail);
             }
             self.commit(stage);
         }
     }
 
-    fn could_buy(&self, tenant: &TenantId, pods: &[Waiter], money: Option<Money>) -> bool {
-        let holds = |offer: &Offer, pod: &Waiter| {
+    fn could_buy(&self, tenant: &TenantId, pods: &[PendingPod], money: Option<Money>) -> bool {
+        let fits = |offer: &Offer, pod: &PendingPod| {
             pod.shape.requests.iter().all(|(name, amount)| amount <= offer.allocatable.get(name))
         };
         let has_minimum = |offer: &Offer| {
@@ -284,10 +294,10 @@ impl<'a> Stages<'a> {
             .offers
             .iter()
             .filter(|offer| money.is_none() || offer.price.is_some() && offer.price <= money);
-        affordable.any(|offer| has_minimum(offer) || pods.iter().any(|pod| holds(offer, pod)))
+        affordable.any(|offer| has_minimum(offer) || pods.iter().any(|pod| fits(offer, pod)))
     }
 
-    /// A tenant's figures change by the minute, and a pod is told them once.
+    /// A tenant's figures change by the minute, so a pod keeps its recorded reason if only they have changed.
     fn finish(mut self) -> Provision {
         for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
             let terms = |wait: &Wait| wait.detail.split(';').next().map(str::to_owned);

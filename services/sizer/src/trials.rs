@@ -1,4 +1,5 @@
-//! Says whether the nodes that were bought for pods are used, which is what a pool's circuit breaker counts.
+//! Records whether the nodes that were provisioned for pods are used, which is what a pool's circuit breaker counts. A
+//! node's trial is the period after it starts in which that is judged.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +7,11 @@ use loadline_planner::Provision;
 use loadline_state::{Event, State};
 use loadline_types::{PodRole, Snapshot};
 
-use crate::Pass;
+use crate::pass::SizerPass;
 
-/// Finds the new nodes that stand empty, with no pod planned for them, while the plan buys more just like them.
-/// True if there are any: then the plan is made again, since it may no longer be due.
-pub(crate) fn find_unused(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, plan: &Provision) -> bool {
+/// Finds the new nodes that are empty, with no pod planned for them, while the plan adds more just like them. Returns
+/// true if there are any: then the plan is made again, since it may no longer be due.
+pub(crate) fn find_unused(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, plan: &Provision) -> bool {
     let state = pass.state;
     let for_pods = plan.add.iter().filter(|node| !node.pods.is_empty());
     let growing: BTreeSet<&String> = for_pods.map(|node| &snapshot.offers[node.offer].node_pool).collect();
@@ -25,7 +26,7 @@ pub(crate) fn find_unused(pass: &mut Pass<'_>, snapshot: &Snapshot<'_>, plan: &P
     !unused.is_empty()
 }
 
-pub(crate) fn end_those_due(pass: &mut Pass<'_>) {
+pub(crate) fn end_those_due(pass: &mut SizerPass<'_>) {
     let (state, length) = (pass.state, pass.periods.trial());
     let due: Vec<_> = state.trials().open.iter().filter(|(_, trial)| pass.is_due(trial.since + length)).collect();
     let empty = empty_among(state, due.iter().map(|(node, _)| node.as_str()).collect());

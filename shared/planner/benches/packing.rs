@@ -116,7 +116,7 @@ fn compare(name: &str, pods: usize, mix: Mix) -> (Figures, Figures) {
 }
 
 fn measure(snapshot: &Snapshot, plan: impl Fn() -> Vec<NewNode>) -> Figures {
-    let before = HELD.load(Relaxed);
+    let before = ALLOCATED.load(Relaxed);
     PEAK.store(before, Relaxed);
     let began = Instant::now();
     let nodes = plan();
@@ -133,20 +133,21 @@ fn check(snapshot: &Snapshot, nodes: &[NewNode]) {
     assert_eq!(placed.len(), cluster.pods().len(), "every pod is placed");
     assert_eq!(placed.iter().collect::<BTreeSet<_>>().len(), placed.len(), "no pod is placed twice");
     let mut counts = BTreeMap::<_, BTreeMap<usize, u32>>::new();
-    for (at, node) in nodes.iter().enumerate() {
+    for (index, node) in nodes.iter().enumerate() {
         let mut used = Resources::from_iter([(Resources::PODS, (node.pods.len() + cluster.daemon_sets.len()) as i64)]);
         cluster.daemon_sets.values().for_each(|set| used.add(&set.shape.requests));
         for pod in node.pods.iter().map(|key| cluster.pod(key).expect("the pod is known")) {
             let shape = cluster.shape(pod.shape).expect("the shape is known");
             used.add(&shape.requests);
-            *counts.entry(&shape.labels).or_default().entry(at).or_default() += 1;
+            *counts.entry(&shape.labels).or_default().entry(index).or_default() += 1;
         }
         let room = &snapshot.offers[node.offer].allocatable;
         assert!(used.iter().all(|(name, amount)| amount <= room.get(name)), "{used} is more than {room}");
     }
     for (_, shape, _) in cluster.shapes() {
         let by_node = &counts[&shape.labels];
-        let in_zone = |zone| by_node.iter().filter(move |(at, _)| snapshot.offers[nodes[**at].offer].pool == zone);
+        let in_zone =
+            |zone| by_node.iter().filter(move |(index, _)| snapshot.offers[nodes[**index].offer].pool == zone);
         let mut by_zone = ZONES.map(|zone| in_zone(zone).map(|(_, count)| count).sum::<u32>());
         by_zone.sort_unstable();
         let most = by_node.values().copied().max().unwrap_or(0);
@@ -242,7 +243,7 @@ fn requests(millicpus: i64, mib: i64) -> Resources {
     Resources::from_iter([(Resources::CPU, millicpus), (Resources::MEMORY, mib << 20)])
 }
 
-static HELD: AtomicUsize = AtomicUsize::new(0);
+static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// Counts the heap. There is one thread, so a load and a store will do, and they cost next to nothing.
@@ -252,9 +253,9 @@ struct Counting;
 static ALLOCATOR: Counting = Counting;
 
 fn count(freed: usize, taken: usize) {
-    let held = HELD.load(Relaxed) - freed + taken;
-    HELD.store(held, Relaxed);
-    PEAK.store(PEAK.load(Relaxed).max(held), Relaxed);
+    let allocated = ALLOCATED.load(Relaxed) - freed + taken;
+    ALLOCATED.store(allocated, Relaxed);
+    PEAK.store(PEAK.load(Relaxed).max(allocated), Relaxed);
 }
 
 // SAFETY: every call goes to the system's allocator unchanged.

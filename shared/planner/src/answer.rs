@@ -1,4 +1,4 @@
-//! What the planner is asked, and what it answers. Hosts and offers are indices into the snapshot.
+//! The planner's inputs and results. Hosts and offers are indices into the snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,8 @@ pub struct ProvisionLimits {
 pub struct Request {
     /// Unbound pods to place, those in `Host::reserved` included.
     pub pods: Vec<Key>,
-    /// The scheduler has refused these the room that we see: they go only on nodes that are not running yet.
+    /// Pods that kube-scheduler has not bound although they seem to fit. They go only on nodes that are not running
+    /// yet.
     pub not_on_running: BTreeSet<Key>,
     pub limits: ProvisionLimits,
 }
@@ -35,43 +36,43 @@ pub struct Provision {
     pub unplaceable: Vec<(Key, Wait)>,
 }
 
-/// Nodes that go together, and where their pods find room.
+/// Nodes that are removed together, their replacements, and where their pods are rescheduled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedDisruption {
     pub reason: RemoveReason,
     pub remove: Vec<usize>,
     pub add: Vec<NewNode>,
     pub place: Vec<(Key, usize)>,
-    /// An hour. It can be negative only for drift.
+    /// The hourly saving. It can be negative only for drift.
     pub saving: Money,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
-    /// The nodes that may go; `None` is any.
+    /// The nodes that may be removed; `None` allows any.
     pub only: Option<BTreeSet<String>>,
-    /// The most nodes to remove from each pool; a pool that is not named has no limit. Give it when the moves will
-    /// start now: only then do they share disruption budgets, and are replacements tried against each other.
+    /// The most nodes to remove from each pool; a pool that is not named has no limit. Set it when the disruptions will
+    /// start now: only then do they share PodDisruptionBudgets, and are replacements checked against each other.
     pub at_once: Option<BTreeMap<String, usize>>,
     /// Nodes that the caller keeps for its own reasons.
     pub blocked: BTreeMap<String, Keep>,
-    /// Nodes that are due to go, and so take no pods.
-    pub doomed: BTreeSet<String>,
+    /// Nodes that are due for removal, and so receive no evicted pods.
+    pub due_for_removal: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.
     pub first: Vec<String>,
     pub limits: ProvisionLimits,
 }
 
-/// Each host of a pool is in one move or in `kept`.
+/// Each host of a pool is in one disruption or in `kept`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Consolidation {
     pub disruptions: Vec<PlannedDisruption>,
-    /// Those of the kept that only Jobs hold, and that are not needed. Given only when no moves are to start now.
+    /// Unneeded nodes that are in `kept` only because Jobs run on them. Empty when `Scope::at_once` is set.
     pub winding_down: Vec<usize>,
     pub kept: Vec<(usize, Keep)>,
 }
 
-/// Where things would end.
+/// The cluster's end state, once all scale-up and consolidation is done.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub add: Vec<NewNode>,

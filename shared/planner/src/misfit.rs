@@ -9,7 +9,7 @@ pub enum Rule {
     Gated,
     Cordon,
     Taint,
-    /// The node is another tenant's, or the pod is kept to its tenant's own.
+    /// The node is another tenant's, or the pod is confined to its own tenant's nodes.
     Tenant,
     NodeSelector,
     NodeAffinity,
@@ -17,9 +17,9 @@ pub enum Rule {
     PodCount,
     /// CPU, memory, ephemeral storage, huge pages or an extended resource.
     Resources,
-    /// A claim is missing, unbound or in use, which no node can help.
+    /// A PersistentVolumeClaim is missing, unbound or in use, which no new node can fix.
     Claim,
-    /// A volume cannot be reached from the node, or made for it.
+    /// A volume cannot be reached from the node, or provisioned for it.
     VolumeZone,
     AttachLimit,
     PodAffinity,

@@ -1,4 +1,4 @@
-//! Where waiting pods go, and what to buy for them.
+//! Decides where pending pods go, and which nodes to provision for them.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,114 +9,125 @@ use crate::{
     layout::{Assignment, Layout},
     pack::Effort,
     place::{self, Allowance, Placer},
-    world::{Moment, Part, World},
+    world::{Mobility, NodeView, World},
 };
 
-/// Tens of milliseconds at the most, since pods are waiting.
+/// The exact search's step limit: tens of milliseconds at the most, since pods are pending.
 const EXACT_STEPS: u64 = 200_000;
 
-/// Seats the pods where an earlier plan put them, then in the room that there is, then on the cheapest new nodes.
+/// Assigns the pods to the nodes that an earlier plan chose, then to free capacity, then to the cheapest new nodes.
 /// Keys that name no unbound pod are ignored.
 pub fn provision(snapshot: &Snapshot, request: &Request) -> Provision {
-    // Only ever looked up, so its order cannot show.
+    // This set is never iterated, so hash order cannot affect the result.
     let asked: HashSet<&Key> = request.pods.iter().collect();
-    let world = World::new(snapshot, Moment::Started, |pod| {
+    let world = World::new(snapshot, NodeView::Started, |pod| {
         if pod.node().is_some() || !asked.contains(&pod.key) {
-            Part::Stays
+            Mobility::Fixed
         } else if request.not_on_running.contains(&pod.key) {
-            Part::Refused
+            Mobility::NotOnRunning
         } else {
-            Part::Moves
+            Mobility::Movable
         }
     });
     let mut layout = Layout::new(&world);
-    let queue = Queue::new(&mut layout, |pod| asked.contains(&world.pods[pod].pod.key));
+    let unbound = UnboundPods::new(&mut layout, |pod| asked.contains(&world.pods[pod].pod.key));
     let allowance = Allowance::new(&layout, request.limits);
-    let waiting = place::unseated(&layout, &queue.pods);
-    Placer::new(allowance.clone(), Effort::Full, EXACT_STEPS).place(&mut layout, &waiting);
+    let pending = place::unassigned(&layout, &unbound.pods);
+    Placer::new(allowance.clone(), Effort::Full, EXACT_STEPS).place(&mut layout, &pending);
     place::polish(&mut layout, world.hosts(), &allowance);
     let left = allowance.after(&layout, world.hosts());
-    queue.answer(&mut layout, &[], &left)
+    unbound.answer(&mut layout, &[], &left)
 }
 
-/// The unbound pods of one question, sorted by what can be done for them.
-pub(crate) struct Queue {
-    /// Those that are worth a node.
+/// The unbound pods of one call, grouped by what can be done for them.
+pub(crate) struct UnboundPods {
+    /// The pods that may trigger a scale-up.
     pub pods: Vec<usize>,
-    /// Those that get only the room that is left.
+    /// Low-priority pods, which get only the capacity that is left over.
     expendable: Vec<usize>,
-    set_aside: Vec<(Key, Wait)>,
+    unplaceable: Vec<(Key, Wait)>,
 }
 
-impl Queue {
-    /// Also charges nominated pods to their nodes, and seats reserved pods that still fit.
+impl UnboundPods {
+    /// Also assigns nominated pods to their nodes, and reserved pods to theirs if they still fit.
     pub(crate) fn new(layout: &mut Layout, asked: impl Fn(usize) -> bool) -> Self {
         let world = layout.world;
-        let mut queue = Self { pods: Vec::new(), expendable: Vec::new(), set_aside: Vec::new() };
+        let mut grouped = Self { pods: Vec::new(), expendable: Vec::new(), unplaceable: Vec::new() };
         let mut sole_claims = BTreeSet::new();
-        for (pod, entry) in world.pods.iter().enumerate() {
-            if entry.home.is_some() || entry.pod.node().is_some() || entry.pod.terminating.is_some() {
+        for (pod, pod_info) in world.pods.iter().enumerate() {
+            if pod_info.bound_host.is_some() || pod_info.pod.node().is_some() || pod_info.pod.terminating.is_some() {
                 continue;
             }
-            let nominated = entry.pod.nominated.as_deref().and_then(|name| world.host(name));
-            let clearing = |host: &usize| layout.spots[*host].pods.iter().any(|it| world.kind_of(*it).terminating);
-            let nominated = nominated.filter(clearing);
+            let nominated = pod_info.pod.nominated.as_deref().and_then(|name| world.host(name));
+            let has_victims =
+                |host: &usize| layout.nodes[*host].pods.iter().any(|other| world.class_of(*other).terminating);
+            let nominated = nominated.filter(has_victims);
             if let Some(host) = nominated {
-                layout.put(pod, host);
+                layout.assign(pod, host);
             }
             if !asked(pod) {
                 continue;
             }
-            match set_aside(world, pod, nominated, &mut sole_claims) {
-                Some(wait) => queue.set_aside.push((world.key(pod), wait)),
-                None if world.kind_of(pod).shape.is_expendable() => queue.expendable.push(pod),
-                None => queue.pods.push(pod),
+            match why_unplaceable(world, pod, nominated, &mut sole_claims) {
+                Some(wait) => grouped.unplaceable.push((world.key(pod), wait)),
+                None if world.class_of(pod).shape.is_expendable() => grouped.expendable.push(pod),
+                None => grouped.pods.push(pod),
             }
         }
         let hosts = world.snapshot.hosts.iter().enumerate();
         let reserved =
-            hosts.flat_map(|(at, host)| host.reserved.iter().filter_map(move |key| Some((world.pod(key)?, at))));
-        let mut seats: Vec<Assignment> = reserved.filter(|(pod, _)| queue.pods.binary_search(pod).is_ok()).collect();
-        seats.sort_unstable_by_key(|&(pod, host)| (std::cmp::Reverse(world.rank(pod)), pod, host));
-        seats.dedup_by_key(|(pod, _)| *pod);
-        layout.settle(seats);
-        queue
+            hosts.flat_map(|(index, host)| host.reserved.iter().filter_map(move |key| Some((world.pod(key)?, index))));
+        let mut assignments: Vec<Assignment> =
+            reserved.filter(|(pod, _)| grouped.pods.binary_search(pod).is_ok()).collect();
+        assignments.sort_unstable_by_key(|&(pod, host)| (std::cmp::Reverse(world.rank(pod)), pod, host));
+        assignments.dedup_by_key(|(pod, _)| *pod);
+        layout.assign_in_valid_order(assignments);
+        grouped
     }
 
-    /// Reads the answer off the layout, for these pods and for the `evicted`.
+    /// Builds the result from the layout, for these pods and for the `evicted`.
     pub(crate) fn answer(self, layout: &mut Layout, evicted: &[usize], left: &Allowance) -> Provision {
         let world = layout.world;
         let mut pods = [self.pods.as_slice(), &self.expendable, evicted].concat();
         pods.sort_unstable();
-        let expendable: Vec<_> = pods.iter().copied().filter(|pod| world.kind_of(*pod).shape.is_expendable()).collect();
+        let expendable: Vec<_> =
+            pods.iter().copied().filter(|pod| world.class_of(*pod).shape.is_expendable()).collect();
         place::fill_room(layout, &expendable);
         let on_hosts =
-            pods.iter().filter_map(|pod| Some((*pod, layout.spot_of(*pod).filter(|at| *at < world.hosts())?)));
+            pods.iter().filter_map(|pod| Some((*pod, layout.node_of(*pod).filter(|host| *host < world.hosts())?)));
         let place = on_hosts.map(|(pod, host)| (world.key(pod), host)).collect();
-        let mut unplaceable = place::explain(layout, &place::unseated(layout, &pods), left);
-        unplaceable.extend(self.set_aside);
+        let mut unplaceable = place::explain(layout, &place::unassigned(layout, &pods), left);
+        unplaceable.extend(self.unplaceable);
         unplaceable.sort();
-        Provision { add: place::new_nodes(layout, world.hosts()..layout.spots.len()), place, unplaceable }
+        Provision { add: place::new_nodes(layout, world.hosts()..layout.nodes.len()), place, unplaceable }
     }
 }
 
 /// Why no node can help the pod, if that is so.
-fn set_aside(world: &World, pod: usize, nominated: Option<usize>, sole_claims: &mut BTreeSet<Key>) -> Option<Wait> {
-    let (kind, pod) = (world.kind_of(pod), world.pods[pod].pod);
+fn why_unplaceable(
+    world: &World,
+    pod: usize,
+    nominated: Option<usize>,
+    sole_claims: &mut BTreeSet<Key>,
+) -> Option<Wait> {
+    let (class, pod) = (world.class_of(pod), world.pods[pod].pod);
     let wait = |reason, detail: &str| Some(Wait::new(reason, detail));
-    if kind.shape.role != PodRole::Ordinary {
+    if class.shape.role != PodRole::Ordinary {
         return wait(WaitReason::TiedToNode, "it belongs to one node, so another cannot help");
     }
     if pod.placement == Placement::Gated {
         return wait(WaitReason::Gated, "it has a scheduling gate, so the scheduler does not look at it yet");
     }
     if let Some(host) = nominated {
-        return wait(WaitReason::Nominated, &format!("the scheduler is making room on {}", world.sites[host].name));
+        return wait(
+            WaitReason::Nominated,
+            &format!("the scheduler is making room on {}", world.node_infos[host].name),
+        );
     }
-    if let Some(cause) = &kind.shape.unsupported {
+    if let Some(cause) = &class.shape.unsupported {
         return wait(WaitReason::Unsupported, cause);
     }
-    if let Some(problem) = &kind.storage.problem {
+    if let Some(problem) = &class.storage.problem {
         return wait(WaitReason::Volume, problem);
     }
     let claims = pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name));

@@ -1,4 +1,4 @@
-//! Questions about one node as it is now: does a pod fit it, and which pods may be bound to it.
+//! Checks one node as it is now: whether a pod fits it, and which pods loadline may bind to it.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -7,16 +7,16 @@ use loadline_types::{Key, Placement, PodRole, Snapshot};
 use crate::{
     Misfit, Rule,
     layout::Layout,
-    world::{Moment, Part, World, bulk},
+    world::{Mobility, NodeView, World, scalar_size},
 };
 
 /// Whether kube-scheduler's filters would pass the pod on this host now.
 pub fn fits(snapshot: &Snapshot, pod: &Key, host: usize) -> Result<(), Misfit> {
-    let world = World::new(snapshot, Moment::Now, |other| match other.node() {
-        None if other.key == *pod => Part::Moves,
-        _ => Part::Stays,
+    let world = World::new(snapshot, NodeView::Now, |other| match other.node() {
+        None if other.key == *pod => Mobility::Movable,
+        _ => Mobility::Fixed,
     });
-    let unbound = world.pod(pod).filter(|at| world.pods[*at].pod.node().is_none() && host < world.hosts());
+    let unbound = world.pod(pod).filter(|index| world.pods[*index].pod.node().is_none() && host < world.hosts());
     let Some(pod) = unbound else {
         return Err(Misfit { rule: Rule::CannotTell, detail: "no such unbound pod, or no such node".to_owned() });
     };
@@ -26,61 +26,67 @@ pub fn fits(snapshot: &Snapshot, pod: &Key, host: usize) -> Result<(), Misfit> {
         let broken = gated.or_else(|| layout.broken_rule(pod, host));
         broken.map_or(Ok(()), |rule| Err(Misfit { rule, detail: layout.describe(rule, pod, host) }))
     };
-    // The pod must fit both without the nominees that it cannot outrank, and with them.
+    // The pod must fit both with and without the nominated pods of equal or higher priority.
     verdict(&layout)?;
-    nominees(&world, host).filter(|other| *other != pod && world.rank(*other) >= world.rank(pod)).for_each(|other| {
-        layout.put(other, host);
-    });
+    nominated_pods(&world, host).filter(|other| *other != pod && world.rank(*other) >= world.rank(pod)).for_each(
+        |other| {
+            layout.assign(other, host);
+        },
+    );
     verdict(&layout)
 }
 
-/// Of these waiting pods, those that may be bound to the host now, all together.
+/// Returns those of the pending pods that may be bound to the host now, all together.
 pub fn steerable(snapshot: &Snapshot, host: usize, pods: &[Key]) -> Vec<Key> {
     if host >= snapshot.hosts.len() {
         return Vec::new();
     }
     let world =
-        World::new(snapshot, Moment::Started, |pod| if pod.node().is_none() { Part::Moves } else { Part::Stays });
+        World::new(
+            snapshot,
+            NodeView::Started,
+            |pod| if pod.node().is_none() { Mobility::Movable } else { Mobility::Fixed },
+        );
     let mut layout = Layout::new(&world);
-    layout.await_daemons(host);
-    nominees(&world, host).for_each(|pod| layout.put(pod, host));
+    layout.reserve_for_daemons(host);
+    nominated_pods(&world, host).for_each(|pod| layout.assign(pod, host));
 
     let planned: BTreeSet<usize> = pods.iter().filter_map(|key| world.pod(key)).collect();
-    let others = snapshot.hosts.iter().enumerate().filter(|(at, _)| *at != host);
+    let others = snapshot.hosts.iter().enumerate().filter(|(index, _)| *index != host);
     let elsewhere: BTreeSet<&Key> = others.flat_map(|(_, other)| &other.reserved).collect();
-    let in_line = |pod: &usize| {
-        let entry = world.pods[*pod].pod;
-        matches!(entry.placement, Placement::Waiting { .. } | Placement::Undecided)
-            && world.must_move(*pod)
-            && layout.spot_of(*pod).is_none()
-            && (planned.contains(pod) || !elsewhere.contains(&entry.key))
+    let is_queued = |pod: &usize| {
+        let details = world.pods[*pod].pod;
+        matches!(details.placement, Placement::Waiting { .. } | Placement::Undecided)
+            && world.needs_rescheduling(*pod)
+            && layout.node_of(*pod).is_none()
+            && (planned.contains(pod) || !elsewhere.contains(&details.key))
     };
-    let mut line: Vec<usize> = (0..world.pods.len()).filter(in_line).collect();
+    let mut queue: Vec<usize> = (0..world.pods.len()).filter(is_queued).collect();
     let here: BTreeSet<usize> = snapshot.hosts[host].reserved.iter().filter_map(|key| world.pod(key)).collect();
-    let has_seat = |pod: &usize| planned.contains(pod) || here.contains(pod);
-    // Within a priority, those without a seat come last: they stop only the pods that they outrank.
-    line.sort_by_key(|pod| {
-        (Reverse(world.rank(*pod)), !has_seat(pod), Reverse(bulk(&world.kind_of(*pod).demand)), *pod)
+    let has_assignment = |pod: &usize| planned.contains(pod) || here.contains(pod);
+    // Within a priority, pods with no assignment come last, so that they block only pods of lower priority.
+    queue.sort_by_key(|pod| {
+        (Reverse(world.rank(*pod)), !has_assignment(pod), Reverse(scalar_size(&world.class_of(*pod).demand)), *pod)
     });
     let mut bound = Vec::new();
-    for pod in line {
-        let kind = world.pods[pod].kind;
-        if !has_seat(&pod) {
-            if layout.takes(pod, host) {
+    for pod in queue {
+        let class = world.pods[pod].class;
+        if !has_assignment(&pod) {
+            if layout.can_schedule(pod, host) {
                 break;
             }
         } else if planned.contains(&pod) && depends_on_node_alone(&world, pod) {
-            bound.extend(layout.try_put(pod, host).then(|| world.key(pod)));
-        } else if layout.has_room(kind, host) {
+            bound.extend(layout.try_assign(pod, host).then(|| world.key(pod)));
+        } else if layout.has_room(class, host) {
             // The scheduler will bind this one, in the room that is kept for it.
-            layout.put(pod, host);
+            layout.assign(pod, host);
         }
     }
     bound
 }
 
-fn nominees(world: &World, host: usize) -> impl Iterator<Item = usize> {
-    let name = world.sites[host].name;
+fn nominated_pods(world: &World, host: usize) -> impl Iterator<Item = usize> {
+    let name = world.node_infos[host].name;
     (0..world.pods.len()).filter(move |pod| {
         let pod = world.pods[*pod].pod;
         pod.node().is_none() && pod.nominated.as_deref() == Some(name)
@@ -88,15 +94,16 @@ fn nominees(world: &World, host: usize) -> impl Iterator<Item = usize> {
 }
 
 fn depends_on_node_alone(world: &World, pod: usize) -> bool {
-    let (kind, pod) = (world.kind_of(pod), world.pods[pod].pod);
-    // Only the scheduler binds a claim, or sees to it that one pod alone has it.
+    let (class, pod) = (world.class_of(pod), world.pods[pod].pod);
+    // Only kube-scheduler binds a claim, or enforces ReadWriteOncePod.
     let is_plain = |name: &String| {
         let claim = world.snapshot.cluster.claims.get(&Key::new(pod.key.namespace(), name));
         claim.is_some_and(|claim| claim.volume.is_some() && !claim.single_pod)
     };
-    kind.shape.role == PodRole::Ordinary
-// Its own scheduler has its credits checked first.
- && !kind.shape.tenant_scheduled && kind.checks.is_empty()
-        && kind.soft.is_empty()
+    class.shape.role == PodRole::Ordinary
+        // The tenant scheduler checks the tenant's credits before it binds a pod.
+        && !class.shape.tenant_scheduled
+        && class.checks.is_empty()
+        && class.soft.is_empty()
         && pod.claims.iter().all(is_plain)
 }

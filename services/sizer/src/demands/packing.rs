@@ -1,5 +1,5 @@
-//! Remembers how held room was packed. Filling the same nodes afresh would not find a tight packing of unlike pods
-//! again, and would buy more for what was left over.
+//! Remembers how placeholder pods were packed. Filling the same nodes afresh would not find a tight packing of unlike
+//! pods again, and would scale up for what was left over.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use loadline_types::{Key, Money, Phase, Snapshot, demand::CapacityRequest, encod
 
 use crate::within_budgets;
 
-/// Well within a message. The nodes beyond it are filled afresh.
+/// Keeps the recorded packing well within one journal message. The nodes beyond it are filled afresh.
 const MOST_BYTES: usize = 100_000;
 
 /// Fills the fullest nodes first, which lets others go. Only if that leaves pods over does it try the last packing.
@@ -20,7 +20,7 @@ pub(super) fn plan(
     state: &State,
     snapshot: &Snapshot<'_>,
     request: &Request,
-    wants: &[CapacityRequest<'_>],
+    capacity_requests: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
 ) -> Provision {
     let afresh = within_budgets(state, snapshot, request).0;
@@ -28,8 +28,8 @@ pub(super) fn plan(
         return afresh;
     }
     let mut pods: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
-    for (want, pod) in request.pods.iter().filter_map(|pod| Some((pod.placeholder_for()?, pod))) {
-        pods.entry(&wants[want].key).or_default().push(pod);
+    for (index, pod) in request.pods.iter().filter_map(|pod| Some((pod.placeholder_for()?, pod))) {
+        pods.entry(&capacity_requests[index].key).or_default().push(pod);
     }
     // The last of each list is taken first.
     let mut hosts: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
@@ -47,8 +47,8 @@ pub(super) fn plan(
         let Some(host) = hosts.get_mut(&(filling.pool.as_str(), filling.size.as_str())).and_then(Vec::pop) else {
             continue;
         };
-        for (want, count) in &filling.pods {
-            let Some(left) = pods.get_mut(want) else { continue };
+        for (demand, count) in &filling.pods {
+            let Some(left) = pods.get_mut(demand) else { continue };
             as_before.hosts[host].reserved.extend(left.drain(left.len().saturating_sub(*count as usize)..).cloned());
         }
     }
@@ -59,21 +59,21 @@ pub(super) fn plan(
     if merit(&again) < merit(&afresh) { again } else { afresh }
 }
 
-/// Of the nodes that are bought now, and of those that hold nothing but room.
+/// Records the packing of the nodes that are proposed now, and of those that have only placeholder pods.
 pub(super) fn record(
     snapshot: &Snapshot<'_>,
-    wants: &[CapacityRequest<'_>],
+    capacity_requests: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
-    seats: &[(Key, usize)],
+    assignments: &[(Key, usize)],
     bought: &[&NewNode],
 ) -> Event {
     let mut by_host: BTreeMap<usize, Vec<Key>> = BTreeMap::new();
-    for (pod, host) in seats.iter().filter(|(_, host)| !used.contains(snapshot.hosts[*host].node.name.as_str())) {
+    for (pod, host) in assignments.iter().filter(|(_, host)| !used.contains(snapshot.hosts[*host].node.name.as_str())) {
         by_host.entry(*host).or_default().push(pod.clone());
     }
-    let old = by_host
-        .iter()
-        .filter_map(|(host, pods)| snapshot.hosts[*host].member.as_ref().map(|it| (&it.pool, &it.size, pods)));
+    let old = by_host.iter().filter_map(|(host, pods)| {
+        snapshot.hosts[*host].member.as_ref().map(|member| (&member.pool, &member.size, pods))
+    });
     let new =
         bought.iter().map(|node| (&snapshot.offers[node.offer].pool, &snapshot.offers[node.offer].size, &node.pods));
     let mut alike = BTreeMap::new();
@@ -81,7 +81,7 @@ pub(super) fn record(
         let mut counts: BTreeMap<Key, u32> = BTreeMap::new();
         pods.iter()
             .filter_map(Key::placeholder_for)
-            .for_each(|want| *counts.entry(wants[want].key.clone()).or_default() += 1);
+            .for_each(|index| *counts.entry(capacity_requests[index].key.clone()).or_default() += 1);
         *alike.entry((pool.clone(), size.clone(), counts)).or_default() += 1;
     }
     let fillings = alike.into_iter().map(|((pool, size, pods), nodes)| Filling { pool, size, pods, nodes });

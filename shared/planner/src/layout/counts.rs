@@ -1,12 +1,12 @@
-//! Pods per domain, with the least count always at hand.
+//! Counts pods per topology domain, and tracks the lowest count.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
 /// How many of something each key has. Zero is never stored.
 #[derive(Clone, Default)]
-pub(crate) struct Bag(BTreeMap<u32, u32>);
+pub(crate) struct Multiset(BTreeMap<u32, u32>);
 
-impl Bag {
+impl Multiset {
     pub(crate) fn get(&self, key: u32) -> u32 {
         self.0.get(&key).copied().unwrap_or(0)
     }
@@ -22,9 +22,9 @@ impl Bag {
                 vacant.insert(by.unsigned_abs());
                 0
             }
-            Entry::Occupied(mut held) => match held.get().saturating_add_signed(by) {
-                0 => held.remove(),
-                after => held.insert(after),
+            Entry::Occupied(mut occupied) => match occupied.get().saturating_add_signed(by) {
+                0 => occupied.remove(),
+                after => occupied.insert(after),
             },
         }
     }
@@ -32,9 +32,9 @@ impl Bag {
 
 #[derive(Clone, Default)]
 pub(crate) struct Counts {
-    pub by_domain: Bag,
+    pub by_domain: Multiset,
     /// How many domains have each count above zero. Kept only for a spread.
-    levels: Bag,
+    levels: Multiset,
     pub total: u32,
 }
 

@@ -1,41 +1,43 @@
-//! Which pod is on which node. Every change can be undone, so a search never copies the cluster.
+//! Tracks which pod is on which simulated node. Every change can be undone, so a search never copies the cluster.
 
-pub(crate) mod apart;
+mod accounting;
+mod binding_order;
 mod counts;
 mod fit;
-mod settle;
+mod replica_spread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Key, Phase};
 
-use self::counts::{Bag, Counts};
-use crate::world::{Moment, NodeInfo, Test, World};
+use self::counts::{Counts, Multiset};
+use crate::world::{Constraint, NodeInfo, NodeView, World};
 
-pub(crate) use self::fit::holds;
+pub(crate) use self::fit::fits_within;
 
-/// A pod and its spot.
+/// The index of a pod, and that of its node in the layout.
 pub(crate) type Assignment = (usize, usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NodeState {
-    Open,
+    Schedulable,
     /// It takes no pods, for a cause outside this plan.
-    Shut,
+    Unschedulable,
     /// This plan removes it. Until it is deleted, the scheduler still counts it as a domain.
     Draining,
     Gone,
 }
 
-/// A node in a layout. The first spots are the snapshot's hosts, in order.
+/// A node in a layout. The first nodes are the snapshot's hosts, in order.
 #[derive(Clone)]
 pub(crate) struct SimulatedNode<'w> {
-    pub site: usize,
-    pub node_state: NodeState,
+    /// Index into `World::node_infos`.
+    pub node_info: usize,
+    pub state: NodeState,
     /// By dimension. Wide enough that no sum of requests overflows.
     pub free: Vec<i128>,
     pub pods: Vec<usize>,
-    /// The kinds of the DaemonSet pods that room is held for.
+    /// The classes of the DaemonSet pods that capacity is reserved for.
     daemons: &'w [usize],
     with_ports: Vec<usize>,
     shared_claims: Vec<&'w Key>,
@@ -43,308 +45,205 @@ pub(crate) struct SimulatedNode<'w> {
 
 #[derive(Clone)]
 enum Change<'w> {
-    Put(usize),
-    Lifted { pod: usize, spot: usize, kind: usize },
-    Opened,
-    Stood(usize, NodeState),
-    Took(&'w str),
-    Released(&'w str, usize),
-    Guarded((usize, usize)),
+    Assigned(usize),
+    Unassigned { pod: usize, node: usize, class: usize },
+    NodeAdded,
+    StateChanged(usize, NodeState),
+    VolumeTaken(&'w str),
+    VolumeReleased(&'w str, usize),
+    PreferenceHardened((usize, usize)),
 }
 
-/// A state to come back to.
+/// A position in the undo log to roll back to.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark(usize);
+pub(crate) struct Savepoint(usize);
 
+/// The simulated cluster that a search changes. A `node` is an index into `nodes`.
 #[derive(Clone)]
 pub(crate) struct Layout<'w> {
     pub world: &'w World<'w>,
-    pub spots: Vec<SimulatedNode<'w>>,
-    /// By pod: its spot, and the kind that it is counted as.
-    seats: Vec<Option<(u32, u32)>>,
-    /// By tally.
+    pub nodes: Vec<SimulatedNode<'w>>,
+    /// By pod: its node, and the class that it is counted as.
+    assignments: Vec<Option<(u32, u32)>>,
+    /// By counter.
     pub counts: Vec<Counts>,
-    /// By field: the nodes in each domain.
-    domains: Vec<Bag>,
+    /// By node set: the number of nodes in each domain.
+    domains: Vec<Multiset>,
     /// Free volumes that planned pods will take, with the pod.
     taken: BTreeMap<&'w str, usize>,
-    /// Preferences, by kind and position, that held for an evicted pod and so must hold again.
-    guards: BTreeSet<(usize, usize)>,
-    trail: Vec<Change<'w>>,
+    /// Preferences, by class and position, that an evicted pod met and so must meet again.
+    hardened_preferences: BTreeSet<(usize, usize)>,
+    undo_log: Vec<Change<'w>>,
 }
 
 impl<'w> Layout<'w> {
     pub(crate) fn new(world: &'w World<'w>) -> Self {
         let mut layout = Self {
             world,
-            spots: Vec::with_capacity(world.hosts()),
-            seats: vec![None; world.pods.len()],
-            counts: vec![Counts::default(); world.topology.tallies.len()],
-            domains: vec![Bag::default(); world.topology.fields.len()],
+            nodes: Vec::with_capacity(world.hosts()),
+            assignments: vec![None; world.pods.len()],
+            counts: vec![Counts::default(); world.topology.counters.len()],
+            domains: vec![Multiset::default(); world.topology.node_sets.len()],
             taken: BTreeMap::new(),
-            guards: BTreeSet::new(),
-            trail: Vec::new(),
+            hardened_preferences: BTreeSet::new(),
+            undo_log: Vec::new(),
         };
-        for (site, host) in world.snapshot.hosts.iter().enumerate() {
-            let node_state = match host.phase {
-                Phase::Coming if world.moment == Moment::Now => NodeState::Gone,
-                Phase::Coming | Phase::Starting | Phase::Running => NodeState::Open,
-                Phase::Down | Phase::Leaving => NodeState::Shut,
+        for (index, host) in world.snapshot.hosts.iter().enumerate() {
+            let state = match host.phase {
+                Phase::Coming if world.node_view == NodeView::Now => NodeState::Gone,
+                Phase::Coming | Phase::Starting | Phase::Running => NodeState::Schedulable,
+                Phase::Down | Phase::Leaving => NodeState::Unschedulable,
             };
-            layout.push(site, node_state);
+            layout.push_node(index, state);
             if matches!(host.phase, Phase::Coming | Phase::Starting) {
-                layout.await_daemons(site);
+                layout.reserve_for_daemons(index);
             }
         }
-        for (pod, entry) in world.pods.iter().enumerate() {
-            if let Some(home) = entry.home {
-                layout.seat(pod, home, entry.kind_at_home);
+        for (pod, pod_info) in world.pods.iter().enumerate() {
+            if let Some(bound_host) = pod_info.bound_host {
+                layout.add_pod(pod, bound_host, pod_info.bound_class);
             }
         }
         layout
     }
 
-    pub(crate) fn site(&self, spot: usize) -> &'w NodeInfo<'w> {
-        &self.world.sites[self.spots[spot].site]
+    pub(crate) fn node_info(&self, node: usize) -> &'w NodeInfo<'w> {
+        &self.world.node_infos[self.nodes[node].node_info]
     }
 
-    pub(crate) fn spot_of(&self, pod: usize) -> Option<usize> {
-        self.seats[pod].map(|(spot, _)| spot as usize)
+    pub(crate) fn node_of(&self, pod: usize) -> Option<usize> {
+        self.assignments[pod].map(|(node, _)| node as usize)
     }
 
-    pub(crate) fn open_spots(&self) -> impl Iterator<Item = usize> {
-        (0..self.spots.len()).filter(|spot| self.spots[*spot].node_state == NodeState::Open)
+    pub(crate) fn schedulable_nodes(&self) -> impl Iterator<Item = usize> {
+        (0..self.nodes.len()).filter(|node| self.nodes[*node].state == NodeState::Schedulable)
     }
 
-    /// The open spots from this index on.
-    pub(crate) fn added_since(&self, first: usize) -> impl Iterator<Item = usize> {
-        (first..self.spots.len()).filter(|spot| self.spots[*spot].node_state == NodeState::Open)
+    /// The schedulable nodes from this index on.
+    pub(crate) fn added_since(&self, first_new: usize) -> impl Iterator<Item = usize> {
+        (first_new..self.nodes.len()).filter(|node| self.nodes[*node].state == NodeState::Schedulable)
     }
 
-    /// The pods on a spot that need another if it goes.
-    pub(crate) fn movers(&self, spot: usize) -> impl Iterator<Item = usize> {
-        self.spots[spot].pods.iter().copied().filter(|pod| self.world.must_move(*pod))
+    /// The pods on a node that need another if it goes.
+    pub(crate) fn pods_to_reschedule(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.nodes[node].pods.iter().copied().filter(|pod| self.world.needs_rescheduling(*pod))
     }
 
-    /// Holds room for the DaemonSet pods that a spot lacks. This is never undone.
-    pub(crate) fn await_daemons(&mut self, spot: usize) {
-        if self.spots[spot].daemons.is_empty() {
-            let daemons = &self.site(spot).daemons;
-            self.spots[spot].daemons = daemons;
-            daemons.iter().for_each(|kind| self.charge(*kind, spot, 1));
+    /// Reserves capacity for the DaemonSet pods that a node lacks. This is never undone.
+    pub(crate) fn reserve_for_daemons(&mut self, node: usize) {
+        if self.nodes[node].daemons.is_empty() {
+            let daemons = &self.node_info(node).daemons;
+            self.nodes[node].daemons = daemons;
+            daemons.iter().for_each(|class| self.charge(*class, node, 1));
         }
     }
 
     /// Adds a node of an offer.
-    pub(crate) fn open(&mut self, site: usize) -> usize {
-        let spot = self.push(site, NodeState::Open);
-        self.await_daemons(spot);
-        self.trail.push(Change::Opened);
-        spot
+    pub(crate) fn add_node(&mut self, node_info: usize) -> usize {
+        let node = self.push_node(node_info, NodeState::Schedulable);
+        self.reserve_for_daemons(node);
+        self.undo_log.push(Change::NodeAdded);
+        node
     }
 
-    /// Puts a pod that has no seat on a spot, whether it fits or not.
-    pub(crate) fn put(&mut self, pod: usize, spot: usize) {
-        let kind = self.world.pods[pod].kind;
-        if !self.world.kinds[kind].storage.wants.is_empty() {
-            for volume in self.free_volumes(&self.world.kinds[kind], spot).unwrap_or_default() {
+    /// Assigns an unassigned pod to a node, whether it fits or not.
+    pub(crate) fn assign(&mut self, pod: usize, node: usize) {
+        let class = self.world.pods[pod].class;
+        if !self.world.classes[class].storage.unbound_claims.is_empty() {
+            for volume in self.free_volumes(&self.world.classes[class], node).unwrap_or_default() {
                 self.taken.insert(volume, pod);
-                self.trail.push(Change::Took(volume));
+                self.undo_log.push(Change::VolumeTaken(volume));
             }
         }
-        self.seat(pod, spot, kind);
-        self.trail.push(Change::Put(pod));
+        self.add_pod(pod, node, class);
+        self.undo_log.push(Change::Assigned(pod));
     }
 
-    pub(crate) fn lift(&mut self, pod: usize) {
-        let Some((spot, kind)) = self.unseat(pod) else { return };
-        self.trail.push(Change::Lifted { pod, spot, kind });
+    pub(crate) fn unassign(&mut self, pod: usize) {
+        let Some((node, class)) = self.remove_pod(pod) else { return };
+        self.undo_log.push(Change::Unassigned { pod, node, class });
         for (volume, _) in self.taken.extract_if(.., |_, holder| *holder == pod) {
-            self.trail.push(Change::Released(volume, pod));
+            self.undo_log.push(Change::VolumeReleased(volume, pod));
         }
     }
 
-    /// Lifts the pods that must leave these spots. Their soft anti-affinity and spread, where met now, become hard.
-    pub(crate) fn evict(&mut self, spots: &[usize]) -> Vec<usize> {
+    /// Unassigns the pods that must leave these nodes. Their soft anti-affinity and spread, where met now, become hard.
+    pub(crate) fn evict(&mut self, nodes: &[usize]) -> Vec<usize> {
         let world = self.world;
-        let seats: Vec<Assignment> = spots.iter().flat_map(|spot| self.movers(*spot).map(|pod| (pod, *spot))).collect();
-        for &(pod, spot) in seats.iter().filter(|(pod, _)| !world.kind_of(*pod).soft.is_empty()) {
-            let mark = self.mark();
-            self.lift(pod);
-            let soft = world.kind_of(pod).soft.iter().enumerate();
-            let met = soft.filter(|(_, (it, _))| !matches!(it.test, Test::Near { .. }) && self.passes(it, spot));
-            let met: Vec<_> = met.map(|(at, _)| (world.pods[pod].kind, at)).collect();
-            self.undo(mark);
-            for guard in met {
-                if self.guards.insert(guard) {
-                    self.trail.push(Change::Guarded(guard));
+        let assignments: Vec<Assignment> =
+            nodes.iter().flat_map(|node| self.pods_to_reschedule(*node).map(|pod| (pod, *node))).collect();
+        for &(pod, node) in assignments.iter().filter(|(pod, _)| !world.class_of(*pod).soft.is_empty()) {
+            let savepoint = self.savepoint();
+            self.unassign(pod);
+            let soft = world.class_of(pod).soft.iter().enumerate();
+            let met = soft.filter(|(_, (check, _))| {
+                !matches!(check.constraint, Constraint::Affinity { .. }) && self.passes(check, node)
+            });
+            let met: Vec<_> = met.map(|(index, _)| (world.pods[pod].class, index)).collect();
+            self.undo(savepoint);
+            for preference in met {
+                if self.hardened_preferences.insert(preference) {
+                    self.undo_log.push(Change::PreferenceHardened(preference));
                 }
             }
         }
-        seats.iter().for_each(|(pod, _)| self.lift(*pod));
-        seats.into_iter().map(|(pod, _)| pod).collect()
+        assignments.iter().for_each(|(pod, _)| self.unassign(*pod));
+        assignments.into_iter().map(|(pod, _)| pod).collect()
     }
 
     /// Charges each pod that requests nothing its assumed requests where it is, so that such pods cannot pile up.
     pub(crate) fn assume_requests(&mut self) {
-        for (pod, entry) in self.world.pods.iter().enumerate().filter(|(_, it)| it.kind != it.kind_at_home) {
-            if let Some(spot) = self.spot_of(pod).filter(|spot| entry.home == Some(*spot)) {
-                self.lift(pod);
-                self.put(pod, spot);
+        for (pod, pod_info) in self.world.pods.iter().enumerate().filter(|(_, info)| info.class != info.bound_class) {
+            if let Some(node) = self.node_of(pod).filter(|node| pod_info.bound_host == Some(*node)) {
+                self.unassign(pod);
+                self.assign(pod, node);
             }
         }
     }
 
-    pub(crate) fn stand(&mut self, spot: usize, node_state: NodeState) {
-        self.trail.push(Change::Stood(spot, self.spots[spot].node_state));
-        self.restand(spot, node_state);
+    pub(crate) fn set_state(&mut self, node: usize, state: NodeState) {
+        self.undo_log.push(Change::StateChanged(node, self.nodes[node].state));
+        self.apply_state(node, state);
     }
 
-    pub(crate) fn mark(&self) -> Mark {
-        Mark(self.trail.len())
+    pub(crate) fn savepoint(&self) -> Savepoint {
+        Savepoint(self.undo_log.len())
     }
 
     /// Makes every change so far final.
     pub(crate) fn commit(&mut self) {
-        self.trail.clear();
-        self.guards.clear();
+        self.undo_log.clear();
+        self.hardened_preferences.clear();
     }
 
-    pub(crate) fn undo(&mut self, mark: Mark) {
-        self.undo_noting(mark, |_| {});
+    pub(crate) fn undo(&mut self, savepoint: Savepoint) {
+        self.undo_and_report(savepoint, |_| {});
     }
 
-    /// Undoes, naming each spot that changes.
-    pub(crate) fn undo_noting(&mut self, mark: Mark, mut changed: impl FnMut(usize)) {
-        while self.trail.len() > mark.0
-            && let Some(change) = self.trail.pop()
+    /// Rolls back, and calls `changed` with each node that this affects.
+    pub(crate) fn undo_and_report(&mut self, savepoint: Savepoint, mut changed: impl FnMut(usize)) {
+        while self.undo_log.len() > savepoint.0
+            && let Some(change) = self.undo_log.pop()
         {
             match change {
-                Change::Put(pod) => self.unseat(pod).into_iter().for_each(|(spot, _)| changed(spot)),
-                Change::Lifted { pod, spot, kind } => {
-                    self.seat(pod, spot, kind);
-                    changed(spot);
+                Change::Assigned(pod) => self.remove_pod(pod).into_iter().for_each(|(node, _)| changed(node)),
+                Change::Unassigned { pod, node, class } => {
+                    self.add_pod(pod, node, class);
+                    changed(node);
                 }
-                Change::Opened => {
-                    self.restand(self.spots.len() - 1, NodeState::Gone);
-                    self.spots.pop();
-                    changed(self.spots.len());
+                Change::NodeAdded => {
+                    self.apply_state(self.nodes.len() - 1, NodeState::Gone);
+                    self.nodes.pop();
+                    changed(self.nodes.len());
                 }
-                Change::Stood(spot, node_state) => {
-                    self.restand(spot, node_state);
-                    changed(spot);
+                Change::StateChanged(node, state) => {
+                    self.apply_state(node, state);
+                    changed(node);
                 }
-                Change::Took(volume) => drop(self.taken.remove(volume)),
-                Change::Released(volume, pod) => drop(self.taken.insert(volume, pod)),
-                Change::Guarded(guard) => drop(self.guards.remove(&guard)),
+                Change::VolumeTaken(volume) => drop(self.taken.remove(volume)),
+                Change::VolumeReleased(volume, pod) => drop(self.taken.insert(volume, pod)),
+                Change::PreferenceHardened(preference) => drop(self.hardened_preferences.remove(&preference)),
             }
         }
-    }
-
-    fn push(&mut self, site: usize, node_state: NodeState) -> usize {
-        self.spots.push(SimulatedNode {
-            site,
-            node_state,
-            free: self.world.sites[site].capacity.iter().map(|amount| i128::from(*amount)).collect(),
-            pods: Vec::new(),
-            daemons: &[],
-            with_ports: Vec::new(),
-            shared_claims: Vec::new(),
-        });
-        self.count_domains(self.spots.len() - 1, 1);
-        self.spots.len() - 1
-    }
-
-    fn seat(&mut self, pod: usize, spot: usize, kind: usize) {
-        self.seats[pod] = Some((spot as u32, kind as u32));
-        self.spots[spot].pods.push(pod);
-        self.charge(kind, spot, 1);
-    }
-
-    fn unseat(&mut self, pod: usize) -> Option<(usize, usize)> {
-        let (spot, kind) = self.seats[pod].take().map(|(spot, kind)| (spot as usize, kind as usize))?;
-        remove_last(&mut self.spots[spot].pods, &pod);
-        self.charge(kind, spot, -1);
-        Some((spot, kind))
-    }
-
-    fn charge(&mut self, kind: usize, at: usize, by: i32) {
-        let (details, spot) = (&self.world.kinds[kind], &mut self.spots[at]);
-        for (free, amount) in spot.free.iter_mut().zip(&details.demand) {
-            *free -= i128::from(*amount) * i128::from(by);
-        }
-        if !details.shape.host_ports.is_empty() {
-            if by > 0 { spot.with_ports.push(kind) } else { remove_last(&mut spot.with_ports, &kind) }
-        }
-        for (driver, claim) in &details.storage.shared {
-            if by < 0 {
-                remove_last(&mut spot.shared_claims, claim);
-            }
-            let alone = !spot.shared_claims.contains(claim);
-            if let Some(dimension) = self.world.dimensions.of_driver(driver).filter(|_| alone) {
-                spot.free[dimension] -= i128::from(by);
-            }
-            if by > 0 {
-                spot.shared_claims.push(claim);
-            }
-        }
-        self.count(kind, at, by);
-    }
-
-    fn restand(&mut self, spot: usize, node_state: NodeState) {
-        self.recount(spot, -1);
-        self.spots[spot].node_state = node_state;
-        self.recount(spot, 1);
-    }
-
-    fn recount(&mut self, spot: usize, by: i32) {
-        if self.counts.is_empty() {
-            return;
-        }
-        let seated = self.spots[spot].pods.iter().filter_map(|pod| self.seats[*pod]).map(|(_, kind)| kind as usize);
-        for kind in seated.chain(self.spots[spot].daemons.iter().copied()).collect::<Vec<_>>() {
-            self.count(kind, spot, by);
-        }
-        self.count_domains(spot, by);
-    }
-
-    fn count(&mut self, kind: usize, spot: usize, by: i32) {
-        for &at in &self.world.kinds[kind].counted_in {
-            let tally = &self.world.topology.tallies[at];
-            let present = self.spots[spot].node_state != NodeState::Gone;
-            if tally.field.map_or(present, |field| self.in_field(field, spot))
-                && let Some(domain) = self.domain(tally.axis, spot)
-            {
-                self.counts[at].change(domain, by, tally.field.is_some());
-            }
-        }
-    }
-
-    fn count_domains(&mut self, spot: usize, by: i32) {
-        for (at, field) in self.world.topology.fields.iter().enumerate() {
-            if let Some(domain) = self.domain(field.axis, spot).filter(|_| self.in_field(at, spot)) {
-                self.domains[at].change(domain, by);
-            }
-        }
-    }
-
-    fn in_field(&self, field: usize, spot: usize) -> bool {
-        let (field, spot) = (&self.world.topology.fields[field], &self.spots[spot]);
-        let tainted = spot.node_state == NodeState::Draining && field.honours_taints;
-        field.has_site[spot.site] && spot.node_state != NodeState::Gone && !tainted
-    }
-
-    pub(crate) fn domain(&self, axis: usize, spot: usize) -> Option<u32> {
-        let axis = &self.world.topology.axes[axis];
-        if axis.per_node && spot >= self.world.hosts() {
-            return Some((self.world.sites.len() + spot) as u32);
-        }
-        axis.domain_of_site[self.spots[spot].site]
-    }
-}
-
-fn remove_last<T: PartialEq>(list: &mut Vec<T>, value: &T) {
-    if let Some(at) = list.iter().rposition(|held| held == value) {
-        list.remove(at);
     }
 }

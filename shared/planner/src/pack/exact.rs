@@ -1,13 +1,15 @@
-//! The optimum of a small job, by dynamic programming over every part of it.
+//! Finds the optimum of a small job, by dynamic programming over every part of it.
 //!
 //! A part is a count for each shape, numbered in mixed radix, so that taking one part from another is a subtraction.
 
 use std::collections::BTreeMap;
 
-use super::ledger::Ledger;
-use super::load::{Load, times, total};
-use super::problem::Problem;
-use super::search::{Group, Solution};
+use super::{
+    load::{Load, times, total},
+    problem::Problem,
+    remaining::RemainingLimits,
+    solution::{Group, Solution},
+};
 
 const MOST_PARTS: u64 = 1 << 16;
 
@@ -18,7 +20,7 @@ const STEPS_UNDER_LIMITS: u64 = 8;
 pub(super) fn solve(
     problem: &Problem,
     wanted: &[(usize, u32)],
-    ledger: &Ledger,
+    remaining: &RemainingLimits,
     budget: u64,
     steps: &mut u64,
 ) -> Option<Solution> {
@@ -32,78 +34,79 @@ pub(super) fn solve(
     if splits > budget {
         return None;
     }
-    let job = Job { problem, wanted, ledger, parts: usize::try_from(parts).ok()?, budget: budget * STEPS_UNDER_LIMITS };
+    let job =
+        Job { problem, wanted, remaining, parts: usize::try_from(parts).ok()?, budget: budget * STEPS_UNDER_LIMITS };
     // Limits seldom bind, and the search is far smaller without them.
-    let unlimited = job.best(&ledger.without_maximums(), steps)?;
-    if unlimited.ledger.is_overdrawn() { job.best(ledger, steps) } else { Some(unlimited) }
+    let unlimited = job.best(&remaining.without_maximums(), steps)?;
+    if unlimited.remaining.is_overdrawn() { job.best(remaining, steps) } else { Some(unlimited) }
 }
 
 struct Job<'a> {
     problem: &'a Problem,
     wanted: &'a [(usize, u32)],
-    ledger: &'a Ledger,
+    remaining: &'a RemainingLimits,
     parts: usize,
     budget: u64,
 }
 
-/// The best way to pack one part that leaves the limits with a given outlook.
+/// The best way to pack one part that leaves the limits in a given state.
 #[derive(Clone, Copy, Default)]
-struct Way {
+struct PartPacking {
     /// Charges, further nodes, and the sum of the bins' places in the caller's order.
     cost: (i128, u32, usize),
-    projected_snapshot: usize,
+    limit_state: usize,
     /// The last node's part and bin, and the way to pack the rest.
     last: (usize, usize),
     rest: usize,
 }
 
-/// What buying one bin does to one outlook.
+/// What buying one bin does to one state of the limits.
 #[derive(Clone, Copy)]
-struct Purchase {
-    projected_snapshot: usize,
+struct Transition {
+    limit_state: usize,
     charge: i64,
     further_nodes: u32,
     bought_anyway: bool,
 }
 
-/// The outlooks met so far, numbered.
-struct Outlooks {
+/// The states of the limits met so far, numbered.
+struct LimitStates {
     items: u32,
-    numbers: BTreeMap<Ledger, usize>,
-    ledgers: Vec<Ledger>,
-    /// By outlook and then bin; `None` until it is asked for.
-    purchases: Vec<Option<Option<Purchase>>>,
+    numbers: BTreeMap<RemainingLimits, usize>,
+    states: Vec<RemainingLimits>,
+    /// By state and then bin; `None` until it is asked for.
+    transitions: Vec<Option<Option<Transition>>>,
 }
 
-impl Outlooks {
-    fn number(&mut self, problem: &Problem, ledger: &Ledger) -> usize {
-        *self.numbers.entry(ledger.projected_snapshot(self.items)).or_insert_with_key(|projected_snapshot| {
-            self.ledgers.push(projected_snapshot.clone());
-            self.purchases.resize(self.ledgers.len() * problem.bins.len(), None);
-            self.ledgers.len() - 1
+impl LimitStates {
+    fn number(&mut self, problem: &Problem, remaining: &RemainingLimits) -> usize {
+        *self.numbers.entry(remaining.canonical(self.items)).or_insert_with_key(|canonical| {
+            self.states.push(canonical.clone());
+            self.transitions.resize(self.states.len() * problem.bins.len(), None);
+            self.states.len() - 1
         })
     }
 
     #[cold]
-    fn work_out(&mut self, problem: &Problem, projected_snapshot: usize, bin: usize) -> Option<Purchase> {
-        let (mut ledger, tag) = (self.ledgers[projected_snapshot].clone(), problem.bins[bin].tag);
-        let purchase = (ledger.most(tag) > 0).then(|| {
-            let (charge, bought_anyway) = (ledger.charge(tag), ledger.bought_anyway(tag));
-            let further_nodes = u32::from(ledger.pending_effects(tag.pool) == 0);
-            ledger.take(tag, 1);
-            Purchase { projected_snapshot: self.number(problem, &ledger), charge, further_nodes, bought_anyway }
+    fn compute_transition(&mut self, problem: &Problem, limit_state: usize, bin: usize) -> Option<Transition> {
+        let (mut remaining, terms) = (self.states[limit_state].clone(), problem.bins[bin].terms);
+        let transition = (remaining.most(terms) > 0).then(|| {
+            let (charge, bought_anyway) = (remaining.charge(terms), remaining.bought_anyway(terms));
+            let further_nodes = u32::from(remaining.below_min(terms.pool) == 0);
+            remaining.take(terms, 1);
+            Transition { limit_state: self.number(problem, &remaining), charge, further_nodes, bought_anyway }
         });
-        self.purchases[projected_snapshot * problem.bins.len() + bin] = Some(purchase);
-        purchase
+        self.transitions[limit_state * problem.bins.len() + bin] = Some(transition);
+        transition
     }
 }
 
 /// For each part, the bins worth buying to hold it all.
-struct Holders {
+struct FittingBins {
     /// Whether any bin has room. If not, none has for a larger part.
     possible: Vec<bool>,
     starts: Vec<usize>,
-    /// Each with whether the part only rides along there.
+    /// Each bin, with whether it is a GPU bin that the part does not justify.
     bins: Vec<(usize, bool)>,
 }
 
@@ -117,117 +120,118 @@ impl Job<'_> {
         })
     }
 
-    fn holders(&self, limits: &Ledger, items: u32, strides: &[usize], steps: &mut u64) -> Holders {
+    fn fitting_bins(&self, limits: &RemainingLimits, items: u32, strides: &[usize], steps: &mut u64) -> FittingBins {
         let bins = &self.problem.bins;
-        let projected_snapshot = limits.projected_snapshot(items);
+        let canonical = limits.canonical(items);
         let gpus_are_limited = {
-            let mut unlimited = projected_snapshot.clone();
+            let mut unlimited = canonical.clone();
             unlimited.limit_gpu_nodes(None);
-            unlimited != projected_snapshot
+            unlimited != canonical
         };
-        let has_minimum = (0..limits.pool_count()).any(|pool| limits.pending_effects(pool) > 0);
-        let mut holders = Holders { possible: vec![true], starts: vec![0, 0], bins: Vec::new() };
-        let mut first_holder = vec![0; self.parts];
+        let has_minimum = (0..limits.pool_count()).any(|pool| limits.below_min(pool) > 0);
+        let mut fitting_bins = FittingBins { possible: vec![true], starts: vec![0, 0], bins: Vec::new() };
+        let mut first_fitting = vec![0; self.parts];
         for part in 1..self.parts {
             let smaller = part - strides.iter().rfind(|&&stride| part % stride == 0).unwrap_or(&1);
-            let load = holders.possible[smaller].then(|| Load::of(self.problem, self.counts(part))).flatten();
-            let (start, mut possible) = (holders.bins.len(), false);
+            let load = fitting_bins.possible[smaller].then(|| Load::of(self.problem, self.counts(part))).flatten();
+            let (start, mut possible) = (fitting_bins.bins.len(), false);
             if let Some(load) = load {
-                let earns_gpu = load.earns_gpu(self.problem);
-                for (index, bin) in bins.iter().enumerate().skip(first_holder[smaller]) {
+                let justifies_gpu = load.justifies_gpu(self.problem);
+                for (index, bin) in bins.iter().enumerate().skip(first_fitting[smaller]) {
                     *steps += 1;
                     if !load.fits(self.problem, bin) {
                         continue;
                     }
                     if !possible {
-                        (possible, first_holder[part]) = (true, index);
+                        (possible, first_fitting[part]) = (true, index);
                     }
-                    let rides = bin.tag.gpu && !earns_gpu;
-                    let outdone = holders.bins[start..].iter().any(|&(cheaper, cheaper_rides)| {
-                        let cheaper = bins[cheaper].tag;
-                        cheaper.pool == bin.tag.pool && !cheaper_rides && !(gpus_are_limited && cheaper.gpu)
+                    let wastes_gpu = bin.terms.gpu && !justifies_gpu;
+                    let is_dominated = fitting_bins.bins[start..].iter().any(|&(cheaper, cheaper_wastes_gpu)| {
+                        let cheaper = bins[cheaper].terms;
+                        cheaper.pool == bin.terms.pool && !cheaper_wastes_gpu && !(gpus_are_limited && cheaper.gpu)
                     });
-                    if outdone || rides && !limits.bought_anyway(bin.tag) {
+                    if is_dominated || wastes_gpu && !limits.bought_anyway(bin.terms) {
                         continue;
                     }
-                    holders.bins.push((index, rides));
-                    let is_free = limits.pool_is_free(bin.tag.pool, items.into()) && !(gpus_are_limited && bin.tag.gpu);
+                    fitting_bins.bins.push((index, wastes_gpu));
+                    let is_free =
+                        limits.pool_is_free(bin.terms.pool, items.into()) && !(gpus_are_limited && bin.terms.gpu);
                     if is_free && !has_minimum {
                         break;
                     }
                 }
             }
-            holders.possible.push(possible);
-            holders.starts.push(holders.bins.len());
+            fitting_bins.possible.push(possible);
+            fitting_bins.starts.push(fitting_bins.bins.len());
         }
         *steps += 20 * self.parts as u64;
-        holders
+        fitting_bins
     }
 
-    fn best(&self, limits: &Ledger, steps: &mut u64) -> Option<Solution> {
+    fn best(&self, limits: &RemainingLimits, steps: &mut u64) -> Option<Solution> {
         let (problem, deadline) = (self.problem, *steps + self.budget);
         let items = u32::try_from(total(self.wanted)).ok()?;
         let mut stride = 1;
         let radixes = self.wanted.iter().map(|&(_, count)| count as usize + 1);
         let strides: Vec<usize> = radixes.map(|radix| (stride, stride *= radix).0).collect();
-        let holders = self.holders(limits, items, &strides, steps);
-        let mut outlooks = Outlooks { items, numbers: BTreeMap::new(), ledgers: Vec::new(), purchases: Vec::new() };
-        outlooks.number(problem, limits);
+        let fitting_bins = self.fitting_bins(limits, items, &strides, steps);
+        let mut limit_states =
+            LimitStates { items, numbers: BTreeMap::new(), states: Vec::new(), transitions: Vec::new() };
+        limit_states.number(problem, limits);
 
-        let (mut ways, mut starts) = (vec![Way::default()], vec![0, 1]);
-        let mut way_by_outlook = vec![0];
+        let (mut ways, mut starts) = (vec![PartPacking::default()], vec![0, 1]);
+        let mut way_by_state = vec![0];
         let (mut whole, mut digits) = (vec![0; strides.len()], vec![0; strides.len()]);
         for part in 1..self.parts {
             // Some node holds one of the part's first shape; let it be the last one bought.
-            let first = (0..whole.len()).find(|&at| whole[at] < self.wanted[at].1)?;
+            let first = (0..whole.len()).find(|&index| whole[index] < self.wanted[index].1)?;
             whole[..first].fill(0);
             whole[first] += 1;
             digits.fill(0);
             digits[first] = 1;
             let mut node = strides[first];
             'nodes: loop {
-                for &(bin, rides) in &holders.bins[holders.starts[node]..holders.starts[node + 1]] {
+                for &(bin, wastes_gpu) in &fitting_bins.bins[fitting_bins.starts[node]..fitting_bins.starts[node + 1]] {
                     for rest in starts[part - node]..starts[part - node + 1] {
                         *steps += 1;
-                        let Way { cost, projected_snapshot, .. } = ways[rest];
-                        let known = outlooks.purchases[projected_snapshot * problem.bins.len() + bin];
-                        let Some(purchase) =
-                            known.unwrap_or_else(|| outlooks.work_out(problem, projected_snapshot, bin))
+                        let PartPacking { cost, limit_state, .. } = ways[rest];
+                        let known = limit_states.transitions[limit_state * problem.bins.len() + bin];
+                        let Some(transition) =
+                            known.unwrap_or_else(|| limit_states.compute_transition(problem, limit_state, bin))
                         else {
                             continue;
                         };
-                        let charges = cost.0 + i128::from(purchase.charge);
-                        if charges > limits.money_left() || rides && !purchase.bought_anyway {
+                        let charges = cost.0 + i128::from(transition.charge);
+                        if charges > limits.money_left() || wastes_gpu && !transition.bought_anyway {
                             continue;
                         }
-                        let cost = (charges, cost.1 + purchase.further_nodes, cost.2 + problem.bins[bin].origin);
-                        let way =
-                            Way { cost, projected_snapshot: purchase.projected_snapshot, last: (node, bin), rest };
-                        if way_by_outlook.len() <= way.projected_snapshot {
-                            way_by_outlook.resize(way.projected_snapshot + 1, 0);
+                        let cost = (charges, cost.1 + transition.further_nodes, cost.2 + problem.bins[bin].origin);
+                        let way = PartPacking { cost, limit_state: transition.limit_state, last: (node, bin), rest };
+                        if way_by_state.len() <= way.limit_state {
+                            way_by_state.resize(way.limit_state + 1, 0);
                         }
-                        let rival = &mut way_by_outlook[way.projected_snapshot];
-                        if *rival < starts[part] {
-                            *rival = ways.len();
+                        let incumbent = &mut way_by_state[way.limit_state];
+                        if *incumbent < starts[part] {
+                            *incumbent = ways.len();
                             ways.push(way);
                             *steps += 20;
-                        } else if cost < ways[*rival].cost {
-                            ways[*rival] = way;
+                        } else if cost < ways[*incumbent].cost {
+                            ways[*incumbent] = way;
                         }
                     }
                 }
                 if *steps > deadline {
                     return None;
                 }
-                for at in first..digits.len() {
-                    if digits[at] < whole[at] && holders.possible[node + strides[at]] {
-                        digits[at] += 1;
-                        node += strides[at];
+                for index in first..digits.len() {
+                    if digits[index] < whole[index] && fitting_bins.possible[node + strides[index]] {
+                        digits[index] += 1;
+                        node += strides[index];
                         continue 'nodes;
                     }
-                    let least = u32::from(at == first);
-                    node -= (digits[at] - least) as usize * strides[at];
-                    digits[at] = least;
+                    let least = u32::from(index == first);
+                    node -= (digits[index] - least) as usize * strides[index];
+                    digits[index] = least;
                 }
                 break;
             }
@@ -242,7 +246,7 @@ impl Job<'_> {
             Some((problem.by_tier(&left), ways[way].cost, way, left))
         });
         let (_, _, mut way, left) = ends.min()?;
-        let mut solution = Solution { groups: Vec::new(), left, ledger: self.ledger.clone() };
+        let mut solution = Solution { groups: Vec::new(), left, remaining: self.remaining.clone() };
         while way > 0 {
             let (node, bin) = ways[way].last;
             solution.buy(problem, Group { bin, load: Load::of(problem, self.counts(node))?, copies: 1 });

@@ -1,6 +1,6 @@
-//! The contents of one node, and every rule about what may be on it.
+//! Tracks the contents of one node, and checks every rule about what may be on it.
 
-use super::problem::{Amounts, Bin, Counts, MAIN, Problem, within};
+use super::problem::{Amounts, Bin, Counts, MAIN_DIMENSIONS, Problem, within};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Load {
@@ -14,7 +14,7 @@ impl Load {
     pub(super) fn of(problem: &Problem, items: impl IntoIterator<Item = (usize, u32)>) -> Option<Self> {
         let mut load = Self::default();
         for (shape, count) in items.into_iter().filter(|&(_, count)| count > 0) {
-            if count > problem.shapes[shape].per_node || load.repels(problem, shape) {
+            if count > problem.shapes[shape].per_node || load.conflicts_with(problem, shape) {
                 return None;
             }
             load.items.push((shape, count));
@@ -38,11 +38,11 @@ impl Load {
         let shape = &problem.shapes[shape];
         self.used.iter_mut().zip(shape.need).for_each(|(used, need)| grow(used, need));
         for &(dim, need) in &shape.side {
-            let at = self.side.binary_search_by_key(&dim, |entry| entry.0).unwrap_or_else(|at| {
-                self.side.insert(at, (dim, 0));
-                at
+            let index = self.side.binary_search_by_key(&dim, |entry| entry.0).unwrap_or_else(|index| {
+                self.side.insert(index, (dim, 0));
+                index
             });
-            grow(&mut self.side[at].1, need);
+            grow(&mut self.side[index].1, need);
         }
     }
 
@@ -51,13 +51,13 @@ impl Load {
         let shape = &problem.shapes[shape];
         self.used.iter_mut().zip(shape.need).for_each(|(used, need)| *used -= need * u64::from(count));
         for &(dim, need) in &shape.side {
-            if let Ok(at) = self.side.binary_search_by_key(&dim, |entry| entry.0) {
-                self.side[at].1 -= need * u64::from(count);
+            if let Ok(index) = self.side.binary_search_by_key(&dim, |entry| entry.0) {
+                self.side[index].1 -= need * u64::from(count);
             }
         }
     }
 
-    fn repels(&self, problem: &Problem, shape: usize) -> bool {
+    fn conflicts_with(&self, problem: &Problem, shape: usize) -> bool {
         let conflicts = &problem.shapes[shape].conflicts;
         !conflicts.is_empty() && self.items.iter().any(|(other, _)| conflicts.binary_search(other).is_ok())
     }
@@ -68,16 +68,16 @@ impl Load {
     }
 
     /// How many more of a shape fit, on a bin that holds this load.
-    pub(super) fn takes(&self, problem: &Problem, bin: &Bin, index: usize) -> u32 {
+    pub(super) fn how_many_fit(&self, problem: &Problem, bin: &Bin, index: usize) -> u32 {
         let (shape, room) = (&problem.shapes[index], self.room(bin));
-        if !within(&shape.need, &room) || !bin.admits[shape.reach] {
+        if !within(&shape.need, &room) || !bin.admits[shape.allowed_set] {
             return 0;
         }
         let most = times(&shape.need, &room).min(self.rules_allow(problem, bin, index));
         u32::try_from(most).unwrap_or(u32::MAX)
     }
 
-    /// As [`Self::takes`], if the main dimensions were endless.
+    /// As [`Self::how_many_fit`], if the main dimensions were unlimited.
     pub(super) fn rules_allow(&self, problem: &Problem, bin: &Bin, index: usize) -> u64 {
         let shape = &problem.shapes[index];
         if !shape.has_rules() {
@@ -85,26 +85,27 @@ impl Load {
         }
         let mut most = u64::from(shape.per_node - self.count(index));
         for &(dim, need) in &shape.side {
-            let used = self.side.binary_search_by_key(&dim, |entry| entry.0).map_or(0, |at| self.side[at].1);
+            let used =
+                self.side.binary_search_by_key(&dim, |entry| entry.0).map_or(0, |position| self.side[position].1);
             most = most.min((bin.side[dim] - used) / need);
         }
-        if most > 0 && self.repels(problem, index) { 0 } else { most }
+        if most > 0 && self.conflicts_with(problem, index) { 0 } else { most }
     }
 
     pub(super) fn fits(&self, problem: &Problem, bin: &Bin) -> bool {
         within(&self.used, &bin.room)
             && self.side.iter().all(|&(dim, used)| used <= bin.side[dim])
-            && self.items.iter().all(|&(shape, _)| bin.admits[problem.shapes[shape].reach])
+            && self.items.iter().all(|&(shape, _)| bin.admits[problem.shapes[shape].allowed_set])
     }
 
-    pub(super) fn earns_gpu(&self, problem: &Problem) -> bool {
-        self.items.iter().any(|&(shape, _)| problem.shapes[shape].earns_gpu)
+    pub(super) fn justifies_gpu(&self, problem: &Problem) -> bool {
+        self.items.iter().any(|&(shape, _)| problem.shapes[shape].justifies_gpu)
     }
 }
 
 /// How many times `need` goes into `room`.
 pub(super) fn times(need: &Amounts, room: &Amounts) -> u64 {
-    (0..MAIN).filter_map(|d| room[d].checked_div(need[d])).min().unwrap_or(u64::MAX)
+    (0..MAIN_DIMENSIONS).filter_map(|d| room[d].checked_div(need[d])).min().unwrap_or(u64::MAX)
 }
 
 pub(super) fn add_count(counts: &mut Counts, shape: usize, count: u32) {
@@ -115,10 +116,10 @@ pub(super) fn add_count(counts: &mut Counts, shape: usize, count: u32) {
 }
 
 pub(super) fn remove_count(counts: &mut Counts, shape: usize, count: u32) {
-    if let Some(at) = counts.iter().position(|entry| entry.0 == shape) {
-        counts[at].1 -= count;
-        if counts[at].1 == 0 {
-            counts.remove(at);
+    if let Some(index) = counts.iter().position(|entry| entry.0 == shape) {
+        counts[index].1 -= count;
+        if counts[index].1 == 0 {
+            counts.remove(index);
         }
     }
 }

@@ -1,14 +1,15 @@
-//! The input, reduced: like items merged and in a fixed order, idle dimensions and needless bin types left out.
+//! Reduces the input: merges and orders like items, and drops idle dimensions and dominated bin types.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::ledger::{Ledger, Tag};
-use super::{BinType, Item, amount};
+use super::{
+    remaining::{BinTerms, RemainingLimits},
+    types::{BinType, Item, amount},
+};
 
 /// So many dimensions guide the search. The rest, the side dimensions, are only checked.
-pub(super) const MAIN: usize = 4;
-pub(super) type Amounts = [u64; MAIN];
+pub(super) const MAIN_DIMENSIONS: usize = 4;
+pub(super) type Amounts = [u64; MAIN_DIMENSIONS];
 
 /// Shapes, each with a count.
 pub(super) type Counts = Vec<(usize, u32)>;
@@ -22,11 +23,11 @@ pub(super) struct Shape {
     /// Other shapes, sorted. Both sides name each other.
     pub conflicts: Vec<usize>,
     /// Index into [`Bin::admits`].
-    pub reach: usize,
+    pub allowed_set: usize,
     /// 0 for the highest priority.
     pub tier: usize,
     /// Whether a GPU node may be bought for it.
-    pub earns_gpu: bool,
+    pub justifies_gpu: bool,
     /// The items that it stands for.
     pub members: Vec<usize>,
 }
@@ -35,7 +36,7 @@ pub(super) struct Shape {
 pub(super) struct Bin {
     /// Index into the caller's bin types.
     pub origin: usize,
-    pub tag: Tag,
+    pub terms: BinTerms,
     pub room: Amounts,
     pub side: Vec<u64>,
     pub admits: Vec<bool>,
@@ -54,28 +55,31 @@ pub(super) struct Problem {
 impl Shape {
     /// Whether anything but the main dimensions keeps it off a node.
     pub(super) fn has_rules(&self) -> bool {
-        self.per_node < self.count || self.bars_others()
+        self.per_node < self.count || self.excludes_others()
     }
 
-    pub(super) fn bars_others(&self) -> bool {
+    pub(super) fn excludes_others(&self) -> bool {
         !self.side.is_empty() || !self.conflicts.is_empty()
     }
 }
 
 impl Problem {
-    pub(super) fn new(items: &[Item], types: &[BinType], ledger: &Ledger) -> Self {
-        let mut on_sale: Vec<usize> = (0..types.len()).filter(|&t| ledger.most(ledger.tag(&types[t])) > 0).collect();
-        on_sale.retain(|&t| items.iter().any(|item| item.count > 0 && item.fits_alone(t, types)));
-        on_sale.sort_unstable_by_key(|&t| (types[t].price.max(0), t));
+    pub(super) fn new(items: &[Item], types: &[BinType], remaining: &RemainingLimits) -> Self {
+        let mut available: Vec<usize> =
+            (0..types.len()).filter(|&t| remaining.most(remaining.terms(&types[t])) > 0).collect();
+        available.retain(|&t| items.iter().any(|item| item.count > 0 && item.fits_alone(t, types)));
+        available.sort_unstable_by_key(|&t| (types[t].price.max(0), t));
         let placeable: Vec<usize> = (0..items.len())
-            .filter(|&i| items[i].count > 0 && on_sale.iter().rev().any(|&t| items[i].fits_alone(t, types)))
+            .filter(|&i| items[i].count > 0 && available.iter().rev().any(|&t| items[i].fits_alone(t, types)))
             .collect();
 
-        let mut reaches: BTreeMap<&[bool], usize> = placeable.iter().map(|&i| (&items[i].allowed[..], 0)).collect();
-        reaches.values_mut().enumerate().for_each(|(rank, reach)| *reach = rank);
-        let dims = Dimensions::new(items, &placeable, types, &on_sale);
-        let earns_gpu =
-            |item: &Item| item.needs_gpu || !on_sale.iter().rev().any(|&t| !types[t].gpu && item.fits_alone(t, types));
+        let mut allowed_sets: BTreeMap<&[bool], usize> =
+            placeable.iter().map(|&i| (&items[i].allowed[..], 0)).collect();
+        allowed_sets.values_mut().enumerate().for_each(|(rank, allowed_set)| *allowed_set = rank);
+        let dims = Dimensions::new(items, &placeable, types, &available);
+        let justifies_gpu = |item: &Item| {
+            item.needs_gpu || !available.iter().rev().any(|&t| !types[t].gpu && item.fits_alone(t, types))
+        };
         let mut priorities: Vec<_> = placeable.iter().map(|&i| Reverse(items[i].priority)).collect();
         priorities.sort_unstable();
         priorities.dedup();
@@ -91,9 +95,9 @@ impl Problem {
                 conflicts: (item.conflicts.iter().filter(|&&other| other != i))
                     .filter_map(|other| placeable.binary_search(other).ok())
                     .collect(),
-                reach: reaches[&item.allowed[..]],
+                allowed_set: allowed_sets[&item.allowed[..]],
                 tier: priorities.partition_point(|&higher| higher < Reverse(item.priority)),
-                earns_gpu: earns_gpu(item),
+                justifies_gpu: justifies_gpu(item),
                 members: vec![i],
             }
         });
@@ -101,32 +105,40 @@ impl Problem {
 
         let total = shapes.iter().map(|shape| u64::from(shape.count)).sum();
         let mut bins: Vec<Bin> = Vec::new();
-        for &origin in &on_sale {
-            let (tag, capacity) = (ledger.tag(&types[origin]), &types[origin].capacity);
+        for &origin in &available {
+            let (terms, capacity) = (remaining.terms(&types[origin]), &types[origin].capacity);
             let room = dims.main_of(capacity);
             let side = || dims.side.iter().map(|&dim| amount(capacity, dim).min(dims.totals[dim]));
-            let admits = || reaches.keys().map(|allowed| allowed.get(origin) == Some(&true));
+            let admits = || allowed_sets.keys().map(|allowed| allowed.get(origin) == Some(&true));
             let wanted: Amounts = std::array::from_fn(|d| dims.main.get(d).map_or(0, |&m| room[d].min(dims.totals[m])));
-            let outdone = bins.iter().rev().any(|cheaper| {
+            let is_dominated = bins.iter().rev().any(|cheaper| {
                 within(&wanted, &cheaper.room)
-                    && (cheaper.tag.pool == tag.pool
-                        || ledger.pool_is_free(cheaper.tag.pool, total) && ledger.pending_effects(tag.pool) == 0)
-                    && (tag.gpu || !cheaper.tag.gpu)
-                    && !(tag.gpu && ledger.bought_anyway(tag))
+                    && (cheaper.terms.pool == terms.pool
+                        || remaining.pool_is_free(cheaper.terms.pool, total) && remaining.below_min(terms.pool) == 0)
+                    && (terms.gpu || !cheaper.terms.gpu)
+                    && !(terms.gpu && remaining.bought_anyway(terms))
                     && admits().zip(&cheaper.admits).all(|(this, &that)| that || !this)
                     && side().zip(&cheaper.side).all(|(this, &that)| this <= that)
             });
-            if !outdone {
-                bins.push(Bin { origin, tag, room, side: side().collect(), admits: admits().collect() });
+            if !is_dominated {
+                bins.push(Bin { origin, terms, room, side: side().collect(), admits: admits().collect() });
             }
         }
         let largest = std::array::from_fn(|d| bins.iter().map(|bin| bin.room[d]).max().unwrap_or(0));
         Self { shapes, bins, largest }
     }
+
+    /// The sum of the counts in each tier; empty if there are none.
+    pub(super) fn by_tier(&self, counts: &[(usize, u32)]) -> Vec<u64> {
+        let tiers = self.shapes.last().filter(|_| !counts.is_empty()).map_or(0, |lowest| lowest.tier + 1);
+        let mut sums = vec![0; tiers];
+        counts.iter().for_each(|&(shape, count)| sums[self.shapes[shape].tier] += u64::from(count));
+        sums
+    }
 }
 
 pub(super) fn within(need: &Amounts, room: &Amounts) -> bool {
-    (0..MAIN).fold(true, |fits, d| fits & (need[d] <= room[d]))
+    (0..MAIN_DIMENSIONS).fold(true, |fits, d| fits & (need[d] <= room[d]))
 }
 
 /// The dimensions in which some bin can run out of room.
@@ -138,7 +150,7 @@ struct Dimensions {
 }
 
 impl Dimensions {
-    fn new(items: &[Item], placeable: &[usize], types: &[BinType], on_sale: &[usize]) -> Self {
+    fn new(items: &[Item], placeable: &[usize], types: &[BinType], available: &[usize]) -> Self {
         let width = placeable.iter().map(|&i| items[i].demand.len()).max().unwrap_or(0);
         let (mut totals, mut users) = (vec![0u64; width], vec![0; width]);
         for item in placeable.iter().map(|&i| &items[i]) {
@@ -149,7 +161,7 @@ impl Dimensions {
         }
         let (mut resources, mut side) = (Vec::new(), Vec::new());
         for dim in 0..width {
-            let rooms = || on_sale.iter().map(|&t| (amount(&types[t].capacity, dim), types[t].gpu));
+            let rooms = || available.iter().map(|&t| (amount(&types[t].capacity, dim), types[t].gpu));
             if rooms().all(|(room, _)| room >= totals[dim]) {
                 continue;
             }
@@ -165,7 +177,7 @@ impl Dimensions {
         }
         resources.sort_unstable();
         let mut main: Vec<usize> = resources.into_iter().map(|(_, _, dim)| dim).collect();
-        side.extend(main.drain(main.len().min(MAIN)..));
+        side.extend(main.drain(main.len().min(MAIN_DIMENSIONS)..));
         Self { main, side, totals }
     }
 
@@ -177,7 +189,7 @@ impl Dimensions {
 /// Puts the shapes in an order that depends only on what they are, and merges those that can stand in for each other.
 fn merged(mut shapes: Vec<Shape>, items: &[Item]) -> Vec<Shape> {
     fn likeness(shape: &Shape) -> impl Ord {
-        (shape.tier, Reverse(shape.need), &shape.side, shape.reach, shape.earns_gpu, shape.per_node)
+        (shape.tier, Reverse(shape.need), &shape.side, shape.allowed_set, shape.justifies_gpu, shape.per_node)
     }
     let pairs = shapes.iter().enumerate().flat_map(|(a, shape)| shape.conflicts.iter().map(move |&b| (a, b)));
     for (a, b) in pairs.collect::<Vec<_>>() {
@@ -196,9 +208,9 @@ fn merged(mut shapes: Vec<Shape>, items: &[Item]) -> Vec<Shape> {
     // Shapes that are alike may still differ in what they conflict with, and in what those conflict with.
     for _ in 0..if shapes.iter().all(|shape| shape.conflicts.is_empty()) { 0 } else { 3 } {
         let keys = shapes.iter().zip(&ranks).map(|(shape, &rank)| {
-            let mut foes: Vec<usize> = shape.conflicts.iter().map(|&other| ranks[other]).collect();
-            foes.sort_unstable();
-            (rank, foes)
+            let mut conflict_ranks: Vec<usize> = shape.conflicts.iter().map(|&other| ranks[other]).collect();
+            conflict_ranks.sort_unstable();
+            (rank, conflict_ranks)
         });
         ranks = ranked(&keys.collect::<Vec<_>>());
     }

@@ -1,15 +1,18 @@
 //! Improves a solution by packing the items of a few of its nodes again.
 
-use super::exact;
-use super::ledger::Ledger;
-use super::load::{add_count, remove_count};
-use super::pass::Variant;
-use super::problem::Counts;
-use super::search::{Group, Search, Solution};
+use super::{
+    exact,
+    greedy::PassOptions,
+    load::{add_count, remove_count},
+    problem::Counts,
+    remaining::RemainingLimits,
+    search::Search,
+    solution::{Group, Solution},
+};
 
 const MOST_NODES: usize = 6;
 const PASSES: usize = 3;
-const MENU: usize = 12;
+const SHORTLIST: usize = 12;
 const EXACT_STEPS: u64 = 1_000;
 const FEW_NODES: u64 = 100;
 /// A gain of one part in this many keeps the search going.
@@ -18,29 +21,29 @@ const WORTHWHILE: i128 = 5_000;
 impl Search<'_> {
     pub(super) fn repack(&mut self, solution: &mut Solution, steps: u64) {
         let (problem, deadline) = (self.problem, self.steps + steps);
-        gather(&mut solution.groups);
+        merge_equal_groups(&mut solution.groups);
         // Among many nodes, one exchange is worth little, so the search ends soon after the bill stops falling.
         let nodes: u64 = solution.groups.iter().map(|group| u64::from(group.copies)).sum();
         let bill: i128 =
-            solution.groups.iter().map(|g| i128::from(problem.bins[g.bin].tag.price) * i128::from(g.copies)).sum();
+            solution.groups.iter().map(|g| i128::from(problem.bins[g.bin].terms.price) * i128::from(g.copies)).sum();
         let patience = (steps * FEW_NODES / nodes.max(1)).max(steps / 16);
-        let (mut last_gain, mut money_then, mut idle) = (self.steps, solution.ledger.money_left(), 0);
+        let (mut last_gain, mut money_then, mut idle) = (self.steps, solution.remaining.money_left(), 0);
         // And few groups can be combined in few ways.
         while self.steps < deadline.min(last_gain + patience) && idle < 100 * solution.groups.len() {
             idle += 1;
             let chosen = self.choose(&solution.groups);
-            let mut old = Solution { groups: Vec::new(), left: Vec::new(), ledger: solution.ledger.clone() };
-            let (mut ledger, mut wanted) = (solution.ledger.clone(), Counts::new());
-            for &(at, copies) in &chosen {
-                let group = &solution.groups[at];
-                ledger.take(problem.bins[group.bin].tag, -i64::from(copies));
+            let mut old = Solution { groups: Vec::new(), left: Vec::new(), remaining: solution.remaining.clone() };
+            let (mut remaining, mut wanted) = (solution.remaining.clone(), Counts::new());
+            for &(index, copies) in &chosen {
+                let group = &solution.groups[index];
+                remaining.take(problem.bins[group.bin].terms, -i64::from(copies));
                 group.load.items.iter().for_each(|&(shape, count)| add_count(&mut wanted, shape, count * copies));
                 old.groups.push(Group { copies, ..group.clone() });
             }
-            // Every other round tries to find room for one more item, most often one of the first in line.
-            let extra = (!solution.left.is_empty() && self.dice.below(2) == 0).then(|| {
-                let among = self.dice.below(solution.left.len()) + 1;
-                solution.left[self.dice.below(among)].0
+            // Every other round tries to find room for one more leftover item, most often one of the first.
+            let extra = (!solution.left.is_empty() && self.rng.below(2) == 0).then(|| {
+                let among = self.rng.below(solution.left.len()) + 1;
+                solution.left[self.rng.below(among)].0
             });
             if let Some(shape) = extra {
                 add_count(&mut wanted, shape, 1);
@@ -48,16 +51,16 @@ impl Search<'_> {
             }
             self.steps += 100 + 4 * wanted.len() as u64;
 
-            let new = exact::solve(problem, &wanted, &ledger, EXACT_STEPS, &mut self.steps).unwrap_or_else(|| {
-                let menu = self.menu_for(&old.groups, &solution.groups);
-                self.few_passes(&wanted, &ledger, &menu)
+            let new = exact::solve(problem, &wanted, &remaining, EXACT_STEPS, &mut self.steps).unwrap_or_else(|| {
+                let shortlist = self.shortlist_for(&old.groups, &solution.groups);
+                self.few_passes(&wanted, &remaining, &shortlist)
             });
             // An equal packing is taken too: it gives later rounds something new to work on.
-            if !new.left.is_empty() || new.ledger.is_overdrawn() || new.score(problem) > old.score(problem) {
+            if !new.left.is_empty() || new.remaining.is_overdrawn() || new.score(problem) > old.score(problem) {
                 continue;
             }
             let mut repeats = 1;
-            solution.ledger = new.ledger.clone();
+            solution.remaining = new.remaining.clone();
             if let Some(shape) = extra {
                 remove_count(&mut solution.left, shape, 1);
                 idle = 0;
@@ -65,72 +68,73 @@ impl Search<'_> {
                 repeats += self.repeat(solution, &chosen, &new.groups);
                 idle = 0;
             }
-            chosen.iter().for_each(|&(at, copies)| solution.groups[at].copies -= copies * repeats);
+            chosen.iter().for_each(|&(index, copies)| solution.groups[index].copies -= copies * repeats);
             solution.groups.retain(|group| group.copies > 0);
             solution.groups.extend(new.groups.into_iter().map(|g| Group { copies: g.copies * repeats, ..g }));
             self.steps += solution.groups.len() as u64 / 4;
-            if extra.is_some() || solution.ledger.money_left() - money_then > bill / WORTHWHILE {
-                (last_gain, money_then) = (self.steps, solution.ledger.money_left());
+            if extra.is_some() || solution.remaining.money_left() - money_then > bill / WORTHWHILE {
+                (last_gain, money_then) = (self.steps, solution.remaining.money_left());
             }
         }
     }
 
-    /// Books the same exchange again for the other copies of the chosen groups, if that gains too; says how often.
+    /// Charges the same exchange again for the other copies of the chosen groups, if that gains too. Returns how often.
     fn repeat(&self, solution: &mut Solution, chosen: &[(usize, u32)], new: &[Group]) -> u32 {
         let bins = &self.problem.bins;
-        let more = chosen.iter().map(|&(at, copies)| solution.groups[at].copies / copies - 1).min().unwrap_or(0);
-        let mut ledger = solution.ledger.clone();
-        for &(at, copies) in chosen {
-            ledger.take(bins[solution.groups[at].bin].tag, -i64::from(copies * more));
+        let more = chosen.iter().map(|&(index, copies)| solution.groups[index].copies / copies - 1).min().unwrap_or(0);
+        let mut remaining = solution.remaining.clone();
+        for &(index, copies) in chosen {
+            remaining.take(bins[solution.groups[index].bin].terms, -i64::from(copies * more));
         }
-        new.iter().for_each(|group| ledger.take(bins[group.bin].tag, i64::from(group.copies * more)));
-        let earned = new.iter().all(|group| !bins[group.bin].tag.gpu || group.load.earns_gpu(self.problem));
-        if !earned || ledger.is_overdrawn() || ledger.money_left() < solution.ledger.money_left() {
+        new.iter().for_each(|group| remaining.take(bins[group.bin].terms, i64::from(group.copies * more)));
+        let is_justified = new.iter().all(|group| !bins[group.bin].terms.gpu || group.load.justifies_gpu(self.problem));
+        if !is_justified || remaining.is_overdrawn() || remaining.money_left() < solution.remaining.money_left() {
             return 0;
         }
-        solution.ledger = ledger;
+        solution.remaining = remaining;
         more
     }
 
     /// Groups, each with a number of its copies. Wasteful ones are chosen more often.
     fn choose(&mut self, groups: &[Group]) -> Counts {
         let mut chosen = Counts::new();
-        for turn in 0..2 + self.dice.below(MOST_NODES - 1) {
-            let draws = if turn < 2 { 1 + self.dice.below(6) } else { 1 };
-            let drawn: Vec<usize> = (0..draws).map(|_| self.dice.below(groups.len())).collect();
-            let waste =
-                |&at: &usize| i128::from(self.weights[groups[at].bin]) - i128::from(self.worth(&groups[at].load));
-            let at = drawn.into_iter().max_by_key(waste).unwrap_or(0);
-            if chosen.iter().all(|&(other, copies)| other != at || copies < groups[at].copies) {
-                add_count(&mut chosen, at, 1);
+        for turn in 0..2 + self.rng.below(MOST_NODES - 1) {
+            let draws = if turn < 2 { 1 + self.rng.below(6) } else { 1 };
+            let drawn: Vec<usize> = (0..draws).map(|_| self.rng.below(groups.len())).collect();
+            let waste = |&index: &usize| {
+                i128::from(self.weights[groups[index].bin]) - i128::from(self.worth(&groups[index].load))
+            };
+            let index = drawn.into_iter().max_by_key(waste).unwrap_or(0);
+            if chosen.iter().all(|&(other, copies)| other != index || copies < groups[index].copies) {
+                add_count(&mut chosen, index, 1);
             }
         }
         chosen
     }
 
     /// The bins of the chosen nodes, some that serve elsewhere, and some others that could pay.
-    fn menu_for(&mut self, chosen: &[Group], all: &[Group]) -> Vec<usize> {
+    fn shortlist_for(&mut self, chosen: &[Group], all: &[Group]) -> Vec<usize> {
         let bins = &self.problem.bins;
-        let cost: i128 = chosen.iter().map(|g| i128::from(bins[g.bin].tag.price) * i128::from(g.copies)).sum();
-        let affordable = bins.partition_point(|bin| i128::from(bin.tag.price) <= cost);
-        let mut menu: Vec<usize> = chosen.iter().map(|group| group.bin).collect();
-        menu.extend((0..MENU / 3).map(|_| all[self.dice.below(all.len())].bin));
-        menu.extend((0..MENU / 3).map(|_| self.dice.below(affordable)));
-        menu.sort_unstable();
-        menu.dedup();
-        menu
+        let cost: i128 = chosen.iter().map(|g| i128::from(bins[g.bin].terms.price) * i128::from(g.copies)).sum();
+        let affordable = bins.partition_point(|bin| i128::from(bin.terms.price) <= cost);
+        let mut shortlist: Vec<usize> = chosen.iter().map(|group| group.bin).collect();
+        shortlist.extend((0..SHORTLIST / 3).map(|_| all[self.rng.below(all.len())].bin));
+        shortlist.extend((0..SHORTLIST / 3).map(|_| self.rng.below(affordable)));
+        shortlist.sort_unstable();
+        shortlist.dedup();
+        shortlist
     }
 
-    fn few_passes(&mut self, wanted: &Counts, ledger: &Ledger, menu: &[usize]) -> Solution {
+    fn few_passes(&mut self, wanted: &Counts, remaining: &RemainingLimits, shortlist: &[usize]) -> Solution {
         let values: Vec<u64> = wanted.iter().map(|&(shape, _)| self.values[shape]).collect();
-        let first = (self.dice.below(2) == 0).then(|| menu[self.dice.below(menu.len())]);
-        let variant = Variant { first, minimums_first: self.dice.below(2) == 0 };
-        let mut best = self.pass(wanted, ledger, menu, variant);
+        let first = (self.rng.below(2) == 0).then(|| shortlist[self.rng.below(shortlist.len())]);
+        let options = PassOptions { first, minimums_first: self.rng.below(2) == 0 };
+        let mut best = self.greedy_pass(wanted, remaining, shortlist, options);
         self.correct_values(wanted, &best);
         for _ in 1..PASSES {
-            let next = self.pass(wanted, ledger, menu, variant);
+            let next = self.greedy_pass(wanted, remaining, shortlist, options);
             self.correct_values(wanted, &next);
-            best.yield_to(self.problem, next);
+            best.replace_if_better(self.problem, next);
         }
         wanted.iter().zip(values).for_each(|(&(shape, _), value)| self.values[shape] = value);
         best
@@ -138,7 +142,7 @@ impl Search<'_> {
 }
 
 /// Joins groups that are the same.
-pub(super) fn gather(groups: &mut Vec<Group>) {
+pub(super) fn merge_equal_groups(groups: &mut Vec<Group>) {
     groups.iter_mut().for_each(|group| group.load.items.sort_unstable());
     groups.sort_by(|a, b| (a.bin, &a.load.items).cmp(&(b.bin, &b.load.items)));
     groups.dedup_by(|next, kept| {

@@ -1,9 +1,11 @@
 //! Spreads replicas over the nodes that were bought, and names the caller's items and bin types again.
 
-use super::load::Load;
-use super::problem::Problem;
-use super::search::Group;
-use super::{Effort, Item, Pattern};
+use super::{
+    load::Load,
+    problem::Problem,
+    solution::Group,
+    types::{Effort, Item, Pattern},
+};
 
 /// How many other nodes a crowded one asks in a round.
 const NEIGHBOURS: usize = 24;
@@ -69,16 +71,16 @@ fn even_out(problem: &Problem, nodes: &mut [Node], mut steps: usize) {
             offset += 1;
             for from in 0..count {
                 let Ok([from, to]) = nodes.get_disjoint_mut([from, (from + distance) % count]) else { continue };
-                let mut at = 0;
-                while let Some(&(shape, _)) = from.load.items.get(at) {
+                let mut index = 0;
+                while let Some(&(shape, _)) = from.load.items.get(index) {
                     if steps == 0 {
                         return;
                     }
                     steps -= 1;
-                    if pass_one(problem, from, to, shape, &mut steps) {
+                    if transfer_one(problem, from, to, shape, &mut steps) {
                         idle_rounds = 0;
                     } else {
-                        at += 1;
+                        index += 1;
                     }
                 }
             }
@@ -87,22 +89,22 @@ fn even_out(problem: &Problem, nodes: &mut [Node], mut steps: usize) {
 }
 
 /// Passes one of a shape to a node that has fewer, for nothing or for one of another shape.
-fn pass_one(problem: &Problem, from: &mut Node, to: &mut Node, shape: usize, steps: &mut usize) -> bool {
+fn transfer_one(problem: &Problem, from: &mut Node, to: &mut Node, shape: usize, steps: &mut usize) -> bool {
     let gain = |from: &Node, to: &Node, shape| i64::from(from.load.count(shape)) - i64::from(to.load.count(shape)) - 1;
     let (from_bin, to_bin) = (&problem.bins[from.bin], &problem.bins[to.bin]);
     let own_gain = gain(from, to, shape);
-    if own_gain <= 0 || !to_bin.admits[problem.shapes[shape].reach] {
+    if own_gain <= 0 || !to_bin.admits[problem.shapes[shape].allowed_set] {
         return false;
     }
-    if to.load.takes(problem, to_bin, shape) > 0 {
+    if to.load.how_many_fit(problem, to_bin, shape) > 0 {
         from.load.remove(problem, shape, 1);
         to.load.add(problem, shape, 1);
         return true;
     }
     let (need, from_room, to_room) = (problem.shapes[shape].need, from.load.room(from_bin), to.load.room(to_bin));
     *steps = steps.saturating_sub(to.load.items.len() / 4);
-    for at in 0..to.load.items.len() {
-        let other = to.load.items[at].0;
+    for index in 0..to.load.items.len() {
+        let other = to.load.items[index].0;
         let back = problem.shapes[other].need;
         let has_room = (0..need.len()).all(|d| need[d] <= to_room[d] + back[d] && back[d] <= from_room[d] + need[d]);
         if other == shape || !has_room || own_gain + gain(to, from, other) <= 0 {
@@ -112,10 +114,10 @@ fn pass_one(problem: &Problem, from: &mut Node, to: &mut Node, shape: usize, ste
         let (mut from_load, mut to_load) = (from.load.clone(), to.load.clone());
         from_load.remove(problem, shape, 1);
         to_load.remove(problem, other, 1);
-        if from_load.takes(problem, from_bin, other) > 0 && to_load.takes(problem, to_bin, shape) > 0 {
+        if from_load.how_many_fit(problem, from_bin, other) > 0 && to_load.how_many_fit(problem, to_bin, shape) > 0 {
             from_load.add(problem, other, 1);
             to_load.add(problem, shape, 1);
-            if !to_bin.tag.gpu || to_load.earns_gpu(problem) || !to.load.earns_gpu(problem) {
+            if !to_bin.terms.gpu || to_load.justifies_gpu(problem) || !to.load.justifies_gpu(problem) {
                 (from.load, to.load) = (from_load, to_load);
                 return true;
             }

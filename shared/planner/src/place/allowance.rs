@@ -1,4 +1,4 @@
-//! What may still be bought.
+//! Tracks what the pool, cloud and cost limits still allow a scale-up to add.
 
 use loadline_types::{Money, Phase, Pool};
 
@@ -9,9 +9,9 @@ use crate::{
     world::World,
 };
 
-/// Why an offer cannot be bought. Where several offers fit a pod, the first of these is the one to tell.
+/// Why an offer cannot be provisioned. Where several offers fit a pod, the earliest variant is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Barrier {
+pub(crate) enum OfferBlocker {
     Money,
     CloudQuota,
     Unavailable,
@@ -23,9 +23,9 @@ pub(crate) enum Barrier {
 #[derive(Clone)]
 pub(crate) struct Allowance {
     /// By pool: further nodes up to `maxNodes`. Negative above it.
-    pub room: Vec<i64>,
+    pub below_max: Vec<i64>,
     /// By pool: nodes missing to `minNodes`. Negative above it.
-    pub short: Vec<i64>,
+    pub below_min: Vec<i64>,
     pub nodes: Option<i64>,
     pub money: Option<i64>,
 }
@@ -36,63 +36,69 @@ impl Allowance {
         let pools = &layout.world.pools;
         let hostless =
             |pool: &Pool| layout.world.snapshot.hostless.get(&pool.name).map_or(0, |count| i64::from(*count));
-        let mut room: Vec<i64> = pools.iter().map(|pool| i64::from(pool.max_nodes) - hostless(pool)).collect();
-        let mut short: Vec<i64> = pools.iter().map(|pool| pool.min_nodes.into()).collect();
-        for spot in layout.spots.iter().filter(|spot| matches!(spot.node_state, NodeState::Open | NodeState::Shut)) {
-            let site = &layout.world.sites[spot.site];
-            if let Some(pool) = site.pool {
-                room[pool] -= 1;
-                short[pool] -= i64::from(site.phase != Some(Phase::Leaving));
+        let mut below_max: Vec<i64> = pools.iter().map(|pool| i64::from(pool.max_nodes) - hostless(pool)).collect();
+        let mut below_min: Vec<i64> = pools.iter().map(|pool| pool.min_nodes.into()).collect();
+        for node in
+            layout.nodes.iter().filter(|node| matches!(node.state, NodeState::Schedulable | NodeState::Unschedulable))
+        {
+            let node_info = &layout.world.node_infos[node.node_info];
+            if let Some(pool) = node_info.pool {
+                below_max[pool] -= 1;
+                below_min[pool] -= i64::from(node_info.phase != Some(Phase::Leaving));
             }
         }
-        Self { room, short, nodes: limits.nodes.map(i64::from), money: limits.hourly.map(Money::millionths) }
+        Self { below_max, below_min, nodes: limits.nodes.map(i64::from), money: limits.hourly.map(Money::millionths) }
     }
 
-    pub(crate) fn barrier(&self, world: &World, offer: usize) -> Option<Barrier> {
-        let site = &world.sites[offer];
-        let Some(pool) = site.pool.filter(|pool| world.pools[*pool].scale_up.enabled) else {
-            return Some(Barrier::Policy);
+    pub(crate) fn offer_blocker(&self, world: &World, offer: usize) -> Option<OfferBlocker> {
+        let node_info = &world.node_infos[offer];
+        let Some(pool) = node_info.pool.filter(|pool| world.pools[*pool].scale_up.enabled) else {
+            return Some(OfferBlocker::Policy);
         };
-        if self.room[pool] <= 0 {
-            return Some(Barrier::MaxNodes);
+        if self.below_max[pool] <= 0 {
+            return Some(OfferBlocker::MaxNodes);
         }
         if world.snapshot.offers[offer - world.hosts()].unavailable.is_some() {
-            return Some(Barrier::Unavailable);
+            return Some(OfferBlocker::Unavailable);
         }
-        let Some(price) = site.price else { return Some(Barrier::NoPrice) };
+        let Some(price) = node_info.price else { return Some(OfferBlocker::NoPrice) };
         if self.nodes.is_some_and(|left| left <= 0) {
-            return Some(Barrier::CloudQuota);
+            return Some(OfferBlocker::CloudQuota);
         }
-        self.money.is_some_and(|left| price > left).then_some(Barrier::Money)
+        self.money.is_some_and(|left| price > left).then_some(OfferBlocker::Money)
     }
 
-    /// Cheapest first. Between equals, an adopted cloud pool wins, and then the snapshot's order.
-    pub(crate) fn for_sale(&self, world: &World) -> Vec<usize> {
-        let mut offers: Vec<usize> = world.offers().filter(|offer| self.barrier(world, *offer).is_none()).collect();
-        offers.sort_by_key(|offer| (world.sites[*offer].price, !world.snapshot.offers[offer - world.hosts()].adopted));
+    /// The offers that can be provisioned, cheapest first. Between equals, an adopted node pool wins, and then the
+    /// snapshot's order.
+    pub(crate) fn available_offers(&self, world: &World) -> Vec<usize> {
+        let mut offers: Vec<usize> =
+            world.offers().filter(|offer| self.offer_blocker(world, *offer).is_none()).collect();
+        offers.sort_by_key(|offer| {
+            (world.node_infos[*offer].price, !world.snapshot.offers[offer - world.hosts()].adopted)
+        });
         offers
     }
 
-    /// Records the purchase of so many nodes; a negative count gives them back.
-    pub(crate) fn take(&mut self, world: &World, site: usize, count: i64) {
-        let site = &world.sites[site];
-        if let Some(pool) = site.pool {
-            self.room[pool] -= count;
-            self.short[pool] -= count;
+    /// Records that so many nodes are added; a negative count reverses that.
+    pub(crate) fn take(&mut self, world: &World, node_info: usize, count: i64) {
+        let node_info = &world.node_infos[node_info];
+        if let Some(pool) = node_info.pool {
+            self.below_max[pool] -= count;
+            self.below_min[pool] -= count;
         }
         self.nodes = self.nodes.map(|left| left - count);
-        self.money = self.money.map(|left| left.saturating_sub(site.price.unwrap_or(0).saturating_mul(count)));
+        self.money = self.money.map(|left| left.saturating_sub(node_info.price.unwrap_or(0).saturating_mul(count)));
     }
 
-    /// What is left after the nodes that the layout has added from this spot on.
-    pub(crate) fn after(&self, layout: &Layout, first: usize) -> Self {
+    /// What is left after the nodes that the layout has added from this node on.
+    pub(crate) fn after(&self, layout: &Layout, first_new: usize) -> Self {
         let mut left = self.clone();
-        layout.added_since(first).for_each(|spot| left.take(layout.world, layout.spots[spot].site, 1));
+        layout.added_since(first_new).for_each(|node| left.take(layout.world, layout.nodes[node].node_info, 1));
         left
     }
 
     pub(crate) fn missing(&self) -> i64 {
-        self.short.iter().map(|short| short.max(&0)).sum()
+        self.below_min.iter().map(|below_min| below_min.max(&0)).sum()
     }
 
     /// The offers that bring each pool to its `minNodes`, as far as the limits allow. GPUs are the last choice.
@@ -100,12 +106,12 @@ impl Allowance {
         if self.missing() == 0 {
             return Vec::new();
         }
-        let mut offers = self.for_sale(world);
-        offers.sort_by_key(|offer| world.sites[*offer].has_gpu());
+        let mut offers = self.available_offers(world);
+        offers.sort_by_key(|offer| world.node_infos[*offer].has_gpu());
         let (mut left, mut bought) = (self.clone(), Vec::new());
         for offer in offers {
-            let short = |left: &Self| world.sites[offer].pool.is_some_and(|pool| left.short[pool] > 0);
-            while short(&left) && left.barrier(world, offer).is_none() {
+            let is_below_min = |left: &Self| world.node_infos[offer].pool.is_some_and(|pool| left.below_min[pool] > 0);
+            while is_below_min(&left) && left.offer_blocker(world, offer).is_none() {
                 left.take(world, offer, 1);
                 bought.push(offer);
             }
@@ -113,13 +119,13 @@ impl Allowance {
         bought
     }
 
-    pub(super) fn for_packing(&self) -> pack::Limits {
+    pub(super) fn for_packing(&self) -> pack::PackingLimits {
         let count = |count: i64| u32::try_from(count.max(0)).unwrap_or(u32::MAX);
-        let pool = |(room, short): (&i64, &i64)| pack::PoolLimit {
-            at_least: count(*short.min(room)),
-            at_most: Some(count(*room)),
+        let pool = |(below_max, below_min): (&i64, &i64)| pack::PoolLimit {
+            at_least: count(*below_min.min(below_max)),
+            at_most: Some(count(*below_max)),
         };
-        let pools = self.room.iter().zip(&self.short).map(pool).collect();
-        pack::Limits { pools, nodes: self.nodes.map(count), money: self.money }
+        let pools = self.below_max.iter().zip(&self.below_min).map(pool).collect();
+        pack::PackingLimits { pools, nodes: self.nodes.map(count), money: self.money }
     }
 }

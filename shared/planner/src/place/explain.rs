@@ -1,21 +1,22 @@
-//! Why a pod got no node. The sentences leave out whatever changes from one call to the next.
+//! Explains why a pod got no node. The sentences leave out whatever changes from one call to the next.
 
 use std::collections::BTreeMap;
 
 use loadline_types::{Key, Wait, WaitReason};
 
-use super::{Allowance, allowance::Barrier};
+use super::{Allowance, allowance::OfferBlocker};
 use crate::{
     Rule,
-    layout::{Layout, holds},
+    layout::{Layout, fits_within},
     world::{PodClass, World},
 };
 
 pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance) -> Vec<(Key, Wait)> {
     let world = layout.world;
-    let mut by_kind = BTreeMap::new();
-    let mut wait =
-        |pod: usize| by_kind.entry(world.pods[pod].kind).or_insert_with(|| why(layout, pod, allowance)).clone();
+    let mut by_class = BTreeMap::new();
+    let mut wait = |pod: usize| {
+        by_class.entry(world.pods[pod].class).or_insert_with(|| why_unplaced(layout, pod, allowance)).clone()
+    };
     pods.iter().map(|pod| (world.key(*pod), wait(*pod))).collect()
 }
 
@@ -26,24 +27,25 @@ struct Trial {
     broken: Option<(Rule, String)>,
 }
 
-fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
+fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
     let world = layout.world;
-    if world.kind_of(pod).shape.is_expendable() {
+    if world.class_of(pod).shape.is_expendable() {
         return Wait::new(WaitReason::LowPriority, "its priority is below -10, so no node is bought or kept for it");
     }
     let trial = |offer| {
-        let mark = layout.mark();
-        let spot = layout.open(offer);
-        let broken = layout.broken_rule(pod, spot).map(|rule| (rule, layout.describe(rule, pod, spot)));
-        let free = layout.spots[spot].free.clone();
-        layout.undo(mark);
+        let savepoint = layout.savepoint();
+        let node = layout.add_node(offer);
+        let broken = layout.broken_rule(pod, node).map(|rule| (rule, layout.describe(rule, pod, node)));
+        let free = layout.nodes[node].free.clone();
+        layout.undo(savepoint);
         Trial { offer, free, broken }
     };
     let trials: Vec<Trial> = world.offers().map(trial).collect();
     let fitting = trials.iter().filter(|trial| trial.broken.is_none());
-    let barred = fitting.map(|it| (allowance.barrier(world, it.offer), world.sites[it.offer].price, it.offer));
-    match barred.min() {
-        Some((Some(barrier), _, offer)) => return barred_by(world, barrier, offer),
+    let blocked = fitting
+        .map(|trial| (allowance.offer_blocker(world, trial.offer), world.node_infos[trial.offer].price, trial.offer));
+    match blocked.min() {
+        Some((Some(offer_blocker), _, offer)) => return blocked_reason(world, offer_blocker, offer),
         Some((None, ..)) => {
             return Wait::new(WaitReason::Topology, "a node for it would break the rules of other waiting pods");
         }
@@ -60,9 +62,9 @@ fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
     }
     let too_small: Vec<&Trial> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
     if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
-        let tainted = breaking(&[Rule::Taint]).find(|trial| holds(&trial.free, &world.kind_of(pod).demand));
+        let tainted = breaking(&[Rule::Taint]).find(|trial| fits_within(&trial.free, &world.class_of(pod).demand));
         let hint = tainted.map(|trial| format!(". Pool {} could hold it, but {}", pool_of(trial), detail(trial)));
-        let sizes = too_large(world, world.kind_of(pod), &too_small);
+        let sizes = too_large(world, world.class_of(pod), &too_small);
         return Wait::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
     }
     // A pool that the pod selects and still cannot use tells more than one that it does not select.
@@ -73,12 +75,12 @@ fn why(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
     Wait::new(WaitReason::NoMatchingPool, detail)
 }
 
-fn too_large(world: &World, kind: &PodClass, trials: &[&Trial]) -> String {
+fn too_large(world: &World, class: &PodClass, trials: &[&Trial]) -> String {
     let say = |dimension, amount| world.dimensions.describe(dimension, amount);
-    let asked = || kind.demand.iter().copied().enumerate().filter(|(_, amount)| *amount > 0);
+    let asked = || class.demand.iter().copied().enumerate().filter(|(_, amount)| *amount > 0);
     for (dimension, amount) in asked() {
         let room = trials.iter().map(|trial| trial.free[dimension]).max().unwrap_or(0).max(0);
-        let whole = trials.iter().map(|trial| world.sites[trial.offer].capacity[dimension]).max().unwrap_or(0);
+        let whole = trials.iter().map(|trial| world.node_infos[trial.offer].capacity[dimension]).max().unwrap_or(0);
         if let Some(room) = i64::try_from(room).ok().filter(|room| *room < amount) {
             let needs = say(dimension, amount);
             let after = if room < whole { " after DaemonSets" } else { "" };
@@ -89,7 +91,7 @@ fn too_large(world: &World, kind: &PodClass, trials: &[&Trial]) -> String {
             };
         }
     }
-    let scarce = asked().filter(|(at, amount)| trials.iter().any(|trial| trial.free[*at] < i128::from(*amount)));
+    let scarce = asked().filter(|(index, amount)| trials.iter().any(|trial| trial.free[*index] < i128::from(*amount)));
     let needs: Vec<String> = scarce.map(|(dimension, amount)| say(dimension, amount)).collect();
     if needs.is_empty() {
         return "needs more volumes than any size can attach".to_owned();
@@ -97,24 +99,24 @@ fn too_large(world: &World, kind: &PodClass, trials: &[&Trial]) -> String {
     format!("needs {}; no one size has that much of each", needs.join(" and "))
 }
 
-fn barred_by(world: &World, barrier: Barrier, site: usize) -> Wait {
-    let offer = &world.snapshot.offers[site - world.hosts()];
+fn blocked_reason(world: &World, offer_blocker: OfferBlocker, node_info: usize) -> Wait {
+    let offer = &world.snapshot.offers[node_info - world.hosts()];
     let (pool, size) = (&offer.pool, &offer.size);
-    match barrier {
-        Barrier::Money => {
+    match offer_blocker {
+        OfferBlocker::Money => {
             let price = offer.price.unwrap_or_default();
             let detail = format!("the cheapest node for it, {size}, costs {price} an hour, and less is left");
             Wait::new(WaitReason::OverBudget, detail)
         }
-        Barrier::CloudQuota => Wait::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
-        Barrier::Unavailable => (offer.unavailable.clone())
+        OfferBlocker::CloudQuota => Wait::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
+        OfferBlocker::Unavailable => (offer.unavailable.clone())
             .unwrap_or_else(|| Wait::new(WaitReason::SizeUnavailable, format!("{size} cannot be bought now"))),
-        Barrier::MaxNodes => {
-            let most = world.sites[site].pool.map_or(0, |pool| world.pools[pool].max_nodes);
+        OfferBlocker::MaxNodes => {
+            let most = world.node_infos[node_info].pool.map_or(0, |pool| world.pools[pool].max_nodes);
             Wait::new(WaitReason::MaxNodes, format!("pool {pool} is at its maxNodes of {most}"))
         }
-        Barrier::Policy => Wait::new(WaitReason::Policy, format!("pool {pool} has scaleUp.enabled set to false")),
-        Barrier::NoPrice => {
+        OfferBlocker::Policy => Wait::new(WaitReason::Policy, format!("pool {pool} has scaleUp.enabled set to false")),
+        OfferBlocker::NoPrice => {
             Wait::new(WaitReason::NoPrice, format!("{size} would hold it, but has no price; give one in a SizeCatalog"))
         }
     }

@@ -1,10 +1,10 @@
-//! What a pod's volumes ask of a node.
+//! Works out what a pod's volumes require of a node.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Claim, Cluster, Key, NodeTerm, Pod, Volume};
 
-use super::{Moment, NodeInfo};
+use super::{NodeInfo, NodeView};
 
 /// Each topology label of a volume, with the label that stands in for it on a node.
 const ZONE_LABELS: [(&str, &str); 4] = [
@@ -14,14 +14,14 @@ const ZONE_LABELS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
 ];
 
-/// It names no claim unless it must, so that the replicas of a StatefulSet stay alike.
+/// A pod's storage requirements. They name no claim unless they must, so that a StatefulSet's replicas share a class.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Storage<'a> {
-    /// What no node can help.
+    /// A problem with a claim that no node can fix.
     pub problem: Option<String>,
-    pub reach: Vec<Reach<'a>>,
+    pub topologies: Vec<VolumeTopology<'a>>,
     /// Unbound claims that a free volume could serve, smallest first.
-    pub wants: Vec<Want<'a>>,
+    pub unbound_claims: Vec<UnboundClaim<'a>>,
     /// The driver of each volume that no other pod uses.
     pub own: Vec<&'a str>,
     /// The driver and claim of each that others use too: it is attached once for all of them.
@@ -31,40 +31,40 @@ pub(crate) struct Storage<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach<'a> {
+pub(crate) enum VolumeTopology<'a> {
     Terms(&'a [NodeTerm]),
     Zones(&'a BTreeMap<String, Vec<String>>),
     Node(&'a str),
 }
 
-impl Reach<'_> {
-    pub(crate) fn includes(&self, site: &NodeInfo) -> bool {
+impl VolumeTopology<'_> {
+    pub(crate) fn includes(&self, node_info: &NodeInfo) -> bool {
         match self {
-            Self::Terms(terms) => site.matches_any(terms),
-            Self::Node(name) => site.name == *name,
+            Self::Terms(terms) => node_info.matches_any(terms),
+            Self::Node(name) => node_info.name == *name,
             Self::Zones(zones) => {
                 let within = |(key, stand_in): &(&str, &str)| {
-                    let value = site.label(key).or_else(|| site.label(stand_in));
+                    let value = node_info.label(key).or_else(|| node_info.label(stand_in));
                     zones.get(*key).is_none_or(|allowed| allowed.iter().any(|zone| Some(zone.as_str()) == value))
                 };
-                ZONE_LABELS.iter().all(|(key, _)| site.label(key).is_none()) || ZONE_LABELS.iter().all(within)
+                ZONE_LABELS.iter().all(|(key, _)| node_info.label(key).is_none()) || ZONE_LABELS.iter().all(within)
             }
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Want<'a> {
+pub(crate) struct UnboundClaim<'a> {
     bytes: i64,
     /// The name and node affinity of each volume that would do, smallest first.
     pub free: Vec<(&'a str, Option<&'a [NodeTerm]>)>,
-    /// Where its class can make one instead; anywhere, if there are no terms.
-    made_in: Option<&'a [NodeTerm]>,
+    /// Where its StorageClass can provision one instead; anywhere, if there are no terms.
+    provisionable_in: Option<&'a [NodeTerm]>,
 }
 
-impl Want<'_> {
-    pub(crate) fn can_be_made_for(&self, site: &NodeInfo) -> bool {
-        self.made_in.is_some_and(|terms| terms.is_empty() || site.matches_any(terms))
+impl UnboundClaim<'_> {
+    pub(crate) fn can_be_provisioned_for(&self, node_info: &NodeInfo) -> bool {
+        self.provisionable_in.is_some_and(|terms| terms.is_empty() || node_info.matches_any(terms))
     }
 }
 
@@ -102,7 +102,7 @@ impl<'a> Claims<'a> {
         Self { cluster, users, unbound }
     }
 
-    pub(super) fn storage_of(&self, pod: &Pod, moment: Moment) -> Storage<'a> {
+    pub(super) fn storage_of(&self, pod: &Pod, node_view: NodeView) -> Storage<'a> {
         let mut storage = Storage::default();
         for key in claims_of(pod) {
             let problem = match self.cluster.claims.get(&key) {
@@ -112,12 +112,12 @@ impl<'a> Claims<'a> {
             storage.problem = storage.problem.or(problem.map(|problem| format!("its claim {key} {problem}")));
         }
         // The scheduler has no such filter.
-        if moment == Moment::Now || pod.is_ending() {
+        if node_view == NodeView::Now || pod.is_ending() {
             storage.together.clear();
         }
-        storage.reach.sort();
-        storage.reach.dedup();
-        storage.wants.sort();
+        storage.topologies.sort();
+        storage.topologies.dedup();
+        storage.unbound_claims.sort();
         storage.own.sort_unstable();
         storage
     }
@@ -143,31 +143,35 @@ impl<'a> Claims<'a> {
         }
         if claim.volume.is_some() {
             let volume = volume.ok_or("is bound to a volume that does not exist")?;
-            storage.reach.extend(volume.node_affinity.as_deref().map(Reach::Terms));
-            storage.reach.extend((!volume.zones.is_empty()).then_some(Reach::Zones(&volume.zones)));
+            storage.topologies.extend(volume.node_affinity.as_deref().map(VolumeTopology::Terms));
+            storage.topologies.extend((!volume.zones.is_empty()).then_some(VolumeTopology::Zones(&volume.zones)));
             return Ok(());
         }
         let class = class.filter(|class| class.waits_for_pod).ok_or("is not bound yet")?;
-        let made_in = class.provisioner.as_ref().map(|_| class.allowed_topologies.as_slice());
-        storage.reach.extend(claim.selected_node.as_deref().map(Reach::Node));
+        let provisionable_in = class.provisioner.as_ref().map(|_| class.allowed_topologies.as_slice());
+        storage.topologies.extend(claim.selected_node.as_deref().map(VolumeTopology::Node));
         let free = if claim.selected_node.is_some() { Vec::new() } else { self.free_for(claim) };
-        match made_in {
-            _ if !free.is_empty() => storage.wants.push(Want { bytes: claim.bytes, free, made_in }),
+        match provisionable_in {
+            _ if !free.is_empty() => {
+                storage.unbound_claims.push(UnboundClaim { bytes: claim.bytes, free, provisionable_in })
+            }
             None => return Err("has no free volume, and its class makes none"),
             Some([]) => {}
-            Some(terms) => storage.reach.push(Reach::Terms(terms)),
+            Some(terms) => storage.topologies.push(VolumeTopology::Terms(terms)),
         }
         Ok(())
     }
 
-    /// A volume that is set aside for the claim rules out all others.
+    /// A volume that is pre-bound to the claim rules out all others.
     fn free_for(&self, claim: &Claim) -> Vec<(&'a str, Option<&'a [NodeTerm]>)> {
-        let held_by = |holder: Option<&Key>| -> Vec<_> {
+        let bound_to = |claim_key: Option<&Key>| -> Vec<_> {
             (self.unbound.iter())
-                .filter(|it| it.claim.as_ref() == holder && it.class == claim.class && it.bytes >= claim.bytes)
+                .filter(|volume| {
+                    volume.claim.as_ref() == claim_key && volume.class == claim.class && volume.bytes >= claim.bytes
+                })
                 .map(|volume| (volume.name.as_str(), volume.node_affinity.as_deref()))
                 .collect()
         };
-        Some(held_by(Some(&claim.key))).filter(|own| !own.is_empty()).unwrap_or_else(|| held_by(None))
+        Some(bound_to(Some(&claim.key))).filter(|own| !own.is_empty()).unwrap_or_else(|| bound_to(None))
     }
 }

@@ -1,9 +1,9 @@
-//! Pass after pass against a scheduler that spreads, a cluster gets cheap and then stays as it is.
+//! Checks that repeated consolidation, against a scheduler that spreads, makes a cluster cheap and then stable.
 
 use loadline_planner::{PlannedDisruption, Scope, consolidate};
 use loadline_types::*;
 
-use crate::{play::*, scene::*};
+use crate::{fixture::*, simulate::*};
 
 /// Name, price in millionths, thousandths of a CPU and MiB, in the proportions of a real price list.
 const SIZES: [(&str, i64, i64, i64); 8] = [
@@ -17,7 +17,7 @@ const SIZES: [(&str, i64, i64, i64); 8] = [
     ("memory-4", 250_000, 3_900, 28_672),
 ];
 
-impl Scene {
+impl Fixture {
     /// Binds the pod to the node that it leaves emptiest, as kube-scheduler's default scoring would.
     fn schedule(&mut self, pod: &Key, tainted: &[String]) -> bool {
         let requests = |pod: &Pod| &self.cluster.shape(pod.shape).expect("a shape").requests;
@@ -35,12 +35,12 @@ impl Scene {
         best.map(|(_, node)| self.bind(pod, &node)).is_some()
     }
 
-    /// Learns which nodes are unneeded, then moves some. Returns whether it made any move.
-    fn pass(&mut self, at_once: usize) -> bool {
+    /// Finds the unneeded nodes, then disrupts some. Returns whether it disrupted any.
+    fn consolidation_pass(&mut self, at_once: usize) -> bool {
         let before = self.clone();
         let snapshot = before.snapshot();
-        let names = |it: &PlannedDisruption| {
-            it.remove.iter().map(|at| snapshot.hosts[*at].node.name.clone()).collect::<Vec<_>>()
+        let names = |disruption: &PlannedDisruption| {
+            disruption.remove.iter().map(|index| snapshot.hosts[*index].node.name.clone()).collect::<Vec<_>>()
         };
         let first: Vec<String> = consolidate(&snapshot, &Scope::default()).disruptions.iter().flat_map(names).collect();
         let at_once = Some([("general".to_owned(), at_once)].into());
@@ -48,7 +48,7 @@ impl Scene {
         let disruptions = consolidate(&snapshot, &scope).disruptions;
         assert_eq!(disruptions.is_empty(), scope.first.is_empty(), "a node is unneeded, and never goes");
         let tainted: Vec<String> = disruptions.iter().flat_map(names).collect();
-        disruptions.iter().flat_map(|it| &it.add).for_each(|node| drop(self.arrive(&snapshot.offers[node.offer])));
+        disruptions.iter().flat_map(|it| &it.add).for_each(|node| drop(self.add_node_of(&snapshot.offers[node.offer])));
 
         for node in &tainted {
             let mut pods = self.evict(node);
@@ -65,28 +65,28 @@ impl Scene {
 }
 
 /// What thirty nodes end up costing, as a percentage of the cost of planning their pods from nothing.
-fn settle(seed: u64) -> i64 {
-    let dice = &mut Dice(seed);
-    let mut scene = Scene::default();
-    SIZES.iter().for_each(|&(name, price, cpu, memory)| scene.size(name, price, resources(cpu, memory)));
-    scene.pool("general");
-    for name in (0..12).map(|at| format!("app{at}")) {
-        let requests = resources(dice.pick(&[100, 200, 250, 500, 1_000]), dice.pick(&[128, 256, 512, 1_024, 2_048]));
-        scene.wait(3 + dice.below(14), &Shape { requests, ..app(&name, 0) });
+fn converged_cost_percent(seed: u64) -> i64 {
+    let rng = &mut Rng(seed);
+    let mut fixture = Fixture::default();
+    SIZES.iter().for_each(|&(name, price, cpu, memory)| fixture.size(name, price, resources(cpu, memory)));
+    fixture.pool("general");
+    for name in (0..12).map(|index| format!("app{index}")) {
+        let requests = resources(rng.pick(&[100, 200, 250, 500, 1_000]), rng.pick(&[128, 256, 512, 1_024, 2_048]));
+        fixture.add_pending(3 + rng.below(14), &Shape { requests, ..app(&name, 0) });
     }
-    let from_nothing = cost(&scene.snapshot(), &scene.provision().add);
-    let usual = dice.pick(&["basic-4", "basic-8", "compute-8"]);
-    for name in (0..30).map(|at| format!("n{at}")) {
-        scene.node(&name, "general", if seed.is_multiple_of(2) { usual } else { dice.pick(&SIZES).0 });
+    let from_nothing = cost(&fixture.snapshot(), &fixture.provision().add);
+    let usual = rng.pick(&["basic-4", "basic-8", "compute-8"]);
+    for name in (0..30).map(|index| format!("n{index}")) {
+        fixture.node(&name, "general", if seed.is_multiple_of(2) { usual } else { rng.pick(&SIZES).0 });
     }
-    assert!(everyone(&scene.snapshot()).pods.iter().all(|pod| scene.schedule(pod, &[])));
-    assert!((0..80).any(|_| !scene.pass(1 + seed as usize / 2 % 2)), "seed {seed} never settles");
-    (scene.hourly_cost() * 100 + from_nothing - 1) / from_nothing
+    assert!(request_for_all(&fixture.snapshot()).pods.iter().all(|pod| fixture.schedule(pod, &[])));
+    assert!((0..80).any(|_| !fixture.consolidation_pass(1 + seed as usize / 2 % 2)), "seed {seed} never settles");
+    (fixture.hourly_cost() * 100 + from_nothing - 1) / from_nothing
 }
 
 #[test]
 fn thirty_nodes_strand_no_pod_and_settle_near_the_cost_of_starting_from_nothing() {
-    let mut percents: Vec<i64> = (0..60).map(settle).collect();
+    let mut percents: Vec<i64> = (0..60).map(converged_cost_percent).collect();
     percents.sort_unstable();
     let within_a_tenth = percents.iter().filter(|percent| **percent <= 110).count();
     println!("median {}%, worst {}%, {within_a_tenth} of 60 within 110%", percents[30], percents[59]);

@@ -1,13 +1,13 @@
-//! The planner, through its public functions.
+//! Tests the planner through its public functions.
 
+mod consolidation;
 mod convergence;
 mod fit;
+mod fixture;
 mod plan;
-mod play;
 mod properties;
 mod provision;
-mod remove;
-mod scene;
+mod simulate;
 mod steer;
 mod storage;
 mod topology;

@@ -1,57 +1,57 @@
-//! What holds for any cluster, tried on seeded random ones.
+//! Tests the planner's invariants on seeded random clusters.
 
 use std::collections::BTreeSet;
 
 use loadline_planner::{NewNode, Scope, consolidate, fits, plan, provision};
 use loadline_types::{keys::HOSTNAME, *};
 
-use crate::{play::*, scene::*};
+use crate::{fixture::*, simulate::*};
 
 const APPS: [&str; 5] = ["api", "cache", "db", "queue", "web"];
 
-fn random_shape(dice: &mut Dice, name: &str, with_spread: bool) -> Shape {
-    let requests = resources(dice.pick(&[200, 500, 900, 1_300, 2_500]), dice.pick(&[256, 1_024, 3_000]));
-    let mut shape = Shape { requests, priority: dice.pick(&[0, 0, 1]), ..app(name, 0) };
-    let (other, key) = (dice.pick(&APPS), dice.pick(&[HOSTNAME, ZONE]));
-    match dice.below(10) {
+fn random_shape(rng: &mut Rng, name: &str, with_spread: bool) -> Shape {
+    let requests = resources(rng.pick(&[200, 500, 900, 1_300, 2_500]), rng.pick(&[256, 1_024, 3_000]));
+    let mut shape = Shape { requests, priority: rng.pick(&[0, 0, 1]), ..app(name, 0) };
+    let (other, key) = (rng.pick(&APPS), rng.pick(&[HOSTNAME, ZONE]));
+    match rng.below(10) {
         0 => shape.anti_affinity.push(term(name, HOSTNAME)),
         1 => shape.anti_affinity.push(term(other, key)),
         2 => shape.node_selector = labels(ZONE, "b"),
         3 => shape.host_ports.push(HostPort { port: 80, protocol: "TCP".into(), ip: None }),
         4 if with_spread => shape.affinity.push(term(other, key)),
-        5 | 6 if with_spread => shape.spread.push(Spread { min_domains: dice.pick(&[1, 2]), ..spread(name, key) }),
+        5 | 6 if with_spread => shape.spread.push(Spread { min_domains: rng.pick(&[1, 2]), ..spread(name, key) }),
         _ => {}
     }
     shape
 }
 
 /// Each running pod passed the filters when it was bound. `ordered` admits the rules that depend on the order.
-fn random_scene(seed: u64, nodes: usize, pods: usize, ordered: bool) -> Scene {
-    let dice = &mut Dice(seed);
-    let mut scene = Scene::new();
-    scene.zones(&["a", "b"]);
-    scene.pool("a").sizes = vec!["small".into(), "large".into()];
-    scene.pool("b").sizes = vec!["medium".into()];
-    scene.pool("a").max_nodes = dice.pick(&[nodes as u32 + 1, 50, 50]);
-    scene.pool("b").max_nodes = dice.pick(&[nodes as u32 + 1, 50]);
-    let shapes = APPS.map(|name| random_shape(dice, name, ordered));
-    for node in (0..nodes).map(|at| format!("n{at}")) {
-        scene.node(&node, dice.pick(&["a", "b"]), dice.pick(&["small", "medium", "large"]));
-        for _ in 0..dice.below(4) {
-            scene.wait(1, &shapes[dice.below(shapes.len())]);
-            let pod = everyone(&scene.snapshot()).pods.remove(0);
-            if !scene.bind_all(vec![(pod.clone(), node.clone())]).is_empty() {
-                scene.cluster.remove(Kind::Pod, pod.as_str());
+fn random_fixture(seed: u64, nodes: usize, pods: usize, ordered: bool) -> Fixture {
+    let rng = &mut Rng(seed);
+    let mut fixture = Fixture::new();
+    fixture.zones(&["a", "b"]);
+    fixture.pool("a").sizes = vec!["small".into(), "large".into()];
+    fixture.pool("b").sizes = vec!["medium".into()];
+    fixture.pool("a").max_nodes = rng.pick(&[nodes as u32 + 1, 50, 50]);
+    fixture.pool("b").max_nodes = rng.pick(&[nodes as u32 + 1, 50]);
+    let shapes = APPS.map(|name| random_shape(rng, name, ordered));
+    for node in (0..nodes).map(|index| format!("n{index}")) {
+        fixture.node(&node, rng.pick(&["a", "b"]), rng.pick(&["small", "medium", "large"]));
+        for _ in 0..rng.below(4) {
+            fixture.add_pending(1, &shapes[rng.below(shapes.len())]);
+            let pod = request_for_all(&fixture.snapshot()).pods.remove(0);
+            if !fixture.bind_all(vec![(pod.clone(), node.clone())]).is_empty() {
+                fixture.cluster.remove(Kind::Pod, pod.as_str());
             }
         }
     }
-    (0..pods).for_each(|_| scene.wait(1, &shapes[dice.below(shapes.len())]));
-    scene
+    (0..pods).for_each(|_| fixture.add_pending(1, &shapes[rng.below(shapes.len())]));
+    fixture
 }
 
 fn listed(add: &[NewNode], place: &[(Key, usize)], unplaceable: &[(Key, Wait)]) -> Vec<Key> {
-    let seated = add.iter().flat_map(|node| &node.pods).chain(place.iter().map(|(pod, _)| pod));
-    let mut pods: Vec<Key> = seated.chain(unplaceable.iter().map(|(pod, _)| pod)).cloned().collect();
+    let assigned = add.iter().flat_map(|node| &node.pods).chain(place.iter().map(|(pod, _)| pod));
+    let mut pods: Vec<Key> = assigned.chain(unplaceable.iter().map(|(pod, _)| pod)).cloned().collect();
     pods.sort();
     pods
 }
@@ -59,16 +59,20 @@ fn listed(add: &[NewNode], place: &[(Key, usize)], unplaceable: &[(Key, Wait)]) 
 #[test]
 fn every_pod_is_accounted_for_once_and_passes_the_filters_on_its_node() {
     for seed in 0..120 {
-        let scene = random_scene(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
-        let (snapshot, answer) = (scene.snapshot(), scene.provision());
-        assert_eq!(listed(&answer.add, &answer.place, &answer.unplaceable), everyone(&snapshot).pods, "seed {seed}");
+        let fixture = random_fixture(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
+        let (snapshot, answer) = (fixture.snapshot(), fixture.provision());
+        assert_eq!(
+            listed(&answer.add, &answer.place, &answer.unplaceable),
+            request_for_all(&snapshot).pods,
+            "seed {seed}"
+        );
         // The scheduler fills the room that there is before the new nodes arrive, or after.
         let stranded = [true, false].map(|room_first| {
-            let mut after = scene.clone();
-            let on_hosts = after.seats(&snapshot, &[], &answer.place);
-            let mut seats = if room_first { after.bind_all(on_hosts) } else { on_hosts };
-            seats.extend(after.seats(&snapshot, &answer.add, &[]));
-            after.bind_all(seats).len()
+            let mut after = fixture.clone();
+            let on_hosts = after.apply_plan(&snapshot, &[], &answer.place);
+            let mut assignments = if room_first { after.bind_all(on_hosts) } else { on_hosts };
+            assignments.extend(after.apply_plan(&snapshot, &answer.add, &[]));
+            after.bind_all(assignments).len()
         });
         assert!(stranded.contains(&0), "seed {seed}: {stranded:?}");
     }
@@ -77,9 +81,9 @@ fn every_pod_is_accounted_for_once_and_passes_the_filters_on_its_node() {
 #[test]
 fn the_order_of_the_request_makes_no_difference() {
     for seed in 0..30 {
-        let scene = random_scene(seed, 3, [7, 60][seed as usize % 2], true);
-        let snapshot = scene.snapshot();
-        let mut request = everyone(&snapshot);
+        let fixture = random_fixture(seed, 3, [7, 60][seed as usize % 2], true);
+        let snapshot = fixture.snapshot();
+        let mut request = request_for_all(&snapshot);
         let answer = provision(&snapshot, &request);
         request.pods.reverse();
         request.pods.extend(request.pods.first().cloned());
@@ -88,25 +92,25 @@ fn the_order_of_the_request_makes_no_difference() {
 }
 
 #[test]
-fn asking_again_while_the_nodes_are_coming_buys_nothing_more() {
+fn asking_again_while_the_nodes_are_coming_provisions_nothing_more() {
     for seed in 0..120 {
-        let scene = random_scene(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
-        let (answer, mut after) = (scene.provision(), scene.clone());
-        let on_hosts = after.seats(&scene.snapshot(), &[], &answer.place);
-        let waiting = after.bind_all(on_hosts);
+        let fixture = random_fixture(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
+        let (answer, mut after) = (fixture.provision(), fixture.clone());
+        let on_hosts = after.apply_plan(&fixture.snapshot(), &[], &answer.place);
+        let pending = after.bind_all(on_hosts);
         let mut snapshot = after.snapshot();
-        for (pod, node) in waiting {
+        for (pod, node) in pending {
             snapshot
                 .hosts
                 .iter_mut()
                 .filter(|host| host.node.name == node)
                 .for_each(|it| it.reserved.push(pod.clone()));
         }
-        for (at, node) in answer.add.iter().enumerate() {
-            let host = Host::coming(&format!("c{at}"), &snapshot.offers[node.offer]);
+        for (index, node) in answer.add.iter().enumerate() {
+            let host = Host::coming(&format!("c{index}"), &snapshot.offers[node.offer]);
             snapshot.hosts.push(Host { reserved: node.pods.clone(), ..host });
         }
-        let mut request = everyone(&snapshot);
+        let mut request = request_for_all(&snapshot);
         request.pods.retain(|pod| answer.unplaceable.iter().all(|(left, _)| left != pod));
         assert_eq!(provision(&snapshot, &request).add, [], "seed {seed}");
     }
@@ -115,8 +119,8 @@ fn asking_again_while_the_nodes_are_coming_buys_nothing_more() {
 #[test]
 fn a_plan_is_reachable_and_planning_again_on_its_result_changes_nothing() {
     for seed in 0..80 {
-        let scene = random_scene(seed, [3, 4, 4, 16][seed as usize % 4], seed as usize % 5, false);
-        let (snapshot, mut after) = (scene.snapshot(), scene.clone());
+        let fixture = random_fixture(seed, [3, 4, 4, 16][seed as usize % 4], seed as usize % 5, false);
+        let (snapshot, mut after) = (fixture.snapshot(), fixture.clone());
         let answer = plan(&snapshot);
         let hosts: BTreeSet<usize> =
             answer.remove.iter().map(|it| it.0).chain(answer.kept.iter().map(|it| it.0)).collect();
@@ -125,38 +129,39 @@ fn a_plan_is_reachable_and_planning_again_on_its_result_changes_nothing() {
             after.evict(&snapshot.hosts[*host].node.name);
             after.cluster.nodes.remove(&snapshot.hosts[*host].node.name);
         }
-        let due = everyone(&after.snapshot()).pods;
+        let due = request_for_all(&after.snapshot()).pods;
         assert_eq!(listed(&answer.add, &answer.place, &answer.unplaceable), due, "seed {seed}");
-        let seats = after.seats(&snapshot, &answer.add, &answer.place);
-        assert_eq!(after.bind_all(seats), [], "seed {seed}");
+        let assignments = after.apply_plan(&snapshot, &answer.add, &answer.place);
+        assert_eq!(after.bind_all(assignments), [], "seed {seed}");
         let again = plan(&after.snapshot());
         assert_eq!((again.add, again.place, again.remove), (vec![], vec![], vec![]), "seed {seed}");
     }
 }
 
 #[test]
-fn the_moves_of_one_answer_hold_together_and_each_alone() {
+fn the_disruptions_of_one_answer_are_valid_together_and_each_alone() {
     let mut tried = 0;
     for seed in 0..60 {
-        let scene = random_scene(seed, 12, 0, true);
-        let snapshot = scene.snapshot();
+        let fixture = random_fixture(seed, 12, 0, true);
+        let snapshot = fixture.snapshot();
         let answer = consolidate(&snapshot, &Scope::default());
         let removed = answer.disruptions.iter().flat_map(|it| it.remove.iter().copied());
         let mut hosts: Vec<usize> = removed.chain(answer.kept.iter().map(|it| it.0)).collect();
         hosts.sort_unstable();
         assert_eq!(hosts, (0..12).collect::<Vec<_>>(), "seed {seed}");
         for disruptions in answer.disruptions.chunks(1).chain([answer.disruptions.as_slice()]) {
-            let mut after = scene.clone();
-            for it in disruptions {
+            let mut after = fixture.clone();
+            for disruption in disruptions {
                 assert!(
-                    it.saving > Money::ZERO && it.place.iter().all(|(_, at)| answer.kept.iter().any(|it| it.0 == *at))
+                    disruption.saving > Money::ZERO
+                        && disruption.place.iter().all(|(_, index)| answer.kept.iter().any(|(kept, _)| kept == index))
                 );
                 let mut due: Vec<Key> =
-                    it.remove.iter().flat_map(|at| after.evict(&snapshot.hosts[*at].node.name)).collect();
+                    disruption.remove.iter().flat_map(|index| after.evict(&snapshot.hosts[*index].node.name)).collect();
                 due.sort();
-                assert_eq!(listed(&it.add, &it.place, &[]), due, "seed {seed}");
-                let seats = after.seats(&snapshot, &it.add, &it.place);
-                assert_eq!(after.bind_all(seats), [], "seed {seed}");
+                assert_eq!(listed(&disruption.add, &disruption.place, &[]), due, "seed {seed}");
+                let assignments = after.apply_plan(&snapshot, &disruption.add, &disruption.place);
+                assert_eq!(after.bind_all(assignments), [], "seed {seed}");
                 tried += 1;
             }
         }
@@ -165,25 +170,26 @@ fn the_moves_of_one_answer_hold_together_and_each_alone() {
 }
 
 /// The most pods by priority, then the least cost, over every set of new nodes and every order of binding.
-fn brute_force(scene: &Scene) -> (Vec<i32>, i64) {
-    fn bind_best(scene: &Scene, seen: &mut BTreeSet<Vec<Option<String>>>) -> Vec<i32> {
-        let snapshot = scene.snapshot();
-        let waiting = everyone(&snapshot).pods;
-        let mut best = priorities(scene, waiting.iter());
-        for (pod, host) in waiting.iter().flat_map(|pod| (0..snapshot.hosts.len()).map(move |host| (pod, host))) {
+fn brute_force(fixture: &Fixture) -> (Vec<i32>, i64) {
+    fn bind_best(fixture: &Fixture, seen: &mut BTreeSet<Vec<Option<String>>>) -> Vec<i32> {
+        let snapshot = fixture.snapshot();
+        let pending = request_for_all(&snapshot).pods;
+        let mut best = priorities(fixture, pending.iter());
+        for (pod, host) in pending.iter().flat_map(|pod| (0..snapshot.hosts.len()).map(move |host| (pod, host))) {
             let name = &snapshot.hosts[host].node.name;
-            let nodes = scene.cluster.pods().map(|it| if it.key == *pod { Some(name.as_str()) } else { it.node() });
+            let nodes =
+                fixture.cluster.pods().map(|other| if other.key == *pod { Some(name.as_str()) } else { other.node() });
             let nodes: Vec<_> = nodes.map(|node| node.map(str::to_owned)).collect();
             if !best.is_empty() && !seen.contains(&nodes) && fits(&snapshot, pod, host).is_ok() {
                 seen.insert(nodes);
-                let mut after = scene.clone();
+                let mut after = fixture.clone();
                 after.bind(pod, name);
                 best = best.min(bind_best(&after, seen));
             }
         }
         best
     }
-    let snapshot = scene.snapshot();
+    let snapshot = fixture.snapshot();
     let most = snapshot.cluster.unbound_pods().count();
     let mut sets = vec![Vec::new()];
     for offer in &snapshot.offers {
@@ -194,18 +200,19 @@ fn brute_force(scene: &Scene) -> (Vec<i32>, i64) {
     sets.sort_by_key(price);
     let mut best = (vec![i32::MAX], 0);
     for set in sets {
-        let mut after = scene.clone();
-        set.iter().for_each(|offer| drop(after.arrive(offer)));
+        let mut after = fixture.clone();
+        set.iter().for_each(|offer| drop(after.add_node_of(offer)));
         let size = |pool: &str| after.cluster.nodes.values().filter(|node| node.labels[keys::POOL] == pool).count();
-        if !best.0.is_empty() && scene.cluster.pools.values().all(|pool| size(&pool.name) <= pool.max_nodes as usize) {
+        if !best.0.is_empty() && fixture.cluster.pools.values().all(|pool| size(&pool.name) <= pool.max_nodes as usize)
+        {
             best = best.min((bind_best(&after, &mut BTreeSet::new()), price(&set)));
         }
     }
     best
 }
 
-fn priorities<'a>(scene: &Scene, pods: impl Iterator<Item = &'a Key>) -> Vec<i32> {
-    let shapes = pods.filter_map(|pod| scene.cluster.shape(scene.cluster.pod(pod)?.shape));
+fn priorities<'a>(fixture: &Fixture, pods: impl Iterator<Item = &'a Key>) -> Vec<i32> {
+    let shapes = pods.filter_map(|pod| fixture.cluster.shape(fixture.cluster.pod(pod)?.shape));
     let mut priorities: Vec<i32> = shapes.map(|shape| shape.priority).collect();
     priorities.sort_by_key(|priority| -priority);
     priorities
@@ -214,11 +221,11 @@ fn priorities<'a>(scene: &Scene, pods: impl Iterator<Item = &'a Key>) -> Vec<i32
 #[test]
 fn on_small_inputs_no_better_answer_exists() {
     for seed in 0..100 {
-        let scene = random_scene(seed, seed as usize % 3, 4, true);
-        let answer = scene.provision();
+        let fixture = random_fixture(seed, seed as usize % 3, 4, true);
+        let answer = fixture.provision();
         let found =
-            (priorities(&scene, answer.unplaceable.iter().map(|it| &it.0)), cost(&scene.snapshot(), &answer.add));
-        let best = brute_force(&scene);
+            (priorities(&fixture, answer.unplaceable.iter().map(|it| &it.0)), cost(&fixture.snapshot(), &answer.add));
+        let best = brute_force(&fixture);
         assert!(found <= best, "seed {seed}: {found:?} against {best:?}");
     }
 }

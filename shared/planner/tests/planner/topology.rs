@@ -1,176 +1,183 @@
-//! Rules between pods: as filters, and in what is bought. Large counts keep the exact search out of it.
+//! Tests inter-pod constraints, as filters and in scale-up. Large pod counts keep the exact search out of it.
 
 use loadline_planner::Rule;
 use loadline_types::{keys::HOSTNAME, *};
 
-use crate::{play::*, scene::*};
+use crate::{fixture::*, simulate::*};
 
-fn three_zones() -> Scene {
-    let mut scene = Scene::new();
-    scene.zones(&["a", "b", "c"]);
-    scene
+fn three_zones() -> Fixture {
+    let mut fixture = Fixture::new();
+    fixture.zones(&["a", "b", "c"]);
+    fixture
 }
 
-fn with_nodes() -> Scene {
-    let mut scene = three_zones();
+fn with_nodes() -> Fixture {
+    let mut fixture = three_zones();
     for (name, zone) in [("a1", "a"), ("a2", "a"), ("b1", "b")] {
-        scene.node(name, zone, "small");
+        fixture.node(name, zone, "small");
     }
-    scene
+    fixture
 }
 
-fn refusals(scene: &Scene, pod: &str) -> [Option<Rule>; 3] {
-    ["a1", "a2", "b1"].map(|node| scene.refusal(pod, node))
+fn refusals(fixture: &Fixture, pod: &str) -> [Option<Rule>; 3] {
+    ["a1", "a2", "b1"].map(|node| fixture.refusal(pod, node))
 }
 
-fn cost_of_all(scene: &Scene) -> i64 {
-    let answer = scene.provision_reachably();
+fn cost_of_all(fixture: &Fixture) -> i64 {
+    let answer = fixture.provision_reachably();
     assert_eq!(answer.unplaceable, []);
-    cost(&scene.snapshot(), &answer.add)
+    cost(&fixture.snapshot(), &answer.add)
 }
 
 #[test]
 fn anti_affinity_binds_in_both_directions_within_its_namespaces() {
-    let mut scene = with_nodes();
-    scene.run(1, &Shape { anti_affinity: vec![term("web", HOSTNAME)], ..app("db", 100) }, "a1");
-    scene.run(1, &Shape { namespace: "staging".into(), ..app("db", 100) }, "b1");
-    scene.wait(1, &app("web", 100));
-    scene.wait(1, &Shape { anti_affinity: vec![term("db", ZONE)], ..app("batch", 100) });
-    assert_eq!(refusals(&scene, "web-0"), [Some(Rule::OthersAntiAffinity), None, None]);
-    assert_eq!(refusals(&scene, "batch-0"), [Some(Rule::PodAntiAffinity), Some(Rule::PodAntiAffinity), None]);
+    let mut fixture = with_nodes();
+    fixture.add_running(1, &Shape { anti_affinity: vec![term("web", HOSTNAME)], ..app("db", 100) }, "a1");
+    fixture.add_running(1, &Shape { namespace: "staging".into(), ..app("db", 100) }, "b1");
+    fixture.add_pending(1, &app("web", 100));
+    fixture.add_pending(1, &Shape { anti_affinity: vec![term("db", ZONE)], ..app("batch", 100) });
+    assert_eq!(refusals(&fixture, "web-0"), [Some(Rule::OthersAntiAffinity), None, None]);
+    assert_eq!(refusals(&fixture, "batch-0"), [Some(Rule::PodAntiAffinity), Some(Rule::PodAntiAffinity), None]);
 }
 
 #[test]
 fn the_first_of_a_group_goes_anywhere_and_the_rest_follow() {
     let shape = Shape { affinity: vec![term("web", ZONE)], ..app("web", 100) };
-    let mut scene = with_nodes();
-    scene.wait(2, &shape);
-    assert_eq!(refusals(&scene, "web-1"), [None; 3]);
-    scene.bind(&key("web-0"), "a1");
-    assert_eq!(refusals(&scene, "web-1"), [None, None, Some(Rule::PodAffinity)]);
+    let mut fixture = with_nodes();
+    fixture.add_pending(2, &shape);
+    assert_eq!(refusals(&fixture, "web-1"), [None; 3]);
+    fixture.bind(&key("web-0"), "a1");
+    assert_eq!(refusals(&fixture, "web-1"), [None, None, Some(Rule::PodAffinity)]);
 }
 
 #[test]
 fn affinity_counts_only_pods_that_match_all_its_terms() {
-    let mut scene = with_nodes();
-    scene.run(1, &app("db", 100), "a1");
-    scene.run(1, &app("cache", 100), "a1");
-    scene.wait(1, &Shape { affinity: vec![term("db", ZONE), term("cache", ZONE)], ..app("web", 100) });
-    assert_eq!(refusals(&scene, "web-0"), [Some(Rule::PodAffinity); 3]);
+    let mut fixture = with_nodes();
+    fixture.add_running(1, &app("db", 100), "a1");
+    fixture.add_running(1, &app("cache", 100), "a1");
+    fixture.add_pending(1, &Shape { affinity: vec![term("db", ZONE), term("cache", ZONE)], ..app("web", 100) });
+    assert_eq!(refusals(&fixture, "web-0"), [Some(Rule::PodAffinity); 3]);
 }
 
 #[test]
 fn a_spread_counts_zones_that_have_nodes_and_pods_that_are_not_terminating() {
     let with = |min_domains| Shape { spread: vec![Spread { min_domains, ..spread("web", ZONE) }], ..app("web", 100) };
-    let mut scene = with_nodes();
-    scene.run(1, &with(1), "a1");
-    scene.run(1, &with(1), "b1");
-    scene.wait(1, &with(1));
-    scene.wait(1, &with(3));
-    assert_eq!((refusals(&scene, "web-2"), refusals(&scene, "web-3")), ([None; 3], [Some(Rule::Spread); 3]));
-    scene.edit_pod(&key("web-1"), |pod| pod.terminating = Some(Timestamp(1)));
-    assert_eq!(refusals(&scene, "web-2"), [Some(Rule::Spread), Some(Rule::Spread), None]);
+    let mut fixture = with_nodes();
+    fixture.add_running(1, &with(1), "a1");
+    fixture.add_running(1, &with(1), "b1");
+    fixture.add_pending(1, &with(1));
+    fixture.add_pending(1, &with(3));
+    assert_eq!((refusals(&fixture, "web-2"), refusals(&fixture, "web-3")), ([None; 3], [Some(Rule::Spread); 3]));
+    fixture.edit_pod(&key("web-1"), |pod| pod.terminating = Some(Timestamp(1)));
+    assert_eq!(refusals(&fixture, "web-2"), [Some(Rule::Spread), Some(Rule::Spread), None]);
 }
 
 #[test]
 fn a_tainted_node_is_a_domain_unless_the_spread_honours_taints() {
     for (honour_taints, refusal) in [(false, Some(Rule::Spread)), (true, None)] {
         let shape = Shape { spread: vec![Spread { honour_taints, ..spread("web", ZONE) }], ..app("web", 100) };
-        let mut scene = with_nodes();
-        scene.node("b1", "b", "small").taints.push(Taint::no_schedule("batch", ""));
-        scene.run(1, &shape, "a1");
-        scene.wait(1, &shape);
-        assert_eq!(scene.refusal("web-1", "a2"), refusal);
+        let mut fixture = with_nodes();
+        fixture.node("b1", "b", "small").taints.push(Taint::no_schedule("batch", ""));
+        fixture.add_running(1, &shape, "a1");
+        fixture.add_pending(1, &shape);
+        assert_eq!(fixture.refusal("web-1", "a2"), refusal);
     }
 }
 
 #[test]
 fn a_zone_that_has_no_node_and_can_get_none_does_not_hold_up_a_spread() {
-    let mut scene = three_zones();
-    scene.pool("c").max_nodes = 0;
-    scene.wait(64, &Shape { spread: vec![spread("web", ZONE)], ..app("web", 1_000) });
-    assert_eq!(cost_of_all(&scene), 8 * 340_000);
+    let mut fixture = three_zones();
+    fixture.pool("c").max_nodes = 0;
+    fixture.add_pending(64, &Shape { spread: vec![spread("web", ZONE)], ..app("web", 1_000) });
+    assert_eq!(cost_of_all(&fixture), 8 * 340_000);
 }
 
 #[test]
 fn a_zone_that_has_nodes_and_can_get_no_more_holds_the_others_back() {
-    let mut scene = three_zones();
-    scene.pool("c").max_nodes = 1;
-    scene.node("c1", "c", "small");
-    scene.wait(60, &Shape { spread: vec![spread("web", ZONE)], ..app("web", 1_000) });
-    let answer = scene.provision_reachably();
-    assert_eq!(bought(&scene.snapshot(), &answer.add), ["a/medium", "b/medium"]);
+    let mut fixture = three_zones();
+    fixture.pool("c").max_nodes = 1;
+    fixture.node("c1", "c", "small");
+    fixture.add_pending(60, &Shape { spread: vec![spread("web", ZONE)], ..app("web", 1_000) });
+    let answer = fixture.provision_reachably();
+    assert_eq!(size_names(&fixture.snapshot(), &answer.add), ["a/medium", "b/medium"]);
     assert_eq!((answer.unplaceable.len(), answer.unplaceable[0].1.reason), (52, WaitReason::MaxNodes));
 }
 
 #[test]
 fn room_that_new_nodes_open_up_to_a_spread_is_used() {
-    let mut scene = three_zones();
-    (0..2).for_each(|at| _ = scene.node(&format!("a{at}"), "a", "large"));
-    scene.wait(48, &Shape { spread: vec![Spread { min_domains: 3, ..spread("web", ZONE) }], ..app("web", 1_000) });
-    assert_eq!(cost_of_all(&scene), 4 * 340_000);
+    let mut fixture = three_zones();
+    (0..2).for_each(|index| _ = fixture.node(&format!("a{index}"), "a", "large"));
+    fixture.add_pending(
+        48,
+        &Shape { spread: vec![Spread { min_domains: 3, ..spread("web", ZONE) }], ..app("web", 1_000) },
+    );
+    assert_eq!(cost_of_all(&fixture), 4 * 340_000);
 }
 
 #[test]
 fn a_new_node_takes_as_many_of_a_hostname_spread_as_the_old_ones_have() {
     let shape = Shape { spread: vec![spread("web", HOSTNAME)], ..app("web", 500) };
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     for name in ["n1", "n2"] {
-        scene.node(name, "general", "large");
-        scene.run(16, &shape, name);
+        fixture.node(name, "general", "large");
+        fixture.add_running(16, &shape, name);
     }
-    scene.wait(64, &shape);
-    assert_eq!(cost_of_all(&scene), 4 * 340_000);
+    fixture.add_pending(64, &shape);
+    assert_eq!(cost_of_all(&fixture), 4 * 340_000);
 }
 
 #[test]
 fn a_full_node_without_a_replica_holds_a_hostname_spread_to_its_skew() {
-    let mut scene = Scene::new();
-    scene.node("n1", "general", "small");
-    scene.run(1, &app("api", 2_000), "n1");
-    scene.wait(44, &Shape { spread: vec![Spread { max_skew: 2, ..spread("web", HOSTNAME) }], ..app("web", 100) });
-    assert_eq!(cost_of_all(&scene), 22 * 100_000);
+    let mut fixture = Fixture::new();
+    fixture.node("n1", "general", "small");
+    fixture.add_running(1, &app("api", 2_000), "n1");
+    fixture
+        .add_pending(44, &Shape { spread: vec![Spread { max_skew: 2, ..spread("web", HOSTNAME) }], ..app("web", 100) });
+    assert_eq!(cost_of_all(&fixture), 22 * 100_000);
 }
 
 #[test]
 fn pods_that_each_need_a_node_share_it_with_others() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     for name in ["db", "queue"] {
-        scene.wait(20, &Shape { anti_affinity: vec![term(name, HOSTNAME)], ..app(name, 500) });
+        fixture.add_pending(20, &Shape { anti_affinity: vec![term(name, HOSTNAME)], ..app(name, 500) });
     }
-    scene.wait(20, &app("web", 1_000));
-    assert_eq!(cost_of_all(&scene), 20 * 100_000);
+    fixture.add_pending(20, &app("web", 1_000));
+    assert_eq!(cost_of_all(&fixture), 20 * 100_000);
 }
 
 #[test]
-fn each_pod_is_packed_with_the_waiting_pod_that_it_must_join() {
-    let mut scene = Scene::new();
-    scene.wait(25, &Shape { anti_affinity: vec![term("cache", HOSTNAME)], ..app("cache", 1_000) });
-    scene.wait(75, &Shape { affinity: vec![term("cache", HOSTNAME)], ..app("web", 1_000) });
-    assert_eq!(cost_of_all(&scene), 25 * 180_000);
+fn each_pod_is_packed_with_the_pending_pod_that_it_must_join() {
+    let mut fixture = Fixture::new();
+    fixture.add_pending(25, &Shape { anti_affinity: vec![term("cache", HOSTNAME)], ..app("cache", 1_000) });
+    fixture.add_pending(75, &Shape { affinity: vec![term("cache", HOSTNAME)], ..app("web", 1_000) });
+    assert_eq!(cost_of_all(&fixture), 25 * 180_000);
 }
 
 #[test]
 fn a_group_that_must_share_a_node_fills_the_largest() {
-    let mut scene = Scene::new();
-    scene.wait(50, &Shape { affinity: vec![term("mesh", HOSTNAME)], ..app("mesh", 200) });
-    let answer = scene.provision_reachably();
+    let mut fixture = Fixture::new();
+    fixture.add_pending(50, &Shape { affinity: vec![term("mesh", HOSTNAME)], ..app("mesh", 200) });
+    let answer = fixture.provision_reachably();
     assert_eq!((answer.add.len(), answer.unplaceable.len()), (1, 10));
     assert_eq!(answer.unplaceable[0].1.reason, WaitReason::Topology);
 }
 
 #[test]
-fn pods_follow_a_waiting_pod_to_the_only_zone_that_they_can_use() {
-    let mut scene = three_zones();
-    scene.wait(1, &app("db", 1_000));
-    scene.wait(47, &Shape { affinity: vec![term("db", ZONE)], node_selector: labels(ZONE, "c"), ..app("web", 1_000) });
-    assert_eq!(cost_of_all(&scene), 6 * 340_000);
+fn pods_follow_a_pending_pod_to_the_only_zone_that_they_can_use() {
+    let mut fixture = three_zones();
+    fixture.add_pending(1, &app("db", 1_000));
+    fixture.add_pending(
+        47,
+        &Shape { affinity: vec![term("db", ZONE)], node_selector: labels(ZONE, "c"), ..app("web", 1_000) },
+    );
+    assert_eq!(cost_of_all(&fixture), 6 * 340_000);
 }
 
 #[test]
 fn an_affinity_can_be_met_by_a_daemon_set_on_a_node_to_come() {
-    let mut scene = Scene::new();
-    scene.daemon_set(&app("agent", 100));
-    scene.wait(1, &Shape { affinity: vec![term("agent", HOSTNAME)], ..app("web", 100) });
-    assert_eq!(scene.buys(), ["general/small"]);
+    let mut fixture = Fixture::new();
+    fixture.daemon_set(&app("agent", 100));
+    fixture.add_pending(1, &Shape { affinity: vec![term("agent", HOSTNAME)], ..app("web", 100) });
+    assert_eq!(fixture.provisioned(), ["general/small"]);
 }

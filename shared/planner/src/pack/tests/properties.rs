@@ -1,21 +1,20 @@
-//! Seeded random jobs, held against the rules and against trying every packing.
+//! Checks seeded random jobs against the rules, and against a brute-force search.
 
-use super::super::search::Dice;
-use super::super::*;
+use super::super::{rng::Rng, types::amount, *};
 use super::{bought, cost};
 
 #[derive(Clone, Debug)]
 struct Job {
     items: Vec<Item>,
     bins: Vec<BinType>,
-    limits: Limits,
+    limits: PackingLimits,
 }
 
-fn random_job(seed: u64, kinds: usize, most_count: usize, gpus: bool) -> Job {
-    let mut dice = Dice(seed);
-    let mut below = |bound: usize| dice.below(bound);
-    let (dims, scale) = (1 + below(6), kinds * most_count / 6 + 1);
-    let bins: Vec<BinType> = (0..1 + below(if kinds > 8 { 48 } else { 4 }))
+fn random_job(seed: u64, item_types: usize, most_count: usize, gpus: bool) -> Job {
+    let mut rng = Rng(seed);
+    let mut below = |bound: usize| rng.below(bound);
+    let (dims, scale) = (1 + below(6), item_types * most_count / 6 + 1);
+    let bins: Vec<BinType> = (0..1 + below(if item_types > 8 { 48 } else { 4 }))
         .map(|_| BinType {
             capacity: (0..dims).map(|_| 3 + below(18) as i64).collect(),
             price: 5 * below(8) as i64,
@@ -23,13 +22,13 @@ fn random_job(seed: u64, kinds: usize, most_count: usize, gpus: bool) -> Job {
             gpu: gpus && below(3) == 0,
         })
         .collect();
-    let kinds = 1 + below(kinds);
-    let items = (0..kinds).map(|_| Item {
+    let item_types = 1 + below(item_types);
+    let items = (0..item_types).map(|_| Item {
         demand: (0..dims).map(|_| below(8) as i64).collect(),
         count: below(most_count + 1) as u32,
         allowed: bins.iter().map(|_| below(6) > 0).collect(),
         per_node: if below(4) == 0 { 1 + below(2) as u32 } else { u32::MAX },
-        conflicts: if below(5) == 0 { vec![below(kinds)] } else { Vec::new() },
+        conflicts: if below(5) == 0 { vec![below(item_types)] } else { Vec::new() },
         priority: below(5) as i32 / 2,
         needs_gpu: gpus && below(4) == 0,
     });
@@ -40,10 +39,14 @@ fn random_job(seed: u64, kinds: usize, most_count: usize, gpus: bool) -> Job {
     });
     let pools = pools.collect();
     let nodes = (below(4) == 0).then(|| below(3 * scale) as u32);
-    Job { items, bins, limits: Limits { pools, nodes, money: (below(4) == 0).then(|| below(40 * scale) as i64) } }
+    Job {
+        items,
+        bins,
+        limits: PackingLimits { pools, nodes, money: (below(4) == 0).then(|| below(40 * scale) as i64) },
+    }
 }
 
-fn holds(items: &[Item], bins: &[BinType], bin: usize, on: &[(usize, u32)]) -> bool {
+fn fits_on_bin(items: &[Item], bins: &[BinType], bin: usize, on: &[(usize, u32)]) -> bool {
     let used = |dim| on.iter().map(|&(i, n)| u128::from(amount(&items[i].demand, dim)) * u128::from(n)).sum::<u128>();
     on.iter().all(|&(i, count)| {
         let item = &items[i];
@@ -54,7 +57,7 @@ fn holds(items: &[Item], bins: &[BinType], bin: usize, on: &[(usize, u32)]) -> b
     })
 }
 
-fn within_limits(nodes: &[usize], bins: &[BinType], limits: &Limits) -> bool {
+fn within_limits(nodes: &[usize], bins: &[BinType], limits: &PackingLimits) -> bool {
     let in_pool = |pool| nodes.iter().filter(|&&bin| bins[bin].pool == pool).count();
     limits.nodes.is_none_or(|most| nodes.len() <= most as usize)
         && limits.money.is_none_or(|most| nodes.iter().map(|&bin| bins[bin].price).sum::<i64>() <= most)
@@ -66,7 +69,7 @@ fn within_limits(nodes: &[usize], bins: &[BinType], limits: &Limits) -> bool {
 }
 
 /// The empty nodes that would bring every pool up to its minimum, as far as the limits allow, in the pools' order.
-fn minimum(bins: &[BinType], limits: &Limits) -> Vec<usize> {
+fn minimum(bins: &[BinType], limits: &PackingLimits) -> Vec<usize> {
     let mut nodes = Vec::new();
     for (pool, limit) in limits.pools.iter().enumerate() {
         let cheapest = (0..bins.len()).filter(|&b| bins[b].pool == pool).min_by_key(|&b| (bins[b].gpu, bins[b].price));
@@ -80,42 +83,43 @@ fn minimum(bins: &[BinType], limits: &Limits) -> Vec<usize> {
     nodes
 }
 
-/// The nodes, and what they leave wanting of the minimum.
-fn with_minimum(nodes: &[usize], bins: &[BinType], limits: &Limits) -> Vec<usize> {
-    let mut wanting = minimum(bins, limits);
+/// The nodes, and the empty ones that the minimums still call for.
+fn with_minimum(nodes: &[usize], bins: &[BinType], limits: &PackingLimits) -> Vec<usize> {
+    let mut missing = minimum(bins, limits);
     for &node in nodes {
-        if let Some(at) = wanting.iter().position(|&bin| bins[bin].pool == bins[node].pool) {
-            wanting.remove(at);
+        if let Some(index) = missing.iter().position(|&bin| bins[bin].pool == bins[node].pool) {
+            missing.remove(index);
         }
     }
-    [nodes, &wanting].concat()
+    [nodes, &missing].concat()
 }
 
-pub(super) fn check(items: &[Item], bins: &[BinType], limits: &Limits, packing: &Packing) {
+pub(super) fn check(items: &[Item], bins: &[BinType], limits: &PackingLimits, packing: &Packing) {
     let nodes = bought(packing);
     assert!(within_limits(&nodes, bins, limits), "over a limit");
     assert_eq!(with_minimum(&nodes, bins, limits), nodes, "under a minimum");
     let mut counts = vec![0; items.len()];
     for pattern in &packing.patterns {
         assert!(pattern.copies > 0 && pattern.items.is_sorted_by(|a, b| a.0 < b.0), "{pattern:?}");
-        assert!(holds(items, bins, pattern.bin, &pattern.items), "overfull: {pattern:?}");
+        assert!(fits_on_bin(items, bins, pattern.bin, &pattern.items), "overfull: {pattern:?}");
         pattern.items.iter().for_each(|&(item, count)| counts[item] += count * pattern.copies);
     }
     packing.leftovers.iter().for_each(|left| counts[left.item] += left.count);
     assert!(items.iter().map(|item| item.count).eq(counts), "an item is lost or doubled");
 
     let can_buy = |item, bin| {
-        holds(items, bins, bin, &[(item, 1)]) && within_limits(&[&nodes[..], &[bin]].concat(), bins, limits)
+        fits_on_bin(items, bins, bin, &[(item, 1)]) && within_limits(&[&nodes[..], &[bin]].concat(), bins, limits)
     };
     for left in &packing.leftovers {
         assert!(!(0..bins.len()).any(|bin| can_buy(left.item, bin)), "a node could be bought for {left:?}");
-        let fits_none = !(0..bins.len()).any(|bin| holds(items, bins, bin, &[(left.item, 1)]));
-        assert_eq!(left.stop == Stop::NoBinType, fits_none, "{left:?}");
+        let fits_none = !(0..bins.len()).any(|bin| fits_on_bin(items, bins, bin, &[(left.item, 1)]));
+        assert_eq!(left.reason == LeftoverReason::NoBinType, fits_none, "{left:?}");
     }
-    if *limits == Limits::default() {
-        let earns = |i: usize| items[i].needs_gpu || (0..bins.len()).all(|bin| bins[bin].gpu || !can_buy(i, bin));
+    if *limits == PackingLimits::default() {
+        let needs_gpu_node =
+            |i: usize| items[i].needs_gpu || (0..bins.len()).all(|bin| bins[bin].gpu || !can_buy(i, bin));
         for pattern in packing.patterns.iter().filter(|pattern| bins[pattern.bin].gpu) {
-            assert!(pattern.items.iter().any(|&(item, _)| earns(item)), "only riders: {pattern:?}");
+            assert!(pattern.items.iter().any(|&(item, _)| needs_gpu_node(item)), "only riders: {pattern:?}");
         }
     }
 }
@@ -146,7 +150,7 @@ fn best_by_trying_all(
         }
         let (bin, on) = &mut nodes[choice.min(before.len())];
         load::add_count(on, item, 1);
-        if holds(&job.items, &job.bins, *bin, on) {
+        if fits_on_bin(&job.items, &job.bins, *bin, on) {
             scores.push(best_by_trying_all(job, units, nodes, left));
         }
         nodes.clone_from(&before);
@@ -171,7 +175,7 @@ fn tiny_jobs_get_the_optimum_under_any_limits() {
             let mut left = [0; 3];
             packing.leftovers.iter().for_each(|l| left[2 - job.items[l.item].priority as usize] += l.count);
             assert_eq!(Some((left, cost(&packing, &job.bins), bought(&packing).len())), best, "seed {seed}: {job:?}");
-            limited += usize::from(packing.leftovers.iter().any(|left| left.stop != Stop::NoBinType));
+            limited += usize::from(packing.leftovers.iter().any(|left| left.reason != LeftoverReason::NoBinType));
         }
     }
     assert!(limited > 200, "only {limited} runs met a limit");
@@ -180,10 +184,10 @@ fn tiny_jobs_get_the_optimum_under_any_limits() {
 #[test]
 fn larger_jobs_break_no_rule() {
     for seed in 0..600 {
-        let (kinds, most_count) = [(5, 3), (30, 1), (12, 40), (150, 3)][seed as usize % 4];
-        let mut job = random_job(seed, kinds, most_count, seed % 3 > 0);
+        let (item_types, most_count) = [(5, 3), (30, 1), (12, 40), (150, 3)][seed as usize % 4];
+        let mut job = random_job(seed, item_types, most_count, seed % 3 > 0);
         if seed % 5 == 0 {
-            job.limits = Limits::default();
+            job.limits = PackingLimits::default();
         }
         let effort = if seed % 97 == 0 { Effort::Full } else { Effort::Quick };
         check(&job.items, &job.bins, &job.limits, &pack(&job.items, &job.bins, &job.limits, effort));

@@ -1,0 +1,251 @@
+//! Finds what forbids draining a node, whatever capacity there is elsewhere.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_types::{
+    DisruptionBudget, Host, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
+    RECREATING_KINDS, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+};
+
+/// A pod that is not ready at this age is taken to stay so.
+const SLOW_START: Period = Period::mins(5);
+
+/// What forbids draining this host now.
+pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
+    Blockers::new(snapshot).of_host(host)
+}
+
+/// As [`blocker`], for the middle of a drain, when its own evictions may have used up a PodDisruptionBudget.
+pub fn lasting_blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
+    Blockers { ignore_spent_budgets: true, ..Blockers::new(snapshot) }.of_host(host)
+}
+
+pub(crate) struct Blockers<'a> {
+    snapshot: &'a Snapshot<'a>,
+    ignore_spent_budgets: bool,
+    /// The PDBs that a drain in progress may have used up.
+    in_use: BTreeSet<&'a Key>,
+    /// How many ready pods each workload has.
+    ready: Option<BTreeMap<WorkloadKey, u32>>,
+    /// Whether an owner that is not on record is taken to exist.
+    assumes_owners: bool,
+    covering: BTreeMap<ShapeId, Vec<&'a DisruptionBudget>>,
+    /// How many pods run with each claim that only one node can mount.
+    claim_users: BTreeMap<Key, u32>,
+    /// Claimed volumes on a node's own disk, by the hostname that they require, if any.
+    local_volumes: BTreeMap<Option<&'a str>, Vec<&'a Volume>>,
+}
+
+impl<'a> Blockers<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let mut local_volumes = BTreeMap::<_, Vec<_>>::new();
+        for volume in snapshot.cluster.volumes.values().filter(|volume| volume.node_local && volume.claim.is_some()) {
+            for term in volume.node_affinity.iter().flatten() {
+                match term.labels.iter().find(|rule| rule.key == keys::HOSTNAME && rule.operator == Operator::In) {
+                    Some(rule) => rule.values.iter().map(|name| Some(name.as_str())).collect(),
+                    None => vec![None],
+                }
+                .into_iter()
+                .for_each(|hostname| local_volumes.entry(hostname).or_default().push(volume));
+            }
+        }
+        let mut claim_users = BTreeMap::new();
+        for pod in snapshot.cluster.pods_with_claims().filter(|pod| pod.node().is_some() && !pod.is_ending()) {
+            let claims = pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name));
+            for key in claims.filter(|key| snapshot.cluster.claims.get(key).is_some_and(|claim| claim.single_node)) {
+                *claim_users.entry(key).or_default() += 1;
+            }
+        }
+        Self {
+            snapshot,
+            claim_users,
+            ignore_spent_budgets: false,
+            in_use: BTreeSet::new(),
+            ready: None,
+            assumes_owners: false,
+            covering: BTreeMap::new(),
+            local_volumes,
+        }
+    }
+
+    /// For input that may be only part of a cluster: an owner that is missing from it is assumed to exist.
+    pub(crate) fn assuming_owners(snapshot: &'a Snapshot<'a>) -> Self {
+        Self { assumes_owners: true, ..Self::new(snapshot) }
+    }
+
+    /// Also keeps the nodes of a workload that has no PodDisruptionBudget, while too many of its pods are not ready.
+    /// With `ignore_transient`, pods that are only starting or terminating do not count as not ready.
+    pub(super) fn require_readiness(&mut self, ignore_transient: bool) {
+        let is_transient =
+            |pod: &Pod| ignore_transient && (pod.is_ending() || self.snapshot.now < pod.created + SLOW_START);
+        let counts = |pod: &&&Pod| pod.ready && !pod.is_ending() || is_transient(pod);
+        let all = self.snapshot.cluster.siblings(|controller| controller.desired > 1).into_iter();
+        self.ready = Some(all.map(|(id, (_, pods))| (id, pods.iter().filter(counts).map(|_| 1).sum())).collect());
+    }
+
+    /// Ignores the PDBs that a drain in progress uses up. That is brief, and says nothing about which nodes are needed.
+    pub(super) fn ignore_drains_in_progress(&mut self) {
+        let (hosts, cluster) = (self.snapshot.hosts.iter(), self.snapshot.cluster);
+        let leaving: BTreeSet<&str> =
+            hosts.filter(|host| host.phase == Phase::Leaving).map(|host| &*host.node.name).collect();
+        if leaving.is_empty() {
+            return;
+        }
+        for pod in cluster.pods().filter(|pod| !pod.ready || pod.node().is_some_and(|node| leaving.contains(node))) {
+            let budgets = cluster.shape(pod.shape).map(|shape| self.budgets(pod, shape)).unwrap_or_default();
+            self.in_use.extend(budgets.into_iter().map(|budget| &budget.key));
+        }
+    }
+
+    fn of_host(&mut self, host: usize) -> Option<Keep> {
+        let Some(host) = self.snapshot.hosts.get(host) else {
+            return Some(Keep::new(KeepReason::Unavailable, "it is not known"));
+        };
+        let usual = ScaleDown::default();
+        let settings = self.snapshot.pool_of(host).map_or(&usual, |pool| &pool.scale_down);
+        let pods = self.snapshot.cluster.pods().filter(|pod| pod.node() == Some(&host.node.name));
+        self.of_node(host, settings, pods)
+    }
+
+    /// If there are several blockers, returns the one whose reason sorts first.
+    pub(crate) fn of_node(
+        &mut self,
+        host: &Host,
+        settings: &ScaleDown,
+        pods: impl Iterator<Item = &'a Pod>,
+    ) -> Option<Keep> {
+        let own = self.protected(host.node.protection.as_ref(), "it").or_else(|| self.local_volume_blocker(&host.node));
+        pods.filter_map(|pod| self.of_pod(pod, host, settings)).chain(own).min()
+    }
+
+    fn protected(&self, protection: Option<&Protection>, subject: &str) -> Option<Keep> {
+        let annotation = &protection.filter(|protection| protection.applies_at(self.snapshot.now))?.annotation;
+        Some(Keep::new(KeepReason::Protected, format!("{subject} has the annotation {annotation}")))
+    }
+
+    fn local_volume_blocker(&self, node: &Node) -> Option<Keep> {
+        let filed = [node.label(keys::HOSTNAME), None].map(|hostname| self.local_volumes.get(&hostname));
+        let is_here = |volume: &&&Volume| {
+            volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels))
+        };
+        let volume = filed.into_iter().flatten().flatten().find(is_here)?;
+        Some(Keep::new(KeepReason::LocalStorage, format!("the volume {} is on its own disk", volume.name)))
+    }
+
+    fn of_pod(&mut self, pod: &'a Pod, host: &Host, settings: &ScaleDown) -> Option<Keep> {
+        let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| pod.terminating.is_none())?;
+        let protected = self.protected(pod.protection.as_ref(), pod.key.as_str());
+        if protected.is_some() || shape.role != PodRole::Ordinary {
+            return protected;
+        }
+        let keep = |reason, detail: &str| Some(Keep::new(reason, format!("{} {detail}", pod.key)));
+        if let [first, second, ..] = self.budgets(pod, shape)[..] {
+            let detail = format!("is under both {} and {}, so it cannot be evicted", first.key, second.key);
+            return keep(KeepReason::DisruptionBudget, &detail);
+        }
+        let cluster = self.snapshot.cluster;
+        let surges = || {
+            cluster.controller_of(shape).is_some_and(|controller| {
+                controller.desired == 1 && cluster.why_no_surge(pod, shape, &controller).is_none()
+            })
+        };
+        let will_recover =
+            |this: &Self, budget: &DisruptionBudget| this.ignore_spent_budgets || this.in_use.contains(&budget.key);
+        if let Some(budget) =
+            self.charged(pod).filter(|budget| budget.allowed == 0 && !will_recover(self, budget) && !surges())
+        {
+            return Some(Keep::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
+        }
+        if !shape.safe_to_evict {
+            if let Some(detail) = self.unmanaged(shape) {
+                return keep(KeepReason::UnmanagedPod, &detail);
+            }
+            if shape.host_path {
+                return keep(KeepReason::LocalStorage, "has a hostPath volume");
+            }
+            if shape.empty_dir && !settings.evict_empty_dir {
+                return keep(KeepReason::LocalStorage, "has an emptyDir on disk, and evictEmptyDir is not set");
+            }
+        }
+        if let Some(cause) = &shape.unsupported {
+            return keep(KeepReason::Unsupported, &format!("may fit nowhere else: {cause}"));
+        }
+        if !Taint::no_schedule(keys::REMOVING, "").repels(&shape.tolerations) {
+            return keep(KeepReason::Unsupported, "tolerates the taint of a drain, so it would come back");
+        }
+        if settings.keep_single_replicas && self.replicas(shape) == 1 {
+            return keep(KeepReason::Policy, "is a single replica, and keepSingleReplicas is set");
+        }
+        if let Some(claim) = pod.claims.iter().find(|claim| self.is_shared_on_one_node(pod, claim)) {
+            return keep(KeepReason::Unsupported, &format!("shares its claim {claim}, which only one node can mount"));
+        }
+        // A PodDisruptionBudget or an annotation says how much disruption the owner accepts, so no default applies.
+        if shape.accepts_downtime() || !self.budgets(pod, shape).is_empty() {
+            return None;
+        }
+        self.too_few_ready(pod, shape).or_else(|| self.only_replica(pod, shape, host))
+    }
+
+    /// kube-scheduler ignores ReadWriteOnce, and could put the pods that share the claim on different nodes.
+    fn is_shared_on_one_node(&self, pod: &Pod, claim: &str) -> bool {
+        let key = Key::new(pod.key.namespace(), claim);
+        self.claim_users.get(&key).is_some_and(|users| *users > 1)
+    }
+
+    fn too_few_ready(&self, pod: &Pod, shape: &Shape) -> Option<Keep> {
+        let all = self.ready.as_ref().filter(|_| pod.ready)?;
+        let controller = self.snapshot.cluster.controller_of(shape)?;
+        (controller.desired.saturating_sub(*all.get(&controller.id)?) >= controller.most_unavailable()).then(|| {
+            let detail = format!("too many pods of the {} {} are not ready", controller.id.kind, controller.id.key);
+            Keep::new(KeepReason::DisruptionBudget, detail)
+        })
+    }
+
+    /// Keeps the node of a workload's only pod, unless the node has drifted.
+    fn only_replica(&self, pod: &Pod, shape: &Shape, host: &Host) -> Option<Keep> {
+        let (controller, why) = self.snapshot.cluster.goes_down_with(pod, shape)?;
+        let member = host.member.as_ref().filter(|member| member.drift.is_none())?;
+        // Manifests may leave out the Deployment that owns a ReplicaSet.
+        if self.assumes_owners && controller.id.kind == "ReplicaSet" {
+            return None;
+        }
+        let monthly = member.price.map(|price| price.times(self.snapshot.monthly_hours).to_cents_string());
+        let cost = monthly.map(|monthly| format!(" The node costs ${monthly} a month.")).unwrap_or_default();
+        let detail = format!(
+            "{} is its workload's only pod, and its successor cannot start first, as {why}.{cost} The annotation {}: \"true\" on the pod lets it be moved",
+            pod.key,
+            keys::ALLOW_DOWNTIME
+        );
+        Some(Keep::new(KeepReason::SingleReplica, detail))
+    }
+
+    fn unmanaged(&self, shape: &Shape) -> Option<String> {
+        let Some(owner) = &shape.owner else { return Some("has no controller to bring it back".to_owned()) };
+        if !RECREATING_KINDS.contains(&owner.kind.as_str()) {
+            return Some(format!("belongs to the {} {}, which may not bring it back", owner.kind, owner.name));
+        }
+        let known = || shape.owner_key().is_some_and(|key| self.snapshot.cluster.workloads.contains_key(&key));
+        (!self.assumes_owners && !known())
+            .then(|| format!("belongs to the {} {}, which is gone", owner.kind, owner.name))
+    }
+
+    fn replicas(&self, shape: &Shape) -> u32 {
+        let cluster = self.snapshot.cluster;
+        let Some(key) = shape.owner_key() else { return 1 };
+        let is_sibling = |other: &Shape| other.owner == shape.owner && other.namespace == shape.namespace;
+        let siblings = || cluster.shapes().filter(|(_, other, _)| is_sibling(other)).map(|(.., pods)| pods).sum();
+        cluster.workloads.get(&key).map_or_else(siblings, |workload| workload.desired)
+    }
+
+    /// The PDB that evicting the pod counts against.
+    pub(crate) fn charged(&mut self, pod: &'a Pod) -> Option<&'a DisruptionBudget> {
+        let shape = self.snapshot.cluster.shape(pod.shape)?;
+        self.budgets(pod, shape).first().copied().filter(|budget| pod.ready || !budget.frees_unready)
+    }
+
+    fn budgets(&mut self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
+        let cluster = self.snapshot.cluster;
+        let find = || cluster.budgets_of(pod, shape);
+        if pod.own_labels.is_empty() { self.covering.entry(pod.shape).or_insert_with(find).clone() } else { find() }
+    }
+}

@@ -1,0 +1,253 @@
+//! Builds a `World` from a snapshot: its node infos, pod classes and expected DaemonSet pods.
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use loadline_types::{
+    AttachLimits, Cluster, DaemonSet, Host, Labels, Phase, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
+};
+
+use super::{
+    CPU, Dimensions, MEMORY, Mobility, NodeInfo, NodeView, PodClass, PodInfo, Storage, Topology, World, storage,
+    topology,
+};
+
+static NO_LIMITS: AttachLimits = AttachLimits::new();
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct PodClassKey<'a> {
+    shape: ShapeId,
+    terminating: bool,
+    not_on_running: bool,
+    assumed: Option<&'a Resources>,
+    own_labels: Labels,
+    storage: Storage<'a>,
+}
+
+impl PodClassKey<'_> {
+    /// A fast check that this is the key of a pod that is not movable. It may give a false negative.
+    fn matches_cheaply(&self, pod: &Pod) -> bool {
+        (self.shape, self.terminating, self.not_on_running) == (pod.shape, pod.is_ending(), false)
+            && (self.own_labels.is_empty() && pod.own_labels.is_empty())
+            && (pod.claims.is_empty() && self.storage == Storage::default())
+    }
+}
+
+impl<'a> World<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot<'a>, node_view: NodeView, mobility: impl Fn(&Pod) -> Mobility) -> Self {
+        let cluster = snapshot.cluster;
+        let pools: Vec<&Pool> = cluster.pools.values().map(AsRef::as_ref).collect();
+        let pool = |name: &String| pools.binary_search_by(|pool| pool.name.cmp(name)).ok();
+        let hosts = snapshot.hosts.iter().map(|host| NodeInfo {
+            pool: host.member.as_ref().and_then(|member| pool(&member.pool)),
+            price: host.member.as_ref().and_then(|member| member.price).map(|price| price.millionths()),
+            ..node_info_of(cluster, host, node_view)
+        });
+        let offers =
+            snapshot.offers.iter().map(|offer| NodeInfo { pool: pool(&offer.pool), ..NodeInfo::of_offer(offer) });
+        let mut node_infos: Vec<NodeInfo> = hosts.chain(offers).collect();
+        let dimensions = Dimensions::new(cluster, &node_infos);
+        for node_info in &mut node_infos {
+            node_info.capacity = dimensions.capacity(node_info);
+            node_info.tenant = node_info.tenant.or_else(|| pools[node_info.pool?].tenant.as_deref());
+        }
+        let mut world = Self {
+            snapshot,
+            node_view,
+            dimensions,
+            node_infos,
+            pools,
+            classes: Vec::new(),
+            pods: Vec::with_capacity(cluster.pods().len()),
+            topology: Topology::default(),
+            replicas: OnceCell::new(),
+            host_by_name: snapshot
+                .hosts
+                .iter()
+                .enumerate()
+                .map(|(index, host)| (host.node.name.as_str(), index))
+                .collect(),
+            filter_cache: Vec::new(),
+        };
+        world.add_pods(mobility);
+        if node_view == NodeView::Started {
+            world.add_daemons();
+        }
+        world.topology = topology::compile(cluster, &world.node_infos, &mut world.classes);
+        world.assign_filter_groups();
+        world
+    }
+
+    fn add_pods(&mut self, mobility: impl Fn(&Pod) -> Mobility) {
+        let cluster = self.snapshot.cluster;
+        let claims = storage::Claims::new(cluster);
+        let selected = topology::selected_keys(cluster);
+        let (mut known, mut templates) = (BTreeMap::new(), BTreeMap::new());
+        let mut last: Option<(PodClassKey, usize)> = None;
+        for pod in cluster.pods() {
+            let mobility = mobility(pod);
+            let bound_host = pod.node().and_then(|name| self.host(name));
+            // Replicas follow one another in key order, and most differ only in their node.
+            if let Some((_, class)) =
+                last.as_ref().filter(|(key, _)| mobility == Mobility::Fixed && key.matches_cheaply(pod))
+            {
+                self.pods.push(PodInfo { pod, bound_host, class: *class, bound_class: *class });
+                continue;
+            }
+            let Some(shape) = cluster.shape(pod.shape) else { continue };
+            let own_labels = pod.own_labels.iter().filter(|(key, _)| selected.contains(key.as_str()));
+            let key = PodClassKey {
+                shape: pod.shape,
+                terminating: pod.is_ending(),
+                not_on_running: mobility == Mobility::NotOnRunning,
+                assumed: None,
+                own_labels: own_labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                storage: if pod.claims.is_empty() {
+                    Storage::default()
+                } else {
+                    claims.storage_of(pod, self.node_view)
+                },
+            };
+            let assumed = bound_host.filter(|_| mobility != Mobility::Fixed).and_then(|host| {
+                let template = *templates.entry(pod.shape).or_insert_with(|| larger_template(cluster, shape));
+                template.or_else(|| Some(&self.scale_down(host).filter(|_| requests_nothing(shape))?.assumed_requests))
+            });
+            let moved = assumed.map(|_| self.intern(&mut known, &PodClassKey { assumed, ..key.clone() }, shape));
+            let bound_class = match &last {
+                Some((previous, class)) if *previous == key => *class,
+                _ => self.intern(&mut known, &key, shape),
+            };
+            last = Some((key, bound_class));
+            let class = moved.unwrap_or(bound_class);
+            self.classes[class].movable |= mobility != Mobility::Fixed;
+            self.pods.push(PodInfo { pod, bound_host, class, bound_class });
+        }
+    }
+
+    fn intern(
+        &mut self,
+        known: &mut BTreeMap<PodClassKey<'a>, usize>,
+        key: &PodClassKey<'a>,
+        shape: &'a Shape,
+    ) -> usize {
+        if let Some(class) = known.get(key) {
+            return *class;
+        }
+        let mut demand = self.dimensions.demand(&shape.requests, &key.storage);
+        if let Some(assumed) = key.assumed {
+            demand[CPU] = demand[CPU].max(assumed.get(Resources::CPU));
+            demand[MEMORY] = demand[MEMORY].max(assumed.get(Resources::MEMORY));
+        }
+        let PodClassKey { terminating, not_on_running, own_labels, storage, .. } = key.clone();
+        self.classes.push(PodClass {
+            terminating,
+            not_on_running,
+            own_labels,
+            storage,
+            ..PodClass::new(shape, demand)
+        });
+        known.insert(key.clone(), self.classes.len() - 1);
+        self.classes.len() - 1
+    }
+
+    /// Records on each `NodeInfo` the DaemonSet pods that it should have and lacks.
+    fn add_daemons(&mut self) {
+        let cluster = self.snapshot.cluster;
+        let daemons: Vec<_> =
+            self.pods.iter().filter(|pod_info| self.classes[pod_info.class].shape.role == PodRole::Daemon).collect();
+        let later_labels = |node_info: &NodeInfo| {
+            let is_new = matches!(node_info.phase, None | Some(Phase::Coming | Phase::Starting));
+            let gained = self.snapshot.gained_labels.get(&self.pools[node_info.pool.filter(|_| is_new)?].name)?;
+            Some(gained.clone().into_iter().chain(node_info.labels.clone()).collect())
+        };
+        let later: Vec<Option<Labels>> = self.node_infos.iter().map(later_labels).collect();
+        let mut added = Vec::new();
+        for set in cluster.daemon_sets.values() {
+            let mut served = vec![false; self.node_infos.len()];
+            let mut live: Option<Resources> = None;
+            let mut seen = None;
+            for pod_info in &daemons {
+                let shape = self.classes[pod_info.class].shape;
+                if !owns(set, shape) {
+                    continue;
+                }
+                pod_info.bound_host.into_iter().for_each(|host| served[host] = true);
+                if seen != Some(pod_info.class) && is_current(set, pod_info.pod, shape) {
+                    live.get_or_insert_default().raise_to(&shape.requests);
+                    seen = Some(pod_info.class);
+                }
+            }
+            let requests = live.as_ref().unwrap_or(&set.shape.requests);
+            for ((node_info, later), _) in
+                self.node_infos.iter_mut().zip(&later).zip(served).filter(|(_, served)| !served)
+            {
+                let admits = |labels| {
+                    NodeInfo { labels, capacity: Vec::new(), daemons: Vec::new(), ..*node_info }
+                        .refuses(&set.shape)
+                        .is_none()
+                };
+                if admits(node_info.labels) || later.as_ref().is_some_and(admits) {
+                    node_info.daemons.push(self.classes.len() + added.len());
+                }
+            }
+            added.push(PodClass::new(&set.shape, self.dimensions.demand(requests, &Storage::default())));
+        }
+        self.classes.extend(added);
+    }
+
+    fn assign_filter_groups(&mut self) {
+        let cluster = self.snapshot.cluster;
+        let owners: BTreeSet<_> = self.pools.iter().filter_map(|pool| Some(&cluster.owner_of(pool)?.id)).collect();
+        let dedicated = !owners.is_empty() || self.node_infos.iter().any(|node_info| node_info.tenant.is_some());
+        let mut filter_groups = BTreeMap::new();
+        for class in self.classes.iter_mut().filter(|class| class.movable) {
+            let Shape { node_selector, node_affinity, tolerations, .. } = class.shape;
+            let tenant = dedicated.then(|| cluster.tenant_of(class.shape));
+            class.confined = class.shape.tenant_scheduled && tenant.is_some_and(|tenant| owners.contains(tenant));
+            let key = (
+                node_selector,
+                node_affinity,
+                tolerations,
+                class.storage.topologies.clone(),
+                class.not_on_running,
+                tenant,
+                class.confined,
+            );
+            let next = filter_groups.len();
+            class.filter_group = *filter_groups.entry(key).or_insert(next);
+        }
+        self.filter_cache.resize_with(filter_groups.len(), OnceCell::new);
+    }
+}
+
+fn node_info_of<'a>(cluster: &'a Cluster, host: &'a Host, node_view: NodeView) -> NodeInfo<'a> {
+    match cluster.nodes.get(&host.node.name).filter(|_| node_view == NodeView::Now && host.phase == Phase::Starting) {
+        Some(node) => {
+            let limits = cluster.node_drivers.get(&node.name).map_or(&NO_LIMITS, |drivers| &drivers.limits);
+            NodeInfo::of_node(node, limits, host.phase)
+        }
+        None => NodeInfo::of_node(&host.node, &host.attach_limits, host.phase),
+    }
+}
+
+/// A pod that was resized in place comes back with what its owner's template asks for.
+fn larger_template<'a>(cluster: &'a Cluster, shape: &Shape) -> Option<&'a Resources> {
+    let template = &cluster.workloads.get(&shape.owner_key()?)?.requests;
+    template.iter().any(|(name, amount)| amount > shape.requests.get(name)).then_some(template)
+}
+
+fn requests_nothing(shape: &Shape) -> bool {
+    shape.role == PodRole::Ordinary && [Resources::CPU, Resources::MEMORY].iter().all(|it| shape.requests.get(it) == 0)
+}
+
+fn owns(set: &DaemonSet, shape: &Shape) -> bool {
+    shape.owner.as_ref().is_some_and(|owner| owner.name == set.key.name()) && shape.namespace == set.key.namespace()
+}
+
+fn is_current(set: &DaemonSet, pod: &Pod, shape: &Shape) -> bool {
+    const GENERATION: &str = "pod-template-generation";
+    let generation = pod.own_labels.get(GENERATION).or_else(|| shape.labels.get(GENERATION));
+    set.generation.as_ref().zip(generation).is_none_or(|(wanted, found)| wanted == found)
+}
