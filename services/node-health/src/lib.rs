@@ -1,4 +1,4 @@
-//! Journals nodes, and says which are sick and what should be done about it.
+//! Records nodes in the journal, finds the unhealthy ones, and decides how to repair them.
 
 mod diagnosis;
 mod triage;

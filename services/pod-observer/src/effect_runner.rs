@@ -1,4 +1,4 @@
-//! Watches the cluster, and works through the inbox: receive, judge, journal, answer, discard.
+//! Watches the cluster, and works through the inbox of demands: receive, validate, record, answer, discard.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
@@ -21,32 +21,40 @@ use loadline_types::{Kind, Observation, Period, demand::DemandLimits};
 use tokio::sync::mpsc;
 
 use crate::{
-    Effect,
-    judge::{Opened, Verdicts, judge},
-    rate::Rates,
+    batch::{BatchResult, DecodedMessage, process_batch},
+    rate_limit::RateLimiter,
 };
 
-const BATCH: usize = 2_048;
-/// The rest after a batch with nothing good in it, so that a trickle of junk is counted in few messages.
-const REST_AFTER_JUNK: Duration = Duration::from_millis(200);
+const BATCH_SIZE: usize = 2_048;
+/// The pause after a batch in which nothing was accepted, so that a trickle of junk takes few journal messages.
+const PAUSE_AFTER_JUNK: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Takes the inbox's current batch one step further. It is always pending.
+    ReadInbox,
+    /// Tells publishers the progress of their demands.
+    SendProgress,
+}
 
 pub fn effect_runner(cluster: Arc<dyn Watch>, inbox: Arc<dyn Inbox>, alive: Period) -> Arc<dyn EffectRunner<Effect>> {
-    Arc::new(Observer { cluster, inbox, alive, desk: Mutex::default() })
+    Arc::new(Observer { cluster, inbox, alive, inbox_state: Mutex::default() })
 }
 
 struct Observer {
     cluster: Arc<dyn Watch>,
     inbox: Arc<dyn Inbox>,
     alive: Period,
-    desk: Mutex<Weak<InboxState>>,
+    inbox_state: Mutex<Weak<InboxState>>,
 }
 
-/// The work in hand. It lasts as long as one term's watches, so that the next term starts from the journal.
+/// The inbox work in progress. It is dropped with the watches when this replica stops being the leader, so that it
+/// starts from the journal if it is elected again.
 struct InboxState {
     inbox: Arc<dyn Inbox>,
-    letters: tokio::sync::Mutex<mpsc::Receiver<InboxMessage>>,
+    messages: tokio::sync::Mutex<mpsc::Receiver<InboxMessage>>,
     batch: Mutex<Batch>,
-    rates: Mutex<Rates>,
+    rate_limiter: Mutex<RateLimiter>,
     /// Filled in the journal's order, so that `Ready` never overtakes `Accepted`.
     outbox: Mutex<Vec<(String, Answer)>>,
     sending: tokio::sync::Mutex<()>,
@@ -55,13 +63,13 @@ struct InboxState {
 #[derive(Default)]
 enum Batch {
     #[default]
-    Awaited,
-    Received(Vec<Opened>),
-    /// By the time that its lane is free again, its facts are in the journal.
-    Judged {
+    Awaiting,
+    Received(Vec<DecodedMessage>),
+    /// Its events are in the journal by the time that the effect's queue is free again.
+    Processed {
         answers: Vec<(String, Answer)>,
         through: Position,
-        rest: Duration,
+        pause: Duration,
     },
 }
 
@@ -71,93 +79,94 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl EffectRunner<Effect> for Observer {
     fn observe(&self) -> BoxStream<'static, Observation> {
-        let desk = Arc::new(InboxState {
+        let inbox_state = Arc::new(InboxState {
             inbox: Arc::clone(&self.inbox),
-            letters: self.inbox.open().into(),
+            messages: self.inbox.open().into(),
             batch: Mutex::default(),
-            rates: Mutex::default(),
+            rate_limiter: Mutex::default(),
             outbox: Mutex::default(),
             sending: tokio::sync::Mutex::default(),
         });
-        *lock(&self.desk) = Arc::downgrade(&desk);
-        let keep_desk = move |_: &Observation| {
-            let _kept = &desk;
+        *lock(&self.inbox_state) = Arc::downgrade(&inbox_state);
+        let keep_alive = move |_: &Observation| {
+            let _kept = &inbox_state;
         };
-        self.cluster.observe(Kind::OF_PODS, self.alive.into()).inspect(keep_desk).boxed()
+        self.cluster.observe(Kind::OF_PODS, self.alive.into()).inspect(keep_alive).boxed()
     }
 
     fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
-        match (lock(&self.desk).upgrade(), effect) {
-            (Some(desk), Effect::Read) => desk.read(context.state),
-            (Some(desk), Effect::Tell) => desk.tell(context.state),
-            (None, _) => ready(later()).boxed(),
+        match (lock(&self.inbox_state).upgrade(), effect) {
+            (Some(inbox_state), Effect::ReadInbox) => inbox_state.read(context.state),
+            (Some(inbox_state), Effect::SendProgress) => inbox_state.send_progress(context.state),
+            (None, _) => ready(back_off()).boxed(),
         }
     }
 }
 
-fn later() -> Outcome {
+fn back_off() -> Outcome {
     Outcome { facts: Vec::new(), again: Again::BackOff }
 }
 
 impl InboxState {
-    /// A batch is judged in a step of its own, so that it meets the state as it is after the wait for it.
+    /// A batch is processed in a step of its own, so that it is checked against the state as it is after the wait.
     fn read(self: Arc<Self>, state: &State) -> BoxFuture<'static, Outcome> {
         let limits = state.settings(Role::PodObserver).demands;
         let batch = std::mem::take(&mut *lock(&self.batch));
         match batch {
-            Batch::Awaited => self.receive(limits).boxed(),
-            Batch::Received(opened) => {
-                let is_full = opened.len() == BATCH;
-                let Verdicts { facts, answers, through } =
-                    judge(state.demands(), limits, &mut lock(&self.rates), opened);
-                let rest = if is_full || facts.len() > 1 { Duration::ZERO } else { REST_AFTER_JUNK };
-                *lock(&self.batch) = Batch::Judged { answers, through, rest };
-                ready(Outcome { facts, again: Again::AsUsual }).boxed()
+            Batch::Awaiting => self.receive(limits).boxed(),
+            Batch::Received(decoded) => {
+                let is_full = decoded.len() == BATCH_SIZE;
+                let BatchResult { events, answers, through } =
+                    process_batch(state.demands(), limits, &mut lock(&self.rate_limiter), decoded);
+                let pause = if is_full || events.len() > 1 { Duration::ZERO } else { PAUSE_AFTER_JUNK };
+                *lock(&self.batch) = Batch::Processed { answers, through, pause };
+                ready(Outcome { facts: events, again: Again::AsUsual }).boxed()
             }
-            Batch::Judged { answers, through, rest } => {
+            Batch::Processed { answers, through, pause } => {
                 lock(&self.outbox).extend(answers);
-                self.finish(through, rest).boxed()
+                self.finish(through, pause).boxed()
             }
         }
     }
 
     async fn receive(self: Arc<Self>, limits: DemandLimits) -> Outcome {
-        let mut letters = Vec::new();
-        if self.letters.lock().await.recv_many(&mut letters, BATCH).await == 0 {
-            return later();
+        let mut messages = Vec::new();
+        if self.messages.lock().await.recv_many(&mut messages, BATCH_SIZE).await == 0 {
+            return back_off();
         }
-        let opened = letters.into_iter().map(|letter| Opened::new(letter, limits)).collect();
-        *lock(&self.batch) = Batch::Received(opened);
+        let decoded = messages.into_iter().map(|message| DecodedMessage::new(message, limits)).collect();
+        *lock(&self.batch) = Batch::Received(decoded);
         Outcome::default()
     }
 
     /// The next batch waits until this one is answered, so that an outage cannot pile answers up.
-    async fn finish(self: Arc<Self>, through: Position, rest: Duration) -> Outcome {
+    async fn finish(self: Arc<Self>, through: Position, pause: Duration) -> Outcome {
         if let Err(error) = self.send().await {
             tracing::warn!("cannot answer demands: {error:#}");
-            *lock(&self.batch) = Batch::Judged { answers: Vec::new(), through, rest };
-            return later();
+            *lock(&self.batch) = Batch::Processed { answers: Vec::new(), through, pause };
+            return back_off();
         }
         if let Err(error) = self.inbox.discard(through).await {
             tracing::warn!("answered messages stay in the inbox for now: {error:#}");
         }
-        if !rest.is_zero() {
-            tokio::time::sleep(rest).await;
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
         }
         Outcome::default()
     }
 
-    fn tell(self: Arc<Self>, state: &State) -> BoxFuture<'static, Outcome> {
-        let news = state.demands().news();
-        let told = news.back().map(|last| Event::Demand(DemandEvent::Answered { news: last.id }));
-        let answers: Vec<_> = news.iter().map(|news| (news.demand.namespace().to_owned(), news.into())).collect();
+    fn send_progress(self: Arc<Self>, state: &State) -> BoxFuture<'static, Outcome> {
+        let updates = state.demands().news();
+        let answered = updates.back().map(|last| Event::Demand(DemandEvent::Answered { news: last.id }));
+        let answers: Vec<_> =
+            updates.iter().map(|update| (update.demand.namespace().to_owned(), update.into())).collect();
         async move {
-            // What is in the outbox was journalled earlier.
+            // What is in the outbox was recorded earlier, so it is sent first.
             match self.send_with(&answers).await {
-                Ok(()) => Outcome { facts: told.into_iter().collect(), again: Again::AsUsual },
+                Ok(()) => Outcome { facts: answered.into_iter().collect(), again: Again::AsUsual },
                 Err(error) => {
                     tracing::warn!("cannot tell publishers how their demands stand: {error:#}");
-                    later()
+                    back_off()
                 }
             }
         }
@@ -170,7 +179,7 @@ impl InboxState {
 
     /// The outbox is emptied only of what has been sent.
     async fn send_with(&self, more: &[(String, Answer)]) -> anyhow::Result<()> {
-        let _turn = self.sending.lock().await;
+        let _guard = self.sending.lock().await;
         let encode = |(namespace, answer): &(String, Answer)| (namespace.clone(), answer.to_json());
         let bodies: Vec<_> = lock(&self.outbox).iter().chain(more).map(encode).collect();
         let sent = bodies.len() - more.len();

@@ -1,23 +1,15 @@
-//! Journals pods and what constrains them, and the demands that other systems send.
+//! Records in the journal the pods, the objects that constrain them, and the demands that other systems send.
 
+mod batch;
 mod effect_runner;
-mod judge;
-mod rate;
+mod rate_limit;
 
 use loadline_state::{Decision, Event, PendingEffect, Role, Service, State, demand::DemandEvent};
 use loadline_types::{Period, Timestamp};
 
-pub use self::effect_runner::effect_runner;
+pub use self::effect_runner::{Effect, effect_runner};
 
 pub struct PodObserver;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Takes the inbox one step further. It is always owed.
-    Read,
-    /// Tells publishers how their demands stand.
-    Tell,
-}
 
 impl Service for PodObserver {
     type Effect = Effect;
@@ -37,14 +29,14 @@ impl Service for PodObserver {
     }
 
     fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
-        let pending_effects = |effect, name: &str| PendingEffect {
+        let pending = |effect, name: &str| PendingEffect {
             effect,
             key: name.into(),
             queue: name.into(),
             pause: Period::ZERO,
             cause: None,
         };
-        let tell = (!state.demands().news().is_empty()).then(|| pending_effects(Effect::Tell, "tell"));
-        [pending_effects(Effect::Read, "inbox")].into_iter().chain(tell).collect()
+        let progress = (!state.demands().news().is_empty()).then(|| pending(Effect::SendProgress, "tell"));
+        [pending(Effect::ReadInbox, "inbox")].into_iter().chain(progress).collect()
     }
 }

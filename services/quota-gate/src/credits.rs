@@ -22,8 +22,8 @@ use tonic_prost::ProstCodec;
 
 const METHOD: &str = "/loadline.credits.v1.CreditService/CheckQuota";
 const K8S_NODE: i32 = 1;
-const MOST_REPLY_BYTES: usize = 64 << 10;
-const REASON_BYTES: usize = 400;
+const MAX_REPLY_BYTES: usize = 64 << 10;
+const MAX_REASON_BYTES: usize = 400;
 
 #[async_trait]
 pub trait Credits: Send + Sync {
@@ -68,7 +68,8 @@ enum CallError {
     Timeout(Period),
 }
 
-/// Calls share one connection, and never wait for each other. It connects when it is called, and again after any failure.
+/// Calls share one connection, and never wait for each other. It is opened at the first call, and again
+/// after any failure.
 pub struct Grpc {
     origin: Uri,
     deadline: Duration,
@@ -102,7 +103,7 @@ impl Grpc {
         endpoint.connect().await
     }
 
-    /// A kept connection may have been closed meanwhile. The question changes nothing, so it is then asked again.
+    /// A kept connection may have been closed meanwhile. The call is read-only, so it is then retried.
     async fn call(&self, message: CheckQuotaRequest) -> Result<CheckQuotaResponse, CallError> {
         let kept = self.channel().clone();
         if let Some(kept) = kept {
@@ -117,7 +118,7 @@ impl Grpc {
     }
 
     async fn unary(&self, channel: Channel, message: CheckQuotaRequest) -> Result<CheckQuotaResponse, CallError> {
-        let mut client = tonic::client::Grpc::new(channel).max_decoding_message_size(MOST_REPLY_BYTES);
+        let mut client = tonic::client::Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
         client.ready().await.map_err(|error| CallError::Transport(root_cause(&error).to_string()))?;
         let mut request = Request::new(message);
         request.set_timeout(self.deadline);
@@ -142,7 +143,7 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static)
 }
 
 fn quoted(text: &str) -> String {
-    printable(&text[..text.floor_char_boundary(REASON_BYTES)])
+    printable(&text[..text.floor_char_boundary(MAX_REASON_BYTES)])
 }
 
 #[async_trait]
@@ -158,7 +159,7 @@ impl Credits for Grpc {
         let reply = tokio::time::timeout(self.deadline, self.call(request)).await;
         let reply = reply.unwrap_or(Err(CallError::Timeout(self.deadline.into())));
         if matches!(reply, Err(CallError::Timeout(_))) {
-            // The connection may be dead without a word.
+            // The connection may have died silently.
             *self.channel() = None;
         }
         let CheckQuotaResponse { allowed, reason } = reply.context("the credit service gave no answer")?;
@@ -172,11 +173,11 @@ mod tests {
 
     #[test]
     fn an_endpoint_is_an_address_and_a_bad_one_is_not_quoted() {
-        let place = |text| Grpc::new(text, Duration::ZERO).map(|client| client.origin.to_string());
-        assert_eq!(place("credits:50051").unwrap(), "http://credits:50051/");
-        assert_eq!(place("https://[::1]/").unwrap(), "https://[::1]/");
+        let origin = |text| Grpc::new(text, Duration::ZERO).map(|client| client.origin.to_string());
+        assert_eq!(origin("credits:50051").unwrap(), "http://credits:50051/");
+        assert_eq!(origin("https://[::1]/").unwrap(), "https://[::1]/");
         for bad in ["", "ftp://a:1", "http://a:99999", "http://user:hunter2@a:1", "http://a:1/path", "a b"] {
-            assert!(!place(bad).unwrap_err().to_string().contains("hunter2"), "{bad}");
+            assert!(!origin(bad).unwrap_err().to_string().contains("hunter2"), "{bad}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Makes the calls. Each future owns what it needs of the state, since the state moves on while it runs.
+//! Carries out each effect. Each future owns what it needs of the state, since the state changes while it runs.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -10,11 +10,12 @@ use loadline_state::{
     Event, Role, State,
     tenancy::{Admission, Answer, Mark, PodRef, TenancyEvent},
 };
-use loadline_types::{Key, Node, Readiness, Shape, Taint, keys, tenant::TenantId};
+use loadline_types::{Node, Readiness, Shape, Taint, keys, tenant::TenantId};
 
 use crate::{
     Credits, Effect,
-    fallback::{Blackout, lacking_tolerations},
+    events::PODS_PER_EVENT,
+    fallback::{ObserverOutage, lacking_tolerations},
     status,
 };
 
@@ -37,43 +38,41 @@ impl EffectRunner<Effect> for Actuator {
     fn perform(&self, effect: Effect, context: Context<'_>) -> BoxFuture<'static, Outcome> {
         let (state, cluster) = (context.state, Arc::clone(&self.cluster));
         match effect {
-            Effect::Ask(tenant) => ask(self.credits.clone(), state, tenant).boxed(),
-            Effect::Lift(tenant) => {
-                let due = with_ticket(state, |ticket| *ticket == Admission::Lifting);
+            Effect::AskCredits(tenant) => check_credits(self.credits.clone(), state, tenant).boxed(),
+            Effect::GateRemoval(tenant) => {
+                let due = pods_in_admission(state, |admission| *admission == Admission::Lifting);
                 let due = due.filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant);
-                lift(cluster, due.map(|(pod, _)| pod).take(PODS_PER_ROUND).collect()).boxed()
+                ungate(cluster, due.map(|(pod, _)| pod).take(PODS_PER_ROUND).collect()).boxed()
             }
             Effect::Bind(node) => {
-                let due = with_ticket(state, |ticket| matches!(ticket, Admission::Binding(to) if *to == node));
+                let due =
+                    pods_in_admission(state, |admission| matches!(admission, Admission::Binding(to) if *to == node));
                 let pods = due.map(|(pod, shape)| (pod, shape.clone())).take(PODS_PER_ROUND).collect();
                 bind(cluster, node, pods).boxed()
             }
-            Effect::Mark => {
+            Effect::MarkUnschedulable => {
                 let due = state.tenancy().admissions().marks.iter().take(PODS_PER_ROUND);
-                mark(
+                set_conditions(
                     cluster,
-                    due.filter_map(|(key, mark)| Some((state.cluster.pod(key)?.into(), mark.clone()))).collect(),
+                    due.filter_map(|(key, condition)| Some((state.cluster.pod(key)?.into(), condition.clone())))
+                        .collect(),
                 )
                 .boxed()
             }
-            Effect::Report => report(cluster, status::updates(state)).boxed(),
+            Effect::ReportStatus => write_statuses(cluster, status::updates(state)).boxed(),
             Effect::Tolerate => {
                 let due = lacking_tolerations(state).take(PODS_PER_ROUND);
                 tolerate(cluster, due.map(|(pod, tenant)| (pod.into(), tenant.to_owned())).collect()).boxed()
             }
-            Effect::FailOpen => fail_open(cluster, Blackout::at(state, context.clock.now())).boxed(),
+            Effect::FailOpen => fail_open(cluster, ObserverOutage::at(state, context.clock.now())).boxed(),
             Effect::CheckWebhook => check_webhook(cluster, state.tenancy().webhook_registered()).boxed(),
         }
     }
 }
 
-pub(crate) fn tenant_of<'a>(state: &'a State, pod: &Key) -> Option<&'a TenantId> {
-    Some(state.cluster.tenant_of(state.cluster.shape(state.cluster.pod(pod)?.shape)?))
-}
-
-/// By priority, and then by age.
-fn with_ticket(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
-    let keys = state.tenancy().admissions().tickets.iter().filter(|(_, ticket)| wanted(ticket));
+/// The pods at a wanted stage of admission, by priority and then by age.
+fn pods_in_admission(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
+    let keys = state.tenancy().admissions().tickets.iter().filter(|(_, admission)| wanted(admission));
     let pods = keys.filter_map(|(key, _)| state.cluster.pod(key));
     let mut pods: Vec<_> = pods.filter_map(|pod| Some((pod, state.cluster.shape(pod.shape)?))).collect();
     pods.sort_by_key(|(pod, shape)| (Reverse(shape.priority), pod.created));
@@ -81,7 +80,7 @@ fn with_ticket(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::
 }
 
 /// Makes every call, whichever fail. Gives the items whose call worked, with its result, and whether to back off.
-async fn each<T: Clone, R, F: Future<Output = Result<R>>>(
+async fn call_each<T: Clone, R, F: Future<Output = Result<R>>>(
     items: Vec<T>,
     call: impl Fn(T) -> F,
 ) -> (Vec<(T, R)>, Again) {
@@ -94,8 +93,8 @@ async fn each<T: Clone, R, F: Future<Output = Result<R>>>(
     (done, again)
 }
 
-fn outcome(facts: impl IntoIterator<Item = TenancyEvent>, again: Again) -> Outcome {
-    Outcome { facts: facts.into_iter().map(Event::Tenancy).collect(), again }
+fn outcome(events: impl IntoIterator<Item = TenancyEvent>, again: Again) -> Outcome {
+    Outcome { facts: events.into_iter().map(Event::Tenancy).collect(), again }
 }
 
 fn failed(error: &anyhow::Error) -> Outcome {
@@ -103,16 +102,20 @@ fn failed(error: &anyhow::Error) -> Outcome {
     outcome([], Again::BackOff)
 }
 
-/// Each question is for the pod's credits plus those granted to pods that the service cannot have seen running yet.
-fn ask(credits: Option<Arc<dyn Credits>>, state: &State, tenant: TenantId) -> impl Future<Output = Outcome> + use<> {
+/// Each check is for the pod's credits plus those granted to pods that the service cannot have seen running yet.
+fn check_credits(
+    credits: Option<Arc<dyn Credits>>,
+    state: &State,
+    tenant: TenantId,
+) -> impl Future<Output = Outcome> + use<> {
     let of_tenant = |wanted: fn(&Admission) -> bool| {
-        with_ticket(state, wanted).filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant)
+        pods_in_admission(state, wanted).filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant)
     };
-    let mut granted = of_tenant(|ticket| *ticket != Admission::Asking)
+    let mut granted = of_tenant(|admission| *admission != Admission::Asking)
         .fold(0_i64, |sum, (_, shape)| sum.saturating_add(shape.credits()));
-    let due = of_tenant(|ticket| *ticket == Admission::Asking).take(PODS_PER_ROUND);
+    let due = of_tenant(|admission| *admission == Admission::Asking).take(PODS_PER_ROUND);
     let due: Vec<(PodRef, i64)> = due.map(|(pod, shape)| (pod, shape.credits())).collect();
-    let closed = state.settings(Role::QuotaGate).credits.is_some_and(|policy| policy.fail_closed);
+    let fail_closed = state.settings(Role::QuotaGate).credits.is_some_and(|policy| policy.fail_closed);
     async move {
         let mut answers: Vec<(Answer, Vec<PodRef>)> = Vec::new();
         for (pod, cost) in due {
@@ -128,7 +131,7 @@ fn ask(credits: Option<Arc<dyn Credits>>, state: &State, tenant: TenantId) -> im
             let answer = match reply {
                 Ok(None) => Answer::Allowed,
                 Ok(Some(reason)) => Answer::Refused(reason),
-                Err(error) if closed => Answer::FailedClosed(format!("{error:#}")),
+                Err(error) if fail_closed => Answer::FailedClosed(format!("{error:#}")),
                 Err(error) => Answer::FailedOpen(format!("{error:#}")),
             };
             granted = granted.saturating_add(if answer == Answer::Allowed { cost } else { 0 });
@@ -137,34 +140,34 @@ fn ask(credits: Option<Arc<dyn Credits>>, state: &State, tenant: TenantId) -> im
                 _ => answers.push((answer, vec![pod])),
             }
         }
-        let fact = |(answer, pods)| TenancyEvent::Answered { tenant: tenant.clone(), pods, answer };
-        outcome(answers.into_iter().map(fact), Again::AsUsual)
+        let event = |(answer, pods)| TenancyEvent::Answered { tenant: tenant.clone(), pods, answer };
+        outcome(answers.into_iter().map(event), Again::AsUsual)
     }
 }
 
-async fn lift(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<PodRef>) -> Outcome {
+async fn ungate(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<PodRef>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let (done, again) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
     let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
     outcome((!pods.is_empty()).then_some(TenancyEvent::Ungated { pods }), again)
 }
 
 async fn tolerate(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, String)>) -> Outcome {
     let cluster = &cluster;
-    let (_, again) = each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
+    let (_, again) = call_each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
     outcome([], again)
 }
 
 /// The journal does not know these pods, so they are listed live.
-async fn fail_open(cluster: Arc<dyn TenantKubeWriter>, blackout: Option<Blackout>) -> Outcome {
-    let Some(blackout) = blackout else { return Outcome::default() };
+async fn fail_open(cluster: Arc<dyn TenantKubeWriter>, outage: Option<ObserverOutage>) -> Outcome {
+    let Some(outage) = outage else { return Outcome::default() };
     let (cluster, pods) = match cluster.gated_pods().await {
-        Ok(pods) => (&cluster, pods.iter().filter(|pod| blackout.lets_through(pod)).map(PodRef::from).collect()),
+        Ok(pods) => (&cluster, pods.iter().filter(|pod| outage.lets_through(pod)).map(PodRef::from).collect()),
         Err(error) => return failed(&error),
     };
-    let (done, again) = each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let (done, again) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
     let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
-    outcome(pods.chunks(crate::PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), again)
+    outcome(pods.chunks(PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), again)
 }
 
 async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outcome {
@@ -176,8 +179,10 @@ async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outco
     }
 }
 
+/// Why the pod must not be bound to this node.
+///
 /// The API server checks nothing about a binding's node, and the journal may be behind a drain.
-fn objection(node: Option<&Node>, shape: &Shape) -> Option<String> {
+fn binding_blocker(node: Option<&Node>, shape: &Shape) -> Option<String> {
     let Some(node) = node.filter(|node| !node.deleting) else { return Some("it is gone".to_owned()) };
     let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
     if node.removing_until.is_some() {
@@ -196,26 +201,27 @@ async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRe
         Err(error) => return failed(&error),
     };
     let (cluster, name, live) = (&cluster, &node, live.as_ref());
-    let (done, again) = each(pods, |(pod, shape)| async move {
-        if let Some(why) = objection(live, &shape) {
+    let (done, again) = call_each(pods, |(pod, shape)| async move {
+        if let Some(why) = binding_blocker(live, &shape) {
             return Ok(Some(why));
         }
         let bound = cluster.bind(&pod.key, &pod.uid, name).await?;
         Ok((!bound).then(|| "the pod is gone or has a node, or the binding is not allowed".to_owned()))
     })
     .await;
-    let facts = grouped(done.into_iter().map(|((pod, _), why)| (pod, why))).map(|(why, pods)| match why {
+    let events = grouped(done.into_iter().map(|((pod, _), why)| (pod, why))).map(|(why, pods)| match why {
         None => TenancyEvent::Bound { node: node.clone(), pods },
         Some(why) => TenancyEvent::NotBound { node: node.clone(), pods, why },
     });
-    outcome(facts, again)
+    outcome(events, again)
 }
 
-async fn mark(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, Mark)>) -> Outcome {
+async fn set_conditions(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, Mark)>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = each(pods, |(pod, mark)| async move { cluster.mark(&pod, &mark).await }).await;
+    let (done, again) = call_each(pods, |(pod, condition)| async move { cluster.mark(&pod, &condition).await }).await;
     outcome(
-        grouped(done.into_iter().map(|(marked, ())| marked)).map(|(mark, pods)| TenancyEvent::Marked { pods, mark }),
+        grouped(done.into_iter().map(|(written, ())| written))
+            .map(|(condition, pods)| TenancyEvent::Marked { pods, mark: condition }),
         again,
     )
 }
@@ -226,14 +232,13 @@ fn grouped<K: Ord>(pods: impl Iterator<Item = (PodRef, K)>) -> impl Iterator<Ite
     groups.into_iter()
 }
 
-async fn report(cluster: Arc<dyn TenantKubeWriter>, updates: Vec<status::Update>) -> Outcome {
+async fn write_statuses(cluster: Arc<dyn TenantKubeWriter>, updates: Vec<status::StatusUpdate>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = each(updates.into_iter().map(Arc::new).collect(), |update| async move {
+    let (done, again) = call_each(updates.into_iter().map(Arc::new).collect(), |update| async move {
         let (name, condition) = (&update.tenant, &update.status.within_budget);
-        let warning = update
-            .warning
-            .as_ref()
-            .map(|standing| (standing.id.clone(), format!("{}: {}", condition.reason, standing.figures())));
+        let warning = update.warning.as_ref().map(|budget_status| {
+            (budget_status.id.clone(), format!("{}: {}", condition.reason, budget_status.figures()))
+        });
         cluster.set_tenant_status(name, &update.status).await?;
         if let Some((_, why)) = &warning {
             cluster.warn_tenant(name, &condition.reason, why).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));

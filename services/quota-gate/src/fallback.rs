@@ -17,28 +17,28 @@ fn lacks_toleration<'a>(state: &'a State, shape: &'a Shape) -> Option<&'a str> {
     lacks.then_some(name)
 }
 
-/// It looks at each shape, and not at each pod.
+/// Its cost grows with the number of shapes, not of pods.
 pub(crate) fn any_lacks_toleration(state: &State) -> bool {
     let mut shapes = state.tenancy().admissions().queues.keys().filter_map(|id| state.cluster.shape(*id));
     state.cluster.pools.values().any(|pool| pool.tenant.is_some())
         && shapes.any(|shape| lacks_toleration(state, shape).is_some())
 }
 
-/// The pods without a node that lack one, each with its `Tenant`.
+/// The unbound pods that lack their toleration, each with its `Tenant`.
 pub(crate) fn lacking_tolerations(state: &State) -> impl Iterator<Item = (&Pod, &str)> {
     let pods = state.cluster.unbound_pods().filter(|pod| pod.terminating.is_none());
     pods.filter_map(|pod| Some((pod, lacks_toleration(state, state.cluster.shape(pod.shape)?)?)))
 }
 
-/// A time in which pod-observer reports no pods, so that none can be judged.
-pub(crate) struct Blackout {
+/// A time in which pod-observer reports no pods, so that none can be admitted in the usual way.
+pub(crate) struct ObserverOutage {
     /// Younger pods wait for an observer that is starting.
     created_before: Option<Timestamp>,
-    /// The UIDs of the pods that were held back before it began.
+    /// The UIDs of the pods that were refused before it began, which stay gated.
     refused: BTreeSet<String>,
 }
 
-impl Blackout {
+impl ObserverOutage {
     pub(crate) fn at(state: &State, now: Timestamp) -> Option<Self> {
         let created_before = match state.fresh_until(Role::PodObserver) {
             Some(until) if now < until => return None,
@@ -46,12 +46,12 @@ impl Blackout {
             None => Some(now + state.settings(Role::QuotaGate).periods.stale.times(-1)),
         };
         let admissions = state.tenancy().admissions();
-        let told = admissions
+        let over_budget = admissions
             .queues
             .values()
             .flat_map(|queue| queue.held.iter().map(|(_, pod)| pod).filter(|pod| !queue.untold.contains(pod)));
         let uid = |key: &Key| Some(state.cluster.pod(key)?.uid.clone());
-        Some(Self { created_before, refused: told.chain(admissions.refused.keys()).filter_map(uid).collect() })
+        Some(Self { created_before, refused: over_budget.chain(admissions.refused.keys()).filter_map(uid).collect() })
     }
 
     pub(crate) fn lets_through(&self, pod: &Pod) -> bool {

@@ -1,6 +1,6 @@
-//! What one tenant can still pay for at the gate.
+//! Works out which gated pods one tenant can still pay for.
 //!
-//! A pod has no price until it has a node, so this is an estimate. The verdict on each purchase is the firm check.
+//! A pod has no price until it has a node, so this is an estimate. The firm check is on each purchase.
 
 use std::collections::BTreeMap;
 
@@ -14,22 +14,22 @@ use loadline_types::{
 
 pub(crate) struct RemainingBudget<'a> {
     state: &'a State,
-    pub(crate) standing: BudgetStatus,
+    status: BudgetStatus,
     allotment: Option<Allotment<'a>>,
-    /// What the pods that are let through will cost once they have nodes.
+    /// What the admitted pods will cost once they have nodes.
     pending: Money,
-    /// Nodes that it pays for already, with what such pods will take of each.
-    room: Vec<(&'a Node, BTreeMap<&'a str, i64>)>,
+    /// The nodes that the tenant pays for already, with what the admitted pods will request of each.
+    paid_nodes: Vec<(&'a Node, BTreeMap<&'a str, i64>)>,
 }
 
 impl<'a> RemainingBudget<'a> {
     pub(crate) fn new(state: &'a State, tenant: &TenantId, queues: &[(&'a Shape, &Queue)]) -> Self {
-        let standing = state.budget_status(tenant);
-        let paid = state.nodes_paid_by(tenant).filter(|node| standing.headroom().is_some() && takes_pods(node));
-        let room = paid.map(|node| (node, BTreeMap::new())).collect();
+        let status = state.budget_status(tenant);
+        let paid = state.nodes_paid_by(tenant).filter(|node| status.headroom().is_some() && takes_pods(node));
+        let paid_nodes = paid.map(|node| (node, BTreeMap::new())).collect();
         let mut remaining_budget =
-            Self { state, standing, allotment: state.allotment(tenant), pending: Money::ZERO, room };
-        queues.iter().for_each(|(shape, queue)| remaining_budget.take(shape, queue, queue.loose));
+            Self { state, status, allotment: state.allotment(tenant), pending: Money::ZERO, paid_nodes };
+        queues.iter().for_each(|(shape, queue)| remaining_budget.charge(shape, queue, queue.loose));
         remaining_budget
     }
 
@@ -38,45 +38,48 @@ impl<'a> RemainingBudget<'a> {
         if let Some(wait) = self.allotment.as_ref().and_then(|allotment| allotment.refusal(&shape.requests)) {
             return Some(wait);
         }
-        let (standing, headroom) = (&self.standing, self.standing.headroom()?);
+        let (status, hourly_left) = (&self.status, self.status.headroom()?);
         if !self.state.cloud().known() {
-            let detail = format!("{}, and what it spends is not known until the cloud answers", standing.terms());
+            let detail = format!("{}, and what it spends is not known until the cloud answers", status.terms());
             return Some(Wait::new(WaitReason::CloudUnavailable, detail));
         }
-        if standing.is_overdrawn() {
-            return Some(standing.shortfall("it is overdrawn"));
+        if status.is_overdrawn() {
+            return Some(status.shortfall("it is overdrawn"));
         }
-        // Pods in that room would keep it from being removed.
-        if standing.is_past_budget() {
-            return Some(standing.shortfall("idle room that it did not ask for has taken the rest"));
+        // New pods on that idle capacity would block its scale-down.
+        if status.is_past_budget() {
+            return Some(status.shortfall("idle room that it did not ask for has taken the rest"));
         }
-        if self.room.iter().any(|(node, taken)| self.slots(node, taken, shape) > 0) {
+        if self.paid_nodes.iter().any(|(node, taken)| self.slots(node, taken, shape) > 0) {
             return None;
         }
         let Some(Estimate::Hourly(price)) = queue.price else {
-            let detail = format!("{}, and no node that this pod fits has a price", standing.terms());
+            let detail = format!("{}, and no node that this pod fits has a price", status.terms());
             return Some(Wait::new(WaitReason::NoPrice, detail));
         };
-        // What is held is held for the pending pods, so the two are not added up.
-        let unheld = (self.pending - standing.held).max(Money::ZERO);
-        (self.pending + price - standing.held > headroom).then(|| {
-            let others =
-                if unheld > Money::ZERO { format!(", after {unheld} for pods ahead of it") } else { String::new() };
-            standing.shortfall(&format!("this pod needs about {price}{others}"))
+        // The money reserved for approved nodes is for the pending pods, so the two are not added up.
+        let unreserved = (self.pending - status.held).max(Money::ZERO);
+        (self.pending + price - status.held > hourly_left).then(|| {
+            let others = if unreserved > Money::ZERO {
+                format!(", after {unreserved} for pods ahead of it")
+            } else {
+                String::new()
+            };
+            status.shortfall(&format!("this pod needs about {price}{others}"))
         })
     }
 
-    pub(crate) fn take(&mut self, shape: &'a Shape, queue: &Queue, mut pods: i64) {
+    pub(crate) fn charge(&mut self, shape: &'a Shape, queue: &Queue, mut pods: i64) {
         self.allotment.iter_mut().for_each(|allotment| allotment.take(&shape.requests, pods));
-        for at in 0..self.room.len() {
+        for index in 0..self.paid_nodes.len() {
             if pods == 0 {
                 return;
             }
-            let seated = self.slots(self.room[at].0, &self.room[at].1, shape).min(pods);
-            for (name, amount) in counted_requests(&shape.requests).filter(|_| seated > 0) {
-                *self.room[at].1.entry(name).or_default() += amount * seated;
+            let placed = self.slots(self.paid_nodes[index].0, &self.paid_nodes[index].1, shape).min(pods);
+            for (name, amount) in counted_requests(&shape.requests).filter(|_| placed > 0) {
+                *self.paid_nodes[index].1.entry(name).or_default() += amount * placed;
             }
-            pods -= seated;
+            pods -= placed;
         }
         if let Some(Estimate::Hourly(price)) = queue.price {
             self.pending += price.times(pods);
@@ -85,39 +88,39 @@ impl<'a> RemainingBudget<'a> {
 
     fn slots(&self, node: &Node, taken: &BTreeMap<&str, i64>, shape: &Shape) -> i64 {
         let free = |name: &str| self.state.unrequested(node, name) - taken.get(name).unwrap_or(&0);
-        Some(how_many(&shape.requests, free))
-            .filter(|slots| *slots > 0 && suits(shape, &node.name, &node.labels, &node.taints))
+        Some(pods_that_fit(&shape.requests, free))
+            .filter(|slots| *slots > 0 && matches_node(shape, &node.name, &node.labels, &node.taints))
             .unwrap_or(0)
     }
 }
 
-/// A node that is only starting will take them.
+/// A node that is still starting counts, as it will take pods.
 fn takes_pods(node: &Node) -> bool {
     let cordoned = node.cordoned && node.cordoned_until.is_none();
     !cordoned && !node.deleting && node.removing_until.is_none() && node.readiness != Readiness::Unknown
 }
 
-fn how_many(requests: &Resources, room: impl Fn(&str) -> i64) -> i64 {
-    counted_requests(requests).map(|(name, amount)| room(name).max(0) / amount.max(1)).min().unwrap_or(0)
+fn pods_that_fit(requests: &Resources, free: impl Fn(&str) -> i64) -> i64 {
+    counted_requests(requests).map(|(name, amount)| free(name).max(0) / amount.max(1)).min().unwrap_or(0)
 }
 
-fn suits(shape: &Shape, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
-    let passing = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
+fn matches_node(shape: &Shape, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
+    let is_transient = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
     shape.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
         && shape.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
-        && taints.iter().all(|taint| passing(taint) || !taint.repels(&shape.tolerations))
+        && taints.iter().all(|taint| is_transient(taint) || !taint.repels(&shape.tolerations))
 }
 
-/// A pod's part of the node that is cheapest when it is filled with such pods.
+/// A pod's share of the price of a node full of such pods, on the size where that share is lowest.
 pub(crate) fn estimate(state: &State, snapshot: &Snapshot<'_>, shape: &Shape) -> Estimate {
-    let part = |price: Option<Money>, allocatable: &Resources| {
-        let slots = how_many(&shape.requests, |name| allocatable.get(name));
+    let share = |price: Option<Money>, allocatable: &Resources| {
+        let slots = pods_that_fit(&shape.requests, |name| allocatable.get(name));
         Some(Money::from_millionths(price?.millionths().checked_div(slots)?))
     };
-    let offers = snapshot.offers.iter().filter(|offer| suits(shape, "", &offer.labels, &offer.taints));
-    let new = offers.filter_map(|offer| part(offer.price, &offer.allocatable)).min();
-    let nodes = state.cluster.nodes.values().filter(|node| suits(shape, &node.name, &node.labels, &node.taints));
+    let offers = snapshot.offers.iter().filter(|offer| matches_node(shape, "", &offer.labels, &offer.taints));
+    let new = offers.filter_map(|offer| share(offer.price, &offer.allocatable)).min();
+    let nodes = state.cluster.nodes.values().filter(|node| matches_node(shape, &node.name, &node.labels, &node.taints));
     let price = |node: &Node| state.inventory.price(&state.cluster, node.label(keys::SIZE)?);
-    let known = new.or_else(|| nodes.filter_map(|node| part(price(node), &node.allocatable)).min());
+    let known = new.or_else(|| nodes.filter_map(|node| share(price(node), &node.allocatable)).min());
     known.map_or(Estimate::Unknown, Estimate::Hourly)
 }

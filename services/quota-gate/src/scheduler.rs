@@ -1,4 +1,5 @@
-//! The tenant scheduler: each pod goes to its tenant's ready node with the fewest of its pods, among those that it fits.
+//! The tenant scheduler: each pod goes to its tenant's ready node with the fewest of that tenant's pods, among
+//! the nodes that it fits.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -10,28 +11,29 @@ use loadline_state::{
 use loadline_types::{Key, Period, Pod, Timestamp, tenant::TenantId};
 
 use crate::{
+    events::push_chunked,
     gate::{checks_credits, is_cleared},
-    record,
 };
 
-/// A pass reads the whole cluster, so pods that fit nowhere are not tried more often.
-const BETWEEN_RETRIES: Period = Period::secs(1);
+/// Scheduling reads the whole cluster, so unschedulable pods are retried no more often than this.
+const RETRY_INTERVAL: Period = Period::secs(1);
 
 pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
-    // Facts that are missing or stale are not taken for an empty cluster.
+    // A watch cache that is missing or stale must not be taken for an empty cluster.
     if state.settings(Role::QuotaGate).dry_run || state.all_fresh_until().is_none_or(|until| until <= now) {
         return;
     }
-    let (read, at) = admissions.tried;
-    let retry =
-        !admissions.parked.is_empty() && admissions.stirred > read && decision.is_due(at + BETWEEN_RETRIES, now);
-    let unasked =
-        admissions.tickets.iter().filter(|(_, ticket)| **ticket == Admission::Asking && !checks_credits(state));
+    let (tried_seq, tried_at) = admissions.tried;
+    let retry = !admissions.parked.is_empty()
+        && admissions.stirred > tried_seq
+        && decision.is_due(tried_at + RETRY_INTERVAL, now);
+    let check_skipped =
+        admissions.tickets.iter().filter(|(_, admission)| **admission == Admission::Asking && !checks_credits(state));
     let due = admissions
         .fresh
         .iter()
-        .chain(unasked.map(|(key, _)| key))
+        .chain(check_skipped.map(|(key, _)| key))
         .chain(admissions.parked.keys().take_while(|_| retry));
     let queue = in_order(state, due);
     if !queue.is_empty() {
@@ -42,62 +44,62 @@ pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
     }
 }
 
-struct Entry<'a> {
+struct QueuedPod<'a> {
     pod: &'a Pod,
     tenant: &'a TenantId,
     /// It may be bound with no further credit check.
     cleared: bool,
 }
 
-/// The cleared go first, so that a pod that may yet be refused takes no turn from them.
-fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<Entry<'a>> {
+/// Pods whose credits are granted go first, so that a pod that may yet be refused takes no turn from them.
+fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<QueuedPod<'a>> {
     let entry = |key| {
         let pod = state.cluster.pod(key).filter(|pod| !pod.budget_gated)?;
         let shape = state.cluster.shape(pod.shape)?;
-        let ticket = state.tenancy().admissions().tickets.get(key);
-        let cleared = !checks_credits(state) || ticket.is_some_and(|ticket| is_cleared(state, ticket));
+        let admission = state.tenancy().admissions().tickets.get(key);
+        let cleared = !checks_credits(state) || admission.is_some_and(|admission| is_cleared(state, admission));
         let tenant = state.cluster.tenant_of(shape);
-        Some(((!cleared, tenant, Reverse(shape.priority), pod.created, key), Entry { pod, tenant, cleared }))
+        Some(((!cleared, tenant, Reverse(shape.priority), pod.created, key), QueuedPod { pod, tenant, cleared }))
     };
     keys.filter_map(entry).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-fn place(state: &State, now: Timestamp, queue: &[Entry<'_>], decision: &mut Decision) {
+fn place(state: &State, now: Timestamp, queue: &[QueuedPod<'_>], decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
     let (snapshot, _) = state.projected_snapshot(now);
-    let assigned = admissions.tickets.iter().filter_map(|(key, ticket)| match ticket {
+    let assigned = admissions.tickets.iter().filter_map(|(key, admission)| match admission {
         Admission::Binding(node) | Admission::Bound(node) => Some((key, node.as_str())),
         _ => None,
     });
     let keys: Vec<&Key> = queue.iter().map(|entry| &entry.pod.key).collect();
     let mut asking: BTreeMap<&TenantId, Vec<PodRef>> = BTreeMap::new();
     let mut bindings: BTreeMap<&str, Vec<PodRef>> = BTreeMap::new();
-    let mut parking: BTreeMap<Mark, Vec<PodRef>> = BTreeMap::new();
-    for (Entry { pod, tenant, cleared }, seat) in queue.iter().zip(spread(&snapshot, assigned, &keys)) {
-        match seat {
+    let mut unschedulable: BTreeMap<Mark, Vec<PodRef>> = BTreeMap::new();
+    for (QueuedPod { pod, tenant, cleared }, placement) in queue.iter().zip(spread(&snapshot, assigned, &keys)) {
+        match placement {
             Ok(host) if *cleared => bindings.entry(&snapshot.hosts[host].node.name).or_default().push((*pod).into()),
-            // A pod that was refused gets no node bought for it until it is allowed.
+            // A pod that was refused triggers no scale-up until its credits are granted.
             Err(why) if *cleared || !admissions.refused.contains_key(&pod.key) => {
-                let mark = mark(&state.budget_status(tenant).title(), why);
-                if admissions.parked.get(&pod.key) != Some(&mark) {
-                    parking.entry(mark).or_default().push((*pod).into());
+                let condition = pod_condition(&state.budget_status(tenant).title(), why);
+                if admissions.parked.get(&pod.key) != Some(&condition) {
+                    unschedulable.entry(condition).or_default().push((*pod).into());
                 }
             }
             _ => asking.entry(tenant).or_default().push((*pod).into()),
         }
     }
     for (node, pods) in bindings {
-        record(decision, &pods, |pods| TenancyEvent::Assigned { node: node.to_owned(), pods });
+        push_chunked(decision, &pods, |pods| TenancyEvent::Assigned { node: node.to_owned(), pods });
     }
     for (tenant, pods) in asking {
-        record(decision, &pods, |pods| TenancyEvent::Asking { tenant: tenant.clone(), pods });
+        push_chunked(decision, &pods, |pods| TenancyEvent::Asking { tenant: tenant.clone(), pods });
     }
-    for (mark, pods) in parking {
-        record(decision, &pods, |pods| TenancyEvent::Parked { pods, mark: mark.clone() });
+    for (condition, pods) in unschedulable {
+        push_chunked(decision, &pods, |pods| TenancyEvent::Parked { pods, mark: condition.clone() });
     }
 }
 
-fn mark(tenant: &str, why: Unplaced) -> Mark {
+fn pod_condition(tenant: &str, why: Unplaced) -> Mark {
     match why {
         Unplaced::NoNodes => Mark::new(Mark::UNSCHEDULABLE, format!("{tenant} has no nodes")),
         Unplaced::NoReadyNodes => Mark::new(Mark::UNSCHEDULABLE, format!("{tenant} has no ready nodes")),

@@ -1,4 +1,5 @@
-//! Judges proposals against their payers' budgets, and then against the cluster's `maxHourlyCost` and the pools' `maxNodes`.
+//! Approves or refuses proposed purchases: by their payers' budgets, then by the pools' `maxNodes` and the cluster's
+//! `maxHourlyCost`.
 
 use std::collections::BTreeMap;
 
@@ -12,43 +13,44 @@ struct Refusal {
     why: String,
 }
 
-/// The purchases of one plan stand or fall together, so that the sizer, which knows the pods' priorities, chooses
-/// what to do with the money that is left. Each move's replacements are a plan of their own.
-pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
+/// The purchases of one plan are approved or refused together, so that the sizer, which knows the pods' priorities,
+/// chooses what to do with the money that is left. Each disruption's replacements are a plan of their own.
+pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
     let mut plans: BTreeMap<(u64, Option<OpId>), Vec<&Purchase>> = BTreeMap::new();
     for purchase in state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed) {
-        plans.entry((purchase.seq, replaced_move(purchase))).or_default().push(purchase);
+        plans.entry((purchase.seq, replaced_disruption(purchase))).or_default().push(purchase);
     }
     let mut decision = Decision::default();
     if plans.is_empty() || !state.is_read_since_start() {
         return decision;
     }
     let (mut allowance, mut machines) = (state.cost_allowance(), state.machines_by_pool());
-    let under_way = state.disruptions().values().filter(|one| one.replaces).map(|one| one.id);
-    let others = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
-    // Only one replacement at a time may be past a limit.
-    let mut replacing = others && !state.is_within_limits(|_| true);
-    let mut tab = PendingCharges::default();
+    let under_way = state.disruptions().values().filter(|it| it.replaces).map(|it| it.id);
+    let others_under_way = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
+    // Only one replacement at a time may exceed a limit.
+    let mut exception_taken = others_under_way && !state.is_within_limits(|_| true);
+    let mut charges = PendingCharges::default();
     for ((seq, replaced), plan) in plans {
         decision.caused_by(seq);
-        let mut ruling = tab.rule(state, &plan, replaced.map(|id| price_of_move(state, id)).unwrap_or_default());
-        decision.events.append(&mut ruling.refusals);
-        // A refused replacement calls off its whole move.
-        if ruling.allowed.is_empty() || replaced.is_some() && ruling.allowed.len() < plan.len() {
+        let mut check =
+            charges.check(state, &plan, replaced.map(|id| price_of_replaced_nodes(state, id)).unwrap_or_default());
+        decision.events.append(&mut check.refusals);
+        // A refused replacement aborts its whole disruption.
+        if check.allowed.is_empty() || replaced.is_some() && check.allowed.len() < plan.len() {
             continue;
         }
-        let plan = std::mem::take(&mut ruling.allowed);
+        let plan = std::mem::take(&mut check.allowed);
 
-        let may_pass = |id: &OpId| !replacing && state.disruptions().get(id).is_some_and(may_pass_limits);
-        let freed = replaced.filter(may_pass).map(|id| price_of_move(state, id));
+        let may_exceed = |id: &OpId| !exception_taken && state.disruptions().get(id).is_some_and(may_exceed_limits);
+        let freed = replaced.filter(may_exceed).map(|id| price_of_replaced_nodes(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
         let cost = within_max_nodes(state, &machines, &plan, freed.is_some()).and_then(|()| cost_of(state, &plan, now));
         match cost.and_then(|cost| spend(&mut allowance, cost, freed)) {
             Ok(()) => {
                 plan.iter().for_each(|purchase| *machines.entry(&purchase.buy.pool).or_default() += 1);
-                replacing |= replaced.is_some();
+                exception_taken |= replaced.is_some();
                 decision.push(Event::Approved { purchases });
-                decision.events.extend(tab.accept(ruling));
+                decision.events.extend(charges.accept(check));
             }
             Err(Refusal { money_left, why }) => decision.push(Event::Refused { purchases, money_left, why }),
         }
@@ -56,26 +58,27 @@ pub(crate) fn judge(state: &State, now: Timestamp) -> Decision {
     decision
 }
 
-fn replaced_move(purchase: &Purchase) -> Option<OpId> {
+fn replaced_disruption(purchase: &Purchase) -> Option<OpId> {
     match purchase.buy.purpose {
         Purpose::Replacement(id) => Some(id),
         Purpose::Pods | Purpose::MinNodes | Purpose::Room => None,
     }
 }
 
-fn may_pass_limits(one: &Disruption) -> bool {
-    one.reason.may_pass_limits() && one.terminations.len() == 1
+fn may_exceed_limits(disruption: &Disruption) -> bool {
+    disruption.reason.may_pass_limits() && disruption.terminations.len() == 1
 }
 
 fn within_max_nodes(
     state: &State,
     machines: &BTreeMap<&str, u32>,
     plan: &[&Purchase],
-    may_pass: bool,
+    may_exceed: bool,
 ) -> Result<(), Refusal> {
     for pool in state.cluster.pools.values() {
-        let room = pool.max_nodes.saturating_sub(machines.get(pool.name.as_str()).copied().unwrap_or(0));
-        if plan.iter().filter(|purchase| purchase.buy.pool == pool.name).count() > room as usize + usize::from(may_pass)
+        let nodes_left = pool.max_nodes.saturating_sub(machines.get(pool.name.as_str()).copied().unwrap_or(0));
+        if plan.iter().filter(|purchase| purchase.buy.pool == pool.name).count()
+            > nodes_left as usize + usize::from(may_exceed)
         {
             let why = format!("it would take pool {} past its maxNodes of {}", pool.name, pool.max_nodes);
             return Err(Refusal { money_left: None, why });
@@ -84,12 +87,12 @@ fn within_max_nodes(
     Ok(())
 }
 
-fn price_of_move(state: &State, id: OpId) -> Money {
-    let terminations = state.disruptions().get(&id).into_iter().flat_map(|one| &one.terminations);
+fn price_of_replaced_nodes(state: &State, id: OpId) -> Money {
+    let terminations = state.disruptions().get(&id).into_iter().flat_map(|it| &it.terminations);
     terminations.filter_map(|termination| state.inventory.price(&state.cluster, &termination.candidate.size)).sum()
 }
 
-/// By the gate's own look at the prices, not by what the proposal says.
+/// Uses the current prices, not those in the proposal.
 fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, Refusal> {
     let approval = state.settings(Role::QuotaGate).periods.approval;
     let refuse = |why: String| Refusal { money_left: None, why };
@@ -103,8 +106,8 @@ fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, R
     plan.iter().map(price).sum()
 }
 
-/// The replacement of an unhealthy or drifted node may pass the limit if it costs no more than it frees.
-/// `freed` is given for only one at a time.
+/// The replacement of an unhealthy or drifted node may exceed the limit if it costs no more than it frees.
+/// `freed` is given for only one replacement at a time.
 fn spend(allowance: &mut CostAllowance, cost: Money, freed: Option<Money>) -> Result<(), Refusal> {
     let pays_for_itself = freed.is_some_and(|freed| cost <= freed);
     match allowance {

@@ -1,4 +1,4 @@
-//! Lifts loadline's lapsed cordons and taints without the journal, so that losing NATS strands no node.
+//! Removes loadline's expired cordons and taints without the journal, so that a NATS outage leaves no node unusable.
 
 use anyhow::Result;
 use loadline_kube::KubeWriter;

@@ -1,17 +1,17 @@
-//! Carries out operations in the cloud and the cluster.
+//! Carries out purchases and disruptions: resizes node pools, and taints, drains, deletes and reboots nodes.
 
+mod abort;
 mod decide;
 mod effect_runner;
 mod janitor;
+mod live_node;
 mod pending_effects;
 mod status;
 
-pub use effect_runner::effect_runner;
-pub use janitor::remove_lapsed_taints;
 use loadline_state::{Decision, PendingEffect, Role, Service, State};
 use loadline_types::Timestamp;
 
-pub use pending_effects::Effect;
+pub use self::{effect_runner::effect_runner, janitor::remove_lapsed_taints, pending_effects::Effect};
 
 pub struct ScalerExecutor;
 

@@ -1,4 +1,4 @@
-//! The calls that the journal says are still to be made.
+//! Lists the calls to the cloud and the API server that the journal says are still to be made.
 
 use std::collections::BTreeSet;
 
@@ -7,29 +7,38 @@ use loadline_types::{Condition, Machine, MachineRef, MachineState, Period, PoolS
 
 use crate::status;
 
-/// Every call to the cloud shares one lane, so each starts from what the one before it saw.
-const CLOUD: &str = "cloud";
+/// Every call to the cloud shares one queue, so each starts from what the one before it saw.
+const CLOUD_QUEUE: &str = "cloud";
 const NODE_QUEUES: u64 = 8;
-/// Each round of a drain holds a copy of the cluster.
+/// These are few, since each round of a drain works on its own copy of the cluster.
 const DRAIN_QUEUES: u64 = 3;
-const SOON: Period = Period::secs(1);
+const RETRY_PAUSE: Period = Period::secs(1);
 
+/// A variant's name is also its effect's key, and names its span in traces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     ListNodePools,
+    /// Creates or resizes this node pool.
     Order(String),
     Delete(MachineRef),
     Reboot(MachineRef),
+    /// Deletes this empty node pool.
     Retire(String),
+    /// Cordons a purchase's new node until its pods can be bound.
     Hold(OpId, String),
+    /// Binds a purchase's pods to its node.
     Steer(OpId, String),
+    /// Tries a disruption's evictions as a server-side dry run.
     Vet(OpId),
     Taint(MachineRef, String),
+    /// Takes the node out of load balancers.
     Exclude(MachineRef, String),
+    /// Taints an unneeded node `PreferNoSchedule`.
     SoftTaint(String),
     Drain(OpId),
     Untaint(String),
     DeleteNode(String),
+    /// Records the pending Kubernetes Events.
     Tell,
     PoolStatus(String, PoolStatus),
     CatalogStatus(String, Condition),
@@ -43,44 +52,47 @@ fn pending_effect(effect: Effect, queue: &str, pause: Period, cause: Option<u64>
     PendingEffect { effect, key, queue: queue.to_owned(), pause, cause }
 }
 
-/// All writes to one node go through one lane, so a lift never overtakes a taint.
-fn on_node(effect: Effect, node: &str, cause: Option<u64>) -> PendingEffect<Effect> {
-    pending_effect(effect, &format!("node-{}", digest(&node) % NODE_QUEUES), SOON, cause)
+/// All writes to one node go through one queue, so the removal of a taint never overtakes the taint.
+fn in_node_queue(effect: Effect, node: &str, cause: Option<u64>) -> PendingEffect<Effect> {
+    pending_effect(effect, &format!("node-{}", digest(&node) % NODE_QUEUES), RETRY_PAUSE, cause)
 }
 
 pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
-    let mut pending_effects = in_the_cloud(state);
-    // What a live run left on nodes is taken off even in a dry run.
+    let mut pending_effects = cloud_effects(state);
+    // Taints and cordons that a live run has left are removed even in a dry run.
     pending_effects.extend(
         state
             .pending_untaint()
             .iter()
-            .filter(|node| !may_be_dying(state, node))
-            .map(|node| on_node(Effect::Untaint(node.clone()), node, None)),
+            .filter(|node| !may_be_deleting(state, node))
+            .map(|node| in_node_queue(Effect::Untaint(node.clone()), node, None)),
     );
     if !state.settings(Role::ScalerExecutor).dry_run {
-        pending_effects.extend(on_nodes(state));
-        pending_effects.extend(reports(state));
+        pending_effects.extend(node_effects(state));
+        pending_effects.extend(reporting_effects(state));
     }
     pending_effects
 }
 
-fn in_the_cloud(state: &State) -> Vec<PendingEffect<Effect>> {
+fn cloud_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let periods = state.settings(Role::ScalerExecutor).periods;
-    let cloud = |effect, cause| pending_effect(effect, CLOUD, periods.cloud_busy, cause);
+    let in_cloud_queue = |effect, cause| pending_effect(effect, CLOUD_QUEUE, periods.cloud_busy, cause);
     let mut pending_effects: Vec<_> =
-        state.orders().iter().map(|(name, open)| cloud(Effect::Order(name.clone()), Some(open.seq))).collect();
-    for (one, termination) in
+        state.orders().iter().map(|(name, open)| in_cloud_queue(Effect::Order(name.clone()), Some(open.seq))).collect();
+    for (disruption, termination) in
         state.terminations().filter(|(_, termination)| termination.step == TerminationStep::Deleting)
     {
-        pending_effects.push(cloud(Effect::Delete(termination.candidate.machine.clone()), Some(one.seq)));
+        pending_effects
+            .push(in_cloud_queue(Effect::Delete(termination.candidate.machine.clone()), Some(disruption.seq)));
     }
-    for (one, termination) in
+    for (disruption, termination) in
         state.terminations().filter(|(_, termination)| termination.step == TerminationStep::Rebooting)
     {
-        pending_effects.push(cloud(Effect::Reboot(termination.candidate.machine.clone()), Some(one.seq)));
+        pending_effects
+            .push(in_cloud_queue(Effect::Reboot(termination.candidate.machine.clone()), Some(disruption.seq)));
     }
-    pending_effects.extend(state.cloud().retiring().iter().map(|name| cloud(Effect::Retire(name.clone()), None)));
+    pending_effects
+        .extend(state.cloud().retiring().iter().map(|name| in_cloud_queue(Effect::Retire(name.clone()), None)));
 
     let mut machines = state.inventory.pools.values().flat_map(|pool| &pool.machines);
     let busy = state.cloud().upgrading()
@@ -94,111 +106,112 @@ fn in_the_cloud(state: &State) -> Vec<PendingEffect<Effect>> {
         () if busy => periods.cloud_busy,
         () => periods.cloud_idle,
     };
-    pending_effects.push(pending_effect(Effect::ListNodePools, CLOUD, pause, None));
+    pending_effects.push(pending_effect(Effect::ListNodePools, CLOUD_QUEUE, pause, None));
     pending_effects
 }
 
-fn on_nodes(state: &State) -> Vec<PendingEffect<Effect>> {
+fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let mut pending_effects = Vec::new();
     let mut nodes = None;
-    // The nodes whose marks an operation still accounts for.
-    let mut held = BTreeSet::new();
+    // The nodes whose taint or cordon belongs to an open purchase or disruption.
+    let mut in_use = BTreeSet::new();
     for purchase in state.purchases().values() {
         let (buy, cause) = (&purchase.buy, Some(purchase.seq));
         if let Stage::Steering { node } = &purchase.stage {
-            held.insert(node.as_str());
-            if !may_be_dying(state, node) {
-                pending_effects.push(on_node(Effect::Steer(buy.id, node.clone()), node, cause));
+            in_use.insert(node.as_str());
+            if !may_be_deleting(state, node) {
+                pending_effects.push(in_node_queue(Effect::Steer(buy.id, node.clone()), node, cause));
             }
         } else if let Some(machine) = purchase.machine.as_deref().filter(|_| purchase.stage == Stage::Placed)
             && let Some(node) =
                 nodes.get_or_insert_with(|| state.nodes_by_machine()).get(machine).map(|node| &node.name)
             && purchase.cordon != Cordon::Over
         {
-            held.insert(node.as_str());
+            in_use.insert(node.as_str());
             let steers =
                 !buy.pods.is_empty() && state.cluster.pools.get(&buy.pool).is_some_and(|pool| pool.scale_up.steer);
             if steers && purchase.cordon == Cordon::NotYet {
-                pending_effects.push(on_node(Effect::Hold(buy.id, node.clone()), node, cause));
+                pending_effects.push(in_node_queue(Effect::Hold(buy.id, node.clone()), node, cause));
             }
         }
     }
 
-    let in_drain_queue = |effect, one: &Disruption| {
-        pending_effect(effect, &format!("drain-{}", one.id.0 % DRAIN_QUEUES), SOON, Some(one.seq))
+    let in_drain_queue = |effect, disruption: &Disruption| {
+        pending_effect(effect, &format!("drain-{}", disruption.id.0 % DRAIN_QUEUES), RETRY_PAUSE, Some(disruption.seq))
     };
-    let unvetted = state.disruptions().values().filter(|one| one.awaits_vetting() && !one.dry_run);
-    pending_effects.extend(unvetted.map(|one| in_drain_queue(Effect::Vet(one.id), one)));
-    for one in state.disruptions().values().filter(|one| one.started) {
-        for termination in &one.terminations {
+    let unvetted = state.disruptions().values().filter(|disruption| disruption.awaits_vetting() && !disruption.dry_run);
+    pending_effects.extend(unvetted.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
+    for disruption in state.disruptions().values().filter(|disruption| disruption.started) {
+        for termination in &disruption.terminations {
             let Some(node) = &termination.candidate.node else { continue };
-            held.insert(node);
+            in_use.insert(node);
             match termination.step {
                 TerminationStep::Chosen if !state.pending_untaint().contains(node) => {
-                    pending_effects.push(on_node(
+                    pending_effects.push(in_node_queue(
                         Effect::Taint(termination.candidate.machine.clone(), node.clone()),
                         node,
-                        Some(one.seq),
+                        Some(disruption.seq),
                     ));
                 }
-                // Not before: with `externalTrafficPolicy: Local` its pods would get no traffic, though they are ready.
+                // Only once it is empty: with `externalTrafficPolicy: Local` its ready pods would get no traffic.
                 TerminationStep::Emptied | TerminationStep::Drained if termination.excluded_at.is_none() => {
-                    pending_effects.push(on_node(
+                    pending_effects.push(in_node_queue(
                         Effect::Exclude(termination.candidate.machine.clone(), node.clone()),
                         node,
-                        Some(one.seq),
+                        Some(disruption.seq),
                     ));
                 }
                 TerminationStep::Lingering => {
-                    pending_effects.push(on_node(Effect::DeleteNode(node.clone()), node, Some(one.seq)))
+                    pending_effects.push(in_node_queue(Effect::DeleteNode(node.clone()), node, Some(disruption.seq)))
                 }
                 _ => {}
             }
         }
-        if one
+        if disruption
             .terminations
             .iter()
             .any(|termination| matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied))
         {
-            pending_effects.push(in_drain_queue(Effect::Drain(one.id), one));
+            pending_effects.push(in_drain_queue(Effect::Drain(disruption.id), disruption));
         }
     }
 
     // Without this, evicted pods land on the emptiest nodes, which are the next to go, and are evicted again.
     let unneeded = state.unneeded().keys().filter_map(|name| state.cluster.nodes.get(name));
-    for node in unneeded.filter(|node| !node.has_unneeded_taint() && !held.contains(node.name.as_str())) {
-        pending_effects.push(on_node(Effect::SoftTaint(node.name.clone()), &node.name, None));
+    for node in unneeded.filter(|node| !node.has_unneeded_taint() && !in_use.contains(node.name.as_str())) {
+        pending_effects.push(in_node_queue(Effect::SoftTaint(node.name.clone()), &node.name, None));
     }
 
-    // Marks whose cause has passed, or that a crash or a lost journal has left behind.
-    let marked = state.cluster.nodes.values().filter(|node| {
+    // Taints, cordons and released pods whose cause has passed, or that a crash or a lost journal has left behind.
+    let tainted = state.cluster.nodes.values().filter(|node| {
         let needed_again = node.has_unneeded_taint() && !state.unneeded().contains_key(&node.name);
         needed_again || node.cordoned_until.is_some() || node.removing_until.is_some()
     });
-    let marked: BTreeSet<&String> = marked.map(|node| &node.name).chain(state.released().values()).collect();
+    let tainted: BTreeSet<&String> = tainted.map(|node| &node.name).chain(state.released().values()).collect();
     for node in
-        marked.into_iter().filter(|node| !held.contains(node.as_str()) && !state.pending_untaint().contains(*node))
+        tainted.into_iter().filter(|node| !in_use.contains(node.as_str()) && !state.pending_untaint().contains(*node))
     {
-        if state.cloud().known() && !may_be_dying(state, node) {
-            pending_effects.push(on_node(Effect::Untaint(node.clone()), node, None));
+        if state.cloud().known() && !may_be_deleting(state, node) {
+            pending_effects.push(in_node_queue(Effect::Untaint(node.clone()), node, None));
         }
     }
     pending_effects
 }
 
-/// Its taint is all that keeps pods off a machine whose delete the journal does not know of.
-fn may_be_dying(state: &State, node: &str) -> bool {
+/// Whether the cloud may be deleting the node's machine without the journal knowing. Its taint must then stay, as
+/// nothing else keeps pods off it.
+fn may_be_deleting(state: &State, node: &str) -> bool {
     let Some(node) = state.cluster.nodes.get(node) else { return state.cloud().forgotten_calls().is_some() };
     let mut machines = state.inventory.pools.values().flat_map(|pool| &pool.machines);
-    let is_its = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
-    // A restored journal may show it as it was when it was new.
+    let is_its_machine = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
+    // A restored journal may show the node as it was when it was new, so only a fresh observation counts.
     let is_new =
         state.fresh_until(Role::NodeHealth).is_some() && node.cordoned_until.is_some() && node.removing_until.is_none();
     state.cloud().forgotten_calls().is_some() && !is_new
-        || machines.any(|machine| machine.state == MachineState::Deleting && is_its(machine))
+        || machines.any(|machine| machine.state == MachineState::Deleting && is_its_machine(machine))
 }
 
-fn reports(state: &State) -> Vec<PendingEffect<Effect>> {
+fn reporting_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let mut pending_effects = Vec::new();
     if !state.pending_kube_events().is_empty() {
         pending_effects.push(pending_effect(Effect::Tell, "events", Period::ZERO, None));
@@ -206,8 +219,8 @@ fn reports(state: &State) -> Vec<PendingEffect<Effect>> {
     if !state.cloud().known() && state.cloud().trouble().is_none() {
         return pending_effects;
     }
-    // The written status comes back through pod-observer; without it the same write would be repeated.
-    let pause = SOON.times(2);
+    // The written status comes back through pod-observer. Without a pause, the same write would be repeated.
+    let pause = RETRY_PAUSE.times(2);
     for pool in state.cluster.pools.values() {
         let status = status::of_pool(state, pool);
         if pool.status.as_ref() != Some(&status) {

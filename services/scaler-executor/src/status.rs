@@ -1,4 +1,4 @@
-//! What `CapacityPool` and `SizeCatalog` should show.
+//! Computes the status of each `CapacityPool` and `SizeCatalog`.
 
 use loadline_state::{Stage, State};
 use loadline_types::{Catalog, Condition, Money, NodePool, Pool, PoolStatus, counted};
@@ -9,12 +9,15 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
             .inventory
             .pools
             .values()
-            .filter(|cloud| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name))
+            .filter(|node_pool| node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name))
     };
     let price = |size: &str| state.inventory.price(&state.cluster, size).unwrap_or_default();
-    let machines: u32 = owned().fold(0, |sum, cloud| sum.saturating_add(cloud.billable()));
-    let arriving =
-        state.purchases().values().filter(|one| one.buy.pool == pool.name && one.stage == Stage::Placed).count();
+    let machines: u32 = owned().fold(0, |sum, node_pool| sum.saturating_add(node_pool.billable()));
+    let arriving = state
+        .purchases()
+        .values()
+        .filter(|purchase| purchase.buy.pool == pool.name && purchase.stage == Stage::Placed)
+        .count();
     let arriving = u32::try_from(arriving).unwrap_or(u32::MAX);
     let condition = match problem(state, pool) {
         Some((reason, message)) => {
@@ -22,7 +25,7 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
         }
         None => ready(pool.generation, "loadline manages this pool".to_owned()),
     };
-    let hourly_cost: Money = owned().map(|cloud| price(&cloud.size).times(cloud.billable())).sum();
+    let hourly_cost: Money = owned().map(|node_pool| price(&node_pool.size).times(node_pool.billable())).sum();
     PoolStatus { condition, nodes: machines.saturating_sub(arriving), arriving, hourly_cost }
 }
 
@@ -38,7 +41,7 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("TenantMissing", format!("spec.tenant names {tenant}, and there is no such Tenant")));
     }
     let denied =
-        state.cloud().denied().filter(|denied| state.leaders().values().all(|writer| writer.now < denied.until));
+        state.cloud().denied().filter(|denied| state.leaders().values().all(|leader| leader.now < denied.until));
     if let Some(trouble) = state.cloud().trouble().or(denied.map(|denied| &denied.why)) {
         return Some(("CloudUnavailable", trouble.clone()));
     }
@@ -46,20 +49,22 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("RepairStopped", why.clone()));
     }
     for name in &pool.adopt {
-        let Some(cloud) = state.inventory.pools.get(name) else {
+        let Some(node_pool) = state.inventory.pools.get(name) else {
             return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));
         };
-        if let Some(owner) = cloud.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
+        if let Some(owner) = node_pool.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
             return Some(("AdoptedTwice", format!("the cloud pool {name} belongs to CapacityPool {}", owner.name)));
         }
     }
-    let is_its = |cloud: &NodePool| cloud.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
-    let is_flagged = state.inventory.pools.values().any(|cloud| cloud.autoscaled);
-    if let Some(deployment) = is_flagged.then(|| state.other_autoscaler()).flatten() {
+    let is_owned = |node_pool: &NodePool| node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
+    let any_autoscaled = state.inventory.pools.values().any(|node_pool| node_pool.autoscaled);
+    if let Some(deployment) = any_autoscaled.then(|| state.other_autoscaler()).flatten() {
         let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
         return Some(("OtherAutoscaler", message));
     }
-    if let Some((name, _)) = state.inventory.pools.iter().find(|(_, cloud)| cloud.autoscaled && is_its(cloud)) {
+    if let Some((name, _)) =
+        state.inventory.pools.iter().find(|(_, node_pool)| node_pool.autoscaled && is_owned(node_pool))
+    {
         let message =
             format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");
         return Some(("OtherAutoscaler", message));

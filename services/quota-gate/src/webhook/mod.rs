@@ -1,6 +1,6 @@
-//! The mutating webhook, which gives new pods the gate, and lets them onto their tenant's own nodes.
+//! The mutating webhook, which adds to new pods the scheduling gate and the toleration for their tenant's nodes.
 //!
-//! Every replica serves it, active or not, so it reads tenants and namespaces from the API server and not the journal.
+//! Every replica serves it, leader or not, so it reads tenants and namespaces from the API server and not the journal.
 
 mod certificate;
 mod review;
@@ -34,20 +34,20 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 
-use self::review::{Review, Rules};
+use self::review::{PatchRules, Review};
 
 pub use self::certificate::Certificate;
 
-const HANDSHAKE: Duration = Duration::from_secs(10);
-const MOST_HANDSHAKES: usize = 256;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HANDSHAKES: usize = 256;
 /// The API server takes a pod of up to 3 MB, and may escape each byte as six. A pod that is refused here gets no gate.
-const MOST_BODY_BYTES: usize = 20 << 20;
+const MAX_BODY_BYTES: usize = 20 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub listen: SocketAddr,
     pub certificate: Certificate,
-    /// Pods are held even while nothing can let them through.
+    /// Pods are gated even while nothing can remove the gate.
     pub fail_closed: bool,
 }
 
@@ -56,13 +56,13 @@ pub struct Webhook {
     pub cluster: Kubernetes,
     pub identity: Option<PodIdentity>,
     pub exempt: ExemptNamespaces,
-    /// How often the certificate is looked at.
+    /// How often the certificate is checked.
     pub period: Duration,
-    /// Whether quota-gate has its journal, and so can lift a gate.
+    /// Whether quota-gate has its journal, and so can remove a gate.
     pub is_working: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
-type Shared = Arc<(Webhook, RwLock<Cluster>)>;
+type SharedState = Arc<(Webhook, RwLock<Cluster>)>;
 
 impl Webhook {
     /// It ends only if it cannot listen.
@@ -71,26 +71,26 @@ impl Webhook {
         let socket =
             TcpListener::bind(address).await.with_context(|| format!("the webhook cannot listen on {address}"))?;
         tracing::info!("serving the webhook on {address}");
-        let shared: Shared = Arc::new((self, RwLock::default()));
+        let shared: SharedState = Arc::new((self, RwLock::default()));
         let (renew, certificate) = watch::channel(None);
         let routes = Router::new()
             .route("/gate", post(async |State(shared), Json(review)| answer(&shared, review, true)))
             .route("/tolerate", post(async |State(shared), Json(review)| answer(&shared, review, false)))
-            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .with_state(Arc::clone(&shared));
-        let listener = Tls { socket, certificate, handshakes: JoinSet::new() };
+        let listener = TlsListener { socket, certificate, handshakes: JoinSet::new() };
         tokio::select! {
             _ = axum::serve(listener, routes).into_future() => {}
-            () = shared.0.keep_certificate(renew) => {}
-            () = shared.0.follow_tenants(&shared.1) => {}
+            () = shared.0.renew_certificate(renew) => {}
+            () = shared.0.watch_tenants(&shared.1) => {}
         }
         anyhow::bail!("the webhook has stopped")
     }
 
-    async fn keep_certificate(&self, renew: watch::Sender<Option<Arc<ServerConfig>>>) {
-        let (mut made, mut retry) = (None, Retry::new(Duration::from_millis(250), self.period));
+    async fn renew_certificate(&self, renew: watch::Sender<Option<Arc<ServerConfig>>>) {
+        let (mut self_signed, mut retry) = (None, Retry::new(Duration::from_millis(250), self.period));
         loop {
-            let pause = match self.config.certificate.current(&self.cluster, &mut made).await {
+            let pause = match self.config.certificate.current(&self.cluster, &mut self_signed).await {
                 Ok(current) => {
                     renew.send_replace(Some(current));
                     retry.reset();
@@ -105,7 +105,7 @@ impl Webhook {
         }
     }
 
-    async fn follow_tenants(&self, known: &RwLock<Cluster>) {
+    async fn watch_tenants(&self, known: &RwLock<Cluster>) {
         let mut observations = self.cluster.observe(&[Kind::Namespace, Kind::Tenant], self.period);
         while let Some(observation) = observations.next().await {
             let mut known = known.write().unwrap_or_else(PoisonError::into_inner);
@@ -122,31 +122,34 @@ impl Webhook {
     }
 }
 
-fn answer(shared: &Shared, review: Review, gate: bool) -> Json<AdmissionReview<DynamicObject>> {
+fn answer(shared: &SharedState, review: Review, gate: bool) -> Json<AdmissionReview<DynamicObject>> {
     let (webhook, cluster) = &**shared;
     let gate = gate && (webhook.config.fail_closed || (webhook.is_working)());
     let cluster = &cluster.read().unwrap_or_else(PoisonError::into_inner);
-    Json(review::answer(review, Rules { gate, cluster, identity: webhook.identity.as_ref(), exempt: &webhook.exempt }))
+    Json(review::answer(
+        review,
+        PatchRules { gate, cluster, identity: webhook.identity.as_ref(), exempt: &webhook.exempt },
+    ))
 }
 
-/// Handshakes run aside, so that a silent client holds up no other.
-struct Tls {
+/// Handshakes run in tasks of their own, so that a silent client delays no other.
+struct TlsListener {
     socket: TcpListener,
     certificate: watch::Receiver<Option<Arc<ServerConfig>>>,
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
-impl axum::serve::Listener for Tls {
+impl axum::serve::Listener for TlsListener {
     type Io = TlsStream<TcpStream>;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
             tokio::select! {
-                (stream, peer) = axum::serve::Listener::accept(&mut self.socket), if self.handshakes.len() < MOST_HANDSHAKES => {
+                (stream, peer) = axum::serve::Listener::accept(&mut self.socket), if self.handshakes.len() < MAX_HANDSHAKES => {
                     let Some(config) = self.certificate.borrow().clone() else { continue };
                     let _ = stream.set_nodelay(true);
-                    let handshake = tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream));
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
                 }
                 Some(done) = self.handshakes.join_next() => {

@@ -1,4 +1,4 @@
-//! What the webhook changes in a new pod.
+//! Answers an `AdmissionReview` with the JSON patch for a new pod.
 
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
 use k8s_openapi::api::core::v1 as core;
@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 pub(super) type Review = AdmissionReview<Pod>;
 
-/// Only the fields that matter are decoded. A review that fails to decode lets its pod by, and a pod's author can nest
-/// other fields beyond any limit.
+/// Only the fields that matter are decoded. A review that fails to decode leaves its pod ungated, and a pod's
+/// author can nest other fields beyond any limit.
 #[derive(Default, Deserialize, kube::Resource)]
 #[resource(inherit = core::Pod)]
 #[serde(default)]
@@ -47,7 +47,7 @@ struct Spec {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Rules<'a> {
+pub(super) struct PatchRules<'a> {
     pub(super) gate: bool,
     pub(super) cluster: &'a Cluster,
     pub(super) identity: Option<&'a PodIdentity>,
@@ -55,40 +55,47 @@ pub(super) struct Rules<'a> {
 }
 
 /// The answer to an `AdmissionReview`. It never refuses a pod.
-pub(super) fn answer(review: Review, rules: Rules<'_>) -> AdmissionReview<DynamicObject> {
+pub(super) fn answer(review: Review, rules: PatchRules<'_>) -> AdmissionReview<DynamicObject> {
     let request: AdmissionRequest<Pod> = match review.try_into() {
         Ok(request) => request,
         Err(error) => return AdmissionResponse::invalid(error).into_review(),
     };
-    let (allowed, steps) = (AdmissionResponse::from(&request), patch(&request, rules));
-    if steps.is_empty() {
+    let (allowed, operations) = (AdmissionResponse::from(&request), patch(&request, rules));
+    if operations.is_empty() {
         return allowed.into_review();
     }
-    allowed.clone().with_patch(Patch(steps)).unwrap_or(allowed).into_review()
+    allowed.clone().with_patch(Patch(operations)).unwrap_or(allowed).into_review()
 }
 
-fn patch(request: &AdmissionRequest<Pod>, Rules { gate, cluster, identity, exempt }: Rules<'_>) -> Vec<PatchOperation> {
+fn patch(
+    request: &AdmissionRequest<Pod>,
+    PatchRules { gate, cluster, identity, exempt }: PatchRules<'_>,
+) -> Vec<PatchOperation> {
     let Some(Pod { metadata, spec: Some(spec) }) = &request.object else { return Vec::new() };
     let namespace = request.namespace.as_deref().unwrap_or_default();
     if request.operation != Operation::Create || request.kind.kind != "Pod" || exempt.contains(namespace) {
         return Vec::new();
     }
-    let mut steps = Vec::new();
+    let mut operations = Vec::new();
 
     let claimed = identity.and_then(|keys| claimed_tenant(metadata, keys));
     let id = claimed.as_ref().unwrap_or_else(|| cluster.tenants.of_namespace(namespace));
     // A longer name is no legal value, and the API server would refuse the pod for it.
     if let Some(tenant) = cluster.tenants.get(id).filter(|tenant| tenant.name.len() <= 63) {
-        steps.extend(append("tolerations", spec.tolerations.as_deref(), tenant_toleration(&tenant.name)));
+        operations.extend(append("tolerations", spec.tolerations.as_deref(), tenant_toleration(&tenant.name)));
     }
     // A pod with a node may not have a gate.
     if gate && spec.node_name.as_ref().is_none_or(String::is_empty) {
-        steps.extend(append("schedulingGates", spec.scheduling_gates.as_deref(), json!({ "name": keys::BUDGET_GATE })));
+        operations.extend(append(
+            "schedulingGates",
+            spec.scheduling_gates.as_deref(),
+            json!({ "name": keys::BUDGET_GATE }),
+        ));
     }
-    steps
+    operations
 }
 
-/// The step that adds an item to a list of the spec, unless it is there.
+/// The operation that adds an item to a list of the spec, unless it is there.
 fn append(field: &str, list: Option<&[Value]>, item: Value) -> Option<PatchOperation> {
     let (path, value) = match list {
         Some(list) if list.contains(&item) => return None,
@@ -107,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    fn steps(namespace: &str, pod: Value, identity: Option<&PodIdentity>) -> Vec<Value> {
+    fn operations(namespace: &str, pod: Value, identity: Option<&PodIdentity>) -> Vec<Value> {
         let mut cluster = Cluster::default();
         for name in ["shop", "lab"] {
             let id = TenantId::new("acme", name);
@@ -126,7 +133,7 @@ mod tests {
         });
         let review = json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request });
         let exempt = &ExemptNamespaces(["monitoring".to_owned()].into());
-        let rules = Rules { gate: true, cluster: &cluster, identity, exempt };
+        let rules = PatchRules { gate: true, cluster: &cluster, identity, exempt };
         let response = answer(serde_json::from_str(&review.to_string()).unwrap(), rules).response.unwrap();
         assert_eq!((response.uid.as_str(), response.allowed), ("42", true));
         response.patch.map_or_else(Vec::new, |patch| serde_json::from_slice(&patch).unwrap())
@@ -134,7 +141,7 @@ mod tests {
 
     #[test]
     fn the_gate_is_added_once_and_beside_others() {
-        let added = |gates: Value| steps("other", json!({ "spec": { "schedulingGates": gates } }), None);
+        let added = |gates: Value| operations("other", json!({ "spec": { "schedulingGates": gates } }), None);
         let ours = json!({ "name": "loadline.dev/budget" });
         assert_eq!(added(Value::Null), [json!({ "op": "add", "path": "/spec/schedulingGates", "value": [ours] })]);
         assert_eq!(
@@ -152,7 +159,7 @@ mod tests {
             ("monitoring", json!({ "spec": {} })),
             ("other", Value::Null),
         ] {
-            assert!(steps(namespace, pod.clone(), None).is_empty(), "{pod}");
+            assert!(operations(namespace, pod.clone(), None).is_empty(), "{pod}");
         }
     }
 
@@ -160,7 +167,7 @@ mod tests {
     fn neither_a_priority_nor_an_owner_keeps_the_gate_off() {
         let daemon = json!({ "ownerReferences": [{ "kind": "DaemonSet", "controller": true }] });
         for pod in [json!({ "spec": { "priority": 2_000_001_000 } }), json!({ "metadata": daemon, "spec": {} })] {
-            assert_eq!(steps("other", pod.clone(), None).len(), 1, "{pod}");
+            assert_eq!(operations("other", pod.clone(), None).len(), 1, "{pod}");
         }
     }
 
@@ -168,14 +175,14 @@ mod tests {
     fn a_pod_with_deeply_nested_fields_gets_the_gate() {
         let nested = (0..200).fold(json!({}), |inner, _| json!({ "f:a": inner }));
         let pod = json!({ "metadata": { "managedFields": [{ "fieldsV1": nested }] }, "spec": {} });
-        assert_eq!(steps("other", pod, None).len(), 1);
+        assert_eq!(operations("other", pod, None).len(), 1);
     }
 
     #[test]
     fn the_toleration_follows_the_namespace_unless_pods_are_trusted() {
         let pod = json!({ "metadata": { "labels": { keys::ORG: "acme", keys::PROJECT: "lab" } }, "spec": {} });
         let keys = PodIdentity { org_key: keys::ORG.into(), project_key: keys::PROJECT.into() };
-        assert_eq!(steps("shop", pod.clone(), None)[0]["value"][0]["value"], "shop");
-        assert_eq!(steps("shop", pod, Some(&keys))[0]["value"][0]["value"], "lab");
+        assert_eq!(operations("shop", pod.clone(), None)[0]["value"][0]["value"], "shop");
+        assert_eq!(operations("shop", pod, Some(&keys))[0]["value"][0]["value"], "lab");
     }
 }

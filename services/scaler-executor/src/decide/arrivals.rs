@@ -1,4 +1,6 @@
-//! Follows each ordered machine until its pods are on it, or it is given up.
+//! Follows each ordered machine until its pods are bound to its node, or the purchase fails.
+//!
+//! [`State::purchase_times_out_at`] has the time limit of each stage, and says what happens when it runs out.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,78 +9,84 @@ use loadline_state::{
 };
 use loadline_types::{MachineState, Node, PodRole, Pool, Resources, Size};
 
-use super::Pass;
+use super::context::ExecutorContext;
 
-pub(super) fn follow(pass: &mut Pass<'_>) {
-    let state = pass.state;
-    let mut known = None;
+pub(super) fn follow(context: &mut ExecutorContext<'_>) {
+    let state = context.state;
+    let mut indexes = None;
     for purchase in state.purchases().values() {
         let id = purchase.buy.id;
         match purchase.stage {
             Stage::Placed => {
-                let (nodes, sizes) = known
+                let (nodes, sizes) = indexes
                     .get_or_insert_with(|| (state.nodes_by_machine(), state.inventory.corrected_sizes(&state.cluster)));
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
-                follow_machine(pass, purchase, node, sizes);
+                follow_machine(context, purchase, node, sizes);
             }
-            // The bindings keep failing, so the scheduler gets the node as it is.
-            Stage::Steering { .. } if pass.dry_run || pass.has_timed_out(purchase) => {
-                pass.push(purchase.seq, Event::Steered { purchase: id, bound: 0 });
+            // The bindings keep failing, so the pods are left to the scheduler.
+            Stage::Steering { .. } if context.dry_run || context.has_timed_out(purchase) => {
+                context.push(purchase.seq, Event::Steered { purchase: id, bound: 0 });
             }
             Stage::Landing { .. }
-                if purchase.buy.pods.is_empty() || pass.has_timed_out(purchase) && pass.is_fresh(Role::PodObserver) =>
+                if purchase.buy.pods.is_empty()
+                    || context.has_timed_out(purchase) && context.is_fresh(Role::PodObserver) =>
             {
-                pass.push(purchase.seq, Event::Delivered { purchase: id });
+                context.push(purchase.seq, Event::Delivered { purchase: id });
             }
             _ => {}
         }
     }
 }
 
-fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>, sizes: &BTreeMap<String, Size>) {
-    let (state, buy) = (pass.state, &purchase.buy);
+fn follow_machine(
+    context: &mut ExecutorContext<'_>,
+    purchase: &Purchase,
+    node: Option<&Node>,
+    sizes: &BTreeMap<String, Size>,
+) {
+    let (state, buy) = (context.state, &purchase.buy);
     let pool: Arc<Pool> = state.cluster.pools.get(&buy.pool).cloned().unwrap_or_default();
     let expected = sizes.get(&buy.size).map(|size| size.allocatable.clone()).unwrap_or_default();
-    let lack = node.map_or_else(
+    let not_ready = node.map_or_else(
         || Some("has not joined the cluster".to_owned()),
         |node| node.still_lacks(&pool.startup_taints, &expected),
     );
-    let late = pass.has_timed_out(purchase) && pass.is_fresh(Role::NodeHealth);
+    let timed_out = context.has_timed_out(purchase) && context.is_fresh(Role::NodeHealth);
 
     if let Some(node) = node {
-        // A late node that runs pods is of use after all.
-        if lack.is_none() || late && (runs_pods(state, node) || meets_minimum(purchase, &pool, node)) {
-            let steer = lack.is_none() && pool.scale_up.steer && !buy.pods.is_empty() && !pass.dry_run;
-            return pass.push(purchase.seq, Event::Arrived { purchase: buy.id, node: node.name.clone(), steer });
+        // A node that has timed out is kept if it is of use anyway.
+        if not_ready.is_none() || timed_out && (runs_pods(state, node) || meets_minimum(purchase, &pool, node)) {
+            let steer = not_ready.is_none() && pool.scale_up.steer && !buy.pods.is_empty() && !context.dry_run;
+            return context.push(purchase.seq, Event::Arrived { purchase: buy.id, node: node.name.clone(), steer });
         }
-        if state.cordon_times_out_at(purchase).is_some_and(|deadline| pass.is_due(deadline)) {
-            pass.push(purchase.seq, Event::CordonLapsed { purchase: buy.id, node: node.name.clone() });
+        if state.cordon_times_out_at(purchase).is_some_and(|deadline| context.is_due(deadline)) {
+            context.push(purchase.seq, Event::CordonLapsed { purchase: buy.id, node: node.name.clone() });
         }
     }
 
-    let cloud = state.inventory.pools.get(&buy.node_pool);
-    let machine = cloud.zip(purchase.machine.as_ref()).and_then(|(cloud, id)| cloud.machine(id));
-    let builds_no_more = cloud.is_none_or(|cloud| cloud.count().unlisted == 0);
+    let node_pool = state.inventory.pools.get(&buy.node_pool);
+    let machine = node_pool.zip(purchase.machine.as_ref()).and_then(|(node_pool, id)| node_pool.machine(id));
+    let all_machines_listed = node_pool.is_none_or(|node_pool| node_pool.count().unlisted == 0);
     let failure = match machine.map(|machine| &machine.state) {
         Some(MachineState::Failed(text)) if node.is_none() => {
             Failure::new(FailureKind::Size, format!("the cloud could not build it: {text}"))
         }
-        None if builds_no_more && pass.is_due(state.missing_machine_times_out_at(purchase)) => {
+        None if all_machines_listed && context.is_due(state.missing_machine_times_out_at(purchase)) => {
             Failure::new(FailureKind::Void, "someone else has removed its machine, or lowered the count")
         }
-        built if late => {
-            let kind = match (node, built) {
+        machine_state if timed_out => {
+            let kind = match (node, machine_state) {
                 (Some(_), _) => FailureKind::NotUsable,
                 (None, Some(MachineState::Running)) => FailureKind::NeverJoined,
                 (None, Some(MachineState::Deleting)) => FailureKind::Void,
                 (None, _) => FailureKind::Size,
             };
-            let lack = lack.unwrap_or_default();
-            Failure::new(kind, format!("after {} (scaleUp.timeout) its machine {lack}", pool.scale_up.timeout))
+            let not_ready = not_ready.unwrap_or_default();
+            Failure::new(kind, format!("after {} (scaleUp.timeout) its machine {not_ready}", pool.scale_up.timeout))
         }
         _ => return,
     };
-    pass.push(purchase.seq, Event::Failed { purchase: buy.id, failure });
+    context.push(purchase.seq, Event::Failed { purchase: buy.id, failure });
     if let Some(machine) = purchase.machine_ref() {
         let node = node.map(|node| node.name.clone());
         let candidate = Candidate {
@@ -89,7 +97,7 @@ fn follow_machine(pass: &mut Pass<'_>, purchase: &Purchase, node: Option<&Node>,
             price: buy.price,
             ..Candidate::default()
         };
-        pass.push(purchase.seq, Event::Remove(DisruptionProposal::never_started(buy.id, candidate)));
+        context.push(purchase.seq, Event::Remove(DisruptionProposal::never_started(buy.id, candidate)));
     }
 }
 

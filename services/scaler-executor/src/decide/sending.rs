@@ -1,92 +1,86 @@
-//! Whether a recorded intent may be sent to the cloud, given a fresh look at it.
+//! Decides whether a recorded order or delete is to be sent to the cloud, given a fresh list of its node pools.
 
 use loadline_cloud::CloudSnapshot;
 use loadline_state::{Failure, FailureKind, NodeTermination, OpenOrder};
-use loadline_types::{MachineState, NodePool, Period, Timestamp};
+use loadline_types::{Machine, MachineState, NodePool, Period, Timestamp};
 
 /// A cloud that answers "server error" this often may never take the call.
-const MOST_UNCLEAR: u32 = 5;
+pub(crate) const MAX_UNCLEAR_REPLIES: u32 = 5;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum OrderStep {
+pub(crate) enum OrderAction {
     Send,
     /// An earlier call has taken effect.
     Placed,
-    /// An earlier call still may.
+    /// An earlier call may still take effect.
     Wait,
+    /// The node pool has changed since the count was worked out.
     Drop,
     Fail(Failure),
 }
 
-pub(crate) fn order_step(open: &OpenOrder, seen: Option<&NodePool>, valid_for: Period, now: Timestamp) -> OrderStep {
+pub(crate) fn order_action(
+    open: &OpenOrder,
+    node_pool: Option<&NodePool>,
+    valid_for: Period,
+    now: Timestamp,
+) -> OrderAction {
     let order = &open.order;
-    if open.doubt_until.is_some() && seen.is_some_and(|pool| order.is_met_by(pool.target)) {
-        return OrderStep::Placed;
+    if open.doubt_until.is_some() && node_pool.is_some_and(|pool| order.is_met_by(pool.target)) {
+        return OrderAction::Placed;
     }
-    let step = if let Some(refusal) = &open.refusal {
-        OrderStep::Fail(refusal.clone())
-    } else if seen.is_some_and(|pool| pool.autoscaled) {
+    let action = if let Some(refusal) = &open.refusal {
+        OrderAction::Fail(refusal.clone())
+    } else if node_pool.is_some_and(|pool| pool.autoscaled) {
         let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.node_pool);
-        OrderStep::Fail(Failure::new(FailureKind::Void, detail))
-    } else if seen.map(|pool| pool.target) != order.from
-        || seen.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
+        OrderAction::Fail(Failure::new(FailureKind::Void, detail))
+    } else if node_pool.map(|pool| pool.target) != order.from
+        || node_pool.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
     {
-        OrderStep::Drop
-    } else if open.unclear >= MOST_UNCLEAR || open.unclear > 0 && open.since + valid_for <= now {
-        OrderStep::Fail(Failure::new(
+        OrderAction::Drop
+    } else if open.unclear >= MAX_UNCLEAR_REPLIES || open.unclear > 0 && open.since + valid_for <= now {
+        OrderAction::Fail(Failure::new(
             FailureKind::Size,
             "the cloud gave no clear answer to the order, and did not carry it out",
         ))
     } else if open.since + valid_for <= now {
-        OrderStep::Fail(lapsed())
+        OrderAction::Fail(order_expired())
     } else {
-        OrderStep::Send
+        OrderAction::Send
     };
-    // The same count twice is harmless. The same create twice could make two pools.
-    let harmless = step == OrderStep::Send && order.from.is_some();
-    if open.doubt_until.is_some_and(|until| now < until) && !harmless { OrderStep::Wait } else { step }
+    // Setting the same count twice is harmless, but creating a node pool twice could make two.
+    let harmless = action == OrderAction::Send && order.from.is_some();
+    if open.doubt_until.is_some_and(|until| now < until) && !harmless { OrderAction::Wait } else { action }
 }
 
-pub(crate) fn lapsed() -> Failure {
+pub(crate) fn order_expired() -> Failure {
     Failure::new(FailureKind::Void, "the order could not be sent in time")
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum DeleteStep<'a> {
+pub(crate) enum DeleteAction<'a> {
     Send(&'a NodePool),
     Done,
     /// An earlier delete may still take effect, and a second could lower the count again.
     Wait,
-    Spare(&'static str),
 }
 
-pub(crate) fn delete_step<'a>(
+pub(crate) fn delete_action<'a>(
     termination: &NodeTermination,
-    view: &'a CloudSnapshot,
+    cloud: &'a CloudSnapshot,
     now: Timestamp,
-) -> DeleteStep<'a> {
-    let wanted = &termination.candidate.machine;
-    // By ID in every pool, since a pool can be renamed.
-    let found = view.pools.iter().find_map(|pool| Some((pool, pool.machine(&wanted.id)?)));
-    let Some((pool, _)) = found.filter(|(_, machine)| machine.state != MachineState::Deleting) else {
-        return DeleteStep::Done;
-    };
-    let workers = view.pools.iter().flat_map(|pool| &pool.machines).filter(|one| one.state != MachineState::Deleting);
-    if termination.doubt_until.is_some_and(|until| now < until) {
-        DeleteStep::Wait
-    } else if termination.unclear >= MOST_UNCLEAR {
-        DeleteStep::Spare("the cloud gave no clear answer to the delete, and did not carry it out")
-    } else if view.upgrading {
-        DeleteStep::Spare("the cloud is upgrading the cluster")
-    } else if pool.autoscaled {
-        DeleteStep::Spare("the cloud's own autoscaler manages its cloud pool")
-    } else if pool.name != wanted.node_pool {
-        DeleteStep::Spare("its cloud pool has been renamed")
-    } else if workers.count() <= 1 {
-        DeleteStep::Spare("it is the cluster's last node")
-    } else {
-        DeleteStep::Send(pool)
+) -> DeleteAction<'a> {
+    let found = find_machine(cloud, &termination.candidate.machine.id);
+    match found.filter(|(_, machine)| machine.state != MachineState::Deleting) {
+        None => DeleteAction::Done,
+        Some(_) if termination.doubt_until.is_some_and(|until| now < until) => DeleteAction::Wait,
+        Some((pool, _)) => DeleteAction::Send(pool),
     }
+}
+
+/// Searches every node pool, since one can be renamed.
+pub(crate) fn find_machine<'a>(cloud: &'a CloudSnapshot, id: &str) -> Option<(&'a NodePool, &'a Machine)> {
+    cloud.pools.iter().find_map(|pool| Some((pool, pool.machine(id)?)))
 }
 
 #[cfg(test)]
@@ -109,8 +103,8 @@ mod tests {
         }
     }
 
-    fn step(open: &OpenOrder, target: Option<u32>, now: i64) -> OrderStep {
-        order_step(
+    fn action(open: &OpenOrder, target: Option<u32>, now: i64) -> OrderAction {
+        order_action(
             open,
             target.map(|target| NodePool { target, ..NodePool::default() }).as_ref(),
             VALID,
@@ -121,44 +115,44 @@ mod tests {
     #[test]
     fn a_count_is_sent_only_to_the_pool_that_it_was_worked_out_from() {
         let fresh = order(Some(3), None);
-        assert_eq!(step(&fresh, Some(3), 1), OrderStep::Send);
-        for moved in [None, Some(2), Some(4), Some(5), Some(9)] {
-            assert_eq!(step(&fresh, moved, 1), OrderStep::Drop, "{moved:?}");
+        assert_eq!(action(&fresh, Some(3), 1), OrderAction::Send);
+        for changed in [None, Some(2), Some(4), Some(5), Some(9)] {
+            assert_eq!(action(&fresh, changed, 1), OrderAction::Drop, "{changed:?}");
         }
     }
 
     #[test]
     fn while_a_count_may_still_land_only_that_count_is_sent() {
-        let doubted = order(Some(3), Some(60_000));
-        assert_eq!(step(&doubted, Some(5), 1), OrderStep::Placed);
-        assert_eq!(step(&doubted, Some(3), 1), OrderStep::Send);
-        assert_eq!(step(&doubted, Some(4), 59_999), OrderStep::Wait);
-        assert_eq!(step(&doubted, Some(4), 60_000), OrderStep::Drop);
+        let unconfirmed = order(Some(3), Some(60_000));
+        assert_eq!(action(&unconfirmed, Some(5), 1), OrderAction::Placed);
+        assert_eq!(action(&unconfirmed, Some(3), 1), OrderAction::Send);
+        assert_eq!(action(&unconfirmed, Some(4), 59_999), OrderAction::Wait);
+        assert_eq!(action(&unconfirmed, Some(4), 60_000), OrderAction::Drop);
     }
 
     #[test]
     fn a_create_is_not_repeated_while_the_first_may_still_land() {
-        let doubted = order(None, Some(60_000));
-        assert_eq!(step(&doubted, None, 1), OrderStep::Wait);
-        assert_eq!(step(&doubted, Some(5), 1), OrderStep::Placed);
-        assert_eq!(step(&doubted, None, 60_000), OrderStep::Send);
+        let unconfirmed = order(None, Some(60_000));
+        assert_eq!(action(&unconfirmed, None, 1), OrderAction::Wait);
+        assert_eq!(action(&unconfirmed, Some(5), 1), OrderAction::Placed);
+        assert_eq!(action(&unconfirmed, None, 60_000), OrderAction::Send);
     }
 
     #[test]
     fn a_count_is_lowered_only_while_no_listed_machine_would_go() {
         let with =
             |machines| NodePool { target: 7, machines: vec![Default::default(); machines], ..NodePool::default() };
-        let step = |machines| order_step(&order(Some(7), None), Some(&with(machines)), VALID, Timestamp(1));
-        assert_eq!([step(5), step(6)], [OrderStep::Send, OrderStep::Drop]);
-        let doubted = order(Some(7), Some(60_000));
+        let action = |machines| order_action(&order(Some(7), None), Some(&with(machines)), VALID, Timestamp(1));
+        assert_eq!([action(5), action(6)], [OrderAction::Send, OrderAction::Drop]);
+        let unconfirmed = order(Some(7), Some(60_000));
         assert_eq!(
-            [self::step(&doubted, Some(7), 1), self::step(&doubted, Some(5), 1)],
-            [OrderStep::Send, OrderStep::Placed]
+            [self::action(&unconfirmed, Some(7), 1), self::action(&unconfirmed, Some(5), 1)],
+            [OrderAction::Send, OrderAction::Placed]
         );
     }
 
     #[test]
     fn an_old_order_is_never_sent() {
-        assert_eq!(step(&order(Some(3), None), Some(3), 120_000), OrderStep::Fail(lapsed()));
+        assert_eq!(action(&order(Some(3), None), Some(3), 120_000), OrderAction::Fail(order_expired()));
     }
 }

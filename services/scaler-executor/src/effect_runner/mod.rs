@@ -1,11 +1,13 @@
-//! Makes the calls. Each future owns what it needs of the state, since the state moves on while it runs.
+//! Carries out each effect. Each future owns what it needs of the state, since the state changes while it runs.
 
 mod cloud;
 mod drain;
 mod evict;
+mod kube_events;
+mod overlay;
 mod ownership;
-mod report;
 mod steer;
+mod vet;
 
 use std::sync::Arc;
 
@@ -17,8 +19,8 @@ use futures::{
 use loadline_cloud::Provider;
 use loadline_journal::{Again, Context, EffectRunner, Outcome};
 use loadline_kube::KubeWriter;
-use loadline_state::{Event, Role, State};
-use loadline_types::{Node, Object, Pod, PodRole, Shape};
+use loadline_state::{Event, Role};
+use loadline_types::{MachineRef, Pod, PodRole, Shape};
 use tokio::sync::Mutex;
 
 use self::{cloud::CloudCall, ownership::Ownership};
@@ -26,7 +28,7 @@ use crate::Effect;
 
 pub fn effect_runner(provider: Arc<dyn Provider>, cluster: Arc<dyn KubeWriter>) -> Arc<dyn EffectRunner<Effect>> {
     Arc::new(Actuator {
-        evicting: Arc::default(),
+        eviction_lock: Arc::default(),
         provider,
         ownership: Arc::new(Ownership::new(Arc::clone(&cluster))),
         cluster,
@@ -34,8 +36,8 @@ pub fn effect_runner(provider: Arc<dyn Provider>, cluster: Arc<dyn KubeWriter>) 
 }
 
 struct Actuator {
-    /// Held by the drain that is evicting.
-    evicting: Arc<Mutex<()>>,
+    /// Lets only one drain evict at a time.
+    eviction_lock: Arc<Mutex<()>>,
     ownership: Arc<Ownership>,
     provider: Arc<dyn Provider>,
     cluster: Arc<dyn KubeWriter>,
@@ -47,13 +49,13 @@ impl EffectRunner<Effect> for Actuator {
         let periods = state.settings(Role::ScalerExecutor).periods;
         let cluster = Arc::clone(&self.cluster);
         let cloud = || CloudCall::new(Arc::clone(&self.provider), Arc::clone(&self.ownership), &context);
-        let termination = |machine: &loadline_types::MachineRef| {
-            state.terminations().map(|(_, one)| one).find(|one| one.candidate.machine == *machine).cloned()
+        let termination = |machine: &MachineRef| {
+            state.terminations().map(|(_, it)| it).find(|it| it.candidate.machine == *machine).cloned()
         };
         let work: BoxFuture<'static, Result<Vec<Event>>> = match effect {
             Effect::ListNodePools => return cloud().refresh(state).boxed(),
             Effect::Order(name) => return cloud().order(state.orders().get(&name).cloned()).boxed(),
-            Effect::Retire(name) => return cloud().retire(name).boxed(),
+            Effect::Retire(name) => return cloud().delete_node_pool(name).boxed(),
             Effect::Delete(machine) => return cloud().delete(termination(&machine), cluster).boxed(),
             Effect::Reboot(machine) => return cloud().reboot(termination(&machine), cluster).boxed(),
             Effect::Hold(purchase, node) => async move {
@@ -62,11 +64,11 @@ impl EffectRunner<Effect> for Actuator {
             }
             .boxed(),
             Effect::Steer(purchase, node) => {
-                // The node's own pods are read live. Of those elsewhere, few bear on what it may take.
-                let matters = |pod: &Pod, shape: &Shape| {
+                // The node's own pods are read live. Of the other pods, only these affect what fits on it.
+                let affects_fit = |pod: &Pod, shape: &Shape| {
                     pod.node().is_none() || shape.role == PodRole::Daemon || !shape.anti_affinity.is_empty()
                 };
-                steer::steer(cluster, state.subset(matters), purchase, node, clock).boxed()
+                steer::steer(cluster, state.subset(affects_fit), purchase, node, clock).boxed()
             }
             Effect::Taint(machine, node) => async move {
                 cluster.taint(&node, clock.now() + periods.drain).await?;
@@ -74,10 +76,13 @@ impl EffectRunner<Effect> for Actuator {
             }
             .boxed(),
             Effect::Vet(id) => {
-                let one = state.disruptions().get(&id).map(|one| (one.clone(), evict::surging(state, one)));
+                let disruption = state
+                    .disruptions()
+                    .get(&id)
+                    .map(|disruption| (disruption.clone(), vet::surging_pods(state, disruption)));
                 async move {
-                    let Some((one, surging)) = one else { return Ok(Vec::new()) };
-                    Ok(vec![evict::vet(cluster.as_ref(), &one, &surging).await?])
+                    let Some((disruption, surging)) = disruption else { return Ok(Vec::new()) };
+                    Ok(vec![vet::vet(cluster.as_ref(), &disruption, &surging).await?])
                 }
                 .boxed()
             }
@@ -89,24 +94,26 @@ impl EffectRunner<Effect> for Actuator {
                 cluster,
                 state.subset(|_, _| true),
                 id,
-                Arc::clone(&self.evicting),
+                Arc::clone(&self.eviction_lock),
                 context.lease.clone(),
                 clock,
             )
             .boxed(),
             Effect::Untaint(node) => {
-                let asked = state.pending_untaint().contains(&node);
-                let evicting = state.released().values().any(|it| *it == node).then(|| Arc::clone(&self.evicting));
+                let requested = state.pending_untaint().contains(&node);
+                let eviction_lock =
+                    state.released().values().any(|it| *it == node).then(|| Arc::clone(&self.eviction_lock));
                 async move {
-                    // Giving a pod back ends its successor, which a round that is under way may be counting on.
-                    let _turn = OptionFuture::from(evicting.map(Mutex::lock_owned)).await;
+                    // Returning a released pod to its ReplicaSet deletes its successor, which a round of evictions
+                    // in progress may be counting on.
+                    let _guard = OptionFuture::from(eviction_lock.map(Mutex::lock_owned)).await;
                     cluster.untaint(&node).await?;
-                    Ok(if asked { vec![Event::Untainted { node }] } else { Vec::new() })
+                    Ok(if requested { vec![Event::Untainted { node }] } else { Vec::new() })
                 }
                 .boxed()
             }
             Effect::DeleteNode(node) => async move { cluster.delete_node(&node).await.map(|()| Vec::new()) }.boxed(),
-            Effect::Tell => report::tell(cluster, state).boxed(),
+            Effect::Tell => kube_events::record(cluster, state).boxed(),
             Effect::PoolStatus(name, status) => {
                 async move { cluster.set_pool_status(&name, &status).await.map(|()| Vec::new()) }.boxed()
             }
@@ -120,7 +127,7 @@ impl EffectRunner<Effect> for Actuator {
                 return Outcome { facts: Vec::new(), again: Again::BackOff };
             }
             match work.await {
-                Ok(facts) => Outcome { facts, again: Again::AsUsual },
+                Ok(events) => Outcome { facts: events, again: Again::AsUsual },
                 Err(error) => {
                     tracing::warn!("{error:#}");
                     Outcome { facts: Vec::new(), again: Again::BackOff }
@@ -129,16 +136,4 @@ impl EffectRunner<Effect> for Actuator {
         }
         .boxed()
     }
-}
-
-/// Puts what the API server says of a node now in the place of what the observers last said.
-fn overlay(state: &mut State, node: Node, pods: &[(Pod, Shape)]) {
-    let on_it = state.cluster.pods().filter(|pod| pod.node() == Some(&node.name));
-    for key in on_it.map(|pod| pod.key.clone()).collect::<Vec<_>>() {
-        state.cluster.remove(loadline_types::Kind::Pod, key.as_str());
-    }
-    for (pod, shape) in pods {
-        state.cluster.insert_pod(pod.clone(), shape.clone());
-    }
-    state.cluster.insert(Object::Node(Arc::new(node)));
 }

@@ -1,4 +1,5 @@
-//! The proof that the cloud's cluster is the API server's, without which nothing in the cloud is read or changed.
+//! Checks that the cloud's cluster is the one that the API server serves. Until then nothing in the cloud is
+//! recorded or changed.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -9,24 +10,24 @@ use tokio::sync::Mutex;
 
 pub(super) struct Ownership {
     cluster: Arc<dyn KubeWriter>,
-    /// The machines that this process has seen to be Nodes. The journal is not asked, as it may be an old one.
-    proven: Mutex<BTreeSet<String>>,
+    /// The machines that this process has seen to be Nodes. The journal is not used, as it may be out of date.
+    verified: Mutex<BTreeSet<String>>,
 }
 
 impl Ownership {
     pub(super) fn new(cluster: Arc<dyn KubeWriter>) -> Self {
-        Self { cluster, proven: Mutex::default() }
+        Self { cluster, verified: Mutex::default() }
     }
 
-    pub(super) async fn check(&self, view: &CloudSnapshot) -> Result<(), CloudError> {
-        let mut proven = self.proven.lock().await;
-        if view.pools.iter().flat_map(|pool| &pool.machines).any(|machine| proven.contains(&machine.id)) {
+    pub(super) async fn check(&self, cloud: &CloudSnapshot) -> Result<(), CloudError> {
+        let mut verified = self.verified.lock().await;
+        if cloud.pools.iter().flat_map(|pool| &pool.machines).any(|machine| verified.contains(&machine.id)) {
             return Ok(());
         }
         let nodes = self.cluster.nodes().await.map_err(|error| {
             CloudError::Unavailable(format!("The cloud's machines cannot be compared with the Nodes: {error:#}"))
         })?;
-        *proven = machines_among(&view.pools, &nodes).map_err(|error| CloudError::Unavailable(error.to_string()))?;
+        *verified = machines_among(&cloud.pools, &nodes).map_err(|error| CloudError::Unavailable(error.to_string()))?;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Binds the planned pods to a new node, and releases it.
+//! Binds the planned pods to a new node, and uncordons it.
 
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use loadline_kube::KubeWriter;
 use loadline_planner::steerable;
 use loadline_state::{Event, OpId, State};
 use loadline_types::{Key, Readiness};
+
+use super::overlay::overlay;
 
 const BINDINGS_AT_ONCE: usize = 8;
 
@@ -23,10 +25,10 @@ pub(super) async fn steer(
     let mut chosen: Vec<(Key, String)> = Vec::new();
     if let Some(live) = live.filter(|live| live.readiness == Readiness::Ready) {
         let usable = Arc::new(live.without_own_taints());
-        super::overlay(&mut state, live, &pods);
+        overlay(&mut state, live, &pods);
         let (mut snapshot, _) = state.projected_snapshot(clock.now());
         if let Some(host) = snapshot.hosts.iter().position(|host| host.node.name == node) {
-            // A binding skips the scheduler's checks, so it is judged on the node as it is, not as it will be.
+            // A binding skips the scheduler's checks, so the pods must fit the node as it is, not as it will be.
             snapshot.hosts[host].node = usable;
             let uid = |pod: Key| state.cluster.pod(&pod).map(|known| (pod, known.uid.clone()));
             let mut planned = snapshot.hosts[host].reserved.clone();

@@ -1,4 +1,4 @@
-//! Gives each message of a batch its verdict: the facts to journal, and the answer to send once they are stored.
+//! Accepts or refuses each inbox message of a batch. Gives the events to record, and the answers to send after that.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,7 +6,7 @@ use loadline_demand::{Answer, Reading, Refusal};
 use loadline_journal::InboxMessage;
 use loadline_state::{
     Event,
-    demand::{DemandEvent, Demands, Open, Position, Receipt, RefusalReason, Refusals, Status, Token},
+    demand::{DemandEvent, Demands, Open, Position, Progress, Receipt, RefusalReason, Refusals, Status, Token},
 };
 use loadline_types::{
     Key,
@@ -14,119 +14,124 @@ use loadline_types::{
     names,
 };
 
-use crate::rate::Rates;
+use crate::rate_limit::RateLimiter;
 
-/// A letter, decoded.
-pub(crate) struct Opened {
+pub(crate) struct DecodedMessage {
     namespace: String,
     position: Position,
     reading: Reading,
 }
 
-impl Opened {
-    pub(crate) fn new(letter: InboxMessage, limits: DemandLimits) -> Self {
-        let InboxMessage { namespace, position, headers, body } = letter;
+impl DecodedMessage {
+    pub(crate) fn new(message: InboxMessage, limits: DemandLimits) -> Self {
+        let InboxMessage { namespace, position, headers, body } = message;
         let reading = loadline_demand::read(&namespace, &headers, &body, position.time(), limits);
         Self { namespace, position, reading }
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Verdicts {
-    pub(crate) facts: Vec<Event>,
+pub(crate) struct BatchResult {
+    pub(crate) events: Vec<Event>,
     /// Each with its namespace.
     pub(crate) answers: Vec<(String, Answer)>,
     /// The batch's last message.
     pub(crate) through: Position,
 }
 
-pub(crate) fn judge(book: &Demands, limits: DemandLimits, rates: &mut Rates, batch: Vec<Opened>) -> Verdicts {
-    let mut judge = Judge {
-        book,
+pub(crate) fn process_batch(
+    demands: &Demands,
+    limits: DemandLimits,
+    rate_limiter: &mut RateLimiter,
+    batch: Vec<DecodedMessage>,
+) -> BatchResult {
+    let mut processor = BatchProcessor {
+        demands,
         limits,
-        rates,
+        rate_limiter,
         changed: BTreeMap::new(),
-        noted: BTreeMap::new(),
+        remembered: BTreeMap::new(),
         open_in: BTreeMap::new(),
-        open: book.open().len(),
+        open: demands.open().len(),
         refused: BTreeMap::new(),
-        verdicts: Verdicts::default(),
+        result: BatchResult::default(),
     };
-    let mut read = book.read();
-    for opened in batch {
-        let known = read.covers(opened.position);
-        if !known {
-            read.advance(opened.position);
+    let mut read = demands.read();
+    for decoded in batch {
+        let redelivered = read.covers(decoded.position);
+        if !redelivered {
+            read.advance(decoded.position);
         }
-        judge.verdicts.through = opened.position;
-        judge.answer(opened, known);
+        processor.result.through = decoded.position;
+        processor.answer(decoded, redelivered);
     }
-    let Judge { refused, mut verdicts, rates, .. } = judge;
-    if read != book.read() {
+    let BatchProcessor { refused, mut result, rate_limiter, .. } = processor;
+    if read != demands.read() {
         let refused = refused.into_iter().map(|((namespace, reason), count)| Refusals { namespace, reason, count });
-        verdicts.facts.push(Event::Demand(DemandEvent::Read { through: read, refused: refused.collect() }));
+        result.events.push(Event::Demand(DemandEvent::Read { through: read, refused: refused.collect() }));
     }
-    rates.forget_rested(read.nanos);
-    verdicts
+    rate_limiter.forget_refilled(read.nanos);
+    result
 }
 
-struct Judge<'a> {
-    book: &'a Demands,
+struct BatchProcessor<'a> {
+    demands: &'a Demands,
     limits: DemandLimits,
-    rates: &'a mut Rates,
-    /// What this batch has done, which the book does not show yet.
+    rate_limiter: &'a mut RateLimiter,
+    /// What this batch has changed, which `demands` does not show yet.
     changed: BTreeMap<Key, Option<Open>>,
-    noted: BTreeMap<(String, Token), u64>,
+    /// The events' sequences and the withdrawn revisions that this batch adds to the memory of `demands`.
+    remembered: BTreeMap<(String, Token), u64>,
     /// How many demands are open: in the namespaces that have been asked about, and in all.
     open_in: BTreeMap<String, usize>,
     open: usize,
     refused: BTreeMap<(String, RefusalReason), u32>,
-    verdicts: Verdicts,
+    result: BatchResult,
 }
 
-impl Judge<'_> {
-    /// A message that is `known` was journalled by a replica that may not have lived to answer it.
-    fn answer(&mut self, opened: Opened, known: bool) {
-        let Opened { namespace, position, reading: Reading { id, event, demand } } = opened;
+impl BatchProcessor<'_> {
+    /// A `redelivered` message is in the journal already, but the leader that recorded it may not have answered it.
+    fn answer(&mut self, decoded: DecodedMessage, redelivered: bool) {
+        let DecodedMessage { namespace, position, reading: Reading { id, event, demand } } = decoded;
         let receipt = Receipt { position, event: event.as_ref().map(|event| event.token) };
         let mut answer = Answer::new(id, Status::Accepted, position.sequence);
         answer.event_id = event.map(|event| event.id);
-        let mut standing = None;
-        let verdict = demand.and_then(|demand| {
+        let mut current_progress = None;
+        let outcome = demand.and_then(|demand| {
             answer.revision = demand.revision;
             if demand.room.count == 0 {
                 answer.status = Status::Withdrawn;
             }
-            let Some(first) = self.first_copy(&demand, receipt).or(known.then_some(position.sequence)) else {
-                return self.take(demand, receipt);
+            let Some(first) = self.first_copy(&demand, receipt).or(redelivered.then_some(position.sequence)) else {
+                return self.apply(demand, receipt);
             };
-            standing = self.repeated(&demand, first)?;
-            self.count_refusal(&namespace, RefusalReason::Repeat, known);
+            current_progress = self.repeated(&demand, first)?;
+            self.count_refusal(&namespace, RefusalReason::Repeat, redelivered);
             Ok(())
         });
-        if let Err(refusal) = verdict {
-            self.count_refusal(&namespace, refusal.reason, known);
+        if let Err(refusal) = outcome {
+            self.count_refusal(&namespace, refusal.reason, redelivered);
             answer = answer.refusing(refusal);
         }
-        let follow_up = standing.map(|progress| (namespace.clone(), answer.clone().reporting(&progress)));
-        self.verdicts.answers.extend([(namespace, answer)].into_iter().chain(follow_up));
+        let follow_up = current_progress.map(|progress| (namespace.clone(), answer.clone().reporting(&progress)));
+        self.result.answers.extend([(namespace, answer)].into_iter().chain(follow_up));
     }
 
-    fn count_refusal(&mut self, namespace: &str, reason: RefusalReason, known: bool) {
+    fn count_refusal(&mut self, namespace: &str, reason: RefusalReason, redelivered: bool) {
         // A publisher cannot know that its demand has just expired, so withdrawing it late is worth no warning.
-        if !known && reason != RefusalReason::NotOpen {
+        if !redelivered && reason != RefusalReason::NotOpen {
             let namespace = if names::is_dns_label(namespace) { namespace } else { "" };
             *self.refused.entry((namespace.to_owned(), reason)).or_default() += 1;
         }
     }
 
-    fn in_force(&self, key: &Key) -> Option<&Open> {
-        self.changed.get(key).map_or_else(|| self.book.open().get(key), Option::as_ref)
+    fn open_demand(&self, key: &Key) -> Option<&Open> {
+        self.changed.get(key).map_or_else(|| self.demands.open().get(key), Option::as_ref)
     }
 
     fn recall(&self, key: &Key, token: Token) -> Option<u64> {
-        let noted = self.noted.get(&(key.namespace().to_owned(), token)).copied();
-        noted.or_else(|| self.book.memory().recall(key.namespace(), token))
+        let remembered = self.remembered.get(&(key.namespace().to_owned(), token)).copied();
+        remembered.or_else(|| self.demands.memory().recall(key.namespace(), token))
     }
 
     /// The sequence of an accepted message that this one is a copy of.
@@ -144,38 +149,38 @@ impl Judge<'_> {
                 }
         };
         let by_event = receipt.event.and_then(|event| self.recall(&demand.key, event));
-        by_event.or_else(|| self.in_force(&demand.key).filter(same).map(|open| open.sequence))
+        by_event.or_else(|| self.open_demand(&demand.key).filter(same).map(|open| open.sequence))
     }
 
-    /// A publisher that sends again, having heard nothing, is told how things stand. Nothing changes.
-    fn repeated(&self, demand: &Demand, first: u64) -> Result<Option<loadline_state::demand::Progress>, Refusal> {
-        match self.in_force(&demand.key) {
+    /// A publisher that sends again, having heard nothing, is told its demand's progress. Nothing changes.
+    fn repeated(&self, demand: &Demand, first: u64) -> Result<Option<Progress>, Refusal> {
+        match self.open_demand(&demand.key) {
             Some(open) if open.sequence == first => Ok(open.progress.clone()),
             None if demand.room.count == 0 => Ok(None),
             _ => Err(Refusal::new(RefusalReason::Repeat, "this message was read before, and is not in force now")),
         }
     }
 
-    fn take(&mut self, demand: Demand, mut receipt: Receipt) -> Result<(), Refusal> {
+    fn apply(&mut self, demand: Demand, mut receipt: Receipt) -> Result<(), Refusal> {
         let (key, withdraws) = (demand.key.clone(), demand.room.count == 0);
-        let was_open = self.in_force(&key).is_some();
+        let was_open = self.open_demand(&key).is_some();
         self.check_revision(&demand)?;
-        let mut verdict = Ok(());
+        let mut outcome = Ok(());
         if withdraws && !was_open {
             let detail = format!("no demand of this ID is open in namespace {}", key.namespace());
-            verdict = Err(Refusal::new(RefusalReason::NotOpen, detail).at("id"));
+            outcome = Err(Refusal::new(RefusalReason::NotOpen, detail).at("id"));
             // It may have overtaken its demand, so a revision is still recorded, to keep lower ones out.
             if demand.revision.is_none() {
-                return verdict;
+                return outcome;
             }
             // A copy of it must be refused too, and not taken for a repeat of a withdrawal that worked.
             receipt.event = None;
         } else if !was_open {
-            self.check_room(key.namespace())?;
+            self.check_max_open(key.namespace())?;
         }
         // A withdrawal saves money, and there can be only one for each demand.
         let per_minute = self.limits.per_minute;
-        if !(withdraws && was_open || self.rates.admit(key.namespace(), receipt.position.nanos, per_minute)) {
+        if !(withdraws && was_open || self.rate_limiter.admit(key.namespace(), receipt.position.nanos, per_minute)) {
             let detail = format!("its namespace has had its {per_minute} messages a minute (demands.perMinute)");
             return Err(Refusal::new(RefusalReason::TooFast, detail));
         }
@@ -189,9 +194,9 @@ impl Judge<'_> {
         let sequence = receipt.position.sequence;
         let revision = demand.revision.filter(|_| withdraws).map(|revision| (Token::of_demand(key.name()), revision));
         for (token, value) in receipt.event.map(|event| (event, sequence)).into_iter().chain(revision) {
-            self.noted.insert((key.namespace().to_owned(), token), value);
+            self.remembered.insert((key.namespace().to_owned(), token), value);
         }
-        let (fact, open) = if withdraws {
+        let (change, open) = if withdraws {
             (DemandEvent::Withdrawn { demand: key.clone(), revision: demand.revision, receipt }, None)
         } else {
             let demand = Arc::new(demand);
@@ -199,13 +204,13 @@ impl Judge<'_> {
             (DemandEvent::Accepted { demand, receipt }, Some(open))
         };
         self.changed.insert(key, open);
-        self.verdicts.facts.push(Event::Demand(fact));
-        verdict
+        self.result.events.push(Event::Demand(change));
+        outcome
     }
 
     fn check_revision(&self, demand: &Demand) -> Result<(), Refusal> {
         let key = &demand.key;
-        let open = self.in_force(key);
+        let open = self.open_demand(key);
         let ended = || demand.revision.and_then(|_| self.recall(key, Token::of_demand(key.name())));
         let Some(last) = open.and_then(|open| open.demand.revision).or_else(ended) else { return Ok(()) };
         let withdrawn_again = open.is_none() && demand.room.count == 0 && demand.revision == Some(last);
@@ -217,10 +222,10 @@ impl Judge<'_> {
     }
 
     fn open_in(&mut self, namespace: &str) -> &mut usize {
-        self.open_in.entry(namespace.to_owned()).or_insert_with(|| self.book.open_in(namespace))
+        self.open_in.entry(namespace.to_owned()).or_insert_with(|| self.demands.open_in(namespace))
     }
 
-    fn check_room(&mut self, namespace: &str) -> Result<(), Refusal> {
+    fn check_max_open(&mut self, namespace: &str) -> Result<(), Refusal> {
         let (own, all) = (self.limits.max_open as usize, self.limits.max_open_in_cluster());
         let detail = if *self.open_in(namespace) >= own {
             format!("its namespace has {own} open demands already (demands.maxOpen)")

@@ -1,3 +1,5 @@
+//! Which inbox messages are accepted, and how each is answered.
+
 use loadline_demand::Reason;
 use loadline_state::{Record, Role, Service, State};
 use loadline_types::Timestamp;
@@ -8,10 +10,10 @@ use crate::PodObserver;
 const SECOND: i64 = 1_000_000_000;
 
 #[derive(Default)]
-struct Office {
+struct Fixture {
     state: State,
     limits: DemandLimits,
-    rates: Rates,
+    rate_limiter: RateLimiter,
     last: Position,
     journal: Vec<Event>,
 }
@@ -28,8 +30,8 @@ fn event(id: u32, data: &str) -> String {
     format!(r#"{{"specversion":"1.0","type":"dev.loadline.demand.v1","source":"ci","id":"{id}","data":{data}}}"#)
 }
 
-impl Office {
-    fn post(&mut self, namespace: &str, body: &str) -> InboxMessage {
+impl Fixture {
+    fn message(&mut self, namespace: &str, body: &str) -> InboxMessage {
         self.last = Position { sequence: self.last.sequence + 1, nanos: self.last.nanos + 1 };
         InboxMessage {
             namespace: namespace.into(),
@@ -46,20 +48,20 @@ impl Office {
     }
 
     /// Each answer's status, or its reason if it has one.
-    fn read(&mut self, letters: &[InboxMessage]) -> Vec<String> {
-        let batch = letters.iter().map(|letter| Opened::new(letter.clone(), self.limits)).collect();
-        let verdicts = judge(self.state.demands(), self.limits, &mut self.rates, batch);
-        self.record(verdicts.facts);
+    fn read(&mut self, messages: &[InboxMessage]) -> Vec<String> {
+        let batch = messages.iter().map(|message| DecodedMessage::new(message.clone(), self.limits)).collect();
+        let result = process_batch(self.state.demands(), self.limits, &mut self.rate_limiter, batch);
+        self.record(result.events);
         let word = |(_, answer): (String, Answer)| match answer.reason {
             Some(Reason::Refused(reason)) => format!("{reason:?}"),
             _ => format!("{:?}", answer.status),
         };
-        verdicts.answers.into_iter().map(word).collect()
+        result.answers.into_iter().map(word).collect()
     }
 
     fn send(&mut self, namespace: &str, body: &str) -> String {
-        let letter = self.post(namespace, body);
-        self.read(&[letter]).join(" ")
+        let message = self.message(namespace, body);
+        self.read(&[message]).join(" ")
     }
 
     fn counts(&self) -> Vec<u32> {
@@ -67,32 +69,32 @@ impl Office {
     }
 }
 
-/// The verdicts must not depend on where a batch ends.
-fn assert_story(limits: DemandLimits, story: &[(String, &str)], counts: &[u32]) {
-    for size in 1..=story.len() {
-        let mut office = Office { limits, ..Office::default() };
-        let letters: Vec<InboxMessage> = story.iter().map(|(body, _)| office.post("shop", body)).collect();
-        let answers: Vec<String> = letters.chunks(size).flat_map(|batch| office.read(batch)).collect();
-        assert_eq!(answers, story.iter().map(|(_, answer)| *answer).collect::<Vec<_>>(), "in batches of {size}");
-        assert_eq!(office.counts(), counts, "in batches of {size}");
+/// The answers must not depend on where a batch ends.
+fn assert_answers(limits: DemandLimits, script: &[(String, &str)], counts: &[u32]) {
+    for size in 1..=script.len() {
+        let mut fixture = Fixture { limits, ..Fixture::default() };
+        let messages: Vec<InboxMessage> = script.iter().map(|(body, _)| fixture.message("shop", body)).collect();
+        let answers: Vec<String> = messages.chunks(size).flat_map(|batch| fixture.read(batch)).collect();
+        assert_eq!(answers, script.iter().map(|(_, answer)| *answer).collect::<Vec<_>>(), "in batches of {size}");
+        assert_eq!(fixture.counts(), counts, "in batches of {size}");
     }
 }
 
 #[test]
 fn without_revisions_the_order_in_the_inbox_decides() {
-    let story = [
+    let script = [
         (demand("a", 1, ""), "Accepted"),
         (demand("b", 2, ""), "Accepted"),
         ("{".to_owned(), "Unreadable"),
         (demand("a", 3, ""), "Accepted"),
         (demand("b", 0, ""), "Withdrawn"),
     ];
-    assert_story(DemandLimits::default(), &story, &[3]);
+    assert_answers(DemandLimits::default(), &script, &[3]);
 }
 
 #[test]
 fn an_older_revision_brings_nothing_back() {
-    let story = [
+    let script = [
         (revised(2, 2), "Accepted"),
         (revised(1, 1), "OldRevision"),
         (revised(2, 2), "Accepted"),
@@ -106,12 +108,12 @@ fn an_older_revision_brings_nothing_back() {
         (revised(2, 2), "OldRevision"),
         (revised(4, 4), "Accepted"),
     ];
-    assert_story(DemandLimits::default(), &story, &[4]);
+    assert_answers(DemandLimits::default(), &script, &[4]);
 }
 
 #[test]
 fn only_an_open_demand_is_said_to_be_withdrawn() {
-    let story = [
+    let script = [
         (demand("b", 1, ""), "Accepted"),
         (demand("typo", 0, ""), "NotOpen"),
         (demand("b", 0, ""), "Withdrawn"),
@@ -121,18 +123,18 @@ fn only_an_open_demand_is_said_to_be_withdrawn() {
         (event(1, &revised(0, 2)), "NotOpen"),
         (revised(1, 1), "OldRevision"),
     ];
-    assert_story(DemandLimits::default(), &story, &[]);
+    assert_answers(DemandLimits::default(), &script, &[]);
 
-    let mut office = Office::default();
-    office.send("shop", &demand("typo", 0, ""));
-    assert_eq!(office.journal, [Event::Demand(DemandEvent::Read { through: office.last, refused: Vec::new() })]);
+    let mut fixture = Fixture::default();
+    fixture.send("shop", &demand("typo", 0, ""));
+    assert_eq!(fixture.journal, [Event::Demand(DemandEvent::Read { through: fixture.last, refused: Vec::new() })]);
 }
 
 #[test]
 fn a_repeated_cloud_event_brings_nothing_back() {
     let (first, second, end) =
         (event(1, &demand("a", 1, "")), event(2, &demand("a", 2, "")), event(3, &demand("a", 0, "")));
-    let story = [
+    let script = [
         (first.clone(), "Accepted"),
         (first.clone(), "Accepted"),
         (second.clone(), "Accepted"),
@@ -143,39 +145,39 @@ fn a_repeated_cloud_event_brings_nothing_back() {
         (event(4, &demand("a", 4, "")), "Accepted"),
         (end, "Repeat"),
     ];
-    assert_story(DemandLimits::default(), &story, &[4]);
+    assert_answers(DemandLimits::default(), &script, &[4]);
 }
 
 #[test]
-fn a_redelivered_message_is_answered_again_and_journalled_once() {
-    let mut office = Office::default();
+fn a_redelivered_message_is_answered_again_and_recorded_once() {
+    let mut fixture = Fixture::default();
     let bodies = [demand("a", 1, ""), demand("a", 0, ""), demand("b", 2, ""), "junk".to_owned()];
-    let letters = bodies.map(|body| office.post("shop", &body));
-    office.read(&letters);
-    let journal = office.journal.clone();
-    assert_eq!(office.read(&letters), ["Repeat", "Withdrawn", "Accepted", "Unreadable"]);
-    assert_eq!((office.counts(), &office.journal), (vec![2], &journal));
+    let messages = bodies.map(|body| fixture.message("shop", &body));
+    fixture.read(&messages);
+    let journal = fixture.journal.clone();
+    assert_eq!(fixture.read(&messages), ["Repeat", "Withdrawn", "Accepted", "Unreadable"]);
+    assert_eq!((fixture.counts(), &fixture.journal), (vec![2], &journal));
 
-    // An inbox that was made anew counts from 1 again.
-    office.last.sequence = 0;
-    assert_eq!(office.send("shop", &demand("a", 5, "")), "Accepted");
+    // An inbox that was recreated counts from 1 again.
+    fixture.last.sequence = 0;
+    assert_eq!(fixture.send("shop", &demand("a", 5, "")), "Accepted");
 }
 
 #[test]
 fn a_demand_expires_on_time_and_its_revision_is_remembered() {
-    let mut office = Office::default();
-    office.send("shop", &revised(1, 5));
+    let mut fixture = Fixture::default();
+    fixture.send("shop", &revised(1, 5));
     let end = Timestamp(3_600_000);
-    let early = PodObserver::decide(&office.state, Timestamp(end.0 - 1));
+    let early = PodObserver::decide(&fixture.state, Timestamp(end.0 - 1));
     assert_eq!((early.events.len(), early.wake), (0, Some(end)));
-    office.record(PodObserver::decide(&office.state, end).events);
-    assert_eq!((office.counts(), office.state.demands().news()[0].progress.status), (vec![], Status::Expired));
-    assert_eq!(office.send("shop", &revised(1, 4)), "OldRevision");
+    fixture.record(PodObserver::decide(&fixture.state, end).events);
+    assert_eq!((fixture.counts(), fixture.state.demands().news()[0].progress.status), (vec![], Status::Expired));
+    assert_eq!(fixture.send("shop", &revised(1, 4)), "OldRevision");
 }
 
 #[test]
 fn only_so_many_demands_are_open() {
-    let story = [
+    let script = [
         (demand("a", 1, ""), "Accepted"),
         (demand("b", 1, ""), "TooManyOpen"),
         (demand("a", 2, ""), "Accepted"),
@@ -183,24 +185,25 @@ fn only_so_many_demands_are_open() {
         (demand("b", 3, ""), "Accepted"),
     ];
     let limits = DemandLimits { max_open: 1, ..DemandLimits::default() };
-    assert_story(limits, &story, &[3]);
-    let mut office = Office { limits, ..Office::default() };
-    let answers: Vec<String> = (0..11).map(|n| office.send(&format!("team-{n}"), &demand("a", 1, ""))).collect();
+    assert_answers(limits, &script, &[3]);
+    let mut fixture = Fixture { limits, ..Fixture::default() };
+    let answers: Vec<String> = (0..11).map(|n| fixture.send(&format!("team-{n}"), &demand("a", 1, ""))).collect();
     assert_eq!(answers[9..], ["Accepted", "TooManyOpen"]);
 }
 
 #[test]
 fn a_flood_is_only_counted_and_costs_no_other_namespace_and_no_withdrawal_anything() {
-    let mut office = Office { limits: DemandLimits { per_minute: 60, ..DemandLimits::default() }, ..Office::default() };
-    let mut flood: Vec<InboxMessage> = (0..500).map(|_| office.post("loud", "junk")).collect();
-    flood.extend((0..100).map(|_| office.post("loud", &demand("a", 1, ""))));
-    office.read(&flood);
+    let mut fixture =
+        Fixture { limits: DemandLimits { per_minute: 60, ..DemandLimits::default() }, ..Fixture::default() };
+    let mut flood: Vec<InboxMessage> = (0..500).map(|_| fixture.message("loud", "junk")).collect();
+    flood.extend((0..100).map(|_| fixture.message("loud", &demand("a", 1, ""))));
+    fixture.read(&flood);
     let refusals = |reason, count| Refusals { namespace: "loud".into(), reason, count };
     let refused = vec![refusals(RefusalReason::Unreadable, 500), refusals(RefusalReason::TooFast, 40)];
-    assert_eq!(office.journal[60..], [Event::Demand(DemandEvent::Read { through: office.last, refused })]);
+    assert_eq!(fixture.journal[60..], [Event::Demand(DemandEvent::Read { through: fixture.last, refused })]);
 
-    assert_eq!(office.send("calm", &demand("a", 1, "")), "Accepted");
-    assert_eq!(office.send("loud", &demand("a", 0, "")), "Withdrawn");
-    office.last.nanos += SECOND;
-    assert_eq!([(); 2].map(|()| office.send("loud", &demand("a", 1, ""))), ["Accepted", "TooFast"]);
+    assert_eq!(fixture.send("calm", &demand("a", 1, "")), "Accepted");
+    assert_eq!(fixture.send("loud", &demand("a", 0, "")), "Withdrawn");
+    fixture.last.nanos += SECOND;
+    assert_eq!([(); 2].map(|()| fixture.send("loud", &demand("a", 1, ""))), ["Accepted", "TooFast"]);
 }

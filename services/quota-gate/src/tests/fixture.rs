@@ -1,4 +1,4 @@
-//! A journal that is written by hand, in the other services' names.
+//! A scripted journal, in which a test writes the events of the other services.
 
 use std::sync::Arc;
 
@@ -9,18 +9,18 @@ use loadline_types::{
     tenant::{Tenant, TenantId},
 };
 
-use super::QuotaGate;
+use crate::QuotaGate;
 
 /// 15 January 2027, at midnight UTC.
 pub(crate) const MID_MONTH: Timestamp = Timestamp(1_799_971_200_000);
 pub(crate) const HOUR: Period = Period::mins(60);
-/// The one cloud pool, and its size: 4 cores and 16 GiB, at 0.20 an hour.
+/// The one node pool, and its size: 4 cores and 16 GiB, at 0.20 an hour.
 pub(crate) const NODE_POOL: &str = "workers";
 
-pub(crate) struct Scene {
+pub(crate) struct Fixture {
     pub(crate) state: State,
     pub(crate) now: Timestamp,
-    pub(crate) cloud: NodePool,
+    pub(crate) node_pool: NodePool,
     serial: u32,
 }
 
@@ -46,22 +46,22 @@ fn allocatable() -> Resources {
     all
 }
 
-impl Scene {
+impl Fixture {
     pub(crate) fn new() -> Self {
         Self::at(MID_MONTH, Conventions::default())
     }
 
     pub(crate) fn at(now: Timestamp, conventions: Conventions) -> Self {
-        let cloud = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
-        let mut scene = Self { state: State::default(), now, cloud, serial: 0 };
+        let node_pool = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
+        let mut fixture = Self { state: State::default(), now, node_pool, serial: 0 };
         for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
-            scene.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
+            fixture.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
         }
-        scene.price("0.20", conventions);
-        scene.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
-        scene.see(Object::Pool(Arc::new(Pool { adopt: vec![NODE_POOL.into()], ..Pool::default() })));
-        scene.list_node_pools();
-        scene
+        fixture.price("0.20", conventions);
+        fixture.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+        fixture.observe(Object::Pool(Arc::new(Pool { adopt: vec![NODE_POOL.into()], ..Pool::default() })));
+        fixture.list_node_pools();
+        fixture
     }
 
     pub(crate) fn write(&mut self, role: Role, events: impl IntoIterator<Item = Event>) {
@@ -69,14 +69,14 @@ impl Scene {
         self.state.apply(&Record { seq, role, now: self.now, basis: None, events });
     }
 
-    pub(crate) fn see(&mut self, object: Object) {
+    pub(crate) fn observe(&mut self, object: Object) {
         let role = if matches!(object, Object::Node(_)) { Role::NodeHealth } else { Role::PodObserver };
         self.write(role, [Event::Seen(object)]);
     }
 
     pub(crate) fn configure(&mut self, settings: Settings) {
         self.write(Role::QuotaGate, [Event::BecameLeader { settings, after_reset: false }]);
-        // The gate approves nothing until both have been read again.
+        // The gate approves nothing until the cloud and the pods have been read again.
         self.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
         self.write(Role::PodObserver, [Event::Alive]);
     }
@@ -87,8 +87,8 @@ impl Scene {
         self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);
     }
 
-    /// With signs of life, so that it is no gap.
-    pub(crate) fn pass(&mut self, time: Period) {
+    /// Advances the time with the observers' heartbeats, so that the ledger sees no gap.
+    pub(crate) fn advance(&mut self, time: Period) {
         let end = self.now + time;
         while self.now < end {
             self.now = end.min(self.now + Period::mins(5));
@@ -109,7 +109,7 @@ impl Scene {
         let mut tenant = self.state.cluster.tenants.named(name).map_or(fresh, |known| Tenant::clone(known));
         edit(&mut tenant);
         tenant.generation += 1;
-        self.see(Object::Tenant(Arc::new(tenant)));
+        self.observe(Object::Tenant(Arc::new(tenant)));
     }
 
     pub(crate) fn budget_status(&self, name: &str) -> BudgetStatus {
@@ -155,12 +155,12 @@ impl Scene {
     }
 
     pub(crate) fn list_node_pools(&mut self) {
-        self.write(Role::ScalerExecutor, [Event::NodePoolSeen(Arc::new(self.cloud.clone()))]);
+        self.write(Role::ScalerExecutor, [Event::NodePoolSeen(Arc::new(self.node_pool.clone()))]);
     }
 
     /// The cloud takes the order, and lists a machine for it. Gives its ID, which is also its node's name.
     pub(crate) fn order(&mut self, purchase: OpId) -> String {
-        let (node_pool, from) = (NODE_POOL.to_owned(), self.cloud.target);
+        let (node_pool, from) = (NODE_POOL.to_owned(), self.node_pool.target);
         let order = Order {
             node_pool: node_pool.clone(),
             from: Some(from),
@@ -174,8 +174,8 @@ impl Scene {
     }
 
     pub(crate) fn machine(&mut self, name: &str) -> String {
-        self.cloud.target += 1;
-        self.cloud.machines.push(Machine {
+        self.node_pool.target += 1;
+        self.node_pool.machines.push(Machine {
             id: name.into(),
             provider_id: Some(format!("cloud://{name}")),
             ..Machine::default()
@@ -194,18 +194,18 @@ impl Scene {
             ..Node::default()
         };
         edit(&mut node);
-        self.see(Object::Node(Arc::new(node)));
+        self.observe(Object::Node(Arc::new(node)));
     }
 
-    /// A ready node that nobody bought.
+    /// A ready node that no purchase provisioned.
     pub(crate) fn node(&mut self, name: &str) {
         self.machine(name);
         self.join(name, |_| {});
     }
 
     pub(crate) fn delete(&mut self, name: &str) {
-        self.cloud.machines.retain(|machine| machine.id != name);
-        self.cloud.target = self.cloud.machines.len() as u32;
+        self.node_pool.machines.retain(|machine| machine.id != name);
+        self.node_pool.target = self.node_pool.machines.len() as u32;
         self.list_node_pools();
         self.write(Role::NodeHealth, [Event::Gone(Kind::Node, name.into())]);
     }

@@ -1,0 +1,214 @@
+//! Makes the calls to the cloud. Every write follows a fresh list of the node pools, and a check of the lease.
+
+mod terminate;
+
+use std::{collections::BTreeMap, future::Future, sync::Arc};
+
+use loadline_cloud::{CloudError, CloudSnapshot, Provider};
+use loadline_journal::{Again, Clock, Context, Lease, Outcome};
+use loadline_state::{Event, Failure, FailureKind, OpenOrder, Periods, Role, State};
+use loadline_types::{NodePool, Period, Size};
+
+use super::ownership::Ownership;
+use crate::decide::sending::{OrderAction, order_action, order_expired};
+
+/// One effect of the cloud's queue. It gathers an event for each thing that differs from what the journal holds.
+pub(super) struct CloudCall {
+    provider: Arc<dyn Provider>,
+    ownership: Arc<Ownership>,
+    lease: Lease,
+    clock: Clock,
+    periods: Periods,
+    dry_run: bool,
+    scale_down_blocker: Option<&'static str>,
+    paused: bool,
+    /// Another autoscaler runs in the cluster, though no node pool's flag may show it.
+    other_autoscaler: bool,
+    machine_label: Option<String>,
+    pools: BTreeMap<String, Arc<NodePool>>,
+    /// Whether the cloud was upgrading, or why it did not answer; `None` before the first list.
+    cloud_status: Option<Result<bool, String>>,
+    events: Vec<Event>,
+}
+
+impl CloudCall {
+    pub(super) fn new(provider: Arc<dyn Provider>, ownership: Arc<Ownership>, context: &Context<'_>) -> Self {
+        let (state, cloud) = (context.state, context.state.cloud());
+        let known =
+            cloud.known() && !cloud.unread() && cloud.forgotten_calls().is_none_or(|until| context.clock.now() < until);
+        let settings = state.settings(Role::ScalerExecutor);
+        Self {
+            provider,
+            ownership,
+            lease: context.lease.clone(),
+            clock: context.clock,
+            periods: settings.periods,
+            dry_run: settings.dry_run,
+            scale_down_blocker: state.scale_down_blocker(context.clock.now()).map(|(why, _)| why),
+            paused: state.is_buying_paused(context.clock.now()),
+            other_autoscaler: state.other_autoscaler().is_some(),
+            machine_label: state.inventory.conventions.machine_label.clone(),
+            pools: state.inventory.pools.clone(),
+            cloud_status: cloud.trouble().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
+            events: Vec::new(),
+        }
+    }
+
+    pub(super) fn refresh(mut self, state: &State) -> impl Future<Output = Outcome> + use<> {
+        let known_conventions = state.inventory.conventions.clone();
+        let known_sizes: Vec<Size> = state.inventory.sizes.values().cloned().collect();
+        async move {
+            match self.provider.sizes().await {
+                Ok((conventions, sizes)) if conventions != known_conventions || sizes != known_sizes => {
+                    self.events.push(Event::Sizes { conventions, sizes });
+                }
+                Err(error) if known_sizes.is_empty() => return self.cloud_failed(&error),
+                Ok(_) | Err(_) => {}
+            }
+            match self.list_node_pools().await {
+                Ok(snapshot) => self.record_snapshot(&snapshot).done(),
+                Err(error) => self.cloud_failed(&error),
+            }
+        }
+    }
+
+    pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
+        let Some(open) = open else { return self.done() };
+        let node_pool = open.order.node_pool.clone();
+        let blocked = self.paused || open.order.is_withdrawal() && self.scale_down_blocker.is_some();
+        let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.approval };
+        let snapshot = match self.list_node_pools().await {
+            Ok(snapshot) => snapshot,
+            Err(error) => {
+                let gives_up = matches!(error, CloudError::Denied(_)) || open.since + valid_for <= self.clock.now();
+                if gives_up && open.doubt_until.is_none() {
+                    self.events.push(Event::OrderFailed { node_pool, failure: order_expired() });
+                }
+                return self.cloud_failed(&error);
+            }
+        };
+        self = self.record_snapshot(&snapshot);
+        let existing = snapshot.pools.iter().find(|pool| pool.name == node_pool);
+        let event = match order_action(&open, existing, valid_for, self.clock.now()) {
+            OrderAction::Placed => Event::OrderPlaced { node_pool },
+            OrderAction::Drop => Event::OrderDropped { node_pool },
+            OrderAction::Fail(failure) => Event::OrderFailed { node_pool, failure },
+            OrderAction::Send if self.may_write() => return self.send(&open, existing).await,
+            OrderAction::Send | OrderAction::Wait => return self.done(),
+        };
+        self.with(event).done()
+    }
+
+    async fn send(mut self, open: &OpenOrder, existing: Option<&NodePool>) -> Outcome {
+        let (order, node_pool) = (&open.order, open.order.node_pool.clone());
+        let reply = match existing {
+            Some(pool) => self.provider.set_target(pool, order.to).await,
+            None => self.provider.create_pool(order).await,
+        };
+        let failure = match reply {
+            Ok(pool) => {
+                self.events.push(Event::OrderPlaced { node_pool });
+                self.record_pool(&pool);
+                return self.done();
+            }
+            Err(CloudError::Unclear(detail)) => {
+                return self.with(Event::OrderUnclear { node_pool, detail }).again(Again::BackOff);
+            }
+            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => {
+                return self.cloud_failed(&error);
+            }
+            Err(CloudError::Denied(detail)) => Failure::new(FailureKind::Denied, detail),
+            Err(CloudError::Refused(detail)) => Failure::new(FailureKind::Size, detail),
+            Err(CloudError::Quota(detail)) => {
+                // A figure that would have allowed this order is not the limit that refused it.
+                let left = self
+                    .provider
+                    .machines_left(&order.size)
+                    .await
+                    .ok()
+                    .filter(|left| (*left as usize) < order.purchases.len());
+                Failure::new(FailureKind::Quota { left: left.unwrap_or(0) }, detail)
+            }
+        };
+        self.with(Event::OrderFailed { node_pool, failure }).done()
+    }
+
+    pub(super) async fn delete_node_pool(mut self, node_pool: String) -> Outcome {
+        let snapshot = match self.list_node_pools().await {
+            Ok(snapshot) => snapshot,
+            Err(error) => return self.cloud_failed(&error),
+        };
+        self = self.record_snapshot(&snapshot);
+        let empty =
+            snapshot.pools.iter().find(|pool| pool.name == node_pool && pool.billable() == 0 && !pool.autoscaled);
+        if let Some(pool) = empty.filter(|_| snapshot.pools.len() > 1 && !snapshot.upgrading && self.may_write())
+            && let Err(error) = self.provider.delete_pool(pool).await
+        {
+            tracing::warn!("could not delete the empty cloud pool {node_pool}: {error}");
+        }
+        self.with(Event::Retired { node_pool }).done()
+    }
+
+    async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
+        let mut snapshot = self.provider.list_node_pools().await?;
+        self.ownership.check(&snapshot).await?;
+        snapshot.pools.iter_mut().for_each(|pool| pool.autoscaled |= self.other_autoscaler);
+        Ok(snapshot)
+    }
+
+    /// A call to the API server has failed.
+    fn api_server_failed(self, error: &anyhow::Error) -> Outcome {
+        tracing::warn!("{error:#}");
+        self.again(Again::BackOff)
+    }
+
+    fn may_write(&self) -> bool {
+        !self.dry_run && self.lease.is_valid()
+    }
+
+    fn record_snapshot(mut self, snapshot: &CloudSnapshot) -> Self {
+        // The listed pools go before the missing ones, so that the machines of a renamed pool are never taken for gone.
+        snapshot.pools.iter().for_each(|pool| self.record_pool(pool));
+        let gone = self.pools.extract_if(.., |name, _| snapshot.pools.iter().all(|pool| pool.name != *name));
+        self.events.extend(gone.map(|(name, _)| Event::NodePoolGone(name)));
+        if self.cloud_status.replace(Ok(snapshot.upgrading)) != Some(Ok(snapshot.upgrading)) {
+            self.events.push(Event::CloudAnswers { upgrading: snapshot.upgrading });
+        }
+        self
+    }
+
+    fn record_pool(&mut self, pool: &NodePool) {
+        if self.pools.get(&pool.name).is_none_or(|known| **known != *pool) {
+            let pool = Arc::new(pool.clone());
+            self.pools.insert(pool.name.clone(), Arc::clone(&pool));
+            self.events.push(Event::NodePoolSeen(pool));
+        }
+    }
+
+    fn cloud_failed(mut self, error: &CloudError) -> Outcome {
+        let detail = error.to_string();
+        if self.cloud_status != Some(Err(detail.clone())) {
+            self.events.push(Event::CloudTrouble { detail });
+        }
+        let again = match error {
+            CloudError::RateLimited { retry_after, .. } => Again::After(*retry_after),
+            // Only a person can fix it, so there is no hurry.
+            CloudError::Denied(_) => Again::After(self.periods.cloud_idle.into()),
+            _ => Again::BackOff,
+        };
+        self.again(again)
+    }
+
+    fn with(mut self, event: Event) -> Self {
+        self.events.push(event);
+        self
+    }
+
+    fn done(self) -> Outcome {
+        self.again(Again::AsUsual)
+    }
+
+    fn again(self, again: Again) -> Outcome {
+        Outcome { facts: self.events, again }
+    }
+}
