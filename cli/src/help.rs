@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-/// By command; the first is `loadline`'s own.
+/// The examples of each command. The first entry is for `loadline` itself.
 const EXAMPLES: &[(&str, &[&str])] = &[
     (
         "",

@@ -18,7 +18,7 @@ use serde_json::json;
 /// Three rounds of reading the metrics.
 const WINDOW: Duration = Duration::from_secs(45);
 /// Allows for the noise of a shared machine.
-const MOST_GROWTH: f64 = 1.25;
+const MAX_GROWTH: f64 = 1.25;
 
 struct Cost {
     /// CPU, in milliseconds, and the highest resident memory, in KiB.
@@ -33,8 +33,7 @@ struct Cost {
 async fn main() -> ExitCode {
     let large = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(1_000_usize).max(4);
     let periods = &[("metrics", "15s"), ("alive", "30s"), ("lease", "30s"), ("review", "10s"), ("cloudIdle", "60s")];
-    let world =
-        World::without_services(Setup { periods, patience: Duration::from_secs(900), ..Setup::default() }).await;
+    let world = World::without_services(Setup { periods, timeout: Duration::from_secs(900), ..Setup::default() }).await;
     world.sandbox.serve_metrics().await.unwrap();
     world.start_services().await;
     world.load("queue", json!({ "jobs": "0" })).await;
@@ -56,8 +55,8 @@ async fn main() -> ExitCode {
     }
     let growth = |part: fn(&Cost) -> f64| (part(&sizes[1].1) / sizes[1].0) / (part(&sizes[0].1).max(1.0) / sizes[0].0);
     let growths = [growth(|cost| cost.taking_on), growth(|cost| cost.idle), growth(|cost| cost.memory)];
-    println!("for each autoscaler, large over small: start, idle and memory {growths:.2?} (at most {MOST_GROWTH})");
-    let passes = sizes.iter().all(|(_, cost)| cost.writes == 0) && growths.iter().all(|growth| *growth <= MOST_GROWTH);
+    println!("for each autoscaler, large over small: start, idle and memory {growths:.2?} (at most {MAX_GROWTH})");
+    let passes = sizes.iter().all(|(_, cost)| cost.writes == 0) && growths.iter().all(|growth| *growth <= MAX_GROWTH);
     world.finish().await;
     if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -73,17 +72,17 @@ async fn add(world: &World, numbers: Range<usize>) {
         { "name": "forecast", "portrait": { "generator": "none" } },
         { "name": "queue", "metrics": { "metrics": [metric] } },
     ]);
-    let one = async |number: usize| {
+    let add_one = async |number: usize| {
         let mut object = autoscaler(&format!("app-{number}"), providers.clone());
         object["spec"]["minReplicas"] = 0.into();
         world.kube.create(tiny(&format!("app-{number}"), 0)).await;
         world.add(AUTOSCALERS, object).await;
     };
-    stream::iter(numbers).for_each_concurrent(8, one).await;
+    stream::iter(numbers).for_each_concurrent(8, add_one).await;
 }
 
 async fn measure(world: &World, size: usize) -> Cost {
-    let (since, log) = (world.journal.mark(), world.sandbox.dir().join("federator.log"));
+    let (since, log) = (world.journal.last_seq(), world.sandbox.dir().join("federator.log"));
     let process =
         Process::spawn(loadline(&["run", "hpa-federator", "--config"]).arg(world.sandbox.config()), &log).unwrap();
     let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap();
@@ -92,13 +91,13 @@ async fn measure(world: &World, size: usize) -> Cost {
     };
 
     let is_settled = async || {
-        world.journal.took_over_since(Role::HpaFederator, since) && {
+        world.journal.became_leader_since(Role::HpaFederator, since) && {
             let state = world.journal.state();
             let replicas = state.replicas();
             let decided = replicas
                 .scalers()
                 .values()
-                .filter(|one| one.ruling.as_ref().is_some_and(|r| r.bids[3].replicas == Some(0)));
+                .filter(|autoscaler| autoscaler.ruling.as_ref().is_some_and(|r| r.bids[3].replicas == Some(0)));
             decided.count() == size && replicas.busy().is_empty() && replicas.touched().is_empty()
         }
     };
@@ -110,7 +109,7 @@ async fn measure(world: &World, size: usize) -> Cost {
     };
     world.eventually("Kubernetes' own controllers have finished", is_quiet).await;
 
-    let (before, mark) = (cpu(), world.journal.mark());
+    let (before, mark) = (cpu(), world.journal.last_seq());
     tokio::time::sleep(WINDOW).await;
     let (idle, status) = (cpu() - before, read("status"));
     let peak = status.lines().find(|line| line.starts_with("VmHWM")).and_then(|line| line.split_whitespace().nth(1));

@@ -1,4 +1,5 @@
-//! Times takeovers, and then runs the fault test at length on each cloud. `-- 500 7` gives the number of faults, and their seed.
+//! Times leader failovers, and then runs the fault test at length on each cloud. `-- 500 7` gives the number of faults,
+//! and their seed.
 
 use std::{
     process::ExitCode,
@@ -21,29 +22,29 @@ async fn main() -> ExitCode {
     let mut numbers = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let mut number = |usual: u64| numbers.next().map_or(usual, |text| text.parse().expect("a whole number"));
     let (count, seed) = (number(500), number(7));
-    let in_time = time_takeovers().await;
+    let in_time = time_failovers().await;
     for provider in [Provider::DigitalOcean, Provider::Civo] {
-        println!("{provider:?}: {}", faults::weather(provider, count as usize, seed).await);
+        println!("{provider:?}: {}", faults::run_storm(provider, count as usize, seed).await);
     }
     if in_time { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-async fn time_takeovers() -> bool {
+async fn time_failovers() -> bool {
     let world =
         World::without_services(Setup { nats_servers: 3, periods: &[("lease", "30s")], ..Setup::default() }).await;
     let mut replicas = Replicas::new(&world);
     Role::ALL.into_iter().for_each(|role| replicas.start((role, 0)));
-    all_take_over(&world, 0).await;
+    all_fail_over(&world, 0).await;
     let mut in_time = true;
-    for (active, (signal, limit)) in
+    for (leader, (signal, limit)) in
         [(Signal::SIGTERM, AFTER_STOP), (Signal::SIGKILL, AFTER_CRASH)].into_iter().enumerate()
     {
-        Role::ALL.into_iter().for_each(|role| replicas.start((role, active + 1)));
+        Role::ALL.into_iter().for_each(|role| replicas.start((role, leader + 1)));
         // Until just after a renewal, from which a crash takes longest to notice.
         tokio::time::sleep(LEASE / 3 + Duration::from_millis(200)).await;
-        let (before, began) = (world.journal.mark(), Instant::now());
-        Role::ALL.into_iter().for_each(|role| replicas.signal((role, active), signal));
-        all_take_over(&world, before).await;
+        let (before, began) = (world.journal.last_seq(), Instant::now());
+        Role::ALL.into_iter().for_each(|role| replicas.signal((role, leader), signal));
+        all_fail_over(&world, before).await;
         println!(
             "after {signal}, the last of six services took over in {:.2?}; the limit is {limit:?}",
             began.elapsed()
@@ -55,7 +56,7 @@ async fn time_takeovers() -> bool {
     in_time
 }
 
-async fn all_take_over(world: &World, since: u64) {
-    let all = async || Role::ALL.into_iter().all(|role| world.journal.took_over_since(role, since));
+async fn all_fail_over(world: &World, since: u64) {
+    let all = async || Role::ALL.into_iter().all(|role| world.journal.became_leader_since(role, since));
     world.eventually("every service has taken over", all).await;
 }

@@ -15,13 +15,13 @@ use loadline_state::{
     Event, Role,
     demand::{DemandEvent, Status},
 };
-use loadline_tests::{PATIENCE, Setup, World, services::loadline};
+use loadline_tests::{Setup, TIMEOUT, World, services::loadline};
 use serde_json::json;
 
 const IDS: usize = 1_000;
-const LEAST_RATIO: f64 = 0.25;
+const MIN_RATIO: f64 = 0.25;
 /// From a quarter of the way to the end.
-const MOST_GROWTH: f64 = 1.25;
+const MAX_GROWTH: f64 = 1.25;
 
 fn body(index: usize) -> String {
     let good = json!({
@@ -65,7 +65,7 @@ async fn main() -> ExitCode {
     let observer = Process::spawn(command.arg(config), log.path()).unwrap();
     let (mut heard, mut memory) = (Vec::with_capacity(total), Vec::new());
     while heard.len() < total {
-        heard.push(tokio::time::timeout(PATIENCE, answers.next()).await.expect("an answer").unwrap().payload);
+        heard.push(tokio::time::timeout(TIMEOUT, answers.next()).await.expect("an answer").unwrap().payload);
         if heard.len() % (total / 4) == 0 {
             memory.push(resident_mebibytes(&observer));
         }
@@ -74,7 +74,7 @@ async fn main() -> ExitCode {
     world
         .eventually("the journal is read", async || world.journal.state().demands().read().sequence == total as u64)
         .await;
-    let took = Duration::from(ended - last_takeover(&world).await);
+    let took = Duration::from(ended - last_election(&world).await);
 
     let good = total - total / 10;
     let heard: Vec<Answer> = heard.iter().map(|body| Answer::from_json(body).unwrap()).collect();
@@ -91,9 +91,9 @@ async fn main() -> ExitCode {
     for (name, time) in [("bare consumer", bare), ("pod-observer", took)] {
         println!("{name:14} {:8.0} messages a second", total as f64 / time.as_secs_f64());
     }
-    println!("{ratio:.2} of the bare rate; the aim is {LEAST_RATIO}");
-    println!("memory after each quarter: {memory:.1?} MiB, which grows {growth:.2} times; the limit is {MOST_GROWTH}");
-    if ratio >= LEAST_RATIO && growth <= MOST_GROWTH { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!("{ratio:.2} of the bare rate; the aim is {MIN_RATIO}");
+    println!("memory after each quarter: {memory:.1?} MiB, which grows {growth:.2} times; the limit is {MAX_GROWTH}");
+    if ratio >= MIN_RATIO && growth <= MAX_GROWTH { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// The client's own durable pull consumer, with large batches, and an ack for each message that it does not wait for.
@@ -113,7 +113,7 @@ async fn bare_consumer(stream: &jetstream::stream::Stream, client: &async_nats::
     took
 }
 
-async fn last_takeover(world: &World) -> loadline_types::Timestamp {
+async fn last_election(world: &World) -> loadline_types::Timestamp {
     let mut records = world.journal.stored().await.into_iter().map(|stored| stored.decode().unwrap());
     records.rfind(|record| matches!(record.events[..], [Event::BecameLeader { .. }])).unwrap().now
 }

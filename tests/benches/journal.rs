@@ -27,10 +27,10 @@ const MESSAGES_PER_CHECKPOINT: usize = 1_000;
 const MESSAGES_PER_DECISION: usize = 100;
 const LEASE: Duration = Duration::from_secs(30);
 const ROUNDS: usize = 5;
-const MOST_TIMES_DECODING: f64 = 3.0;
+const MAX_TIMES_DECODING: f64 = 3.0;
 /// What two measurements of the same thing may differ by.
 const NOISE: f64 = 1.25;
-const MOST_MIB: f64 = 256.0;
+const MAX_MIB: f64 = 256.0;
 
 /// The loop that writes checkpoints, with nothing to decide.
 struct Gate;
@@ -77,7 +77,7 @@ async fn main() -> Result<ExitCode> {
     println!(
         "{events} events: read, hashed and decoded in {decoding:.2?}; replayed in {replaying:.2?}, {rate:.0} a second"
     );
-    println!("  {times:.2} times as long (target: {MOST_TIMES_DECODING}); decisions took {deciding:.2?} more");
+    println!("  {times:.2} times as long (target: {MAX_TIMES_DECODING}); decisions took {deciding:.2?} more");
 
     let config = dir.path().join("loadline.yaml");
     let cluster = "{ name: long, provider: { digitalocean: { clusterId: none, apiUrl: \"http://127.0.0.1:1\" } } }";
@@ -98,10 +98,10 @@ async fn main() -> Result<ExitCode> {
     println!("start-up takes {short_start:.1?}, and {long_start:.1?} with ten times the history");
 
     let gate = checkpoint_memory(&large, pods, &server.url(), dir.path()).await?;
-    let met = times <= MOST_TIMES_DECODING
+    let met = times <= MAX_TIMES_DECODING
         && peaks[1] <= peaks[0] * NOISE
         && long_start.div_duration_f64(short_start) <= NOISE
-        && gate <= MOST_MIB;
+        && gate <= MAX_MIB;
     Ok(if met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -171,7 +171,8 @@ fn hex_of(index: usize) -> String {
     Sha256::digest(index.to_le_bytes()).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Pods are replaced, a message a second; some wait, and the real sizer answers. Gives the time a third of the way in.
+/// Pods are replaced, a message a second; some are pending, and the real sizer answers. Returns the time a third of the
+/// way in.
 async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
     let messages = events / EVENTS_PER_MESSAGE;
     let began = Clock::System.now() + Period::secs(-(messages as i64) - 60);
@@ -252,7 +253,7 @@ async fn checkpoint_memory(log: &JetStreamLog, pods: usize, url: &str, dir: &std
         }
         let peak = peak_mib(&gate).context("cannot read its memory")?;
         println!(
-            "{pods} pods: a gate that starts from {start} and writes 3 checkpoints peaks at {peak:.0} MiB (target: {MOST_MIB})"
+            "{pods} pods: a gate that starts from {start} and writes 3 checkpoints peaks at {peak:.0} MiB (target: {MAX_MIB})"
         );
         most = most.max(peak);
     }

@@ -22,7 +22,7 @@ use serde_json::json;
 
 const WARM_UP: usize = 5;
 const ROUNDS: usize = 51;
-const MOST_TIMES_THE_FLOOR: f64 = 3.0;
+const MAX_TIMES_THE_FLOOR: f64 = 3.0;
 /// Lets the servers finish with one measurement before the next begins.
 const REST: Duration = Duration::from_millis(100);
 
@@ -52,8 +52,8 @@ async fn main() -> ExitCode {
     }
     let floor = report("floor", rounds.iter().map(|(parts, _)| parts.iter().sum()));
     let ratio = report("loadline", rounds.iter().map(|(_, reaction)| *reaction)) / floor;
-    println!("{ratio:.2} times the floor, over {ROUNDS} rounds; the limit is {MOST_TIMES_THE_FLOOR}");
-    if ratio <= MOST_TIMES_THE_FLOOR { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!("{ratio:.2} times the floor, over {ROUNDS} rounds; the limit is {MAX_TIMES_THE_FLOOR}");
+    if ratio <= MAX_TIMES_THE_FLOOR { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Prints a line, and gives the median.
@@ -83,8 +83,9 @@ async fn react(world: &World, pod: &str) -> Duration {
     let order = world.cloud.next_call(Call::GrowPool);
     let marked = Instant::now();
     set_condition(world, pod, "Unschedulable").await;
-    let order =
-        tokio::time::timeout(loadline_tests::PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", world.story()));
+    let order = tokio::time::timeout(loadline_tests::TIMEOUT, order)
+        .await
+        .unwrap_or_else(|_| panic!("{}", world.diagnostics()));
     world
         .eventually("the purchase is placed and told", async || {
             let state = world.journal.state();
@@ -100,7 +101,7 @@ struct Floor<'a> {
     jetstream: jetstream::Context,
     deliveries: pull::Stream,
     http: reqwest::Client,
-    look_url: String,
+    list_url: String,
 }
 
 impl<'a> Floor<'a> {
@@ -110,11 +111,11 @@ impl<'a> Floor<'a> {
         let unacknowledged = pull::Config { ack_policy: jetstream::consumer::AckPolicy::None, ..Default::default() };
         let consumer = stream.unwrap().create_consumer(unacknowledged).await.unwrap();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let look_url = format!("{}{}", world.cloud.url(), world.cloud.calls(Call::Look)[0].path);
-        Self { world, jetstream, deliveries: consumer.messages().await.unwrap(), http, look_url }
+        let list_url = format!("{}{}", world.cloud.url(), world.cloud.calls(Call::ListNodePools)[0].path);
+        Self { world, jetstream, deliveries: consumer.messages().await.unwrap(), http, list_url }
     }
 
-    /// The same write as the mark, with a reason that buys nothing, until a watch delivers it.
+    /// The same write that marks a pod unschedulable, with a reason that causes no scale-up, until a watch delivers it.
     async fn watch(&self, pod: &str) -> Duration {
         let world = self.world;
         create_unmarked(world, pod).await;
@@ -142,18 +143,18 @@ impl<'a> Floor<'a> {
         began.elapsed()
     }
 
-    /// One there and back, as for the look before an order, and one until the cloud receives it.
+    /// One round trip, as for listing the node pools before an order, and one call until the cloud receives it.
     async fn calls(&self) -> Duration {
         tokio::time::sleep(REST).await;
         let cloud = &self.world.cloud;
-        let look = async || {
-            let reply = self.http.get(&self.look_url).bearer_auth(cloud.token()).send().await.unwrap();
+        let list = async || {
+            let reply = self.http.get(&self.list_url).bearer_auth(cloud.token()).send().await.unwrap();
             reply.error_for_status().unwrap().bytes().await.unwrap()
         };
         let began = Instant::now();
-        look().await;
-        let second = cloud.next_call(Call::Look);
-        look().await;
+        list().await;
+        let second = cloud.next_call(Call::ListNodePools);
+        list().await;
         second.await.received.saturating_duration_since(began)
     }
 }

@@ -7,11 +7,11 @@ use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use loadline_state::{Event, State};
-use loadline_tests::{PATIENCE, Setup, World, kube::items};
+use loadline_tests::{Setup, TIMEOUT, World, kube::items};
 use loadline_types::{Money, PodRole};
 use serde_json::{Value, json};
 
-const MOST_TIMES_THE_BEST: f64 = 1.05;
+const MAX_TIMES_THE_BEST: f64 = 1.05;
 /// A node registers half way through, as on a real cloud, where all of this takes over a minute.
 const BOOT: Duration = Duration::from_secs(20);
 const APART: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ struct Case {
     steer: bool,
     /// Between one node of an order and the next.
     stagger: Duration,
-    /// The pools are made once every pod waits, as the best known packing assumes. Otherwise each batch is planned
+    /// The pools are made once every pod is pending, as the best known packing assumes. Otherwise each batch is planned
     /// without the pods that come later, and the cost depends on how fast the control plane makes them.
     all_wait: bool,
 }
@@ -49,7 +49,7 @@ async fn main() -> ExitCode {
         let Bought { nodes, plans, held, cost } = apply(&objects, case).await;
         let ratio = cost.millionths() as f64 / best.millionths() as f64;
         println!("{:36}  {nodes:5}  {plans:5}  {held:4}  {:>7}  {ratio:.3}", case.name, cost.to_cents_string());
-        within &= !(case.steer && case.all_wait) || ratio <= MOST_TIMES_THE_BEST;
+        within &= !(case.steer && case.all_wait) || ratio <= MAX_TIMES_THE_BEST;
     }
     if within { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -81,7 +81,7 @@ struct Bought {
 
 async fn apply(objects: &[Value], case: &Case) -> Bought {
     let periods = &[("landing", "20s"), ("mismatch", "30s"), ("cloudBusy", "5s"), ("review", "10s"), ("lease", "30s")];
-    let world = World::start(Setup { boot: BOOT, periods, patience: PATIENCE * 5, ..Setup::default() }).await;
+    let world = World::start(Setup { boot: BOOT, periods, timeout: TIMEOUT * 5, ..Setup::default() }).await;
     world.cloud.set(|cloud| cloud.stagger = case.stagger);
     let namespaces: BTreeSet<_> =
         objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str()).collect();
@@ -124,7 +124,7 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
     };
     // Steering should have left no pod for a second plan.
     if case.steer && case.all_wait && bought.plans > 1 {
-        eprintln!("{}", world.story());
+        eprintln!("{}", world.diagnostics());
     }
     world.finish().await;
     bought

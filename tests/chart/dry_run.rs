@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     helm::{CHART, NAMESPACE, RELEASE, RELEASED_CHART, helm},
-    install::{Install, PATIENCE, is_ready},
+    install::{Install, TIMEOUT, is_ready},
     items, text,
 };
 
@@ -68,7 +68,8 @@ async fn a_dry_run_preempts_nothing_on_a_full_cluster_and_a_live_run_makes_room(
     let web = fill_the_node(&install).await;
     install.helm_upgrade(json!({ "replicas": 1 }));
     // The scheduler sets the condition only after it has looked for pods to preempt.
-    let is_judged = |pod: &Value| items(&pod["status"]["conditions"]).iter().any(|one| one["type"] == "PodScheduled");
+    let is_judged =
+        |pod: &Value| items(&pod["status"]["conditions"]).iter().any(|condition| condition["type"] == "PodScheduled");
     let pods = pods_once(&install, LASTING_PODS, "has been before the scheduler", is_judged).await;
     assert_eq!(uids(&install.unfinished_pods("default").await), uids(&web), "a pod was preempted");
     for pod in &pods {
@@ -128,7 +129,7 @@ async fn the_charts_dry_run_holds_for_a_federation_whose_own_configuration_is_li
     install.create(autoscaler).await.unwrap();
 
     let nats = Nats::connect(&NatsConfig { url, ..NatsConfig::default() }, "test").await.unwrap();
-    let journal = nats.journal("main", PATIENCE, false);
+    let journal = nats.journal("main", TIMEOUT, false);
     let decided = async || {
         let (mut state, mut messages) = (State::default(), journal.read_all().await.ok()?.1);
         while let Some(message) = messages.recv().await {

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Far more than anything needs, because test machines are often overloaded.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(180);
 pub(crate) const CREDENTIALS: &str = "trial-loadline-nats-credentials";
 pub(crate) const METRICS_TOKEN: &str = "trial-loadline-metrics-token";
 
@@ -37,7 +37,9 @@ pub(crate) struct Install {
 
 pub(crate) fn is_ready(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_null()
-        && items(&object["status"]["conditions"]).iter().any(|one| one["type"] == "Ready" && one["status"] == "True")
+        && items(&object["status"]["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 pub(crate) fn is_job(pod: &Value) -> bool {
@@ -47,7 +49,7 @@ pub(crate) fn is_job(pod: &Value) -> bool {
 pub(crate) fn http() -> reqwest::Client {
     #[allow(deprecated, reason = "it is the provider that the binary uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap()
 }
 
 impl Install {
@@ -202,14 +204,14 @@ impl Install {
             }
             self.sandbox.check().unwrap();
             self.processes.borrow_mut().iter_mut().try_for_each(Process::check).unwrap();
-            if started.elapsed() > PATIENCE {
-                panic!("{}\ntimed out waiting until {what}", self.story().await);
+            if started.elapsed() > TIMEOUT {
+                panic!("{}\ntimed out waiting until {what}", self.diagnostics().await);
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
 
-    async fn story(&self) -> String {
+    async fn diagnostics(&self) -> String {
         let events = self.api("v1", "Event", None).list(&Default::default()).await.unwrap();
         let told =
             |event: &DynamicObject| format!("{} {}", event.data["involvedObject"]["name"], event.data["message"]);
@@ -219,6 +221,6 @@ impl Install {
 }
 
 async fn succeeds(mut process: Process) {
-    let status = tokio::time::timeout(PATIENCE, process.wait()).await;
+    let status = tokio::time::timeout(TIMEOUT, process.wait()).await;
     assert!(status.is_ok_and(|status| status.success()), "{}", process.log_tail());
 }

@@ -36,8 +36,10 @@ fn of_containers<'a>(pod: &'a Value, field: &'a str) -> impl Iterator<Item = &'a
 
 /// `port` is a number, or the name of one.
 fn port_number(pod: &Value, port: &Value) -> u64 {
-    let found = of_containers(pod, "ports").find(|one| one["name"] == *port || one["containerPort"] == *port);
-    found.and_then(|one| one["containerPort"].as_u64()).unwrap_or_else(|| panic!("{} has no port {port}", name(pod)))
+    let found = of_containers(pod, "ports").find(|entry| entry["name"] == *port || entry["containerPort"] == *port);
+    found
+        .and_then(|entry| entry["containerPort"].as_u64())
+        .unwrap_or_else(|| panic!("{} has no port {port}", name(pod)))
 }
 
 impl Kubelet {

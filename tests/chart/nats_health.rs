@@ -5,7 +5,7 @@ use std::{process::Command, time::Duration};
 use loadline_sandbox::{Port, Process, Tool};
 
 use crate::{
-    install::{PATIENCE, http},
+    install::{TIMEOUT, http},
     kubelet::loadline,
 };
 
@@ -44,7 +44,7 @@ async fn a_lone_server_holds_up_a_rollout_unless_the_others_are_pending() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        assert!(tokio::time::timeout(PATIENCE, alive).await.is_ok(), "{}", relay.log_tail());
+        assert!(tokio::time::timeout(TIMEOUT, alive).await.is_ok(), "{}", relay.log_tail());
         assert_eq!(status("/started").await, Some(started), "{servers:?}");
         assert!(started != 200 || status("/ready").await == Some(200));
     }

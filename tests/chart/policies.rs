@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     helm::NAMESPACE,
-    install::{Install, PATIENCE},
+    install::{Install, TIMEOUT},
     items,
     kubelet::loadline,
 };
@@ -133,7 +133,7 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
     tenant.patch("Pod", "held", label.clone()).await.unwrap();
     tenant.patch("Namespace", "shop", label).await.unwrap();
 
-    // A controller has rights that the tenant lacks, and must not lend them.
+    // A controller has RBAC permissions that the tenant lacks, and must not lend them.
     let operator = User::new(&install, "operator", &["system:masters"]).await;
     refused(&install, "node-name", async || operator.create("shop", pinned.clone()).await).await;
     operator.create("default", pinned.clone()).await.unwrap();
@@ -150,7 +150,7 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
 
     let log = tempfile::NamedTempFile::new().unwrap();
     let mut handback = Process::spawn(loadline().arg("handback").env("KUBECONFIG", kubeconfig), log.path()).unwrap();
-    assert!(tokio::time::timeout(PATIENCE, handback.wait()).await.unwrap().success(), "{}", handback.log_tail());
+    assert!(tokio::time::timeout(TIMEOUT, handback.wait()).await.unwrap().success(), "{}", handback.log_tail());
     let held = install.api("v1", "Pod", Some("shop")).get("held").await.unwrap();
     assert_eq!(held.data["spec"]["schedulingGates"], json!([{ "name": "theirs" }]));
 }

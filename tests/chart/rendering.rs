@@ -73,7 +73,7 @@ fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
     });
     let objects = render(values);
     assert_eq!(of_kind(&objects, "Secret").chain(of_kind(&objects, "Job")).count(), 0);
-    assert!(of_kind(&objects, "Deployment").any(|one| component(one) == "scaler-executor"));
+    assert!(of_kind(&objects, "Deployment").any(|it| component(it) == "scaler-executor"));
     for deployment in of_kind(&objects, "Deployment") {
         let mut mounted = BTreeSet::new();
         for secret in items(&deployment["spec"]["template"]["spec"]["volumes"]).iter().filter_map(|v| v.get("secret")) {
@@ -207,7 +207,7 @@ fn each_bad_value_is_refused_by_name() {
 }
 
 #[test]
-fn turning_workloads_off_takes_away_the_service_and_its_right_to_scale() {
+fn turning_workloads_off_takes_away_the_service_and_its_permission_to_scale() {
     for (compact, enabled) in [(false, true), (false, false), (true, true), (true, false)] {
         let objects = render(json!({ "compact": compact, "workloads": { "enabled": enabled } }));
         let mut roles = of_kind(&objects, "ClusterRole");

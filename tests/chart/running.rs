@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     component,
     helm::{NAMESPACE, RELEASE, helm},
-    install::{CREDENTIALS, Install, METRICS_TOKEN, PATIENCE, http, is_job, is_ready},
+    install::{CREDENTIALS, Install, METRICS_TOKEN, TIMEOUT, http, is_job, is_ready},
     kubelet::Kubelet,
     text,
 };
@@ -40,7 +40,7 @@ async fn buy_two_nodes(install: &Install, sizes: &str) {
 }
 
 #[tokio::test]
-async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
+async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rbac() {
     let install = Install::prepare(Options::default()).await;
     let mut careless = filling("careless", 1).pod();
     (careless["apiVersion"], careless["metadata"]["namespace"]) = ("v1".into(), NAMESPACE.into());
@@ -60,7 +60,7 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
     deployments.delete("web", &Default::default()).await.unwrap();
     install.eventually("the bought nodes are gone", async || (workers(&install).len() == 2).then_some(())).await;
 
-    // Its own budgets and spreading rules must let it drain a node that it runs on.
+    // Its own PDBs and spreading rules must let it drain a node that it runs on.
     let servers = pods.iter().filter(|pod| component(pod) == "nats");
     assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"])).collect::<BTreeSet<_>>().len(), 3);
     install.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await.unwrap();
@@ -68,7 +68,9 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rights() {
     install.ready_pods(NAMESPACE, PODS).await;
     let deleted = install.cloud().deleted_machines();
     assert_eq!(deleted.len(), 3, "{deleted:?}");
-    assert!(deleted.iter().all(|one| one.removal == Some(Removal::ById) && one.pods_at_deletion.is_empty()));
+    assert!(
+        deleted.iter().all(|machine| machine.removal == Some(Removal::ById) && machine.pods_at_deletion.is_empty())
+    );
 
     install.replay_as_operator(&kubelet).await;
     install.assert_nothing_was_refused_or_leaked(&kubelet).await;
@@ -152,14 +154,14 @@ async fn nobody_may_write_for_another(kubelet: &Kubelet, pods: &[Value]) {
         });
         let client = options.connect(&server).await.unwrap();
         client.publish(subject, "approved".into()).await.unwrap();
-        let error = tokio::time::timeout(PATIENCE, heard.recv()).await.ok().flatten().unwrap_or_default();
+        let error = tokio::time::timeout(TIMEOUT, heard.recv()).await.ok().flatten().unwrap_or_default();
         let refusal = format!("permissions violation for publish to \"{subject}\"").to_lowercase();
         assert!(error.to_lowercase().contains(&refusal), "{user} may publish to {subject}: {error}");
     }
 }
 
 #[tokio::test]
-async fn a_compact_install_starts_on_a_held_node_and_upgrades_and_uninstalls_without_loss() {
+async fn a_compact_install_starts_on_a_cordoned_node_and_upgrades_and_uninstalls_without_loss() {
     let install = Install::prepare(Options { provider: Provider::Civo, ..Options::default() }).await;
     let system = install.cloud().machines().remove(0).name;
     install.cordon(&system, true).await;

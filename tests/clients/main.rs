@@ -23,7 +23,7 @@ async fn publish(world: &World, program: PathBuf, script: &str, more: &[&str]) -
     let mut command = Command::new(program);
     command.arg(clients().join(script)).args([world.sandbox.clusters()[0].name(), "default"]).args(more);
     let ended = run_to_end(command.env("NATS_URL", world.sandbox.nats().url())).await;
-    assert_eq!(ended.code, Some(0), "{}\n{}", ended.output, world.story());
+    assert_eq!(ended.code, Some(0), "{}\n{}", ended.output, world.diagnostics());
     ended.output.split_whitespace().map(str::to_owned).collect()
 }
 
@@ -59,15 +59,15 @@ async fn forty_pods_that_were_announced_wait_for_no_node() {
         assert_eq!([heard.first(), heard.last()].map(|status| status.unwrap().as_str()), ["Accepted", "Ready"]);
     }
 
-    let mark = world.journal.mark();
+    let mark = world.journal.last_seq();
     let with = wait_of_forty(&world, "render").await;
     world.runs("render", 40).await;
     let review = Duration::from(world.journal.state().settings(loadline_state::Role::Sizer).periods.review);
     world.throughout(review * 2, "nothing more is bought", async || world.journal.buys_since(mark).is_empty()).await;
     let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("render") && pod.waiting_since().is_some());
-    assert!(!world.journal.events_since(mark).iter().any(waited), "{}", world.story());
+    assert!(!world.journal.events_since(mark).iter().any(waited), "{}", world.diagnostics());
     // Four pods fit on a node.
-    assert_eq!(world.cloud.ever_made().len(), 10 + 10 + 1, "{}", world.story());
+    assert_eq!(world.cloud.ever_made().len(), 10 + 10 + 1, "{}", world.diagnostics());
     println!("40 pods were bound in {without:.1?} without a demand, and in {with:.1?} with one");
     world.finish().await;
 }

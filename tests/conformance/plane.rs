@@ -16,7 +16,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Plane {
     pub control: ControlPlane,
@@ -57,8 +57,8 @@ pub(crate) async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T
         if let Some(found) = look().await {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        // Looking costs more than what is waited for, so it slows down on a busy machine.
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
+        // Polling costs more than what is waited for, so it slows down on a busy machine.
         tokio::time::sleep((started.elapsed() / 2).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
     }
 }

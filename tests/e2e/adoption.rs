@@ -1,4 +1,4 @@
-//! Cloud pools that were there before loadline.
+//! Node pools that were there before loadline.
 
 use loadline_sandbox::{AutoScale, PoolSpec, Provider, Taint};
 use loadline_tests::{
@@ -33,8 +33,8 @@ async fn an_adopted_pool_grows_from_zero_and_keeps_its_own_labels_and_taints(pro
     world.kube.create(filling("not-adopted", 1).selecting(world.cloud.pool_label, "others")).await;
     world.runs("by-cloud-label", 1).await;
     world.runs("by-own-label", 2).await;
-    world.told("intolerant", "NoMatchingPool").await;
-    world.told("not-adopted", "NoMatchingPool").await;
+    world.kube_event("intolerant", "NoMatchingPool").await;
+    world.kube_event("not-adopted", "NoMatchingPool").await;
     world.settles().await;
 
     assert_eq!(world.cloud.pool("batch").unwrap().spec, PoolSpec { count: 2, ..batch });
@@ -62,7 +62,7 @@ async fn a_pool_that_cannot_buy_says_why_and_one_that_the_cloud_scales_is_left_a
     }
 
     world.kube.create(filling("web", 1)).await;
-    let message = world.told("web", "OtherAutoscaler").await;
+    let message = world.kube_event("web", "OtherAutoscaler").await;
     assert!(message.contains("own autoscaler manages the cloud pool theirs"), "{message}");
     assert!(world.cloud.writes().is_empty());
 

@@ -6,7 +6,7 @@ use loadline_journal::{Draft, Log, Stored};
 use loadline_sandbox::{Effect, When};
 use loadline_state::{Event, Record, Role};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     cloud::Call,
     objects::{filling, pool},
     services::{Ended, loadline, run_to_end},
@@ -18,7 +18,7 @@ async fn no_secret_reaches_the_journal_or_the_logs_however_detailed() {
     let world = World::start(Setup { log: Some("trace"), ..Setup::default() }).await;
     let (token, secret) = (world.cloud.token(), "correct-horse-battery");
     let message = Some(format!("could not look up the token {token}"));
-    world.cloud.strike(Call::Look, Effect::Error { status: 500, when: When::Before, message });
+    world.cloud.inject_once(Call::ListNodePools, Effect::Error { status: 500, when: When::Before, message });
     world.recorded(0, "the cloud has quoted the token", |event| matches!(event, Event::CloudTrouble { .. })).await;
 
     world.kube.create(pool("general", json!({}))).await;
@@ -78,9 +78,9 @@ async fn an_altered_decision_fails_the_replay_even_with_the_chain_made_good() {
 
 /// Stores the messages as they are, as the journal of another cluster, and replays that.
 async fn copy_bytes(world: &World, cluster: &str, messages: &[Stored]) -> Ended {
-    drop(world.nats.journal(cluster, PATIENCE, true).follow().await.unwrap());
+    drop(world.nats.journal(cluster, TIMEOUT, true).follow().await.unwrap());
     let client = async_nats::connect(world.sandbox.nats().url()).await.unwrap();
-    let jetstream = async_nats::jetstream::ContextBuilder::new().timeout(PATIENCE).build(client);
+    let jetstream = async_nats::jetstream::ContextBuilder::new().timeout(TIMEOUT).build(client);
     for message in messages {
         let subject = format!("loadline.v1.{cluster}.{}", message.role.subject());
         let ack = jetstream.publish(subject, message.bytes.clone()).await.unwrap().await.unwrap();
@@ -91,7 +91,7 @@ async fn copy_bytes(world: &World, cluster: &str, messages: &[Stored]) -> Ended 
 
 /// The same through the journal's own writer, which gives every message its right hash.
 async fn rewrite(world: &World, cluster: &str, records: &[Record]) -> Ended {
-    let log = world.nats.journal(cluster, PATIENCE, true);
+    let log = world.nats.journal(cluster, TIMEOUT, true);
     let mut pens = BTreeMap::<Role, _>::new();
     for record in records {
         let draft = || Draft { now: record.now, basis: record.basis, events: record.events.clone(), trace: None };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use loadline_sandbox::PoolSpec;
 use loadline_state::{Event, Role};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     history::History,
     kube::{is_ready, items},
     objects::{budget, pool, workload},
@@ -29,7 +29,7 @@ fn monthly_cost(world: &World) -> Money {
 
 #[tokio::test]
 async fn twenty_four_workloads_with_no_budget_consolidate_and_none_goes_down() {
-    let world = World::start(Setup { patience: PATIENCE * 5, ..Setup::default() }).await;
+    let world = World::start(Setup { timeout: TIMEOUT * 5, ..Setup::default() }).await;
     world.existing_pool(PoolSpec::new("old", world.cloud.medium, 7)).await;
     let mut cache = Value::from(workload("cache", 1, "250m", "512Mi"));
     cache["spec"]["strategy"] = json!({ "type": "Recreate" });
@@ -59,9 +59,9 @@ async fn twenty_four_workloads_with_no_budget_consolidate_and_none_goes_down() {
 
     let (after, evictions) = (monthly_cost(&world).to_cents_string(), evictions(&world));
     println!("7 nodes at ${} a month became 3 at ${after}, with {evictions} evictions", before.to_cents_string());
-    assert_eq!((history.outages(), world.cloud.downtime()), Default::default(), "{}", world.story());
+    assert_eq!((history.outages(), world.cloud.downtime()), Default::default(), "{}", world.diagnostics());
     assert_eq!(world.kube.list("Pod").await.len(), 36);
-    assert!(evictions < 36, "pods were moved again and again\n{}", world.story());
+    assert!(evictions < 36, "pods were moved again and again\n{}", world.diagnostics());
     world.finish().await;
 }
 
@@ -72,7 +72,7 @@ async fn with_room_to_spare() -> World {
     world
 }
 
-/// Runs the workloads on a new node of the cloud pool `name`, which is in no CapacityPool yet.
+/// Runs the workloads on a new node of the node pool `name`, which is in no CapacityPool yet.
 async fn on_a_new_node(world: &World, name: &str, apps: Vec<Value>) -> String {
     world.cloud.set(|cloud| cloud.pod_start = Duration::ZERO);
     let mut spec = PoolSpec::new(name, world.cloud.small, 1);
@@ -128,10 +128,10 @@ async fn killing_the_executor_at_each_step_of_a_surge_leaves_no_stray_pod() {
     world.cloud.set(|cloud| cloud.pod_start = Duration::from_secs(8));
     let mut history = History::watch(&world.kube).await;
     let crash = async || {
-        let before = world.journal.mark();
+        let before = world.journal.last_seq();
         world.services.kill(Role::ScalerExecutor);
         world.services.start(Role::ScalerExecutor);
-        world.eventually("it is back", async || world.journal.took_over_since(Role::ScalerExecutor, before)).await;
+        world.eventually("it is back", async || world.journal.became_leader_since(Role::ScalerExecutor, before)).await;
     };
     adopt(&world, "old").await;
     world.recorded(0, "the move is proposed", |event| matches!(event, Event::Remove(_))).await;
@@ -151,7 +151,7 @@ async fn killing_the_executor_at_each_step_of_a_surge_leaves_no_stray_pod() {
 
     goes(&world, &node).await;
     has_no_stray(&world, "web", 1).await;
-    assert_eq!(history.outages(), [""; 0], "{}", world.story());
+    assert_eq!(history.outages(), [""; 0], "{}", world.diagnostics());
     assert_eq!(world.kube.get("Deployment", "web").await["metadata"]["generation"], 1, "GitOps would see a change");
     world.finish().await;
 }
@@ -174,7 +174,7 @@ async fn a_surge_outlasts_what_its_owner_does_meanwhile_and_handback_undoes_it()
     for (app, replicas) in apps.into_iter().zip([2, 1, 0]) {
         has_no_stray(&world, app, replicas).await;
     }
-    assert_eq!(history.outages(), ["deleted"], "{}", world.story());
+    assert_eq!(history.outages(), ["deleted"], "{}", world.diagnostics());
     world.kube.delete("CapacityPool", "first").await;
     assert!(!world.kube.nodes_of("rolled").await.contains(&node));
 
@@ -227,11 +227,11 @@ async fn what_an_owner_or_admission_has_said_about_evictions_is_kept_to() {
     }
 
     goes(&world, &movable).await;
-    assert!(world.told(&refused, "RemovalCalledOff").await.contains("ask its team"));
-    assert!(world.told(&selected, "RemovalCalledOff").await.contains("the Service blue selects it"));
+    assert!(world.kube_event(&refused, "RemovalCalledOff").await.contains("ask its team"));
+    assert!(world.kube_event(&selected, "RemovalCalledOff").await.contains("the Service blue selects it"));
     world.runs("database", 1).await;
     assert_eq!(world.journal.state().kept()[&pinned].reason, KeepReason::DisruptionBudget);
-    assert_eq!(evictions(&world), 2, "{}", world.story());
+    assert_eq!(evictions(&world), 2, "{}", world.diagnostics());
     // The one outage that was allowed shows that both measures can see one.
     assert_eq!(history.outages(), ["database"]);
     world.eventually("its kubelet has seen it", async || world.cloud.downtime().keys().eq(["default/database"])).await;

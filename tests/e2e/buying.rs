@@ -1,4 +1,4 @@
-//! Waiting pods get nodes.
+//! Pending pods get nodes.
 
 use std::time::Duration;
 
@@ -21,15 +21,15 @@ async fn two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_bo
     world.settles().await;
 
     // 15 fit on a node.
-    assert_eq!(world.cloud.ever_made(), [medium; 14], "{}", world.story());
+    assert_eq!(world.cloud.ever_made(), [medium; 14], "{}", world.diagnostics());
     let buys = world.journal.buys_since(0);
-    assert_eq!(buys.len(), 14, "{}", world.story());
+    assert_eq!(buys.len(), 14, "{}", world.diagnostics());
     for node in world.kube.nodes_of("web").await {
         assert!(!world.kube.is_cordoned(&node).await, "{node} is still held");
     }
 
     let price = buys[0].price;
-    let message = world.told("web", "NodeBought").await;
+    let message = world.kube_event("web", "NodeBought").await;
     assert!(message.contains(&format!("{medium} in pool general, at {price} an hour")), "{message}");
     assert_eq!(world.pool_condition("general", "Ready").await["status"], "True");
     world
@@ -73,7 +73,7 @@ async fn a_pod_whose_volume_requires_the_region_gets_a_node_from_zero() {
     }
 
     world.runs("near", 1).await;
-    let message = world.told("far", "NoMatchingPool").await;
+    let message = world.kube_event("far", "NoMatchingPool").await;
     assert!(message.contains("volume"), "{message}");
     world.settles().await;
     assert_eq!(world.cloud.ever_made(), [world.cloud.small]);

@@ -22,7 +22,7 @@ async fn a_busy_cluster_is_waited_for_a_paid_hour_is_used_up_and_no_secret_is_lo
 
     two_pools_grow_in_turn(&world).await;
     nodes_go_late_in_their_hour(&world).await;
-    civos_own_autoscaler_is_given_way_to(&world).await;
+    a_pool_that_civos_own_autoscaler_manages_is_left_alone(&world).await;
     assert!(world.cloud.exchanges().iter().any(|call| call.reply.to_string().contains(SECRET_MARK)));
     world.finish().await;
 }
@@ -38,8 +38,8 @@ async fn two_pools_grow_in_turn(world: &World) {
     world.runs("front", 1).await;
     world.runs("back", 1).await;
     world.settles().await;
-    assert!(world.cloud.writes().iter().any(|call| call.status == 409), "{}", world.story());
-    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 2], "{}", world.story());
+    assert!(world.cloud.writes().iter().any(|call| call.status == 409), "{}", world.diagnostics());
+    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 2], "{}", world.diagnostics());
 }
 
 async fn nodes_go_late_in_their_hour(world: &World) {
@@ -48,24 +48,24 @@ async fn nodes_go_late_in_their_hour(world: &World) {
     world.eventually("only the system pool is left", async || world.cloud.pools().len() == 1).await;
     for machine in world.cloud.deleted_machines() {
         let age = machine.deleted_at.unwrap().duration_since(machine.created_at).unsigned_abs();
-        assert!(age >= HOUR * 3 / 4, "{} went after {age:?}\n{}", machine.name, world.story());
+        assert!(age >= HOUR * 3 / 4, "{} went after {age:?}\n{}", machine.name, world.diagnostics());
         assert_eq!(machine.removal, Some(Removal::ById));
     }
 }
 
-async fn civos_own_autoscaler_is_given_way_to(world: &World) {
+async fn a_pool_that_civos_own_autoscaler_manages_is_left_alone(world: &World) {
     world.kube.scale("front", 1).await;
     world.runs("front", 1).await;
-    let mut rival =
+    let mut autoscaler =
         workload("cluster-autoscaler", 1, "100m", "64Mi").tolerating("CriticalAddonsOnly").owned_by("Deployment");
-    rival["metadata"]["namespace"] = "kube-system".into();
-    world.kube.create(rival).await;
+    autoscaler["metadata"]["namespace"] = "kube-system".into();
+    world.kube.create(autoscaler).await;
     world.pool_condition("front", "OtherAutoscaler").await;
 
     let writes = world.cloud.writes().len();
     world.kube.scale("front", 2).await;
     world.kube.scale("back", 1).await;
-    world.told("front", "OtherAutoscaler").await;
-    world.told("back", "OtherAutoscaler").await;
-    assert_eq!(world.cloud.writes().len(), writes, "{}", world.story());
+    world.kube_event("front", "OtherAutoscaler").await;
+    world.kube_event("back", "OtherAutoscaler").await;
+    assert_eq!(world.cloud.writes().len(), writes, "{}", world.diagnostics());
 }

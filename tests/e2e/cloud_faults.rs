@@ -21,11 +21,11 @@ async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest(provider: Provid
     world.kube.create(pool("general", json!({ "sizes": [cheap, dearer] }))).await;
     world.kube.create(filling("web", 1)).await;
     world.runs("web", 1).await;
-    let message = world.told("web", "PurchaseFailed").await;
+    let message = world.kube_event("web", "PurchaseFailed").await;
     assert!(message.contains(cheap) && message.contains(world.cloud.sold_out_says), "{message}");
 
     world.kube.create(filling("picky", 1).selecting(loadline_types::keys::SIZE, cheap)).await;
-    let message = world.told("picky", "SizeUnavailable").await;
+    let message = world.kube_event("picky", "SizeUnavailable").await;
     assert!(message.contains("set aside"), "{message}");
     assert_eq!(world.cloud.ever_made(), [dearer]);
     assert_eq!(world.cloud.writes().len(), 2, "the size that is set aside is not asked for again");
@@ -40,12 +40,13 @@ async fn a_machine_that_never_joins_is_deleted_by_id_and_the_next_size_is_tried(
     world.kube.create(pool("general", json!({ "sizes": [cheap, dearer], "scaleUp": { "timeout": "10s" } }))).await;
     world.kube.create(filling("web", 1)).await;
     world.runs("web", 1).await;
-    let message = world.told("web", "PurchaseFailed").await;
+    let message = world.kube_event("web", "PurchaseFailed").await;
     assert!(message.contains(cheap) && message.contains("has not joined the cluster"), "{message}");
     world.settles().await;
 
     assert_eq!(world.cloud.ever_made(), [cheap, dearer]);
-    let deleted: Vec<_> = world.cloud.deleted_machines().into_iter().map(|one| (one.size, one.removal)).collect();
+    let deleted: Vec<_> =
+        world.cloud.deleted_machines().into_iter().map(|machine| (machine.size, machine.removal)).collect();
     assert_eq!(deleted, [(cheap.to_owned(), Some(Removal::ById))]);
     world.finish().await;
 }
@@ -62,7 +63,7 @@ async fn a_rate_limit_a_bad_token_and_a_full_quota_are_each_named_and_outlasted(
 
 async fn rate_limit(world: &World) {
     let wait = Duration::from_secs(3);
-    world.cloud.strike(Call::CreatePool, Effect::RateLimit { window: Window::Minute, wait });
+    world.cloud.inject_once(Call::CreatePool, Effect::RateLimit { window: Window::Minute, wait });
     world.kube.create(filling("web", 1)).await;
     world.runs("web", 1).await;
 
@@ -81,7 +82,7 @@ async fn bad_token(world: &World) {
     let condition = world.pool_condition("general", "CloudUnavailable").await;
     world.kube.create(filling("cart", 1)).await;
     let file = world.sandbox.token_file();
-    for message in [text(&condition["message"]), world.told("cart", "CloudUnavailable").await] {
+    for message in [text(&condition["message"]), world.kube_event("cart", "CloudUnavailable").await] {
         assert!(message.contains("does not accept the token") && message.contains(file.to_str().unwrap()), "{message}");
     }
 
@@ -98,7 +99,7 @@ async fn full_quota(world: &World) {
     world.cloud.set(|cloud| cloud.quota = machines + 2);
     world.kube.create(filling("batch", 3)).await;
     world.runs("batch", 2).await;
-    let message = world.told("batch", "CloudQuota").await;
+    let message = world.kube_event("batch", "CloudQuota").await;
     assert!(message.contains("limit"), "{message}");
 
     world.cloud.set(|cloud| cloud.quota = 500);

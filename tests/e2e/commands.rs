@@ -8,7 +8,7 @@ use std::{
 
 use loadline_sandbox::{Process, Provider, Signal};
 use loadline_tests::{
-    PATIENCE, on_each_cloud,
+    TIMEOUT, on_each_cloud,
     services::{end_of, loadline, run_to_end},
     turn,
 };
@@ -51,7 +51,7 @@ async fn until_logged(process: &mut Process, wanted: impl Fn(&str) -> bool) {
     let started = Instant::now();
     while !wanted(&fs::read_to_string(process.log()).unwrap()) {
         process.check().unwrap();
-        assert!(started.elapsed() < PATIENCE, "timed out. {}", process.log_tail());
+        assert!(started.elapsed() < TIMEOUT, "timed out. {}", process.log_tail());
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

@@ -17,7 +17,7 @@ use kube::{
 use loadline_sandbox::PoolSpec;
 use loadline_state::{Event, State};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     kube::{is_ready, text},
     objects::{budget, pool, workload},
 };
@@ -26,13 +26,13 @@ use serde_json::{Value, json};
 
 const NODES: usize = 30;
 const WEB: usize = 60;
-const LEAST_WEB: usize = 54;
+const MIN_WEB: usize = 54;
 
 #[tokio::test]
 async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budget() {
-    // The scheduler may spoil a tight move, whose node is then soon tried again.
+    // The scheduler may spoil a tight consolidation, whose node is then soon tried again.
     let periods = &[("setAside", "2s"), ("taintSettle", "1s")];
-    let world = World::start(Setup { periods, patience: PATIENCE * 3, ..Setup::default() }).await;
+    let world = World::start(Setup { periods, timeout: TIMEOUT * 3, ..Setup::default() }).await;
     world.existing_pool(PoolSpec::new("old", world.cloud.small, NODES as u32)).await;
     let apps = [("web", WEB, "200m", "256Mi"), ("cache", 8, "100m", "768Mi"), ("worker", 6, "700m", "256Mi")];
     let mut manifests: Vec<Value> = Vec::new();
@@ -42,7 +42,7 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
         world.kube.create(app).await;
         world.runs(name, replicas).await;
     }
-    world.kube.create(budget("web", LEAST_WEB)).await;
+    world.kube.create(budget("web", MIN_WEB)).await;
     assert!(world.cloud.workers().iter().all(|machine| !machine.pods.is_empty()));
 
     let sizes = json!([world.cloud.basic_sizes]);
@@ -58,7 +58,7 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
     world
         .eventually("every node that is left is needed", async || {
             let at_rest = || is_at_rest(&world.journal.state(), world.cloud.workers().len());
-            // The reasons in the journal may be from before the last move.
+            // The reasons in the journal may be from before the last consolidation.
             at_rest() && plan(&world, "--kubeconfig", kubeconfig).await["remove"] == json!([]) && at_rest()
         })
         .await;
@@ -77,8 +77,8 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
         after.millionths() as f64 / fresh.millionths() as f64,
         world.journal.events_since(0).iter().map(evicted).sum::<usize>(),
     );
-    assert!((LEAST_WEB..WEB).contains(&fewest), "{}", world.story());
-    assert!(after.times(10) <= fresh.times(11), "{}", world.story());
+    assert!((MIN_WEB..WEB).contains(&fewest), "{}", world.diagnostics());
+    assert!(after.times(10) <= fresh.times(11), "{}", world.diagnostics());
     assert!(world.cloud.deleted_machines().iter().all(|machine| machine.pods_at_deletion.is_empty()));
     world.finish().await;
 }

@@ -34,7 +34,7 @@ async fn the_observers_are_killed_at_every_step_of_a_purchase() {
     killed_at_every_step(&[(PodObserver, When::Before, When::After), (NodeHealth, When::After, When::Before)]).await;
 }
 
-/// Each round names its victim, and where the calls that create and grow a cloud pool are held.
+/// Each round names the service to kill, and where the calls that create and grow a node pool are held.
 async fn killed_at_every_step(rounds: &[(Role, When, When)]) {
     let setup =
         Setup { boot: Duration::from_secs(5), periods: &[("lease", "1s"), ("doubt", "10s")], ..Setup::default() };
@@ -42,9 +42,9 @@ async fn killed_at_every_step(rounds: &[(Role, When, When)]) {
     forbid_releases(&world).await;
     for (number, &(victim, create, grow)) in rounds.iter().enumerate() {
         Round { world: &world, victim }.purchase(number, create, grow).await;
-        assert_eq!(world.cloud.ever_made().len(), 4 * (number + 1), "{}", world.story());
+        assert_eq!(world.cloud.ever_made().len(), 4 * (number + 1), "{}", world.diagnostics());
         let arrivals = world.journal.events_since(0).into_iter().filter(|event| matches!(event, Event::Arrived { .. }));
-        assert_eq!(arrivals.count(), 4 * (number + 1), "{}", world.story());
+        assert_eq!(arrivals.count(), 4 * (number + 1), "{}", world.diagnostics());
     }
     assert!(world.cloud.deleted_machines().is_empty());
     world.finish().await;
@@ -56,7 +56,7 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// Two nodes in a new cloud pool, and two in one that exists. Each step is held until the victim has died in it.
+    /// Two nodes in a new node pool, and two in one that exists. Each step is held until the victim has died in it.
     async fn purchase(&self, number: usize, create: When, grow: When) {
         let world = self.world;
         let (new, old) = (format!("new-{number}"), format!("old-{number}"));
@@ -64,7 +64,7 @@ impl Round<'_> {
         world.kube.create(pool(&new, json!({ "sizes": [world.cloud.small], "labels": { "for": new } }))).await;
         world.kube.create(pool(&old, json!({ "adopt": [old] }))).await;
         world.pool_condition(&old, "Ready").await;
-        let began = world.journal.mark();
+        let began = world.journal.last_seq();
 
         world.services.pause(Sizer);
         world.kube.create(filling(&new, 2).selecting("for", &new)).await;
@@ -74,8 +74,8 @@ impl Round<'_> {
 
         self.reach("the nodes are proposed", |state| at_stage(state, &Stage::Proposed) == 4).await;
         let mut held = vec![
-            world.cloud.strike(Call::CreatePool, Effect::Hold(create)),
-            world.cloud.strike(Call::GrowPool, Effect::Hold(grow)),
+            world.cloud.inject_once(Call::CreatePool, Effect::Hold(create)),
+            world.cloud.inject_once(Call::GrowPool, Effect::Hold(grow)),
         ];
         if self.victim == QuotaGate {
             // A new gate approves nothing until the executor has read the cloud, so the executor cannot be held.
@@ -87,7 +87,7 @@ impl Round<'_> {
         }
 
         while !held.is_empty() {
-            let hit = world.eventually("a call is held", async || held.iter().position(|one| one.hits() > 0)).await;
+            let hit = world.eventually("a call is held", async || held.iter().position(|fault| fault.hits() > 0)).await;
             self.crash().await;
             // Even if its caller has died, the call now goes on.
             held.remove(hit).clear();
@@ -115,10 +115,10 @@ impl Round<'_> {
     }
 
     async fn crash(&self) {
-        let (world, before) = (self.world, self.world.journal.mark());
+        let (world, before) = (self.world, self.world.journal.last_seq());
         world.services.kill(self.victim);
         world.services.start(self.victim);
-        world.eventually("the victim is back", async || world.journal.took_over_since(self.victim, before)).await;
+        world.eventually("the victim is back", async || world.journal.became_leader_since(self.victim, before)).await;
     }
 
     /// Crashes the victim while `paused` has yet to take its step, then lets it take that step and no more.
@@ -164,14 +164,14 @@ async fn a_reply_that_is_lost_on_creating_or_growing_a_pool_buys_nothing_twice()
         (Call::GrowPool, Effect::LoseReply, 4),
         (Call::GrowPool, Effect::error(500, When::After), 5),
     ] {
-        let (struck, before) = (world.cloud.next_call(call), world.journal.mark());
-        world.cloud.strike(call, effect);
+        let (struck, before) = (world.cloud.next_call(call), world.journal.last_seq());
+        world.cloud.inject_once(call, effect);
         world.kube.scale("web", replicas).await;
         world.runs("web", replicas).await;
         world.recorded(before, "the order is in doubt", |event| matches!(event, Event::OrderUnclear { .. })).await;
         world.settles().await;
         assert!(struck.await.applied);
-        assert_eq!(world.cloud.ever_made().len(), replicas, "{}", world.story());
+        assert_eq!(world.cloud.ever_made().len(), replicas, "{}", world.diagnostics());
     }
     assert_eq!(world.cloud.calls(Call::CreatePool).len(), 1);
     world.finish().await;

@@ -4,7 +4,7 @@ use async_nats::{HeaderMap, Subscriber, jetstream};
 use futures::StreamExt;
 use loadline_state::{Event, Role, demand::DemandEvent};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     objects::{filling, pool},
 };
 use serde_json::{Value, json};
@@ -35,8 +35,9 @@ impl<'a> Publisher<'a> {
 
     async fn hears(&mut self, sequence: u64, status: &str) -> Value {
         loop {
-            let message = tokio::time::timeout(PATIENCE, self.answers.next()).await;
-            let message = message.unwrap_or_else(|_| panic!("{}\nno {status} for {sequence}", self.world.story()));
+            let message = tokio::time::timeout(TIMEOUT, self.answers.next()).await;
+            let message =
+                message.unwrap_or_else(|_| panic!("{}\nno {status} for {sequence}", self.world.diagnostics()));
             let answer: Value = serde_json::from_slice(&message.unwrap().payload).unwrap();
             if answer["sequence"] == sequence && answer["status"] == status {
                 return answer;
@@ -77,7 +78,7 @@ async fn demands_in_every_format_count_once_and_their_publishers_hear_back() {
     world.kube.create(filling("web", 2)).await;
     publisher.hears(web, "UsedUp").await;
     world.runs("web", 2).await;
-    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 2], "{}", world.story());
+    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 2], "{}", world.diagnostics());
 
     // It replaces the first, and is used up from the start.
     let brief = publisher.send(&[], format!("\u{feff}{}", demand("web", 1, "2s"))).await;
@@ -117,7 +118,7 @@ async fn commands_and_headroom(world: &World) {
     kube::Api::all(world.kube.client.clone()).create(&Default::default(), &tenant).await.unwrap();
     world.eventually("the tenant is known", async || !world.journal.state().cluster.tenants.is_empty()).await;
     let (code, said) = run("add dear -n thrifty --count 2 --requests cpu=1500m --ttl 1h --wait").await;
-    assert!(code == 1 && said.contains("thrifty/dear: OverBudget"), "{said}\n{}", world.story());
+    assert!(code == 1 && said.contains("thrifty/dear: OverBudget"), "{said}\n{}", world.diagnostics());
     assert_eq!(run("withdraw dear -n thrifty").await.0, 0);
 
     let headroom = json!([{ "count": 1, "requests": { "cpu": "1500m" } }]);
@@ -129,7 +130,7 @@ async fn commands_and_headroom(world: &World) {
     world.eventually("the demand and the headroom are ready", all_ready).await;
     let table = run("list").await.1;
     assert!(table.contains("headroom[0] of pool general") && table.contains("1.5 CPUs, 2Gi of memory"), "{table}");
-    assert_eq!(world.cloud.ever_made().len(), 4, "{}", world.story());
+    assert_eq!(world.cloud.ever_made().len(), 4, "{}", world.diagnostics());
 
     let direct = format!("--nats {} --cluster {}", world.sandbox.nats().url(), world.sandbox.clusters()[0].name());
     assert_eq!(

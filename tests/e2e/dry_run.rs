@@ -34,12 +34,12 @@ async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlo
     world
         .eventually("four purchases and a removal are rehearsed, and a reason given", async || {
             let state = world.journal.state();
-            let rehearsed = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo).count();
-            (rehearsed, state.would_remove().len(), state.pending_reasons().len()) == (4, 1, 1)
+            let simulated = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo).count();
+            (simulated, state.would_remove().len(), state.pending_reasons().len()) == (4, 1, 1)
         })
         .await;
-    let last_rehearsed = world.journal.state().last_op();
-    let not_repeated = async || world.journal.state().last_op() == last_rehearsed;
+    let last_dry_run_op = world.journal.state().last_op();
+    let not_repeated = async || world.journal.state().last_op() == last_dry_run_op;
     world.throughout(Duration::from_secs(3), "nothing is rehearsed twice", not_repeated).await;
 
     assert_eq!(versions(&world).await, before);
@@ -48,21 +48,21 @@ async fn a_dry_run_changes_nothing_records_what_it_would_do_and_leaves_no_backlo
     assert!(world.cloud.writes().is_empty());
     assert!(world.services.logs().contains("dry run: would carry out"));
 
-    // Of all that was rehearsed, only one pod still has a need.
+    // Of all that the dry run planned for, only one pod still needs a node.
     world.kube.delete("Deployment", "passing").await;
     world.kube.create(filling("settler", 1).selecting(world.cloud.pool_label, "idle")).await;
     world.runs("settler", 1).await;
     world.eventually("the passing pods are gone", async || world.journal.state().cluster.pods().len() == 3).await;
     world.reconfigure(|config| config["clusters"][0]["dryRun"] = false.into()).await;
     world.runs("lasting", 1).await;
-    world.told("huge", "TooLarge").await;
+    world.kube_event("huge", "TooLarge").await;
     world.settles().await;
 
-    assert_eq!((world.cloud.writes().len(), world.cloud.workers().len()), (1, 2), "{}", world.story());
+    assert_eq!((world.cloud.writes().len(), world.cloud.workers().len()), (1, 2), "{}", world.diagnostics());
     for event in world.journal.events_since(0) {
         match event {
-            Event::Ordered(order) => assert!(order.purchases.iter().all(|id| *id > last_rehearsed), "{order:?}"),
-            Event::DisruptionStarted { .. } => panic!("{}", world.story()),
+            Event::Ordered(order) => assert!(order.purchases.iter().all(|id| *id > last_dry_run_op), "{order:?}"),
+            Event::DisruptionStarted { .. } => panic!("{}", world.diagnostics()),
             _ => {}
         }
     }

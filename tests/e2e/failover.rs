@@ -1,20 +1,20 @@
-//! Replicas share out the clusters, and take over from each other.
+//! Replicas balance the leadership of the clusters, and fail over to each other.
 
 mod lost_journal;
 
 use futures::StreamExt;
 use loadline_state::Role;
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     faults::{self, replicas::Replicas},
     kube::items,
     on_each_cloud,
 };
 use serde_json::Value;
 
-on_each_cloud!(every_promise_holds_through_a_short_storm_of_faults);
-async fn every_promise_holds_through_a_short_storm_of_faults(provider: loadline_sandbox::Provider) {
-    println!("{}", faults::weather(provider, 30, 1).await);
+on_each_cloud!(every_guarantee_holds_through_a_short_storm_of_faults);
+async fn every_guarantee_holds_through_a_short_storm_of_faults(provider: loadline_sandbox::Provider) {
+    println!("{}", faults::run_storm(provider, 30, 1).await);
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn replicas_share_out_six_clusters_evenly_as_they_come_and_go() {
     world.finish().await;
 }
 
-/// Waits until so many clusters are active at each replica, by what they tell each other.
+/// Waits until each replica leads so many clusters, according to their announcements.
 async fn sizers_have(world: &World, shares: &[usize]) {
     let heard = world.nats.client().subscribe("loadline.peers.sizer").await.unwrap();
     let mut rounds =
@@ -57,5 +57,5 @@ async fn sizers_have(world: &World, shares: &[usize]) {
         }
         panic!("NATS has gone");
     };
-    tokio::time::timeout(PATIENCE, even).await.unwrap_or_else(|_| panic!("{}\nnever {shares:?}", world.story()));
+    tokio::time::timeout(TIMEOUT, even).await.unwrap_or_else(|_| panic!("{}\nnever {shares:?}", world.diagnostics()));
 }

@@ -25,7 +25,7 @@ async fn another_clusters_machines_are_left_alone_and_every_command_says_why(pro
     world.kube.create(filling("web", 1)).await;
 
     let sentence = "None of the cloud's machines is a Node of this cluster";
-    assert!(world.told("web", "CloudUnavailable").await.contains(sentence));
+    assert!(world.kube_event("web", "CloudUnavailable").await.contains(sentence));
     assert!(world.services.command(&["status"]).await.output.contains(sentence));
     let doctor = world.services.command(&["doctor"]).await;
     assert!(
@@ -47,9 +47,11 @@ async fn a_journal_refuses_the_services_of_another_cluster() {
     world.start_services().await;
     world.services.stop_all().await;
     world
-        .eventually("the journal is read", async || world.journal.stored().await.len() as u64 == world.journal.mark())
+        .eventually("the journal is read", async || {
+            world.journal.stored().await.len() as u64 == world.journal.last_seq()
+        })
         .await;
-    let written = world.journal.mark();
+    let written = world.journal.last_seq();
 
     // With every lease free, and a retention that would empty the journal.
     let mut own = json!(null);

@@ -29,10 +29,10 @@ async fn pods_that_are_too_large_too_dear_or_extreme_get_a_reason_and_others_go_
         world.kube.create(workload.clone().pod()).await;
     }
     for (name, _, reason, cause) in refused {
-        let message = world.told(name, reason).await;
+        let message = world.kube_event(name, reason).await;
         assert!(message.contains(cause), "{message}");
     }
-    assert!(world.cloud.writes().is_empty(), "{}", world.story());
+    assert!(world.cloud.writes().is_empty(), "{}", world.diagnostics());
 
     // Its node is too small for any of the others.
     world.kube.create(workload("web", 1, "800m", "512Mi")).await;

@@ -1,4 +1,4 @@
-//! Nodes are given back, and never at a workload's cost.
+//! Nodes are scaled down, and never at a workload's cost.
 
 use std::time::{Duration, Instant};
 
@@ -24,19 +24,19 @@ async fn adopt_eagerly(world: &World, name: &str) {
 on_each_cloud!(a_delete_whose_reply_is_lost_takes_no_second_node);
 async fn a_delete_whose_reply_is_lost_takes_no_second_node(provider: Provider) {
     let world = World::start(Setup { periods: &[("doubt", "2s")], ..Setup::on(provider) }).await;
-    // The count is still the old one when the doubt is over, which invites a second delete.
+    // The count is still the old one after `periods.doubt`, which invites a second delete.
     world.cloud.set(|cloud| (cloud.count_falls_late, cloud.deletion) = (true, Duration::from_secs(4)));
     world.existing_pool(PoolSpec::new("old", world.cloud.small, 3)).await;
     world.kube.create(filling("web", 2)).await;
     world.runs("web", 2).await;
     let busy = world.kube.nodes_of("web").await;
 
-    world.cloud.strike(Call::DeleteNode, Effect::LoseReply);
+    world.cloud.inject_once(Call::DeleteNode, Effect::LoseReply);
     adopt_eagerly(&world, "old").await;
     world.recorded(0, "the delete is in doubt", |event| matches!(event, Event::DeleteUnclear { .. })).await;
     world.settles().await;
 
-    assert_eq!(world.cloud.writes().len(), 1, "{}", world.story());
+    assert_eq!(world.cloud.writes().len(), 1, "{}", world.diagnostics());
     assert_eq!(world.cloud.pool("old").unwrap().spec.count, 2);
     assert_eq!(busy, world.cloud.workers().into_iter().map(|machine| machine.name).collect());
     world.finish().await;
@@ -49,11 +49,11 @@ async fn a_pod_that_lands_after_the_taint_is_not_lost_with_its_node() {
     adopt_eagerly(&world, "old").await;
     world.recorded(0, "the node is found empty", |event| matches!(event, Event::Drained(_))).await;
 
-    // The journal never hears of this pod, so only the last look at the live API can save it.
+    // The journal never hears of this pod, so only the final check against the live API can save it.
     world.services.pause(Role::PodObserver);
     assert_eq!(world.kube.taints(&node).await, [keys::REMOVING]);
     world.kube.create(filling("late", 1).with("nodeName", json!(node)).pod()).await;
-    let message = world.told(&node, "RemovalCalledOff").await;
+    let message = world.kube_event(&node, "RemovalCalledOff").await;
     assert!(message.contains("default/late"), "{message}");
     world.services.resume(Role::PodObserver);
 
@@ -71,13 +71,13 @@ async fn nothing_is_removed_while_pod_observer_is_stopped_or_its_watches_hang() 
         world.kube.annotate(node, keys::DO_NOT_DISRUPT, Some("true")).await;
     }
     let protected =
-        async || world.journal.state().cluster.nodes.values().filter(|one| one.protection.is_some()).count();
+        async || world.journal.state().cluster.nodes.values().filter(|node| node.protection.is_some()).count();
     world.eventually("both nodes are seen to be protected", async || protected().await == 2).await;
     adopt_eagerly(&world, "old").await;
     world.eventually("both nodes are kept", async || world.journal.state().kept().len() == 2).await;
 
     world.services.stop(Role::PodObserver).await;
-    stays_while_blind(&world, &nodes[0]).await;
+    stays_while_stale(&world, &nodes[0]).await;
     let relay = Relay::to_api_server(world.sandbox.cluster().kubeconfig()).await;
     let config =
         world.services.variant("relayed", |config| config["clusters"][0]["kubeconfig"] = json!(relay.kubeconfig));
@@ -85,14 +85,14 @@ async fn nothing_is_removed_while_pod_observer_is_stopped_or_its_watches_hang() 
     goes(&world, &nodes[0]).await;
 
     relay.hang(true);
-    stays_while_blind(&world, &nodes[1]).await;
+    stays_while_stale(&world, &nodes[1]).await;
     relay.hang(false);
     goes(&world, &nodes[1]).await;
     world.finish().await;
 }
 
-/// Once the facts about pods are stale, takes away the only other reason to keep the node.
-async fn stays_while_blind(world: &World, node: &str) {
+/// Once the watch cache of pods is stale, takes away the only other reason to keep the node.
+async fn stays_while_stale(world: &World, node: &str) {
     let stale = async || {
         let state = world.journal.state();
         state.fresh_until(Role::PodObserver).is_none_or(|until| until < state.leaders()[&Role::NodeHealth].now)
@@ -108,7 +108,9 @@ async fn stays_while_blind(world: &World, node: &str) {
 
 async fn goes(world: &World, node: &str) {
     world
-        .eventually("the node is deleted", async || world.cloud.deleted_machines().iter().any(|one| one.name == node))
+        .eventually("the node is deleted", async || {
+            world.cloud.deleted_machines().iter().any(|machine| machine.name == node)
+        })
         .await;
 }
 
@@ -142,8 +144,8 @@ async fn during_an_upgrade_and_for_a_while_after_nothing_is_bought_or_removed() 
     world.eventually("the spare node is given back", async || world.cloud.workers().len() == 3).await;
     world.runs("web", 3).await;
     let writes = world.cloud.writes();
-    assert_eq!(writes.len(), 1, "{}", world.story());
-    assert!(writes[0].received >= still_upgrading + Duration::from_secs(4), "{}", world.story());
+    assert_eq!(writes.len(), 1, "{}", world.diagnostics());
+    assert!(writes[0].received >= still_upgrading + Duration::from_secs(4), "{}", world.diagnostics());
     let deleted = world.cloud.deleted_machines();
     let ours: Vec<_> = deleted.iter().filter(|machine| machine.removal != Some(Removal::Upgrade)).collect();
     assert!(ours.len() == 1 && ours[0].pods_at_deletion.is_empty(), "{ours:?}");
@@ -161,7 +163,7 @@ async fn a_drifted_node_is_replaced_and_each_emptied_node_pool_is_deleted(provid
     let first = world.cloud.workers().remove(0);
 
     world.kube.patch("CapacityPool", "general", json!({ "spec": { "labels": { "tier": "two" } } })).await;
-    let message = world.told(&first.name, "Removing").await;
+    let message = world.kube_event(&first.name, "Removing").await;
     assert!(message.contains("its pool has changed"), "{message}");
     assert_eq!(world.kube.ready_nodes().await.iter().filter(|node| **node != first.name).count(), 2);
     world.eventually("the first cloud pool is deleted", async || world.cloud.pool(&first.pool).is_none()).await;
@@ -172,7 +174,9 @@ async fn a_drifted_node_is_replaced_and_each_emptied_node_pool_is_deleted(provid
     world.kube.scale("web", 0).await;
     world.eventually("only the system pool is left", async || world.cloud.pools().len() == 1).await;
     let deleted = world.cloud.deleted_machines();
-    assert_eq!(deleted.len(), 2, "{}", world.story());
-    assert!(deleted.iter().all(|one| one.removal == Some(Removal::ById) && one.pods_at_deletion.is_empty()));
+    assert_eq!(deleted.len(), 2, "{}", world.diagnostics());
+    assert!(
+        deleted.iter().all(|machine| machine.removal == Some(Removal::ById) && machine.pods_at_deletion.is_empty())
+    );
     world.finish().await;
 }

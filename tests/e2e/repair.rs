@@ -1,4 +1,4 @@
-//! Sick nodes are rebooted or replaced, and no others are touched.
+//! Unhealthy nodes are rebooted or replaced, and no others are touched.
 
 use std::time::{Duration, Instant};
 
@@ -16,8 +16,8 @@ const A_WHILE: Duration = Duration::from_secs(5);
 const HUNG: Sickness = Sickness { not_ready: true, lost_gpus: 0, cured_by_reboot: true };
 const BROKEN: Sickness = Sickness { cured_by_reboot: false, ..HUNG };
 
-/// Makes a cloud pool, and adopts it for repair alone.
-async fn ward(world: &World, spec: PoolSpec, repair: Value) -> Vec<String> {
+/// Makes a node pool, and adopts it for repair alone.
+async fn repaired_pool(world: &World, spec: PoolSpec, repair: Value) -> Vec<String> {
     let name = spec.name.clone();
     let nodes = world.existing_pool(spec).await;
     let (up, down) = (json!({ "enabled": false }), json!({ "policy": "Never" }));
@@ -26,12 +26,12 @@ async fn ward(world: &World, spec: PoolSpec, repair: Value) -> Vec<String> {
         .create(pool(&name, json!({ "adopt": [name], "scaleUp": up, "scaleDown": down, "repair": repair })))
         .await;
     for node in &nodes {
-        world.eventually(&format!("{node} is seen to be well"), async || is_well(world, node)).await;
+        world.eventually(&format!("{node} is seen to be well"), async || is_healthy(world, node)).await;
     }
     nodes
 }
 
-fn is_well(world: &World, node: &str) -> bool {
+fn is_healthy(world: &World, node: &str) -> bool {
     let state = world.journal.state();
     let busy = state.terminations().any(|(_, termination)| termination.candidate.name() == node);
     !busy && state.health().get(node).is_some_and(|health| health.was_ready && health.health_problem.is_none())
@@ -45,19 +45,19 @@ fn reboots(world: &World, nodes: &[String]) -> Vec<u32> {
     nodes.iter().map(|node| machine(world, node).reboots).collect()
 }
 
-async fn falls_sick(world: &World, node: &str, sickness: Sickness) -> String {
-    let before = world.journal.mark();
+async fn becomes_unhealthy(world: &World, node: &str, sickness: Sickness) -> String {
+    let before = world.journal.last_seq();
     world.cloud.sicken(node, sickness).unwrap();
-    let sick = |event: &Event| match event {
-        Event::Unhealthy { node: sick, why } if sick == node => Some(why.clone()),
+    let unhealthy = |event: &Event| match event {
+        Event::Unhealthy { node: unhealthy, why } if unhealthy == node => Some(why.clone()),
         _ => None,
     };
-    world.recorded(before, &format!("{node} is found sick"), sick).await
+    world.recorded(before, &format!("{node} is found sick"), unhealthy).await
 }
 
 async fn is_cured_by_a_reboot(world: &World, node: &str) {
     world.eventually(&format!("{node} is rebooted"), async || machine(world, node).reboots > 0).await;
-    world.eventually(&format!("{node} is well again"), async || is_well(world, node)).await;
+    world.eventually(&format!("{node} is well again"), async || is_healthy(world, node)).await;
     world.eventually(&format!("{node} has no taint"), async || world.kube.taints(node).await.is_empty()).await;
     let metadata = &world.kube.get("Node", node).await["metadata"];
     assert!(metadata["annotations"][keys::REBOOTED].is_string(), "{metadata}");
@@ -70,16 +70,16 @@ async fn on_civo_a_reboot_comes_once_and_only_for_a_node_that_needs_it() {
     tokio::join!(
         node_1_is_rebooted_and_never_node_10(&world),
         a_lost_gpu_is_cause_and_a_plugins_restart_is_not(&world),
-        nothing_is_rebooted_while_half_a_pool_is_sick(&world),
+        nothing_is_rebooted_while_half_a_pool_is_unhealthy(&world),
     );
-    assert_eq!(world.cloud.writes().len(), 3, "{}", world.story());
+    assert_eq!(world.cloud.writes().len(), 3, "{}", world.diagnostics());
     world.finish().await;
 }
 
 async fn node_1_is_rebooted_and_never_node_10(world: &World) {
-    let nodes = ward(world, PoolSpec::new("node", world.cloud.small, 10), json!({ "after": "1s" })).await;
+    let nodes = repaired_pool(world, PoolSpec::new("node", world.cloud.small, 10), json!({ "after": "1s" })).await;
     assert_eq!([&nodes[0], &nodes[9]], ["node-1", "node-10"]);
-    falls_sick(world, "node-1", HUNG).await;
+    becomes_unhealthy(world, "node-1", HUNG).await;
     is_cured_by_a_reboot(world, "node-1").await;
 
     // With its machine gone, a search by part of the name would find only node-10.
@@ -101,29 +101,29 @@ async fn node_1_is_rebooted_and_never_node_10(world: &World) {
 
 async fn a_lost_gpu_is_cause_and_a_plugins_restart_is_not(world: &World) {
     let after = Duration::from_secs(10);
-    let nodes = ward(world, PoolSpec::new("gpus", "an.g1.l40s.kube.x8", 1), json!({ "after": "10s" })).await;
+    let nodes = repaired_pool(world, PoolSpec::new("gpus", "an.g1.l40s.kube.x8", 1), json!({ "after": "10s" })).await;
     let node = &nodes[0];
     world.eventually("its GPUs show", async || world.journal.state().cluster.nodes[node].gpus() == 8).await;
 
     let lost = |lost_gpus| Sickness { not_ready: false, lost_gpus, cured_by_reboot: true };
-    assert_eq!(falls_sick(world, node, lost(8)).await, "has 0 of 8 GPUs");
+    assert_eq!(becomes_unhealthy(world, node, lost(8)).await, "has 0 of 8 GPUs");
     world.cloud.cure(node).unwrap();
-    world.eventually("the plugin is back", async || is_well(world, node)).await;
+    world.eventually("the plugin is back", async || is_healthy(world, node)).await;
     world.throughout(A_WHILE, "it is not rebooted", async || reboots(world, &nodes) == [0]).await;
 
     let lost_at = Instant::now();
-    assert_eq!(falls_sick(world, node, lost(1)).await, "has 7 of 8 GPUs");
+    assert_eq!(becomes_unhealthy(world, node, lost(1)).await, "has 7 of 8 GPUs");
     is_cured_by_a_reboot(world, node).await;
     let id = machine(world, node).id;
     let reboot = world.cloud.writes().into_iter().find(|call| call.path.contains(&id)).unwrap();
-    assert!(reboot.received >= lost_at + after, "the wait began before the loss\n{}", world.story());
+    assert!(reboot.received >= lost_at + after, "the wait began before the loss\n{}", world.diagnostics());
     assert_eq!(world.kube.get("Node", node).await["status"]["allocatable"]["nvidia.com/gpu"], "8");
 }
 
-async fn nothing_is_rebooted_while_half_a_pool_is_sick(world: &World) {
-    let nodes = ward(world, PoolSpec::new("half", world.cloud.small, 4), json!({ "after": "5s" })).await;
-    tokio::join!(falls_sick(world, &nodes[0], HUNG), falls_sick(world, &nodes[1], HUNG));
-    let message = world.told(&nodes[0], "RepairWithheld").await;
+async fn nothing_is_rebooted_while_half_a_pool_is_unhealthy(world: &World) {
+    let nodes = repaired_pool(world, PoolSpec::new("half", world.cloud.small, 4), json!({ "after": "5s" })).await;
+    tokio::join!(becomes_unhealthy(world, &nodes[0], HUNG), becomes_unhealthy(world, &nodes[1], HUNG));
+    let message = world.kube_event(&nodes[0], "RepairWithheld").await;
     assert!(message.contains("stopAbove"), "{message}");
     world.throughout(A_WHILE, "nothing is rebooted", async || reboots(world, &nodes) == [0; 4]).await;
 
@@ -145,10 +145,10 @@ async fn at_max_nodes_and_the_cost_limit_an_incurable_node_is_rebooted_once_and_
     world.reconfigure(|config| config["clusters"][0]["maxHourlyCost"] = cost.to_string().into()).await;
 
     let node = world.cloud.workers().remove(0).name;
-    falls_sick(&world, &node, BROKEN).await;
+    becomes_unhealthy(&world, &node, BROKEN).await;
     is_replaced(&world, &node, "web", 2).await;
     assert_eq!(machine(&world, &node).reboots, 1);
-    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 3], "{}", world.story());
+    assert_eq!(world.cloud.ever_made(), [world.cloud.small; 3], "{}", world.diagnostics());
     assert_eq!(world.cloud.workers().len(), 2);
     world.finish().await;
 }
@@ -169,17 +169,17 @@ async fn on_digitalocean_a_node_is_replaced_unless_a_reboot_is_asked_for_and_tha
 
 async fn a_flapping_node_is_rebooted_once(world: &World) {
     let spec = PoolSpec::new("flapping", world.cloud.small, 1);
-    let nodes = ward(world, spec, json!({ "after": "1s", "steps": ["Reboot"] })).await;
+    let nodes = repaired_pool(world, spec, json!({ "after": "1s", "steps": ["Reboot"] })).await;
     let node = &nodes[0];
-    falls_sick(world, node, HUNG).await;
+    becomes_unhealthy(world, node, HUNG).await;
     is_cured_by_a_reboot(world, node).await;
     for _ in 0..2 {
-        falls_sick(world, node, HUNG).await;
+        becomes_unhealthy(world, node, HUNG).await;
         let withheld = async || world.journal.state().health_problem(node)?.withheld.clone();
         let why = world.eventually("another reboot is withheld", withheld).await;
         assert!(why.contains("a reboot did not cure it"), "{why}");
         world.cloud.cure(node).unwrap();
-        world.eventually("it is well for a moment", async || is_well(world, node)).await;
+        world.eventually("it is well for a moment", async || is_healthy(world, node)).await;
     }
     assert_eq!(reboots(world, &nodes), [1]);
 }
@@ -190,7 +190,7 @@ async fn by_default_there_is_no_reboot(world: &World) {
     world.runs("web", 1).await;
     world.settles().await;
     let node = world.kube.nodes_of("web").await.pop_first().unwrap();
-    falls_sick(world, &node, HUNG).await;
+    becomes_unhealthy(world, &node, HUNG).await;
     is_replaced(world, &node, "web", 1).await;
     assert_eq!(machine(world, &node).reboots, 0);
 }

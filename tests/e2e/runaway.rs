@@ -20,7 +20,7 @@ async fn civo_has_an_unfilled_count_withdrawn_and_a_small_node_bought_within_its
     let failures =
         || world.journal.events_since(0).iter().filter(|event| matches!(event, Event::Failed { .. })).count();
     let within_max_nodes = async || {
-        assert!(count() <= 1, "{}", world.story());
+        assert!(count() <= 1, "{}", world.diagnostics());
         failures() >= 2
     };
     world.eventually("two purchases have failed", within_max_nodes).await;
@@ -33,7 +33,7 @@ async fn civo_has_an_unfilled_count_withdrawn_and_a_small_node_bought_within_its
     world.cloud.set(|cloud| (cloud.cpu_quota, cloud.sold_out) = (7, Default::default()));
     world.kube.create(pool("general", json!({}))).await;
     world.kube.create(workload("wide", 1, "6", "1Gi").in_pool("general")).await;
-    world.told("wide", "CloudQuota").await;
+    world.kube_event("wide", "CloudQuota").await;
     world.kube.create(workload("narrow", 1, "100m", "64Mi").in_pool("general")).await;
     world.runs("narrow", 1).await;
     world.finish().await;
@@ -55,7 +55,7 @@ async fn a_daemon_set_that_comes_with_a_late_label_preempts_once_and_then_gets_r
         world.runs("agent", nodes).await;
     }
     assert_eq!(world.kube.nodes_of("web").await.intersection(&world.kube.nodes_of("agent").await).count(), 1);
-    assert_eq!(world.cloud.ever_made().len(), 2, "{}", world.story());
+    assert_eq!(world.cloud.ever_made().len(), 2, "{}", world.diagnostics());
     let preempted = |event: &Event| matches!(event, Event::Seen(loadline_types::Object::Pod(pod)) if pod.preempted);
     assert!(world.journal.events_since(0).iter().any(preempted));
     world.finish().await;
@@ -69,7 +69,7 @@ async fn nothing_is_bought_while_an_autoscaler_that_doctor_finds_is_running() {
     world.kube.create(other.with_container("image", "example.com/karpenter/controller:1".into())).await;
     world.pool_condition("general", "OtherAutoscaler").await;
     world.kube.create(filling("web", 1)).await;
-    assert!(world.told("web", "OtherAutoscaler").await.contains("default/nodes"));
+    assert!(world.kube_event("web", "OtherAutoscaler").await.contains("default/nodes"));
     for command in ["doctor", "status"] {
         let output = world.services.command(&[command]).await.output;
         assert!(output.contains("default/nodes scales nodes too, so loadline holds off"), "{output}");

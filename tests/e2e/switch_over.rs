@@ -24,7 +24,7 @@ async fn an_operator_switches_over_from_the_clouds_autoscaler_brakes_and_goes_ba
     let periods = &[("taintSettle", "10m"), ("drain", "10m"), ("lease", "30s")];
     let world = World::without_services(Setup { periods, ..Setup::default() }).await;
     world.existing_pool(PoolSpec { auto_scale: Some(BOUNDS), ..PoolSpec::new("web", world.cloud.small, 1) }).await;
-    // The emulated cloud's autoscaler never acts, so the second pod is left waiting for it.
+    // The emulated cloud's autoscaler never acts, so the second pod stays pending.
     world.kube.create(filling("web", 2)).await;
 
     let install = dry_run(&world).await;
@@ -58,10 +58,10 @@ async fn dry_run(world: &World) -> Install {
     finds(world, &faults).await;
 
     install.set_token(world, &world.cloud.token()).await;
-    install.grant_rights(world).await;
-    let before = world.journal.mark();
+    install.grant_rbac(world).await;
+    let before = world.journal.last_seq();
     world.services.start(Role::Sizer);
-    world.eventually("the sizer is back", async || world.journal.took_over_since(Role::Sizer, before)).await;
+    world.eventually("the sizer is back", async || world.journal.became_leader_since(Role::Sizer, before)).await;
     let report = succeeds(world, &["doctor"]).await;
     for found in ["dry run", "through pod nats-0", "renewed its lease", "own autoscaler manages web", "no CapacityPool"]
     {
@@ -82,7 +82,7 @@ async fn init(world: &World) -> String {
 
 async fn go_live(world: &World, install: &Install) {
     install.set_dry_run(world, false).await;
-    world.told("web", "OtherAutoscaler").await;
+    world.kube_event("web", "OtherAutoscaler").await;
     finds(world, &["so CapacityPool web cannot", "--auto-scale=false"]).await;
     assert!(world.cloud.writes().is_empty());
 }
@@ -96,7 +96,7 @@ async fn cut_over(world: &World, pools: &str) {
     assert!(with_file.code == Some(0) && with_file.output.contains("this kubeconfig has"), "{}", with_file.output);
 }
 
-/// Of the two pods to move, the first one's successor never runs, so the budget holds the drain at the second.
+/// Of the two pods to evict, the first one's successor never runs, so the PDB blocks the drain at the second.
 async fn pause_in_a_drain(world: &World, pools: &str) {
     world.kube.scale("web", 1).await;
     world.eventually("one pod is left", async || world.kube.pods("web").await.len() == 1).await;
@@ -109,14 +109,14 @@ async fn pause_in_a_drain(world: &World, pools: &str) {
     world.kube.patch("ReplicaSet", "db", json!({ "spec": { "template": { "spec": gated } } })).await;
     world.kube.create(budget("db", 1)).await;
 
-    let (before, pools) = (world.journal.mark(), pools.replace("WhenEmpty", "Consolidate, after: 0s"));
+    let (before, pools) = (world.journal.last_seq(), pools.replace("WhenEmpty", "Consolidate, after: 0s"));
     sync(world, &pools).await;
     world.recorded(before, "a pod is evicted", |event| matches!(event, Event::Evicted { .. })).await;
-    assert!(is_leaving(world, &node).await);
+    assert!(is_terminating(world, &node).await);
     let said = succeeds(world, &["pause", "--removals", "--for", "2h"]).await;
     assert!(said.contains("paused until 20") && said.contains("still buys"), "{said}");
-    assert!(world.told(&node, "RemovalCalledOff").await.contains("paused"));
-    world.eventually("the taint is lifted", async || !is_leaving(world, &node).await).await;
+    assert!(world.kube_event(&node, "RemovalCalledOff").await.contains("paused"));
+    world.eventually("the taint is lifted", async || !is_terminating(world, &node).await).await;
     assert_eq!(world.kube.running("db").await, 1);
 
     assert!(succeeds(world, &["pause"]).await.contains("until `loadline resume`"));
@@ -124,7 +124,7 @@ async fn pause_in_a_drain(world: &World, pools: &str) {
     apply(world, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "kube-system" } })).await;
     assert!(succeeds(world, &["doctor"]).await.contains("it buys, drains and deletes nothing"));
     world.kube.create(filling("late", 2)).await;
-    world.told("late", "Paused").await;
+    world.kube_event("late", "Paused").await;
     assert_eq!(world.cloud.ever_made().len(), 2);
 
     assert!(succeeds(world, &["resume"]).await.contains("not paused"));
@@ -134,7 +134,7 @@ async fn pause_in_a_drain(world: &World, pools: &str) {
 async fn go_back(world: &World, pools: &str) {
     let node = world.cloud.workers().pop().unwrap().name;
     world.kube.delete("Deployment", "late").await;
-    world.eventually("the empty node is tainted", async || is_leaving(world, &node).await).await;
+    world.eventually("the empty node is tainted", async || is_terminating(world, &node).await).await;
     let gates = ["loadline.dev/budget", "example.com/theirs", "loadline.dev/other"].map(|name| json!({ "name": name }));
     world.kube.create(workload("gated", 1, "10m", "1Mi").with("schedulingGates", json!(gates)).pod()).await;
     let theirs = world.cloud.workers().remove(0).name;
@@ -150,15 +150,15 @@ async fn go_back(world: &World, pools: &str) {
     assert_eq!(world.kube.taints(&node).await, [""; 0]);
     doctl(world, pools, "--auto-scale=true --min-nodes=1 --max-nodes=4", Some(BOUNDS));
 
-    let before = world.journal.mark();
+    let before = world.journal.last_seq();
     world.sandbox.nats().restart(0).await.unwrap();
     world.recorded(before, "the removal is called off", |event| matches!(event, Event::Aborted { .. })).await;
-    let unmarked = async || world.kube.taints(&node).await.is_empty();
-    world.throughout(Duration::from_secs(2), "the marks stay off", unmarked).await;
+    let untainted = async || world.kube.taints(&node).await.is_empty();
+    world.throughout(Duration::from_secs(2), "the marks stay off", untainted).await;
     assert!(world.cloud.deleted_machines().is_empty());
 }
 
-async fn is_leaving(world: &World, node: &str) -> bool {
+async fn is_terminating(world: &World, node: &str) -> bool {
     world.kube.taints(node).await.iter().any(|taint| taint == keys::REMOVING)
 }
 

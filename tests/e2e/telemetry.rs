@@ -12,7 +12,7 @@ use std::{
 use loadline_sandbox::{PoolSpec, Port, Process, Signal, SoldOut, Tool};
 use loadline_state::{Event, Role};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     kube::{items, text},
     objects::{filling, pool, workload},
     services::{ALL, end_of, loadline, run_to_end},
@@ -42,7 +42,7 @@ async fn the_services_show_one_trace_true_metrics_and_their_health() {
     world.services.configure(|config| config["clusters"][0]["maxHourlyCost"] = "25".into());
     world.start_services().await;
 
-    buy_and_give_back(&world).await;
+    scale_up_and_down(&world).await;
     metrics_tell_the_story(&world, &endpoints).await;
     a_standby_with_one_bad_cluster_is_ready(&world, &endpoints[&Role::ScalerExecutor]).await;
     readiness_follows_nats(&world, &endpoints).await;
@@ -91,7 +91,7 @@ async fn health_fails_while_nats_refuses_the_login_and_a_renewed_password_needs_
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        let reached = tokio::time::timeout(PATIENCE, wait).await.is_ok();
+        let reached = tokio::time::timeout(TIMEOUT, wait).await.is_ok();
         assert!(reached, "/healthz is {:?}, not {wanted}\n{}", endpoint.get("/healthz").await, sizer.log_tail());
     };
 
@@ -107,7 +107,7 @@ async fn health_fails_while_nats_refuses_the_login_and_a_renewed_password_needs_
 }
 
 /// One purchase fails and one arrives, one pod is too large, and one node is drained and deleted.
-async fn buy_and_give_back(world: &World) {
+async fn scale_up_and_down(world: &World) {
     let (cheap, dearer) = (world.cloud.small, world.cloud.small_dearer);
     world.cloud.set(|cloud| cloud.sold_out.insert(cheap.into(), SoldOut::Refused));
     let spec = json!({ "sizes": [cheap, dearer], "scaleDown": { "policy": "Never" } });
@@ -225,9 +225,9 @@ async fn a_standby_with_one_bad_cluster_is_ready(world: &World, active: &Endpoin
 
 async fn readiness_follows_nats(world: &World, endpoints: &BTreeMap<Role, Endpoint>) {
     let cluster = world.sandbox.cluster().name();
-    let all_say = async |status: u16, standing: &str| {
+    let all_say = async |status: u16, leader_status: &str| {
         for (role, endpoint) in endpoints {
-            let expected = (status, format!("{role} {cluster}: {standing}\n"));
+            let expected = (status, format!("{role} {cluster}: {leader_status}\n"));
             world
                 .eventually(&format!("/readyz is {expected:?}"), async || endpoint.get("/readyz").await == expected)
                 .await;
@@ -298,7 +298,7 @@ impl Endpoint {
     fn reserve() -> Self {
         #[allow(deprecated, reason = "it is the provider that the binary uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Self(Port::reserve().unwrap(), reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap())
+        Self(Port::reserve().unwrap(), reqwest::Client::builder().no_proxy().timeout(TIMEOUT).build().unwrap())
     }
 
     /// Status 0 while nothing listens.

@@ -60,7 +60,7 @@ async fn runs(world: &World, namespace: &str, app: &str, count: usize) {
     world.eventually(&format!("{count} of {namespace}/{app} run"), running).await;
 }
 
-async fn told(world: &World, namespace: &str, reason: &str) -> String {
+async fn kube_event(world: &World, namespace: &str, reason: &str) -> String {
     let (api, params) = (
         Api::<KubeEvent>::namespaced(world.kube.client.clone(), namespace),
         ListParams::default().fields(&format!("reason={reason}")),
@@ -139,15 +139,15 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
     tokio::join!(world.kube.create(web), world.kube.create(train));
     runs(&world, "lab", "train", 3).await;
     runs(&world, "shop", "web", 2).await;
-    let message = told(&world, "shop", "OverBudget").await;
+    let message = kube_event(&world, "shop", "OverBudget").await;
     let figures = ["a budget of 0.08 an hour and 500.00 a month", &format!("this pod needs about {price}")];
     assert!(figures.iter().all(|figure| message.contains(figure)), "{message}");
     world.settles().await;
     let gated =
         pods(&world, "shop", "web").await.iter().filter(|pod| !pod["spec"]["schedulingGates"].is_null()).count();
-    assert_eq!((gated, world.cloud.ever_made().len()), (2, 5), "{}", world.story());
+    assert_eq!((gated, world.cloud.ever_made().len()), (2, 5), "{}", world.diagnostics());
     assert_eq!([rate(&world, "shop"), rate(&world, "lab")], [price.times(2), price.times(3)]);
-    assert!(told(&world, "default", "NearLimit").await.contains("tenant shop"));
+    assert!(kube_event(&world, "default", "NearLimit").await.contains("tenant shop"));
     let shown = async || {
         let status = tenants(&world).get("shop").await.unwrap().data["status"].take();
         (status["rate"] == price.times(2).to_string()).then_some(status)
@@ -167,7 +167,7 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
     runs(&world, "shop", "web", 4).await;
 
     set_hourly(&world, "shop", Money::ZERO).await;
-    told(&world, "default", "Overdrawn").await;
+    kube_event(&world, "default", "Overdrawn").await;
     let deployments = Api::<k8s_openapi::api::apps::v1::Deployment>::namespaced(world.kube.client.clone(), "shop");
     let release = json!({ "spec": { "template": { "metadata": { "labels": { "release": "2" } } } } });
     deployments.patch("web", &PatchParams::default(), &Patch::Merge(release)).await.unwrap();
@@ -176,7 +176,7 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
         pods.len() == 4 && pods.iter().all(|pod| is_ready(pod) && pod["metadata"]["labels"]["release"] == "2")
     };
     world.eventually("the overdrawn tenant's rollout is complete", rolled_out).await;
-    told(&world, "shop", "BudgetException").await;
+    kube_event(&world, "shop", "BudgetException").await;
 
     let cost = world.services.command(&["cost", "-o", "json"]).await;
     let report: Value = serde_json::from_str(&cost.output).expect(&cost.output);
@@ -241,7 +241,7 @@ async fn no_pod_is_stranded_while_the_webhook_or_the_observer_is_away_and_a_miss
     let stored = Api::<Pod>::namespaced(world.kube.client.clone(), "lab").create(&params, &bulky).await.unwrap();
     assert_eq!(json!(stored)["spec"]["schedulingGates"][0]["name"], keys::BUDGET_GATE);
 
-    let mark = world.journal.mark();
+    let mark = world.journal.last_seq();
     world.services.stop(Role::PodObserver).await;
     world.kube.create(within("lab", workload("unseen", 2, "1m", "1Mi"))).await;
     runs(&world, "lab", "unseen", 2).await;

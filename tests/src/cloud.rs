@@ -5,12 +5,12 @@ use std::ops::Deref;
 use loadline_sandbox::{Effect, Emulator, Exchange, Fault, Injected, Machine, Provider};
 use serde_json::Value;
 
-/// The cloud pool that every cluster starts with.
+/// The node pool that every cluster starts with.
 const SYSTEM_POOL: &str = "system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
-    Look,
+    ListNodePools,
     CreatePool,
     GrowPool,
     DeleteNode,
@@ -23,7 +23,7 @@ impl Call {
             Provider::Civo => ("/pools", "/pools/", "/instances/"),
         };
         match self {
-            Self::Look => ("GET", "/kubernetes/clusters/"),
+            Self::ListNodePools => ("GET", "/kubernetes/clusters/"),
             Self::CreatePool => ("POST", pools),
             Self::GrowPool => ("PUT", pool),
             Self::DeleteNode => ("DELETE", node),
@@ -41,7 +41,7 @@ pub struct Cloud {
     pub medium: &'static str,
     /// A glob for the cheapest family of sizes.
     pub basic_sizes: &'static str,
-    /// The label by which the cloud names a node's cloud pool.
+    /// The label in which the cloud names a node's node pool.
     pub pool_label: &'static str,
     /// The label, and its value, that the cloud's volumes require of a node.
     pub volume_topology: (&'static str, &'static str),
@@ -91,15 +91,15 @@ impl Cloud {
         &mut cluster["provider"][self.provider().key()]
     }
 
-    /// Strikes the next such call.
-    pub fn strike(&self, call: Call, effect: Effect) -> Injected {
+    /// Injects a fault into the next such call.
+    pub fn inject_once(&self, call: Call, effect: Effect) -> Injected {
         let (method, path) = call.route(self.provider());
         self.inject(Fault::new(method, path, effect).times(1))
     }
 
     pub fn calls(&self, call: Call) -> Vec<Exchange> {
         let (method, path) = call.route(self.provider());
-        self.exchanges().into_iter().filter(|one| one.method == method && one.path.contains(path)).collect()
+        self.exchanges().into_iter().filter(|call| call.method == method && call.path.contains(path)).collect()
     }
 
     pub fn next_call(&self, call: Call) -> impl Future<Output = Exchange> + use<> {
@@ -114,6 +114,10 @@ impl Cloud {
 
     /// The size of every machine that there has ever been, oldest first, but for the system node.
     pub fn ever_made(&self) -> Vec<String> {
-        self.all_machines().into_iter().filter(|one| one.pool != SYSTEM_POOL).map(|one| one.size).collect()
+        self.all_machines()
+            .into_iter()
+            .filter(|machine| machine.pool != SYSTEM_POOL)
+            .map(|machine| machine.size)
+            .collect()
     }
 }

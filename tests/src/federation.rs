@@ -140,6 +140,6 @@ pub fn hpa(name: &str, labels: Value) -> Value {
 
 /// The reason of a condition.
 pub fn reason(object: &Value, condition: &str) -> String {
-    let found = items(&object["status"]["conditions"]).iter().find(|one| one["type"] == condition);
+    let found = items(&object["status"]["conditions"]).iter().find(|it| it["type"] == condition);
     found.map(|found| text(&found["reason"])).unwrap_or_default()
 }

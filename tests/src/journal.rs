@@ -12,7 +12,7 @@ use loadline_state::{Buy, Event, Record, Role, State};
 use loadline_types::{Timestamp, WaitReason};
 use tokio::task::JoinHandle;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 const STORY_LINES: usize = 150;
 
@@ -29,7 +29,7 @@ struct View {
     records: Vec<Arc<Record>>,
 }
 
-/// The view stands still while this is held, so it must not be held across an `await`.
+/// The folded state. The view is locked while this exists, so it must not be held across an `await`.
 pub struct Folded<'a>(MutexGuard<'a, View>);
 
 impl Deref for Folded<'_> {
@@ -42,8 +42,8 @@ impl Deref for Folded<'_> {
 
 impl Journal {
     pub(crate) fn follow(nats: &Nats, cluster: &str) -> Self {
-        let (log, view) = (nats.journal(cluster, PATIENCE, false), Arc::default());
-        let follower = tokio::spawn(keep_up(log.clone(), Arc::clone(&view)));
+        let (log, view) = (nats.journal(cluster, TIMEOUT, false), Arc::default());
+        let follower = tokio::spawn(follow_with_retries(log.clone(), Arc::clone(&view)));
         Self { cluster: cluster.to_owned(), log, view, follower }
     }
 
@@ -56,7 +56,7 @@ impl Journal {
     }
 
     /// The last message so far, to give to the methods that take `since`.
-    pub fn mark(&self) -> u64 {
+    pub fn last_seq(&self) -> u64 {
         self.state().seq
     }
 
@@ -70,7 +70,7 @@ impl Journal {
         self.events_since(since).into_iter().filter_map(buy).collect()
     }
 
-    pub fn took_over_since(&self, role: Role, since: u64) -> bool {
+    pub fn became_leader_since(&self, role: Role, since: u64) -> bool {
         let view = self.view();
         let mut own = view.records.iter().filter(|record| record.seq > since && record.role == role);
         own.any(|record| matches!(record.events[..], [Event::BecameLeader { .. }]))
@@ -86,21 +86,21 @@ impl Journal {
         messages
     }
 
-    pub(crate) fn story(&self) -> String {
-        self.story_before(Timestamp(i64::MAX))
+    pub(crate) fn diagnostics(&self) -> String {
+        self.sentences_before(Timestamp(i64::MAX))
     }
 
-    pub fn story_before(&self, end: Timestamp) -> String {
+    pub fn sentences_before(&self, end: Timestamp) -> String {
         let view = self.view();
         let began = view.records.first().map_or(0, |record| record.now.0);
         let mut lines = Vec::new();
         for record in view.records.iter().filter(|record| record.now <= end) {
-            let told = |event: &&Event| match event {
+            let is_shown = |event: &&Event| match event {
                 Event::Pending { wait, .. } => wait.reason != WaitReason::TiedToNode,
                 Event::Kept { .. } | Event::Cordoned { .. } => true,
                 other => !other.is_routine(),
             };
-            for event in record.events.iter().filter(told) {
+            for event in record.events.iter().filter(is_shown) {
                 let seconds = (record.now.0 - began) as f64 / 1000.0;
                 lines.push(format!("{seconds:7.2}s {:5} {:15} {}", record.seq, record.role, event.sentence()));
             }
@@ -118,7 +118,7 @@ impl Drop for Journal {
 }
 
 /// The stream is there only once pod-observer has run.
-async fn keep_up(log: JetStreamLog, view: Arc<Mutex<View>>) {
+async fn follow_with_retries(log: JetStreamLog, view: Arc<Mutex<View>>) {
     loop {
         if let Err(LogError::Reset) = read(&log, &view).await {
             *view.lock().unwrap() = View::default();

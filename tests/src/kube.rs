@@ -34,8 +34,8 @@ pub struct Kube {
 
 /// A Kubernetes Event that loadline wrote.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Told {
-    pub about: String,
+pub struct KubeEvent {
+    pub object: String,
     pub reason: String,
     pub message: String,
 }
@@ -51,7 +51,9 @@ pub fn items(value: &Value) -> &[Value] {
 /// Of a pod or a node. One that is being deleted is not.
 pub fn is_ready(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_null()
-        && items(&object["status"]["conditions"]).iter().any(|one| one["type"] == "Ready" && one["status"] == "True")
+        && items(&object["status"]["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 fn taints(node: &Value) -> Vec<String> {
@@ -145,16 +147,16 @@ impl Kube {
         self.get("Node", node).await["spec"]["unschedulable"] == true
     }
 
-    pub async fn events(&self) -> Vec<Told> {
-        let told = |event: &Value| Told {
-            about: text(&event["involvedObject"]["name"]),
+    pub async fn events(&self) -> Vec<KubeEvent> {
+        let convert = |event: &Value| KubeEvent {
+            object: text(&event["involvedObject"]["name"]),
             reason: text(&event["reason"]),
             message: text(&event["message"]),
         };
         self.select("Event", &ListParams::default().fields("reportingComponent=loadline"))
             .await
             .iter()
-            .map(told)
+            .map(convert)
             .collect()
     }
 }

@@ -19,7 +19,7 @@ mod world;
 
 pub use self::{
     binary::binary,
-    setup::{PATIENCE, Setup},
+    setup::{Setup, TIMEOUT},
     waiting::Finding,
     world::{Cluster, World, turn},
 };

@@ -1,4 +1,4 @@
-//! A way to the API server that can hang: connections stay open, and nothing comes back.
+//! A proxy to the API server that can hang: connections stay open, and nothing comes back.
 
 use std::path::{Path, PathBuf};
 

@@ -16,7 +16,7 @@ use nix::{
 };
 use serde_json::Value;
 
-use crate::{PATIENCE, binary};
+use crate::{TIMEOUT, binary};
 
 pub const ALL: [Role; 5] = [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
 
@@ -48,7 +48,7 @@ pub async fn run_to_end(command: &Command) -> Ended {
 }
 
 pub async fn end_of(mut process: Process) -> Ended {
-    let status = tokio::time::timeout(PATIENCE * 2, process.wait()).await;
+    let status = tokio::time::timeout(TIMEOUT * 2, process.wait()).await;
     let status = status.unwrap_or_else(|_| panic!("it does not end. {}", process.log_tail()));
     Ended { code: status.code(), output: read(process.log()) }
 }

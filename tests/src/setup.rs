@@ -1,11 +1,11 @@
-//! What a test asks of its world.
+//! The options with which a test starts its `World`.
 
 use std::time::Duration;
 
 use loadline_sandbox::Provider;
 
 /// Far more than anything needs, because test machines are often overloaded.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Setup {
     pub provider: Provider,
@@ -16,7 +16,7 @@ pub struct Setup {
     pub periods: &'static [(&'static str, &'static str)],
     /// The services' `RUST_LOG`.
     pub log: Option<&'static str>,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Default for Setup {
@@ -28,7 +28,7 @@ impl Default for Setup {
             nats_servers: 1,
             periods: &[],
             log: None,
-            patience: PATIENCE,
+            timeout: TIMEOUT,
         }
     }
 }

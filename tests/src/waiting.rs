@@ -1,4 +1,4 @@
-//! Waiting on conditions, with the whole story told if one never holds.
+//! Waits for conditions, and prints the journal and the logs if one never holds.
 
 use std::time::{Duration, Instant};
 
@@ -41,9 +41,9 @@ impl World {
                 return found;
             }
             if let Err(error) = self.sandbox.check().and_then(|()| self.services.check()) {
-                panic!("{}\nwhile waiting until {what}: {error:#}", self.story());
+                panic!("{}\nwhile waiting until {what}: {error:#}", self.diagnostics());
             }
-            assert!(started.elapsed() < self.patience, "{}\ntimed out waiting until {what}", self.story());
+            assert!(started.elapsed() < self.timeout, "{}\ntimed out waiting until {what}", self.diagnostics());
             tokio::time::sleep(if started.elapsed() < SLOW_POLL * 5 { POLL } else { SLOW_POLL }).await;
         }
     }
@@ -53,7 +53,7 @@ impl World {
         let started = Instant::now();
         while started.elapsed() < period {
             tokio::time::sleep(SLOW_POLL).await;
-            assert!(holds().await, "{}\nit no longer holds that {what}", self.story());
+            assert!(holds().await, "{}\nit no longer holds that {what}", self.diagnostics());
         }
     }
 
@@ -68,7 +68,7 @@ impl World {
         self.eventually(&format!("{pods} of {app} run"), async || self.kube.running(app).await == pods).await;
     }
 
-    /// Waits until no purchase or move is under way, and every pod has its answer.
+    /// Waits until no purchase or disruption is in progress, and the sizer has answered for every pending pod.
     pub async fn settles(&self) {
         self.eventually("nothing is under way", async || {
             let state = self.journal.state();
@@ -78,10 +78,10 @@ impl World {
     }
 
     /// The message of the Kubernetes Event with this reason, on an object whose name starts with `name`.
-    pub async fn told(&self, name: &str, reason: &str) -> String {
+    pub async fn kube_event(&self, name: &str, reason: &str) -> String {
         self.eventually(&format!("{name} has the Event {reason}"), async || {
             let mut events = self.kube.events().await.into_iter();
-            events.find(|event| event.about.starts_with(name) && event.reason == reason).map(|event| event.message)
+            events.find(|event| event.object.starts_with(name) && event.reason == reason).map(|event| event.message)
         })
         .await
     }
@@ -99,7 +99,7 @@ impl World {
     pub async fn existing_pool(&self, spec: loadline_sandbox::PoolSpec) -> Vec<String> {
         let name = spec.name.clone();
         self.cloud.create_pool(spec).unwrap();
-        let nodes: Vec<_> = self.cloud.pool(&name).unwrap().machines.into_iter().map(|one| one.name).collect();
+        let nodes: Vec<_> = self.cloud.pool(&name).unwrap().machines.into_iter().map(|machine| machine.name).collect();
         self.eventually(&format!("the nodes of {name} are ready"), async || {
             let ready = self.kube.ready_nodes().await;
             nodes.iter().all(|node| ready.contains(node))

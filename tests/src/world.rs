@@ -30,19 +30,19 @@ const PERIODS: [(&str, &str); 9] = [
     ("cloudBusy", "500ms"),
 ];
 
-/// A turn to run a sandbox. More than two at once would only starve each other.
+/// A permit to run a sandbox. More than two at once would only starve each other.
 pub async fn turn() -> SemaphorePermit<'static> {
     static TURNS: Semaphore = Semaphore::const_new(2);
     TURNS.acquire().await.unwrap()
 }
 
-/// It dereferences to its first cluster.
+/// A sandbox and its services. It dereferences to its first cluster.
 pub struct World {
     pub services: Services,
     pub clusters: Vec<Cluster>,
     pub nats: Nats,
     pub sandbox: Sandbox,
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
     _dir: TempDir,
     _turn: SemaphorePermit<'static>,
 }
@@ -72,7 +72,7 @@ impl World {
     pub async fn without_services(setup: Setup) -> Self {
         let turn = turn().await;
         let dir = tempfile::Builder::new().prefix("loadline-e2e-").tempdir().unwrap();
-        let Setup { provider, boot, clusters, nats_servers, periods, log, patience } = setup;
+        let Setup { provider, boot, clusters, nats_servers, periods, log, timeout } = setup;
         let options =
             Options { dir: dir.path().to_owned(), provider, boot, clusters, nats_servers, crds: loadline_kube::crds() };
         let sandbox = Sandbox::start(options).await.unwrap();
@@ -89,7 +89,7 @@ impl World {
             journal: Journal::follow(&nats, cluster.name()),
         };
         let clusters = sandbox.clusters().iter().map(cluster).collect();
-        Self { services, clusters, nats, sandbox, patience, _dir: dir, _turn: turn }
+        Self { services, clusters, nats, sandbox, timeout, _dir: dir, _turn: turn }
     }
 
     /// Starts every service, and waits until the first cluster and its cloud are known.
@@ -97,7 +97,7 @@ impl World {
         let before = self.journal.state().seq;
         services::ALL.into_iter().for_each(|role| self.services.start(role));
         self.eventually("every service is at work", async || {
-            services::ALL.into_iter().all(|role| self.journal.took_over_since(role, before)) && {
+            services::ALL.into_iter().all(|role| self.journal.became_leader_since(role, before)) && {
                 let state = self.journal.state();
                 state.all_fresh_until().is_some() && state.cloud().known()
             }
@@ -119,7 +119,7 @@ impl World {
         assert_eq!(replay.code, Some(0), "the replay failed: {}", replay.output);
         self.assert_never_written(&self.cloud.token()).await;
         self.assert_never_written(SECRET_MARK).await;
-        assert!(!self.services.logs().contains("panicked"), "a service panicked\n{}", self.story());
+        assert!(!self.services.logs().contains("panicked"), "a service panicked\n{}", self.diagnostics());
         self.sandbox.check().unwrap();
     }
 
@@ -134,9 +134,9 @@ impl World {
         assert_eq!(self.services.logs().lines().find(|line| line.contains(secret)), None);
     }
 
-    /// Each journal as sentences, and the end of each log.
-    pub fn story(&self) -> String {
-        let journals: String = self.clusters.iter().map(|cluster| cluster.journal.story()).collect();
+    /// Each journal as sentences and the end of each log, for a failure's message.
+    pub fn diagnostics(&self) -> String {
+        let journals: String = self.clusters.iter().map(|cluster| cluster.journal.diagnostics()).collect();
         journals + &self.services.log_tails()
     }
 }

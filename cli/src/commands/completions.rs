@@ -13,7 +13,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, mut command: Command) -> ExitCode {
-    // It panics at a reader that has gone away, so it writes to memory.
+    // `generate` panics on a closed pipe, so it writes to memory first.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "loadline", &mut script);
     say(String::from_utf8_lossy(&script).trim_end());

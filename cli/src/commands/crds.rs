@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use crate::output::{complain, print};
+use crate::output::{print, print_diagnostic};
 
 pub(crate) fn run() -> ExitCode {
     let documents = loadline_kube::crds().into_iter().map(|crd| Ok(format!("---\n{}", serde_saphyr::to_string(&crd)?)));
     match documents.collect::<anyhow::Result<String>>() {
         Ok(text) => print(&text),
         Err(error) => {
-            complain("error", &format!("{error:#}"));
+            print_diagnostic("error", &format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use loadline_cloud::{DEFAULT_PROVIDER, provider_keys};
 use loadline_operator::plan::{self, Options};
 
-use crate::output::{complain, print};
+use crate::output::{print, print_diagnostic};
 
 const BAD_INPUT: u8 = 2;
 
@@ -46,10 +46,10 @@ fn provider_help() -> String {
 
 pub(crate) async fn run(Args { files, output, provider, all_nodes, kubeconfig, context }: Args) -> ExitCode {
     let options = Options { files, kubeconfig, context, provider, all_nodes, json: matches!(output, Format::Json) };
-    match plan::run(&options, complain).await {
+    match plan::run(&options, print_diagnostic).await {
         Ok(text) => print(&text),
         Err(error) => {
-            complain("error", &format!("{error:#}"));
+            print_diagnostic("error", &format!("{error:#}"));
             ExitCode::from(BAD_INPUT)
         }
     }

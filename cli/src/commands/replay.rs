@@ -61,7 +61,7 @@ pub(crate) async fn run(Args { range, changes, output, source }: Args) -> Result
             failed.push(cluster);
         }
     }
-    // The last line must not be a sound cluster's.
+    // The output must not end with a passing cluster's line if another has failed.
     if several && !failed.is_empty() && !output.is_json() {
         say(format_args!("The check failed for {}.", failed.join(", ")));
     }

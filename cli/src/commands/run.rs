@@ -54,12 +54,12 @@ pub(crate) async fn run(mut args: Args) -> Result<ExitCode> {
     for cluster in &mut config.clusters {
         cluster.settings.dry_run |= args.dry_run;
     }
-    let board = Arc::new(MetricsRegistry::new(traces.are_on())?);
+    let registry = Arc::new(MetricsRegistry::new(traces.are_on())?);
     if let Some(address) = args.listen {
-        loadline_telemetry::listen(address, args.metrics_token_file.map(TokenFile), board.clone()).await?;
+        loadline_telemetry::listen(address, args.metrics_token_file.map(TokenFile), registry.clone()).await?;
     }
     let watched = args.listen.is_some() || traces.are_on();
-    serve(&config, &args.service.0, watched.then_some(&board), stop).await;
+    serve(&config, &args.service.0, watched.then_some(&registry), stop).await;
     traces.flush().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)

@@ -1,4 +1,4 @@
-//! Tenants against their budgets, and the demands that stand.
+//! Builds the overview's rows for tenants' budgets and open demands.
 
 use loadline_state::{State, demand::Progress, tenancy::Level};
 use loadline_types::Timestamp;
@@ -14,8 +14,9 @@ pub(crate) struct TenantRow {
     pub(crate) hourly_budget: Option<String>,
     pub(crate) month_cost: String,
     pub(crate) monthly_budget: Option<String>,
-    /// What is amiss.
-    pub(crate) standing: Option<String>,
+    /// Set if the tenant is invalid, near its limit or overdrawn.
+    #[serde(rename = "standing")]
+    pub(crate) status: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -23,22 +24,23 @@ pub(crate) struct DemandRow {
     pub(crate) name: String,
     pub(crate) count: u32,
     pub(crate) requests: String,
-    pub(crate) standing: String,
+    #[serde(rename = "standing")]
+    pub(crate) status: String,
 }
 
-/// With no `Tenant`, all spending is the default tenant's, which says nothing.
+/// Empty if there is no `Tenant`, since all spending is then the default tenant's.
 pub(crate) fn tenants(state: &State) -> Vec<TenantRow> {
     let budget_statuses = if state.cluster.tenants.is_empty() { Vec::new() } else { state.budget_statuses() };
-    let rows = budget_statuses.into_iter().map(|standing| {
-        let invalid = state.cluster.tenants.get(&standing.id).is_some_and(|tenant| tenant.invalid.is_some());
-        let level = Some(standing.level()).filter(|level| *level != Level::WithinBudget);
+    let rows = budget_statuses.into_iter().map(|status| {
+        let invalid = state.cluster.tenants.get(&status.id).is_some_and(|tenant| tenant.invalid.is_some());
+        let level = Some(status.level()).filter(|level| *level != Level::WithinBudget);
         TenantRow {
-            hourly_cost: standing.rate.to_string(),
-            hourly_budget: standing.budget.hourly.map(|budget| budget.to_string()),
-            month_cost: standing.spent.to_cents_string(),
-            monthly_budget: standing.budget.monthly.map(|budget| budget.to_cents_string()),
-            standing: if invalid { Some("Invalid".to_owned()) } else { level.map(|level| format!("{level:?}")) },
-            name: standing.name.unwrap_or_else(|| standing.id.to_string()),
+            hourly_cost: status.rate.to_string(),
+            hourly_budget: status.budget.hourly.map(|budget| budget.to_string()),
+            month_cost: status.spent.to_cents_string(),
+            monthly_budget: status.budget.monthly.map(|budget| budget.to_cents_string()),
+            status: if invalid { Some("Invalid".to_owned()) } else { level.map(|level| format!("{level:?}")) },
+            name: status.name.unwrap_or_else(|| status.id.to_string()),
         }
     });
     rows.collect()
@@ -53,7 +55,7 @@ pub(crate) fn demands(state: &State, now: Timestamp) -> Vec<DemandRow> {
             name: demand.key.to_string(),
             count: demand.room.count,
             requests: demand.room.requests.to_string(),
-            standing: format!("{progress}; {verb} in {}", roughly(at - now)),
+            status: format!("{progress}; {verb} in {}", roughly(at - now)),
         }
     });
     rows.collect()

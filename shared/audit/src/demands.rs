@@ -26,29 +26,30 @@ pub struct Row<'a> {
 }
 
 pub fn rows<'a>(state: &'a State) -> Vec<Row<'a>> {
-    let (book, now) = (state.demands(), Clock::System.now());
-    let demands = book.open().values().map(|open| CapacityRequest::from(open.demand.as_ref()));
-    let wants: Vec<CapacityRequest<'_>> = demands.chain(CapacityRequest::headroom(&state.cluster, now)).collect();
-    let row = |(missing, want): (u32, CapacityRequest<'a>)| {
-        let open = book.open().get(&want.key);
-        let progress = open.map_or_else(|| book.headroom().get(&want.key), |open| open.progress.as_ref());
-        let is_closed = want.pool.is_some() && want.from > now;
+    let (demand_state, now) = (state.demands(), Clock::System.now());
+    let demands = demand_state.open().values().map(|open| CapacityRequest::from(open.demand.as_ref()));
+    let capacity_requests: Vec<CapacityRequest<'_>> =
+        demands.chain(CapacityRequest::headroom(&state.cluster, now)).collect();
+    let row = |(missing, request): (u32, CapacityRequest<'a>)| {
+        let open = demand_state.open().get(&request.key);
+        let progress = open.map_or_else(|| demand_state.headroom().get(&request.key), |open| open.progress.as_ref());
+        let is_window_closed = request.pool.is_some() && request.from > now;
         Row {
-            namespace: want.namespace,
-            id: want.key.name().to_owned(),
-            pool: want.pool.map(|pool| pool.name.as_str()),
-            count: want.room.count,
-            used: want.room.count - missing,
-            requests: &want.room.requests,
-            from: (open.is_some() || is_closed).then(|| want.from.to_string()),
-            until: want.changes.filter(|_| !is_closed).map(|until| until.to_string()),
+            namespace: request.namespace,
+            id: request.key.name().to_owned(),
+            pool: request.pool.map(|pool| pool.name.as_str()),
+            count: request.room.count,
+            used: request.room.count - missing,
+            requests: &request.room.requests,
+            from: (open.is_some() || is_window_closed).then(|| request.from.to_string()),
+            until: request.changes.filter(|_| !is_window_closed).map(|until| until.to_string()),
             revision: open.and_then(|open| open.demand.revision),
             status: progress.map_or(Status::Accepted, |progress| progress.status),
             reason: progress.and_then(|progress| progress.reason),
             detail: progress.map_or("", |progress| &progress.detail),
         }
     };
-    CapacityRequest::missing(&wants, &state.cluster).into_iter().zip(wants).map(row).collect()
+    CapacityRequest::missing(&capacity_requests, &state.cluster).into_iter().zip(capacity_requests).map(row).collect()
 }
 
 pub fn table(rows: Vec<Row<'_>>) -> String {

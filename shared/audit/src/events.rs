@@ -19,19 +19,19 @@ const RECENT: Period = Period::mins(15);
 
 pub struct Options {
     pub range: Range,
-    /// Go on as things happen.
+    /// Keep printing new events.
     pub follow: bool,
     /// Include the routine events.
     pub all: bool,
     /// Only what went wrong.
     pub warnings: bool,
-    /// Only what these wrote, if there are any.
+    /// Only the events of these services, or of all if it is empty.
     pub services: Vec<String>,
     pub json: bool,
     pub shows_progress: bool,
 }
 
-/// A reader that has gone away ends it, and is no error.
+/// Prints the events. A closed pipe ends the output, and is not an error.
 pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -> Result<()> {
     if options.follow {
         options.range.since.get_or_insert(when::before(Clock::System.now(), RECENT));
@@ -40,7 +40,7 @@ pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -
     journal.shows_progress = options.shows_progress;
     let mut reading = journal.begin(options.range.since.map(Start::Before), options.follow).await?;
     if journal.live().is_some() && reading.opening.checkpoint.as_ref().is_some_and(|it| it.now > *times.start()) {
-        // Messages older than the oldest checkpoint can still be told.
+        // Messages older than the oldest checkpoint can still be printed, since that needs no state.
         reading = journal.begin(None, options.follow).await?;
     }
     drop(reading.take_state());
@@ -49,7 +49,7 @@ pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -
         if record.now < *times.start() {
             continue;
         }
-        match options.tell(&record, &mut day, out).and_then(|()| out.flush()) {
+        match options.print_record(&record, &mut day, out).and_then(|()| out.flush()) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
             written => written.context("cannot write the output")?,
         }
@@ -63,7 +63,7 @@ impl Options {
             && if self.warnings { event.is_warning() } else { self.all || !event.is_routine() }
     }
 
-    fn tell(&self, record: &Record, day: &mut String, out: &mut dyn Write) -> io::Result<()> {
+    fn print_record(&self, record: &Record, day: &mut String, out: &mut dyn Write) -> io::Result<()> {
         let Record { seq, role, now, .. } = *record;
         for event in record.events.iter().filter(|event| self.wants(role, event)) {
             let (text, warning) = (event.sentence(), event.is_warning());

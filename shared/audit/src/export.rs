@@ -25,7 +25,7 @@ pub async fn write(source: &Source, range: Range, out: impl Write) -> Result<()>
     }
     drop(state);
     while let Some((record, stored)) = reading.next_with_bytes().await? {
-        // It goes on at least to the message that vouches for its checkpoint.
+        // The export continues at least to the message that records its checkpoint's hash.
         if record.now > *times.end() && unrecorded.is_none() {
             ensure!(any, "the journal begins at {}, after --until", shown(record.now));
             break;

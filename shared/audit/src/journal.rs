@@ -20,7 +20,7 @@ use loadline_types::{Timestamp, printable};
 use tempfile::NamedTempFile;
 
 use crate::{
-    reading::{Export, Feed, Reading},
+    reading::{Export, Feed, JournalReader},
     spool::spool,
     warnings::Warnings,
     when::shown,
@@ -32,7 +32,7 @@ pub struct Journal {
     pub cluster: String,
     origin: Origin,
     pub(crate) shows_progress: bool,
-    /// Faults are then checked for in full, and left in the reading for the caller to report.
+    /// Whether to check fully for damage, and leave it in the reader for the caller to report.
     pub(crate) verifies: bool,
     warnings: Warnings,
 }
@@ -52,12 +52,12 @@ impl Journal {
         Self::new(cluster.to_owned(), Origin::Live { log: log.into(), _connection: None })
     }
 
-    /// It keeps the connection's forwarded port open.
+    /// Keeps the connection, so that its forwarded port stays open.
     pub(crate) fn of_connection(cluster: &str, log: JetStreamLog, connection: Arc<Connection>) -> Self {
         Self::new(cluster.to_owned(), Origin::Live { log: log.into(), _connection: Some(connection) })
     }
 
-    /// What can be read only once is copied first, since some questions take several passes.
+    /// A pipe is copied to a temporary file first, since some commands read the journal several times.
     pub(crate) fn of_file(given: &Path) -> Result<Self> {
         let spooled = if given == Path::new("-") {
             Some(spool(io::stdin())?)
@@ -124,12 +124,12 @@ impl Journal {
     }
 
     /// A state, and the messages after it up to the present. An export is always read from its beginning.
-    pub(crate) async fn read(&self, start: Start) -> Result<Reading> {
+    pub(crate) async fn read(&self, start: Start) -> Result<JournalReader> {
         self.begin(Some(start), false).await
     }
 
-    /// With no `start`, it gives every message that is held, and no state. If it `follows`, a live one does not end.
-    pub(crate) async fn begin(&self, start: Option<Start>, follows: bool) -> Result<Reading> {
+    /// With no `start`, reads every retained message and no state. With `follows`, a live journal is read without end.
+    pub(crate) async fn begin(&self, start: Option<Start>, follows: bool) -> Result<JournalReader> {
         let style = ProgressStyle::with_template("reading the journal {bar:30} {percent}%, {eta} left")?;
         let progress = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
         let (opening, feed) = match &self.origin {
@@ -155,7 +155,7 @@ impl Journal {
                 (opening, Feed::File { name: name.clone(), reader: Box::new(reader), first })
             }
         };
-        let mut reading = Reading {
+        let mut reading = JournalReader {
             warnings: self.warnings.clone(),
             verifies: self.verifies,
             chain: opening.sequel().1,

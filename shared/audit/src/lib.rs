@@ -1,24 +1,24 @@
-//! The commands that ask the journal. They only read, and `docs/asking.md` describes them.
+//! The read-only commands that query the journal. `docs/asking.md` describes them.
 
 mod budgets;
 pub mod cost;
 pub mod demands;
+mod dry_run;
 pub mod events;
 pub mod explain;
 pub mod export;
+mod in_progress;
 mod journal;
 mod json;
 mod overview;
 pub mod page;
+mod pending;
 mod reading;
-mod rehearsal;
 pub mod replay;
 mod source;
 mod spool;
 pub mod status;
 mod text;
-mod under_way;
-mod waiting;
 mod warnings;
 pub mod what_if;
 pub mod when;

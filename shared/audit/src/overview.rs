@@ -1,4 +1,4 @@
-//! How a cluster stands at one moment, for `status` and for the page.
+//! Summarises a cluster at one moment, for `status` and for the page.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,9 @@ use serde::Serialize;
 use crate::{
     Journal,
     budgets::{self, DemandRow, TenantRow},
+    in_progress::{OperationRow, in_progress},
+    pending::{PendingRow, pending},
     text::{some_of, tally},
-    under_way::{Work, under_way},
-    waiting::{Waiting, waiting},
     when,
 };
 
@@ -24,7 +24,7 @@ pub(crate) struct Overview {
     pub(crate) now: Timestamp,
     seq: u64,
     pub(crate) dry_run: bool,
-    /// Whatever holds loadline back.
+    /// Whatever blocks or slows scaling.
     pub(crate) warnings: Vec<String>,
     pub(crate) nodes: usize,
     pub(crate) pods: usize,
@@ -33,10 +33,12 @@ pub(crate) struct Overview {
     pub(crate) max_hourly_cost: Option<String>,
     pub(crate) hourly_left: Option<String>,
     pub(crate) pools: Vec<PoolRow>,
-    pub(crate) waiting: Vec<Waiting>,
+    #[serde(rename = "waiting")]
+    pub(crate) pending: Vec<PendingRow>,
     pub(crate) tenants: Vec<TenantRow>,
     pub(crate) demands: Vec<DemandRow>,
-    pub(crate) under_way: Vec<Work>,
+    #[serde(rename = "underWay")]
+    pub(crate) in_progress: Vec<OperationRow>,
     pub(crate) services: Vec<Service>,
 }
 
@@ -58,12 +60,11 @@ impl Cost {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PoolRow {
     pub(crate) name: String,
-    /// If not, it is a cloud pool that no `CapacityPool` has.
+    /// False for a node pool that no `CapacityPool` manages.
     pub(crate) managed: bool,
     pub(crate) nodes: usize,
     pub(crate) arriving: usize,
-    #[serde(rename = "leaving")]
-    pub(crate) candidate: usize,
+    pub(crate) leaving: usize,
     pub(crate) max_nodes: Option<u32>,
     pub(crate) sizes: String,
     #[serde(flatten)]
@@ -79,7 +80,7 @@ pub(crate) struct Service {
     pub(crate) last_wrote: Option<String>,
 }
 
-/// When each service's lease runs out. One that is absent could not be read.
+/// When each service's lease expires. A service whose lease could not be read is absent.
 pub(crate) type Leases = BTreeMap<Role, Option<Timestamp>>;
 
 pub(crate) async fn leases(journal: &Journal) -> Leases {
@@ -116,10 +117,10 @@ impl Overview {
                 None
             },
             pools: pools(state, now),
-            waiting: waiting(state, now),
+            pending: pending(state, now),
             tenants: budgets::tenants(state),
             demands: budgets::demands(state, now),
-            under_way: under_way(state, now),
+            in_progress: in_progress(state, now),
             services: ROLES
                 .into_iter()
                 .filter(|role| !is_optional(*role) || state.leaders().contains_key(role))
@@ -152,12 +153,12 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     }
     warnings
         .extend(state.circuit_breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
-    let sick: Vec<_> = state.health().keys().filter(|node| state.health_problem(node).is_some()).collect();
-    if !sick.is_empty() {
-        warnings.push(format!("{} sick: {}", counted(sick.len(), "node"), some_of(sick)));
+    let unhealthy: Vec<_> = state.health().keys().filter(|node| state.health_problem(node).is_some()).collect();
+    if !unhealthy.is_empty() {
+        warnings.push(format!("{} sick: {}", counted(unhealthy.len(), "node"), some_of(unhealthy)));
     }
-    for (size, aside) in state.cloud().size_backoff().iter().filter(|(_, aside)| now < aside.until) {
-        warnings.push(format!("{size} is set aside for {}: {}", when::roughly(aside.until - now), aside.why));
+    for (size, backoff) in state.cloud().size_backoff().iter().filter(|(_, backoff)| now < backoff.until) {
+        warnings.push(format!("{size} is set aside for {}: {}", when::roughly(backoff.until - now), backoff.why));
     }
     if let Err(size) = state.hourly_cost() {
         warnings.push(format!("{size} has no price, so the costs leave it out; add one in a SizeCatalog"));
@@ -172,19 +173,19 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
         managed: false,
         nodes: sizes.len(),
         arriving: 0,
-        candidate: 0,
+        leaving: 0,
         max_nodes: None,
         cost: Cost::of(sizes.iter().map(|size| price(state, size)).sum(), state),
         sizes: tally(sizes),
     };
     let mut owned: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let mut others = Vec::new();
-    for cloud in state.inventory.pools.values() {
-        let sizes = vec![cloud.size.as_str(); (cloud.billable() as usize).min(100_000)];
-        match cloud.owner(&state.cluster) {
+    for node_pool in state.inventory.pools.values() {
+        let sizes = vec![node_pool.size.as_str(); (node_pool.billable() as usize).min(100_000)];
+        match node_pool.owner(&state.cluster) {
             Some(pool) => owned.entry(&pool.name).or_default().extend(sizes),
             None if sizes.is_empty() => {}
-            None => others.push(row(&cloud.name, sizes)),
+            None => others.push(row(&node_pool.name, sizes)),
         }
     }
     let managed = state.cluster.pools.values().map(|pool| {
@@ -193,14 +194,14 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
                 snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|it| it.pool == pool.name));
             of_pool.filter(|host| phases.contains(&host.phase)).count()
         };
-        let imagined =
+        let dry_run_purchases =
             state.purchases().values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
         let hostless = snapshot.hostless.get(&pool.name).copied().unwrap_or(0);
         PoolRow {
             managed: true,
             nodes: count(&[Phase::Running, Phase::Down, Phase::Leaving]) + hostless as usize,
-            arriving: count(&[Phase::Coming, Phase::Starting]).saturating_sub(imagined),
-            candidate: count(&[Phase::Leaving]),
+            arriving: count(&[Phase::Coming, Phase::Starting]).saturating_sub(dry_run_purchases),
+            leaving: count(&[Phase::Leaving]),
             max_nodes: Some(pool.max_nodes),
             ..row(&pool.name, owned.remove(pool.name.as_str()).unwrap_or_default())
         }
@@ -209,11 +210,11 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
 }
 
 fn service(state: &State, role: Role, now: Timestamp, leases: &Leases) -> Service {
-    let writer = state.leaders().get(&role);
+    let leader = state.leaders().get(&role);
     let observes = matches!(role, Role::PodObserver | Role::NodeHealth);
     let fresh = observes.then(|| state.fresh_until(role).is_some_and(|until| now < until));
     let leased = leases.get(&role).map(|ends| ends.is_some_and(|ends| now < ends));
     let alive =
-        [writer.is_none().then_some(false), fresh, leased].into_iter().flatten().reduce(|one, other| one && other);
-    Service { name: role.name(), alive, last_wrote: writer.map(|writer| when::roughly(now - writer.now)) }
+        [leader.is_none().then_some(false), fresh, leased].into_iter().flatten().reduce(|all, each| all && each);
+    Service { name: role.name(), alive, last_wrote: leader.map(|leader| when::roughly(now - leader.now)) }
 }

@@ -1,4 +1,4 @@
-//! One pass over a journal, which checks each message against the hash chain.
+//! Reads a journal once, and checks each message against the hash chain.
 
 use std::time::{Duration, Instant};
 
@@ -14,13 +14,13 @@ use tokio::sync::mpsc;
 
 use crate::warnings::Warnings;
 
-/// Work that is over by then shows no progress.
+/// A read that ends within this time shows no progress bar.
 const QUICK: Duration = Duration::from_millis(400);
-const MOST_FAULTS: usize = 1_000;
+const MAX_FAULTS: usize = 1_000;
 
 pub(crate) type Export = Reader<'static>;
 
-pub(crate) struct Reading {
+pub(crate) struct JournalReader {
     pub(crate) warnings: Warnings,
     pub(crate) verifies: bool,
     pub(crate) opening: Opening,
@@ -38,7 +38,7 @@ pub(crate) enum Feed {
     File { name: String, reader: Box<Export>, first: Option<Stored> },
 }
 
-impl Reading {
+impl JournalReader {
     /// The state that the first message follows.
     pub(crate) fn take_state(&mut self) -> State {
         std::mem::take(&mut self.opening.state)
@@ -49,7 +49,7 @@ impl Reading {
         if let Feed::Live { last, .. } = self.feed { Some(last) } else { None }
     }
 
-    /// As the services fold it: a damaged message has no events.
+    /// The next record, as the services see it: a damaged message has no events.
     pub(crate) async fn next(&mut self) -> Result<Option<Record>> {
         Ok(self.next_with_bytes().await?.map(|(record, _)| record))
     }
@@ -96,7 +96,7 @@ impl Reading {
     pub(crate) fn fault(&mut self, fault: String) {
         if !self.verifies {
             self.progress.suspend(|| self.warnings.warn(&fault));
-        } else if self.faults.len() < MOST_FAULTS {
+        } else if self.faults.len() < MAX_FAULTS {
             self.faults.push(printable(&fault));
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{Journal, json::event_json, when::Range};
 
-/// Gives the report, and what is changed, missing or out of order.
+/// Returns the report, and which messages are changed, missing or out of order.
 pub async fn replay(mut journal: Journal, range: Range) -> Result<(Report, Vec<String>)> {
     journal.verifies = true;
     let times = range.times()?;

@@ -14,7 +14,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Each cluster that is asked about. `command` is what NATS's monitoring shows.
+    /// The journal of each selected cluster. `command` is the client name that NATS's monitoring shows.
     pub async fn journals(&self, command: &str) -> Result<Vec<Journal>> {
         let wanted = self.target.cluster.as_deref();
         if let Some(path) = &self.from_file {

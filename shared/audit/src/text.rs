@@ -1,11 +1,11 @@
-//! Tables, lists and names, as the answers show them.
+//! Formats tables, lists and names for the commands' output.
 
 use std::{collections::BTreeMap, fmt::Display};
 
 use comfy_table::{CellAlignment, Table, presets};
 use loadline_types::{Shape, printable};
 
-/// A heading that ends in `>` is of numbers. `None` with no rows.
+/// A heading that ends in `>` has a right-aligned column. Returns `None` if there are no rows.
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Option<String> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.map(|name| name.trim_end_matches('>')));

@@ -1,4 +1,4 @@
-//! Warnings, on standard error.
+//! Prints warnings on standard error.
 
 use std::{
     collections::BTreeSet,
@@ -9,7 +9,7 @@ use std::{
 
 use loadline_types::printable;
 
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 pub fn warn(message: impl Display) {
     // With standard error closed, there is nobody left to tell.
@@ -30,7 +30,7 @@ impl Warnings {
 
     pub(crate) fn warn(&self, fault: &str) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned.len() < MOST_WARNINGS && warned.insert(fault.to_owned()) {
+        if warned.len() < MAX_WARNINGS && warned.insert(fault.to_owned()) {
             warn(format_args!("{}: {fault}", self.cluster));
         }
     }

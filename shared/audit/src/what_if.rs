@@ -16,7 +16,7 @@ use crate::{
     when::{self, Range},
 };
 
-/// What a file can change.
+/// The kinds of object that a what-if file can replace.
 const KINDS: [Kind; 3] = [Kind::Pool, Kind::Catalog, Kind::Tenant];
 
 #[derive(Serialize)]
@@ -99,10 +99,11 @@ pub async fn compare(journal: &Journal, range: Range, suppose: Suppose) -> Resul
     let style = ProgressStyle::with_template("simulating {bar:30} {percent}%, {eta} left")?;
     let progress = ProgressBar::new((ended - began).as_millis().unsigned_abs()).with_style(style);
     let play = move || {
-        let tell = |at: loadline_types::Timestamp| progress.set_position((at - began).as_millis().unsigned_abs());
+        let show_progress =
+            |at: loadline_types::Timestamp| progress.set_position((at - began).as_millis().unsigned_abs());
         let (unchanged, what_if) = std::thread::scope(|threads| {
             let unchanged = threads.spawn(|| recording.play(&Suppose::default(), |_| {}));
-            let what_if = threads.spawn(|| recording.play(&suppose, tell));
+            let what_if = threads.spawn(|| recording.play(&suppose, show_progress));
             (unchanged.join(), what_if.join())
         });
         progress.finish_and_clear();
@@ -155,8 +156,8 @@ async fn record(journal: &Journal, range: Range) -> Result<Recording> {
     Ok(recorder.finish())
 }
 
-pub fn render(it: &Comparison) -> String {
-    let columns = [&it.recorded.figures, &it.unchanged.figures, &it.what_if.figures];
+pub fn render(comparison: &Comparison) -> String {
+    let columns = [&comparison.recorded.figures, &comparison.unchanged.figures, &comparison.what_if.figures];
     let row = |name: &str, value: &dyn Fn(&Figures) -> i64, shown: &dyn Fn(i64) -> String| {
         let [recorded, unchanged, what_if] = columns.map(value);
         let percent = (what_if - unchanged) as f64 * 100.0 / unchanged as f64;
@@ -177,9 +178,9 @@ pub fn render(it: &Comparison) -> String {
     ];
     format!(
         "{}\nWhat if: {}\n\n{}\n\nUNCHANGED is simulated too, and CHANGE is from it. It assumes:\n- {}",
-        it.title,
-        printable(&it.changed.join(", ")),
+        comparison.title,
+        printable(&comparison.changed.join(", ")),
         table(["", "RECORDED>", "UNCHANGED>", "WHAT IF>", "CHANGE>"], rows).unwrap_or_default(),
-        it.assumptions.join("\n- ")
+        comparison.assumptions.join("\n- ")
     )
 }

@@ -80,7 +80,7 @@ fn formatted(time: Timestamp, format: &str) -> String {
     zoned.map_or_else(|_| time.to_string(), |zoned| zoned.strftime(format).to_string())
 }
 
-/// With its zone.
+/// The date and time, with the time zone.
 pub(crate) fn shown(time: Timestamp) -> String {
     formatted(time, "%Y-%m-%d %H:%M:%S %Z")
 }

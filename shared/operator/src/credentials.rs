@@ -10,7 +10,7 @@ use rand::distr::{Alphabetic, SampleString};
 
 /// Over 240 bits. Letters alone, since NATS would read a variable that starts with a digit as a number.
 const PASSWORD_LETTERS: usize = 43;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Request {
     pub namespace: String,
@@ -20,10 +20,10 @@ pub struct Request {
     pub users: Vec<String>,
 }
 
-/// Gives the users that have got a new password.
+/// Adds the missing passwords to the Secret, and returns the users that got one.
 pub async fn generate(request: &Request) -> Result<Vec<&str>> {
     let secrets = Api::namespaced(Kubernetes::connect(None).await?.client(), &request.namespace);
-    let filled = async { tokio::time::timeout(PATIENCE, fill(&secrets, request)).await.context("no answer")? };
+    let filled = async { tokio::time::timeout(TIMEOUT, fill(&secrets, request)).await.context("no answer")? };
     filled.await.with_context(|| format!("cannot fill the Secret {}/{}", request.namespace, request.secret))
 }
 

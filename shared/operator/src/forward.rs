@@ -1,4 +1,4 @@
-//! A loopback port that leads, through the API server, to one of the chart's NATS pods.
+//! Port-forwards a loopback port to one of the chart's NATS pods.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -10,14 +10,14 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::api::{call, our};
+use crate::api::{call, chart_component};
 
 const CLIENT_PORT: u16 = 4222;
 
 /// Dropping it closes the port and its connections.
 pub(crate) struct Forward {
     pub(crate) address: SocketAddr,
-    /// Where the first connection leads.
+    /// The pod that the first connection goes to.
     pub(crate) pod: String,
     _listener: JoinSet<()>,
 }
@@ -31,7 +31,7 @@ impl Drop for Tunnel {
 }
 
 impl Forward {
-    /// The first tunnel is opened here, so that a refusal is told as what it is.
+    /// The first tunnel is opened here, so that a refused port-forward is not reported as a NATS error.
     pub(crate) async fn open(client: &Client, namespace: &str) -> Result<Self> {
         let pods = Api::<Pod>::namespaced(client.clone(), namespace);
         let (pod, first) = tunnel(&pods).await?;
@@ -49,7 +49,7 @@ impl Forward {
     }
 }
 
-/// When it fails the socket closes, and the NATS client connects again, perhaps to another pod.
+/// If the tunnel fails, the socket closes and the NATS client reconnects, perhaps to another pod.
 async fn relay(mut socket: TcpStream, opened: Option<Tunnel>, pods: Api<Pod>) -> Result<()> {
     let mut tunnel = match opened {
         Some(tunnel) => tunnel,
@@ -63,7 +63,7 @@ async fn relay(mut socket: TcpStream, opened: Option<Tunnel>, pods: Api<Pod>) ->
 
 /// A pod on a node that has just died still shows as ready, so each is tried.
 async fn tunnel(pods: &Api<Pod>) -> Result<(String, Tunnel)> {
-    let all = call("list the NATS pods", pods.list(&our("nats"))).await?.items;
+    let all = call("list the NATS pods", pods.list(&chart_component("nats"))).await?.items;
     let mut failure = anyhow!("no NATS pod is ready in namespace {}", pods.namespace().unwrap_or_default());
     for name in all.iter().filter(|pod| is_ready(pod)).map(ResourceExt::name_any) {
         match call(format!("forward a port to pod {name}"), pods.portforward(&name, &[CLIENT_PORT])).await {
@@ -76,5 +76,6 @@ async fn tunnel(pods: &Api<Pod>) -> Result<(String, Tunnel)> {
 
 fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none() && conditions.any(|one| one.type_ == "Ready" && one.status == "True")
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

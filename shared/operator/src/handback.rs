@@ -1,4 +1,4 @@
-//! `loadline handback`: takes every mark of loadline's off the cluster, with the API server alone.
+//! `loadline handback`: removes loadline's taints, cordons and scheduling gates, using only the API server.
 
 use std::time::Duration;
 
@@ -19,64 +19,65 @@ use crate::{Target, api::call, pause};
 const OUR_GATES: &str = "loadline.dev/";
 const AT_ONCE: usize = 16;
 const PAGE: u32 = 500;
-/// Services that are running need a moment to learn of the pause, and may set a mark meanwhile.
+/// Running services need a moment to learn of the pause, and may add a taint or gate meanwhile.
 const SETTLE: Duration = Duration::from_secs(2);
-const MOST_PASSES: usize = 4;
+const MAX_ATTEMPTS: usize = 4;
 
 pub struct Outcome {
     pub failures: Vec<anyhow::Error>,
-    /// Even the last pass found something to remove.
+    /// Even the last attempt found something to remove.
     pub still_changing: bool,
 }
 
-/// `report` hears of each change as it is made.
+/// `report` is called for each change as it is made.
 pub async fn run(target: &Target, report: fn(&str)) -> Result<Outcome> {
-    let server = target.server_alone().await?;
+    let server = target.server_without_install().await?;
     // Whatever fails, the rest is still done.
     let paused = pause::everything(&server).await.map(|sentence| report(&sentence));
     let cluster = Kubernetes::new(server.client);
-    let mut last = Pass::new(report);
-    for pass in 0..MOST_PASSES {
-        if pass > 0 {
+    let mut last = Cleanup::new(report);
+    for attempt in 0..MAX_ATTEMPTS {
+        if attempt > 0 {
             tokio::time::sleep(SETTLE).await;
         }
-        last = Pass::new(report);
-        last.lift_marks(&cluster, pass == 0).await;
+        last = Cleanup::new(report);
+        last.untaint_nodes(&cluster, attempt == 0).await;
         last.remove_gates(&cluster.client()).await;
-        // The first failures may be lost races, which the second pass settles.
-        if pass > 0 && last.freed == 0 {
+        // The first failures may be write conflicts, which the second attempt settles.
+        if attempt > 0 && last.changes == 0 {
             break;
         }
     }
-    last.name_released_pods(&cluster.client()).await;
+    last.report_released_pods(&cluster.client()).await;
     let failures = paused.err().into_iter().chain(last.failures).collect();
-    Ok(Outcome { failures, still_changing: last.freed > 0 })
+    Ok(Outcome { failures, still_changing: last.changes > 0 })
 }
 
-struct Pass {
+struct Cleanup {
     report: fn(&str),
-    freed: usize,
+    changes: usize,
     failures: Vec<anyhow::Error>,
 }
 
-impl Pass {
+impl Cleanup {
     fn new(report: fn(&str)) -> Self {
-        Self { report, freed: 0, failures: Vec::new() }
+        Self { report, changes: 0, failures: Vec::new() }
     }
 
-    /// A label or an annotation may have outlived its taint, so the first pass goes to `every` node.
-    async fn lift_marks(&mut self, cluster: &Kubernetes, every: bool) {
+    /// A label or an annotation may have outlived its taint, so the first attempt patches `every` node.
+    async fn untaint_nodes(&mut self, cluster: &Kubernetes, every: bool) {
         let nodes = match cluster.nodes().await {
             Ok(nodes) => nodes,
             Err(error) => return self.failures.push(error),
         };
-        let is_marked = |node: &Node| node.without_own_taints() != *node;
-        let lifts = nodes.iter().filter(|node| every || is_marked(node));
-        let mut lifts =
-            stream::iter(lifts).map(|node| async move { (node, cluster.untaint(&node.name).await) }).buffered(AT_ONCE);
-        while let Some((node, lifted)) = lifts.next().await {
-            if lifted.is_err() || is_marked(node) {
-                self.record(format!("node {}: marks lifted", node.name), lifted);
+        let has_own_taints = |node: &Node| node.without_own_taints() != *node;
+        let untaints = nodes.iter().filter(|node| every || has_own_taints(node));
+        let mut untaints = stream::iter(untaints)
+            .map(|node| async move { (node, cluster.untaint(&node.name).await) })
+            .buffered(AT_ONCE);
+        while let Some((node, result)) = untaints.next().await {
+            if result.is_err() || has_own_taints(node) {
+                self.record(format!("node {}: marks lifted", node.name), result);
             }
         }
     }
@@ -89,7 +90,7 @@ impl Pass {
                 Ok(page) => page,
                 Err(error) => return self.failures.push(error),
             };
-            let gated = page.items.iter().filter_map(|pod| Some((pod, ungating(pod)?)));
+            let gated = page.items.iter().filter_map(|pod| Some((pod, ungate_patch(pod)?)));
             let mut patches = stream::iter(gated).map(|(pod, steps)| patch(client, pod, steps)).buffered(AT_ONCE);
             while let Some((pod, patched)) = patches.next().await {
                 self.record(format!("pod {pod}: gate removed"), patched);
@@ -101,8 +102,9 @@ impl Pass {
         }
     }
 
-    /// One is left alone while a rollout has no other ready pod.
-    async fn name_released_pods(&mut self, client: &Client) {
+    /// Reports each pod that a surge took out of its ReplicaSet and that still runs. Such a pod is left alone while its
+    /// Deployment has no other ready pod.
+    async fn report_released_pods(&mut self, client: &Client) {
         let (pods, params) = (Api::<Pod>::all(client.clone()), ListParams::default().labels(keys::RELEASED));
         match call("list released pods", pods.list(&params)).await {
             Ok(left) => self.failures.extend(left.iter().filter(|pod| pod.meta().deletion_timestamp.is_none()).map(|pod| {
@@ -116,7 +118,7 @@ impl Pass {
     fn record(&mut self, done: String, outcome: Result<()>) {
         match outcome {
             Ok(()) => {
-                self.freed += 1;
+                self.changes += 1;
                 (self.report)(&done);
             }
             Err(error) => self.failures.push(error),
@@ -124,8 +126,9 @@ impl Pass {
     }
 }
 
-/// A JSON patch. Its tests make it fail if the list has shifted, so that it never takes another's gate.
-fn ungating(pod: &Pod) -> Option<Value> {
+/// A JSON patch that removes our gates. Its `test` steps fail if the list has shifted, so it never removes someone
+/// else's gate.
+fn ungate_patch(pod: &Pod) -> Option<Value> {
     let mut steps = vec![json!({ "op": "test", "path": "/metadata/uid", "value": pod.metadata.uid })];
     let gates = pod.spec.as_ref()?.scheduling_gates.as_ref()?;
     for (index, gate) in gates.iter().enumerate().rev().filter(|(_, gate)| gate.name.starts_with(OUR_GATES)) {

@@ -1,4 +1,4 @@
-//! An install's configuration, and the way to its NATS and its cloud.
+//! Finds an install's configuration, and connects to its NATS and its cloud.
 //!
 //! Anyone who may write a ConfigMap can pose as an install. So one that is found in the cluster is given only the
 //! Secrets of its own namespace, and never a file or a variable of this machine.
@@ -14,7 +14,7 @@ use loadline_runtime::config::{ClusterConfig, Config};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    api::{call, our},
+    api::{call, chart_component},
     forward::Forward,
 };
 
@@ -31,7 +31,7 @@ pub struct Install {
 pub(crate) struct Chart {
     client: Client,
     pub(crate) namespace: String,
-    /// `<name>/<key>`.
+    /// The Secret with the cloud's token, as `<name>/<key>`.
     token_secret: Option<String>,
     nats_secret: Option<String>,
 }
@@ -65,7 +65,7 @@ impl Install {
             Some(name) => (Api::namespaced(client.clone(), name), "look for loadline's ConfigMap"),
             None => (Api::all(client.clone()), "look for loadline's ConfigMap in every namespace (-n names one)"),
         };
-        let mut found = call(what, maps.list(&our("config"))).await?.items;
+        let mut found = call(what, maps.list(&chart_component("config"))).await?.items;
         found.retain(|map| map.data.as_ref().is_some_and(|data| data.contains_key(CONFIG_KEY)));
         let full_name = |map: &ConfigMap| format!("{}/{}", map.namespace().unwrap_or_default(), map.name_any());
         let map = match found.as_slice() {
@@ -88,13 +88,13 @@ impl Install {
         Ok(Some(Self { config, chart: Some(chart) }))
     }
 
-    /// `name` is what the servers' monitoring shows.
+    /// `name` is the client name that NATS's monitoring shows.
     pub async fn nats(&self, name: &str) -> Result<Connection> {
         let written = &self.config.nats;
         let Some(chart) = &self.chart else {
             return Ok(Connection { nats: Nats::connect(written, name).await?, forward: None });
         };
-        // Its Secret would hold a key, which must not be sent as a password.
+        // With a credentials file, the Secret holds a key, which must not be sent as a password.
         anyhow::ensure!(
             written.credentials_file.is_none(),
             "the install's NATS needs a credentials file: give --config"
@@ -104,7 +104,8 @@ impl Install {
             _ => None,
         };
         let services = Api::<Service>::namespaced(chart.client.clone(), &chart.namespace);
-        let bundled = !call("look for the NATS Service", services.list(&our("nats"))).await?.items.is_empty();
+        let bundled =
+            !call("look for the NATS Service", services.list(&chart_component("nats"))).await?.items.is_empty();
         let forward = if bundled { Some(Forward::open(&chart.client, &chart.namespace).await?) } else { None };
         let url = forward.as_ref().map_or_else(|| written.url.clone(), |forward| forward.address.to_string());
         let nats = Nats::connect(&without_files(written, &url, password.as_ref()), name).await;

@@ -7,9 +7,9 @@ mod forward;
 pub mod handback;
 pub mod init;
 mod install;
+mod other_autoscalers;
 pub mod pause;
 pub mod plan;
-mod rivals;
 mod target;
 
 pub use self::{

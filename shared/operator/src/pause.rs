@@ -16,15 +16,15 @@ use crate::{Target, api::call, target::Server};
 
 const REMOVALS: &str = "removals";
 
-/// Without a `length`, it holds until it is ended. Gives the pause now in force, as a sentence.
+/// Pauses for `length`, or else until resumed. Returns the pause now in force, as a sentence.
 pub async fn begin(target: &Target, removals_only: bool, length: Option<Period>) -> Result<String> {
-    let server = target.server_alone().await?;
+    let server = target.server_without_install().await?;
     let until = length.map(|length| Clock::System.now() + length);
     set(&server, Some(Pause { removals_only, until })).await
 }
 
 pub async fn end(target: &Target) -> Result<String> {
-    set(&target.server_alone().await?, None).await
+    set(&target.server_without_install().await?, None).await
 }
 
 pub(crate) async fn everything(server: &Server) -> Result<String> {
@@ -48,8 +48,8 @@ async fn set(server: &Server, pause: Option<Pause>) -> Result<String> {
     let namespaces = Api::<Namespace>::all(server.client.clone());
     let what = format!("annotate the Namespace {} of {}", keys::PAUSE_NAMESPACE, server.name);
     let stored = call(what, namespaces.patch(keys::PAUSE_NAMESPACE, &params, &patch)).await?;
-    let holds = in_force(stored.annotations(), Clock::System.now());
-    Ok(format!("{}: {}.", server.name, holds.as_deref().unwrap_or("loadline is not paused")))
+    let sentence = in_force(stored.annotations(), Clock::System.now());
+    Ok(format!("{}: {}.", server.name, sentence.as_deref().unwrap_or("loadline is not paused")))
 }
 
 /// As the services read it: an unknown scope means all, and an unreadable end means none.
@@ -76,7 +76,9 @@ mod tests {
             in_force(&[(keys::PAUSE.into(), scope.into()), (keys::PAUSE_UNTIL.into(), until.into())].into(), now)
         };
         let end = "1970-01-01T01:00:00Z";
-        assert!(read("removals", end, Timestamp(0)).is_some_and(|one| one.contains(end) && one.contains("still buys")));
+        assert!(
+            read("removals", end, Timestamp(0)).is_some_and(|text| text.contains(end) && text.contains("still buys"))
+        );
         assert_eq!(read("all", end, Timestamp(3_600_000)), None);
         let unreadable = read("yes", "soon", Timestamp(0)).unwrap();
         assert!(

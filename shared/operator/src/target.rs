@@ -1,4 +1,4 @@
-//! Which cluster a command is about.
+//! Selects the cluster and the install that a command works on.
 
 use std::{net::IpAddr, path::PathBuf};
 
@@ -25,7 +25,7 @@ pub struct Target {
 /// An API server.
 pub(crate) struct Server {
     pub(crate) client: Client,
-    /// For people: its context and address.
+    /// Its context and address, for messages.
     pub(crate) name: String,
 }
 
@@ -50,18 +50,19 @@ impl Target {
         }
     }
 
-    /// It makes no call, and needs no install.
+    /// Builds a client. It makes no call, and needs no install.
     pub(crate) async fn server(&self) -> Result<Server> {
         let Some(config) = self.file()? else { return self.connect(None).await };
         self.connect(self.one_of(&config)?.kubeconfig.as_ref()).await
     }
 
     pub async fn client(&self) -> Result<Client> {
-        Ok(self.server_alone().await?.client)
+        Ok(self.server_without_install().await?.client)
     }
 
-    /// For the commands that need no install, where a `--cluster` that chose nothing would hit another cluster.
-    pub(crate) async fn server_alone(&self) -> Result<Server> {
+    /// For the commands that need no install. `--cluster` without `--config` is refused, since it would be ignored and
+    /// the command would act on another cluster.
+    pub(crate) async fn server_without_install(&self) -> Result<Server> {
         let chooses_nothing = self.cluster.is_some() && self.config.is_none();
         ensure!(!chooses_nothing, "--cluster needs --config; to choose from a kubeconfig, use --context");
         self.server().await
@@ -69,7 +70,7 @@ impl Target {
 
     pub fn one_of<'a>(&self, config: &'a Config) -> Result<&'a ClusterConfig> {
         match config.select(self.cluster.as_deref())?.as_slice() {
-            [one] => Ok(one),
+            [only] => Ok(only),
             all => {
                 let names: Vec<&str> = all.iter().map(|cluster| cluster.name.as_str()).collect();
                 bail!("the configuration has several clusters; choose one with --cluster: {}", names.join(", "))

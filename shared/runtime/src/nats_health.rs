@@ -20,7 +20,7 @@ pub struct Options {
     pub monitor: SocketAddr,
     /// This server's name and port in the cluster's DNS.
     pub own: String,
-    /// Each server's, this one included.
+    /// The name and port of every server, including this one.
     pub servers: Vec<String>,
 }
 

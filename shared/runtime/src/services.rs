@@ -1,4 +1,4 @@
-//! The one list of the services, and how each is wired to the world.
+//! Lists the services, and connects each to Kubernetes, the cloud and NATS.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::config::{ClusterConfig, Config};
 
 pub const ROLES: [Role; 6] = Role::ALL;
 
-/// The others do their work without it, so its absence is no fault.
+/// Whether the other services work without this one, so that its absence is not an error.
 pub fn is_optional(role: Role) -> bool {
     role == Role::HpaFederator
 }
@@ -72,13 +72,13 @@ impl ServiceTask {
                 self.run::<NodeHealth>(Some(&cluster), node_health::effect_runner(cluster.clone(), alive)).await
             }
             Role::Sizer => self.run::<Sizer>(None, Arc::new(NoEffects)).await,
-            Role::QuotaGate => self.guard_budgets(kubernetes().await?).await,
+            Role::QuotaGate => self.run_quota_gate(kubernetes().await?).await,
             Role::ScalerExecutor => {
                 let cluster = kubernetes().await?;
                 let effect_runner = scaler_executor::effect_runner(self.cluster.provider.client()?, cluster.clone());
                 tokio::select! {
                     ended = self.run::<ScalerExecutor>(Some(&cluster), effect_runner) => ended,
-                    () = self.tidy_while_cut_off(&cluster) => Ok(()),
+                    () = self.remove_taints_while_disconnected(&cluster) => Ok(()),
                 }
             }
             Role::HpaFederator => {
@@ -130,8 +130,8 @@ impl ServiceTask {
         Ok(())
     }
 
-    /// quota-gate's loop, and beside it the webhook, which also a replica that stands by serves.
-    async fn guard_budgets(&self, cluster: Arc<Kubernetes>) -> Result<()> {
+    /// Runs quota-gate's loop and its webhook. Standby replicas serve the webhook too.
+    async fn run_quota_gate(&self, cluster: Arc<Kubernetes>) -> Result<()> {
         let (tenants, settings) = (&self.cluster.tenants, &self.cluster.settings);
         let credits = tenants.credit_service()?;
         if credits.is_none() {
@@ -156,12 +156,12 @@ impl ServiceTask {
         }
     }
 
-    async fn tidy_while_cut_off(&self, cluster: &Kubernetes) {
+    async fn remove_taints_while_disconnected(&self, cluster: &Kubernetes) {
         loop {
             tokio::time::sleep(Duration::from(self.cluster.settings.periods.lease)).await;
             let connected = self.nats.borrow().as_ref().is_some_and(Nats::is_connected);
-            let cut_off = !connected || matches!(*self.leader_status.borrow(), LeaderStatus::Cut(_));
-            if cut_off
+            let disconnected = !connected || matches!(*self.leader_status.borrow(), LeaderStatus::Cut(_));
+            if disconnected
                 && !self.cluster.settings.dry_run
                 && let Err(error) = scaler_executor::remove_lapsed_taints(cluster, Clock::System.now()).await
             {

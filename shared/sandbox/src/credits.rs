@@ -21,7 +21,7 @@ use crate::{Port, lock};
 const METHOD: &str = "/loadline.credits.v1.CreditService/CheckQuota";
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Question {
+pub struct CheckQuotaRequest {
     #[prost(string, tag = "1")]
     pub project_id: String,
     #[prost(int32, tag = "2")]
@@ -35,19 +35,19 @@ pub struct Question {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Mood {
+pub enum Behaviour {
     #[default]
     Allows,
     Refuses,
-    /// For the project `shop`. It allows any other.
+    /// Never answers for the project `shop`, and allows any other.
     Hangs,
     Errs,
 }
 
 #[derive(Default)]
-pub struct Desk {
-    pub mood: Mood,
-    pub questions: Vec<Question>,
+pub struct CreditState {
+    pub behaviour: Behaviour,
+    pub requests: Vec<CheckQuotaRequest>,
 }
 
 /// Dropping it closes every connection.
@@ -56,49 +56,51 @@ pub struct CreditServer {
 }
 
 impl CreditServer {
-    pub async fn start(port: &Port, desk: &Arc<Mutex<Desk>>) -> Result<Self> {
-        let (listener, desk) = (TcpListener::bind(port.address()).await?, Arc::clone(desk));
+    pub async fn start(port: &Port, credit_state: &Arc<Mutex<CreditState>>) -> Result<Self> {
+        let (listener, credit_state) = (TcpListener::bind(port.address()).await?, Arc::clone(credit_state));
         let mut tasks = JoinSet::new();
         tasks.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                connections.spawn(serve(stream, Arc::clone(&desk)));
+                connections.spawn(serve(stream, Arc::clone(&credit_state)));
             }
         });
         Ok(Self { _tasks: tasks })
     }
 }
 
-async fn serve(stream: TcpStream, desk: Arc<Mutex<Desk>>) -> Option<()> {
+async fn serve(stream: TcpStream, credit_state: Arc<Mutex<CreditState>>) -> Option<()> {
     let (mut connection, mut calls) = (h2::server::handshake(stream).await.ok()?, JoinSet::new());
     loop {
         let (request, reply) = connection.accept().await?.ok()?;
-        calls.spawn(answer(request, reply, Arc::clone(&desk)));
+        calls.spawn(answer(request, reply, Arc::clone(&credit_state)));
     }
 }
 
 async fn answer(
     mut request: Request<RecvStream>,
     mut reply: SendResponse<Bytes>,
-    desk: Arc<Mutex<Desk>>,
+    credit_state: Arc<Mutex<CreditState>>,
 ) -> Option<()> {
     let mut body = Vec::new();
     while let Some(chunk) = request.body_mut().data().await {
         body.extend(chunk.ok()?);
     }
-    let question = Question::decode(body.get(5..).filter(|_| request.uri().path() == METHOD)?).ok()?;
-    let mood = {
-        let mut desk = lock(&desk);
-        desk.questions.push(question.clone());
-        desk.mood
+    let check = CheckQuotaRequest::decode(body.get(5..).filter(|_| request.uri().path() == METHOD)?).ok()?;
+    let behaviour = {
+        let mut credit_state = lock(&credit_state);
+        credit_state.requests.push(check.clone());
+        credit_state.behaviour
     };
     let head = Response::builder().header("content-type", "application/grpc");
-    let framed: &[u8] = match mood {
-        Mood::Hangs if question.project_id == "shop" => std::future::pending().await,
-        Mood::Errs => return reply.send_response(head.header("grpc-status", "13").body(()).ok()?, true).ok().map(drop),
+    let framed: &[u8] = match behaviour {
+        Behaviour::Hangs if check.project_id == "shop" => std::future::pending().await,
+        Behaviour::Errs => {
+            return reply.send_response(head.header("grpc-status", "13").body(()).ok()?, true).ok().map(drop);
+        }
         // A refusal with no reason is the empty message.
-        Mood::Refuses => &[0, 0, 0, 0, 0],
-        Mood::Allows | Mood::Hangs => &[0, 0, 0, 0, 2, 0x08, 1],
+        Behaviour::Refuses => &[0, 0, 0, 0, 0],
+        Behaviour::Allows | Behaviour::Hangs => &[0, 0, 0, 0, 2, 0x08, 1],
     };
     let mut stream = reply.send_response(head.body(()).ok()?, false).ok()?;
     stream.send_data(Bytes::from_static(framed), false).ok()?;

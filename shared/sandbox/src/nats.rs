@@ -11,9 +11,9 @@ use tokio::net::TcpStream;
 use crate::process::Server;
 use crate::{Port, Tool};
 
-/// Servers that start at the same moment now and then form a cluster that never places three copies.
-const FORMINGS: usize = 4;
-const TIME_TO_FORM: Duration = Duration::from_secs(10);
+/// Servers that start at the same moment sometimes form a cluster that can never place three replicas of a stream.
+const CLUSTER_ATTEMPTS: usize = 4;
+const CLUSTER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One NATS server, or a cluster of three, on loopback and with no login. Dropping it kills them.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl Nats {
             members.push(Member { server: Server::start(command, dir.join(format!("{name}.log")))?, ports, store });
         }
         let nats = Self { members };
-        for _ in 0..FORMINGS {
+        for _ in 0..CLUSTER_ATTEMPTS {
             futures::future::try_join_all(nats.members.iter().map(Member::until_ready)).await?;
             if servers == 1 || nats.members[0].places_three_copies().await {
                 return Ok(nats);
@@ -148,7 +148,7 @@ impl Member {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
-        tokio::time::timeout(TIME_TO_FORM, placed).await.is_ok()
+        tokio::time::timeout(CLUSTER_TIMEOUT, placed).await.is_ok()
     }
 
     /// Only JetStream's leader answers.

@@ -146,7 +146,7 @@ pub(crate) struct Server {
 
 impl Server {
     /// Far more than any server needs, because test machines are often overloaded.
-    const PATIENCE: Duration = Duration::from_secs(180);
+    const READY_TIMEOUT: Duration = Duration::from_secs(180);
 
     pub(crate) fn start(command: Command, log: PathBuf) -> Result<Self> {
         let running = Some(Process::spawn(&command, &log)?).into();
@@ -177,7 +177,7 @@ impl Server {
         crate::lock(&self.running).as_mut().map_or(Ok(()), Process::check)
     }
 
-    /// Repeats `probe` until it succeeds, the server dies or patience runs out.
+    /// Repeats `probe` until it succeeds, the server dies or the timeout passes.
     pub(crate) async fn until_ready<F: Future<Output = Result<()>>>(&self, probe: impl Fn() -> F) -> Result<()> {
         let started = Instant::now();
         loop {
@@ -189,8 +189,13 @@ impl Server {
             };
             match &*crate::lock(&self.running) {
                 None => bail!("the server of {} was stopped before it was ready", self.log.display()),
-                Some(process) if started.elapsed() > Self::PATIENCE => {
-                    bail!("{} is not ready after {:?}: {why}. {}", process.name, Self::PATIENCE, process.log_tail())
+                Some(process) if started.elapsed() > Self::READY_TIMEOUT => {
+                    bail!(
+                        "{} is not ready after {:?}: {why}. {}",
+                        process.name,
+                        Self::READY_TIMEOUT,
+                        process.log_tail()
+                    )
                 }
                 Some(_) => {}
             }

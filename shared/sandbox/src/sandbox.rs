@@ -13,8 +13,8 @@ use crate::folder::{Folder, quoted, write_private};
 use crate::metrics::MetricsServer;
 use crate::{ControlPlane, Emulator, Nats, Provider, Settings};
 
-/// Each cluster takes over 400 MB, so a larger number is more likely a slip than a wish.
-const MOST_CLUSTERS: usize = 16;
+/// Each cluster takes over 400 MB, so a larger number is probably a mistake.
+const MAX_CLUSTERS: usize = 16;
 
 const PERIODS: &str = "periods: { alive: 3s, stale: 15s, lease: 5s, approval: 15s, doubt: 5s, setAside: 5s, \
     cloudIdle: 5s, cloudBusy: 1s, landing: 15s, mismatch: 20s, hold: 30s, review: 1s, taintSettle: 2s, drain: 60s, \
@@ -68,7 +68,7 @@ impl Sandbox {
     pub async fn start(options: Options) -> Result<Self> {
         ensure!(!options.dir.as_os_str().is_empty(), "the sandbox needs a folder");
         let count = options.clusters;
-        ensure!((1..=MOST_CLUSTERS).contains(&count), "a sandbox has 1 to {MOST_CLUSTERS} clusters, not {count}");
+        ensure!((1..=MAX_CLUSTERS).contains(&count), "a sandbox has 1 to {MAX_CLUSTERS} clusters, not {count}");
         let folder = Folder::claim(&options.dir)?;
         let settings = Settings { provider: options.provider, boot: options.boot, ..Settings::default() };
         let clusters = (1..=count).map(|number| Cluster::start(&folder, number, &settings, &options.crds));
@@ -140,8 +140,10 @@ impl Sandbox {
 
     /// Adds the resource, custom and external metrics APIs to every cluster.
     pub async fn serve_metrics(&self) -> Result<()> {
-        let started =
-            self.clusters.iter().map(|one| one.metrics.get_or_try_init(|| MetricsServer::start(&one.control_plane)));
+        let started = self
+            .clusters
+            .iter()
+            .map(|cluster| cluster.metrics.get_or_try_init(|| MetricsServer::start(&cluster.control_plane)));
         futures::future::try_join_all(started).await.map(drop)
     }
 

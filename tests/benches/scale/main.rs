@@ -32,10 +32,10 @@ use self::{
 const NODES_PER_POOL: usize = 250;
 const ROUNDS: usize = 15;
 const IDLE: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(600);
-const MOST_GROWTH: f64 = 2.0;
-const MOST_MIB: f64 = 256.0;
-const MOST_IDLE_PERCENT: f64 = 1.0;
+const TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_GROWTH: f64 = 2.0;
+const MAX_MIB: f64 = 256.0;
+const MAX_IDLE_PERCENT: f64 = 1.0;
 
 enum Kubernetes {
     Generated(Arc<Generated>),
@@ -60,7 +60,7 @@ struct Figures {
 async fn main() -> ExitCode {
     if std::env::args().any(|argument| argument == "real") {
         let real = measure(1, 500, true).await;
-        return if real.most_mib <= MOST_MIB && real.idle_writes == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        return if real.most_mib <= MAX_MIB && real.idle_writes == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let (small, large) = (measure(1, 500, false).await, measure(1, 5_000, false).await);
     if !std::env::args().any(|argument| argument == "one") {
@@ -68,10 +68,10 @@ async fn main() -> ExitCode {
     }
     let window = Periods::default().batch_quiet.as_millis() as f64;
     let targets = [
-        ("growth of the reaction time", large.reaction / small.reaction, MOST_GROWTH),
-        ("the same, less the batch window", (large.reaction - window) / (small.reaction - window), MOST_GROWTH),
-        ("MiB of the largest service", large.most_mib, MOST_MIB),
-        ("percent of a core when idle", large.idle_percent.max(small.idle_percent), MOST_IDLE_PERCENT),
+        ("growth of the reaction time", large.reaction / small.reaction, MAX_GROWTH),
+        ("the same, less the batch window", (large.reaction - window) / (small.reaction - window), MAX_GROWTH),
+        ("MiB of the largest service", large.most_mib, MAX_MIB),
+        ("percent of a core when idle", large.idle_percent.max(small.idle_percent), MAX_IDLE_PERCENT),
         ("writes when idle", (large.idle_writes + small.idle_writes) as f64, 0.0),
     ];
     for (name, value, limit) in targets {
@@ -110,11 +110,12 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
     let mut times = Vec::new();
     for round in 0..ROUNDS {
         let order = clusters[0].cloud.next_exchange("PUT", "/node_pools/");
-        let marked = clusters[0].add_waiting_pod(round).await;
-        let order = tokio::time::timeout(PATIENCE, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
+        let marked = clusters[0].add_pending_pod(round).await;
+        let order = tokio::time::timeout(TIMEOUT, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
         times.push((order.received - marked).as_secs_f64() * 1e3);
-        let placed =
-            |state: &State| state.purchases().values().filter(|one| one.stage == Stage::Placed).count() > round;
+        let placed = |state: &State| {
+            state.purchases().values().filter(|purchase| purchase.stage == Stage::Placed).count() > round
+        };
         until(&install, &mut views[0], "the order is placed", placed).await;
         tokio::time::sleep(Duration::from_millis(700)).await;
     }
@@ -139,7 +140,7 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
 
 fn follow(install: &Install, cluster: usize) -> watch::Receiver<State> {
     let (log, (state, view)) =
-        (install.nats.journal(&format!("c{cluster}"), PATIENCE, false), watch::channel(State::default()));
+        (install.nats.journal(&format!("c{cluster}"), TIMEOUT, false), watch::channel(State::default()));
     tokio::spawn(async move {
         while !state.is_closed() {
             if let Ok(mut entries) = log.follow().await {
@@ -155,7 +156,7 @@ fn follow(install: &Install, cluster: usize) -> watch::Receiver<State> {
 }
 
 async fn until(install: &Install, view: &mut watch::Receiver<State>, what: &str, holds: impl Fn(&State) -> bool) {
-    let held = tokio::time::timeout(PATIENCE, view.wait_for(holds)).await.is_ok();
+    let held = tokio::time::timeout(TIMEOUT, view.wait_for(holds)).await.is_ok();
     assert!(held, "{}timed out waiting until {what}", install.log_tails());
 }
 
@@ -203,11 +204,11 @@ impl Cluster {
     }
 
     /// Gives the instant from which the reaction is timed. On a real cluster, that is before the scheduler's attempt.
-    async fn add_waiting_pod(&self, number: usize) -> Instant {
+    async fn add_pending_pod(&self, number: usize) -> Instant {
         let began = Instant::now();
         match &self.kubernetes {
-            Kubernetes::Generated(server) => server.change("pods", objects::waiting_pod(number)),
-            Kubernetes::Real(plane) => create_pod(plane, objects::waiting_pod(number)).await,
+            Kubernetes::Generated(server) => server.change("pods", objects::pending_pod(number)),
+            Kubernetes::Real(plane) => create_pod(plane, objects::pending_pod(number)).await,
         }
         began
     }

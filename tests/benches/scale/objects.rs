@@ -66,7 +66,7 @@ pub(crate) fn running_pod(number: usize, node: &str) -> Value {
 }
 
 /// It needs a node to itself.
-pub(crate) fn waiting_pod(number: usize) -> Value {
+pub(crate) fn pending_pod(number: usize) -> Value {
     let name = format!("waiting-{number}");
     json!({
         "metadata": { "namespace": "default", "name": name, "uid": name, "creationTimestamp": LONG_AGO },

@@ -149,9 +149,9 @@ async fn a_dry_run_shows_what_it_would_have_saved() {
     sim.run_for(Period::mins(130)).await;
 
     let export = file(export(&sim.records(), 0));
-    let rehearsal = &ask(export.path(), &["status", "-o", "json"]).json()["rehearsal"];
+    let savings = &ask(export.path(), &["status", "-o", "json"]).json()["rehearsal"];
     // 0.14286 less 0.03571, for the two hours after `scaleDown.after`.
-    assert_eq!((&rehearsal["hourlySaving"], &rehearsal["saved"]), (&json!("0.10715"), &json!("0.21")), "{rehearsal}");
+    assert_eq!((&savings["hourlySaving"], &savings["saved"]), (&json!("0.10715"), &json!("0.21")), "{savings}");
     assert!(
         ask(export.path(), &["status"]).text().contains("would give back 1 node and buy 1, saving $0.10715 an hour")
     );

@@ -28,7 +28,7 @@ fn folder(name: &str) -> PathBuf {
 /// before its first pod.
 async fn story() -> (Vec<Arc<Record>>, usize) {
     let mut settings = Settings { max_hourly_cost: Some("0.30".parse().unwrap()), ..Settings::default() };
-    // Few signs of life, for a small file.
+    // Few heartbeats, for a small file.
     (settings.periods.alive, settings.periods.stale) = (Period::mins(5), Period::mins(15));
     let sim = Simulation::start(settings);
     sim.pool("general", |pool| {
@@ -138,7 +138,7 @@ fn a_purchase_is_explained_with_what_else_was_possible() {
 }
 
 #[test]
-fn a_refusal_is_explained_with_what_would_lift_it() {
+fn a_refusal_is_explained_with_what_would_unblock_it() {
     let pod = first("/Waiting/pods/0", |line| line.contains("OverBudget"));
     assert_snapshot("refusal", &["explain", &format!("pod/{pod}"), "--at", "2027-01-04 00:12"]);
 }

@@ -5,7 +5,7 @@ use std::fs;
 use loadline_sandbox::Process;
 use loadline_state::{Event, Role, State};
 use loadline_tests::{
-    PATIENCE, Setup, World,
+    Setup, TIMEOUT, World,
     kube::text,
     objects::{filling, pool, workload},
     services::loadline,
@@ -68,7 +68,7 @@ async fn after_old_messages_expire_services_restart_whole_and_every_command_answ
     drop((following, page));
 
     // Lowering the stream's limit expires all but the last checkpoints' messages at once.
-    let settled = world.journal.mark();
+    let settled = world.journal.last_seq();
     let covers = |event: &Event| {
         if let Event::Checkpoint { seq, .. } = event { Some(*seq).filter(|seq| *seq > settled) } else { None }
     };
@@ -77,11 +77,11 @@ async fn after_old_messages_expire_services_restart_whole_and_every_command_answ
     let jetstream = async_nats::jetstream::new(world.nats.client().clone());
     let name = format!("loadline_journal_{}", world.sandbox.cluster().name());
     let usual = jetstream.get_stream(&name).await.unwrap().cached_info().config.clone();
-    let max_messages = (world.journal.mark() - checkpoint + 10).cast_signed();
+    let max_messages = (world.journal.last_seq() - checkpoint + 10).cast_signed();
     jetstream.update_stream(async_nats::jetstream::stream::Config { max_messages, ..usual.clone() }).await.unwrap();
     assert!(jetstream.update_stream(usual).await.unwrap().state.first_sequence > settled / 2);
 
-    // The observers go on, so these know the pool, the node and the list marks from a checkpoint alone.
+    // The observers keep running, so these learn of the pool, the node and the completed lists from a checkpoint alone.
     for role in [Role::Sizer, Role::QuotaGate, Role::ScalerExecutor] {
         world.services.stop(role).await;
         world.services.start(role);
@@ -90,7 +90,7 @@ async fn after_old_messages_expire_services_restart_whole_and_every_command_answ
     world.runs("web", 2).await;
     world.settles().await;
     assert_eq!(world.journal.buys_since(0).iter().map(|buy| buy.id.0).collect::<Vec<_>>(), [1, 2]);
-    let log = world.nats.journal(world.sandbox.cluster().name(), PATIENCE, false);
+    let log = world.nats.journal(world.sandbox.cluster().name(), TIMEOUT, false);
     let opening = log.open(loadline_journal::Start::Latest).await.unwrap();
     let (read, mut folded) = (messages.len() as u64, State::default());
     messages.extend(world.journal.stored().await.into_iter().filter(|message| message.seq > read));

@@ -20,14 +20,14 @@ use serde_json::{Map, Value, json};
 async fn a_journal_that_is_restored_wiped_or_full_says_so_and_costs_no_node_reboot_or_spending() {
     let periods = &[("doubt", "2s"), ("reboot", "2s")];
     let world = World::start(Setup { periods, ..Setup::default() }).await;
-    let sick = open_shop(&world).await;
+    let unhealthy = open_shop(&world).await;
     world.cloud.set(|cloud| cloud.boot = Duration::from_secs(12));
     let (nats, backup) = (world.sandbox.nats(), world.sandbox.dir().join("backup"));
     let store = nats.store(0).unwrap();
 
     // The backup holds an approval that is carried out just after it.
     world.services.pause(Role::ScalerExecutor);
-    let before = world.journal.mark();
+    let before = world.journal.last_seq();
     world.kube.scale("web", 2).await;
     world.recorded(before, "a purchase is approved", |event| matches!(event, Event::Approved { .. })).await;
     nats.kill(0);
@@ -50,7 +50,7 @@ async fn a_journal_that_is_restored_wiped_or_full_says_so_and_costs_no_node_rebo
     world.reconfigure(|_| {}).await;
     ends_well(&world, 4, spent).await;
 
-    assert_eq!(world.cloud.machines().iter().find(|machine| machine.name == sick).unwrap().reboots, 1);
+    assert_eq!(world.cloud.machines().iter().find(|machine| machine.name == unhealthy).unwrap().reboots, 1);
     assert!(world.cloud.deleted_machines().is_empty());
     world.finish().await;
 }
@@ -70,7 +70,7 @@ async fn open_shop(world: &World) -> String {
     world.kube.create(pool("general", json!({ "sizes": [world.cloud.small] }))).await;
     world.kube.create(filling("web", 1).in_pool("general")).await;
 
-    let sick = world.existing_pool(PoolSpec::new("ward", world.cloud.medium, 1)).await.remove(0);
+    let unhealthy = world.existing_pool(PoolSpec::new("ward", world.cloud.medium, 1)).await.remove(0);
     let repair = json!({ "after": "1s", "steps": ["Reboot"] });
     world
         .kube
@@ -78,13 +78,13 @@ async fn open_shop(world: &World) -> String {
         .await;
     world
         .eventually("it is seen well", async || {
-            world.journal.state().health().get(&sick).is_some_and(|one| one.was_ready)
+            world.journal.state().health().get(&unhealthy).is_some_and(|health| health.was_ready)
         })
         .await;
-    world.cloud.sicken(&sick, Sickness { not_ready: true, lost_gpus: 0, cured_by_reboot: false }).unwrap();
-    world.told(&sick, "RepairWithheld").await;
+    world.cloud.sicken(&unhealthy, Sickness { not_ready: true, lost_gpus: 0, cured_by_reboot: false }).unwrap();
+    world.kube_event(&unhealthy, "RepairWithheld").await;
     world.runs("web", 1).await;
-    sick
+    unhealthy
 }
 
 fn tenants(world: &World) -> Api<DynamicObject> {
@@ -120,18 +120,20 @@ async fn ends_well(world: &World, nodes: usize, spent: Money) {
     world.settles().await;
     let rested = async || {
         let state = world.journal.state();
-        let withheld =
-            state.health().values().any(|one| one.health_problem.as_ref().is_some_and(|it| it.withheld.is_some()));
+        let withheld = state
+            .health()
+            .values()
+            .any(|health| health.health_problem.as_ref().is_some_and(|it| it.withheld.is_some()));
         withheld && state.cloud().forgotten_calls().is_none()
     };
     world.eventually("the cloud is trusted again, and the reboot is withheld", rested).await;
-    assert_eq!(bought(world), nodes, "{}", world.story());
+    assert_eq!(bought(world), nodes, "{}", world.diagnostics());
     let now = world
         .eventually("the status is written again", async || {
             Some(spent_by_status(world).await).filter(|now| *now != spent)
         })
         .await;
-    assert!(now > spent, "the month's spending fell from {spent} to {now}\n{}", world.story());
+    assert!(now > spent, "the month's spending fell from {spent} to {now}\n{}", world.diagnostics());
 }
 
 fn bought(world: &World) -> usize {
@@ -140,7 +142,7 @@ fn bought(world: &World) -> usize {
 
 /// Each change of the namespace is some 40 KB of journal.
 async fn fill_the_journal(world: &World) {
-    let log = world.nats.journal(world.sandbox.cluster().name(), loadline_tests::PATIENCE, false);
+    let log = world.nats.journal(world.sandbox.cluster().name(), loadline_tests::TIMEOUT, false);
     let mut round = 0;
     world
         .eventually("the journal says that it is full, and has lost every takeover", async || {

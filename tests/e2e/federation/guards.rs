@@ -61,7 +61,7 @@ async fn a_hub_user_changes_nothing_in_a_member_without_its_namespace_and_its_co
     world.change(MEMBERS, MEMBER, json!({ "spec": { "namespaces": ["default"] } })).await;
     has(&world, member, "new", 1).await;
     shows(&world, "theirs", "Federated", "Conflict").await;
-    assert!(world.told("theirs", "Conflict").await.contains(&format!("loadline.dev/adopt={hub}")));
+    assert!(world.kube_event("theirs", "Conflict").await.contains(&format!("loadline.dev/adopt={hub}")));
 
     let (mut feed, followers) =
         (tiny("feed", 1), json!([{ "group": "autoscaling", "kind": "HorizontalPodAutoscaler", "name": "feed" }]));

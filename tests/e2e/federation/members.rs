@@ -41,7 +41,7 @@ async fn workloads_follow_their_load_and_their_schedule_across_two_members() {
     );
     a_stopped_member_keeps_its_share(&world).await;
     deletions_clean_up_what_was_made(&world).await;
-    assert_eq!(waited, 0, "pods of the cron rise waited\n{}", world.story());
+    assert_eq!(waited, 0, "pods of the cron rise waited\n{}", world.diagnostics());
     assert!(!world.services.logs().contains("a decision changed nothing"));
     world.finish().await;
 }
@@ -57,14 +57,14 @@ async fn has(world: &World, name: &str, wanted: [u64; 3]) {
     world.eventually(&format!("{name} has {wanted:?}"), async || counts().await == wanted.map(Some)).await;
 }
 
-/// Gives how often one of its pods was seen waiting.
+/// Returns how often one of its pods was seen pending.
 async fn a_cron_rise_finds_its_nodes_ready(world: &World) -> usize {
     let (east, west) = members(world);
     world.kube.create(divided(workload("rush", 0, "400m", "64Mi"))).await;
     world.add(AUTOSCALERS, centralized("rush", json!([fixed(5)]))).await;
     world.eventually("five run", async || east.kube.running("rush").await + west.kube.running("rush").await == 5).await;
 
-    let marks = [east.journal.mark(), west.journal.mark()];
+    let marks = [east.journal.last_seq(), west.journal.last_seq()];
     let minute = (Clock::System.now() + Period::secs(25)).0 / 60_000 + 1;
     let rule = json!({ "start": format!("{} * * * *", minute % 60), "end": format!("{} * * * *", (minute + 30) % 60), "replicas": 50 });
     let providers = json!([fixed(5), { "name": "rush", "cron": { "crons": [rule] } }]);
@@ -92,7 +92,7 @@ async fn a_centralized_hpa_follows_the_pooled_load(world: &World) {
     let (east, west) = members(world);
     world.kube.create(tiny("shop", 2)).await;
     world.add(HPAS, hpa("shop", json!({ "loadline.dev/hpa-mode": "centralized" }))).await;
-    assert!(world.told("shop", "CentralizedHPANotWork").await.contains("NoPolicy"));
+    assert!(world.kube_event("shop", "CentralizedHPANotWork").await.contains("NoPolicy"));
     let metadata = async || world.read(HPAS, "shop").await["metadata"].clone();
     let why = async || metadata().await["annotations"]["loadline.dev/fed-hpa-not-work-reason"].clone();
     world.eventually("the HPA says why", async || why().await == "NoPolicy").await;
@@ -168,7 +168,7 @@ async fn a_stopped_member_keeps_its_share(world: &World) {
     assert!(shows("Reachable").await && world.read(MEMBERS, WEST).await["status"]["available"]["cpu"].is_string());
 
     // Read as zero, the west would leave a total of 1. As three pods at their target, it leaves 4.
-    let since = world.journal.mark();
+    let since = world.journal.last_seq();
     plane.stop_api_server();
     world.eventually("the west is out of reach", async || shows("Unreachable").await).await;
     east.shared_load("shop", "9m").await;

@@ -55,7 +55,7 @@ async fn a_portrait_rules_until_it_expires(world: &World) {
     let data = json!({ "type": "TimeSeries", "timeSeries": series });
     world.change(PORTRAITS, "shop-forecast/status", json!({ "status": { "portraitData": data } })).await;
     has(world, "shop", 6).await;
-    let (since, expiry) = (world.journal.mark(), Clock::System.now() + Period::secs(3));
+    let (since, expiry) = (world.journal.last_seq(), Clock::System.now() + Period::secs(3));
     let data = json!({ "expireTime": expiry.to_string() });
     world.change(PORTRAITS, "shop-forecast/status", json!({ "status": { "portraitData": data } })).await;
     has(world, "shop", 2).await;
@@ -88,7 +88,7 @@ async fn a_preview_and_a_conflict_write_nothing(world: &World) {
     world.add(HPAS, json!({ "metadata": { "name": "old" }, "spec": spec })).await;
     shows(world, "cart", "Conflict").await;
     world.change(AUTOSCALERS, "cart", json!({ "spec": { "mode": "Auto" } })).await;
-    assert!(world.told("cart", "Conflict").await.contains("HorizontalPodAutoscaler default/old"));
+    assert!(world.kube_event("cart", "Conflict").await.contains("HorizontalPodAutoscaler default/old"));
     world
         .eventually("the new mode is judged", async || {
             world.read(AUTOSCALERS, "cart").await["status"]["observedGeneration"] == 2

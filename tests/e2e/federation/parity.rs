@@ -1,7 +1,7 @@
 //! The same pods and metrics, given to kube-controller-manager's HPA and to a `WorkloadAutoscaler`.
 //!
-//! Each scales a `Widget` of its own. A Widget has no controller, so the pods stay as they are made, and it accepts
-//! one change of count only, so the two first moves can be compared however often each has run.
+//! Each scales a `Widget` of its own. A Widget has no controller, so the pods stay as they are made, and it accepts one
+//! change of count only, so the first change of each can be compared however often each has run.
 
 use std::collections::BTreeSet;
 
@@ -192,7 +192,7 @@ pub(super) async fn compare(world: &World, cases: &[Case]) {
         let (hpas, own) = (world.read(HPAS, "").await, world.read(AUTOSCALERS, "").await);
         let widgets = world.read(WIDGETS, "").await;
         let named = |list: &Value, name: String| {
-            items(&list["items"]).iter().find(|one| one["metadata"]["name"] == name).unwrap().clone()
+            items(&list["items"]).iter().find(|item| item["metadata"]["name"] == name).unwrap().clone()
         };
         let result = |(number, case): (usize, &Case)| {
             let (hpa, own) = (named(&hpas, format!("case-{number}")), named(&own, format!("case-{number}")));
@@ -207,8 +207,8 @@ pub(super) async fn compare(world: &World, cases: &[Case]) {
     let results = results.await;
     let differing: Vec<_> = results.iter().enumerate().filter(|(_, (_, theirs, own))| theirs != own).collect();
     assert!(differing.is_empty(), "(case, (from, Kubernetes, loadline)): {differing:?}");
-    let disruptions: Vec<_> = results.iter().filter(|(from, to, _)| from != to).collect();
-    assert!(disruptions.len() >= 30 && disruptions.iter().collect::<BTreeSet<_>>().len() >= 15, "{results:?}");
+    let changes: Vec<_> = results.iter().filter(|(from, to, _)| from != to).collect();
+    assert!(changes.len() >= 30 && changes.iter().collect::<BTreeSet<_>>().len() >= 15, "{results:?}");
 
     for collection in [HPAS, AUTOSCALERS] {
         for number in 0..cases.len() {

@@ -51,7 +51,7 @@ fn object(kind: &str, name: &str, component: &str, mut rest: Value) -> Value {
 }
 
 impl Install {
-    /// Its ServiceAccounts have no rights yet.
+    /// Its ServiceAccounts have no RBAC permissions yet.
     pub(super) async fn new(world: &World) -> Self {
         apply(world, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": NAMESPACE } })).await;
         let node = world.cloud.machines().into_iter().find(|machine| machine.pool == "system").unwrap().name;
@@ -76,7 +76,7 @@ impl Install {
         Self { sent, nowhere: Port::reserve().unwrap(), _kubelet: kubelet }
     }
 
-    pub(super) async fn grant_rights(&self, world: &World) {
+    pub(super) async fn grant_rbac(&self, world: &World) {
         let (group, accounts) = ("rbac.authorization.k8s.io", format!("system:serviceaccounts:{NAMESPACE}"));
         let binding = json!({
             "apiVersion": format!("{group}/v1"),

@@ -40,7 +40,9 @@ impl Collector {
         let mut spans = Vec::new();
         for (_, body) in self.requests.lock().unwrap().iter() {
             for source in items(&serde_json::from_slice::<Value>(body).unwrap()["resourceSpans"]) {
-                let service = items(&source["resource"]["attributes"]).iter().find(|one| one["key"] == "service.name");
+                let service = items(&source["resource"]["attributes"])
+                    .iter()
+                    .find(|attribute| attribute["key"] == "service.name");
                 for span in items(&source["scopeSpans"]).iter().flat_map(|scope| items(&scope["spans"])) {
                     spans.push(Span {
                         service: text(&service.unwrap()["value"]["stringValue"]),

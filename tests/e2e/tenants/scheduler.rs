@@ -7,7 +7,7 @@ use std::{
 
 use loadline_sandbox::{
     Port,
-    credits::{CreditServer, Desk, Mood},
+    credits::{Behaviour, CreditServer, CreditState},
 };
 use loadline_state::{
     Event, Role,
@@ -21,7 +21,7 @@ use loadline_tests::{
 use loadline_types::keys;
 use serde_json::json;
 
-use super::{add_tenant, pods, runs, told, within};
+use super::{add_tenant, kube_event, pods, runs, within};
 
 fn scheduled(workload: Workload) -> Workload {
     workload.with("schedulerName", keys::SCHEDULER.into())
@@ -35,8 +35,8 @@ async fn answered(world: &World, since: u64, project: &str, wanted: impl Fn(&Ans
 #[tokio::test]
 async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit_service_does() {
     let (world, port) = (World::without_services(Setup::default()).await, Port::reserve().unwrap());
-    let desk = Arc::new(Mutex::new(Desk::default()));
-    let mood = |mood| desk.lock().unwrap().mood = mood;
+    let credit_state = Arc::new(Mutex::new(CreditState::default()));
+    let behaviour = |behaviour| credit_state.lock().unwrap().behaviour = behaviour;
     world.services.set_env(Role::QuotaGate, "CREDITSERVICE_ENDPOINT", format!("http://{}", port.address()));
     world.services.configure(|config| {
         config["clusters"][0]["tenants"] = json!({ "credits": { "timeout": "5s", "retry": "1s" } })
@@ -50,7 +50,7 @@ async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit
     world.eventually("the nodes are bought", async || world.journal.buys_since(0).len() == 11).await;
     world.settles().await;
     let burst = async |name: &str| {
-        let mark = world.journal.mark();
+        let mark = world.journal.last_seq();
         world.kube.create(within("shop", scheduled(workload(name, 20, "100m", "128Mi")))).await;
         mark
     };
@@ -60,10 +60,10 @@ async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit
     // It is not there at the start, which must not turn checks off for good.
     answered(&world, burst("early").await, "shop", failed("cannot be reached")).await;
     runs(&world, "shop", "early", 20).await;
-    let server = CreditServer::start(&port, &desk).await.unwrap();
-    mood(Mood::Refuses);
+    let server = CreditServer::start(&port, &credit_state).await.unwrap();
+    behaviour(Behaviour::Refuses);
     burst("refused").await;
-    assert!(told(&world, "shop", "CreditsRefused").await.ends_with("Quota exceeded"));
+    assert!(kube_event(&world, "shop", "CreditsRefused").await.ends_with("Quota exceeded"));
     let marked = async || {
         pods(&world, "shop", "refused")
             .await
@@ -73,19 +73,19 @@ async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit
             == 20
     };
     world.eventually("every refused pod says so", marked).await;
-    let question = desk.lock().unwrap().questions[0].clone();
-    assert_eq!((question.org_id.as_str(), question.project_id.as_str()), ("acme", "shop"));
-    assert_eq!((question.resource_type, question.quantity, question.estimated_cost % 26), (1, 1, 0));
-    mood(Mood::Allows);
+    let check = credit_state.lock().unwrap().requests[0].clone();
+    assert_eq!((check.org_id.as_str(), check.project_id.as_str()), ("acme", "shop"));
+    assert_eq!((check.resource_type, check.quantity, check.estimated_cost % 26), (1, 1, 0));
+    behaviour(Behaviour::Allows);
     runs(&world, "shop", "refused", 20).await;
 
-    mood(Mood::Hangs);
+    behaviour(Behaviour::Hangs);
     let mark = burst("hung").await;
     world.kube.create(within("lab", scheduled(workload("other", 1, "100m", "128Mi")))).await;
     answered(&world, mark, "lab", |answer| *answer == Answer::Allowed).await;
     answered(&world, mark, "shop", failed("silent for 5s")).await;
     runs(&world, "shop", "hung", 20).await;
-    mood(Mood::Errs);
+    behaviour(Behaviour::Errs);
     answered(&world, burst("erring").await, "shop", failed("gRPC status 13")).await;
     runs(&world, "shop", "erring", 20).await;
     drop(server);
@@ -104,8 +104,8 @@ async fn the_tenant_scheduler_spreads_100_pods_over_10_nodes_whatever_the_credit
     assert_eq!([&labels[keys::ORG], &labels[keys::PROJECT]], ["acme", "shop"]);
 
     // This one fits on none of them. The shared node would hold it, and is not its tenant's.
-    mood(Mood::Allows);
-    let (_server, mark) = (CreditServer::start(&port, &desk).await.unwrap(), world.journal.mark());
+    behaviour(Behaviour::Allows);
+    let (_server, mark) = (CreditServer::start(&port, &credit_state).await.unwrap(), world.journal.last_seq());
     world.kube.create(within("shop", scheduled(filling("large", 1)))).await;
     runs(&world, "shop", "large", 1).await;
     answered(&world, mark, "shop", |answer| *answer == Answer::Allowed).await;

@@ -1,4 +1,4 @@
-//! What must hold after the faults, by the emulator's own record.
+//! The invariants that must hold after the faults, checked against the emulator's own record.
 
 use std::collections::BTreeSet;
 
@@ -25,13 +25,13 @@ pub(super) async fn is_at_rest(world: &World, apps: &[(&str, usize)]) -> bool {
         return false;
     }
     let nodes = world.kube.list("Node").await;
-    let unmarked = nodes.iter().filter(|node| items(&node["spec"]["taints"]).is_empty());
-    unmarked.count() == workers.len() && nodes.len() == workers.len() + 1
+    let untainted = nodes.iter().filter(|node| items(&node["spec"]["taints"]).is_empty());
+    untainted.count() == workers.len() && nodes.len() == workers.len() + 1
 }
 
-pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
+pub(super) fn check_invariants(world: &World, limit: Money) -> String {
     let (cloud, events) = (&world.cloud, world.journal.events_since(0));
-    let check = |holds: bool, promise: String| assert!(holds, "{}\n{promise}", world.story());
+    let check = |holds: bool, guarantee: String| assert!(holds, "{}\n{guarantee}", world.diagnostics());
 
     let mut ordered = BTreeSet::new();
     for event in &events {
@@ -52,25 +52,25 @@ pub(super) fn against_the_cloud(world: &World, limit: Money) -> String {
     for Machine { id, name, removal, pods_at_deletion, deleted_at, .. } in &deleted {
         let times = deletes.iter().filter(|call| call.applied && call.status < 400 && call.path.contains(id)).count();
         check(times <= 1 && *removal == Some(Removal::ById), format!("{name} was deleted {times} times: {removal:?}"));
-        let story = || world.journal.story_before(deleted_at.unwrap().into());
-        assert!(pods_at_deletion.is_empty(), "{}\n{name} was deleted with {pods_at_deletion:?} on it", story());
+        let sentences = || world.journal.sentences_before(deleted_at.unwrap().into());
+        assert!(pods_at_deletion.is_empty(), "{}\n{name} was deleted with {pods_at_deletion:?} on it", sentences());
     }
 
     let (all, state) = (cloud.all_machines(), world.journal.state().clone());
     let cost_beside = |new: &Machine| {
-        let there = all
-            .iter()
-            .filter(|one| one.created_at <= new.created_at && one.deleted_at.is_none_or(|at| at > new.created_at));
-        there.map(|one| state.inventory.price(&state.cluster, &one.size).unwrap()).sum::<Money>()
+        let there = all.iter().filter(|machine| {
+            machine.created_at <= new.created_at && machine.deleted_at.is_none_or(|at| at > new.created_at)
+        });
+        there.map(|machine| state.inventory.price(&state.cluster, &machine.size).unwrap()).sum::<Money>()
     };
     let last = all.iter().max_by_key(|machine| cost_beside(machine)).unwrap();
-    let (peak, story) = (cost_beside(last), || world.journal.story_before(last.created_at.into()));
-    assert!(peak <= limit, "{}\nwith {} the machines cost {peak} an hour", story(), last.name);
+    let (peak, sentences) = (cost_beside(last), || world.journal.sentences_before(last.created_at.into()));
+    assert!(peak <= limit, "{}\nwith {} the machines cost {peak} an hour", sentences(), last.name);
 
-    let takeovers = events.iter().filter(|event| matches!(event, Event::BecameLeader { .. })).count();
+    let elections = events.iter().filter(|event| matches!(event, Event::BecameLeader { .. })).count();
     let evicted = events.iter().map(|event| if let Event::Evicted { pods, .. } = event { pods.len() } else { 0 });
     format!(
-        "{made} machines bought and {} deleted; {} evictions; {takeovers} takeovers; at most {peak} an hour of {limit}; {} messages",
+        "{made} machines bought and {} deleted; {} evictions; {elections} takeovers; at most {peak} an hour of {limit}; {} messages",
         deleted.len(),
         evicted.sum::<usize>(),
         state.seq

@@ -4,4 +4,4 @@ mod checks;
 pub mod replicas;
 mod storm;
 
-pub use self::storm::weather;
+pub use self::storm::run_storm;

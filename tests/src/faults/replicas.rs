@@ -22,14 +22,14 @@ impl Replicas {
         Self { config: world.sandbox.config(), running: BTreeMap::new() }
     }
 
-    /// It logs where [`World::finish`] looks.
+    /// The replica logs to the file that [`World::finish`] searches.
     pub fn start(&mut self, replica: Replica) {
         let mut command = loadline(&["run", replica.0.name(), "--config"]);
         let log = self.config.with_file_name(format!("{}.log", replica.0));
         self.running.insert(replica, Process::spawn(command.arg(&self.config), &log).unwrap());
     }
 
-    /// None may have ended by itself.
+    /// Panics if the replica has already ended by itself.
     pub fn kill(&mut self, replica: Replica) {
         self.running.remove(&replica).unwrap().check().unwrap();
     }

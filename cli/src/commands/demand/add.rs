@@ -1,4 +1,4 @@
-//! From the flags of `loadline demand add` to a message.
+//! `loadline demand add`: builds a message from the flags.
 
 use std::process::ExitCode;
 
@@ -61,7 +61,7 @@ fn object(pairs: Vec<(String, String)>) -> Option<Map<String, Value>> {
     (!pairs.is_empty()).then(|| pairs.into_iter().map(|(key, value)| (key, value.into())).collect())
 }
 
-/// Written as `kubectl taint` takes a taint.
+/// Parses a toleration in the syntax of `kubectl taint`.
 fn toleration(text: &str) -> Value {
     let (taint, effect) = text.split_once(':').unwrap_or((text, ""));
     match taint.split_once('=') {

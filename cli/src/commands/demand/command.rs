@@ -1,4 +1,4 @@
-//! The subcommands.
+//! The subcommands of `loadline demand`.
 
 use std::process::ExitCode;
 

@@ -30,7 +30,7 @@ pub(super) enum Format {
 }
 
 impl Common {
-    /// Gives the cluster's name too. `chart_user` is who to log in as, if the install is the chart's.
+    /// Connects to NATS, and returns the cluster's name too. `chart_user` is the login, if the install is the chart's.
     pub(super) async fn connect(&self, chart_user: &str) -> Result<(Connection, String)> {
         let target = Target::from(self.target.clone());
         if let Some(url) = self.nats.clone() {

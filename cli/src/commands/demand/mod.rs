@@ -1,4 +1,4 @@
-//! `loadline demand`: asks for room ahead of time, from a script or by hand.
+//! `loadline demand`: requests capacity ahead of time, from a script or by hand.
 
 mod add;
 mod command;

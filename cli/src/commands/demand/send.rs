@@ -21,7 +21,8 @@ pub(super) async fn run(
     wait: bool,
     timeout: Option<Period>,
 ) -> Result<ExitCode> {
-    // Checked here too, so that a slip is told at once, even while loadline is down. The limits are the server's.
+    // The message is validated here too, so that a mistake shows at once, even while loadline is down. Only the server
+    // knows the limits.
     let (body, now) = (message.to_json(), Clock::System.now());
     let unlimited =
         DemandLimits { max_count: u32::MAX, max_duration: Period::millis(i64::MAX), ..DemandLimits::default() };
@@ -30,16 +31,16 @@ pub(super) async fn run(
     let (connection, cluster) = common.connect("publisher").await?;
     let mut answers = connection.nats.demand_answers(&cluster, namespace).await?;
     let sequence = connection.nats.send_demand(&cluster, namespace, body).await?;
-    let mut heard = false;
+    let mut answered = false;
     let follow = async {
         while let Some(message) = answers.next().await {
             let Ok(answer) = Answer::from_json(&message.payload) else { continue };
-            // Once it is accepted, a later message of this ID speaks for it, unless that is refused.
-            let own = answer.sequence == sequence || heard && answer.status != Status::Refused;
+            // After the first answer, answers to later messages with this ID count too, unless they are refusals.
+            let own = answer.sequence == sequence || answered && answer.status != Status::Refused;
             if !own || answer.id.as_deref() != Some(demand.key.name()) {
                 continue;
             }
-            heard = true;
+            answered = true;
             say(printable(&match common.output {
                 Format::Json => String::from_utf8_lossy(&answer.to_json()).into_owned(),
                 Format::Text => sentence(&demand.key.to_string(), &answer),
@@ -52,7 +53,7 @@ pub(super) async fn run(
     };
     let limit = timeout.unwrap_or(if wait { demand.until - now + FIRST_ANSWER } else { FIRST_ANSWER });
     tokio::time::timeout(limit.into(), follow).await.unwrap_or_else(|_| {
-        if heard {
+        if answered {
             eprintln!("The room is not ready after {limit}. The demand stays until it ends or is withdrawn.");
         } else {
             eprintln!("No answer after {limit}. The message is stored, and counts once pod-observer reads it.");
@@ -61,7 +62,7 @@ pub(super) async fn run(
     })
 }
 
-/// Whether a wait ends well; `None` while it goes on.
+/// Whether `--wait` has succeeded, or `None` if it must go on waiting.
 fn outcome(answer: &Answer) -> Option<bool> {
     let hopeless = matches!(answer.reason, Some(Reason::Waits(WaitReason::TooLarge | WaitReason::NoMatchingPool)));
     match answer.status {

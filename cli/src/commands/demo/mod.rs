@@ -1,7 +1,7 @@
-//! `loadline demo`: a sandbox, the services and a small shop, told as it happens.
+//! `loadline demo`: runs a sandbox, the services and a small shop, and prints what happens.
 
+mod narrator;
 mod shop;
-mod story;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -14,11 +14,11 @@ use loadline_state::State;
 use loadline_telemetry::LogFormat;
 use tokio_util::sync::CancellationToken;
 
-use self::story::Story;
+use self::narrator::Narrator;
 use super::sandbox::Emulated;
 use crate::{output::say, signals::stop_on_signal};
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,28 +46,28 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let watching = async {
         let _stop_the_services = stop.clone().drop_guard();
         tokio::select! {
-            told = tell(&sandbox, &config, args.keep, &interrupted) => told,
+            result = narrate(&sandbox, &config, args.keep, &interrupted) => result,
             failure = sandbox.failure() => Err(failure),
         }
     };
-    let ((), told) = tokio::join!(serve(&config, &ROLES, None, stop.clone()), watching);
-    told.map(|()| ExitCode::SUCCESS)
+    let ((), result) = tokio::join!(serve(&config, &ROLES, None, stop.clone()), watching);
+    result.map(|()| ExitCode::SUCCESS)
 }
 
-async fn tell(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &CancellationToken) -> Result<()> {
+async fn narrate(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &CancellationToken) -> Result<()> {
     let cluster = sandbox.cluster();
-    let log = Nats::connect(&config.nats, "demo").await?.journal(cluster.name(), PATIENCE, true);
+    let log = Nats::connect(&config.nats, "demo").await?.journal(cluster.name(), TIMEOUT, true);
     let mut entries = log.follow().await?;
     let page = if keep { Some(Page::local(Journal::of_log(cluster.name(), log.clone())).await?) } else { None };
     if let Some(page) = &page {
         say(format_args!("Watch it at {}", page.url));
     }
-    let (mut state, mut story) = (State::default(), Story::default());
+    let (mut state, mut narrator) = (State::default(), Narrator::default());
     let mut follow = async |done: &dyn Fn(&State) -> bool| -> Result<State> {
         while !done(&state) {
             let entry = entries.recv().await.context("the journal has ended")??;
             state.apply(&entry.record);
-            story.tell(&entry.record, &state).into_iter().for_each(say);
+            narrator.narrate(&entry.record, &state).into_iter().for_each(say);
         }
         Ok(state.clone())
     };
@@ -79,9 +79,9 @@ async fn tell(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &Canc
         follow(&|state| shop::running(state) == shop::pods() && state.purchases().is_empty()).await
     };
     let opened =
-        interrupted.run_until_cancelled(tokio::time::timeout(PATIENCE, opening)).await.context("interrupted")?;
-    let opened = opened.ok().with_context(|| format!("the shop was not running after {} s", PATIENCE.as_secs()))??;
-    say(story::summary(&opened));
+        interrupted.run_until_cancelled(tokio::time::timeout(TIMEOUT, opening)).await.context("interrupted")?;
+    let opened = opened.ok().with_context(|| format!("the shop was not running after {} s", TIMEOUT.as_secs()))??;
+    say(narrator::summary(&opened));
 
     if let Some(page) = &page {
         say(format_args!(

@@ -1,4 +1,4 @@
-//! `loadline cost`: what the nodes have cost, and whom.
+//! `loadline cost`: what the nodes have cost, by tenant, namespace or pool.
 
 mod days;
 pub mod render;

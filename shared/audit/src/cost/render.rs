@@ -14,7 +14,7 @@ const COVERS: &str = "This covers nodes only: no load balancers, volumes, traffi
 const TOTAL: &str = "(total)";
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-/// The first, and the last.
+/// The first day and the last day.
 fn bounds(days: Days) -> [String; 2] {
     [day(days.start), day(days.end + DAY.times(-1))]
 }

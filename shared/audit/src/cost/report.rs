@@ -1,4 +1,4 @@
-//! Adds the days up.
+//! Sums the daily charges into a report.
 
 use std::collections::BTreeMap;
 
@@ -15,8 +15,8 @@ use crate::Source;
 
 /// A journal that is this far behind the clock is only between two messages.
 const CURRENT: Period = Period::mins(5);
-/// Less than this is missing whenever the services start.
-const LEAST_GAP: Period = Period::secs(1);
+/// A shorter gap is ignored, since one occurs whenever the services start.
+const MIN_GAP: Period = Period::secs(1);
 
 /// What each row is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum By {
 pub(super) struct Row {
     pub(super) direct: Money,
     pub(super) idle: Money,
-    /// For the whole of this month.
+    /// The forecast for the whole of this month.
     pub(super) forecast: Money,
 }
 
@@ -54,14 +54,14 @@ pub(super) struct Gap {
 pub(super) struct Section {
     pub(super) cluster: String,
     pub(super) rows: BTreeMap<String, Row>,
-    /// If not, there are no amounts: they are unknown, and not zero.
+    /// Whether any day has a record. If none has, the amounts are unknown rather than zero.
     pub(super) recorded: bool,
     pub(super) has_forecast: bool,
     pub(super) gaps: Vec<Gap>,
     pub(super) unpriced: usize,
 }
 
-/// No name can have brackets.
+/// The name of a charge's row. Real names have no brackets, so they cannot clash with the made-up ones.
 fn name(line: &Line, by: By) -> &str {
     match (by, &line.tenant) {
         (By::Pool, _) => &line.pool,
@@ -114,7 +114,7 @@ fn gaps(days: &[Day], mut start: Timestamp, end: Timestamp) -> Vec<Gap> {
         let recorded = days.next_if(|day| day.start == start).map_or(Period::ZERO, |day| day.recorded);
         let (next, missing) = (start + DAY, end.min(start + DAY) - (start + recorded));
         match gaps.last_mut() {
-            _ if missing < LEAST_GAP => {}
+            _ if missing < MIN_GAP => {}
             Some(gap) if gap.days.end == start => (gap.days.end, gap.missing) = (next, gap.missing + missing),
             _ => gaps.push(Gap { days: Days { start, end: next }, missing }),
         }
@@ -155,7 +155,7 @@ impl Report {
         Self { by, range, clusters, sum }
     }
 
-    /// With the sum, if there is more than one cluster.
+    /// Each cluster's section, and then their sum if there is more than one.
     pub(super) fn sections(&self) -> impl Iterator<Item = &Section> {
         self.clusters.iter().chain((self.clusters.len() > 1).then_some(&self.sum))
     }

@@ -1,3 +1,5 @@
+//! Tests of the cost report and its formats.
+
 use std::sync::Arc;
 
 use loadline_state::{Event, Record, Role, State, tenancy::DAY};

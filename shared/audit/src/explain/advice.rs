@@ -1,4 +1,4 @@
-//! What would unblock a pod that waits, or a node that stays.
+//! Advice on what would unblock a pending pod, or a node that is not scaled down.
 
 use loadline_types::{KeepReason, WaitReason};
 

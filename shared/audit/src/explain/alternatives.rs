@@ -1,4 +1,4 @@
-//! What else a decision could have been: the planner is run again on the state that it read, with one size at a time.
+//! Finds a decision's alternatives, by running the planner again on the state that it read, one size at a time.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +10,7 @@ use loadline_state::{DisruptionProposal, Event, Record, State, replicas::Scaling
 use loadline_types::{Key, Money, Offer, RemoveReason, Resources, Shape, Snapshot, Timestamp, counted};
 
 use super::{
-    possibility::{Possibility, chosen, other},
+    priced_option::{PricedOption, chosen, other},
     workload,
 };
 use crate::text::{some_of, tally};
@@ -34,9 +34,9 @@ pub(super) enum Chosen {
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// Sizes and prices.
+    /// The size and price of each node.
     bought: Vec<(String, Money)>,
-    /// The pods that they are for, and those given room on earlier purchases.
+    /// The pods that the nodes are for. `reserved` has those that were given room on earlier purchases.
     pods: BTreeSet<Key>,
     reserved: Vec<Key>,
 }
@@ -64,16 +64,16 @@ impl Choice {
     }
 }
 
-pub(super) fn to(choice: &Choice, state: &State) -> Vec<Possibility> {
+pub(super) fn of(choice: &Choice, state: &State) -> Vec<PricedOption> {
     let (snapshot, _) = state.projected_snapshot(choice.now);
     match &choice.what {
-        Chosen::Plan(plan) => to_purchase(plan, state, &snapshot),
-        Chosen::Removal(removal) => to_removal(removal, &snapshot),
-        Chosen::Replicas(ruling) => workload::to_ruling(ruling, state, &snapshot),
+        Chosen::Plan(plan) => for_purchase(plan, state, &snapshot),
+        Chosen::Removal(removal) => for_removal(removal, &snapshot),
+        Chosen::Replicas(ruling) => workload::for_scaling(ruling, state, &snapshot),
     }
 }
 
-fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+fn for_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<PricedOption> {
     let pods: BTreeSet<Key> = choice.pods.iter().filter(|key| state.cluster.pod(key).is_some()).cloned().collect();
     if pods.is_empty() {
         return Vec::new();
@@ -86,9 +86,9 @@ fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pos
     let (sizes, cost) =
         (tally(choice.bought.iter().map(|(size, _)| size.as_str())), choice.bought.iter().map(|it| it.1).sum());
 
-    let (mut plans, mut barred) = (Vec::new(), Vec::new());
+    let (mut plans, mut blocked) = (Vec::new(), Vec::new());
     for size in likeliest(snapshot, &shapes) {
-        let (narrowed, bar) = with_only(snapshot, size);
+        let (narrowed, blocker) = with_only(snapshot, size);
         let plan = provision(&narrowed, &request);
         let left: Vec<_> = plan.unplaceable.iter().filter(|(pod, _)| pods.contains(pod)).collect();
         let (mut text, price) = bill(&narrowed, &plan.add);
@@ -98,8 +98,8 @@ fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pos
         if let Some((_, wait)) = left.first() {
             text += &format!(", which leaves {} waiting ({:?})", counted(left.len(), "pod"), wait.reason);
         }
-        match bar {
-            Some(why) if left.is_empty() && price < cost => barred.push(other(price, format!("{text}, but {why}"))),
+        match blocker {
+            Some(why) if left.is_empty() && price < cost => blocked.push(other(price, format!("{text}, but {why}"))),
             Some(_) => {}
             None => plans.push((left.len(), price, text)),
         }
@@ -107,10 +107,10 @@ fn to_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pos
     plans.sort();
     let plans = plans.into_iter().take(SHOWN).map(|(_, price, text)| other(price, text));
     let nothing = other(Money::ZERO, format!("nothing, which leaves {} waiting", counted(pods.len(), "pod")));
-    [chosen(cost, sizes)].into_iter().chain(barred.into_iter().take(SHOWN)).chain(plans).chain([nothing]).collect()
+    [chosen(cost, sizes)].into_iter().chain(blocked.into_iter().take(SHOWN)).chain(plans).chain([nothing]).collect()
 }
 
-fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+fn for_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<PricedOption> {
     let kept: Money = removal.nodes.iter().map(|candidate| candidate.price).sum();
     let own_sizes = tally(removal.nodes.iter().map(|candidate| candidate.size.as_str()));
     let (new_sizes, cost) = (
@@ -121,9 +121,10 @@ fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Poss
     let scope = Scope { only: Some(names.clone()), ..Scope::default() };
     let all_go = |snapshot: &Snapshot<'_>| {
         let disruptions = consolidate(snapshot, &scope).disruptions;
-        (disruptions.iter().map(|one| one.remove.len()).sum::<usize>() == names.len()).then_some(disruptions)
+        (disruptions.iter().map(|disruption| disruption.remove.len()).sum::<usize>() == names.len())
+            .then_some(disruptions)
     };
-    let sick = || other(kept, format!("leaving it sick, and paying for {own_sizes} all the same"));
+    let leave_unhealthy = || other(kept, format!("leaving it sick, and paying for {own_sizes} all the same"));
     let keep = || other(kept, format!("keeping {own_sizes}"));
     match removal.reason {
         RemoveReason::NeverStarted => Vec::new(),
@@ -132,16 +133,19 @@ fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Poss
             vec![
                 chosen(kept, "a reboot, which is the first of the pool's repair steps".to_owned()),
                 other(kept, replace),
-                sick(),
+                leave_unhealthy(),
             ]
         }
         RemoveReason::Sick if removal.replacements.is_empty() => {
-            vec![chosen(Money::ZERO, "giving it back, and buying only for pods that then wait".to_owned()), sick()]
+            vec![
+                chosen(Money::ZERO, "giving it back, and buying only for pods that then wait".to_owned()),
+                leave_unhealthy(),
+            ]
         }
-        RemoveReason::Sick => vec![chosen(cost, format!("replacing it by {new_sizes}")), sick()],
+        RemoveReason::Sick => vec![chosen(cost, format!("replacing it by {new_sizes}")), leave_unhealthy()],
         _ if removal.replacements.is_empty() => {
             let disruptions = all_go(&Snapshot { offers: Vec::new(), ..snapshot.clone() }).unwrap_or_default();
-            let places = disruptions.iter().flat_map(|one| &one.place);
+            let places = disruptions.iter().flat_map(|disruption| &disruption.place);
             let hosts: BTreeSet<&str> = places.map(|(_, host)| snapshot.hosts[*host].node.name.as_str()).collect();
             let room = if hosts.is_empty() { String::new() } else { format!(": there is room on {}", some_of(hosts)) };
             vec![chosen(Money::ZERO, format!("no node in its place{room}")), keep()]
@@ -151,9 +155,10 @@ fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Poss
             let on_them = cluster.pods().filter(|pod| pod.node().is_some_and(|node| names.contains(node)));
             let shapes: Vec<&Shape> = on_them.filter_map(|pod| cluster.shape(pod.shape)).collect();
             let mut plans = BTreeSet::new();
-            for (narrowed, bar) in likeliest(snapshot, &shapes).into_iter().map(|size| with_only(snapshot, size)) {
-                let disruptions = if bar.is_none() { all_go(&narrowed) } else { None };
-                let added: Vec<NewNode> = disruptions.into_iter().flatten().flat_map(|one| one.add).collect();
+            for (narrowed, blocker) in likeliest(snapshot, &shapes).into_iter().map(|size| with_only(snapshot, size)) {
+                let disruptions = if blocker.is_none() { all_go(&narrowed) } else { None };
+                let added: Vec<NewNode> =
+                    disruptions.into_iter().flatten().flat_map(|disruption| disruption.add).collect();
                 let (text, price) = bill(&narrowed, &added);
                 plans.extend((!added.is_empty() && text != new_sizes).then_some((price, text)));
             }
@@ -163,15 +168,15 @@ fn to_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Poss
     }
 }
 
-/// The snapshot with only this size on offer, even if it could not be bought then, and if so, why not.
+/// The snapshot with only this size on offer, made available if it was not. Also returns why it was unavailable.
 fn with_only<'a>(snapshot: &Snapshot<'a>, size: &str) -> (Snapshot<'a>, Option<String>) {
     let mut narrowed = snapshot.clone();
     narrowed.offers.retain(|offer| offer.size == size);
     if narrowed.offers.iter().any(|offer| offer.unavailable.is_none()) {
         return (narrowed, None);
     }
-    let bars: Vec<_> = narrowed.offers.iter_mut().filter_map(|offer| offer.unavailable.take()).collect();
-    (narrowed, bars.into_iter().next().map(|wait| wait.detail))
+    let blockers: Vec<_> = narrowed.offers.iter_mut().filter_map(|offer| offer.unavailable.take()).collect();
+    (narrowed, blockers.into_iter().next().map(|wait| wait.detail))
 }
 
 fn bill(snapshot: &Snapshot<'_>, added: &[NewNode]) -> (String, Money) {

@@ -1,4 +1,4 @@
-//! Finds how far back a subject's story goes, and puts its explanation together.
+//! Finds how far back a subject's history goes, and builds its explanation.
 
 use std::fmt::Write;
 
@@ -10,27 +10,28 @@ use loadline_types::{Period, Timestamp, printable};
 use serde::Serialize;
 
 use super::{
-    advice, alternatives, outcome,
-    step::Step,
+    advice, alternatives,
+    collector::{LOOKBACK, StepCollector},
+    outcome,
+    step::ExplanationStep,
     subject::Subject,
-    trail::{LEAD, Trail},
 };
 use crate::{Journal, Source, source::only, when};
 
-/// How much of a workload's past is told, at the least.
+/// The least of a workload's history that is shown.
 const DAY: Period = Period::mins(24 * 60);
 /// The planner is run again for this many decisions, the latest.
-const MOST_REPLANNED: usize = 3;
+const MAX_REPLANNED: usize = 3;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     subject: String,
-    /// How it stands, or how it ended.
+    /// The subject's current status, or how it ended.
     outcome: String,
     /// What would unblock it, if it is stuck.
     advice: Option<String>,
-    steps: Vec<Step>,
+    steps: Vec<ExplanationStep>,
     notes: Vec<String>,
 }
 
@@ -57,7 +58,7 @@ pub async fn ask(source: &Source, subject: &Subject, at: Option<Timestamp>) -> R
     }
 }
 
-/// `near` is a time at which the subject is known to have been heard of, which saves a search.
+/// `near` is a time at which the journal is known to mention the subject, which saves a search.
 pub(crate) async fn explain(
     journal: &Journal,
     subject: &Subject,
@@ -65,20 +66,21 @@ pub(crate) async fn explain(
     near: Option<Timestamp>,
 ) -> Result<Explanation> {
     let recent = near.or(at).unwrap_or_else(|| Clock::System.now());
-    let lead = if matches!(subject, Subject::Workload(_)) { DAY } else { LEAD };
-    let mut start = if journal.live().is_some() { Start::Before(when::before(recent, lead)) } else { Start::Oldest };
-    let (trail, state, began) = loop {
-        let (trail, state, began) = follow(journal, subject, start, at).await?;
-        let earlier = trail.born.map(|born| when::before(born, LEAD));
+    let lookback = if matches!(subject, Subject::Workload(_)) { DAY } else { LOOKBACK };
+    let mut start =
+        if journal.live().is_some() { Start::Before(when::before(recent, lookback)) } else { Start::Oldest };
+    let (collector, state, began) = loop {
+        let (collector, state, began) = follow(journal, subject, start, at).await?;
+        let earlier = collector.created_at.map(|created_at| when::before(created_at, LOOKBACK));
         start = match (start, began) {
-            (Start::Before(_), Some(_)) if !trail.is_found() => Start::Oldest,
+            (Start::Before(_), Some(_)) if !collector.is_found() => Start::Oldest,
             (Start::Before(asked), Some(began)) if began <= asked && earlier.is_some_and(|earlier| earlier < began) => {
                 earlier.map_or(Start::Oldest, Start::Before)
             }
-            _ => break (trail, state, began),
+            _ => break (collector, state, began),
         };
     };
-    if !trail.is_found() {
+    if !collector.is_found() {
         let until = at.map(|at| format!(" up to {}", when::shown(at))).unwrap_or_default();
         let since = began.map(|began| format!(" since {}", when::shown(began))).unwrap_or_default();
         bail!("the journal of {} has nothing on {subject}{since}{until}{}", journal.cluster, subject.hint(&state));
@@ -86,44 +88,44 @@ pub(crate) async fn explain(
     let present = journal.present(&state);
     let now = at.filter(|at| journal.live().is_none() || *at < present).unwrap_or(present);
     let mut notes = Vec::new();
-    if let Some(began) = began.filter(|began| trail.born.is_some_and(|born| born < *began)) {
+    if let Some(began) = began.filter(|began| collector.created_at.is_some_and(|created_at| created_at < *began)) {
         notes.push(format!("It is older than the journal, which begins at {}.", when::shown(began)));
     }
-    let (mut steps, left_out) = trail.finish();
+    let (mut steps, left_out) = collector.finish();
     if left_out > 0 {
         notes.push(format!("{left_out} earlier steps are left out; --at shows them."));
     }
     let (outcome, advice) = outcome::of(subject, &state, &steps, now);
     drop(state);
-    for step in steps.iter_mut().rev().filter(|step| step.choice.is_some()).take(MOST_REPLANNED) {
+    for step in steps.iter_mut().rev().filter(|step| step.choice.is_some()).take(MAX_REPLANNED) {
         let Some(choice) = step.choice.take() else { continue };
         if let Some(read) = journal.state_after(choice.read).await? {
-            step.options = tokio::task::spawn_blocking(move || alternatives::to(&choice, &read)).await?;
+            step.options = tokio::task::spawn_blocking(move || alternatives::of(&choice, &read)).await?;
         }
     }
     Ok(Explanation { subject: subject.to_string(), outcome, advice, steps, notes })
 }
 
-/// One pass. It also gives the last state, and the time of the checkpoint that it began with.
+/// Reads the journal once. Also returns the last state, and the time of the checkpoint that it began with.
 async fn follow(
     journal: &Journal,
     subject: &Subject,
     start: Start,
     until: Option<Timestamp>,
-) -> Result<(Trail, State, Option<Timestamp>)> {
+) -> Result<(StepCollector, State, Option<Timestamp>)> {
     let mut reading = journal.read(start).await?;
     let mut state = reading.take_state();
     let began = reading.opening.checkpoint.take().map(|checkpoint| checkpoint.now);
     if let Some((began, until)) = began.zip(until).filter(|(began, until)| until < began) {
         bail!("the journal begins at {}, after {}", when::shown(began), when::shown(until));
     }
-    let mut trail = Trail::new(subject.clone(), &state);
-    while !trail.is_over(&state)
+    let mut collector = StepCollector::new(subject.clone(), &state);
+    while !collector.is_over(&state)
         && let Some(record) = reading.next().await?.filter(|record| until.is_none_or(|until| record.now <= until))
     {
-        trail.fold(&mut state, &record);
+        collector.fold(&mut state, &record);
     }
-    Ok((trail, state, began))
+    Ok((collector, state, began))
 }
 
 pub fn render(explanation: &Explanation) -> String {

@@ -2,12 +2,12 @@
 
 mod advice;
 mod alternatives;
+mod collector;
 mod explanation;
 mod outcome;
-mod possibility;
+mod priced_option;
 mod step;
 mod subject;
-mod trail;
 mod workload;
 
 pub(crate) use self::explanation::explain;

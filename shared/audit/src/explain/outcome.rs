@@ -1,19 +1,19 @@
-//! How a subject stands at the end of its steps, and what would unblock it.
+//! Describes a subject's status after its last step, and what would unblock it.
 
 use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::Mark};
 use loadline_types::{Key, Phase, Timestamp, counted};
 
-use super::{advice, step::Step, subject::Subject, workload};
+use super::{advice, step::ExplanationStep, subject::Subject, workload};
 use crate::{
-    under_way::{stage_of, step_of},
-    waiting::{wait_of, why_waiting},
+    in_progress::{stage_of, step_of},
+    pending::{pending_reason, why_pending},
     when,
 };
 
 type Outcome = (String, Option<String>);
 
-pub(super) fn of(subject: &Subject, state: &State, steps: &[Step], now: Timestamp) -> Outcome {
-    let standing = match subject {
+pub(super) fn of(subject: &Subject, state: &State, steps: &[ExplanationStep], now: Timestamp) -> Outcome {
+    let status = match subject {
         Subject::Pod(key) => pod(key, state, now),
         Subject::Node(name) => node(name, state, now),
         Subject::Operation(id) => operation(*id, state, now),
@@ -27,7 +27,7 @@ pub(super) fn of(subject: &Subject, state: &State, steps: &[Step], now: Timestam
             Some((format!("Message {seq}{by}."), None))
         }
     };
-    standing.unwrap_or_else(|| {
+    status.unwrap_or_else(|| {
         let last = steps.last().map(|step| format!(": {}", step.text)).unwrap_or_default();
         match subject {
             Subject::Operation(id) => (format!("Operation {id} is over{last}."), None),
@@ -44,9 +44,9 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
     if let Some(node) = pod.node() {
         return Some((format!("Pod {key} is on {node}{}.", if pod.ready { "" } else { ", and is not ready" }), None));
     }
-    let (code, detail) = why_waiting(state, pod);
+    let (code, detail) = why_pending(state, pod);
     let waited = when::roughly(now - pod.waiting_since().unwrap_or(pod.created));
-    let advice = match (wait_of(state, pod), state.reserved().get(key)) {
+    let advice = match (pending_reason(state, pod), state.reserved().get(key)) {
         (Some(wait), _) => advice::for_wait(wait.reason).map(str::to_owned),
         (None, Some(id)) => operation(*id, state, now).and_then(|(_, advice)| advice),
         (None, None) if code == Mark::CREDITS_REFUSED => {
@@ -67,7 +67,7 @@ fn whole_workload(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
     let (pods, scaler): (Vec<_>, _) = (workload::pods(key, state).collect(), workload::scalers(key, state).next());
     let ready = pods.iter().filter(|pod| pod.ready).count();
     let mut parts = vec![(format!("Workload {key} has {} here, {ready} ready.", counted(pods.len(), "pod")), None)];
-    parts.extend(scaler.map(workload::standing));
+    parts.extend(scaler.map(workload::status));
     parts.extend(pods.iter().find(|pod| pod.node().is_none()).and_then(|first| pod(&first.key, state, now)));
     let (sentences, advice): (Vec<String>, Vec<Option<String>>) = parts.into_iter().unzip();
     Some((sentences.join(" "), advice.into_iter().flatten().next()))
@@ -93,9 +93,12 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     };
     let price = member.price.map_or("with no price".to_owned(), |price| format!("at {price} an hour"));
     let pods = counted(state.cluster.pods().filter(|pod| pod.node() == Some(name)).count(), "pod");
-    let moving = state.terminations().find(|(_, termination)| termination.candidate.name() == name);
-    let (standing, advice) = if let Some((one, _)) = moving {
-        (format!("It is part of move {}, which is {}.", one.id, step_of(one)), operation(one.id, state, now)?.1)
+    let termination_of_node = state.terminations().find(|(_, termination)| termination.candidate.name() == name);
+    let (status, advice) = if let Some((disruption, _)) = termination_of_node {
+        (
+            format!("It is part of move {}, which is {}.", disruption.id, step_of(disruption)),
+            operation(disruption.id, state, now)?.1,
+        )
     } else if let Some(health_problem) = state.health_problem(name) {
         let advice = health_problem
             .withheld
@@ -110,8 +113,8 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     } else if let Some(keep) = state.kept().get(name) {
         (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep.reason).map(str::to_owned))
     } else if let Some(since) = state.unneeded().get(name) {
-        let bar = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}."));
-        let advice = bar.or(advice::for_keep(loadline_types::KeepReason::Waiting).map(str::to_owned));
+        let blocker = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}."));
+        let advice = blocker.or(advice::for_keep(loadline_types::KeepReason::Waiting).map(str::to_owned));
         (format!("It has not been needed for {}.", when::roughly(now - *since)), advice)
     } else {
         (
@@ -121,7 +124,7 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
         )
     };
     Some((
-        format!("Node {name} is one {} in pool {}, {price}, with {pods}. {standing}", member.size, member.pool),
+        format!("Node {name} is one {} in pool {}, {price}, with {pods}. {status}", member.size, member.pool),
         advice,
     ))
 }
@@ -140,11 +143,11 @@ fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
         };
         return Some((format!("Purchase {id} has been {stage} for {time}."), advice));
     }
-    let one = state.disruptions().get(&id)?;
+    let disruption = state.disruptions().get(&id)?;
     let advice = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
         let text = "a drain waits for disruption budgets and grace periods, and is called off after `periods.drain` \
                     without progress.";
-        (step_of(one) == "draining").then(|| text.to_owned())
+        (step_of(disruption) == "draining").then(|| text.to_owned())
     });
-    Some((format!("Move {id} is {}, after {}.", step_of(one), when::roughly(now - one.since)), advice))
+    Some((format!("Move {id} is {}, after {}.", step_of(disruption), when::roughly(now - disruption.since)), advice))
 }

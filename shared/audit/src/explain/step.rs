@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     alternatives::{Choice, Chosen, Plan},
-    possibility::Possibility,
+    priced_option::PricedOption,
 };
 use crate::{
     overview::price,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Serialize)]
-pub(super) struct Step {
+pub(super) struct ExplanationStep {
     pub(super) seq: u64,
     pub(super) time: String,
     pub(super) now: Timestamp,
@@ -29,17 +29,26 @@ pub(super) struct Step {
     pub(super) warning: bool,
     /// What was chosen, and what else was possible.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) options: Vec<Possibility>,
+    pub(super) options: Vec<PricedOption>,
     #[serde(skip)]
     pub(super) choice: Option<Arc<Choice>>,
 }
 
-/// By message, and by place in it. A step that several operations share is there once.
-pub(super) type Steps = BTreeMap<(u64, usize), Step>;
+/// Keyed by message and position in it, so a step that several operations share appears once.
+pub(super) type ExplanationSteps = BTreeMap<(u64, usize), ExplanationStep>;
 
-pub(super) fn step(record: &Record, text: String, warning: bool) -> Step {
+pub(super) fn step(record: &Record, text: String, warning: bool) -> ExplanationStep {
     let Record { seq, now, role, .. } = *record;
-    Step { seq, time: now.to_string(), now, service: role.name(), text, warning, options: Vec::new(), choice: None }
+    ExplanationStep {
+        seq,
+        time: now.to_string(),
+        now,
+        service: role.name(),
+        text,
+        warning,
+        options: Vec::new(),
+        choice: None,
+    }
 }
 
 pub(super) fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: &Record) -> Option<String> {
@@ -84,13 +93,13 @@ pub(super) fn node_change(known: Option<&Node>, node: &Node) -> Option<&'static 
     }
 }
 
-/// The cause and the whole of the plan that a purchase is a part of.
-pub(super) fn planned(state: &State, record: &Record) -> Steps {
+/// The steps that show a purchase's cause, and the whole plan that it is part of.
+pub(super) fn planned(state: &State, record: &Record) -> ExplanationSteps {
     let buys: Vec<&Buy> =
         record.events.iter().filter_map(|it| if let Event::Buy(buy) = it { Some(buy) } else { None }).collect();
     let keys: BTreeSet<&Key> = buys.iter().flat_map(|buy| &buy.pods).collect();
     let pods = || keys.iter().filter_map(|key| state.cluster.pod(key));
-    let mut steps = Steps::new();
+    let mut steps = ExplanationSteps::new();
     if let Some(since) = pods().filter_map(Pod::waiting_since).min() {
         let mut requests = Resources::default();
         pods().filter_map(|pod| state.cluster.shape(pod.shape)).for_each(|shape| requests.add(&shape.requests));
@@ -102,11 +111,14 @@ pub(super) fn planned(state: &State, record: &Record) -> Steps {
     let (sizes, cost) =
         (tally(buys.iter().map(|buy| buy.size.as_str())), buys.iter().map(|buy| buy.price).sum::<Money>());
     let plan = step(record, format!("planned {sizes}, at {cost} an hour"), false);
-    steps.insert((record.seq, 1), Step { choice: Choice::of(record, Chosen::Plan(Plan::of(record))), ..plan });
+    steps.insert(
+        (record.seq, 1),
+        ExplanationStep { choice: Choice::of(record, Chosen::Plan(Plan::of(record))), ..plan },
+    );
     steps
 }
 
-pub(super) fn why_leaving(state: &State, removal: &DisruptionProposal, now: Timestamp) -> Option<String> {
+pub(super) fn why_removed(state: &State, removal: &DisruptionProposal, now: Timestamp) -> Option<String> {
     let names = || removal.nodes.iter().filter_map(|candidate| candidate.node.as_deref());
     if let Some((name, health_problem)) = names().find_map(|name| Some((name, state.health_problem(name)?))) {
         return Some(format!(

@@ -13,7 +13,7 @@ pub enum Subject {
     Node(String),
     Workload(Key),
     Demand(Key),
-    /// A purchase or a move, which share their numbers.
+    /// A purchase or a disruption, which share one sequence of IDs.
     Operation(OpId),
     Message(u64),
 }
@@ -57,7 +57,7 @@ impl fmt::Display for Subject {
 }
 
 impl Subject {
-    /// What best explains an event. `state` is the one before its message.
+    /// The subject that best explains an event. `state` is the state before the event's message.
     pub(crate) fn of(event: &Event, seq: u64, state: &State) -> Self {
         if let Some(id) = state.operations_of(event).first() {
             return Self::Operation(*id);
@@ -97,10 +97,10 @@ pub(super) fn workload_of<'a>(event: &'a ReplicaEvent, state: &'a State) -> Opti
     event.target().or_else(of_scaler).map(|target| &target.key)
 }
 
-/// A replacement is told as part of its move.
-pub(super) fn story_of(id: OpId, state: &State) -> OpId {
+/// The operation whose history includes this one: a replacement belongs to its disruption.
+pub(super) fn parent_operation(id: OpId, state: &State) -> OpId {
     match state.purchases().get(&id).map(|purchase| purchase.buy.purpose) {
-        Some(Purpose::Replacement(one)) => one,
+        Some(Purpose::Replacement(disruption)) => disruption,
         _ => id,
     }
 }

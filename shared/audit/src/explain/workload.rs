@@ -10,7 +10,7 @@ use loadline_state::{
 use loadline_types::{Key, Money, Object, Offer, Pod, Resources, Snapshot, counted};
 
 use super::{
-    possibility::{Possibility, chosen, other},
+    priced_option::{PricedOption, chosen, other},
     subject::workload_of,
 };
 use crate::text::workload;
@@ -59,8 +59,8 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
     }
 }
 
-/// How its autoscaler stands, and what would let it go on.
-pub(super) fn standing(scaler: &AutoscalerState) -> (String, Option<String>) {
+/// The autoscaler's status, and what would unblock it.
+pub(super) fn status(scaler: &AutoscalerState) -> (String, Option<String>) {
     if let Some(why) = &scaler.halted {
         return (format!("Its autoscaler does nothing: {why}."), Some("mend what its autoscaler names.".to_owned()));
     }
@@ -75,8 +75,8 @@ pub(super) fn standing(scaler: &AutoscalerState) -> (String, Option<String>) {
     (format!("Its autoscaler wants {}{by}.", counted(ruling.desired as usize, "replica")), advice)
 }
 
-/// Each count that was in question, priced by its pods' share of the size that suits them best.
-pub(super) fn to_ruling(ruling: &ScalingDecision, state: &State, snapshot: &Snapshot<'_>) -> Vec<Possibility> {
+/// Each replica count that was considered, priced by its pods' share of the size that suits them best.
+pub(super) fn for_scaling(ruling: &ScalingDecision, state: &State, snapshot: &Snapshot<'_>) -> Vec<PricedOption> {
     let key = &ruling.target.key;
     let of_pod = pods(key, state).find_map(|pod| Some(&state.cluster.shape(pod.shape)?.requests));
     let of_template = || scalers(key, state).find_map(|it| Some(&it.blueprint.as_ref()?.template.as_ref()?.requests));
@@ -88,12 +88,12 @@ pub(super) fn to_ruling(ruling: &ScalingDecision, state: &State, snapshot: &Snap
     for (bid, count) in ruling.bids.iter().filter_map(|bid| Some((bid, bid.replicas?))) {
         counts.entry(count).or_default().push(format!("as {} says", bid.name));
     }
-    let possibility = |(count, whys): (u32, Vec<String>)| {
+    let option = |(count, whys): (u32, Vec<String>)| {
         let text = [counted(count as usize, "replica")].into_iter().chain(whys).collect::<Vec<_>>().join(", ");
         if count == ruling.replicas { chosen(each.times(count), text) } else { other(each.times(count), text) }
     };
-    let mut all: Vec<Possibility> = counts.into_iter().map(possibility).collect();
-    all.sort_by_key(|possibility| !possibility.chosen);
+    let mut all: Vec<PricedOption> = counts.into_iter().map(option).collect();
+    all.sort_by_key(|option| !option.chosen);
     all
 }
 

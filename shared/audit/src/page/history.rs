@@ -16,11 +16,11 @@ use crate::{
     overview::{self, Leases},
 };
 
-const MOST_POINTS: usize = 1_500;
-const MOST_ENTRIES: usize = 50_000;
+const MAX_POINTS: usize = 1_500;
+const MAX_ENTRIES: usize = 50_000;
 const LEASE_POLL: Duration = Duration::from_secs(3);
 
-pub(super) struct Watched {
+pub(super) struct FollowedJournal {
     pub(super) journal: Journal,
     pub(super) history: Arc<RwLock<History>>,
     /// The last message that changed anything.
@@ -39,13 +39,13 @@ pub(super) struct History {
     pub(super) trouble: Option<String>,
 }
 
-/// From this time on: the hourly cost in millionths, and the nodes.
+/// A point of the chart: a time, the hourly cost in millionths from then on, and the number of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(super) struct Point(Timestamp, i64, usize);
 
 #[derive(Clone, Serialize)]
 pub(super) struct Entry {
-    /// Its message, and its place in it.
+    /// The event's message, and its position in it.
     id: (u64, usize),
     pub(super) now: Timestamp,
     service: &'static str,
@@ -54,13 +54,13 @@ pub(super) struct Entry {
     subject: String,
 }
 
-impl Watched {
+impl FollowedJournal {
     pub(super) fn new(mut journal: Journal) -> Self {
         journal.shows_progress = false;
         Self { journal, history: Arc::default(), changed: watch::Sender::new(0) }
     }
 
-    pub(super) async fn keep_up(self: Arc<Self>, since: Option<Timestamp>) {
+    pub(super) async fn follow_with_retries(self: Arc<Self>, since: Option<Timestamp>) {
         let following = async {
             let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
             while let Err(error) = self.follow(since).await {
@@ -71,16 +71,16 @@ impl Watched {
                 tokio::time::sleep(retry.next_delay()).await;
             }
         };
-        let asking = async {
+        let polling_leases = async {
             while self.journal.live().is_some() {
                 let (mut leases, now) = (overview::leases(&self.journal).await, Clock::System.now());
-                // A short lease would seem to run out between two looks.
+                // A short lease would seem to expire between two polls.
                 leases.values_mut().flatten().filter(|ends| now < **ends).for_each(|ends| *ends = Timestamp(i64::MAX));
                 self.history.write().await.leases = leases;
                 tokio::time::sleep(LEASE_POLL).await;
             }
         };
-        tokio::join!(following, asking);
+        tokio::join!(following, polling_leases);
     }
 
     async fn follow(&self, since: Option<Timestamp>) -> Result<()> {
@@ -108,7 +108,7 @@ impl History {
         for (index, event) in record.events.iter().enumerate().filter(|(_, event)| shown && !event.is_routine()) {
             let (subject, warning) = (Subject::of(event, seq, &self.state).to_string(), event.is_warning());
             let entry = Entry { id: (seq, index), now, service: role.name(), text: event.sentence(), warning, subject };
-            if self.timeline.len() == MOST_ENTRIES {
+            if self.timeline.len() == MAX_ENTRIES {
                 self.timeline.pop_front();
             }
             self.timeline.push_back(entry);
@@ -124,13 +124,13 @@ impl History {
     }
 
     fn plot(&mut self, point: Point) {
-        let together = |grain: u32, one: &Point, other: &Point| one.0.0 >> grain == other.0.0 >> grain;
+        let together = |grain: u32, first: &Point, second: &Point| first.0.0 >> grain == second.0.0 >> grain;
         match self.points.last_mut() {
             Some(last) if (last.1, last.2) == (point.1, point.2) => {}
             Some(last) if together(self.grain, last, &point) => *last = Point(last.0, point.1, point.2),
             _ => self.points.push(point),
         }
-        while self.points.len() > MOST_POINTS {
+        while self.points.len() > MAX_POINTS {
             self.grain += 1;
             self.points.dedup_by(|later, earlier| {
                 let merges = together(self.grain, later, earlier);
@@ -151,7 +151,7 @@ mod tests {
     fn the_chart_stays_small_and_keeps_its_beginning_and_its_last_value() {
         let mut history = History::default();
         (0..100_000).for_each(|step| history.plot(Point(Timestamp(step * 1_000), step, 1)));
-        assert!((MOST_POINTS / 3..=MOST_POINTS).contains(&history.points.len()));
+        assert!((MAX_POINTS / 3..=MAX_POINTS).contains(&history.points.len()));
         assert_eq!((history.points[0].0, history.points.last().unwrap().1), (Timestamp(0), 99_999));
     }
 }

@@ -8,15 +8,15 @@ use serde::Serialize;
 
 use crate::text::workload;
 
-/// So many workloads, those that ask for most, have a colour of their own. The next is for the rest.
+/// The workloads with the largest requests each get a colour, up to this many. The rest share the next colour.
 const COLOURS: usize = 8;
 const DAEMONS: usize = COLOURS + 1;
-/// With more pods than this, those of one colour are one piece.
-const PODS_APART: usize = 3_000;
+/// In a cluster with more pods than this, pods of one colour are drawn as one piece.
+const MAX_SEPARATE_PODS: usize = 3_000;
 
 #[derive(Serialize)]
 pub(super) struct Fleet {
-    /// By colour.
+    /// Indexed by colour.
     workloads: Vec<String>,
     /// What pods ask for, in percent of all that the nodes have.
     cpu: i64,
@@ -31,7 +31,8 @@ struct Bar {
     pool: Option<String>,
     size: String,
     price: Option<String>,
-    standing: &'static str,
+    #[serde(rename = "standing")]
+    status: &'static str,
     pods: usize,
     cpu: i64,
     memory: i64,
@@ -57,7 +58,7 @@ fn largest_workloads(state: &State) -> Vec<String> {
     let mut names: Vec<String> = asked.keys().cloned().collect();
     names.sort_by_key(|name| -asked[name]);
     names.truncate(COLOURS);
-    // So that a workload keeps its colour when another overtakes it.
+    // Sorted by name, so that a workload keeps its colour when another overtakes it.
     names.sort();
     names
 }
@@ -87,11 +88,11 @@ impl Fleet {
             (asked, offered) = ([0, 1].map(|at| asked[at] + used[at]), [0, 1].map(|at| offered[at] + room[at]));
             let [cpu, memory] = [0, 1].map(|at| share(used[at], room[at], 100));
             let fuller = usize::from(memory > cpu);
-            let apart = state.cluster.pods().len() <= PODS_APART;
-            let fill = pods.chunk_by(|one, other| !apart && one.0 == other.0).map(|run| {
+            let apart = state.cluster.pods().len() <= MAX_SEPARATE_PODS;
+            let fill = pods.chunk_by(|pod, other| !apart && pod.0 == other.0).map(|run| {
                 (run[0].0, share(run.iter().map(|(_, amounts)| amounts[fuller]).sum(), room[fuller], 1_000))
             });
-            let standing = match host.phase {
+            let status = match host.phase {
                 Phase::Coming | Phase::Starting => "arriving",
                 Phase::Leaving => "leaving",
                 Phase::Down => "sick",
@@ -109,7 +110,7 @@ impl Fleet {
                 pool: member.map(|member| member.pool.clone()),
                 size: size.to_owned(),
                 price: member.and_then(|member| member.price).map(|price| price.to_string()),
-                standing,
+                status,
                 pods: pods.len(),
                 cpu,
                 memory,

@@ -1,4 +1,4 @@
-//! The page's files, and the two questions that it asks.
+//! Serves the page's files and its two API endpoints.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     access::Access,
-    history::{Entry, Point, Watched},
+    history::{Entry, FollowedJournal, Point},
     nodes::Fleet,
 };
 use crate::{
@@ -40,18 +40,18 @@ const FILES: [(&str, &str, &str); 8] = [
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 const ENTRIES_SHOWN: usize = 200;
-/// With no news, the page still hears this often, so that its ages move on.
+/// A long poll returns at least this often, so that the ages on the page advance.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-struct Site {
-    clusters: Vec<Arc<Watched>>,
+struct AppState {
+    clusters: Vec<Arc<FollowedJournal>>,
     access: Access,
-    /// Each question about the past builds a state of its own.
-    turns: Semaphore,
+    /// Limits concurrent queries about the past, since each builds a state of its own.
+    history_permits: Semaphore,
 }
 
 #[derive(Deserialize)]
-struct Question {
+struct Params {
     cluster: Option<String>,
     at: Option<Timestamp>,
     /// Wait for a version other than this one.
@@ -76,35 +76,32 @@ struct View {
     timeline: Vec<Entry>,
 }
 
-struct Refusal(anyhow::Error);
+struct ApiError(anyhow::Error);
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (StatusCode::UNPROCESSABLE_ENTITY, format!("{:#}", self.0)).into_response()
     }
 }
 
-pub(super) fn router(clusters: Vec<Arc<Watched>>, access: Access) -> Router {
-    let site = Arc::new(Site { clusters, access, turns: Semaphore::new(2) });
+pub(super) fn router(clusters: Vec<Arc<FollowedJournal>>, access: Access) -> Router {
+    let app = Arc::new(AppState { clusters, access, history_permits: Semaphore::new(2) });
     let mut router = Router::new()
-        .route(
-            "/api/view",
-            get(async |State(site), Query(question)| view(site, question).await.map(Json).map_err(Refusal)),
-        )
+        .route("/api/view", get(async |State(app), Query(params)| view(app, params).await.map(Json).map_err(ApiError)))
         .route(
             "/api/explain",
-            get(async |State(site), Query(question)| why(site, question).await.map(Json).map_err(Refusal)),
+            get(async |State(app), Query(params)| why(app, params).await.map(Json).map_err(ApiError)),
         );
     for (path, kind, body) in FILES {
         router = router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], body)));
     }
-    router.layer(middleware::from_fn_with_state(site.clone(), guard)).with_state(site)
+    router.layer(middleware::from_fn_with_state(app.clone(), guard)).with_state(app)
 }
 
 /// The files hold no data, and must load for the page to ask for the token.
-async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+async fn guard(State(app): State<Arc<AppState>>, request: Request, next: Next) -> Response {
     let is_file = FILES.iter().any(|(path, ..)| *path == request.uri().path());
-    let mut response = match site.access.check(request.headers()) {
+    let mut response = match app.access.check(request.headers()) {
         Err(refusal) if !is_file => refusal.into_response(),
         _ => next.run(request).await,
     };
@@ -118,25 +115,25 @@ async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> R
     response
 }
 
-impl Site {
-    fn cluster(&self, name: Option<&str>) -> Result<Arc<Watched>> {
+impl AppState {
+    fn cluster(&self, name: Option<&str>) -> Result<Arc<FollowedJournal>> {
         let found = self.clusters.iter().find(|it| name.is_none_or(|name| it.journal.cluster == name));
         found.cloned().context("there is no such cluster")
     }
 }
 
-async fn view(site: Arc<Site>, question: Question) -> Result<View> {
-    let cluster = site.cluster(question.cluster.as_deref())?;
+async fn view(app: Arc<AppState>, params: Params) -> Result<View> {
+    let cluster = app.cluster(params.cluster.as_deref())?;
     let mut changed = cluster.changed.subscribe();
-    if let Some(after) = question.after {
-        // Running out of time is the usual way to end.
+    if let Some(after) = params.after {
+        // A timeout is the usual end of a long poll.
         let _ = tokio::time::timeout(LONGEST_WAIT, changed.wait_for(|version| version.to_string() != after)).await;
     }
     let version = changed.borrow().to_string();
-    let _turn = if question.at.is_some() { Some(site.turns.acquire().await?) } else { None };
-    let past = if question.at.is_some() { Some(cluster.journal.state(question.at).await?) } else { None };
+    let _permit = if params.at.is_some() { Some(app.history_permits.acquire().await?) } else { None };
+    let past = if params.at.is_some() { Some(cluster.journal.state(params.at).await?) } else { None };
     let history = cluster.history.clone().read_owned().await;
-    let clusters = site.clusters.iter().map(|it| it.journal.cluster.clone()).collect();
+    let clusters = app.clusters.iter().map(|it| it.journal.cluster.clone()).collect();
     let build = move || {
         let (journal, unknown) = (&cluster.journal, Leases::new());
         let present = if history.caught_up { journal.present(&history.state) } else { history.state.now() };
@@ -167,9 +164,9 @@ async fn view(site: Arc<Site>, question: Question) -> Result<View> {
     Ok(tokio::task::spawn_blocking(build).await?)
 }
 
-async fn why(site: Arc<Site>, question: Question) -> Result<Explanation> {
-    let cluster = site.cluster(question.cluster.as_deref())?;
-    let subject = question.subject.unwrap_or_default().parse().map_err(|why: String| anyhow!(why))?;
-    let _turn = site.turns.acquire().await?;
-    explain(&cluster.journal, &subject, question.at, question.near).await
+async fn why(app: Arc<AppState>, params: Params) -> Result<Explanation> {
+    let cluster = app.cluster(params.cluster.as_deref())?;
+    let subject = params.subject.unwrap_or_default().parse().map_err(|why: String| anyhow!(why))?;
+    let _permit = app.history_permits.acquire().await?;
+    explain(&cluster.journal, &subject, params.at, params.near).await
 }

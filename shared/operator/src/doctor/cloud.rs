@@ -1,4 +1,4 @@
-//! Does the token work, is the cluster this one, has every size a price, and does anything else scale the nodes?
+//! Checks the cloud: the token, the cluster's identity, prices, and other autoscalers.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -9,7 +9,7 @@ use loadline_state::machines_among;
 use loadline_types::{CloudInventory, Cluster, counted, keys};
 
 use super::finding::{Finding, Level, Report};
-use crate::{init::quoted, install::Install, rivals::Rival};
+use crate::{init::quoted, install::Install, other_autoscalers::OtherAutoscaler};
 
 pub(super) async fn inventory(
     install: &Install,
@@ -27,12 +27,12 @@ pub(super) async fn inventory(
             (Some(inventory), finding)
         }
         Err(error) => {
-            let mend = match error.downcast_ref() {
+            let fix = match error.downcast_ref() {
                 None | Some(CloudError::Denied(_)) => "Check the token, its scopes and clusterId: see docs/clouds.md.",
                 Some(_) => "Check that this machine can reach the cloud, and try again.",
             };
-            let mut finding = Finding::wrong("token", format!("{error:#}"), mend);
-            finding.mend.push("Prices and the cloud's own autoscaler were not checked.".to_owned());
+            let mut finding = Finding::wrong("token", format!("{error:#}"), fix);
+            finding.fix.push("Prices and the cloud's own autoscaler were not checked.".to_owned());
             (None, finding)
         }
     };
@@ -77,10 +77,8 @@ pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
     let mut finding = Finding::wrong("prices", found, "Fill in what a node costs an hour, and apply this:");
     let name = (1..).map(|number| format!("prices-{number}")).find(|name| !cluster.catalogs.contains_key(name));
     let head = "apiVersion: loadline.dev/v1alpha1\nkind: SizeCatalog\nmetadata: { name: NAME }\nspec:\n  sizes:";
-    finding.mend.extend(head.replace("NAME", &name.unwrap_or_default()).lines().map(|line| format!("  {line}")));
-    finding
-        .mend
-        .extend(unpriced.iter().map(|size| format!("      - {{ name: {}, hourlyPrice: \"?\" }}", quoted(size))));
+    finding.fix.extend(head.replace("NAME", &name.unwrap_or_default()).lines().map(|line| format!("  {line}")));
+    finding.fix.extend(unpriced.iter().map(|size| format!("      - {{ name: {}, hourlyPrice: \"?\" }}", quoted(size))));
     finding
 }
 
@@ -95,29 +93,29 @@ pub(super) fn autoscaled(
         let found = format!("the cloud's own autoscaler manages {}", pool.name);
         let off =
             provider.info().autoscaler_command.map(|command| command(Some(provider.cluster_id()), &pool.id, None));
-        let mend = format!("To cut over: {}", off.as_deref().unwrap_or("turn it off at the cloud"));
+        let fix = format!("To cut over: {}", off.as_deref().unwrap_or("turn it off at the cloud"));
         findings.push(match pool.owner(cluster) {
             None => Finding::note("rivals", found, "To take it over, start with `loadline init`."),
-            Some(_) if dry_run => Finding::note("rivals", found, mend),
-            Some(owner) => Finding::wrong("rivals", format!("{found}, so CapacityPool {} cannot", owner.name), mend),
+            Some(_) if dry_run => Finding::note("rivals", found, fix),
+            Some(owner) => Finding::wrong("rivals", format!("{found}, so CapacityPool {} cannot", owner.name), fix),
         });
     }
     findings
 }
 
-pub(super) fn deployments(rivals: &[Rival], dry_run: bool) -> Vec<Finding> {
-    if rivals.is_empty() {
+pub(super) fn deployments(other_autoscalers: &[OtherAutoscaler], dry_run: bool) -> Vec<Finding> {
+    if other_autoscalers.is_empty() {
         return vec![Finding::ok("rivals", "no other autoscaler runs in the cluster")];
     }
-    let finding = |rival: &Rival| {
-        let (namespace, name) = (&rival.namespace, &rival.name);
+    let finding = |autoscaler: &OtherAutoscaler| {
+        let (namespace, name) = (&autoscaler.namespace, &autoscaler.name);
         let (level, then) = if dry_run { (Level::Note, "would hold") } else { (Level::Wrong, "holds") };
         let found = format!("the Deployment {namespace}/{name} scales nodes too, so loadline {then} off");
         let ignore =
             format!("If it scales no node here: kubectl label namespace {namespace} {}=true", keys::IGNORE_AUTOSCALERS);
-        Finding { level, topic: "rivals", found, mend: vec![format!("To cut over: {}", rival.scale_to(0)), ignore] }
+        Finding { level, topic: "rivals", found, fix: vec![format!("To cut over: {}", autoscaler.scale_to(0)), ignore] }
     };
-    rivals.iter().map(finding).collect()
+    other_autoscalers.iter().map(finding).collect()
 }
 
 #[cfg(test)]
@@ -128,14 +126,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_catalogue_that_is_offered_mends_a_missing_price_once_it_is_filled_in() {
+    fn the_catalogue_that_is_offered_fixes_a_missing_price_once_it_is_filled_in() {
         let pool = Arc::new(NodePool { size: "g4s.kube.large".into(), ..NodePool::default() });
         let inventory = CloudInventory { pools: [("web".to_owned(), pool)].into(), ..CloudInventory::default() };
         let finding = prices(&inventory, &Cluster::default());
         assert_eq!(finding.level, Level::Wrong);
 
         let mut reader = Reader::default();
-        reader.read("doctor", finding.mend[1..].join("\n").replace('?', "0.06").as_bytes()).unwrap();
+        reader.read("doctor", finding.fix[1..].join("\n").replace('?', "0.06").as_bytes()).unwrap();
         assert_eq!(prices(&inventory, &reader.finish().unwrap().cluster).level, Level::Ok);
     }
 }

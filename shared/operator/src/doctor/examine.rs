@@ -1,4 +1,4 @@
-//! The checks, in their order.
+//! Runs the checks in order.
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
@@ -6,11 +6,11 @@ use loadline_journal::Clock;
 use super::{
     cloud,
     finding::{Finding, Report},
-    limits, policy, replicas, rights, services,
+    limits, policy, rbac, replicas, services,
 };
-use crate::{Target, api::call, pause, rivals, target::Server};
+use crate::{Target, api::call, other_autoscalers, pause, target::Server};
 
-/// Gives how many things are wrong.
+/// Returns how many findings are `Wrong`.
 pub async fn run(target: &Target, show: fn(&Finding)) -> Result<usize> {
     let mut report = Report { show, wrong: 0 };
     examine(target, &target.server().await?, &mut report).await?;
@@ -22,8 +22,8 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     match call(format!("use {}", server.name), client.apiserver_version()).await {
         Ok(version) => report.add([Finding::ok("cluster", format!("{} runs {}", server.name, version.git_version))]),
         Err(error) => {
-            let mend = "Check the kubeconfig and its context with `kubectl version`.";
-            report.add([Finding::wrong("cluster", format!("{error:#}"), mend)]);
+            let fix = "Check the kubeconfig and its context with `kubectl version`.";
+            report.add([Finding::wrong("cluster", format!("{error:#}"), fix)]);
             return Ok(());
         }
     }
@@ -31,8 +31,8 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     let install = match target.install_on(server).await.and_then(|found| found.context("loadline is not installed")) {
         Ok(install) => install,
         Err(error) => {
-            let mend = "Install the chart, or name the install with --namespace or --config.";
-            report.add([Finding::wrong("install", format!("{error:#}"), mend)]);
+            let fix = "Install the chart, or name the install with --namespace or --config.";
+            report.add([Finding::wrong("install", format!("{error:#}"), fix)]);
             return Ok(());
         }
     };
@@ -42,7 +42,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
         namespace.map_or_else(|| "from the configuration file".to_owned(), |name| format!("in namespace {name}"));
     let mode = if dry_run { "is a dry run: it changes nothing" } else { "is live" };
     report.add([Finding::ok("install", format!("cluster {}, {place}, {mode}", config.name))]);
-    report.add(rights::check(client, namespace).await);
+    report.add(rbac::check(client, namespace).await);
     report.add(services::check(client, &install, config).await);
     let inventory = cloud::inventory(&install, config, report).await;
 
@@ -50,19 +50,20 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     match &cluster {
         Ok(cluster) => {
             report.add(policy::pools(cluster, inventory.as_ref(), dry_run));
-            report.add(replicas::together(cluster));
+            report.add(replicas::colocated(cluster));
             if let Some(inventory) = &inventory {
                 report.add([cloud::same_cluster(inventory, cluster), cloud::prices(inventory, cluster)]);
-                report.add([limits::most_cost(inventory, cluster, config.settings.max_hourly_cost)]);
+                report.add([limits::max_cost(inventory, cluster, config.settings.max_hourly_cost)]);
                 report.add(cloud::autoscaled(inventory, cluster, &config.provider, dry_run));
             }
         }
         Err(error) => report.add([Finding::unchecked("pools", error)]),
     }
-    match rivals::find(client).await {
-        Ok(mut rivals) => {
-            rivals.retain(|rival| cluster.iter().all(|cluster| cluster.heeds_autoscalers_in(&rival.namespace)));
-            report.add(cloud::deployments(&rivals, dry_run));
+    match other_autoscalers::find(client).await {
+        Ok(mut other_autoscalers) => {
+            other_autoscalers
+                .retain(|autoscaler| cluster.iter().all(|cluster| cluster.heeds_autoscalers_in(&autoscaler.namespace)));
+            report.add(cloud::deployments(&other_autoscalers, dry_run));
         }
         Err(error) => report.add([Finding::unchecked("rivals", &error)]),
     }

@@ -1,4 +1,4 @@
-//! What a check has found.
+//! The result of a check, and how it is printed.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use loadline_types::printable;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Level {
     Ok,
-    /// Worth knowing, and perhaps meant; or a check that could not be made.
+    /// Worth knowing but perhaps intended, or a check that could not be made.
     Note,
     Wrong,
 }
@@ -17,21 +17,21 @@ pub struct Finding {
     pub(super) level: Level,
     pub(super) topic: &'static str,
     pub(super) found: String,
-    /// Lines.
-    pub(super) mend: Vec<String>,
+    /// How to fix it, line by line.
+    pub(super) fix: Vec<String>,
 }
 
 impl Finding {
     pub(super) fn ok(topic: &'static str, found: impl Into<String>) -> Self {
-        Self { level: Level::Ok, topic, found: found.into(), mend: Vec::new() }
+        Self { level: Level::Ok, topic, found: found.into(), fix: Vec::new() }
     }
 
-    pub(super) fn note(topic: &'static str, found: impl Into<String>, mend: impl Into<String>) -> Self {
-        Self { level: Level::Note, topic, found: found.into(), mend: vec![mend.into()] }
+    pub(super) fn note(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Note, topic, found: found.into(), fix: vec![fix.into()] }
     }
 
-    pub(super) fn wrong(topic: &'static str, found: impl Into<String>, mend: impl Into<String>) -> Self {
-        Self { level: Level::Wrong, ..Self::note(topic, found, mend) }
+    pub(super) fn wrong(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Wrong, ..Self::note(topic, found, fix) }
     }
 
     pub(super) fn unchecked(topic: &'static str, why: &anyhow::Error) -> Self {
@@ -47,7 +47,7 @@ impl fmt::Display for Finding {
             Level::Wrong => "WRONG",
         };
         write!(f, "{level:6}{:10}{}", self.topic, printable(&self.found))?;
-        self.mend.iter().try_for_each(|line| write!(f, "\n{:16}{}", "", printable(line)))
+        self.fix.iter().try_for_each(|line| write!(f, "\n{:16}{}", "", printable(line)))
     }
 }
 

@@ -1,14 +1,17 @@
-//! What could the nodes cost at most?
+//! Reports the most that the nodes could cost.
 
 use loadline_types::{CloudInventory, Cluster, Money, Snapshot, Timestamp};
 
 use super::finding::Finding;
 
-pub(super) fn most_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Option<Money>) -> Finding {
+pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Option<Money>) -> Finding {
     let offers = Snapshot::new(cluster, inventory, Timestamp::default()).offers;
     let cost_now = |owner: Option<&String>| -> Money {
-        let owned = inventory.pools.values().filter(|cloud| cloud.owner(cluster).map(|pool| &pool.name) == owner);
-        owned.map(|cloud| inventory.price(cluster, &cloud.size).unwrap_or_default().times(cloud.billable())).sum()
+        let owned =
+            inventory.pools.values().filter(|node_pool| node_pool.owner(cluster).map(|pool| &pool.name) == owner);
+        owned
+            .map(|node_pool| inventory.price(cluster, &node_pool.size).unwrap_or_default().times(node_pool.billable()))
+            .sum()
     };
     let full = cluster.pools.values().map(|pool| {
         let on_sale = offers.iter().filter(|offer| offer.pool == pool.name && pool.scale_up.enabled);
@@ -16,13 +19,13 @@ pub(super) fn most_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Op
         dearest.times(pool.max_nodes).max(cost_now(Some(&pool.name)))
     });
     let most = full.sum::<Money>() + cost_now(None);
-    let said = |hourly: Money| {
+    let describe = |hourly: Money| {
         format!("${hourly} an hour, ${} a month", hourly.times(inventory.conventions.monthly_hours).to_cents_string())
     };
-    let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", said(most));
+    let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", describe(most));
     match limit {
         Some(limit) if limit < most => {
-            Finding::ok("cost", format!("{found}; maxHourlyCost holds them to {}", said(limit)))
+            Finding::ok("cost", format!("{found}; maxHourlyCost holds them to {}", describe(limit)))
         }
         Some(_) => Finding::ok("cost", found),
         None => Finding::note("cost", found, "Nothing else limits that: set maxHourlyCost, or lower maxNodes."),
@@ -51,9 +54,9 @@ mod tests {
         };
         let mut cluster = Cluster::default();
         cluster.insert(Object::Pool(Arc::new(Pool::default())));
-        let unlimited = most_cost(&inventory, &cluster, None);
+        let unlimited = max_cost(&inventory, &cluster, None);
         assert_eq!(unlimited.level, Level::Note);
         assert!(unlimited.found.ends_with("$100.50 an hour, $10050.00 a month"), "{}", unlimited.found);
-        assert!(most_cost(&inventory, &cluster, "3".parse().ok()).found.ends_with("to $3.00 an hour, $300.00 a month"));
+        assert!(max_cost(&inventory, &cluster, "3".parse().ok()).found.ends_with("to $3.00 an hour, $300.00 a month"));
     }
 }

@@ -1,12 +1,12 @@
-//! `loadline doctor`: checks a set-up with read-only calls, and says how to mend what it finds.
+//! `loadline doctor`: checks an install with read-only calls, and says how to fix what it finds.
 
 mod cloud;
 mod examine;
 mod finding;
 mod limits;
 mod policy;
+mod rbac;
 mod replicas;
-mod rights;
 mod services;
 
 pub use self::{examine::run, finding::Finding};

@@ -1,4 +1,4 @@
-//! Are the custom resources defined, and can each be used?
+//! Checks that the CRDs are installed and current, and that the custom resources are valid.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, ResourceExt};
@@ -48,11 +48,11 @@ fn has_fields(theirs: &Value, ours: &Value) -> bool {
 pub(super) fn pools(cluster: &Cluster, inventory: Option<&CloudInventory>, dry_run: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut report = |kind: &str, name: &str, fault: &str| {
-        let mend = format!("kubectl edit {} {name}", kind.to_lowercase());
-        findings.push(Finding::wrong("pools", format!("{kind} {name}: {fault}"), mend));
+        let fix = format!("kubectl edit {} {name}", kind.to_lowercase());
+        findings.push(Finding::wrong("pools", format!("{kind} {name}: {fault}"), fix));
     };
     for pool in cluster.pools.values() {
-        // A dry run writes no status, so one that is there is old. Rivals have a check of their own.
+        // A dry run writes no status, so any status is then stale. Other autoscalers have their own check.
         let shown = pool.status.as_ref().map(|status| &status.condition).filter(|condition| {
             !dry_run
                 && !condition.ready
@@ -81,8 +81,8 @@ pub(super) fn pools(cluster: &Cluster, inventory: Option<&CloudInventory>, dry_r
         catalog.invalid.iter().for_each(|fault| report("SizeCatalog", &catalog.name, fault));
     }
     if cluster.pools.is_empty() {
-        let mend = "`loadline init` prints pools that mirror the cloud's.";
-        findings.push(Finding::note("pools", "there is no CapacityPool, so loadline has nothing to manage", mend));
+        let fix = "`loadline init` prints pools that mirror the cloud's.";
+        findings.push(Finding::note("pools", "there is no CapacityPool, so loadline has nothing to manage", fix));
     } else if findings.is_empty() {
         findings.push(Finding::ok("pools", counted(cluster.pools.len(), "valid CapacityPool")));
     }
@@ -91,10 +91,10 @@ pub(super) fn pools(cluster: &Cluster, inventory: Option<&CloudInventory>, dry_r
 
 fn bad_adoption(pool: &Pool, cluster: &Cluster, inventory: &CloudInventory) -> Option<String> {
     pool.adopt.iter().find_map(|name| {
-        let Some(cloud) = inventory.pools.get(name) else {
+        let Some(node_pool) = inventory.pools.get(name) else {
             return Some(format!("spec.adopt names {name}, and the cloud has no such pool"));
         };
-        let other = cloud.owner(cluster).filter(|owner| owner.name != pool.name)?;
+        let other = node_pool.owner(cluster).filter(|owner| owner.name != pool.name)?;
         Some(format!("the cloud pool {name} belongs to CapacityPool {}", other.name))
     })
 }

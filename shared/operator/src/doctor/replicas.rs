@@ -1,4 +1,4 @@
-//! Would the loss of one node take down a workload that has several replicas?
+//! Finds workloads with several replicas that the loss of one node would take down.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +6,18 @@ use loadline_types::{Cluster, Controller, Pod};
 
 use super::finding::Finding;
 
-const MOST_FINDINGS: usize = 10;
+const MAX_FINDINGS: usize = 10;
 
-pub(super) fn together(cluster: &Cluster) -> Vec<Finding> {
+pub(super) fn colocated(cluster: &Cluster) -> Vec<Finding> {
     let all = cluster.siblings(|controller| controller.desired > 1).into_values();
     let mut found: Vec<(bool, String)> =
         all.filter_map(|(controller, pods)| crowding(cluster, &controller, &pods)).collect();
     found.sort_by_key(|(is_quorum, _)| !is_quorum);
-    let more = found.split_off(found.len().min(MOST_FINDINGS)).len();
-    let mend = "Give it a topology spread, and restart one of its pods.";
+    let more = found.split_off(found.len().min(MAX_FINDINGS)).len();
+    let fix = "Give it a topology spread, and restart one of its pods.";
     let mut findings: Vec<Finding> =
-        found.into_iter().map(|(_, found)| Finding::note("replicas", found, mend)).collect();
-    findings.extend((more > 0).then(|| Finding::note("replicas", format!("and {more} more workloads"), mend)));
+        found.into_iter().map(|(_, found)| Finding::note("replicas", found, fix)).collect();
+    findings.extend((more > 0).then(|| Finding::note("replicas", format!("and {more} more workloads"), fix)));
     if findings.is_empty() {
         vec![Finding::ok("replicas", "no workload has all of several on one node")]
     } else {
@@ -55,7 +55,7 @@ mod tests {
             let (key, placement) = (Key::new("ns", &number.to_string()), Placement::Bound { node: node.into() });
             cluster.insert_pod(Pod { key, placement, ..Pod::default() }, shape.clone());
         }
-        together(&cluster).remove(0).found
+        colocated(&cluster).remove(0).found
     }
 
     #[test]

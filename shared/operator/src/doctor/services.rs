@@ -1,4 +1,4 @@
-//! Does NATS answer, and is the journal this cluster's, and is each service alive?
+//! Checks that NATS answers, that the journal belongs to this cluster, and that each service is alive.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::finding::Finding;
 use crate::{
-    api::{call, of_service, ours},
+    api::{call, chart_objects, of_service},
     install::Install,
 };
 
@@ -28,18 +28,18 @@ const NO_STREAM: u32 = 10059;
 #[derive(Deserialize)]
 struct Reply {
     message: Option<Message>,
-    error: Option<Refusal>,
+    error: Option<JetStreamError>,
 }
 
 #[derive(Deserialize)]
 struct Message {
     time: Time,
-    /// Absent from a lease that was given up.
+    /// Absent from a lease that was released.
     data: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct JetStreamError {
     err_code: u32,
     description: String,
 }
@@ -58,7 +58,7 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
     let mut deployments = Vec::new();
     if let Some(namespace) = namespace {
         let api = Api::<Deployment>::namespaced(client.clone(), namespace);
-        match call("list the Deployments", api.list(&ours())).await {
+        match call("list the Deployments", api.list(&chart_objects())).await {
             Ok(list) => deployments = list.items,
             Err(error) => findings.push(Finding::unchecked("services", &error)),
         }
@@ -72,16 +72,16 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
         Ok(read) => read,
         Err(error) => {
             let pods = |name| format!("See what has not started: kubectl -n {name} get pods,jobs,pvc");
-            let mend =
+            let fix =
                 namespace.map_or_else(|| "Check nats.url and the login, and that JetStream is on.".to_owned(), pods);
-            findings.push(Finding::wrong("NATS", format!("{error:#}"), mend));
+            findings.push(Finding::wrong("NATS", format!("{error:#}"), fix));
             return findings;
         }
     };
     let version = connection.nats.client().server_info().version;
     let way = connection.forward.as_ref().map(|forward| format!(", through pod {}", forward.pod));
     findings.push(Finding::ok("NATS", format!("version {version} answers{}", way.unwrap_or_default())));
-    match another_clusters(client, &connection.nats, config).await {
+    match identity_mismatch(client, &connection.nats, config).await {
         Ok(None) => {}
         Ok(Some(why)) => findings.push(Finding::wrong("journal", why, "No service of this install works until then.")),
         Err(error) => findings.push(Finding::unchecked("journal", &error)),
@@ -89,13 +89,14 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
     for (role, (wrote, lease)) in ROLES.into_iter().zip(signs) {
         let deployment = of_service(&deployments, role.name());
         // One Deployment may hold every service, or all but the optional one.
-        let has_own = deployment.is_some_and(|one| one.name_any().ends_with(role.name()));
+        let has_own = deployment.is_some_and(|it| it.name_any().ends_with(role.name()));
         if is_optional(role) && !has_own && (wrote.is_none() || matches!(lease, Lease::Vacant)) {
             findings.push(Finding::ok("services", format!("{role} is not running, so no workload is scaled")));
             continue;
         }
-        let ready = deployment.map(|one| one.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0) > 0);
-        let mend = match deployment.zip(namespace) {
+        let ready = deployment
+            .map(|deployment| deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0) > 0);
+        let fix = match deployment.zip(namespace) {
             Some((deployment, namespace)) => {
                 format!("kubectl -n {namespace} logs deployment/{}", deployment.name_any())
             }
@@ -103,15 +104,16 @@ pub(super) async fn check(client: &Client, install: &Install, config: &ClusterCo
         };
         findings.push(match verdict(role, wrote, lease, ready, &config.settings.periods, Clock::System.now()) {
             Ok(found) => Finding::ok("services", format!("{role} {found}")),
-            Err(found) => Finding::wrong("services", format!("{role} {found}"), mend),
+            Err(found) => Finding::wrong("services", format!("{role} {found}"), fix),
         });
     }
     findings.extend(inbox(&connection.nats, &config.name).await);
     findings
 }
 
-/// Why the journal refuses this install's services. It is read from its last checkpoint, however long it is.
-async fn another_clusters(client: &Client, nats: &Nats, config: &ClusterConfig) -> Result<Option<String>> {
+/// Why the journal refuses this install's services, if it does. Reading starts at the last checkpoint, so a long
+/// journal costs no more.
+async fn identity_mismatch(client: &Client, nats: &Nats, config: &ClusterConfig) -> Result<Option<String>> {
     let identity = config.identity(Some(Kubernetes::new(client.clone()).uid().await?));
     let log = nats.journal(&config.name, config.settings.periods.lease.into(), false);
     let Resumed { mut state, mut entries, last, .. } = log.resume().await?;
@@ -122,7 +124,7 @@ async fn another_clusters(client: &Client, nats: &Nats, config: &ClusterConfig) 
     Ok(state.identity().refuses(&identity))
 }
 
-/// Says nothing while pod-observer has yet to create it, or to a user who may not look.
+/// Checks the inbox's backlog. `None` until pod-observer creates the inbox, or if this user may not read it.
 async fn inbox(nats: &Nats, cluster: &str) -> Option<Finding> {
     let request = nats.client().request(format!("$JS.API.STREAM.INFO.loadline_inbox_{cluster}"), "".into());
     let info: Value =
@@ -140,7 +142,7 @@ async fn inbox(nats: &Nats, cluster: &str) -> Option<Finding> {
     })
 }
 
-/// When it last wrote to the journal, and the state of its lease.
+/// When the service last wrote to the journal, and the state of its lease.
 async fn signs_of_life(nats: &Nats, cluster: &str, role: Role) -> Result<(Option<Timestamp>, Lease)> {
     let wrote = last(nats, format!("loadline_journal_{cluster}"), format!("loadline.v1.{cluster}.{}", role.subject()));
     let lease = last(nats, "KV_loadline_leases".to_owned(), format!("$KV.loadline_leases.{cluster}.{role}"));

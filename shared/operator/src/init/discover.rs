@@ -1,4 +1,4 @@
-//! Finds today's node pools: at the cloud, or else from the nodes' labels.
+//! Finds the existing node pools: from the cloud, or else from the nodes' labels.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +6,15 @@ use anyhow::{Context, Result, ensure};
 use loadline_cloud::provider_of_nodes;
 use loadline_types::{Cluster, NodePool, keys};
 
-use super::text::{self, Cloud, Today};
-use crate::{Target, rivals, target::Server};
+use super::text::{self, Cloud, ExistingSetup};
+use crate::{Target, other_autoscalers, target::Server};
 
-/// Gives the YAML.
+/// Returns the YAML to print.
 pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
     let server = target.server().await?;
     let cluster = loadline_kube::list_all(server.client.clone()).await;
     let cluster = cluster.with_context(|| format!("cannot read {}", server.name))?;
-    let rivals = rivals::find(&server.client).await?;
+    let other_autoscalers = other_autoscalers::find(&server.client).await?;
     let (cloud, pools) = from_cloud(target, &server).await?;
     let from_nodes = pools.is_err();
     let pools = pools.unwrap_or_else(|why| {
@@ -23,7 +23,7 @@ pub async fn run(target: &Target, warn: fn(&str)) -> Result<String> {
     });
     ensure!(!pools.is_empty(), "no node of {} names a pool of a cloud that loadline knows", server.name);
     let cloud = cloud.unwrap_or_else(|| Cloud { provider: provider_of_nodes(&cluster), cluster_id: None });
-    Ok(text::render(&Today { cloud, from_nodes, pools, rivals }, &cluster))
+    Ok(text::render(&ExistingSetup { cloud, from_nodes, pools, other_autoscalers }, &cluster))
 }
 
 /// The inner error is why the cloud could not be asked.

@@ -1,4 +1,4 @@
-//! `loadline init`: `CapacityPool`s that mirror today's cloud pools. It changes nothing.
+//! `loadline init`: prints `CapacityPool`s that mirror the existing node pools. It changes nothing.
 
 mod discover;
 mod text;

@@ -5,42 +5,44 @@ use std::collections::BTreeSet;
 use loadline_cloud::ProviderInfo;
 use loadline_types::{Cluster, NodePool, Taint, counted, keys};
 
-use crate::rivals::Rival;
+use crate::other_autoscalers::OtherAutoscaler;
 
 /// Leaves room for a number, within a label's 63 characters.
 const NAME_CHARS: usize = 56;
 
-pub(super) struct Today {
+pub(super) struct ExistingSetup {
     pub(super) cloud: Cloud,
     /// The cloud was not asked, so nothing is known of its autoscaler or of its empty pools.
     pub(super) from_nodes: bool,
     pub(super) pools: Vec<NodePool>,
-    pub(super) rivals: Vec<Rival>,
+    pub(super) other_autoscalers: Vec<OtherAutoscaler>,
 }
 
 pub(super) struct Cloud {
-    /// `None` if it is not one that loadline knows.
+    /// `None` if loadline does not know the provider.
     pub(super) provider: Option<&'static ProviderInfo>,
     pub(super) cluster_id: Option<String>,
 }
 
-pub(super) fn render(today: &Today, cluster: &Cluster) -> String {
+pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
     let mut text = comment("One CapacityPool for each cloud pool. Keep this file: its end says how to go back.");
-    if today.from_nodes {
+    if existing.from_nodes {
         text += &comment("The cloud was not asked. Check each pool's bounds, and add the pools that have no node now.");
     }
     let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
     let mut mirrored = Vec::new();
-    for pool in today.pools.iter().filter(|pool| pool.made_for().is_none()) {
-        let rival = pool.bounds.or_else(|| today.rivals.iter().find_map(|rival| rival.bounds(&pool.name)));
-        let (least, most) = rival.unwrap_or((pool.target, pool.target));
-        let bounds = (least.min(most), most);
+    for pool in existing.pools.iter().filter(|pool| pool.made_for().is_none()) {
+        let autoscaler_bounds = pool
+            .bounds
+            .or_else(|| existing.other_autoscalers.iter().find_map(|autoscaler| autoscaler.bounds(&pool.name)));
+        let (min, max) = autoscaler_bounds.unwrap_or((pool.target, pool.target));
+        let bounds = (min.min(max), max);
         mirrored.push((pool, bounds));
         if let Some(owner) = pool.owner(cluster) {
             text += &comment(&format!("The cloud pool {} belongs to CapacityPool {} already.", pool.name, owner.name));
             continue;
         }
-        let scaled = match rival {
+        let scaled = match autoscaler_bounds {
             Some(_) => "The bounds are its autoscaler's",
             None => "The bounds hold it at that: widen them to let it scale",
         };
@@ -49,19 +51,19 @@ pub(super) fn render(today: &Today, cluster: &Cluster) -> String {
         text += &comment(&format!("{} has {nodes} of {}. {scaled}.", pool.name, pool.size));
         text += &capacity_pool(&free_name(&pool.name, &mut names), pool, bounds);
     }
-    text + &steps(today, &mirrored)
+    text + &steps(existing, &mirrored)
 }
 
 /// Its labels and taints matter only once `sizes` is widened: new pools must then be as exclusive as this one.
-fn capacity_pool(name: &str, pool: &NodePool, (least, most): (u32, u32)) -> String {
+fn capacity_pool(name: &str, pool: &NodePool, (min, max): (u32, u32)) -> String {
     let mut lines = vec![
         "apiVersion: loadline.dev/v1alpha1".to_owned(),
         "kind: CapacityPool".to_owned(),
         format!("metadata: {{ name: {} }}", quoted(name)),
         "spec:".to_owned(),
         format!("  adopt: [{}]", quoted(&pool.name)),
-        format!("  minNodes: {least}"),
-        format!("  maxNodes: {most}"),
+        format!("  minNodes: {min}"),
+        format!("  maxNodes: {max}"),
     ];
     let labels =
         pool.labels.iter().filter(|(key, _)| ![keys::POOL, keys::SIZE, keys::HOSTNAME].contains(&key.as_str()));
@@ -79,18 +81,18 @@ fn capacity_pool(name: &str, pool: &NodePool, (least, most): (u32, u32)) -> Stri
     lines.join("\n")
 }
 
-fn steps(today: &Today, pools: &[(&NodePool, (u32, u32))]) -> String {
-    let id = today.cloud.cluster_id.as_deref();
+fn steps(existing: &ExistingSetup, pools: &[(&NodePool, (u32, u32))]) -> String {
+    let id = existing.cloud.cluster_id.as_deref();
     let (mut off, mut on) = (Vec::new(), vec!["loadline handback".to_owned()]);
-    if let Some(command) = today.cloud.provider.and_then(|provider| provider.autoscaler_command) {
-        for (pool, bounds) in pools.iter().filter(|(pool, _)| pool.autoscaled || today.from_nodes) {
+    if let Some(command) = existing.cloud.provider.and_then(|provider| provider.autoscaler_command) {
+        for (pool, bounds) in pools.iter().filter(|(pool, _)| pool.autoscaled || existing.from_nodes) {
             off.push(command(id, &pool.id, None));
             on.push(command(id, &pool.id, Some(*bounds)));
         }
     }
-    for rival in &today.rivals {
-        off.push(rival.scale_to(0));
-        on.push(rival.scale_to(rival.replicas));
+    for autoscaler in &existing.other_autoscalers {
+        off.push(autoscaler.scale_to(0));
+        on.push(autoscaler.scale_to(autoscaler.replicas));
     }
     let cut_over = if off.is_empty() {
         "No other autoscaler was found. To start, apply this file, and set dryRun=false and a maxHourlyCost."
@@ -122,7 +124,7 @@ fn comment(text: &str) -> String {
     format!("# {}\n", ascii(text))
 }
 
-/// A YAML string.
+/// Quotes text as a YAML string.
 pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", ascii(&text.replace('\\', "\\\\").replace('"', "\\\"")))
 }
@@ -135,16 +137,16 @@ mod tests {
     use loadline_types::{Policy, TaintEffect};
 
     use super::*;
-    use crate::rivals::tests::rival;
+    use crate::other_autoscalers::tests::autoscaler;
 
     fn pool(name: &str, bounds: Option<(u32, u32)>) -> NodePool {
         let (id, name) = (name.to_owned(), name.to_owned());
         NodePool { id, name, target: 2, autoscaled: bounds.is_some(), bounds, ..NodePool::default() }
     }
 
-    fn today(provider: &str, pools: Vec<NodePool>) -> Today {
+    fn existing(provider: &str, pools: Vec<NodePool>) -> ExistingSetup {
         let cloud = Cloud { provider: loadline_cloud::provider_named(provider), cluster_id: Some("abc".to_owned()) };
-        Today { cloud, from_nodes: false, pools, rivals: Vec::new() }
+        ExistingSetup { cloud, from_nodes: false, pools, other_autoscalers: Vec::new() }
     }
 
     fn read(text: &str) -> Cluster {
@@ -157,8 +159,8 @@ mod tests {
     fn a_pool_keeps_its_bounds_labels_and_taints_and_is_mirrored_once() {
         let taints = vec![Taint { key: "gpu".into(), value: String::new(), effect: TaintEffect::NoExecute }];
         let web = NodePool { labels: [("on".into(), "no".into())].into(), taints, ..pool("web", Some((1, 5))) };
-        let today = today("digitalocean", vec![web.clone(), pool("fixed", None)]);
-        let text = render(&today, &Cluster::default());
+        let existing = existing("digitalocean", vec![web.clone(), pool("fixed", None)]);
+        let text = render(&existing, &Cluster::default());
         let cluster = read(&text);
         let (made, fixed) = (&cluster.pools["web"], &cluster.pools["fixed"]);
         assert_eq!((made.min_nodes, made.max_nodes, made.scale_down.policy), (1, 5, Policy::WhenEmpty));
@@ -166,7 +168,7 @@ mod tests {
         assert_eq!((fixed.min_nodes, fixed.max_nodes), (2, 2));
         assert!(text.contains("--auto-scale=true --min-nodes=1 --max-nodes=5 -- abc web\n"), "{text}");
         assert_eq!(text.matches("doctl").count(), 2);
-        assert!(!render(&today, &cluster).contains("kind:"));
+        assert!(!render(&existing, &cluster).contains("kind:"));
     }
 
     #[test]
@@ -174,7 +176,7 @@ mod tests {
         let long = "x".repeat(200);
         let names = ["Web", "web", "123", "--help", "a\nkind: b", "é\u{2028}\u{1b}", "\"'\\ $(echo b); #", &long];
         let pools = names.iter().map(|name| pool(name, Some((0, 1)))).collect();
-        let text = render(&today("digitalocean", pools), &Cluster::default());
+        let text = render(&existing("digitalocean", pools), &Cluster::default());
         assert!(text.chars().all(|c| matches!(c, '\n' | ' '..='~')));
         let cluster = read(&text);
         assert!(cluster.pools.values().all(|pool| pool.invalid.is_none()));
@@ -188,10 +190,10 @@ mod tests {
     }
 
     #[test]
-    fn a_rival_deployment_gives_the_bounds_and_is_scaled_down_and_up() {
-        let mut today = today("civo", vec![pool("web", None), pool("gpu", None)]);
-        today.rivals.extend(rival("cluster-autoscaler", "ca", 1));
-        let text = render(&today, &Cluster::default());
+    fn another_autoscalers_deployment_gives_the_bounds_and_is_scaled_down_and_up() {
+        let mut existing = existing("civo", vec![pool("web", None), pool("gpu", None)]);
+        existing.other_autoscalers.extend(autoscaler("cluster-autoscaler", "ca", 1));
+        let text = render(&existing, &Cluster::default());
         let bounds: Vec<_> = read(&text).pools.values().map(|pool| (pool.min_nodes, pool.max_nodes)).collect();
         assert_eq!(bounds, [(0, 3), (1, 10)]);
         let (cut_over, back) = text.split_once("To go back").unwrap();

@@ -1,4 +1,4 @@
-//! Warnings about what makes a plan less true than it looks.
+//! Warns of gaps in the input that make a plan less accurate.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
     }
     for pool in cluster.pools.values() {
         let name = &pool.name;
-        let unknown: Vec<_> = pool.adopt.iter().filter(|cloud| !inventory.pools.contains_key(*cloud)).collect();
+        let unknown: Vec<_> = pool.adopt.iter().filter(|node_pool| !inventory.pools.contains_key(*node_pool)).collect();
         if let Some(why) = &pool.invalid {
             warnings.push(format!("CapacityPool {name} neither buys nor removes: {why}"));
         } else if !unknown.is_empty() {
@@ -25,12 +25,12 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
     }
 
     let lacks = |resource: &str, of: &Resources| of.get(resource) == 0;
-    let hollow = (snapshot.offers.iter())
+    let no_allocatable = (snapshot.offers.iter())
         .filter(|offer| lacks(Resources::CPU, &offer.allocatable) || lacks(Resources::MEMORY, &offer.allocatable));
-    let hollow: BTreeSet<_> = hollow.map(|offer| &offer.size).collect();
-    if !hollow.is_empty() {
+    let no_allocatable: BTreeSet<_> = no_allocatable.map(|offer| &offer.size).collect();
+    if !no_allocatable.is_empty() {
         let remedy = "to start from a provider's sizes, give --provider";
-        warnings.push(format!("no allocatable CPU or memory is given for {}; {remedy}", some_of(hollow)));
+        warnings.push(format!("no allocatable CPU or memory is given for {}; {remedy}", some_of(no_allocatable)));
     }
     let unpriced =
         snapshot.hosts.iter().filter(|host| host.member.as_ref().is_some_and(|member| member.price.is_none()));

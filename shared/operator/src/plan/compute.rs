@@ -1,4 +1,4 @@
-//! From the input to the finished plan.
+//! Reads the input, runs the planner and renders the plan.
 
 use std::{path::PathBuf, time::SystemTime};
 
@@ -7,7 +7,7 @@ use loadline_types::{Period, Snapshot, Timestamp};
 
 use super::{
     advice, headroom,
-    input::{keep_ages, list, mark_waiting, read},
+    input::{keep_ages, list, mark_pending, read},
     inventory, json, table, tenants,
 };
 
@@ -16,21 +16,21 @@ pub struct Options {
     pub files: Vec<PathBuf>,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
-    /// Whose built-in sizes to start from, even if the input has a SizeCatalog.
+    /// The provider whose built-in sizes to start from, even if the input has a SizeCatalog.
     pub provider: Option<String>,
     /// Treat every node pool as adopted.
     pub all_nodes: bool,
     pub json: bool,
 }
 
-/// Gives the plan as a table or as JSON. `complain` takes a level, such as `warning`, and a message.
-pub async fn run(options: &Options, complain: fn(&str, &str)) -> anyhow::Result<String> {
-    // A wrong name is refused before the input is waited for.
+/// Returns the plan as a table or as JSON. `report` takes a level, such as `warning`, and a message.
+pub async fn run(options: &Options, report: fn(&str, &str)) -> anyhow::Result<String> {
+    // An unknown provider is refused first, since reading the input may block.
     let named = options.provider.as_deref().map(inventory::provider).transpose()?;
     let mut input = if options.files.is_empty() {
         list(options.kubeconfig.as_deref(), options.context.clone()).await?
     } else {
-        read(&options.files, complain)?
+        read(&options.files, report)?
     };
     let now = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     let with_built_in = named.is_some() || input.cluster.catalogs.is_empty();
@@ -42,19 +42,19 @@ pub async fn run(options: &Options, complain: fn(&str, &str)) -> anyhow::Result<
     keep_ages(&mut cluster, taken_at, now);
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
     let inventory = inventory::build(&mut cluster, provider, with_built_in, options.all_nodes);
-    mark_waiting(&mut cluster);
-    let held = tenants::hold_back(&mut cluster, &inventory, now);
-    let mut spares = headroom::add_placeholder_pods(&mut cluster, &inventory, now);
+    mark_pending(&mut cluster);
+    let over_budget = tenants::remove_over_budget(&mut cluster, &inventory, now);
+    let mut headroom_entries = headroom::add_placeholder_pods(&mut cluster, &inventory, now);
 
     let snapshot = Snapshot::new(&cluster, &inventory, now);
     warnings.extend(advice::warnings(&snapshot, &inventory, options.all_nodes));
-    warnings.iter().for_each(|warning| complain("warning", warning));
+    warnings.iter().for_each(|warning| report("warning", warning));
     let mut plan = loadline_planner::plan(&snapshot);
-    headroom::take_out(&mut plan, &mut spares);
-    plan.unplaceable.extend(held);
+    headroom::extract_placeholders(&mut plan, &mut headroom_entries);
+    plan.unplaceable.extend(over_budget);
     plan.unplaceable.sort();
     if options.json {
-        return json::render(&snapshot, &plan, &spares);
+        return json::render(&snapshot, &plan, &headroom_entries);
     }
-    Ok(table::render(&snapshot, &plan, &spares, &inventory.conventions, priced_on.as_deref()))
+    Ok(table::render(&snapshot, &plan, &headroom_entries, &inventory.conventions, priced_on.as_deref()))
 }

@@ -1,4 +1,4 @@
-//! The cluster that is planned for, from manifests or from the API server.
+//! Reads the cluster to plan for, from manifests or from the API server.
 
 use std::{
     io::{self, IsTerminal},
@@ -11,7 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use loadline_manifests::{Input, Reader};
 use loadline_types::{Cluster, Object, Placement, Pod, Timestamp};
 
-pub(super) fn read(files: &[PathBuf], complain: fn(&str, &str)) -> anyhow::Result<Input> {
+pub(super) fn read(files: &[PathBuf], report: fn(&str, &str)) -> anyhow::Result<Input> {
     let mut reader = Reader::default();
     for file in files {
         if file.as_os_str() != "-" {
@@ -19,7 +19,7 @@ pub(super) fn read(files: &[PathBuf], complain: fn(&str, &str)) -> anyhow::Resul
             continue;
         }
         if io::stdin().is_terminal() {
-            complain("note", "reading manifests from the terminal; end them with Ctrl-D");
+            report("note", "reading manifests from the terminal; end them with Ctrl-D");
         }
         reader.read("<stdin>", io::stdin().lock())?;
     }
@@ -50,7 +50,7 @@ pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> 
     Ok(Input { cluster, warnings: Vec::new(), taken_at: None })
 }
 
-/// A node that was starting when a dump was taken is still starting, however old the file is.
+/// Shifts the nodes' creation times, so that a node that was starting when a dump was taken is still starting.
 pub(super) fn keep_ages(cluster: &mut Cluster, taken_at: Option<Timestamp>, now: Timestamp) {
     let Some(taken_at) = taken_at else { return };
     for node in cluster.nodes.values_mut().map(Arc::make_mut) {
@@ -58,11 +58,11 @@ pub(super) fn keep_ages(cluster: &mut Cluster, taken_at: Option<Timestamp>, now:
     }
 }
 
-/// A plan does not wait for the scheduler's verdict: a pod without a node is waiting.
-pub(super) fn mark_waiting(cluster: &mut Cluster) {
+/// A plan does not wait for the scheduler's verdict: every pod without a node counts as pending.
+pub(super) fn mark_pending(cluster: &mut Cluster) {
     let undecided = cluster.unbound_pods().filter(|pod| pod.placement == Placement::Undecided);
-    let waiting = undecided.map(|pod| Pod { placement: Placement::Waiting { since: pod.created }, ..pod.clone() });
-    for pod in waiting.collect::<Vec<_>>() {
+    let pending = undecided.map(|pod| Pod { placement: Placement::Waiting { since: pod.created }, ..pod.clone() });
+    for pod in pending.collect::<Vec<_>>() {
         cluster.insert(Object::Pod(Arc::new(pod)));
     }
 }

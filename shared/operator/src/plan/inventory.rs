@@ -13,7 +13,7 @@ const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 /// Taints that say what state a node is in, not which pool it is from.
-const PASSING_TAINTS: [&str; 6] =
+const TRANSIENT_TAINTS: [&str; 6] =
     ["kubernetes.io/", "k8s.io/", "loadline.dev/", "karpenter.sh/", "ClusterAutoscaler", "node.cilium.io/"];
 
 pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
@@ -27,7 +27,7 @@ pub(super) fn provider_of(cluster: &Cluster) -> BuiltIn {
     (provider_of_nodes(cluster).unwrap_or(DEFAULT_PROVIDER).built_in)()
 }
 
-/// It also gives the cluster the pools that a plan assumes.
+/// Builds the inventory, and adds to the cluster the `CapacityPool`s that a plan assumes.
 pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: bool, all_nodes: bool) -> CloudInventory {
     let mut inventory = CloudInventory { conventions: provider.conventions, ..CloudInventory::default() };
     if with_built_in {
@@ -41,8 +41,10 @@ pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: boo
     if cluster.pools.is_empty() {
         cluster.insert(Object::Pool(Arc::default()));
     }
-    // A node that names its own pool is in it, whatever its cloud pool is called.
-    inventory.pools.retain(|_, cloud| cloud.owner(cluster).is_some() || !cloud.labels.contains_key(keys::POOL));
+    // A node with a `CapacityPool`'s label is in that pool, whatever its node pool is called.
+    inventory
+        .pools
+        .retain(|_, node_pool| node_pool.owner(cluster).is_some() || !node_pool.labels.contains_key(keys::POOL));
     inventory
 }
 
@@ -68,7 +70,7 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
     shared
 }
 
-/// A cloud pool is taken to set the labels and taints that all its nodes have, and that nothing else explains.
+/// A node pool is assumed to set the labels and taints that all its nodes have, and that nothing else explains.
 fn node_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> NodePool {
     let mut labels = shared_labels(nodes.iter().copied());
     let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
@@ -80,7 +82,7 @@ fn node_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> NodePo
         !is_providers && !is_kubelets && !conventions.unshared_labels.contains(key)
     });
     let lasting = |taint: &&Taint| {
-        !PASSING_TAINTS.iter().any(|part| taint.key.contains(part))
+        !TRANSIENT_TAINTS.iter().any(|part| taint.key.contains(part))
             && nodes.iter().all(|node| node.taints.contains(taint))
     };
     let machine = |node: &&Node| Machine {
@@ -102,7 +104,8 @@ fn node_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> NodePo
     }
 }
 
-/// Real nodes correct the built-in estimates, newest last. What a catalogue states is what the user asks about.
+/// Real nodes correct the built-in estimates, newest last. A SizeCatalog's figures win, since the user is asking about
+/// those.
 fn learn_sizes(cluster: &Cluster, inventory: &mut CloudInventory) {
     let mut nodes: Vec<_> = cluster.nodes.values().collect();
     nodes.sort_by_key(|node| node.created);
@@ -114,30 +117,30 @@ fn learn_sizes(cluster: &Cluster, inventory: &mut CloudInventory) {
     }
 }
 
-/// Gives each cloud pool that has no `CapacityPool` one of its own.
+/// Creates a `CapacityPool` for each node pool that has none.
 fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
     let sizes = inventory.corrected_sizes(cluster);
-    for cloud in inventory.pools.values() {
-        let labelled = cloud.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));
-        if labelled || cloud.owner(cluster).is_some() {
+    for node_pool in inventory.pools.values() {
+        let labelled = node_pool.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));
+        if labelled || node_pool.owner(cluster).is_some() {
             continue;
         }
-        let mut name = cloud.name.clone();
+        let mut name = node_pool.name.clone();
         while cluster.pools.contains_key(&name) {
             name.push_str("-adopted");
         }
-        let own = sizes.get(&cloud.size).map(family);
+        let own = sizes.get(&node_pool.size).map(family);
         let relatives = sizes.values().filter(|size| Some(family(size)) == own).map(|size| size.name.clone());
-        let mut labels = cloud.labels.clone();
+        let mut labels = node_pool.labels.clone();
         labels.remove(keys::POOL);
         let usual = Pool::default();
         cluster.insert(Object::Pool(Arc::new(Pool {
             name,
             sizes: relatives.collect(),
             labels,
-            taints: cloud.taints.clone(),
-            max_nodes: usual.max_nodes.max(cloud.target.saturating_mul(2)),
-            adopt: vec![cloud.name.clone()],
+            taints: node_pool.taints.clone(),
+            max_nodes: usual.max_nodes.max(node_pool.target.saturating_mul(2)),
+            adopt: vec![node_pool.name.clone()],
             ..usual
         })));
     }

@@ -1,4 +1,4 @@
-//! The plan for programs.
+//! Renders the plan as JSON.
 
 use loadline_planner::Plan;
 use loadline_types::{KeepReason, Key, Money, RemoveReason, Snapshot, WaitReason};

@@ -1,12 +1,12 @@
-//! The planner's answer for one pod of a live cluster, for when the journal cannot give the sizer's.
+//! Runs the planner for one pod of a live cluster, for when the sizer's answer cannot be read from the journal.
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
 use loadline_types::{Key, Snapshot, Wait};
 
-use super::{input::mark_waiting, inventory};
+use super::{input::mark_pending, inventory};
 
-/// A sentence, and the reason if no node can be had.
+/// Returns a sentence, and the reason if no node can be provisioned.
 pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<Wait>)> {
     let mut cluster = loadline_kube::list_all(client).await.context("cannot read the cluster")?;
     if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
@@ -17,7 +17,7 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
     let inventory = inventory::build(&mut cluster, provider, true, false);
     // A plan assumes a pool where there is none, and the sizer does not.
     cluster.pools = pools;
-    mark_waiting(&mut cluster);
+    mark_pending(&mut cluster);
     let snapshot = Snapshot::new(&cluster, &inventory, Clock::System.now());
     let plan = loadline_planner::plan(&snapshot);
     if let Some((_, wait)) = plan.unplaceable.iter().find(|(pod, _)| pod == key) {

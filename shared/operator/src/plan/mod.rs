@@ -1,4 +1,4 @@
-//! `loadline plan`: what would be bought and given back, for manifests or a live cluster. It changes nothing.
+//! `loadline plan`: shows which nodes would be added and removed, for manifests or a live cluster. It changes nothing.
 
 mod advice;
 mod compute;

@@ -1,4 +1,4 @@
-//! The plan for people.
+//! Renders the plan as tables.
 
 use std::collections::BTreeMap;
 
@@ -23,8 +23,9 @@ pub(super) fn render(
     priced_on: Option<&str>,
 ) -> String {
     let report = Report { snapshot, plan, conventions };
-    let sections = [report.added(), report.placed(), report.removed(), report.kept(), report.blockers(), report.left()];
-    let mut sections: Vec<String> = sections.into_iter().chain([spare_room(headroom)]).flatten().collect();
+    let sections =
+        [report.added(), report.placed(), report.removed(), report.kept(), report.blockers(), report.unplaceable()];
+    let mut sections: Vec<String> = sections.into_iter().chain([headroom_section(headroom)]).flatten().collect();
     if plan.add.is_empty() && plan.remove.is_empty() {
         sections.push("No node to add or remove.".to_owned());
     }
@@ -55,7 +56,7 @@ fn section<const N: usize>(
     (!table.is_empty()).then(|| format!("{title}\n{}", table.trim_fmt()))
 }
 
-fn spare_room(headroom: &[Entry]) -> Option<String> {
+fn headroom_section(headroom: &[Entry]) -> Option<String> {
     let rows = headroom.iter().map(|entry| {
         let Entry { pool, index, count, on_existing_nodes, on_added_nodes, reason, detail } = entry;
         let lack =
@@ -66,7 +67,7 @@ fn spare_room(headroom: &[Entry]) -> Option<String> {
     section("Keep room free", ["POOL", "ENTRY", "PODS", "ROOM"], rows)
 }
 
-/// Whether the user could lift what keeps the node.
+/// Whether the user could remove what blocks the node's scale-down.
 fn is_blocker(reason: KeepReason) -> bool {
     use KeepReason::{DisruptionBudget, LocalStorage, Protected, UnmanagedPod, Unsupported};
     matches!(reason, Protected | DisruptionBudget | UnmanagedPod | LocalStorage | Unsupported)
@@ -144,21 +145,21 @@ impl Report<'_> {
     }
 
     fn blockers(&self) -> Option<String> {
-        let mut held: BTreeMap<&Keep, (Money, usize)> = BTreeMap::new();
+        let mut blocked: BTreeMap<&Keep, (Money, usize)> = BTreeMap::new();
         for (host, keep) in self.plan.kept.iter().filter(|(_, keep)| is_blocker(keep.reason)) {
-            let (cost, nodes) = held.entry(keep).or_default();
+            let (cost, nodes) = blocked.entry(keep).or_default();
             *cost += host_price(self.snapshot, *host).unwrap_or_default();
             *nodes += 1;
         }
-        let mut held: Vec<_> = held.into_iter().collect();
-        held.sort_by_key(|(_, (cost, _))| std::cmp::Reverse(*cost));
-        let rows = held.into_iter().map(|(keep, (cost, nodes))| {
+        let mut blocked: Vec<_> = blocked.into_iter().collect();
+        blocked.sort_by_key(|(_, (cost, _))| std::cmp::Reverse(*cost));
+        let rows = blocked.into_iter().map(|(keep, (cost, nodes))| {
             [self.monthly(cost), nodes.to_string(), format!("{:?}", keep.reason), keep.detail.clone()]
         });
         section("Blockers, by the cost of the nodes that they hold", ["MONTHLY", "NODES", "REASON", "DETAIL"], rows)
     }
 
-    fn left(&self) -> Option<String> {
+    fn unplaceable(&self) -> Option<String> {
         let mut by_reason: BTreeMap<&Wait, Vec<&Key>> = BTreeMap::new();
         self.plan.unplaceable.iter().for_each(|(pod, wait)| by_reason.entry(wait).or_default().push(pod));
         let rows = (by_reason.into_iter()).map(|(wait, pods)| {

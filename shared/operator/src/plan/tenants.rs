@@ -1,4 +1,4 @@
-//! Tenants in a plan: what the webhook would add to their pods, and what their budgets and limits leave waiting.
+//! Applies tenants to a plan: the tolerations that the webhook would add, and their budgets and limits.
 
 use std::sync::Arc;
 
@@ -9,24 +9,31 @@ use loadline_types::{
     WaitReason, keys,
 };
 
-/// Takes out the waiting pods that their tenant cannot have, and gives each with its reason.
-pub(super) fn hold_back(cluster: &mut Cluster, inventory: &CloudInventory, now: Timestamp) -> Vec<(Key, Wait)> {
+/// Removes the pending pods that exceed their tenant's budget or limits, and returns each with its reason.
+pub(super) fn remove_over_budget(
+    cluster: &mut Cluster,
+    inventory: &CloudInventory,
+    now: Timestamp,
+) -> Vec<(Key, Wait)> {
     if cluster.tenants.is_empty() {
         return Vec::new();
     }
-    let_onto_own_nodes(cluster);
+    add_tenant_tolerations(cluster);
     let pods = cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
     let snapshot = Snapshot::new(cluster, inventory, now);
-    let (plan, _) =
-        sizer::within_budgets(&ledger(cluster, inventory, now), &snapshot, &Request { pods, ..Request::default() });
-    let mut held = plan.unplaceable;
-    held.retain(|(_, wait)| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
-    held.iter().for_each(|(pod, _)| cluster.remove(Kind::Pod, pod.as_str()));
-    held
+    let (plan, _) = sizer::within_budgets(
+        &initial_state(cluster, inventory, now),
+        &snapshot,
+        &Request { pods, ..Request::default() },
+    );
+    let mut over_budget = plan.unplaceable;
+    over_budget.retain(|(_, wait)| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
+    over_budget.iter().for_each(|(pod, _)| cluster.remove(Kind::Pod, pod.as_str()));
+    over_budget
 }
 
 /// A pod that is only a manifest has yet to pass the webhook. Its namespace is taken to opt in.
-fn let_onto_own_nodes(cluster: &mut Cluster) {
+fn add_tenant_tolerations(cluster: &mut Cluster) {
     let admitted = |pod: &Pod| {
         let shape = cluster.shape(pod.shape)?;
         let (key, value) =
@@ -39,7 +46,7 @@ fn let_onto_own_nodes(cluster: &mut Cluster) {
 }
 
 /// The state that the services would have, had they just seen this cluster.
-fn ledger(cluster: &Cluster, inventory: &CloudInventory, now: Timestamp) -> State {
+fn initial_state(cluster: &Cluster, inventory: &CloudInventory, now: Timestamp) -> State {
     let seen = |kinds: &[Kind]| -> Vec<Event> {
         let objects =
             kinds.iter().flat_map(|kind| cluster.names(*kind).into_iter().filter_map(|name| cluster.get(*kind, name)));

@@ -1,4 +1,4 @@
-//! Names from the input, made fit for the output.
+//! Escapes and shortens names for printing.
 
 /// Whether a terminal would act on a character, or reorder the text around it.
 pub(super) fn is_unprintable(c: char) -> bool {

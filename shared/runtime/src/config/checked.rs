@@ -26,7 +26,7 @@ pub struct ClusterConfig {
 }
 
 impl Config {
-    /// The cluster of this name, or with none given, all of them.
+    /// The cluster with this name, or all clusters if no name is given.
     pub fn select(&self, name: Option<&str>) -> Result<Vec<&ClusterConfig>> {
         let chosen: Vec<_> =
             self.clusters.iter().filter(|cluster| name.is_none_or(|name| cluster.name == name)).collect();

@@ -19,12 +19,12 @@ pub(super) struct Demands {
 
 impl Demands {
     pub(super) fn limits(self) -> DemandLimits {
-        let usual = DemandLimits::default();
+        let defaults = DemandLimits::default();
         DemandLimits {
-            max_count: self.max_count.map_or(usual.max_count, NonZeroU32::get),
-            max_duration: self.max_duration.map_or(usual.max_duration, |period| period.0),
-            max_open: self.max_open.unwrap_or(usual.max_open),
-            per_minute: self.per_minute.map_or(usual.per_minute, NonZeroU32::get),
+            max_count: self.max_count.map_or(defaults.max_count, NonZeroU32::get),
+            max_duration: self.max_duration.map_or(defaults.max_duration, |period| period.0),
+            max_open: self.max_open.unwrap_or(defaults.max_open),
+            per_minute: self.per_minute.map_or(defaults.per_minute, NonZeroU32::get),
         }
     }
 }

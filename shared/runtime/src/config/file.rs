@@ -20,7 +20,7 @@ use super::{
     parsed::{ClusterName, CostLimit, Parsed, PeriodKey},
 };
 
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -89,8 +89,8 @@ impl Config {
 
 /// Paths in the file are relative to `folder`.
 fn parse(source: impl Read, folder: &Path) -> Result<Config> {
-    let text = loadline_manifests::read_text(source, MOST_BYTES)?;
-    // The message alone: the lines around the fault may hold a password.
+    let text = loadline_manifests::read_text(source, MAX_BYTES)?;
+    // The snippet is left out, because the lines around the error may hold a password.
     let file: File = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
     let path = |path: Option<PathBuf>| path.map(|path| folder.join(path));
     let periods = periods(file.periods.unwrap_or_default())?;
@@ -124,7 +124,7 @@ fn parse(source: impl Read, folder: &Path) -> Result<Config> {
         });
     }
 
-    let (given, usual) = (file.nats, NatsConfig::default());
+    let (given, defaults) = (file.nats, NatsConfig::default());
     let nats = NatsConfig {
         url: given.url,
         credentials_file: path(given.credentials_file),
@@ -135,9 +135,9 @@ fn parse(source: impl Read, folder: &Path) -> Result<Config> {
             cert_file: path(tls.cert_file),
             key_file: path(tls.key_file),
         }),
-        replicas: given.replicas.unwrap_or(usual.replicas),
-        retention: given.retention.map_or(usual.retention, |period| period.0.into()),
-        max_bytes: given.max_bytes.map_or(usual.max_bytes, |bytes| bytes.0.units()),
+        replicas: given.replicas.unwrap_or(defaults.replicas),
+        retention: given.retention.map_or(defaults.retention, |period| period.0.into()),
+        max_bytes: given.max_bytes.map_or(defaults.max_bytes, |bytes| bytes.0.units()),
     };
     Ok(Config { hpa_kinds: super::workloads::checked(file.hpa_kinds)?, nats, clusters })
 }
@@ -146,7 +146,7 @@ fn periods(given: BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>) -> Resul
     let mut periods = Periods::default();
     for (Parsed(PeriodKey(key)), period) in given {
         let (line, period) = (period.referenced.line(), period.value.0);
-        // Zero would make these loop without rest, or fail everything at once.
+        // For the other periods, zero would cause a busy loop or time everything out at once.
         let may_be_zero = key.starts_with("batch") || key.starts_with("after") || key == "taintSettle";
         let least = Period::millis(if may_be_zero { 0 } else { 100 });
         let most = Period::mins(30 * 24 * 60);

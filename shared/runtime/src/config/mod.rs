@@ -1,4 +1,4 @@
-//! `loadline.yaml`.
+//! Reads and validates `loadline.yaml`.
 
 mod checked;
 mod demands;

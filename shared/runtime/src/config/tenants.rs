@@ -69,7 +69,7 @@ pub(crate) struct TenantsConfig {
     pub(crate) identity: Option<PodIdentity>,
     pub(crate) exempt: ExemptNamespaces,
     pub(crate) webhook: Option<webhook::Config>,
-    /// The endpoint, and the deadline of a call.
+    /// The credit service's endpoint, and the timeout of a call to it.
     credits: Option<(String, Duration)>,
 }
 

@@ -1,4 +1,4 @@
-//! `hpaKinds`: further kinds of autoscaler that can follow a workload to its members.
+//! `hpaKinds`: further kinds of autoscaler that are copied to member clusters with their workload.
 
 use std::collections::BTreeSet;
 

@@ -68,7 +68,7 @@ impl Counters {
         }
     }
 
-    /// `state` is from just before `record`.
+    /// Counts the record's events. `state` is the state before the record is applied.
     pub(super) fn count(&self, cluster: &str, state: &State, record: &Record) {
         if !matches!(record.role, Role::PodObserver | Role::QuotaGate | Role::ScalerExecutor) {
             return;
@@ -90,29 +90,29 @@ impl Counters {
                 Event::Ordered(order) => {
                     add(&self.purchases, "Ordered", order.purchases.len());
                     let histogram = self.wait_to_order.with_label_values(&[cluster]);
-                    waits(state, order, record.now).for_each(|seconds| histogram.observe(seconds));
+                    pending_seconds(state, order, record.now).for_each(|seconds| histogram.observe(seconds));
                 }
                 Event::Demand(DemandEvent::Accepted { .. }) => add(&self.demand_messages, "Accepted", 1),
                 Event::Demand(DemandEvent::Withdrawn { .. }) => add(&self.demand_messages, "Withdrawn", 1),
                 Event::Demand(DemandEvent::Read { refused, .. }) => {
-                    refused
-                        .iter()
-                        .for_each(|some| add(&self.demand_messages, &variant(&some.reason), some.count as usize));
+                    refused.iter().for_each(|refusal| {
+                        add(&self.demand_messages, &variant(&refusal.reason), refusal.count as usize)
+                    });
                 }
                 Event::Arrived { .. } => add(&self.purchases, "Arrived", 1),
                 Event::Failed { failure, .. } => add(&self.failures, &variant(&failure.kind), 1),
                 Event::OrderFailed { node_pool, failure, .. } => {
-                    add(&self.failures, &variant(&failure.kind), failing(state, node_pool, record.now));
+                    add(&self.failures, &variant(&failure.kind), failed_purchases(state, node_pool, record.now));
                 }
                 Event::Evicted { pods, .. } => self.evictions.with_label_values(&[cluster]).inc_by(pods.len() as u64),
                 _ => {}
             }
         }
-        for (one, termination) in
+        for (disruption, termination) in
             state.terminations().filter(|(_, termination)| termination.step == TerminationStep::Deleting)
         {
             if record.events.iter().any(|event| shows_deleted(event, &termination.candidate.machine)) {
-                add(&self.removals, &variant(&one.reason), 1);
+                add(&self.removals, &variant(&disruption.reason), 1);
             }
         }
     }
@@ -122,22 +122,23 @@ impl Counters {
     }
 }
 
-/// In seconds, for each purchase of the order that is for waiting pods.
-fn waits(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f64> {
+/// How many seconds the oldest pod had been pending, for each purchase of the order that has pending pods.
+fn pending_seconds(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f64> {
     order.purchases.iter().filter_map(move |id| {
         let pods = state.purchases().get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
         Some((now - pods.filter_map(Pod::waiting_since).min()?).as_millis().max(0) as f64 / 1e3)
     })
 }
 
-/// How many purchases a refusal ends: none while an earlier call may still land, and none that has its machine.
-fn failing(state: &State, node_pool: &str, now: Timestamp) -> usize {
+/// How many purchases a refused order fails. None fails while an earlier call may still take effect, and none that
+/// already has its machine.
+fn failed_purchases(state: &State, node_pool: &str, now: Timestamp) -> usize {
     let settled = state.orders().get(node_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
     let purchases = settled.iter().flat_map(|open| &open.order.purchases).filter_map(|id| state.purchases().get(id));
     purchases.filter(|purchase| purchase.machine.is_none()).count()
 }
 
-/// When the reply to a delete is lost, only the next look at the pool tells.
+/// If the reply to a delete is lost, only the next listing of the node pool shows that the machine is gone.
 fn shows_deleted(event: &Event, machine: &MachineRef) -> bool {
     match event {
         Event::Deleted(deleted) => deleted == machine,

@@ -1,4 +1,4 @@
-//! Gauges, read from the folded state. Each comes from one service's active replica, so that sums count nothing twice.
+//! Gauges, read from the folded state. Each comes from one service's leader, so that sums count nothing twice.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
@@ -9,15 +9,15 @@ use prometheus::{GaugeVec, Opts, Registry, proto::MetricFamily};
 use super::label::variant;
 use crate::services::{ROLES, is_optional};
 
-/// Further pools, by name, are added up under one label. Neither label is a legal name for a pool.
-const MOST_POOLS: usize = 100;
-const MOST_TENANTS: usize = 1_000;
+/// Pools past this many, in name order, are summed under `OTHER_POOLS`. No real pool can have either label below.
+const MAX_POOLS: usize = 100;
+const MAX_TENANTS: usize = 1_000;
 const OTHER_POOLS: &str = "(other)";
 const NO_POOL: &str = "(none)";
 
 pub(super) struct Gauge {
     name: &'static str,
-    /// Besides `cluster`.
+    /// The labels besides `cluster`.
     labels: &'static [&'static str],
     help: &'static str,
 }
@@ -29,27 +29,27 @@ macro_rules! gauges {
 }
 
 gauges! {
-    pub(super) STANDING = "loadline_standing" ["role", "standing"] "1 for how this replica stands.";
+    pub(super) LEADER_STATUS = "loadline_standing" ["role", "standing"] "1 for how this replica stands.";
     LAST_MESSAGE = "loadline_last_message_timestamp_seconds" ["role"] "When a service last wrote; 0 if never.";
-    WAITING = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
+    PENDING_PODS = "loadline_waiting_pods" ["reason"] "Pods for which the scheduler has found no node.";
     DEMANDS = "loadline_demands" ["status"] "Open demands, and entries of headroom.";
-    KEPT = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
-    PASS_AGE = "loadline_scale_down_pass_age_seconds" [] "How long the cluster has had changes that no pass over its nodes has seen.";
-    FACTS_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
-    FACTS_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
+    KEPT_NODES = "loadline_kept_nodes" ["reason"] "Nodes that are not given back.";
+    SCALE_DOWN_REVIEW_AGE = "loadline_scale_down_pass_age_seconds" [] "How long the cluster has had changes that no pass over its nodes has seen.";
+    WATCH_CACHE_AGE = "loadline_facts_age_seconds" ["observer"] "Time since the API server confirmed an observer's watches.";
+    WATCH_CACHE_FRESH = "loadline_facts_fresh" ["observer"] "1 if an observer's facts are complete and not stale.";
     COMMITTED = "loadline_committed_hourly_cost" [] "The hourly price of all that is running or approved.";
     LIMIT = "loadline_hourly_cost_limit" [] "The cluster's maxHourlyCost.";
     TENANTS = "loadline_tenants" ["standing"] "Tenants that have a budget.";
     TENANT_RATE = "loadline_tenant_hourly_cost" ["tenant"] "What a tenant spends an hour, with what is held for it.";
     TENANT_SPENT = "loadline_tenant_month_cost" ["tenant"] "What a tenant has spent this month.";
     TENANT_BUDGET = "loadline_tenant_budget" ["tenant", "per"] "A tenant's budget.";
-    HELD = "loadline_held_pods" [] "Pods that wait at the gate for budget or limits.";
+    GATED_PODS = "loadline_held_pods" [] "Pods that wait at the gate for budget or limits.";
     NODES = "loadline_nodes" ["pool"] "Machines that the cloud has or is building.";
     COST = "loadline_hourly_cost" ["pool"] "The hourly price of the machines that have one.";
     SLOWED = "loadline_pool_slowed" ["pool"] "1 while a pool buys slowly, as its new nodes keep going unused.";
     UNPRICED = "loadline_unpriced_nodes" [] "Machines whose size has no price.";
     PURCHASES = "loadline_open_purchases" ["stage"] "Purchases under way.";
-    LEAVING = "loadline_leaving_nodes" [] "Nodes that are being given back.";
+    TERMINATING_NODES = "loadline_leaving_nodes" [] "Nodes that are being given back.";
     TROUBLE = "loadline_cloud_trouble" ["kind"] "1 while the cloud is in the way.";
     DRY_RUN = "loadline_dry_run" [] "1 if nothing is changed.";
     AUTOSCALERS = "loadline_autoscalers" ["state"] "WorkloadAutoscalers.";
@@ -65,25 +65,28 @@ fn amount(money: Money) -> f64 {
 }
 
 impl Readings {
-    /// It visits waiting pods, kept nodes and operations, and never the pods that run.
+    /// Visits pending pods, kept nodes and operations, but never running pods, which are too many.
     pub(super) fn of(role: Role, state: &State, review_age: Period, now: Timestamp) -> Self {
         let mut readings = Self::default();
-        // Every service reports these, so that one that is gone is missed for as long as any is left.
-        for writer in ROLES.into_iter().filter(|writer| !is_optional(*writer) || *writer == role) {
-            let at = state.leaders().get(&writer).map_or(0, |writer| writer.now.0);
-            readings.set(&LAST_MESSAGE, &[writer.name()], at as f64 / 1e3);
+        // Every service reports these for all, so that a dead service shows while any other still runs.
+        for service in ROLES.into_iter().filter(|service| !is_optional(*service) || *service == role) {
+            let at = state.leaders().get(&service).map_or(0, |leader| leader.now.0);
+            readings.set(&LAST_MESSAGE, &[service.name()], at as f64 / 1e3);
         }
         match role {
-            // Not the sizer, whose silence this must show.
-            Role::PodObserver => readings.waiting_pods(state),
+            // pod-observer reports pending pods, so that they still show when the sizer is down.
+            Role::PodObserver => readings.pending_pods(state),
             Role::Sizer => {
-                readings.facts(state, now);
-                readings.set(&PASS_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
-                let book = state.demands();
-                let progress =
-                    book.open().values().filter_map(|open| open.progress.as_ref()).chain(book.headroom().values());
+                readings.watch_caches(state, now);
+                readings.set(&SCALE_DOWN_REVIEW_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
+                let demands = state.demands();
+                let progress = demands
+                    .open()
+                    .values()
+                    .filter_map(|open| open.progress.as_ref())
+                    .chain(demands.headroom().values());
                 readings.tally(&DEMANDS, &["Ready", "OverBudget", "Blocked"], progress.map(|progress| progress.status));
-                readings.tally(&KEPT, &["Needed"], state.kept().values().map(|keep| keep.reason));
+                readings.tally(&KEPT_NODES, &["Needed"], state.kept().values().map(|keep| keep.reason));
             }
             Role::QuotaGate => readings.budget(state),
             Role::ScalerExecutor => {
@@ -104,7 +107,7 @@ impl Readings {
         self.set(gauge, labels, value.into());
     }
 
-    /// Counts each label. Those in `always` are there even at zero.
+    /// Counts the values by variant. The labels in `always` are reported even at zero.
     fn tally<T: Ord + std::fmt::Debug>(
         &mut self,
         gauge: &'static Gauge,
@@ -112,64 +115,73 @@ impl Readings {
         all: impl Iterator<Item = T>,
     ) {
         let mut counts: BTreeMap<T, u32> = BTreeMap::new();
-        all.for_each(|one| *counts.entry(one).or_default() += 1);
+        all.for_each(|value| *counts.entry(value).or_default() += 1);
         let mut named: BTreeMap<String, u32> = always.iter().map(|label| ((*label).to_owned(), 0)).collect();
-        named.extend(counts.iter().map(|(one, count)| (variant(one), *count)));
+        named.extend(counts.iter().map(|(value, count)| (variant(value), *count)));
         named.into_iter().for_each(|(label, count)| self.set(gauge, &[&label], count.into()));
     }
 
     fn workloads(&mut self, state: &State) {
         #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-        enum Doing {
+        enum Activity {
             Scaling,
             Idle,
             Failing,
         }
         let replicas = state.replicas();
-        let ours =
-            replicas.scalers().values().filter(|one| one.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
-        let doing = ours.map(|one| match &one.ruling {
-            _ if !one.failures.is_empty() => Doing::Failing,
-            Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Doing::Failing,
-            Some(ruling) if ruling.withheld.is_none() => Doing::Scaling,
-            _ => Doing::Idle,
+        let ours = replicas
+            .scalers()
+            .values()
+            .filter(|autoscaler| autoscaler.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
+        let activities = ours.map(|autoscaler| match &autoscaler.ruling {
+            _ if !autoscaler.failures.is_empty() => Activity::Failing,
+            Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Activity::Failing,
+            Some(ruling) if ruling.withheld.is_none() => Activity::Scaling,
+            _ => Activity::Idle,
         });
-        self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], doing);
+        self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], activities);
         replicas.members().keys().for_each(|name| self.flag(&MEMBER_UP, &[name], replicas.is_up(name)));
     }
 
-    fn waiting_pods(&mut self, state: &State) {
-        self.tally(&WAITING, &[], state.pending_reasons().values().map(|explained| explained.wait.reason));
-        let rehearsals = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
-        let rehearsed: usize = rehearsals.map(|purchase| purchase.buy.pods.len()).sum();
-        self.set(&WAITING, &["Unanswered"], state.unplanned_pods().len() as f64);
-        self.set(&WAITING, &["NodeComing"], state.reserved().len().saturating_sub(rehearsed) as f64);
-        self.set(&WAITING, &["DryRun"], rehearsed as f64);
+    fn pending_pods(&mut self, state: &State) {
+        self.tally(&PENDING_PODS, &[], state.pending_reasons().values().map(|explained| explained.wait.reason));
+        let dry_run_purchases = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
+        let dry_run_pods: usize = dry_run_purchases.map(|purchase| purchase.buy.pods.len()).sum();
+        self.set(&PENDING_PODS, &["Unanswered"], state.unplanned_pods().len() as f64);
+        self.set(&PENDING_PODS, &["NodeComing"], state.reserved().len().saturating_sub(dry_run_pods) as f64);
+        self.set(&PENDING_PODS, &["DryRun"], dry_run_pods as f64);
     }
 
-    fn facts(&mut self, state: &State, now: Timestamp) {
+    fn watch_caches(&mut self, state: &State, now: Timestamp) {
         for observer in [Role::PodObserver, Role::NodeHealth] {
-            self.flag(&FACTS_FRESH, &[observer.name()], state.fresh_until(observer).is_some_and(|until| now < until));
-            if let Some(alive) = state.leaders().get(&observer).and_then(|writer| writer.alive) {
-                self.set(&FACTS_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
+            self.flag(
+                &WATCH_CACHE_FRESH,
+                &[observer.name()],
+                state.fresh_until(observer).is_some_and(|until| now < until),
+            );
+            if let Some(alive) = state.leaders().get(&observer).and_then(|leader| leader.alive) {
+                self.set(&WATCH_CACHE_AGE, &[observer.name()], (now - alive).as_millis().max(0) as f64 / 1e3);
             }
         }
     }
 
     fn tenants(&mut self, state: &State) {
         let budget_statuses = state.budget_statuses();
-        for leader_status in budget_statuses.iter().take(MOST_TENANTS) {
-            let (tenant, budget) = (leader_status.id.as_str(), leader_status.budget);
-            self.set(&TENANT_RATE, &[tenant], amount(leader_status.rate));
-            self.set(&TENANT_SPENT, &[tenant], amount(leader_status.spent));
+        for status in budget_statuses.iter().take(MAX_TENANTS) {
+            let (tenant, budget) = (status.id.as_str(), status.budget);
+            self.set(&TENANT_RATE, &[tenant], amount(status.rate));
+            self.set(&TENANT_SPENT, &[tenant], amount(status.spent));
             for (per, cap) in [("hour", budget.hourly), ("month", budget.monthly)] {
                 cap.into_iter().for_each(|cap| self.set(&TENANT_BUDGET, &[tenant, per], amount(cap)));
             }
         }
-        let levels =
-            budget_statuses.iter().filter(|leader_status| leader_status.budget.has_cap()).map(BudgetStatus::level);
+        let levels = budget_statuses.iter().filter(|status| status.budget.has_cap()).map(BudgetStatus::level);
         self.tally(&TENANTS, &["WithinBudget", "NearLimit", "Overdrawn"], levels);
-        self.set(&HELD, &[], state.tenancy().admissions().queues.values().map(|queue| queue.held.len() as f64).sum());
+        self.set(
+            &GATED_PODS,
+            &[],
+            state.tenancy().admissions().queues.values().map(|queue| queue.held.len() as f64).sum(),
+        );
     }
 
     fn budget(&mut self, state: &State) {
@@ -186,7 +198,7 @@ impl Readings {
         if !state.cloud().known() {
             return;
         }
-        let named = state.cluster.pools.keys().take(MOST_POOLS).map(String::as_str);
+        let named = state.cluster.pools.keys().take(MAX_POOLS).map(String::as_str);
         let mut pools: BTreeMap<&str, (f64, Money)> = named.map(|name| (name, (0.0, Money::ZERO))).collect();
         let mut unpriced = 0.0;
         for node_pool in state.inventory.pools.values() {
@@ -214,7 +226,7 @@ impl Readings {
         let mut stages: BTreeMap<String, u32> = usual.map(|stage| (stage.to_owned(), 0)).into();
         state.purchases().values().for_each(|purchase| *stages.entry(variant(&purchase.stage)).or_default() += 1);
         stages.into_iter().for_each(|(stage, count)| self.set(&PURCHASES, &[&stage], count.into()));
-        self.set(&LEAVING, &[], state.terminations().count() as f64);
+        self.set(&TERMINATING_NODES, &[], state.terminations().count() as f64);
 
         let cloud = state.cloud();
         self.flag(&TROUBLE, &["Unreadable"], cloud.trouble().is_some());
@@ -224,14 +236,14 @@ impl Readings {
         self.flag(&TROUBLE, &["NotStarting"], cloud.not_starting().values().any(|pool| now < pool.until));
         self.flag(&TROUBLE, &["MissingNodes"], state.sweep_stopped().is_some());
         self.flag(&TROUBLE, &["Size"], cloud.size_backoff().values().any(|size| now < size.until));
-        for pool in state.cluster.pools.keys().take(MOST_POOLS) {
+        for pool in state.cluster.pools.keys().take(MAX_POOLS) {
             self.flag(&SLOWED, &[pool], state.slowed_pools(now).any(|(slowed, _)| slowed == pool));
         }
         self.flag(&DRY_RUN, &[], state.is_dry_run());
     }
 }
 
-/// Made anew for each request, so that what is gone from the state is gone from the metrics.
+/// The gauges of one scrape. They are rebuilt each time, so that no series outlives its object.
 #[derive(Default)]
 pub(super) struct Scrape {
     registry: Registry,

@@ -1,4 +1,4 @@
-//! Values for labels.
+//! Makes values for metric labels.
 
 /// A variant's name, without its fields, so that a label has few values.
 pub(super) fn variant(value: &impl std::fmt::Debug) -> String {

@@ -1,8 +1,8 @@
-//! What `loadline run` shows of its loops: health, metrics and spans.
+//! The health checks, metrics and spans of `loadline run`.
 
-mod board;
 mod counters;
 mod gauges;
 mod label;
+mod registry;
 
-pub use self::board::MetricsRegistry;
+pub use self::registry::MetricsRegistry;

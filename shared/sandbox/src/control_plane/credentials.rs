@@ -8,7 +8,7 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use crate::Port;
 use crate::folder::{quoted, write_private};
 
-/// Writes them to `dir`, and returns a kubeconfig for the administrator.
+/// Writes the credentials to `dir`, and returns a kubeconfig for the administrator.
 pub(super) fn write(dir: &Path, name: &str, port: &Port) -> Result<String> {
     let authority_key = KeyPair::generate()?;
     let mut authority = CertificateParams::default();

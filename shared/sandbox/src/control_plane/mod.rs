@@ -157,7 +157,7 @@ pub(crate) async fn connect(kubeconfig: &Path) -> Result<Client> {
     let file = Kubeconfig::read_from(kubeconfig)?;
     let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
-    // A refused eviction is a 429, which must reach the caller.
+    // An eviction that a PDB refuses is a 429, which must reach the caller.
     config.default_retry = false;
     Ok(Client::try_from(config)?)
 }

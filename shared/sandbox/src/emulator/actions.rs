@@ -1,13 +1,13 @@
-//! What happens to a cloud apart from calls to its API.
+//! Changes to the emulated cloud that bypass its API: console edits, node failures and upgrades.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Shared;
 use super::cloud::{AutoScale, Cloud, PoolSpec, Refusal, Removal, Sickness, Upgrade};
 use super::settings::duration;
+use super::shared::Shared;
 
 /// Pools and nodes are given by name.
 #[derive(Clone, Debug, Deserialize)]

@@ -1,4 +1,4 @@
-//! What differs from cloud to cloud.
+//! The trait for what differs between emulated clouds: wire format, labels and billing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cloud::{Cloud, Habits, Machine, Pool, Taint};
-use super::limits::Allowance;
+use super::cloud::{Cloud, Machine, Pool, ProviderTraits, Taint};
+use super::limits::RateLimitStatus;
 
 pub(crate) struct Call {
     pub method: String,
@@ -28,25 +28,25 @@ pub(crate) struct Reply {
 
 /// What the cloud itself puts on a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub(crate) struct NodeIdentity {
     pub provider_id: String,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub csi_driver: &'static str,
-    pub most_volumes: u32,
+    pub max_volumes: u32,
 }
 
 pub(crate) trait Dialect: Send + Sync {
-    fn habits(&self) -> &'static Habits;
-    fn identity(&self, pool: &Pool, machine: &Machine) -> Identity;
-    /// In millionths of a dollar.
+    fn traits(&self) -> &'static ProviderTraits;
+    fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity;
+    /// What the machine has cost so far, in millionths of a dollar.
     fn charge(&self, machine: &Machine, until: Timestamp) -> u64;
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool;
     fn answer(&self, cloud: &mut Cloud, call: &Call) -> Reply;
     /// An error in the cloud's shape, with its usual message unless one is given.
     fn error(&self, status: u16, message: Option<&str>) -> Reply;
-    fn limit_headers(&self, allowance: &Allowance) -> Vec<(&'static str, u64)>;
+    fn limit_headers(&self, rate_limit: &RateLimitStatus) -> Vec<(&'static str, u64)>;
 }
 
 pub(super) fn whole_seconds(duration: Duration) -> u64 {

@@ -10,10 +10,10 @@ use axum::{Json, Router};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Shared;
 use super::actions::Action;
 use super::faults::{Effect, Fault};
 use super::settings::Settings;
+use super::shared::Shared;
 use crate::lock;
 
 type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;

@@ -1,4 +1,4 @@
-//! Faults that strike chosen calls.
+//! Faults that are injected into chosen calls to the cloud's API.
 
 use std::time::Duration;
 
@@ -55,10 +55,10 @@ pub struct Fault {
     /// A part of the path.
     #[serde(default)]
     pub path: String,
-    /// How many matching calls pass before the first is struck.
+    /// How many matching calls pass before the first is affected.
     #[serde(default)]
     pub skip: u32,
-    /// How many are struck. With none, all are until the fault is cleared.
+    /// How many calls are affected. With `None`, all are until the fault is cleared.
     pub times: Option<u32>,
     pub effect: Effect,
 }
@@ -85,7 +85,7 @@ pub(super) fn matches(methods: &str, part: &str, method: &str, path: &str) -> bo
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Progress {
-    /// Calls that have reached the point where the fault strikes.
+    /// How many calls have reached the point where the fault applies.
     pub hits: u32,
     pub ended: Option<End>,
 }
@@ -105,7 +105,7 @@ pub struct Injected {
 }
 
 impl Injected {
-    /// Waits until the fault has struck a call. A held call is then at its stop.
+    /// Waits until the fault has affected a call. A held call is then blocked.
     pub async fn hit(&self) {
         // Cannot fail: `self` keeps the channel open.
         let _ = self.progress.subscribe().wait_for(|progress| progress.hits > 0).await;
@@ -157,8 +157,8 @@ impl Faults {
         &mut self.faults
     }
 
-    /// The oldest fault that strikes this call.
-    pub(super) fn strike(&mut self, method: &str, path: &str) -> Option<(Effect, Injected)> {
+    /// The oldest fault that applies to this call, which is counted against its `skip` or `times`.
+    pub(super) fn next_effect(&mut self, method: &str, path: &str) -> Option<(Effect, Injected)> {
         for (fault, injected) in self.active() {
             if fault.times == Some(0) || !matches(&fault.method, &fault.path, method, path) {
                 continue;

@@ -18,7 +18,7 @@ pub enum Window {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Allowance {
+pub(crate) struct RateLimitStatus {
     pub hourly: u32,
     pub remaining: usize,
     /// Until the oldest counted call leaves the hour.
@@ -34,7 +34,12 @@ pub(super) struct Limiter {
 
 impl Limiter {
     /// Counts a call, unless it is over a limit or `forced` to be.
-    pub(super) fn take(&mut self, settings: &Settings, forced: Option<(Window, Duration)>, now: Instant) -> Allowance {
+    pub(super) fn take(
+        &mut self,
+        settings: &Settings,
+        forced: Option<(Window, Duration)>,
+        now: Instant,
+    ) -> RateLimitStatus {
         let within = |calls: &VecDeque<Instant>, window| calls.partition_point(|call| now - *call >= window);
         self.calls.drain(..within(&self.calls, HOUR));
         let first_of_minute = within(&self.calls, MINUTE);
@@ -53,7 +58,7 @@ impl Limiter {
             Some((Window::Minute, _)) => {}
         }
         let remaining = if refused.is_some() { 0 } else { settings.calls_per_hour as usize - self.calls.len() };
-        Allowance { hourly: settings.calls_per_hour, remaining, reset, refused }
+        RateLimitStatus { hourly: settings.calls_per_hour, remaining, reset, refused }
     }
 }
 
@@ -69,7 +74,7 @@ mod tests {
         assert_eq!(call(0).remaining, 2);
         assert_eq!(call(10).remaining, 1);
         let refused = Some((Window::Minute, seconds(40)));
-        assert_eq!(call(20), Allowance { hourly: 3, remaining: 0, reset: seconds(3580), refused });
+        assert_eq!(call(20), RateLimitStatus { hourly: 3, remaining: 0, reset: seconds(3580), refused });
         assert_eq!(call(60).refused, None);
         assert_eq!(call(600).refused, Some((Window::Hour, seconds(3000))));
         assert_eq!(call(3600).refused, None);

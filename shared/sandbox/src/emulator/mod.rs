@@ -15,29 +15,26 @@ mod provider;
 mod records;
 mod serve;
 mod settings;
+mod shared;
 
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::serve::ListenerExt;
-use jiff::Timestamp;
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Runtime;
 
 use self::actions::Action;
 pub use self::civo::SECRET_MARK;
 use self::cloud::Cloud;
 pub use self::cloud::{AutoScale, Machine, MachineState, Pool, PoolSpec, Removal, Sickness, Taint};
 use self::dialect::Dialect;
-use self::faults::Faults;
 pub use self::faults::{Effect, Fault, Injected, When};
-use self::limits::Limiter;
 pub use self::limits::Window;
 pub use self::provider::Provider;
 pub use self::records::Exchange;
-use self::records::Records;
 pub use self::settings::{Allocatable, Settings, SoldOut};
-use crate::process::Server;
+use self::shared::{Kubernetes, Shared};
 use crate::{ControlPlane, lock};
 
 const TICK: Duration = Duration::from_millis(20);
@@ -60,51 +57,13 @@ impl Drop for Threads {
     }
 }
 
-struct Shared {
-    url: String,
-    dialect: &'static dyn Dialect,
-    kubernetes: Option<Kubernetes>,
-    runtime: Handle,
-    /// Taken before any other lock.
-    cloud: Mutex<Cloud>,
-    faults: Mutex<Faults>,
-    limiter: Mutex<Limiter>,
-    records: Mutex<Records>,
-    downtime: Mutex<kubelet::downtime::Downtime>,
-}
-
-struct Kubernetes {
-    client: kube::Client,
-    api_server: Weak<Server>,
-}
-
-impl Shared {
-    /// The cloud as it is at this instant.
-    fn cloud(&self) -> MutexGuard<'_, Cloud> {
-        let mut cloud = lock(&self.cloud);
-        cloud.advance(Instant::now());
-        cloud
-    }
-
-    fn clear_faults(&self) {
-        lock(&self.faults).active().iter().for_each(|(_, injected)| injected.clear());
-    }
-
-    fn bill(&self) -> u64 {
-        let cloud = self.cloud();
-        let charge =
-            |machine: &Machine| self.dialect.charge(machine, machine.deleted_at.unwrap_or_else(Timestamp::now));
-        cloud.machines().chain(&cloud.deleted).map(charge).sum()
-    }
-}
-
 impl Emulator {
     /// Starts with no Kubernetes: machines come and go, but there are no Nodes.
     pub async fn start(settings: Settings) -> Result<Self> {
         Self::launch(settings, None).await
     }
 
-    /// Starts, and plays the kubelets of this control plane.
+    /// Starts, and emulates the kubelets of this control plane.
     pub async fn start_with(settings: Settings, control_plane: &ControlPlane) -> Result<Self> {
         Self::launch(settings, Some(control_plane)).await
     }
@@ -122,14 +81,14 @@ impl Emulator {
             kubernetes = Some(Kubernetes { client, api_server: Arc::downgrade(&plane.api_server) });
         }
         let listener = handle.spawn(tokio::net::TcpListener::bind("127.0.0.1:0")).await??;
-        let dialect = settings.provider.dialect();
+        let dialect = dialect_of(settings.provider);
         let shared = Arc::new(Shared {
             url: format!("http://{}", listener.local_addr()?),
             dialect,
             kubernetes,
             runtime: handle.clone(),
             downtime: Mutex::default(),
-            cloud: Cloud::new(settings, dialect.habits(), Instant::now())?.into(),
+            cloud: Cloud::new(settings, dialect.traits(), Instant::now())?.into(),
             faults: Mutex::default(),
             limiter: Mutex::default(),
             records: Mutex::default(),
@@ -138,7 +97,7 @@ impl Emulator {
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let routes = endpoint::routes().fallback(serve::handle).with_state(shared.clone());
         handle.spawn(axum::serve(listener, routes).into_future());
-        handle.spawn(keep_time(shared.clone()));
+        handle.spawn(tick(shared.clone()));
         Ok(Self { shared, _threads: threads })
     }
 
@@ -273,7 +232,14 @@ impl Emulator {
     }
 }
 
-async fn keep_time(shared: Arc<Shared>) {
+fn dialect_of(provider: Provider) -> &'static dyn Dialect {
+    match provider {
+        Provider::DigitalOcean => &digitalocean::DigitalOcean,
+        Provider::Civo => &civo::Civo,
+    }
+}
+
+async fn tick(shared: Arc<Shared>) {
     let mut kubelets = shared.kubernetes.as_ref().map(|k| kubelet::Kubelets::start(shared.clone(), k.client.clone()));
     loop {
         {

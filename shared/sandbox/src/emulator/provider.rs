@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dialect::Dialect;
-use super::{civo, digitalocean};
+use super::civo::REGION as CIVO_REGION;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,13 +25,6 @@ impl Provider {
 
     /// The region that a client has to name, if any.
     pub fn region(self) -> Option<&'static str> {
-        (self == Self::Civo).then_some(civo::REGION)
-    }
-
-    pub(super) fn dialect(self) -> &'static dyn Dialect {
-        match self {
-            Self::DigitalOcean => &digitalocean::DigitalOcean,
-            Self::Civo => &civo::Civo,
-        }
+        (self == Self::Civo).then_some(CIVO_REGION)
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::faults::matches;
 
 /// Bounds the memory of a sandbox that runs for weeks.
-const MOST_KEPT: usize = 100_000;
+const MAX_KEPT: usize = 100_000;
 
 /// A call and its answer. It is recorded once the answer is settled, even if that is then delayed or lost.
 #[derive(Clone, Debug, Serialize)]
@@ -61,7 +61,7 @@ impl Records {
         {
             exchange.reply = last.reply.clone();
         }
-        if self.exchanges.len() == MOST_KEPT {
+        if self.exchanges.len() == MAX_KEPT {
             self.exchanges.pop_front();
         }
         self.exchanges.push_back(exchange);

@@ -11,10 +11,10 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 
-use super::Shared;
 use super::dialect::Call;
 use super::faults::{Effect, End, When};
 use super::records::Exchange;
+use super::shared::Shared;
 use crate::lock;
 
 pub(super) async fn handle(
@@ -41,7 +41,7 @@ pub(super) async fn handle(
 }
 
 async fn exchange(shared: Arc<Shared>, call: Call, received: Instant) -> Option<Response> {
-    let Some((effect, fault)) = lock(&shared.faults).strike(&call.method, &call.path) else {
+    let Some((effect, fault)) = lock(&shared.faults).next_effect(&call.method, &call.path) else {
         return Some(settle(&shared, call, None, received));
     };
     if effect == Effect::Hold(When::Before) {
@@ -72,9 +72,9 @@ fn settle(shared: &Shared, call: Call, effect: Option<&Effect>, received: Instan
             Some(&Effect::RateLimit { window, wait }) => Some((window, wait)),
             _ => None,
         };
-        let allowance = lock(&shared.limiter).take(&cloud.settings, forced, Instant::now());
-        headers = dialect.limit_headers(&allowance);
-        if allowance.refused.is_some() {
+        let rate_limit = lock(&shared.limiter).take(&cloud.settings, forced, Instant::now());
+        headers = dialect.limit_headers(&rate_limit);
+        if rate_limit.refused.is_some() {
             reply = dialect.error(429, None);
         } else if !matches!(effect, Some(Effect::Error { when: When::Before, .. })) {
             reply = dialect.answer(&mut cloud, &call);

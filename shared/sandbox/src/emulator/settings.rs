@@ -18,9 +18,9 @@ pub struct Settings {
     pub token: String,
     /// The most machines that the account may have.
     pub quota: u32,
-    /// The most that one cluster may have.
+    /// The most machines that one cluster may have.
     pub most_nodes: u32,
-    /// The most CPUs that they may have together.
+    /// The most CPUs that the account's machines may have together.
     pub cpu_quota: u32,
     /// How long a deleted machine still counts against Civo's quota.
     #[serde(with = "duration")]
@@ -36,7 +36,7 @@ pub struct Settings {
     /// How much longer each machine of an order takes than the one before it.
     #[serde(with = "duration")]
     pub stagger: Duration,
-    /// By size.
+    /// How each sold-out size behaves, by its name.
     #[serde(default)]
     pub sold_out: BTreeMap<String, SoldOut>,
     /// Sizes, or `*`, whose new machines run but never register a Node.
@@ -49,14 +49,14 @@ pub struct Settings {
     #[serde(with = "duration")]
     pub gpu_delay: Duration,
     pub gpus_never_show: bool,
-    /// Put on new Nodes, and lifted `startup_taint_for` after they are ready.
+    /// Put on new Nodes, and removed `startup_taint_for` after they are ready.
     pub startup_taint: Option<Taint>,
     #[serde(with = "duration")]
     pub startup_taint_for: Duration,
     #[serde(with = "duration")]
     pub reboot: Duration,
 
-    /// How long the cloud's own drain keeps to disruption budgets.
+    /// How long the cloud's own drain respects PodDisruptionBudgets.
     #[serde(with = "duration")]
     pub drain_timeout: Duration,
     /// From a drained machine until it is gone.

@@ -12,9 +12,14 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::APIS;
 use crate::emulator::kubelet::pod::thousandths;
 
+/// Group, version, and the one resource that discovery lists.
+pub(super) const APIS: [(&str, &str, &str, &str); 3] = [
+    ("metrics.k8s.io", "v1beta1", "pods", "PodMetrics"),
+    ("custom.metrics.k8s.io", "v1beta2", "pods/any", "MetricValueList"),
+    ("external.metrics.k8s.io", "v1beta1", "any", "ExternalMetricValueList"),
+];
 const LABEL: &str = "sandbox.loadline.dev/load";
 
 type Answer = Result<Json<Value>, Refusal>;

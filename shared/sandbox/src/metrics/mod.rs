@@ -16,14 +16,9 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use self::answers::APIS;
 use crate::ControlPlane;
 
-/// Group, version, and the one resource that discovery lists.
-const APIS: [(&str, &str, &str, &str); 3] = [
-    ("metrics.k8s.io", "v1beta1", "pods", "PodMetrics"),
-    ("custom.metrics.k8s.io", "v1beta2", "pods/any", "MetricValueList"),
-    ("external.metrics.k8s.io", "v1beta1", "any", "ExternalMetricValueList"),
-];
 const SERVICE: &str = "sandbox-metrics";
 
 /// Dropping it ends the server.

@@ -4,6 +4,7 @@ mod packages;
 mod releases;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod version;
 
 use std::collections::BTreeMap;
@@ -16,30 +17,9 @@ use anyhow::{Context, Result, bail};
 
 use self::packages::Manager;
 use self::releases::Sites;
-
-/// A program that the sandbox can provide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tool {
-    Etcd,
-    ApiServer,
-    Scheduler,
-    ControllerManager,
-    Kubectl,
-    NatsServer,
-}
+pub use self::tool::Tool;
 
 impl Tool {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Etcd => "etcd",
-            Self::ApiServer => "kube-apiserver",
-            Self::Scheduler => "kube-scheduler",
-            Self::ControllerManager => "kube-controller-manager",
-            Self::Kubectl => "kubectl",
-            Self::NatsServer => "nats-server",
-        }
-    }
-
     /// The path of a version that is new enough: from `LOADLINE_TOOLS`, `PATH` or the cache, or else fetched now.
     pub async fn find(self) -> Result<PathBuf> {
         static FOUND: Mutex<BTreeMap<Tool, PathBuf>> = Mutex::new(BTreeMap::new());
@@ -136,12 +116,12 @@ impl Finder {
         let failed = || format!("cannot write to the cache {}", self.cache.display());
         std::fs::create_dir_all(&self.cache).with_context(failed)?;
         let file = File::create(self.cache.join(".lock")).with_context(failed)?;
-        let mut told = false;
+        let mut announced = false;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(error)) => return Err(error).with_context(failed),
-                Err(TryLockError::WouldBlock) if !std::mem::replace(&mut told, true) => {
+                Err(TryLockError::WouldBlock) if !std::mem::replace(&mut announced, true) => {
                     eprintln!("Waiting for another sandbox to finish fetching programs");
                 }
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,

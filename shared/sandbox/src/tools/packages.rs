@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Tool;
+use super::tool::Tool;
 use crate::Process;
 
 pub(super) enum Manager {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sha2::{Digest, Sha256};
 
-use super::Tool;
+use super::tool::Tool;
 
 const KUBERNETES: &str = "v1.34.3";
 const ETCD: &str = "v3.5.21";
@@ -83,8 +83,8 @@ impl Release {
     pub(super) async fn download(&self, dir: &Path) -> Result<PathBuf> {
         eprintln!("Downloading {}", self.url);
         crate::install_tls_provider();
-        let patience = Duration::from_secs(60);
-        let mut client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience);
+        let timeout = Duration::from_secs(60);
+        let mut client = reqwest::Client::builder().connect_timeout(timeout).read_timeout(timeout);
         if self.url.starts_with("https:") {
             client = client.https_only(true);
         } else {

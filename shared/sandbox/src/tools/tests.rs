@@ -1,3 +1,5 @@
+//! Tests of finding and fetching programs, with a download site on loopback.
+
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 

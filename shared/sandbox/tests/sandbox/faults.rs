@@ -1,4 +1,4 @@
-//! Faults that strike calls, and the endpoint that injects them.
+//! Faults in chosen calls, and the endpoint that injects them.
 
 use std::time::{Duration, Instant, SystemTime};
 

@@ -1,3 +1,5 @@
+//! The sandbox's NATS servers start, stop and keep their data.
+
 use async_nats::jetstream::{self, stream};
 use loadline_sandbox::Nats;
 

@@ -9,7 +9,7 @@ use kube::Api;
 use loadline_sandbox::{Options, Process, Sandbox, Signal};
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, eventually};
+use crate::support::{TIMEOUT, eventually};
 
 struct Listed {
     id: u32,
@@ -78,7 +78,7 @@ async fn a_killed_sandbox_leaves_no_process_and_its_folder_can_be_used_again() {
     // This test runs itself as the process to be killed.
     if let Some(dir) = std::env::var_os("LOADLINE_VICTIM_DIR") {
         let _sandbox = Sandbox::start(Options { dir: dir.into(), ..Options::default() }).await.unwrap();
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(TIMEOUT).await;
         panic!("nobody killed this process");
     }
     let home = tempfile::tempdir().unwrap();

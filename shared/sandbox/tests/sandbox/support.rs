@@ -1,15 +1,17 @@
+//! Helpers for waiting, and for calling an emulator.
+
 use std::time::{Duration, Instant};
 
 use loadline_sandbox::{Emulator, MachineState, Settings};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

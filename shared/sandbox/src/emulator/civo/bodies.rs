@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::SECRET_MARK;
+use super::constants::SECRET_MARK;
 use super::sizes::NOT_FOR_KUBERNETES;
 use crate::emulator::SoldOut;
 use crate::emulator::cloud::{Cloud, Machine, MachineState, Pool, Size};
@@ -13,7 +13,7 @@ fn secret(kind: &str) -> String {
 
 /// An instance is listed only some time after it is ordered.
 pub(super) fn listed(pool: &Pool) -> impl Iterator<Item = &Machine> {
-    pool.machines.iter().filter(|machine| machine.life.stage.named || machine.state == MachineState::Failed)
+    pool.machines.iter().filter(|machine| machine.lifecycle.stage.named || machine.state == MachineState::Failed)
 }
 
 pub(super) fn is_scaling(cloud: &Cloud) -> bool {
@@ -35,7 +35,7 @@ pub(super) fn cluster(cloud: &Cloud) -> Value {
         "cluster_type": "k3s",
         "kubeconfig": secret("kubeconfig"),
         "num_target_nodes": 1,
-        "target_nodes_size": cloud.habits.system_size,
+        "target_nodes_size": cloud.traits.system_size,
         "conditions": [],
         "installed_applications": [{ "name": "db", "configuration": { "PASSWORD": secret("application") } }],
         "required_pools": required.collect::<Value>(),
@@ -44,7 +44,7 @@ pub(super) fn cluster(cloud: &Cloud) -> Value {
     })
 }
 
-/// What is empty or zero is left out.
+/// A pool's fields. Like Civo, it leaves out those that are empty or zero.
 fn described(pool: &Pool, count: u32) -> Value {
     let mut body = json!({ "id": pool.id, "size": pool.spec.size });
     for (key, value) in
@@ -57,12 +57,12 @@ fn described(pool: &Pool, count: u32) -> Value {
     body
 }
 
-/// Those that have an instance.
+/// The pools that have a listed instance.
 pub(super) fn pools(cloud: &Cloud) -> Value {
     cloud.pools.iter().filter(|each| listed(each).next().is_some()).map(pool).collect()
 }
 
-/// Its count is of what exists, not of what was asked for.
+/// A pool's `count` is the instances that exist, not the number asked for.
 pub(super) fn pool(pool: &Pool) -> Value {
     let mut body = described(pool, listed(pool).map(|_| 1).sum());
     body["instance_names"] = listed(pool).map(|machine| machine.name.as_str()).collect();
@@ -75,7 +75,7 @@ pub(super) fn instances(cloud: &Cloud) -> Value {
 }
 
 pub(super) fn instance(machine: &Machine) -> Value {
-    let size = machine.life.size;
+    let size = machine.lifecycle.size;
     json!({
         "id": machine.id,
         "hostname": machine.name,
@@ -83,7 +83,7 @@ pub(super) fn instance(machine: &Machine) -> Value {
         "status": match machine.state {
             MachineState::Provisioning => "BUILDING",
             MachineState::Failed => "ERROR",
-            MachineState::Running if machine.life.stage.rebooting => "REBOOTING",
+            MachineState::Running if machine.lifecycle.stage.rebooting => "REBOOTING",
             MachineState::Running => "ACTIVE",
             MachineState::Draining | MachineState::Deleting | MachineState::Deleted => "DELETING",
         },
@@ -116,7 +116,7 @@ pub(super) fn sizes(cloud: &Cloud) -> Value {
         })
     };
     let others = NOT_FOR_KUBERNETES.iter().map(|(product, size)| (*product, size));
-    others.chain(cloud.habits.sizes.iter().map(|size| ("Kubernetes", size))).map(size).collect()
+    others.chain(cloud.traits.sizes.iter().map(|size| ("Kubernetes", size))).map(size).collect()
 }
 
 pub(super) fn quota(cloud: &Cloud) -> Value {

@@ -1,6 +1,7 @@
 //! Civo, written from the calls that its own tools make.
 
 mod bodies;
+mod constants;
 mod routes;
 mod sizes;
 
@@ -9,18 +10,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::cloud::{Cloud, Habits, Machine, MachineState, Pool, Taint};
-use super::dialect::{Call, Dialect, Identity, Reply, whole_seconds};
-use super::limits::Allowance;
-
-pub(crate) const REGION: &str = "LON1";
-
-/// Every secret in an emulated reply holds this text, so that a leak can be searched for.
-pub const SECRET_MARK: &str = "sandbox-secret";
+pub(crate) use self::constants::REGION;
+pub use self::constants::SECRET_MARK;
+use self::routes::coded;
+use super::cloud::{Cloud, Machine, MachineState, Pool, ProviderTraits, Taint};
+use super::dialect::{Call, Dialect, NodeIdentity, Reply, whole_seconds};
+use super::limits::RateLimitStatus;
 
 pub(super) struct Civo;
 
-static HABITS: Habits = Habits {
+static TRAITS: ProviderTraits = ProviderTraits {
     sizes: &sizes::SIZES,
     system_size: "g4s.kube.small",
     drains: false,
@@ -28,19 +27,17 @@ static HABITS: Habits = Habits {
     frees_quota_late: true,
     // So that one name is often the start of another, as `web-1` is of `web-10`.
     name_suffix: |_, nth| nth.to_string(),
-    dispensable: |machine| usize::from(machine.state != MachineState::Running) + usize::from(!machine.life.stage.ready),
+    removal_priority: |machine| {
+        usize::from(machine.state != MachineState::Running) + usize::from(!machine.lifecycle.stage.ready)
+    },
 };
 
-fn coded(status: u16, code: &str, reason: &str) -> Reply {
-    Reply { status, body: json!({ "code": code, "reason": reason }) }
-}
-
 impl Dialect for Civo {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn traits(&self) -> &'static ProviderTraits {
+        &TRAITS
     }
 
-    fn identity(&self, pool: &Pool, machine: &Machine) -> Identity {
+    fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity {
         let region = REGION.to_lowercase();
         let labels = [
             ("kubernetes.civo.com/civo-node-pool", pool.id.as_str()),
@@ -50,20 +47,20 @@ impl Dialect for Civo {
             ("region", &region),
         ];
         let shut_down = || Taint::no_schedule("node.cloudprovider.kubernetes.io/shutdown", "");
-        Identity {
+        NodeIdentity {
             provider_id: format!("civo://{}", machine.id),
             labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            taints: machine.life.stage.rebooting.then(shut_down).into_iter().collect(),
+            taints: machine.lifecycle.stage.rebooting.then(shut_down).into_iter().collect(),
             csi_driver: "csi.civo.com",
-            most_volumes: 1024,
+            max_volumes: 1024,
         }
     }
 
     /// For each hour that has begun since the machine was ordered, whether or not it ever joined.
     fn charge(&self, machine: &Machine, until: Timestamp) -> u64 {
         let age = Duration::try_from(until.duration_since(machine.created_at)).unwrap_or_default();
-        let hours = if machine.life.stage.named { age.as_secs() / 3600 + 1 } else { 0 };
-        machine.life.size.monthly_price / sizes::HOURS_A_MONTH * hours
+        let hours = if machine.lifecycle.stage.named { age.as_secs() / 3600 + 1 } else { 0 };
+        machine.lifecycle.size.monthly_price / sizes::HOURS_A_MONTH * hours
     }
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool {
@@ -88,7 +85,7 @@ impl Dialect for Civo {
         }
     }
 
-    fn limit_headers(&self, allowance: &Allowance) -> Vec<(&'static str, u64)> {
-        allowance.refused.map(|(_, wait)| ("retry-after", whole_seconds(wait))).into_iter().collect()
+    fn limit_headers(&self, rate_limit: &RateLimitStatus) -> Vec<(&'static str, u64)> {
+        rate_limit.refused.map(|(_, wait)| ("retry-after", whole_seconds(wait))).into_iter().collect()
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{REGION, bodies, coded};
+use super::bodies;
+use super::constants::REGION;
 use crate::emulator::cloud::{Cloud, Machine, Pool, PoolSpec, Refusal, Removal, Taint};
 use crate::emulator::dialect::{Call, Reply};
 
@@ -21,6 +22,10 @@ struct Write {
     labels: Option<BTreeMap<String, String>>,
     taints: Option<Vec<Taint>>,
     hostname: Option<String>,
+}
+
+pub(super) fn coded(status: u16, code: &str, reason: &str) -> Reply {
+    Reply { status, body: json!({ "code": code, "reason": reason }) }
 }
 
 pub(super) fn no_such_page() -> Reply {
@@ -114,7 +119,7 @@ fn in_cluster(cloud: &mut Cloud, call: &Call, path: &[&str]) -> Answer {
 
 fn create_pool(cloud: &mut Cloud, write: Write) -> Answer {
     let (Some(name), Some(size)) = (write.id, write.size) else { return Err(invalid("id and size are required")) };
-    if cloud.habits.sizes.iter().all(|known| known.name != size) {
+    if cloud.traits.sizes.iter().all(|known| known.name != size) {
         return Err(missing("database_size_not_found"));
     }
     refuse_while_scaling(cloud)?;

@@ -1,4 +1,4 @@
-//! The life of one machine.
+//! The lifecycle of one emulated machine.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Pool, Size, Taint};
+use super::size::Size;
+use super::taint::Taint;
 use crate::emulator::settings::{Settings, SoldOut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,7 +50,7 @@ pub struct Machine {
     pub id: String,
     /// Counts up. It is DigitalOcean's droplet id.
     pub number: u64,
-    /// Also its Node's. The cloud's API does not show it at first.
+    /// Also the name of its Node. The cloud's API does not show it at first.
     pub name: String,
     /// The name of its pool when it was made.
     pub pool: String,
@@ -63,30 +64,30 @@ pub struct Machine {
     pub removal: Option<Removal>,
     /// Its unfinished pods, as `namespace/name`, without those of DaemonSets and mirror pods.
     pub pods: BTreeSet<String>,
-    /// Those that it had when its deletion was ordered, and any that came later.
+    /// The pods that it had when its deletion was ordered, and any that came later.
     pub pods_at_deletion: BTreeSet<String>,
-    /// How many were ordered.
+    /// How many reboots were ordered.
     pub reboots: u32,
     pub sickness: Sickness,
     #[serde(skip)]
-    pub(crate) life: Life,
+    pub(crate) lifecycle: Lifecycle,
 }
 
-/// What was settled when the machine was made, and how far it has come.
+/// The settings that were fixed when the machine was created, and its progress since.
 #[derive(Clone, Debug)]
-pub(crate) struct Life {
+pub(crate) struct Lifecycle {
     pub size: &'static Size,
     pub cpu_millis: u32,
     pub memory_mib: u32,
     pub startup_taint: Option<Taint>,
     /// How many upgrades the cluster had begun when it was made.
     pub release: u32,
-    /// The machine whose place it will take in an upgrade. Until then it is beyond its pool's count.
+    /// The machine that it will replace in an upgrade. Until then it is not in its pool's count.
     pub surge_for: Option<u64>,
     pub lowers_count_when_gone: bool,
     pub stage: Stage,
     pub updated_at: Timestamp,
-    born: Instant,
+    created: Instant,
     boot: Duration,
     gpu_delay: Duration,
     startup_taint_for: Duration,
@@ -94,7 +95,7 @@ pub(crate) struct Life {
     joins: bool,
     rebooted: Option<(Instant, Duration)>,
     /// When it began to drain or to be deleted.
-    leaving_since: Instant,
+    terminating_since: Instant,
 }
 
 /// What can be seen of a machine from outside.
@@ -115,7 +116,7 @@ pub(crate) struct Stage {
 
 impl Machine {
     pub(super) fn new(
-        pool: &Pool,
+        (pool, size): (&str, &'static Size),
         number: u64,
         name: String,
         release: u32,
@@ -123,14 +124,13 @@ impl Machine {
         settings: &Settings,
         now: Instant,
     ) -> Self {
-        let size = pool.size;
         let allocatable = settings.allocatable.get(size.name).copied().unwrap_or_default();
         let created_at = Timestamp::now();
         Self {
             id: uuid::Uuid::new_v4().to_string(),
             number,
             name,
-            pool: pool.spec.name.clone(),
+            pool: pool.to_owned(),
             size: size.name.to_owned(),
             state: MachineState::Provisioning,
             created_at,
@@ -144,7 +144,7 @@ impl Machine {
                 lost_gpus: if settings.gpus_never_show { u32::MAX } else { 0 },
                 ..Sickness::default()
             },
-            life: Life {
+            lifecycle: Lifecycle {
                 size,
                 cpu_millis: allocatable.cpu_millis.unwrap_or(size.allocatable_cpu_millis),
                 memory_mib: allocatable.memory_mib.unwrap_or(size.allocatable_memory_mib),
@@ -154,36 +154,36 @@ impl Machine {
                 lowers_count_when_gone: false,
                 stage: Stage::default(),
                 updated_at: created_at,
-                born: now,
+                created: now,
                 boot,
                 gpu_delay: settings.gpu_delay,
                 startup_taint_for: settings.startup_taint_for,
                 sold_out: settings.sold_out.get(size.name).copied(),
                 joins: !settings.never_join.contains(size.name) && !settings.never_join.contains("*"),
                 rebooted: None,
-                leaving_since: now,
+                terminating_since: now,
             },
         }
     }
 
-    /// Whether it fills a place in its pool's count.
+    /// Whether it is included in its pool's count.
     pub(super) fn counts(&self) -> bool {
-        self.removal.is_none() && self.life.surge_for.is_none()
+        self.removal.is_none() && self.lifecycle.surge_for.is_none()
     }
 
     pub(super) fn remove(&mut self, why: Removal, drain: bool, now: Instant) {
         self.removal = Some(why);
         self.pods_at_deletion = self.pods.clone();
         self.state = if drain { MachineState::Draining } else { MachineState::Deleting };
-        self.life.stage.cordoned = drain;
-        self.life.leaving_since = now;
-        self.life.updated_at = Timestamp::now();
+        self.lifecycle.stage.cordoned = drain;
+        self.lifecycle.terminating_since = now;
+        self.lifecycle.updated_at = Timestamp::now();
     }
 
     pub(super) fn reboot(&mut self, takes: Duration, now: Instant) {
         self.reboots += 1;
-        self.life.rebooted = Some((now, takes));
-        self.life.stage.rebooting = true;
+        self.lifecycle.rebooted = Some((now, takes));
+        self.lifecycle.stage.rebooting = true;
     }
 
     pub(crate) fn set_pods(&mut self, pods: BTreeSet<String>) {
@@ -193,40 +193,40 @@ impl Machine {
         self.pods = pods;
     }
 
-    /// Moves on to `now`, and tells whether anything changed.
+    /// Advances to `now`, and returns whether anything changed.
     pub(super) fn advance(&mut self, settings: &Settings, now: Instant) -> bool {
-        let before = (self.state, self.life.stage);
+        let before = (self.state, self.lifecycle.stage);
         self.advance_stage(now);
-        let leaving_for = now.duration_since(self.life.leaving_since);
-        let booted = now.duration_since(self.life.born) >= self.life.boot;
-        match (self.state, self.life.sold_out) {
+        let terminating_for = now.duration_since(self.lifecycle.terminating_since);
+        let booted = now.duration_since(self.lifecycle.created) >= self.lifecycle.boot;
+        match (self.state, self.lifecycle.sold_out) {
             (MachineState::Provisioning, None) if booted => self.state = MachineState::Running,
             (MachineState::Provisioning, Some(SoldOut::Failed)) if booted => self.state = MachineState::Failed,
-            (MachineState::Draining, _) if self.pods.is_empty() || leaving_for >= settings.drain_timeout => {
+            (MachineState::Draining, _) if self.pods.is_empty() || terminating_for >= settings.drain_timeout => {
                 self.state = MachineState::Deleting;
-                self.life.leaving_since = now;
+                self.lifecycle.terminating_since = now;
             }
-            (MachineState::Deleting, _) if !settings.deletions_hang && leaving_for >= settings.deletion => {
+            (MachineState::Deleting, _) if !settings.deletions_hang && terminating_for >= settings.deletion => {
                 self.state = MachineState::Deleted;
                 self.deleted_at = Some(Timestamp::now());
             }
             _ => {}
         }
         if self.state != before.0 {
-            self.life.updated_at = Timestamp::now();
+            self.lifecycle.updated_at = Timestamp::now();
         }
-        (self.state, self.life.stage) != before
+        (self.state, self.lifecycle.stage) != before
     }
 
     fn advance_stage(&mut self, now: Instant) {
-        let life = &mut self.life;
-        let stage = &mut life.stage;
+        let lifecycle = &mut self.lifecycle;
+        let stage = &mut lifecycle.stage;
         // A machine that is deleted while it starts gets no further.
-        if life.sold_out.is_some() || (self.removal.is_some() && self.ready_at.is_none()) {
+        if lifecycle.sold_out.is_some() || (self.removal.is_some() && self.ready_at.is_none()) {
             return;
         }
-        let age = now.duration_since(life.born);
-        let (started, takes) = life.rebooted.unwrap_or((life.born, life.boot));
+        let age = now.duration_since(lifecycle.created);
+        let (started, takes) = lifecycle.rebooted.unwrap_or((lifecycle.created, lifecycle.boot));
         let up_for = now.duration_since(started).checked_sub(takes);
         if stage.rebooting && up_for.is_some() {
             stage.rebooting = false;
@@ -235,14 +235,14 @@ impl Machine {
                 self.sickness = Sickness::default();
             }
         }
-        stage.named = age >= life.boot / 2;
-        stage.registered = stage.named && life.joins;
+        stage.named = age >= lifecycle.boot / 2;
+        stage.registered = stage.named && lifecycle.joins;
         stage.alive = stage.registered && !stage.rebooting && !self.sickness.not_ready;
-        stage.ready = stage.alive && age >= life.boot;
-        stage.startup_taint = age < life.boot.saturating_add(life.startup_taint_for);
+        stage.ready = stage.alive && age >= lifecycle.boot;
+        stage.startup_taint = age < lifecycle.boot.saturating_add(lifecycle.startup_taint_for);
         // A machine that is down reports nothing, so its Node keeps the last figure.
         if stage.ready {
-            let shown = life.size.gpus.as_ref().filter(|_| up_for.is_some_and(|time| time >= life.gpu_delay));
+            let shown = lifecycle.size.gpus.as_ref().filter(|_| up_for.is_some_and(|time| time >= lifecycle.gpu_delay));
             stage.gpus = shown.map_or(0, |gpus| gpus.count.saturating_sub(self.sickness.lost_gpus));
             self.ready_at.get_or_insert_with(Timestamp::now);
         }

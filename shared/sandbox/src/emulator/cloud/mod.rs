@@ -2,43 +2,29 @@
 
 mod machine;
 mod pool;
+mod refusal;
+mod size;
+mod taint;
 mod upgrade;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 pub(crate) use self::machine::Stage;
 pub use self::machine::{Machine, MachineState, Removal, Sickness};
-pub use self::pool::{AutoScale, Pool, PoolSpec, Taint};
-pub(crate) use self::pool::{Gpus, Size};
-pub(crate) use self::upgrade::Upgrade;
+pub use self::pool::{AutoScale, Pool, PoolSpec};
+pub(crate) use self::refusal::Refusal;
+pub(crate) use self::size::{Gpus, MAX_PODS, Size};
+pub use self::taint::Taint;
 use super::settings::{Settings, SoldOut};
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    NotFound(String),
-    Invalid(String),
-    Quota { wanted: u32 },
-    SoldOut(String),
-    LastWorker,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Upgrade {
+    ControlPlane,
+    Machines,
 }
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotFound(what) => write!(f, "there is no {what}"),
-            Self::Invalid(why) => f.write_str(why),
-            Self::Quota { wanted } => write!(f, "the quota has no room for {wanted} more machines"),
-            Self::SoldOut(size) => write!(f, "size {size} is not available in this region"),
-            Self::LastWorker => f.write_str("a cluster must keep at least one worker node"),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reboot {
@@ -49,7 +35,7 @@ pub(crate) struct Reboot {
 }
 
 /// How one cloud treats pools and machines, where clouds differ.
-pub(crate) struct Habits {
+pub(crate) struct ProviderTraits {
     pub sizes: &'static [Size],
     pub system_size: &'static str,
     /// Whether it drains a machine before deleting it.
@@ -59,8 +45,8 @@ pub(crate) struct Habits {
     pub frees_quota_late: bool,
     /// The end of a machine's name, from its number and its place among all that its pool has had.
     pub name_suffix: fn(u64, u32) -> String,
-    /// A lower count removes the machines with the highest value, and of those the oldest.
-    pub dispensable: fn(&Machine) -> usize,
+    /// Lowering a pool's count removes the machines with the highest value, oldest first.
+    pub removal_priority: fn(&Machine) -> usize,
 }
 
 /// One account with one cluster.
@@ -68,13 +54,13 @@ pub(crate) struct Cloud {
     pub cluster_id: String,
     pub created_at: Timestamp,
     pub settings: Settings,
-    pub habits: &'static Habits,
+    pub traits: &'static ProviderTraits,
     pub pools: Vec<Pool>,
     pub deleted: Vec<Machine>,
     pub reboots: Vec<Reboot>,
     pub upgrade: Option<Upgrade>,
     pub release: u32,
-    /// Whether the kubelets have something new to look at.
+    /// Whether anything has changed since the kubelets were last synced.
     pub changed: bool,
     now: Instant,
     next_number: u64,
@@ -84,12 +70,12 @@ pub(crate) struct Cloud {
 
 impl Cloud {
     /// Starts with a running node that takes no ordinary pods, since a cluster must have a worker.
-    pub(crate) fn new(settings: Settings, habits: &'static Habits, now: Instant) -> Result<Self, Refusal> {
+    pub(crate) fn new(settings: Settings, traits: &'static ProviderTraits, now: Instant) -> Result<Self, Refusal> {
         let mut cloud = Self {
             cluster_id: uuid::Uuid::new_v4().to_string(),
             created_at: Timestamp::now(),
             settings: Settings { boot: Duration::ZERO, ..Settings::default() },
-            habits,
+            traits,
             pools: Vec::new(),
             deleted: Vec::new(),
             reboots: Vec::new(),
@@ -102,7 +88,7 @@ impl Cloud {
             named: BTreeMap::new(),
         };
         let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
-        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", habits.system_size, 1) })?;
+        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", traits.system_size, 1) })?;
         cloud.advance(now);
         cloud.settings = settings;
         Ok(cloud)
@@ -116,9 +102,9 @@ impl Cloud {
     pub(crate) fn in_quota(&self) -> impl Iterator<Item = &'static Size> {
         let lingers = |machine: &&Machine| {
             let gone_for = machine.deleted_at.and_then(|at| Timestamp::now().duration_since(at).try_into().ok());
-            self.habits.frees_quota_late && gone_for.is_none_or(|time: Duration| time < self.settings.quota_freed_after)
+            self.traits.frees_quota_late && gone_for.is_none_or(|time: Duration| time < self.settings.quota_freed_after)
         };
-        self.machines().chain(self.deleted.iter().rev().take_while(lingers)).map(|machine| machine.life.size)
+        self.machines().chain(self.deleted.iter().rev().take_while(lingers)).map(|machine| machine.lifecycle.size)
     }
 
     pub(crate) fn machine_mut(&mut self, matches: impl Fn(&Machine) -> bool) -> Option<&mut Machine> {
@@ -139,15 +125,15 @@ impl Cloud {
 
     /// Returns the new pool's id.
     pub(crate) fn create_pool(&mut self, mut spec: PoolSpec) -> Result<String, Refusal> {
-        let size = self.habits.sizes.iter().find(|size| size.name == spec.size);
+        let size = self.traits.sizes.iter().find(|size| size.name == spec.size);
         let size = size.ok_or_else(|| Refusal::Invalid(format!("invalid size {:?}", spec.size)))?;
         if spec.count == 0 && self.settings.refuse_empty_new_pools {
             return Err(Refusal::Invalid("a new pool needs a count of at least 1".to_owned()));
         }
         self.admit(&mut spec, &PoolSpec::default(), size)?;
-        let id = if self.habits.names_are_ids { spec.name.clone() } else { uuid::Uuid::new_v4().to_string() };
+        let id = if self.traits.names_are_ids { spec.name.clone() } else { uuid::Uuid::new_v4().to_string() };
         self.pools.push(Pool { id: id.clone(), spec, machines: Vec::new(), deleting: false, size });
-        self.follow_count(self.pools.len() - 1);
+        self.reconcile_count(self.pools.len() - 1);
         Ok(id)
     }
 
@@ -158,22 +144,22 @@ impl Cloud {
             return Err(Refusal::Invalid("the pool is being deleted".to_owned()));
         }
         self.admit(&mut spec, &pool.spec, pool.size)?;
-        if spec.count <= leaving(pool) {
-            self.keep_a_worker(|other, _| other.id == id)?;
+        if spec.count <= terminating_in_count(pool) {
+            self.ensure_a_worker_remains(|other, _| other.id == id)?;
         }
         self.pools[index].spec = spec;
-        self.follow_count(index);
+        self.reconcile_count(index);
         Ok(())
     }
 
     pub(crate) fn delete_pool(&mut self, id: &str) -> Result<(), Refusal> {
         let index = self.pool_index(id)?;
-        self.keep_a_worker(|pool, _| pool.id == id)?;
+        self.ensure_a_worker_remains(|pool, _| pool.id == id)?;
         let pool = &mut self.pools[index];
         pool.deleting = true;
         pool.spec.count = 0;
         for machine in pool.machines.iter_mut().filter(|machine| machine.removal.is_none()) {
-            machine.remove(Removal::PoolDeleted, self.habits.drains, self.now);
+            machine.remove(Removal::PoolDeleted, self.traits.drains, self.now);
         }
         self.changed = true;
         Ok(())
@@ -190,23 +176,23 @@ impl Cloud {
         }
         let lowers_count = why != Removal::Replaced && machine.counts();
         if lowers_count {
-            self.keep_a_worker(|_, machine| machine.id == id)?;
+            self.ensure_a_worker_remains(|_, machine| machine.id == id)?;
         }
         let pool = &mut self.pools[index];
-        pool.machines[position].remove(why, drain && self.habits.drains, self.now);
+        pool.machines[position].remove(why, drain && self.traits.drains, self.now);
         if lowers_count && self.settings.count_falls_late {
-            pool.machines[position].life.lowers_count_when_gone = true;
+            pool.machines[position].lifecycle.lowers_count_when_gone = true;
         } else if lowers_count {
             pool.spec.count = pool.spec.count.saturating_sub(1);
         }
-        self.follow_count(index);
+        self.reconcile_count(index);
         Ok(())
     }
 
     /// Returns the reboot's place in `reboots`.
     pub(crate) fn reboot(&mut self, number: u64, hard: bool) -> Result<usize, Refusal> {
         let (takes, now) = (self.settings.reboot, self.now);
-        let machine = self.machine_mut(|machine| machine.number == number && machine.life.stage.named);
+        let machine = self.machine_mut(|machine| machine.number == number && machine.lifecycle.stage.named);
         let machine = machine.ok_or_else(|| Refusal::NotFound(format!("machine {number}")))?;
         if machine.state != MachineState::Running {
             return Err(Refusal::Invalid("the machine is starting or being deleted".to_owned()));
@@ -226,17 +212,17 @@ impl Cloud {
             }
             let deleted_before = self.deleted.len();
             for machine in pool.machines.extract_if(.., |machine| machine.state == MachineState::Deleted) {
-                pool.spec.count = pool.spec.count.saturating_sub(machine.life.lowers_count_when_gone.into());
+                pool.spec.count = pool.spec.count.saturating_sub(machine.lifecycle.lowers_count_when_gone.into());
                 self.deleted.push(machine);
             }
             if self.deleted.len() > deleted_before {
-                self.follow_count(index);
+                self.reconcile_count(index);
             }
         }
         self.pools.retain(|pool| !pool.deleting || !pool.machines.is_empty());
         for reboot in self.reboots.iter_mut().filter(|reboot| reboot.completed_at.is_none()) {
             let mut machines = self.pools.iter().flat_map(|pool| &pool.machines);
-            if !machines.any(|machine| machine.number == reboot.machine && machine.life.stage.rebooting) {
+            if !machines.any(|machine| machine.number == reboot.machine && machine.lifecycle.stage.rebooting) {
                 reboot.completed_at = Some(Timestamp::now());
             }
         }
@@ -246,7 +232,7 @@ impl Cloud {
     /// Checks a change from `old` to `spec`, and brings the count within the autoscaler's bounds.
     fn admit(&self, spec: &mut PoolSpec, old: &PoolSpec, size: &Size) -> Result<(), Refusal> {
         spec.validate()?;
-        let unique = self.settings.refuse_duplicate_names || self.habits.names_are_ids;
+        let unique = self.settings.refuse_duplicate_names || self.traits.names_are_ids;
         if spec.name != old.name && unique && self.pool_named(&spec.name).is_ok() {
             return Err(Refusal::Invalid(format!("a node pool named {:?} already exists", spec.name)));
         }
@@ -272,23 +258,23 @@ impl Cloud {
         Ok(())
     }
 
-    fn keep_a_worker(&self, goes: impl Fn(&Pool, &Machine) -> bool) -> Result<(), Refusal> {
+    fn ensure_a_worker_remains(&self, goes: impl Fn(&Pool, &Machine) -> bool) -> Result<(), Refusal> {
         let stays = |pool: &Pool| pool.machines.iter().any(|machine| machine.counts() && !goes(pool, machine));
         if self.pools.iter().any(stays) { Ok(()) } else { Err(Refusal::LastWorker) }
     }
 
-    fn follow_count(&mut self, index: usize) {
+    fn reconcile_count(&mut self, index: usize) {
         self.changed = true;
         let pool = &mut self.pools[index];
         if let Some(bounds) = pool.spec.auto_scale.filter(|_| !pool.deleting) {
             pool.spec.count = pool.spec.count.max(bounds.min);
         }
-        let wanted = pool.spec.count.saturating_sub(leaving(pool)) as usize;
+        let wanted = pool.spec.count.saturating_sub(terminating_in_count(pool)) as usize;
         let mut present: Vec<_> = pool.machines.iter_mut().filter(|machine| machine.counts()).collect();
         let missing = wanted.saturating_sub(present.len());
-        present.sort_by_key(|machine| ((self.habits.dispensable)(machine), std::cmp::Reverse(machine.number)));
+        present.sort_by_key(|machine| ((self.traits.removal_priority)(machine), std::cmp::Reverse(machine.number)));
         for machine in present.into_iter().skip(wanted) {
-            machine.remove(Removal::LowerCount, self.habits.drains, self.now);
+            machine.remove(Removal::LowerCount, self.traits.drains, self.now);
         }
         for position in (0..).take(missing) {
             self.add_machine(index, position);
@@ -300,9 +286,16 @@ impl Cloud {
         // The name must fit a label.
         let stem = format!("{:.57}", self.pools[pool].spec.name);
         let nth = *self.named.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let name = format!("{stem}-{}", (self.habits.name_suffix)(self.next_number, nth));
-        let machine =
-            Machine::new(&self.pools[pool], self.next_number, name, self.release, boot, &self.settings, self.now);
+        let name = format!("{stem}-{}", (self.traits.name_suffix)(self.next_number, nth));
+        let machine = Machine::new(
+            (&self.pools[pool].spec.name, self.pools[pool].size),
+            self.next_number,
+            name,
+            self.release,
+            boot,
+            &self.settings,
+            self.now,
+        );
         self.next_number += 1;
         self.changed = true;
         self.pools[pool].machines.push_mut(machine)
@@ -310,6 +303,6 @@ impl Cloud {
 }
 
 /// Machines that are being deleted, but are still in the pool's count.
-fn leaving(pool: &Pool) -> u32 {
-    pool.machines.iter().map(|machine| u32::from(machine.life.lowers_count_when_gone)).sum()
+fn terminating_in_count(pool: &Pool) -> u32 {
+    pool.machines.iter().map(|machine| u32::from(machine.lifecycle.lowers_count_when_gone)).sum()
 }

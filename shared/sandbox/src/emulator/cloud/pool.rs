@@ -1,50 +1,13 @@
-//! Sizes and pools.
+//! Node pools, and the validation of their specs.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, Refusal};
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Size {
-    pub name: &'static str,
-    pub cpus: u32,
-    pub memory_mib: u32,
-    pub disk_gib: u32,
-    pub allocatable_cpu_millis: u32,
-    pub allocatable_memory_mib: u32,
-    /// In millionths of a dollar.
-    pub monthly_price: u64,
-    pub gpus: Option<Gpus>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Gpus {
-    pub vendor: &'static str,
-    pub model: &'static str,
-    pub count: u32,
-}
-
-impl Gpus {
-    pub(crate) fn resource(&self) -> String {
-        format!("{}.com/gpu", self.vendor)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Taint {
-    pub key: String,
-    #[serde(default)]
-    pub value: String,
-    pub effect: String,
-}
-
-impl Taint {
-    pub fn no_schedule(key: &str, value: &str) -> Self {
-        Self { key: key.to_owned(), value: value.to_owned(), effect: "NoSchedule".to_owned() }
-    }
-}
+use super::machine::Machine;
+use super::refusal::Refusal;
+use super::size::Size;
+use super::taint::Taint;
 
 /// The bounds within which the cloud's own autoscaler keeps a pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,14 +1,8 @@
 //! A surge upgrade: the control plane first, then every machine is replaced.
 
-use super::{Cloud, Machine, Refusal, Removal};
+use super::{Cloud, Machine, Refusal, Removal, Upgrade};
 
-const MOST_SURGE: usize = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Upgrade {
-    ControlPlane,
-    Machines,
-}
+const MAX_SURGE: usize = 10;
 
 impl Cloud {
     pub(crate) fn begin_upgrade(&mut self) -> Result<(), Refusal> {
@@ -28,12 +22,12 @@ impl Cloud {
         for pool in &mut self.pools {
             for index in 0..pool.machines.len() {
                 let surge = &pool.machines[index];
-                let Some(number) = surge.life.surge_for.filter(|_| surge.removal.is_none()) else { continue };
-                let ready = surge.life.stage.ready;
+                let Some(number) = surge.lifecycle.surge_for.filter(|_| surge.removal.is_none()) else { continue };
+                let ready = surge.lifecycle.stage.ready;
                 match pool.machines.iter_mut().find(|old| old.number == number && old.counts()) {
                     Some(old) if ready => {
                         old.remove(Removal::Upgrade, true, now);
-                        pool.machines[index].life.surge_for = None;
+                        pool.machines[index].lifecycle.surge_for = None;
                     }
                     Some(_) => continue,
                     None => pool.machines[index].remove(Removal::Upgrade, true, now),
@@ -42,11 +36,11 @@ impl Cloud {
             }
         }
 
-        let is_old = |machine: &Machine| machine.life.release < release;
+        let is_old = |machine: &Machine| machine.lifecycle.release < release;
         let is_extra =
-            |machine: &&Machine| machine.life.surge_for.is_some() || machine.removal == Some(Removal::Upgrade);
-        let room = MOST_SURGE.saturating_sub(self.machines().filter(is_extra).count());
-        let covered: Vec<_> = self.machines().filter_map(|machine| machine.life.surge_for).collect();
+            |machine: &&Machine| machine.lifecycle.surge_for.is_some() || machine.removal == Some(Removal::Upgrade);
+        let room = MAX_SURGE.saturating_sub(self.machines().filter(is_extra).count());
+        let covered: Vec<_> = self.machines().filter_map(|machine| machine.lifecycle.surge_for).collect();
         let machines = self.pools.iter().enumerate().flat_map(|(pool, p)| p.machines.iter().map(move |m| (pool, m)));
         let next: Vec<_> = machines
             .filter(|(_, machine)| is_old(machine) && machine.counts() && !covered.contains(&machine.number))
@@ -54,9 +48,9 @@ impl Cloud {
             .take(room)
             .collect();
         for (position, (pool, number)) in (0..).zip(next) {
-            self.add_machine(pool, position).life.surge_for = Some(number);
+            self.add_machine(pool, position).lifecycle.surge_for = Some(number);
         }
-        if !self.machines().any(|machine| is_old(machine) || machine.life.surge_for.is_some()) {
+        if !self.machines().any(|machine| is_old(machine) || machine.lifecycle.surge_for.is_some()) {
             self.upgrade = None;
         }
     }

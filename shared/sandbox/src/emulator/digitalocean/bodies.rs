@@ -4,12 +4,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::sizes::HOURS_A_MONTH;
-use super::{REGION, version};
 use crate::emulator::SoldOut;
-use crate::emulator::cloud::{Cloud, Machine, MachineState, Pool, Reboot, Size};
-use crate::emulator::kubelet::MOST_PODS;
+use crate::emulator::cloud::{Cloud, MAX_PODS, Machine, MachineState, Pool, Reboot, Size};
 
+pub(super) const REGION: &str = "fra1";
 const REGION_NAME: &str = "Frankfurt 1";
+
+pub(super) fn version(release: u32) -> String {
+    format!("1.34.1-do.{release}")
+}
 
 fn time(at: Timestamp) -> String {
     format!("{at:.0}")
@@ -70,14 +73,14 @@ fn node(machine: &Machine) -> Value {
     };
     // The real API shows a blank as nothing, or as one space.
     let blank = if machine.number.is_multiple_of(2) { "" } else { " " };
-    let named = machine.life.stage.named;
+    let named = machine.lifecycle.stage.named;
     json!({
         "id": machine.id,
         "name": if named { &machine.name } else { blank },
         "status": status,
         "droplet_id": if named { machine.number.to_string() } else { blank.to_owned() },
         "created_at": time(machine.created_at),
-        "updated_at": time(machine.life.updated_at),
+        "updated_at": time(machine.lifecycle.updated_at),
     })
 }
 
@@ -86,14 +89,14 @@ fn out_of_capacity(machine: &Machine) -> String {
 }
 
 pub(super) fn status_messages(cloud: &Cloud, since: Timestamp) -> Value {
-    let failed = cloud.machines().filter(|m| m.state == MachineState::Failed && m.life.updated_at >= since);
-    failed.map(|m| json!({ "message": out_of_capacity(m), "timestamp": time(m.life.updated_at) })).collect()
+    let failed = cloud.machines().filter(|m| m.state == MachineState::Failed && m.lifecycle.updated_at >= since);
+    failed.map(|m| json!({ "message": out_of_capacity(m), "timestamp": time(m.lifecycle.updated_at) })).collect()
 }
 
-/// It has the documented figures, whatever real nodes turn out to have.
+/// A pool's node template. It has the documented figures, whatever real nodes turn out to have.
 pub(super) fn template(cloud: &Cloud, pool: &Pool) -> Value {
     let (spec, size) = (&pool.spec, pool.size);
-    let resources = |millis: u32, memory: u32| json!({ "cpu": size.cpus, "cpu_milli_cores": millis, "memory": format!("{memory}Mi"), "pods": MOST_PODS });
+    let resources = |millis: u32, memory: u32| json!({ "cpu": size.cpus, "cpu_milli_cores": millis, "memory": format!("{memory}Mi"), "pods": MAX_PODS });
     let taints: Vec<_> = spec.taints.iter().map(|t| format!("{}={}:{}", t.key, t.value, t.effect)).collect();
     let mut template = json!({
         "cluster_uuid": cloud.cluster_id,
@@ -115,7 +118,7 @@ pub(super) fn options(cloud: &Cloud) -> Value {
     json!({
         "regions": [{ "name": REGION_NAME, "slug": REGION }],
         "versions": [{ "kubernetes_version": slug.split('-').next(), "slug": slug, "supported_features": [] }],
-        "sizes": cloud.habits.sizes.iter().map(|size| json!({ "name": size.name, "slug": size.name })).collect::<Value>(),
+        "sizes": cloud.traits.sizes.iter().map(|size| json!({ "name": size.name, "slug": size.name })).collect::<Value>(),
     })
 }
 
@@ -164,10 +167,10 @@ pub(super) fn droplet(cloud: &Cloud, pool: &Pool, machine: &Machine) -> Value {
         "memory": pool.size.memory_mib,
         "vcpus": pool.size.cpus,
         "disk": pool.size.disk_gib,
-        "locked": machine.life.stage.rebooting,
+        "locked": machine.lifecycle.stage.rebooting,
         "status": match machine.state {
             MachineState::Provisioning | MachineState::Failed => "new",
-            _ if machine.life.stage.rebooting => "off",
+            _ if machine.lifecycle.stage.rebooting => "off",
             _ => "active",
         },
         "created_at": time(machine.created_at),
@@ -175,7 +178,7 @@ pub(super) fn droplet(cloud: &Cloud, pool: &Pool, machine: &Machine) -> Value {
         "backup_ids": [],
         "next_backup_window": null,
         "snapshot_ids": [],
-        "image": { "name": format!("do-kube-{}", version(machine.life.release)), "distribution": "Debian" },
+        "image": { "name": format!("do-kube-{}", version(machine.lifecycle.release)), "distribution": "Debian" },
         "volume_ids": [],
         "size": size(cloud, pool.size),
         "size_slug": machine.size,

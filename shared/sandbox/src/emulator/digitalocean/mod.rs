@@ -9,15 +9,14 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::cloud::{Cloud, Habits, Machine, Pool, Refusal, Taint};
-use super::dialect::{Call, Dialect, Identity, Reply, whole_seconds};
-use super::limits::{Allowance, Window};
-
-const REGION: &str = "fra1";
+use self::bodies::{REGION, version};
+use super::cloud::{Cloud, Machine, Pool, ProviderTraits, Refusal, Taint};
+use super::dialect::{Call, Dialect, NodeIdentity, Reply, whole_seconds};
+use super::limits::{RateLimitStatus, Window};
 
 pub(super) struct DigitalOcean;
 
-static HABITS: Habits = Habits {
+static TRAITS: ProviderTraits = ProviderTraits {
     sizes: &sizes::SIZES,
     system_size: "s-1vcpu-2gb",
     drains: true,
@@ -26,20 +25,16 @@ static HABITS: Habits = Habits {
     // Multiplying by an odd number scatters the suffixes and repeats none.
     name_suffix: |number, _| format!("{:05x}", number.wrapping_mul(0x9e377) & 0xfffff),
     // The busiest go: the worst choice for a client that hopes for another.
-    dispensable: |machine| machine.pods.len(),
+    removal_priority: |machine| machine.pods.len(),
 };
 
-fn version(release: u32) -> String {
-    format!("1.34.1-do.{release}")
-}
-
 impl Dialect for DigitalOcean {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn traits(&self) -> &'static ProviderTraits {
+        &TRAITS
     }
 
-    fn identity(&self, pool: &Pool, machine: &Machine) -> Identity {
-        let version = version(machine.life.release);
+    fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity {
+        let version = version(machine.lifecycle.release);
         let mut labels = vec![
             ("doks.digitalocean.com/node-id", machine.id.as_str()),
             ("doks.digitalocean.com/node-pool-id", &pool.id),
@@ -57,12 +52,12 @@ impl Dialect for DigitalOcean {
             labels.push(("doks.digitalocean.com/gpu-model", gpus.model));
             taints.push(Taint::no_schedule(&gpus.resource(), ""));
         }
-        Identity {
+        NodeIdentity {
             provider_id: format!("digitalocean://{}", machine.number),
             labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
             taints,
             csi_driver: "dobs.csi.digitalocean.com",
-            most_volumes: 15,
+            max_volumes: 15,
         }
     }
 
@@ -70,7 +65,7 @@ impl Dialect for DigitalOcean {
     fn charge(&self, machine: &Machine, until: Timestamp) -> u64 {
         let Some(ready_at) = machine.ready_at else { return 0 };
         let used = Duration::try_from(until.duration_since(ready_at)).unwrap_or_default();
-        (machine.life.size.monthly_price * whole_seconds(used).max(60) / (sizes::HOURS_A_MONTH * 3600)).max(10_000)
+        (machine.lifecycle.size.monthly_price * whole_seconds(used).max(60) / (sizes::HOURS_A_MONTH * 3600)).max(10_000)
     }
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool {
@@ -104,14 +99,14 @@ impl Dialect for DigitalOcean {
         Reply { status, body: json!({ "id": id, "message": message.unwrap_or(usual) }) }
     }
 
-    fn limit_headers(&self, allowance: &Allowance) -> Vec<(&'static str, u64)> {
+    fn limit_headers(&self, rate_limit: &RateLimitStatus) -> Vec<(&'static str, u64)> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut headers = vec![
-            ("ratelimit-limit", allowance.hourly.into()),
-            ("ratelimit-remaining", allowance.remaining as u64),
-            ("ratelimit-reset", whole_seconds(now.saturating_add(allowance.reset))),
+            ("ratelimit-limit", rate_limit.hourly.into()),
+            ("ratelimit-remaining", rate_limit.remaining as u64),
+            ("ratelimit-reset", whole_seconds(now.saturating_add(rate_limit.reset))),
         ];
-        if let Some((Window::Minute, wait)) = allowance.refused {
+        if let Some((Window::Minute, wait)) = rate_limit.refused {
             headers.push(("retry-after", whole_seconds(wait)));
         }
         headers

@@ -33,14 +33,14 @@ pub(super) fn answer(cloud: &mut Cloud, call: &Call) -> Answer {
     let path: Vec<_> = call.path.strip_prefix("/v2/").ok_or_else(|| not_found(call))?.split('/').collect();
     let droplets = || {
         let machines = cloud.pools.iter().flat_map(|pool| pool.machines.iter().map(move |machine| (pool, machine)));
-        machines.filter(|(_, machine)| machine.life.stage.named)
+        machines.filter(|(_, machine)| machine.lifecycle.stage.named)
     };
     match (call.method.as_str(), path.as_slice()) {
         (_, ["kubernetes", "clusters", id, rest @ ..]) if *id == cloud.cluster_id => in_cluster(cloud, call, rest),
         ("GET", ["kubernetes", "options"]) => reply(200, "options", bodies::options(cloud)),
         ("GET", ["account"]) => reply(200, "account", bodies::account(cloud)),
         ("GET", ["sizes"]) => {
-            let sizes = [&NOT_FOR_KUBERNETES].into_iter().chain(cloud.habits.sizes).collect();
+            let sizes = [&NOT_FOR_KUBERNETES].into_iter().chain(cloud.traits.sizes).collect();
             page(cloud, call, "sizes", sizes, |size| bodies::size(cloud, size))
         }
         ("GET", ["droplets"]) => {

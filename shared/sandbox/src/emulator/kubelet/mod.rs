@@ -1,38 +1,26 @@
-//! Plays the kubelet of every machine, and the controllers that a cloud runs for its nodes.
+//! Emulates the kubelet of every machine, and the controllers that a cloud runs for its nodes.
 
 mod api;
+mod desired;
 pub(super) mod downtime;
 mod node;
 pub(crate) mod pod;
 mod runner;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use self::api::Api;
-use self::node::{NodeKeeper, Wanted};
+use self::api::{Api, RETRY};
+use self::desired::DesiredState;
+use self::node::{DesiredNode, NodeSyncer};
 use self::runner::PodRunner;
 use self::watch::BoundPods;
-use super::Shared;
 use super::cloud::{Cloud, MachineState};
+use super::shared::Shared;
 use crate::lock;
 
-pub(super) const MOST_PODS: u32 = 110;
-const RETRY: Duration = Duration::from_millis(200);
-
-/// What the cloud wants of one kubelet. The channel that carries them closes when the machine is gone.
-#[derive(PartialEq)]
-struct Orders {
-    node: Wanted,
-    draining: bool,
-    unready_pods: BTreeSet<String>,
-    pod_start: Duration,
-    pod_termination: Duration,
-}
-
-type OrdersFeed = tokio::sync::watch::Receiver<Arc<Orders>>;
+type DesiredStateFeed = tokio::sync::watch::Receiver<Arc<DesiredState>>;
 
 struct Context {
     shared: Arc<Shared>,
@@ -42,7 +30,7 @@ struct Context {
 
 pub(super) struct Kubelets {
     context: Arc<Context>,
-    by_machine: BTreeMap<u64, tokio::sync::watch::Sender<Arc<Orders>>>,
+    by_machine: BTreeMap<u64, tokio::sync::watch::Sender<Arc<DesiredState>>>,
 }
 
 impl Kubelets {
@@ -57,9 +45,9 @@ impl Kubelets {
     pub(super) fn follow(&mut self, cloud: &Cloud) {
         let mut before = std::mem::take(&mut self.by_machine);
         for pool in &cloud.pools {
-            for machine in pool.machines.iter().filter(|machine| machine.life.stage.registered) {
-                let orders = Arc::new(Orders {
-                    node: Wanted::new(self.context.shared.dialect, pool, machine),
+            for machine in pool.machines.iter().filter(|machine| machine.lifecycle.stage.registered) {
+                let desired = Arc::new(DesiredState {
+                    node: DesiredNode::new(self.context.shared.dialect, pool, machine),
                     draining: machine.state == MachineState::Draining,
                     unready_pods: cloud.settings.unready_pods.clone(),
                     pod_start: cloud.settings.pod_start,
@@ -67,11 +55,11 @@ impl Kubelets {
                 });
                 let sender = match before.remove(&machine.number) {
                     Some(sender) => {
-                        sender.send_if_modified(|old| *std::mem::replace(old, orders.clone()) != *orders);
+                        sender.send_if_modified(|old| *std::mem::replace(old, desired.clone()) != *desired);
                         sender
                     }
                     None => {
-                        let (sender, feed) = tokio::sync::watch::channel(orders);
+                        let (sender, feed) = tokio::sync::watch::channel(desired);
                         tokio::spawn(run(self.context.clone(), machine.number, machine.name.clone(), feed));
                         sender
                     }
@@ -82,21 +70,21 @@ impl Kubelets {
     }
 }
 
-async fn run(context: Arc<Context>, number: u64, name: String, mut feed: OrdersFeed) {
+async fn run(context: Arc<Context>, number: u64, name: String, mut feed: DesiredStateFeed) {
     let Context { shared, api, pods: bound } = &*context;
-    let (mut node, mut runner) = (NodeKeeper::new(name.clone()), PodRunner::default());
-    let news = bound.news(&name);
+    let (mut node, mut runner) = (NodeSyncer::new(name.clone()), PodRunner::default());
+    let changes = bound.changes(&name);
     loop {
-        let orders = feed.borrow_and_update().clone();
-        let synced = node.sync(api, &orders.node).await;
+        let desired = feed.borrow_and_update().clone();
+        let synced = node.sync(api, &desired.node).await;
         let pods = bound.on(&name);
-        let at_stake = runner.observe(&pods, &orders);
+        let workload_pods = runner.observe(&pods, &desired);
         if let Some(machine) = lock(&shared.cloud).machine_mut(|machine| machine.number == number) {
-            machine.set_pods(at_stake);
+            machine.set_pods(workload_pods);
         }
         // Evictions must not begin before the cordon is in place.
         let again = match synced {
-            Ok(()) => runner.report(api, &pods, &orders).await,
+            Ok(()) => runner.report(api, &pods, &desired).await,
             Err(error) => {
                 tracing::debug!(node = name, "a kubelet's write failed: {error:#}");
                 true
@@ -104,20 +92,20 @@ async fn run(context: Arc<Context>, number: u64, name: String, mut feed: OrdersF
         };
         tokio::select! {
             changed = feed.changed() => if changed.is_err() { break },
-            () = news.notified() => {}
+            () = changes.notified() => {}
             () = tokio::time::sleep(RETRY), if again => {}
         }
     }
 
     // Kubernetes would collect the pods of a missing node by itself, but only after a minute.
-    let clear_away = async || {
+    let clean_up = async || {
         node.remove(api).await?;
         for pod in bound.on(&name) {
             runner::remove(api, &pod).await?;
         }
         anyhow::Ok(())
     };
-    while clear_away().await.is_err() {
+    while clean_up().await.is_err() {
         tokio::time::sleep(RETRY).await;
     }
 }

@@ -1,14 +1,13 @@
-//! Keeps a machine's Node object.
+//! Registers and updates a machine's Node object.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::MOST_PODS;
-use super::api::{Api, now, truth};
-use crate::emulator::cloud::{Machine, Pool, Size, Stage, Taint};
-use crate::emulator::dialect::{Dialect, Identity};
+use super::api::{Api, condition_status, now};
+use crate::emulator::cloud::{MAX_PODS, Machine, Pool, Size, Stage, Taint};
+use crate::emulator::dialect::{Dialect, NodeIdentity};
 
 const NODES: &str = "/api/v1/nodes";
 const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
@@ -16,18 +15,18 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// What a machine's Node should say.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Wanted {
+pub(super) struct DesiredNode {
     pub stage: Stage,
     /// With every label and taint, not only the cloud's.
-    identity: Identity,
+    identity: NodeIdentity,
     size: &'static Size,
     cpu_millis: u32,
     memory_mib: u32,
 }
 
-impl Wanted {
+impl DesiredNode {
     pub(super) fn new(dialect: &dyn Dialect, pool: &Pool, machine: &Machine) -> Self {
-        let (life, mut identity) = (&machine.life, dialect.identity(pool, machine));
+        let (lifecycle, mut identity) = (&machine.lifecycle, dialect.identity(pool, machine));
         let own = [
             ("kubernetes.io/hostname", machine.name.as_str()),
             ("kubernetes.io/os", "linux"),
@@ -37,12 +36,18 @@ impl Wanted {
         ];
         identity.labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
         identity.labels.extend(pool.spec.labels.clone());
-        let startup = life.startup_taint.clone().filter(|_| life.stage.startup_taint);
-        for taint in pool.spec.taints.iter().cloned().chain(startup).chain((!life.stage.ready).then(not_ready)) {
+        let startup = lifecycle.startup_taint.clone().filter(|_| lifecycle.stage.startup_taint);
+        for taint in pool.spec.taints.iter().cloned().chain(startup).chain((!lifecycle.stage.ready).then(not_ready)) {
             identity.taints.retain(|other| !same(other, &taint));
             identity.taints.push(taint);
         }
-        Self { stage: life.stage, identity, size: life.size, cpu_millis: life.cpu_millis, memory_mib: life.memory_mib }
+        Self {
+            stage: lifecycle.stage,
+            identity,
+            size: lifecycle.size,
+            cpu_millis: lifecycle.cpu_millis,
+            memory_mib: lifecycle.memory_mib,
+        }
     }
 
     pub(super) fn allocatable(&self) -> BTreeMap<String, String> {
@@ -55,13 +60,13 @@ impl Wanted {
             ("cpu".to_owned(), cpu),
             ("memory".to_owned(), format!("{memory_mib}Mi")),
             ("ephemeral-storage".to_owned(), format!("{disk_mib}Mi")),
-            ("pods".to_owned(), MOST_PODS.to_string()),
+            ("pods".to_owned(), MAX_PODS.to_string()),
         ]);
         resources.extend(self.size.gpus.as_ref().map(|gpus| (gpus.resource(), self.stage.gpus.to_string())));
         resources
     }
 
-    /// Holds what changed since `before`, so that conditions keep their times.
+    /// A status patch with only what changed since `before`, so that conditions keep their times.
     fn status(&self, before: Option<&Stage>) -> Value {
         let mut capacity = self.resources(self.size.cpus.to_string(), self.size.memory_mib, self.size.disk_gib * 1024);
         let mut allocatable = self.allocatable();
@@ -75,7 +80,7 @@ impl Wanted {
         }
         let mut status = json!({ "capacity": capacity, "allocatable": allocatable });
         let condition = |kind: &str, holds: bool, reason: &str| {
-            json!({ "type": kind, "status": truth(holds), "reason": reason,
+            json!({ "type": kind, "status": condition_status(holds), "reason": reason,
                     "lastHeartbeatTime": now(), "lastTransitionTime": now() })
         };
         let ready = self.stage.ready;
@@ -103,23 +108,23 @@ fn not_ready() -> Taint {
     Taint::no_schedule(NOT_READY, "")
 }
 
-fn same(one: &Taint, other: &Taint) -> bool {
-    one.key == other.key && one.effect == other.effect
+fn same(taint: &Taint, other: &Taint) -> bool {
+    taint.key == other.key && taint.effect == other.effect
 }
 
-/// It writes only what has changed on the machine, so whatever others do to the Node stands.
-pub(super) struct NodeKeeper {
+/// Writes only what has changed on the machine, so that others' edits to the Node are kept.
+pub(super) struct NodeSyncer {
     name: String,
-    /// What the labels and the spec, and what the status, were last brought in line with.
-    written: Option<(Wanted, Stage)>,
+    /// What was last written: the labels and spec, and the status.
+    written: Option<(DesiredNode, Stage)>,
 }
 
-impl NodeKeeper {
+impl NodeSyncer {
     pub(super) fn new(name: String) -> Self {
         Self { name, written: None }
     }
 
-    pub(super) async fn sync(&mut self, api: &Api, wanted: &Wanted) -> Result<()> {
+    pub(super) async fn sync(&mut self, api: &Api, wanted: &DesiredNode) -> Result<()> {
         let path = format!("{NODES}/{}", self.name);
         let (spec, status) = match &mut self.written {
             Some(written) => written,
@@ -149,14 +154,14 @@ impl NodeKeeper {
     }
 
     /// A Node always starts out not ready. Returns what was written.
-    async fn register(&self, api: &Api, wanted: &Wanted) -> Result<Wanted> {
+    async fn register(&self, api: &Api, wanted: &DesiredNode) -> Result<DesiredNode> {
         let mut first = wanted.clone();
         first.stage = Stage { ready: false, gpus: 0, cordoned: false, ..first.stage };
         let identity = &mut first.identity;
         if !identity.taints.contains(&not_ready()) {
             identity.taints.push(not_ready());
         }
-        let Identity { provider_id, labels, taints, csi_driver, most_volumes } = &first.identity;
+        let NodeIdentity { provider_id, labels, taints, csi_driver, max_volumes } = &first.identity;
         let node = json!({
             "metadata": { "name": self.name, "labels": labels },
             "spec": { "providerID": provider_id, "taints": taints },
@@ -167,7 +172,7 @@ impl NodeKeeper {
             "name": csi_driver,
             "nodeID": provider_id.rsplit('/').next(),
             "topologyKeys": ["region"],
-            "allocatable": { "count": most_volumes },
+            "allocatable": { "count": max_volumes },
         });
         api.call("POST", CSI_NODES, &json!({ "metadata": { "name": self.name }, "spec": { "drivers": [driver] } }))
             .await?;
@@ -183,7 +188,7 @@ impl NodeKeeper {
 }
 
 /// A label that the pool has lost stays on the Node; a taint goes.
-fn spec_patch(node: &Value, before: &Wanted, wanted: &Wanted) -> Value {
+fn spec_patch(node: &Value, before: &DesiredNode, wanted: &DesiredNode) -> Value {
     let (old, new) = (&before.identity, &wanted.identity);
     let added: Vec<_> = new.taints.iter().filter(|taint| !old.taints.contains(taint)).collect();
     let changed: Vec<_> = old.taints.iter().filter(|taint| !new.taints.contains(taint)).chain(added.clone()).collect();

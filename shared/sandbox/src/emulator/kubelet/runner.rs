@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Orders;
-use super::api::{Api, now, truth};
+use super::api::{Api, condition_status, now};
+use super::desired::DesiredState;
 use super::pod::{Amounts, Pod, add, amounts};
 
 /// What the kubelet remembers of a pod.
 #[derive(Default)]
 struct Run {
-    /// What it holds of the node, or the resource that it was turned away for.
+    /// The pod's admitted requests, or the resource that it was rejected for.
     admission: Option<Result<Amounts, String>>,
     /// The readiness that was last written. Someone else's edit of the status is left to stand.
     reported: Option<bool>,
@@ -32,16 +32,16 @@ pub(super) struct PodRunner {
 
 impl PodRunner {
     /// Decides which pods start and stop, and returns those that would be lost with the machine.
-    pub(super) fn observe(&mut self, pods: &[Arc<Pod>], orders: &Orders) -> BTreeSet<String> {
+    pub(super) fn observe(&mut self, pods: &[Arc<Pod>], desired: &DesiredState) -> BTreeSet<String> {
         let present: BTreeSet<_> = pods.iter().map(|pod| &pod.metadata.uid).collect();
         self.runs.retain(|uid, _| present.contains(uid));
-        let stage = orders.node.stage;
+        let stage = desired.node.stage;
         let mut used = Amounts::new();
         let mut arrivals = Vec::new();
         for pod in pods {
             let run = self.runs.entry(pod.metadata.uid.clone()).or_default();
             if let Some(grace) = pod.metadata.deletion_grace_period_seconds {
-                let takes = orders.pod_termination.min(Duration::from_secs(grace));
+                let takes = desired.pod_termination.min(Duration::from_secs(grace));
                 let due = run.deleted_since.get_or_insert_with(Instant::now).elapsed() >= takes;
                 run.stopped |= stage.alive && (due || run.reported.is_none() || pod.is_finished());
             }
@@ -53,7 +53,7 @@ impl PodRunner {
             }
         }
         if !arrivals.is_empty() {
-            let room = amounts(&orders.node.allocatable());
+            let room = amounts(&desired.node.allocatable());
             for pod in arrivals {
                 self.runs.entry(pod.metadata.uid.clone()).or_default().admission = Some(admit(pod, &room, &mut used));
             }
@@ -68,15 +68,15 @@ impl PodRunner {
     }
 
     /// Writes what was decided. Returns whether something is left to try again, or to wait for.
-    pub(super) async fn report(&mut self, api: &Api, pods: &[Arc<Pod>], orders: &Orders) -> bool {
+    pub(super) async fn report(&mut self, api: &Api, pods: &[Arc<Pod>], desired: &DesiredState) -> bool {
         let mut unfinished = false;
         for pod in pods {
             let Some(run) = self.runs.get_mut(&pod.metadata.uid) else { continue };
-            // Looked at first, so that a start which ends during the call is not missed.
+            // Checked first, so that a start which ends during the call is not missed.
             unfinished |= run.admission.is_some()
                 && !run.stopped
-                && run.started_at.map_or(!orders.pod_start.is_zero(), |at| Instant::now() < at);
-            if let Err(error) = run.report(api, pod, orders).await {
+                && run.started_at.map_or(!desired.pod_start.is_zero(), |at| Instant::now() < at);
+            if let Err(error) = run.report(api, pod, desired).await {
                 tracing::debug!(pod = pod.full_name(), "a kubelet's write failed: {error:#}");
                 unfinished = true;
             }
@@ -100,7 +100,7 @@ fn admit(pod: &Pod, room: &Amounts, used: &mut Amounts) -> Result<Amounts, Strin
 }
 
 impl Run {
-    async fn report(&mut self, api: &Api, pod: &Pod, orders: &Orders) -> Result<()> {
+    async fn report(&mut self, api: &Api, pod: &Pod, desired: &DesiredState) -> Result<()> {
         if self.stopped {
             if !self.removed {
                 remove(api, pod).await?;
@@ -109,9 +109,9 @@ impl Run {
             return Ok(());
         }
         let Some(admission) = self.admission.as_ref().filter(|_| !pod.is_finished()) else { return Ok(()) };
-        let held_back = orders.unready_pods.iter().any(|prefix| pod.full_name().starts_with(prefix));
-        let started = *self.started_at.get_or_insert_with(|| Instant::now() + orders.pod_start) <= Instant::now();
-        let ready = admission.is_ok() && orders.node.stage.ready && started && !held_back;
+        let forced_unready = desired.unready_pods.iter().any(|prefix| pod.full_name().starts_with(prefix));
+        let started = *self.started_at.get_or_insert_with(|| Instant::now() + desired.pod_start) <= Instant::now();
+        let ready = admission.is_ok() && desired.node.stage.ready && started && !forced_unready;
         if self.reported != Some(ready) {
             let status = match admission {
                 Ok(_) => running(pod, ready, self.reported.is_none()),
@@ -125,7 +125,7 @@ impl Run {
             api.call("PATCH", &format!("{}/status", pod.path()), &patch).await?;
             self.reported = Some(ready);
         }
-        if orders.draining && admission.is_ok() && self.deleted_since.is_none() && !pod.belongs_to_node() {
+        if desired.draining && admission.is_ok() && self.deleted_since.is_none() && !pod.belongs_to_node() {
             let eviction = json!({
                 "apiVersion": "policy/v1",
                 "kind": "Eviction",
@@ -140,7 +140,7 @@ impl Run {
 
 fn running(pod: &Pod, ready: bool, first: bool) -> Value {
     let now = now();
-    let condition = |kind, holds| json!({ "type": kind, "status": truth(holds), "lastTransitionTime": now });
+    let condition = |kind, holds| json!({ "type": kind, "status": condition_status(holds), "lastTransitionTime": now });
     let containers = pod.spec.containers.iter().map(|container| {
         json!({ "name": container.name, "image": container.image, "imageID": "", "restartCount": 0,
                 "ready": ready, "started": true, "state": { "running": { "startedAt": now } } })

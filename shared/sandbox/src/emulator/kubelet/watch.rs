@@ -9,7 +9,7 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde::Deserialize;
 use tokio::sync::Notify;
 
-use super::RETRY;
+use super::api::RETRY;
 use super::downtime::Downtime;
 use super::pod::{Metadata, Pod};
 use crate::lock;
@@ -23,9 +23,9 @@ pub(super) struct BoundPods {
 
 #[derive(Default)]
 struct OnNode {
-    /// In the order of arrival, which decides who is turned away from a full node.
+    /// In order of arrival, which decides which pod a full node rejects.
     pods: Vec<Arc<Pod>>,
-    news: Arc<Notify>,
+    changes: Arc<Notify>,
 }
 
 #[derive(Deserialize)]
@@ -40,8 +40,8 @@ impl BoundPods {
     }
 
     /// Notified when the pods of this node change.
-    pub(super) fn news(&self, node: &str) -> Arc<Notify> {
-        lock(&self.by_node).entry(node.to_owned()).or_default().news.clone()
+    pub(super) fn changes(&self, node: &str) -> Arc<Notify> {
+        lock(&self.by_node).entry(node.to_owned()).or_default().changes.clone()
     }
 
     pub(super) async fn follow(&self, client: &kube::Client, downtime: &Mutex<Downtime>) {
@@ -60,7 +60,7 @@ impl BoundPods {
             let mut by_node = lock(&self.by_node);
             for node in by_node.values_mut() {
                 node.pods.clear();
-                node.news.notify_one();
+                node.changes.notify_one();
             }
             for pod in list.items {
                 lock(downtime).note(&pod, true);
@@ -90,6 +90,6 @@ impl BoundPods {
             (None, true) => node.pods.push(Arc::new(pod)),
             (None, false) => {}
         }
-        node.news.notify_one();
+        node.changes.notify_one();
     }
 }

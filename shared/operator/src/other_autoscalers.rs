@@ -1,4 +1,4 @@
-//! Other autoscalers that run in the cluster.
+//! Finds other node autoscalers that run in the cluster.
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -10,35 +10,35 @@ use crate::api::call;
 const PAGE: u32 = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Rival {
+pub(crate) struct OtherAutoscaler {
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) replicas: i32,
-    /// Cluster Autoscaler's `--nodes`: a group's name, with its least and most nodes.
+    /// Cluster Autoscaler's `--nodes`: each node group's name, with its minimum and maximum size.
     groups: Vec<(String, (u32, u32))>,
 }
 
-/// Those that are meant to be running.
-pub(crate) async fn find(client: &Client) -> Result<Vec<Rival>> {
-    let (deployments, mut rivals) = (Api::<Deployment>::all(client.clone()), Vec::new());
+/// Lists the autoscalers whose Deployment wants at least one replica.
+pub(crate) async fn find(client: &Client) -> Result<Vec<OtherAutoscaler>> {
+    let (deployments, mut other_autoscalers) = (Api::<Deployment>::all(client.clone()), Vec::new());
     let mut params = ListParams::default().limit(PAGE);
     loop {
         let page = call("list Deployments", deployments.list(&params)).await?;
-        rivals.extend(page.items.iter().filter_map(Rival::of));
+        other_autoscalers.extend(page.items.iter().filter_map(OtherAutoscaler::of));
         match page.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => params = params.continue_token(&token),
-            None => return Ok(rivals),
+            None => return Ok(other_autoscalers),
         }
     }
 }
 
-impl Rival {
+impl OtherAutoscaler {
     pub(crate) fn of(deployment: &Deployment) -> Option<Self> {
         let (name, spec) = (deployment.name_any(), deployment.spec.as_ref()?);
         let containers = &spec.template.spec.as_ref()?.containers;
         let known = loadline_kube::is_node_autoscaler(&name, &spec.template);
         let replicas = spec.replicas.unwrap_or(1);
-        let words = containers.iter().flat_map(|one| one.command.iter().chain(&one.args).flatten());
+        let words = containers.iter().flat_map(|container| container.command.iter().chain(&container.args).flatten());
         let namespace = deployment.namespace().unwrap_or_default();
         (known && replicas > 0).then(|| Self {
             namespace,
@@ -72,19 +72,19 @@ pub(crate) mod tests {
 
     use super::*;
 
-    pub(crate) fn rival(name: &str, image: &str, replicas: i32) -> Option<Rival> {
+    pub(crate) fn autoscaler(name: &str, image: &str, replicas: i32) -> Option<OtherAutoscaler> {
         let container = json!({ "name": "c", "image": image, "args": ["--nodes=1:10:workers", "--nodes=0:3:gpu"] });
         let spec =
             json!({ "replicas": replicas, "selector": {}, "template": { "spec": { "containers": [container] } } });
         let deployment = json!({ "metadata": { "namespace": "kube-system", "name": name }, "spec": spec });
-        Rival::of(&serde_json::from_value(deployment).unwrap())
+        OtherAutoscaler::of(&serde_json::from_value(deployment).unwrap())
     }
 
     #[test]
-    fn a_rival_is_known_by_its_name_or_its_image_unless_it_is_scaled_to_zero() {
-        assert!(rival("prod-cluster-autoscaler", "mirror/ca:1", 1).is_some());
-        assert!(rival("nodes", "example.com/karpenter/controller:1", 2).is_some());
-        assert!(rival("cluster-autoscaler", "mirror/ca:1", 0).is_none());
-        assert!(rival("dns-autoscaler", "example.com/cluster-proportional-autoscaler:1", 1).is_none());
+    fn an_autoscaler_is_known_by_its_name_or_its_image_unless_it_is_scaled_to_zero() {
+        assert!(autoscaler("prod-cluster-autoscaler", "mirror/ca:1", 1).is_some());
+        assert!(autoscaler("nodes", "example.com/karpenter/controller:1", 2).is_some());
+        assert!(autoscaler("cluster-autoscaler", "mirror/ca:1", 0).is_none());
+        assert!(autoscaler("dns-autoscaler", "example.com/cluster-proportional-autoscaler:1", 1).is_none());
     }
 }

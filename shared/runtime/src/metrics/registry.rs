@@ -1,4 +1,4 @@
-//! Watches each loop of this process, and answers for its health and metrics.
+//! Tracks each service loop of this process, and reports its health and metrics.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -20,18 +20,18 @@ use super::{
 use crate::services::ServiceTask;
 
 /// A loop may wait for NATS until its lease runs out. It is stuck once it has taken this much longer.
-const PATIENCE: Duration = Duration::from_secs(90);
-const STANDINGS: [&str; 4] = ["Active", "Standby", "Cut", "Stuck"];
+const STUCK_AFTER: Duration = Duration::from_secs(90);
+const LEADER_STATUSES: [&str; 4] = ["Active", "Standby", "Cut", "Stuck"];
 
-/// Every loop of this process.
+/// The source of `/metrics`, `/healthz` and `/readyz` for every loop of this process.
 pub struct MetricsRegistry {
     traces: bool,
     counters: Arc<Counters>,
-    posts: Mutex<Vec<Arc<Post>>>,
+    monitors: Mutex<Vec<Arc<LoopMonitor>>>,
 }
 
-/// One service's loop for one cluster.
-pub(crate) struct Post {
+/// Monitors one service's loop for one cluster.
+pub(crate) struct LoopMonitor {
     role: Role,
     cluster: String,
     traces: bool,
@@ -41,69 +41,73 @@ pub(crate) struct Post {
     first_login: watch::Receiver<Option<LoginFault>>,
     leader_status: watch::Receiver<LeaderStatus>,
     counters: Arc<Counters>,
-    pulse: Mutex<Pulse>,
+    heartbeat: Mutex<Heartbeat>,
 }
 
 /// A loop's last sign of life.
-struct Pulse {
+struct Heartbeat {
     at: Instant,
     readings: Arc<Readings>,
 }
 
-/// Nothing can leave these values half changed.
+/// Poisoning is ignored, because a panic cannot leave these values half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl MetricsRegistry {
     pub fn new(traces: bool) -> Result<Self> {
-        Ok(Self { traces, counters: Arc::new(Counters::new()?), posts: Mutex::default() })
+        Ok(Self { traces, counters: Arc::new(Counters::new()?), monitors: Mutex::default() })
     }
 
-    pub(crate) fn post(&self, duty: &ServiceTask, first_login: watch::Receiver<Option<LoginFault>>) -> Arc<Post> {
-        self.counters.start_at_zero(duty.role, &duty.cluster.name);
-        let post = Arc::new(Post {
-            role: duty.role,
-            cluster: duty.cluster.name.clone(),
+    pub(crate) fn register(
+        &self,
+        task: &ServiceTask,
+        first_login: watch::Receiver<Option<LoginFault>>,
+    ) -> Arc<LoopMonitor> {
+        self.counters.start_at_zero(task.role, &task.cluster.name);
+        let monitor = Arc::new(LoopMonitor {
+            role: task.role,
+            cluster: task.cluster.name.clone(),
             traces: self.traces,
-            patience: PATIENCE.saturating_add(duty.cluster.settings.periods.lease.into()),
-            nats: duty.nats.clone(),
+            patience: STUCK_AFTER.saturating_add(task.cluster.settings.periods.lease.into()),
+            nats: task.nats.clone(),
             first_login,
-            leader_status: duty.leader_status.subscribe(),
+            leader_status: task.leader_status.subscribe(),
             counters: self.counters.clone(),
-            pulse: Mutex::new(Pulse { at: Instant::now(), readings: Arc::default() }),
+            heartbeat: Mutex::new(Heartbeat { at: Instant::now(), readings: Arc::default() }),
         });
-        lock(&self.posts).push(post.clone());
-        post
+        lock(&self.monitors).push(monitor.clone());
+        monitor
     }
 }
 
 impl Source for MetricsRegistry {
     fn checks(&self) -> Vec<Check> {
-        lock(&self.posts).iter().map(|post| post.check()).collect()
+        lock(&self.monitors).iter().map(|monitor| monitor.check()).collect()
     }
 
     fn metrics(&self) -> prometheus::Result<Vec<MetricFamily>> {
         let mut scrape = Scrape::default();
-        let posts = lock(&self.posts).clone();
-        for post in posts {
-            let check = post.check();
+        let monitors = lock(&self.monitors).clone();
+        for monitor in monitors {
+            let check = monitor.check();
             let leader_status = if check.is_stuck() { "Stuck" } else { check.leader_status.unwrap_or("Cut") };
             let mut own = Readings::default();
-            for one in STANDINGS {
-                own.flag(&gauges::STANDING, &[post.role.name(), one], one == leader_status);
+            for label in LEADER_STATUSES {
+                own.flag(&gauges::LEADER_STATUS, &[monitor.role.name(), label], label == leader_status);
             }
-            scrape.add(&post.cluster, &own)?;
+            scrape.add(&monitor.cluster, &own)?;
             if leader_status == "Active" {
-                let readings = lock(&post.pulse).readings.clone();
-                scrape.add(&post.cluster, &readings)?;
+                let readings = lock(&monitor.heartbeat).readings.clone();
+                scrape.add(&monitor.cluster, &readings)?;
             }
         }
         Ok([scrape.gather(), self.counters.gather()].concat())
     }
 }
 
-impl Post {
+impl LoopMonitor {
     fn check(&self) -> Check {
         // A loop learns of a lost connection only when its calls or its lease run out.
         let connected = self.nats.borrow().as_ref().map(Nats::is_connected);
@@ -119,19 +123,19 @@ impl Post {
             (LeaderStatus::Standby, _) => Ok("Standby"),
             (LeaderStatus::Active, _) => Ok("Active"),
         };
-        let quiet = lock(&self.pulse).at.elapsed();
+        let quiet = lock(&self.heartbeat).at.elapsed();
         let (service, cluster) = (self.role.name(), self.cluster.clone());
         Check { service, cluster, leader_status, login_fails: login.is_some(), quiet, patience: self.patience }
     }
 
-    /// An active loop shows life by its samples. Any other waits for as long as it must, and is alive while its task
-    /// can run this beside it.
-    pub(crate) async fn beside(self: Arc<Self>, work: impl Future<Output = ()>) {
+    /// Runs `work`, and keeps the heartbeat going while the loop is not the leader, since it may then wait
+    /// indefinitely. A leader's heartbeat comes only from its samples.
+    pub(crate) async fn with_heartbeat(self: Arc<Self>, work: impl Future<Output = ()>) {
         let beat = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 if *self.leader_status.borrow() != LeaderStatus::Active {
-                    *lock(&self.pulse) = Pulse { at: Instant::now(), readings: Arc::default() };
+                    *lock(&self.heartbeat) = Heartbeat { at: Instant::now(), readings: Arc::default() };
                 }
             }
         };
@@ -142,10 +146,10 @@ impl Post {
     }
 }
 
-impl Monitor for Post {
+impl Monitor for LoopMonitor {
     fn sample(&self, state: &State, review_age: loadline_types::Period) {
         let readings = Arc::new(Readings::of(self.role, state, review_age, Clock::System.now()));
-        *lock(&self.pulse) = Pulse { at: Instant::now(), readings };
+        *lock(&self.heartbeat) = Heartbeat { at: Instant::now(), readings };
     }
 
     fn wrote(&self, state: &State, record: &Record) {

@@ -1,4 +1,4 @@
-//! The journal, told for someone who is watching.
+//! Turns journal records into the demo's lines of output.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +8,13 @@ use loadline_types::{Money, Timestamp, counted};
 use super::shop;
 
 #[derive(Default)]
-pub(super) struct Story {
-    /// When the first pod began to wait.
+pub(super) struct Narrator {
+    /// When the first pod became pending.
     began: Option<Timestamp>,
 }
 
-impl Story {
-    pub(super) fn tell(&mut self, record: &Record, state: &State) -> Vec<String> {
+impl Narrator {
+    pub(super) fn narrate(&mut self, record: &Record, state: &State) -> Vec<String> {
         if self.began.is_none() && state.cluster.unbound_pods().next().is_some() {
             self.began = Some(record.now);
         }
@@ -23,14 +23,14 @@ impl Story {
         let line =
             |role: Role, text: String| format!("{:>4}.{:02}s  {role:<15}  {text}", millis / 1_000, millis % 1_000 / 10);
         let mut lines = Vec::new();
-        let waiting =
+        let pending =
             record.events.iter().map(|event| if let Event::Buy(buy) = event { buy.pods.len() } else { 0 }).sum();
-        if waiting > 0 {
-            lines.push(line(Role::Sizer, format!("kube-scheduler has no node for {}", counted(waiting, "pod"))));
+        if pending > 0 {
+            lines.push(line(Role::Sizer, format!("kube-scheduler has no node for {}", counted(pending, "pod"))));
         }
-        let told =
+        let shown =
             record.events.iter().filter(|event| !event.is_routine() && !matches!(event, Event::OrderPlaced { .. }));
-        lines.extend(told.map(|event| line(record.role, event.sentence())));
+        lines.extend(shown.map(|event| line(record.role, event.sentence())));
         lines
     }
 }

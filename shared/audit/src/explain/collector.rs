@@ -1,4 +1,4 @@
-//! Gathers one subject's steps in one pass over the journal.
+//! Collects one subject's steps in one pass over the journal.
 //!
 //! Which purchase made a node is known only at its end. So the steps of every open operation are kept, and dropped
 //! when it closes without having touched the subject.
@@ -10,41 +10,41 @@ use loadline_types::{KeepReason, Kind, Node, Object, Period, Pod, Timestamp};
 
 use super::{
     alternatives::{Choice, Chosen},
-    step::{Step, Steps, node_change, planned, pod_change, step, why_leaving},
-    subject::{Subject, story_of},
+    step::{ExplanationStep, ExplanationSteps, node_change, planned, pod_change, step, why_removed},
+    subject::{Subject, parent_operation},
     workload,
 };
 
 /// How long before a thing appears its cause is looked for: a node is bought before it exists.
-pub(super) const LEAD: Period = Period::mins(120);
-const MOST_STEPS: usize = 200;
+pub(super) const LOOKBACK: Period = Period::mins(120);
+const MAX_STEPS: usize = 200;
 
 #[derive(Default)]
-struct Dossier {
-    steps: Steps,
+struct OperationSteps {
+    steps: ExplanationSteps,
     wanted: bool,
 }
 
-pub(super) struct Trail {
+pub(super) struct StepCollector {
     subject: Subject,
-    steps: Steps,
+    steps: ExplanationSteps,
     left_out: usize,
-    open: BTreeMap<OpId, Dossier>,
+    open: BTreeMap<OpId, OperationSteps>,
     /// The subject was there before the first message.
     existed: bool,
     /// When the subject came to be, if that is known.
-    pub(super) born: Option<Timestamp>,
-    /// The subject as it was last seen, which within a message the state does not show.
+    pub(super) created_at: Option<Timestamp>,
+    /// The subject as it was last seen. The state does not show changes within one message.
     pod: Option<Pod>,
     node: Option<Arc<Node>>,
     /// A node's machine.
     machine: Option<String>,
 }
 
-impl Trail {
+impl StepCollector {
     pub(super) fn new(subject: Subject, state: &State) -> Self {
         let (mut pod, mut node) = (None, None);
-        let born = match &subject {
+        let created_at = match &subject {
             Subject::Pod(key) => state.cluster.pod(key).map(|known| pod.insert(known.clone()).created),
             Subject::Node(name) => {
                 state.cluster.nodes.get(name).map(|known| node.insert(known.clone()).created.unwrap_or_default())
@@ -59,15 +59,15 @@ impl Trail {
             Subject::Workload(key) => {
                 workload::scalers(key, state).next().is_some() || workload::pods(key, state).next().is_some()
             }
-            _ => born.is_some(),
+            _ => created_at.is_some(),
         };
         Self {
             subject,
-            steps: Steps::new(),
+            steps: ExplanationSteps::new(),
             left_out: 0,
             open: BTreeMap::new(),
             existed,
-            born,
+            created_at,
             pod,
             node,
             machine: None,
@@ -75,18 +75,18 @@ impl Trail {
     }
 
     pub(super) fn is_found(&self) -> bool {
-        self.existed || !self.steps.is_empty() || self.open.values().any(|dossier| dossier.wanted)
+        self.existed || !self.steps.is_empty() || self.open.values().any(|operation| operation.wanted)
     }
 
     /// Whether later messages can add nothing.
     pub(super) fn is_over(&self, state: &State) -> bool {
         match self.subject {
             Subject::Message(seq) => state.seq >= seq,
-            // The clean-up after a failed purchase takes over its number, a moment later.
+            // The clean-up after a failed purchase reuses its ID a moment later.
             Subject::Operation(id) => {
-                let settled = |last: &Step| state.now() - last.now > LEAD;
+                let settled = |last: &ExplanationStep| state.now() - last.now > LOOKBACK;
                 state.last_op() >= id
-                    && self.open.values().all(|dossier| !dossier.wanted)
+                    && self.open.values().all(|operation| !operation.wanted)
                     && !is_open(id, state)
                     && self.steps.values().next_back().is_none_or(settled)
             }
@@ -97,8 +97,8 @@ impl Trail {
     pub(super) fn fold(&mut self, state: &mut State, record: &Record) {
         let mut plan = None;
         for (index, event) in record.events.iter().enumerate() {
-            // The places before the events are for what led to them.
-            let place = (record.seq, 2 * index + 3);
+            // The positions before each event are left free for the steps that led to it.
+            let position = (record.seq, 2 * index + 3);
             if let Some(text) = self.own_step(state, record, event) {
                 let choice = match event {
                     Event::Replicas(ReplicaEvent::Decided { ruling, .. }) if ruling.replicas != ruling.current => {
@@ -106,43 +106,46 @@ impl Trail {
                     }
                     _ => None,
                 };
-                self.steps.insert(place, Step { choice, ..step(record, text, event.is_warning()) });
+                self.steps.insert(position, ExplanationStep { choice, ..step(record, text, event.is_warning()) });
             }
             let ids = state.operations_of(event);
             let shared = (!ids.is_empty()).then(|| step(record, event.sentence(), event.is_warning()));
             for id in ids {
                 let touches = self.touches(event, id, state);
-                let dossier = self.open.entry(story_of(id, state)).or_default();
-                dossier.wanted |= touches;
-                let mut told = shared.clone();
+                let operation = self.open.entry(parent_operation(id, state)).or_default();
+                operation.wanted |= touches;
+                let mut event_step = shared.clone();
                 match event {
-                    Event::Buy(_) => dossier.steps.extend(plan.get_or_insert_with(|| planned(state, record)).clone()),
+                    Event::Buy(_) => operation.steps.extend(plan.get_or_insert_with(|| planned(state, record)).clone()),
                     Event::Remove(removal) => {
-                        let cause = why_leaving(state, removal, record.now).map(|text| step(record, text, false));
-                        dossier.steps.extend(cause.map(|cause| ((place.0, place.1 - 1), cause)));
-                        told.iter_mut()
+                        let cause = why_removed(state, removal, record.now).map(|text| step(record, text, false));
+                        operation.steps.extend(cause.map(|cause| ((position.0, position.1 - 1), cause)));
+                        event_step
+                            .iter_mut()
                             .for_each(|step| step.choice = Choice::of(record, Chosen::Removal(removal.clone())));
                     }
-                    Event::Reserved { .. } if !touches => told = None,
+                    Event::Reserved { .. } if !touches => event_step = None,
                     _ => {}
                 }
-                dossier.steps.extend(told.map(|step| (place, step)));
+                operation.steps.extend(event_step.map(|step| (position, step)));
             }
         }
         state.apply(record);
         self.link_machine(state, record);
         if record.events.iter().any(|event| !matches!(event, Event::Seen(_) | Event::Alive)) {
             let closed = self.open.extract_if(.., |id, _| !is_open(*id, state));
-            self.steps.extend(closed.filter(|(_, dossier)| dossier.wanted).flat_map(|(_, dossier)| dossier.steps));
+            self.steps
+                .extend(closed.filter(|(_, operation)| operation.wanted).flat_map(|(_, operation)| operation.steps));
         }
-        while self.steps.len() > MOST_STEPS && self.steps.pop_first().is_some() {
+        while self.steps.len() > MAX_STEPS && self.steps.pop_first().is_some() {
             self.left_out += 1;
         }
     }
 
     /// The steps in order, and how many earlier ones were dropped.
-    pub(super) fn finish(mut self) -> (Vec<Step>, usize) {
-        self.steps.extend(self.open.into_values().filter(|dossier| dossier.wanted).flat_map(|dossier| dossier.steps));
+    pub(super) fn finish(mut self) -> (Vec<ExplanationStep>, usize) {
+        self.steps
+            .extend(self.open.into_values().filter(|operation| operation.wanted).flat_map(|operation| operation.steps));
         if let Subject::Node(name) = &self.subject {
             let named = format!("node {name} ");
             self.steps.values_mut().for_each(|step| step.text = step.text.replace(&named, "the node "));
@@ -150,7 +153,7 @@ impl Trail {
         (self.steps.into_values().collect(), self.left_out)
     }
 
-    /// Whether the event makes this operation a part of the subject's story.
+    /// Whether the event makes this operation a part of the subject's history.
     fn touches(&self, event: &Event, id: OpId, state: &State) -> bool {
         match (&self.subject, event) {
             (Subject::Operation(wanted), Event::Remove(removal)) => {
@@ -179,7 +182,7 @@ impl Trail {
         self.machine =
             state.nodes_by_machine().iter().find(|(_, node)| node.name == *name).map(|(id, _)| (*id).to_owned());
         for purchase in state.purchases().values().filter(|it| it.machine.is_some() && it.machine == self.machine) {
-            self.open.entry(story_of(purchase.buy.id, state)).or_default().wanted = true;
+            self.open.entry(parent_operation(purchase.buy.id, state)).or_default().wanted = true;
         }
     }
 
@@ -192,7 +195,7 @@ impl Trail {
             (Subject::Workload(key), _) => workload::step(key, event, state),
             (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
             (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
-                self.born.get_or_insert(pod.created);
+                self.created_at.get_or_insert(pod.created);
                 pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
             }
             (Subject::Pod(key), Event::Pending { pods, wait, .. }) if pods.contains(key) => {
@@ -203,7 +206,7 @@ impl Trail {
                 Some("the pod has finished, or was deleted".to_owned())
             }
             (Subject::Node(name), Event::Seen(Object::Node(node))) if node.name == *name => {
-                self.born.get_or_insert(node.created.unwrap_or(record.now));
+                self.created_at.get_or_insert(node.created.unwrap_or(record.now));
                 node_change(self.node.replace(node.clone()).as_deref(), node).map(str::to_owned)
             }
             (Subject::Node(name), Event::Gone(Kind::Node, gone)) if name == gone => {
@@ -223,5 +226,5 @@ impl Trail {
 fn is_open(id: OpId, state: &State) -> bool {
     state.disruptions().contains_key(&id)
         || state.purchases().contains_key(&id)
-        || state.purchases().range(id..).any(|(other, _)| story_of(*other, state) == id)
+        || state.purchases().range(id..).any(|(other, _)| parent_operation(*other, state) == id)
 }

@@ -7,22 +7,22 @@ use serde::Serialize;
 use crate::{text::some_of, when};
 
 #[derive(Serialize)]
-pub(crate) struct Work {
+pub(crate) struct OperationRow {
     pub(crate) id: u64,
     pub(crate) what: String,
     pub(crate) stage: String,
     pub(crate) age: String,
 }
 
-/// The oldest first.
-pub(crate) fn under_way(state: &State, now: Timestamp) -> Vec<Work> {
+/// Lists the operations in progress, oldest first.
+pub(crate) fn in_progress(state: &State, now: Timestamp) -> Vec<OperationRow> {
     let purchases = state.purchases().values().filter(|purchase| purchase.stage != Stage::WouldDo);
-    let mut under_way: Vec<Work> = purchases
-        .map(|purchase| buying(purchase, now))
-        .chain(state.disruptions().values().map(|one| moving(one, now)))
+    let mut in_progress: Vec<OperationRow> = purchases
+        .map(|purchase| purchase_row(purchase, now))
+        .chain(state.disruptions().values().map(|disruption| disruption_row(disruption, now)))
         .collect();
-    under_way.sort_by_key(|work| work.id);
-    under_way
+    in_progress.sort_by_key(|row| row.id);
+    in_progress
 }
 
 pub(crate) fn stage_of(stage: &Stage) -> &'static str {
@@ -36,14 +36,14 @@ pub(crate) fn stage_of(stage: &Stage) -> &'static str {
     }
 }
 
-fn buying(purchase: &Purchase, now: Timestamp) -> Work {
+fn purchase_row(purchase: &Purchase, now: Timestamp) -> OperationRow {
     let buy = &purchase.buy;
     let purpose = match buy.purpose {
         Purpose::Replacement(id) => format!(" for move {id}"),
         _ if buy.pods.is_empty() => String::new(),
         _ => format!(" for {}", counted(buy.pods.len(), "pod")),
     };
-    Work {
+    OperationRow {
         id: buy.id.0,
         what: format!("buy one {} in {}{purpose}", buy.size, buy.pool),
         stage: stage_of(&purchase.stage).to_owned(),
@@ -51,9 +51,9 @@ fn buying(purchase: &Purchase, now: Timestamp) -> Work {
     }
 }
 
-pub(crate) fn step_of(one: &Disruption) -> &'static str {
-    match one.terminations.iter().map(|termination| termination.step).min() {
-        _ if !one.started && one.replaces => "waiting for its replacement",
+pub(crate) fn step_of(disruption: &Disruption) -> &'static str {
+    match disruption.terminations.iter().map(|termination| termination.step).min() {
+        _ if !disruption.started && disruption.replaces => "waiting for its replacement",
         Some(TerminationStep::Chosen) | None => "chosen",
         Some(TerminationStep::Tainted | TerminationStep::Draining) => "draining",
         Some(TerminationStep::Emptied) => "waiting for volumes to detach",
@@ -63,11 +63,16 @@ pub(crate) fn step_of(one: &Disruption) -> &'static str {
     }
 }
 
-fn moving(one: &Disruption, now: Timestamp) -> Work {
-    let names = some_of(one.terminations.iter().map(|termination| termination.candidate.name()));
-    let what = match one.reason {
+fn disruption_row(disruption: &Disruption, now: Timestamp) -> OperationRow {
+    let names = some_of(disruption.terminations.iter().map(|termination| termination.candidate.name()));
+    let what = match disruption.reason {
         RemoveReason::Reboot => format!("reboot {names}"),
         reason => format!("give back {names} ({reason:?})"),
     };
-    Work { id: one.id.0, what, stage: step_of(one).to_owned(), age: when::roughly(now - one.since) }
+    OperationRow {
+        id: disruption.id.0,
+        what,
+        stage: step_of(disruption).to_owned(),
+        age: when::roughly(now - disruption.since),
+    }
 }

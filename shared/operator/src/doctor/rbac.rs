@@ -1,4 +1,4 @@
-//! May each service do what it must? An access review asks, and stores nothing.
+//! Checks each service's RBAC permissions with access reviews, which store nothing.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 use serde::Deserialize;
 
 use super::finding::Finding;
-use crate::api::{call, of_service, ours};
+use crate::api::{call, chart_objects, of_service};
 
 /// The chart makes its ClusterRoles from the same file.
 const SERVICES: &str = include_str!("../../../../deploy/chart/files/services.yaml");
@@ -54,7 +54,7 @@ async fn review(client: &Client, namespace: Option<&str>) -> Result<Vec<Finding>
     let (mut accounts, mut findings) = (Vec::new(), Vec::new());
     if let Some(namespace) = namespace {
         let api = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
-        accounts = call("list the ServiceAccounts", api.list(&ours())).await?.items;
+        accounts = call("list the ServiceAccounts", api.list(&chart_objects())).await?.items;
     }
     let services: BTreeMap<String, Service> = serde_saphyr::from_str(SERVICES)?;
     for (role, Service { rules, optional }) in services.iter().filter(|(_, service)| !service.rules.is_empty()) {
@@ -71,20 +71,20 @@ async fn review(client: &Client, namespace: Option<&str>) -> Result<Vec<Finding>
         });
         let lacking: Vec<String> = try_join_all(answers).await?.into_iter().flatten().collect();
         if !lacking.is_empty() {
-            let mend = match account {
+            let fix = match account {
                 Some(account) => {
                     format!("Apply the chart again, or grant these to ServiceAccount {}.", account.name_any())
                 }
                 None => "Grant these to the kubeconfig's user, in a ClusterRole.".to_owned(),
             };
-            findings.push(Finding::wrong("rights", format!("{role} may not {}", lacking.join(", ")), mend));
+            findings.push(Finding::wrong("rights", format!("{role} may not {}", lacking.join(", ")), fix));
         }
     }
     Ok(findings)
 }
 
 impl Rule {
-    /// Each single right, and how it is shown.
+    /// Each permission that the rule grants, with its text for the report.
     fn needs(&self) -> Vec<(String, ResourceAttributes)> {
         let mut needs = Vec::new();
         for group in &self.api_groups {

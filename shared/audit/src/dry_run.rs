@@ -1,4 +1,4 @@
-//! What a dry run would have saved.
+//! Computes what a dry run would have saved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,52 +14,52 @@ const HOUR: i128 = 3_600_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Rehearsal {
+pub(crate) struct DryRunSavings {
     pub(crate) would_remove: usize,
-    /// Replacements included.
+    /// Includes replacement nodes.
     pub(crate) would_buy: usize,
     /// Negative where it would spend more.
     pub(crate) hourly_saving: String,
     pub(crate) monthly_saving: String,
-    /// Over as much of the dry run as the journal holds.
+    /// The total, over as much of the dry run as the journal holds.
     pub(crate) saved: String,
     pub(crate) over: String,
 }
 
-/// The state forgets the prices of a move once it is rehearsed, so they are taken from its proposal.
+/// The prices of each disruption, taken from its proposal, since the state drops them once its dry run ends.
 #[derive(Default)]
-struct Moves(BTreeMap<OpId, Terms>);
+struct DisruptionPrices(BTreeMap<OpId, Prices>);
 
-struct Terms {
+struct Prices {
     nodes: BTreeMap<String, Money>,
     replacements: Vec<Money>,
 }
 
-impl Moves {
-    /// The nodes that would go, those that would come, and the hourly saving.
-    fn standing(&mut self, state: &State) -> (usize, usize, Money) {
-        let rehearsed: BTreeSet<&OpId> = state.would_remove().values().collect();
-        self.0.retain(|id, _| rehearsed.contains(id) || state.disruptions().contains_key(id));
+impl DisruptionPrices {
+    /// How many nodes would be removed, how many would be added, and the hourly saving.
+    fn totals(&mut self, state: &State) -> (usize, usize, Money) {
+        let simulated: BTreeSet<&OpId> = state.would_remove().values().collect();
+        self.0.retain(|id, _| simulated.contains(id) || state.disruptions().contains_key(id));
         let freed: Vec<Money> =
             state.would_remove().iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();
         let replacements =
-            rehearsed.iter().filter_map(|id| self.0.get(id)).flat_map(|terms| terms.replacements.clone());
+            simulated.iter().filter_map(|id| self.0.get(id)).flat_map(|prices| prices.replacements.clone());
         let purchases = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
         let spent: Vec<Money> = purchases.map(|purchase| purchase.buy.price).chain(replacements).collect();
         (freed.len(), spent.len(), freed.into_iter().sum::<Money>() - spent.into_iter().sum())
     }
 }
 
-pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehearsal> {
+pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<DryRunSavings> {
     let mut reading = journal.read(Start::Oldest).await?;
-    let (mut state, mut disruptions) = (reading.take_state(), Moves::default());
-    let (mut standing, mut saved, mut over) = ((0, 0, Money::ZERO), 0, Period::ZERO);
+    let (mut state, mut disruptions) = (reading.take_state(), DisruptionPrices::default());
+    let (mut totals, mut saved, mut over) = ((0, 0, Money::ZERO), 0, Period::ZERO);
     let mut dry_since: Option<Timestamp> = None;
     loop {
         let record = reading.next().await?.filter(|record| record.now <= until);
         let now = record.as_ref().map_or(until, |record| record.now).max(dry_since.unwrap_or_default());
         let passed = dry_since.map_or(Period::ZERO, |since| now - since);
-        saved += i128::from(standing.2.millionths()) * i128::from(passed.as_millis());
+        saved += i128::from(totals.2.millionths()) * i128::from(passed.as_millis());
         over = over + passed;
         let Some(record) = record else { break };
         for event in &record.events {
@@ -67,15 +67,15 @@ pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<Rehea
                 let nodes =
                     removal.nodes.iter().map(|candidate| (candidate.name().to_owned(), candidate.price)).collect();
                 let replacements = removal.replacements.iter().map(|buy| buy.price).collect();
-                disruptions.0.insert(removal.id, Terms { nodes, replacements });
+                disruptions.0.insert(removal.id, Prices { nodes, replacements });
             }
         }
         state.apply(&record);
-        standing = disruptions.standing(&state);
+        totals = disruptions.totals(&state);
         dry_since = state.is_dry_run().then_some(now);
     }
-    let (would_remove, would_buy, hourly) = standing;
-    Ok(Rehearsal {
+    let (would_remove, would_buy, hourly) = totals;
+    Ok(DryRunSavings {
         would_remove,
         would_buy,
         hourly_saving: hourly.to_string(),
