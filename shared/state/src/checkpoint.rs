@@ -1,7 +1,7 @@
-//! Taking a state apart for a checkpoint, and putting it together again.
+//! Splits a state up for a checkpoint, and restores it.
 //!
-//! The parts that grow with the cluster are restated as ordinary events. `State`'s own derive carries all the rest,
-//! so a new field is in a checkpoint with no edit here.
+//! The parts that grow with the cluster are stored as ordinary events. `State`'s own derive carries all the rest, so a
+//! new field is in a checkpoint with no edit here.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use loadline_types::{Kind, Timestamp};
 use crate::{Event, State};
 
 impl State {
-    /// What serializing a state leaves out. Each shape comes before its pods.
+    /// The objects that serializing a state leaves out, as events. Each shape comes before its pods.
     pub fn to_events(&self) -> impl Iterator<Item = Event> {
         let cluster = &self.cluster;
         let shapes = cluster.shapes().map(|(id, shape, _)| Event::Shape(id, Arc::new(shape.clone())));
@@ -19,7 +19,8 @@ impl State {
         shapes.chain(objects.map(Event::Seen)).chain(self.inventory.pools.values().cloned().map(Event::NodePoolSeen))
     }
 
-    /// Takes back an event of [`Self::to_events`]. Unlike the fold it concludes nothing, since that is in the rest.
+    /// Restores an event of [`Self::to_events`]. Unlike the fold it derives nothing, as the serialized part has all
+    /// that.
     pub fn restore(&mut self, event: Event) {
         match event {
             Event::Shape(id, shape) => self.cluster.insert_shape(id, shape),
@@ -31,14 +32,14 @@ impl State {
 
     /// The time of the latest message.
     pub fn now(&self) -> Timestamp {
-        self.leaders.values().map(|writer| writer.now).max().unwrap_or_default()
+        self.leaders.values().map(|leader| leader.now).max().unwrap_or_default()
     }
 
-    /// For a state that has missed messages: its facts count for nothing until the observers have listed anew.
+    /// For a state that has missed messages: the watch cache is stale until the observers have listed everything again.
     pub fn invalidate_watch_cache(&mut self) {
-        for writer in self.leaders.values_mut() {
-            writer.listed.clear();
-            writer.alive = None;
+        for leader in self.leaders.values_mut() {
+            leader.listed.clear();
+            leader.alive = None;
         }
     }
 }

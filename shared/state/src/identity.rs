@@ -32,7 +32,7 @@ impl Identity {
         })
     }
 
-    /// The first UID stays for good. The `clusterId` is that of the service which calls the cloud.
+    /// The first UID is never replaced. The `clusterId` is that of scaler-executor, which calls the cloud.
     pub(crate) fn record(&mut self, role: Role, service: &Self) {
         if service.kubernetes.is_some() && self.refuses(service).is_none() {
             self.kubernetes.clone_from(&service.kubernetes);

@@ -35,8 +35,8 @@ pub use identity::{AnotherCluster, Identity, machines_among};
 pub use kube_events::{InvolvedObject, KubeEvent};
 pub use op_id::OpId;
 pub use provisioning::{
-    Arrival, BoughtFor, Buy, Cordon, Explained, Failure, FailureKind, OpenOrder, Order, Purchase, Purpose, Stage,
-    Trial, Trials,
+    BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Order, PendingReason, Purchase, Purpose, Stage, Trial,
+    Trials, UnplannedSince,
 };
 pub use repair::{Health, HealthProblem};
 pub use role::Role;

@@ -12,8 +12,8 @@ use loadline_types::{
 
 use crate::{OpId, Purchase, Stage, State};
 
-/// Of the machines that someone else has ordered and the cloud does not list, so many count as room.
-const MOST_UNLISTED: u32 = 1_000;
+/// At most this many machines that someone else has ordered, and the cloud does not list yet, count as capacity.
+const MAX_UNLISTED: u32 = 1_000;
 
 fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
     Some((&purchase.buy.node_pool, purchase.machine.as_deref()?))
@@ -26,7 +26,8 @@ impl State {
         self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
     }
 
-    /// A copy with what an outlook and a move need, and only these pods. Calls that run side by side each hold one.
+    /// A copy with only these pods, and only what a projected snapshot and a disruption need. Each concurrent effect
+    /// has its own copy.
     pub fn subset(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
         Self {
             leaders: self.leaders.clone(),
@@ -43,18 +44,20 @@ impl State {
     /// The planner's input, and which of its hosts stand for purchases.
     pub fn projected_snapshot(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
         let mut snapshot = Snapshot::new(&self.cluster, &self.inventory, now);
-        // Only ever looked up, so their order cannot show.
+        // This map is never iterated, so hash order cannot affect a decision.
         let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())
             .filter_map(|(index, host)| Some((host.member.as_ref()?.machine.as_ref()?.parts(), index)))
             .collect();
-        let candidate: Vec<usize> =
-            self.terminations().filter_map(|(_, one)| joined.get(&one.candidate.machine.parts()).copied()).collect();
+        let terminating_hosts: Vec<usize> = self
+            .terminations()
+            .filter_map(|(_, termination)| joined.get(&termination.candidate.machine.parts()).copied())
+            .collect();
         let withdrawn = self.no_longer_offered(&snapshot.offers);
         let offers: BTreeMap<&str, &Offer> =
             snapshot.offers.iter().chain(&withdrawn).map(|offer| (offer.node_pool.as_str(), offer)).collect();
         let host_of = |purchase: &Purchase| joined.get(&machine_of(purchase)?).copied();
         let hosts: Vec<Option<usize>> = self.purchases().values().map(host_of).collect();
-        let strays = self.unaccounted_machines(|machine| joined.contains_key(&machine));
+        let unaccounted = self.unaccounted_machines(|machine| joined.contains_key(&machine));
 
         let mut purchases = BTreeMap::new();
         for (purchase, host) in self.purchases().values().zip(hosts) {
@@ -70,7 +73,7 @@ impl State {
             purchases.insert(index, purchase.buy.id);
         }
 
-        candidate.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
+        terminating_hosts.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
         for host in &mut snapshot.hosts {
             if host.phase == Phase::Starting
                 && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_degraded(node))
@@ -84,7 +87,7 @@ impl State {
             }
         }
 
-        for (node_pool, machine) in strays {
+        for (node_pool, machine) in unaccounted {
             let Some(offer) = offers.get(node_pool) else { continue };
             let timeout = self.cluster.pools.get(&offer.pool).map(|pool| pool.scale_up.timeout).unwrap_or_default();
             let mut host = Host::coming(&format!("machine-{}", machine.id), offer);
@@ -95,29 +98,31 @@ impl State {
             snapshot.hosts.push(host);
         }
 
-        for cloud in self.inventory.pools.values() {
-            let awaited = self.unfilled_is_overdue_at(cloud).is_some_and(|overdue| now < overdue);
-            let Some(offer) = offers.get(cloud.name.as_str()).filter(|_| awaited) else { continue };
-            let unlisted =
-                (0..self.unfilled(cloud).min(MOST_UNLISTED)).map(|at| format!("unlisted-{}-{at}", cloud.name));
+        for node_pool in self.inventory.pools.values() {
+            let awaited = self.unfilled_is_overdue_at(node_pool).is_some_and(|overdue| now < overdue);
+            let Some(offer) = offers.get(node_pool.name.as_str()).filter(|_| awaited) else { continue };
+            let unlisted = (0..self.unfilled(node_pool).min(MAX_UNLISTED))
+                .map(|index| format!("unlisted-{}-{index}", node_pool.name));
             snapshot.hosts.extend(unlisted.map(|name| Host::coming(&name, offer)));
         }
-        snapshot.hostless = self.hostless(&snapshot.hosts);
+        snapshot.hostless = self.count_hostless_machines(&snapshot.hosts);
 
-        let (for_all, managed_by_others) = (self.nothing_for_sale(now), self.managed_by_others());
+        let (all_unavailable, managed_by_others) = (self.why_all_unavailable(now), self.managed_by_others());
         for offer in &mut snapshot.offers {
-            let theirs = || managed_by_others(&offer.node_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
-            offer.unavailable = for_all.clone().or_else(theirs).or_else(|| self.not_for_sale(offer, now));
+            let other_autoscaler =
+                || managed_by_others(&offer.node_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
+            offer.unavailable =
+                all_unavailable.clone().or_else(other_autoscaler).or_else(|| self.why_unavailable(offer, now));
         }
         (snapshot, purchases)
     }
 
     /// Machines that someone else ordered, the cloud's surge included, or that a lost journal has forgotten.
     fn unaccounted_machines(&self, has_joined: impl Fn((&str, &str)) -> bool) -> Vec<(&str, &Machine)> {
-        let candidate = self.terminations().map(|(_, termination)| termination.candidate.machine.parts());
-        let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(candidate).collect();
+        let terminating = self.terminations().map(|(_, termination)| termination.candidate.machine.parts());
+        let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(terminating).collect();
         (self.inventory.pools.values())
-            .flat_map(|cloud| cloud.machines.iter().map(|machine| (cloud.name.as_str(), machine)))
+            .flat_map(|node_pool| node_pool.machines.iter().map(|machine| (node_pool.name.as_str(), machine)))
             .filter(|(node_pool, machine)| {
                 let id = (*node_pool, machine.id.as_str());
                 machine.state != MachineState::Deleting && !has_joined(id) && !accounted.contains(&id)
@@ -125,24 +130,26 @@ impl State {
             .collect()
     }
 
-    /// What is on its way in these cloud pools still counts, though nothing more can be bought in them.
+    /// Offers for the node pools that can no longer be scaled up, since their upcoming machines still count.
     fn no_longer_offered(&self, offers: &[Offer]) -> Vec<Offer> {
         let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.node_pool.as_str()).collect();
         let mut offer_builder = None;
-        let others = self.inventory.pools.values().filter(|cloud| !offered.contains(cloud.name.as_str()));
-        let model = |cloud: &Arc<NodePool>| {
-            let pool = cloud.owner(&self.cluster)?;
+        let others = self.inventory.pools.values().filter(|node_pool| !offered.contains(node_pool.name.as_str()));
+        let build_offer = |node_pool: &Arc<NodePool>| {
+            let pool = node_pool.owner(&self.cluster)?;
             offer_builder
                 .get_or_insert_with(|| OfferBuilder::new(&self.cluster, &self.inventory))
-                .of_node_pool(pool, cloud)
+                .of_node_pool(pool, node_pool)
         };
-        others.filter_map(model).collect()
+        others.filter_map(build_offer).collect()
     }
 
-    /// The machines of each pool that its hosts leave out.
-    fn hostless(&self, hosts: &[Host]) -> BTreeMap<String, u32> {
+    /// How many machines each pool has that are not among `hosts`.
+    fn count_hostless_machines(&self, hosts: &[Host]) -> BTreeMap<String, u32> {
         let mut counts = self.machines_by_pool();
-        for purchase in self.purchases().values().filter(|it| it.stage == Stage::Proposed || it.buy.dry_run) {
+        for purchase in
+            self.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.buy.dry_run)
+        {
             let count = counts.entry(&purchase.buy.pool).or_default();
             *count = count.saturating_add(1);
         }
@@ -152,8 +159,8 @@ impl State {
         counts.into_iter().filter(|(_, count)| *count > 0).map(|(pool, count)| (pool.to_owned(), count)).collect()
     }
 
-    /// Why nothing at all can be bought now.
-    fn nothing_for_sale(&self, now: Timestamp) -> Option<Wait> {
+    /// Why no offer at all can be provisioned now.
+    fn why_all_unavailable(&self, now: Timestamp) -> Option<Wait> {
         if self.is_buying_paused(now) {
             return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
         }
@@ -161,20 +168,21 @@ impl State {
         Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.trouble().or(denied)?))
     }
 
-    fn not_for_sale(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
-        if let Some(aside) = self.cloud.size_backoff().get(&offer.size).filter(|aside| now < aside.until) {
-            let detail = format!("{} is set aside for now: {}", offer.size, aside.why);
+    fn why_unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+        if let Some(backoff) = self.cloud.size_backoff().get(&offer.size).filter(|backoff| now < backoff.until) {
+            let detail = format!("{} is set aside for now: {}", offer.size, backoff.why);
             return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
-        let cloud = self.inventory.pools.get(&offer.node_pool);
-        if cloud.and_then(|cloud| self.unfilled_is_overdue_at(cloud)).is_some_and(|overdue| overdue <= now) {
+        let node_pool = self.inventory.pools.get(&offer.node_pool);
+        if node_pool.and_then(|node_pool| self.unfilled_is_overdue_at(node_pool)).is_some_and(|overdue| overdue <= now)
+        {
             let detail = format!("the cloud has not built all that {} was asked for already", offer.node_pool);
             return Some(Wait::new(WaitReason::SizeUnavailable, detail));
         }
         let is_no_larger = |size: &String| {
             let both = self.inventory.sizes.get(size).zip(self.inventory.sizes.get(&offer.size));
             both.is_some_and(|(refused, own)| {
-                refused.allocatable.iter().all(|(name, it)| it <= own.allocatable.get(name))
+                refused.allocatable.iter().all(|(name, amount)| amount <= own.allocatable.get(name))
             })
         };
         let mut refusals = self.cloud.over_quota().iter().filter(|(_, refusal)| now < refusal.until);

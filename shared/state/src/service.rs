@@ -8,7 +8,7 @@ use crate::{DecisionKind, Event, FOLD_VERSION, Role, State};
 pub const MESSAGE_BUDGET: usize = 480_000;
 
 pub trait Service: Send + Sync + 'static {
-    /// Work for the service's edge.
+    /// Work for the service's effect runner.
     type Effect: Send + 'static;
 
     const ROLE: Role;
@@ -26,18 +26,18 @@ pub trait Service: Send + Sync + 'static {
     /// Whether the service has a [`Self::review`].
     const REVIEWS: bool = false;
 
-    /// A pass over the whole cluster. It runs aside, on a copy of the state, so that it never delays `decide`,
-    /// and its result is dropped if the service has written anything meanwhile.
+    /// A decision about the whole cluster. It runs in the background, on a copy of the state, so that it never delays
+    /// `decide`. Its result is dropped if the service has written anything meanwhile.
     fn review(_state: &State, _now: Timestamp) -> Decision {
         Decision::default()
     }
 
-    /// The effects still to be carried out, most urgent first. Their results return to the journal as facts.
+    /// The effects still to be carried out, most urgent first. Their results return to the journal as events.
     fn pending_effects(_state: &State) -> Vec<PendingEffect<Self::Effect>> {
         Vec::new()
     }
 
-    /// One pass, cut to what a message holds. What is cut off is decided again once the rest is folded.
+    /// Makes one decision, cut to what fits in a message. What is cut off is decided again once the rest is folded.
     fn pass(pass: DecisionKind, state: &State, now: Timestamp) -> Decision {
         let mut decision = match pass {
             DecisionKind::Decide => Self::decide(state, now),
@@ -64,7 +64,7 @@ pub struct Decision {
     pub events: Vec<Event>,
     /// When to decide again, even if nothing is written meanwhile.
     pub wake: Option<Timestamp>,
-    /// The oldest message that led to it, whose trace it continues.
+    /// The oldest message that led to the decision, whose trace it continues.
     pub cause: Option<u64>,
 }
 
@@ -94,12 +94,12 @@ impl Decision {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingEffect<E> {
     pub effect: E,
-    /// The same for as long as the same work is owed.
+    /// Stays the same for as long as the same work is pending.
     pub key: String,
-    /// A lane runs one effect at a time, and the next starts only once the last one's results are folded.
+    /// A queue runs one effect at a time, and the next starts only once the last one's results are folded.
     pub queue: String,
-    /// The pause before it is run again, if it is still owed.
+    /// The delay before the effect is run again, if it is still pending.
     pub pause: Period,
-    /// The message that led to it, whose trace it continues.
+    /// The message that led to the effect, whose trace it continues.
     pub cause: Option<u64>,
 }

@@ -13,19 +13,19 @@ use crate::{
     provisioning::Provisioning, repair::Repairs, replicas::Replicas, tenancy::Tenancy,
 };
 
-/// Its serialized form is a checkpoint's, less what [`Self::to_events`] gives. The flattened parts are stored side by side.
+/// A checkpoint is this struct, serialized, plus [`Self::to_events`]. The flattened parts are stored side by side.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct State {
     /// The last message folded.
     pub seq: u64,
-    /// The last message that was more than a sign of life.
+    /// The last message that was more than a heartbeat.
     pub changed: u64,
     pub(crate) identity: Identity,
     #[serde(rename = "writers")]
     pub(crate) leaders: BTreeMap<Role, LeaderRecord>,
-    /// The message in which quota-gate or scaler-executor last took over.
+    /// The message in which quota-gate or scaler-executor last got a new leader.
     pub(crate) last_start: u64,
     #[serde(skip)]
     pub cluster: Cluster,
@@ -47,7 +47,7 @@ pub struct State {
     pub(crate) kube_events: KubeEventQueue,
 }
 
-/// What is known of a service's active replica.
+/// What is known of a service's leader.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct LeaderRecord {
@@ -55,7 +55,7 @@ pub struct LeaderRecord {
     /// Its last message.
     pub seq: u64,
     pub now: Timestamp,
-    /// The kinds that it has listed in full since it took over.
+    /// The kinds that it has listed in full since it became the leader.
     pub listed: BTreeSet<Kind>,
     /// When the API server last confirmed its watches.
     pub alive: Option<Timestamp>,
@@ -88,7 +88,7 @@ impl State {
 
     pub fn settings(&self, role: Role) -> &Settings {
         static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
-        self.leaders.get(&role).map_or(&DEFAULT, |writer| &writer.settings)
+        self.leaders.get(&role).map_or(&DEFAULT, |leader| &leader.settings)
     }
 
     pub(crate) fn periods(&self, role: Role) -> Periods {
@@ -102,7 +102,8 @@ impl State {
 
     /// Why a service with these settings may not write to this journal.
     pub fn refuses(&self, service: &Settings) -> Option<String> {
-        // With copied values, the sizer of another cluster's dry run has this `clusterId`, and would stop all purchases.
+        // With copied values, the sizer of another cluster's dry run has this `clusterId`, and would stop all
+        // purchases.
         let is_live = [Role::PodObserver, Role::ScalerExecutor].iter().all(|role| !self.settings(*role).dry_run);
         let unproven = service.identity.kubernetes.is_none() && self.identity.cloud.is_some();
         self.identity.refuses(&service.identity).or_else(|| {

@@ -1,10 +1,10 @@
-//! What it takes to move a pod without leaving its workload with none that is ready.
+//! What it takes to evict a pod without leaving its workload with no ready pod.
 
 use std::collections::BTreeMap;
 
 use crate::{Cluster, DisruptionBudget, Key, Pod, PodRole, PodTerm, Shape, Timestamp, WorkloadKey, keys};
 
-/// The controllers that bring an evicted pod back. A Job would start its work again.
+/// The controllers that recreate an evicted pod. A Job is not one, as it would start its work again.
 pub const RECREATING_KINDS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
 pub const DEPLOYMENT: &str = "Deployment";
 
@@ -21,39 +21,39 @@ pub struct Controller {
 pub struct Siblings {
     pub controller: Controller,
     pub pods: Vec<Pod>,
-    /// Where it is known.
+    /// Since when each pod has been ready, where that is known.
     pub ready_since: BTreeMap<Key, Timestamp>,
 }
 
 impl Controller {
-    /// The budget of a workload that has no PodDisruptionBudget: one pod, or a quarter of them.
+    /// How many pods may be unavailable in a workload with no PDB: one pod, or a quarter of them.
     pub fn most_unavailable(&self) -> u32 {
         (self.desired / 4).max(1)
     }
 }
 
 impl Pod {
-    /// It is terminating, or its ReplicaSet has a successor for it already.
+    /// Whether the pod is terminating, or its ReplicaSet already has a successor for it.
     pub fn is_ending(&self) -> bool {
         self.terminating.is_some() || self.released
     }
 }
 
 impl Shape {
-    /// Whether it is a server of loadline's own NATS, of which most must be up.
+    /// Whether the pod is a server of loadline's own NATS, of which a majority must be up.
     pub fn needs_quorum(&self) -> bool {
         let has = |key: &str, value: &str| self.labels.get(key).is_some_and(|it| it == value);
         has("app.kubernetes.io/part-of", "loadline") && has("app.kubernetes.io/component", "nats")
     }
 
-    /// Whether its owner has said that it may be evicted, whatever that does to its workload.
+    /// Whether the pod's owner allows its eviction, whatever that does to its workload.
     pub fn accepts_downtime(&self) -> bool {
         self.allows_downtime || self.safe_to_evict || self.is_expendable()
     }
 }
 
 impl Cluster {
-    /// `None` for a pod that nothing brings back, or whose owner is only assumed.
+    /// `None` for a pod that nothing recreates, or whose owner is only assumed.
     pub fn controller_of(&self, shape: &Shape) -> Option<Controller> {
         let owner = shape
             .owner_key()
@@ -63,7 +63,7 @@ impl Cluster {
             return Some(Controller { id: owner, desired: workload.desired, surges: false });
         };
         let key = Key::new(&shape.namespace, name);
-        // One that is not on record has the default strategy.
+        // A Deployment that is not in the watch cache is taken to have the default strategy.
         let (desired, surges) =
             self.deployments.get(&key).map_or((workload.desired, true), |it| (it.desired, it.surges));
         Some(Controller { id: WorkloadKey { kind: DEPLOYMENT.to_owned(), key }, desired, surges })
@@ -77,20 +77,20 @@ impl Cluster {
         for pod in self.pods().filter(|pod| by_shape.contains_key(&pod.shape)) {
             pods_by_shape.entry(pod.shape).or_default().push(pod);
         }
-        let mut all = BTreeMap::new();
+        let mut siblings = BTreeMap::new();
         for (shape, controller) in by_shape {
-            let (_, pods) = all.entry(controller.id.clone()).or_insert((controller, Vec::new()));
+            let (_, pods) = siblings.entry(controller.id.clone()).or_insert((controller, Vec::new()));
             pods.extend(pods_by_shape.remove(&shape).unwrap_or_default());
         }
-        all
+        siblings
     }
 
     /// The PodDisruptionBudgets that cover a pod.
     pub fn budgets_of<'a>(&'a self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
         let namespace = pod.key.namespace();
-        let from_here = self.budgets.range(Key::new(namespace, "")..).map(|(_, budget)| budget);
-        (from_here.take_while(|budget| budget.key.namespace() == namespace))
-            .filter(|budget| budget.selector.as_ref().is_some_and(|it| it.matches_pod(&shape.labels, &pod.own_labels)))
+        let from_namespace = self.budgets.range(Key::new(namespace, "")..).map(|(_, pdb)| pdb);
+        (from_namespace.take_while(|pdb| pdb.key.namespace() == namespace))
+            .filter(|pdb| pdb.selector.as_ref().is_some_and(|it| it.matches_pod(&shape.labels, &pod.own_labels)))
             .collect()
     }
 
@@ -98,29 +98,29 @@ impl Cluster {
     pub fn why_no_surge(&self, pod: &Pod, shape: &Shape, controller: &Controller) -> Option<String> {
         // The successor gets ephemeral volumes of its own.
         let mut shared = pod.claims.iter().filter(|name| !name.starts_with(pod.key.name()));
-        let is_single = |name: &&String| {
+        let is_exclusive = |name: &&String| {
             self.claims
                 .get(&Key::new(pod.key.namespace(), name))
                 .is_some_and(|claim| claim.single_node || claim.single_pod)
         };
-        let repels_its_like = |term: &&PodTerm| {
+        let repels_own_replicas = |term: &&PodTerm| {
             term.topology_key != keys::HOSTNAME && term.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
         };
         if controller.id.kind != DEPLOYMENT {
             Some(format!("a {} never runs one pod more", controller.id.kind))
         } else if !controller.surges {
             Some("its Deployment's strategy allows no surge".to_owned())
-        } else if let Some(claim) = shared.find(is_single) {
+        } else if let Some(claim) = shared.find(is_exclusive) {
             Some(format!("only one node can mount its claim {claim}"))
-        } else if let Some(term) = shape.anti_affinity.iter().find(repels_its_like) {
+        } else if let Some(term) = shape.anti_affinity.iter().find(repels_own_replicas) {
             Some(format!("its anti-affinity allows one pod in each {}", term.topology_key))
         } else {
-            let budget = self.budgets_of(pod, shape).into_iter().find(|budget| !budget.frees_with_successor)?;
-            Some(format!("{} allows no disruption even then", budget.key))
+            let pdb = self.budgets_of(pod, shape).into_iter().find(|pdb| !pdb.frees_with_successor)?;
+            Some(format!("{} allows no disruption even then", pdb.key))
         }
     }
 
-    /// The pod's workload and why it cannot surge, if moving the pod takes that workload down.
+    /// The pod's workload and why it cannot surge, if evicting the pod takes that workload down.
     pub fn goes_down_with(&self, pod: &Pod, shape: &Shape) -> Option<(Controller, String)> {
         let controller = self.controller_of(shape).filter(|it| it.desired == 1 && !pod.is_ending())?;
         self.why_no_surge(pod, shape, &controller).map(|why| (controller, why))

@@ -1,119 +1,14 @@
-//! What is known of one Kubernetes cluster.
+//! The cached objects of one Kubernetes cluster, with its pods indexed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Namespace, Node, NodeDrivers, Pod, PodRole, Pool,
-    Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
-    tenant::{Tenant, Tenants},
+    Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Kind, Namespace, Node, NodeDrivers, Object, Pod,
+    PodRole, Pool, Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey, tenant::Tenants,
 };
-
-/// The kinds that are listed and watched, each by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Kind {
-    Pod,
-    DaemonSet,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-    Job,
-    Deployment,
-    DisruptionBudget,
-    Claim,
-    Volume,
-    StorageClass,
-    Namespace,
-    Pool,
-    Catalog,
-    Tenant,
-    Node,
-    NodeDrivers,
-}
-
-impl Kind {
-    /// What pod-observer watches.
-    pub const OF_PODS: &[Self] = &[
-        Self::Pod,
-        Self::DaemonSet,
-        Self::ReplicaSet,
-        Self::ReplicationController,
-        Self::StatefulSet,
-        Self::Job,
-        Self::Deployment,
-        Self::DisruptionBudget,
-        Self::Claim,
-        Self::Volume,
-        Self::StorageClass,
-        Self::Namespace,
-        Self::Pool,
-        Self::Catalog,
-        Self::Tenant,
-    ];
-    /// What node-health watches.
-    pub const OF_NODES: &[Self] = &[Self::Node, Self::NodeDrivers];
-
-    const WORKLOADS: [(Self, &str); 4] = [
-        (Self::ReplicaSet, "ReplicaSet"),
-        (Self::ReplicationController, "ReplicationController"),
-        (Self::StatefulSet, "StatefulSet"),
-        (Self::Job, "Job"),
-    ];
-
-    fn workload_key(self, name: &str) -> Option<WorkloadKey> {
-        let (_, kind) = Self::WORKLOADS.iter().find(|(kind, _)| *kind == self)?;
-        Some(WorkloadKey { kind: (*kind).to_owned(), key: name.into() })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub enum Object {
-    Pod(Arc<Pod>),
-    DaemonSet(Arc<DaemonSet>),
-    Workload(Workload),
-    Deployment(Deployment),
-    DisruptionBudget(DisruptionBudget),
-    Claim(Claim),
-    Volume(Volume),
-    StorageClass(StorageClass),
-    Namespace(Namespace),
-    Pool(Arc<Pool>),
-    Catalog(Catalog),
-    Tenant(Arc<Tenant>),
-    Node(Arc<Node>),
-    NodeDrivers(NodeDrivers),
-}
-
-impl Object {
-    /// Its kind, and its name or `namespace/name`.
-    pub fn identity(&self) -> (Kind, &str) {
-        match self {
-            Self::Pod(pod) => (Kind::Pod, pod.key.as_str()),
-            Self::DaemonSet(set) => (Kind::DaemonSet, set.key.as_str()),
-            Self::Workload(workload) => {
-                let kind = Kind::WORKLOADS.iter().find(|(_, name)| *name == workload.id.kind);
-                (kind.map_or(Kind::ReplicaSet, |(kind, _)| *kind), workload.id.key.as_str())
-            }
-            Self::Deployment(deployment) => (Kind::Deployment, deployment.key.as_str()),
-            Self::DisruptionBudget(budget) => (Kind::DisruptionBudget, budget.key.as_str()),
-            Self::Claim(claim) => (Kind::Claim, claim.key.as_str()),
-            Self::Volume(volume) => (Kind::Volume, &volume.name),
-            Self::StorageClass(class) => (Kind::StorageClass, &class.name),
-            Self::Namespace(namespace) => (Kind::Namespace, &namespace.name),
-            Self::Pool(pool) => (Kind::Pool, &pool.name),
-            Self::Catalog(catalog) => (Kind::Catalog, &catalog.name),
-            Self::Tenant(tenant) => (Kind::Tenant, &tenant.name),
-            Self::Node(node) => (Kind::Node, &node.name),
-            Self::NodeDrivers(drivers) => (Kind::NodeDrivers, &drivers.node),
-        }
-    }
-}
 
 /// Pods and their shapes are indexed, so they change only through methods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -149,12 +44,12 @@ impl Cluster {
         self.pods.values().map(Arc::as_ref)
     }
 
-    /// The pods without a node, found without a look at the others.
+    /// The pods without a node, from an index.
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Pod> {
         self.unbound.iter().filter_map(|key| self.pod(key))
     }
 
-    /// The pods that have volume claims, found without a look at the others.
+    /// The pods that have volume claims, from an index.
     pub fn pods_with_claims(&self) -> impl Iterator<Item = &Pod> {
         self.with_claims.iter().filter_map(|key| self.pod(key))
     }
@@ -174,7 +69,7 @@ impl Cluster {
         self.shapes.iter().map(|(id, (shape, pods))| (*id, shape.as_ref(), *pods))
     }
 
-    /// The same for pods that are not ordinary, found without a look at the others.
+    /// The shapes of DaemonSet and mirror pods with their pod counts, from an index.
     pub fn daemon_shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
         self.daemon_shapes.iter().filter_map(|id| self.shapes.get(id).map(|(shape, pods)| (*id, &**shape, *pods)))
     }
@@ -216,7 +111,7 @@ impl Cluster {
             }
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
-            Object::Deployment(it) => drop(self.deployments.insert(it.key.clone(), it)),
+            Object::Deployment(deployment) => drop(self.deployments.insert(deployment.key.clone(), deployment)),
             Object::DisruptionBudget(budget) => drop(self.budgets.insert(budget.key.clone(), budget)),
             Object::Claim(claim) => drop(self.claims.insert(claim.key.clone(), claim)),
             Object::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
@@ -278,7 +173,7 @@ impl Cluster {
         }
     }
 
-    /// The shapes keep the counts of the whole cluster.
+    /// A copy with only the pods that `keep` accepts. Its shapes keep the pod counts of the whole cluster.
     pub fn with_only(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
         let mut copy = self.clone();
         copy.pods.retain(|_, pod| self.shape(pod.shape).is_none_or(|shape| keep(pod, shape)));

@@ -12,7 +12,7 @@ pub fn encoded_len(value: &impl serde::Serialize) -> usize {
     encoded(value).len()
 }
 
-/// The model's types hold nothing that MessagePack cannot encode.
+/// No type of loadline's has a field that MessagePack cannot encode.
 fn encoded(value: &impl serde::Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(value).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! What is known of the cloud: its sizes, its pools and its conventions.
+//! What the cloud reports: its machine sizes, its node pools, and how it names and bills them.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,17 +11,17 @@ use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, T
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Conventions {
-    /// For people: `DigitalOcean`.
+    /// The name to display, such as `DigitalOcean`.
     pub provider: String,
-    /// What every node gets, such as its region.
+    /// The labels that every node gets, such as its region.
     pub labels: Labels,
-    /// The label that holds the name of a node's cloud pool.
+    /// The label that holds the name of a node's node pool.
     pub pool_label: Option<String>,
     /// The label that holds the ID of a node's machine.
     pub machine_label: Option<String>,
     /// Further labels whose value a new node cannot be expected to share with others.
     pub unshared_labels: Vec<String>,
-    /// Assumed until a real node says otherwise.
+    /// The limits that are assumed until a real node reports its own.
     pub attach_limits: AttachLimits,
     /// The most hours that a month is billed for.
     pub monthly_hours: u32,
@@ -38,7 +38,7 @@ pub struct Conventions {
     pub cloud_autoscaler_deployment: Option<String>,
 }
 
-/// A group of like machines, as the cloud reports it.
+/// A group of identical machines, as the cloud reports it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "CloudPool", default)]
@@ -50,7 +50,7 @@ pub struct NodePool {
     pub target: u32,
     pub labels: Labels,
     pub taints: Vec<Taint>,
-    /// The cloud's own autoscaler manages it.
+    /// The cloud's own autoscaler manages this node pool.
     pub autoscaled: bool,
     /// That autoscaler's minimum and maximum, if the cloud tells them.
     pub bounds: Option<(u32, u32)>,
@@ -61,12 +61,12 @@ pub struct NodePool {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Machine {
-    /// What a delete takes.
+    /// The ID that the cloud's delete call takes.
     pub id: String,
     /// Its Node's `spec.providerID`, once the cloud knows it.
     pub provider_id: Option<String>,
     pub state: MachineState,
-    /// Given where the bill depends on it.
+    /// Set only by the providers whose bill depends on it.
     pub created: Option<crate::Timestamp>,
 }
 
@@ -112,7 +112,7 @@ impl NodePool {
         self.machines.iter().find(|machine| machine.id == id)
     }
 
-    /// By the cloud's word alone. [`crate::State::machines_by_pool`] adds what loadline has under way.
+    /// Counts only what the cloud reports. `State::machines_by_pool` adds the purchases that are under way.
     pub fn count(&self) -> MachineCount {
         let mut count = MachineCount::default();
         for machine in &self.machines {
@@ -127,7 +127,7 @@ impl NodePool {
     }
 }
 
-/// How many machines a pool has or owes.
+/// How many machines a node pool has, or has on order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MachineCount {
     /// Listed by the cloud, and not being deleted.
@@ -140,7 +140,7 @@ pub struct MachineCount {
 }
 
 impl MachineCount {
-    /// What every limit counts.
+    /// The count that every limit applies to.
     pub fn total(self) -> u32 {
         [self.deleting, self.unlisted, self.approved].into_iter().fold(self.listed, u32::saturating_add)
     }
@@ -153,12 +153,12 @@ pub struct CloudInventory {
     pub conventions: Conventions,
     /// The provider's own list, before any `SizeCatalog`.
     pub sizes: BTreeMap<String, Size>,
-    /// By name. A checkpoint restates them as events.
+    /// By name. A checkpoint stores them as events.
     #[serde(skip)]
     pub pools: BTreeMap<String, Arc<NodePool>>,
-    /// What the newest real node of each size had to give.
+    /// The allocatable resources of the newest real node of each size.
     pub measured: BTreeMap<String, Resources>,
-    /// What real nodes can attach.
+    /// The volume attach limits that real nodes report.
     pub attach_limits: AttachLimits,
     /// By pool: the labels that its new nodes get only after they have joined, and that a DaemonSet selects by.
     pub gained_labels: BTreeMap<String, Labels>,
@@ -178,7 +178,7 @@ impl CloudInventory {
         self.pool_of(node).map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
     }
 
-    /// By its label, so also for a Node whose machine is not listed.
+    /// Finds the node pool by the Node's label, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
         self.pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
     }

@@ -6,7 +6,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 
-/// The taint on a node that is being given back.
+/// The taint on a node that is being scaled down.
 pub const REMOVING: &str = "loadline.dev/removing";
 /// The `PreferNoSchedule` taint on a node that is not needed, so that new and evicted pods go elsewhere.
 pub const UNNEEDED: &str = "loadline.dev/unneeded";
@@ -19,13 +19,13 @@ pub const REBOOTED: &str = "loadline.dev/rebooted";
 /// The annotation on the [`PAUSE_NAMESPACE`] that pauses loadline: `removals`, or `all`.
 pub const PAUSE: &str = "loadline.dev/pause";
 pub const PAUSE_UNTIL: &str = "loadline.dev/pause-until";
-/// Every cluster has it, and no GitOps sync owns it.
+/// Every cluster has this namespace, and no GitOps sync owns it.
 pub const PAUSE_NAMESPACE: &str = "kube-system";
 /// The label of a Namespace whose Deployments only look like node autoscalers, or scale another cluster.
 pub const IGNORE_AUTOSCALERS: &str = "loadline.dev/ignore-autoscalers";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 
-/// The annotation that lets a workload's only pod be moved to save money, though its successor cannot start first.
+/// The annotation that lets a workload's only pod be evicted to save money, though its successor cannot start first.
 pub const ALLOW_DOWNTIME: &str = "loadline.dev/allow-downtime";
 /// The label by which a ReplicaSet of a Deployment knows its pods.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
@@ -40,7 +40,7 @@ pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-extern
 pub const TENANT: &str = "loadline.dev/tenant";
 pub const ORG: &str = "loadline.dev/org";
 pub const PROJECT: &str = "loadline.dev/project";
-/// The scheduling gate that holds a pod until its tenant can pay for it.
+/// The scheduling gate that stays on a pod until its tenant can pay for it.
 pub const BUDGET_GATE: &str = "loadline.dev/budget";
 /// The label by which a namespace opts in to the webhook: `gate`, or `tolerate`.
 pub const ADMISSION: &str = "loadline.dev/admission";

@@ -5,10 +5,13 @@ mod cluster;
 pub mod demand;
 mod encoding;
 mod inventory;
+mod key;
 pub mod keys;
 mod money;
 pub mod names;
+mod namespace;
 mod node;
+mod object;
 mod observation;
 mod offer;
 mod pod;
@@ -25,19 +28,20 @@ mod text;
 mod time;
 mod volume;
 mod window;
+mod workload;
 
 pub use availability::{Controller, DEPLOYMENT, RECREATING_KINDS, Siblings};
-pub use cluster::{Cluster, Kind, Object};
+pub use cluster::Cluster;
 pub use encoding::{digest, encoded_len, is_default};
 pub use inventory::{CloudInventory, Conventions, Machine, MachineCount, MachineState, NodePool};
+pub use key::{Key, WorkloadKey};
 pub use money::{BadMoney, Money};
+pub use namespace::{Namespace, Pause};
 pub use node::{Node, Readiness};
+pub use object::{Kind, Object};
 pub use observation::Observation;
 pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
-pub use pod::{
-    DaemonSet, Deployment, DisruptionBudget, HostPort, Key, Namespace, Owner, Pause, Placement, Pod, PodRole, PodTerm,
-    Protection, Shape, ShapeId, Spread, Weighted, Workload, WorkloadKey,
-};
+pub use pod::{HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread, Weighted};
 pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size};
 pub use reason::{Keep, KeepReason, RemoveReason, Wait, WaitReason};
 pub use repair::{NodeCondition, Repair, RepairStep};
@@ -49,3 +53,4 @@ pub use text::{counted, printable};
 pub use time::{BadPeriod, Period, Timestamp};
 pub use volume::{AttachLimits, Claim, NodeDrivers, StorageClass, Volume};
 pub use window::{BadWindow, Window};
+pub use workload::{DaemonSet, Deployment, DisruptionBudget, Workload};

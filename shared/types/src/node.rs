@@ -38,11 +38,11 @@ pub enum Readiness {
     #[default]
     Ready,
     NotReady,
-    /// Its kubelet has gone silent.
+    /// The kubelet has stopped reporting.
     Unknown,
 }
 
-/// Taints that Kubernetes and common agents put on a new node, and lift by themselves.
+/// Taints that Kubernetes and common agents put on a new node, and later remove by themselves.
 const STARTUP_TAINTS: [&str; 4] = [
     keys::NOT_READY,
     "node.kubernetes.io/network-unavailable",
@@ -66,7 +66,7 @@ impl Node {
         self.labels.get(key).map(String::as_str)
     }
 
-    /// What it still lacks before it can take pods, given its pool's startup taints and its size's resources.
+    /// What the node still lacks before it can take pods, given its pool's startup taints and its size's resources.
     pub fn still_lacks(&self, startup_taints: &[Taint], expected: &Resources) -> Option<String> {
         if self.readiness != Readiness::Ready {
             return Some("is not ready".to_owned());

@@ -12,10 +12,10 @@ pub enum Observation {
     Seen(Object),
     /// Deleted, or a pod that has finished. The name is that of [`Object::identity`].
     Gone(Kind, String),
-    /// A list is complete, and held exactly these names.
+    /// A list call has completed, and returned exactly these names.
     Listed(Kind, BTreeSet<String>),
     /// The API server has just confirmed that every watch is up to date.
     Alive,
-    /// The API server cannot be reached. It is said again each period, for as long as that lasts.
+    /// The API server cannot be reached. This is repeated each period, for as long as the outage lasts.
     Outage,
 }

@@ -1,4 +1,4 @@
-//! The nodes that can be bought, each modelled from configuration and catalogue.
+//! The kinds of node that can be provisioned, each modelled from its pool and the size catalogue.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::{AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool
 pub struct Offer {
     pub pool: String,
     pub size: String,
-    /// The cloud pool to grow or create.
+    /// The node pool to grow or create.
     pub node_pool: String,
     pub adopted: bool,
     pub price: Option<Money>,
@@ -18,12 +18,12 @@ pub struct Offer {
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     pub attach_limits: AttachLimits,
-    /// Why it cannot be bought now.
+    /// Why no such node can be provisioned now.
     pub unavailable: Option<crate::Wait>,
 }
 
 impl Offer {
-    /// Such a node, once it has started.
+    /// A node of this offer, as it will be once it has started.
     pub fn node(&self, name: &str) -> Node {
         let mut labels = self.labels.clone();
         labels.insert(keys::HOSTNAME.to_owned(), name.to_owned());
@@ -51,12 +51,12 @@ pub fn cloud_labels(cluster: &Cluster, pool: &Pool, size: &str) -> Labels {
     labels
 }
 
-pub(crate) fn cloud_name(cluster: &Cluster, pool: &Pool, size: &str) -> String {
+pub(crate) fn node_pool_name(cluster: &Cluster, pool: &Pool, size: &str) -> String {
     NodePool::name_for(&pool.name, size, &cloud_labels(cluster, pool, size), &pool.taints)
 }
 
-/// Whether the pool's spec lets loadline make a cloud pool of this size.
-pub(crate) fn makes(pool: &Pool, size: &Size) -> bool {
+/// Whether the pool's spec lets loadline make a node pool of this size.
+pub(crate) fn may_create_size(pool: &Pool, size: &Size) -> bool {
     if pool.sizes.is_empty() {
         pool.adopt.is_empty() && !size.allocatable.has_gpu()
     } else {
@@ -89,41 +89,54 @@ impl<'a> OfferBuilder<'a> {
         Self { cluster, inventory, sizes, common, attach_limits }
     }
 
-    /// By pool, with its adopted cloud pools first.
+    /// The offers in pool order, with each pool's adopted node pools first.
     pub(crate) fn offers(&self) -> Vec<Offer> {
         let mut offers = Vec::new();
         for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none() && !self.cluster.lacks_owner(pool))
         {
             let adopted: Vec<&NodePool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
                 .filter_map(|name| self.inventory.pools.get(name).map(AsRef::as_ref))
-                .filter(|cloud| cloud.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
-                .filter(|cloud| pool.sizes.is_empty() || pool.names_size(&cloud.size))
+                .filter(|node_pool| node_pool.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
+                .filter(|node_pool| pool.sizes.is_empty() || pool.names_size(&node_pool.size))
                 .collect();
-            let on_sale = |cloud: &&&NodePool| self.sizes.get(&cloud.size).is_some_and(|size| !size.withdrawn);
-            offers.extend(adopted.iter().filter(on_sale).filter_map(|cloud| self.of_node_pool(pool, cloud)));
-            // A cloud pool of our own beside an adopted one is only worth having for the pool's labels and taints.
+            let is_available =
+                |node_pool: &&&NodePool| self.sizes.get(&node_pool.size).is_some_and(|size| !size.withdrawn);
+            offers
+                .extend(adopted.iter().filter(is_available).filter_map(|node_pool| self.of_node_pool(pool, node_pool)));
+            // A node pool of our own beside an adopted one is only worth having for the pool's labels and taints.
             let covered = |size: &Size| {
-                pool.labels.is_empty() && pool.taints.is_empty() && adopted.iter().any(|cloud| cloud.size == size.name)
+                pool.labels.is_empty()
+                    && pool.taints.is_empty()
+                    && adopted.iter().any(|node_pool| node_pool.size == size.name)
             };
-            for size in self.sizes.values().filter(|size| !size.withdrawn && makes(pool, size) && !covered(size)) {
+            for size in
+                self.sizes.values().filter(|size| !size.withdrawn && may_create_size(pool, size) && !covered(size))
+            {
                 let labels = cloud_labels(self.cluster, pool, &size.name);
                 let name = NodePool::name_for(&pool.name, &size.name, &labels, &pool.taints);
-                offers.push(self.model(&pool.name, size, name, &labels, &pool.taints));
+                offers.push(self.build_offer(&pool.name, size, name, &labels, &pool.taints));
             }
         }
         offers
     }
 
-    /// A further node of a cloud pool that exists.
-    pub fn of_node_pool(&self, pool: &Pool, cloud: &NodePool) -> Option<Offer> {
-        let mut size = self.sizes.get(&cloud.size)?.clone();
-        // A catalogue's labels reach only the cloud pools that are made with them.
-        size.labels = self.inventory.sizes.get(&cloud.size).map(|size| size.labels.clone()).unwrap_or_default();
-        let offer = self.model(&pool.name, &size, cloud.name.clone(), &cloud.labels, &cloud.taints);
-        Some(Offer { adopted: cloud.made_for() != Some(&pool.name), ..offer })
+    /// The offer for one more node in an existing node pool.
+    pub fn of_node_pool(&self, pool: &Pool, node_pool: &NodePool) -> Option<Offer> {
+        let mut size = self.sizes.get(&node_pool.size)?.clone();
+        // A catalogue's labels reach only the node pools that are made with them.
+        size.labels = self.inventory.sizes.get(&node_pool.size).map(|size| size.labels.clone()).unwrap_or_default();
+        let offer = self.build_offer(&pool.name, &size, node_pool.name.clone(), &node_pool.labels, &node_pool.taints);
+        Some(Offer { adopted: node_pool.made_for() != Some(&pool.name), ..offer })
     }
 
-    fn model(&self, pool: &str, size: &Size, node_pool: String, own_labels: &Labels, own_taints: &[Taint]) -> Offer {
+    fn build_offer(
+        &self,
+        pool: &str,
+        size: &Size,
+        node_pool: String,
+        own_labels: &Labels,
+        own_taints: &[Taint],
+    ) -> Offer {
         let mut labels = self.common.clone();
         labels.extend(self.inventory.conventions.pool_label.clone().map(|key| (key, node_pool.clone())));
         labels.insert(keys::SIZE.to_owned(), size.name.clone());
@@ -158,8 +171,8 @@ fn shared_labels(cluster: &Cluster, inventory: &CloudInventory, sizes: &BTreeMap
     let declared = declared_keys(cluster, inventory, sizes);
     // One node is no evidence that a label comes with every node, unless Kubernetes itself sets it.
     let credible = |key: &str| cluster.nodes.len() > 1 || key.contains("kubernetes.io/");
-    let personal = |key: &str| key.starts_with("node-role.") || key.ends_with("/instance-type");
-    shared.retain(|key, _| !declared.contains(key.as_str()) && credible(key) && !personal(key));
+    let is_node_specific = |key: &str| key.starts_with("node-role.") || key.ends_with("/instance-type");
+    shared.retain(|key, _| !declared.contains(key.as_str()) && credible(key) && !is_node_specific(key));
     shared
 }
 

@@ -1,46 +1,11 @@
-//! Pods, as a shape that replicas share plus the little that is each pod's own.
-
-use std::{fmt, sync::Arc};
+//! A pod: the shape that replicas share, plus the few fields that are each pod's own.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, NodeTerm, Resources, Selector, Timestamp, Toleration, digest, is_default, tenant::TenantId};
-
-/// `namespace/name`. Shared, since a copy of the state has one for every pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Key(Arc<str>);
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self(format!("{namespace}/{name}").into())
-    }
-
-    pub fn namespace(&self) -> &str {
-        self.0.split_once('/').map_or("", |(namespace, _)| namespace)
-    }
-
-    pub fn name(&self) -> &str {
-        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl From<&str> for Key {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
+use crate::{
+    Key, Labels, NodeTerm, Resources, Selector, Timestamp, Toleration, WorkloadKey, digest, is_default,
+    tenant::TenantId,
+};
 
 /// A hash of a [`Shape`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -73,13 +38,13 @@ pub struct Pod {
     pub terminating: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub protection: Option<Protection>,
-    /// It has loadline's scheduling gate.
+    /// The pod has loadline's scheduling gate.
     #[serde(rename = "held", skip_serializing_if = "is_default")]
     pub budget_gated: bool,
-    /// The scheduler is ending it to make room for another pod.
+    /// The scheduler is preempting the pod.
     #[serde(skip_serializing_if = "is_default")]
     pub preempted: bool,
-    /// loadline has taken it from its ReplicaSet, so that its successor starts before it is evicted.
+    /// loadline has detached the pod from its ReplicaSet, so that its successor starts before it is evicted.
     #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
 }
@@ -92,7 +57,7 @@ impl Pod {
         }
     }
 
-    /// Since when the scheduler has found no node for it.
+    /// Since when the pod has been unschedulable.
     pub fn waiting_since(&self) -> Option<Timestamp> {
         match self.placement {
             Placement::Waiting { since } if self.terminating.is_none() => Some(since),
@@ -104,7 +69,7 @@ impl Pod {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum Placement {
-    /// The scheduler has not answered yet.
+    /// The scheduler has not tried the pod yet.
     #[default]
     Undecided,
     Gated,
@@ -157,16 +122,16 @@ pub struct Shape {
     /// Local volumes whose loss no annotation has accepted.
     pub host_path: bool,
     pub empty_dir: bool,
-    /// Marked as safe to evict, which lifts the blocks for having no owner and for local storage.
+    /// The pod is annotated as safe to evict, so neither a missing owner nor local storage blocks its eviction.
     pub safe_to_evict: bool,
-    /// Its workload may be left with no ready pod while it moves.
+    /// The workload may have no ready pod while this pod is rescheduled.
     #[serde(skip_serializing_if = "is_default")]
     pub allows_downtime: bool,
     pub grace_seconds: i64,
-    /// Why its fit cannot be modelled, naming the field.
+    /// Why the planner cannot model where the pod fits, naming the field.
     pub unsupported: Option<String>,
 
-    /// The tenant that it names itself, where pods are trusted to.
+    /// The tenant that the pod names for itself, where pods are trusted to.
     #[serde(skip_serializing_if = "is_default")]
     pub tenant: Option<TenantId>,
     /// Its `schedulerName` is loadline's.
@@ -175,7 +140,7 @@ pub struct Shape {
     /// What its containers add to its price in credits.
     #[serde(skip_serializing_if = "is_default")]
     pub container_credits: i64,
-    /// It is not ordinary, and yet its annotation keeps its node. So it pays for idle room.
+    /// A DaemonSet or mirror pod whose annotation blocks its node's scale-down, and which so pays for idle capacity.
     #[serde(skip_serializing_if = "is_default")]
     pub keeps_node: bool,
 }
@@ -190,12 +155,12 @@ impl Shape {
         self.priority >= 2_000_000_000
     }
 
-    /// Below the priority at which a pod is worth a node.
+    /// Whether the pod's priority is too low to scale up for.
     pub fn is_expendable(&self) -> bool {
         self.priority < -10
     }
 
-    /// What the credit service is asked for.
+    /// How many credits the credit service is asked for.
     pub fn credits(&self) -> i64 {
         self.container_credits.saturating_add(10)
     }
@@ -265,93 +230,4 @@ pub struct Spread {
     pub min_domains: u32,
     pub honour_affinity: bool,
     pub honour_taints: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct WorkloadKey {
-    pub kind: String,
-    pub key: Key,
-}
-
-/// A ReplicaSet, ReplicationController, StatefulSet or Job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Workload {
-    pub id: WorkloadKey,
-    /// How many unfinished pods it wants now.
-    pub desired: u32,
-    /// It creates each pod only once the one before is ready.
-    pub one_by_one: bool,
-    /// The name of its Deployment, if that is a node autoscaler.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub autoscaler: Option<String>,
-    /// The name of a ReplicaSet's Deployment.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub deployment: Option<String>,
-    /// What its template asks for, which is what an evicted pod comes back with.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub requests: Resources,
-    /// Only its pods are in the files that were read, so it may have further ones elsewhere.
-    #[serde(skip)]
-    pub assumed: bool,
-}
-
-impl Workload {
-    pub fn new(id: WorkloadKey, desired: u32) -> Self {
-        let (autoscaler, deployment, requests) = Default::default();
-        Self { id, desired, one_by_one: false, autoscaler, deployment, requests, assumed: false }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Deployment {
-    pub key: Key,
-    pub desired: u32,
-    /// Its strategy lets a new pod run beside an old one.
-    pub surges: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct DaemonSet {
-    pub key: Key,
-    /// Its template, defaulted as a pod, with the tolerations that its controller adds.
-    pub shape: Shape,
-    /// The `pod-template-generation` label of its current pods, whose requests are truer than the template's.
-    pub generation: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct DisruptionBudget {
-    pub key: Key,
-    /// `None` covers no pod.
-    pub selector: Option<Selector>,
-    /// Zero while its status is behind its spec.
-    pub allowed: u32,
-    /// Whether a pod that is not ready can be evicted at no charge now.
-    pub frees_unready: bool,
-    /// Whether a pod may go once its successor is ready. Not if the budget means "never", or is broken already.
-    #[serde(default)]
-    pub frees_with_successor: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Namespace {
-    pub name: String,
-    pub labels: Labels,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub pause: Option<Pause>,
-}
-
-/// An operator's brake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Pause {
-    /// Purchases go on.
-    pub removals_only: bool,
-    pub until: Option<Timestamp>,
 }

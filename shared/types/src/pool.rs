@@ -1,6 +1,4 @@
-//! Policy: what `CapacityPool` and `SizeCatalog` say, checked and with the defaults filled in.
-
-use std::fmt;
+//! The `CapacityPool` and `SizeCatalog` resources, validated and with their defaults filled in.
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
@@ -13,9 +11,9 @@ use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, dema
 pub struct Pool {
     pub name: String,
     pub generation: i64,
-    /// What is wrong with its spec. Such a pool neither buys nor removes.
+    /// What is wrong with the spec. An invalid pool scales neither up nor down.
     pub invalid: Option<String>,
-    /// Globs. With none: the adopted pools' sizes, else all without a GPU.
+    /// Globs of size names. If empty: the adopted node pools' sizes, or else every size without a GPU.
     pub sizes: Vec<String>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -28,7 +26,7 @@ pub struct Pool {
     pub headroom: Vec<HeadroomEntry>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
-    /// With none given, loadline's own cloud pools get the defaults, and adopted ones no repair.
+    /// If unset, loadline's own node pools get the defaults, and adopted ones get no repair.
     pub repair: Option<Repair>,
     /// The status that the resource shows now.
     pub status: Option<PoolStatus>,
@@ -102,7 +100,7 @@ pub struct ScaleDown {
     pub policy: Policy,
     /// How long a node must have been unneeded.
     pub after: Period,
-    /// How long after the pool's last purchase or removal.
+    /// How long scale-down waits after the pool's last scale-up or removal.
     pub cooldown: Period,
     pub below_cpu: u32,
     pub below_memory: u32,
@@ -132,15 +130,6 @@ impl Default for ScaleDown {
     }
 }
 
-impl fmt::Display for Share {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Nodes(count) => write!(f, "{count}"),
-            Self::Percent(percent) => write!(f, "{percent}%"),
-        }
-    }
-}
-
 /// A `Ready` condition, without its timestamp.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -158,7 +147,7 @@ pub struct Condition {
 pub struct PoolStatus {
     pub condition: Condition,
     pub nodes: u32,
-    /// Bought, and not yet able to take pods.
+    /// Nodes that are being provisioned, and cannot take pods yet.
     pub arriving: u32,
     pub hourly_cost: Money,
 }
@@ -171,12 +160,12 @@ pub struct Catalog {
     pub generation: i64,
     /// What is wrong with its spec. Such a catalogue has no sizes.
     pub invalid: Option<String>,
-    /// Each part that is given replaces the provider's.
+    /// Each field that is set overrides the provider's.
     pub sizes: Vec<Size>,
     pub status: Option<Condition>,
 }
 
-/// A kind of machine.
+/// A machine size, or instance type.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]

@@ -9,7 +9,7 @@ pub struct Quantity(i128);
 #[derive(Debug, PartialEq, Eq)]
 pub struct BadQuantity(String);
 
-const LARGEST: i128 = i64::MAX as i128 * 1_000;
+const MAX_MILLIS: i128 = i64::MAX as i128 * 1_000;
 
 impl Quantity {
     pub const ZERO: Self = Self(0);
@@ -32,7 +32,7 @@ fn saturated(amount: i128) -> i64 {
 impl ops::Add for Quantity {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self((self.0 + other.0).clamp(-LARGEST, LARGEST))
+        Self((self.0 + other.0).clamp(-MAX_MILLIS, MAX_MILLIS))
     }
 }
 
@@ -83,12 +83,12 @@ fn scaled(digits: impl DoubleEndedIterator<Item = u8>, twos: u32, tens: i64) -> 
             (0, _) => {}
             (_, ..0) => inexact = true,
             (digit, 0..=22) => total += digit * 10_i128.pow(place as u32),
-            _ => return LARGEST,
+            _ => return MAX_MILLIS,
         }
         carry /= 10;
         place += 1;
     }
-    (total + i128::from(inexact)).min(LARGEST)
+    (total + i128::from(inexact)).min(MAX_MILLIS)
 }
 
 impl fmt::Display for BadQuantity {
@@ -133,7 +133,7 @@ mod tests {
             assert_eq!(read(text), (i64::MAX, i64::MAX), "{text}");
         }
         assert_eq!(read("0e99"), (0, 0));
-        assert_eq!((Quantity(LARGEST) + Quantity(LARGEST)).units(), i64::MAX);
+        assert_eq!((Quantity(MAX_MILLIS) + Quantity(MAX_MILLIS)).units(), i64::MAX);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Why a pod waits, why a node stays, and why one goes. Each code is printed by its name.
+//! Why a pod is pending, why a node is kept, and why a node is removed. Each code is printed by its name.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,35 +13,35 @@ pub enum WaitReason {
     NoPrice,
     Gated,
     Unsupported,
-    /// Its claims are missing, unbound or in use, which no node can help.
+    /// The pod's volume claims are missing, unbound or in use, which no new node can fix.
     Volume,
-    /// A DaemonSet's or mirror pod, tied to one node.
+    /// A DaemonSet or mirror pod, which is tied to one node.
     TiedToNode,
-    /// Its priority is below -10.
+    /// The pod's priority is below -10.
     LowPriority,
-    /// The scheduler is making room for it by preemption.
+    /// The scheduler is preempting other pods for this one.
     Nominated,
-    /// A node that exists has room for it.
+    /// An existing node has room for the pod.
     HasRoom,
-    /// The pool's `scaleUp` settings say not now.
+    /// The pool's `scaleUp` settings do not allow a scale-up now.
     Policy,
-    /// The sizes that fit it are set aside after a failure.
+    /// The sizes that fit the pod are in backoff after a failure.
     SizeUnavailable,
     /// The cloud account can have no more machines.
     CloudQuota,
     /// The cloud refuses the token, or does not answer.
     CloudUnavailable,
-    /// Another autoscaler manages the cloud pool that fits it.
+    /// Another autoscaler manages the node pool that fits the pod.
     OtherAutoscaler,
-    /// Nodes were bought for it, and it did not land on them.
+    /// Nodes were provisioned for the pod, and it was not scheduled on them.
     NotLanding,
     /// An operator has paused loadline.
     Paused,
-    /// Its tenant's pods request as much as its limits allow.
+    /// The tenant's pods already request as much as its limits allow.
     OverLimit,
-    /// The machines that suit it are built, and do not become usable nodes.
+    /// The machines that fit the pod are built, but do not become usable nodes.
     NotStarting,
-    /// Its pool's new nodes keep going unused, so the pool has slowed down.
+    /// The pool's new nodes keep going unused, so its scale-up is in backoff.
     UnusedNodes,
 }
 
@@ -69,23 +69,23 @@ pub enum KeepReason {
     UnmanagedPod,
     LocalStorage,
     Starting,
-    /// It runs a pod whose fit elsewhere cannot be told.
+    /// The node runs a pod whose fit on other nodes cannot be modelled.
     Unsupported,
-    /// It is not ready, or someone else has cordoned it or is removing it.
+    /// The node is not ready, or someone else has cordoned it or is removing it.
     Unavailable,
-    /// It could go, and is waiting for `after`, a cooldown, a window or its turn.
+    /// The node could be removed, and is waiting for `after`, a cooldown, a window or its turn.
     Waiting,
-    /// A drain of it was called off not long ago.
+    /// A drain of the node was aborted recently.
     DrainFailed,
-    /// Another autoscaler manages its cloud pool.
+    /// Another autoscaler manages its node pool.
     OtherAutoscaler,
     /// Its `CapacityPool` is gone.
     Orphaned,
-    /// It holds room for a demand, or for headroom.
+    /// The node provides spare capacity for a demand, or for headroom.
     Reserved,
-    /// A cheaper node could replace it, but would pass `maxNodes` or `maxHourlyCost` while both run.
+    /// A cheaper node could replace this one, but would exceed `maxNodes` or `maxHourlyCost` while both run.
     AtLimit,
-    /// It runs a workload's only pod, whose successor cannot start first.
+    /// The node runs a workload's only pod, whose successor cannot start first.
     SingleReplica,
 }
 
@@ -112,16 +112,16 @@ pub enum RemoveReason {
     Replaced,
     /// Its pool's sizes, labels or taints have changed.
     Drifted,
-    /// It was bought, and never became usable.
+    /// The machine was provisioned, and never became a usable node.
     NeverStarted,
-    /// It is sick, and is replaced.
+    /// The node is unhealthy, and is replaced.
     Sick,
-    /// It is sick, and leaves only for as long as a reboot takes.
+    /// The node is unhealthy, and is out of service only for as long as a reboot takes.
     Reboot,
 }
 
 impl RemoveReason {
-    /// Whether that is all that it is for.
+    /// Whether saving money is the only purpose of the removal.
     pub fn saves_money(self) -> bool {
         matches!(self, Self::Empty | Self::Consolidated | Self::Replaced)
     }
@@ -130,18 +130,16 @@ impl RemoveReason {
         matches!(self, Self::Sick | Self::Reboot)
     }
 
-    /// Whether its replacement may pass the limits, by one node. A move that only saves money may not.
+    /// Whether the replacement may exceed the limits, by one node. A disruption that only saves money may not.
     pub fn may_pass_limits(self) -> bool {
         matches!(self, Self::Sick | Self::Drifted)
     }
 
-    /// Whether the node would be as good to keep, and goes only to save money or to follow its pool.
+    /// Whether the node works, and is removed only to save money or because its pool has changed.
     pub fn is_voluntary(self) -> bool {
         !self.is_repair() && self != Self::NeverStarted
     }
-}
 
-impl RemoveReason {
     pub fn sentence(self) -> &'static str {
         match self {
             Self::Empty => "it is empty",

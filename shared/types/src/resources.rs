@@ -67,7 +67,7 @@ impl Resources {
         }
     }
 
-    /// Takes each amount that `other` names.
+    /// Overwrites each amount that `other` has.
     pub fn overlay(&mut self, other: &Self) {
         for (name, amount) in other.iter() {
             self.set(name, amount);

@@ -108,7 +108,7 @@ impl Taint {
         Self { key: key.to_owned(), value: value.to_owned(), effect: TaintEffect::NoSchedule }
     }
 
-    /// Whether it keeps off a pod with these tolerations.
+    /// Whether the taint keeps a pod with these tolerations off the node.
     pub fn repels(&self, tolerations: &[Toleration]) -> bool {
         self.effect != TaintEffect::PreferNoSchedule && !tolerations.iter().any(|toleration| toleration.tolerates(self))
     }

@@ -1,6 +1,6 @@
 //! A number of nodes, or a percentage of a pool.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,5 +36,14 @@ impl FromStr for Share {
             None => text.parse().ok().map(Self::Nodes),
         }
         .ok_or_else(|| BadShare(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nodes(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
     }
 }

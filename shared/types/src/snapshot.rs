@@ -1,4 +1,4 @@
-//! The planner's input: the cluster, what can be bought, and every node with its standing.
+//! The planner's input: the cluster, the offers, and every node with its phase and pool.
 
 use std::{
     cell::OnceCell,
@@ -9,42 +9,42 @@ use std::{
 use crate::{
     AttachLimits, CloudInventory, Cluster, Key, Labels, Machine, MachineState, Money, Node, NodePool, Offer, Pool,
     Readiness, Resources, Timestamp, keys,
-    offer::{OfferBuilder, cloud_name, makes},
+    offer::{OfferBuilder, may_create_size, node_pool_name},
 };
 
 #[derive(Clone, Debug)]
 pub struct Snapshot<'a> {
     pub cluster: &'a Cluster,
     pub offers: Vec<Offer>,
-    /// Real nodes in name order, then any that are on their way.
+    /// Real nodes in name order, then the nodes that are being provisioned.
     pub hosts: Vec<Host>,
-    /// By pool: the machines that count against `maxNodes` and are no host, such as those that never joined.
+    /// By pool: the machines that count against `maxNodes` but are not in `hosts`, such as those that never joined.
     pub hostless: BTreeMap<String, u32>,
-    /// By pool: the labels that a new node is expected to gain. They bring DaemonSets, and promise a pod nothing.
+    /// By pool: the labels that a new node is expected to gain. They count for DaemonSets, but not for placing a pod.
     pub gained_labels: BTreeMap<String, Labels>,
     /// The most hours that a month is billed for.
     pub monthly_hours: u32,
     pub now: Timestamp,
 }
 
-/// A node that exists or will.
+/// A node that exists, or is being provisioned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
-    /// For one that is starting or coming, the node as it will be.
+    /// In the phases `Starting` and `Coming`, this is the node as it will be once it has started.
     pub node: Arc<Node>,
     pub phase: Phase,
     pub attach_limits: AttachLimits,
     /// `None` for a node outside every pool.
     pub member: Option<PoolMember>,
-    /// Waiting pods that an earlier plan has put here.
+    /// Pending pods that an earlier plan has assigned to this node.
     pub reserved: Vec<Key>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Proposed or ordered, with no Node yet. It counts as room, after its DaemonSets.
+    /// Proposed or ordered, with no Node yet. It counts as free capacity, less what its DaemonSets need.
     Coming,
-    /// Registered but not yet usable. It counts as room, after the DaemonSets still to come.
+    /// Registered but not yet usable. It counts as free capacity, less what its missing DaemonSet pods need.
     Starting,
     Running,
     /// Not ready. It takes no pods.
@@ -53,7 +53,7 @@ pub enum Phase {
     Leaving,
 }
 
-/// A node's place in a pool.
+/// The pool that a node belongs to, with the node's size and price.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PoolMember {
     pub pool: String,
@@ -62,7 +62,7 @@ pub struct PoolMember {
     /// What a node of its size should have.
     pub expected: Resources,
     pub machine: Option<MachineRef>,
-    /// How its pool has changed since it was bought.
+    /// How the pool has changed since the node was provisioned.
     pub drift: Option<String>,
 }
 
@@ -100,7 +100,7 @@ impl Host {
     }
 }
 
-/// Only ever looked up, so its order cannot show.
+/// This map is never iterated, so hash order cannot affect a decision.
 type Index<'a> = HashMap<&'a str, (&'a NodePool, &'a Machine)>;
 
 /// Finds a Node's machine by exact ID, never by name.
@@ -144,25 +144,28 @@ impl<'a> Snapshot<'a> {
         let offer_builder = OfferBuilder::new(cluster, inventory);
         let offers = offer_builder.offers();
         let machines = MachineIndex::new(inventory);
-        let usual_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
-        let of_node_pool = |cloud: &'_ NodePool| {
-            let pool = cloud.owner(cluster)?;
-            Some((pool, member(cluster, &offer_builder, pool, &cloud.size, Some(cloud))))
+        let default_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
+        let of_node_pool = |node_pool: &'_ NodePool| {
+            let pool = node_pool.owner(cluster)?;
+            Some((pool, pool_member(cluster, &offer_builder, pool, &node_pool.size, Some(node_pool))))
         };
-        let members: BTreeMap<&str, (&Pool, PoolMember)> =
-            inventory.pools.values().filter_map(|cloud| Some((cloud.name.as_str(), of_node_pool(cloud)?))).collect();
+        let members: BTreeMap<&str, (&Pool, PoolMember)> = inventory
+            .pools
+            .values()
+            .filter_map(|node_pool| Some((node_pool.name.as_str(), of_node_pool(node_pool)?)))
+            .collect();
         let mut hosts = Vec::with_capacity(cluster.nodes.len());
         for node in cluster.nodes.values() {
             let machine = machines.of(node);
             let (pool, member) = match machine {
-                Some((cloud, machine)) => members.get(cloud.name.as_str()).map(|(pool, member)| {
-                    let machine = Some(MachineRef { node_pool: cloud.name.clone(), id: machine.id.clone() });
+                Some((node_pool, machine)) => members.get(node_pool.name.as_str()).map(|(pool, member)| {
+                    let machine = Some(MachineRef { node_pool: node_pool.name.clone(), id: machine.id.clone() });
                     (*pool, PoolMember { machine, ..member.clone() })
                 }),
                 None => node.label(keys::POOL).and_then(|name| cluster.pools.get(name)).map(|pool| {
                     (
                         pool.as_ref(),
-                        member(cluster, &offer_builder, pool, node.label(keys::SIZE).unwrap_or_default(), None),
+                        pool_member(cluster, &offer_builder, pool, node.label(keys::SIZE).unwrap_or_default(), None),
                     )
                 }),
             }
@@ -170,7 +173,11 @@ impl<'a> Snapshot<'a> {
             let mut host = Host {
                 node: Arc::clone(node),
                 phase: if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down },
-                attach_limits: cluster.node_drivers.get(&node.name).map(|d| d.limits.clone()).unwrap_or_default(),
+                attach_limits: cluster
+                    .node_drivers
+                    .get(&node.name)
+                    .map(|drivers| drivers.limits.clone())
+                    .unwrap_or_default(),
                 member,
                 reserved: Vec::new(),
             };
@@ -180,7 +187,7 @@ impl<'a> Snapshot<'a> {
             } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
                 host.node = Arc::new(started);
                 host.phase = Phase::Starting;
-                host.attach_limits = usual_limits.clone().into_iter().chain(host.attach_limits).collect();
+                host.attach_limits = default_limits.clone().into_iter().chain(host.attach_limits).collect();
             }
             hosts.push(host);
         }
@@ -188,7 +195,7 @@ impl<'a> Snapshot<'a> {
         Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
     }
 
-    /// The same moment with other pods and hosts, and with nothing to buy.
+    /// A copy with another cluster and other hosts, and with no offers.
     pub fn with<'b>(&self, cluster: &'b Cluster, hosts: Vec<Host>) -> Snapshot<'b> {
         let (hostless, gained_labels) = (self.hostless.clone(), self.gained_labels.clone());
         Snapshot {
@@ -207,34 +214,35 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// A pool's node counts as on its way until the pool's timeout has passed.
+/// The node as it will be, if it is still starting. It counts as starting until its pool's `scaleUp.timeout` has
+/// passed.
 fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&PoolMember>, now: Timestamp) -> Option<Node> {
     let (pool, member) = pool.zip(member)?;
-    let young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
+    let is_young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
     let unfinished =
         node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
-    (young && unfinished && node.readiness != Readiness::Unknown)
+    (is_young && unfinished && node.readiness != Readiness::Unknown)
         .then(|| node.once_started(&pool.startup_taints, &member.expected))
 }
 
-/// What holds for every node of one size, or of one cloud pool.
-fn member(
+/// The part of a `PoolMember` that all nodes of one size, or of one node pool, have in common.
+fn pool_member(
     cluster: &Cluster,
     offer_builder: &OfferBuilder<'_>,
     pool: &Pool,
     name: &str,
-    cloud: Option<&NodePool>,
+    node_pool: Option<&NodePool>,
 ) -> PoolMember {
     let size = offer_builder.sizes.get(name);
-    let own = cloud.filter(|cloud| cloud.made_for() == Some(&pool.name));
+    let own = node_pool.filter(|node_pool| node_pool.made_for() == Some(&pool.name));
     let drift =
-        own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(cloud, size)| {
-            if pool.adopt.contains(&cloud.name) {
+        own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(node_pool, size)| {
+            if pool.adopt.contains(&node_pool.name) {
                 None
-            } else if !makes(pool, size) {
+            } else if !may_create_size(pool, size) {
                 Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
             } else {
-                (cloud_name(cluster, pool, name) != cloud.name)
+                (node_pool_name(cluster, pool, name) != node_pool.name)
                     .then(|| format!("the labels or taints of pool {} have changed", pool.name))
             }
         });

@@ -47,7 +47,7 @@ impl Period {
         Self(self.0.saturating_mul(count))
     }
 
-    /// This period doubled for each strike after the first, up to six times itself.
+    /// This period doubled for each failure after the first, up to six times itself.
     pub fn escalated(self, failures: u32) -> Self {
         self.times((1 << failures.saturating_sub(1).min(3)).min(6))
     }

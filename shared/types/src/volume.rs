@@ -34,7 +34,7 @@ pub struct Volume {
     pub name: String,
     pub class: Option<String>,
     pub bytes: i64,
-    /// The claim that holds it; `None` while it is free.
+    /// The claim that the volume is bound to; `None` while it is available.
     pub claim: Option<Key>,
     /// One of the terms must match.
     pub node_affinity: Option<Vec<NodeTerm>>,
@@ -58,7 +58,7 @@ pub struct StorageClass {
     pub allowed_topologies: Vec<NodeTerm>,
 }
 
-/// What a node's CSINode says.
+/// The attach limits in a node's CSINode object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct NodeDrivers {

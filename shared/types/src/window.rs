@@ -48,7 +48,7 @@ impl Window {
         Some((start, end, jiff::Timestamp::from_second(now.0.div_euclid(1_000)).ok()?.to_zoned(zone)))
     }
 
-    /// Whether it has started since it last ended.
+    /// Whether the window has opened since it last closed.
     pub fn is_open(&self, now: Timestamp) -> bool {
         self.at(now).is_some_and(|(start, end, now)| {
             start.find_previous_occurrence(&now, true).ok() > end.find_previous_occurrence(&now, true).ok()

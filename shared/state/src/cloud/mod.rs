@@ -1,8 +1,8 @@
-//! The cloud's node pools and machines, what they cost, and the back-offs that its refusals start.
+//! The cloud's node pools and machines, what they cost, and the backoffs that its refusals start.
 
 mod backoffs;
-mod census;
 mod fold;
+mod machine_counts;
 mod spending;
 mod state;
 

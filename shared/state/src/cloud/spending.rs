@@ -2,10 +2,10 @@
 
 use loadline_types::{Money, Timestamp};
 
-use super::census::Counted;
+use super::machine_counts::NodePoolCount;
 use crate::{Role, Stage, State};
 
-/// How the cluster stands against `maxHourlyCost`.
+/// What is left of `maxHourlyCost`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CostAllowance {
     Unlimited,
@@ -28,16 +28,16 @@ impl CostAllowance {
 }
 
 impl State {
-    /// The hourly price of every machine that the cluster has or owes, or a size that has none.
+    /// The hourly price of every machine that the cluster has or has on order. The error names a size with no price.
     pub fn hourly_cost(&self) -> Result<Money, String> {
-        let cost = |Counted { size, machines, .. }: Counted<'_>| {
+        let cost = |NodePoolCount { size, machines, .. }: NodePoolCount<'_>| {
             let price = self.inventory.price(&self.cluster, size).ok_or_else(|| size.to_owned())?;
             Ok(price.times(machines.total()))
         };
-        self.census().into_values().filter(|counted| counted.machines.total() > 0).map(cost).sum()
+        self.machine_counts().into_values().filter(|counted| counted.machines.total() > 0).map(cost).sum()
     }
 
-    /// The hourly price of what the gate has yet to judge.
+    /// The hourly price of the purchases that quota-gate has yet to approve or refuse.
     pub fn proposed_cost(&self) -> Money {
         self.purchases()
             .values()
@@ -46,7 +46,7 @@ impl State {
             .sum()
     }
 
-    /// By the limit that the gate has journalled.
+    /// Goes by the limit in quota-gate's journalled settings.
     pub fn cost_allowance(&self) -> CostAllowance {
         let Some(limit) = self.settings(Role::QuotaGate).max_hourly_cost else { return CostAllowance::Unlimited };
         match self.hourly_cost() {
@@ -55,7 +55,7 @@ impl State {
         }
     }
 
-    /// Whether `maxHourlyCost` holds, and the `maxNodes` of these pools.
+    /// Whether the cluster is within `maxHourlyCost`, and these pools are within their `maxNodes`.
     pub fn is_within_limits(&self, pools: impl Fn(&str) -> bool) -> bool {
         let limit = self.settings(Role::QuotaGate).max_hourly_cost;
         let is_over = |(pool, machines): (&str, u32)| {
@@ -69,7 +69,7 @@ impl State {
     pub fn quota_left(&self, now: Timestamp) -> Option<u32> {
         let quota = self.cloud.quota.as_ref().filter(|quota| now < quota.backoff.until)?;
         let proposed = self.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed).map(|_| 1);
-        let machines = self.census().into_values().map(|counted| counted.machines.total());
+        let machines = self.machine_counts().into_values().map(|counted| counted.machines.total());
         Some(machines.chain(proposed).fold(quota.ceiling, u32::saturating_sub))
     }
 }

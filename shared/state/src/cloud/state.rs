@@ -11,36 +11,37 @@ use crate::Backoff;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Cloud {
-    /// Its pools have been read in full at least once.
+    /// The node pools have been listed in full at least once.
     pub(super) known: bool,
-    /// They have not been read since quota-gate or scaler-executor last took over.
+    /// The node pools have not been listed since quota-gate or scaler-executor last got a new leader.
     pub(super) unread: bool,
     /// Why the last call failed.
     pub(super) trouble: Option<String>,
     pub(super) upgrading: bool,
     /// Since when each machine has been known, or has been without its Node. By ID.
     pub(super) machines: BTreeMap<String, Timestamp>,
-    /// Since when each cloud pool has been empty.
+    /// Since when each node pool has been empty.
     pub(super) empty: BTreeMap<String, Timestamp>,
-    /// Cloud pools in which an earlier call may still take effect, and until when.
+    /// Node pools in which an earlier call may still take effect, and until when.
     pub(super) unsettled: BTreeMap<String, Timestamp>,
-    /// The record of such calls was lost, so any may land until then. The first look after that clears it.
+    /// The record of calls in flight was lost, so any may take effect until then. The next listing after that clears
+    /// this.
     pub(super) forgotten_calls: Option<Timestamp>,
     pub(super) retiring: BTreeSet<String>,
-    /// By size.
+    /// By size: the backoff after a size was sold out, rejected or never built.
     #[serde(rename = "set_aside")]
     pub(super) size_backoff: BTreeMap<String, Backoff>,
     pub(super) denied: Option<Backoff>,
     pub(super) quota: Option<Quota>,
-    /// By size, where the quota is on CPUs and memory: no more of it fits, or of any larger one.
+    /// By size, where the quota is on CPUs and memory: neither this size nor any larger one fits in it.
     pub(super) over_quota: BTreeMap<String, Backoff>,
-    /// By cloud pool: its machines do not become usable nodes. Pods wait for it, and get no dearer size.
+    /// By node pool: its machines do not become usable nodes. Pods wait for it, and get no more expensive size.
     pub(super) not_starting: BTreeMap<String, Backoff>,
     /// By pool: the size that is blamed for machines that never joined, or `None` once a second size has done the same.
     pub(super) never_joined: BTreeMap<String, Option<String>>,
     /// The machines of failed purchases, until they have a Node.
     pub(super) abandoned: BTreeSet<String>,
-    /// The cloud pools whose count is above the machines that they list.
+    /// The node pools whose target count is above the number of machines that they list.
     pub(super) unfilled: BTreeMap<String, Unfilled>,
 }
 
@@ -110,12 +111,13 @@ impl Cloud {
     }
 }
 
+/// A gap between a node pool's target count and the machines that it lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Unfilled {
     /// When the gap last grew.
     pub since: Timestamp,
-    /// A purchase has given up on it, so it is loadline's to withdraw.
+    /// A purchase has failed waiting for this count, so loadline may lower it again.
     pub abandoned: bool,
 }
 
@@ -129,15 +131,15 @@ pub struct Quota {
 }
 
 impl Cloud {
-    pub(crate) fn note_trouble(&mut self, detail: &str) {
+    pub(crate) fn on_cloud_trouble(&mut self, detail: &str) {
         self.trouble = Some(detail.to_owned());
     }
 
-    pub(crate) fn call_was_allowed(&mut self) {
+    pub(crate) fn clear_denied_backoff(&mut self) {
         self.denied = None;
     }
 
-    pub(crate) fn begin_retiring(&mut self, node_pool: &str) {
+    pub(crate) fn on_retiring(&mut self, node_pool: &str) {
         self.retiring.insert(node_pool.to_owned());
     }
 
@@ -157,7 +159,7 @@ impl Cloud {
         self.machines.insert(id.to_owned(), now);
     }
 
-    pub(crate) fn forget_blame(&mut self, pool: &str) {
+    pub(crate) fn forget_never_joined(&mut self, pool: &str) {
         self.never_joined.remove(pool);
     }
 }

@@ -22,7 +22,7 @@ pub enum DemandEvent {
         revision: Option<u64>,
         receipt: Receipt,
     },
-    /// The inbox is read up to here. What was not accepted is only counted, so that junk cannot fill the journal.
+    /// The inbox is read up to here. Refused messages are only counted, so that junk cannot fill the journal.
     Read {
         through: Position,
         refused: Vec<Refusals>,
@@ -30,7 +30,7 @@ pub enum DemandEvent {
     Expired {
         demand: Key,
     },
-    /// Publishers have been sent the news up to this one.
+    /// Publishers have been sent the status updates up to this ID.
     Answered {
         news: u64,
     },
@@ -38,30 +38,30 @@ pub enum DemandEvent {
     // The sizer.
     Progress {
         demand: Key,
-        /// Of the message that it is about, which may have been replaced since.
+        /// The sequence number of the demand's message, which a newer one may have replaced since.
         sequence: u64,
         progress: Progress,
     },
-    /// How every entry of every pool's `headroom` stands, by [`HeadroomEntry::key`].
+    /// The progress of every entry of every pool's `headroom`, by its `HeadroomEntry::key`.
     Headroom(BTreeMap<Key, Progress>),
-    /// How the plan that bought room has filled its nodes. It replaces the last.
+    /// How the last plan packed placeholder pods onto its nodes. It replaces the previous packing.
     Packed(Vec<Filling>),
-    /// Who pays for each node that holds room and runs no pod. It replaces the last.
+    /// Who pays for each node that provides spare capacity and runs no pod. It replaces the previous map.
     Holding(BTreeMap<String, Payers>),
-    /// The room that a dry run would have bought with these is not wanted any more.
+    /// No demand needs these dry-run purchases any more.
     Released {
         purchases: Vec<OpId>,
     },
 }
 
-/// Some nodes that hold the same room.
+/// A group of nodes that each have the same placeholder pods.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Filling")]
 pub struct Filling {
     pub pool: String,
     pub size: String,
-    /// On each node, by demand or entry of headroom.
+    /// How many placeholder pods each node has, by demand or entry of headroom.
     pub pods: BTreeMap<Key, u32>,
     pub nodes: u32,
 }
@@ -72,13 +72,13 @@ pub struct Filling {
 #[serde(rename = "demand.Position")]
 pub struct Position {
     pub sequence: u64,
-    /// When NATS stored it, in nanoseconds since the Unix epoch.
+    /// When NATS stored the message, in nanoseconds since the Unix epoch.
     pub nanos: i64,
 }
 
 impl Position {
-    /// Whether a reader that has come this far has seen that message. An inbox that was made anew counts from 1
-    /// again, so the sequence alone cannot tell.
+    /// Whether a reader at this position has seen that message. A recreated inbox counts from 1 again, so the sequence
+    /// alone cannot tell.
     pub fn covers(self, message: Self) -> bool {
         message.sequence <= self.sequence && message.nanos <= self.nanos
     }
@@ -93,13 +93,13 @@ impl Position {
     }
 }
 
-/// What tells a message from every other.
+/// Identifies a message, so that a repeat of it is recognized.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Receipt")]
 pub struct Receipt {
     pub position: Position,
-    /// For a CloudEvent.
+    /// The hash of a CloudEvent's source and ID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<Token>,
 }
@@ -118,18 +118,18 @@ pub struct Refusals {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.RefusalReason")]
 pub enum RefusalReason {
-    /// It is neither JSON nor MessagePack.
+    /// The message is neither JSON nor MessagePack.
     Unreadable,
     /// A field is missing, unknown or wrong.
     Invalid,
-    /// Its size, `count` or length of time is past the limit.
+    /// The message's size, `count` or duration is over the limit.
     OverLimit,
     TooManyOpen,
     TooFast,
     OldRevision,
-    /// It was read before.
+    /// The message was read before.
     Repeat,
-    /// It withdraws a demand that is not open. Only answers have this reason, and the journal never does.
+    /// The message withdraws a demand that is not open. Only replies have this reason, and the journal never does.
     NotOpen,
 }
 
@@ -140,15 +140,15 @@ pub enum Status {
     Accepted,
     Refused,
     Withdrawn,
-    /// It is too early to buy.
+    /// It is too early to scale up.
     Scheduled,
-    /// Its nodes are on their way.
+    /// The demand's nodes are being provisioned.
     Preparing,
     Ready,
-    /// As many pods match it as it asked for.
+    /// As many pods match the demand as it asked for.
     UsedUp,
     OverBudget,
-    /// Some of its room cannot be had, for a reason other than money.
+    /// Some of the capacity cannot be provisioned, for a reason other than money.
     Blocked,
     Expired,
 }
@@ -171,7 +171,7 @@ impl From<Status> for Progress {
 }
 
 impl Progress {
-    /// Details carry figures that change with every pod, so they make no difference.
+    /// Compares the status and the reason only, since the detail has figures that change with every pod.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.status, self.reason) == (other.status, other.reason)
     }
@@ -200,10 +200,11 @@ impl DemandEvent {
                 format!("the inbox is read up to message {}", through.sequence)
             }
             Self::Read { refused, .. } => {
-                let total = refused.iter().map(|some| some.count as usize).sum();
-                let most = refused.iter().max_by_key(|some| some.count);
-                let most = most.map(|most| format!("{} in {:?} as {:?}", most.count, most.namespace, most.reason));
-                format!("refused {} of the inbox ({})", counted(total, "message"), most.unwrap_or_default())
+                let total = refused.iter().map(|refusals| refusals.count as usize).sum();
+                let largest = refused.iter().max_by_key(|refusals| refusals.count);
+                let largest = largest
+                    .map(|largest| format!("{} in {:?} as {:?}", largest.count, largest.namespace, largest.reason));
+                format!("refused {} of the inbox ({})", counted(total, "message"), largest.unwrap_or_default())
             }
             Self::Expired { demand } => format!("demand {demand} has expired"),
             Self::Answered { news } => format!("told the publishers of demands the news up to {news}"),

@@ -1,23 +1,33 @@
 //! Demands: capacity that is asked for before its pods exist.
 //!
-//! ```text
-//!    Accepted            Progress
-//!   ─────────► unplanned ─────────► Scheduled ─► Preparing ─► Ready ─► UsedUp
-//!                 ▲                      OverBudget or Blocked, at any time
-//!                 └── Accepted again, with a newer revision
+//! Each box is a state of a demand, and each arrow is a [`DemandEvent`]:
 //!
-//!   Withdrawn or Expired closes it, from any status.
+//! ```text
+//!       │ Accepted
+//!       ▼
+//!   [unplanned] ───────────────────────┐
+//!       │          ▲                   │
+//!       │ Progress │ Accepted          ├── Withdrawn, Expired ──► closed
+//!       ▼          │                   │
+//!   [planned, with a status] ──────────┘
+//!       │          ▲
+//!       └──────────┘ Progress
 //! ```
+//!
+//! `Progress` counts only for the demand's latest message, and may set any [`Status`]. The usual order is `Scheduled`,
+//! `Preparing`, `Ready` and `UsedUp`, with `OverBudget` or `Blocked` at any time. `Progress` and `Expired` each queue a
+//! status update for the publisher, which `Answered` clears.
 //!
 //! pod-observer reads the inbox, and the sizer reports the progress.
 
-mod book;
 mod declaration;
 mod event;
+mod fold;
 mod memory;
+mod state;
 #[cfg(test)]
 mod tests;
 
-pub use book::{Demands, News, Open};
 pub use event::{DemandEvent, Filling, Position, Progress, Receipt, RefusalReason, Refusals, Status};
 pub use memory::{Memory, Token};
+pub use state::{Demands, News, Open};

@@ -6,7 +6,7 @@ use super::{DemandEvent, Position, Receipt, Status};
 use crate::{Event, State};
 
 #[test]
-fn progress_counts_only_for_the_latest_message_and_publishers_hear_of_it_and_of_expiry() {
+fn progress_counts_only_for_the_latest_message_and_is_queued_for_publishers_as_is_expiry() {
     let (mut state, key) = (State::default(), Key::new("shop", "sale"));
     for sequence in [1, 2] {
         let demand = Arc::new(Demand { key: key.clone(), ..Demand::default() });

@@ -1,19 +1,19 @@
-//! Folding a move, from the choice of its nodes to their end.
+//! Folds a disruption, from its proposal until its nodes are gone or it is aborted.
 
 use loadline_types::{Keep, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
 
 use super::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
-use crate::{Backoff, OpId, Purpose, Role, Stage, State, event::At};
+use crate::{Backoff, OpId, Purpose, Role, Stage, State, event::EventPosition};
 
 impl State {
     pub fn terminations(&self) -> impl Iterator<Item = (&Disruption, &NodeTermination)> {
         self.disruption
             .disruptions
             .values()
-            .flat_map(|one| one.terminations.iter().map(move |termination| (one, termination)))
+            .flat_map(|disruption| disruption.terminations.iter().map(move |termination| (disruption, termination)))
     }
 
-    /// The operator's brake, if it is on.
+    /// The operator's pause, if one is in force.
     pub fn pause(&self, now: Timestamp) -> Option<Pause> {
         let pause = self.cluster.namespaces.get(keys::PAUSE_NAMESPACE)?.pause?;
         pause.until.is_none_or(|until| now < until).then_some(pause)
@@ -41,11 +41,11 @@ impl State {
         }
     }
 
-    pub(crate) fn block_scale_down(&mut self, length: Period, at: At) {
+    pub(crate) fn block_scale_down(&mut self, length: Period, at: EventPosition) {
         self.disruption.no_removal_until = self.disruption.no_removal_until.max(at.now + length);
     }
 
-    pub(crate) fn keep(&mut self, node: &str, keep: &Keep) {
+    pub(crate) fn on_kept(&mut self, node: &str, keep: &Keep) {
         if !self.cluster.nodes.contains_key(node) {
             return;
         }
@@ -54,30 +54,30 @@ impl State {
             self.disruption.would_remove.remove(node);
         }
         if keep.reason == KeepReason::Orphaned {
-            self.notice_orphan(node, &keep.detail);
+            self.queue_orphan_event(node, &keep.detail);
         }
         self.disruption.kept.insert(node.to_owned(), keep.clone());
     }
 
-    pub(crate) fn found_unneeded(&mut self, node: &str, at: At) {
+    pub(crate) fn on_unneeded(&mut self, node: &str, at: EventPosition) {
         if self.cluster.nodes.contains_key(node) {
             self.disruption.kept.remove(node);
             self.disruption.unneeded.entry(node.to_owned()).or_insert(at.now);
         }
     }
 
-    pub(crate) fn chosen(&mut self, removal: &DisruptionProposal, at: At) {
-        let taken =
+    pub(crate) fn on_remove(&mut self, proposal: &DisruptionProposal, at: EventPosition) {
+        let is_taken =
             |candidate: &Candidate| self.terminations().any(|(_, other)| other.candidate.machine == candidate.machine);
-        let gone = |candidate: &Candidate| !self.cloud.machines().contains_key(&candidate.machine.id);
-        // The executor's clean-up takes over the ID of the purchase that failed.
-        let fresh = removal.id > self.last_op()
-            || at.role == Role::ScalerExecutor && !self.disruption.disruptions.contains_key(&removal.id);
-        if !fresh || removal.nodes.iter().any(|candidate| taken(candidate) || gone(candidate)) {
+        let is_gone = |candidate: &Candidate| !self.cloud.machines().contains_key(&candidate.machine.id);
+        // scaler-executor's clean-up reuses the ID of the purchase that failed.
+        let is_new = proposal.id > self.last_op()
+            || at.role == Role::ScalerExecutor && !self.disruption.disruptions.contains_key(&proposal.id);
+        if !is_new || proposal.nodes.iter().any(|candidate| is_taken(candidate) || is_gone(candidate)) {
             return;
         }
-        self.provisioning.note_op(removal.id);
-        let depart = |candidate: &Candidate| NodeTermination {
+        self.provisioning.advance_last_op(proposal.id);
+        let new_termination = |candidate: &Candidate| NodeTermination {
             candidate: candidate.clone(),
             step: TerminationStep::Chosen,
             since: at.now,
@@ -87,31 +87,31 @@ impl State {
             doubt_until: None,
             unclear: 0,
         };
-        let chosen = Disruption {
-            id: removal.id,
-            reason: removal.reason,
-            at_once: removal.at_once.max(1),
-            dry_run: removal.dry_run,
+        let disruption = Disruption {
+            id: proposal.id,
+            reason: proposal.reason,
+            at_once: proposal.at_once.max(1),
+            dry_run: proposal.dry_run,
             since: at.now,
             seq: at.seq,
             started: false,
             vetted: false,
-            replaces: !removal.replacements.is_empty(),
-            terminations: removal.nodes.iter().map(depart).collect(),
+            replaces: !proposal.replacements.is_empty(),
+            terminations: proposal.nodes.iter().map(new_termination).collect(),
         };
-        self.disruption.disruptions.insert(removal.id, chosen);
-        removal.replacements.iter().for_each(|buy| self.proposed(buy, at));
+        self.disruption.disruptions.insert(proposal.id, disruption);
+        proposal.replacements.iter().for_each(|buy| self.on_buy(buy, at));
     }
 
-    pub(crate) fn move_started(&mut self, id: OpId, at: At) {
+    pub(crate) fn on_disruption_started(&mut self, id: OpId, at: EventPosition) {
         let Some(started) = self.disruption.disruptions.get_mut(&id) else { return };
         (started.started, started.since) = (true, at.now);
         let (reason, terminations) = (started.reason, started.terminations.clone());
         for NodeTermination { candidate, .. } in terminations {
             if candidate.node.is_none() {
-                self.advance(&candidate.machine, TerminationStep::Drained, at);
+                self.advance_termination(&candidate.machine, TerminationStep::Drained, at);
             }
-            self.notice_leaving(&candidate, reason);
+            self.queue_disruption_event(&candidate, reason);
         }
     }
 
@@ -119,12 +119,12 @@ impl State {
         self.disruption
             .disruptions
             .values_mut()
-            .flat_map(|one| &mut one.terminations)
-            .find(|one| one.candidate.machine == *machine)
+            .flat_map(|disruption| &mut disruption.terminations)
+            .find(|termination| termination.candidate.machine == *machine)
     }
 
     /// Steps only go forward.
-    pub(crate) fn advance(&mut self, machine: &MachineRef, step: TerminationStep, at: At) {
+    pub(crate) fn advance_termination(&mut self, machine: &MachineRef, step: TerminationStep, at: EventPosition) {
         let Some(termination) = self.termination_mut(machine).filter(|termination| termination.step < step) else {
             return;
         };
@@ -138,7 +138,7 @@ impl State {
         }
     }
 
-    pub(crate) fn evicted(&mut self, machine: &MachineRef, pods: &[Key], at: At) {
+    pub(crate) fn on_evicted(&mut self, machine: &MachineRef, pods: &[Key], at: EventPosition) {
         if let Some(termination) = self.termination_mut(machine) {
             termination.evicted = termination.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
             termination.since = at.now;
@@ -146,16 +146,16 @@ impl State {
     }
 
     pub(crate) fn set_vetted(&mut self, id: OpId, vetted: bool) {
-        self.disruption.disruptions.entry(id).and_modify(|one| one.vetted = vetted);
+        self.disruption.disruptions.entry(id).and_modify(|disruption| disruption.vetted = vetted);
     }
 
-    pub(crate) fn excluded(&mut self, machine: &MachineRef, at: At) {
+    pub(crate) fn on_excluded(&mut self, machine: &MachineRef, at: EventPosition) {
         if let Some(termination) = self.termination_mut(machine) {
             termination.excluded_at.get_or_insert(at.now);
         }
     }
 
-    pub(crate) fn delete_unclear(&mut self, machine: &MachineRef, at: At) {
+    pub(crate) fn on_delete_unclear(&mut self, machine: &MachineRef, at: EventPosition) {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(termination) = self.termination_mut(machine) {
             termination.doubt_until = Some(until);
@@ -163,12 +163,12 @@ impl State {
         }
     }
 
-    pub(crate) fn abort(&mut self, id: OpId, why: &str, at: At) {
+    pub(crate) fn on_aborted(&mut self, id: OpId, why: &str, at: EventPosition) {
         let reversible = self
             .terminations()
-            .filter(|(one, termination)| one.id == id && termination.step < TerminationStep::Deleting);
+            .filter(|(disruption, termination)| disruption.id == id && termination.step < TerminationStep::Deleting);
         for machine in reversible.map(|(_, termination)| termination.candidate.machine.clone()).collect::<Vec<_>>() {
-            self.spare(&machine, why, at);
+            self.on_termination_aborted(&machine, why, at);
         }
         self.drop_unordered_replacements(id);
     }
@@ -183,11 +183,13 @@ impl State {
         }
     }
 
-    pub(crate) fn spare(&mut self, machine: &MachineRef, why: &str, at: At) {
+    pub(crate) fn on_termination_aborted(&mut self, machine: &MachineRef, why: &str, at: EventPosition) {
         let Some((started, unvetted, candidate)) = self
             .terminations()
             .find(|(_, termination)| termination.candidate.machine == *machine)
-            .map(|(one, termination)| (one.started, one.awaits_vetting(), termination.candidate.clone()))
+            .map(|(disruption, termination)| {
+                (disruption.started, disruption.awaits_vetting(), termination.candidate.clone())
+            })
         else {
             return;
         };
@@ -202,7 +204,7 @@ impl State {
         if let Some(node) = candidate.node {
             self.disruption.unneeded.remove(&node);
             if started || unvetted {
-                self.notice_spared(&node, why);
+                self.queue_aborted_event(&node, why);
             }
             if started {
                 self.disruption.pending_untaint.insert(node);
@@ -210,30 +212,30 @@ impl State {
         }
     }
 
-    pub(crate) fn rehearsed_move(&mut self, id: OpId) {
-        let Some(rehearsed) = self.disruption.disruptions.remove(&id) else { return };
-        let nodes = rehearsed.terminations.into_iter().filter_map(|termination| termination.candidate.node);
+    pub(crate) fn end_dry_run_disruption(&mut self, id: OpId) {
+        let Some(disruption) = self.disruption.disruptions.remove(&id) else { return };
+        let nodes = disruption.terminations.into_iter().filter_map(|termination| termination.candidate.node);
         self.disruption.would_remove.extend(nodes.map(|node| (node, id)));
         self.drop_unordered_replacements(id);
     }
 
     /// The cloud no longer lists this machine.
-    pub(crate) fn departed(&mut self, machine: &str, at: At) {
+    pub(crate) fn finish_termination(&mut self, machine: &str, at: EventPosition) {
         self.disruption.removal_backoff.remove(machine);
         let found = self.terminations().find(|(_, termination)| termination.candidate.machine.id == machine);
         let Some(NodeTermination { candidate, tainted_at, .. }) = found.map(|(_, termination)| termination.clone())
         else {
             return;
         };
-        self.advance(&candidate.machine, TerminationStep::Deleted, at);
-        self.advance(&candidate.machine, TerminationStep::Gone, at);
-        // A Node that loadline has not yet tainted is for the cloud to clear away.
+        self.advance_termination(&candidate.machine, TerminationStep::Deleted, at);
+        self.advance_termination(&candidate.machine, TerminationStep::Gone, at);
+        // If loadline never tainted the Node, deleting it is left to the cloud.
         if tainted_at.is_none() || candidate.node.is_none_or(|node| !self.cluster.nodes.contains_key(&node)) {
             self.end_terminations(|termination| termination.candidate.machine.id == machine);
         }
     }
 
-    pub(crate) fn node_gone(&mut self, name: &str) {
+    pub(crate) fn forget_disruption_of_node(&mut self, name: &str) {
         self.disruption.kept.remove(name);
         self.disruption.unneeded.remove(name);
         self.disruption.would_remove.remove(name);
@@ -243,10 +245,10 @@ impl State {
         });
     }
 
-    pub(crate) fn end_terminations(&mut self, over: impl Fn(&NodeTermination) -> bool) {
-        self.disruption.disruptions.retain(|_, one| {
-            one.terminations.retain(|termination| !over(termination));
-            !one.terminations.is_empty()
+    pub(crate) fn end_terminations(&mut self, is_over: impl Fn(&NodeTermination) -> bool) {
+        self.disruption.disruptions.retain(|_, disruption| {
+            disruption.terminations.retain(|termination| !is_over(termination));
+            !disruption.terminations.is_empty()
         });
     }
 }

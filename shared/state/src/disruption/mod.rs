@@ -1,17 +1,45 @@
 //! Disruption: draining and terminating nodes, for consolidation, drift or repair.
 //!
-//! `Remove` proposes a disruption. `Vetted` says that its evictions passed a dry run, and `MoveStarted` that any
-//! replacement is ready. Each of its nodes then takes these steps, at the event of the same name:
+//! `Remove` proposes a disruption. `Vetted` says that its evictions passed a dry run, and `DisruptionStarted` that any
+//! replacement is ready. Each of its nodes then takes these steps. Each box is a [`TerminationStep`], and each arrow is
+//! an [`Event`](crate::Event):
 //!
 //! ```text
-//!   Chosen ─► Tainted ─► Draining ─► Emptied ─► Drained ─┬─► Deleting ─► Deleted ─► Gone ─► Lingering ─► done
-//!      │         │       ▲      │       │          │     │      │
-//!      │         │       └──────┘       │          │     └─► Rebooting ─► Rebooted ─► done, at RebootOver
-//!      │         │  Released, Evicted   │          │            │
-//!      └─────────┴──────────────────────┴──────────┴────────────┴─► aborted, at CalledOff or Spared
+//!       │ Remove
+//!       ▼
+//!   [Chosen]
+//!       │ Tainted
+//!       ▼
+//!   [Tainted]
+//!       │ Draining
+//!       ▼
+//!   [Draining] ───── Emptied ────► [Emptied]
+//!       │ Drained                      │ Drained
+//!       ▼                              │
+//!   [Drained] ◄────────────────────────┘
+//!       ├─────────── Rebooting ──► [Rebooting]
+//!       │ Deleting                     │ Rebooted
+//!       ▼                              ▼
+//!   [Deleting]                     [Rebooted] ─── RebootOver ──► ended
+//!       │ Deleted
+//!       ▼
+//!   [Deleted]
+//!       │ NodePoolSeen or NodePoolGone, without the machine
+//!       ▼
+//!    [Gone] ──────── Lingering ──► [Lingering]
+//!       │ Gone, of the Node            │ Gone, of the Node
+//!       ▼                              ▼
+//!     ended                          ended
 //! ```
 //!
-//! An aborted node is untainted, and left alone for a back-off. scaler-executor's `abort.rs` has the reasons to abort.
+//! - Steps only go forward, and may be skipped. A machine with no Node is `Drained` at `DisruptionStarted`, and one
+//!   that the cloud stops listing is `Gone` from any step.
+//! - `Released` and `Evicted` record the progress of a drain, and change no step.
+//! - `Aborted` keeps each node of the disruption that has not reached `Deleting` or `Rebooting`. `TerminationAborted`
+//!   keeps one node, at any step. A kept node is untainted, and left alone for a backoff.
+//! - `DryRunEnded` ends a disruption that was only a dry run.
+//!
+//! scaler-executor's `abort.rs` has the reasons to abort.
 
 mod accessors;
 mod fold;

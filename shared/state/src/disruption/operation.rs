@@ -1,11 +1,11 @@
-//! A disruption: the nodes that go together, and how far each has come.
+//! A disruption: the nodes that are removed together, and the step that each has reached.
 
 use loadline_types::{MachineRef, Money, Period, RemoveReason, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
 use crate::{Buy, OpId};
 
-/// A proposal to give back some nodes together.
+/// A proposal to remove or reboot some nodes together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "Removal")]
@@ -13,7 +13,7 @@ pub struct DisruptionProposal {
     pub id: OpId,
     pub reason: RemoveReason,
     pub nodes: Vec<Candidate>,
-    /// Bought first.
+    /// The nodes that are provisioned before any is drained.
     #[serde(default)]
     pub replacements: Vec<Buy>,
     /// How many of its nodes may be drained at a time.
@@ -29,6 +29,7 @@ impl DisruptionProposal {
     }
 }
 
+/// A node, or a machine that never joined, that a disruption removes or reboots.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "Leaving", default)]
@@ -41,9 +42,10 @@ pub struct Candidate {
     pub price: Money,
     /// How many pods must be evicted.
     pub pods: u32,
-    /// It was not ready when it was chosen for repair, so its pods cannot be waited for.
+    /// The node was not ready when it was chosen for repair, so the drain cannot wait for its pods.
     pub dead: bool,
-    /// The workloads that go down while their only pod moves. Each such pod goes first and alone, so that it gets its room.
+    /// The workloads that go down while their only pod is rescheduled. Each such pod is evicted first and alone, so
+    /// that no other takes its room.
     pub lone: Vec<WorkloadKey>,
     /// The workloads that have all of their several replicas here, and so need not be kept apart.
     pub together: Vec<WorkloadKey>,
@@ -66,10 +68,10 @@ pub struct Disruption {
     pub dry_run: bool,
     pub since: Timestamp,
     pub seq: u64,
-    /// Its replacements are ready, so its nodes may be tainted.
+    /// Any replacements are ready, so the nodes may be tainted.
     pub started: bool,
     pub replaces: bool,
-    /// The API server has said that its pods may be evicted. It is asked again when a replacement has arrived.
+    /// A dry run of each eviction has passed. The dry run is repeated when a replacement has arrived.
     #[serde(default)]
     pub vetted: bool,
     #[serde(rename = "departures")]
@@ -77,7 +79,7 @@ pub struct Disruption {
 }
 
 impl Disruption {
-    /// Whether nothing may be bought or tainted for it until the API server has been asked about its pods.
+    /// Whether provisioning and tainting must wait for a dry run of the evictions.
     pub fn awaits_vetting(&self) -> bool {
         !self.vetted
             && !self.started
@@ -97,7 +99,7 @@ pub struct NodeTermination {
     #[serde(rename = "leaving")]
     pub candidate: Candidate,
     pub step: TerminationStep,
-    /// When it last made progress.
+    /// When the termination last made progress.
     pub since: Timestamp,
     pub tainted_at: Option<Timestamp>,
     /// When its node left the load balancers.
@@ -106,13 +108,14 @@ pub struct NodeTermination {
     pub evicted: u32,
     /// Until when a delete with no clear answer may still take effect.
     pub doubt_until: Option<Timestamp>,
-    /// How many deletes got none.
+    /// How many delete calls got no clear answer.
     #[serde(default)]
     pub unclear: u32,
 }
 
 impl NodeTermination {
-    /// When its drain has waited this long in vain. A StatefulSet makes no successor until the evicted pod has ended.
+    /// When the drain counts as stalled. The grace period is added, as a StatefulSet creates no successor until the
+    /// evicted pod has ended.
     pub fn stalls_at(&self, patience: Period) -> Timestamp {
         self.since
             + patience
@@ -133,16 +136,17 @@ pub enum TerminationStep {
     /// Its pods are gone, and their volumes may still be attached.
     Emptied,
     Drained,
-    /// The delete may have been sent. From here only the call itself can turn back.
+    /// The delete may have been sent. From here on `Aborted` has no effect, and only `TerminationAborted` keeps the
+    /// node.
     Deleting,
     /// In the place of `Deleting`, for a reboot.
     Rebooting,
-    /// The reboot is sent, and the node has yet to work.
+    /// The reboot is sent, and the node is not healthy again yet.
     Rebooted,
     /// The cloud has accepted the delete.
     Deleted,
-    /// The machine is gone, and its Node is not.
+    /// The cloud has deleted the machine, but its Node object still exists.
     Gone,
-    /// The Node has outstayed its machine, and is to be deleted.
+    /// The cloud has not removed the Node object in time, so loadline deletes it.
     Lingering,
 }

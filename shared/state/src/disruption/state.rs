@@ -12,23 +12,23 @@ use crate::{Backoff, OpId};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Disruptions {
-    /// By pool.
+    /// By pool: when a node was last deleted.
     pub(super) last_removal: BTreeMap<String, Timestamp>,
 
     #[serde(rename = "moves")]
     pub(super) disruptions: BTreeMap<OpId, Disruption>,
-    /// By node.
+    /// By node: why it is not scaled down.
     pub(super) kept: BTreeMap<String, Keep>,
     pub(super) unneeded: BTreeMap<String, Timestamp>,
-    /// Nodes that a dry run would have removed, with the move that said so.
+    /// Nodes that a dry run would have removed, each with the ID of its disruption.
     pub(super) would_remove: BTreeMap<String, OpId>,
-    /// Machines whose removal was called off, by ID.
+    /// Machines whose removal was aborted, by ID.
     #[serde(rename = "spared")]
     pub(super) removal_backoff: BTreeMap<String, Backoff>,
-    /// Nodes whose marks are to be lifted, whether or not the facts show them.
+    /// Nodes whose taints and cordon are to be removed, whether or not the watch cache shows any.
     #[serde(rename = "lifting")]
     pub(super) pending_untaint: BTreeSet<String>,
-    /// The pods that are out of their ReplicaSets, each with its node.
+    /// The pods that are detached from their ReplicaSets, each with its node.
     pub(super) released: BTreeMap<Key, String>,
     pub(super) no_removal_until: Timestamp,
     /// Why machines that have no Node are not deleted now.
@@ -36,38 +36,38 @@ pub(crate) struct Disruptions {
 }
 
 impl Disruptions {
-    /// With only the operations that are under way.
+    /// A copy with only the operations that are under way.
     pub(crate) fn subset(&self) -> Self {
         Self { disruptions: self.disruptions.clone(), pending_untaint: self.pending_untaint.clone(), ..Self::default() }
     }
 
-    /// Has loadline's taints and cordon removed from the node.
+    /// Asks scaler-executor to remove loadline's taints and cordon from the node.
     pub(crate) fn request_untaint(&mut self, node: String) {
         self.pending_untaint.insert(node);
     }
 
-    pub(crate) fn untainted(&mut self, node: &str) {
+    pub(crate) fn on_untainted(&mut self, node: &str) {
         self.pending_untaint.remove(node);
     }
 
-    pub(crate) fn set_sweep_stopped(&mut self, why: Option<String>) {
+    pub(crate) fn on_sweep(&mut self, why: Option<String>) {
         self.sweep_stopped = why;
     }
 
-    /// Its soft taint is then removed, and its wait begins anew.
+    /// Each such node then loses its `PreferNoSchedule` taint, and its wait for `scaleDown.after` starts again.
     pub(crate) fn forget_unneeded_nodes(&mut self) {
         self.unneeded.clear();
     }
 
-    /// Of one node, or with `None`, of all.
-    pub(crate) fn forget_rehearsed_removals(&mut self, node: Option<&str>) {
+    /// Forgets the dry-run removal of one node, or with `None`, of every node.
+    pub(crate) fn forget_dry_run_removals(&mut self, node: Option<&str>) {
         match node {
             Some(node) => drop(self.would_remove.remove(node)),
             None => self.would_remove.clear(),
         }
     }
 
-    /// `None` for a pod that is gone.
+    /// `pod` is `None` if it has been deleted.
     pub(crate) fn track_released(&mut self, key: &Key, pod: Option<&Pod>) {
         match pod.filter(|pod| pod.released && pod.terminating.is_none()).and_then(Pod::node) {
             Some(node) => self.released.insert(key.clone(), node.to_owned()),
@@ -75,8 +75,8 @@ impl Disruptions {
         };
     }
 
-    /// The last leader may have sent any delete or reboot, and that call may still be on its way.
-    pub(crate) fn doubt_calls(&mut self, until: Timestamp) {
+    /// The previous leader may have sent any delete or reboot, and that call may still take effect.
+    pub(crate) fn assume_calls_in_flight(&mut self, until: Timestamp) {
         for termination in self.disruptions.values_mut().flat_map(|disruption| &mut disruption.terminations) {
             if matches!(termination.step, TerminationStep::Deleting | TerminationStep::Rebooting) {
                 termination.doubt_until = Some(until);

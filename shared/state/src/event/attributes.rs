@@ -1,4 +1,4 @@
-//! What is declared of each kind of event.
+//! The attributes that each kind of event declares: its writers, basis, severity and subject.
 
 use loadline_types::{Key, MachineRef, ShapeId};
 
@@ -19,10 +19,10 @@ impl Severity {
     }
 }
 
-/// What an event is about, so that `explain` tells it as a step in that thing's story.
+/// What an event is about, so that `explain` lists it in that thing's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventSubject<'a> {
-    /// The cluster as a whole, or a step too small to tell.
+    /// The cluster as a whole, or a step too small to list.
     None,
     /// Purchases or disruptions.
     Operations(&'a [OpId]),
@@ -44,14 +44,14 @@ pub enum EventSubject<'a> {
 pub struct Declaration<'a> {
     /// NATS permissions prove who wrote a message, so the fold ignores the event on any other service's subject.
     pub writers: &'static [Role],
-    /// It spends money, takes a node or admits a pod, so it must come from a decision that a replay can check.
+    /// The event spends money, removes a node or admits a pod, so it must come from a decision that a replay can check.
     pub needs_basis: bool,
     pub severity: Severity,
     pub subject: EventSubject<'a>,
 }
 
 impl<'a> Declaration<'a> {
-    /// An event that only a decision may hold.
+    /// An event that only a decision may write.
     pub(crate) fn decision(writers: &'static [Role], severity: Severity, subject: EventSubject<'a>) -> Self {
         Self { writers, needs_basis: true, severity, subject }
     }

@@ -19,11 +19,11 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum Event {
-    /// A replica has become its subject's writer.
+    /// A replica has won its service's leader election.
     #[serde(rename = "TookOver")]
     BecameLeader {
         settings: Settings,
-        /// It saw the journal wiped or restored.
+        /// The replica found the journal wiped or restored.
         after_reset: bool,
     },
 
@@ -32,8 +32,10 @@ pub enum Event {
     Seen(Object),
     Gone(Kind, String),
     Listed(Kind),
+    /// A heartbeat. From an observer, it says that its watches are up to date.
     Alive,
-    /// The API server cannot be reached. For a while after, the scheduler may bind pods by nodes as they were before.
+    /// The API server cannot be reached. For a while afterwards, the scheduler may bind pods by a stale view of the
+    /// nodes.
     Outage,
 
     // Repair.
@@ -42,7 +44,7 @@ pub enum Event {
         node: String,
         why: String,
     },
-    /// It is well again, or no longer loadline's to repair.
+    /// The node is healthy again, or loadline is no longer responsible for its repair.
     Recovered {
         node: String,
     },
@@ -54,7 +56,7 @@ pub enum Event {
         node: String,
         why: String,
     },
-    /// Repair in this pool stops for this reason, or with none, goes on.
+    /// With a reason, repair stops in this pool. With `None`, it resumes.
     #[serde(rename = "Breaker")]
     CircuitBreaker {
         pool: String,
@@ -63,7 +65,7 @@ pub enum Event {
 
     // Provisioning and disruption: the sizer's proposals.
     Buy(Buy),
-    /// More pods fit on a node that is on its way.
+    /// More pods fit on a node that is being provisioned.
     Reserved {
         purchase: OpId,
         pods: Vec<Key>,
@@ -73,12 +75,12 @@ pub enum Event {
         pods: Vec<Key>,
         wait: Wait,
     },
-    /// Whether a node that was bought for pods has turned out to be of use.
+    /// Says whether a node that was provisioned for pods has been used.
     TrialOver {
         node: String,
         used: bool,
     },
-    /// Machines that have no Node are not deleted for this reason, or with none, are again.
+    /// With a reason, the clean-up of machines that have no Node stops. With `None`, it resumes.
     Sweep {
         stopped: Option<String>,
     },
@@ -90,7 +92,7 @@ pub enum Event {
     Unneeded {
         node: String,
     },
-    /// Keeps every node of a move that has not reached its delete. The executor writes it too.
+    /// Keeps every node of the disruption that has not reached `Deleting`. scaler-executor writes this too.
     #[serde(rename = "CalledOff")]
     Aborted {
         id: OpId,
@@ -113,7 +115,7 @@ pub enum Event {
     Checkpoint {
         seq: u64,
         sha256: String,
-        /// The gate had missed messages, so every reader is to begin again from it.
+        /// quota-gate had missed messages, so every reader must restart from this checkpoint.
         after_gap: bool,
     },
 
@@ -126,7 +128,7 @@ pub enum Event {
     NodePoolSeen(Arc<NodePool>),
     #[serde(rename = "CloudPoolGone")]
     NodePoolGone(String),
-    /// Follows a complete read, when it is the first or something has changed.
+    /// Follows a complete listing of the cloud, if it is the first or something has changed.
     CloudAnswers {
         upgrading: bool,
     },
@@ -145,7 +147,7 @@ pub enum Event {
         node_pool: String,
         detail: String,
     },
-    /// The pool was not as the order expected, and nothing was sent. Its purchases are ordered anew.
+    /// The node pool was not as the order expected, so nothing was sent. The purchases are ordered again.
     OrderDropped {
         #[serde(rename = "cloud_pool")]
         node_pool: String,
@@ -164,15 +166,18 @@ pub enum Event {
         purchase: OpId,
         node: String,
     },
+    /// The purchase's node is usable. With `steer`, scaler-executor binds the planned pods to it.
     Arrived {
         purchase: OpId,
         node: String,
         steer: bool,
     },
+    /// The purchase's pods have been bound to its node, or left to the scheduler.
     Steered {
         purchase: OpId,
         bound: u32,
     },
+    /// The purchase is complete.
     Delivered {
         purchase: OpId,
     },
@@ -196,7 +201,7 @@ pub enum Event {
     },
     Tainted(MachineRef),
     Draining(MachineRef),
-    /// These pods are out of their ReplicaSets, which start their successors.
+    /// These pods are detached from their ReplicaSets, which start their successors.
     Released {
         machine: MachineRef,
         pods: Vec<Key>,
@@ -206,7 +211,7 @@ pub enum Event {
         pods: Vec<Key>,
     },
     Emptied(MachineRef),
-    /// Its node is out of the load balancers.
+    /// The machine's node is excluded from the load balancers.
     Excluded(MachineRef),
     Drained(MachineRef),
     Deleting(MachineRef),
@@ -226,19 +231,19 @@ pub enum Event {
     /// The reboot was sent, or may have been. Either way it is not sent again.
     Rebooted {
         machine: MachineRef,
-        /// Why it is not known to have been taken.
+        /// Why the cloud is not known to have accepted the reboot.
         trouble: Option<String>,
     },
     RebootOver {
         machine: MachineRef,
         cured: bool,
     },
-    /// loadline's cordon and taint are off this node.
+    /// loadline's cordon and taints have been removed from this node.
     #[serde(rename = "Lifted")]
     Untainted {
         node: String,
     },
-    /// An empty cloud pool that loadline made is to be deleted.
+    /// An empty node pool that loadline made is to be deleted.
     Retiring {
         #[serde(rename = "cloud_pool")]
         node_pool: String,
@@ -248,7 +253,7 @@ pub enum Event {
         node_pool: String,
     },
 
-    /// Kubernetes Events have been written for the notices up to this one.
+    /// The queued Kubernetes Events up to this ID have been recorded.
     #[serde(rename = "Told")]
     EventsRecorded {
         notice: u64,

@@ -10,5 +10,5 @@ mod subjects;
 
 pub use attributes::{Declaration, EventSubject, Severity};
 pub use kinds::Event;
-pub(crate) use position::At;
+pub(crate) use position::EventPosition;
 pub use record::{Basis, DecisionKind, Record};

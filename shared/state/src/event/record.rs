@@ -6,20 +6,20 @@ use serde::{Deserialize, Serialize};
 use super::Event;
 use crate::Role;
 
-/// One message of the journal: a batch of facts, or one decision.
+/// One message of the journal: a batch of observations or results, or one decision.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Record {
     pub seq: u64,
-    /// Whose subject it is on.
+    /// The service whose NATS subject the message is on.
     pub role: Role,
     pub now: Timestamp,
-    /// `None` for facts.
+    /// `None` unless the message is a decision.
     pub basis: Option<Basis>,
     pub events: Vec<Event>,
 }
 
-/// What it takes to make a decision again.
+/// What a replay needs to repeat a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Basis {

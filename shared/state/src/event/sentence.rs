@@ -1,11 +1,11 @@
-//! One wording of each event, for logs and for the command line.
+//! Words each event as one line, for logs and for the command line.
 
 use loadline_types::{Key, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
 use crate::{Buy, DisruptionProposal, OpId, Purpose};
 
-fn some_of<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
+fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
     let more = items.len().saturating_sub(3);
     let named = items.take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
@@ -13,14 +13,14 @@ fn some_of<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIt
 }
 
 fn operations(noun: &str, ids: &[OpId]) -> String {
-    format!("{noun}{} {}", if ids.len() == 1 { "" } else { "s" }, some_of(ids))
+    format!("{noun}{} {}", if ids.len() == 1 { "" } else { "s" }, abbreviated(ids))
 }
 
 fn pods(keys: &[Key]) -> String {
-    format!("{} ({})", counted(keys.len(), "pod"), some_of(keys))
+    format!("{} ({})", counted(keys.len(), "pod"), abbreviated(keys))
 }
 
-fn buying(buy: &Buy) -> String {
+fn describe_purchase(buy: &Buy) -> String {
     let purpose = match buy.purpose {
         Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
         Purpose::MinNodes => "to meet minNodes".to_owned(),
@@ -30,16 +30,21 @@ fn buying(buy: &Buy) -> String {
     format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
 }
 
-fn removing(removal: &DisruptionProposal) -> String {
-    let freed: Money = removal.nodes.iter().map(|candidate| candidate.price).sum();
-    let spent: Money = removal.replacements.iter().map(|buy| buy.price).sum();
-    let names = some_of(removal.nodes.iter().map(|candidate| candidate.name()));
-    if removal.reason == RemoveReason::Reboot {
-        return format!("move {}: reboot {names}", removal.id);
+fn describe_disruption(proposal: &DisruptionProposal) -> String {
+    let freed: Money = proposal.nodes.iter().map(|candidate| candidate.price).sum();
+    let spent: Money = proposal.replacements.iter().map(|buy| buy.price).sum();
+    let names = abbreviated(proposal.nodes.iter().map(|candidate| candidate.name()));
+    if proposal.reason == RemoveReason::Reboot {
+        return format!("move {}: reboot {names}", proposal.id);
     }
-    let instead = some_of(removal.replacements.iter().map(|buy| &buy.size));
+    let instead = abbreviated(proposal.replacements.iter().map(|buy| &buy.size));
     let instead = if instead.is_empty() { instead } else { format!(" for {instead}") };
-    format!("move {}: give back {names}{instead}, saving {} an hour ({:?})", removal.id, freed - spent, removal.reason)
+    format!(
+        "move {}: give back {names}{instead}, saving {} an hour ({:?})",
+        proposal.id,
+        freed - spent,
+        proposal.reason
+    )
 }
 
 impl Event {
@@ -81,7 +86,7 @@ impl Event {
                 format!("the reboot has {} machine {}", if *cured { "cured" } else { "not cured" }, machine.id)
             }
 
-            Self::Buy(buy) => buying(buy),
+            Self::Buy(buy) => describe_purchase(buy),
             Self::Reserved { purchase, pods: keys } => format!("purchase {purchase} also has room for {}", pods(keys)),
             Self::Pending { pods: keys, wait } => {
                 format!("no node for {}: {:?}: {}", pods(keys), wait.reason, wait.detail)
@@ -90,7 +95,7 @@ impl Event {
             Self::TrialOver { node, used: false } => format!("the new node {node} has gone unused"),
             Self::Sweep { stopped: Some(why) } => why.clone(),
             Self::Sweep { stopped: None } => "machines that have no Node are deleted again".to_owned(),
-            Self::Remove(removal) => removing(removal),
+            Self::Remove(proposal) => describe_disruption(proposal),
             Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
             Self::Unneeded { node } => format!("node {node} is not needed"),
             Self::Aborted { id, why } => format!("move {id} is called off: {why}"),

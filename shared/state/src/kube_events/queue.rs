@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use loadline_types::Key;
 use serde::{Deserialize, Serialize};
 
-/// Beyond this many, the oldest notices are dropped: the journal still has them.
-const MOST_NOTICES: usize = 4_096;
+/// Beyond this many, the oldest Events are dropped. The journal still has what caused them.
+const MAX_QUEUED_EVENTS: usize = 4_096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -32,7 +32,8 @@ pub(crate) struct KubeEventQueue {
     /// Oldest first.
     #[serde(rename = "notices")]
     pending_kube_events: VecDeque<KubeEvent>,
-    last_notice: u64,
+    #[serde(rename = "last_notice")]
+    last_id: u64,
 }
 
 impl KubeEventQueue {
@@ -41,15 +42,15 @@ impl KubeEventQueue {
     }
 
     pub(super) fn push(&mut self, about: InvolvedObject, reason: &str, message: &str, warning: bool) {
-        if self.pending_kube_events.len() >= MOST_NOTICES {
+        if self.pending_kube_events.len() >= MAX_QUEUED_EVENTS {
             self.pending_kube_events.pop_front();
         }
-        self.last_notice += 1;
+        self.last_id += 1;
         let (reason, message) = (reason.to_owned(), message.to_owned());
-        self.pending_kube_events.push_back(KubeEvent { id: self.last_notice, about, reason, message, warning });
+        self.pending_kube_events.push_back(KubeEvent { id: self.last_id, about, reason, message, warning });
     }
 
     pub(crate) fn drop_through(&mut self, id: u64) {
-        self.pending_kube_events.retain(|notice| notice.id > id);
+        self.pending_kube_events.retain(|event| event.id > id);
     }
 }

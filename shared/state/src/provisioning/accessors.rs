@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use loadline_types::{Key, Timestamp, WorkloadKey};
 
-use super::{Arrival, Explained, OpenOrder, Purchase, Trials};
+use super::{OpenOrder, PendingReason, Purchase, Trials, UnplannedSince};
 use crate::{Backoff, OpId, State};
 
 impl State {
-    pub fn unplanned_pods(&self) -> &BTreeMap<Key, Arrival> {
+    pub fn unplanned_pods(&self) -> &BTreeMap<Key, UnplannedSince> {
         &self.provisioning.unplanned_pods
     }
 
-    pub fn pending_reasons(&self) -> &BTreeMap<Key, Explained> {
+    pub fn pending_reasons(&self) -> &BTreeMap<Key, PendingReason> {
         &self.provisioning.pending_reasons
     }
 

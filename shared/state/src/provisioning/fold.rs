@@ -1,12 +1,12 @@
-//! Folding a purchase, from its proposal to its end.
+//! Folds a purchase, from its proposal to its end.
 
 use loadline_types::{Key, Period};
 
 use super::{BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Order, Purchase, Purpose, Stage};
-use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::At};
+use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::EventPosition};
 
 impl State {
-    pub(crate) fn proposed(&mut self, buy: &Buy, at: At) {
+    pub(crate) fn on_buy(&mut self, buy: &Buy, at: EventPosition) {
         if buy.id <= self.provisioning.last_op {
             return;
         }
@@ -16,7 +16,7 @@ impl State {
             let had_node =
                 |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.cordon != Cordon::NotYet);
             if self.provisioning.reserved.get(pod).is_some_and(had_node) {
-                self.miss(pod, "the node bought for it turned out not to fit it", at);
+                self.record_missed_landing(pod, "the node bought for it turned out not to fit it", at);
             }
         }
         let buy = Buy { pods: Default::default(), ..buy.clone() };
@@ -24,15 +24,15 @@ impl State {
         let purchase =
             Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, cordon: Cordon::NotYet, bought_for };
         self.provisioning.purchases.insert(self.provisioning.last_op, purchase);
-        self.reserve(self.provisioning.last_op, &pods);
+        self.on_reserved(self.provisioning.last_op, &pods);
     }
 
-    pub(crate) fn reserve(&mut self, id: OpId, pods: &[Key]) {
+    pub(crate) fn on_reserved(&mut self, id: OpId, pods: &[Key]) {
         for pod in pods {
-            if !self.is_waiting(pod) || !self.provisioning.purchases.contains_key(&id) {
+            if !self.is_pending(pod) || !self.provisioning.purchases.contains_key(&id) {
                 continue;
             }
-            self.unanswer(pod);
+            self.clear_pod_plan(pod);
             self.provisioning.reserved.insert(pod.clone(), id);
             if let Some((purchase, known)) = self.provisioning.purchases.get_mut(&id).zip(self.cluster.pod(pod)) {
                 purchase.buy.pods.insert(pod.clone());
@@ -41,8 +41,8 @@ impl State {
         }
     }
 
-    /// The first miss costs nothing, since one wrong estimate explains it.
-    fn miss(&mut self, pod: &Key, why: &str, at: At) {
+    /// Backs a pod off that did not land on its node. The first miss has no wait, since one wrong estimate explains it.
+    fn record_missed_landing(&mut self, pod: &Key, why: &str, at: EventPosition) {
         let failures =
             self.provisioning.landing_backoff.get(pod).map_or(1, |earlier| earlier.failures.saturating_add(1));
         let wait =
@@ -52,40 +52,46 @@ impl State {
             .insert(pod.clone(), Backoff { until: at.now + wait, failures, why: why.to_owned() });
     }
 
-    /// Moves a purchase on, if it is at a stage that `from` accepts.
-    fn shift(&mut self, id: OpId, from: impl Fn(&Stage) -> bool, to: Stage, at: At) -> Option<&mut Purchase> {
+    /// Moves a purchase to the stage `to`, if `from` accepts its present stage.
+    fn advance_purchase(
+        &mut self,
+        id: OpId,
+        from: impl Fn(&Stage) -> bool,
+        to: Stage,
+        at: EventPosition,
+    ) -> Option<&mut Purchase> {
         let purchase = self.provisioning.purchases.get_mut(&id).filter(|purchase| from(&purchase.stage))?;
         (purchase.stage, purchase.since, purchase.seq) = (to, at.now, at.seq);
         Some(purchase)
     }
 
-    pub(crate) fn approved(&mut self, ids: &[OpId], at: At) {
+    pub(crate) fn on_approved(&mut self, ids: &[OpId], at: EventPosition) {
         for id in ids {
-            if let Some(purchase) = self.shift(*id, |stage| *stage == Stage::Proposed, Stage::Approved, at) {
+            if let Some(purchase) = self.advance_purchase(*id, |stage| *stage == Stage::Proposed, Stage::Approved, at) {
                 let pool = purchase.buy.pool.clone();
                 self.provisioning.last_purchase.insert(pool, at.now);
             }
         }
     }
 
-    pub(crate) fn refused(&mut self, ids: &[OpId], for_money: bool, why: &str, at: At) {
+    pub(crate) fn on_refused(&mut self, ids: &[OpId], for_money: bool, why: &str, at: EventPosition) {
         self.provisioning.capped |= for_money;
         for id in ids {
             if self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Proposed) {
-                self.abandon(*id, why, at);
+                self.abandon_purchase(*id, why, at);
             }
         }
     }
 
     /// An order counts only if every purchase in it is approved.
-    pub(crate) fn ordered(&mut self, order: &Order, at: At) {
+    pub(crate) fn on_ordered(&mut self, order: &Order, at: EventPosition) {
         let approved =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved);
         if self.provisioning.orders.contains_key(&order.node_pool) || !order.purchases.iter().all(approved) {
             return;
         }
         for id in &order.purchases {
-            // It keeps the time of its approval, which runs on if the order is dropped.
+            // The purchase keeps the time of its approval, so that timeout runs on if the order is dropped.
             self.provisioning.purchases.entry(*id).and_modify(|purchase| purchase.stage = Stage::Ordering);
         }
         let open = OpenOrder {
@@ -99,37 +105,38 @@ impl State {
         self.provisioning.orders.insert(order.node_pool.clone(), open);
     }
 
-    /// Gives the purchases of the order that have no machine. Those that have one were placed, whatever else is said.
-    fn close_order(&mut self, node_pool: &str, at: At) -> Vec<OpId> {
+    /// Returns the order's purchases that have no machine. Those that have one become `Placed`, however the order
+    /// ended.
+    fn close_order(&mut self, node_pool: &str, at: EventPosition) -> Vec<OpId> {
         let Some(open) = self.provisioning.orders.remove(node_pool) else { return Vec::new() };
         if let Some(until) = open.doubt_until {
-            self.unsettle(node_pool, until, at);
+            self.note_call_in_flight(node_pool, until, at);
         }
-        // No purchase backs off for a withdrawal that fails, so this is what spaces the tries.
+        // A failed withdrawal has no purchase to back off, so this spaces its retries.
         if open.order.is_withdrawal() {
-            self.unsettle(node_pool, at.now + self.periods(at.role).doubt, at);
+            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).doubt, at);
         }
         let has_machine =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
         let (placed, rest): (Vec<OpId>, Vec<OpId>) = open.order.purchases.into_iter().partition(has_machine);
-        placed.into_iter().for_each(|id| self.placed(id, at));
+        placed.into_iter().for_each(|id| self.mark_placed(id, at));
         rest
     }
 
-    fn placed(&mut self, id: OpId, at: At) {
-        if let Some(purchase) = self.shift(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
+    fn mark_placed(&mut self, id: OpId, at: EventPosition) {
+        if let Some(purchase) = self.advance_purchase(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
             let buy = purchase.buy.clone();
             self.note_replacement(buy.purpose, true);
-            self.notice_bought(&buy);
+            self.queue_scale_up_event(&buy);
         }
     }
 
-    pub(crate) fn order_placed(&mut self, node_pool: &str, at: At) {
-        self.cloud.call_was_allowed();
-        self.close_order(node_pool, at).into_iter().for_each(|id| self.placed(id, at));
+    pub(crate) fn on_order_placed(&mut self, node_pool: &str, at: EventPosition) {
+        self.cloud.clear_denied_backoff();
+        self.close_order(node_pool, at).into_iter().for_each(|id| self.mark_placed(id, at));
     }
 
-    pub(crate) fn order_unclear(&mut self, node_pool: &str, at: At) {
+    pub(crate) fn on_order_unclear(&mut self, node_pool: &str, at: EventPosition) {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.doubt_until = Some(until);
@@ -137,24 +144,24 @@ impl State {
         }
     }
 
-    pub(crate) fn order_dropped(&mut self, node_pool: &str, at: At) {
+    pub(crate) fn on_order_dropped(&mut self, node_pool: &str, at: EventPosition) {
         let expected = self.provisioning.orders.get(node_pool).and_then(|open| open.order.from).unwrap_or(0);
         for id in self.close_order(node_pool, at) {
             self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
         }
         if self.inventory.pools.get(node_pool).is_some_and(|pool| pool.target > expected) {
-            self.plan_again(UNKNOWN_MACHINES, at);
+            self.replan_unordered_purchases(UNKNOWN_MACHINES, at);
         }
     }
 
-    pub(crate) fn order_failed(&mut self, node_pool: &str, failure: &Failure, at: At) {
+    pub(crate) fn on_order_failed(&mut self, node_pool: &str, failure: &Failure, at: EventPosition) {
         match self.provisioning.orders.get_mut(node_pool) {
             Some(open) if open.doubt_until.is_some_and(|until| at.now < until) => open.refusal = Some(failure.clone()),
-            _ => self.close_order(node_pool, at).into_iter().for_each(|id| self.failed(id, failure, at)),
+            _ => self.close_order(node_pool, at).into_iter().for_each(|id| self.on_failed(id, failure, at)),
         }
     }
 
-    pub(crate) fn held(&mut self, id: OpId, at: At) {
+    pub(crate) fn on_cordoned(&mut self, id: OpId, at: EventPosition) {
         if let Some(purchase) =
             self.provisioning.purchases.get_mut(&id).filter(|purchase| purchase.cordon == Cordon::NotYet)
         {
@@ -162,51 +169,53 @@ impl State {
         }
     }
 
-    pub(crate) fn hold_lapsed(&mut self, id: OpId, node: &str) {
+    pub(crate) fn on_cordon_lapsed(&mut self, id: OpId, node: &str) {
         self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.cordon = Cordon::Over);
         self.disruption.request_untaint(node.to_owned());
     }
 
-    pub(crate) fn arrived(&mut self, id: OpId, node: &str, steer: bool, at: At) {
+    pub(crate) fn on_arrived(&mut self, id: OpId, node: &str, steer: bool, at: EventPosition) {
         if let Some(purchase) = self.provisioning.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed)
         {
-            self.demands.note_start(&purchase.buy.size, at.now - purchase.since);
+            self.demands.record_start_time(&purchase.buy.size, at.now - purchase.since);
         }
         let steering = Stage::Steering { node: node.to_owned() };
-        let Some(purchase) = self.shift(id, |stage| *stage == Stage::Placed, steering, at).cloned() else { return };
+        let Some(purchase) = self.advance_purchase(id, |stage| *stage == Stage::Placed, steering, at).cloned() else {
+            return;
+        };
         self.end_backoffs(&purchase.buy, at);
         if let Purpose::Replacement(replaced) = purchase.buy.purpose {
             self.set_vetted(replaced, false);
         }
         self.begin_trial(purchase, node, at);
         if !steer {
-            self.steered(id, at);
+            self.on_steered(id, at);
         }
     }
 
-    pub(crate) fn steered(&mut self, id: OpId, at: At) {
+    pub(crate) fn on_steered(&mut self, id: OpId, at: EventPosition) {
         let Some(Stage::Steering { node }) =
             self.provisioning.purchases.get(&id).map(|purchase| purchase.stage.clone())
         else {
             return;
         };
-        if let Some(purchase) = self.shift(id, |_| true, Stage::Landing { node: node.clone() }, at)
+        if let Some(purchase) = self.advance_purchase(id, |_| true, Stage::Landing { node: node.clone() }, at)
             && matches!(std::mem::replace(&mut purchase.cordon, Cordon::Over), Cordon::Since(_))
         {
             self.disruption.request_untaint(node);
         }
     }
 
-    pub(crate) fn delivered(&mut self, id: OpId, at: At) {
+    pub(crate) fn on_delivered(&mut self, id: OpId, at: EventPosition) {
         for pod in self.end_purchase(id).iter().flat_map(|buy| &buy.pods) {
-            self.miss(pod, "the scheduler did not put it on the node bought for it", at);
+            self.record_missed_landing(pod, "the scheduler did not put it on the node bought for it", at);
         }
     }
 
-    pub(crate) fn failed(&mut self, id: OpId, failure: &Failure, at: At) {
+    pub(crate) fn on_failed(&mut self, id: OpId, failure: &Failure, at: EventPosition) {
         let Some(Purchase { buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else { return };
-        if self.backoff(&buy, stage == Stage::Placed, failure, at) {
-            buy.pods.iter().for_each(|pod| self.miss(pod, &failure.detail, at));
+        if self.start_backoff(&buy, stage == Stage::Placed, failure, at) {
+            buy.pods.iter().for_each(|pod| self.record_missed_landing(pod, &failure.detail, at));
         }
         match machine {
             Some(machine) if failure.kind != FailureKind::NotUsable => self.cloud.abandon_machine(machine),
@@ -216,58 +225,63 @@ impl State {
         self.provisioning.last_purchase.remove(&buy.pool);
         self.note_replacement(buy.purpose, false);
         if failure.kind != FailureKind::Void {
-            self.notice_failure(&buy, failure);
+            self.queue_failure_event(&buy, failure);
         }
-        self.abandon(id, &failure.detail, at);
+        self.abandon_purchase(id, &failure.detail, at);
     }
 
     /// Ends every purchase that has not been ordered.
-    pub(crate) fn plan_again(&mut self, why: &str, at: At) {
-        let unordered =
-            self.provisioning.purchases.values().filter(|one| matches!(one.stage, Stage::Proposed | Stage::Approved));
+    pub(crate) fn replan_unordered_purchases(&mut self, why: &str, at: EventPosition) {
+        let unordered = self
+            .provisioning
+            .purchases
+            .values()
+            .filter(|purchase| matches!(purchase.stage, Stage::Proposed | Stage::Approved));
         for buy in unordered.map(|purchase| purchase.buy.clone()).collect::<Vec<_>>() {
             self.provisioning.last_purchase.remove(&buy.pool);
-            self.abandon(buy.id, why, at);
+            self.abandon_purchase(buy.id, why, at);
         }
     }
 
-    fn abandon(&mut self, id: OpId, why: &str, at: At) {
+    fn abandon_purchase(&mut self, id: OpId, why: &str, at: EventPosition) {
         if let Some(Purpose::Replacement(replaced)) = self.end_purchase(id).map(|buy| buy.purpose) {
-            self.abort(replaced, &format!("its replacement could not be bought: {why}"), at);
+            self.on_aborted(replaced, &format!("its replacement could not be bought: {why}"), at);
         }
     }
 
-    /// Its pods that still wait are planned again.
+    /// The purchase's pods that are still pending are planned again.
     pub(crate) fn end_purchase(&mut self, id: OpId) -> Option<Buy> {
         let buy = self.provisioning.purchases.remove(&id)?.buy;
-        buy.pods.iter().for_each(|pod| self.ask_again(pod));
+        buy.pods.iter().for_each(|pod| self.replan_pod(pod));
         Some(buy)
     }
 
-    pub(crate) fn rehearsed(&mut self, id: OpId, at: At) {
-        self.shift(id, |stage| *stage == Stage::Approved, Stage::WouldDo, at);
-        self.rehearsed_move(id);
-        // It was proposed in a dry run that has since ended.
+    pub(crate) fn on_dry_run_ended(&mut self, id: OpId, at: EventPosition) {
+        self.advance_purchase(id, |stage| *stage == Stage::Approved, Stage::WouldDo, at);
+        self.end_dry_run_disruption(id);
+        // The operation was proposed in a dry run that has since ended.
         if !self.is_dry_run() {
-            self.forget_rehearsals();
+            self.forget_dry_run_operations();
         }
     }
 
-    pub(crate) fn forget_rehearsals(&mut self) {
-        self.disruption.forget_rehearsed_removals(None);
-        self.end_rehearsals(|_| true);
+    pub(crate) fn forget_dry_run_operations(&mut self) {
+        self.disruption.forget_dry_run_removals(None);
+        self.end_dry_run_purchases(|_| true);
     }
 
-    pub(crate) fn forget_rehearsals_without_cause(&mut self) {
-        self.end_rehearsals(|buy| buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::Room));
+    pub(crate) fn forget_unneeded_dry_run_purchases(&mut self) {
+        self.end_dry_run_purchases(|buy| {
+            buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::Room)
+        });
     }
 
-    fn end_rehearsals(&mut self, over: impl Fn(&Buy) -> bool) {
+    fn end_dry_run_purchases(&mut self, is_over: impl Fn(&Buy) -> bool) {
         let ended = self
             .provisioning
             .purchases
             .values()
-            .filter(|purchase| purchase.stage == Stage::WouldDo && over(&purchase.buy));
+            .filter(|purchase| purchase.stage == Stage::WouldDo && is_over(&purchase.buy));
         for id in ended.map(|purchase| purchase.buy.id).collect::<Vec<_>>() {
             self.end_purchase(id);
         }

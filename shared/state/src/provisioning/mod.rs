@@ -1,17 +1,37 @@
 //! Provisioning: from a pending pod to a node that runs it. A purchase is the provisioning of one node.
 //!
-//! Its stages, with the event that leads to each:
+//! Each box is a [`Stage`], and each arrow is an [`Event`](crate::Event):
 //!
 //! ```text
-//!     Buy            Approved          Ordered          OrderPlaced        Arrived           Steered         Delivered
-//!   ───────► Proposed ───────► Approved ──────► Ordering ───────► Placed ───────► Steering ───────► Landing ───────► done
-//!               │                │  │  ◄──────     │                │
-//!       Refused │        WouldDo │  │ OrderDropped │ OrderFailed    │ Failed
-//!               ▼                ▼  │ Failed       ▼                ▼
-//!             ended         WouldDo └──────────► ended: its pods are planned again
+//!                        │ Buy, or Remove with replacements
+//!                        ▼
+//!                   [Proposed] ───── Refused ──────► ended
+//!                        │ Approved
+//!                        ▼
+//!              ┌──► [Approved] ──┬── Failed ───────► ended
+//!              │         │       └── DryRunEnded ──► [WouldDo]
+//! OrderDropped │         │ Ordered
+//!              │         ▼
+//!              └─── [Ordering] ───── OrderFailed ──► ended
+//!                        │ OrderPlaced
+//!                        ▼
+//!                    [Placed] ────── Failed ───────► ended
+//!                        │ Arrived
+//!                        ▼
+//!                   [Steering]
+//!                        │ Steered, or at once if Arrived has `steer: false`
+//!                        ▼
+//!                    [Landing] ───── Delivered ────► ended
 //! ```
 //!
-//! The sizer proposes, quota-gate approves, and scaler-executor takes every later step. `timeouts.rs` has each stage's limit.
+//! - When a purchase ends, its pods that are still pending are planned again.
+//! - `OrderFailed` only records the refusal while an earlier call may still take effect. A purchase that already has a
+//!   machine becomes `Placed` however its order ends.
+//! - A `Proposed` or `Approved` purchase also ends when its disruption is aborted, when the cloud shows machines that
+//!   the plan did not know of, when quota-gate or scaler-executor gets a new leader, and when the journal is reset.
+//!
+//! The sizer proposes, quota-gate approves, and scaler-executor takes every later step. `timeouts.rs` has each stage's
+//! time limit.
 
 mod accessors;
 mod fold;
@@ -28,5 +48,5 @@ mod trials;
 pub use order::{OpenOrder, Order};
 pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, Purchase, Purpose, Stage};
 pub(crate) use state::Provisioning;
-pub use state::{Arrival, Explained};
+pub use state::{PendingReason, UnplannedSince};
 pub use trials::{Trial, Trials};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::OpId;
 
-/// A proposal to buy one node.
+/// A proposal to provision one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -20,10 +20,10 @@ pub struct Buy {
     pub adopted: bool,
     pub price: Money,
     pub purpose: Purpose,
-    /// The waiting pods that it is for.
+    /// The pending pods that it is for.
     pub pods: BTreeSet<Key>,
     pub payers: Payers,
-    /// It is only for pods that no budget may refuse: successors, and those of exempt namespaces.
+    /// The node is only for pods that no budget may refuse: successors, and those of exempt namespaces.
     pub excused: bool,
     /// Proposed in a dry run, and so never to be carried out.
     pub dry_run: bool,
@@ -37,7 +37,7 @@ pub enum Purpose {
     MinNodes,
     /// Ahead of its pods, for a demand or for headroom.
     Room,
-    /// To take the pods of this move.
+    /// To take the pods of this disruption.
     Replacement(OpId),
 }
 
@@ -56,15 +56,16 @@ pub struct Purchase {
     pub bought_for: BoughtFor,
 }
 
-/// What a purchase was proposed for. Unlike its list of pods, it stays when they stop waiting.
+/// What a purchase was proposed for. Unlike `Buy::pods`, this is kept when the pods are no longer pending.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct BoughtFor {
     pub at: Timestamp,
-    /// Each with its namespace.
+    /// The shapes of the pods, each with its namespace.
     pub shapes: BTreeMap<ShapeId, String>,
-    pub one_is_bound: bool,
+    #[serde(rename = "one_is_bound")]
+    pub any_pod_bound: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,17 +75,17 @@ pub enum Stage {
     Approved,
     /// Part of an [`Order`] that the cloud has not confirmed.
     Ordering,
-    /// The cloud is building it.
+    /// The cloud is building the machine.
     Placed,
-    /// Its node is usable, and its pods are being bound.
+    /// The node is usable, and scaler-executor is binding the planned pods to it.
     Steering {
         node: String,
     },
-    /// Its room stays reserved until the observers show the pods on it.
+    /// The node's capacity stays reserved until pod-observer shows the pods on it.
     Landing {
         node: String,
     },
-    /// Ended by a dry run. It stays, as imagined room, so that it is not proposed again.
+    /// Ended by a dry run. The purchase stays as a placeholder node, so that it is not proposed again.
     WouldDo,
 }
 
@@ -116,15 +117,15 @@ pub struct Failure {
 pub enum FailureKind {
     /// Nothing is wrong with the size: the approval lapsed, or things changed. Plan again.
     Void,
-    /// Sold out, rejected or never built. The size is set aside.
+    /// Sold out, rejected or never built. The size is backed off.
     Size,
     /// The account has room for only so many more machines.
     Quota { left: u32 },
-    /// The token may not do this. Nothing is bought for a while.
+    /// The cloud token lacks the permission. Nothing is provisioned for a while.
     Denied,
-    /// Its machine runs, and has no Node. That is taken for the size's fault until a second size does the same.
+    /// The machine runs, but has no Node. The size is blamed until a second size does the same.
     NeverJoined,
-    /// Its Node did not become usable, which a dearer size would not change.
+    /// The Node did not become usable, which a more expensive size would not change.
     NotUsable,
 }
 

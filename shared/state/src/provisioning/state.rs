@@ -12,14 +12,14 @@ use crate::{Backoff, OpId};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Provisioning {
-    /// Waiting pods that have neither a purchase nor a reason yet.
+    /// Pending pods that have neither a purchase nor a reason yet.
     #[serde(rename = "unanswered")]
-    pub(super) unplanned_pods: BTreeMap<Key, Arrival>,
+    pub(super) unplanned_pods: BTreeMap<Key, UnplannedSince>,
     #[serde(rename = "waits")]
-    pub(super) pending_reasons: BTreeMap<Key, Explained>,
-    /// The purchase that each waiting pod is to land on.
+    pub(super) pending_reasons: BTreeMap<Key, PendingReason>,
+    /// The purchase whose node each pending pod is planned onto.
     pub(super) reserved: BTreeMap<Key, OpId>,
-    /// Waiting pods that did not land on a node bought for them.
+    /// Pending pods that were not scheduled on a node that was provisioned for them.
     #[serde(rename = "misses")]
     pub(super) landing_backoff: BTreeMap<Key, Backoff>,
     pub(super) trials: Trials,
@@ -28,27 +28,27 @@ pub(crate) struct Provisioning {
 
     pub(super) last_op: OpId,
     pub(super) purchases: BTreeMap<OpId, Purchase>,
-    /// By cloud pool.
+    /// By node pool.
     pub(super) orders: BTreeMap<String, OpenOrder>,
-    /// The gate has refused for lack of money, so plans keep within what is left.
+    /// quota-gate has refused for lack of money, so plans keep within what is left.
     pub(super) capped: bool,
-    /// By pool.
+    /// By pool: when a purchase was last approved.
     pub(super) last_purchase: BTreeMap<String, Timestamp>,
 }
 
-/// When, and in which message, a pod came to need an answer.
+/// When, and in which message, a pod came to need a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Arrival {
+pub struct UnplannedSince {
     pub at: Timestamp,
     pub seq: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Explained {
+pub struct PendingReason {
     pub wait: Wait,
-    /// Since when it has had this reason code.
+    /// Since when the pod has had this reason code.
     pub since: Timestamp,
 }
 
@@ -57,13 +57,13 @@ impl Provisioning {
         &self.purchases
     }
 
-    /// With only the operations that are under way.
+    /// A copy with only the operations that are under way.
     pub(crate) fn subset(&self) -> Self {
         Self { purchases: self.purchases.clone(), orders: self.orders.clone(), ..Self::default() }
     }
 
     /// Purchases and disruptions draw their IDs from one sequence.
-    pub(crate) fn note_op(&mut self, id: OpId) {
+    pub(crate) fn advance_last_op(&mut self, id: OpId) {
         self.last_op = self.last_op.max(id);
     }
 
@@ -93,16 +93,17 @@ impl Provisioning {
         }
     }
 
-    /// The last leader may have sent any open order, and that call may still be on its way.
-    pub(crate) fn doubt_orders(&mut self, until: Timestamp) {
+    /// The previous leader may have sent any open order, and that call may still take effect.
+    pub(crate) fn assume_orders_in_flight(&mut self, until: Timestamp) {
         for order in self.orders.values_mut() {
             order.doubt_until = Some(until);
-            // The journal may be a backup, and the order long overtaken. If it did not land, its pods are planned anew.
+            // The journal may be a backup, and the order long out of date. Unless it took effect, its pods are planned
+            // again.
             order.refusal.get_or_insert(Failure::new(FailureKind::Void, "it was ordered before a takeover"));
         }
     }
 
-    pub(crate) fn drop_unwanted_rehearsals(&mut self, ids: &[OpId]) {
+    pub(crate) fn drop_dry_run_purchases(&mut self, ids: &[OpId]) {
         self.purchases.retain(|id, purchase| {
             !(ids.contains(id) && purchase.stage == Stage::WouldDo && purchase.buy.pods.is_empty())
         });

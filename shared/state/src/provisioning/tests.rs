@@ -4,7 +4,7 @@ use crate::{Buy, Event, Failure, FailureKind, OpId, Order, Role, Stage, State, t
 
 const ID: OpId = OpId(1);
 
-fn proposed() -> (State, Key) {
+fn with_proposed_purchase() -> (State, Key) {
     let mut state = State::default();
     let pod = state.add_pending_pod("web");
     state.fold(Event::Buy(Buy {
@@ -23,7 +23,7 @@ fn order() -> Event {
 
 #[test]
 fn a_purchase_takes_each_stage_in_turn_and_each_has_its_limit() {
-    let (mut state, _) = proposed();
+    let (mut state, _) = with_proposed_purchase();
     let node = || NODE.to_owned();
     for (event, stage, limit) in [
         (Event::Approved { purchases: vec![ID] }, Stage::Approved, Some(Period::mins(2))),
@@ -53,7 +53,7 @@ fn a_purchase_takes_each_stage_in_turn_and_each_has_its_limit() {
 
 #[test]
 fn only_the_gate_can_approve_and_nothing_unapproved_is_ordered() {
-    let (mut state, _) = proposed();
+    let (mut state, _) = with_proposed_purchase();
     state.fold_as(Role::Sizer, Event::Approved { purchases: vec![ID] });
     state.fold(order());
     assert_eq!((&state.purchases()[&ID].stage, state.orders().len()), (&Stage::Proposed, 0));
@@ -61,7 +61,7 @@ fn only_the_gate_can_approve_and_nothing_unapproved_is_ordered() {
 
 #[test]
 fn a_failed_purchase_has_its_pod_planned_again_and_its_size_backed_off() {
-    let (mut state, pod) = proposed();
+    let (mut state, pod) = with_proposed_purchase();
     assert!(state.unplanned_pods().is_empty());
     state.fold(Event::Failed { purchase: ID, failure: Failure::new(FailureKind::Size, "sold out") });
     assert!(state.purchases().is_empty() && state.unplanned_pods().contains_key(&pod));
@@ -70,7 +70,7 @@ fn a_failed_purchase_has_its_pod_planned_again_and_its_size_backed_off() {
 
 #[test]
 fn a_machine_that_appears_before_the_order_is_sent_is_someone_elses() {
-    let (mut state, pod) = proposed();
+    let (mut state, pod) = with_proposed_purchase();
     state.fold(Event::Approved { purchases: vec![ID] });
     state.list_machines(&["theirs"]);
     assert!(state.purchases().is_empty() && state.unplanned_pods().contains_key(&pod));

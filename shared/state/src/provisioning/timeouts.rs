@@ -10,12 +10,16 @@ impl State {
     ///
     /// | Stage | Limit | Then |
     /// |---|---|---|
-    /// | `Proposed` | `periods.approval` | quota-gate refuses it |
+    /// | `Proposed` | quota-gate's `periods.approval` | quota-gate refuses it |
     /// | `Approved` | `periods.approval` | scaler-executor fails it, and its pods are planned again |
-    /// | `Ordering` | None of its own | Its order ends: placed, refused, or given up once `periods.doubt` has passed |
-    /// | `Placed` | The pool's `scaleUp.timeout` | scaler-executor fails it, and deletes its machine |
-    /// | `Steering` | `periods.hold` | Its pods are left to the scheduler |
-    /// | `Landing` | `periods.landing` | It is complete, and pods that have not landed are planned again |
+    /// | `Ordering` | None here | Its order fails after `periods.approval`, once no earlier call can take effect |
+    /// | `Placed` | The pool's `scaleUp.timeout` | scaler-executor fails it, and deletes its machine if it has one |
+    /// | `Steering` | `periods.hold` | Its node is uncordoned, and its pods are left to the scheduler |
+    /// | `Landing` | `periods.landing` | It is delivered, and its pods that are still pending are planned again |
+    /// | `WouldDo` | None | It stays until it is not needed, a pool changes, or the dry run ends |
+    ///
+    /// A late `Placed` purchase arrives after all if its node runs pods, or is for `minNodes` and lacks only its
+    /// devices. `Placed` and `Landing` time out only while the watch cache is fresh.
     pub fn purchase_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let periods = self.periods(Role::ScalerExecutor);
         let limit = match purchase.stage {
@@ -32,13 +36,13 @@ impl State {
         Some(purchase.since + limit)
     }
 
-    /// When the cordon on its starting node is removed, though the purchase goes on.
+    /// When the cordon on the purchase's starting node is removed, though the purchase goes on.
     pub fn cordon_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let Cordon::Since(since) = purchase.cordon else { return None };
         Some(since + self.periods(Role::ScalerExecutor).hold)
     }
 
-    /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor owes one.
+    /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
         purchase.since + self.periods(Role::ScalerExecutor).doubt
     }

@@ -1,14 +1,21 @@
 //! Repair: each node's health, and the step that is due for an unhealthy one.
 //!
+//! Each box is a state of a node's [`Health`], and each arrow is an [`Event`](crate::Event):
+//!
 //! ```text
-//!               Sick              RepairWanted               Remove
-//!   healthy ───────────► unhealthy ───────────► repair is due ───────► a disruption reboots or replaces it
-//!      ▲                  │     │ RepairWithheld                              │ Rebooted
-//!      └──────────────────┘     └───────────► withheld, with a reason         └─► unhealthy, with no step due
-//!            Recovered
+//!   [healthy] ◄────────────── Recovered, from any other state
+//!       │ Unhealthy
+//!       ▼
+//!   [unhealthy, no step due] ── RepairWithheld ──► [withheld, with a reason]
+//!       │              ▲                             │              ▲
+//!       │ RepairWanted │ Rebooted                    │ RepairWanted │ RepairWithheld
+//!       ▼              │                             │              │
+//!   [a reboot or a replacement is due] ◄─────────────┘              │
+//!       └───────────────────────────────────────────────────────────┘
 //! ```
 //!
-//! node-health decides all of this. `Breaker` stops repair in a whole pool.
+//! node-health writes all of these but `Rebooted`, which is scaler-executor's. A due step is carried out as a
+//! disruption. `CircuitBreaker` stops or resumes repair in a whole pool.
 
 mod accessors;
 mod fold;

@@ -21,11 +21,11 @@ pub(crate) struct Repairs {
 #[serde(default)]
 pub struct Health {
     pub was_ready: bool,
-    /// The most GPUs that it has shown.
+    /// The most GPUs that the node has advertised.
     pub most_gpus: i64,
     #[serde(rename = "sickness")]
     pub health_problem: Option<HealthProblem>,
-    /// When its last reboot was sent, and the boot that it ended.
+    /// When the node's last reboot was sent, and its boot ID before that.
     pub rebooted: Option<Timestamp>,
     pub boot_before: Option<String>,
 }
@@ -35,23 +35,23 @@ pub struct Health {
 pub struct HealthProblem {
     pub since: Timestamp,
     pub why: String,
-    /// The step that is due.
+    /// The repair step that is due.
     pub wanted: Option<RepairStep>,
-    /// Why none is, though it has been sick for long enough.
+    /// Why no step is due, though the node has been unhealthy for long enough.
     pub withheld: Option<String>,
-    /// A node has been bought to take its place, and another try buys no second.
+    /// A replacement has been provisioned, so a retry provisions no second one.
     #[serde(default)]
     pub replaced: bool,
 }
 
 impl Repairs {
-    /// With only the nodes' health.
+    /// A copy with only the nodes' health.
     pub(crate) fn subset(&self) -> Self {
         Self { health: self.health.clone(), ..Self::default() }
     }
 
-    /// With a reason it opens, and with none it closes.
-    pub(crate) fn set_breaker(&mut self, pool: &str, why: Option<&String>) {
+    /// A reason opens the pool's circuit breaker, and `None` closes it.
+    pub(crate) fn set_circuit_breaker(&mut self, pool: &str, why: Option<&String>) {
         match why {
             Some(why) => self.circuit_breakers.insert(pool.to_owned(), why.clone()),
             None => self.circuit_breakers.remove(pool),

@@ -8,37 +8,37 @@ const FEDERATOR: &[Role] = &[Role::HpaFederator];
 impl ReplicaEvent {
     #[deny(clippy::wildcard_enum_match_arm)]
     pub(crate) fn declaration(&self) -> Declaration<'_> {
-        use EventSubject as InvolvedObject;
+        use EventSubject as Subject;
         use Severity::{Info, Routine, Warning};
         let (decision, report) = (Declaration::decision, Declaration::report);
         match self {
-            Self::Hub(_) => report(FEDERATOR, Routine, InvolvedObject::None),
+            Self::Hub(_) => report(FEDERATOR, Routine, Subject::None),
             Self::Reached { reach, .. } => report(
                 FEDERATOR,
                 Severity::warning_if(matches!(reach, Reachability::Down(_) | Reachability::Barred(_)), Info),
-                InvolvedObject::None,
+                Subject::None,
             ),
-            Self::Paused { .. } => report(FEDERATOR, Info, InvolvedObject::None),
-            Self::Member { .. } => report(FEDERATOR, Routine, InvolvedObject::None),
-            Self::Room { .. } => report(FEDERATOR, Routine, InvolvedObject::None),
-            Self::Policy { .. } => report(FEDERATOR, Routine, InvolvedObject::None),
-            Self::Autoscaler { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Shown { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Portrait { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Blueprint { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Site { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Measured { id, .. } => report(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Decided { id, .. } => decision(FEDERATOR, Info, InvolvedObject::Autoscaler(id)),
-            Self::Halted { id, .. } => decision(FEDERATOR, Info, InvolvedObject::Autoscaler(id)),
-            Self::Planned { id, .. } => decision(FEDERATOR, Routine, InvolvedObject::Autoscaler(id)),
-            Self::Scaled { id, .. } => report(FEDERATOR, Info, InvolvedObject::Autoscaler(id)),
-            Self::Wrote { id, .. } => report(FEDERATOR, Info, InvolvedObject::Autoscaler(id)),
-            Self::WriteFailed { id, .. } => report(FEDERATOR, Warning, InvolvedObject::Autoscaler(id)),
-            Self::Announced { id, .. } => report(FEDERATOR, Info, InvolvedObject::Autoscaler(id)),
+            Self::Paused { .. } => report(FEDERATOR, Info, Subject::None),
+            Self::Member { .. } => report(FEDERATOR, Routine, Subject::None),
+            Self::Room { .. } => report(FEDERATOR, Routine, Subject::None),
+            Self::Policy { .. } => report(FEDERATOR, Routine, Subject::None),
+            Self::Autoscaler { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Shown { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Portrait { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Blueprint { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Site { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Measured { id, .. } => report(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Decided { id, .. } => decision(FEDERATOR, Info, Subject::Autoscaler(id)),
+            Self::Halted { id, .. } => decision(FEDERATOR, Info, Subject::Autoscaler(id)),
+            Self::Planned { id, .. } => decision(FEDERATOR, Routine, Subject::Autoscaler(id)),
+            Self::Scaled { id, .. } => report(FEDERATOR, Info, Subject::Autoscaler(id)),
+            Self::Wrote { id, .. } => report(FEDERATOR, Info, Subject::Autoscaler(id)),
+            Self::WriteFailed { id, .. } => report(FEDERATOR, Warning, Subject::Autoscaler(id)),
+            Self::Announced { id, .. } => report(FEDERATOR, Info, Subject::Autoscaler(id)),
         }
     }
 
-    /// The autoscaler that it is about.
+    /// The autoscaler that the event is about.
     pub fn scaler(&self) -> Option<&AutoscalerId> {
         if let EventSubject::Autoscaler(id) = self.declaration().subject { Some(id) } else { None }
     }

@@ -42,7 +42,7 @@ pub enum ReplicaEvent {
         id: AutoscalerId,
         spec: Option<Arc<Autoscaler>>,
     },
-    /// A hash of the autoscaler's status or marks.
+    /// A hash of the autoscaler's status, or of its `HpaAnnotations`.
     Shown {
         id: AutoscalerId,
         digest: u64,
@@ -56,7 +56,7 @@ pub enum ReplicaEvent {
         id: AutoscalerId,
         blueprint: Option<Arc<FederatedWorkload>>,
     },
-    /// It counts only if `target` is still the autoscaler's.
+    /// The workload as seen in one cluster. It is ignored unless `target` is still the autoscaler's.
     Site {
         id: AutoscalerId,
         cluster: String,
@@ -80,7 +80,7 @@ pub enum ReplicaEvent {
         target: Target,
         why: Option<String>,
     },
-    /// Closes each look at an autoscaler.
+    /// Ends each reconcile of an autoscaler.
     Planned {
         id: AutoscalerId,
         plan: Arc<Plan>,
@@ -112,7 +112,7 @@ pub enum ReplicaEvent {
 }
 
 impl ReplicaEvent {
-    /// The workload that it is about, where it names one.
+    /// The workload that the event is about, where it names one.
     pub fn target(&self) -> Option<&Target> {
         match self {
             Self::Autoscaler { spec, .. } => spec.as_ref().map(|spec| &spec.target),

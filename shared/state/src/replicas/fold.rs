@@ -1,4 +1,4 @@
-//! Folding what hpa-federator writes, and keeping track of which autoscalers need another look.
+//! Folds what hpa-federator writes, and tracks which autoscalers need to be reconciled.
 
 use std::sync::Arc;
 
@@ -8,39 +8,39 @@ use super::{
     Autoscaler, AutoscalerId, AutoscalerState, Change, MemberCluster, MetricSample, Plan, Reachability, Reading,
     ReplicaEvent, Replicas, ScalingDecision, Source, Target, WorkloadInCluster,
 };
-use crate::{State, event::At};
+use crate::{State, event::EventPosition};
 
 /// The longest window or period that an HPA's `behavior` may have.
-const MEMORY: Period = Period::mins(60);
-const MOST_REMEMBERED: usize = 1_024;
+const HISTORY_PERIOD: Period = Period::mins(60);
+const MAX_HISTORY_ENTRIES: usize = 1_024;
 
 impl State {
-    pub(crate) fn apply_replicas(&mut self, event: &ReplicaEvent, at: At) {
+    pub(crate) fn on_replicas(&mut self, event: &ReplicaEvent, at: EventPosition) {
         self.replicas.apply(event, at);
     }
 }
 
 impl Replicas {
-    /// Nothing is decided until the new replica has seen for itself.
-    pub(crate) fn taken_over(&mut self) {
+    /// Nothing is decided until the new leader has read the clusters and the metrics itself.
+    pub(crate) fn on_became_leader(&mut self) {
         self.reach.clear();
-        self.lost_sight();
+        self.invalidate_metrics();
     }
 
-    fn lost_sight(&mut self) {
+    fn invalidate_metrics(&mut self) {
         self.touched.extend(self.scalers.keys().cloned());
-        for scaler in self.scalers.values_mut().filter(|scaler| !scaler.gauges.is_empty()) {
-            Arc::make_mut(scaler).gauges.values_mut().for_each(|gauge| gauge.fresh = false);
+        for autoscaler in self.scalers.values_mut().filter(|autoscaler| !autoscaler.gauges.is_empty()) {
+            Arc::make_mut(autoscaler).gauges.values_mut().for_each(|sample| sample.fresh = false);
         }
     }
 
-    fn apply(&mut self, event: &ReplicaEvent, at: At) {
+    fn apply(&mut self, event: &ReplicaEvent, at: EventPosition) {
         match event {
             ReplicaEvent::Hub(name) => self.hub.clone_from(name),
             ReplicaEvent::Reached { cluster, reach } => {
                 self.reach.insert(cluster.clone(), reach.clone());
                 if *cluster == self.hub && *reach != Reachability::Up {
-                    self.lost_sight();
+                    self.invalidate_metrics();
                 }
                 self.touch_federated();
             }
@@ -54,10 +54,10 @@ impl Replicas {
                     false => self.touch_federated(),
                 }
             }
-            ReplicaEvent::Member { cluster, member: Some(member) } => self.member(cluster, member),
-            ReplicaEvent::Member { cluster, member: None } => self.member_gone(cluster),
+            ReplicaEvent::Member { cluster, member: Some(member) } => self.on_member(cluster, member),
+            ReplicaEvent::Member { cluster, member: None } => self.on_member_gone(cluster),
             ReplicaEvent::Room { cluster, room } => {
-                // Later changes count only at each autoscaler's next decision, as they alone move nothing.
+                // Later changes wait for each autoscaler's next decision, as they alone move no replica.
                 if self.members.contains_key(cluster) && self.rooms.insert(cluster.clone(), room.clone()).is_none() {
                     self.touch_federated();
                 }
@@ -69,47 +69,47 @@ impl Replicas {
                 };
                 self.touch_federated();
             }
-            ReplicaEvent::Autoscaler { id, spec } => self.autoscaler(id, spec.as_ref()),
-            ReplicaEvent::Shown { id, digest } => self.edit(id, |scaler| scaler.shown = *digest),
-            ReplicaEvent::Portrait { id, name, portrait } => self.edit(id, |scaler| {
+            ReplicaEvent::Autoscaler { id, spec } => self.on_autoscaler(id, spec.as_ref()),
+            ReplicaEvent::Shown { id, digest } => self.edit(id, |autoscaler| autoscaler.shown = *digest),
+            ReplicaEvent::Portrait { id, name, portrait } => self.edit(id, |autoscaler| {
                 match portrait {
-                    Some(portrait) => scaler.portraits.insert(name.clone(), portrait.clone()),
-                    None => scaler.portraits.remove(name),
+                    Some(portrait) => autoscaler.portraits.insert(name.clone(), portrait.clone()),
+                    None => autoscaler.portraits.remove(name),
                 };
             }),
             ReplicaEvent::Blueprint { id, blueprint } => {
-                self.edit(id, |scaler| scaler.blueprint.clone_from(blueprint));
-                self.touch_kin(id);
+                self.edit(id, |autoscaler| autoscaler.blueprint.clone_from(blueprint));
+                self.touch_related(id);
             }
-            ReplicaEvent::Site { id, cluster, target, site } => self.site(id, cluster, target.as_ref(), site),
+            ReplicaEvent::Site { id, cluster, target, site } => self.on_site(id, cluster, target.as_ref(), site),
             ReplicaEvent::Measured { id, provider, reading } => {
-                self.edit(id, |scaler| scaler.measured(provider, reading, at));
+                self.edit(id, |autoscaler| autoscaler.on_measured(provider, reading, at));
             }
-            ReplicaEvent::Decided { id, ruling } => self.edit(id, |scaler| scaler.decided(ruling, at)),
-            ReplicaEvent::Halted { id, why, .. } => self.edit(id, |scaler| {
-                scaler.halted.clone_from(why);
+            ReplicaEvent::Decided { id, ruling } => self.edit(id, |autoscaler| autoscaler.on_decided(ruling, at)),
+            ReplicaEvent::Halted { id, why, .. } => self.edit(id, |autoscaler| {
+                autoscaler.halted.clone_from(why);
                 if why.is_some() {
-                    scaler.ruling = None;
-                    scaler.gauges.values_mut().for_each(|gauge| gauge.fresh = false);
+                    autoscaler.ruling = None;
+                    autoscaler.gauges.values_mut().for_each(|sample| sample.fresh = false);
                 }
             }),
-            ReplicaEvent::Planned { id, plan } => self.planned(id, plan, at),
-            ReplicaEvent::Scaled { id, cluster, to, .. } => self.edit(id, |scaler| {
-                if scaler.sites.contains_key(cluster) {
-                    scaler.written.insert(cluster.clone(), (*to, at.now));
+            ReplicaEvent::Planned { id, plan } => self.on_planned(id, plan, at),
+            ReplicaEvent::Scaled { id, cluster, to, .. } => self.edit(id, |autoscaler| {
+                if autoscaler.sites.contains_key(cluster) {
+                    autoscaler.written.insert(cluster.clone(), (*to, at.now));
                 }
             }),
             ReplicaEvent::Wrote { .. } => {}
             ReplicaEvent::WriteFailed { id, cluster, why } => {
-                self.edit(id, |scaler| drop(scaler.failures.insert(cluster.clone(), why.clone())));
+                self.edit(id, |autoscaler| drop(autoscaler.failures.insert(cluster.clone(), why.clone())));
             }
             ReplicaEvent::Announced { id, cluster, rise } => {
                 // The autoscaler may have been deleted meanwhile, and the demand must still be withdrawn.
                 self.scalers.entry(id.clone()).or_default();
-                self.edit(id, |scaler| {
+                self.edit(id, |autoscaler| {
                     match rise.count {
-                        0 => scaler.announced.remove(cluster),
-                        _ => scaler.announced.insert(cluster.clone(), (**rise).clone()),
+                        0 => autoscaler.announced.remove(cluster),
+                        _ => autoscaler.announced.insert(cluster.clone(), (**rise).clone()),
                     };
                 });
             }
@@ -117,26 +117,26 @@ impl Replicas {
     }
 
     fn edit(&mut self, id: &AutoscalerId, change: impl FnOnce(&mut AutoscalerState)) {
-        if let Some(scaler) = self.scalers.get_mut(id) {
-            change(Arc::make_mut(scaler));
+        if let Some(autoscaler) = self.scalers.get_mut(id) {
+            change(Arc::make_mut(autoscaler));
             self.touched.insert(id.clone());
         }
     }
 
     fn touch_federated(&mut self) {
-        let federated = self.scalers.iter().filter(|(_, scaler)| scaler.concerns_members(&self.hub));
+        let federated = self.scalers.iter().filter(|(_, autoscaler)| autoscaler.concerns_members(&self.hub));
         self.touched.extend(federated.map(|(id, _)| id.clone()));
     }
 
-    /// Those with the same workload, and an HPA of the same name.
-    fn touch_kin(&mut self, id: &AutoscalerId) {
-        let spec = self.scalers.get(id).and_then(|scaler| scaler.spec.as_ref());
-        let kin = spec.and_then(|spec| self.by_target.get(&spec.target.identity()));
-        self.touched.extend(kin.into_iter().flatten().cloned());
+    /// Touches the autoscalers that have the same workload, and an HPA of the same name.
+    fn touch_related(&mut self, id: &AutoscalerId) {
+        let spec = self.scalers.get(id).and_then(|autoscaler| autoscaler.spec.as_ref());
+        let related = spec.and_then(|spec| self.by_target.get(&spec.target.identity()));
+        self.touched.extend(related.into_iter().flatten().cloned());
         self.edit(&AutoscalerId::new(AutoscalerId::HPA, &id.key()), |_| {});
     }
 
-    fn member(&mut self, cluster: &str, member: &MemberCluster) {
+    fn on_member(&mut self, cluster: &str, member: &MemberCluster) {
         let Some(before) = self.members.insert(cluster.to_owned(), member.clone()) else {
             return self.touch_federated();
         };
@@ -148,42 +148,47 @@ impl Replicas {
         }
         if namespaces_differ && cluster != self.hub {
             // A namespace is read only while it is allowed, so what is known of it is out of date.
-            for (id, scaler) in self.scalers.iter_mut().filter(|(_, scaler)| scaler.sites.contains_key(cluster)) {
+            for (id, autoscaler) in
+                self.scalers.iter_mut().filter(|(_, autoscaler)| autoscaler.sites.contains_key(cluster))
+            {
                 if before.allows(id.key().namespace()) != member.allows(id.key().namespace()) {
-                    Arc::make_mut(scaler).sites.remove(cluster);
+                    Arc::make_mut(autoscaler).sites.remove(cluster);
                 }
             }
         }
     }
 
-    fn member_gone(&mut self, cluster: &str) {
+    fn on_member_gone(&mut self, cluster: &str) {
         self.touch_federated();
         self.members.remove(cluster);
         self.rooms.remove(cluster);
         if cluster != self.hub {
             self.reach.remove(cluster);
             self.pauses.remove(cluster);
-            for scaler in self.scalers.values_mut().filter(|scaler| scaler.sites.contains_key(cluster)) {
-                let scaler = Arc::make_mut(scaler);
-                scaler.sites.remove(cluster);
-                scaler.written.remove(cluster);
+            for autoscaler in self.scalers.values_mut().filter(|autoscaler| autoscaler.sites.contains_key(cluster)) {
+                let autoscaler = Arc::make_mut(autoscaler);
+                autoscaler.sites.remove(cluster);
+                autoscaler.written.remove(cluster);
             }
         }
     }
 
-    fn autoscaler(&mut self, id: &AutoscalerId, spec: Option<&Arc<Autoscaler>>) {
-        self.touch_kin(id);
-        let scaler = Arc::make_mut(self.scalers.entry(id.clone()).or_default());
-        let before = std::mem::replace(&mut scaler.spec, spec.cloned());
+    fn on_autoscaler(&mut self, id: &AutoscalerId, spec: Option<&Arc<Autoscaler>>) {
+        self.touch_related(id);
+        let autoscaler = Arc::make_mut(self.scalers.entry(id.clone()).or_default());
+        let before = std::mem::replace(&mut autoscaler.spec, spec.cloned());
         if let Some(spec) = spec {
             if before.as_ref().is_none_or(|before| (&before.uid, &before.target) != (&spec.uid, &spec.target)) {
-                let (announced, plan) = (std::mem::take(&mut scaler.announced), &scaler.plan);
+                let (announced, plan) = (std::mem::take(&mut autoscaler.announced), &autoscaler.plan);
                 let plan = Arc::new(Plan { wake: plan.wake, ..Plan::default() });
-                *scaler = AutoscalerState { spec: Some(spec.clone()), announced, plan, ..AutoscalerState::default() };
+                *autoscaler =
+                    AutoscalerState { spec: Some(spec.clone()), announced, plan, ..AutoscalerState::default() };
             }
             let providers = || spec.scaling.iter().flat_map(|scaling| &scaling.providers);
-            let measures = |name: &str| providers().any(|p| p.name == name && matches!(p.source, Source::Metrics(_)));
-            scaler.gauges.retain(|name, _| measures(name));
+            let measures = |name: &str| {
+                providers().any(|provider| provider.name == name && matches!(provider.source, Source::Metrics(_)))
+            };
+            autoscaler.gauges.retain(|name, _| measures(name));
         }
         if let Some(target) = before.map(|before| before.target.identity())
             && let Some(ids) = self.by_target.get_mut(&target)
@@ -197,33 +202,36 @@ impl Replicas {
             self.by_target.entry(spec.target.identity()).or_default().insert(id.clone());
         }
         self.touched.insert(id.clone());
-        self.touch_kin(id);
+        self.touch_related(id);
     }
 
-    fn site(&mut self, id: &AutoscalerId, cluster: &str, target: Option<&Target>, site: &WorkloadInCluster) {
+    fn on_site(&mut self, id: &AutoscalerId, cluster: &str, target: Option<&Target>, site: &WorkloadInCluster) {
         if cluster != self.hub && !self.members.contains_key(cluster) {
             return;
         }
         if site.follower.is_some() {
             self.scalers.entry(id.clone()).or_default();
         }
-        self.edit(id, |scaler| {
-            if scaler.spec.as_ref().is_none_or(|spec| Some(&spec.target) == target) {
-                scaler.sites.insert(cluster.to_owned(), site.clone());
+        self.edit(id, |autoscaler| {
+            if autoscaler.spec.as_ref().is_none_or(|spec| Some(&spec.target) == target) {
+                autoscaler.sites.insert(cluster.to_owned(), site.clone());
             }
         });
     }
 
-    fn planned(&mut self, id: &AutoscalerId, plan: &Arc<Plan>, at: At) {
+    fn on_planned(&mut self, id: &AutoscalerId, plan: &Arc<Plan>, at: EventPosition) {
         self.touched.remove(id);
         self.busy.remove(id);
-        let Some(scaler) = self.scalers.get_mut(id).map(Arc::make_mut) else { return };
-        if let Some(wake) = std::mem::replace(&mut scaler.plan, plan.clone()).wake {
+        let Some(autoscaler) = self.scalers.get_mut(id).map(Arc::make_mut) else { return };
+        if let Some(wake) = std::mem::replace(&mut autoscaler.plan, plan.clone()).wake {
             self.wakes.remove(&(wake, id.clone()));
         }
-        scaler.failures.retain(|cluster, _| plan.tasks.iter().any(|(at, task)| at == cluster && task.is_write()));
-        let left_nothing = scaler.announced.is_empty() && scaler.sites.values().all(|site| site.follower.is_none());
-        if scaler.spec.is_none() && left_nothing {
+        autoscaler.failures.retain(|cluster, _| {
+            plan.tasks.iter().any(|(task_cluster, task)| task_cluster == cluster && task.is_write())
+        });
+        let left_nothing =
+            autoscaler.announced.is_empty() && autoscaler.sites.values().all(|site| site.follower.is_none());
+        if autoscaler.spec.is_none() && left_nothing {
             self.scalers.remove(id);
             return;
         }
@@ -235,27 +243,28 @@ impl Replicas {
 }
 
 impl AutoscalerState {
-    fn measured(&mut self, provider: &str, reading: &Reading, at: At) {
+    fn on_measured(&mut self, provider: &str, reading: &Reading, at: EventPosition) {
         let before = self.gauges.remove(provider);
-        let held = before.as_ref().and_then(|gauge| gauge.reading.proposal.clone().ok());
-        // What was proposed while nobody looked is unknown, so the present count stands in for a full window.
-        let unseen = before.as_ref().is_none_or(|gauge| !gauge.fresh).then_some(reading.current);
-        let mut history = before.map(|gauge| gauge.history).unwrap_or_default();
-        if let Some(count) = unseen.or(held) {
-            history.retain(|(other, until)| *other != count && at.now <= *until + MEMORY);
+        let last_proposal = before.as_ref().and_then(|sample| sample.reading.proposal.clone().ok());
+        // Proposals from while the metrics were not read are unknown, so the present count stands in for a full window.
+        let assumed = before.as_ref().is_none_or(|sample| !sample.fresh).then_some(reading.current);
+        let mut history = before.map(|sample| sample.history).unwrap_or_default();
+        if let Some(count) = assumed.or(last_proposal) {
+            history.retain(|(other, until)| *other != count && at.now <= *until + HISTORY_PERIOD);
             history.push((count, at.now));
         }
-        history.drain(..history.len().saturating_sub(MOST_REMEMBERED));
+        history.drain(..history.len().saturating_sub(MAX_HISTORY_ENTRIES));
         self.gauges.insert(provider.to_owned(), MetricSample { reading: reading.clone(), history, fresh: true });
     }
 
-    fn decided(&mut self, ruling: &Arc<ScalingDecision>, at: At) {
-        let before = self.ruling.replace(ruling.clone());
-        let ordered = before.is_some_and(|before| before.withheld.is_none() && before.replicas == ruling.replicas);
-        if ruling.withheld.is_none() && ruling.replicas != ruling.current && !ordered {
-            self.changes.retain(|change| at.now < change.at + MEMORY);
-            self.changes.drain(..self.changes.len().saturating_sub(MOST_REMEMBERED));
-            self.changes.push(Change { from: ruling.current, to: ruling.replicas, at: at.now, seq: at.seq });
+    fn on_decided(&mut self, decision: &Arc<ScalingDecision>, at: EventPosition) {
+        let before = self.ruling.replace(decision.clone());
+        let already_ordered =
+            before.is_some_and(|before| before.withheld.is_none() && before.replicas == decision.replicas);
+        if decision.withheld.is_none() && decision.replicas != decision.current && !already_ordered {
+            self.changes.retain(|change| at.now < change.at + HISTORY_PERIOD);
+            self.changes.drain(..self.changes.len().saturating_sub(MAX_HISTORY_ENTRIES));
+            self.changes.push(Change { from: decision.current, to: decision.replicas, at: at.now, seq: at.seq });
         }
     }
 }

@@ -18,21 +18,21 @@ pub struct ScalingDecision {
     pub max: u32,
     pub bids: Vec<Recommendation>,
     pub winner: Option<String>,
-    /// With no winner, the count that it returns to because a window has ended.
+    /// With no winner, the count that the workload returns to because a window has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<u32>,
     pub desired: u32,
     /// The count for now. It is short of `desired` while a change is spread over time.
     pub replicas: u32,
     pub limited: Option<Limit>,
-    /// Why nothing is written. `None` if it is.
+    /// Why the count is not written. `None` if it is.
     pub withheld: Option<String>,
-    /// For a centralized workload.
+    /// The replicas of a centralized workload, by cluster.
     pub shares: BTreeMap<String, u32>,
     pub unplaced: u32,
 }
 
-/// What one provider says.
+/// The replica count that one provider recommends.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Bid", default)]
@@ -84,13 +84,13 @@ pub struct Change {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Plan", default)]
 pub struct Plan {
-    /// The last message that it took into account. So a plan that is confirmed is never mistaken for a repeat.
+    /// The last message that the plan took into account, so that a confirmed plan is never mistaken for a repeat.
     pub read: u64,
-    /// Each with its cluster, in order.
+    /// The tasks in order, each with its cluster.
     pub tasks: Vec<(String, Task)>,
     /// When to decide again, if nothing changes before.
     pub wake: Option<Timestamp>,
-    /// It is placing its workload in members.
+    /// The autoscaler is placing its workload in member clusters.
     pub places: bool,
     pub memory: Memory,
 }
@@ -101,7 +101,7 @@ pub struct Plan {
 #[serde(rename = "replicas.Memory", default)]
 pub struct Memory {
     pub ramp: Option<Ramp>,
-    /// The count from before a cron window, until the workload is back at it or another provider has taken over.
+    /// The count from before a cron window, until the workload is back at it or another provider wins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<u32>,
     /// A centralized workload's last total, and the share of every cluster that is counted in it.
@@ -128,9 +128,10 @@ pub struct Ramp {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Task")]
 pub enum Task {
+    /// Reads the workload in the cluster.
     Look,
     Measure,
-    /// Only if the count is still `from`.
+    /// Scales only if the count is still `from`.
     Scale {
         from: u32,
         to: u32,
@@ -142,20 +143,23 @@ pub enum Task {
     DeleteWorkload,
     CopyAutoscaler,
     DeleteAutoscaler,
-    /// By provider.
+    /// Creates or updates the `HorizontalPortrait` of this provider.
     KeepPortrait(String),
-    /// By name.
+    /// Deletes the `HorizontalPortrait` of this name.
     DeletePortrait(String),
     /// Makes or updates the `WorkloadAutoscaler` that runs an HPA.
     RunCentrally,
     StopCentrally,
+    /// Writes the status of a `WorkloadAutoscaler`.
     Show(Box<Status>),
+    /// Writes the output label and annotation of another kind of autoscaler.
     Mark(HpaAnnotations),
+    /// Publishes a demand for the increase, so that its nodes are provisioned in time.
     Announce(Box<UpcomingIncrease>),
 }
 
 impl Task {
-    /// Whether it changes an object, and does not merely read or report.
+    /// Whether the task changes an object, and does not merely read or report.
     pub fn is_write(&self) -> bool {
         !matches!(self, Self::Look | Self::Measure | Self::Show(_) | Self::Mark(_) | Self::Announce(_))
     }
@@ -199,7 +203,7 @@ pub struct HpaAnnotations {
     pub message: String,
 }
 
-/// A rise that is known ahead. A count of 0 withdraws it.
+/// An increase in replicas that is known ahead. A count of 0 withdraws it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Rise", default)]

@@ -1,4 +1,4 @@
-//! hpa-federator's events, as people read them.
+//! Words each of hpa-federator's events as one line.
 
 use loadline_types::counted;
 
@@ -85,8 +85,8 @@ impl ScalingDecision {
             (None, Some(_)) => ", as no window is open".to_owned(),
             (None, None) => ", as no provider has a value".to_owned(),
         };
-        let bids: Vec<String> = self.bids.iter().map(Recommendation::sentence).collect();
-        text += &format!(" ({}; bounds {} to {})", bids.join(", "), self.min, self.max);
+        let recommendations: Vec<String> = self.bids.iter().map(Recommendation::sentence).collect();
+        text += &format!(" ({}; bounds {} to {})", recommendations.join(", "), self.min, self.max);
         if let Some(limit) = self.limited {
             text += &format!("; {}", limit.sentence());
         }

@@ -74,15 +74,15 @@ pub struct Autoscaler {
     /// The federation mode, as it was written.
     pub federation: Option<String>,
     pub refuses_to_follow: bool,
-    /// The hub whose copy it is.
+    /// The hub that made this autoscaler, if it is a copy.
     pub hub: Option<String>,
     /// The UID of the object that controls it.
     pub controller: Option<String>,
-    /// It was made to run the centralized HPA of the same name.
+    /// The autoscaler was created to run the centralized HPA of the same name.
     pub runs_hpa: bool,
-    /// A hash of what a copy of it holds.
+    /// A hash of the content that a copy in a member must have.
     pub digest: u64,
-    /// For one that loadline made, the digest of its original.
+    /// For an autoscaler that loadline created, the digest of its original.
     pub made_from: Option<u64>,
     /// `None` for the kinds that another controller runs.
     pub scaling: Option<Scaling>,
@@ -119,7 +119,7 @@ pub struct Direction {
     pub gray: Option<Gray>,
 }
 
-/// Spreads a change over time.
+/// A gradual rollout of a change: `percent` of it at once, and as much again each `interval`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Gray")]
@@ -156,17 +156,18 @@ pub enum Source {
 pub struct CronRule {
     pub name: String,
     pub start: String,
-    /// `None` makes it a step.
+    /// With `None`, the rule is a step and not a window.
     pub end: Option<String>,
     pub time_zone: Option<String>,
     pub replicas: u32,
 }
 
+/// A `HorizontalPortrait`: a forecast of the replica count, which another controller writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Portrait", default)]
 pub struct Portrait {
-    /// The autoscaler is its controller.
+    /// The autoscaler is this object's controller.
     pub owned: bool,
     /// A hash of its spec.
     pub digest: u64,
@@ -206,7 +207,7 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// Whether it is sampled from the workload's own pods, and so says nothing without one.
+    /// Whether the metric is sampled from the workload's own pods, and so has no value without one.
     pub fn is_about_pods(&self) -> bool {
         matches!(self.source, MetricSource::Resource { .. } | MetricSource::Pods { .. })
     }

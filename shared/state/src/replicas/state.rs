@@ -18,9 +18,9 @@ use super::{
 #[serde(default)]
 pub struct Replicas {
     pub(super) hub: String,
-    /// A cluster is missing until it has been tried since the last takeover.
+    /// A cluster has no entry until the present leader has tried to reach it.
     pub(super) reach: BTreeMap<String, Reachability>,
-    /// By cluster. One may have run out.
+    /// By cluster. A pause in here may have expired.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) pauses: BTreeMap<String, Pause>,
     pub(super) members: BTreeMap<String, MemberCluster>,
@@ -28,12 +28,12 @@ pub struct Replicas {
     pub(super) policies: BTreeMap<Key, Arc<Propagation>>,
     pub(super) scalers: BTreeMap<AutoscalerId, Arc<AutoscalerState>>,
 
-    /// The autoscalers of each [`Target::identity`].
+    /// The autoscalers of each [`super::Target::identity`].
     pub(super) by_target: BTreeMap<String, BTreeSet<AutoscalerId>>,
-    /// Those whose facts have changed since their plan, so that no pass need look at the others.
+    /// The autoscalers whose inputs have changed since their plan, so that a decision can skip the others.
     pub(super) touched: BTreeSet<AutoscalerId>,
     pub(super) wakes: BTreeSet<(Timestamp, AutoscalerId)>,
-    /// Those whose plan has tasks, and the message that holds it.
+    /// The autoscalers whose plan has tasks, each with the plan's message.
     pub(super) busy: BTreeMap<AutoscalerId, u64>,
 }
 
@@ -88,7 +88,7 @@ impl Replicas {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct AutoscalerState {
-    /// `None` once it is deleted, while something of it is still to be cleared away.
+    /// `None` once the autoscaler is deleted, while its copies or demands are still to be cleaned up.
     pub spec: Option<Arc<Autoscaler>>,
     pub shown: u64,
     pub blueprint: Option<Arc<FederatedWorkload>>,
@@ -122,7 +122,7 @@ impl Replicas {
 }
 
 impl AutoscalerState {
-    /// Whether it has, or may have, anything in a member.
+    /// Whether the autoscaler has, or may have, any object in a member cluster.
     pub fn concerns_members(&self, hub: &str) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.federation.is_some())
             || self.blueprint.as_ref().is_some_and(|blueprint| blueprint.policy.is_some())

@@ -11,7 +11,7 @@ pub const DAY: Period = Period::mins(24 * 60);
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub(super) struct Accrued {
     pub(super) whole: Money,
-    /// A part of a millionth, in units of which an hour has as many as it has milliseconds.
+    /// The remainder below one millionth, in units of 1/3,600,000 of a millionth.
     pub(super) rest: i64,
 }
 
@@ -31,16 +31,16 @@ impl Accrued {
     }
 }
 
-/// A sum that grows at a rate. It is touched only when the rate changes.
+/// A sum that grows at an hourly rate. It is updated only when the rate changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub(super) struct Running {
+pub(super) struct RunningTotal {
     pub(super) rate: Money,
     since: Timestamp,
     pub(super) sum: Accrued,
 }
 
-impl Running {
+impl RunningTotal {
     pub(super) fn settle(&mut self, now: Timestamp) {
         if now > self.since {
             self.sum.add(self.rate, now - self.since);
@@ -76,6 +76,6 @@ pub fn start_of_month(at: Timestamp, later: i32) -> Timestamp {
         let moved = first.checked_add(jiff::Span::new().try_months(later).ok()?).ok()?;
         Some(moved.to_zoned(TimeZone::UTC).ok()?.timestamp().into())
     };
-    // Beyond the calendar, each day is a month.
+    // Outside the calendar's range, each day counts as a month.
     start().unwrap_or_else(|| start_of_day(at) + DAY.times(later.into()))
 }

@@ -1,27 +1,12 @@
-//! What a message has done to each tenant, and what follows from it once the rates are settled.
+//! Notes how a message affects each tenant, and then updates the tenant's baseline and its own rate.
 
-use std::collections::BTreeSet;
+use loadline_types::{Money, Period, Pod, PodRole, tenant::TenantId};
 
-use loadline_types::{Money, Period, Pod, PodRole, Shape, WorkloadKey, tenant::TenantId};
-
-use super::{Tenancy, own_rate::OwnRate, workload_peaks::workload_of};
+use super::{changes::Activity, own_rate::OwnRate};
 use crate::{OpId, Purpose, State};
 
 /// How long after a change to a DaemonSet its new pods are taken to come from that, and not from new nodes.
 const DAEMON_SET_ROLLOUT: Period = Period::mins(5);
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Activity {
-    /// It asked for more than it had.
-    pub(super) grew: bool,
-    pub(super) lost_pods: bool,
-    /// Its `Tenant` has a new spec, by which its whole rate is judged.
-    pub(super) edited: bool,
-    /// The dearest of the nodes whose price was split anew.
-    pub(super) node_price: Money,
-    /// Those whose peaks wait to see whether it is within its budget.
-    pub(super) workload_peaks: BTreeSet<WorkloadKey>,
-}
 
 impl State {
     pub(super) fn note_daemon_set(&mut self, namespace: &str) {
@@ -30,7 +15,7 @@ impl State {
         ledger.account(tenant).daemons_change_until = until;
     }
 
-    /// Before the pod is counted on its node.
+    /// Must run before the pod is counted on its node.
     pub(super) fn note_binding(&mut self, pod: &Pod) {
         let Some(shape) = self.cluster.shape(pod.shape) else { return };
         let (tenancy, tenant) = (&mut self.tenancy, self.cluster.tenant_of(shape));
@@ -40,7 +25,7 @@ impl State {
         } else {
             !tenancy.workload_peaks.has_lost(pod.shape, shape, now)
         };
-        tenancy.changes.of(tenant).grew |= grew;
+        tenancy.changes.touch(tenant).grew |= grew;
     }
 
     pub(super) fn note_approval(&mut self, id: OpId) {
@@ -52,48 +37,38 @@ impl State {
         };
         let same =
             matches!(buy.purpose, Purpose::Replacement(_)) || !buy.pods.is_empty() && buy.pods.iter().all(replaces);
-        buy.payers.keys().for_each(|tenant| tenancy.changes.of(tenant).grew |= !same);
+        buy.payers.keys().for_each(|tenant| tenancy.changes.touch(tenant).grew |= !same);
     }
 
-    /// `new_terms` is a change of prices or of who pays, which no tenant is spared.
-    pub(super) fn follow_activity(&mut self, new_terms: bool) {
+    /// `pricing_changed` means that prices or payers have changed, which counts as growth for every affected tenant.
+    pub(super) fn apply_activity(&mut self, pricing_changed: bool) {
         for (id, mut activity) in std::mem::take(&mut self.tenancy.changes.tenants) {
-            activity.grew |= new_terms;
-            self.follow_tenant(&id, &activity);
+            activity.grew |= pricing_changed;
+            self.apply_tenant_activity(&id, &activity);
         }
         self.tenancy.has_seen_all |= self.cloud.known() && self.all_fresh_until().is_some();
     }
 
-    fn follow_tenant(&mut self, id: &TenantId, activity: &Activity) {
+    fn apply_tenant_activity(&mut self, id: &TenantId, activity: &Activity) {
         let Some(account) = self.tenancy.ledger.accounts.get(id) else { return };
         let counts = !account.baseline.excused || self.is_within_caps(id);
         let tenancy = &mut self.tenancy;
         let now = tenancy.ledger.now;
         let account = tenancy.ledger.account(id);
         let (billed, weight) = (account.spending.rate, account.weight());
-        let rate = billed + account.held;
+        let rate = billed + account.reserved;
 
-        // Pods that fill idle room do not raise the rate, and yet they make that room the tenant's own.
-        let anew = activity.edited || !tenancy.has_seen_all || weight > account.baseline.weight;
+        // Pods that fill idle capacity do not raise the rate, but they make that capacity the tenant's own.
+        let restart = activity.spec_changed || !tenancy.has_seen_all || weight > account.baseline.weight;
         let own =
-            account.own_rate.filter(|_| !anew).map_or(OwnRate::all_of(rate), |own| own.follow(rate, activity, now));
+            account.own_rate.filter(|_| !restart).map_or(OwnRate::all_of(rate), |own| own.updated(rate, activity, now));
         account.own_rate = Some(own);
-        account.unasked.change((billed - own.most).max(Money::ZERO) - account.unasked.rate, now);
+        account
+            .involuntary_spending
+            .change((billed - own.max).max(Money::ZERO) - account.involuntary_spending.rate, now);
         if counts {
             account.baseline.raise(billed, weight, activity.node_price);
-            activity.workload_peaks.iter().for_each(|family| tenancy.workload_peaks.raise_peak(family));
-        }
-    }
-}
-
-impl Tenancy {
-    /// After an exception the peak waits for the end of the message, when it is known whether the tenant can pay.
-    pub(super) fn raise_peak(&mut self, tenant: &TenantId, shape: &Shape) {
-        let Some((family, _)) = workload_of(shape) else { return };
-        if self.ledger.accounts.get(tenant).is_some_and(|account| account.baseline.excused) {
-            self.changes.of(tenant).workload_peaks.insert(family);
-        } else {
-            self.workload_peaks.raise_peak(&family);
+            activity.workload_peaks.iter().for_each(|workload| tenancy.workload_peaks.raise_peak(workload));
         }
     }
 }

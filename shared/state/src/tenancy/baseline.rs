@@ -1,6 +1,7 @@
 //! The most that a tenant has run lately, which bounds what its successors may add.
 //!
-//! A workload's own history is not enough: its pods can be orphaned, scaled down and up, or moved to dearer nodes.
+//! A workload's own history is not enough: its pods can be orphaned, scaled down and up, or rescheduled on more
+//! expensive nodes.
 
 use loadline_types::Money;
 use serde::{Deserialize, Serialize};
@@ -10,11 +11,11 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub(super) struct Baseline {
     rate: Money,
-    /// Of its pods' requests.
+    /// The weight of its pods' requests.
     pub(super) weight: i64,
-    /// Of the dearest node that it has paid a part of.
+    /// The price of the most expensive node that it has paid a part of.
     node_price: Money,
-    /// It has had an exception. From then on only what it runs within its budget and limits counts.
+    /// The tenant has had a budget exception. From then on only what it runs within its budget and limits counts.
     pub(super) excused: bool,
 }
 
@@ -25,18 +26,19 @@ impl Baseline {
         self.node_price = self.node_price.max(node_price);
     }
 
-    /// At the start of a month, so that an old, larger budget is forgotten.
+    /// Runs at the start of a month, so that an old, larger budget is forgotten.
     pub(super) fn lower(&mut self, rate: Money, weight: i64) {
         self.rate = self.rate.min(rate);
         self.weight = self.weight.min(weight);
     }
 
-    /// A rollout doubles a tenant, and one that had a sliver of a shared node needs a whole one when that is lost.
-    pub(super) fn most_rate(&self) -> Money {
+    /// A rollout doubles a tenant's rate, and a tenant with a small share of a node needs a whole one if that node is
+    /// lost.
+    pub(super) fn max_rate(&self) -> Money {
         self.rate.times(2) + self.node_price
     }
 
-    pub(super) fn most_weight(&self) -> i64 {
+    pub(super) fn max_weight(&self) -> i64 {
         self.weight.saturating_mul(2)
     }
 }

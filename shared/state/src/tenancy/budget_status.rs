@@ -1,5 +1,5 @@
-//! How a tenant stands against its budget and limits. All of it is as of the journal's latest message, so the sizer
-//! and the gate agree whatever their clocks say.
+//! A tenant's spending and requests against its budget and limits. All of it is as of the journal's latest message, so
+//! the sizer and quota-gate agree whatever their clocks say.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,22 +14,22 @@ use crate::State;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BudgetStatus {
     pub id: TenantId,
-    /// Of its `Tenant`, if it has one.
+    /// The name of its `Tenant`, if it has one.
     pub name: Option<String>,
     pub budget: Budget,
-    /// This month.
+    /// What it has spent this month.
     pub spent: Money,
-    /// An hour, with idle room and with `held`.
+    /// The hourly rate, including idle capacity and `held`.
     pub rate: Money,
-    /// For nodes that are approved and do not bill yet.
+    /// The hourly rate that is reserved for nodes that are approved and not billed yet.
     pub held: Money,
     /// The budget's horizon, or the rest of the month if that is shorter.
     pub horizon: Period,
-    /// The rate up to which nodes are bought for successors.
+    /// The rate up to which nodes are provisioned for successors.
     pub ceiling: Money,
-    /// How much of `rate` it has brought about itself, at most.
+    /// How much of `rate` the tenant has caused itself, at most.
     own_rate: Money,
-    /// The same of `spent`.
+    /// How much of `spent` the tenant has caused itself.
     own_spent: Money,
 }
 
@@ -41,7 +41,7 @@ pub enum Level {
 }
 
 impl BudgetStatus {
-    /// Of the monthly budget.
+    /// What is left of the monthly budget.
     pub fn left(&self) -> Option<Money> {
         self.budget.monthly.map(|monthly| (monthly - self.spent).max(Money::ZERO))
     }
@@ -55,34 +55,34 @@ impl BudgetStatus {
 
     /// How much its rate may still rise, whether or not the budget is enforced. `None` is without bound.
     pub fn hourly_left(&self) -> Option<Money> {
-        Some((self.most_rate()? - self.rate).max(Money::ZERO))
+        Some((self.max_rate()? - self.rate).max(Money::ZERO))
     }
 
-    fn most_rate(&self) -> Option<Money> {
+    fn max_rate(&self) -> Option<Money> {
         self.budget.hourly.into_iter().chain(self.monthly_rate()).min()
     }
 
-    /// The same, where the budget is enforced.
+    /// [`Self::hourly_left`] if the budget is enforced, and otherwise `None`.
     pub fn headroom(&self) -> Option<Money> {
         self.hourly_left().filter(|_| self.budget.enforce)
     }
 
-    /// Whatever the cause.
+    /// Whether the tenant is over its budget, whatever the cause.
     pub fn is_past_budget(&self) -> bool {
-        self.passes(self.rate, self.spent)
+        self.exceeds(self.rate, self.spent)
     }
 
-    /// Past its budget even without the idle room that it did not ask for.
+    /// Whether the tenant is over its budget even without the idle capacity that it did not ask for.
     pub fn is_overdrawn(&self) -> bool {
-        self.passes(self.rate.min(self.own_rate), self.own_spent)
+        self.exceeds(self.rate.min(self.own_rate), self.own_spent)
     }
 
-    fn passes(&self, rate: Money, spent: Money) -> bool {
+    fn exceeds(&self, rate: Money, spent: Money) -> bool {
         self.budget.hourly.is_some_and(|hourly| rate > hourly)
             || self.budget.monthly.is_some_and(|monthly| spent > monthly)
     }
 
-    /// At 80% of either cap.
+    /// Whether the tenant has reached 80% of either cap.
     fn is_near_limit(&self) -> bool {
         let near = |used: Money, cap: Option<Money>| {
             used > Money::ZERO && cap.is_some_and(|cap| used.times(5) >= cap.times(4))
@@ -90,7 +90,7 @@ impl BudgetStatus {
         near(self.rate, self.budget.hourly) || near(self.spent, self.budget.monthly)
     }
 
-    /// In one word, for a tenant that has a budget.
+    /// The status in one word, for a tenant that has a budget.
     pub fn level(&self) -> Level {
         if self.is_overdrawn() {
             Level::Overdrawn
@@ -105,7 +105,8 @@ impl BudgetStatus {
         format!("tenant {}", self.name.as_deref().unwrap_or(self.id.as_str()))
     }
 
-    /// The budget alone. It starts each sentence of [`Self::shortfall`], and does not change from moment to moment.
+    /// Describes the budget alone. It starts each sentence of [`Self::shortfall`], and does not change as money is
+    /// spent.
     pub fn terms(&self) -> String {
         let caps = [(self.budget.hourly, "an hour"), (self.budget.monthly, "a month")];
         let caps: Vec<String> = caps.iter().filter_map(|(cap, unit)| Some(format!("{} {unit}", (*cap)?))).collect();
@@ -136,7 +137,7 @@ pub struct Allotment<'a> {
 }
 
 impl Allotment<'_> {
-    /// Why a further pod would pass a limit.
+    /// Why one more pod would exceed a limit.
     pub fn refusal(&self, requests: &Resources) -> Option<Wait> {
         counted_requests(requests).find_map(|(name, amount)| {
             let (limit, taken) =
@@ -150,10 +151,9 @@ impl Allotment<'_> {
 
     pub fn take(&mut self, requests: &Resources, pods: i64) {
         for (name, amount) in counted_requests(requests) {
-            self.limits
-                .get_mut(name)
-                .into_iter()
-                .for_each(|it| it.1 = it.1.saturating_add(amount.saturating_mul(pods)));
+            if let Some((_, taken)) = self.limits.get_mut(name) {
+                *taken = taken.saturating_add(amount.saturating_mul(pods));
+            }
         }
     }
 }
@@ -162,7 +162,7 @@ impl State {
     pub fn budget_status(&self, id: &TenantId) -> BudgetStatus {
         let (ledger, tenant) = (&self.tenancy.ledger, self.cluster.tenants.get(id));
         let (budget, account) = (tenant.map(|tenant| tenant.budget).unwrap_or_default(), ledger.accounts.get(id));
-        let held = account.map(|account| account.held).unwrap_or_default();
+        let held = account.map(|account| account.reserved).unwrap_or_default();
         let spent = account.map(|account| account.spending.at(ledger.now)).unwrap_or_default().max(Money::ZERO);
         let rate = account.map(|account| account.spending.rate).unwrap_or_default() + held;
         BudgetStatus {
@@ -173,20 +173,20 @@ impl State {
             rate,
             held,
             horizon: budget.horizon.min(ledger.month_end - ledger.now),
-            ceiling: account.map(|account| account.baseline.most_rate()).unwrap_or_default(),
-            own_rate: account.and_then(|account| account.own_rate).map_or(rate, |own| own.most),
-            own_spent: spent - account.map(|account| account.unasked.at(ledger.now)).unwrap_or_default(),
+            ceiling: account.map(|account| account.baseline.max_rate()).unwrap_or_default(),
+            own_rate: account.and_then(|account| account.own_rate).map_or(rate, |own| own.max),
+            own_spent: spent - account.map(|account| account.involuntary_spending.at(ledger.now)).unwrap_or_default(),
         }
     }
 
-    /// Whether all that the tenant runs could have been had with no exception.
+    /// Whether all that the tenant runs is allowed without a budget exception.
     pub(super) fn is_within_caps(&self, id: &TenantId) -> bool {
-        let budget_status = self.budget_status(id);
-        (!budget_status.budget.enforce || budget_status.most_rate().is_none_or(|most| budget_status.rate <= most))
-            && self.allotment(id).is_none_or(|it| it.limits.values().all(|(limit, taken)| taken <= limit))
+        let status = self.budget_status(id);
+        (!status.budget.enforce || status.max_rate().is_none_or(|max| status.rate <= max))
+            && self.allotment(id).is_none_or(|allotment| allotment.limits.values().all(|(limit, taken)| taken <= limit))
     }
 
-    /// Of each `Tenant`, and of each other tenant that has spent this month, in the order of their IDs.
+    /// The status of each `Tenant`, and of each other tenant that has spent this month, in the order of their IDs.
     pub fn budget_statuses(&self) -> Vec<BudgetStatus> {
         let declared = self.cluster.tenants.all().map(|tenant| &tenant.id);
         let ids: BTreeSet<&TenantId> = declared.chain(self.tenancy.ledger.accounts.keys()).collect();
@@ -204,17 +204,18 @@ impl State {
         Some(allotment)
     }
 
-    /// A tenant's pods that are not ordinary, which its account leaves out, less those at the gate. Any pod can
-    /// declare itself a DaemonSet's.
+    /// A tenant's DaemonSet and mirror pods, less those in the admission queues. Its account leaves them out, but they
+    /// count against limits, since any pod can claim to be a DaemonSet's.
     pub(super) fn daemon_pods<'a>(&'a self, id: &'a TenantId) -> impl Iterator<Item = (&'a Shape, i64)> {
         let own = move |shape: &Shape| self.cluster.tenant_of(shape) == id && !self.is_exempt(shape);
         self.cluster.daemon_shapes().filter(move |(_, shape, _)| own(shape)).map(|(id, shape, pods)| {
-            let queued = self.tenancy.admissions.queues.get(&id).map_or(0, |it| it.held.len() as i64 + it.loose);
+            let queued =
+                self.tenancy.admissions.queues.get(&id).map_or(0, |queue| queue.held.len() as i64 + queue.loose);
             (shape, i64::from(pods) - queued)
         })
     }
 
-    /// The nodes whose idle room this tenant alone pays for, so that a further pod there costs it nothing.
+    /// The nodes whose idle capacity this tenant alone pays for, so that one more pod there costs it nothing.
     pub fn nodes_paid_by(&self, id: &TenantId) -> impl Iterator<Item = &Node> {
         let machines = self.tenancy.ledger.accounts.get(id).into_iter().flat_map(|account| &account.machines);
         machines
@@ -226,7 +227,7 @@ impl State {
         node.allocatable.get(resource).saturating_sub(self.tenancy.loads.requested(&node.name, resource))
     }
 
-    /// The machines that bill, and count for nothing because their size has no price.
+    /// How many machines are billed, but count for nothing because their size has no price.
     pub fn unpriced_machines(&self) -> usize {
         self.tenancy.meters.all.values().filter(|meter| meter.since.is_some() && meter.price().is_none()).count()
     }

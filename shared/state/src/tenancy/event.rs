@@ -1,12 +1,11 @@
 //! What quota-gate records about tenants and their pods.
 
-use loadline_types::{Key, Pod, ShapeId, Wait, counted, tenant::TenantId};
+use loadline_types::{Key, Money, Pod, ShapeId, Wait, counted, tenant::TenantId};
 use serde::{Deserialize, Serialize};
 
-use super::Estimate;
 use crate::OpId;
 
-/// One pod, and not a later one of its name.
+/// Identifies a pod by UID too, so that a later pod of the same name does not match.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "tenancy.PodRef")]
@@ -21,14 +20,14 @@ impl From<&Pod> for PodRef {
     }
 }
 
-/// Of the credit service.
+/// The credit service's answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "tenancy.Answer")]
 pub enum Answer {
     Allowed,
     Refused(String),
-    /// It gave none, for this cause.
+    /// The service gave no answer, for this reason.
     FailedOpen(String),
     FailedClosed(String),
 }
@@ -43,6 +42,15 @@ impl Answer {
     }
 }
 
+/// What a pod is taken to cost an hour. It is unknown if no node for the pod has a price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename = "tenancy.Estimate")]
+pub enum Estimate {
+    Hourly(Money),
+    Unknown,
+}
+
 /// A pod's `PodScheduled=False` condition.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -53,7 +61,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// The only reason for which a node is bought.
+    /// The only reason for which a node is provisioned.
     pub const UNSCHEDULABLE: &str = "Unschedulable";
     pub const UNSUPPORTED: &str = "Unsupported";
     pub const CREDITS_REFUSED: &str = "CreditsRefused";
@@ -84,6 +92,7 @@ pub enum TenancyEvent {
         shape: ShapeId,
         price: Estimate,
     },
+    /// The gated pods of this shape stay gated, for this reason.
     HeldBack {
         tenant: TenantId,
         shape: ShapeId,
@@ -97,7 +106,7 @@ pub enum TenancyEvent {
     Ungated {
         pods: Vec<PodRef>,
     },
-    /// Their gates are removed with no verdict, because pod-observer does not report them.
+    /// These pods are ungated with no budget check, because pod-observer does not report them.
     FailedOpen {
         pods: Vec<PodRef>,
     },
@@ -115,7 +124,7 @@ pub enum TenancyEvent {
         pods: Vec<PodRef>,
         answer: Answer,
     },
-    /// Their pause after a refusal or a failed binding is over.
+    /// These pods' backoff after a refusal or a failed binding is over.
     Rested {
         pods: Vec<PodRef>,
     },
@@ -134,10 +143,12 @@ pub enum TenancyEvent {
         pods: Vec<PodRef>,
         why: String,
     },
+    /// The tenant scheduler cannot place these pods.
     Parked {
         pods: Vec<PodRef>,
         mark: Mark,
     },
+    /// The condition has been written in these pods' status.
     Marked {
         pods: Vec<PodRef>,
         mark: Mark,
@@ -148,7 +159,7 @@ pub enum TenancyEvent {
     },
 }
 
-fn some_of(pods: &[PodRef]) -> String {
+fn describe_pods(pods: &[PodRef]) -> String {
     let named: Vec<&str> = pods.iter().take(3).map(|pod| pod.key.as_str()).collect();
     format!("{} ({}{})", counted(pods.len(), "pod"), named.join(", "), if pods.len() > 3 { ", …" } else { "" })
 }
@@ -164,14 +175,16 @@ impl TenancyEvent {
             Self::Priced { price: Estimate::Hourly(price), .. } => format!("a kind of pod costs about {price} an hour"),
             Self::Priced { .. } => "no node for a kind of pod has a price".to_owned(),
             Self::HeldBack { wait, .. } => format!("pods are held: {:?}: {}", wait.reason, wait.detail),
-            Self::Admitted { tenant, pods } => format!("admitted {} of {tenant}", some_of(pods)),
-            Self::Ungated { pods } => format!("lifted the gate of {}", some_of(pods)),
-            Self::FailedOpen { pods } => format!("pod-observer is down, so {} pass the gate unchecked", some_of(pods)),
+            Self::Admitted { tenant, pods } => format!("admitted {} of {tenant}", describe_pods(pods)),
+            Self::Ungated { pods } => format!("lifted the gate of {}", describe_pods(pods)),
+            Self::FailedOpen { pods } => {
+                format!("pod-observer is down, so {} pass the gate unchecked", describe_pods(pods))
+            }
             Self::WebhookChecked { registered: true } => "the webhook is registered".to_owned(),
             Self::WebhookChecked { registered: false } => "the webhook is not registered, so no pod is held".to_owned(),
-            Self::Asking { tenant, pods } => format!("asking for credits for {} of {tenant}", some_of(pods)),
+            Self::Asking { tenant, pods } => format!("asking for credits for {} of {tenant}", describe_pods(pods)),
             Self::Answered { tenant, pods, answer } => {
-                let pods = format!("{} of {tenant}", some_of(pods));
+                let pods = format!("{} of {tenant}", describe_pods(pods));
                 match answer {
                     Answer::Allowed => format!("credits are granted for {pods}"),
                     Answer::Refused(why) => format!("credits are refused for {pods}: {why}"),
@@ -179,12 +192,12 @@ impl TenancyEvent {
                     Answer::FailedClosed(why) => format!("credits are not checked for {pods}, which wait: {why}"),
                 }
             }
-            Self::Rested { pods } => format!("trying {} again", some_of(pods)),
-            Self::Assigned { node, pods } => format!("assigned {} to node {node}", some_of(pods)),
-            Self::Bound { node, pods } => format!("bound {} to node {node}", some_of(pods)),
-            Self::NotBound { node, pods, why } => format!("did not bind {} to node {node}: {why}", some_of(pods)),
-            Self::Parked { pods, mark } => format!("cannot schedule {}: {}", some_of(pods), mark.message),
-            Self::Marked { pods, mark } => format!("marked {} as {}", some_of(pods), mark.reason),
+            Self::Rested { pods } => format!("trying {} again", describe_pods(pods)),
+            Self::Assigned { node, pods } => format!("assigned {} to node {node}", describe_pods(pods)),
+            Self::Bound { node, pods } => format!("bound {} to node {node}", describe_pods(pods)),
+            Self::NotBound { node, pods, why } => format!("did not bind {} to node {node}: {why}", describe_pods(pods)),
+            Self::Parked { pods, mark } => format!("cannot schedule {}: {}", describe_pods(pods), mark.message),
+            Self::Marked { pods, mark } => format!("marked {} as {}", describe_pods(pods), mark.reason),
             Self::Tried { read } => format!("tried the unscheduled pods again, as of message {read}"),
         }
     }

@@ -11,7 +11,7 @@ use super::{
     Estimate, Tenancy,
     accrual::{Accrued, HOUR},
     changes::Changes,
-    meters::Rule,
+    meters::BillingRule,
     start_of_month,
 };
 use crate::{Event, Record, Role, State};
@@ -24,41 +24,42 @@ impl State {
         let (then, longest) = (self.tenancy.now(), self.settings(Role::PodObserver).periods.stale.max(LONGEST_SILENCE));
         self.tenancy.ledger.advance(record.now, self.cloud.known() && record.now - then <= longest);
         if record.now > then && record.now.0 / HOUR.as_millis() != then.0 / HOUR.as_millis() {
-            self.tenancy.workload_peaks.forget_the_gone(record.now);
-            // A month's end brings money.
+            self.tenancy.workload_peaks.forget_deleted(record.now);
+            // A new month may have begun, with a new budget for the pods that are over theirs.
             if self.pending_reasons().values().any(|known| known.wait.reason == WaitReason::OverBudget) {
                 self.changed = record.seq;
             }
         }
     }
 
-    /// While the state still shows how things were.
+    /// Runs before the event is folded, while the state still has the old objects.
     pub(crate) fn tenancy_before_event(&mut self, event: &Event) {
         let (cluster, changes) = (&self.cluster, &mut self.tenancy.changes);
         match event {
-            Event::Seen(Object::Pod(pod)) => self.pod_changes(&pod.key, Some(pod)),
-            Event::Gone(Kind::Pod, name) => self.pod_changes(&name.as_str().into(), None),
-            Event::Seen(Object::Node(node)) => self.node_changes(&node.name, Some(node)),
-            Event::Gone(Kind::Node, name) => self.node_changes(name, None),
-            Event::NodePoolSeen(pool) => self.node_pool_changes(&pool.name, Some(pool)),
-            Event::NodePoolGone(name) => self.node_pool_changes(name, None),
-            Event::Seen(Object::Tenant(tenant)) => self.tenant_changes(tenant),
+            Event::Seen(Object::Pod(pod)) => self.before_pod_change(&pod.key, Some(pod)),
+            Event::Gone(Kind::Pod, name) => self.before_pod_change(&name.as_str().into(), None),
+            Event::Seen(Object::Node(node)) => self.before_node_change(&node.name, Some(node)),
+            Event::Gone(Kind::Node, name) => self.before_node_change(name, None),
+            Event::NodePoolSeen(pool) => self.before_node_pool_change(&pool.name, Some(pool)),
+            Event::NodePoolGone(name) => self.before_node_pool_change(name, None),
+            Event::Seen(Object::Tenant(tenant)) => self.before_tenant_change(tenant),
             Event::Gone(Kind::Tenant, _) => {
-                (changes.claims, changes.terms) = (true, true);
-                self.reopen_for_tenants();
+                (changes.claims, changes.pricing) = (true, true);
+                self.replan_pods_over_budget();
             }
             Event::Seen(Object::Namespace(Namespace { name, .. })) | Event::Gone(Kind::Namespace, name) => {
                 changes.namespaces.insert(name.clone());
             }
             Event::Seen(Object::Pool(pool)) => {
-                changes.terms |= cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation);
+                changes.pricing |=
+                    cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation);
             }
-            Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.terms = true,
+            Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.pricing = true,
             Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
                 self.tenancy.admissions.stirred = self.seq;
             }
             Event::Sizes { conventions, .. } => {
-                changes.terms = true;
+                changes.pricing = true;
                 self.tenancy.ledger.monthly_cap = HOUR.times(conventions.monthly_hours.into());
                 if *conventions != self.inventory.conventions {
                     self.tenancy.meters.relink(cluster, conventions);
@@ -68,7 +69,7 @@ impl State {
             Event::Approved { purchases, .. } => {
                 for id in purchases {
                     self.note_approval(*id);
-                    self.open_hold(*id);
+                    self.open_reservation(*id);
                 }
             }
             // A checkpoint of an earlier release has no baselines.
@@ -79,55 +80,62 @@ impl State {
 
     pub(crate) fn tenancy_after_message(&mut self, role: Role) {
         let tenancy = &mut self.tenancy;
-        let Changes { terms, claims, namespaces, tenants } = std::mem::take(&mut tenancy.changes);
+        let Changes { pricing, claims, namespaces, tenants } = std::mem::take(&mut tenancy.changes);
         tenancy.changes.tenants = tenants;
         let moved = namespaces.iter().map(|name| Some(name.as_str())).chain(claims.then_some(None));
         for namespace in moved {
             let nodes = tenancy.loads.reassign(&mut tenancy.ledger, &self.cluster.tenants, namespace);
             nodes.iter().for_each(|node| tenancy.meters.touch_node(node));
         }
-        if terms {
-            tenancy.meters.review_terms(&self.cluster, &self.inventory);
+        if pricing {
+            tenancy.meters.update_pricing(&self.cluster, &self.inventory);
             tenancy.admissions.queues.values_mut().for_each(|queue| queue.price = None);
         }
-        if terms || !namespaces.is_empty() {
+        if pricing || !namespaces.is_empty() {
             tenancy.admissions.stirred = self.seq;
         }
-        // Pods bear on no hold, and most messages are about pods.
-        let reservations = role != Role::PodObserver;
-        reservations.then(|| self.follow_purchases());
-        let Tenancy { ledger, loads, meters, changes, reservations: open, .. } = &mut self.tenancy;
-        let stale = meters.stale.clone();
-        meters.note_payers(&stale, changes);
-        meters.settle(ledger, loads, &self.cluster, &self.inventory);
-        meters.note_payers(&stale, changes);
-        if reservations {
-            open.values().flat_map(|hold| &hold.shares).for_each(|(tenant, _)| _ = changes.of(tenant));
-            self.end_holds();
+        // Pods affect no budget reservation, and most messages are about pods.
+        let affects_reservations = role != Role::PodObserver;
+        if affects_reservations {
+            self.update_reservations();
         }
-        self.follow_activity(terms || !namespaces.is_empty());
+        let Tenancy { ledger, loads, meters, changes, reservations, .. } = &mut self.tenancy;
+        let dirty = meters.dirty.clone();
+        meters.note_payers(&dirty, changes);
+        meters.settle(ledger, loads, &self.cluster, &self.inventory);
+        meters.note_payers(&dirty, changes);
+        if affects_reservations {
+            reservations
+                .values()
+                .flat_map(|reservation| &reservation.shares)
+                .for_each(|(tenant, _)| _ = changes.touch(tenant));
+            self.end_reservations();
+        }
+        self.apply_activity(pricing || !namespaces.is_empty());
     }
 
-    fn pod_changes(&mut self, key: &Key, new: Option<&Pod>) {
-        fn stance(pod: &Pod) -> impl PartialEq {
+    fn before_pod_change(&mut self, key: &Key, new: Option<&Pod>) {
+        fn counted_fields(pod: &Pod) -> impl PartialEq {
             (&pod.uid, pod.node(), pod.terminating.is_some(), pod.budget_gated)
         }
         let runs = |pod: &&Pod| pod.node().is_some() && pod.terminating.is_none();
         let ran = self.cluster.pod(key).filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
         let started = new.filter(runs).filter(|_| !ran);
-        started.into_iter().for_each(|pod| self.note_binding(pod));
+        if let Some(pod) = started {
+            self.note_binding(pod);
+        }
         let (old, tenancy) = (self.cluster.pod(key), &mut self.tenancy);
-        let same = old.map(stance) == new.map(stance);
+        let same = old.map(counted_fields) == new.map(counted_fields);
         let details = |pod: &Pod| (pod.shape, pod.placement == Placement::Gated);
         if same && old.map(details) == new.map(details) {
             return;
         }
         if let Some(old) = old {
-            let well = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
-            let done = new.is_none() && old.terminating.is_none() && old.node().is_some_and(well);
-            tenancy.count_pod(&self.cluster, old, -1, done);
+            let is_ready = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
+            let completed = new.is_none() && old.terminating.is_none() && old.node().is_some_and(is_ready);
+            tenancy.count_pod(&self.cluster, old, -1, completed);
             if let Some(shape) = self.cluster.shape(old.shape).filter(|_| old.node().is_some() && !same) {
-                tenancy.changes.of(self.cluster.tenant_of(shape)).lost_pods = true;
+                tenancy.changes.touch(self.cluster.tenant_of(shape)).lost_pods = true;
             }
             if !same && old.node().is_none() {
                 tenancy.admissions.forget(key);
@@ -137,13 +145,13 @@ impl State {
         if let Some((pod, shape)) = started.and_then(|pod| Some((pod, self.cluster.shape(pod.shape)?))) {
             tenancy.workload_peaks.note_shape(pod.shape, shape);
         }
-        old.into_iter().for_each(|old| tenancy.admissions.tidy(old.shape));
+        old.into_iter().for_each(|old| tenancy.admissions.drop_queue_if_empty(old.shape));
         if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
             tenancy.admissions.stirred = self.seq;
         }
     }
 
-    fn node_changes(&mut self, name: &str, new: Option<&Node>) {
+    fn before_node_change(&mut self, name: &str, new: Option<&Node>) {
         let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
         self.tenancy.meters.node_changed(old, new, &self.inventory.conventions);
         self.tenancy.admissions.stirred = self.seq;
@@ -153,11 +161,11 @@ impl State {
         }
     }
 
-    fn node_pool_changes(&mut self, name: &str, new: Option<&NodePool>) {
+    fn before_node_pool_change(&mut self, name: &str, new: Option<&NodePool>) {
         let (conventions, hour) = (&self.inventory.conventions, self.settings(Role::Sizer).periods.billing_hour);
-        let rule = Rule { unit: conventions.bills_by_hour.then_some(hour), least: conventions.least_billed };
+        let rule = BillingRule { unit: conventions.bills_by_hour.then_some(hour), minimum: conventions.least_billed };
         let old = self.inventory.pools.get(name).map(AsRef::as_ref);
-        self.tenancy.changes.terms |= old.is_none();
+        self.tenancy.changes.pricing |= old.is_none();
         let Tenancy { meters, changes, .. } = &mut self.tenancy;
         let kept: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id).collect();
         let machines = old.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id);
@@ -165,10 +173,10 @@ impl State {
         self.tenancy.meters.pool_changed(&mut self.tenancy.ledger, old, new, rule);
     }
 
-    fn tenant_changes(&mut self, tenant: &Tenant) {
+    fn before_tenant_change(&mut self, tenant: &Tenant) {
         let known = self.cluster.tenants.named(&tenant.name).cloned();
-        if known.as_ref().is_none_or(|known| !known.claims_as(tenant)) {
-            (self.tenancy.changes.claims, self.tenancy.changes.terms) = (true, true);
+        if known.as_ref().is_none_or(|known| !known.has_same_claims(tenant)) {
+            (self.tenancy.changes.claims, self.tenancy.changes.pricing) = (true, true);
         }
         if let Some(status) = &tenant.status
             && known.as_ref().is_none_or(|known| known.status.as_ref().is_none_or(|old| old.as_of < status.as_of))
@@ -176,12 +184,12 @@ impl State {
             self.resume_spending(&tenant.id, status, known.is_none());
         }
         if known.is_none_or(|known| known.generation != tenant.generation) {
-            self.tenancy.changes.of(&tenant.id).edited = true;
-            self.reopen_for_tenants();
+            self.tenancy.changes.touch(&tenant.id).spec_changed = true;
+            self.replan_pods_over_budget();
         }
     }
 
-    /// A status knows more than the books only if the journal was lost, or restored from an older copy.
+    /// A `Tenant`'s status knows more than the ledger only if the journal was lost, or restored from an older copy.
     fn resume_spending(&mut self, id: &TenantId, status: &TenantStatus, first: bool) {
         let ledger = &mut self.tenancy.ledger;
         let (now, began, month) = (ledger.now, ledger.began.unwrap_or_default(), start_of_month(ledger.now, 0));
@@ -196,7 +204,7 @@ impl State {
         }
     }
 
-    fn reopen_for_tenants(&mut self) {
-        self.reopen(|wait| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
+    fn replan_pods_over_budget(&mut self) {
+        self.replan_pods_if(|wait| matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit));
     }
 }

@@ -1,83 +1,23 @@
 //! What has been spent: by tenant for this month, and by tenant, namespace and pool for each day.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_types::{
     Money, Period, Timestamp,
-    tenant::{TenantId, apportion, weight},
+    tenant::{TenantId, apportion},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DAY,
-    accrual::{Accrued, Running},
-    baseline::Baseline,
-    own_rate::OwnRate,
+    Charge, DAY, Day, Line,
+    account::Account,
+    accrual::{Accrued, RunningTotal},
     start_of_day, start_of_month,
 };
 
 const MONTHS_KEPT: i32 = 25;
 
-/// What a cost is booked to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Line {
-    /// Empty for idle room that no pod brought about.
-    pub namespace: Arc<str>,
-    /// `None` is the platform.
-    pub tenant: Option<TenantId>,
-    /// A `CapacityPool`, or a cloud pool that belongs to none.
-    pub pool: Arc<str>,
-}
-
-/// An amount, or an hourly rate.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Charge {
-    pub line: Line,
-    /// For what pods request.
-    pub direct: Money,
-    pub idle: Money,
-}
-
-/// One day in UTC. Its charges add up to `nodes` exactly.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Day {
-    pub start: Timestamp,
-    /// How much of it the journal covers.
-    pub recorded: Period,
-    pub nodes: Money,
-    pub charges: Vec<Charge>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub(super) struct Account {
-    /// This month's. Unlike the lines it runs on through a gap, as the nodes do.
-    pub(super) spending: Running,
-    pub(super) held: Money,
-    /// By its pods that have a node and are not terminating.
-    pub(super) requested: BTreeMap<String, i64>,
-    /// The machines whose idle room it alone pays for.
-    pub(super) machines: BTreeSet<String>,
-    pub(super) baseline: Baseline,
-    pub(super) own_rate: Option<OwnRate>,
-    /// The part of `spending` that is beyond its own rate.
-    pub(super) unasked: Running,
-    pub(super) daemons_change_until: Timestamp,
-}
-
-impl Account {
-    pub(super) fn weight(&self) -> i64 {
-        weight(&self.requested.iter().map(|(name, amount)| (name.as_str(), *amount)).collect())
-    }
-}
-
-/// Each line is written once, as there are many days.
+/// The closed days of one month. Each line is stored once, as there are many days.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 struct Month {
@@ -95,22 +35,22 @@ struct ClosedDay {
     costs: Vec<(u32, Money, Money)>,
 }
 
-/// A cloud pool pays for its busiest hours only. That is the same as a cap on the hours of its first machine, of its
-/// second, and so on, whichever machines those are.
+/// Applies the monthly cap on billed hours. A node pool pays for its busiest hours only, which is the same as a cap on
+/// the hours of its first machine, of its second, and so on, whichever machines those are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-struct Slots {
+struct BillingSlots {
     pool: Arc<str>,
     price: Money,
     filled: usize,
     since: Timestamp,
-    /// This month.
+    /// How long each slot has been filled this month.
     used: Vec<Period>,
-    /// Today.
+    /// The cost of today's hours beyond the cap.
     rebate: Accrued,
 }
 
-impl Slots {
+impl BillingSlots {
     fn settle(&mut self, now: Timestamp, cap: Period) {
         let time = now - std::mem::replace(&mut self.since, now);
         if time <= Period::ZERO {
@@ -138,13 +78,13 @@ pub(super) struct CostLedger {
     pub(super) monthly_cap: Period,
     pub(super) accounts: BTreeMap<TenantId, Account>,
     /// Today's direct and idle cost.
-    lines: BTreeMap<Line, [Running; 2]>,
+    lines: BTreeMap<Line, [RunningTotal; 2]>,
     /// Today's cost of the machines, counted apart from the lines.
-    nodes: Running,
+    nodes: RunningTotal,
     recorded: Period,
-    /// By cloud pool.
-    slots: BTreeMap<String, Slots>,
-    /// By their start.
+    /// By node pool.
+    slots: BTreeMap<String, BillingSlots>,
+    /// The closed days, by the start of their month.
     months: BTreeMap<Timestamp, Arc<Month>>,
 }
 
@@ -154,7 +94,7 @@ impl CostLedger {
     }
 
     /// Changes the rates of a line.
-    pub(super) fn book(&mut self, line: &Line, direct: Money, idle: Money) {
+    pub(super) fn change_rates(&mut self, line: &Line, direct: Money, idle: Money) {
         let now = self.now;
         let running = self.lines.entry(line.clone()).or_default();
         running[0].change(direct, now);
@@ -164,7 +104,7 @@ impl CostLedger {
         }
     }
 
-    /// A machine starts to bill, or with `filled` false, stops.
+    /// Starts billing a machine, or with `filled` false, stops.
     pub(super) fn fill_slot(&mut self, node_pool: &str, pool: &Arc<str>, price: Money, filled: bool) {
         self.nodes.change(if filled { price } else { Money::ZERO - price }, self.now);
         let slots = self.slots.entry(node_pool.to_owned()).or_default();
@@ -186,7 +126,7 @@ impl CostLedger {
         }
     }
 
-    /// Time that is not `recorded` is a gap.
+    /// Moves the ledger's time on. Time that is not `recorded` is a gap in the journal.
     pub(super) fn advance(&mut self, to: Timestamp, recorded: bool) {
         if self.began.is_none() {
             (self.began, self.now, self.month_end) = (Some(to), to, start_of_month(to, 1));
@@ -213,12 +153,12 @@ impl CostLedger {
     fn open_month(&mut self, start: Timestamp) {
         (self.now, self.month_end) = (start, start_of_month(start, 1));
         self.accounts.retain(|_, account| {
-            for running in [&mut account.spending, &mut account.unasked] {
+            for running in [&mut account.spending, &mut account.involuntary_spending] {
                 running.settle(start);
                 running.sum = Accrued::default();
             }
             account.baseline.lower(account.spending.rate, account.weight());
-            (account.spending.rate, account.held) != (Money::ZERO, Money::ZERO)
+            (account.spending.rate, account.reserved) != (Money::ZERO, Money::ZERO)
                 || !account.requested.is_empty()
                 || !account.machines.is_empty()
         });
@@ -231,7 +171,7 @@ impl CostLedger {
 
     fn close_day(&mut self, start: Timestamp) {
         let (mut nodes, mut charges) = self.round();
-        nodes = nodes - self.give_rebates(&mut charges);
+        nodes = nodes - self.apply_rebates(&mut charges);
         let recorded = std::mem::take(&mut self.recorded);
         if recorded == Period::ZERO && charges.is_empty() {
             return;
@@ -254,7 +194,7 @@ impl CostLedger {
         let now = self.now;
         self.nodes.settle(now);
         let nodes = std::mem::take(&mut self.nodes.sum.whole);
-        let take = |running: &mut Running| {
+        let take = |running: &mut RunningTotal| {
             running.settle(now);
             std::mem::take(&mut running.sum)
         };
@@ -277,8 +217,8 @@ impl CostLedger {
         (nodes, charges)
     }
 
-    /// Takes the hours past the monthly cap off each pool's charges, in proportion. Gives the sum.
-    fn give_rebates(&mut self, charges: &mut [Charge]) -> Money {
+    /// Takes the hours past the monthly cap off each pool's charges, in proportion. Returns the total rebate.
+    fn apply_rebates(&mut self, charges: &mut [Charge]) -> Money {
         let mut by_pool: BTreeMap<Arc<str>, Money> = BTreeMap::new();
         for slots in self.slots.values_mut() {
             slots.settle(self.now, self.monthly_cap);
@@ -294,8 +234,8 @@ impl CostLedger {
             let parts = apportion(rebate, &costs.into_iter().map(Money::millionths).collect::<Vec<_>>());
             for (charge, parts) in of_pool.into_iter().zip(parts.chunks(2)) {
                 (charge.direct, charge.idle) = (charge.direct - parts[0], charge.idle - parts[1]);
-                if let Some(spending) = charge.line.tenant.as_ref().and_then(|id| self.accounts.get_mut(id)) {
-                    spending.spending.sum.whole = spending.spending.sum.whole - parts[0] - parts[1];
+                if let Some(account) = charge.line.tenant.as_ref().and_then(|id| self.accounts.get_mut(id)) {
+                    account.spending.sum.whole = account.spending.sum.whole - parts[0] - parts[1];
                 }
             }
             given += rebate;
@@ -303,7 +243,7 @@ impl CostLedger {
         given
     }
 
-    /// Today counts as far as it has come.
+    /// The days that start in this range, including today so far.
     pub(super) fn days(mut self, from: Timestamp, until: Timestamp) -> Vec<Day> {
         self.close_day(start_of_day(self.now));
         let of_month = |month: &Arc<Month>| {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Charge, Line, ledger::CostLedger};
 
-/// Far more than any node has. It keeps sums from saturating, after which they could not be taken apart again.
-const MOST_OF_ONE_POD: i64 = 1 << 46;
+/// Far more than any node has. It keeps sums from saturating, after which a pod could not be subtracted again.
+const MAX_POD_REQUEST: i64 = 1 << 46;
 
 /// A namespace, and the tenant that its pods name themselves. Unlike a pod's tenant, it never changes.
 type Origin = (Arc<str>, Option<TenantId>);
@@ -24,7 +24,7 @@ type Origin = (Arc<str>, Option<TenantId>);
 struct Load {
     pods: i64,
     weight: i64,
-    /// Pods that come with every node. They pay for what they request, and for no idle room.
+    /// Pods that come with every node. They pay for what they request, and for no idle capacity.
     daemons: i64,
     daemon_weight: i64,
 }
@@ -39,13 +39,14 @@ struct NodeLoad {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 struct Usage {
-    /// Whose account has it.
+    /// The tenant whose account these requests are counted in.
     tenant: TenantId,
     requested: BTreeMap<String, i64>,
     nodes: BTreeSet<Arc<str>>,
 }
 
-/// It has nearly an entry for each pod, so its names are shared, and so are its parts with a review's copy.
+/// It has nearly one entry for each pod, so its names are shared, and its parts are shared with the copy that a review
+/// runs on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -56,7 +57,7 @@ pub(super) struct Loads {
 
 /// What a pod counts for against limits, its pod slot included.
 pub fn counted_requests(requests: &Resources) -> impl Iterator<Item = (&str, i64)> {
-    requests.iter().map(|(name, amount)| (name, amount.min(MOST_OF_ONE_POD))).chain([(Resources::PODS, 1)])
+    requests.iter().map(|(name, amount)| (name, amount.min(MAX_POD_REQUEST))).chain([(Resources::PODS, 1)])
 }
 
 fn add<'a>(sums: &mut BTreeMap<String, i64>, amounts: impl Iterator<Item = (&'a str, i64)>, sign: i64) {
@@ -132,7 +133,7 @@ impl Loads {
         }
     }
 
-    /// Follows a change of tenant in one namespace, or in any. Gives the nodes that it bears on.
+    /// Follows a change of tenant in one namespace, or in any. Returns the affected nodes.
     pub(super) fn reassign(
         &mut self,
         ledger: &mut CostLedger,
@@ -163,8 +164,8 @@ impl Loads {
         self.nodes.get(node).and_then(|node| node.requested.get(resource)).copied().unwrap_or(0)
     }
 
-    /// A node's price by line, in order. Idle room goes to its `owners`, else to its pods' tenants in proportion to
-    /// their direct cost, else to the platform.
+    /// Splits a node's price by line, in order. Idle capacity goes to its `owners`, else to its pods' tenants in
+    /// proportion to their direct cost, else to the platform.
     pub(super) fn split(
         &self,
         tenants: &Tenants,

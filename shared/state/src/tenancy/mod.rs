@@ -1,24 +1,54 @@
 //! Tenancy: the ledger of what each tenant spends, and the scheduling gate that keeps it within its budget.
 //!
-//! A pod changes the `loads` of its node, the node's meter splits its price anew once the message is folded, and the
-//! ledger turns those rates into money as time passes. A gated pod takes these steps:
+//! A pod changes the `loads` of its node, the node's meter splits its price again once the message is folded, and the
+//! ledger turns those rates into money as time passes.
+//!
+//! Each capitalized box is an [`Admission`], and each arrow is a [`TenancyEvent`]. A pod at the scheduling gate:
 //!
 //! ```text
-//!            Asking           Answered: Allowed            Admitted           Lifted
-//!   gated ───────────► asking ───────────────────► gated ───────────► admitted ──────► left to the scheduler
-//!    ▲ │ HeldBack         │ Answered: refused
-//!    └─┘                  └───────────► resting ───────────► gated
-//!                                                  Rested
+//!   ┌───── [gated] ◄───────────── Rested ────────────────────┐
+//!   │         │ Asking                                       │
+//!   │         ▼                                              │
+//!   │      [Asking] ─── Answered: Refused, FailedClosed ──► [in backoff]
+//!   │         │ Answered: Allowed, FailedOpen
+//!   │         ▼
+//!   │      [Cleared]
+//!   │         │ Admitted
+//!   │         ▼
+//!   └────► [Lifting] ── Ungated ──► [Lifted]
+//!   Admitted
 //! ```
 //!
-//! The credit service is asked only where one is configured. With the tenant scheduler, `Assigned` and `Bound` follow.
+//! A pod of the tenant scheduler, once it has no gate:
+//!
+//! ```text
+//!   ┌───── [fresh] ◄───────────── Rested ────────────────────┐
+//!   │         │ Asking                                       │
+//!   │         ▼                                              │
+//!   │      [Asking] ─── Answered: Refused, FailedClosed ──► [in backoff]
+//!   │         │ Answered: Allowed, FailedOpen                ▲
+//!   │         ▼                                              │
+//!   │      [Cleared]                                         │
+//!   │         │ Assigned                                     │
+//!   │         ▼                                              │
+//!   └────► [Binding] ──┬── NotBound ─────────────────────────┘
+//!   Assigned           └── Bound ──► [Bound]
+//! ```
+//!
+//! - The arrows on the left skip the credit service, which is asked only where one is configured.
+//! - `HeldBack` leaves a pod gated, and records why.
+//! - `Parked` takes a pod that fits no node out of any state before `Binding`, until `Asking` or `Assigned`.
+//! - A pod's admission is forgotten once pod-observer shows it ungated, bound, terminating or deleted.
 
+mod account;
 mod accrual;
 mod activity;
+mod admission_fold;
 mod admissions;
 mod baseline;
 mod budget_status;
 mod changes;
+mod charges;
 mod declaration;
 mod event;
 mod fold;
@@ -26,6 +56,7 @@ mod ledger;
 mod loads;
 mod meters;
 mod own_rate;
+mod reservation_fold;
 mod reservations;
 mod state;
 mod successors;
@@ -34,10 +65,10 @@ mod tests;
 mod workload_peaks;
 
 pub use accrual::{DAY, start_of_day, start_of_month};
-pub use admissions::{Admission, Admissions, Estimate, Queue};
+pub use admissions::{Admission, Admissions, Queue};
 pub use budget_status::{Allotment, BudgetStatus, Level};
-pub use event::{Answer, Mark, PodRef, TenancyEvent};
-pub use ledger::{Charge, Day, Line};
+pub use charges::{Charge, Day, Line};
+pub use event::{Answer, Estimate, Mark, PodRef, TenancyEvent};
 pub use loads::counted_requests;
 pub use reservations::BudgetReservation;
 pub use state::Tenancy;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Cluster, Pod, PodRole, Shape, Timestamp, tenant::Payers};
+use loadline_types::{
+    Cluster, Pod, PodRole, Shape, Timestamp,
+    tenant::{Payers, TenantId},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -11,7 +14,7 @@ use super::{
     ledger::CostLedger,
     loads::Loads,
     meters::Meters,
-    workload_peaks::{Place, WorkloadPeaks},
+    workload_peaks::{PodState, WorkloadPeaks, workload_of},
 };
 use crate::OpId;
 
@@ -47,26 +50,24 @@ impl Tenancy {
     pub fn webhook_registered(&self) -> bool {
         self.webhook_registered
     }
-}
 
-impl Tenancy {
     /// The latest time of any message.
     pub fn now(&self) -> Timestamp {
         self.ledger.now
     }
 
-    /// Who pays for each idle node that holds room for demands.
+    /// Who pays for each idle node that provides spare capacity for demands.
     pub fn room_payers(&self) -> &BTreeMap<String, Payers> {
-        &self.meters.held_for
+        &self.meters.room_payers
     }
 
-    pub(crate) fn hold_room(&mut self, nodes: &BTreeMap<String, Payers>) {
-        let before = std::mem::replace(&mut self.meters.held_for, nodes.clone());
+    pub(crate) fn set_room_payers(&mut self, nodes: &BTreeMap<String, Payers>) {
+        let before = std::mem::replace(&mut self.meters.room_payers, nodes.clone());
         before.keys().chain(nodes.keys()).for_each(|node| self.meters.touch_node(node));
-        nodes.values().flat_map(Payers::keys).for_each(|tenant| self.changes.of(tenant).grew = true);
+        nodes.values().flat_map(Payers::keys).for_each(|tenant| self.changes.touch(tenant).grew = true);
     }
 
-    pub(super) fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, done: bool) {
+    pub(super) fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, completed: bool) {
         let unknown;
         let shape = match cluster.shape(pod.shape) {
             Some(shape) => shape,
@@ -75,23 +76,33 @@ impl Tenancy {
                 &unknown
             }
         };
-        let place = match pod.node() {
+        let pod_state = match pod.node() {
             Some(node) => {
                 self.loads.count(&mut self.ledger, &cluster.tenants, (pod, shape), sign);
                 self.meters.touch_node(node);
-                if pod.is_ending() { Place::Aside } else { Place::Bound }
+                if pod.is_ending() { PodState::Uncounted } else { PodState::Bound }
             }
             None if shape.role == PodRole::Ordinary || pod.budget_gated || shape.tenant_scheduled => {
                 self.admissions.count(pod, shape, sign)
             }
-            None => Place::Aside,
+            None => PodState::Uncounted,
         };
-        let done = done && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
-        self.workload_peaks.count(shape, place, sign, done, self.ledger.now);
+        let completed = completed && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        self.workload_peaks.count(shape, pod_state, sign, completed, self.ledger.now);
         if pod.node().is_some() {
             let tenant = cluster.tenant_of(shape);
-            self.changes.of(tenant);
+            self.changes.touch(tenant);
             self.raise_peak(tenant, shape);
+        }
+    }
+
+    /// After a budget exception the peak waits for the end of the message, when it is known whether the tenant can pay.
+    fn raise_peak(&mut self, tenant: &TenantId, shape: &Shape) {
+        let Some((workload, _)) = workload_of(shape) else { return };
+        if self.ledger.accounts.get(tenant).is_some_and(|account| account.baseline.excused) {
+            self.changes.touch(tenant).workload_peaks.insert(workload);
+        } else {
+            self.workload_peaks.raise_peak(&workload);
         }
     }
 }

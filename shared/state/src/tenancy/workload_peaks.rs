@@ -6,25 +6,25 @@ use loadline_types::{Key, Period, Shape, ShapeId, Timestamp, WorkloadKey, tenant
 use serde::{Deserialize, Serialize};
 
 /// A workload that stays smaller for this long has been scaled down.
-pub(super) const MEMORY: Period = Period::mins(15);
+pub(super) const PEAK_RETENTION: Period = Period::mins(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum PodState {
     Bound,
-    /// Let through, and without a node.
-    Loose,
-    /// Held, or terminating.
-    Aside,
+    /// Past the gate, and without a node.
+    Unbound,
+    /// Gated, or terminating.
+    Uncounted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub(super) struct Bulk {
+pub(super) struct PodTotals {
     pub(super) pods: i64,
     pub(super) weight: i64,
 }
 
-impl Bulk {
+impl PodTotals {
     pub(super) fn add(&mut self, pods: i64, weight: i64) {
         (self.pods, self.weight) = (self.pods + pods, self.weight.wrapping_add(weight));
     }
@@ -34,25 +34,29 @@ impl Bulk {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub(super) struct WorkloadPeak {
-    /// Bound and loose pods, by the name of their controller.
-    pub(super) members: BTreeMap<String, [Bulk; 2]>,
+    /// The bound pods and the unbound pods, by the name of their controller.
+    #[serde(rename = "members")]
+    pub(super) by_controller: BTreeMap<String, [PodTotals; 2]>,
     /// All its pods, wherever they are.
     present: i64,
-    /// The most that one member has run at once. So the surge of a rollout does not raise it.
-    peak: Bulk,
-    /// When it last changed while it had that many.
+    /// The most that one controller has run at once, so the surge of a rollout does not raise it.
+    peak: PodTotals,
+    /// When the workload last changed while it had that many pods.
     changed: Timestamp,
-    /// Of the pod that was bound last.
+    /// The shape of the pod that was bound last.
     #[serde(default)]
     shape: Option<ShapeId>,
 }
 
 impl WorkloadPeak {
-    pub(super) fn peak(&self, now: Timestamp) -> Bulk {
-        if self.present >= self.peak.pods || now < self.changed + MEMORY {
+    pub(super) fn peak(&self, now: Timestamp) -> PodTotals {
+        if self.present >= self.peak.pods || now < self.changed + PEAK_RETENTION {
             return self.peak;
         }
-        Bulk { pods: self.present, weight: (self.peak.weight / self.peak.pods.max(1)).saturating_mul(self.present) }
+        PodTotals {
+            pods: self.present,
+            weight: (self.peak.weight / self.peak.pods.max(1)).saturating_mul(self.present),
+        }
     }
 }
 
@@ -61,7 +65,7 @@ impl WorkloadPeak {
 #[serde(transparent)]
 pub(super) struct WorkloadPeaks(BTreeMap<WorkloadKey, WorkloadPeak>);
 
-/// The family, and the member.
+/// The pod's workload, which spans a Deployment's ReplicaSets, and the name of the pod's own controller.
 pub(super) fn workload_of(shape: &Shape) -> Option<(WorkloadKey, &str)> {
     let owner = shape.owner.as_ref()?;
     let hash = shape.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
@@ -70,26 +74,26 @@ pub(super) fn workload_of(shape: &Shape) -> Option<(WorkloadKey, &str)> {
 }
 
 impl WorkloadPeaks {
-    /// `done` is a pod that has run to its end, whose place passes to no other.
-    pub(super) fn count(&mut self, shape: &Shape, place: Place, sign: i64, done: bool, now: Timestamp) {
+    /// `completed` means that the pod has run to its end, so no other pod counts as its replacement.
+    pub(super) fn count(&mut self, shape: &Shape, pod_state: PodState, sign: i64, completed: bool, now: Timestamp) {
         let Some((key, name)) = workload_of(shape) else { return };
-        let (family, weight) = (self.0.entry(key).or_default(), weight(&shape.requests));
-        family.peak = family.peak(now);
-        if family.present >= family.peak.pods {
-            family.changed = now;
+        let (workload, weight) = (self.0.entry(key).or_default(), weight(&shape.requests));
+        workload.peak = workload.peak(now);
+        if workload.present >= workload.peak.pods {
+            workload.changed = now;
         }
-        family.present += sign;
-        if place == Place::Aside {
+        workload.present += sign;
+        if pod_state == PodState::Uncounted {
             return;
         }
-        let member = family.members.entry(name.to_owned()).or_default();
-        member[usize::from(place == Place::Loose)].add(sign, sign * weight);
-        if done {
-            family.peak.add(-1, -weight);
+        let controller = workload.by_controller.entry(name.to_owned()).or_default();
+        controller[usize::from(pod_state == PodState::Unbound)].add(sign, sign * weight);
+        if completed {
+            workload.peak.add(-1, -weight);
         }
-        let [bound, loose] = *member;
-        if bound.pods + loose.pods == 0 {
-            family.members.remove(name);
+        let [bound, unbound] = *controller;
+        if bound.pods + unbound.pods == 0 {
+            workload.by_controller.remove(name);
         }
     }
 
@@ -98,27 +102,27 @@ impl WorkloadPeaks {
     }
 
     pub(super) fn raise_peak(&mut self, key: &WorkloadKey) {
-        let Some(WorkloadPeak { members, peak, .. }) = self.0.get_mut(key) else { return };
-        for [bound, _] in members.values() {
-            *peak = Bulk { pods: peak.pods.max(bound.pods), weight: peak.weight.max(bound.weight) };
+        let Some(WorkloadPeak { by_controller, peak, .. }) = self.0.get_mut(key) else { return };
+        for [bound, _] in by_controller.values() {
+            *peak = PodTotals { pods: peak.pods.max(bound.pods), weight: peak.weight.max(bound.weight) };
         }
     }
 
     pub(super) fn note_shape(&mut self, id: ShapeId, shape: &Shape) {
-        if let Some(family) = workload_of(shape).and_then(|(key, _)| self.0.get_mut(&key)) {
-            family.shape = Some(id);
+        if let Some(workload) = workload_of(shape).and_then(|(key, _)| self.0.get_mut(&key)) {
+            workload.shape = Some(id);
         }
     }
 
-    /// Whether a further pod of this shape only restores what its workload was running.
+    /// Whether one more pod of this shape only restores what its workload was running.
     pub(super) fn has_lost(&self, id: ShapeId, shape: &Shape, now: Timestamp) -> bool {
-        workload_of(shape).and_then(|(key, _)| self.0.get(&key)).is_some_and(|family| {
-            let bound: i64 = family.members.values().map(|[bound, _]| bound.pods).sum();
-            family.shape.is_none_or(|last| last == id) && bound < family.peak(now).pods
+        workload_of(shape).and_then(|(key, _)| self.0.get(&key)).is_some_and(|workload| {
+            let bound: i64 = workload.by_controller.values().map(|[bound, _]| bound.pods).sum();
+            workload.shape.is_none_or(|last| last == id) && bound < workload.peak(now).pods
         })
     }
 
-    pub(super) fn forget_the_gone(&mut self, now: Timestamp) {
-        self.0.retain(|_, family| family.present > 0 || now < family.changed + MEMORY);
+    pub(super) fn forget_deleted(&mut self, now: Timestamp) {
+        self.0.retain(|_, workload| workload.present > 0 || now < workload.changed + PEAK_RETENTION);
     }
 }

@@ -1,4 +1,4 @@
-//! Turning observations into the facts that the journal lacks.
+//! Compares observations with the watch cache, and turns the differences into events.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -7,7 +7,7 @@ use loadline_types::{Kind, Object, Observation, ShapeId, encoded_len};
 use crate::{Event, MESSAGE_BUDGET, Role, State};
 
 impl State {
-    /// Takes observations from the front of the queue, as many as make one message, and gives what is new in them.
+    /// Takes as many observations from the front of the queue as fit in one message, and returns what is new in them.
     pub fn diff_observations(&self, observer: Role, queue: &mut VecDeque<Observation>) -> Vec<Event> {
         let mut batch =
             Batch { state: self, events: Vec::new(), bytes: 0, latest: BTreeMap::new(), shapes: BTreeSet::new() };
@@ -52,8 +52,10 @@ impl Batch<'_> {
                 let added = self.latest.keys().filter(|(other, _)| other == kind).map(|(_, name)| name.as_str());
                 let known = self.state.cluster.names(*kind).into_iter().chain(added);
                 let missing: Vec<String> = known.filter(|name| !names.contains(*name)).map(str::to_owned).collect();
-                let marked = self.state.leaders.get(&observer).is_some_and(|writer| writer.listed.contains(kind));
-                missing.iter().all(|name| self.set(*kind, name, None)) && (marked || self.push(Event::Listed(*kind)))
+                let already_listed =
+                    self.state.leaders.get(&observer).is_some_and(|leader| leader.listed.contains(kind));
+                missing.iter().all(|name| self.set(*kind, name, None))
+                    && (already_listed || self.push(Event::Listed(*kind)))
             }
             Observation::Alive => self.push(Event::Alive),
             Observation::Outage => self.push(Event::Outage),

@@ -1,25 +1,26 @@
-//! Folding what the observers report, and telling how far it can be trusted.
+//! Folds what the observers report into the watch cache, and tells until when the cache is fresh.
 
 use loadline_types::{Kind, MachineIndex, Node, Object, Timestamp, WaitReason, keys};
 
-use crate::{Role, State, event::At};
+use crate::{Role, State, event::EventPosition};
 
 impl State {
-    /// Until when an observer's facts can be trusted; `None` while it has not listed everything.
+    /// Until when an observer's part of the watch cache is fresh; `None` while it has not listed everything.
     pub fn fresh_until(&self, observer: Role) -> Option<Timestamp> {
         let kinds = if observer == Role::NodeHealth { Kind::OF_NODES } else { Kind::OF_PODS };
-        let writer = self.leaders.get(&observer)?;
-        // A journal of format 1 lists no Deployments. No observer says `Alive` before it has listed all that it watches.
-        let complete = kinds.iter().all(|kind| *kind == Kind::Deployment || writer.listed.contains(kind));
-        writer.alive.filter(|_| complete).map(|alive| alive + writer.settings.periods.stale)
+        let leader = self.leaders.get(&observer)?;
+        // A journal of format 1 lists no Deployments. No observer says `Alive` before it has listed all that it
+        // watches.
+        let complete = kinds.iter().all(|kind| *kind == Kind::Deployment || leader.listed.contains(kind));
+        leader.alive.filter(|_| complete).map(|alive| alive + leader.settings.periods.stale)
     }
 
-    /// Until when both observers' facts can be trusted.
+    /// Until when the whole watch cache is fresh.
     pub fn all_fresh_until(&self) -> Option<Timestamp> {
         Some(self.fresh_until(Role::PodObserver)?.min(self.fresh_until(Role::NodeHealth)?))
     }
 
-    pub(crate) fn seen(&mut self, object: &Object, at: At) {
+    pub(crate) fn on_seen(&mut self, object: &Object, at: EventPosition) {
         match object {
             Object::Pod(pod) => {
                 self.disruption.track_released(&pod.key, Some(pod));
@@ -27,8 +28,8 @@ impl State {
             }
             Object::Node(node) => self.track_node(node, at),
             Object::Namespace(namespace) if namespace.name == keys::PAUSE_NAMESPACE => {
-                self.reopen(|wait| wait.reason == WaitReason::Paused);
-                // So that their taints are lifted, and their waits begin anew afterwards.
+                self.replan_pods_if(|wait| wait.reason == WaitReason::Paused);
+                // Unneeded nodes lose their taints during a pause, and their waits start again after it.
                 if namespace.pause.is_some_and(|pause| pause.until.is_none_or(|until| at.now < until)) {
                     self.disruption.forget_unneeded_nodes();
                 }
@@ -36,52 +37,52 @@ impl State {
             Object::NodeDrivers(drivers) => self.inventory.attach_limits.extend(drivers.limits.clone()),
             Object::Workload(workload) => {
                 let kind = object.identity().0;
-                if self.leaders.get(&at.role).is_some_and(|writer| writer.listed.contains(&kind)) {
+                if self.leaders.get(&at.role).is_some_and(|leader| leader.listed.contains(&kind)) {
                     self.track_growth(workload, at);
                 }
             }
             Object::Pool(pool)
                 if self.cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation) =>
             {
-                self.forget_rehearsals();
-                self.forget_lessons_of(&pool.name);
-                self.reopen(|wait| wait.reason == WaitReason::NoMatchingPool);
+                self.forget_dry_run_operations();
+                self.reset_pool_history(&pool.name);
+                self.replan_pods_if(|wait| wait.reason == WaitReason::NoMatchingPool);
             }
             _ => {}
         }
         self.cluster.insert(object.clone());
     }
 
-    pub(crate) fn gone(&mut self, kind: Kind, name: &str, at: At) {
+    pub(crate) fn on_gone(&mut self, kind: Kind, name: &str, at: EventPosition) {
         match kind {
             Kind::Pod => {
                 self.disruption.track_released(&name.into(), None);
-                self.stop_waiting(&name.into());
+                self.forget_pending_pod(&name.into());
             }
             Kind::Node => {
-                // Its kubelet may register it again, so its machine gets as long for that as a new one.
+                // The kubelet may register the Node again, so the machine gets as long for that as a new one.
                 let machine = self.cluster.nodes.get(name).and_then(|node| MachineIndex::new(&self.inventory).of(node));
                 if let Some((_, machine)) = machine {
                     self.cloud.machine_lost_its_node(&machine.id, at.now);
                 }
-                self.end_trial_of_gone(name, at);
+                self.end_trial_of_deleted_node(name, at);
                 self.repair.forget_node(name);
-                self.node_gone(name);
+                self.forget_disruption_of_node(name);
             }
             Kind::Pool => {
-                self.forget_rehearsals();
-                self.forget_lessons_of(name);
+                self.forget_dry_run_operations();
+                self.reset_pool_history(name);
                 self.provisioning.forget_pool(name);
                 self.disruption.forget_pool(name);
-                self.repair.set_breaker(name, None);
+                self.repair.set_circuit_breaker(name, None);
             }
             _ => {}
         }
         self.cluster.remove(kind, name);
     }
 
-    /// A node says what it has to give as soon as it registers.
-    fn track_node(&mut self, node: &Node, at: At) {
+    /// A node reports its allocatable resources as soon as it registers.
+    fn track_node(&mut self, node: &Node, at: EventPosition) {
         self.track_health(node);
         self.learn_gained_labels(node, at);
         if !self.cloud.abandoned().is_empty()

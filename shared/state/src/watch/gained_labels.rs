@@ -1,10 +1,10 @@
-//! Learning the labels that agents put on a pool's nodes after they have joined.
+//! Learns the labels that agents put on a pool's nodes after they have joined.
 //!
 //! A DaemonSet that selects by such a label needs room on each new node, which a plan would not leave otherwise.
 
 use loadline_types::{Labels, Node, Shape, declared_keys};
 
-use crate::{State, event::At};
+use crate::{State, event::EventPosition};
 
 fn selects_by(shape: &Shape, key: &str) -> bool {
     let mut rules = shape.node_affinity.iter().flatten().flat_map(|term| &term.labels);
@@ -12,11 +12,11 @@ fn selects_by(shape: &Shape, key: &str) -> bool {
 }
 
 impl State {
-    /// Only from new nodes: a label that an old one gains is someone's choice of that one node.
-    pub(crate) fn learn_gained_labels(&mut self, node: &Node, at: At) {
+    /// Learns only from new nodes: a label that an old node gains is meant for that node alone.
+    pub(crate) fn learn_gained_labels(&mut self, node: &Node, at: EventPosition) {
         let (cluster, inventory) = (&self.cluster, &self.inventory);
         let Some(before) = cluster.nodes.get(&node.name).filter(|before| before.labels != node.labels) else { return };
-        let Some(pool) = inventory.pool_of(node).and_then(|cloud| cloud.owner(cluster)) else { return };
+        let Some(pool) = inventory.pool_of(node).and_then(|node_pool| node_pool.owner(cluster)) else { return };
         if node.created.is_none_or(|created| created + pool.scale_up.timeout <= at.now) {
             return;
         }

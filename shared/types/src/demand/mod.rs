@@ -1,7 +1,7 @@
 //! Capacity that is asked for before its pods exist.
 
+mod request;
 mod room;
-mod want;
 
+pub use request::CapacityRequest;
 pub use room::{Demand, DemandLimits, HeadroomEntry, Room};
-pub use want::CapacityRequest;

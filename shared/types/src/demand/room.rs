@@ -1,18 +1,18 @@
-//! What is asked for: by a message, or by a pool's `headroom`.
+//! The two ways to ask for spare capacity: a demand, or a pool's `headroom`.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Key, Labels, Period, Resources, Selector, Timestamp, Toleration, Window, is_default};
 
-/// Room for some like pods.
+/// Capacity for `count` identical pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Room", default)]
 pub struct Room {
     pub count: u32,
-    /// Of each pod.
+    /// The requests of each pod.
     pub requests: Resources,
-    /// The pods that use it up. With `None`, none does.
+    /// Selects the pods that use the capacity up. With `None`, no pod does.
     #[serde(skip_serializing_if = "is_default")]
     pub selector: Option<Selector>,
     #[serde(skip_serializing_if = "is_default")]
@@ -39,10 +39,10 @@ pub struct Demand {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "demand.Spare", default)]
 pub struct HeadroomEntry {
-    /// Whose tenant pays, and whose pods use it up. With `None`, the pods of any namespace do.
+    /// The namespace whose tenant pays, and whose pods use the capacity up. With `None`, any namespace's pods do.
     pub namespace: Option<String>,
     pub room: Room,
-    /// With `None`, it always stands.
+    /// With `None`, the entry always applies.
     pub window: Option<Window>,
 }
 
@@ -59,10 +59,10 @@ impl HeadroomEntry {
 #[serde(rename = "demand.Limits", default)]
 pub struct DemandLimits {
     pub max_count: u32,
-    /// From the sending of a message to its `until`.
+    /// The longest time from the sending of a message to its `until`.
     pub max_duration: Period,
     pub max_open: u32,
-    /// Accepted messages, which may all come at once.
+    /// How many messages are accepted in a minute. They may all come at once.
     pub per_minute: u32,
 }
 

@@ -1,4 +1,4 @@
-//! The tenants of a cluster, indexed by what they claim.
+//! The tenants of a cluster, indexed by the IDs and namespaces that they claim.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,16 +12,16 @@ use crate::{
     tenant::{Tenant, TenantId},
 };
 
-/// The least is the strongest: one by name comes before one by selector, and then the older before the newer.
+/// A tenant's claim to an ID or a namespace. The one that sorts first wins: by name before by selector, then the older.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-struct Claim {
+struct TenantClaim {
     by_selector: bool,
     created: Timestamp,
     tenant: String,
 }
 
-type Claims<K> = BTreeMap<K, BTreeSet<Claim>>;
+type Claims<K> = BTreeMap<K, BTreeSet<TenantClaim>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -30,7 +30,7 @@ pub struct Tenants {
     by_name: BTreeMap<String, Arc<Tenant>>,
     pairs: Claims<TenantId>,
     namespaces: Claims<String>,
-    /// Those that have a selector.
+    /// The names of the tenants that have a namespace selector.
     selecting: BTreeSet<String>,
     default: TenantId,
 }
@@ -49,30 +49,30 @@ impl Tenants {
         self.by_name.get(name)
     }
 
-    /// The `Tenant` whose budget and limits hold for this pair.
+    /// The `Tenant` whose budget and limits apply to this ID.
     pub fn get(&self, id: &TenantId) -> Option<&Tenant> {
-        self.strongest(self.pairs.get(id))
+        self.winner(self.pairs.get(id))
     }
 
     pub fn of_namespace(&self, namespace: &str) -> &TenantId {
-        self.holder(namespace).map_or(&self.default, |tenant| &tenant.id)
+        self.namespace_owner(namespace).map_or(&self.default, |tenant| &tenant.id)
     }
 
-    pub(crate) fn holder(&self, namespace: &str) -> Option<&Tenant> {
-        self.strongest(self.namespaces.get(namespace))
+    pub(crate) fn namespace_owner(&self, namespace: &str) -> Option<&Tenant> {
+        self.winner(self.namespaces.get(namespace))
     }
 
-    /// Each namespace that is claimed, with its tenants, of which the first has it.
+    /// Each claimed namespace with the tenants that claim it, of which the first owns it.
     pub fn claims(&self) -> impl Iterator<Item = (&str, impl Iterator<Item = &str>)> {
         self.namespaces.iter().map(|(name, claims)| (name.as_str(), claims.iter().map(|claim| claim.tenant.as_str())))
     }
 
-    fn strongest(&self, claims: Option<&BTreeSet<Claim>>) -> Option<&Tenant> {
+    fn winner(&self, claims: Option<&BTreeSet<TenantClaim>>) -> Option<&Tenant> {
         self.by_name.get(&claims?.first()?.tenant).map(Arc::as_ref)
     }
 
     pub(crate) fn insert(&mut self, tenant: Arc<Tenant>, namespaces: &BTreeMap<String, Namespace>) {
-        if !self.by_name.get(&tenant.name).is_some_and(|known| known.claims_as(&tenant)) {
+        if !self.by_name.get(&tenant.name).is_some_and(|known| known.has_same_claims(&tenant)) {
             self.remove(&tenant.name);
             self.pairs.entry(tenant.id.clone()).or_default().insert(tenant.claim(false));
             for name in &tenant.namespaces {
@@ -90,7 +90,7 @@ impl Tenants {
 
     pub(crate) fn remove(&mut self, name: &str) {
         let Some(tenant) = self.by_name.remove(name) else { return };
-        let own = |claim: &Claim| claim.tenant == name;
+        let own = |claim: &TenantClaim| claim.tenant == name;
         withdraw(&mut self.pairs, &tenant.id, own);
         let all = self.selecting.remove(name).then(|| self.namespaces.keys().cloned().collect::<Vec<_>>());
         for namespace in all.as_ref().unwrap_or(&tenant.namespaces) {
@@ -98,7 +98,7 @@ impl Tenants {
         }
     }
 
-    /// `None` if it is gone.
+    /// `namespace` is `None` if it has been deleted.
     pub(crate) fn namespace_changed(&mut self, name: &str, namespace: Option<&Namespace>) {
         withdraw(&mut self.namespaces, &name.to_owned(), |claim| claim.by_selector);
         let selecting = self.selecting.iter().filter_map(|tenant| self.by_name.get(tenant));
@@ -108,23 +108,23 @@ impl Tenants {
     }
 }
 
-fn withdraw<K: Ord>(claims: &mut Claims<K>, key: &K, gone: impl Fn(&Claim) -> bool) {
-    if let Some(rivals) = claims.get_mut(key) {
-        rivals.retain(|claim| !gone(claim));
-        if rivals.is_empty() {
+fn withdraw<K: Ord>(claims: &mut Claims<K>, key: &K, is_withdrawn: impl Fn(&TenantClaim) -> bool) {
+    if let Some(competing) = claims.get_mut(key) {
+        competing.retain(|claim| !is_withdrawn(claim));
+        if competing.is_empty() {
             claims.remove(key);
         }
     }
 }
 
 impl Tenant {
-    pub fn claims_as(&self, other: &Self) -> bool {
+    pub fn has_same_claims(&self, other: &Self) -> bool {
         (self.created, &self.id, &self.namespaces, &self.namespace_selector)
             == (other.created, &other.id, &other.namespaces, &other.namespace_selector)
     }
 
-    fn claim(&self, by_selector: bool) -> Claim {
-        Claim { by_selector, created: self.created, tenant: self.name.clone() }
+    fn claim(&self, by_selector: bool) -> TenantClaim {
+        TenantClaim { by_selector, created: self.created, tenant: self.name.clone() }
     }
 
     fn selects(&self, namespace: &Namespace) -> bool {

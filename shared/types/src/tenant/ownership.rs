@@ -18,15 +18,15 @@ impl Cluster {
         self.tenants.named(pool.tenant.as_ref()?).map(Arc::as_ref)
     }
 
-    /// Whether the pool names a `Tenant` that does not exist. Then the labels of its nodes cannot be told.
+    /// Whether the pool names a `Tenant` that does not exist, so that its nodes' labels cannot be worked out.
     pub fn lacks_owner(&self, pool: &Pool) -> bool {
         pool.tenant.is_some() && self.owner_of(pool).is_none()
     }
 
-    /// Whether a Deployment here that looks like a node autoscaler is taken for one. A tenant's is not, or any tenant
-    /// could stop loadline.
+    /// Whether a Deployment in this namespace that looks like a node autoscaler counts as one. A tenant's does not, or
+    /// any tenant could stop loadline.
     pub fn heeds_autoscalers_in(&self, namespace: &str) -> bool {
         let ignored = self.namespaces.get(namespace).is_some_and(|it| it.labels.contains_key(keys::IGNORE_AUTOSCALERS));
-        !ignored && (namespace == keys::PAUSE_NAMESPACE || self.tenants.holder(namespace).is_none())
+        !ignored && (namespace == keys::PAUSE_NAMESPACE || self.tenants.namespace_owner(namespace).is_none())
     }
 }

@@ -12,7 +12,8 @@ use crate::{Condition, Money, Period, Selector, Timestamp};
 
 const DEFAULT: &str = "default-org/default-project";
 
-/// `org/project`. The ledger is kept by this pair, so a `Tenant` can be renamed, and two orgs can have one project name.
+/// `org/project`. The ledger is kept by this pair, so a `Tenant` can be renamed, and two orgs can have one project
+/// name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
@@ -55,7 +56,7 @@ impl fmt::Display for TenantId {
 pub struct Tenant {
     pub name: String,
     pub generation: i64,
-    /// Of two that claim the same thing, the older has it.
+    /// Of two tenants that claim the same namespace or ID, the older wins.
     pub created: Timestamp,
     /// What is wrong with its spec. Such a tenant cannot grow.
     pub invalid: Option<String>,
@@ -77,7 +78,7 @@ pub struct Budget {
     pub monthly: Option<Money>,
     /// How long a purchase is taken to run, when it is judged against `monthly`.
     pub horizon: Period,
-    /// If not, passing it only warns.
+    /// If false, exceeding the budget only causes a warning.
     pub enforce: bool,
 }
 
@@ -97,10 +98,10 @@ impl Budget {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "tenancy.TenantStatus", default)]
 pub struct TenantStatus {
-    /// In the month of `as_of`, up to then.
+    /// What was spent in the month of `as_of`, up to that time.
     pub spent: Money,
     pub rate: Money,
-    /// Of the monthly budget.
+    /// What is left of the monthly budget.
     pub left: Option<Money>,
     /// How much the rate may still rise.
     pub hourly_left: Option<Money>,
@@ -128,16 +129,16 @@ pub struct CreditPolicy {
     pub retry: Period,
 }
 
-/// That quota-gate serves the webhook, and how.
+/// How quota-gate serves the webhook, where it does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "tenancy.WebhookPolicy")]
 pub struct WebhookPolicy {
-    /// Pods stay held while they cannot be judged.
+    /// Pods stay gated while their budget cannot be checked.
     pub fail_closed: bool,
 }
 
-/// The namespaces whose pods pass every budget and limit: these, and `kube-system`.
+/// The namespaces whose pods are exempt from every budget and limit: these, and `kube-system`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]

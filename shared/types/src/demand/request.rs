@@ -1,4 +1,4 @@
-//! Demands and headroom as one thing, and the imagined pods that the planner finds room for.
+//! Demands and headroom as one kind of request, and the placeholder pods that the planner fits for them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,8 +11,8 @@ use crate::{
     Resources, Shape, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
 };
 
-/// No namespace has a colon in its name, so no real pod is mistaken for an imagined one, and no budget covers one.
-const PLACEHOLDER: &str = "room:";
+/// No namespace has a colon in its name, so no real pod is mistaken for a placeholder, and no PDB covers one.
+const PLACEHOLDER_PREFIX: &str = "room:";
 
 #[derive(Clone, Debug)]
 pub struct CapacityRequest<'a> {
@@ -44,80 +44,82 @@ impl<'a> From<&'a Demand> for CapacityRequest<'a> {
 }
 
 impl<'a> CapacityRequest<'a> {
-    /// Every entry of every pool's `headroom`. One whose window is closed is wanted from when it next opens.
+    /// Every entry of every pool's `headroom`. An entry whose window is closed starts when the window next opens.
     pub fn headroom(cluster: &'a Cluster, now: Timestamp) -> impl Iterator<Item = Self> {
         let entries = |pool: &'a Arc<Pool>| pool.headroom.iter().enumerate().map(move |entry| (pool.as_ref(), entry));
-        cluster.pools.values().flat_map(entries).filter_map(move |(pool, (index, spare))| {
-            let (from, changes) = match &spare.window {
+        cluster.pools.values().flat_map(entries).filter_map(move |(pool, (index, entry))| {
+            let (from, changes) = match &entry.window {
                 None => (Timestamp(0), None),
                 Some(window) if window.is_open(now) => (Timestamp(0), window.next_end(now)),
                 Some(window) => window.next_start(now).map(|start| (start, Some(start)))?,
             };
-            let (key, namespace) = (HeadroomEntry::key(&pool.name, index), spare.namespace.as_deref());
+            let (key, namespace) = (HeadroomEntry::key(&pool.name, index), entry.namespace.as_deref());
             let tenant = cluster.owner_of(pool).filter(|_| namespace.is_none()).map(|owner| &owner.id);
-            Some(Self { key, namespace, room: &spare.room, pool: Some(pool), tenant, from, changes })
+            Some(Self { key, namespace, room: &entry.room, pool: Some(pool), tenant, from, changes })
         })
     }
 
-    /// For each, how many of its pods do not exist yet. A pod behind a scheduling gate gets no node, so it does not count.
-    pub fn missing(wants: &[Self], cluster: &Cluster) -> Vec<u32> {
-        let selectors = wants.iter().filter_map(|want| want.room.selector.as_ref());
-        let asked: BTreeSet<&String> = selectors.flat_map(|selector| &selector.0).map(|rule| &rule.key).collect();
-        let mut alike: BTreeMap<(ShapeId, Labels), u32> = BTreeMap::new();
-        if wants.iter().any(|want| want.room.selector.is_some()) {
+    /// For each request, how many of its pods do not exist yet. A pod behind a scheduling gate gets no node, so it does
+    /// not count.
+    pub fn missing(requests: &[Self], cluster: &Cluster) -> Vec<u32> {
+        let selectors = requests.iter().filter_map(|request| request.room.selector.as_ref());
+        let selected_keys: BTreeSet<&String> =
+            selectors.flat_map(|selector| &selector.0).map(|rule| &rule.key).collect();
+        let mut pod_counts: BTreeMap<(ShapeId, Labels), u32> = BTreeMap::new();
+        if requests.iter().any(|request| request.room.selector.is_some()) {
             for pod in cluster.pods().filter(|pod| pod.placement != Placement::Gated) {
-                let own = pod.own_labels.iter().filter(|(key, _)| asked.contains(key));
-                *alike
+                let own = pod.own_labels.iter().filter(|(key, _)| selected_keys.contains(key));
+                *pod_counts
                     .entry((pod.shape, own.map(|(key, value)| (key.clone(), value.clone())).collect()))
                     .or_default() += 1;
             }
         }
         let mut groups: BTreeMap<Option<&str>, Vec<(&Labels, &Labels, u32)>> = BTreeMap::new();
-        for ((shape, own), pods) in &alike {
+        for ((shape, own), pods) in &pod_counts {
             let Some(shape) = cluster.shape(*shape) else { continue };
             for namespace in [Some(shape.namespace.as_str()), None] {
                 groups.entry(namespace).or_default().push((&shape.labels, own, *pods));
             }
         }
-        let missing = |want: &Self| {
-            let Some(selector) = &want.room.selector else { return want.room.count };
-            let candidates = groups.get(&want.namespace).into_iter().flatten();
+        let missing = |request: &Self| {
+            let Some(selector) = &request.room.selector else { return request.room.count };
+            let candidates = groups.get(&request.namespace).into_iter().flatten();
             let matching = candidates.filter(|(shared, own, _)| selector.matches_pod(shared, own));
-            matching.fold(want.room.count, |left, (.., pods)| left.saturating_sub(*pods))
+            matching.fold(request.room.count, |left, (.., pods)| left.saturating_sub(*pods))
         };
-        wants.iter().map(missing).collect()
+        requests.iter().map(missing).collect()
     }
 
-    /// What one of its pods would look like.
+    /// The shape of the request's placeholder pods.
     pub fn shape(&self, inventory: &CloudInventory) -> Shape {
         let tolerating = |key: &str| Toleration { key: Some(key.to_owned()), value: None, effect: None };
         let mut tolerations = self.room.tolerations.clone();
-        // As the webhook does. The planner still keeps a pod out of the pools of other tenants.
+        // The webhook adds this toleration to real pods. The planner still keeps a pod out of other tenants' pools.
         tolerations.push(tolerating(keys::TENANT));
         // As Kubernetes' ExtendedResourceToleration does for a real pod.
         let devices = self.room.requests.iter().filter(|(name, _)| Resources::is_extended(name));
         tolerations.extend(devices.map(|(name, _)| tolerating(name)));
         if let Some(pool) = self.pool {
             let adopted =
-                pool.adopt.iter().filter_map(|name| inventory.pools.get(name)).flat_map(|cloud| &cloud.taints);
+                pool.adopt.iter().filter_map(|name| inventory.pools.get(name)).flat_map(|node_pool| &node_pool.taints);
             tolerations.extend(pool.taints.iter().chain(adopted).map(|taint| tolerating(&taint.key)));
         }
         Shape {
             namespace: self.namespace.unwrap_or_default().to_owned(),
-            owner: Some(Owner { kind: "Demand".to_owned(), name: PLACEHOLDER.to_owned() }),
+            owner: Some(Owner { kind: "Demand".to_owned(), name: PLACEHOLDER_PREFIX.to_owned() }),
             safe_to_evict: true,
             tenant: self.tenant.cloned(),
             requests: self.room.requests.clone(),
             node_selector: self.room.node_selector.clone(),
-            node_affinity: self.pool.map(|pool| nodes_of(pool, inventory)),
+            node_affinity: self.pool.map(|pool| node_affinity_for(pool, inventory)),
             tolerations,
             ..Shape::default()
         }
     }
 }
 
-/// The nodes of an adopted cloud pool do not carry the label of their `CapacityPool`.
-fn nodes_of(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
+/// The nodes of an adopted node pool do not carry the label of their `CapacityPool`.
+fn node_affinity_for(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
     let adopted = inventory.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
     let adopted = adopted.map(|key| Requirement { key, operator: Operator::In, values: pool.adopt.clone() });
     let rules = [Requirement::equals(keys::POOL, &pool.name)].into_iter().chain(adopted);
@@ -125,11 +127,11 @@ fn nodes_of(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
 }
 
 impl Cluster {
-    /// Adds waiting pods that stand for the want of this index. It is for a copy of the cluster, to plan on.
-    pub fn add_placeholder_pods(&mut self, want: usize, shape: Shape, count: u32) -> Vec<Key> {
+    /// Adds pending placeholder pods for the request of this index. Call it only on a copy of the cluster, to plan on.
+    pub fn add_placeholder_pods(&mut self, request_index: usize, shape: Shape, count: u32) -> Vec<Key> {
         let id = shape.id();
         self.insert_shape(id, Arc::new(shape));
-        let namespace = format!("{PLACEHOLDER}{want}");
+        let namespace = format!("{PLACEHOLDER_PREFIX}{request_index}");
         let keys: Vec<Key> = (0..count).map(|index| Key::new(&namespace, &index.to_string())).collect();
         for key in &keys {
             let placement = Placement::Waiting { since: Timestamp(0) };
@@ -140,8 +142,8 @@ impl Cluster {
 }
 
 impl Key {
-    /// For an imagined pod, the index of its want.
+    /// For a placeholder pod, the index of its request.
     pub fn placeholder_for(&self) -> Option<usize> {
-        self.namespace().strip_prefix(PLACEHOLDER)?.parse().ok()
+        self.namespace().strip_prefix(PLACEHOLDER_PREFIX)?.parse().ok()
     }
 }

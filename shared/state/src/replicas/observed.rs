@@ -1,11 +1,11 @@
-//! What is seen of workloads, their metrics, their policies and the member clusters.
+//! What hpa-federator observes of workloads, their metrics, their policies and the member clusters.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{Key, Labels, Period, Resources, Selector, Taint, Timestamp, Toleration};
 use serde::{Deserialize, Serialize};
 
-/// What matters of the hub's workload, apart from its scale.
+/// The parts of the hub's workload that matter for federation, apart from its scale.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Blueprint", default)]
@@ -13,9 +13,9 @@ pub struct FederatedWorkload {
     /// A `ClusterPropagationPolicy` has an empty namespace.
     pub policy: Option<Key>,
     pub retains_replicas: bool,
-    /// The autoscaler is among its followers.
+    /// The workload lists the autoscaler among its followers: the objects that are copied along with it.
     pub followed: bool,
-    /// A hash of what a copy of it holds.
+    /// A hash of the content that a copy in a member must have.
     pub digest: u64,
     pub template: Option<Template>,
 }
@@ -31,7 +31,7 @@ pub struct Template {
     pub tolerations: Vec<Toleration>,
 }
 
-/// An autoscaler's affairs in one cluster.
+/// An autoscaler's workload and copy, as seen in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Site", default)]
@@ -39,7 +39,8 @@ pub struct WorkloadInCluster {
     pub workload: Presence,
     /// The digest of the hub's copy of the autoscaler, if there is one.
     pub follower: Option<u64>,
-    /// A member's own autoscaler, which has the same name or the same workload; or a workload that is not this hub's.
+    /// A conflicting object: a member's own autoscaler with the same name or workload, or a workload that is not this
+    /// hub's.
     pub rival: Option<String>,
 }
 
@@ -60,9 +61,9 @@ pub struct Scale {
     pub replicas: u32,
     /// Known only for a federated workload.
     pub ready: u32,
-    /// Its digest, if it is the hub's copy.
+    /// The workload's digest, if it is a copy that the hub made.
     pub copy: Option<u64>,
-    /// Set while pods wait there with no node on order: how many have room.
+    /// Set while pods are pending there with no node on order: how many replicas fit.
     pub capacity: Option<u32>,
 }
 
@@ -74,7 +75,7 @@ impl WorkloadInCluster {
         }
     }
 
-    /// The same, unless the workload is the member's own.
+    /// The scale, unless the workload is the member's own.
     pub fn hubs_scale(&self) -> Option<&Scale> {
         self.scale().filter(|scale| scale.copy.is_some() || self.rival.is_none())
     }
@@ -90,7 +91,7 @@ pub struct Propagation {
     pub no_followers: bool,
     pub placement: BTreeMap<String, Preference>,
     pub selector: Selector,
-    /// Alternatives. None means any cluster.
+    /// A cluster must match one of these. If there are none, any cluster does.
     pub affinity: Vec<Selector>,
     pub tolerations: Vec<Toleration>,
     pub max_clusters: Option<u32>,
@@ -116,9 +117,9 @@ pub struct MemberCluster {
     /// The hub's namespaces that may use it. `*` stands for all.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub namespaces: BTreeSet<String>,
-    /// It has been deleted, and is kept until its copies are gone.
+    /// The object has been deleted, and is kept until the copies in its cluster are gone.
     pub leaving: bool,
-    /// It has loadline's finalizer.
+    /// The object has loadline's finalizer.
     pub held: bool,
     /// A hash of its status.
     pub shown: u64,
@@ -143,10 +144,10 @@ pub struct MemberCapacity {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Reach")]
 pub enum Reachability {
-    /// Everything in it has been read.
+    /// Every watched object in the cluster has been listed.
     Up,
     Down(String),
-    /// The configuration does not allow it to be used.
+    /// The configuration does not allow the cluster to be used.
     Barred(String),
 }
 
@@ -157,7 +158,7 @@ pub enum Reachability {
 pub struct Reading {
     /// A hash of the provider's spec.
     pub spec: u64,
-    /// The count that it was taken at, and the last message folded by then.
+    /// The replica count at the time of the reading, and the last message folded by then.
     pub current: u32,
     pub seq: u64,
     /// For each metric, by cluster.
@@ -200,8 +201,8 @@ pub struct Tally {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct MetricSample {
     pub reading: Reading,
-    /// Each with the time until which it held.
+    /// Earlier proposals, each with the time until which it applied.
     pub history: Vec<(u32, Timestamp)>,
-    /// It has been read since the hub was last out of sight, or the autoscaler halted.
+    /// The metrics have been read since the hub was last unreachable, or the autoscaler halted.
     pub fresh: bool,
 }
