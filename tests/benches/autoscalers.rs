@@ -94,10 +94,9 @@ async fn measure(world: &World, size: usize) -> Cost {
         world.journal.became_leader_since(Role::HpaFederator, since) && {
             let state = world.journal.state();
             let replicas = state.replicas();
-            let decided = replicas
-                .scalers()
-                .values()
-                .filter(|autoscaler| autoscaler.ruling.as_ref().is_some_and(|r| r.bids[3].replicas == Some(0)));
+            let decided = replicas.autoscalers().values().filter(|autoscaler| {
+                autoscaler.scaling_decision.as_ref().is_some_and(|r| r.recommendations[3].replicas == Some(0))
+            });
             decided.count() == size && replicas.busy().is_empty() && replicas.touched().is_empty()
         }
     };

@@ -160,7 +160,7 @@ impl<'a> Author<'a> {
         let draft = Draft { now: self.now, basis, events: events.clone(), trace: None };
         match self.pens.get_mut(&role) {
             Some(journal_writer) => journal_writer.append(draft).await?,
-            None => drop(self.pens.insert(role, self.log.take_over(role, &|| draft.clone()).await?)),
+            None => drop(self.pens.insert(role, self.log.become_leader(role, &|| draft.clone()).await?)),
         }
         self.state.apply(&Record { seq: self.pens[&role].last(), role, now: self.now, basis, events });
         Ok(())
@@ -222,7 +222,7 @@ async fn replay(log: &JetStreamLog) -> Result<(Duration, Duration)> {
 }
 
 async fn start_up(log: &JetStreamLog) -> Result<Duration> {
-    let last = log.holdings().await?.last_seq;
+    let last = log.stats().await?.last_seq;
     let (began, mut resumed) = (Instant::now(), log.resume().await?);
     ensure!(resumed.state.seq > 0, "it did not begin with a checkpoint");
     while resumed.state.seq < last {

@@ -64,7 +64,7 @@ async fn forty_pods_that_were_announced_wait_for_no_node() {
     world.runs("render", 40).await;
     let review = Duration::from(world.journal.state().settings(loadline_state::Role::Sizer).periods.review);
     world.throughout(review * 2, "nothing more is bought", async || world.journal.buys_since(mark).is_empty()).await;
-    let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("render") && pod.waiting_since().is_some());
+    let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("render") && pod.pending_since().is_some());
     assert!(!world.journal.events_since(mark).iter().any(waited), "{}", world.diagnostics());
     // Four pods fit on a node.
     assert_eq!(world.cloud.ever_made().len(), 10 + 10 + 1, "{}", world.diagnostics());

@@ -96,7 +96,7 @@ async fn rewrite(world: &World, cluster: &str, records: &[Record]) -> Ended {
     for record in records {
         let draft = || Draft { now: record.now, basis: record.basis, events: record.events.clone(), trace: None };
         match pens.entry(record.role) {
-            Entry::Vacant(slot) => drop(slot.insert(log.take_over(record.role, &draft).await.unwrap())),
+            Entry::Vacant(slot) => drop(slot.insert(log.become_leader(record.role, &draft).await.unwrap())),
             Entry::Occupied(mut journal_writer) => journal_writer.get_mut().append(draft()).await.unwrap(),
         }
     }

@@ -97,7 +97,7 @@ fn field(schema: &Value, derived: &Definitions) -> Value {
         let (key, value) = match (key.as_str(), value) {
             ("type" | "minItems" | "maxItems" | "examples", _) => (key.as_str(), value.clone()),
             // Only the sign is published. The decoder checks the range.
-("minimum", _) if value.is_u64() => ("minimum", 0.into()),
+            ("minimum", _) if value.is_u64() => ("minimum", 0.into()),
             ("unit", _) => ("description", value.clone()),
             ("required", Value::Array(names)) => ("required", sorted(names.clone())),
             ("items", Value::Array(parts)) => ("items", parts.iter().map(of).collect()),

@@ -41,8 +41,8 @@ struct Changes {
 
 pub(crate) async fn run(Args { range, changes, output, source }: Args) -> Result<ExitCode> {
     let (range, source) = (Range::from(range), Source::from(source));
-    if let Some(suppose) = what_if::suppose(changes.what_if.as_deref(), changes.max_hourly_cost)? {
-        let comparison = what_if::compare(&source.journal("replay").await?, range, suppose).await?;
+    if let Some(overrides) = what_if::overrides(changes.what_if.as_deref(), changes.max_hourly_cost)? {
+        let comparison = what_if::compare(&source.journal("replay").await?, range, overrides).await?;
         output.print(&comparison, what_if::render)?;
         return Ok(ExitCode::SUCCESS);
     }

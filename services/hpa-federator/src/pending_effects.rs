@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_state::{
     PendingEffect, Role, State,
-    replicas::{AutoscalerId, AutoscalerState, Finding, MemberCapacity, Reachability, Replicas, Task},
+    replicas::{AutoscalerId, AutoscalerState, MemberCapacity, Reachability, Replicas, StatusCondition, Task},
 };
 use loadline_types::{Period, digest};
 
@@ -61,7 +61,7 @@ pub(crate) fn runnable(
     replicas: &Replicas,
 ) -> impl Iterator<Item = (&AutoscalerId, &std::sync::Arc<AutoscalerState>, u64)> {
     let settled = replicas.busy().iter().filter(|(id, _)| !replicas.touched().contains(id));
-    settled.filter_map(|(id, seq)| Some((id, replicas.scalers().get(id)?, *seq)))
+    settled.filter_map(|(id, seq)| Some((id, replicas.autoscalers().get(id)?, *seq)))
 }
 
 pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
@@ -80,14 +80,16 @@ pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
             batches.entry(effect).and_modify(|newest| *newest = seq.max(*newest)).or_insert(seq);
         }
     }
-    if !replicas.scalers().is_empty() {
+    if !replicas.autoscalers().is_empty() {
         effects.push(Effect::MeasureAll.into_pending(0, settings.periods.metrics));
     }
     effects.extend(batches.into_iter().map(|(effect, newest)| effect.into_pending(newest, REPEAT_DELAY)));
 
     for (name, member) in replicas.members().iter().filter(|_| !settings.dry_run) {
         let Some(member_status) = MemberStatus::of(replicas, name) else { continue };
-        if member_status.needs_finalizer != member.held || (member_status.digest() != member.shown && !member.leaving) {
+        if member_status.needs_finalizer != member.has_finalizer
+            || (member_status.digest() != member.shown && !member.leaving)
+        {
             effects.push(
                 Effect::Tend(name.clone())
                     .into_pending(member_status.digest() ^ u64::from(member_status.needs_finalizer), REPEAT_DELAY),
@@ -99,7 +101,7 @@ pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
 
 /// The status and finalizer that a `MemberCluster` should have.
 pub(crate) struct MemberStatus {
-    pub(crate) ready: Finding,
+    pub(crate) ready: StatusCondition,
     pub(crate) capacity: Option<MemberCapacity>,
     pub(crate) needs_finalizer: bool,
 }
@@ -113,23 +115,24 @@ impl MemberStatus {
             Reachability::Barred(why) => ("NotUsable", why.as_str()),
         };
         let is_up = *reach == Reachability::Up;
-        let ready = Finding { kind: "Ready".into(), holds: is_up, reason: reason.into(), message: message.into() };
+        let ready =
+            StatusCondition { kind: "Ready".into(), holds: is_up, reason: reason.into(), message: message.into() };
         let is_clearing = |autoscaler: &AutoscalerState| {
             let has_copy = |observed: &loadline_state::replicas::WorkloadInCluster| {
                 observed.follower.is_some() || observed.scale().is_some_and(|scale| scale.copy.is_some())
             };
             let has_share = name != replicas.hub() && autoscaler.plan.memory.shares.contains_key(name);
-            autoscaler.plan.places && (has_share || autoscaler.sites.get(name).is_some_and(has_copy))
+            autoscaler.plan.places && (has_share || autoscaler.in_clusters.get(name).is_some_and(has_copy))
         };
         let is_needed = || {
             !replicas.touched().is_empty()
                 || replicas
-                    .scalers()
+                    .autoscalers()
                     .iter()
                     .any(|(id, autoscaler)| is_clearing(autoscaler) && replicas.allows(name, id))
         };
-        let needs_finalizer = !member.leaving || (member.held && is_up && is_needed());
-        Some(Self { ready, capacity: replicas.rooms().get(name).cloned(), needs_finalizer })
+        let needs_finalizer = !member.leaving || (member.has_finalizer && is_up && is_needed());
+        Some(Self { ready, capacity: replicas.capacities().get(name).cloned(), needs_finalizer })
     }
 
     pub(crate) fn digest(&self) -> u64 {

@@ -11,7 +11,7 @@ use futures::{
     stream::BoxStream,
 };
 use loadline_demand::Answer;
-use loadline_journal::{Again, Context, EffectRunner, Inbox, InboxMessage, Outcome};
+use loadline_journal::{Context, EffectRunner, Inbox, InboxMessage, Outcome, Requeue};
 use loadline_kube::Watch;
 use loadline_state::{
     Event, Role, State,
@@ -104,7 +104,7 @@ impl EffectRunner<Effect> for Observer {
 }
 
 fn back_off() -> Outcome {
-    Outcome { facts: Vec::new(), again: Again::BackOff }
+    Outcome { events: Vec::new(), requeue: Requeue::BackOff }
 }
 
 impl InboxState {
@@ -120,7 +120,7 @@ impl InboxState {
                     process_batch(state.demands(), limits, &mut lock(&self.rate_limiter), decoded);
                 let pause = if is_full || events.len() > 1 { Duration::ZERO } else { PAUSE_AFTER_JUNK };
                 *lock(&self.batch) = Batch::Processed { answers, through, pause };
-                ready(Outcome { facts: events, again: Again::AsUsual }).boxed()
+                ready(Outcome { events: events, requeue: Requeue::AsUsual }).boxed()
             }
             Batch::Processed { answers, through, pause } => {
                 lock(&self.outbox).extend(answers);
@@ -156,14 +156,14 @@ impl InboxState {
     }
 
     fn send_progress(self: Arc<Self>, state: &State) -> BoxFuture<'static, Outcome> {
-        let updates = state.demands().news();
+        let updates = state.demands().unsent_updates();
         let answered = updates.back().map(|last| Event::Demand(DemandEvent::Answered { news: last.id }));
         let answers: Vec<_> =
             updates.iter().map(|update| (update.demand.namespace().to_owned(), update.into())).collect();
         async move {
             // What is in the outbox was recorded earlier, so it is sent first.
             match self.send_with(&answers).await {
-                Ok(()) => Outcome { facts: answered.into_iter().collect(), again: Again::AsUsual },
+                Ok(()) => Outcome { events: answered.into_iter().collect(), requeue: Requeue::AsUsual },
                 Err(error) => {
                     tracing::warn!("cannot tell publishers how their demands stand: {error:#}");
                     back_off()

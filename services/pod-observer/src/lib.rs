@@ -36,7 +36,7 @@ impl Service for PodObserver {
             pause: Period::ZERO,
             cause: None,
         };
-        let progress = (!state.demands().news().is_empty()).then(|| pending(Effect::SendProgress, "tell"));
+        let progress = (!state.demands().unsent_updates().is_empty()).then(|| pending(Effect::SendProgress, "tell"));
         [pending(Effect::ReadInbox, "inbox")].into_iter().chain(progress).collect()
     }
 }

@@ -4,11 +4,11 @@ use std::{cmp::Reverse, sync::Arc};
 
 use anyhow::Result;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
-use loadline_journal::{Again, Context, EffectRunner, Outcome};
+use loadline_journal::{Context, EffectRunner, Outcome, Requeue};
 use loadline_kube::TenantKubeWriter;
 use loadline_state::{
     Event, Role, State,
-    tenancy::{Admission, Answer, Mark, PodRef, TenancyEvent},
+    tenancy::{Admission, Answer, PodCondition, PodRef, TenancyEvent},
 };
 use loadline_types::{Node, Readiness, Shape, Taint, keys, tenant::TenantId};
 
@@ -40,7 +40,7 @@ impl EffectRunner<Effect> for Actuator {
         match effect {
             Effect::AskCredits(tenant) => check_credits(self.credits.clone(), state, tenant).boxed(),
             Effect::GateRemoval(tenant) => {
-                let due = pods_in_admission(state, |admission| *admission == Admission::Lifting);
+                let due = pods_in_admission(state, |admission| *admission == Admission::Ungating);
                 let due = due.filter(|(_, shape)| *state.cluster.tenant_of(shape) == tenant);
                 ungate(cluster, due.map(|(pod, _)| pod).take(PODS_PER_ROUND).collect()).boxed()
             }
@@ -72,7 +72,7 @@ impl EffectRunner<Effect> for Actuator {
 
 /// The pods at a wanted stage of admission, by priority and then by age.
 fn pods_in_admission(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
-    let keys = state.tenancy().admissions().tickets.iter().filter(|(_, admission)| wanted(admission));
+    let keys = state.tenancy().admissions().by_pod.iter().filter(|(_, admission)| wanted(admission));
     let pods = keys.filter_map(|(key, _)| state.cluster.pod(key));
     let mut pods: Vec<_> = pods.filter_map(|pod| Some((pod, state.cluster.shape(pod.shape)?))).collect();
     pods.sort_by_key(|(pod, shape)| (Reverse(shape.priority), pod.created));
@@ -83,23 +83,23 @@ fn pods_in_admission(state: &State, wanted: impl Fn(&Admission) -> bool) -> std:
 async fn call_each<T: Clone, R, F: Future<Output = Result<R>>>(
     items: Vec<T>,
     call: impl Fn(T) -> F,
-) -> (Vec<(T, R)>, Again) {
+) -> (Vec<(T, R)>, Requeue) {
     let calls: Vec<F> = items.iter().cloned().map(call).collect();
     let results: Vec<Result<R>> = stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await;
     let error = results.iter().find_map(|result| result.as_ref().err()).inspect(|error| tracing::warn!("{error:#}"));
     let failed = error.is_some();
     let done: Vec<_> = items.into_iter().zip(results).filter_map(|(item, result)| Some((item, result.ok()?))).collect();
-    let again = if failed && done.is_empty() { Again::BackOff } else { Again::AsUsual };
-    (done, again)
+    let requeue = if failed && done.is_empty() { Requeue::BackOff } else { Requeue::AsUsual };
+    (done, requeue)
 }
 
-fn outcome(events: impl IntoIterator<Item = TenancyEvent>, again: Again) -> Outcome {
-    Outcome { facts: events.into_iter().map(Event::Tenancy).collect(), again }
+fn outcome(events: impl IntoIterator<Item = TenancyEvent>, requeue: Requeue) -> Outcome {
+    Outcome { events: events.into_iter().map(Event::Tenancy).collect(), requeue }
 }
 
 fn failed(error: &anyhow::Error) -> Outcome {
     tracing::warn!("{error:#}");
-    outcome([], Again::BackOff)
+    outcome([], Requeue::BackOff)
 }
 
 /// Each check is for the pod's credits plus those granted to pods that the service cannot have seen running yet.
@@ -141,21 +141,21 @@ fn check_credits(
             }
         }
         let event = |(answer, pods)| TenancyEvent::Answered { tenant: tenant.clone(), pods, answer };
-        outcome(answers.into_iter().map(event), Again::AsUsual)
+        outcome(answers.into_iter().map(event), Requeue::AsUsual)
     }
 }
 
 async fn ungate(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<PodRef>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let (done, requeue) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
     let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
-    outcome((!pods.is_empty()).then_some(TenancyEvent::Ungated { pods }), again)
+    outcome((!pods.is_empty()).then_some(TenancyEvent::Ungated { pods }), requeue)
 }
 
 async fn tolerate(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, String)>) -> Outcome {
     let cluster = &cluster;
-    let (_, again) = call_each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
-    outcome([], again)
+    let (_, requeue) = call_each(pods, |(pod, tenant)| async move { cluster.tolerate(&pod, &tenant).await }).await;
+    outcome([], requeue)
 }
 
 /// The journal does not know these pods, so they are listed live.
@@ -165,15 +165,15 @@ async fn fail_open(cluster: Arc<dyn TenantKubeWriter>, outage: Option<ObserverOu
         Ok(pods) => (&cluster, pods.iter().filter(|pod| outage.lets_through(pod)).map(PodRef::from).collect()),
         Err(error) => return failed(&error),
     };
-    let (done, again) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
+    let (done, requeue) = call_each(pods, |pod| async move { cluster.ungate(&pod).await }).await;
     let pods: Vec<PodRef> = done.into_iter().map(|(pod, ())| pod).collect();
-    outcome(pods.chunks(PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), again)
+    outcome(pods.chunks(PODS_PER_EVENT).map(|pods| TenancyEvent::FailedOpen { pods: pods.to_vec() }), requeue)
 }
 
 async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outcome {
     match cluster.has_gate_webhook().await {
         Ok(registered) => {
-            outcome((registered != known).then_some(TenancyEvent::WebhookChecked { registered }), Again::AsUsual)
+            outcome((registered != known).then_some(TenancyEvent::WebhookChecked { registered }), Requeue::AsUsual)
         }
         Err(error) => failed(&error),
     }
@@ -201,7 +201,7 @@ async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRe
         Err(error) => return failed(&error),
     };
     let (cluster, name, live) = (&cluster, &node, live.as_ref());
-    let (done, again) = call_each(pods, |(pod, shape)| async move {
+    let (done, requeue) = call_each(pods, |(pod, shape)| async move {
         if let Some(why) = binding_blocker(live, &shape) {
             return Ok(Some(why));
         }
@@ -213,16 +213,16 @@ async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRe
         None => TenancyEvent::Bound { node: node.clone(), pods },
         Some(why) => TenancyEvent::NotBound { node: node.clone(), pods, why },
     });
-    outcome(events, again)
+    outcome(events, requeue)
 }
 
-async fn set_conditions(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, Mark)>) -> Outcome {
+async fn set_conditions(cluster: Arc<dyn TenantKubeWriter>, pods: Vec<(PodRef, PodCondition)>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = call_each(pods, |(pod, condition)| async move { cluster.mark(&pod, &condition).await }).await;
+    let (done, requeue) = call_each(pods, |(pod, condition)| async move { cluster.mark(&pod, &condition).await }).await;
     outcome(
         grouped(done.into_iter().map(|(written, ())| written))
             .map(|(condition, pods)| TenancyEvent::Marked { pods, mark: condition }),
-        again,
+        requeue,
     )
 }
 
@@ -234,7 +234,7 @@ fn grouped<K: Ord>(pods: impl Iterator<Item = (PodRef, K)>) -> impl Iterator<Ite
 
 async fn write_statuses(cluster: Arc<dyn TenantKubeWriter>, updates: Vec<status::StatusUpdate>) -> Outcome {
     let cluster = &cluster;
-    let (done, again) = call_each(updates.into_iter().map(Arc::new).collect(), |update| async move {
+    let (done, requeue) = call_each(updates.into_iter().map(Arc::new).collect(), |update| async move {
         let (name, condition) = (&update.tenant, &update.status.within_budget);
         let warning = update.warning.as_ref().map(|budget_status| {
             (budget_status.id.clone(), format!("{}: {}", condition.reason, budget_status.figures()))
@@ -248,6 +248,6 @@ async fn write_statuses(cluster: Arc<dyn TenantKubeWriter>, updates: Vec<status:
     .await;
     outcome(
         done.into_iter().filter_map(|(_, warning)| warning).map(|(tenant, why)| TenancyEvent::Warned { tenant, why }),
-        again,
+        requeue,
     )
 }

@@ -49,7 +49,7 @@ impl ObserverOutage {
         let over_budget = admissions
             .queues
             .values()
-            .flat_map(|queue| queue.held.iter().map(|(_, pod)| pod).filter(|pod| !queue.untold.contains(pod)));
+            .flat_map(|queue| queue.gated.iter().map(|(_, pod)| pod).filter(|pod| !queue.unnotified.contains(pod)));
         let uid = |key: &Key| Some(state.cluster.pod(key)?.uid.clone());
         Some(Self { created_before, refused: over_budget.chain(admissions.refused.keys()).filter_map(uid).collect() })
     }

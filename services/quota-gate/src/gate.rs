@@ -32,9 +32,9 @@ pub(crate) fn admit(state: &State, decision: &mut Decision) {
     }
     let mut snapshot = None;
     for (tenant, shape_queues) in
-        tenants.iter().filter(|(_, shape_queues)| shape_queues.iter().any(|(.., queue)| !queue.held.is_empty()))
+        tenants.iter().filter(|(_, shape_queues)| shape_queues.iter().any(|(.., queue)| !queue.gated.is_empty()))
     {
-        let has_budget = state.budget_status(tenant).headroom().is_some();
+        let has_budget = state.budget_status(tenant).enforced_hourly_left().is_some();
         let before = decision.events.len();
         for (id, shape, _) in shape_queues.iter().filter(|(.., queue)| has_budget && queue.price.is_none()) {
             let snapshot =
@@ -62,7 +62,7 @@ pub(crate) fn is_cleared(state: &State, admission: &Admission) -> bool {
 }
 
 fn admit_cleared(state: &State, decision: &mut Decision) {
-    let cleared = state.tenancy().admissions().tickets.iter().filter(|(_, admission)| is_cleared(state, admission));
+    let cleared = state.tenancy().admissions().by_pod.iter().filter(|(_, admission)| is_cleared(state, admission));
     let mut tenants: BTreeMap<&TenantId, Vec<PodRef>> = BTreeMap::new();
     for pod in cleared.filter_map(|(key, _)| state.cluster.pod(key)).filter(|pod| pod.budget_gated) {
         if let Some(shape) = state.cluster.shape(pod.shape) {
@@ -79,7 +79,7 @@ fn admit_for_tenant<'a>(state: &'a State, tenant: &TenantId, shape_queues: &[Sha
     let queues: Vec<_> = shape_queues.iter().map(|(_, shape, queue)| (*shape, *queue)).collect();
     let (mut remaining_budget, mut successors) =
         (RemainingBudget::new(state, tenant, &queues), Successors::at_the_gate(state, &queues));
-    let mut remaining: Vec<_> = shape_queues.iter().map(|(.., queue)| queue.held.iter()).collect();
+    let mut remaining: Vec<_> = shape_queues.iter().map(|(.., queue)| queue.gated.iter()).collect();
     let mut next =
         |index: usize| remaining[index].next().map(|pod| ((Reverse(shape_queues[index].1.priority), pod), index));
     let mut heads: BTreeMap<_, usize> = (0..shape_queues.len()).filter_map(&mut next).collect();
@@ -94,7 +94,7 @@ fn admit_for_tenant<'a>(state: &'a State, tenant: &TenantId, shape_queues: &[Sha
                 excused.push(key.clone());
             }
             Some(wait) => {
-                if !queue.untold.is_empty() || queue.wait.as_ref().is_none_or(|known| known.reason != wait.reason) {
+                if !queue.unnotified.is_empty() || queue.wait.as_ref().is_none_or(|known| known.reason != wait.reason) {
                     still_gated.push(Event::Tenancy(TenancyEvent::HeldBack {
                         tenant: tenant.clone(),
                         shape: id,

@@ -34,11 +34,11 @@ pub enum Effect {
 pub(crate) fn pending_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let (admissions, settings) = (state.tenancy().admissions(), state.settings(Role::QuotaGate));
     let mut effects = BTreeSet::new();
-    for (key, admission) in &admissions.tickets {
+    for (key, admission) in &admissions.by_pod {
         let tenant = || tenant_of(state, key).cloned();
         effects.extend(match admission {
             Admission::Asking if checks_credits(state) => tenant().map(Effect::AskCredits),
-            Admission::Lifting => tenant().map(Effect::GateRemoval),
+            Admission::Ungating => tenant().map(Effect::GateRemoval),
             Admission::Binding(node) if !settings.dry_run => Some(Effect::Bind(node.clone())),
             _ => None,
         });

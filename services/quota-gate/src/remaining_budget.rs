@@ -25,11 +25,12 @@ pub(crate) struct RemainingBudget<'a> {
 impl<'a> RemainingBudget<'a> {
     pub(crate) fn new(state: &'a State, tenant: &TenantId, queues: &[(&'a Shape, &Queue)]) -> Self {
         let status = state.budget_status(tenant);
-        let paid = state.nodes_paid_by(tenant).filter(|node| status.headroom().is_some() && takes_pods(node));
+        let paid =
+            state.nodes_paid_by(tenant).filter(|node| status.enforced_hourly_left().is_some() && takes_pods(node));
         let paid_nodes = paid.map(|node| (node, BTreeMap::new())).collect();
         let mut remaining_budget =
             Self { state, status, allotment: state.allotment(tenant), pending: Money::ZERO, paid_nodes };
-        queues.iter().for_each(|(shape, queue)| remaining_budget.charge(shape, queue, queue.loose));
+        queues.iter().for_each(|(shape, queue)| remaining_budget.charge(shape, queue, queue.ungated));
         remaining_budget
     }
 
@@ -38,7 +39,7 @@ impl<'a> RemainingBudget<'a> {
         if let Some(wait) = self.allotment.as_ref().and_then(|allotment| allotment.refusal(&shape.requests)) {
             return Some(wait);
         }
-        let (status, hourly_left) = (&self.status, self.status.headroom()?);
+        let (status, hourly_left) = (&self.status, self.status.enforced_hourly_left()?);
         if !self.state.cloud().known() {
             let detail = format!("{}, and what it spends is not known until the cloud answers", status.terms());
             return Some(Wait::new(WaitReason::CloudUnavailable, detail));
@@ -58,8 +59,8 @@ impl<'a> RemainingBudget<'a> {
             return Some(Wait::new(WaitReason::NoPrice, detail));
         };
         // The money reserved for approved nodes is for the pending pods, so the two are not added up.
-        let unreserved = (self.pending - status.held).max(Money::ZERO);
-        (self.pending + price - status.held > hourly_left).then(|| {
+        let unreserved = (self.pending - status.reserved).max(Money::ZERO);
+        (self.pending + price - status.reserved > hourly_left).then(|| {
             let others = if unreserved > Money::ZERO {
                 format!(", after {unreserved} for pods ahead of it")
             } else {

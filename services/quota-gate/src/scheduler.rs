@@ -6,7 +6,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use loadline_planner::{Unplaced, spread};
 use loadline_state::{
     Decision, Event, Role, State,
-    tenancy::{Admission, Mark, PodRef, TenancyEvent},
+    tenancy::{Admission, PodCondition, PodRef, TenancyEvent},
 };
 use loadline_types::{Key, Period, Pod, Timestamp, tenant::TenantId};
 
@@ -29,7 +29,7 @@ pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
         && admissions.stirred > tried_seq
         && decision.is_due(tried_at + RETRY_INTERVAL, now);
     let check_skipped =
-        admissions.tickets.iter().filter(|(_, admission)| **admission == Admission::Asking && !checks_credits(state));
+        admissions.by_pod.iter().filter(|(_, admission)| **admission == Admission::Asking && !checks_credits(state));
     let due = admissions
         .fresh
         .iter()
@@ -56,7 +56,7 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<Qu
     let entry = |key| {
         let pod = state.cluster.pod(key).filter(|pod| !pod.budget_gated)?;
         let shape = state.cluster.shape(pod.shape)?;
-        let admission = state.tenancy().admissions().tickets.get(key);
+        let admission = state.tenancy().admissions().by_pod.get(key);
         let cleared = !checks_credits(state) || admission.is_some_and(|admission| is_cleared(state, admission));
         let tenant = state.cluster.tenant_of(shape);
         Some(((!cleared, tenant, Reverse(shape.priority), pod.created, key), QueuedPod { pod, tenant, cleared }))
@@ -67,14 +67,14 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<Qu
 fn place(state: &State, now: Timestamp, queue: &[QueuedPod<'_>], decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
     let (snapshot, _) = state.projected_snapshot(now);
-    let assigned = admissions.tickets.iter().filter_map(|(key, admission)| match admission {
+    let assigned = admissions.by_pod.iter().filter_map(|(key, admission)| match admission {
         Admission::Binding(node) | Admission::Bound(node) => Some((key, node.as_str())),
         _ => None,
     });
     let keys: Vec<&Key> = queue.iter().map(|entry| &entry.pod.key).collect();
     let mut asking: BTreeMap<&TenantId, Vec<PodRef>> = BTreeMap::new();
     let mut bindings: BTreeMap<&str, Vec<PodRef>> = BTreeMap::new();
-    let mut unschedulable: BTreeMap<Mark, Vec<PodRef>> = BTreeMap::new();
+    let mut unschedulable: BTreeMap<PodCondition, Vec<PodRef>> = BTreeMap::new();
     for (QueuedPod { pod, tenant, cleared }, placement) in queue.iter().zip(spread(&snapshot, assigned, &keys)) {
         match placement {
             Ok(host) if *cleared => bindings.entry(&snapshot.hosts[host].node.name).or_default().push((*pod).into()),
@@ -99,15 +99,17 @@ fn place(state: &State, now: Timestamp, queue: &[QueuedPod<'_>], decision: &mut 
     }
 }
 
-fn pod_condition(tenant: &str, why: Unplaced) -> Mark {
+fn pod_condition(tenant: &str, why: Unplaced) -> PodCondition {
     match why {
-        Unplaced::NoNodes => Mark::new(Mark::UNSCHEDULABLE, format!("{tenant} has no nodes")),
-        Unplaced::NoReadyNodes => Mark::new(Mark::UNSCHEDULABLE, format!("{tenant} has no ready nodes")),
+        Unplaced::NoNodes => PodCondition::new(PodCondition::UNSCHEDULABLE, format!("{tenant} has no nodes")),
+        Unplaced::NoReadyNodes => {
+            PodCondition::new(PodCondition::UNSCHEDULABLE, format!("{tenant} has no ready nodes"))
+        }
         Unplaced::NoFit(causes) => {
-            Mark::new(Mark::UNSCHEDULABLE, format!("it fits no ready node of {tenant}: {causes}"))
+            PodCondition::new(PodCondition::UNSCHEDULABLE, format!("it fits no ready node of {tenant}: {causes}"))
         }
         Unplaced::Unsupported(cause) => {
-            Mark::new(Mark::UNSUPPORTED, format!("the tenant scheduler cannot place it: {cause}"))
+            PodCondition::new(PodCondition::UNSUPPORTED, format!("the tenant scheduler cannot place it: {cause}"))
         }
     }
 }

@@ -25,7 +25,7 @@ use std::collections::BTreeSet;
 
 use loadline_cloud::{CloudError, CloudSnapshot};
 use loadline_kube::Eviction;
-use loadline_planner::{Request, blocker, lasting_blocker, provision};
+use loadline_planner::{Request, blocker, blocker_during_drain, provision};
 use loadline_state::{Candidate, Disruption, NodeTermination, Role, State, TerminationStep};
 use loadline_types::{
     Key, Machine, MachineState, Node, NodePool, Object, Period, Placement, Pod, PodRole, Policy, Readiness,
@@ -179,7 +179,7 @@ fn blocks_removal(snapshot: &Snapshot<'_>, live: &LiveNode<'_>, untouched: bool,
         return Some(why);
     }
     let host = snapshot.hosts.iter().position(|host| host.node.name == *name)?;
-    let keep = if untouched { blocker(snapshot, host) } else { lasting_blocker(snapshot, host) }?;
+    let keep = if untouched { blocker(snapshot, host) } else { blocker_during_drain(snapshot, host) }?;
     Some(format!("{name}: {}", keep.detail))
 }
 
@@ -389,7 +389,7 @@ pub(crate) fn check_deleted(state: &State, termination: &NodeTermination, now: T
     };
     match termination.step {
         TerminationStep::Deleted
-            if state.cloud().trouble().is_none()
+            if state.cloud().last_error().is_none()
                 && state.inventory.pools.get(&machine.node_pool).is_some_and(|pool| still_runs(pool)) =>
         {
             let why = || "the cloud took the delete, and did not carry it out".to_owned();

@@ -216,7 +216,7 @@ fn reporting_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     if !state.pending_kube_events().is_empty() {
         pending_effects.push(pending_effect(Effect::Tell, "events", Period::ZERO, None));
     }
-    if !state.cloud().known() && state.cloud().trouble().is_none() {
+    if !state.cloud().known() && state.cloud().last_error().is_none() {
         return pending_effects;
     }
     // The written status comes back through pod-observer. Without a pause, the same write would be repeated.

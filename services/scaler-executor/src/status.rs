@@ -42,8 +42,8 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     }
     let denied =
         state.cloud().denied().filter(|denied| state.leaders().values().all(|leader| leader.now < denied.until));
-    if let Some(trouble) = state.cloud().trouble().or(denied.map(|denied| &denied.why)) {
-        return Some(("CloudUnavailable", trouble.clone()));
+    if let Some(last_error) = state.cloud().last_error().or(denied.map(|denied| &denied.why)) {
+        return Some(("CloudUnavailable", last_error.clone()));
     }
     if let Some(why) = state.circuit_breakers().get(&pool.name) {
         return Some(("RepairStopped", why.clone()));

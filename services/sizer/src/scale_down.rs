@@ -25,7 +25,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     if let Some((_, Some(until))) = blocker {
         pass.wake_at(until);
     }
-    let blocker = blocker.map(|(why, _)| why).or(state.cloud().trouble().map(|_| "the cloud is unavailable"));
+    let blocker = blocker.map(|(why, _)| why).or(state.cloud().last_error().map(|_| "the cloud is unavailable"));
     if blocker.is_none() {
         sweep::machines_without_nodes(pass);
     }

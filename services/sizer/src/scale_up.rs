@@ -17,7 +17,7 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
     let state = pass.state;
     let mut request = Request { limits: limits(state, pass.now, state.capped()), ..Request::default() };
     request.pods =
-        state.cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
+        state.cluster.unbound_pods().filter(|pod| pod.pending_since().is_some()).map(|pod| pod.key.clone()).collect();
     if request.pods.is_empty() && state.cluster.pools.values().all(|pool| pool.min_nodes == 0) {
         return false;
     }
@@ -187,7 +187,7 @@ pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
         (WaitReason::OverBudget, CostAllowance::Unknown { size }) => CostAllowance::unknown_cost(&size),
         (WaitReason::CloudQuota, _) => state.cloud().quota().map_or(wait.detail, |quota| quota.backoff.why.clone()),
         (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud().known() => {
-            return Wait::new(WaitReason::CloudUnavailable, state.cloud().trouble().cloned().unwrap_or(wait.detail));
+            return Wait::new(WaitReason::CloudUnavailable, state.cloud().last_error().cloned().unwrap_or(wait.detail));
         }
         _ => wait.detail,
     };

@@ -91,7 +91,7 @@ fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<Wait>
     }
     // Without a `pendingFor`, the API server's clock is not compared with ours.
     let pending_for = Some(pool.scale_up.pending_for).filter(|period| *period > Default::default())?;
-    let since = state.cluster.pod(pod)?.waiting_since()?;
+    let since = state.cluster.pod(pod)?.pending_since()?;
     let detail = || format!("pool {} buys for pods that have waited {pending_for} (scaleUp.pendingFor)", pool.name);
     (!pass.is_due(since + pending_for)).then(|| Wait::new(WaitReason::Policy, detail()))
 }

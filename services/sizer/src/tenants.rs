@@ -126,7 +126,7 @@ impl<'a> StagedPlan<'a> {
 
     fn money_left(&self, tenant: &TenantId) -> Option<Money> {
         let planned = self.planned.get(tenant).copied().unwrap_or_default();
-        self.state.budget_status(tenant).headroom().map(|left| (left - planned).max(Money::ZERO))
+        self.state.budget_status(tenant).enforced_hourly_left().map(|left| (left - planned).max(Money::ZERO))
     }
 
     fn bill(&self, plan: &Provision) -> BTreeMap<TenantId, Money> {

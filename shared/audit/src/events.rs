@@ -39,7 +39,8 @@ pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -
     let (times, mut journal) = (options.range.times()?, source.journal("events").await?);
     journal.shows_progress = options.shows_progress;
     let mut reading = journal.begin(options.range.since.map(Start::Before), options.follow).await?;
-    if journal.live().is_some() && reading.opening.checkpoint.as_ref().is_some_and(|it| it.now > *times.start()) {
+    if journal.live().is_some() && reading.starting_state.checkpoint.as_ref().is_some_and(|it| it.now > *times.start())
+    {
         // Messages older than the oldest checkpoint can still be printed, since that needs no state.
         reading = journal.begin(None, options.follow).await?;
     }

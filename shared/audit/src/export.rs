@@ -18,10 +18,10 @@ pub async fn write(source: &Source, range: Range, out: impl Write) -> Result<()>
     let mut writer = Writer::new(out, &journal.cluster);
     let (mut unrecorded, mut any) = (None, false);
     let state = reading.take_state();
-    if let Some(checkpoint) = &reading.opening.checkpoint {
+    if let Some(checkpoint) = &reading.starting_state.checkpoint {
         ensure!(checkpoint.now <= *times.end(), "the journal begins at {}, after --until", shown(checkpoint.now));
         writer.checkpoint(checkpoint, &state).context(CANNOT)?;
-        unrecorded = Some(checkpoint.seq).filter(|_| !reading.opening.gap);
+        unrecorded = Some(checkpoint.seq).filter(|_| !reading.starting_state.gap);
     }
     drop(state);
     while let Some((record, stored)) = reading.next_with_bytes().await? {

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use loadline_journal::{
-    Clock, JetStreamLog, Opening, Start,
+    Clock, JetStreamLog, Start, StartingState,
     export::{Item, Reader},
 };
 use loadline_operator::Connection;
@@ -120,7 +120,7 @@ impl Journal {
         {
             state.apply(&record);
         }
-        Ok((state.seq == seq && !reading.opening.gap).then_some(state))
+        Ok((state.seq == seq && !reading.starting_state.gap).then_some(state))
     }
 
     /// A state, and the messages after it up to the present. An export is always read from its beginning.
@@ -132,44 +132,45 @@ impl Journal {
     pub(crate) async fn begin(&self, start: Option<Start>, follows: bool) -> Result<JournalReader> {
         let style = ProgressStyle::with_template("reading the journal {bar:30} {percent}%, {eta} left")?;
         let progress = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
-        let (opening, feed) = match &self.origin {
+        let (starting_state, feed) = match &self.origin {
             Origin::Live { log, .. } => {
-                let opening = match start {
+                let starting_state = match start {
                     Some(start) => log.open(start).await?,
-                    None => Opening::default(),
+                    None => StartingState::default(),
                 };
-                let (last, messages) = log.read_after(opening.sequel().0, follows).await?;
-                (opening, Feed::Live { messages, last, first: None })
+                let (last, messages) = log.read_after(starting_state.continuation().0, follows).await?;
+                (starting_state, Feed::Live { messages, last, first: None })
             }
             Origin::File { name, path, .. } => {
                 let mut reader = open_export(path, self.verifies, &progress).with_context(|| name.clone())?;
-                let (opening, first) = match reader.read().with_context(|| name.clone())? {
-                    Some(Item::Checkpoint(checkpoint, state)) => {
-                        (Opening { state: *state, checkpoint: Some(checkpoint), ..Opening::default() }, None)
-                    }
+                let (starting_state, first) = match reader.read().with_context(|| name.clone())? {
+                    Some(Item::Checkpoint(checkpoint, state)) => (
+                        StartingState { state: *state, checkpoint: Some(checkpoint), ..StartingState::default() },
+                        None,
+                    ),
                     Some(Item::Message(stored)) => {
-                        (Opening { gap: stored.seq > 1, ..Opening::default() }, Some(stored))
+                        (StartingState { gap: stored.seq > 1, ..StartingState::default() }, Some(stored))
                     }
-                    None => (Opening::default(), None),
+                    None => (StartingState::default(), None),
                 };
-                (opening, Feed::File { name: name.clone(), reader: Box::new(reader), first })
+                (starting_state, Feed::File { name: name.clone(), reader: Box::new(reader), first })
             }
         };
         let mut reading = JournalReader {
             warnings: self.warnings.clone(),
             verifies: self.verifies,
-            chain: opening.sequel().1,
-            opening,
+            chain: starting_state.continuation().1,
+            starting_state,
             feed,
             progress,
             hidden_since: self.shows_progress.then(Instant::now),
             faults: Vec::new(),
             ended: false,
         };
-        if reading.opening.gap && start.is_some() {
+        if reading.starting_state.gap && start.is_some() {
             reading.fault("the first messages are missing, and no checkpoint stands for them".to_owned());
         }
-        reading.opening.passed_over.iter().for_each(|why| self.warnings.warn(why));
+        reading.starting_state.passed_over.iter().for_each(|why| self.warnings.warn(why));
         Ok(reading)
     }
 }

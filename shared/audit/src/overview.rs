@@ -137,7 +137,7 @@ fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     } else if let Some((why, _)) = state.scale_down_blocker(now) {
         warnings.push(format!("nothing is removed: {why}"));
     }
-    warnings.extend(state.cloud().trouble().into_iter().chain(state.sweep_stopped()).cloned());
+    warnings.extend(state.cloud().last_error().into_iter().chain(state.sweep_stopped()).cloned());
     if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
         warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_state::{Purchase, Stage, State, tenancy::Mark};
+use loadline_state::{Purchase, Stage, State, tenancy::PodCondition};
 use loadline_types::{Placement, Pod, Timestamp, Wait};
 use serde::Serialize;
 
@@ -25,7 +25,7 @@ pub(crate) fn pending(state: &State, now: Timestamp) -> Vec<PendingRow> {
     for pod in state.cluster.unbound_pods() {
         let is_gated = pod.placement == Placement::Gated || admission_refusal(state, pod).is_some();
         let gated = (is_gated && pod.terminating.is_none()).then_some(pod.created);
-        let Some(since) = pod.waiting_since().or(gated) else { continue };
+        let Some(since) = pod.pending_since().or(gated) else { continue };
         let (reason, detail) = why_pending(state, pod);
         let (first, row) = by_reason.entry(reason.clone()).or_insert_with(|| {
             let row =
@@ -54,8 +54,8 @@ pub(crate) fn pending_reason<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait
 fn admission_refusal<'a>(state: &'a State, pod: &Pod) -> Option<(&'a str, &'a str)> {
     let admissions = state.tenancy().admissions();
     let parked = || admissions.parked.get(&pod.key).map(|mark| (mark.reason.as_str(), mark.message.as_str()));
-    let refused = admissions.refused.get(&pod.key).map(|why| (Mark::CREDITS_REFUSED, why.as_str()));
-    refused.or_else(parked).filter(|_| pod.waiting_since().is_none())
+    let refused = admissions.refused.get(&pod.key).map(|why| (PodCondition::CREDITS_REFUSED, why.as_str()));
+    refused.or_else(parked).filter(|_| pod.pending_since().is_none())
 }
 
 /// A code and a sentence, for a pod that has no node.

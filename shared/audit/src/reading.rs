@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use loadline_journal::{
-    Chain, LogError, Opening, Stored,
+    Chain, LogError, StartingState, Stored,
     export::{Item, Reader},
 };
 use loadline_state::{Record, State};
@@ -23,7 +23,7 @@ pub(crate) type Export = Reader<'static>;
 pub(crate) struct JournalReader {
     pub(crate) warnings: Warnings,
     pub(crate) verifies: bool,
-    pub(crate) opening: Opening,
+    pub(crate) starting_state: StartingState,
     pub(crate) feed: Feed,
     pub(crate) chain: Chain,
     pub(crate) progress: ProgressBar,
@@ -41,7 +41,7 @@ pub(crate) enum Feed {
 impl JournalReader {
     /// The state that the first message follows.
     pub(crate) fn take_state(&mut self) -> State {
-        std::mem::take(&mut self.opening.state)
+        std::mem::take(&mut self.starting_state.state)
     }
 
     /// The live journal's last message when the reading began.

@@ -16,7 +16,8 @@ pub async fn replay(mut journal: Journal, range: Range) -> Result<(Report, Vec<S
     let times = range.times()?;
     let mut reading = journal.read(range.start()).await?;
     let mut replay = Replay::from(&logics(), reading.take_state(), times.clone());
-    let mut unrecorded = reading.opening.checkpoint.take().map(|checkpoint| (checkpoint.seq, checkpoint.sha256()));
+    let mut unrecorded =
+        reading.starting_state.checkpoint.take().map(|checkpoint| (checkpoint.seq, checkpoint.sha256()));
     while let Some(record) = reading.next().await? {
         if record.now > *times.end() && unrecorded.is_none() {
             break;
@@ -28,7 +29,7 @@ pub async fn replay(mut journal: Journal, range: Range) -> Result<(Report, Vec<S
             reading.fault(format!("the checkpoint of message {seq} was changed: its SHA-256 is not the one in {by}"));
         }
         // From a state that the services never had, every decision would differ.
-        if !reading.opening.gap {
+        if !reading.starting_state.gap {
             replay.read(Arc::new(record));
         }
     }

@@ -45,7 +45,7 @@ pub async fn status(journal: &Journal, at: Option<Timestamp>) -> Result<Status> 
     let dry_run_savings = if overview.dry_run { Some(dry_run::measure(journal, now).await?) } else { None };
     let (since, messages, bytes) = match journal.live() {
         Some(log) => {
-            log.holdings().await.map(|retained| (retained.since, Some(retained.messages), Some(retained.bytes)))?
+            log.stats().await.map(|retained| (retained.since, Some(retained.messages), Some(retained.bytes)))?
         }
         None => (journal.read(Start::Oldest).await?.next().await?.map(|first| first.now), None, None),
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use loadline_manifests::Reader;
-use loadline_sim::what_if::{Figures, Recorder, Recording, Suppose};
+use loadline_sim::what_if::{Figures, Overrides, Recorder, Recording};
 use loadline_types::{Kind, Money, Period, printable};
 use serde::Serialize;
 
@@ -68,10 +68,10 @@ impl From<Figures> for Column {
 }
 
 /// `None` if no what-if is asked for.
-pub fn suppose(file: Option<&Path>, max_hourly_cost: Option<Money>) -> Result<Option<Suppose>> {
+pub fn overrides(file: Option<&Path>, max_hourly_cost: Option<Money>) -> Result<Option<Overrides>> {
     let objects = file.map(read).transpose()?;
     let asked = objects.is_some() || max_hourly_cost.is_some();
-    Ok(asked.then(|| Suppose { objects: objects.unwrap_or_default(), max_hourly_cost }))
+    Ok(asked.then(|| Overrides { objects: objects.unwrap_or_default(), max_hourly_cost }))
 }
 
 fn read(file: &Path) -> Result<Vec<loadline_types::Object>> {
@@ -91,19 +91,19 @@ fn read(file: &Path) -> Result<Vec<loadline_types::Object>> {
     Ok(objects)
 }
 
-pub async fn compare(journal: &Journal, range: Range, suppose: Suppose) -> Result<Comparison> {
+pub async fn compare(journal: &Journal, range: Range, overrides: Overrides) -> Result<Comparison> {
     let recording = record(journal, range).await?;
     let (began, ended, boot) = (recording.began, recording.ended, recording.assumed_boot());
-    let named = suppose.objects.iter().map(|object| format!("{:?} {}", object.identity().0, object.identity().1));
-    let changed = named.chain(suppose.max_hourly_cost.map(|limit| format!("maxHourlyCost {limit}"))).collect();
+    let named = overrides.objects.iter().map(|object| format!("{:?} {}", object.identity().0, object.identity().1));
+    let changed = named.chain(overrides.max_hourly_cost.map(|limit| format!("maxHourlyCost {limit}"))).collect();
     let style = ProgressStyle::with_template("simulating {bar:30} {percent}%, {eta} left")?;
     let progress = ProgressBar::new((ended - began).as_millis().unsigned_abs()).with_style(style);
     let play = move || {
         let show_progress =
             |at: loadline_types::Timestamp| progress.set_position((at - began).as_millis().unsigned_abs());
         let (unchanged, what_if) = std::thread::scope(|threads| {
-            let unchanged = threads.spawn(|| recording.play(&Suppose::default(), |_| {}));
-            let what_if = threads.spawn(|| recording.play(&suppose, show_progress));
+            let unchanged = threads.spawn(|| recording.play(&Overrides::default(), |_| {}));
+            let what_if = threads.spawn(|| recording.play(&overrides, show_progress));
             (unchanged.join(), what_if.join())
         });
         progress.finish_and_clear();

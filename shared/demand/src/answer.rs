@@ -1,6 +1,6 @@
 //! The reply that a publisher gets to a demand.
 
-use loadline_state::demand::{News, Progress, RefusalReason, Status};
+use loadline_state::demand::{Progress, RefusalReason, Status, StatusUpdate};
 use loadline_types::WaitReason;
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +61,8 @@ impl Answer {
     }
 }
 
-impl From<&News> for Answer {
-    fn from(update: &News) -> Self {
+impl From<&StatusUpdate> for Answer {
+    fn from(update: &StatusUpdate) -> Self {
         let answer = Self::new(Some(update.demand.name().to_owned()), update.progress.status, update.sequence);
         Self { revision: update.revision, ..answer }.reporting(&update.progress)
     }

@@ -27,13 +27,13 @@ pub struct Context<'a> {
 #[derive(Debug, Default)]
 pub struct Outcome {
     /// The events that record what the effect did or found.
-    pub facts: Vec<Event>,
-    pub again: Again,
+    pub events: Vec<Event>,
+    pub requeue: Requeue,
 }
 
 /// When to run an effect again, if it is still pending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Again {
+pub enum Requeue {
     #[default]
     AsUsual,
     /// It failed: wait longer each time.

@@ -15,10 +15,12 @@ mod unpack;
 
 pub use checkpoint::Checkpoint;
 pub use clock::Clock;
-pub use effect_runner::{Again, Context, EffectRunner, NoEffects, Observing, Outcome};
+pub use effect_runner::{Context, EffectRunner, NoEffects, Observing, Outcome, Requeue};
 pub use envelope::{RecordEncoder, Stored};
 pub use inbox::{Inbox, InboxMessage};
-pub use jetstream::{Chain, Holdings, JetStreamInbox, JetStreamLog, LoginFault, Nats, NatsConfig, Opening, Start, Tls};
+pub use jetstream::{
+    Chain, JetStreamInbox, JetStreamLog, JournalStats, LoginFault, Nats, NatsConfig, Start, StartingState, Tls,
+};
 pub use log::{Draft, Entry, JournalWriter, Lease, Log, LogError, Resumed};
 pub use replay::{Cause, Difference, Logic, Replay, Report};
 pub use runner::{LeaderStatus, Monitor, Runner};

@@ -75,7 +75,7 @@ pub trait Log: Send + Sync {
     }
 
     /// Waits until this replica is elected leader for `role`, and appends `first()`. Safe to cancel.
-    async fn take_over(
+    async fn become_leader(
         &self,
         role: Role,
         first: &(dyn Fn() -> Draft + Send + Sync),

@@ -19,9 +19,9 @@ mod steer;
 mod world;
 
 pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Provision, ProvisionLimits, Request, Scope};
-pub use consolidation::{blocker, consolidate, lasting_blocker};
+pub use consolidation::{blocker, blocker_during_drain, consolidate};
 pub use misfit::{Misfit, Rule};
 pub use plan::plan;
 pub use provision::provision;
 pub use spread::{Unplaced, spread};
-pub use steer::{fits, steerable};
+pub use steer::{bindable_pods, fits};

@@ -37,7 +37,7 @@ pub fn fits(snapshot: &Snapshot, pod: &Key, host: usize) -> Result<(), Misfit> {
 }
 
 /// Returns those of the pending pods that may be bound to the host now, all together.
-pub fn steerable(snapshot: &Snapshot, host: usize, pods: &[Key]) -> Vec<Key> {
+pub fn bindable_pods(snapshot: &Snapshot, host: usize, pods: &[Key]) -> Vec<Key> {
     if host >= snapshot.hosts.len() {
         return Vec::new();
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use loadline_sim::{
     week::{Strategy, open, play},
-    what_if::{Recorder, Suppose},
+    what_if::{Overrides, Recorder},
 };
 use loadline_state::State;
 
@@ -25,7 +25,7 @@ fn main() -> std::io::Result<ExitCode> {
     let mut recorder = Recorder::new(state, began);
     records.for_each(|record| recorder.read(record));
     let recording = recorder.finish();
-    let again = recording.play(&Suppose::default(), |_| {})?;
+    let again = recording.play(&Overrides::default(), |_| {})?;
 
     println!(
         "{:<10} {:>9} {:>11} {:>10} {:>13}",

@@ -39,13 +39,14 @@ impl<'a> Federator<'a> {
             AutoscalerId::new(AutoscalerId::OURS, &Key::new("shop", name)),
             sim.journal_writer(Role::HpaFederator).await?,
         );
-        let blueprint = Some(Arc::new(convert::blueprint(&json!({ "metadata": { "namespace": "shop" } }), &id)));
+        let federated_workload =
+            Some(Arc::new(convert::federated_workload(&json!({ "metadata": { "namespace": "shop" } }), &id)));
         let mut federator = Self { sim, journal_writer, id: id.clone(), target: spec.target.clone() };
         let observations = [
             ReplicaEvent::Hub(HUB.to_owned()),
             ReplicaEvent::Reached { cluster: HUB.to_owned(), reach: Reachability::Up },
             ReplicaEvent::Autoscaler { id: id.clone(), spec: Some(Arc::new(spec)) },
-            ReplicaEvent::Blueprint { id, blueprint },
+            ReplicaEvent::Blueprint { id, federated_workload },
             federator.workload_event(replicas),
         ];
         federator.record(observations).await?;
@@ -71,7 +72,7 @@ impl<'a> Federator<'a> {
         let events = HpaFederator::pass(DecisionKind::Decide, &state, now).events;
         let basis = Some(Basis { read: state.seq, logic: HpaFederator::VERSION, pass: DecisionKind::Decide });
         self.journal_writer.append(Draft { now, basis, events, trace: None }).await?;
-        for (cluster, task) in self.sim.state().replicas().scalers()[&self.id].plan.tasks.clone() {
+        for (cluster, task) in self.sim.state().replicas().autoscalers()[&self.id].plan.tasks.clone() {
             if let Task::Scale { from, to } = task {
                 self.sim.world().scale(self.target.key.name(), to);
                 let scaled =

@@ -168,7 +168,7 @@ impl Log for MemoryLog {
         Ok(Resumed { state: State::default(), entries: self.follow().await?, gap: false, last })
     }
 
-    async fn take_over(
+    async fn become_leader(
         &self,
         role: Role,
         first: &(dyn Fn() -> Draft + Send + Sync),

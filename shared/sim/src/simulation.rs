@@ -139,7 +139,7 @@ impl Simulation {
     pub(crate) async fn journal_writer(&self, role: Role) -> Result<Box<dyn JournalWriter>, LogError> {
         let events = vec![Event::BecameLeader { settings: self.settings.clone(), after_reset: false }];
         let first = || Draft { now: self.clock.now(), basis: None, events: events.clone(), trace: None };
-        self.log.connection_of(&Process::default()).take_over(role, &first).await
+        self.log.connection_of(&Process::default()).become_leader(role, &first).await
     }
 
     /// Ends every replica at once, as SIGKILL would.

@@ -165,7 +165,7 @@ impl State {
             return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
         }
         let denied = self.cloud.denied().filter(|denied| now < denied.until).map(|denied| &denied.why);
-        Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.trouble().or(denied)?))
+        Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.last_error().or(denied)?))
     }
 
     fn why_unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {

@@ -12,13 +12,13 @@ pub struct Check {
     /// NATS is reachable, but the login fails.
     pub login_fails: bool,
     /// How long ago the loop last ran, and how long that may be before it counts as stuck.
-    pub quiet: Duration,
-    pub patience: Duration,
+    pub idle_for: Duration,
+    pub stuck_after: Duration,
 }
 
 impl Check {
     pub fn is_stuck(&self) -> bool {
-        self.quiet > self.patience
+        self.idle_for > self.stuck_after
     }
 
     fn is_usable(&self) -> bool {
@@ -27,7 +27,7 @@ impl Check {
 
     fn line(&self) -> String {
         let how = match &self.leader_status {
-            _ if self.is_stuck() => format!("Stuck: its loop has not turned for {} s", self.quiet.as_secs()),
+            _ if self.is_stuck() => format!("Stuck: its loop has not turned for {} s", self.idle_for.as_secs()),
             Ok(leader_status) => (*leader_status).to_owned(),
             Err(why) => format!("Cut: {}", why.replace(char::is_control, " ")),
         };
@@ -57,13 +57,13 @@ mod tests {
 
     fn check(service: &'static str, cluster: &str, leader_status: Result<&'static str, &str>) -> Check {
         let (cluster, leader_status) = (cluster.to_owned(), leader_status.map_err(str::to_owned));
-        let (quiet, patience) = (Duration::from_secs(1), Duration::from_secs(120));
-        Check { service, cluster, leader_status, login_fails: false, quiet, patience }
+        let (idle_for, stuck_after) = (Duration::from_secs(1), Duration::from_secs(120));
+        Check { service, cluster, leader_status, login_fails: false, idle_for, stuck_after }
     }
 
     #[test]
     fn one_stuck_loop_makes_the_process_unhealthy() {
-        let stuck = Check { quiet: Duration::from_secs(121), ..check("sizer", "prod", Ok("Active")) };
+        let stuck = Check { idle_for: Duration::from_secs(121), ..check("sizer", "prod", Ok("Active")) };
         let checks = [stuck, check("sizer", "test", Ok("Active"))];
         assert!(!is_healthy(&checks) && is_ready(&checks) && !is_ready(&checks[..1]));
         assert_eq!(report(&checks), "sizer prod: Stuck: its loop has not turned for 121 s\nsizer test: Active\n");

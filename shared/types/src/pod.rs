@@ -58,7 +58,7 @@ impl Pod {
     }
 
     /// Since when the pod has been unschedulable.
-    pub fn waiting_since(&self) -> Option<Timestamp> {
+    pub fn pending_since(&self) -> Option<Timestamp> {
         match self.placement {
             Placement::Waiting { since } if self.terminating.is_none() => Some(since),
             _ => None,

@@ -84,18 +84,24 @@ async fn after_old_messages_expire_services_restart_whole_and_every_command_answ
     // The observers keep running, so these learn of the pool, the node and the completed lists from a checkpoint alone.
     for role in [Role::Sizer, Role::QuotaGate, Role::ScalerExecutor] {
         world.services.stop(role).await;
+        let before = world.journal.last_seq();
         world.services.start(role);
+        // A new leader has all that is not yet ordered planned again.
+        world.eventually("it leads again", async || world.journal.became_leader_since(role, before)).await;
     }
     world.kube.scale("web", 2).await;
     world.runs("web", 2).await;
     world.settles().await;
     assert_eq!(world.journal.buys_since(0).iter().map(|buy| buy.id.0).collect::<Vec<_>>(), [1, 2]);
     let log = world.nats.journal(world.sandbox.cluster().name(), TIMEOUT, false);
-    let opening = log.open(loadline_journal::Start::Latest).await.unwrap();
+    let starting_state = log.open(loadline_journal::Start::Latest).await.unwrap();
     let (read, mut folded) = (messages.len() as u64, State::default());
     messages.extend(world.journal.stored().await.into_iter().filter(|message| message.seq > read));
-    messages.iter().take(opening.state.seq as usize).for_each(|message| folded.apply(&message.decode().unwrap()));
-    assert!(opening.state == folded, "a checkpoint differs from the fold of all");
+    messages
+        .iter()
+        .take(starting_state.state.seq as usize)
+        .for_each(|message| folded.apply(&message.decode().unwrap()));
+    assert!(starting_state.state == folded, "a checkpoint differs from the fold of all");
 
     let status = world
         .eventually("status shows every service alive", async || {

@@ -150,8 +150,8 @@ async fn fill_the_journal(world: &World) {
             let labels: Map<String, Value> =
                 (0..300).map(|n| (format!("k{n:060}"), format!("v{round:060}").into())).collect();
             world.kube.patch("Namespace", "kube-public", json!({ "metadata": { "labels": labels } })).await;
-            let holdings = log.holdings().await.unwrap();
-            round > 40 && holdings.messages < holdings.last_seq && world.services.logs().contains("the journal is full")
+            let stats = log.stats().await.unwrap();
+            round > 40 && stats.messages < stats.last_seq && world.services.logs().contains("the journal is full")
         })
         .await;
 }

@@ -78,12 +78,12 @@ async fn a_cron_rise_finds_its_nodes_ready(world: &World) -> usize {
             member.journal.state().cluster.pods().filter(|pod| pod.key.name().starts_with("rush") && pod.ready).count()
         };
         world.eventually("its share runs", async || ready() == 25).await;
-        let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("rush") && pod.waiting_since().is_some());
+        let waited = |event: &Event| matches!(event, Event::Seen(Object::Pod(pod)) if pod.key.name().starts_with("rush") && pod.pending_since().is_some());
         waits += member.journal.events_since(mark).iter().filter(|event| waited(event)).count();
         assert!(member.kube.nodes_of("rush").await.len() >= 3);
     }
     let is_withdrawn =
-        async || world.journal.state().replicas().scalers().values().all(|scaler| scaler.announced.is_empty());
+        async || world.journal.state().replicas().autoscalers().values().all(|scaler| scaler.announced.is_empty());
     world.eventually("the demands are withdrawn", is_withdrawn).await;
     waits
 }
@@ -174,10 +174,14 @@ async fn a_stopped_member_keeps_its_share(world: &World) {
     east.shared_load("shop", "9m").await;
     world.eventually("the east shrinks", async || east.replicas("shop").await == Some(1)).await;
     for event in world.journal.events_since(since) {
-        if let Event::Replicas(ReplicaEvent::Decided { ruling, .. }) = event
-            && ruling.target.key.name() == "shop"
+        if let Event::Replicas(ReplicaEvent::Decided { scaling_decision, .. }) = event
+            && scaling_decision.target.key.name() == "shop"
         {
-            assert!(ruling.shares[WEST] == 3 && ruling.replicas >= 4, "{}", ruling.sentence());
+            assert!(
+                scaling_decision.shares[WEST] == 3 && scaling_decision.replicas >= 4,
+                "{}",
+                scaling_decision.sentence()
+            );
         }
     }
 

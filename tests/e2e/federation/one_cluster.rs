@@ -61,8 +61,10 @@ async fn a_portrait_rules_until_it_expires(world: &World) {
     has(world, "shop", 2).await;
     assert!(Clock::System.now() + Period::secs(1) >= expiry);
     let decided = |event: &Event| match event {
-        Event::Replicas(ReplicaEvent::Decided { ruling, .. }) if ruling.target.key.name() == "shop" => {
-            Some(ruling.sentence())
+        Event::Replicas(ReplicaEvent::Decided { scaling_decision, .. })
+            if scaling_decision.target.key.name() == "shop" =>
+        {
+            Some(scaling_decision.sentence())
         }
         _ => None,
     };

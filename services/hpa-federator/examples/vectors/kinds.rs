@@ -125,7 +125,8 @@ pub(crate) fn gate(input: &Value) -> Answer {
     let autoscaler = convert::autoscaler(&kind, "", &json!({ "metadata": metadata }));
     let metadata =
         json!({ "namespace": "default", "labels": workload["labels"], "annotations": workload["annotations"] });
-    let hub_workload = (!workload.is_null()).then(|| convert::blueprint(&json!({ "metadata": metadata }), &id));
+    let hub_workload =
+        (!workload.is_null()).then(|| convert::federated_workload(&json!({ "metadata": metadata }), &id));
     let key = |policy: &Value| {
         let namespace =
             if policy["kind"] == "PropagationPolicy" { policy["namespace"].as_str().unwrap_or("default") } else { "" };

@@ -15,7 +15,7 @@ use crate::{keys, rules::clamp_count};
 const DEFAULT_MIGRATION_WAIT: Period = Period::mins(1);
 const MAX_LABELS: usize = 256;
 
-pub fn blueprint(workload: &Value, autoscaler: &AutoscalerId) -> FederatedWorkload {
+pub fn federated_workload(workload: &Value, autoscaler: &AutoscalerId) -> FederatedWorkload {
     let namespaced = label(workload, keys::POLICY).map(|name| Key::new(key(workload).namespace(), name));
     let followers: Value =
         serde_json::from_str(annotation(workload, keys::FOLLOWERS).unwrap_or_default()).unwrap_or_default();
@@ -104,7 +104,7 @@ pub(crate) fn member(object: &Value) -> MemberCluster {
         taints: taints.collect(),
         namespaces: spec.namespaces.into_iter().collect(),
         leaving: is_deleting(object),
-        held: items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == keys::FINALIZER),
+        has_finalizer: items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == keys::FINALIZER),
         shown: status::member_status_digest(object),
     }
 }

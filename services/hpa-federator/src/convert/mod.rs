@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use self::{
     autoscaler::{autoscaler, cron_rules, portrait},
-    federation::{blueprint, policy},
+    federation::{federated_workload, policy},
     metrics::metrics,
 };
 pub(crate) use self::{

@@ -1,6 +1,6 @@
 //! Builds statuses, and the digests of statuses and annotations by which needless writes are avoided.
 
-use loadline_state::replicas::{AutoscalerId, Finding, MemberCapacity, Recommendation, Status};
+use loadline_state::replicas::{AutoscalerId, MemberCapacity, Recommendation, Status, StatusCondition};
 use loadline_types::{Resources, Timestamp, digest};
 use serde_json::{Map, Value, json};
 
@@ -31,16 +31,16 @@ pub(crate) fn status_digest(kind: &str, object: &Value) -> u64 {
         current: count(&status["currentReplicas"]),
         desired: count(&status["desiredReplicas"]),
         provider: status["provider"].as_str().map(str::to_owned),
-        bids: items(&status["providers"]).iter().map(recommendation).collect(),
+        recommendations: items(&status["providers"]).iter().map(recommendation).collect(),
         clusters: items(&status["clusters"]).iter().map(share).collect(),
         unplaced: number(&status["unplaced"]),
         conditions: items(&status["conditions"]).iter().map(parse_condition).collect(),
     })
 }
 
-fn parse_condition(condition: &Value) -> Finding {
+fn parse_condition(condition: &Value) -> StatusCondition {
     let part = |field: &str| text(&condition[field]).to_owned();
-    Finding {
+    StatusCondition {
         kind: part("type"),
         holds: condition["status"] == "True",
         reason: part("reason"),
@@ -48,7 +48,7 @@ fn parse_condition(condition: &Value) -> Finding {
     }
 }
 
-fn condition_json(condition: &Finding, object: &Value, now: Timestamp) -> Value {
+fn condition_json(condition: &StatusCondition, object: &Value, now: Timestamp) -> Value {
     let status = if condition.holds { "True" } else { "False" };
     let mut before = items(&object["status"]["conditions"]).iter();
     let since = before.find(|old| old["type"] == *condition.kind && old["status"] == status);
@@ -59,7 +59,7 @@ fn condition_json(condition: &Finding, object: &Value, now: Timestamp) -> Value 
 }
 
 pub(crate) fn status(status: &Status, object: &Value, now: Timestamp) -> Value {
-    let recommendations = status.bids.iter().map(|recommendation| {
+    let recommendations = status.recommendations.iter().map(|recommendation| {
         json!({ "name": recommendation.name, "replicas": recommendation.replicas, "until": recommendation.until.map(|at| at.to_string()), "error": recommendation.error })
     });
     let shares: Vec<Value> =

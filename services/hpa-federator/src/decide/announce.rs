@@ -11,7 +11,8 @@ const GRACE: Period = Period::mins(10);
 
 impl Reconciler<'_> {
     pub(super) fn plan_increase(&mut self, cluster: &str, count: u32, peak: Peak) {
-        let Some(template) = self.autoscaler.blueprint.as_ref().and_then(|hub_workload| hub_workload.template.clone())
+        let Some(template) =
+            self.autoscaler.federated_workload.as_ref().and_then(|hub_workload| hub_workload.template.clone())
         else {
             return;
         };

@@ -34,7 +34,7 @@ impl Reconciler<'_> {
         let Some(mut placement) = self.usable_placement() else { return Ok(()) };
         let current = self.current_shares(&placement);
         let member_conflict = |cluster: &ClusterCandidate| {
-            Some(format!("{} has its own {}", cluster.name, self.readable_in(&cluster.name)?.rival.as_ref()?))
+            Some(format!("{} has its own {}", cluster.name, self.readable_in(&cluster.name)?.conflict.as_ref()?))
         };
         let member_conflict = placement.clusters.iter().find_map(member_conflict);
         if let Some(why) = &member_conflict {
@@ -68,7 +68,7 @@ impl Reconciler<'_> {
             let is_clear = |observed: &loadline_state::replicas::WorkloadInCluster| {
                 observed
                     .scale()
-                    .is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || observed.rival.is_some()))
+                    .is_none_or(|scale| scale.copy.is_none() && (scale.replicas == 0 || observed.conflict.is_some()))
             };
             name == self.hub || placement.has(name) || !self.readable_in(name).is_some_and(is_clear)
         };
@@ -83,7 +83,7 @@ impl Reconciler<'_> {
         let memory = &self.autoscaler.plan.memory;
         let mut current = CurrentShares { total: memory.total.unwrap_or(0), shares: memory.shares.clone() };
         current.shares.retain(|name, _| name == self.hub || self.replicas.members().contains_key(name));
-        for (name, observed) in self.autoscaler.sites.iter().filter(|(name, _)| self.may_use(name)) {
+        for (name, observed) in self.autoscaler.in_clusters.iter().filter(|(name, _)| self.may_use(name)) {
             let is_counted = |copy: Option<u64>| name == self.hub || placement.has(name) || copy.is_some();
             if let Some(scale) =
                 observed.scale().filter(|scale| is_counted(scale.copy) && !current.shares.contains_key(name))
@@ -143,14 +143,18 @@ impl Reconciler<'_> {
 
     /// Records which members receive migrating replicas, and returns how many of those replicas are not ready yet.
     fn track_migration(&mut self, before: &Shares, shares: &Shares) -> u32 {
-        let scale = |name: &str| self.autoscaler.sites.get(name).and_then(|observed| observed.scale());
+        let scale = |name: &str| self.autoscaler.in_clusters.get(name).and_then(|observed| observed.scale());
         let had = |name: &str| before.get(name).copied().unwrap_or(0);
-        let may_have_more =
-            |(name, share): (&String, &u32)| match self.autoscaler.sites.get(name).map(|observed| &observed.workload) {
-                Some(Presence::Present(scale)) => scale.replicas > *share,
-                Some(Presence::Unreadable(_)) => true,
-                Some(Presence::Absent) | None => false,
-            };
+        let may_have_more = |(name, share): (&String, &u32)| match self
+            .autoscaler
+            .in_clusters
+            .get(name)
+            .map(|observed| &observed.workload)
+        {
+            Some(Presence::Present(scale)) => scale.replicas > *share,
+            Some(Presence::Unreadable(_)) => true,
+            Some(Presence::Absent) | None => false,
+        };
         if !shares.iter().any(may_have_more) {
             return 0;
         }
@@ -167,11 +171,11 @@ impl Reconciler<'_> {
 
     fn apply_shares(&mut self, placement: &Placement, before: &Shares, shares: &Shares) {
         let mut in_transit = self.track_migration(before, shares);
-        let digest = self.autoscaler.blueprint.as_ref().map(|hub_workload| hub_workload.digest);
+        let digest = self.autoscaler.federated_workload.as_ref().map(|hub_workload| hub_workload.digest);
         for (name, share) in shares {
             // A copy of the autoscaler must be deleted first, and a member's own autoscaler is never overridden.
             let Some(observed) =
-                self.readable_in(name).filter(|observed| observed.follower.is_none() && observed.rival.is_none())
+                self.readable_in(name).filter(|observed| observed.follower.is_none() && observed.conflict.is_none())
             else {
                 continue;
             };

@@ -64,7 +64,7 @@ impl Reconciler<'_> {
             None => self.set_condition(keys::LIMITED, false, "DesiredWithinRange", "the count is within its limits"),
         }
         (self.status.current, self.status.desired) = (Some(current), Some(desired));
-        (self.status.provider, self.status.bids) = (winner.clone(), recommendations.clone());
+        (self.status.provider, self.status.recommendations) = (winner.clone(), recommendations.clone());
 
         let preview = (scaling.mode == Mode::Preview).then(|| "its mode is Preview".to_owned());
         let withheld =
@@ -79,7 +79,7 @@ impl Reconciler<'_> {
             current,
             min: scaling.min,
             max: choice.max,
-            bids: recommendations,
+            recommendations: recommendations,
             baseline: baseline.filter(|_| winner.is_none()),
             winner,
             desired,
@@ -106,7 +106,7 @@ impl Reconciler<'_> {
             Source::Static(count) => return Ok((Ok(Timeline::constant(Some(*count))), None)),
             Source::Invalid(why) => return Ok((Err(why.clone()), None)),
             Source::Metrics(metrics) => {
-                let sample = self.autoscaler.gauges.get(&provider.name);
+                let sample = self.autoscaler.metric_samples.get(&provider.name);
                 return match sample.filter(|sample| sample.fresh && sample.reading.spec == digest(metrics)) {
                     Some(sample) => Ok(self.evaluate_metrics(scaling, metrics, sample, current)),
                     None => self.request_data(self.hub, Task::Measure).map(|()| (Ok(Timeline::default()), None)),

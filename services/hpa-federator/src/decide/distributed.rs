@@ -15,18 +15,18 @@ impl Reconciler<'_> {
         let Some(placement) = self.usable_placement() else { return Ok(false) };
         self.plan.places = may_write;
         self.remember_chosen(&placement);
-        let digest = self.autoscaler.blueprint.as_ref().map(|hub_workload| hub_workload.digest);
+        let digest = self.autoscaler.federated_workload.as_ref().map(|hub_workload| hub_workload.digest);
         // A copy with no replicas would switch its autoscaler off.
         let replicas = self.current_share(self.hub).filter(|count| *count > 0).unwrap_or(self.spec.min);
 
         for (name, observed) in self.readable_members() {
             let (is_placed, copy) = (placement.has(name), observed.scale().and_then(|scale| scale.copy));
-            if let Some(conflict) = observed.rival.as_ref().filter(|_| is_placed) {
+            if let Some(conflict) = observed.conflict.as_ref().filter(|_| is_placed) {
                 self.set_condition(keys::FEDERATED, false, "Conflict", format!("{name} has its own {conflict}"));
             }
-            let follows = is_placed && observed.rival.is_none();
+            let follows = is_placed && observed.conflict.is_none();
             let stays = is_placed || observed.scale().is_some_and(|scale| !self.is_replaced(scale, &placement));
-            let keeps_follower = stays && observed.rival.is_none();
+            let keeps_follower = stays && observed.conflict.is_none();
             let wants_follower = follows || (keeps_follower && observed.follower.is_some());
             let tasks = [
                 (
@@ -62,7 +62,7 @@ impl Reconciler<'_> {
         let chosen = || placement.clusters.iter().filter_map(|cluster| self.readable_in(&cluster.name));
         // A member with a conflicting object gets no copy, so there is nothing to wait for.
         let is_set_up = |observed: &WorkloadInCluster| {
-            observed.rival.is_some() || observed.scale().is_some_and(|scale| scale.ready > 0 || scale.replicas == 0)
+            observed.conflict.is_some() || observed.scale().is_some_and(|scale| scale.ready > 0 || scale.replicas == 0)
         };
         let serves = |observed: &WorkloadInCluster| observed.hubs_scale().is_some_and(|scale| scale.ready > 0);
         chosen().all(is_set_up) && (outgoing.replicas == 0 || chosen().any(serves))
@@ -71,7 +71,7 @@ impl Reconciler<'_> {
     /// A pause or a preview must reach the copies, or they would go on scaling.
     pub(super) fn update_followers(&mut self) {
         for (name, observed) in self.readable_members() {
-            if observed.rival.is_none() && observed.follower.is_some_and(|digest| digest != self.spec.digest) {
+            if observed.conflict.is_none() && observed.follower.is_some_and(|digest| digest != self.spec.digest) {
                 self.add_task(name, Task::CopyAutoscaler);
             }
         }

@@ -54,7 +54,7 @@ pub(crate) struct MetricScope {
 pub(crate) fn metric_scope(state: &State, id: &AutoscalerId, now: Timestamp) -> Option<MetricScope> {
     let reconciler = Reconciler::new(state, id, now);
     let is_asked = reconciler.autoscaler.plan.tasks.iter().any(|(_, task)| *task == Task::Measure);
-    if reconciler.autoscaler.ruling.is_none() && !is_asked {
+    if reconciler.autoscaler.scaling_decision.is_none() && !is_asked {
         return None;
     }
     if reconciler.federation.mode == Some(FederationMode::Centralized) {

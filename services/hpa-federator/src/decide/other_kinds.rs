@@ -8,7 +8,8 @@ use crate::{convert, keys, rules::federation::FederationMode};
 impl Reconciler<'_> {
     pub(super) fn reconcile_other_kind(&mut self) -> Result<(), AwaitingData> {
         let is_hpa = self.id.kind() == AutoscalerId::HPA;
-        let central_autoscaler = self.replicas.scalers().get(&AutoscalerId::new(AutoscalerId::OURS, &self.id.key()));
+        let central_autoscaler =
+            self.replicas.autoscalers().get(&AutoscalerId::new(AutoscalerId::OURS, &self.id.key()));
         let central_autoscaler = central_autoscaler.and_then(|it| it.spec.as_deref()).filter(|_| is_hpa);
         if self.federation.mode != Some(FederationMode::Centralized) && central_autoscaler.is_some_and(|it| it.runs_hpa)
         {
@@ -16,7 +17,7 @@ impl Reconciler<'_> {
         }
         self.halt_on_mismatch();
         let mode_works = self.federation.reasons.is_empty();
-        match (self.federation.mode, self.autoscaler.sites.get(self.hub).map(|observed| &observed.workload)) {
+        match (self.federation.mode, self.autoscaler.in_clusters.get(self.hub).map(|observed| &observed.workload)) {
             _ if !mode_works => {}
             (Some(FederationMode::Centralized), _) if central_autoscaler.is_some_and(|it| !it.runs_hpa) => {
                 self.halt_federation("Conflict", "a WorkloadAutoscaler of the same name exists already".to_owned());

@@ -35,7 +35,7 @@ impl<'a> Reconciler<'a> {
     /// A cluster's last share or, before it has one, the replica count last seen there.
     pub(super) fn current_share(&self, cluster: &str) -> Option<u32> {
         let seen =
-            || Some(self.autoscaler.sites.get(cluster).filter(|_| self.may_use(cluster))?.hubs_scale()?.replicas);
+            || Some(self.autoscaler.in_clusters.get(cluster).filter(|_| self.may_use(cluster))?.hubs_scale()?.replicas);
         self.autoscaler.plan.memory.shares.get(cluster).copied().or_else(seen)
     }
 
@@ -47,10 +47,9 @@ impl<'a> Reconciler<'a> {
             self.replicas.members().iter().filter(|(name, _)| self.may_use(name) || self.is_still_chosen(name));
         let mut clusters: Vec<ClusterCandidate> =
             members.filter_map(|(name, member)| self.candidate(policy, name, member)).collect();
-        if clusters
-            .iter()
-            .any(|cluster| !self.replicas.rooms().contains_key(&cluster.name) && self.replicas.is_up(&cluster.name))
-        {
+        if clusters.iter().any(|cluster| {
+            !self.replicas.capacities().contains_key(&cluster.name) && self.replicas.is_up(&cluster.name)
+        }) {
             // A member whose free resources are unknown must not be treated as full.
             clusters.iter_mut().for_each(|cluster| cluster.available = 0);
         }
@@ -80,7 +79,7 @@ impl<'a> Reconciler<'a> {
     }
 
     fn is_in_use(&self, cluster: &str) -> bool {
-        let observed = self.autoscaler.sites.get(cluster);
+        let observed = self.autoscaler.in_clusters.get(cluster);
         let has_copy = observed.and_then(|observed| observed.scale()).is_some_and(|scale| scale.copy.is_some());
         // Once there are shares, a copy that is only waiting to be deleted does not count.
         self.current_share(cluster).is_some_and(|count| count > 0)
@@ -102,10 +101,11 @@ impl<'a> Reconciler<'a> {
             return None;
         }
         let preference = policy.placement.get(name).copied().unwrap_or_default();
-        let template = self.autoscaler.blueprint.as_ref().and_then(|hub_workload| hub_workload.template.as_ref());
+        let template =
+            self.autoscaler.federated_workload.as_ref().and_then(|hub_workload| hub_workload.template.as_ref());
         let by_gpu = template.is_some_and(|template| template.requests.has_gpu());
         let amount = |resources: &Resources| if by_gpu { resources.gpus() } else { resources.get(Resources::CPU) };
-        let capacity = self.replicas.rooms().get(name);
+        let capacity = self.replicas.capacities().get(name);
         Some(ClusterCandidate {
             name: name.to_owned(),
             weight: preference.weight,

@@ -8,8 +8,8 @@ use std::{
 use loadline_state::{
     Role, State,
     replicas::{
-        Autoscaler, AutoscalerId, AutoscalerState, Finding, Memory, Plan, Presence, Propagation, Reachability,
-        ReplicaEvent, Replicas, ScalingDecision, Status, Task, UpcomingIncrease, WorkloadInCluster,
+        Autoscaler, AutoscalerId, AutoscalerState, Memory, Plan, Presence, Propagation, Reachability, ReplicaEvent,
+        Replicas, ScalingDecision, Status, StatusCondition, Task, UpcomingIncrease, WorkloadInCluster,
     },
 };
 use loadline_types::Timestamp;
@@ -50,7 +50,7 @@ pub(super) fn federation_of<'a>(
     autoscaler: &AutoscalerState,
     spec: &Autoscaler,
 ) -> (FederationCheck, Option<&'a Propagation>) {
-    let hub_workload = autoscaler.blueprint.as_deref();
+    let hub_workload = autoscaler.federated_workload.as_deref();
     let policy =
         hub_workload.and_then(|hub_workload| replicas.policies().get(hub_workload.policy.as_ref()?)).map(Arc::as_ref);
     (check_federation(spec, hub_workload, policy), policy)
@@ -60,7 +60,7 @@ impl<'a> Reconciler<'a> {
     pub(super) fn new(state: &'a State, id: &'a AutoscalerId, now: Timestamp) -> Self {
         static EMPTY: LazyLock<(AutoscalerState, Autoscaler)> = LazyLock::new(Default::default);
         let replicas = state.replicas();
-        let autoscaler = replicas.scalers().get(id).map_or(&EMPTY.0, Arc::as_ref);
+        let autoscaler = replicas.autoscalers().get(id).map_or(&EMPTY.0, Arc::as_ref);
         let spec = autoscaler.spec.as_deref().unwrap_or(&EMPTY.1);
         let (federation, policy) = federation_of(replicas, autoscaler, spec);
         let memory = Memory { baseline: autoscaler.plan.memory.baseline, ..Memory::default() };
@@ -89,7 +89,7 @@ impl<'a> Reconciler<'a> {
                 self.delete_followers();
                 Ok(())
             }
-            _ if !self.autoscaler.sites.contains_key(self.hub) => self.request_data(self.hub, Task::Look),
+            _ if !self.autoscaler.in_clusters.contains_key(self.hub) => self.request_data(self.hub, Task::Look),
             Some(scaling) => self.reconcile_workload_autoscaler(scaling),
             None => self.reconcile_other_kind(),
         };
@@ -112,7 +112,8 @@ impl<'a> Reconciler<'a> {
     fn carry_over_placement(&mut self) {
         let is_paused = self.replicas.pauses().keys().any(|cluster| self.pause(cluster).is_some());
         let (last, memory) = (&self.autoscaler.plan.memory, &mut self.plan.memory);
-        let is_gone = self.autoscaler.sites.get(self.hub).is_none_or(|observed| observed.workload == Presence::Absent);
+        let is_gone =
+            self.autoscaler.in_clusters.get(self.hub).is_none_or(|observed| observed.workload == Presence::Absent);
         if is_gone {
             memory.baseline = None;
         }
@@ -133,7 +134,7 @@ impl<'a> Reconciler<'a> {
         memory.receiving.clone_from(&last.receiving);
         // Migrating replicas run in two clusters, so the last total is kept, unless someone has set a count by hand.
         let is_unchanged = |name: &String| {
-            let scale = self.autoscaler.sites.get(name).and_then(WorkloadInCluster::scale);
+            let scale = self.autoscaler.in_clusters.get(name).and_then(WorkloadInCluster::scale);
             scale.is_none_or(|scale| last.shares.get(name) == Some(&scale.replicas))
         };
         if last.receiving.iter().all(is_unchanged) {
@@ -161,16 +162,16 @@ impl<'a> Reconciler<'a> {
             )
         };
         let errors = |decision: &ScalingDecision| {
-            decision.bids.iter().map(|recommendation| recommendation.error.is_some()).collect::<Vec<_>>()
+            decision.recommendations.iter().map(|recommendation| recommendation.error.is_some()).collect::<Vec<_>>()
         };
         let is_known = |decision: &ScalingDecision| {
             self.autoscaler
-                .ruling
+                .scaling_decision
                 .as_ref()
                 .is_some_and(|last| summary(last) == summary(decision) && errors(last) == errors(decision))
         };
         if let Some(decision) = self.decision.take().filter(|decision| !is_known(decision)) {
-            events.push(ReplicaEvent::Decided { id: id.clone(), ruling: Arc::new(decision) });
+            events.push(ReplicaEvent::Decided { id: id.clone(), scaling_decision: Arc::new(decision) });
         }
         events
     }
@@ -219,8 +220,11 @@ impl<'a> Reconciler<'a> {
 
     /// `None` if the workload cannot be read in this cluster now, which never means that it is absent.
     pub(super) fn readable_in(&self, cluster: &str) -> Option<&'a WorkloadInCluster> {
-        let observed =
-            self.autoscaler.sites.get(cluster).filter(|_| self.replicas.is_up(cluster) && self.may_use(cluster))?;
+        let observed = self
+            .autoscaler
+            .in_clusters
+            .get(cluster)
+            .filter(|_| self.replicas.is_up(cluster) && self.may_use(cluster))?;
         (!matches!(observed.workload, Presence::Unreadable(_))).then_some(observed)
     }
 
@@ -237,7 +241,7 @@ impl<'a> Reconciler<'a> {
             match self.replicas.reach().get(name) {
                 _ if !self.may_use(name) => {}
                 None => known = Err(AwaitingData),
-                Some(Reachability::Up) if !self.autoscaler.sites.contains_key(name) => {
+                Some(Reachability::Up) if !self.autoscaler.in_clusters.contains_key(name) => {
                     known = self.request_data(name, Task::Look)
                 }
                 Some(_) => {}
@@ -248,7 +252,7 @@ impl<'a> Reconciler<'a> {
 
     /// Deletes the followers, which are the members' copies of the autoscaler.
     pub(super) fn delete_followers(&mut self) {
-        for (name, observed) in &self.autoscaler.sites {
+        for (name, observed) in &self.autoscaler.in_clusters {
             if observed.follower.is_some() && name != self.hub && self.replicas.is_up(name) {
                 self.add_task(name, Task::DeleteAutoscaler);
             }
@@ -272,7 +276,7 @@ impl<'a> Reconciler<'a> {
 
     pub(super) fn set_condition(&mut self, kind: &str, holds: bool, reason: &str, message: impl Into<String>) {
         self.status.conditions.retain(|condition| condition.kind != kind);
-        self.status.conditions.push(Finding {
+        self.status.conditions.push(StatusCondition {
             kind: kind.into(),
             holds,
             reason: reason.into(),

@@ -42,7 +42,7 @@ impl<'a> Reconciler<'a> {
     }
 
     fn scale(&mut self, scaling: &'a Scaling) -> Result<(), AwaitingData> {
-        let current = match self.autoscaler.sites.get(self.hub).map(|observed| &observed.workload) {
+        let current = match self.autoscaler.in_clusters.get(self.hub).map(|observed| &observed.workload) {
             Some(Presence::Present(scale)) => scale.replicas,
             Some(Presence::Unreadable(why)) => {
                 (self.plan.memory, self.plan.places) =
@@ -86,7 +86,7 @@ impl<'a> Reconciler<'a> {
     fn conflict(&self) -> Option<String> {
         let same_target = self.replicas.by_target().get(&self.spec.target.identity())?;
         same_target.iter().filter(|id| *id != self.id).find_map(|id| {
-            let other = self.replicas.scalers().get(id)?;
+            let other = self.replicas.autoscalers().get(id)?;
             let spec = other.spec.as_ref()?;
             let yields = match id.kind() {
                 AutoscalerId::OURS => (self.spec.created, self.id) < (spec.created, id),

@@ -38,7 +38,7 @@ pub(super) fn compare(known: &Replicas, store: &Store, changes: &Changes, events
         );
     }
     for id in &changes.autoscalers {
-        let (before, cached) = (known.scalers().get(id), store.autoscaler(id));
+        let (before, cached) = (known.autoscalers().get(id), store.autoscaler(id));
         let old = before.and_then(|autoscaler| autoscaler.spec.as_ref());
         if old != cached.map(|(spec, _)| spec) {
             events.push(ReplicaEvent::Autoscaler { id: id.clone(), spec: cached.map(|(spec, _)| spec.clone()) });

@@ -31,7 +31,7 @@ pub(super) fn round<'a>(
     let sampler = Arc::new(Sampler::new(clock));
     let job = |id: &AutoscalerId| {
         let autoscaler =
-            state.replicas().scalers().get(id).filter(|autoscaler| providers(autoscaler).next().is_some())?.clone();
+            state.replicas().autoscalers().get(id).filter(|autoscaler| providers(autoscaler).next().is_some())?.clone();
         let (metric_scope, runner_state, sampler, owned_id) =
             (metric_scope(state, id, clock.now())?, runner_state.clone(), sampler.clone(), id.clone());
         Some((
@@ -56,7 +56,8 @@ async fn measure(
     let metrics: Vec<_> = providers(&autoscaler).flat_map(|(_, spec)| &spec.metrics).collect();
     let mut sums = vec![BTreeMap::new(); metrics.len()];
     for (cluster, share, is_visible) in metric_scope.clusters {
-        let unseen = |why: String| Sums { unseen: share, trouble: Some(why).filter(|_| share > 0), ..Sums::default() };
+        let unseen =
+            |why: String| Sums { unseen: share, last_error: Some(why).filter(|_| share > 0), ..Sums::default() };
         let read = match is_visible {
             true => sampler
                 .read(&runner_state.watcher(&cluster), &spec.target, &metrics)
@@ -72,7 +73,7 @@ async fn measure(
     let changed_reading = |(provider, metrics): (&str, &Metrics)| {
         let sums: Vec<_> = sums.by_ref().take(metrics.metrics.len()).collect();
         let reading = Reading { spec: digest(metrics), current, seq, proposal: propose(metrics, &sums, current), sums };
-        let known = autoscaler.gauges.get(provider).filter(|sample| sample.fresh).map(|sample| &sample.reading);
+        let known = autoscaler.metric_samples.get(provider).filter(|sample| sample.fresh).map(|sample| &sample.reading);
         let is_known = known
             .is_some_and(|old| (old.spec, old.current, &old.proposal) == (reading.spec, current, &reading.proposal));
         (!is_known).then(|| ReplicaEvent::Measured {

@@ -58,7 +58,7 @@ impl<'a> MemberAutoscalers<'a> {
         WorkloadInCluster {
             workload: Presence::Absent,
             follower: follower.map(|autoscaler| autoscaler.made_from.unwrap_or(0)),
-            rival: conflict.map(AutoscalerId::to_string),
+            conflict: conflict.map(AutoscalerId::to_string),
         }
     }
 }
@@ -104,7 +104,7 @@ mod tests {
             AutoscalerId::new(AutoscalerId::OURS, &convert::key(&object)),
             convert::autoscaler(AutoscalerId::OURS, PATH, &object),
         );
-        assert!(MemberAutoscalers::classify(&store, "hub").observe(&id, Some(&spec)).rival.is_some());
+        assert!(MemberAutoscalers::classify(&store, "hub").observe(&id, Some(&spec)).conflict.is_some());
     }
 
     #[test]
@@ -126,7 +126,7 @@ mod tests {
             });
             let member_autoscalers = MemberAutoscalers::classify(&store, "hub");
             let observed = member_autoscalers.observe(&copy_id, Some(&convert::autoscaler(KEDA, PATH, &copy)));
-            assert_eq!((observed.follower.is_some(), observed.rival.is_some()), (true, conflicts), "{hpa}");
+            assert_eq!((observed.follower.is_some(), observed.conflict.is_some()), (true, conflicts), "{hpa}");
             assert_eq!(member_autoscalers.observe(&hpa_id, None).follower, None, "{hpa}");
             assert!(!is_follower(&hpa, "hub"), "{hpa}");
         }

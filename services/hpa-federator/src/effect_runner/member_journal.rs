@@ -80,7 +80,7 @@ impl MemberJournal {
                 purchase.is_some_and(|purchase| purchase.stage != Stage::WouldDo)
             };
             let is_stuck =
-                |pod: &Pod| pod.waiting_since().is_some_and(|since| since + wait <= now) && !has_node_coming(pod);
+                |pod: &Pod| pod.pending_since().is_some_and(|since| since + wait <= now) && !has_node_coming(pod);
             state.cluster.unbound_pods().filter(belongs).find(|pod| is_stuck(pod))?;
             state.cluster.pods().filter(belongs).filter(|pod| !is_stuck(pod)).count().try_into().ok()
         })

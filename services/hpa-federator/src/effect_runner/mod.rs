@@ -85,7 +85,7 @@ impl EffectRunner<Effect> for Federator {
             }
             Effect::Look(Some(member)) => runner_state.watcher(member).sync(replicas, context.clock),
             Effect::MeasureNew => measure::round(runner_state, batch().autoscalers.iter().map(|(id, _)| id), &context),
-            Effect::MeasureAll => measure::round(runner_state, replicas.scalers().keys(), &context),
+            Effect::MeasureAll => measure::round(runner_state, replicas.autoscalers().keys(), &context),
             Effect::Write(_) => batch().write().boxed(),
             Effect::Report => batch().report().boxed(),
             Effect::Announce => batch().announce().boxed(),

@@ -20,7 +20,7 @@ pub(super) struct ReadRequest {
 impl ReadRequest {
     /// The autoscaler's state in the journal, unless that is for another UID or another workload.
     pub(super) fn known<'a>(&self, known: &'a Replicas) -> Option<&'a AutoscalerState> {
-        let autoscaler = known.scalers().get(&self.id)?;
+        let autoscaler = known.autoscalers().get(&self.id)?;
         let [old, new] = [&autoscaler.spec, &self.spec].map(|spec| spec.as_ref().map(|spec| (&spec.uid, &spec.target)));
         (old == new).then_some(autoscaler)
     }

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::Patch;
 use loadline_journal::Outcome;
 use loadline_kube::client::{Collection, ObjectPath};
-use loadline_state::replicas::{AutoscalerId, AutoscalerState, Finding, ReplicaEvent, Task};
+use loadline_state::replicas::{AutoscalerId, AutoscalerState, ReplicaEvent, StatusCondition, Task};
 use loadline_types::{Key, digest, printable};
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ impl Batch {
         let current_digest = convert::status_digest(id.kind(), &object);
         match self.effect.tasks(autoscaler).next() {
             Some((_, Task::Show(status))) if digest(status) != current_digest => {
-                let is_shown = |condition: &Finding| {
+                let is_shown = |condition: &StatusCondition| {
                     let same = |old: &Value| old["type"] == *condition.kind && old["message"] == *condition.message;
                     items(&object["status"]["conditions"]).iter().any(same)
                 };
@@ -116,7 +116,11 @@ impl Batch {
         from: u32,
         to: u32,
     ) {
-        let why = autoscaler.ruling.as_ref().map(|decision| format!(": {}", decision.sentence())).unwrap_or_default();
+        let why = autoscaler
+            .scaling_decision
+            .as_ref()
+            .map(|decision| format!(": {}", decision.sentence()))
+            .unwrap_or_default();
         self.record_event(id, autoscaler, "Normal", "Scaled", &format!("From {from} to {to} in {cluster}{why}")).await;
     }
 
@@ -163,7 +167,7 @@ impl Batch {
             let path = api.path(WatchedKind::Members.kind(), &Key::new("", &member)).await?;
             let (Some(member_status), Some(object)) = (member_status, api.get(&path).await?) else { return Ok(()) };
             let (seen, meta) = (convert::member(&object), &object["metadata"]);
-            if seen.held != member_status.needs_finalizer && !(seen.leaving && member_status.needs_finalizer) {
+            if seen.has_finalizer != member_status.needs_finalizer && !(seen.leaving && member_status.needs_finalizer) {
                 let others = items(&meta["finalizers"]).iter().filter(|name| *name != keys::FINALIZER).cloned();
                 let finalizers: Vec<Value> =
                     others.chain(member_status.needs_finalizer.then(|| keys::FINALIZER.into())).collect();

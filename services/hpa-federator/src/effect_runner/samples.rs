@@ -136,7 +136,7 @@ impl Sampler {
             }
             // Of several clusters, only some may have such a series, so a 404 is not an error.
             let error = answer.err().filter(|error| is_about_pods || !error.has_status(404));
-            sums.trouble =
+            sums.last_error =
                 error.map(|error| truncated(&format!("its API cannot be read in {}: {error}", watcher.name)));
             all.push(sums);
         }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use loadline_journal::{Again, Clock, Outcome};
+use loadline_journal::{Clock, Outcome, Requeue};
 use loadline_state::replicas::{AutoscalerId, AutoscalerState, Reachability, ReplicaEvent, Replicas, Task};
 use tokio::time::Instant;
 
@@ -64,7 +64,7 @@ impl ClusterWatcher {
                     let Err(error) = compared else { return outcome(events, false) };
                     let reach = Reachability::Down(error.to_string());
                     events.extend((!is_down).then(|| ReplicaEvent::Reached { cluster: self.name.clone(), reach }));
-                    Outcome { again: Again::After(MAX_IDLE_WAIT * 2), ..outcome(events, false) }
+                    Outcome { requeue: Requeue::After(MAX_IDLE_WAIT * 2), ..outcome(events, false) }
                 }
                 .boxed()
             }
@@ -85,7 +85,7 @@ impl ClusterWatcher {
         if *seen != member.namespaces {
             seen.clone_from(&member.namespaces);
             let found: Vec<AutoscalerId> = self.cache.store().autoscalers().map(|(id, _)| id).collect();
-            lock(&self.postponed).extend(known.scalers().keys().cloned().chain(found));
+            lock(&self.postponed).extend(known.autoscalers().keys().cloned().chain(found));
         }
     }
 
@@ -96,9 +96,9 @@ impl ClusterWatcher {
         };
         let requested = known.busy().keys().filter(|id| {
             known
-                .scalers()
+                .autoscalers()
                 .get(id)
-                .is_some_and(|autoscaler| asks(autoscaler) && !autoscaler.sites.contains_key(&self.name))
+                .is_some_and(|autoscaler| asks(autoscaler) && !autoscaler.in_clusters.contains_key(&self.name))
         });
         let postponed = lock(&self.postponed).clone();
         requested.cloned().chain(postponed).filter(|id| !self.reads.is_running(id)).collect()
@@ -130,13 +130,13 @@ impl ClusterWatcher {
         found.extend(self.read_all(known, requests, clock).await?);
         events.append(&mut found);
 
-        let has_capacity = known.rooms().contains_key(&self.name);
+        let has_capacity = known.capacities().contains_key(&self.name);
         if known.members().contains_key(&self.name) && (is_poll_due || is_first || !has_capacity) {
             let capacity = self
                 .member_journal()
                 .resources(clock)
                 .await
-                .filter(|capacity| known.rooms().get(&self.name) != Some(capacity));
+                .filter(|capacity| known.capacities().get(&self.name) != Some(capacity));
             events.extend(capacity.map(|capacity| ReplicaEvent::Room { cluster: self.name.clone(), room: capacity }));
         }
         events.extend(is_first.then(|| ReplicaEvent::Reached { cluster: self.name.clone(), reach: Reachability::Up }));

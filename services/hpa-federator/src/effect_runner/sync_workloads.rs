@@ -30,7 +30,7 @@ impl ClusterWatcher {
         let mut store = self.cache.store();
         let mut changes = std::mem::take(&mut store.changes);
         if !known.is_up(&self.name) {
-            ids.extend(known.scalers().keys().cloned().chain(store.autoscalers().map(|(id, _)| id)));
+            ids.extend(known.autoscalers().keys().cloned().chain(store.autoscalers().map(|(id, _)| id)));
             changes.autoscalers.extend(ids.iter().cloned());
             changes.policies_or_members = true;
         }
@@ -38,13 +38,13 @@ impl ClusterWatcher {
         if is_poll_due {
             ids.extend(
                 known
-                    .scalers()
+                    .autoscalers()
                     .iter()
                     .filter(|(_, autoscaler)| self.must_poll(known, &store, autoscaler))
                     .map(|(id, _)| id.clone()),
             );
         }
-        let spec_of = |id: &AutoscalerId| known.scalers().get(id).and_then(|autoscaler| autoscaler.spec.clone());
+        let spec_of = |id: &AutoscalerId| known.autoscalers().get(id).and_then(|autoscaler| autoscaler.spec.clone());
         if self.is_hub() {
             changes.autoscalers.extend(ids.iter().cloned());
             hub::compare(known, &store, &changes, events);
@@ -61,7 +61,7 @@ impl ClusterWatcher {
             let spec = spec_of(&id);
             let observed = member_autoscalers.observe(&id, spec.as_deref());
             let matters = observed.follower.is_some()
-                || known.scalers().get(&id).is_some_and(|autoscaler| autoscaler.concerns_members(&self.hub));
+                || known.autoscalers().get(&id).is_some_and(|autoscaler| autoscaler.concerns_members(&self.hub));
             (matters && known.allows(&self.name, &id)).then_some(ReadRequest { id, spec, observed })
         };
         ids.into_iter().filter_map(request).collect()
@@ -69,7 +69,9 @@ impl ClusterWatcher {
 
     /// Whether the workload must be polled, because no watch would report a change.
     fn must_poll(&self, known: &Replicas, store: &Store, autoscaler: &AutoscalerState) -> bool {
-        let (Some(spec), Some(observed)) = (&autoscaler.spec, autoscaler.sites.get(&self.name)) else { return false };
+        let (Some(spec), Some(observed)) = (&autoscaler.spec, autoscaler.in_clusters.get(&self.name)) else {
+            return false;
+        };
         let may_lack_nodes =
             observed.scale().is_some_and(|scale| scale.ready < scale.replicas || scale.capacity.is_some());
         spec.target.group() != "apps"
@@ -98,7 +100,7 @@ impl ClusterWatcher {
             // The journal's state dates from before this replica could reach the cluster, and must not be acted on.
             let is_outdated = |request: &ReadRequest| {
                 self.reads.is_running(&request.id)
-                    && request.known(known).is_some_and(|old| old.sites.contains_key(&self.name))
+                    && request.known(known).is_some_and(|old| old.in_clusters.contains_key(&self.name))
             };
             for request in requests.into_iter().filter(is_outdated) {
                 let workload = Presence::Unreadable("the API server has not answered about it yet".to_owned());
@@ -139,12 +141,12 @@ impl ClusterWatcher {
         let (ReadRequest { id, spec, observed }, WorkloadRead { workload, hub_workload, conflict }) = (request, result);
         // The workload's labels are not forgotten merely because it cannot be read now.
         let is_known = matches!(workload, Presence::Unreadable(_))
-            || before.and_then(|old| old.blueprint.as_deref()) == hub_workload.as_ref();
+            || before.and_then(|old| old.federated_workload.as_deref()) == hub_workload.as_ref();
         if self.is_hub() && !is_known {
-            events.push(ReplicaEvent::Blueprint { id: id.clone(), blueprint: hub_workload.map(Arc::new) });
+            events.push(ReplicaEvent::Blueprint { id: id.clone(), federated_workload: hub_workload.map(Arc::new) });
         }
-        let observed = WorkloadInCluster { workload, rival: observed.rival.or(conflict), ..observed };
-        if before.and_then(|autoscaler| autoscaler.sites.get(&self.name)) != Some(&observed) {
+        let observed = WorkloadInCluster { workload, conflict: observed.conflict.or(conflict), ..observed };
+        if before.and_then(|autoscaler| autoscaler.in_clusters.get(&self.name)) != Some(&observed) {
             let target = spec.map(|spec| spec.target.clone());
             events.push(ReplicaEvent::Site { id, cluster: self.name.clone(), target, site: observed });
         }

@@ -22,7 +22,11 @@ use crate::{
 
 /// How long a workload's pods may stay pending, if its policy has `autoMigration`.
 pub(super) fn migration_wait(known: &Replicas, autoscaler: &AutoscalerState) -> Option<Period> {
-    known.policies().get(autoscaler.blueprint.as_ref()?.policy.as_ref()?).filter(|policy| policy.divide)?.migrate_after
+    known
+        .policies()
+        .get(autoscaler.federated_workload.as_ref()?.policy.as_ref()?)
+        .filter(|policy| policy.divide)?
+        .migrate_after
 }
 
 impl Api {
@@ -82,7 +86,7 @@ impl ClusterWatcher {
         match self.read_scale(spec, migration_wait, clock).await {
             Ok((scale, object)) => Ok(WorkloadRead {
                 workload: Presence::Present(scale),
-                hub_workload: self.is_hub().then(|| convert::blueprint(&object, id)),
+                hub_workload: self.is_hub().then(|| convert::federated_workload(&object, id)),
                 conflict: workload_conflict(&object, &self.hub).filter(|_| !self.is_hub()),
             }),
             Err(error) => {

@@ -58,7 +58,7 @@ fn sum_clusters<T: Into<i128>>(sums: &BTreeMap<String, Sums>, part: impl Fn(&Sum
 }
 
 fn first_error(sums: &BTreeMap<String, Sums>, otherwise: &str) -> String {
-    sums.values().find_map(|sums| sums.trouble.clone()).unwrap_or_else(|| otherwise.to_owned())
+    sums.values().find_map(|sums| sums.last_error.clone()).unwrap_or_else(|| otherwise.to_owned())
 }
 
 fn by_pods(
@@ -152,7 +152,7 @@ fn by_value(
             if is_within_tolerance { clamp_count(replicas) } else { Ratio { numerator, denominator }.times(1) }
         }
     };
-    if proposal < current && sums.values().any(|sums| sums.trouble.is_some()) {
+    if proposal < current && sums.values().any(|sums| sums.last_error.is_some()) {
         return Err(first_error(sums, ""));
     }
     Ok(proposal)

@@ -171,7 +171,10 @@ fn a_demand_expires_on_time_and_its_revision_is_remembered() {
     let early = PodObserver::decide(&fixture.state, Timestamp(end.0 - 1));
     assert_eq!((early.events.len(), early.wake), (0, Some(end)));
     fixture.record(PodObserver::decide(&fixture.state, end).events);
-    assert_eq!((fixture.counts(), fixture.state.demands().news()[0].progress.status), (vec![], Status::Expired));
+    assert_eq!(
+        (fixture.counts(), fixture.state.demands().unsent_updates()[0].progress.status),
+        (vec![], Status::Expired)
+    );
     assert_eq!(fixture.send("shop", &revised(1, 4)), "OldRevision");
 }
 

@@ -89,7 +89,7 @@ fn a_shared_node_is_reserved_for_all_its_payers_or_none_and_a_refusal_takes_no_o
     let events = fixture.decide();
     assert!(events.contains(&Event::Approved { purchases: vec![ids[0], ids[2]] }), "{events:?}");
     assert_eq!(
-        [fixture.budget_status("poor").held, fixture.budget_status("rich").held],
+        [fixture.budget_status("poor").reserved, fixture.budget_status("rich").reserved],
         [money("0.10"), money("0.30")]
     );
 }

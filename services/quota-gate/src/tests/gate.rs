@@ -127,12 +127,12 @@ fn a_grant_is_for_one_pod_and_not_its_name_and_a_dry_run_gates_nothing() {
     let mut fixture = Fixture::new();
     add_gated(&mut fixture, &["db-0"], &shape("shop", 100, 0));
     fixture.decide();
-    assert_eq!(fixture.state.tenancy().admissions().tickets.values().collect::<Vec<_>>(), [&Admission::Lifting]);
+    assert_eq!(fixture.state.tenancy().admissions().by_pod.values().collect::<Vec<_>>(), [&Admission::Ungating]);
     fixture.tenant("shop", |it| it.budget.hourly = Some(money("0")));
     fixture.pod("db-0", &shape("shop", 100, 0), |pod| {
         (pod.uid, pod.budget_gated, pod.placement) = ("later".into(), true, Placement::Gated)
     });
-    assert!(admitted(&fixture.decide()).is_empty() && fixture.state.tenancy().admissions().tickets.is_empty());
+    assert!(admitted(&fixture.decide()).is_empty() && fixture.state.tenancy().admissions().by_pod.is_empty());
     fixture.configure(Settings { dry_run: true, ..Settings::default() });
     assert_eq!(admitted(&fixture.decide()), ["db-0"]);
 }

@@ -149,7 +149,7 @@ impl RandomRun {
         self.reservations.iter_mut().for_each(|(id, ended)| *ended = !open.contains_key(id));
         for name in TENANTS {
             let shares = open.values().flat_map(|it| &it.shares).filter(|(tenant, _)| *tenant == id(name));
-            assert_eq!(self.fixture.budget_status(name).held, shares.map(|(_, share)| *share).sum());
+            assert_eq!(self.fixture.budget_status(name).reserved, shares.map(|(_, share)| *share).sum());
         }
         let approved = self.fixture.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
         approved.for_each(|purchase| assert!(open.contains_key(&purchase.buy.id), "{purchase:?} reserves nothing"));

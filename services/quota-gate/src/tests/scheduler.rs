@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_state::{
     Event, Role, Settings,
-    tenancy::{Admission, Answer, Mark, PodRef, TenancyEvent},
+    tenancy::{Admission, Answer, PodCondition, PodRef, TenancyEvent},
 };
 use loadline_types::{
     Claim, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Selector, Shape, Taint,
@@ -35,7 +35,7 @@ fn add(fixture: &mut Fixture, count: usize, shape: &Shape) -> Vec<Key> {
 /// Each pod's node, or `-`.
 fn nodes(fixture: &mut Fixture, pods: &[Key]) -> String {
     fixture.decide();
-    let node = |pod| match fixture.state.tenancy().admissions().tickets.get(pod) {
+    let node = |pod| match fixture.state.tenancy().admissions().by_pod.get(pod) {
         Some(Admission::Binding(node)) => node.as_str(),
         _ => "-",
     };
@@ -130,10 +130,10 @@ fn an_unschedulable_pod_is_told_why_and_no_credits_are_asked_for() {
     let condition = |fixture: &mut Fixture, pod: &Key| {
         fixture.advance(Period::secs(1));
         fixture.decide();
-        assert!(fixture.state.tenancy().admissions().tickets.is_empty());
+        assert!(fixture.state.tenancy().admissions().by_pod.is_empty());
         fixture.state.tenancy().admissions().marks[pod].clone()
     };
-    assert_eq!(condition(&mut fixture, &pod), Mark::new("Unschedulable", "tenant shop has no nodes"));
+    assert_eq!(condition(&mut fixture, &pod), PodCondition::new("Unschedulable", "tenant shop has no nodes"));
     fixture.join("a", |node| node.readiness = Readiness::NotReady);
     assert_eq!(condition(&mut fixture, &pod).message, "tenant shop has no ready nodes");
     fixture.join("a", |_| {});
@@ -175,7 +175,7 @@ fn a_refusal_skips_that_pod_alone_triggers_no_scale_up_and_is_tried_again() {
 
     fixture.advance(Period::secs(30));
     fixture.decide();
-    assert_eq!(fixture.state.tenancy().admissions().tickets[&pods[0]], Admission::Asking);
+    assert_eq!(fixture.state.tenancy().admissions().by_pod[&pods[0]], Admission::Asking);
 }
 
 #[test]

@@ -80,7 +80,7 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
             .values()
             .any(|purchase| purchase.buy.node_pool == *name && purchase.stage != Stage::Proposed);
         let overdue = state.unfilled_is_overdue_at(node_pool).is_some_and(|overdue| context.is_due(overdue));
-        if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().trouble().is_some() {
+        if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().last_error().is_some() {
             continue;
         }
         if let Some((_, until)) = state.scale_down_blocker(context.now) {

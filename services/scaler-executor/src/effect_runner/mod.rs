@@ -17,7 +17,7 @@ use futures::{
     future::{BoxFuture, OptionFuture},
 };
 use loadline_cloud::Provider;
-use loadline_journal::{Again, Context, EffectRunner, Outcome};
+use loadline_journal::{Context, EffectRunner, Outcome, Requeue};
 use loadline_kube::KubeWriter;
 use loadline_state::{Event, Role};
 use loadline_types::{MachineRef, Pod, PodRole, Shape};
@@ -124,13 +124,13 @@ impl EffectRunner<Effect> for Actuator {
         let lease = context.lease.clone();
         async move {
             if !lease.is_valid() {
-                return Outcome { facts: Vec::new(), again: Again::BackOff };
+                return Outcome { events: Vec::new(), requeue: Requeue::BackOff };
             }
             match work.await {
-                Ok(events) => Outcome { facts: events, again: Again::AsUsual },
+                Ok(events) => Outcome { events: events, requeue: Requeue::AsUsual },
                 Err(error) => {
                     tracing::warn!("{error:#}");
-                    Outcome { facts: Vec::new(), again: Again::BackOff }
+                    Outcome { events: Vec::new(), requeue: Requeue::BackOff }
                 }
             }
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use loadline_journal::Clock;
 use loadline_kube::KubeWriter;
-use loadline_planner::steerable;
+use loadline_planner::bindable_pods;
 use loadline_state::{Event, OpId, State};
 use loadline_types::{Key, Readiness};
 
@@ -32,8 +32,8 @@ pub(super) async fn steer(
             snapshot.hosts[host].node = usable;
             let uid = |pod: Key| state.cluster.pod(&pod).map(|known| (pod, known.uid.clone()));
             let mut planned = snapshot.hosts[host].reserved.clone();
-            planned.retain(|pod| state.cluster.pod(pod).is_some_and(|pod| pod.waiting_since().is_some()));
-            chosen = steerable(&snapshot, host, &planned).into_iter().filter_map(uid).collect();
+            planned.retain(|pod| state.cluster.pod(pod).is_some_and(|pod| pod.pending_since().is_some()));
+            chosen = bindable_pods(&snapshot, host, &planned).into_iter().filter_map(uid).collect();
         }
     }
     drop(state);

@@ -33,7 +33,7 @@ pub(super) fn release_for_pending_pods(
         .collect();
     let queues = pass.state.tenancy().admissions().queues.values();
     let queues = queues.filter(|queue| queue.wait.as_ref().is_some_and(|wait| limited(wait.reason)));
-    let gated: Vec<Key> = queues.filter_map(|queue| Some(queue.held.first()?.1.clone())).collect();
+    let gated: Vec<Key> = queues.filter_map(|queue| Some(queue.gated.first()?.1.clone())).collect();
     blocked.extend(gated.iter().cloned());
     if blocked.is_empty() {
         return Vec::new();

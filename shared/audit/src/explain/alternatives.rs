@@ -69,7 +69,7 @@ pub(super) fn of(choice: &Choice, state: &State) -> Vec<PricedOption> {
     match &choice.what {
         Chosen::Plan(plan) => for_purchase(plan, state, &snapshot),
         Chosen::Removal(removal) => for_removal(removal, &snapshot),
-        Chosen::Replicas(ruling) => workload::for_scaling(ruling, state, &snapshot),
+        Chosen::Replicas(scaling_decision) => workload::for_scaling(scaling_decision, state, &snapshot),
     }
 }
 

@@ -57,7 +57,7 @@ impl StepCollector {
         };
         let existed = match &subject {
             Subject::Workload(key) => {
-                workload::scalers(key, state).next().is_some() || workload::pods(key, state).next().is_some()
+                workload::autoscalers(key, state).next().is_some() || workload::pods(key, state).next().is_some()
             }
             _ => created_at.is_some(),
         };
@@ -101,8 +101,10 @@ impl StepCollector {
             let position = (record.seq, 2 * index + 3);
             if let Some(text) = self.own_step(state, record, event) {
                 let choice = match event {
-                    Event::Replicas(ReplicaEvent::Decided { ruling, .. }) if ruling.replicas != ruling.current => {
-                        Choice::of(record, Chosen::Replicas(ruling.clone()))
+                    Event::Replicas(ReplicaEvent::Decided { scaling_decision, .. })
+                        if scaling_decision.replicas != scaling_decision.current =>
+                    {
+                        Choice::of(record, Chosen::Replicas(scaling_decision.clone()))
                     }
                     _ => None,
                 };

@@ -115,7 +115,7 @@ async fn follow(
 ) -> Result<(StepCollector, State, Option<Timestamp>)> {
     let mut reading = journal.read(start).await?;
     let mut state = reading.take_state();
-    let began = reading.opening.checkpoint.take().map(|checkpoint| checkpoint.now);
+    let began = reading.starting_state.checkpoint.take().map(|checkpoint| checkpoint.now);
     if let Some((began, until)) = began.zip(until).filter(|(began, until)| until < began) {
         bail!("the journal begins at {}, after {}", when::shown(began), when::shown(until));
     }

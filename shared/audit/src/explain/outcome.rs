@@ -1,6 +1,6 @@
 //! Describes a subject's status after its last step, and what would unblock it.
 
-use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::Mark};
+use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::PodCondition};
 use loadline_types::{Key, Phase, Timestamp, counted};
 
 use super::{advice, step::ExplanationStep, subject::Subject, workload};
@@ -45,17 +45,17 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
         return Some((format!("Pod {key} is on {node}{}.", if pod.ready { "" } else { ", and is not ready" }), None));
     }
     let (code, detail) = why_pending(state, pod);
-    let waited = when::roughly(now - pod.waiting_since().unwrap_or(pod.created));
+    let waited = when::roughly(now - pod.pending_since().unwrap_or(pod.created));
     let advice = match (pending_reason(state, pod), state.reserved().get(key)) {
         (Some(wait), _) => advice::for_wait(wait.reason).map(str::to_owned),
         (None, Some(id)) => operation(*id, state, now).and_then(|(_, advice)| advice),
-        (None, None) if code == Mark::CREDITS_REFUSED => {
+        (None, None) if code == PodCondition::CREDITS_REFUSED => {
             Some("give its tenant credits; it is asked about again.".to_owned())
         }
         (None, None) if pod.budget_gated => {
             Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned())
         }
-        (None, None) if pod.waiting_since().is_none() => {
+        (None, None) if pod.pending_since().is_none() => {
             advice::for_wait(loadline_types::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
         }
         (None, None) => Some(unplanned(state, now).to_owned()),
@@ -64,7 +64,7 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
 }
 
 fn whole_workload(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
-    let (pods, scaler): (Vec<_>, _) = (workload::pods(key, state).collect(), workload::scalers(key, state).next());
+    let (pods, scaler): (Vec<_>, _) = (workload::pods(key, state).collect(), workload::autoscalers(key, state).next());
     let ready = pods.iter().filter(|pod| pod.ready).count();
     let mut parts = vec![(format!("Workload {key} has {} here, {ready} ready.", counted(pods.len(), "pod")), None)];
     parts.extend(scaler.map(workload::status));
@@ -132,7 +132,7 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
 fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
     if let Some(purchase) = state.purchases().get(&id) {
         let (stage, time) = (stage_of(&purchase.stage), when::roughly(now - purchase.since));
-        let advice = match (&purchase.stage, state.cloud().trouble()) {
+        let advice = match (&purchase.stage, state.cloud().last_error()) {
             (Stage::Proposed, _) => Some("quota-gate answers at once if it runs; see `loadline doctor`.".to_owned()),
             (Stage::WouldDo, _) => Some(advice::DRY_RUN.to_owned()),
             (Stage::Approved | Stage::Ordering, Some(trouble)) => {

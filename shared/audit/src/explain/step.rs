@@ -100,7 +100,7 @@ pub(super) fn planned(state: &State, record: &Record) -> ExplanationSteps {
     let keys: BTreeSet<&Key> = buys.iter().flat_map(|buy| &buy.pods).collect();
     let pods = || keys.iter().filter_map(|key| state.cluster.pod(key));
     let mut steps = ExplanationSteps::new();
-    if let Some(since) = pods().filter_map(Pod::waiting_since).min() {
+    if let Some(since) = pods().filter_map(Pod::pending_since).min() {
         let mut requests = Resources::default();
         pods().filter_map(|pod| state.cluster.shape(pod.shape)).for_each(|shape| requests.add(&shape.requests));
         let (count, waited) = (counted(keys.len(), "pod"), record.now - since);

@@ -93,7 +93,7 @@ impl Subject {
 
 /// The workload that an event of hpa-federator is about.
 pub(super) fn workload_of<'a>(event: &'a ReplicaEvent, state: &'a State) -> Option<&'a Key> {
-    let of_scaler = || Some(&state.replicas().scalers().get(event.scaler()?)?.spec.as_ref()?.target);
+    let of_scaler = || Some(&state.replicas().autoscalers().get(event.scaler()?)?.spec.as_ref()?.target);
     event.target().or_else(of_scaler).map(|target| &target.key)
 }
 

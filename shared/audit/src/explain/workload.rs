@@ -28,9 +28,9 @@ pub(super) fn pods<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &
     state.cluster.pods().filter(|pod| pod.terminating.is_none() && has_pod(key, &pod.key, state))
 }
 
-pub(super) fn scalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a AutoscalerState> {
-    let scalers = state.replicas().scalers().values().map(AsRef::as_ref);
-    scalers.filter(|scaler: &&AutoscalerState| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
+pub(super) fn autoscalers<'a>(key: &'a Key, state: &'a State) -> impl Iterator<Item = &'a AutoscalerState> {
+    let autoscalers = state.replicas().autoscalers().values().map(AsRef::as_ref);
+    autoscalers.filter(|scaler: &&AutoscalerState| scaler.spec.as_ref().is_some_and(|spec| spec.target.key == *key))
 }
 
 pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
@@ -64,33 +64,48 @@ pub(super) fn status(scaler: &AutoscalerState) -> (String, Option<String>) {
     if let Some(why) = &scaler.halted {
         return (format!("Its autoscaler does nothing: {why}."), Some("mend what its autoscaler names.".to_owned()));
     }
-    let Some(ruling) = &scaler.ruling else { return ("Its autoscaler has not decided yet.".to_owned(), None) };
-    let advice = match (scaler.failures.iter().next(), &ruling.withheld, ruling.limited) {
+    let Some(scaling_decision) = &scaler.scaling_decision else {
+        return ("Its autoscaler has not decided yet.".to_owned(), None);
+    };
+    let advice = match (scaler.failures.iter().next(), &scaling_decision.withheld, scaling_decision.limited) {
         (Some((cluster, why)), ..) => Some(format!("hpa-federator must be able to write to {cluster}: {why}")),
-        (_, Some(why), _) if ruling.replicas != ruling.current => Some(format!("nothing is written while {why}.")),
-        (.., Some(Limit::TooManyReplicas)) => Some(format!("raise the autoscaler's maximum of {}.", ruling.max)),
+        (_, Some(why), _) if scaling_decision.replicas != scaling_decision.current => {
+            Some(format!("nothing is written while {why}."))
+        }
+        (.., Some(Limit::TooManyReplicas)) => {
+            Some(format!("raise the autoscaler's maximum of {}.", scaling_decision.max))
+        }
         _ => None,
     };
-    let by = ruling.winner.as_ref().map(|winner| format!(", by {winner}")).unwrap_or_default();
-    (format!("Its autoscaler wants {}{by}.", counted(ruling.desired as usize, "replica")), advice)
+    let by = scaling_decision.winner.as_ref().map(|winner| format!(", by {winner}")).unwrap_or_default();
+    (format!("Its autoscaler wants {}{by}.", counted(scaling_decision.desired as usize, "replica")), advice)
 }
 
 /// Each replica count that was considered, priced by its pods' share of the size that suits them best.
-pub(super) fn for_scaling(ruling: &ScalingDecision, state: &State, snapshot: &Snapshot<'_>) -> Vec<PricedOption> {
-    let key = &ruling.target.key;
+pub(super) fn for_scaling(
+    scaling_decision: &ScalingDecision,
+    state: &State,
+    snapshot: &Snapshot<'_>,
+) -> Vec<PricedOption> {
+    let key = &scaling_decision.target.key;
     let of_pod = pods(key, state).find_map(|pod| Some(&state.cluster.shape(pod.shape)?.requests));
-    let of_template = || scalers(key, state).find_map(|it| Some(&it.blueprint.as_ref()?.template.as_ref()?.requests));
+    let of_template =
+        || autoscalers(key, state).find_map(|it| Some(&it.federated_workload.as_ref()?.template.as_ref()?.requests));
     let each =
         of_pod.or_else(of_template).and_then(|asked| snapshot.offers.iter().filter_map(|it| share(asked, it)).min());
     let Some(each) = each else { return Vec::new() };
-    let mut counts: BTreeMap<u32, Vec<String>> = BTreeMap::from([(ruling.replicas, Vec::new())]);
-    counts.entry(ruling.current).or_default().push("as before".to_owned());
-    for (bid, count) in ruling.bids.iter().filter_map(|bid| Some((bid, bid.replicas?))) {
+    let mut counts: BTreeMap<u32, Vec<String>> = BTreeMap::from([(scaling_decision.replicas, Vec::new())]);
+    counts.entry(scaling_decision.current).or_default().push("as before".to_owned());
+    for (bid, count) in scaling_decision.recommendations.iter().filter_map(|bid| Some((bid, bid.replicas?))) {
         counts.entry(count).or_default().push(format!("as {} says", bid.name));
     }
     let option = |(count, whys): (u32, Vec<String>)| {
         let text = [counted(count as usize, "replica")].into_iter().chain(whys).collect::<Vec<_>>().join(", ");
-        if count == ruling.replicas { chosen(each.times(count), text) } else { other(each.times(count), text) }
+        if count == scaling_decision.replicas {
+            chosen(each.times(count), text)
+        } else {
+            other(each.times(count), text)
+        }
     };
     let mut all: Vec<PricedOption> = counts.into_iter().map(option).collect();
     all.sort_by_key(|option| !option.chosen);

@@ -3,7 +3,7 @@
 use loadline_state::{Event, Record, Role};
 use loadline_types::{Period, Timestamp};
 
-use super::{Opening, stream_config::StreamLimits};
+use super::{StartingState, stream_config::StreamLimits};
 
 /// A checkpoint is due after a tenth of the age or size limit, so that the journal always spans several.
 const LIMIT_DIVISOR: i64 = 10;
@@ -23,13 +23,13 @@ pub(super) struct CheckpointSchedule {
 }
 
 impl CheckpointSchedule {
-    pub(super) fn new(opening: &Opening, began_at: u64, limits: StreamLimits) -> Self {
+    pub(super) fn new(starting_state: &StartingState, began_at: u64, limits: StreamLimits) -> Self {
         Self {
-            since: opening.checkpoint.as_ref().map(|checkpoint| checkpoint.now),
+            since: starting_state.checkpoint.as_ref().map(|checkpoint| checkpoint.now),
             bytes: 0,
             began_at,
-            gap: opening.gap,
-            needs_replacement: opening.gap || !opening.passed_over.is_empty(),
+            gap: starting_state.gap,
+            needs_replacement: starting_state.gap || !starting_state.passed_over.is_empty(),
             limits: Some(limits),
         }
     }
@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn one_is_due_after_the_period_or_a_tenth_of_either_limit() {
         let (hour, limits) = (Period::mins(60), StreamLimits::new(&NatsConfig::default()).unwrap());
-        let mut checkpoint_schedule = CheckpointSchedule::new(&Opening::default(), 0, limits);
+        let mut checkpoint_schedule = CheckpointSchedule::new(&StartingState::default(), 0, limits);
         let mut record = Record { seq: 1, role: Role::QuotaGate, now: Timestamp(0), basis: None, events: Vec::new() };
         let is_due = |checkpoint_schedule: &CheckpointSchedule, period, hours| {
             checkpoint_schedule.is_due(hour.times(period), Timestamp(0) + hour.times(hours))

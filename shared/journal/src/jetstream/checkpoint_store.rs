@@ -9,7 +9,7 @@ use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    JetStreamLog, Opening, Start,
+    JetStreamLog, Start, StartingState,
     api::{CallError, with_retries},
 };
 use crate::{Checkpoint, LogError, Stored, envelope::hash};
@@ -126,19 +126,19 @@ impl JetStreamLog {
     }
 
     /// Finds the state to start from. If a checkpoint is damaged it tries an older one, and finally the first message.
-    pub async fn open(&self, start: Start) -> Result<Opening, LogError> {
+    pub async fn open(&self, start: Start) -> Result<StartingState, LogError> {
         self.check_name()?;
         let stream_state = with_retries(|| self.stream.info()).await?.state;
         let expired = stream_state.first_seq.saturating_sub(1);
-        let mut opening = Opening::default();
+        let mut starting_state = StartingState::default();
         if expired == 0 && start == Start::Oldest {
-            return Ok(opening);
+            return Ok(starting_state);
         }
         let left = match with_retries(|| self.checkpoint_store.info()).await {
             Ok(info) => info.state.first_seq.max(1)..info.state.last_seq + 1,
             Err(CallError::NoStream(_)) => 0..0,
             Err(fault) if expired == 0 => {
-                opening.passed_over.push(format!("the checkpoints cannot be read: {fault}"));
+                starting_state.passed_over.push(format!("the checkpoints cannot be read: {fault}"));
                 0..0
             }
             Err(fault) => return Err(fault.into()),
@@ -159,35 +159,35 @@ impl JetStreamLog {
                 break;
             } else if !early_enough {
                 too_late.push(listed);
-            } else if self.try_checkpoint(&listed, true, &mut opening).await? {
-                return Ok(opening);
+            } else if self.try_checkpoint(&listed, true, &mut starting_state).await? {
+                return Ok(starting_state);
             }
         }
         if expired == 0 {
-            return Ok(opening);
+            return Ok(starting_state);
         }
         for listed in too_late.iter().rev() {
-            if self.try_checkpoint(listed, true, &mut opening).await? {
-                return Ok(opening);
+            if self.try_checkpoint(listed, true, &mut starting_state).await? {
+                return Ok(starting_state);
             }
         }
         // A cost ledger with a gap is better than none.
-        opening.gap = true;
+        starting_state.gap = true;
         while let Some(listed) = too_old {
-            if self.try_checkpoint(&listed, false, &mut opening).await? {
+            if self.try_checkpoint(&listed, false, &mut starting_state).await? {
                 break;
             }
             too_old = listing.next().await?;
         }
-        opening.state.invalidate_watch_cache();
-        Ok(opening)
+        starting_state.state.invalidate_watch_cache();
+        Ok(starting_state)
     }
 
     async fn try_checkpoint(
         &self,
         listed: &ListedCheckpoint,
         needs_record: bool,
-        opening: &mut Opening,
+        starting_state: &mut StartingState,
     ) -> Result<bool, LogError> {
         if needs_record && !self.is_recorded(listed).await? {
             return Ok(false);
@@ -199,11 +199,13 @@ impl JetStreamLog {
         };
         match tokio::task::spawn_blocking(restore).await.map_err(|error| anyhow!(error))? {
             Ok((state, checkpoint)) => {
-                (opening.state, opening.checkpoint) = (state, Some(checkpoint));
+                (starting_state.state, starting_state.checkpoint) = (state, Some(checkpoint));
                 Ok(true)
             }
             Err(error) => {
-                opening.passed_over.push(format!("the checkpoint of message {} is damaged: {error:#}", listed.seq));
+                starting_state
+                    .passed_over
+                    .push(format!("the checkpoint of message {} is damaged: {error:#}", listed.seq));
                 Ok(false)
             }
         }

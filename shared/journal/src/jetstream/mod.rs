@@ -37,8 +37,8 @@ pub use self::{
     handle::JetStreamLog,
     inbox::JetStreamInbox,
     login::LoginFault,
-    start::{Opening, Start},
-    stats::Holdings,
+    start::{Start, StartingState},
+    stats::JournalStats,
 };
 
 const MIN_LEASE_PERIOD: Duration = Duration::from_millis(100);
@@ -54,18 +54,19 @@ impl Log for JetStreamLog {
         self.prepare_to_follow().await?;
         // Read first, so that a checkpoint which is recorded meanwhile counts as new.
         let stream_state = with_retries(|| self.stream.info()).await?.state;
-        let opening = self.open(Start::Latest).await?;
-        opening.passed_over.iter().for_each(|why| tracing::error!("{why}"));
-        if opening.gap {
+        let starting_state = self.open(Start::Latest).await?;
+        starting_state.passed_over.iter().for_each(|why| tracing::error!("{why}"));
+        if starting_state.gap {
             tracing::error!("messages have expired that no checkpoint covers: all begins afresh at the next one");
         }
-        *self.checkpoint_schedule() = CheckpointSchedule::new(&opening, stream_state.last_seq, self.stream.nats.limits);
-        let (after, chain) = opening.sequel();
+        *self.checkpoint_schedule() =
+            CheckpointSchedule::new(&starting_state, stream_state.last_seq, self.stream.nats.limits);
+        let (after, chain) = starting_state.continuation();
         let (entries, last) = (
             self.entries(after, chain, Some(self.clone())),
             if stream_state.messages > 0 { stream_state.last_seq } else { 0 },
         );
-        Ok(Resumed { entries, state: opening.state, gap: opening.gap, last })
+        Ok(Resumed { entries, state: starting_state.state, gap: starting_state.gap, last })
     }
 
     fn wants_checkpoint(&self, period: Period, now: Timestamp) -> bool {
@@ -82,7 +83,7 @@ impl Log for JetStreamLog {
         })
     }
 
-    async fn take_over(
+    async fn become_leader(
         &self,
         role: Role,
         first: &(dyn Fn() -> Draft + Send + Sync),

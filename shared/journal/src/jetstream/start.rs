@@ -19,7 +19,7 @@ pub enum Start {
 
 /// The state that a reader starts from.
 #[derive(Default)]
-pub struct Opening {
+pub struct StartingState {
     pub state: State,
     pub checkpoint: Option<Checkpoint>,
     /// Messages after the state have expired, so the fold is not what the services saw.
@@ -28,9 +28,9 @@ pub struct Opening {
     pub passed_over: Vec<String>,
 }
 
-impl Opening {
+impl StartingState {
     /// The message to read after, and the chain that what follows must continue.
-    pub fn sequel(&self) -> (u64, Chain) {
+    pub fn continuation(&self) -> (u64, Chain) {
         match self.checkpoint {
             Some(_) if !self.gap => (self.state.seq, Chain::after(&self.state)),
             _ => (0, Chain::default()),

@@ -8,7 +8,7 @@ use super::{JetStreamLog, api::with_retries, stream_config::LEASE_BUCKET};
 use crate::{LogError, Stored};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Holdings {
+pub struct JournalStats {
     pub messages: u64,
     pub bytes: u64,
     pub last_seq: u64,
@@ -17,14 +17,14 @@ pub struct Holdings {
 }
 
 impl JetStreamLog {
-    pub async fn holdings(&self) -> Result<Holdings, LogError> {
+    pub async fn stats(&self) -> Result<JournalStats, LogError> {
         self.check_name()?;
         let stream_state = with_retries(|| self.stream.info()).await?.state;
         let first = with_retries(|| self.stream.next_on(">", 0)).await?;
         let first =
             first.map(|message| Stored { seq: 0, role: Role::PodObserver, bytes: message.payload, trace: None });
         let since = first.and_then(|stored| stored.decode().ok()).map(|record| record.now);
-        Ok(Holdings {
+        Ok(JournalStats {
             messages: stream_state.messages,
             bytes: stream_state.bytes,
             last_seq: stream_state.last_seq,

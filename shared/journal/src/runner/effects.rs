@@ -12,7 +12,7 @@ use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 
 use super::traces::{TracedWork, Traces};
-use crate::{Again, Clock, Outcome};
+use crate::{Clock, Outcome, Requeue};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const MAX_RETRY: Duration = Duration::from_secs(30);
@@ -119,30 +119,30 @@ impl Effects {
         let mut results: Vec<(Vec<Event>, TracedWork)> = Vec::new();
         for Finished { queue, outcome, traced } in std::mem::take(&mut self.finished) {
             if let Some(key) = self.busy.remove(&queue) {
-                self.start_cooldown(key, outcome.again);
+                self.start_cooldown(key, outcome.requeue);
             }
-            if outcome.again == Again::BackOff {
+            if outcome.requeue == Requeue::BackOff {
                 traced.span.record("otel.status_code", "error");
             }
             match results.last_mut() {
-                Some((events, last)) if last.trace == traced.trace => events.extend(outcome.facts),
-                _ => results.push((outcome.facts, traced)),
+                Some((events, last)) if last.trace == traced.trace => events.extend(outcome.events),
+                _ => results.push((outcome.events, traced)),
             }
         }
         results
     }
 
-    fn start_cooldown(&mut self, key: String, again: Again) {
+    fn start_cooldown(&mut self, key: String, requeue: Requeue) {
         let new = if self.clock.is_virtual() { Retry::without_jitter } else { Retry::new };
         let mut retry =
             self.cooldowns.remove(&key).map_or_else(|| new(FIRST_RETRY, MAX_RETRY), |cooldown| cooldown.retry);
-        let delay = match again {
-            Again::AsUsual => {
+        let delay = match requeue {
+            Requeue::AsUsual => {
                 retry.reset();
                 None
             }
-            Again::BackOff => Some(retry.next_delay()),
-            Again::After(delay) => Some(delay.max(FIRST_RETRY)),
+            Requeue::BackOff => Some(retry.next_delay()),
+            Requeue::After(delay) => Some(delay.max(FIRST_RETRY)),
         };
         self.cooldowns.insert(key, Cooldown { since: Instant::now(), delay, retry });
     }

@@ -94,7 +94,7 @@ impl<S: Service> Runner<S> {
             after_reset: reset && resumed_at.elapsed() < reset_window,
         };
         let first = || Draft { now: self.clock.now(), basis: None, events: vec![became_leader()], trace: None };
-        let mut election = self.log.take_over(S::ROLE, &first);
+        let mut election = self.log.become_leader(S::ROLE, &first);
         let journal_writer = loop {
             tokio::select! {
                 biased;

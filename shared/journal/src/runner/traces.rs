@@ -52,10 +52,10 @@ impl Traces {
     pub(super) fn observation(&self, state: &State, events: &[Event]) -> TracedWork {
         let Some(monitor) = &self.monitor else { return TracedWork::default() };
         let was_pending = |pod: &Pod| {
-            state.cluster.pod(&pod.key).is_some_and(|known| known.uid == pod.uid && known.waiting_since().is_some())
+            state.cluster.pod(&pod.key).is_some_and(|known| known.uid == pod.uid && known.pending_since().is_some())
         };
         let mut pods = events.iter().filter_map(|event| match event {
-            Event::Seen(Object::Pod(pod)) if pod.waiting_since().is_some() && !was_pending(pod) => Some(&pod.key),
+            Event::Seen(Object::Pod(pod)) if pod.pending_since().is_some() && !was_pending(pod) => Some(&pod.key),
             _ => None,
         });
         let Some(first) = pods.next() else { return TracedWork::default() };

@@ -57,7 +57,7 @@ impl Observer {
         let entries = log.follow().await.unwrap();
         let settings = Settings { dry_run: true, ..Settings::default() };
         let first = || draft_of(vec![Event::BecameLeader { settings: settings.clone(), after_reset: false }]);
-        let mut journal_writer = log.take_over(Role::PodObserver, &first).await.unwrap();
+        let mut journal_writer = log.become_leader(Role::PodObserver, &first).await.unwrap();
         let listed = Kind::OF_PODS.iter().copied().map(Event::Listed);
         journal_writer.append(draft_of(listed.chain([Event::Alive]).collect())).await.unwrap();
         Self { log, journal_writer, entries, state: State::default(), checkpoints: Vec::new() }
@@ -158,8 +158,8 @@ async fn a_reader_has_the_whole_state_after_old_messages_have_gone_and_passes_ov
     for (subject, payload) in kept {
         world.request(&subject, payload).await;
     }
-    let opening = observer.log.open(Start::Latest).await.unwrap();
-    assert!(opening.passed_over[0].starts_with(&format!("the checkpoint of message {newest} is damaged")));
+    let starting_state = observer.log.open(Start::Latest).await.unwrap();
+    assert!(starting_state.passed_over[0].starts_with(&format!("the checkpoint of message {newest} is damaged")));
     assert_eq!(observer.assert_resumes(&world).await, older);
 
     let _gate = start_gate(&world).await;

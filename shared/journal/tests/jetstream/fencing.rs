@@ -28,7 +28,7 @@ async fn race(world: &World, log: &JetStreamLog, name: &str, results: &Mutex<Rac
     while !stop.is_cancelled() {
         world.vacate(Sizer).await;
         let Ok(Ok(mut journal_writer)) =
-            tokio::time::timeout(SHORT_LEASE * 3, log.take_over(Sizer, &|| draft("takeover"))).await
+            tokio::time::timeout(SHORT_LEASE * 3, log.become_leader(Sizer, &|| draft("takeover"))).await
         else {
             continue;
         };
@@ -184,7 +184,7 @@ async fn an_election_that_is_cancelled_at_any_point_leaves_the_lease_free() {
     let log = world.replica(LONG_LEASE).await;
     for wakeups in 1.. {
         let first = || draft("cancelled");
-        let (mut election, mut left) = (log.take_over(Sizer, &first), wakeups);
+        let (mut election, mut left) = (log.become_leader(Sizer, &first), wakeups);
         let until_cancelled = std::future::poll_fn(|context| {
             left -= 1;
             if left == 0 { std::task::Poll::Ready(None) } else { election.as_mut().poll(context).map(Some) }

@@ -114,7 +114,7 @@ async fn only_the_creator_makes_the_stream_and_it_keeps_the_configuration() {
     let other = world.nats.journal("prod", LONG_LEASE, false);
     let missing = "the stream loadline_journal_prod does not exist yet; pod-observer creates it";
     assert_eq!(other.follow().await.unwrap_err().to_string(), missing);
-    assert_eq!(other.take_over(Sizer, &|| draft("early")).await.err().unwrap().to_string(), missing);
+    assert_eq!(other.become_leader(Sizer, &|| draft("early")).await.err().unwrap().to_string(), missing);
     assert_eq!(other.read_all().await.unwrap_err().to_string(), missing);
 
     world.replica(LONG_LEASE).await.follow().await.unwrap();

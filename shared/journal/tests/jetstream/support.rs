@@ -101,7 +101,7 @@ pub(crate) fn text(record: &Record) -> String {
 }
 
 pub(crate) async fn become_leader(log: &JetStreamLog, role: Role, first: &str) -> Box<dyn JournalWriter> {
-    with_timeout(log.take_over(role, &|| draft(first))).await.unwrap()
+    with_timeout(log.become_leader(role, &|| draft(first))).await.unwrap()
 }
 
 pub(crate) async fn next(entries: &mut Entries) -> Result<Entry, LogError> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use http::Uri;
 use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
-use loadline_state::tenancy::{Mark, PodRef};
+use loadline_state::tenancy::{PodCondition, PodRef};
 use loadline_types::{Kind, Money, Observation, Pod, keys, tenant::TenantStatus};
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ pub trait TenantKubeWriter: KubeWriter {
     async fn has_gate_webhook(&self) -> Result<bool>;
 
     /// Sets the `PodScheduled` condition to say why a pod is not scheduled, unless it has a node by now.
-    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()>;
+    async fn mark(&self, pod: &PodRef, mark: &PodCondition) -> Result<()>;
 
     async fn set_tenant_status(&self, tenant: &str, status: &TenantStatus) -> Result<()>;
 
@@ -98,7 +98,7 @@ impl TenantKubeWriter for Kubernetes {
             .any(adds_the_gate))
     }
 
-    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
+    async fn mark(&self, pod: &PodRef, mark: &PodCondition) -> Result<()> {
         let path = namespaced(Kind::Pod, &pod.key)?.subresource("status");
         let edited = edit::apply(&self.client, &path, |found| {
             if found["metadata"]["uid"] != pod.uid || !found["spec"]["nodeName"].is_null() {

@@ -19,7 +19,7 @@ pub(super) fn remove_over_budget(
         return Vec::new();
     }
     add_tenant_tolerations(cluster);
-    let pods = cluster.unbound_pods().filter(|pod| pod.waiting_since().is_some()).map(|pod| pod.key.clone()).collect();
+    let pods = cluster.unbound_pods().filter(|pod| pod.pending_since().is_some()).map(|pod| pod.key.clone()).collect();
     let snapshot = Snapshot::new(cluster, inventory, now);
     let (plan, _) = sizer::within_budgets(
         &initial_state(cluster, inventory, now),

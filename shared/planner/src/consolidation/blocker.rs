@@ -16,7 +16,7 @@ pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
 }
 
 /// As [`blocker`], for the middle of a drain, when its own evictions may have used up a PodDisruptionBudget.
-pub fn lasting_blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
+pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<Keep> {
     Blockers { ignore_spent_budgets: true, ..Blockers::new(snapshot) }.of_host(host)
 }
 

@@ -21,7 +21,7 @@ use crate::{
     world::{Mobility, NodeView, World},
 };
 
-pub use self::blocker::{blocker, lasting_blocker};
+pub use self::blocker::{blocker, blocker_during_drain};
 pub(crate) use self::{
     blocker::Blockers,
     candidates::{at_min_nodes, find_candidates, has_drifted, needed},

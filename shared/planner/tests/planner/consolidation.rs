@@ -1,6 +1,6 @@
 //! Tests which nodes consolidation removes, and why it keeps the others.
 
-use loadline_planner::{Consolidation, ProvisionLimits, Scope, blocker, consolidate, lasting_blocker};
+use loadline_planner::{Consolidation, ProvisionLimits, Scope, blocker, blocker_during_drain, consolidate};
 use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{fixture::*, simulate::*};
@@ -128,7 +128,7 @@ fn a_drain_that_would_hang_is_seen_beforehand() {
     assert_eq!(fixture.disruptions(), [""; 0]);
     let snapshot = fixture.snapshot();
     assert_eq!(blocker(&snapshot, 1).unwrap().detail, "shop/spent allows no disruption");
-    let lasting = [1, 2, 3].map(|host| lasting_blocker(&snapshot, host).map(|keep| keep.reason));
+    let lasting = [1, 2, 3].map(|host| blocker_during_drain(&snapshot, host).map(|keep| keep.reason));
     assert_eq!(lasting, [None, Some(KeepReason::DisruptionBudget), Some(KeepReason::Unsupported)]);
     fixture.edit_pod(&key("spent-0"), |pod| pod.ready = false);
     assert_eq!(fixture.disruptions(), ["Consolidated n1"]);

@@ -1,6 +1,6 @@
 //! Tests which pods loadline may bind itself.
 
-use loadline_planner::steerable;
+use loadline_planner::bindable_pods;
 use loadline_types::*;
 
 use crate::fixture::*;
@@ -12,7 +12,7 @@ fn one_node() -> Fixture {
 }
 
 fn steered(fixture: &Fixture, pods: &[&str]) -> Vec<Key> {
-    steerable(&fixture.snapshot(), 0, &pods.iter().map(|pod| key(pod)).collect::<Vec<_>>())
+    bindable_pods(&fixture.snapshot(), 0, &pods.iter().map(|pod| key(pod)).collect::<Vec<_>>())
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn no_pod_is_bound_past_one_of_higher_priority_that_has_no_other_assignment() {
 
     let mut snapshot = fixture.snapshot();
     snapshot.hosts.push(Host { reserved: vec![key("urgent-0")], ..Host::coming("c1", &snapshot.offers[0]) });
-    assert_eq!(steerable(&snapshot, 0, &[key("web-0")]), [key("web-0")]);
+    assert_eq!(bindable_pods(&snapshot, 0, &[key("web-0")]), [key("web-0")]);
 }
 
 #[test]

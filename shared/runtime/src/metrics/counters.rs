@@ -126,7 +126,7 @@ impl Counters {
 fn pending_seconds(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f64> {
     order.purchases.iter().filter_map(move |id| {
         let pods = state.purchases().get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
-        Some((now - pods.filter_map(Pod::waiting_since).min()?).as_millis().max(0) as f64 / 1e3)
+        Some((now - pods.filter_map(Pod::pending_since).min()?).as_millis().max(0) as f64 / 1e3)
     })
 }
 

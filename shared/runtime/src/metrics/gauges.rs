@@ -130,13 +130,15 @@ impl Readings {
         }
         let replicas = state.replicas();
         let ours = replicas
-            .scalers()
+            .autoscalers()
             .values()
             .filter(|autoscaler| autoscaler.spec.as_ref().is_some_and(|spec| spec.scaling.is_some()));
-        let activities = ours.map(|autoscaler| match &autoscaler.ruling {
+        let activities = ours.map(|autoscaler| match &autoscaler.scaling_decision {
             _ if !autoscaler.failures.is_empty() => Activity::Failing,
-            Some(ruling) if ruling.bids.iter().any(|bid| bid.error.is_some()) => Activity::Failing,
-            Some(ruling) if ruling.withheld.is_none() => Activity::Scaling,
+            Some(scaling_decision) if scaling_decision.recommendations.iter().any(|bid| bid.error.is_some()) => {
+                Activity::Failing
+            }
+            Some(scaling_decision) if scaling_decision.withheld.is_none() => Activity::Scaling,
             _ => Activity::Idle,
         });
         self.tally(&AUTOSCALERS, &["Scaling", "Idle", "Failing"], activities);
@@ -180,7 +182,7 @@ impl Readings {
         self.set(
             &GATED_PODS,
             &[],
-            state.tenancy().admissions().queues.values().map(|queue| queue.held.len() as f64).sum(),
+            state.tenancy().admissions().queues.values().map(|queue| queue.gated.len() as f64).sum(),
         );
     }
 
@@ -229,7 +231,7 @@ impl Readings {
         self.set(&TERMINATING_NODES, &[], state.terminations().count() as f64);
 
         let cloud = state.cloud();
-        self.flag(&TROUBLE, &["Unreadable"], cloud.trouble().is_some());
+        self.flag(&TROUBLE, &["Unreadable"], cloud.last_error().is_some());
         self.flag(&TROUBLE, &["Denied"], cloud.denied().is_some_and(|denied| now < denied.until));
         let mut quotas = cloud.quota().into_iter().map(|quota| &quota.backoff).chain(cloud.over_quota().values());
         self.flag(&TROUBLE, &["Quota"], quotas.any(|quota| now < quota.until));

@@ -35,7 +35,7 @@ pub(crate) struct LoopMonitor {
     role: Role,
     cluster: String,
     traces: bool,
-    patience: Duration,
+    stuck_after: Duration,
     nats: watch::Receiver<Option<Nats>>,
     /// Why the login fails, until NATS has first accepted it.
     first_login: watch::Receiver<Option<LoginFault>>,
@@ -70,7 +70,7 @@ impl MetricsRegistry {
             role: task.role,
             cluster: task.cluster.name.clone(),
             traces: self.traces,
-            patience: STUCK_AFTER.saturating_add(task.cluster.settings.periods.lease.into()),
+            stuck_after: STUCK_AFTER.saturating_add(task.cluster.settings.periods.lease.into()),
             nats: task.nats.clone(),
             first_login,
             leader_status: task.leader_status.subscribe(),
@@ -123,9 +123,9 @@ impl LoopMonitor {
             (LeaderStatus::Standby, _) => Ok("Standby"),
             (LeaderStatus::Active, _) => Ok("Active"),
         };
-        let quiet = lock(&self.heartbeat).at.elapsed();
+        let idle_for = lock(&self.heartbeat).at.elapsed();
         let (service, cluster) = (self.role.name(), self.cluster.clone());
-        Check { service, cluster, leader_status, login_fails: login.is_some(), quiet, patience: self.patience }
+        Check { service, cluster, leader_status, login_fails: login.is_some(), idle_for, stuck_after: self.stuck_after }
     }
 
     /// Runs `work`, and keeps the heartbeat going while the loop is not the leader, since it may then wait

@@ -21,7 +21,7 @@ pub use self::{
 
 /// What the simulation changes from the recording.
 #[derive(Default)]
-pub struct Suppose {
+pub struct Overrides {
     /// Each replaces the recorded object of the same name, throughout.
     pub objects: Vec<Object>,
     pub max_hourly_cost: Option<Money>,
@@ -34,15 +34,15 @@ impl Recording {
     }
 
     /// Runs on a runtime of its own, so call it outside any other. `progress` is told the simulated time.
-    pub fn play(&self, suppose: &Suppose, progress: impl Fn(Timestamp)) -> std::io::Result<Figures> {
+    pub fn play(&self, overrides: &Overrides, progress: impl Fn(Timestamp)) -> std::io::Result<Figures> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
         Ok(runtime.block_on(async {
-            let mut simulation = self.build_simulation(suppose);
-            let replaced: BTreeSet<(Kind, &str)> = suppose.objects.iter().map(Object::identity).collect();
+            let mut simulation = self.build_simulation(overrides);
+            let replaced: BTreeSet<(Kind, &str)> = overrides.objects.iter().map(Object::identity).collect();
             let mut changes = self.changes.iter().peekable();
             {
                 let mut world = simulation.world();
-                suppose.objects.iter().filter_map(user_config).for_each(|object| self.put(object, &mut world));
+                overrides.objects.iter().filter_map(user_config).for_each(|object| self.put(object, &mut world));
                 world.recreate(&self.start);
                 while let Some((_, change)) = changes.next_if(|(at, _)| *at <= self.began) {
                     self.apply_change(change, &replaced, &mut world);
@@ -67,12 +67,12 @@ impl Recording {
         }))
     }
 
-    fn build_simulation(&self, suppose: &Suppose) -> Simulation {
+    fn build_simulation(&self, overrides: &Overrides) -> Simulation {
         let recorded = self.start.settings(Role::QuotaGate);
-        let max_hourly_cost = suppose.max_hourly_cost.or(recorded.max_hourly_cost);
+        let max_hourly_cost = overrides.max_hourly_cost.or(recorded.max_hourly_cost);
         let settings = Settings { dry_run: false, max_hourly_cost, ..recorded.clone() };
         let mut cluster = self.start.cluster.clone();
-        suppose.objects.iter().cloned().for_each(|object| cluster.insert(object));
+        overrides.objects.iter().cloned().for_each(|object| cluster.insert(object));
         // The simulated cloud also offers the sizes that only a `SizeCatalog` lists.
         let mut sizes = self.inventory.corrected_sizes(&cluster);
         sizes.extend(self.inventory.sizes.clone());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use loadline_kube::TenantKubeWriter;
-use loadline_state::tenancy::{Mark, PodRef};
+use loadline_state::tenancy::{PodCondition, PodRef};
 use loadline_types::{
     Namespace, Object, Placement, Pod, TaintEffect, Toleration, keys,
     tenant::{Tenant, TenantId, TenantStatus},
@@ -89,9 +89,10 @@ impl TenantKubeWriter for SharedWorld {
         self.read(|world| world.cluster.namespaces.values().any(|it| it.labels.contains_key(keys::ADMISSION))).await
     }
 
-    async fn mark(&self, pod: &PodRef, mark: &Mark) -> Result<()> {
+    async fn mark(&self, pod: &PodRef, mark: &PodCondition) -> Result<()> {
         let mark = |world: &mut World| {
-            let pending = (mark.reason == Mark::UNSCHEDULABLE).then(|| Placement::Waiting { since: world.now() });
+            let pending =
+                (mark.reason == PodCondition::UNSCHEDULABLE).then(|| Placement::Waiting { since: world.now() });
             world.edit_unbound(pod, |pod| pod.placement = pending.unwrap_or_default());
         };
         self.write(mark).await

@@ -126,7 +126,7 @@ impl State {
             self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
         }
         self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
-        self.cloud.trouble = None;
+        self.cloud.last_error = None;
         self.cloud.upgrading = upgrading;
         self.replan_pods_if(|wait| wait.reason == WaitReason::CloudUnavailable);
     }

@@ -16,7 +16,8 @@ pub struct Cloud {
     /// The node pools have not been listed since quota-gate or scaler-executor last got a new leader.
     pub(super) unread: bool,
     /// Why the last call failed.
-    pub(super) trouble: Option<String>,
+    #[serde(rename = "trouble")]
+    pub(super) last_error: Option<String>,
     pub(super) upgrading: bool,
     /// Since when each machine has been known, or has been without its Node. By ID.
     pub(super) machines: BTreeMap<String, Timestamp>,
@@ -54,8 +55,8 @@ impl Cloud {
         self.unread
     }
 
-    pub fn trouble(&self) -> Option<&String> {
-        self.trouble.as_ref()
+    pub fn last_error(&self) -> Option<&String> {
+        self.last_error.as_ref()
     }
 
     pub fn upgrading(&self) -> bool {
@@ -132,7 +133,7 @@ pub struct Quota {
 
 impl Cloud {
     pub(crate) fn on_cloud_trouble(&mut self, detail: &str) {
-        self.trouble = Some(detail.to_owned());
+        self.last_error = Some(detail.to_owned());
     }
 
     pub(crate) fn clear_denied_backoff(&mut self) {

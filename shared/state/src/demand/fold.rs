@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loadline_types::{Key, Period, demand::Demand};
 
-use super::{DemandEvent, Demands, News, Open, Progress, Receipt, Status, Token};
+use super::{DemandEvent, Demands, Open, Progress, Receipt, Status, StatusUpdate, Token};
 use crate::{State, event::EventPosition};
 
 /// Beyond this many, the oldest status update is dropped unsent. The journal still has it.
@@ -77,7 +77,7 @@ impl Demands {
         }
         self.last_news += 1;
         let (demand, revision) = (open.demand.key.clone(), open.demand.revision);
-        self.news.push_back(News { id: self.last_news, demand, sequence: open.sequence, revision, progress });
+        self.news.push_back(StatusUpdate { id: self.last_news, demand, sequence: open.sequence, revision, progress });
     }
 
     fn on_accepted(&mut self, demand: &Arc<Demand>, receipt: Receipt) {

@@ -30,4 +30,4 @@ mod tests;
 
 pub use event::{DemandEvent, Filling, Position, Progress, Receipt, RefusalReason, Refusals, Status};
 pub use memory::{Memory, Token};
-pub use state::{Demands, News, Open};
+pub use state::{Demands, Open, StatusUpdate};

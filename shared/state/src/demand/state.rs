@@ -27,7 +27,7 @@ pub struct Demands {
     pub(super) read: Position,
     pub(super) memory: Memory,
     /// The status updates that have not been sent to publishers yet, oldest first.
-    pub(super) news: VecDeque<News>,
+    pub(super) news: VecDeque<StatusUpdate>,
     pub(super) last_news: u64,
     /// By size: how long its last nodes took from the order until they could take pods.
     pub(super) starts: BTreeMap<String, VecDeque<Period>>,
@@ -66,7 +66,7 @@ impl Demands {
         &self.memory
     }
 
-    pub fn news(&self) -> &VecDeque<News> {
+    pub fn unsent_updates(&self) -> &VecDeque<StatusUpdate> {
         &self.news
     }
 }
@@ -84,7 +84,7 @@ pub struct Open {
 /// A status update for the publisher of a demand.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct News {
+pub struct StatusUpdate {
     pub id: u64,
     pub demand: Key,
     pub sequence: u64,

@@ -23,5 +23,7 @@ fn progress_counts_only_for_the_latest_message_and_is_queued_for_publishers_as_i
     }
     state.fold(Event::Demand(DemandEvent::Expired { demand: key }));
     assert!(state.demands().open().is_empty());
-    assert!(state.demands().news().iter().map(|news| news.progress.status).eq([Status::Ready, Status::Expired]));
+    assert!(
+        state.demands().unsent_updates().iter().map(|news| news.progress.status).eq([Status::Ready, Status::Expired])
+    );
 }

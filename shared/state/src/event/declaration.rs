@@ -50,8 +50,8 @@ impl Event {
                 report(NODE_HEALTH, Severity::warning_if(why.is_some(), Info), Subject::None)
             }
             Self::Rebooting(machine) => decision(EXECUTOR, Info, Subject::Machine(machine)),
-            Self::Rebooted { machine, trouble } => {
-                report(EXECUTOR, Severity::warning_if(trouble.is_some(), Info), Subject::Machine(machine))
+            Self::Rebooted { machine, last_error } => {
+                report(EXECUTOR, Severity::warning_if(last_error.is_some(), Info), Subject::Machine(machine))
             }
             Self::RebootOver { machine, .. } => report(EXECUTOR, Info, Subject::Machine(machine)),
 

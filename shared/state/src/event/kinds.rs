@@ -232,7 +232,8 @@ pub enum Event {
     Rebooted {
         machine: MachineRef,
         /// Why the cloud is not known to have accepted the reboot.
-        trouble: Option<String>,
+        #[serde(rename = "trouble")]
+        last_error: Option<String>,
     },
     RebootOver {
         machine: MachineRef,

@@ -58,7 +58,7 @@ impl Event {
                 format!("took over{}", if settings.dry_run { ", in a dry run" } else { "" })
             }
             Self::Shape(_, shape) => format!("a new kind of pod in {} asks for {}", shape.namespace, shape.requests),
-            Self::Seen(Object::Pod(pod)) => match (pod.node(), pod.waiting_since()) {
+            Self::Seen(Object::Pod(pod)) => match (pod.node(), pod.pending_since()) {
                 (Some(node), _) => format!("pod {} is on {node}", pod.key),
                 (None, Some(_)) => format!("pod {} is unschedulable", pod.key),
                 (None, None) => format!("pod {} has no node yet", pod.key),
@@ -76,10 +76,10 @@ impl Event {
             Self::CircuitBreaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
             Self::CircuitBreaker { pool, why: None } => format!("repair goes on in pool {pool}"),
             Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
-            Self::Rebooted { machine, trouble: None } => {
+            Self::Rebooted { machine, last_error: None } => {
                 format!("the cloud has taken the reboot of machine {}", machine.id)
             }
-            Self::Rebooted { machine, trouble: Some(why) } => {
+            Self::Rebooted { machine, last_error: Some(why) } => {
                 format!("the reboot of machine {} is not tried again: {why}", machine.id)
             }
             Self::RebootOver { machine, cured } => {
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn text_from_outside_cannot_drive_a_terminal() {
-        let trouble = Event::CloudTrouble { detail: "bad\u{1b}[2J\nnews é".to_owned() };
-        assert_eq!(trouble.sentence(), "bad\\u{1b}[2J\\nnews é");
+        let last_error = Event::CloudTrouble { detail: "bad\u{1b}[2J\nnews é".to_owned() };
+        assert_eq!(last_error.sentence(), "bad\\u{1b}[2J\\nnews é");
     }
 }

@@ -28,7 +28,7 @@ impl State {
             EventSubject::PodRefs(pods) => pods.iter().map(|pod| &pod.key).collect(),
             EventSubject::GatedPods(shape) => {
                 let queue = self.tenancy.admissions().queues.get(&shape);
-                queue.into_iter().flat_map(|queue| &queue.held).map(|(_, pod)| pod).collect()
+                queue.into_iter().flat_map(|queue| &queue.gated).map(|(_, pod)| pod).collect()
             }
             _ => Vec::new(),
         }

@@ -8,12 +8,12 @@ use crate::{Role, State, event::EventPosition};
 impl State {
     pub(crate) fn track_pod(&mut self, pod: &Pod, at: EventPosition) {
         self.track_trial(pod, at);
-        let same = |known: &Pod| known.uid == pod.uid && known.shape == pod.shape && known.waiting_since().is_some();
-        if pod.waiting_since().is_some() && self.cluster.pod(&pod.key).is_some_and(same) {
+        let same = |known: &Pod| known.uid == pod.uid && known.shape == pod.shape && known.pending_since().is_some();
+        if pod.pending_since().is_some() && self.cluster.pod(&pod.key).is_some_and(same) {
             return;
         }
         self.forget_pending_pod(&pod.key);
-        if pod.waiting_since().is_some() {
+        if pod.pending_since().is_some() {
             self.provisioning.unplanned_pods.insert(pod.key.clone(), UnplannedSince { at: at.now, seq: at.seq });
         }
     }
@@ -55,7 +55,7 @@ impl State {
     }
 
     pub(crate) fn is_pending(&self, pod: &Key) -> bool {
-        self.cluster.pod(pod).is_some_and(|pod| pod.waiting_since().is_some())
+        self.cluster.pod(pod).is_some_and(|pod| pod.pending_since().is_some())
     }
 
     pub(crate) fn on_pending(&mut self, pods: &[Key], wait: &Wait, at: EventPosition) {

@@ -54,7 +54,8 @@ pub enum ReplicaEvent {
     },
     Blueprint {
         id: AutoscalerId,
-        blueprint: Option<Arc<FederatedWorkload>>,
+        #[serde(rename = "blueprint")]
+        federated_workload: Option<Arc<FederatedWorkload>>,
     },
     /// The workload as seen in one cluster. It is ignored unless `target` is still the autoscaler's.
     Site {
@@ -72,7 +73,8 @@ pub enum ReplicaEvent {
     /// Written when the count, the winner or the reason changes.
     Decided {
         id: AutoscalerId,
-        ruling: Arc<ScalingDecision>,
+        #[serde(rename = "ruling")]
+        scaling_decision: Arc<ScalingDecision>,
     },
     /// Why an autoscaler does nothing, or with `None`, that it works again.
     Halted {
@@ -117,7 +119,7 @@ impl ReplicaEvent {
         match self {
             Self::Autoscaler { spec, .. } => spec.as_ref().map(|spec| &spec.target),
             Self::Site { target, .. } => target.as_ref(),
-            Self::Decided { ruling, .. } => Some(&ruling.target),
+            Self::Decided { scaling_decision, .. } => Some(&scaling_decision.target),
             Self::Halted { target, .. } | Self::Scaled { target, .. } => Some(target),
             _ => None,
         }

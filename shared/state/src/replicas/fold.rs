@@ -28,9 +28,9 @@ impl Replicas {
     }
 
     fn invalidate_metrics(&mut self) {
-        self.touched.extend(self.scalers.keys().cloned());
-        for autoscaler in self.scalers.values_mut().filter(|autoscaler| !autoscaler.gauges.is_empty()) {
-            Arc::make_mut(autoscaler).gauges.values_mut().for_each(|sample| sample.fresh = false);
+        self.touched.extend(self.autoscalers.keys().cloned());
+        for autoscaler in self.autoscalers.values_mut().filter(|autoscaler| !autoscaler.metric_samples.is_empty()) {
+            Arc::make_mut(autoscaler).metric_samples.values_mut().for_each(|sample| sample.fresh = false);
         }
     }
 
@@ -50,7 +50,7 @@ impl Replicas {
                     None => self.pauses.remove(cluster),
                 };
                 match *cluster == self.hub {
-                    true => self.touched.extend(self.scalers.keys().cloned()),
+                    true => self.touched.extend(self.autoscalers.keys().cloned()),
                     false => self.touch_federated(),
                 }
             }
@@ -58,7 +58,8 @@ impl Replicas {
             ReplicaEvent::Member { cluster, member: None } => self.on_member_gone(cluster),
             ReplicaEvent::Room { cluster, room } => {
                 // Later changes wait for each autoscaler's next decision, as they alone move no replica.
-                if self.members.contains_key(cluster) && self.rooms.insert(cluster.clone(), room.clone()).is_none() {
+                if self.members.contains_key(cluster) && self.capacities.insert(cluster.clone(), room.clone()).is_none()
+                {
                     self.touch_federated();
                 }
             }
@@ -77,25 +78,27 @@ impl Replicas {
                     None => autoscaler.portraits.remove(name),
                 };
             }),
-            ReplicaEvent::Blueprint { id, blueprint } => {
-                self.edit(id, |autoscaler| autoscaler.blueprint.clone_from(blueprint));
+            ReplicaEvent::Blueprint { id, federated_workload } => {
+                self.edit(id, |autoscaler| autoscaler.federated_workload.clone_from(federated_workload));
                 self.touch_related(id);
             }
             ReplicaEvent::Site { id, cluster, target, site } => self.on_site(id, cluster, target.as_ref(), site),
             ReplicaEvent::Measured { id, provider, reading } => {
                 self.edit(id, |autoscaler| autoscaler.on_measured(provider, reading, at));
             }
-            ReplicaEvent::Decided { id, ruling } => self.edit(id, |autoscaler| autoscaler.on_decided(ruling, at)),
+            ReplicaEvent::Decided { id, scaling_decision } => {
+                self.edit(id, |autoscaler| autoscaler.on_decided(scaling_decision, at))
+            }
             ReplicaEvent::Halted { id, why, .. } => self.edit(id, |autoscaler| {
                 autoscaler.halted.clone_from(why);
                 if why.is_some() {
-                    autoscaler.ruling = None;
-                    autoscaler.gauges.values_mut().for_each(|sample| sample.fresh = false);
+                    autoscaler.scaling_decision = None;
+                    autoscaler.metric_samples.values_mut().for_each(|sample| sample.fresh = false);
                 }
             }),
             ReplicaEvent::Planned { id, plan } => self.on_planned(id, plan, at),
             ReplicaEvent::Scaled { id, cluster, to, .. } => self.edit(id, |autoscaler| {
-                if autoscaler.sites.contains_key(cluster) {
+                if autoscaler.in_clusters.contains_key(cluster) {
                     autoscaler.written.insert(cluster.clone(), (*to, at.now));
                 }
             }),
@@ -105,7 +108,7 @@ impl Replicas {
             }
             ReplicaEvent::Announced { id, cluster, rise } => {
                 // The autoscaler may have been deleted meanwhile, and the demand must still be withdrawn.
-                self.scalers.entry(id.clone()).or_default();
+                self.autoscalers.entry(id.clone()).or_default();
                 self.edit(id, |autoscaler| {
                     match rise.count {
                         0 => autoscaler.announced.remove(cluster),
@@ -117,20 +120,20 @@ impl Replicas {
     }
 
     fn edit(&mut self, id: &AutoscalerId, change: impl FnOnce(&mut AutoscalerState)) {
-        if let Some(autoscaler) = self.scalers.get_mut(id) {
+        if let Some(autoscaler) = self.autoscalers.get_mut(id) {
             change(Arc::make_mut(autoscaler));
             self.touched.insert(id.clone());
         }
     }
 
     fn touch_federated(&mut self) {
-        let federated = self.scalers.iter().filter(|(_, autoscaler)| autoscaler.concerns_members(&self.hub));
+        let federated = self.autoscalers.iter().filter(|(_, autoscaler)| autoscaler.concerns_members(&self.hub));
         self.touched.extend(federated.map(|(id, _)| id.clone()));
     }
 
     /// Touches the autoscalers that have the same workload, and an HPA of the same name.
     fn touch_related(&mut self, id: &AutoscalerId) {
-        let spec = self.scalers.get(id).and_then(|autoscaler| autoscaler.spec.as_ref());
+        let spec = self.autoscalers.get(id).and_then(|autoscaler| autoscaler.spec.as_ref());
         let related = spec.and_then(|spec| self.by_target.get(&spec.target.identity()));
         self.touched.extend(related.into_iter().flatten().cloned());
         self.edit(&AutoscalerId::new(AutoscalerId::HPA, &id.key()), |_| {});
@@ -149,10 +152,10 @@ impl Replicas {
         if namespaces_differ && cluster != self.hub {
             // A namespace is read only while it is allowed, so what is known of it is out of date.
             for (id, autoscaler) in
-                self.scalers.iter_mut().filter(|(_, autoscaler)| autoscaler.sites.contains_key(cluster))
+                self.autoscalers.iter_mut().filter(|(_, autoscaler)| autoscaler.in_clusters.contains_key(cluster))
             {
                 if before.allows(id.key().namespace()) != member.allows(id.key().namespace()) {
-                    Arc::make_mut(autoscaler).sites.remove(cluster);
+                    Arc::make_mut(autoscaler).in_clusters.remove(cluster);
                 }
             }
         }
@@ -161,13 +164,15 @@ impl Replicas {
     fn on_member_gone(&mut self, cluster: &str) {
         self.touch_federated();
         self.members.remove(cluster);
-        self.rooms.remove(cluster);
+        self.capacities.remove(cluster);
         if cluster != self.hub {
             self.reach.remove(cluster);
             self.pauses.remove(cluster);
-            for autoscaler in self.scalers.values_mut().filter(|autoscaler| autoscaler.sites.contains_key(cluster)) {
+            for autoscaler in
+                self.autoscalers.values_mut().filter(|autoscaler| autoscaler.in_clusters.contains_key(cluster))
+            {
                 let autoscaler = Arc::make_mut(autoscaler);
-                autoscaler.sites.remove(cluster);
+                autoscaler.in_clusters.remove(cluster);
                 autoscaler.written.remove(cluster);
             }
         }
@@ -175,7 +180,7 @@ impl Replicas {
 
     fn on_autoscaler(&mut self, id: &AutoscalerId, spec: Option<&Arc<Autoscaler>>) {
         self.touch_related(id);
-        let autoscaler = Arc::make_mut(self.scalers.entry(id.clone()).or_default());
+        let autoscaler = Arc::make_mut(self.autoscalers.entry(id.clone()).or_default());
         let before = std::mem::replace(&mut autoscaler.spec, spec.cloned());
         if let Some(spec) = spec {
             if before.as_ref().is_none_or(|before| (&before.uid, &before.target) != (&spec.uid, &spec.target)) {
@@ -188,7 +193,7 @@ impl Replicas {
             let measures = |name: &str| {
                 providers().any(|provider| provider.name == name && matches!(provider.source, Source::Metrics(_)))
             };
-            autoscaler.gauges.retain(|name, _| measures(name));
+            autoscaler.metric_samples.retain(|name, _| measures(name));
         }
         if let Some(target) = before.map(|before| before.target.identity())
             && let Some(ids) = self.by_target.get_mut(&target)
@@ -210,11 +215,11 @@ impl Replicas {
             return;
         }
         if site.follower.is_some() {
-            self.scalers.entry(id.clone()).or_default();
+            self.autoscalers.entry(id.clone()).or_default();
         }
         self.edit(id, |autoscaler| {
             if autoscaler.spec.as_ref().is_none_or(|spec| Some(&spec.target) == target) {
-                autoscaler.sites.insert(cluster.to_owned(), site.clone());
+                autoscaler.in_clusters.insert(cluster.to_owned(), site.clone());
             }
         });
     }
@@ -222,7 +227,7 @@ impl Replicas {
     fn on_planned(&mut self, id: &AutoscalerId, plan: &Arc<Plan>, at: EventPosition) {
         self.touched.remove(id);
         self.busy.remove(id);
-        let Some(autoscaler) = self.scalers.get_mut(id).map(Arc::make_mut) else { return };
+        let Some(autoscaler) = self.autoscalers.get_mut(id).map(Arc::make_mut) else { return };
         if let Some(wake) = std::mem::replace(&mut autoscaler.plan, plan.clone()).wake {
             self.wakes.remove(&(wake, id.clone()));
         }
@@ -230,9 +235,9 @@ impl Replicas {
             plan.tasks.iter().any(|(task_cluster, task)| task_cluster == cluster && task.is_write())
         });
         let left_nothing =
-            autoscaler.announced.is_empty() && autoscaler.sites.values().all(|site| site.follower.is_none());
+            autoscaler.announced.is_empty() && autoscaler.in_clusters.values().all(|site| site.follower.is_none());
         if autoscaler.spec.is_none() && left_nothing {
-            self.scalers.remove(id);
+            self.autoscalers.remove(id);
             return;
         }
         self.wakes.extend(plan.wake.map(|wake| (wake, id.clone())));
@@ -244,7 +249,7 @@ impl Replicas {
 
 impl AutoscalerState {
     fn on_measured(&mut self, provider: &str, reading: &Reading, at: EventPosition) {
-        let before = self.gauges.remove(provider);
+        let before = self.metric_samples.remove(provider);
         let last_proposal = before.as_ref().and_then(|sample| sample.reading.proposal.clone().ok());
         // Proposals from while the metrics were not read are unknown, so the present count stands in for a full window.
         let assumed = before.as_ref().is_none_or(|sample| !sample.fresh).then_some(reading.current);
@@ -254,11 +259,12 @@ impl AutoscalerState {
             history.push((count, at.now));
         }
         history.drain(..history.len().saturating_sub(MAX_HISTORY_ENTRIES));
-        self.gauges.insert(provider.to_owned(), MetricSample { reading: reading.clone(), history, fresh: true });
+        self.metric_samples
+            .insert(provider.to_owned(), MetricSample { reading: reading.clone(), history, fresh: true });
     }
 
     fn on_decided(&mut self, decision: &Arc<ScalingDecision>, at: EventPosition) {
-        let before = self.ruling.replace(decision.clone());
+        let before = self.scaling_decision.replace(decision.clone());
         let already_ordered =
             before.is_some_and(|before| before.withheld.is_none() && before.replicas == decision.replicas);
         if decision.withheld.is_none() && decision.replicas != decision.current && !already_ordered {

@@ -41,7 +41,8 @@ pub struct WorkloadInCluster {
     pub follower: Option<u64>,
     /// A conflicting object: a member's own autoscaler with the same name or workload, or a workload that is not this
     /// hub's.
-    pub rival: Option<String>,
+    #[serde(rename = "rival")]
+    pub conflict: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +78,7 @@ impl WorkloadInCluster {
 
     /// The scale, unless the workload is the member's own.
     pub fn hubs_scale(&self) -> Option<&Scale> {
-        self.scale().filter(|scale| scale.copy.is_some() || self.rival.is_none())
+        self.scale().filter(|scale| scale.copy.is_some() || self.conflict.is_none())
     }
 }
 
@@ -120,7 +121,8 @@ pub struct MemberCluster {
     /// The object has been deleted, and is kept until the copies in its cluster are gone.
     pub leaving: bool,
     /// The object has loadline's finalizer.
-    pub held: bool,
+    #[serde(rename = "held")]
+    pub has_finalizer: bool,
     /// A hash of its status.
     pub shown: u64,
 }
@@ -185,7 +187,8 @@ pub struct Sums {
     /// A container has no request for the resource.
     pub lacks_request: bool,
     /// Why there is no sample.
-    pub trouble: Option<String>,
+    #[serde(rename = "trouble")]
+    pub last_error: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,8 @@ pub struct ScalingDecision {
     pub current: u32,
     pub min: u32,
     pub max: u32,
-    pub bids: Vec<Recommendation>,
+    #[serde(rename = "bids")]
+    pub recommendations: Vec<Recommendation>,
     pub winner: Option<String>,
     /// With no winner, the count that the workload returns to because a window has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -174,17 +175,18 @@ pub struct Status {
     pub current: Option<u32>,
     pub desired: Option<u32>,
     pub provider: Option<String>,
-    pub bids: Vec<Recommendation>,
+    #[serde(rename = "bids")]
+    pub recommendations: Vec<Recommendation>,
     pub clusters: BTreeMap<String, u32>,
     pub unplaced: u32,
-    pub conditions: Vec<Finding>,
+    pub conditions: Vec<StatusCondition>,
 }
 
 /// One condition of a status.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.Finding", default)]
-pub struct Finding {
+pub struct StatusCondition {
     pub kind: String,
     pub holds: bool,
     pub reason: String,

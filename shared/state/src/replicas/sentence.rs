@@ -37,7 +37,9 @@ impl ReplicaEvent {
             Self::Autoscaler { id, spec } => seen_or_gone(id.to_string(), spec),
             Self::Shown { id, .. } => format!("the status of {id} has changed"),
             Self::Portrait { id, name, portrait } => seen_or_gone(format!("portrait {name} of {id}"), portrait),
-            Self::Blueprint { id, blueprint } => seen_or_gone(format!("the workload of {id}"), blueprint),
+            Self::Blueprint { id, federated_workload } => {
+                seen_or_gone(format!("the workload of {id}"), federated_workload)
+            }
             Self::Site { id, cluster, site, .. } => match &site.workload {
                 Presence::Absent => format!("the workload of {id} is not in {cluster}"),
                 Presence::Unreadable(why) => format!("the workload of {id} cannot be read in {cluster}: {why}"),
@@ -52,7 +54,7 @@ impl ReplicaEvent {
                 }
                 Err(why) => format!("the metrics of {provider} in {id} propose nothing: {why}"),
             },
-            Self::Decided { ruling, .. } => ruling.sentence(),
+            Self::Decided { scaling_decision, .. } => scaling_decision.sentence(),
             Self::Halted { id, target, why: Some(why) } => format!("{id} leaves {target} alone: {why}"),
             Self::Halted { id, target, why: None } => format!("{id} is at work on {target} again"),
             Self::Planned { id, plan } => format!("{id} has {} to do", counted(plan.tasks.len(), "thing")),
@@ -85,7 +87,7 @@ impl ScalingDecision {
             (None, Some(_)) => ", as no window is open".to_owned(),
             (None, None) => ", as no provider has a value".to_owned(),
         };
-        let recommendations: Vec<String> = self.bids.iter().map(Recommendation::sentence).collect();
+        let recommendations: Vec<String> = self.recommendations.iter().map(Recommendation::sentence).collect();
         text += &format!(" ({}; bounds {} to {})", recommendations.join(", "), self.min, self.max);
         if let Some(limit) = self.limited {
             text += &format!("; {}", limit.sentence());

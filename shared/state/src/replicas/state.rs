@@ -24,9 +24,11 @@ pub struct Replicas {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) pauses: BTreeMap<String, Pause>,
     pub(super) members: BTreeMap<String, MemberCluster>,
-    pub(super) rooms: BTreeMap<String, MemberCapacity>,
+    #[serde(rename = "rooms")]
+    pub(super) capacities: BTreeMap<String, MemberCapacity>,
     pub(super) policies: BTreeMap<Key, Arc<Propagation>>,
-    pub(super) scalers: BTreeMap<AutoscalerId, Arc<AutoscalerState>>,
+    #[serde(rename = "scalers")]
+    pub(super) autoscalers: BTreeMap<AutoscalerId, Arc<AutoscalerState>>,
 
     /// The autoscalers of each [`super::Target::identity`].
     pub(super) by_target: BTreeMap<String, BTreeSet<AutoscalerId>>,
@@ -54,16 +56,16 @@ impl Replicas {
         &self.members
     }
 
-    pub fn rooms(&self) -> &BTreeMap<String, MemberCapacity> {
-        &self.rooms
+    pub fn capacities(&self) -> &BTreeMap<String, MemberCapacity> {
+        &self.capacities
     }
 
     pub fn policies(&self) -> &BTreeMap<Key, Arc<Propagation>> {
         &self.policies
     }
 
-    pub fn scalers(&self) -> &BTreeMap<AutoscalerId, Arc<AutoscalerState>> {
-        &self.scalers
+    pub fn autoscalers(&self) -> &BTreeMap<AutoscalerId, Arc<AutoscalerState>> {
+        &self.autoscalers
     }
 
     pub fn by_target(&self) -> &BTreeMap<String, BTreeSet<AutoscalerId>> {
@@ -91,19 +93,23 @@ pub struct AutoscalerState {
     /// `None` once the autoscaler is deleted, while its copies or demands are still to be cleaned up.
     pub spec: Option<Arc<Autoscaler>>,
     pub shown: u64,
-    pub blueprint: Option<Arc<FederatedWorkload>>,
+    #[serde(rename = "blueprint")]
+    pub federated_workload: Option<Arc<FederatedWorkload>>,
     /// By name.
     pub portraits: BTreeMap<String, Arc<Portrait>>,
     /// By provider.
-    pub gauges: BTreeMap<String, MetricSample>,
+    #[serde(rename = "gauges")]
+    pub metric_samples: BTreeMap<String, MetricSample>,
     /// These four are by cluster.
-    pub sites: BTreeMap<String, WorkloadInCluster>,
+    #[serde(rename = "sites")]
+    pub in_clusters: BTreeMap<String, WorkloadInCluster>,
     pub announced: BTreeMap<String, UpcomingIncrease>,
     pub failures: BTreeMap<String, String>,
     /// The count that was last written, and when.
     pub written: BTreeMap<String, (u32, Timestamp)>,
 
-    pub ruling: Option<Arc<ScalingDecision>>,
+    #[serde(rename = "ruling")]
+    pub scaling_decision: Option<Arc<ScalingDecision>>,
     pub halted: Option<String>,
     pub plan: Arc<Plan>,
     /// Oldest first.
@@ -125,7 +131,7 @@ impl AutoscalerState {
     /// Whether the autoscaler has, or may have, any object in a member cluster.
     pub fn concerns_members(&self, hub: &str) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.federation.is_some())
-            || self.blueprint.as_ref().is_some_and(|blueprint| blueprint.policy.is_some())
-            || self.sites.keys().any(|cluster| cluster != hub)
+            || self.federated_workload.as_ref().is_some_and(|federated_workload| federated_workload.policy.is_some())
+            || self.in_clusters.keys().any(|cluster| cluster != hub)
     }
 }

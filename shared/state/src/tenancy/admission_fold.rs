@@ -2,7 +2,7 @@
 
 use loadline_types::{Period, Pod, ShapeId, Wait};
 
-use super::{Admission, Admissions, Answer, Mark, PodRef, TenancyEvent};
+use super::{Admission, Admissions, Answer, PodCondition, PodRef, TenancyEvent};
 use crate::{Role, State, event::EventPosition};
 
 /// Long enough for the journal to show why a binding failed.
@@ -28,19 +28,19 @@ impl State {
             }
             TenancyEvent::HeldBack { shape, wait, .. } => self.on_held_back(*shape, wait),
             TenancyEvent::Asking { pods, .. } => self.update_admissions(pods, |admissions, pod| {
-                if !admissions.tickets.contains_key(&pod.key) {
+                if !admissions.by_pod.contains_key(&pod.key) {
                     admissions.set_admission(&pod.key, Admission::Asking);
                 }
             }),
             TenancyEvent::Answered { pods, answer, .. } => self.on_answered(pods, answer, at),
             TenancyEvent::Admitted { pods, .. } => self.update_admissions(pods, |admissions, pod| {
                 if pod.budget_gated && admissions.is_undecided(pod) {
-                    admissions.set_admission(&pod.key, Admission::Lifting);
+                    admissions.set_admission(&pod.key, Admission::Ungating);
                 }
             }),
             TenancyEvent::Ungated { pods } => self.update_admissions(pods, |admissions, pod| {
-                if admissions.has_admission(pod, |admission| *admission == Admission::Lifting) {
-                    admissions.set_admission(&pod.key, Admission::Lifted);
+                if admissions.has_admission(pod, |admission| *admission == Admission::Ungating) {
+                    admissions.set_admission(&pod.key, Admission::Ungated);
                 }
             }),
             TenancyEvent::Assigned { node, pods } => self.update_admissions(pods, |admissions, pod| {
@@ -91,9 +91,9 @@ impl State {
 
     fn on_held_back(&mut self, shape: ShapeId, wait: &Wait) {
         let Some(queue) = self.tenancy.admissions.queues.get_mut(&shape) else { return };
-        let mut pods = std::mem::take(&mut queue.untold);
+        let mut pods = std::mem::take(&mut queue.unnotified);
         if queue.wait.replace(wait.clone()).is_some_and(|known| known.reason != wait.reason) {
-            pods.extend(queue.held.iter().map(|(_, pod)| pod.clone()));
+            pods.extend(queue.gated.iter().map(|(_, pod)| pod.clone()));
         }
         self.queue_pod_event(pods, &format!("{:?}", wait.reason), &format!("This pod is held: {}", wait.detail), true);
     }
@@ -112,20 +112,21 @@ impl State {
                 if admissions.refused.insert(pod.key.clone(), why.clone()).as_ref() != Some(why) {
                     to_notify.push(pod.key.clone());
                     // This condition replaces `Unschedulable`, so that no node is provisioned for the pod.
-                    admissions
-                        .marks
-                        .extend((!pod.budget_gated).then(|| (pod.key.clone(), Mark::new(Mark::CREDITS_REFUSED, why))));
+                    admissions.marks.extend(
+                        (!pod.budget_gated)
+                            .then(|| (pod.key.clone(), PodCondition::new(PodCondition::CREDITS_REFUSED, why))),
+                    );
                 }
             }
         });
-        self.queue_pod_event(to_notify, Mark::CREDITS_REFUSED, &refusal.unwrap_or_default(), true);
+        self.queue_pod_event(to_notify, PodCondition::CREDITS_REFUSED, &refusal.unwrap_or_default(), true);
     }
 
-    fn on_parked(&mut self, pods: &[PodRef], mark: &Mark) {
+    fn on_parked(&mut self, pods: &[PodRef], mark: &PodCondition) {
         let mut to_notify = Vec::new();
         self.update_admissions(pods, |admissions, pod| {
             if !pod.budget_gated && admissions.is_undecided(pod) {
-                admissions.tickets.remove(&pod.key);
+                admissions.by_pod.remove(&pod.key);
                 if admissions.parked.insert(pod.key.clone(), mark.clone()).as_ref() != Some(mark) {
                     admissions.marks.insert(pod.key.clone(), mark.clone());
                     to_notify.push(pod.key.clone());

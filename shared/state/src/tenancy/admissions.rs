@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Key, Placement, Pod, Shape, ShapeId, Timestamp, Wait};
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Mark, workload_peaks::PodState};
+use super::{Estimate, PodCondition, workload_peaks::PodState};
 
 /// The pods of one shape that have no node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,12 +13,15 @@ use super::{Estimate, Mark, workload_peaks::PodState};
 #[serde(default)]
 pub struct Queue {
     /// The gated pods, oldest first.
-    pub held: BTreeSet<(Timestamp, Key)>,
+    #[serde(rename = "held")]
+    pub gated: BTreeSet<(Timestamp, Key)>,
     /// The gated pods that have had no Kubernetes Event with the reason yet.
-    pub untold: BTreeSet<Key>,
+    #[serde(rename = "untold")]
+    pub unnotified: BTreeSet<Key>,
     pub wait: Option<Wait>,
     /// How many pods are past the gate.
-    pub loose: i64,
+    #[serde(rename = "loose")]
+    pub ungated: i64,
     /// What one pod is taken to cost an hour, once that has been worked out.
     pub price: Option<Estimate>,
 }
@@ -30,10 +33,12 @@ pub enum Admission {
     /// The pod's credits are granted.
     Cleared,
     /// The pod is admitted, and its scheduling gate is being removed.
-    Lifting,
+    #[serde(rename = "Lifting")]
+    Ungating,
     Binding(String),
     /// The gate is removed, and pod-observer has yet to show it.
-    Lifted,
+    #[serde(rename = "Lifted")]
+    Ungated,
     Bound(String),
 }
 
@@ -44,13 +49,14 @@ pub struct Admissions {
     pub queues: BTreeMap<ShapeId, Queue>,
     /// The shapes that have pods at the gate.
     pub gated: BTreeSet<ShapeId>,
-    pub tickets: BTreeMap<Key, Admission>,
+    #[serde(rename = "tickets")]
+    pub by_pod: BTreeMap<Key, Admission>,
     /// Pods for the tenant scheduler to place.
     pub fresh: BTreeSet<Key>,
     /// Pods that the tenant scheduler could not place.
-    pub parked: BTreeMap<Key, Mark>,
+    pub parked: BTreeMap<Key, PodCondition>,
     /// The condition that is still to be written in each pod's status.
-    pub marks: BTreeMap<Key, Mark>,
+    pub marks: BTreeMap<Key, PodCondition>,
     /// Pods whose last credit check failed, and why.
     pub refused: BTreeMap<Key, String>,
     /// How often each pod's binding has been refused.
@@ -69,7 +75,7 @@ pub struct Admissions {
 impl Admissions {
     /// Adds a pod that has no node to the queues, or with a `sign` of -1, removes it.
     pub(super) fn count(&mut self, pod: &Pod, shape: &Shape, sign: i64) -> PodState {
-        let (key, admission) = (&pod.key, self.tickets.get(&pod.key));
+        let (key, admission) = (&pod.key, self.by_pod.get(&pod.key));
         let in_backoff = self.backoff_until.contains_key(key);
         let at_gate = pod.budget_gated && admission.is_none();
         if pod.terminating.is_some() || at_gate && in_backoff {
@@ -77,15 +83,15 @@ impl Admissions {
         }
         let queue = self.queues.entry(pod.shape).or_default();
         if !at_gate {
-            queue.loose += sign;
+            queue.ungated += sign;
         } else if sign > 0 {
-            queue.held.insert((pod.created, key.clone()));
-            queue.untold.insert(key.clone());
+            queue.gated.insert((pod.created, key.clone()));
+            queue.unnotified.insert(key.clone());
             self.gated.insert(pod.shape);
         } else {
-            queue.held.remove(&(pod.created, key.clone()));
-            queue.untold.remove(key);
-            if queue.held.is_empty() {
+            queue.gated.remove(&(pod.created, key.clone()));
+            queue.unnotified.remove(key);
+            if queue.gated.is_empty() {
                 self.gated.remove(&pod.shape);
             }
         }
@@ -103,14 +109,14 @@ impl Admissions {
 
     /// Call it only after a pod's change is complete, so that the queue keeps its price meanwhile.
     pub(super) fn drop_queue_if_empty(&mut self, shape: ShapeId) {
-        if self.queues.get(&shape).is_some_and(|queue| queue.loose == 0 && queue.held.is_empty()) {
+        if self.queues.get(&shape).is_some_and(|queue| queue.ungated == 0 && queue.gated.is_empty()) {
             self.queues.remove(&shape);
         }
     }
 
     /// The pod has got past the gate, has a node, or is gone.
     pub(super) fn forget(&mut self, pod: &Key) {
-        self.tickets.remove(pod);
+        self.by_pod.remove(pod);
         self.parked.remove(pod);
         self.marks.remove(pod);
         self.failed_bindings.remove(pod);
@@ -125,7 +131,7 @@ impl Admissions {
     }
 
     pub(super) fn start_backoff(&mut self, pod: &Key, until: Timestamp) {
-        self.tickets.remove(pod);
+        self.by_pod.remove(pod);
         self.end_backoff(pod);
         self.backoff_until.insert(pod.clone(), until);
         self.wakes.insert((until, pod.clone()));
@@ -134,12 +140,12 @@ impl Admissions {
     pub(super) fn set_admission(&mut self, pod: &Key, admission: Admission) {
         self.parked.remove(pod);
         self.marks.remove(pod);
-        self.tickets.insert(pod.clone(), admission);
+        self.by_pod.insert(pod.clone(), admission);
     }
 
     /// Whether the pod has an admission that `accepts` is true of.
     pub(super) fn has_admission(&self, pod: &Pod, accepts: impl Fn(&Admission) -> bool) -> bool {
-        self.tickets.get(&pod.key).is_some_and(accepts)
+        self.by_pod.get(&pod.key).is_some_and(accepts)
     }
 
     /// Whether neither an ungating nor a binding has been decided on for the pod.

@@ -19,10 +19,10 @@ pub struct BudgetStatus {
     pub budget: Budget,
     /// What it has spent this month.
     pub spent: Money,
-    /// The hourly rate, including idle capacity and `held`.
+    /// The hourly rate, including idle capacity and `reserved`.
     pub rate: Money,
     /// The hourly rate that is reserved for nodes that are approved and not billed yet.
-    pub held: Money,
+    pub reserved: Money,
     /// The budget's horizon, or the rest of the month if that is shorter.
     pub horizon: Period,
     /// The rate up to which nodes are provisioned for successors.
@@ -63,7 +63,7 @@ impl BudgetStatus {
     }
 
     /// [`Self::hourly_left`] if the budget is enforced, and otherwise `None`.
-    pub fn headroom(&self) -> Option<Money> {
+    pub fn enforced_hourly_left(&self) -> Option<Money> {
         self.hourly_left().filter(|_| self.budget.enforce)
     }
 
@@ -162,16 +162,16 @@ impl State {
     pub fn budget_status(&self, id: &TenantId) -> BudgetStatus {
         let (ledger, tenant) = (&self.tenancy.ledger, self.cluster.tenants.get(id));
         let (budget, account) = (tenant.map(|tenant| tenant.budget).unwrap_or_default(), ledger.accounts.get(id));
-        let held = account.map(|account| account.reserved).unwrap_or_default();
+        let reserved = account.map(|account| account.reserved).unwrap_or_default();
         let spent = account.map(|account| account.spending.at(ledger.now)).unwrap_or_default().max(Money::ZERO);
-        let rate = account.map(|account| account.spending.rate).unwrap_or_default() + held;
+        let rate = account.map(|account| account.spending.rate).unwrap_or_default() + reserved;
         BudgetStatus {
             id: id.clone(),
             name: tenant.map(|tenant| tenant.name.clone()),
             budget,
             spent,
             rate,
-            held,
+            reserved,
             horizon: budget.horizon.min(ledger.month_end - ledger.now),
             ceiling: account.map(|account| account.baseline.max_rate()).unwrap_or_default(),
             own_rate: account.and_then(|account| account.own_rate).map_or(rate, |own| own.max),
@@ -210,7 +210,7 @@ impl State {
         let own = move |shape: &Shape| self.cluster.tenant_of(shape) == id && !self.is_exempt(shape);
         self.cluster.daemon_shapes().filter(move |(_, shape, _)| own(shape)).map(|(id, shape, pods)| {
             let queued =
-                self.tenancy.admissions.queues.get(&id).map_or(0, |queue| queue.held.len() as i64 + queue.loose);
+                self.tenancy.admissions.queues.get(&id).map_or(0, |queue| queue.gated.len() as i64 + queue.ungated);
             (shape, i64::from(pods) - queued)
         })
     }

@@ -55,12 +55,12 @@ pub enum Estimate {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "tenancy.Mark")]
-pub struct Mark {
+pub struct PodCondition {
     pub reason: String,
     pub message: String,
 }
 
-impl Mark {
+impl PodCondition {
     /// The only reason for which a node is provisioned.
     pub const UNSCHEDULABLE: &str = "Unschedulable";
     pub const UNSUPPORTED: &str = "Unsupported";
@@ -146,12 +146,12 @@ pub enum TenancyEvent {
     /// The tenant scheduler cannot place these pods.
     Parked {
         pods: Vec<PodRef>,
-        mark: Mark,
+        mark: PodCondition,
     },
     /// The condition has been written in these pods' status.
     Marked {
         pods: Vec<PodRef>,
-        mark: Mark,
+        mark: PodCondition,
     },
     /// The parked pods were tried against the journal up to this message.
     Tried {

@@ -68,7 +68,7 @@ pub use accrual::{DAY, start_of_day, start_of_month};
 pub use admissions::{Admission, Admissions, Queue};
 pub use budget_status::{Allotment, BudgetStatus, Level};
 pub use charges::{Charge, Day, Line};
-pub use event::{Answer, Estimate, Mark, PodRef, TenancyEvent};
+pub use event::{Answer, Estimate, PodCondition, PodRef, TenancyEvent};
 pub use loads::counted_requests;
 pub use reservations::BudgetReservation;
 pub use state::Tenancy;

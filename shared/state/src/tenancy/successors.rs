@@ -28,7 +28,7 @@ impl<'a> Successors<'a> {
     pub fn at_the_gate(state: &'a State, queues: &[(&'a Shape, &Queue)]) -> Self {
         let mut successors = Self { count_unbound: true, ..Self::waiting(state) };
         for (shape, queue) in queues.iter().filter(|(shape, _)| shape.role == PodRole::Ordinary) {
-            successors.take(shape, queue.loose);
+            successors.take(shape, queue.ungated);
         }
         successors
     }

@@ -32,7 +32,7 @@ fn a_member_that_names_no_namespace_gets_no_write_and_no_demand() {
 #[test]
 fn a_member_that_drops_a_namespace_keeps_what_it_has_and_its_share() {
     let mut world = World::divided(10);
-    let west = world.settle().autoscaler().sites["west"].clone();
+    let west = world.settle().autoscaler().in_clusters["west"].clone();
     world.writes.clear();
     world.member("west", json!({}));
     world.set_spec(total(14));
@@ -62,7 +62,7 @@ fn nothing_is_deleted_in_a_member_that_has_dropped_the_namespace() {
 fn a_members_own_workload_neither_replaces_a_copy_nor_gets_its_cluster_chosen() {
     let mut world = World::federated(3, json!({ "providers": fixed(3) }), only("Duplicate", "east"));
     world.settle().set_replicas("west", 7, None);
-    world.edit("west", |observed| observed.rival = Some("Deployment default/shop".to_owned()));
+    world.edit("west", |observed| observed.conflict = Some("Deployment default/shop".to_owned()));
     world.policy(only("Duplicate", "west"));
     assert_eq!(world.counts(), "east=3 hub=3 west=7");
     assert_eq!(world.condition(keys::FEDERATED).reason, "Conflict");
@@ -71,6 +71,6 @@ fn a_members_own_workload_neither_replaces_a_copy_nor_gets_its_cluster_chosen() 
     let mut world =
         World::federated(3, total(3), json!({ "schedulingMode": "Divide", "maxClusters": 1, "placement": placement }));
     world.set_replicas("west", 7, None);
-    world.edit("west", |observed| observed.rival = Some("Deployment default/shop".to_owned()));
+    world.edit("west", |observed| observed.conflict = Some("Deployment default/shop".to_owned()));
     assert_eq!(world.counts(), "east=3 hub=0 west=7");
 }

@@ -63,12 +63,14 @@ fn the_hub_scales_down_only_as_the_members_pods_become_ready() {
     let interruptions: [fn(&mut World); 4] = [
         |world| world.set_spec(json!({ "federation": "centralized", "mode": "Paused" })),
         |world| world.set_spec(json!({ "federation": "centralized", "mode": "Preview" })),
-        |world| world.edit("east", |observed| observed.rival = Some("HorizontalPodAutoscaler default/shop".to_owned())),
+        |world| {
+            world.edit("east", |observed| observed.conflict = Some("HorizontalPodAutoscaler default/shop".to_owned()))
+        },
         |world| world.policy(json!({ "schedulingMode": "Duplicate" })),
     ];
     for interrupt in interruptions {
         interrupt(&mut world);
-        world.settle().edit("east", |observed| observed.rival = None);
+        world.settle().edit("east", |observed| observed.conflict = None);
         world.policy(json!({ "schedulingMode": "Divide" }));
         // With no provider the total stays, which shows that no replica is counted twice.
         world.set_spec(json!({ "federation": "centralized" }));
@@ -166,7 +168,7 @@ fn what_cannot_work_says_why_and_changes_nothing() {
         world.policy(policy);
         assert_eq!(world.condition(keys::FEDERATED).reason, reason);
     }
-    world.edit("east", |observed| observed.rival = Some("HorizontalPodAutoscaler default/shop".to_owned()));
+    world.edit("east", |observed| observed.conflict = Some("HorizontalPodAutoscaler default/shop".to_owned()));
     world.policy(json!({ "schedulingMode": "Divide" }));
     assert_eq!(world.condition(keys::ACTIVE).reason, "Conflict");
     assert_eq!((world.counts(), world.writes.len()), before);
@@ -192,7 +194,7 @@ fn a_distributed_autoscaler_follows_its_workload_and_takes_only_itself_away() {
     world.set_labels(json!({ keys::POLICY: "eu", "version": "2" }));
     world.set_spec(json!({ "providers": fixed(9), "mode": "Paused" }));
     let paused = world.settle().autoscaler().spec.as_ref().map(|spec| spec.digest);
-    assert_eq!(world.autoscaler().sites["west"].follower, paused);
+    assert_eq!(world.autoscaler().in_clusters["west"].follower, paused);
     world.set_spec(json!({ "providers": fixed(9) }));
     assert_eq!(world.counts(), "east=9 hub=3 west=3");
 
@@ -201,7 +203,7 @@ fn a_distributed_autoscaler_follows_its_workload_and_takes_only_itself_away() {
     world.record(ReplicaEvent::Autoscaler { id: world.id.clone(), spec: None });
     world.settle().set_reachability("west", Reachability::Up);
     assert_eq!(world.settle().writes, ["east", "west"].map(|name| (name.to_owned(), Task::DeleteAutoscaler)));
-    assert!(world.state.replicas().scalers().is_empty());
+    assert!(world.state.replicas().autoscalers().is_empty());
 }
 
 #[test]
@@ -212,7 +214,7 @@ fn copies_go_with_their_workload_but_not_because_a_new_hub_lacks_it() {
             true => drop(world.settle()),
             false => world.set_replicas("east", 2, Some(1)),
         }
-        world.record(ReplicaEvent::Blueprint { id: world.id.clone(), blueprint: None });
+        world.record(ReplicaEvent::Blueprint { id: world.id.clone(), federated_workload: None });
         world.edit(HUB, |observed| observed.workload = Presence::Absent);
         assert_eq!(world.counts(), if was_placed { "" } else { "east=2" });
     }
@@ -269,10 +271,10 @@ fn a_distributed_workload_leaves_a_member_only_once_it_runs_in_the_chosen_ones()
 
     world.set_spec(json!({ "providers": fixed(8) }));
     let digest = world.settle().autoscaler().spec.as_ref().map(|spec| spec.digest);
-    assert_eq!(world.autoscaler().sites["east"].follower, digest);
+    assert_eq!(world.autoscaler().in_clusters["east"].follower, digest);
     world.set_ready("west", 1, None);
     assert_eq!(world.counts(), "hub=3 west=3");
-    assert_eq!(world.autoscaler().sites["east"].follower, None);
+    assert_eq!(world.autoscaler().in_clusters["east"].follower, None);
 }
 
 #[test]

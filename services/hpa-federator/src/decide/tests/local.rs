@@ -32,7 +32,10 @@ fn a_change_of_mode_or_a_deletion_withdraws_the_demand() {
         }
         assert_eq!(world.advance_to("09:30:00").announced.last().unwrap().1.count, 0);
         assert!(world.writes.is_empty());
-        assert_eq!(world.state.replicas().scalers().is_empty() && world.state.replicas().wakes().is_empty(), deletes);
+        assert_eq!(
+            world.state.replicas().autoscalers().is_empty() && world.state.replicas().wakes().is_empty(),
+            deletes
+        );
     }
 }
 
@@ -78,7 +81,7 @@ fn metrics_that_fail_stop_a_scale_down_and_not_a_scale_up() {
     let providers = |count| json!({ "providers": [fixed(count)[0], { "name": "cpu", "metrics": {} }] });
     let mut world = World::new(10, providers(4));
     assert_eq!(world.advance_to("09:00:00").replicas(), 10);
-    assert_eq!(world.status.bids[1].error.as_deref(), Some("not read"));
+    assert_eq!(world.status.recommendations[1].error.as_deref(), Some("not read"));
     world.set_spec(providers(12));
     assert_eq!(world.replicas(), 12);
 }
@@ -99,7 +102,7 @@ fn an_hpa_on_the_same_workload_is_never_overridden() {
 fn a_dry_run_decides_and_writes_nothing() {
     let mut world = World::new(5, json!({ "providers": office_hours(50) }));
     world.become_leader(Settings { dry_run: true, ..Settings::default() });
-    assert_eq!(world.advance_to("09:30:00").autoscaler().ruling.as_ref().unwrap().desired, 50);
+    assert_eq!(world.advance_to("09:30:00").autoscaler().scaling_decision.as_ref().unwrap().desired, 50);
     assert!(world.writes.is_empty() && world.announced.is_empty() && world.status == Status::default());
 }
 

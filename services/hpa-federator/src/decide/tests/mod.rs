@@ -11,8 +11,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use loadline_state::{
     Event, Record, Role, Settings, State,
     replicas::{
-        AutoscalerId, AutoscalerState, Finding, Presence, Reachability, Reading, ReplicaEvent, Scale, Source, Status,
-        Task, UpcomingIncrease, WorkloadInCluster,
+        AutoscalerId, AutoscalerState, Presence, Reachability, Reading, ReplicaEvent, Scale, Source, Status,
+        StatusCondition, Task, UpcomingIncrease, WorkloadInCluster,
     },
 };
 use loadline_types::{Key, Period, Timestamp, digest};
@@ -90,7 +90,7 @@ impl World {
     }
 
     fn autoscaler(&self) -> &AutoscalerState {
-        &self.state.replicas().scalers()[&self.id]
+        &self.state.replicas().autoscalers()[&self.id]
     }
 
     fn set_spec(&mut self, mut spec: Value) {
@@ -109,8 +109,8 @@ impl World {
             "metadata": { "namespace": "default", "labels": labels, "annotations": annotations },
             "spec": { "template": { "metadata": { "labels": { "app": "shop" } }, "spec": { "containers": [container] } } },
         });
-        let hub_workload = Some(Arc::new(convert::blueprint(&workload, &self.id)));
-        self.record(ReplicaEvent::Blueprint { id: self.id.clone(), blueprint: hub_workload });
+        let hub_workload = Some(Arc::new(convert::federated_workload(&workload, &self.id)));
+        self.record(ReplicaEvent::Blueprint { id: self.id.clone(), federated_workload: hub_workload });
     }
 
     fn set_reachability(&mut self, cluster: &str, reach: Reachability) {
@@ -123,14 +123,14 @@ impl World {
     }
 
     fn edit(&mut self, cluster: &str, edit: impl FnOnce(&mut WorkloadInCluster)) {
-        let mut observed = self.autoscaler().sites.get(cluster).cloned().unwrap_or_default();
+        let mut observed = self.autoscaler().in_clusters.get(cluster).cloned().unwrap_or_default();
         edit(&mut observed);
         let target = self.autoscaler().spec.as_ref().map(|spec| spec.target.clone());
         self.record(ReplicaEvent::Site { id: self.id.clone(), cluster: cluster.to_owned(), target, site: observed });
     }
 
     fn scale(&self, cluster: &str) -> Option<Scale> {
-        self.autoscaler().sites.get(cluster)?.scale().cloned()
+        self.autoscaler().in_clusters.get(cluster)?.scale().cloned()
     }
 
     fn set_replicas(&mut self, cluster: &str, replicas: u32, copy: Option<u64>) {
@@ -165,7 +165,7 @@ impl World {
                 self.set_replicas(
                     &cluster,
                     scale.map_or(replicas, |scale| scale.replicas),
-                    Some(autoscaler.blueprint.unwrap().digest),
+                    Some(autoscaler.federated_workload.unwrap().digest),
                 );
             }
             Task::DeleteWorkload => self.edit(&cluster, |observed| observed.workload = Presence::Absent),
@@ -198,7 +198,7 @@ impl World {
             let plan = self
                 .state
                 .replicas()
-                .scalers()
+                .autoscalers()
                 .get(&self.id)
                 .map(|autoscaler| autoscaler.plan.clone())
                 .unwrap_or_default();
@@ -233,13 +233,13 @@ impl World {
 
     /// As `east=3 hub=0`.
     fn counts(&mut self) -> String {
-        let by_cluster: BTreeMap<_, _> = self.settle().autoscaler().sites.clone();
+        let by_cluster: BTreeMap<_, _> = self.settle().autoscaler().in_clusters.clone();
         let counts =
             by_cluster.iter().filter_map(|(name, observed)| Some(format!("{name}={}", observed.scale()?.replicas)));
         counts.collect::<Vec<_>>().join(" ")
     }
 
-    fn condition(&mut self, kind: &str) -> Finding {
+    fn condition(&mut self, kind: &str) -> StatusCondition {
         self.settle().status.conditions.iter().find(|condition| condition.kind == kind).cloned().unwrap()
     }
 }

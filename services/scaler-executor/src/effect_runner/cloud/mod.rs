@@ -5,7 +5,7 @@ mod terminate;
 use std::{collections::BTreeMap, future::Future, sync::Arc};
 
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
-use loadline_journal::{Again, Clock, Context, Lease, Outcome};
+use loadline_journal::{Clock, Context, Lease, Outcome, Requeue};
 use loadline_state::{Event, Failure, FailureKind, OpenOrder, Periods, Role, State};
 use loadline_types::{NodePool, Period, Size};
 
@@ -49,7 +49,7 @@ impl CloudCall {
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.conventions.machine_label.clone(),
             pools: state.inventory.pools.clone(),
-            cloud_status: cloud.trouble().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
+            cloud_status: cloud.last_error().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
             events: Vec::new(),
         }
     }
@@ -112,7 +112,7 @@ impl CloudCall {
                 return self.done();
             }
             Err(CloudError::Unclear(detail)) => {
-                return self.with(Event::OrderUnclear { node_pool, detail }).again(Again::BackOff);
+                return self.with(Event::OrderUnclear { node_pool, detail }).requeue(Requeue::BackOff);
             }
             Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => {
                 return self.cloud_failed(&error);
@@ -159,7 +159,7 @@ impl CloudCall {
     /// A call to the API server has failed.
     fn api_server_failed(self, error: &anyhow::Error) -> Outcome {
         tracing::warn!("{error:#}");
-        self.again(Again::BackOff)
+        self.requeue(Requeue::BackOff)
     }
 
     fn may_write(&self) -> bool {
@@ -190,13 +190,13 @@ impl CloudCall {
         if self.cloud_status != Some(Err(detail.clone())) {
             self.events.push(Event::CloudTrouble { detail });
         }
-        let again = match error {
-            CloudError::RateLimited { retry_after, .. } => Again::After(*retry_after),
+        let requeue = match error {
+            CloudError::RateLimited { retry_after, .. } => Requeue::After(*retry_after),
             // Only a person can fix it, so there is no hurry.
-            CloudError::Denied(_) => Again::After(self.periods.cloud_idle.into()),
-            _ => Again::BackOff,
+            CloudError::Denied(_) => Requeue::After(self.periods.cloud_idle.into()),
+            _ => Requeue::BackOff,
         };
-        self.again(again)
+        self.requeue(requeue)
     }
 
     fn with(mut self, event: Event) -> Self {
@@ -205,10 +205,10 @@ impl CloudCall {
     }
 
     fn done(self) -> Outcome {
-        self.again(Again::AsUsual)
+        self.requeue(Requeue::AsUsual)
     }
 
-    fn again(self, again: Again) -> Outcome {
-        Outcome { facts: self.events, again }
+    fn requeue(self, requeue: Requeue) -> Outcome {
+        Outcome { events: self.events, requeue }
     }
 }

@@ -101,8 +101,8 @@ impl CloudCall {
         let noted =
             node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| termination.since < at + Period::secs(1));
         if noted && termination.doubt_until.is_some() {
-            let trouble = Some("another replica may have sent it".to_owned());
-            return self.with(Event::Rebooted { machine, trouble }).done();
+            let last_error = Some("another replica may have sent it".to_owned());
+            return self.with(Event::Rebooted { machine, last_error }).done();
         }
         let now = self.clock.now();
         let target =
@@ -128,7 +128,9 @@ impl CloudCall {
             {
                 self.cloud_failed(&error)
             }
-            reply => self.with(Event::Rebooted { machine, trouble: reply.err().map(|error| error.to_string()) }).done(),
+            reply => {
+                self.with(Event::Rebooted { machine, last_error: reply.err().map(|error| error.to_string()) }).done()
+            }
         }
     }
 
