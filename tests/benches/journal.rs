@@ -138,7 +138,7 @@ impl<'a> Author<'a> {
                 author.write(role, None, events.to_vec()).await?;
             }
         }
-        author.write(Role::ScalerExecutor, None, vec![Event::CloudAnswers { upgrading: false }]).await?;
+        author.write(Role::ScalerExecutor, None, vec![Event::CloudListed { upgrading: false }]).await?;
         Ok(author)
     }
 
@@ -193,7 +193,7 @@ async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
         }
         // Counted from the end, so that every journal has the same tail.
         if (messages - message) % MESSAGES_PER_CHECKPOINT == MESSAGES_PER_CHECKPOINT / 2 {
-            let recorded = log.keep(author.state.clone()).await?;
+            let recorded = log.store_checkpoint(author.state.clone()).await?;
             author.write(Role::QuotaGate, None, vec![recorded]).await?;
         }
     }

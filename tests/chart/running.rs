@@ -47,10 +47,10 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rbac() {
     let refusal = install.create(careless).await.unwrap_err().to_string();
     assert!(refusal.contains("restricted"), "{refusal}");
 
-    install.cloud().create_pool(PoolSpec::new("old", SMALL, 2)).unwrap();
+    install.cloud().create_pool(PoolSpec::new("old", SMALL, 3)).unwrap();
     let nodes = install.api("v1", "Node", None);
     let ready = async || nodes.list(&Default::default()).await.unwrap().iter().filter(|n| is_ready(&json!(n))).count();
-    install.eventually("three nodes are ready", async || (ready().await == 3).then_some(())).await;
+    install.eventually("four nodes are ready", async || (ready().await == 4).then_some(())).await;
     install.helm_upgrade(json!({ "dryRun": false, "maxHourlyCost": "25" }));
     let pods = install.ready_pods(NAMESPACE, PODS + JOBS).await;
     let kubelet = install.run(&pods).await;
@@ -58,14 +58,13 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rbac() {
     buy_two_nodes(&install, SMALL).await;
     let deployments = install.api("apps/v1", "Deployment", Some("default"));
     deployments.delete("web", &Default::default()).await.unwrap();
-    install.eventually("the bought nodes are gone", async || (workers(&install).len() == 2).then_some(())).await;
+    install.eventually("the bought nodes are gone", async || (workers(&install).len() == 3).then_some(())).await;
 
-    // Its own PDBs and spreading rules must let it drain a node that it runs on.
-    let servers = pods.iter().filter(|pod| component(pod) == "nats");
-    assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"])).collect::<BTreeSet<_>>().len(), 3);
+    // Its own PDBs and spreading rules must let it drain a node that it runs on, and keep NATS on three.
     install.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await.unwrap();
-    install.eventually("one of its own nodes is gone", async || (workers(&install).len() == 1).then_some(())).await;
-    install.ready_pods(NAMESPACE, PODS).await;
+    install.eventually("one of its own nodes is gone", async || (workers(&install).len() == 2).then_some(())).await;
+    let servers = install.ready_pods(NAMESPACE, PODS).await.into_iter().filter(|pod| component(pod) == "nats");
+    assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"])).collect::<BTreeSet<_>>().len(), 3);
     let deleted = install.cloud().deleted_machines();
     assert_eq!(deleted.len(), 3, "{deleted:?}");
     assert!(
@@ -167,8 +166,14 @@ async fn a_compact_install_starts_on_a_cordoned_node_and_upgrades_and_uninstalls
     install.cordon(&system, true).await;
     let small = |compact: bool| json!({ "dryRun": false, "maxHourlyCost": "none", "compact": compact, "replicas": 1, "nats": { "replicas": 1 } });
     install.helm_upgrade(small(true));
-    let pods = install.ready_pods(NAMESPACE, 2 + JOBS).await;
+    let only_the_services_run = async || {
+        let pods = install.unfinished_pods(NAMESPACE).await;
+        let ready: Vec<_> = pods.iter().filter(|pod| is_ready(pod)).map(component).collect();
+        (pods.len() == 2 + JOBS && ready == ["all"]).then_some(())
+    };
+    install.eventually("only the pod that can remove a cordon runs", only_the_services_run).await;
     install.cordon(&system, false).await;
+    let pods = install.ready_pods(NAMESPACE, 2 + JOBS).await;
     for pod in &pods {
         assert_eq!(pod["spec"]["priority"], 1_000_000_000);
         assert_eq!(pod["metadata"]["annotations"][keys::DO_NOT_DISRUPT] == "true", component(pod) == "nats");

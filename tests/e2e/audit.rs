@@ -19,7 +19,7 @@ async fn no_secret_reaches_the_journal_or_the_logs_however_detailed() {
     let (token, secret) = (world.cloud.token(), "correct-horse-battery");
     let message = Some(format!("could not look up the token {token}"));
     world.cloud.inject_once(Call::ListNodePools, Effect::Error { status: 500, when: When::Before, message });
-    world.recorded(0, "the cloud has quoted the token", |event| matches!(event, Event::CloudTrouble { .. })).await;
+    world.recorded(0, "the cloud has quoted the token", |event| matches!(event, Event::CloudCallFailed { .. })).await;
 
     world.kube.create(pool("general", json!({}))).await;
     let web = filling("web", 1)

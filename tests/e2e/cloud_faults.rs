@@ -71,7 +71,7 @@ async fn rate_limit(world: &World) {
     let limited = calls.iter().position(|call| call.status == 429).unwrap();
     let silence = calls[limited + 1].received - calls[limited].received;
     assert!(silence >= wait, "the cloud was called again after {silence:?}");
-    let trouble = |event: &Event| matches!(event, Event::CloudTrouble { detail } if detail.contains("rate limit"));
+    let trouble = |event: &Event| matches!(event, Event::CloudCallFailed { detail } if detail.contains("rate limit"));
     world.recorded(0, "the rate limit is recorded", trouble).await;
     assert_eq!(world.cloud.ever_made().len(), 1);
 }

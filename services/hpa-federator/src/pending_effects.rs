@@ -31,9 +31,9 @@ pub enum Effect {
 impl Effect {
     fn of(cluster: &str, task: &Task) -> Option<Self> {
         match task {
-            Task::Look => None,
+            Task::ReadWorkload => None,
             Task::Measure => Some(Self::MeasureNew),
-            Task::Show(_) | Task::Mark(_) => Some(Self::Report),
+            Task::WriteStatus(_) | Task::Annotate(_) => Some(Self::Report),
             Task::Announce(_) => Some(Self::Announce),
             _ => Some(Self::Write(cluster.to_owned())),
         }

@@ -77,7 +77,7 @@ fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision)
 }
 
 fn repair_of(state: &State, pool: &Pool, host: &Host) -> Option<Repair> {
-    let node_pool = state.inventory.pools.get(&host.member.as_ref()?.machine.as_ref()?.node_pool)?;
+    let node_pool = state.inventory.node_pools.get(&host.member.as_ref()?.machine.as_ref()?.node_pool)?;
     let defaults = || (node_pool.made_for() == Some(&pool.name)).then(Repair::default);
     let repair = pool.repair.clone().or_else(defaults).filter(|_| pool.invalid.is_none())?;
     repair.steps.as_ref().is_none_or(|steps| !steps.is_empty()).then_some(repair)

@@ -7,7 +7,8 @@ use std::{hint::black_box, process::ExitCode, sync::Arc, time::Instant};
 
 use loadline_state::{Buy, Event, Failure, FailureKind, OpId, Record, Role, Service, State};
 use loadline_types::{
-    Conventions, Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, Pool, Resources, Shape, Size, Timestamp,
+    Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, Pool, ProviderTraits, Resources, Shape, Size,
+    Timestamp,
     tenant::{Budget, Tenant, TenantId},
 };
 use quota_gate::QuotaGate;
@@ -38,8 +39,12 @@ fn populated(tenants: usize) -> State {
     allocatable.set(Resources::PODS, 110);
     let size =
         Size { name: WORKERS.into(), price: "0.20".parse().ok(), allocatable: allocatable.clone(), ..Size::default() };
-    write(&mut state, Role::ScalerExecutor, [Event::Sizes { conventions: Conventions::default(), sizes: vec![size] }]);
-    write(&mut state, Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+    write(
+        &mut state,
+        Role::ScalerExecutor,
+        [Event::Sizes { conventions: ProviderTraits::default(), sizes: vec![size] }],
+    );
+    write(&mut state, Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
     let pool = Pool { adopt: vec![WORKERS.into()], ..Pool::default() };
     write(&mut state, Role::PodObserver, [Event::Seen(Object::Pool(pool.into()))]);
     let mut node_pool = NodePool { name: WORKERS.into(), size: WORKERS.into(), ..NodePool::default() };

@@ -56,5 +56,5 @@ impl Service for QuotaGate {
 fn end_backoffs(state: &State, now: Timestamp, decision: &mut Decision) {
     let due = state.tenancy().admissions().wakes.iter().take_while(|(until, _)| decision.is_due(*until, now));
     let pods: Vec<PodRef> = due.filter_map(|(_, key)| state.cluster.pod(key)).map(PodRef::from).collect();
-    events::push_chunked(decision, &pods, |pods| TenancyEvent::Rested { pods });
+    events::push_chunked(decision, &pods, |pods| TenancyEvent::BackoffExpired { pods });
 }

@@ -9,7 +9,7 @@ use loadline_state::{
     tenancy::{Allotment, BudgetStatus, Estimate, Queue, counted_requests},
 };
 use loadline_types::{
-    Labels, Money, Node, Readiness, Resources, Shape, Snapshot, Taint, Wait, WaitReason, keys, tenant::TenantId,
+    Labels, Money, Node, PendingCause, Readiness, Resources, Shape, Snapshot, Taint, WaitReason, keys, tenant::TenantId,
 };
 
 pub(crate) struct RemainingBudget<'a> {
@@ -35,14 +35,14 @@ impl<'a> RemainingBudget<'a> {
     }
 
     /// Why the tenant cannot have a further pod of this shape.
-    pub(crate) fn refusal(&self, shape: &Shape, queue: &Queue) -> Option<Wait> {
+    pub(crate) fn refusal(&self, shape: &Shape, queue: &Queue) -> Option<PendingCause> {
         if let Some(wait) = self.allotment.as_ref().and_then(|allotment| allotment.refusal(&shape.requests)) {
             return Some(wait);
         }
         let (status, hourly_left) = (&self.status, self.status.enforced_hourly_left()?);
         if !self.state.cloud().known() {
             let detail = format!("{}, and what it spends is not known until the cloud answers", status.terms());
-            return Some(Wait::new(WaitReason::CloudUnavailable, detail));
+            return Some(PendingCause::new(WaitReason::CloudUnavailable, detail));
         }
         if status.is_overdrawn() {
             return Some(status.shortfall("it is overdrawn"));
@@ -56,7 +56,7 @@ impl<'a> RemainingBudget<'a> {
         }
         let Some(Estimate::Hourly(price)) = queue.price else {
             let detail = format!("{}, and no node that this pod fits has a price", status.terms());
-            return Some(Wait::new(WaitReason::NoPrice, detail));
+            return Some(PendingCause::new(WaitReason::NoPrice, detail));
         };
         // The money reserved for approved nodes is for the pending pods, so the two are not added up.
         let unreserved = (self.pending - status.reserved).max(Money::ZERO);

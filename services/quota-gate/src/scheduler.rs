@@ -26,7 +26,7 @@ pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
     }
     let (tried_seq, tried_at) = admissions.tried;
     let retry = !admissions.parked.is_empty()
-        && admissions.stirred > tried_seq
+        && admissions.capacity_changed_seq > tried_seq
         && decision.is_due(tried_at + RETRY_INTERVAL, now);
     let check_skipped =
         admissions.by_pod.iter().filter(|(_, admission)| **admission == Admission::Asking && !checks_credits(state));

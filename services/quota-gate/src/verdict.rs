@@ -21,7 +21,7 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
         plans.entry((purchase.seq, replaced_disruption(purchase))).or_default().push(purchase);
     }
     let mut decision = Decision::default();
-    if plans.is_empty() || !state.is_read_since_start() {
+    if plans.is_empty() || !state.has_synced_since_election() {
         return decision;
     }
     let (mut allowance, mut machines) = (state.cost_allowance(), state.machines_by_pool());
@@ -61,12 +61,12 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
 fn replaced_disruption(purchase: &Purchase) -> Option<OpId> {
     match purchase.buy.purpose {
         Purpose::Replacement(id) => Some(id),
-        Purpose::Pods | Purpose::MinNodes | Purpose::Room => None,
+        Purpose::Pods | Purpose::MinNodes | Purpose::SpareCapacity => None,
     }
 }
 
 fn may_exceed_limits(disruption: &Disruption) -> bool {
-    disruption.reason.may_pass_limits() && disruption.terminations.len() == 1
+    disruption.reason.may_exceed_limits() && disruption.terminations.len() == 1
 }
 
 fn within_max_nodes(

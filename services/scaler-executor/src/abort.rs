@@ -13,6 +13,8 @@
 //! | Just before the reboot | [`before_reboot`], [`pod_blocks_reboot`] |
 //! | After the delete | [`delete_refused`], then [`check_deleted`] at each decision |
 //!
+//! While scale-down is blocked, the clean-up of a failed purchase is postponed, not aborted.
+//!
 //! Three reasons live elsewhere:
 //!
 //! | When | Where |
@@ -81,7 +83,7 @@ pub(crate) fn check_disruption(
         check = TimedCheck::abort_at(disruption.since + periods.approval, now, why);
     }
     if check.why.is_none()
-        && disruption.vetted
+        && disruption.eviction_dry_run_passed
         && disruption.reason.is_voluntary()
         && !pods_still_fit(state, disruption, now)
     {
@@ -108,7 +110,8 @@ fn no_longer_allowed(
         if let Some(why) = managed_by_others(&candidate.machine.node_pool).filter(|_| reason != RemoveReason::Reboot) {
             return Some(why);
         }
-        let owner = state.inventory.pools.get(&candidate.machine.node_pool).and_then(|it| it.owner(&state.cluster));
+        let owner =
+            state.inventory.node_pools.get(&candidate.machine.node_pool).and_then(|it| it.owner(&state.cluster));
         // A machine that never became usable is of no use to anyone, whatever has become of its pool.
         if reason != RemoveReason::NeverStarted && owner.is_none_or(|owner| owner.name != candidate.pool) {
             return Some(format!("{} is no longer in pool {}", candidate.name(), candidate.pool));
@@ -390,7 +393,7 @@ pub(crate) fn check_deleted(state: &State, termination: &NodeTermination, now: T
     match termination.step {
         TerminationStep::Deleted
             if state.cloud().last_error().is_none()
-                && state.inventory.pools.get(&machine.node_pool).is_some_and(|pool| still_runs(pool)) =>
+                && state.inventory.node_pools.get(&machine.node_pool).is_some_and(|pool| still_runs(pool)) =>
         {
             let why = || "the cloud took the delete, and did not carry it out".to_owned();
             TimedCheck::abort_at(termination.since + timeout.times(3), now, why)

@@ -39,7 +39,7 @@ pub enum Effect {
     Untaint(String),
     DeleteNode(String),
     /// Records the pending Kubernetes Events.
-    Tell,
+    WriteKubeEvents,
     PoolStatus(String, PoolStatus),
     CatalogStatus(String, Condition),
 }
@@ -94,10 +94,10 @@ fn cloud_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     pending_effects
         .extend(state.cloud().retiring().iter().map(|name| in_cloud_queue(Effect::Retire(name.clone()), None)));
 
-    let mut machines = state.inventory.pools.values().flat_map(|pool| &pool.machines);
+    let mut machines = state.inventory.node_pools.values().flat_map(|pool| &pool.machines);
     let busy = state.cloud().upgrading()
         || !state.cloud().known()
-        || state.cloud().forgotten_calls().is_some()
+        || state.cloud().unknown_calls_until().is_some()
         || state.purchases().values().any(|purchase| purchase.stage == Stage::Placed)
         || state.terminations().any(|(_, termination)| termination.step == TerminationStep::Deleted)
         || machines.any(|machine| machine.state == MachineState::Deleting);
@@ -139,7 +139,8 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let in_drain_queue = |effect, disruption: &Disruption| {
         pending_effect(effect, &format!("drain-{}", disruption.id.0 % DRAIN_QUEUES), RETRY_PAUSE, Some(disruption.seq))
     };
-    let unvetted = state.disruptions().values().filter(|disruption| disruption.awaits_vetting() && !disruption.dry_run);
+    let unvetted =
+        state.disruptions().values().filter(|disruption| disruption.awaits_eviction_dry_run() && !disruption.dry_run);
     pending_effects.extend(unvetted.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
     for disruption in state.disruptions().values().filter(|disruption| disruption.started) {
         for termination in &disruption.terminations {
@@ -201,20 +202,20 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
 /// Whether the cloud may be deleting the node's machine without the journal knowing. Its taint must then stay, as
 /// nothing else keeps pods off it.
 fn may_be_deleting(state: &State, node: &str) -> bool {
-    let Some(node) = state.cluster.nodes.get(node) else { return state.cloud().forgotten_calls().is_some() };
-    let mut machines = state.inventory.pools.values().flat_map(|pool| &pool.machines);
+    let Some(node) = state.cluster.nodes.get(node) else { return state.cloud().unknown_calls_until().is_some() };
+    let mut machines = state.inventory.node_pools.values().flat_map(|pool| &pool.machines);
     let is_its_machine = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
     // A restored journal may show the node as it was when it was new, so only a fresh observation counts.
     let is_new =
         state.fresh_until(Role::NodeHealth).is_some() && node.cordoned_until.is_some() && node.removing_until.is_none();
-    state.cloud().forgotten_calls().is_some() && !is_new
+    state.cloud().unknown_calls_until().is_some() && !is_new
         || machines.any(|machine| machine.state == MachineState::Deleting && is_its_machine(machine))
 }
 
 fn reporting_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let mut pending_effects = Vec::new();
     if !state.pending_kube_events().is_empty() {
-        pending_effects.push(pending_effect(Effect::Tell, "events", Period::ZERO, None));
+        pending_effects.push(pending_effect(Effect::WriteKubeEvents, "events", Period::ZERO, None));
     }
     if !state.cloud().known() && state.cloud().last_error().is_none() {
         return pending_effects;

@@ -7,7 +7,7 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
         state
             .inventory
-            .pools
+            .node_pools
             .values()
             .filter(|node_pool| node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name))
     };
@@ -49,7 +49,7 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("RepairStopped", why.clone()));
     }
     for name in &pool.adopt {
-        let Some(node_pool) = state.inventory.pools.get(name) else {
+        let Some(node_pool) = state.inventory.node_pools.get(name) else {
             return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));
         };
         if let Some(owner) = node_pool.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
@@ -57,13 +57,13 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         }
     }
     let is_owned = |node_pool: &NodePool| node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
-    let any_autoscaled = state.inventory.pools.values().any(|node_pool| node_pool.autoscaled);
+    let any_autoscaled = state.inventory.node_pools.values().any(|node_pool| node_pool.autoscaled);
     if let Some(deployment) = any_autoscaled.then(|| state.other_autoscaler()).flatten() {
         let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
         return Some(("OtherAutoscaler", message));
     }
     if let Some((name, _)) =
-        state.inventory.pools.iter().find(|(_, node_pool)| node_pool.autoscaled && is_owned(node_pool))
+        state.inventory.node_pools.iter().find(|(_, node_pool)| node_pool.autoscaled && is_owned(node_pool))
     {
         let message =
             format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");

@@ -28,7 +28,7 @@ impl<'a> SizerPass<'a> {
         let state = self.state;
         state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
             && state.fresh_until(Role::NodeHealth).is_some()
-            && (state.cloud().known() && state.is_read_since_start() || state.cloud().last_error().is_some())
+            && (state.cloud().known() && state.has_synced_since_election() || state.cloud().last_error().is_some())
     }
 
     pub(crate) fn next_op(&mut self) -> OpId {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{PlannedDisruption, Scope};
 use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, Stage, State};
-use loadline_types::{Host, Keep, KeepReason, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys};
+use loadline_types::{Host, KeepCause, KeepReason, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys};
 
 use crate::{
     demands::Placeholders,
@@ -13,7 +13,7 @@ use crate::{
     scale_up, scale_up_pacing, sweep,
 };
 
-type Reasons<'a> = BTreeMap<&'a str, Keep>;
+type Reasons<'a> = BTreeMap<&'a str, KeepCause>;
 
 /// Runs even while disruptions are in progress. Their pods get free capacity first.
 pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
@@ -34,7 +34,8 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     let mut scope = Scope { limits: scale_up::limits(state, pass.now, true), ..Scope::default() };
     let managed_by_others = state.managed_by_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
-        let bought = purchases.contains_key(&index).then(|| Keep::new(KeepReason::Starting, "it has just been bought"));
+        let bought =
+            purchases.contains_key(&index).then(|| KeepCause::new(KeepReason::Starting, "it has just been bought"));
         let keep = bought.or_else(|| keep_reason(pass, host, &managed_by_others));
         scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
     }
@@ -52,7 +53,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         if state.unneeded().contains_key(&host.node.name) {
             reasons
                 .entry(&host.node.name)
-                .or_insert_with(|| Keep::new(KeepReason::Unavailable, "it is in no pool now"));
+                .or_insert_with(|| KeepCause::new(KeepReason::Unavailable, "it is in no pool now"));
         }
     }
     let (mut due, mut empty) = (BTreeSet::new(), BTreeSet::new());
@@ -64,7 +65,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         let (host, node) = (&snapshot.hosts[host], &snapshot.hosts[host].node.name);
         scope.due_for_removal.insert(node.clone());
         if let Some(why) = blocker {
-            reasons.insert(node, Keep::new(KeepReason::Waiting, format!("nothing is removed: {why}")));
+            reasons.insert(node, KeepCause::new(KeepReason::Waiting, format!("nothing is removed: {why}")));
             continue;
         }
         let since = state.unneeded().get(node).copied().unwrap_or_else(|| {
@@ -79,7 +80,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
                 .or_else(|| billing_hour_not_over(pass, host)),
         };
         match wait {
-            Some(detail) => drop(reasons.insert(node, Keep::new(KeepReason::Waiting, detail))),
+            Some(detail) => drop(reasons.insert(node, KeepCause::new(KeepReason::Waiting, detail))),
             None if state.would_remove().contains_key(node) => {}
             None if reason == Some(RemoveReason::Empty) => drop(empty.insert(node.clone())),
             None => drop(due.insert(node.clone())),
@@ -116,7 +117,7 @@ fn start_disruptions<'a>(
     let startable = placeholders.consolidate(state, snapshot, &scope);
     let name = |host: &usize| snapshot.hosts[*host].node.name.as_str();
     for (host, keep) in startable.kept.iter().filter(|(host, _)| due.contains(name(host))) {
-        reasons.insert(name(host), Keep::new(KeepReason::Waiting, &keep.detail));
+        reasons.insert(name(host), KeepCause::new(KeepReason::Waiting, &keep.detail));
     }
     let in_progress = state
         .purchases()
@@ -130,15 +131,14 @@ fn start_disruptions<'a>(
             Some("its pool buys one replacement at a time".to_owned())
         } else if let Some(wait) = offers().find_map(|offer| scale_up_pacing::not_starting(pass, offer)) {
             Some(wait.detail)
-        } else if disruption.reason.may_pass_limits() && !offers().all(|offer| may_replace(state, &offer.pool)) {
+        } else if disruption.reason.may_exceed_limits() && !offers().all(|offer| may_replace(state, &offer.pool)) {
             Some("an earlier replacement has left a limit exceeded".to_owned())
         } else {
             propose(pass, snapshot, disruption, &allowances).err().map(|keep| keep.detail)
         };
         match wait {
-            Some(wait) => {
-                reasons.extend(disruption.remove.iter().map(|host| (name(host), Keep::new(KeepReason::Waiting, &wait))))
-            }
+            Some(wait) => reasons
+                .extend(disruption.remove.iter().map(|host| (name(host), KeepCause::new(KeepReason::Waiting, &wait)))),
             None => {
                 proposed = true;
                 replacing.extend(offers().map(|offer| &offer.pool));
@@ -153,22 +153,25 @@ fn keep_reason(
     pass: &mut SizerPass<'_>,
     host: &Host,
     managed_by_others: impl Fn(&str) -> Option<String>,
-) -> Option<Keep> {
+) -> Option<KeepCause> {
     let state = pass.state;
     let member = host.member.as_ref().filter(|_| host.phase != Phase::Coming)?;
     let Some(machine) = member.machine.as_ref().filter(|_| state.cluster.nodes.contains_key(&host.node.name)) else {
-        return Some(Keep::new(KeepReason::Unavailable, "the cloud lists no machine for it in a pool of loadline's"));
+        return Some(KeepCause::new(
+            KeepReason::Unavailable,
+            "the cloud lists no machine for it in a pool of loadline's",
+        ));
     };
     if let Some(invalid) = state.cluster.pools.get(&member.pool).and_then(|pool| pool.invalid.as_ref()) {
-        return Some(Keep::new(KeepReason::Policy, format!("pool {} is not valid: {invalid}", member.pool)));
+        return Some(KeepCause::new(KeepReason::Policy, format!("pool {} is not valid: {invalid}", member.pool)));
     }
     if let Some(detail) = managed_by_others(&machine.node_pool) {
-        return Some(Keep::new(KeepReason::OtherAutoscaler, detail));
+        return Some(KeepCause::new(KeepReason::OtherAutoscaler, detail));
     }
     if let Some(why) =
         state.circuit_breakers().get(&member.pool).filter(|_| state.health_problem(&host.node.name).is_some())
     {
-        return Some(Keep::new(KeepReason::Unavailable, why));
+        return Some(KeepCause::new(KeepReason::Unavailable, why));
     }
     if host.phase == Phase::Starting {
         let timeout = state.cluster.pools.get(&member.pool).map(|pool| pool.scale_up.timeout);
@@ -177,15 +180,15 @@ fn keep_reason(
         }
     }
     let backoff = state.removal_backoff().get(&machine.id).filter(|backoff| !pass.is_due(backoff.until))?;
-    Some(Keep::new(KeepReason::DrainFailed, format!("its removal was called off: {}", backoff.why)))
+    Some(KeepCause::new(KeepReason::DrainFailed, format!("its removal was called off: {}", backoff.why)))
 }
 
-fn orphans<'a>(state: &'a State, snapshot: &'a Snapshot<'_>) -> impl Iterator<Item = (&'a str, Keep)> {
+fn orphans<'a>(state: &'a State, snapshot: &'a Snapshot<'_>) -> impl Iterator<Item = (&'a str, KeepCause)> {
     snapshot.hosts.iter().filter(|host| host.member.is_none()).filter_map(|host| {
         let pool = host.node.label(keys::POOL).filter(|pool| !state.cluster.pools.contains_key(*pool))?;
         let detail =
             format!("its CapacityPool {pool} is gone, so it is left running; create the pool again to manage it");
-        Some((host.node.name.as_str(), Keep::new(KeepReason::Orphaned, detail)))
+        Some((host.node.name.as_str(), KeepCause::new(KeepReason::Orphaned, detail)))
     })
 }
 
@@ -207,7 +210,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
     replicas.retain(|_, (desired, pods)| *desired > 1 && pods >= desired);
     let grace = evicted.iter().map(|(_, shape)| shape.grace_seconds.clamp(0, i32::MAX.into())).max();
     Some(Candidate {
-        together: replicas.into_keys().collect(),
+        colocated_workloads: replicas.into_keys().collect(),
         grace: Period::secs(grace.unwrap_or(0)),
         machine: member.machine.clone()?,
         node: Some(node.name.clone()),
@@ -216,7 +219,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
         price: member.price.unwrap_or_default(),
         pods: evicted.len().try_into().unwrap_or(u32::MAX),
         dead: false,
-        lone: evicted.iter().filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id)).collect(),
+        downtime_workloads: evicted.iter().filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id)).collect(),
     })
 }
 
@@ -225,7 +228,7 @@ fn propose(
     snapshot: &Snapshot<'_>,
     disruption: &PlannedDisruption,
     allowances: &BTreeMap<String, usize>,
-) -> Result<(), Keep> {
+) -> Result<(), KeepCause> {
     let candidate_of = |host: &usize| candidate(snapshot, &snapshot.hosts[*host]);
     let Some(nodes) = disruption.remove.iter().map(candidate_of).collect::<Option<Vec<_>>>() else { return Ok(()) };
     let removed = pass.decision.events.iter().map(|event| match event {
@@ -234,7 +237,7 @@ fn propose(
     });
     let terminating = removed.sum::<usize>() + pass.state.terminations().count() + nodes.len();
     if disruption.add.is_empty() && terminating >= pass.state.cloud().machines().len() {
-        return Err(Keep::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
+        return Err(KeepCause::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
     }
     let at_once = nodes.iter().filter_map(|candidate| allowances.get(&candidate.pool)).min().copied().unwrap_or(1);
     let id = pass.next_op();

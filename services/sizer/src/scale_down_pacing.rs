@@ -30,7 +30,7 @@ pub(crate) fn removal_not_due(pass: &mut SizerPass<'_>, pool: &Pool, since: Time
 pub(crate) fn billing_hour_not_over(pass: &mut SizerPass<'_>, host: &Host) -> Option<String> {
     let (inventory, hour) = (&pass.state.inventory, pass.periods.billing_hour.as_millis().max(1));
     let machine = host.member.as_ref()?.machine.as_ref().filter(|_| inventory.conventions.bills_by_hour)?;
-    let created = inventory.pools.get(&machine.node_pool)?.machine(&machine.id)?.created?;
+    let created = inventory.node_pools.get(&machine.node_pool)?.machine(&machine.id)?.created?;
     let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
     (!pass.is_due(pass.now + loadline_types::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
 }
@@ -70,6 +70,6 @@ pub(crate) fn allowances(
 pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
     let others = state.disruptions().values().any(|disruption| disruption.replaces);
     let is_clear = state.removal_backoff().is_empty()
-        && state.inventory.pools.values().all(|node_pool| node_pool.count().deleting == 0);
+        && state.inventory.node_pools.values().all(|node_pool| node_pool.count().deleting == 0);
     is_clear && !others || state.is_within_limits(|name| others || name == pool)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{NewNode, ProvisionLimits, Request};
 use loadline_state::{Buy, CostAllowance, Event, OpId, Purpose, State};
-use loadline_types::{Key, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, Wait, WaitReason};
+use loadline_types::{Key, PendingCause, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, WaitReason};
 
 use crate::{abort_drain::abort_drains_needed_by_pending_pods, pass::SizerPass, scale_up_pacing, trials};
 
@@ -76,9 +76,10 @@ pub(crate) fn proposal(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, node: 
         price: offer.price.unwrap_or_default(),
         purpose,
         pods: BTreeSet::new(),
-        payers: snapshot
-            .cluster
-            .payers(&offer.pool, if matches!(purpose, Purpose::Pods | Purpose::Room) { &node.pods[..] } else { &[] }),
+        payers: snapshot.cluster.payers(
+            &offer.pool,
+            if matches!(purpose, Purpose::Pods | Purpose::SpareCapacity) { &node.pods[..] } else { &[] },
+        ),
         excused: node.pods.iter().any(|pod| pass.excused.contains(pod)),
         dry_run: pass.state.is_dry_run(),
     }
@@ -97,7 +98,11 @@ pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> ProvisionLi
 
 /// Takes out the pods that another autoscaler will scale up for, or both would. A dry run shows what loadline would do
 /// alone.
-fn leave_to_other_autoscalers(state: &State, snapshot: &Snapshot<'_>, request: &mut Request) -> Vec<(Key, Wait)> {
+fn leave_to_other_autoscalers(
+    state: &State,
+    snapshot: &Snapshot<'_>,
+    request: &mut Request,
+) -> Vec<(Key, PendingCause)> {
     let other_offers = if state.is_dry_run() { Vec::new() } else { state.other_autoscalers_offers(snapshot.now) };
     if other_offers.is_empty() {
         return Vec::new();
@@ -117,7 +122,7 @@ fn leave_to_other_autoscalers(state: &State, snapshot: &Snapshot<'_>, request: &
                 .map(|(_, offer)| &offer.node_pool)
         });
         let detail = other_pool.and_then(|pool| managed_by_others(pool));
-        waits.extend(detail.map(|detail| (key.clone(), Wait::new(WaitReason::OtherAutoscaler, detail))));
+        waits.extend(detail.map(|detail| (key.clone(), PendingCause::new(WaitReason::OtherAutoscaler, detail))));
         other_pool.is_none()
     });
     waits
@@ -129,7 +134,7 @@ pub(crate) fn wake_when_backoffs_end(pass: &mut SizerPass<'_>) {
     }
     let (state, cloud) = (pass.state, pass.state.cloud());
     // A machine that someone else ordered counts as capacity until its timeout.
-    for pool in state.inventory.pools.values() {
+    for pool in state.inventory.node_pools.values() {
         if let Some(overdue) = state.unfilled_is_overdue_at(pool) {
             pass.wake_at(overdue);
         }
@@ -172,13 +177,13 @@ fn refused_by_scheduler(pass: &mut SizerPass<'_>) -> BTreeSet<Key> {
     first_of_shape.into_values().flatten().cloned().collect()
 }
 
-fn has_room_reason(phase: Phase) -> Wait {
+fn has_room_reason(phase: Phase) -> PendingCause {
     let place = if phase == Phase::Running { "a running node seems to have" } else { "a node that is starting has" };
-    Wait::new(WaitReason::HasRoom, format!("{place} room for it"))
+    PendingCause::new(WaitReason::HasRoom, format!("{place} room for it"))
 }
 
 /// Adds what the planner cannot know: why it was given the limit, or no sizes.
-pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
+pub(crate) fn with_cause(state: &State, wait: PendingCause) -> PendingCause {
     let cause = match (wait.reason, state.cost_allowance()) {
         _ if crate::tenants::is_about_a_tenant(&wait) => wait.detail,
         (WaitReason::OverBudget, CostAllowance::Left { limit, .. }) => {
@@ -187,15 +192,18 @@ pub(crate) fn with_cause(state: &State, wait: Wait) -> Wait {
         (WaitReason::OverBudget, CostAllowance::Unknown { size }) => CostAllowance::unknown_cost(&size),
         (WaitReason::CloudQuota, _) => state.cloud().quota().map_or(wait.detail, |quota| quota.backoff.why.clone()),
         (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud().known() => {
-            return Wait::new(WaitReason::CloudUnavailable, state.cloud().last_error().cloned().unwrap_or(wait.detail));
+            return PendingCause::new(
+                WaitReason::CloudUnavailable,
+                state.cloud().last_error().cloned().unwrap_or(wait.detail),
+            );
         }
         _ => wait.detail,
     };
-    Wait::new(wait.reason, cause)
+    PendingCause::new(wait.reason, cause)
 }
 
-fn record_reasons(pass: &mut SizerPass<'_>, waits: Vec<(Key, Wait)>) {
-    let mut changed: BTreeMap<Wait, Vec<Key>> = BTreeMap::new();
+fn record_reasons(pass: &mut SizerPass<'_>, waits: Vec<(Key, PendingCause)>) {
+    let mut changed: BTreeMap<PendingCause, Vec<Key>> = BTreeMap::new();
     for (pod, wait) in waits {
         if pass.state.pending_reasons().get(&pod).is_none_or(|known| known.wait != wait) {
             changed.entry(wait).or_default().push(pod);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_planner::{Provision, Request};
 use loadline_state::{Backoff, Stage};
-use loadline_types::{Key, Offer, Pool, Snapshot, Timestamp, Wait, WaitReason, counted};
+use loadline_types::{Key, Offer, PendingCause, Pool, Snapshot, Timestamp, WaitReason, counted};
 
 use crate::{pass::SizerPass, within_budgets};
 
@@ -16,8 +16,8 @@ pub(crate) fn plan_what_is_due(
     pass: &mut SizerPass<'_>,
     snapshot: &Snapshot<'_>,
     request: &mut Request,
-) -> (Provision, Vec<(Key, Wait)>) {
-    let mut waits: Vec<(Key, Wait)> = Vec::new();
+) -> (Provision, Vec<(Key, PendingCause)>) {
+    let mut waits: Vec<(Key, PendingCause)> = Vec::new();
     let mut rounds = 0;
     loop {
         let mut plan;
@@ -47,18 +47,18 @@ pub(crate) fn plan_what_is_due(
 }
 
 /// Why no node of this offer is provisioned now, for whatever purpose.
-pub(crate) fn offer_not_due(pass: &mut SizerPass<'_>, offer: &Offer) -> Option<Wait> {
+pub(crate) fn offer_not_due(pass: &mut SizerPass<'_>, offer: &Offer) -> Option<PendingCause> {
     not_starting(pass, offer).or_else(|| cooldown(pass, pass.state.cluster.pools.get(&offer.pool)?))
 }
 
-pub(crate) fn not_starting(pass: &mut SizerPass<'_>, offer: &Offer) -> Option<Wait> {
+pub(crate) fn not_starting(pass: &mut SizerPass<'_>, offer: &Offer) -> Option<PendingCause> {
     let backoff = pass.state.cloud().not_starting().get(&offer.node_pool).filter(|it| !pass.is_due(it.until))?;
     let Backoff { why, until, .. } = backoff;
     let detail = format!("the last {} did not become usable: {why}; the next try is at {until}", offer.size);
-    Some(Wait::new(WaitReason::NotStarting, detail))
+    Some(PendingCause::new(WaitReason::NotStarting, detail))
 }
 
-fn cooldown(pass: &mut SizerPass<'_>, pool: &Pool) -> Option<Wait> {
+fn cooldown(pass: &mut SizerPass<'_>, pool: &Pool) -> Option<PendingCause> {
     let state = pass.state;
     let cooldown = pool.scale_up.cooldown;
     if cooldown <= Default::default() {
@@ -68,11 +68,11 @@ fn cooldown(pass: &mut SizerPass<'_>, pool: &Pool) -> Option<Wait> {
         state.purchases().values().any(|purchase| purchase.stage == Stage::Proposed && purchase.buy.pool == pool.name);
     let cooling = proposed || state.last_purchase().get(&pool.name).is_some_and(|last| !pass.is_due(*last + cooldown));
     cooling.then(|| {
-        Wait::new(WaitReason::Policy, format!("pool {} buys once in {cooldown} (scaleUp.cooldown)", pool.name))
+        PendingCause::new(WaitReason::Policy, format!("pool {} buys once in {cooldown} (scaleUp.cooldown)", pool.name))
     })
 }
 
-fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<Wait> {
+fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<PendingCause> {
     let state = pass.state;
     if let Some(backoff) = state.landing_backoff().get(pod).filter(|backoff| !pass.is_due(backoff.until)) {
         return Some(not_landing(backoff.failures, &backoff.why, backoff.until));
@@ -87,18 +87,18 @@ fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<Wait>
             "the nodes that pool {} bought for this namespace have gone unused {rounds} times in a row; the next try is at {until}",
             pool.name
         );
-        return Some(Wait::new(WaitReason::UnusedNodes, detail));
+        return Some(PendingCause::new(WaitReason::UnusedNodes, detail));
     }
     // Without a `pendingFor`, the API server's clock is not compared with ours.
     let pending_for = Some(pool.scale_up.pending_for).filter(|period| *period > Default::default())?;
     let since = state.cluster.pod(pod)?.pending_since()?;
     let detail = || format!("pool {} buys for pods that have waited {pending_for} (scaleUp.pendingFor)", pool.name);
-    (!pass.is_due(since + pending_for)).then(|| Wait::new(WaitReason::Policy, detail()))
+    (!pass.is_due(since + pending_for)).then(|| PendingCause::new(WaitReason::Policy, detail()))
 }
 
-fn not_landing(failures: u32, why: &str, until: Timestamp) -> Wait {
+fn not_landing(failures: u32, why: &str, until: Timestamp) -> PendingCause {
     let nodes = counted(failures as usize, "node");
-    Wait::new(
+    PendingCause::new(
         WaitReason::NotLanding,
         format!("it has not landed on the {nodes} bought for it ({why}); the next try is at {until}"),
     )

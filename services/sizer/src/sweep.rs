@@ -22,7 +22,7 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
         let id = machine.id.as_str();
         machine.state != MachineState::Deleting && !joined.contains_key(id) && !accounted.contains(id)
     };
-    let unregistered: Vec<(&NodePool, &Machine)> = (state.inventory.pools.values())
+    let unregistered: Vec<(&NodePool, &Machine)> = (state.inventory.node_pools.values())
         .flat_map(|node_pool| node_pool.machines.iter().filter(lacks_node).map(|machine| (node_pool.as_ref(), machine)))
         .collect();
     let may_run_pods =
@@ -80,6 +80,6 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
         pass.decision.push(Event::Remove(removal));
     }
     if stopped.as_ref() != state.sweep_stopped() {
-        pass.decision.push(Event::Sweep { stopped });
+        pass.decision.push(Event::MachineGcPaused { stopped });
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use loadline_planner::{Provision, ProvisionLimits, Request, provision};
 use loadline_state::{Stage, State, tenancy::Successors};
 use loadline_types::{
-    Host, Key, Money, Offer, Phase, PodRole, Shape, Snapshot, Wait, WaitReason,
+    Host, Key, Money, Offer, PendingCause, Phase, PodRole, Shape, Snapshot, WaitReason,
     tenant::{TenantId, shares},
 };
 
@@ -170,7 +170,7 @@ impl<'a> StagedPlan<'a> {
             if self.owner(offer).is_some_and(|owner| self.over_budget.contains(owner) && !may_spend(owner)) {
                 offer
                     .unavailable
-                    .get_or_insert_with(|| Wait::new(WaitReason::OverBudget, "its pool's tenant cannot pay"));
+                    .get_or_insert_with(|| PendingCause::new(WaitReason::OverBudget, "its pool's tenant cannot pay"));
             }
         }
         snapshot
@@ -235,7 +235,8 @@ impl<'a> StagedPlan<'a> {
             });
             let mut plan = provision(&self.snapshot_for(|_| true), &self.request(pods.iter().copied(), money));
             plan.add.retain(|node| !node.pods.is_empty());
-            let for_money = |(_, wait): &mut (Key, Wait)| money.is_some() && wait.reason == WaitReason::OverBudget;
+            let for_money =
+                |(_, wait): &mut (Key, PendingCause)| money.is_some() && wait.reason == WaitReason::OverBudget;
             plan.unplaceable.extract_if(.., for_money).for_each(|(pod, _)| _ = pods.remove(&pod));
             self.commit(plan);
             answered.extend(pods.into_iter().cloned());
@@ -249,7 +250,7 @@ impl<'a> StagedPlan<'a> {
         let mut unfunded =
             provision(&self.snapshot_for(|_| true), &self.request(pods.iter().map(|pod| pod.key), Some(Money::ZERO)));
         let for_money = unfunded.unplaceable.extract_if(.., |(_, wait)| wait.reason == WaitReason::OverBudget);
-        let mut waits: BTreeMap<Key, Wait> = for_money.collect();
+        let mut waits: BTreeMap<Key, PendingCause> = for_money.collect();
         self.commit(unfunded);
         let mut by_tenant: BTreeMap<TenantId, Vec<PendingPod>> =
             self.over_budget.iter().map(|id| (id.clone(), Vec::new())).collect();
@@ -300,7 +301,7 @@ impl<'a> StagedPlan<'a> {
     /// A tenant's figures change by the minute, so a pod keeps its recorded reason if only they have changed.
     fn finish(mut self) -> Provision {
         for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
-            let terms = |wait: &Wait| wait.detail.split(';').next().map(str::to_owned);
+            let terms = |wait: &PendingCause| wait.detail.split(';').next().map(str::to_owned);
             if let Some(known) = self.state.pending_reasons().get(pod).filter(|known| terms(&known.wait) == terms(wait))
             {
                 wait.clone_from(&known.wait);
@@ -310,6 +311,6 @@ impl<'a> StagedPlan<'a> {
     }
 }
 
-pub(crate) fn is_about_a_tenant(wait: &Wait) -> bool {
+pub(crate) fn is_about_a_tenant(wait: &PendingCause) -> bool {
     matches!(wait.reason, WaitReason::OverBudget | WaitReason::OverLimit) && wait.detail.starts_with("tenant ")
 }

@@ -91,7 +91,7 @@ pub(crate) async fn leases(journal: &Journal) -> Leases {
 
 /// What the cloud's machines cost an hour. A size with no price counts for nothing.
 pub(crate) fn hourly(state: &State) -> Money {
-    state.inventory.pools.values().map(|pool| price(state, &pool.size).times(pool.billable())).sum()
+    state.inventory.node_pools.values().map(|pool| price(state, &pool.size).times(pool.billable())).sum()
 }
 
 pub(crate) fn price(state: &State, size: &str) -> Money {
@@ -180,7 +180,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
     };
     let mut owned: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let mut others = Vec::new();
-    for node_pool in state.inventory.pools.values() {
+    for node_pool in state.inventory.node_pools.values() {
         let sizes = vec![node_pool.size.as_str(); (node_pool.billable() as usize).min(100_000)];
         match node_pool.owner(&state.cluster) {
             Some(pool) => owned.entry(&pool.name).or_default().extend(sizes),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_state::{Purchase, Stage, State, tenancy::PodCondition};
-use loadline_types::{Placement, Pod, Timestamp, Wait};
+use loadline_types::{PendingCause, Placement, Pod, Timestamp};
 use serde::Serialize;
 
 use crate::{in_progress::stage_of, when};
@@ -44,7 +44,7 @@ pub(crate) fn pending(state: &State, now: Timestamp) -> Vec<PendingRow> {
 }
 
 /// Why the pod is pending: the sizer's reason, or quota-gate's for a gated pod.
-pub(crate) fn pending_reason<'a>(state: &'a State, pod: &Pod) -> Option<&'a Wait> {
+pub(crate) fn pending_reason<'a>(state: &'a State, pod: &Pod) -> Option<&'a PendingCause> {
     let at_gate = || state.tenancy().admissions().queues.get(&pod.shape).filter(|_| pod.budget_gated)?.wait.as_ref();
     state.pending_reasons().get(&pod.key).map(|explained| &explained.wait).or_else(at_gate)
 }

@@ -5,8 +5,8 @@
 //! 3. its section of `loadline.yaml`, which implements [`Section`].
 //!
 //! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
-//! Outside this crate it needs only an emulator in `shared/sandbox`, its values in the chart, and a section in
-//! `docs/clouds.md`.
+//! Outside this crate it needs only an emulator in `shared/sandbox`, with its routes and sizes for the tests in
+//! `tests/src/cloud.rs`; its values and their checks in the chart; and a section in `docs/clouds.md`.
 
 use std::{path::Path, sync::Arc};
 

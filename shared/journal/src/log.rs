@@ -70,7 +70,7 @@ pub trait Log: Send + Sync {
     }
 
     /// Stores a checkpoint, and gives the event that is to record it.
-    async fn keep(&self, _state: State) -> anyhow::Result<Event> {
+    async fn store_checkpoint(&self, _state: State) -> anyhow::Result<Event> {
         anyhow::bail!("this journal keeps no checkpoints")
     }
 

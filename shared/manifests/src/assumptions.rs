@@ -56,7 +56,7 @@ pub(crate) fn compute_pdb_status(written: &PodDisruptionBudget, cluster: &mut Cl
         (None, min) => min.as_ref().and_then(scaled),
     };
     budget.allowed = desired.map_or(0, |desired| healthy.saturating_sub(desired).try_into().unwrap_or(u32::MAX));
-    cluster.budgets.insert(budget.key.clone(), budget);
+    cluster.pdbs.insert(budget.key.clone(), budget);
 }
 
 pub(crate) fn missing_nodes(cluster: &Cluster) -> Option<String> {

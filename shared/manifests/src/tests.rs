@@ -217,7 +217,7 @@ fn a_pdb_without_a_status_is_computed_from_its_pods() {
         let budget = format!(
             "{{ apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{ name: a, namespace: shop }}, spec: {spec} }}"
         );
-        read(format!("{budget}\n{pod}")).cluster.budgets[&"shop/a".into()].allowed
+        read(format!("{budget}\n{pod}")).cluster.pdbs[&"shop/a".into()].allowed
     };
     assert_eq!([allowed("minAvailable: 1"), allowed("minAvailable: 10%"), allowed("maxUnavailable: 10%")], [0, 0, 1]);
 }

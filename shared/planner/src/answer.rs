@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Keep, Key, Money, RemoveReason, Wait};
+use loadline_types::{KeepCause, Key, Money, PendingCause, RemoveReason};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ProvisionLimits {
@@ -33,7 +33,7 @@ pub struct NewNode {
 pub struct Provision {
     pub add: Vec<NewNode>,
     pub place: Vec<(Key, usize)>,
-    pub unplaceable: Vec<(Key, Wait)>,
+    pub unplaceable: Vec<(Key, PendingCause)>,
 }
 
 /// Nodes that are removed together, their replacements, and where their pods are rescheduled.
@@ -55,7 +55,7 @@ pub struct Scope {
     /// start now: only then do they share PodDisruptionBudgets, and are replacements checked against each other.
     pub at_once: Option<BTreeMap<String, usize>>,
     /// Nodes that the caller keeps for its own reasons.
-    pub blocked: BTreeMap<String, Keep>,
+    pub blocked: BTreeMap<String, KeepCause>,
     /// Nodes that are due for removal, and so receive no evicted pods.
     pub due_for_removal: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.
@@ -69,7 +69,7 @@ pub struct Consolidation {
     pub disruptions: Vec<PlannedDisruption>,
     /// Unneeded nodes that are in `kept` only because Jobs run on them. Empty when `Scope::at_once` is set.
     pub winding_down: Vec<usize>,
-    pub kept: Vec<(usize, Keep)>,
+    pub kept: Vec<(usize, KeepCause)>,
 }
 
 /// The cluster's end state, once all scale-up and consolidation is done.
@@ -78,6 +78,6 @@ pub struct Plan {
     pub add: Vec<NewNode>,
     pub place: Vec<(Key, usize)>,
     pub remove: Vec<(usize, RemoveReason)>,
-    pub kept: Vec<(usize, Keep)>,
-    pub unplaceable: Vec<(Key, Wait)>,
+    pub kept: Vec<(usize, KeepCause)>,
+    pub unplaceable: Vec<(Key, PendingCause)>,
 }

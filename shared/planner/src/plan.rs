@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Keep, PodRole, RemoveReason, Snapshot};
+use loadline_types::{KeepCause, PodRole, RemoveReason, Snapshot};
 
 use crate::{
     Plan, Provision, ProvisionLimits, Scope,
@@ -172,7 +172,7 @@ fn improve_in_passes<'w>(layout: &mut Layout<'w>, blockers: &mut Blockers<'w>, h
     }
 }
 
-fn why_kept(layout: &mut Layout, node: usize, left: &Allowance) -> Keep {
+fn why_kept(layout: &mut Layout, node: usize, left: &Allowance) -> KeepCause {
     let is_at_min_nodes = layout.node_info(node).pool.is_some_and(|pool| left.below_min[pool] >= 0);
     let could_go = is_at_min_nodes && {
         let savepoint = layout.savepoint();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use loadline_types::{Key, Placement, PodRole, Snapshot, Wait, WaitReason};
+use loadline_types::{Key, PendingCause, Placement, PodRole, Snapshot, WaitReason};
 
 use crate::{
     Provision, Request,
@@ -45,7 +45,7 @@ pub(crate) struct UnboundPods {
     pub pods: Vec<usize>,
     /// Low-priority pods, which get only the capacity that is left over.
     expendable: Vec<usize>,
-    unplaceable: Vec<(Key, Wait)>,
+    unplaceable: Vec<(Key, PendingCause)>,
 }
 
 impl UnboundPods {
@@ -109,9 +109,9 @@ fn why_unplaceable(
     pod: usize,
     nominated: Option<usize>,
     sole_claims: &mut BTreeSet<Key>,
-) -> Option<Wait> {
+) -> Option<PendingCause> {
     let (class, pod) = (world.class_of(pod), world.pods[pod].pod);
-    let wait = |reason, detail: &str| Some(Wait::new(reason, detail));
+    let wait = |reason, detail: &str| Some(PendingCause::new(reason, detail));
     if class.shape.role != PodRole::Ordinary {
         return wait(WaitReason::TiedToNode, "it belongs to one node, so another cannot help");
     }

@@ -9,7 +9,7 @@ use loadline_journal::{
     Clock, Draft, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner,
 };
 use loadline_state::{Event, Record, Role, Service, Settings, State};
-use loadline_types::{Conventions, NodePool, Object, Period, Pool, Resources, Shape, Size, Taint, Timestamp};
+use loadline_types::{NodePool, Object, Period, Pool, ProviderTraits, Resources, Shape, Size, Taint, Timestamp};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
 use quota_gate::QuotaGate;
@@ -67,7 +67,12 @@ impl Simulation {
     }
 
     /// A simulation with no machine and no service.
-    pub(crate) fn empty(settings: Settings, epoch: Timestamp, conventions: Conventions, mut sizes: Vec<Size>) -> Self {
+    pub(crate) fn empty(
+        settings: Settings,
+        epoch: Timestamp,
+        conventions: ProviderTraits,
+        mut sizes: Vec<Size>,
+    ) -> Self {
         let clock = Clock::Virtual { began: Instant::now(), epoch };
         sizes.sort_by(|size, other| size.name.cmp(&other.name));
         let world = SharedWorld::new(clock, conventions, sizes);

@@ -16,7 +16,9 @@ impl State {
         let shapes = cluster.shapes().map(|(id, shape, _)| Event::Shape(id, Arc::new(shape.clone())));
         let objects = (Kind::OF_PODS.iter().chain(Kind::OF_NODES))
             .flat_map(move |kind| cluster.names(*kind).into_iter().filter_map(move |name| cluster.get(*kind, name)));
-        shapes.chain(objects.map(Event::Seen)).chain(self.inventory.pools.values().cloned().map(Event::NodePoolSeen))
+        shapes
+            .chain(objects.map(Event::Seen))
+            .chain(self.inventory.node_pools.values().cloned().map(Event::NodePoolSeen))
     }
 
     /// Restores an event of [`Self::to_events`]. Unlike the fold it derives nothing, as the serialized part has all
@@ -25,7 +27,7 @@ impl State {
         match event {
             Event::Shape(id, shape) => self.cluster.insert_shape(id, shape),
             Event::Seen(object) => self.cluster.insert(object),
-            Event::NodePoolSeen(pool) => drop(self.inventory.pools.insert(pool.name.clone(), pool)),
+            Event::NodePoolSeen(pool) => drop(self.inventory.node_pools.insert(pool.name.clone(), pool)),
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ impl State {
     /// Folds one message. An event about something that is no longer there changes nothing.
     pub fn apply(&mut self, record: &Record) {
         let at = EventPosition { role: record.role, seq: record.seq, now: record.now };
-        let is_first_read = record.role == Role::PodObserver && !self.is_read_since_start();
+        let is_first_read = record.role == Role::PodObserver && !self.has_synced_since_election();
         let leader = self.leaders.entry(record.role).or_default();
         leader.seq = record.seq;
         leader.now = leader.now.max(record.now);
@@ -78,18 +78,18 @@ impl State {
             Event::Sizes { conventions, sizes } => self.on_sizes(conventions, sizes),
             Event::NodePoolSeen(pool) => self.on_node_pool_seen(pool, at),
             Event::NodePoolGone(name) => self.on_node_pool_gone(name, at),
-            Event::CloudAnswers { upgrading } => self.on_cloud_answers(*upgrading, at),
-            Event::CloudTrouble { detail } => self.cloud.on_cloud_trouble(detail),
+            Event::CloudListed { upgrading } => self.on_cloud_listed(*upgrading, at),
+            Event::CloudCallFailed { detail } => self.cloud.on_cloud_call_failed(detail),
             Event::Retiring { node_pool } => self.cloud.on_retiring(node_pool),
             Event::Retired { node_pool } => self.on_retired(node_pool, at),
 
             Event::Remove(proposal) => self.on_remove(proposal, at),
             Event::Kept { node, keep } => self.on_kept(node, keep),
             Event::Unneeded { node } => self.on_unneeded(node, at),
-            Event::Sweep { stopped } => self.disruption.on_sweep(stopped.clone()),
+            Event::MachineGcPaused { stopped } => self.disruption.on_sweep(stopped.clone()),
             Event::Aborted { id, why } => self.on_aborted(*id, why, at),
-            Event::Vetted { id } => self.set_vetted(*id, true),
-            Event::Released { machine, .. } => self.on_evicted(machine, &[], at),
+            Event::EvictionDryRunPassed { id } => self.set_vetted(*id, true),
+            Event::DetachedFromReplicaSet { machine, .. } => self.on_evicted(machine, &[], at),
             Event::Excluded(machine) => self.on_excluded(machine, at),
             Event::DisruptionStarted { id } => self.on_disruption_started(*id, at),
             Event::Tainted(machine) => self.advance_termination(machine, TerminationStep::Tainted, at),

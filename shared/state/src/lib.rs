@@ -35,11 +35,11 @@ pub use identity::{AnotherCluster, Identity, machines_among};
 pub use kube_events::{InvolvedObject, KubeEvent};
 pub use op_id::OpId;
 pub use provisioning::{
-    BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Order, PendingReason, Purchase, Purpose, Stage, Trial,
-    Trials, UnplannedSince,
+    BoughtFor, Buy, Cordon, Failure, FailureKind, NodeUsageCheck, NodeUsageChecks, OpenOrder, Order, PendingReason,
+    Purchase, Purpose, Stage, UnplannedSince,
 };
 pub use repair::{Health, HealthProblem};
 pub use role::Role;
-pub use service::{Decision, MESSAGE_BUDGET, PendingEffect, Service, fitting};
+pub use service::{Decision, MESSAGE_BUDGET, PendingEffect, Service, events_that_fit};
 pub use settings::{Periods, Settings};
 pub use state::{LeaderRecord, State};

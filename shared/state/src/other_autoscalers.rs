@@ -33,14 +33,14 @@ impl State {
         move |node_pool| match &deployment {
             _ if !live => None,
             Some(deployment) => Some(format!("the Deployment {deployment} scales nodes too, so loadline holds off")),
-            None => (self.inventory.pools.get(node_pool).filter(|found| found.autoscaled))
+            None => (self.inventory.node_pools.get(node_pool).filter(|found| found.autoscaled))
                 .map(|_| format!("the cloud's own autoscaler manages the cloud pool {node_pool}")),
         }
     }
 
     /// The next node of each node pool that another autoscaler manages, and may still grow or is growing.
     pub fn other_autoscalers_offers(&self, now: Timestamp) -> Vec<Offer> {
-        let mut autoscaled = self.inventory.pools.values().filter(|node_pool| node_pool.autoscaled).peekable();
+        let mut autoscaled = self.inventory.node_pools.values().filter(|node_pool| node_pool.autoscaled).peekable();
         if autoscaled.peek().is_none() {
             return Vec::new();
         }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use loadline_types::{
-    Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, Phase, Pod, Readiness, Shape,
-    Snapshot, Timestamp, Wait, WaitReason,
+    Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, PendingCause, Phase, Pod,
+    Readiness, Shape, Snapshot, Timestamp, WaitReason,
 };
 
 use crate::{OpId, Purchase, Stage, State};
@@ -98,7 +98,7 @@ impl State {
             snapshot.hosts.push(host);
         }
 
-        for node_pool in self.inventory.pools.values() {
+        for node_pool in self.inventory.node_pools.values() {
             let awaited = self.unfilled_is_overdue_at(node_pool).is_some_and(|overdue| now < overdue);
             let Some(offer) = offers.get(node_pool.name.as_str()).filter(|_| awaited) else { continue };
             let unlisted = (0..self.unfilled(node_pool).min(MAX_UNLISTED))
@@ -110,7 +110,7 @@ impl State {
         let (all_unavailable, managed_by_others) = (self.why_all_unavailable(now), self.managed_by_others());
         for offer in &mut snapshot.offers {
             let other_autoscaler =
-                || managed_by_others(&offer.node_pool).map(|why| Wait::new(WaitReason::OtherAutoscaler, why));
+                || managed_by_others(&offer.node_pool).map(|why| PendingCause::new(WaitReason::OtherAutoscaler, why));
             offer.unavailable =
                 all_unavailable.clone().or_else(other_autoscaler).or_else(|| self.why_unavailable(offer, now));
         }
@@ -121,7 +121,7 @@ impl State {
     fn unaccounted_machines(&self, has_joined: impl Fn((&str, &str)) -> bool) -> Vec<(&str, &Machine)> {
         let terminating = self.terminations().map(|(_, termination)| termination.candidate.machine.parts());
         let accounted: BTreeSet<_> = self.purchases().values().filter_map(machine_of).chain(terminating).collect();
-        (self.inventory.pools.values())
+        (self.inventory.node_pools.values())
             .flat_map(|node_pool| node_pool.machines.iter().map(|machine| (node_pool.name.as_str(), machine)))
             .filter(|(node_pool, machine)| {
                 let id = (*node_pool, machine.id.as_str());
@@ -134,7 +134,7 @@ impl State {
     fn no_longer_offered(&self, offers: &[Offer]) -> Vec<Offer> {
         let offered: BTreeSet<&str> = offers.iter().map(|offer| offer.node_pool.as_str()).collect();
         let mut offer_builder = None;
-        let others = self.inventory.pools.values().filter(|node_pool| !offered.contains(node_pool.name.as_str()));
+        let others = self.inventory.node_pools.values().filter(|node_pool| !offered.contains(node_pool.name.as_str()));
         let build_offer = |node_pool: &Arc<NodePool>| {
             let pool = node_pool.owner(&self.cluster)?;
             offer_builder
@@ -160,24 +160,24 @@ impl State {
     }
 
     /// Why no offer at all can be provisioned now.
-    fn why_all_unavailable(&self, now: Timestamp) -> Option<Wait> {
+    fn why_all_unavailable(&self, now: Timestamp) -> Option<PendingCause> {
         if self.is_buying_paused(now) {
-            return Some(Wait::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
+            return Some(PendingCause::new(WaitReason::Paused, "loadline is paused; `loadline resume` ends that"));
         }
         let denied = self.cloud.denied().filter(|denied| now < denied.until).map(|denied| &denied.why);
-        Some(Wait::new(WaitReason::CloudUnavailable, self.cloud.last_error().or(denied)?))
+        Some(PendingCause::new(WaitReason::CloudUnavailable, self.cloud.last_error().or(denied)?))
     }
 
-    fn why_unavailable(&self, offer: &Offer, now: Timestamp) -> Option<Wait> {
+    fn why_unavailable(&self, offer: &Offer, now: Timestamp) -> Option<PendingCause> {
         if let Some(backoff) = self.cloud.size_backoff().get(&offer.size).filter(|backoff| now < backoff.until) {
             let detail = format!("{} is set aside for now: {}", offer.size, backoff.why);
-            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
+            return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
         }
-        let node_pool = self.inventory.pools.get(&offer.node_pool);
+        let node_pool = self.inventory.node_pools.get(&offer.node_pool);
         if node_pool.and_then(|node_pool| self.unfilled_is_overdue_at(node_pool)).is_some_and(|overdue| overdue <= now)
         {
             let detail = format!("the cloud has not built all that {} was asked for already", offer.node_pool);
-            return Some(Wait::new(WaitReason::SizeUnavailable, detail));
+            return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
         }
         let is_no_larger = |size: &String| {
             let both = self.inventory.sizes.get(size).zip(self.inventory.sizes.get(&offer.size));
@@ -187,6 +187,6 @@ impl State {
         };
         let mut refusals = self.cloud.over_quota().iter().filter(|(_, refusal)| now < refusal.until);
         let (_, refusal) = refusals.find(|(size, _)| **size == offer.size || is_no_larger(size))?;
-        Some(Wait::new(WaitReason::CloudQuota, &refusal.why))
+        Some(PendingCause::new(WaitReason::CloudQuota, &refusal.why))
     }
 }

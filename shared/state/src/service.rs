@@ -43,13 +43,13 @@ pub trait Service: Send + Sync + 'static {
             DecisionKind::Decide => Self::decide(state, now),
             DecisionKind::Review => Self::review(state, now),
         };
-        decision.events.truncate(fitting(&decision.events));
+        decision.events.truncate(events_that_fit(&decision.events));
         decision
     }
 }
 
 /// How many of these events, from the first, go into one message. Never none, so that there is always progress.
-pub fn fitting<'a>(events: impl IntoIterator<Item = &'a Event>) -> usize {
+pub fn events_that_fit<'a>(events: impl IntoIterator<Item = &'a Event>) -> usize {
     let mut bytes = 0;
     let within = |(index, event): &(usize, &Event)| {
         bytes += event.encoded_len();

@@ -86,9 +86,9 @@ impl Cluster {
     }
 
     /// The PodDisruptionBudgets that cover a pod.
-    pub fn budgets_of<'a>(&'a self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
+    pub fn pdbs_of<'a>(&'a self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
         let namespace = pod.key.namespace();
-        let from_namespace = self.budgets.range(Key::new(namespace, "")..).map(|(_, pdb)| pdb);
+        let from_namespace = self.pdbs.range(Key::new(namespace, "")..).map(|(_, pdb)| pdb);
         (from_namespace.take_while(|pdb| pdb.key.namespace() == namespace))
             .filter(|pdb| pdb.selector.as_ref().is_some_and(|it| it.matches_pod(&shape.labels, &pod.own_labels)))
             .collect()
@@ -115,7 +115,7 @@ impl Cluster {
         } else if let Some(term) = shape.anti_affinity.iter().find(repels_own_replicas) {
             Some(format!("its anti-affinity allows one pod in each {}", term.topology_key))
         } else {
-            let pdb = self.budgets_of(pod, shape).into_iter().find(|pdb| !pdb.frees_with_successor)?;
+            let pdb = self.pdbs_of(pod, shape).into_iter().find(|pdb| !pdb.allows_disruption_after_surge)?;
             Some(format!("{} allows no disruption even then", pdb.key))
         }
     }

@@ -23,7 +23,7 @@ pub struct Cluster {
     pub daemon_sets: BTreeMap<Key, Arc<DaemonSet>>,
     pub workloads: BTreeMap<WorkloadKey, Workload>,
     pub deployments: BTreeMap<Key, Deployment>,
-    pub budgets: BTreeMap<Key, DisruptionBudget>,
+    pub pdbs: BTreeMap<Key, DisruptionBudget>,
     pub claims: BTreeMap<Key, Claim>,
     pub volumes: BTreeMap<String, Volume>,
     pub storage_classes: BTreeMap<String, StorageClass>,
@@ -112,7 +112,7 @@ impl Cluster {
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
             Object::Deployment(deployment) => drop(self.deployments.insert(deployment.key.clone(), deployment)),
-            Object::DisruptionBudget(budget) => drop(self.budgets.insert(budget.key.clone(), budget)),
+            Object::DisruptionBudget(budget) => drop(self.pdbs.insert(budget.key.clone(), budget)),
             Object::Claim(claim) => drop(self.claims.insert(claim.key.clone(), claim)),
             Object::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
             Object::StorageClass(class) => drop(self.storage_classes.insert(class.name.clone(), class)),
@@ -136,7 +136,7 @@ impl Cluster {
                 drop(kind.workload_key(name).and_then(|key| self.workloads.remove(&key)));
             }
             Kind::Deployment => drop(self.deployments.remove(&name.into())),
-            Kind::DisruptionBudget => drop(self.budgets.remove(&name.into())),
+            Kind::DisruptionBudget => drop(self.pdbs.remove(&name.into())),
             Kind::Claim => drop(self.claims.remove(&name.into())),
             Kind::Volume => drop(self.volumes.remove(name)),
             Kind::StorageClass => drop(self.storage_classes.remove(name)),
@@ -198,7 +198,7 @@ impl Cluster {
                 self.workloads.get(&kind.workload_key(name)?).cloned().map(Object::Workload)
             }
             Kind::Deployment => self.deployments.get(&name.into()).cloned().map(Object::Deployment),
-            Kind::DisruptionBudget => self.budgets.get(&name.into()).cloned().map(Object::DisruptionBudget),
+            Kind::DisruptionBudget => self.pdbs.get(&name.into()).cloned().map(Object::DisruptionBudget),
             Kind::Claim => self.claims.get(&name.into()).cloned().map(Object::Claim),
             Kind::Volume => self.volumes.get(name).cloned().map(Object::Volume),
             Kind::StorageClass => self.storage_classes.get(name).cloned().map(Object::StorageClass),
@@ -221,7 +221,7 @@ impl Cluster {
                 self.workloads.keys().filter(|id| Some(&id.kind) == wanted.as_ref()).map(|id| id.key.as_str()).collect()
             }
             Kind::Deployment => self.deployments.keys().map(Key::as_str).collect(),
-            Kind::DisruptionBudget => self.budgets.keys().map(Key::as_str).collect(),
+            Kind::DisruptionBudget => self.pdbs.keys().map(Key::as_str).collect(),
             Kind::Claim => self.claims.keys().map(Key::as_str).collect(),
             Kind::Volume => self.volumes.keys().map(String::as_str).collect(),
             Kind::StorageClass => self.storage_classes.keys().map(String::as_str).collect(),

@@ -9,8 +9,8 @@ use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, T
 /// How one provider names and bills things, in one region.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Conventions {
+#[serde(rename = "Conventions", default)]
+pub struct ProviderTraits {
     /// The name to display, such as `DigitalOcean`.
     pub provider: String,
     /// The labels that every node gets, such as its region.
@@ -150,12 +150,12 @@ impl MachineCount {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CloudInventory {
-    pub conventions: Conventions,
+    pub conventions: ProviderTraits,
     /// The provider's own list, before any `SizeCatalog`.
     pub sizes: BTreeMap<String, Size>,
     /// By name. A checkpoint stores them as events.
     #[serde(skip)]
-    pub pools: BTreeMap<String, Arc<NodePool>>,
+    pub node_pools: BTreeMap<String, Arc<NodePool>>,
     /// The allocatable resources of the newest real node of each size.
     pub measured: BTreeMap<String, Resources>,
     /// The volume attach limits that real nodes report.
@@ -180,7 +180,7 @@ impl CloudInventory {
 
     /// Finds the node pool by the Node's label, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
-        self.pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
+        self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
     }
 
     /// The provider's sizes, corrected by the catalogues in name order, and then by real nodes.

@@ -19,7 +19,7 @@ pub struct Offer {
     pub allocatable: Resources,
     pub attach_limits: AttachLimits,
     /// Why no such node can be provisioned now.
-    pub unavailable: Option<crate::Wait>,
+    pub unavailable: Option<crate::PendingCause>,
 }
 
 impl Offer {
@@ -95,7 +95,7 @@ impl<'a> OfferBuilder<'a> {
         for pool in self.cluster.pools.values().filter(|pool| pool.invalid.is_none() && !self.cluster.lacks_owner(pool))
         {
             let adopted: Vec<&NodePool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
-                .filter_map(|name| self.inventory.pools.get(name).map(AsRef::as_ref))
+                .filter_map(|name| self.inventory.node_pools.get(name).map(AsRef::as_ref))
                 .filter(|node_pool| node_pool.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
                 .filter(|node_pool| pool.sizes.is_empty() || pool.names_size(&node_pool.size))
                 .collect();
@@ -184,7 +184,7 @@ pub fn declared_keys<'a>(
 ) -> BTreeSet<&'a str> {
     let conventions = &inventory.conventions;
     (cluster.pools.values().map(|pool| &pool.labels))
-        .chain(inventory.pools.values().map(|pool| &pool.labels))
+        .chain(inventory.node_pools.values().map(|pool| &pool.labels))
         .chain(sizes.values().map(|size| &size.labels))
         .flat_map(Labels::keys)
         .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))

@@ -140,7 +140,7 @@ pub struct Shape {
     /// What its containers add to its price in credits.
     #[serde(skip_serializing_if = "is_default")]
     pub container_credits: i64,
-    /// A DaemonSet or mirror pod whose annotation blocks its node's scale-down, and which so pays for idle capacity.
+    /// A DaemonSet or mirror pod whose annotation blocks its node's scale-down. Its tenant pays for the idle capacity.
     #[serde(skip_serializing_if = "is_default")]
     pub keeps_node: bool,
 }

@@ -47,12 +47,13 @@ pub enum WaitReason {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Wait {
+#[serde(rename = "Wait")]
+pub struct PendingCause {
     pub reason: WaitReason,
     pub detail: String,
 }
 
-impl Wait {
+impl PendingCause {
     pub fn new(reason: WaitReason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
@@ -91,12 +92,13 @@ pub enum KeepReason {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Keep {
+#[serde(rename = "Keep")]
+pub struct KeepCause {
     pub reason: KeepReason,
     pub detail: String,
 }
 
-impl Keep {
+impl KeepCause {
     pub fn new(reason: KeepReason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
@@ -131,7 +133,7 @@ impl RemoveReason {
     }
 
     /// Whether the replacement may exceed the limits, by one node. A disruption that only saves money may not.
-    pub fn may_pass_limits(self) -> bool {
+    pub fn may_exceed_limits(self) -> bool {
         matches!(self, Self::Sick | Self::Drifted)
     }
 

@@ -111,8 +111,8 @@ pub struct MachineIndex<'a> {
 }
 
 fn index<'a>(inventory: &'a CloudInventory, key: impl Fn(&'a Machine) -> Option<&'a str>) -> Index<'a> {
-    let mut index = Index::with_capacity(inventory.pools.values().map(|pool| pool.machines.len()).sum());
-    for pool in inventory.pools.values() {
+    let mut index = Index::with_capacity(inventory.node_pools.values().map(|pool| pool.machines.len()).sum());
+    for pool in inventory.node_pools.values() {
         index.extend(pool.machines.iter().filter_map(|machine| Some((key(machine)?, (pool.as_ref(), machine)))));
     }
     index
@@ -150,7 +150,7 @@ impl<'a> Snapshot<'a> {
             Some((pool, pool_member(cluster, &offer_builder, pool, &node_pool.size, Some(node_pool))))
         };
         let members: BTreeMap<&str, (&Pool, PoolMember)> = inventory
-            .pools
+            .node_pools
             .values()
             .filter_map(|node_pool| Some((node_pool.name.as_str(), of_node_pool(node_pool)?)))
             .collect();

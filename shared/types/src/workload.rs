@@ -65,6 +65,6 @@ pub struct DisruptionBudget {
     pub frees_unready: bool,
     /// Whether a pod may be evicted once its successor is ready. False if the PDB means "never", or is already
     /// violated.
-    #[serde(default)]
-    pub frees_with_successor: bool,
+    #[serde(rename = "frees_with_successor", default)]
+    pub allows_disruption_after_surge: bool,
 }

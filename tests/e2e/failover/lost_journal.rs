@@ -124,7 +124,7 @@ async fn ends_well(world: &World, nodes: usize, spent: Money) {
             .health()
             .values()
             .any(|health| health.health_problem.as_ref().is_some_and(|it| it.withheld.is_some()));
-        withheld && state.cloud().forgotten_calls().is_none()
+        withheld && state.cloud().unknown_calls_until().is_none()
     };
     world.eventually("the cloud is trusted again, and the reboot is withheld", rested).await;
     assert_eq!(bought(world), nodes, "{}", world.diagnostics());

@@ -138,7 +138,8 @@ pub async fn run_storm(provider: Provider, faults: usize, seed: u64) -> String {
     let Storm { replicas, injected, fewest_pdb_pods, .. } = storm;
     replicas.stop_all().await;
     assert!(fewest_pdb_pods >= PDB_MIN_AVAILABLE, "the disruption budget was broken\n{}", world.diagnostics());
-    let surged = world.journal.events_since(0).iter().any(|event| matches!(event, Event::Released { .. }));
+    let surged =
+        world.journal.events_since(0).iter().any(|event| matches!(event, Event::DetachedFromReplicaSet { .. }));
     assert!(surged, "no lone pod was moved\n{}", world.diagnostics());
     let mut downtime = world.cloud.downtime();
     // The test itself scales these to zero.

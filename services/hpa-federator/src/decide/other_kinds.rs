@@ -48,7 +48,7 @@ impl Reconciler<'_> {
             message: failure.map(|condition| condition.message.clone()).unwrap_or_default(),
         };
         if convert::annotations_digest(annotations.centralized, &annotations.reasons) != self.autoscaler.shown {
-            self.add_task(self.hub, Task::Mark(annotations));
+            self.add_task(self.hub, Task::Annotate(annotations));
         }
         Ok(())
     }

@@ -89,7 +89,7 @@ impl<'a> Reconciler<'a> {
                 self.delete_followers();
                 Ok(())
             }
-            _ if !self.autoscaler.in_clusters.contains_key(self.hub) => self.request_data(self.hub, Task::Look),
+            _ if !self.autoscaler.in_clusters.contains_key(self.hub) => self.request_data(self.hub, Task::ReadWorkload),
             Some(scaling) => self.reconcile_workload_autoscaler(scaling),
             None => self.reconcile_other_kind(),
         };
@@ -102,7 +102,7 @@ impl<'a> Reconciler<'a> {
             (self.plan.memory, self.plan.places) = (self.autoscaler.plan.memory.clone(), self.autoscaler.plan.places);
         }
         if self.is_dry_run() {
-            self.plan.tasks.retain(|(_, task)| matches!(task, Task::Look | Task::Measure));
+            self.plan.tasks.retain(|(_, task)| matches!(task, Task::ReadWorkload | Task::Measure));
         }
         events.push(ReplicaEvent::Planned { id: self.id.clone(), plan: Arc::new(self.plan) });
         events
@@ -242,7 +242,7 @@ impl<'a> Reconciler<'a> {
                 _ if !self.may_use(name) => {}
                 None => known = Err(AwaitingData),
                 Some(Reachability::Up) if !self.autoscaler.in_clusters.contains_key(name) => {
-                    known = self.request_data(name, Task::Look)
+                    known = self.request_data(name, Task::ReadWorkload)
                 }
                 Some(_) => {}
             }

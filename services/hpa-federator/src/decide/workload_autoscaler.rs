@@ -36,7 +36,7 @@ impl<'a> Reconciler<'a> {
         }
         self.status.conditions.sort_by_key(|condition| condition.kind != keys::ACTIVE);
         if digest(&self.status) != self.autoscaler.shown {
-            self.add_task(self.hub, Task::Show(Box::new(self.status.clone())));
+            self.add_task(self.hub, Task::WriteStatus(Box::new(self.status.clone())));
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ impl Batch {
         };
         let current_digest = convert::status_digest(id.kind(), &object);
         match self.effect.tasks(autoscaler).next() {
-            Some((_, Task::Show(status))) if digest(status) != current_digest => {
+            Some((_, Task::WriteStatus(status))) if digest(status) != current_digest => {
                 let is_shown = |condition: &StatusCondition| {
                     let same = |old: &Value| old["type"] == *condition.kind && old["message"] == *condition.message;
                     items(&object["status"]["conditions"]).iter().any(same)
@@ -73,7 +73,7 @@ impl Batch {
                 }
                 self.set_status(&path, &object, convert::status(status, &object, self.clock.now())).await
             }
-            Some((_, Task::Mark(annotations)))
+            Some((_, Task::Annotate(annotations)))
                 if convert::annotations_digest(annotations.centralized, &annotations.reasons) != current_digest =>
             {
                 let reasons = Some(&annotations.reasons).filter(|reasons| !reasons.is_empty());

@@ -92,7 +92,7 @@ impl ClusterWatcher {
     /// The autoscalers whose workloads need a read, and have none running.
     fn queued_reads(&self, known: &Replicas) -> BTreeSet<AutoscalerId> {
         let asks = |autoscaler: &AutoscalerState| {
-            autoscaler.plan.tasks.iter().any(|(cluster, task)| *cluster == self.name && *task == Task::Look)
+            autoscaler.plan.tasks.iter().any(|(cluster, task)| *cluster == self.name && *task == Task::ReadWorkload)
         };
         let requested = known.busy().keys().filter(|id| {
             known

@@ -130,7 +130,9 @@ impl TaskWriter<'_> {
             }
             Task::RunCentrally => self.apply_owned(AutoscalerId::OURS, convert::central_autoscaler_for).await,
             Task::StopCentrally => self.delete(&self.api.path(AutoscalerId::OURS, &key).await?, is_owned).await,
-            Task::Look | Task::Measure | Task::Show(_) | Task::Mark(_) | Task::Announce(_) => Ok(false),
+            Task::ReadWorkload | Task::Measure | Task::WriteStatus(_) | Task::Annotate(_) | Task::Announce(_) => {
+                Ok(false)
+            }
         }
     }
 

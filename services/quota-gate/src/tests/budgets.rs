@@ -7,7 +7,7 @@ use loadline_state::{
     tenancy::{DAY, Day, TenancyEvent, start_of_month},
 };
 use loadline_types::{
-    Conventions, Labels, Money, Namespace, Object, Period, PodRole, Pool, Readiness, Requirement, Selector, Shape,
+    Labels, Money, Namespace, Object, Period, PodRole, Pool, ProviderTraits, Readiness, Requirement, Selector, Shape,
     Timestamp,
     tenant::{Budget, TenantId, TenantStatus},
 };
@@ -104,7 +104,7 @@ fn an_unknown_price_is_a_refusal_and_an_unenforced_budget_only_reports() {
         matches!(of_tenancy(&events).next(), Some(TenancyEvent::Excused { why, .. }) if why.contains("not enforced"))
     );
     assert!(fixture.budget_status("shop").is_overdrawn());
-    fixture.price("", Conventions::default());
+    fixture.price("", ProviderTraits::default());
     assert_eq!(fixture.request(&[&["shop"]]), []);
 }
 
@@ -199,8 +199,8 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
 
 #[test]
 fn each_cloud_rounds_a_nodes_time_by_its_own_rule() {
-    let by_second = Conventions { least_billed: (Period::secs(60), money("0.01")), ..Conventions::default() };
-    let by_hour = Conventions { bills_by_hour: true, ..Conventions::default() };
+    let by_second = ProviderTraits { least_billed: (Period::secs(60), money("0.01")), ..ProviderTraits::default() };
+    let by_hour = ProviderTraits { bills_by_hour: true, ..ProviderTraits::default() };
     for (conventions, minutes, cost) in
         [(&by_second, 1, "0.01"), (&by_second, 90, "0.30"), (&by_hour, 1, "0.20"), (&by_hour, 90, "0.40")]
     {
@@ -215,7 +215,7 @@ fn each_cloud_rounds_a_nodes_time_by_its_own_rule() {
 #[test]
 fn a_pool_pays_for_its_672_busiest_hours_and_the_forecast_knows_it() {
     let mut fixture =
-        Fixture::at(start_of_month(MID_MONTH, 0), Conventions { monthly_hours: 672, ..Conventions::default() });
+        Fixture::at(start_of_month(MID_MONTH, 0), ProviderTraits { monthly_hours: 672, ..ProviderTraits::default() });
     fixture.tenant("a", |_| {});
     fixture.node("first");
     fixture.advance(DAY.times(10));

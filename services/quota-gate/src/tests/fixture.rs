@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::BudgetStatus};
 use loadline_types::{
-    Conventions, Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, Resources, Shape,
+    Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, ProviderTraits, Resources, Shape,
     Size, Timestamp,
     tenant::{Tenant, TenantId},
 };
@@ -48,17 +48,17 @@ fn allocatable() -> Resources {
 
 impl Fixture {
     pub(crate) fn new() -> Self {
-        Self::at(MID_MONTH, Conventions::default())
+        Self::at(MID_MONTH, ProviderTraits::default())
     }
 
-    pub(crate) fn at(now: Timestamp, conventions: Conventions) -> Self {
+    pub(crate) fn at(now: Timestamp, conventions: ProviderTraits) -> Self {
         let node_pool = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
         let mut fixture = Self { state: State::default(), now, node_pool, serial: 0 };
         for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
             fixture.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
         }
         fixture.price("0.20", conventions);
-        fixture.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+        fixture.write(Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
         fixture.observe(Object::Pool(Arc::new(Pool { adopt: vec![NODE_POOL.into()], ..Pool::default() })));
         fixture.list_node_pools();
         fixture
@@ -77,11 +77,11 @@ impl Fixture {
     pub(crate) fn configure(&mut self, settings: Settings) {
         self.write(Role::QuotaGate, [Event::BecameLeader { settings, after_reset: false }]);
         // The gate approves nothing until the cloud and the pods have been read again.
-        self.write(Role::ScalerExecutor, [Event::CloudAnswers { upgrading: false }]);
+        self.write(Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
         self.write(Role::PodObserver, [Event::Alive]);
     }
 
-    pub(crate) fn price(&mut self, price: &str, conventions: Conventions) {
+    pub(crate) fn price(&mut self, price: &str, conventions: ProviderTraits) {
         let size =
             Size { name: NODE_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
         self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);

@@ -48,7 +48,7 @@ impl<'a> ExecutorContext<'a> {
     pub(super) fn is_settled(&mut self, node_pool: &str) -> bool {
         let state = self.state;
         !state.orders().contains_key(node_pool)
-            && state.cloud().forgotten_calls().is_none()
-            && state.cloud().unsettled().get(node_pool).is_none_or(|until| self.is_due(*until))
+            && state.cloud().unknown_calls_until().is_none()
+            && state.cloud().calls_in_flight().get(node_pool).is_none_or(|until| self.is_due(*until))
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn advance(context: &mut ExecutorContext<'_>) {
             context.push(disruption.seq, Event::Aborted { id: disruption.id, why });
         } else if disruption.started {
             drain_and_delete(context, disruption);
-        } else if !awaits_replacements && !disruption.awaits_vetting() {
+        } else if !awaits_replacements && !disruption.awaits_eviction_dry_run() {
             context.push(disruption.seq, Event::DisruptionStarted { id: disruption.id });
         }
     }
@@ -141,15 +141,19 @@ fn may_shrink(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn delete_empty_node_pools(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, since) in state.cloud().empty() {
-        let Some(node_pool) =
-            state.inventory.pools.get(name).filter(|node_pool| node_pool.made_for().is_some() && !node_pool.autoscaled)
+        let Some(node_pool) = state
+            .inventory
+            .node_pools
+            .get(name)
+            .filter(|node_pool| node_pool.made_for().is_some() && !node_pool.autoscaled)
         else {
             continue;
         };
         let owner = node_pool.owner(&state.cluster);
         let wanted = owner.is_some_and(|pool| pool.adopt.contains(name))
             || state.purchases().values().any(|purchase| purchase.buy.node_pool == *name);
-        if context.dry_run || wanted || state.inventory.pools.len() < 2 || state.cloud().retiring().contains(name) {
+        if context.dry_run || wanted || state.inventory.node_pools.len() < 2 || state.cloud().retiring().contains(name)
+        {
             continue;
         }
         let after = owner.map(|pool| pool.scale_down.after).unwrap_or_default();

@@ -24,7 +24,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
             let detail = format!("it was not started within {} of its approval", context.periods.approval);
             let failure = Failure::new(FailureKind::Void, detail);
             context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
-        } else if !awaits_vetting(state, purchase) {
+        } else if !awaits_eviction_dry_run(state, purchase) {
             by_pool.entry(&purchase.buy.node_pool).or_default().push(purchase);
         }
     }
@@ -37,7 +37,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
         }
         // If the count fell between the read and the call, the order would add a machine too many. So a delete
         // that is in progress gets time to finish.
-        let count = state.inventory.pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
+        let count = state.inventory.node_pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
         let max_wait = context.periods.doubt.min(Period::millis(context.periods.approval.as_millis() / 2));
         if count.deleting > 0 && count.unlisted > 0 && !context.is_due(purchases[0].since + max_wait) {
             continue;
@@ -53,15 +53,15 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
     }
 }
 
-fn awaits_vetting(state: &State, purchase: &Purchase) -> bool {
+fn awaits_eviction_dry_run(state: &State, purchase: &Purchase) -> bool {
     let Purpose::Replacement(id) = purchase.buy.purpose else { return false };
-    state.disruptions().get(&id).is_some_and(Disruption::awaits_vetting)
+    state.disruptions().get(&id).is_some_and(Disruption::awaits_eviction_dry_run)
 }
 
 fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
     let state = context.state;
     state.cloud().known()
-        && state.is_read_since_start()
+        && state.has_synced_since_election()
         && !state.is_shrinking(node_pool)
         && context.is_settled(node_pool)
 }
@@ -71,7 +71,7 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
-        let Some(node_pool) = state.inventory.pools.get(name).filter(|node_pool| !node_pool.autoscaled) else {
+        let Some(node_pool) = state.inventory.node_pools.get(name).filter(|node_pool| !node_pool.autoscaled) else {
             continue;
         };
         let is_ours = unfilled.abandoned || node_pool.made_for().is_some() || node_pool.owner(&state.cluster).is_some();
@@ -109,7 +109,7 @@ fn order_for(state: &State, purchases: &[&Purchase]) -> Result<Order, Failure> {
     let buy = &purchases[0].buy;
     let changed = || Failure::new(FailureKind::Void, format!("pool {} has changed since the plan was made", buy.pool));
     let pool = state.cluster.pools.get(&buy.pool).filter(|pool| pool.invalid.is_none()).ok_or_else(changed)?;
-    let existing = state.inventory.pools.get(&buy.node_pool);
+    let existing = state.inventory.node_pools.get(&buy.node_pool);
     let mut order = Order {
         node_pool: buy.node_pool.clone(),
         from: existing.map(|node_pool| node_pool.target),

@@ -26,7 +26,7 @@ pub(crate) fn order_action(
     now: Timestamp,
 ) -> OrderAction {
     let order = &open.order;
-    if open.doubt_until.is_some() && node_pool.is_some_and(|pool| order.is_met_by(pool.target)) {
+    if open.in_flight_until.is_some() && node_pool.is_some_and(|pool| order.is_met_by(pool.target)) {
         return OrderAction::Placed;
     }
     let action = if let Some(refusal) = &open.refusal {
@@ -38,19 +38,19 @@ pub(crate) fn order_action(
         || node_pool.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
     {
         OrderAction::Drop
-    } else if open.unclear >= MAX_UNCLEAR_REPLIES || open.unclear > 0 && open.since + valid_for <= now {
+    } else if open.unclear >= MAX_UNCLEAR_REPLIES || open.unclear > 0 && open.times_out_at(valid_for) <= now {
         OrderAction::Fail(Failure::new(
             FailureKind::Size,
             "the cloud gave no clear answer to the order, and did not carry it out",
         ))
-    } else if open.since + valid_for <= now {
+    } else if open.times_out_at(valid_for) <= now {
         OrderAction::Fail(order_expired())
     } else {
         OrderAction::Send
     };
     // Setting the same count twice is harmless, but creating a node pool twice could make two.
     let harmless = action == OrderAction::Send && order.from.is_some();
-    if open.doubt_until.is_some_and(|until| now < until) && !harmless { OrderAction::Wait } else { action }
+    if open.in_flight_until.is_some_and(|until| now < until) && !harmless { OrderAction::Wait } else { action }
 }
 
 pub(crate) fn order_expired() -> Failure {
@@ -73,7 +73,7 @@ pub(crate) fn delete_action<'a>(
     let found = find_machine(cloud, &termination.candidate.machine.id);
     match found.filter(|(_, machine)| machine.state != MachineState::Deleting) {
         None => DeleteAction::Done,
-        Some(_) if termination.doubt_until.is_some_and(|until| now < until) => DeleteAction::Wait,
+        Some(_) if termination.in_flight_until.is_some_and(|until| now < until) => DeleteAction::Wait,
         Some((pool, _)) => DeleteAction::Send(pool),
     }
 }
@@ -91,13 +91,13 @@ mod tests {
 
     const VALID: Period = Period::mins(2);
 
-    fn order(from: Option<u32>, doubt_until: Option<i64>) -> OpenOrder {
+    fn order(from: Option<u32>, in_flight_until: Option<i64>) -> OpenOrder {
         let order = Order { from, to: 5, ..Order::default() };
         OpenOrder {
             order,
             since: Timestamp(0),
             seq: 1,
-            doubt_until: doubt_until.map(Timestamp),
+            in_flight_until: in_flight_until.map(Timestamp),
             unclear: 0,
             refusal: None,
         }

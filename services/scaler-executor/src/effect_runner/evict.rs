@@ -52,7 +52,7 @@ impl<'a> Evictor<'a> {
         let displaced = state.cluster.pods().filter(|pod| pod.node().is_some_and(|node| nodes.contains(node)));
         let ids = displaced.filter_map(|pod| Some(state.cluster.controller_of(state.cluster.shape(pod.shape)?)?.id));
         let ids: BTreeSet<_> =
-            ids.chain(disruption.terminations.iter().flat_map(|it| it.candidate.lone.clone())).collect();
+            ids.chain(disruption.terminations.iter().flat_map(|it| it.candidate.downtime_workloads.clone())).collect();
         let cached = state.cluster.siblings(|it| ids.contains(&it.id)).into_iter().map(|(id, (controller, pods))| {
             (id, Siblings { controller, pods: pods.into_iter().cloned().collect(), ready_since: BTreeMap::new() })
         });
@@ -84,7 +84,9 @@ impl<'a> Evictor<'a> {
                     all.iter().filter(|(from, _)| *from == machine).map(|(_, pod)| pod.clone()).collect();
                 (!pods.is_empty()).then(|| (machine.clone(), pods))
             };
-            round.events.extend(pods_of_machine(&released).map(|(machine, pods)| Event::Released { machine, pods }));
+            round.events.extend(
+                pods_of_machine(&released).map(|(machine, pods)| Event::DetachedFromReplicaSet { machine, pods }),
+            );
             round.events.extend(pods_of_machine(&evicted).map(|(machine, pods)| Event::Evicted { machine, pods }));
         }
         round
@@ -98,7 +100,7 @@ impl<'a> Evictor<'a> {
             let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary);
             let staying = || ordinary().filter(|(pod, _)| pod.terminating.is_none());
             let as_victim = |(pod, shape): &'a (Pod, Shape)| (&termination.candidate.machine, pod, shape);
-            for id in termination.candidate.lone.iter().filter(|_| !termination.candidate.dead) {
+            for id in termination.candidate.downtime_workloads.iter().filter(|_| !termination.candidate.dead) {
                 let is_of_workload =
                     |shape: &Shape| self.state.cluster.controller_of(shape).is_some_and(|it| it.id == *id);
                 if let Some(lone) = staying().find(|(_, shape)| is_of_workload(shape) && !shape.is_critical()) {
@@ -182,9 +184,9 @@ impl<'a> Evictor<'a> {
 
     async fn choose_action(&mut self, id: &WorkloadKey, pod: &Pod, shape: &Shape) -> Result<PodAction> {
         let (state, saves_money, now) = (self.state, self.disruption.reason.saves_money(), self.now);
-        let were_together = self.disruption.terminations.iter().any(|it| it.candidate.together.contains(id));
+        let were_together = self.disruption.terminations.iter().any(|it| it.candidate.colocated_workloads.contains(id));
         let decide = |siblings: &Siblings| {
-            let has_pdb = !state.cluster.budgets_of(pod, shape).is_empty();
+            let has_pdb = !state.cluster.pdbs_of(pod, shape).is_empty();
             let settle = state.settings(Role::ScalerExecutor).periods.taint_settle;
             let rules = EvictionRules {
                 has_pdb,

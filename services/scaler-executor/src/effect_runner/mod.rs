@@ -113,7 +113,7 @@ impl EffectRunner<Effect> for Actuator {
                 .boxed()
             }
             Effect::DeleteNode(node) => async move { cluster.delete_node(&node).await.map(|()| Vec::new()) }.boxed(),
-            Effect::Tell => kube_events::record(cluster, state).boxed(),
+            Effect::WriteKubeEvents => kube_events::record(cluster, state).boxed(),
             Effect::PoolStatus(name, status) => {
                 async move { cluster.set_pool_status(&name, &status).await.map(|()| Vec::new()) }.boxed()
             }

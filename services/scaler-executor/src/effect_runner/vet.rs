@@ -41,5 +41,5 @@ pub(super) async fn vet(cluster: &dyn KubeWriter, disruption: &Disruption, surgi
             }
         }
     }
-    Ok(Event::Vetted { id })
+    Ok(Event::EvictionDryRunPassed { id })
 }

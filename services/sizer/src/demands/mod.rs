@@ -18,7 +18,7 @@ use loadline_state::{
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
-    Cluster, Key, Kind, Object, Period, Phase, Pod, PodRole, Shape, Snapshot, Wait, WaitReason,
+    Cluster, Key, Kind, Object, PendingCause, Period, Phase, Pod, PodRole, Shape, Snapshot, WaitReason,
     demand::CapacityRequest, encoded_len, tenant::Payers,
 };
 
@@ -60,7 +60,9 @@ fn plan(pass: &mut SizerPass<'_>, near: &[CapacityRequest<'_>], far: &[CapacityR
     let mut tracker = ProgressTracker::new(near, &pass.state.cluster);
     let mut dry_run_purchases: BTreeSet<OpId> = (pass.state.purchases().values())
         .filter(|purchase| {
-            purchase.stage == Stage::WouldDo && purchase.buy.purpose == Purpose::Room && purchase.buy.pods.is_empty()
+            purchase.stage == Stage::WouldDo
+                && purchase.buy.purpose == Purpose::SpareCapacity
+                && purchase.buy.pods.is_empty()
         })
         .map(|purchase| purchase.buy.id)
         .collect();
@@ -133,7 +135,7 @@ fn find_room(
         {
             tracker.block_pods(node.pods.iter().map(|pod| (pod.clone(), wait.clone())));
         } else {
-            let buy = scale_up::proposal(pass, &snapshot, node, Purpose::Room);
+            let buy = scale_up::proposal(pass, &snapshot, node, Purpose::SpareCapacity);
             pass.decision.push(Event::Buy(buy));
             tracker.note_pods(&node.pods, Status::Preparing);
             bought.push(node);
@@ -230,11 +232,11 @@ fn why_deferred(
     snapshot: &Snapshot<'_>,
     node: &NewNode,
     unused_nodes: &BTreeMap<&str, &str>,
-) -> Option<Wait> {
+) -> Option<PendingCause> {
     let offer = &snapshot.offers[node.offer];
     if let Some(node) = unused_nodes.get(offer.node_pool.as_str()) {
         let detail = format!("the new node {node} should fit them and does not, so no more like it are bought for now");
-        return Some(Wait::new(WaitReason::NotLanding, detail));
+        return Some(PendingCause::new(WaitReason::NotLanding, detail));
     }
     scale_up_pacing::offer_not_due(pass, offer)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{Consolidation, PlannedDisruption, Request, Scope, consolidate, provision};
 use loadline_state::State;
-use loadline_types::{Host, Keep, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
+use loadline_types::{Host, KeepCause, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
 
 use super::placement::set_placement;
 
@@ -53,10 +53,10 @@ impl Placeholders {
             let demand = self.demand_by_node.get(&snapshot.hosts[*host].node.name);
             let for_placeholder = keep.detail.split(' ').any(|word| Key::from(word).placeholder_for().is_some());
             if let Some(demand) = demand.filter(|_| keep.reason == KeepReason::Needed || for_placeholder) {
-                *keep = Keep::new(KeepReason::Reserved, format!("it holds room for {demand}"));
+                *keep = KeepCause::new(KeepReason::Reserved, format!("it holds room for {demand}"));
             }
         }
-        // Drift happens once, so it cannot go round in circles.
+        // A drifted node is replaced only once, so that cannot become a loop of buying and removing, and needs no check.
         let is_plain =
             |disruption: &PlannedDisruption| matches!(disruption.reason, RemoveReason::Empty | RemoveReason::Drifted);
         let (mut accepted, unchecked): (Vec<usize>, Vec<usize>) =
@@ -72,7 +72,7 @@ impl Placeholders {
                 accepted.pop();
             }
         }
-        let keep = Keep::new(KeepReason::Reserved, "without it, room that is held for demands would be broken up");
+        let keep = KeepCause::new(KeepReason::Reserved, "without it, room that is held for demands would be broken up");
         for (index, disruption) in std::mem::take(&mut found.disruptions).into_iter().enumerate() {
             if accepted.contains(&index) {
                 found.disruptions.push(disruption);

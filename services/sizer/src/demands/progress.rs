@@ -6,7 +6,7 @@ use loadline_state::{
     Event,
     demand::{DemandEvent, Progress, Status},
 };
-use loadline_types::{Cluster, Key, Wait, WaitReason, counted, demand::CapacityRequest};
+use loadline_types::{Cluster, Key, PendingCause, WaitReason, counted, demand::CapacityRequest};
 
 use crate::pass::SizerPass;
 
@@ -36,7 +36,7 @@ impl<'a> ProgressTracker<'a> {
             if std::mem::replace(&mut tracker.pods[index], taken) > taken {
                 let (own, all) = MOST_PODS;
                 let detail = format!("room is planned for {own} pods of a namespace at most, and {all} in all");
-                tracker.block(index, &Wait::new(WaitReason::Policy, detail));
+                tracker.block(index, &PendingCause::new(WaitReason::Policy, detail));
             }
         }
         tracker
@@ -57,19 +57,19 @@ impl<'a> ProgressTracker<'a> {
         pods.into_iter().filter_map(Key::placeholder_for).for_each(|index| self.note(index, status.into()));
     }
 
-    fn block(&mut self, index: usize, wait: &Wait) {
+    fn block(&mut self, index: usize, wait: &PendingCause) {
         let status = if wait.reason == WaitReason::OverBudget { Status::OverBudget } else { Status::Blocked };
         self.note(index, Progress { status, reason: Some(wait.reason), detail: wait.detail.clone() });
     }
 
-    pub(super) fn block_pods(&mut self, pods: impl IntoIterator<Item = (Key, Wait)>) {
-        let mut left: BTreeMap<usize, (usize, Wait)> = BTreeMap::new();
+    pub(super) fn block_pods(&mut self, pods: impl IntoIterator<Item = (Key, PendingCause)>) {
+        let mut left: BTreeMap<usize, (usize, PendingCause)> = BTreeMap::new();
         for (index, wait) in pods.into_iter().filter_map(|(pod, wait)| Some((pod.placeholder_for()?, wait))) {
             left.entry(index).or_insert((0, wait)).0 += 1;
         }
         for (index, (pods, wait)) in left {
             let detail = format!("no room for {}: {}", counted(pods, "pod"), wait.detail);
-            self.block(index, &Wait::new(wait.reason, detail));
+            self.block(index, &PendingCause::new(wait.reason, detail));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use loadline_planner::Request;
 use loadline_state::{Event, Record, Role, State};
-use loadline_types::{Host, Key, Kind, NodePool, Policy, Snapshot, Wait, WaitReason, demand::CapacityRequest};
+use loadline_types::{Host, Key, Kind, NodePool, PendingCause, Policy, Snapshot, WaitReason, demand::CapacityRequest};
 
 use super::placement::set_placement;
 use crate::{pass::SizerPass, scale_up, within_budgets};
@@ -22,7 +22,7 @@ pub(super) fn release_for_pending_pods(
     capacity_requests: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
     assignments: &mut Vec<(Key, usize)>,
-) -> Vec<(Key, Wait)> {
+) -> Vec<(Key, PendingCause)> {
     let limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
     let mut blocked: Vec<Key> = pass
         .state
@@ -57,7 +57,7 @@ pub(super) fn release_for_pending_pods(
         let plan = within_budgets(&freed, &freed.projected_snapshot(pass.now).0, &request).0;
         let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
         let reason = pass.state.pending_reasons().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
-        let wait = Wait::new(reason, "pods that exist already wait at the same limit, and come first");
+        let wait = PendingCause::new(reason, "pods that exist already wait at the same limit, and come first");
         return assignments
             .extract_if(.., |(_, host)| hosts.contains(host))
             .map(|(pod, _)| (pod, wait.clone()))
@@ -71,7 +71,7 @@ fn without<'a>(pass: &SizerPass<'_>, hosts: impl Iterator<Item = &'a Host>) -> S
     let (mut nodes, mut pools) = (Vec::new(), BTreeMap::<&str, NodePool>::new());
     for host in hosts {
         let Some(machine) = host.member.as_ref().and_then(|member| member.machine.as_ref()) else { continue };
-        let Some(node_pool) = pass.state.inventory.pools.get(&machine.node_pool) else { continue };
+        let Some(node_pool) = pass.state.inventory.node_pools.get(&machine.node_pool) else { continue };
         let node_pool = pools.entry(&machine.node_pool).or_insert_with(|| NodePool::clone(node_pool));
         node_pool.machines.retain(|other| other.id != machine.id);
         node_pool.target = node_pool.target.saturating_sub(1);

@@ -1,6 +1,6 @@
 //! The prices and allocatable resources of Civo's sizes, neither of which its API gives.
 
-use loadline_types::{Conventions, Money, Resources, Size};
+use loadline_types::{Money, ProviderTraits, Resources, Size};
 
 use crate::BuiltIn;
 
@@ -98,8 +98,8 @@ fn mib_by_rule(ram: u32) -> i64 {
 }
 
 /// The labels that tell a node's region, and its limit on volumes, are learned from real nodes.
-pub(super) fn conventions() -> Conventions {
-    Conventions {
+pub(super) fn conventions() -> ProviderTraits {
+    ProviderTraits {
         provider: "Civo".to_owned(),
         pool_label: Some("kubernetes.civo.com/civo-node-pool".to_owned()),
         unshared_labels: vec![SIZE_LABEL.to_owned()],
@@ -108,7 +108,7 @@ pub(super) fn conventions() -> Conventions {
         quota_by_size: true,
         reboots_first: true,
         cloud_autoscaler_deployment: Some("cluster-autoscaler".to_owned()),
-        ..Conventions::default()
+        ..ProviderTraits::default()
     }
 }
 

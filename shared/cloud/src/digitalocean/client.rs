@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{Conventions, Machine, NodePool, Size};
+use loadline_types::{Machine, NodePool, ProviderTraits, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ impl DigitalOcean {
         Ok(Response(reply.kubernetes_cluster, token))
     }
 
-    async fn fetch_sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
+    async fn fetch_sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
         let region = match self.region.get() {
             Some(region) => region.clone(),
             None => self.cluster(CallKind::Read).await?.0.region,
@@ -135,7 +135,7 @@ impl DigitalOcean {
 
 #[async_trait]
 impl Provider for DigitalOcean {
-    async fn sizes(&self) -> Result<(Conventions, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
         self.price_list.get(self.fetch_sizes()).await
     }
 

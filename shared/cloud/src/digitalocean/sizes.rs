@@ -1,6 +1,6 @@
 //! The allocatable resources, labels and built-in prices of DigitalOcean's sizes.
 
-use loadline_types::{Conventions, Labels, Money, Resources, Size, Taint, TaintEffect};
+use loadline_types::{Labels, Money, ProviderTraits, Resources, Size, Taint, TaintEffect};
 
 use crate::BuiltIn;
 
@@ -102,12 +102,12 @@ fn allocatable_mib(ram: u32) -> u32 {
     }
 }
 
-pub(super) fn conventions(region: Option<&str>) -> Conventions {
+pub(super) fn conventions(region: Option<&str>) -> ProviderTraits {
     // Volumes are pinned to the plain key.
     let keys = ["region", "topology.kubernetes.io/region"];
     let labels: Labels =
         region.iter().flat_map(|region| keys.map(|key| (key.to_owned(), (*region).to_owned()))).collect();
-    Conventions {
+    ProviderTraits {
         provider: "DigitalOcean".to_owned(),
         labels,
         pool_label: Some("doks.digitalocean.com/node-pool".to_owned()),
@@ -118,7 +118,7 @@ pub(super) fn conventions(region: Option<&str>) -> Conventions {
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
         monthly_hours: MONTHLY_HOURS,
         least_billed: (loadline_types::Period::secs(60), Money::from_millionths(10_000)),
-        ..Conventions::default()
+        ..ProviderTraits::default()
     }
 }
 

@@ -73,7 +73,7 @@ impl Log for JetStreamLog {
         self.checkpoint_schedule().is_due(period, now)
     }
 
-    async fn keep(&self, state: State) -> anyhow::Result<Event> {
+    async fn store_checkpoint(&self, state: State) -> anyhow::Result<Event> {
         let checkpoint = tokio::task::spawn_blocking(move || Checkpoint::of(&state)).await??;
         self.store_checkpoint(&checkpoint).await?;
         Ok(Event::Checkpoint {

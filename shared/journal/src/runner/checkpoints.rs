@@ -20,7 +20,7 @@ impl Checkpoints {
     pub(super) fn start_if(&mut self, due: bool, log: &Arc<dyn Log>, state: &State) {
         if due && self.running.is_empty() && self.failed.is_none_or(|failed| failed.elapsed() > AFTER_FAILURE) {
             let (log, copy) = (log.clone(), state.clone());
-            self.running.spawn(async move { log.keep(copy).await }.in_current_span());
+            self.running.spawn(async move { log.store_checkpoint(copy).await }.in_current_span());
         }
     }
 

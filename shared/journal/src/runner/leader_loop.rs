@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
-use loadline_state::{Basis, Decision, DecisionKind, Event, Role, Service, fitting};
+use loadline_state::{Basis, Decision, DecisionKind, Event, Role, Service, events_that_fit};
 use loadline_types::{Observation, Timestamp};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -229,7 +229,7 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
     async fn record_results(&mut self) -> Result<(), LogError> {
         for (mut events, traced) in self.effects.take_results() {
             while !events.is_empty() {
-                let rest = events.split_off(fitting(&events));
+                let rest = events.split_off(events_that_fit(&events));
                 self.write(std::mem::replace(&mut events, rest), self.now(), None, &traced).await?;
             }
         }

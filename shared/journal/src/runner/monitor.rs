@@ -17,5 +17,5 @@ pub trait Monitor: Send + Sync {
     fn traces(&self) -> bool;
 
     /// Opens a span under the `traceparent` given, or as a root, and gives its own `traceparent`.
-    fn step(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>);
+    fn start_span(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>);
 }

@@ -59,7 +59,7 @@ impl Traces {
             _ => None,
         });
         let Some(first) = pods.next() else { return TracedWork::default() };
-        let (span, trace) = monitor.step("pods wait", None, &[]);
+        let (span, trace) = monitor.start_span("pods wait", None, &[]);
         let about = match pods.count() {
             0 => first.to_string(),
             more => format!("{first} and {}", counted(more, "other pod")),
@@ -81,7 +81,7 @@ impl Traces {
         if parent.is_none() && !decision.events.iter().any(|event| matches!(event, Event::Buy(_) | Event::Remove(_))) {
             return TracedWork::default();
         }
-        let (span, trace) = monitor.step("decide", parent, &contexts.take(MAX_LINKS).collect::<Vec<_>>());
+        let (span, trace) = monitor.start_span("decide", parent, &contexts.take(MAX_LINKS).collect::<Vec<_>>());
         span.record("loadline.decided_in_ms", took.as_millis());
         TracedWork { span, trace }
     }
@@ -91,7 +91,7 @@ impl Traces {
         let parent = cause.and_then(|seq| self.contexts.get(&seq));
         let (Some(monitor), Some(parent)) = (&self.monitor, parent) else { return TracedWork::default() };
         let name = key.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default().to_ascii_lowercase();
-        let (span, trace) = monitor.step(&name, Some(parent), &[]);
+        let (span, trace) = monitor.start_span(&name, Some(parent), &[]);
         span.record("loadline.about", key);
         TracedWork { span, trace }
     }

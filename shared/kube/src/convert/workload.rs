@@ -124,12 +124,12 @@ pub fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
         spec.max_unavailable.as_ref().is_some_and(is_zero)
             || spec.min_available == Some(IntOrString::String("100%".to_owned()))
     });
-    let frees_with_successor =
+    let allows_disruption_after_surge =
         !means_never && status.is_some_and(|status| status.current_healthy >= status.desired_healthy);
     let key = key(meta);
     match spec.and_then(|spec| spec.selector.as_ref()).map(terms::selector).transpose() {
         Ok(selector) if bounds::is_small(&selector) => {
-            DisruptionBudget { key, selector, allowed, frees_unready, frees_with_successor }
+            DisruptionBudget { key, selector, allowed, frees_unready, allows_disruption_after_surge }
         }
         // The PDB's selector cannot be used, so it is taken to block the eviction of every pod.
         _ => DisruptionBudget {
@@ -137,7 +137,7 @@ pub fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
             selector: Some(Selector::default()),
             allowed: 0,
             frees_unready: false,
-            frees_with_successor: false,
+            allows_disruption_after_surge: false,
         },
     }
 }

@@ -18,7 +18,7 @@ pub(super) async fn inventory(
 ) -> Option<CloudInventory> {
     let (inventory, finding) = match read(install, config).await {
         Ok((inventory, left)) => {
-            let (cloud, pools) = (&inventory.conventions.provider, counted(inventory.pools.len(), "pool"));
+            let (cloud, pools) = (&inventory.conventions.provider, counted(inventory.node_pools.len(), "pool"));
             let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(&inventory));
             let finding = match left {
                 0 => Finding::note("token", found, "Ask the cloud to raise the account's limit."),
@@ -47,17 +47,17 @@ async fn read(install: &Install, config: &ClusterConfig) -> Result<(CloudInvento
         cloud.list_node_pools().await?.pools.into_iter().map(|pool| (pool.name.clone(), Arc::new(pool))).collect();
     let (conventions, sizes) = cloud.sizes().await?;
     let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
-    let inventory = CloudInventory { conventions, sizes, pools, ..CloudInventory::default() };
+    let inventory = CloudInventory { conventions, sizes, node_pools: pools, ..CloudInventory::default() };
     let left = cloud.machines_left(first_size(&inventory)).await?;
     Ok((inventory, left))
 }
 
 fn first_size(inventory: &CloudInventory) -> &str {
-    inventory.pools.values().next().map_or("", |pool| &pool.size)
+    inventory.node_pools.values().next().map_or("", |pool| &pool.size)
 }
 
 pub(super) fn same_cluster(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
-    let pools = || inventory.pools.values().map(Arc::as_ref);
+    let pools = || inventory.node_pools.values().map(Arc::as_ref);
     let machines = counted(pools().map(|pool| pool.machines.len()).sum(), "machine");
     match machines_among(pools(), cluster.nodes.values().map(Arc::as_ref)) {
         Ok(ours) => {
@@ -68,7 +68,7 @@ pub(super) fn same_cluster(inventory: &CloudInventory, cluster: &Cluster) -> Fin
 }
 
 pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
-    let in_use: BTreeSet<&str> = inventory.pools.values().map(|pool| pool.size.as_str()).collect();
+    let in_use: BTreeSet<&str> = inventory.node_pools.values().map(|pool| pool.size.as_str()).collect();
     let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| inventory.price(cluster, size).is_none()).collect();
     if unpriced.is_empty() {
         return Finding::ok("prices", "every size in use has one");
@@ -89,7 +89,7 @@ pub(super) fn autoscaled(
     dry_run: bool,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for pool in inventory.pools.values().filter(|pool| pool.autoscaled) {
+    for pool in inventory.node_pools.values().filter(|pool| pool.autoscaled) {
         let found = format!("the cloud's own autoscaler manages {}", pool.name);
         let off =
             provider.info().autoscaler_command.map(|command| command(Some(provider.cluster_id()), &pool.id, None));
@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn the_catalogue_that_is_offered_fixes_a_missing_price_once_it_is_filled_in() {
         let pool = Arc::new(NodePool { size: "g4s.kube.large".into(), ..NodePool::default() });
-        let inventory = CloudInventory { pools: [("web".to_owned(), pool)].into(), ..CloudInventory::default() };
+        let inventory = CloudInventory { node_pools: [("web".to_owned(), pool)].into(), ..CloudInventory::default() };
         let finding = prices(&inventory, &Cluster::default());
         assert_eq!(finding.level, Level::Wrong);
 

@@ -8,7 +8,7 @@ pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Opt
     let offers = Snapshot::new(cluster, inventory, Timestamp::default()).offers;
     let cost_now = |owner: Option<&String>| -> Money {
         let owned =
-            inventory.pools.values().filter(|node_pool| node_pool.owner(cluster).map(|pool| &pool.name) == owner);
+            inventory.node_pools.values().filter(|node_pool| node_pool.owner(cluster).map(|pool| &pool.name) == owner);
         owned
             .map(|node_pool| inventory.price(cluster, &node_pool.size).unwrap_or_default().times(node_pool.billable()))
             .sum()
@@ -36,7 +36,7 @@ pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Opt
 mod tests {
     use std::sync::Arc;
 
-    use loadline_types::{Conventions, NodePool, Object, Pool, Size};
+    use loadline_types::{NodePool, Object, Pool, ProviderTraits, Size};
 
     use super::{super::finding::Level, *};
 
@@ -47,9 +47,9 @@ mod tests {
         };
         let system = NodePool { name: "system".into(), size: "small".into(), target: 2, ..NodePool::default() };
         let inventory = CloudInventory {
-            conventions: Conventions { monthly_hours: 100, ..Conventions::default() },
+            conventions: ProviderTraits { monthly_hours: 100, ..ProviderTraits::default() },
             sizes: [size("small", "0.25"), size("large", "2")].into(),
-            pools: [("system".to_owned(), Arc::new(system))].into(),
+            node_pools: [("system".to_owned(), Arc::new(system))].into(),
             ..CloudInventory::default()
         };
         let mut cluster = Cluster::default();

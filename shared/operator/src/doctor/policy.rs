@@ -91,7 +91,7 @@ pub(super) fn pools(cluster: &Cluster, inventory: Option<&CloudInventory>, dry_r
 
 fn bad_adoption(pool: &Pool, cluster: &Cluster, inventory: &CloudInventory) -> Option<String> {
     pool.adopt.iter().find_map(|name| {
-        let Some(node_pool) = inventory.pools.get(name) else {
+        let Some(node_pool) = inventory.node_pools.get(name) else {
             return Some(format!("spec.adopt names {name}, and the cloud has no such pool"));
         };
         let other = node_pool.owner(cluster).filter(|owner| owner.name != pool.name)?;

@@ -14,7 +14,8 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
     }
     for pool in cluster.pools.values() {
         let name = &pool.name;
-        let unknown: Vec<_> = pool.adopt.iter().filter(|node_pool| !inventory.pools.contains_key(*node_pool)).collect();
+        let unknown: Vec<_> =
+            pool.adopt.iter().filter(|node_pool| !inventory.node_pools.contains_key(*node_pool)).collect();
         if let Some(why) = &pool.invalid {
             warnings.push(format!("CapacityPool {name} neither buys nor removes: {why}"));
         } else if !unknown.is_empty() {

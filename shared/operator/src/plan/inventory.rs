@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Context;
 use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
 use loadline_types::{
-    CloudInventory, Cluster, Conventions, Labels, Machine, MachineState, Node, NodePool, Object, Pool, Size, Taint,
+    CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderTraits, Size, Taint,
     keys,
 };
 
@@ -43,7 +43,7 @@ pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: boo
     }
     // A node with a `CapacityPool`'s label is in that pool, whatever its node pool is called.
     inventory
-        .pools
+        .node_pools
         .retain(|_, node_pool| node_pool.owner(cluster).is_some() || !node_pool.labels.contains_key(keys::POOL));
     inventory
 }
@@ -60,7 +60,7 @@ fn add_node_pools(cluster: &mut Cluster, inventory: &mut CloudInventory) {
     let region = shared_labels(groups.values().flatten().copied());
     inventory.conventions.labels.extend(region.into_iter().filter(|(key, _)| REGION_LABELS.contains(&key.as_str())));
     for (name, nodes) in groups {
-        inventory.pools.insert(name.clone(), Arc::new(node_pool(name, &nodes, &inventory.conventions)));
+        inventory.node_pools.insert(name.clone(), Arc::new(node_pool(name, &nodes, &inventory.conventions)));
     }
 }
 
@@ -71,7 +71,7 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
 }
 
 /// A node pool is assumed to set the labels and taints that all its nodes have, and that nothing else explains.
-fn node_pool(name: String, nodes: &[&Node], conventions: &Conventions) -> NodePool {
+fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderTraits) -> NodePool {
     let mut labels = shared_labels(nodes.iter().copied());
     let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
     let size = size_labels.find_map(|key| labels.get(key)).cloned();
@@ -120,7 +120,7 @@ fn learn_sizes(cluster: &Cluster, inventory: &mut CloudInventory) {
 /// Creates a `CapacityPool` for each node pool that has none.
 fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
     let sizes = inventory.corrected_sizes(cluster);
-    for node_pool in inventory.pools.values() {
+    for node_pool in inventory.node_pools.values() {
         let labelled = node_pool.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));
         if labelled || node_pool.owner(cluster).is_some() {
             continue;

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
-use loadline_types::{Key, Snapshot, Wait};
+use loadline_types::{Key, PendingCause, Snapshot};
 
 use super::{input::mark_pending, inventory};
 
 /// Returns a sentence, and the reason if no node can be provisioned.
-pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<Wait>)> {
+pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<PendingCause>)> {
     let mut cluster = loadline_kube::list_all(client).await.context("cannot read the cluster")?;
     if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
         return Ok((format!("Pod {key} is on {node}."), None));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
 use loadline_planner::Plan;
-use loadline_types::{Conventions, Keep, KeepReason, Key, Money, Resources, Snapshot, Wait, counted};
+use loadline_types::{KeepCause, KeepReason, Key, Money, PendingCause, ProviderTraits, Resources, Snapshot, counted};
 
 use super::{
     headroom::Entry,
@@ -19,7 +19,7 @@ pub(super) fn render(
     snapshot: &Snapshot<'_>,
     plan: &Plan,
     headroom: &[Entry],
-    conventions: &Conventions,
+    conventions: &ProviderTraits,
     priced_on: Option<&str>,
 ) -> String {
     let report = Report { snapshot, plan, conventions };
@@ -36,7 +36,7 @@ pub(super) fn render(
 struct Report<'a> {
     snapshot: &'a Snapshot<'a>,
     plan: &'a Plan,
-    conventions: &'a Conventions,
+    conventions: &'a ProviderTraits,
 }
 
 fn section<const N: usize>(
@@ -145,7 +145,7 @@ impl Report<'_> {
     }
 
     fn blockers(&self) -> Option<String> {
-        let mut blocked: BTreeMap<&Keep, (Money, usize)> = BTreeMap::new();
+        let mut blocked: BTreeMap<&KeepCause, (Money, usize)> = BTreeMap::new();
         for (host, keep) in self.plan.kept.iter().filter(|(_, keep)| is_blocker(keep.reason)) {
             let (cost, nodes) = blocked.entry(keep).or_default();
             *cost += host_price(self.snapshot, *host).unwrap_or_default();
@@ -160,7 +160,7 @@ impl Report<'_> {
     }
 
     fn unplaceable(&self) -> Option<String> {
-        let mut by_reason: BTreeMap<&Wait, Vec<&Key>> = BTreeMap::new();
+        let mut by_reason: BTreeMap<&PendingCause, Vec<&Key>> = BTreeMap::new();
         self.plan.unplaceable.iter().for_each(|(pod, wait)| by_reason.entry(wait).or_default().push(pod));
         let rows = (by_reason.into_iter()).map(|(wait, pods)| {
             [pods.len().to_string(), some_of(pods), format!("{:?}", wait.reason), wait.detail.clone()]
@@ -178,7 +178,7 @@ impl Report<'_> {
             let (change, way) = if added > removed { (added - removed, "more") } else { (removed - added, "less") };
             lines[0] += &format!(", which is {} {way} than the {} of today", self.monthly(change), self.monthly(now));
         }
-        let Conventions { provider, monthly_hours, .. } = self.conventions;
+        let ProviderTraits { provider, monthly_hours, .. } = self.conventions;
         let prices = match (priced_on, self.snapshot.cluster.catalogs.is_empty()) {
             (Some(date), true) => format!("{provider}'s prices of {date}"),
             (Some(date), false) => format!("{provider}'s prices of {date}, corrected by the SizeCatalog"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loadline_planner::Request;
 use loadline_state::{Event, Record, Role, State};
 use loadline_types::{
-    CloudInventory, Cluster, Key, Kind, Object, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration, Wait,
+    CloudInventory, Cluster, Key, Kind, Object, PendingCause, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration,
     WaitReason, keys,
 };
 
@@ -14,7 +14,7 @@ pub(super) fn remove_over_budget(
     cluster: &mut Cluster,
     inventory: &CloudInventory,
     now: Timestamp,
-) -> Vec<(Key, Wait)> {
+) -> Vec<(Key, PendingCause)> {
     if cluster.tenants.is_empty() {
         return Vec::new();
     }
@@ -59,7 +59,7 @@ fn initial_state(cluster: &Cluster, inventory: &CloudInventory, now: Timestamp) 
     for (role, events) in [
         (
             Role::ScalerExecutor,
-            [sizes].into_iter().chain(inventory.pools.values().cloned().map(Event::NodePoolSeen)).collect(),
+            [sizes].into_iter().chain(inventory.node_pools.values().cloned().map(Event::NodePoolSeen)).collect(),
         ),
         (Role::NodeHealth, seen(Kind::OF_NODES)),
         (Role::PodObserver, shapes.chain(seen(Kind::OF_PODS)).collect()),

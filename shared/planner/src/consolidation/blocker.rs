@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{
-    DisruptionBudget, Host, Keep, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
+    DisruptionBudget, Host, KeepCause, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
     RECREATING_KINDS, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
@@ -11,12 +11,12 @@ use loadline_types::{
 const SLOW_START: Period = Period::mins(5);
 
 /// What forbids draining this host now.
-pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<Keep> {
+pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<KeepCause> {
     Blockers::new(snapshot).of_host(host)
 }
 
 /// As [`blocker`], for the middle of a drain, when its own evictions may have used up a PodDisruptionBudget.
-pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<Keep> {
+pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<KeepCause> {
     Blockers { ignore_spent_budgets: true, ..Blockers::new(snapshot) }.of_host(host)
 }
 
@@ -97,9 +97,9 @@ impl<'a> Blockers<'a> {
         }
     }
 
-    fn of_host(&mut self, host: usize) -> Option<Keep> {
+    fn of_host(&mut self, host: usize) -> Option<KeepCause> {
         let Some(host) = self.snapshot.hosts.get(host) else {
-            return Some(Keep::new(KeepReason::Unavailable, "it is not known"));
+            return Some(KeepCause::new(KeepReason::Unavailable, "it is not known"));
         };
         let usual = ScaleDown::default();
         let settings = self.snapshot.pool_of(host).map_or(&usual, |pool| &pool.scale_down);
@@ -113,32 +113,32 @@ impl<'a> Blockers<'a> {
         host: &Host,
         settings: &ScaleDown,
         pods: impl Iterator<Item = &'a Pod>,
-    ) -> Option<Keep> {
+    ) -> Option<KeepCause> {
         let own = self.protected(host.node.protection.as_ref(), "it").or_else(|| self.local_volume_blocker(&host.node));
         pods.filter_map(|pod| self.of_pod(pod, host, settings)).chain(own).min()
     }
 
-    fn protected(&self, protection: Option<&Protection>, subject: &str) -> Option<Keep> {
+    fn protected(&self, protection: Option<&Protection>, subject: &str) -> Option<KeepCause> {
         let annotation = &protection.filter(|protection| protection.applies_at(self.snapshot.now))?.annotation;
-        Some(Keep::new(KeepReason::Protected, format!("{subject} has the annotation {annotation}")))
+        Some(KeepCause::new(KeepReason::Protected, format!("{subject} has the annotation {annotation}")))
     }
 
-    fn local_volume_blocker(&self, node: &Node) -> Option<Keep> {
+    fn local_volume_blocker(&self, node: &Node) -> Option<KeepCause> {
         let filed = [node.label(keys::HOSTNAME), None].map(|hostname| self.local_volumes.get(&hostname));
         let is_here = |volume: &&&Volume| {
             volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels))
         };
         let volume = filed.into_iter().flatten().flatten().find(is_here)?;
-        Some(Keep::new(KeepReason::LocalStorage, format!("the volume {} is on its own disk", volume.name)))
+        Some(KeepCause::new(KeepReason::LocalStorage, format!("the volume {} is on its own disk", volume.name)))
     }
 
-    fn of_pod(&mut self, pod: &'a Pod, host: &Host, settings: &ScaleDown) -> Option<Keep> {
+    fn of_pod(&mut self, pod: &'a Pod, host: &Host, settings: &ScaleDown) -> Option<KeepCause> {
         let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| pod.terminating.is_none())?;
         let protected = self.protected(pod.protection.as_ref(), pod.key.as_str());
         if protected.is_some() || shape.role != PodRole::Ordinary {
             return protected;
         }
-        let keep = |reason, detail: &str| Some(Keep::new(reason, format!("{} {detail}", pod.key)));
+        let keep = |reason, detail: &str| Some(KeepCause::new(reason, format!("{} {detail}", pod.key)));
         if let [first, second, ..] = self.budgets(pod, shape)[..] {
             let detail = format!("is under both {} and {}, so it cannot be evicted", first.key, second.key);
             return keep(KeepReason::DisruptionBudget, &detail);
@@ -154,7 +154,7 @@ impl<'a> Blockers<'a> {
         if let Some(budget) =
             self.charged(pod).filter(|budget| budget.allowed == 0 && !will_recover(self, budget) && !surges())
         {
-            return Some(Keep::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
+            return Some(KeepCause::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
         }
         if !shape.safe_to_evict {
             if let Some(detail) = self.unmanaged(shape) {
@@ -192,17 +192,17 @@ impl<'a> Blockers<'a> {
         self.claim_users.get(&key).is_some_and(|users| *users > 1)
     }
 
-    fn too_few_ready(&self, pod: &Pod, shape: &Shape) -> Option<Keep> {
+    fn too_few_ready(&self, pod: &Pod, shape: &Shape) -> Option<KeepCause> {
         let all = self.ready.as_ref().filter(|_| pod.ready)?;
         let controller = self.snapshot.cluster.controller_of(shape)?;
         (controller.desired.saturating_sub(*all.get(&controller.id)?) >= controller.most_unavailable()).then(|| {
             let detail = format!("too many pods of the {} {} are not ready", controller.id.kind, controller.id.key);
-            Keep::new(KeepReason::DisruptionBudget, detail)
+            KeepCause::new(KeepReason::DisruptionBudget, detail)
         })
     }
 
     /// Keeps the node of a workload's only pod, unless the node has drifted.
-    fn only_replica(&self, pod: &Pod, shape: &Shape, host: &Host) -> Option<Keep> {
+    fn only_replica(&self, pod: &Pod, shape: &Shape, host: &Host) -> Option<KeepCause> {
         let (controller, why) = self.snapshot.cluster.goes_down_with(pod, shape)?;
         let member = host.member.as_ref().filter(|member| member.drift.is_none())?;
         // Manifests may leave out the Deployment that owns a ReplicaSet.
@@ -216,7 +216,7 @@ impl<'a> Blockers<'a> {
             pod.key,
             keys::ALLOW_DOWNTIME
         );
-        Some(Keep::new(KeepReason::SingleReplica, detail))
+        Some(KeepCause::new(KeepReason::SingleReplica, detail))
     }
 
     fn unmanaged(&self, shape: &Shape) -> Option<String> {
@@ -245,7 +245,7 @@ impl<'a> Blockers<'a> {
 
     fn budgets(&mut self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
         let cluster = self.snapshot.cluster;
-        let find = || cluster.budgets_of(pod, shape);
+        let find = || cluster.pdbs_of(pod, shape);
         if pod.own_labels.is_empty() { self.covering.entry(pod.shape).or_insert_with(find).clone() } else { find() }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Keep, KeepReason, Phase, Policy, Pool};
+use loadline_types::{KeepCause, KeepReason, Phase, Policy, Pool};
 
 use super::Blockers;
 use crate::{
@@ -14,14 +14,16 @@ use crate::{
 pub(crate) fn find_candidates<'w>(
     layout: &Layout<'w>,
     blockers: &mut Blockers<'w>,
-) -> (Vec<usize>, BTreeMap<usize, Keep>) {
+) -> (Vec<usize>, BTreeMap<usize, KeepCause>) {
     let world = layout.world;
     let (mut candidates, mut kept) = (Vec::new(), BTreeMap::new());
     for node in (0..layout.nodes.len()).filter(|node| layout.nodes[*node].state != NodeState::Gone) {
         let member = world.snapshot.hosts.get(node).and_then(|host| host.member.as_ref());
         let keep = match (layout.node_info(node).pool, member) {
             (Some(pool), _) => keep_reason(layout, node, world.pools[pool], blockers, |_| true),
-            (None, Some(member)) => Some(Keep::new(KeepReason::Orphaned, format!("its pool {} is gone", member.pool))),
+            (None, Some(member)) => {
+                Some(KeepCause::new(KeepReason::Orphaned, format!("its pool {} is gone", member.pool)))
+            }
             (None, None) => continue,
         };
         match keep {
@@ -44,9 +46,9 @@ pub(super) fn keep_reason<'w>(
     pool: &Pool,
     blockers: &mut Blockers<'w>,
     counts: impl Fn(usize) -> bool,
-) -> Option<Keep> {
+) -> Option<KeepCause> {
     let (world, settings, name) = (layout.world, &pool.scale_down, &pool.name);
-    let keep = |reason, detail: &str| Some(Keep::new(reason, detail));
+    let keep = |reason, detail: &str| Some(KeepCause::new(reason, detail));
     let host = world.snapshot.hosts.get(node);
     match host.map(|host| host.phase) {
         Some(Phase::Coming | Phase::Starting) => return keep(KeepReason::Starting, "it is still starting"),
@@ -95,12 +97,12 @@ pub(super) fn keep_reason<'w>(
     )
 }
 
-pub(crate) fn at_min_nodes(layout: &Layout, node: usize) -> Keep {
+pub(crate) fn at_min_nodes(layout: &Layout, node: usize) -> KeepCause {
     let pool = layout.node_info(node).pool.map(|pool| layout.world.pools[pool]);
     let detail = pool.map(|pool| format!("pool {} is at its minNodes of {}", pool.name, pool.min_nodes));
-    Keep::new(KeepReason::MinNodes, detail.unwrap_or_default())
+    KeepCause::new(KeepReason::MinNodes, detail.unwrap_or_default())
 }
 
-pub(crate) fn needed() -> Keep {
-    Keep::new(KeepReason::Needed, "its pods do not fit on the other nodes, and no replacement saves enough")
+pub(crate) fn needed() -> KeepCause {
+    KeepCause::new(KeepReason::Needed, "its pods do not fit on the other nodes, and no replacement saves enough")
 }

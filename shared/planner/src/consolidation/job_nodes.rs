@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Keep, Phase};
+use loadline_types::{KeepCause, Phase};
 
 use super::{
     Blockers, candidates,
@@ -23,7 +23,7 @@ pub(super) fn winding_down<'w>(
     layout: &mut Layout<'w>,
     blockers: &mut Blockers<'w>,
     scope: &Scope,
-    kept: &BTreeMap<usize, Keep>,
+    kept: &BTreeMap<usize, KeepCause>,
 ) -> Vec<usize> {
     let world = layout.world;
     let is_job = |pod: usize| world.class_of(pod).shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");

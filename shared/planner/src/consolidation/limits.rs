@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Keep, KeepReason, Key, Phase};
+use loadline_types::{KeepCause, KeepReason, Key, Phase};
 
 use super::has_drifted;
 use crate::{
@@ -60,7 +60,7 @@ impl DisruptionLimits {
     }
 
     /// Why the group is kept, if its replacements would exceed a limit while both run. Only drift may, and by one node.
-    pub(super) fn limit_exceeded(&self, layout: &Layout, group: &[usize], offers: &[usize]) -> Option<Keep> {
+    pub(super) fn limit_exceeded(&self, layout: &Layout, group: &[usize], offers: &[usize]) -> Option<KeepCause> {
         if self.overshoots_left > 0 && matches!(group, [node] if has_drifted(layout, *node)) {
             return None;
         }
@@ -76,7 +76,7 @@ impl DisruptionLimits {
             })
         })?;
         let detail = format!("it could be replaced, but while both run the new nodes would pass {limit}");
-        Some(Keep::new(KeepReason::AtLimit, detail))
+        Some(KeepCause::new(KeepReason::AtLimit, detail))
     }
 
     /// Whether the limits are met once the offers have replaced the group, and each pool then has its `minNodes`.

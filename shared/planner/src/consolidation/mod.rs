@@ -10,7 +10,7 @@ mod regroup;
 mod replace;
 mod scheduler;
 
-use loadline_types::{Keep, KeepReason, Money, Phase, Placement, Snapshot};
+use loadline_types::{KeepCause, KeepReason, Money, Phase, Placement, Snapshot};
 
 use self::scheduler::{Scheduler, largest_first};
 use crate::{
@@ -52,9 +52,9 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
     kept.extend(members.filter_map(|(index, host)| Some((index, scope.blocked.get(&host.node.name)?.clone()))));
     for &node in &candidates {
         let keep = if layout.nodes[node].pods.iter().any(|pod| world.pods[*pod].bound_host != Some(node)) {
-            Keep::new(KeepReason::Needed, "it has room for pods that wait, or whose node is being removed")
+            KeepCause::new(KeepReason::Needed, "it has room for pods that wait, or whose node is being removed")
         } else if scope.only.as_ref().is_some_and(|only| !only.contains(world.node_infos[node].name)) {
-            Keep::new(KeepReason::Waiting, "it is not among the nodes that may go now")
+            KeepCause::new(KeepReason::Waiting, "it is not among the nodes that may go now")
         } else {
             continue;
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Keep, KeepReason, Key, Period, Pod, RemoveReason};
+use loadline_types::{KeepCause, KeepReason, Key, Period, Pod, RemoveReason};
 
 use super::{
     Blockers,
@@ -46,7 +46,7 @@ pub(super) struct ConsolidationPass<'p, 'w> {
     before: (Layout<'w>, Scheduler),
     /// Whether the disruptions will all start now.
     together: bool,
-    pub kept: BTreeMap<usize, Keep>,
+    pub kept: BTreeMap<usize, KeepCause>,
     /// The pods that are about to free their room.
     pub terminating: Vec<Assignment>,
     pub disruptions: Vec<SimulatedDisruption>,
@@ -60,7 +60,7 @@ pub(crate) fn run<'w>(
     scope: &Scope,
     mut candidates: Vec<usize>,
     is_target: impl Fn(usize) -> bool,
-) -> (Vec<SimulatedDisruption>, BTreeMap<usize, Keep>) {
+) -> (Vec<SimulatedDisruption>, BTreeMap<usize, KeepCause>) {
     let world = layout.world;
     let first =
         scope.first.iter().enumerate().rev().filter_map(|(index, name)| Some((world.host(name)?, index))).collect();
@@ -89,7 +89,8 @@ pub(crate) fn run<'w>(
     pass.remove_unneeded();
     pass.replace();
     for node in std::mem::take(&mut pass.candidates) {
-        let over_at_once = || Keep::new(KeepReason::Waiting, "its pool is removing as many nodes as it may at once");
+        let over_at_once =
+            || KeepCause::new(KeepReason::Waiting, "its pool is removing as many nodes as it may at once");
         let keep =
             if pass.limits.is_within_at_once(pass.layout, &[node]) { candidates::needed() } else { over_at_once() };
         pass.kept.entry(node).or_insert(keep);
@@ -187,7 +188,7 @@ impl ConsolidationPass<'_, '_> {
         assignments.sort_unstable();
         let targets: BTreeSet<usize> = assignments.iter().map(|(_, node)| *node).collect();
         for node in self.candidates.extract_if(.., |node| group.contains(node) || targets.contains(node)) {
-            self.kept.insert(node, Keep::new(KeepReason::Needed, "it has room for the pods of a node that goes"));
+            self.kept.insert(node, KeepCause::new(KeepReason::Needed, "it has room for the pods of a node that goes"));
         }
         group.iter().for_each(|node| drop(self.kept.remove(node)));
         let reason = match () {
@@ -240,7 +241,7 @@ impl ConsolidationPass<'_, '_> {
         for (node, own_pods) in residents {
             if let Some(budget) = self.spent_budget(&[node]) {
                 let detail = format!("other moves use the disruptions that {budget} allows");
-                self.kept.insert(node, Keep::new(KeepReason::DisruptionBudget, detail));
+                self.kept.insert(node, KeepCause::new(KeepReason::DisruptionBudget, detail));
                 continue;
             }
             if !self.limits.is_within_at_once(self.layout, &[node])
@@ -263,7 +264,7 @@ impl ConsolidationPass<'_, '_> {
                 self.kept.insert(node, candidates::at_min_nodes(self.layout, node));
             } else if let Some(pod) = self.scheduler.crowded {
                 let detail = format!("{} would be put on one node with its other replicas", self.layout.world.key(pod));
-                self.kept.insert(node, Keep::new(KeepReason::Needed, detail));
+                self.kept.insert(node, KeepCause::new(KeepReason::Needed, detail));
             }
         }
         self.scheduler.undo(self.layout, start);

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use loadline_types::{Keep, KeepReason};
+use loadline_types::{KeepCause, KeepReason};
 
 use super::{
     candidates::has_drifted,
@@ -255,7 +255,7 @@ impl ConsolidationPass<'_, '_> {
     }
 
     /// Why the group stays for now, if one of its nodes could go with no replacement once terminating pods are gone.
-    fn terminating_pods_in_the_way(&mut self, group: &[usize], offers: &[usize]) -> Option<Keep> {
+    fn terminating_pods_in_the_way(&mut self, group: &[usize], offers: &[usize]) -> Option<KeepCause> {
         if offers.is_empty() || self.terminating.is_empty() {
             return None;
         }
@@ -271,6 +271,6 @@ impl ConsolidationPass<'_, '_> {
         self.scheduler.steps += self.terminating.len() as u64;
         let could_go = needed.iter().any(|node| self.unschedulable_with(&[*node], &[]).is_empty());
         self.scheduler.undo(self.layout, savepoint);
-        could_go.then(|| Keep::new(KeepReason::Waiting, "terminating pods are about to free room for its pods"))
+        could_go.then(|| KeepCause::new(KeepReason::Waiting, "terminating pods are about to free room for its pods"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Key, Wait, WaitReason};
+use loadline_types::{Key, PendingCause, WaitReason};
 
 use super::{Allowance, allowance::OfferBlocker};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     world::{PodClass, World},
 };
 
-pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance) -> Vec<(Key, Wait)> {
+pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance) -> Vec<(Key, PendingCause)> {
     let world = layout.world;
     let mut by_class = BTreeMap::new();
     let mut wait = |pod: usize| {
@@ -21,16 +21,19 @@ pub(crate) fn explain(layout: &mut Layout, pods: &[usize], allowance: &Allowance
 }
 
 /// How far a pod gets on a new node of one offer.
-struct Trial {
+struct NodeUsageCheck {
     offer: usize,
     free: Vec<i128>,
     broken: Option<(Rule, String)>,
 }
 
-fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait {
+fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> PendingCause {
     let world = layout.world;
     if world.class_of(pod).shape.is_expendable() {
-        return Wait::new(WaitReason::LowPriority, "its priority is below -10, so no node is bought or kept for it");
+        return PendingCause::new(
+            WaitReason::LowPriority,
+            "its priority is below -10, so no node is bought or kept for it",
+        );
     }
     let trial = |offer| {
         let savepoint = layout.savepoint();
@@ -38,44 +41,47 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Wait 
         let broken = layout.broken_rule(pod, node).map(|rule| (rule, layout.describe(rule, pod, node)));
         let free = layout.nodes[node].free.clone();
         layout.undo(savepoint);
-        Trial { offer, free, broken }
+        NodeUsageCheck { offer, free, broken }
     };
-    let trials: Vec<Trial> = world.offers().map(trial).collect();
+    let trials: Vec<NodeUsageCheck> = world.offers().map(trial).collect();
     let fitting = trials.iter().filter(|trial| trial.broken.is_none());
     let blocked = fitting
         .map(|trial| (allowance.offer_blocker(world, trial.offer), world.node_infos[trial.offer].price, trial.offer));
     match blocked.min() {
         Some((Some(offer_blocker), _, offer)) => return blocked_reason(world, offer_blocker, offer),
         Some((None, ..)) => {
-            return Wait::new(WaitReason::Topology, "a node for it would break the rules of other waiting pods");
+            return PendingCause::new(
+                WaitReason::Topology,
+                "a node for it would break the rules of other waiting pods",
+            );
         }
         None => {}
     }
     let breaking = |rules: &'static [Rule]| {
         trials.iter().filter(move |trial| trial.broken.as_ref().is_some_and(|(rule, _)| rules.contains(rule)))
     };
-    let detail = |trial: &Trial| trial.broken.as_ref().map(|(_, detail)| detail.clone()).unwrap_or_default();
-    let pool_of = |trial: &Trial| &world.snapshot.offers[trial.offer - world.hosts()].pool;
+    let detail = |trial: &NodeUsageCheck| trial.broken.as_ref().map(|(_, detail)| detail.clone()).unwrap_or_default();
+    let pool_of = |trial: &NodeUsageCheck| &world.snapshot.offers[trial.offer - world.hosts()].pool;
     let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
     if let Some(trial) = breaking(between_pods).next() {
-        return Wait::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
+        return PendingCause::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
     }
-    let too_small: Vec<&Trial> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
+    let too_small: Vec<&NodeUsageCheck> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
     if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
         let tainted = breaking(&[Rule::Taint]).find(|trial| fits_within(&trial.free, &world.class_of(pod).demand));
         let hint = tainted.map(|trial| format!(". Pool {} could hold it, but {}", pool_of(trial), detail(trial)));
         let sizes = too_large(world, world.class_of(pod), &too_small);
-        return Wait::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
+        return PendingCause::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
     }
     // A pool that the pod selects and still cannot use tells more than one that it does not select.
     let nearest = breaking(&[Rule::HostPort]).chain(breaking(&[Rule::VolumeZone, Rule::Taint])).chain(&trials).next();
     let detail = nearest.map_or("no pool has a size to buy".to_owned(), |trial| {
         format!("no pool suits it; in pool {}, {}", pool_of(trial), detail(trial))
     });
-    Wait::new(WaitReason::NoMatchingPool, detail)
+    PendingCause::new(WaitReason::NoMatchingPool, detail)
 }
 
-fn too_large(world: &World, class: &PodClass, trials: &[&Trial]) -> String {
+fn too_large(world: &World, class: &PodClass, trials: &[&NodeUsageCheck]) -> String {
     let say = |dimension, amount| world.dimensions.describe(dimension, amount);
     let asked = || class.demand.iter().copied().enumerate().filter(|(_, amount)| *amount > 0);
     for (dimension, amount) in asked() {
@@ -99,25 +105,28 @@ fn too_large(world: &World, class: &PodClass, trials: &[&Trial]) -> String {
     format!("needs {}; no one size has that much of each", needs.join(" and "))
 }
 
-fn blocked_reason(world: &World, offer_blocker: OfferBlocker, node_info: usize) -> Wait {
+fn blocked_reason(world: &World, offer_blocker: OfferBlocker, node_info: usize) -> PendingCause {
     let offer = &world.snapshot.offers[node_info - world.hosts()];
     let (pool, size) = (&offer.pool, &offer.size);
     match offer_blocker {
         OfferBlocker::Money => {
             let price = offer.price.unwrap_or_default();
             let detail = format!("the cheapest node for it, {size}, costs {price} an hour, and less is left");
-            Wait::new(WaitReason::OverBudget, detail)
+            PendingCause::new(WaitReason::OverBudget, detail)
         }
-        OfferBlocker::CloudQuota => Wait::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
+        OfferBlocker::CloudQuota => PendingCause::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
         OfferBlocker::Unavailable => (offer.unavailable.clone())
-            .unwrap_or_else(|| Wait::new(WaitReason::SizeUnavailable, format!("{size} cannot be bought now"))),
+            .unwrap_or_else(|| PendingCause::new(WaitReason::SizeUnavailable, format!("{size} cannot be bought now"))),
         OfferBlocker::MaxNodes => {
             let most = world.node_infos[node_info].pool.map_or(0, |pool| world.pools[pool].max_nodes);
-            Wait::new(WaitReason::MaxNodes, format!("pool {pool} is at its maxNodes of {most}"))
+            PendingCause::new(WaitReason::MaxNodes, format!("pool {pool} is at its maxNodes of {most}"))
         }
-        OfferBlocker::Policy => Wait::new(WaitReason::Policy, format!("pool {pool} has scaleUp.enabled set to false")),
-        OfferBlocker::NoPrice => {
-            Wait::new(WaitReason::NoPrice, format!("{size} would hold it, but has no price; give one in a SizeCatalog"))
+        OfferBlocker::Policy => {
+            PendingCause::new(WaitReason::Policy, format!("pool {pool} has scaleUp.enabled set to false"))
         }
+        OfferBlocker::NoPrice => PendingCause::new(
+            WaitReason::NoPrice,
+            format!("{size} would hold it, but has no price; give one in a SizeCatalog"),
+        ),
     }
 }

@@ -51,7 +51,7 @@ impl Fixture {
             selector: selector(app),
             allowed,
             frees_unready: true,
-            frees_with_successor: false,
+            allows_disruption_after_surge: false,
         };
         self.cluster.insert(Object::DisruptionBudget(budget));
     }
@@ -325,7 +325,7 @@ fn the_caller_chooses_which_nodes_may_go_and_in_what_order() {
     let fixture = anchored(3);
     assert_eq!(fixture.disruptions_in(&at_once(1)), ["Empty n1"]);
     assert_eq!(fixture.disruptions_in(&Scope { first: vec!["n3".into()], ..at_once(1) }), ["Empty n3"]);
-    let blocked = [("n2".to_owned(), Keep::new(KeepReason::DrainFailed, "a drain stalled"))].into();
+    let blocked = [("n2".to_owned(), KeepCause::new(KeepReason::DrainFailed, "a drain stalled"))].into();
     let scope = Scope { only: Some(["n2".into(), "n3".into()].into()), blocked, ..Scope::default() };
     assert_eq!(fixture.disruptions_in(&scope), ["Empty n3"]);
 }

@@ -49,7 +49,7 @@ fn random_fixture(seed: u64, nodes: usize, pods: usize, ordered: bool) -> Fixtur
     fixture
 }
 
-fn listed(add: &[NewNode], place: &[(Key, usize)], unplaceable: &[(Key, Wait)]) -> Vec<Key> {
+fn listed(add: &[NewNode], place: &[(Key, usize)], unplaceable: &[(Key, PendingCause)]) -> Vec<Key> {
     let assigned = add.iter().flat_map(|node| &node.pods).chain(place.iter().map(|(pod, _)| pod));
     let mut pods: Vec<Key> = assigned.chain(unplaceable.iter().map(|(pod, _)| pod)).cloned().collect();
     pods.sort();

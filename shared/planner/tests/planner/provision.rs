@@ -149,7 +149,10 @@ fn nodes_that_are_arriving_or_leaving_count_toward_max_nodes() {
     snapshot.hosts.push(Host::coming("c1", &snapshot.offers[0]));
     let answer = provision(&snapshot, &request_for_all(&snapshot));
     assert_eq!((answer.add.len(), answer.unplaceable.len()), (1, 84));
-    assert_eq!(answer.unplaceable[0].1, Wait::new(WaitReason::MaxNodes, "pool general is at its maxNodes of 3"));
+    assert_eq!(
+        answer.unplaceable[0].1,
+        PendingCause::new(WaitReason::MaxNodes, "pool general is at its maxNodes of 3")
+    );
 }
 
 #[test]
@@ -175,7 +178,7 @@ fn a_size_that_cannot_be_provisioned_is_skipped_or_gives_its_reason() {
     let mut fixture = Fixture::new();
     fixture.add_pending(1, &app("big", 5_000));
     fixture.add_pending(1, &app("web", 100));
-    let sold_out = Wait::new(WaitReason::SizeUnavailable, "sold out");
+    let sold_out = PendingCause::new(WaitReason::SizeUnavailable, "sold out");
     let mut snapshot = fixture.snapshot();
     let others = |offer: &&mut Offer| offer.size != "medium";
     snapshot.offers.iter_mut().filter(others).for_each(|offer| offer.unavailable = Some(sold_out.clone()));

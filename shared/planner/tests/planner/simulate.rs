@@ -38,7 +38,7 @@ pub(crate) fn cost(snapshot: &Snapshot, add: &[NewNode]) -> i64 {
     add.iter().filter_map(|node| snapshot.offers[node.offer].price).sum::<Money>().millionths()
 }
 
-pub(crate) fn reasons(unplaceable: &[(Key, Wait)]) -> Vec<(&str, WaitReason)> {
+pub(crate) fn reasons(unplaceable: &[(Key, PendingCause)]) -> Vec<(&str, WaitReason)> {
     unplaceable.iter().map(|(key, wait)| (key.name(), wait.reason)).collect()
 }
 

@@ -133,7 +133,7 @@ fn pending_seconds(state: &State, order: &Order, now: Timestamp) -> impl Iterato
 /// How many purchases a refused order fails. None fails while an earlier call may still take effect, and none that
 /// already has its machine.
 fn failed_purchases(state: &State, node_pool: &str, now: Timestamp) -> usize {
-    let settled = state.orders().get(node_pool).filter(|open| open.doubt_until.is_none_or(|until| until <= now));
+    let settled = state.orders().get(node_pool).filter(|open| open.in_flight_until.is_none_or(|until| until <= now));
     let purchases = settled.iter().flat_map(|open| &open.order.purchases).filter_map(|id| state.purchases().get(id));
     purchases.filter(|purchase| purchase.machine.is_none()).count()
 }

@@ -203,7 +203,7 @@ impl Readings {
         let named = state.cluster.pools.keys().take(MAX_POOLS).map(String::as_str);
         let mut pools: BTreeMap<&str, (f64, Money)> = named.map(|name| (name, (0.0, Money::ZERO))).collect();
         let mut unpriced = 0.0;
-        for node_pool in state.inventory.pools.values() {
+        for node_pool in state.inventory.node_pools.values() {
             let label = match node_pool.owner(&state.cluster) {
                 Some(pool) if pools.contains_key(pool.name.as_str()) => &pool.name,
                 Some(_) => OTHER_POOLS,

@@ -160,7 +160,7 @@ impl Monitor for LoopMonitor {
         self.traces
     }
 
-    fn step(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>) {
+    fn start_span(&self, name: &str, parent: Option<&str>, links: &[&str]) -> (Span, Option<String>) {
         loadline_telemetry::step(name, self.role.name(), &self.cluster, parent, links)
     }
 }

@@ -141,8 +141,9 @@ impl InvariantChecker {
 
 fn sweep_has_stopped(sim: &Simulation) -> bool {
     let records = sim.records();
-    let last = records.iter().flat_map(|record| &record.events).rfind(|event| matches!(event, Event::Sweep { .. }));
-    matches!(last, Some(Event::Sweep { stopped: Some(_) }))
+    let last =
+        records.iter().flat_map(|record| &record.events).rfind(|event| matches!(event, Event::MachineGcPaused { .. }));
+    matches!(last, Some(Event::MachineGcPaused { stopped: Some(_) }))
 }
 
 fn unsettled_reason(world: &World) -> Option<String> {

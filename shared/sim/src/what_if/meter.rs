@@ -93,7 +93,7 @@ impl Meter {
         let now = now.max(self.billed_until);
         self.spent += i128::from(self.hourly.millionths()) * i128::from((now - self.billed_until).as_millis());
         self.billed_until = now;
-        let pools = state.inventory.pools.values();
+        let pools = state.inventory.node_pools.values();
         let cost = |size: &str, count: usize| {
             state.inventory.price(&state.cluster, size).unwrap_or_default().times(count as u32)
         };

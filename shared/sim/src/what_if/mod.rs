@@ -131,7 +131,7 @@ fn labels_of_every_node(state: &State) -> Labels {
         ![keys::HOSTNAME, keys::SIZE, keys::POOL].contains(&key.as_str())
             && ![&conventions.pool_label, &conventions.machine_label].contains(&&Some(key.clone()))
             && !conventions.unshared_labels.contains(key)
-            && !inventory.pools.values().any(|pool| pool.labels.contains_key(key))
+            && !inventory.node_pools.values().any(|pool| pool.labels.contains_key(key))
             && !inventory.sizes.values().any(|size| size.labels.contains_key(key))
     });
     shared

@@ -138,8 +138,7 @@ impl Recorder {
                 Event::Seen(Object::DisruptionBudget(budget)) => {
                     let most = self.recording.tolerated.entry(budget.key.clone()).or_default();
                     *most = budget.allowed.max(*most);
-                    if self.state.cluster.budgets.get(&budget.key).is_none_or(|known| known.selector != budget.selector)
-                    {
+                    if self.state.cluster.pdbs.get(&budget.key).is_none_or(|known| known.selector != budget.selector) {
                         self.push(Change::Budget(budget.clone()));
                     }
                 }
@@ -162,7 +161,7 @@ impl Recorder {
                     _ => {}
                 },
                 Event::NodePoolSeen(pool)
-                    if self.state.inventory.pools.get(&pool.name).is_none_or(|it| it.target != pool.target) =>
+                    if self.state.inventory.node_pools.get(&pool.name).is_none_or(|it| it.target != pool.target) =>
                 {
                     self.push(Change::NodePool(NodePool { machines: Vec::new(), ..NodePool::clone(pool) }));
                 }

@@ -69,7 +69,7 @@ impl World {
         self.update_budgets();
         let labels = &self.shape_of(&pod).labels;
         let budgets =
-            self.cluster.budgets.values().filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(labels)));
+            self.cluster.pdbs.values().filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(labels)));
         match budgets.collect::<Vec<_>>()[..] {
             _ if pod.terminating.is_some() => return Eviction::Accepted,
             _ if self.is_unevictable(key) => return Eviction::Later("admission refuses it".to_owned()),

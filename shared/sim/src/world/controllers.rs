@@ -187,7 +187,7 @@ impl World {
                 selector,
                 allowed: running.saturating_sub(least),
                 frees_unready: running >= least,
-                frees_with_successor: running >= least,
+                allows_disruption_after_surge: running >= least,
             };
             self.put(Object::DisruptionBudget(budget));
         }

@@ -21,8 +21,8 @@ use std::{
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
 use loadline_types::{
-    Cluster, Conventions, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, Shape, Size,
-    Timestamp, keys,
+    Cluster, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, ProviderTraits, Shape,
+    Size, Timestamp, keys,
 };
 use tokio::sync::Notify;
 
@@ -43,7 +43,7 @@ pub struct World {
     tally: Tally,
     billed_until: Timestamp,
     clock: Clock,
-    pub conventions: Conventions,
+    pub conventions: ProviderTraits,
     sizes: Vec<Size>,
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
@@ -66,7 +66,7 @@ pub struct World {
 pub(crate) struct SharedWorld(Arc<Mutex<World>>);
 
 impl SharedWorld {
-    pub(crate) fn new(clock: Clock, conventions: Conventions, sizes: Vec<Size>) -> Self {
+    pub(crate) fn new(clock: Clock, conventions: ProviderTraits, sizes: Vec<Size>) -> Self {
         Self(Arc::new(Mutex::new(World {
             behaviour: Behaviour::default(),
             cluster: Cluster::default(),

@@ -15,7 +15,7 @@ impl World {
         let usual = self.behaviour.clone();
         (self.behaviour.boot, self.behaviour.gpus_after) = (Period::ZERO, Some(Period::ZERO));
         let (real, mut names) = (state.nodes_by_machine(), BTreeMap::new());
-        for pool in state.inventory.pools.values() {
+        for pool in state.inventory.node_pools.values() {
             let staying = || pool.machines.iter().filter(|machine| machine.state != MachineState::Deleting);
             let target = pool.target.max(staying().count().try_into().unwrap_or(u32::MAX));
             self.create_pool(NodePool { target, machines: Vec::new(), autoscaled: false, ..NodePool::clone(pool) });

@@ -159,7 +159,7 @@ async fn during_an_upgrade_and_after_it_nothing_is_removed_and_the_surge_counts_
     sim.world().behaviour.upgrading = true;
     let pool = own_node_pool(&sim.world());
     (0..2).for_each(|_| sim.world().make_machine(&pool));
-    sim.until_event(|event| *event == Event::CloudAnswers { upgrading: true }).await;
+    sim.until_event(|event| *event == Event::CloudListed { upgrading: true }).await;
     sim.world().scale("web", 5);
     sim.until(HOUR, World::all_running).await;
     assert_eq!(sim.bought().len(), 5);

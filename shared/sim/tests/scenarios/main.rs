@@ -20,7 +20,7 @@ mod tenants;
 use loadline_journal::Checkpoint;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Settings, State};
-use loadline_types::{Key, Period, Pool, Shape, Toleration, Wait};
+use loadline_types::{Key, PendingCause, Period, Pool, Shape, Toleration};
 
 const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
@@ -71,7 +71,7 @@ trait Checks {
     fn nodes(&self) -> Vec<String>;
     fn count(&self, wanted: impl Fn(&Event) -> bool) -> usize;
     /// Why the deployment's first pod that has a reason is pending.
-    fn pending_reason_of(&self, deployment: &str) -> Wait;
+    fn pending_reason_of(&self, deployment: &str) -> PendingCause;
     /// The message of the last Kubernetes Event with this reason.
     fn event_message(&self, reason: &str) -> String;
     fn finish(&self);
@@ -104,7 +104,7 @@ impl Checks for Simulation {
         self.records().iter().flat_map(|record| &record.events).filter(|event| wanted(event)).count()
     }
 
-    fn pending_reason_of(&self, deployment: &str) -> Wait {
+    fn pending_reason_of(&self, deployment: &str) -> PendingCause {
         let is_member = |pod: &Key| pod.name().starts_with(deployment);
         let wait = self.state().pending_reasons().clone().into_iter().find(|(pod, _)| is_member(pod));
         wait.unwrap_or_else(|| panic!("no pod of {deployment} has a reason:\n{}", self.story())).1.wait

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_types::{Conventions, MachineState, NodePool, Size, Timestamp, WaitReason};
+use loadline_types::{MachineState, NodePool, ProviderTraits, Size, Timestamp, WaitReason};
 
 use super::Unfilled;
 use crate::{NodeTermination, Role, State, TerminationStep, event::EventPosition};
@@ -12,7 +12,7 @@ pub(crate) const UNKNOWN_MACHINES: &str = "the cloud has machines that its plan 
 impl State {
     /// Whether the cloud has yet to act on a delete in this node pool, so that no count may be sent.
     pub fn is_shrinking(&self, node_pool: &str) -> bool {
-        let pool = self.inventory.pools.get(node_pool);
+        let pool = self.inventory.node_pools.get(node_pool);
         let is_under_way =
             |id: &str| pool.and_then(|it| it.machine(id)).is_some_and(|it| it.state == MachineState::Deleting);
         self.cloud.retiring.contains(node_pool)
@@ -25,7 +25,7 @@ impl State {
 
     /// Whether the cloud and the pods have been read since quota-gate or scaler-executor last got a new leader. Until
     /// then, what the journal says of them may come from a backup.
-    pub fn is_read_since_start(&self) -> bool {
+    pub fn has_synced_since_election(&self) -> bool {
         let observed = self.leaders.get(&Role::PodObserver).is_some_and(|leader| leader.seq > self.last_start);
         !self.cloud.unread && observed && self.fresh_until(Role::PodObserver).is_some()
     }
@@ -35,13 +35,13 @@ impl State {
         self.replan_unordered_purchases("a service has started since it was planned", at);
     }
 
-    pub(crate) fn on_sizes(&mut self, conventions: &Conventions, sizes: &[Size]) {
+    pub(crate) fn on_sizes(&mut self, conventions: &ProviderTraits, sizes: &[Size]) {
         self.inventory.conventions = conventions.clone();
         self.inventory.sizes = sizes.iter().map(|size| (size.name.clone(), size.clone())).collect();
     }
 
     pub(crate) fn on_node_pool_seen(&mut self, pool: &Arc<NodePool>, at: EventPosition) {
-        let before = self.inventory.pools.insert(pool.name.clone(), Arc::clone(pool));
+        let before = self.inventory.node_pools.insert(pool.name.clone(), Arc::clone(pool));
         let present: BTreeSet<&str> = pool.machines.iter().map(|machine| machine.id.as_str()).collect();
         for machine in
             before.iter().flat_map(|before| &before.machines).filter(|old| !present.contains(old.id.as_str()))
@@ -86,23 +86,23 @@ impl State {
     }
 
     pub(super) fn billable_machines(&self) -> u32 {
-        self.inventory.pools.values().fold(0, |sum, pool| sum.saturating_add(pool.billable()))
+        self.inventory.node_pools.values().fold(0, |sum, pool| sum.saturating_add(pool.billable()))
     }
 
     pub(crate) fn on_node_pool_gone(&mut self, name: &str, at: EventPosition) {
-        for machine in self.inventory.pools.remove(name).iter().flat_map(|pool| &pool.machines) {
+        for machine in self.inventory.node_pools.remove(name).iter().flat_map(|pool| &pool.machines) {
             self.forget_machine(&machine.id, at);
         }
         self.cloud.unfilled.remove(name);
         // Once a retired node pool is gone, it can be created again at once.
         if self.cloud.empty.remove(name).is_some_and(|since| at.now < since) {
-            self.cloud.unsettled.remove(name);
+            self.cloud.calls_in_flight.remove(name);
         }
     }
 
     fn forget_machine(&mut self, id: &str, at: EventPosition) {
         self.provisioning.unassign_machine(id);
-        if self.inventory.pools.values().any(|pool| pool.machine(id).is_some()) {
+        if self.inventory.node_pools.values().any(|pool| pool.machine(id).is_some()) {
             let reversible = self.terminations().find(|(_, termination)| {
                 termination.candidate.machine.id == id && termination.step < TerminationStep::Deleting
             });
@@ -116,16 +116,16 @@ impl State {
         self.finish_termination(id, at);
     }
 
-    pub(crate) fn on_cloud_answers(&mut self, upgrading: bool, at: EventPosition) {
+    pub(crate) fn on_cloud_listed(&mut self, upgrading: bool, at: EventPosition) {
         if self.cloud.upgrading && !upgrading {
             self.block_scale_down(self.periods(at.role).after_upgrade, at);
         }
         (self.cloud.known, self.cloud.unread) = (true, false);
         // A checkpoint of format 1 has no record of these.
-        for pool in self.inventory.pools.values().filter(|pool| pool.count().unlisted > 0) {
+        for pool in self.inventory.node_pools.values().filter(|pool| pool.count().unlisted > 0) {
             self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
         }
-        self.cloud.forgotten_calls.take_if(|until| *until <= at.now);
+        self.cloud.unknown_calls_until.take_if(|until| *until <= at.now);
         self.cloud.last_error = None;
         self.cloud.upgrading = upgrading;
         self.replan_pods_if(|wait| wait.reason == WaitReason::CloudUnavailable);
@@ -142,8 +142,8 @@ impl State {
     }
 
     pub(crate) fn note_call_in_flight(&mut self, node_pool: &str, until: Timestamp, at: EventPosition) {
-        self.cloud.unsettled.retain(|_, until| at.now < *until);
-        let known = self.cloud.unsettled.entry(node_pool.to_owned()).or_default();
+        self.cloud.calls_in_flight.retain(|_, until| at.now < *until);
+        let known = self.cloud.calls_in_flight.entry(node_pool.to_owned()).or_default();
         *known = until.max(*known);
     }
 
@@ -151,7 +151,7 @@ impl State {
     pub(crate) fn invalidate_after_reset(&mut self, at: EventPosition) {
         let periods = self.periods(at.role);
         self.block_scale_down(periods.after_reset, at);
-        self.cloud.forgotten_calls = Some(at.now + periods.doubt);
+        self.cloud.unknown_calls_until = Some(at.now + periods.doubt);
         self.cloud.known = false;
         self.leaders.values_mut().for_each(|leader| leader.alive = None);
         self.replan_unordered_purchases("the journal was wiped or restored", at);

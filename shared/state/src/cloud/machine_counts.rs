@@ -18,7 +18,7 @@ impl State {
     /// By node pool. A failed purchase counts until its machine is gone, or its count is withdrawn.
     pub(super) fn machine_counts(&self) -> BTreeMap<&str, NodePoolCount<'_>> {
         let mut counts = BTreeMap::new();
-        for node_pool in self.inventory.pools.values() {
+        for node_pool in self.inventory.node_pools.values() {
             let pool = node_pool.owner(&self.cluster).map(|pool| pool.name.as_str());
             counts.insert(
                 node_pool.name.as_str(),
@@ -48,8 +48,8 @@ impl State {
     }
 
     fn order_has_taken_effect(&self, node_pool: &str) -> bool {
-        let seen = self.orders().get(node_pool).zip(self.inventory.pools.get(node_pool));
-        seen.is_some_and(|(open, node_pool)| open.doubt_until.is_some() && open.order.is_met_by(node_pool.target))
+        let seen = self.orders().get(node_pool).zip(self.inventory.node_pools.get(node_pool));
+        seen.is_some_and(|(open, node_pool)| open.in_flight_until.is_some() && open.order.is_met_by(node_pool.target))
     }
 
     /// How many machines each `CapacityPool` has or has on order, which is what `maxNodes` limits.

@@ -21,13 +21,15 @@ pub struct Cloud {
     pub(super) upgrading: bool,
     /// Since when each machine has been known, or has been without its Node. By ID.
     pub(super) machines: BTreeMap<String, Timestamp>,
-    /// Since when each node pool has been empty.
+    /// Since when each node pool has been empty. Once its delete is sent, a future time, which postpones a second delete.
     pub(super) empty: BTreeMap<String, Timestamp>,
     /// Node pools in which an earlier call may still take effect, and until when.
-    pub(super) unsettled: BTreeMap<String, Timestamp>,
+    #[serde(rename = "unsettled")]
+    pub(super) calls_in_flight: BTreeMap<String, Timestamp>,
     /// The record of calls in flight was lost, so any may take effect until then. The next listing after that clears
     /// this.
-    pub(super) forgotten_calls: Option<Timestamp>,
+    #[serde(rename = "forgotten_calls")]
+    pub(super) unknown_calls_until: Option<Timestamp>,
     pub(super) retiring: BTreeSet<String>,
     /// By size: the backoff after a size was sold out, rejected or never built.
     #[serde(rename = "set_aside")]
@@ -71,12 +73,12 @@ impl Cloud {
         &self.empty
     }
 
-    pub fn unsettled(&self) -> &BTreeMap<String, Timestamp> {
-        &self.unsettled
+    pub fn calls_in_flight(&self) -> &BTreeMap<String, Timestamp> {
+        &self.calls_in_flight
     }
 
-    pub fn forgotten_calls(&self) -> Option<Timestamp> {
-        self.forgotten_calls
+    pub fn unknown_calls_until(&self) -> Option<Timestamp> {
+        self.unknown_calls_until
     }
 
     pub fn retiring(&self) -> &BTreeSet<String> {
@@ -132,7 +134,7 @@ pub struct Quota {
 }
 
 impl Cloud {
-    pub(crate) fn on_cloud_trouble(&mut self, detail: &str) {
+    pub(crate) fn on_cloud_call_failed(&mut self, detail: &str) {
         self.last_error = Some(detail.to_owned());
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Keep, Key, Timestamp};
+use loadline_types::{KeepCause, Key, Timestamp};
 
 use super::Disruption;
 use crate::{Backoff, OpId, State};
@@ -16,7 +16,7 @@ impl State {
         &self.disruption.disruptions
     }
 
-    pub fn kept(&self) -> &BTreeMap<String, Keep> {
+    pub fn kept(&self) -> &BTreeMap<String, KeepCause> {
         &self.disruption.kept
     }
 

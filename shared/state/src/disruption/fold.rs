@@ -1,6 +1,6 @@
 //! Folds a disruption, from its proposal until its nodes are gone or it is aborted.
 
-use loadline_types::{Keep, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
+use loadline_types::{KeepCause, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
 
 use super::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
 use crate::{Backoff, OpId, Purpose, Role, Stage, State, event::EventPosition};
@@ -45,7 +45,7 @@ impl State {
         self.disruption.no_removal_until = self.disruption.no_removal_until.max(at.now + length);
     }
 
-    pub(crate) fn on_kept(&mut self, node: &str, keep: &Keep) {
+    pub(crate) fn on_kept(&mut self, node: &str, keep: &KeepCause) {
         if !self.cluster.nodes.contains_key(node) {
             return;
         }
@@ -84,7 +84,7 @@ impl State {
             tainted_at: None,
             excluded_at: None,
             evicted: 0,
-            doubt_until: None,
+            in_flight_until: None,
             unclear: 0,
         };
         let disruption = Disruption {
@@ -95,7 +95,7 @@ impl State {
             since: at.now,
             seq: at.seq,
             started: false,
-            vetted: false,
+            eviction_dry_run_passed: false,
             replaces: !proposal.replacements.is_empty(),
             terminations: proposal.nodes.iter().map(new_termination).collect(),
         };
@@ -145,8 +145,11 @@ impl State {
         }
     }
 
-    pub(crate) fn set_vetted(&mut self, id: OpId, vetted: bool) {
-        self.disruption.disruptions.entry(id).and_modify(|disruption| disruption.vetted = vetted);
+    pub(crate) fn set_vetted(&mut self, id: OpId, eviction_dry_run_passed: bool) {
+        self.disruption
+            .disruptions
+            .entry(id)
+            .and_modify(|disruption| disruption.eviction_dry_run_passed = eviction_dry_run_passed);
     }
 
     pub(crate) fn on_excluded(&mut self, machine: &MachineRef, at: EventPosition) {
@@ -158,7 +161,7 @@ impl State {
     pub(crate) fn on_delete_unclear(&mut self, machine: &MachineRef, at: EventPosition) {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(termination) = self.termination_mut(machine) {
-            termination.doubt_until = Some(until);
+            termination.in_flight_until = Some(until);
             termination.unclear = termination.unclear.saturating_add(1);
         }
     }
@@ -188,7 +191,7 @@ impl State {
             .terminations()
             .find(|(_, termination)| termination.candidate.machine == *machine)
             .map(|(disruption, termination)| {
-                (disruption.started, disruption.awaits_vetting(), termination.candidate.clone())
+                (disruption.started, disruption.awaits_eviction_dry_run(), termination.candidate.clone())
             })
         else {
             return;

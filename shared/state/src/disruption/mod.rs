@@ -1,8 +1,8 @@
 //! Disruption: draining and terminating nodes, for consolidation, drift or repair.
 //!
-//! `Remove` proposes a disruption. `Vetted` says that its evictions passed a dry run, and `DisruptionStarted` that any
-//! replacement is ready. Each of its nodes then takes these steps. Each box is a [`TerminationStep`], and each arrow is
-//! an [`Event`](crate::Event):
+//! `Remove` proposes a disruption. `EvictionDryRunPassed` follows, and `DisruptionStarted` once any replacement is ready.
+//! Each of its nodes then takes these steps. Each box is a [`TerminationStep`], and each arrow is an
+//! [`Event`](crate::Event):
 //!
 //! ```text
 //!       │ Remove
@@ -34,7 +34,7 @@
 //!
 //! - Steps only go forward, and may be skipped. A machine with no Node is `Drained` at `DisruptionStarted`, and one
 //!   that the cloud stops listing is `Gone` from any step.
-//! - `Released` and `Evicted` record the progress of a drain, and change no step.
+//! - `DetachedFromReplicaSet` and `Evicted` record the progress of a drain, and change no step.
 //! - `Aborted` keeps each node of the disruption that has not reached `Deleting` or `Rebooting`. `TerminationAborted`
 //!   keeps one node, at any step. A kept node is untainted, and left alone for a backoff.
 //! - `DryRunEnded` ends a disruption that was only a dry run.

@@ -46,9 +46,11 @@ pub struct Candidate {
     pub dead: bool,
     /// The workloads that go down while their only pod is rescheduled. Each such pod is evicted first and alone, so
     /// that no other takes its room.
-    pub lone: Vec<WorkloadKey>,
+    #[serde(rename = "lone")]
+    pub downtime_workloads: Vec<WorkloadKey>,
     /// The workloads that have all of their several replicas here, and so need not be kept apart.
-    pub together: Vec<WorkloadKey>,
+    #[serde(rename = "together")]
+    pub colocated_workloads: Vec<WorkloadKey>,
     /// The longest grace period of its pods.
     pub grace: Period,
 }
@@ -72,16 +74,16 @@ pub struct Disruption {
     pub started: bool,
     pub replaces: bool,
     /// A dry run of each eviction has passed. The dry run is repeated when a replacement has arrived.
-    #[serde(default)]
-    pub vetted: bool,
+    #[serde(rename = "vetted", default)]
+    pub eviction_dry_run_passed: bool,
     #[serde(rename = "departures")]
     pub terminations: Vec<NodeTermination>,
 }
 
 impl Disruption {
     /// Whether provisioning and tainting must wait for a dry run of the evictions.
-    pub fn awaits_vetting(&self) -> bool {
-        !self.vetted
+    pub fn awaits_eviction_dry_run(&self) -> bool {
+        !self.eviction_dry_run_passed
             && !self.started
             && self.reason.is_voluntary()
             && self.terminations.iter().any(|it| it.candidate.pods > 0)
@@ -107,7 +109,8 @@ pub struct NodeTermination {
     pub excluded_at: Option<Timestamp>,
     pub evicted: u32,
     /// Until when a delete with no clear answer may still take effect.
-    pub doubt_until: Option<Timestamp>,
+    #[serde(rename = "doubt_until")]
+    pub in_flight_until: Option<Timestamp>,
     /// How many delete calls got no clear answer.
     #[serde(default)]
     pub unclear: u32,

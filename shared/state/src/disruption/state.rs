@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Keep, Key, Pod, Timestamp};
+use loadline_types::{KeepCause, Key, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Disruption, TerminationStep};
@@ -18,7 +18,7 @@ pub(crate) struct Disruptions {
     #[serde(rename = "moves")]
     pub(super) disruptions: BTreeMap<OpId, Disruption>,
     /// By node: why it is not scaled down.
-    pub(super) kept: BTreeMap<String, Keep>,
+    pub(super) kept: BTreeMap<String, KeepCause>,
     pub(super) unneeded: BTreeMap<String, Timestamp>,
     /// Nodes that a dry run would have removed, each with the ID of its disruption.
     pub(super) would_remove: BTreeMap<String, OpId>,
@@ -79,7 +79,7 @@ impl Disruptions {
     pub(crate) fn assume_calls_in_flight(&mut self, until: Timestamp) {
         for termination in self.disruptions.values_mut().flat_map(|disruption| &mut disruption.terminations) {
             if matches!(termination.step, TerminationStep::Deleting | TerminationStep::Rebooting) {
-                termination.doubt_until = Some(until);
+                termination.in_flight_until = Some(until);
             }
         }
     }

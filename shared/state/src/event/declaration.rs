@@ -79,23 +79,25 @@ impl Event {
             Self::Sizes { .. } => report(EXECUTOR, Info, Subject::None),
             Self::NodePoolSeen(_) => report(EXECUTOR, Routine, Subject::None),
             Self::NodePoolGone(_) => report(EXECUTOR, Info, Subject::None),
-            Self::CloudAnswers { .. } => report(EXECUTOR, Info, Subject::None),
-            Self::CloudTrouble { .. } => report(EXECUTOR, Warning, Subject::None),
+            Self::CloudListed { .. } => report(EXECUTOR, Info, Subject::None),
+            Self::CloudCallFailed { .. } => report(EXECUTOR, Warning, Subject::None),
             Self::Retiring { .. } => report(EXECUTOR, Info, Subject::None),
             Self::Retired { .. } => report(EXECUTOR, Info, Subject::None),
 
             Self::Kept { node, .. } => decision(SIZER, Routine, Subject::Node(node)),
             Self::Unneeded { node } => decision(SIZER, Info, Subject::Node(node)),
-            Self::Sweep { stopped } => decision(SIZER, Severity::warning_if(stopped.is_some(), Info), Subject::None),
+            Self::MachineGcPaused { stopped } => {
+                decision(SIZER, Severity::warning_if(stopped.is_some(), Info), Subject::None)
+            }
             Self::Remove(proposal) => {
                 decision(SIZER_OR_EXECUTOR, Info, Subject::Operations(slice::from_ref(&proposal.id)))
             }
             Self::Aborted { id, .. } => report(SIZER_OR_EXECUTOR, Warning, Subject::Operations(slice::from_ref(id))),
-            Self::Vetted { .. } => report(EXECUTOR, Routine, Subject::None),
+            Self::EvictionDryRunPassed { .. } => report(EXECUTOR, Routine, Subject::None),
             Self::DisruptionStarted { id } => report(EXECUTOR, Info, Subject::Operations(slice::from_ref(id))),
             Self::Tainted(machine) => report(EXECUTOR, Info, Subject::Machine(machine)),
             Self::Draining(machine) => report(EXECUTOR, Info, Subject::Machine(machine)),
-            Self::Released { machine, .. } => report(EXECUTOR, Info, Subject::Machine(machine)),
+            Self::DetachedFromReplicaSet { machine, .. } => report(EXECUTOR, Info, Subject::Machine(machine)),
             Self::Evicted { machine, .. } => report(EXECUTOR, Info, Subject::Machine(machine)),
             Self::Emptied(_) => report(EXECUTOR, Info, Subject::None),
             Self::Excluded(_) => report(EXECUTOR, Routine, Subject::None),

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use loadline_types::{
-    Conventions, Keep, Key, Kind, MachineRef, Money, NodePool, Object, RepairStep, Shape, ShapeId, Size, Wait,
-    encoded_len,
+    KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, ProviderTraits, RepairStep, Shape,
+    ShapeId, Size, encoded_len,
 };
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +73,7 @@ pub enum Event {
     #[serde(rename = "Waiting")]
     Pending {
         pods: Vec<Key>,
-        wait: Wait,
+        wait: PendingCause,
     },
     /// Says whether a node that was provisioned for pods has been used.
     TrialOver {
@@ -81,13 +81,14 @@ pub enum Event {
         used: bool,
     },
     /// With a reason, the clean-up of machines that have no Node stops. With `None`, it resumes.
-    Sweep {
+    #[serde(rename = "Sweep")]
+    MachineGcPaused {
         stopped: Option<String>,
     },
     Remove(DisruptionProposal),
     Kept {
         node: String,
-        keep: Keep,
+        keep: KeepCause,
     },
     Unneeded {
         node: String,
@@ -121,7 +122,7 @@ pub enum Event {
 
     // The cloud.
     Sizes {
-        conventions: Conventions,
+        conventions: ProviderTraits,
         sizes: Vec<Size>,
     },
     #[serde(rename = "CloudPoolSeen")]
@@ -129,10 +130,12 @@ pub enum Event {
     #[serde(rename = "CloudPoolGone")]
     NodePoolGone(String),
     /// Follows a complete listing of the cloud, if it is the first or something has changed.
-    CloudAnswers {
+    #[serde(rename = "CloudAnswers")]
+    CloudListed {
         upgrading: bool,
     },
-    CloudTrouble {
+    #[serde(rename = "CloudTrouble")]
+    CloudCallFailed {
         detail: String,
     },
 
@@ -192,7 +195,8 @@ pub enum Event {
 
     // Disruption: scaler-executor's steps.
     /// A dry run of each eviction has passed.
-    Vetted {
+    #[serde(rename = "Vetted")]
+    EvictionDryRunPassed {
         id: OpId,
     },
     #[serde(rename = "MoveStarted")]
@@ -202,7 +206,8 @@ pub enum Event {
     Tainted(MachineRef),
     Draining(MachineRef),
     /// These pods are detached from their ReplicaSets, which start their successors.
-    Released {
+    #[serde(rename = "Released")]
+    DetachedFromReplicaSet {
         machine: MachineRef,
         pods: Vec<Key>,
     },
@@ -219,7 +224,7 @@ pub enum Event {
         machine: MachineRef,
         detail: String,
     },
-    /// The last check before the delete failed, or the cloud refused it.
+    /// One node is kept after all: the last check before its delete or reboot failed, or the cloud did not carry it out.
     #[serde(rename = "Spared")]
     TerminationAborted {
         machine: MachineRef,

@@ -24,7 +24,7 @@ fn describe_purchase(buy: &Buy) -> String {
     let purpose = match buy.purpose {
         Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
         Purpose::MinNodes => "to meet minNodes".to_owned(),
-        Purpose::Room => "for demands or headroom".to_owned(),
+        Purpose::SpareCapacity => "for demands or headroom".to_owned(),
         Purpose::Replacement(id) => format!("for move {id}"),
     };
     format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
@@ -93,8 +93,8 @@ impl Event {
             }
             Self::TrialOver { node, used: true } => format!("the new node {node} is in use"),
             Self::TrialOver { node, used: false } => format!("the new node {node} has gone unused"),
-            Self::Sweep { stopped: Some(why) } => why.clone(),
-            Self::Sweep { stopped: None } => "machines that have no Node are deleted again".to_owned(),
+            Self::MachineGcPaused { stopped: Some(why) } => why.clone(),
+            Self::MachineGcPaused { stopped: None } => "machines that have no Node are deleted again".to_owned(),
             Self::Remove(proposal) => describe_disruption(proposal),
             Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
             Self::Unneeded { node } => format!("node {node} is not needed"),
@@ -114,9 +114,9 @@ impl Event {
                 format!("cloud pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
             }
             Self::NodePoolGone(name) => format!("cloud pool {name} is gone"),
-            Self::CloudAnswers { upgrading: true } => "the cloud is upgrading the cluster".to_owned(),
-            Self::CloudAnswers { upgrading: false } => "the cloud answers".to_owned(),
-            Self::CloudTrouble { detail } => detail.clone(),
+            Self::CloudListed { upgrading: true } => "the cloud is upgrading the cluster".to_owned(),
+            Self::CloudListed { upgrading: false } => "the cloud answers".to_owned(),
+            Self::CloudCallFailed { detail } => detail.clone(),
 
             Self::Ordered(order) => match order.from {
                 Some(from) if order.is_withdrawal() => {
@@ -147,8 +147,8 @@ impl Event {
                 format!("dry run: would carry out {}", operations("operation", ids))
             }
 
-            Self::Vetted { id } => format!("the pods of move {id} may be evicted"),
-            Self::Released { machine, pods: keys } => {
+            Self::EvictionDryRunPassed { id } => format!("the pods of move {id} may be evicted"),
+            Self::DetachedFromReplicaSet { machine, pods: keys } => {
                 format!("starting the successors of {} on machine {}", pods(keys), machine.id)
             }
             Self::Excluded(machine) => format!("took the node of machine {} out of the load balancers", machine.id),
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn text_from_outside_cannot_drive_a_terminal() {
-        let last_error = Event::CloudTrouble { detail: "bad\u{1b}[2J\nnews é".to_owned() };
+        let last_error = Event::CloudCallFailed { detail: "bad\u{1b}[2J\nnews é".to_owned() };
         assert_eq!(last_error.sentence(), "bad\\u{1b}[2J\\nnews é");
     }
 }

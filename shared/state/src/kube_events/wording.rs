@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use loadline_types::{Key, RemoveReason, Wait, WaitReason};
+use loadline_types::{Key, PendingCause, RemoveReason, WaitReason};
 
 use super::{InvolvedObject, KubeEvent};
 use crate::{Buy, Candidate, Failure, State};
@@ -33,7 +33,7 @@ impl State {
         }
     }
 
-    pub(crate) fn queue_pending_event(&mut self, pods: Vec<Key>, wait: &Wait) {
+    pub(crate) fn queue_pending_event(&mut self, pods: Vec<Key>, wait: &PendingCause) {
         // These reasons pass within moments, and the scheduler's own Event says more.
         if !matches!(wait.reason, WaitReason::HasRoom | WaitReason::Nominated | WaitReason::TiedToNode) {
             let message = format!("No node is bought for this pod: {}", wait.detail);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_types::{Key, Timestamp, WorkloadKey};
 
-use super::{OpenOrder, PendingReason, Purchase, Trials, UnplannedSince};
+use super::{NodeUsageChecks, OpenOrder, PendingReason, Purchase, UnplannedSince};
 use crate::{Backoff, OpId, State};
 
 impl State {
@@ -24,7 +24,7 @@ impl State {
         &self.provisioning.landing_backoff
     }
 
-    pub fn trials(&self) -> &Trials {
+    pub fn trials(&self) -> &NodeUsageChecks {
         &self.provisioning.trials
     }
 

@@ -98,7 +98,7 @@ impl State {
             order: order.clone(),
             since: at.now,
             seq: at.seq,
-            doubt_until: None,
+            in_flight_until: None,
             unclear: 0,
             refusal: None,
         };
@@ -109,7 +109,7 @@ impl State {
     /// ended.
     fn close_order(&mut self, node_pool: &str, at: EventPosition) -> Vec<OpId> {
         let Some(open) = self.provisioning.orders.remove(node_pool) else { return Vec::new() };
-        if let Some(until) = open.doubt_until {
+        if let Some(until) = open.in_flight_until {
             self.note_call_in_flight(node_pool, until, at);
         }
         // A failed withdrawal has no purchase to back off, so this spaces its retries.
@@ -139,7 +139,7 @@ impl State {
     pub(crate) fn on_order_unclear(&mut self, node_pool: &str, at: EventPosition) {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
-            open.doubt_until = Some(until);
+            open.in_flight_until = Some(until);
             open.unclear = open.unclear.saturating_add(1);
         }
     }
@@ -149,14 +149,16 @@ impl State {
         for id in self.close_order(node_pool, at) {
             self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
         }
-        if self.inventory.pools.get(node_pool).is_some_and(|pool| pool.target > expected) {
+        if self.inventory.node_pools.get(node_pool).is_some_and(|pool| pool.target > expected) {
             self.replan_unordered_purchases(UNKNOWN_MACHINES, at);
         }
     }
 
     pub(crate) fn on_order_failed(&mut self, node_pool: &str, failure: &Failure, at: EventPosition) {
         match self.provisioning.orders.get_mut(node_pool) {
-            Some(open) if open.doubt_until.is_some_and(|until| at.now < until) => open.refusal = Some(failure.clone()),
+            Some(open) if open.in_flight_until.is_some_and(|until| at.now < until) => {
+                open.refusal = Some(failure.clone())
+            }
             _ => self.close_order(node_pool, at).into_iter().for_each(|id| self.on_failed(id, failure, at)),
         }
     }
@@ -272,7 +274,7 @@ impl State {
 
     pub(crate) fn forget_unneeded_dry_run_purchases(&mut self) {
         self.end_dry_run_purchases(|buy| {
-            buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::Room)
+            buy.pods.is_empty() && !matches!(buy.purpose, Purpose::MinNodes | Purpose::SpareCapacity)
         });
     }
 

@@ -49,4 +49,4 @@ pub use order::{OpenOrder, Order};
 pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, Purchase, Purpose, Stage};
 pub(crate) use state::Provisioning;
 pub use state::{PendingReason, UnplannedSince};
-pub use trials::{Trial, Trials};
+pub use trials::{NodeUsageCheck, NodeUsageChecks};

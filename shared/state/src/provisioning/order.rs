@@ -42,7 +42,8 @@ pub struct OpenOrder {
     pub since: Timestamp,
     pub seq: u64,
     /// Set once the order may have been sent: until when that call may still take effect.
-    pub doubt_until: Option<Timestamp>,
+    #[serde(rename = "doubt_until")]
+    pub in_flight_until: Option<Timestamp>,
     /// How many calls got no clear answer.
     pub unclear: u32,
     /// A refusal that came while an earlier call could still take effect.

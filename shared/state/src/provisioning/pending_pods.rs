@@ -1,6 +1,6 @@
 //! Tracks each pending pod: it has a purchase, a reason to wait, or no plan yet.
 
-use loadline_types::{Key, Pod, Timestamp, Wait, Workload};
+use loadline_types::{Key, PendingCause, Pod, Timestamp, Workload};
 
 use super::{PendingReason, UnplannedSince};
 use crate::{Role, State, event::EventPosition};
@@ -43,7 +43,7 @@ impl State {
     }
 
     /// Queues the pods to be planned again whose reason to wait may have passed.
-    pub(crate) fn replan_pods_if(&mut self, may_have_passed: impl Fn(&Wait) -> bool) {
+    pub(crate) fn replan_pods_if(&mut self, may_have_passed: impl Fn(&PendingCause) -> bool) {
         let pods: Vec<Key> = self
             .provisioning
             .pending_reasons
@@ -58,7 +58,7 @@ impl State {
         self.cluster.pod(pod).is_some_and(|pod| pod.pending_since().is_some())
     }
 
-    pub(crate) fn on_pending(&mut self, pods: &[Key], wait: &Wait, at: EventPosition) {
+    pub(crate) fn on_pending(&mut self, pods: &[Key], wait: &PendingCause, at: EventPosition) {
         let pods: Vec<Key> = pods.iter().filter(|pod| self.is_pending(pod)).cloned().collect();
         for pod in &pods {
             let known = self.provisioning.pending_reasons.get(pod).filter(|known| known.wait.reason == wait.reason);

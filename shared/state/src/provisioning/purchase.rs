@@ -36,7 +36,8 @@ pub enum Purpose {
     Pods,
     MinNodes,
     /// Ahead of its pods, for a demand or for headroom.
-    Room,
+    #[serde(rename = "Room")]
+    SpareCapacity,
     /// To take the pods of this disruption.
     Replacement(OpId),
 }
@@ -46,7 +47,7 @@ pub enum Purpose {
 pub struct Purchase {
     pub buy: Buy,
     pub stage: Stage,
-    /// When it reached this stage, and in which message.
+    /// When it reached this stage, and in which message. While it is `Ordering`, these are its approval's.
     pub since: Timestamp,
     pub seq: u64,
     pub machine: Option<String>,

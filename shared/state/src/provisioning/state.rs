@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Key, Timestamp, Wait, WorkloadKey};
+use loadline_types::{Key, PendingCause, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, FailureKind, OpenOrder, Purchase, Stage, Trials};
+use super::{Failure, FailureKind, NodeUsageChecks, OpenOrder, Purchase, Stage};
 use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(crate) struct Provisioning {
     /// Pending pods that were not scheduled on a node that was provisioned for them.
     #[serde(rename = "misses")]
     pub(super) landing_backoff: BTreeMap<Key, Backoff>,
-    pub(super) trials: Trials,
+    pub(super) trials: NodeUsageChecks,
     /// Owners that last asked for more pods, and when.
     pub(super) growing: BTreeMap<WorkloadKey, Timestamp>,
 
@@ -47,7 +47,7 @@ pub struct UnplannedSince {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PendingReason {
-    pub wait: Wait,
+    pub wait: PendingCause,
     /// Since when the pod has had this reason code.
     pub since: Timestamp,
 }
@@ -71,7 +71,7 @@ impl Provisioning {
     /// and how many purchases still have none.
     pub(crate) fn assign_machines(&mut self, node_pool: &str, machines: Vec<String>) -> (Vec<String>, usize) {
         // Before an order may have been sent, a new machine is someone else's.
-        let sent = self.orders.get(node_pool).is_some_and(|order| order.doubt_until.is_some());
+        let sent = self.orders.get(node_pool).is_some_and(|order| order.in_flight_until.is_some());
         let mut open = self.purchases.values_mut().filter(|purchase| {
             purchase.buy.node_pool == node_pool
                 && purchase.machine.is_none()
@@ -96,7 +96,7 @@ impl Provisioning {
     /// The previous leader may have sent any open order, and that call may still take effect.
     pub(crate) fn assume_orders_in_flight(&mut self, until: Timestamp) {
         for order in self.orders.values_mut() {
-            order.doubt_until = Some(until);
+            order.in_flight_until = Some(until);
             // The journal may be a backup, and the order long out of date. Unless it took effect, its pods are planned
             // again.
             order.refusal.get_or_insert(Failure::new(FailureKind::Void, "it was ordered before a takeover"));

@@ -1,8 +1,8 @@
 //! When a purchase times out. Every stage has its limit here.
 
-use loadline_types::{ScaleUp, Timestamp};
+use loadline_types::{Period, ScaleUp, Timestamp};
 
-use super::{Cordon, Purchase, Stage};
+use super::{Cordon, OpenOrder, Purchase, Stage};
 use crate::{Role, State};
 
 impl State {
@@ -12,7 +12,7 @@ impl State {
     /// |---|---|---|
     /// | `Proposed` | quota-gate's `periods.approval` | quota-gate refuses it |
     /// | `Approved` | `periods.approval` | scaler-executor fails it, and its pods are planned again |
-    /// | `Ordering` | None here | Its order fails after `periods.approval`, once no earlier call can take effect |
+    /// | `Ordering` | Its order's: [`OpenOrder::times_out_at`] | Its order fails, once no earlier call can take effect |
     /// | `Placed` | The pool's `scaleUp.timeout` | scaler-executor fails it, and deletes its machine if it has one |
     /// | `Steering` | `periods.hold` | Its node is uncordoned, and its pods are left to the scheduler |
     /// | `Landing` | `periods.landing` | It is delivered, and its pods that are still pending are planned again |
@@ -20,6 +20,9 @@ impl State {
     ///
     /// A late `Placed` purchase arrives after all if its node runs pods, or is for `minNodes` and lacks only its
     /// devices. `Placed` and `Landing` time out only while the watch cache is fresh.
+    ///
+    /// What no purchase awaits gets `scaleUp.timeout` too: a count, in [`Self::unfilled_is_overdue_at`], and a machine
+    /// with no Node, in the sizer's `sweep.rs`.
     pub fn purchase_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let periods = self.periods(Role::ScalerExecutor);
         let limit = match purchase.stage {
@@ -45,5 +48,13 @@ impl State {
     /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
         purchase.since + self.periods(Role::ScalerExecutor).doubt
+    }
+}
+
+impl OpenOrder {
+    /// `valid_for` is `periods.approval`, or zero while a pause or a dry run forbids sending the order. It fails
+    /// sooner if five calls get no clear answer.
+    pub fn times_out_at(&self, valid_for: Period) -> Timestamp {
+        self.since + valid_for
     }
 }

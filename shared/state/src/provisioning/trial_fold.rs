@@ -2,7 +2,7 @@
 
 use loadline_types::{Pod, PodRole, ShapeId, Timestamp};
 
-use super::{Purchase, Purpose, Trial, Trials};
+use super::{NodeUsageCheck, NodeUsageChecks, Purchase, Purpose};
 use crate::{Role, State, event::EventPosition};
 
 /// Rounds of unused nodes that start no backoff, since ordinary changes in load cause one or two.
@@ -36,7 +36,7 @@ impl State {
     }
 
     /// Whether a node that is empty now has served the pods that it was provisioned for, as when short jobs have ended.
-    pub fn has_served(&self, trial: &Trial) -> bool {
+    pub fn has_served(&self, trial: &NodeUsageCheck) -> bool {
         trial.had_pod && !self.cluster.unbound_pods().any(|pod| trial.bought_for.shapes.contains_key(&pod.shape))
     }
 
@@ -44,7 +44,7 @@ impl State {
         let Purchase { buy, bought_for, .. } = purchase;
         if buy.purpose == Purpose::Pods {
             let (since, had_pod) = (at.now, bought_for.any_pod_bound);
-            let trial = Trial { pool: buy.pool, node_pool: buy.node_pool, since, bought_for, had_pod };
+            let trial = NodeUsageCheck { pool: buy.pool, node_pool: buy.node_pool, since, bought_for, had_pod };
             self.provisioning.trials.open.insert(node.to_owned(), trial);
         }
     }
@@ -67,12 +67,14 @@ impl State {
     }
 
     pub(crate) fn on_trial_over(&mut self, node: &str, used: bool, at: EventPosition) {
-        let Some(Trial { pool, since, bought_for, .. }) = self.provisioning.trials.open.remove(node) else { return };
+        let Some(NodeUsageCheck { pool, since, bought_for, .. }) = self.provisioning.trials.open.remove(node) else {
+            return;
+        };
         if since + self.periods(Role::Sizer).trial() <= at.now {
             self.forget_labels_not_gained(&pool, node);
         }
         self.forget_old_streaks(at);
-        let Trials { unused, preempted, .. } = &mut self.provisioning.trials;
+        let NodeUsageChecks { unused, preempted, .. } = &mut self.provisioning.trials;
         let streaks = unused.entry(pool).or_default();
         for (shape, namespace) in bought_for.shapes {
             if used {

@@ -10,9 +10,9 @@ use super::BoughtFor;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Trials {
+pub struct NodeUsageChecks {
     /// By node.
-    pub open: BTreeMap<String, Trial>,
+    pub open: BTreeMap<String, NodeUsageCheck>,
     /// The circuit breaker, by pool and then by the namespace that the unused nodes were for. So no namespace can stop
     /// a pool for the others.
     pub(super) unused: BTreeMap<String, BTreeMap<String, Streak>>,
@@ -24,7 +24,7 @@ pub struct Trials {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Trial {
+pub struct NodeUsageCheck {
     pub pool: String,
     #[serde(rename = "cloud_pool")]
     pub node_pool: String,

@@ -130,7 +130,8 @@ pub struct Ramp {
 #[serde(rename = "replicas.Task")]
 pub enum Task {
     /// Reads the workload in the cluster.
-    Look,
+    #[serde(rename = "Look")]
+    ReadWorkload,
     Measure,
     /// Scales only if the count is still `from`.
     Scale {
@@ -152,9 +153,11 @@ pub enum Task {
     RunCentrally,
     StopCentrally,
     /// Writes the status of a `WorkloadAutoscaler`.
-    Show(Box<Status>),
+    #[serde(rename = "Show")]
+    WriteStatus(Box<Status>),
     /// Writes the output label and annotation of another kind of autoscaler.
-    Mark(HpaAnnotations),
+    #[serde(rename = "Mark")]
+    Annotate(HpaAnnotations),
     /// Publishes a demand for the increase, so that its nodes are provisioned in time.
     Announce(Box<UpcomingIncrease>),
 }
@@ -162,7 +165,10 @@ pub enum Task {
 impl Task {
     /// Whether the task changes an object, and does not merely read or report.
     pub fn is_write(&self) -> bool {
-        !matches!(self, Self::Look | Self::Measure | Self::Show(_) | Self::Mark(_) | Self::Announce(_))
+        !matches!(
+            self,
+            Self::ReadWorkload | Self::Measure | Self::WriteStatus(_) | Self::Annotate(_) | Self::Announce(_)
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! Folds quota-gate's events about budget exceptions, the scheduling gate, credits and the tenant scheduler.
 
-use loadline_types::{Period, Pod, ShapeId, Wait};
+use loadline_types::{PendingCause, Period, Pod, ShapeId};
 
 use super::{Admission, Admissions, Answer, PodCondition, PodRef, TenancyEvent};
 use crate::{Role, State, event::EventPosition};
@@ -63,7 +63,7 @@ impl State {
                 }
             }),
             TenancyEvent::Tried { read } => self.tenancy.admissions.tried = (*read, at.now),
-            TenancyEvent::Rested { pods } => {
+            TenancyEvent::BackoffExpired { pods } => {
                 self.update_admissions(pods, |admissions, pod| admissions.end_backoff(&pod.key))
             }
             TenancyEvent::Excused { tenant, pods, why, .. } => {
@@ -89,7 +89,7 @@ impl State {
         self.queue_pod_event(to_notify, "FailedScheduling", why, true);
     }
 
-    fn on_held_back(&mut self, shape: ShapeId, wait: &Wait) {
+    fn on_held_back(&mut self, shape: ShapeId, wait: &PendingCause) {
         let Some(queue) = self.tenancy.admissions.queues.get_mut(&shape) else { return };
         let mut pods = std::mem::take(&mut queue.unnotified);
         if queue.wait.replace(wait.clone()).is_some_and(|known| known.reason != wait.reason) {

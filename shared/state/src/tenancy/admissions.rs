@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Key, Placement, Pod, Shape, ShapeId, Timestamp, Wait};
+use loadline_types::{Key, PendingCause, Placement, Pod, Shape, ShapeId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Estimate, PodCondition, workload_peaks::PodState};
@@ -18,7 +18,7 @@ pub struct Queue {
     /// The gated pods that have had no Kubernetes Event with the reason yet.
     #[serde(rename = "untold")]
     pub unnotified: BTreeSet<Key>,
-    pub wait: Option<Wait>,
+    pub wait: Option<PendingCause>,
     /// How many pods are past the gate.
     #[serde(rename = "loose")]
     pub ungated: i64,
@@ -67,7 +67,8 @@ pub struct Admissions {
     /// When each pod that is in backoff is tried again.
     pub wakes: BTreeSet<(Timestamp, Key)>,
     /// The last message that could have made room for a pod in `parked`.
-    pub stirred: u64,
+    #[serde(rename = "stirred")]
+    pub capacity_changed_seq: u64,
     /// Up to which message, and when, the parked pods were last tried.
     pub tried: (u64, Timestamp),
 }

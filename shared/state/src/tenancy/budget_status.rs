@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{
-    Money, Node, Period, Resources, Shape, Timestamp, Wait, WaitReason,
+    Money, Node, PendingCause, Period, Resources, Shape, Timestamp, WaitReason,
     tenant::{Budget, TenantId},
 };
 
@@ -123,8 +123,8 @@ impl BudgetStatus {
         format!("{text}, which leaves {left} an hour")
     }
 
-    pub fn shortfall(&self, need: &str) -> Wait {
-        Wait::new(WaitReason::OverBudget, format!("{}; {need}", self.figures()))
+    pub fn shortfall(&self, need: &str) -> PendingCause {
+        PendingCause::new(WaitReason::OverBudget, format!("{}; {need}", self.figures()))
     }
 }
 
@@ -138,14 +138,14 @@ pub struct Allotment<'a> {
 
 impl Allotment<'_> {
     /// Why one more pod would exceed a limit.
-    pub fn refusal(&self, requests: &Resources) -> Option<Wait> {
+    pub fn refusal(&self, requests: &Resources) -> Option<PendingCause> {
         counted_requests(requests).find_map(|(name, amount)| {
             let (limit, taken) =
                 self.limits.get(name).filter(|(limit, taken)| taken.saturating_add(amount) > *limit)?;
             let [limit, taken, amount] = [*limit, *taken, amount].map(|amount| Resources::describe(name, amount));
             let detail =
                 format!("tenant {} has a limit of {limit}; it has {taken}, and this pod needs {amount}", self.name);
-            Some(Wait::new(WaitReason::OverLimit, detail))
+            Some(PendingCause::new(WaitReason::OverLimit, detail))
         })
     }
 

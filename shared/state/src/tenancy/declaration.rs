@@ -24,7 +24,7 @@ impl TenancyEvent {
             Self::Answered { pods, answer, .. } => {
                 report(GATE, Severity::warning_if(*answer != Answer::Allowed, Routine), Subject::PodRefs(pods))
             }
-            Self::Rested { .. } => report(GATE, Routine, Subject::None),
+            Self::BackoffExpired { .. } => report(GATE, Routine, Subject::None),
             Self::Assigned { pods, .. } => decision(GATE, Info, Subject::PodRefs(pods)),
             Self::Bound { .. } => report(GATE, Routine, Subject::None),
             Self::NotBound { pods, .. } => report(GATE, Warning, Subject::PodRefs(pods)),

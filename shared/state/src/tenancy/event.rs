@@ -1,6 +1,6 @@
 //! What quota-gate records about tenants and their pods.
 
-use loadline_types::{Key, Money, Pod, ShapeId, Wait, counted, tenant::TenantId};
+use loadline_types::{Key, Money, PendingCause, Pod, ShapeId, counted, tenant::TenantId};
 use serde::{Deserialize, Serialize};
 
 use crate::OpId;
@@ -96,7 +96,7 @@ pub enum TenancyEvent {
     HeldBack {
         tenant: TenantId,
         shape: ShapeId,
-        wait: Wait,
+        wait: PendingCause,
     },
     Admitted {
         tenant: TenantId,
@@ -125,7 +125,8 @@ pub enum TenancyEvent {
         answer: Answer,
     },
     /// These pods' backoff after a refusal or a failed binding is over.
-    Rested {
+    #[serde(rename = "Rested")]
+    BackoffExpired {
         pods: Vec<PodRef>,
     },
 
@@ -192,7 +193,7 @@ impl TenancyEvent {
                     Answer::FailedClosed(why) => format!("credits are not checked for {pods}, which wait: {why}"),
                 }
             }
-            Self::Rested { pods } => format!("trying {} again", describe_pods(pods)),
+            Self::BackoffExpired { pods } => format!("trying {} again", describe_pods(pods)),
             Self::Assigned { node, pods } => format!("assigned {} to node {node}", describe_pods(pods)),
             Self::Bound { node, pods } => format!("bound {} to node {node}", describe_pods(pods)),
             Self::NotBound { node, pods, why } => format!("did not bind {} to node {node}: {why}", describe_pods(pods)),

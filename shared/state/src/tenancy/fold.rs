@@ -56,7 +56,7 @@ impl State {
             }
             Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.pricing = true,
             Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
-                self.tenancy.admissions.stirred = self.seq;
+                self.tenancy.admissions.capacity_changed_seq = self.seq;
             }
             Event::Sizes { conventions, .. } => {
                 changes.pricing = true;
@@ -92,7 +92,7 @@ impl State {
             tenancy.admissions.queues.values_mut().for_each(|queue| queue.price = None);
         }
         if pricing || !namespaces.is_empty() {
-            tenancy.admissions.stirred = self.seq;
+            tenancy.admissions.capacity_changed_seq = self.seq;
         }
         // Pods affect no budget reservation, and most messages are about pods.
         let affects_reservations = role != Role::PodObserver;
@@ -147,14 +147,14 @@ impl State {
         }
         old.into_iter().for_each(|old| tenancy.admissions.drop_queue_if_empty(old.shape));
         if old.into_iter().chain(new).any(|pod| pod.node().is_some()) {
-            tenancy.admissions.stirred = self.seq;
+            tenancy.admissions.capacity_changed_seq = self.seq;
         }
     }
 
     fn before_node_change(&mut self, name: &str, new: Option<&Node>) {
         let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
         self.tenancy.meters.node_changed(old, new, &self.inventory.conventions);
-        self.tenancy.admissions.stirred = self.seq;
+        self.tenancy.admissions.capacity_changed_seq = self.seq;
         if old.is_none() {
             let unpriced = self.tenancy.admissions.queues.values_mut().filter(|it| it.price == Some(Estimate::Unknown));
             unpriced.for_each(|queue| queue.price = None);
@@ -164,7 +164,7 @@ impl State {
     fn before_node_pool_change(&mut self, name: &str, new: Option<&NodePool>) {
         let (conventions, hour) = (&self.inventory.conventions, self.settings(Role::Sizer).periods.billing_hour);
         let rule = BillingRule { unit: conventions.bills_by_hour.then_some(hour), minimum: conventions.least_billed };
-        let old = self.inventory.pools.get(name).map(AsRef::as_ref);
+        let old = self.inventory.node_pools.get(name).map(AsRef::as_ref);
         self.tenancy.changes.pricing |= old.is_none();
         let Tenancy { meters, changes, .. } = &mut self.tenancy;
         let kept: BTreeSet<&String> = new.iter().flat_map(|pool| &pool.machines).map(|machine| &machine.id).collect();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_types::{
-    CloudInventory, Cluster, Conventions, Money, Node, NodePool, Period, Readiness, Timestamp,
+    CloudInventory, Cluster, Money, Node, NodePool, Period, ProviderTraits, Readiness, Timestamp,
     tenant::{Payers, TenantId},
 };
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ pub(super) struct Meters {
     pub(super) dirty: BTreeSet<String>,
 }
 
-fn ids<'a>(node: &'a Node, conventions: &Conventions) -> impl Iterator<Item = &'a str> {
+fn ids<'a>(node: &'a Node, conventions: &ProviderTraits) -> impl Iterator<Item = &'a str> {
     node.provider_id.as_deref().into_iter().chain(conventions.machine_label.as_ref().and_then(|key| node.label(key)))
 }
 
@@ -74,7 +74,7 @@ impl Meters {
         }
     }
 
-    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, conventions: &Conventions) {
+    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, conventions: &ProviderTraits) {
         if let Some(old) = old {
             self.touch_node(&old.name);
             for id in ids(old, conventions) {
@@ -91,7 +91,7 @@ impl Meters {
     }
 
     /// The label that names a node's machine may be learned after the nodes.
-    pub(super) fn relink(&mut self, cluster: &Cluster, conventions: &Conventions) {
+    pub(super) fn relink(&mut self, cluster: &Cluster, conventions: &ProviderTraits) {
         self.node_by_id.clear();
         cluster.nodes.values().for_each(|node| self.node_changed(None, Some(node), conventions));
         self.dirty.extend(self.all.keys().cloned());
@@ -149,7 +149,7 @@ impl Meters {
 
     /// Runs after a change of prices, pools or their owners.
     pub(super) fn update_pricing(&mut self, cluster: &Cluster, inventory: &CloudInventory) {
-        for node_pool in inventory.pools.values() {
+        for node_pool in inventory.node_pools.values() {
             let pricing = Pricing::of(node_pool, cluster, inventory);
             if self.pricing.get(&node_pool.name) != Some(&pricing) {
                 self.pricing.insert(node_pool.name.clone(), pricing);
@@ -177,7 +177,7 @@ impl Meters {
     ) {
         for id in std::mem::take(&mut self.dirty) {
             let Some(meter) = self.all.get_mut(&id) else { continue };
-            let Some(node_pool) = inventory.pools.get(&meter.node_pool) else { continue };
+            let Some(node_pool) = inventory.node_pools.get(&meter.node_pool) else { continue };
             let named = |id: &String| cluster.nodes.get(self.node_by_id.get(id)?).map(Arc::as_ref);
             // As in `MachineIndex::of`, the label serves only until both sides know the provider ID.
             let labelled = || named(&id).filter(|node| meter.provider_id.is_none() || node.provider_id.is_none());
@@ -230,7 +230,7 @@ impl Meter {
 
     /// When billing starts: at once in a cloud that bills by the hour, and elsewhere when the node is ready, or once
     /// was.
-    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &Conventions) -> Option<Timestamp> {
+    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &ProviderTraits) -> Option<Timestamp> {
         if conventions.bills_by_hour {
             return Some(self.created.unwrap_or(ledger.now).min(ledger.now));
         }

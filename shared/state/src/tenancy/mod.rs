@@ -6,7 +6,7 @@
 //! Each capitalized box is an [`Admission`], and each arrow is a [`TenancyEvent`]. A pod at the scheduling gate:
 //!
 //! ```text
-//!   ┌───── [gated] ◄───────────── Rested ────────────────────┐
+//!   ┌───── [gated] ◄──────── BackoffExpired ─────────────────┐
 //!   │         │ Asking                                       │
 //!   │         ▼                                              │
 //!   │      [Asking] ─── Answered: Refused, FailedClosed ──► [in backoff]
@@ -15,14 +15,14 @@
 //!   │      [Cleared]
 //!   │         │ Admitted
 //!   │         ▼
-//!   └────► [Lifting] ── Ungated ──► [Lifted]
+//!   └────► [Ungating] ── Ungated ──► [Ungated]
 //!   Admitted
 //! ```
 //!
 //! A pod of the tenant scheduler, once it has no gate:
 //!
 //! ```text
-//!   ┌───── [fresh] ◄───────────── Rested ────────────────────┐
+//!   ┌───── [fresh] ◄──────── BackoffExpired ─────────────────┐
 //!   │         │ Asking                                       │
 //!   │         ▼                                              │
 //!   │      [Asking] ─── Answered: Refused, FailedClosed ──► [in backoff]

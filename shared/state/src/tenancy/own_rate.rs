@@ -16,7 +16,7 @@ pub(super) struct OwnRate {
     pub(super) max: Money,
     /// The whole rate, as last seen.
     whole: Money,
-    /// Until when `max` is kept up for those pods.
+    /// After the tenant has lost pods, `max` does not fall until then, so that their replacements raise nothing.
     kept_until: Timestamp,
 }
 

@@ -100,8 +100,11 @@ impl<'a> CapacityRequest<'a> {
         let devices = self.room.requests.iter().filter(|(name, _)| Resources::is_extended(name));
         tolerations.extend(devices.map(|(name, _)| tolerating(name)));
         if let Some(pool) = self.pool {
-            let adopted =
-                pool.adopt.iter().filter_map(|name| inventory.pools.get(name)).flat_map(|node_pool| &node_pool.taints);
+            let adopted = pool
+                .adopt
+                .iter()
+                .filter_map(|name| inventory.node_pools.get(name))
+                .flat_map(|node_pool| &node_pool.taints);
             tolerations.extend(pool.taints.iter().chain(adopted).map(|taint| tolerating(&taint.key)));
         }
         Shape {

@@ -154,7 +154,7 @@ impl World {
     fn carry_out(&mut self, cluster: String, task: Task) {
         let (id, autoscaler, scale) = (self.id.clone(), self.autoscaler().clone(), self.scale(&cluster));
         match task.clone() {
-            Task::Look => self.edit(&cluster, |_| {}),
+            Task::ReadWorkload => self.edit(&cluster, |_| {}),
             Task::Measure => self.measure(),
             Task::Scale { from, to } => {
                 let target = autoscaler.spec.unwrap().target.clone();
@@ -173,7 +173,7 @@ impl World {
                 self.edit(&cluster, |observed| observed.follower = Some(autoscaler.spec.unwrap().digest))
             }
             Task::DeleteAutoscaler => self.edit(&cluster, |observed| observed.follower = None),
-            Task::Show(status) => {
+            Task::WriteStatus(status) => {
                 let written = json!({ "status": convert::status(&status, &Value::Null, self.now) });
                 self.record(ReplicaEvent::Shown { id, digest: convert::status_digest(AutoscalerId::OURS, &written) });
                 self.status = *status;

@@ -34,8 +34,9 @@ pub(super) struct CloudCall {
 impl CloudCall {
     pub(super) fn new(provider: Arc<dyn Provider>, ownership: Arc<Ownership>, context: &Context<'_>) -> Self {
         let (state, cloud) = (context.state, context.state.cloud());
-        let known =
-            cloud.known() && !cloud.unread() && cloud.forgotten_calls().is_none_or(|until| context.clock.now() < until);
+        let known = cloud.known()
+            && !cloud.unread()
+            && cloud.unknown_calls_until().is_none_or(|until| context.clock.now() < until);
         let settings = state.settings(Role::ScalerExecutor);
         Self {
             provider,
@@ -48,7 +49,7 @@ impl CloudCall {
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.conventions.machine_label.clone(),
-            pools: state.inventory.pools.clone(),
+            pools: state.inventory.node_pools.clone(),
             cloud_status: cloud.last_error().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
             events: Vec::new(),
         }
@@ -80,8 +81,9 @@ impl CloudCall {
         let snapshot = match self.list_node_pools().await {
             Ok(snapshot) => snapshot,
             Err(error) => {
-                let gives_up = matches!(error, CloudError::Denied(_)) || open.since + valid_for <= self.clock.now();
-                if gives_up && open.doubt_until.is_none() {
+                let gives_up =
+                    matches!(error, CloudError::Denied(_)) || open.times_out_at(valid_for) <= self.clock.now();
+                if gives_up && open.in_flight_until.is_none() {
                     self.events.push(Event::OrderFailed { node_pool, failure: order_expired() });
                 }
                 return self.cloud_failed(&error);
@@ -120,7 +122,7 @@ impl CloudCall {
             Err(CloudError::Denied(detail)) => Failure::new(FailureKind::Denied, detail),
             Err(CloudError::Refused(detail)) => Failure::new(FailureKind::Size, detail),
             Err(CloudError::Quota(detail)) => {
-                // A figure that would have allowed this order is not the limit that refused it.
+                // If the quota on machines has room for this order, another quota refused it, and none are left.
                 let left = self
                     .provider
                     .machines_left(&order.size)
@@ -172,7 +174,7 @@ impl CloudCall {
         let gone = self.pools.extract_if(.., |name, _| snapshot.pools.iter().all(|pool| pool.name != *name));
         self.events.extend(gone.map(|(name, _)| Event::NodePoolGone(name)));
         if self.cloud_status.replace(Ok(snapshot.upgrading)) != Some(Ok(snapshot.upgrading)) {
-            self.events.push(Event::CloudAnswers { upgrading: snapshot.upgrading });
+            self.events.push(Event::CloudListed { upgrading: snapshot.upgrading });
         }
         self
     }
@@ -188,7 +190,7 @@ impl CloudCall {
     fn cloud_failed(mut self, error: &CloudError) -> Outcome {
         let detail = error.to_string();
         if self.cloud_status != Some(Err(detail.clone())) {
-            self.events.push(Event::CloudTrouble { detail });
+            self.events.push(Event::CloudCallFailed { detail });
         }
         let requeue = match error {
             CloudError::RateLimited { retry_after, .. } => Requeue::After(*retry_after),

@@ -100,7 +100,7 @@ impl CloudCall {
         // The Node keeps the time in whole seconds.
         let noted =
             node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| termination.since < at + Period::secs(1));
-        if noted && termination.doubt_until.is_some() {
+        if noted && termination.in_flight_until.is_some() {
             let last_error = Some("another replica may have sent it".to_owned());
             return self.with(Event::Rebooted { machine, last_error }).done();
         }
