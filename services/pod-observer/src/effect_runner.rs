@@ -120,7 +120,7 @@ impl InboxState {
                     process_batch(state.demands(), limits, &mut lock(&self.rate_limiter), decoded);
                 let pause = if is_full || events.len() > 1 { Duration::ZERO } else { PAUSE_AFTER_JUNK };
                 *lock(&self.batch) = Batch::Processed { answers, through, pause };
-                ready(Outcome { events: events, requeue: Requeue::AsUsual }).boxed()
+                ready(Outcome { events, requeue: Requeue::AsUsual }).boxed()
             }
             Batch::Processed { answers, through, pause } => {
                 lock(&self.outbox).extend(answers);

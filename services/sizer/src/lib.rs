@@ -54,7 +54,8 @@ impl Service for Sizer {
         }
         trials::end_those_due(&mut pass);
         // Pods whose batch is still open are left to `decide`. A stream of them must not block scale-down for ever.
-        if !(state.unplanned_pods().is_empty() && scale_up::for_pending_pods(&mut pass))
+        let has_scaled_up = state.unplanned_pods().is_empty() && scale_up::for_pending_pods(&mut pass);
+        if !has_scaled_up
             && !repair::propose(&mut pass)
             && let Some(placeholders) = demands::review(&mut pass)
         {

@@ -219,7 +219,10 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
         price: member.price.unwrap_or_default(),
         pods: evicted.len().try_into().unwrap_or(u32::MAX),
         dead: false,
-        downtime_workloads: evicted.iter().filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id)).collect(),
+        downtime_workloads: evicted
+            .iter()
+            .filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id))
+            .collect(),
     })
 }
 

@@ -79,7 +79,7 @@ impl Reconciler<'_> {
             current,
             min: scaling.min,
             max: choice.max,
-            recommendations: recommendations,
+            recommendations,
             baseline: baseline.filter(|_| winner.is_none()),
             winner,
             desired,

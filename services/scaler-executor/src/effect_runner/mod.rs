@@ -127,7 +127,7 @@ impl EffectRunner<Effect> for Actuator {
                 return Outcome { events: Vec::new(), requeue: Requeue::BackOff };
             }
             match work.await {
-                Ok(events) => Outcome { events: events, requeue: Requeue::AsUsual },
+                Ok(events) => Outcome { events, requeue: Requeue::AsUsual },
                 Err(error) => {
                     tracing::warn!("{error:#}");
                     Outcome { events: Vec::new(), requeue: Requeue::BackOff }
