@@ -64,7 +64,7 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rbac() {
     install.create(pool("old", json!({ "adopt": ["old"], "scaleDown": { "after": "0s" } }))).await.unwrap();
     install.eventually("one of its own nodes is gone", async || (workers(&install).len() == 2).then_some(())).await;
     let servers = install.ready_pods(NAMESPACE, PODS).await.into_iter().filter(|pod| component(pod) == "nats");
-    assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"])).collect::<BTreeSet<_>>().len(), 3);
+    assert_eq!(servers.map(|pod| text(&pod["spec"]["nodeName"]).to_owned()).collect::<BTreeSet<_>>().len(), 3);
     let deleted = install.cloud().deleted_machines();
     assert_eq!(deleted.len(), 3, "{deleted:?}");
     assert!(

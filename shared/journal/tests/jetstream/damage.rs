@@ -27,7 +27,8 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     newer["mood"] = json!({ "calm": true });
     let as_stored = |envelope: &_| Stored { seq: 2, role: Sizer, bytes: packed(envelope), trace: None };
     assert!(matches!(as_stored(&newer).decode(), Err(LogError::Damaged { seq: 2, .. })));
-    let next_format = u32::try_from(newer["format"].as_u64().unwrap()).unwrap() + 1;
+    let current: serde_json::Value = rmp_serde::from_slice(&stored(&log).await[0].bytes).unwrap();
+    let next_format = u32::try_from(current["format"].as_u64().unwrap()).unwrap() + 1;
     newer["format"] = next_format.into();
     world.publish(Sizer, packed(&newer)).await;
     assert_eq!(
