@@ -21,6 +21,8 @@ enum Command {
     Demo(demo::Args),
     /// Show which nodes would be bought and given back, for manifests or the current cluster
     Plan(plan::Args),
+    /// Show what a history of replica counts would have cost, with no cluster
+    Simulate(simulate::Args),
     /// Run one service, or all of them
     Run(run::Args),
     /// Ask for room before its pods exist
@@ -71,6 +73,7 @@ impl Cli {
             #[cfg(feature = "sandbox")]
             Command::Demo(args) => demo::run(args).await,
             Command::Plan(args) => Ok(plan::run(args).await),
+            Command::Simulate(args) => simulate::run(args).await,
             Command::Run(args) => run::run(args).await,
             Command::Demand(command) => demand::run(command).await,
             Command::Doctor(target) => doctor::run(target).await,

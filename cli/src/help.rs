@@ -17,6 +17,13 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     #[cfg(feature = "sandbox")]
     ("demo", &["demo", "demo --keep --provider civo"]),
     ("plan", &["plan -f manifests/", "plan --all-nodes", "plan -f - -o json < app.yaml"]),
+    (
+        "simulate",
+        &[
+            "simulate -f manifests/ --load replicas.csv --compare",
+            "simulate -f app.yaml --load query.json --export run.jsonl",
+        ],
+    ),
     ("run", &["run all --config loadline.yaml", "run sizer --listen 0.0.0.0:8080 --metrics-token-file token"]),
     (
         "demand",

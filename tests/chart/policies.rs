@@ -200,7 +200,7 @@ async fn quota_gate_may_change_only_what_its_work_needs() {
 }
 
 #[tokio::test]
-async fn scaler_executor_may_only_release_a_pod_and_give_it_back() {
+async fn scaler_executor_may_only_release_a_pod_give_it_back_and_set_its_deletion_cost() {
     let (install, ..) = with_a_tenant().await;
     for (compact, service) in [(false, "scaler-executor"), (true, "all")] {
         install.helm_upgrade(live(compact));
@@ -218,5 +218,9 @@ async fn scaler_executor_may_only_release_a_pod_and_give_it_back() {
         let labels = json!({ keys::TEMPLATE_HASH: null, keys::RELEASED: "abc" });
         let release = json!({ "metadata": { "labels": labels, "ownerReferences": owned_by("Deployment") } });
         executor.patch("Pod", "bound", release).await.unwrap();
+        for cost in [json!("-7"), json!(null)] {
+            let annotations = json!({ keys::DELETION_COST: cost, keys::OWN_DELETION_COST: cost });
+            executor.patch("Pod", "bound", json!({ "metadata": { "annotations": annotations } })).await.unwrap();
+        }
     }
 }

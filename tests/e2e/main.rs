@@ -16,6 +16,7 @@ mod drains;
 mod dry_run;
 mod failover;
 mod federation;
+mod guidance;
 mod identity;
 mod refusals;
 mod removal;

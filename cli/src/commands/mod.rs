@@ -20,5 +20,6 @@ pub(crate) mod replay;
 pub(crate) mod run;
 #[cfg(feature = "sandbox")]
 pub(crate) mod sandbox;
+pub(crate) mod simulate;
 pub(crate) mod status;
 pub(crate) mod ui;

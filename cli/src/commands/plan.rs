@@ -31,12 +31,12 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
+pub(super) enum Format {
     Table,
     Json,
 }
 
-fn provider_help() -> String {
+pub(super) fn provider_help() -> String {
     format!(
         "Start from this provider's built-in sizes, even if the input has a SizeCatalog: {} [default: {}]",
         provider_keys(),

@@ -76,4 +76,6 @@ hpa-federator:
       verbs: [get, list, watch, create, update, delete]
     - { apiGroups: [loadline.dev], resources: [clusterpropagationpolicies, propagationpolicies], verbs: [list, watch] }
     - { apiGroups: [loadline.dev], resources: [memberclusters], verbs: [get, list, watch, patch] }
-    - { apiGroups: [loadline.dev], resources: [memberclusters/status, workloadautoscalers/status], verbs: [patch] }
+    - apiGroups: [loadline.dev]
+      resources: [horizontalportraits/status, memberclusters/status, workloadautoscalers/status]
+      verbs: [patch]

@@ -84,11 +84,16 @@ spec:
     - { name: ours, expression: "['pod-template-hash', 'loadline.dev/released']" }
     - { name: labels, expression: "object.metadata.?labels.orValue({})" }
     - { name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})" }
+    - { name: costs, expression: "['controller.kubernetes.io/pod-deletion-cost', 'loadline.dev/deletion-cost']" }
+    - { name: annotations, expression: "object.metadata.?annotations.orValue({})" }
+    - { name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})" }
   validations:
-    - message: scaler-executor may only release a pod from its ReplicaSet, and give it back
+    - message: scaler-executor may only set a pod's deletion cost, release it from its ReplicaSet, and give it back
       expression: >-
         object.spec == oldObject.spec &&
-        {{ include "loadline.unchanged" (list "object.metadata" "oldObject.metadata" (list "annotations" "finalizers")) }} &&
+        {{ include "loadline.unchanged" (list "object.metadata" "oldObject.metadata" (list "finalizers")) }} &&
+        variables.annotations.all(key, key in variables.costs || variables.oldAnnotations[?key] == variables.annotations[?key]) &&
+        variables.oldAnnotations.all(key, key in variables.costs || key in variables.annotations) &&
         variables.labels.all(key, key in variables.ours || variables.oldLabels[?key] == variables.labels[?key]) &&
         variables.oldLabels.all(key, key in variables.ours || key in variables.labels) &&
         object.metadata.?ownerReferences.orValue([]).filter(owner, owner.kind != 'Deployment') ==

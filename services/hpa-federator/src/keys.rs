@@ -28,3 +28,6 @@ pub(crate) const LIMITED: &str = "ScalingLimited";
 pub(crate) const FEDERATED: &str = "Federated";
 /// The reason of the condition `Federated` when nothing is wrong, and nothing is federated.
 pub(crate) const LOCAL: &str = "Local";
+
+/// The `generator` of the portraits that hpa-federator fills in itself.
+pub(crate) const BUILT_IN_GENERATOR: &str = "loadline";

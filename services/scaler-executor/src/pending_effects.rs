@@ -35,6 +35,8 @@ pub enum Effect {
     Exclude(MachineRef, String),
     /// Taints an unneeded node `PreferNoSchedule`.
     SoftTaint(String),
+    /// Writes some of the pod deletion costs that the sizer has asked for.
+    WriteDeletionCosts,
     Drain(OpId),
     Untaint(String),
     DeleteNode(String),
@@ -178,14 +180,19 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     }
 
     // Without this, evicted pods land on the emptiest nodes, which are the next to go, and are evicted again.
-    let unneeded = state.unneeded().keys().filter_map(|name| state.cluster.nodes.get(name));
+    let avoided = state.unneeded().keys().chain(state.empty_next()).collect::<BTreeSet<_>>();
+    let unneeded = avoided.iter().filter_map(|name| state.cluster.nodes.get(*name));
     for node in unneeded.filter(|node| !node.has_unneeded_taint() && !in_use.contains(node.name.as_str())) {
         pending_effects.push(in_node_queue(Effect::SoftTaint(node.name.clone()), &node.name, None));
     }
 
+    if state.unwritten_deletion_costs().next().is_some() {
+        pending_effects.push(pending_effect(Effect::WriteDeletionCosts, "deletion-costs", RETRY_PAUSE, None));
+    }
+
     // Taints, cordons and released pods whose cause has passed, or that a crash or a lost journal has left behind.
     let tainted = state.cluster.nodes.values().filter(|node| {
-        let needed_again = node.has_unneeded_taint() && !state.unneeded().contains_key(&node.name);
+        let needed_again = node.has_unneeded_taint() && !avoided.contains(&node.name);
         needed_again || node.cordoned_until.is_some() || node.removing_until.is_some()
     });
     let tainted: BTreeSet<&String> = tainted.map(|node| &node.name).chain(state.released().values()).collect();

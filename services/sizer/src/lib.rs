@@ -3,12 +3,15 @@
 mod abort_drain;
 mod batch;
 mod demands;
+mod eviction_cost;
+mod guidance;
 mod pass;
 mod repair;
 mod scale_down;
 mod scale_down_pacing;
 mod scale_up;
 mod scale_up_pacing;
+mod sizing;
 mod sweep;
 mod tenants;
 mod trials;
@@ -28,7 +31,7 @@ impl Service for Sizer {
     type Effect = Infallible;
 
     const ROLE: Role = Role::Sizer;
-    const LOGIC: u32 = 2;
+    const LOGIC: u32 = 3;
     const REVIEWS: bool = true;
 
     /// Plans for newly pending pods, once their batch has closed, and then for new demands.

@@ -13,13 +13,23 @@ pub(crate) struct SizerPass<'a> {
     last_op: OpId,
     /// The pods whose nodes may exceed their tenant's budget.
     pub excused: BTreeSet<Key>,
+    /// The last plan was sized by its pools' history.
+    pub is_for_the_day: bool,
     pub decision: Decision,
 }
 
 impl<'a> SizerPass<'a> {
     pub(crate) fn new(state: &'a State, now: Timestamp) -> Self {
         let periods = state.settings(Role::Sizer).periods;
-        Self { state, now, periods, last_op: state.last_op(), excused: BTreeSet::new(), decision: Decision::default() }
+        Self {
+            state,
+            now,
+            periods,
+            last_op: state.last_op(),
+            excused: BTreeSet::new(),
+            is_for_the_day: false,
+            decision: Decision::default(),
+        }
     }
 
     /// A stale watch cache of nodes does not stop scale-up: a node that is provisioned meanwhile still counts as

@@ -8,9 +8,11 @@ use loadline_types::{Host, KeepCause, KeepReason, Period, Phase, PodRole, Remove
 
 use crate::{
     demands::Placeholders,
+    eviction_cost::EvictionCosts,
+    guidance,
     pass::SizerPass,
-    scale_down_pacing::{allowances, billing_hour_not_over, may_replace, removal_not_due},
-    scale_up, scale_up_pacing, sweep,
+    scale_down_pacing::{allowances, billing_hour_not_over, loses_monthly_cap, may_replace, removal_not_due},
+    scale_up, scale_up_pacing, sizing, sweep,
 };
 
 type Reasons<'a> = BTreeMap<&'a str, KeepCause>;
@@ -30,8 +32,11 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         sweep::machines_without_nodes(pass);
     }
 
-    let (snapshot, purchases) = placeholders.state(state).projected_snapshot(pass.now);
-    let mut scope = Scope { limits: scale_up::limits(state, pass.now, true), ..Scope::default() };
+    let (mut snapshot, purchases) = placeholders.state(state).projected_snapshot(pass.now);
+    sizing::withdraw_small_offers(state, &mut snapshot);
+    let eviction_costs = EvictionCosts::new(pass, &snapshot);
+    let (limits, least_saving) = (scale_up::limits(state, pass.now, true), eviction_costs.least_saving_soon());
+    let mut scope = Scope { limits, least_saving, ..Scope::default() };
     let managed_by_others = state.managed_by_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let bought =
@@ -45,7 +50,12 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     scope.first = oldest_first.into_iter().map(|(_, node)| node.clone()).collect();
     wake_when_protections_end(pass);
 
-    let consolidation = placeholders.consolidate(state, &snapshot, &scope);
+    let mut consolidation = placeholders.consolidate(state, &snapshot, &scope);
+    consolidation.disruptions.retain(|disruption| {
+        let Some(keep) = loses_monthly_cap(pass, &snapshot, disruption) else { return true };
+        consolidation.kept.extend(disruption.remove.iter().map(|host| (*host, keep.clone())));
+        false
+    });
     let mut reasons: Reasons<'_> = orphans(state, &snapshot).collect();
     reasons
         .extend(consolidation.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));
@@ -60,8 +70,8 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     let unneeded = consolidation
         .disruptions
         .iter()
-        .flat_map(|disruption| disruption.remove.iter().map(|host| (*host, Some(disruption.reason))));
-    for (host, reason) in unneeded.chain(consolidation.winding_down.iter().map(|host| (*host, None))) {
+        .flat_map(|disruption| disruption.remove.iter().map(move |host| (*host, Some(disruption))));
+    for (host, disruption) in unneeded.chain(consolidation.winding_down.iter().map(|host| (*host, None))) {
         let (host, node) = (&snapshot.hosts[host], &snapshot.hosts[host].node.name);
         scope.due_for_removal.insert(node.clone());
         if let Some(why) = blocker {
@@ -72,25 +82,30 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
             pass.decision.push(Event::Unneeded { node: node.clone() });
             pass.now
         });
-        let wait = match reason {
+        let wait = match disruption {
             None => Some("its Jobs run to their end, and new pods are steered to other nodes".to_owned()),
-            Some(_) => snapshot
+            Some(disruption) => snapshot
                 .pool_of(host)
                 .and_then(|pool| removal_not_due(pass, pool, since))
+                .or_else(|| eviction_costs.not_due(pass, &snapshot, disruption))
                 .or_else(|| billing_hour_not_over(pass, host)),
         };
         match wait {
             Some(detail) => drop(reasons.insert(node, KeepCause::new(KeepReason::Waiting, detail))),
             None if state.would_remove().contains_key(node) => {}
-            None if reason == Some(RemoveReason::Empty) => drop(empty.insert(node.clone())),
+            None if disruption.is_some_and(|it| it.reason == RemoveReason::Empty) => drop(empty.insert(node.clone())),
             None => drop(due.insert(node.clone())),
         }
     }
 
+    scope.least_saving = eviction_costs.least_saving_now();
     // Empty nodes have their own `atOnce` count, so that none waits behind a drain. The rest follow in the next pass.
     let proposed = start_disruptions(pass, placeholders, &snapshot, &scope, empty, true, &mut reasons);
     if !proposed || state.is_dry_run() {
         start_disruptions(pass, placeholders, &snapshot, &scope, due, false, &mut reasons);
+    }
+    if blocker.is_none() && !state.is_dry_run() {
+        guidance::review(pass, &snapshot, &scope.due_for_removal, &reasons);
     }
     // A node that is leaving keeps its soft taint.
     state.terminations().for_each(|(_, termination)| drop(reasons.remove(termination.candidate.name())));
@@ -129,6 +144,8 @@ fn start_disruptions<'a>(
         let offers = || disruption.add.iter().map(|node| &snapshot.offers[node.offer]);
         let wait = if offers().any(|offer| replacing.contains(&offer.pool)) {
             Some("its pool buys one replacement at a time".to_owned())
+        } else if let Some(keep) = loses_monthly_cap(pass, snapshot, disruption) {
+            Some(keep.detail)
         } else if let Some(wait) = offers().find_map(|offer| scale_up_pacing::not_starting(pass, offer)) {
             Some(wait.detail)
         } else if disruption.reason.may_exceed_limits() && !offers().all(|offer| may_replace(state, &offer.pool)) {

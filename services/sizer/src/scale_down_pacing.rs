@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use loadline_state::{NodeTermination, State};
-use loadline_types::{Host, Pool, Snapshot, Timestamp};
+use loadline_planner::PlannedDisruption;
+use loadline_state::{NodeTermination, State, tenancy::start_of_month};
+use loadline_types::{Host, KeepCause, KeepReason, Money, Period, Pool, RemoveReason, Snapshot, Timestamp};
 
 use crate::pass::SizerPass;
 
@@ -32,7 +33,37 @@ pub(crate) fn billing_hour_not_over(pass: &mut SizerPass<'_>, host: &Host) -> Op
     let machine = host.member.as_ref()?.machine.as_ref().filter(|_| inventory.conventions.bills_by_hour)?;
     let created = inventory.node_pools.get(&machine.node_pool)?.machine(&machine.id)?.created?;
     let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
-    (!pass.is_due(pass.now + loadline_types::Period::millis(wait))).then(|| "its hour is paid for".to_owned())
+    (!pass.is_due(pass.now + Period::millis(wait))).then(|| "its hour is paid for".to_owned())
+}
+
+/// Why a replacement waits for next month. A cloud bills a node for only so many hours a month, and a new node starts
+/// that count again, so a cheaper one can raise this month's bill.
+pub(crate) fn loses_monthly_cap(
+    pass: &mut SizerPass<'_>,
+    snapshot: &Snapshot<'_>,
+    disruption: &PlannedDisruption,
+) -> Option<KeepCause> {
+    let old = disruption.remove.iter().map(|host| &snapshot.hosts[*host]);
+    let is_weighed = |host: &Host| snapshot.pool_of(host).is_some_and(|it| it.scale_down.eviction_cost > Money::ZERO);
+    if disruption.reason != RemoveReason::Replaced || snapshot.monthly_hours == 0 || !old.clone().all(is_weighed) {
+        return None;
+    }
+    let (now, cap) = (pass.now, Period::mins(60).times(snapshot.monthly_hours.into()));
+    let (month, next_month) = (start_of_month(now, 0), start_of_month(now, 1));
+    let rest_of_month = |price: Option<Money>, since: Timestamp| {
+        let billed = (next_month - now).min(since.max(month) + cap - now).max(Period::ZERO);
+        i128::from(price.unwrap_or_default().millionths()) * i128::from(billed.as_millis())
+    };
+    let price = |host: &Host| host.member.as_ref().and_then(|member| member.price);
+    let kept: i128 = old.map(|host| rest_of_month(price(host), host.node.created.unwrap_or(now))).sum();
+    let replaced: i128 = disruption.add.iter().map(|node| rest_of_month(snapshot.offers[node.offer].price, now)).sum();
+    (replaced > kept).then(|| {
+        pass.wake_at(next_month);
+        let hours = snapshot.monthly_hours;
+        let detail =
+            format!("it is billed for {hours} hours a month at most, so a cheaper node costs more until {next_month}");
+        KeepCause::new(KeepReason::EvictionCost, detail)
+    })
 }
 
 /// How many more nodes each pool may lose now, beyond the terminations in progress that pass `counts`.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{NewNode, ProvisionLimits, Request};
-use loadline_state::{Buy, CostAllowance, Event, OpId, Purpose, State};
+use loadline_state::{Buy, CostAllowance, Event, ForecastUse, OpId, Purpose, State};
 use loadline_types::{Key, PendingCause, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, WaitReason};
 
 use crate::{abort_drain::abort_drains_needed_by_pending_pods, pass::SizerPass, scale_up_pacing, trials};
@@ -40,7 +40,8 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
     for node in &plan.add {
         let purpose = if node.pods.is_empty() { Purpose::MinNodes } else { Purpose::Pods };
         let buy = proposal(pass, &snapshot, node, purpose);
-        pass.decision.push(Event::Buy(Buy { pods: node.pods.iter().cloned().collect(), ..buy }));
+        let forecast = pass.is_for_the_day.then_some(ForecastUse::Size);
+        pass.decision.push(Event::Buy(Buy { pods: node.pods.iter().cloned().collect(), forecast, ..buy }));
     }
     let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
     for (pod, host) in plan.place {
@@ -82,6 +83,7 @@ pub(crate) fn proposal(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, node: 
         ),
         excused: node.pods.iter().any(|pod| pass.excused.contains(pod)),
         dry_run: pass.state.is_dry_run(),
+        forecast: None,
     }
 }
 

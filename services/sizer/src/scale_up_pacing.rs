@@ -6,7 +6,10 @@ use loadline_planner::{Provision, Request};
 use loadline_state::{Backoff, Stage};
 use loadline_types::{Key, Offer, PendingCause, Pool, Snapshot, Timestamp, WaitReason, counted};
 
-use crate::{pass::SizerPass, within_budgets};
+use crate::{
+    pass::SizerPass,
+    sizing::{self, SizedPlan},
+};
 
 /// Each round takes pods out, which may send others to another pool. After these, what is not due is just dropped.
 const ROUNDS: usize = 4;
@@ -21,7 +24,8 @@ pub(crate) fn plan_what_is_due(
     let mut rounds = 0;
     loop {
         let mut plan;
-        (plan, pass.excused) = within_budgets(pass.state, snapshot, request);
+        SizedPlan { plan, excused: pass.excused, is_for_the_day: pass.is_for_the_day } =
+            sizing::plan(pass.state, snapshot, request);
         let mut deferred = BTreeMap::new();
         plan.add.retain_mut(|node| {
             let offer = &snapshot.offers[node.offer];

@@ -7,9 +7,9 @@ use k8s_openapi::{
     apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
 };
 use loadline_kube::convert;
-use loadline_types::{Claim, Cluster, Key, Pod, PodRole, StorageClass, Volume, Workload, WorkloadKey};
+use loadline_types::{Claim, Cluster, Key, Pod, PodRole, Share, StorageClass, Volume, Workload, WorkloadKey};
 
-use crate::Input;
+use crate::{BudgetRule, Input};
 
 pub(crate) fn assume_owners_and_namespaces(cluster: &mut Cluster) {
     let mut owners: BTreeMap<WorkloadKey, u32> = BTreeMap::new();
@@ -34,9 +34,21 @@ pub(crate) fn assume_owners_and_namespaces(cluster: &mut Cluster) {
     }
 }
 
+pub(crate) fn budget_rule(written: &PodDisruptionBudget) -> Option<BudgetRule> {
+    let share = |amount: &IntOrString| match amount {
+        IntOrString::Int(count) => u32::try_from(*count).ok().map(Share::Nodes),
+        IntOrString::String(share) => share.parse().ok().filter(|_| share.ends_with('%')),
+    };
+    let spec = written.spec.as_ref()?;
+    match &spec.max_unavailable {
+        Some(most) => share(most).map(BudgetRule::MaxUnavailable),
+        None => share(spec.min_available.as_ref()?).map(BudgetRule::MinAvailable),
+    }
+}
+
 /// Computes the disruptions that a PodDisruptionBudget without a status allows, as its controller would.
 pub(crate) fn compute_pdb_status(written: &PodDisruptionBudget, cluster: &mut Cluster) {
-    let (Some(spec), None) = (&written.spec, &written.status) else { return };
+    let (Some(_), None) = (&written.spec, &written.status) else { return };
     let mut budget = convert::disruption_budget(written);
     let covered = |pod: &&Pod| {
         pod.key.namespace() == budget.key.namespace()
@@ -44,18 +56,8 @@ pub(crate) fn compute_pdb_status(written: &PodDisruptionBudget, cluster: &mut Cl
                 .is_some_and(|(selector, shape)| selector.matches_pod(&shape.labels, &pod.own_labels))
     };
     let pods: Vec<&Pod> = cluster.pods().filter(covered).collect();
-    let healthy = pods.iter().filter(|pod| pod.ready && pod.terminating.is_none()).count();
-    let scaled = |amount: &IntOrString| match amount {
-        IntOrString::Int(count) => usize::try_from(*count).ok(),
-        IntOrString::String(share) => {
-            Some((pods.len() * usize::from(share.strip_suffix('%')?.parse::<u8>().ok()?)).div_ceil(100))
-        }
-    };
-    let desired = match (&spec.max_unavailable, &spec.min_available) {
-        (Some(max), _) => scaled(max).map(|max| pods.len().saturating_sub(max)),
-        (None, min) => min.as_ref().and_then(scaled),
-    };
-    budget.allowed = desired.map_or(0, |desired| healthy.saturating_sub(desired).try_into().unwrap_or(u32::MAX));
+    let healthy = pods.iter().filter(|pod| pod.ready && pod.terminating.is_none()).count() as u32;
+    budget.allowed = budget_rule(written).map_or(0, |rule| healthy.saturating_sub(rule.least_ready(pods.len() as u32)));
     cluster.pdbs.insert(budget.key.clone(), budget);
 }
 

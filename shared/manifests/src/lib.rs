@@ -1,4 +1,5 @@
 //! Reads manifests and dumps into a `Cluster`, doing what the API server and the controllers would do with them.
+//! It also reads a history of replica counts.
 
 mod admission;
 mod assumptions;
@@ -6,6 +7,7 @@ mod diagnostic;
 mod documents;
 mod events;
 mod fields;
+mod history;
 mod input;
 mod objects;
 mod replicas;
@@ -16,7 +18,8 @@ mod text;
 mod tree;
 
 pub use diagnostic::Diagnostic;
-pub use input::Input;
+pub use history::{LoadHistory, ReplicaChange};
+pub use input::{BudgetRule, Input, Template};
 pub use text::read_text;
 
 use std::{

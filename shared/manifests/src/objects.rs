@@ -177,6 +177,8 @@ impl Objects {
             warnings.push("the input has no pod, workload, node or pool".to_owned());
         }
         warnings.extend(assumptions::missing_nodes(cluster));
-        Ok(Input { cluster: self.cluster, warnings, taken_at: self.taken_at })
+        let templates = self.controllers.templates(&self.admission);
+        let rules = self.pdbs.iter().filter_map(|(key, pdb)| Some((key.clone(), assumptions::budget_rule(pdb)?)));
+        Ok(Input { cluster: self.cluster, warnings, taken_at: self.taken_at, templates, budget_rules: rules.collect() })
     }
 }

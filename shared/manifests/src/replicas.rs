@@ -12,7 +12,7 @@ use k8s_openapi::{
 use loadline_kube::convert::{self, list};
 use loadline_types::{Claim, Cluster, Key, Labels, Object, Pod, Selector, Workload, WorkloadKey, digest};
 
-use crate::{Diagnostic, admission::AdmissionDefaults};
+use crate::{Diagnostic, Template, admission::AdmissionDefaults};
 
 /// Kubernetes itself is tested to 150,000 pods.
 const MAX_PODS_AND_CLAIMS: u64 = 1_000_000;
@@ -161,6 +161,15 @@ impl Controllers {
             !with_pods.contains(id) && !selects && !has_deployment
         };
         self.all.iter().filter(|(id, (controller, _))| needs_pods(id, controller)).map(|(_, entry)| entry).collect()
+    }
+
+    pub(crate) fn templates(&self, admission: &AdmissionDefaults) -> Vec<Template> {
+        let is_owned = |controller: &Controller| controller.owner.as_ref().is_some_and(|it| self.all.contains_key(it));
+        let template = |controller: &Controller| {
+            let (Pod { claims, protection, .. }, shape) = convert::pod(&controller.common_pod(admission))?;
+            Some(Template { workload: controller.workload.clone(), shape, claims, protection })
+        };
+        self.all.values().map(|(controller, _)| controller).filter(|it| !is_owned(it)).filter_map(template).collect()
     }
 
     pub(crate) fn create_pods(&self, admission: &AdmissionDefaults, cluster: &mut Cluster) -> Result<(), Diagnostic> {

@@ -1,4 +1,5 @@
-//! `loadline handback`: removes loadline's taints, cordons and scheduling gates, using only the API server.
+//! `loadline handback`: removes loadline's taints, cordons, scheduling gates and deletion costs, using only the API
+//! server.
 
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
     core::Request,
 };
-use loadline_kube::{KubeWriter, Kubernetes};
-use loadline_types::{Node, keys};
+use loadline_kube::{KubeWriter, Kubernetes, convert};
+use loadline_types::{Key, Node, counted, keys};
 use serde_json::{Value, json};
 
 use crate::{Target, api::call, pause};
@@ -42,7 +43,7 @@ pub async fn run(target: &Target, report: fn(&str)) -> Result<Outcome> {
         }
         last = Cleanup::new(report);
         last.untaint_nodes(&cluster, attempt == 0).await;
-        last.remove_gates(&cluster.client()).await;
+        last.clean_pods(&cluster).await;
         // The first failures may be write conflicts, which the second attempt settles.
         if attempt > 0 && last.changes == 0 {
             break;
@@ -82,11 +83,12 @@ impl Cleanup {
         }
     }
 
-    async fn remove_gates(&mut self, client: &Client) {
+    async fn clean_pods(&mut self, cluster: &Kubernetes) {
+        let client = &cluster.client();
         let pods = Api::<Pod>::all(client.clone());
-        let mut params = ListParams::default().fields("spec.nodeName=").limit(PAGE);
+        let mut params = ListParams::default().limit(PAGE);
         loop {
-            let page = match call("list unbound pods", pods.list(&params)).await {
+            let page = match call("list pods", pods.list(&params)).await {
                 Ok(page) => page,
                 Err(error) => return self.failures.push(error),
             };
@@ -94,6 +96,17 @@ impl Cleanup {
             let mut patches = stream::iter(gated).map(|(pod, steps)| patch(client, pod, steps)).buffered(AT_ONCE);
             while let Some((pod, patched)) = patches.next().await {
                 self.record(format!("pod {pod}: gate removed"), patched);
+            }
+            let guided = page.items.iter().filter(|pod| pod.annotations().contains_key(keys::OWN_DELETION_COST));
+            let clear = async |key: Key| match cluster.set_deletion_cost(&key, None).await? {
+                Some(why) => Err(anyhow!("cannot remove the deletion cost of pod {key}: {why}")),
+                None => Ok(()),
+            };
+            let guided: Vec<Key> = guided.map(|pod| convert::key(&pod.metadata)).collect();
+            if !guided.is_empty() {
+                let done = format!("{}: deletion cost removed", counted(guided.len(), "pod"));
+                let results: Vec<Result<()>> = stream::iter(guided).map(clear).buffered(AT_ONCE).collect().await;
+                self.record(done, results.into_iter().collect());
             }
             match page.metadata.continue_.as_deref().filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(token),

@@ -10,6 +10,7 @@ mod install;
 mod other_autoscalers;
 pub mod pause;
 pub mod plan;
+pub mod simulate;
 mod target;
 
 pub use self::{

@@ -60,6 +60,8 @@ pub struct Scope {
     pub due_for_removal: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.
     pub first: Vec<String>,
+    /// By node: the least that removing it must save an hour, to pay for its evictions.
+    pub least_saving: BTreeMap<String, Money>,
     pub limits: ProvisionLimits,
 }
 

@@ -5,6 +5,7 @@
 
 pub mod faults;
 mod federator;
+pub mod history;
 mod inbox;
 mod log;
 mod process;

@@ -4,7 +4,7 @@ use crate::{Event, LeaderRecord, Record, Role, Settings, State, TerminationStep,
 
 /// Raise it whenever the same messages would fold to another state. It is added to each service's logic version, so a
 /// replay does not compare decisions that were made on another fold.
-pub const FOLD_VERSION: u32 = 0;
+pub const FOLD_VERSION: u32 = 1;
 
 impl State {
     /// Folds one message. An event about something that is no longer there changes nothing.
@@ -16,6 +16,9 @@ impl State {
         leader.now = leader.now.max(record.now);
         self.seq = record.seq;
         self.tenancy_before_message(record);
+        if record.role == Role::PodObserver && self.end_slot_if_over(record.now) {
+            self.changed = record.seq;
+        }
         // A heartbeat counts as a change only if it makes a stale watch cache fresh again.
         let refreshes_cache = is_first_read || self.fresh_until(record.role).is_none_or(|until| until <= record.now);
         for event in &record.events {
@@ -86,6 +89,9 @@ impl State {
             Event::Remove(proposal) => self.on_remove(proposal, at),
             Event::Kept { node, keep } => self.on_kept(node, keep),
             Event::Unneeded { node } => self.on_unneeded(node, at),
+            Event::EmptyNext { nodes } => self.disruption.on_empty_next(nodes),
+            Event::DeletionCosts { pods } => self.on_deletion_costs(pods),
+            Event::DeletionCostsWritten { pods, .. } => self.on_deletion_costs_written(pods),
             Event::MachineGcPaused { stopped } => self.disruption.on_sweep(stopped.clone()),
             Event::Aborted { id, why } => self.on_aborted(*id, why, at),
             Event::EvictionDryRunPassed { id } => self.set_vetted(*id, true),
@@ -140,6 +146,7 @@ impl State {
         }
         if self.is_dry_run() {
             self.kube_events.drop_through(u64::MAX);
+            self.disruption.stop_guiding();
         } else if was_dry_run {
             self.forget_dry_run_operations();
             self.replan_pods_if(|_| true);

@@ -9,6 +9,7 @@ pub mod demand;
 mod disruption;
 mod event;
 mod fold;
+pub mod forecast;
 mod identity;
 mod kube_events;
 mod op_id;
@@ -35,8 +36,8 @@ pub use identity::{AnotherCluster, Identity, machines_among};
 pub use kube_events::{InvolvedObject, KubeEvent};
 pub use op_id::OpId;
 pub use provisioning::{
-    BoughtFor, Buy, Cordon, Failure, FailureKind, NodeUsageCheck, NodeUsageChecks, OpenOrder, Order, PendingReason,
-    Purchase, Purpose, Stage, UnplannedSince,
+    BoughtFor, Buy, Cordon, Failure, FailureKind, ForecastUse, NodeUsageCheck, NodeUsageChecks, OpenOrder, Order,
+    PendingReason, Purchase, Purpose, Stage, UnplannedSince,
 };
 pub use repair::{Health, HealthProblem};
 pub use role::Role;

@@ -104,6 +104,8 @@ periods! {
     migration, "migration" = Period::mins(10);
     /// How long a size is taken to need to start, until one has been seen to.
     assumed_start, "assumedStart" = Period::mins(5);
+    /// The length of the day whose rhythm is learned. Only a test or a demonstration changes it.
+    day, "day" = Period::mins(24 * 60);
 }
 
 impl Periods {

@@ -9,8 +9,8 @@ use loadline_types::{CloudInventory, Cluster, Kind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cloud, Identity, Periods, Role, Settings, demand::Demands, disruption::Disruptions, kube_events::KubeEventQueue,
-    provisioning::Provisioning, repair::Repairs, replicas::Replicas, tenancy::Tenancy,
+    Cloud, Identity, Periods, Role, Settings, demand::Demands, disruption::Disruptions, forecast::Forecasts,
+    kube_events::KubeEventQueue, provisioning::Provisioning, repair::Repairs, replicas::Replicas, tenancy::Tenancy,
 };
 
 /// A checkpoint is this struct, serialized, plus [`Self::to_events`]. The flattened parts are stored side by side.
@@ -40,6 +40,7 @@ pub struct State {
     pub(crate) disruption: Disruptions,
     #[serde(flatten)]
     pub(crate) repair: Repairs,
+    pub(crate) forecasts: Forecasts,
     pub(crate) tenancy: Tenancy,
     pub(crate) demands: Demands,
     pub(crate) replicas: Replicas,

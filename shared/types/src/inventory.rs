@@ -174,13 +174,19 @@ impl CloudInventory {
         }
     }
 
-    pub(crate) fn size_of<'a>(&'a self, node: &'a Node) -> Option<&'a str> {
+    pub fn size_of<'a>(&'a self, node: &'a Node) -> Option<&'a str> {
         self.pool_of(node).map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
     }
 
     /// Finds the node pool by the Node's label, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
         self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
+    }
+
+    /// The `CapacityPool` that a node belongs to, by its labels.
+    pub fn owner_of<'a>(&self, cluster: &'a Cluster, node: &Node) -> Option<&'a Pool> {
+        let labelled = || cluster.pools.get(node.label(keys::POOL)?).map(Arc::as_ref);
+        labelled().or_else(|| self.pool_of(node)?.owner(cluster))
     }
 
     /// The provider's sizes, corrected by the catalogues in name order, and then by real nodes.

@@ -8,7 +8,7 @@ pub const ARCH: &str = "kubernetes.io/arch";
 
 /// The taint on a node that is being scaled down.
 pub const REMOVING: &str = "loadline.dev/removing";
-/// The `PreferNoSchedule` taint on a node that is not needed, so that new and evicted pods go elsewhere.
+/// The `PreferNoSchedule` taint on a node that is not needed or is to empty next, so that new pods go elsewhere.
 pub const UNNEEDED: &str = "loadline.dev/unneeded";
 /// The annotation that marks a cordon as loadline's. Its value is the time at which the cordon lapses.
 pub const HELD_UNTIL: &str = "loadline.dev/held-until";
@@ -31,6 +31,10 @@ pub const ALLOW_DOWNTIME: &str = "loadline.dev/allow-downtime";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// The label that holds the [`TEMPLATE_HASH`] of a pod that loadline has released from its ReplicaSet.
 pub const RELEASED: &str = "loadline.dev/released";
+/// The annotation that says which pods a shrinking ReplicaSet deletes first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The annotation that repeats a [`DELETION_COST`] that loadline wrote. If the two differ, the cost is someone else's.
+pub const OWN_DELETION_COST: &str = "loadline.dev/deletion-cost";
 
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";

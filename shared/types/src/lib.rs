@@ -7,6 +7,7 @@ mod encoding;
 mod inventory;
 mod key;
 pub mod keys;
+mod load;
 mod money;
 pub mod names;
 mod namespace;
@@ -35,13 +36,16 @@ pub use cluster::Cluster;
 pub use encoding::{digest, encoded_len, is_default};
 pub use inventory::{CloudInventory, Machine, MachineCount, MachineState, NodePool, ProviderTraits};
 pub use key::{Key, WorkloadKey};
+pub use load::Load;
 pub use money::{BadMoney, Money};
 pub use namespace::{Namespace, Pause};
 pub use node::{Node, Readiness};
 pub use object::{Kind, Object};
 pub use observation::Observation;
 pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
-pub use pod::{HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread, Weighted};
+pub use pod::{
+    DeletionCost, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread, Weighted,
+};
 pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size};
 pub use reason::{KeepCause, KeepReason, PendingCause, RemoveReason, WaitReason};
 pub use repair::{NodeCondition, Repair, RepairStep};

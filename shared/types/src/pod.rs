@@ -47,6 +47,16 @@ pub struct Pod {
     /// loadline has detached the pod from its ReplicaSet, so that its successor starts before it is evicted.
     #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletion_cost: Option<DeletionCost>,
+}
+
+/// A pod's deletion cost, by who set it. A ReplicaSet that shrinks deletes the pods with the lowest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum DeletionCost {
+    Loadline(i32),
+    User(i32),
 }
 
 impl Pod {

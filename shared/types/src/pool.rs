@@ -70,6 +70,7 @@ pub struct ScaleUp {
     pub cooldown: Period,
     pub timeout: Period,
     pub steer: bool,
+    pub forecast: bool,
 }
 
 impl Default for ScaleUp {
@@ -80,6 +81,7 @@ impl Default for ScaleUp {
             cooldown: Period::ZERO,
             timeout: Period::mins(15),
             steer: true,
+            forecast: true,
         }
     }
 }
@@ -110,6 +112,8 @@ pub struct ScaleDown {
     pub evict_empty_dir: bool,
     pub keep_single_replicas: bool,
     pub assumed_requests: Resources,
+    pub eviction_cost: Money,
+    pub guide_scale_in: bool,
 }
 
 impl Default for ScaleDown {
@@ -126,6 +130,8 @@ impl Default for ScaleDown {
             evict_empty_dir: false,
             keep_single_replicas: false,
             assumed_requests: Resources::from_iter([(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)]),
+            eviction_cost: Money::from_millionths(10_000),
+            guide_scale_in: true,
         }
     }
 }

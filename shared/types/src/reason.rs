@@ -88,6 +88,10 @@ pub enum KeepReason {
     AtLimit,
     /// The node runs a workload's only pod, whose successor cannot start first.
     SingleReplica,
+    /// The node could go, but the saving is not likely to pay for its evictions, or for a lost monthly cap.
+    EvictionCost,
+    /// The node could go, but its pool expects pods that need the room.
+    Forecast,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

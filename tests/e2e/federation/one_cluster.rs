@@ -26,6 +26,21 @@ async fn providers_scale_a_workload_and_metrics_agree_with_kubernetes() {
     world.finish().await;
 }
 
+#[tokio::test]
+async fn the_built_in_generator_fills_in_its_portrait_from_the_day_before() {
+    let world = start(Setup { periods: &[("day", "24s")], ..Setup::default() }).await;
+    world.kube.create(tiny("shop", 1)).await;
+    let usual = json!({ "name": "usual", "portrait": { "generator": "loadline" } });
+    world.add(AUTOSCALERS, autoscaler("shop", json!([fixed(3), usual]))).await;
+    let says_three = async || {
+        let status = &world.read(AUTOSCALERS, "shop").await["status"];
+        status["providers"][1]["name"] == "usual" && status["providers"][1]["replicas"] == 3
+    };
+    world.eventually("the forecast has the count of the day before", says_three).await;
+    assert_eq!(world.read(PORTRAITS, "shop-usual").await["status"]["portraitData"]["type"], "TimeSeries");
+    world.finish().await;
+}
+
 async fn has(world: &World, deployment: &str, replicas: u64) {
     world
         .eventually(&format!("{deployment} has {replicas}"), async || {

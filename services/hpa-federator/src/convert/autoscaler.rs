@@ -88,7 +88,11 @@ fn source(object: &Value, spec: &ProviderSpec) -> Result<Source, String> {
     let source = match (&spec.fixed, &spec.cron, &spec.portrait, &spec.metrics) {
         (Some(fixed), None, None, None) => Source::Static(clamp_count(fixed.replicas)),
         (None, Some(cron), None, None) => Source::Cron(cron_rules(cron)),
-        (None, None, Some(_), None) => Source::Portrait(digest_of(&portrait_for(object, &spec.name)["spec"])),
+        (None, None, Some(portrait), None) => {
+            let source =
+                if portrait.generator == keys::BUILT_IN_GENERATOR { Source::Learned } else { Source::Portrait };
+            source(digest_of(&portrait_for(object, &spec.name)["spec"]))
+        }
         (None, None, None, Some(spec)) => Source::Metrics(metrics(spec, key(object).namespace())?),
         _ => return Err("it must have exactly one of static, cron, portrait and metrics".to_owned()),
     };
@@ -136,6 +140,14 @@ pub fn portrait(object: &Value) -> Portrait {
         // To the second, as a status shows it.
         expires: instant(&data["expireTime"]).map(|at| Timestamp(at.0.div_euclid(1_000) * 1_000)),
     }
+}
+
+/// The status of a portrait with these counts.
+pub(crate) fn portrait_status(points: &[(Timestamp, u32)], expires: Timestamp) -> Value {
+    let points: Value =
+        points.iter().map(|(at, count)| json!({ "timestamp": at.0.div_euclid(1_000), "replicas": count })).collect();
+    let series = json!({ "timeSeries": points });
+    json!({ "portraitData": { "type": "TimeSeries", "timeSeries": series, "expireTime": expires.to_string() } })
 }
 
 fn owned_by(owner: &Value, kind: &str, name: &str, spec: Value) -> Value {

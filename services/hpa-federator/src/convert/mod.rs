@@ -17,7 +17,7 @@ pub use self::{
     metrics::metrics,
 };
 pub(crate) use self::{
-    autoscaler::{central_autoscaler_for, portrait_for},
+    autoscaler::{central_autoscaler_for, portrait_for, portrait_status},
     copy::{copy_of, digest, made_from},
     demand::demand,
     federation::{member, pause},

@@ -113,10 +113,12 @@ impl Reconciler<'_> {
                 };
             }
             Source::Cron(rules) => Timeline::of_cron(rules, self.now, scaling.lead),
-            Source::Portrait(_) => match self.autoscaler.portraits.get(&self.portrait_name(&provider.name)) {
-                Some(portrait) => Timeline::of_portrait(portrait, self.now, scaling.lead),
-                None => Ok(Timeline::default()),
-            },
+            Source::Portrait(_) | Source::Learned(_) => {
+                match self.autoscaler.portraits.get(&self.portrait_name(&provider.name)) {
+                    Some(portrait) => Timeline::of_portrait(portrait, self.now, scaling.lead),
+                    None => Ok(Timeline::default()),
+                }
+            }
         };
         if let Ok(timeline) = &timeline {
             // Each change counts twice: when it comes within the lead time, and when it happens.

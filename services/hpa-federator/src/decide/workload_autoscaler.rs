@@ -1,10 +1,19 @@
 //! Reconciles a `WorkloadAutoscaler`: checks its federation mode, scales its workload and sets its status.
 
-use loadline_state::replicas::{AutoscalerId, Mode, Presence, Scaling, Source, Task};
+use loadline_state::{
+    Role,
+    replicas::{AutoscalerId, Forecast, Mode, Portrait, Presence, Scaling, Source, Task},
+};
 use loadline_types::digest;
 
 use super::reconciler::{AwaitingData, Reconciler, federation_of};
-use crate::{keys, rules::federation::FederationMode};
+use crate::{
+    keys,
+    rules::{
+        federation::FederationMode,
+        forecast::{Prediction, predict},
+    },
+};
 
 impl<'a> Reconciler<'a> {
     pub(super) fn reconcile_workload_autoscaler(&mut self, scaling: &'a Scaling) -> Result<(), AwaitingData> {
@@ -105,13 +114,26 @@ impl<'a> Reconciler<'a> {
         format!("{}-{provider}", self.id.key().name())
     }
 
+    fn write_forecast(&mut self, scaling: &Scaling, provider: &str, portrait: &Portrait) {
+        let periods = self.state.settings(Role::HpaFederator).periods;
+        let (history, is_early) = (self.autoscaler.needed.as_deref(), self.autoscaler.has_metrics());
+        let Prediction { points, expires, renew } = predict(history, is_early, scaling.lead, &periods, self.now);
+        self.wake_at(renew);
+        let is_written = matches!(&portrait.forecast, Some(Forecast::Series(written)) if *written == points);
+        if !is_written || portrait.expires != Some(expires) {
+            self.add_task(self.hub, Task::WriteForecast { portrait: self.portrait_name(provider), points, expires });
+        }
+    }
+
     fn sync_portraits(&mut self, scaling: &Scaling) {
         let mut leftovers: std::collections::BTreeMap<_, _> = self.autoscaler.portraits.iter().collect();
         for provider in &scaling.providers {
-            let Source::Portrait(digest) = provider.source else { continue };
+            let (Source::Portrait(digest) | Source::Learned(digest)) = provider.source else { continue };
             let portrait = leftovers.remove(&self.portrait_name(&provider.name));
             if portrait.is_none_or(|portrait| portrait.owned && portrait.digest != digest) {
                 self.add_task(self.hub, Task::KeepPortrait(provider.name.clone()));
+            } else if let (Source::Learned(_), Some(portrait)) = (&provider.source, portrait.filter(|it| it.owned)) {
+                self.write_forecast(scaling, &provider.name, portrait);
             }
         }
         for (name, _) in leftovers.into_iter().filter(|(_, portrait)| portrait.owned) {

@@ -66,7 +66,7 @@ fn portraits(store: &Store, id: &AutoscalerId, spec: &Autoscaler) -> BTreeMap<St
     let (key, mut portraits) = (id.key(), BTreeMap::new());
     let providers = spec.scaling.iter().flat_map(|scaling| &scaling.providers);
     let wanted: Vec<String> = providers
-        .filter(|provider| matches!(provider.source, Source::Portrait(_)))
+        .filter(|provider| matches!(provider.source, Source::Portrait(_) | Source::Learned(_)))
         .map(|provider| format!("{}-{}", key.name(), provider.name))
         .collect();
     for (own_key, cached) in store.portraits_of(&key) {

@@ -1,6 +1,6 @@
 //! Scales, copies and deletes. Every write follows a fresh read, and is conditional on the version that was read.
 
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Patch, Preconditions};
 use loadline_journal::{Lease, Outcome};
 use loadline_kube::client::ObjectPath;
 use loadline_state::replicas::{Autoscaler, AutoscalerId, AutoscalerState, ReplicaEvent, Task};
@@ -89,6 +89,7 @@ fn describe(task: &Task, spec: &Autoscaler) -> (String, String) {
         Task::CopyAutoscaler => ("wrote", "write", "a copy of the autoscaler".to_owned()),
         Task::DeleteAutoscaler => ("deleted", "delete", "the copy of the autoscaler".to_owned()),
         Task::KeepPortrait(provider) => ("wrote", "write", format!("the portrait of {provider}")),
+        Task::WriteForecast { portrait, .. } => ("wrote", "write", format!("the forecast in the portrait {portrait}")),
         Task::DeletePortrait(name) => ("deleted", "delete", format!("the portrait {name}")),
         Task::RunCentrally => ("wrote", "write", "the WorkloadAutoscaler that runs the HPA".to_owned()),
         Task::StopCentrally => ("deleted", "delete", "the WorkloadAutoscaler that ran the HPA".to_owned()),
@@ -120,6 +121,15 @@ impl TaskWriter<'_> {
             Task::DeleteAutoscaler => self.delete(&self.api.path(self.id.kind(), &key).await?, is_follower).await,
             Task::KeepPortrait(provider) => {
                 self.apply_owned(WatchedKind::Portraits.kind(), |own| convert::portrait_for(own, provider)).await
+            }
+            Task::WriteForecast { portrait, points, expires } => {
+                let path = self.api.path(WatchedKind::Portraits.kind(), &Key::new(key.namespace(), portrait)).await?;
+                let Some(object) = self.api.get(&path).await?.filter(is_owned) else { return Ok(false) };
+                let metadata = json!({ "resourceVersion": object["metadata"]["resourceVersion"] });
+                let patch = json!({ "metadata": metadata, "status": convert::portrait_status(points, *expires) });
+                let client = self.api.client_for_write(self.lease).await?;
+                client.patch(&path.subresource("status"), &Patch::Merge(patch)).await?;
+                Ok(true)
             }
             Task::DeletePortrait(name) => {
                 self.delete(

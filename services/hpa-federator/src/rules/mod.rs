@@ -4,6 +4,7 @@ pub mod choice;
 mod cron;
 pub mod divide;
 pub mod federation;
+pub(crate) mod forecast;
 pub mod hpa;
 pub(crate) mod pause;
 pub mod pods;

@@ -1,6 +1,7 @@
 //! Carries out each effect. Each future owns what it needs of the state, since the state changes while it runs.
 
 mod cloud;
+mod deletion_costs;
 mod drain;
 mod evict;
 mod kube_events;
@@ -90,6 +91,7 @@ impl EffectRunner<Effect> for Actuator {
                 async move { cluster.exclude(&node).await.map(|()| vec![Event::Excluded(machine)]) }.boxed()
             }
             Effect::SoftTaint(node) => async move { cluster.soft_taint(&node).await.map(|()| Vec::new()) }.boxed(),
+            Effect::WriteDeletionCosts => deletion_costs::write(cluster, state).boxed(),
             Effect::Drain(id) => drain::drain(
                 cluster,
                 state.subset(|_, _| true),

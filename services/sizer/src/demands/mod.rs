@@ -1,4 +1,4 @@
-//! Provisions capacity for demands and headroom, by planning placeholder pods in what the real pods leave.
+//! Provisions capacity for demands, headroom and forecasts, by planning placeholder pods in what the real pods leave.
 
 mod packing;
 mod placeholders;
@@ -14,7 +14,7 @@ use std::{
 
 use loadline_planner::{NewNode, Provision, ProvisionLimits, Request, provision};
 use loadline_state::{
-    Event, MESSAGE_BUDGET, OpId, Purpose, Stage,
+    Buy, Event, ForecastUse, MESSAGE_BUDGET, OpId, Purpose, Stage,
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
@@ -46,23 +46,31 @@ pub(crate) fn plan_new(pass: &mut SizerPass<'_>) {
 pub(crate) fn plan_if_small(pass: &mut SizerPass<'_>) {
     let (near, far) = timing::capacity_requests(pass);
     if CapacityRequest::missing(&near, &pass.state.cluster).into_iter().map(u64::from).sum::<u64>() <= FEW_PODS {
-        plan(pass, &near, &far);
+        plan(pass, &near, &far, false);
     }
 }
 
 /// Returns the placeholders that scale-down must leave room for, or `None` if it proposes a scale-up.
 pub(crate) fn review(pass: &mut SizerPass<'_>) -> Option<Placeholders> {
-    let (near, far) = timing::capacity_requests(pass);
-    plan(pass, &near, &far)
+    let (mut near, far) = timing::capacity_requests(pass);
+    near.extend(timing::forecasts(pass));
+    plan(pass, &near, &far, true)
 }
 
-fn plan(pass: &mut SizerPass<'_>, near: &[CapacityRequest<'_>], far: &[CapacityRequest<'_>]) -> Option<Placeholders> {
+/// Only a review plans for forecasts, since nobody waits for those.
+fn plan(
+    pass: &mut SizerPass<'_>,
+    near: &[CapacityRequest<'_>],
+    far: &[CapacityRequest<'_>],
+    has_forecasts: bool,
+) -> Option<Placeholders> {
     let mut tracker = ProgressTracker::new(near, &pass.state.cluster);
     let mut dry_run_purchases: BTreeSet<OpId> = (pass.state.purchases().values())
         .filter(|purchase| {
             purchase.stage == Stage::WouldDo
                 && purchase.buy.purpose == Purpose::SpareCapacity
                 && purchase.buy.pods.is_empty()
+                && (has_forecasts || purchase.buy.forecast.is_none())
         })
         .map(|purchase| purchase.buy.id)
         .collect();
@@ -76,7 +84,8 @@ fn plan(pass: &mut SizerPass<'_>, near: &[CapacityRequest<'_>], far: &[CapacityR
         pass.decision.push(Event::Demand(DemandEvent::Released { purchases: dry_run_purchases.into_iter().collect() }));
     }
     let scheduled = far.iter().map(|capacity_request| (capacity_request, Status::Scheduled.into()));
-    record_progress(pass, near.iter().zip(tracker.progress).chain(scheduled));
+    let asked = near.iter().zip(tracker.progress).filter(|(capacity_request, _)| !capacity_request.is_forecast);
+    record_progress(pass, asked.chain(scheduled));
     placeholders
 }
 
@@ -94,9 +103,9 @@ fn find_room(
     for (index, capacity_request) in
         tracker.capacity_requests.iter().enumerate().filter(|(index, _)| tracker.pods[*index] > 0)
     {
-        // Under a limit, what is wanted now is served before what is wanted soon.
-        let shape =
-            Shape { priority: -i32::from(capacity_request.from > now), ..capacity_request.shape(&state.inventory) };
+        // Under a limit, what is wanted now is served before what is wanted soon, and a forecast last.
+        let priority = if capacity_request.is_forecast { -2 } else { -i32::from(capacity_request.from > now) };
+        let shape = Shape { priority, ..capacity_request.shape(&state.inventory) };
         request.pods.extend(with_placeholders.cluster.add_placeholder_pods(index, shape, tracker.pods[index]));
     }
 
@@ -120,6 +129,8 @@ fn find_room(
     }
 
     let unused_nodes = unused_new_nodes(pass, &snapshot, &used, &assignments);
+    let capacity_requests = tracker.capacity_requests;
+    let is_forecast = |pod: &Key| pod.placeholder_for().is_some_and(|index| capacity_requests[index].is_forecast);
     let mut bought = Vec::new();
     for node in add.iter().filter(|node| !node.pods.is_empty()) {
         let offer = &snapshot.offers[node.offer];
@@ -136,7 +147,8 @@ fn find_room(
             tracker.block_pods(node.pods.iter().map(|pod| (pod.clone(), wait.clone())));
         } else {
             let buy = scale_up::proposal(pass, &snapshot, node, Purpose::SpareCapacity);
-            pass.decision.push(Event::Buy(buy));
+            let forecast = node.pods.iter().all(is_forecast).then_some(ForecastUse::Room);
+            pass.decision.push(Event::Buy(Buy { forecast, ..buy }));
             tracker.note_pods(&node.pods, Status::Preparing);
             bought.push(node);
         }
@@ -146,7 +158,8 @@ fn find_room(
         return None;
     }
 
-    record_payers(pass, idle_payers(&snapshot, &used, &assignments));
+    let asked: Vec<(Key, usize)> = assignments.iter().filter(|(pod, _)| !is_forecast(pod)).cloned().collect();
+    record_payers(pass, idle_payers(&snapshot, &used, &asked));
     let named = |(pod, host): (Key, usize)| (pod, snapshot.hosts[host].node.name.clone());
     let assignments: BTreeMap<Key, String> = assignments.into_iter().map(named).collect();
     for pod in request.pods.iter().filter(|pod| !assignments.contains_key(pod)) {

@@ -10,7 +10,7 @@ use loadline_state::{
 };
 use loadline_types::{Key, Money, Phase, Snapshot, demand::CapacityRequest, encoded_len};
 
-use crate::within_budgets;
+use crate::sizing;
 
 /// Keeps the recorded packing well within one journal message. The nodes beyond it are filled afresh.
 const MOST_BYTES: usize = 100_000;
@@ -23,7 +23,7 @@ pub(super) fn plan(
     capacity_requests: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
 ) -> Provision {
-    let afresh = within_budgets(state, snapshot, request).0;
+    let afresh = sizing::plan(state, snapshot, request).plan;
     if afresh.place.len() == request.pods.len() || state.demands().packing().is_empty() {
         return afresh;
     }
@@ -52,7 +52,7 @@ pub(super) fn plan(
             as_before.hosts[host].reserved.extend(left.drain(left.len().saturating_sub(*count as usize)..).cloned());
         }
     }
-    let again = within_budgets(state, &as_before, request).0;
+    let again = sizing::plan(state, &as_before, request).plan;
     let merit = |plan: &Provision| {
         (plan.unplaceable.len(), plan.add.iter().filter_map(|node| snapshot.offers[node.offer].price).sum::<Money>())
     };

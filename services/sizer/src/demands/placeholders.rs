@@ -1,10 +1,10 @@
-//! Keeps consolidation from removing the capacity that is reserved for demands and headroom.
+//! Keeps consolidation from removing the capacity that is reserved for demands, headroom and forecasts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{Consolidation, PlannedDisruption, Request, Scope, consolidate, provision};
 use loadline_state::State;
-use loadline_types::{Host, KeepCause, KeepReason, Key, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
+use loadline_types::{Host, KeepCause, KeepReason, Key, Kind, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
 
 use super::placement::set_placement;
 
@@ -16,6 +16,8 @@ const TRIES: usize = 8;
 pub(crate) struct Placeholders {
     with_placeholders: Option<State>,
     pods: Vec<Key>,
+    /// Those of the pods that only a forecast asks for.
+    forecast: BTreeSet<Key>,
     /// By node: one of the demands or headroom entries that it has placeholders for.
     demand_by_node: BTreeMap<String, Key>,
 }
@@ -29,8 +31,10 @@ impl Placeholders {
         let mut placeholders = Self::default();
         for (pod, node) in assignments {
             set_placement(&mut with_placeholders.cluster, &pod, Some(&node));
-            if let Some(index) = pod.placeholder_for() {
-                placeholders.demand_by_node.entry(node).or_insert_with(|| capacity_requests[index].key.clone());
+            match pod.placeholder_for().map(|index| &capacity_requests[index]) {
+                Some(request) if request.is_forecast => drop(placeholders.forecast.insert(pod.clone())),
+                Some(request) => drop(placeholders.demand_by_node.entry(node).or_insert_with(|| request.key.clone())),
+                None => {}
             }
             placeholders.pods.push(pod);
         }
@@ -45,12 +49,47 @@ impl Placeholders {
 
     /// `snapshot` is of [`Self::state`].
     pub(crate) fn consolidate(&self, real: &State, snapshot: &Snapshot<'_>, scope: &Scope) -> Consolidation {
+        if self.forecast.is_empty() {
+            return Self::consolidate_around(&self.pods, &self.demand_by_node, real, snapshot, scope);
+        }
+        // What could go but for the forecast is what the forecast costs, which its share is checked against.
+        let asked: Vec<Key> = self.pods.iter().filter(|pod| !self.forecast.contains(pod)).cloned().collect();
+        let with_asked = (!asked.is_empty()).then(|| {
+            let mut cluster = snapshot.cluster.clone();
+            self.forecast.iter().for_each(|pod| cluster.remove(Kind::Pod, pod.as_str()));
+            cluster
+        });
+        let unforeseen = Snapshot { cluster: with_asked.as_ref().unwrap_or(&real.cluster), ..snapshot.clone() };
+        let regardless = Self::consolidate_around(&asked, &self.demand_by_node, real, &unforeseen, scope);
+        if regardless.disruptions.is_empty() {
+            return regardless;
+        }
+        let mut found = Self::consolidate_around(&self.pods, &self.demand_by_node, real, snapshot, scope);
+        let removals = |all: &Consolidation| -> Vec<usize> {
+            all.disruptions.iter().filter(|it| it.add.is_empty()).flat_map(|it| it.remove.iter().copied()).collect()
+        };
+        let (could_go, will_go) = (removals(&regardless), removals(&found));
+        let kept = found.kept.iter_mut().filter(|(host, _)| could_go.contains(host));
+        for (_, keep) in kept.take(could_go.len().saturating_sub(will_go.len())) {
+            *keep = KeepCause::new(KeepReason::Forecast, "its room is for the pods that usually come at this time");
+        }
+        found
+    }
+
+    /// `pods` are the placeholders in the snapshot.
+    fn consolidate_around(
+        pods: &[Key],
+        demand_by_node: &BTreeMap<String, Key>,
+        real: &State,
+        snapshot: &Snapshot<'_>,
+        scope: &Scope,
+    ) -> Consolidation {
         let mut found = consolidate(snapshot, scope);
-        if self.with_placeholders.is_none() {
+        if pods.is_empty() {
             return found;
         }
         for (host, keep) in &mut found.kept {
-            let demand = self.demand_by_node.get(&snapshot.hosts[*host].node.name);
+            let demand = demand_by_node.get(&snapshot.hosts[*host].node.name);
             let for_placeholder = keep.detail.split(' ').any(|word| Key::from(word).placeholder_for().is_some());
             if let Some(demand) = demand.filter(|_| keep.reason == KeepReason::Needed || for_placeholder) {
                 *keep = KeepCause::new(KeepReason::Reserved, format!("it holds room for {demand}"));
@@ -61,8 +100,9 @@ impl Placeholders {
             |disruption: &PlannedDisruption| matches!(disruption.reason, RemoveReason::Empty | RemoveReason::Drifted);
         let (mut accepted, unchecked): (Vec<usize>, Vec<usize>) =
             (0..found.disruptions.len()).partition(|index| is_plain(&found.disruptions[*index]));
-        let leaves_room =
-            |chosen: &[usize]| self.leaves_room(real, snapshot, chosen.iter().map(|index| &found.disruptions[*index]));
+        let leaves_room = |chosen: &[usize]| {
+            Self::leaves_room(pods, real, snapshot, chosen.iter().map(|index| &found.disruptions[*index]))
+        };
         if unchecked.is_empty() || leaves_room(&[accepted.clone(), unchecked.clone()].concat()) {
             return found;
         }
@@ -72,7 +112,8 @@ impl Placeholders {
                 accepted.pop();
             }
         }
-        let keep = KeepCause::new(KeepReason::Reserved, "without it, room that is held for demands would be broken up");
+        let keep =
+            KeepCause::new(KeepReason::Reserved, "without it, room that is held for new pods would be broken up");
         for (index, disruption) in std::mem::take(&mut found.disruptions).into_iter().enumerate() {
             if accepted.contains(&index) {
                 found.disruptions.push(disruption);
@@ -87,7 +128,7 @@ impl Placeholders {
     /// with the reserved capacity. That capacity would be provisioned again, and the same disruption repeated, without
     /// end.
     fn leaves_room<'a>(
-        &self,
+        pods: &[Key],
         real: &State,
         snapshot: &Snapshot<'_>,
         disruptions: impl Iterator<Item = &'a PlannedDisruption>,
@@ -112,9 +153,9 @@ impl Placeholders {
         for (pod, host) in drained.iter().flat_map(|disruption| &disruption.place) {
             set_placement(&mut cluster, pod, Some(&hosts[*host].node.name));
         }
-        self.pods.iter().for_each(|pod| set_placement(&mut cluster, pod, None));
+        pods.iter().for_each(|pod| set_placement(&mut cluster, pod, None));
         hosts.iter_mut().filter(|host| removed.contains(&host.node.name)).for_each(|host| host.phase = Phase::Leaving);
         let afterwards = snapshot.with(&cluster, hosts);
-        provision(&afterwards, &Request { pods: self.pods.clone(), ..Request::default() }).unplaceable.is_empty()
+        provision(&afterwards, &Request { pods: pods.to_vec(), ..Request::default() }).unplaceable.is_empty()
     }
 }

@@ -1,6 +1,7 @@
 //! Decides when capacity must be provisioned, to be ready in time.
 
-use loadline_types::{Period, Timestamp, demand::CapacityRequest};
+use loadline_state::forecast::Outlook;
+use loadline_types::{Period, Timestamp, WaitReason, demand::CapacityRequest};
 
 use crate::pass::SizerPass;
 
@@ -15,6 +16,18 @@ pub(super) fn capacity_requests<'a>(pass: &mut SizerPass<'a>) -> (Vec<CapacityRe
         pass.wake_at(changes);
     }
     capacity_requests.into_iter().partition(|capacity_request| pass.is_due(capacity_request.from + longest.times(-1)))
+}
+
+/// The room that the pools' forecasts ask for now. It is left out while a limit holds back real pods.
+pub(super) fn forecasts<'a>(pass: &SizerPass<'a>) -> impl Iterator<Item = CapacityRequest<'a>> + use<'a> {
+    let state = pass.state;
+    let is_limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
+    let yields = state.pending_reasons().values().any(|known| is_limited(known.wait.reason));
+    let pools = state.cluster.pools.values().filter(move |pool| pool.scale_up.forecast && !yields);
+    pools.filter_map(move |pool| match state.outlook(&pool.name) {
+        Outlook::Room(room) => Some(CapacityRequest::forecast(&state.cluster, pool, room)),
+        Outlook::Calm | Outlook::Unused | Outlook::OverShare => None,
+    })
 }
 
 pub(super) fn is_time_to_buy(pass: &mut SizerPass<'_>, from: Timestamp, size: &str) -> bool {

@@ -58,6 +58,8 @@ pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
         KeepReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
         KeepReason::AtLimit => "raise the limit that is named by enough for the new nodes.",
         KeepReason::SingleReplica => "give the workload a second replica, or the annotation that is named.",
+        KeepReason::EvictionCost => "lower the pool's `scaleDown.evictionCost`, if its pods may be moved more often.",
+        KeepReason::Forecast => "set the pool's `scaleUp.forecast` to false, if new pods may wait for their nodes.",
         KeepReason::Orphaned => "create its CapacityPool again, or delete its cloud pool by hand.",
         _ => return None,
     })

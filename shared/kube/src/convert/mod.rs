@@ -21,7 +21,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use loadline_types::{Key, Timestamp};
 
 pub use node::{namespace, node, node_drivers};
-pub use pod::{JOB_INDEX, POD_INDEX, POD_NAME, owner, pod, ready_since, released_from};
+pub use pod::{JOB_INDEX, POD_INDEX, POD_NAME, deletion_cost, owner, pod, ready_since, released_from};
 pub use pool::{catalog, pool};
 pub use storage::{claim, storage_class, volume};
 pub use tenant::claimed_tenant;

@@ -5,7 +5,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use loadline_types::{
-    DEPLOYMENT, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted, keys,
+    DEPLOYMENT, DeletionCost, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted,
+    keys,
 };
 
 use super::{
@@ -51,6 +52,7 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     }
     let mut pod = Pod {
         released: released.is_some(),
+        deletion_cost: deletion_cost(annotation(meta, keys::DELETION_COST), annotation(meta, keys::OWN_DELETION_COST)),
         key: key(meta),
         uid: meta.uid.clone().unwrap_or_default(),
         shape: Default::default(),
@@ -70,6 +72,12 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
     Some((pod, shape))
+}
+
+/// From the values of the annotations [`keys::DELETION_COST`] and [`keys::OWN_DELETION_COST`].
+pub fn deletion_cost(cost: Option<&str>, own: Option<&str>) -> Option<DeletionCost> {
+    let setter = if cost == own { DeletionCost::Loadline } else { DeletionCost::User };
+    Some(setter(cost?.parse().unwrap_or(0)))
 }
 
 /// The ReplicaSet that loadline has detached the pod from, and its `pod-template-hash`.

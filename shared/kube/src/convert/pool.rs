@@ -128,6 +128,7 @@ fn scale_up(spec: &ScaleUpSpec) -> Checked<ScaleUp> {
         cooldown: parsed("spec.scaleUp.cooldown", &spec.cooldown)?,
         timeout,
         steer: spec.steer,
+        forecast: spec.forecast,
     })
 }
 
@@ -154,6 +155,8 @@ fn scale_down(spec: &ScaleDownSpec) -> Checked<ScaleDown> {
         windows: windows.collect::<Checked<_>>()?,
         evict_empty_dir: spec.evict_empty_dir,
         keep_single_replicas: spec.keep_single_replicas,
+        eviction_cost: parsed("spec.scaleDown.evictionCost", &spec.eviction_cost)?,
+        guide_scale_in: spec.guide_scale_in,
         assumed_requests: amounts("spec.scaleDown.assumedRequests", &spec.assumed_requests)?,
     })
 }

@@ -147,6 +147,8 @@ pub struct ScaleUpSpec {
     pub timeout: String,
     /// Whether pods are steered onto the nodes that were bought for them.
     pub steer: bool,
+    /// Whether the pool's history chooses its sizes, and has room ready for the pods that it expects.
+    pub forecast: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -179,6 +181,11 @@ pub struct ScaleDownSpec {
     /// The room that a pod which requests nothing is taken to need when it is moved.
     #[schemars(schema_with = "schema::quantities")]
     pub assumed_requests: BTreeMap<String, Quantity>,
+    /// What one eviction is worth, in the cloud's currency. Pods are moved only for a saving that is likely to pay it.
+    #[schemars(regex(pattern = MONEY))]
+    pub eviction_cost: String,
+    /// Whether pod deletion costs make a shrinking Deployment empty whole nodes.
+    pub guide_scale_in: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -260,6 +267,7 @@ impl Default for ScaleUpSpec {
             cooldown: usual.cooldown.to_string(),
             timeout: usual.timeout.to_string(),
             steer: usual.steer,
+            forecast: usual.forecast,
         }
     }
 }
@@ -279,6 +287,8 @@ impl Default for ScaleDownSpec {
             evict_empty_dir: usual.evict_empty_dir,
             keep_single_replicas: usual.keep_single_replicas,
             assumed_requests: assumed.map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned()))).into(),
+            eviction_cost: usual.eviction_cost.to_string(),
+            guide_scale_in: usual.guide_scale_in,
         }
     }
 }

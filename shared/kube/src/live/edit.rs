@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use kube::api::{DeleteParams, Patch, Preconditions};
 use loadline_retry::Retry;
-use loadline_types::{Condition, Timestamp, keys};
+use loadline_types::{Condition, DeletionCost, Timestamp, keys};
 use serde_json::{Value, json};
 
-use crate::client::{ApiClient, ApiError, MANAGER, ObjectPath, cut, parse, unless_gone};
+use crate::{
+    client::{ApiClient, ApiError, MANAGER, ObjectPath, cut, parse, unless_gone},
+    convert,
+};
 
 /// A new node is written to by its kubelet and several controllers at once.
 const MAX_CONFLICTS: usize = 10;
@@ -78,6 +81,18 @@ pub(super) fn exclude(node: &Value) -> Edit {
     }
     // Any value excludes the node. This one says whose label it is.
     Edit::Patch(json!({ "metadata": { "labels": { keys::EXCLUDE_FROM_BALANCERS: MANAGER } } }))
+}
+
+pub(super) fn deletion_cost(pod: &Value, cost: Option<i32>) -> Edit {
+    let annotation = |key: &str| pod["metadata"]["annotations"][key].as_str();
+    let (own, cost) = (annotation(keys::OWN_DELETION_COST), cost.map(|cost| cost.to_string()));
+    let annotations = match convert::deletion_cost(annotation(keys::DELETION_COST), own) {
+        Some(DeletionCost::User(_)) if own.is_some() => json!({ keys::OWN_DELETION_COST: null }),
+        Some(DeletionCost::User(_)) => return Edit::None,
+        _ if own == cost.as_deref() && annotation(keys::DELETION_COST) == own => return Edit::None,
+        _ => json!({ keys::DELETION_COST: cost, keys::OWN_DELETION_COST: cost }),
+    };
+    Edit::Patch(json!({ "metadata": { "annotations": annotations } }))
 }
 
 pub(super) fn soft_taint(node: &Value) -> Edit {

@@ -192,6 +192,13 @@ impl KubeWriter for Kubernetes {
         self.edit_node("taint", node, |node| edit::taint(node, until)).await
     }
 
+    async fn set_deletion_cost(&self, pod: &Key, cost: Option<i32>) -> Result<Option<String>> {
+        match edit::apply(&self.client, &namespaced(Kind::Pod, pod)?, |pod| edit::deletion_cost(pod, cost)).await {
+            Err(ApiError::Status { code: 400 | 403 | 422, message, .. }) => Ok(Some(message)),
+            other => other.map(|()| None).with_context(|| format!("cannot set the deletion cost of pod {pod}")),
+        }
+    }
+
     async fn soft_taint(&self, node: &str) -> Result<()> {
         self.edit_node("taint", node, edit::soft_taint).await
     }

@@ -50,6 +50,10 @@ pub trait KubeWriter: Send + Sync {
     /// Why a dry run of the pod's eviction is refused, unless only a PodDisruptionBudget refuses it for now.
     async fn eviction_refusal(&self, pod: &Key, uid: &str) -> Result<Option<String>>;
 
+    /// Sets loadline's deletion cost on a pod, or with `None` removes it. A cost that someone else set is left as it
+    /// is. Returns the reason if the cluster refuses the write.
+    async fn set_deletion_cost(&self, pod: &Key, cost: Option<i32>) -> Result<Option<String>>;
+
     /// Asks the scheduler to prefer other nodes.
     async fn soft_taint(&self, node: &str) -> Result<()>;
 

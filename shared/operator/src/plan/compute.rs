@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::SystemTime};
 
 use loadline_manifests::Input;
-use loadline_types::{Period, Snapshot, Timestamp};
+use loadline_types::{CloudInventory, Period, Snapshot, Timestamp};
 
 use super::{
     advice, headroom,
@@ -11,6 +11,7 @@ use super::{
     inventory, json, table, tenants,
 };
 
+#[derive(Default)]
 pub struct Options {
     /// Manifests: files, folders, or `-` for standard input. With none, the cluster is read.
     pub files: Vec<PathBuf>,
@@ -23,8 +24,15 @@ pub struct Options {
     pub json: bool,
 }
 
-/// Returns the plan as a table or as JSON. `report` takes a level, such as `warning`, and a message.
-pub async fn run(options: &Options, report: fn(&str, &str)) -> anyhow::Result<String> {
+/// The manifests or the cluster, and what the cloud would say of them.
+pub(crate) struct Subject {
+    pub(crate) input: Input,
+    pub(crate) inventory: CloudInventory,
+    /// The date of the built-in prices, if those are used.
+    pub(crate) priced_on: Option<String>,
+}
+
+pub(crate) async fn read_subject(options: &Options, report: fn(&str, &str)) -> anyhow::Result<Subject> {
     // An unknown provider is refused first, since reading the input may block.
     let named = options.provider.as_deref().map(inventory::provider).transpose()?;
     let mut input = if options.files.is_empty() {
@@ -32,16 +40,22 @@ pub async fn run(options: &Options, report: fn(&str, &str)) -> anyhow::Result<St
     } else {
         read(&options.files, report)?
     };
-    let now = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     let with_built_in = named.is_some() || input.cluster.catalogs.is_empty();
     let provider = named.unwrap_or_else(|| inventory::provider_of(&input.cluster));
     if !options.files.is_empty() {
         input.assume_storage(provider.conventions.attach_limits.keys().next().map_or("unknown", String::as_str));
     }
-    let Input { mut cluster, mut warnings, taken_at } = input;
-    keep_ages(&mut cluster, taken_at, now);
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
-    let inventory = inventory::build(&mut cluster, provider, with_built_in, options.all_nodes);
+    let inventory = inventory::build(&mut input.cluster, provider, with_built_in, options.all_nodes);
+    Ok(Subject { input, inventory, priced_on })
+}
+
+/// Returns the plan as a table or as JSON. `report` takes a level, such as `warning`, and a message.
+pub async fn run(options: &Options, report: fn(&str, &str)) -> anyhow::Result<String> {
+    let Subject { input, inventory, priced_on } = read_subject(options, report).await?;
+    let now = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let Input { mut cluster, mut warnings, taken_at, .. } = input;
+    keep_ages(&mut cluster, taken_at, now);
     mark_pending(&mut cluster);
     let over_budget = tenants::remove_over_budget(&mut cluster, &inventory, now);
     let mut headroom_entries = headroom::add_placeholder_pods(&mut cluster, &inventory, now);

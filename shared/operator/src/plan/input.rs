@@ -47,7 +47,7 @@ pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> 
     let address = config.cluster_url.to_string();
     let cluster = async { loadline_kube::list_all(kube::Client::try_from(config)?).await };
     let cluster = cluster.await.with_context(|| format!("cannot read the cluster at {address}"))?;
-    Ok(Input { cluster, warnings: Vec::new(), taken_at: None })
+    Ok(Input { cluster, ..Input::default() })
 }
 
 /// Shifts the nodes' creation times, so that a node that was starting when a dump was taken is still starting.

@@ -11,6 +11,7 @@ mod table;
 mod tenants;
 mod text;
 
+pub(crate) use self::compute::{Subject, read_subject};
 pub use self::{
     compute::{Options, run},
     live::answer_for,

@@ -1,6 +1,9 @@
 //! Runs one consolidation pass over a cluster: drift first, then plain removals, then replacements.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use loadline_types::{KeepCause, KeepReason, Key, Period, Pod, RemoveReason};
 
@@ -41,6 +44,8 @@ pub(super) struct ConsolidationPass<'p, 'w> {
     pub candidates: Vec<usize>,
     /// The position of each node in `Scope::first`.
     pub first: BTreeMap<usize, usize>,
+    /// `Scope::least_saving` by node, in millionths.
+    eviction_costs: BTreeMap<usize, i128>,
     blockers: &'p mut Blockers<'w>,
     /// The layout before any disruption, with a scheduler of its own.
     before: (Layout<'w>, Scheduler),
@@ -80,6 +85,9 @@ pub(crate) fn run<'w>(
         kept: BTreeMap::new(),
         disruptions: Vec::new(),
         first,
+        eviction_costs: (scope.least_saving.iter())
+            .filter_map(|(name, saving)| Some((world.host(name)?, saving.millionths().into())))
+            .collect(),
         blockers,
         layout,
     };
@@ -100,14 +108,28 @@ pub(crate) fn run<'w>(
 
 impl ConsolidationPass<'_, '_> {
     /// The sort key of a candidate: those that the caller names, then the most saved for each eviction, then the
-    /// emptiest.
+    /// emptiest. Where evictions have a cost, being named is only a slight advantage, and a tie goes to the newest.
     fn merit(&self, node: usize) -> impl Ord + use<> {
-        let (node_info, evictions) =
-            (self.layout.node_info(node), self.layout.pods_to_reschedule(node).count() as i128);
-        let first = self.first.get(&node).copied().unwrap_or(usize::MAX);
+        let (node_info, first) = (self.layout.node_info(node), self.first.get(&node).copied());
+        let price = i128::from(node_info.price_or_minimum());
         let used =
             crate::world::scalar_size(&node_info.capacity) - crate::world::scalar_size(&self.layout.nodes[node].free);
-        (first, (evictions << 40) / i128::from(node_info.price_or_minimum()), -node_info.price_or_minimum(), used, node)
+        let Some(cost) = self.eviction_costs.get(&node) else {
+            let evictions = self.layout.pods_to_reschedule(node).count() as i128;
+            return (first.unwrap_or(usize::MAX), (evictions << 40) / price, -price, Reverse(None), used, node);
+        };
+        let created = self.layout.world.snapshot.hosts.get(node).and_then(|host| host.node.created);
+        let weight = if first.is_some() { 3 } else { 4 };
+        (usize::MAX, ((cost * weight) << 40) / price, -price, Reverse(created), used, node)
+    }
+
+    /// What removing these nodes must save an hour, to pay for their evictions.
+    pub(super) fn eviction_cost(&self, group: &[usize]) -> i128 {
+        group.iter().filter_map(|node| self.eviction_costs.get(node)).sum()
+    }
+
+    pub(super) fn pays_for_its_evictions(&self, node: usize) -> bool {
+        self.eviction_cost(&[node]) <= self.price(&[node])
     }
 
     /// Whether `atOnce`, and what earlier disruptions left of the PDBs, let the group be removed now.
@@ -254,13 +276,17 @@ impl ConsolidationPass<'_, '_> {
             let (pods, _) = evict(self.layout, &[node]);
             self.scheduler.crowded = None;
             let fits = self.scheduler.spread(self.layout, &pods, false).is_empty();
-            if fits && self.limits.permits(self.layout, &[node], &[]) {
+            let is_permitted = fits && self.limits.permits(self.layout, &[node], &[]);
+            if is_permitted && self.pays_for_its_evictions(node) {
                 self.charge_limits(&[node], &[], &own_pods);
                 chosen.push(node);
                 continue;
             }
             self.scheduler.undo(self.layout, savepoint);
-            if fits {
+            if is_permitted {
+                let detail = "removing it is not likely to save what its evictions cost (scaleDown.evictionCost)";
+                self.kept.insert(node, KeepCause::new(KeepReason::EvictionCost, detail));
+            } else if fits {
                 self.kept.insert(node, candidates::at_min_nodes(self.layout, node));
             } else if let Some(pod) = self.scheduler.crowded {
                 let detail = format!("{} would be put on one node with its other replicas", self.layout.world.key(pod));

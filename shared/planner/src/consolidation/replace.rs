@@ -56,7 +56,8 @@ impl ConsolidationPass<'_, '_> {
 
     pub(super) fn replace(&mut self) {
         let nodes = self.candidates.clone();
-        let nodes: Vec<usize> = nodes.into_iter().filter(|node| self.may_start(&[*node])).collect();
+        let nodes: Vec<usize> =
+            nodes.into_iter().filter(|node| self.pays_for_its_evictions(*node) && self.may_start(&[*node])).collect();
         if nodes.is_empty() {
             return;
         }
@@ -114,7 +115,7 @@ impl ConsolidationPass<'_, '_> {
 
     /// The most that the group's replacement may cost.
     pub(super) fn ceiling(&self, group: &[usize]) -> i128 {
-        self.price(group) - least_saving(self.layout, group)
+        self.price(group) - least_saving(self.layout, group).max(self.eviction_cost(group))
     }
 
     /// The cheapest single node, or none at all, with which the group can go.

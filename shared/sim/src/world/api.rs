@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use loadline_kube::{Eviction, KubeWriter, Subject, Watch};
 use loadline_types::{
-    Condition, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint, TaintEffect,
-    Timestamp, WorkloadKey, keys,
+    Condition, DeletionCost, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint,
+    TaintEffect, Timestamp, WorkloadKey, keys,
 };
 
 use super::{ApiHealth, SharedWorld, World};
@@ -67,10 +67,7 @@ impl World {
     fn evict(&mut self, key: &Key, uid: &str) -> Eviction {
         let Some(pod) = self.cluster.pod(key).filter(|pod| pod.uid == uid).cloned() else { return Eviction::Gone };
         self.update_budgets();
-        let labels = &self.shape_of(&pod).labels;
-        let budgets =
-            self.cluster.pdbs.values().filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(labels)));
-        match budgets.collect::<Vec<_>>()[..] {
+        match self.cluster.pdbs_of(&pod, self.shape_of(&pod))[..] {
             _ if pod.terminating.is_some() => return Eviction::Accepted,
             _ if self.is_unevictable(key) => return Eviction::Later("admission refuses it".to_owned()),
             [_, _, ..] => return Eviction::Never("it has more than one disruption budget".to_owned()),
@@ -141,6 +138,17 @@ impl KubeWriter for SharedWorld {
             }
         };
         self.write(|world| world.edit_node(node, taint)).await
+    }
+
+    async fn set_deletion_cost(&self, pod: &Key, cost: Option<i32>) -> Result<Option<String>> {
+        let set = |world: &mut World| {
+            let pod = world.cluster.pod(pod).filter(|pod| !matches!(pod.deletion_cost, Some(DeletionCost::User(_))));
+            if let Some(pod) = pod.cloned() {
+                world.tally.deletion_cost_writes += 1;
+                world.update_pod(Pod { deletion_cost: cost.map(DeletionCost::Loadline), ..pod });
+            }
+        };
+        self.write(set).await.map(|()| None)
     }
 
     async fn soft_taint(&self, node: &str) -> Result<()> {

@@ -12,6 +12,8 @@ pub struct Behaviour {
     pub boot: Period,
     pub shutdown: Period,
     pub pod_start: Period,
+    /// How soon a pod ends once it is told to, within its grace period; `None` for one that uses it all.
+    pub pod_stop: Option<Period>,
     pub quota: u32,
     /// The account's limit on CPUs, which is how Civo counts.
     pub cpu_quota: Option<u32>,
@@ -60,6 +62,7 @@ impl Default for Behaviour {
             boot: Period::secs(90),
             shutdown: Period::secs(10),
             pod_start: Period::secs(5),
+            pod_stop: None,
             quota: 500,
             cpu_quota: None,
             sold_out: BTreeSet::new(),

@@ -7,8 +7,8 @@ use std::{
 };
 
 use loadline_types::{
-    DaemonSet, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement, Selector,
-    Shape, ShapeId, Toleration, Workload, WorkloadKey,
+    DaemonSet, DeletionCost, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement,
+    Selector, Shape, ShapeId, Toleration, Workload, WorkloadKey,
 };
 
 use super::{World, objects::Deployment, scheduler::selects};
@@ -40,9 +40,7 @@ impl World {
     }
 
     fn create_workload(&mut self, name: &str, replicas: u32, shape: Shape) {
-        let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
-        let deployment = Deployment { shape: shape.id(), replicas, min_available: None, stateful, down_since: None };
-        self.deployments.insert(Key::new(&shape.namespace, name), deployment);
+        self.deployments.insert(Key::new(&shape.namespace, name), Deployment::new(&shape, replicas));
         self.cluster.insert_shape(shape.id(), Arc::new(shape));
         self.scale(name, replicas);
     }
@@ -92,7 +90,7 @@ impl World {
         self.put_pod(Pod { key: Key::new(&shape.namespace, name), ..pod }, shape);
     }
 
-    fn new_pod(&mut self, namespace: &str, owner: &str) -> Pod {
+    pub(super) fn new_pod(&mut self, namespace: &str, owner: &str) -> Pod {
         let uid = format!("{:06}", self.next_serial());
         Pod { key: Key::new(namespace, &format!("{owner}-{uid}")), uid, created: self.now(), ..Pod::default() }
     }
@@ -108,28 +106,50 @@ impl World {
     }
 
     pub(super) fn run_controllers(&mut self) {
-        let mut by_shape: BTreeMap<ShapeId, Vec<Pod>> = BTreeMap::new();
-        for pod in self.cluster.pods().filter(|pod| !pod.is_ending()) {
-            by_shape.entry(pod.shape).or_default().push(pod.clone());
+        // By shape: its pods, and those of them that are not ending.
+        let mut counts: BTreeMap<ShapeId, (u32, u32)> = BTreeMap::new();
+        for pod in self.cluster.pods() {
+            let (all, active) = counts.entry(pod.shape).or_default();
+            (*all, *active) = (*all + 1, *active + u32::from(!pod.is_ending()));
         }
-        let wanted: Vec<_> = self
-            .deployments
-            .iter()
-            .map(|(key, deployment)| (key.clone(), deployment.shape, deployment.replicas as usize, deployment.stateful))
-            .collect();
-        for (key, shape, replicas, stateful) in wanted {
-            let mut pods = by_shape.remove(&shape).unwrap_or_default();
-            let present =
-                if stateful { self.cluster.pods().filter(|pod| pod.shape == shape).count() } else { pods.len() };
-            for _ in present..replicas {
-                let pod = Pod { shape, ..self.new_pod(key.namespace(), key.name()) };
-                self.update_pod(self.admitted(pod));
+        let counts_of = |deployment: &Deployment| counts.get(&deployment.shape).copied().unwrap_or_default();
+        let unsettled =
+            self.deployments.iter().filter(|(_, deployment)| counts_of(deployment).1 != deployment.replicas);
+        for key in unsettled.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let deployment = &self.deployments[&key];
+            let ((all, active), shape, replicas) = (counts_of(deployment), deployment.shape, deployment.replicas);
+            for _ in if deployment.stateful { all } else { active }..replicas {
+                self.create_pod_of(&key);
             }
-            self.delete_surplus_pods(&mut pods, replicas);
+            self.delete_surplus_pods(shape, active.saturating_sub(replicas) as usize);
+        }
+        self.run_daemon_sets();
+        self.update_budgets();
+    }
+
+    fn create_pod_of(&mut self, key: &Key) {
+        let pod = self.new_pod(key.namespace(), key.name());
+        let Some(deployment) = self.deployments.get_mut(key) else { return };
+        if deployment.rising > 0 {
+            deployment.rising -= 1;
+            self.tally.created_for_load.insert(pod.key.clone(), (pod.created, None));
+        }
+        let (shape, claims, protection) = (deployment.shape, deployment.claims.clone(), deployment.protection.clone());
+        self.update_pod(self.admitted(Pod { shape, claims, protection, ..pod }));
+    }
+
+    fn run_daemon_sets(&mut self) {
+        if !std::mem::take(&mut self.daemons_may_lack) {
+            return;
         }
         for set in self.cluster.daemon_sets.values().cloned().collect::<Vec<_>>() {
-            let served: BTreeSet<&str> =
-                by_shape.get(&set.shape.id()).into_iter().flatten().filter_map(Pod::node).collect();
+            let shape = set.shape.id();
+            let served: BTreeSet<&str> = self
+                .cluster
+                .pods()
+                .filter(|pod| pod.shape == shape && !pod.is_ending())
+                .filter_map(Pod::node)
+                .collect();
             let lacking = self.cluster.nodes.values().filter(|node| !served.contains(node.name.as_str()));
             for node in
                 lacking.filter(|node| selects(node, &set.shape)).map(|node| node.name.clone()).collect::<Vec<_>>()
@@ -145,38 +165,63 @@ impl World {
                 self.put_pod(pod, set.shape.clone());
             }
         }
-        self.update_budgets();
     }
 
-    /// Deletes surplus pods in the ReplicaSet controller's order: the unbound, the unready, those that share a node
-    /// most, the newest.
-    fn delete_surplus_pods(&mut self, pods: &mut [Pod], replicas: usize) {
-        let mut crowding: BTreeMap<Option<String>, usize> = BTreeMap::new();
-        for pod in pods.iter().filter(|_| pods.len() > replicas) {
-            *crowding.entry(pod.node().map(str::to_owned)).or_default() += 1;
-        }
-        if crowding.is_empty() {
+    /// Deletes pods in the ReplicaSet controller's order: the unbound, the unready, those of the lowest deletion cost,
+    /// those that share a node most, the newest. A StatefulSet goes by the last alone.
+    fn delete_surplus_pods(&mut self, shape: ShapeId, surplus: usize) {
+        if surplus == 0 {
             return;
         }
+        let mut pods: Vec<&Pod> = self.cluster.pods().filter(|pod| pod.shape == shape && !pod.is_ending()).collect();
+        let mut crowding: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+        pods.iter().for_each(|pod| *crowding.entry(pod.node()).or_default() += 1);
+        let is_stateful = self.deployments.values().any(|it| it.shape == shape && it.stateful);
         pods.sort_by_cached_key(|pod| {
-            let crowd = crowding[&pod.node().map(str::to_owned)];
-            (pod.node().is_some(), pod.ready, Reverse(crowd), Reverse(pod.key.clone()))
+            let cost = pod.deletion_cost.map_or(0, |(DeletionCost::Loadline(cost) | DeletionCost::User(cost))| cost);
+            let rank = (pod.node().is_some(), pod.ready, cost, Reverse(crowding[&pod.node()]));
+            ((!is_stateful).then_some(rank), Reverse(&pod.key))
         });
-        pods[..pods.len() - replicas].iter().for_each(|pod| self.terminate(pod));
+        let deleted: Vec<Pod> = pods.into_iter().take(surplus).cloned().collect();
+        deleted.iter().for_each(|pod| self.terminate(pod));
     }
 
     pub(super) fn terminate(&mut self, pod: &Pod) {
-        let Some(node) = pod.node().map(str::to_owned) else { return self.remove(Kind::Pod, pod.key.as_str()) };
+        let Some(node) = pod.node().map(str::to_owned) else {
+            self.end_wait(pod);
+            return self.remove(Kind::Pod, pod.key.as_str());
+        };
         let (key, grace) = (pod.key.clone(), Period::secs(self.shape_of(pod).grace_seconds));
         self.update_pod(Pod { terminating: Some(self.now() + grace), ready: false, ..pod.clone() });
-        self.after(grace, move |world| {
+        self.after(self.behaviour.pod_stop.map_or(grace, |stop| stop.min(grace)), move |world| {
             world.remove(Kind::Pod, key.as_str());
             world.detaching.insert(node, world.now() + world.behaviour.detach);
         });
     }
 
+    fn update_budgets_by_rule(&mut self) {
+        for (budget, rule) in self.budgets.values().cloned().collect::<Vec<_>>() {
+            let covers = |shape: &Shape| {
+                shape.namespace == budget.key.namespace()
+                    && budget.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
+            };
+            let covered =
+                self.deployments.values().filter(|deployment| self.cluster.shape(deployment.shape).is_some_and(covers));
+            let wanted: BTreeMap<_, u32> = covered.map(|deployment| (deployment.shape, deployment.replicas)).collect();
+            let ready: u32 =
+                self.cluster.pods().filter(|pod| pod.ready && wanted.contains_key(&pod.shape)).map(|_| 1).sum();
+            let least = rule.least_ready(wanted.values().sum());
+            self.put(Object::DisruptionBudget(DisruptionBudget {
+                allowed: ready.saturating_sub(least),
+                frees_unready: ready >= least,
+                allows_disruption_after_surge: ready >= least && !rule.means_never(),
+                ..budget
+            }));
+        }
+    }
+
     pub(super) fn update_budgets(&mut self) {
-        self.update_recorded_budgets();
+        self.update_budgets_by_rule();
         let guarded =
             self.deployments.iter().filter_map(|(key, deployment)| Some((key.clone(), deployment.min_available?)));
         for (key, least) in guarded.collect::<Vec<_>>() {

@@ -4,6 +4,7 @@ mod api;
 mod behaviour;
 mod cloud;
 mod controllers;
+mod manifests;
 mod objects;
 mod provider;
 mod recorded;
@@ -20,9 +21,10 @@ use std::{
 
 use futures::channel::mpsc::UnboundedSender;
 use loadline_journal::Clock;
+use loadline_manifests::BudgetRule;
 use loadline_types::{
-    Cluster, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, ProviderTraits, Shape,
-    Size, Timestamp, keys,
+    Cluster, DisruptionBudget, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, PodRole,
+    ProviderTraits, Shape, Size, Timestamp, keys,
 };
 use tokio::sync::Notify;
 
@@ -51,8 +53,10 @@ pub struct World {
     api: ApiHealth,
     stale_snapshot: Option<loadline_cloud::CloudSnapshot>,
     deployments: BTreeMap<Key, Deployment>,
-    /// The PDBs of a recording. Here `allowed` is how many of a PDB's pods may be unavailable.
-    recorded_budgets: BTreeMap<Key, loadline_types::DisruptionBudget>,
+    /// The PDBs of a recording or of manifests, which may cover any pods.
+    budgets: BTreeMap<Key, (DisruptionBudget, BudgetRule)>,
+    /// A node, a DaemonSet or one of its pods has changed since the DaemonSets were last run.
+    daemons_may_lack: bool,
     /// Until when a node still has a departed pod's volume.
     detaching: BTreeMap<String, Timestamp>,
     watchers: Vec<(&'static [Kind], UnboundedSender<Observation>)>,
@@ -81,7 +85,8 @@ impl SharedWorld {
             api: ApiHealth::Up,
             stale_snapshot: None,
             deployments: BTreeMap::new(),
-            recorded_budgets: BTreeMap::new(),
+            budgets: BTreeMap::new(),
+            daemons_may_lack: false,
             detaching: BTreeMap::new(),
             watchers: Vec::new(),
             timers: BTreeMap::new(),
@@ -182,11 +187,14 @@ impl World {
     }
 
     pub fn remove(&mut self, kind: Kind, name: &str) {
+        let pod = self.cluster.pod(&name.into()).filter(|_| kind == Kind::Pod);
+        self.daemons_may_lack |= pod.is_some_and(|pod| self.shape_of(pod).role == PodRole::Daemon);
         self.cluster.remove(kind, name);
         self.publish(kind, &Observation::Gone(kind, name.to_owned()));
     }
 
     fn publish(&mut self, kind: Kind, observation: &Observation) {
+        self.daemons_may_lack |= matches!(kind, Kind::Node | Kind::DaemonSet);
         if !self.behaviour.hung.contains(&kind) && self.api != ApiHealth::Down {
             self.watchers.retain(|(kinds, watcher)| {
                 !kinds.contains(&kind) || watcher.unbounded_send(observation.clone()).is_ok()

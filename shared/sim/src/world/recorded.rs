@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use loadline_manifests::BudgetRule;
 use loadline_state::State;
 use loadline_types::{
-    DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, Shape,
+    DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, Shape, Share,
 };
 
 use super::{World, objects::Deployment};
@@ -49,37 +50,19 @@ impl World {
         let id = shape.id();
         let key = Key::new(&shape.namespace, &format!("{:x}", loadline_types::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());
-        let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
-        self.deployments
-            .insert(key, Deployment { shape: id, replicas, min_available: None, stateful, down_since: None });
+        self.deployments.insert(key, Deployment::new(shape, replicas));
         self.changed.notify_one();
     }
 
     /// Lets `tolerated` of the PDB's pods be unavailable at a time.
     pub(crate) fn set_recorded_budget(&mut self, budget: &DisruptionBudget, tolerated: u32) {
         if budget.selector.is_some() {
-            self.recorded_budgets.insert(budget.key.clone(), DisruptionBudget { allowed: tolerated, ..budget.clone() });
+            self.budgets
+                .insert(budget.key.clone(), (budget.clone(), BudgetRule::MaxUnavailable(Share::Nodes(tolerated))));
             self.changed.notify_one();
         } else {
-            self.recorded_budgets.remove(&budget.key);
+            self.budgets.remove(&budget.key);
             self.remove(Kind::DisruptionBudget, budget.key.as_str());
-        }
-    }
-
-    pub(super) fn update_recorded_budgets(&mut self) {
-        for budget in self.recorded_budgets.values().cloned().collect::<Vec<_>>() {
-            let covers = |shape: &Shape| {
-                shape.namespace == budget.key.namespace()
-                    && budget.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
-            };
-            let covered =
-                self.deployments.values().filter(|deployment| self.cluster.shape(deployment.shape).is_some_and(covers));
-            let wanted: BTreeMap<_, u32> = covered.map(|deployment| (deployment.shape, deployment.replicas)).collect();
-            let ready: u32 =
-                self.cluster.pods().filter(|pod| pod.ready && wanted.contains_key(&pod.shape)).map(|_| 1).sum();
-            let least = wanted.values().sum::<u32>().saturating_sub(budget.allowed);
-            let (allowed, frees_unready) = (ready.saturating_sub(least), ready >= least);
-            self.put(Object::DisruptionBudget(DisruptionBudget { allowed, frees_unready, ..budget }));
         }
     }
 }

@@ -95,8 +95,15 @@ impl World {
         self.bind(pod, node.to_owned());
     }
 
+    /// Records that the pod is bound, or is deleted without ever having been.
+    pub(super) fn end_wait(&mut self, pod: &Pod) {
+        let now = self.now();
+        self.tally.created_for_load.entry(pod.key.clone()).and_modify(|(_, until)| *until = Some(now));
+    }
+
     fn bind(&mut self, pod: &Pod, node: String) {
         self.tally.waits.push(self.now() - pod.created);
+        self.end_wait(pod);
         self.update_pod(Pod { placement: Placement::Bound { node }, ..pod.clone() });
         let key = pod.key.clone();
         self.after(self.behaviour.pod_start, move |world| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Money, Period};
+use loadline_types::{Key, Money, Period, Timestamp};
 
 /// The world's own record of what was done to it.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,9 @@ pub struct Tally {
     pub peak_machines: BTreeMap<String, usize>,
     /// From creation to binding, for each pod that was bound.
     pub waits: Vec<Period>,
+    /// The pods that were made for a rise in replicas: when, and until when they had no node.
+    pub(crate) created_for_load: BTreeMap<Key, (Timestamp, Option<Timestamp>)>,
+    pub deletion_cost_writes: u32,
     /// Kubernetes Events: what each is about, its reason and its message.
     pub events: Vec<(String, String, String)>,
     /// Each thing that happened and never should, such as a node deleted with a pod on it.

@@ -139,6 +139,10 @@ impl State {
     }
 
     pub(crate) fn on_evicted(&mut self, machine: &MachineRef, pods: &[Key], at: EventPosition) {
+        for pod in pods {
+            self.count_move(pod, at.now);
+            self.track_eviction(pod);
+        }
         if let Some(termination) = self.termination_mut(machine) {
             termination.evicted = termination.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
             termination.since = at.now;
@@ -243,6 +247,7 @@ impl State {
         self.disruption.unneeded.remove(name);
         self.disruption.would_remove.remove(name);
         self.disruption.pending_untaint.remove(name);
+        self.disruption.empty_next.remove(name);
         self.end_terminations(|termination| {
             termination.candidate.node.as_deref() == Some(name) && termination.step >= TerminationStep::Gone
         });

@@ -43,6 +43,8 @@
 
 mod accessors;
 mod fold;
+mod guidance;
+mod moves;
 mod operation;
 mod state;
 #[cfg(test)]

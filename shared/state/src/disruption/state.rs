@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{KeepCause, Key, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Disruption, TerminationStep};
+use super::{Disruption, TerminationStep, guidance::WantedCost, moves::Moves};
 use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,13 @@ pub(crate) struct Disruptions {
     pub(super) no_removal_until: Timestamp,
     /// Why machines that have no Node are not deleted now.
     pub(super) sweep_stopped: Option<String>,
+
+    /// The nodes that scale-in is to empty next, which new pods are kept away from.
+    pub(super) empty_next: BTreeSet<String>,
+    /// The deletion costs that the sizer has asked for, until the watch cache shows them.
+    pub(super) deletion_costs: BTreeMap<Key, WantedCost>,
+    /// By workload: its evictions in the last day.
+    pub(super) moved: BTreeMap<Key, Moves>,
 }
 
 impl Disruptions {

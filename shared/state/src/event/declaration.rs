@@ -86,6 +86,11 @@ impl Event {
 
             Self::Kept { node, .. } => decision(SIZER, Routine, Subject::Node(node)),
             Self::Unneeded { node } => decision(SIZER, Info, Subject::Node(node)),
+            Self::EmptyNext { .. } => decision(SIZER, Routine, Subject::None),
+            Self::DeletionCosts { .. } => decision(SIZER, Routine, Subject::None),
+            Self::DeletionCostsWritten { refused, .. } => {
+                report(EXECUTOR, Severity::warning_if(refused.is_some(), Routine), Subject::None)
+            }
             Self::MachineGcPaused { stopped } => {
                 decision(SIZER, Severity::warning_if(stopped.is_some(), Info), Subject::None)
             }

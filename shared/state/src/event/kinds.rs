@@ -3,7 +3,7 @@
 //! It is one flat enum because that is the stored format. A new kind does not compile until it is declared in
 //! `declaration.rs`, worded in `sentence.rs`, and folded in `crate::fold`.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_types::{
     KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, ProviderTraits, RepairStep, Shape,
@@ -92,6 +92,14 @@ pub enum Event {
     },
     Unneeded {
         node: String,
+    },
+    /// The nodes that scale-in is to empty next. It replaces the previous set.
+    EmptyNext {
+        nodes: BTreeSet<String>,
+    },
+    /// The deletion costs that these pods are to have. `None` removes loadline's.
+    DeletionCosts {
+        pods: Vec<(Key, Option<i32>)>,
     },
     /// Keeps every node of the disruption that has not reached `Deleting`. scaler-executor writes this too.
     #[serde(rename = "CalledOff")]
@@ -194,6 +202,11 @@ pub enum Event {
     },
 
     // Disruption: scaler-executor's steps.
+    DeletionCostsWritten {
+        pods: Vec<(Key, Option<i32>)>,
+        /// Why the cluster refused one of the writes.
+        refused: Option<String>,
+    },
     /// A dry run of each eviction has passed.
     #[serde(rename = "Vetted")]
     EvictionDryRunPassed {

@@ -3,7 +3,7 @@
 use loadline_types::{Key, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
-use crate::{Buy, DisruptionProposal, OpId, Purpose};
+use crate::{Buy, DisruptionProposal, ForecastUse, OpId, Purpose};
 
 fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
@@ -22,6 +22,12 @@ fn pods(keys: &[Key]) -> String {
 
 fn describe_purchase(buy: &Buy) -> String {
     let purpose = match buy.purpose {
+        _ if buy.forecast == Some(ForecastUse::Room) => {
+            "on a forecast, for the pods that its pool usually gets at this time".to_owned()
+        }
+        Purpose::Pods if buy.forecast == Some(ForecastUse::Size) => {
+            format!("for {}, in the size that suits its pool's load over the day", counted(buy.pods.len(), "pod"))
+        }
         Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
         Purpose::MinNodes => "to meet minNodes".to_owned(),
         Purpose::SpareCapacity => "for demands or headroom".to_owned(),
@@ -98,6 +104,15 @@ impl Event {
             Self::Remove(proposal) => describe_disruption(proposal),
             Self::Kept { node, keep } => format!("node {node} stays: {:?}: {}", keep.reason, keep.detail),
             Self::Unneeded { node } => format!("node {node} is not needed"),
+            Self::EmptyNext { nodes } if nodes.is_empty() => "no node is to empty next".to_owned(),
+            Self::EmptyNext { nodes } => format!("scale-in is to empty {} next", abbreviated(nodes)),
+            Self::DeletionCosts { pods } => format!("the deletion cost of {} is to change", counted(pods.len(), "pod")),
+            Self::DeletionCostsWritten { pods, refused: None } => {
+                format!("wrote the deletion cost of {}", counted(pods.len(), "pod"))
+            }
+            Self::DeletionCostsWritten { refused: Some(why), .. } => {
+                format!("a pod's deletion cost was refused, so scale-in may empty fewer nodes: {why}")
+            }
             Self::Aborted { id, why } => format!("move {id} is called off: {why}"),
             Self::Approved { purchases } => format!("approved {}", operations("purchase", purchases)),
             Self::Refused { purchases, why, .. } => format!("refused {}: {why}", operations("purchase", purchases)),

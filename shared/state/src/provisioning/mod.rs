@@ -46,7 +46,7 @@ mod trial_fold;
 mod trials;
 
 pub use order::{OpenOrder, Order};
-pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, Purchase, Purpose, Stage};
+pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, ForecastUse, Purchase, Purpose, Stage};
 pub(crate) use state::Provisioning;
 pub use state::{PendingReason, UnplannedSince};
 pub use trials::{NodeUsageCheck, NodeUsageChecks};

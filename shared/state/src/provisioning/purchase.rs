@@ -27,6 +27,18 @@ pub struct Buy {
     pub excused: bool,
     /// Proposed in a dry run, and so never to be carried out.
     pub dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<ForecastUse>,
+}
+
+/// What a pool's forecast decided about a purchase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum ForecastUse {
+    /// Only its size, which is not that of the cheapest packing.
+    Size,
+    /// That it is made at all: its pods do not exist yet.
+    Room,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

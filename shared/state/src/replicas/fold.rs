@@ -16,6 +16,11 @@ const MAX_HISTORY_ENTRIES: usize = 1_024;
 
 impl State {
     pub(crate) fn on_replicas(&mut self, event: &ReplicaEvent, at: EventPosition) {
+        if let ReplicaEvent::Measured { id, .. } | ReplicaEvent::Site { id, .. } | ReplicaEvent::Planned { id, .. } =
+            event
+        {
+            self.replicas.extend_history(id, self.periods(at.role).slot_of(at.now));
+        }
         self.replicas.apply(event, at);
     }
 }

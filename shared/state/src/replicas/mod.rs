@@ -26,6 +26,7 @@
 mod declaration;
 mod event;
 mod fold;
+mod history;
 mod observed;
 mod plan;
 mod sentence;

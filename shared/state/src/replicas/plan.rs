@@ -147,6 +147,12 @@ pub enum Task {
     DeleteAutoscaler,
     /// Creates or updates the `HorizontalPortrait` of this provider.
     KeepPortrait(String),
+    /// Writes the built-in forecaster's counts to the `HorizontalPortrait` of this name.
+    WriteForecast {
+        portrait: String,
+        points: Vec<(Timestamp, u32)>,
+        expires: Timestamp,
+    },
     /// Deletes the `HorizontalPortrait` of this name.
     DeletePortrait(String),
     /// Makes or updates the `WorkloadAutoscaler` that runs an HPA.

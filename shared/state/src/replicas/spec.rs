@@ -146,6 +146,8 @@ pub enum Source {
     Cron(Vec<CronRule>),
     /// With a hash of the spec that its `HorizontalPortrait` should have.
     Portrait(u64),
+    /// The same, for a portrait that the built-in forecaster fills in.
+    Learned(u64),
     Metrics(Metrics),
     Invalid(String),
 }

@@ -12,6 +12,7 @@ use super::{
     Autoscaler, AutoscalerId, Change, FederatedWorkload, MemberCapacity, MemberCluster, MetricSample, Plan, Portrait,
     Propagation, Reachability, ScalingDecision, UpcomingIncrease, WorkloadInCluster,
 };
+use crate::forecast::Series;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -114,6 +115,9 @@ pub struct AutoscalerState {
     pub plan: Arc<Plan>,
     /// Oldest first.
     pub changes: Vec<Change>,
+    /// The count that the workload needed at the end of each slot. It is kept only for the built-in forecaster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed: Option<Arc<Series>>,
 }
 
 impl Replicas {

@@ -24,6 +24,8 @@ impl State {
         match object {
             Object::Pod(pod) => {
                 self.disruption.track_released(&pod.key, Some(pod));
+                self.disruption.track_deletion_cost(&pod.key, Some(pod));
+                self.track_arrival(pod);
                 self.track_pod(pod, at);
             }
             Object::Node(node) => self.track_node(node, at),
@@ -32,6 +34,7 @@ impl State {
                 // Unneeded nodes lose their taints during a pause, and their waits start again after it.
                 if namespace.pause.is_some_and(|pause| pause.until.is_none_or(|until| at.now < until)) {
                     self.disruption.forget_unneeded_nodes();
+                    self.disruption.stop_guiding();
                 }
             }
             Object::NodeDrivers(drivers) => self.inventory.attach_limits.extend(drivers.limits.clone()),
@@ -57,6 +60,8 @@ impl State {
         match kind {
             Kind::Pod => {
                 self.disruption.track_released(&name.into(), None);
+                self.disruption.track_deletion_cost(&name.into(), None);
+                self.track_departure(&name.into());
                 self.forget_pending_pod(&name.into());
             }
             Kind::Node => {
@@ -74,6 +79,7 @@ impl State {
                 self.reset_pool_history(name);
                 self.provisioning.forget_pool(name);
                 self.disruption.forget_pool(name);
+                self.forecasts.forget_pool(name);
                 self.repair.set_circuit_breaker(name, None);
             }
             _ => {}

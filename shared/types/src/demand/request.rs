@@ -26,6 +26,8 @@ pub struct CapacityRequest<'a> {
     pub from: Timestamp,
     /// When its window next opens or closes, or its demand ends.
     pub changes: Option<Timestamp>,
+    /// Nobody has asked for this room: the pool's history suggests it.
+    pub is_forecast: bool,
 }
 
 impl<'a> From<&'a Demand> for CapacityRequest<'a> {
@@ -39,6 +41,7 @@ impl<'a> From<&'a Demand> for CapacityRequest<'a> {
             tenant: None,
             from: *from,
             changes: Some(*until),
+            is_forecast: false,
         }
     }
 }
@@ -55,8 +58,33 @@ impl<'a> CapacityRequest<'a> {
             };
             let (key, namespace) = (HeadroomEntry::key(&pool.name, index), entry.namespace.as_deref());
             let tenant = cluster.owner_of(pool).filter(|_| namespace.is_none()).map(|owner| &owner.id);
-            Some(Self { key, namespace, room: &entry.room, pool: Some(pool), tenant, from, changes })
+            Some(Self {
+                key,
+                namespace,
+                room: &entry.room,
+                pool: Some(pool),
+                tenant,
+                from,
+                changes,
+                is_forecast: false,
+            })
         })
+    }
+
+    /// The room that a pool's forecast asks for now.
+    pub fn forecast(cluster: &'a Cluster, pool: &'a Pool, room: &'a Room) -> Self {
+        let key = Key::new(&format!("pool:{}", pool.name), "forecast");
+        let tenant = cluster.owner_of(pool).map(|owner| &owner.id);
+        Self {
+            key,
+            namespace: None,
+            room,
+            pool: Some(pool),
+            tenant,
+            from: Timestamp(0),
+            changes: None,
+            is_forecast: true,
+        }
     }
 
     /// For each request, how many of its pods do not exist yet. A pod behind a scheduling gate gets no node, so it does

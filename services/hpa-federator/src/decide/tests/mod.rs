@@ -2,6 +2,7 @@
 
 mod access;
 mod federated;
+mod forecast;
 mod local;
 mod pauses;
 mod windows;
@@ -11,7 +12,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use loadline_state::{
     Event, Record, Role, Settings, State,
     replicas::{
-        AutoscalerId, AutoscalerState, Presence, Reachability, Reading, ReplicaEvent, Scale, Source, Status,
+        AutoscalerId, AutoscalerState, Portrait, Presence, Reachability, Reading, ReplicaEvent, Scale, Source, Status,
         StatusCondition, Task, UpcomingIncrease, WorkloadInCluster,
     },
 };
@@ -181,6 +182,18 @@ impl World {
             Task::Announce(increase) => {
                 self.announced.push((cluster.clone(), (*increase).clone()));
                 self.record(ReplicaEvent::Announced { id, cluster: cluster.clone(), rise: increase });
+            }
+            Task::KeepPortrait(provider) => {
+                let providers = autoscaler.spec.unwrap().scaling.clone().unwrap().providers;
+                let source = providers.into_iter().find(|it| it.name == provider).unwrap().source;
+                let Source::Learned(digest) = source else { panic!("no story has {source:?}") };
+                let portrait = Some(Arc::new(Portrait { owned: true, digest, ..Portrait::default() }));
+                self.record(ReplicaEvent::Portrait { id, name: format!("shop-{provider}"), portrait });
+            }
+            Task::WriteForecast { portrait: name, points, expires } => {
+                let written = convert::portrait(&json!({ "status": convert::portrait_status(&points, expires) }));
+                let portrait = Portrait { owned: true, digest: autoscaler.portraits[&name].digest, ..written };
+                self.record(ReplicaEvent::Portrait { id, name, portrait: Some(Arc::new(portrait)) });
             }
             other => panic!("no story has {other:?}"),
         }

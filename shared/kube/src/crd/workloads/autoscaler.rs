@@ -179,7 +179,7 @@ pub struct CronRuleSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GeneratorSpec {
-    /// The forecaster's name, by which it finds its portraits.
+    /// The forecaster's name, by which it finds its portraits. `loadline` is the built-in one.
     #[serde(default)]
     #[schemars(length(max = 253))]
     pub generator: String,
