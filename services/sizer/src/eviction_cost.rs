@@ -24,6 +24,11 @@ const PACKABLE: u64 = 85;
 /// A node is of the wrong size if the best one would carry the same pods for at most this percentage of its price.
 const WRONG_SIZE: i64 = 85;
 
+/// A node is well used if the best size would cost this percentage of its price for the same pods, or more.
+const WELL_USED: i64 = 80;
+/// More than any disruption saves.
+const NEVER: Money = Money::from_millionths(1_000_000_000_000);
+
 /// By node. It has only the nodes whose evictions have a cost.
 pub(crate) struct EvictionCosts<'a> {
     nodes: BTreeMap<&'a str, NodeCost>,
@@ -80,7 +85,7 @@ impl<'a> EvictionCosts<'a> {
             let load: Load = hosts.iter().map(|(host, _)| on(host).load).sum();
             let capacity: Load = hosts.iter().map(|(host, _)| usable(host)).sum();
             let best = sizing::best_offer(history, &snapshot.offers, &pool.name);
-            let mut by_size = BTreeMap::new();
+            let (is_changing, mut by_size) = (history.is_changing(), BTreeMap::new());
             for (host, member) in hosts.into_iter().filter(|(_, member)| member.drift.is_none()) {
                 let Some(price) = member.price.filter(|price| *price > Money::ZERO) else { continue };
                 let (idle_slots, mut needed_in) = *by_size.entry(&member.size).or_insert_with(|| {
@@ -96,6 +101,12 @@ impl<'a> EvictionCosts<'a> {
                 let fair = best.and_then(|best| {
                     Some(best.price?.times(own.load.share_of(history.usable(Load::of(&best.allocatable)))))
                 });
+                // Its pods would take room that the next rise needs, and a node as dear would be bought for that.
+                let is_well_used = fair.is_some_and(|fair| fair.times(100) >= price.times(Load::WHOLE * WELL_USED));
+                if is_well_used && is_changing && idle_slots <= SLOTS_PER_DAY {
+                    nodes.insert(host.node.name.as_str(), NodeCost { cost: NEVER, idle_for: HOUR, needed_in: None });
+                    continue;
+                }
                 // A better size saves for as long as the node would have stayed, whatever the load does.
                 if fair.is_some_and(|fair| fair.times(100) < price.times(own.load.share_of(usable(host)) * WRONG_SIZE))
                 {
@@ -144,7 +155,6 @@ impl<'a> EvictionCosts<'a> {
         let payback = Period::millis(cost.times(HOUR.as_millis()).millionths() / disruption.saving.millionths().max(1));
         let idle_for = nodes.clone().map(|node| node.idle_for).min().unwrap_or_default();
         pass.wake_at(pass.now + payback + idle_for.times(-1) + Period::millis(1));
-        pass.wake_at(pass.periods.start_of_slot(pass.periods.slot_of(pass.now) + 1));
         Some(if nodes.any(|node| node.needed_in.is_some_and(|needed_in| needed_in < payback)) {
             format!("its evictions cost {cost}, and the load is expected back before the saving has paid for them")
         } else {

@@ -12,7 +12,7 @@ use crate::{
     guidance,
     pass::SizerPass,
     scale_down_pacing::{allowances, billing_hour_not_over, loses_monthly_cap, may_replace, removal_not_due},
-    scale_up, scale_up_pacing, sizing, sweep,
+    scale_up, scale_up_pacing, sweep,
 };
 
 type Reasons<'a> = BTreeMap<&'a str, KeepCause>;
@@ -32,8 +32,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         sweep::machines_without_nodes(pass);
     }
 
-    let (mut snapshot, purchases) = placeholders.state(state).projected_snapshot(pass.now);
-    sizing::withdraw_small_offers(state, &mut snapshot);
+    let (snapshot, purchases) = placeholders.state(state).projected_snapshot(pass.now);
     let eviction_costs = EvictionCosts::new(pass, &snapshot);
     let (limits, least_saving) = (scale_up::limits(state, pass.now, true), eviction_costs.least_saving_soon());
     let mut scope = Scope { limits, least_saving, ..Scope::default() };

@@ -42,7 +42,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         CLEAN.replace(',', " , ").replace("time", "Time").replace("12\n", "12.0\n"),
         CLEAN.replace('\n', ",\n").replace("web", "\"web\""),
         format!("# exported\n{CLEAN}{CLEAN}"),
-        "replicas,name,note,namespace,time\n12,web,\"a, b\",shop,2027-02-13T14:30:00Z\n4,web,,shop,2027-02-01\n".to_owned(),
+        "replicas,name,note,namespace,time\n12,web,\"a, b\",shop,2027-02-13T14:30:00Z\n4,web,,shop,2027-02-01\n"
+            .to_owned(),
     ] {
         assert_eq!(read(&text), read(CLEAN), "{text}");
     }
@@ -73,12 +74,18 @@ fn bad_input_names_its_line() {
         (with_row("2027-02-14,shop,web,1,200"), "load:6: it has 5 fields, and the header has 4"),
         (with_row("2027-02-14,shop,web").replace('\n', "\r\n"), "load:6: replicas: it is empty"),
         (with_row("2027-02-30,shop,web,1"), "load:6: time: \"2027-02-30\" is not a time"),
-        (with_row("2027-02-14,default,web,1"), "load:6: the manifests have no workload default/web, but they have shop/web"),
+        (
+            with_row("2027-02-14,default,web,1"),
+            "load:6: the manifests have no workload default/web, but they have shop/web",
+        ),
         (with_row("2027-02-01,shop,web,5"), "load:6: shop/web has 5 replicas here, and 4 at the same time on line 2"),
         (with_row("2028-02-01,shop,web,5"), "load:6: 2028-02-01T00:00:00Z is over the limit of 92 days"),
         (with_row("2027-02-14,shop,web,100000"), "load:6: this brings the pods to 100000, over the limit of 20000"),
         (with_times("1/2/2027", "3/2/2027"), "load:2: time: \"1/2/2027\" is ambiguous"),
-        (CLEAN.replace("replicas", "pods"), "load:1: the header must be time,namespace,name,replicas, and this line lacks"),
+        (
+            CLEAN.replace("replicas", "pods"),
+            "load:1: the header must be time,namespace,name,replicas, and this line lacks",
+        ),
         ("time,namespace,name,replicas\n".to_owned(), "load: it has no replica counts"),
     ] {
         let error = read(&text).unwrap_err();
@@ -92,7 +99,8 @@ fn a_prometheus_answer_reads_like_the_csv() {
         let metric = json!({ "namespace": "monitoring", "exported_namespace": "shop", "deployment": "web" });
         json!({ "metric": metric, "values": [[1_801_440_000.0, "4"], [1_801_440_300, "4"], [1_802_529_000, last]] })
     };
-    let answer = |series| format!("{:#}", json!({ "status": "success", "data": { "resultType": "matrix", "result": series } }));
+    let answer =
+        |series| format!("{:#}", json!({ "status": "success", "data": { "resultType": "matrix", "result": series } }));
     assert_eq!(read(&answer(json!([series("12"), series("11")]))), read(CLEAN));
 
     let bad = answer(json!([series("NaN")]));

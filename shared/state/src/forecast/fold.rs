@@ -153,7 +153,8 @@ impl State {
             has_changed |= before != forecast.outlook;
         }
         self.disruption.forget_moves_before(now + periods.day.times(-1));
-        has_changed || self.kept().values().any(|keep| keep.reason == KeepReason::EvictionCost)
+        let is_weighed = |reason| matches!(reason, KeepReason::EvictionCost | KeepReason::Waiting);
+        has_changed || self.kept().values().any(|keep| is_weighed(keep.reason))
     }
 
     fn census(&self) -> Vec<(String, Census)> {

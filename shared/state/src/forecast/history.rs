@@ -120,6 +120,13 @@ impl PoolHistory {
         }
     }
 
+    /// How the load went on from about this time on each similar day, for so many slots.
+    pub fn similar_paths(&self, slots: i64) -> Vec<Vec<Load>> {
+        let starts = self.similar_slots(self.slots().end).into_iter().flat_map(|slot| [slot - 3, slot, slot + 3]);
+        let path = |start: i64| (start..start + slots).map_while(|slot| self.load_at(slot)).collect::<Vec<_>>();
+        starts.map(path).filter(|path| !path.is_empty()).collect()
+    }
+
     /// In how many slots the load is expected to have grown by more than `growth`, if that is within `horizon`.
     pub fn slots_until_growth(&self, growth: Load, horizon: i64) -> Option<i64> {
         let until = |from: i64| {

@@ -13,7 +13,7 @@ const AROUND: i64 = SLOTS_PER_HOUR / 2;
 /// So do those of the last two hours.
 const RECENT: i64 = 2 * SLOTS_PER_HOUR;
 /// Room is kept only if at least one in so many of those slots had a rise.
-const RAREST: usize = 25;
+const RAREST: usize = 10;
 /// The room is at most this percentage of the load, or else one pod.
 const MOST_OF_LOAD: u64 = 10;
 /// The nodes that only the forecast keeps may cost this percentage of what the pool did in the last day.

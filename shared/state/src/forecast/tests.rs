@@ -125,9 +125,11 @@ fn the_fold_counts_new_pods_as_a_rise_but_not_the_first_listing_or_an_evicted_po
         let now = Timestamp(0) + Period::mins(minute);
         state.apply(&Record { seq: state.seq + 1, role, now, basis: None, events });
     };
-    let node = Node { name: testing::NODE.into(), labels: [(keys::POOL.into(), "default".into())].into(), ..Node::default() };
+    let node =
+        Node { name: testing::NODE.into(), labels: [(keys::POOL.into(), "default".into())].into(), ..Node::default() };
     fold(0, Role::NodeHealth, vec![Event::Seen(Object::Node(Arc::new(node)))]);
-    let listing = [Event::Seen(Object::Pool(Arc::default())), Event::Shape(shape.id(), Arc::new(shape.clone())), pod("a")];
+    let listing =
+        [Event::Seen(Object::Pool(Arc::default())), Event::Shape(shape.id(), Arc::new(shape.clone())), pod("a")];
     let listed = Kind::OF_PODS.iter().map(|kind| Event::Listed(*kind));
     fold(0, Role::PodObserver, listing.into_iter().chain(listed).chain([Event::Alive]).collect());
     fold(6, Role::PodObserver, vec![pod("b"), pod("c")]);

@@ -6,9 +6,11 @@ use super::*;
 fn predictive() -> World {
     let target = json!({ "type": "AverageValue", "averageValue": "1" });
     let metric = json!({ "type": "External", "external": { "metric": { "name": "jobs" }, "target": target } });
-    let at_once = json!({ "stabilizationWindowSeconds": 0, "policies": [{ "type": "Pods", "value": 100, "periodSeconds": 15 }] });
+    let at_once =
+        json!({ "stabilizationWindowSeconds": 0, "policies": [{ "type": "Pods", "value": 100, "periodSeconds": 15 }] });
     let metrics = json!({ "metrics": [metric], "behavior": { "scaleUp": at_once, "scaleDown": at_once } });
-    let providers = json!([{ "name": "jobs", "metrics": metrics }, { "name": "usual", "portrait": { "generator": "loadline" } }]);
+    let providers =
+        json!([{ "name": "jobs", "metrics": metrics }, { "name": "usual", "portrait": { "generator": "loadline" } }]);
     let mut world = World::new(2, json!({ "providers": providers }));
     world.now = at("00:00:00") + Period::mins(24 * 60);
     world
