@@ -1,21 +1,19 @@
 //! Lets scale-in do the draining. A ReplicaSet that shrinks would thin out every node and empty none, so the pods of
-//! the nodes that should go first get the lowest deletion costs, and new pods are steered away from those nodes.
+//! the newest nodes get the lowest deletion costs, and new pods are steered away from those nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Event, State, forecast::Outlook};
 use loadline_types::{
-    DeletionCost, Host, KeepCause, KeepReason, Key, Phase, Pod, Policy, Pool, Shape, ShapeId, Snapshot, Timestamp,
+    Cluster, DeletionCost, Host, Key, Phase, Pod, PodRole, Policy, Pool, Shape, ShapeId, Snapshot, Timestamp,
 };
 
 use crate::pass::SizerPass;
 
-/// A node's cost is minus its age in seconds from this time, 1 January 2020, so that it never has to change.
+/// A node's cost is minus the seconds from this time, 1 January 2020, to its creation. So it is written only once.
 const FIRST_SECOND: i64 = 1_577_836_800;
-/// The costs of nodes in use stay above minus this. Those of unneeded nodes are lower by as much.
-const COST_RANGE: i32 = 1_000_000_000;
 /// New pods are steered away from one in so many of a pool's nodes.
-const EMPTY_NEXT: usize = 4;
+const EMPTY_NEXT: usize = 6;
 /// The rest follow in later reviews.
 const PODS_PER_EVENT: usize = 1_000;
 
@@ -27,15 +25,9 @@ struct Rank {
     is_near: bool,
 }
 
-/// `unneeded` has the nodes that could go, and `kept` the reason why each of the others stays.
-pub(crate) fn review(
-    pass: &mut SizerPass<'_>,
-    snapshot: &Snapshot<'_>,
-    unneeded: &BTreeSet<String>,
-    kept: &BTreeMap<&str, KeepCause>,
-) {
+pub(crate) fn review(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>) {
     let state = pass.state;
-    let (mut ranks, mut empty_next) = (BTreeMap::new(), BTreeSet::new());
+    let (pinned, mut ranks, mut empty_next) = (pinned_nodes(&state.cluster), BTreeMap::new(), BTreeSet::new());
     let is_guided = |pool: &Pool| pool.scale_down.guide_scale_in && pool.scale_down.policy != Policy::Never;
     for pool in state.cluster.pools.values().filter(|pool| is_guided(pool)) {
         let is_member = |host: &&Host| {
@@ -43,8 +35,8 @@ pub(crate) fn review(
                 && host.member.as_ref().is_some_and(|member| member.pool == pool.name)
         };
         let hosts: Vec<&Host> = snapshot.hosts.iter().filter(is_member).collect();
-        let can_go = |host: &&Host| !kept.get(host.node.name.as_str()).is_some_and(stays_when_empty);
-        let order = in_order(hosts.iter().copied().filter(can_go), unneeded);
+        let can_empty = |host: &&Host| !pinned.contains(host.node.name.as_str()) && host.node.protection.is_none();
+        let order = newest_first(hosts.iter().copied().filter(can_empty));
         if *state.outlook(&pool.name) != Outlook::Calm {
             empty_next.extend(order.iter().take(hosts.len() / EMPTY_NEXT).map(|(_, node)| (*node).to_owned()));
         }
@@ -63,25 +55,32 @@ pub(crate) fn review(
     }
 }
 
-/// Whether the node would stay even if scale-in took every pod that it can.
-fn stays_when_empty(keep: &KeepCause) -> bool {
-    use KeepReason::{LocalStorage, OtherAutoscaler, Protected, SingleReplica, UnmanagedPod};
-    matches!(keep.reason, Protected | UnmanagedPod | LocalStorage | SingleReplica | OtherAutoscaler)
+/// The nodes that would stay even if scale-in took every pod that it can. A kept node's reason will not do for this,
+/// as a passing cause can hide a lasting one.
+fn pinned_nodes(cluster: &Cluster) -> BTreeSet<&str> {
+    let pins = |shape: &Shape| {
+        let is_job = shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        let stays = cluster.controller_of(shape).map_or(!is_job, |it| it.desired == 1 && !it.surges || shape.host_path);
+        shape.role == PodRole::Ordinary && !shape.accepts_downtime() && stays
+    };
+    let pinning: BTreeSet<ShapeId> = cluster.shapes().filter(|(_, shape, _)| pins(shape)).map(|(id, ..)| id).collect();
+    let is_protected = |pod: &Pod| pod.protection.as_ref().is_some_and(|protection| protection.until.is_none());
+    cluster.pods().filter(|pod| pinning.contains(&pod.shape) || is_protected(pod)).filter_map(Pod::node).collect()
 }
 
-/// The nodes with their costs, lowest first: the unneeded ones, and then the newest.
-fn in_order<'a>(hosts: impl Iterator<Item = &'a Host>, unneeded: &BTreeSet<String>) -> Vec<(i32, &'a str)> {
+/// The nodes, each with its cost.
+fn newest_first<'a>(hosts: impl Iterator<Item = &'a Host>) -> Vec<(i32, &'a str)> {
     let mut by_age: Vec<(Timestamp, &str)> =
         hosts.map(|host| (host.node.created.unwrap_or_default(), host.node.name.as_str())).collect();
     by_age.sort_unstable();
     let mut last = 0;
     let cost = |(created, node): (Timestamp, &'a str)| {
         // Nodes of the same second must differ too, or scale-in would thin them all out.
-        last = (created.0 / 1_000 - FIRST_SECOND).max(last + 1).min(COST_RANGE.into());
-        (-(last as i32) - if unneeded.contains(node) { COST_RANGE } else { 0 }, node)
+        last = (created.0 / 1_000 - FIRST_SECOND).max(last + 1);
+        (i32::try_from(-last).unwrap_or(i32::MIN), node)
     };
     let mut order: Vec<(i32, &str)> = by_age.into_iter().map(cost).collect();
-    order.sort_unstable();
+    order.reverse();
     order
 }
 
@@ -103,7 +102,7 @@ fn changed_costs(state: &State, ranks: &BTreeMap<&str, Rank>, leaving: &BTreeSet
     for (is_guided, pods) in by_owner.into_values() {
         let wanted = |pod: &Pod| {
             let rank = ranks.get(pod.node()?).filter(|_| is_guided)?;
-            (rank.is_near || state.own_deletion_cost(pod).is_some()).then_some(rank.cost)
+            state.own_deletion_cost(pod).or(rank.is_near.then_some(rank.cost))
         };
         let staying = pods.into_iter().filter(|pod| !pod.node().is_some_and(|node| leaving.contains(node)));
         let mut costs: Vec<(&Pod, Option<i32>)> = staying.map(|pod| (pod, wanted(pod))).collect();

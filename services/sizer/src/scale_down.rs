@@ -104,7 +104,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         start_disruptions(pass, placeholders, &snapshot, &scope, due, false, &mut reasons);
     }
     if blocker.is_none() && !state.is_dry_run() {
-        guidance::review(pass, &snapshot, &scope.due_for_removal, &reasons);
+        guidance::review(pass, &snapshot);
     }
     // A node that is leaving keeps its soft taint.
     state.terminations().for_each(|(_, termination)| drop(reasons.remove(termination.candidate.name())));

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{Provision, Request};
+use loadline_planner::{NewNode, Provision, Request, ends_soon};
 use loadline_state::{
     State,
     forecast::{PoolHistory, SLOTS_PER_HOUR},
@@ -19,7 +19,7 @@ const HORIZON: i64 = 12 * SLOTS_PER_HOUR;
 /// However soon its pods go, a node stays for so many slots.
 const SHORTEST_STAY: usize = 3;
 /// Once a node is outgrown, this percentage of the next one's price is taken to be wasted.
-const WASTE_IF_OUTGROWN: i64 = 70;
+const WASTE_IF_OUTGROWN: i64 = 50;
 
 pub(crate) struct SizedPlan {
     pub plan: Provision,
@@ -49,14 +49,10 @@ pub(crate) fn best_offer<'a>(history: &PoolHistory, offers: &'a [Offer], pool: &
 /// The offer for pods that need this much: the pool's best, or a smaller one that would have wasted less on similar
 /// days, as at the top of a peak. `None` while the load is steady.
 fn offer_for<'a>(state: &State, offers: &'a [Offer], pool: &str, need: Load) -> Option<&'a Offer> {
-    state.cluster.pools.get(pool).filter(|pool| pool.scale_up.forecast)?;
-    let history = state.history(pool).filter(|history| history.is_changing())?;
+    let history = changing_history(state, pool)?;
     let (best, usual, paths) =
         (best_offer(history, offers, pool)?, history.usual_load(), history.similar_paths(HORIZON));
     let (usable, best_price) = (|offer: &Offer| history.usable(Load::of(&offer.allocatable)), best.price?);
-    if paths.is_empty() {
-        return Some(best);
-    }
     // Loads are counted in thousandths of the best size, and so are capacities, for pods in the usual mix.
     let size_of = |load: Load| load.share_of(usable(best));
     let waste = |offer: &Offer, price: Money| {
@@ -75,9 +71,26 @@ fn offer_for<'a>(state: &State, offers: &'a [Offer], pool: &str, need: Load) -> 
     [(best, best_price)].into_iter().chain(smaller).min_by_key(|(offer, price)| waste(offer, *price)).map(|it| it.0)
 }
 
+/// Where load keeps changing, pods come as others go. No node is provisioned there for want of room that terminating
+/// pods free before it could have started.
+pub(crate) fn plan(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> SizedPlan {
+    let sized = plan_sizes(state, snapshot, request);
+    let follows_history = |node: &NewNode| changing_history(state, &snapshot.offers[node.offer].pool).is_some();
+    if !sized.plan.add.iter().any(follows_history) || !snapshot.cluster.pods().any(|it| ends_soon(it, snapshot.now)) {
+        return sized;
+    }
+    let cluster = snapshot.cluster.with_only(|pod, _| !ends_soon(pod, snapshot.now));
+    plan_sizes(state, &Snapshot { cluster: &cluster, ..snapshot.clone() }, request)
+}
+
+fn changing_history<'a>(state: &'a State, pool: &str) -> Option<&'a PoolHistory> {
+    state.cluster.pools.get(pool).filter(|pool| pool.scale_up.forecast)?;
+    state.history(pool).filter(|history| history.is_changing())
+}
+
 /// Plans on the size that each pool's history suggests, as long as that serves the same pods and costs about one such
 /// node more at most.
-pub(crate) fn plan(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> SizedPlan {
+fn plan_sizes(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> SizedPlan {
     let (cheapest, excused) = within_budgets(state, snapshot, request);
     let (cluster, offers) = (snapshot.cluster, &snapshot.offers);
     let mut needs: BTreeMap<&str, Load> = BTreeMap::new();

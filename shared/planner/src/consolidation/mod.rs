@@ -10,7 +10,7 @@ mod regroup;
 mod replace;
 mod scheduler;
 
-use loadline_types::{KeepCause, KeepReason, Money, Phase, Placement, Snapshot};
+use loadline_types::{KeepCause, KeepReason, Money, Period, Phase, Placement, Pod, Snapshot, Timestamp};
 
 use self::scheduler::{Scheduler, largest_first};
 use crate::{
@@ -45,6 +45,16 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
         place::fill_room(&mut layout, &unbound.pods);
         found
     };
+    // Where a node must stay unneeded for long, a few seconds of overlap must not start that wait again.
+    if scope.at_once.is_none() && !scope.least_saving.is_empty() {
+        for (pod, pod_info) in world.pods.iter().enumerate() {
+            if ends_soon(pod_info.pod, snapshot.now)
+                && layout.node_of(pod).is_some_and(|it| pod_info.bound_host == Some(it))
+            {
+                layout.unassign(pod);
+            }
+        }
+    }
     layout.assume_requests();
     layout.commit();
 
@@ -74,6 +84,11 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
         Vec::new()
     };
     Consolidation { disruptions, winding_down, kept: kept.into_iter().collect() }
+}
+
+/// Whether the pod's grace period ends before a new node could have started. One that is overdue may be stuck.
+pub fn ends_soon(pod: &Pod, now: Timestamp) -> bool {
+    pod.terminating.is_some_and(|end| now <= end && end <= now + Period::mins(1))
 }
 
 /// Reschedules the pods of nodes that are being removed already, so that they get free capacity first.

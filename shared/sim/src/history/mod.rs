@@ -15,7 +15,7 @@ pub use self::baseline::Baseline;
 /// A pod has waited if it had no node for longer than this.
 const WAIT: Period = Period::secs(5);
 /// Most programs end this soon after `SIGTERM`.
-const POD_STOP: Period = Period::secs(5);
+const POD_STOP: Period = Period::secs(10);
 /// The name of the one free machine that takes no pods. loadline touches no cloud that has none of its Nodes.
 const CONTROL_PLANE: &str = "control-plane";
 

@@ -1,9 +1,12 @@
 //! Simulates kube-scheduler: each pod in turn goes to the emptiest node that it fits, and nodes with a soft taint come
-//! last.
+//! last. Of its default spreading, only the strongest case is kept: a node that has all of a workload's replicas comes
+//! after the others.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use loadline_types::{CloudInventory, Kind, Node, Phase, Placement, Pod, Resources, Shape, Snapshot, Taint, keys};
+use loadline_types::{
+    CloudInventory, Kind, Node, Phase, Placement, Pod, Resources, Shape, ShapeId, Snapshot, Taint, keys,
+};
 
 use super::World;
 
@@ -26,7 +29,11 @@ impl World {
             let candidates =
                 self.cluster.nodes.values().filter(|node| !refused && admits(node, &used[&node.name], shape));
             let mut ranked: Vec<&Node> = candidates.map(AsRef::as_ref).collect();
-            ranked.sort_by_key(|node| (node.has_unneeded_taint(), Reverse(emptiness(node, &used[&node.name], shape))));
+            let crowded = self.only_node_of(pod.shape);
+            ranked.sort_by_cached_key(|node| {
+                let emptiness = emptiness(node, &used[&node.name], shape);
+                (node.has_unneeded_taint(), crowded == Some(&node.name), Reverse(emptiness))
+            });
             match ranked.into_iter().find(|node| self.suits_other_pods(&pod, node)).map(|node| node.name.clone()) {
                 Some(node) => {
                     used.entry(node.clone()).and_modify(|used| charge(used, shape));
@@ -38,6 +45,14 @@ impl World {
                 None => {}
             }
         }
+    }
+
+    /// The node that has all the pods of this shape, if they have a controller and there is one.
+    fn only_node_of(&self, shape: ShapeId) -> Option<&str> {
+        self.deployments.values().find(|deployment| deployment.shape == shape)?;
+        let mut nodes = self.cluster.pods().filter(|pod| pod.shape == shape && !pod.is_ending()).filter_map(Pod::node);
+        let first = nodes.next()?;
+        nodes.all(|node| node == first).then_some(first)
     }
 
     /// Ends pods of lower priority until the node has room for one of this shape.

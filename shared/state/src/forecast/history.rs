@@ -120,11 +120,16 @@ impl PoolHistory {
         }
     }
 
-    /// How the load went on from about this time on each similar day, for so many slots.
+    /// How the load went on from about this time on each similar day, for so many slots. On the first day, how it went on
+    /// from each of the last hours.
     pub fn similar_paths(&self, slots: i64) -> Vec<Vec<Load>> {
-        let starts = self.similar_slots(self.slots().end).into_iter().flat_map(|slot| [slot - 3, slot, slot + 3]);
+        let similar = self.similar_slots(self.slots().end);
+        let mut starts: Vec<i64> = similar.into_iter().flat_map(|slot| [slot - 3, slot, slot + 3]).collect();
+        if starts.is_empty() {
+            starts.extend(self.last(3 * SLOTS_PER_HOUR).step_by(SLOTS_PER_HOUR as usize / 2));
+        }
         let path = |start: i64| (start..start + slots).map_while(|slot| self.load_at(slot)).collect::<Vec<_>>();
-        starts.map(path).filter(|path| !path.is_empty()).collect()
+        starts.into_iter().map(path).filter(|path| !path.is_empty()).collect()
     }
 
     /// In how many slots the load is expected to have grown by more than `growth`, if that is within `horizon`.

@@ -8,16 +8,16 @@ use super::{
     series::{SLOTS_PER_DAY, SLOTS_PER_HOUR, median},
 };
 
-/// A day's rises count from half an hour before this time to half an hour after.
-const AROUND: i64 = SLOTS_PER_HOUR / 2;
+/// A day's rises count from an hour before this time to an hour after.
+const AROUND: i64 = SLOTS_PER_HOUR;
 /// So do those of the last two hours.
 const RECENT: i64 = 2 * SLOTS_PER_HOUR;
 /// Room is kept only if at least one in so many of those slots had a rise.
-const RAREST: usize = 10;
+const RAREST: usize = 8;
 /// The room is at most this percentage of the load, or else one pod.
-const MOST_OF_LOAD: u64 = 10;
+const MOST_OF_LOAD: u64 = 5;
 /// The nodes that only the forecast keeps may cost this percentage of what the pool did in the last day.
-const MOST_OF_COST: i64 = 5;
+const MOST_OF_COST: i64 = 3;
 /// The forecast stands down once it has expected a rise for this long, and none has come.
 const IN_VAIN: i64 = 3 * SLOTS_PER_HOUR;
 

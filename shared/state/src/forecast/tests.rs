@@ -38,7 +38,7 @@ fn room(history: &PoolHistory) -> Option<u32> {
 
 /// Rises of three pods, in slots that differ from day to day.
 fn restless(slot: i64) -> u32 {
-    if slot % 7 == 0 { 103 } else { 100 }
+    if slot % 5 == 0 { 103 } else { 100 }
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn room_is_kept_for_the_usual_rise_and_none_for_a_steady_load_or_one_spike() {
 }
 
 #[test]
-fn the_room_is_at_most_a_tenth_of_the_load() {
-    assert_eq!(room(&history(600, |slot| if slot % 7 == 0 { 160 } else { 100 })), Some(10));
+fn the_room_is_at_most_a_twentieth_of_the_load() {
+    assert_eq!(room(&history(600, |slot| if slot % 5 == 0 { 160 } else { 100 })), Some(5));
 }
 
 #[test]
@@ -82,14 +82,14 @@ fn the_forecast_stands_down_when_no_rise_comes_until_one_does() {
     let mut history = history(3 * SLOTS_PER_DAY, restless);
     extend(&mut history, 4 * SLOTS_PER_HOUR, |_| 100, 0);
     assert_eq!(history.outlook(), Outlook::Unused);
-    extend(&mut history, 7, restless, 0);
+    extend(&mut history, 5, restless, 0);
     assert_eq!(room(&history), Some(3));
 }
 
 #[test]
 fn the_forecast_stands_down_once_it_has_had_its_share_of_the_cost() {
     let mut history = history(SLOTS_PER_DAY, restless);
-    extend(&mut history, 28, restless, 50);
+    extend(&mut history, 17, restless, 50);
     assert_eq!(room(&history), Some(3));
     extend(&mut history, 1, restless, 50);
     assert_eq!(history.outlook(), Outlook::OverShare);
