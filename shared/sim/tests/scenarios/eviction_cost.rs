@@ -58,7 +58,7 @@ async fn a_workload_that_has_just_been_moved_costs_more_to_move_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_about_to_reach_its_monthly_cap_is_replaced_only_next_month() {
-    let sim = cluster(&[MEDIUM, LARGE]).await;
+    let mut sim = cluster(&[MEDIUM, LARGE]).await;
     sim.world().deploy("web", 2, shape(10, 10));
     sim.world().deploy("filler", 1, shape(6_000, 100));
     sim.until(HOUR, World::all_running).await;
