@@ -70,15 +70,15 @@ fn cents(figures: &Value) -> String {
 #[test]
 fn the_figures_are_those_worked_out_by_hand() {
     let figures = Folder::with(MANIFESTS, LOAD).figures(&["--compare"]);
-    // A `six` for 3 hours, and a `two` for 71 minutes. It keeps one pod, so that the replicas stay on two nodes.
+    // A `six` for 3 hours, and a `two` for 2. That keeps one pod, so that the replicas stay on two nodes.
     let counts = ["podsCreated", "podsWaited", "nodesBought", "outages"].map(|name| figures[name].as_u64().unwrap());
-    assert_eq!((cents(&figures).as_str(), counts), ("0.42", [8, 8, 2, 0]), "{figures}");
-    assert_eq!(figures["baseline"]["size"], "six", "{figures}");
+    assert_eq!((cents(&figures).as_str(), counts), ("0.46", [8, 8, 2, 0]), "{figures}");
+    assert_eq!(figures["baseline"]["size"], "two", "{figures}");
 }
 
 #[test]
 fn pods_do_not_wait_for_a_node_that_starts_at_once() {
-    assert_eq!(Folder::with(MANIFESTS, LOAD).figures(&["--boot", "1s", "--pod-start", "1m"])["podsWaited"], 6);
+    assert_eq!(Folder::with(MANIFESTS, LOAD).figures(&["--boot", "1s", "--pod-start", "1m"])["podsWaited"], 0);
 }
 
 #[test]

@@ -218,6 +218,8 @@ spec:
                     memory: 100
                   cooldown: 0s
                   evictEmptyDir: false
+                  evictionCost: "0.005"
+                  guideScaleIn: true
                   keepSingleReplicas: false
                   minSaving: 10
                   policy: Consolidate
@@ -279,6 +281,17 @@ spec:
                     default: false
                     description: Whether pods with an `emptyDir` on disk may be moved, which loses its data.
                     type: boolean
+                  evictionCost:
+                    default: "0.005"
+                    description: >-
+                      What one eviction is worth, in the cloud's currency. Pods are moved only for a
+                      saving that is likely to pay it.
+                    pattern: ^[0-9]{1,12}(\.[0-9]{1,6}0*)?$
+                    type: string
+                  guideScaleIn:
+                    default: true
+                    description: Whether pod deletion costs make a shrinking Deployment empty whole nodes.
+                    type: boolean
                   keepSingleReplicas:
                     default: false
                     description: Whether a workload's only replica keeps its node.
@@ -331,6 +344,7 @@ spec:
                 default:
                   cooldown: 0s
                   enabled: true
+                  forecast: true
                   pendingFor: 0s
                   steer: true
                   timeout: 15m
@@ -344,6 +358,12 @@ spec:
                   enabled:
                     default: true
                     description: Whether nodes are bought at all.
+                    type: boolean
+                  forecast:
+                    default: true
+                    description: >-
+                      Whether the pool's history chooses its sizes, and has room ready for the pods
+                      that it expects.
                     type: boolean
                   pendingFor:
                     default: 0s
@@ -1651,7 +1671,9 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         generator:
                           default: ""
-                          description: The forecaster's name, by which it finds its portraits.
+                          description: >-
+                            The forecaster's name, by which it finds its portraits. `loadline` is the
+                            built-in one.
                           maxLength: 253
                           type: string
                       type: object

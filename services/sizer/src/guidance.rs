@@ -1,7 +1,10 @@
 //! Lets scale-in do the draining. A ReplicaSet that shrinks would thin out every node and empty none, so the pods of
 //! the newest nodes get the lowest deletion costs, and new pods are steered away from those nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use loadline_state::{Event, State, forecast::Outlook};
 use loadline_types::{
@@ -12,6 +15,8 @@ use crate::pass::SizerPass;
 
 /// A node's cost is minus the seconds from this time, 1 January 2020, to its creation. So it is written only once.
 const FIRST_SECOND: i64 = 1_577_836_800;
+/// The cost of a pod that is to go last. One with no cost has 0.
+const LAST: i32 = 1;
 /// New pods are steered away from one in so many of a pool's nodes.
 const EMPTY_NEXT: usize = 6;
 /// The rest follow in later reviews.
@@ -99,10 +104,13 @@ fn changed_costs(state: &State, ranks: &BTreeMap<&str, Rank>, leaving: &BTreeSet
         all.extend(pods);
     }
     let mut changed = Vec::new();
-    for (is_guided, pods) in by_owner.into_values() {
+    // Two pods on two nodes should stay so, and one can only go with its workload.
+    for (is_guided, pods) in
+        by_owner.into_values().filter(|(is_guided, pods)| !is_guided || pods.len() > 2 || ranks.is_empty())
+    {
         let wanted = |pod: &Pod| {
             let rank = ranks.get(pod.node()?).filter(|_| is_guided)?;
-            state.own_deletion_cost(pod).or(rank.is_near.then_some(rank.cost))
+            state.own_deletion_cost(pod).filter(|cost| *cost != LAST).or(rank.is_near.then_some(rank.cost))
         };
         let staying = pods.into_iter().filter(|pod| !pod.node().is_some_and(|node| leaving.contains(node)));
         let mut costs: Vec<(&Pod, Option<i32>)> = staying.map(|pod| (pod, wanted(pod))).collect();
@@ -118,14 +126,15 @@ fn may_guide(shape: &Shape, pods: &[&Pod]) -> bool {
     shape.spread.is_empty() && !pods.iter().any(|pod| matches!(pod.deletion_cost, Some(DeletionCost::User(_))))
 }
 
-/// Leaves a pod with no cost on each of two nodes, so that the last replicas are not all on one.
+/// Where the costs would leave the last replicas on one node, gives a pod on the next best node the highest cost.
 fn keep_two_nodes(state: &State, costs: &mut [(&Pod, Option<i32>)]) {
-    let mut spared: Option<&str> = None;
-    for _ in 0..2 {
-        let elsewhere = costs.iter_mut().filter(|(pod, _)| spared.is_none() || pod.node() != spared);
-        // Of equals, the one that has no cost now, and then the oldest, so that the choice is stable.
-        let rank = |pod: &Pod, cost: Option<i32>| (-cost.unwrap_or(0), state.own_deletion_cost(pod), pod.created);
-        let Some((pod, cost)) = elsewhere.min_by_key(|(pod, cost)| rank(pod, *cost)) else { return };
-        (*cost, spared) = (None, pod.node());
+    // Of equals, the one that is chosen already, and then the oldest, so that the choice is stable.
+    let rank = |(pod, cost): &(&Pod, Option<i32>)| {
+        (Reverse(cost.unwrap_or(0)), state.own_deletion_cost(pod) != Some(LAST), pod.created)
+    };
+    let Some(best) = costs.iter().min_by_key(|it| (rank(it).0, it.0.node())).map(|(pod, _)| pod.node()) else { return };
+    let elsewhere = costs.iter_mut().filter(|(pod, _)| pod.node() != best);
+    if let Some((_, Some(cost))) = elsewhere.min_by_key(|it| rank(it)) {
+        *cost = LAST;
     }
 }

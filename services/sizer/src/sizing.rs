@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_planner::{NewNode, Provision, Request, ends_soon};
 use loadline_state::{
     State,
-    forecast::{PoolHistory, SLOTS_PER_HOUR},
+    forecast::{PoolHistory, SHORTEST_STAY, SLOTS_PER_HOUR},
 };
 use loadline_types::{Key, Load, Money, Offer, PendingCause, Snapshot, WaitReason};
 
@@ -16,8 +16,6 @@ use crate::within_budgets;
 const WORTH_A_LARGER_NODE: i64 = 3;
 /// How far ahead a new node's use is looked at.
 const HORIZON: i64 = 12 * SLOTS_PER_HOUR;
-/// However soon its pods go, a node stays for so many slots.
-const SHORTEST_STAY: usize = 3;
 /// Once a node is outgrown, this percentage of the next one's price is taken to be wasted.
 const WASTE_IF_OUTGROWN: i64 = 50;
 
@@ -63,7 +61,10 @@ fn offer_for<'a>(state: &State, offers: &'a [Offer], pool: &str, need: Load) -> 
         };
         let on_path = |path: &Vec<Load>| {
             let loads = path.iter().map(|load| size_of(need) + size_of(*load) - size_of(path[0])).enumerate();
-            loads.take_while(|(slot, load)| *slot < SHORTEST_STAY || *load > 0).map(|(_, load)| wasted(load)).sum()
+            loads
+                .take_while(|(slot, load)| *slot < SHORTEST_STAY as usize || *load > 0)
+                .map(|(_, load)| wasted(load))
+                .sum()
         };
         paths.iter().map(on_path).sum::<Money>()
     };

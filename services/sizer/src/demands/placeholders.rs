@@ -69,10 +69,15 @@ impl Placeholders {
             all.disruptions.iter().filter(|it| it.add.is_empty()).flat_map(|it| it.remove.iter().copied()).collect()
         };
         let (could_go, will_go) = (removals(&regardless), removals(&found));
+        // No node is replaced just to make the forecast's room a little cheaper.
+        let is_for_forecast = |it: &mut PlannedDisruption| {
+            it.reason == RemoveReason::Replaced && it.remove.iter().all(|host| could_go.contains(host))
+        };
+        let keep = KeepCause::new(KeepReason::Forecast, "its room is for the pods that usually come at this time");
+        let replaced = found.disruptions.extract_if(.., is_for_forecast).flat_map(|disruption| disruption.remove);
+        found.kept.extend(replaced.map(|host| (host, keep.clone())));
         let kept = found.kept.iter_mut().filter(|(host, _)| could_go.contains(host));
-        for (_, keep) in kept.take(could_go.len().saturating_sub(will_go.len())) {
-            *keep = KeepCause::new(KeepReason::Forecast, "its room is for the pods that usually come at this time");
-        }
+        kept.take(could_go.len().saturating_sub(will_go.len())).for_each(|(_, cause)| cause.clone_from(&keep));
         found
     }
 

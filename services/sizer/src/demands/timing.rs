@@ -18,11 +18,15 @@ pub(super) fn capacity_requests<'a>(pass: &mut SizerPass<'a>) -> (Vec<CapacityRe
     capacity_requests.into_iter().partition(|capacity_request| pass.is_due(capacity_request.from + longest.times(-1)))
 }
 
-/// The room that the pools' forecasts ask for now. It is left out while a limit holds back real pods.
+/// The room that the pools' forecasts ask for now. It is left out while a limit holds back real pods, or nodes
+/// are being bought for them in vain.
 pub(super) fn forecasts<'a>(pass: &SizerPass<'a>) -> impl Iterator<Item = CapacityRequest<'a>> + use<'a> {
     let state = pass.state;
-    let is_limited = |reason| matches!(reason, WaitReason::OverBudget | WaitReason::MaxNodes | WaitReason::CloudQuota);
-    let yields = state.pending_reasons().values().any(|known| is_limited(known.wait.reason));
+    let is_trouble = |reason| {
+        use WaitReason::{CloudQuota, MaxNodes, NotLanding, NotStarting, OverBudget, UnusedNodes};
+        matches!(reason, OverBudget | MaxNodes | CloudQuota | NotLanding | NotStarting | UnusedNodes)
+    };
+    let yields = state.pending_reasons().values().any(|known| is_trouble(known.wait.reason));
     let pools = state.cluster.pools.values().filter(move |pool| pool.scale_up.forecast && !yields);
     pools.filter_map(move |pool| match state.outlook(&pool.name) {
         Outlook::Room(room) => Some(CapacityRequest::forecast(&state.cluster, pool, room)),

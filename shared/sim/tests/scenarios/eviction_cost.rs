@@ -85,7 +85,10 @@ async fn after_a_rollout_the_new_node_goes_and_not_an_old_one() {
     sim.until(HOUR, World::all_running).await;
     sim.pool("general", |pool| pool.scale_down.guide_scale_in = false);
     sim.run_for(MINUTE).await;
-    sim.world().scale("web", 4);
+    for replicas in [5, 4] {
+        sim.world().scale("web", replicas);
+        sim.run_for(MINUTE).await;
+    }
     sim.run_for(HOUR).await;
     assert_eq!((sim.nodes(), sim.world().tally().evictions), (old, 2), "{}", sim.story());
     sim.finish();

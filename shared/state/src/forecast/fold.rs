@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_types::{KeepReason, Key, Load, Period, Pod, PodRole, Resources, Timestamp};
+use loadline_types::{KeepReason, Key, Load, Money, Period, Pod, PodRole, Resources, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -148,6 +148,8 @@ impl State {
             history.record(ended.clone(), census.load + (rise.load - above.load), rise, outcome);
             if census.nodes > 0 {
                 history.daemons = census.daemons.scaled(1, census.nodes);
+                history.node_price =
+                    Money::from_millionths(census.outcome.cost.millionths() / census.nodes.cast_signed());
             }
             let before = std::mem::replace(&mut forecast.outlook, history.outlook());
             has_changed |= before != forecast.outlook;

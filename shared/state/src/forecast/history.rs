@@ -24,6 +24,8 @@ pub struct PoolHistory {
     rise_pods: Series,
     /// What DaemonSets take of one node.
     pub(super) daemons: Load,
+    /// The mean hourly price of one node.
+    pub(super) node_price: Money,
     /// The slots of the last day, oldest first.
     pub(super) outcomes: VecDeque<Outcome>,
 }

@@ -19,5 +19,5 @@ mod tests;
 
 pub(crate) use fold::Forecasts;
 pub use history::PoolHistory;
-pub use outlook::Outlook;
+pub use outlook::{Outlook, SHORTEST_STAY};
 pub use series::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Series, median};

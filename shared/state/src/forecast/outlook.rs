@@ -18,6 +18,8 @@ const RAREST: usize = 8;
 const MOST_OF_LOAD: u64 = 5;
 /// The nodes that only the forecast keeps may cost this percentage of what the pool did in the last day.
 const MOST_OF_COST: i64 = 3;
+/// However soon it is unneeded, a new node stays for about so many slots. The share must have room for that.
+pub const SHORTEST_STAY: i64 = 3;
 /// The forecast stands down once it has expected a rise for this long, and none has come.
 const IN_VAIN: i64 = 3 * SLOTS_PER_HOUR;
 
@@ -43,7 +45,7 @@ impl PoolHistory {
             (self.outcomes.iter().map(|it| it.kept).sum(), self.outcomes.iter().map(|it| it.cost).sum());
         if self.has_expected_in_vain() {
             Outlook::Unused
-        } else if kept.times(100) > cost.times(MOST_OF_COST) {
+        } else if (kept + self.node_price.times(SHORTEST_STAY)).times(100) > cost.times(MOST_OF_COST) {
             Outlook::OverShare
         } else {
             let load = self.load_at(self.slots().end - 1).unwrap_or_default().raised_to(self.usual_load());
