@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use loadline_sim::{
-    week::{Strategy, open, play},
+    week::{open, play},
     what_if::{Overrides, Recorder},
 };
 use loadline_state::State;
@@ -12,8 +12,10 @@ fn main() -> std::io::Result<ExitCode> {
     let hours = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(7 * 24);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     let (billed, records) = runtime.block_on(async {
-        let simulation = open(Strategy::Loadline);
-        (play(&simulation, hours).await.cost, simulation.records())
+        let simulation = open();
+        play(&simulation, hours).await;
+        let billed = simulation.world().tally().spent();
+        (billed, simulation.records())
     });
     let (mut state, mut records) = (State::default(), records.iter());
     while !Recorder::can_begin(&state)

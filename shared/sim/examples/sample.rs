@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use loadline_journal::{RecordEncoder, export::Writer};
 use loadline_sim::{
     shape,
-    week::{Strategy, open, play},
+    week::{open, play},
 };
 use loadline_state::{Event, Record, Role, State, demand::DemandEvent};
 use loadline_types::{
@@ -34,7 +34,7 @@ async fn main() -> Result<()> {
 
 /// The simulated week's shop beside a second tenant, which at the end asks for more than its budget allows.
 async fn shop(hours: i64) -> Result<Vec<Arc<Record>>> {
-    let simulation = open(Strategy::Loadline);
+    let simulation = open();
     {
         let mut world = simulation.world();
         for (name, hourly, monthly) in [("shop", "2.5", "900"), ("research", "0.45", "150")] {
@@ -62,7 +62,7 @@ fn with_odd_demand(mut records: Vec<Arc<Record>>) -> Vec<Arc<Record>> {
 
 /// 5,000 nodes with 30 pods each, as the observers would list them.
 async fn large() -> Vec<Arc<Record>> {
-    let simulation = open(Strategy::Loadline);
+    let simulation = open();
     simulation.run_for(Period::mins(2)).await;
     let (mut records, state): (_, State) = (simulation.records(), simulation.state());
     let size = &state.inventory.sizes["s-8vcpu-16gb"];

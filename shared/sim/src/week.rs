@@ -1,7 +1,7 @@
-//! A shop's daily load, for comparing scale-down strategies.
+//! A shop's daily load, for tests and samples that need days of history.
 
 use loadline_state::Settings;
-use loadline_types::{Money, Period, Policy, Pool};
+use loadline_types::Period;
 
 use crate::{Simulation, shape};
 
@@ -24,43 +24,10 @@ const DAY: [i64; 24] = [8, 3, 0, 0, 0, 3, 12, 30, 55, 75, 85, 90, 95, 90, 85, 80
 const WEEK: [i64; 7] = [90, 85, 88, 92, 100, 70, 60];
 const STEP_MINUTES: i64 = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
-    /// The defaults.
-    Loadline,
-    EmptyOnly,
-    /// Consolidates only nodes that are at most half used, and never replaces a node.
-    UnderHalf,
-}
-
-impl Strategy {
-    pub const ALL: [Self; 3] = [Self::Loadline, Self::EmptyOnly, Self::UnderHalf];
-
-    fn configure(self, pool: &mut Pool) {
-        pool.max_nodes = 200;
-        let settings = &mut pool.scale_down;
-        match self {
-            Self::Loadline => {}
-            Self::EmptyOnly => settings.policy = Policy::WhenEmpty,
-            Self::UnderHalf => (settings.below_cpu, settings.below_memory, settings.min_saving) = (50, 50, 100),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Figures {
-    pub cost: Money,
-    /// From a pod's creation to its binding.
-    pub mean_wait: Period,
-    pub longest_wait: Period,
-    pub evictions: u32,
-    pub nodes_bought: usize,
-}
-
 /// Starts a simulation with the shop's workloads, at zero replicas.
-pub fn open(strategy: Strategy) -> Simulation {
+pub fn open() -> Simulation {
     let simulation = Simulation::start(Settings::default());
-    simulation.pool("general", |pool| strategy.configure(pool));
+    simulation.pool("general", |pool| pool.max_nodes = 200);
     let mut world = simulation.world();
     world.daemon_set("network", shape(100, 128));
     world.daemon_set("logs", shape(100, 200));
@@ -73,7 +40,7 @@ pub fn open(strategy: Strategy) -> Simulation {
 }
 
 /// Plays the load from Monday midnight for so many hours, and leaves it as it then is.
-pub async fn play(simulation: &Simulation, hours: i64) -> Figures {
+pub async fn play(simulation: &Simulation, hours: i64) {
     for minute in (0..hours * 60).step_by(STEP_MINUTES as usize) {
         let at = |hour: i64| DAY[(hour % 24) as usize] * WEEK[(hour / 24 % 7) as usize];
         let (hour, past) = (minute / 60, minute % 60);
@@ -83,16 +50,6 @@ pub async fn play(simulation: &Simulation, hours: i64) -> Figures {
             simulation.world().scale(name, replicas.try_into().unwrap_or(0));
         }
         simulation.run_for(Period::mins(STEP_MINUTES)).await;
-    }
-    let mut world = simulation.world();
-    let tally = world.tally();
-    let total: i64 = tally.waits.iter().map(|wait| wait.as_millis()).sum();
-    Figures {
-        cost: tally.spent(),
-        mean_wait: Period::millis(total / i64::try_from(tally.waits.len()).unwrap_or(i64::MAX).max(1)),
-        longest_wait: tally.waits.iter().max().copied().unwrap_or_default(),
-        evictions: tally.evictions,
-        nodes_bought: tally.bought.len(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fs, io::Write, process::Stdio};
 use flate2::{Compression, write::GzEncoder};
 use loadline_sim::{
     Simulation, shape,
-    week::{Strategy, open, play},
+    week::{open, play},
 };
 use loadline_state::Settings;
 use loadline_types::{NodePool, Period};
@@ -162,7 +162,7 @@ async fn a_dry_run_shows_what_it_would_have_saved() {
 
 #[tokio::test(start_paused = true)]
 async fn a_what_if_reproduces_the_recorded_cost_and_shows_what_other_prices_pools_and_limits_would_do() {
-    let sim = open(Strategy::Loadline);
+    let sim = open();
     play(&sim, 3).await;
     let export = file(export(&sim.records(), 0));
     let what_if = |yaml: &str, more: &[&str]| {

@@ -176,8 +176,9 @@ async fn a_dry_run_says_once_what_it_would_scale_down() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_day_of_load_a_steady_hour_sees_no_disruption() {
-    let sim = week::open(week::Strategy::Loadline);
-    assert!(week::play(&sim, 24).await.evictions > 0);
+    let sim = week::open();
+    week::play(&sim, 24).await;
+    assert!(sim.world().tally().deleted.len() > 5);
     assert_eq!(week::changes_when_steady(&sim).await, 0);
     assert!(sim.world().all_running());
     sim.finish();
