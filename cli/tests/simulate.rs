@@ -94,7 +94,7 @@ fn the_export_replays_and_explains() {
 #[test]
 fn pods_that_get_no_node_are_not_passed_off_as_a_saving() {
     let (code, _, err) = Folder::with(&MANIFESTS.replace("cpu: 1 }", "cpu: 7 }"), LOAD).simulate(&[]);
-    assert!(code == 0 && err.contains("the cost leaves out 6 pods that never got a node"), "{err}");
+    assert!(code == 0 && err.contains("the cost leaves out 8 pods that never got a node"), "{err}");
 }
 
 #[test]

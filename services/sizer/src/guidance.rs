@@ -105,9 +105,11 @@ fn changed_costs(state: &State, ranks: &BTreeMap<&str, Rank>, leaving: &BTreeSet
     }
     let mut changed = Vec::new();
     // Two pods on two nodes should stay so, and one can only go with its workload.
-    for (is_guided, pods) in
-        by_owner.into_values().filter(|(is_guided, pods)| !is_guided || pods.len() > 2 || ranks.is_empty())
-    {
+    let is_left_over =
+        |pod: &&Pod| state.own_deletion_cost(pod).is_some() && pod.node().is_some_and(|it| !ranks.contains_key(it));
+    let may_change =
+        |(is_guided, pods): &(bool, Vec<&Pod>)| !is_guided || pods.len() > 2 || pods.iter().any(is_left_over);
+    for (is_guided, pods) in by_owner.into_values().filter(may_change) {
         let wanted = |pod: &Pod| {
             let rank = ranks.get(pod.node()?).filter(|_| is_guided)?;
             state.own_deletion_cost(pod).filter(|cost| *cost != LAST).or(rank.is_near.then_some(rank.cost))

@@ -95,7 +95,7 @@ impl State {
             Event::MachineGcPaused { stopped } => self.disruption.on_sweep(stopped.clone()),
             Event::Aborted { id, why } => self.on_aborted(*id, why, at),
             Event::EvictionDryRunPassed { id } => self.set_vetted(*id, true),
-            Event::DetachedFromReplicaSet { machine, .. } => self.on_evicted(machine, &[], at),
+            Event::DetachedFromReplicaSet { machine, pods } => self.on_detached(machine, pods, at),
             Event::Excluded(machine) => self.on_excluded(machine, at),
             Event::DisruptionStarted { id } => self.on_disruption_started(*id, at),
             Event::Tainted(machine) => self.advance_termination(machine, TerminationStep::Tainted, at),

@@ -19,22 +19,25 @@ struct Header {
     columns: [usize; 4],
 }
 
-/// Each record that is not blank, with its line.
+/// Each record that is neither blank nor a comment, with its line.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
     let mut builder = ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All).comment(Some(b'#'));
-    // The reader counts from before the blank lines and comments that it skips.
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+    // The reader counts from before the blank lines that it skips.
     let (lines, mut offset, mut line) = (text.as_bytes(), 0, 1);
     // A flexible reader of valid UTF-8 in memory has no error to give.
     let numbered = builder.from_reader(lines).into_records().flatten().map(move |record| {
         let from = record.position().map_or(offset, |position| position.byte() as usize);
-        let skipped = text[from..].split_inclusive(['\n', '\r']).take_while(|it| it.starts_with(['#', '\n', '\r']));
+        let skipped = text[from..].split_inclusive(['\n', '\r']).take_while(|it| it.starts_with(['\n', '\r']));
         let start = from + skipped.map(str::len).sum::<usize>();
         let ends_line = |at: &usize| lines[*at] == b'\n' || lines[*at] == b'\r' && lines.get(at + 1) != Some(&b'\n');
         line += (std::mem::replace(&mut offset, start)..start).filter(ends_line).count();
         (line, record)
     });
-    numbered.filter(|(_, record)| record.iter().any(|field| !field.is_empty()))
+    // A spreadsheet's `#N/A` in place of a time is no comment.
+    let is_comment =
+        |record: &StringRecord| record[0].starts_with("# ") || record.len() == 1 && record[0].starts_with('#');
+    numbered.filter(move |(_, record)| record.iter().any(|field| !field.is_empty()) && !is_comment(record))
 }
 
 /// A field as it was meant, without the quotes that a space before them has left on it.
@@ -76,6 +79,10 @@ pub(super) fn rows(text: &str) -> Result<Vec<Row>, Diagnostic> {
             return Err(
                 Diagnostic::new(format!("it has {} fields, and the header has {width}", record.len())).at_line(line)
             );
+        }
+        let is_row = |line: &str| line.bytes().filter(|byte| *byte == delimiter).count() + 1 >= COLUMNS.len();
+        if record.iter().any(|field| field.split(['\n', '\r']).skip(1).any(is_row)) {
+            return Err(Diagnostic::new("a quote is not closed, so the rows after it would be lost").at_line(line));
         }
         let error = |column: usize, cause: String| Diagnostic::new(cause).under_field(COLUMNS[column]).at_line(line);
         let field = |column: usize| {

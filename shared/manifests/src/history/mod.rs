@@ -110,13 +110,19 @@ fn template_of(row: &Row, by_name: &BTreeMap<&Key, Vec<usize>>) -> Result<usize,
     Err(Diagnostic::new(cause).at_line(row.line))
 }
 
-/// A whole number, which a spreadsheet may have given decimal places. `1.000` could mean a thousand, and is refused.
+/// A whole number, which a spreadsheet may have given decimal places or an exponent. `1.000` could mean a thousand, and is refused.
 fn replicas(text: &str) -> Result<u32, String> {
     let digits = match text.split_once(['.', ',']) {
         Some((whole, places)) if places.len() != 3 && places.bytes().all(|digit| digit == b'0') => whole,
         _ => text,
     };
-    digits.parse().map_err(|_| format!("{:?} is not a number of replicas: write a whole number, such as 12", cut(text)))
+    let is_count = |number: &f64| text.contains(['e', 'E']) && *number == f64::from(*number as u32);
+    let scientific = || text.parse::<f64>().ok().filter(is_count).map(|number| number as u32);
+    digits
+        .parse()
+        .ok()
+        .or_else(scientific)
+        .ok_or_else(|| format!("{:?} is not a number of replicas: write a whole number, such as 12", cut(text)))
 }
 
 /// Enough of a value to find it by.

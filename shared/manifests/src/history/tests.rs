@@ -38,7 +38,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
         format!("sep=;\nReplicas in February;;;\n;;;\n{}\n;;;\n", CLEAN.replace(',', ";")),
-        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "\t").replace("12\n", "1.2E+01\n"),
         CLEAN.replace(',', " , ").replace("time", "Time").replace("12\n", "12.0\n"),
         CLEAN.replace('\n', ",\n").replace("web", "\"web\""),
         format!("# exported\n{CLEAN}{CLEAN}"),
@@ -54,6 +54,7 @@ fn times_may_be_written_in_the_usual_ways() {
     for (first, second) in [
         ("2027-02-01 01:00:00+01:00", "2027-02-13 14:30"),
         ("2027-02-01 00:00:00 UTC", "2027/02/13 14:30:00"),
+        ("2027-02-01T01:00:00[Europe/Berlin]", "2027-02-13T09:30:00 -05:00"),
         ("01.02.2027 00:00", "13.02.27 14:30"),
         ("2/1/2027 12:00 AM", "2/13/2027 2:30:00 PM"),
         ("01/02/27 0:00", "13/02/27 14:30"),
@@ -73,6 +74,8 @@ fn bad_input_names_its_line() {
         (with_row("2027-02-14,shop,web,1.000"), "load:6: replicas: \"1.000\" is not"),
         (with_row("2027-02-14,shop,web,1,200"), "load:6: it has 5 fields, and the header has 4"),
         (with_row("2027-02-14,shop,web").replace('\n', "\r\n"), "load:6: replicas: it is empty"),
+        (with_row("#N/A,shop,web,1"), "load:6: time: \"#N/A\" is not a time"),
+        (CLEAN.replace("replicas\n", "replicas,note\n").replace("4\n", "4,\"sale\n"), "load:2: a quote is not closed"),
         (with_row("2027-02-30,shop,web,1"), "load:6: time: \"2027-02-30\" is not a time"),
         (
             with_row("2027-02-14,default,web,1"),

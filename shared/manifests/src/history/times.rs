@@ -48,7 +48,10 @@ fn by_formats(text: &str, dates: &[&str]) -> Option<Timestamp> {
 
 fn unambiguous(text: &str) -> Option<Timestamp> {
     let text = text.strip_suffix("UTC").map_or(text, str::trim_end);
-    let exact = text.parse::<jiff::Timestamp>().ok().map(Timestamp::from);
+    if text.contains('[') {
+        return text.parse::<jiff::Zoned>().ok().map(|time| time.timestamp().into());
+    }
+    let exact = text.replace(" +", "+").replace(" -", "-").parse::<jiff::Timestamp>().ok().map(Timestamp::from);
     (exact.or_else(|| of_number(text)).or_else(|| in_utc(text.parse().ok()?)))
         .or_else(|| by_formats(text, &PLAIN_DATES))
         .or_else(|| by_formats(text, &["%Y-%m-%d"]))

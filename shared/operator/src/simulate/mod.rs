@@ -51,6 +51,12 @@ pub async fn run(options: &Options, report: fn(&str, &str)) -> Result<String> {
         let pods = counted(played.figures.pods_unplaced, "pod");
         report("warning", &format!("the cost leaves out {pods} that never got a node; `loadline plan` says why"));
     }
+    if let Some(left_out) = baseline.as_ref().map(|it| it.figures.pods_unplaced).filter(|pods| *pods > 0) {
+        report(
+            "warning",
+            &format!("the baseline's cost leaves out {} that never got a node", counted(left_out, "pod")),
+        );
+    }
     if compare && baseline.is_none() {
         report("warning", "no one size can hold every pod, so there is nothing to compare with");
     }

@@ -52,7 +52,7 @@ pub struct Figures {
     pub outages: usize,
     pub pods_created: usize,
     pub pods_waited: usize,
-    /// The pods that had still no node at the end, though one had had time to start.
+    /// The pods that never got a node, though one had had time to start.
     pub pods_unplaced: usize,
     pub nodes_bought: usize,
     pub deletion_cost_writes: u32,
@@ -119,9 +119,10 @@ impl Scenario {
     fn figures(&self, simulation: &Simulation) -> Figures {
         let mut world = simulation.world();
         let now = world.now();
-        let is_overdue = |created: Timestamp| now - created > self.timings.boot + self.settings.periods.mismatch;
-        let pods_unplaced = world.cluster.unbound_pods().filter(|pod| is_overdue(pod.created)).count();
+        let still_waiting: Vec<Period> = world.cluster.unbound_pods().map(|pod| now - pod.created).collect();
         let tally = world.tally();
+        let is_overdue = |wait: &&Period| **wait > self.timings.boot + self.settings.periods.mismatch;
+        let pods_unplaced = still_waiting.iter().chain(&tally.waited_in_vain).filter(is_overdue).count();
         let waits = tally.created_for_load.values().map(|(created, until)| until.unwrap_or(now) - *created);
         Figures {
             cost: tally.spent(),

@@ -188,6 +188,7 @@ impl World {
 
     pub(super) fn terminate(&mut self, pod: &Pod) {
         let Some(node) = pod.node().map(str::to_owned) else {
+            self.tally.waited_in_vain.push(self.now() - pod.created);
             self.end_wait(pod);
             return self.remove(Kind::Pod, pod.key.as_str());
         };

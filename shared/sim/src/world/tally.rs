@@ -30,6 +30,8 @@ pub struct Tally {
     pub waits: Vec<Period>,
     /// The pods that were made for a rise in replicas: when, and until when they had no node.
     pub(crate) created_for_load: BTreeMap<Key, (Timestamp, Option<Timestamp>)>,
+    /// How long each pod had waited that was deleted before it got a node.
+    pub(crate) waited_in_vain: Vec<Period>,
     pub deletion_cost_writes: u32,
     /// Kubernetes Events: what each is about, its reason and its message.
     pub events: Vec<(String, String, String)>,

@@ -93,3 +93,17 @@ async fn after_a_rollout_the_new_node_goes_and_not_an_old_one() {
     assert_eq!((sim.nodes(), sim.world().tally().evictions), (old, 2), "{}", sim.story());
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_shrinks_after_a_move_has_not_been_moved_more_often_for_that() {
+    let sim = cluster_with(Settings::default(), &[MEDIUM], |pool| pool.scale_down.guide_scale_in = false).await;
+    sim.world().deploy("web", 72, shape(300, 100));
+    sim.run_for(HOUR.times(2)).await;
+    for (replicas, nodes) in [(36, 3), (4, 2)] {
+        sim.world().scale("web", replicas);
+        sim.until(HOUR.times(2), |world| world.machines().len() - 1 <= nodes).await;
+    }
+    let web = sim.state().cluster.shapes().find_map(|(_, shape, _)| sim.state().cluster.controller_of(shape)).unwrap();
+    assert!(sim.state().times_moved(&web) <= 1);
+    sim.finish();
+}

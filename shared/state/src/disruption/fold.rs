@@ -138,10 +138,17 @@ impl State {
         }
     }
 
+    pub(crate) fn on_detached(&mut self, machine: &MachineRef, pods: &[Key], at: EventPosition) {
+        pods.iter().for_each(|pod| self.expect_successor(pod));
+        self.on_evicted(machine, &[], at);
+    }
+
     pub(crate) fn on_evicted(&mut self, machine: &MachineRef, pods: &[Key], at: EventPosition) {
         for pod in pods {
             self.count_move(pod, at.now);
-            self.track_eviction(pod);
+            if self.cluster.pod(pod).is_some_and(|pod| !pod.released) {
+                self.expect_successor(pod);
+            }
         }
         if let Some(termination) = self.termination_mut(machine) {
             termination.evicted = termination.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));

@@ -33,7 +33,7 @@ struct PoolForecast {
     /// How far the load is above its lowest point in this slot, and the most that it has been.
     above: Rise,
     peak: Rise,
-    /// The pods that loadline has evicted in this slot. Their successors are no rise.
+    /// The pods that loadline has evicted or detached in this slot. Their successors are no rise.
     evicted: Rise,
 }
 
@@ -107,7 +107,7 @@ impl State {
         self.measure(found, |forecast, pod| forecast.above = forecast.above.minus(pod));
     }
 
-    pub(crate) fn track_eviction(&mut self, key: &Key) {
+    pub(crate) fn expect_successor(&mut self, key: &Key) {
         let found = self.cluster.pod(key).and_then(|pod| self.pool_and_size(pod));
         self.measure(found, |forecast, pod| forecast.evicted = forecast.evicted.plus(pod));
     }

@@ -33,13 +33,21 @@ impl AutoscalerState {
         self.sources().any(|source| matches!(source, Source::Metrics(_)))
     }
 
-    /// What the metrics ask for, where there are any. A forecast that learned its own counts could never fall.
+    /// What the metrics ask for, or else the other providers. A forecast that learned its own counts could never fall.
     fn needed_now(&self, hub: &str) -> Option<u32> {
         if self.has_metrics() {
             self.metric_samples.values().filter_map(|sample| sample.reading.proposal.as_ref().ok().copied()).max()
         } else {
             let observed = || Some(self.in_clusters.get(hub)?.scale()?.replicas);
-            self.plan.memory.total.or_else(observed)
+            self.wanted_by_others().or(self.plan.memory.total).or_else(observed)
         }
+    }
+
+    /// The most that the other providers ask for, while this autoscaler sets the count.
+    fn wanted_by_others(&self) -> Option<u32> {
+        let decision = self.scaling_decision.as_ref().filter(|decision| decision.withheld.is_none())?;
+        let providers = self.spec.as_ref()?.scaling.as_ref()?.providers.iter();
+        let others = providers.filter(|it| !it.ceiling && !matches!(it.source, Source::Learned(_)));
+        others.filter_map(|it| decision.recommendations.iter().find(|bid| bid.name == it.name)?.replicas).max()
     }
 }

@@ -51,3 +51,18 @@ fn it_stands_down_while_it_is_wrong_and_does_not_learn_its_own_counts() {
     (0..2).for_each(|_| drop(play_day(&mut world, 4)));
     assert_eq!(play_day(&mut world, 4).into_iter().max(), Some(4));
 }
+
+#[test]
+fn with_no_metrics_it_follows_the_other_providers_down() {
+    let spec = |replicas| json!({ "providers": [fixed(replicas)[0], { "name": "usual", "portrait": { "generator": "loadline" } }] });
+    let mut world = World::new(2, spec(50));
+    let mut after_slots = |replicas: u32, slots: u32| {
+        world.set_spec(spec(replicas));
+        for _ in 0..slots {
+            world.settle();
+            world.now = world.now + Period::mins(5);
+        }
+        world.replicas()
+    };
+    assert_eq!([after_slots(50, 600), after_slots(10, 0), after_slots(10, 6)], [50, 50, 10]);
+}
