@@ -128,6 +128,8 @@ impl Round<'_> {
             self.crash().await;
         } else {
             self.crash().await;
+            // The gate approves nothing until a new executor has read the cloud.
+            self.reach("the cloud is read", |state| self.victim != ScalerExecutor || !state.cloud().unread()).await;
             hold_the_next_step();
             self.world.services.resume(paused);
         }
