@@ -39,11 +39,15 @@ fn every_setting_survives_the_api_server() {
         "taints": [{ "key": "example.com/spot", "value": "x", "effect": "NoExecute" }],
         "startupTaints": [{ "key": "booting", "effect": "NoSchedule" }],
         "tenant": "shop", "headroom": [{ "count": 2, "requests": { "cpu": "1" }, "namespace": "shop" }],
-        "scaleUp": { "enabled": false, "pendingFor": "1m30s", "cooldown": "1.5h", "timeout": "250ms", "steer": false },
+        "scaleUp": {
+            "enabled": false, "pendingFor": "1m30s", "cooldown": "1.5h", "timeout": "250ms", "steer": false,
+            "forecast": false,
+        },
         "scaleDown": {
             "policy": "WhenEmpty", "after": "1d", "cooldown": "0", "below": { "cpu": 30, "memory": 0 }, "minSaving": 0,
             "atOnce": 3, "windows": [{ "start": "0 22 * * *", "end": "0 6 * * *", "timeZone": "Europe/Berlin" }],
             "evictEmptyDir": true, "keepSingleReplicas": true, "assumedRequests": { "cpu": 1 },
+            "evictionCost": "0.02", "guideScaleIn": false,
         },
     }));
     let prices = catalog(json!([{

@@ -20,7 +20,9 @@ async fn scale_in_empties_a_node_a_users_cost_is_kept_and_handback_removes_the_r
     world.kube.create(pool("general", json!({ "sizes": [world.cloud.small], "scaleDown": scale_down }))).await;
     world.kube.create(workload("web", 12, "600m", "128Mi")).await;
     world.runs("web", 12).await;
-    world.eventually("the pods of two nodes of four have a cost", async || costs(&world, "web").await.len() == 6).await;
+    // While only the newest nodes have pods, one of those is ranked last, to keep the workload on two nodes.
+    let is_ranked = |costs: Vec<Value>| costs.len() == 6 && !costs.contains(&json!("1"));
+    world.eventually("the pods of two nodes of four have a cost", async || is_ranked(costs(&world, "web").await)).await;
 
     world.kube.scale("web", 9).await;
     world.eventually("one node goes", async || world.cloud.workers().len() == 3).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use loadline_cloud::CloudError;
 use loadline_state::Settings;
-use loadline_types::{Pause, Period, Shape, keys};
+use loadline_types::{Money, Pause, Period, Shape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::{
@@ -64,6 +64,10 @@ impl Schedule {
             sim.pool(name, |pool| {
                 (pool.sizes, pool.max_nodes) = (vec![size.to_owned()], rng.random_range(enough..enough + 4));
                 (pool.scale_up.timeout, pool.scale_down.after) = (Period::mins(4), Period::secs(30));
+                // By default few nodes are drained, and the faults should meet many drains too.
+                if number.is_multiple_of(3) {
+                    (pool.scale_down.eviction_cost, pool.scale_down.guide_scale_in) = (Money::ZERO, false);
+                }
             });
             let node_selector = [(keys::POOL.to_owned(), name.to_owned())].into();
             sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
@@ -76,7 +80,7 @@ impl Schedule {
             world.deploy(name, replicas, Shape { node_selector, ..shape(20, 10) });
         }
         world.behaviour.pod_start = Period::secs(rng.random_range(1..40));
-        world.behaviour.invents_a_ready_pod = without == Some(Safeguard::WaitForReady);
+        world.behaviour.hides_workloads = without == Some(Safeguard::WaitForReady);
         world.behaviour.boot = Period::secs(rng.random_range(10..100));
         world.behaviour.shutdown = Period::secs(rng.random_range(1..150));
         world.behaviour.hides_lost_calls = without == Some(Safeguard::LookBeforeRetry);

@@ -48,8 +48,8 @@ pub struct Behaviour {
     /// After a call with no reply, `list_node_pools` shows the cloud as it was before, as if loadline retried without
     /// reading first.
     pub hides_lost_calls: bool,
-    /// A live read of a workload shows one ready pod too many, as if loadline did not check readiness.
-    pub invents_a_ready_pod: bool,
+    /// A drain finds no workload for any pod, so it waits for none.
+    pub hides_workloads: bool,
     /// Pods whose eviction admission refuses. By owner.
     pub unevictable: BTreeSet<String>,
     /// Pods that start from now on and never become ready. By owner.
@@ -81,7 +81,7 @@ impl Default for Behaviour {
             hung: BTreeSet::new(),
             credits: BTreeMap::new(),
             hides_lost_calls: false,
-            invents_a_ready_pod: false,
+            hides_workloads: false,
             unevictable: BTreeSet::new(),
             never_ready: BTreeSet::new(),
         }

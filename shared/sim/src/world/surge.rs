@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Key, Placement, Pod, Siblings, WorkloadKey, keys};
+use loadline_types::{Key, Pod, Siblings, WorkloadKey, keys};
 
 use super::World;
 
 impl World {
     pub(super) fn siblings(&self, id: &WorkloadKey) -> Option<Siblings> {
-        let (controller, pods) = self.cluster.siblings(|it| it.id == *id).into_values().next()?;
-        let mut pods: Vec<Pod> = pods.into_iter().cloned().collect();
-        let placement = Placement::Bound { node: "nowhere".to_owned() };
-        pods.extend(self.behaviour.invents_a_ready_pod.then(|| Pod { ready: true, placement, ..Pod::default() }));
+        let found = self.cluster.siblings(|it| it.id == *id && !self.behaviour.hides_workloads);
+        let (controller, pods) = found.into_values().next()?;
+        let pods = pods.into_iter().cloned().collect();
         Some(Siblings { controller, pods, ready_since: BTreeMap::new() })
     }
 
