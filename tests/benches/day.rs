@@ -18,6 +18,8 @@ use serde_json::{Value, json};
 
 const SPEED: i64 = 60;
 const DAY: Period = Period::mins(24 * 60);
+/// `loadline.yaml` takes no shorter period.
+const SHORTEST: Period = Period::millis(100);
 /// These bound real calls and real failures, which do not get faster.
 const UNCHANGED: [&str; 10] =
     ["stale", "lease", "approval", "doubt", "setAside", "landing", "mismatch", "hold", "drain", "checkpoint"];
@@ -58,7 +60,7 @@ fn compressed(mut scenario: Scenario) -> Scenario {
     scenario.load.changes.iter_mut().for_each(|change| change.at = began + faster(change.at - began));
     scenario.load.ended = began + faster(DAY);
     for (key, _) in Periods::KEYS.iter().filter(|(key, _)| !UNCHANGED.contains(key)) {
-        scenario.settings.periods.by_key(key).into_iter().for_each(|period| *period = faster(*period));
+        scenario.settings.periods.by_key(key).into_iter().for_each(|period| *period = faster(*period).max(SHORTEST));
     }
     let Timings { boot, shutdown, pod_start, .. } = scenario.timings;
     // The sandbox's kubelets end a pod at once.

@@ -130,7 +130,7 @@ impl Default for ScaleDown {
             evict_empty_dir: false,
             keep_single_replicas: false,
             assumed_requests: Resources::from_iter([(Resources::CPU, 100), (Resources::MEMORY, 200 << 20)]),
-            eviction_cost: Money::from_millionths(5_000),
+            eviction_cost: Money::from_millionths(8_000),
             guide_scale_in: true,
         }
     }

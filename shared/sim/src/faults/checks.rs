@@ -121,7 +121,8 @@ impl InvariantChecker {
         let tally = sim.world().tally().clone();
         self.violations.extend(tally.outages.iter().map(|name| format!("{name} was left with no ready pod")));
         let made = tally.bought.len() - 1;
-        if made > self.approved.len() {
+        // No client can prevent a refill, as no cloud has compare-and-set. The limits below must hold even so.
+        if made > self.approved.len() + tally.refills {
             self.violations.insert(format!("{made} machines were made for {} approvals", self.approved.len()));
         }
         if tally.peak_hourly > COST_LIMIT {

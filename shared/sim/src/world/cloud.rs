@@ -263,6 +263,7 @@ impl World {
             pool.machines.retain(|machine| machine.id != id);
             pool.target = pool.target.saturating_sub(vm.lowers_count.into());
         }
+        *self.tally.late_falls.entry(vm.pool).or_default() += u32::from(vm.lowers_count);
         self.tally.deleted.push(vm.size);
         self.remove(Kind::Node, &vm.name);
         for pod in self.pods_on(&vm.name).map(|pod| pod.key.clone()).collect::<Vec<_>>() {

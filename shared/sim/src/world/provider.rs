@@ -121,9 +121,13 @@ impl Provider for SharedWorld {
 
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         let name = pool.name.clone();
+        let late_falls = |world: &World, name: &str| world.tally.late_falls.get(name).copied().unwrap_or(0);
+        let falls_before = late_falls(&self.lock(), &name);
         let set = move |world: &mut World| {
             let pool = world.pool(&name)?;
-            world.may_add(&pool.size, target.saturating_sub(pool.target))?;
+            let added = target.saturating_sub(pool.target);
+            world.may_add(&pool.size, added)?;
+            world.tally.refills += added.min(late_falls(world, &name) - falls_before) as usize;
             world.set_target(&name, target);
             world.pool(&name)
         };

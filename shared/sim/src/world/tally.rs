@@ -10,6 +10,10 @@ pub struct Tally {
     /// The size of each machine ever made, and of each deleted.
     pub bought: Vec<String>,
     pub deleted: Vec<String>,
+    /// By node pool: how often its count fell only once a deleted machine had gone.
+    pub(super) late_falls: BTreeMap<String, u32>,
+    /// The machines that were made because a count fell in that way while a higher one was on its way to the cloud.
+    pub refills: usize,
     /// By node.
     pub rebooted: Vec<String>,
     pub cloud_reads: u32,

@@ -26,10 +26,10 @@ fn is_replaced(world: &World) -> bool {
 
 #[tokio::test(start_paused = true)]
 async fn a_move_waits_until_its_saving_would_have_paid_for_its_evictions() {
-    // It saves 0.07143 an hour, which pays for the new node and 4 evictions in 101 minutes, or 12 in 134.
-    for (pods, minutes) in [(4, 101..108), (12, 134..141)] {
+    // It saves 0.07143 an hour, which pays for the new node and 4 evictions in 161 minutes, or 12 in 215.
+    for (pods, minutes) in [(4, 161..168), (12, 215..222)] {
         let sim = after_a_fall(pods, HOUR.times(2), |_| {}).await;
-        let took = sim.until(HOUR.times(3), is_replaced).await;
+        let took = sim.until(HOUR.times(4), is_replaced).await;
         assert!(minutes.contains(&(took.as_millis() / 60_000)), "{pods} pods: {took}\n{}", sim.story());
         sim.finish();
     }
@@ -47,12 +47,12 @@ async fn with_no_history_or_no_eviction_cost_only_the_usual_wait_applies() {
 #[tokio::test(start_paused = true)]
 async fn a_workload_that_has_just_been_moved_costs_more_to_move_again() {
     let sim = after_a_fall(4, HOUR.times(2), |_| {}).await;
-    sim.until(HOUR.times(2), is_replaced).await;
+    sim.until(HOUR.times(3), is_replaced).await;
     sim.pool("general", |pool| pool.sizes.push("s-2vcpu-4gb".into()));
-    // This saves 0.03572 an hour, which would have paid for a first move after 202 minutes.
-    sim.run_for(HOUR.times(4)).await;
+    // This saves 0.03572 an hour, which would have paid for a first move after 323 minutes.
+    sim.run_for(HOUR.times(6)).await;
     assert_eq!((sim.machines(), sim.world().tally().evictions), (vec![MEDIUM.to_owned()], 4));
-    sim.until(HOUR.times(3), |world| world.machines() == [SYSTEM, "s-2vcpu-4gb"]).await;
+    sim.until(HOUR.times(4), |world| world.machines() == [SYSTEM, "s-2vcpu-4gb"]).await;
     sim.finish();
 }
 
