@@ -1,4 +1,5 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t loadline:0.1.0 .
+# `deploy/image` builds this with no container engine, and stands in for the first stage. With one:
+#   docker build --platform linux/amd64 -f deploy/Dockerfile -t REGISTRY/loadline:0.1.0 .
 
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
@@ -6,12 +7,11 @@ COPY . .
 # Without the feature `sandbox`: a cluster has no use for the demo or the cloud emulators.
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package loadline --no-default-features && cp target/release/loadline /loadline
+    cargo build --release --locked --package loadline --no-default-features && deploy/rootfs target/release/loadline /rootfs
 
-# The builder's Debian release: its C library and the public certificate authorities, with no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM scratch
 LABEL org.opencontainers.image.title=loadline org.opencontainers.image.licenses=Apache-2.0
-COPY --from=build /loadline /usr/local/bin/loadline
-COPY LICENSE /usr/share/doc/loadline/LICENSE
+COPY --from=build /rootfs /
+ENV PATH=/usr/local/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/loadline"]

@@ -15,7 +15,8 @@ jobs:
     # Debian 13 has the NATS server that the sandbox asks its package manager for.
     container:
       image: rust:1.95-trixie
-      options: --init
+      # buildah mounts the image's files in a namespace of its own.
+      options: --init --privileged
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

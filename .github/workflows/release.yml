@@ -19,7 +19,8 @@ jobs:
     # The binary needs a C library no older than the one that it is built with.
     container:
       image: rust:1.95-bookworm
-      options: --init
+      # buildah mounts the image's files in a namespace of its own.
+      options: --init --privileged
     timeout-minutes: 60
     defaults:
       run:
@@ -32,6 +33,8 @@ jobs:
         run: |
           grep -xF "appVersion: \"${GITHUB_REF_NAME#v}\"" deploy/chart/Chart.yaml
       - run: deploy/release --check --image "ghcr.io/${GITHUB_REPOSITORY,,}"
+      - run: apt-get update && apt-get install --yes --no-install-recommends buildah
+      - run: deploy/image
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -54,14 +57,12 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Push the image
+      - name: Push one image for x86-64 and Arm
         run: |
-          image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
-          docker build --file deploy/Dockerfile --tag "$image" \
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
-          docker run --rm --read-only "$image" --version
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$image"
+          buildah manifest create loadline
+          for archive in dist/*.oci.tar; do buildah manifest add loadline "oci-archive:$archive"; done
+          buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+          buildah manifest push --all loadline "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
       - name: Push the archive's chart, which names that image
         run: |
           tar -xzf dist/*-x86_64.tar.gz -C "$RUNNER_TEMP"

@@ -30,6 +30,8 @@ enum Command {
     Demand(demand::Command),
     /// Check an install with read-only calls, and exit 1 if something is wrong
     Doctor(TargetArgs),
+    /// Prove the cloud on your own account, with a scratch pool that costs cents, and exit 1 at a difference
+    Verify(verify::Args),
     /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
     Init(TargetArgs),
     /// Stop buying and removing nodes and scaling workloads, and call off drains
@@ -62,6 +64,9 @@ enum Command {
     /// Make the passwords that a Secret lacks, as the chart's Jobs do
     #[command(hide = true)]
     GenerateSecret(generate_secret::Args),
+    /// Once an uninstalled release's pods have ended, lift its taints, cordons and gates, as the chart's last Job does
+    #[command(hide = true)]
+    AfterUninstall(handback::AfterUninstall),
     /// Answer the probes of a NATS server whose monitoring listens on loopback, as in the chart
     #[command(hide = true)]
     NatsHealth(nats_health::Args),
@@ -77,6 +82,7 @@ impl Cli {
             Command::Run(args) => run::run(args).await,
             Command::Demand(command) => demand::run(command).await,
             Command::Doctor(target) => doctor::run(target).await,
+            Command::Verify(args) => verify::run(args).await,
             Command::Init(target) => init::run(target).await,
             Command::Pause(args) => pause::run(args).await,
             Command::Resume(target) => pause::resume(target).await,
@@ -93,6 +99,7 @@ impl Cli {
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Crds => Ok(crds::run()),
             Command::GenerateSecret(args) => generate_secret::run(args).await,
+            Command::AfterUninstall(args) => handback::after_uninstall(args).await,
             Command::NatsHealth(args) => nats_health::run(args).await,
         }
     }

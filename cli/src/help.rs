@@ -34,6 +34,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("doctor", &["doctor", "doctor --context prod -n loadline"]),
+    ("verify", &["verify", "verify --yes", "verify --yes --reboot --timeout 45m"]),
     ("init", &["init > pools.yaml"]),
     ("pause", &["pause"]),
     ("resume", &["resume --context prod"]),

@@ -5,16 +5,24 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
+    let [stop] = stop_on_signals()?;
+    Ok(stop)
+}
+
+/// Each signal cancels the next token.
+pub(crate) fn stop_on_signals<const N: usize>() -> Result<[CancellationToken; N]> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for SIGINT")?;
-    let stop = CancellationToken::new();
-    let trigger = stop.clone();
+    let stops = [(); N].map(|()| CancellationToken::new());
+    let triggers = stops.clone();
     tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+        for trigger in triggers {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            trigger.cancel();
         }
-        trigger.cancel();
     });
-    Ok(stop)
+    Ok(stops)
 }

@@ -41,7 +41,8 @@ compact: false
 replicas: 2
 
 image:
-  repository: loadline
+  # Such as registry.example.com/team/loadline. A release's chart names its own; `deploy/image` builds one.
+  repository: ""
   # Empty means the chart's appVersion. A digest, if given, decides.
   tag: ""
   digest: ""
@@ -92,8 +93,16 @@ tenants:
 admissionPolicies:
   enabled: true
 
+# CRDs that are there already, and are not this release's, are left to whoever applied them.
 crds:
   install: true
+
+# Lets a namespace's admins and editors manage its WorkloadAutoscalers and portraits, and its viewers read them.
+userRoles:
+  enabled: true
+
+# After an uninstall, a Job lifts loadline's taints, cordons and gates. A fresh dry run has none, and needs no Job.
+handbackOnUninstall: true
 
 metrics:
   # A Secret whose key `token` holds the bearer token for /metrics. Empty means that a Job makes one.
@@ -105,7 +114,7 @@ podMonitor:
   labels: {}
 
 nats:
-  # 1, 3 or 5. With `external.url`, the number of copies of the journal.
+  # 1, 3 or 5, fixed at the install. With `external.url`, the number of copies of the journal.
   replicas: 3
   retention: 90d
   maxBytes: 1Gi
@@ -116,12 +125,12 @@ nats:
 
   image:
     repository: docker.io/library/nats
-    tag: 2.10.27
+    tag: 2.15.1
     digest: ""
     pullPolicy: IfNotPresent
   resources:
     requests: { cpu: 50m, memory: 128Mi }
-  # For each server. Kubernetes lets neither change after the install.
+  # For each server. To grow the volumes later, see docs/install.md. The class cannot change.
   storage:
     size: 5Gi
     className: ""

@@ -34,7 +34,8 @@ pub(crate) fn with_values(args: &[&str], values: &Value, kubeconfig: Option<&Pat
     let least = format!("{CHART}/ci/default-values.yaml");
     // A provider is left out by not naming it; Helm would keep a null.
     let own_provider = values.get("provider").is_some();
-    let least = if own_provider { vec![] } else { vec!["--values", &least] };
+    let least =
+        if own_provider { ["--set", "image.repository=registry.invalid/loadline"] } else { ["--values", &least] };
     helm(&[args, &least, &["--values", file.path().to_str().unwrap()]].concat(), kubeconfig)
 }
 

@@ -3,10 +3,11 @@
 use std::{
     cell::RefCell,
     fs,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::{ByteString, api::core::v1::Pod};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
@@ -17,10 +18,11 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
+    component,
     helm::{CHART, NAMESPACE, RELEASE, with_values},
     items,
     kubelet::{Kubelet, loadline},
-    name,
+    name, text,
 };
 
 /// Far more than anything needs, because test machines are often overloaded.
@@ -31,8 +33,15 @@ pub(crate) const METRICS_TOKEN: &str = "trial-loadline-metrics-token";
 pub(crate) struct Install {
     processes: RefCell<Vec<Process>>,
     pub(crate) sandbox: Sandbox,
+    namespace: &'static str,
     dir: TempDir,
     _turn: MutexGuard<'static, ()>,
+}
+
+pub(crate) struct ApiServer {
+    pub(crate) url: String,
+    /// In PEM.
+    pub(crate) authority: String,
 }
 
 pub(crate) fn is_ready(object: &Value) -> bool {
@@ -55,14 +64,18 @@ pub(crate) fn http() -> reqwest::Client {
 impl Install {
     /// A cluster with no CRDs, the namespace, and a volume for each NATS server.
     pub(crate) async fn prepare(options: Options) -> Self {
+        let install = Self::without_namespace(options, NAMESPACE).await;
+        let metadata = json!({ "name": NAMESPACE, "labels": { "pod-security.kubernetes.io/enforce": "restricted" } });
+        install.create(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })).await.unwrap();
+        install
+    }
+
+    pub(crate) async fn without_namespace(options: Options, namespace: &'static str) -> Self {
         static TURN: Mutex<()> = Mutex::const_new(());
         let turn = TURN.lock().await;
         let dir = tempfile::Builder::new().prefix("loadline-chart-").tempdir().unwrap();
         let sandbox = Sandbox::start(Options { dir: dir.path().join("sandbox"), ..options }).await.unwrap();
-        let install = Self { processes: RefCell::default(), sandbox, dir, _turn: turn };
-
-        let metadata = json!({ "name": NAMESPACE, "labels": { "pod-security.kubernetes.io/enforce": "restricted" } });
-        install.create(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })).await.unwrap();
+        let install = Self { processes: RefCell::default(), sandbox, namespace, dir, _turn: turn };
         for name in ["a", "b", "c"] {
             let csi = json!({ "driver": "volumes.invalid", "volumeHandle": name });
             let spec = json!({ "capacity": { "storage": "5Gi" }, "accessModes": ["ReadWriteOnce"], "csi": csi });
@@ -75,6 +88,50 @@ impl Install {
 
     pub(crate) fn cloud(&self) -> &Emulator {
         self.sandbox.cluster().emulator()
+    }
+
+    /// Writes a file that the image's user can read.
+    pub(crate) fn write(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.dir.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn admin_kubeconfig(&self) -> Value {
+        serde_saphyr::from_str(&fs::read_to_string(self.sandbox.cluster().kubeconfig()).unwrap()).unwrap()
+    }
+
+    pub(crate) fn api_server(&self) -> ApiServer {
+        let cluster = self.admin_kubeconfig()["clusters"][0]["cluster"].take();
+        let authority = fs::read_to_string(text(&cluster["certificate-authority"])).unwrap();
+        ApiServer { url: text(&cluster["server"]).to_owned(), authority }
+    }
+
+    pub(crate) fn kubeconfig_for_the_image(&self) -> PathBuf {
+        let (mut kubeconfig, ApiServer { url, authority }) = (self.admin_kubeconfig(), self.api_server());
+        kubeconfig["clusters"][0]["cluster"] =
+            json!({ "server": url, "certificate-authority-data": ByteString(authority.into()) });
+        self.write("kubeconfig", &kubeconfig.to_string())
+    }
+
+    /// Runs `uninstall`, and meanwhile the Job that Helm waits for.
+    pub(crate) async fn uninstall<T>(&self, uninstall: impl Future<Output = T>) -> T {
+        let run_hook = async {
+            let is_made = async || {
+                self.unfinished_pods(self.namespace)
+                    .await
+                    .into_iter()
+                    .find(|pod| component(pod) == "handback" && is_ready(pod))
+            };
+            self.stop_pods();
+            let hook = [self.eventually("the last Job has its pod", is_made).await];
+            self.run_jobs(&self.kubelet(&hook).await, &hook).await;
+        };
+        tokio::join!(uninstall, run_hook).0
+    }
+
+    pub(crate) fn stop_pods(&self) {
+        self.processes.borrow_mut().clear();
     }
 
     pub(crate) fn helm_upgrade(&self, values: Value) {
@@ -138,7 +195,7 @@ impl Install {
     }
 
     pub(crate) async fn kubelet(&self, pods: &[Value]) -> Kubelet {
-        Kubelet::new(self.sandbox.cluster(), self.dir.path(), pods).await
+        Kubelet::new(self.sandbox.cluster(), self.api_server(), self.namespace, self.dir.path(), pods).await
     }
 
     pub(crate) async fn run_jobs(&self, kubelet: &Kubelet, pods: &[Value]) {
@@ -146,7 +203,7 @@ impl Install {
             succeeds(kubelet.run(pod).await.remove(0)).await;
             // No pod finishes by itself in the sandbox, and a Job that runs keeps its node.
             let finished = Patch::Merge(json!({ "status": { "phase": "Succeeded" } }));
-            self.api("v1", "Pod", Some(NAMESPACE))
+            self.api("v1", "Pod", Some(self.namespace))
                 .patch_status(name(pod), &Default::default(), &finished)
                 .await
                 .unwrap();

@@ -1,6 +1,6 @@
-//! Runs a pod as a process, with what a kubelet would give it: arguments, variables, volumes and a token.
+//! Runs a pod from the image, with what a kubelet would give it: arguments, variables, volumes and a token.
 //!
-//! Only two things are changed. A mount path moves into the pod's own folder, and an address becomes one on loopback.
+//! Each address becomes one on loopback. NATS has no image here, so its mount paths move into the pod's own folder.
 
 use std::{
     collections::BTreeMap,
@@ -17,11 +17,14 @@ use kube::{Api, Client, api::PostParams};
 use loadline_sandbox::{Cluster, Port, Process, Tool};
 use serde_json::{Value, json};
 
-use crate::{helm::NAMESPACE, items, name, text};
+use crate::{image, install::ApiServer, items, name, text};
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub(crate) struct Kubelet {
     client: Client,
-    admin_kubeconfig: Value,
+    api_server: ApiServer,
+    namespace: &'static str,
     dir: PathBuf,
     /// By pod and container port.
     ports: BTreeMap<(String, u64), Port>,
@@ -43,10 +46,17 @@ fn port_number(pod: &Value, port: &Value) -> u64 {
 }
 
 impl Kubelet {
-    pub(crate) async fn new(cluster: &Cluster, dir: &Path, pods: &[Value]) -> Self {
+    pub(crate) async fn new(
+        cluster: &Cluster,
+        api_server: ApiServer,
+        namespace: &'static str,
+        dir: &Path,
+        pods: &[Value],
+    ) -> Self {
         let mut kubelet = Self {
             client: cluster.client(),
-            admin_kubeconfig: serde_saphyr::from_str(&fs::read_to_string(cluster.kubeconfig()).unwrap()).unwrap(),
+            api_server,
+            namespace,
             dir: dir.to_owned(),
             ports: BTreeMap::new(),
             addresses: BTreeMap::new(),
@@ -57,7 +67,7 @@ impl Kubelet {
                 kubelet.ports.insert(key, Port::reserve().unwrap());
             }
         }
-        let services = Api::<Service>::namespaced(cluster.client(), NAMESPACE);
+        let services = Api::<Service>::namespaced(cluster.client(), namespace);
         for service in services.list(&Default::default()).await.unwrap() {
             kubelet.resolve(&json!(service), pods);
         }
@@ -69,7 +79,7 @@ impl Kubelet {
         let selected = |pod: &&Value| selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value);
         for pod in pods.iter().filter(selected) {
             for port in items(&service["spec"]["ports"]) {
-                let mut host = format!("{}.{NAMESPACE}.svc:{}", name(service), port["port"]);
+                let mut host = format!("{}.{}.svc:{}", name(service), self.namespace, port["port"]);
                 if pod["spec"]["subdomain"] == name(service) {
                     host = format!("{}.{host}", text(&pod["spec"]["hostname"]));
                 }
@@ -98,7 +108,9 @@ impl Kubelet {
 
     fn localise(&self, pod: &Value, given: &str) -> String {
         let mut local = given.to_owned();
-        for path in of_containers(pod, "volumeMounts").map(|mount| text(&mount["mountPath"])) {
+        let nats = items(&pod["spec"]["containers"]).iter().filter(|container| container["name"] == "nats");
+        for path in nats.flat_map(|container| items(&container["volumeMounts"])).map(|mount| text(&mount["mountPath"]))
+        {
             local = local.replace(path, &format!("{}{path}", self.root(pod).display()));
         }
         for port in of_containers(pod, "ports").map(|port| &port["containerPort"]) {
@@ -114,17 +126,22 @@ impl Kubelet {
     }
 
     pub(crate) async fn secret(&self, name: &str) -> BTreeMap<String, String> {
-        let secret = Api::<Secret>::namespaced(self.client.clone(), NAMESPACE).get(name).await.unwrap();
+        let secret = Api::<Secret>::namespaced(self.client.clone(), self.namespace).get(name).await.unwrap();
         secret.data.unwrap().into_iter().map(|(key, value)| (key, String::from_utf8(value.0).unwrap())).collect()
     }
 
     pub(crate) async fn config_map(&self, name: &str) -> BTreeMap<String, String> {
-        Api::<ConfigMap>::namespaced(self.client.clone(), NAMESPACE).get(name).await.unwrap().data.unwrap()
+        Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace).get(name).await.unwrap().data.unwrap()
+    }
+
+    fn folder(&self, pod: &Value, mount_path: &str) -> PathBuf {
+        let folder = self.root(pod).join(mount_path.trim_start_matches('/'));
+        fs::create_dir_all(&folder).unwrap();
+        folder
     }
 
     async fn mount(&self, pod: &Value, mount: &Value) {
-        let folder = self.root(pod).join(text(&mount["mountPath"]).trim_start_matches('/'));
-        fs::create_dir_all(&folder).unwrap();
+        let folder = self.folder(pod, text(&mount["mountPath"]));
         let volume = items(&pod["spec"]["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
         let (source, data) = match (volume.get("configMap"), volume.get("secret")) {
             (Some(source), _) => (source, self.config_map(text(&source["name"])).await),
@@ -156,18 +173,20 @@ impl Kubelet {
         variables
     }
 
-    /// Stands for the token's volume. The file is absent if the pod gets no token.
-    async fn kubeconfig(&self, pod: &Value) -> PathBuf {
-        let path = self.root(pod).join("kubeconfig");
-        if pod["spec"]["automountServiceAccountToken"] == true {
-            let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), NAMESPACE);
-            let account = text(&pod["spec"]["serviceAccountName"]);
-            let issued = accounts.create_token_request(account, &PostParams::default(), &TokenRequest::default()).await;
-            let mut kubeconfig = self.admin_kubeconfig.clone();
-            kubeconfig["users"][0]["user"] = json!({ "token": json!(issued.unwrap())["status"]["token"] });
-            fs::write(&path, kubeconfig.to_string()).unwrap();
+    /// The token's volume, if the pod gets one.
+    async fn service_account(&self, pod: &Value) -> Option<(PathBuf, &'static str)> {
+        (pod["spec"]["automountServiceAccountToken"] == true).then_some(())?;
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), self.namespace);
+        let account = text(&pod["spec"]["serviceAccountName"]);
+        let issued = accounts.create_token_request(account, &PostParams::default(), &TokenRequest::default()).await;
+        let (folder, issued) = (self.folder(pod, SERVICE_ACCOUNT), json!(issued.unwrap()));
+        let authority = self.api_server.authority.as_str();
+        for (file, content) in
+            [("token", text(&issued["status"]["token"])), ("ca.crt", authority), ("namespace", self.namespace)]
+        {
+            fs::write(folder.join(file), content).unwrap();
         }
-        path
+        Some((folder, SERVICE_ACCOUNT))
     }
 
     /// A process for each container.
@@ -176,15 +195,26 @@ impl Kubelet {
         for mount in of_containers(pod, "volumeMounts") {
             self.mount(pod, mount).await;
         }
-        let (kubeconfig, mut processes) = (self.kubeconfig(pod).await, Vec::new());
+        let (account, mut processes) = (self.service_account(pod).await, Vec::new());
+        let (host, port) = self.api_server.url.trim_start_matches("https://").split_once(':').unwrap();
         for container in items(&pod["spec"]["containers"]) {
-            let mut command = match text(&container["name"]) {
-                "nats" => Command::new(Tool::NatsServer.find().await.unwrap()),
-                _ => loadline(),
+            let mut variables = self.variables(pod, container).await;
+            variables.extend(
+                [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)]
+                    .map(|(key, value)| (key.into(), value.into())),
+            );
+            let mut command = if container["name"] == "nats" {
+                let mut command = Command::new(Tool::NatsServer.find().await.unwrap());
+                command.envs(&variables);
+                command
+            } else {
+                // The API server's own mount of the token is among these, where it has added one.
+                let paths = items(&container["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"]));
+                let mounts = paths.filter(|path| *path != SERVICE_ACCOUNT).map(|path| (self.folder(pod, path), path));
+                image::run(&mounts.chain(account.clone()).collect::<Vec<_>>(), variables.clone())
             };
-            let variables = self.variables(pod, container).await;
-            let args = items(&container["args"]).iter().map(|arg| self.localise(pod, &expand(text(arg), &variables)));
-            command.args(args).envs(&variables).env("KUBECONFIG", &kubeconfig);
+            command
+                .args(items(&container["args"]).iter().map(|arg| self.localise(pod, &expand(text(arg), &variables))));
             let log = self.root(pod).join(format!("{}.log", text(&container["name"])));
             processes.push(Process::spawn(&command, &log).unwrap());
         }

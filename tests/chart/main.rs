@@ -1,9 +1,13 @@
-//! The Helm chart. It needs `helm` on the `PATH`, so it runs only when named: `cargo test -p loadline --test chart`.
+//! The Helm chart and the image. They need root, and `helm`, `buildah` and `docker-registry` on the `PATH`, so they run
+//! only when named: `cargo test -p loadline --test chart`.
 
+mod changes;
 mod dry_run;
 mod helm;
+mod image;
 mod install;
 mod kubelet;
+mod manual;
 mod nats_health;
 mod policies;
 mod rendering;

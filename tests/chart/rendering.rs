@@ -3,6 +3,8 @@
 use std::{collections::BTreeSet, fs};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+use loadline_runtime::config::Config;
+use loadline_state::Periods;
 use serde_json::{Value, json};
 
 use crate::{
@@ -60,6 +62,7 @@ fn it_starts_in_a_dry_run_and_the_operators_commands_can_find_it() {
     let secrets = json!({
         "loadline.dev/token-secret": "trial-loadline-token/token",
         "loadline.dev/nats-secret": "trial-loadline-nats-credentials",
+        "loadline.dev/nats-replicas": "3",
     });
     assert_eq!(config_map(&objects)["metadata"]["annotations"], secrets);
 }
@@ -138,7 +141,9 @@ fn a_live_install_needs_a_cost_limit_which_may_be_none() {
 #[test]
 fn only_a_live_install_takes_the_priority_class_and_only_its_executor_a_cordoned_node() {
     for (dry_run, class) in [(true, "trial-loadline-dry-run"), (false, "urgent")] {
-        let objects = render(json!({ "dryRun": dry_run, "maxHourlyCost": "25", "priorityClassName": "urgent" }));
+        let objects = render(
+            json!({ "dryRun": dry_run, "maxHourlyCost": "25", "priorityClassName": "urgent", "handbackOnUninstall": false }),
+        );
         let pods: Vec<&Value> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
         assert_eq!(pods.len(), 9);
         assert!(pods.iter().all(|pod| pod["priorityClassName"] == class));
@@ -191,6 +196,9 @@ fn each_bad_value_is_refused_by_name() {
         (json!({ "provider": { "civo": { "clusterId": "c" } }, "token": token }), "region"),
         (json!({ "token": { "value": "" } }), "token.existingSecret or token.value"),
         (json!({ "token": { "existingSecret": "too" } }), "token.existingSecret or token.value"),
+        (json!({ "image": { "repository": "" } }), "image.repository names no registry"),
+        (json!({ "image": { "repository": "loadline" } }), "image.repository names no registry"),
+        (json!({ "periods": { "leese": "15s" } }), "leese"),
         (json!({ "dryrun": false }), "dryrun"),
         (json!({ "dryRun": "no" }), "dryRun"),
         (json!({ "dryRun": null }), "dryRun"),
@@ -217,5 +225,49 @@ fn turning_workloads_off_takes_away_the_service_and_its_permission_to_scale() {
             args[1] == "hpa-federator" || (args[1] == "all" && !args.contains(&json!("--nodes-only")))
         };
         assert_eq!(of_kind(&objects, "Deployment").any(runs_it), enabled);
+    }
+}
+
+#[test]
+fn the_chart_knows_every_period() {
+    let schema: Value =
+        serde_json::from_str(&fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
+    let keys: Vec<&str> = Periods::KEYS.iter().map(|(key, _)| *key).collect();
+    assert_eq!(schema["properties"]["periods"]["propertyNames"]["enum"], json!(keys));
+}
+
+#[test]
+fn the_chart_renders_a_setting_exactly_if_the_services_would_start_with_it() {
+    let period = |key: &str, value: &str| json!({ "periods": { key: value } });
+    let credits = |value: &str| json!({ "tenants": { "credits": { "retry": value } } });
+    let kinds = |group: &str, kind: &str, path: &str| json!({ "workloads": { "hpaKinds": [{ "group": group, "kind": kind, "scaleTargetRefPath": path }] } });
+    let cloud = |id: &str, url: &str| json!({ "token": { "value": "t" }, "provider": { "digitalocean": { "clusterId": id, "apiUrl": url } } });
+    let accepted = [
+        period("lease", "0.1s"),
+        period("lease", "29d24h"),
+        period("batchQuiet", "0s"),
+        period("alive", "45s"),
+        credits("1h"),
+        kinds("keda.sh", "ScaledObject", ".spec.scaleTargetRef"),
+        cloud("c-1", "http://127.0.0.1:80/do"),
+    ];
+    for values in accepted {
+        let config = Config::parse(text(&config_map(&render(values.clone()))["data"]["sizer.yaml"]));
+        assert!(config.is_ok_and(|config| config.clusters[0].provider.client().is_ok()), "{values}");
+    }
+    for (values, cause) in [
+        (period("lease", "99ms"), "periods.lease is 99ms"),
+        (period("lease", "30d1s"), "periods.lease is 30d1s"),
+        (period("alive", "46s"), "must be at least twice periods.alive"),
+        (period("stale", "59s"), "must be at least twice periods.alive"),
+        (credits("61m"), "tenants.credits.retry is 61m"),
+        (json!({ "nats": { "retention": "0s" } }), "nats.retention is 0s"),
+        (kinds("keda.sh", "Scaled Object", "spec"), "kind"),
+        (kinds("autoscaling", "HorizontalPodAutoscaler", "spec"), "known already"),
+        (cloud("my cluster", "https://example.com"), "clusterId"),
+        (cloud("c", "http://example.com"), "apiUrl"),
+    ] {
+        let error = template(&values).map(drop).expect_err(&values.to_string());
+        assert!(error.contains(cause), "{values}: {error}");
     }
 }

@@ -189,7 +189,9 @@ async fn a_compact_install_starts_on_a_cordoned_node_and_upgrades_and_uninstalls
     assert!(before.iter().all(|(user, password)| after[user] == *password), "a password has changed");
     assert!(!before.contains_key("sizer") && after.contains_key("sizer"));
 
-    helm(&["uninstall", RELEASE], Some(install.sandbox.cluster().kubeconfig())).unwrap();
+    let kubeconfig = install.sandbox.cluster().kubeconfig().to_owned();
+    let uninstall = tokio::task::spawn_blocking(move || helm(&["uninstall", RELEASE], Some(&kubeconfig)));
+    install.uninstall(uninstall).await.unwrap().unwrap();
     install.ready_pods(NAMESPACE, 0).await;
     install.api("loadline.dev/v1alpha1", "CapacityPool", None).get("general").await.unwrap();
     install.api("v1", "PersistentVolumeClaim", Some(NAMESPACE)).get("journal-trial-loadline-nats-0").await.unwrap();

@@ -25,3 +25,4 @@ mod runaway;
 mod switch_over;
 mod telemetry;
 mod tenants;
+mod verify;

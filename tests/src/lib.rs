@@ -11,6 +11,7 @@ pub mod history;
 pub mod journal;
 pub mod kube;
 pub mod objects;
+pub mod port_forward;
 pub mod relay;
 pub mod services;
 mod setup;

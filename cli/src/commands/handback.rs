@@ -8,8 +8,25 @@ use loadline_types::{counted, printable};
 
 use crate::{args::TargetArgs, output::say};
 
+#[derive(clap::Args)]
+pub(crate) struct AfterUninstall {
+    #[arg(long)]
+    namespace: String,
+}
+
 pub(crate) async fn run(target: TargetArgs) -> Result<ExitCode> {
-    let Outcome { failures, still_changing } = handback::run(&target.into(), |done| say(printable(done))).await?;
+    conclude(handback::run(&target.into(), |done| say(printable(done))).await?)
+}
+
+pub(crate) async fn after_uninstall(AfterUninstall { namespace }: AfterUninstall) -> Result<ExitCode> {
+    let Some(outcome) = handback::after_uninstall(&namespace, |done| say(printable(done))).await? else {
+        say("loadline is installed, so nothing was changed.");
+        return Ok(ExitCode::SUCCESS);
+    };
+    conclude(outcome)
+}
+
+fn conclude(Outcome { failures, still_changing }: Outcome) -> Result<ExitCode> {
     for failure in &failures {
         eprintln!("{}", printable(&format!("{failure:#}")));
     }

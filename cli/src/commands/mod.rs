@@ -23,3 +23,4 @@ pub(crate) mod sandbox;
 pub(crate) mod simulate;
 pub(crate) mod status;
 pub(crate) mod ui;
+pub(crate) mod verify;

@@ -91,7 +91,10 @@ metrics-token: [token]
 {{- define "loadline.pod" -}}
 {{- $root := first . -}}
 serviceAccountName: {{ include "loadline.name" $root }}-{{ last . }}
+{{- /* The chart's own class is gone by the time that this Job runs. */}}
+{{- if ne (last .) "handback" }}
 priorityClassName: {{ include "loadline.priorityClass" $root | quote }}
+{{- end }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -104,6 +107,9 @@ securityContext:
 {{- if and (not $root.Values.dryRun) (has (last .) (list "scaler-executor" "all")) }}
 {{- /* It holds a new node by cordoning it, and needs no other pod to remove a cordon that has lapsed. */}}
 {{- $tolerations = prepend $tolerations (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists" "effect" "NoSchedule") }}
+{{- end }}
+{{- if eq (last .) "handback" }}
+{{- $tolerations = concat $tolerations (list (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists") (dict "key" "loadline.dev/removing" "operator" "Exists")) }}
 {{- end }}
 {{- with $tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
@@ -136,6 +142,32 @@ spec:
     matchLabels: {{- include "loadline.selector" . | nindent 6 }}
 {{- end }}
 
+{{/* Takes a quantity of storage. */}}
 {{- define "loadline.mebibytes" -}}
-{{- mul (regexFind "[0-9]+" . | atoi) (hasSuffix "Gi" . | ternary 1024 1) -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- divf (mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[A-Za-z]*$" .))) 1048576 | int64 -}}
+{{- end }}
+
+{{/* Takes a period, such as 1m30s. */}}
+{{- define "loadline.milliseconds" -}}
+{{- $units := dict "ms" 1 "s" 1e3 "m" 6e4 "h" 36e5 "d" 864e5 -}}
+{{- $sum := 0.0 -}}
+{{- range regexFindAll "[0-9.]+[a-z]+" . -1 -}}
+{{- $sum = addf $sum (mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[a-z]+$" .))) -}}
+{{- end -}}
+{{- minf $sum 1e18 | int64 -}}
+{{- end }}
+
+{{/* Fails unless the period is in its range. Takes (list name period least most). */}}
+{{- define "loadline.checkPeriod" -}}
+{{- $ms := list -}}
+{{- range rest . }}{{ $ms = append $ms (include "loadline.milliseconds" . | int64) }}{{ end -}}
+{{- if or (lt (first $ms) (index $ms 1)) (gt (first $ms) (last $ms)) -}}
+{{- fail (printf "%s is %s, and must be from %s to %s" (first .) (index . 1) (index . 2) (last .)) -}}
+{{- end -}}
+{{- end }}
+
+{{/* What ties an object to the number of the chart's NATS servers. An admission policy keeps it from changing. */}}
+{{- define "loadline.natsReplicas" -}}
+loadline.dev/nats-replicas: {{ quote .Values.nats.replicas }}
 {{- end }}

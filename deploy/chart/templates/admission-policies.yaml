@@ -173,4 +173,21 @@ spec:
     - message: only whoever may patch Tenants or nodes may take the label loadline.dev/admission=gate off a namespace
       expression: {{ quote $isOperator }}
 {{- end }}
+{{- if not .Values.nats.external.url }}
+---
+{{ include "loadline.admissionPolicy" (list . "nats-replicas") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE] }
+      - { apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE] }
+    namespaceSelector:
+      matchLabels: { kubernetes.io/metadata.name: {{ quote .Release.Namespace }} }
+  variables:
+    - { name: before, expression: "oldObject.metadata.?annotations[?'loadline.dev/nats-replicas'].orValue('')" }
+    - { name: after, expression: "object.metadata.?annotations[?'loadline.dev/nats-replicas'].orValue('')" }
+  validations:
+    # For a tool that applies rendered manifests, which the chart's own check cannot stop.
+    - message: nats.replicas cannot change, as the journal cannot be moved; docs/install.md says how to start a new one
+      expression: "variables.before == '' || variables.after == '' || variables.before == variables.after"
+{{- end }}
 {{- end }}

@@ -6,6 +6,31 @@
 {{- if eq (empty .Values.token.existingSecret) (empty .Values.token.value) -}}
 {{- fail "give the cloud's token once: set token.existingSecret or token.value" -}}
 {{- end -}}
+{{- if not (or (contains "/" .Values.image.repository) (and .Values.image.repository (eq .Values.image.pullPolicy "Never"))) -}}
+{{- fail "image.repository names no registry: use a release's chart, or build an image with `deploy/image --push REGISTRY/loadline` and set image.repository=REGISTRY/loadline" -}}
+{{- end -}}
+{{- if not $nats.image.repository -}}
+{{- fail "nats.image.repository is empty" -}}
+{{- end -}}
+{{- /* The services would refuse these at their start, by when the old pods have gone. */ -}}
+{{- $periods := merge (deepCopy (.Values.periods | default dict)) (dict "alive" "30s" "stale" "90s") -}}
+{{- range $key, $period := $periods -}}
+{{- $least := ternary "0s" "100ms" (regexMatch "^(batch|after|taintSettle)" $key) -}}
+{{- include "loadline.checkPeriod" (list (print "periods." $key) $period $least "30d") -}}
+{{- end -}}
+{{- if lt (include "loadline.milliseconds" $periods.stale | int64) (include "loadline.milliseconds" $periods.alive | mul 2) -}}
+{{- fail (printf "periods.stale (%s) must be at least twice periods.alive (%s)" $periods.stale $periods.alive) -}}
+{{- end -}}
+{{- range $key, $period := pick .Values.tenants.credits "timeout" "retry" -}}
+{{- include "loadline.checkPeriod" (list (print "tenants.credits." $key) $period "100ms" "1h") -}}
+{{- end -}}
+{{- include "loadline.checkPeriod" (list "nats.retention" $nats.retention "1s" "36500d") -}}
+{{- $kinds := list "HorizontalPodAutoscaler.autoscaling" "WorkloadAutoscaler.loadline.dev" -}}
+{{- range .Values.workloads.hpaKinds -}}
+{{- $kind := printf "%s.%s" .kind .group -}}
+{{- if has $kind $kinds }}{{ fail (printf "workloads.hpaKinds: %s is known already" $kind) }}{{ end -}}
+{{- $kinds = append $kinds $kind -}}
+{{- end -}}
 {{- if not (or .Values.dryRun (include "loadline.hasCostLimit" .)) -}}
 {{- fail "dryRun=false needs maxHourlyCost, the most that the cluster's nodes may cost an hour: add --set-string maxHourlyCost=25, or maxHourlyCost=none for no limit" -}}
 {{- end -}}
@@ -33,6 +58,22 @@
 {{- end -}}
 {{- if lt (include "loadline.mebibytes" $nats.storage.size | atoi) (add 16 (mul 2 (include "loadline.mebibytes" $nats.maxBytes))) -}}
 {{- fail "nats.storage.size must be at least twice nats.maxBytes plus 16Mi, to leave room for replication and the leases" -}}
+{{- end -}}
+{{- /* Only Helm itself can look. It finds nothing when it only renders. */ -}}
+{{- $servers := 0 -}}
+{{- range until 5 -}}
+{{- $name := printf "journal-%s-nats-%d" (include "loadline.name" $) . -}}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace $name -}}
+{{- if and $claim (not $claim.metadata.deletionTimestamp) -}}
+{{- $servers = add1 . -}}
+{{- $size := $claim.spec.resources.requests.storage -}}
+{{- if lt (include "loadline.mebibytes" $size | atoi) (include "loadline.mebibytes" $nats.storage.size | atoi) -}}
+{{- fail (printf `nats.storage.size is %s, but the volume claim %s has %s; grow each first: kubectl -n %s patch pvc %s -p '{"spec":{"resources":{"requests":{"storage":"%s"}}}}'` $nats.storage.size $name $size $.Release.Namespace $name $nats.storage.size) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- if and $servers (ne (int $servers) (int $nats.replicas)) -}}
+{{- fail (printf "nats.replicas is %v, but the journal is on the volumes of %d, and cannot be moved; docs/install.md says how to start a new one" $nats.replicas $servers) -}}
 {{- end -}}
 {{- end -}}
 {{- if and $nats.external.tls.clientCertificate (not $nats.external.tls.existingSecret) -}}

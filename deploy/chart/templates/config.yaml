@@ -8,6 +8,9 @@ metadata:
     {{- with include "loadline.natsSecret" . }}
     loadline.dev/nats-secret: {{ quote . }}
     {{- end }}
+    {{- if not .Values.nats.external.url }}
+    {{- include "loadline.natsReplicas" . | nindent 4 }}
+    {{- end }}
 data:
   {{- range $name, $_ := include "loadline.workloads" . | fromYaml }}
   {{ $name }}.yaml: | {{- include "loadline.config" (list $ $name) | nindent 4 }}

@@ -10,7 +10,9 @@ automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "loadline.metadata" $it | nindent 2 }}
+metadata:
+  {{- include "loadline.metadata" $it | nindent 2 }}
+  annotations: {{- include "loadline.natsReplicas" . | nindent 4 }}
 data:
   nats.conf: | {{- include "loadline.natsConfig" . | nindent 4 }}
 ---
@@ -35,7 +37,9 @@ spec:
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {{- include "loadline.metadata" $it | nindent 2 }}
+metadata:
+  {{- include "loadline.metadata" $it | nindent 2 }}
+  annotations: {{- include "loadline.natsReplicas" . | nindent 4 }}
 spec:
   replicas: {{ $servers }}
   serviceName: {{ $name }}-routes
@@ -138,7 +142,12 @@ spec:
         storageClassName: {{ quote . }}
         {{- end }}
         resources:
-          requests: { storage: {{ .Values.nats.storage.size }} }
+          {{- /* Kubernetes lets a claim grow, but not the template that it was made from. */}}
+          {{- $size := .Values.nats.storage.size }}
+          {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+          {{- $size = (first .spec.volumeClaimTemplates).spec.resources.requests.storage }}
+          {{- end }}
+          requests: { storage: {{ $size }} }
 ---
 {{ include "loadline.budget" $it }}
 {{- end }}

@@ -123,7 +123,7 @@ fn decide_repair(
     let rebooted = state.health().get(&node).and_then(|health| health.rebooted).or(unhealthy.node.rebooted);
     let periods = state.settings(Role::NodeHealth).periods;
     // The reboot time on the Node gives it time to boot, even if the journal has lost the reboot.
-    if rebooted.is_some_and(|at| !decision.is_due(at + periods.reboot, now)) {
+    if rebooted.is_some_and(|at| !decision.is_due(at + state.reboot_timeout(Role::NodeHealth, &node), now)) {
         return;
     }
     let reboot_failed = rebooted.is_some_and(|at| health_problem.since < at + periods.relapse);

@@ -378,7 +378,10 @@ fn is_running_on(pod: &Pod, candidate: &Candidate) -> String {
 pub(crate) fn delete_refused(error: &CloudError) -> Option<String> {
     match error {
         CloudError::Denied(_) | CloudError::Refused(_) | CloudError::Quota(_) => Some(error.to_string()),
-        CloudError::Unclear(_) | CloudError::RateLimited { .. } | CloudError::Unavailable(_) => None,
+        CloudError::Unclear(_)
+        | CloudError::Paced { .. }
+        | CloudError::RateLimited { .. }
+        | CloudError::Unavailable(_) => None,
     }
 }
 

@@ -184,6 +184,12 @@ fn keep_reason(
     if let Some(detail) = managed_by_others(&machine.node_pool) {
         return Some(KeepCause::new(KeepReason::OtherAutoscaler, detail));
     }
+    // A node pool of loadline's own is deleted whole instead.
+    let is_adopted = state.inventory.node_pools.get(&machine.node_pool).is_some_and(|it| it.made_for().is_none());
+    if is_adopted && state.inventory.has_last_fixed_machine(&machine.node_pool) {
+        let detail = "the cloud keeps one node in a pool that its own autoscaler does not manage";
+        return Some(KeepCause::new(KeepReason::MinNodes, detail));
+    }
     if let Some(why) =
         state.circuit_breakers().get(&member.pool).filter(|_| state.health_problem(&host.node.name).is_some())
     {

@@ -1,6 +1,6 @@
 //! The type of a provider's built-in price list, which needs no account.
 
-use loadline_types::{ProviderTraits, Size};
+use loadline_types::{ProviderTraits, Resources, Size};
 
 /// A provider's sizes as they were on one day, in no particular region.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,4 +10,15 @@ pub struct BuiltIn {
     pub sizes: Vec<Size>,
     /// When the prices were taken, as text for display.
     pub priced_on: &'static str,
+    /// `None` if what they request is not known.
+    pub own_daemons: Option<OwnDaemons>,
+}
+
+/// The DaemonSets that a cloud runs on every node, and that no application's manifests contain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnDaemons {
+    /// The name of one of them, in `kube-system`.
+    pub known_by: &'static str,
+    /// What they request together.
+    pub requests: Resources,
 }

@@ -18,4 +18,6 @@ pub struct ProviderInfo {
     pub default_node_group: Option<&'static str>,
     /// `None` if the cloud has no autoscaler of its own.
     pub autoscaler_command: Option<AutoscalerCommand>,
+    /// What `init` tells those who manage the cluster with Terraform.
+    pub terraform_advice: &'static str,
 }

@@ -13,7 +13,7 @@ mod provider;
 mod registry;
 mod token;
 
-pub use built_in::BuiltIn;
+pub use built_in::{BuiltIn, OwnDaemons};
 pub use civo::{Civo, CivoConfig};
 pub use config::ProviderConfig;
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};

@@ -37,6 +37,11 @@ pub trait Provider: Send + Sync {
 
     /// How many more machines of this size the account's quota allows.
     async fn machines_left(&self, size: &str) -> Result<u32, CloudError>;
+
+    /// Each way in which the cloud has differed from what is assumed of it, and that the client has made up for.
+    fn workarounds(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,6 +60,9 @@ pub enum CloudError {
     /// Nothing was changed.
     #[error("{detail}")]
     RateLimited { detail: String, retry_after: Duration },
+    /// The client spaces out its own calls to stay within the rate limit. Nothing is wrong, and nothing was sent.
+    #[error("Calls to the cloud are being spaced out, to stay within its rate limit.")]
+    Paced { retry_after: Duration },
     /// The account can have no more machines. Nothing was changed.
     #[error("{0}")]
     Quota(String),
@@ -67,4 +75,19 @@ pub enum CloudError {
     /// No reply, a server error or one that cannot be read. A write may have taken effect, or may yet.
     #[error("{0}")]
     Unclear(String),
+}
+
+/// A longer wait than this holds up work, so an operator should hear of it.
+const LONGEST_PACING: Duration = Duration::from_secs(10);
+
+impl CloudError {
+    /// For a call that the client's own limiter holds back.
+    pub(crate) fn held_back(wait: Duration, rate_limited: fn(Duration) -> Self) -> Self {
+        if wait <= LONGEST_PACING { Self::Paced { retry_after: wait } } else { rate_limited(wait) }
+    }
+
+    /// Whether nothing was changed, and the same call may work later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Paced { .. } | Self::RateLimited { .. } | Self::Unavailable(_))
+    }
 }

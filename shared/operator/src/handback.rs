@@ -1,11 +1,11 @@
 //! `loadline handback`: removes loadline's taints, cordons, scheduling gates and deletion costs, using only the API
 //! server.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ListParams, Patch, PatchParams},
@@ -15,7 +15,11 @@ use loadline_kube::{KubeWriter, Kubernetes, convert};
 use loadline_types::{Key, Node, counted, keys};
 use serde_json::{Value, json};
 
-use crate::{Target, api::call, pause};
+use crate::{
+    Target,
+    api::{call, chart_objects},
+    pause,
+};
 
 const OUR_GATES: &str = "loadline.dev/";
 const AT_ONCE: usize = 16;
@@ -23,6 +27,8 @@ const PAGE: u32 = 500;
 /// Running services need a moment to learn of the pause, and may add a taint or gate meanwhile.
 const SETTLE: Duration = Duration::from_secs(2);
 const MAX_ATTEMPTS: usize = 4;
+/// Twice their grace period.
+const SERVICES_END_WITHIN: Duration = Duration::from_secs(60);
 
 pub struct Outcome {
     pub failures: Vec<anyhow::Error>,
@@ -35,23 +41,48 @@ pub async fn run(target: &Target, report: fn(&str)) -> Result<Outcome> {
     let server = target.server_without_install().await?;
     // Whatever fails, the rest is still done.
     let paused = pause::everything(&server).await.map(|sentence| report(&sentence));
-    let cluster = Kubernetes::new(server.client);
+    let mut outcome = clean(&Kubernetes::new(server.client), report).await;
+    outcome.failures.splice(..0, paused.err());
+    Ok(outcome)
+}
+
+/// Needs no pause, which would outlive the install, since it waits for the services to end. `None` if the namespace
+/// has an install, as when the chart's hook is applied with its other manifests.
+pub async fn after_uninstall(namespace: &str, report: fn(&str)) -> Result<Option<Outcome>> {
+    let cluster = Kubernetes::connect(None).await?;
+    let deployments = Api::<Deployment>::namespaced(cluster.client(), namespace);
+    let deployments = call("list loadline's Deployments", deployments.list(&chart_objects())).await?;
+    if deployments.iter().any(|deployment| deployment.meta().deletion_timestamp.is_none()) {
+        return Ok(None);
+    }
+    let pods = Api::<Pod>::namespaced(cluster.client(), namespace);
+    let is_service = |pod: &Pod| pod.owner_references().iter().any(|owner| owner.kind == "ReplicaSet");
+    // A pod on a dead node never ends.
+    let deadline = Instant::now() + SERVICES_END_WITHIN;
+    while Instant::now() < deadline
+        && call("list loadline's pods", pods.list(&chart_objects())).await?.iter().any(is_service)
+    {
+        tokio::time::sleep(SETTLE).await;
+    }
+    Ok(Some(clean(&cluster, report).await))
+}
+
+async fn clean(cluster: &Kubernetes, report: fn(&str)) -> Outcome {
     let mut last = Cleanup::new(report);
     for attempt in 0..MAX_ATTEMPTS {
         if attempt > 0 {
             tokio::time::sleep(SETTLE).await;
         }
         last = Cleanup::new(report);
-        last.untaint_nodes(&cluster, attempt == 0).await;
-        last.clean_pods(&cluster).await;
+        last.untaint_nodes(cluster, attempt == 0).await;
+        last.clean_pods(cluster).await;
         // The first failures may be write conflicts, which the second attempt settles.
         if attempt > 0 && last.changes == 0 {
             break;
         }
     }
     last.report_released_pods(&cluster.client()).await;
-    let failures = paused.err().into_iter().chain(last.failures).collect();
-    Ok(Outcome { failures, still_changing: last.changes > 0 })
+    Outcome { failures: last.failures, still_changing: last.changes > 0 }
 }
 
 struct Cleanup {

@@ -3,6 +3,7 @@
 mod api;
 pub mod credentials;
 pub mod doctor;
+mod finding;
 mod forward;
 pub mod handback;
 pub mod init;
@@ -12,8 +13,10 @@ pub mod pause;
 pub mod plan;
 pub mod simulate;
 mod target;
+pub mod verify;
 
 pub use self::{
+    finding::Finding,
     install::{Connection, Install},
     target::Target,
 };

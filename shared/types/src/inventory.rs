@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, Taint, digest, keys};
+use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, Taint, digest, is_default, keys};
 
 /// How one provider names and bills things, in one region.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,9 @@ pub struct ProviderTraits {
     /// The Deployment in `kube-system` that is the cloud's own autoscaler, where no flag on a pool shows it.
     #[serde(rename = "rival_deployment")]
     pub cloud_autoscaler_deployment: Option<String>,
+    /// One node must stay in some node pool that the cloud's own autoscaler does not manage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_a_fixed_node: bool,
 }
 
 /// A group of identical machines, as the cloud reports it.
@@ -181,6 +184,13 @@ impl CloudInventory {
     /// Finds the node pool by the Node's label, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
         self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
+    }
+
+    /// Whether the cloud would refuse to delete this node pool's machine, as the last one outside its own autoscaler.
+    pub fn has_last_fixed_machine(&self, node_pool: &str) -> bool {
+        let mut fixed = self.node_pools.values().filter(|pool| !pool.autoscaled);
+        self.conventions.keeps_a_fixed_node
+            && fixed.all(|pool| pool.count().listed == u32::from(pool.name == node_pool))
     }
 
     /// The `CapacityPool` that a node belongs to, by its labels.

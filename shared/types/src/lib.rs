@@ -46,7 +46,7 @@ pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
 pub use pod::{
     DeletionCost, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread, Weighted,
 };
-pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size};
+pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size, is_spot};
 pub use reason::{KeepCause, KeepReason, PendingCause, RemoveReason, WaitReason};
 pub use repair::{NodeCondition, Repair, RepairStep};
 pub use resources::Resources;

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool, Pool, Resources, Size, Taint, keys};
+use crate::{
+    AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool, Pool, Resources, Size, Taint, is_spot, keys,
+};
 
 /// One size in one pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,7 +60,7 @@ pub(crate) fn node_pool_name(cluster: &Cluster, pool: &Pool, size: &str) -> Stri
 /// Whether the pool's spec lets loadline make a node pool of this size.
 pub(crate) fn may_create_size(pool: &Pool, size: &Size) -> bool {
     if pool.sizes.is_empty() {
-        pool.adopt.is_empty() && !size.allocatable.has_gpu()
+        pool.adopt.is_empty() && !size.has_gpu() && !is_spot(&size.name)
     } else {
         pool.names_size(&size.name)
     }

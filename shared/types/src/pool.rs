@@ -56,9 +56,15 @@ impl Default for Pool {
 }
 
 impl Pool {
+    /// A spot size can be taken away at any time, so only a glob that says `spot` matches one.
     pub fn names_size(&self, size: &str) -> bool {
-        self.sizes.iter().any(|glob| WildMatch::new(glob).matches(size))
+        let may_match = |glob: &&String| !is_spot(size) || glob.contains("spot");
+        self.sizes.iter().filter(may_match).any(|glob| WildMatch::new(glob).matches(size))
     }
+}
+
+pub fn is_spot(size: &str) -> bool {
+    size.ends_with("-spot")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,4 +189,23 @@ pub struct Size {
     pub taints: Vec<Taint>,
     /// The cloud does not sell it here now; its price still counts for the nodes that have it.
     pub withdrawn: bool,
+}
+
+impl Size {
+    /// Where GPUs are offered through device claims, only the size's taint shows them.
+    pub fn has_gpu(&self) -> bool {
+        self.allocatable.has_gpu() || self.taints.iter().any(|taint| Resources::is_gpu(&taint.key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_glob_that_spells_it_out_matches_a_spot_size() {
+        let matches =
+            |glob: &str| Pool { sizes: vec![glob.to_owned()], ..Pool::default() }.names_size("gpu-b300x1-spot");
+        assert_eq!(["*", "gpu-*", "gpu-*-spot", "gpu-b300x1-spot"].map(matches), [false, false, true, true]);
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     AttachLimits, CloudInventory, Cluster, Key, Labels, Machine, MachineState, Money, Node, NodePool, Offer, Pool,
-    Readiness, Resources, Timestamp, keys,
+    Readiness, Resources, Size, Timestamp, keys,
     offer::{OfferBuilder, may_create_size, node_pool_name},
 };
 
@@ -16,6 +16,8 @@ use crate::{
 pub struct Snapshot<'a> {
     pub cluster: &'a Cluster,
     pub offers: Vec<Offer>,
+    /// Every size that is known, whether or not a pool offers it.
+    pub sizes: Arc<BTreeMap<String, Size>>,
     /// Real nodes in name order, then the nodes that are being provisioned.
     pub hosts: Vec<Host>,
     /// By pool: the machines that count against `maxNodes` but are not in `hosts`, such as those that never joined.
@@ -192,7 +194,8 @@ impl<'a> Snapshot<'a> {
             hosts.push(host);
         }
         let (gained_labels, monthly_hours) = (inventory.gained_labels.clone(), inventory.conventions.monthly_hours);
-        Self { cluster, offers, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
+        let sizes = Arc::new(offer_builder.sizes);
+        Self { cluster, offers, sizes, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
     }
 
     /// A copy with another cluster and other hosts, and with no offers.
@@ -201,6 +204,7 @@ impl<'a> Snapshot<'a> {
         Snapshot {
             cluster,
             offers: Vec::new(),
+            sizes: Arc::clone(&self.sizes),
             hosts,
             hostless,
             gained_labels,

@@ -1,34 +1,22 @@
-//! What the operator's commands see of an installed chart, and a kubelet that forwards a port to NATS.
+//! What the operator's commands see of an installed chart.
 
-use std::sync::{Arc, Mutex};
-
-use futures::{SinkExt, StreamExt};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use loadline_sandbox::Port;
-use loadline_tests::{World, kube::is_ready, services::ALL};
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use loadline_tests::{
+    World,
+    kube::is_ready,
+    port_forward::{NATS_PORT, PortForwarder},
+    services::ALL,
+};
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-};
-use tokio_rustls::TlsAcceptor;
-use tokio_tungstenite::tungstenite::{
-    Message,
-    handshake::server::{Request, Response},
-};
 
 pub(super) const PASSWORD: &str = "pass,w@rd:%";
 const NAMESPACE: &str = "scaling";
-const NATS_PORT: u16 = 4222;
 
 pub(super) struct Install {
-    /// All that has been sent to NATS through the kubelet.
-    sent: Arc<Mutex<Vec<u8>>>,
+    kubelet: PortForwarder,
     /// The configured address of NATS, where nothing listens.
     nowhere: Port,
-    _kubelet: JoinSet<()>,
 }
 
 /// By server-side apply, as a GitOps sync would.
@@ -63,17 +51,11 @@ impl Install {
             apply(world, object("ServiceAccount", role.name(), role.name(), json!({}))).await;
         }
 
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let status = json!({ "status": {
-            "addresses": [{ "type": "InternalIP", "address": "127.0.0.1" }],
-            "daemonEndpoints": { "kubeletEndpoint": { "Port": listener.local_addr().unwrap().port() } },
-        } });
-        world.kube.api("Node").patch_status(&node, &PatchParams::default(), &Patch::Merge(status)).await.unwrap();
-        let (sent, mut kubelet) = (Arc::default(), JoinSet::new());
-        kubelet.spawn(serve(listener, world.sandbox.nats().url().replace("nats://", ""), Arc::clone(&sent)));
+        let nats = world.sandbox.nats().url().replace("nats://", "");
+        let kubelet = PortForwarder::start(world.kube.client.clone(), nats).await;
         let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(world.kube.client.clone(), NAMESPACE);
         world.eventually("the NATS pod is ready", async || is_ready(&json!(pods.get("nats-0").await.unwrap()))).await;
-        Self { sent, nowhere: Port::reserve().unwrap(), _kubelet: kubelet }
+        Self { kubelet, nowhere: Port::reserve().unwrap() }
     }
 
     pub(super) async fn grant_rbac(&self, world: &World) {
@@ -109,47 +91,6 @@ impl Install {
     }
 
     pub(super) fn sent_to_nats(&self) -> String {
-        String::from_utf8_lossy(&self.sent.lock().unwrap()).into_owned()
-    }
-}
-
-/// The API server is given no authority for kubelets, so any certificate will do.
-async fn serve(listener: TcpListener, nats: String, sent: Arc<Mutex<Vec<u8>>>) {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der()).into();
-    let provider = rustls::crypto::CryptoProvider::get_default().expect("the sandbox installs one").clone();
-    let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let tls = tls.with_no_client_auth().with_single_cert(vec![made.cert.into()], key);
-    let (tls, mut connections) = (TlsAcceptor::from(Arc::new(tls.unwrap())), JoinSet::new());
-    while let Ok((socket, _)) = listener.accept().await {
-        connections.spawn(forward(tls.accept(socket), nats.clone(), Arc::clone(&sent)));
-    }
-}
-
-/// Each WebSocket message starts with its channel: 0 for data, 1 for errors. Both open with the port's number.
-#[allow(clippy::result_large_err, reason = "the handshake's callback has this type")]
-async fn forward(tls: tokio_rustls::Accept<TcpStream>, nats: String, sent: Arc<Mutex<Vec<u8>>>) -> anyhow::Result<()> {
-    let agree = |request: &Request, mut response: Response| {
-        assert_eq!(request.uri().to_string(), format!("/portForward/{NAMESPACE}/nats-0?port={NATS_PORT}"));
-        response.headers_mut().insert("sec-websocket-protocol", "v4.channel.k8s.io".parse().unwrap());
-        Ok(response)
-    };
-    let mut socket = tokio_tungstenite::accept_hdr_async(tls.await?, agree).await?;
-    for channel in [0, 1] {
-        socket.send(Message::binary([&[channel], &NATS_PORT.to_le_bytes()[..]].concat())).await?;
-    }
-    let (mut nats, mut buffer) = (TcpStream::connect(nats).await?, vec![0; 32 << 10]);
-    loop {
-        tokio::select! {
-            message = socket.next() => {
-                let Some(Message::Binary(bytes)) = message.transpose()? else { return Ok(()) };
-                sent.lock().unwrap().extend(&bytes[1..]);
-                nats.write_all(&bytes[1..]).await?;
-            }
-            length = nats.read(&mut buffer[1..]) => match length? {
-                0 => return Ok(socket.close(None).await?),
-                length => socket.send(Message::binary(buffer[..=length].to_vec())).await?,
-            },
-        }
+        self.kubelet.sent()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use loadline_state::{Disruption, Event, NodeTermination, Purpose, Stage, State, TerminationStep};
+use loadline_state::{Disruption, Event, NodeTermination, Purpose, Role, Stage, State, TerminationStep};
 use loadline_types::{Period, RemoveReason};
 
 use super::context::ExecutorContext;
@@ -51,7 +51,8 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
     match termination.step {
         TerminationStep::Rebooted => {
             let cured = has_recovered(state, termination);
-            (cured || context.is_due(termination.since + periods.reboot))
+            let timeout = state.reboot_timeout(Role::ScalerExecutor, termination.candidate.name());
+            (cured || context.is_due(termination.since + timeout))
                 .then(|| Event::RebootOver { machine: machine.clone(), cured })
         }
         TerminationStep::Deleted | TerminationStep::Lingering => {

@@ -33,7 +33,9 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
     let limits = [Window::Minute, Window::Hour].map(|window| Effect::RateLimit { window, wait });
     for effect in errors.into_iter().chain(limits) {
         // The fault is injected into each call of each method in turn.
-        for (method, skip) in [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (7, 1)] {
+        for (method, skip) in
+            [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (7, 1), (7, 2)]
+        {
             let client = fresh_client()?;
             let fault = emulator.inject(Fault::new("*", "", effect.clone()).skip(skip).times(1));
             let _refusal = match method {

@@ -61,7 +61,8 @@ impl Api {
         let url = self.http.url(&[&["v2"], path].concat(), &[("region", &self.region)])?;
         let token = self.token.read().await?;
         let key = digest(&(self.http.base(), token.expose_secret()));
-        with_limiter(key, |limiter| limiter.admit(method != Method::GET, Instant::now())).map_err(rate_limited)?;
+        with_limiter(key, |limiter| limiter.admit(method != Method::GET, Instant::now()))
+            .map_err(|wait| CloudError::held_back(wait, rate_limited))?;
 
         let reply = self.http.send(method.clone(), url, &token, body).await?;
         if reply.status == 429 {

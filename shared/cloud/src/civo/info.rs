@@ -10,4 +10,5 @@ pub(crate) const INFO: ProviderInfo = ProviderInfo {
     size_label: Some(sizes::SIZE_LABEL),
     default_node_group: Some("workers"),
     autoscaler_command: None,
+    terraform_advice: "have it ignore all of the cluster's pools, and keep minNodes at 1 or more in its default pool",
 };

@@ -24,19 +24,19 @@ type KnownSize = (&'static str, u32, u32, u32, u32, Option<i64>);
 
 const KNOWN_SIZES: [KnownSize; 18] = [
     ("an.g1.l40s.kube.x1", 12, 128, 200, 1, None),
-    ("g4c.kube.large", 32, 64, 120, 0, None),
+    ("g4c.kube.large", 32, 64, 120, 0, Some(761_905)),
     ("g4c.kube.medium", 16, 32, 80, 0, Some(380_950)),
     ("g4c.kube.small", 8, 16, 60, 0, Some(190_480)),
-    ("g4c.kube.xlarge", 64, 128, 180, 0, None),
+    ("g4c.kube.xlarge", 64, 128, 180, 0, Some(1_523_810)),
     ("g4g.kube.small", 12, 128, 100, 1, None),
-    ("g4m.kube.large", 8, 64, 120, 0, None),
+    ("g4m.kube.large", 8, 64, 120, 0, Some(428_571)),
     ("g4m.kube.medium", 4, 32, 80, 0, Some(214_290)),
     ("g4m.kube.small", 2, 16, 60, 0, Some(107_140)),
-    ("g4m.kube.xlarge", 16, 128, 180, 0, None),
-    ("g4p.kube.large", 16, 64, 120, 0, None),
+    ("g4m.kube.xlarge", 16, 128, 180, 0, Some(857_143)),
+    ("g4p.kube.large", 16, 64, 120, 0, Some(476_190)),
     ("g4p.kube.medium", 8, 32, 80, 0, Some(238_100)),
     ("g4p.kube.small", 4, 16, 60, 0, Some(119_050)),
-    ("g4p.kube.xlarge", 32, 128, 180, 0, None),
+    ("g4p.kube.xlarge", 32, 128, 180, 0, Some(952_381)),
     ("g4s.kube.large", 4, 8, 60, 0, Some(59_520)),
     ("g4s.kube.medium", 2, 4, 50, 0, Some(29_760)),
     ("g4s.kube.small", 1, 2, 40, 0, Some(14_880)),
@@ -116,7 +116,7 @@ pub(super) fn built_in() -> BuiltIn {
     let sizes = KNOWN_SIZES.map(|(name, cpus, ram, disk_gib, gpus, _)| {
         Hardware { name, cpus, memory_mib: ram * GIB, disk_gib, gpus }.size()
     });
-    BuiltIn { conventions: conventions(), sizes: sizes.into(), priced_on: "2026" }
+    BuiltIn { conventions: conventions(), sizes: sizes.into(), priced_on: "2026", own_daemons: None }
 }
 
 #[cfg(test)]

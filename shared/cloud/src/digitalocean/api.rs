@@ -52,7 +52,7 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn cluster(cluster: &'a str, call: CallKind) -> Self {
-        Self { call, ..Self::read(&["kubernetes", "clusters", cluster], "kubernetes:read") }
+        Self { call, ..Self::read(&["kubernetes", "clusters", cluster], "kubernetes:read and actions:read") }
     }
 
     /// `path` is relative to the cluster's `node_pools`.
@@ -97,7 +97,7 @@ impl Api {
         let token = self.token.read().await?;
         let key = digest(&(self.http.base(), token.expose_secret()));
         with_limiter(key, |limiter| limiter.admit(&self.cluster, request.call, Instant::now()))
-            .map_err(rate_limited)?;
+            .map_err(|wait| CloudError::held_back(wait, rate_limited))?;
 
         let reply = self.http.send(request.method.clone(), url, &token, request.body.as_ref()).await?;
         let headers = RateLimitHeaders::of(&reply.headers, Timestamp::now());

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, OnceLock},
+    sync::Mutex,
 };
 
 use async_trait::async_trait;
@@ -28,6 +28,10 @@ const API_URL: &str = "https://api.digitalocean.com";
 const TAG: &str = "loadline";
 const MAX_PAGES: u32 = 50;
 
+const CLEARS_LABELS: &str = "DigitalOcean cleared a pool's labels or taints on scaling, so they were put back";
+const REFUSES_TAGS: &str = "the token may not tag a pool (tag:read and tag:create), so it was made without tags";
+const KEEPS_LAST_NODE: &str = "DigitalOcean would not delete a pool's last node, so the pool was deleted with it";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DigitalOceanConfig {
     pub cluster_id: String,
@@ -37,10 +41,10 @@ pub struct DigitalOceanConfig {
 
 pub struct DigitalOcean {
     api: Api,
-    region: OnceLock<String>,
     price_list: PriceList,
     /// By pool ID, as of the last listing.
     tags: Mutex<BTreeMap<String, Vec<String>>>,
+    workarounds: Mutex<BTreeSet<&'static str>>,
 }
 
 impl DigitalOcean {
@@ -52,22 +56,24 @@ impl DigitalOcean {
         }
         let http = Http::new("DigitalOcean", config.api_url.as_deref().unwrap_or(API_URL))?;
         let api = Api { http, token: config.token, cluster: config.cluster_id };
-        Ok(Self { api, region: OnceLock::new(), price_list: PriceList::default(), tags: Mutex::default() })
+        Ok(Self { api, price_list: PriceList::default(), tags: Mutex::default(), workarounds: Mutex::default() })
+    }
+
+    fn note(&self, workaround: &'static str, pool: &str) {
+        tracing::warn!(pool, "{workaround}");
+        lock(&self.workarounds).insert(workaround);
     }
 
     async fn cluster(&self, call: CallKind) -> Result<Response<wire::Cluster>, CloudError> {
         let Response(reply, token) =
             self.api.fetch::<wire::ClusterReply>(Request::cluster(&self.api.cluster, call)).await?;
-        self.region.get_or_init(|| reply.kubernetes_cluster.region.clone());
         Ok(Response(reply.kubernetes_cluster, token))
     }
 
     async fn fetch_sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
-        let region = match self.region.get() {
-            Some(region) => region.clone(),
-            None => self.cluster(CallKind::Read).await?.0.region,
-        };
-        let options = Request::read(&["kubernetes", "options"], "kubernetes:read");
+        let Response(cluster, _) = self.cluster(CallKind::Read).await?;
+        let (claimed_brands, region) = (cluster.claimed_brands(), cluster.region);
+        let options = Request::read(&["kubernetes", "options"], "kubernetes:read and actions:read");
         let Response(reply, _) = self.api.fetch::<wire::OptionsReply>(options).await?;
         let for_kubernetes: BTreeSet<String> = reply.options.sizes.into_iter().map(|size| size.slug).collect();
 
@@ -78,7 +84,7 @@ impl DigitalOcean {
             let query = [("page", page.as_str()), ("per_page", "200")];
             let request = Request::read(&["sizes"], "sizes:read and regions:read").query(&query);
             let Response(reply, _) = self.api.fetch::<wire::SizesReply>(request).await?;
-            let sizes = reply.sizes.iter().map(|size| size.read(&region, &for_kubernetes));
+            let sizes = reply.sizes.iter().map(|size| size.read(&region, &for_kubernetes, &claimed_brands));
             all.extend(sizes.map(|size| (size.name.clone(), size)));
             if !reply.has_next() {
                 if all.values().all(|size| size.withdrawn) {
@@ -106,10 +112,7 @@ impl DigitalOcean {
     /// Puts back labels and taints that a PUT has cleared. DigitalOcean does not document that a PUT keeps omitted
     /// fields, and loadline would not recognize a pool without its labels.
     async fn restore(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
-        tracing::warn!(
-            pool = pool.name,
-            "DigitalOcean cleared a pool's labels or taints on scaling; putting them back"
-        );
+        self.note(CLEARS_LABELS, &pool.name);
         let taints = pools::taints_json(&pool.taints);
         let mut body = json!({ "name": cloud_name(pool), "count": target, "labels": pool.labels, "taints": taints });
         if let Some(tags) = lock(&self.tags).get(&pool.id) {
@@ -129,7 +132,19 @@ impl DigitalOcean {
             return Ok(());
         }
         let request = Request::write(Method::DELETE, &self.api.cluster, &[&pool.id, "nodes", machine], None);
-        self.api.execute(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await
+        let holds_only_it = pool.target == 1 && matches!(&pool.machines[..], [only] if only.id == machine);
+        match self.api.execute(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await {
+            // A fixed pool may be emptied only while another has a node, but it can be deleted.
+            Err(CloudError::Refused(_)) if holds_only_it && pool.made_for().is_some() => {
+                self.delete_pool(pool).await.inspect(|()| self.note(KEEPS_LAST_NODE, &pool.name))
+            }
+            other => other,
+        }
+    }
+
+    async fn count_droplets(&self, query: &[(&str, &str)]) -> Result<Option<u64>, CloudError> {
+        let request = Request::read(&["droplets"], "droplet:read and image:read").query(query);
+        Ok(self.api.fetch::<Value>(request).await?.0["meta"]["total"].as_u64())
     }
 }
 
@@ -159,15 +174,24 @@ impl Provider for DigitalOcean {
     }
 
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
-        let body = json!({
+        let untagged = json!({
             "name": order.node_pool,
             "size": order.size,
             "count": order.to,
-            "tags": tags(order),
             "labels": order.labels,
             "taints": pools::taints_json(&order.taints),
         });
-        self.write_pool(Method::POST, &[], body, order.to).await
+        let mut tagged = untagged.clone();
+        tagged["tags"] = json!(tags(order));
+        match self.write_pool(Method::POST, &[], tagged, order.to).await {
+            // Tags need scopes of their own, and only split the cloud's bill.
+            Err(CloudError::Denied(_)) => {
+                let pool = self.write_pool(Method::POST, &[], untagged, order.to).await?;
+                self.note(REFUSES_TAGS, &pool.name);
+                Ok(pool)
+            }
+            other => other,
+        }
     }
 
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
@@ -206,13 +230,18 @@ impl Provider for DigitalOcean {
 
     async fn machines_left(&self, _: &str) -> Result<u32, CloudError> {
         let Response(account, _) = self.api.fetch::<Value>(Request::read(&["account"], "account:read")).await?;
-        let droplets = Request::read(&["droplets"], "droplet:read").query(&[("per_page", "1")]);
-        let Response(droplets, _) = self.api.fetch::<Value>(droplets).await?;
-        let Some((limit, used)) = account["account"]["droplet_limit"].as_u64().zip(droplets["meta"]["total"].as_u64())
-        else {
+        // The plain list leaves out the droplets that have GPUs.
+        let plain = self.count_droplets(&[("per_page", "1")]).await?;
+        let with_gpus = self.count_droplets(&[("per_page", "1"), ("type", "gpus")]).await?;
+        let used = plain.zip(with_gpus).map(|(plain, with_gpus)| plain.saturating_add(with_gpus));
+        let Some((limit, used)) = account["account"]["droplet_limit"].as_u64().zip(used) else {
             return Err(CloudError::Unclear("DigitalOcean does not say how many droplets are left.".to_owned()));
         };
         Ok(limit.saturating_sub(used).try_into().unwrap_or(u32::MAX))
+    }
+
+    fn workarounds(&self) -> Vec<&'static str> {
+        lock(&self.workarounds).iter().copied().collect()
     }
 }
 

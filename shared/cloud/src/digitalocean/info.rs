@@ -10,6 +10,7 @@ pub(crate) const INFO: ProviderInfo = ProviderInfo {
     size_label: None,
     default_node_group: None,
     autoscaler_command: Some(doctl),
+    terraform_advice: "have it ignore each pool's node_count",
 };
 
 fn doctl(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String {

@@ -1,19 +1,23 @@
 //! The allocatable resources, labels and built-in prices of DigitalOcean's sizes.
 
-use loadline_types::{Labels, Money, ProviderTraits, Resources, Size, Taint, TaintEffect};
+use loadline_types::{Labels, Money, ProviderTraits, Resources, Size, Taint, TaintEffect, is_spot};
 
-use crate::BuiltIn;
+use crate::{BuiltIn, OwnDaemons};
 
 const MONTHLY_HOURS: u32 = 672;
 const GIB: u32 = 1024;
-const RESERVED_MILLICORES: i64 = 100;
+const LEAST_RESERVED_MILLICORES: i64 = 100;
 const MAX_PODS: i64 = 110;
-/// The file system takes some of the disk, and the kubelet keeps a tenth of the rest free.
-const USABLE_DISK_PERCENT: i64 = 75;
-/// The lower of the two limits that DigitalOcean's storage driver has had.
-const ATTACH_LIMIT: u32 = 7;
+const USABLE_DISK_PERCENT: i64 = 89;
+const ATTACH_LIMIT: u32 = 15;
+/// What DigitalOcean's own DaemonSets request of each node.
+const DAEMON_MILLICORES: i64 = 512;
+const DAEMON_MIB: u32 = 500;
 
-/// RAM, and how much of it DigitalOcean says that pods can get, in MiB.
+/// RAM, and the allocatable memory that real Nodes with that much have shown, in MiB.
+const OBSERVED_MEMORY: [(u32, u32); 2] = [(4 * GIB, 3_003), (8 * GIB, 6_694)];
+
+/// RAM, and how much of it DigitalOcean says is left after its own DaemonSets, in MiB.
 const MEMORY_CLASSES: [(u32, u32); 12] = [
     (2 * GIB, GIB),
     (3 * GIB, 1699),
@@ -56,10 +60,10 @@ const PLAIN: [(&str, u32, u32, u32, i64); 20] = [
 /// Name, CPUs, GiB of RAM, GiB of disk, GPUs, their model, cents an hour.
 const WITH_GPUS: [(&str, u32, u32, u32, u32, &str, i64); 5] = [
     ("gpu-l40sx1-48gb", 8, 64, 500, 1, "nvidia_l40s", 157),
-    ("gpu-h100x1-80gb", 20, 240, 720, 1, "nvidia_h100", 339),
-    ("gpu-h100x8-640gb", 160, 1920, 2046, 8, "nvidia_h100", 2392),
-    ("gpu-mi300x1-192gb", 20, 240, 720, 1, "amd_mi300x", 199),
-    ("gpu-mi300x8-1536gb", 160, 1920, 2046, 8, "amd_mi300x", 1592),
+    ("gpu-h100x1-80gb", 20, 240, 720, 1, "nvidia_h100", 441),
+    ("gpu-h100x8-640gb", 160, 1920, 2046, 8, "nvidia_h100", 3112),
+    ("gpu-mi300x1-192gb", 20, 240, 720, 1, "amd_mi300x", 259),
+    ("gpu-mi300x8-1536gb", 160, 1920, 2046, 8, "amd_mi300x", 2072),
 ];
 
 /// A size as DigitalOcean describes it.
@@ -69,12 +73,14 @@ pub(super) struct Hardware<'a> {
     pub(super) disk_gib: u32,
     /// How many, and their brand and model: `nvidia_h100`.
     pub(super) gpus: Option<(u32, &'a str)>,
+    /// The brands whose GPUs the cluster offers through device claims, and so not as a resource.
+    pub(super) claimed_brands: &'a [&'a str],
 }
 
 impl Hardware<'_> {
     pub(super) fn size(&self, name: &str, price: Option<Money>) -> Size {
         let allocatable = Resources::from_iter([
-            (Resources::CPU, i64::from(self.cpus) * 1000 - RESERVED_MILLICORES),
+            (Resources::CPU, allocatable_millicores(self.cpus.into())),
             (Resources::MEMORY, i64::from(allocatable_mib(self.memory_mib)) << 20),
             (Resources::EPHEMERAL_STORAGE, (i64::from(self.disk_gib) * USABLE_DISK_PERCENT / 100) << 30),
             (Resources::PODS, MAX_PODS),
@@ -84,17 +90,32 @@ impl Hardware<'_> {
             let kind = kind.to_ascii_lowercase();
             let (brand, model) = kind.split_once('_').unwrap_or(("unknown", &kind));
             let resource = format!("{brand}.com/gpu");
-            size.allocatable.set(&resource, count.into());
+            if !self.claimed_brands.contains(&brand) {
+                size.allocatable.set(&resource, count.into());
+            }
             size.labels.insert("doks.digitalocean.com/gpu-brand".to_owned(), brand.to_owned());
             size.labels.insert("doks.digitalocean.com/gpu-model".to_owned(), model.to_owned());
             size.taints.push(Taint { key: resource, value: String::new(), effect: TaintEffect::NoSchedule });
+        }
+        if is_spot(name) {
+            size.labels.insert("doks.digitalocean.com/capacity-type".to_owned(), "spot".to_owned());
         }
         size
     }
 }
 
-/// RAM between two classes loses what the larger one does. Above them all, each further GiB loses 3%.
+/// A real Node of 160 cores has shown 500m less, and other large ones are taken to lose the same share.
+fn allocatable_millicores(cpus: i64) -> i64 {
+    cpus * 1000 - (cpus * 500 / 160).max(LEAST_RESERVED_MILLICORES)
+}
+
 fn allocatable_mib(ram: u32) -> u32 {
+    let observed = OBSERVED_MEMORY.into_iter().find(|(class, _)| *class == ram);
+    observed.map_or_else(|| (mib_after_daemons(ram) + DAEMON_MIB).min(ram), |(_, allocatable)| allocatable)
+}
+
+/// RAM between two classes loses what the larger one does. Above them all, each further GiB loses 3%.
+fn mib_after_daemons(ram: u32) -> u32 {
     let [.., (largest, its_share)] = MEMORY_CLASSES;
     match MEMORY_CLASSES.into_iter().find(|(class, _)| *class >= ram) {
         Some((class, share)) => ram.saturating_sub(class - share),
@@ -112,11 +133,12 @@ pub(super) fn conventions(region: Option<&str>) -> ProviderTraits {
         labels,
         pool_label: Some("doks.digitalocean.com/node-pool".to_owned()),
         machine_label: Some("doks.digitalocean.com/node-id".to_owned()),
-        unshared_labels: ["node-pool-id", "gpu-brand", "gpu-model"]
+        unshared_labels: ["node-pool-id", "gpu-brand", "gpu-model", "capacity-type"]
             .map(|key| format!("doks.digitalocean.com/{key}"))
             .into(),
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
         monthly_hours: MONTHLY_HOURS,
+        keeps_a_fixed_node: true,
         least_billed: (loadline_types::Period::secs(60), Money::from_millionths(10_000)),
         ..ProviderTraits::default()
     }
@@ -127,15 +149,18 @@ pub(super) fn built_in() -> BuiltIn {
     let plain = PLAIN.map(|(name, cpus, ram, disk_gib, dollars)| {
         // The API gives hourly prices to five places.
         let price = Money::from_millionths((dollars * 100_000 + hours / 2) / hours * 10);
-        Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: None }.size(name, Some(price))
+        Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: None, claimed_brands: &[] }.size(name, Some(price))
     });
     let with_gpus = WITH_GPUS.map(|(name, cpus, ram, disk_gib, count, model, cents)| {
-        let hardware = Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: Some((count, model)) };
+        let hardware =
+            Hardware { cpus, memory_mib: ram * GIB, disk_gib, gpus: Some((count, model)), claimed_brands: &[] };
         hardware.size(name, Some(Money::from_millionths(cents * 10_000)))
     });
     let mut sizes: Vec<Size> = plain.into_iter().chain(with_gpus).collect();
     sizes.sort_by(|a, b| a.name.cmp(&b.name));
-    BuiltIn { conventions: conventions(None), sizes, priced_on: "May 2026" }
+    let requests = [(Resources::CPU, DAEMON_MILLICORES), (Resources::MEMORY, i64::from(DAEMON_MIB) << 20)];
+    let own_daemons = Some(OwnDaemons { known_by: "csi-do-node", requests: Resources::from_iter(requests) });
+    BuiltIn { conventions: conventions(None), sizes, priced_on: "autumn 2026", own_daemons }
 }
 
 #[cfg(test)]
@@ -154,14 +179,16 @@ mod tests {
     }
 
     #[test]
-    fn pods_get_less_than_the_machine_has() {
+    fn the_estimates_are_what_real_nodes_have_shown() {
         let allocatable = listed("s-2vcpu-4gb").allocatable.to_string();
-        assert_eq!(allocatable, "1.9 CPUs, 60Gi of ephemeral-storage, 2.5Gi of memory, 110 pods");
+        assert_eq!(allocatable, "1.9 CPUs, 71Gi of ephemeral-storage, 2.933Gi of memory, 110 pods");
+        assert_eq!(listed("s-4vcpu-8gb").allocatable.get(Resources::MEMORY), 6_694 << 20);
+        assert_eq!(listed("gpu-h100x8-640gb").allocatable.get(Resources::CPU), 159_500);
     }
 
     #[test]
     fn ram_outside_the_documented_classes_is_estimated_low() {
-        assert_eq!([0, GIB, 24 * GIB, 240 * GIB].map(allocatable_mib), [0, 0, 20 * GIB, 233_995]);
+        assert_eq!([0, GIB, 24 * GIB, 240 * GIB].map(allocatable_mib), [0, 500, 20 * GIB + 500, 234_495]);
         assert!(allocatable_mib(u32::MAX) < u32::MAX);
     }
 

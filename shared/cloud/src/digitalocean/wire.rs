@@ -25,6 +25,13 @@ pub(super) struct Cluster {
     pub(super) region: String,
     status: Option<Status>,
     pub(super) node_pools: Vec<Pool>,
+    nvidia_gpu_dra_driver: Option<Addon>,
+    amd_gpu_dra_driver: Option<Addon>,
+}
+
+#[derive(Deserialize)]
+struct Addon {
+    enabled: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +114,13 @@ impl Cluster {
     pub(super) fn state(&self) -> &str {
         self.status.as_ref().and_then(|status| status.state.as_deref()).unwrap_or_default()
     }
+
+    /// The brands of GPU that have a DRA driver in place of a device plugin.
+    pub(super) fn claimed_brands(&self) -> Vec<&'static str> {
+        let drivers = [("nvidia", &self.nvidia_gpu_dra_driver), ("amd", &self.amd_gpu_dra_driver)];
+        let is_on = |driver: &Option<Addon>| driver.as_ref().is_some_and(|driver| driver.enabled == Some(true));
+        drivers.into_iter().filter(|(_, driver)| is_on(driver)).map(|(brand, _)| brand).collect()
+    }
 }
 
 impl Pool {
@@ -166,8 +180,9 @@ impl SizesReply {
 }
 
 impl Size {
-    pub(super) fn read(&self, region: &str, for_kubernetes: &BTreeSet<String>) -> types::Size {
+    pub(super) fn read(&self, region: &str, for_kubernetes: &BTreeSet<String>, claimed_brands: &[&str]) -> types::Size {
         let hardware = Hardware {
+            claimed_brands,
             cpus: self.vcpus.unwrap_or(0),
             memory_mib: self.memory.unwrap_or(0),
             disk_gib: self.disk.unwrap_or(0),
@@ -235,7 +250,7 @@ mod tests {
     fn a_size_is_sold_only_if_it_is_for_kubernetes_available_and_in_the_region() {
         let withdrawn = |(slug, available, region): (&str, bool, &str)| {
             let size = json!({ "slug": slug, "available": available, "regions": [region] });
-            serde_json::from_value::<Size>(size).unwrap().read("fra1", &["a".to_owned()].into()).withdrawn
+            serde_json::from_value::<Size>(size).unwrap().read("fra1", &["a".to_owned()].into(), &[]).withdrawn
         };
         let sizes = [("a", true, "fra1"), ("b", true, "fra1"), ("a", false, "fra1"), ("a", true, "nyc3")];
         assert_eq!(sizes.map(withdrawn), [false, true, true, true]);

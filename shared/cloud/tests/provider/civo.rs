@@ -165,9 +165,8 @@ async fn a_wrong_region_is_denied_and_named() {
 async fn a_429_that_gives_no_time_still_stops_the_calls() {
     let fixture = Fixture::start(&CLOUD).await;
     fixture.fail_next_call(Effect::error(429, When::Before));
-    for _ in 0..2 {
-        assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::RateLimited { .. })));
-    }
+    assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::RateLimited { .. })));
+    assert!(matches!(fixture.provider.list_node_pools().await, Err(CloudError::Paced { .. })));
     assert_eq!(fixture.calls(), 1);
 }
 

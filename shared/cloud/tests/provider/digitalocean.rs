@@ -8,6 +8,7 @@ use axum::{
 };
 use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Token};
 use loadline_sandbox::{AutoScale, Effect, Fault, PoolSpec, Provider, SoldOut, When};
+use loadline_state::Order;
 use serde_json::json;
 
 use crate::fixture::{Cloud, Fixture};
@@ -15,7 +16,7 @@ use crate::fixture::{Cloud, Fixture};
 static CLOUD: Cloud = Cloud {
     provider: Provider::DigitalOcean,
     size: "s-2vcpu-4gb",
-    not_built_in: &[],
+    not_built_in: &["gpu-h100x1-80gb-spot"],
     failure: "capacity",
     connect: |url, cluster, token| {
         let config = DigitalOceanConfig { cluster_id: cluster.to_owned(), token, api_url: Some(url.to_owned()) };
@@ -53,6 +54,7 @@ async fn labels_survive_a_cloud_that_clears_what_an_update_leaves_out() {
     fixture.emulator.set(|cloud| cloud.wipe_omitted = true);
     assert_eq!(fixture.provider.set_target(&pool, 2).await.unwrap().labels, pool.labels);
     assert_eq!(fixture.emulator.pool("web").unwrap().spec, PoolSpec { count: 2, ..before });
+    assert!(fixture.provider.workarounds().concat().contains("cleared a pool's labels"));
 }
 
 #[tokio::test]
@@ -194,4 +196,68 @@ fn a_cluster_id_that_is_no_id_is_refused_at_the_start() {
     let api_url = Some("http://127.0.0.1".to_owned());
     let config = DigitalOceanConfig { cluster_id: "my cluster".to_owned(), token: Token::Env("UNUSED"), api_url };
     assert!(DigitalOcean::new(config).is_err_and(|error| error.to_string().starts_with("clusterId")));
+}
+
+#[tokio::test]
+async fn a_token_that_may_not_tag_still_buys() {
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.missing_scopes.insert("tag:create".to_owned()));
+    fixture.create(1).await;
+    assert_eq!(fixture.emulator.pool("web").unwrap().spec.tags, Vec::<String>::new());
+    assert!(fixture.provider.workarounds().concat().contains("tag:create"));
+
+    fixture.emulator.set(|cloud| cloud.missing_scopes.insert("actions:read".to_owned()));
+    assert!(
+        matches!(fixture.provider.list_node_pools().await, Err(CloudError::Denied(why)) if why.contains("actions:read"))
+    );
+}
+
+#[tokio::test]
+async fn droplets_with_gpus_count_against_the_quota() {
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.create_pool(PoolSpec::new("gpus", "gpu-h100x1-80gb", 2)).unwrap();
+    assert_eq!(fixture.provider.machines_left("c-2").await, Ok(497));
+}
+
+#[tokio::test]
+async fn the_last_fixed_node_goes_with_its_pool_only_if_loadline_made_that() {
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set_auto_scale("system", Some(AutoScale { min: 1, max: 3 })).unwrap();
+    let adopted = fixture.create(1).await;
+    let refused = fixture.provider.delete_machine(&adopted, &adopted.machines[0].id).await;
+    assert!(matches!(refused, Err(CloudError::Refused(_))), "{refused:?}");
+    fixture.emulator.delete_pool("web").unwrap();
+
+    let own =
+        fixture.provider.create_pool(&Order { node_pool: "ll-web".to_owned(), ..fixture.order(1) }).await.unwrap();
+    fixture.provider.delete_machine(&own, &own.machines[0].id).await.unwrap();
+    assert!(fixture.emulator.pool("ll-web").is_none_or(|pool| pool.deleting));
+}
+
+#[tokio::test]
+async fn a_gpu_size_has_no_gpu_resource_under_a_dra_driver_and_is_withdrawn_when_it_has_no_region() {
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| {
+        cloud.gpus_by_claims = true;
+        cloud.sold_out.insert("gpu-l40sx1-48gb".to_owned(), SoldOut::Unavailable);
+    });
+    let (_, sizes) = fixture.provider.sizes().await.unwrap();
+    let gpus: Vec<_> = sizes.iter().filter(|size| size.has_gpu()).collect();
+    assert_eq!((gpus.len(), gpus.iter().any(|size| size.allocatable.has_gpu())), (6, false));
+    let withdrawn: Vec<_> = gpus.iter().filter(|size| size.withdrawn).map(|size| &size.name).collect();
+    assert_eq!(withdrawn, ["gpu-l40sx1-48gb"]);
+}
+
+#[tokio::test]
+async fn spacing_out_its_own_reads_is_no_trouble_with_the_cloud() {
+    let fixture = Fixture::start(&CLOUD).await;
+    fixture.emulator.set(|cloud| cloud.calls_per_hour = 50);
+    let mut answers = Vec::new();
+    for _ in 0..45 {
+        answers.extend(fixture.provider.list_node_pools().await.err());
+    }
+    assert!(
+        !answers.is_empty() && answers.iter().all(|error| matches!(error, CloudError::Paced { .. })),
+        "{answers:?}"
+    );
 }

@@ -128,6 +128,8 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
     let volumes = list(&spec.volumes);
     let at_risk = || volumes.iter().filter(|volume| !accepted.split(',').any(|name| name.trim() == volume.name));
     let on_disk = |dir: &core::EmptyDirVolumeSource| dir.medium.as_deref() != Some("Memory");
+    // Its emptyDir holds only a socket, and Kubernetes repeats each call that it misses.
+    let is_csi_controller = namespace == "kube-system" && spec.containers.iter().any(|it| it.name == "csi-provisioner");
     let mut shape = Shape {
         namespace: namespace.to_owned(),
         labels: meta.labels.clone().unwrap_or_default(),
@@ -141,9 +143,9 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         node_selector: spec.node_selector.clone().unwrap_or_default(),
         host_ports: host_ports(spec),
         host_path: at_risk().any(|volume| volume.host_path.is_some()),
-        empty_dir: at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
+        empty_dir: !is_csi_controller && at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
         safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
-        allows_downtime: annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
+        allows_downtime: is_csi_controller || annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
         unsupported: unsupported_feature(spec),
         tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),

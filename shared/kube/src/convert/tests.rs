@@ -246,3 +246,14 @@ fn a_pod_that_passes_for_a_daemon_sets_is_known_to_keep_its_node() {
     };
     assert_eq!(["true", "false"].map(keeps), [true, false]);
 }
+
+#[test]
+fn only_the_clusters_own_csi_controller_may_lose_its_empty_dir_and_go_down() {
+    let is_free = |namespace: &str, container: &str| {
+        let spec = json!({ "containers": [{ "name": container }], "volumes": [{ "name": "socket", "emptyDir": {} }] });
+        let (_, shape) = pod(json!({ "metadata": { "namespace": namespace }, "spec": spec }));
+        (!shape.empty_dir, shape.accepts_downtime())
+    };
+    assert_eq!(is_free("kube-system", "csi-provisioner"), (true, true));
+    assert_eq!([is_free("shop", "csi-provisioner"), is_free("kube-system", "prometheus")], [(false, false); 2]);
+}

@@ -8,8 +8,12 @@ use loadline_runtime::config::ClusterConfig;
 use loadline_state::machines_among;
 use loadline_types::{CloudInventory, Cluster, counted, keys};
 
-use super::finding::{Finding, Level, Report};
-use crate::{init::quoted, install::Install, other_autoscalers::OtherAutoscaler};
+use crate::{
+    finding::{Finding, Level, Report},
+    init::quoted,
+    install::Install,
+    other_autoscalers::OtherAutoscaler,
+};
 
 pub(super) async fn inventory(
     install: &Install,

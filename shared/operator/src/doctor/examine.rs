@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
 
-use super::{
-    cloud,
+use super::{cloud, limits, policy, rbac, replicas, services};
+use crate::{
+    Target,
+    api::call,
     finding::{Finding, Report},
-    limits, policy, rbac, replicas, services,
+    other_autoscalers, pause,
+    target::Server,
 };
-use crate::{Target, api::call, other_autoscalers, pause, target::Server};
 
 /// Returns how many findings are `Wrong`.
 pub async fn run(target: &Target, show: fn(&Finding)) -> Result<usize> {

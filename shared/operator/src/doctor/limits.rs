@@ -2,7 +2,7 @@
 
 use loadline_types::{CloudInventory, Cluster, Money, Snapshot, Timestamp};
 
-use super::finding::Finding;
+use crate::finding::Finding;
 
 pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Option<Money>) -> Finding {
     let offers = Snapshot::new(cluster, inventory, Timestamp::default()).offers;
@@ -38,7 +38,8 @@ mod tests {
 
     use loadline_types::{NodePool, Object, Pool, ProviderTraits, Size};
 
-    use super::{super::finding::Level, *};
+    use super::*;
+    use crate::finding::Level;
 
     #[test]
     fn the_most_is_every_pool_full_of_its_dearest_size_beside_the_nodes_of_no_pool() {

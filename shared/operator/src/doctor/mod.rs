@@ -2,11 +2,10 @@
 
 mod cloud;
 mod examine;
-mod finding;
 mod limits;
 mod policy;
 mod rbac;
 mod replicas;
 mod services;
 
-pub use self::{examine::run, finding::Finding};
+pub use self::examine::run;

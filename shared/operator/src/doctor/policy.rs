@@ -5,8 +5,7 @@ use kube::{Api, Client, ResourceExt};
 use loadline_types::{CloudInventory, Cluster, Pool, counted};
 use serde_json::{Value, json};
 
-use super::finding::Finding;
-use crate::api::call;
+use crate::{api::call, finding::Finding};
 
 const APPLY: &str = "loadline crds | kubectl apply --server-side --force-conflicts -f -";
 

@@ -14,8 +14,8 @@ use k8s_openapi::api::{
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use serde::Deserialize;
 
-use super::finding::Finding;
 use crate::api::{call, chart_objects, of_service};
+use crate::finding::Finding;
 
 /// The chart makes its ClusterRoles from the same file.
 const SERVICES: &str = include_str!("../../../../deploy/chart/files/services.yaml");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_types::{Cluster, Controller, Pod};
 
-use super::finding::Finding;
+use crate::finding::Finding;
 
 const MAX_FINDINGS: usize = 10;
 

@@ -14,9 +14,9 @@ use loadline_types::{Period, Timestamp, counted};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::finding::Finding;
 use crate::{
     api::{call, chart_objects, of_service},
+    finding::Finding,
     install::Install,
 };
 

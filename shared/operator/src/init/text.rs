@@ -29,6 +29,9 @@ pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
     if existing.from_nodes {
         text += &comment("The cloud was not asked. Check each pool's bounds, and add the pools that have no node now.");
     }
+    if let Some(provider) = existing.cloud.provider {
+        text += &comment(&format!("With Terraform, first {}.", provider.terraform_advice));
+    }
     let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
     let mut mirrored = Vec::new();
     for pool in existing.pools.iter().filter(|pool| pool.made_for().is_none()) {
@@ -201,6 +204,6 @@ mod tests {
         let (cut_over, back) = text.split_once("To go back").unwrap();
         let scale = "kubectl -n kube-system scale deployment cluster-autoscaler --replicas";
         assert!(cut_over.contains(&format!("{scale}=0")) && back.contains(&format!("{scale}=1")), "{text}");
-        assert!(!text.contains("doctl"));
+        assert!(!text.contains("doctl") && text.contains("keep minNodes at 1 or more in its default pool"));
     }
 }

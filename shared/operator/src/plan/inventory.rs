@@ -6,7 +6,7 @@ use anyhow::Context;
 use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
 use loadline_types::{
     CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderTraits, Size, Taint,
-    keys,
+    is_spot, keys,
 };
 
 const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
@@ -130,7 +130,10 @@ fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
             name.push_str("-adopted");
         }
         let own = sizes.get(&node_pool.size).map(family);
-        let relatives = sizes.values().filter(|size| Some(family(size)) == own).map(|size| size.name.clone());
+        let relatives = sizes
+            .values()
+            .filter(|size| Some(family(size)) == own && is_spot(&size.name) == is_spot(&node_pool.size))
+            .map(|size| size.name.clone());
         let mut labels = node_pool.labels.clone();
         labels.remove(keys::POOL);
         let usual = Pool::default();
@@ -149,5 +152,5 @@ fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
 /// Sizes of one family start alike, as `s-2vcpu-4gb` and `s-8vcpu-16gb` do, and have the same model of GPU, if any.
 fn family(size: &Size) -> (&str, Option<&Labels>) {
     let prefix = size.name.split_once(['-', '.']).map_or("", |(prefix, _)| prefix);
-    (prefix, size.allocatable.has_gpu().then_some(&size.labels))
+    (prefix, size.has_gpu().then_some(&size.labels))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Key, PendingCause, WaitReason};
+use loadline_types::{Key, PendingCause, Size, WaitReason};
 
 use super::{Allowance, allowance::OfferBlocker};
 use crate::{
@@ -70,8 +70,14 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
     if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
         let tainted = breaking(&[Rule::Taint]).find(|trial| fits_within(&trial.free, &world.class_of(pod).demand));
         let hint = tainted.map(|trial| format!(". Pool {} could hold it, but {}", pool_of(trial), detail(trial)));
+        if let Some(sold_out) = sold_out(world, world.class_of(pod)) {
+            return sold_out;
+        }
         let sizes = too_large(world, world.class_of(pod), &too_small);
         return PendingCause::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
+    }
+    if let Some(sold_out) = sold_out(world, world.class_of(pod)) {
+        return sold_out;
     }
     // A pool that the pod selects and still cannot use tells more than one that it does not select.
     let nearest = breaking(&[Rule::HostPort]).chain(breaking(&[Rule::VolumeZone, Rule::Taint])).chain(&trials).next();
@@ -79,6 +85,19 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
         format!("no pool suits it; in pool {}, {}", pool_of(trial), detail(trial))
     });
     PendingCause::new(WaitReason::NoMatchingPool, detail)
+}
+
+fn could_hold(size: &Size, class: &PodClass) -> bool {
+    class.shape.requests.iter().all(|(name, amount)| amount <= size.allocatable.get(name))
+}
+
+/// A cloud stops listing a GPU size in a region that has none left.
+fn sold_out(world: &World, class: &PodClass) -> Option<PendingCause> {
+    let is_named = |size: &Size| world.pools.iter().any(|pool| pool.names_size(&size.name));
+    let withdrawn = world.snapshot.sizes.values().filter(|size| size.withdrawn && class.shape.requests.has_gpu());
+    let size = withdrawn.filter(|size| could_hold(size, class) && is_named(size)).min_by_key(|size| size.price)?;
+    let detail = format!("{} would hold it, but the cloud has none to sell in this region now", size.name);
+    Some(PendingCause::new(WaitReason::SizeUnavailable, detail))
 }
 
 fn too_large(world: &World, class: &PodClass, trials: &[&NodeUsageCheck]) -> String {

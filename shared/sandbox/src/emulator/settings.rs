@@ -16,6 +16,9 @@ pub struct Settings {
     pub provider: Provider,
     /// The only token that is accepted.
     pub token: String,
+    /// The scopes that the token lacks on DigitalOcean.
+    #[serde(default)]
+    pub missing_scopes: BTreeSet<String>,
     /// The most machines that the account may have.
     pub quota: u32,
     /// The most machines that one cluster may have.
@@ -49,6 +52,8 @@ pub struct Settings {
     #[serde(with = "duration")]
     pub gpu_delay: Duration,
     pub gpus_never_show: bool,
+    /// The cluster has DRA drivers in place of device plugins, so no Node has a resource for its GPUs.
+    pub gpus_by_claims: bool,
     /// Put on new Nodes, and removed `startup_taint_for` after they are ready.
     pub startup_taint: Option<Taint>,
     #[serde(with = "duration")]
@@ -114,6 +119,7 @@ impl Default for Settings {
         Self {
             provider: Provider::default(),
             token: format!("sandbox_{}", hex::encode(rand::random::<[u8; 24]>())),
+            missing_scopes: BTreeSet::new(),
             quota: 500,
             most_nodes: 512,
             cpu_quota: 1_000_000,
@@ -128,6 +134,7 @@ impl Default for Settings {
             allocatable: BTreeMap::new(),
             gpu_delay: Duration::from_millis(500),
             gpus_never_show: false,
+            gpus_by_claims: false,
             startup_taint: None,
             startup_taint_for: Duration::from_secs(2),
             reboot: Duration::from_secs(2),

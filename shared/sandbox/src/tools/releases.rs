@@ -14,7 +14,7 @@ use super::tool::Tool;
 
 const KUBERNETES: &str = "v1.34.3";
 const ETCD: &str = "v3.5.21";
-const NATS: &str = "v2.10.27";
+const NATS: &str = "v2.15.1";
 
 pub(super) struct Sites {
     pub kubernetes: String,

@@ -70,7 +70,7 @@ async fn an_update_replaces_what_it_sends_and_keeps_the_rest() {
     api.call("POST", "node_pools", pool).await;
     let template = api.get("node_pools_template/web").await.body["template"].take();
     assert_eq!(template["taints"], json!(["tier=web:NoSchedule"]));
-    assert_eq!(template["allocatable"], json!({ "cpu": 2, "cpu_milli_cores": 1900, "memory": "2560Mi", "pods": 110 }));
+    assert_eq!(template["allocatable"], json!({ "cpu": 2, "cpu_milli_cores": 1900, "memory": "3003Mi", "pods": 110 }));
 
     let grown = api.resize("web", 2).await;
     assert_eq!((grown.status, &grown.body["node_pool"]["taints"]), (202, &taints));

@@ -128,7 +128,7 @@ async fn a_node_registers_not_ready_with_the_clouds_labels(world: &World) {
     assert_eq!(labels["doks.digitalocean.com/node-pool-id"], pool.id);
     assert_eq!([&labels["pool"], &labels["region"], &labels["kubernetes.io/hostname"]], ["first", "fra1", &name]);
     assert_eq!(node["spec"]["providerID"], format!("digitalocean://{}", pool.machines[0].number));
-    let allocatable = json!({ "cpu": "1900m", "memory": "2560Mi", "pods": "110", "ephemeral-storage": "72Gi" });
+    let allocatable = json!({ "cpu": "1900m", "memory": "3003Mi", "pods": "110", "ephemeral-storage": "72908Mi" });
     assert_eq!(node["status"]["allocatable"], allocatable);
     let csi = world.send("GET", &format!("/apis/storage.k8s.io/v1/csinodes/{name}"), Value::Null).await;
     assert_eq!(csi["spec"]["drivers"][0]["allocatable"]["count"], 15);

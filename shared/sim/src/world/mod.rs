@@ -46,7 +46,7 @@ pub struct World {
     billed_until: Timestamp,
     clock: Clock,
     pub conventions: ProviderTraits,
-    sizes: Vec<Size>,
+    pub sizes: Vec<Size>,
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
     faults: Vec<(Call, Fault, u32)>,

@@ -187,3 +187,39 @@ async fn after_an_outage_of_the_api_server_nothing_is_removed_until_the_schedule
     assert_eq!(sim.count(|event| matches!(event, Event::Aborted { .. })), 1);
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_clients_own_pacing_is_not_journalled_as_trouble() {
+    let sim = cluster(&[MEDIUM]).await;
+    sim.world().inject(Call::Read, Fault::Error(CloudError::Paced { retry_after: Duration::from_secs(10) }), 3);
+    sim.world().deploy("web", 1, shape(3_000, 100));
+    sim.until(HOUR, World::all_running).await;
+    assert_eq!(sim.count(|event| matches!(event, Event::CloudCallFailed { .. })), 0, "{}", sim.story());
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gpu_size_that_has_left_the_region_is_named() {
+    let mut sim = cluster(&[MEDIUM, "gpu-l40s*"]).await;
+    sim.world().sizes.iter_mut().for_each(|size| size.withdrawn = size.has_gpu());
+    sim.restart_all();
+    sim.run_for(MINUTE.times(2)).await;
+    sim.world().deploy("train", 1, training());
+    sim.run_for(MINUTE).await;
+    let detail = "gpu-l40sx1-48gb would hold it, but the cloud has none to sell in this region now";
+    assert_eq!(sim.pending_reason_of("train"), PendingCause::new(loadline_types::WaitReason::SizeUnavailable, detail));
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_node_outside_the_clouds_autoscaler_is_not_drained_in_vain() {
+    let sim = Simulation::start(Settings::default());
+    sim.world().set_autoscaled("system", true);
+    let old = loadline_types::NodePool { name: "old".into(), size: MEDIUM.into(), target: 2, ..Default::default() };
+    sim.world().create_pool(old);
+    sim.pool("old", |pool| pool.adopt = vec!["old".into()]);
+    sim.run_for(HOUR).await;
+    assert_eq!(sim.machines(), [MEDIUM], "{}", sim.story());
+    assert!(sim.state().kept().values().any(|keep| keep.detail.contains("the cloud keeps one node")));
+    sim.finish();
+}

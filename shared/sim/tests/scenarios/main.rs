@@ -29,9 +29,9 @@ const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
 /// The size of the system node, which every simulation starts with.
 const SYSTEM: &str = "s-1vcpu-2gb";
-/// 3.9 CPUs and 6Gi, at 0.07143 an hour.
+/// 3.9 CPUs and 6.5Gi, at 0.07143 an hour.
 const MEDIUM: &str = "s-4vcpu-8gb";
-/// 7.9 CPUs and 13Gi, at 0.14286 an hour.
+/// 7.9 CPUs and 13.5Gi, at 0.14286 an hour.
 const LARGE: &str = "s-8vcpu-16gb";
 
 /// A settled cluster with one pool, `general`, of these sizes.

@@ -217,3 +217,17 @@ async fn a_reboot_at_min_nodes_buys_nothing() {
     assert_eq!((reboots(&sim), sim.bought().len()), (1, 2), "{}", sim.story());
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_with_gpus_gets_forty_minutes_to_come_back_from_its_reboot() {
+    let sim = cluster_with(Settings::default(), &["gpu-l40s*"], |pool| pool.repair = both_steps()).await;
+    sim.world().deploy("train", 1, training());
+    sim.until(HOUR, World::all_running).await;
+    let node = sim.nodes().remove(0);
+    sim.world().behaviour.incurable.insert(node.clone());
+    sim.world().break_node(&node);
+    sim.until_event(|event| matches!(event, Event::Rebooted { .. })).await;
+    let took = sim.until(HOUR, |world| !world.cluster.nodes.contains_key(&node)).await;
+    assert!(took >= MINUTE.times(40), "{took}\n{}", sim.story());
+    sim.finish();
+}

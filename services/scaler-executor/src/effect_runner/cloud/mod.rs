@@ -116,7 +116,7 @@ impl CloudCall {
             Err(CloudError::Unclear(detail)) => {
                 return self.with(Event::OrderUnclear { node_pool, detail }).requeue(Requeue::BackOff);
             }
-            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => {
+            Err(error @ (CloudError::Paced { .. } | CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => {
                 return self.cloud_failed(&error);
             }
             Err(CloudError::Denied(detail)) => Failure::new(FailureKind::Denied, detail),
@@ -188,6 +188,9 @@ impl CloudCall {
     }
 
     fn cloud_failed(mut self, error: &CloudError) -> Outcome {
+        if let CloudError::Paced { retry_after } = error {
+            return self.requeue(Requeue::After(*retry_after));
+        }
         let detail = error.to_string();
         if self.cloud_status != Some(Err(detail.clone())) {
             self.events.push(Event::CloudCallFailed { detail });

@@ -123,9 +123,7 @@ impl CloudCall {
             return self.done();
         }
         match self.provider.reboot(pool, target).await {
-            Err(error @ (CloudError::RateLimited { .. } | CloudError::Unavailable(_)))
-                if self.clock.now() < termination.since + self.periods.reboot =>
-            {
+            Err(error) if error.is_transient() && self.clock.now() < termination.since + self.periods.reboot => {
                 self.cloud_failed(&error)
             }
             reply => {

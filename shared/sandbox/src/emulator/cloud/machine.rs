@@ -79,6 +79,7 @@ pub(crate) struct Lifecycle {
     pub size: &'static Size,
     pub cpu_millis: u32,
     pub memory_mib: u32,
+    pub has_device_plugin: bool,
     pub startup_taint: Option<Taint>,
     /// How many upgrades the cluster had begun when it was made.
     pub release: u32,
@@ -148,6 +149,7 @@ impl Machine {
                 size,
                 cpu_millis: allocatable.cpu_millis.unwrap_or(size.allocatable_cpu_millis),
                 memory_mib: allocatable.memory_mib.unwrap_or(size.allocatable_memory_mib),
+                has_device_plugin: !settings.gpus_by_claims,
                 startup_taint: settings.startup_taint.clone(),
                 release,
                 surge_for: None,

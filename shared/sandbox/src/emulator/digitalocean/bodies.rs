@@ -19,7 +19,7 @@ fn time(at: Timestamp) -> String {
 }
 
 pub(super) fn cluster(cloud: &Cloud) -> Value {
-    json!({
+    let mut cluster = json!({
         "id": cloud.cluster_id,
         "name": "sandbox",
         "region": REGION,
@@ -32,7 +32,12 @@ pub(super) fn cluster(cloud: &Cloud) -> Value {
         "status": { "state": if cloud.upgrade.is_some() { "upgrading" } else { "running" } },
         "created_at": time(cloud.created_at),
         "updated_at": time(cloud.created_at),
-    })
+    });
+    for brand in ["nvidia", "amd"].into_iter().filter(|_| cloud.settings.gpus_by_claims) {
+        cluster[format!("{brand}_gpu_dra_driver")] = json!({ "enabled": true });
+        cluster[format!("{brand}_gpu_device_plugin")] = json!({ "enabled": false });
+    }
+    cluster
 }
 
 pub(super) fn pools(cloud: &Cloud) -> Value {
@@ -124,6 +129,7 @@ pub(super) fn options(cloud: &Cloud) -> Value {
 
 pub(super) fn size(cloud: &Cloud, size: &Size) -> Value {
     let monthly = size.monthly_price as f64 / 1e6;
+    let is_sold = cloud.settings.sold_out.get(size.name) != Some(&SoldOut::Unavailable);
     let mut body = json!({
         "slug": size.name,
         "memory": size.memory_mib,
@@ -132,8 +138,9 @@ pub(super) fn size(cloud: &Cloud, size: &Size) -> Value {
         "transfer": 4.0,
         "price_monthly": monthly,
         "price_hourly": (monthly / HOURS_A_MONTH as f64 * 1e5).round() / 1e5,
-        "regions": ["ams3", REGION, "nyc3"],
-        "available": cloud.settings.sold_out.get(size.name) != Some(&SoldOut::Unavailable),
+        // A GPU size stays available, and its regions follow what is in stock.
+        "regions": if is_sold || size.gpus.is_none() { json!(["ams3", REGION, "nyc3"]) } else { json!([]) },
+        "available": is_sold || size.gpus.is_some(),
         "description": match size.name.split('-').next() {
             Some("c") => "CPU-Optimized",
             Some("g") => "General Purpose",

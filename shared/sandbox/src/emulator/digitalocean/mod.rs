@@ -52,6 +52,9 @@ impl Dialect for DigitalOcean {
             labels.push(("doks.digitalocean.com/gpu-model", gpus.model));
             taints.push(Taint::no_schedule(&gpus.resource(), ""));
         }
+        if machine.size.ends_with("-spot") {
+            labels.push(("doks.digitalocean.com/capacity-type", "spot"));
+        }
         NodeIdentity {
             provider_id: format!("digitalocean://{}", machine.number),
             labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
@@ -73,6 +76,9 @@ impl Dialect for DigitalOcean {
     }
 
     fn answer(&self, cloud: &mut Cloud, call: &Call) -> Reply {
+        if routes::scopes(call).into_iter().any(|scope| cloud.settings.missing_scopes.contains(scope)) {
+            return self.error(403, None);
+        }
         routes::answer(cloud, call).unwrap_or_else(|refusal| match refusal {
             Refusal::NotFound(_) => self.error(404, None),
             Refusal::Quota { wanted } => self.error(

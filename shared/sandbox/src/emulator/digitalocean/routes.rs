@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::bodies;
 use super::sizes::NOT_FOR_KUBERNETES;
-use crate::emulator::cloud::{AutoScale, Cloud, PoolSpec, Refusal, Removal, Taint};
+use crate::emulator::cloud::{AutoScale, Cloud, Pool, PoolSpec, Refusal, Removal, Taint};
 use crate::emulator::dialect::{Call, Reply};
 
 /// Action ids are far from droplet ids, so that a mix-up finds nothing.
@@ -44,7 +44,9 @@ pub(super) fn answer(cloud: &mut Cloud, call: &Call) -> Answer {
             page(cloud, call, "sizes", sizes, |size| bodies::size(cloud, size))
         }
         ("GET", ["droplets"]) => {
-            page(cloud, call, "droplets", droplets().collect(), |(pool, machine)| bodies::droplet(cloud, pool, machine))
+            let wants_gpus = call.query.get("type").is_some_and(|kind| kind == "gpus");
+            let listed = droplets().filter(|(pool, _)| pool.size.gpus.is_some() == wants_gpus).collect();
+            page(cloud, call, "droplets", listed, |(pool, machine)| bodies::droplet(cloud, pool, machine))
         }
         ("GET", ["droplets", id]) => {
             let (pool, machine) =
@@ -95,12 +97,23 @@ fn in_cluster(cloud: &mut Cloud, call: &Call, path: &[&str]) -> Answer {
                 spec.labels.clear();
                 spec.tags.clear();
             }
-            cloud.update_pool(id, body::<PoolChange>(call)?.onto(spec)?)?;
+            let (before, spec) = (spec.count, body::<PoolChange>(call)?.onto(spec)?);
+            if spec.count > before && spec.size.ends_with("-spot") {
+                return invalid("a pool of a spot size cannot be grown");
+            }
+            if spec.count == 0 && before > 0 {
+                keep_a_fixed_node(cloud, id)?;
+            }
+            cloud.update_pool(id, spec)?;
             show(cloud, 202, id)
         }
         ("DELETE", ["node_pools", id]) => cloud.delete_pool(id).map(|()| Reply { status: 204, body: Value::Null }),
         ("DELETE", ["node_pools", pool, "nodes", id]) => {
             let why = if flag(call, "replace")? { Removal::Replaced } else { Removal::ById };
+            let mut staying = cloud.pool(pool)?.machines.iter().filter(|machine| machine.removal.is_none());
+            if why == Removal::ById && staying.next().is_some_and(|only| only.id == *id) && staying.next().is_none() {
+                keep_a_fixed_node(cloud, pool)?;
+            }
             cloud.delete_machine(pool, id, why, !flag(call, "skip_drain")?)?;
             Ok(Reply { status: 202, body: Value::Null })
         }
@@ -115,6 +128,29 @@ fn in_cluster(cloud: &mut Cloud, call: &Call, path: &[&str]) -> Answer {
             Err(_) => invalid("since must be a time in ISO 8601"),
         },
         _ => Err(not_found(call)),
+    }
+}
+
+/// A pool without `auto_scale` may be emptied only while another such pool has a node.
+fn keep_a_fixed_node(cloud: &Cloud, emptied: &str) -> Result<(), Refusal> {
+    let is_fixed = |pool: &&Pool| pool.spec.auto_scale.is_none();
+    let another_has_one = cloud.pools.iter().filter(is_fixed).any(|pool| pool.id != emptied && pool.spec.count > 0);
+    if another_has_one || !is_fixed(&cloud.pool(emptied)?) { Ok(()) } else { Err(Refusal::LastWorker) }
+}
+
+/// The scopes that a token needs for the call.
+pub(super) fn scopes(call: &Call) -> Vec<&'static str> {
+    let reads = call.method == "GET";
+    let sends_tags = body::<Value>(call).is_ok_and(|body| body["tags"].is_array());
+    match call.path.split('/').nth(2) {
+        Some("kubernetes") if reads => vec!["kubernetes:read", "actions:read"],
+        Some("kubernetes") if sends_tags => vec!["kubernetes:update", "tag:read", "tag:create"],
+        Some("kubernetes") => vec!["kubernetes:update"],
+        Some("sizes") => vec!["sizes:read", "regions:read"],
+        Some("account") => vec!["account:read"],
+        Some("droplets") if reads => vec!["droplet:read", "image:read"],
+        Some("droplets") => vec!["droplet:update"],
+        _ => Vec::new(),
     }
 }
 

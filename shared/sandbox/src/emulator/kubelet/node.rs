@@ -22,6 +22,7 @@ pub(super) struct DesiredNode {
     size: &'static Size,
     cpu_millis: u32,
     memory_mib: u32,
+    has_device_plugin: bool,
 }
 
 impl DesiredNode {
@@ -47,12 +48,13 @@ impl DesiredNode {
             size: lifecycle.size,
             cpu_millis: lifecycle.cpu_millis,
             memory_mib: lifecycle.memory_mib,
+            has_device_plugin: lifecycle.has_device_plugin,
         }
     }
 
     pub(super) fn allocatable(&self) -> BTreeMap<String, String> {
-        // A kubelet keeps a tenth of the disk free.
-        self.resources(format!("{}m", self.cpu_millis), self.memory_mib, self.size.disk_gib * 1024 / 10 * 9)
+        // The file system takes a little of the disk, and a kubelet keeps a tenth of it free.
+        self.resources(format!("{}m", self.cpu_millis), self.memory_mib, self.size.disk_gib * 1024 * 89 / 100)
     }
 
     fn resources(&self, cpu: String, memory_mib: u32, disk_mib: u32) -> BTreeMap<String, String> {
@@ -62,7 +64,8 @@ impl DesiredNode {
             ("ephemeral-storage".to_owned(), format!("{disk_mib}Mi")),
             ("pods".to_owned(), MAX_PODS.to_string()),
         ]);
-        resources.extend(self.size.gpus.as_ref().map(|gpus| (gpus.resource(), self.stage.gpus.to_string())));
+        let plugin = self.size.gpus.as_ref().filter(|_| self.has_device_plugin);
+        resources.extend(plugin.map(|gpus| (gpus.resource(), self.stage.gpus.to_string())));
         resources
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use loadline_types::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Level {
+pub(crate) enum Level {
     Ok,
     /// Worth knowing but perhaps intended, or a check that could not be made.
     Note,
@@ -14,27 +14,27 @@ pub(super) enum Level {
 
 #[derive(Debug)]
 pub struct Finding {
-    pub(super) level: Level,
-    pub(super) topic: &'static str,
-    pub(super) found: String,
+    pub(crate) level: Level,
+    pub(crate) topic: &'static str,
+    pub(crate) found: String,
     /// How to fix it, line by line.
-    pub(super) fix: Vec<String>,
+    pub(crate) fix: Vec<String>,
 }
 
 impl Finding {
-    pub(super) fn ok(topic: &'static str, found: impl Into<String>) -> Self {
+    pub(crate) fn ok(topic: &'static str, found: impl Into<String>) -> Self {
         Self { level: Level::Ok, topic, found: found.into(), fix: Vec::new() }
     }
 
-    pub(super) fn note(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn note(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { level: Level::Note, topic, found: found.into(), fix: vec![fix.into()] }
     }
 
-    pub(super) fn wrong(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn wrong(topic: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { level: Level::Wrong, ..Self::note(topic, found, fix) }
     }
 
-    pub(super) fn unchecked(topic: &'static str, why: &anyhow::Error) -> Self {
+    pub(crate) fn unchecked(topic: &'static str, why: &anyhow::Error) -> Self {
         Self::note(topic, format!("not checked: {why:#}"), "Run this again with a kubeconfig that may do that.")
     }
 }
@@ -52,13 +52,13 @@ impl fmt::Display for Finding {
 }
 
 /// Shows each finding as it comes, since a check may wait for a timeout.
-pub(super) struct Report {
-    pub(super) show: fn(&Finding),
-    pub(super) wrong: usize,
+pub(crate) struct Report {
+    pub(crate) show: fn(&Finding),
+    pub(crate) wrong: usize,
 }
 
 impl Report {
-    pub(super) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+    pub(crate) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             self.wrong += usize::from(finding.level == Level::Wrong);
             (self.show)(&finding);
