@@ -144,7 +144,9 @@ fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> boo
     let mut after = state.subset(|_, _| true);
     let mut request = Request::default();
     for pod in displaced {
-        after.cluster.insert(Object::Pod(Pod { placement: Placement::Waiting { since: now }, ..pod.clone() }.into()));
+        let mut successor = Pod { placement: Placement::Waiting { since: now }, ..pod.clone() };
+        successor.claims.retain(|name| state.cluster.ephemeral_claim(pod, name).is_none());
+        after.cluster.insert(Object::Pod(successor.into()));
         request.pods.push(pod.key.clone());
     }
     provision(&after.projected_snapshot(now).0, &request).place.len() == request.pods.len()

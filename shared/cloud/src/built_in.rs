@@ -17,8 +17,8 @@ pub struct BuiltIn {
 /// The DaemonSets that a cloud runs on every node, and that no application's manifests contain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnDaemons {
-    /// The name of one of them, in `kube-system`.
-    pub known_by: &'static str,
+    /// The names of some of them, in `kube-system`.
+    pub known_by: &'static [&'static str],
     /// What they request together.
     pub requests: Resources,
 }

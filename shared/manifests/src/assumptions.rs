@@ -16,8 +16,7 @@ pub(crate) fn assume_owners_and_namespaces(cluster: &mut Cluster) {
     let mut namespaces = BTreeSet::new();
     for (_, shape, pods) in cluster.shapes().filter(|(_, _, pods)| *pods > 0) {
         namespaces.insert(shape.namespace.clone());
-        let is_workload =
-            |id: &WorkloadKey| ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"].contains(&&*id.kind);
+        let is_workload = |id: &WorkloadKey| id.kind == "Job" || cluster.recreates_pods(&id.kind);
         if let Some(id) = shape.owner_key().filter(is_workload) {
             *owners.entry(id).or_default() += pods;
         }
@@ -78,40 +77,44 @@ impl Input {
     ///
     /// Otherwise a chart that relies on the cluster's storage classes could not be planned.
     pub fn assume_storage(&mut self, driver: &str) {
-        const DEFAULT_CLASS: &str = "(default)";
-        let cluster = &mut self.cluster;
-        let wanted = cluster.pods().flat_map(|pod| pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name)));
-        let missing: BTreeSet<Key> = wanted.filter(|key| !cluster.claims.contains_key(key)).collect();
-        if let Some(first) = missing.first() {
-            let count = missing.len();
-            let warning = format!("claims not in the input are taken to suit any node: {first} ({count} in all)");
-            self.warnings.push(warning);
-        }
-        cluster.claims.extend(missing.into_iter().map(|key| (key.clone(), Claim { key, ..Claim::default() })));
-
-        let holders = cluster.volumes.values().filter_map(|volume| Some((volume.claim.clone()?, volume.name.clone())));
-        let reserved: BTreeMap<Key, String> = holders.collect();
-        let free = cluster.volumes.values().filter(|volume| volume.claim.is_none());
-        let with_free_volumes: BTreeSet<String> = free.filter_map(|volume| volume.class.clone()).collect();
-        for claim in cluster.claims.values_mut() {
-            claim.volume = claim.volume.take().or_else(|| reserved.get(&claim.key).cloned());
-            if let Some(name) = &claim.volume {
-                let volume = cluster.volumes.entry(name.clone()).or_insert_with(|| Volume {
-                    name: name.clone(),
-                    driver: Some(driver.to_owned()),
-                    ..Volume::default()
-                });
-                volume.claim.get_or_insert_with(|| claim.key.clone());
-                continue;
-            }
-            let name = claim.class.get_or_insert_with(|| DEFAULT_CLASS.to_owned());
-            let class = cluster.storage_classes.entry(name.clone()).or_insert_with(|| StorageClass {
-                name: name.clone(),
-                provisioner: (!with_free_volumes.contains(name)).then(|| driver.to_owned()),
-                ..StorageClass::default()
-            });
-            // A class that binds at once will have done so by the time a node is needed.
-            class.waits_for_pod = true;
-        }
+        self.warnings.extend(assume_storage(&mut self.cluster, driver));
+        self.at_maximum.iter_mut().for_each(|cluster| drop(assume_storage(cluster, driver)));
     }
+}
+
+/// Returns a warning, if a claim had to be assumed.
+fn assume_storage(cluster: &mut Cluster, driver: &str) -> Option<String> {
+    const DEFAULT_CLASS: &str = "(default)";
+    let wanted = cluster.pods().flat_map(|pod| pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name)));
+    let missing: BTreeSet<Key> = wanted.filter(|key| !cluster.claims.contains_key(key)).collect();
+    let warning = missing
+        .first()
+        .map(|first| format!("claims not in the input are taken to suit any node: {first} ({} in all)", missing.len()));
+    cluster.claims.extend(missing.into_iter().map(|key| (key.clone(), Claim { key, ..Claim::default() })));
+
+    let holders = cluster.volumes.values().filter_map(|volume| Some((volume.claim.clone()?, volume.name.clone())));
+    let reserved: BTreeMap<Key, String> = holders.collect();
+    let free = cluster.volumes.values().filter(|volume| volume.claim.is_none());
+    let with_free_volumes: BTreeSet<String> = free.filter_map(|volume| volume.class.clone()).collect();
+    for claim in cluster.claims.values_mut() {
+        claim.volume = claim.volume.take().or_else(|| reserved.get(&claim.key).cloned());
+        if let Some(name) = &claim.volume {
+            let volume = cluster.volumes.entry(name.clone()).or_insert_with(|| Volume {
+                name: name.clone(),
+                driver: Some(driver.to_owned()),
+                ..Volume::default()
+            });
+            volume.claim.get_or_insert_with(|| claim.key.clone());
+            continue;
+        }
+        let name = claim.class.get_or_insert_with(|| DEFAULT_CLASS.to_owned());
+        let class = cluster.storage_classes.entry(name.clone()).or_insert_with(|| StorageClass {
+            name: name.clone(),
+            provisioner: (!with_free_volumes.contains(name)).then(|| driver.to_owned()),
+            ..StorageClass::default()
+        });
+        // A class that binds at once will have done so by the time a node is needed.
+        class.waits_for_pod = true;
+    }
+    warning
 }

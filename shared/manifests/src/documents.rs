@@ -5,6 +5,7 @@ use crate::{
     objects::Objects,
     source::Source,
     tree::{Node, Value},
+    unrendered,
 };
 
 /// The kinds that affect a plan: each with its version, and whether it is namespaced.
@@ -34,9 +35,25 @@ const KINDS: [(&str, &str, bool); 21] = [
 /// Lines that `helm` and `kubectl` print around their output, and that happen to be YAML.
 const TOOL_OUTPUT_KEYS: [&str; 4] = ["Pulled", "Digest", "Warning", "WARNING"];
 const MAX_NAME_BYTES: usize = 253;
+/// Each tool's annotation for hooks, with the hooks that do not run when a release is installed or upgraded.
+const IDLE_HOOKS: [(&str, &[&str]); 2] = [
+    (
+        "helm.sh/hook",
+        &["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"],
+    ),
+    ("argocd.argoproj.io/hook", &["PreDelete", "PostDelete", "SyncFail", "Skip"]),
+];
 
 fn group(version: &str) -> &str {
     version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// A hook that is in a dump has been created, and counts like any object.
+fn is_idle_hook(node: &Node<'_>) -> bool {
+    let is_idle = |(key, idle): &(&str, &[&str])| {
+        node.annotation(key).is_some_and(|hooks| hooks.split(',').all(|hook| idle.contains(&hook.trim())))
+    };
+    IDLE_HOOKS.iter().any(is_idle) && node.at("metadata.creationTimestamp").is_none()
 }
 
 impl Objects {
@@ -77,30 +94,27 @@ impl Objects {
     }
 
     fn add_object(&mut self, file: &str, node: &Node<'_>, kind: &str, version: Option<&str>) -> Result<(), Diagnostic> {
-        let Some((known, expected, namespaced)) =
-            KINDS.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(kind))
-        else {
+        if is_idle_hook(node) {
+            return Ok(());
+        }
+        let own_group = group(version.unwrap_or_default());
+        if own_group == "kustomize.config.k8s.io" {
+            return Err(unrendered::kustomization("FOLDER").at_line(node.line));
+        }
+        // Another project's kind may have the name of one of these.
+        let is_foreign = |expected: &str| {
+            own_group.contains('.') && own_group != group(expected) && !own_group.starts_with("loadline.")
+        };
+        let found =
+            KINDS.into_iter().find(|(known, expected, _)| known.eq_ignore_ascii_case(kind) && !is_foreign(expected));
+        let Some((known, expected, namespaced)) = found else {
             if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
                 return Err(Diagnostic::new(format!("{kind:?} is not a kind"))
                     .under_field("kind")
                     .at_line(node.line_of("kind")));
             }
-            // These groups have few other kinds, so this may be a typo.
-            let is_small_group = ["apps", "batch", "loadline.dev"].contains(&group(version.unwrap_or_default()));
-            if is_small_group && kind != "ControllerRevision" {
-                self.warn(
-                    Diagnostic::new(format!("a {kind} is not taken into account")).at_line(node.line).in_file(file),
-                );
-            }
-            return Ok(());
+            return self.add_other_kind(file, node, kind, own_group);
         };
-        // This is another project's kind of the same name.
-        if version
-            .map(group)
-            .is_some_and(|own| own.contains('.') && own != group(expected) && !own.starts_with("loadline."))
-        {
-            return Ok(());
-        }
         let meta = |key: &str| node.get("metadata")?.text_of(key);
         let generated = || meta("generateName").map(|stem| format!("{stem}{}", self.seen.len()));
         let name = meta("name").map(str::to_owned).or_else(generated).unwrap_or_default();
@@ -136,6 +150,26 @@ impl Objects {
         if !self.seen.insert(title.clone()) {
             self.warn(source.location.with_cause("an object of this name came earlier; the last counts"));
         }
+        source.warnings.into_iter().for_each(|warning| self.warn(warning.in_object(&title).in_file(file)));
+        Ok(())
+    }
+
+    fn add_other_kind(&mut self, file: &str, node: &Node<'_>, kind: &str, group: &str) -> Result<(), Diagnostic> {
+        // These groups have few other kinds, so this may be a typo.
+        if ["apps", "batch", "loadline.dev"].contains(&group)
+            && !["ControllerRevision", "WorkloadAutoscaler"].contains(&kind)
+        {
+            self.warn(Diagnostic::new(format!("a {kind} is not taken into account")).at_line(node.line).in_file(file));
+            return Ok(());
+        }
+        let name = node.text_at("metadata.name").or(node.text_at("metadata.generateName")).unwrap_or_default();
+        let mut source = Source { node, name: name.to_owned(), location: Diagnostic::default(), warnings: Vec::new() };
+        let title = format!("{kind} {}", source.key());
+        if title.len() > 3 * MAX_NAME_BYTES {
+            return Err(source.error_at("metadata.name", "a name may have 253 characters"));
+        }
+        source.location = Diagnostic::default().at_line(node.line).in_object(&title).in_file(file);
+        self.insert_other(kind, group, &mut source).map_err(|fault| fault.at_line(node.line).in_object(&title))?;
         source.warnings.into_iter().for_each(|warning| self.warn(warning.in_object(&title).in_file(file)));
         Ok(())
     }

@@ -2,12 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Cluster, Key, Pod, PodRole, Protection, Shape, Share, Timestamp, Workload, keys};
+use loadline_types::{
+    Cluster, Key, Owner, Pod, PodRole, Protection, Shape, Share, Timestamp, Workload, WorkloadKey, keys,
+};
 
 /// Everything that was read.
 #[derive(Clone, Default)]
 pub struct Input {
     pub cluster: Cluster,
+    /// The same with every autoscaler at its maximum, if that means more pods.
+    pub at_maximum: Option<Cluster>,
+    /// The resources that may run pods which are not in `cluster`.
+    pub not_counted: Vec<WorkloadKey>,
+    /// It has nodes and the namespace `kube-system`, so nothing that runs on a node is missing.
+    pub is_whole_dump: bool,
     pub warnings: Vec<String>,
     /// The latest time that a pod or node mentions, which for a dump is about when it was taken.
     pub taken_at: Option<Timestamp>,
@@ -64,7 +72,9 @@ impl Input {
             let hash = shape.labels.get(keys::TEMPLATE_HASH);
             let deployment = hash.and_then(|hash| owner.key.as_str().strip_suffix(hash)?.strip_suffix('-'));
             let ids = self.templates.iter().map(|template| &template.workload.id);
-            ids.filter(|id| id.kind == owner.kind).any(|id| id.key == owner.key || Some(id.key.as_str()) == deployment)
+            let is_custom = shape.owner.as_ref().is_some_and(Owner::is_custom);
+            ids.filter(|id| is_custom || id.kind == owner.kind)
+                .any(|id| id.key == owner.key || Some(id.key.as_str()) == deployment)
         };
         let shapes =
             self.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary && !has_template(shape));

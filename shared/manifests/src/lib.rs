@@ -3,6 +3,9 @@
 
 mod admission;
 mod assumptions;
+mod autoscalers;
+mod controller;
+mod custom;
 mod diagnostic;
 mod documents;
 mod events;
@@ -10,12 +13,14 @@ mod fields;
 mod history;
 mod input;
 mod objects;
+mod operators;
 mod replicas;
 mod source;
 #[cfg(test)]
 mod tests;
 mod text;
 mod tree;
+mod unrendered;
 
 pub use diagnostic::Diagnostic;
 pub use history::{LoadHistory, ReplicaChange};
@@ -46,6 +51,7 @@ impl Reader {
     /// A file, or the YAML and JSON files in a folder and below it.
     pub fn read_path(&mut self, path: &Path) -> Result<(), Diagnostic> {
         if !path.is_dir() {
+            unrendered::refuse(path)?;
             return self.read_file(path, false);
         }
         let mut files = BTreeSet::new();
@@ -53,6 +59,7 @@ impl Reader {
         if files.is_empty() {
             return Err(Diagnostic::new("the folder has no .yaml, .yml or .json file").in_file(&path.to_string_lossy()));
         }
+        files.iter().try_for_each(|file| unrendered::refuse(file))?;
         files.iter().try_for_each(|file| self.read_file(file, true))
     }
 
@@ -74,12 +81,16 @@ impl Reader {
     }
 
     fn read_source(&mut self, name: &str, source: impl Read, in_folder: bool) -> Result<(), Diagnostic> {
-        let text = text::read(source, &mut self.bytes_left).map_err(|diagnostic| diagnostic.in_file(name))?;
+        let mut text = text::read(source, &mut self.bytes_left).map_err(|diagnostic| diagnostic.in_file(name))?;
+        // kubectl splits a file at each `---` before it parses YAML, and so allows a comment to follow with no space.
+        if text.contains("---#") {
+            text = format!("\n{text}").replace("\n---#", "\n--- #").split_off(1);
+        }
         if text.trim().is_empty() {
             self.objects.warn(Diagnostic::new(format!("{name} is empty")));
         }
         tree::read(&text, &mut |document| self.objects.add_document(name, document, in_folder))
-            .map_err(|diagnostic| diagnostic.in_file(name))
+            .map_err(|diagnostic| unrendered::with_advice(diagnostic, &text).in_file(name))
     }
 }
 

@@ -13,15 +13,21 @@ use loadline_kube::{
     convert::{self, list},
     crd::{CapacityPool, SizeCatalog, Tenant},
 };
-use loadline_types::{Cluster, Key, Kind, Object, Readiness, Timestamp};
+use loadline_types::{Cluster, Key, Kind, Object, Readiness, Timestamp, WorkloadKey};
 
 use crate::{
     Diagnostic, Input,
     admission::AdmissionDefaults,
     assumptions,
-    replicas::{Controller, Controllers},
+    autoscalers::{self, Load},
+    controller::Controller,
+    custom::{self, Custom},
+    replicas::Controllers,
     source::Source,
 };
+
+/// An autoscaler's maximum is often far above anything that is meant, and planning for it would take minutes.
+const MAX_GROWTH: u64 = 20_000;
 
 #[derive(Default)]
 pub(crate) struct Objects {
@@ -99,10 +105,32 @@ impl Objects {
                 source.check_valid(catalog.invalid.as_deref())?;
                 self.cluster.insert(Object::Catalog(catalog));
             }
-            _ => source
-                .warnings
-                .push(Diagnostic::new(format!("the pods of a {kind} are not counted")).at_line(source.node.line)),
+            _ => self.controllers.add_not_counted(WorkloadKey { kind: kind.to_owned(), key: source.key() }),
         }
+        Ok(())
+    }
+
+    /// An object whose kind has no type here.
+    pub(crate) fn insert_other(
+        &mut self,
+        kind: &str,
+        group: &str,
+        source: &mut Source<'_, '_>,
+    ) -> Result<(), Diagnostic> {
+        if autoscalers::is_autoscaler(kind, group) {
+            autoscalers::read(kind, source)?
+                .into_iter()
+                .for_each(|(id, bounds)| self.controllers.add_bounds(id, bounds));
+            return Ok(());
+        }
+        let id = WorkloadKey { kind: format!("{kind}.{group}"), key: source.key() };
+        match if group.contains('.') { custom::read(&id, source)? } else { Custom::NoPods } {
+            Custom::Controller(it) => self.controllers.add_custom(*it, source.location_of("spec.replicas")),
+            Custom::DaemonSet(set) => drop(self.daemon_sets.insert(id.key.clone(), *set)),
+            Custom::NotCounted => self.controllers.add_not_counted(id.clone()),
+            Custom::NoPods => return Ok(()),
+        }
+        self.seen.insert(format!("{} {}", id.kind, id.key));
         Ok(())
     }
 
@@ -148,37 +176,58 @@ impl Objects {
             }
         }
         let field = if controller.kind == "Job" { "spec.parallelism" } else { "spec.replicas" };
-        let count_location =
-            source.error_at(field, "").in_object(&source.location.0.object).in_file(&source.location.0.file);
-        self.controllers.add(controller, count_location);
+        self.controllers.add(controller, source.location_of(field));
         Ok(())
     }
 
     pub(crate) fn finish(mut self) -> Result<Input, Diagnostic> {
-        let cluster = &mut self.cluster;
-        for mut pod in self.new_pods.into_values() {
+        let mut cluster = std::mem::take(&mut self.cluster);
+        for mut pod in std::mem::take(&mut self.new_pods).into_values() {
             self.admission.admit(convert::namespace_of(&pod.metadata), pod.spec.as_mut());
             convert::pod(&pod).into_iter().for_each(|(pod, shape)| cluster.insert_pod(pod, shape));
         }
-        for mut set in self.daemon_sets.into_values() {
+        for mut set in std::mem::take(&mut self.daemon_sets).into_values() {
             let spec = set.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
             self.admission.admit(convert::namespace_of(&set.metadata), spec);
             cluster.insert(Object::DaemonSet(Arc::new(convert::daemon_set(&set))));
         }
-        self.controllers.create_pods(&self.admission, cluster)?;
-        self.admission.default_storage_class(cluster);
-        self.pdbs.values().for_each(|budget| assumptions::compute_pdb_status(budget, cluster));
-        assumptions::assume_owners_and_namespaces(cluster);
+        let not_counted = self.controllers.settle_custom();
 
-        let mut warnings: Vec<Diagnostic> = self.warnings.into_values().collect();
+        let mut warnings: Vec<&Diagnostic> = self.warnings.values().collect();
         warnings.sort_by(|a, b| (&a.0.file, a.0.line).cmp(&(&b.0.file, b.0.line)));
-        let mut warnings: Vec<String> = warnings.iter().map(Diagnostic::to_string).collect();
+        let mut warnings: Vec<String> = warnings.into_iter().map(Diagnostic::to_string).collect();
         if self.seen.is_empty() {
             warnings.push("the input has no pod, workload, node or pool".to_owned());
         }
-        warnings.extend(assumptions::missing_nodes(cluster));
-        let templates = self.controllers.templates(&self.admission);
+        warnings.extend(assumptions::missing_nodes(&cluster));
+        let at_maximum = match self.controllers.growth() {
+            0 => None,
+            1..=MAX_GROWTH => self.completed(cluster.clone(), Load::Maximum).ok(),
+            more => {
+                let limit = format!("over the limit of {MAX_GROWTH}");
+                warnings.push(format!("the autoscalers' maximum is not priced: it adds {more} pods, {limit}"));
+                None
+            }
+        };
         let rules = self.pdbs.iter().filter_map(|(key, pdb)| Some((key.clone(), assumptions::budget_rule(pdb)?)));
-        Ok(Input { cluster: self.cluster, warnings, taken_at: self.taken_at, templates, budget_rules: rules.collect() })
+        Ok(Input {
+            is_whole_dump: self.seen.contains("Namespace kube-system") && !cluster.nodes.is_empty(),
+            cluster: self.completed(cluster, Load::AsWritten)?,
+            at_maximum,
+            not_counted,
+            warnings,
+            taken_at: self.taken_at,
+            templates: self.controllers.templates(&self.admission),
+            budget_rules: rules.collect(),
+        })
+    }
+
+    /// Adds what the controllers would.
+    fn completed(&self, mut cluster: Cluster, load: Load) -> Result<Cluster, Diagnostic> {
+        self.controllers.create_pods(load, &self.admission, &mut cluster)?;
+        self.admission.default_storage_class(&mut cluster);
+        self.pdbs.values().for_each(|budget| assumptions::compute_pdb_status(budget, &mut cluster));
+        assumptions::assume_owners_and_namespaces(&mut cluster);
+        Ok(cluster)
     }
 }

@@ -1,6 +1,7 @@
 //! Deserializes one object, and locates its errors in the input.
 
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use loadline_types::Key;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -46,6 +47,22 @@ impl Source<'_, '_> {
     ) -> Result<(ObjectMeta, S), Diagnostic> {
         let resource: LoadlineResource<S> = fields::read(self.node, true, &mut self.warnings)?;
         Ok((ObjectMeta { name: Some(self.name.clone()), ..resource.metadata }, resource.spec))
+    }
+
+    /// The value at a path such as `spec.template`, for a kind that has no type here.
+    pub(crate) fn field<T: DeserializeOwned>(&mut self, path: &str) -> Result<Option<T>, Diagnostic> {
+        let Some(node) = self.node.at(path) else { return Ok(None) };
+        let read = fields::read(node, false, &mut self.warnings);
+        read.map(Some).map_err(|diagnostic| diagnostic.at_line(node.line).under_field(path))
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        Key::new(self.node.text_at("metadata.namespace").unwrap_or("default"), &self.name)
+    }
+
+    /// A diagnostic with no cause yet, for a fault that is found at the end of the input.
+    pub(crate) fn location_of(&self, field: &str) -> Diagnostic {
+        self.error_at(field, "").in_object(&self.location.0.object).in_file(&self.location.0.file)
     }
 
     pub(crate) fn error_at(&self, field: &str, cause: &str) -> Diagnostic {

@@ -165,8 +165,11 @@ fn no_cut_or_damaged_file_causes_a_panic() {
 }
 
 #[test]
-fn a_controllers_pods_are_created_only_if_none_is_in_the_input() {
-    assert_eq!(names(&read(WEB.to_owned() + &owned_pod("ReplicaSet", "web-5d9c", "web")).cluster), ["shop/old"]);
+fn only_the_pods_that_a_controller_lacks_are_created() {
+    let with_one = read(WEB.to_owned() + &owned_pod("ReplicaSet", "web-5d9c", "web"));
+    assert_eq!(names(&with_one.cluster), ["shop/old", "shop/web-0"]);
+    let first = owned_pod("StatefulSet", "web", "web").replace("old", "web-0");
+    assert_eq!(names(&read(WEB.replace("Deployment", "StatefulSet") + &first).cluster), ["shop/web-0", "shop/web-1"]);
     assert_eq!(names(&read(WEB.to_owned() + &owned_pod("ReplicaSet", "web-admin", "admin")).cluster).len(), 3);
     assert_eq!(names(&read(WEB.to_owned() + &owned_pod("StatefulSet", "web", "web")).cluster).len(), 3);
     let owner =
@@ -229,4 +232,116 @@ fn an_empty_file_and_a_misspelt_workload_get_a_warning() {
         read(WEB.replace("Deployment", "Deploymnet")).warnings[0],
         "in.yaml:1: a Deploymnet is not taken into account"
     );
+}
+
+fn object(version: &str, kind: &str, name: &str, spec: &str) -> String {
+    format!(
+        "---\n{{ apiVersion: {version}, kind: {kind}, metadata: {{ name: {name}, namespace: shop }}, spec: {spec} }}\n"
+    )
+}
+
+fn cpu_by_pod(cluster: &Cluster) -> Vec<(&str, i64)> {
+    cluster.pods().map(|pod| (pod.key.name(), cluster.shape(pod.shape).unwrap().requests.get("cpu"))).collect()
+}
+
+#[test]
+fn an_autoscaler_bounds_the_count_and_gives_a_maximum() {
+    let counts = |replicas: u32, version: &str, kind: &str, bounds: &str| {
+        let spec = format!("{{ scaleTargetRef: {{ kind: Deployment, name: web }}, {bounds} }}");
+        let input =
+            read(WEB.replace("replicas: 2", &format!("replicas: {replicas}")) + &object(version, kind, "a", &spec));
+        assert_eq!(input.warnings, [""; 0]);
+        (input.cluster.pods().len(), input.at_maximum.map(|cluster| cluster.pods().len()))
+    };
+    let hpa =
+        |replicas| counts(replicas, "autoscaling/v2", "HorizontalPodAutoscaler", "minReplicas: 3, maxReplicas: 5");
+    assert_eq!([0, 1, 4, 9].map(hpa), [(0, None), (3, Some(5)), (4, Some(5)), (5, None)]);
+    assert_eq!(counts(0, "keda.sh/v1alpha1", "ScaledObject", "minReplicaCount: 4"), (4, Some(100)));
+    let own = |mode: &str| {
+        counts(
+            1,
+            "loadline.dev/v1alpha1",
+            "WorkloadAutoscaler",
+            &format!("minReplicas: 3, maxReplicas: 5, mode: {mode}"),
+        )
+    };
+    assert_eq!([own("Auto"), own("Preview")], [(3, Some(5)), (1, None)]);
+}
+
+#[test]
+fn only_hooks_that_run_on_an_install_or_an_upgrade_count() {
+    let pods = |hooks: &str| {
+        read(WEB.replace(
+            "  name: web\n  names",
+            &format!("  annotations: {{ helm.sh/hook: '{hooks}' }}\n  name: web\n  names"),
+        ))
+        .cluster
+        .pods()
+        .len()
+    };
+    assert_eq!(["test", "pre-delete, post-rollback", "pre-install", "post-upgrade,test"].map(pods), [0, 0, 2, 2]);
+}
+
+#[test]
+fn any_kind_with_a_pod_template_and_replicas_is_counted_once() {
+    let as_kind = |version: &str, kind: &str| WEB.replace("apps/v1", version).replace("Deployment", kind);
+    for (version, kind) in
+        [("argoproj.io/v1alpha1", "Rollout"), ("apps.kruise.io/v1beta1", "StatefulSet"), ("a.example/v1", "Fleet")]
+    {
+        let input = read(as_kind(version, kind));
+        assert_eq!((cpu_by_pod(&input.cluster), input.not_counted), (vec![("web-0", 500), ("web-1", 500)], Vec::new()));
+    }
+    let pod = owned_pod("CloneSet", "web", "web").replace("apps/v1", "apps.kruise.io/v1alpha1");
+    assert_eq!(names(&read(as_kind("apps.kruise.io/v1alpha1", "CloneSet") + &pod).cluster), ["shop/old", "shop/web-0"]);
+
+    let borrowing = "{ replicas: 3, workloadRef: { kind: Deployment, name: web, scaleDown: onsuccess } }";
+    let rollout = object("argoproj.io/v1alpha1", "Rollout", "canary", borrowing);
+    assert_eq!(names(&read(WEB.to_owned() + &rollout).cluster), ["shop/canary-0", "shop/canary-1", "shop/canary-2"]);
+    assert_eq!(read(rollout).not_counted.len(), 1);
+}
+
+#[test]
+fn the_common_operators_kinds_are_counted_unless_a_dump_has_their_pods() {
+    let cpu = "resources: { requests: { cpu: 2 } }";
+    let prometheus = object("monitoring.coreos.com/v1", "Prometheus", "main", &format!("{{ replicas: 2, {cpu} }}"));
+    let database =
+        object("postgresql.cnpg.io/v1", "Cluster", "db", &format!("{{ instances: 2, storage: {{}}, {cpu} }}"));
+    let alerts = object("monitoring.coreos.com/v1", "Alertmanager", "main", "{}");
+    let expected = [
+        ("alertmanager-main-0", 10),
+        ("db-0", 2000),
+        ("db-1", 2000),
+        ("prometheus-main-0", 2010),
+        ("prometheus-main-1", 2010),
+    ];
+    assert_eq!(cpu_by_pod(&read(format!("{prometheus}{database}{alerts}")).cluster), expected);
+
+    let set = WEB.replace("Deployment", "StatefulSet").replacen("name: web", "name: prometheus-main", 1);
+    assert_eq!(cpu_by_pod(&read(set + &prometheus).cluster), [("prometheus-main-0", 500), ("prometheus-main-1", 500)]);
+    let instance = owned_pod("Cluster", "db", "db").replace("apps/v1", "postgresql.cnpg.io/v1");
+    assert_eq!(names(&read(database + &instance).cluster), ["shop/db-0", "shop/old"]);
+}
+
+#[test]
+fn every_other_resource_that_may_run_pods_is_named() {
+    let objects = [
+        object("kafka.strimzi.io/v1beta2", "Kafka", "events", "{ kafka: { replicas: 3 } }"),
+        object("batch/v1", "CronJob", "backup", "{}"),
+        object("serving.knative.dev/v1", "Service", "hello", "{ template: { spec: { containers: [{ image: a }] } } }"),
+        object("monitoring.coreos.com/v1", "ServiceMonitor", "web", "{}"),
+        object("networking.k8s.io/v1", "Ingress", "web", "{}"),
+    ];
+    let named: Vec<String> = read(objects.concat()).not_counted.into_iter().map(|id| id.kind).collect();
+    assert_eq!(named, ["CronJob", "Kafka.kafka.strimzi.io", "Service.serving.knative.dev"]);
+}
+
+#[test]
+fn a_chart_or_a_kustomization_is_refused_with_the_command_that_makes_manifests() {
+    let of_file = |name: &str| Reader::default().read_path(name.as_ref()).unwrap_err().to_string();
+    assert!(of_file("shop/Chart.yaml").ends_with("helm template shop | loadline plan -f -"));
+    assert!(of_file("kustomization.yaml").ends_with("kubectl kustomize . | loadline plan -f -"));
+    assert!(
+        refusal("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n").contains("kubectl kustomize")
+    );
+    assert!(refusal(format!("{{{{- if .Values.enabled }}}}\n{WEB}")).contains("helm template"));
 }

@@ -43,6 +43,20 @@ impl<'a> Node<'a> {
         self.entries().iter().rfind(|(name, _)| name == key).map(|(_, node)| node)
     }
 
+    /// The value at a path such as `spec.template`, unless it is null.
+    pub(crate) fn at(&self, path: &str) -> Option<&Self> {
+        path.split('.').try_fold(self, Self::get).filter(|node| !matches!(node.value, Value::Null))
+    }
+
+    pub(crate) fn text_at(&self, path: &str) -> Option<&str> {
+        let (parent, key) = path.rsplit_once('.')?;
+        self.at(parent)?.text_of(key)
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.at("metadata.annotations")?.text_of(key)
+    }
+
     pub(crate) fn text_of(&self, key: &str) -> Option<&str> {
         match &self.get(key)?.value {
             Value::Scalar { text, .. } if !text.is_empty() => Some(text),
@@ -182,9 +196,7 @@ impl<'a> Builder<'a, '_, '_> {
                 }
                 Value::Null => ("null".into(), false),
                 _ => {
-                    return Err(
-                        Diagnostic::new("a key must be text; if this is a template, render it first").at_line(line)
-                    );
+                    return Err(Diagnostic::new("a key must be text").at_line(line));
                 }
             };
             if depth == 0

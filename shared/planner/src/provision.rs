@@ -124,7 +124,7 @@ fn why_unplaceable(
             &format!("the scheduler is making room on {}", world.node_infos[host].name),
         );
     }
-    if let Some(cause) = &class.shape.unsupported {
+    if let Some(cause) = &class.unsupported {
         return wait(WaitReason::Unsupported, cause);
     }
     if let Some(problem) = &class.storage.problem {

@@ -84,7 +84,7 @@ fn why_unsupported(world: &World, pod: usize) -> Option<String> {
     let unbound = unbound.map(|name| format!("its claim {name} has no volume yet"));
     let tied = (class.shape.role != loadline_types::PodRole::Ordinary)
         .then(|| "a DaemonSet's pods need kube-scheduler".to_owned());
-    class.shape.unsupported.clone().or_else(|| class.storage.problem.clone()).or(unbound).or(tied)
+    class.unsupported.clone().or_else(|| class.storage.problem.clone()).or(unbound).or(tied)
 }
 
 fn why_unplaced(layout: &Layout, pod: usize) -> Unplaced {

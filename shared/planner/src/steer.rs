@@ -103,6 +103,7 @@ fn depends_on_node_alone(world: &World, pod: usize) -> bool {
     class.shape.role == PodRole::Ordinary
         // The tenant scheduler checks the tenant's credits before it binds a pod.
         && !class.shape.tenant_scheduled
+        && class.shape.scheduler.is_none()
         && class.checks.is_empty()
         && class.soft.is_empty()
         && pod.claims.iter().all(is_plain)

@@ -41,6 +41,11 @@ fn the_cost_limit_may_be_none() {
 fn each_fault_names_its_cause_and_its_line_and_no_password() {
     for (added, cause) in [
         ("    dryrun: true", "dryrun"),
+        ("  - { name: , provider: {} }", "the value is empty"),
+        ("    dryRun: maybe", "expected true or false"),
+        ("    tenants: yes", "expected settings"),
+        ("hpaKinds: none", "expected a list"),
+        ("    kubeconfig: [a]", "expected a single value"),
         ("    maxHourlyCost: $25", "not an amount of money"),
         ("    maxHourlyCost: unlimited", "for no limit, write none"),
         ("    tenants: { trust: true }", "trust"),

@@ -5,10 +5,17 @@ use std::collections::BTreeMap;
 use crate::{Cluster, DisruptionBudget, Key, Pod, PodRole, PodTerm, Shape, Timestamp, WorkloadKey, keys};
 
 /// The controllers that recreate an evicted pod. A Job is not one, as it would start its work again.
-pub const RECREATING_KINDS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
+const RECREATING_KINDS: [&str; 6] = [
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "CloneSet.apps.kruise.io",
+    "StatefulSet.apps.kruise.io",
+    "Rollout.argoproj.io",
+];
 pub const DEPLOYMENT: &str = "Deployment";
 
-/// A workload as its users see it: a Deployment with all its ReplicaSets, or any other of the [`RECREATING_KINDS`].
+/// A workload as its users see it: a Deployment with all its ReplicaSets, or any other controller that recreates pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Controller {
     pub id: WorkloadKey,
@@ -53,12 +60,20 @@ impl Shape {
 }
 
 impl Cluster {
+    /// Whether an owner of this kind brings back a pod that is evicted.
+    pub fn recreates_pods(&self, kind: &str) -> bool {
+        RECREATING_KINDS.contains(&kind) || self.pools.values().flat_map(|pool| &pool.owner_kinds).any(|it| it == kind)
+    }
+
     /// `None` for a pod that nothing recreates, or whose owner is only assumed.
     pub fn controller_of(&self, shape: &Shape) -> Option<Controller> {
-        let owner = shape
-            .owner_key()
-            .filter(|it| shape.role == PodRole::Ordinary && RECREATING_KINDS.contains(&it.kind.as_str()))?;
-        let workload = self.workloads.get(&owner).filter(|workload| !workload.assumed)?;
+        let owner = shape.owner_key().filter(|it| shape.role == PodRole::Ordinary && self.recreates_pods(&it.kind))?;
+        let Some(workload) = self.workloads.get(&owner) else {
+            return self.pods_of_custom_owner(&owner).map(|desired| Controller { id: owner, desired, surges: false });
+        };
+        if workload.assumed {
+            return None;
+        }
         let Some(name) = &workload.deployment else {
             return Some(Controller { id: owner, desired: workload.desired, surges: false });
         };

@@ -1,7 +1,7 @@
 //! The cached objects of one Kubernetes cluster, with its pods indexed.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
 };
 
@@ -20,6 +20,8 @@ pub struct Cluster {
     shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
     unused_shapes: Vec<ShapeId>,
     daemon_shapes: BTreeSet<ShapeId>,
+    /// How many pods each custom resource owns. Those are not watched, so this stands for what they want.
+    pods_by_custom_owner: BTreeMap<WorkloadKey, u32>,
     pub daemon_sets: BTreeMap<Key, Arc<DaemonSet>>,
     pub workloads: BTreeMap<WorkloadKey, Workload>,
     pub deployments: BTreeMap<Key, Deployment>,
@@ -33,6 +35,10 @@ pub struct Cluster {
     pub tenants: Tenants,
     pub nodes: BTreeMap<String, Arc<Node>>,
     pub node_drivers: BTreeMap<String, NodeDrivers>,
+}
+
+fn custom_owner(shape: &Shape) -> Option<WorkloadKey> {
+    shape.owner.as_ref().filter(|owner| owner.is_custom()).and_then(|_| shape.owner_key())
 }
 
 impl Cluster {
@@ -54,10 +60,35 @@ impl Cluster {
         self.with_claims.iter().filter_map(|key| self.pod(key))
     }
 
-    /// A claimed volume whose data is on this node's own disk.
+    pub(crate) fn pods_of_custom_owner(&self, owner: &WorkloadKey) -> Option<u32> {
+        self.pods_by_custom_owner.get(owner).copied()
+    }
+
+    /// The claimed volumes whose data is on one node's own disk, and is meant to outlive a pod.
+    pub fn local_volumes(&self) -> impl Iterator<Item = &Volume> {
+        let lasts = |claim: &Key| !self.claims.get(claim).is_some_and(|claim| claim.ephemeral);
+        self.volumes.values().filter(move |volume| volume.node_local && volume.claim.as_ref().is_some_and(lasts))
+    }
+
     pub fn local_volume_on(&self, node: &Node) -> Option<&Volume> {
-        let mut local = self.volumes.values().filter(|volume| volume.node_local && volume.claim.is_some());
-        local.find(|volume| volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels)))
+        self.local_volumes()
+            .find(|volume| volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels)))
+    }
+
+    /// The pod's claim of this name, if it goes with the pod.
+    pub fn ephemeral_claim(&self, pod: &Pod, name: &str) -> Option<&Claim> {
+        self.claims.get(&Key::new(pod.key.namespace(), name)).filter(|claim| claim.ephemeral)
+    }
+
+    /// Why the planner cannot model where such a pod fits.
+    pub fn why_unsupported(&self, shape: &Shape) -> Option<String> {
+        let is_vouched_for = |name: &String| self.pools.values().any(|pool| pool.scheduler_names.contains(name));
+        let unknown = shape.scheduler.as_ref().filter(|name| !is_vouched_for(name)).map(|name| {
+            format!(
+                "spec.schedulerName is {name}, whose rules are not known; if it places pods as kube-scheduler does, list it in a pool's schedulerNames"
+            )
+        });
+        shape.unsupported.clone().or(unknown)
     }
 
     pub fn shape(&self, id: ShapeId) -> Option<&Shape> {
@@ -101,7 +132,11 @@ impl Cluster {
                     self.unindex(&old);
                 }
                 let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
-                self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0)).1 += 1;
+                let (shape, pods) = self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0));
+                *pods += 1;
+                if let Some(owner) = custom_owner(shape) {
+                    *self.pods_by_custom_owner.entry(owner).or_default() += 1;
+                }
                 if pod.node().is_none() {
                     self.unbound.insert(pod.key.clone());
                 }
@@ -165,7 +200,14 @@ impl Cluster {
         if !pod.claims.is_empty() {
             self.with_claims.remove(&pod.key);
         }
-        if let Some((_, pods)) = self.shapes.get_mut(&pod.shape) {
+        if let Some((shape, pods)) = self.shapes.get_mut(&pod.shape) {
+            if let Some(Entry::Occupied(mut owned)) = custom_owner(shape).map(|it| self.pods_by_custom_owner.entry(it))
+            {
+                *owned.get_mut() -= 1;
+                if *owned.get() == 0 {
+                    owned.remove();
+                }
+            }
             *pods -= 1;
             if *pods == 0 {
                 self.unused_shapes.push(pod.shape);

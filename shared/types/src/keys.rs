@@ -24,6 +24,7 @@ pub const PAUSE_NAMESPACE: &str = "kube-system";
 /// The label of a Namespace whose Deployments only look like node autoscalers, or scale another cluster.
 pub const IGNORE_AUTOSCALERS: &str = "loadline.dev/ignore-autoscalers";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// The annotation that lets a workload's only pod be evicted to save money, though its successor cannot start first.
 pub const ALLOW_DOWNTIME: &str = "loadline.dev/allow-downtime";

@@ -3,6 +3,7 @@
 mod availability;
 mod cluster;
 pub mod demand;
+mod devices;
 mod encoding;
 mod inventory;
 mod key;
@@ -31,7 +32,7 @@ mod volume;
 mod window;
 mod workload;
 
-pub use availability::{Controller, DEPLOYMENT, RECREATING_KINDS, Siblings};
+pub use availability::{Controller, DEPLOYMENT, Siblings};
 pub use cluster::Cluster;
 pub use encoding::{digest, encoded_len, is_default};
 pub use inventory::{CloudInventory, Machine, MachineCount, MachineState, NodePool, ProviderTraits};

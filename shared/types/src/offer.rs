@@ -6,6 +6,13 @@ use crate::{
     AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool, Pool, Resources, Size, Taint, is_spot, keys,
 };
 
+/// Deprecated labels that nodes still get, and that older manifests select by. Each has the value of the second.
+const BETA_LABELS: [(&str, &str); 3] = [
+    ("beta.kubernetes.io/os", keys::OS),
+    ("beta.kubernetes.io/arch", keys::ARCH),
+    ("beta.kubernetes.io/instance-type", keys::SIZE),
+];
+
 /// One size in one pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Offer {
@@ -144,6 +151,9 @@ impl<'a> OfferBuilder<'a> {
         labels.insert(keys::SIZE.to_owned(), size.name.clone());
         labels.extend(size.labels.clone());
         labels.extend(own_labels.clone());
+        for (beta, current) in BETA_LABELS {
+            labels.extend(labels.get(current).map(|value| (beta.to_owned(), value.clone())));
+        }
         let overridden =
             |taint: &Taint| own_taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
         let taints = size.taints.iter().filter(|taint| !overridden(taint)).chain(own_taints).cloned().collect();

@@ -49,6 +49,9 @@ pub struct Pod {
     pub released: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub deletion_cost: Option<DeletionCost>,
+    /// It has a node, but its phase is still `Pending`. The API server evicts such a pod whatever a PDB says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_started: bool,
 }
 
 /// A pod's deletion cost, by who set it. A ReplicaSet that shrinks deletes the pods with the lowest first.
@@ -140,6 +143,9 @@ pub struct Shape {
     pub grace_seconds: i64,
     /// Why the planner cannot model where the pod fits, naming the field.
     pub unsupported: Option<String>,
+    /// Its `schedulerName`, unless that is the default or loadline's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scheduler: Option<String>,
 
     /// The tenant that the pod names for itself, where pods are trusted to.
     #[serde(skip_serializing_if = "is_default")]
@@ -197,6 +203,17 @@ pub struct Owner {
     /// The bare kind for Kubernetes' own controllers, and `Kind.group` for any other.
     pub kind: String,
     pub name: String,
+}
+
+impl Owner {
+    pub fn is_custom(&self) -> bool {
+        self.kind.contains('.')
+    }
+
+    /// Controllers that run one pod on each node say so in their kind, as OpenKruise's and Datadog's do.
+    pub fn runs_on_each_node(&self) -> bool {
+        self.kind.split('.').next().is_some_and(|kind| kind.contains("DaemonSet"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::HeadroomEntry};
+use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::HeadroomEntry, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -24,6 +24,12 @@ pub struct Pool {
     /// The name of the `Tenant` that has its nodes to itself.
     pub tenant: Option<String>,
     pub headroom: Vec<HeadroomEntry>,
+    /// Further controllers, as `Kind.group`, that recreate an evicted pod. One pool's word holds for the whole cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner_kinds: Vec<String>,
+    /// Further schedulers that place pods as kube-scheduler does. One pool's word holds for the whole cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scheduler_names: Vec<String>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
     /// If unset, loadline's own node pools get the defaults, and adopted ones get no repair.
@@ -47,6 +53,8 @@ impl Default for Pool {
             adopt: Vec::new(),
             tenant: None,
             headroom: Vec::new(),
+            owner_kinds: Vec::new(),
+            scheduler_names: Vec::new(),
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
             repair: None,

@@ -8,7 +8,9 @@ use std::{
 
 use crate::{
     AttachLimits, CloudInventory, Cluster, Key, Labels, Machine, MachineState, Money, Node, NodePool, Offer, Pool,
-    Readiness, Resources, Size, Timestamp, keys,
+    Readiness, Resources, Size, Timestamp,
+    devices::Devices,
+    keys,
     offer::{OfferBuilder, may_create_size, node_pool_name},
 };
 
@@ -144,7 +146,8 @@ impl<'a> MachineIndex<'a> {
 impl<'a> Snapshot<'a> {
     pub fn new(cluster: &'a Cluster, inventory: &CloudInventory, now: Timestamp) -> Self {
         let offer_builder = OfferBuilder::new(cluster, inventory);
-        let offers = offer_builder.offers();
+        let (mut offers, devices) = (offer_builder.offers(), Devices::learn(cluster, inventory, now));
+        offers.iter_mut().for_each(|offer| devices.add_to(&mut offer.allocatable, &offer.pool, &offer.size));
         let machines = MachineIndex::new(inventory);
         let default_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
         let of_node_pool = |node_pool: &'_ NodePool| {
@@ -186,7 +189,7 @@ impl<'a> Snapshot<'a> {
             let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
             if node.deleting || node.removing_until.is_some() || deleted {
                 host.phase = Phase::Leaving;
-            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), now) {
+            } else if let Some(started) = once_started(node, pool, host.member.as_ref(), &devices, now) {
                 host.node = Arc::new(started);
                 host.phase = Phase::Starting;
                 host.attach_limits = default_limits.clone().into_iter().chain(host.attach_limits).collect();
@@ -220,13 +223,22 @@ impl<'a> Snapshot<'a> {
 
 /// The node as it will be, if it is still starting. It counts as starting until its pool's `scaleUp.timeout` has
 /// passed.
-fn once_started(node: &Node, pool: Option<&Pool>, member: Option<&PoolMember>, now: Timestamp) -> Option<Node> {
+fn once_started(
+    node: &Node,
+    pool: Option<&Pool>,
+    member: Option<&PoolMember>,
+    devices: &Devices<'_>,
+    now: Timestamp,
+) -> Option<Node> {
     let (pool, member) = pool.zip(member)?;
     let is_young = node.created.is_none_or(|created| now < created + pool.scale_up.timeout);
-    let unfinished =
-        node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &member.expected).is_some();
-    (is_young && unfinished && node.readiness != Readiness::Unknown)
-        .then(|| node.once_started(&pool.startup_taints, &member.expected))
+    if !is_young || node.readiness == Readiness::Unknown {
+        return None;
+    }
+    let mut expected = member.expected.clone();
+    devices.add_to(&mut expected, &pool.name, &member.size);
+    let unfinished = node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &expected).is_some();
+    unfinished.then(|| node.once_started(&pool.startup_taints, &expected))
 }
 
 /// The part of a `PoolMember` that all nodes of one size, or of one node pool, have in common.

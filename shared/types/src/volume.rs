@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, NodeTerm};
+use crate::{Key, NodeTerm, is_default};
 
 /// The most volumes that one node can attach, by CSI driver.
 pub type AttachLimits = BTreeMap<String, u32>;
@@ -25,6 +25,9 @@ pub struct Claim {
     /// None of its access modes lets several nodes mount it.
     pub single_node: bool,
     pub deleting: bool,
+    /// It is a generic ephemeral volume's: it goes with its pod, whose successor gets a new one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ephemeral: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -134,6 +134,7 @@ impl<'a> Evictor<'a> {
         let cluster = &self.state.cluster;
         let desired =
             cluster.workloads.get(id).map(|it| it.desired).or(cluster.deployments.get(&id.key).map(|it| it.desired));
+        let desired = desired.or(self.cached.get(id).map(|it| it.controller.desired));
         let runs_elsewhere = |pod: &Pod| !pod.is_ending() && pod.node().is_some_and(|node| node != old_node);
         desired.is_some_and(|desired| desired > 0)
             && !self.cached.get(id).is_some_and(|it| it.pods.iter().any(runs_elsewhere))

@@ -38,7 +38,7 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     if annotation(meta, "kubernetes.io/config.mirror").is_some() {
         // Its owner is its node, which would give each such pod a shape of its own.
         (shape.role, shape.owner) = (PodRole::Mirror, None);
-    } else if shape.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+    } else if shape.owner.as_ref().is_some_and(Owner::runs_on_each_node)
         || annotation(meta, "cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true")
     {
         (shape.role, shape.node_affinity) = (PodRole::Daemon, None);
@@ -52,6 +52,7 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     }
     let mut pod = Pod {
         released: released.is_some(),
+        not_started: bound && status.phase.as_deref() == Some("Pending"),
         deletion_cost: deletion_cost(annotation(meta, keys::DELETION_COST), annotation(meta, keys::OWN_DELETION_COST)),
         key: key(meta),
         uid: meta.uid.clone().unwrap_or_default(),
@@ -144,10 +145,11 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         host_ports: host_ports(spec),
         host_path: at_risk().any(|volume| volume.host_path.is_some()),
         empty_dir: !is_csi_controller && at_risk().any(|volume| volume.empty_dir.as_ref().is_some_and(on_disk)),
-        safe_to_evict: annotation(meta, protection::SAFE_TO_EVICT) == Some("true"),
+        safe_to_evict: annotation(meta, keys::SAFE_TO_EVICT) == Some("true"),
         allows_downtime: is_csi_controller || annotation(meta, keys::ALLOW_DOWNTIME) == Some("true"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).max(0),
         unsupported: unsupported_feature(spec),
+        scheduler: filled(&spec.scheduler_name).filter(|name| !SCHEDULERS.contains(name)).map(bounds::clipped),
         tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),
         container_credits: credits::container_credits(spec),
         ..Shape::default()
@@ -188,9 +190,6 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
 }
 
 fn unsupported_feature(spec: &PodSpec) -> Option<String> {
-    if let Some(other) = filled(&spec.scheduler_name).filter(|name| !SCHEDULERS.contains(name)) {
-        return Some(format!("spec.schedulerName is {}, whose rules are not known", bounds::clipped(other)));
-    }
     if !list(&spec.resource_claims).is_empty() {
         return Some("spec.resourceClaims asks for devices, which are known only once a node runs".to_owned());
     }

@@ -55,12 +55,19 @@ fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
     require(terms::is_label_value(name(&raw.metadata)), "metadata.name", cause)?;
     let (min_nodes, max_nodes) = (spec.min_nodes, at_most("spec.maxNodes", spec.max_nodes, MAX_NODES)?);
     require(min_nodes <= max_nodes, "spec.minNodes", format_args!("{min_nodes} is above maxNodes, {max_nodes}"))?;
-    for (field, names) in [("sizes", &spec.sizes), ("adopt", &spec.adopt)] {
+    for (field, names) in [("sizes", &spec.sizes), ("adopt", &spec.adopt), ("schedulerNames", &spec.scheduler_names)] {
         if let Some(index) = names.iter().position(String::is_empty) {
             return Err(format!("spec.{field}[{index}]: it is empty"));
         }
     }
+    for (index, kind) in spec.owner_kinds.iter().enumerate() {
+        let has_group = kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.contains('.') && !kind.contains('/');
+        let cause = "write the kind and its group, such as Cluster.postgresql.cnpg.io";
+        require(has_group, &format!("spec.ownerKinds[{index}]"), cause)?;
+    }
     let mut pool = Pool {
+        owner_kinds: spec.owner_kinds.clone(),
+        scheduler_names: spec.scheduler_names.clone(),
         tenant: spec.tenant.clone(),
         sizes: spec.sizes.clone(),
         labels: labels("spec.labels", &spec.labels)?,

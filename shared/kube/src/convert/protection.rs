@@ -5,7 +5,6 @@ use loadline_types::{Period, PodRole, Protection, Timestamp, keys};
 
 use super::annotation;
 
-pub(super) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const KARPENTER: &str = "karpenter.sh/do-not-disrupt";
 const KARPENTER_OLD_POD: &str = "karpenter.sh/do-not-evict";
@@ -37,9 +36,9 @@ fn longest(protections: impl IntoIterator<Item = Option<Protection>>) -> Option<
 }
 
 pub(super) fn of_pod(meta: &ObjectMeta, role: PodRole, started: Option<Timestamp>) -> Option<Protection> {
-    let unsafe_to_evict = annotation(meta, SAFE_TO_EVICT)
+    let unsafe_to_evict = annotation(meta, keys::SAFE_TO_EVICT)
         .filter(|value| role == PodRole::Ordinary && (value.eq_ignore_ascii_case("false") || *value == "on-completion"))
-        .map(|_| permanent(SAFE_TO_EVICT));
+        .map(|_| permanent(keys::SAFE_TO_EVICT));
     let karpenter = longest([flag(meta, KARPENTER), timed(meta, KARPENTER, started), flag(meta, KARPENTER_OLD_POD)]);
     longest([do_not_disrupt(meta, started), unsafe_to_evict, karpenter.filter(|_| meta.deletion_timestamp.is_none())])
 }

@@ -6,7 +6,7 @@ use k8s_openapi::{
 };
 use loadline_types::{Claim, Key, NodeTerm, Operator, Requirement, StorageClass, Volume};
 
-use super::{annotation, bounds, filled, key, list, name, requests, terms};
+use super::{annotation, bounds, filled, key, list, name, owner, requests, terms};
 
 const ZONE_LABELS: [&str; 4] = [
     "topology.kubernetes.io/zone",
@@ -34,6 +34,9 @@ pub fn claim(raw: &core::PersistentVolumeClaim) -> Claim {
         single_pod: list(&spec.access_modes).iter().any(|mode| mode == "ReadWriteOncePod"),
         single_node: !spec.access_modes.iter().flatten().any(|mode| mode.ends_with("Many")),
         deleting: meta.deletion_timestamp.is_some(),
+        ephemeral: owner(meta).is_some_and(|pod| {
+            pod.kind == "Pod" && name(meta).strip_prefix(&pod.name).is_some_and(|volume| volume.starts_with('-'))
+        }),
     }
 }
 

@@ -152,7 +152,7 @@ fn local_volumes_count_unless_they_are_in_memory_or_accepted() {
 fn what_cannot_be_modelled_names_its_field() {
     let why = |spec: Value| pod(json!({ "spec": spec })).1.unsupported.unwrap_or_default();
     assert_eq!(why(json!({ "schedulerName": "loadline" })), "");
-    assert!(why(json!({ "schedulerName": "volcano" })).starts_with("spec.schedulerName is volcano"));
+    assert_eq!(pod(json!({ "spec": { "schedulerName": "volcano" } })).1.scheduler.as_deref(), Some("volcano"));
     assert!(why(json!({ "resourceClaims": [{ "name": "gpu" }] })).starts_with("spec.resourceClaims"));
     assert!(why(json!({ "tolerations": [{}, { "operator": "Gt" }] })).starts_with("spec.tolerations[1]"));
     assert!(why(json!({ "volumes": [{ "name": "a", "iscsi": {} }] })).starts_with("spec.volumes[0].iscsi"));

@@ -65,6 +65,14 @@ pub struct CapacityPoolSpec {
     /// Room that is kept free in this pool, always or on a schedule.
     #[schemars(length(max = 32))]
     pub headroom: Vec<super::HeadroomSpec>,
+    /// Further controllers, as `Kind.group`, that bring back an evicted pod. It holds for every pool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 253), regex(pattern = r"^[A-Z][A-Za-z0-9]*(\.[-a-z0-9]+)+$")))]
+    pub owner_kinds: Vec<String>,
+    /// Further schedulers that place pods as kube-scheduler does. It holds for every pool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 253)))]
+    pub scheduler_names: Vec<String>,
     /// When nodes are bought.
     pub scale_up: ScaleUpSpec,
     /// When nodes are given back.
@@ -251,6 +259,8 @@ impl Default for CapacityPoolSpec {
             adopt: Vec::new(),
             tenant: None,
             headroom: Vec::new(),
+            owner_kinds: Vec::new(),
+            scheduler_names: Vec::new(),
             scale_up: ScaleUpSpec::default(),
             scale_down: ScaleDownSpec::default(),
             repair: None,

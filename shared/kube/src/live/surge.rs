@@ -36,6 +36,12 @@ async fn read<T: serde::de::DeserializeOwned>(
 }
 
 pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Option<Siblings>, ApiError> {
+    if id.kind.contains('.') {
+        // loadline may not read other projects' resources, so their pods stand for what they want.
+        let mut siblings = with_pods(client, Controller { id: id.clone(), desired: 0, surges: false }, "").await?;
+        siblings.controller.desired = siblings.pods.len().try_into().unwrap_or(u32::MAX);
+        return Ok(Some(siblings));
+    }
     let Some(object) = read::<Value>(client, &id.kind, &id.key).await? else { return Ok(None) };
     let selector = &object["spec"]["selector"];
     let selector =
@@ -50,8 +56,12 @@ pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Opt
     let found = convert::deployment(&as_deployment);
     let controller =
         Controller { id: id.clone(), desired: found.desired, surges: found.surges && id.kind == DEPLOYMENT };
+    with_pods(client, controller, &selector).await.map(Some)
+}
 
-    let pods = Collection::of::<core::Pod>(Some(segment(id.key.namespace())?)).fields(UNFINISHED).labels(&selector);
+async fn with_pods(client: &ApiClient, controller: Controller, selector: &str) -> Result<Siblings, ApiError> {
+    let id = &controller.id.clone();
+    let pods = Collection::of::<core::Pod>(Some(segment(id.key.namespace())?)).fields(UNFINISHED).labels(selector);
     let mut siblings = Siblings { controller, pods: Vec::new(), ready_since: Default::default() };
     for raw in client.list::<core::Pod>(&pods).await? {
         let Some((pod, shape)) = convert::pod(&raw) else { continue };
@@ -60,7 +70,7 @@ pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Opt
             siblings.pods.push(pod);
         }
     }
-    Ok(Some(siblings))
+    Ok(siblings)
 }
 
 /// A selector may match the pods of other workloads too.

@@ -1,14 +1,19 @@
 //! Reads the input, runs the planner and renders the plan.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
 use loadline_manifests::Input;
-use loadline_types::{CloudInventory, Period, Snapshot, Timestamp};
+use loadline_planner::Plan;
+use loadline_types::{CloudInventory, Cluster, Object, Period, Resources, Snapshot, Timestamp, WorkloadKey};
 
 use super::{
-    advice, headroom,
+    advice, cloud_daemons,
+    headroom::{self, Entry},
     input::{keep_ages, list, mark_pending, read},
-    inventory, json, table, tenants,
+    inventory, json,
+    savings::Savings,
+    table, tenants,
+    text::some_of,
 };
 
 #[derive(Default)]
@@ -30,6 +35,27 @@ pub(crate) struct Subject {
     pub(crate) inventory: CloudInventory,
     /// The date of the built-in prices, if those are used.
     pub(crate) priced_on: Option<String>,
+    /// What is set aside on each node for the cloud's DaemonSets, if the input lacks them.
+    pub(crate) cloud_daemons: Option<Resources>,
+}
+
+/// A plan for a cluster.
+pub(super) struct Planned<'a> {
+    pub(super) snapshot: Snapshot<'a>,
+    pub(super) plan: Plan,
+    pub(super) headroom: Vec<Entry>,
+}
+
+/// Everything that is printed.
+pub(super) struct Report<'a> {
+    pub(super) now: Planned<'a>,
+    /// With every autoscaler at its maximum.
+    pub(super) at_maximum: Option<Planned<'a>>,
+    pub(super) savings: Option<Savings>,
+    pub(super) not_counted: &'a [WorkloadKey],
+    pub(super) inventory: &'a CloudInventory,
+    pub(super) priced_on: Option<String>,
+    pub(super) cloud_daemons: Option<Resources>,
 }
 
 pub(crate) async fn read_subject(options: &Options, report: fn(&str, &str)) -> anyhow::Result<Subject> {
@@ -46,29 +72,56 @@ pub(crate) async fn read_subject(options: &Options, report: fn(&str, &str)) -> a
         input.assume_storage(provider.conventions.attach_limits.keys().next().map_or("unknown", String::as_str));
     }
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
+    let own_daemons = provider.own_daemons.clone().filter(|_| !options.files.is_empty() && !input.is_whole_dump);
+    if let Some(cluster) = &mut input.at_maximum {
+        inventory::build(cluster, provider.clone(), with_built_in, options.all_nodes);
+    }
     let inventory = inventory::build(&mut input.cluster, provider, with_built_in, options.all_nodes);
-    Ok(Subject { input, inventory, priced_on })
+    let stand_in = own_daemons.and_then(|own| cloud_daemons::stand_in(&input.cluster, &inventory, &own));
+    for cluster in [&mut input.cluster].into_iter().chain(&mut input.at_maximum) {
+        stand_in.iter().for_each(|set| cluster.insert(Object::DaemonSet(Arc::clone(set))));
+    }
+    if !input.not_counted.is_empty() {
+        let names = some_of(input.not_counted.iter().map(|id| format!("{} {}", id.kind, id.key)));
+        input.warnings.push(format!("the pods of {names} are not counted"));
+    }
+    Ok(Subject { input, inventory, priced_on, cloud_daemons: stand_in.map(|set| set.shape.requests.clone()) })
 }
 
 /// Returns the plan as a table or as JSON. `report` takes a level, such as `warning`, and a message.
 pub async fn run(options: &Options, report: fn(&str, &str)) -> anyhow::Result<String> {
-    let Subject { input, inventory, priced_on } = read_subject(options, report).await?;
-    let now = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-    let Input { mut cluster, mut warnings, taken_at, .. } = input;
-    keep_ages(&mut cluster, taken_at, now);
-    mark_pending(&mut cluster);
-    let over_budget = tenants::remove_over_budget(&mut cluster, &inventory, now);
-    let mut headroom_entries = headroom::add_placeholder_pods(&mut cluster, &inventory, now);
-
-    let snapshot = Snapshot::new(&cluster, &inventory, now);
-    warnings.extend(advice::warnings(&snapshot, &inventory, options.all_nodes));
+    let Subject { input, inventory, priced_on, cloud_daemons } = read_subject(options, report).await?;
+    let time = Timestamp(0) + Period::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let Input { mut cluster, mut at_maximum, not_counted, mut warnings, taken_at, .. } = input;
+    let now = plan(&mut cluster, &inventory, taken_at, time);
+    warnings.extend(advice::warnings(&now.snapshot, &inventory, options.all_nodes));
     warnings.iter().for_each(|warning| report("warning", warning));
+    let result = Report {
+        savings: Savings::of(&now, &inventory),
+        at_maximum: at_maximum.as_mut().map(|cluster| plan(cluster, &inventory, taken_at, time)),
+        now,
+        not_counted: &not_counted,
+        inventory: &inventory,
+        priced_on,
+        cloud_daemons,
+    };
+    if options.json { json::render(&result) } else { Ok(table::render(&result)) }
+}
+
+fn plan<'a>(
+    cluster: &'a mut Cluster,
+    inventory: &CloudInventory,
+    taken_at: Option<Timestamp>,
+    now: Timestamp,
+) -> Planned<'a> {
+    keep_ages(cluster, taken_at, now);
+    mark_pending(cluster);
+    let over_budget = tenants::remove_over_budget(cluster, inventory, now);
+    let mut headroom = headroom::add_placeholder_pods(cluster, inventory, now);
+    let snapshot = Snapshot::new(cluster, inventory, now);
     let mut plan = loadline_planner::plan(&snapshot);
-    headroom::extract_placeholders(&mut plan, &mut headroom_entries);
+    headroom::extract_placeholders(&mut plan, &mut headroom);
     plan.unplaceable.extend(over_budget);
     plan.unplaceable.sort();
-    if options.json {
-        return json::render(&snapshot, &plan, &headroom_entries);
-    }
-    Ok(table::render(&snapshot, &plan, &headroom_entries, &inventory.conventions, priced_on.as_deref()))
+    Planned { snapshot, plan, headroom }
 }

@@ -129,17 +129,12 @@ fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
         while cluster.pools.contains_key(&name) {
             name.push_str("-adopted");
         }
-        let own = sizes.get(&node_pool.size).map(family);
-        let relatives = sizes
-            .values()
-            .filter(|size| Some(family(size)) == own && is_spot(&size.name) == is_spot(&node_pool.size))
-            .map(|size| size.name.clone());
         let mut labels = node_pool.labels.clone();
         labels.remove(keys::POOL);
         let usual = Pool::default();
         cluster.insert(Object::Pool(Arc::new(Pool {
             name,
-            sizes: relatives.collect(),
+            sizes: relatives(&sizes, node_pool).collect(),
             labels,
             taints: node_pool.taints.clone(),
             max_nodes: usual.max_nodes.max(node_pool.target.saturating_mul(2)),
@@ -147,6 +142,16 @@ fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
             ..usual
         })));
     }
+}
+
+/// The sizes of the node pool's family.
+pub(super) fn relatives<'a>(
+    sizes: &'a BTreeMap<String, Size>,
+    node_pool: &'a NodePool,
+) -> impl Iterator<Item = String> {
+    let own = sizes.get(&node_pool.size).map(family);
+    let is_related = move |size: &&Size| Some(family(size)) == own && is_spot(&size.name) == is_spot(&node_pool.size);
+    sizes.values().filter(is_related).map(|size| size.name.clone())
 }
 
 /// Sizes of one family start alike, as `s-2vcpu-4gb` and `s-8vcpu-16gb` do, and have the same model of GPU, if any.

@@ -1,10 +1,15 @@
 //! Renders the plan as JSON.
 
-use loadline_planner::Plan;
-use loadline_types::{KeepReason, Key, Money, RemoveReason, Snapshot, WaitReason};
+use loadline_types::{KeepReason, Key, RemoveReason, WaitReason};
 use serde::Serialize;
 
-use super::{headroom::Entry, text::is_unprintable};
+use super::{
+    compute::{Planned, Report},
+    headroom::Entry,
+    savings,
+    text::is_unprintable,
+    totals::hourly_costs,
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +23,65 @@ struct Output<'a> {
     headroom: &'a [Entry],
     added_hourly_cost: String,
     removed_hourly_cost: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    current_hourly_cost: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_maximum: Option<AtMaximum>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_counted: Vec<NotCounted<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    savings: Option<Savings<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AtMaximum {
+    hourly_cost: String,
+    unplaceable_pods: usize,
+}
+
+#[derive(Serialize)]
+struct NotCounted<'a> {
+    kind: &'a str,
+    name: &'a Key,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Savings<'a> {
+    no_eviction: String,
+    no_downtime: String,
+    restarts: &'a [Key],
+    empty_for_now: Vec<&'a str>,
+    blockers: Vec<Blocker<'a>>,
+    own_hourly_cost: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Blocker<'a> {
+    reason: KeepReason,
+    detail: &'a str,
+    nodes: &'a [String],
+    adds: Option<String>,
+}
+
+impl<'a> From<&'a savings::Savings> for Savings<'a> {
+    fn from(savings: &'a savings::Savings) -> Self {
+        let blockers = savings.blockers.iter().map(|it| Blocker {
+            reason: it.cause.reason,
+            detail: &it.cause.detail,
+            nodes: &it.nodes,
+            adds: it.adds.map(|adds| adds.to_string()),
+        });
+        Self {
+            no_eviction: savings.no_eviction.to_string(),
+            no_downtime: savings.no_downtime.to_string(),
+            restarts: &savings.restarts,
+            empty_for_now: savings.empty_for_now.iter().map(|(node, _)| node.as_str()).collect(),
+            blockers: blockers.collect(),
+            own_hourly_cost: savings.own_cost.map(|cost| cost.to_string()),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -53,17 +117,8 @@ struct Unplaceable<'a> {
     detail: &'a str,
 }
 
-pub(super) fn host_price(snapshot: &Snapshot<'_>, host: usize) -> Option<Money> {
-    snapshot.hosts[host].member.as_ref()?.price
-}
-
-/// What the added and the removed nodes cost an hour.
-pub(super) fn hourly_costs(snapshot: &Snapshot<'_>, plan: &Plan) -> (Money, Money) {
-    let added = plan.add.iter().filter_map(|new| snapshot.offers[new.offer].price).sum();
-    (added, plan.remove.iter().filter_map(|(host, _)| host_price(snapshot, *host)).sum())
-}
-
-pub(super) fn render(snapshot: &Snapshot<'_>, plan: &Plan, headroom: &[Entry]) -> anyhow::Result<String> {
+pub(super) fn render(report: &Report<'_>) -> anyhow::Result<String> {
+    let Planned { snapshot, plan, headroom } = &report.now;
     let node = |host: &usize| snapshot.hosts[*host].node.name.as_str();
     let (added, removed) = hourly_costs(snapshot, plan);
     let output = Output {
@@ -81,6 +136,13 @@ pub(super) fn render(snapshot: &Snapshot<'_>, plan: &Plan, headroom: &[Entry]) -
         headroom,
         added_hourly_cost: added.to_string(),
         removed_hourly_cost: removed.to_string(),
+        current_hourly_cost: (!snapshot.hosts.is_empty()).then(|| report.today().to_string()),
+        at_maximum: report.at_maximum.as_ref().map(|planned| AtMaximum {
+            hourly_cost: report.after(planned).to_string(),
+            unplaceable_pods: planned.plan.unplaceable.len(),
+        }),
+        not_counted: report.not_counted.iter().map(|id| NotCounted { kind: &id.kind, name: &id.key }).collect(),
+        savings: report.savings.as_ref().map(Savings::from),
     };
     // JSON escapes only the lowest control characters, but a terminal acts on others too.
     let mut text = String::new();

@@ -1,15 +1,19 @@
 //! `loadline plan`: shows which nodes would be added and removed, for manifests or a live cluster. It changes nothing.
 
 mod advice;
+mod blockers;
+mod cloud_daemons;
 mod compute;
 mod headroom;
 mod input;
 mod inventory;
 mod json;
 mod live;
+mod savings;
 mod table;
 mod tenants;
 mod text;
+mod totals;
 
 pub(crate) use self::compute::{Subject, read_subject};
 pub use self::{

@@ -76,7 +76,7 @@ pub async fn read_scenario(options: &Options, report: fn(&str, &str)) -> Result<
     );
     let manifests =
         plan::Options { files: options.files.clone(), provider: options.provider.clone(), ..Default::default() };
-    let Subject { input, inventory, priced_on } = read_subject(&manifests, report).await?;
+    let Subject { input, inventory, priced_on, .. } = read_subject(&manifests, report).await?;
     input.warnings.iter().for_each(|warning| report("warning", warning));
     if !input.cluster.nodes.is_empty() {
         report("note", "the simulation starts with no node; those in the input only show their pools and sizes");

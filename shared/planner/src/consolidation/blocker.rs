@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{
     DisruptionBudget, Host, KeepCause, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
-    RECREATING_KINDS, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
 /// A pod that is not ready at this age is taken to stay so.
@@ -39,7 +39,7 @@ pub(crate) struct Blockers<'a> {
 impl<'a> Blockers<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
         let mut local_volumes = BTreeMap::<_, Vec<_>>::new();
-        for volume in snapshot.cluster.volumes.values().filter(|volume| volume.node_local && volume.claim.is_some()) {
+        for volume in snapshot.cluster.local_volumes() {
             for term in volume.node_affinity.iter().flatten() {
                 match term.labels.iter().find(|rule| rule.key == keys::HOSTNAME && rule.operator == Operator::In) {
                     Some(rule) => rule.values.iter().map(|name| Some(name.as_str())).collect(),
@@ -139,7 +139,9 @@ impl<'a> Blockers<'a> {
             return protected;
         }
         let keep = |reason, detail: &str| Some(KeepCause::new(reason, format!("{} {detail}", pod.key)));
-        if let [first, second, ..] = self.budgets(pod, shape)[..] {
+        if !pod.not_started
+            && let [first, second, ..] = self.budgets(pod, shape)[..]
+        {
             let detail = format!("is under both {} and {}, so it cannot be evicted", first.key, second.key);
             return keep(KeepReason::DisruptionBudget, &detail);
         }
@@ -157,17 +159,20 @@ impl<'a> Blockers<'a> {
             return Some(KeepCause::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
         }
         if !shape.safe_to_evict {
-            if let Some(detail) = self.unmanaged(shape) {
-                return keep(KeepReason::UnmanagedPod, &detail);
+            let unless_annotated = |reason, why: &str| {
+                keep(
+                    reason,
+                    &format!("{why}. The annotation {}: \"true\" on the pod lets it be moved", keys::SAFE_TO_EVICT),
+                )
+            };
+            if let Some(why) = self.unmanaged(shape) {
+                return unless_annotated(KeepReason::UnmanagedPod, &why);
             }
-            if shape.host_path {
-                return keep(KeepReason::LocalStorage, "has a hostPath volume");
-            }
-            if shape.empty_dir && !settings.evict_empty_dir {
-                return keep(KeepReason::LocalStorage, "has an emptyDir on disk, and evictEmptyDir is not set");
+            if let Some(why) = self.data_at_risk(pod, shape, settings) {
+                return unless_annotated(KeepReason::LocalStorage, why);
             }
         }
-        if let Some(cause) = &shape.unsupported {
+        if let Some(cause) = cluster.why_unsupported(shape) {
             return keep(KeepReason::Unsupported, &format!("may fit nowhere else: {cause}"));
         }
         if !Taint::no_schedule(keys::REMOVING, "").repels(&shape.tolerations) {
@@ -184,6 +189,21 @@ impl<'a> Blockers<'a> {
             return None;
         }
         self.too_few_ready(pod, shape).or_else(|| self.only_replica(pod, shape, host))
+    }
+
+    fn data_at_risk(&self, pod: &Pod, shape: &Shape, settings: &ScaleDown) -> Option<&'static str> {
+        let cluster = self.snapshot.cluster;
+        let volume = |name: &String| cluster.volumes.get(cluster.ephemeral_claim(pod, name)?.volume.as_ref()?);
+        if shape.host_path {
+            Some("has a hostPath volume")
+        } else if settings.evict_empty_dir {
+            None
+        } else if shape.empty_dir {
+            Some("has an emptyDir on disk, and evictEmptyDir is not set")
+        } else {
+            let is_local = pod.claims.iter().filter_map(volume).any(|volume| volume.node_local);
+            is_local.then_some("has an ephemeral volume on the node's disk, and evictEmptyDir is not set")
+        }
     }
 
     /// kube-scheduler ignores ReadWriteOnce, and could put the pods that share the claim on different nodes.
@@ -221,10 +241,12 @@ impl<'a> Blockers<'a> {
 
     fn unmanaged(&self, shape: &Shape) -> Option<String> {
         let Some(owner) = &shape.owner else { return Some("has no controller to bring it back".to_owned()) };
-        if !RECREATING_KINDS.contains(&owner.kind.as_str()) {
-            return Some(format!("belongs to the {} {}, which may not bring it back", owner.kind, owner.name));
+        if !self.snapshot.cluster.recreates_pods(&owner.kind) {
+            let remedy = if owner.is_custom() { "; if it does, list that kind in a pool's ownerKinds" } else { "" };
+            return Some(format!("belongs to the {} {}, which may not bring it back{remedy}", owner.kind, owner.name));
         }
-        let known = || shape.owner_key().is_some_and(|key| self.snapshot.cluster.workloads.contains_key(&key));
+        let is_watched = |key: WorkloadKey| self.snapshot.cluster.workloads.contains_key(&key);
+        let known = || owner.is_custom() || shape.owner_key().is_some_and(is_watched);
         (!self.assumes_owners && !known())
             .then(|| format!("belongs to the {} {}, which is gone", owner.kind, owner.name))
     }
@@ -239,7 +261,7 @@ impl<'a> Blockers<'a> {
 
     /// The PDB that evicting the pod counts against.
     pub(crate) fn charged(&mut self, pod: &'a Pod) -> Option<&'a DisruptionBudget> {
-        let shape = self.snapshot.cluster.shape(pod.shape)?;
+        let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| !pod.not_started)?;
         self.budgets(pod, shape).first().copied().filter(|budget| pod.ready || !budget.frees_unready)
     }
 

@@ -59,7 +59,7 @@ impl<'w> Layout<'w> {
         let key = check.map_or("", |check| topology.topology_keys[topology.counters[check.counter].topology_key].key);
         let unlabelled = check.is_some_and(|check| self.count_at(check.counter, node).is_none());
         let text = match rule {
-            Rule::CannotTell => class.shape.unsupported.clone(),
+            Rule::CannotTell => class.unsupported.clone(),
             Rule::Claim => class.storage.problem.clone(),
             Rule::Gated => Some("it has a scheduling gate".to_owned()),
             Rule::Cordon => Some("the node is cordoned".to_owned()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Key, PendingCause, Size, WaitReason};
+use loadline_types::{Key, PendingCause, Resources, Size, WaitReason};
 
 use super::{Allowance, allowance::OfferBlocker};
 use crate::{
@@ -74,7 +74,7 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
             return sold_out;
         }
         let sizes = too_large(world, world.class_of(pod), &too_small);
-        return PendingCause::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_default());
+        return PendingCause::new(WaitReason::TooLarge, sizes + &hint.unwrap_or_else(|| device_advice(world, pod)));
     }
     if let Some(sold_out) = sold_out(world, world.class_of(pod)) {
         return sold_out;
@@ -84,7 +84,27 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
     let detail = nearest.map_or("no pool has a size to buy".to_owned(), |trial| {
         format!("no pool suits it; in pool {}, {}", pool_of(trial), detail(trial))
     });
-    PendingCause::new(WaitReason::NoMatchingPool, detail)
+    PendingCause::new(WaitReason::NoMatchingPool, detail + &device_advice(world, pod))
+}
+
+/// What to do for a pod that requests a device which no pool offers.
+fn device_advice(world: &World, pod: usize) -> String {
+    let (class, snapshot) = (world.class_of(pod), world.snapshot);
+    let is_offered = |name: &str| snapshot.offers.iter().any(|offer| offer.allocatable.get(name) > 0);
+    let mut requested = class.shape.requests.iter().map(|(name, _)| name);
+    let Some(device) = requested.find(|name| Resources::is_extended(name) && !is_offered(name)) else {
+        return String::new();
+    };
+    let with_device = snapshot.sizes.values().filter(|size| size.allocatable.get(device) > 0);
+    match with_device.min_by_key(|size| (!could_hold(size, class), size.price)) {
+        Some(size) if size.has_gpu() => {
+            format!(". GPU sizes exist, such as {}, and must be named in a pool's `sizes`", size.name)
+        }
+        Some(size) => format!(". {} has it, and must be named in a pool's `sizes`", size.name),
+        None => {
+            ". If a device plugin gives it to new nodes, add it to a size's `allocatable` in a SizeCatalog".to_owned()
+        }
+    }
 }
 
 fn could_hold(size: &Size, class: &PodClass) -> bool {

@@ -1,4 +1,4 @@
-//! Builds a `World` from a snapshot: its node infos, pod classes and expected DaemonSet pods.
+//! Builds a `World` from a snapshot: its node infos and pod classes.
 
 use std::{
     cell::OnceCell,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_types::{
-    AttachLimits, Cluster, DaemonSet, Host, Labels, Phase, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
+    AttachLimits, Cluster, Host, Labels, Phase, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
 };
 
 use super::{
@@ -142,6 +142,7 @@ impl<'a> World<'a> {
         }
         let PodClassKey { terminating, not_on_running, own_labels, storage, .. } = key.clone();
         self.classes.push(PodClass {
+            unsupported: self.snapshot.cluster.why_unsupported(shape),
             terminating,
             not_on_running,
             own_labels,
@@ -150,51 +151,6 @@ impl<'a> World<'a> {
         });
         known.insert(key.clone(), self.classes.len() - 1);
         self.classes.len() - 1
-    }
-
-    /// Records on each `NodeInfo` the DaemonSet pods that it should have and lacks.
-    fn add_daemons(&mut self) {
-        let cluster = self.snapshot.cluster;
-        let daemons: Vec<_> =
-            self.pods.iter().filter(|pod_info| self.classes[pod_info.class].shape.role == PodRole::Daemon).collect();
-        let later_labels = |node_info: &NodeInfo| {
-            let is_new = matches!(node_info.phase, None | Some(Phase::Coming | Phase::Starting));
-            let gained = self.snapshot.gained_labels.get(&self.pools[node_info.pool.filter(|_| is_new)?].name)?;
-            Some(gained.clone().into_iter().chain(node_info.labels.clone()).collect())
-        };
-        let later: Vec<Option<Labels>> = self.node_infos.iter().map(later_labels).collect();
-        let mut added = Vec::new();
-        for set in cluster.daemon_sets.values() {
-            let mut served = vec![false; self.node_infos.len()];
-            let mut live: Option<Resources> = None;
-            let mut seen = None;
-            for pod_info in &daemons {
-                let shape = self.classes[pod_info.class].shape;
-                if !owns(set, shape) {
-                    continue;
-                }
-                pod_info.bound_host.into_iter().for_each(|host| served[host] = true);
-                if seen != Some(pod_info.class) && is_current(set, pod_info.pod, shape) {
-                    live.get_or_insert_default().raise_to(&shape.requests);
-                    seen = Some(pod_info.class);
-                }
-            }
-            let requests = live.as_ref().unwrap_or(&set.shape.requests);
-            for ((node_info, later), _) in
-                self.node_infos.iter_mut().zip(&later).zip(served).filter(|(_, served)| !served)
-            {
-                let admits = |labels| {
-                    NodeInfo { labels, capacity: Vec::new(), daemons: Vec::new(), ..*node_info }
-                        .refuses(&set.shape)
-                        .is_none()
-                };
-                if admits(node_info.labels) || later.as_ref().is_some_and(admits) {
-                    node_info.daemons.push(self.classes.len() + added.len());
-                }
-            }
-            added.push(PodClass::new(&set.shape, self.dimensions.demand(requests, &Storage::default())));
-        }
-        self.classes.extend(added);
     }
 
     fn assign_filter_groups(&mut self) {
@@ -240,14 +196,4 @@ fn larger_template<'a>(cluster: &'a Cluster, shape: &Shape) -> Option<&'a Resour
 
 fn requests_nothing(shape: &Shape) -> bool {
     shape.role == PodRole::Ordinary && [Resources::CPU, Resources::MEMORY].iter().all(|it| shape.requests.get(it) == 0)
-}
-
-fn owns(set: &DaemonSet, shape: &Shape) -> bool {
-    shape.owner.as_ref().is_some_and(|owner| owner.name == set.key.name()) && shape.namespace == set.key.namespace()
-}
-
-fn is_current(set: &DaemonSet, pod: &Pod, shape: &Shape) -> bool {
-    const GENERATION: &str = "pod-template-generation";
-    let generation = pod.own_labels.get(GENERATION).or_else(|| shape.labels.get(GENERATION));
-    set.generation.as_ref().zip(generation).is_none_or(|(wanted, found)| wanted == found)
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod daemons;
 mod node_info;
 mod options;
 mod pod_class;
@@ -53,7 +54,7 @@ pub(crate) struct World<'a> {
 impl<'a> World<'a> {
     /// The rule, if any, that keeps a movable class off a node whatever else runs there.
     pub(crate) fn refusal(&self, class: &PodClass, node_info: usize) -> Option<Rule> {
-        if class.shape.unsupported.is_some() {
+        if class.unsupported.is_some() {
             return Some(Rule::CannotTell);
         }
         if class.storage.problem.is_some() {

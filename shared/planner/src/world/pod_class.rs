@@ -26,6 +26,8 @@ pub(crate) struct PodInfo<'a> {
 
 pub(crate) struct PodClass<'a> {
     pub shape: &'a Shape,
+    /// Why it cannot be told where the class fits.
+    pub unsupported: Option<String>,
     /// The per-pod labels that some inter-pod constraint selects by.
     pub own_labels: Labels,
     pub storage: Storage<'a>,
@@ -50,6 +52,7 @@ impl<'a> PodClass<'a> {
     pub(super) fn new(shape: &'a Shape, demand: Vec<i64>) -> Self {
         Self {
             shape,
+            unsupported: None,
             own_labels: Labels::new(),
             storage: Storage::default(),
             terminating: false,

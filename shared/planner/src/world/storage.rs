@@ -141,7 +141,12 @@ impl<'a> Claims<'a> {
         if claim.single_pod && users.bound > u32::from(pod.node().is_some()) {
             return Err("is ReadWriteOncePod, and another pod uses it");
         }
-        if claim.volume.is_some() {
+        // A running pod can only be placed as its successor, which gets a new claim.
+        let is_renewed = claim.ephemeral && pod.node().is_some();
+        if is_renewed && !class.is_some_and(|class| class.waits_for_pod) {
+            return Ok(());
+        }
+        if claim.volume.is_some() && !is_renewed {
             let volume = volume.ok_or("is bound to a volume that does not exist")?;
             storage.topologies.extend(volume.node_affinity.as_deref().map(VolumeTopology::Terms));
             storage.topologies.extend((!volume.zones.is_empty()).then_some(VolumeTopology::Zones(&volume.zones)));
@@ -149,8 +154,9 @@ impl<'a> Claims<'a> {
         }
         let class = class.filter(|class| class.waits_for_pod).ok_or("is not bound yet")?;
         let provisionable_in = class.provisioner.as_ref().map(|_| class.allowed_topologies.as_slice());
-        storage.topologies.extend(claim.selected_node.as_deref().map(VolumeTopology::Node));
-        let free = if claim.selected_node.is_some() { Vec::new() } else { self.free_for(claim) };
+        let selected_node = claim.selected_node.as_deref().filter(|_| !is_renewed);
+        storage.topologies.extend(selected_node.map(VolumeTopology::Node));
+        let free = if selected_node.is_some() { Vec::new() } else { self.free_for(claim) };
         match provisionable_in {
             _ if !free.is_empty() => {
                 storage.unbound_claims.push(UnboundClaim { bytes: claim.bytes, free, provisionable_in })

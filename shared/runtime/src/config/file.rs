@@ -17,6 +17,7 @@ use serde_saphyr::Spanned;
 
 use super::{
     checked::{ClusterConfig, Config},
+    messages::PlainWords,
     parsed::{ClusterName, CostLimit, Parsed, PeriodKey},
 };
 
@@ -91,7 +92,8 @@ impl Config {
 fn parse(source: impl Read, folder: &Path) -> Result<Config> {
     let text = loadline_manifests::read_text(source, MAX_BYTES)?;
     // The snippet is left out, because the lines around the error may hold a password.
-    let file: File = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
+    let file: File = serde_saphyr::from_str(&text)
+        .map_err(|error| anyhow!(error.without_snippet().render_with_formatter(&PlainWords)))?;
     let path = |path: Option<PathBuf>| path.map(|path| folder.join(path));
     let periods = periods(file.periods.unwrap_or_default())?;
     let demands = file.demands.limits();

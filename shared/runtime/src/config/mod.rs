@@ -3,6 +3,7 @@
 mod checked;
 mod demands;
 mod file;
+mod messages;
 mod parsed;
 mod tenants;
 mod workloads;

@@ -140,7 +140,15 @@ impl World {
         allocatable.overlay(self.behaviour.real_allocatable.get(&vm.size).unwrap_or(&Resources::default()));
 
         let mut labels = self.conventions.labels.clone();
-        let own = [(keys::HOSTNAME, name.as_str()), (keys::OS, "linux"), (keys::ARCH, "amd64"), (keys::SIZE, &vm.size)];
+        let own = [
+            (keys::HOSTNAME, name.as_str()),
+            (keys::OS, "linux"),
+            (keys::ARCH, "amd64"),
+            (keys::SIZE, &vm.size),
+            ("beta.kubernetes.io/os", "linux"),
+            ("beta.kubernetes.io/arch", "amd64"),
+            ("beta.kubernetes.io/instance-type", &vm.size),
+        ];
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
         labels.extend(self.conventions.pool_label.clone().map(|key| (key, pool.name.clone())));
         labels.extend(self.conventions.machine_label.clone().map(|key| (key, id.to_owned())));

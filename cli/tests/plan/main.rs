@@ -1,5 +1,8 @@
 //! `loadline plan` and `loadline crds`, run as a user would.
 
+mod pods;
+mod savings;
+
 use std::{
     fs,
     io::Write,
@@ -296,7 +299,7 @@ async fn a_live_cluster_is_planned_without_the_crds_and_an_unreachable_one_is_na
 
 #[test]
 fn the_crds_in_schemas_are_current() {
-    let current = run(&["crds"], "").out == include_str!("../../schemas/crds.yaml");
+    let current = run(&["crds"], "").out == include_str!("../../../schemas/crds.yaml");
     assert!(current, "run `cargo run -p loadline -- crds > schemas/crds.yaml`");
 }
 
