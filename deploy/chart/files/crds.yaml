@@ -144,6 +144,16 @@ spec:
                 maximum: 100000.0
                 minimum: 0.0
                 type: integer
+              ownerKinds:
+                description: >-
+                  Further controllers, as `Kind.group`, that bring back an evicted pod. It holds
+                  for every pool.
+                items:
+                  maxLength: 253
+                  pattern: ^[A-Z][A-Za-z0-9]*(\.[-a-z0-9]+)+$
+                  type: string
+                maxItems: 64
+                type: array
               repair:
                 description: >-
                   When sick nodes are repaired. Adopted cloud pools are repaired only if this is
@@ -218,7 +228,7 @@ spec:
                     memory: 100
                   cooldown: 0s
                   evictEmptyDir: false
-                  evictionCost: "0.005"
+                  evictionCost: "0.008"
                   guideScaleIn: true
                   keepSingleReplicas: false
                   minSaving: 10
@@ -282,7 +292,7 @@ spec:
                     description: Whether pods with an `emptyDir` on disk may be moved, which loses its data.
                     type: boolean
                   evictionCost:
-                    default: "0.005"
+                    default: "0.008"
                     description: >-
                       What one eviction is worth, in the cloud's currency. Pods are moved only for a
                       saving that is likely to pay it.
@@ -382,6 +392,16 @@ spec:
                     pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
                     type: string
                 type: object
+              schedulerNames:
+                description: >-
+                  Further schedulers that place pods as kube-scheduler does. It holds for every
+                  pool.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               sizes:
                 default: []
                 description: "The sizes that may be bought, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU."
