@@ -1,4 +1,4 @@
-//! A clean stop on SIGTERM or Ctrl-C.
+//! A clean stop on a signal.
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -7,6 +7,16 @@ use tokio_util::sync::CancellationToken;
 pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
     let [stop] = stop_on_signals()?;
     Ok(stop)
+}
+
+/// A closed terminal often sends several SIGHUPs, and they all mean this one stop.
+pub(crate) fn stop_on_hangup(stop: CancellationToken) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup()).context("cannot listen for SIGHUP")?;
+    tokio::spawn(async move {
+        hangup.recv().await;
+        stop.cancel();
+    });
+    Ok(())
 }
 
 /// Each signal cancels the next token.

@@ -118,7 +118,7 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
         (User::service(&install, "quota-gate").await, json!({ "metadata": { "labels": { "a": "b" } } }));
     refused(&install, "pod-edits", async || gate.patch("Pod", "held", label.clone()).await).await;
     let policies = install.api(ADMISSION, "ValidatingAdmissionPolicy", None).list(&Default::default()).await.unwrap();
-    assert_eq!(policies.items.len(), 3, "a dry run limits only loadline and its PriorityClass");
+    assert_eq!(policies.items.len(), 4, "a dry run limits only loadline, its NATS and its PriorityClass");
     tenant.create("shop", pinned.clone()).await.unwrap();
     tenant.patch("Pod", "held", without_gate(keys::BUDGET_GATE)).await.unwrap();
     tenant.patch("Namespace", "shop", opt_out.clone()).await.unwrap();

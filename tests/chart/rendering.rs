@@ -197,6 +197,8 @@ fn each_bad_value_is_refused_by_name() {
         (json!({ "token": { "value": "" } }), "token.existingSecret or token.value"),
         (json!({ "token": { "existingSecret": "too" } }), "token.existingSecret or token.value"),
         (json!({ "image": { "repository": "" } }), "image.repository names no registry"),
+        (json!({ "image": { "repository": "reg.example.com:5000/loadline:0.1.0" } }), "put a tag in image.tag"),
+        (json!({ "image": { "repository": "REGISTRY/loadline" } }), "write it in lower case"),
         (json!({ "image": { "repository": "loadline" } }), "image.repository names no registry"),
         (json!({ "periods": { "leese": "15s" } }), "leese"),
         (json!({ "dryrun": false }), "dryrun"),

@@ -85,6 +85,7 @@ async fn each_difference_exits_1_and_leaves_nothing(provider: Provider) {
     verify(&world, |cloud| cloud.quota = 2, &[], 1, "room for 1 more").await;
     assert_eq!(world.cloud.writes().len(), 0);
     verify(&world, |cloud| cloud.cpu_quota = 1, &[], 1, "limit").await;
+    world.cloud.inject_once(Call::DeletePool, Effect::error(422, When::Before));
     verify(&world, |cloud| cloud.most_nodes = 2, &[], 1, "while waiting until the pool is grown").await;
     verify(&world, sold_out(SoldOut::Refused), &[], 1, "while waiting until the pool is made").await;
     verify(&world, sold_out(SoldOut::Failed), &[], 1, "the machine has failed").await;
@@ -114,7 +115,7 @@ async fn what_only_digitalocean_can_get_wrong_is_told_too() {
 }
 
 #[tokio::test]
-async fn ctrl_c_cleans_up_even_a_pool_that_is_made_late_and_a_second_one_names_what_is_left() {
+async fn a_signal_cleans_up_even_a_pool_that_is_made_late_and_a_second_ctrl_c_names_what_is_left() {
     let world = start(Provider::DigitalOcean).await;
     let log = world.sandbox.dir().join("verify.log");
     let spawn =
@@ -128,8 +129,9 @@ async fn ctrl_c_cleans_up_even_a_pool_that_is_made_late_and_a_second_one_names_w
     let held = world.cloud.inject_once(Call::CreatePool, Effect::Hold(When::Before));
     let mut verify = spawn();
     held.hit().await;
-    verify.signal(Signal::SIGINT).unwrap();
+    verify.signal(Signal::SIGHUP).unwrap();
     cleans_up(1).await;
+    verify.signal(Signal::SIGHUP).unwrap();
     held.clear();
     let ended = end_of(verify).await;
     assert!(ended.code == Some(2) && ended.output.contains("is gone"), "{}", ended.output);

@@ -14,6 +14,8 @@ pub enum Call {
     CreatePool,
     GrowPool,
     DeleteNode,
+    /// Its path is a part of `DeleteNode`'s, so it matches that too.
+    DeletePool,
 }
 
 impl Call {
@@ -27,6 +29,7 @@ impl Call {
             Self::CreatePool => ("POST", pools),
             Self::GrowPool => ("PUT", pool),
             Self::DeleteNode => ("DELETE", node),
+            Self::DeletePool => ("DELETE", pool),
         }
     }
 }

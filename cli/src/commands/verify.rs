@@ -6,7 +6,11 @@ use anyhow::{Result, bail, ensure};
 use loadline_operator::verify::{self, Options, Stop, Verdict};
 use loadline_types::{Period, counted};
 
-use crate::{args::TargetArgs, output::say, signals::stop_on_signals};
+use crate::{
+    args::TargetArgs,
+    output::say,
+    signals::{stop_on_hangup, stop_on_signals},
+};
 
 const LONGEST: Period = Period::mins(24 * 60);
 
@@ -38,6 +42,7 @@ pub(crate) async fn run(Args { yes, timeout, size, reboot, target }: Args) -> Re
     say(format_args!("\n{}\n", verification.describe()));
     ensure!(yes, "nothing was changed; to go ahead, add --yes");
     let [steps, clean_up] = stop_on_signals()?;
+    stop_on_hangup(steps.clone())?;
     let interrupted = steps.clone();
     tokio::spawn(async move {
         interrupted.cancelled().await;

@@ -134,18 +134,18 @@ fn a_catalogue_replaces_the_built_in_sizes_unless_a_provider_is_named() {
 #[test]
 fn civos_sizes_are_built_in_and_one_with_no_price_is_bought_only_once_a_catalogue_gives_it_one() {
     let args = ["-f", "-", "--provider", "civo"];
-    let input = stream(&[deployment("web", 1, "1500m"), deployment("big", 1, "40")]);
-    let planned = plan(&args, &input);
+    let planned = plan(&args, &stream(&[deployment("web", 1, "1500m")]));
     assert_eq!(
         (&planned["add"][0]["size"], &planned["addedHourlyCost"]),
         (&json!("g4s.kube.medium"), &json!("0.02976"))
     );
-    assert_eq!(planned["unplaceable"][0]["reason"], "NoPrice");
+    let input =
+        POOL.replace("} }\n", "}, spec: { sizes: [g4g.kube.small] } }\n") + &stream(&[deployment("big", 1, "8")]);
+    assert_eq!(plan(&args, &input)["unplaceable"][0]["reason"], "NoPrice");
 
     let catalog = json!({ "apiVersion": "loadline.dev/v1alpha1", "kind": "SizeCatalog", "metadata": { "name": "prices" },
-        "spec": { "sizes": [{ "name": "g4c.kube.xlarge", "hourlyPrice": "1.50" }] } });
-    let priced = stream(&[catalog, deployment("big", 1, "40")]);
-    assert_eq!(plan(&args, &priced)["addedHourlyCost"], "1.50");
+        "spec": { "sizes": [{ "name": "g4g.kube.small", "hourlyPrice": "1.50" }] } });
+    assert_eq!(plan(&args, &(input + &stream(&[catalog])))["addedHourlyCost"], "1.50");
 }
 
 #[test]

@@ -38,6 +38,8 @@ fn room_is_left_for_the_clouds_daemon_sets_exactly_once() {
     // 1,900m less 512m holds this pod, and less twice that does not.
     let web = deployment("web", 1, "1380m");
     assert_eq!(added(&stream(&[web.clone(), daemon_set("csi-do-node", "512m")])), ["s-2vcpu-2gb"]);
+    assert_eq!(added(&stream(&[web.clone(), daemon_set("cilium", "300m")])), ["s-2vcpu-2gb"]);
+    assert_eq!(added(&stream(&[deployment("web", 1, "700m"), daemon_set("kube-proxy", "0")])), ["s-2vcpu-2gb"]);
     assert_eq!(added(&stream(&[web, daemon_set("logs", "100m")])), ["s-4vcpu-8gb"]);
 }
 
@@ -45,6 +47,11 @@ fn room_is_left_for_the_clouds_daemon_sets_exactly_once() {
 fn a_device_is_learned_from_a_real_node_of_that_size() {
     let input = input("device-plugin-resource");
     assert_eq!(added(&input), ["s-2vcpu-4gb"]);
+    let mut plugin = daemon_set("fuse", "0");
+    plugin["spec"]["template"]["spec"]["nodeSelector"] = json!({ "loadline.dev/pool": "general" });
+    let full = input.replace("[s-2vcpu-4gb] }", "[s-2vcpu-4gb], maxNodes: 1 }") + POOL;
+    assert_eq!(added(&full), ["s-2vcpu-4gb"]);
+    assert_eq!(plan(&["-f", "-"], &(full + &stream(&[plugin])))["add"], json!([]), "the plugin shuns the other pool");
     let unknown = plan(&["-f", "-"], &input.replace(r#", example.com/fuse: "20""#, ""));
     assert!(unknown["unplaceable"][0]["detail"].as_str().unwrap().contains("SizeCatalog"), "{unknown}");
 }
@@ -73,6 +80,7 @@ fn an_owner_brings_its_pod_back_if_it_is_known_or_vouched_for() {
             json!([{ "apiVersion": version, "kind": kind, "name": "web", "controller": true }]);
         let pool = POOL.replace("} }\n", &format!("}}, spec: {{ ownerKinds: {vouched} }} }}\n"));
         let plan = plan(&["-f", "-"], &format!("{CATALOG}{pool}{}", stream(&[pool_node("n1", "six", "6"), pod])));
+        assert_eq!(plan["savings"]["noDowntime"], "0.00", "it is its workload's only pod");
         format!("{} {}", plan["remove"][0]["reason"], plan["kept"][0]["reason"])
     };
     assert_eq!(reason("apps.kruise.io/v1alpha1", "CloneSet", json!([])), r#""Replaced" null"#);

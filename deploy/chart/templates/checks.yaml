@@ -9,6 +9,9 @@
 {{- if not (or (contains "/" .Values.image.repository) (and .Values.image.repository (eq .Values.image.pullPolicy "Never"))) -}}
 {{- fail "image.repository names no registry: use a release's chart, or build an image with `deploy/image --push REGISTRY/loadline` and set image.repository=REGISTRY/loadline" -}}
 {{- end -}}
+{{- if not (regexMatch "^([A-Za-z0-9-]+([.:][A-Za-z0-9-]+)+/)?[a-z0-9][a-z0-9._/-]*$" .Values.image.repository) -}}
+{{- fail "image.repository is not an image's name: write it in lower case, and put a tag in image.tag and a digest in image.digest" -}}
+{{- end -}}
 {{- if not $nats.image.repository -}}
 {{- fail "nats.image.repository is empty" -}}
 {{- end -}}

@@ -1,29 +1,42 @@
 {{- /* Runs after an uninstall, so it brings its own rights. Applied at any other time, it changes nothing. */ -}}
 
-{{- /* Takes (list $ weight). */ -}}
 {{- define "loadline.hook" -}}
-name: {{ include "loadline.name" (first .) }}-handback
-labels: {{- include "loadline.labels" (list (first .) "handback") | nindent 2 }}
+name: {{ include "loadline.name" . }}-handback
+labels: {{- include "loadline.labels" (list . "handback") | nindent 2 }}
 annotations:
   helm.sh/hook: post-delete
-  helm.sh/hook-weight: {{ quote (last .) }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+{{- end }}
+
+{{- define "loadline.handbackPod" -}}
+{{- $it := list . "handback" -}}
+metadata:
+  labels: {{- include "loadline.labels" $it | nindent 4 }}
+spec:
+  {{- include "loadline.pod" $it | nindent 2 }}
+  automountServiceAccountToken: true
+  restartPolicy: Never
+  containers:
+    - name: loadline
+      {{- include "loadline.image" (list .Values.image .Chart.AppVersion) | nindent 6 }}
+      {{- include "loadline.container" . | nindent 6 }}
+      args: [after-uninstall, --namespace={{ .Release.Namespace }}]
+      resources: {{- toYaml .Values.resources | nindent 8 }}
 {{- end }}
 
 {{- /* An upgraded release may have been live before. */ -}}
 {{- if and (ne (toString .Values.handbackOnUninstall) "false") (or (not .Values.dryRun) .Release.IsUpgrade) }}
 {{- $name := printf "%s-handback" (include "loadline.name" .) }}
-{{- $it := list . "handback" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "loadline.hook" (list . 0) | nindent 2 }}
+  {{- include "loadline.hook" . | nindent 2 }}
   namespace: {{ quote .Release.Namespace }}
 automountServiceAccountToken: false
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{- include "loadline.hook" (list . 0) | nindent 2 }}
+metadata: {{- include "loadline.hook" . | nindent 2 }}
 rules:
   - { apiGroups: [""], resources: [nodes, pods], verbs: [get, list, patch] }
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
@@ -32,31 +45,27 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {{- include "loadline.hook" (list . 0) | nindent 2 }}
+metadata: {{- include "loadline.hook" . | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
 subjects:
   - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }} }
+{{- $pod := include "loadline.handbackPod" . }}
 ---
+# A Job cannot change, so its name follows its pod. One that fails stays for a day, with its log.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "loadline.hook" (list . 1) | nindent 2 }}
+  name: {{ trunc 54 $name | trimSuffix "-" }}-{{ sha256sum $pod | trunc 8 }}
   namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "loadline.labels" (list . "handback") | nindent 4 }}
+  annotations:
+    helm.sh/hook: post-delete
+    helm.sh/hook-weight: "1"
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 2
   # Within Helm's own timeout.
   activeDeadlineSeconds: 240
-  template:
-    metadata:
-      labels: {{- include "loadline.labels" $it | nindent 8 }}
-    spec:
-      {{- include "loadline.pod" $it | nindent 6 }}
-      automountServiceAccountToken: true
-      restartPolicy: Never
-      containers:
-        - name: loadline
-          {{- include "loadline.image" (list .Values.image .Chart.AppVersion) | nindent 10 }}
-          {{- include "loadline.container" . | nindent 10 }}
-          args: [after-uninstall, --namespace={{ .Release.Namespace }}]
-          resources: {{- toYaml .Values.resources | nindent 12 }}
+  ttlSecondsAfterFinished: 86400
+  template: {{- $pod | nindent 4 }}
 {{- end }}

@@ -17,8 +17,10 @@ pub struct BuiltIn {
 /// The DaemonSets that a cloud runs on every node, and that no application's manifests contain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnDaemons {
-    /// The names of some of them, in `kube-system`.
+    /// Those, in `kube-system`, that only this cloud runs.
     pub known_by: &'static [&'static str],
+    /// Those that a user's own manifests may have too.
+    pub common: &'static [&'static str],
     /// What they request together.
     pub requests: Resources,
 }

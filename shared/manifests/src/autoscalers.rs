@@ -11,7 +11,7 @@ pub(crate) struct Bounds {
     min: u32,
     max: u32,
     /// An HPA leaves alone a workload that has been scaled to zero.
-    wakes: bool,
+    pub wakes: bool,
 }
 
 /// Which count to take for a workload that has an autoscaler.

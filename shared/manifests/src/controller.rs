@@ -13,6 +13,8 @@ use crate::admission::AdmissionDefaults;
 pub(crate) struct Controller {
     /// What its own pods or ReplicaSets name as their owner.
     pub id: WorkloadKey,
+    /// What an autoscaler names as its target, with the bare kind.
+    pub scaled_as: WorkloadKey,
     /// The kind of Kubernetes' own that it behaves like.
     pub kind: &'static str,
     pub template: core::PodTemplateSpec,
@@ -41,7 +43,18 @@ impl Controller {
         let id = WorkloadKey { kind: kind.to_owned(), key: workload.id.key.clone() };
         let (template_from, owner, selector, claim_templates) = Default::default();
         let template = template.unwrap_or_default();
-        Self { id, kind, template, template_from, workload, owner, selector, claim_templates, indexed: false }
+        Self {
+            scaled_as: id.clone(),
+            id,
+            kind,
+            template,
+            template_from,
+            workload,
+            owner,
+            selector,
+            claim_templates,
+            indexed: false,
+        }
     }
 
     /// One that behaves like a Deployment.

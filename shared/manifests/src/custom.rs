@@ -8,26 +8,41 @@ use loadline_types::{Key, Owner, WorkloadKey};
 
 use crate::{Diagnostic, controller::Controller, operators, source::Source};
 
-/// Projects whose resources only configure something, each with its subgroups.
-const SETTINGS_GROUPS: [&str; 21] = [
+/// The API groups whose resources only configure something, each with its subgroups.
+const SETTINGS_GROUPS: &[&str] = &[
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apiserver.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling.k8s.io",
     "bitnami.com",
     "cert-manager.io",
+    "certificates.k8s.io",
     "cilium.io",
+    "configuration.konghq.com",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
     "external-secrets.io",
     "gatekeeper.sh",
-    "k8s.io",
-    "konghq.com",
     "kyverno.io",
     "linkerd.io",
     "loadline.dev",
     "metallb.io",
+    "metrics.k8s.io",
     "monitoring.coreos.com",
     "networking.istio.io",
+    "networking.k8s.io",
+    "node.k8s.io",
     "projectcalico.org",
+    "resource.k8s.io",
     "route.openshift.io",
+    "scheduling.k8s.io",
     "secrets-store.csi.x-k8s.io",
     "security.istio.io",
     "source.toolkit.fluxcd.io",
+    "storage.k8s.io",
     "telemetry.istio.io",
     "traefik.containo.us",
     "traefik.io",
@@ -45,7 +60,7 @@ const KINDS_WITHOUT_PODS: [&str; 6] = [
 ];
 
 pub(crate) enum Custom {
-    Controller(Box<Controller>),
+    Controllers(Vec<Controller>),
     DaemonSet(Box<apps::DaemonSet>),
     /// It may run pods, but how many and how large is not known.
     NotCounted,
@@ -54,13 +69,13 @@ pub(crate) enum Custom {
 
 /// `id.kind` is `Kind.group`.
 pub(crate) fn read(id: &WorkloadKey, source: &mut Source<'_, '_>) -> Result<Custom, Diagnostic> {
-    if let Some(controller) = operators::read(id, source)? {
-        return Ok(Custom::Controller(Box::new(controller)));
+    if let Some(controllers) = operators::read(id, source)? {
+        return Ok(Custom::Controllers(controllers));
     }
     let group = id.kind.split_once('.').map_or("", |(_, group)| group);
     let is_within = |known: &&str| group.strip_suffix(known).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     let is_settings = SETTINGS_GROUPS.iter().any(is_within) && !KINDS_WITH_PODS.contains(&id.kind.as_str());
-    if is_settings || KINDS_WITHOUT_PODS.contains(&id.kind.as_str()) || source.node.at("spec").is_none() {
+    if is_settings || KINDS_WITHOUT_PODS.contains(&id.kind.as_str()) {
         return Ok(Custom::NoPods);
     }
     match with_template(id, source) {
@@ -105,7 +120,7 @@ fn with_template(id: &WorkloadKey, source: &mut Source<'_, '_>) -> Result<Custom
         let kind = node.text_at("spec.workloadRef.kind").unwrap_or("Deployment").to_owned();
         (WorkloadKey { kind, key: Key::new(id.key.namespace(), name) }, replaces_it)
     });
-    Ok(Custom::Controller(Box::new(controller)))
+    Ok(Custom::Controllers(vec![controller]))
 }
 
 fn metadata(key: &Key) -> ObjectMeta {

@@ -37,6 +37,7 @@ pub(crate) struct Objects {
     /// These are converted at the end of the input, as what they depend on may come later.
     new_pods: BTreeMap<Key, core::Pod>,
     daemon_sets: BTreeMap<Key, apps::DaemonSet>,
+    custom_daemon_sets: BTreeMap<WorkloadKey, apps::DaemonSet>,
     pdbs: BTreeMap<Key, PodDisruptionBudget>,
     pub(crate) seen: BTreeSet<String>,
     /// By cause, so that each is reported once, at its first location.
@@ -125,11 +126,17 @@ impl Objects {
         }
         let id = WorkloadKey { kind: format!("{kind}.{group}"), key: source.key() };
         match if group.contains('.') { custom::read(&id, source)? } else { Custom::NoPods } {
-            Custom::Controller(it) => self.controllers.add_custom(*it, source.location_of("spec.replicas")),
-            Custom::DaemonSet(set) => drop(self.daemon_sets.insert(id.key.clone(), *set)),
+            Custom::Controllers(controllers) => {
+                for mut controller in controllers {
+                    controller.scaled_as = WorkloadKey { kind: kind.to_owned(), key: id.key.clone() };
+                    self.controllers.add_custom(controller, source.location_of("spec.replicas"));
+                }
+            }
+            Custom::DaemonSet(set) => drop(self.custom_daemon_sets.insert(id.clone(), *set)),
             Custom::NotCounted => self.controllers.add_not_counted(id.clone()),
             Custom::NoPods => return Ok(()),
         }
+        self.controllers.note_custom_resource(&source.field("metadata")?.unwrap_or_default());
         self.seen.insert(format!("{} {}", id.kind, id.key));
         Ok(())
     }
@@ -186,7 +193,9 @@ impl Objects {
             self.admission.admit(convert::namespace_of(&pod.metadata), pod.spec.as_mut());
             convert::pod(&pod).into_iter().for_each(|(pod, shape)| cluster.insert_pod(pod, shape));
         }
-        for mut set in std::mem::take(&mut self.daemon_sets).into_values() {
+        let mut custom = std::mem::take(&mut self.custom_daemon_sets);
+        custom.retain(|id, _| !self.controllers.has_custom_child(id));
+        for mut set in custom.into_values().chain(std::mem::take(&mut self.daemon_sets).into_values()) {
             let spec = set.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
             self.admission.admit(convert::namespace_of(&set.metadata), spec);
             cluster.insert(Object::DaemonSet(Arc::new(convert::daemon_set(&set))));
@@ -200,6 +209,9 @@ impl Objects {
             warnings.push("the input has no pod, workload, node or pool".to_owned());
         }
         warnings.extend(assumptions::missing_nodes(&cluster));
+        warnings.extend(self.controllers.missing_targets().map(|WorkloadKey { kind, key }| {
+            format!("an autoscaler is left out, as its target, the {kind} {key}, is not in the input")
+        }));
         let at_maximum = match self.controllers.growth() {
             0 => None,
             1..=MAX_GROWTH => self.completed(cluster.clone(), Load::Maximum).ok(),

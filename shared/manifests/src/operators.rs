@@ -15,22 +15,23 @@ use crate::{Diagnostic, controller::Controller, source::Source};
 
 /// What the Prometheus operator requests for its sidecar, unless its own flags say otherwise.
 const RELOADER_REQUESTS: [(&str, &str); 2] = [("cpu", "10m"), ("memory", "50Mi")];
+const MAX_SHARDS: u32 = 1_000;
 const ALERTMANAGER_MEMORY: &str = "200Mi";
 
 /// `None` for any other kind.
-pub(crate) fn read(id: &WorkloadKey, source: &mut Source<'_, '_>) -> Result<Option<Controller>, Diagnostic> {
-    let controller = match id.kind.as_str() {
+pub(crate) fn read(id: &WorkloadKey, source: &mut Source<'_, '_>) -> Result<Option<Vec<Controller>>, Diagnostic> {
+    let controllers = match id.kind.as_str() {
         "Prometheus.monitoring.coreos.com" => monitoring("prometheus", "prometheus", source),
         "PrometheusAgent.monitoring.coreos.com" if source.node.text_at("spec.mode") != Some("DaemonSet") => {
             monitoring("prom-agent", "prometheus", source)
         }
         "Alertmanager.monitoring.coreos.com" => monitoring("alertmanager", "alertmanager", source),
         "ThanosRuler.monitoring.coreos.com" => monitoring("thanos-ruler", "thanos-ruler", source),
-        "Cluster.postgresql.cnpg.io" => postgres(id, source),
-        "Pooler.postgresql.cnpg.io" => pooler(source),
+        "Cluster.postgresql.cnpg.io" => postgres(id, source).map(|it| vec![it]),
+        "Pooler.postgresql.cnpg.io" => pooler(source).map(|it| vec![it]),
         _ => return Ok(None),
     };
-    controller.map(Some)
+    controllers.map(Some)
 }
 
 fn container(name: &str, resources: Option<core::ResourceRequirements>) -> core::Container {
@@ -53,8 +54,8 @@ fn claim(name: &str, spec: Option<core::PersistentVolumeClaimSpec>) -> core::Per
     core::PersistentVolumeClaim { metadata, spec, status: None }
 }
 
-/// A StatefulSet whose name is the resource's after a prefix.
-fn monitoring(prefix: &str, program: &str, source: &mut Source<'_, '_>) -> Result<Controller, Diagnostic> {
+/// A StatefulSet for each shard, whose name is the resource's after a prefix.
+fn monitoring(prefix: &str, program: &str, source: &mut Source<'_, '_>) -> Result<Vec<Controller>, Diagnostic> {
     let mut main: core::ResourceRequirements = source.field("spec.resources")?.unwrap_or_default();
     if program == "alertmanager" {
         let memory = main.requests.get_or_insert_default().entry("memory".to_owned());
@@ -88,11 +89,19 @@ fn monitoring(prefix: &str, program: &str, source: &mut Source<'_, '_>) -> Resul
     let mut all: Labels = source.field("spec.podMetadata.labels")?.unwrap_or_default();
     all.extend(labels([("app.kubernetes.io/name", program), ("app.kubernetes.io/instance", &name), (program, &name)]));
     let storage = "spec.storage.volumeClaimTemplate.spec";
-    let claims = source.field(storage)?.map(|spec| claim("db", Some(spec))).into_iter().collect();
+    let claims: Vec<_> = source.field(storage)?.map(|spec| claim("db", Some(spec))).into_iter().collect();
     let [replicas, shards] =
         [source.field::<u32>("spec.replicas")?, source.field("spec.shards")?].map(|it| it.unwrap_or(1));
-    let key = Key::new(source.key().namespace(), &format!("{prefix}-{name}"));
-    Ok(Controller::with_claims(&key, replicas.saturating_mul(shards), template(all, spec), claims))
+    if shards > MAX_SHARDS {
+        return Err(source.error_at("spec.shards", &format!("it is over the limit of {MAX_SHARDS}")));
+    }
+    let template = template(all, spec);
+    let of_shard = |shard: u32| {
+        let suffix = if shard == 0 { String::new() } else { format!("-shard-{shard}") };
+        let key = Key::new(source.key().namespace(), &format!("{prefix}-{name}{suffix}"));
+        Controller::with_claims(&key, replicas, template.clone(), claims.clone())
+    };
+    Ok((0..shards.max(1)).map(of_shard).collect())
 }
 
 /// The operator makes each instance's pod and claims itself.

@@ -29,12 +29,10 @@ pub(crate) struct Controllers {
     bounds: BTreeMap<WorkloadKey, Bounds>,
     /// The owners of the pods in the input, finished ones included.
     pod_owners: BTreeSet<WorkloadKey>,
+    /// The owners of the custom resources that may run pods.
+    custom_parents: BTreeSet<WorkloadKey>,
     /// The resources that may run pods which are not known.
     not_counted: BTreeSet<WorkloadKey>,
-}
-
-fn with_bare_kind(id: &WorkloadKey) -> WorkloadKey {
-    WorkloadKey { kind: id.kind.split('.').next().unwrap_or_default().to_owned(), key: id.key.clone() }
 }
 
 impl Controllers {
@@ -47,8 +45,25 @@ impl Controllers {
     }
 
     pub(crate) fn add_bounds(&mut self, target: WorkloadKey, bounds: Bounds) {
-        // KEDA's own HPA is in a dump beside its ScaledObject, and either will do.
-        self.bounds.insert(target, bounds);
+        // In a dump, a ScaledObject counts and not the HPA that KEDA made of it.
+        if bounds.wakes || !self.bounds.get(&target).is_some_and(|other| other.wakes) {
+            self.bounds.insert(target, bounds);
+        }
+    }
+
+    /// The autoscalers' targets that are not in the input.
+    pub(crate) fn missing_targets(&self) -> impl Iterator<Item = &WorkloadKey> {
+        let known: BTreeSet<&WorkloadKey> = self.all.values().map(|(controller, _)| &controller.scaled_as).collect();
+        self.bounds.keys().filter(move |target| !known.contains(target))
+    }
+
+    pub(crate) fn note_custom_resource(&mut self, meta: &ObjectMeta) {
+        self.custom_parents.extend(owner_key(meta));
+    }
+
+    /// Whether another resource in the input stands for this one's pods.
+    pub(crate) fn has_custom_child(&self, id: &WorkloadKey) -> bool {
+        self.custom_parents.contains(id)
     }
 
     pub(crate) fn add_not_counted(&mut self, id: WorkloadKey) {
@@ -63,7 +78,8 @@ impl Controllers {
     /// Returns the resources whose pods are not known.
     pub(crate) fn settle_custom(&mut self) -> Vec<WorkloadKey> {
         let parents = |is_counted: fn(&Controller) -> bool| -> BTreeSet<WorkloadKey> {
-            self.all.values().filter(|(it, _)| is_counted(it)).filter_map(|(it, _)| it.owner.clone()).collect()
+            let owners = self.all.values().filter(|(it, _)| is_counted(it)).filter_map(|(it, _)| it.owner.clone());
+            owners.chain(self.custom_parents.iter().cloned()).collect()
         };
         let (with_workloads, with_children) = (parents(|it| it.kind != "ReplicaSet"), parents(|it| it.kind != "Job"));
         self.not_counted
@@ -79,7 +95,9 @@ impl Controllers {
                 lender.workload.desired *= u32::from(!replaces_it);
             }
             if !with_workloads.contains(&id) {
-                self.all.entry(id).or_insert((controller, location));
+                let (scaled_as, desired) = (controller.scaled_as.clone(), controller.workload.desired);
+                let (made, _) = self.all.entry(id).or_insert((controller, location));
+                (made.scaled_as, made.workload.desired) = (scaled_as, desired.max(made.workload.desired));
             }
         }
         self.not_counted.iter().cloned().collect()
@@ -92,7 +110,7 @@ impl Controllers {
 
     fn replicas(&self, controller: &Controller, load: Load) -> u32 {
         let written = controller.workload.desired;
-        self.bounds.get(&with_bare_kind(&controller.id)).map_or(written, |bounds| bounds.replicas(written, load))
+        self.bounds.get(&controller.scaled_as).map_or(written, |bounds| bounds.replicas(written, load))
     }
 
     /// How many more pods there are when every autoscaler is at its maximum.

@@ -327,12 +327,16 @@ fn every_other_resource_that_may_run_pods_is_named() {
     let objects = [
         object("kafka.strimzi.io/v1beta2", "Kafka", "events", "{ kafka: { replicas: 3 } }"),
         object("batch/v1", "CronJob", "backup", "{}"),
+        object("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sum", "null"),
         object("serving.knative.dev/v1", "Service", "hello", "{ template: { spec: { containers: [{ image: a }] } } }"),
         object("monitoring.coreos.com/v1", "ServiceMonitor", "web", "{}"),
         object("networking.k8s.io/v1", "Ingress", "web", "{}"),
     ];
     let named: Vec<String> = read(objects.concat()).not_counted.into_iter().map(|id| id.kind).collect();
-    assert_eq!(named, ["CronJob", "Kafka.kafka.strimzi.io", "Service.serving.knative.dev"]);
+    assert_eq!(
+        named,
+        ["CronJob", "Kafka.kafka.strimzi.io", "Service.serving.knative.dev", "SparkApplication.sparkoperator.k8s.io"]
+    );
 }
 
 #[test]
@@ -344,4 +348,21 @@ fn a_chart_or_a_kustomization_is_refused_with_the_command_that_makes_manifests()
         refusal("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n").contains("kubectl kustomize")
     );
     assert!(refusal(format!("{{{{- if .Values.enabled }}}}\n{WEB}")).contains("helm template"));
+}
+
+#[test]
+fn an_autoscaler_finds_an_operators_kind_and_one_with_no_target_is_named() {
+    let hpa = "{ scaleTargetRef: { kind: Pooler, name: rw }, minReplicas: 3, maxReplicas: 3 }";
+    let hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "a", hpa);
+    assert_eq!(read(object("postgresql.cnpg.io/v1", "Pooler", "rw", "{}") + &hpa).cluster.pods().len(), 3);
+    assert!(read(WEB.to_owned() + &hpa).warnings[0].contains("the Pooler shop/rw, is not in the input"));
+}
+
+#[test]
+fn of_a_chain_of_custom_controllers_only_the_last_stands_for_the_pods() {
+    let parent = WEB.replace("apps/v1", "a.example/v1").replace("Deployment", "Fleet");
+    let owned =
+        "name: web-1\n  ownerReferences: [{ apiVersion: a.example/v1, kind: Fleet, name: web, controller: true }]";
+    let child = parent.replace("kind: Fleet", "kind: Squad").replacen("name: web", owned, 1);
+    assert_eq!(names(&read(format!("{parent}---\n{child}")).cluster), ["shop/web-1-0", "shop/web-1-1"]);
 }

@@ -2,15 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{CloudInventory, Cluster, Readiness, Resources, ScaleUp, Timestamp};
+use crate::{CloudInventory, Cluster, Node, Operator, Readiness, Requirement, Resources, ScaleUp, Timestamp};
+
+/// By size and pool, or `None` for any pool.
+type BySize<'a> = BTreeMap<(&'a str, Option<&'a str>), Resources>;
 
 /// Only the resources that some pod requests are learned.
 #[derive(Default)]
 pub(crate) struct Devices<'a> {
-    /// By size and pool, or `None` for any pool: what every node has that has had time to start.
-    settled: BTreeMap<(&'a str, Option<&'a str>), Resources>,
-    /// By size: the most that a younger node has. Its plugins may not all have started.
-    young: BTreeMap<&'a str, Resources>,
+    /// What every node has that has had time to start.
+    settled: BySize<'a>,
+    /// The most that a younger node has. Its plugins may not all have started.
+    young: BySize<'a>,
+}
+
+/// Whether a DaemonSet picks the node by a label that another pool's may lack. That could be the plugin's.
+fn is_singled_out(cluster: &Cluster, node: &Node) -> bool {
+    let is_special = |key: &str| !key.ends_with("kubernetes.io/os") && !key.ends_with("kubernetes.io/arch");
+    let picks = |rule: &Requirement| matches!(rule.operator, Operator::In | Operator::Exists) && is_special(&rule.key);
+    cluster.daemon_sets.values().map(|set| &set.shape).any(|shape| {
+        let mut terms = shape.node_affinity.iter().flatten();
+        shape.node_selector.iter().any(|(key, value)| is_special(key) && node.label(key) == Some(value))
+            || terms.any(|term| term.labels.iter().any(picks) && term.matches(&node.name, &node.labels))
+    })
 }
 
 impl<'a> Devices<'a> {
@@ -26,13 +40,15 @@ impl<'a> Devices<'a> {
             let own: Resources = node.allocatable.iter().filter(|(name, _)| requested.contains(name)).collect();
             let pool = inventory.owner_of(cluster, node);
             let timeout = pool.map_or(ScaleUp::default().timeout, |pool| pool.scale_up.timeout);
-            if node.created.is_some_and(|created| now < created + timeout) {
-                devices.young.entry(size).or_default().raise_to(&own);
-                continue;
-            }
-            for key in [(size, None), (size, pool.map(|pool| pool.name.as_str()))] {
-                let least = devices.settled.entry(key).or_insert_with(|| own.clone());
-                *least = own.iter().map(|(name, amount)| (name, amount.min(least.get(name)))).collect();
+            let is_young = node.created.is_some_and(|created| now < created + timeout);
+            let speaks_for_all = own.is_empty() || !is_singled_out(cluster, node);
+            for pool in pool.map(|pool| Some(pool.name.as_str())).into_iter().chain(speaks_for_all.then_some(None)) {
+                if is_young {
+                    devices.young.entry((size, pool)).or_default().raise_to(&own);
+                } else {
+                    let least = devices.settled.entry((size, pool)).or_insert_with(|| own.clone());
+                    *least = own.iter().map(|(name, amount)| (name, amount.min(least.get(name)))).collect();
+                }
             }
         }
         devices
@@ -40,8 +56,8 @@ impl<'a> Devices<'a> {
 
     /// Adds the devices of such a node to what its size states.
     pub(crate) fn add_to(&self, allocatable: &mut Resources, pool: &str, size: &str) {
-        let settled = self.settled.get(&(size, Some(pool))).or_else(|| self.settled.get(&(size, None)));
-        for (name, amount) in settled.or_else(|| self.young.get(size)).into_iter().flat_map(Resources::iter) {
+        let of = |nodes: &'_ BySize<'_>| nodes.get(&(size, Some(pool))).or_else(|| nodes.get(&(size, None))).cloned();
+        for (name, amount) in of(&self.settled).or_else(|| of(&self.young)).unwrap_or_default().iter() {
             if allocatable.get(name) == 0 {
                 allocatable.set(name, amount);
             }

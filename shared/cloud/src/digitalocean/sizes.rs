@@ -159,8 +159,8 @@ pub(super) fn built_in() -> BuiltIn {
     let mut sizes: Vec<Size> = plain.into_iter().chain(with_gpus).collect();
     sizes.sort_by(|a, b| a.name.cmp(&b.name));
     let requests = [(Resources::CPU, DAEMON_MILLICORES), (Resources::MEMORY, i64::from(DAEMON_MIB) << 20)];
-    let known_by = &["cilium", "csi-do-node", "do-node-agent", "kube-proxy"];
-    let own_daemons = Some(OwnDaemons { known_by, requests: Resources::from_iter(requests) });
+    let (known_by, common) = (&["csi-do-node", "do-node-agent"], &["cilium", "kube-proxy"]);
+    let own_daemons = Some(OwnDaemons { known_by, common, requests: Resources::from_iter(requests) });
     BuiltIn { conventions: conventions(None), sizes, priced_on: "autumn 2026", own_daemons }
 }
 

@@ -126,7 +126,7 @@ async fn sizes_are_read_again_after_an_hour_and_the_last_list_outlives_an_error(
 #[tokio::test]
 async fn a_missing_scope_is_named() {
     let fixture = Fixture::start(&CLOUD).await;
-    fixture.fail_next_call(Effect::error(403, When::Before));
+    fixture.emulator.set(|cloud| _ = cloud.missing_scopes.insert("kubernetes:update".into()));
     let answer = fixture.provider.create_pool(&fixture.order(1)).await;
     assert!(matches!(answer, Err(CloudError::Denied(why)) if why.contains("kubernetes:update")));
 }

@@ -114,7 +114,7 @@ fn replicas_share_a_shape_that_holds_no_secret() {
 #[test]
 fn another_projects_controller_is_not_taken_for_kubernetes_own() {
     let (_, shape) = pod(json!({ "metadata": { "ownerReferences": owned_by("apps.kruise.io/v1", "DaemonSet") } }));
-    assert_eq!((shape.owner.unwrap().kind.as_str(), shape.role), ("DaemonSet.apps.kruise.io", PodRole::Ordinary));
+    assert_eq!((shape.owner.unwrap().kind.as_str(), shape.role), ("DaemonSet.apps.kruise.io", PodRole::Daemon));
 }
 
 #[test]

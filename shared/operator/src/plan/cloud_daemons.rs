@@ -10,7 +10,7 @@ use loadline_types::{
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "cloud-daemons";
 
-/// One DaemonSet that stands for them all, unless the cluster has some of the real ones.
+/// One DaemonSet that stands for them all, less those that the cluster has.
 pub(super) fn stand_in(cluster: &Cluster, inventory: &CloudInventory, own: &OwnDaemons) -> Option<Arc<DaemonSet>> {
     let sets = cluster.daemon_sets.keys().cloned();
     let mut seen = sets.chain(cluster.daemon_shapes().filter_map(|(_, shape, _)| Some(shape.owner_key()?.key)));
@@ -21,12 +21,16 @@ pub(super) fn stand_in(cluster: &Cluster, inventory: &CloudInventory, own: &OwnD
     if values.is_empty() {
         return None;
     }
+    let mut requests = own.requests.clone();
+    for set in own.common.iter().filter_map(|name| cluster.daemon_sets.get(&Key::new(NAMESPACE, name))) {
+        set.shape.requests.iter().for_each(|(name, amount)| requests.set(name, requests.get(name) - amount));
+    }
     let of_those_sizes = Requirement { key: keys::SIZE.to_owned(), operator: Operator::In, values };
     let shape = Shape {
         namespace: NAMESPACE.to_owned(),
         owner: Some(Owner { kind: "DaemonSet".to_owned(), name: NAME.to_owned() }),
         role: PodRole::Daemon,
-        requests: own.requests.clone(),
+        requests,
         node_affinity: Some(vec![NodeTerm { labels: vec![of_those_sizes], name: Vec::new() }]),
         tolerations: vec![Toleration::default()],
         ..Shape::default()

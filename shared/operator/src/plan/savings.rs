@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_planner::Plan;
 use loadline_types::{
-    CloudInventory, Cluster, Key, Load, Money, Offer, Period, PodRole, Policy, Protection, RemoveReason, Resources,
-    Shape, Snapshot, TaintEffect,
+    CloudInventory, Cluster, Key, Load, Money, Offer, Period, Pod, PodRole, Policy, Protection, RemoveReason,
+    Resources, Shape, Snapshot, TaintEffect,
 };
 
 use super::{
@@ -123,16 +123,20 @@ fn is_empty_for_now(snapshot: &Snapshot<'_>, host: usize) -> bool {
 /// An annotation or a PDB may allow such a pod's eviction, but it is downtime all the same.
 fn lone_pods_nodes<'a>(snapshot: &Snapshot<'a>) -> BTreeSet<&'a str> {
     let cluster = snapshot.cluster;
-    let serving = cluster.pods().filter(|pod| !pod.not_started);
-    let lone = serving.filter(|pod| {
-        // A CSI controller is allowed downtime by default, as Kubernetes repeats each call that it misses.
-        let is_missed =
-            |shape: &&Shape| !(shape.is_expendable() || shape.allows_downtime && shape.namespace == "kube-system");
-        cluster.shape(pod.shape).filter(is_missed).is_some_and(|shape| {
-            shape.role == PodRole::Ordinary && shape.owner.is_none() || cluster.goes_down_with(pod, shape).is_some()
-        })
-    });
-    lone.filter_map(|pod| pod.node()).collect()
+    // A CSI controller is allowed downtime by default, as Kubernetes repeats each call that it misses.
+    let is_missed = |shape: &&Shape| {
+        shape.role == PodRole::Ordinary
+            && !(shape.is_expendable() || shape.allows_downtime && shape.namespace == "kube-system")
+    };
+    let goes_down = |pod: &Pod, shape: &Shape| {
+        let Some(owner) = shape.owner_key().filter(|owner| cluster.recreates_pods(&owner.kind)) else { return true };
+        // Of the owners that the input leaves out, only a ReplicaSet's may start a successor first.
+        let is_alone = owner.kind != "ReplicaSet" && cluster.workloads.get(&owner).is_some_and(|it| it.desired == 1);
+        is_alone || cluster.goes_down_with(pod, shape).is_some()
+    };
+    let serving = cluster.pods().filter(|pod| !pod.not_started && pod.terminating.is_none());
+    let lone = serving.filter(|pod| cluster.shape(pod.shape).filter(is_missed).is_some_and(|it| goes_down(pod, it)));
+    lone.filter_map(Pod::node).collect()
 }
 
 /// The part of a node that its pods request, on the size where that costs least.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use loadline_cloud::{CloudError, Provider};
 use loadline_state::{Order, Periods};
 use loadline_types::{NodePool, Period};
@@ -37,11 +37,17 @@ pub(super) struct ScratchPool<'a> {
     pub(super) deadline: Instant,
     /// Set while a create that has had no clear answer may still take effect.
     may_appear_until: Option<Instant>,
+    /// A create may have taken effect.
+    ordered: bool,
+    /// The pool as it was last seen, since a listing may be stale.
+    known: Option<NodePool>,
+    /// Why the cloud last refused to delete the pool.
+    pub(super) refusal: Option<String>,
 }
 
 impl<'a> ScratchPool<'a> {
     pub(super) fn new(cloud: &'a dyn Provider, order: &'a Order, periods: Periods, deadline: Instant) -> Self {
-        Self { cloud, order, periods, deadline, may_appear_until: None }
+        Self { cloud, order, periods, deadline, may_appear_until: None, ordered: false, known: None, refusal: None }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -60,6 +66,7 @@ impl<'a> ScratchPool<'a> {
         let listed = retried(self.deadline, self.periods.cloud_busy, || self.cloud.list_node_pools()).await?;
         let found = listed.pools.into_iter().find(|pool| pool.name == self.name());
         self.may_appear_until = self.may_appear_until.filter(|until| found.is_none() && Instant::now() < *until);
+        self.known = found.clone().or(self.known.take());
         Ok(found)
     }
 
@@ -70,12 +77,15 @@ impl<'a> ScratchPool<'a> {
     /// A create that may have taken effect is never sent again.
     pub(super) async fn create(&mut self) -> Result<NodePool> {
         let unclear = loop {
-            self.may_appear_until = Some(self.end_of_doubt());
+            (self.may_appear_until, self.ordered) = (Some(self.end_of_doubt()), true);
             match self.cloud.create_pool(self.order).await {
-                Ok(_) => break None,
+                Ok(pool) => {
+                    self.known = Some(pool);
+                    break None;
+                }
                 Err(CloudError::Unclear(why)) => break Some(why),
                 Err(error) => {
-                    self.may_appear_until = None;
+                    (self.may_appear_until, self.ordered) = (None, false);
                     if !error.is_transient() {
                         return Err(error.into());
                     }
@@ -130,18 +140,22 @@ impl<'a> ScratchPool<'a> {
     pub(super) async fn remove(&mut self) -> Result<bool> {
         let mut sent: Option<Instant> = None;
         loop {
-            match self.find().await? {
-                None if self.may_appear_until.is_none() => return Ok(sent.is_some()),
-                Some(pool)
-                    if sent.is_none_or(|at| {
-                        pool.count().listed > 0 && at.elapsed() > Duration::from(self.periods.doubt)
-                    }) =>
-                {
-                    retried(self.deadline, self.periods.cloud_busy, || self.cloud.delete_pool(&pool)).await?;
-                    sent = Some(Instant::now());
+            let listed = self.find().await?;
+            let has_machines = listed.as_ref().is_some_and(|pool| pool.count().listed > 0);
+            let is_due = sent.is_none_or(|at| has_machines && at.elapsed() > Duration::from(self.periods.doubt));
+            if let Some(pool) = self.known.clone().filter(|_| is_due) {
+                // The pool is this run's own, whatever the cloud has made of it.
+                let pool = NodePool { autoscaled: false, ..pool };
+                match retried(self.deadline, self.periods.cloud_busy, || self.cloud.delete_pool(&pool)).await {
+                    Err(CloudError::Denied(why)) => bail!(why),
+                    Err(error) if listed.is_some() => self.refusal = Some(error.to_string()),
+                    _ => sent = Some(Instant::now()),
                 }
-                _ => self.pause().await,
+            } else if listed.is_none() && self.may_appear_until.is_none() {
+                ensure!(sent.is_some() || !self.ordered, "its order had no clear answer, and it may still appear");
+                return Ok(sent.is_some());
             }
+            self.pause().await;
         }
     }
 }

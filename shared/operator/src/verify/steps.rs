@@ -97,9 +97,13 @@ impl Steps<'_> {
         self.report.add([checks::labels(order, size, conventions, &second.id, &other)]);
         // By now the first node's storage driver has had time to register.
         let drivers = Api::<CSINode>::all(self.plan.client.clone());
-        let drivers = call("read the node's CSINode", drivers.get_opt(&node.name)).await?;
-        let limits = drivers.map(|drivers| convert::node_drivers(&drivers).limits).unwrap_or_default();
-        self.report.add(checks::volumes(conventions, &limits));
+        self.report.add(match call("read the node's CSINode", drivers.get_opt(&node.name)).await {
+            Ok(drivers) => {
+                let limits = drivers.map(|drivers| convert::node_drivers(&drivers).limits).unwrap_or_default();
+                checks::volumes(conventions, &limits)
+            }
+            Err(error) => Some(Finding::unchecked("volumes", &error)),
+        });
 
         self.delete(&first, &node, &second).await?;
         if self.plan.options.reboot {
@@ -114,13 +118,20 @@ impl Steps<'_> {
     }
 
     /// The machine's Node, found by its provider ID as loadline finds it.
-    async fn node_of(&self, machine: &Machine) -> Result<Option<Node>> {
-        let nodes =
-            call("list the nodes", Api::<core::Node>::all(self.plan.client.clone()).list(&Default::default())).await?;
-        Ok(nodes
+    async fn node_of(&mut self, machine: &Machine) -> Option<Node> {
+        let nodes = loop {
+            match call("list the nodes", Api::<core::Node>::all(self.plan.client.clone()).list(&Default::default()))
+                .await
+            {
+                Ok(nodes) => break nodes,
+                Err(error) => self.wait_until(format!("the API server answers ({error:#})")),
+            };
+            self.pool.pause().await;
+        };
+        nodes
             .iter()
             .map(convert::node)
-            .find(|node| node.provider_id.is_some() && node.provider_id == machine.provider_id))
+            .find(|node| node.provider_id.is_some() && node.provider_id == machine.provider_id)
     }
 
     /// Waits until a machine other than `known` has a Node that could take pods.
@@ -137,7 +148,7 @@ impl Steps<'_> {
             if let MachineState::Failed(why) = &machine.state {
                 bail!("the machine has failed: {why}");
             }
-            let awaited = match self.node_of(&machine).await? {
+            let awaited = match self.node_of(&machine).await {
                 None if machine.state == MachineState::Provisioning => "the cloud has built the machine".to_owned(),
                 None => "the machine has a Node with its provider ID".to_owned(),
                 Some(node) => {
@@ -168,7 +179,7 @@ impl Steps<'_> {
         self.report.add([checks::timing("the delete", began.elapsed().into(), limit)]);
 
         self.wait_until(format!("the cloud has removed the Node {}", node.name));
-        while self.node_of(doomed).await?.is_some() {
+        while self.node_of(doomed).await.is_some() {
             self.pool.pause().await;
         }
         // A replacement would show by the next reading.
@@ -189,7 +200,7 @@ impl Steps<'_> {
         self.pool.reboot_its_machine().await?;
         let expected = &self.plan.size.allocatable;
         let is_back = |node: Node| node.boot_id != before.boot_id && node.still_lacks(&[], expected).is_none();
-        while !self.node_of(machine).await?.is_some_and(is_back) {
+        while !self.node_of(machine).await.is_some_and(is_back) {
             ensure!(self.pool.read().await?.machine(&machine.id).is_some(), "the cloud has deleted the machine");
             self.pool.pause().await;
         }
@@ -212,7 +223,8 @@ impl Steps<'_> {
             Ok(true) => Finding::ok("clean-up", format!("the pool {name} is gone")),
             Ok(false) => Finding::ok("clean-up", format!("the cloud has no pool {name}")),
             Err(error) => {
-                let found = format!("the pool {name} may be left: {error:#}");
+                let refusal = self.pool.refusal.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
+                let found = format!("the pool {name} may be left: {error:#}{refusal}");
                 Finding::wrong("clean-up", found, "Look for it at the cloud, and delete it: its nodes are billed.")
             }
         }]);

@@ -34,11 +34,30 @@ impl<'a> World<'a> {
             let own = pods.remove(&id_of(&set.key)).unwrap_or_default();
             daemons.push(self.of_daemon_set(set, &own, &later));
         }
-        daemons.extend(pods.values().filter_map(|pods| self.of_unseen_controller(pods)));
+        let groups = self.join_owners_of_one_pod(pods.into_values());
+        daemons.extend(groups.iter().filter_map(|pods| self.of_unseen_controller(pods)));
         for Daemon { shape, requests, lacking } in daemons {
             lacking.into_iter().for_each(|node_info| self.node_infos[node_info].daemons.push(self.classes.len()));
             self.classes.push(PodClass::new(shape, self.dimensions.demand(&requests, &Storage::default())));
         }
+    }
+
+    /// Some operators give each node's pod an owner of its own. Those of one kind are one daemon.
+    fn join_owners_of_one_pod<'p>(
+        &self,
+        groups: impl Iterator<Item = Vec<&'p PodInfo<'a>>>,
+    ) -> Vec<Vec<&'p PodInfo<'a>>> {
+        let (single, mut groups): (Vec<_>, Vec<_>) = groups.partition(|pods| pods.len() == 1);
+        let mut by_kind: BTreeMap<_, Vec<&PodInfo<'a>>> = BTreeMap::new();
+        for pod_info in single.into_iter().flatten() {
+            let Shape { namespace, owner, .. } = self.classes[pod_info.class].shape;
+            by_kind.entry((namespace, owner.as_ref().map(|owner| &owner.kind))).or_default().push(pod_info);
+        }
+        for pods in by_kind.into_values() {
+            let hosts: BTreeSet<_> = pods.iter().map(|pod_info| pod_info.bound_host).collect();
+            groups.extend(pods.chunks(if hosts.len() == pods.len() { pods.len() } else { 1 }).map(<[_]>::to_vec));
+        }
+        groups
     }
 
     /// The labels that a new node will have once it has gained its pool's.

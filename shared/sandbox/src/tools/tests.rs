@@ -100,7 +100,7 @@ fn releases_are_named_as_their_makers_name_them() {
         url(Tool::Scheduler, "linux").unwrap(),
         "https://dl.k8s.io/release/v1.34.3/bin/linux/arm64/kube-scheduler"
     );
-    assert!(url(Tool::NatsServer, "darwin").unwrap().ends_with("/v2.10.27/nats-server-v2.10.27-darwin-arm64.tar.gz"));
+    assert!(url(Tool::NatsServer, "darwin").unwrap().ends_with("/v2.15.1/nats-server-v2.15.1-darwin-arm64.tar.gz"));
     assert!(url(Tool::ApiServer, "darwin").unwrap_err().to_string().contains("Linux only"));
 }
 

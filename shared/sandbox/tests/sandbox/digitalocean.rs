@@ -40,10 +40,10 @@ async fn sizes_span_pages_even_when_200_are_asked_for() {
         next = page["links"]["pages"]["next"].as_str().map(|url| url.replace(api.cloud.url(), ""));
         pages += 1;
     }
-    assert_eq!((pages, sizes.len()), (4, 26));
+    assert_eq!((pages, sizes.len()), (4, 27));
     let hourly = |slug: &str| sizes.iter().find(|size| size["slug"] == slug).unwrap()["price_hourly"].clone();
-    assert_eq!([hourly(SMALL), hourly("s-4vcpu-8gb"), hourly("gpu-h100x8-640gb")], [0.03571, 0.07143, 23.92]);
-    assert_eq!(api.get("/v2/kubernetes/options").await.body["options"]["sizes"].as_array().unwrap().len(), 25);
+    assert_eq!([hourly(SMALL), hourly("s-4vcpu-8gb"), hourly("gpu-h100x8-640gb")], [0.03571, 0.07143, 31.12]);
+    assert_eq!(api.get("/v2/kubernetes/options").await.body["options"]["sizes"].as_array().unwrap().len(), 26);
 }
 
 #[tokio::test]

@@ -188,7 +188,7 @@ async fn permanent_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_chea
 
     sim.world().scale("job", 0);
     sim.pool("batch", |pool| pool.headroom = vec![headroom_entry(1, 3_000)]);
-    sim.run_for(HOUR.times(2)).await;
+    sim.run_for(HOUR.times(3)).await;
     assert_eq!(sim.bought(), [LARGE, LARGE, MEDIUM]);
     assert_eq!(
         (sim.machines(), sim.state().kept()[&sim.nodes()[0]].reason),
