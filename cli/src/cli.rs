@@ -34,6 +34,9 @@ enum Command {
     Verify(verify::Args),
     /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
     Init(TargetArgs),
+    /// Replace or remove nodes, at the safe pace
+    #[command(subcommand)]
+    Node(node::Command),
     /// Stop buying and removing nodes and scaling workloads, and call off drains
     Pause(pause::Args),
     /// End a pause
@@ -42,7 +45,7 @@ enum Command {
     Handback(TargetArgs),
     /// Show pools, cost, waiting pods, budgets and work under way, now or at a past moment
     Status(status::Args),
-    /// Show what the nodes have cost, by tenant, namespace or pool
+    /// Show what the nodes have cost, by tenant, pool, day or workload, and what has changed
     Cost(cost::Args),
     /// Print the journal as sentences
     Events(events::Args),
@@ -84,6 +87,7 @@ impl Cli {
             Command::Doctor(target) => doctor::run(target).await,
             Command::Verify(args) => verify::run(args).await,
             Command::Init(target) => init::run(target).await,
+            Command::Node(command) => node::run(command).await,
             Command::Pause(args) => pause::run(args).await,
             Command::Resume(target) => pause::resume(target).await,
             Command::Handback(target) => handback::run(target).await,

@@ -31,6 +31,8 @@ workloads:
   extraRules: []
   # As in loadline.yaml. Each kind needs get, list, watch and patch in `extraRules`.
   hpaKinds: []
+  # The servers that autoscalers may query, such as [{ name: main, url: "http://prometheus.monitoring:9090" }].
+  prometheus: []
   # For federation: a Secret with a loadline.yaml that names the hub and its members, and their kubeconfigs.
   configSecret: ""
 

@@ -209,3 +209,64 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, cluster: prod }
             exp_annotations: { summary: "The credit service of prod gives no answer." }
+
+  - name: LoadlineNodesUnhealthy fires, and not too soon
+    interval: 1m
+    input_series:
+      - { series: 'loadline_unhealthy_nodes{cluster="prod"}', values: 1x20 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: LoadlineNodesUnhealthy }
+      - eval_time: 20m
+        alertname: LoadlineNodesUnhealthy
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: "prod has had unhealthy nodes for 15 minutes." }
+
+  - name: LoadlineStillPaused fires, and not too soon
+    interval: 1m
+    input_series:
+      - { series: 'loadline_paused{cluster="prod", scope="removals"}', values: 1x250 }
+    alert_rule_test:
+      - { eval_time: 3h, alertname: LoadlineStillPaused }
+      - eval_time: 245m
+        alertname: LoadlineStillPaused
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: "loadline has been paused in prod for 4 hours." }
+
+  - name: LoadlineAutoscalerFailing fires, and not too soon
+    interval: 1m
+    input_series:
+      - { series: 'loadline_autoscalers{cluster="prod", state="Failing"}', values: 1x20 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: LoadlineAutoscalerFailing }
+      - eval_time: 20m
+        alertname: LoadlineAutoscalerFailing
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: "A WorkloadAutoscaler of prod has been failing for 15 minutes." }
+
+  - name: LoadlineManyEvictions fires, and not too soon
+    interval: 1m
+    input_series:
+      - { series: 'loadline_evictions_total{cluster="prod"}', values: 0+3x70 }
+      - { series: 'loadline_nodes{cluster="prod", pool="general"}', values: 5x70 }
+    alert_rule_test:
+      - { eval_time: 15m, alertname: LoadlineManyEvictions }
+      - eval_time: 65m
+        alertname: LoadlineManyEvictions
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: "loadline has evicted unusually many pods of prod in an hour." }
+
+  - name: LoadlineMovesAborted fires, and not too soon
+    interval: 1m
+    input_series:
+      - { series: 'loadline_aborted_moves_total{cluster="prod"}', values: 0x10 1x10 4x10 }
+    alert_rule_test:
+      - { eval_time: 15m, alertname: LoadlineMovesAborted }
+      - eval_time: 30m
+        alertname: LoadlineMovesAborted
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: "Three or more moves in prod were called off in an hour." }

@@ -99,3 +99,36 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The credit service of {{ $labels.cluster }} gives no answer."
+
+      - alert: LoadlineNodesUnhealthy
+        expr: max by (cluster) (loadline_unhealthy_nodes) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.cluster }} has had unhealthy nodes for 15 minutes."
+
+      - alert: LoadlineStillPaused
+        expr: max by (cluster) (loadline_paused) == 1
+        for: 4h
+        labels: { severity: warning }
+        annotations:
+          summary: "loadline has been paused in {{ $labels.cluster }} for 4 hours."
+
+      - alert: LoadlineAutoscalerFailing
+        expr: max by (cluster) (loadline_autoscalers{state="Failing"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A WorkloadAutoscaler of {{ $labels.cluster }} has been failing for 15 minutes."
+
+      - alert: LoadlineManyEvictions
+        expr: sum by (cluster) (increase(loadline_evictions_total[1h])) > 50 + 10 * sum by (cluster) (loadline_nodes)
+        labels: { severity: warning }
+        annotations:
+          summary: "loadline has evicted unusually many pods of {{ $labels.cluster }} in an hour."
+
+      - alert: LoadlineMovesAborted
+        expr: sum by (cluster) (increase(loadline_aborted_moves_total[1h])) > 2.5
+        labels: { severity: warning }
+        annotations:
+          summary: "Three or more moves in {{ $labels.cluster }} were called off in an hour."

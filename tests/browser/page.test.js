@@ -31,7 +31,7 @@ after(async () => {
  * Runs loadline until the test ends. What it gives waits for a pattern in the output, and gives its first group.
  * @param {TestContext} t
  * @param {...string} args
- * @returns {(pattern: RegExp) => Promise<string>}
+ * @returns {((pattern: RegExp) => Promise<string>) & {pid: number}}
  */
 function loadline(t, ...args) {
   const child = spawn(join(BUILT, "loadline"), args, { stdio: ["ignore", "pipe", "inherit"] });
@@ -39,16 +39,19 @@ function loadline(t, ...args) {
   let output = "";
   child.stdout.on("data", (chunk) => (output += chunk));
   t.after(async () => {
+    child.kill("SIGCONT");
     child.kill();
     await ended;
   });
-  return async (pattern) => {
+  /** @type {(pattern: RegExp) => Promise<string>} */
+  const printed = async (pattern) => {
     while (!pattern.test(output)) {
       assert.equal(child.exitCode, null, output);
       await Promise.race([ended, once(child.stdout, "data", { signal: AbortSignal.timeout(PATIENCE) })]);
     }
     return pattern.exec(output)?.[1] ?? "";
   };
+  return Object.assign(printed, { pid: child.pid ?? NaN });
 }
 
 /**
@@ -71,7 +74,7 @@ async function open(t, url) {
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => faults.push(`a script said ${dialog.message()}`));
   page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
-  page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));
+  page.on("request", (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()));
   await page.goto(url);
   return [page, faults];
 }
@@ -111,8 +114,19 @@ test("it updates live, opens an entry, and goes back in time", async (t) => {
   await page.locator("#moment.live").waitFor();
   const nodes = await page.locator(".node").count();
 
+  const colours = () => page.locator("#workloads .key").evaluateAll((keys) => keys.map((key) => key.outerHTML));
+  const before = await colours();
+  await page.locator("button.node").first().focus();
+  const focused = () => page.evaluate(() => document.activeElement?.getAttribute("data-subject"));
+  const subject = await focused();
   await scaleWeb(kubeconfig, 40);
   await page.locator(".node").nth(nodes).waitFor();
+  assert.equal(await focused(), subject);
+  const later = await colours();
+  assert.deepEqual(
+    before.filter((key) => !later.includes(key)),
+    [],
+  );
 
   await page.locator("#timeline").getByText("purchase #1: one").click();
   await page.locator("dialog .chosen").waitFor();
@@ -130,6 +144,77 @@ test("it updates live, opens an entry, and goes back in time", async (t) => {
     .locator(".node")
     .nth(nodes - 1)
     .waitFor();
+
+  // Both are this test's own processes: the demo, and the NATS server that it has started.
+  const nats = Number(execFileSync("pgrep", ["-P", String(printed.pid), "nats-server"]));
+  for (const pid of [nats, printed.pid]) {
+    await page.locator("#moment.live").waitFor();
+    process.kill(pid, "SIGSTOP");
+    try {
+      await page.locator("#moment.cut").getByText("Not live since").waitFor();
+      assert.doesNotMatch(await page.locator("#figures").innerText(), /\$0\.00/);
+    } finally {
+      process.kill(pid, "SIGCONT");
+    }
+  }
+  await page.locator("#moment.live").waitFor();
+  assert.deepEqual(faults, []);
+});
+
+test("a past moment shows its own figures or none, and the address keeps it with the explanation", async (t) => {
+  const url = await loadline(t, "ui", "--listen", "127.0.0.1:0", "--from-file", sample("hour"))(URL_PRINTED);
+  const [page, faults] = await open(t, url);
+  await page.getByText("Export, to").waitFor();
+  await page.route(/api\/view.*at=/, (route) => route.abort());
+  await page.getByRole("slider").fill("500");
+  await page.getByText("Cannot load").waitFor();
+  assert.equal(await page.locator("#figures").isVisible(), false);
+  await page.unrouteAll();
+  await page.locator("#moment.past").waitFor();
+
+  const at = () => Number(new URLSearchParams(new URL(page.url()).hash.slice(1)).get("at"));
+  const middle = at();
+  await page.getByRole("slider").press("ArrowLeft");
+  await page.waitForURL(() => at() < middle);
+  await page.locator("#moment.past").waitFor();
+  const moment = await page.locator("#moment").innerText();
+  await page.locator("button.node").first().click();
+  await page.locator("dialog .pods button").first().click();
+  await page.locator("dialog .outcome").getByText("Pod ").waitFor();
+  await page.reload();
+  await page.locator("dialog .outcome").getByText("Pod ").waitFor();
+  await page.locator("#moment.past").getByText(moment).waitFor();
+  assert.deepEqual(faults, []);
+});
+
+test("a dry run says what it would buy, a search finds every pod, and a phone has pending pods first", async (t) => {
+  const url = await loadline(t, "ui", "--listen", "127.0.0.1:0", "--from-file", sample("dry"))(URL_PRINTED);
+  const [page, faults] = await open(t, url);
+  await page.getByText("Export, to").waitFor();
+  assert.equal(await page.locator(".node .tag").getByText("would buy").count(), 2);
+  assert.match(await page.locator("#figures").innerText(), /Nodes\n1\nnone arriving.*Would spend more\n\$96\.00/s);
+
+  await page.getByLabel("Search").fill("toolarge");
+  await page.locator("#hits button").nth(1).waitFor();
+  await page.setViewportSize({ width: 390, height: 800 });
+  const top = async (/** @type {string} */ part) => (await page.locator(part).boundingBox())?.y ?? NaN;
+  assert.ok((await top("#pending")) < (await top("#history")));
+  assert.deepEqual(faults, []);
+});
+
+test("a search by workload leaves sums that add up, and the timeline goes on when asked", async (t) => {
+  const url = await loadline(t, "ui", "--listen", "127.0.0.1:0", "--from-file", sample("days"))(URL_PRINTED);
+  const [page, faults] = await open(t, `${url}#search=research/train`);
+  await page.locator("#hits").getByText("workload/research/train").waitFor();
+  const pool = page.locator(".pool").first();
+  const titles = await pool.locator(".node").evaluateAll((bars) => bars.map((bar) => bar.getAttribute("title") ?? ""));
+  const cost = titles.reduce((sum, title) => sum + Number(/\$([\d.]+) an hour/.exec(title)?.[1]), 0);
+  assert.match(await pool.locator("h3").innerText(), new RegExp(`\\n${titles.length} nodes? found · .${cost.toFixed(2)} `));
+
+  assert.ok((await page.locator("#chart .evictions").count()) > 0);
+  assert.equal(await page.locator("#timeline .entry").count(), 200);
+  await page.getByRole("button", { name: "Show earlier" }).click();
+  await page.locator("#timeline .entry").nth(200).waitFor({ state: "attached" });
   assert.deepEqual(faults, []);
 });
 
@@ -161,6 +246,9 @@ test("with a token it shows nothing until that is given, and it follows light an
   const [page, faults] = await open(t, url);
   await page.getByLabel("This page needs its token.").waitFor();
   assert.equal(await page.locator(".node").count(), 0);
+  await page.getByLabel("This page needs its token.").fill("wrong");
+  await page.keyboard.press("Enter");
+  await page.getByText("That token is not right.").waitFor();
   await page.getByLabel("This page needs its token.").fill(token);
   await page.keyboard.press("Enter");
   await page.getByText("Export, to").waitFor();
@@ -188,7 +276,7 @@ test("it shows 5,000 nodes, and redraws only those that have changed", async (t)
     /** @type {(filter: string) => Promise<number>} */
     const painted = async (filter) => {
       const began = performance.now();
-      drawFleet(view.fleet, view.overview.pools, filter);
+      drawFleet(view.fleet, view.overview.pools, filter, []);
       await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
       return Math.round(performance.now() - began);
     };
@@ -201,7 +289,7 @@ test("it shows 5,000 nodes, and redraws only those that have changed", async (t)
   t.diagnostic(`5,000 bars are painted in ${first} ms, and with 50 changed, in ${again} ms`);
   assert.equal(kept, 4951);
 
-  await page.getByLabel("Filter nodes").fill("node-4321");
+  await page.getByLabel("Search").fill("node-4321");
   await page.locator(".node .track").click();
   await page.locator("dialog").getByText("Node node-4321 is one").waitFor();
   assert.deepEqual(faults, []);

@@ -11,6 +11,7 @@ mod clusters;
 mod commands;
 mod consolidation;
 mod crashes;
+mod daily_work;
 mod demands;
 mod drains;
 mod dry_run;

@@ -13,7 +13,7 @@ use crate::args::{Output, SourceArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, demand/NAMESPACE/ID, purchase/N or move/N
+    /// pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME (or deployment/…), pool/NAME, tenant/NAME, demand/NAMESPACE/ID, purchase/N or move/N
     #[arg(value_name = "WHAT")]
     subject: Subject,
     /// Explain it as it stood at this time: 2h (ago), yesterday, "2027-01-05 14:30", or RFC 3339

@@ -14,6 +14,7 @@ pub(crate) mod generate_secret;
 pub(crate) mod handback;
 pub(crate) mod init;
 pub(crate) mod nats_health;
+pub(crate) mod node;
 pub(crate) mod pause;
 pub(crate) mod plan;
 pub(crate) mod replay;

@@ -18,6 +18,9 @@ pub(crate) struct Args {
     /// End by itself after this long, such as 30m or 2h [default: until `loadline resume`]
     #[arg(long = "for", value_name = "TIME", value_parser = length)]
     length: Option<Period>,
+    /// Why, for whoever finds it paused
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -28,8 +31,12 @@ fn length(text: &str) -> Result<Period, String> {
     sensible.then_some(period).ok_or_else(|| format!("it must be from 1s to {LONGEST}"))
 }
 
+fn reason(text: &str) -> Result<String, &'static str> {
+    (1..=256).contains(&text.len()).then(|| text.to_owned()).ok_or("it must have 1 to 256 bytes")
+}
+
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    say(printable(&pause::begin(&args.target.into(), args.removals, args.length).await?));
+    say(printable(&pause::begin(&args.target.into(), args.removals, args.length, args.reason.as_deref()).await?));
     Ok(ExitCode::SUCCESS)
 }
 

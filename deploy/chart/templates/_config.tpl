@@ -44,6 +44,9 @@ demands: {{- toYaml . | nindent 2 }}
 {{- with $values.workloads.hpaKinds }}
 hpaKinds: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- with $values.workloads.prometheus }}
+prometheus: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- with $values.periods }}
 periods: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -85,3 +85,8 @@
 {{- if and .Values.workloads.configSecret (or .Values.compact (not $nats.external.url)) -}}
 {{- fail "workloads.configSecret needs compact=false, and the NATS that the members use in nats.external.url" -}}
 {{- end -}}
+{{- $servers := list -}}
+{{- range .Values.workloads.prometheus -}}
+{{- if has .name $servers }}{{ fail (printf "workloads.prometheus: there is a server named %s already" .name) }}{{ end -}}
+{{- $servers = append $servers .name -}}
+{{- end -}}

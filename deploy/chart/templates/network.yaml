@@ -38,6 +38,9 @@ spec:
     {{- with and (has $name (list "quota-gate" "all")) $.Values.tenants.credits.endpoint }}
     - ports: [{ port: {{ trimSuffix "/" . | regexFind ":[0-9]+$" | trimPrefix ":" | default (ternary 443 80 (hasPrefix "https:" .)) }}, protocol: TCP }]
     {{- end }}
+    {{- range ternary ($.Values.workloads.prometheus | default list) list (has $name (list "hpa-federator" "all")) }}
+    - ports: [{ port: {{ (urlParse .url).host | regexFind ":[0-9]+$" | trimPrefix ":" | default (ternary 443 80 (hasPrefix "https:" .url)) }}, protocol: TCP }]
+    {{- end }}
     {{- with $.Values.networkPolicy.extraEgress }}{{ toYaml . | nindent 4 }}{{ end }}
   ingress:
     {{- if include "loadline.servesWebhook" (list $ $name) }}

@@ -14,7 +14,7 @@ use loadline_state::{Decision, PendingEffect, Role, Service, State};
 use loadline_types::Timestamp;
 
 pub use self::{
-    effect_runner::{Access, Fleet, HpaKind, effect_runner},
+    effect_runner::{Access, Fleet, HpaKind, Prometheus, PrometheusServer, effect_runner},
     pending_effects::Effect,
 };
 

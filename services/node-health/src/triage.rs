@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Decision, Event, HealthProblem, Role, State};
-use loadline_types::{Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp};
+use loadline_types::{
+    Host, Node, Period, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp,
+};
 
 use crate::diagnosis::diagnose;
 
@@ -78,6 +80,11 @@ fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision)
 
 fn repair_of(state: &State, pool: &Pool, host: &Host) -> Option<Repair> {
     let node_pool = state.inventory.node_pools.get(&host.member.as_ref()?.machine.as_ref()?.node_pool)?;
+    // A node that is down cannot be drained as others are, so a request for it is met by repair.
+    if host.node.request.is_some() && host.phase == Phase::Down && pool.invalid.is_none() {
+        let steps = Some(vec![RepairStep::Replace]);
+        return Some(Repair { after: Period::ZERO, steps, ..pool.repair.clone().unwrap_or_default() });
+    }
     let defaults = || (node_pool.made_for() == Some(&pool.name)).then(Repair::default);
     let repair = pool.repair.clone().or_else(defaults).filter(|_| pool.invalid.is_none())?;
     repair.steps.as_ref().is_none_or(|steps| !steps.is_empty()).then_some(repair)
@@ -155,7 +162,7 @@ fn next_repair_step(
             return Err(format!("{holder} has the annotation {}", protection.annotation));
         }
     }
-    if node.cordoned && node.cordoned_until.is_none() {
+    if node.is_cordoned_by_others() && node.request.is_none() {
         return Err("someone has cordoned it".to_owned());
     }
     let defaults = [RepairStep::Reboot, RepairStep::Replace];

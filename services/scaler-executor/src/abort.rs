@@ -116,7 +116,12 @@ fn no_longer_allowed(
         if reason != RemoveReason::NeverStarted && owner.is_none_or(|owner| owner.name != candidate.pool) {
             return Some(format!("{} is no longer in pool {}", candidate.name(), candidate.pool));
         }
-        if reason.is_voluntary() && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {
+        let is_withdrawn = state.cluster.nodes.get(candidate.name()).is_some_and(|node| node.request.is_none());
+        if reason == RemoveReason::Requested && is_withdrawn {
+            return Some(format!("the request for {} has been withdrawn", candidate.name()));
+        }
+        let heeds_policy = reason.is_voluntary() && !matches!(reason, RemoveReason::Requested | RemoveReason::Expired);
+        if heeds_policy && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {
             return Some(format!("pool {} now has scaleDown.policy: Never", candidate.pool));
         }
         if reason.is_repair() && state.health_problem(candidate.name()).is_none() {

@@ -1,7 +1,7 @@
 //! Computes the status of each `CapacityPool` and `SizeCatalog`.
 
 use loadline_state::{Stage, State};
-use loadline_types::{Catalog, Condition, Money, NodePool, Pool, PoolStatus, counted};
+use loadline_types::{Catalog, Condition, Money, Node, NodePool, Pool, PoolStatus, counted};
 
 pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
@@ -23,7 +23,10 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
         Some((reason, message)) => {
             Condition { generation: pool.generation, ready: false, reason: reason.to_owned(), message }
         }
-        None => ready(pool.generation, "loadline manages this pool".to_owned()),
+        None => match remark(state, pool, machines) {
+            Some((reason, message)) => Condition { reason: reason.to_owned(), ..ready(pool.generation, message) },
+            None => ready(pool.generation, "loadline manages this pool".to_owned()),
+        },
     };
     let hourly_cost: Money = owned().map(|node_pool| price(&node_pool.size).times(node_pool.billable())).sum();
     PoolStatus { condition, nodes: machines.saturating_sub(arriving), arriving, hourly_cost }
@@ -31,6 +34,21 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
 
 fn ready(generation: i64, message: String) -> Condition {
     Condition { generation, ready: true, reason: "Ready".to_owned(), message }
+}
+
+/// What is amiss in a pool that can still buy.
+fn remark(state: &State, pool: &Pool, machines: u32) -> Option<(&'static str, String)> {
+    let is_own = |node: &Node| state.inventory.owner_of(&state.cluster, node).is_some_and(|it| it.name == pool.name);
+    let mut unhealthy = state.unhealthy_nodes(state.now()).filter(|(node, _)| is_own(node));
+    if let Some((node, why)) = unhealthy.next() {
+        let all = counted(unhealthy.count() + 1, "unhealthy node");
+        return Some(("UnhealthyNodes", format!("it has {all}: {} {why}", node.name)));
+    }
+    // A replacement may pass the limit for a while.
+    (machines > pool.max_nodes && state.terminations().all(|(_, it)| it.candidate.pool != pool.name)).then(|| {
+        let advice = "it shrinks only by nodes that are not needed; `loadline explain pool/NAME` says why each stays";
+        ("AboveMaxNodes", format!("it has {machines} nodes, and maxNodes is {}: {advice}", pool.max_nodes))
+    })
 }
 
 fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{PlannedDisruption, Scope};
 use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, Stage, State};
-use loadline_types::{Host, KeepCause, KeepReason, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys};
+use loadline_types::{
+    Host, KeepCause, KeepReason, NodeRequest, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys,
+};
 
 use crate::{
     demands::Placeholders,
@@ -83,6 +85,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         });
         let wait = match disruption {
             None => Some("its Jobs run to their end, and new pods are steered to other nodes".to_owned()),
+            Some(disruption) if disruption.reason == RemoveReason::Requested => None,
             Some(disruption) => snapshot
                 .pool_of(host)
                 .and_then(|pool| removal_not_due(pass, pool, since))
@@ -186,7 +189,12 @@ fn keep_reason(
     }
     // A node pool of loadline's own is deleted whole instead.
     let is_adopted = state.inventory.node_pools.get(&machine.node_pool).is_some_and(|it| it.made_for().is_none());
-    if is_adopted && state.inventory.has_last_fixed_machine(&machine.node_pool) {
+    let max_age = state.cluster.pools.get(&member.pool).and_then(|pool| pool.max_node_age);
+    if let Some((created, max_age)) = host.node.created.zip(max_age) {
+        pass.wake_at(created + max_age);
+    }
+    let is_replaced = host.node.request == Some(NodeRequest::Replace);
+    if is_adopted && !is_replaced && state.inventory.has_last_fixed_machine(&machine.node_pool) {
         let detail = "the cloud keeps one node in a pool that its own autoscaler does not manage";
         return Some(KeepCause::new(KeepReason::MinNodes, detail));
     }

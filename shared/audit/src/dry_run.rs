@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use loadline_journal::Start;
-use loadline_state::{Event, OpId, Stage, State};
+use loadline_state::{Event, OpId, Record, Stage, State};
 use loadline_types::{Money, Period, Timestamp};
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ pub(crate) struct DryRunSavings {
 
 /// The prices of each disruption, taken from its proposal, since the state drops them once its dry run ends.
 #[derive(Default)]
-struct DisruptionPrices(BTreeMap<OpId, Prices>);
+pub(crate) struct DisruptionPrices(BTreeMap<OpId, Prices>);
 
 struct Prices {
     nodes: BTreeMap<String, Money>,
@@ -36,8 +36,18 @@ struct Prices {
 }
 
 impl DisruptionPrices {
+    pub(crate) fn note(&mut self, record: &Record) {
+        for event in &record.events {
+            if let Event::Remove(removal) = event {
+                let nodes = removal.nodes.iter().map(|it| (it.name().to_owned(), it.price)).collect();
+                let replacements = removal.replacements.iter().map(|buy| buy.price).collect();
+                self.0.insert(removal.id, Prices { nodes, replacements });
+            }
+        }
+    }
+
     /// How many nodes would be removed, how many would be added, and the hourly saving.
-    fn totals(&mut self, state: &State) -> (usize, usize, Money) {
+    pub(crate) fn totals(&mut self, state: &State) -> (usize, usize, Money) {
         let simulated: BTreeSet<&OpId> = state.would_remove().values().collect();
         self.0.retain(|id, _| simulated.contains(id) || state.disruptions().contains_key(id));
         let freed: Vec<Money> =
@@ -62,14 +72,7 @@ pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<DryRu
         saved += i128::from(totals.2.millionths()) * i128::from(passed.as_millis());
         over = over + passed;
         let Some(record) = record else { break };
-        for event in &record.events {
-            if let Event::Remove(removal) = event {
-                let nodes =
-                    removal.nodes.iter().map(|candidate| (candidate.name().to_owned(), candidate.price)).collect();
-                let replacements = removal.replacements.iter().map(|buy| buy.price).collect();
-                disruptions.0.insert(removal.id, Prices { nodes, replacements });
-            }
-        }
+        disruptions.note(&record);
         state.apply(&record);
         totals = disruptions.totals(&state);
         dry_since = state.is_dry_run().then_some(now);

@@ -4,12 +4,13 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use loadline_journal::{Clock, Start};
-use loadline_state::{Event, Record, Role};
+use loadline_state::{Event, Record, Role, State};
 use loadline_types::Period;
 use serde_json::json;
 
 use crate::{
     Source,
+    changes::{change, lapsed_pause},
     json::event_json,
     when::{self, Range},
 };
@@ -41,33 +42,34 @@ pub async fn write(source: &Source, mut options: Options, out: &mut dyn Write) -
     let mut reading = journal.begin(options.range.since.map(Start::Before), options.follow).await?;
     if journal.live().is_some() && reading.starting_state.checkpoint.as_ref().is_some_and(|it| it.now > *times.start())
     {
-        // Messages older than the oldest checkpoint can still be printed, since that needs no state.
+        // Messages older than the oldest checkpoint can still be printed, though with less known of their context.
         reading = journal.begin(None, options.follow).await?;
     }
-    drop(reading.take_state());
-    let mut day = String::new();
+    let (mut state, mut day) = (reading.take_state(), String::new());
     while let Some(record) = reading.next().await?.filter(|record| record.now <= *times.end()) {
-        if record.now < *times.start() {
-            continue;
+        if *times.start() <= record.now {
+            match options.print_record(&record, &state, &mut day, out).and_then(|()| out.flush()) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                written => written.context("cannot write the output")?,
+            }
         }
-        match options.print_record(&record, &mut day, out).and_then(|()| out.flush()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-            written => written.context("cannot write the output")?,
-        }
+        state.apply(&record);
     }
     Ok(())
 }
 
 impl Options {
-    fn wants(&self, role: Role, event: &Event) -> bool {
+    fn wants(&self, role: Role, event: &Event, is_change: bool) -> bool {
         (self.services.is_empty() || self.services.iter().any(|name| name == role.name()))
-            && if self.warnings { event.is_warning() } else { self.all || !event.is_routine() }
+            && if self.warnings { event.is_warning() } else { self.all || is_change || !event.is_routine() }
     }
 
-    fn print_record(&self, record: &Record, day: &mut String, out: &mut dyn Write) -> io::Result<()> {
+    fn print_record(&self, record: &Record, state: &State, day: &mut String, out: &mut dyn Write) -> io::Result<()> {
         let Record { seq, role, now, .. } = *record;
-        for event in record.events.iter().filter(|event| self.wants(role, event)) {
-            let (text, warning) = (event.sentence(), event.is_warning());
+        let lapse = lapsed_pause(record, state).map(|text| (&Event::Alive, Some(text)));
+        let told = lapse.into_iter().chain(record.events.iter().map(|event| (event, change(event, state))));
+        for (event, change) in told.filter(|(event, change)| self.wants(role, event, change.is_some())) {
+            let (text, warning) = (change.unwrap_or_else(|| state.sentence(event)), event.is_warning());
             if self.json {
                 let (time, service, event) = (now.to_string(), role.name(), event_json(event)?);
                 let line = json!({ "seq": seq, "time": time, "service": service, "text": text, "warning": warning, "event": event });

@@ -1,6 +1,7 @@
 //! The read-only commands that query the journal. `docs/asking.md` describes them.
 
 mod budgets;
+mod changes;
 pub mod cost;
 pub mod demands;
 mod dry_run;
@@ -19,6 +20,7 @@ mod source;
 mod spool;
 pub mod status;
 mod text;
+mod trouble;
 mod warnings;
 pub mod what_if;
 pub mod when;

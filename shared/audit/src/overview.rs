@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_runtime::{ROLES, is_optional};
 use loadline_state::{CostAllowance, Role, Stage, State};
-use loadline_types::{Money, Phase, Timestamp, counted};
+use loadline_types::{Money, Phase, Timestamp};
 use serde::Serialize;
 
 use crate::{
@@ -12,8 +12,8 @@ use crate::{
     budgets::{self, DemandRow, TenantRow},
     in_progress::{OperationRow, in_progress},
     pending::{PendingRow, pending},
-    text::{some_of, tally},
-    when,
+    text::tally,
+    trouble, when,
 };
 
 #[derive(Serialize)]
@@ -106,7 +106,7 @@ impl Overview {
             now,
             seq: state.seq,
             dry_run: state.is_dry_run(),
-            warnings: warnings(state, now),
+            warnings: trouble::warnings(state, now),
             nodes: state.cluster.nodes.len(),
             pods: state.cluster.pods().len(),
             cost: Cost::of(hourly(state), state),
@@ -128,42 +128,6 @@ impl Overview {
                 .collect(),
         }
     }
-}
-
-fn warnings(state: &State, now: Timestamp) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if state.is_buying_paused(now) {
-        warnings.push("loadline is paused: no node is bought or removed, and no workload is scaled".to_owned());
-    } else if let Some((why, _)) = state.scale_down_blocker(now) {
-        warnings.push(format!("nothing is removed: {why}"));
-    }
-    warnings.extend(state.cloud().last_error().into_iter().chain(state.sweep_stopped()).cloned());
-    if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
-        warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
-    }
-    for (pool, namespace) in state.slowed_pools(now) {
-        warnings
-            .push(format!("pool {pool} has slowed down: its new nodes for namespace {namespace} keep going unused"));
-    }
-    for (node_pool, backoff) in state.cloud().not_starting().iter().filter(|(_, backoff)| now < backoff.until) {
-        warnings.push(format!("{node_pool} does not grow for {}: {}", when::roughly(backoff.until - now), backoff.why));
-    }
-    for pool in state.cluster.pools.values() {
-        warnings.extend(pool.invalid.as_ref().map(|why| format!("pool {} is invalid: {why}", pool.name)));
-    }
-    warnings
-        .extend(state.circuit_breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
-    let unhealthy: Vec<_> = state.health().keys().filter(|node| state.health_problem(node).is_some()).collect();
-    if !unhealthy.is_empty() {
-        warnings.push(format!("{} sick: {}", counted(unhealthy.len(), "node"), some_of(unhealthy)));
-    }
-    for (size, backoff) in state.cloud().size_backoff().iter().filter(|(_, backoff)| now < backoff.until) {
-        warnings.push(format!("{size} is set aside for {}: {}", when::roughly(backoff.until - now), backoff.why));
-    }
-    if let Err(size) = state.hourly_cost() {
-        warnings.push(format!("{size} has no price, so the costs leave it out; add one in a SizeCatalog"));
-    }
-    warnings
 }
 
 fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {

@@ -27,30 +27,48 @@ impl Range {
     }
 }
 
-/// Reads a flag's value.
+const SPELLINGS: &str = "write a length (90m, 2h, 7d), a day (today, yesterday, tuesday, 2027-01-05), a month (2027-01), \
+                         a time of today (14:30), a day and a time (\"2027-01-05 14:30\"), or RFC 3339 (2027-01-05T14:30:00Z)";
+
+/// Reads a flag's value. A length or a weekday counts back from now.
 pub fn time(text: &str) -> Result<Timestamp, String> {
-    parse(text, &Zoned::now()).map(Timestamp::from).ok_or_else(|| {
-        "write how long ago (90m, 2h, 7d), a day (today, yesterday, tuesday, 2027-01-05), a time of today (14:30), both \
-         (\"2027-01-05 14:30\"), or RFC 3339 (2027-01-05T14:30:00Z)"
-            .to_owned()
-    })
+    parse(text, &Zoned::now(), -1).map(Timestamp::from).ok_or_else(|| SPELLINGS.to_owned())
 }
 
-fn parse(text: &str, now: &Zoned) -> Option<jiff::Timestamp> {
+/// The same, but a length or a weekday counts forward.
+pub fn coming_time(text: &str) -> Result<Timestamp, String> {
+    parse(text, &Zoned::now(), 1).map(Timestamp::from).ok_or_else(|| SPELLINGS.to_owned())
+}
+
+/// As [`time`], for what is kept by the day in UTC.
+pub(crate) fn time_in_utc(text: &str) -> Result<Timestamp, String> {
+    parse(text, &Zoned::now().with_time_zone(TimeZone::UTC), -1)
+        .map(Timestamp::from)
+        .ok_or_else(|| SPELLINGS.to_owned())
+}
+
+pub(crate) fn month(text: &str) -> Option<civil::Date> {
+    format!("{text}-01").parse().ok().filter(|_| text.len() == "2027-01".len())
+}
+
+/// `direction` is -1 for the past and 1 for the future.
+fn parse(text: &str, now: &Zoned, direction: i32) -> Option<jiff::Timestamp> {
     let text = text.trim();
     let words = text.to_ascii_lowercase();
     if words == "now" {
         return Some(now.timestamp());
     }
-    if let Ok(ago) = words.trim_end_matches("ago").replace(' ', "").parse::<Period>() {
-        return now.timestamp().checked_sub(std::time::Duration::from(ago)).ok();
+    if let Ok(length) = words.trim_end_matches("ago").replace(' ', "").parse::<Period>() {
+        let (now, length) = (now.timestamp(), std::time::Duration::from(length));
+        return if direction < 0 || words.ends_with("ago") { now.checked_sub(length) } else { now.checked_add(length) }
+            .ok();
     }
     if let Ok(instant) = text.parse::<jiff::Timestamp>() {
         return Some(instant);
     }
     let words = words.trim_start_matches("last ");
     let (day, clock) = words.split_once(' ').unwrap_or((words, "00:00"));
-    let local = match named_day(day, now.date()) {
+    let local = match named_day(day, now.date(), direction).or_else(|| month(words)) {
         Some(day) => day.to_datetime(clock_time(clock)?),
         None => text.parse::<civil::DateTime>().ok().or_else(|| Some(now.date().to_datetime(clock_time(text)?)))?,
     };
@@ -63,14 +81,15 @@ fn clock_time(text: &str) -> Option<civil::Time> {
     format!("{hour:0>2}:{rest}").parse().ok()
 }
 
-/// A weekday is the last one before today.
-fn named_day(name: &str, today: civil::Date) -> Option<civil::Date> {
+/// A weekday is never today.
+fn named_day(name: &str, today: civil::Date, direction: i32) -> Option<civil::Date> {
     match name {
         "today" => Some(today),
         "yesterday" => today.yesterday().ok(),
+        "tomorrow" => today.tomorrow().ok(),
         _ => {
             let index = WEEKDAYS.iter().position(|day| *day == name)?;
-            today.nth_weekday(-1, civil::Weekday::from_monday_zero_offset(index.try_into().ok()?).ok()?).ok()
+            today.nth_weekday(direction, civil::Weekday::from_monday_zero_offset(index.try_into().ok()?).ok()?).ok()
         }
     }
 }
@@ -113,7 +132,7 @@ mod tests {
 
     fn read(text: &str) -> Option<String> {
         let thursday = "2027-01-07T12:00:00+01:00[Europe/Berlin]".parse().unwrap();
-        parse(text, &thursday).map(|instant| instant.to_string())
+        parse(text, &thursday, -1).map(|instant| instant.to_string())
     }
 
     #[test]
@@ -126,12 +145,20 @@ mod tests {
             ("Last Tuesday 9:15", "2027-01-05T08:15:00Z"),
             ("thursday", "2026-12-30T23:00:00Z"),
             ("14:30", "2027-01-07T13:30:00Z"),
+            ("2027-07", "2027-06-30T22:00:00Z"),
             ("2027-07-01", "2027-06-30T22:00:00Z"),
             ("2027-01-05 14:30", "2027-01-05T13:30:00Z"),
             ("2027-01-05T14:30:00-05:00", "2027-01-05T19:30:00Z"),
         ] {
             assert_eq!(read(text).as_deref(), Some(meant), "{text}");
         }
+    }
+
+    #[test]
+    fn for_what_is_to_come_a_length_and_a_weekday_count_forward() {
+        let thursday = "2027-01-07T12:00:00Z[UTC]".parse().unwrap();
+        let read = |text| parse(text, &thursday, 1).unwrap().to_string();
+        assert_eq!(["2h", "friday 2:00"].map(read), ["2027-01-07T14:00:00Z", "2027-01-08T02:00:00Z"]);
     }
 
     #[test]

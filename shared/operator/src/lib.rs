@@ -8,6 +8,7 @@ mod forward;
 pub mod handback;
 pub mod init;
 mod install;
+pub mod node_requests;
 mod other_autoscalers;
 pub mod pause;
 pub mod plan;

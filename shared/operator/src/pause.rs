@@ -1,4 +1,4 @@
-//! `loadline pause` and `loadline resume`: two annotations, which the services follow.
+//! `loadline pause` and `loadline resume`: annotations on a Namespace, which the services follow.
 
 use std::collections::BTreeMap;
 
@@ -17,18 +17,23 @@ use crate::{Target, api::call, target::Server};
 const REMOVALS: &str = "removals";
 
 /// Pauses for `length`, or else until resumed. Returns the pause now in force, as a sentence.
-pub async fn begin(target: &Target, removals_only: bool, length: Option<Period>) -> Result<String> {
+pub async fn begin(
+    target: &Target,
+    removals_only: bool,
+    length: Option<Period>,
+    reason: Option<&str>,
+) -> Result<String> {
     let server = target.server_without_install().await?;
     let until = length.map(|length| Clock::System.now() + length);
-    set(&server, Some(Pause { removals_only, until })).await
+    set(&server, Some(Pause { removals_only, until }), reason).await
 }
 
 pub async fn end(target: &Target) -> Result<String> {
-    set(&target.server_without_install().await?, None).await
+    set(&target.server_without_install().await?, None, None).await
 }
 
 pub(crate) async fn everything(server: &Server) -> Result<String> {
-    set(server, Some(Pause { removals_only: false, until: None })).await
+    set(server, Some(Pause { removals_only: false, until: None }), Some("handback")).await
 }
 
 /// The pause in force, as a sentence.
@@ -38,12 +43,13 @@ pub(crate) async fn read(client: &Client, now: Timestamp) -> Result<Option<Strin
     Ok(in_force(namespace.annotations(), now))
 }
 
-/// Both annotations are always written, so that an earlier pause's end cannot cut this one short.
-async fn set(server: &Server, pause: Option<Pause>) -> Result<String> {
+/// All annotations are always written, so that an earlier pause's end cannot cut this one short.
+async fn set(server: &Server, pause: Option<Pause>, reason: Option<&str>) -> Result<String> {
     let scope = pause.map(|pause| if pause.removals_only { REMOVALS } else { "all" });
     let until = pause.and_then(|pause| pause.until).map(|until| until.to_string());
-    let patch =
-        Patch::Merge(json!({ "metadata": { "annotations": { keys::PAUSE: scope, keys::PAUSE_UNTIL: until } } }));
+    let patch = Patch::Merge(
+        json!({ "metadata": { "annotations": { keys::PAUSE: scope, keys::PAUSE_UNTIL: until, keys::PAUSE_REASON: reason } } }),
+    );
     let params = PatchParams { field_manager: Some("loadline-pause".to_owned()), ..PatchParams::default() };
     let namespaces = Api::<Namespace>::all(server.client.clone());
     let what = format!("annotate the Namespace {} of {}", keys::PAUSE_NAMESPACE, server.name);
@@ -59,10 +65,11 @@ fn in_force(annotations: &BTreeMap<String, String>, now: Timestamp) -> Option<St
         _ => "it buys, drains and deletes nothing, and scales no workload",
     };
     let until = annotations.get(keys::PAUSE_UNTIL).and_then(|text| text.parse::<jiff::Timestamp>().ok());
+    let reason = annotations.get(keys::PAUSE_REASON).map(|reason| format!(" ({reason})")).unwrap_or_default();
     match until.map(Timestamp::from) {
         Some(until) if until <= now => None,
-        Some(until) => Some(format!("loadline is paused until {until}: {stopped}")),
-        None => Some(format!("loadline is paused until `loadline resume`: {stopped}")),
+        Some(until) => Some(format!("loadline is paused until {until}{reason}: {stopped}")),
+        None => Some(format!("loadline is paused until `loadline resume`{reason}: {stopped}")),
     }
 }
 

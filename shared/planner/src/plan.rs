@@ -188,8 +188,8 @@ fn why_kept(layout: &mut Layout, node: usize, left: &Allowance) -> KeepCause {
 fn why_removed(layout: &Layout, node: usize, pods: &[usize]) -> RemoveReason {
     if pods.is_empty() {
         RemoveReason::Empty
-    } else if consolidation::has_drifted(layout, node) {
-        RemoveReason::Drifted
+    } else if let Some(reason) = consolidation::drift(layout, node) {
+        reason
     } else if pods.iter().any(|pod| layout.node_of(*pod).is_some_and(|target| target >= layout.world.hosts())) {
         RemoveReason::Replaced
     } else {

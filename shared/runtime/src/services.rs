@@ -96,6 +96,7 @@ impl ServiceTask {
             hub: self.cluster.name.clone(),
             clusters: self.config.clusters.iter().map(access).collect(),
             hpa_kinds: self.config.hpa_kinds.clone(),
+            prometheus: hpa_federator::Prometheus::new(self.config.prometheus.clone()).into(),
             periods: self.cluster.settings.periods,
             nats: self.nats.clone(),
         }

@@ -44,6 +44,7 @@ fn each_fault_names_its_cause_and_its_line_and_no_password() {
         ("  - { name: , provider: {} }", "the value is empty"),
         ("    dryRun: maybe", "expected true or false"),
         ("    tenants: yes", "expected settings"),
+        ("prometheus: [{ name: a, url: 'http://me:hunter2@a' }]", "with no login"),
         ("hpaKinds: none", "expected a list"),
         ("    kubeconfig: [a]", "expected a single value"),
         ("    maxHourlyCost: $25", "not an amount of money"),

@@ -1,14 +1,14 @@
-//! Writes an export to try `loadline ui --from-file` on: `sample hour|days|large FILE`.
+//! Writes an export to try `loadline ui --from-file` on: `sample hour|days|large|dry FILE`.
 
 use std::{fs::File, io::BufWriter, sync::Arc};
 
 use anyhow::{Result, bail};
 use loadline_journal::{RecordEncoder, export::Writer};
 use loadline_sim::{
-    shape,
+    Simulation, shape,
     week::{open, play},
 };
-use loadline_state::{Event, Record, Role, State, demand::DemandEvent};
+use loadline_state::{Event, Record, Role, Settings, State, demand::DemandEvent};
 use loadline_types::{
     Key, Node, Object, Period, Placement, Pod, Shape,
     demand::{Demand, Room},
@@ -22,7 +22,8 @@ async fn main() -> Result<()> {
         [kind, file] if kind == "hour" => (with_odd_demand(shop(1).await?), file),
         [kind, file] if kind == "days" => (shop(34).await?, file),
         [kind, file] if kind == "large" => (large().await, file),
-        _ => bail!("usage: sample hour|days|large FILE"),
+        [kind, file] if kind == "dry" => (dry_run().await, file),
+        _ => bail!("usage: sample hour|days|large|dry FILE"),
     };
     let (mut encoder, mut writer) =
         (RecordEncoder::default(), Writer::new(BufWriter::new(File::create(file)?), "prod"));
@@ -47,6 +48,16 @@ async fn shop(hours: i64) -> Result<Vec<Arc<Record>>> {
     simulation.world().scale("train", 9);
     simulation.run_for(Period::secs(45)).await;
     Ok(simulation.records())
+}
+
+/// Two pods that a dry run would buy nodes for, and two that no size can hold.
+async fn dry_run() -> Vec<Arc<Record>> {
+    let simulation = Simulation::start(Settings { dry_run: true, ..Settings::default() });
+    simulation.pool("general", |pool| pool.sizes = vec!["s-4vcpu-8gb".to_owned()]);
+    simulation.world().deploy("web", 2, shape(3_000, 100));
+    simulation.world().deploy("huge", 2, shape(64_000, 100));
+    simulation.run_for(Period::mins(4)).await;
+    simulation.records()
 }
 
 /// A demand whose name a page must show as text.

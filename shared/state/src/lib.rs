@@ -25,6 +25,7 @@ mod state;
 pub mod tenancy;
 #[cfg(test)]
 mod testing;
+mod trouble;
 mod watch;
 
 pub use backoff::Backoff;

@@ -75,6 +75,19 @@ impl Cluster {
             .find(|volume| volume.node_affinity.iter().flatten().any(|term| term.matches(&node.name, &node.labels)))
     }
 
+    /// The nodes that someone has cordoned and drained. They are still billed.
+    pub fn drained_nodes(&self) -> Vec<&Node> {
+        let is_left = |node: &&Node| node.is_cordoned_by_others() && node.request.is_none() && !node.deleting;
+        let mut nodes: Vec<&Node> = self.nodes.values().map(Arc::as_ref).filter(is_left).collect();
+        if !nodes.is_empty() {
+            let ordinary =
+                self.pods().filter(|pod| self.shape(pod.shape).is_some_and(|it| it.role == PodRole::Ordinary));
+            let in_use: BTreeSet<&str> = ordinary.filter_map(Pod::node).collect();
+            nodes.retain(|node| !in_use.contains(node.name.as_str()));
+        }
+        nodes
+    }
+
     /// The pod's claim of this name, if it goes with the pod.
     pub fn ephemeral_claim(&self, pod: &Pod, name: &str) -> Option<&Claim> {
         self.claims.get(&Key::new(pod.key.namespace(), name)).filter(|claim| claim.ephemeral)

@@ -19,10 +19,13 @@ pub const REBOOTED: &str = "loadline.dev/rebooted";
 /// The annotation on the [`PAUSE_NAMESPACE`] that pauses loadline: `removals`, or `all`.
 pub const PAUSE: &str = "loadline.dev/pause";
 pub const PAUSE_UNTIL: &str = "loadline.dev/pause-until";
+pub const PAUSE_REASON: &str = "loadline.dev/pause-reason";
 /// Every cluster has this namespace, and no GitOps sync owns it.
 pub const PAUSE_NAMESPACE: &str = "kube-system";
 /// The label of a Namespace whose Deployments only look like node autoscalers, or scale another cluster.
 pub const IGNORE_AUTOSCALERS: &str = "loadline.dev/ignore-autoscalers";
+/// The annotation by which an operator asks for a node to go: `replace`, or `remove`.
+pub const REQUEST: &str = "loadline.dev/request";
 pub const DO_NOT_DISRUPT: &str = "loadline.dev/do-not-disrupt";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 

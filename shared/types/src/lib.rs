@@ -40,7 +40,7 @@ pub use key::{Key, WorkloadKey};
 pub use load::Load;
 pub use money::{BadMoney, Money};
 pub use namespace::{Namespace, Pause};
-pub use node::{Node, Readiness};
+pub use node::{Node, NodeRequest, Readiness};
 pub use object::{Kind, Object};
 pub use observation::Observation;
 pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};

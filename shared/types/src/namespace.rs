@@ -11,6 +11,8 @@ pub struct Namespace {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: Option<Pause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause_reason: Option<String>,
 }
 
 /// An operator's pause of loadline, set by an annotation on `kube-system`.

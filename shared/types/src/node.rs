@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Protection, Resources, Taint, Timestamp, keys};
+use crate::{Labels, Period, Protection, Resources, Taint, Timestamp, is_default, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -30,7 +30,22 @@ pub struct Node {
     pub boot_id: Option<String>,
     /// When loadline last rebooted it.
     pub rebooted: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<NodeRequest>,
 }
+
+/// What an operator has asked for a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum NodeRequest {
+    /// A new node is bought in any case.
+    Replace,
+    /// A new node is bought only if its pods or `minNodes` need one.
+    Remove,
+}
+
+/// A node that is not ready at this age is no longer just starting.
+const LONGEST_START: Period = Period::mins(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -81,6 +96,20 @@ impl Node {
         };
         let (missing, _) = expected.iter().find(|(name, _)| Resources::is_extended(name) && !advertised(name))?;
         Some(format!("does not advertise {missing}"))
+    }
+
+    /// Why the node runs no pods, if it should and nothing is removing it. It completes the sentence "This node …".
+    pub fn why_down(&self, now: Timestamp) -> Option<&'static str> {
+        match self.readiness {
+            _ if self.deleting || self.removing_until.is_some() => None,
+            Readiness::Ready => None,
+            Readiness::NotReady => self.created.is_none_or(|at| at + LONGEST_START <= now).then_some("is not ready"),
+            Readiness::Unknown => Some("has gone silent"),
+        }
+    }
+
+    pub fn is_cordoned_by_others(&self) -> bool {
+        self.cordoned && self.cordoned_until.is_none()
     }
 
     pub fn gpus(&self) -> i64 {

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Labels, Money, Period, Repair, Resources, Share, Taint, Window, demand::HeadroomEntry, is_default};
+use crate::{
+    Labels, Money, Node, Period, RemoveReason, Repair, Resources, Share, Taint, Timestamp, Window,
+    demand::HeadroomEntry, is_default,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -30,6 +33,11 @@ pub struct Pool {
     /// Further schedulers that place pods as kube-scheduler does. One pool's word holds for the whole cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub scheduler_names: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_node_age: Option<Period>,
+    /// The field manager that last wrote its spec.
+    #[serde(skip_serializing_if = "is_default")]
+    pub manager: Option<String>,
     pub scale_up: ScaleUp,
     pub scale_down: ScaleDown,
     /// If unset, loadline's own node pools get the defaults, and adopted ones get no repair.
@@ -55,6 +63,8 @@ impl Default for Pool {
             headroom: Vec::new(),
             owner_kinds: Vec::new(),
             scheduler_names: Vec::new(),
+            max_node_age: None,
+            manager: None,
             scale_up: ScaleUp::default(),
             scale_down: ScaleDown::default(),
             repair: None,
@@ -64,6 +74,12 @@ impl Default for Pool {
 }
 
 impl Pool {
+    /// Why the node must go, whatever the `scaleDown` policy.
+    pub fn must_lose(&self, node: &Node, now: Timestamp) -> Option<RemoveReason> {
+        let has_expired = node.created.zip(self.max_node_age).is_some_and(|(created, age)| created + age <= now);
+        node.request.map(|_| RemoveReason::Requested).or(has_expired.then_some(RemoveReason::Expired))
+    }
+
     /// A spot size can be taken away at any time, so only a glob that says `spot` matches one.
     pub fn names_size(&self, size: &str) -> bool {
         let may_match = |glob: &&String| !is_spot(size) || glob.contains("spot");

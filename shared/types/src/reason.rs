@@ -94,6 +94,14 @@ pub enum KeepReason {
     Forecast,
 }
 
+impl KeepReason {
+    /// Whether a user could remove what keeps the node, apart from its pool's settings.
+    pub fn is_blocker(self) -> bool {
+        use KeepReason::{DisruptionBudget, LocalStorage, Protected, SingleReplica, UnmanagedPod, Unsupported};
+        matches!(self, Protected | DisruptionBudget | UnmanagedPod | LocalStorage | Unsupported | SingleReplica)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "Keep")]
@@ -124,6 +132,10 @@ pub enum RemoveReason {
     Sick,
     /// The node is unhealthy, and is out of service only for as long as a reboot takes.
     Reboot,
+    /// An operator has asked for it.
+    Requested,
+    /// The node is older than its pool's `maxNodeAge`.
+    Expired,
 }
 
 impl RemoveReason {
@@ -138,10 +150,10 @@ impl RemoveReason {
 
     /// Whether the replacement may exceed the limits, by one node. A disruption that only saves money may not.
     pub fn may_exceed_limits(self) -> bool {
-        matches!(self, Self::Sick | Self::Drifted)
+        matches!(self, Self::Sick | Self::Drifted | Self::Requested | Self::Expired)
     }
 
-    /// Whether the node works, and is removed only to save money or because its pool has changed.
+    /// Whether the node works, and is removed by choice.
     pub fn is_voluntary(self) -> bool {
         !self.is_repair() && self != Self::NeverStarted
     }
@@ -152,6 +164,8 @@ impl RemoveReason {
             Self::Consolidated => "its pods fit on other nodes",
             Self::Replaced => "cheaper nodes take its pods",
             Self::Drifted => "its pool has changed",
+            Self::Requested => "an operator has asked for that",
+            Self::Expired => "it is older than its pool's maxNodeAge",
             Self::NeverStarted => "it never became usable",
             Self::Sick | Self::Reboot => "it is sick",
         }

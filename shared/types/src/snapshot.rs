@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     AttachLimits, CloudInventory, Cluster, Key, Labels, Machine, MachineState, Money, Node, NodePool, Offer, Pool,
-    Readiness, Resources, Size, Timestamp,
+    Readiness, RemoveReason, Resources, Size, Timestamp,
     devices::Devices,
     keys,
     offer::{OfferBuilder, may_create_size, node_pool_name},
@@ -66,8 +66,8 @@ pub struct PoolMember {
     /// What a node of its size should have.
     pub expected: Resources,
     pub machine: Option<MachineRef>,
-    /// How the pool has changed since the node was provisioned.
-    pub drift: Option<String>,
+    /// Why the node must go, even if that saves nothing.
+    pub drift: Option<RemoveReason>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -175,6 +175,8 @@ impl<'a> Snapshot<'a> {
                 }),
             }
             .unzip();
+            let asked = pool.filter(|pool| pool.invalid.is_none()).and_then(|pool| pool.must_lose(node, now));
+            let member = member.map(|member| PoolMember { drift: asked.or(member.drift), ..member });
             let mut host = Host {
                 node: Arc::clone(node),
                 phase: if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down },
@@ -251,23 +253,16 @@ fn pool_member(
 ) -> PoolMember {
     let size = offer_builder.sizes.get(name);
     let own = node_pool.filter(|node_pool| node_pool.made_for() == Some(&pool.name));
-    let drift =
-        own.zip(size).filter(|_| pool.invalid.is_none() && !cluster.lacks_owner(pool)).and_then(|(node_pool, size)| {
-            if pool.adopt.contains(&node_pool.name) {
-                None
-            } else if !may_create_size(pool, size) {
-                Some(format!("{name} is no longer among the sizes of pool {}", pool.name))
-            } else {
-                (node_pool_name(cluster, pool, name) != node_pool.name)
-                    .then(|| format!("the labels or taints of pool {} have changed", pool.name))
-            }
-        });
+    let has_drifted = own.zip(size).is_some_and(|(node_pool, size)| {
+        let is_outdated = !may_create_size(pool, size) || node_pool_name(cluster, pool, name) != node_pool.name;
+        is_outdated && pool.invalid.is_none() && !cluster.lacks_owner(pool) && !pool.adopt.contains(&node_pool.name)
+    });
     PoolMember {
         pool: pool.name.clone(),
         size: name.to_owned(),
         price: size.and_then(|size| size.price),
         expected: size.map(|size| size.allocatable.clone()).unwrap_or_default(),
         machine: None,
-        drift,
+        drift: has_drifted.then_some(RemoveReason::Drifted),
     }
 }

@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use loadline_audit::when::coming_time;
 use loadline_demand::Message;
-use loadline_types::Period;
+use loadline_types::{Period, Timestamp};
 use serde_json::{Map, Value, json};
 
 use super::{common::Common, send};
@@ -28,12 +29,12 @@ pub(crate) struct Args {
     /// Taints that the pods tolerate
     #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_delimiter = ',')]
     tolerations: Vec<String>,
-    /// When the room must be ready, such as 2027-01-08T02:00:00Z [default: now]
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
+    /// When the room must be ready, such as 2h (from now), "tomorrow 2:00" or 2027-01-08T02:00:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = coming_time)]
+    from: Option<Timestamp>,
     /// When it is given up
-    #[arg(long, value_name = "TIME", required_unless_present = "ttl", conflicts_with = "ttl")]
-    until: Option<String>,
+    #[arg(long, value_name = "TIME", required_unless_present = "ttl", conflicts_with = "ttl", value_parser = coming_time)]
+    until: Option<Timestamp>,
     /// How long after --from it is given up, such as 90m
     #[arg(long, value_name = "LENGTH")]
     ttl: Option<String>,
@@ -77,8 +78,8 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
         .with("selector", object(args.selector))
         .with("nodeSelector", object(args.node_selector))
         .with("tolerations", args.tolerations.iter().map(|text| toleration(text)).collect::<Value>())
-        .with("from", args.from)
-        .with("until", args.until)
+        .with("from", args.from.map(|time| time.to_string()))
+        .with("until", args.until.map(|time| time.to_string()))
         .with("ttl", args.ttl)
         .with("revision", args.revision);
     send::run(&args.common, &args.within, &message, args.wait, args.timeout).await

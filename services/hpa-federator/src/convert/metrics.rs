@@ -67,6 +67,10 @@ fn metric(spec: &MetricSpec, namespace: &str) -> Result<Metric, String> {
             let object = Target { api_version, kind: about.kind, key: Key::new(namespace, &about.name) };
             (block.metric.name, MetricSource::Object { selector, object }, block.target, "Value")
         }
+        "Prometheus" => {
+            let block = spec.prometheus.clone().ok_or_else(|| lacks("prometheus"))?;
+            (block.server, MetricSource::Prometheus { query: block.query }, block.target, "Value")
+        }
         _ => {
             let (selector, block) = named(&spec.external, "external")?;
             (block.metric.name, MetricSource::External { selector }, block.target, "Value")
@@ -78,7 +82,7 @@ fn metric(spec: &MetricSpec, namespace: &str) -> Result<Metric, String> {
     let block = match source {
         MetricSource::Object { .. } => spec.object.as_ref(),
         MetricSource::External { .. } => spec.external.as_ref(),
-        MetricSource::Resource { .. } | MetricSource::Pods { .. } => None,
+        MetricSource::Resource { .. } | MetricSource::Pods { .. } | MetricSource::Prometheus { .. } => None,
     };
     let asked = block.and_then(|block| block.across_clusters.as_deref());
     let across_clusters = asked.map(|asked| if asked == "Sum" { Aggregation::Sum } else { Aggregation::Max });

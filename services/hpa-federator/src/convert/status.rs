@@ -29,6 +29,7 @@ pub(crate) fn status_digest(kind: &str, object: &Value) -> u64 {
     digest(&Status {
         generation: status["observedGeneration"].as_i64().unwrap_or(0),
         current: count(&status["currentReplicas"]),
+        ready: count(&status["readyReplicas"]),
         desired: count(&status["desiredReplicas"]),
         provider: status["provider"].as_str().map(str::to_owned),
         recommendations: items(&status["providers"]).iter().map(recommendation).collect(),
@@ -67,6 +68,7 @@ pub(crate) fn status(status: &Status, object: &Value, now: Timestamp) -> Value {
     without_nulls(json!({
         "observedGeneration": status.generation,
         "currentReplicas": status.current,
+        "readyReplicas": status.ready,
         "desiredReplicas": status.desired,
         "provider": status.provider,
         "providers": recommendations.collect::<Vec<_>>(),

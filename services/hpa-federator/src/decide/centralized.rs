@@ -41,6 +41,7 @@ impl Reconciler<'_> {
             self.set_condition(keys::FEDERATED, false, "Conflict", why);
         }
         let count = self.compute_count(scaling, current.total, conflict.or(member_conflict))?;
+        self.report_replicas(current.shares.keys());
 
         let returning = self.update_capacities(&mut placement);
         let Division { shares, unplaced } = self.divide_total(count.replicas, &placement, &current.shares, &returning);
@@ -75,6 +76,15 @@ impl Reconciler<'_> {
         self.plan.memory.shares = shares.into_iter().filter(|(name, _)| still_counts(name)).collect();
         (self.plan.memory.total, self.plan.places) = (Some(count.replicas), true);
         Ok(())
+    }
+
+    /// The status has the replicas that are seen to exist, and not those that are unplaced or out of reach.
+    pub(super) fn report_replicas<'n>(&mut self, clusters: impl Iterator<Item = &'n String>) {
+        let scales = clusters.filter_map(|name| self.readable_in(name)?.scale());
+        let (replicas, ready) = scales.fold((0_u32, 0_u32), |(replicas, ready), scale| {
+            (replicas.saturating_add(scale.replicas), ready.saturating_add(scale.ready))
+        });
+        (self.status.current, self.status.ready) = (Some(replicas), Some(ready));
     }
 
     /// A cluster's replicas join the total when it is first seen, however late. A workload of the same name in a member

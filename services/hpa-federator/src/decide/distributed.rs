@@ -6,7 +6,7 @@ use super::{
     placement::Placement,
     reconciler::{AwaitingData, Reconciler},
 };
-use crate::{keys, rules::clamp_count};
+use crate::keys;
 
 impl Reconciler<'_> {
     /// Returns whether the hub is among the chosen clusters.
@@ -49,8 +49,7 @@ impl Reconciler<'_> {
             .filter_map(|cluster| Some((cluster.name.clone(), self.current_share(&cluster.name)?)));
         self.status.clusters = counts.collect();
         if !placement.has(self.hub) {
-            self.status.current =
-                Some(clamp_count(self.status.clusters.values().map(|count| i128::from(*count)).sum::<i128>()));
+            self.report_replicas(placement.clusters.iter().map(|cluster| &cluster.name));
             self.set_condition(keys::ACTIVE, true, "Distributed", "its copies decide, each in its member");
             self.halted = Some("it is distributed, and its copies decide in the members".to_owned());
         }

@@ -1,16 +1,19 @@
 //! The configuration that the effect runner is built from.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use loadline_journal::Nats;
 use loadline_state::Periods;
 use tokio::sync::watch::Receiver;
+
+use super::prometheus::Prometheus;
 
 /// The configured clusters, as the hub sees them.
 pub struct Fleet {
     pub hub: String,
     pub clusters: BTreeMap<String, Access>,
     pub hpa_kinds: Vec<HpaKind>,
+    pub prometheus: Arc<Prometheus>,
     pub periods: Periods,
     /// `None` until NATS has first answered.
     pub nats: Receiver<Option<Nats>>,

@@ -28,7 +28,7 @@ pub(super) fn round<'a>(
     context: &Context<'_>,
 ) -> BoxFuture<'static, Outcome> {
     let (state, clock, seq) = (context.state, context.clock, context.state.seq);
-    let sampler = Arc::new(Sampler::new(clock));
+    let sampler = Arc::new(Sampler::new(clock, runner_state.fleet.prometheus.clone()));
     let job = |id: &AutoscalerId| {
         let autoscaler =
             state.replicas().autoscalers().get(id).filter(|autoscaler| providers(autoscaler).next().is_some())?.clone();

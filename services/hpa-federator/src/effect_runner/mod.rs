@@ -12,6 +12,7 @@ mod measure;
 mod member_autoscalers;
 mod member_journal;
 mod outcome;
+mod prometheus;
 mod read_request;
 mod reflector;
 mod report;
@@ -29,8 +30,11 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use loadline_journal::{Context, EffectRunner, Outcome};
 use loadline_types::Observation;
 
-pub use self::fleet::{Access, Fleet, HpaKind};
 use self::{batch::Batch, lock::lock, outcome::outcome, runner_state::RunnerState};
+pub use self::{
+    fleet::{Access, Fleet, HpaKind},
+    prometheus::{Prometheus, PrometheusServer},
+};
 use crate::{Effect, pending_effects};
 
 pub fn effect_runner(fleet: Fleet) -> Arc<dyn EffectRunner<Effect>> {

@@ -1,6 +1,9 @@
-//! Reads a workload's pods and their samples from the resource, custom and external metrics APIs.
+//! Reads a workload's pods and their samples from the resource, custom and external metrics APIs, and Prometheus.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use loadline_journal::Clock;
 use loadline_kube::client::encoded;
@@ -12,6 +15,7 @@ use super::{
     api::{VERSION, is_reachable},
     error::CallError,
     lock::lock,
+    prometheus::Prometheus,
     watcher::ClusterWatcher,
     workload::{ready_condition, selector_of},
 };
@@ -28,13 +32,14 @@ const EXTERNAL: &[&str] = &["external.metrics.k8s.io/v1beta1"];
 /// Reads metrics for one round of measurements.
 pub(super) struct Sampler {
     clock: Clock,
+    prometheus: Arc<Prometheus>,
     /// The APIs that did not respond at all, by cluster and API. They are not called again in this round.
     unresponsive: Mutex<BTreeMap<(String, &'static str), CallError>>,
 }
 
 impl Sampler {
-    pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, unresponsive: Mutex::default() }
+    pub(super) fn new(clock: Clock, prometheus: Arc<Prometheus>) -> Self {
+        Self { clock, prometheus, unresponsive: Mutex::default() }
     }
 
     async fn call_unless_unresponsive<T>(
@@ -120,6 +125,7 @@ impl Sampler {
                 (MetricSource::Object { selector, object }, _) => {
                     self.of_object(watcher, object, &name, selector).await
                 }
+                (MetricSource::Prometheus { .. }, _) => Ok(Value::Null),
                 (MetricSource::External { selector }, _) => {
                     self.query(watcher, EXTERNAL, namespace, &format!("{name}?labelSelector={}", encoded(selector)))
                         .await
@@ -138,6 +144,12 @@ impl Sampler {
             let error = answer.err().filter(|error| is_about_pods || !error.has_status(404));
             sums.last_error =
                 error.map(|error| truncated(&format!("its API cannot be read in {}: {error}", watcher.name)));
+            if let MetricSource::Prometheus { query } = &metric.source {
+                match self.prometheus.query(&metric.name, namespace, query).await {
+                    Ok(value) => sums.value = Some(value),
+                    Err(why) => sums.last_error = Some(truncated(&why)),
+                }
+            }
             all.push(sums);
         }
         Ok(all)

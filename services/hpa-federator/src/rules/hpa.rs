@@ -115,7 +115,7 @@ fn by_pods(
 
 /// By default an external metric counts once, as every member may see the same queue, and object metrics are summed.
 fn across_clusters(metric: &Metric, sums: &BTreeMap<String, Sums>) -> Option<i128> {
-    let is_external = matches!(metric.source, MetricSource::External { .. });
+    let is_external = !matches!(metric.source, MetricSource::Object { .. });
     let values = sums.values().filter_map(|sums| sums.value).map(i128::from);
     match metric.across_clusters.unwrap_or(if is_external { Aggregation::Max } else { Aggregation::Sum }) {
         Aggregation::Max => values.max(),

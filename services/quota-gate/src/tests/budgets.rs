@@ -183,7 +183,7 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
 
     fixture.tenant("wide", |it| it.namespace_selector = Some(Selector(vec![Requirement::equals("team", "wide")])));
     let labels = Labels::from([("team".to_owned(), "wide".to_owned())]);
-    fixture.observe(Object::Namespace(Namespace { name: "web".into(), labels, pause: None }));
+    fixture.observe(Object::Namespace(Namespace { name: "web".into(), labels, pause: None, pause_reason: None }));
     assert_eq!(payer(&fixture), id("wide"));
 
     // The same project name in another organisation is another tenant.

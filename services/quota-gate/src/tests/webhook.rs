@@ -13,7 +13,7 @@ fn gated_tenant() -> Fixture {
     let mut fixture = Fixture::new();
     fixture.tenant("shop", |it| it.budget.hourly = Some(money("1")));
     let labels = [(keys::ADMISSION.to_owned(), "gate".to_owned())].into();
-    fixture.observe(Object::Namespace(Namespace { name: "shop".into(), labels, pause: None }));
+    fixture.observe(Object::Namespace(Namespace { name: "shop".into(), labels, pause: None, pause_reason: None }));
     fixture
 }
 

@@ -101,8 +101,9 @@ impl Placeholders {
             }
         }
         // A drifted node is replaced only once, so that cannot become a loop of buying and removing, and needs no check.
-        let is_plain =
-            |disruption: &PlannedDisruption| matches!(disruption.reason, RemoveReason::Empty | RemoveReason::Drifted);
+        let is_plain = |disruption: &PlannedDisruption| {
+            disruption.reason == RemoveReason::Empty || !disruption.reason.saves_money()
+        };
         let (mut accepted, unchecked): (Vec<usize>, Vec<usize>) =
             (0..found.disruptions.len()).partition(|index| is_plain(&found.disruptions[*index]));
         let leaves_room = |chosen: &[usize]| {

@@ -1,9 +1,10 @@
 //! The days that a report covers, in UTC.
 
 use anyhow::{Result, ensure};
-use jiff::{civil::Date, tz::TimeZone};
 use loadline_state::tenancy::{DAY, start_of_day, start_of_month};
 use loadline_types::Timestamp;
+
+use crate::when;
 
 /// Whole days. The end is not included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,14 +13,22 @@ pub struct Days {
     pub(super) end: Timestamp,
 }
 
+/// A month, or the day that a time is in.
 pub fn days(text: &str) -> Result<Days, String> {
-    let start = |text: &str| Some(text.parse::<Date>().ok()?.to_zoned(TimeZone::UTC).ok()?.timestamp().into());
-    let days = match text.len() {
-        10 => start(text).map(|start| Days { start, end: start + DAY }),
-        7 => start(&format!("{text}-01")).map(|start| Days { start, end: start_of_month(start, 1) }),
-        _ => None,
-    };
-    days.ok_or_else(|| "write a day (2027-01-05) or a month (2027-01); costs are kept by the day, in UTC".to_owned())
+    let start = start_of_day(when::time_in_utc(text)?);
+    Ok(Days { start, end: if when::month(text.trim()).is_some() { start_of_month(start, 1) } else { start + DAY } })
+}
+
+impl Days {
+    /// What to compare these days with: a month, as many days from a given one, or else as many just before.
+    pub(super) fn earlier(self, given: Option<Self>) -> Self {
+        let length = self.end - self.start;
+        match given {
+            Some(month) if month.end - month.start > DAY => month,
+            Some(Self { start, .. }) => Self { start, end: start + length },
+            None => Self { start: self.start + length.times(-1), end: self.start },
+        }
+    }
 }
 
 /// By default it ends with today, and starts with the month in which it ends.

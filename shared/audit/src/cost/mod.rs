@@ -1,10 +1,12 @@
-//! `loadline cost`: what the nodes have cost, by tenant, namespace or pool.
+//! `loadline cost`: what the nodes have cost, and for whom.
 
+pub mod compare;
 mod days;
 pub mod render;
 mod report;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use self::{
     days::{Days, days},

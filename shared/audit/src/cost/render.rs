@@ -11,11 +11,13 @@ use super::{
 };
 
 const COVERS: &str = "This covers nodes only: no load balancers, volumes, traffic, control plane or tax.";
-const TOTAL: &str = "(total)";
+/// Both clouds bill in it, and a `SizeCatalog` is taken to.
+const CURRENCY: &str = "USD";
+pub(super) const TOTAL: &str = "(total)";
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
 /// The first day and the last day.
-fn bounds(days: Days) -> [String; 2] {
+pub(super) fn bounds(days: Days) -> [String; 2] {
     [day(days.start), day(days.end + DAY.times(-1))]
 }
 
@@ -23,11 +25,10 @@ fn hours(time: Period) -> f64 {
     (time.as_millis() as f64 / 3_600.0).ceil() / 1_000.0
 }
 
-fn heading(by: By) -> &'static str {
+pub(super) fn heading(by: &By) -> String {
     match by {
-        By::Tenant => "tenant",
-        By::Namespace => "namespace",
-        By::Pool => "pool",
+        By::Label(key) => format!("label:{key}"),
+        other => format!("{other:?}").to_lowercase(),
     }
 }
 
@@ -67,7 +68,7 @@ pub fn table(report: &Report) -> String {
     let mut parts = Vec::new();
     for section in report.sections() {
         let mut table = Table::new();
-        let name = heading(report.by).to_uppercase();
+        let name = printable(&heading(&report.by).to_uppercase());
         table.load_style(presets::NOTHING).set_header([name.as_str(), "DIRECT", "IDLE", "TOTAL", "MONTH'S FORECAST"]);
         for (name, amounts) in rows(section) {
             let amounts = amounts.map(|amount| amount.map_or("-".to_owned(), Money::to_cents_string));
@@ -107,17 +108,29 @@ pub fn json(report: &Report) -> Value {
         body
     };
     let (mut whole, [from, to]) = (body(&report.sum), bounds(report.range));
-    (whole["from"], whole["to"], whole["by"]) = (from.into(), to.into(), heading(report.by).into());
+    (whole["from"], whole["to"], whole["by"]) = (from.into(), to.into(), heading(&report.by).into());
     (whole["covers"], whole["clusters"]) = ("nodes".into(), report.clusters.iter().map(cluster).collect());
+    whole["currency"] = CURRENCY.into();
     whole
 }
 
-pub fn csv(report: &Report) -> String {
-    let mut lines = vec![format!("cluster,{},direct,idle,total,forecast,missing_hours", heading(report.by))];
-    for section in report.sections() {
-        for (name, amounts) in rows(section) {
-            let amounts = amounts.map(|amount| amount.map(|amount| amount.to_string()).unwrap_or_default()).join(",");
-            lines.push(format!("{},{},{amounts},{}", cell(&section.cluster), cell(name), hours(section.missing())));
+/// It has no sums, so that a column adds up. The reports are by the same thing.
+pub fn csv(reports: &[&Report]) -> String {
+    let by = reports.first().map(|report| cell(&heading(&report.by))).unwrap_or_default();
+    let mut lines = vec![format!("cluster,{by},direct,idle,total,forecast,missing_hours,from,to,currency")];
+    for (report, section) in reports.iter().flat_map(|report| report.clusters.iter().map(move |it| (report, it))) {
+        for (name, row) in &section.rows {
+            let amounts =
+                amounts(section, row).map(|it| it.map(|amount| amount.to_string()).unwrap_or_default()).join(",");
+            let (name, period) = match report.by {
+                By::Day => (name.clone(), format!("{name},{name}")),
+                _ => (cell(name), bounds(report.range).join(",")),
+            };
+            lines.push(format!(
+                "{},{name},{amounts},{},{period},{CURRENCY}",
+                cell(&section.cluster),
+                hours(section.missing())
+            ));
         }
     }
     lines.join("\n")

@@ -1,6 +1,6 @@
 //! Sums the daily charges into a report.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, str::FromStr};
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
@@ -10,20 +10,50 @@ use loadline_state::{
 };
 use loadline_types::{Money, Period, Timestamp};
 
-use super::days::{Days, range};
+use super::{
+    days::{Days, day, range},
+    usage::Usage,
+};
 use crate::Source;
 
 /// A journal that is this far behind the clock is only between two messages.
-const CURRENT: Period = Period::mins(5);
+pub(super) const CURRENT: Period = Period::mins(5);
 /// A shorter gap is ignored, since one occurs whenever the services start.
 const MIN_GAP: Period = Period::secs(1);
 
 /// What each row is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum By {
     Tenant,
     Namespace,
     Pool,
+    Day,
+    Workload,
+    /// The value of this label on a pod, or else on its namespace.
+    Label(String),
+}
+
+impl FromStr for By {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match (text, text.strip_prefix("label:")) {
+            ("tenant", _) => Self::Tenant,
+            ("namespace", _) => Self::Namespace,
+            ("pool", _) => Self::Pool,
+            ("day", _) => Self::Day,
+            ("workload", _) => Self::Workload,
+            (_, Some(key)) if !key.is_empty() => Self::Label(key.to_owned()),
+            _ => return Err("write tenant, namespace, pool, day, workload or label:KEY"),
+        })
+    }
+}
+
+impl By {
+    /// Whether a namespace's cost is divided among its pods.
+    fn splits_namespaces(&self) -> bool {
+        matches!(self, Self::Workload | Self::Label(_))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,18 +92,20 @@ pub(super) struct Section {
 }
 
 /// The name of a charge's row. Real names have no brackets, so they cannot clash with the made-up ones.
-fn name(line: &Line, by: By) -> &str {
+fn name(line: &Line, start: Timestamp, by: &By) -> String {
     match (by, &line.tenant) {
-        (By::Pool, _) => &line.pool,
-        (_, None) => "(platform)",
-        (By::Tenant, Some(tenant)) => tenant.as_str(),
-        (By::Namespace, _) if line.namespace.is_empty() => "(tenants' own idle nodes)",
-        (By::Namespace, _) => &line.namespace,
+        (By::Day, _) => day(start),
+        (By::Pool, _) => line.pool.to_string(),
+        (_, None) => "(platform)".to_owned(),
+        (By::Tenant, Some(tenant)) => tenant.to_string(),
+        _ if line.namespace.is_empty() => "(tenants' own idle nodes)".to_owned(),
+        (By::Namespace, _) => line.namespace.to_string(),
+        _ => format!("({}, older than the journal)", line.namespace),
     }
 }
 
 impl Section {
-    pub(super) fn of(cluster: &str, state: &State, now: Timestamp, range: Days, by: By) -> Self {
+    pub(super) fn of(cluster: &str, state: &State, now: Timestamp, range: Days, by: &By, usage: &Usage) -> Self {
         let latest = state.tenancy().now();
         let now = if now - latest <= CURRENT { latest } else { now };
         let days = state.chargeback(range.start, range.end);
@@ -81,18 +113,25 @@ impl Section {
             cluster: cluster.to_owned(),
             recorded: !days.is_empty(),
             has_forecast: range.end > now
+                && *by != By::Day
+                && !by.splits_namespaces()
                 && state.cloud().known()
                 && start_of_month(latest, 0) == start_of_month(now, 0),
             gaps: gaps(&days, range.start, range.end.min(now)),
             unpriced: state.unpriced_machines(),
             ..Self::default()
         };
-        for charge in days.iter().flat_map(|day| &day.charges) {
-            let row = Row { direct: charge.direct, idle: charge.idle, ..Row::default() };
-            section.rows.entry(name(&charge.line, by).to_owned()).or_default().add(&row);
+        for (day, charge) in days.iter().flat_map(|day| day.charges.iter().map(move |charge| (day, charge))) {
+            let whole = || vec![(name(&charge.line, day.start, by), charge.direct, charge.idle)];
+            for (name, direct, idle) in usage.split(day, charge).unwrap_or_else(whole) {
+                section.rows.entry(name).or_default().add(&Row { direct, idle, ..Row::default() });
+            }
         }
-        for charge in section.has_forecast.then(|| state.forecast()).iter().flatten().flat_map(|day| &day.charges) {
-            section.rows.entry(name(&charge.line, by).to_owned()).or_default().forecast += charge.direct + charge.idle;
+        for day in section.has_forecast.then(|| state.forecast()).iter().flatten() {
+            for charge in &day.charges {
+                section.rows.entry(name(&charge.line, day.start, by)).or_default().forecast +=
+                    charge.direct + charge.idle;
+            }
         }
         section
     }
@@ -131,17 +170,29 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn read(source: &Source, by: By, from: Option<Days>, to: Option<Days>) -> Result<Self> {
+    /// With `compared`, the second report is for the period that [`Days::earlier`] makes of it.
+    pub async fn read(
+        source: &Source,
+        by: By,
+        (from, to): (Option<Days>, Option<Days>),
+        compared: Option<Option<Days>>,
+    ) -> Result<(Self, Option<Self>)> {
         let mut days = range(from, to, Clock::System.now())?;
-        let mut sections = Vec::new();
+        let mut sections = [Vec::new(), Vec::new()];
         for journal in source.journals("cost").await? {
             let (state, now) = journal.state(None).await.with_context(|| format!("cluster {}", journal.cluster))?;
             if source.is_file() {
                 days = range(from, to, now)?;
             }
-            sections.push(Section::of(&journal.cluster, &state, now, days, by));
+            for (days, sections) in [days].into_iter().chain(compared.map(|it| days.earlier(it))).zip(&mut sections) {
+                let usage =
+                    if by.splits_namespaces() { Usage::read(&journal, &by, days).await? } else { Usage::default() };
+                sections.push(Section::of(&journal.cluster, &state, now, days, &by, &usage));
+            }
         }
-        Ok(Self::new(by, days, sections))
+        let [own, earlier] = sections;
+        let earlier = compared.map(|given| Self::new(by.clone(), days.earlier(given), earlier));
+        Ok((Self::new(by, days, own), earlier))
     }
 
     pub(super) fn new(by: By, range: Days, clusters: Vec<Section>) -> Self {

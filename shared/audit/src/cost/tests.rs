@@ -7,6 +7,7 @@ use loadline_types::{Machine, NodePool, Period, ProviderTraits, Size, Timestamp}
 use serde_json::json;
 
 use super::{
+    compare,
     days::days,
     render,
     report::{By, Report, Section},
@@ -38,9 +39,10 @@ fn report(by: By, range: &str, clusters: &[&[&str]]) -> Report {
     let range = days(range).unwrap();
     let section = |(recorded, name): (&&[&str], &str)| {
         let (state, now) = cluster(recorded);
-        Section::of(name, &state, now, range, by)
+        Section::of(name, &state, now, range, &by, &Default::default())
     };
-    Report::new(by, range, clusters.iter().zip(["east", "west"]).map(section).collect())
+    let sections = clusters.iter().zip(["east", "west"]).map(section).collect();
+    Report::new(by, range, sections)
 }
 
 #[test]
@@ -63,14 +65,15 @@ fn clusters_add_up_with_idle_apart_the_forecast_and_each_gap() {
 #[test]
 fn a_day_with_no_record_has_no_amount() {
     let report = report(By::Pool, "2027-01-02", &[&["01", "04"]]);
-    assert_eq!(render::csv(&report), "cluster,pool,direct,idle,total,forecast,missing_hours\neast,(total),,,,,24");
+    assert_eq!(render::csv(&[&report]), "cluster,pool,direct,idle,total,forecast,missing_hours,from,to,currency");
     assert!(render::json(&report)["sum"]["total"].is_null());
 }
 
 #[test]
 fn names_stay_text_in_a_spreadsheet() {
     assert!(
-        render::csv(&report(By::Pool, "2027-01-01", &[&["01", "02"]])).contains("\neast,'=cmd,0.00,24.00,24.00,,0\n")
+        render::csv(&[&report(By::Pool, "2027-01-01", &[&["01", "02"]])])
+            .ends_with("\neast,'=cmd,0.00,24.00,24.00,,0,2027-01-01,2027-01-01,USD")
     );
     for name in ["=1+1", "+1", "-1", "@a", "007", "1e5", "2027-01", "mar-1", "true", "(1)"] {
         assert_eq!(render::cell(name), format!("'{name}"));
@@ -84,7 +87,22 @@ fn names_stay_text_in_a_spreadsheet() {
 #[test]
 fn a_range_is_given_in_days_or_months() {
     assert_eq!(days("2028-02").map(|month| month.end - month.start), Ok(DAY.times(29)));
-    for bad in ["", "2027", "2027-13", "2027-02-30", "yesterday", "2027-01-05T10:00:00Z", "2027-éé"] {
+    assert_eq!(days("2027-01-05T23:00:00-02:00"), days("2027-01-06"));
+    for bad in ["", "2027", "2027-13", "2027-02-30", "2027-éé"] {
         assert!(days(bad).is_err(), "{bad}");
     }
+}
+
+#[test]
+fn each_day_can_have_a_row_and_two_periods_can_be_compared() {
+    let recorded: [&[&str]; 1] = [&["01", "02", "04"]];
+    let by_day = render::csv(&[&report(By::Day, "2027-01", &recorded)]);
+    assert!(by_day.ends_with("\neast,2027-01-04,0.00,24.00,24.00,,24,2027-01-04,2027-01-04,USD"), "{by_day}");
+
+    let [day, month, gap] = ["2027-01-01", "2027-01", "2027-01-03"].map(|range| report(By::Tenant, range, &recorded));
+    let change = json!([{ "name": "(platform)", "before": "24.00", "after": "72.00", "change": "48.00" }]);
+    assert_eq!(compare::json(&day, &month)["changes"], change);
+    assert!(compare::table(&day, &month).contains("+48.00"));
+    assert!(compare::json(&gap, &month)["changes"][0]["change"].is_null(), "no record is not zero");
+    assert_eq!(days("2027-01-08").unwrap().earlier(None), days("2027-01-07").unwrap());
 }

@@ -1,8 +1,10 @@
 //! Advice on what would unblock a pending pod, or a node that is not scaled down.
 
-use loadline_types::{KeepReason, WaitReason};
+use loadline_types::{KeepCause, KeepReason, WaitReason};
 
 pub(super) const DRY_RUN: &str = "this is a dry run, which changes nothing; set `dryRun: false` and a `maxHourlyCost`.";
+
+pub(super) const WAITING: &str = "wait, or shorten the pool's `scaleDown.after` or `cooldown`, or widen its `windows`.";
 
 pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
     Some(match reason {
@@ -40,8 +42,12 @@ pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
     })
 }
 
-pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
-    Some(match reason {
+pub(super) fn for_keep(keep: &KeepCause) -> Option<&'static str> {
+    Some(match keep.reason {
+        KeepReason::UnmanagedPod if keep.detail.contains(" belongs to the Job ") => "wait for the Job to finish.",
+        KeepReason::DisruptionBudget if keep.detail.ends_with("are not ready") => {
+            "find out why those pods are not ready."
+        }
         KeepReason::MinNodes => "lower the pool's `minNodes`.",
         KeepReason::Policy => "change the pool's `scaleDown`.",
         KeepReason::Protected => "remove the annotation that is named.",
@@ -52,8 +58,8 @@ pub(super) fn for_keep(reason: KeepReason) -> Option<&'static str> {
         KeepReason::LocalStorage => "move the data, or for an emptyDir, set the pool's `scaleDown.evictEmptyDir`.",
         KeepReason::Reserved => "withdraw the demand, or lower the pool's `headroom`.",
         KeepReason::Unsupported => "move the pod that is named by hand.",
-        KeepReason::Unavailable => "uncordon the node, or mend it.",
-        KeepReason::Waiting => "wait, or shorten the pool's `scaleDown.after` or `cooldown`, or widen its `windows`.",
+        KeepReason::Unavailable => "uncordon the node, mend it, or run `loadline node remove`.",
+        KeepReason::Waiting => WAITING,
         KeepReason::DrainFailed => "mend what stopped the drain, which is then tried again.",
         KeepReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
         KeepReason::AtLimit => "raise the limit that is named by enough for the new nodes.",

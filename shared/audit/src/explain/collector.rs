@@ -10,10 +10,12 @@ use loadline_types::{KeepReason, Kind, Node, Object, Period, Pod, Timestamp};
 
 use super::{
     alternatives::{Choice, Chosen},
+    policy,
     step::{ExplanationStep, ExplanationSteps, node_change, planned, pod_change, step, why_removed},
     subject::{Subject, parent_operation},
     workload,
 };
+use crate::changes::change;
 
 /// How long before a thing appears its cause is looked for: a node is bought before it exists.
 pub(super) const LOOKBACK: Period = Period::mins(120);
@@ -53,12 +55,14 @@ impl StepCollector {
                 state.purchases().get(id).map(|it| it.since).or(state.disruptions().get(id).map(|it| it.since))
             }
             Subject::Demand(key) => state.demands().open().get(key).map(|open| open.demand.from.min(state.now())),
-            Subject::Workload(_) | Subject::Message(_) => None,
+            Subject::Workload(_) | Subject::Pool(_) | Subject::Tenant(_) | Subject::Message(_) => None,
         };
         let existed = match &subject {
             Subject::Workload(key) => {
                 workload::autoscalers(key, state).next().is_some() || workload::pods(key, state).next().is_some()
             }
+            Subject::Pool(name) => state.cluster.pools.contains_key(name),
+            Subject::Tenant(name) => state.cluster.tenants.named(name).is_some(),
             _ => created_at.is_some(),
         };
         Self {
@@ -111,7 +115,7 @@ impl StepCollector {
                 self.steps.insert(position, ExplanationStep { choice, ..step(record, text, event.is_warning()) });
             }
             let ids = state.operations_of(event);
-            let shared = (!ids.is_empty()).then(|| step(record, event.sentence(), event.is_warning()));
+            let shared = (!ids.is_empty()).then(|| step(record, state.sentence(event), event.is_warning()));
             for id in ids {
                 let touches = self.touches(event, id, state);
                 let operation = self.open.entry(parent_operation(id, state)).or_default();
@@ -165,6 +169,9 @@ impl StepCollector {
             (Subject::Pod(key), Event::Buy(buy)) => buy.pods.contains(key),
             (Subject::Pod(key), Event::Reserved { pods, .. } | Event::Evicted { pods, .. }) => pods.contains(key),
             (Subject::Workload(key), Event::Buy(buy)) => buy.pods.iter().any(|pod| workload::has_pod(key, pod, state)),
+            (Subject::Workload(key), Event::Remove(removal)) => {
+                workload::pods(key, state).any(|pod| removal.nodes.iter().any(|it| pod.node() == Some(it.name())))
+            }
             (Subject::Node(name), Event::Arrived { node, .. }) => node == name,
             (Subject::Node(name), Event::Remove(removal)) => removal.nodes.iter().any(|it| it.name() == name),
             _ => false,
@@ -195,7 +202,11 @@ impl StepCollector {
                 (event.subject() == EventSubject::Demand(key)).then(|| event.sentence())
             }
             (Subject::Workload(key), _) => workload::step(key, event, state),
-            (Subject::Message(seq), _) => (*seq == record.seq).then(|| event.sentence()),
+            (Subject::Pool(name), _) => policy::pool_step(name, event, state),
+            (Subject::Tenant(name), _) => policy::tenant_step(name, event, state),
+            (Subject::Message(seq), _) => {
+                (*seq == record.seq).then(|| change(event, state).unwrap_or_else(|| state.sentence(event)))
+            }
             (Subject::Pod(key), Event::Seen(Object::Pod(pod))) if pod.key == *key => {
                 self.created_at.get_or_insert(pod.created);
                 pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
@@ -209,7 +220,9 @@ impl StepCollector {
             }
             (Subject::Node(name), Event::Seen(Object::Node(node))) if node.name == *name => {
                 self.created_at.get_or_insert(node.created.unwrap_or(record.now));
-                node_change(self.node.replace(node.clone()).as_deref(), node).map(str::to_owned)
+                node_change(self.node.replace(node.clone()).as_deref(), node)
+                    .map(str::to_owned)
+                    .or_else(|| change(event, state))
             }
             (Subject::Node(name), Event::Gone(Kind::Node, gone)) if name == gone => {
                 (self.node, self.machine) = (None, None);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use loadline_journal::{Clock, LogError, Start};
 use loadline_operator::plan::answer_for;
 use loadline_state::State;
-use loadline_types::{Period, Timestamp, printable};
+use loadline_types::{Key, Period, Pod, Timestamp, printable};
 use serde::Serialize;
 
 use super::{
@@ -15,13 +15,15 @@ use super::{
     outcome,
     step::ExplanationStep,
     subject::Subject,
+    workload,
 };
 use crate::{Journal, Source, source::only, when};
 
-/// The least of a workload's history that is shown.
+/// The least of a workload's, a pool's or a tenant's history that is shown.
 const DAY: Period = Period::mins(24 * 60);
 /// The planner is run again for this many decisions, the latest.
 const MAX_REPLANNED: usize = 3;
+const MAX_PODS: usize = 250;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +35,9 @@ pub struct Explanation {
     advice: Option<String>,
     steps: Vec<ExplanationStep>,
     notes: Vec<String>,
+    /// The pods of a node or a workload.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pods: Vec<Key>,
 }
 
 /// If the live journal cannot be read, the planner answers for a pod.
@@ -52,7 +57,14 @@ pub async fn ask(source: &Source, subject: &Subject, at: Option<Timestamp>) -> R
             let (outcome, wait) = answer.await.with_context(|| format!("{why}, and nor can the planner answer"))?;
             let note = format!("This is the planner's answer, with built-in prices and no budgets or history: {why}.");
             let advice = wait.and_then(|wait| advice::for_wait(wait.reason)).map(str::to_owned);
-            Ok(Explanation { subject: subject.to_string(), outcome, advice, steps: Vec::new(), notes: vec![note] })
+            Ok(Explanation {
+                subject: subject.to_string(),
+                outcome,
+                advice,
+                steps: Vec::new(),
+                notes: vec![note],
+                pods: Vec::new(),
+            })
         }
         (explained, _) => explained,
     }
@@ -66,7 +78,8 @@ pub(crate) async fn explain(
     near: Option<Timestamp>,
 ) -> Result<Explanation> {
     let recent = near.or(at).unwrap_or_else(|| Clock::System.now());
-    let lookback = if matches!(subject, Subject::Workload(_)) { DAY } else { LOOKBACK };
+    let lookback =
+        if matches!(subject, Subject::Workload(_) | Subject::Pool(_) | Subject::Tenant(_)) { DAY } else { LOOKBACK };
     let mut start =
         if journal.live().is_some() { Start::Before(when::before(recent, lookback)) } else { Start::Oldest };
     let (collector, state, began) = loop {
@@ -96,6 +109,12 @@ pub(crate) async fn explain(
         notes.push(format!("{left_out} earlier steps are left out; --at shows them."));
     }
     let (outcome, advice) = outcome::of(subject, &state, &steps, now);
+    let pods: Vec<&Pod> = match subject {
+        Subject::Node(name) => state.cluster.pods().filter(|pod| pod.node() == Some(name)).collect(),
+        Subject::Workload(key) => workload::pods(key, &state).collect(),
+        _ => Vec::new(),
+    };
+    let pods = pods.into_iter().take(MAX_PODS).map(|pod| pod.key.clone()).collect();
     drop(state);
     for step in steps.iter_mut().rev().filter(|step| step.choice.is_some()).take(MAX_REPLANNED) {
         let Some(choice) = step.choice.take() else { continue };
@@ -103,7 +122,7 @@ pub(crate) async fn explain(
             step.options = tokio::task::spawn_blocking(move || alternatives::of(&choice, &read)).await?;
         }
     }
-    Ok(Explanation { subject: subject.to_string(), outcome, advice, steps, notes })
+    Ok(Explanation { subject: subject.to_string(), outcome, advice, steps, notes, pods })
 }
 
 /// Reads the journal once. Also returns the last state, and the time of the checkpoint that it began with.

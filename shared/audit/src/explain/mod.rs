@@ -5,6 +5,7 @@ mod alternatives;
 mod collector;
 mod explanation;
 mod outcome;
+mod policy;
 mod priced_option;
 mod step;
 mod subject;

@@ -3,7 +3,7 @@
 use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::PodCondition};
 use loadline_types::{Key, Phase, Timestamp, counted};
 
-use super::{advice, step::ExplanationStep, subject::Subject, workload};
+use super::{advice, policy, step::ExplanationStep, subject::Subject, workload};
 use crate::{
     in_progress::{stage_of, step_of},
     pending::{pending_reason, why_pending},
@@ -18,6 +18,8 @@ pub(super) fn of(subject: &Subject, state: &State, steps: &[ExplanationStep], no
         Subject::Node(name) => node(name, state, now),
         Subject::Operation(id) => operation(*id, state, now),
         Subject::Workload(key) => whole_workload(key, state, now),
+        Subject::Pool(name) => policy::pool_status(name, state, now),
+        Subject::Tenant(name) => policy::tenant_status(name, state),
         Subject::Demand(key) => state.demands().open().get(key).map(|open| {
             let progress = open.progress.clone().unwrap_or(Status::Accepted.into());
             (format!("Demand {key} is {progress}."), progress.reason.and_then(advice::for_wait).map(str::to_owned))
@@ -84,10 +86,12 @@ fn unplanned(state: &State, now: Timestamp) -> &'static str {
 fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     let (snapshot, _) = state.projected_snapshot(now);
     let host = snapshot.hosts.iter().find(|host| host.node.name == name)?;
+    let down = state.unhealthy_nodes(now).find(|(node, _)| node.name == name).map(|(_, why)| why);
     let Some(member) = &host.member else {
+        let down = down.map(|why| format!(" It {why}.")).unwrap_or_default();
         let advice = "to have loadline manage it, name its cloud pool in the `adopt` of a CapacityPool.";
         return Some((
-            format!("Node {name} is in no CapacityPool, so loadline leaves it alone."),
+            format!("Node {name} is in no CapacityPool, so loadline leaves it alone.{down}"),
             Some(advice.to_owned()),
         ));
     };
@@ -108,13 +112,16 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
             format!("It has been sick for {}: it {}.", when::roughly(now - health_problem.since), health_problem.why),
             advice,
         )
+    } else if let Some(why) = down {
+        let advice = format!("run `loadline node replace {name}`, or give its pool `repair: {{}}`.");
+        (format!("It {why}, and is not being repaired."), Some(advice))
     } else if let Some(id) = state.would_remove().get(name) {
         (format!("Move {id} would have given it back."), Some(advice::DRY_RUN.to_owned()))
     } else if let Some(keep) = state.kept().get(name) {
-        (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep.reason).map(str::to_owned))
+        (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep).map(str::to_owned))
     } else if let Some(since) = state.unneeded().get(name) {
         let blocker = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}."));
-        let advice = blocker.or(advice::for_keep(loadline_types::KeepReason::Waiting).map(str::to_owned));
+        let advice = blocker.or(Some(advice::WAITING.to_owned()));
         (format!("It has not been needed for {}.", when::roughly(now - *since)), advice)
     } else {
         (

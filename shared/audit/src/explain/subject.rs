@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use loadline_state::{Event, EventSubject, OpId, Purpose, State, replicas::ReplicaEvent};
-use loadline_types::Key;
+use loadline_types::{Key, Object};
 
 use crate::text::some_of;
 
@@ -13,6 +13,8 @@ pub enum Subject {
     Node(String),
     Workload(Key),
     Demand(Key),
+    Pool(String),
+    Tenant(String),
     /// A purchase or a disruption, which share one sequence of IDs.
     Operation(OpId),
     Message(u64),
@@ -32,13 +34,17 @@ impl FromStr for Subject {
             _ if parts.contains(&"") => None,
             ["pod" | "pods" | "po", namespace, name] => Some(Self::Pod(Key::new(namespace, name))),
             ["node" | "nodes" | "no", name] => Some(Self::Node(name.to_owned())),
-            ["workload" | "workloads", namespace, name] => Some(Self::Workload(Key::new(namespace, name))),
+            ["workload" | "workloads" | "deployment" | "deploy" | "statefulset" | "sts", namespace, name] => {
+                Some(Self::Workload(Key::new(namespace, name)))
+            }
+            ["pool" | "capacitypool", name] => Some(Self::Pool(name.to_owned())),
+            ["tenant", name] => Some(Self::Tenant(name.to_owned())),
             ["purchase" | "move" | "operation", id] => number(id).map(|id| Self::Operation(OpId(id))),
             ["message", seq] => number(seq).map(Self::Message),
             _ => None,
         };
         subject.ok_or_else(|| {
-            "write pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME, demand/NAMESPACE/ID, purchase/N or move/N".to_owned()
+            "write pod/NAMESPACE/NAME, node/NAME, workload/NAMESPACE/NAME (or deployment/…), pool/NAME, tenant/NAME, demand/NAMESPACE/ID, purchase/N or move/N".to_owned()
         })
     }
 }
@@ -50,6 +56,8 @@ impl fmt::Display for Subject {
             Self::Node(name) => write!(f, "node/{name}"),
             Self::Workload(key) => write!(f, "workload/{key}"),
             Self::Demand(key) => write!(f, "demand/{key}"),
+            Self::Pool(name) => write!(f, "pool/{name}"),
+            Self::Tenant(name) => write!(f, "tenant/{name}"),
             Self::Operation(id) => write!(f, "operation/{}", id.0),
             Self::Message(seq) => write!(f, "message/{seq}"),
         }
@@ -64,6 +72,9 @@ impl Subject {
         }
         let about = match (event, event.subject()) {
             (Event::Replicas(event), _) => workload_of(event, state).cloned().map(Self::Workload),
+            (Event::Seen(Object::Pool(pool)), _) => Some(Self::Pool(pool.name.clone())),
+            (Event::Seen(Object::Tenant(tenant)), _) => Some(Self::Tenant(tenant.name.clone())),
+            (Event::Seen(Object::Node(node)), _) => Some(Self::Node(node.name.clone())),
             (_, EventSubject::Demand(demand)) => Some(Self::Demand(demand.clone())),
             (_, EventSubject::Node(node)) => Some(Self::Node(node.to_owned())),
             _ => state.pods_of(event).first().map(|pod| Self::Pod((*pod).clone())),

@@ -42,6 +42,12 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
         Event::Tenancy(inner) if event.is_warning() || matches!(inner, TenancyEvent::HeldBack { .. }) => {
             state.pods_of(event).iter().any(|pod| has_pod(key, pod, state)).then(|| event.sentence())
         }
+        Event::Seen(Object::Pod(pod)) if pod.terminating.is_some() && has_pod(key, &pod.key, state) => {
+            let is_drained = state.terminations().any(|(_, it)| pod.node() == Some(it.candidate.name()));
+            let cause = if pod.preempted { "the scheduler has preempted it" } else { "loadline did not evict it" };
+            let is_new = state.cluster.pod(&pod.key).is_some_and(|known| known.terminating.is_none());
+            (is_new && !is_drained).then(|| format!("pod {} is stopping; {cause}", pod.key))
+        }
         Event::Seen(Object::Workload(owner)) if owner.id.key.namespace() == key.namespace() => {
             let suffix = owner.id.key.name().strip_prefix(key.name())?;
             // A Deployment's ReplicaSets have its name and a hash.

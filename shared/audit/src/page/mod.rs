@@ -3,7 +3,9 @@
 mod access;
 mod history;
 mod nodes;
+mod panels;
 mod routes;
+mod search;
 mod server;
 
 pub use self::{access::Access, server::Page};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use loadline_state::State;
+use loadline_state::{Stage, State};
 use loadline_types::{Phase, PodRole, Resources, Shape, Timestamp};
 use serde::Serialize;
 
@@ -17,7 +17,7 @@ const MAX_SEPARATE_PODS: usize = 3_000;
 #[derive(Serialize)]
 pub(super) struct Fleet {
     /// Indexed by colour.
-    workloads: Vec<String>,
+    workloads: [String; COLOURS],
     /// What pods ask for, in percent of all that the nodes have.
     cpu: i64,
     memory: i64,
@@ -48,26 +48,31 @@ fn share(part: i128, whole: i128, of: i128) -> i64 {
     (part * of).checked_div(whole).unwrap_or(0).min(of * 10) as i64
 }
 
-fn largest_workloads(state: &State) -> Vec<String> {
-    let mut asked: BTreeMap<String, i128> = BTreeMap::new();
-    for (_, shape, pods) in state.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary) {
-        let [cpu, memory] = amounts(&shape.requests);
-        // A core is taken to be worth 4Gi.
-        *asked.entry(workload(shape)).or_default() += (cpu + (memory >> 22)) * i128::from(pods);
+/// The workload that has each colour. One keeps its colour for as long as it has pods.
+#[derive(Clone, Default)]
+pub(super) struct Palette([String; COLOURS]);
+
+impl Palette {
+    /// Gives the free colours to the largest workloads that have none.
+    pub(super) fn update(&mut self, state: &State) {
+        let mut asked: BTreeMap<String, i128> = BTreeMap::new();
+        for (_, shape, pods) in state.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary) {
+            let [cpu, memory] = amounts(&shape.requests);
+            // A core is taken to be worth 4Gi.
+            *asked.entry(workload(shape)).or_default() += (cpu + (memory >> 22)) * i128::from(pods);
+        }
+        self.0.iter_mut().filter(|name| asked.remove(*name).is_none()).for_each(String::clear);
+        let mut largest: Vec<(String, i128)> = asked.into_iter().collect();
+        largest.sort_by_key(|(_, size)| -size);
+        self.0.iter_mut().filter(|name| name.is_empty()).zip(largest).for_each(|(free, (name, _))| *free = name);
     }
-    let mut names: Vec<String> = asked.keys().cloned().collect();
-    names.sort_by_key(|name| -asked[name]);
-    names.truncate(COLOURS);
-    // Sorted by name, so that a workload keeps its colour when another overtakes it.
-    names.sort();
-    names
 }
 
 impl Fleet {
-    pub(super) fn of(state: &State, now: Timestamp) -> Self {
-        let workloads = largest_workloads(state);
+    pub(super) fn of(state: &State, now: Timestamp, Palette(workloads): Palette) -> Self {
         let piece = |shape: &Shape| {
-            let colour = workloads.binary_search(&workload(shape)).unwrap_or(COLOURS);
+            let own = workload(shape);
+            let colour = workloads.iter().position(|name| *name == own).unwrap_or(COLOURS);
             (if shape.role == PodRole::Ordinary { colour } else { DAEMONS }, amounts(&shape.requests))
         };
         let pieces: HashMap<_, _> = state.cluster.shapes().map(|(id, shape, _)| (id, piece(shape))).collect();
@@ -85,7 +90,11 @@ impl Fleet {
             pods.sort_by_key(|(colour, _)| (*colour != DAEMONS, *colour));
             let room = amounts(&host.node.allocatable);
             let used = [0, 1].map(|at| pods.iter().map(|(_, amounts)| amounts[at]).sum::<i128>());
-            (asked, offered) = ([0, 1].map(|at| asked[at] + used[at]), [0, 1].map(|at| offered[at] + room[at]));
+            let purchase = purchases.get(&index).and_then(|id| state.purchases().get(id));
+            let is_imagined = host.phase == Phase::Coming && purchase.is_some_and(|it| it.stage == Stage::WouldDo);
+            if !is_imagined {
+                (asked, offered) = ([0, 1].map(|at| asked[at] + used[at]), [0, 1].map(|at| offered[at] + room[at]));
+            }
             let [cpu, memory] = [0, 1].map(|at| share(used[at], room[at], 100));
             let fuller = usize::from(memory > cpu);
             let apart = state.cluster.pods().len() <= MAX_SEPARATE_PODS;
@@ -93,6 +102,8 @@ impl Fleet {
                 (run[0].0, share(run.iter().map(|(_, amounts)| amounts[fuller]).sum(), room[fuller], 1_000))
             });
             let status = match host.phase {
+                _ if is_imagined => "would buy",
+                _ if state.would_remove().contains_key(name) => "would remove",
                 Phase::Coming | Phase::Starting => "arriving",
                 Phase::Leaving => "leaving",
                 Phase::Down => "sick",
@@ -102,14 +113,13 @@ impl Fleet {
             };
             let node = state.cluster.nodes.contains_key(name).then(|| format!("node/{name}"));
             let member = host.member.as_ref();
-            let size =
-                member.map(|it| it.size.as_str()).or(host.node.label(loadline_types::keys::SIZE)).unwrap_or_default();
+            let size = member.map(|it| it.size.as_str()).or(state.inventory.size_of(&host.node)).unwrap_or_default();
             nodes.push(Bar {
                 name: name.clone(),
                 subject: node.or_else(|| purchases.get(&index).map(|id| format!("purchase/{}", id.0))),
                 pool: member.map(|member| member.pool.clone()),
                 size: size.to_owned(),
-                price: member.and_then(|member| member.price).map(|price| price.to_string()),
+                price: snapshot.sizes.get(size).and_then(|size| size.price).map(|price| price.to_string()),
                 status,
                 pods: pods.len(),
                 cpu,

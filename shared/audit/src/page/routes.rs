@@ -1,6 +1,9 @@
 //! Serves the page's files and its two API endpoints.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use axum::{
@@ -17,20 +20,23 @@ use tokio::sync::Semaphore;
 
 use super::{
     access::Access,
-    history::{Entry, FollowedJournal, Point},
+    history::{Entry, FollowedJournal, Mark, Point},
     nodes::Fleet,
+    panels::{self, Autoscaler, Blocker},
+    search::{Found, search},
 };
 use crate::{
     explain::{Explanation, explain},
-    overview::{Leases, Overview},
+    overview::{Cost, Leases, Overview},
 };
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
     ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
     ("/main.js", SCRIPT, include_str!("assets/main.js")),
+    ("/api.js", SCRIPT, include_str!("assets/api.js")),
     ("/chart.js", SCRIPT, include_str!("assets/chart.js")),
     ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
     ("/fleet.js", SCRIPT, include_str!("assets/fleet.js")),
@@ -58,6 +64,9 @@ struct Params {
     after: Option<String>,
     subject: Option<String>,
     near: Option<Timestamp>,
+    search: Option<String>,
+    /// How many entries of the timeline to give.
+    entries: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -68,12 +77,28 @@ struct View {
     live: bool,
     caught_up: bool,
     trouble: Option<String>,
+    /// When NATS last answered, if it does not now. The view is then of that moment.
+    silent_since: Option<Timestamp>,
     /// The end of the chart.
     present: Timestamp,
     overview: Overview,
     fleet: Fleet,
     points: Vec<Point>,
+    marks: Vec<Mark>,
     timeline: Vec<Entry>,
+    has_earlier_entries: bool,
+    found: Found,
+    blockers: Vec<Blocker>,
+    autoscalers: Vec<Autoscaler>,
+    /// Only for the present of a dry run.
+    would: Option<Would>,
+}
+
+#[derive(Serialize)]
+struct Would {
+    remove: usize,
+    buy: usize,
+    saving: Cost,
 }
 
 struct ApiError(anyhow::Error);
@@ -136,29 +161,40 @@ async fn view(app: Arc<AppState>, params: Params) -> Result<View> {
     let clusters = app.clusters.iter().map(|it| it.journal.cluster.clone()).collect();
     let build = move || {
         let (journal, unknown) = (&cluster.journal, Leases::new());
-        let present = if history.caught_up { journal.present(&history.state) } else { history.state.now() };
+        let silent_since = history.silent_since().filter(|_| journal.live().is_some());
+        let present = match silent_since {
+            None if history.caught_up => journal.present(&history.state),
+            _ => history.state.now().max(silent_since.unwrap_or_default()),
+        };
         let (state, now, leases) = match &past {
             Some((state, now)) => (state, *now, &unknown),
             None => (&history.state, present, &history.leases),
         };
+        let mut palette = cluster.palette.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        palette.update(state);
+        if past.is_none() && history.caught_up {
+            cluster.palette.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&palette);
+        }
+        let mut entries = history.timeline.iter().rev().filter(|entry| entry.now <= now);
+        let would = |(remove, buy, saving)| Would { remove, buy, saving: Cost::of(saving, state) };
         View {
             clusters,
             version,
             live: journal.live().is_some(),
             caught_up: history.caught_up,
             trouble: history.trouble.clone(),
+            silent_since,
             present,
             overview: Overview::of(&journal.cluster, state, now, leases),
-            fleet: Fleet::of(state, now),
+            fleet: Fleet::of(state, now, palette),
             points: history.points.clone(),
-            timeline: history
-                .timeline
-                .iter()
-                .rev()
-                .filter(|entry| entry.now <= now)
-                .take(ENTRIES_SHOWN)
-                .cloned()
-                .collect(),
+            marks: history.marks(present),
+            timeline: entries.by_ref().take(params.entries.unwrap_or(ENTRIES_SHOWN)).cloned().collect(),
+            has_earlier_entries: entries.next().is_some(),
+            found: search(state, params.search.as_deref().unwrap_or_default()),
+            blockers: panels::blockers(state),
+            autoscalers: panels::autoscalers(state),
+            would: history.dry_run.filter(|_| past.is_none()).map(would),
         }
     };
     Ok(tokio::task::spawn_blocking(build).await?)

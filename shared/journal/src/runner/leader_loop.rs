@@ -170,8 +170,8 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
             // After new observations or results, the same decision may be right again.
             self.last_decision.clear();
         }
-        let lines: Vec<_> =
-            events.iter().filter(|event| !event.is_routine()).map(|e| (e.is_warning(), e.sentence())).collect();
+        let told = events.iter().filter(|event| !event.is_routine());
+        let lines: Vec<_> = told.map(|event| (event.is_warning(), self.reader.state.sentence(event))).collect();
         self.journal_writer
             .append(Draft { now, basis, events, trace: traced.trace.clone() })
             .instrument(traced.span.clone())

@@ -74,7 +74,7 @@ impl Observer {
     /// Writes a namespace with a label of so many bytes.
     async fn write(&mut self, name: &str, bytes: usize) {
         let labels = [("at".to_owned(), format!("{}{}", self.state.seq, "x".repeat(bytes)))].into();
-        let namespace = Namespace { name: name.to_owned(), labels, pause: None };
+        let namespace = Namespace { name: name.to_owned(), labels, pause: None, pause_reason: None };
         self.journal_writer.append(draft_of(vec![Event::Seen(Object::Namespace(namespace))])).await.unwrap();
         while self.state.seq < self.journal_writer.last() {
             self.fold_one().await;

@@ -63,3 +63,9 @@ fn instant(time: &Option<Time>) -> Option<Timestamp> {
 fn count(number: i32) -> u32 {
     number.try_into().unwrap_or(0)
 }
+
+/// The field manager that last wrote anything but the status.
+fn manager(meta: &ObjectMeta) -> Option<String> {
+    let writers = list(&meta.managed_fields).iter().filter(|entry| filled(&entry.subresource).is_none());
+    writers.max_by_key(|entry| instant(&entry.time))?.manager.as_deref().map(bounds::clipped)
+}

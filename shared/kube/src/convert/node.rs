@@ -1,7 +1,9 @@
 //! Converts Nodes, CSINodes and Namespaces.
 
 use k8s_openapi::api::{core::v1 as core, storage::v1::CSINode};
-use loadline_types::{Namespace, Node, NodeDrivers, Pause, Readiness, Taint, TaintEffect, Timestamp, keys};
+use loadline_types::{
+    Namespace, Node, NodeDrivers, NodeRequest, Pause, Readiness, Taint, TaintEffect, Timestamp, keys,
+};
 
 use super::{annotation, bounds, count, filled, instant, list, name, protection, requests, terms};
 
@@ -43,6 +45,11 @@ pub fn node(raw: &core::Node) -> Node {
         cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(deadline),
         removing_until: removing.then(|| deadline(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
+        request: match annotation(meta, keys::REQUEST).map(str::to_ascii_lowercase).as_deref() {
+            Some("replace") => Some(NodeRequest::Replace),
+            Some("remove") => Some(NodeRequest::Remove),
+            _ => None,
+        },
         deleting: meta.deletion_timestamp.is_some(),
         conditions: (list(&status.conditions)
             .iter()
@@ -78,5 +85,6 @@ pub fn namespace(raw: &core::Namespace) -> Namespace {
         removals_only: scope == "removals",
         until: annotation(&raw.metadata, keys::PAUSE_UNTIL).and_then(time),
     });
-    bounds::namespace(Namespace { name, labels, pause })
+    let pause_reason = pause.and(annotation(&raw.metadata, keys::PAUSE_REASON)).map(bounds::clipped);
+    bounds::namespace(Namespace { name, labels, pause, pause_reason })
 }

@@ -35,7 +35,13 @@ pub fn pool(raw: &CapacityPool) -> Pool {
         ..Pool::default()
     });
     let meta = &raw.metadata;
-    Pool { name: name(meta).to_owned(), generation: meta.generation.unwrap_or(0), status, ..pool }
+    Pool {
+        name: name(meta).to_owned(),
+        generation: meta.generation.unwrap_or(0),
+        manager: super::manager(meta),
+        status,
+        ..pool
+    }
 }
 
 pub fn catalog(raw: &SizeCatalog) -> Catalog {
@@ -65,7 +71,11 @@ fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
         let cause = "write the kind and its group, such as Cluster.postgresql.cnpg.io";
         require(has_group, &format!("spec.ownerKinds[{index}]"), cause)?;
     }
+    let max_node_age = spec.max_node_age.as_ref().map(|age| parsed("spec.maxNodeAge", age)).transpose()?;
+    let cause = "below 1h, nodes would be replaced without end";
+    require(max_node_age.is_none_or(|age| age >= Period::mins(60)), "spec.maxNodeAge", cause)?;
     let mut pool = Pool {
+        max_node_age,
         owner_kinds: spec.owner_kinds.clone(),
         scheduler_names: spec.scheduler_names.clone(),
         tenant: spec.tenant.clone(),

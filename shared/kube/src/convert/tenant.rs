@@ -23,6 +23,7 @@ pub fn tenant(raw: &crd::Tenant) -> Tenant {
         created: instant(&meta.creation_timestamp).unwrap_or_default(),
         id: TenantId::new(&bounds::clipped(org), &bounds::clipped(project)),
         namespaces: spec.namespaces.iter().filter(|name| terms::is_label_value(name)).take(512).cloned().collect(),
+        manager: super::manager(meta),
         status: raw.status.as_ref().and_then(status),
         ..Tenant::default()
     };

@@ -73,6 +73,10 @@ pub struct CapacityPoolSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 253)))]
     pub scheduler_names: Vec<String>,
+    /// How old a node may get before it is replaced: at least `1h`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = PERIOD))]
+    pub max_node_age: Option<String>,
     /// When nodes are bought.
     pub scale_up: ScaleUpSpec,
     /// When nodes are given back.
@@ -259,6 +263,7 @@ impl Default for CapacityPoolSpec {
             adopt: Vec::new(),
             tenant: None,
             headroom: Vec::new(),
+            max_node_age: None,
             owner_kinds: Vec::new(),
             scheduler_names: Vec::new(),
             scale_up: ScaleUpSpec::default(),

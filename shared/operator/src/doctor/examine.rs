@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
 
-use super::{cloud, limits, policy, rbac, replicas, services};
+use super::{cloud, limits, nodes, policy, rbac, replicas, services};
 use crate::{
     Target,
     api::call,
@@ -52,6 +52,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     match &cluster {
         Ok(cluster) => {
             report.add(policy::pools(cluster, inventory.as_ref(), dry_run));
+            report.add(nodes::check(cluster, Clock::System.now()));
             report.add(replicas::colocated(cluster));
             if let Some(inventory) = &inventory {
                 report.add([cloud::same_cluster(inventory, cluster), cloud::prices(inventory, cluster)]);

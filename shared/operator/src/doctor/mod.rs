@@ -3,6 +3,7 @@
 mod cloud;
 mod examine;
 mod limits;
+mod nodes;
 mod policy;
 mod rbac;
 mod replicas;

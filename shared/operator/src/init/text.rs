@@ -80,6 +80,7 @@ fn capacity_pool(name: &str, pool: &NodePool, (min, max): (u32, u32)) -> String 
             lines.extend(entries);
         }
     }
+    lines.push("  repair: {}".to_owned());
     lines.push("  scaleUp: { forecast: false }".to_owned());
     lines.push("  scaleDown: { policy: WhenEmpty, guideScaleIn: false }\n".to_owned());
     lines.join("\n")
@@ -169,6 +170,7 @@ mod tests {
         let (made, fixed) = (&cluster.pools["web"], &cluster.pools["fixed"]);
         assert_eq!((made.min_nodes, made.max_nodes, made.scale_down.policy), (1, 5, Policy::WhenEmpty));
         assert_eq!((made.scale_up.forecast, made.scale_down.guide_scale_in), (false, false));
+        assert!(made.repair.is_some(), "the autoscaler that it replaces removed dead nodes");
         assert_eq!((&made.labels, &made.taints), (&web.labels, &web.taints));
         assert_eq!((fixed.min_nodes, fixed.max_nodes), (2, 2));
         assert!(text.contains("--auto-scale=true --min-nodes=1 --max-nodes=5 -- abc web\n"), "{text}");

@@ -27,12 +27,6 @@ pub(super) struct Blocker {
     pub(super) adds: Option<Money>,
 }
 
-/// Whether the user could remove what keeps the node, apart from the pools' settings.
-fn is_blocker(reason: KeepReason) -> bool {
-    use KeepReason::{DisruptionBudget, LocalStorage, Protected, SingleReplica, UnmanagedPod, Unsupported};
-    matches!(reason, Protected | DisruptionBudget | UnmanagedPod | LocalStorage | Unsupported | SingleReplica)
-}
-
 fn blocker(snapshot: &Snapshot<'_>, cause: KeepCause, hosts: &[usize]) -> Blocker {
     let nodes = hosts.iter().map(|host| snapshot.hosts[*host].node.name.clone()).collect();
     Blocker { cause, nodes, held: hosts.iter().filter_map(|host| host_price(snapshot, *host)).sum(), adds: None }
@@ -42,7 +36,7 @@ fn blocker(snapshot: &Snapshot<'_>, cause: KeepCause, hosts: &[usize]) -> Blocke
 pub(super) fn priced(trial: &Trial<'_>, plan: &Plan, net_cost: Money) -> Vec<Blocker> {
     let snapshot = trial.snapshot;
     let mut by_cause: BTreeMap<&KeepCause, Vec<usize>> = BTreeMap::new();
-    for (host, cause) in plan.kept.iter().filter(|(_, cause)| is_blocker(cause.reason)) {
+    for (host, cause) in plan.kept.iter().filter(|(_, cause)| cause.reason.is_blocker()) {
         by_cause.entry(cause).or_default().push(*host);
     }
     let mut blockers: Vec<Blocker> =

@@ -2,9 +2,18 @@
 
 use anyhow::{Context, Result};
 use loadline_journal::Clock;
-use loadline_types::{Key, PendingCause, Snapshot};
+use loadline_types::{CloudInventory, Cluster, Key, PendingCause, Snapshot};
 
 use super::{input::mark_pending, inventory};
+
+/// What the cloud would say of a live cluster, as far as its nodes' labels tell.
+pub(crate) fn inventory_of(cluster: &mut Cluster) -> CloudInventory {
+    let (pools, provider) = (cluster.pools.clone(), inventory::provider_of(cluster));
+    let inventory = inventory::build(cluster, provider, true, false);
+    // A plan assumes a pool where there is none, and the sizer does not.
+    cluster.pools = pools;
+    inventory
+}
 
 /// Returns a sentence, and the reason if no node can be provisioned.
 pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<PendingCause>)> {
@@ -12,11 +21,7 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
     if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
         return Ok((format!("Pod {key} is on {node}."), None));
     }
-    let pools = cluster.pools.clone();
-    let provider = inventory::provider_of(&cluster);
-    let inventory = inventory::build(&mut cluster, provider, true, false);
-    // A plan assumes a pool where there is none, and the sizer does not.
-    cluster.pools = pools;
+    let inventory = inventory_of(&mut cluster);
     mark_pending(&mut cluster);
     let snapshot = Snapshot::new(&cluster, &inventory, Clock::System.now());
     let plan = loadline_planner::plan(&snapshot);

@@ -15,9 +15,12 @@ mod tenants;
 mod text;
 mod totals;
 
-pub(crate) use self::compute::{Subject, read_subject};
 pub use self::{
     compute::{Options, run},
     live::answer_for,
     text::printable,
+};
+pub(crate) use self::{
+    compute::{Subject, read_subject},
+    live::inventory_of,
 };

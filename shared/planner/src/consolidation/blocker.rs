@@ -241,6 +241,9 @@ impl<'a> Blockers<'a> {
 
     fn unmanaged(&self, shape: &Shape) -> Option<String> {
         let Some(owner) = &shape.owner else { return Some("has no controller to bring it back".to_owned()) };
+        if owner.kind == "Job" {
+            return Some(format!("belongs to the Job {}, which would have to start again", owner.name));
+        }
         if !self.snapshot.cluster.recreates_pods(&owner.kind) {
             let remedy = if owner.is_custom() { "; if it does, list that kind in a pool's ownerKinds" } else { "" };
             return Some(format!("belongs to the {} {}, which may not bring it back{remedy}", owner.kind, owner.name));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{KeepCause, KeepReason, Phase, Policy, Pool};
+use loadline_types::{KeepCause, KeepReason, NodeRequest, Phase, Policy, Pool, RemoveReason};
 
 use super::Blockers;
 use crate::{
@@ -34,9 +34,26 @@ pub(crate) fn find_candidates<'w>(
     (candidates, kept)
 }
 
+/// Why the node must go, even if that saves nothing.
+pub(crate) fn drift(layout: &Layout, node: usize) -> Option<RemoveReason> {
+    layout.world.snapshot.hosts.get(node)?.member.as_ref()?.drift
+}
+
 pub(crate) fn has_drifted(layout: &Layout, node: usize) -> bool {
-    let member = layout.world.snapshot.hosts.get(node).and_then(|host| host.member.as_ref());
-    member.is_some_and(|member| member.drift.is_some())
+    drift(layout, node).is_some()
+}
+
+/// Whether the node may go only for a new one: an operator has asked for that, or its pool does not shrink so.
+pub(super) fn needs_successor(layout: &Layout, node: usize) -> bool {
+    let policy = layout.world.scale_down(node).map(|settings| settings.policy);
+    let is_empty = || layout.pods_to_reschedule(node).next().is_none();
+    match drift(layout, node) {
+        Some(RemoveReason::Requested) => layout.world.snapshot.hosts[node].node.request == Some(NodeRequest::Replace),
+        Some(RemoveReason::Expired) => {
+            policy == Some(Policy::Never) || policy == Some(Policy::WhenEmpty) && !is_empty()
+        }
+        _ => false,
+    }
 }
 
 /// Why the node is kept, if it is. Pods for which `counts` is false are assumed to finish by themselves.
@@ -58,7 +75,8 @@ pub(super) fn keep_reason<'w>(
     if let Some(fault) = &pool.invalid {
         return keep(KeepReason::Policy, &format!("pool {name} is not valid: {fault}"));
     }
-    if settings.policy == Policy::Never {
+    let must_go = matches!(drift(layout, node), Some(RemoveReason::Requested | RemoveReason::Expired));
+    if settings.policy == Policy::Never && !must_go {
         return keep(KeepReason::Policy, &format!("pool {name} has the scaleDown policy Never"));
     }
     if let Some(host) = host {
@@ -70,7 +88,7 @@ pub(super) fn keep_reason<'w>(
         if host.phase == Phase::Down {
             return keep(KeepReason::Unavailable, "it is not ready");
         }
-        if host.node.cordoned {
+        if host.node.cordoned && host.node.request.is_none() {
             return keep(KeepReason::Unavailable, "someone has cordoned it");
         }
         if !host.reserved.is_empty()
@@ -80,7 +98,7 @@ pub(super) fn keep_reason<'w>(
         }
     }
     layout.pods_to_reschedule(node).find(|pod| counts(*pod))?;
-    if settings.policy == Policy::WhenEmpty {
+    if settings.policy == Policy::WhenEmpty && !must_go {
         return keep(KeepReason::Policy, &format!("it has pods, and pool {name} has the scaleDown policy WhenEmpty"));
     }
     let limits = [(CPU, "CPU", settings.below_cpu), (MEMORY, "memory", settings.below_memory)];

@@ -24,7 +24,7 @@ use crate::{
 pub use self::blocker::{blocker, blocker_during_drain};
 pub(crate) use self::{
     blocker::Blockers,
-    candidates::{at_min_nodes, find_candidates, has_drifted, needed},
+    candidates::{at_min_nodes, drift, find_candidates, has_drifted, needed},
     pass::{SimulatedDisruption, run},
     replace::least_saving,
 };

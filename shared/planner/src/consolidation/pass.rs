@@ -9,7 +9,7 @@ use loadline_types::{KeepCause, KeepReason, Key, Period, Pod, RemoveReason};
 
 use super::{
     Blockers,
-    candidates::{self, has_drifted},
+    candidates::{self, drift},
     limits::DisruptionLimits,
     scheduler::{Scheduler, evict},
 };
@@ -213,11 +213,12 @@ impl ConsolidationPass<'_, '_> {
             self.kept.insert(node, KeepCause::new(KeepReason::Needed, "it has room for the pods of a node that goes"));
         }
         group.iter().for_each(|node| drop(self.kept.remove(node)));
-        let reason = match () {
-            () if pods.is_empty() && add.is_empty() => RemoveReason::Empty,
-            () if group.iter().any(|node| has_drifted(layout, *node)) => RemoveReason::Drifted,
-            () if add.is_empty() => RemoveReason::Consolidated,
-            () => RemoveReason::Replaced,
+        let reason = match group.iter().find_map(|node| drift(layout, *node)) {
+            Some(RemoveReason::Requested) => RemoveReason::Requested,
+            _ if pods.is_empty() && add.is_empty() => RemoveReason::Empty,
+            Some(reason) => reason,
+            None if add.is_empty() => RemoveReason::Consolidated,
+            None => RemoveReason::Replaced,
         };
         let offers: Vec<usize> = add.iter().map(|node| layout.nodes[*node].node_info).collect();
         self.charge_limits(group, &offers, pods);

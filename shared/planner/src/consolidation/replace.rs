@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use loadline_types::{KeepCause, KeepReason};
 
 use super::{
-    candidates::has_drifted,
+    candidates::{has_drifted, needs_successor},
     groups::{self, Size, fair_price, load_of},
     pass::ConsolidationPass,
     scheduler::evict,
@@ -48,10 +48,26 @@ impl ConsolidationPass<'_, '_> {
                 let single = self.onto_one(group, &sizes, i128::MAX);
                 let ceiling = single.as_ref().map_or(i128::MAX, |offers| self.cost(offers) - 1);
                 if let Some(offers) = self.onto_several(group, &sizes, ceiling).or(single) {
+                    let Some(offers) = self.with_successor(group[0], offers, &sizes) else { continue };
                     self.try_disruption(group, &offers);
                 }
             }
         }
+        for node in self.candidates.extract_if(.., |node| needs_successor(self.layout, *node)) {
+            let detail = "it is to be replaced, once it is its turn and a new node can be bought";
+            self.kept.entry(node).or_insert_with(|| KeepCause::new(KeepReason::Waiting, detail));
+        }
+    }
+
+    /// The offers, or if there are none and the node needs a successor, the one of its pool that is most like it.
+    fn with_successor(&self, node: usize, offers: Vec<usize>, sizes: &[Size]) -> Option<Vec<usize>> {
+        if !offers.is_empty() || !needs_successor(self.layout, node) {
+            return Some(offers);
+        }
+        let (infos, own) = (&self.layout.world.node_infos, self.layout.node_info(node));
+        let of_pool = sizes.iter().map(|size| size.offer).filter(|offer| infos[*offer].pool == own.pool);
+        let successor = of_pool.min_by_key(|offer| infos[*offer].price != own.price)?;
+        self.limits.permits(self.layout, &[node], &[successor]).then(|| vec![successor])
     }
 
     pub(super) fn replace(&mut self) {

@@ -312,7 +312,7 @@ fn a_drifted_node_is_replaced_even_at_a_loss() {
     fixture.node("n1", "general", "small");
     fixture.add_running(1, &app("web", 1_500), "n1");
     let mut snapshot = fixture.snapshot();
-    snapshot.hosts[0].member.as_mut().unwrap().drift = Some("small is no longer among the sizes".into());
+    snapshot.hosts[0].member.as_mut().unwrap().drift = Some(RemoveReason::Drifted);
     let answer = consolidate(&snapshot, &Scope::default());
     assert_eq!(disruptions(&snapshot, &answer), ["Drifted n1 general/medium"]);
     assert_eq!(answer.disruptions[0].saving, Money::from_millionths(-80_000));

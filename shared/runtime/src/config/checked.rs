@@ -14,6 +14,7 @@ pub struct Config {
     pub nats: NatsConfig,
     pub clusters: Vec<ClusterConfig>,
     pub(crate) hpa_kinds: Vec<hpa_federator::HpaKind>,
+    pub(crate) prometheus: Vec<hpa_federator::PrometheusServer>,
 }
 
 #[derive(Clone, Debug)]

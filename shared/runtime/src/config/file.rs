@@ -34,6 +34,8 @@ pub struct File {
     #[serde(default)]
     hpa_kinds: Vec<super::workloads::Entry>,
     #[serde(default)]
+    prometheus: Vec<super::workloads::Server>,
+    #[serde(default)]
     #[cfg_attr(feature = "schema", schemars(skip))]
     periods: Option<BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>>,
 }
@@ -141,7 +143,8 @@ fn parse(source: impl Read, folder: &Path) -> Result<Config> {
         retention: given.retention.map_or(defaults.retention, |period| period.0.into()),
         max_bytes: given.max_bytes.map_or(defaults.max_bytes, |bytes| bytes.0.units()),
     };
-    Ok(Config { hpa_kinds: super::workloads::checked(file.hpa_kinds)?, nats, clusters })
+    let prometheus = super::workloads::servers(file.prometheus, folder)?;
+    Ok(Config { hpa_kinds: super::workloads::checked(file.hpa_kinds)?, prometheus, nats, clusters })
 }
 
 fn periods(given: BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>) -> Result<Periods> {

@@ -1,9 +1,12 @@
-//! `hpaKinds`: further kinds of autoscaler that are copied to member clusters with their workload.
+//! hpa-federator's settings: further kinds of autoscaler, and the Prometheus servers that it may ask.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, ensure};
-use hpa_federator::HpaKind;
+use anyhow::{Result, anyhow, ensure};
+use hpa_federator::{HpaKind, PrometheusServer};
 use loadline_state::replicas::AutoscalerId;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
@@ -30,6 +33,28 @@ pub(super) fn checked(entries: Vec<Entry>) -> Result<Vec<HpaKind>> {
         ensure!(is_path, "line {line}: hpaKinds: {path:?} is not a path such as spec.scaleTargetRef");
         ensure!(known.insert(format!("{kind}.{group}")), "line {line}: hpaKinds: {kind}.{group} is known already");
         Ok(HpaKind { group, kind, scale_target_ref_path: path })
+    };
+    entries.into_iter().map(check).collect()
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Server {
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
+    name: Spanned<String>,
+    url: String,
+    token_file: Option<PathBuf>,
+    namespaces: Option<Vec<String>>,
+}
+
+pub(super) fn servers(entries: Vec<Server>, folder: &Path) -> Result<Vec<PrometheusServer>> {
+    let mut names = BTreeSet::new();
+    let check = |Server { name, url, token_file, namespaces }| {
+        let (line, name) = (name.referenced.line(), name.value);
+        ensure!(names.insert(name.clone()), "line {line}: prometheus: there is a server named {name} already");
+        let server = PrometheusServer::new(name, &url, token_file.map(|file| folder.join(file)), namespaces);
+        server.map_err(|why| anyhow!("line {line}: prometheus: {why}"))
     };
     entries.into_iter().map(check).collect()
 }

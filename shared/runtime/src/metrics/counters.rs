@@ -14,6 +14,7 @@ pub(super) struct Counters {
     failures: IntCounterVec,
     removals: IntCounterVec,
     evictions: IntCounterVec,
+    aborts: IntCounterVec,
     demand_messages: IntCounterVec,
     credit_checks: IntCounterVec,
     exceptions: IntCounterVec,
@@ -36,6 +37,7 @@ impl Counters {
             failures: counter("loadline_purchase_failures_total", &["kind"], "Purchases that ended with no node.")?,
             removals: counter("loadline_removals_total", &["reason"], "Machines deleted.")?,
             evictions: counter("loadline_evictions_total", &[], "Pods evicted.")?,
+            aborts: counter("loadline_aborted_moves_total", &[], "Moves that were called off.")?,
             credit_checks: counter("loadline_credit_checks_total", &["answer"], "Pods whose credits were asked for.")?,
             exceptions: counter(
                 "loadline_budget_exceptions_total",
@@ -62,15 +64,21 @@ impl Counters {
         } else if role == Role::ScalerExecutor {
             start(&self.purchases, &["Ordered", "Arrived"]);
             start(&self.failures, &["Void", "Size", "Quota", "Denied"]);
-            start(&self.removals, &["Empty", "Consolidated", "Replaced", "Drifted", "NeverStarted"]);
+            start(
+                &self.removals,
+                &["Empty", "Consolidated", "Replaced", "Drifted", "Requested", "Expired", "NeverStarted"],
+            );
             self.evictions.with_label_values(&[cluster]).inc_by(0);
             self.wait_to_order.with_label_values(&[cluster]);
+        }
+        if matches!(role, Role::Sizer | Role::ScalerExecutor) {
+            self.aborts.with_label_values(&[cluster]).inc_by(0);
         }
     }
 
     /// Counts the record's events. `state` is the state before the record is applied.
     pub(super) fn count(&self, cluster: &str, state: &State, record: &Record) {
-        if !matches!(record.role, Role::PodObserver | Role::QuotaGate | Role::ScalerExecutor) {
+        if !matches!(record.role, Role::PodObserver | Role::Sizer | Role::QuotaGate | Role::ScalerExecutor) {
             return;
         }
         let add = |counter: &IntCounterVec, label: &str, count: usize| {
@@ -104,6 +112,7 @@ impl Counters {
                 Event::OrderFailed { node_pool, failure, .. } => {
                     add(&self.failures, &variant(&failure.kind), failed_purchases(state, node_pool, record.now));
                 }
+                Event::Aborted { .. } => self.aborts.with_label_values(&[cluster]).inc(),
                 Event::Evicted { pods, .. } => self.evictions.with_label_values(&[cluster]).inc_by(pods.len() as u64),
                 _ => {}
             }

@@ -51,6 +51,8 @@ gauges! {
     PURCHASES = "loadline_open_purchases" ["stage"] "Purchases under way.";
     TERMINATING_NODES = "loadline_leaving_nodes" [] "Nodes that are being given back.";
     TROUBLE = "loadline_cloud_trouble" ["kind"] "1 while the cloud is in the way.";
+    UNHEALTHY = "loadline_unhealthy_nodes" [] "Nodes that are down or sick, whether or not repair is on.";
+    PAUSED = "loadline_paused" ["scope"] "1 while a pause is in force.";
     DRY_RUN = "loadline_dry_run" [] "1 if nothing is changed.";
     AUTOSCALERS = "loadline_autoscalers" ["state"] "WorkloadAutoscalers.";
     MEMBER_UP = "loadline_member_reachable" ["member"] "1 while a MemberCluster can be used.";
@@ -75,7 +77,13 @@ impl Readings {
         }
         match role {
             // pod-observer reports pending pods, so that they still show when the sizer is down.
-            Role::PodObserver => readings.pending_pods(state),
+            Role::PodObserver => {
+                readings.pending_pods(state);
+                let scope = state.pause(now).map(|pause| pause.removals_only);
+                readings.flag(&PAUSED, &["removals"], scope == Some(true));
+                readings.flag(&PAUSED, &["all"], scope == Some(false));
+            }
+            Role::NodeHealth => readings.set(&UNHEALTHY, &[], state.unhealthy_nodes(now).count() as f64),
             Role::Sizer => {
                 readings.watch_caches(state, now);
                 readings.set(&SCALE_DOWN_REVIEW_AGE, &[], review_age.as_millis().max(0) as f64 / 1e3);
@@ -94,7 +102,6 @@ impl Readings {
                 readings.operations(state, now);
             }
             Role::HpaFederator => readings.workloads(state),
-            _ => {}
         }
         readings
     }

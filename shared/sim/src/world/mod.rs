@@ -156,7 +156,12 @@ impl World {
 
     /// What `loadline pause` and `loadline resume` do.
     pub fn set_pause(&mut self, pause: Option<Pause>) {
-        self.put(Object::Namespace(Namespace { name: keys::PAUSE_NAMESPACE.into(), labels: [].into(), pause }));
+        self.put(Object::Namespace(Namespace {
+            name: keys::PAUSE_NAMESPACE.into(),
+            labels: [].into(),
+            pause,
+            pause_reason: None,
+        }));
     }
 
     pub fn put_pod(&mut self, pod: Pod, shape: Shape) {

@@ -28,7 +28,7 @@ impl World {
     /// New pods of deployments in this namespace get the gate.
     pub fn gate_pods_in(&mut self, namespace: &str) {
         let labels = [(keys::ADMISSION.to_owned(), "gate".to_owned())].into();
-        self.put(Object::Namespace(Namespace { name: namespace.to_owned(), labels, pause: None }));
+        self.put(Object::Namespace(Namespace { name: namespace.to_owned(), labels, pause: None, pause_reason: None }));
     }
 
     pub(super) fn admitted(&self, pod: Pod) -> Pod {

@@ -11,6 +11,7 @@ mod forecast;
 mod guidance;
 mod identity;
 mod limits;
+mod node_requests;
 mod operators;
 mod purchase_loops;
 mod repair;

@@ -98,7 +98,7 @@ async fn loadline_holds_off_beside_any_autoscaler_but_a_tenants() {
     assert!(sim.event_message("OtherAutoscaler").contains("nodes/karpenter"));
 
     let labels = [(keys::IGNORE_AUTOSCALERS.into(), "true".into())].into();
-    sim.world().put(Object::Namespace(Namespace { name: "nodes".into(), labels, pause: None }));
+    sim.world().put(Object::Namespace(Namespace { name: "nodes".into(), labels, pause: None, pause_reason: None }));
     sim.until(MINUTE.times(5), World::all_running).await;
     sim.finish();
 }

@@ -1,9 +1,9 @@
 //! Words each event as one line, for logs and for the command line.
 
-use loadline_types::{Key, Money, Object, RemoveReason, counted, printable};
+use loadline_types::{Key, MachineRef, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
-use crate::{Buy, DisruptionProposal, ForecastUse, OpId, Purpose};
+use crate::{Buy, DisruptionProposal, ForecastUse, OpId, Purpose, State};
 
 fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
@@ -56,6 +56,10 @@ fn describe_disruption(proposal: &DisruptionProposal) -> String {
 impl Event {
     /// One line, safe to print.
     pub fn sentence(&self) -> String {
+        self.sentence_with(|machine| format!("machine {}", machine.id))
+    }
+
+    fn sentence_with(&self, name: impl Fn(&MachineRef) -> String) -> String {
         printable(&match self {
             Self::BecameLeader { after_reset: true, .. } => {
                 "took over, after the journal was wiped or restored".to_owned()
@@ -81,15 +85,15 @@ impl Event {
             Self::RepairWithheld { node, why } => format!("node {node} is not repaired: {why}"),
             Self::CircuitBreaker { pool, why: Some(why) } => format!("repair stops in pool {pool}: {why}"),
             Self::CircuitBreaker { pool, why: None } => format!("repair goes on in pool {pool}"),
-            Self::Rebooting(machine) => format!("rebooting machine {}", machine.id),
+            Self::Rebooting(machine) => format!("rebooting {}", name(machine)),
             Self::Rebooted { machine, last_error: None } => {
-                format!("the cloud has taken the reboot of machine {}", machine.id)
+                format!("the cloud has taken the reboot of {}", name(machine))
             }
             Self::Rebooted { machine, last_error: Some(why) } => {
-                format!("the reboot of machine {} is not tried again: {why}", machine.id)
+                format!("the reboot of {} is not tried again: {why}", name(machine))
             }
             Self::RebootOver { machine, cured } => {
-                format!("the reboot has {} machine {}", if *cured { "cured" } else { "not cured" }, machine.id)
+                format!("the reboot has {} {}", if *cured { "cured" } else { "not cured" }, name(machine))
             }
 
             Self::Buy(buy) => describe_purchase(buy),
@@ -164,22 +168,22 @@ impl Event {
 
             Self::EvictionDryRunPassed { id } => format!("the pods of move {id} may be evicted"),
             Self::DetachedFromReplicaSet { machine, pods: keys } => {
-                format!("starting the successors of {} on machine {}", pods(keys), machine.id)
+                format!("starting the successors of {} on {}", pods(keys), name(machine))
             }
-            Self::Excluded(machine) => format!("took the node of machine {} out of the load balancers", machine.id),
+            Self::Excluded(machine) => format!("took {} out of the load balancers", name(machine)),
             Self::DisruptionStarted { id } => format!("move {id} has started"),
-            Self::Tainted(machine) => format!("tainted the node of machine {}", machine.id),
-            Self::Draining(machine) => format!("draining the node of machine {}", machine.id),
-            Self::Evicted { machine, pods: keys } => format!("evicted {} from machine {}", pods(keys), machine.id),
-            Self::Emptied(machine) => format!("the pods of machine {} are gone", machine.id),
-            Self::Drained(machine) => format!("machine {} is drained", machine.id),
-            Self::Deleting(machine) => format!("deleting machine {} of {}", machine.id, machine.node_pool),
+            Self::Tainted(machine) => format!("tainted {}", name(machine)),
+            Self::Draining(machine) => format!("draining {}", name(machine)),
+            Self::Evicted { machine, pods: keys } => format!("evicted {} from {}", pods(keys), name(machine)),
+            Self::Emptied(machine) => format!("the pods of {} are gone", name(machine)),
+            Self::Drained(machine) => format!("{} is drained", name(machine)),
+            Self::Deleting(machine) => format!("deleting {} of {}", name(machine), machine.node_pool),
             Self::DeleteUnclear { machine, detail } => {
-                format!("the delete of machine {} may or may not have been taken: {detail}", machine.id)
+                format!("the delete of {} may or may not have been taken: {detail}", name(machine))
             }
-            Self::TerminationAborted { machine, why } => format!("machine {} is kept after all: {why}", machine.id),
-            Self::Deleted(machine) => format!("the cloud has taken the delete of machine {}", machine.id),
-            Self::Lingering(machine) => format!("machine {} is gone, so its Node is deleted", machine.id),
+            Self::TerminationAborted { machine, why } => format!("{} is kept after all: {why}", name(machine)),
+            Self::Deleted(machine) => format!("the cloud has taken the delete of {}", name(machine)),
+            Self::Lingering(machine) => format!("{} is gone from the cloud, so its Node is deleted", name(machine)),
             Self::Untainted { node } => format!("lifted loadline's marks from node {node}"),
             Self::Retiring { node_pool } => format!("deleting the empty cloud pool {node_pool}"),
             Self::Retired { node_pool } => format!("done with the empty cloud pool {node_pool}"),
@@ -188,6 +192,19 @@ impl Event {
             Self::Tenancy(event) => event.sentence(),
             Self::Demand(event) => event.sentence(),
             Self::Replicas(event) => event.sentence(),
+        })
+    }
+}
+
+impl State {
+    /// As [`Event::sentence`], with nodes for machines. The state is that before the event.
+    pub fn sentence(&self, event: &Event) -> String {
+        event.sentence_with(|machine| {
+            let terminated = self.terminations().map(|(_, it)| &it.candidate).find(|it| it.machine == *machine);
+            match terminated.and_then(|candidate| candidate.node.as_ref()) {
+                Some(node) => format!("node {node}"),
+                None => format!("machine {}", machine.id),
+            }
         })
     }
 }

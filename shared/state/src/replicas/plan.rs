@@ -185,6 +185,9 @@ impl Task {
 pub struct Status {
     pub generation: i64,
     pub current: Option<u32>,
+    /// Known only for a federated workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<u32>,
     pub desired: Option<u32>,
     pub provider: Option<String>,
     #[serde(rename = "bids")]

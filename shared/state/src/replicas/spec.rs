@@ -229,10 +229,23 @@ pub enum Aggregation {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "replicas.MetricSource")]
 pub enum MetricSource {
-    Resource { container: Option<String> },
-    Pods { selector: String },
-    Object { selector: String, object: Target },
-    External { selector: String },
+    Resource {
+        container: Option<String>,
+    },
+    Pods {
+        selector: String,
+    },
+    Object {
+        selector: String,
+        object: Target,
+    },
+    External {
+        selector: String,
+    },
+    /// The metric's name is the server's.
+    Prometheus {
+        query: String,
+    },
 }
 
 /// Values are in thousandths, and above zero.

@@ -66,6 +66,9 @@ pub struct Tenant {
     pub budget: Budget,
     /// The most that its pods may request, in the units of [`crate::Resources`]. Here zero means none at all.
     pub limits: BTreeMap<String, i64>,
+    /// The field manager that last wrote its spec.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub manager: Option<String>,
     /// The status that the resource shows now.
     pub status: Option<TenantStatus>,
 }

@@ -1,8 +1,8 @@
-// Cost and nodes over time, as steps.
+// Cost and nodes over time as steps, with marks for evictions and for nodes bought on a forecast.
 
-import { clock, day, money } from "./dom.js";
+import { clock, counted, day, money } from "./dom.js";
 
-/** @import { Point } from "./types.d.ts" */
+/** @import { Point, View } from "./types.d.ts" */
 
 const HEIGHT = 170;
 // The slider under the chart has the same margins.
@@ -38,11 +38,10 @@ function spacing(most, least) {
 
 /**
  * @param {Element} svg
- * @param {Point[]} points
- * @param {number} end
+ * @param {View} view
  * @param {number | null} cursor
  */
-export function drawChart(svg, points, end, cursor) {
+export function drawChart(svg, { points, marks, present: end }, cursor) {
   const [first] = points;
   if (!first) return svg.replaceChildren();
   const [right, floor] = [svg.clientWidth - MARGIN.right, HEIGHT - MARGIN.bottom];
@@ -79,6 +78,17 @@ export function drawChart(svg, points, end, cursor) {
     shape("path", { class: "count", d: steps((point) => point[2] / perNodes) }),
     shape("path", { class: "cost", d: cost }),
   );
+  const most = Math.max(...marks.map(([, evicted]) => evicted), 10);
+  for (const [time, evicted, forecast] of marks) {
+    /** @type {(kind: string, d: string, title: string) => void} */
+    const mark = (kind, d, title) => {
+      const path = shape("path", { class: kind, d });
+      path.append(shape("title", {}, `${clock(time)}: ${title}`));
+      parts.push(path);
+    };
+    if (evicted) mark("evictions", `M${x(time)} ${floor}v${-4 - (36 * evicted) / most}`, counted(evicted, "eviction"));
+    if (forecast) mark("forecast", `M${x(time)} ${MARGIN.top}l3 3l-3 3l-3 -3z`, `${counted(forecast, "node")} on a forecast`);
+  }
   if (cursor !== null) parts.push(shape("path", { class: "cursor", d: `M${x(cursor)} ${MARGIN.top}V${floor}` }));
   svg.replaceChildren(...parts);
 }

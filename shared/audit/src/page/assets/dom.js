@@ -42,7 +42,7 @@ export function asking(subject, classes, ...children) {
 const built = new WeakMap();
 
 /**
- * Shows one element for each item, and builds only those whose item has changed. The rest keep their focus.
+ * Shows one element for each item, and builds only those whose item has changed. The focus stays with its subject.
  * @template T
  * @param {Element} parent
  * @param {T[]} items
@@ -56,6 +56,8 @@ export function fill(parent, items, build) {
     const key = JSON.stringify(item);
     after.set(key, before.get(key) ?? build(item));
   }
+  const focused = document.activeElement;
+  const subject = focused instanceof HTMLElement && focused.parentElement === parent && focused.dataset.subject;
   for (const [key, element] of before) if (!after.has(key)) element.remove();
   let next = parent.firstElementChild;
   for (const element of after.values()) {
@@ -63,6 +65,9 @@ export function fill(parent, items, build) {
     else parent.insertBefore(element, next);
   }
   built.set(parent, after);
+  if (subject && document.activeElement !== focused) {
+    [...after.values()].find((element) => element.dataset.subject === subject)?.focus({ preventScroll: true });
+  }
 }
 
 const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });

@@ -33,7 +33,7 @@ function paint(node) {
  * @returns {HTMLElement}
  */
 function bar([node, labelled]) {
-  const element = asking(node.subject, `node ${node.standing}`);
+  const element = asking(node.subject, `node ${node.standing.replace(" ", "-")}`);
   const track = labelled ? el("span", "track") : element;
   track.style.backgroundImage = paint(node);
   const price = node.price ? `, $${node.price} an hour` : "";
@@ -49,23 +49,28 @@ function bar([node, labelled]) {
 }
 
 /**
+ * The count and the cost are those of the bars below it.
  * @param {string | null} name
  * @param {Pool | undefined} pool
- * @param {number} shown
+ * @param {Bar[]} shown
+ * @param {boolean} filtered
  * @returns {HTMLElement[]}
  */
-function heading(name, pool, shown) {
+function heading(name, pool, shown, filtered) {
+  const real = shown.filter((node) => node.standing !== "would buy");
+  const cost = real.reduce((sum, node) => sum + Number(node.price), 0);
   const limit = pool?.maxNodes == null ? "" : ` of at most ${pool.maxNodes.toLocaleString("en")}`;
-  const cost = pool ? ` · ${money(pool.hourlyCost)} an hour` : "";
-  return [el("span", "", name ?? "Not managed"), el("span", "faint", `${counted(shown, "node")}${limit}${cost}`)];
+  const text = `${counted(real.length, "node")}${filtered ? " found" : limit} · ${money(cost)} an hour`;
+  return [el("span", "", name ?? "Not managed"), el("span", "faint", text)];
 }
 
 /**
  * @param {Fleet} fleet
  * @param {Pool[]} pools
- * @param {string} filter
+ * @param {string} filter In lower case.
+ * @param {string[]} hosts The nodes that have a pod that it names.
  */
-export function drawFleet(fleet, pools, filter) {
+export function drawFleet(fleet, pools, filter, hosts) {
   /** @type {[number, string][]} */
   const keys = [...fleet.workloads.entries(), [OTHERS, "others"], [DAEMONS, "DaemonSets"]];
   const used = new Set(fleet.nodes.flatMap((node) => node.fill.map(([colour]) => colour)));
@@ -79,8 +84,9 @@ export function drawFleet(fleet, pools, filter) {
     },
   );
 
-  const nodes = fleet.nodes.filter((node) =>
-    `${node.name} ${node.size} ${node.pool} ${node.standing}`.includes(filter),
+  const found = new Set(hosts);
+  const nodes = fleet.nodes.filter(
+    (node) => found.has(node.name) || `${node.name} ${node.size} ${node.pool ?? ""} ${node.standing}`.includes(filter),
   );
   const labelled = nodes.length <= LABELLED;
   const groups = [...Map.groupBy(nodes, (node) => node.pool)];
@@ -90,7 +96,7 @@ export function drawFleet(fleet, pools, filter) {
     const parts = sections.get(name) ?? { section: el("div", "pool", title), title, blocks: [] };
     sections.set(name, parts);
     const pool = pools.find((candidate) => candidate.managed && candidate.name === name);
-    parts.title.replaceChildren(...heading(name, pool, members.length));
+    parts.title.replaceChildren(...heading(name, pool, members, filter !== ""));
     const count = Math.ceil(members.length / BLOCK);
     for (const block of parts.blocks.splice(count)) block.remove();
     for (let index = 0; index < count; index++) {

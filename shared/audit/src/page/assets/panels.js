@@ -8,22 +8,33 @@ import { asking, byId, clock, counted, day, el, fill, money } from "./dom.js";
  * @param {View} view
  * @returns {[string, string, string][]}
  */
-function figures({ overview, fleet }) {
+function figures({ overview, fleet, would }) {
   /** @type {(counts: number[]) => number} */
   const sum = (counts) => counts.reduce((total, count) => total + count, 0);
-  const [arriving, leaving] = [
-    sum(overview.pools.map((it) => it.arriving)),
-    sum(overview.pools.map((it) => it.leaving)),
-  ];
-  const moving = [arriving && `${arriving} arriving`, leaving && `${leaving} leaving`].filter(Boolean).join(", ");
+  /** @type {(standing: string) => number} */
+  const count = (standing) => fleet.nodes.filter((node) => node.standing === standing).length;
+  const [arriving, leaving] = [count("arriving"), count("leaving")];
+  const moving = [arriving && `and ${arriving} arriving`, leaving && `${leaving} leaving`].filter(Boolean).join(", ");
+  const nodes = fleet.nodes.length - arriving - count("would buy");
   const waiting = sum(overview.waiting.map((row) => row.pods));
   const limit = overview.maxHourlyCost ? `, limit ${money(overview.maxHourlyCost)} an hour` : "";
   return [
     ["Hourly cost", money(overview.hourlyCost), `${money(overview.monthlyCost)} a month${limit}`],
-    ["Nodes", overview.nodes.toLocaleString("en"), moving || "none arriving or leaving"],
+    ["Nodes", nodes.toLocaleString("en"), moving || "none arriving or leaving"],
     ["Pods", overview.pods.toLocaleString("en"), waiting ? `${waiting.toLocaleString("en")} waiting` : "none waiting"],
     ["CPU requested", `${fleet.cpu}%`, `and ${fleet.memory}% of memory`],
+    ...(would ? [dryRun(would)] : []),
   ];
+}
+
+/**
+ * @param {NonNullable<View["would"]>} would
+ * @returns {[string, string, string]}
+ */
+function dryRun({ remove, buy, saving }) {
+  const monthly = Number(saving.monthlyCost);
+  const title = monthly < 0 ? "Would spend more" : "Would save";
+  return [title, money(Math.abs(monthly)), `a month: would buy ${buy}, and remove ${remove}`];
 }
 
 /**
@@ -101,6 +112,21 @@ export function drawPanels(view) {
     asking(`demand/${name}`, "row", el("b", "", name), el("span", "faint", `${count} × ${requests}: ${standing}`)),
   );
   fill(byId("timeline"), view.timeline, entry);
+  byId("earlier").hidden = !view.hasEarlierEntries;
+  fill(byId("blockers"), view.blockers, ({ reason, detail, node, nodes, monthlyCost }) => {
+    const cost = el("b", "", `${money(monthlyCost)} a month, in ${counted(nodes, "node")}`);
+    return asking(`node/${node}`, "row", el("span", "line", cost, el("span", "tag", reason)), el("span", "faint", detail));
+  });
+  fill(byId("autoscalers"), view.autoscalers, ({ workload, text, failing }) => {
+    const title = el("span", "line", el("b", "", workload), failing && el("span", "tag", "failing"));
+    return asking(`workload/${workload}`, "row", title, el("span", "faint", text));
+  });
+  const { hits, more } = view.found;
+  /** @type {[string | null, string][]} */
+  const rest = more > 0 ? [[null, `and ${more.toLocaleString("en")} more`]] : [];
+  fill(byId("hits"), [...hits, ...rest], ([subject, note]) =>
+    asking(subject, "row line", subject && el("b", "", subject), el("span", "faint", note)),
+  );
 }
 
 /**
@@ -133,6 +159,7 @@ export function explanation(it) {
   return [
     el("p", "outcome", it.outcome),
     ...advice,
+    el("div", "pods", ...(it.pods ?? []).map((pod) => asking(`pod/${pod}`, "action", pod))),
     el("ol", "", ...steps),
     ...it.notes.map((note) => el("p", "faint", note)),
   ];

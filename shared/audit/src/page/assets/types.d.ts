@@ -6,11 +6,18 @@ export interface View {
   live: boolean;
   caughtUp: boolean;
   trouble: string | null;
+  silentSince: number | null;
   present: number;
   overview: Overview;
   fleet: Fleet;
   points: Point[];
+  marks: [time: number, evicted: number, forecast: number][];
   timeline: Entry[];
+  hasEarlierEntries: boolean;
+  found: { hits: [subject: string, note: string][]; more: number; nodes: string[] };
+  blockers: { reason: string; detail: string; node: string; nodes: number; monthlyCost: string }[];
+  autoscalers: { workload: string; text: string; failing: boolean }[];
+  would: { remove: number; buy: number; saving: { monthlyCost: string } } | null;
 }
 
 export type Point = [time: number, millionths: number, nodes: number];
@@ -91,4 +98,5 @@ export interface Explanation {
   advice: string | null;
   steps: (Omit<Entry, "subject"> & { options?: { text: string; hourlyCost: string; chosen: boolean }[] })[];
   notes: string[];
+  pods?: string[];
 }

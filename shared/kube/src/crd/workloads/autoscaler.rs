@@ -21,6 +21,7 @@ use crate::crd::schema;
     status = "WorkloadAutoscalerStatus",
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.scaleTargetRef.name"),
     printcolumn(name = "Current", type_ = "integer", json_path = ".status.currentReplicas"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyReplicas"),
     printcolumn(name = "Desired", type_ = "integer", json_path = ".status.desiredReplicas"),
     printcolumn(name = "Provider", type_ = "string", json_path = ".status.provider"),
     printcolumn(
@@ -197,6 +198,8 @@ pub struct WorkloadAutoscalerStatus {
     pub observed_generation: Option<i64>,
     /// The workload's count; across clusters, the total.
     pub current_replicas: Option<i32>,
+    /// How many of them are ready, if they are in several clusters.
+    pub ready_replicas: Option<i32>,
     /// The count that was decided.
     pub desired_replicas: Option<i32>,
     /// The provider that won.

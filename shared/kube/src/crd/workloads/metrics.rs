@@ -26,7 +26,7 @@ pub struct MetricsSpec {
 pub struct MetricSpec {
     /// Where it comes from.
     #[serde(rename = "type")]
-    #[schemars(extend("enum" = ["Resource", "ContainerResource", "Pods", "Object", "External"]))]
+    #[schemars(extend("enum" = ["Resource", "ContainerResource", "Pods", "Object", "External", "Prometheus"]))]
     pub kind: String,
     /// CPU or memory of whole pods.
     pub resource: Option<ResourceMetric>,
@@ -38,6 +38,22 @@ pub struct MetricSpec {
     pub object: Option<NamedMetric>,
     /// A metric from outside the cluster.
     pub external: Option<NamedMetric>,
+    /// The result of a query.
+    pub prometheus: Option<PrometheusMetric>,
+}
+
+/// From a Prometheus server, with no adapter.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PrometheusMetric {
+    /// The name that loadline's configuration gives the server.
+    #[schemars(length(min = 1, max = 63))]
+    pub server: String,
+    /// PromQL that gives one number.
+    #[schemars(length(min = 1, max = 2_048))]
+    pub query: String,
+    /// The level to keep.
+    pub target: MetricTarget,
 }
 
 /// From the resource metrics API.

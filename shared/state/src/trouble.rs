@@ -1,0 +1,18 @@
+//! The nodes that an operator should look at, whether or not loadline may mend them.
+
+use loadline_types::{Node, Timestamp};
+
+use crate::State;
+
+impl State {
+    /// Each with what completes the sentence "This node …".
+    pub fn unhealthy_nodes(&self, now: Timestamp) -> impl Iterator<Item = (&Node, &str)> {
+        self.cluster.nodes.values().filter_map(move |node| {
+            let diagnosed = self.health_problem(&node.name).map(|problem| problem.why.as_str());
+            let has_failed = self.health().get(&node.name).is_some_and(|health| health.was_ready);
+            // A node that has been ready is not starting, however young it is.
+            let as_of = if has_failed { Timestamp(i64::MAX) } else { now };
+            Some((node.as_ref(), diagnosed.or(node.why_down(as_of))?))
+        })
+    }
+}
