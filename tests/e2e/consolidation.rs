@@ -52,7 +52,8 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
 
     let fewest = Arc::new(AtomicUsize::new(WEB));
     let watcher = tokio::spawn(watch_fewest_ready(world.kube.api("Pod"), Arc::clone(&fewest)).await);
-    let scale_down = json!({ "after": "1s", "atOnce": "30%" });
+    // An eviction is paid for with hours of idle time, which a test cannot wait out.
+    let scale_down = json!({ "after": "1s", "atOnce": "30%", "evictionCost": "0" });
     world.kube.create(pool("general", json!({ "adopt": ["old"], "sizes": sizes, "scaleDown": scale_down }))).await;
     let kubeconfig = world.sandbox.cluster().kubeconfig();
     world

@@ -130,6 +130,11 @@ spec:
                 description: Labels for new nodes. Nodes with other labels are replaced over time.
                 maxProperties: 64
                 type: object
+              maxNodeAge:
+                description: "How old a node may get before it is replaced: at least `1h`."
+                nullable: true
+                pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
+                type: string
               maxNodes:
                 default: 50
                 description: The most nodes to have, counting those on their way.
@@ -941,6 +946,9 @@ spec:
     - jsonPath: .status.currentReplicas
       name: Current
       type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
     - jsonPath: .status.desiredReplicas
       name: Desired
       type: integer
@@ -1610,6 +1618,54 @@ spec:
                                 - metric
                                 - target
                                 type: object
+                              prometheus:
+                                description: The result of a query.
+                                nullable: true
+                                properties:
+                                  query:
+                                    description: PromQL that gives one number.
+                                    maxLength: 2048
+                                    minLength: 1
+                                    type: string
+                                  server:
+                                    description: The name that loadline's configuration gives the server.
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                  target:
+                                    description: The level to keep.
+                                    properties:
+                                      averageUtilization:
+                                        description: In percent of the pods' requests.
+                                        format: int32
+                                        minimum: 1.0
+                                        nullable: true
+                                        type: integer
+                                      averageValue:
+                                        description: For each pod.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      type:
+                                        description: What is compared.
+                                        enum:
+                                        - Utilization
+                                        - Value
+                                        - AverageValue
+                                        type: string
+                                      value:
+                                        description: In all.
+                                        maxLength: 64
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - type
+                                    type: object
+                                required:
+                                - query
+                                - server
+                                - target
+                                type: object
                               resource:
                                 description: CPU or memory of whole pods.
                                 nullable: true
@@ -1666,6 +1722,7 @@ spec:
                                 - Pods
                                 - Object
                                 - External
+                                - Prometheus
                                 type: string
                             required:
                             - type
@@ -1917,6 +1974,11 @@ spec:
                   - name
                   type: object
                 type: array
+              readyReplicas:
+                description: How many of them are ready, if they are in several clusters.
+                format: int32
+                nullable: true
+                type: integer
               unplaced:
                 description: Replicas that the policy's maximums leave no place for.
                 format: int32

@@ -45,7 +45,7 @@ pub(crate) fn has_drifted(layout: &Layout, node: usize) -> bool {
 
 /// Whether the node may go only for a new one: an operator has asked for that, or its pool does not shrink so.
 pub(super) fn needs_successor(layout: &Layout, node: usize) -> bool {
-    let policy = layout.world.scale_down(node).map(|settings| settings.policy);
+    let policy = layout.world.scale_down(layout.nodes[node].node_info).map(|settings| settings.policy);
     let is_empty = || layout.pods_to_reschedule(node).next().is_none();
     match drift(layout, node) {
         Some(RemoveReason::Requested) => layout.world.snapshot.hosts[node].node.request == Some(NodeRequest::Replace),

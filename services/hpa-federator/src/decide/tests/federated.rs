@@ -74,7 +74,8 @@ fn the_hub_scales_down_only_as_the_members_pods_become_ready() {
         world.policy(json!({ "schedulingMode": "Divide" }));
         // With no provider the total stays, which shows that no replica is counted twice.
         world.set_spec(json!({ "federation": "centralized" }));
-        assert_eq!((world.counts().as_str(), world.status.current), ("east=5 hub=10 west=5", Some(10)));
+        assert_eq!((world.counts().as_str(), world.status.desired), ("east=5 hub=10 west=5", Some(10)));
+        assert_eq!((world.status.current, world.status.ready), (Some(20), Some(10)));
     }
     world.set_ready("east", 5, None);
     assert_eq!(world.counts(), "east=5 hub=5 west=5");
