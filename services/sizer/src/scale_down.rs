@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{PlannedDisruption, Scope};
-use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, Stage, State};
+use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, Stage, State, forecast::SLOTS_PER_HOUR};
 use loadline_types::{
-    Host, KeepCause, KeepReason, NodeRequest, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys,
+    Host, KeepCause, KeepReason, Money, NodeRequest, Period, Phase, PodRole, RemoveReason, Snapshot, Timestamp, keys,
 };
 
 use crate::{
@@ -57,6 +57,10 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         consolidation.kept.extend(disruption.remove.iter().map(|host| (*host, keep.clone())));
         false
     });
+    // Idle time alone can bring a saving within reach, in a cluster where nothing else happens.
+    if scope.least_saving.values().any(|saving| *saving > Money::ZERO) {
+        pass.wake_at(pass.now + pass.periods.slot().times(SLOTS_PER_HOUR));
+    }
     let mut reasons: Reasons<'_> = orphans(state, &snapshot).collect();
     reasons
         .extend(consolidation.kept.iter().map(|(host, keep)| (snapshot.hosts[*host].node.name.as_str(), keep.clone())));

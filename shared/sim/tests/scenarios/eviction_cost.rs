@@ -52,8 +52,7 @@ async fn a_workload_that_has_just_been_moved_costs_more_to_move_again() {
     // This saves 0.03572 an hour, which would have paid for a first move after 323 minutes.
     sim.run_for(HOUR.times(6)).await;
     assert_eq!((sim.machines(), sim.world().tally().evictions), (vec![MEDIUM.to_owned()], 4));
-    // The first move is forgotten after a day.
-    sim.until(HOUR.times(24), |world| world.machines() == [SYSTEM, "s-2vcpu-4gb"]).await;
+    sim.until(HOUR.times(4), |world| world.machines() == [SYSTEM, "s-2vcpu-4gb"]).await;
     sim.finish();
 }
 
