@@ -21,7 +21,9 @@ fn difference((_, before, after): &Change<'_>) -> Option<Money> {
 fn changes<'a>(earlier: &'a Report, later: &'a Report) -> Vec<Change<'a>> {
     let (before, after) = (&earlier.sum, &later.sum);
     let cost = |section: &Section, row: Row| section.recorded.then_some(row.direct + row.idle);
-    let of = |section: &Section, name: &str| cost(section, section.rows.get(name).copied().unwrap_or_default());
+    let of = |section: &Section, name: &str| {
+        cost(section, section.rows.get(name).copied().or_else(|| (!section.has_unsplit).then(Row::default))?)
+    };
     let names: BTreeSet<&String> = before.rows.keys().chain(after.rows.keys()).collect();
     let mut rows: Vec<Change<'_>> =
         names.into_iter().map(|name| (name.as_str(), of(before, name), of(after, name))).collect();
@@ -40,6 +42,12 @@ pub fn table(earlier: &Report, later: &Report) -> String {
     let [before, after] = [earlier, later].map(|report| bounds(report.range).join(" to "));
     let mut notes = caveats(earlier);
     notes.retain(|note| !caveats(later).contains(note));
+    if later.sum.is_unfinished {
+        notes.push("The later period is not over, so its cost is still growing.".to_owned());
+    }
+    if earlier.sum.has_unsplit || later.sum.has_unsplit {
+        notes.push("Cost that is older than the journal is not in its workload's row; try --by namespace.".to_owned());
+    }
     notes.extend(caveats(later));
     let notes = notes.iter().map(|note| loadline_types::printable(note)).collect::<Vec<_>>().join("\n");
     format!("Before: {before}. After: {after} (UTC).\n{}\n\n{notes}", table.unwrap_or_default())

@@ -20,6 +20,11 @@ pub fn days(text: &str) -> Result<Days, String> {
 }
 
 impl Days {
+    /// Today is not over, so beside whole days it would look like a fall. A range of one day stays.
+    pub(super) fn without_last(self) -> Self {
+        Self { end: (self.end + DAY.times(-1)).max(self.start + DAY), ..self }
+    }
+
     /// What to compare these days with: a month, as many days from a given one, or else as many just before.
     pub(super) fn earlier(self, given: Option<Self>) -> Self {
         let length = self.end - self.start;

@@ -122,15 +122,11 @@ pub fn csv(reports: &[&Report]) -> String {
         for (name, row) in &section.rows {
             let amounts =
                 amounts(section, row).map(|it| it.map(|amount| amount.to_string()).unwrap_or_default()).join(",");
-            let (name, period) = match report.by {
-                By::Day => (name.clone(), format!("{name},{name}")),
-                _ => (cell(name), bounds(report.range).join(",")),
+            let (name, missing, period) = match report.by {
+                By::Day => (name.clone(), section.missing_by_day[name], format!("{name},{name}")),
+                _ => (cell(name), section.missing(), bounds(report.range).join(",")),
             };
-            lines.push(format!(
-                "{},{name},{amounts},{},{period},{CURRENCY}",
-                cell(&section.cluster),
-                hours(section.missing())
-            ));
+            lines.push(format!("{},{name},{amounts},{},{period},{CURRENCY}", cell(&section.cluster), hours(missing)));
         }
     }
     lines.join("\n")

@@ -89,6 +89,12 @@ pub(super) struct Section {
     pub(super) has_forecast: bool,
     pub(super) gaps: Vec<Gap>,
     pub(super) unpriced: usize,
+    /// By day: how much of it has no record.
+    pub(super) missing_by_day: BTreeMap<String, Period>,
+    /// The last day is not over.
+    pub(super) is_unfinished: bool,
+    /// Some cost is older than the journal, so the rows of workloads and labels lack it.
+    pub(super) has_unsplit: bool,
 }
 
 /// The name of a charge's row. Real names have no brackets, so they cannot clash with the made-up ones.
@@ -119,13 +125,21 @@ impl Section {
                 && start_of_month(latest, 0) == start_of_month(now, 0),
             gaps: gaps(&days, range.start, range.end.min(now)),
             unpriced: state.unpriced_machines(),
+            is_unfinished: range.end > now,
             ..Self::default()
         };
         for (day, charge) in days.iter().flat_map(|day| day.charges.iter().map(move |charge| (day, charge))) {
             let whole = || vec![(name(&charge.line, day.start, by), charge.direct, charge.idle)];
-            for (name, direct, idle) in usage.split(day, charge).unwrap_or_else(whole) {
+            let parts = usage.split(day, charge);
+            let has_pods = charge.line.tenant.is_some() && !charge.line.namespace.is_empty();
+            section.has_unsplit |= by.splits_namespaces() && has_pods && parts.is_none();
+            for (name, direct, idle) in parts.unwrap_or_else(whole) {
                 section.rows.entry(name).or_default().add(&Row { direct, idle, ..Row::default() });
             }
+        }
+        for record in &days {
+            let gap = gaps(std::slice::from_ref(record), record.start, now.min(record.start + DAY)).pop();
+            section.missing_by_day.insert(day(record.start), gap.map_or(Period::ZERO, |gap| gap.missing));
         }
         for day in section.has_forecast.then(|| state.forecast()).iter().flatten() {
             for charge in &day.charges {
@@ -177,12 +191,16 @@ impl Report {
         (from, to): (Option<Days>, Option<Days>),
         compared: Option<Option<Days>>,
     ) -> Result<(Self, Option<Self>)> {
-        let mut days = range(from, to, Clock::System.now())?;
+        let days_at = |now: Timestamp| {
+            let days = range(from, to, now)?;
+            anyhow::Ok(if compared.is_some() && to.is_none() { days.without_last() } else { days })
+        };
+        let mut days = days_at(Clock::System.now())?;
         let mut sections = [Vec::new(), Vec::new()];
         for journal in source.journals("cost").await? {
             let (state, now) = journal.state(None).await.with_context(|| format!("cluster {}", journal.cluster))?;
             if source.is_file() {
-                days = range(from, to, now)?;
+                days = days_at(now)?;
             }
             for (days, sections) in [days].into_iter().chain(compared.map(|it| days.earlier(it))).zip(&mut sections) {
                 let usage =
@@ -200,6 +218,8 @@ impl Report {
         for section in &clusters {
             section.rows.iter().for_each(|(name, row)| sum.rows.entry(name.clone()).or_default().add(row));
             sum.recorded |= section.recorded;
+            sum.is_unfinished |= section.is_unfinished;
+            sum.has_unsplit |= section.has_unsplit;
             sum.has_forecast &= section.has_forecast;
             sum.gaps.extend(&section.gaps);
         }

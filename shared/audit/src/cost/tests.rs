@@ -97,7 +97,7 @@ fn a_range_is_given_in_days_or_months() {
 fn each_day_can_have_a_row_and_two_periods_can_be_compared() {
     let recorded: [&[&str]; 1] = [&["01", "02", "04"]];
     let by_day = render::csv(&[&report(By::Day, "2027-01", &recorded)]);
-    assert!(by_day.ends_with("\neast,2027-01-04,0.00,24.00,24.00,,24,2027-01-04,2027-01-04,USD"), "{by_day}");
+    assert!(by_day.ends_with("\neast,2027-01-04,0.00,24.00,24.00,,0,2027-01-04,2027-01-04,USD"), "{by_day}");
 
     let [day, month, gap] = ["2027-01-01", "2027-01", "2027-01-03"].map(|range| report(By::Tenant, range, &recorded));
     let change = json!([{ "name": "(platform)", "before": "24.00", "after": "72.00", "change": "48.00" }]);
@@ -105,4 +105,15 @@ fn each_day_can_have_a_row_and_two_periods_can_be_compared() {
     assert!(compare::table(&day, &month).contains("+48.00"));
     assert!(compare::json(&gap, &month)["changes"][0]["change"].is_null(), "no record is not zero");
     assert_eq!(days("2027-01-08").unwrap().earlier(None), days("2027-01-07").unwrap());
+}
+
+#[test]
+fn a_comparison_leaves_out_today_or_says_that_it_is_not_over() {
+    let month = days("2027-02").unwrap().without_last();
+    assert_eq!(month.end, days("2027-02-28").unwrap().start);
+    assert_eq!(days("2027-02-01").unwrap().without_last(), days("2027-02-01").unwrap());
+    let [day, month] = ["2027-01-01", "2027-01"].map(|range| report(By::Tenant, range, &[&["01", "02"]]));
+    assert!(
+        compare::table(&day, &month).contains("is not over") && !compare::table(&day, &day).contains("is not over")
+    );
 }
