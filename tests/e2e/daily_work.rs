@@ -23,10 +23,9 @@ async fn are_gone(world: &World, nodes: &[String]) {
 async fn nodes_go_on_request_and_each_command_tells_who_did_what() {
     let world = World::start(Setup::default()).await;
     let old = world.existing_pool(PoolSpec::new("web", world.cloud.small, 2)).await;
-    world
-        .kube
-        .create(pool("web", json!({ "adopt": ["web"], "minNodes": 2, "scaleDown": { "policy": "WhenEmpty" } })))
-        .await;
+    let (scale_down, no_repair) = (json!({ "policy": "WhenEmpty" }), json!({ "after": "1s", "steps": [] }));
+    let spec = json!({ "adopt": ["web"], "minNodes": 2, "scaleDown": scale_down, "repair": no_repair });
+    world.kube.create(pool("web", spec)).await;
     world.kube.create(filling("web", 2)).await;
     world.runs("web", 2).await;
 

@@ -3,9 +3,10 @@
 use std::{process::Command, time::Duration};
 
 use loadline_sandbox::{Port, Process};
+use loadline_state::Role;
 use loadline_tests::{
     Setup, World,
-    federation::{AUTOSCALERS, autoscaler, start, tiny},
+    federation::{AUTOSCALERS, autoscaler, tiny},
 };
 use serde_json::json;
 
@@ -30,7 +31,7 @@ async fn fails_and_keeps_its_pods(world: &World, why: &str) {
 
 #[tokio::test]
 async fn a_query_scales_to_zero_and_back_and_no_failure_counts_as_zero() {
-    let world = start(Setup::default()).await;
+    let world = World::without_services(Setup::default()).await;
     let (folder, address) = (world.sandbox.dir(), Port::reserve().unwrap());
     std::fs::write(folder.join("prometheus.yml"), "{}").unwrap();
     let mut command = Command::new("prometheus");
@@ -42,7 +43,9 @@ async fn a_query_scales_to_zero_and_back_and_no_failure_counts_as_zero() {
     .unwrap();
     let url = format!("http://{}", address.address());
     let servers = json!([{ "name": "main", "url": url }, { "name": "billing", "url": url, "namespaces": ["billing"] }]);
-    world.reconfigure(|config| config["prometheus"] = servers).await;
+    world.services.configure(|config| config["prometheus"] = servers);
+    world.start_services().await;
+    world.services.start(Role::HpaFederator);
     world.kube.create(tiny("worker", 1)).await;
     world.add(AUTOSCALERS, autoscaler("worker", json!([]))).await;
 

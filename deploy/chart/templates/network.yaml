@@ -40,6 +40,8 @@ spec:
     {{- end }}
     {{- range ternary ($.Values.workloads.prometheus | default list) list (has $name (list "hpa-federator" "all")) }}
     - ports: [{ port: {{ (urlParse .url).host | regexFind ":[0-9]+$" | trimPrefix ":" | default (ternary 443 80 (hasPrefix "https:" .url)) }}, protocol: TCP }]
+    {{- /* A policy sees the pod's port, and not the Service's. */}}
+    - ports: [{ port: 9090, protocol: TCP }]
     {{- end }}
     {{- with $.Values.networkPolicy.extraEgress }}{{ toYaml . | nindent 4 }}{{ end }}
   ingress:

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Decision, Event, HealthProblem, Role, State};
-use loadline_types::{
-    Host, Node, Period, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp,
-};
+use loadline_types::{Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp};
 
 use crate::diagnosis::diagnose;
 
@@ -68,7 +66,7 @@ fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision)
         let skipped = host.phase == Phase::Starting
             || purchases.contains_key(&index)
             || terminating && state.health_problem(&node.name).is_none();
-        let Some(repair) = repair_of(state, pool, host).filter(|_| !skipped) else { continue };
+        let Some(repair) = repair_of(state, pool, host, node).filter(|_| !skipped) else { continue };
         let size_gpus = host.member.as_ref().map_or(0, |member| member.expected.gpus());
         let most_gpus = state.health().get(&node.name).map_or(0, |health| health.most_gpus);
         if let Some(why) = diagnose(node, &repair, size_gpus, most_gpus) {
@@ -78,12 +76,13 @@ fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision)
     pools
 }
 
-fn repair_of(state: &State, pool: &Pool, host: &Host) -> Option<Repair> {
+fn repair_of(state: &State, pool: &Pool, host: &Host, node: &Node) -> Option<Repair> {
     let node_pool = state.inventory.node_pools.get(&host.member.as_ref()?.machine.as_ref()?.node_pool)?;
-    // A node that is down cannot be drained as others are, so a request for it is met by repair.
-    if host.node.request.is_some() && host.phase == Phase::Down && pool.invalid.is_none() {
+    // A node that is down cannot be drained as others are, so a request for it is met by repair. The wait stays,
+    // since a node whose request is still queued may only be rebooting.
+    if node.request.is_some() && node.readiness != Readiness::Ready && pool.invalid.is_none() {
         let steps = Some(vec![RepairStep::Replace]);
-        return Some(Repair { after: Period::ZERO, steps, ..pool.repair.clone().unwrap_or_default() });
+        return Some(Repair { steps, ..pool.repair.clone().unwrap_or_default() });
     }
     let defaults = || (node_pool.made_for() == Some(&pool.name)).then(Repair::default);
     let repair = pool.repair.clone().or_else(defaults).filter(|_| pool.invalid.is_none())?;

@@ -2,7 +2,7 @@
 
 use loadline_planner::NewNode;
 use loadline_state::{Candidate, DisruptionProposal, Event, Purpose, State};
-use loadline_types::{Host, Phase, Policy, Readiness, RemoveReason, RepairStep, Snapshot};
+use loadline_types::{Host, NodeRequest, Phase, Policy, Readiness, RemoveReason, RepairStep, Snapshot};
 
 use crate::{pass::SizerPass, scale_down, scale_down_pacing, scale_up, scale_up_pacing};
 
@@ -79,10 +79,12 @@ fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, c
 
     let is_last = state.cloud().machines().len() <= 1;
     let replaced = state.health_problem(&host.node.name).is_some_and(|problem| problem.replaced);
+    let is_unwanted = match host.node.request {
+        Some(request) => request == NodeRequest::Remove,
+        None => !running && state.pending_reasons().is_empty() && shrinks_anyway,
+    };
     // Its pods have found other nodes already, or new nodes have been provisioned for them.
-    if !is_last
-        && (replaced && !awaits_a_replacement(state, &pool.name)
-            || !running && state.pending_reasons().is_empty() && shrinks_anyway)
+    if !is_last && (replaced && !awaits_a_replacement(state, &pool.name) || is_unwanted && (candidate.dead || !running))
     {
         return Replacement::None;
     }

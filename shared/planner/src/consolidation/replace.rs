@@ -44,13 +44,13 @@ impl ConsolidationPass<'_, '_> {
         let sizes = if drifted.is_empty() { Vec::new() } else { self.sizes() };
         let step_limit = self.scheduler.steps + REPLACEMENT_STEPS;
         for group in drifted.chunks(1) {
-            if self.scheduler.steps < step_limit && self.can_disrupt(group) {
-                let single = self.onto_one(group, &sizes, i128::MAX);
-                let ceiling = single.as_ref().map_or(i128::MAX, |offers| self.cost(offers) - 1);
-                if let Some(offers) = self.onto_several(group, &sizes, ceiling).or(single) {
-                    let Some(offers) = self.with_successor(group[0], offers, &sizes) else { continue };
-                    self.try_disruption(group, &offers);
-                }
+            if self.scheduler.steps >= step_limit || !self.can_disrupt(group) {
+                continue;
+            }
+            if needs_successor(self.layout, group[0]) {
+                self.replace_within_pool(group[0]);
+            } else if let Some(offers) = self.cheapest_room(group, &sizes) {
+                self.try_disruption(group, &offers);
             }
         }
         for node in self.candidates.extract_if(.., |node| needs_successor(self.layout, *node)) {
@@ -59,15 +59,27 @@ impl ConsolidationPass<'_, '_> {
         }
     }
 
-    /// The offers, or if there are none and the node needs a successor, the one of its pool that is most like it.
-    fn with_successor(&self, node: usize, offers: Vec<usize>, sizes: &[Size]) -> Option<Vec<usize>> {
-        if !offers.is_empty() || !needs_successor(self.layout, node) {
-            return Some(offers);
+    fn cheapest_room(&mut self, group: &[usize], sizes: &[Size]) -> Option<Vec<usize>> {
+        let single = self.onto_one(group, sizes, i128::MAX);
+        let ceiling = single.as_ref().map_or(i128::MAX, |offers| self.cost(offers) - 1);
+        self.onto_several(group, sizes, ceiling).or(single)
+    }
+
+    /// The pool keeps its shape: the successor is of the same size if that can be had, and else of the pool's cheapest.
+    fn replace_within_pool(&mut self, node: usize) {
+        let (world, own) = (self.layout.world, self.layout.node_info(node).pool);
+        let mut sizes = self.sizes();
+        sizes.retain(|size| world.node_infos[size.offer].pool == own);
+        let own_size = world.snapshot.hosts[node].member.as_ref().map(|member| &member.size);
+        let is_alike = |size: &&Size| Some(&world.snapshot.offers[size.offer - world.hosts()].size) == own_size;
+        let offers = match sizes.iter().find(is_alike) {
+            Some(alike) => Some(vec![alike.offer]),
+            None => self.cheapest_room(&[node], &sizes),
+        };
+        let cheapest = || sizes.iter().min_by_key(|size| size.price).map(|size| vec![size.offer]);
+        if let Some(offers) = offers.filter(|offers| !offers.is_empty()).or_else(cheapest) {
+            self.try_disruption(&[node], &offers);
         }
-        let (infos, own) = (&self.layout.world.node_infos, self.layout.node_info(node));
-        let of_pool = sizes.iter().map(|size| size.offer).filter(|offer| infos[*offer].pool == own.pool);
-        let successor = of_pool.min_by_key(|offer| infos[*offer].price != own.price)?;
-        self.limits.permits(self.layout, &[node], &[successor]).then(|| vec![successor])
     }
 
     pub(super) fn replace(&mut self) {

@@ -1,7 +1,7 @@
 //! Nodes that an operator asks to go, or that are too old.
 
 use loadline_sim::{Simulation, World, shape};
-use loadline_types::{KeepReason, NodeRequest, Policy, Protection, RemoveReason};
+use loadline_types::{KeepReason, NodeRequest, Pause, Policy, Protection, RemoveReason, Repair};
 
 use crate::*;
 
@@ -77,4 +77,65 @@ async fn a_node_is_replaced_once_it_is_older_than_its_pool_allows() {
     sim.run_for(HOUR.times(3)).await;
     assert_eq!((sim.bought().len(), sim.machines().len(), moves(&sim, RemoveReason::Expired)), (6, 3, 3));
     sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_is_called_off_buys_no_second_successor() {
+    let steps: [fn(&Event) -> bool; 2] =
+        [|event| matches!(event, Event::OrderPlaced { .. }), |event| matches!(event, Event::Arrived { .. })];
+    for step in steps {
+        let (sim, old) = three_busy_nodes(Policy::Never).await;
+        ask(&sim, &old[0], Some(NodeRequest::Replace));
+        sim.until_event(step).await;
+        sim.world().set_pause(Some(Pause { removals_only: true, until: None }));
+        sim.run_for(MINUTE.times(10)).await;
+        assert!(sim.nodes().contains(&old[0]), "{}", sim.story());
+        sim.world().set_pause(None);
+        sim.run_for(HOUR.times(2)).await;
+        assert!(!sim.nodes().contains(&old[0]), "{}", sim.story());
+        assert_eq!((sim.bought().len(), sim.machines().len()), (4, 3));
+        sim.finish();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_is_of_the_same_size_though_a_cheaper_one_would_do() {
+    let (sim, old) = three_busy_nodes(Policy::Never).await;
+    sim.pool("general", |pool| pool.sizes.push("s-2vcpu-4gb".into()));
+    sim.world().scale("web", 0);
+    sim.world().deploy("small", 3, shape(100, 100));
+    ask(&sim, &old[0], Some(NodeRequest::Replace));
+    sim.until(HOUR, |world| !world.cluster.nodes.contains_key(&old[0])).await;
+    assert_eq!(sim.machines(), [MEDIUM; 3]);
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_request_waits_is_not_taken_for_dead_while_it_reboots() {
+    let (sim, old) = three_busy_nodes(Policy::Never).await;
+    sim.world().place_pod("bare", &old[0], shape(10, 10));
+    ask(&sim, &old[0], Some(NodeRequest::Replace));
+    sim.run_for(MINUTE.times(5)).await;
+    sim.world().break_node(&old[0]);
+    sim.run_for(MINUTE.times(3)).await;
+    sim.world().fix_node(&old[0]);
+    sim.run_for(HOUR).await;
+    assert_eq!((sim.nodes(), sim.bought().len()), (old, 3));
+    sim.finish();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_node_gets_a_successor_only_if_that_is_asked_for() {
+    for (request, nodes) in [(NodeRequest::Replace, 3), (NodeRequest::Remove, 2)] {
+        let (sim, old) = three_busy_nodes(Policy::Never).await;
+        sim.pool("general", |pool| pool.repair = Some(Repair { steps: Some(Vec::new()), ..Repair::default() }));
+        sim.world().scale("web", 0);
+        sim.world().break_node(&old[0]);
+        sim.run_for(MINUTE).await;
+        ask(&sim, &old[0], Some(request));
+        sim.run_for(HOUR).await;
+        assert!(!sim.nodes().contains(&old[0]), "{}", sim.story());
+        assert_eq!(sim.machines().len(), nodes, "{}", sim.story());
+        sim.finish();
+    }
 }

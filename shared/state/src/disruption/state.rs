@@ -25,6 +25,8 @@ pub(crate) struct Disruptions {
     /// Machines whose removal was aborted, by ID.
     #[serde(rename = "spared")]
     pub(super) removal_backoff: BTreeMap<String, Backoff>,
+    /// Machines that must go, and whose successor is bought. If their move is aborted, the next one buys no other.
+    pub(super) succeeded: BTreeSet<String>,
     /// Nodes whose taints and cordon are to be removed, whether or not the watch cache shows any.
     #[serde(rename = "lifting")]
     pub(super) pending_untaint: BTreeSet<String>,
