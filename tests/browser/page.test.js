@@ -92,18 +92,21 @@ function sample(kind) {
 /**
  * Through the sandbox's API server.
  * @param {string} kubeconfig
- * @param {number} replicas
+ * @param {string} method
+ * @param {string} path
+ * @param {object} body
  */
-async function scaleWeb(kubeconfig, replicas) {
+async function write(kubeconfig, method, path, body) {
   /** @type {(key: string) => string} */
   const field = (key) => new RegExp(`\\b${key}"?: *"?([^"\\s,}]+)`).exec(kubeconfig)?.[1] ?? "";
-  const call = request(`${field("server")}/apis/apps/v1/namespaces/shop/deployments/web/scale`, {
-    method: "PATCH",
+  const format = method === "PATCH" ? "application/merge-patch+json" : "application/json";
+  const call = request(field("server") + path, {
+    method,
     ca: readFileSync(field("certificate-authority")),
-    headers: { Authorization: `Bearer ${field("token")}`, "Content-Type": "application/merge-patch+json" },
+    headers: { Authorization: `Bearer ${field("token")}`, "Content-Type": format },
   });
-  const [reply] = await once(call.end(JSON.stringify({ spec: { replicas } })), "response");
-  assert.equal(reply.resume().statusCode, 200);
+  const [reply] = await once(call.end(JSON.stringify(body)), "response");
+  assert.equal(reply.resume().statusCode, method === "POST" ? 201 : 200);
 }
 
 test("it updates live, opens an entry, and goes back in time", async (t) => {
@@ -119,7 +122,7 @@ test("it updates live, opens an entry, and goes back in time", async (t) => {
   await page.locator("button.node").first().focus();
   const focused = () => page.evaluate(() => document.activeElement?.getAttribute("data-subject"));
   const subject = await focused();
-  await scaleWeb(kubeconfig, 40);
+  await write(kubeconfig, "PATCH", "/apis/apps/v1/namespaces/shop/deployments/web/scale", { spec: { replicas: 40 } });
   await page.locator(".node").nth(nodes).waitFor();
   assert.equal(await focused(), subject);
   const later = await colours();
@@ -144,6 +147,19 @@ test("it updates live, opens an entry, and goes back in time", async (t) => {
     .locator(".node")
     .nth(nodes - 1)
     .waitFor();
+
+  const held = await page.locator(".pool").first().locator("button.node").first().getAttribute("data-subject");
+  const annotations = { "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true" };
+  await write(kubeconfig, "PATCH", `/api/v1/${held?.replace("node/", "nodes/")}`, { metadata: { annotations } });
+  await page.locator("#blockers").getByText(/^\$[\d.]+ a month, in 1 node$/).first().waitFor();
+  const scaleTargetRef = { apiVersion: "apps/v1", kind: "Deployment", name: "web" };
+  await write(kubeconfig, "POST", "/apis/loadline.dev/v1alpha1/namespaces/shop/workloadautoscalers", {
+    apiVersion: "loadline.dev/v1alpha1",
+    kind: "WorkloadAutoscaler",
+    metadata: { name: "web" },
+    spec: { scaleTargetRef, maxReplicas: 50, providers: [{ name: "fixed", static: { replicas: 41 } }] },
+  });
+  await page.locator("#autoscalers").getByText("wants 41").waitFor();
 
   // Both are this test's own processes: the demo, and the NATS server that it has started.
   const nats = Number(execFileSync("pgrep", ["-P", String(printed.pid), "nats-server"]));
@@ -212,6 +228,9 @@ test("a search by workload leaves sums that add up, and the timeline goes on whe
   assert.match(await pool.locator("h3").innerText(), new RegExp(`\\n${titles.length} nodes? found · .${cost.toFixed(2)} `));
 
   assert.ok((await page.locator("#chart .evictions").count()) > 0);
+  // The forecast begins after the first of the 34 hours' days.
+  const width = async (/** @type {string} */ line) => (await page.locator(`#load-chart .${line}`).boundingBox())?.width ?? NaN;
+  assert.ok(Math.abs((await width("forecast")) / (await width("requested")) - 10 / 34) < 0.03);
   assert.equal(await page.locator("#timeline .entry").count(), 200);
   await page.getByRole("button", { name: "Show earlier" }).click();
   await page.locator("#timeline .entry").nth(200).waitFor({ state: "attached" });

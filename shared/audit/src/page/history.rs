@@ -137,8 +137,13 @@ impl History {
         self.confirmed.filter(|at| self.trouble.is_some() || Clock::System.now() - *at > SILENCE)
     }
 
+    /// Where the chart begins.
+    pub(super) fn start(&self) -> Option<Timestamp> {
+        self.points.first().map(|point| point.0)
+    }
+
     pub(super) fn marks(&self, end: Timestamp) -> Vec<Mark> {
-        let start = self.points.first().map_or(end, |point| point.0);
+        let start = self.start().unwrap_or(end);
         let width = Period::millis((end - start).as_millis() / MAX_MARKS);
         let mut marks: Vec<Mark> = Vec::new();
         for entry in self.timeline.iter().filter(|entry| entry.evicted > 0 || entry.on_forecast) {

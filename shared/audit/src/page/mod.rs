@@ -1,6 +1,7 @@
 //! `loadline ui`: a read-only page, live from the journal.
 
 mod access;
+mod forecast;
 mod history;
 mod nodes;
 mod panels;

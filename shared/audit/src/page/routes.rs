@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     access::Access,
+    forecast::{LoadPoint, load_points},
     history::{Entry, FollowedJournal, Mark, Point},
     nodes::Fleet,
     panels::{self, Autoscaler, Blocker},
@@ -85,6 +86,7 @@ struct View {
     fleet: Fleet,
     points: Vec<Point>,
     marks: Vec<Mark>,
+    load: Vec<LoadPoint>,
     timeline: Vec<Entry>,
     has_earlier_entries: bool,
     found: Found,
@@ -189,6 +191,7 @@ async fn view(app: Arc<AppState>, params: Params) -> Result<View> {
             fleet: Fleet::of(state, now, palette),
             points: history.points.clone(),
             marks: history.marks(present),
+            load: load_points(&history.state, history.start().unwrap_or(present), present),
             timeline: entries.by_ref().take(params.entries.unwrap_or(ENTRIES_SHOWN)).cloned().collect(),
             has_earlier_entries: entries.next().is_some(),
             found: search(state, params.search.as_deref().unwrap_or_default()),

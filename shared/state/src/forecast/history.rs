@@ -97,6 +97,11 @@ impl PoolHistory {
         allocatable - self.daemons
     }
 
+    /// The highest millicores of a slot, if it has passed, and those that the days before it lead one to expect.
+    pub fn requested_and_expected(&self, slot: i64) -> (Option<u32>, Option<u32>) {
+        (self.millicores.get(slot), self.millicores.predict(slot))
+    }
+
     /// The mean load of the last day.
     pub fn usual_load(&self) -> Load {
         let mean = |series: &Series| series.mean(self.last(SLOTS_PER_DAY)).unwrap_or(0);

@@ -1,4 +1,5 @@
-// Cost and nodes over time as steps, with marks for evictions and for nodes bought on a forecast.
+// Cost and nodes over time as steps, with marks for evictions and for nodes bought on a forecast; and the load
+// beside its forecast.
 
 import { clock, counted, day, money } from "./dom.js";
 
@@ -7,6 +8,7 @@ import { clock, counted, day, money } from "./dom.js";
 const HEIGHT = 170;
 // The slider under the chart has the same margins.
 const MARGIN = { left: 56, right: 76, top: 10, bottom: 24 };
+const STRIP = { top: 8, floor: 56 };
 const LINES = 4;
 const HOUR = 3_600_000;
 const TICKS = [1e3, 5e3, 15e3, 6e4, 3e5, 9e5, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, 24 * HOUR, 168 * HOUR, 672 * HOUR];
@@ -91,4 +93,30 @@ export function drawChart(svg, { points, marks, present: end }, cursor) {
   }
   if (cursor !== null) parts.push(shape("path", { class: "cursor", d: `M${x(cursor)} ${MARGIN.top}V${floor}` }));
   svg.replaceChildren(...parts);
+}
+
+/**
+ * The strip under the chart, on the same time axis.
+ * @param {Element} svg
+ * @param {View} view
+ */
+export function drawLoad(svg, { points, load, present: end }) {
+  const start = points[0]?.[0] ?? end;
+  const right = svg.clientWidth - MARGIN.right;
+  const cpus = Math.ceil(Math.max(...load.map(([, requested, expected]) => Math.max(requested ?? 0, expected ?? 0)), 1) / 1000);
+  /** @type {(millicores: number) => number} */
+  const y = (millicores) => STRIP.floor - (millicores / 1000 / cpus) * (STRIP.floor - STRIP.top);
+  /** @type {(column: 1 | 2) => string} */
+  const line = (column) => {
+    const segments = load.map((point, index) => {
+      const [value, x] = [point[column], MARGIN.left + ((point[0] - start) / Math.max(end - start, 1)) * (right - MARGIN.left)];
+      return value === null ? "" : `${(load[index - 1]?.[column] ?? null) === null ? "M" : "L"}${x} ${y(value)}`;
+    });
+    return segments.join("");
+  };
+  const axis = [0, cpus].flatMap((count) => [
+    shape("path", { class: "grid", d: `M${MARGIN.left} ${y(count * 1000)}H${right}` }),
+    shape("text", { x: MARGIN.left - 8, y: y(count * 1000) + 4, "text-anchor": "end" }, count.toLocaleString("en")),
+  ]);
+  svg.replaceChildren(...axis, shape("path", { class: "requested", d: line(1) }), shape("path", { class: "forecast", d: line(2) }));
 }

@@ -1,7 +1,7 @@
 // Keeps the page up to date with one cluster, now or at the slider's moment. The address holds what is shown.
 
 import { ask, query, Unauthorized, wording } from "./api.js";
-import { drawChart } from "./chart.js";
+import { drawChart, drawLoad } from "./chart.js";
 import { byId, clock, day, el, fill } from "./dom.js";
 import { drawFleet } from "./fleet.js";
 import { drawPanels, explanation } from "./panels.js";
@@ -67,6 +67,8 @@ function drawTime() {
   byId("return").toggleAttribute("disabled", shown.at === null);
   if (!view) return;
   drawChart(byId("chart"), view, shown.at);
+  byId("load").hidden = view.load.every(([, , expected]) => expected === null);
+  drawLoad(byId("load-chart"), view);
   slider.setAttribute("aria-valuetext", moment(shown.at ?? view.present));
   // The chart grows, so the same moment moves left.
   const start = view.points[0]?.[0] ?? view.present;

@@ -12,6 +12,7 @@ export interface View {
   fleet: Fleet;
   points: Point[];
   marks: [time: number, evicted: number, forecast: number][];
+  load: [time: number, requested: number | null, expected: number | null][];
   timeline: Entry[];
   hasEarlierEntries: boolean;
   found: { hits: [subject: string, note: string][]; more: number; nodes: string[] };
