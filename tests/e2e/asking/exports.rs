@@ -97,7 +97,7 @@ fn bad_input_is_refused_with_its_cause_and_place() {
         (&joined, &["events"], "exports cannot be joined"),
         (&good, &["status", "--cluster", "prod"], "is an export of cluster shop"),
         (&good, &["status", "--at", "2020-01-01"], "the journal begins at 2027-01-04"),
-        (&good, &["status", "--at", "soon"], "write how long ago"),
+        (&good, &["status", "--at", "soon"], "write a length (90m"),
         (&good, &["events", "--since", "1h", "--until", "2h"], "is after --until"),
         (&good, &["explain", "pod/web"], "write pod/NAMESPACE/NAME"),
         (&good, &["explain", "pod/shop/tra"], "; it has pod/shop/train-"),

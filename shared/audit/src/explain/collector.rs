@@ -154,7 +154,10 @@ impl StepCollector {
             .extend(self.open.into_values().filter(|operation| operation.wanted).flat_map(|operation| operation.steps));
         if let Subject::Node(name) = &self.subject {
             let named = format!("node {name} ");
-            self.steps.values_mut().for_each(|step| step.text = step.text.replace(&named, "the node "));
+            for step in self.steps.values_mut() {
+                // The space keeps a longer name whole, and lets a name at the end match.
+                step.text = format!("{} ", step.text).replace(&named, "the node ").trim_end().to_owned();
+            }
         }
         (self.steps.into_values().collect(), self.left_out)
     }

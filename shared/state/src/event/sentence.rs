@@ -177,7 +177,7 @@ impl Event {
             Self::Evicted { machine, pods: keys } => format!("evicted {} from {}", pods(keys), name(machine)),
             Self::Emptied(machine) => format!("the pods of {} are gone", name(machine)),
             Self::Drained(machine) => format!("{} is drained", name(machine)),
-            Self::Deleting(machine) => format!("deleting {} of {}", name(machine), machine.node_pool),
+            Self::Deleting(machine) => format!("deleting {} from cloud pool {}", name(machine), machine.node_pool),
             Self::DeleteUnclear { machine, detail } => {
                 format!("the delete of {} may or may not have been taken: {detail}", name(machine))
             }
