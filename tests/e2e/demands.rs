@@ -102,7 +102,7 @@ async fn commands_and_headroom(world: &World) {
     for (line, code, said) in [
         ("add big --count 1 --requests cpu=999 --ttl 1h --wait", 1, "default/big: Blocked: no room for 1 pod"),
         ("add many --count 99999 --requests cpu=1 --ttl 1h", 1, "Refused: count: it is 99999, and the limit is 10000"),
-        ("add slip --count 1 --requests cpu=1 --until tomorrow", 2, "error: until: \"tomorrow\" is not a time"),
+        ("add slip --count 1 --requests cpu=1 --until soon", 2, "invalid value 'soon' for '--until"),
         ("withdraw ci -n shop", 1, "Refused: revision: this demand has had revision 2"),
         ("withdraw bgi", 1, "default/bgi: Refused: id: no demand of this ID is open in namespace default"),
         ("withdraw big -o json", 0, r#"{"id":"big","status":"Withdrawn""#),
