@@ -23,8 +23,8 @@ use self::collector::{Collector, Span};
 
 const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");
-/// The one metric in the rules that another program serves.
-const FOREIGN: &str = "kube_pod_status_unschedulable";
+/// The metrics in the rules that kube-state-metrics and hpa-federator serve. The Prometheus test reads the latter.
+const FOREIGN: [&str; 2] = ["kube_pod_status_unschedulable", "loadline_autoscalers"];
 
 #[tokio::test]
 async fn the_services_show_one_trace_true_metrics_and_their_health() {
@@ -174,7 +174,7 @@ async fn metrics_tell_the_story(world: &World, endpoints: &BTreeMap<Role, Endpoi
     let recorded = |name: &str| rules.iter().any(|rule| rule["record"] == name);
     let missing: Vec<_> =
         named.into_iter().filter(|name| !recorded(name) && sum(&served, name, "").is_none()).collect();
-    assert_eq!(missing, [FOREIGN]);
+    assert_eq!(missing, FOREIGN);
 }
 
 /// Over the series of a metric whose labels hold this text. `None` if there is no such series.

@@ -1,6 +1,11 @@
 //! Scales a workload by the answers of a real Prometheus.
 
-use std::{process::Command, time::Duration};
+use std::{
+    io::{Write, read_to_string},
+    net::TcpStream,
+    process::Command,
+    time::Duration,
+};
 
 use loadline_sandbox::{Port, Process};
 use loadline_state::Role;
@@ -29,6 +34,12 @@ async fn fails_and_keeps_its_pods(world: &World, why: &str) {
     world.throughout(Duration::from_secs(1), why, async || world.replicas("worker").await == Some(3)).await;
 }
 
+fn metrics(port: &Port) -> std::io::Result<String> {
+    let mut stream = TcpStream::connect(port.address())?;
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    read_to_string(stream)
+}
+
 #[tokio::test]
 async fn a_query_scales_to_zero_and_back_and_no_failure_counts_as_zero() {
     let world = World::without_services(Setup::default()).await;
@@ -45,6 +56,8 @@ async fn a_query_scales_to_zero_and_back_and_no_failure_counts_as_zero() {
     let servers = json!([{ "name": "main", "url": url }, { "name": "billing", "url": url, "namespaces": ["billing"] }]);
     world.services.configure(|config| config["prometheus"] = servers);
     world.start_services().await;
+    let listen = Port::reserve().unwrap();
+    world.services.set_env(Role::HpaFederator, "LOADLINE_LISTEN", listen.address());
     world.services.start(Role::HpaFederator);
     world.kube.create(tiny("worker", 1)).await;
     world.add(AUTOSCALERS, autoscaler("worker", json!([]))).await;
@@ -67,5 +80,8 @@ async fn a_query_scales_to_zero_and_back_and_no_failure_counts_as_zero() {
     prometheus.kill();
     ask(&world, "main", "vector(0)").await;
     fails_and_keeps_its_pods(&world, "does not answer").await;
+    let is_failing =
+        |line: &str| line.starts_with("loadline_autoscalers{") && line.contains("Failing") && line.ends_with(" 1");
+    world.eventually("its metric says so", async || metrics(&listen).unwrap().lines().any(is_failing)).await;
     world.finish().await;
 }

@@ -34,14 +34,15 @@ async fn a_journal_that_is_restored_wiped_or_full_says_so_and_costs_no_node_rebo
     copy(store, &backup);
     nats.restart(0).await.unwrap();
     world.services.resume(Role::ScalerExecutor);
-    survives(&world, 2, || {
+    // Only the executor is sure to have read past the backup. A service that has not has lost nothing.
+    survives(&world, 2, 1, || {
         std::fs::remove_dir_all(store).unwrap();
         copy(&backup, store);
     })
     .await;
 
     world.kube.scale("web", 3).await;
-    survives(&world, 3, || std::fs::remove_dir_all(store).unwrap()).await;
+    survives(&world, 3, 5, || std::fs::remove_dir_all(store).unwrap()).await;
 
     let spent = spent_by_status(&world).await;
     world.reconfigure(|config| config["nats"]["maxBytes"] = "1Mi".into()).await;
@@ -103,15 +104,15 @@ async fn spent_by_status(world: &World) -> Money {
     world.eventually("the tenant has spent something", spent).await
 }
 
-/// Does harm to NATS's files while the last of so many nodes is booting.
-async fn survives(world: &World, nodes: usize, harm: impl FnOnce()) {
+/// Does harm to NATS's files while the last of so many nodes is booting. At least so many services must notice.
+async fn survives(world: &World, nodes: usize, services: usize, harm: impl FnOnce()) {
     world.eventually("the node is ordered", async || bought(world) == nodes).await;
     let said = || world.services.logs().matches("took over, after the journal was wiped or restored").count();
     let (spent, said_before) = (spent_by_status(world).await, said());
     world.sandbox.nats().kill(0);
     harm();
     world.sandbox.nats().restart(0).await.unwrap();
-    world.eventually("every service says so", async || said() >= said_before + 5).await;
+    world.eventually("the services say so", async || said() >= said_before + services).await;
     ends_well(world, nodes, spent).await;
 }
 
