@@ -51,12 +51,15 @@ async fn set_up_shell(install: &Install) -> Command {
 async fn the_manual_leads_through_verify_going_live_a_scale_up_and_uninstalling() {
     let install = Install::without_namespace(Options::default(), NAMESPACE).await;
     let shell = set_up_shell(&install).await;
-    let follow = async |heading: &str| {
+    let run = async |script: &str| {
         let mut command = Command::new(shell.get_program());
         command
             .current_dir(shell.get_current_dir().unwrap())
             .envs(shell.get_envs().map(|(key, value)| (key, value.unwrap())));
-        let ended = run_to_end(command.args(["-exc", block(heading, "sh")])).await;
+        run_to_end(command.args(["-exc", script])).await
+    };
+    let follow = async |heading: &str| {
+        let ended = run(block(heading, "sh")).await;
         assert_eq!(ended.code, Some(0), "{heading}: {}", ended.output);
         ended.output
     };
@@ -66,6 +69,12 @@ async fn the_manual_leads_through_verify_going_live_a_scale_up_and_uninstalling(
     let kubelet = install.run(&pods).await;
     let nats = kubelet.address(pods.iter().find(|pod| component(pod) == "nats").unwrap(), &json!("client"));
     let _forwarder = PortForwarder::start(install.sandbox.cluster().client(), nats).await;
+    // A pod is ready a moment before its first write to the journal.
+    install
+        .eventually("every service has written", async || {
+            (!run("loadline doctor").await.output.contains("has never written")).then_some(())
+        })
+        .await;
     let checked = follow("Check it").await;
     assert!(
         checked.contains("Nothing wrong was found") && checked.contains("The cloud is as loadline assumes"),
