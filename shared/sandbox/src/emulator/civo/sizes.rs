@@ -12,7 +12,7 @@ const fn size(name: &'static str, cpus: u32, memory_mib: u32, disk_gib: u32, rul
         memory_mib,
         disk_gib,
         allocatable_cpu_millis: rule.0,
-        // A real medium was seen to have 2,308 MiB where the rule says 2,672. Every size here falls as far short.
+        // A real medium has 2,308 MiB where the rule says 2,672. Every size here falls as far short.
         allocatable_memory_mib: (rule.1 as u64 * 2308 / 2672) as u32,
         monthly_price: hourly * HOURS_A_MONTH,
         gpus: None,
