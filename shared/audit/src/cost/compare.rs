@@ -40,15 +40,15 @@ pub fn table(earlier: &Report, later: &Report) -> String {
     });
     let table = text::table([&heading(&later.by).to_uppercase(), "BEFORE>", "AFTER>", "CHANGE>"], rows);
     let [before, after] = [earlier, later].map(|report| bounds(report.range).join(" to "));
-    let mut notes = caveats(earlier);
-    notes.retain(|note| !caveats(later).contains(note));
+    let (mut notes, later_notes) = (caveats(earlier), caveats(later));
+    notes.retain(|note| !later_notes.contains(note));
     if later.sum.is_unfinished {
         notes.push("The later period is not over, so its cost is still growing.".to_owned());
     }
     if earlier.sum.has_unsplit || later.sum.has_unsplit {
         notes.push("Cost that is older than the journal is not in its workload's row; try --by namespace.".to_owned());
     }
-    notes.extend(caveats(later));
+    notes.extend(later_notes);
     let notes = notes.iter().map(|note| loadline_types::printable(note)).collect::<Vec<_>>().join("\n");
     format!("Before: {before}. After: {after} (UTC).\n{}\n\n{notes}", table.unwrap_or_default())
 }
