@@ -57,15 +57,12 @@ async fn thirty_nodes_consolidate_to_near_a_fresh_plan_and_never_break_the_budge
     world.kube.create(pool("general", json!({ "adopt": ["old"], "sizes": sizes, "scaleDown": scale_down }))).await;
     let kubeconfig = world.sandbox.cluster().kubeconfig();
     let after = world
-        .eventually("every node that is left is needed, or only a move that keeps failing is left", async || {
+        .eventually("every node that is left is needed", async || {
             let at_rest = || is_at_rest(&world.journal.state(), world.cloud.workers().len());
             // The reasons in the journal may be from before the last consolidation.
             let is_done =
                 at_rest() && plan(&world, "--kubeconfig", kubeconfig).await["remove"] == json!([]) && at_rest();
-            // The executor may call off a tight replacement each time that the sizer proposes it.
-            let aborted = world.journal.events_since(0).iter().filter(|it| matches!(it, Event::Aborted { .. })).count();
-            let cost = workers_cost(&world);
-            (is_done || aborted >= 5 && cost.times(10) <= fresh.times(11)).then_some(cost)
+            is_done.then(|| workers_cost(&world))
         })
         .await;
     for (name, replicas, ..) in apps {

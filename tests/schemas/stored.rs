@@ -102,7 +102,7 @@ fn a_change_to_the_fold_raises_its_version() {
     }
     assert_eq!(
         (FOLD_VERSION, hash),
-        (1, 17977646500870666857),
+        (2, 15862938698874994129),
         "the same journal folds to another state: raise FOLD_VERSION, and update both"
     );
 }

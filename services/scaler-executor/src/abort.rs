@@ -27,7 +27,7 @@ use std::collections::BTreeSet;
 
 use loadline_cloud::{CloudError, CloudSnapshot};
 use loadline_kube::Eviction;
-use loadline_planner::{Request, blocker, blocker_during_drain, provision};
+use loadline_planner::{Request, blocker, blocker_during_drain, can_drain, provision};
 use loadline_state::{Candidate, Disruption, NodeTermination, Role, State, TerminationStep};
 use loadline_types::{
     Key, Machine, MachineState, Node, NodePool, Object, Period, Placement, Pod, PodRole, Policy, Readiness,
@@ -120,7 +120,7 @@ fn no_longer_allowed(
         if reason == RemoveReason::Requested && is_withdrawn {
             return Some(format!("the request for {} has been withdrawn", candidate.name()));
         }
-        let heeds_policy = reason.is_voluntary() && !matches!(reason, RemoveReason::Requested | RemoveReason::Expired);
+        let heeds_policy = reason.is_voluntary() && !reason.overrides_policy();
         if heeds_policy && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {
             return Some(format!("pool {} now has scaleDown.policy: Never", candidate.pool));
         }
@@ -138,6 +138,7 @@ fn no_longer_allowed(
 }
 
 /// The free capacity that the plan counted on may have been taken since, above all while its replacements started.
+/// The plan either packed the pods or spread them, and each way finds room that the other can miss.
 fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> bool {
     let nodes: BTreeSet<&str> = disruption.terminations.iter().filter_map(|it| it.candidate.node.as_deref()).collect();
     let displaced = state.cluster.pods().filter(|pod| {
@@ -155,6 +156,7 @@ fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> boo
         request.pods.push(pod.key.clone());
     }
     provision(&after.projected_snapshot(now).0, &request).place.len() == request.pods.len()
+        || can_drain(&state.projected_snapshot(now).0, &Vec::from_iter(nodes))
 }
 
 // During a drain, from the API server.

@@ -44,6 +44,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
             purchases.contains_key(&index).then(|| KeepCause::new(KeepReason::Starting, "it has just been bought"));
         let keep = bought.or_else(|| keep_reason(pass, host, &managed_by_others));
         scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
+        scope.not_replaced.extend(replacement_not_due(pass, host).map(|keep| (host.node.name.clone(), keep)));
     }
     let mut oldest_first: Vec<(&Timestamp, &String)> =
         state.unneeded().iter().map(|(node, since)| (since, node)).collect();
@@ -215,6 +216,15 @@ fn keep_reason(
     }
     let backoff = state.removal_backoff().get(&machine.id).filter(|backoff| !pass.is_due(backoff.until))?;
     Some(KeepCause::new(KeepReason::DrainFailed, format!("its removal was called off: {}", backoff.why)))
+}
+
+fn replacement_not_due(pass: &mut SizerPass<'_>, host: &Host) -> Option<KeepCause> {
+    let state = pass.state;
+    let machine = host.member.as_ref()?.machine.as_ref()?;
+    let backoff = state.replacement_backoff(&machine.id).filter(|backoff| !pass.is_due(backoff.until))?;
+    let detail =
+        format!("attempt {} to replace it was aborted; the next is not before {}", backoff.attempts, backoff.until);
+    Some(KeepCause::new(KeepReason::DrainFailed, detail))
 }
 
 fn orphans<'a>(state: &'a State, snapshot: &'a Snapshot<'_>) -> impl Iterator<Item = (&'a str, KeepCause)> {

@@ -56,6 +56,8 @@ pub struct Scope {
     pub at_once: Option<BTreeMap<String, usize>>,
     /// Nodes that the caller keeps for its own reasons.
     pub blocked: BTreeMap<String, KeepCause>,
+    /// Nodes that may be removed, but for which no cheaper node is provisioned now, each with the reason.
+    pub not_replaced: BTreeMap<String, KeepCause>,
     /// Nodes that are due for removal, and so receive no evicted pods.
     pub due_for_removal: BTreeSet<String>,
     /// Nodes to try first, so that the answer is stable from pass to pass.

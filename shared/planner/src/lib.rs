@@ -19,7 +19,7 @@ mod steer;
 mod world;
 
 pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Provision, ProvisionLimits, Request, Scope};
-pub use consolidation::{blocker, blocker_during_drain, consolidate, ends_soon};
+pub use consolidation::{blocker, blocker_during_drain, can_drain, consolidate, ends_soon};
 pub use misfit::{Misfit, Rule};
 pub use plan::plan;
 pub use provision::provision;

@@ -4,7 +4,7 @@ use crate::{Event, LeaderRecord, Record, Role, Settings, State, TerminationStep,
 
 /// Raise it whenever the same messages would fold to another state. It is added to each service's logic version, so a
 /// replay does not compare decisions that were made on another fold.
-pub const FOLD_VERSION: u32 = 1;
+pub const FOLD_VERSION: u32 = 2;
 
 impl State {
     /// Folds one message. An event about something that is no longer there changes nothing.

@@ -144,6 +144,11 @@ impl RemoveReason {
         matches!(self, Self::Empty | Self::Consolidated | Self::Replaced)
     }
 
+    /// Whether the node goes whatever its pool's `scaleDown.policy` says.
+    pub fn overrides_policy(self) -> bool {
+        matches!(self, Self::Requested | Self::Expired)
+    }
+
     pub fn is_repair(self) -> bool {
         matches!(self, Self::Sick | Self::Reboot)
     }

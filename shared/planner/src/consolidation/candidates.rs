@@ -76,7 +76,7 @@ pub(super) fn keep_reason<'w>(
     if let Some(fault) = &pool.invalid {
         return keep(KeepReason::Policy, &format!("pool {name} is not valid: {fault}"));
     }
-    let must_go = matches!(drift(layout, node), Some(RemoveReason::Requested | RemoveReason::Expired));
+    let must_go = drift(layout, node).is_some_and(RemoveReason::overrides_policy);
     if settings.policy == Policy::Never && !must_go {
         return keep(KeepReason::Policy, &format!("pool {name} has the scaleDown policy Never"));
     }

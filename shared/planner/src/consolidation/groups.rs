@@ -16,6 +16,7 @@ const PAIRED: usize = 24;
 const WHOLE: i128 = 1 << 20;
 
 /// An empty node of an offer.
+#[derive(Clone)]
 pub(super) struct Size {
     pub offer: usize,
     pub price: i128,

@@ -6,6 +6,7 @@ mod groups;
 mod job_nodes;
 mod limits;
 mod pass;
+mod recheck;
 mod regroup;
 mod replace;
 mod scheduler;
@@ -21,12 +22,15 @@ use crate::{
     world::{Mobility, NodeView, World},
 };
 
-pub use self::blocker::{blocker, blocker_during_drain};
 pub(crate) use self::{
     blocker::Blockers,
     candidates::{at_min_nodes, drift, find_candidates, has_drifted, needed},
     pass::{SimulatedDisruption, run},
     replace::least_saving,
+};
+pub use self::{
+    blocker::{blocker, blocker_during_drain},
+    recheck::can_drain,
 };
 
 /// Returns disruptions that save money or end drift. Each stays valid if another is aborted.

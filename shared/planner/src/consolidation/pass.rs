@@ -95,6 +95,13 @@ pub(crate) fn run<'w>(
     pass.candidates = candidates;
     pass.replace_drifted();
     pass.remove_unneeded();
+    pass.candidates.retain(|node| {
+        let Some(keep) = scope.not_replaced.get(world.node_infos[pass.layout.nodes[*node].node_info].name) else {
+            return true;
+        };
+        pass.kept.entry(*node).or_insert_with(|| keep.clone());
+        false
+    });
     pass.replace();
     for node in std::mem::take(&mut pass.candidates) {
         let over_at_once =

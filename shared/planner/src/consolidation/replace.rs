@@ -48,7 +48,7 @@ impl ConsolidationPass<'_, '_> {
                 continue;
             }
             if needs_successor(self.layout, group[0]) {
-                self.replace_within_pool(group[0]);
+                self.replace_within_pool(group[0], &sizes);
             } else if let Some(offers) = self.cheapest_room(group, &sizes) {
                 self.try_disruption(group, &offers);
             }
@@ -66,10 +66,9 @@ impl ConsolidationPass<'_, '_> {
     }
 
     /// The pool keeps its shape: the successor is of the same size if that can be had, and else of the pool's cheapest.
-    fn replace_within_pool(&mut self, node: usize) {
+    fn replace_within_pool(&mut self, node: usize, sizes: &[Size]) {
         let (world, own) = (self.layout.world, self.layout.node_info(node).pool);
-        let mut sizes = self.sizes();
-        sizes.retain(|size| world.node_infos[size.offer].pool == own);
+        let sizes: Vec<Size> = sizes.iter().filter(|size| world.node_infos[size.offer].pool == own).cloned().collect();
         let own_size = world.snapshot.hosts[node].member.as_ref().map(|member| &member.size);
         let is_alike = |size: &&Size| Some(&world.snapshot.offers[size.offer - world.hosts()].size) == own_size;
         let offers = match sizes.iter().find(is_alike) {

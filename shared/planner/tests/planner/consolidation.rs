@@ -356,3 +356,15 @@ fn pods_that_share_a_claim_which_one_node_can_mount_are_not_parted() {
         assert_eq!(fixture.keeps("n1"), keeps);
     }
 }
+
+#[test]
+fn a_drain_passes_its_recheck_only_while_the_room_is_there() {
+    let mut fixture = Fixture::new();
+    for node in ["a", "b"] {
+        fixture.node(node, "general", "small");
+    }
+    fixture.add_running(1, &app("web", 1_200), "a");
+    assert!(loadline_planner::can_drain(&fixture.snapshot(), &["a"]));
+    fixture.add_running(1, &app("api", 1_200), "b");
+    assert!(!loadline_planner::can_drain(&fixture.snapshot(), &["a"]));
+}

@@ -1,6 +1,6 @@
 //! Checks that repeated consolidation, against a scheduler that spreads, makes a cluster cheap and then stable.
 
-use loadline_planner::{PlannedDisruption, Scope, consolidate};
+use loadline_planner::{PlannedDisruption, Scope, can_drain, consolidate};
 use loadline_types::*;
 
 use crate::{fixture::*, simulate::*};
@@ -49,6 +49,10 @@ impl Fixture {
         assert_eq!(disruptions.is_empty(), scope.first.is_empty(), "a node is unneeded, and never goes");
         let tainted: Vec<String> = disruptions.iter().flat_map(names).collect();
         disruptions.iter().flat_map(|it| &it.add).for_each(|node| drop(self.add_node_of(&snapshot.offers[node.offer])));
+        if let [only] = &disruptions[..] {
+            let leaving: Vec<&str> = tainted.iter().map(String::as_str).collect();
+            assert!(can_drain(&self.snapshot(), &leaving), "the executor would abort {only:?}");
+        }
 
         for node in &tainted {
             let mut pods = self.evict(node);

@@ -160,3 +160,26 @@ async fn pods_that_find_room_before_their_node_is_there_do_not_slow_their_pool()
     assert_eq!((sim.bought().len(), sim.count(|event| matches!(event, Event::TrialOver { used: false, .. }))), (6, 0));
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_is_always_aborted_is_bought_ever_more_seldom() {
+    let sim = cluster_with(Settings::default(), &[MEDIUM, LARGE], |pool| {
+        pool.scale_down.after = Period::secs(5);
+        pool.scale_down.eviction_cost = Default::default();
+    })
+    .await;
+    sim.world().deploy("web", 1, shape(1_000, 100));
+    sim.world().deploy("filler", 1, shape(6_000, 100));
+    sim.until(HOUR, World::all_running).await;
+    // No successor gets ready, so each drain is aborted once its replacement is there.
+    let usual = std::mem::replace(&mut sim.world().behaviour.pod_start, HOUR.times(1_000));
+    sim.world().scale("filler", 0);
+    sim.run_for(HOUR.times(12)).await;
+    let wasted = sim.bought().iter().filter(|size| *size == MEDIUM).count();
+    assert!((2..=5).contains(&wasted), "{wasted} replacements\n{}", sim.story());
+    assert_eq!(sim.machines(), [LARGE]);
+
+    sim.world().behaviour.pod_start = usual;
+    sim.until(HOUR.times(24), |world| !world.machines().contains(&LARGE)).await;
+    sim.finish();
+}

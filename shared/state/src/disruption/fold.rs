@@ -1,6 +1,6 @@
 //! Folds a disruption, from its proposal until its nodes are gone or it is aborted.
 
-use loadline_types::{KeepCause, KeepReason, Key, MachineRef, Pause, Period, RemoveReason, Timestamp, keys};
+use loadline_types::{KeepCause, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
 
 use super::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
 use crate::{Backoff, OpId, Purchase, Purpose, Role, Stage, State, event::EventPosition};
@@ -177,24 +177,13 @@ impl State {
         }
     }
 
-    pub(crate) fn on_successor_bought(&mut self, id: OpId) {
-        let must_go = |it: &&Disruption| matches!(it.reason, RemoveReason::Requested | RemoveReason::Expired);
-        let terminations =
-            self.disruption.disruptions.get(&id).filter(must_go).into_iter().flat_map(|it| &it.terminations);
-        self.disruption.succeeded.extend(terminations.map(|termination| termination.candidate.machine.id.clone()));
-    }
-
-    pub(crate) fn has_successor(&self, machine: &str) -> bool {
-        self.disruption.succeeded.contains(machine)
-    }
-
     pub(crate) fn on_aborted(&mut self, id: OpId, why: &str, at: EventPosition) {
         let is_on_its_way = |purchase: &Purchase| {
             purchase.buy.purpose == Purpose::Replacement(id)
                 && !matches!(purchase.stage, Stage::Proposed | Stage::Approved)
         };
         if self.purchases().values().any(is_on_its_way) {
-            self.on_successor_bought(id);
+            self.on_replacement_billed(id, at.now);
         }
         let reversible = self
             .terminations()
@@ -254,6 +243,7 @@ impl State {
     /// The cloud no longer lists this machine.
     pub(crate) fn finish_termination(&mut self, machine: &str, at: EventPosition) {
         self.disruption.removal_backoff.remove(machine);
+        self.disruption.replacement_backoff.remove(machine);
         self.disruption.succeeded.remove(machine);
         let found = self.terminations().find(|(_, termination)| termination.candidate.machine.id == machine);
         let Some(NodeTermination { candidate, tainted_at, .. }) = found.map(|(_, termination)| termination.clone())

@@ -46,6 +46,7 @@ mod fold;
 mod guidance;
 mod moves;
 mod operation;
+mod replacements;
 mod state;
 #[cfg(test)]
 mod tests;

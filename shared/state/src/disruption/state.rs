@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{KeepCause, Key, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Disruption, TerminationStep, guidance::WantedCost, moves::Moves};
+use super::{Disruption, TerminationStep, guidance::WantedCost, moves::Moves, replacements::ReplacementBackoff};
 use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub(crate) struct Disruptions {
     /// Machines whose removal was aborted, by ID.
     #[serde(rename = "spared")]
     pub(super) removal_backoff: BTreeMap<String, Backoff>,
+    /// Machines for which a cheaper replacement was provisioned, by ID.
+    pub(super) replacement_backoff: BTreeMap<String, ReplacementBackoff>,
     /// Machines that must go, and whose successor is bought. If their move is aborted, the next one buys no other.
     pub(super) succeeded: BTreeSet<String>,
     /// Nodes whose taints and cordon are to be removed, whether or not the watch cache shows any.

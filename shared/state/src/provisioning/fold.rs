@@ -188,7 +188,7 @@ impl State {
         self.end_backoffs(&purchase.buy, at);
         if let Purpose::Replacement(replaced) = purchase.buy.purpose {
             self.set_vetted(replaced, false);
-            self.on_successor_bought(replaced);
+            self.on_replacement_billed(replaced, at.now);
         }
         self.begin_trial(purchase, node, at);
         if !steer {
