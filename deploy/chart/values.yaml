@@ -122,6 +122,8 @@ nats:
   maxBytes: 1Gi
   # A Secret with one key for each NATS user. Empty means that a Job makes one.
   existingSecret: ""
+  # A Secret with ca.crt, tls.crt and tls.key for the servers. Empty means that a Job makes one.
+  certificateSecret: ""
   # Users that may send demands, each with its namespaces, for example { ci: [build, test] }.
   publishers: {}
 

@@ -56,6 +56,15 @@ async fn all_run_in_class(install: &Install, class: &str) {
     pods_once(install, LASTING_PODS, &format!("runs in the class {class}"), is_new).await;
 }
 
+async fn may_write(install: &Install) -> [bool; 4] {
+    [
+        install.may("scaler-executor", "delete", "", "nodes", "").await,
+        install.may("scaler-executor", "create", "", "pods", "binding").await,
+        install.may("quota-gate", "create", "", "pods", "binding").await,
+        install.may("hpa-federator", "update", "apps", "deployments", "scale").await,
+    ]
+}
+
 /// As the manual upgrades.
 fn upgrade(install: &Install, values: &str) -> Result<String, String> {
     let args = ["upgrade", RELEASE, CHART, "--reuse-values", "--set", values];
@@ -77,8 +86,11 @@ async fn a_dry_run_preempts_nothing_on_a_full_cluster_and_a_live_run_makes_room(
         assert_eq!((&pod["spec"]["preemptionPolicy"], &pod["spec"]["priority"]), (&json!("Never"), &json!(0)));
     }
 
+    assert_eq!(may_write(&install).await, [false; 4]);
+
     upgrade(&install, "dryRun=false,maxHourlyCost=25").unwrap();
     all_run_in_class(&install, LIVE_CLASS).await;
+    assert_eq!(may_write(&install).await, [true; 4]);
     assert!(uids(&install.unfinished_pods("default").await).len() < web.len());
 
     install.api("apps/v1", "Deployment", Some("default")).delete("web", &Default::default()).await.unwrap();

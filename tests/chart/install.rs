@@ -170,6 +170,16 @@ impl Install {
         api.create(&PostParams::default(), &object).await.map(|created| json!(created))
     }
 
+    /// Whether RBAC lets the service's account do this.
+    pub(crate) async fn may(&self, service: &str, verb: &str, group: &str, resource: &str, subresource: &str) -> bool {
+        let spec = json!({
+            "user": format!("system:serviceaccount:{NAMESPACE}:trial-loadline-{service}"),
+            "resourceAttributes": { "verb": verb, "group": group, "resource": resource, "subresource": subresource },
+        });
+        let review = json!({ "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec });
+        self.create(review).await.unwrap()["status"]["allowed"] == true
+    }
+
     pub(crate) async fn cordon(&self, node: &str, cordoned: bool) {
         let patch = Patch::Merge(json!({ "spec": { "unschedulable": cordoned } }));
         self.api("v1", "Node", None).patch(node, &PatchParams::default(), &patch).await.unwrap();

@@ -15,8 +15,8 @@ use crate::{
 
 const MANUAL: &str = include_str!("../../docs/install.md");
 const NAMESPACE: &str = "loadline";
-/// Two of each of six services, three NATS servers, and two Jobs.
-const PODS: usize = 17;
+/// Two of each of six services, three NATS servers, and three Jobs.
+const PODS: usize = 18;
 
 /// The first code block of this language under a heading.
 fn block(heading: &str, language: &str) -> &'static str {
@@ -87,7 +87,7 @@ async fn the_manual_leads_through_verify_going_live_a_scale_up_and_uninstalling(
     let is_live = |pod: &Value| is_ready(pod) && pod["spec"]["priorityClassName"] == "loadline";
     let all_live = async || {
         let pods = install.unfinished_pods(NAMESPACE).await;
-        (pods.len() == PODS && pods.iter().all(is_live) && pods.iter().filter(|pod| is_job(pod)).count() == 2)
+        (pods.len() == PODS && pods.iter().all(is_live) && pods.iter().filter(|pod| is_job(pod)).count() == 3)
             .then_some(pods)
     };
     install.run(&install.eventually("the live pods run", all_live).await).await;

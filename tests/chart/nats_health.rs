@@ -13,7 +13,7 @@ use crate::{
 const PENDING: &str = "pending";
 
 #[tokio::test]
-async fn a_lone_server_holds_up_a_rollout_unless_the_others_are_pending() {
+async fn a_lone_server_holds_up_a_rollout_unless_the_others_are_pending_or_lack_tls() {
     let dir = tempfile::tempdir().unwrap();
     let [client, monitor, own, second, third] = [(); 5].map(|()| Port::reserve().unwrap());
     let [own, second, third] = [&own, &second, &third].map(|port| port.address().to_string());
@@ -27,6 +27,9 @@ async fn a_lone_server_holds_up_a_rollout_unless_the_others_are_pending() {
         ([&own[..], &second, &third], 503),
         ([&own, &second, PENDING], 503),
         ([&own, PENDING, PENDING], 200),
+        // The server that this test runs has no TLS.
+        ([&second, &own, &own], 200),
+        ([&second, &third, &own], 503),
         // DNS does not work, so nothing is known of the others.
         ([PENDING; 3], 503),
     ] {

@@ -55,8 +55,8 @@ impl User {
     /// `name` may end in a subresource.
     async fn patch(&self, kind: &str, name: &str, patch: Value) -> Result<(), String> {
         let (api, params, patch) = (self.api(kind, "shop"), PatchParams::default().dry_run(), Patch::Strategic(patch));
-        let patched = match name.strip_suffix("/status") {
-            Some(name) => api.patch_status(name, &params, &patch).await,
+        let patched = match name.split_once('/') {
+            Some((name, subresource)) => api.patch_subresource(subresource, name, &params, &patch).await,
             None => api.patch(name, &params, &patch).await,
         };
         patched.map(drop).map_err(|error| error.to_string())
@@ -129,6 +129,12 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
     refused(&install, "node-name", async || tenant.create("shop", pinned.clone()).await).await;
     refused(&install, "priority-class", async || tenant.create("shop", urgent.clone()).await).await;
     refused(&install, "gate-label", async || tenant.patch("Namespace", "shop", opt_out.clone()).await).await;
+    let resized = |memory: &str| {
+        let container = json!({ "name": "c", "resources": { "requests": { "memory": memory } } });
+        json!({ "spec": { "containers": [container] } })
+    };
+    refused(&install, "resize", async || tenant.patch("Pod", "held/resize", resized("1Gi")).await).await;
+    tenant.patch("Pod", "held/resize", resized("512Ki")).await.unwrap();
     tenant.patch("Pod", "held", without_gate("theirs")).await.unwrap();
     tenant.patch("Pod", "held", label.clone()).await.unwrap();
     tenant.patch("Namespace", "shop", label).await.unwrap();
@@ -136,6 +142,7 @@ async fn a_tenant_cannot_get_past_its_gate_and_others_work_as_before() {
     // A controller has RBAC permissions that the tenant lacks, and must not lend them.
     let operator = User::new(&install, "operator", &["system:masters"]).await;
     refused(&install, "node-name", async || operator.create("shop", pinned.clone()).await).await;
+    operator.patch("Pod", "held/resize", resized("1Gi")).await.unwrap();
     operator.create("default", pinned.clone()).await.unwrap();
     operator.patch("Namespace", "shop", opt_out).await.unwrap();
     User::new(&install, "kubelet", &["system:nodes", "system:masters"]).await.create("shop", pinned).await.unwrap();

@@ -71,7 +71,7 @@ fn it_starts_in_a_dry_run_and_the_operators_commands_can_find_it() {
 fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
     let values = json!({
         "token": { "value": "", "existingSecret": "cloud", "key": "api" },
-        "nats": { "existingSecret": "logins" },
+        "nats": { "existingSecret": "logins", "certificateSecret": "servers" },
         "metrics": { "existingSecret": "scraping" },
     });
     let objects = render(values);
@@ -86,7 +86,10 @@ fn each_service_gets_its_own_password_and_only_the_executor_gets_the_token() {
         let token = (component(deployment) == "scaler-executor").then_some(("cloud", "api"));
         assert_eq!(
             mounted,
-            [("logins", component(deployment)), ("scraping", "token")].into_iter().chain(token).collect()
+            [("logins", component(deployment)), ("scraping", "token"), ("servers", "ca.crt")]
+                .into_iter()
+                .chain(token)
+                .collect()
         );
     }
 }
@@ -145,7 +148,7 @@ fn only_a_live_install_takes_the_priority_class_and_only_its_executor_a_cordoned
             json!({ "dryRun": dry_run, "maxHourlyCost": "25", "priorityClassName": "urgent", "handbackOnUninstall": false }),
         );
         let pods: Vec<&Value> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
-        assert_eq!(pods.len(), 9);
+        assert_eq!(pods.len(), 10);
         assert!(pods.iter().all(|pod| pod["priorityClassName"] == class));
         let on_cordoned =
             pods.iter().filter(|pod| pod["tolerations"].to_string().contains("kubernetes.io/unschedulable"));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use async_nats::{ConnectOptions, Event};
 use loadline_sandbox::{Machine, Options, PoolSpec, Provider, Removal};
+use loadline_state::Role;
 use loadline_tests::objects::{filling, pool};
 use loadline_types::keys;
 use serde_json::{Value, json};
@@ -12,13 +13,14 @@ use crate::{
     component,
     helm::{NAMESPACE, RELEASE, helm},
     install::{CREDENTIALS, Install, METRICS_TOKEN, TIMEOUT, http, is_job, is_ready},
+    items,
     kubelet::Kubelet,
     text,
 };
 
 /// Two of each of six services, and three NATS servers.
 const PODS: usize = 15;
-const JOBS: usize = 2;
+const JOBS: usize = 3;
 const SMALL: &str = "s-2vcpu-4gb";
 
 fn workers(install: &Install) -> Vec<Machine> {
@@ -75,6 +77,7 @@ async fn the_charts_pods_buy_and_remove_nodes_with_only_their_own_rbac() {
     install.assert_nothing_was_refused_or_leaked(&kubelet).await;
     only_the_executor_may_change_the_cluster(&install).await;
     nobody_may_write_for_another(&kubelet, &pods).await;
+    the_services_and_the_routes_use_tls(&kubelet, &pods).await;
     another_pod_learns_only_whether_probes_pass(&kubelet, &pods).await;
 }
 
@@ -107,24 +110,35 @@ async fn another_pod_learns_only_whether_probes_pass(kubelet: &Kubelet, pods: &[
 }
 
 async fn only_the_executor_may_change_the_cluster(install: &Install) {
-    let may = async |service: &str, verb: &str, resource: &str, subresource: &str| {
-        let spec = json!({
-            "user": format!("system:serviceaccount:{NAMESPACE}:trial-loadline-{service}"),
-            "resourceAttributes": { "verb": verb, "resource": resource, "subresource": subresource },
-        });
-        let review = json!({ "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec });
-        install.create(review).await.unwrap()["status"]["allowed"] == true
-    };
     for service in ["pod-observer", "node-health", "sizer", "quota-gate", "scaler-executor", "nats"] {
         for (verb, resource, part) in [("patch", "nodes", ""), ("delete", "nodes", ""), ("create", "pods", "eviction")]
         {
-            let allowed = may(service, verb, resource, part).await;
+            let allowed = install.may(service, verb, "", resource, part).await;
             assert_eq!(allowed, service == "scaler-executor", "{service} and {verb} {resource} {part}");
         }
         for (verb, resource) in [("get", "secrets"), ("list", "secrets"), ("create", "pods"), ("delete", "pods")] {
-            assert!(!may(service, verb, resource, "").await, "{service} may {verb} {resource}");
+            assert!(!install.may(service, verb, "", resource, "").await, "{service} may {verb} {resource}");
         }
     }
+}
+
+async fn the_services_and_the_routes_use_tls(kubelet: &Kubelet, pods: &[Value]) {
+    let mut services = 0;
+    for pod in pods.iter().filter(|pod| component(pod) == "nats") {
+        let get = async |path: &str| {
+            let reply = http().get(format!("http://{}{path}", kubelet.address(pod, &json!("monitor")))).send().await;
+            reply.unwrap().json::<Value>().await.unwrap()
+        };
+        assert_eq!(get("/varz").await["cluster"]["tls_verify"], true);
+        let connections = get("/connz?auth=true").await;
+        let is_service =
+            |connection: &&Value| Role::ALL.iter().any(|role| connection["authorized_user"] == role.name());
+        for connection in items(&connections["connections"]).iter().filter(is_service) {
+            assert_eq!(connection["tls_version"], "1.3", "{connection}");
+            services += 1;
+        }
+    }
+    assert!(services >= 12, "{services}");
 }
 
 async fn nobody_may_write_for_another(kubelet: &Kubelet, pods: &[Value]) {

@@ -1,4 +1,4 @@
-//! `loadline generate-secret`: the chart's Jobs, which make the passwords that a template cannot.
+//! `loadline generate-secret`: the chart's Jobs, which make the passwords and the certificate that a template cannot.
 
 use std::process::ExitCode;
 
@@ -17,16 +17,19 @@ pub(crate) struct Args {
     /// The component that a new Secret is labelled with
     #[arg(long)]
     component: String,
+    /// Add a certificate for the NATS servers behind this Service, unless there is one
+    #[arg(long, value_name = "SERVICE")]
+    certificate_for: Option<String>,
     /// Each gets a key with a random password, unless it has one
-    #[arg(required = true)]
+    #[arg(required_unless_present = "certificate_for")]
     users: Vec<String>,
 }
 
-pub(crate) async fn run(Args { namespace, secret, component, users }: Args) -> Result<ExitCode> {
+pub(crate) async fn run(Args { namespace, secret, component, users, certificate_for }: Args) -> Result<ExitCode> {
     let name = format!("{namespace}/{secret}");
-    match generate(&Request { namespace, secret, component, users }).await?.as_slice() {
-        [] => say(format_args!("{name} has every password")),
-        added => say(format_args!("{name} has new passwords for {}", added.join(", "))),
+    match generate(&Request { namespace, secret, component, users, certificate_for }).await?.as_slice() {
+        [] => say(format_args!("{name} has every key")),
+        added => say(format_args!("{name} has new values for {}", added.join(", "))),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -16,7 +16,8 @@ nats:
   {{- else if include "loadline.natsSecret" $root }}
   passwordFile: /run/secrets/nats/login
   {{- end }}
-  {{- if $external.tls.existingSecret }}
+  {{- /* The operator's commands reach the chart's NATS through the API server's own TLS. */}}
+  {{- if and (include "loadline.tlsSecret" $root) (or $external.url (ne (last .) "reader")) }}
   tls:
     caFile: /run/secrets/tls/ca.crt
     {{- if $external.tls.clientCertificate }}
@@ -71,12 +72,23 @@ PASSWORD_{{ . | upper | replace "-" "_" }}
 {{- append (include "loadline.natsUsers" . | fromYaml | keys | sortAlpha) "route" | toYaml -}}
 {{- end }}
 
+{{- define "loadline.natsTls" -}}
+tls {
+  ca_file: "/run/secrets/tls/ca.crt"
+  cert_file: "/run/secrets/tls/tls.crt"
+  key_file: "/run/secrets/tls/tls.key"
+}
+{{- end }}
+
 {{- define "loadline.natsConfig" -}}
 {{- $cluster := .Values.clusterName -}}
 {{- $journal := printf "loadline_journal_%s" $cluster -}}
 {{- $inbox := printf "loadline_inbox_%s" $cluster -}}
 {{- $checkpoints := printf "loadline_checkpoints_%s" $cluster -}}
 listen: "0.0.0.0:4222"
+# The services insist on TLS. A forwarded port and a publisher may do without.
+{{ include "loadline.natsTls" . }}
+allow_non_tls: true
 # Monitoring has no login, and lists users, subjects and streams. The `health` container relays the probes.
 http: "127.0.0.1:8222"
 jetstream {
@@ -92,6 +104,7 @@ cluster {
   no_advertise: true
   authorization { user: route, password: $PASSWORD_ROUTE }
   routes: $ROUTES
+  {{- include "loadline.natsTls" . | nindent 2 }}
 }
 {{- end }}
 authorization {

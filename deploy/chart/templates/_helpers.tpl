@@ -47,10 +47,22 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- (.Values.metrics).existingSecret | default (printf "%s-metrics-token" (include "loadline.name" .)) -}}
 {{- end }}
 
-{{/* The Secrets that a Job fills, by component, each with its keys. */}}
+{{/* The Secret with NATS's authority, and for the chart's own servers, their certificate. Empty if there is none. */}}
+{{- define "loadline.tlsSecret" -}}
+{{- if .Values.nats.external.url -}}
+{{- .Values.nats.external.tls.existingSecret -}}
+{{- else -}}
+{{- .Values.nats.certificateSecret | default (printf "%s-nats-certificate" (include "loadline.name" .)) -}}
+{{- end -}}
+{{- end }}
+
+{{/* The Secrets that a Job fills, by component, each with the Job's last arguments. */}}
 {{- define "loadline.generatedSecrets" -}}
 {{- if not (or .Values.nats.external.url .Values.nats.existingSecret) }}
 nats-credentials: {{- include "loadline.natsKeys" . | nindent 2 }}
+{{- end }}
+{{- if not (or .Values.nats.external.url .Values.nats.certificateSecret) }}
+nats-certificate: ["--certificate-for={{ include "loadline.name" . }}-nats"]
 {{- end }}
 {{- if not (.Values.metrics).existingSecret }}
 metrics-token: [token]
@@ -80,7 +92,7 @@ metrics-token: [token]
 {{- $had := get $workloads $name | default (dict "subjects" dict "rules" list) -}}
 {{- $_ := set $workloads $name (dict
   "subjects" (set $had.subjects $service $may.subject)
-  "rules" (concat $had.rules ($may.rules | default list))
+  "rules" (concat $had.rules ($may.rules | default list) (ternary list ($may.liveRules | default list) $.Values.dryRun))
   "streams" (or $had.streams $may.streams)
   "cloud" (or $had.cloud $may.cloud)) -}}
 {{- end -}}

@@ -31,6 +31,11 @@ spec:
 {{- join " && " $tests -}}
 {{- end }}
 
+{{- /* CEL: no request is larger in the first of two containers or pod specs than in the second. */ -}}
+{{- define "loadline.noLarger" -}}
+['cpu', 'memory'].all(name, quantity({{ first . }}.?resources.?requests[?name].orValue('0')).compareTo(quantity({{ last . }}.?resources.?requests[?name].orValue('0'))) <= 0)
+{{- end }}
+
 {{- /* `dig` allows for `--reuse-values` from a release that lacked the value. */ -}}
 {{- if dig "enabled" true (.Values.admissionPolicies | default dict) }}
 {{- $name := include "loadline.name" . }}
@@ -156,6 +161,25 @@ spec:
     # No right excuses it, since a controller creates pods from a tenant's template with its own rights.
     - message: a pod with spec.nodeName would pass its tenant's budget; use a nodeSelector or node affinity
       expression: "!has(object.spec.nodeName) || 'system:nodes' in request.userInfo.groups"
+---
+{{ include "loadline.admissionPolicy" (list . "resize") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE] }
+    namespaceSelector:
+      matchExpressions:
+        - { key: loadline.dev/admission, operator: In, values: [gate] }
+        - { key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "loadline.exemptNamespaces" . }} }
+  variables:
+    - { name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])" }
+    - { name: oldContainers, expression: "oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])" }
+  validations:
+    - message: a pod that grows in place would pass its tenant's budget; replace it with a larger one
+      expression: >-
+        {{ include "loadline.noLarger" (list "object.spec" "oldObject.spec") }} &&
+        variables.containers.all(now, variables.oldContainers.exists(old,
+        old.name == now.name && {{ include "loadline.noLarger" (list "now" "old") }})) ||
+        {{ $isOperator }}
 ---
 {{ include "loadline.admissionPolicy" (list . "gate-label") }}
   matchConstraints:

@@ -57,7 +57,7 @@
 {{- end -}}
 {{- else -}}
 {{- if $nats.external.tls.existingSecret -}}
-{{- fail "nats.external.tls needs nats.external.url: the chart's own NATS has no TLS" -}}
+{{- fail "nats.external.tls needs nats.external.url: for the chart's own NATS, set nats.certificateSecret" -}}
 {{- end -}}
 {{- if lt (include "loadline.mebibytes" $nats.storage.size | atoi) (add 16 (mul 2 (include "loadline.mebibytes" $nats.maxBytes))) -}}
 {{- fail "nats.storage.size must be at least twice nats.maxBytes plus 16Mi, to leave room for replication and the leases" -}}

@@ -108,6 +108,7 @@ spec:
           resources: {{- toYaml .Values.nats.resources | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/nats, readOnly: true }
+            - { name: tls, mountPath: /run/secrets/tls, readOnly: true }
             - { name: journal, mountPath: /var/lib/nats }
         # The kubelet cannot reach the pod's loopback, and NATS's image has no program for an exec probe.
         - name: health
@@ -130,6 +131,8 @@ spec:
       volumes:
         - name: config
           configMap: { name: {{ $name }} }
+        - name: tls
+          secret: { secretName: {{ include "loadline.tlsSecret" . | quote }} }
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim

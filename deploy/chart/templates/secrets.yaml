@@ -1,6 +1,6 @@
 {{- /* A Job for each Secret of random values, which a template could not render twice alike. */ -}}
 
-{{- /* Takes (list $ keys component). */ -}}
+{{- /* Takes (list $ arguments component). */ -}}
 {{- define "loadline.generatorPod" -}}
 {{- $root := first . -}}
 metadata:

@@ -1,5 +1,5 @@
 {{- $natsSecret := include "loadline.natsSecret" . }}
-{{- $tlsSecret := .Values.nats.external.tls.existingSecret }}
+{{- $tlsSecret := include "loadline.tlsSecret" . }}
 {{- range $name, $may := include "loadline.workloads" . | fromYaml }}
 {{- $it := list $ $name }}
 {{- $webhook := include "loadline.servesWebhook" $it }}
@@ -116,7 +116,11 @@ spec:
         {{- end }}
         {{- if $tlsSecret }}
         - name: tls
-          secret: { secretName: {{ quote $tlsSecret }} }
+          secret:
+            secretName: {{ quote $tlsSecret }}
+            {{- if not $.Values.nats.external.url }}
+            items: [{ key: ca.crt, path: ca.crt }]
+            {{- end }}
         {{- end }}
         {{- if $may.cloud }}
         - name: cloud

@@ -8,11 +8,15 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use futures::future::join_all;
-use tokio::net::{TcpListener, lookup_host};
+use tokio::{
+    io::AsyncReadExt,
+    net::{TcpListener, TcpStream, lookup_host},
+};
 use tokio_util::sync::CancellationToken;
 
 const ALIVE: &str = "/healthz?js-enabled-only=true";
 const TIMEOUT: Duration = Duration::from_secs(5);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -50,28 +54,29 @@ impl Relay {
         reply.map_or(StatusCode::SERVICE_UNAVAILABLE, |reply| reply.status())
     }
 
-    /// A StatefulSet replaces its next pod only once this one is ready. If the others are pending, as after a dry run
-    /// on a full cluster, waiting for a quorum would keep them from ever being replaced by pods that can preempt.
+    /// A StatefulSet replaces its next pod only once this one is ready. Waiting for a quorum would stop that for ever if
+    /// the others are pending, as after a dry run on a full cluster, or do not have TLS yet.
     async fn in_cluster(&self, question: &str) -> StatusCode {
         let status = self.ask(question).await;
-        if !status.is_success() && self.most_are_pending().await { self.ask(ALIVE).await } else { status }
+        if !status.is_success() && self.most_cannot_join().await { self.ask(ALIVE).await } else { status }
     }
 
     /// A pod has a name in DNS once it is on a node, ready or not. Its own name shows that DNS works.
-    async fn most_are_pending(&self) -> bool {
+    async fn most_cannot_join(&self) -> bool {
         let Options { own, servers, .. } = &self.options;
-        if !is_in_dns(own).await {
-            return false;
-        }
-        let placed = join_all(servers.iter().map(String::as_str).map(is_in_dns))
-            .await
-            .into_iter()
-            .filter(|placed| *placed)
-            .count();
-        placed * 2 < servers.len()
+        let can_join = async |server: &String| server == own || is_in_dns(server).await && !lacks_tls(server).await;
+        is_in_dns(own).await
+            && join_all(servers.iter().map(can_join)).await.into_iter().filter(|can| *can).count() * 2 < servers.len()
     }
 }
 
 async fn is_in_dns(server: &str) -> bool {
     lookup_host(server).await.is_ok()
+}
+
+/// A route port with TLS says nothing before the handshake.
+async fn lacks_tls(server: &str) -> bool {
+    let mut greeting = [0; 4];
+    let read = async { TcpStream::connect(server).await?.read_exact(&mut greeting).await };
+    tokio::time::timeout(GREETING_TIMEOUT, read).await.is_ok_and(|read| read.is_ok()) && &greeting == b"INFO"
 }

@@ -44,7 +44,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
         namespace.map_or_else(|| "from the configuration file".to_owned(), |name| format!("in namespace {name}"));
     let mode = if dry_run { "is a dry run: it changes nothing" } else { "is live" };
     report.add([Finding::ok("install", format!("cluster {}, {place}, {mode}", config.name))]);
-    report.add(rbac::check(client, namespace).await);
+    report.add(rbac::check(client, namespace, dry_run).await);
     report.add(services::check(client, &install, config).await);
     let inventory = cloud::inventory(&install, config, report).await;
 

@@ -21,11 +21,14 @@ use crate::finding::Finding;
 const SERVICES: &str = include_str!("../../../../deploy/chart/files/services.yaml");
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Service {
     #[serde(default)]
     optional: bool,
     #[serde(default)]
     rules: Vec<Rule>,
+    #[serde(default)]
+    live_rules: Vec<Rule>,
 }
 
 #[derive(Deserialize)]
@@ -39,8 +42,8 @@ struct Rule {
 }
 
 /// The chart's services have accounts in `namespace`. Others are taken to use the kubeconfig that this command does.
-pub(super) async fn check(client: &Client, namespace: Option<&str>) -> Vec<Finding> {
-    match review(client, namespace).await {
+pub(super) async fn check(client: &Client, namespace: Option<&str>, dry_run: bool) -> Vec<Finding> {
+    match review(client, namespace, dry_run).await {
         Ok(findings) if findings.is_empty() => {
             let whose = if namespace.is_some() { "each ServiceAccount" } else { "this kubeconfig" };
             vec![Finding::ok("rights", format!("{whose} has those that the services need"))]
@@ -50,14 +53,16 @@ pub(super) async fn check(client: &Client, namespace: Option<&str>) -> Vec<Findi
     }
 }
 
-async fn review(client: &Client, namespace: Option<&str>) -> Result<Vec<Finding>> {
+async fn review(client: &Client, namespace: Option<&str>, dry_run: bool) -> Result<Vec<Finding>> {
     let (mut accounts, mut findings) = (Vec::new(), Vec::new());
     if let Some(namespace) = namespace {
         let api = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
         accounts = call("list the ServiceAccounts", api.list(&chart_objects())).await?.items;
     }
     let services: BTreeMap<String, Service> = serde_saphyr::from_str(SERVICES)?;
-    for (role, Service { rules, optional }) in services.iter().filter(|(_, service)| !service.rules.is_empty()) {
+    for (role, Service { rules, live_rules, optional }) in
+        services.iter().filter(|(_, service)| !service.rules.is_empty())
+    {
         let account = of_service(&accounts, role);
         if *optional && namespace.is_some() && !account.is_some_and(|account| account.name_any().ends_with(role)) {
             continue;
@@ -66,7 +71,9 @@ async fn review(client: &Client, namespace: Option<&str>) -> Result<Vec<Finding>
             findings.push(Finding::wrong("rights", format!("{role} has no ServiceAccount"), "Apply the chart again."));
             continue;
         }
-        let answers = rules.iter().flat_map(Rule::needs).map(|(shown, attributes)| async move {
+        // The chart grants these when the dry run ends. A kubeconfig must have them by then.
+        let live_rules = live_rules.iter().filter(|_| !dry_run || namespace.is_none());
+        let answers = rules.iter().chain(live_rules).flat_map(Rule::needs).map(|(shown, attributes)| async move {
             anyhow::Ok((!may(client, account, attributes).await?).then_some(shown))
         });
         let lacking: Vec<String> = try_join_all(answers).await?.into_iter().flatten().collect();
