@@ -1,9 +1,11 @@
-# Name one provider. Both also take apiUrl.
+# Name one provider. digitalocean and civo also take apiUrl.
 provider: {}
 #  digitalocean: { clusterId: "…" }
 #  civo: { clusterId: "…", region: LON1 }
+#  clusterApi: { clusterName: "…", namespace: "…", ignoreAutoscalerAnnotations: false }
 
 # The cloud's token: a Secret of yours, or else a value, from which the chart makes one.
+# For clusterApi it is the management cluster's kubeconfig, and is left out if the objects are in this cluster.
 token:
   existingSecret: ""
   key: token

@@ -143,9 +143,11 @@ impl Install {
         let sandbox: Value = serde_saphyr::from_str(&fs::read_to_string(self.sandbox.config()).unwrap()).unwrap();
         values["provider"] = sandbox["clusters"][0]["provider"].clone();
         for provider in values["provider"].as_object_mut().unwrap().values_mut() {
-            provider.as_object_mut().unwrap().remove("tokenFile");
+            provider.as_object_mut().unwrap().retain(|key, _| key != "tokenFile" && key != "kubeconfig");
         }
-        values["token"] = json!({ "value": self.cloud().token() });
+        if values["provider"]["clusterApi"].is_null() {
+            values["token"] = json!({ "value": self.cloud().token() });
+        }
         values["periods"] = json!({
             "alive": "3s", "cloudIdle": "1s", "cloudBusy": "500ms", "review": "1s", "taintSettle": "2s", "landing": "15s",
         });

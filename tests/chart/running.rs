@@ -28,7 +28,8 @@ fn workers(install: &Install) -> Vec<Machine> {
 }
 
 async fn buy_two_nodes(install: &Install, sizes: &str) {
-    let eager = json!({ "sizes": [sizes], "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
+    let field = if install.cloud().provider() == Provider::ClusterApi { "adopt" } else { "sizes" };
+    let eager = json!({ field: [sizes], "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
     install.create(pool("general", eager)).await.unwrap();
     let apart = json!([{ "containerPort": 80, "hostPort": 80 }]);
     let mut web = Value::from(filling("web", 2).in_pool("general").with_container("ports", apart));
@@ -210,4 +211,20 @@ async fn a_compact_install_starts_on_a_cordoned_node_and_upgrades_and_uninstalls
     install.api("loadline.dev/v1alpha1", "CapacityPool", None).get("general").await.unwrap();
     install.api("v1", "PersistentVolumeClaim", Some(NAMESPACE)).get("journal-trial-loadline-nats-0").await.unwrap();
     assert_eq!((workers(&install).len(), install.cloud().deleted_machines().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn on_cluster_api_the_charts_pods_scale_up_and_down_with_only_their_own_rbac() {
+    let options = Options { provider: Provider::ClusterApi, crds: loadline_kube::crds(), ..Options::default() };
+    let install = Install::prepare(options).await;
+    let (nats, limit) = (json!({ "replicas": 1 }), "none");
+    install
+        .helm_upgrade(json!({ "dryRun": false, "maxHourlyCost": limit, "compact": true, "replicas": 1, "nats": nats }));
+    let kubelet = install.run(&install.ready_pods(NAMESPACE, 2 + JOBS).await).await;
+
+    buy_two_nodes(&install, "small").await;
+    install.api("apps/v1", "Deployment", Some("default")).delete("web", &Default::default()).await.unwrap();
+    install.eventually("both nodes are gone", async || workers(&install).is_empty().then_some(())).await;
+    assert!(install.cloud().deleted_machines().iter().all(|machine| machine.removal == Some(Removal::ById)));
+    install.assert_nothing_was_refused_or_leaked(&kubelet).await;
 }

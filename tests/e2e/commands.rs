@@ -13,11 +13,12 @@ use loadline_tests::{
     turn,
 };
 
-on_each_cloud!(the_demo_tells_what_it_buys_and_exits_0_leaving_no_files);
+on_each_cloud!(the_demo_tells_what_it_buys_and_exits_0_leaving_no_files, and_cluster_api);
 async fn the_demo_tells_what_it_buys_and_exits_0_leaving_no_files(provider: Provider) {
     let (_turn, dir) = (turn().await, tempfile::tempdir().unwrap());
     let demo =
-        run_to_end(loadline(&["demo", "--provider", provider.key()]).current_dir(&dir).env("TMPDIR", dir.path())).await;
+        run_to_end(loadline(&["demo", "--provider", provider.flag()]).current_dir(&dir).env("TMPDIR", dir.path()))
+            .await;
     assert_eq!(demo.code, Some(0), "{}", demo.output);
     assert!(demo.output.contains("24 pods") && demo.output.contains("an hour"), "{}", demo.output);
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);

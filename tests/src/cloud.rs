@@ -23,6 +23,9 @@ impl Call {
         let (pools, pool, node) = match provider {
             Provider::DigitalOcean => ("/node_pools", "/node_pools/", "/nodes/"),
             Provider::Civo => ("/pools", "/pools/", "/instances/"),
+            Provider::ClusterApi if self == Self::ListNodePools => return ("GET", "/machinedeployments"),
+            // Every order and every delete ends in a write of the count.
+            Provider::ClusterApi => return ("PATCH", "/scale"),
         };
         match self {
             Self::ListNodePools => ("GET", "/kubernetes/clusters/"),
@@ -36,6 +39,8 @@ impl Call {
 
 pub struct Cloud {
     emulator: Emulator,
+    /// The field of a `CapacityPool` that makes sizes available to it.
+    pub sizes_field: &'static str,
     /// 2 CPUs and 4 GiB: room for one [`crate::objects::filling`] pod.
     pub small: &'static str,
     /// As many CPUs, at a higher price.
@@ -66,6 +71,7 @@ impl Cloud {
         match emulator.provider() {
             Provider::DigitalOcean => Self {
                 emulator,
+                sizes_field: "sizes",
                 small: "s-2vcpu-4gb",
                 small_dearer: "c-2",
                 medium: "s-4vcpu-8gb",
@@ -77,6 +83,7 @@ impl Cloud {
             },
             Provider::Civo => Self {
                 emulator,
+                sizes_field: "sizes",
                 small: "g4s.kube.medium",
                 small_dearer: "g4m.kube.small",
                 medium: "g4s.kube.large",
@@ -85,6 +92,18 @@ impl Cloud {
                 volume_topology: ("region", "lon1"),
                 volume_driver: "csi.civo.com",
                 sold_out_says: "out_of_capacity",
+            },
+            Provider::ClusterApi => Self {
+                emulator,
+                sizes_field: "adopt",
+                small: "small",
+                small_dearer: "medium",
+                medium: "medium",
+                basic_sizes: "*",
+                pool_label: "node.kubernetes.io/instance-type",
+                volume_topology: ("topology.kubernetes.io/zone", "a"),
+                volume_driver: "csi.sandbox.invalid",
+                sold_out_says: "out of stock",
             },
         }
     }

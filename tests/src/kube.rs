@@ -9,7 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 
 /// Kind, API group, version, and whether it has a namespace.
-const KINDS: [(&str, &str, &str, bool); 16] = [
+const KINDS: [(&str, &str, &str, bool); 19] = [
     ("Pod", "", "v1", true),
     ("Node", "", "v1", false),
     ("Service", "", "v1", true),
@@ -24,6 +24,9 @@ const KINDS: [(&str, &str, &str, bool); 16] = [
     ("PodDisruptionBudget", "policy", "v1", true),
     ("ValidatingAdmissionPolicy", "admissionregistration.k8s.io", "v1", false),
     ("ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "v1", false),
+    ("ResourceClaimTemplate", "resource.k8s.io", "v1", true),
+    ("MachineDeployment", "cluster.x-k8s.io", "v1beta2", true),
+    ("Machine", "cluster.x-k8s.io", "v1beta2", true),
     ("CapacityPool", "loadline.dev", "v1alpha1", false),
     ("SizeCatalog", "loadline.dev", "v1alpha1", false),
 ];

@@ -39,20 +39,21 @@ impl Setup {
     }
 }
 
-/// Makes a test for each cloud of an `async fn(Provider)`.
+/// Makes a test for each cloud of an `async fn(Provider)`, and with `and_cluster_api` one for that too.
 #[macro_export]
 macro_rules! on_each_cloud {
     ($test:ident) => {
-        mod $test {
+        $crate::on_each_cloud!($test: digitalocean = DigitalOcean, civo = Civo);
+    };
+    ($test:ident, and_cluster_api) => {
+        $crate::on_each_cloud!($test: digitalocean = DigitalOcean, civo = Civo, cluster_api = ClusterApi);
+    };
+    ($test:ident: $($name:ident = $provider:ident),*) => {
+        mod $test {$(
             #[tokio::test]
-            async fn digitalocean() {
-                super::$test(loadline_sandbox::Provider::DigitalOcean).await;
+            async fn $name() {
+                super::$test(loadline_sandbox::Provider::$provider).await;
             }
-
-            #[tokio::test]
-            async fn civo() {
-                super::$test(loadline_sandbox::Provider::Civo).await;
-            }
-        }
+        )*}
     };
 }

@@ -97,14 +97,13 @@ impl World {
 
     /// Makes a pool in the cloud's console, and gives the names of its nodes once they are ready.
     pub async fn existing_pool(&self, spec: loadline_sandbox::PoolSpec) -> Vec<String> {
-        let name = spec.name.clone();
+        let (name, count) = (spec.name.clone(), spec.count as usize);
         self.cloud.create_pool(spec).unwrap();
-        let nodes: Vec<_> = self.cloud.pool(&name).unwrap().machines.into_iter().map(|machine| machine.name).collect();
         self.eventually(&format!("the nodes of {name} are ready"), async || {
+            let nodes: Vec<_> = self.cloud.pool(&name)?.machines.into_iter().map(|machine| machine.name).collect();
             let ready = self.kube.ready_nodes().await;
-            nodes.iter().all(|node| ready.contains(node))
+            (nodes.len() == count && nodes.iter().all(|node| ready.contains(node))).then_some(nodes)
         })
-        .await;
-        nodes
+        .await
     }
 }

@@ -28,13 +28,13 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 pub(crate) struct Emulated {
     /// The cloud to emulate
-    #[arg(long, default_value = Provider::default().key(), value_parser = providers())]
+    #[arg(long, default_value = Provider::default().flag(), value_parser = providers())]
     pub(crate) provider: Provider,
 }
 
 fn providers() -> impl TypedValueParser<Value = Provider> {
-    PossibleValuesParser::new(Provider::ALL.map(Provider::key))
-        .map(|key| Provider::ALL.into_iter().find(|provider| provider.key() == key).unwrap_or_default())
+    PossibleValuesParser::new(Provider::ALL.map(Provider::flag))
+        .map(|flag| Provider::ALL.into_iter().find(|provider| provider.flag() == flag).unwrap_or_default())
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {

@@ -18,6 +18,9 @@ pod-observer:
     - { apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch] }
     - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
     - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+    - apiGroups: [resource.k8s.io]
+      resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+      verbs: [list, watch]
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
     - { apiGroups: [loadline.dev], resources: [capacitypools, sizecatalogs, tenants], verbs: [list, watch] }
 
@@ -26,6 +29,7 @@ node-health:
   rules:
     - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
     - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+    - { apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch] }
 
 sizer:

@@ -37,7 +37,8 @@ clusters:
     tenants: {{- include "loadline.tenants" . | nindent 6 }}
     provider:
       {{- range $name, $provider := $values.provider }}
-      {{ $name }}: {{- merge (dict "tokenFile" "/run/secrets/cloud/token") $provider | toYaml | nindent 8 }}
+      {{- $login := dict (ternary "kubeconfig" "tokenFile" (eq $name "clusterApi")) "/run/secrets/cloud/token" }}
+      {{ $name }}: {{- merge (ternary dict $login (empty (include "loadline.tokenSecret" $root))) $provider | toYaml | nindent 8 }}
       {{- end }}
 {{- with $values.demands }}
 demands: {{- toYaml . | nindent 2 }}

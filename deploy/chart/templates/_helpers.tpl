@@ -29,8 +29,11 @@ image: "{{ $image.repository }}:{{ $image.tag | default (last .) }}{{ with $imag
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
 
+{{/* Empty if Cluster API's objects are in this cluster. */}}
 {{- define "loadline.tokenSecret" -}}
+{{- if or (not .Values.provider.clusterApi) .Values.token.existingSecret .Values.token.value -}}
 {{- .Values.token.existingSecret | default (printf "%s-token" (include "loadline.name" .)) -}}
+{{- end -}}
 {{- end }}
 
 {{/* Empty if NATS needs no login. */}}

@@ -1,9 +1,9 @@
 {{- /* Faults that span several values, or that the schema could only report obscurely. */ -}}
 {{- $nats := .Values.nats -}}
 {{- if ne (len (.Values.provider | default dict)) 1 -}}
-{{- fail "name one provider: set provider.digitalocean.clusterId, or provider.civo.clusterId and provider.civo.region" -}}
+{{- fail "name one provider: set provider.digitalocean.clusterId, or provider.civo.clusterId and region, or provider.clusterApi.clusterName and namespace" -}}
 {{- end -}}
-{{- if eq (empty .Values.token.existingSecret) (empty .Values.token.value) -}}
+{{- if and (include "loadline.tokenSecret" .) (eq (empty .Values.token.existingSecret) (empty .Values.token.value)) -}}
 {{- fail "give the cloud's token once: set token.existingSecret or token.value" -}}
 {{- end -}}
 {{- if not (or (contains "/" .Values.image.repository) (and .Values.image.repository (eq .Values.image.pullPolicy "Never"))) -}}

@@ -4,7 +4,9 @@ metadata:
   {{- include "loadline.metadata" (list . "config") | nindent 2 }}
   # How the operator's commands find the Secrets.
   annotations:
-    loadline.dev/token-secret: {{ include "loadline.tokenSecret" . }}/{{ .Values.token.key }}
+    {{- with include "loadline.tokenSecret" . }}
+    loadline.dev/token-secret: {{ . }}/{{ $.Values.token.key }}
+    {{- end }}
     {{- with include "loadline.natsSecret" . }}
     loadline.dev/nats-secret: {{ quote . }}
     {{- end }}

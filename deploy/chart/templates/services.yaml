@@ -85,7 +85,7 @@ spec:
             {{- if $tlsSecret }}
             - { name: tls, mountPath: /run/secrets/tls, readOnly: true }
             {{- end }}
-            {{- if $may.cloud }}
+            {{- if and $may.cloud (include "loadline.tokenSecret" $) }}
             - { name: cloud, mountPath: /run/secrets/cloud, readOnly: true }
             {{- end }}
       volumes:
@@ -122,7 +122,7 @@ spec:
             items: [{ key: ca.crt, path: ca.crt }]
             {{- end }}
         {{- end }}
-        {{- if $may.cloud }}
+        {{- if and $may.cloud (include "loadline.tokenSecret" $) }}
         - name: cloud
           secret:
             secretName: {{ include "loadline.tokenSecret" $ | quote }}

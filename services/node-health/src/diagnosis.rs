@@ -1,6 +1,6 @@
-//! Decides whether one node is unhealthy, from its readiness, its conditions and its GPU count.
+//! Decides whether one node is unhealthy, from its readiness, its conditions and its devices.
 
-use loadline_types::{Node, Readiness, Repair};
+use loadline_types::{Node, Readiness, Repair, Resources};
 
 /// The label with which NVIDIA's device plugin says into how many slices it cuts each GPU.
 const GPU_REPLICAS_LABEL: &str = "nvidia.com/gpu.replicas";
@@ -19,6 +19,20 @@ pub(crate) fn diagnose(node: &Node, repair: &Repair, size_gpus: i64, most_gpus: 
         .or_else(|| Some(format!("has {} of {} GPUs", node.gpus(), expected_gpus(node, repair, size_gpus, most_gpus)?)))
 }
 
+/// The problem, if a DRA driver publishes fewer devices than `most`. Some drivers withdraw a network card while a pod
+/// has it, so while the node `has_claims` only a GPU can be lost.
+pub(crate) fn lost_device(
+    node: &Node,
+    repair: &Repair,
+    most: &Resources,
+    has_claims: impl Fn() -> bool,
+) -> Option<String> {
+    let is_checked =
+        |driver: &str| if Resources::is_gpu_driver(driver) { repair.gpus != Some(0) } else { !has_claims() };
+    let (driver, most) = most.iter().find(|(driver, most)| node.devices.get(driver) < *most && is_checked(driver))?;
+    Some(format!("has {} of {most} devices of {driver}", node.devices.get(driver)))
+}
+
 /// How many GPUs the node should have, if that differs from what it has.
 fn expected_gpus(node: &Node, repair: &Repair, size_gpus: i64, most_gpus: i64) -> Option<i64> {
     // MIG and renamed slices take GPUs out of the plain count.
@@ -27,6 +41,7 @@ fn expected_gpus(node: &Node, repair: &Repair, size_gpus: i64, most_gpus: i64) -
     match repair.gpus.map(i64::from) {
         _ if divided => None,
         Some(0) => None,
+        Some(configured) if node.allocatable.gpus() == configured => None,
         Some(configured) => {
             let slices: i64 = node.label(GPU_REPLICAS_LABEL).and_then(|slices| slices.parse().ok()).unwrap_or(1);
             (advertised != configured && advertised != configured.saturating_mul(slices)).then_some(configured)
@@ -60,6 +75,16 @@ mod tests {
         assert_eq!(gpu_problem(1, None, 0, 2).unwrap(), "has 1 of 2 GPUs");
         assert_eq!(gpu_problem(28, None, 8, 32).unwrap(), "has 28 of 32 GPUs");
         assert_eq!(gpu_problem(0, None, 0, 0), None);
+    }
+
+    #[test]
+    fn a_device_is_lost_when_its_driver_publishes_fewer_but_not_while_a_pod_may_have_taken_it() {
+        let problem = |driver: &str, has_claims: bool| {
+            let node = Node { devices: [(driver, 1)].into_iter().collect(), ..Node::default() };
+            lost_device(&node, &Repair::default(), &[(driver, 2)].into_iter().collect(), || has_claims)
+        };
+        assert_eq!(problem("gpu.nvidia.com", true).unwrap(), "has 1 of 2 devices of gpu.nvidia.com");
+        assert_eq!([problem("dra.net", true).is_some(), problem("dra.net", false).is_some()], [false, true]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ impl Service for NodeHealth {
     type Effect = Infallible;
 
     const ROLE: Role = Role::NodeHealth;
-    const LOGIC: u32 = 2;
+    const LOGIC: u32 = 3;
     const REVIEWS: bool = true;
 
     fn review(state: &State, now: Timestamp) -> Decision {

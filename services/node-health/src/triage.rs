@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_state::{Decision, Event, HealthProblem, Role, State};
 use loadline_types::{Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp};
 
-use crate::diagnosis::diagnose;
+use crate::diagnosis::{diagnose, lost_device};
 
 struct UnhealthyNode<'a> {
     node: &'a Node,
@@ -68,8 +68,12 @@ fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision)
             || terminating && state.health_problem(&node.name).is_none();
         let Some(repair) = repair_of(state, pool, host, node).filter(|_| !skipped) else { continue };
         let size_gpus = host.member.as_ref().map_or(0, |member| member.expected.gpus());
-        let most_gpus = state.health().get(&node.name).map_or(0, |health| health.most_gpus);
-        if let Some(why) = diagnose(node, &repair, size_gpus, most_gpus) {
+        let health = state.health().get(&node.name);
+        let has_claims =
+            || state.cluster.pods().any(|pod| !pod.device_claims.is_empty() && pod.node() == Some(&node.name));
+        let problem = diagnose(node, &repair, size_gpus, health.map_or(0, |health| health.most_gpus))
+            .or_else(|| lost_device(node, &repair, &health?.most_devices, has_claims));
+        if let Some(why) = problem {
             pool_health.unhealthy.push(UnhealthyNode { node, repair, why, terminating });
         }
     }
@@ -167,7 +171,10 @@ fn next_repair_step(
     let defaults = [RepairStep::Reboot, RepairStep::Replace];
     let defaults = &defaults[usize::from(!state.inventory.conventions.reboots_first)..];
     let mut steps = unhealthy.repair.steps.as_deref().unwrap_or(defaults).iter().copied();
-    match (steps.find(|step| *step != RepairStep::Reboot || !reboot_failed), state.cluster.local_volume_on(node)) {
+    let cannot_reboot = state.inventory.conventions.cannot_reboot;
+    let step = steps.find(|step| *step != RepairStep::Reboot || !reboot_failed && !cannot_reboot);
+    match (step, state.cluster.local_volume_on(node)) {
+        (None, _) if cannot_reboot => Err("the provider cannot reboot, and repair.steps has no other step".to_owned()),
         (None, _) => Err("a reboot did not cure it, and repair.steps has no further step".to_owned()),
         (Some(RepairStep::Replace), Some(volume)) => Err(format!("the volume {} is on its own disk", volume.name)),
         (Some(RepairStep::Replace), None) if node.readiness == Readiness::Ready => {

@@ -289,7 +289,7 @@ pub(crate) fn before_delete(
     scale_down_blocker: Option<&'static str>,
     dry_run: bool,
 ) -> Option<&'static str> {
-    let workers = cloud.pools.iter().flat_map(|pool| &pool.machines).filter(|it| it.state != MachineState::Deleting);
+    let workers = cloud.machines().filter(|it| it.state != MachineState::Deleting);
     if termination.unclear >= MAX_UNCLEAR_REPLIES {
         Some("the cloud gave no clear answer to the delete, and did not carry it out")
     } else if cloud.upgrading {
@@ -383,9 +383,10 @@ fn is_running_on(pod: &Pod, candidate: &Candidate) -> String {
     format!("{} is running on {}", pod.key, candidate.name())
 }
 
-/// Any other error leaves the delete pending, to be tried again.
-pub(crate) fn delete_refused(error: &CloudError) -> Option<String> {
+/// Any other error leaves the delete pending, to be tried again. Its node pool cannot grow meanwhile.
+pub(crate) fn delete_refused(error: &CloudError, is_overdue: bool) -> Option<String> {
     match error {
+        CloudError::Conflict(why) => is_overdue.then(|| why.clone()),
         CloudError::Denied(_) | CloudError::Refused(_) | CloudError::Quota(_) => Some(error.to_string()),
         CloudError::Unclear(_)
         | CloudError::Paced { .. }

@@ -1,7 +1,7 @@
 //! Computes the status of each `CapacityPool` and `SizeCatalog`.
 
 use loadline_state::{Stage, State};
-use loadline_types::{Catalog, Condition, Money, Node, NodePool, Pool, PoolStatus, counted};
+use loadline_types::{Catalog, Condition, Money, Node, NodePool, Pool, PoolStatus, Size, counted};
 
 pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let owned = || {
@@ -80,9 +80,11 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
         return Some(("OtherAutoscaler", message));
     }
-    if let Some((name, _)) =
-        state.inventory.node_pools.iter().find(|(_, node_pool)| node_pool.autoscaled && is_owned(node_pool))
-    {
+    let owned = || state.inventory.node_pools.values().filter(|node_pool| is_owned(node_pool));
+    if let Some(why) = owned().filter(|it| it.hands_off.is_some()).find_map(|it| it.why_left_alone()) {
+        return Some(("HandsOff", why));
+    }
+    if let Some(name) = owned().find(|node_pool| node_pool.autoscaled).map(|node_pool| &node_pool.name) {
         let message =
             format!("the cloud's own autoscaler manages {name}, so loadline leaves it alone; turn that autoscaler off");
         return Some(("OtherAutoscaler", message));
@@ -90,10 +92,21 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     if let Some((_, namespace)) = state.slowed_pools(state.now()).find(|(name, _)| *name == pool.name) {
         return Some(("UnusedNodes", format!("its new nodes for namespace {namespace} keep going unused")));
     }
-    let catalogued = state.cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
-    let mut on_sale = state.inventory.sizes.values().filter(|size| !size.withdrawn).chain(catalogued);
-    (!pool.sizes.is_empty() && !on_sale.any(|size| pool.names_size(&size.name)))
-        .then(|| ("NoSizes", "spec.sizes matches no size that the cloud sells here".to_owned()))
+    let conventions = &state.inventory.conventions;
+    if conventions.adopts_only && pool.adopt.is_empty() {
+        let message = format!("on {} a pool can only adopt: list node pools in spec.adopt", conventions.provider);
+        return Some(("NoSizes", message));
+    }
+    let is_bounded = !(pool.sizes.is_empty()
+        && pool.exclude_sizes.is_empty()
+        && pool.min_size.is_empty()
+        && pool.max_size.is_empty());
+    let sizes = is_bounded.then(|| state.inventory.corrected_sizes(&state.cluster))?;
+    let is_on_sale = |size: &&Size| !size.withdrawn && (!conventions.adopts_only || pool.adopt.contains(&size.name));
+    (!sizes.values().filter(is_on_sale).any(|size| pool.allows_size(size))).then(|| {
+        let fields = "spec.sizes, excludeSizes, minSize and maxSize";
+        ("NoSizes", format!("{fields} leave no size that the cloud sells here"))
+    })
 }
 
 pub(crate) fn of_catalog(state: &State, catalog: &Catalog) -> Condition {

@@ -192,6 +192,10 @@ fn keep_reason(
     if let Some(detail) = managed_by_others(&machine.node_pool) {
         return Some(KeepCause::new(KeepReason::OtherAutoscaler, detail));
     }
+    if let Some(why) = state.inventory.node_pools.get(&machine.node_pool).and_then(|it| it.shrink_blocker.as_ref()) {
+        let detail = format!("the node pool {} cannot shrink now because {why}", machine.node_pool);
+        return Some(KeepCause::new(KeepReason::Unavailable, detail));
+    }
     // A node pool of loadline's own is deleted whole instead.
     let is_adopted = state.inventory.node_pools.get(&machine.node_pool).is_some_and(|it| it.made_for().is_none());
     let max_age = state.cluster.pools.get(&member.pool).and_then(|pool| pool.max_node_age);
@@ -283,7 +287,11 @@ fn propose(
         _ => 0,
     });
     let terminating = removed.sum::<usize>() + pass.state.terminations().count() + nodes.len();
-    if disruption.add.is_empty() && terminating >= pass.state.cloud().machines().len() {
+    // Where the control plane's nodes are in the cluster, they are in no node pool.
+    let has_own_control_plane = pass.state.inventory.conventions.adopts_only;
+    let machines =
+        if has_own_control_plane { pass.state.cluster.nodes.len() } else { pass.state.cloud().machines().len() };
+    if disruption.add.is_empty() && terminating >= machines {
         return Err(KeepCause::new(KeepReason::Waiting, "the cloud does not let a cluster's last node go"));
     }
     let at_once = nodes.iter().filter_map(|candidate| allowances.get(&candidate.pool)).min().copied().unwrap_or(1);

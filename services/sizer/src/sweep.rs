@@ -44,7 +44,9 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
     for (node_pool, machine) in unregistered {
         let (id, owner) = (&machine.id, node_pool.owner(&state.cluster));
         // In an adopted node pool, a machine is deleted only if loadline has provisioned it or has tried to remove it.
+        // Where adoption is the only way, every machine of such a node pool counts as loadline's.
         let is_ours = node_pool.made_for().is_some()
+            || owner.is_some() && state.inventory.conventions.adopts_only
             || state.cloud().abandoned().contains(id)
             || state.removal_backoff().contains_key(id);
         let (pool, name) =

@@ -3,7 +3,7 @@
 use loadline_types::{ProviderTraits, Resources, Size};
 
 /// A provider's sizes as they were on one day, in no particular region.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BuiltIn {
     pub conventions: ProviderTraits,
     /// In name order.

@@ -1,6 +1,12 @@
 //! One cluster's provider, as `loadline.yaml` sets it up.
 
-use std::{fmt::Debug, path::Path, sync::Arc};
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use loadline_kube::client::ApiClient;
 
 use crate::{BadConfig, Provider, ProviderInfo, Token};
 
@@ -8,45 +14,64 @@ use crate::{BadConfig, Provider, ProviderInfo, Token};
 pub(crate) trait Section: Debug + Send + Sync {
     fn info(&self) -> &'static ProviderInfo;
 
-    fn cluster_id(&self) -> &str;
+    /// What tells this cluster from the provider's others.
+    fn cluster_id(&self) -> String;
 
-    fn token_file(&self) -> Option<&Path>;
+    /// Paths are relative to `folder`. `kubeconfig` is the cluster's own.
+    fn login(&self, folder: &Path, kubeconfig: Option<&Path>) -> Login;
 
     /// Validates the section's values and builds a client, without calling the cloud.
-    fn client(&self, token: Token) -> Result<Arc<dyn Provider>, BadConfig>;
+    fn client(&self, login: Login) -> Result<Arc<dyn Provider>, BadConfig>;
+}
+
+/// How a client reaches its provider.
+#[derive(Clone, Debug)]
+pub enum Login {
+    Token(Token),
+    /// The provider is a Kubernetes API server. `None` is the pod's service account, else the usual kubeconfig.
+    Kubeconfig(Option<PathBuf>),
+    /// The same, where the caller has a client already.
+    Client(ApiClient),
+}
+
+impl Login {
+    pub(crate) fn token_in(file: Option<&PathBuf>, folder: &Path, variable: &'static str) -> Self {
+        Self::Token(file.map_or(Token::Env(variable), |path| Token::File(folder.join(path))))
+    }
+
+    pub(crate) fn into_token(self) -> Result<Token, BadConfig> {
+        match self {
+            Self::Token(token) => Ok(token),
+            Self::Kubeconfig(_) | Self::Client(_) => Err(BadConfig("it needs a token".to_owned())),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct ProviderConfig {
-    section: Arc<dyn Section>,
-    token: Token,
+    pub(crate) section: Arc<dyn Section>,
+    pub(crate) login: Login,
 }
 
 impl ProviderConfig {
-    /// Paths are relative to `folder`.
-    pub(crate) fn new(section: Arc<dyn Section>, folder: &Path) -> Self {
-        let file = section.token_file().map(|path| Token::File(folder.join(path)));
-        Self { token: file.unwrap_or(Token::Env(section.info().token_variable)), section }
-    }
-
     pub fn info(&self) -> &'static ProviderInfo {
         self.section.info()
     }
 
-    pub fn cluster_id(&self) -> &str {
+    pub fn cluster_id(&self) -> String {
         self.section.cluster_id()
     }
 
-    pub fn token(&self) -> &Token {
-        &self.token
+    pub fn login(&self) -> &Login {
+        &self.login
     }
 
     pub fn client(&self) -> Result<Arc<dyn Provider>, BadConfig> {
-        self.client_with(self.token.clone())
+        self.client_with(self.login.clone())
     }
 
-    /// With `token` in place of the configured one.
-    pub fn client_with(&self, token: Token) -> Result<Arc<dyn Provider>, BadConfig> {
-        self.section.client(token).map_err(|error| BadConfig(format!("provider.{}: {error}", self.info().key)))
+    /// With `login` in place of the configured one.
+    pub fn client_with(&self, login: Login) -> Result<Arc<dyn Provider>, BadConfig> {
+        self.section.client(login).map_err(|error| BadConfig(format!("provider.{}: {error}", self.info().key)))
     }
 }

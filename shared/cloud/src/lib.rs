@@ -2,6 +2,7 @@
 
 mod built_in;
 mod civo;
+pub mod cluster_api;
 mod config;
 mod digitalocean;
 mod http;
@@ -15,12 +16,13 @@ mod token;
 
 pub use built_in::{BuiltIn, OwnDaemons};
 pub use civo::{Civo, CivoConfig};
-pub use config::ProviderConfig;
+pub use config::{Login, ProviderConfig};
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};
 pub use http::BadConfig;
 pub use info::{AutoscalerCommand, ProviderInfo};
 pub use provider::{CloudError, CloudSnapshot, Provider};
 pub use registry::{
-    DEFAULT_PROVIDER, PROVIDERS, ProviderSection, built_in, provider_keys, provider_named, provider_of_nodes,
+    DEFAULT_PROVIDER, PROVIDERS, ProviderSection, built_in, built_in_keys, provider_in_cluster, provider_named,
+    provider_of_nodes,
 };
 pub use token::Token;

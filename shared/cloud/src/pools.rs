@@ -1,7 +1,7 @@
 //! Node pool conversions and safety checks that all providers share.
 
 use loadline_types as types;
-use loadline_types::{Machine, MachineState, NodePool, TaintEffect};
+use loadline_types::{Machine, MachineState, NodePool, Resources, TaintEffect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,6 +13,10 @@ pub(crate) struct Taint {
     key: String,
     value: Option<String>,
     effect: Option<String>,
+}
+
+pub(crate) fn capacity(cpus: u32, memory_mib: u32) -> Resources {
+    [(Resources::CPU, i64::from(cpus) * 1_000), (Resources::MEMORY, i64::from(memory_mib) << 20)].into_iter().collect()
 }
 
 impl Taint {

@@ -29,13 +29,19 @@ pub trait Provider: Send + Sync {
         self.delete_machine(pool, machine).await
     }
 
+    /// Makes any write to the pool that is still on its way fail, and undoes what an unfinished delete has done to
+    /// `machine`. Only a provider with compare-and-set can.
+    async fn cancel_writes(&self, _pool: &NodePool, _machine: Option<&str>) -> Result<(), CloudError> {
+        Ok(())
+    }
+
     /// Cuts the power and restores it. Each call is another reboot.
     async fn reboot(&self, pool: &NodePool, machine: &Machine) -> Result<(), CloudError>;
 
     /// A pool that is not there counts as deleted.
     async fn delete_pool(&self, pool: &NodePool) -> Result<(), CloudError>;
 
-    /// How many more machines of this size the account's quota allows.
+    /// How many more machines of this size the account's quota allows; `u32::MAX` if it is not known.
     async fn machines_left(&self, size: &str) -> Result<u32, CloudError>;
 
     /// Each way in which the cloud has differed from what is assumed of it, and that the client has made up for.
@@ -49,6 +55,14 @@ pub struct CloudSnapshot {
     pub upgrading: bool,
     /// Their names are unique.
     pub pools: Vec<NodePool>,
+    /// The cluster's machines that are in no node pool, such as those of its control plane.
+    pub other_machines: Vec<Machine>,
+}
+
+impl CloudSnapshot {
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.pools.iter().flat_map(|pool| &pool.machines).chain(&self.other_machines)
+    }
 }
 
 /// Each text is a whole sentence for an operator. It holds no secret, and is the same when the cause is.
@@ -72,6 +86,9 @@ pub enum CloudError {
     /// The request was not sent, or the cloud was busy. Nothing was changed, and a later try may work.
     #[error("{0}")]
     Unavailable(String),
+    /// The pool has changed since it was listed, or is still changing. Nothing was changed: list it again.
+    #[error("{0}")]
+    Conflict(String),
     /// No reply, a server error or one that cannot be read. A write may have taken effect, or may yet.
     #[error("{0}")]
     Unclear(String),
@@ -88,6 +105,6 @@ impl CloudError {
 
     /// Whether nothing was changed, and the same call may work later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Paced { .. } | Self::RateLimited { .. } | Self::Unavailable(_))
+        matches!(self, Self::Paced { .. } | Self::RateLimited { .. } | Self::Unavailable(_) | Self::Conflict(_))
     }
 }

@@ -1,7 +1,7 @@
 //! The one list of providers. A new one is a folder of this crate that has:
 //!
 //! 1. a client that implements [`crate::Provider`], and passes `tests/provider/contract.rs`;
-//! 2. a [`ProviderInfo`]: its key, token variable, built-in prices, labels and commands;
+//! 2. a [`ProviderInfo`]: its key, built-in prices, labels and commands;
 //! 3. its section of `loadline.yaml`, which implements [`Section`].
 //!
 //! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
@@ -10,12 +10,15 @@
 
 use std::{path::Path, sync::Arc};
 
+use loadline_kube::client::ApiClient;
 use loadline_types::Cluster;
 use serde::Deserialize;
 
-use crate::{BadConfig, BuiltIn, ProviderConfig, ProviderInfo, civo, config::Section, digitalocean};
+use crate::{
+    BadConfig, BuiltIn, Provider, ProviderConfig, ProviderInfo, civo, cluster_api, config::Section, digitalocean,
+};
 
-pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO];
+pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO, &cluster_api::INFO];
 
 /// Whose prices a plan uses if nothing names a provider.
 pub const DEFAULT_PROVIDER: &ProviderInfo = &digitalocean::INFO;
@@ -25,21 +28,23 @@ pub const DEFAULT_PROVIDER: &ProviderInfo = &digitalocean::INFO;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "schema", schemars(rename = "Provider"))]
 #[serde(rename = "Provider")]
-#[serde(deny_unknown_fields, expecting = "struct Provider")]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "struct Provider")]
 pub struct ProviderSection {
     digitalocean: Option<digitalocean::section::DigitalOcean>,
     civo: Option<civo::section::Civo>,
+    cluster_api: Option<cluster_api::section::ClusterApi>,
 }
 
 impl ProviderSection {
-    /// Paths are relative to `folder`. The error is worded to follow the cluster's name.
-    pub fn checked(self, folder: &Path) -> Result<ProviderConfig, BadConfig> {
-        let Self { digitalocean, civo } = self;
-        let mut given = [digitalocean.map(into_dyn), civo.map(into_dyn)].into_iter().flatten();
+    /// Paths are relative to `folder`, and `kubeconfig` is the cluster's. The error follows the cluster's name.
+    pub fn checked(self, folder: &Path, kubeconfig: Option<&Path>) -> Result<ProviderConfig, BadConfig> {
+        let Self { digitalocean, civo, cluster_api } = self;
+        let mut given =
+            [digitalocean.map(into_dyn), civo.map(into_dyn), cluster_api.map(into_dyn)].into_iter().flatten();
         match (given.next(), given.next()) {
-            (Some(section), None) => Ok(ProviderConfig::new(section, folder)),
+            (Some(section), None) => Ok(ProviderConfig { login: section.login(folder, kubeconfig), section }),
             (Some(_), Some(_)) => Err(BadConfig("names two providers: give only one".to_owned())),
-            (None, _) => Err(BadConfig(format!("names no provider: give {}", provider_keys()))),
+            (None, _) => Err(BadConfig(format!("names no provider: give {}", keys(|_| true)))),
         }
     }
 }
@@ -57,11 +62,23 @@ pub fn provider_of_nodes(cluster: &Cluster) -> Option<&'static ProviderInfo> {
     provider_named(cluster.nodes.values().find_map(|node| Some(node.provider_id.as_ref()?.split_once("://")?.0))?)
 }
 
-/// `a or b`, for messages.
-pub fn provider_keys() -> String {
-    PROVIDERS.iter().map(|provider| provider.key).collect::<Vec<_>>().join(" or ")
+/// A provider whose objects for this cluster are on the cluster's own API server, and that so needs no configuration.
+pub async fn provider_in_cluster(
+    api: ApiClient,
+    cluster: &Cluster,
+) -> Option<(&'static ProviderInfo, Arc<dyn Provider>)> {
+    Some((&cluster_api::INFO, cluster_api::find(api, cluster).await?))
+}
+
+/// The providers that have built-in sizes, as `a or b`.
+pub fn built_in_keys() -> String {
+    keys(|provider| provider.built_in.is_some())
+}
+
+fn keys(wanted: fn(&&&ProviderInfo) -> bool) -> String {
+    PROVIDERS.iter().filter(wanted).map(|provider| provider.key).collect::<Vec<_>>().join(" or ")
 }
 
 pub fn built_in(key: &str) -> Option<BuiltIn> {
-    provider_named(key).map(|provider| (provider.built_in)())
+    Some(provider_named(key)?.built_in?())
 }

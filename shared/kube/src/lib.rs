@@ -3,6 +3,7 @@
 pub mod client;
 pub mod convert;
 pub mod crd;
+pub mod devices;
 mod live;
 pub mod quantity;
 

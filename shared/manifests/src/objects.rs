@@ -9,11 +9,13 @@ use k8s_openapi::{
     api::{apps::v1 as apps, batch::v1::Job, core::v1 as core, policy::v1::PodDisruptionBudget},
     apimachinery::pkg::apis::meta::v1::Time,
 };
+use loadline_kube::devices::{self, DeviceJoin, DeviceKind};
 use loadline_kube::{
     convert::{self, list},
     crd::{CapacityPool, SizeCatalog, Tenant},
 };
 use loadline_types::{Cluster, Key, Kind, Object, Readiness, Timestamp, WorkloadKey};
+use serde_json::{Value, json};
 
 use crate::{
     Diagnostic, Input,
@@ -32,6 +34,7 @@ const MAX_GROWTH: u64 = 20_000;
 #[derive(Default)]
 pub(crate) struct Objects {
     cluster: Cluster,
+    devices: DeviceJoin,
     admission: AdmissionDefaults,
     controllers: Controllers,
     /// These are converted at the end of the input, as what they depend on may come later.
@@ -122,6 +125,13 @@ impl Objects {
             autoscalers::read(kind, source)?
                 .into_iter()
                 .for_each(|(id, bounds)| self.controllers.add_bounds(id, bounds));
+            return Ok(());
+        }
+        if let Some(kind) = DeviceKind::ALL.into_iter().find(|it| it.name() == kind && group == devices::GROUP) {
+            let key = source.key();
+            let (spec, status): (Option<Value>, Option<Value>) = (source.field("spec")?, source.field("status")?);
+            let name = if kind.is_namespaced() { key.as_str() } else { key.name() };
+            self.devices.set(kind, name, Some(&json!({ "spec": spec, "status": status })));
             return Ok(());
         }
         let id = WorkloadKey { kind: format!("{kind}.{group}"), key: source.key() };
@@ -237,6 +247,7 @@ impl Objects {
     /// Adds what the controllers would.
     fn completed(&self, mut cluster: Cluster, load: Load) -> Result<Cluster, Diagnostic> {
         self.controllers.create_pods(load, &self.admission, &mut cluster)?;
+        self.devices.clone().add_to(&mut cluster);
         self.admission.default_storage_class(&mut cluster);
         self.pdbs.values().for_each(|budget| assumptions::compute_pdb_status(budget, &mut cluster));
         assumptions::assume_owners_and_namespaces(&mut cluster);

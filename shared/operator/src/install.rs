@@ -7,9 +7,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
-use kube::{Api, Client, ResourceExt};
-use loadline_cloud::{Provider, Token};
+use kube::{
+    Api, Client, ResourceExt,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use loadline_cloud::{Login, Provider, Token};
 use loadline_journal::{Nats, NatsConfig, Tls};
+use loadline_kube::client::{ApiClient, ClientOptions};
 use loadline_runtime::config::{ClusterConfig, Config};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -31,7 +35,7 @@ pub struct Install {
 pub(crate) struct Chart {
     client: Client,
     pub(crate) namespace: String,
-    /// The Secret with the cloud's token, as `<name>/<key>`.
+    /// The Secret with the cloud's token or the management cluster's kubeconfig, as `<name>/<key>`.
     token_secret: Option<String>,
     nats_secret: Option<String>,
 }
@@ -121,9 +125,19 @@ impl Install {
     pub(crate) async fn cloud(&self, cluster: &ClusterConfig) -> Result<Arc<dyn Provider>> {
         let Some(chart) = &self.chart else { return Ok(cluster.provider.client()?) };
         let named = chart.token_secret.as_deref().and_then(|both| both.split_once('/'));
+        if !matches!(cluster.provider.login(), Login::Token(_)) {
+            let client = match named {
+                Some((name, key)) => (self_contained_client(chart.secret(name, key).await?).await)
+                    .with_context(|| format!("cannot use the kubeconfig in the Secret {}/{name}", chart.namespace))?,
+                None => chart.client.clone(),
+            };
+            return Ok(cluster
+                .provider
+                .client_with(Login::Client(ApiClient::new(client, ClientOptions::default())))?);
+        }
         let (name, key) = named.with_context(|| format!("the ConfigMap has no annotation {TOKEN_SECRET}: NAME/KEY"))?;
         let source = format!("the Secret {}/{name}", chart.namespace);
-        Ok(cluster.provider.client_with(Token::given(source, chart.secret(name, key).await?))?)
+        Ok(cluster.provider.client_with(Login::Token(Token::given(source, chart.secret(name, key).await?)))?)
     }
 }
 
@@ -138,6 +152,20 @@ impl Chart {
         let text = String::from_utf8(value.0).ok().with_context(|| format!("key {key} of {shown} is not text"))?;
         Ok(text.trim_end_matches(['\r', '\n']).into())
     }
+}
+
+/// Refuses a kubeconfig that would read a file of this machine, or run a program on it.
+async fn self_contained_client(text: SecretString) -> Result<Client> {
+    // The parser's message would quote the Secret.
+    let file = Kubeconfig::from_yaml(text.expose_secret()).ok().context("it is not a kubeconfig")?;
+    let reaches_out =
+        file.clusters.iter().filter_map(|it| it.cluster.as_ref()).any(|it| it.certificate_authority.is_some())
+            || file.auth_infos.iter().filter_map(|it| it.auth_info.as_ref()).any(|user| {
+                let files = [&user.token_file, &user.client_certificate, &user.client_key];
+                user.exec.is_some() || user.auth_provider.is_some() || files.iter().any(|file| file.is_some())
+            });
+    anyhow::ensure!(!reaches_out, "it names a file or a program; give --config");
+    Ok(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?.try_into()?)
 }
 
 /// The password goes in the URL, which is never shown.
@@ -157,6 +185,14 @@ fn without_files(written: &NatsConfig, url: &str, password: Option<&SecretString
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_kubeconfig_from_a_secret_reads_no_file_and_runs_no_program() {
+        for user in ["{ tokenFile: /home/me/secret }", "{ exec: { command: anything } }", "{ client-key: /key }"] {
+            let refusal = self_contained_client(format!("users: [{{ name: u, user: {user} }}]").into()).await;
+            assert_eq!(refusal.err().unwrap().to_string(), "it names a file or a program; give --config");
+        }
+    }
 
     #[test]
     fn an_install_that_is_found_gets_no_file_of_this_machine() {

@@ -1,6 +1,8 @@
 //! The commands for whoever runs an install. Each works with a kubeconfig alone.
 
 mod api;
+mod catalog_draft;
+mod cloud_view;
 pub mod credentials;
 pub mod doctor;
 mod finding;

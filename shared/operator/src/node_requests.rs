@@ -9,7 +9,7 @@ use kube::{
 use loadline_types::{NodeRequest, counted, keys};
 use serde_json::json;
 
-use crate::{Target, api::call, plan::inventory_of};
+use crate::{Target, api::call, cloud_view::CloudView, plan::inventory_of};
 
 pub enum Nodes {
     Named(Vec<String>),
@@ -20,7 +20,13 @@ pub enum Nodes {
 pub async fn ask(target: &Target, nodes: Nodes, request: Option<NodeRequest>) -> Result<String> {
     let server = target.server_without_install().await?;
     let mut cluster = loadline_kube::list_all(server.client.clone()).await.context("cannot read the cluster")?;
-    let inventory = inventory_of(&mut cluster);
+    // Where no label names a node's node pool, only the install's provider can.
+    let install = target.install_on(&server).await.ok().flatten();
+    let config = install.as_ref().and_then(|install| target.one_of(&install.config).ok());
+    let inventory = match install.as_ref().zip(config.filter(|config| config.provider.info().built_in.is_none())) {
+        Some((install, config)) => CloudView::read(install.cloud(config).await?.as_ref()).await?.inventory,
+        None => inventory_of(&server.client, &mut cluster).await,
+    };
     let names = match nodes {
         Nodes::Named(names) => names,
         Nodes::OfPool(name) => {

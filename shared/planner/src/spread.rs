@@ -84,7 +84,8 @@ fn why_unsupported(world: &World, pod: usize) -> Option<String> {
     let unbound = unbound.map(|name| format!("its claim {name} has no volume yet"));
     let tied = (class.shape.role != loadline_types::PodRole::Ordinary)
         .then(|| "a DaemonSet's pods need kube-scheduler".to_owned());
-    class.unsupported.clone().or_else(|| class.storage.problem.clone()).or(unbound).or(tied)
+    let devices = (!pod.device_claims.is_empty()).then(|| "only kube-scheduler allocates devices".to_owned());
+    class.unsupported.clone().or_else(|| class.storage.problem.clone()).or(unbound).or(tied).or(devices)
 }
 
 fn why_unplaced(layout: &Layout, pod: usize) -> Unplaced {

@@ -95,7 +95,7 @@ fn nominated_pods(world: &World, host: usize) -> impl Iterator<Item = usize> {
 
 fn depends_on_node_alone(world: &World, pod: usize) -> bool {
     let (class, pod) = (world.class_of(pod), world.pods[pod].pod);
-    // Only kube-scheduler binds a claim, or enforces ReadWriteOncePod.
+    // Only kube-scheduler binds a claim, allocates a device, or enforces ReadWriteOncePod.
     let is_plain = |name: &String| {
         let claim = world.snapshot.cluster.claims.get(&Key::new(pod.key.namespace(), name));
         claim.is_some_and(|claim| claim.volume.is_some() && !claim.single_pod)
@@ -106,5 +106,6 @@ fn depends_on_node_alone(world: &World, pod: usize) -> bool {
         && class.shape.scheduler.is_none()
         && class.checks.is_empty()
         && class.soft.is_empty()
+        && pod.device_claims.is_empty()
         && pod.claims.iter().all(is_plain)
 }

@@ -25,8 +25,9 @@ fn values_are_read_exactly_and_paths_are_relative_to_the_file() {
     let cluster = Config::load(&path).unwrap().clusters.remove(0);
     assert_eq!(cluster.settings.max_hourly_cost, Some(Money::from_millionths(100_000)));
     assert_eq!(cluster.settings.periods, Periods { lease: Period::secs(5), ..Periods::default() });
-    assert_eq!((cluster.provider.info().key, cluster.provider.cluster_id()), ("digitalocean", "abc"));
-    assert_eq!(*cluster.provider.token(), Token::File(folder.path().join("token")));
+    assert_eq!((cluster.provider.info().key, cluster.provider.cluster_id()), ("digitalocean", "abc".to_owned()));
+    let file = Token::File(folder.path().join("token"));
+    assert!(matches!(cluster.provider.login(), loadline_cloud::Login::Token(token) if *token == file));
 }
 
 #[test]

@@ -15,8 +15,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use control_plane::ControlPlane;
 pub use emulator::{
-    Allocatable, AutoScale, Effect, Emulator, Exchange, Fault, Injected, Machine, MachineState, Pool, PoolSpec,
-    Provider, Removal, SECRET_MARK, Settings, Sickness, SoldOut, Taint, When, Window,
+    Allocatable, AutoScale, CLUSTER_NAME, CLUSTER_NAMESPACE, Effect, Emulator, Exchange, Fault, Injected, Machine,
+    MachineState, Pool, PoolSpec, Provider, Removal, SECRET_MARK, Settings, Sickness, SoldOut, Taint, When, Window,
 };
 pub use nats::Nats;
 pub use nix::sys::signal::Signal;

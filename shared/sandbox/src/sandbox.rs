@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::folder::{Folder, quoted, write_private};
 use crate::metrics::MetricsServer;
-use crate::{ControlPlane, Emulator, Nats, Provider, Settings};
+use crate::{CLUSTER_NAME, CLUSTER_NAMESPACE, ControlPlane, Emulator, Nats, Provider, Settings};
 
 /// Each cluster takes over 400 MB, so a larger number is probably a mistake.
 const MAX_CLUSTERS: usize = 16;
@@ -80,6 +80,9 @@ impl Sandbox {
 
         let sandbox = Self { clusters, nats, folder };
         write_private(&sandbox.token_file(), &settings.token)?;
+        for cluster in sandbox.clusters.iter().filter(|_| options.provider == Provider::ClusterApi) {
+            write_private(&cluster.management_kubeconfig(), &cluster.emulator.management_kubeconfig())?;
+        }
         write_private(&sandbox.config(), &sandbox.config_text())?;
         Ok(sandbox)
     }
@@ -88,24 +91,22 @@ impl Sandbox {
         let (url, replicas) = (self.nats.url(), self.nats.urls().len());
         let mut text = format!("nats: {{ url: \"{url}\", replicas: {replicas}, maxBytes: 256Mi }}\nclusters:\n");
         for cluster in &self.clusters {
-            let provider = cluster.emulator.provider();
-            text += &format!(
-                r#"  - name: {}
-    kubeconfig: {}
-    provider:
-      {}:
-        clusterId: "{}"
-        tokenFile: {}
-        apiUrl: "{}"
-"#,
-                cluster.name,
-                quoted(cluster.kubeconfig()),
-                provider.key(),
-                cluster.emulator.cluster_id(),
-                quoted(&self.token_file()),
-                cluster.emulator.url()
-            );
-            text.extend(provider.region().map(|region| format!("        region: {region}\n")));
+            let (emulator, provider) = (&cluster.emulator, cluster.emulator.provider());
+            let (name, kubeconfig, key) = (&cluster.name, quoted(cluster.kubeconfig()), provider.key());
+            text += &format!("  - name: {name}\n    kubeconfig: {kubeconfig}\n    provider:\n      {key}:\n");
+            let fields = if provider == Provider::ClusterApi {
+                let kubeconfig = quoted(&cluster.management_kubeconfig());
+                [
+                    ("clusterName", CLUSTER_NAME.to_owned()),
+                    ("namespace", CLUSTER_NAMESPACE.to_owned()),
+                    ("kubeconfig", kubeconfig),
+                ]
+            } else {
+                let (id, url) = (format!("{:?}", emulator.cluster_id()), format!("{:?}", emulator.url()));
+                [("clusterId", id), ("tokenFile", quoted(&self.token_file())), ("apiUrl", url)]
+            };
+            let region = provider.region().map(|region| ("region", region.to_owned()));
+            text.extend(fields.into_iter().chain(region).map(|(key, value)| format!("        {key}: {value}\n")));
         }
         text + PERIODS
     }
@@ -175,8 +176,8 @@ impl Cluster {
         let name = format!("sandbox{suffix}");
         let kubeconfig = folder.path().join(format!("kubeconfig{suffix}"));
         let control_plane = ControlPlane::launch(&name, &folder.state().join(&name), kubeconfig).await?;
-        let emulator = Emulator::start_with(settings.clone(), &control_plane).await?;
         control_plane.install_crds(crds).await?;
+        let emulator = Emulator::start_with(settings.clone(), &control_plane).await?;
 
         let nodes = Api::<Node>::all(control_plane.client());
         let system_node_is_there = || async {
@@ -200,6 +201,10 @@ impl Cluster {
 
     pub fn kubeconfig(&self) -> &Path {
         self.control_plane.kubeconfig()
+    }
+
+    fn management_kubeconfig(&self) -> PathBuf {
+        self.kubeconfig().with_extension("management")
     }
 
     pub fn emulator(&self) -> &Emulator {

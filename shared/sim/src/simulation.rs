@@ -5,11 +5,17 @@ use std::{
     sync::{Arc, MutexGuard},
 };
 
+use loadline_cloud::{
+    Provider,
+    cluster_api::{self, ClusterApi},
+};
 use loadline_journal::{
     Clock, Draft, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner,
 };
 use loadline_state::{Event, Record, Role, Service, Settings, State};
-use loadline_types::{NodePool, Object, Period, Pool, ProviderTraits, Resources, Shape, Size, Taint, Timestamp};
+use loadline_types::{
+    Catalog, NodePool, Object, Period, Pool, ProviderTraits, Resources, Shape, Size, Taint, Timestamp,
+};
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
 use quota_gate::QuotaGate;
@@ -21,11 +27,14 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     log::MemoryLog,
     process::{FreezableEffectRunner, Process},
-    world::{SharedWorld, World},
+    world::{InMemory, SharedWorld, World},
 };
 
 /// Monday, 4 January 2027, at midnight UTC.
 const EPOCH: Timestamp = Timestamp(1_799_020_800_000);
+const SYSTEM_SIZE: &str = "s-1vcpu-2gb";
+/// The label that each MachineDeployment gives its nodes, with its name.
+pub(crate) const SIZE_LABEL: &str = "node.cluster.x-k8s.io/size";
 pub(crate) const ROLES: [Role; 5] =
     [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
 
@@ -34,6 +43,11 @@ pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
     let requests =
         Resources::from_iter([(Resources::CPU, millicores), (Resources::MEMORY, mebibytes.saturating_mul(1 << 20))]);
     Shape { namespace: "shop".to_owned(), requests, grace_seconds: 5, ..Shape::default() }
+}
+
+fn system_pool(name: &str) -> NodePool {
+    let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
+    NodePool { name: name.into(), size: SYSTEM_SIZE.into(), target: 1, taints, ..NodePool::default() }
 }
 
 pub struct Simulation {
@@ -53,13 +67,32 @@ impl Simulation {
     pub fn start(settings: Settings) -> Self {
         let cloud = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in");
         let mut simulation = Self::empty(settings, EPOCH, cloud.conventions, cloud.sizes);
-        let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
-        let system =
-            NodePool { name: "system".into(), size: "s-1vcpu-2gb".into(), target: 1, taints, ..NodePool::default() };
         let mut world = simulation.world();
         // A cluster has a node before anything is installed in it.
         let boot = std::mem::take(&mut world.behaviour.boot);
-        world.create_pool(system);
+        world.create_pool(system_pool("system"));
+        world.behaviour.boot = boot;
+        drop(world);
+        simulation.start_services();
+        simulation
+    }
+
+    /// The same on Cluster API, with a priced MachineDeployment at zero for each of these sizes, named after it.
+    pub fn on_cluster_api(settings: Settings, sizes: &[&str]) -> Self {
+        let mut known = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in").sizes;
+        known.retain(|size| size.name == SYSTEM_SIZE || sizes.contains(&size.name.as_str()));
+        let prices = known.iter().map(|size| Size { name: size.name.clone(), price: size.price, ..Size::default() });
+        let catalog = Catalog { name: "prices".into(), sizes: prices.collect(), ..Catalog::default() };
+        let mut simulation = Self::empty(settings, EPOCH, cluster_api::conventions(), known);
+        let mut world = simulation.world();
+        world.put(Object::Catalog(catalog));
+        for size in sizes {
+            let labels = [(SIZE_LABEL.to_owned(), (*size).to_owned())].into();
+            world.create_pool(NodePool { name: (*size).into(), size: (*size).into(), labels, ..NodePool::default() });
+        }
+        let boot = std::mem::take(&mut world.behaviour.boot);
+        world.create_pool(system_pool(SYSTEM_SIZE));
+        world.make_machine(SYSTEM_SIZE);
         world.behaviour.boot = boot;
         drop(world);
         simulation.start_services();
@@ -118,7 +151,14 @@ impl Simulation {
             Role::NodeHealth => self.spawn::<NodeHealth>(node_health::effect_runner(world, alive)),
             Role::Sizer => self.spawn::<Sizer>(Arc::new(NoEffects)),
             Role::QuotaGate => self.spawn::<QuotaGate>(quota_gate::effect_runner(world.clone(), Some(world))),
-            Role::ScalerExecutor => self.spawn::<ScalerExecutor>(scaler_executor::effect_runner(world.clone(), world)),
+            Role::ScalerExecutor => {
+                let provider: Arc<dyn Provider> = if self.world().uses_cluster_api() {
+                    Arc::new(ClusterApi::new(InMemory(self.world.clone()), false))
+                } else {
+                    world.clone()
+                };
+                self.spawn::<ScalerExecutor>(scaler_executor::effect_runner(provider, world));
+            }
             Role::HpaFederator => {}
         }
     }

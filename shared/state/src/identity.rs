@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_types::{Node, NodePool};
+use loadline_types::{Machine, Node};
 use serde::{Deserialize, Serialize};
 
 use crate::Role;
@@ -45,11 +45,10 @@ impl Identity {
 
 /// The IDs of the machines that are among these Nodes. A machine is in one cluster only, so one is proof enough.
 pub fn machines_among<'a>(
-    pools: impl IntoIterator<Item = &'a NodePool>,
+    machines: impl Iterator<Item = &'a Machine>,
     nodes: impl IntoIterator<Item = &'a Node>,
 ) -> Result<BTreeSet<String>, AnotherCluster> {
     let known: BTreeSet<&str> = nodes.into_iter().filter_map(|node| node.provider_id.as_deref()).collect();
-    let machines = pools.into_iter().flat_map(|pool| &pool.machines);
     let ours = machines.filter(|machine| machine.provider_id.as_deref().is_some_and(|id| known.contains(id)));
     Some(ours.map(|machine| machine.id.clone()).collect::<BTreeSet<_>>())
         .filter(|ids| !ids.is_empty())
@@ -59,7 +58,7 @@ pub fn machines_among<'a>(
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "None of the cloud's machines is a Node of this cluster, so loadline changes nothing in the cloud. \
-     Check that clusterId is this cluster's."
+     Check that the provider's clusterId or clusterName is this cluster's."
 )]
 pub struct AnotherCluster;
 

@@ -33,8 +33,7 @@ impl State {
         move |node_pool| match &deployment {
             _ if !live => None,
             Some(deployment) => Some(format!("the Deployment {deployment} scales nodes too, so loadline holds off")),
-            None => (self.inventory.node_pools.get(node_pool).filter(|found| found.autoscaled))
-                .map(|_| format!("the cloud's own autoscaler manages the cloud pool {node_pool}")),
+            None => self.inventory.node_pools.get(node_pool)?.why_left_alone(),
         }
     }
 

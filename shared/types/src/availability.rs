@@ -127,6 +127,8 @@ impl Cluster {
             Some("its Deployment's strategy allows no surge".to_owned())
         } else if let Some(claim) = shared.find(is_exclusive) {
             Some(format!("only one node can mount its claim {claim}"))
+        } else if let Some(claim) = pod.named_device_claims().next() {
+            Some(format!("its ResourceClaim {claim} holds the devices of one node"))
         } else if let Some(term) = shape.anti_affinity.iter().find(repels_own_replicas) {
             Some(format!("its anti-affinity allows one pod in each {}", term.topology_key))
         } else {

@@ -1,4 +1,4 @@
-//! Learns from real nodes which resources the device plugins give a node of each size.
+//! Learns from real nodes which resources device plugins and DRA drivers give a node of each size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +9,13 @@ type BySize<'a> = BTreeMap<(&'a str, Option<&'a str>), Resources>;
 
 /// Only the resources that some pod requests are learned.
 #[derive(Default)]
-pub(crate) struct Devices<'a> {
+pub struct Devices<'a> {
     /// What every node has that has had time to start.
     settled: BySize<'a>,
     /// The most that a younger node has. Its plugins may not all have started.
     young: BySize<'a>,
+    /// By size: what ResourceSlices have shown, perhaps of nodes that are gone.
+    remembered: BTreeMap<&'a str, Resources>,
 }
 
 /// Whether a DaemonSet picks the node by a label that another pool's may lack. That could be the plugin's.
@@ -28,16 +30,19 @@ fn is_singled_out(cluster: &Cluster, node: &Node) -> bool {
 }
 
 impl<'a> Devices<'a> {
-    pub(crate) fn learn(cluster: &'a Cluster, inventory: &'a CloudInventory, now: Timestamp) -> Self {
+    pub fn learn(cluster: &'a Cluster, inventory: &'a CloudInventory, now: Timestamp) -> Self {
         let requested = cluster.shapes().flat_map(|(_, shape, _)| shape.requests.iter()).map(|(name, _)| name);
         let requested: BTreeSet<&str> = requested.filter(|name| Resources::is_extended(name)).collect();
         let mut devices = Self::default();
         if requested.is_empty() {
             return devices;
         }
+        let only_requested =
+            |all: &Resources| -> Resources { all.iter().filter(|(name, _)| requested.contains(name)).collect() };
+        devices.remembered = inventory.devices.iter().map(|(size, all)| (size.as_str(), only_requested(all))).collect();
         for node in cluster.nodes.values().filter(|node| node.readiness == Readiness::Ready) {
             let Some(size) = inventory.size_of(node) else { continue };
-            let own: Resources = node.allocatable.iter().filter(|(name, _)| requested.contains(name)).collect();
+            let own = only_requested(&node.allocatable);
             let pool = inventory.owner_of(cluster, node);
             let timeout = pool.map_or(ScaleUp::default().timeout, |pool| pool.scale_up.timeout);
             let is_young = node.created.is_some_and(|created| now < created + timeout);
@@ -55,9 +60,14 @@ impl<'a> Devices<'a> {
     }
 
     /// Adds the devices of such a node to what its size states.
-    pub(crate) fn add_to(&self, allocatable: &mut Resources, pool: &str, size: &str) {
+    pub fn add_to(&self, allocatable: &mut Resources, pool: &str, size: &str) {
         let of = |nodes: &'_ BySize<'_>| nodes.get(&(size, Some(pool))).or_else(|| nodes.get(&(size, None))).cloned();
-        for (name, amount) in of(&self.settled).or_else(|| of(&self.young)).unwrap_or_default().iter() {
+        let unsettled = || {
+            let mut most = of(&self.young).unwrap_or_default();
+            self.remembered.get(size).into_iter().for_each(|remembered| most.raise_to(remembered));
+            most
+        };
+        for (name, amount) in of(&self.settled).unwrap_or_else(unsettled).iter() {
             if allocatable.get(name) == 0 {
                 allocatable.set(name, amount);
             }

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttachLimits, Cluster, Labels, Money, Node, Pool, Resources, Size, Taint, digest, is_default, keys};
+use crate::{
+    AttachLimits, Cluster, Labels, Money, Node, NodeTemplate, Pool, Resources, Size, Taint, digest, is_default, keys,
+};
 
 /// How one provider names and bills things, in one region.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +41,14 @@ pub struct ProviderTraits {
     /// One node must stay in some node pool that the cloud's own autoscaler does not manage.
     #[serde(skip_serializing_if = "is_default")]
     pub keeps_a_fixed_node: bool,
+    /// loadline cannot create node pools. Each is a size of its own, and no label on a Node names it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopts_only: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cannot_reboot: bool,
+    /// The count falls before a machine's deletion begins, so it never includes one that is being deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub count_falls_first: bool,
 }
 
 /// A group of identical machines, as the cloud reports it.
@@ -58,6 +68,12 @@ pub struct NodePool {
     /// That autoscaler's minimum and maximum, if the cloud tells them.
     pub bounds: Option<(u32, u32)>,
     pub machines: Vec<Machine>,
+    /// Why loadline must not change its count now. It follows "because".
+    #[serde(skip_serializing_if = "is_default")]
+    pub hands_off: Option<String>,
+    /// Why a lower count could take another machine than the chosen one. It follows "because".
+    #[serde(skip_serializing_if = "is_default")]
+    pub shrink_blocker: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +87,9 @@ pub struct Machine {
     pub state: MachineState,
     /// Set only by the providers whose bill depends on it.
     pub created: Option<crate::Timestamp>,
+    /// What the provider says of a machine that is not built yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delay: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +128,14 @@ impl NodePool {
     pub fn owner<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pool> {
         let maker = self.made_for().and_then(|name| cluster.pools.get(name));
         maker.or_else(|| cluster.pools.values().find(|pool| pool.adopt.contains(&self.name))).map(Arc::as_ref)
+    }
+
+    /// Why loadline must not change its count now.
+    pub fn why_left_alone(&self) -> Option<String> {
+        match &self.hands_off {
+            Some(why) => Some(format!("the node pool {} is left alone because {why}", self.name)),
+            None => self.autoscaled.then(|| format!("the cloud's own autoscaler manages the node pool {}", self.name)),
+        }
     }
 
     pub fn machine(&self, id: &str) -> Option<&Machine> {
@@ -165,15 +192,24 @@ pub struct CloudInventory {
     pub attach_limits: AttachLimits,
     /// By pool: the labels that its new nodes get only after they have joined, and that a DaemonSet selects by.
     pub gained_labels: BTreeMap<String, Labels>,
+    /// By size: the most devices of each DeviceClass that a real node has published.
+    pub devices: BTreeMap<String, Resources>,
+    /// By node pool, where the provider does not tell what its nodes get.
+    pub node_templates: BTreeMap<String, NodeTemplate>,
 }
 
 impl CloudInventory {
-    /// Corrects the estimate for a node's size. Devices are left out, as they depend on what else is installed.
+    /// Corrects the estimate for a node's size. Devices are kept apart, as they depend on what else is installed.
     pub fn learn(&mut self, node: &Node) {
-        let Some(size) = self.size_of(node) else { return };
-        let own: Resources = node.allocatable.iter().filter(|(name, _)| !Resources::is_extended(name)).collect();
+        let Some(size) = self.size_of(node).map(str::to_owned) else { return };
+        let part = |wanted: fn(&str) -> bool| node.allocatable.iter().filter(|(name, _)| wanted(name)).collect();
+        let (own, devices): (Resources, Resources) =
+            (part(|name| !Resources::is_extended(name)), part(Resources::is_device_class));
+        if !devices.is_empty() {
+            self.devices.entry(size.clone()).or_default().raise_to(&devices);
+        }
         if own.get(Resources::CPU) > 0 && own.get(Resources::MEMORY) > 0 {
-            self.measured.insert(size.to_owned(), own);
+            self.measured.insert(size, own);
         }
     }
 
@@ -181,9 +217,15 @@ impl CloudInventory {
         self.pool_of(node).map(|pool| pool.size.as_str()).or_else(|| node.label(keys::SIZE))
     }
 
-    /// Finds the node pool by the Node's label, so it also works for a Node whose machine is not listed.
+    /// Goes by the Node's label where there is one, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
-        self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?).map(Arc::as_ref)
+        let found = if self.conventions.adopts_only {
+            let id = Some(node.provider_id.as_ref()?);
+            self.node_pools.values().find(|pool| pool.machines.iter().any(|machine| machine.provider_id.as_ref() == id))
+        } else {
+            self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?)
+        };
+        found.map(Arc::as_ref)
     }
 
     /// Whether the cloud would refuse to delete this node pool's machine, as the last one outside its own autoscaler.
@@ -193,7 +235,7 @@ impl CloudInventory {
             && fixed.all(|pool| pool.count().listed == u32::from(pool.name == node_pool))
     }
 
-    /// The `CapacityPool` that a node belongs to, by its labels.
+    /// The `CapacityPool` that a node belongs to.
     pub fn owner_of<'a>(&self, cluster: &'a Cluster, node: &Node) -> Option<&'a Pool> {
         let labelled = || cluster.pools.get(node.label(keys::POOL)?).map(Arc::as_ref);
         labelled().or_else(|| self.pool_of(node)?.owner(cluster))

@@ -1,6 +1,8 @@
 //! The labels, taints and annotations that loadline reads or writes.
 
 pub const POOL: &str = "loadline.dev/pool";
+/// No Node can have this label. The planner answers it with a node's pool, for placeholder pods.
+pub const MEMBER_OF: &str = "(pool)";
 pub const SIZE: &str = "node.kubernetes.io/instance-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";

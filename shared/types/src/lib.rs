@@ -13,6 +13,7 @@ mod money;
 pub mod names;
 mod namespace;
 mod node;
+mod node_template;
 mod object;
 mod observation;
 mod offer;
@@ -34,6 +35,7 @@ mod workload;
 
 pub use availability::{Controller, DEPLOYMENT, Siblings};
 pub use cluster::Cluster;
+pub use devices::Devices;
 pub use encoding::{digest, encoded_len, is_default};
 pub use inventory::{CloudInventory, Machine, MachineCount, MachineState, NodePool, ProviderTraits};
 pub use key::{Key, WorkloadKey};
@@ -41,11 +43,13 @@ pub use load::Load;
 pub use money::{BadMoney, Money};
 pub use namespace::{Namespace, Pause};
 pub use node::{Node, NodeRequest, Readiness};
+pub use node_template::NodeTemplate;
 pub use object::{Kind, Object};
 pub use observation::Observation;
 pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
 pub use pod::{
-    DeletionCost, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread, Weighted,
+    DeletionCost, DeviceClaim, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread,
+    Weighted,
 };
 pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size, is_spot};
 pub use reason::{KeepCause, KeepReason, PendingCause, RemoveReason, WaitReason};

@@ -32,6 +32,9 @@ pub struct Node {
     pub rebooted: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub request: Option<NodeRequest>,
+    /// By DRA driver: how many usable devices its ResourceSlices list. `allocatable` counts them by DeviceClass.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Resources,
 }
 
 /// What an operator has asked for a node.
@@ -58,8 +61,9 @@ pub enum Readiness {
 }
 
 /// Taints that Kubernetes and common agents put on a new node, and later remove by themselves.
-const STARTUP_TAINTS: [&str; 4] = [
+const STARTUP_TAINTS: [&str; 5] = [
     keys::NOT_READY,
+    "node.cluster.x-k8s.io/uninitialized",
     "node.kubernetes.io/network-unavailable",
     "node.cloudprovider.kubernetes.io/uninitialized",
     "node.cilium.io/agent-not-ready",
@@ -91,6 +95,9 @@ impl Node {
         }
         // MIG advertises a GPU under other names of the same vendor.
         let advertised = |wanted: &str| {
+            if Resources::is_device_class(wanted) {
+                return self.allocatable.get(wanted) > 0;
+            }
             let vendor = wanted.split_inclusive('/').next().filter(|_| Resources::is_gpu(wanted)).unwrap_or(wanted);
             self.allocatable.iter().any(|(name, _)| name.starts_with(vendor))
         };
@@ -112,8 +119,11 @@ impl Node {
         self.cordoned && self.cordoned_until.is_none()
     }
 
+    /// The GPUs that device plugins advertise.
     pub fn gpus(&self) -> i64 {
-        self.allocatable.gpus()
+        let gpus =
+            self.allocatable.iter().filter(|(name, _)| Resources::is_gpu(name) && !Resources::is_device_class(name));
+        gpus.fold(0, |sum, (_, count)| sum.saturating_add(count))
     }
 
     pub fn has_unneeded_taint(&self) -> bool {

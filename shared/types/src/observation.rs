@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{Kind, Object, Pod, Shape};
+use crate::{Cluster, Kind, Object, Pod, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observation {
@@ -18,4 +18,18 @@ pub enum Observation {
     Alive,
     /// The API server cannot be reached. This is repeated each period, for as long as the outage lasts.
     Outage,
+}
+
+impl Observation {
+    /// Adds the object, if it has one, to a cluster that is read once.
+    pub fn add_to(self, cluster: &mut Cluster) {
+        match self {
+            Self::Pod(pod, shape) => {
+                cluster.insert_shape(pod.shape, shape);
+                cluster.insert(Object::Pod(pod));
+            }
+            Self::Seen(object) => cluster.insert(object),
+            Self::Gone(..) | Self::Listed(..) | Self::Alive | Self::Outage => {}
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     AttachLimits, CloudInventory, Cluster, Labels, Money, Node, NodePool, Pool, Resources, Size, Taint, is_spot, keys,
+    node::is_startup_taint,
 };
 
 /// Deprecated labels that nodes still get, and that older manifests select by. Each has the value of the second.
@@ -66,11 +67,8 @@ pub(crate) fn node_pool_name(cluster: &Cluster, pool: &Pool, size: &str) -> Stri
 
 /// Whether the pool's spec lets loadline make a node pool of this size.
 pub(crate) fn may_create_size(pool: &Pool, size: &Size) -> bool {
-    if pool.sizes.is_empty() {
-        pool.adopt.is_empty() && !size.has_gpu() && !is_spot(&size.name)
-    } else {
-        pool.names_size(&size.name)
-    }
+    pool.allows_size(size)
+        && (!pool.sizes.is_empty() || pool.adopt.is_empty() && !size.has_gpu() && !is_spot(&size.name))
 }
 
 pub struct OfferBuilder<'a> {
@@ -106,12 +104,15 @@ impl<'a> OfferBuilder<'a> {
             let adopted: Vec<&NodePool> = (pool.adopt.iter().collect::<BTreeSet<_>>().into_iter())
                 .filter_map(|name| self.inventory.node_pools.get(name).map(AsRef::as_ref))
                 .filter(|node_pool| node_pool.owner(self.cluster).is_some_and(|owner| owner.name == pool.name))
-                .filter(|node_pool| pool.sizes.is_empty() || pool.names_size(&node_pool.size))
                 .collect();
-            let is_available =
-                |node_pool: &&&NodePool| self.sizes.get(&node_pool.size).is_some_and(|size| !size.withdrawn);
+            let is_available = |node_pool: &&&NodePool| {
+                self.sizes.get(&node_pool.size).is_some_and(|size| !size.withdrawn && pool.allows_size(size))
+            };
             offers
                 .extend(adopted.iter().filter(is_available).filter_map(|node_pool| self.of_node_pool(pool, node_pool)));
+            if self.inventory.conventions.adopts_only {
+                continue;
+            }
             // A node pool of our own beside an adopted one is only worth having for the pool's labels and taints.
             let covered = |size: &Size| {
                 pool.labels.is_empty()
@@ -134,6 +135,10 @@ impl<'a> OfferBuilder<'a> {
         let mut size = self.sizes.get(&node_pool.size)?.clone();
         // A catalogue's labels reach only the node pools that are made with them.
         size.labels = self.inventory.sizes.get(&node_pool.size).map(|size| size.labels.clone()).unwrap_or_default();
+        if let Some(learned) = self.inventory.node_templates.get(&node_pool.name) {
+            size.labels.extend(learned.labels.clone());
+            size.taints.extend(learned.taints.iter().filter(|it| !is_startup_taint(it, &pool.startup_taints)).cloned());
+        }
         let offer = self.build_offer(&pool.name, &size, node_pool.name.clone(), &node_pool.labels, &node_pool.taints);
         Some(Offer { adopted: node_pool.made_for() != Some(&pool.name), ..offer })
     }
@@ -148,7 +153,9 @@ impl<'a> OfferBuilder<'a> {
     ) -> Offer {
         let mut labels = self.common.clone();
         labels.extend(self.inventory.conventions.pool_label.clone().map(|key| (key, node_pool.clone())));
-        labels.insert(keys::SIZE.to_owned(), size.name.clone());
+        if !self.inventory.conventions.adopts_only {
+            labels.insert(keys::SIZE.to_owned(), size.name.clone());
+        }
         labels.extend(size.labels.clone());
         labels.extend(own_labels.clone());
         for (beta, current) in BETA_LABELS {

@@ -52,6 +52,19 @@ pub struct Pod {
     /// It has a node, but its phase is still `Pending`. The API server evicts such a pod whatever a PDB says.
     #[serde(skip_serializing_if = "is_default")]
     pub not_started: bool,
+    /// The devices that these ask for are in its shape's requests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub device_claims: Vec<DeviceClaim>,
+}
+
+/// An entry of a pod's `spec.resourceClaims`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct DeviceClaim {
+    /// The ResourceClaim. For a template, it is known once it has been made.
+    pub claim: Option<String>,
+    pub template: Option<String>,
 }
 
 /// A pod's deletion cost, by who set it. A ReplicaSet that shrinks deletes the pods with the lowest first.
@@ -68,6 +81,11 @@ impl Pod {
             Placement::Bound { node } => Some(node),
             _ => None,
         }
+    }
+
+    /// The ResourceClaims that it names, which its successor would name too.
+    pub fn named_device_claims(&self) -> impl Iterator<Item = &str> {
+        self.device_claims.iter().filter(|it| it.template.is_none()).filter_map(|it| it.claim.as_deref())
     }
 
     /// Since when the pod has been unschedulable.

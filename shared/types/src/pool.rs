@@ -18,6 +18,14 @@ pub struct Pool {
     pub invalid: Option<String>,
     /// Globs of size names. If empty: the adopted node pools' sizes, or else every size without a GPU.
     pub sizes: Vec<String>,
+    /// Globs of size names that are never bought.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exclude_sizes: Vec<String>,
+    /// The least and the most CPU and memory of a size. An amount that is left out has no bound.
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_size: Resources,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_size: Resources,
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub startup_taints: Vec<Taint>,
@@ -53,6 +61,9 @@ impl Default for Pool {
             generation: 0,
             invalid: None,
             sizes: Vec::new(),
+            exclude_sizes: Vec::new(),
+            min_size: Resources::default(),
+            max_size: Resources::default(),
             labels: Labels::new(),
             taints: Vec::new(),
             startup_taints: Vec::new(),
@@ -78,6 +89,14 @@ impl Pool {
     pub fn must_lose(&self, node: &Node, now: Timestamp) -> Option<RemoveReason> {
         let has_expired = node.created.zip(self.max_node_age).is_some_and(|(created, age)| created + age <= now);
         node.request.map(|_| RemoveReason::Requested).or(has_expired.then_some(RemoveReason::Expired))
+    }
+
+    /// Whether the size passes `sizes`, if there are any, and the guard rails.
+    pub fn allows_size(&self, size: &Size) -> bool {
+        (self.sizes.is_empty() || self.names_size(&size.name))
+            && !self.exclude_sizes.iter().any(|glob| WildMatch::new(glob).matches(&size.name))
+            && self.min_size.iter().all(|(name, least)| size.nominal(name) >= least)
+            && self.max_size.iter().all(|(name, most)| size.nominal(name) <= most)
     }
 
     /// A spot size can be taken away at any time, so only a glob that says `spot` matches one.
@@ -209,6 +228,9 @@ pub struct Size {
     pub name: String,
     pub price: Option<Money>,
     pub allocatable: Resources,
+    /// The CPU and memory that it is sold with, if the provider tells them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub capacity: Resources,
     pub labels: Labels,
     pub taints: Vec<Taint>,
     /// The cloud does not sell it here now; its price still counts for the nodes that have it.
@@ -216,7 +238,11 @@ pub struct Size {
 }
 
 impl Size {
-    /// Where GPUs are offered through device claims, only the size's taint shows them.
+    fn nominal(&self, resource: &str) -> i64 {
+        Some(self.capacity.get(resource)).filter(|amount| *amount > 0).unwrap_or_else(|| self.allocatable.get(resource))
+    }
+
+    /// A size's GPUs may show only in its taint.
     pub fn has_gpu(&self) -> bool {
         self.allocatable.has_gpu() || self.taints.iter().any(|taint| Resources::is_gpu(&taint.key))
     }
@@ -231,5 +257,17 @@ mod tests {
         let matches =
             |glob: &str| Pool { sizes: vec![glob.to_owned()], ..Pool::default() }.names_size("gpu-b300x1-spot");
         assert_eq!(["*", "gpu-*", "gpu-*-spot", "gpu-b300x1-spot"].map(matches), [false, false, true, true]);
+    }
+
+    #[test]
+    fn guard_rails_go_by_what_a_size_is_sold_with_and_else_by_its_allocatable() {
+        let cpus = |count: i64| Resources::from_iter([(Resources::CPU, count * 1_000)]);
+        let pool =
+            Pool { min_size: cpus(2), max_size: cpus(8), exclude_sizes: vec!["*-amd".to_owned()], ..Pool::default() };
+        let sold = |name: &str, count| Size { name: name.into(), capacity: cpus(count), ..Size::default() };
+        let allowed = [1, 2, 8, 16].map(|count| pool.allows_size(&Size { allocatable: cpus(1), ..sold("s", count) }));
+        assert_eq!(allowed, [false, true, true, false]);
+        assert!(pool.allows_size(&Size { allocatable: cpus(4), ..Size::default() }));
+        assert!(!pool.allows_size(&sold("s-amd", 4)));
     }
 }

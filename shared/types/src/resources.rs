@@ -17,11 +17,27 @@ impl Resources {
     pub const PODS: &str = "pods";
     pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 
-    pub fn is_gpu(name: &str) -> bool {
-        name.ends_with("/gpu")
+    /// Kubernetes' own prefix for the resource that counts the devices of a DeviceClass.
+    pub const DEVICE_CLASS: &str = "deviceclass.resource.kubernetes.io/";
+
+    pub fn of_device_class(class: &str) -> String {
+        format!("{}{class}", Self::DEVICE_CLASS)
     }
 
-    /// Whether a device plugin advertises it, some time after the kubelet has registered.
+    pub fn is_device_class(name: &str) -> bool {
+        name.starts_with(Self::DEVICE_CLASS)
+    }
+
+    /// DRA drivers for GPUs, and their classes, have names such as `gpu.nvidia.com`.
+    pub fn is_gpu_driver(name: &str) -> bool {
+        name.starts_with("gpu.")
+    }
+
+    pub fn is_gpu(name: &str) -> bool {
+        name.ends_with("/gpu") || name.strip_prefix(Self::DEVICE_CLASS).is_some_and(Self::is_gpu_driver)
+    }
+
+    /// Whether a device plugin or a DRA driver advertises it, some time after the kubelet has registered.
     pub fn is_extended(name: &str) -> bool {
         name.contains('/')
     }

@@ -63,6 +63,7 @@ fn limit(provider: Provider) -> &'static str {
     match provider {
         Provider::DigitalOcean => "0.43",
         Provider::Civo => "0.36",
+        Provider::ClusterApi => "0.24",
     }
 }
 
@@ -79,10 +80,8 @@ pub async fn run_storm(provider: Provider, faults: usize, seed: u64) -> String {
     let mut replicas = Replicas::new(&world);
     Role::ALL.into_iter().for_each(|role| (0..2).for_each(|number| replicas.start((role, number))));
     for (name, size) in [("solo", world.cloud.medium), ("shared", world.cloud.small)] {
-        world
-            .kube
-            .create(pool(name, json!({ "sizes": [size], "scaleDown": { "after": "1s", "atOnce": "50%" } })))
-            .await;
+        let spec = json!({ world.cloud.sizes_field: [size], "scaleDown": { "after": "1s", "atOnce": "50%" } });
+        world.kube.create(pool(name, spec)).await;
     }
     world.kube.create(workload("solo", 4, "3", "1Gi").in_pool("solo")).await;
     world.kube.create(workload("web", 3, "500m", "64Mi").in_pool("shared")).await;

@@ -35,7 +35,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let dir = tempfile::Builder::new().prefix("loadline-demo-").tempdir().context("cannot make a temporary folder")?;
     let provider = args.cloud.provider;
     say(format_args!(
-        "Starting etcd, the Kubernetes control plane, NATS and an emulated {provider:?}. Nothing here costs money."
+        "Starting etcd, the Kubernetes control plane, NATS and an emulated {provider}. Nothing here costs money."
     ));
     let options = Options { dir: dir.path().to_owned(), provider, crds: loadline_kube::crds(), ..Options::default() };
     let Some(sandbox) = interrupted.run_until_cancelled(Sandbox::start(options)).await else { bail!("interrupted") };
@@ -73,9 +73,9 @@ async fn narrate(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &C
     };
 
     let opening = async {
-        follow(&|state| state.all_fresh_until().is_some() && state.cloud().known()).await?;
+        let state = follow(&|state| state.all_fresh_until().is_some() && state.cloud().known()).await?;
         say(format_args!("Applying a CapacityPool, and a shop of {} pods. No node can take them yet.\n", shop::pods()));
-        shop::apply(cluster.client()).await?;
+        shop::apply(cluster.client(), &state).await?;
         follow(&|state| shop::running(state) == shop::pods() && state.purchases().is_empty()).await
     };
     let opened =

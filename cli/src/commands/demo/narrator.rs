@@ -37,7 +37,9 @@ impl Narrator {
 
 pub(super) fn summary(state: &State) -> String {
     let mut sizes: BTreeMap<&str, u32> = BTreeMap::new();
-    for pool in state.inventory.node_pools.values().filter(|pool| pool.made_for().is_some() && pool.target > 0) {
+    for pool in
+        state.inventory.node_pools.values().filter(|pool| pool.owner(&state.cluster).is_some() && pool.target > 0)
+    {
         *sizes.entry(&pool.size).or_default() += pool.target;
     }
     let price = |size: &str| state.inventory.price(&state.cluster, size).unwrap_or_default();

@@ -26,11 +26,14 @@ pub(super) fn running(state: &State) -> usize {
     state.cluster.pods().filter(|pod| pod.key.namespace() == NAMESPACE && pod.ready).count()
 }
 
-pub(super) async fn apply(client: Client) -> Result<()> {
+pub(super) async fn apply(client: Client, state: &State) -> Result<()> {
     let named = |name: &str| json!({ "name": name });
     let create = PostParams::default();
+    let mut adopt: Vec<_> =
+        state.inventory.node_pools.values().filter(|it| it.target == 0).map(|it| &it.name).collect();
+    adopt.retain(|_| state.inventory.conventions.adopts_only);
     // A short wait before removal, so that scaling down can be watched too.
-    let pool = json!({ "metadata": named("general"), "spec": { "scaleDown": { "after": "15s" } } });
+    let pool = json!({ "metadata": named("general"), "spec": { "adopt": adopt, "scaleDown": { "after": "15s" } } });
     Api::<CapacityPool>::all(client.clone())
         .create(&create, &from_value(pool)?)
         .await

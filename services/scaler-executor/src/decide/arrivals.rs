@@ -2,12 +2,12 @@
 //!
 //! [`State::purchase_times_out_at`] has the time limit of each stage, and says what happens when it runs out.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use loadline_state::{
     Candidate, DisruptionProposal, Event, Failure, FailureKind, Purchase, Purpose, Role, Stage, State,
 };
-use loadline_types::{MachineState, Node, PodRole, Pool, Resources, Size};
+use loadline_types::{Devices, MachineState, Node, PodRole, Pool, Resources};
 
 use super::context::ExecutorContext;
 
@@ -18,10 +18,15 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
         let id = purchase.buy.id;
         match purchase.stage {
             Stage::Placed => {
-                let (nodes, sizes) = indexes
-                    .get_or_insert_with(|| (state.nodes_by_machine(), state.inventory.corrected_sizes(&state.cluster)));
+                let (nodes, sizes, devices) = indexes.get_or_insert_with(|| {
+                    let devices = Devices::learn(&state.cluster, &state.inventory, context.now);
+                    (state.nodes_by_machine(), state.inventory.corrected_sizes(&state.cluster), devices)
+                });
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
-                follow_machine(context, purchase, node, sizes);
+                let buy = &purchase.buy;
+                let mut expected = sizes.get(&buy.size).map(|size| size.allocatable.clone()).unwrap_or_default();
+                devices.add_to(&mut expected, &buy.pool, &buy.size);
+                follow_machine(context, purchase, node, &expected);
             }
             // The bindings keep failing, so the pods are left to the scheduler.
             Stage::Steering { .. } if context.dry_run || context.has_timed_out(purchase) => {
@@ -38,18 +43,12 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
     }
 }
 
-fn follow_machine(
-    context: &mut ExecutorContext<'_>,
-    purchase: &Purchase,
-    node: Option<&Node>,
-    sizes: &BTreeMap<String, Size>,
-) {
+fn follow_machine(context: &mut ExecutorContext<'_>, purchase: &Purchase, node: Option<&Node>, expected: &Resources) {
     let (state, buy) = (context.state, &purchase.buy);
     let pool: Arc<Pool> = state.cluster.pools.get(&buy.pool).cloned().unwrap_or_default();
-    let expected = sizes.get(&buy.size).map(|size| size.allocatable.clone()).unwrap_or_default();
     let not_ready = node.map_or_else(
         || Some("has not joined the cluster".to_owned()),
-        |node| node.still_lacks(&pool.startup_taints, &expected),
+        |node| node.still_lacks(&pool.startup_taints, expected),
     );
     let timed_out = context.has_timed_out(purchase) && context.is_fresh(Role::NodeHealth);
 
@@ -81,7 +80,8 @@ fn follow_machine(
                 (None, Some(MachineState::Deleting)) => FailureKind::Void,
                 (None, _) => FailureKind::Size,
             };
-            let not_ready = not_ready.unwrap_or_default();
+            let delay = machine.and_then(|machine| machine.delay.as_ref()).map(|why| format!(": {why}"));
+            let not_ready = not_ready.unwrap_or_default() + &delay.unwrap_or_default();
             Failure::new(kind, format!("after {} (scaleUp.timeout) its machine {not_ready}", pool.scale_up.timeout))
         }
         _ => return,
@@ -101,7 +101,7 @@ fn follow_machine(
     }
 }
 
-/// A node for `minNodes` need not advertise its devices, and under a DRA driver it never will.
+/// A node for `minNodes` need not advertise its devices.
 fn meets_minimum(purchase: &Purchase, pool: &Pool, node: &Node) -> bool {
     purchase.buy.purpose == Purpose::MinNodes && node.still_lacks(&pool.startup_taints, &Resources::default()).is_none()
 }

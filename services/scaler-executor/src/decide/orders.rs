@@ -71,7 +71,7 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
-        let Some(node_pool) = state.inventory.node_pools.get(name).filter(|node_pool| !node_pool.autoscaled) else {
+        let Some(node_pool) = state.inventory.node_pools.get(name).filter(|it| it.why_left_alone().is_none()) else {
             continue;
         };
         let is_ours = unfilled.abandoned || node_pool.made_for().is_some() || node_pool.owner(&state.cluster).is_some();

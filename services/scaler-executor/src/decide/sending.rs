@@ -22,6 +22,7 @@ pub(crate) enum OrderAction {
 pub(crate) fn order_action(
     open: &OpenOrder,
     node_pool: Option<&NodePool>,
+    count_falls_first: bool,
     valid_for: Period,
     now: Timestamp,
 ) -> OrderAction {
@@ -31,11 +32,13 @@ pub(crate) fn order_action(
     }
     let action = if let Some(refusal) = &open.refusal {
         OrderAction::Fail(refusal.clone())
-    } else if node_pool.is_some_and(|pool| pool.autoscaled) {
-        let detail = format!("the cloud's own autoscaler manages the cloud pool {}", order.node_pool);
+    } else if let Some(detail) = node_pool.and_then(NodePool::why_left_alone) {
         OrderAction::Fail(Failure::new(FailureKind::Void, detail))
     } else if node_pool.map(|pool| pool.target) != order.from
-        || node_pool.is_some_and(|pool| pool.machines.len() > order.to as usize && order.is_withdrawal())
+        || node_pool.is_some_and(|pool| {
+            (if count_falls_first { pool.count().listed as usize } else { pool.machines.len() }) > order.to as usize
+                && order.is_withdrawal()
+        })
     {
         OrderAction::Drop
     } else if open.unclear >= MAX_UNCLEAR_REPLIES || open.unclear > 0 && open.times_out_at(valid_for) <= now {
@@ -107,6 +110,7 @@ mod tests {
         order_action(
             open,
             target.map(|target| NodePool { target, ..NodePool::default() }).as_ref(),
+            false,
             VALID,
             Timestamp(now),
         )
@@ -142,7 +146,7 @@ mod tests {
     fn a_count_is_lowered_only_while_no_listed_machine_would_go() {
         let with =
             |machines| NodePool { target: 7, machines: vec![Default::default(); machines], ..NodePool::default() };
-        let action = |machines| order_action(&order(Some(7), None), Some(&with(machines)), VALID, Timestamp(1));
+        let action = |machines| order_action(&order(Some(7), None), Some(&with(machines)), false, VALID, Timestamp(1));
         assert_eq!([action(5), action(6)], [OrderAction::Send, OrderAction::Drop]);
         let unconfirmed = order(Some(7), Some(60_000));
         assert_eq!(

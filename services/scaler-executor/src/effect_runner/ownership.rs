@@ -21,13 +21,14 @@ impl Ownership {
 
     pub(super) async fn check(&self, cloud: &CloudSnapshot) -> Result<(), CloudError> {
         let mut verified = self.verified.lock().await;
-        if cloud.pools.iter().flat_map(|pool| &pool.machines).any(|machine| verified.contains(&machine.id)) {
+        if cloud.machines().any(|machine| verified.contains(&machine.id)) {
             return Ok(());
         }
         let nodes = self.cluster.nodes().await.map_err(|error| {
             CloudError::Unavailable(format!("The cloud's machines cannot be compared with the Nodes: {error:#}"))
         })?;
-        *verified = machines_among(&cloud.pools, &nodes).map_err(|error| CloudError::Unavailable(error.to_string()))?;
+        *verified =
+            machines_among(cloud.machines(), &nodes).map_err(|error| CloudError::Unavailable(error.to_string()))?;
         Ok(())
     }
 }

@@ -71,7 +71,11 @@ impl Provider for Civo {
             return Err(CloudError::Denied(format!("The cluster {} is being deleted at Civo.", self.api.cluster)));
         }
         let lacking = || CloudError::Unclear("Civo lists no pool or no node, though every cluster has one.".to_owned());
-        Ok(CloudSnapshot { upgrading: status.contains("UPGRAD"), pools: cluster.pools().ok_or_else(lacking)? })
+        Ok(CloudSnapshot {
+            upgrading: status.contains("UPGRAD"),
+            pools: cluster.pools().ok_or_else(lacking)?,
+            ..CloudSnapshot::default()
+        })
     }
 
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {

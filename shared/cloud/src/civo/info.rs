@@ -5,10 +5,10 @@ use crate::ProviderInfo;
 
 pub(crate) const INFO: ProviderInfo = ProviderInfo {
     key: "civo",
-    token_variable: "CIVO_API_KEY",
-    built_in: sizes::built_in,
+    built_in: Some(sizes::built_in),
     size_label: Some(sizes::SIZE_LABEL),
     default_node_group: Some("workers"),
     autoscaler_command: None,
-    terraform_advice: "have it ignore all of the cluster's pools, and keep minNodes at 1 or more in its default pool",
+    cut_over_advice: None,
+    init_advice: "With Terraform, first have it ignore all of the cluster's pools, and keep minNodes at 1 or more in its default pool.",
 };

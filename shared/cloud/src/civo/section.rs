@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{client, info::INFO};
-use crate::{BadConfig, Provider, ProviderInfo, Token, config::Section};
+use crate::{BadConfig, Login, Provider, ProviderInfo, config::Section};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -25,15 +25,16 @@ impl Section for Civo {
         &INFO
     }
 
-    fn cluster_id(&self) -> &str {
-        &self.cluster_id
+    fn cluster_id(&self) -> String {
+        self.cluster_id.clone()
     }
 
-    fn token_file(&self) -> Option<&Path> {
-        self.token_file.as_deref()
+    fn login(&self, folder: &Path, _: Option<&Path>) -> Login {
+        Login::token_in(self.token_file.as_ref(), folder, "CIVO_API_KEY")
     }
 
-    fn client(&self, token: Token) -> Result<Arc<dyn Provider>, BadConfig> {
+    fn client(&self, login: Login) -> Result<Arc<dyn Provider>, BadConfig> {
+        let token = login.into_token()?;
         let Self { cluster_id, region, api_url, .. } = self.clone();
         Ok(Arc::new(client::Civo::new(client::CivoConfig { cluster_id, region, token, api_url })?))
     }

@@ -3,6 +3,7 @@
 use loadline_types::{Money, ProviderTraits, Resources, Size};
 
 use crate::BuiltIn;
+use crate::pools::capacity;
 
 pub(super) const SIZE_LABEL: &str = "kubernetes.civo.com/civo-node-size";
 const MONTHLY_HOURS: u32 = 730;
@@ -67,6 +68,7 @@ impl Hardware<'_> {
             name: self.name.to_owned(),
             price: price.map(Money::from_millionths),
             allocatable,
+            capacity: capacity(self.cpus, self.memory_mib),
             labels: [(SIZE_LABEL.to_owned(), self.name.to_owned())].into(),
             ..Size::default()
         }

@@ -125,7 +125,7 @@ impl Instance {
         let created = self.created_at.as_ref().and_then(|at| at.parse::<jiff::Timestamp>().ok());
         // Go writes a time that is not set as the year 1.
         let created = created.filter(|at| at.as_second() > 0).map(Into::into);
-        Some(Machine { id: id.to_owned(), provider_id: Some(format!("civo://{id}")), state, created })
+        Some(Machine { id: id.to_owned(), provider_id: Some(format!("civo://{id}")), state, created, delay: None })
     }
 }
 

@@ -170,7 +170,7 @@ impl Provider for DigitalOcean {
         let upgrading = cluster.state() == "upgrading";
         *lock(&self.tags) = cluster.node_pools.iter().map(|pool| (pool.id.clone(), pool.own_tags())).collect();
         let pools = cluster.node_pools.into_iter().map(|pool| pool.read(&token)).collect();
-        Ok(CloudSnapshot { upgrading, pools: with_unique_names(pools) })
+        Ok(CloudSnapshot { upgrading, pools: with_unique_names(pools), ..CloudSnapshot::default() })
     }
 
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {

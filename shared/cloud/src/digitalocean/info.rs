@@ -5,12 +5,12 @@ use crate::ProviderInfo;
 
 pub(crate) const INFO: ProviderInfo = ProviderInfo {
     key: "digitalocean",
-    token_variable: "DIGITALOCEAN_TOKEN",
-    built_in: sizes::built_in,
+    built_in: Some(sizes::built_in),
     size_label: None,
     default_node_group: None,
     autoscaler_command: Some(doctl),
-    terraform_advice: "have it ignore each pool's node_count",
+    cut_over_advice: None,
+    init_advice: "With Terraform, first have it ignore each pool's node_count.",
 };
 
 fn doctl(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String {

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{client, info::INFO};
-use crate::{BadConfig, Provider, ProviderInfo, Token, config::Section};
+use crate::{BadConfig, Login, Provider, ProviderInfo, config::Section};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -24,15 +24,16 @@ impl Section for DigitalOcean {
         &INFO
     }
 
-    fn cluster_id(&self) -> &str {
-        &self.cluster_id
+    fn cluster_id(&self) -> String {
+        self.cluster_id.clone()
     }
 
-    fn token_file(&self) -> Option<&Path> {
-        self.token_file.as_deref()
+    fn login(&self, folder: &Path, _: Option<&Path>) -> Login {
+        Login::token_in(self.token_file.as_ref(), folder, "DIGITALOCEAN_TOKEN")
     }
 
-    fn client(&self, token: Token) -> Result<Arc<dyn Provider>, BadConfig> {
+    fn client(&self, login: Login) -> Result<Arc<dyn Provider>, BadConfig> {
+        let token = login.into_token()?;
         let Self { cluster_id, api_url, .. } = self.clone();
         Ok(Arc::new(client::DigitalOcean::new(client::DigitalOceanConfig { cluster_id, token, api_url })?))
     }

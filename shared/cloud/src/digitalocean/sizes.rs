@@ -2,6 +2,7 @@
 
 use loadline_types::{Labels, Money, ProviderTraits, Resources, Size, Taint, TaintEffect, is_spot};
 
+use crate::pools::capacity;
 use crate::{BuiltIn, OwnDaemons};
 
 const MONTHLY_HOURS: u32 = 672;
@@ -73,7 +74,7 @@ pub(super) struct Hardware<'a> {
     pub(super) disk_gib: u32,
     /// How many, and their brand and model: `nvidia_h100`.
     pub(super) gpus: Option<(u32, &'a str)>,
-    /// The brands whose GPUs the cluster offers through device claims, and so not as a resource.
+    /// The brands whose GPUs the cluster offers through a DRA driver, and not a device plugin.
     pub(super) claimed_brands: &'a [&'a str],
 }
 
@@ -85,14 +86,20 @@ impl Hardware<'_> {
             (Resources::EPHEMERAL_STORAGE, (i64::from(self.disk_gib) * USABLE_DISK_PERCENT / 100) << 30),
             (Resources::PODS, MAX_PODS),
         ]);
-        let mut size = Size { name: name.to_owned(), price, allocatable, ..Size::default() };
+        let mut size = Size {
+            name: name.to_owned(),
+            price,
+            allocatable,
+            capacity: capacity(self.cpus, self.memory_mib),
+            ..Size::default()
+        };
         if let Some((count, kind)) = self.gpus.filter(|(count, _)| *count > 0) {
             let kind = kind.to_ascii_lowercase();
             let (brand, model) = kind.split_once('_').unwrap_or(("unknown", &kind));
             let resource = format!("{brand}.com/gpu");
-            if !self.claimed_brands.contains(&brand) {
-                size.allocatable.set(&resource, count.into());
-            }
+            let class =
+                self.claimed_brands.contains(&brand).then(|| Resources::of_device_class(&format!("gpu.{brand}.com")));
+            size.allocatable.set(class.as_ref().unwrap_or(&resource), count.into());
             size.labels.insert("doks.digitalocean.com/gpu-brand".to_owned(), brand.to_owned());
             size.labels.insert("doks.digitalocean.com/gpu-model".to_owned(), model.to_owned());
             size.taints.push(Taint { key: resource, value: String::new(), effect: TaintEffect::NoSchedule });

@@ -147,6 +147,7 @@ impl Pool {
             autoscaled: self.auto_scale.unwrap_or(false),
             bounds: self.min_nodes.or(Some(0)).zip(self.max_nodes).filter(|_| self.auto_scale == Some(true)),
             machines,
+            ..NodePool::default()
         }
     }
 }
@@ -168,7 +169,7 @@ impl Node {
             id: self.id,
             provider_id: droplet.filter(|id| *id > 0).map(|id| format!("digitalocean://{id}")),
             state,
-            created: None,
+            ..Machine::default()
         }
     }
 }

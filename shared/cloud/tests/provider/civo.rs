@@ -18,7 +18,7 @@ static CLOUD: Cloud = Cloud {
     connect: |url, cluster, token| Box::new(Civo::new(config(url, cluster, "LON1", token)).unwrap()),
 };
 
-keeps_the_contract!(CLOUD);
+keeps_the_contract!(CLOUD, with_its_own_api);
 
 fn config(url: &str, cluster: &str, region: &str, token: Token) -> CivoConfig {
     CivoConfig { cluster_id: cluster.to_owned(), region: region.to_owned(), token, api_url: Some(url.to_owned()) }

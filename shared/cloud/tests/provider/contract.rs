@@ -1,4 +1,4 @@
-//! What every provider must do. `keeps_the_contract!(CLOUD)` makes each of these a test of one cloud.
+//! What every provider must do. `keeps_the_contract!(CLOUD)` makes each of these a test of one provider.
 
 use std::{fs, time::Duration};
 
@@ -12,20 +12,26 @@ use crate::fixture::{Fixture, all_running, eventually};
 macro_rules! keeps_the_contract {
     ($cloud:ident) => {
         keeps_the_contract!($cloud:
-            sizes_are_read_from_every_page_and_match_the_built_in_list
             a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_when_it_grows
             deleting_a_machine_removes_that_one_and_lowers_the_target_once
             a_machine_that_is_being_deleted_is_not_deleted_again
+            a_count_that_would_let_the_cloud_choose_machines_is_never_sent
+            a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again
+        );
+    };
+    // For a cloud with a token, a price list and reboots, whose node pools loadline makes.
+    ($cloud:ident, with_its_own_api) => {
+        keeps_the_contract!($cloud);
+        keeps_the_contract!($cloud:
+            sizes_are_read_from_every_page_and_match_the_built_in_list
             deleting_a_pool_twice_is_fine
             a_reboot_is_hard_reaches_that_machine_alone_and_changes_no_count
             a_reboot_with_no_clear_answer_is_unclear_and_is_not_sent_again
             a_machine_that_is_gone_being_deleted_or_in_another_pool_is_not_rebooted
             a_redirect_is_not_followed
-            a_count_that_would_let_the_cloud_choose_machines_is_never_sent
             a_blank_id_is_never_sent
             an_exhausted_quota_reads_the_same_whatever_was_ordered
             a_sold_out_size_is_refused_or_gives_failed_machines
-            a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again
             a_call_that_hangs_times_out
             a_cloud_that_cannot_be_reached_is_unavailable
             a_wrong_cluster_id_is_denied_and_is_not_an_empty_cluster
@@ -62,7 +68,7 @@ pub(crate) async fn a_pool_is_made_as_ordered_and_keeps_its_labels_and_taints_wh
     let (order, made) = (fixture.order(1), fixture.create(1).await);
     assert_eq!(fixture.provider.set_target(&made, 3).await.unwrap().target, 3);
     let pool = fixture.wait_for_pool(all_running).await;
-    assert_eq!((pool.id, pool.size, pool.target), (made.id, order.size, 3));
+    assert_eq!((pool.id, pool.size, pool.target), (made.id, made.size, 3));
     assert_eq!((pool.labels, pool.taints), (order.labels, order.taints));
     assert!(pool.machines.iter().all(|machine| machine.provider_id.is_some()));
 }
@@ -86,8 +92,9 @@ pub(crate) async fn a_machine_that_is_being_deleted_is_not_deleted_again(fixture
     let pool = fixture.wait_for_pool(all_running).await;
     let chosen = &pool.machines[0].id;
     fixture.provider.delete_machine(&pool, chosen).await.unwrap();
+    let writes = fixture.emulator.writes().len();
     fixture.provider.delete_machine(&fixture.web_pool().await.unwrap(), chosen).await.unwrap();
-    assert_eq!(fixture.emulator.writes().len(), 2);
+    assert_eq!(fixture.emulator.writes().len(), writes);
 }
 
 pub(crate) async fn deleting_a_pool_twice_is_fine(fixture: Fixture) {
@@ -148,8 +155,9 @@ pub(crate) async fn a_redirect_is_not_followed(fixture: Fixture) {
 pub(crate) async fn a_count_that_would_let_the_cloud_choose_machines_is_never_sent(fixture: Fixture) {
     fixture.create(2).await;
     let pool = fixture.wait_for_pool(all_running).await;
+    let writes = fixture.emulator.writes().len();
     assert!(matches!(fixture.provider.set_target(&pool, 1).await, Err(CloudError::Refused(_))));
-    assert_eq!(fixture.emulator.writes().len(), 1);
+    assert_eq!(fixture.emulator.writes().len(), writes);
 }
 
 pub(crate) async fn a_blank_id_is_never_sent(fixture: Fixture) {
@@ -185,7 +193,7 @@ pub(crate) async fn a_sold_out_size_is_refused_or_gives_failed_machines(fixture:
 }
 
 pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_again(fixture: Fixture) {
-    let pool = fixture.create(1).await;
+    fixture.create(1).await;
     let faults = [
         (Effect::LoseReply, 2, 2),
         (Effect::error(500, When::Before), 3, 2),
@@ -193,7 +201,7 @@ pub(crate) async fn a_write_with_no_clear_answer_is_unclear_and_is_not_sent_agai
         (Effect::error(503, When::After), 4, 4),
     ];
     for (effect, target, result) in faults {
-        let writes = fixture.emulator.writes().len();
+        let (pool, writes) = (fixture.wait_for_pool(all_running).await, fixture.emulator.writes().len());
         fixture.fail_next_call(effect);
         assert!(matches!(fixture.provider.set_target(&pool, target).await, Err(CloudError::Unclear(_))));
         assert_eq!((fixture.emulator.writes().len(), fixture.web_pool().await.unwrap().target), (writes + 1, result));

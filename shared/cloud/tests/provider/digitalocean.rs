@@ -24,7 +24,7 @@ static CLOUD: Cloud = Cloud {
     },
 };
 
-keeps_the_contract!(CLOUD);
+keeps_the_contract!(CLOUD, with_its_own_api);
 
 #[tokio::test]
 async fn listing_node_pools_is_one_call_and_shows_an_upgrade() {
@@ -235,7 +235,7 @@ async fn the_last_fixed_node_goes_with_its_pool_only_if_loadline_made_that() {
 }
 
 #[tokio::test]
-async fn a_gpu_size_has_no_gpu_resource_under_a_dra_driver_and_is_withdrawn_when_it_has_no_region() {
+async fn a_gpu_size_has_a_device_class_under_a_dra_driver_and_is_withdrawn_when_it_has_no_region() {
     let fixture = Fixture::start(&CLOUD).await;
     fixture.emulator.set(|cloud| {
         cloud.gpus_by_claims = true;
@@ -243,7 +243,11 @@ async fn a_gpu_size_has_no_gpu_resource_under_a_dra_driver_and_is_withdrawn_when
     });
     let (_, sizes) = fixture.provider.sizes().await.unwrap();
     let gpus: Vec<_> = sizes.iter().filter(|size| size.has_gpu()).collect();
-    assert_eq!((gpus.len(), gpus.iter().any(|size| size.allocatable.has_gpu())), (6, false));
+    let by_class = |size: &loadline_types::Size| {
+        let of_gpus: Vec<_> = size.allocatable.iter().filter(|(name, _)| name.contains("gpu")).collect();
+        matches!(of_gpus[..], [(name, 1 | 8)] if name.starts_with("deviceclass.resource.kubernetes.io/gpu."))
+    };
+    assert!(gpus.len() == 6 && gpus.iter().all(|size| by_class(size)), "{gpus:?}");
     let withdrawn: Vec<_> = gpus.iter().filter(|size| size.withdrawn).map(|size| &size.name).collect();
     assert_eq!(withdrawn, ["gpu-l40sx1-48gb"]);
 }

@@ -4,10 +4,12 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use axum::{Router, http::Uri, response::Response};
 use loadline_cloud::{Provider, Token};
-use loadline_sandbox::{Effect, Emulator, Fault, Settings};
+use loadline_sandbox::{ControlPlane, Effect, Emulator, Fault, Settings};
 use loadline_state::Order;
 use loadline_types::{MachineState, NodePool, Taint, TaintEffect, keys};
 use tempfile::TempDir;
+
+use crate::cluster_api;
 
 /// What the contract needs to know of one cloud.
 pub(crate) struct Cloud {
@@ -26,6 +28,8 @@ pub(crate) struct Fixture {
     pub(crate) emulator: Emulator,
     pub(crate) provider: Box<dyn Provider>,
     pub(crate) token_file: PathBuf,
+    /// Cluster API's objects are there.
+    pub(crate) plane: Option<ControlPlane>,
     _folder: TempDir,
 }
 
@@ -37,11 +41,18 @@ impl Fixture {
             deletion: Duration::ZERO,
             ..Settings::default()
         };
-        let (emulator, folder) = (Emulator::start(settings).await.unwrap(), TempDir::new().unwrap());
+        let folder = TempDir::new().unwrap();
         let token_file = folder.path().join("token");
-        fs::write(&token_file, emulator.token()).unwrap();
+        let (emulator, plane) = if cloud.provider == loadline_sandbox::Provider::ClusterApi {
+            let plane = ControlPlane::start(&folder.path().join("plane")).await.unwrap();
+            (Emulator::start_with(settings, &plane).await.unwrap(), Some(plane))
+        } else {
+            (Emulator::start(settings).await.unwrap(), None)
+        };
+        fs::write(&token_file, if plane.is_some() { emulator.management_kubeconfig() } else { emulator.token() })
+            .unwrap();
         let provider = (cloud.connect)(emulator.url(), &emulator.cluster_id(), Token::File(token_file.clone()));
-        Self { cloud, emulator, provider, token_file, _folder: folder }
+        Self { cloud, emulator, provider, token_file, plane, _folder: folder }
     }
 
     /// Another client with the same token.
@@ -74,7 +85,14 @@ impl Fixture {
     }
 
     pub(crate) async fn create(&self, count: u32) -> NodePool {
-        self.provider.create_pool(&self.order(count)).await.unwrap()
+        let order = self.order(count);
+        if self.plane.is_some() {
+            self.emulator.create_pool(cluster_api::machine_deployment(order)).unwrap();
+            return self.wait_for_pool(all_running).await;
+        }
+        let made = self.provider.create_pool(&order).await.unwrap();
+        assert_eq!(made.size, order.size);
+        made
     }
 
     pub(crate) async fn web_pool(&self) -> Option<NodePool> {
@@ -82,7 +100,13 @@ impl Fixture {
     }
 
     pub(crate) async fn wait_for_pool(&self, condition: impl Fn(&NodePool) -> bool) -> NodePool {
-        eventually(async || self.web_pool().await.filter(&condition)).await
+        eventually(async || {
+            if let Some(plane) = &self.plane {
+                cluster_api::is_at_rest(plane).await.then_some(())?;
+            }
+            self.web_pool().await.filter(&condition)
+        })
+        .await
     }
 
     pub(crate) fn fail_next_call(&self, effect: Effect) {

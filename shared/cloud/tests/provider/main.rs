@@ -3,5 +3,6 @@
 #[macro_use]
 mod contract;
 mod civo;
+mod cluster_api;
 mod digitalocean;
 mod fixture;

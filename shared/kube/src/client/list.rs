@@ -47,7 +47,7 @@ impl ApiClient {
     }
 
     /// Returns every object or an error, never a partial list.
-    pub(crate) async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
+    pub async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
         let (mut pages, mut all) = (self.pages(collection), Vec::new());
         while let Some(page) = pages.next().await? {
             for object in page {

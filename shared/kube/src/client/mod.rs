@@ -14,7 +14,7 @@ mod reload;
 mod transport;
 mod watch;
 
-use std::{path::Path, time::Duration};
+use std::{fmt, path::Path, time::Duration};
 
 use http::header::ACCEPT;
 use kube::{
@@ -38,7 +38,7 @@ pub(crate) use self::{
 };
 
 /// Our name in `managedFields`, and as the source of Events.
-pub(crate) const MANAGER: &str = "loadline";
+pub const MANAGER: &str = "loadline";
 
 type BuiltRequest = Result<http::Request<Vec<u8>>, request::Error>;
 
@@ -63,13 +63,19 @@ pub struct ApiClient {
     dry_run: bool,
 }
 
+impl fmt::Debug for ApiClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ApiClient").finish_non_exhaustive()
+    }
+}
+
 impl ApiClient {
     /// With no file: the pod's service account, else the usual kubeconfig. It makes no call, so the cluster may be down.
     pub async fn connect(kubeconfig: Option<&Path>, options: ClientOptions) -> anyhow::Result<Self> {
         Ok(Self::new(connect::client(kubeconfig).await?, options))
     }
 
-    pub(crate) fn new(client: Client, options: ClientOptions) -> Self {
+    pub fn new(client: Client, options: ClientOptions) -> Self {
         Self { client, options, dry_run: false }
     }
 
@@ -129,12 +135,17 @@ impl ApiClient {
     }
 
     pub async fn patch(&self, path: &ObjectPath, patch: &Patch<Value>) -> Result<(), ApiError> {
-        let params = PatchParams { dry_run: self.dry_run, field_manager: Some(MANAGER.into()), ..Default::default() };
+        self.patch_as(MANAGER, path, patch).await.map(drop)
+    }
+
+    /// Patches in the name of a field manager, and returns the object.
+    pub async fn patch_as(&self, manager: &str, path: &ObjectPath, patch: &Patch<Value>) -> Result<String, ApiError> {
+        let params = PatchParams { dry_run: self.dry_run, field_manager: Some(manager.into()), ..Default::default() };
         let request = match path.subresource {
             Some(subresource) => path.collection.patch_subresource(subresource, &path.name, &params, patch),
             None => path.collection.patch(&path.name, &params, patch),
         };
-        self.call(&path.name, request).await.map(drop)
+        self.call(&path.name, request).await
     }
 
     pub async fn delete(&self, path: &ObjectPath, mut params: DeleteParams) -> Result<(), ApiError> {

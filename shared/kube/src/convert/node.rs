@@ -58,6 +58,7 @@ pub fn node(raw: &core::Node) -> Node {
         .map(|condition| (cut(&condition.type_), cut(&condition.status)))
         .collect(),
         boot_id: status.node_info.as_ref().map(|info| cut(&info.boot_id)).filter(|id| !id.is_empty()),
+        devices: Default::default(),
         rebooted: annotation(meta, keys::REBOOTED).and_then(time),
     })
 }

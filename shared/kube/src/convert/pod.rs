@@ -5,8 +5,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use loadline_types::{
-    DEPLOYMENT, DeletionCost, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp, Toleration, Weighted,
-    keys,
+    DEPLOYMENT, DeletionCost, DeviceClaim, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp,
+    Toleration, Weighted, keys,
 };
 
 use super::{
@@ -19,6 +19,7 @@ pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// Labels that a controller gives each of its pods a different value of.
 const OWN_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, JOB_INDEX];
+const MAX_DEVICE_CLAIMS: usize = 32;
 const SCHEDULERS: [&str; 2] = ["default-scheduler", keys::SCHEDULER];
 
 /// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.
@@ -61,6 +62,7 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
         placement,
         own_labels: OWN_LABELS.iter().filter_map(|key| shape.labels.remove_entry(*key)).collect::<Labels>(),
         claims: claims(name(meta), spec),
+        device_claims: device_claims(spec, status),
         nominated: filled(&status.nominated_node_name).filter(|_| !bound).map(str::to_owned),
         ready: condition(status, "Ready").is_some_and(|ready| ready.status == "True"),
         terminating: instant(&meta.deletion_timestamp),
@@ -69,6 +71,11 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
         preempted: condition(status, "DisruptionTarget")
             .is_some_and(|target| target.status == "True" && target.reason.as_deref() == Some("PreemptionByScheduler")),
     };
+    if list(&spec.resource_claims).len() > MAX_DEVICE_CLAIMS {
+        shape.unsupported = Some(format!("spec.resourceClaims has more than {MAX_DEVICE_CLAIMS} entries"));
+    } else if !pod.device_claims.is_empty() {
+        shape.unsupported.get_or_insert_with(|| crate::devices::UNRESOLVED.to_owned());
+    }
     shape.keeps_node = shape.role != PodRole::Ordinary && pod.protection.is_some();
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
@@ -121,6 +128,16 @@ fn claims(pod: &str, spec: &PodSpec) -> Vec<String> {
     claims.sort();
     claims.dedup();
     claims
+}
+
+fn device_claims(spec: &PodSpec, status: &PodStatus) -> Vec<DeviceClaim> {
+    let claim = |entry: &core::PodResourceClaim| {
+        let made = list(&status.resource_claim_statuses).iter().find(|made| made.name == entry.name);
+        let claim = filled(&entry.resource_claim_name).or_else(|| filled(&made?.resource_claim_name));
+        let template = filled(&entry.resource_claim_template_name);
+        DeviceClaim { claim: claim.map(bounds::clipped), template: template.map(bounds::clipped) }
+    };
+    list(&spec.resource_claims).iter().take(MAX_DEVICE_CLAIMS).map(claim).collect()
 }
 
 /// Applies the API server's defaults, which changes nothing for a pod that has them already.
@@ -190,9 +207,6 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
 }
 
 fn unsupported_feature(spec: &PodSpec) -> Option<String> {
-    if !list(&spec.resource_claims).is_empty() {
-        return Some("spec.resourceClaims asks for devices, which are known only once a node runs".to_owned());
-    }
     list(&spec.volumes).iter().enumerate().find_map(|(index, volume)| {
         let disks = [
             ("awsElasticBlockStore", volume.aws_elastic_block_store.is_some()),

@@ -1,12 +1,12 @@
 //! Converts `CapacityPool` and `SizeCatalog`. It validates every field, since a manifest file has passed no schema
 //! check.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString};
 use loadline_types::{
-    Catalog, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, ScaleDown, ScaleUp, Share,
-    Size, Taint, Window, encoded_len, keys,
+    Catalog, Labels, NodeCondition, Period, Policy, Pool, PoolStatus, Repair, RepairStep, Resources, ScaleDown,
+    ScaleUp, Share, Size, Taint, Window, encoded_len, keys,
 };
 
 use super::{
@@ -61,7 +61,12 @@ fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
     require(terms::is_label_value(name(&raw.metadata)), "metadata.name", cause)?;
     let (min_nodes, max_nodes) = (spec.min_nodes, at_most("spec.maxNodes", spec.max_nodes, MAX_NODES)?);
     require(min_nodes <= max_nodes, "spec.minNodes", format_args!("{min_nodes} is above maxNodes, {max_nodes}"))?;
-    for (field, names) in [("sizes", &spec.sizes), ("adopt", &spec.adopt), ("schedulerNames", &spec.scheduler_names)] {
+    for (field, names) in [
+        ("sizes", &spec.sizes),
+        ("excludeSizes", &spec.exclude_sizes),
+        ("adopt", &spec.adopt),
+        ("schedulerNames", &spec.scheduler_names),
+    ] {
         if let Some(index) = names.iter().position(String::is_empty) {
             return Err(format!("spec.{field}[{index}]: it is empty"));
         }
@@ -74,7 +79,15 @@ fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
     let max_node_age = spec.max_node_age.as_ref().map(|age| parsed("spec.maxNodeAge", age)).transpose()?;
     let cause = "below 1h, nodes would be replaced without end";
     require(max_node_age.is_none_or(|age| age >= Period::mins(60)), "spec.maxNodeAge", cause)?;
+    let (min_size, max_size) =
+        (size_bound("spec.minSize", &spec.min_size)?, size_bound("spec.maxSize", &spec.max_size)?);
+    for (name, most) in max_size.iter() {
+        require(min_size.get(name) <= most, &format!("spec.minSize.{name}"), "it is above that of maxSize")?;
+    }
     let mut pool = Pool {
+        exclude_sizes: spec.exclude_sizes.clone(),
+        min_size,
+        max_size,
         max_node_age,
         owner_kinds: spec.owner_kinds.clone(),
         scheduler_names: spec.scheduler_names.clone(),
@@ -107,6 +120,18 @@ fn checked_pool(raw: &CapacityPool) -> Checked<Pool> {
     }
     require(bounds::is_small(&pool), "spec", "it is over 64 KB")?;
     Ok(pool)
+}
+
+fn size_bound(field: &str, raw: &BTreeMap<String, Quantity>) -> Checked<Resources> {
+    let bound = amounts(field, raw)?;
+    for name in raw.keys() {
+        let field = format!("{field}.{name}");
+        require([Resources::CPU, Resources::MEMORY].contains(&name.as_str()), &field, "it is not cpu or memory")?;
+        require(bound.get(name) > 0, &field, "it is 0; for no bound, leave it out")?;
+        let has_unit = name != Resources::MEMORY || bound.get(name) >= 1 << 20;
+        require(has_unit, &field, "it is in bytes; add a unit, as in 16Gi")?;
+    }
+    Ok(bound)
 }
 
 fn labels(field: &str, labels: &Labels) -> Checked<Labels> {

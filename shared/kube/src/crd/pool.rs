@@ -40,6 +40,18 @@ pub struct CapacityPoolSpec {
     /// The sizes that may be bought, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU.
     #[schemars(length(max = 256), inner(length(min = 1, max = 63)))]
     pub sizes: Vec<String>,
+    /// Sizes that are never bought, as globs such as `*-amd`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 63)))]
+    pub exclude_sizes: Vec<String>,
+    /// The least `cpu` and `memory` of a size that may be bought.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub min_size: BTreeMap<String, Quantity>,
+    /// The most `cpu` and `memory` of a size that may be bought.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub max_size: BTreeMap<String, Quantity>,
     /// Labels for new nodes. Nodes with other labels are replaced over time.
     #[schemars(schema_with = "schema::labels")]
     pub labels: Labels,
@@ -255,6 +267,9 @@ impl Default for CapacityPoolSpec {
         let usual = types::Pool::default();
         Self {
             sizes: Vec::new(),
+            exclude_sizes: Vec::new(),
+            min_size: BTreeMap::new(),
+            max_size: BTreeMap::new(),
             labels: Labels::new(),
             taints: Vec::new(),
             startup_taints: Vec::new(),

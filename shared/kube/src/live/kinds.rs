@@ -15,6 +15,7 @@ use serde_path_to_error::{Path, Segment};
 use crate::{
     client::{ApiError, Collection, ObjectPath, cut, parse, segment},
     convert, crd,
+    devices::DeviceKind,
 };
 
 pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -43,6 +44,39 @@ fn api_resource(kind: Kind) -> ApiResource {
     }
 }
 
+/// What one watch is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum WatchedKind {
+    Journalled(Kind),
+    Device(DeviceKind),
+}
+
+impl WatchedKind {
+    /// These kinds, and those that tell the devices of any pods or nodes among them.
+    pub(super) fn for_kinds(kinds: &[Kind]) -> Vec<Self> {
+        let devices: &[DeviceKind] = match () {
+            () if kinds.contains(&Kind::Pod) => &DeviceKind::ALL,
+            () if kinds.contains(&Kind::Node) => &DeviceKind::OF_NODES,
+            () => &[],
+        };
+        kinds.iter().copied().map(Self::Journalled).chain(devices.iter().copied().map(Self::Device)).collect()
+    }
+
+    pub(super) fn collection(self) -> Collection {
+        match self {
+            Self::Journalled(kind) => collection(kind),
+            Self::Device(kind) => Collection::new(&kind.api_resource(), None),
+        }
+    }
+
+    pub(super) fn resource(self) -> String {
+        match self {
+            Self::Journalled(kind) => resource(kind),
+            Self::Device(kind) => kind.api_resource().plural,
+        }
+    }
+}
+
 /// As RBAC rules and kubectl name it.
 pub(super) fn resource(kind: Kind) -> String {
     api_resource(kind).plural
@@ -67,10 +101,10 @@ pub(super) fn is_missing_crd(kind: Kind, fault: &ApiError) -> bool {
 }
 
 /// Why a kind cannot be read, and what to do about it.
-pub(super) fn error_message(kind: Kind, fault: &ApiError) -> String {
-    let resource = resource(kind);
+pub(super) fn error_message(kind: WatchedKind, fault: &ApiError) -> String {
+    let resource = kind.resource();
     match fault.code() {
-        _ if is_missing_crd(kind, fault) => {
+        _ if matches!(kind, WatchedKind::Journalled(kind) if is_missing_crd(kind, fault)) => {
             format!("the cluster has no CRD for {resource}; install it with `loadline crds | kubectl apply -f -`")
         }
         Some(401) => format!("cannot read {resource}: the API server does not accept these credentials"),

@@ -3,10 +3,14 @@
 use anyhow::{Result, anyhow};
 use futures::future::try_join_all;
 use kube::Client;
-use loadline_types::{Cluster, Kind, Object, Observation};
+use loadline_types::{Cluster, Kind, Observation};
+use serde_json::value::RawValue;
 
-use super::kinds;
-use crate::client::{ApiClient, ApiError, ClientOptions, Collection, Metadata};
+use super::kinds::{self, WatchedKind};
+use crate::{
+    client::{ApiClient, ApiError, ClientOptions, Collection, Metadata, parse},
+    devices::{DeviceJoin, DeviceKind},
+};
 
 /// Returns every object that matches or an error, never a partial list.
 pub(super) async fn observations(
@@ -33,20 +37,28 @@ pub async fn list_all(client: Client) -> Result<Cluster> {
         async move {
             match observations(client, kind, &kinds::collection(kind)).await {
                 Err(fault) if kinds::is_missing_crd(kind, &fault) => Ok(Vec::new()),
-                other => other.map_err(|fault| anyhow!(kinds::error_message(kind, &fault))),
+                other => other.map_err(|fault| anyhow!(kinds::error_message(WatchedKind::Journalled(kind), &fault))),
             }
         }
     });
     let mut cluster = Cluster::default();
-    for observation in try_join_all(lists).await?.into_iter().flatten() {
-        match observation {
-            Observation::Pod(pod, shape) => {
-                cluster.insert_shape(pod.shape, shape);
-                cluster.insert(Object::Pod(pod));
-            }
-            Observation::Seen(object) => cluster.insert(object),
-            Observation::Gone(..) | Observation::Listed(..) | Observation::Alive | Observation::Outage => {}
+    try_join_all(lists).await?.into_iter().flatten().for_each(|observation| observation.add_to(&mut cluster));
+    list_devices(&client).await?.add_to(&mut cluster);
+    Ok(cluster)
+}
+
+/// Someone who may not read these kinds gets the pods with claims as unsupported.
+async fn list_devices(client: &ApiClient) -> Result<DeviceJoin> {
+    let mut devices = DeviceJoin::default();
+    for kind in DeviceKind::ALL {
+        let watched = WatchedKind::Device(kind);
+        let objects: Vec<Box<RawValue>> = match client.list(&watched.collection()).await {
+            Err(fault) if matches!(fault.code(), Some(403 | 404)) => continue,
+            listed => listed.map_err(|fault| anyhow!(kinds::error_message(watched, &fault)))?,
+        };
+        for object in objects {
+            devices.set(kind, &Metadata::of(object.get())?.identity(), Some(&parse(object.get())?));
         }
     }
-    Ok(cluster)
+    Ok(devices)
 }

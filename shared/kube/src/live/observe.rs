@@ -1,6 +1,9 @@
 //! Merges the watches of several kinds, and says when all are up to date.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
 
 use futures::{
     StreamExt,
@@ -8,14 +11,23 @@ use futures::{
 };
 use loadline_types::{Kind, Observation, tenant::PodIdentity};
 use tokio::{
-    sync::mpsc::{self, Receiver},
+    sync::{
+        mpsc::{self, Receiver},
+        watch,
+    },
     task::JoinSet,
     time::{Instant, sleep_until},
 };
 use tracing::{Instrument, Span};
 
-use super::kind_watcher::{KindWatcher, WatchReport};
-use crate::client::ApiClient;
+use super::{
+    kind_watcher::{KindWatcher, WatchReport},
+    kinds::WatchedKind,
+};
+use crate::{
+    client::ApiClient,
+    devices::{DeviceJoin, DeviceKind},
+};
 
 /// How many observations are buffered before the watches block.
 const BACKLOG: usize = 1_024;
@@ -29,17 +41,40 @@ pub(super) fn observe(
 ) -> BoxStream<'static, Observation> {
     let span = Span::current();
     let start = async move {
-        let heartbeat = Heartbeat::new(kinds, alive);
+        let heartbeat = Heartbeat::new(WatchedKind::for_kinds(kinds), alive);
         let (sender, reports) = mpsc::channel(BACKLOG);
-        let start_watcher = |&kind| {
-            KindWatcher::new(client.clone(), identity.clone(), kind, heartbeat.watch_timeout, sender.clone())
-                .run()
-                .instrument(span.clone())
+        let (unlisted, all_listed) = watch::channel(heartbeat.kinds.iter().filter_map(device_kind).collect());
+        let start_watcher = |&kind: &WatchedKind| {
+            let watcher =
+                KindWatcher::new(client.clone(), identity.clone(), kind, heartbeat.watch_timeout, sender.clone());
+            let mut all_listed: watch::Receiver<BTreeSet<DeviceKind>> = all_listed.clone();
+            let run = async move {
+                // Otherwise each start would show nodes that have lost their devices.
+                if matches!(kind, WatchedKind::Journalled(Kind::Pod | Kind::Node)) {
+                    let _ = all_listed.wait_for(BTreeSet::is_empty).await;
+                }
+                watcher.run().await;
+            };
+            run.instrument(span.clone())
         };
-        let merged = MergedWatches { reports, _watchers: kinds.iter().map(start_watcher).collect(), heartbeat };
+        let merged = MergedWatches {
+            reports,
+            _watchers: heartbeat.kinds.iter().map(start_watcher).collect(),
+            heartbeat,
+            devices: DeviceJoin::default(),
+            unlisted,
+            ready: VecDeque::new(),
+        };
         stream::unfold(merged, |mut merged| async { Some((merged.next().await?, merged)) })
     };
     stream::once(start).flatten().boxed()
+}
+
+fn device_kind(kind: &WatchedKind) -> Option<DeviceKind> {
+    match kind {
+        WatchedKind::Device(kind) => Some(*kind),
+        WatchedKind::Journalled(_) => None,
+    }
 }
 
 struct MergedWatches {
@@ -47,11 +82,17 @@ struct MergedWatches {
     /// Dropping this stops the watches.
     _watchers: JoinSet<()>,
     heartbeat: Heartbeat,
+    devices: DeviceJoin,
+    unlisted: watch::Sender<BTreeSet<DeviceKind>>,
+    ready: VecDeque<Observation>,
 }
 
 impl MergedWatches {
     async fn next(&mut self) -> Option<Observation> {
         loop {
+            if let Some(observation) = self.ready.pop_front() {
+                return Some(observation);
+            }
             let now = Instant::now();
             if self.heartbeat.beat(now) {
                 return Some(Observation::Alive);
@@ -62,7 +103,14 @@ impl MergedWatches {
                 () = sleep_until(due.unwrap_or(now)), if due.is_some() => continue,
             };
             match report {
-                WatchReport::Observed(observation) => return Some(observation),
+                WatchReport::Observed(observation) => self.ready.extend(self.devices.observe(observation)),
+                WatchReport::Device(kind, name, object) => {
+                    self.ready.extend(self.devices.set(kind, &name, object.as_ref()))
+                }
+                WatchReport::DevicesListed(kind, names) => {
+                    self.ready.extend(self.devices.listed(kind, &names));
+                    self.unlisted.send_if_modified(|unlisted| unlisted.remove(&kind));
+                }
                 WatchReport::Confirmed(kind, at) => drop(self.heartbeat.confirmed.insert(kind, at)),
                 WatchReport::Lost(kind) => drop(self.heartbeat.confirmed.remove(&kind)),
                 WatchReport::Unreachable => {
@@ -77,17 +125,17 @@ impl MergedWatches {
 }
 
 struct Heartbeat {
-    kinds: &'static [Kind],
+    kinds: Vec<WatchedKind>,
     alive: Duration,
     /// How long each watch lasts: half a period, so that every period holds a confirmation.
     watch_timeout: Duration,
-    confirmed: BTreeMap<Kind, Instant>,
+    confirmed: BTreeMap<WatchedKind, Instant>,
     last: Option<Instant>,
     last_outage: Option<Instant>,
 }
 
 impl Heartbeat {
-    fn new(kinds: &'static [Kind], alive: Duration) -> Self {
+    fn new(kinds: Vec<WatchedKind>, alive: Duration) -> Self {
         let watch_timeout = Duration::from_secs(alive.as_secs().div_ceil(2).clamp(1, MAX_WATCH_TIMEOUT_SECS));
         Self { kinds, alive, watch_timeout, confirmed: BTreeMap::new(), last: None, last_outage: None }
     }
@@ -123,14 +171,17 @@ impl Heartbeat {
 mod tests {
     use super::*;
 
+    const NODES: WatchedKind = WatchedKind::Journalled(Kind::Node);
+    const DRIVERS: WatchedKind = WatchedKind::Journalled(Kind::NodeDrivers);
+
     /// The seconds, up to 120, at which a heartbeat of 30 s fires. Nodes are confirmed throughout.
     fn beats(drivers_confirmed: &[u64]) -> Vec<u64> {
-        let (mut heartbeat, start) = (Heartbeat::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
+        let (mut heartbeat, start) = (Heartbeat::new(vec![NODES, DRIVERS], Duration::from_secs(30)), Instant::now());
         let beat = |second: &u64| {
             let now = start + Duration::from_secs(*second);
-            heartbeat.confirmed.insert(Kind::Node, now);
+            heartbeat.confirmed.insert(NODES, now);
             if drivers_confirmed.contains(second) {
-                heartbeat.confirmed.insert(Kind::NodeDrivers, now);
+                heartbeat.confirmed.insert(DRIVERS, now);
             }
             heartbeat.beat(now)
         };
@@ -149,7 +200,7 @@ mod tests {
 
     #[test]
     fn an_outage_is_reported_at_once_and_then_each_period() {
-        let (mut heartbeat, start) = (Heartbeat::new(Kind::OF_NODES, Duration::from_secs(30)), Instant::now());
+        let (mut heartbeat, start) = (Heartbeat::new(vec![NODES, DRIVERS], Duration::from_secs(30)), Instant::now());
         let reported =
             [0, 0, 29, 31, 60, 61].map(|second| heartbeat.record_outage(start + Duration::from_secs(second)));
         assert_eq!(reported, [true, false, false, true, false, true]);
@@ -157,8 +208,8 @@ mod tests {
 
     #[test]
     fn a_confirmation_that_waited_behind_a_backlog_does_not_count() {
-        let (mut heartbeat, start) = (Heartbeat::new(&[Kind::Pod], Duration::from_secs(30)), Instant::now());
-        heartbeat.confirmed.insert(Kind::Pod, start);
+        let (mut heartbeat, start) = (Heartbeat::new(vec![NODES], Duration::from_secs(30)), Instant::now());
+        heartbeat.confirmed.insert(NODES, start);
         assert!(!heartbeat.beat(start + Duration::from_secs(31)));
     }
 }

@@ -1,38 +1,37 @@
 //! Checks the cloud: the token, the cluster's identity, prices, and other autoscalers.
 
-use std::{collections::BTreeSet, sync::Arc};
-
 use anyhow::Result;
-use loadline_cloud::{CloudError, ProviderConfig};
+use loadline_cloud::{CloudError, CloudSnapshot, ProviderConfig};
 use loadline_runtime::config::ClusterConfig;
 use loadline_state::machines_among;
-use loadline_types::{CloudInventory, Cluster, counted, keys};
+use loadline_types::{CloudInventory, Cluster, NodePool, counted, keys};
 
 use crate::{
+    catalog_draft,
+    cloud_view::CloudView,
     finding::{Finding, Level, Report},
-    init::quoted,
     install::Install,
     other_autoscalers::OtherAutoscaler,
 };
 
-pub(super) async fn inventory(
-    install: &Install,
-    config: &ClusterConfig,
-    report: &mut Report,
-) -> Option<CloudInventory> {
-    let (inventory, finding) = match read(install, config).await {
-        Ok((inventory, left)) => {
+pub(super) async fn view(install: &Install, config: &ClusterConfig, report: &mut Report) -> Option<CloudView> {
+    let (view, finding) = match read(install, config).await {
+        Ok((view, left)) => {
+            let inventory = &view.inventory;
             let (cloud, pools) = (&inventory.conventions.provider, counted(inventory.node_pools.len(), "pool"));
-            let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(&inventory));
+            let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(inventory));
             let finding = match left {
                 0 => Finding::note("token", found, "Ask the cloud to raise the account's limit."),
+                u32::MAX => Finding::ok("token", format!("{cloud} shows {pools}")),
                 _ => Finding::ok("token", found),
             };
-            (Some(inventory), finding)
+            (Some(view), finding)
         }
         Err(error) => {
             let fix = match error.downcast_ref() {
-                None | Some(CloudError::Denied(_)) => "Check the token, its scopes and clusterId: see docs/clouds.md.",
+                None | Some(CloudError::Denied(_)) => {
+                    "Check the login, its permissions and the cluster's ID: see docs/clouds.md."
+                }
                 Some(_) => "Check that this machine can reach the cloud, and try again.",
             };
             let mut finding = Finding::wrong("token", format!("{error:#}"), fix);
@@ -41,29 +40,24 @@ pub(super) async fn inventory(
         }
     };
     report.add([finding]);
-    inventory
+    view
 }
 
 /// Between them, these calls need every scope but the one to write.
-async fn read(install: &Install, config: &ClusterConfig) -> Result<(CloudInventory, u32)> {
+async fn read(install: &Install, config: &ClusterConfig) -> Result<(CloudView, u32)> {
     let cloud = install.cloud(config).await?;
-    let pools =
-        cloud.list_node_pools().await?.pools.into_iter().map(|pool| (pool.name.clone(), Arc::new(pool))).collect();
-    let (conventions, sizes) = cloud.sizes().await?;
-    let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
-    let inventory = CloudInventory { conventions, sizes, node_pools: pools, ..CloudInventory::default() };
-    let left = cloud.machines_left(first_size(&inventory)).await?;
-    Ok((inventory, left))
+    let view = CloudView::read(cloud.as_ref()).await?;
+    let left = cloud.machines_left(first_size(&view.inventory)).await?;
+    Ok((view, left))
 }
 
 fn first_size(inventory: &CloudInventory) -> &str {
     inventory.node_pools.values().next().map_or("", |pool| &pool.size)
 }
 
-pub(super) fn same_cluster(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
-    let pools = || inventory.node_pools.values().map(Arc::as_ref);
-    let machines = counted(pools().map(|pool| pool.machines.len()).sum(), "machine");
-    match machines_among(pools(), cluster.nodes.values().map(Arc::as_ref)) {
+pub(super) fn same_cluster(cloud: &CloudSnapshot, cluster: &Cluster) -> Finding {
+    let machines = counted(cloud.machines().count(), "machine");
+    match machines_among(cloud.machines(), cluster.nodes.values().map(AsRef::as_ref)) {
         Ok(ours) => {
             Finding::ok("identity", format!("this cluster's Nodes include {} of the cloud's {machines}", ours.len()))
         }
@@ -72,18 +66,28 @@ pub(super) fn same_cluster(inventory: &CloudInventory, cluster: &Cluster) -> Fin
 }
 
 pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
-    let in_use: BTreeSet<&str> = inventory.node_pools.values().map(|pool| pool.size.as_str()).collect();
-    let unpriced: Vec<&str> = in_use.iter().copied().filter(|size| inventory.price(cluster, size).is_none()).collect();
-    if unpriced.is_empty() {
+    let Some(draft) = catalog_draft::draft(inventory, cluster) else {
         return Finding::ok("prices", "every size in use has one");
-    }
-    let found = format!("no price for {}; a size with none is never bought", unpriced.join(", "));
-    let mut finding = Finding::wrong("prices", found, "Fill in what a node costs an hour, and apply this:");
-    let name = (1..).map(|number| format!("prices-{number}")).find(|name| !cluster.catalogs.contains_key(name));
-    let head = "apiVersion: loadline.dev/v1alpha1\nkind: SizeCatalog\nmetadata: { name: NAME }\nspec:\n  sizes:";
-    finding.fix.extend(head.replace("NAME", &name.unwrap_or_default()).lines().map(|line| format!("  {line}")));
-    finding.fix.extend(unpriced.iter().map(|size| format!("      - {{ name: {}, hourlyPrice: \"?\" }}", quoted(size))));
+    };
+    let found = format!("no price or no CPU and memory for {}; such a size is never bought", draft.sizes.join(", "));
+    let mut finding = Finding::wrong("prices", found, "Fill in each \"?\" for one node, and apply this:");
+    finding.fix.extend(draft.lines.iter().map(|line| format!("  {line}")));
     finding
+}
+
+/// The adopted node pools whose counts loadline may not change, or not lower.
+pub(super) fn hands_off(inventory: &CloudInventory, cluster: &Cluster) -> Vec<Finding> {
+    let adopted = inventory.node_pools.values().filter(|pool| pool.owner(cluster).is_some());
+    let finding = |pool: &std::sync::Arc<NodePool>| match (&pool.hands_off, &pool.shrink_blocker) {
+        (Some(_), _) => {
+            Some(Finding::wrong("pools", pool.why_left_alone()?, "Change that, or take it out of spec.adopt."))
+        }
+        (_, why) => {
+            let found = format!("the node pool {} cannot shrink now because {}", pool.name, why.as_ref()?);
+            Some(Finding::note("pools", found, "It can still grow."))
+        }
+    };
+    adopted.filter_map(finding).collect()
 }
 
 pub(super) fn autoscaled(
@@ -96,8 +100,11 @@ pub(super) fn autoscaled(
     for pool in inventory.node_pools.values().filter(|pool| pool.autoscaled) {
         let found = format!("the cloud's own autoscaler manages {}", pool.name);
         let off =
-            provider.info().autoscaler_command.map(|command| command(Some(provider.cluster_id()), &pool.id, None));
-        let fix = format!("To cut over: {}", off.as_deref().unwrap_or("turn it off at the cloud"));
+            provider.info().autoscaler_command.map(|command| command(Some(&provider.cluster_id()), &pool.id, None));
+        let fix = format!(
+            "To cut over: {}",
+            off.as_deref().or(provider.info().cut_over_advice).unwrap_or("turn it off at the cloud")
+        );
         findings.push(match pool.owner(cluster) {
             None => Finding::note("rivals", found, "To take it over, start with `loadline init`."),
             Some(_) if dry_run => Finding::note("rivals", found, fix),
@@ -124,8 +131,9 @@ pub(super) fn deployments(other_autoscalers: &[OtherAutoscaler], dry_run: bool) 
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use loadline_manifests::Reader;
-    use loadline_types::NodePool;
 
     use super::*;
 

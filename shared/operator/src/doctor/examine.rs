@@ -7,6 +7,7 @@ use super::{cloud, limits, nodes, policy, rbac, replicas, services};
 use crate::{
     Target,
     api::call,
+    cloud_view::CloudView,
     finding::{Finding, Report},
     other_autoscalers, pause,
     target::Server,
@@ -46,16 +47,18 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
     report.add([Finding::ok("install", format!("cluster {}, {place}, {mode}", config.name))]);
     report.add(rbac::check(client, namespace, dry_run).await);
     report.add(services::check(client, &install, config).await);
-    let inventory = cloud::inventory(&install, config, report).await;
+    let view = cloud::view(&install, config, report).await;
 
     let cluster = loadline_kube::list_all(client.clone()).await;
     match &cluster {
         Ok(cluster) => {
-            report.add(policy::pools(cluster, inventory.as_ref(), dry_run));
+            let view = view.map(|view| view.learning_from(cluster));
+            report.add(policy::pools(cluster, view.as_ref().map(|view| &view.inventory), dry_run));
             report.add(nodes::check(cluster, Clock::System.now()));
             report.add(replicas::colocated(cluster));
-            if let Some(inventory) = &inventory {
-                report.add([cloud::same_cluster(inventory, cluster), cloud::prices(inventory, cluster)]);
+            if let Some(CloudView { inventory, snapshot }) = &view {
+                report.add([cloud::same_cluster(snapshot, cluster), cloud::prices(inventory, cluster)]);
+                report.add(cloud::hands_off(inventory, cluster));
                 report.add([limits::max_cost(inventory, cluster, config.settings.max_hourly_cost)]);
                 report.add(cloud::autoscaled(inventory, cluster, &config.provider, dry_run));
             }

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use loadline_cloud::ProviderInfo;
-use loadline_types::{Cluster, NodePool, Taint, counted, keys};
+use loadline_types::{CloudInventory, Cluster, NodePool, Taint, counted, keys};
 
-use crate::other_autoscalers::OtherAutoscaler;
+use crate::{catalog_draft, other_autoscalers::OtherAutoscaler};
 
 /// Leaves room for a number, within a label's 63 characters.
 const NAME_CHARS: usize = 56;
 
 pub(super) struct ExistingSetup {
     pub(super) cloud: Cloud,
-    /// The cloud was not asked, so nothing is known of its autoscaler or of its empty pools.
-    pub(super) from_nodes: bool,
+    /// `None` if the cloud was not asked. Then nothing is known of its autoscaler or of its empty pools.
+    pub(super) inventory: Option<CloudInventory>,
     pub(super) pools: Vec<NodePool>,
     pub(super) other_autoscalers: Vec<OtherAutoscaler>,
 }
@@ -26,12 +26,20 @@ pub(super) struct Cloud {
 
 pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
     let mut text = comment("One CapacityPool for each cloud pool. Keep this file: its end says how to go back.");
-    if existing.from_nodes {
+    if existing.inventory.is_none() {
         text += &comment("The cloud was not asked. Check each pool's bounds, and add the pools that have no node now.");
     }
     if let Some(provider) = existing.cloud.provider {
-        text += &comment(&format!("With Terraform, first {}.", provider.terraform_advice));
+        text += &comment(provider.init_advice);
     }
+    if let Some(draft) = existing.inventory.as_ref().and_then(|inventory| catalog_draft::draft(inventory, cluster)) {
+        text += &format!(
+            "---\n{}{}\n",
+            comment("Fill in each \"?\" for one node. A price is for an hour."),
+            draft.lines.join("\n")
+        );
+    }
+    let adopts_only = existing.inventory.as_ref().is_some_and(|inventory| inventory.conventions.adopts_only);
     let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
     let mut mirrored = Vec::new();
     for pool in existing.pools.iter().filter(|pool| pool.made_for().is_none()) {
@@ -52,13 +60,13 @@ pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
         let nodes = counted(pool.target as usize, "node");
         text += "---\n";
         text += &comment(&format!("{} has {nodes} of {}. {scaled}.", pool.name, pool.size));
-        text += &capacity_pool(&free_name(&pool.name, &mut names), pool, bounds);
+        text += &capacity_pool(&free_name(&pool.name, &mut names), pool, bounds, adopts_only);
     }
     text + &steps(existing, &mirrored)
 }
 
 /// Its labels and taints matter only once `sizes` is widened: new pools must then be as exclusive as this one.
-fn capacity_pool(name: &str, pool: &NodePool, (min, max): (u32, u32)) -> String {
+fn capacity_pool(name: &str, pool: &NodePool, (min, max): (u32, u32), adopts_only: bool) -> String {
     let mut lines = vec![
         "apiVersion: loadline.dev/v1alpha1".to_owned(),
         "kind: CapacityPool".to_owned(),
@@ -75,12 +83,13 @@ fn capacity_pool(name: &str, pool: &NodePool, (min, max): (u32, u32)) -> String 
         format!("    - {{ key: {}, value: {}, effect: {effect:?} }}", quoted(key), quoted(value))
     };
     for (field, entries) in [("  labels:", labels), ("  taints:", pool.taints.iter().map(taint).collect())] {
-        if !entries.is_empty() {
+        if !entries.is_empty() && !adopts_only {
             lines.push(field.to_owned());
             lines.extend(entries);
         }
     }
-    lines.push("  repair: {}".to_owned());
+    // Cluster API has MachineHealthChecks for that.
+    lines.extend((!adopts_only).then(|| "  repair: {}".to_owned()));
     lines.push("  scaleUp: { forecast: false }".to_owned());
     lines.push("  scaleDown: { policy: WhenEmpty, guideScaleIn: false }\n".to_owned());
     lines.join("\n")
@@ -90,11 +99,13 @@ fn steps(existing: &ExistingSetup, pools: &[(&NodePool, (u32, u32))]) -> String 
     let id = existing.cloud.cluster_id.as_deref();
     let (mut off, mut on) = (Vec::new(), vec!["loadline handback".to_owned()]);
     if let Some(command) = existing.cloud.provider.and_then(|provider| provider.autoscaler_command) {
-        for (pool, bounds) in pools.iter().filter(|(pool, _)| pool.autoscaled || existing.from_nodes) {
+        for (pool, bounds) in pools.iter().filter(|(pool, _)| pool.autoscaled || existing.inventory.is_none()) {
             off.push(command(id, &pool.id, None));
             on.push(command(id, &pool.id, Some(*bounds)));
         }
     }
+    let advice = existing.cloud.provider.and_then(|provider| provider.cut_over_advice);
+    off.extend(advice.filter(|_| pools.iter().any(|(pool, _)| pool.autoscaled)).map(str::to_owned));
     for autoscaler in &existing.other_autoscalers {
         off.push(autoscaler.scale_to(0));
         on.push(autoscaler.scale_to(autoscaler.replicas));
@@ -151,7 +162,7 @@ mod tests {
 
     fn existing(provider: &str, pools: Vec<NodePool>) -> ExistingSetup {
         let cloud = Cloud { provider: loadline_cloud::provider_named(provider), cluster_id: Some("abc".to_owned()) };
-        ExistingSetup { cloud, from_nodes: false, pools, other_autoscalers: Vec::new() }
+        ExistingSetup { cloud, inventory: Some(CloudInventory::default()), pools, other_autoscalers: Vec::new() }
     }
 
     fn read(text: &str) -> Cluster {

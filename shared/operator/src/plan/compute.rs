@@ -61,11 +61,17 @@ pub(super) struct Report<'a> {
 pub(crate) async fn read_subject(options: &Options, report: fn(&str, &str)) -> anyhow::Result<Subject> {
     // An unknown provider is refused first, since reading the input may block.
     let named = options.provider.as_deref().map(inventory::provider).transpose()?;
-    let mut input = if options.files.is_empty() {
+    let (mut input, read_inventory) = if options.files.is_empty() {
         list(options.kubeconfig.as_deref(), options.context.clone()).await?
     } else {
-        read(&options.files, report)?
+        (read(&options.files, report)?, None)
     };
+    if let Some(inventory) = read_inventory.filter(|_| named.is_none()) {
+        if options.all_nodes {
+            inventory::adopt_all(&mut input.cluster, &inventory);
+        }
+        return Ok(Subject { input, inventory, priced_on: None, cloud_daemons: None });
+    }
     let with_built_in = named.is_some() || input.cluster.catalogs.is_empty();
     let provider = named.unwrap_or_else(|| inventory::provider_of(&input.cluster));
     if !options.files.is_empty() {

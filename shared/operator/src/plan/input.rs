@@ -9,7 +9,9 @@ use std::{
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use loadline_manifests::{Input, Reader};
-use loadline_types::{Cluster, Object, Placement, Pod, Timestamp};
+use loadline_types::{CloudInventory, Cluster, Object, Placement, Pod, Timestamp};
+
+use crate::cloud_view::CloudView;
 
 pub(super) fn read(files: &[PathBuf], report: fn(&str, &str)) -> anyhow::Result<Input> {
     let mut reader = Reader::default();
@@ -26,7 +28,11 @@ pub(super) fn read(files: &[PathBuf], report: fn(&str, &str)) -> anyhow::Result<
     Ok(reader.finish()?)
 }
 
-pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> anyhow::Result<Input> {
+/// Also returns the inventory, if the provider's objects are in the cluster.
+pub(super) async fn list(
+    kubeconfig: Option<&Path>,
+    context: Option<String>,
+) -> anyhow::Result<(Input, Option<CloudInventory>)> {
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let config = async {
         Ok(match kubeconfig {
@@ -45,9 +51,11 @@ pub(super) async fn list(kubeconfig: Option<&Path>, context: Option<String>) -> 
     });
     let config = config.context("cannot tell which cluster to read (give manifests with -f, or a kubeconfig)")?;
     let address = config.cluster_url.to_string();
-    let cluster = async { loadline_kube::list_all(kube::Client::try_from(config)?).await };
-    let cluster = cluster.await.with_context(|| format!("cannot read the cluster at {address}"))?;
-    Ok(Input { cluster, ..Input::default() })
+    let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
+    let cluster = loadline_kube::list_all(client.clone()).await;
+    let cluster = cluster.with_context(|| format!("cannot read the cluster at {address}"))?;
+    let inventory = CloudView::in_cluster(&client, &cluster).await.map(|(_, view)| view.inventory);
+    Ok((Input { cluster, ..Input::default() }, inventory))
 }
 
 /// Shifts the nodes' creation times, so that a node that was starting when a dump was taken is still starting.

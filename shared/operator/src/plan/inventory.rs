@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
-use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, provider_keys, provider_of_nodes};
+use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, built_in_keys, provider_of_nodes};
 use loadline_types::{
     CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderTraits, Size, Taint,
     is_spot, keys,
@@ -12,19 +12,17 @@ use loadline_types::{
 const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
-/// Taints that say what state a node is in, not which pool it is from.
-const TRANSIENT_TAINTS: [&str; 6] =
-    ["kubernetes.io/", "k8s.io/", "loadline.dev/", "karpenter.sh/", "ClusterAutoscaler", "node.cilium.io/"];
 
 pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
     loadline_cloud::built_in(name).with_context(|| {
-        format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", provider_keys())
+        format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", built_in_keys())
     })
 }
 
 /// The provider that the nodes name, else the default.
 pub(super) fn provider_of(cluster: &Cluster) -> BuiltIn {
-    (provider_of_nodes(cluster).unwrap_or(DEFAULT_PROVIDER).built_in)()
+    let known = provider_of_nodes(cluster).into_iter().chain([DEFAULT_PROVIDER]).find_map(|provider| provider.built_in);
+    known.map_or_else(BuiltIn::default, |built_in| built_in())
 }
 
 /// Builds the inventory, and adds to the cluster the `CapacityPool`s that a plan assumes.
@@ -81,15 +79,12 @@ fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderTraits) -> Nod
         let is_kubelets = key.contains("kubernetes.io/") && !key.starts_with("node-role.") && !key.ends_with("/zone");
         !is_providers && !is_kubelets && !conventions.unshared_labels.contains(key)
     });
-    let lasting = |taint: &&Taint| {
-        !TRANSIENT_TAINTS.iter().any(|part| taint.key.contains(part))
-            && nodes.iter().all(|node| node.taints.contains(taint))
-    };
+    let lasting = |taint: &&Taint| !taint.is_transient() && nodes.iter().all(|node| node.taints.contains(taint));
     let machine = |node: &&Node| Machine {
         id: node.name.clone(),
         provider_id: node.provider_id.clone(),
         state: MachineState::Running,
-        created: None,
+        ..Machine::default()
     };
     NodePool {
         id: name.clone(),
@@ -98,9 +93,8 @@ fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderTraits) -> Nod
         target: nodes.len().try_into().unwrap_or(u32::MAX),
         labels,
         taints: nodes.iter().take(1).flat_map(|node| &node.taints).filter(lasting).cloned().collect(),
-        autoscaled: false,
-        bounds: None,
         machines: nodes.iter().map(machine).collect(),
+        ..NodePool::default()
     }
 }
 
@@ -118,7 +112,7 @@ fn learn_sizes(cluster: &Cluster, inventory: &mut CloudInventory) {
 }
 
 /// Creates a `CapacityPool` for each node pool that has none.
-fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
+pub(super) fn adopt_all(cluster: &mut Cluster, inventory: &CloudInventory) {
     let sizes = inventory.corrected_sizes(cluster);
     for node_pool in inventory.node_pools.values() {
         let labelled = node_pool.labels.get(keys::POOL).is_some_and(|pool| cluster.pools.contains_key(pool));

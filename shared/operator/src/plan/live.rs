@@ -5,9 +5,13 @@ use loadline_journal::Clock;
 use loadline_types::{CloudInventory, Cluster, Key, PendingCause, Snapshot};
 
 use super::{input::mark_pending, inventory};
+use crate::cloud_view::CloudView;
 
-/// What the cloud would say of a live cluster, as far as its nodes' labels tell.
-pub(crate) fn inventory_of(cluster: &mut Cluster) -> CloudInventory {
+/// What the cloud would say of a live cluster, as far as the cluster itself tells.
+pub(crate) async fn inventory_of(client: &kube::Client, cluster: &mut Cluster) -> CloudInventory {
+    if let Some((_, view)) = CloudView::in_cluster(client, cluster).await {
+        return view.inventory;
+    }
     let (pools, provider) = (cluster.pools.clone(), inventory::provider_of(cluster));
     let inventory = inventory::build(cluster, provider, true, false);
     // A plan assumes a pool where there is none, and the sizer does not.
@@ -17,11 +21,11 @@ pub(crate) fn inventory_of(cluster: &mut Cluster) -> CloudInventory {
 
 /// Returns a sentence, and the reason if no node can be provisioned.
 pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Option<PendingCause>)> {
-    let mut cluster = loadline_kube::list_all(client).await.context("cannot read the cluster")?;
+    let mut cluster = loadline_kube::list_all(client.clone()).await.context("cannot read the cluster")?;
     if let Some(node) = cluster.pod(key).with_context(|| format!("the cluster has no unfinished pod {key}"))?.node() {
         return Ok((format!("Pod {key} is on {node}."), None));
     }
-    let inventory = inventory_of(&mut cluster);
+    let inventory = inventory_of(&client, &mut cluster).await;
     mark_pending(&mut cluster);
     let snapshot = Snapshot::new(&cluster, &inventory, Clock::System.now());
     let plan = loadline_planner::plan(&snapshot);

@@ -67,10 +67,15 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
             return Ok(None);
         }
     };
+    let name = &conventions.provider;
+    ensure!(
+        !conventions.adopts_only,
+        "verify makes a node pool, which loadline never does on {name}; use `loadline doctor`"
+    );
     let size = size?;
     ensure!(!listed.upgrading, "the cloud is upgrading the cluster; try again when it is done");
     report.add([Finding::ok("scopes", "the token can read the cluster, the sizes and the quota")]);
-    report.add([match machines_among(&listed.pools, &nodes) {
+    report.add([match machines_among(listed.machines(), &nodes) {
         Ok(ours) => {
             Finding::ok("identity", format!("{} of the cloud's are Nodes here", counted(ours.len(), "machine")))
         }

@@ -102,7 +102,7 @@ fn device_advice(world: &World, pod: usize) -> String {
         }
         Some(size) => format!(". {} has it, and must be named in a pool's `sizes`", size.name),
         None => {
-            ". If a device plugin gives it to new nodes, add it to a size's `allocatable` in a SizeCatalog".to_owned()
+            ". If a device plugin or a DRA driver gives it to new nodes, add it to a size's `allocatable` in a SizeCatalog".to_owned()
         }
     }
 }
@@ -113,7 +113,7 @@ fn could_hold(size: &Size, class: &PodClass) -> bool {
 
 /// A cloud stops listing a GPU size in a region that has none left.
 fn sold_out(world: &World, class: &PodClass) -> Option<PendingCause> {
-    let is_named = |size: &Size| world.pools.iter().any(|pool| pool.names_size(&size.name));
+    let is_named = |size: &Size| world.pools.iter().any(|pool| pool.names_size(&size.name) && pool.allows_size(size));
     let withdrawn = world.snapshot.sizes.values().filter(|size| size.withdrawn && class.shape.requests.has_gpu());
     let size = withdrawn.filter(|size| could_hold(size, class) && is_named(size)).min_by_key(|size| size.price)?;
     let detail = format!("{} would hold it, but the cloud has none to sell in this region now", size.name);

@@ -50,6 +50,7 @@ impl<'a> World<'a> {
         let mut node_infos: Vec<NodeInfo> = hosts.chain(offers).collect();
         let dimensions = Dimensions::new(cluster, &node_infos);
         for node_info in &mut node_infos {
+            node_info.pool_name = node_info.pool.map(|pool| pools[pool].name.as_str());
             node_info.capacity = dimensions.capacity(node_info);
             node_info.tenant = node_info.tenant.or_else(|| pools[node_info.pool?].tenant.as_deref());
         }

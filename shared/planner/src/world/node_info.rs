@@ -19,6 +19,7 @@ pub(crate) struct NodeInfo<'a> {
     pub phase: Option<Phase>,
     /// Index into `World::pools`.
     pub pool: Option<usize>,
+    pub(super) pool_name: Option<&'a str>,
     /// The name of the `Tenant` that the node is dedicated to.
     pub tenant: Option<&'a str>,
     /// In millionths an hour.
@@ -41,6 +42,7 @@ impl<'a> NodeInfo<'a> {
             attach_limits,
             phase: Some(phase),
             pool: None,
+            pool_name: None,
             tenant: node.taints.iter().find(|taint| taint.key == keys::TENANT).map(|taint| taint.value.as_str()),
             price: None,
             capacity: Vec::new(),
@@ -59,6 +61,7 @@ impl<'a> NodeInfo<'a> {
             attach_limits: &offer.attach_limits,
             phase: None,
             pool: None,
+            pool_name: None,
             tenant: None,
             price: offer.price.map(|price| price.millionths()),
             capacity: Vec::new(),
@@ -70,7 +73,7 @@ impl<'a> NodeInfo<'a> {
         if self.phase.is_none() && key == keys::HOSTNAME {
             return Some(UNNAMED);
         }
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key).map(String::as_str).or_else(|| self.pool_name.filter(|_| key == keys::MEMBER_OF))
     }
 
     pub(crate) fn matches(&self, term: &NodeTerm) -> bool {

@@ -41,6 +41,6 @@ impl Config {
 
 impl ClusterConfig {
     pub fn identity(&self, uid: Option<String>) -> Identity {
-        Identity { kubernetes: uid, cloud: Some(self.provider.cluster_id().to_owned()) }
+        Identity { kubernetes: uid, cloud: Some(self.provider.cluster_id()) }
     }
 }

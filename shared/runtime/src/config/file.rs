@@ -106,13 +106,16 @@ fn parse(source: impl Read, folder: &Path) -> Result<Config> {
     for cluster in file.clusters {
         let (line, name) = (cluster.name.referenced.line(), cluster.name.value.0.0);
         ensure!(names.insert(name.clone()), "line {line}: there is a cluster named {name} already");
-        let provider =
-            cluster.provider.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name} {error}"))?;
+        let kubeconfig = path(cluster.kubeconfig);
+        let provider = cluster
+            .provider
+            .checked(folder, kubeconfig.as_deref())
+            .map_err(|error| anyhow!("line {line}: cluster {name} {error}"))?;
         let (tenants, credits) =
             cluster.tenants.checked(folder).map_err(|error| anyhow!("line {line}: cluster {name}: {error:#}"))?;
         clusters.push(ClusterConfig {
             name,
-            kubeconfig: path(cluster.kubeconfig),
+            kubeconfig,
             settings: Settings {
                 dry_run: cluster.dry_run,
                 max_hourly_cost: cluster.max_hourly_cost.and_then(|Parsed(CostLimit(limit))| limit),

@@ -20,7 +20,7 @@ use crate::{Port, Tool};
 /// There is no node lifecycle controller: the emulator sets the conditions and taints of nodes.
 const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,daemonset,statefulset,job,disruption,\
     garbagecollector,namespace,podgc,horizontalpodautoscaling,persistentvolume-binder,pvc-protection,pv-protection,\
-    clusterrole-aggregation";
+    clusterrole-aggregation,resourceclaim-controller";
 
 /// etcd, kube-apiserver, kube-scheduler and kube-controller-manager. Dropping it kills them.
 pub struct ControlPlane {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::cloud::{AutoScale, Cloud, PoolSpec, Refusal, Removal, Sickness, Upgrade};
 use super::settings::duration;
 use super::shared::Shared;
+use crate::lock;
 
 /// Pools and nodes are given by name.
 #[derive(Clone, Debug, Deserialize)]
@@ -44,6 +45,13 @@ pub(super) enum Action {
 impl Action {
     pub(super) fn apply(self, shared: &Arc<Shared>) -> Result<(), Refusal> {
         let mut cloud = shared.cloud();
+        if let Some(queue) =
+            shared.queued_actions.as_ref().filter(|_| !matches!(self, Self::Sicken { .. } | Self::Cure { .. }))
+        {
+            self.check_names(&cloud)?;
+            lock(queue).push(self);
+            return Ok(());
+        }
         match self {
             Self::CreatePool(spec) => cloud.create_pool(spec).map(drop),
             Self::SetCount { pool, count } => edit(&mut cloud, &pool, |spec| spec.count = count),
@@ -66,6 +74,19 @@ impl Action {
                 shared.runtime.spawn(upgrade_control_plane(shared.clone(), outage));
                 Ok(())
             }
+        }
+    }
+
+    fn check_names(&self, cloud: &Cloud) -> Result<(), Refusal> {
+        match self {
+            Self::CreatePool(spec) => spec.validate().and(cloud.size_named(&spec.size).map(drop)),
+            Self::SetCount { pool, .. } | Self::SetAutoScale { pool, .. } | Self::DeletePool { pool } => {
+                cloud.pool_named(pool).map(drop)
+            }
+            Self::RemoveNode { node } => {
+                cloud.machines().find(|it| it.name == *node).map(drop).ok_or_else(|| no_node(node))
+            }
+            Self::Sicken { .. } | Self::Cure { .. } | Self::Upgrade { .. } => Ok(()),
         }
     }
 }

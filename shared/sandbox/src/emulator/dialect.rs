@@ -13,7 +13,10 @@ pub(crate) struct Call {
     pub method: String,
     pub path: String,
     pub query: BTreeMap<String, String>,
+    /// The path and the query, as they were sent.
+    pub target: String,
     pub authorization: Option<String>,
+    pub content_type: Option<String>,
     pub is_json: bool,
     pub body: Vec<u8>,
     /// The emulator's own URL, for links.
@@ -43,6 +46,10 @@ pub(crate) trait Dialect: Send + Sync {
     fn charge(&self, machine: &Machine, until: Timestamp) -> u64;
 
     fn is_authorized(&self, call: &Call, token: &str) -> bool;
+    /// Whether the API server answers the calls, in place of [`Self::answer`].
+    fn is_kubernetes(&self) -> bool {
+        false
+    }
     fn answer(&self, cloud: &mut Cloud, call: &Call) -> Reply;
     /// An error in the cloud's shape, with its usual message unless one is given.
     fn error(&self, status: u16, message: Option<&str>) -> Reply;

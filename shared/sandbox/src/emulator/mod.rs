@@ -5,6 +5,7 @@
 mod actions;
 mod civo;
 mod cloud;
+mod cluster_api;
 mod dialect;
 mod digitalocean;
 mod endpoint;
@@ -28,6 +29,7 @@ use self::actions::Action;
 pub use self::civo::SECRET_MARK;
 use self::cloud::Cloud;
 pub use self::cloud::{AutoScale, Machine, MachineState, Pool, PoolSpec, Removal, Sickness, Taint};
+pub use self::cluster_api::{CLUSTER_NAME, CLUSTER_NAMESPACE};
 use self::dialect::Dialect;
 pub use self::faults::{Effect, Fault, Injected, When};
 pub use self::limits::Window;
@@ -75,7 +77,12 @@ impl Emulator {
         let threads = Arc::new(Threads(Some(runtime)));
 
         let mut kubernetes = None;
+        let has_controllers = settings.provider == Provider::ClusterApi;
+        anyhow::ensure!(!has_controllers || control_plane.is_some(), "Cluster API needs a control plane");
         if let Some(plane) = control_plane {
+            if has_controllers {
+                plane.install_crds(&cluster_api::crds()?).await?;
+            }
             let kubeconfig = plane.kubeconfig().to_owned();
             let client = handle.spawn(async move { crate::control_plane::connect(&kubeconfig).await }).await??;
             kubernetes = Some(Kubernetes { client, api_server: Arc::downgrade(&plane.api_server) });
@@ -92,7 +99,11 @@ impl Emulator {
             faults: Mutex::default(),
             limiter: Mutex::default(),
             records: Mutex::default(),
+            queued_actions: has_controllers.then(Mutex::default),
         });
+        if let Some(kubernetes) = shared.kubernetes.as_ref().filter(|_| has_controllers) {
+            handle.spawn(cluster_api::start(shared.clone(), kubernetes.client.clone())).await??;
+        }
 
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let routes = endpoint::routes().fallback(serve::handle).with_state(shared.clone());
@@ -116,6 +127,11 @@ impl Emulator {
 
     pub fn token(&self) -> String {
         self.shared.cloud().settings.token.clone()
+    }
+
+    /// For Cluster API: a kubeconfig that reaches the API server through this emulator, with its faults and records.
+    pub fn management_kubeconfig(&self) -> String {
+        cluster_api::kubeconfig(self.url(), &self.token())
     }
 
     /// Changes how the cloud behaves from now on: `emulator.set(|cloud| cloud.quota = 3)`.
@@ -236,6 +252,7 @@ fn dialect_of(provider: Provider) -> &'static dyn Dialect {
     match provider {
         Provider::DigitalOcean => &digitalocean::DigitalOcean,
         Provider::Civo => &civo::Civo,
+        Provider::ClusterApi => &cluster_api::ClusterApi,
     }
 }
 

@@ -11,7 +11,8 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 
-use super::dialect::Call;
+use super::cluster_api::forward;
+use super::dialect::{Call, Reply};
 use super::faults::{Effect, End, When};
 use super::records::Exchange;
 use super::shared::Shared;
@@ -31,6 +32,8 @@ pub(super) async fn handle(
         method: method.to_string(),
         path: uri.path().to_owned(),
         query,
+        target: uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+        content_type: text(header::CONTENT_TYPE).map(str::to_owned),
         authorization: text(header::AUTHORIZATION).map(str::to_owned),
         is_json: text(header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")),
         body: body.to_vec(),
@@ -42,13 +45,14 @@ pub(super) async fn handle(
 
 async fn exchange(shared: Arc<Shared>, call: Call, received: Instant) -> Option<Response> {
     let Some((effect, fault)) = lock(&shared.faults).next_effect(&call.method, &call.path) else {
-        return Some(settle(&shared, call, None, received));
+        return Some(settle(&shared, call, None, received).await);
     };
     if effect == Effect::Hold(When::Before) {
         fault.count_hit();
-        return (fault.ended().await? == End::Released).then(|| settle(&shared, call, None, received));
+        (fault.ended().await? == End::Released).then_some(())?;
+        return Some(settle(&shared, call, None, received).await);
     }
-    let response = settle(&shared, call, Some(&effect), received);
+    let response = settle(&shared, call, Some(&effect), received).await;
     fault.count_hit();
     match effect {
         Effect::LoseReply => None,
@@ -61,30 +65,38 @@ async fn exchange(shared: Arc<Shared>, call: Call, received: Instant) -> Option<
     }
 }
 
-fn settle(shared: &Shared, call: Call, effect: Option<&Effect>, received: Instant) -> Response {
-    let dialect = shared.dialect;
-    let mut cloud = shared.cloud();
-    let mut headers = Vec::new();
-    let mut applied = false;
-    let mut reply = dialect.error(401, None);
-    if dialect.is_authorized(&call, &cloud.settings.token) {
-        let forced = match effect {
-            Some(&Effect::RateLimit { window, wait }) => Some((window, wait)),
-            _ => None,
-        };
-        let rate_limit = lock(&shared.limiter).take(&cloud.settings, forced, Instant::now());
-        headers = dialect.limit_headers(&rate_limit);
-        if rate_limit.refused.is_some() {
-            reply = dialect.error(429, None);
-        } else if !matches!(effect, Some(Effect::Error { when: When::Before, .. })) {
-            reply = dialect.answer(&mut cloud, &call);
-            applied = reply.status < 300;
-        }
+/// The rate limit's headers, and the reply to a call that is not carried out.
+fn admit(shared: &Shared, call: &Call, effect: Option<&Effect>) -> (Vec<(&'static str, u64)>, Option<Reply>) {
+    let (dialect, cloud) = (shared.dialect, shared.cloud());
+    if !dialect.is_authorized(call, &cloud.settings.token) {
+        return (Vec::new(), Some(dialect.error(401, None)));
     }
+    let forced = match effect {
+        Some(&Effect::RateLimit { window, wait }) => Some((window, wait)),
+        _ => None,
+    };
+    let rate_limit = lock(&shared.limiter).take(&cloud.settings, forced, Instant::now());
+    let refusal = match effect {
+        _ if rate_limit.refused.is_some() => Some(429),
+        Some(Effect::Error { when: When::Before, status, .. }) => Some(*status),
+        _ => None,
+    };
+    (dialect.limit_headers(&rate_limit), refusal.map(|status| dialect.error(status, None)))
+}
+
+async fn settle(shared: &Shared, call: Call, effect: Option<&Effect>, received: Instant) -> Response {
+    let dialect = shared.dialect;
+    let (headers, mut reply) = admit(shared, &call, effect);
+    if let Some(kubernetes) = shared.kubernetes.as_ref().filter(|_| reply.is_none() && dialect.is_kubernetes()) {
+        reply = Some(forward(&kubernetes.client, &call).await);
+    }
+    let mut cloud = shared.cloud();
+    let mut reply = reply.unwrap_or_else(|| dialect.answer(&mut cloud, &call));
+    let applied = reply.status < 300;
     if let Some(Effect::Error { status, message, .. }) = effect {
         reply = dialect.error(*status, message.as_deref());
     }
-    if cloud.settings.unknown_fields {
+    if cloud.settings.unknown_fields && !dialect.is_kubernetes() {
         add_unknown_fields(&mut reply.body);
     }
 

@@ -52,7 +52,7 @@ pub struct Settings {
     #[serde(with = "duration")]
     pub gpu_delay: Duration,
     pub gpus_never_show: bool,
-    /// The cluster has DRA drivers in place of device plugins, so no Node has a resource for its GPUs.
+    /// The cluster has DRA drivers in place of device plugins, so GPUs show in ResourceSlices.
     pub gpus_by_claims: bool,
     /// Put on new Nodes, and removed `startup_taint_for` after they are ready.
     pub startup_taint: Option<Taint>,

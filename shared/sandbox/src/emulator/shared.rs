@@ -6,6 +6,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 
+use super::actions::Action;
 use super::cloud::{Cloud, Machine};
 use super::dialect::Dialect;
 use super::faults::Faults;
@@ -26,6 +27,8 @@ pub(super) struct Shared {
     pub(super) limiter: Mutex<Limiter>,
     pub(super) records: Mutex<Records>,
     pub(super) downtime: Mutex<Downtime>,
+    /// Set where controllers run the machines. They carry out the console's actions, as edits of their objects.
+    pub(super) queued_actions: Option<Mutex<Vec<Action>>>,
 }
 
 pub(super) struct Kubernetes {

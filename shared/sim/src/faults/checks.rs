@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Event, OpId};
-use loadline_types::{MachineState, Period, Timestamp};
+use loadline_types::{MachineState, Node, Period, Timestamp};
 
 use super::setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB};
 use crate::{Simulation, World};
@@ -66,7 +66,8 @@ impl InvariantChecker {
             let lately = self.was_wanted.iter().filter(|(until, _)| now < *until + MAX_CAUSE_AGE);
             let wanted = lately.fold(self.wanted, |most, (_, wanted)| most.max(*wanted));
             let staying = self.staying(&world);
-            if staying > wanted as usize {
+            let is_rolling = world.tally().rolled_out.get(SOLO_SIZE).is_some_and(|until| now < *until + MAX_CAUSE_AGE);
+            if staying > wanted as usize && !is_rolling {
                 self.violations
                     .insert(format!("bought twice: {staying} nodes for {wanted} pods, at {}", now - self.began));
             }
@@ -82,7 +83,7 @@ impl InvariantChecker {
         let is_being_removed = |id: &str| {
             self.last_tainted.iter().any(|(node, at)| node.ends_with(id) && world.now() < *at + MAX_CAUSE_AGE)
         };
-        let machines = world.pools().filter(|pool| pool.made_for() == Some(SOLO)).flat_map(|pool| &pool.machines);
+        let machines = world.pools().filter(|pool| world.owner_of(pool) == Some(SOLO)).flat_map(|pool| &pool.machines);
         machines
             .filter(|machine| {
                 machine.state != MachineState::Deleting && world.joins(&machine.id) && !is_being_removed(&machine.id)
@@ -125,13 +126,17 @@ impl InvariantChecker {
         if made > self.approved.len() + tally.refills {
             self.violations.insert(format!("{made} machines were made for {} approvals", self.approved.len()));
         }
-        if tally.peak_hourly > COST_LIMIT {
+        // A rollout's surge is one machine that loadline does not order.
+        let price = |size: &String| sim.world().sizes.iter().find(|it| it.name == *size).and_then(|it| it.price);
+        if tally.peak_hourly > COST_LIMIT + tally.rolled_out.keys().filter_map(price).sum() {
             self.violations
                 .insert(format!("the machines cost {} an hour, over the limit of {COST_LIMIT}", tally.peak_hourly));
         }
         for pool in sim.world().cluster.pools.values() {
             let peak = tally.peak_machines.get(&pool.name).copied().unwrap_or(0);
-            if peak > pool.max_nodes as usize {
+            if peak
+                > pool.max_nodes as usize + pool.adopt.iter().filter(|it| tally.rolled_out.contains_key(*it)).count()
+            {
                 self.violations
                     .insert(format!("{} had {peak} machines, over its maxNodes of {}", pool.name, pool.max_nodes));
             }
@@ -147,6 +152,10 @@ fn sweep_has_stopped(sim: &Simulation) -> bool {
     matches!(last, Some(Event::MachineGcPaused { stopped: Some(_) }))
 }
 
+fn is_system(node: &Node) -> bool {
+    node.taints.iter().any(|taint| taint.key == "CriticalAddonsOnly")
+}
+
 fn unsettled_reason(world: &World) -> Option<String> {
     let nodes = || world.cluster.nodes.values();
     if !world.all_running() {
@@ -155,9 +164,7 @@ fn unsettled_reason(world: &World) -> Option<String> {
         Some(format!("stray: {} is out of its ReplicaSet", pod.key))
     } else if world.machines().len() != nodes().count() {
         Some(format!("leaked: {} machines for {} nodes", world.machines().len(), nodes().count()))
-    } else if let Some(node) =
-        nodes().find(|node| !node.name.starts_with("system") && world.pods_on(&node.name).next().is_none())
-    {
+    } else if let Some(node) = nodes().find(|node| !is_system(node) && world.pods_on(&node.name).next().is_none()) {
         Some(format!("leaked: {} is empty", node.name))
     } else {
         nodes().find(|node| ***node != node.without_own_taints()).map(|node| format!("{} is still marked", node.name))

@@ -7,14 +7,17 @@ use std::time::Duration;
 
 use loadline_cloud::CloudError;
 use loadline_state::Settings;
-use loadline_types::{Money, Pause, Period, Shape, keys};
+use loadline_types::{Labels, Money, Pause, Period, Shape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::{
     checks::InvariantChecker,
     setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB, WEB_SIZE},
 };
-use crate::{ApiHealth, Call, Fault, Simulation, World, shape, simulation::ROLES};
+use crate::{
+    ApiHealth, Call, Fault, Simulation, World, shape,
+    simulation::{ROLES, SIZE_LABEL},
+};
 
 const FAULTS_PER_SCHEDULE: usize = 24;
 
@@ -57,26 +60,37 @@ struct Schedule {
 impl Schedule {
     fn new(number: u64, without: Option<Safeguard>) -> Self {
         let mut rng = StdRng::seed_from_u64(number);
-        let mut sim = Simulation::start(Settings { max_hourly_cost: Some(COST_LIMIT), ..Settings::default() });
+        let settings = Settings { max_hourly_cost: Some(COST_LIMIT), ..Settings::default() };
+        let on_cluster_api = number % 5 == 4;
+        let mut sim = if on_cluster_api {
+            Simulation::on_cluster_api(settings, &[SOLO_SIZE, WEB_SIZE])
+        } else {
+            Simulation::start(settings)
+        };
+        let selector = |name: &str, size: &str| -> Labels {
+            let (key, value) = if on_cluster_api { (SIZE_LABEL, size) } else { (keys::POOL, name) };
+            [(key.to_owned(), value.to_owned())].into()
+        };
         ROLES.into_iter().for_each(|role| sim.start_service(role));
         // Each pool can hold the last load, and at times less than is wanted before that.
         for (name, size, millicores, enough) in [(SOLO, SOLO_SIZE, 3_000, 5), (WEB, WEB_SIZE, 600, 3)] {
             sim.pool(name, |pool| {
                 (pool.sizes, pool.max_nodes) = (vec![size.to_owned()], rng.random_range(enough..enough + 4));
+                pool.adopt.extend(on_cluster_api.then(|| size.to_owned()));
                 (pool.scale_up.timeout, pool.scale_down.after) = (Period::mins(4), Period::secs(30));
                 // By default few nodes are drained, and the faults should meet many drains too.
                 if number.is_multiple_of(3) {
                     (pool.scale_down.eviction_cost, pool.scale_down.guide_scale_in) = (Money::ZERO, false);
                 }
             });
-            let node_selector = [(keys::POOL.to_owned(), name.to_owned())].into();
+            let node_selector = selector(name, size);
             sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
         }
         let mut world = sim.world();
         world.add_pdb(WEB, MIN_WEB);
         // These have no PodDisruptionBudget, and fit beside three pods of `web`.
         for (name, replicas) in [("lone", 1), ("other", 1), ("pair", 2)] {
-            let node_selector = [(keys::POOL.to_owned(), WEB.to_owned())].into();
+            let node_selector = selector(WEB, WEB_SIZE);
             world.deploy(name, replicas, Shape { node_selector, ..shape(20, 10) });
         }
         world.behaviour.pod_start = Period::secs(rng.random_range(1..40));
@@ -84,7 +98,9 @@ impl Schedule {
         world.behaviour.boot = Period::secs(rng.random_range(10..100));
         world.behaviour.shutdown = Period::secs(rng.random_range(1..150));
         world.behaviour.hides_lost_calls = without == Some(Safeguard::LookBeforeRetry);
-        if rng.random_bool(0.5) {
+        if on_cluster_api {
+            world.behaviour.controller_delay = Period::millis(rng.random_range(500..8_000));
+        } else if rng.random_bool(0.5) {
             // Civo's rules. The quota is on CPUs, and enough for the last load.
             world.behaviour.listed_after = Period::secs(rng.random_range(0..world.behaviour.boot.as_millis() / 1_500));
             world.behaviour.cpu_quota = Some(rng.random_range(27..40));
@@ -145,11 +161,45 @@ impl Schedule {
         self.sim.run_for(Period::millis(self.rng.random_range(0..450))).await;
     }
 
+    fn inject_cluster_api_fault(&mut self, length: Duration) -> String {
+        let (rng, mut world) = (&mut self.rng, self.sim.world());
+        let size = if rng.random_bool(0.5) { SOLO_SIZE } else { WEB_SIZE };
+        match rng.random_range(0..7) {
+            0 => {
+                world.roll_out(size);
+                format!("{size} is rolled out")
+            }
+            writes @ (1 | 2) => {
+                world.roll_out_after_writes(writes);
+                format!("a rollout begins after write {writes} of the next scale-down")
+            }
+            3 | 4 => {
+                // A write that carries a version may land at any time, however late.
+                let (call, delay) = (*[Call::Mark, Call::Delete].choose(rng).unwrap_or(&Call::Mark), length * 4);
+                world.inject(call, Fault::Unanswered(delay.into()), 1);
+                format!("the next {call:?} gets no reply, and lands after {delay:?}")
+            }
+            5 => {
+                world.inject(Call::Mark, Fault::Unanswered(Period::ZERO), 1);
+                "the reply to the next mark is lost".to_owned()
+            }
+            _ => {
+                world.behaviour.sold_out.insert(size.to_owned());
+                world.after((length * 4).into(), move |world| _ = world.behaviour.sold_out.remove(size));
+                format!("for {:?}, no Machine of {size} is made", length * 4)
+            }
+        }
+    }
+
     fn inject_fault(&mut self) -> String {
         let rng = &mut self.rng;
         let role = *ROLES.choose(rng).unwrap_or(&ROLES[0]);
         let (replica, length) = (rng.random_range(0..2), Duration::from_secs(rng.random_range(1..100)));
         let call = if rng.random_bool(0.5) { Call::Grow } else { Call::Delete };
+        let on_cluster_api = self.sim.world().uses_cluster_api();
+        if on_cluster_api && rng.random_bool(0.15) {
+            return self.inject_cluster_api_fault(length);
+        }
         let replicas = self.sim.services.entry(role).or_default();
         match rng.random_range(0..if self.loses_journal { 14 } else { 13 }) {
             0 | 1 => {

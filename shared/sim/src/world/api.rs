@@ -64,7 +64,7 @@ impl World {
         seen.chain([Observation::Listed(kind, names.iter().map(|name| (*name).to_owned()).collect())]).collect()
     }
 
-    fn evict(&mut self, key: &Key, uid: &str) -> Eviction {
+    pub(super) fn evict(&mut self, key: &Key, uid: &str) -> Eviction {
         let Some(pod) = self.cluster.pod(key).filter(|pod| pod.uid == uid).cloned() else { return Eviction::Gone };
         self.update_budgets();
         match self.cluster.pdbs_of(&pod, self.shape_of(&pod))[..] {

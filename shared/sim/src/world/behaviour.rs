@@ -37,6 +37,8 @@ pub struct Behaviour {
     /// How long a volume stays attached after its pod has gone.
     pub detach: Period,
     pub upgrading: bool,
+    /// How long Cluster API's controllers take to act on a change.
+    pub controller_delay: Period,
     /// Nodes that a reboot does not bring back.
     pub incurable: BTreeSet<String>,
     /// Pods that the scheduler places nowhere, for a reason that loadline cannot see. By owner.
@@ -76,6 +78,7 @@ impl Default for Behaviour {
             startup_taint: None,
             detach: Period::ZERO,
             upgrading: false,
+            controller_delay: Period::secs(2),
             incurable: BTreeSet::new(),
             unschedulable: BTreeSet::new(),
             hung: BTreeSet::new(),
@@ -103,6 +106,8 @@ pub enum Call {
     Grow,
     Delete,
     Reboot,
+    /// A write to Cluster API that changes no count.
+    Mark,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

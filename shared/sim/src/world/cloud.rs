@@ -20,6 +20,10 @@ impl World {
     /// choose well.
     pub fn set_target(&mut self, name: &str, target: u32) {
         let Some(before) = self.pools.get(name).map(|pool| pool.target) else { return };
+        if self.uses_cluster_api() {
+            self.pools.entry(name.to_owned()).and_modify(|pool| pool.target = target);
+            return self.spec_changed(name);
+        }
         for _ in before..target {
             self.make_machine(name);
         }
@@ -104,8 +108,8 @@ impl World {
         node_pool.machines.push(Machine { id: id.clone(), created: Some(self.clock.now()), ..Machine::default() });
         let size = node_pool.size.clone();
         let price = self.sizes.iter().find(|known| known.name == size).and_then(|size| size.price).unwrap_or_default();
-        let (owner, pools) = (node_pool.made_for().map(str::to_owned), self.pools.values());
-        let owned = pools.filter(|pool| pool.made_for() == owner.as_deref()).map(|pool| pool.machines.len()).sum();
+        let owner = self.owner_of(&self.pools[pool]).map(str::to_owned);
+        let owned = self.pools().filter(|it| self.owner_of(it) == owner.as_deref()).map(|it| it.machines.len()).sum();
         let peak = self.tally.peak_machines.entry(owner.unwrap_or_default()).or_default();
         *peak = (*peak).max(owned);
         self.tally.bought.push(size.clone());
@@ -121,7 +125,12 @@ impl World {
         self.vms.insert(id, Vm { pool: pool.to_owned(), size, price, name, listed, lowers_count: false, joins });
     }
 
-    fn machine_mut(&mut self, id: &str) -> Option<&mut Machine> {
+    /// The name of its `CapacityPool`.
+    pub(crate) fn owner_of<'a>(&'a self, pool: &'a NodePool) -> Option<&'a str> {
+        pool.made_for().or_else(|| Some(&pool.owner(&self.cluster)?.name))
+    }
+
+    pub(super) fn machine_mut(&mut self, id: &str) -> Option<&mut Machine> {
         self.pools.get_mut(&self.vms.get(id)?.pool)?.machines.iter_mut().find(|machine| machine.id == id)
     }
 
@@ -130,6 +139,9 @@ impl World {
             return;
         };
         (machine.provider_id, machine.state) = (Some(format!("sim://{id}")), MachineState::Running);
+        if self.uses_cluster_api() {
+            self.status_changed(&self.vms[id].pool.clone());
+        }
         let vm = &self.vms[id];
         if !vm.joins {
             return;
@@ -232,6 +244,17 @@ impl World {
     pub(super) fn delete_machine(&mut self, id: &str) {
         let Some(vm) = self.vms.get(id) else { return };
         let (node, pool) = (vm.name.clone(), vm.pool.clone());
+        self.check_deletion(id);
+        if self.machine_mut(id).is_some_and(|machine| machine.state == MachineState::Deleting) {
+            self.tally.safety_violations.push(format!("{node} was deleted twice"));
+            return self.set_target(&pool, self.pools[&pool].target.saturating_sub(1));
+        }
+        self.lower_and_shut_down(id);
+    }
+
+    /// Records it if loadline has a machine deleted that is still in use.
+    pub(super) fn check_deletion(&mut self, id: &str) {
+        let node = self.vms[id].name.clone();
         let running =
             self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
         let running =
@@ -240,11 +263,6 @@ impl World {
         if self.detaching.get(&node).is_some_and(|until| self.now() < *until) {
             self.tally.safety_violations.push(format!("{node} was deleted with a volume attached"));
         }
-        if self.machine_mut(id).is_some_and(|machine| machine.state == MachineState::Deleting) {
-            self.tally.safety_violations.push(format!("{node} was deleted twice"));
-            return self.set_target(&pool, self.pools[&pool].target.saturating_sub(1));
-        }
-        self.lower_and_shut_down(id);
     }
 
     fn lower_and_shut_down(&mut self, id: &str) {
@@ -256,7 +274,7 @@ impl World {
         self.shut_down(id);
     }
 
-    fn shut_down(&mut self, id: &str) {
+    pub(super) fn shut_down(&mut self, id: &str) {
         if let Some(machine) = self.machine_mut(id) {
             machine.state = MachineState::Deleting;
         }
@@ -270,6 +288,9 @@ impl World {
         if let Some(pool) = self.pools.get_mut(&vm.pool) {
             pool.machines.retain(|machine| machine.id != id);
             pool.target = pool.target.saturating_sub(vm.lowers_count.into());
+        }
+        if self.uses_cluster_api() {
+            self.status_changed(&vm.pool);
         }
         *self.tally.late_falls.entry(vm.pool).or_default() += u32::from(vm.lowers_count);
         self.tally.deleted.push(vm.size);

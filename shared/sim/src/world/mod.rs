@@ -3,6 +3,7 @@
 mod api;
 mod behaviour;
 mod cloud;
+mod cluster_api;
 mod controllers;
 mod manifests;
 mod objects;
@@ -32,6 +33,7 @@ use self::objects::{Deployment, Vm};
 use crate::lock;
 
 pub use behaviour::{ApiHealth, Behaviour, Call, Fault};
+pub(crate) use cluster_api::InMemory;
 pub use tally::Tally;
 
 /// How long Kubernetes' controllers take to notice a change.
@@ -49,6 +51,7 @@ pub struct World {
     pub sizes: Vec<Size>,
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
+    cluster_api: cluster_api::Objects,
     faults: Vec<(Call, Fault, u32)>,
     api: ApiHealth,
     stale_snapshot: Option<loadline_cloud::CloudSnapshot>,
@@ -81,6 +84,7 @@ impl SharedWorld {
             sizes,
             pools: BTreeMap::new(),
             vms: BTreeMap::new(),
+            cluster_api: cluster_api::Objects::default(),
             faults: Vec::new(),
             api: ApiHealth::Up,
             stale_snapshot: None,

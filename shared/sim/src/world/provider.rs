@@ -32,6 +32,7 @@ impl World {
         CloudSnapshot {
             upgrading: self.behaviour.upgrading,
             pools: self.pools().map(|pool| self.listed(pool)).collect(),
+            ..CloudSnapshot::default()
         }
     }
 
@@ -64,7 +65,7 @@ impl World {
 
 impl SharedWorld {
     /// A call that has been sent arrives even if its caller dies meanwhile.
-    async fn call<T: Send + 'static>(
+    pub(super) async fn call<T: Send + 'static>(
         &self,
         call: Call,
         act: impl FnOnce(&mut World) -> Result<T, CloudError> + Send + 'static,

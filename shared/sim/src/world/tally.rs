@@ -12,8 +12,11 @@ pub struct Tally {
     pub deleted: Vec<String>,
     /// By node pool: how often its count fell only once a deleted machine had gone.
     pub(super) late_falls: BTreeMap<String, u32>,
-    /// The machines that were made because a count fell in that way while a higher one was on its way to the cloud.
+    /// The machines that were made because a count fell in that way while a higher one was on its way to the cloud,
+    /// or that a rollout may have made.
     pub refills: usize,
+    /// By MachineDeployment: when its last rollout ended.
+    pub(crate) rolled_out: BTreeMap<String, Timestamp>,
     /// By node.
     pub rebooted: Vec<String>,
     pub cloud_reads: u32,
@@ -28,7 +31,7 @@ pub struct Tally {
     pub(super) spent: i128,
     /// The most that the machines ever cost an hour.
     pub peak_hourly: Money,
-    /// The most machines that the cloud ever had or had on order, by the `CapacityPool` that they were made for.
+    /// The most machines that the cloud ever had or had on order, by their `CapacityPool`.
     pub peak_machines: BTreeMap<String, usize>,
     /// From creation to binding, for each pod that was bound.
     pub waits: Vec<Period>,

@@ -36,6 +36,12 @@ impl State {
     }
 
     pub(crate) fn on_sizes(&mut self, conventions: &ProviderTraits, sizes: &[Size]) {
+        // A node pool keeps its name when its template changes, and its next nodes are then unlike the last.
+        for size in sizes.iter().filter(|_| conventions.adopts_only) {
+            if self.inventory.sizes.get(&size.name).is_some_and(|known| known != size && !known.capacity.is_empty()) {
+                self.inventory.forget_size(&size.name);
+            }
+        }
         self.inventory.conventions = conventions.clone();
         self.inventory.sizes = sizes.iter().map(|size| (size.name.clone(), size.clone())).collect();
     }
@@ -56,6 +62,9 @@ impl State {
 
         let abandoned = self.cloud.unfilled.get(&pool.name).is_some_and(|unfilled| unfilled.abandoned);
         let (unlisted, before) = (pool.count().unlisted, before.unwrap_or_default());
+        if self.inventory.conventions.adopts_only {
+            self.learn_from_linked_nodes(pool, &before);
+        }
         if unlisted == 0 {
             self.cloud.unfilled.remove(&pool.name);
         } else if unlisted > before.count().unlisted || !self.cloud.unfilled.contains_key(&pool.name) {
@@ -94,6 +103,9 @@ impl State {
             self.forget_machine(&machine.id, at);
         }
         self.cloud.unfilled.remove(name);
+        if self.inventory.conventions.adopts_only {
+            self.inventory.forget_size(name);
+        }
         // Once a retired node pool is gone, it can be created again at once.
         if self.cloud.empty.remove(name).is_some_and(|since| at.now < since) {
             self.cloud.calls_in_flight.remove(name);

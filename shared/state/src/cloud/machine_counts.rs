@@ -66,7 +66,8 @@ impl State {
     /// How much of a node pool's target count certainly has no machine yet, and belongs to no purchase.
     pub fn unfilled(&self, node_pool: &NodePool) -> u32 {
         let MachineCount { unlisted, deleting, .. } = node_pool.count();
-        let missing = unlisted.saturating_sub(deleting);
+        let missing =
+            if self.inventory.conventions.count_falls_first { unlisted } else { unlisted.saturating_sub(deleting) };
         let awaited = self.purchases().values().filter(|purchase| {
             matches!(purchase.stage, Stage::Ordering | Stage::Placed)
                 && purchase.machine.is_none()

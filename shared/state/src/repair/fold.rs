@@ -13,7 +13,9 @@ impl State {
     /// Whether a node lacks what it once had. However young, such a node is not starting.
     pub fn has_degraded(&self, node: &Node) -> bool {
         self.repair.health.get(&node.name).is_some_and(|health| {
-            health.was_ready && node.readiness != Readiness::Ready || node.gpus() < health.most_gpus
+            health.was_ready && node.readiness != Readiness::Ready
+                || node.gpus() < health.most_gpus
+                || health.most_devices.iter().any(|(driver, most)| node.devices.get(driver) < most)
         })
     }
 
@@ -26,6 +28,7 @@ impl State {
         // The reboot annotation outlasts the journal, and shows that the node was ready once.
         health.was_ready |= node.readiness == Readiness::Ready || node.rebooted.is_some();
         health.most_gpus = health.most_gpus.max(node.gpus());
+        health.most_devices.raise_to(&node.devices);
     }
 
     pub(crate) fn on_unhealthy(&mut self, node: &str, why: &str, at: EventPosition) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{RepairStep, Timestamp};
+use loadline_types::{RepairStep, Resources, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct Health {
     pub was_ready: bool,
     /// The most GPUs that the node has advertised.
     pub most_gpus: i64,
+    /// By DRA driver: the most devices that it has published for the node.
+    pub most_devices: Resources,
     #[serde(rename = "sickness")]
     pub health_problem: Option<HealthProblem>,
     /// When the node's last reboot was sent, and its boot ID before that.

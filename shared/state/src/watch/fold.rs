@@ -1,6 +1,8 @@
 //! Folds what the observers report into the watch cache, and tells until when the cache is fresh.
 
-use loadline_types::{Kind, MachineIndex, Node, Object, Timestamp, WaitReason, keys};
+use std::{collections::BTreeSet, sync::Arc};
+
+use loadline_types::{Kind, MachineIndex, Node, NodePool, Object, Timestamp, WaitReason, keys};
 
 use crate::{Role, State, event::EventPosition};
 
@@ -28,7 +30,7 @@ impl State {
                 self.track_arrival(pod);
                 self.track_pod(pod, at);
             }
-            Object::Node(node) => self.track_node(node, at),
+            Object::Node(node) => return self.on_node_seen(node, at),
             Object::Namespace(namespace) if namespace.name == keys::PAUSE_NAMESPACE => {
                 self.replan_pods_if(|wait| wait.reason == WaitReason::Paused);
                 // Unneeded nodes lose their taints during a pause, and their waits start again after it.
@@ -88,7 +90,7 @@ impl State {
     }
 
     /// A node reports its allocatable resources as soon as it registers.
-    fn track_node(&mut self, node: &Node, at: EventPosition) {
+    fn on_node_seen(&mut self, node: &Arc<Node>, at: EventPosition) {
         self.track_health(node);
         self.learn_gained_labels(node, at);
         if !self.cloud.abandoned().is_empty()
@@ -97,9 +99,34 @@ impl State {
         {
             self.cloud.machine_joined(&machine.id);
         }
-        let known = self.cluster.nodes.get(&node.name);
-        if known.is_none_or(|known| known.allocatable != node.allocatable) {
+        let known = self.cluster.nodes.insert(node.name.clone(), Arc::clone(node));
+        let is_newly_linked = self.inventory.conventions.adopts_only
+            && known.as_ref().is_none_or(|known| known.provider_id != node.provider_id);
+        if is_newly_linked || known.as_ref().is_none_or(|known| known.allocatable != node.allocatable) {
             self.inventory.learn(node);
+        }
+        let is_new = is_newly_linked || known.as_ref().is_none_or(|known| known.readiness != node.readiness);
+        if self.inventory.conventions.adopts_only
+            && (is_new || known.is_some_and(|known| known.labels != node.labels || known.taints != node.taints))
+            && let Some(name) = self.inventory.pool_of(node).map(|node_pool| node_pool.name.clone())
+        {
+            self.inventory.learn_template(&self.cluster, &name, is_new);
+        }
+    }
+
+    /// Where only its machine tells a Node's node pool, the Node may be known first.
+    pub(crate) fn learn_from_linked_nodes(&mut self, pool: &NodePool, before: &NodePool) {
+        let ids = |pool: &'_ NodePool| -> BTreeSet<String> {
+            pool.machines.iter().filter_map(|machine| machine.provider_id.clone()).collect()
+        };
+        let new = &ids(pool) - &ids(before);
+        let nodes = self.cluster.nodes.values();
+        let mut linked: Vec<_> =
+            nodes.filter(|node| node.provider_id.as_ref().is_some_and(|id| new.contains(id))).collect();
+        linked.sort_by_key(|node| node.created);
+        linked.iter().for_each(|node| self.inventory.learn(node));
+        if !linked.is_empty() {
+            self.inventory.learn_template(&self.cluster, &pool.name, true);
         }
     }
 }

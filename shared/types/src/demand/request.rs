@@ -153,7 +153,8 @@ impl<'a> CapacityRequest<'a> {
 fn node_affinity_for(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
     let adopted = inventory.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
     let adopted = adopted.map(|key| Requirement { key, operator: Operator::In, values: pool.adopt.clone() });
-    let rules = [Requirement::equals(keys::POOL, &pool.name)].into_iter().chain(adopted);
+    let key = if inventory.conventions.adopts_only { keys::MEMBER_OF } else { keys::POOL };
+    let rules = [Requirement::equals(key, &pool.name)].into_iter().chain(adopted);
     rules.map(|rule| NodeTerm { labels: vec![rule], name: Vec::new() }).collect()
 }
 

@@ -2,15 +2,17 @@
 
 mod terminate;
 
-use std::{collections::BTreeMap, future::Future, sync::Arc};
+use std::{collections::BTreeMap, future::Future, sync::Arc, time::Duration};
 
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
 use loadline_journal::{Clock, Context, Lease, Outcome, Requeue};
 use loadline_state::{Event, Failure, FailureKind, OpenOrder, Periods, Role, State};
-use loadline_types::{NodePool, Period, Size};
+use loadline_types::{NodePool, Period, Size, Timestamp};
 
 use super::ownership::Ownership;
 use crate::decide::sending::{OrderAction, order_action, order_expired};
+
+const CONFLICT_PAUSE: Duration = Duration::from_millis(500);
 
 /// One effect of the cloud's queue. It gathers an event for each thing that differs from what the journal holds.
 pub(super) struct CloudCall {
@@ -25,6 +27,7 @@ pub(super) struct CloudCall {
     /// Another autoscaler runs in the cluster, though no node pool's flag may show it.
     other_autoscaler: bool,
     machine_label: Option<String>,
+    count_falls_first: bool,
     pools: BTreeMap<String, Arc<NodePool>>,
     /// Whether the cloud was upgrading, or why it did not answer; `None` before the first list.
     cloud_status: Option<Result<bool, String>>,
@@ -49,6 +52,7 @@ impl CloudCall {
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.conventions.machine_label.clone(),
+            count_falls_first: state.inventory.conventions.count_falls_first,
             pools: state.inventory.node_pools.clone(),
             cloud_status: cloud.last_error().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
             events: Vec::new(),
@@ -91,10 +95,17 @@ impl CloudCall {
         };
         self = self.record_snapshot(&snapshot);
         let existing = snapshot.pools.iter().find(|pool| pool.name == node_pool);
-        let event = match order_action(&open, existing, valid_for, self.clock.now()) {
+        let event = match order_action(&open, existing, self.count_falls_first, valid_for, self.clock.now()) {
             OrderAction::Placed => Event::OrderPlaced { node_pool },
             OrderAction::Drop => Event::OrderDropped { node_pool },
-            OrderAction::Fail(failure) => Event::OrderFailed { node_pool, failure },
+            OrderAction::Fail(failure) => {
+                if let Some(pool) = existing.filter(|_| open.in_flight_until.is_some())
+                    && let Err(error) = self.cancel_writes(pool, None, open.since).await
+                {
+                    return self.cloud_failed(&error);
+                }
+                Event::OrderFailed { node_pool, failure }
+            }
             OrderAction::Send if self.may_write() => return self.send(&open, existing).await,
             OrderAction::Send | OrderAction::Wait => return self.done(),
         };
@@ -116,7 +127,12 @@ impl CloudCall {
             Err(CloudError::Unclear(detail)) => {
                 return self.with(Event::OrderUnclear { node_pool, detail }).requeue(Requeue::BackOff);
             }
-            Err(error @ (CloudError::Paced { .. } | CloudError::RateLimited { .. } | CloudError::Unavailable(_))) => {
+            Err(
+                error @ (CloudError::Paced { .. }
+                | CloudError::RateLimited { .. }
+                | CloudError::Unavailable(_)
+                | CloudError::Conflict(_)),
+            ) => {
                 return self.cloud_failed(&error);
             }
             Err(CloudError::Denied(detail)) => Failure::new(FailureKind::Denied, detail),
@@ -158,6 +174,18 @@ impl CloudCall {
         Ok(snapshot)
     }
 
+    /// An error means that it is worth another try before the operation, begun at `since`, is given up.
+    async fn cancel_writes(&self, pool: &NodePool, machine: Option<&str>, since: Timestamp) -> Result<(), CloudError> {
+        if !self.may_write() {
+            return Ok(());
+        }
+        match self.provider.cancel_writes(pool, machine).await {
+            Err(CloudError::Denied(_) | CloudError::Refused(_)) => Ok(()),
+            Err(_) if since + self.periods.drain <= self.clock.now() => Ok(()),
+            reply => reply,
+        }
+    }
+
     /// A call to the API server has failed.
     fn api_server_failed(self, error: &anyhow::Error) -> Outcome {
         tracing::warn!("{error:#}");
@@ -188,8 +216,10 @@ impl CloudCall {
     }
 
     fn cloud_failed(mut self, error: &CloudError) -> Outcome {
-        if let CloudError::Paced { retry_after } = error {
-            return self.requeue(Requeue::After(*retry_after));
+        match error {
+            CloudError::Paced { retry_after } => return self.requeue(Requeue::After(*retry_after)),
+            CloudError::Conflict(_) => return self.requeue(Requeue::After(CONFLICT_PAUSE)),
+            _ => {}
         }
         let detail = error.to_string();
         if self.cloud_status != Some(Err(detail.clone())) {

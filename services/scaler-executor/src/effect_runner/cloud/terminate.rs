@@ -7,7 +7,7 @@ use loadline_cloud::CloudError;
 use loadline_journal::Outcome;
 use loadline_kube::KubeWriter;
 use loadline_state::{Candidate, Event, NodeTermination};
-use loadline_types::{MachineRef, Period};
+use loadline_types::{MachineRef, NodePool, Period};
 
 use super::CloudCall;
 use crate::{
@@ -34,13 +34,13 @@ impl CloudCall {
             DeleteAction::Send(pool) => pool,
         };
         if let Some(why) = abort::before_delete(&termination, &snapshot, pool, self.scale_down_blocker, self.dry_run) {
-            return self.aborted(machine, why);
+            return self.abort_delete(&termination, pool, why.to_owned()).await;
         }
         let provider_id = pool.machine(&machine.id).and_then(|machine| machine.provider_id.as_deref());
         match self.check_live_node(cluster.as_ref(), candidate, provider_id).await {
             Ok(None) if self.may_write() => {}
             Ok(None) => return self.done(),
-            Ok(Some(why)) => return self.aborted(machine, why),
+            Ok(Some(why)) => return self.abort_delete(&termination, pool, why).await,
             Err(error) => return self.api_server_failed(&error),
         }
         let deleting = if candidate.dead {
@@ -48,13 +48,23 @@ impl CloudCall {
         } else {
             self.provider.delete_machine(pool, &machine.id)
         };
+        let began = termination.in_flight_until.unwrap_or(termination.since);
         match deleting.await {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
             Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
-            Err(error) => match abort::delete_refused(&error) {
-                Some(why) => self.aborted(machine, why),
+            Err(error) => match abort::delete_refused(&error, began + self.periods.doubt <= self.clock.now()) {
+                Some(why) => self.abort_delete(&termination, pool, why).await,
                 None => self.cloud_failed(&error),
             },
+        }
+    }
+
+    /// The node goes back into service, so no earlier call may delete it later.
+    async fn abort_delete(self, termination: &NodeTermination, pool: &NodePool, why: String) -> Outcome {
+        let machine = &termination.candidate.machine;
+        match self.cancel_writes(pool, Some(&machine.id), termination.since).await {
+            Ok(()) => self.aborted(machine.clone(), why),
+            Err(error) => self.cloud_failed(&error),
         }
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Civo;
 
 static TRAITS: ProviderTraits = ProviderTraits {
     sizes: &sizes::SIZES,
-    system_size: "g4s.kube.small",
+    system_size: Some("g4s.kube.small"),
     drains: false,
     names_are_ids: true,
     frees_quota_late: true,

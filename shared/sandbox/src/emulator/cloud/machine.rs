@@ -173,7 +173,7 @@ impl Machine {
         self.removal.is_none() && self.lifecycle.surge_for.is_none()
     }
 
-    pub(super) fn remove(&mut self, why: Removal, drain: bool, now: Instant) {
+    pub(crate) fn remove(&mut self, why: Removal, drain: bool, now: Instant) {
         self.removal = Some(why);
         self.pods_at_deletion = self.pods.clone();
         self.state = if drain { MachineState::Draining } else { MachineState::Deleting };

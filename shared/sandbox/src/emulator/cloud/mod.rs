@@ -1,5 +1,6 @@
 //! Pools and machines, as any cloud has them. Nothing here knows of HTTP or of Kubernetes' API.
 
+mod controlled;
 mod machine;
 mod pool;
 mod refusal;
@@ -37,7 +38,8 @@ pub(crate) struct Reboot {
 /// How one cloud treats pools and machines, where clouds differ.
 pub(crate) struct ProviderTraits {
     pub sizes: &'static [Size],
-    pub system_size: &'static str,
+    /// The size of the pool that it starts with. `None` if controllers make the pools and their machines.
+    pub system_size: Option<&'static str>,
     /// Whether it drains a machine before deleting it.
     pub drains: bool,
     /// Whether a pool's name is its ID.
@@ -87,8 +89,9 @@ impl Cloud {
             next_number: rand::random_range(400_000..4_000_000_000) * 100_000 + 1,
             named: BTreeMap::new(),
         };
-        let taints = vec![Taint::no_schedule("CriticalAddonsOnly", "true")];
-        cloud.create_pool(PoolSpec { taints, ..PoolSpec::new("system", traits.system_size, 1) })?;
+        if let Some(size) = traits.system_size {
+            cloud.create_pool(PoolSpec::system(size))?;
+        }
         cloud.advance(now);
         cloud.settings = settings;
         Ok(cloud)
@@ -123,10 +126,14 @@ impl Cloud {
         self.pools.iter().position(|pool| pool.id == id).ok_or_else(|| Refusal::NotFound(format!("pool {id:?}")))
     }
 
+    pub(crate) fn size_named(&self, name: &str) -> Result<&'static Size, Refusal> {
+        let size = self.traits.sizes.iter().find(|size| size.name == name);
+        size.ok_or_else(|| Refusal::Invalid(format!("invalid size {name:?}")))
+    }
+
     /// Returns the new pool's id.
     pub(crate) fn create_pool(&mut self, mut spec: PoolSpec) -> Result<String, Refusal> {
-        let size = self.traits.sizes.iter().find(|size| size.name == spec.size);
-        let size = size.ok_or_else(|| Refusal::Invalid(format!("invalid size {:?}", spec.size)))?;
+        let size = self.size_named(&spec.size)?;
         if spec.count == 0 && self.settings.refuse_empty_new_pools {
             return Err(Refusal::Invalid("a new pool needs a count of at least 1".to_owned()));
         }
@@ -215,7 +222,7 @@ impl Cloud {
                 pool.spec.count = pool.spec.count.saturating_sub(machine.lifecycle.lowers_count_when_gone.into());
                 self.deleted.push(machine);
             }
-            if self.deleted.len() > deleted_before {
+            if self.deleted.len() > deleted_before && self.traits.system_size.is_some() {
                 self.reconcile_count(index);
             }
         }

@@ -48,8 +48,13 @@ impl PoolSpec {
         Self { name: name.to_owned(), size: size.to_owned(), count, ..Self::default() }
     }
 
+    /// One node that takes no ordinary pods.
+    pub(crate) fn system(size: &str) -> Self {
+        Self { taints: vec![Taint::no_schedule("CriticalAddonsOnly", "true")], ..Self::new("system", size, 1) }
+    }
+
     /// Refuses what Kubernetes would refuse on a Node.
-    pub(super) fn validate(&self) -> Result<(), Refusal> {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
         let require = |holds: bool, what: String| if holds { Ok(()) } else { Err(Refusal::Invalid(what)) };
         require(self.name.len() <= 63 && is_dns_label(&self.name), format!("invalid pool name {:?}", self.name))?;
         for (key, value) in &self.labels {

@@ -18,7 +18,7 @@ pub(super) struct DigitalOcean;
 
 static TRAITS: ProviderTraits = ProviderTraits {
     sizes: &sizes::SIZES,
-    system_size: "s-1vcpu-2gb",
+    system_size: Some("s-1vcpu-2gb"),
     drains: true,
     names_are_ids: false,
     frees_quota_late: false,

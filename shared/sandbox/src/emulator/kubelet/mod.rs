@@ -2,6 +2,7 @@
 
 mod api;
 mod desired;
+mod devices;
 pub(super) mod downtime;
 mod node;
 pub(crate) mod pod;
@@ -31,6 +32,7 @@ struct Context {
 pub(super) struct Kubelets {
     context: Arc<Context>,
     by_machine: BTreeMap<u64, tokio::sync::watch::Sender<Arc<DesiredState>>>,
+    has_device_classes: bool,
 }
 
 impl Kubelets {
@@ -38,11 +40,14 @@ impl Kubelets {
         let context = Arc::new(Context { shared, api: Api::new(client), pods: BoundPods::default() });
         let watcher = context.clone();
         tokio::spawn(async move { watcher.pods.follow(&watcher.api.client, &watcher.shared.downtime).await });
-        Self { context, by_machine: BTreeMap::new() }
+        Self { context, by_machine: BTreeMap::new(), has_device_classes: false }
     }
 
     /// Starts, updates and ends kubelets to match the cloud's machines.
     pub(super) fn follow(&mut self, cloud: &Cloud) {
+        if cloud.settings.gpus_by_claims && !std::mem::replace(&mut self.has_device_classes, true) {
+            tokio::spawn(devices::install_classes(self.context.clone()));
+        }
         let mut before = std::mem::take(&mut self.by_machine);
         for pool in &cloud.pools {
             for machine in pool.machines.iter().filter(|machine| machine.lifecycle.stage.registered) {

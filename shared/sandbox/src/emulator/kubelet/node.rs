@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::api::{Api, condition_status, now};
+use super::devices;
 use crate::emulator::cloud::{MAX_PODS, Machine, Pool, Size, Stage, Taint};
 use crate::emulator::dialect::{Dialect, NodeIdentity};
 
@@ -35,7 +36,9 @@ impl DesiredNode {
             ("beta.kubernetes.io/os", "linux"),
             ("beta.kubernetes.io/arch", "amd64"),
         ];
-        identity.labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        for (key, value) in own {
+            identity.labels.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        }
         identity.labels.extend(pool.spec.labels.clone());
         let startup = lifecycle.startup_taint.clone().filter(|_| lifecycle.stage.startup_taint);
         for taint in pool.spec.taints.iter().cloned().chain(startup).chain((!lifecycle.stage.ready).then(not_ready)) {
@@ -98,7 +101,7 @@ impl DesiredNode {
         if before.is_none_or(|before| before.boots != self.stage.boots) {
             status["nodeInfo"] = json!({
                 "bootID": uuid::Uuid::new_v4().to_string(),
-                "architecture": "amd64",
+                "architecture": self.identity.labels["kubernetes.io/arch"],
                 "operatingSystem": "linux",
                 "kubeletVersion": "v1.34.1",
             });
@@ -145,6 +148,11 @@ impl NodeSyncer {
                 self.written = None;
                 anyhow::bail!("the Node must register again");
             }
+            if let Some(gpus) =
+                wanted.size.gpus.as_ref().filter(|_| !wanted.has_device_plugin && status.gpus != stage.gpus)
+            {
+                devices::publish(api, &self.name, gpus, stage.gpus).await?;
+            }
             *status = stage;
         }
         if spec.identity != wanted.identity || spec.stage.cordoned != stage.cordoned {
@@ -183,7 +191,7 @@ impl NodeSyncer {
     }
 
     pub(super) async fn remove(&self, api: &Api) -> Result<()> {
-        for kind in [NODES, CSI_NODES] {
+        for kind in [NODES, CSI_NODES, devices::SLICES] {
             api.call("DELETE", &format!("{kind}/{}", self.name), &Value::Null).await?;
         }
         Ok(())
