@@ -25,6 +25,7 @@ impl Service for HpaFederator {
 
     const ROLE: Role = Role::HpaFederator;
     const LOGIC: u32 = 2;
+    const READS_PODS: bool = false;
 
     fn decide(state: &State, now: Timestamp) -> Decision {
         decide::decide(state, now)

@@ -126,7 +126,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
             }
         } else if let Some(machine) = purchase.machine.as_deref().filter(|_| purchase.stage == Stage::Placed)
             && let Some(node) =
-                nodes.get_or_insert_with(|| state.nodes_by_machine()).get(machine).map(|node| &node.name)
+                nodes.get_or_insert_with(|| state.nodes_of_purchases()).get(machine).map(|node| &node.name)
             && purchase.cordon != Cordon::Over
         {
             in_use.insert(node.as_str());

@@ -77,7 +77,9 @@ fn offer_for<'a>(state: &State, offers: &'a [Offer], pool: &str, need: Load) -> 
 pub(crate) fn plan(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> SizedPlan {
     let sized = plan_sizes(state, snapshot, request);
     let follows_history = |node: &NewNode| changing_history(state, &snapshot.offers[node.offer].pool).is_some();
-    if !sized.plan.add.iter().any(follows_history) || !snapshot.cluster.pods().any(|it| ends_soon(it, snapshot.now)) {
+    if !sized.plan.add.iter().any(follows_history)
+        || !snapshot.cluster.pods_not_plain().any(|it| ends_soon(it, snapshot.now))
+    {
         return sized;
     }
     let cluster = snapshot.cluster.with_only(|pod, _| !ends_soon(pod, snapshot.now));

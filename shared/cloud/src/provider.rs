@@ -15,6 +15,12 @@ pub trait Provider: Send + Sync {
     /// Returns a fresh and complete list or an error, never a partial list.
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError>;
 
+    /// Reads again one pool of the last list, so that an order need not wait for every machine of a large cluster.
+    /// `None` asks the caller to list them all, as when the pool is gone or has another name.
+    async fn read_node_pool(&self, _listed: &NodePool) -> Result<Option<NodePool>, CloudError> {
+        Ok(None)
+    }
+
     /// Makes the pool that the order names, with its size, labels and taints, and `to` nodes.
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError>;
 

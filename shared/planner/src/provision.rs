@@ -9,7 +9,7 @@ use crate::{
     layout::{Assignment, Layout},
     pack::Effort,
     place::{self, Allowance, Placer},
-    world::{Mobility, NodeView, World},
+    world::{Mobility, World},
 };
 
 /// The exact search's step limit: tens of milliseconds at the most, since pods are pending.
@@ -20,7 +20,7 @@ const EXACT_STEPS: u64 = 200_000;
 pub fn provision(snapshot: &Snapshot, request: &Request) -> Provision {
     // This set is never iterated, so hash order cannot affect the result.
     let asked: HashSet<&Key> = request.pods.iter().collect();
-    let world = World::new(snapshot, NodeView::Started, |pod| {
+    let world = World::for_unbound(snapshot, &request.pods, |pod| {
         if pod.node().is_some() || !asked.contains(&pod.key) {
             Mobility::Fixed
         } else if request.not_on_running.contains(&pod.key) {

@@ -1,6 +1,7 @@
 //! The cluster as it will be once everything under way has finished.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
@@ -24,6 +25,23 @@ impl State {
     pub fn nodes_by_machine(&self) -> BTreeMap<&str, &Node> {
         let machines = MachineIndex::new(&self.inventory);
         self.cluster.nodes.values().filter_map(|node| Some((machines.of(node)?.1.id.as_str(), node.as_ref()))).collect()
+    }
+
+    /// [`Self::nodes_by_machine`] for the machines of open purchases, which is far quicker in a large cluster.
+    pub fn nodes_of_purchases(&self) -> BTreeMap<&str, &Node> {
+        let ids: BTreeSet<&str> = self.purchases().values().filter_map(|it| it.machine.as_deref()).collect();
+        let pools: BTreeSet<&String> = self.purchases().values().map(|it| &it.buy.node_pool).collect();
+        let in_pools = pools.into_iter().filter_map(|name| self.inventory.node_pools.get(name));
+        let own = in_pools.flat_map(|pool| &pool.machines).filter(|machine| ids.contains(machine.id.as_str()));
+        let provider_ids: BTreeSet<&str> = own.filter_map(|machine| machine.provider_id.as_deref()).collect();
+        let (label, machines) = (self.inventory.conventions.machine_label.as_deref(), OnceCell::new());
+        let may_be_theirs = |node: &&Arc<Node>| {
+            node.provider_id.as_deref().is_some_and(|id| provider_ids.contains(id))
+                || label.and_then(|key| node.label(key)).is_some_and(|id| ids.contains(id))
+        };
+        let nodes = self.cluster.nodes.values().take_while(|_| !ids.is_empty()).filter(may_be_theirs);
+        let machine_of = |node| machines.get_or_init(|| MachineIndex::new(&self.inventory)).of(node);
+        nodes.filter_map(|node| Some((machine_of(node)?.1.id.as_str(), node.as_ref()))).collect()
     }
 
     /// A copy with only these pods, and only what a projected snapshot and a disruption need. Each concurrent effect

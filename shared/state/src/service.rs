@@ -18,6 +18,10 @@ pub trait Service: Send + Sync + 'static {
     /// What a decision records, and a replay compares. Both of its parts only ever rise.
     const VERSION: u32 = Self::LOGIC + FOLD_VERSION;
 
+    /// If not, a replica folds no pod, which saves most of its memory. Its decisions must not depend on pods, on
+    /// purchases or on costs, as a replay folds everything.
+    const READS_PODS: bool = true;
+
     /// Runs after every message, so it is quick when there is nothing to do.
     fn decide(_state: &State, _now: Timestamp) -> Decision {
         Decision::default()

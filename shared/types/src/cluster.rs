@@ -7,7 +7,9 @@ use std::{
 
 use crate::{
     Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Kind, Namespace, Node, NodeDrivers, Object, Pod,
-    PodRole, Pool, Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey, tenant::Tenants,
+    PodRole, Pool, Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
+    pod_index::{PlainLoad, PodIndex},
+    tenant::Tenants,
 };
 
 /// Pods and their shapes are indexed, so they change only through methods.
@@ -16,6 +18,7 @@ pub struct Cluster {
     pods: BTreeMap<Key, Arc<Pod>>,
     unbound: BTreeSet<Key>,
     with_claims: BTreeSet<Key>,
+    index: PodIndex,
     /// Each shape, with the number of pods that have it.
     shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
     unused_shapes: Vec<ShapeId>,
@@ -58,6 +61,21 @@ impl Cluster {
     /// The pods that have volume claims, from an index.
     pub fn pods_with_claims(&self) -> impl Iterator<Item = &Pod> {
         self.with_claims.iter().filter_map(|key| self.pod(key))
+    }
+
+    pub fn pods_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Pod> {
+        let from_first = self.pods.range(Key::new(namespace, "")..).map(|(_, pod)| pod.as_ref());
+        from_first.take_while(move |pod| pod.key.namespace() == namespace)
+    }
+
+    /// What the plain pods take of each node, by its name.
+    pub fn plain_loads(&self) -> &BTreeMap<String, PlainLoad> {
+        &self.index.by_node
+    }
+
+    /// The pods that [`Self::plain_loads`] leaves out, from an index.
+    pub fn pods_not_plain(&self) -> impl Iterator<Item = &Pod> {
+        self.index.not_plain.iter().filter_map(|key| self.pod(key))
     }
 
     pub(crate) fn pods_of_custom_owner(&self, owner: &WorkloadKey) -> Option<u32> {
@@ -147,6 +165,7 @@ impl Cluster {
                 let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
                 let (shape, pods) = self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0));
                 *pods += 1;
+                self.index.insert(&pod, shape);
                 if let Some(owner) = custom_owner(shape) {
                     *self.pods_by_custom_owner.entry(owner).or_default() += 1;
                 }
@@ -214,6 +233,7 @@ impl Cluster {
             self.with_claims.remove(&pod.key);
         }
         if let Some((shape, pods)) = self.shapes.get_mut(&pod.shape) {
+            self.index.remove(pod, shape);
             if let Some(Entry::Occupied(mut owned)) = custom_owner(shape).map(|it| self.pods_by_custom_owner.entry(it))
             {
                 *owned.get_mut() -= 1;
@@ -231,7 +251,18 @@ impl Cluster {
     /// A copy with only the pods that `keep` accepts. Its shapes keep the pod counts of the whole cluster.
     pub fn with_only(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
         let mut copy = self.clone();
-        copy.pods.retain(|_, pod| self.shape(pod.shape).is_none_or(|shape| keep(pod, shape)));
+        let mut sums_hold = true;
+        copy.pods.retain(|_, pod| {
+            let dropped = self.shape(pod.shape).filter(|shape| !keep(pod, shape));
+            sums_hold = sums_hold && dropped.is_none_or(|shape| PlainLoad::of(pod, shape).is_none());
+            dropped.is_none()
+        });
+        if !sums_hold {
+            copy.index = PodIndex::default();
+            for pod in copy.pods.values() {
+                self.shape(pod.shape).into_iter().for_each(|shape| copy.index.insert(pod, shape));
+            }
+        }
         copy
     }
 

@@ -18,6 +18,7 @@ mod object;
 mod observation;
 mod offer;
 mod pod;
+mod pod_index;
 mod pool;
 pub mod quantity;
 mod reason;
@@ -51,6 +52,7 @@ pub use pod::{
     DeletionCost, DeviceClaim, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread,
     Weighted,
 };
+pub use pod_index::PlainLoad;
 pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size, is_spot};
 pub use reason::{KeepCause, KeepReason, PendingCause, RemoveReason, WaitReason};
 pub use repair::{NodeCondition, Repair, RepairStep};

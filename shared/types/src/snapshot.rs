@@ -64,7 +64,7 @@ pub struct PoolMember {
     pub size: String,
     pub price: Option<Money>,
     /// What a node of its size should have.
-    pub expected: Resources,
+    pub expected: Arc<Resources>,
     pub machine: Option<MachineRef>,
     /// Why the node must go, even if that saves nothing.
     pub drift: Option<RemoveReason>,
@@ -93,7 +93,7 @@ impl Host {
             pool: offer.pool.clone(),
             size: offer.size.clone(),
             price: offer.price,
-            expected: offer.allocatable.clone(),
+            expected: offer.allocatable.clone().into(),
             ..PoolMember::default()
         };
         Self {
@@ -239,7 +239,7 @@ fn once_started(
     if !is_young || node.readiness == Readiness::Unknown {
         return None;
     }
-    let mut expected = member.expected.clone();
+    let mut expected = Resources::clone(&member.expected);
     devices.add_to(&mut expected, &pool.name, &member.size);
     let unfinished = node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &expected).is_some();
     unfinished.then(|| node.once_started(&pool.startup_taints, &expected))
@@ -263,7 +263,7 @@ fn pool_member(
         pool: pool.name.clone(),
         size: name.to_owned(),
         price: size.and_then(|size| size.price),
-        expected: size.map(|size| size.allocatable.clone()).unwrap_or_default(),
+        expected: size.map(|size| size.allocatable.clone()).unwrap_or_default().into(),
         machine: None,
         drift: has_drifted.then_some(RemoveReason::Drifted),
         has_successor: false,

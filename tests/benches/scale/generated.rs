@@ -14,7 +14,7 @@ use axum::{
     Router,
     body::Body,
     extract::{Query, State},
-    http::{Method, Uri},
+    http::{Method, StatusCode, Uri},
     response::{IntoResponse, Json, Response},
     serve::ListenerExt,
 };
@@ -23,7 +23,10 @@ use loadline_sandbox::Machine;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::objects::{self, PODS_PER_NODE, PODS_PER_OWNER};
+use crate::{
+    objects::{self, PODS_PER_OWNER},
+    store::Store,
+};
 
 /// How often a kubelet writes its Node's status when nothing has changed.
 const NODE_REPORTS: Duration = Duration::from_secs(300);
@@ -31,8 +34,7 @@ const NODE_REPORTS: Duration = Duration::from_secs(300);
 pub(crate) struct Generated {
     pub(crate) url: String,
     pub(crate) writes: AtomicUsize,
-    machines: Vec<Machine>,
-    pool: Mutex<Value>,
+    store: Mutex<Store>,
     /// Each change, as its resource and its line. Its place here, plus 2, is its version.
     changes: watch::Sender<Vec<(&'static str, String)>>,
 }
@@ -41,42 +43,57 @@ impl Generated {
     pub(crate) async fn start(machines: Vec<Machine>, pool: Value) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let server =
-            Arc::new(Self { url, writes: 0.into(), machines, pool: pool.into(), changes: watch::Sender::default() });
+        let store = Store::new(&machines, pool).into();
+        let server = Arc::new(Self { url, writes: 0.into(), store, changes: watch::Sender::default() });
         let routes = Router::new().fallback(answer).with_state(Arc::clone(&server));
         tokio::spawn(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).into_future());
-        tokio::spawn(Arc::clone(&server).report_nodes());
+        tokio::spawn(Arc::clone(&server).every(NODE_REPORTS / machines.len() as u32, Store::report_node));
         server
     }
 
-    pub(crate) fn change(&self, resource: &'static str, mut object: Value) {
-        self.changes.send_modify(|changes| {
-            object["metadata"]["resourceVersion"] = (changes.len() + 2).to_string().into();
-            changes.push((resource, format!("{}\n", json!({ "type": "MODIFIED", "object": object }))));
-        });
+    /// Sends the watchers whatever `edit` changes.
+    pub(crate) fn edit<T>(&self, edit: impl FnOnce(&mut Store) -> T) -> T {
+        let mut store = self.store.lock().unwrap();
+        let result = edit(&mut store);
+        for (resource, kind, mut object) in store.changes.drain(..) {
+            self.changes.send_modify(|changes| {
+                object["metadata"]["resourceVersion"] = (changes.len() + 2).to_string().into();
+                changes.push((resource, format!("{}\n", json!({ "type": kind, "object": object }))));
+            });
+        }
+        result
     }
 
-    async fn report_nodes(self: Arc<Self>) {
-        let mut reports = tokio::time::interval(NODE_REPORTS / self.machines.len() as u32);
-        for machine in self.machines.iter().cycle() {
-            reports.tick().await;
-            self.change("nodes", objects::node(machine));
+    pub(crate) async fn every(self: Arc<Self>, period: Duration, edit: impl Fn(&mut Store, usize)) {
+        let mut ticks = tokio::time::interval(period);
+        for turn in 0.. {
+            ticks.tick().await;
+            self.edit(|store| edit(store, turn));
         }
     }
 
-    fn list(&self, resource: &str, from: usize, limit: usize) -> Value {
-        let (nodes, pods) = (self.machines.len(), self.machines.len() * PODS_PER_NODE);
-        let (count, make): (usize, &dyn Fn(usize) -> Value) = match resource {
-            "nodes" => (nodes, &|at| objects::node(&self.machines[at])),
-            "pods" => (pods, &|at| objects::running_pod(at, &self.machines[at % nodes].name)),
-            "replicasets" => (pods.div_ceil(PODS_PER_OWNER), &objects::replica_set),
-            "capacitypools" => (1, &|_| self.pool.lock().unwrap().clone()),
-            _ => (0, &|_| Value::Null),
+    fn list(&self, resource: &str, query: &HashMap<String, String>) -> Value {
+        let number = |key: &str, usual: usize| query.get(key).and_then(|text| text.parse().ok()).unwrap_or(usual);
+        let (from, limit) = (number("continue", 0), number("limit", usize::MAX));
+        let selected = |key: &str, prefix: &str| query.get(key)?.split(',').find_map(|it| it.strip_prefix(prefix));
+        let store = self.store.lock().unwrap();
+        let items: Vec<Value> = match resource {
+            "pods" if selected("labelSelector", "loadline.dev/").is_some() => Vec::new(),
+            "pods" if let Some(node) = selected("fieldSelector", "spec.nodeName=") => store.pods_on(node),
+            "pods" if let Some(app) = selected("labelSelector", "app=") => {
+                store.pods_of(objects::owner_number(app).unwrap())
+            }
+            "pods" => (from..store.pod_count()).take(limit).map(|number| store.pod(number)).collect(),
+            "nodes" => store.nodes.values().skip(from).take(limit).cloned().collect(),
+            "replicasets" => {
+                (from..store.pod_count().div_ceil(PODS_PER_OWNER)).take(limit).map(objects::replica_set).collect()
+            }
+            "capacitypools" => vec![store.pool.clone()],
+            _ => Vec::new(),
         };
-        let end = count.min(from.saturating_add(limit));
-        let more = if end < count { end.to_string() } else { String::new() };
+        let more = if items.len() == limit { (from + limit).to_string() } else { String::new() };
         let version = (self.changes.borrow().len() + 1).to_string();
-        json!({ "metadata": { "resourceVersion": version, "continue": more }, "items": (from..end).map(make).collect::<Vec<_>>() })
+        json!({ "metadata": { "resourceVersion": version, "continue": more }, "items": items })
     }
 
     fn watch(&self, resource: String, after: usize, term: Duration) -> Body {
@@ -102,24 +119,42 @@ async fn answer(
     Query(query): Query<HashMap<String, String>>,
     body: String,
 ) -> Response {
-    let resource = uri.path().rsplit('/').next().unwrap_or_default();
-    let number = |key: &str, usual: usize| query.get(key).and_then(|text| text.parse().ok()).unwrap_or(usual);
-    if method != Method::GET {
-        server.writes.fetch_add(1, Relaxed);
-    }
-    if resource == "status" {
-        let mut pool = server.pool.lock().unwrap();
-        if method != Method::GET {
-            pool["status"] = serde_json::from_str::<Value>(&body).unwrap()["status"].take();
-            server.change("capacitypools", pool.clone());
+    let (is_write, body) = (method != Method::GET, serde_json::from_str::<Value>(&body).unwrap_or_default());
+    server.writes.fetch_add(is_write.into(), Relaxed);
+    let object = match uri.path().split('/').collect::<Vec<_>>()[..] {
+        [.., "status"] => server.edit(|store| {
+            if is_write {
+                store.pool["status"] = body["status"].clone();
+                store.changes.push(("capacitypools", "MODIFIED", store.pool.clone()));
+            }
+            Some(store.pool.clone())
+        }),
+        [.., "nodes", name] => server.edit(|store| {
+            if is_write {
+                store.patch_node(name, &body);
+            }
+            store.nodes.get(name).cloned()
+        }),
+        [.., "pods", name, "eviction"] if !query.contains_key("dryRun") => {
+            server.edit(|store| store.replace_pod(objects::pod_number(name).unwrap(), true));
+            Some(body)
         }
-        Json(pool.clone()).into_response()
-    } else if method != Method::GET {
-        body.into_response()
-    } else if query.contains_key("watch") {
-        let term = Duration::from_secs(number("timeoutSeconds", 300) as u64);
-        server.watch(resource.to_owned(), number("resourceVersion", 1), term).into_response()
-    } else {
-        Json(server.list(resource, number("continue", 0), number("limit", usize::MAX))).into_response()
-    }
+        [.., "pods", name, "binding"] => {
+            server.edit(|store| store.bind(name["waiting-".len()..].parse().unwrap(), &body["target"]["name"]));
+            Some(body)
+        }
+        _ if is_write => Some(body),
+        [.., "namespaces", name] => Some(json!({ "metadata": { "name": name, "uid": server.url } })),
+        [.., "replicasets", name] => objects::owner_number(name).map(objects::replica_set),
+        [.., "pods" | "deployments", _] => None,
+        [.., resource] if query.contains_key("watch") => {
+            let number = |key: &str, usual: usize| query.get(key).and_then(|text| text.parse().ok()).unwrap_or(usual);
+            let term = Duration::from_secs(number("timeoutSeconds", 300) as u64);
+            return server.watch(resource.to_owned(), number("resourceVersion", 1), term).into_response();
+        }
+        [.., resource] => Some(server.list(resource, &query)),
+        [] => None,
+    };
+    let missing = || (StatusCode::NOT_FOUND, Json(json!({ "kind": "Status", "code": 404 }))).into_response();
+    object.map_or_else(missing, |object| Json(object).into_response())
 }

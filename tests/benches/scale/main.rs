@@ -1,8 +1,11 @@
-//! The six services at 500 nodes, at 5,000, and on 100 small clusters. `-- real` has 500 nodes on a real API server.
+//! The six services at 500 nodes and at 5,000, idle and then under churn, and idle on 100 small clusters.
+//!
+//! `-- one` and `-- many` run only the first or the second part. `-- real` has 500 nodes on a real API server.
 
 mod generated;
 mod install;
 mod objects;
+mod store;
 
 use std::{
     path::{Path, PathBuf},
@@ -19,23 +22,28 @@ use kube::{
 };
 use loadline_journal::Log;
 use loadline_sandbox::{ControlPlane, Emulator, PoolSpec, Settings};
-use loadline_state::{Periods, Stage, State};
+use loadline_state::{Periods, State};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::{sync::watch, task::JoinSet, time::MissedTickBehavior};
 
 use self::{
     generated::Generated,
     install::Install,
     objects::{PODS_PER_NODE, SIZE},
+    store::Store,
 };
 
 const NODES_PER_POOL: usize = 250;
 const ROUNDS: usize = 15;
+const ROUND: Duration = Duration::from_secs(5);
+/// An operator asks for a node to be drained in every this many rounds.
+const ROUNDS_PER_DRAIN: usize = 4;
 const IDLE: Duration = Duration::from_secs(60);
 const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_GROWTH: f64 = 2.0;
 const MAX_MIB: f64 = 256.0;
 const MAX_IDLE_PERCENT: f64 = 1.0;
+const MAX_IDLE_PERCENT_OF_MANY: f64 = 5.0;
 
 enum Kubernetes {
     Generated(Arc<Generated>),
@@ -48,6 +56,7 @@ struct Cluster {
     cloud: Emulator,
 }
 
+#[derive(Default)]
 struct Figures {
     /// In milliseconds, with the batch window.
     reaction: f64,
@@ -58,23 +67,28 @@ struct Figures {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    if std::env::args().any(|argument| argument == "real") {
+    let asks_for = |part: &str| std::env::args().any(|argument| argument == part);
+    if asks_for("real") {
         let real = measure(1, 500, true).await;
         return if real.most_mib <= MAX_MIB && real.idle_writes == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
-    let (small, large) = (measure(1, 500, false).await, measure(1, 5_000, false).await);
-    if !std::env::args().any(|argument| argument == "one") {
-        measure(100, 5, false).await;
+    let mut targets = Vec::new();
+    if !asks_for("many") {
+        let (small, large) = (measure(1, 500, false).await, measure(1, 5_000, false).await);
+        let window = Periods::default().batch_quiet.as_millis() as f64;
+        targets.extend([
+            ("growth of the reaction time", large.reaction / small.reaction, MAX_GROWTH),
+            ("the same, less the batch window", (large.reaction - window) / (small.reaction - window), MAX_GROWTH),
+            ("MiB of the largest service", large.most_mib, MAX_MIB),
+            ("percent of a core when idle", large.idle_percent.max(small.idle_percent), MAX_IDLE_PERCENT),
+            ("writes when idle", (large.idle_writes + small.idle_writes) as f64, 0.0),
+        ]);
     }
-    let window = Periods::default().batch_quiet.as_millis() as f64;
-    let targets = [
-        ("growth of the reaction time", large.reaction / small.reaction, MAX_GROWTH),
-        ("the same, less the batch window", (large.reaction - window) / (small.reaction - window), MAX_GROWTH),
-        ("MiB of the largest service", large.most_mib, MAX_MIB),
-        ("percent of a core when idle", large.idle_percent.max(small.idle_percent), MAX_IDLE_PERCENT),
-        ("writes when idle", (large.idle_writes + small.idle_writes) as f64, 0.0),
-    ];
-    for (name, value, limit) in targets {
+    if !asks_for("one") {
+        let many = measure(100, 5, false).await;
+        targets.push(("percent of a core for 100 idle clusters", many.idle_percent, MAX_IDLE_PERCENT_OF_MANY));
+    }
+    for (name, value, limit) in targets.iter().copied() {
         println!("{name}: {value:.2}, {} {limit}", if value <= limit { "within" } else { "OVER" });
     }
     if targets.iter().all(|(_, value, limit)| value <= limit) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -107,24 +121,12 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
     let (before, idle_percent) = (writes(), install.load_over(IDLE).await);
     let idle_writes = writes() - before;
 
-    let mut times = Vec::new();
-    for round in 0..ROUNDS {
-        let order = clusters[0].cloud.next_exchange("PUT", "/node_pools/");
-        let marked = clusters[0].add_pending_pod(round).await;
-        let order = tokio::time::timeout(TIMEOUT, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
-        times.push((order.received - marked).as_secs_f64() * 1e3);
-        let placed = |state: &State| {
-            state.purchases().values().filter(|purchase| purchase.stage == Stage::Placed).count() > round
-        };
-        until(&install, &mut views[0], "the order is placed", placed).await;
-        tokio::time::sleep(Duration::from_millis(700)).await;
-    }
-    times.sort_by(f64::total_cmp);
-    install.check();
+    println!("  idle: {idle_percent:.2}% of a core for all six, {idle_writes} writes");
 
-    let (reaction, peaks) = (times[ROUNDS / 2], install.peaks());
+    let reaction = if count == 1 { reaction_under_churn(&install, &clusters[0], &mut views[0]).await } else { 0.0 };
+    install.check();
+    let peaks = install.peaks();
     let most_mib = peaks.iter().map(|(_, mib)| *mib).fold(0.0, f64::max);
-    println!("  reaction: median {reaction:.0} ms, slowest {:.0} ms", times[ROUNDS - 1]);
     println!(
         "  peak MiB: {}",
         peaks.iter().map(|(role, mib)| format!("{role} {mib:.0}")).collect::<Vec<_>>().join(", ")
@@ -134,8 +136,39 @@ async fn measure(count: usize, nodes: usize, real: bool) -> Figures {
         most_mib * 1_048_576.0 / (pods * count) as f64,
         bytes / pods as u64
     );
-    println!("  idle: {idle_percent:.2}% of a core for all six, {idle_writes} writes");
     Figures { reaction, most_mib, idle_percent, idle_writes }
+}
+
+/// The median, in milliseconds. In a generated cluster 1% of the pods are replaced a minute, each new node joins and
+/// gets its pod, and other nodes are drained and deleted.
+async fn reaction_under_churn(install: &Install, cluster: &Cluster, view: &mut watch::Receiver<State>) -> f64 {
+    let mut churn = JoinSet::new();
+    let server = if let Kubernetes::Generated(server) = &cluster.kubernetes { Some(server) } else { None };
+    if let Some(server) = server {
+        cluster.cloud.set(|settings| settings.boot = ROUND);
+        let (pods, cloud) = (server.edit(|store| store.pod_count()), cluster.cloud.clone());
+        let replace = move |store: &mut Store, turn: usize| store.replace_pod(turn * 7_919 % pods, false);
+        churn.spawn(Arc::clone(server).every(Duration::from_secs(6_000) / pods as u32, replace));
+        churn.spawn(Arc::clone(server).every(ROUND * 3 / 5, move |store, _| store.follow(&cloud.machines())));
+    }
+    let (mut times, mut rounds) = (Vec::new(), tokio::time::interval(ROUND + Duration::from_millis(70)));
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    for round in 0..ROUNDS {
+        rounds.tick().await;
+        let order = cluster.cloud.next_exchange("PUT", "/node_pools/");
+        let marked = cluster.add_pending_pod(round).await;
+        let order = tokio::time::timeout(TIMEOUT, order).await.unwrap_or_else(|_| panic!("{}", install.log_tails()));
+        times.push((order.received - marked).as_secs_f64() * 1e3);
+        if let Some(server) = server.filter(|_| round % ROUNDS_PER_DRAIN == 0) {
+            server.edit(Store::request_drain);
+        }
+    }
+    let deleted = || cluster.cloud.deleted_machines().len();
+    until(install, view, "a drained node is deleted", |_| server.is_none() || deleted() > 0).await;
+    times.sort_by(f64::total_cmp);
+    println!("  reaction: median {:.0} ms, of {times:.0?}", times[ROUNDS / 2]);
+    println!("  {} nodes were drained and deleted meanwhile", deleted());
+    times[ROUNDS / 2]
 }
 
 fn follow(install: &Install, cluster: usize) -> watch::Receiver<State> {
@@ -207,7 +240,9 @@ impl Cluster {
     async fn add_pending_pod(&self, number: usize) -> Instant {
         let began = Instant::now();
         match &self.kubernetes {
-            Kubernetes::Generated(server) => server.change("pods", objects::pending_pod(number)),
+            Kubernetes::Generated(server) => {
+                server.edit(|store| store.changes.push(("pods", "ADDED", objects::pending_pod(number))));
+            }
             Kubernetes::Real(plane) => create_pod(plane, objects::pending_pod(number)).await,
         }
         began
@@ -227,7 +262,8 @@ async fn fill(plane: &ControlPlane, workers: &[loadline_sandbox::Machine], mut p
         let namespace = serde_json::from_value(json!({ "metadata": { "name": format!("team-{team}") } })).unwrap();
         Api::<Namespace>::all(plane.client()).create(&PostParams::default(), &namespace).await.unwrap();
     }
-    let pods = (0..workers.len() * PODS_PER_NODE).map(|at| objects::running_pod(at, &workers[at % workers.len()].name));
+    let pods =
+        (0..workers.len() * PODS_PER_NODE).map(|at| objects::running_pod(at, 0, &workers[at % workers.len()].name));
     futures::stream::iter(pods).for_each_concurrent(16, |pod| create_pod(plane, pod)).await;
     pool["metadata"] = json!({ "name": "general" });
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("loadline.dev", "v1alpha1", "CapacityPool"));

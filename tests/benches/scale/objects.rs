@@ -17,7 +17,7 @@ pub(crate) fn node(machine: &Machine) -> Value {
         (0..20).map(|n| json!({ "names": [format!("example.com/app-{n}@sha256:{n:064}")] })).collect();
     json!({
         "metadata": {
-            "name": machine.name, "uid": machine.id, "creationTimestamp": LONG_AGO,
+            "name": machine.name, "uid": machine.id, "resourceVersion": "1", "creationTimestamp": LONG_AGO,
             "labels": {
                 "kubernetes.io/hostname": machine.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
                 "node.kubernetes.io/instance-type": machine.size, "topology.kubernetes.io/region": "fra1", "region": "fra1",
@@ -38,13 +38,24 @@ fn owner(number: usize) -> (String, String) {
 
 pub(crate) fn replica_set(number: usize) -> Value {
     let (namespace, name) = owner(number);
-    json!({ "metadata": { "namespace": namespace, "name": name }, "spec": { "replicas": PODS_PER_OWNER, "selector": {} } })
+    let spec = json!({ "replicas": PODS_PER_OWNER, "selector": { "matchLabels": { "app": name } } });
+    json!({ "metadata": { "namespace": namespace, "name": name }, "spec": spec })
 }
 
-/// Thirty of them fill 95% of a node.
-pub(crate) fn running_pod(number: usize, node: &str) -> Value {
+/// The number of a ReplicaSet, from its name or a pod's.
+pub(crate) fn owner_number(name: &str) -> Option<usize> {
+    name.strip_prefix("service-")?.split('-').next()?.parse().ok()
+}
+
+/// The number of a running pod, from its name.
+pub(crate) fn pod_number(name: &str) -> Option<usize> {
+    usize::from_str_radix(name.split('-').nth(3)?, 16).ok()
+}
+
+/// Thirty of them fill 95% of a node. A pod's successor has the next `generation`.
+pub(crate) fn running_pod(number: usize, generation: usize, node: &str) -> Value {
     let (namespace, owner) = owner(number / PODS_PER_OWNER);
-    let uid = format!("{number:08x}-0000-4000-8000-000000000000");
+    let uid = format!("{number:08x}-{generation:04x}-4000-8000-000000000000");
     let env: Vec<Value> =
         (0..10).map(|n| json!({ "name": format!("SETTING_{n}"), "value": format!("{n:040}") })).collect();
     let requests = json!({ "cpu": "250m", "memory": format!("{}Mi", 64 << (number / PODS_PER_OWNER % 3)) });
@@ -52,7 +63,7 @@ pub(crate) fn running_pod(number: usize, node: &str) -> Value {
         |key: &str| json!({ "key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300 });
     json!({
         "metadata": {
-            "namespace": namespace, "name": format!("{owner}-{number:05x}"), "uid": uid, "creationTimestamp": LONG_AGO,
+            "namespace": namespace, "name": format!("{owner}-{number:05x}-{generation}"), "uid": uid, "creationTimestamp": LONG_AGO,
             "labels": { "app": owner, "pod-template-hash": "7d9f8c6b54" },
             "ownerReferences": [{ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": uid, "controller": true }],
         },
@@ -61,17 +72,18 @@ pub(crate) fn running_pod(number: usize, node: &str) -> Value {
             "containers": [{ "name": "app", "image": "example.com/app:1", "env": env, "resources": { "requests": requests } }],
             "tolerations": [tolerate("node.kubernetes.io/not-ready"), tolerate("node.kubernetes.io/unreachable")],
         },
-        "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] },
+        "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True", "lastTransitionTime": LONG_AGO }] },
     })
 }
 
-/// It needs a node to itself.
+/// It needs a node to itself, in the node pool that is never drained.
 pub(crate) fn pending_pod(number: usize) -> Value {
     let name = format!("waiting-{number}");
     json!({
         "metadata": { "namespace": "default", "name": name, "uid": name, "creationTimestamp": LONG_AGO },
         "spec": {
             "schedulerName": "default-scheduler",
+            "nodeSelector": { "doks.digitalocean.com/node-pool": "workers-0" },
             "containers": [{ "name": "app", "image": "app", "resources": { "requests": { "cpu": "7" } } }],
         },
         "status": { "phase": "Pending", "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] },

@@ -68,13 +68,24 @@ impl ClusterWatcher {
                 }
                 .boxed()
             }
-            _ => async move {
-                if tokio::time::timeout(MAX_IDLE_WAIT, self.cache.changed.notified()).await.is_ok() {
-                    tokio::time::sleep(DEBOUNCE).await;
+            (_, watch_status) => {
+                // With no autoscaler and no member, only the watches can bring work.
+                let is_unused = watch_status == WatchStatus::Watching
+                    && known.autoscalers().is_empty()
+                    && known.members().is_empty();
+                let wait = if is_unused {
+                    Duration::from(self.periods.metrics).min(MAX_IDLE_WAIT * 20)
+                } else {
+                    MAX_IDLE_WAIT
+                };
+                async move {
+                    if tokio::time::timeout(wait, self.cache.changed.notified()).await.is_ok() {
+                        tokio::time::sleep(DEBOUNCE).await;
+                    }
+                    Outcome::default()
                 }
-                Outcome::default()
+                .boxed()
             }
-            .boxed(),
         }
     }
 

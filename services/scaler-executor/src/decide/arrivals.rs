@@ -20,7 +20,7 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
             Stage::Placed => {
                 let (nodes, sizes, devices) = indexes.get_or_insert_with(|| {
                     let devices = Devices::learn(&state.cluster, &state.inventory, context.now);
-                    (state.nodes_by_machine(), state.inventory.corrected_sizes(&state.cluster), devices)
+                    (state.nodes_of_purchases(), state.inventory.corrected_sizes(&state.cluster), devices)
                 });
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
                 let buy = &purchase.buy;

@@ -19,6 +19,10 @@ impl Ownership {
         Self { cluster, verified: Mutex::default() }
     }
 
+    pub(super) async fn is_verified(&self) -> bool {
+        !self.verified.lock().await.is_empty()
+    }
+
     pub(super) async fn check(&self, cloud: &CloudSnapshot) -> Result<(), CloudError> {
         let mut verified = self.verified.lock().await;
         if cloud.machines().any(|machine| verified.contains(&machine.id)) {

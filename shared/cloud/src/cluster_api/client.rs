@@ -138,7 +138,10 @@ impl<M: Management> ClusterApi<M> {
     }
 
     async fn delete(&self, pool: &NodePool, name: &str, skips_drain: bool) -> Result<(), CloudError> {
-        if pool.machine(name).is_none_or(|machine| machine.state == MachineState::Deleting) {
+        let is_gone = |listed: &MachineDeployment| listed.staying().all(|machine| machine.name != name);
+        if pool.machine(name).is_none_or(|machine| machine.state == MachineState::Deleting)
+            || lock(&self.last_listed).get(&pool.name).is_some_and(is_gone)
+        {
             return Ok(());
         }
         let deployment = self.as_listed(pool)?;

@@ -55,6 +55,11 @@ impl<'a> Request<'a> {
         Self { call, ..Self::read(&["kubernetes", "clusters", cluster], "kubernetes:read and actions:read") }
     }
 
+    pub(super) fn node_pool(cluster: &'a str, pool: &'a str) -> Self {
+        let path = ["kubernetes", "clusters", cluster, "node_pools", pool];
+        Self { call: CallKind::ListNodePools, ..Self::read(&path, "kubernetes:read") }
+    }
+
     /// `path` is relative to the cluster's `node_pools`.
     pub(super) fn write(method: Method, cluster: &'a str, path: &[&'a str], body: Option<Value>) -> Self {
         let path = [&["kubernetes", "clusters", cluster, "node_pools"], path].concat();

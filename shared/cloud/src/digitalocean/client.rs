@@ -173,6 +173,18 @@ impl Provider for DigitalOcean {
         Ok(CloudSnapshot { upgrading, pools: with_unique_names(pools), ..CloudSnapshot::default() })
     }
 
+    async fn read_node_pool(&self, listed: &NodePool) -> Result<Option<NodePool>, CloudError> {
+        match self.api.fetch::<wire::PoolReply>(Request::node_pool(&self.api.cluster, &listed.id)).await {
+            Ok(Response(reply, token)) => {
+                lock(&self.tags).insert(listed.id.clone(), reply.node_pool.own_tags());
+                Ok(Some(reply.node_pool.read(&token)).filter(|pool| pool.name == listed.name))
+            }
+            // A list tells a missing pool from a missing cluster.
+            Err(CloudError::Denied(_) | CloudError::Refused(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
         let untagged = json!({
             "name": order.node_pool,

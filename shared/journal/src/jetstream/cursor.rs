@@ -25,8 +25,9 @@ use crate::{LogError, Stored};
 const PULL_MESSAGES: usize = 2048;
 const PULL_BYTES: usize = 4 * MAX_MESSAGE as usize;
 const PULL_EXPIRY: Duration = Duration::from_secs(30);
-const HEARTBEAT: Duration = Duration::from_secs(1);
-const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(2500);
+/// A dead consumer shows after two missed heartbeats, which must be well within a lease. More would only cost CPU.
+const MIN_HEARTBEAT: Duration = Duration::from_secs(1);
+pub(super) const MAX_HEARTBEAT: Duration = Duration::from_secs(5);
 /// How long the server keeps a consumer that nobody pulls from.
 const INACTIVE_THRESHOLD: Duration = Duration::from_secs(30);
 
@@ -158,7 +159,8 @@ impl Cursor {
                 bytes: message.payload,
             }));
         }
-        let consumer = Consumer::create(stream, self.position() + 1).await?;
+        let heartbeat = (self.log.lease_period / 6).clamp(MIN_HEARTBEAT, MAX_HEARTBEAT);
+        let consumer = Consumer::create(stream, self.position() + 1, heartbeat).await?;
         self.check_position().await?;
         self.consumer = Some(consumer);
         Ok(None)
@@ -188,6 +190,7 @@ pub(super) struct Consumer {
     inbox: String,
     subscriber: Subscriber,
     disconnects: watch::Receiver<()>,
+    heartbeat: Duration,
     delivered: u64,
     pulls: u64,
     /// The messages and bytes that the open pull may still bring.
@@ -195,7 +198,7 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    pub(super) async fn create(stream: &Stream, from: u64) -> Result<Self, CallError> {
+    pub(super) async fn create(stream: &Stream, from: u64, heartbeat: Duration) -> Result<Self, CallError> {
         #[derive(Deserialize)]
         struct Created {
             name: String,
@@ -213,7 +216,17 @@ impl Consumer {
         let Created { name } = stream.call("CONSUMER.CREATE", request).await?;
         let inbox = stream.nats.client().new_inbox();
         let subscriber = stream.nats.client().subscribe(format!("{inbox}.*")).await.map_err(broken)?;
-        Ok(Self { stream: stream.clone(), name, inbox, subscriber, disconnects, delivered: 0, pulls: 0, left: (0, 0) })
+        Ok(Self {
+            stream: stream.clone(),
+            name,
+            inbox,
+            subscriber,
+            disconnects,
+            heartbeat,
+            delivered: 0,
+            pulls: 0,
+            left: (0, 0),
+        })
     }
 
     /// The next message with its sequence in the stream, or `None` after a whole pull has brought nothing.
@@ -226,7 +239,7 @@ impl Consumer {
                 biased;
                 message = self.subscriber.next() => message.ok_or_else(|| broken("the connection is closed"))?,
                 _ = self.disconnects.changed() => return Err(broken("the connection broke")),
-                () = tokio::time::sleep(HEARTBEAT_TIMEOUT) => return Err(broken("its heartbeats stopped")),
+                () = tokio::time::sleep(self.heartbeat * 2 + MIN_HEARTBEAT / 2) => return Err(broken("its heartbeats stopped")),
             };
             if let Some((seq, delivered)) = message.reply.as_deref().and_then(sequences) {
                 self.delivered += 1;
@@ -260,7 +273,7 @@ impl Consumer {
             "batch": PULL_MESSAGES,
             "max_bytes": PULL_BYTES,
             "expires": PULL_EXPIRY.as_nanos() as u64,
-            "idle_heartbeat": HEARTBEAT.as_nanos() as u64,
+            "idle_heartbeat": self.heartbeat.as_nanos() as u64,
         });
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.stream.name, self.name);
         let client = self.stream.nats.client();

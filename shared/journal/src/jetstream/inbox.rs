@@ -133,7 +133,7 @@ impl JetStreamInbox {
             singly -= usize::from(!forwarder.reached.covers(position));
             forwarder.forward(&message.subject, position, Some(&message.headers), message.payload).await?;
         }
-        let mut consumer = Consumer::create(stream, after + 1).await?;
+        let mut consumer = Consumer::create(stream, after + 1, super::cursor::MAX_HEARTBEAT).await?;
         loop {
             let Some((sequence, message)) = consumer.next().await? else {
                 // A partitioned NATS replica still sends heartbeats, but no new messages.

@@ -23,7 +23,9 @@ use crate::{Context, Draft, JournalWriter, Lease, LogError};
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 /// Observations beyond this many stay in their watch, not in memory.
 const MAX_OBSERVATIONS: usize = 2_048;
+/// The gauges are read this often while the state changes. While it does not, only their ages do.
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
+const MAX_IDLE_SAMPLE_PERIOD: Duration = Duration::from_secs(10);
 
 pub(super) struct LeaderLoop<'a, S: Service> {
     runner: &'a Runner<S>,
@@ -37,8 +39,8 @@ pub(super) struct LeaderLoop<'a, S: Service> {
     /// The sequence that `decide` last ran at, and when it asked to run again.
     decided: (u64, Option<Timestamp>),
     last_decision: Vec<Event>,
-    /// `None` with no monitor.
-    next_sample: Option<Instant>,
+    /// When the monitor last read the state, and the change that it saw. `None` with no monitor.
+    sampled: Option<(Instant, u64)>,
 }
 
 impl<'a, S: Service> LeaderLoop<'a, S> {
@@ -54,7 +56,7 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
             observed: VecDeque::new(),
             decided: (0, None),
             last_decision: Vec::new(),
-            next_sample: None,
+            sampled: None,
         }
     }
 
@@ -105,12 +107,19 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         self.record_results().await
     }
 
+    fn next_sample(&self) -> Option<Instant> {
+        let (at, changed) = self.sampled?;
+        let idle =
+            (Duration::from(self.runner.settings.periods.alive) / 3).clamp(SAMPLE_PERIOD, MAX_IDLE_SAMPLE_PERIOD);
+        Some(at + if changed == self.reader.state.changed { idle } else { SAMPLE_PERIOD })
+    }
+
     fn sample(&mut self) {
         if let Some(monitor) = &self.runner.monitor
-            && self.next_sample.is_none_or(|due| due <= Instant::now())
+            && self.next_sample().is_none_or(|due| due <= Instant::now())
         {
             monitor.sample(&self.reader.state, self.reviews.age());
-            self.next_sample = Some(Instant::now() + SAMPLE_PERIOD);
+            self.sampled = Some((Instant::now(), self.reader.state.changed));
         }
     }
 
@@ -124,7 +133,7 @@ impl<'a, S: Service> LeaderLoop<'a, S> {
         let wakes = wakes.into_iter().flatten().map(|at| clock.instant_of(at));
         let wake = wakes.chain(self.effects.next_due()).min();
         loop {
-            let sample = self.next_sample;
+            let sample = self.next_sample();
             tokio::select! {
                 biased;
                 () = stop.cancelled() => {}

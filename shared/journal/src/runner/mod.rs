@@ -81,7 +81,7 @@ impl<S: Service> Runner<S> {
         let (resumed_at, reset) = (Instant::now(), gap || *was_reset);
         *was_reset = reset;
         let reset_window = Duration::from(self.settings.periods.after_reset + self.settings.periods.lease.times(2));
-        let mut reader = JournalReader::new(entries, state, Traces::new(self.monitor.clone()));
+        let mut reader = JournalReader::new::<S>(entries, state, Traces::new(self.monitor.clone()));
         let Some(identity_checked) = stop.run_until_cancelled(self.wait_for_own_journal(&mut reader, last)).await
         else {
             return Ok(());

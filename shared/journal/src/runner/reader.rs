@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use loadline_state::{Role, Settings, State};
+use loadline_state::{Event, Record, Role, Service, Settings, State};
+use loadline_types::{Kind, Object};
 use tokio::sync::mpsc;
 
 use super::{Monitor, traces::Traces};
@@ -10,6 +11,7 @@ use crate::{Entry, LogError};
 
 pub(super) struct JournalReader {
     entries: mpsc::Receiver<Result<Entry, LogError>>,
+    reads_pods: bool,
     pub(super) state: State,
     pub(super) traces: Traces,
     /// Set once every further message on this subject is this replica's own.
@@ -17,8 +19,15 @@ pub(super) struct JournalReader {
 }
 
 impl JournalReader {
-    pub(super) fn new(entries: mpsc::Receiver<Result<Entry, LogError>>, state: State, traces: Traces) -> Self {
-        Self { entries, state, traces, own: None }
+    pub(super) fn new<S: Service>(
+        entries: mpsc::Receiver<Result<Entry, LogError>>,
+        mut state: State,
+        traces: Traces,
+    ) -> Self {
+        if !S::READS_PODS {
+            state.cluster = state.cluster.with_only(|_, _| false);
+        }
+        Self { entries, reads_pods: S::READS_PODS, state, traces, own: None }
     }
 
     /// Safe to cancel.
@@ -28,7 +37,11 @@ impl JournalReader {
         if let Some((_, monitor)) = self.own.as_ref().filter(|(role, _)| *role == entry.record.role) {
             monitor.wrote(&self.state, &entry.record);
         }
-        self.state.apply(&entry.record);
+        if self.reads_pods || entry.record.role != Role::PodObserver {
+            self.state.apply(&entry.record);
+        } else {
+            self.state.apply(&without_pods(&entry.record));
+        }
         self.traces.remember(entry.record.seq, entry.trace);
         Ok(())
     }
@@ -51,4 +64,10 @@ impl JournalReader {
         }
         Ok(())
     }
+}
+
+fn without_pods(record: &Record) -> Record {
+    let is_of_pod =
+        |event: &&Event| matches!(event, Event::Shape(..) | Event::Seen(Object::Pod(_)) | Event::Gone(Kind::Pod, _));
+    Record { events: record.events.iter().filter(|event| !is_of_pod(event)).cloned().collect(), ..*record }
 }

@@ -8,7 +8,7 @@ mod replica_spread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Key, Phase};
+use loadline_types::{Key, Phase, PlainLoad};
 
 use self::counts::{Counts, Multiset};
 use crate::world::{Constraint, NodeInfo, NodeView, World};
@@ -97,6 +97,12 @@ impl<'w> Layout<'w> {
             layout.push_node(index, state);
             if matches!(host.phase, Phase::Coming | Phase::Starting) {
                 layout.reserve_for_daemons(index);
+            }
+        }
+        let dimensions = PlainLoad::RESOURCES.map(|name| world.dimensions.resources.iter().position(|it| *it == name));
+        for (node, load) in layout.nodes.iter_mut().zip(&world.background) {
+            for (dimension, amount) in dimensions.into_iter().zip(load.amounts()) {
+                dimension.into_iter().for_each(|dimension| node.free[dimension] -= amount);
             }
         }
         for (pod, pod_info) in world.pods.iter().enumerate() {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_types::{
-    AttachLimits, Cluster, Host, Labels, Phase, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
+    AttachLimits, Cluster, Host, Key, Labels, Phase, PlainLoad, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
 };
 
 use super::{
@@ -37,6 +37,44 @@ impl PodClassKey<'_> {
 
 impl<'a> World<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>, node_view: NodeView, mobility: impl Fn(&Pod) -> Mobility) -> Self {
+        Self::of_pods(snapshot, node_view, snapshot.cluster.pods(), mobility)
+    }
+
+    /// For a call that places only `unbound` pods. Of the running pods, it visits those that can matter to them by more
+    /// than their requests. The others are in `background`.
+    pub(crate) fn for_unbound(
+        snapshot: &'a Snapshot<'a>,
+        unbound: &[Key],
+        mobility: impl Fn(&Pod) -> Mobility,
+    ) -> Self {
+        let cluster = snapshot.cluster;
+        let Some(namespaces) = topology::selected_namespaces(cluster, unbound) else {
+            return Self::new(snapshot, NodeView::Started, mobility);
+        };
+        let mut pods: Vec<&Pod> =
+            cluster.pods_not_plain().filter(|pod| !namespaces.contains(pod.key.namespace())).collect();
+        pods.extend(namespaces.iter().flat_map(|namespace| cluster.pods_in(namespace)));
+        pods.sort_by_key(|pod| &pod.key);
+        let mut world = Self::of_pods(snapshot, NodeView::Started, pods.into_iter(), mobility);
+        world.background = vec![PlainLoad::default(); world.hosts()];
+        for (node, load) in cluster.plain_loads() {
+            world.host(node).into_iter().for_each(|host| world.background[host] = *load);
+        }
+        for PodInfo { pod, bound_host, class, .. } in &world.pods {
+            if let Some((host, load)) = bound_host.zip(PlainLoad::of(pod, world.classes[*class].shape)) {
+                world.background[host].add(load, -1);
+            }
+        }
+        world
+    }
+
+    /// `own_pods` are in key order.
+    fn of_pods(
+        snapshot: &'a Snapshot<'a>,
+        node_view: NodeView,
+        own_pods: impl ExactSizeIterator<Item = &'a Pod>,
+        mobility: impl Fn(&Pod) -> Mobility,
+    ) -> Self {
         let cluster = snapshot.cluster;
         let pools: Vec<&Pool> = cluster.pools.values().map(AsRef::as_ref).collect();
         let pool = |name: &String| pools.binary_search_by(|pool| pool.name.cmp(name)).ok();
@@ -61,7 +99,8 @@ impl<'a> World<'a> {
             node_infos,
             pools,
             classes: Vec::new(),
-            pods: Vec::with_capacity(cluster.pods().len()),
+            pods: Vec::with_capacity(own_pods.len()),
+            background: Vec::new(),
             topology: Topology::default(),
             replicas: OnceCell::new(),
             host_by_name: snapshot
@@ -72,7 +111,7 @@ impl<'a> World<'a> {
                 .collect(),
             filter_cache: Vec::new(),
         };
-        world.add_pods(mobility);
+        world.add_pods(own_pods, mobility);
         if node_view == NodeView::Started {
             world.add_daemons();
         }
@@ -81,13 +120,13 @@ impl<'a> World<'a> {
         world
     }
 
-    fn add_pods(&mut self, mobility: impl Fn(&Pod) -> Mobility) {
+    fn add_pods(&mut self, pods: impl Iterator<Item = &'a Pod>, mobility: impl Fn(&Pod) -> Mobility) {
         let cluster = self.snapshot.cluster;
         let claims = storage::Claims::new(cluster);
         let selected = topology::selected_keys(cluster);
         let (mut known, mut templates) = (BTreeMap::new(), BTreeMap::new());
         let mut last: Option<(PodClassKey, usize)> = None;
-        for pod in cluster.pods() {
+        for pod in pods {
             let mobility = mobility(pod);
             let bound_host = pod.node().and_then(|name| self.host(name));
             // Replicas follow one another in key order, and most differ only in their node.

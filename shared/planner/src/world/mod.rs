@@ -15,7 +15,7 @@ use std::{
     collections::HashMap,
 };
 
-use loadline_types::{Key, Phase, PodRole, Pool, ScaleDown, Snapshot};
+use loadline_types::{Key, Phase, PlainLoad, PodRole, Pool, ScaleDown, Snapshot};
 
 use crate::Rule;
 
@@ -43,6 +43,8 @@ pub(crate) struct World<'a> {
     pub classes: Vec<PodClass<'a>>,
     /// In key order.
     pub pods: Vec<PodInfo<'a>>,
+    /// By host, or empty: what the pods that are not in `pods` take.
+    pub background: Vec<PlainLoad>,
     pub topology: Topology<'a>,
     /// Computed only by a call that reschedules pods.
     pub replicas: OnceCell<Replicas>,

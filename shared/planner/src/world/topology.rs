@@ -113,6 +113,21 @@ pub(super) fn selected_keys(cluster: &Cluster) -> BTreeSet<&str> {
     selectors.flat_map(|selector| &selector.0).map(|rule| rule.key.as_str()).collect()
 }
 
+/// The namespaces whose pods the constraints of these pods can select, or `None` if that may be any.
+pub(super) fn selected_namespaces<'a>(cluster: &'a Cluster, pods: &[Key]) -> Option<BTreeSet<&'a str>> {
+    let shapes: BTreeSet<_> = pods.iter().filter_map(|key| Some(cluster.pod(key)?.shape)).collect();
+    let mut namespaces = BTreeSet::new();
+    for shape in shapes.into_iter().filter_map(|id| cluster.shape(id)) {
+        let preferred = shape.preferred_affinity.iter().chain(&shape.preferred_anti_affinity).map(|it| &it.term);
+        for term in shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred) {
+            namespaces
+                .extend(term.namespace_selector.is_none().then_some(&term.namespaces)?.iter().map(String::as_str));
+        }
+        namespaces.extend(shape.spread.first().map(|_| shape.namespace.as_str()));
+    }
+    Some(namespaces)
+}
+
 impl<'a> Compiler<'a, '_> {
     fn add_rules(&mut self, class: &mut PodClass<'a>) {
         let shape = class.shape;

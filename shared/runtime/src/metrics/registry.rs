@@ -132,12 +132,12 @@ impl LoopMonitor {
     /// indefinitely. A leader's heartbeat comes only from its samples.
     pub(crate) async fn with_heartbeat(self: Arc<Self>, work: impl Future<Output = ()>) {
         let beat = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                if *self.leader_status.borrow() != LeaderStatus::Active {
-                    *lock(&self.heartbeat) = Heartbeat { at: Instant::now(), readings: Arc::default() };
-                }
+            let mut leader_status = self.leader_status.clone();
+            while leader_status.wait_for(|status| *status != LeaderStatus::Active).await.is_ok() {
+                *lock(&self.heartbeat) = Heartbeat { at: Instant::now(), readings: Arc::default() };
+                tokio::time::sleep(STUCK_AFTER / 9).await;
             }
+            std::future::pending::<()>().await;
         };
         tokio::select! {
             () = work => {}

@@ -1,4 +1,4 @@
-//! Makes the calls to the cloud. Every write follows a fresh list of the node pools, and a check of the lease.
+//! Makes the calls to the cloud. Every write follows a fresh read of its node pool, and a check of the lease.
 
 mod terminate;
 
@@ -82,8 +82,8 @@ impl CloudCall {
         let node_pool = open.order.node_pool.clone();
         let blocked = self.paused || open.order.is_withdrawal() && self.scale_down_blocker.is_some();
         let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.approval };
-        let snapshot = match self.list_node_pools().await {
-            Ok(snapshot) => snapshot,
+        let existing = match self.read_pool_of(&open).await {
+            Ok(existing) => existing,
             Err(error) => {
                 let gives_up =
                     matches!(error, CloudError::Denied(_)) || open.times_out_at(valid_for) <= self.clock.now();
@@ -93,8 +93,7 @@ impl CloudCall {
                 return self.cloud_failed(&error);
             }
         };
-        self = self.record_snapshot(&snapshot);
-        let existing = snapshot.pools.iter().find(|pool| pool.name == node_pool);
+        let existing = existing.as_ref();
         let event = match order_action(&open, existing, self.count_falls_first, valid_for, self.clock.now()) {
             OrderAction::Placed => Event::OrderPlaced { node_pool },
             OrderAction::Drop => Event::OrderDropped { node_pool },
@@ -110,6 +109,22 @@ impl CloudCall {
             OrderAction::Send | OrderAction::Wait => return self.done(),
         };
         self.with(event).done()
+    }
+
+    /// The first try of a plain scale-up reads only its own node pool, where the provider can.
+    async fn read_pool_of(&mut self, open: &OpenOrder) -> Result<Option<NodePool>, CloudError> {
+        let name = &open.order.node_pool;
+        let is_plain = open.in_flight_until.is_none() && !open.order.is_withdrawal() && !self.other_autoscaler;
+        if let Some(listed) = self.pools.get(name).filter(|_| is_plain && self.cloud_status == Some(Ok(false)))
+            && self.ownership.is_verified().await
+            && let Some(pool) = self.provider.read_node_pool(listed).await?
+        {
+            self.record_pool(&pool);
+            return Ok(Some(pool));
+        }
+        let snapshot = self.list_node_pools().await?;
+        self.record_pools(&snapshot);
+        Ok(snapshot.pools.into_iter().find(|pool| pool.name == *name))
     }
 
     async fn send(mut self, open: &OpenOrder, existing: Option<&NodePool>) -> Outcome {
@@ -197,6 +212,11 @@ impl CloudCall {
     }
 
     fn record_snapshot(mut self, snapshot: &CloudSnapshot) -> Self {
+        self.record_pools(snapshot);
+        self
+    }
+
+    fn record_pools(&mut self, snapshot: &CloudSnapshot) {
         // The listed pools go before the missing ones, so that the machines of a renamed pool are never taken for gone.
         snapshot.pools.iter().for_each(|pool| self.record_pool(pool));
         let gone = self.pools.extract_if(.., |name, _| snapshot.pools.iter().all(|pool| pool.name != *name));
@@ -204,7 +224,6 @@ impl CloudCall {
         if self.cloud_status.replace(Ok(snapshot.upgrading)) != Some(Ok(snapshot.upgrading)) {
             self.events.push(Event::CloudListed { upgrading: snapshot.upgrading });
         }
-        self
     }
 
     fn record_pool(&mut self, pool: &NodePool) {
