@@ -136,7 +136,7 @@ nats:
     pullPolicy: IfNotPresent
   resources:
     requests: { cpu: 50m, memory: 128Mi }
-  # For each server. To grow the volumes later, see docs/install.md. The class cannot change.
+  # For each server. To grow the volumes later, see docs/guide/install.md. The class cannot change.
   storage:
     size: 5Gi
     className: ""

@@ -1,4 +1,4 @@
-# Prometheus rules for loadline. docs/monitoring.md says what to do about each alert.
+# Prometheus rules for loadline. docs/reference/monitoring.md says what to do about each alert.
 groups:
   - name: loadline
     rules:

@@ -4,16 +4,16 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use kube::api::Patch;
 use loadline_sandbox::{Options, Tool};
-use loadline_tests::{objects::workload, port_forward::PortForwarder, services::run_to_end};
+use loadline_tests::{binary, manual::blocks, objects::workload, port_forward::PortForwarder, services::run_to_end};
 use loadline_types::keys;
 use serde_json::{Value, json};
 
 use crate::{
-    component, image,
+    component, helm, image,
     install::{Install, is_job, is_ready},
 };
 
-const MANUAL: &str = include_str!("../../docs/install.md");
+const MANUAL: &str = include_str!("../../docs/guide/install.md");
 const NAMESPACE: &str = "loadline";
 /// Two of each of six services, three NATS servers, and three Jobs.
 const PODS: usize = 18;
@@ -26,7 +26,7 @@ fn block(heading: &str, language: &str) -> &'static str {
 
 /// A folder with what the reader has at hand: the token, the values, the chart, and the commands.
 async fn set_up_shell(install: &Install) -> Command {
-    let mut values: Value = serde_saphyr::from_str(block("Install the chart", "yaml")).unwrap();
+    let mut values: Value = serde_saphyr::from_str(block("Install the chart", "yaml values")).unwrap();
     let cloud = install.cloud();
     values["provider"]["digitalocean"] = json!({ "clusterId": cloud.cluster_id(), "apiUrl": cloud.url() });
     install.write("values.yaml", &values.to_string());
@@ -113,4 +113,41 @@ async fn the_manual_leads_through_verify_going_live_a_scale_up_and_uninstalling(
     let roles =
         install.api("rbac.authorization.k8s.io/v1", "ClusterRole", None).list(&Default::default()).await.unwrap();
     assert!(roles.iter().all(|role| !role.metadata.name.as_ref().unwrap().starts_with("loadline")));
+}
+
+#[test]
+fn every_block_of_values_renders() {
+    for (page, block) in blocks("yaml values") {
+        let rendered = helm::template(&serde_saphyr::from_str(&block).unwrap());
+        assert!(rendered.is_ok(), "{page}: {rendered:?}");
+    }
+}
+
+/// Each command is given `--help` after its arguments, so it parses them and does nothing. The quick start, which
+/// waits for its sandbox, is run by the end-to-end tests.
+#[tokio::test]
+async fn loadline_kubectl_and_helm_understand_every_command() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name: &str, body: &str| {
+        let path = dir.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, format!("#!/bin/sh\n{body}\n")).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    };
+    let (path, kubectl) = (std::env::var("PATH").unwrap(), Tool::Kubectl.find().await.unwrap());
+    for (name, program) in [("loadline", binary()), ("kubectl", kubectl), ("helm", "helm".into())] {
+        write(
+            name,
+            &format!("PATH='{path}' '{}' \"$@\" --help >/dev/null || echo \"$*\" >>refused", program.display()),
+        );
+    }
+    // These reach outside, or only handle text.
+    let others = "cargo curl docker doctl deploy/image deploy/release base64 date grep gzip sha256sum";
+    others.split(' ').for_each(|name| write(name, ""));
+    for (page, block) in blocks("sh").into_iter().filter(|(page, _)| !page.ends_with("quick-start.md")) {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-ec", &block]).current_dir(&dir).env("PATH", dir.path()).env("HOME", dir.path());
+        let ended = run_to_end(shell.env("KUBECONFIG", dir.path().join("none"))).await;
+        assert!(ended.code == Some(0) && !dir.path().join("refused").exists(), "{page}: {block}{}", ended.output);
+    }
 }

@@ -34,6 +34,8 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
     world.existing_pool(PoolSpec::new("arm", "arm", 0)).await;
     let labels = [(ZONE.to_owned(), "b".to_owned())].into();
     world.existing_pool(PoolSpec { labels, ..PoolSpec::new("zone-b", "medium", 0) }).await;
+    let is_arm = async || world.journal.state().inventory.sizes.get("arm").is_some_and(|size| !size.labels.is_empty());
+    world.eventually("its template has a status", is_arm).await;
     let adopt = ["small", "medium", "large", "arm", "zone-b"];
     let eager = json!({ "policy": "WhenEmpty", "after": "1s", "atOnce": 4 });
     world.kube.create(pool("general", json!({ "adopt": adopt, "scaleDown": eager }))).await;
@@ -42,7 +44,7 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
         ("web", filling("web", 1), "small"),
         ("port", filling("port", 1).selecting(keys::ARCH, "arm64"), "arm"),
         ("zonal", filling("zonal", 1).selecting(ZONE, "b"), "zone-b"),
-        ("big", workload("big", 1, "6", "4Gi").in_pool("general"), "large"),
+        ("big", workload("big", 1, "6", "4Gi"), "large"),
     ];
     for (app, deployment, cheapest) in apps.clone() {
         world.kube.create(deployment).await;

@@ -21,6 +21,7 @@ mod failover;
 mod federation;
 mod guidance;
 mod identity;
+mod manual;
 mod refusals;
 mod removal;
 mod repair;

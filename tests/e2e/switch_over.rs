@@ -1,4 +1,4 @@
-//! The steps of `docs/switching.md`, in order, with a kubeconfig alone.
+//! The steps of `docs/guide/switching.md`, in order, with a kubeconfig alone.
 
 mod install;
 

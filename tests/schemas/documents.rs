@@ -70,7 +70,11 @@ pub(super) fn configuration() -> Value {
     schema["properties"]["periods"] =
         json!({ "type": ["object", "null"], "properties": periods, "additionalProperties": false });
     schema["definitions"] = definitions.into();
-    document("loadline.yaml", "The configuration of the services. docs/configuration.md explains each key.", schema)
+    document(
+        "loadline.yaml",
+        "The configuration of the services. docs/reference/configuration.md explains each key.",
+        schema,
+    )
 }
 
 pub(super) fn demand() -> Value {

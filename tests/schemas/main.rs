@@ -9,7 +9,8 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use loadline_demand::{Answer, Refusal};
 use loadline_state::demand::{RefusalReason, Status};
-use loadline_types::{Timestamp, demand::DemandLimits};
+use loadline_tests::manual;
+use loadline_types::{KeepReason, RemoveReason, Timestamp, WaitReason, demand::DemandLimits};
 use serde_json::{Value, json};
 
 /// When the stored demands were sent: 2027-01-08, at midnight UTC.
@@ -99,11 +100,35 @@ fn an_answer_has_the_fields_of_its_schema() {
 #[test]
 fn the_manuals_configuration_meets_its_schema_and_a_misspelt_key_does_not() {
     let schema = validator(&documents::configuration());
-    let manual = include_str!("../../docs/configuration.md");
-    let example = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
-    loadline_runtime::config::Config::parse(example).unwrap();
-    let mut example: Value = serde_saphyr::from_str(example).unwrap();
-    assert_valid(&schema, &example, "the manual's example");
+    let least = &manual::blocks_of("docs/reference/configuration.md", "yaml config")[0];
+    let mut example: Value = serde_saphyr::from_str(least).unwrap();
+    for (page, block) in manual::blocks("yaml config") {
+        let mut whole = example.clone();
+        whole.as_object_mut().unwrap().extend(serde_saphyr::from_str::<serde_json::Map<_, _>>(&block).unwrap());
+        assert_valid(&schema, &whole, &page);
+        loadline_runtime::config::Config::parse(&whole.to_string()).unwrap_or_else(|error| panic!("{page}: {error:#}"));
+    }
     example["periods"] = json!({ "leese": "5s" });
     assert!(!schema.is_valid(&example));
+}
+
+#[test]
+fn the_manual_lists_every_reason() {
+    use schemars::schema_for;
+    let page = manual::page("docs/reference/reasons.md");
+    let of_state = [schema_for!(loadline_state::FailureKind), schema_for!(RefusalReason)];
+    for schema in
+        [schema_for!(WaitReason), schema_for!(KeepReason), schema_for!(RemoveReason)].into_iter().chain(of_state)
+    {
+        let schema = schema.to_value();
+        let variants = schema["oneOf"].as_array().cloned().unwrap_or_else(|| vec![schema.clone()]);
+        let names = |variant: &Value| {
+            let listed = ["enum", "required"].into_iter().filter_map(|key| variant[key].as_array()).flatten();
+            listed.chain(variant.get("const")).cloned().collect::<Vec<_>>()
+        };
+        let reasons: Vec<Value> = variants.iter().flat_map(names).collect();
+        let missing: Vec<_> =
+            reasons.iter().filter(|it| !page.contains(&format!("`{}`", it.as_str().unwrap()))).collect();
+        assert!(reasons.len() > 3 && missing.is_empty(), "{}: {missing:?}", schema["title"]);
+    }
 }

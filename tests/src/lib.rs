@@ -10,6 +10,7 @@ pub mod federation;
 pub mod history;
 pub mod journal;
 pub mod kube;
+pub mod manual;
 pub mod objects;
 pub mod port_forward;
 pub mod relay;

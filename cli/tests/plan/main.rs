@@ -1,5 +1,6 @@
 //! `loadline plan` and `loadline crds`, run as a user would.
 
+mod devices;
 mod pods;
 mod savings;
 

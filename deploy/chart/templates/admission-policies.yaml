@@ -211,7 +211,7 @@ spec:
     - { name: after, expression: "object.metadata.?annotations[?'loadline.dev/nats-replicas'].orValue('')" }
   validations:
     # For a tool that applies rendered manifests, which the chart's own check cannot stop.
-    - message: nats.replicas cannot change, as the journal cannot be moved; docs/install.md says how to start a new one
+    - message: nats.replicas cannot change, as the journal cannot be moved; docs/guide/install.md says how to start a new one
       expression: "variables.before == '' || variables.after == '' || variables.before == variables.after"
 {{- end }}
 {{- end }}

@@ -76,7 +76,7 @@
 {{- end -}}
 {{- end -}}
 {{- if and $servers (ne (int $servers) (int $nats.replicas)) -}}
-{{- fail (printf "nats.replicas is %v, but the journal is on the volumes of %d, and cannot be moved; docs/install.md says how to start a new one" $nats.replicas $servers) -}}
+{{- fail (printf "nats.replicas is %v, but the journal is on the volumes of %d, and cannot be moved; docs/guide/install.md says how to start a new one" $nats.replicas $servers) -}}
 {{- end -}}
 {{- end -}}
 {{- if and $nats.external.tls.clientCertificate (not $nats.external.tls.existingSecret) -}}

@@ -1,4 +1,4 @@
-//! The read-only commands that query the journal. `docs/asking.md` describes them.
+//! The read-only commands that query the journal. `docs/reference/commands.md` describes them.
 
 mod budgets;
 mod changes;

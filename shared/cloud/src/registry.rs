@@ -6,7 +6,7 @@
 //!
 //! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
 //! Outside this crate it needs only an emulator in `shared/sandbox`, with its routes and sizes for the tests in
-//! `tests/src/cloud.rs`; its values and their checks in the chart; and a section in `docs/clouds.md`.
+//! `tests/src/cloud.rs`; its values and their checks in the chart; and a section in `docs/reference/providers.md`.
 
 use std::{path::Path, sync::Arc};
 

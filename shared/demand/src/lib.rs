@@ -1,4 +1,4 @@
-//! The public messages of demand events, and their decoder. `docs/demands.md` has the contract.
+//! The public messages of demand events, and their decoder. `docs/reference/demands.md` has the contract.
 
 mod answer;
 mod envelope;

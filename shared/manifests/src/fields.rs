@@ -61,7 +61,7 @@ impl de::Error for Diagnostic {
 }
 
 /// Whole numbers as Kubernetes' YAML 1.1 reads them, where a leading zero means octal.
-fn integer(text: &str) -> Option<i64> {
+pub(crate) fn integer(text: &str) -> Option<i64> {
     let sign = if text.starts_with('-') { -1 } else { 1 };
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
     digits.starts_with(|c: char| c.is_ascii_digit()).then_some(())?;

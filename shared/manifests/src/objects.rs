@@ -15,7 +15,6 @@ use loadline_kube::{
     crd::{CapacityPool, SizeCatalog, Tenant},
 };
 use loadline_types::{Cluster, Key, Kind, Object, Readiness, Timestamp, WorkloadKey};
-use serde_json::{Value, json};
 
 use crate::{
     Diagnostic, Input,
@@ -129,9 +128,8 @@ impl Objects {
         }
         if let Some(kind) = DeviceKind::ALL.into_iter().find(|it| it.name() == kind && group == devices::GROUP) {
             let key = source.key();
-            let (spec, status): (Option<Value>, Option<Value>) = (source.field("spec")?, source.field("status")?);
             let name = if kind.is_namespaced() { key.as_str() } else { key.name() };
-            self.devices.set(kind, name, Some(&json!({ "spec": spec, "status": status })));
+            self.devices.set(kind, name, Some(&source.node.to_json()));
             return Ok(());
         }
         let id = WorkloadKey { kind: format!("{kind}.{group}"), key: source.key() };

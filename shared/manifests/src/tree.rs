@@ -39,6 +39,20 @@ impl<'a> Node<'a> {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
+    /// For a kind that is read without a type, so that its scalars are what they look like.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Scalar { text, quoted: false } if let Some(number) = crate::fields::integer(text) => number.into(),
+            Value::Scalar { text, quoted: false } if let Ok(truth) = text.to_ascii_lowercase().parse::<bool>() => {
+                truth.into()
+            }
+            Value::Scalar { text, .. } => text.as_ref().into(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(entries) => entries.iter().map(|(key, node)| (key.as_ref(), node.to_json())).collect(),
+        }
+    }
+
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         self.entries().iter().rfind(|(name, _)| name == key).map(|(_, node)| node)
     }

@@ -1,4 +1,4 @@
-//! Fit, packing and consolidation, as pure functions. `docs/planner.md` has the rules and the method.
+//! Fit, packing and consolidation, as pure functions. `docs/design/planner.md` has the rules and the method.
 //!
 //! Each call indexes its snapshot as a `world`, and searches on a `layout` of pods on simulated nodes, which has the
 //! only copy of the fit rules. `place` assigns pods to nodes and scales up, with the help of `pack`; `consolidation`

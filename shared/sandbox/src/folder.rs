@@ -66,8 +66,10 @@ impl Drop for Folder {
 }
 
 fn is_ours(name: &str) -> bool {
-    [STATE, "kubeconfig", "loadline.yaml", "token"].contains(&name)
-        || name.strip_prefix("kubeconfig-").is_some_and(|number| number.parse::<u8>().is_ok())
+    let kubeconfig = name.strip_suffix(".management").unwrap_or(name);
+    [STATE, "loadline.yaml", "token"].contains(&name)
+        || kubeconfig == "kubeconfig"
+        || kubeconfig.strip_prefix("kubeconfig-").is_some_and(|number| number.parse::<u8>().is_ok())
 }
 
 /// Writes a file that only its owner can read.

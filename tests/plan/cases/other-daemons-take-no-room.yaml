@@ -1,4 +1,4 @@
-# Every node runs a 600m pod of a DaemonSet-like controller, marked with the annotation that docs/resources.md says
+# Every node runs a 600m pod of a DaemonSet-like controller, marked with the annotation that docs/reference/resources.md says
 # makes it a DaemonSet's pod.
 # Right:   One medium node: 0.18.
 apiVersion: loadline.dev/v1alpha1

@@ -1,6 +1,6 @@
 //! One cron expression, and the instants at which it fires in a time zone.
 //!
-//! croner, which scale-down windows use, cannot keep the rules in `docs/workloads.md`. Measured with 4.0.3:
+//! croner, which scale-down windows use, cannot keep the rules in `docs/reference/workloads.md`. Measured with 4.0.3:
 //!
 //! - In Europe/Berlin, `30 2,14 * * *` loses its 02:30 on 2026-03-29 and has it twice on 2026-10-25. Here it fires
 //!   once on both days. `15,45 2 * * *`, `30 1-3 * * *` and `0 */2 * * *` differ on both days too.

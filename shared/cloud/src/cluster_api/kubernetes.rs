@@ -26,7 +26,6 @@ use crate::{BadConfig, CloudError, Login, Provider, lock::lock};
 
 const GROUP: &str = "cluster.x-k8s.io";
 const VERSION: &str = "v1beta2";
-/// A template's status is filled in some time after it is made.
 const TEMPLATE_TTL: Duration = Duration::from_secs(60);
 
 pub struct ManagementCluster {
@@ -102,7 +101,8 @@ impl ManagementCluster {
         };
         let mut templates = lock(&self.templates);
         templates.retain(|_, (_, at)| at.elapsed() < TEMPLATE_TTL);
-        templates.insert(id, (status.clone(), Instant::now()));
+        // A status is filled in some time after its template is made, so a missing one is read again.
+        templates.extend((!status.is_null()).then(|| (id, (status.clone(), Instant::now()))));
         Ok(status)
     }
 

@@ -1,4 +1,4 @@
-//! The journal on NATS JetStream. `docs/journal.md` describes the protocols.
+//! The journal on NATS JetStream. `docs/reference/journal.md` describes the protocols.
 
 mod api;
 mod chain;

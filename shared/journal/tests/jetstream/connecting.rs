@@ -47,7 +47,7 @@ async fn an_old_server_is_refused() {
 
 /// A user with the subjects in the manual's table of permissions, and no others.
 pub(crate) fn user(role: Role) -> Value {
-    let manual = include_str!("../../../../docs/journal.md").split_once("## Permissions").unwrap().1;
+    let manual = include_str!("../../../../docs/reference/journal.md").split_once("## Permissions").unwrap().1;
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let own = rows.filter(|(who, _)| ["Every reader", "Every service", role.name()].contains(who));
     let subjects = own.flat_map(|(_, cell)| cell.split('`').skip(1).step_by(2));

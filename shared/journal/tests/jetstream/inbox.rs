@@ -61,7 +61,7 @@ async fn nothing_is_lost_to_a_malformed_header_a_full_inbox_or_one_that_is_made_
 
 #[tokio::test]
 async fn the_manuals_publisher_is_tied_to_its_namespace_and_cannot_read_the_journal() {
-    let manual = include_str!("../../../../docs/demand-publishers.md");
+    let manual = include_str!("../../../../docs/reference/demand-publishers.md");
     let publisher: Value =
         serde_json::from_str(manual.split("```json").nth(1).unwrap().split("```").next().unwrap()).unwrap();
     let (dir, port) = (tempfile::tempdir().unwrap(), Port::reserve().unwrap());

@@ -57,6 +57,10 @@ fn wanted(devices: &Value) -> Result<Vec<(String, i64)>, String> {
             (!items(&exactly["selectors"]).is_empty(), "exactly.selectors".to_owned()),
             (exactly["adminAccess"] == true, "exactly.adminAccess".to_owned()),
             (exactly["capacity"].is_object(), "exactly.capacity".to_owned()),
+            (
+                !exactly["count"].is_null() && !exactly["count"].is_i64(),
+                "exactly.count, which is no number,".to_owned(),
+            ),
             (total > MAX_DEVICES, format!("exactly.count, above {MAX_DEVICES} devices in all,")),
         ];
         match parts.into_iter().find(|(is_used, _)| *is_used) {

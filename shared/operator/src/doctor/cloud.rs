@@ -30,7 +30,7 @@ pub(super) async fn view(install: &Install, config: &ClusterConfig, report: &mut
         Err(error) => {
             let fix = match error.downcast_ref() {
                 None | Some(CloudError::Denied(_)) => {
-                    "Check the login, its permissions and the cluster's ID: see docs/clouds.md."
+                    "Check the login, its permissions and the cluster's ID: see docs/reference/providers.md."
                 }
                 Some(_) => "Check that this machine can reach the cloud, and try again.",
             };
@@ -61,7 +61,9 @@ pub(super) fn same_cluster(cloud: &CloudSnapshot, cluster: &Cluster) -> Finding 
         Ok(ours) => {
             Finding::ok("identity", format!("this cluster's Nodes include {} of the cloud's {machines}", ours.len()))
         }
-        Err(error) => Finding::wrong("identity", error.to_string(), "docs/clouds.md shows how to find it."),
+        Err(error) => {
+            Finding::wrong("identity", error.to_string(), "docs/reference/providers.md shows how to find it.")
+        }
     }
 }
 

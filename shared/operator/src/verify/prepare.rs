@@ -63,7 +63,11 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
     let (listed, conventions, size, left) = match read.await {
         Ok(read) => read,
         Err(error) => {
-            report.add([Finding::wrong("scopes", format!("{error:#}"), "docs/clouds.md lists what the token needs.")]);
+            report.add([Finding::wrong(
+                "scopes",
+                format!("{error:#}"),
+                "docs/reference/providers.md lists what the token needs.",
+            )]);
             return Ok(None);
         }
     };
@@ -79,7 +83,9 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
         Ok(ours) => {
             Finding::ok("identity", format!("{} of the cloud's are Nodes here", counted(ours.len(), "machine")))
         }
-        Err(error) => Finding::wrong("identity", error.to_string(), "docs/clouds.md shows how to find it."),
+        Err(error) => {
+            Finding::wrong("identity", error.to_string(), "docs/reference/providers.md shows how to find it.")
+        }
     }]);
     let room = format!("the account has room for {left} more of {}", size.name);
     report.add([match left {

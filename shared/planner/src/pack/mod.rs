@@ -2,7 +2,7 @@
 //!
 //! `problem` reduces the input to shapes and the bins worth buying, and `solve` runs the stages. `exact` solves small
 //! jobs. Larger ones get `greedy` passes that `fill` one node at a time, `under_limits` if a limit gets in the way, and
-//! then `repack`. Last, `spread` evens out replicas. `docs/packing.md` has the method and the figures.
+//! then `repack`. Last, `spread` evens out replicas. `docs/design/packing.md` has the method and the figures.
 
 mod exact;
 mod fill;

@@ -1,4 +1,4 @@
-//! Answers queries for metrics from the ConfigMaps that describe a load. `docs/sandbox.md` has their form.
+//! Answers queries for metrics from the ConfigMaps that describe a load. `docs/reference/sandbox.md` has their form.
 
 use std::collections::BTreeMap;
 

@@ -93,7 +93,7 @@ async fn only_the_limit_by_the_minute_sends_retry_after() {
 #[tokio::test]
 async fn the_endpoint_takes_the_faults_of_the_manual() {
     let api = Caller::standalone().await;
-    let manual = include_str!("../../../../docs/sandbox.md");
+    let manual = include_str!("../../../../docs/reference/sandbox.md");
     let examples: Vec<_> =
         manual.lines().filter_map(|line| line.strip_prefix("curl -X ")?.split_once(" -d ")).collect();
     assert!(examples.len() >= 8);
