@@ -19,7 +19,7 @@ enum Command {
     /// Watch pods get nodes, on a local control plane and an emulated cloud
     #[cfg(feature = "sandbox")]
     Demo(demo::Args),
-    /// Show which nodes would be bought and given back, for manifests or the current cluster
+    /// Show which nodes would be added and removed, for manifests or the current cluster
     Plan(plan::Args),
     /// Show what a history of replica counts would have cost, with no cluster
     Simulate(simulate::Args),
@@ -32,24 +32,24 @@ enum Command {
     Doctor(TargetArgs),
     /// Prove the cloud on your own account, with a scratch pool that costs cents, and exit 1 at a difference
     Verify(verify::Args),
-    /// Print CapacityPools that mirror today's cloud pools, and the commands to cut over and go back
+    /// Print CapacityPools that mirror today's node pools, and the commands to cut over and go back
     Init(TargetArgs),
     /// Replace or remove nodes, at the safe pace
     #[command(subcommand)]
     Node(node::Command),
-    /// Stop buying and removing nodes and scaling workloads, and call off drains
+    /// Stop scaling nodes and workloads, and abort drains
     Pause(pause::Args),
     /// End a pause
     Resume(TargetArgs),
-    /// Pause, and lift every taint, cordon and gate of loadline's; it needs no NATS
+    /// Pause, and remove every taint, cordon and gate of loadline's; it needs no NATS
     Handback(TargetArgs),
-    /// Show pools, cost, waiting pods, budgets and work under way, now or at a past moment
+    /// Show pools, cost, pending pods, budgets and work under way, now or at a past moment
     Status(status::Args),
     /// Show what the nodes have cost, by tenant, pool, day or workload, and what has changed
     Cost(cost::Args),
     /// Print the journal as sentences
     Events(events::Args),
-    /// Tell why a pod waits, a node was bought or a workload was scaled, and what else was possible
+    /// Tell why a pod is pending, a node was provisioned or a workload was scaled, and what else was possible
     Explain(explain::Args),
     /// Make every recorded decision again, and exit 1 if one comes out otherwise; or ask what if
     Replay(replay::Args),
@@ -67,7 +67,7 @@ enum Command {
     /// Make the passwords that a Secret lacks, as the chart's Jobs do
     #[command(hide = true)]
     GenerateSecret(generate_secret::Args),
-    /// Once an uninstalled release's pods have ended, lift its taints, cordons and gates, as the chart's last Job does
+    /// Once an uninstalled release's pods have ended, remove its taints, cordons and gates, as the chart's Job does
     #[command(hide = true)]
     AfterUninstall(handback::AfterUninstall),
     /// Answer the probes of a NATS server whose monitoring listens on loopback, as in the chart

@@ -85,7 +85,7 @@ fn pods_do_not_wait_for_a_node_that_starts_at_once() {
 fn the_export_replays_and_explains() {
     let folder = Folder::with(MANIFESTS, LOAD);
     let (code, table, _) = folder.simulate(&["--export", "run.jsonl"]);
-    assert!(code == 0 && table.contains("nodes bought"), "{table}");
+    assert!(code == 0 && table.contains("nodes provisioned"), "{table}");
     assert_eq!(folder.run(&["replay", "--from-file", "run.jsonl"]).0, 0);
     let (code, story, _) = folder.run(&["explain", "purchase/2", "--from-file", "run.jsonl"]);
     assert!(code == 0 && story.contains("one two in pool default"), "{story}");

@@ -26,10 +26,10 @@ periods: {}
 # The limits on demand events, as in loadline.yaml, for example { perMinute: 600 }.
 demands: {}
 
-# hpa-federator, which scales workloads. Turning it off also takes away its right to write them.
+# hpa-federator, which scales workloads. Turning it off also takes away its RBAC rules to write them.
 workloads:
   enabled: true
-  # Further RBAC rules for it, such as the right to read a custom kind of workload.
+  # Further RBAC rules for it, such as one to read a custom kind of workload.
   extraRules: []
   # As in loadline.yaml. Each kind needs get, list, watch and patch in `extraRules`.
   hpaKinds: []
@@ -63,7 +63,7 @@ services: {}
 # Variables for every service, as in a container's `env`: OTEL_*, RUST_LOG, HTTPS_PROXY.
 env: []
 
-# These apply to NATS too. A pod that tolerates every taint keeps its node, since a drain could not move it.
+# These apply to NATS too. A pod that tolerates every taint keeps its node, since a drain could not evict it for good.
 podAnnotations: {}
 nodeSelector: {}
 tolerations:
@@ -105,7 +105,7 @@ crds:
 userRoles:
   enabled: true
 
-# After an uninstall, a Job lifts loadline's taints, cordons and gates. A fresh dry run has none, and needs no Job.
+# After an uninstall, a Job removes loadline's taints, cordons and gates. A fresh dry run has none, and needs no Job.
 handbackOnUninstall: true
 
 metrics:

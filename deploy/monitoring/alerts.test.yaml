@@ -43,7 +43,7 @@ tests:
         alertname: LoadlineSilentWhilePodsWait
         exp_alerts:
           - exp_labels: { severity: critical, cluster: prod }
-            exp_annotations: { summary: "Pods are waiting, and loadline is silent." }
+            exp_annotations: { summary: "Pods are pending, and loadline is silent." }
 
   - name: Pods wait for a purchase, and every pod of scaler-executor is gone
     interval: 1m
@@ -57,12 +57,12 @@ tests:
         alertname: LoadlineSilentWhilePodsWait
         exp_alerts:
           - exp_labels: { severity: critical, cluster: prod }
-            exp_annotations: { summary: "Pods are waiting, and loadline is silent." }
+            exp_annotations: { summary: "Pods are pending, and loadline is silent." }
       - eval_time: 6m
         alertname: LoadlineServiceDown
         exp_alerts:
           - exp_labels: { severity: warning, cluster: prod, role: scaler-executor }
-            exp_annotations: { summary: "scaler-executor has no active replica for prod." }
+            exp_annotations: { summary: "scaler-executor has no leader for prod." }
 
   - name: Pods wait, and loadline is gone altogether
     interval: 1m
@@ -77,7 +77,7 @@ tests:
         alertname: LoadlineSilentWhilePodsWait
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "Pods are waiting, and loadline is silent." }
+            exp_annotations: { summary: "Pods are pending, and loadline is silent." }
       - eval_time: 11m
         alertname: LoadlineAbsent
         exp_alerts:
@@ -106,12 +106,12 @@ tests:
         alertname: LoadlineSilentWhilePodsWait
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "Pods are waiting, and loadline is silent." }
+            exp_annotations: { summary: "Pods are pending, and loadline is silent." }
       - eval_time: 6m
         alertname: LoadlineFactsStale
         exp_alerts:
           - exp_labels: { severity: warning, cluster: prod, observer: pod-observer }
-            exp_annotations: { summary: "What pod-observer knows of prod is stale, so no node is given back." }
+            exp_annotations: { summary: "The watch cache of pod-observer in prod is stale, so scale-down stops." }
 
   - name: A service is down when all its replicas are cut off, and not while one is active
     interval: 1m
@@ -124,7 +124,7 @@ tests:
         alertname: LoadlineServiceDown
         exp_alerts:
           - exp_labels: { severity: warning, cluster: prod, role: sizer }
-            exp_annotations: { summary: "sizer has no active replica for prod." }
+            exp_annotations: { summary: "sizer has no leader for prod." }
 
   - name: A refused token is trouble, and one size that is sold out is not
     interval: 1m
@@ -269,4 +269,4 @@ tests:
         alertname: LoadlineMovesAborted
         exp_alerts:
           - exp_labels: { cluster: prod, severity: warning }
-            exp_annotations: { summary: "Three or more moves in prod were called off in an hour." }
+            exp_annotations: { summary: "Three or more disruptions in prod were aborted in an hour." }

@@ -7,7 +7,7 @@ groups:
       - record: loadline:unschedulable_pods
         expr: sum(kube_pod_status_unschedulable)
 
-      # Every active replica names every service, so one whose pods are all gone is missed too.
+      # Every leader names every service, so one whose pods are all gone is missed too.
       - record: loadline:service_down
         expr: |
           (group by (cluster, role) (loadline_last_message_timestamp_seconds) or group by (cluster, role) (loadline_standing))
@@ -30,7 +30,7 @@ groups:
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: Pods are waiting, and loadline is silent.
+          summary: Pods are pending, and loadline is silent.
 
       - alert: LoadlineAbsent
         expr: absent(loadline_standing)
@@ -44,14 +44,14 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.role }} has no active replica for {{ $labels.cluster }}."
+          summary: "{{ $labels.role }} has no leader for {{ $labels.cluster }}."
 
       - alert: LoadlineFactsStale
         expr: max by (cluster, observer) (loadline_facts_fresh) == 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "What {{ $labels.observer }} knows of {{ $labels.cluster }} is stale, so no node is given back."
+          summary: "The watch cache of {{ $labels.observer }} in {{ $labels.cluster }} is stale, so scale-down stops."
 
       - alert: LoadlineCloudTrouble
         expr: max by (cluster, kind) (loadline_cloud_trouble{kind!="Size"}) == 1
@@ -131,4 +131,4 @@ groups:
         expr: sum by (cluster) (increase(loadline_aborted_moves_total[1h])) > 2.5
         labels: { severity: warning }
         annotations:
-          summary: "Three or more moves in {{ $labels.cluster }} were called off in an hour."
+          summary: "Three or more disruptions in {{ $labels.cluster }} were aborted in an hour."

@@ -113,7 +113,7 @@ test("it updates live, opens an entry, and goes back in time", async (t) => {
   const printed = loadline(t, "demo", "--keep");
   const [page, faults] = await open(t, await printed(URL_PRINTED));
   const kubeconfig = readFileSync(await printed(/KUBECONFIG="([^"]*)"/), "utf8");
-  await page.getByText("none waiting").waitFor();
+  await page.getByText("none pending").waitFor();
   await page.locator("#moment.live").waitFor();
   const nodes = await page.locator(".node").count();
 
@@ -203,11 +203,11 @@ test("a past moment shows its own figures or none, and the address keeps it with
   assert.deepEqual(faults, []);
 });
 
-test("a dry run says what it would buy, a search finds every pod, and a phone has pending pods first", async (t) => {
+test("a dry run says what it would add, a search finds every pod, and a phone has pending pods first", async (t) => {
   const url = await loadline(t, "ui", "--listen", "127.0.0.1:0", "--from-file", sample("dry"))(URL_PRINTED);
   const [page, faults] = await open(t, url);
   await page.getByText("Export, to").waitFor();
-  assert.equal(await page.locator(".node .tag").getByText("would buy").count(), 2);
+  assert.equal(await page.locator(".node .tag").getByText("would add").count(), 2);
   assert.match(await page.locator("#figures").innerText(), /Nodes\n1\nnone arriving.*Would spend more\n\$96\.00/s);
 
   await page.getByLabel("Search").fill("toolarge");

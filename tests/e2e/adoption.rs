@@ -63,7 +63,7 @@ async fn a_pool_that_cannot_buy_says_why_and_one_that_the_cloud_scales_is_left_a
 
     world.kube.create(filling("web", 1)).await;
     let message = world.kube_event("web", "OtherAutoscaler").await;
-    assert!(message.contains("own autoscaler manages the cloud pool theirs"), "{message}");
+    assert!(message.contains("own autoscaler manages the node pool theirs"), "{message}");
     assert!(world.cloud.writes().is_empty());
 
     world.cloud.set_auto_scale("theirs", None).unwrap();

@@ -30,7 +30,7 @@ async fn two_hundred_replicas_all_run_and_nothing_is_bought_twice_while_nodes_bo
 
     let price = buys[0].price;
     let message = world.kube_event("web", "NodeBought").await;
-    assert!(message.contains(&format!("{medium} in pool general, at {price} an hour")), "{message}");
+    assert!(message.contains(&format!("{medium} in pool general, at ${price} an hour")), "{message}");
     assert_eq!(world.pool_condition("general", "Ready").await["status"], "True");
     world
         .eventually("the pool's status shows its nodes and their cost", async || {

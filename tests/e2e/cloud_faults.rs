@@ -26,9 +26,9 @@ async fn a_size_that_is_sold_out_gives_way_to_the_next_cheapest(provider: Provid
 
     world.kube.create(filling("picky", 1).selecting(loadline_types::keys::SIZE, cheap)).await;
     let message = world.kube_event("picky", "SizeUnavailable").await;
-    assert!(message.contains("set aside"), "{message}");
+    assert!(message.contains("backed off"), "{message}");
     assert_eq!(world.cloud.ever_made(), [dearer]);
-    assert_eq!(world.cloud.writes().len(), 2, "the size that is set aside is not asked for again");
+    assert_eq!(world.cloud.writes().len(), 2, "the size that is backed off is not asked for again");
     world.finish().await;
 }
 

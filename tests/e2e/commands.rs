@@ -39,7 +39,8 @@ async fn the_sandbox_says_ready_serves_every_service_in_one_process_and_stops_cl
     assert_eq!(listening(), 3, "NATS, the cloud and the API server");
 
     let mut all = Process::spawn(loadline(&["run", "all", "--config"]).arg(&config), &logs.path().join("all")).unwrap();
-    until_logged(&mut all, |log| log.matches("took over").count() >= 5 && log.contains("the cloud answers")).await;
+    until_logged(&mut all, |log| log.matches("became the leader").count() >= 5 && log.contains("the cloud answers"))
+        .await;
     stop(all).await;
     let replay = run_to_end(loadline(&["replay", "--config"]).arg(&config)).await;
     assert_eq!(replay.code, Some(0), "{}", replay.output);

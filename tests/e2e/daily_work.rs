@@ -50,7 +50,7 @@ async fn nodes_go_on_request_and_each_command_tells_who_did_what() {
 
     let dead = world.kube.nodes_of("web").await.pop_first().unwrap();
     world.cloud.sicken(&dead, Sickness { not_ready: true, lost_gpus: 0, cured_by_reboot: false }).unwrap();
-    says(&world, &["status"], &format!("1 node sick: {dead}")).await;
+    says(&world, &["status"], &format!("1 node unhealthy: {dead}")).await;
     says(&world, &["explain", &format!("node/{dead}")], "is not being repaired").await;
     world.pool_condition("web", "UnhealthyNodes").await;
     says(&world, &["doctor"], &format!("loadline node replace {dead}")).await;

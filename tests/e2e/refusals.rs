@@ -21,7 +21,7 @@ async fn pods_that_are_too_large_too_dear_or_extreme_get_a_reason_and_others_go_
     assert!(affinity.to_string().len() > 675_000);
     let refused = [
         ("huge", workload("huge", 1, "500", "1Gi"), "TooLarge", "500"),
-        ("dear", workload("dear", 1, "12", "1Gi"), "OverBudget", "maxHourlyCost is 0.25"),
+        ("dear", workload("dear", 1, "12", "1Gi"), "OverBudget", "maxHourlyCost is $0.25"),
         ("boundless", workload("boundless", 1, "1", "1e30"), "TooLarge", "memory"),
         ("wordy", filling("wordy", 1).with("affinity", affinity), "Unsupported", "too large"),
     ];

@@ -166,7 +166,7 @@ async fn a_drifted_node_is_replaced_and_each_emptied_node_pool_is_deleted(provid
     let message = world.kube_event(&first.name, "Removing").await;
     assert!(message.contains("its pool has changed"), "{message}");
     assert_eq!(world.kube.ready_nodes().await.iter().filter(|node| **node != first.name).count(), 2);
-    world.eventually("the first cloud pool is deleted", async || world.cloud.pool(&first.pool).is_none()).await;
+    world.eventually("the first node pool is deleted", async || world.cloud.pool(&first.pool).is_none()).await;
     world.runs("web", 1).await;
     let second = world.kube.nodes_of("web").await.pop_first().unwrap();
     assert_eq!(world.kube.get("Node", &second).await["metadata"]["labels"]["tier"], "two");

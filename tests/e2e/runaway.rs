@@ -72,7 +72,7 @@ async fn nothing_is_bought_while_an_autoscaler_that_doctor_finds_is_running() {
     assert!(world.kube_event("web", "OtherAutoscaler").await.contains("default/nodes"));
     for command in ["doctor", "status"] {
         let output = world.services.command(&[command]).await.output;
-        assert!(output.contains("default/nodes scales nodes too, so loadline holds off"), "{output}");
+        assert!(output.contains("default/nodes scales nodes too, so loadline does not"), "{output}");
     }
     assert!(world.cloud.writes().is_empty());
 

@@ -114,7 +114,7 @@ async fn pause_in_a_drain(world: &World, pools: &str) {
     world.recorded(before, "a pod is evicted", |event| matches!(event, Event::Evicted { .. })).await;
     assert!(is_terminating(world, &node).await);
     let said = succeeds(world, &["pause", "--removals", "--for", "2h"]).await;
-    assert!(said.contains("paused until 20") && said.contains("still buys"), "{said}");
+    assert!(said.contains("paused until 20") && said.contains("still scales up"), "{said}");
     assert!(world.kube_event(&node, "RemovalCalledOff").await.contains("paused"));
     world.eventually("the taint is lifted", async || !is_terminating(world, &node).await).await;
     assert_eq!(world.kube.running("db").await, 1);
@@ -122,7 +122,7 @@ async fn pause_in_a_drain(world: &World, pools: &str) {
     assert!(succeeds(world, &["pause"]).await.contains("until `loadline resume`"));
     sync(world, &pools).await;
     apply(world, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "kube-system" } })).await;
-    assert!(succeeds(world, &["doctor"]).await.contains("it buys, drains and deletes nothing"));
+    assert!(succeeds(world, &["doctor"]).await.contains("it provisions, drains and deletes nothing"));
     world.kube.create(filling("late", 2)).await;
     world.kube_event("late", "Paused").await;
     assert_eq!(world.cloud.ever_made().len(), 2);
@@ -143,7 +143,8 @@ async fn go_back(world: &World, pools: &str) {
     world.sandbox.nats().kill(0);
     finds(world, &["WRONG NATS"]).await;
     let said = succeeds(world, &["handback"]).await;
-    assert!(said.contains(&format!("node {node}: marks lifted")) && said.contains("pod default/gated"), "{said}");
+    assert!(said.contains(&format!("node {node}: taints and cordons removed")), "{said}");
+    assert!(said.contains("pod default/gated"), "{said}");
     assert_eq!(world.kube.get("Pod", "gated").await["spec"]["schedulingGates"], json!([gates[1]]));
     assert!(world.kube.is_cordoned(&theirs).await, "someone else's cordon was lifted");
     assert!(world.kube.get("Node", &node).await["metadata"]["labels"][keys::EXCLUDE_FROM_BALANCERS].is_null());

@@ -140,7 +140,7 @@ async fn one_tenant_runs_out_and_waits_while_the_other_runs_and_no_budget_causes
     runs(&world, "lab", "train", 3).await;
     runs(&world, "shop", "web", 2).await;
     let message = kube_event(&world, "shop", "OverBudget").await;
-    let figures = ["a budget of 0.08 an hour and 500.00 a month", &format!("this pod needs about {price}")];
+    let figures = ["limited to $0.08 an hour (budget.hourly)", &format!("this pod needs about ${price} an hour")];
     assert!(figures.iter().all(|figure| message.contains(figure)), "{message}");
     world.settles().await;
     let gated =

@@ -14,6 +14,6 @@ pub(crate) async fn run(target: TargetArgs) -> Result<ExitCode> {
         say("\nNothing wrong was found.");
         return Ok(ExitCode::SUCCESS);
     }
-    say(format_args!("\n{} to mend.", counted(wrong, "thing")));
+    say(format_args!("\n{} to fix.", counted(wrong, "thing")));
     Ok(ExitCode::FAILURE)
 }

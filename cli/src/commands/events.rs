@@ -19,7 +19,7 @@ pub(crate) struct Args {
     follow: bool,
     #[command(flatten)]
     range: RangeArgs,
-    /// Include the routine facts, such as each change to a pod
+    /// Include the routine observations, such as each change to a pod
     #[arg(long)]
     all: bool,
     /// Show only what went wrong

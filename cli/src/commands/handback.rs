@@ -31,10 +31,13 @@ fn conclude(Outcome { failures, still_changing }: Outcome) -> Result<ExitCode> {
         eprintln!("{}", printable(&format!("{failure:#}")));
     }
     if !failures.is_empty() {
-        bail!("{} failed, so marks may be left; it is safe to run this again", counted(failures.len(), "call"));
+        bail!(
+            "{} failed, so taints, cordons or gates may be left; it is safe to run this again",
+            counted(failures.len(), "call")
+        );
     }
     if still_changing {
-        bail!("marks keep coming back; scale loadline's Deployments to 0, and run this again");
+        bail!("taints, cordons or gates keep coming back; scale loadline's Deployments to 0, and try again");
     }
     say("No node or pod has a taint, cordon or gate of loadline's. No node was deleted.");
     Ok(ExitCode::SUCCESS)

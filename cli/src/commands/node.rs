@@ -10,9 +10,9 @@ use crate::{args::TargetArgs, output::say};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Buy a new node for each, then drain and delete the old one
+    /// Provision a new node for each, then drain and delete the old one
     Replace(Args),
-    /// Drain and delete each, and buy only what its pods or minNodes need
+    /// Drain and delete each, and provision only what its pods or minNodes need
     Remove(Args),
     /// Withdraw a request to replace or remove
     Keep(Args),

@@ -12,7 +12,7 @@ const LONGEST: Period = Period::mins(365 * 24 * 60);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Stop only drains, deletes and scale-downs; nodes are still bought, and workloads scaled up
+    /// Stop only drains, deletes and scale-downs; nodes and workloads still scale up
     #[arg(long)]
     removals: bool,
     /// End by itself after this long, such as 30m or 2h [default: until `loadline resume`]

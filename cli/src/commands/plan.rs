@@ -19,7 +19,7 @@ pub(crate) struct Args {
     output: Format,
     #[arg(long, help = provider_help())]
     provider: Option<String>,
-    /// Treat every cloud pool as adopted, free to use any size of its family, and show what could be saved
+    /// Treat every node pool as adopted, free to use any size of its family, and show what could be saved
     #[arg(long)]
     all_nodes: bool,
     /// The kubeconfig to use in place of the usual one

@@ -110,7 +110,7 @@ fn circuit_breaker(
         Share::Nodes(most) => count > most as usize,
         Share::Percent(most) => count * 100 > pool_health.nodes * most as usize,
     };
-    (count > 1 && too_many).then(|| format!("more than {limit} of the pool's nodes are sick (repair.stopAbove)"))
+    (count > 1 && too_many).then(|| format!("more than {limit} of the pool's nodes are unhealthy (repair.stopAbove)"))
 }
 
 fn decide_repair(

@@ -50,7 +50,8 @@ impl PendingCharges {
                 .map(|(status, share)| (status, share, exception_reason(state, purchase, status, *share, net)))
                 .collect();
             if let Some((status, share, _)) = exceeded.iter().find(|(.., exception)| exception.is_none()) {
-                let why = status.shortfall(&format!("its part of a {} costs {share}", purchase.buy.size)).detail;
+                let why =
+                    status.shortfall(&format!("its part of a {} costs ${share} an hour", purchase.buy.size)).detail;
                 refused.entry((why, status.hourly_left().unwrap_or_default())).or_default().push(purchase.buy.id);
                 continue;
             }
@@ -71,7 +72,8 @@ impl PendingCharges {
         check.refusals = refused.into_iter().map(refusal).collect();
         for ((tenant, cause), (purchases, mut pods)) in exceptions {
             pods.truncate(PODS_PER_EVENT);
-            let why = format!("A node is bought although {}, because {cause}", state.budget_status(&tenant).figures());
+            let why =
+                format!("A node is bought over budget, because {cause}: {}", state.budget_status(&tenant).figures());
             check.exceptions.push(Event::Tenancy(TenancyEvent::Excused { tenant, pods, purchases, why }));
         }
         check

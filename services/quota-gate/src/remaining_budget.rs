@@ -62,11 +62,11 @@ impl<'a> RemainingBudget<'a> {
         let unreserved = (self.pending - status.reserved).max(Money::ZERO);
         (self.pending + price - status.reserved > hourly_left).then(|| {
             let others = if unreserved > Money::ZERO {
-                format!(", after {unreserved} for pods ahead of it")
+                format!(", after ${unreserved} for pods ahead of it")
             } else {
                 String::new()
             };
-            status.shortfall(&format!("this pod needs about {price}{others}"))
+            status.shortfall(&format!("this pod needs about ${price} an hour{others}"))
         })
     }
 

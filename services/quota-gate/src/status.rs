@@ -125,7 +125,7 @@ impl<'a> TenantIndex<'a> {
             (
                 false,
                 "Duplicate",
-                format!("the older Tenant {other} is {id} too, and its budget and limits hold for both"),
+                format!("the older Tenant {other} is {id} too, and its budget and limits apply to both"),
             )
         } else if let Some((namespace, holder)) = self.contested.get(tenant.name.as_str()) {
             (
@@ -157,7 +157,7 @@ impl<'a> TenantIndex<'a> {
         } else if !has_webhook && (self.opted_in.contains(name) || ungated.is_none() && !self.pools.contains_key(name))
         {
             let cause = if settings.webhook.is_some() { "is not registered" } else { "is turned off" };
-            (false, "NoWebhook", format!("no node is bought past its budget, but no pod is held: the webhook {cause}"))
+            (false, "NoWebhook", format!("no node is bought past its budget, but no pod is gated: the webhook {cause}"))
         } else if let Some(pool) = self.pools.get(name) {
             (true, "OwnPool", format!("it has the pool {pool} to itself"))
         } else if let Some(namespace) = ungated {
@@ -168,7 +168,7 @@ impl<'a> TenantIndex<'a> {
                 format!("no node is bought past its budget, but its pods may take spare room; {fix}"),
             )
         } else {
-            (true, "Gated", "its new pods are held until it can pay for them".to_owned())
+            (true, "Gated", "its new pods are gated until it can pay for them".to_owned())
         }
     }
 }

@@ -117,7 +117,7 @@ fn spend(allowance: &mut CostAllowance, cost: Money, freed: Option<Money>) -> Re
         }
         CostAllowance::Left { left, limit } => Err(Refusal {
             money_left: Some(*left),
-            why: format!("it costs {cost} an hour, and only {left} of maxHourlyCost ({limit}) is left"),
+            why: format!("it costs ${cost} an hour, and only ${left} of maxHourlyCost (${limit}) is left"),
         }),
         CostAllowance::Unknown { size } if !pays_for_itself => {
             Err(Refusal { money_left: Some(Money::ZERO), why: CostAllowance::unknown_cost(size) })

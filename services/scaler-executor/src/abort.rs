@@ -162,7 +162,7 @@ fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> boo
 // During a drain, from the API server.
 
 pub(crate) fn taint_removed(node: &Node) -> Option<String> {
-    node.removing_until.is_none().then(|| format!("someone has lifted the taint from {}", node.name))
+    node.removing_until.is_none().then(|| format!("someone has removed the taint from {}", node.name))
 }
 
 /// `state` shows `nodes` as the API server does. `untouched` means that no pod has been evicted yet.
@@ -295,9 +295,9 @@ pub(crate) fn before_delete(
     } else if cloud.upgrading {
         Some(UPGRADING)
     } else if pool.autoscaled {
-        Some("the cloud's own autoscaler manages its cloud pool")
+        Some("the cloud's own autoscaler manages its node pool")
     } else if pool.name != termination.candidate.machine.node_pool {
-        Some("its cloud pool has been renamed")
+        Some("its node pool has been renamed")
     } else if workers.count() <= 1 {
         Some("it is the cluster's last node")
     } else {

@@ -8,7 +8,7 @@ pub async fn remove_lapsed_taints(cluster: &dyn KubeWriter, now: Timestamp) -> R
     for node in cluster.nodes().await? {
         if node.cordoned_until.max(node.removing_until).is_some_and(|until| until <= now) {
             cluster.untaint(&node.name).await?;
-            tracing::warn!("the journal cannot be reached, so the lapsed marks on node {} are lifted", node.name);
+            tracing::warn!("the journal is unreachable, so node {} loses its expired taint or cordon", node.name);
         }
     }
     Ok(())

@@ -71,13 +71,13 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
             return Some(("CloudPoolMissing", format!("spec.adopt names {name}, and the cloud has no such pool")));
         };
         if let Some(owner) = node_pool.owner(&state.cluster).filter(|owner| owner.name != pool.name) {
-            return Some(("AdoptedTwice", format!("the cloud pool {name} belongs to CapacityPool {}", owner.name)));
+            return Some(("AdoptedTwice", format!("the node pool {name} belongs to CapacityPool {}", owner.name)));
         }
     }
     let is_owned = |node_pool: &NodePool| node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name);
     let any_autoscaled = state.inventory.node_pools.values().any(|node_pool| node_pool.autoscaled);
     if let Some(deployment) = any_autoscaled.then(|| state.other_autoscaler()).flatten() {
-        let message = format!("the Deployment {deployment} scales nodes too, so loadline holds off; scale it to 0");
+        let message = format!("the Deployment {deployment} scales nodes too, so loadline does not; scale it to 0");
         return Some(("OtherAutoscaler", message));
     }
     let owned = || state.inventory.node_pools.values().filter(|node_pool| is_owned(node_pool));

@@ -23,7 +23,7 @@ pub(crate) fn abort_drains_needed_by_pending_pods(
     }
     let needed = disruptions_with_needed_nodes(pass.state, snapshot, request, plan);
     for id in &needed {
-        pass.decision.push(Event::Aborted { id: *id, why: "waiting pods need its nodes".to_owned() });
+        pass.decision.push(Event::Aborted { id: *id, why: "pending pods need its nodes".to_owned() });
     }
     !needed.is_empty()
 }

@@ -182,10 +182,10 @@ impl<'a> EvictionCosts<'a> {
         let payback = Period::millis(cost.times(HOUR.as_millis()).millionths() / disruption.saving.millionths().max(1));
         pass.wake_at(pass.now + payback + shortest.idle_for.times(-1) + Period::millis(1));
         Some(if shortest.needed_in.is_some_and(|needed_in| needed_in < payback) {
-            format!("moving its pods costs {cost}, and the load is expected back before the saving has paid that")
+            format!("evicting its pods costs ${cost}, and the load is expected back before the saving has paid that")
         } else {
             format!(
-                "moving its pods costs {cost} (scaleDown.evictionCost), and it has not been idle long enough to pay that"
+                "evicting its pods costs ${cost} (scaleDown.evictionCost); it has not idled long enough to pay that"
             )
         })
     }

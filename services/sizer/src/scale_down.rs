@@ -40,8 +40,9 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     let mut scope = Scope { limits, least_saving, ..Scope::default() };
     let managed_by_others = state.managed_by_others();
     for (index, host) in snapshot.hosts.iter().enumerate() {
-        let bought =
-            purchases.contains_key(&index).then(|| KeepCause::new(KeepReason::Starting, "it has just been bought"));
+        let bought = purchases
+            .contains_key(&index)
+            .then(|| KeepCause::new(KeepReason::Starting, "it has just been provisioned"));
         let keep = bought.or_else(|| keep_reason(pass, host, &managed_by_others));
         scope.blocked.extend(keep.map(|keep| (host.node.name.clone(), keep)));
         scope.not_replaced.extend(replacement_not_due(pass, host).map(|keep| (host.node.name.clone(), keep)));
@@ -150,7 +151,7 @@ fn start_disruptions<'a>(
     for disruption in &startable.disruptions {
         let offers = || disruption.add.iter().map(|node| &snapshot.offers[node.offer]);
         let wait = if offers().any(|offer| replacing.contains(&offer.pool)) {
-            Some("its pool buys one replacement at a time".to_owned())
+            Some("its pool provisions one replacement at a time".to_owned())
         } else if let Some(keep) = loses_monthly_cap(pass, snapshot, disruption) {
             Some(keep.detail)
         } else if let Some(wait) = offers().find_map(|offer| scale_up_pacing::not_starting(pass, offer)) {
@@ -219,7 +220,7 @@ fn keep_reason(
         }
     }
     let backoff = state.removal_backoff().get(&machine.id).filter(|backoff| !pass.is_due(backoff.until))?;
-    Some(KeepCause::new(KeepReason::DrainFailed, format!("its removal was called off: {}", backoff.why)))
+    Some(KeepCause::new(KeepReason::DrainFailed, format!("its removal was aborted: {}", backoff.why)))
 }
 
 fn replacement_not_due(pass: &mut SizerPass<'_>, host: &Host) -> Option<KeepCause> {

@@ -16,7 +16,7 @@ pub(crate) fn removal_not_due(pass: &mut SizerPass<'_>, pool: &Pool, since: Time
     }
     let last = state.last_purchase().get(&pool.name).max(state.last_removal().get(&pool.name));
     if last.is_some_and(|last| !pass.is_due(*last + settings.cooldown)) {
-        return Some(format!("its pool bought or removed a node within {} (scaleDown.cooldown)", settings.cooldown));
+        return Some(format!("its pool scaled up or down within {} (scaleDown.cooldown)", settings.cooldown));
     }
     if settings.windows.is_empty() || settings.windows.iter().any(|window| window.is_open(pass.now)) {
         return None;

@@ -189,7 +189,7 @@ pub(crate) fn with_cause(state: &State, wait: PendingCause) -> PendingCause {
     let cause = match (wait.reason, state.cost_allowance()) {
         _ if crate::tenants::is_about_a_tenant(&wait) => wait.detail,
         (WaitReason::OverBudget, CostAllowance::Left { limit, .. }) => {
-            format!("{} (maxHourlyCost is {limit})", wait.detail)
+            format!("{} (maxHourlyCost is ${limit})", wait.detail)
         }
         (WaitReason::OverBudget, CostAllowance::Unknown { size }) => CostAllowance::unknown_cost(&size),
         (WaitReason::CloudQuota, _) => state.cloud().quota().map_or(wait.detail, |quota| quota.backoff.why.clone()),

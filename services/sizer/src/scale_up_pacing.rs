@@ -72,7 +72,10 @@ fn cooldown(pass: &mut SizerPass<'_>, pool: &Pool) -> Option<PendingCause> {
         state.purchases().values().any(|purchase| purchase.stage == Stage::Proposed && purchase.buy.pool == pool.name);
     let cooling = proposed || state.last_purchase().get(&pool.name).is_some_and(|last| !pass.is_due(*last + cooldown));
     cooling.then(|| {
-        PendingCause::new(WaitReason::Policy, format!("pool {} buys once in {cooldown} (scaleUp.cooldown)", pool.name))
+        PendingCause::new(
+            WaitReason::Policy,
+            format!("pool {} scales up once in {cooldown} (scaleUp.cooldown)", pool.name),
+        )
     })
 }
 
@@ -88,7 +91,7 @@ fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<Pendi
     let unused = state.unused_backoff(&pool.name, pod.namespace());
     if let Some((rounds, until)) = unused.filter(|(_, until)| !pass.is_due(*until)) {
         let detail = format!(
-            "the nodes that pool {} bought for this namespace have gone unused {rounds} times in a row; the next try is at {until}",
+            "pool {}'s new nodes for this namespace went unused {rounds} times in a row; the next try is at {until}",
             pool.name
         );
         return Some(PendingCause::new(WaitReason::UnusedNodes, detail));
@@ -96,7 +99,7 @@ fn pod_not_due(pass: &mut SizerPass<'_>, pool: &Pool, pod: &Key) -> Option<Pendi
     // Without a `pendingFor`, the API server's clock is not compared with ours.
     let pending_for = Some(pool.scale_up.pending_for).filter(|period| *period > Default::default())?;
     let since = state.cluster.pod(pod)?.pending_since()?;
-    let detail = || format!("pool {} buys for pods that have waited {pending_for} (scaleUp.pendingFor)", pool.name);
+    let detail = || format!("pool {} scales up for pods pending for {pending_for} (scaleUp.pendingFor)", pool.name);
     (!pass.is_due(since + pending_for)).then(|| PendingCause::new(WaitReason::Policy, detail()))
 }
 
@@ -104,6 +107,6 @@ fn not_landing(failures: u32, why: &str, until: Timestamp) -> PendingCause {
     let nodes = counted(failures as usize, "node");
     PendingCause::new(
         WaitReason::NotLanding,
-        format!("it has not landed on the {nodes} bought for it ({why}); the next try is at {until}"),
+        format!("it has not landed on the {nodes} provisioned for it ({why}); the next try is at {until}"),
     )
 }

@@ -32,20 +32,20 @@ pub(crate) fn stage_of(stage: &Stage) -> &'static str {
         Stage::Ordering => "being ordered",
         Stage::Placed => "being built",
         Stage::Steering { .. } | Stage::Landing { .. } => "taking its pods",
-        Stage::WouldDo => "only rehearsed, in a dry run",
+        Stage::WouldDo => "only planned, in a dry run",
     }
 }
 
 fn purchase_row(purchase: &Purchase, now: Timestamp) -> OperationRow {
     let buy = &purchase.buy;
     let purpose = match buy.purpose {
-        Purpose::Replacement(id) => format!(" for move {id}"),
+        Purpose::Replacement(id) => format!(" for disruption {id}"),
         _ if buy.pods.is_empty() => String::new(),
         _ => format!(" for {}", counted(buy.pods.len(), "pod")),
     };
     OperationRow {
         id: buy.id.0,
-        what: format!("buy one {} in {}{purpose}", buy.size, buy.pool),
+        what: format!("provision one {} in {}{purpose}", buy.size, buy.pool),
         stage: stage_of(&purchase.stage).to_owned(),
         age: when::roughly(now - purchase.since),
     }
@@ -67,7 +67,7 @@ fn disruption_row(disruption: &Disruption, now: Timestamp) -> OperationRow {
     let names = some_of(disruption.terminations.iter().map(|termination| termination.candidate.name()));
     let what = match disruption.reason {
         RemoveReason::Reboot => format!("reboot {names}"),
-        reason => format!("give back {names} ({reason:?})"),
+        reason => format!("remove {names} ({reason:?})"),
     };
     OperationRow {
         id: disruption.id.0,

@@ -68,13 +68,13 @@ pub(crate) fn why_pending(state: &State, pod: &Pod) -> (String, String) {
     }
     let (code, detail) = match state.reserved().get(&pod.key).and_then(|id| state.purchases().get(id)) {
         Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {
-            ("DryRun", format!("one {} would have been bought for it", buy.size))
+            ("DryRun", format!("one {} would have been provisioned for it", buy.size))
         }
         Some(purchase) => {
             let Purchase { buy, stage, .. } = purchase;
             ("NodeComing", format!("purchase {}, of one {}, is {}", buy.id, buy.size, stage_of(stage)))
         }
-        None if pod.placement == Placement::Gated => ("Gated", "a scheduling gate holds it".to_owned()),
+        None if pod.placement == Placement::Gated => ("Gated", "it has a scheduling gate".to_owned()),
         None if pod.placement == Placement::Undecided => {
             ("Undecided", "the scheduler has not looked at it yet".to_owned())
         }

@@ -128,7 +128,7 @@ pub fn render(status: &Status) -> String {
     let sections = [
         Some(head.join("\n")),
         table(["POOL", "NODES>", "ARRIVING>", "LEAVING>", "HOURLY>", "MONTHLY>", "SIZES"], pools),
-        table(["WAITING", "PODS>", "LONGEST>", "WHY"], pending).or_else(|| Some("No pod is waiting.".to_owned())),
+        table(["PENDING", "PODS>", "LONGEST>", "WHY"], pending).or_else(|| Some("No pod is pending.".to_owned())),
         table(["TENANT", "HOURLY", "THIS MONTH", ""], tenants),
         table(["DEMAND", "PODS>", "EACH", "STANDING"], demands).map(|table| table + &more(overview.demands.len())),
         table(["UNDER WAY", "WHAT", "STAGE", "FOR>"], operations)
@@ -149,7 +149,7 @@ fn savings_line(savings: &DryRunSavings) -> String {
         .saved
         .strip_prefix('-')
         .map_or(format!("saved ${}", savings.saved), |more| format!("spent ${more} more"));
-    format!("loadline would give back {gone} and buy {bought}, {now}; over {} it would have {so_far}", savings.over)
+    format!("loadline would remove {gone} and add {bought}, {now}; over {} it would have {so_far}", savings.over)
 }
 
 fn retained(retained: &Retained) -> String {

@@ -10,7 +10,7 @@ pub(crate) fn describe_pause(pause: Pause, reason: Option<&String>) -> String {
     let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let stopped = match pause.removals_only {
         true => "nothing is removed, and no workload is scaled down",
-        false => "no node is bought or removed, and no workload is scaled",
+        false => "no node is provisioned or removed, and no workload is scaled",
     };
     format!("loadline is paused until {until}{reason}: {stopped}")
 }
@@ -28,7 +28,7 @@ pub(crate) fn warnings(state: &State, now: Timestamp) -> Vec<String> {
     }
     warnings.extend(state.cloud().last_error().into_iter().chain(state.sweep_stopped()).cloned());
     if let Some(deployment) = state.other_autoscaler().filter(|_| !state.is_dry_run()) {
-        warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline holds off"));
+        warnings.push(format!("the Deployment {deployment} scales nodes too, so loadline does not"));
     }
     for (pool, namespace) in state.slowed_pools(now) {
         warnings
@@ -44,7 +44,7 @@ pub(crate) fn warnings(state: &State, now: Timestamp) -> Vec<String> {
         .extend(state.circuit_breakers().iter().map(|(pool, why)| format!("repair has stopped in pool {pool}: {why}")));
     warnings.extend(of_nodes(state, now));
     for (size, backoff) in state.cloud().size_backoff().iter().filter(|(_, backoff)| now < backoff.until) {
-        warnings.push(format!("{size} is set aside for {}: {}", when::roughly(backoff.until - now), backoff.why));
+        warnings.push(format!("{size} is backed off for {}: {}", when::roughly(backoff.until - now), backoff.why));
     }
     if let Err(size) = state.hourly_cost() {
         warnings.push(format!("{size} has no price, so the costs leave it out; add one in a SizeCatalog"));
@@ -56,7 +56,7 @@ fn of_nodes(state: &State, now: Timestamp) -> Vec<String> {
     let (cluster, mut warnings) = (&state.cluster, Vec::new());
     let unhealthy: Vec<String> = state.unhealthy_nodes(now).map(|(node, why)| format!("{} {why}", node.name)).collect();
     if !unhealthy.is_empty() {
-        warnings.push(format!("{} sick: {}", counted(unhealthy.len(), "node"), some_of(unhealthy)));
+        warnings.push(format!("{} unhealthy: {}", counted(unhealthy.len(), "node"), some_of(unhealthy)));
     }
     let drained = cluster.drained_nodes();
     if !drained.is_empty() {

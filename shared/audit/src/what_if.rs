@@ -111,16 +111,14 @@ pub async fn compare(journal: &Journal, range: Range, overrides: Overrides) -> R
         anyhow::Ok((unchanged.ok().context(failed)??, what_if.ok().context(failed)??, recording))
     };
     let (unchanged, what_if, recording) = tokio::task::spawn_blocking(play).await??;
-    let source = if recording.boot.is_some() { "the recorded median" } else { "as none was bought to judge by" };
+    let source = if recording.boot.is_some() { "the recorded median" } else { "as none was provisioned to judge by" };
     let assumptions = [
         "The same pods are wanted at the same times. No job ends later for waiting, and no autoscaler reacts.",
-        &format!(
-            "A node takes {boot} to start ({source}). None falls sick, no size is sold out, and there is no quota."
-        ),
+        &format!("A node takes {boot} to start ({source}). None fails, no size is sold out, and there is no quota."),
         "A machine is paid for by the second while the cloud lists it, with no monthly cap or started hour.",
         "Pods go to the emptiest node that they fit. Volumes, preemption, credit checks and demand events are left out.",
-        "A disruption budget allows as many disruptions as it ever did.",
-        "loadline acts, with no dry run or pause. Cloud pools that no CapacityPool has follow their recorded counts.",
+        "A PodDisruptionBudget allows as many disruptions as it ever did.",
+        "loadline acts, with no dry run or pause. Node pools that no CapacityPool has follow their recorded counts.",
     ];
     Ok(Comparison {
         cluster: journal.cluster.clone(),
@@ -139,7 +137,7 @@ async fn record(journal: &Journal, range: Range) -> Result<Recording> {
     let times = range.times()?;
     let mut reading = journal.read(range.start()).await?;
     let mut state = reading.take_state();
-    let nothing = "the journal has no complete list of pods, nodes and cloud pools in that time";
+    let nothing = "the journal has no complete list of pods, nodes and node pools in that time";
     let mut recorder = loop {
         let record = reading.next().await?.filter(|record| record.now <= *times.end()).context(nothing)?;
         if record.now >= *times.start() && Recorder::can_begin(&state) {
@@ -169,12 +167,12 @@ pub fn render(comparison: &Comparison) -> String {
     let rows = [
         row("cost", &|it| it.cost.millionths(), &money),
         row("peak hourly cost", &|it| it.peak_hourly.millionths(), &money),
-        row("nodes bought", &|it| it.nodes_bought as i64, &count),
+        row("nodes provisioned", &|it| it.nodes_bought as i64, &count),
         row("evictions", &|it| it.evictions as i64, &count),
         row("mean wait", &|it| it.mean_wait.as_millis(), &time),
         row("longest wait", &|it| it.longest_wait.as_millis(), &time),
         row("all waits together", &|it| it.total_wait.as_millis(), &time),
-        row("pods left waiting", &|it| it.left_waiting as i64, &count),
+        row("pods left pending", &|it| it.left_waiting as i64, &count),
     ];
     format!(
         "{}\nWhat if: {}\n\n{}\n\nUNCHANGED is simulated too, and CHANGE is from it. It assumes:\n- {}",

@@ -28,7 +28,7 @@ pub struct Entry {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
-    #[error("another replica has taken over")]
+    #[error("another replica has become the leader")]
     LeadershipLost,
     #[error("the journal was wiped or restored, so everything is read afresh")]
     Reset,

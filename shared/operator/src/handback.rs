@@ -109,7 +109,7 @@ impl Cleanup {
             .buffered(AT_ONCE);
         while let Some((node, result)) = untaints.next().await {
             if result.is_err() || has_own_taints(node) {
-                self.record(format!("node {}: marks lifted", node.name), result);
+                self.record(format!("node {}: taints and cordons removed", node.name), result);
             }
         }
     }

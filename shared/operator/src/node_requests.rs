@@ -38,11 +38,11 @@ pub async fn ask(target: &Target, nodes: Nodes, request: Option<NodeRequest>) ->
     for name in &names {
         let node = cluster.nodes.get(name).with_context(|| format!("{} has no node {name}", server.name))?;
         let is_managed = request.is_none() || inventory.owner_of(&cluster, node).is_some();
-        ensure!(is_managed, "{name} is in no CapacityPool; name its cloud pool in the `adopt` of one");
+        ensure!(is_managed, "{name} is in no CapacityPool; name its node pool in the `adopt` of one");
     }
     let (value, outcome) = match request {
-        Some(NodeRequest::Replace) => (Some("replace"), "to be replaced, as `atOnce` and disruption budgets allow"),
-        Some(NodeRequest::Remove) => (Some("remove"), "to be removed, as `atOnce` and disruption budgets allow"),
+        Some(NodeRequest::Replace) => (Some("replace"), "to be replaced, as `atOnce` and PDBs allow"),
+        Some(NodeRequest::Remove) => (Some("remove"), "to be removed, as `atOnce` and PDBs allow"),
         None => (None, "no longer asked to go"),
     };
     let patch = Patch::Merge(json!({ "metadata": { "annotations": { keys::REQUEST: value } } }));

@@ -61,8 +61,8 @@ async fn set(server: &Server, pause: Option<Pause>, reason: Option<&str>) -> Res
 /// As the services read it: an unknown scope means all, and an unreadable end means none.
 fn in_force(annotations: &BTreeMap<String, String>, now: Timestamp) -> Option<String> {
     let stopped = match annotations.get(keys::PAUSE)?.as_str() {
-        REMOVALS => "it drains and deletes nothing and scales no workload down, but still buys and scales up",
-        _ => "it buys, drains and deletes nothing, and scales no workload",
+        REMOVALS => "it drains and deletes nothing and scales no workload down, but still scales up",
+        _ => "it provisions, drains and deletes nothing, and scales no workload",
     };
     let until = annotations.get(keys::PAUSE_UNTIL).and_then(|text| text.parse::<jiff::Timestamp>().ok());
     let reason = annotations.get(keys::PAUSE_REASON).map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -84,13 +84,15 @@ mod tests {
         };
         let end = "1970-01-01T01:00:00Z";
         assert!(
-            read("removals", end, Timestamp(0)).is_some_and(|text| text.contains(end) && text.contains("still buys"))
+            read("removals", end, Timestamp(0))
+                .is_some_and(|text| text.contains(end) && text.contains("still scales up"))
         );
         assert_eq!(read("all", end, Timestamp(3_600_000)), None);
         let unreadable = read("yes", "soon", Timestamp(0)).unwrap();
         assert!(
-            unreadable
-                .ends_with("until `loadline resume`: it buys, drains and deletes nothing, and scales no workload")
+            unreadable.ends_with(
+                "until `loadline resume`: it provisions, drains and deletes nothing, and scales no workload"
+            )
         );
     }
 }

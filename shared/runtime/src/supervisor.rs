@@ -126,7 +126,7 @@ async fn serve_with_retries(task: &ServiceTask) {
     while let Err(error) = task.serve().await {
         let cut = LeaderStatus::Cut(format!("{error:#}"));
         if task.leader_status.send_replace(cut.clone()) != cut {
-            tracing::error!("this cluster cannot be served until its set-up is mended: {error:#}");
+            tracing::error!("this cluster cannot be served until its set-up is fixed: {error:#}");
         }
         if task.stop.run_until_cancelled(tokio::time::sleep(retry.next_delay())).await.is_none() {
             return;

@@ -35,7 +35,7 @@ fn main() -> std::io::Result<ExitCode> {
         "cost",
         "mean wait",
         "evictions",
-        "nodes bought"
+        "nodes provisioned"
     );
     for (name, figures) in [("recorded", &recording.figures), ("what-if", &again)] {
         let (cost, wait) = (figures.cost.to_cents_string(), figures.mean_wait.to_string());

@@ -32,7 +32,7 @@ impl State {
         let (live, deployment) = (!self.is_dry_run(), self.other_autoscaler());
         move |node_pool| match &deployment {
             _ if !live => None,
-            Some(deployment) => Some(format!("the Deployment {deployment} scales nodes too, so loadline holds off")),
+            Some(deployment) => Some(format!("the Deployment {deployment} scales nodes too, so loadline does not")),
             None => self.inventory.node_pools.get(node_pool)?.why_left_alone(),
         }
     }

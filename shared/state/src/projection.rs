@@ -191,7 +191,7 @@ impl State {
 
     fn why_unavailable(&self, offer: &Offer, now: Timestamp) -> Option<PendingCause> {
         if let Some(backoff) = self.cloud.size_backoff().get(&offer.size).filter(|backoff| now < backoff.until) {
-            let detail = format!("{} is set aside for now: {}", offer.size, backoff.why);
+            let detail = format!("{} is backed off for now: {}", offer.size, backoff.why);
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
         }
         let node_pool = self.inventory.node_pools.get(&offer.node_pool);

@@ -52,17 +52,17 @@ macro_rules! periods {
 periods! {
     /// How often an observer says that its watches are up to date.
     alive, "alive" = Period::secs(30);
-    /// How long after that its facts can be trusted.
+    /// How long after that its watch cache can be trusted.
     stale, "stale" = Period::secs(90);
-    /// How long a replica waits for a silent one before it takes over.
+    /// How long a replica waits for a silent leader before it becomes the leader.
     lease, "lease" = Period::secs(30);
-    /// The quiet that closes a batch of waiting pods.
+    /// The quiet that closes a batch of pending pods.
     batch_quiet, "batchQuiet" = Period::millis(250);
     /// The same, while an owner is still creating its pods.
     batch_creating, "batchCreating" = Period::secs(2);
     /// The longest that a batch stays open.
     batch_max, "batchMax" = Period::secs(10);
-    /// How long a proposal or an approval holds, if it is not acted on.
+    /// How long a proposal or an approval is valid, if it is not acted on.
     approval, "approval" = Period::mins(2);
     /// How long a cloud call with no clear answer may still take effect.
     doubt, "doubt" = Period::secs(60);
@@ -72,7 +72,7 @@ periods! {
     cloud_idle, "cloudIdle" = Period::secs(60);
     /// How often it is read while something is.
     cloud_busy, "cloudBusy" = Period::secs(5);
-    /// How long pods get to land on the node that was bought for them.
+    /// How long pods get to land on the node that was provisioned for them.
     landing, "landing" = Period::secs(60);
     /// How long a pod may wait beside room that seems to fit it, before the scheduler is believed.
     mismatch, "mismatch" = Period::mins(2);
@@ -82,7 +82,7 @@ periods! {
     review, "review" = Period::secs(10);
     /// How long a node's taint stands before it is deleted, plus a thirtieth of this for each 50 unbound pods.
     taint_settle, "taintSettle" = Period::secs(30);
-    /// How long a drain may make no progress before it is called off.
+    /// How long a drain may make no progress before it is aborted.
     drain, "drain" = Period::mins(5);
     /// How long nothing is removed after a cloud upgrade.
     after_upgrade, "afterUpgrade" = Period::mins(15);
@@ -96,7 +96,7 @@ periods! {
     reboot, "reboot" = Period::mins(10);
     /// The longest time between two checkpoints.
     checkpoint, "checkpoint" = Period::mins(24 * 60);
-    /// A node that falls sick within this of its reboot moves on to the next step.
+    /// A node that turns unhealthy within this of its reboot moves on to the next step.
     relapse, "relapse" = Period::mins(24 * 60);
     /// How often the metrics of workloads are read.
     metrics, "metrics" = Period::secs(15);

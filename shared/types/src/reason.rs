@@ -172,7 +172,7 @@ impl RemoveReason {
             Self::Requested => "an operator has asked for that",
             Self::Expired => "it is older than its pool's maxNodeAge",
             Self::NeverStarted => "it never became usable",
-            Self::Sick | Self::Reboot => "it is sick",
+            Self::Sick | Self::Reboot => "it is unhealthy",
         }
     }
 }

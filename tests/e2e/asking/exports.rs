@@ -152,9 +152,7 @@ async fn a_dry_run_shows_what_it_would_have_saved() {
     let savings = &ask(export.path(), &["status", "-o", "json"]).json()["rehearsal"];
     // 0.14286 less 0.03571, for the two hours after `scaleDown.after`.
     assert_eq!((&savings["hourlySaving"], &savings["saved"]), (&json!("0.10715"), &json!("0.21")), "{savings}");
-    assert!(
-        ask(export.path(), &["status"]).text().contains("would give back 1 node and buy 1, saving $0.10715 an hour")
-    );
+    assert!(ask(export.path(), &["status"]).text().contains("would remove 1 node and add 1, saving $0.10715 an hour"));
 
     let limited = ask(export.path(), &["replay", "--max-hourly-cost", "9", "-o", "json"]).json();
     assert!(number(&limited["whatIf"]["cost"]) < number(&limited["recorded"]["cost"]) / 2.0, "{limited}");
@@ -187,7 +185,7 @@ async fn a_what_if_reproduces_the_recorded_cost_and_shows_what_other_prices_pool
     );
 
     let limited = ask(export.path(), &["replay", "--max-hourly-cost", "0.2", "--until", "2027-01-04 00:20"]).text();
-    let left = limited.lines().find(|line| line.starts_with("pods left waiting")).unwrap();
+    let left = limited.lines().find(|line| line.starts_with("pods left pending")).unwrap();
     assert!(matches!(left.split_whitespace().collect::<Vec<_>>()[3..], ["0", "0", count] if count != "0"), "{limited}");
     assert!(limited.contains("A node takes 1m30s to start (the recorded median)"), "{limited}");
 }

@@ -107,7 +107,7 @@ async fn spent_by_status(world: &World) -> Money {
 /// Does harm to NATS's files while the last of so many nodes is booting. At least so many services must notice.
 async fn survives(world: &World, nodes: usize, services: usize, harm: impl FnOnce()) {
     world.eventually("the node is ordered", async || bought(world) == nodes).await;
-    let said = || world.services.logs().matches("took over, after the journal was wiped or restored").count();
+    let said = || world.services.logs().matches("became the leader, after the journal was wiped or restored").count();
     let (spent, said_before) = (spent_by_status(world).await, said());
     world.sandbox.nats().kill(0);
     harm();

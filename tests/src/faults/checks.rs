@@ -46,7 +46,7 @@ pub(super) fn check_invariants(world: &World, limit: Money) -> String {
     let made = cloud.ever_made().len();
     check(made <= ordered.len(), format!("{made} machines were made for {} purchases", ordered.len()));
     let names: BTreeSet<_> = cloud.pools().into_iter().map(|pool| pool.spec.name).collect();
-    check(names.len() == cloud.pools().len(), "a cloud pool was made twice".to_owned());
+    check(names.len() == cloud.pools().len(), "a node pool was made twice".to_owned());
 
     let (deleted, deletes) = (cloud.deleted_machines(), cloud.calls(Call::DeleteNode));
     for Machine { id, name, removal, pods_at_deletion, deleted_at, .. } in &deleted {

@@ -60,8 +60,7 @@ fn a_month_goes_as_the_manual_works_it_out() {
     fixture.advance(HOUR.times(10));
     fixture.propose(&[&["shop"]]);
     let [Event::Refused { why, money_left, .. }] = &fixture.decide()[..] else { panic!("it is not refused") };
-    let figures =
-        "tenant shop has a budget of 1.50 an hour and 100.00 a month; it spends 1.00 an hour, has spent 80.00";
+    let figures = "tenant shop is limited to $100.00 a month (budget.monthly); $20.00 must last";
     assert!(why.starts_with(figures) && *money_left == Some(Money::ZERO), "{why}");
     assert_spending(&fixture, "80", "1.00");
 

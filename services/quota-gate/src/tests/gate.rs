@@ -43,8 +43,8 @@ fn pods_pass_by_priority_and_then_age_and_the_rest_are_told_the_figures_once() {
     add_gated(&mut fixture, &["urgent"], &Shape { priority: 9, ..shape("shop", 3_000, 0) });
     add_gated(&mut fixture, &["unbudgeted"], &shape("other", 3_000, 0));
     assert_eq!(admitted(&fixture.decide()), ["unbudgeted", "urgent", "z-old", "m-newer"]);
-    let message = "This pod is held: tenant shop has a budget of 0.65 an hour; it spends 0.00 an hour, which leaves 0.65 an hour; \
-                this pod needs about 0.20, after 0.60 for pods ahead of it";
+    let message = "This pod is gated: tenant shop is limited to $0.65 an hour (budget.hourly); $0.65 an hour is left; \
+                this pod needs about $0.20 an hour, after $0.60 for pods ahead of it";
     assert_eq!(fixture.state.pending_kube_events().iter().map(|event| &event.message).collect::<Vec<_>>(), [message]);
     fixture.advance(HOUR);
     assert_eq!(fixture.decide(), []);

@@ -18,7 +18,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
             let failure = Failure::new(FailureKind::Void, "loadline is paused");
             context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else if purchase.buy.purpose == Purpose::Pods && purchase.buy.pods.is_empty() {
-            let failure = Failure::new(FailureKind::Void, "its pods no longer wait");
+            let failure = Failure::new(FailureKind::Void, "its pods are no longer pending");
             context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
         } else if context.has_timed_out(purchase) {
             let detail = format!("it was not started within {} of its approval", context.periods.approval);
@@ -124,7 +124,7 @@ fn order_for(state: &State, purchases: &[&Purchase]) -> Result<Order, Failure> {
                 && node_pool.owner(&state.cluster).is_some_and(|owner| owner.name == pool.name) => {}
         Some(_) if buy.adopted => return Err(changed()),
         Some(node_pool) => {
-            let detail = format!("the cloud pool {} exists, and is not as loadline made it", node_pool.name);
+            let detail = format!("the node pool {} exists, and is not as loadline made it", node_pool.name);
             return Err(Failure::new(FailureKind::Size, detail));
         }
         None => {

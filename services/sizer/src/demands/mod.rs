@@ -248,7 +248,7 @@ fn why_deferred(
 ) -> Option<PendingCause> {
     let offer = &snapshot.offers[node.offer];
     if let Some(node) = unused_nodes.get(offer.node_pool.as_str()) {
-        let detail = format!("the new node {node} should fit them and does not, so no more like it are bought for now");
+        let detail = format!("the new node {node} should fit them and does not, so no more like it are added for now");
         return Some(PendingCause::new(WaitReason::NotLanding, detail));
     }
     scale_up_pacing::offer_not_due(pass, offer)

@@ -97,7 +97,7 @@ impl Placeholders {
             let demand = demand_by_node.get(&snapshot.hosts[*host].node.name);
             let for_placeholder = keep.detail.split(' ').any(|word| Key::from(word).placeholder_for().is_some());
             if let Some(demand) = demand.filter(|_| keep.reason == KeepReason::Needed || for_placeholder) {
-                *keep = KeepCause::new(KeepReason::Reserved, format!("it holds room for {demand}"));
+                *keep = KeepCause::new(KeepReason::Reserved, format!("it reserves room for {demand}"));
             }
         }
         // A drifted node is replaced only once, so that cannot become a loop of buying and removing, and needs no check.
@@ -119,7 +119,7 @@ impl Placeholders {
             }
         }
         let keep =
-            KeepCause::new(KeepReason::Reserved, "without it, room that is held for new pods would be broken up");
+            KeepCause::new(KeepReason::Reserved, "without it, room that is reserved for new pods would be broken up");
         for (index, disruption) in std::mem::take(&mut found.disruptions).into_iter().enumerate() {
             if accepted.contains(&index) {
                 found.disruptions.push(disruption);

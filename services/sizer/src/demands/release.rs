@@ -57,7 +57,7 @@ pub(super) fn release_for_pending_pods(
         let plan = within_budgets(&freed, &freed.projected_snapshot(pass.now).0, &request).0;
         let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
         let reason = pass.state.pending_reasons().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
-        let wait = PendingCause::new(reason, "pods that exist already wait at the same limit, and come first");
+        let wait = PendingCause::new(reason, "existing pods are pending at the same limit, and come first");
         return assignments
             .extract_if(.., |(_, host)| hosts.contains(host))
             .map(|(pod, _)| (pod, wait.clone()))

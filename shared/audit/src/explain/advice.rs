@@ -17,21 +17,21 @@ pub(super) fn for_wait(reason: WaitReason) -> Option<&'static str> {
         WaitReason::OverBudget => "raise the limit that is named, or free money by removing other pods.",
         WaitReason::OverLimit => "raise the Tenant's `limits`, or remove other pods of that tenant.",
         WaitReason::NoPrice => "give the size an `hourlyPrice` in a SizeCatalog.",
-        WaitReason::Gated => "whoever set its `schedulingGates` must lift them.",
+        WaitReason::Gated => "whoever set its `schedulingGates` must remove them.",
         WaitReason::Unsupported => "remove the field that is named, or add a node for the pod by hand.",
-        WaitReason::Volume => "mend its claim, which no node can help; see `kubectl describe pvc`.",
+        WaitReason::Volume => "fix its claim, which no node can help; see `kubectl describe pvc`.",
         WaitReason::TiedToNode => "make room on the one node that it can run on, or raise its priority.",
         WaitReason::LowPriority => "give it a priority of -10 or more.",
         WaitReason::Nominated => "nothing is needed: it starts once the pods that it preempts have stopped.",
         WaitReason::HasRoom => {
-            "see `kubectl describe pod` for the scheduler's view. After `periods.mismatch`, a node is bought anyway."
+            "see `kubectl describe pod` for the scheduler's view. After `periods.mismatch`, it gets a new node anyway."
         }
         WaitReason::Policy => "wait, or change the pool's `scaleUp`.",
         WaitReason::SizeUnavailable => "add other sizes to the pool's `sizes`, or wait until the size is tried again.",
         WaitReason::CloudQuota => "ask the cloud to raise the account's limit, or delete machines that are not used.",
         WaitReason::CloudUnavailable => "check the cloud's token and status with `loadline doctor`.",
         WaitReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
-        WaitReason::NotLanding => "see `kubectl describe pod` for why the scheduler refuses the nodes bought for it.",
+        WaitReason::NotLanding => "see `kubectl describe pod` for why the scheduler refuses its new nodes.",
         WaitReason::NotStarting => "see why new nodes lack what is named, such as a device plugin or a network agent.",
         WaitReason::UnusedNodes => {
             "see what takes pods off the pool's new nodes. Any change to the pool ends the wait."
@@ -51,22 +51,22 @@ pub(super) fn for_keep(keep: &KeepCause) -> Option<&'static str> {
         KeepReason::MinNodes => "lower the pool's `minNodes`.",
         KeepReason::Policy => "change the pool's `scaleDown`.",
         KeepReason::Protected => "remove the annotation that is named.",
-        KeepReason::DisruptionBudget => "loosen the disruption budget, or give its workload another replica.",
+        KeepReason::DisruptionBudget => "loosen the PodDisruptionBudget, or give its workload another replica.",
         KeepReason::UnmanagedPod => {
             "give the pod a controller, or the annotation cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"."
         }
         KeepReason::LocalStorage => "move the data, or for an emptyDir, set the pool's `scaleDown.evictEmptyDir`.",
         KeepReason::Reserved => "withdraw the demand, or lower the pool's `headroom`.",
-        KeepReason::Unsupported => "move the pod that is named by hand.",
-        KeepReason::Unavailable => "uncordon the node, mend it, or run `loadline node remove`.",
+        KeepReason::Unsupported => "evict the pod that is named by hand.",
+        KeepReason::Unavailable => "uncordon the node, fix it, or run `loadline node remove`.",
         KeepReason::Waiting => WAITING,
-        KeepReason::DrainFailed => "mend what stopped the drain, which is then tried again.",
+        KeepReason::DrainFailed => "fix what stopped the drain, which is then tried again.",
         KeepReason::OtherAutoscaler => "turn off the autoscaler that is named; `loadline doctor` shows how.",
         KeepReason::AtLimit => "raise the limit that is named by enough for the new nodes.",
         KeepReason::SingleReplica => "give the workload a second replica, or the annotation that is named.",
-        KeepReason::EvictionCost => "lower the pool's `scaleDown.evictionCost`, if its pods may be moved more often.",
+        KeepReason::EvictionCost => "lower the pool's `scaleDown.evictionCost`, to allow more evictions.",
         KeepReason::Forecast => "set the pool's `scaleUp.forecast` to false, if new pods may wait for their nodes.",
-        KeepReason::Orphaned => "create its CapacityPool again, or delete its cloud pool by hand.",
+        KeepReason::Orphaned => "create its CapacityPool again, or delete its node pool by hand.",
         _ => return None,
     })
 }

@@ -96,7 +96,7 @@ fn for_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pr
             continue;
         }
         if let Some((_, wait)) = left.first() {
-            text += &format!(", which leaves {} waiting ({:?})", counted(left.len(), "pod"), wait.reason);
+            text += &format!(", which leaves {} pending ({:?})", counted(left.len(), "pod"), wait.reason);
         }
         match blocker {
             Some(why) if left.is_empty() && price < cost => blocked.push(other(price, format!("{text}, but {why}"))),
@@ -106,7 +106,7 @@ fn for_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pr
     }
     plans.sort();
     let plans = plans.into_iter().take(SHOWN).map(|(_, price, text)| other(price, text));
-    let nothing = other(Money::ZERO, format!("nothing, which leaves {} waiting", counted(pods.len(), "pod")));
+    let nothing = other(Money::ZERO, format!("nothing, which leaves {} pending", counted(pods.len(), "pod")));
     [chosen(cost, sizes)].into_iter().chain(blocked.into_iter().take(SHOWN)).chain(plans).chain([nothing]).collect()
 }
 
@@ -124,7 +124,7 @@ fn for_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Pri
         (disruptions.iter().map(|disruption| disruption.remove.len()).sum::<usize>() == names.len())
             .then_some(disruptions)
     };
-    let leave_unhealthy = || other(kept, format!("leaving it sick, and paying for {own_sizes} all the same"));
+    let leave_unhealthy = || other(kept, format!("leaving it unhealthy, and paying for {own_sizes} all the same"));
     let keep = || other(kept, format!("keeping {own_sizes}"));
     match removal.reason {
         RemoveReason::NeverStarted => Vec::new(),
@@ -138,7 +138,7 @@ fn for_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Pri
         }
         RemoveReason::Sick if removal.replacements.is_empty() => {
             vec![
-                chosen(Money::ZERO, "giving it back, and buying only for pods that then wait".to_owned()),
+                chosen(Money::ZERO, "removing it, and scaling up only for pods left pending".to_owned()),
                 leave_unhealthy(),
             ]
         }

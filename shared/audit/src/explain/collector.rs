@@ -215,7 +215,7 @@ impl StepCollector {
                 pod_change(self.pod.replace(Pod::clone(pod)).as_ref(), pod, state, record)
             }
             (Subject::Pod(key), Event::Pending { pods, wait, .. }) if pods.contains(key) => {
-                Some(format!("no node is bought for it ({:?}): {}", wait.reason, wait.detail))
+                Some(format!("no node is provisioned for it ({:?}): {}", wait.reason, wait.detail))
             }
             (Subject::Pod(key), Event::Tenancy(_)) if state.pods_of(event).contains(&key) => Some(event.sentence()),
             (Subject::Pod(key), Event::Gone(Kind::Pod, name)) if key.as_str() == name => {

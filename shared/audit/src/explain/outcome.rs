@@ -55,7 +55,7 @@ fn pod(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
             Some("give its tenant credits; it is asked about again.".to_owned())
         }
         (None, None) if pod.budget_gated => {
-            Some("quota-gate lifts its gate if it runs; see `loadline doctor`.".to_owned())
+            Some("quota-gate removes its gate if it runs; see `loadline doctor`.".to_owned())
         }
         (None, None) if pod.pending_since().is_none() => {
             advice::for_wait(loadline_types::WaitReason::Gated).filter(|_| code == "Gated").map(str::to_owned)
@@ -77,7 +77,7 @@ fn whole_workload(key: &Key, state: &State, now: Timestamp) -> Option<Outcome> {
 
 fn unplanned(state: &State, now: Timestamp) -> &'static str {
     if state.fresh_until(Role::PodObserver).is_none_or(|until| until <= now) {
-        "pod-observer's facts are stale, and nothing is planned until they are fresh; run `loadline doctor`."
+        "pod-observer's watch cache is stale, so nothing is planned; run `loadline doctor`."
     } else {
         "a batch is planned within `periods.batchMax`; after that, see with `loadline doctor` that the sizer runs."
     }
@@ -89,18 +89,18 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     let down = state.unhealthy_nodes(now).find(|(node, _)| node.name == name).map(|(_, why)| why);
     let Some(member) = &host.member else {
         let down = down.map(|why| format!(" It {why}.")).unwrap_or_default();
-        let advice = "to have loadline manage it, name its cloud pool in the `adopt` of a CapacityPool.";
+        let advice = "to have loadline manage it, name its node pool in the `adopt` of a CapacityPool.";
         return Some((
             format!("Node {name} is in no CapacityPool, so loadline leaves it alone.{down}"),
             Some(advice.to_owned()),
         ));
     };
-    let price = member.price.map_or("with no price".to_owned(), |price| format!("at {price} an hour"));
+    let price = member.price.map_or("with no price".to_owned(), |price| format!("at ${price} an hour"));
     let pods = counted(state.cluster.pods().filter(|pod| pod.node() == Some(name)).count(), "pod");
     let termination_of_node = state.terminations().find(|(_, termination)| termination.candidate.name() == name);
     let (status, advice) = if let Some((disruption, _)) = termination_of_node {
         (
-            format!("It is part of move {}, which is {}.", disruption.id, step_of(disruption)),
+            format!("It is part of disruption {}, which is {}.", disruption.id, step_of(disruption)),
             operation(disruption.id, state, now)?.1,
         )
     } else if let Some(health_problem) = state.health_problem(name) {
@@ -109,14 +109,18 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
             .as_ref()
             .map(|why| format!("repair is withheld while {why}; see the pool's `repair`."));
         (
-            format!("It has been sick for {}: it {}.", when::roughly(now - health_problem.since), health_problem.why),
+            format!(
+                "It has been unhealthy for {}: it {}.",
+                when::roughly(now - health_problem.since),
+                health_problem.why
+            ),
             advice,
         )
     } else if let Some(why) = down {
         let advice = format!("run `loadline node replace {name}`, or give its pool `repair: {{}}`.");
         (format!("It {why}, and is not being repaired."), Some(advice))
     } else if let Some(id) = state.would_remove().get(name) {
-        (format!("Move {id} would have given it back."), Some(advice::DRY_RUN.to_owned()))
+        (format!("Disruption {id} would have removed it."), Some(advice::DRY_RUN.to_owned()))
     } else if let Some(keep) = state.kept().get(name) {
         (format!("It stays ({:?}): {}.", keep.reason, keep.detail), advice::for_keep(keep).map(str::to_owned))
     } else if let Some(since) = state.unneeded().get(name) {
@@ -151,10 +155,14 @@ fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
         return Some((format!("Purchase {id} has been {stage} for {time}."), advice));
     }
     let disruption = state.disruptions().get(&id)?;
-    let advice = state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
-        let text = "a drain waits for disruption budgets and grace periods, and is called off after `periods.drain` \
+    let advice =
+        state.scale_down_blocker(now).map(|(why, _)| format!("nothing is removed while {why}.")).or_else(|| {
+            let text = "a drain waits for PDBs and grace periods, and is aborted after `periods.drain` \
                     without progress.";
-        (step_of(disruption) == "draining").then(|| text.to_owned())
-    });
-    Some((format!("Move {id} is {}, after {}.", step_of(disruption), when::roughly(now - disruption.since)), advice))
+            (step_of(disruption) == "draining").then(|| text.to_owned())
+        });
+    Some((
+        format!("Disruption {id} is {}, after {}.", step_of(disruption), when::roughly(now - disruption.since)),
+        advice,
+    ))
 }

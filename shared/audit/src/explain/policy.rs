@@ -68,7 +68,7 @@ pub(super) fn tenant_status(name: &str, state: &State) -> Option<(String, Option
     if let Some(why) = &tenant.invalid {
         return Some((
             format!("Tenant {name} is invalid, and cannot grow: {why}."),
-            Some("mend that field.".to_owned()),
+            Some("fix that field.".to_owned()),
         ));
     }
     let row = budgets::tenants(state).into_iter().find(|row| row.name == name)?;

@@ -64,7 +64,7 @@ pub(super) fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: 
     }
     if known.is_none_or(|known| known.placement != pod.placement) {
         changes.extend(match &pod.placement {
-            Placement::Gated => Some("is held by a scheduling gate".to_owned()),
+            Placement::Gated => Some("has a scheduling gate".to_owned()),
             Placement::Waiting { .. } => Some("has no node that kube-scheduler can put it on".to_owned()),
             Placement::Bound { node } => Some(format!("is bound to {node}")),
             Placement::Undecided => known.map(|_| "is free to be scheduled".to_owned()),
@@ -110,7 +110,7 @@ pub(super) fn planned(state: &State, record: &Record) -> ExplanationSteps {
     }
     let (sizes, cost) =
         (tally(buys.iter().map(|buy| buy.size.as_str())), buys.iter().map(|buy| buy.price).sum::<Money>());
-    let plan = step(record, format!("planned {sizes}, at {cost} an hour"), false);
+    let plan = step(record, format!("planned {sizes}, at ${cost} an hour"), false);
     steps.insert(
         (record.seq, 1),
         ExplanationStep { choice: Choice::of(record, Chosen::Plan(Plan::of(record))), ..plan },
@@ -122,7 +122,7 @@ pub(super) fn why_removed(state: &State, removal: &DisruptionProposal, now: Time
     let names = || removal.nodes.iter().filter_map(|candidate| candidate.node.as_deref());
     if let Some((name, health_problem)) = names().find_map(|name| Some((name, state.health_problem(name)?))) {
         return Some(format!(
-            "{name} has been sick for {}: it {}",
+            "{name} has been unhealthy for {}: it {}",
             when::roughly(now - health_problem.since),
             health_problem.why
         ));
@@ -131,5 +131,5 @@ pub(super) fn why_removed(state: &State, removal: &DisruptionProposal, now: Time
     let cost: Money = removal.nodes.iter().map(|candidate| price(state, &candidate.size)).sum();
     let pods = counted(removal.nodes.iter().map(|candidate| candidate.pods as usize).sum(), "pod");
     let (names, time) = (some_of(names()), when::roughly(now - *since));
-    Some(format!("not needed for {time}: {names}, at {cost} an hour, with {pods} to move"))
+    Some(format!("not needed for {time}: {names}, at ${cost} an hour, with {pods} to evict"))
 }

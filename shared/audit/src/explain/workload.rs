@@ -68,7 +68,7 @@ pub(super) fn step(key: &Key, event: &Event, state: &State) -> Option<String> {
 /// The autoscaler's status, and what would unblock it.
 pub(super) fn status(scaler: &AutoscalerState) -> (String, Option<String>) {
     if let Some(why) = &scaler.halted {
-        return (format!("Its autoscaler does nothing: {why}."), Some("mend what its autoscaler names.".to_owned()));
+        return (format!("Its autoscaler does nothing: {why}."), Some("fix what its autoscaler names.".to_owned()));
     }
     let Some(scaling_decision) = &scaler.scaling_decision else {
         return ("Its autoscaler has not decided yet.".to_owned(), None);

@@ -118,7 +118,7 @@ impl<M: Management> ClusterApi<M> {
         let is_stale = |it: &&MachineObject| it.marked_for().is_some() && Some(it.name.as_str()) != chosen;
         let Some(stale) = deployment.staying().find(is_stale) else { return Ok(()) };
         self.cancel(deployment, Some(stale)).await?;
-        Err(deployment.conflict("had a mark from an earlier delete"))
+        Err(deployment.conflict("had a Machine annotated by an earlier delete"))
     }
 
     /// The count's write is fenced first: without its mark, it would let the controllers choose.
@@ -165,7 +165,7 @@ impl<M: Management> ClusterApi<M> {
             && !is_retry
             && let Err(error) = self.unmark(&deployment, &marked).await
         {
-            tracing::warn!("the Machine {name} keeps its mark for now: {error}");
+            tracing::warn!("the Machine {name} keeps its delete annotation for now: {error}");
         }
         reply
     }

@@ -86,7 +86,7 @@ pub(super) async fn become_leader(
         }
         match journal_writer.write(&first()).await? {
             WriteOutcome::Stored(seq) => {
-                tracing::debug!(cluster = log.cluster, service = %role, epoch = journal_writer.epoch, seq, "took over");
+                tracing::debug!(cluster = log.cluster, service = %role, epoch = journal_writer.epoch, seq, "is leader");
                 journal_writer.lease_guard.unused = false;
                 return Ok(Some(journal_writer));
             }

@@ -150,7 +150,7 @@ fn taints(field: &str, raw: &[TaintSpec]) -> Checked<Vec<Taint>> {
     for (index, TaintSpec { key, value, effect }) in raw.iter().enumerate() {
         let at = |part: &str| format!("{field}[{index}].{part}");
         require(terms::is_label_key(key), &at("key"), format_args!("{key:?} is not a taint's key"))?;
-        require(key != keys::REMOVING, &at("key"), "loadline marks the nodes that it gives back with this taint")?;
+        require(key != keys::REMOVING, &at("key"), "loadline puts this taint on the nodes that it removes")?;
         require(terms::is_label_value(value), &at("value"), format_args!("{value:?} is not a taint's value"))?;
         let effect = terms::effect(effect)
             .map_err(|_| format!("{}: {effect:?} is not NoSchedule, PreferNoSchedule or NoExecute", at("effect")))?;

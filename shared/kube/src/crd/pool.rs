@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::{self, LABEL_KEY, LABEL_VALUE, MONEY, PERIOD};
 
-/// Which nodes may be bought, and when they are given back.
+/// Which nodes may be provisioned, and when they are removed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "loadline.dev",
     version = "v1alpha1",
     kind = "CapacityPool",
-    doc = "A set of nodes that loadline buys and gives back.",
+    doc = "A set of nodes that loadline scales up and down.",
     status = "CapacityPoolStatus",
     category = "loadline",
     derive = "PartialEq",
@@ -37,18 +37,18 @@ use super::schema::{self, LABEL_KEY, LABEL_VALUE, MONEY, PERIOD};
     "fieldPath": ".minNodes",
 }]))]
 pub struct CapacityPoolSpec {
-    /// The sizes that may be bought, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU.
+    /// The allowed sizes, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU.
     #[schemars(length(max = 256), inner(length(min = 1, max = 63)))]
     pub sizes: Vec<String>,
-    /// Sizes that are never bought, as globs such as `*-amd`.
+    /// Sizes that are never provisioned, as globs such as `*-amd`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 63)))]
     pub exclude_sizes: Vec<String>,
-    /// The least `cpu` and `memory` of a size that may be bought.
+    /// The least `cpu` and `memory` of a size that may be provisioned.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::quantities")]
     pub min_size: BTreeMap<String, Quantity>,
-    /// The most `cpu` and `memory` of a size that may be bought.
+    /// The most `cpu` and `memory` of a size that may be provisioned.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::quantities")]
     pub max_size: BTreeMap<String, Quantity>,
@@ -58,7 +58,7 @@ pub struct CapacityPoolSpec {
     /// Taints for new nodes. Nodes with other taints are replaced over time.
     #[schemars(length(max = 32))]
     pub taints: Vec<TaintSpec>,
-    /// Taints that something else puts on new nodes and lifts again. A node that has one counts as on its way.
+    /// Taints that something else puts on new nodes and removes again. A node that has one counts as starting.
     #[schemars(length(max = 32))]
     pub startup_taints: Vec<TaintSpec>,
     /// The fewest nodes to keep.
@@ -67,7 +67,7 @@ pub struct CapacityPoolSpec {
     /// The most nodes to have, counting those on their way.
     #[schemars(range(max = 100_000), extend("format" = "int32"))]
     pub max_nodes: u32,
-    /// Existing cloud pools to manage, by name. Others are never touched.
+    /// Existing node pools to manage, by name. Others are never touched.
     #[schemars(length(max = 64), inner(length(min = 1, max = 255)))]
     pub adopt: Vec<String>,
     /// The name of the Tenant that has these nodes to itself, and pays for them.
@@ -77,11 +77,11 @@ pub struct CapacityPoolSpec {
     /// Room that is kept free in this pool, always or on a schedule.
     #[schemars(length(max = 32))]
     pub headroom: Vec<super::HeadroomSpec>,
-    /// Further controllers, as `Kind.group`, that bring back an evicted pod. It holds for every pool.
+    /// Further controllers, as `Kind.group`, that bring back an evicted pod. It applies to every pool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 253), regex(pattern = r"^[A-Z][A-Za-z0-9]*(\.[-a-z0-9]+)+$")))]
     pub owner_kinds: Vec<String>,
-    /// Further schedulers that place pods as kube-scheduler does. It holds for every pool.
+    /// Further schedulers that place pods as kube-scheduler does. It applies to every pool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 253)))]
     pub scheduler_names: Vec<String>,
@@ -89,11 +89,11 @@ pub struct CapacityPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = PERIOD))]
     pub max_node_age: Option<String>,
-    /// When nodes are bought.
+    /// When the pool scales up.
     pub scale_up: ScaleUpSpec,
-    /// When nodes are given back.
+    /// When the pool scales down.
     pub scale_down: ScaleDownSpec,
-    /// When sick nodes are repaired. Adopted cloud pools are repaired only if this is given.
+    /// When unhealthy nodes are repaired. Adopted node pools are repaired only if this is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairSpec>,
 }
@@ -101,7 +101,7 @@ pub struct CapacityPoolSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RepairSpec {
-    /// How long a node must have been sick.
+    /// How long a node must have been unhealthy.
     #[schemars(regex(pattern = PERIOD))]
     pub after: String,
     /// What is tried, in order. By default `[Reboot, Replace]`, and on DigitalOcean `[Replace]`. `[]` turns repair off.
@@ -112,10 +112,10 @@ pub struct RepairSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_024), extend("format" = "int32"))]
     pub gpus: Option<u32>,
-    /// Further signs of sickness.
+    /// Further signs that a node is unhealthy.
     #[schemars(length(max = 32))]
     pub conditions: Vec<NodeConditionSpec>,
-    /// Repair stops while more than this share of the pool, and more than one node, is sick.
+    /// Repair stops while more than this share of the pool, and more than one node, is unhealthy.
     #[schemars(schema_with = "schema::share")]
     pub stop_above: IntOrString,
 }
@@ -127,7 +127,7 @@ pub struct NodeConditionSpec {
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 128))]
     pub kind: String,
-    /// The status that means sickness.
+    /// The status that means unhealthy.
     #[schemars(regex(pattern = "^(True|False|Unknown)$"))]
     pub status: String,
 }
@@ -158,9 +158,9 @@ pub struct TaintSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScaleUpSpec {
-    /// Whether nodes are bought at all.
+    /// Whether the pool scales up at all.
     pub enabled: bool,
-    /// How long a pod must have waited before a node is bought for it.
+    /// How long a pod must have been pending before a node is provisioned for it.
     #[schemars(regex(pattern = PERIOD))]
     pub pending_for: String,
     /// The least time between two purchases.
@@ -169,7 +169,7 @@ pub struct ScaleUpSpec {
     /// How long a new node may take to become usable. After that it is deleted, and another size is tried.
     #[schemars(regex(pattern = PERIOD))]
     pub timeout: String,
-    /// Whether pods are steered onto the nodes that were bought for them.
+    /// Whether pods are steered onto the nodes that were provisioned for them.
     pub steer: bool,
     /// Whether the pool's history chooses its sizes, and has room ready for the pods that it expects.
     pub forecast: bool,
@@ -178,7 +178,7 @@ pub struct ScaleUpSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScaleDownSpec {
-    /// `Consolidate` moves pods to save money, `WhenEmpty` removes only empty nodes, and `Never` removes none.
+    /// `Consolidate` evicts pods to save money, `WhenEmpty` removes only empty nodes, and `Never` removes none.
     #[schemars(extend("enum" = ["Consolidate", "WhenEmpty", "Never"]))]
     pub policy: String,
     /// How long a node must have been unneeded.
@@ -192,20 +192,20 @@ pub struct ScaleDownSpec {
     /// The percentage that a replacement must save.
     #[schemars(range(max = 100), extend("format" = "int32"))]
     pub min_saving: u32,
-    /// How many nodes may be leaving at once: a number, or a percentage of the pool. At least one.
+    /// How many nodes may be removed at once: a number, or a percentage of the pool. At least one.
     #[schemars(schema_with = "schema::share")]
     pub at_once: IntOrString,
     /// When nodes may be removed. With none: at any time.
     #[schemars(length(max = 32))]
     pub windows: Vec<WindowSpec>,
-    /// Whether pods with an `emptyDir` on disk may be moved, which loses its data.
+    /// Whether pods with an `emptyDir` on disk may be evicted, which loses its data.
     pub evict_empty_dir: bool,
     /// Whether a workload's only replica keeps its node.
     pub keep_single_replicas: bool,
-    /// The room that a pod which requests nothing is taken to need when it is moved.
+    /// The room that a pod which requests nothing is taken to need when it is rescheduled.
     #[schemars(schema_with = "schema::quantities")]
     pub assumed_requests: BTreeMap<String, Quantity>,
-    /// What one eviction is worth, in the cloud's currency. Pods are moved only for a saving that is likely to pay it.
+    /// What one eviction is worth, in the cloud's currency. Pods are evicted only for a saving likely to pay it.
     #[schemars(regex(pattern = MONEY))]
     pub eviction_cost: String,
     /// Whether pod deletion costs make a shrinking Deployment empty whole nodes.
@@ -243,13 +243,13 @@ pub struct WindowSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CapacityPoolStatus {
-    /// `Ready` says whether the pool can buy nodes, and if not, why.
+    /// `Ready` says whether the pool can scale up, and if not, why.
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// How many nodes it has.
     #[schemars(range(max = 1_000_000), extend("format" = "int32"))]
     pub nodes: u32,
-    /// How many nodes have been bought and cannot take pods yet.
+    /// How many nodes are being provisioned and cannot take pods yet.
     #[schemars(range(max = 1_000_000), extend("format" = "int32"))]
     pub arriving: u32,
     /// What its nodes cost an hour, in the cloud's currency.

@@ -108,7 +108,7 @@ pub(super) fn error_message(kind: WatchedKind, fault: &ApiError) -> String {
             format!("the cluster has no CRD for {resource}; install it with `loadline crds | kubectl apply -f -`")
         }
         Some(401) => format!("cannot read {resource}: the API server does not accept these credentials"),
-        Some(403) => format!("no right to read {resource}; grant list and watch on them in a ClusterRole ({fault})"),
+        Some(403) => format!("RBAC forbids reading {resource}; grant list and watch in a ClusterRole ({fault})"),
         _ => format!("cannot read {resource}: {fault}"),
     }
 }

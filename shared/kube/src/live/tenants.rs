@@ -61,7 +61,7 @@ impl TenantKubeWriter for Kubernetes {
             if is_gated { Edit::Patch(json!({ "spec": { "schedulingGates": others } })) } else { Edit::None }
         })
         .await;
-        edited.with_context(|| format!("cannot lift the gate of pod {}", pod.key))
+        edited.with_context(|| format!("cannot remove the gate of pod {}", pod.key))
     }
 
     async fn gated_pods(&self) -> Result<Vec<Pod>> {

@@ -183,12 +183,12 @@ fn missing_rbac_permissions_are_named() {
     shared(async |world| {
         let unauthorized = world.unauthorized().await;
         let error = list_all(unauthorized.client()).await.unwrap_err().to_string();
-        assert!(error.starts_with("no right to read") && error.contains("stranger"), "{error}");
+        assert!(error.starts_with("RBAC forbids reading") && error.contains("stranger"), "{error}");
 
         let mut stream = unauthorized.observe(&[Kind::Claim], SECOND);
         tokio::select! {
             observation = stream.next() => panic!("{observation:?}"),
-            () = eventually(async || log().contains("no right to read persistentvolumeclaims; grant list and watch")) => {}
+            () = eventually(async || log().contains("forbids reading persistentvolumeclaims; grant list and watch")) => {}
         }
     });
 }

@@ -71,7 +71,7 @@ pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
     let Some(draft) = catalog_draft::draft(inventory, cluster) else {
         return Finding::ok("prices", "every size in use has one");
     };
-    let found = format!("no price or no CPU and memory for {}; such a size is never bought", draft.sizes.join(", "));
+    let found = format!("no price or no CPU and memory for {}; such a size is never used", draft.sizes.join(", "));
     let mut finding = Finding::wrong("prices", found, "Fill in each \"?\" for one node, and apply this:");
     finding.fix.extend(draft.lines.iter().map(|line| format!("  {line}")));
     finding
@@ -108,9 +108,9 @@ pub(super) fn autoscaled(
             off.as_deref().or(provider.info().cut_over_advice).unwrap_or("turn it off at the cloud")
         );
         findings.push(match pool.owner(cluster) {
-            None => Finding::note("rivals", found, "To take it over, start with `loadline init`."),
-            Some(_) if dry_run => Finding::note("rivals", found, fix),
-            Some(owner) => Finding::wrong("rivals", format!("{found}, so CapacityPool {} cannot", owner.name), fix),
+            None => Finding::note("conflicts", found, "To take it over, start with `loadline init`."),
+            Some(_) if dry_run => Finding::note("conflicts", found, fix),
+            Some(owner) => Finding::wrong("conflicts", format!("{found}, so CapacityPool {} cannot", owner.name), fix),
         });
     }
     findings
@@ -118,15 +118,20 @@ pub(super) fn autoscaled(
 
 pub(super) fn deployments(other_autoscalers: &[OtherAutoscaler], dry_run: bool) -> Vec<Finding> {
     if other_autoscalers.is_empty() {
-        return vec![Finding::ok("rivals", "no other autoscaler runs in the cluster")];
+        return vec![Finding::ok("conflicts", "no other autoscaler runs in the cluster")];
     }
     let finding = |autoscaler: &OtherAutoscaler| {
         let (namespace, name) = (&autoscaler.namespace, &autoscaler.name);
-        let (level, then) = if dry_run { (Level::Note, "would hold") } else { (Level::Wrong, "holds") };
-        let found = format!("the Deployment {namespace}/{name} scales nodes too, so loadline {then} off");
+        let (level, then) = if dry_run { (Level::Note, "would not") } else { (Level::Wrong, "does not") };
+        let found = format!("the Deployment {namespace}/{name} scales nodes too, so loadline {then}");
         let ignore =
             format!("If it scales no node here: kubectl label namespace {namespace} {}=true", keys::IGNORE_AUTOSCALERS);
-        Finding { level, topic: "rivals", found, fix: vec![format!("To cut over: {}", autoscaler.scale_to(0)), ignore] }
+        Finding {
+            level,
+            topic: "conflicts",
+            found,
+            fix: vec![format!("To cut over: {}", autoscaler.scale_to(0)), ignore],
+        }
     };
     other_autoscalers.iter().map(finding).collect()
 }

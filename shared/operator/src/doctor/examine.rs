@@ -71,7 +71,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
                 .retain(|autoscaler| cluster.iter().all(|cluster| cluster.heeds_autoscalers_in(&autoscaler.namespace)));
             report.add(cloud::deployments(&other_autoscalers, dry_run));
         }
-        Err(error) => report.add([Finding::unchecked("rivals", &error)]),
+        Err(error) => report.add([Finding::unchecked("conflicts", &error)]),
     }
     report.add([match pause::read(client, Clock::System.now()).await {
         Ok(None) => Finding::ok("pause", "none"),

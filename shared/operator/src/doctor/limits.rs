@@ -25,7 +25,7 @@ pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Opt
     let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", describe(most));
     match limit {
         Some(limit) if limit < most => {
-            Finding::ok("cost", format!("{found}; maxHourlyCost holds them to {}", describe(limit)))
+            Finding::ok("cost", format!("{found}; maxHourlyCost limits them to {}", describe(limit)))
         }
         Some(_) => Finding::ok("cost", found),
         None => Finding::note("cost", found, "Nothing else limits that: set maxHourlyCost, or lower maxNodes."),

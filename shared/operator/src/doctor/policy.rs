@@ -94,7 +94,7 @@ fn bad_adoption(pool: &Pool, cluster: &Cluster, inventory: &CloudInventory) -> O
             return Some(format!("spec.adopt names {name}, and the cloud has no such pool"));
         };
         let other = node_pool.owner(cluster).filter(|owner| owner.name != pool.name)?;
-        Some(format!("the cloud pool {name} belongs to CapacityPool {}", other.name))
+        Some(format!("the node pool {name} belongs to CapacityPool {}", other.name))
     })
 }
 

@@ -46,10 +46,10 @@ pub(super) async fn check(client: &Client, namespace: Option<&str>, dry_run: boo
     match review(client, namespace, dry_run).await {
         Ok(findings) if findings.is_empty() => {
             let whose = if namespace.is_some() { "each ServiceAccount" } else { "this kubeconfig" };
-            vec![Finding::ok("rights", format!("{whose} has those that the services need"))]
+            vec![Finding::ok("RBAC", format!("{whose} has the permissions that the services need"))]
         }
         Ok(findings) => findings,
-        Err(error) => vec![Finding::unchecked("rights", &error)],
+        Err(error) => vec![Finding::unchecked("RBAC", &error)],
     }
 }
 
@@ -68,7 +68,7 @@ async fn review(client: &Client, namespace: Option<&str>, dry_run: bool) -> Resu
             continue;
         }
         if namespace.is_some() && account.is_none() {
-            findings.push(Finding::wrong("rights", format!("{role} has no ServiceAccount"), "Apply the chart again."));
+            findings.push(Finding::wrong("RBAC", format!("{role} has no ServiceAccount"), "Apply the chart again."));
             continue;
         }
         // The chart grants these when the dry run ends. A kubeconfig must have them by then.
@@ -84,7 +84,7 @@ async fn review(client: &Client, namespace: Option<&str>, dry_run: bool) -> Resu
                 }
                 None => "Grant these to the kubeconfig's user, in a ClusterRole.".to_owned(),
             };
-            findings.push(Finding::wrong("rights", format!("{role} may not {}", lacking.join(", ")), fix));
+            findings.push(Finding::wrong("RBAC", format!("{role} may not {}", lacking.join(", ")), fix));
         }
     }
     Ok(findings)

@@ -184,7 +184,7 @@ fn verdict(
     match lease {
         Lease::Vacant => Err(format!("is not running; it {last}")),
         Lease::Renewed(time) if now - time > periods.lease => Err(format!("has been silent since {}", ago(time))),
-        _ if observes && now - wrote > periods.stale => Err(format!("{last}, so its facts are stale")),
+        _ if observes && now - wrote > periods.stale => Err(format!("{last}, so its watch cache is stale")),
         _ if ready == Some(false) => Err(format!("has no ready pod; it {last}")),
         Lease::Renewed(time) => Ok(format!("renewed its lease {}, and {last}", ago(time))),
         Lease::Unknown if ready == Some(true) => Ok(format!("has a ready pod, and {last}")),

@@ -25,7 +25,7 @@ pub(super) struct Cloud {
 }
 
 pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
-    let mut text = comment("One CapacityPool for each cloud pool. Keep this file: its end says how to go back.");
+    let mut text = comment("One CapacityPool for each node pool. Keep this file: its end says how to go back.");
     if existing.inventory.is_none() {
         text += &comment("The cloud was not asked. Check each pool's bounds, and add the pools that have no node now.");
     }
@@ -50,12 +50,12 @@ pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
         let bounds = (min.min(max), max);
         mirrored.push((pool, bounds));
         if let Some(owner) = pool.owner(cluster) {
-            text += &comment(&format!("The cloud pool {} belongs to CapacityPool {} already.", pool.name, owner.name));
+            text += &comment(&format!("The node pool {} belongs to CapacityPool {} already.", pool.name, owner.name));
             continue;
         }
         let scaled = match autoscaler_bounds {
             Some(_) => "The bounds are its autoscaler's",
-            None => "The bounds hold it at that: widen them to let it scale",
+            None => "The bounds keep it at that: widen them to let it scale",
         };
         let nodes = counted(pool.target as usize, "node");
         text += "---\n";

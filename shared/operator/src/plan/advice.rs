@@ -17,11 +17,11 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
         let unknown: Vec<_> =
             pool.adopt.iter().filter(|node_pool| !inventory.node_pools.contains_key(*node_pool)).collect();
         if let Some(why) = &pool.invalid {
-            warnings.push(format!("CapacityPool {name} neither buys nor removes: {why}"));
+            warnings.push(format!("CapacityPool {name} scales neither up nor down: {why}"));
         } else if !unknown.is_empty() {
             warnings.push(format!("CapacityPool {name} adopts {}, of which no node is known", some_of(unknown)));
         } else if snapshot.offers.iter().all(|offer| offer.pool != *name) {
-            warnings.push(format!("CapacityPool {name} can buy nothing: it matches no known size"));
+            warnings.push(format!("CapacityPool {name} cannot scale up: it matches no known size"));
         }
     }
 
@@ -48,7 +48,7 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
     }
     if all_nodes && outside().next().is_some() {
         let (count, names) = (counted(outside().count(), "node"), some_of(outside().map(|node| &node.name)));
-        warnings.push(format!("--all-nodes leaves out {count} with no cloud pool's label: {names}"));
+        warnings.push(format!("--all-nodes leaves out {count} with no node pool's label: {names}"));
     }
     warnings
 }

@@ -61,7 +61,8 @@ pub(super) fn extract_placeholders(plan: &mut Plan, entries: &mut [Entry]) {
     plan.place.retain(|(pod, _)| is_real(pod));
     for (host, keep) in plan.kept.iter_mut().filter(|(_, keep)| keep.reason == KeepReason::Needed) {
         if let Some(Entry { pool, index, .. }) = holders.get(host).map(|entry| &entries[*entry]) {
-            *keep = KeepCause::new(KeepReason::Reserved, format!("it holds room for headroom[{index}] of pool {pool}"));
+            *keep =
+                KeepCause::new(KeepReason::Reserved, format!("it reserves room for headroom[{index}] of pool {pool}"));
         }
     }
     for (entry, wait) in plan.unplaceable.iter().filter_map(|(pod, wait)| Some((pod.placeholder_for()?, wait))) {

@@ -30,19 +30,19 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
     let snapshot = Snapshot::new(&cluster, &inventory, Clock::System.now());
     let plan = loadline_planner::plan(&snapshot);
     if let Some((_, wait)) = plan.unplaceable.iter().find(|(pod, _)| pod == key) {
-        return Ok((format!("Pod {key} waits ({:?}): {}.", wait.reason, wait.detail), Some(wait.clone())));
+        return Ok((format!("Pod {key} is pending ({:?}): {}.", wait.reason, wait.detail), Some(wait.clone())));
     }
     let placed = plan.place.iter().find(|(pod, _)| pod == key).map(|(_, host)| &snapshot.hosts[*host].node.name);
     let bought = plan.add.iter().find(|node| node.pods.contains(key)).map(|node| &snapshot.offers[node.offer]);
     let sentence = match (placed, bought) {
-        (Some(node), _) => format!("Pod {key} waits, and {node} has room for it."),
+        (Some(node), _) => format!("Pod {key} is pending, and {node} has room for it."),
         (_, Some(offer)) => format!(
-            "Pod {key} waits. One {} in pool {}, at {} an hour, would take it; nothing is bought until NATS is back.",
+            "Pod {key} is pending. One {} in pool {}, at ${} an hour, would take it. Scale-up waits for NATS.",
             offer.size,
             offer.pool,
             offer.price.unwrap_or_default()
         ),
-        _ => format!("Pod {key} has no node, and is not one that a node is bought for."),
+        _ => format!("Pod {key} has no node, and is not one that triggers a scale-up."),
     };
     Ok((sentence, None))
 }

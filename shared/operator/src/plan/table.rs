@@ -158,7 +158,7 @@ impl Report<'_> {
             let (adds, held) = (it.adds.map_or("?".to_owned(), |adds| self.monthly(adds)), self.monthly(it.held));
             [adds, held, it.nodes.len().to_string(), format!("{:?}", it.cause.reason), it.cause.detail.clone()]
         });
-        let title = "Blockers, by what lifting each adds to the monthly saving";
+        let title = "Blockers, by what removing each adds to the monthly saving";
         section(title, ["ADDS", "MONTHLY", "NODES", "REASON", "DETAIL"], rows)
     }
 

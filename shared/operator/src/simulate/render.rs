@@ -52,7 +52,7 @@ pub(super) fn table(
     row("outages", |it| it.outages as i64, count);
     row("pods created", |it| it.pods_created as i64, count);
     row("pods that waited over 5 s", |it| it.pods_waited as i64, count);
-    row("nodes bought", |it| it.nodes_bought as i64, count);
+    row("nodes provisioned", |it| it.nodes_bought as i64, count);
     table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
 
     let (load, timings) = (&scenario.load, scenario.timings);

@@ -162,7 +162,7 @@ impl<'a> Blockers<'a> {
             let unless_annotated = |reason, why: &str| {
                 keep(
                     reason,
-                    &format!("{why}. The annotation {}: \"true\" on the pod lets it be moved", keys::SAFE_TO_EVICT),
+                    &format!("{why}. The annotation {}: \"true\" on the pod lets it be evicted", keys::SAFE_TO_EVICT),
                 )
             };
             if let Some(why) = self.unmanaged(shape) {
@@ -232,7 +232,7 @@ impl<'a> Blockers<'a> {
         let monthly = member.price.map(|price| price.times(self.snapshot.monthly_hours).to_cents_string());
         let cost = monthly.map(|monthly| format!(" The node costs ${monthly} a month.")).unwrap_or_default();
         let detail = format!(
-            "{} is its workload's only pod, and its successor cannot start first, as {why}.{cost} The annotation {}: \"true\" on the pod lets it be moved",
+            "{} is its workload's only pod, and its successor cannot start first, as {why}.{cost} The annotation {}: \"true\" on the pod lets it be evicted",
             pod.key,
             keys::ALLOW_DOWNTIME
         );

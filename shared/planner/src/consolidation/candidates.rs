@@ -95,7 +95,7 @@ pub(super) fn keep_reason<'w>(
         if !host.reserved.is_empty()
             || pod_infos().any(|pod_info| pod_info.pod.nominated.is_some() && pod_info.pod.node().is_none())
         {
-            return keep(KeepReason::Needed, "waiting pods are on their way to it");
+            return keep(KeepReason::Needed, "pending pods are on their way to it");
         }
     }
     layout.pods_to_reschedule(node).find(|pod| counts(*pod))?;

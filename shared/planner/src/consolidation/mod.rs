@@ -66,7 +66,7 @@ pub fn consolidate(snapshot: &Snapshot, scope: &Scope) -> Consolidation {
     kept.extend(members.filter_map(|(index, host)| Some((index, scope.blocked.get(&host.node.name)?.clone()))));
     for &node in &candidates {
         let keep = if layout.nodes[node].pods.iter().any(|pod| world.pods[*pod].bound_host != Some(node)) {
-            KeepCause::new(KeepReason::Needed, "it has room for pods that wait, or whose node is being removed")
+            KeepCause::new(KeepReason::Needed, "it has room for pods that are pending, or whose node is being removed")
         } else if scope.only.as_ref().is_some_and(|only| !only.contains(world.node_infos[node].name)) {
             KeepCause::new(KeepReason::Waiting, "it is not among the nodes that may go now")
         } else {

@@ -270,7 +270,7 @@ impl ConsolidationPass<'_, '_> {
             self.candidates.iter().map(|node| (*node, self.layout.pods_to_reschedule(*node).collect())).collect();
         for (node, own_pods) in residents {
             if let Some(budget) = self.spent_budget(&[node]) {
-                let detail = format!("other moves use the disruptions that {budget} allows");
+                let detail = format!("other drains use the disruptions that {budget} allows");
                 self.kept.insert(node, KeepCause::new(KeepReason::DisruptionBudget, detail));
                 continue;
             }

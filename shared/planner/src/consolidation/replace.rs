@@ -54,7 +54,7 @@ impl ConsolidationPass<'_, '_> {
             }
         }
         for node in self.candidates.extract_if(.., |node| needs_successor(self.layout, *node)) {
-            let detail = "it is to be replaced, once it is its turn and a new node can be bought";
+            let detail = "it is to be replaced, once it is its turn and a new node can be provisioned";
             self.kept.entry(node).or_insert_with(|| KeepCause::new(KeepReason::Waiting, detail));
         }
     }

@@ -32,7 +32,7 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
     if world.class_of(pod).shape.is_expendable() {
         return PendingCause::new(
             WaitReason::LowPriority,
-            "its priority is below -10, so no node is bought or kept for it",
+            "its priority is below -10, so no node is provisioned or kept for it",
         );
     }
     let trial = |offer| {
@@ -52,7 +52,7 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
         Some((None, ..)) => {
             return PendingCause::new(
                 WaitReason::Topology,
-                "a node for it would break the rules of other waiting pods",
+                "a node for it would break the rules of other pending pods",
             );
         }
         None => {}
@@ -64,7 +64,7 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
     let pool_of = |trial: &NodeUsageCheck| &world.snapshot.offers[trial.offer - world.hosts()].pool;
     let between_pods = &[Rule::PodAffinity, Rule::PodAntiAffinity, Rule::OthersAntiAffinity, Rule::Spread];
     if let Some(trial) = breaking(between_pods).next() {
-        return PendingCause::new(WaitReason::Topology, format!("on any node that can be bought, {}", detail(trial)));
+        return PendingCause::new(WaitReason::Topology, format!("on any new node, {}", detail(trial)));
     }
     let too_small: Vec<&NodeUsageCheck> = breaking(&[Rule::PodCount, Rule::Resources, Rule::AttachLimit]).collect();
     if !too_small.is_empty() && breaking(&[Rule::HostPort]).next().is_none() {
@@ -81,7 +81,7 @@ fn why_unplaced(layout: &mut Layout, pod: usize, allowance: &Allowance) -> Pendi
     }
     // A pool that the pod selects and still cannot use tells more than one that it does not select.
     let nearest = breaking(&[Rule::HostPort]).chain(breaking(&[Rule::VolumeZone, Rule::Taint])).chain(&trials).next();
-    let detail = nearest.map_or("no pool has a size to buy".to_owned(), |trial| {
+    let detail = nearest.map_or("no pool has a size to provision".to_owned(), |trial| {
         format!("no pool suits it; in pool {}, {}", pool_of(trial), detail(trial))
     });
     PendingCause::new(WaitReason::NoMatchingPool, detail + &device_advice(world, pod))
@@ -150,12 +150,12 @@ fn blocked_reason(world: &World, offer_blocker: OfferBlocker, node_info: usize) 
     match offer_blocker {
         OfferBlocker::Money => {
             let price = offer.price.unwrap_or_default();
-            let detail = format!("the cheapest node for it, {size}, costs {price} an hour, and less is left");
+            let detail = format!("the cheapest node for it, {size}, costs ${price} an hour, and less is left");
             PendingCause::new(WaitReason::OverBudget, detail)
         }
         OfferBlocker::CloudQuota => PendingCause::new(WaitReason::CloudQuota, "the cloud allows no more nodes"),
         OfferBlocker::Unavailable => (offer.unavailable.clone())
-            .unwrap_or_else(|| PendingCause::new(WaitReason::SizeUnavailable, format!("{size} cannot be bought now"))),
+            .unwrap_or_else(|| PendingCause::new(WaitReason::SizeUnavailable, format!("{size} is unavailable now"))),
         OfferBlocker::MaxNodes => {
             let most = world.node_infos[node_info].pool.map_or(0, |pool| world.pools[pool].max_nodes);
             PendingCause::new(WaitReason::MaxNodes, format!("pool {pool} is at its maxNodes of {most}"))

@@ -165,7 +165,7 @@ fn periods(given: BTreeMap<Parsed<PeriodKey>, Spanned<Parsed<Period>>>) -> Resul
     }
     ensure!(
         periods.stale >= periods.alive.times(2),
-        "periods.stale ({}) must be at least twice periods.alive ({}), or facts would keep going stale",
+        "periods.stale ({}) must be at least twice periods.alive ({}), or the watch cache would keep going stale",
         periods.stale,
         periods.alive
     );

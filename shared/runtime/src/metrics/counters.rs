@@ -37,7 +37,7 @@ impl Counters {
             failures: counter("loadline_purchase_failures_total", &["kind"], "Purchases that ended with no node.")?,
             removals: counter("loadline_removals_total", &["reason"], "Machines deleted.")?,
             evictions: counter("loadline_evictions_total", &[], "Pods evicted.")?,
-            aborts: counter("loadline_aborted_moves_total", &[], "Moves that were called off.")?,
+            aborts: counter("loadline_aborted_moves_total", &[], "Disruptions that were aborted.")?,
             credit_checks: counter("loadline_credit_checks_total", &["answer"], "Pods whose credits were asked for.")?,
             exceptions: counter(
                 "loadline_budget_exceptions_total",

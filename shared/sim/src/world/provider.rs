@@ -111,7 +111,7 @@ impl Provider for SharedWorld {
             world.may_add(&size, to)?;
             let mut name = node_pool;
             if world.pools.contains_key(&name) {
-                world.tally.safety_violations.push(format!("the cloud pool {name} was made twice"));
+                world.tally.safety_violations.push(format!("the node pool {name} was made twice"));
                 name += "-again";
             }
             world.create_pool(NodePool { name: name.clone(), size, target: to, labels, taints, ..NodePool::default() });
@@ -157,7 +157,7 @@ impl Provider for SharedWorld {
         let name = pool.name.clone();
         let delete = move |world: &mut World| {
             if world.pools.get(&name).is_some_and(|pool| pool.billable() > 0) {
-                world.tally.safety_violations.push(format!("the cloud pool {name} was deleted with machines in it"));
+                world.tally.safety_violations.push(format!("the node pool {name} was deleted with machines in it"));
             } else {
                 world.pools.remove(&name);
             }

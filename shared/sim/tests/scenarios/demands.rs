@@ -76,7 +76,7 @@ async fn room_is_bought_in_time_kept_used_up_and_scaled_down() {
 
     sim.run_for(HOUR).await;
     assert_eq!(sim.machines(), [MEDIUM; 4]);
-    assert!(sim.state().kept().values().all(|keep| keep.detail == "it holds room for shop/night"));
+    assert!(sim.state().kept().values().all(|keep| keep.detail == "it reserves room for shop/night"));
     sim.world().deploy("render", 5, render());
     sim.run_for(MINUTE).await;
     sim.world().scale("render", 12);
@@ -145,7 +145,7 @@ async fn a_demand_that_cannot_be_met_says_why_and_holds_up_no_other() {
     sim.publish_demand("many", &room(9), Period::ZERO, HOUR);
     assert_eq!(sim.wait_for_status("huge", Status::Blocked).await.reason, Some(Reason::Waits(WaitReason::TooLarge)));
     let detail = sim.wait_for_status("many", Status::OverBudget).await.detail.unwrap();
-    assert!(detail.starts_with("no room for 3 pods") && detail.contains("maxHourlyCost is 0.17"), "{detail}");
+    assert!(detail.starts_with("no room for 3 pods") && detail.contains("maxHourlyCost is $0.17"), "{detail}");
     sim.run_for(MINUTE.times(30)).await;
     assert_eq!((sim.bought().len(), sim.count(|event| matches!(event, Event::Refused { .. }))), (2, 0));
     sim.finish();
@@ -335,7 +335,7 @@ async fn a_tenant_pays_for_its_demand_within_its_budget_and_its_real_pods_come_f
     let from = sim.publish_demand("ours", &small, Period::ZERO, HOUR.times(9));
     sim.inbox.send("lab", Message::new("theirs", &Room { count: 2, ..small }, from, from + HOUR.times(9)).to_json());
     let detail = sim.wait_for_status("ours", Status::OverBudget).await.detail.unwrap();
-    assert!(detail.starts_with("no room for 2 pods: tenant shop has a budget of 0.11 an hour"), "{detail}");
+    assert!(detail.starts_with("no room for 2 pods: tenant shop is limited to $0.11 an hour"), "{detail}");
     sim.wait_for_status("theirs", Status::Ready).await;
     sim.run_for(HOUR).await;
     let rate =

@@ -15,7 +15,7 @@ async fn under_a_cost_limit_higher_priority_is_served_and_the_rest_is_told_why()
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.pending_reason_of("batch").reason), (2, WaitReason::OverBudget));
     assert_eq!(sim.count(|event| matches!(event, Event::Refused { .. })), 1);
-    assert!(sim.event_message("OverBudget").contains("maxHourlyCost is 0.17"));
+    assert!(sim.event_message("OverBudget").contains("maxHourlyCost is $0.17"));
 
     sim.settings = with_cost_limit("1");
     sim.restart(Role::QuotaGate);

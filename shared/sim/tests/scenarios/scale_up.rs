@@ -18,7 +18,7 @@ async fn pods_that_come_while_nodes_boot_take_the_room_that_is_on_its_way() {
     let took = sim.until(HOUR, World::all_running).await;
     assert!(took < Period::secs(80), "{took}");
     assert_eq!(sim.bought(), [MEDIUM; 2]);
-    assert!(sim.event_message("NodeBought").contains("s-4vcpu-8gb in pool general, at 0.07143 an hour"));
+    assert!(sim.event_message("NodeBought").contains("s-4vcpu-8gb in pool general, at $0.07143 an hour"));
     sim.finish();
 }
 
@@ -116,7 +116,7 @@ async fn when_the_scheduler_disagrees_one_node_is_tried_and_then_ever_more_slowl
     assert_eq!(sim.bought().len(), 2);
     sim.run_for(HOUR.times(3)).await;
     assert!(sim.bought().len() <= 11, "{}", sim.story());
-    assert!(sim.event_message("NotLanding").contains("the scheduler did not put it on the node bought for it"));
+    assert!(sim.event_message("NotLanding").contains("the scheduler did not put it on the node provisioned for it"));
     sim.finish();
 }
 

@@ -52,7 +52,8 @@ async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
     );
     assert_eq!(budget_status(&sim, "shop").rate, money("0.21429"));
     assert!(
-        sim.event_message("OverBudget").contains("tenant shop has a budget of 0.22 an hour; it spends 0.21429 an hour")
+        sim.event_message("OverBudget")
+            .contains("tenant shop is limited to $0.22 an hour (budget.hourly); $0.00571 an hour is left")
     );
     assert_eq!(
         sim.count(|event| matches!(event, Event::Pending { wait, .. } if wait.reason == WaitReason::OverBudget)),
@@ -75,7 +76,7 @@ async fn gated_pods_buy_nothing_and_an_overdrawn_tenant_keeps_and_replaces_what_
     sim.world().deploy("web", 5, large("shop"));
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), gated_count(&sim.world())), (2, 3), "{}", sim.story());
-    assert!(sim.event_message("OverBudget").contains("This pod is held: tenant shop has a budget of 0.15"));
+    assert!(sim.event_message("OverBudget").contains("This pod is gated: tenant shop is limited to $0.15"));
 
     hourly(&sim, "shop", "0.01");
     let lost = sim.nodes().remove(0);

@@ -119,7 +119,7 @@ impl State {
                 termination.candidate.machine.id == id && termination.step < TerminationStep::Deleting
             });
             if let Some(machine) = reversible.map(|(_, termination)| termination.candidate.machine.clone()) {
-                self.on_termination_aborted(&machine, "its cloud pool has been renamed", at);
+                self.on_termination_aborted(&machine, "its node pool has been renamed", at);
             }
             return;
         }

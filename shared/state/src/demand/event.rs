@@ -215,7 +215,7 @@ impl DemandEvent {
                 let worst = worst.map(|(key, progress)| format!("{key} is {progress}")).unwrap_or_default();
                 format!("headroom has changed, and {worst}")
             }
-            Self::Packed(fillings) => format!("held room fills its nodes in {}", counted(fillings.len(), "way")),
+            Self::Packed(fillings) => format!("reserved room fills its nodes in {}", counted(fillings.len(), "way")),
             Self::Holding(nodes) => format!("tenants pay for the room on {}", counted(nodes.len(), "idle node")),
             Self::Released { purchases } => {
                 format!("dry run: no demand needs {} any more", counted(purchases.len(), "purchase"))

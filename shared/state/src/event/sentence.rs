@@ -31,9 +31,9 @@ fn describe_purchase(buy: &Buy) -> String {
         Purpose::Pods => format!("for {}", counted(buy.pods.len(), "pod")),
         Purpose::MinNodes => "to meet minNodes".to_owned(),
         Purpose::SpareCapacity => "for demands or headroom".to_owned(),
-        Purpose::Replacement(id) => format!("for move {id}"),
+        Purpose::Replacement(id) => format!("for disruption {id}"),
     };
-    format!("purchase {}: one {} in pool {}, at {} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
+    format!("purchase {}: one {} in pool {}, at ${} an hour, {purpose}", buy.id, buy.size, buy.pool, buy.price)
 }
 
 fn describe_disruption(proposal: &DisruptionProposal) -> String {
@@ -41,12 +41,12 @@ fn describe_disruption(proposal: &DisruptionProposal) -> String {
     let spent: Money = proposal.replacements.iter().map(|buy| buy.price).sum();
     let names = abbreviated(proposal.nodes.iter().map(|candidate| candidate.name()));
     if proposal.reason == RemoveReason::Reboot {
-        return format!("move {}: reboot {names}", proposal.id);
+        return format!("disruption {}: reboot {names}", proposal.id);
     }
     let instead = abbreviated(proposal.replacements.iter().map(|buy| &buy.size));
     let instead = if instead.is_empty() { instead } else { format!(" for {instead}") };
     format!(
-        "move {}: give back {names}{instead}, saving {} an hour ({:?})",
+        "disruption {}: remove {names}{instead}, saving ${} an hour ({:?})",
         proposal.id,
         freed - spent,
         proposal.reason
@@ -62,10 +62,10 @@ impl Event {
     fn sentence_with(&self, name: impl Fn(&MachineRef) -> String) -> String {
         printable(&match self {
             Self::BecameLeader { after_reset: true, .. } => {
-                "took over, after the journal was wiped or restored".to_owned()
+                "became the leader, after the journal was wiped or restored".to_owned()
             }
             Self::BecameLeader { settings, .. } => {
-                format!("took over{}", if settings.dry_run { ", in a dry run" } else { "" })
+                format!("became the leader{}", if settings.dry_run { ", in a dry run" } else { "" })
             }
             Self::Shape(_, shape) => format!("a new kind of pod in {} asks for {}", shape.namespace, shape.requests),
             Self::Seen(Object::Pod(pod)) => match (pod.node(), pod.pending_since()) {
@@ -117,7 +117,7 @@ impl Event {
             Self::DeletionCostsWritten { refused: Some(why), .. } => {
                 format!("a pod's deletion cost was refused, so scale-in may empty fewer nodes: {why}")
             }
-            Self::Aborted { id, why } => format!("move {id} is called off: {why}"),
+            Self::Aborted { id, why } => format!("disruption {id} is aborted: {why}"),
             Self::Approved { purchases } => format!("approved {}", operations("purchase", purchases)),
             Self::Refused { purchases, why, .. } => format!("refused {}: {why}", operations("purchase", purchases)),
 
@@ -130,32 +130,32 @@ impl Event {
                 format!("{} lists {}", conventions.provider, counted(sizes.len(), "size"))
             }
             Self::NodePoolSeen(pool) => {
-                format!("cloud pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
+                format!("node pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
             }
-            Self::NodePoolGone(name) => format!("cloud pool {name} is gone"),
+            Self::NodePoolGone(name) => format!("node pool {name} is gone"),
             Self::CloudListed { upgrading: true } => "the cloud is upgrading the cluster".to_owned(),
             Self::CloudListed { upgrading: false } => "the cloud answers".to_owned(),
             Self::CloudCallFailed { detail } => detail.clone(),
 
             Self::Ordered(order) => match order.from {
                 Some(from) if order.is_withdrawal() => {
-                    format!("lowering the unfilled count of cloud pool {} from {from} to {}", order.node_pool, order.to)
+                    format!("lowering the unfilled count of node pool {} from {from} to {}", order.node_pool, order.to)
                 }
-                Some(from) => format!("growing cloud pool {} from {from} to {}", order.node_pool, order.to),
-                None => format!("creating cloud pool {} with {}", order.node_pool, counted(order.to as usize, "node")),
+                Some(from) => format!("growing node pool {} from {from} to {}", order.node_pool, order.to),
+                None => format!("creating node pool {} with {}", order.node_pool, counted(order.to as usize, "node")),
             },
             Self::OrderPlaced { node_pool } => format!("the cloud has taken the order for {node_pool}"),
             Self::OrderUnclear { node_pool, detail } => {
                 format!("the order for {node_pool} may or may not have been taken: {detail}")
             }
             Self::OrderDropped { node_pool } => {
-                format!("cloud pool {node_pool} has changed, so its order is made anew")
+                format!("node pool {node_pool} has changed, so its order is made anew")
             }
             Self::OrderFailed { node_pool, failure } => {
                 format!("the order for {node_pool} failed: {}", failure.detail)
             }
-            Self::Cordoned { purchase } => format!("the node of purchase {purchase} is held for its pods"),
-            Self::CordonLapsed { node, .. } => format!("node {node} is slow to start, and is held no longer"),
+            Self::Cordoned { purchase } => format!("the node of purchase {purchase} is cordoned for its pods"),
+            Self::CordonLapsed { node, .. } => format!("node {node} is slow to start, so it is uncordoned"),
             Self::Arrived { purchase, node, .. } => format!("node {node} is ready (purchase {purchase})"),
             Self::Steered { purchase, bound } => {
                 format!("bound {} to the node of purchase {purchase}", counted(*bound as usize, "pod"))
@@ -166,27 +166,27 @@ impl Event {
                 format!("dry run: would carry out {}", operations("operation", ids))
             }
 
-            Self::EvictionDryRunPassed { id } => format!("the pods of move {id} may be evicted"),
+            Self::EvictionDryRunPassed { id } => format!("the pods of disruption {id} may be evicted"),
             Self::DetachedFromReplicaSet { machine, pods: keys } => {
                 format!("starting the successors of {} on {}", pods(keys), name(machine))
             }
             Self::Excluded(machine) => format!("took {} out of the load balancers", name(machine)),
-            Self::DisruptionStarted { id } => format!("move {id} has started"),
+            Self::DisruptionStarted { id } => format!("disruption {id} has started"),
             Self::Tainted(machine) => format!("tainted {}", name(machine)),
             Self::Draining(machine) => format!("draining {}", name(machine)),
             Self::Evicted { machine, pods: keys } => format!("evicted {} from {}", pods(keys), name(machine)),
             Self::Emptied(machine) => format!("the pods of {} are gone", name(machine)),
             Self::Drained(machine) => format!("{} is drained", name(machine)),
-            Self::Deleting(machine) => format!("deleting {} from cloud pool {}", name(machine), machine.node_pool),
+            Self::Deleting(machine) => format!("deleting {} from node pool {}", name(machine), machine.node_pool),
             Self::DeleteUnclear { machine, detail } => {
                 format!("the delete of {} may or may not have been taken: {detail}", name(machine))
             }
             Self::TerminationAborted { machine, why } => format!("{} is kept after all: {why}", name(machine)),
             Self::Deleted(machine) => format!("the cloud has taken the delete of {}", name(machine)),
             Self::Lingering(machine) => format!("{} is gone from the cloud, so its Node is deleted", name(machine)),
-            Self::Untainted { node } => format!("lifted loadline's marks from node {node}"),
-            Self::Retiring { node_pool } => format!("deleting the empty cloud pool {node_pool}"),
-            Self::Retired { node_pool } => format!("done with the empty cloud pool {node_pool}"),
+            Self::Untainted { node } => format!("removed loadline's taints and cordons from node {node}"),
+            Self::Retiring { node_pool } => format!("deleting the empty node pool {node_pool}"),
+            Self::Retired { node_pool } => format!("done with the empty node pool {node_pool}"),
             Self::EventsRecorded { notice } => format!("wrote Kubernetes Events up to notice {notice}"),
 
             Self::Tenancy(event) => event.sentence(),

@@ -36,14 +36,15 @@ impl State {
     pub(crate) fn queue_pending_event(&mut self, pods: Vec<Key>, wait: &PendingCause) {
         // These reasons pass within moments, and the scheduler's own Event says more.
         if !matches!(wait.reason, WaitReason::HasRoom | WaitReason::Nominated | WaitReason::TiedToNode) {
-            let message = format!("No node is bought for this pod: {}", wait.detail);
+            let message = format!("No node is provisioned for this pod: {}", wait.detail);
             self.queue_pod_event(pods, &format!("{:?}", wait.reason), &message, wait.reason != WaitReason::Policy);
         }
     }
 
     pub(crate) fn queue_scale_up_event(&mut self, buy: &Buy) {
         let Buy { id, size, pool, price, .. } = buy;
-        let message = format!("Bought a node for this pod: {size} in pool {pool}, at {price} an hour (purchase {id})");
+        let message =
+            format!("Provisioning a node for this pod: {size} in pool {pool}, at ${price} an hour (purchase {id})");
         self.queue_pod_event(buy.pods.clone(), "NodeBought", &message, false);
     }
 
@@ -54,10 +55,10 @@ impl State {
 
     pub(crate) fn queue_disruption_event(&mut self, candidate: &Candidate, reason: RemoveReason) {
         if let Some(node) = candidate.node.as_ref().filter(|_| reason == RemoveReason::Reboot) {
-            self.queue_node_warning(node, "Rebooting", "Rebooting this node, as it is sick");
+            self.queue_node_warning(node, "Rebooting", "Rebooting this node, as it is unhealthy");
         } else if let Some(node) = &candidate.node {
             let message =
-                format!("Giving back this node, which costs {} an hour: {}", candidate.price, reason.sentence());
+                format!("Removing this node, which costs ${} an hour: {}", candidate.price, reason.sentence());
             self.queue_kube_event(InvolvedObject::Node(node.clone()), "Removing", &message, false);
         }
     }

@@ -16,7 +16,7 @@ impl State {
             let had_node =
                 |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.cordon != Cordon::NotYet);
             if self.provisioning.reserved.get(pod).is_some_and(had_node) {
-                self.record_missed_landing(pod, "the node bought for it turned out not to fit it", at);
+                self.record_missed_landing(pod, "the node provisioned for it turned out not to fit it", at);
             }
         }
         let buy = Buy { pods: Default::default(), ..buy.clone() };
@@ -211,7 +211,7 @@ impl State {
 
     pub(crate) fn on_delivered(&mut self, id: OpId, at: EventPosition) {
         for pod in self.end_purchase(id).iter().flat_map(|buy| &buy.pods) {
-            self.record_missed_landing(pod, "the scheduler did not put it on the node bought for it", at);
+            self.record_missed_landing(pod, "the scheduler did not put it on the node provisioned for it", at);
         }
     }
 
@@ -248,7 +248,7 @@ impl State {
 
     fn abandon_purchase(&mut self, id: OpId, why: &str, at: EventPosition) {
         if let Some(Purpose::Replacement(replaced)) = self.end_purchase(id).map(|buy| buy.purpose) {
-            self.on_aborted(replaced, &format!("its replacement could not be bought: {why}"), at);
+            self.on_aborted(replaced, &format!("its replacement could not be provisioned: {why}"), at);
         }
     }
 

@@ -61,7 +61,11 @@ impl State {
         };
         (health_problem.wanted, health_problem.withheld) = (wanted, withheld.map(str::to_owned));
         if let Some(why) = withheld {
-            self.queue_node_warning(node, "RepairWithheld", &format!("This node is sick, and is not repaired: {why}"));
+            self.queue_node_warning(
+                node,
+                "RepairWithheld",
+                &format!("This node is unhealthy, and is not repaired: {why}"),
+            );
         }
     }
 

@@ -62,8 +62,8 @@ impl Limit {
         match self {
             Self::TooFewReplicas => "raised to the minimum",
             Self::TooManyReplicas => "cut to the maximum",
-            Self::ScaleUpLimit => "held to the pace allowed for a rise",
-            Self::ScaleDownLimit => "held to the pace allowed for a fall",
+            Self::ScaleUpLimit => "limited by the scale-up policy",
+            Self::ScaleDownLimit => "limited by the scale-down policy",
             Self::ScaleUpDisabled => "rises are disabled",
             Self::ScaleDownDisabled => "falls are disabled",
             Self::ScaleDownPaused => "removals are paused",

@@ -95,7 +95,7 @@ impl State {
         if queue.wait.replace(wait.clone()).is_some_and(|known| known.reason != wait.reason) {
             pods.extend(queue.gated.iter().map(|(_, pod)| pod.clone()));
         }
-        self.queue_pod_event(pods, &format!("{:?}", wait.reason), &format!("This pod is held: {}", wait.detail), true);
+        self.queue_pod_event(pods, &format!("{:?}", wait.reason), &format!("This pod is gated: {}", wait.detail), true);
     }
 
     fn on_answered(&mut self, pods: &[PodRef], answer: &Answer, at: EventPosition) {

@@ -105,26 +105,37 @@ impl BudgetStatus {
         format!("tenant {}", self.name.as_deref().unwrap_or(self.id.as_str()))
     }
 
-    /// Describes the budget alone. It starts each sentence of [`Self::shortfall`], and does not change as money is
-    /// spent.
+    /// Describes the budget alone, so it does not change as money is spent.
     pub fn terms(&self) -> String {
         let caps = [(self.budget.hourly, "an hour"), (self.budget.monthly, "a month")];
-        let caps: Vec<String> = caps.iter().filter_map(|(cap, unit)| Some(format!("{} {unit}", (*cap)?))).collect();
+        let caps: Vec<String> = caps.iter().filter_map(|(cap, unit)| Some(format!("${} {unit}", (*cap)?))).collect();
         format!("{} has a budget of {}", self.title(), caps.join(" and "))
     }
 
+    /// Describes the spending against each cap.
     pub fn figures(&self) -> String {
-        let left = self.hourly_left().unwrap_or_default();
-        let mut text = format!("{}; it spends {} an hour", self.terms(), self.rate);
-        if self.budget.monthly.is_some() {
-            let hours = (self.horizon.as_millis() + HOUR.as_millis() / 2) / HOUR.as_millis();
-            text += &format!(", has spent {} this month, and must last {hours} h more", self.spent.to_cents_string());
-        }
-        format!("{text}, which leaves {left} an hour")
+        let (rate, spent) = (self.rate, self.spent.to_cents_string());
+        let hourly = self.budget.hourly.map(|cap| format!("spends ${rate} of ${cap} an hour (budget.hourly)"));
+        let monthly = self.budget.monthly.map(|cap| format!("has spent ${spent} of ${cap} (budget.monthly)"));
+        let caps: Vec<String> = hourly.into_iter().chain(monthly).collect();
+        format!("{} {}", self.title(), caps.join(", and "))
     }
 
+    /// Names the cap that is in the way, what it leaves, and the `need`. The sizer relies on the form: the text starts
+    /// with [`Self::title`], and has no running figure before its first semicolon.
     pub fn shortfall(&self, need: &str) -> PendingCause {
-        PendingCause::new(WaitReason::OverBudget, format!("{}; {need}", self.figures()))
+        let hourly_binds = self.budget.hourly.is_some_and(|cap| self.rate > cap || self.max_rate() == Some(cap));
+        let limit = match self.budget.monthly {
+            Some(cap) if !hourly_binds => {
+                let hours = (self.horizon.as_millis() + HOUR.as_millis() / 2) / HOUR.as_millis();
+                let rest = self.left().unwrap_or_default().to_cents_string();
+                format!("${cap} a month (budget.monthly); ${rest} must last {hours} h, so")
+            }
+            _ => format!("${} an hour (budget.hourly);", self.budget.hourly.unwrap_or_default()),
+        };
+        let left = self.hourly_left().unwrap_or_default();
+        let detail = format!("{} is limited to {limit} ${left} an hour is left; {need}", self.title());
+        PendingCause::new(WaitReason::OverBudget, detail)
     }
 }
 

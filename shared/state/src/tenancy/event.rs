@@ -173,16 +173,20 @@ impl TenancyEvent {
                 format!("exception for {tenant}, with {pods} and {purchases}: {why}")
             }
             Self::Warned { why, .. } => why.clone(),
-            Self::Priced { price: Estimate::Hourly(price), .. } => format!("a kind of pod costs about {price} an hour"),
+            Self::Priced { price: Estimate::Hourly(price), .. } => {
+                format!("a kind of pod costs about ${price} an hour")
+            }
             Self::Priced { .. } => "no node for a kind of pod has a price".to_owned(),
-            Self::HeldBack { wait, .. } => format!("pods are held: {:?}: {}", wait.reason, wait.detail),
+            Self::HeldBack { wait, .. } => format!("pods are gated: {:?}: {}", wait.reason, wait.detail),
             Self::Admitted { tenant, pods } => format!("admitted {} of {tenant}", describe_pods(pods)),
-            Self::Ungated { pods } => format!("lifted the gate of {}", describe_pods(pods)),
+            Self::Ungated { pods } => format!("removed the gate of {}", describe_pods(pods)),
             Self::FailedOpen { pods } => {
                 format!("pod-observer is down, so {} pass the gate unchecked", describe_pods(pods))
             }
             Self::WebhookChecked { registered: true } => "the webhook is registered".to_owned(),
-            Self::WebhookChecked { registered: false } => "the webhook is not registered, so no pod is held".to_owned(),
+            Self::WebhookChecked { registered: false } => {
+                "the webhook is not registered, so no pod is gated".to_owned()
+            }
             Self::Asking { tenant, pods } => format!("asking for credits for {} of {tenant}", describe_pods(pods)),
             Self::Answered { tenant, pods, answer } => {
                 let pods = format!("{} of {tenant}", describe_pods(pods));

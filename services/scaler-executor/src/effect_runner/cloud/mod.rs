@@ -177,7 +177,7 @@ impl CloudCall {
         if let Some(pool) = empty.filter(|_| snapshot.pools.len() > 1 && !snapshot.upgrading && self.may_write())
             && let Err(error) = self.provider.delete_pool(pool).await
         {
-            tracing::warn!("could not delete the empty cloud pool {node_pool}: {error}");
+            tracing::warn!("could not delete the empty node pool {node_pool}: {error}");
         }
         self.with(Event::Retired { node_pool }).done()
     }

@@ -9,6 +9,14 @@ const [OTHERS, DAEMONS] = [8, 9];
 const LABELLED = 120;
 // The browser lays out only the blocks that are in view.
 const BLOCK = 240;
+// The statuses that people read under another name than the JSON has.
+const STATUS_NAMES = new Map([
+  ["sick", "unhealthy"],
+  ["would buy", "would add"],
+]);
+
+/** @type {(node: Bar) => string} */
+const statusOf = (node) => STATUS_NAMES.get(node.standing) ?? node.standing;
 
 /** @type {Map<string | null, {section: HTMLElement, title: HTMLElement, blocks: HTMLElement[]}>} */
 const sections = new Map();
@@ -38,10 +46,10 @@ function bar([node, labelled]) {
   track.style.backgroundImage = paint(node);
   const price = node.price ? `, $${node.price} an hour` : "";
   const load = `CPU ${node.cpu}%, memory ${node.memory}%`;
-  element.title = `${node.name} (${node.standing})\n${node.size}${price}\n${counted(node.pods, "pod")}: ${load}`;
+  element.title = `${node.name} (${statusOf(node)})\n${node.size}${price}\n${counted(node.pods, "pod")}: ${load}`;
   if (labelled) {
     const fuller = node.memory > node.cpu ? `mem ${node.memory}%` : `CPU ${node.cpu}%`;
-    const note = node.standing === "running" ? el("span", "faint", fuller) : el("span", "tag", node.standing);
+    const note = node.standing === "running" ? el("span", "faint", fuller) : el("span", "tag", statusOf(node));
     const name = el("span", "name faint", el("bdi", "", node.name));
     element.append(el("span", "line", el("b", "", node.size), note), track, name);
   }
@@ -86,7 +94,7 @@ export function drawFleet(fleet, pools, filter, hosts) {
 
   const found = new Set(hosts);
   const nodes = fleet.nodes.filter(
-    (node) => found.has(node.name) || `${node.name} ${node.size} ${node.pool ?? ""} ${node.standing}`.includes(filter),
+    (node) => found.has(node.name) || `${node.name} ${node.size} ${node.pool ?? ""} ${statusOf(node)}`.includes(filter),
   );
   const labelled = nodes.length <= LABELLED;
   const groups = [...Map.groupBy(nodes, (node) => node.pool)];

@@ -21,7 +21,7 @@ function figures({ overview, fleet, would }) {
   return [
     ["Hourly cost", money(overview.hourlyCost), `${money(overview.monthlyCost)} a month${limit}`],
     ["Nodes", nodes.toLocaleString("en"), moving || "none arriving or leaving"],
-    ["Pods", overview.pods.toLocaleString("en"), waiting ? `${waiting.toLocaleString("en")} waiting` : "none waiting"],
+    ["Pods", overview.pods.toLocaleString("en"), waiting ? `${waiting.toLocaleString("en")} pending` : "none pending"],
     ["CPU requested", `${fleet.cpu}%`, `and ${fleet.memory}% of memory`],
     ...(would ? [dryRun(would)] : []),
   ];
@@ -34,7 +34,7 @@ function figures({ overview, fleet, would }) {
 function dryRun({ remove, buy, saving }) {
   const monthly = Number(saving.monthlyCost);
   const title = monthly < 0 ? "Would spend more" : "Would save";
-  return [title, money(Math.abs(monthly)), `a month: would buy ${buy}, and remove ${remove}`];
+  return [title, money(Math.abs(monthly)), `a month: would add ${buy}, and remove ${remove}`];
 }
 
 /**

@@ -85,7 +85,7 @@ pub enum ScalingMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DirectionSpec {
-    /// Forbids any move in this direction.
+    /// Forbids any scaling in this direction.
     #[serde(default)]
     pub disabled: bool,
     /// Spreads a change over time.

@@ -50,7 +50,7 @@ pub struct PropagationPolicySpec {
     #[serde(default)]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["cluster"]))]
     pub placement: Vec<PlacementSpec>,
-    /// Running replicas are not moved merely to match the weights.
+    /// Running replicas are not rescheduled merely to match the weights.
     #[serde(default = "yes")]
     pub avoid_disruption: bool,
     /// Moves replicas away from a member that cannot get nodes for them.
