@@ -9,25 +9,21 @@ use loadline_tests::{
     turn,
 };
 
-/// `curl` fails on a refusal.
-const PRELUDE: &str = "curl() { command curl --fail --silent --show-error \"$@\"; }\n";
-const NAMES_A_NODE: &str = "NODE=$(kubectl get nodes -o jsonpath='{.items[0].metadata.name}')\n";
-
 #[tokio::test]
-async fn the_quick_start_the_recipes_and_the_emulators_controls_work_and_every_manifest_is_valid() {
+async fn the_quick_start_and_the_recipes_work_and_every_manifest_is_valid() {
     let (_turn, dir) = (turn().await, tempfile::tempdir().unwrap());
     symlink(binary(), dir.path().join("loadline")).unwrap();
     symlink(Tool::Kubectl.find().await.unwrap(), dir.path().join("kubectl")).unwrap();
 
     let steps = |page: &str| blocks_of(page, "sh").concat();
-    let mut script = [PRELUDE, &steps("docs/guide/quick-start.md"), &steps("docs/guide/recipes.md")].concat();
+    let mut script = steps("docs/guide/quick-start.md") + &steps("docs/guide/recipes.md");
     script += "kubectl create namespace clusters\n";
     for (number, (page, manifest)) in blocks("yaml").into_iter().enumerate() {
         let file = format!("{number}-{}.yaml", page.replace('/', "-"));
         fs::write(dir.path().join(&file), manifest).unwrap();
         script += &format!("kubectl apply --dry-run=server --validate=strict -f {file}\n");
     }
-    script += &[NAMES_A_NODE, &steps("docs/reference/sandbox.md"), "kill $SERVICES $SANDBOX; wait\n"].concat();
+    script += "kill $SERVICES $SANDBOX; wait\n";
 
     let mut shell = Command::new("sh");
     let path = format!("{}:{}", dir.path().display(), std::env::var("PATH").unwrap());

@@ -55,7 +55,7 @@ fn nodes_are_consolidated_only_where_the_devices_suffice() {
         let spec = json!({ "driver": "gpu.nvidia.com", "nodeName": name, "pool": pool, "devices": devices });
         let slice = json!({ "apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": { "name": name }, "spec": spec });
         let mut pod = crate::running(&format!("train-{name}"), name, "1");
-        pod["spec"]["resourceClaims"] = claims();
+        (pod["metadata"]["namespace"], pod["spec"]["resourceClaims"]) = ("shop".into(), claims());
         pod["metadata"]["annotations"]["loadline.dev/allow-downtime"] = "true".into();
         [node, slice, pod]
     };

@@ -41,19 +41,27 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A set of nodes that loadline buys and gives back.
+        description: A set of nodes that loadline scales up and down.
         properties:
           spec:
-            description: Which nodes may be bought, and when they are given back.
+            description: Which nodes may be provisioned, and when they are removed.
             properties:
               adopt:
                 default: []
-                description: Existing cloud pools to manage, by name. Others are never touched.
+                description: Existing node pools to manage, by name. Others are never touched.
                 items:
                   maxLength: 255
                   minLength: 1
                   type: string
                 maxItems: 64
+                type: array
+              excludeSizes:
+                description: Sizes that are never provisioned, as globs such as `*-amd`.
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 256
                 type: array
               headroom:
                 default: []
@@ -142,6 +150,15 @@ spec:
                 maximum: 100000.0
                 minimum: 0.0
                 type: integer
+              maxSize:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$
+                  x-kubernetes-int-or-string: true
+                description: The most `cpu` and `memory` of a size that may be provisioned.
+                maxProperties: 32
+                type: object
               minNodes:
                 default: 0
                 description: The fewest nodes to keep.
@@ -149,10 +166,19 @@ spec:
                 maximum: 100000.0
                 minimum: 0.0
                 type: integer
+              minSize:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$
+                  x-kubernetes-int-or-string: true
+                description: The least `cpu` and `memory` of a size that may be provisioned.
+                maxProperties: 32
+                type: object
               ownerKinds:
                 description: >-
-                  Further controllers, as `Kind.group`, that bring back an evicted pod. It holds
-                  for every pool.
+                  Further controllers, as `Kind.group`, that bring back an evicted pod. It
+                  applies to every pool.
                 items:
                   maxLength: 253
                   pattern: ^[A-Z][A-Za-z0-9]*(\.[-a-z0-9]+)+$
@@ -161,23 +187,23 @@ spec:
                 type: array
               repair:
                 description: >-
-                  When sick nodes are repaired. Adopted cloud pools are repaired only if this is
-                  given.
+                  When unhealthy nodes are repaired. Adopted node pools are repaired only if this
+                  is given.
                 nullable: true
                 properties:
                   after:
                     default: 10m
-                    description: How long a node must have been sick.
+                    description: How long a node must have been unhealthy.
                     pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
                     type: string
                   conditions:
                     default: []
-                    description: Further signs of sickness.
+                    description: Further signs that a node is unhealthy.
                     items:
                       description: A node condition, such as one of node-problem-detector's.
                       properties:
                         status:
-                          description: The status that means sickness.
+                          description: The status that means unhealthy.
                           pattern: ^(True|False|Unknown)$
                           type: string
                         type:
@@ -214,7 +240,7 @@ spec:
                     default: 20%
                     description: >-
                       Repair stops while more than this share of the pool, and more than one node, is
-                      sick.
+                      unhealthy.
                     maximum: 99999.0
                     minimum: 0.0
                     nullable: true
@@ -239,7 +265,7 @@ spec:
                   minSaving: 10
                   policy: Consolidate
                   windows: []
-                description: When nodes are given back.
+                description: When the pool scales down.
                 properties:
                   after:
                     default: 10m
@@ -255,12 +281,14 @@ spec:
                     default:
                       cpu: 100m
                       memory: 200Mi
-                    description: The room that a pod which requests nothing is taken to need when it is moved.
+                    description: >-
+                      The room that a pod which requests nothing is taken to need when it is
+                      rescheduled.
                     maxProperties: 32
                     type: object
                   atOnce:
                     default: 10%
-                    description: "How many nodes may be leaving at once: a number, or a percentage of the pool. At least one."
+                    description: "How many nodes may be removed at once: a number, or a percentage of the pool. At least one."
                     maximum: 99999.0
                     minimum: 0.0
                     nullable: true
@@ -294,13 +322,13 @@ spec:
                     type: string
                   evictEmptyDir:
                     default: false
-                    description: Whether pods with an `emptyDir` on disk may be moved, which loses its data.
+                    description: Whether pods with an `emptyDir` on disk may be evicted, which loses its data.
                     type: boolean
                   evictionCost:
                     default: "0.008"
                     description: >-
-                      What one eviction is worth, in the cloud's currency. Pods are moved only for a
-                      saving that is likely to pay it.
+                      What one eviction is worth, in the cloud's currency. Pods are evicted only for
+                      a saving likely to pay it.
                     pattern: ^[0-9]{1,12}(\.[0-9]{1,6}0*)?$
                     type: string
                   guideScaleIn:
@@ -320,7 +348,7 @@ spec:
                     type: integer
                   policy:
                     default: Consolidate
-                    description: "`Consolidate` moves pods to save money, `WhenEmpty` removes only empty nodes, and `Never` removes none."
+                    description: "`Consolidate` evicts pods to save money, `WhenEmpty` removes only empty nodes, and `Never` removes none."
                     enum:
                     - Consolidate
                     - WhenEmpty
@@ -363,7 +391,7 @@ spec:
                   pendingFor: 0s
                   steer: true
                   timeout: 15m
-                description: When nodes are bought.
+                description: When the pool scales up.
                 properties:
                   cooldown:
                     default: 0s
@@ -372,7 +400,7 @@ spec:
                     type: string
                   enabled:
                     default: true
-                    description: Whether nodes are bought at all.
+                    description: Whether the pool scales up at all.
                     type: boolean
                   forecast:
                     default: true
@@ -382,12 +410,12 @@ spec:
                     type: boolean
                   pendingFor:
                     default: 0s
-                    description: How long a pod must have waited before a node is bought for it.
+                    description: How long a pod must have been pending before a node is provisioned for it.
                     pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5})$
                     type: string
                   steer:
                     default: true
-                    description: Whether pods are steered onto the nodes that were bought for them.
+                    description: Whether pods are steered onto the nodes that were provisioned for them.
                     type: boolean
                   timeout:
                     default: 15m
@@ -399,7 +427,7 @@ spec:
                 type: object
               schedulerNames:
                 description: >-
-                  Further schedulers that place pods as kube-scheduler does. It holds for every
+                  Further schedulers that place pods as kube-scheduler does. It applies to every
                   pool.
                 items:
                   maxLength: 253
@@ -409,7 +437,7 @@ spec:
                 type: array
               sizes:
                 default: []
-                description: "The sizes that may be bought, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU."
+                description: "The allowed sizes, as globs such as `s-*`. With none: the adopted pools' sizes, else all without a GPU."
                 items:
                   maxLength: 63
                   minLength: 1
@@ -419,8 +447,8 @@ spec:
               startupTaints:
                 default: []
                 description: >-
-                  Taints that something else puts on new nodes and lifts again. A node that has
-                  one counts as on its way.
+                  Taints that something else puts on new nodes and removes again. A node that has
+                  one counts as starting.
                 items:
                   description: A node taint.
                   properties:
@@ -493,14 +521,14 @@ spec:
             properties:
               arriving:
                 default: 0
-                description: How many nodes have been bought and cannot take pods yet.
+                description: How many nodes are being provisioned and cannot take pods yet.
                 format: int32
                 maximum: 1000000.0
                 minimum: 0.0
                 type: integer
               conditions:
                 default: []
-                description: "`Ready` says whether the pool can buy nodes, and if not, why."
+                description: "`Ready` says whether the pool can scale up, and if not, why."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1788,7 +1816,7 @@ spec:
                 properties:
                   disabled:
                     default: false
-                    description: Forbids any move in this direction.
+                    description: Forbids any scaling in this direction.
                     type: boolean
                   gray:
                     description: Spreads a change over time.
@@ -1839,7 +1867,7 @@ spec:
                 properties:
                   disabled:
                     default: false
-                    description: Forbids any move in this direction.
+                    description: Forbids any scaling in this direction.
                     type: boolean
                   gray:
                     description: Spreads a change over time.
@@ -2223,7 +2251,7 @@ spec:
                 type: object
               avoidDisruption:
                 default: true
-                description: Running replicas are not moved merely to match the weights.
+                description: Running replicas are not rescheduled merely to match the weights.
                 type: boolean
               clusterAffinity:
                 default: []
@@ -2428,7 +2456,7 @@ spec:
                 type: object
               avoidDisruption:
                 default: true
-                description: Running replicas are not moved merely to match the weights.
+                description: Running replicas are not rescheduled merely to match the weights.
                 type: boolean
               clusterAffinity:
                 default: []

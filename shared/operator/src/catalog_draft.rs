@@ -20,7 +20,10 @@ pub(crate) fn draft(inventory: &CloudInventory, cluster: &Cluster) -> Option<Cat
         format!("apiVersion: loadline.dev/v1alpha1\nkind: SizeCatalog\nmetadata: {{ name: {name} }}\nspec:\n  sizes:");
     let mut draft = CatalogDraft { sizes: Vec::new(), lines: head.lines().map(str::to_owned).collect() };
     for size in inventory.node_pools.values().map(|pool| &pool.size).collect::<BTreeSet<_>>() {
-        let lacks = |resource: &str| known.get(size).is_some_and(|size| size.allocatable.get(resource) == 0);
+        let lacks = |resource: &str| {
+            inventory.sizes.contains_key(size)
+                && known.get(size).is_some_and(|size| size.allocatable.get(resource) == 0)
+        };
         let price = inventory.price(cluster, size).is_none().then_some(", hourlyPrice: \"?\"");
         let room = (lacks(Resources::CPU) || lacks(Resources::MEMORY))
             .then_some(", allocatable: { cpu: \"?\", memory: \"?\" }");

@@ -7,7 +7,7 @@ use std::{
 };
 
 use loadline_types::{
-    Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, PendingCause, Phase, Pod,
+    Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, PendingCause, Period, Phase, Pod,
     Readiness, Shape, Snapshot, Timestamp, WaitReason,
 };
 
@@ -35,9 +35,12 @@ impl State {
         let own = in_pools.flat_map(|pool| &pool.machines).filter(|machine| ids.contains(machine.id.as_str()));
         let provider_ids: BTreeSet<&str> = own.filter_map(|machine| machine.provider_id.as_deref()).collect();
         let (label, machines) = (self.inventory.conventions.machine_label.as_deref(), OnceCell::new());
+        // Labels are slow to read, and a Node that is far older than every purchase is none of theirs.
+        let oldest = self.purchases().values().map(|purchase| purchase.since).min().unwrap_or_default();
+        let is_recent = |node: &Node| node.created.is_none_or(|created| created + Period::mins(24 * 60) > oldest);
         let may_be_theirs = |node: &&Arc<Node>| {
             node.provider_id.as_deref().is_some_and(|id| provider_ids.contains(id))
-                || label.and_then(|key| node.label(key)).is_some_and(|id| ids.contains(id))
+                || label.filter(|_| is_recent(node)).and_then(|key| node.label(key)).is_some_and(|id| ids.contains(id))
         };
         let nodes = self.cluster.nodes.values().take_while(|_| !ids.is_empty()).filter(may_be_theirs);
         let machine_of = |node| machines.get_or_init(|| MachineIndex::new(&self.inventory)).of(node);

@@ -144,6 +144,8 @@ async fn answer(
             Some(body)
         }
         _ if is_write => Some(body),
+        ["", "api", "v1"] => Some(objects::served("v1")),
+        ["", "apis", group, version] => Some(objects::served(&format!("{group}/{version}"))),
         [.., "namespaces", name] => Some(json!({ "metadata": { "name": name, "uid": server.url } })),
         [.., "replicasets", name] => objects::owner_number(name).map(objects::replica_set),
         [.., "pods" | "deployments", _] => None,

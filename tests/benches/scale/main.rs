@@ -146,6 +146,7 @@ async fn reaction_under_churn(install: &Install, cluster: &Cluster, view: &mut w
     let server = if let Kubernetes::Generated(server) = &cluster.kubernetes { Some(server) } else { None };
     if let Some(server) = server {
         cluster.cloud.set(|settings| settings.boot = ROUND);
+        server.edit(Store::guide_scale_in);
         let (pods, cloud) = (server.edit(|store| store.pod_count()), cluster.cloud.clone());
         let replace = move |store: &mut Store, turn: usize| store.replace_pod(turn * 7_919 % pods, false);
         churn.spawn(Arc::clone(server).every(Duration::from_secs(6_000) / pods as u32, replace));

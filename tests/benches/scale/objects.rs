@@ -90,10 +90,23 @@ pub(crate) fn pending_pod(number: usize) -> Value {
     })
 }
 
+/// Scale-in is not guided at first: the first deletion costs of 150,000 pods would take 50 minutes to write.
 pub(crate) fn pool(adopt: &[String]) -> Value {
+    let scale_down = json!({ "after": "24h", "below": { "cpu": 90, "memory": 90 }, "guideScaleIn": false });
     json!({
         "apiVersion": "loadline.dev/v1alpha1", "kind": "CapacityPool",
         "metadata": { "name": "general", "generation": 1, "resourceVersion": "1" },
-        "spec": { "adopt": adopt, "maxNodes": 10_000, "scaleDown": { "after": "24h", "below": { "cpu": 90, "memory": 90 } } },
+        "spec": { "adopt": adopt, "maxNodes": 10_000, "scaleDown": scale_down },
     })
+}
+
+/// The discovery document of any group, with the kinds that hpa-federator looks for.
+pub(crate) fn served(group_version: &str) -> Value {
+    let kinds = "Namespace HorizontalPodAutoscaler WorkloadAutoscaler HorizontalPortrait PropagationPolicy \
+                 ClusterPropagationPolicy MemberCluster";
+    let resource = |kind: &str| {
+        let name = format!("{}s", kind.to_lowercase());
+        json!({ "kind": kind, "name": name, "singularName": "", "namespaced": false, "verbs": ["list", "watch"] })
+    };
+    json!({ "groupVersion": group_version, "resources": kinds.split(' ').map(resource).collect::<Value>() })
 }

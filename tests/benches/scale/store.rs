@@ -102,6 +102,14 @@ impl Store {
         }
     }
 
+    pub(crate) fn guide_scale_in(&mut self) {
+        merge(
+            &mut self.pool,
+            &json!({ "metadata": { "generation": 2 }, "spec": { "scaleDown": { "guideScaleIn": null } } }),
+        );
+        self.changes.push(("capacitypools", "MODIFIED", self.pool.clone()));
+    }
+
     /// A kubelet writes its Node's status, though nothing has changed.
     pub(crate) fn report_node(&mut self, turn: usize) {
         self.patch_node(&self.first_nodes[turn % self.first_nodes.len()].clone(), &json!({}));
