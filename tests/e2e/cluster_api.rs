@@ -36,6 +36,9 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
     world.existing_pool(PoolSpec { labels, ..PoolSpec::new("zone-b", "medium", 0) }).await;
     let is_arm = async || world.journal.state().inventory.sizes.get("arm").is_some_and(|size| !size.labels.is_empty());
     world.eventually("its template has a status", is_arm).await;
+    let stated =
+        json!({ "sizes": [{ "name": "large", "labels": { "node.kubernetes.io/instance-type": "vm-large" } }] });
+    world.kube.create(json!({ "kind": "SizeCatalog", "metadata": { "name": "stated" }, "spec": stated })).await;
     let adopt = ["small", "medium", "large", "arm", "zone-b"];
     let eager = json!({ "policy": "WhenEmpty", "after": "1s", "atOnce": 4 });
     world.kube.create(pool("general", json!({ "adopt": adopt, "scaleDown": eager }))).await;
@@ -44,7 +47,7 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
         ("web", filling("web", 1), "small"),
         ("port", filling("port", 1).selecting(keys::ARCH, "arm64"), "arm"),
         ("zonal", filling("zonal", 1).selecting(ZONE, "b"), "zone-b"),
-        ("big", workload("big", 1, "6", "4Gi"), "large"),
+        ("big", workload("big", 1, "6", "4Gi").selecting(keys::SIZE, "vm-large"), "large"),
     ];
     for (app, deployment, cheapest) in apps.clone() {
         world.kube.create(deployment).await;
@@ -88,6 +91,18 @@ async fn a_machine_that_hangs_is_given_up_and_a_dead_one_is_replaced() {
     world.settles().await;
     assert_eq!(world.cloud.ever_made(), ["small", "medium", "medium"], "{}", world.diagnostics());
     assert!(world.cloud.deleted_machines().iter().all(|machine| machine.removal == Some(Removal::ById)));
+
+    // A Machine that stays would take the place of a new one, so the next pod gets another MachineDeployment.
+    world.cloud.set(|cloud| cloud.deletions_hang = true);
+    let spec = json!({ "adopt": ["medium", "large"], "scaleDown": { "after": "0s" } });
+    let before = world.journal.last_seq();
+    world.kube.patch("CapacityPool", "general", json!({ "spec": spec })).await;
+    world.kube.scale("web", 0).await;
+    world.recorded(before, "the delete is taken", |event| matches!(event, Event::Deleted(_))).await;
+    world.throughout(Duration::from_secs(11), "the machine stays", async || world.cloud.workers().len() == 1).await;
+    world.kube.scale("web", 1).await;
+    world.runs("web", 1).await;
+    assert_eq!((replicas(&world, "medium").await, replicas(&world, "large").await), (0.into(), 1.into()));
     world.finish().await;
 }
 

@@ -7,7 +7,7 @@ use std::{hint::black_box, process::ExitCode, sync::Arc, time::Instant};
 
 use loadline_state::{Buy, Event, Failure, FailureKind, OpId, Record, Role, Service, State};
 use loadline_types::{
-    Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, Pool, ProviderTraits, Resources, Shape, Size,
+    Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, Pool, ProviderCapabilities, Resources, Shape, Size,
     Timestamp,
     tenant::{Budget, Tenant, TenantId},
 };
@@ -42,7 +42,7 @@ fn populated(tenants: usize) -> State {
     write(
         &mut state,
         Role::ScalerExecutor,
-        [Event::Sizes { conventions: ProviderTraits::default(), sizes: vec![size] }],
+        [Event::Sizes { conventions: ProviderCapabilities::default(), sizes: vec![size] }],
     );
     write(&mut state, Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
     let pool = Pool { adopt: vec![WORKERS.into()], ..Pool::default() };

@@ -1,6 +1,8 @@
 //! Every reason for which scaler-executor aborts a disruption, or the termination of one of its nodes.
 //!
-//! Each function is pure and gives the reason as a sentence. Its caller gathers the inputs and records the event.
+//! Each function is pure and gives the reason as a sentence. Its caller gathers the inputs and records the event:
+//! `decide/disruptions.rs` at each decision, and otherwise a file of `effect_runner`. A pod is *released* when it is
+//! detached from its ReplicaSet, so that its successor starts first. A *dead* node is one that was not ready.
 //!
 //! | When | Checks, in order |
 //! |---|---|
@@ -20,8 +22,8 @@
 //! | When | Where |
 //! |---|---|
 //! | Pending pods need the node back | The sizer, as it plans a scale-up: `services/sizer/src/abort_drain.rs` |
-//! | A replacement fails or is refused | The fold: `shared/state/src/provisioning/fold.rs` |
-//! | The node pool is renamed before the delete is due | The fold: `shared/state/src/cloud/fold.rs` |
+//! | A replacement fails or is refused | As the event is applied: `shared/state/src/provisioning/fold.rs` |
+//! | The node pool is renamed before the delete is due | The same: `shared/state/src/cloud/fold.rs` |
 
 use std::collections::BTreeSet;
 
@@ -84,7 +86,7 @@ pub(crate) fn check_disruption(
     }
     if check.why.is_none()
         && disruption.eviction_dry_run_passed
-        && disruption.reason.is_voluntary()
+        && disruption.reason.removes_healthy_node()
         && !pods_still_fit(state, disruption, now)
     {
         check.why = Some("its pods no longer fit elsewhere".to_owned());
@@ -120,7 +122,7 @@ fn no_longer_allowed(
         if reason == RemoveReason::Requested && is_withdrawn {
             return Some(format!("the request for {} has been withdrawn", candidate.name()));
         }
-        let heeds_policy = reason.is_voluntary() && !reason.overrides_policy();
+        let heeds_policy = reason.removes_healthy_node() && !reason.overrides_policy();
         if heeds_policy && owner.is_some_and(|pool| pool.scale_down.policy == Policy::Never) {
             return Some(format!("pool {} now has scaleDown.policy: Never", candidate.pool));
         }

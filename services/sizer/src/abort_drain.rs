@@ -37,7 +37,7 @@ fn disruptions_with_needed_nodes(
 ) -> BTreeSet<OpId> {
     let abortable: BTreeMap<&str, OpId> = (state.terminations())
         .filter(|(disruption, termination)| {
-            termination.step < TerminationStep::Deleting && disruption.reason.is_voluntary()
+            termination.step < TerminationStep::Deleting && disruption.reason.removes_healthy_node()
         })
         // A workload that has gone down for this drain would go down again for the next, so the drain continues.
         .filter(|(_, termination)| termination.evicted == 0 || termination.candidate.downtime_workloads.is_empty())

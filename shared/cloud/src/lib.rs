@@ -14,7 +14,7 @@ mod provider;
 mod registry;
 mod token;
 
-pub use built_in::{BuiltIn, OwnDaemons};
+pub use built_in::{BuiltInSizes, OwnDaemons};
 pub use civo::{Civo, CivoConfig};
 pub use config::{Login, ProviderConfig};
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};

@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use loadline_types::{ProviderTraits, Size};
+use loadline_types::{ProviderCapabilities, Size};
 use tokio::time::Instant;
 
 use crate::{CloudError, lock::lock};
@@ -10,7 +10,7 @@ use crate::{CloudError, lock::lock};
 const TTL: Duration = Duration::from_secs(3_600);
 const RETRY: Duration = Duration::from_secs(60);
 
-type Sizes = (ProviderTraits, Vec<Size>);
+type Sizes = (ProviderCapabilities, Vec<Size>);
 
 /// The last list, and when it is due to be read again.
 #[derive(Default)]

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{Machine, NodePool, ProviderTraits, Size};
+use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 
 /// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// Every size that a node here could have, in name order. Cheap to call often.
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError>;
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
 
     /// Returns a fresh and complete list or an error, never a partial list.
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError>;

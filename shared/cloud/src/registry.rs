@@ -15,7 +15,7 @@ use loadline_types::Cluster;
 use serde::Deserialize;
 
 use crate::{
-    BadConfig, BuiltIn, Provider, ProviderConfig, ProviderInfo, civo, cluster_api, config::Section, digitalocean,
+    BadConfig, BuiltInSizes, Provider, ProviderConfig, ProviderInfo, civo, cluster_api, config::Section, digitalocean,
 };
 
 pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO, &cluster_api::INFO];
@@ -79,6 +79,6 @@ fn keys(wanted: fn(&&&ProviderInfo) -> bool) -> String {
     PROVIDERS.iter().filter(wanted).map(|provider| provider.key).collect::<Vec<_>>().join(" or ")
 }
 
-pub fn built_in(key: &str) -> Option<BuiltIn> {
+pub fn built_in(key: &str) -> Option<BuiltInSizes> {
     Some(provider_named(key)?.built_in?())
 }

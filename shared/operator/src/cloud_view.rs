@@ -34,7 +34,7 @@ impl CloudView {
         let mut nodes: Vec<_> = cluster.nodes.values().collect();
         nodes.sort_by_key(|node| node.created);
         nodes.into_iter().for_each(|node| self.inventory.learn(node));
-        self.snapshot.pools.iter().for_each(|pool| self.inventory.learn_template(cluster, &pool.name, true));
+        self.snapshot.pools.iter().for_each(|pool| self.inventory.learn_template(cluster, &pool.name, false));
         self
     }
 }

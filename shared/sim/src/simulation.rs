@@ -14,7 +14,7 @@ use loadline_journal::{
 };
 use loadline_state::{Event, Record, Role, Service, Settings, State};
 use loadline_types::{
-    Catalog, NodePool, Object, Period, Pool, ProviderTraits, Resources, Shape, Size, Taint, Timestamp,
+    Catalog, NodePool, Object, Period, Pool, ProviderCapabilities, Resources, Shape, Size, Taint, Timestamp,
 };
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
@@ -103,7 +103,7 @@ impl Simulation {
     pub(crate) fn empty(
         settings: Settings,
         epoch: Timestamp,
-        conventions: ProviderTraits,
+        conventions: ProviderCapabilities,
         mut sizes: Vec<Size>,
     ) -> Self {
         let clock = Clock::Virtual { began: Instant::now(), epoch };

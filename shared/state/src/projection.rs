@@ -11,7 +11,7 @@ use loadline_types::{
     Readiness, Shape, Snapshot, Timestamp, WaitReason,
 };
 
-use crate::{OpId, Purchase, Stage, State};
+use crate::{OpId, Purchase, Role, Stage, State, TerminationStep};
 
 /// At most this many machines that someone else has ordered, and the cloud does not list yet, count as capacity.
 const MAX_UNLISTED: u32 = 1_000;
@@ -201,6 +201,15 @@ impl State {
         if node_pool.and_then(|node_pool| self.unfilled_is_overdue_at(node_pool)).is_some_and(|overdue| overdue <= now)
         {
             let detail = format!("the cloud has not built all that {} was asked for already", offer.node_pool);
+            return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
+        }
+        // Cluster API counts a Machine until it is gone, so a higher count would make no new one.
+        let drain = self.periods(Role::ScalerExecutor).drain;
+        let mut deleted = self.terminations().map(|(_, it)| it).filter(|it| it.step == TerminationStep::Deleted);
+        let stuck = deleted.find(|it| it.candidate.machine.node_pool == offer.node_pool && it.since + drain <= now);
+        if let Some(stuck) = stuck.filter(|_| self.inventory.conventions.count_falls_first) {
+            let detail =
+                format!("{} cannot grow until its machine {} is deleted", offer.node_pool, stuck.candidate.machine.id);
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
         }
         let is_no_larger = |size: &String| {

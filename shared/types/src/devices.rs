@@ -14,7 +14,7 @@ pub struct Devices<'a> {
     settled: BySize<'a>,
     /// The most that a younger node has. Its plugins may not all have started.
     young: BySize<'a>,
-    /// By size: what ResourceSlices have shown, perhaps of nodes that are gone.
+    /// By node pool: what ResourceSlices have shown, perhaps of nodes that are gone. Another may lack their driver.
     remembered: BTreeMap<&'a str, Resources>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Devices<'a> {
         }
         let only_requested =
             |all: &Resources| -> Resources { all.iter().filter(|(name, _)| requested.contains(name)).collect() };
-        devices.remembered = inventory.devices.iter().map(|(size, all)| (size.as_str(), only_requested(all))).collect();
+        devices.remembered = inventory.devices.iter().map(|(name, all)| (name.as_str(), only_requested(all))).collect();
         for node in cluster.nodes.values().filter(|node| node.readiness == Readiness::Ready) {
             let Some(size) = inventory.size_of(node) else { continue };
             let own = only_requested(&node.allocatable);
@@ -60,11 +60,11 @@ impl<'a> Devices<'a> {
     }
 
     /// Adds the devices of such a node to what its size states.
-    pub fn add_to(&self, allocatable: &mut Resources, pool: &str, size: &str) {
+    pub fn add_to(&self, allocatable: &mut Resources, pool: &str, size: &str, node_pool: &str) {
         let of = |nodes: &'_ BySize<'_>| nodes.get(&(size, Some(pool))).or_else(|| nodes.get(&(size, None))).cloned();
         let unsettled = || {
             let mut most = of(&self.young).unwrap_or_default();
-            self.remembered.get(size).into_iter().for_each(|remembered| most.raise_to(remembered));
+            self.remembered.get(node_pool).into_iter().for_each(|remembered| most.raise_to(remembered));
             most
         };
         for (name, amount) in of(&self.settled).unwrap_or_else(unsettled).iter() {
@@ -72,5 +72,37 @@ impl<'a> Devices<'a> {
                 allocatable.set(name, amount);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Pod, Shape, keys};
+
+    use super::*;
+
+    #[test]
+    fn devices_are_remembered_for_their_own_node_pool_and_end_the_start_of_a_size_with_gpus() {
+        let class = Resources::of_device_class("gpu.nvidia.com");
+        let (mut cluster, mut inventory) = (Cluster::default(), CloudInventory::default());
+        cluster.insert_pod(Pod::default(), Shape { requests: [(&class, 1)].into_iter().collect(), ..Shape::default() });
+        inventory.conventions.pool_label = Some("node-pool".into());
+        let node = Node {
+            labels: [(keys::SIZE.into(), "big".into()), ("node-pool".into(), "with-driver".into())].into(),
+            allocatable: [(&class, 2)].into_iter().collect(),
+            devices: [("gpu.nvidia.com", 2)].into_iter().collect(),
+            readiness: Readiness::Ready,
+            ..Node::default()
+        };
+        inventory.learn(&node);
+        let expected = |node_pool: &str| {
+            let mut allocatable = Resources::default();
+            Devices::learn(&cluster, &inventory, Timestamp(0)).add_to(&mut allocatable, "pool", "big", node_pool);
+            allocatable.get(&class)
+        };
+        assert_eq!(["with-driver", "plain"].map(expected), [2, 0]);
+
+        let lacks = |gpu: &str| node.still_lacks(&[], &[(gpu, 2)].into_iter().collect()).is_some();
+        assert_eq!(["nvidia.com/gpu", "amd.com/gpu"].map(lacks), [false, true]);
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "Conventions", default)]
-pub struct ProviderTraits {
+pub struct ProviderCapabilities {
     /// The name to display, such as `DigitalOcean`.
     pub provider: String,
     /// The labels that every node gets, such as its region.
@@ -68,6 +68,9 @@ pub struct NodePool {
     /// That autoscaler's minimum and maximum, if the cloud tells them.
     pub bounds: Option<(u32, u32)>,
     pub machines: Vec<Machine>,
+    /// Changes whenever its next machine would be made differently. Empty where that cannot happen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: String,
     /// Why loadline must not change its count now. It follows "because".
     #[serde(skip_serializing_if = "is_default")]
     pub hands_off: Option<String>,
@@ -180,7 +183,7 @@ impl MachineCount {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CloudInventory {
-    pub conventions: ProviderTraits,
+    pub conventions: ProviderCapabilities,
     /// The provider's own list, before any `SizeCatalog`.
     pub sizes: BTreeMap<String, Size>,
     /// By name. A checkpoint stores them as events.
@@ -192,7 +195,7 @@ pub struct CloudInventory {
     pub attach_limits: AttachLimits,
     /// By pool: the labels that its new nodes get only after they have joined, and that a DaemonSet selects by.
     pub gained_labels: BTreeMap<String, Labels>,
-    /// By size: the most devices of each DeviceClass that a real node has published.
+    /// By node pool: the most devices of each DeviceClass that a real node has published.
     pub devices: BTreeMap<String, Resources>,
     /// By node pool, where the provider does not tell what its nodes get.
     pub node_templates: BTreeMap<String, NodeTemplate>,
@@ -205,12 +208,19 @@ impl CloudInventory {
         let part = |wanted: fn(&str) -> bool| node.allocatable.iter().filter(|(name, _)| wanted(name)).collect();
         let (own, devices): (Resources, Resources) =
             (part(|name| !Resources::is_extended(name)), part(Resources::is_device_class));
-        if !devices.is_empty() {
-            self.devices.entry(size.clone()).or_default().raise_to(&devices);
+        if !devices.is_empty()
+            && let Some(node_pool) = self.node_pool_name_of(node)
+        {
+            self.devices.entry(node_pool).or_default().raise_to(&devices);
         }
         if own.get(Resources::CPU) > 0 && own.get(Resources::MEMORY) > 0 {
             self.measured.insert(size, own);
         }
+    }
+
+    fn node_pool_name_of(&self, node: &Node) -> Option<String> {
+        let labelled = self.conventions.pool_label.as_ref().and_then(|key| node.label(key));
+        labelled.or_else(|| Some(&self.pool_of(node)?.name)).map(str::to_owned)
     }
 
     pub fn size_of<'a>(&'a self, node: &'a Node) -> Option<&'a str> {

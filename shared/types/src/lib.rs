@@ -38,7 +38,7 @@ pub use availability::{Controller, DEPLOYMENT, Siblings};
 pub use cluster::Cluster;
 pub use devices::Devices;
 pub use encoding::{digest, encoded_len, is_default};
-pub use inventory::{CloudInventory, Machine, MachineCount, MachineState, NodePool, ProviderTraits};
+pub use inventory::{CloudInventory, Machine, MachineCount, MachineState, NodePool, ProviderCapabilities};
 pub use key::{Key, WorkloadKey};
 pub use load::Load;
 pub use money::{BadMoney, Money};

@@ -93,13 +93,15 @@ impl Node {
         if let Some(taint) = self.taints.iter().find(|taint| is_startup_taint(taint, startup_taints)) {
             return Some(format!("still has the taint {taint}"));
         }
-        // MIG advertises a GPU under other names of the same vendor.
+        // MIG advertises a GPU under other names of the same vendor, and a DRA driver publishes it in a ResourceSlice.
         let advertised = |wanted: &str| {
             if Resources::is_device_class(wanted) {
                 return self.allocatable.get(wanted) > 0;
             }
             let vendor = wanted.split_inclusive('/').next().filter(|_| Resources::is_gpu(wanted)).unwrap_or(wanted);
+            let is_its_driver = |driver: &str| driver.strip_prefix("gpu.") == vendor.strip_suffix('/');
             self.allocatable.iter().any(|(name, _)| name.starts_with(vendor))
+                || Resources::is_gpu(wanted) && self.devices.iter().any(|(driver, _)| is_its_driver(driver))
         };
         let (missing, _) = expected.iter().find(|(name, _)| Resources::is_extended(name) && !advertised(name))?;
         Some(format!("does not advertise {missing}"))
@@ -113,6 +115,11 @@ impl Node {
             Readiness::NotReady => self.created.is_none_or(|at| at + LONGEST_START <= now).then_some("is not ready"),
             Readiness::Unknown => Some("has gone silent"),
         }
+    }
+
+    /// Whether it is young enough to be starting.
+    pub fn is_new(&self, now: Timestamp) -> bool {
+        self.created.is_none_or(|at| now < at + LONGEST_START)
     }
 
     pub fn is_cordoned_by_others(&self) -> bool {

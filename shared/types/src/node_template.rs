@@ -42,7 +42,8 @@ impl NodeTemplate {
 }
 
 impl CloudInventory {
-    /// A taint that a working node gains is meant for that node alone, so only `has_new_node` lets one in.
+    /// A taint that a working node gains is meant for that node alone. Taken for the node pool's, it would keep pods
+    /// from ever asking for another node. So only `has_new_node` lets one in: a node has just started.
     pub fn learn_template(&mut self, cluster: &Cluster, node_pool: &str, has_new_node: bool) {
         let Some(pool) = self.node_pools.get(node_pool).filter(|_| self.conventions.adopts_only) else { return };
         let ids: BTreeSet<&String> = pool.machines.iter().filter_map(|machine| machine.provider_id.as_ref()).collect();
@@ -52,9 +53,8 @@ impl CloudInventory {
         let Some(mut template) = NodeTemplate::of(cluster.nodes.values().map(AsRef::as_ref).filter(is_member)) else {
             return;
         };
-        if let Some(known) = self.node_templates.get(node_pool).filter(|_| !has_new_node) {
-            template.taints.retain(|taint| known.taints.contains(taint));
-        }
+        let known = self.node_templates.get(node_pool);
+        template.taints.retain(|taint| has_new_node || known.is_some_and(|known| known.taints.contains(taint)));
         self.node_templates.insert(node_pool.to_owned(), template);
     }
 

@@ -133,8 +133,10 @@ impl<'a> OfferBuilder<'a> {
     /// The offer for one more node in an existing node pool.
     pub fn of_node_pool(&self, pool: &Pool, node_pool: &NodePool) -> Option<Offer> {
         let mut size = self.sizes.get(&node_pool.size)?.clone();
-        // A catalogue's labels reach only the node pools that are made with them.
-        size.labels = self.inventory.sizes.get(&node_pool.size).map(|size| size.labels.clone()).unwrap_or_default();
+        // A catalogue's labels reach only the node pools that are made with them. Where none is made, they describe.
+        if !self.inventory.conventions.adopts_only {
+            size.labels = self.inventory.sizes.get(&node_pool.size).map(|size| size.labels.clone()).unwrap_or_default();
+        }
         if let Some(learned) = self.inventory.node_templates.get(&node_pool.name) {
             size.labels.extend(learned.labels.clone());
             size.taints.extend(learned.taints.iter().filter(|it| !is_startup_taint(it, &pool.startup_taints)).cloned());

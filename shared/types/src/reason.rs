@@ -159,7 +159,7 @@ impl RemoveReason {
     }
 
     /// Whether the node works, and is removed by choice.
-    pub fn is_voluntary(self) -> bool {
+    pub fn removes_healthy_node(self) -> bool {
         !self.is_repair() && self != Self::NeverStarted
     }
 

@@ -149,7 +149,9 @@ impl<'a> Snapshot<'a> {
     pub fn new(cluster: &'a Cluster, inventory: &CloudInventory, now: Timestamp) -> Self {
         let offer_builder = OfferBuilder::new(cluster, inventory);
         let (mut offers, devices) = (offer_builder.offers(), Devices::learn(cluster, inventory, now));
-        offers.iter_mut().for_each(|offer| devices.add_to(&mut offer.allocatable, &offer.pool, &offer.size));
+        offers
+            .iter_mut()
+            .for_each(|offer| devices.add_to(&mut offer.allocatable, &offer.pool, &offer.size, &offer.node_pool));
         let machines = MachineIndex::new(inventory);
         let default_limits = offers.first().map(|offer| offer.attach_limits.clone()).unwrap_or_default();
         let of_node_pool = |node_pool: &'_ NodePool| {
@@ -240,7 +242,8 @@ fn once_started(
         return None;
     }
     let mut expected = Resources::clone(&member.expected);
-    devices.add_to(&mut expected, &pool.name, &member.size);
+    let node_pool = member.machine.as_ref().map_or("", |machine| &machine.node_pool);
+    devices.add_to(&mut expected, &pool.name, &member.size, node_pool);
     let unfinished = node.cordoned_until.is_some() || node.still_lacks(&pool.startup_taints, &expected).is_some();
     unfinished.then(|| node.once_started(&pool.startup_taints, &expected))
 }

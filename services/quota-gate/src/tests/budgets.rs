@@ -7,8 +7,8 @@ use loadline_state::{
     tenancy::{DAY, Day, TenancyEvent, start_of_month},
 };
 use loadline_types::{
-    Labels, Money, Namespace, Object, Period, PodRole, Pool, ProviderTraits, Readiness, Requirement, Selector, Shape,
-    Timestamp,
+    Labels, Money, Namespace, Object, Period, PodRole, Pool, ProviderCapabilities, Readiness, Requirement, Selector,
+    Shape, Timestamp,
     tenant::{Budget, TenantId, TenantStatus},
 };
 
@@ -103,7 +103,7 @@ fn an_unknown_price_is_a_refusal_and_an_unenforced_budget_only_reports() {
         matches!(of_tenancy(&events).next(), Some(TenancyEvent::Excused { why, .. }) if why.contains("not enforced"))
     );
     assert!(fixture.budget_status("shop").is_overdrawn());
-    fixture.price("", ProviderTraits::default());
+    fixture.price("", ProviderCapabilities::default());
     assert_eq!(fixture.request(&[&["shop"]]), []);
 }
 
@@ -198,8 +198,9 @@ fn the_cost_follows_a_namespace_to_its_tenant_and_two_claims_are_reported() {
 
 #[test]
 fn each_cloud_rounds_a_nodes_time_by_its_own_rule() {
-    let by_second = ProviderTraits { least_billed: (Period::secs(60), money("0.01")), ..ProviderTraits::default() };
-    let by_hour = ProviderTraits { bills_by_hour: true, ..ProviderTraits::default() };
+    let by_second =
+        ProviderCapabilities { least_billed: (Period::secs(60), money("0.01")), ..ProviderCapabilities::default() };
+    let by_hour = ProviderCapabilities { bills_by_hour: true, ..ProviderCapabilities::default() };
     for (conventions, minutes, cost) in
         [(&by_second, 1, "0.01"), (&by_second, 90, "0.30"), (&by_hour, 1, "0.20"), (&by_hour, 90, "0.40")]
     {
@@ -213,8 +214,10 @@ fn each_cloud_rounds_a_nodes_time_by_its_own_rule() {
 
 #[test]
 fn a_pool_pays_for_its_672_busiest_hours_and_the_forecast_knows_it() {
-    let mut fixture =
-        Fixture::at(start_of_month(MID_MONTH, 0), ProviderTraits { monthly_hours: 672, ..ProviderTraits::default() });
+    let mut fixture = Fixture::at(
+        start_of_month(MID_MONTH, 0),
+        ProviderCapabilities { monthly_hours: 672, ..ProviderCapabilities::default() },
+    );
     fixture.tenant("a", |_| {});
     fixture.node("first");
     fixture.advance(DAY.times(10));

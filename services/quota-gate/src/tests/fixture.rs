@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::BudgetStatus};
 use loadline_types::{
-    Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, ProviderTraits, Resources, Shape,
-    Size, Timestamp,
+    Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, ProviderCapabilities, Resources,
+    Shape, Size, Timestamp,
     tenant::{Tenant, TenantId},
 };
 
@@ -48,10 +48,10 @@ fn allocatable() -> Resources {
 
 impl Fixture {
     pub(crate) fn new() -> Self {
-        Self::at(MID_MONTH, ProviderTraits::default())
+        Self::at(MID_MONTH, ProviderCapabilities::default())
     }
 
-    pub(crate) fn at(now: Timestamp, conventions: ProviderTraits) -> Self {
+    pub(crate) fn at(now: Timestamp, conventions: ProviderCapabilities) -> Self {
         let node_pool = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
         let mut fixture = Self { state: State::default(), now, node_pool, serial: 0 };
         for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
@@ -81,7 +81,7 @@ impl Fixture {
         self.write(Role::PodObserver, [Event::Alive]);
     }
 
-    pub(crate) fn price(&mut self, price: &str, conventions: ProviderTraits) {
+    pub(crate) fn price(&mut self, price: &str, conventions: ProviderCapabilities) {
         let size =
             Size { name: NODE_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
         self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);

@@ -6,7 +6,7 @@ use loadline_state::{
     Event, Failure, FailureKind, OpId, Role, Stage,
     tenancy::{DAY, TenancyEvent, start_of_month},
 };
-use loadline_types::{Money, Period, PodRole, ProviderTraits, Shape, Timestamp, tenant::Budget};
+use loadline_types::{Money, Period, PodRole, ProviderCapabilities, Shape, Timestamp, tenant::Budget};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{fixture::*, of_tenancy};
@@ -113,7 +113,7 @@ impl RandomRun {
             _ if first == 0 => {
                 let price = self.pick(PRICES)?;
                 self.price = money(price);
-                self.fixture.price(price, ProviderTraits::default());
+                self.fixture.price(price, ProviderCapabilities::default());
             }
             _ => self.budget(tenant),
         }
@@ -183,7 +183,7 @@ impl RandomRun {
 fn no_purchase_exceeds_a_budget_each_reservation_ends_once_and_the_charges_add_up_to_the_nodes() {
     let (mut reservations, mut refusals) = (0, 0);
     for seed in 0..60 {
-        let fixture = Fixture::at(start_of_month(MID_MONTH, 1) + DAY.times(-2), ProviderTraits::default());
+        let fixture = Fixture::at(start_of_month(MID_MONTH, 1) + DAY.times(-2), ProviderCapabilities::default());
         let (billing, bill, written) = Default::default();
         let random = StdRng::seed_from_u64(seed);
         let mut run = RandomRun {

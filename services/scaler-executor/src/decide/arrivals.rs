@@ -25,7 +25,7 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
                 let buy = &purchase.buy;
                 let mut expected = sizes.get(&buy.size).map(|size| size.allocatable.clone()).unwrap_or_default();
-                devices.add_to(&mut expected, &buy.pool, &buy.size);
+                devices.add_to(&mut expected, &buy.pool, &buy.size, &buy.node_pool);
                 follow_machine(context, purchase, node, &expected);
             }
             // The bindings keep failing, so the pods are left to the scheduler.

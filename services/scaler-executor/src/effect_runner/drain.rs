@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::{
     evict::{EvictionRound, Evictor},
-    overlay::overlay,
+    live_state::apply_live_node,
 };
 use crate::{
     abort,
@@ -45,7 +45,7 @@ pub(super) async fn drain(
             if let Some(why) = abort::taint_removed(&node) {
                 return Ok(vec![aborted(why)]);
             }
-            overlay(&mut state, node.without_own_taints(), &pods);
+            apply_live_node(&mut state, node.without_own_taints(), &pods);
         }
         nodes.push(LiveNode { termination, name, pods });
     }

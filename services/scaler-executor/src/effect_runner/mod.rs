@@ -4,11 +4,11 @@ mod cloud;
 mod deletion_costs;
 mod drain;
 mod evict;
+mod eviction_dry_run;
 mod kube_events;
-mod overlay;
+mod live_state;
 mod ownership;
 mod steer;
-mod vet;
 
 use std::sync::Arc;
 
@@ -80,10 +80,10 @@ impl EffectRunner<Effect> for Actuator {
                 let disruption = state
                     .disruptions()
                     .get(&id)
-                    .map(|disruption| (disruption.clone(), vet::surging_pods(state, disruption)));
+                    .map(|disruption| (disruption.clone(), eviction_dry_run::surging_pods(state, disruption)));
                 async move {
                     let Some((disruption, surging)) = disruption else { return Ok(Vec::new()) };
-                    Ok(vec![vet::vet(cluster.as_ref(), &disruption, &surging).await?])
+                    Ok(vec![eviction_dry_run::run(cluster.as_ref(), &disruption, &surging).await?])
                 }
                 .boxed()
             }

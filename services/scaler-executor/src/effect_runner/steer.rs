@@ -10,7 +10,7 @@ use loadline_planner::bindable_pods;
 use loadline_state::{Event, OpId, State};
 use loadline_types::{Key, Readiness};
 
-use super::overlay::overlay;
+use super::live_state::apply_live_node;
 
 const BINDINGS_AT_ONCE: usize = 8;
 
@@ -25,7 +25,7 @@ pub(super) async fn steer(
     let mut chosen: Vec<(Key, String)> = Vec::new();
     if let Some(live) = live.filter(|live| live.readiness == Readiness::Ready) {
         let usable = Arc::new(live.without_own_taints());
-        overlay(&mut state, live, &pods);
+        apply_live_node(&mut state, live, &pods);
         let (mut snapshot, _) = state.projected_snapshot(clock.now());
         if let Some(host) = snapshot.hosts.iter().position(|host| host.node.name == node) {
             // A binding skips the scheduler's checks, so the pods must fit the node as it is, not as it will be.

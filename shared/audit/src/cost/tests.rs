@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_state::{Event, Record, Role, State, tenancy::DAY};
-use loadline_types::{Machine, NodePool, Period, ProviderTraits, Size, Timestamp};
+use loadline_types::{Machine, NodePool, Period, ProviderCapabilities, Size, Timestamp};
 use serde_json::json;
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
 
 /// One empty machine at 1.00 an hour, on record for the whole of these days of January 2027.
 fn cluster(recorded: &[&str]) -> (State, Timestamp) {
-    let conventions = ProviderTraits { bills_by_hour: true, ..ProviderTraits::default() };
+    let conventions = ProviderCapabilities { bills_by_hour: true, ..ProviderCapabilities::default() };
     let sizes = vec![Size { name: "s".into(), price: "1".parse().ok(), ..Size::default() }];
     let pool =
         NodePool { name: "=cmd".into(), size: "s".into(), machines: vec![Machine::default()], ..NodePool::default() };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{Machine, NodePool, ProviderTraits, Size};
+use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 use reqwest::Method;
 use serde_json::json;
 
@@ -47,7 +47,7 @@ impl Civo {
         Ok(Self { api, price_list: PriceList::default() })
     }
 
-    async fn fetch_sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn fetch_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let listed: Vec<wire::Size> = self.api.read(&["sizes"]).await?;
         let read = |size: &wire::Size| Some(Size { withdrawn: !size.is_sold(), ..size.hardware()?.size() });
         let sizes: BTreeMap<_, _> = listed.iter().filter_map(read).map(|size| (size.name.clone(), size)).collect();
@@ -60,7 +60,7 @@ impl Civo {
 
 #[async_trait]
 impl Provider for Civo {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         self.price_list.get(self.fetch_sizes()).await
     }
 

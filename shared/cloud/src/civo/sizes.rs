@@ -1,8 +1,8 @@
 //! The prices and allocatable resources of Civo's sizes, neither of which its API gives.
 
-use loadline_types::{Money, ProviderTraits, Resources, Size};
+use loadline_types::{Money, ProviderCapabilities, Resources, Size};
 
-use crate::BuiltIn;
+use crate::BuiltInSizes;
 use crate::pools::capacity;
 
 pub(super) const SIZE_LABEL: &str = "kubernetes.civo.com/civo-node-size";
@@ -100,8 +100,8 @@ fn mib_by_rule(ram: u32) -> i64 {
 }
 
 /// The labels that tell a node's region, and its limit on volumes, are learned from real nodes.
-pub(super) fn conventions() -> ProviderTraits {
-    ProviderTraits {
+pub(super) fn conventions() -> ProviderCapabilities {
+    ProviderCapabilities {
         provider: "Civo".to_owned(),
         pool_label: Some("kubernetes.civo.com/civo-node-pool".to_owned()),
         unshared_labels: vec![SIZE_LABEL.to_owned()],
@@ -110,15 +110,15 @@ pub(super) fn conventions() -> ProviderTraits {
         quota_by_size: true,
         reboots_first: true,
         cloud_autoscaler_deployment: Some("cluster-autoscaler".to_owned()),
-        ..ProviderTraits::default()
+        ..ProviderCapabilities::default()
     }
 }
 
-pub(super) fn built_in() -> BuiltIn {
+pub(super) fn built_in() -> BuiltInSizes {
     let sizes = KNOWN_SIZES.map(|(name, cpus, ram, disk_gib, gpus, _)| {
         Hardware { name, cpus, memory_mib: ram * GIB, disk_gib, gpus }.size()
     });
-    BuiltIn { conventions: conventions(), sizes: sizes.into(), priced_on: "2026", own_daemons: None }
+    BuiltInSizes { conventions: conventions(), sizes: sizes.into(), priced_on: "2026", own_daemons: None }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{Machine, MachineState, NodePool, ProviderTraits, Size};
+use loadline_types::{Machine, MachineState, NodePool, ProviderCapabilities, Size};
 
 use super::management::{
     AnnotationEdits, DELETE_MARK, MachineDeployment, MachineObject, Management, Rollout, SKIP_DRAIN,
@@ -96,7 +96,11 @@ impl<M: Management> ClusterApi<M> {
             bounds: deployment.bounds,
             machines: deployment.machines.iter().map(|it| it.read(deployment.is_leaving(it))).collect(),
             hands_off: deployment.hands_off.clone(),
-            shrink_blocker: deployment.shrink_blocker(),
+            template: deployment.template.clone(),
+            shrink_blocker: deployment.shrink_blocker().or_else(|| {
+                let is_short = deployment.staying().count() < deployment.replicas as usize;
+                is_short.then(|| "it has fewer machines than it wants".to_owned())
+            }),
         }
     }
 
@@ -173,7 +177,7 @@ impl<M: Management> ClusterApi<M> {
 
 #[async_trait]
 impl<M: Management> Provider for ClusterApi<M> {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         self.management.sizes().await
     }
 

@@ -12,7 +12,7 @@ use kube::{
     core::{ApiResource, GroupVersionKind},
 };
 use loadline_kube::client::{ApiClient, ApiError, ClientOptions, Collection, MANAGER, ObjectPath, encoded, parse};
-use loadline_types::{Cluster, ProviderTraits, Size};
+use loadline_types::{Cluster, ProviderCapabilities, Size};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::Instant};
 
@@ -120,7 +120,7 @@ impl ManagementCluster {
 
 #[async_trait]
 impl Management for ManagementCluster {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let (mut conventions, mut sizes) = (conventions(), Vec::new());
         for deployment in self.all("MachineDeployment").await? {
             let template = self.template_status(&deployment.spec["template"]["spec"]["infrastructureRef"]).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use loadline_types::{Labels, ProviderTraits, Size, Taint};
+use loadline_types::{Labels, ProviderCapabilities, Size, Taint};
 
 use crate::CloudError;
 
@@ -18,7 +18,7 @@ pub type AnnotationEdits = BTreeMap<&'static str, Option<String>>;
 /// Each write names the resource version that the object must still have, and is a `Conflict` otherwise.
 #[async_trait]
 pub trait Management: Send + Sync {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError>;
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
 
     /// The MachineDeployments are read first, so that their versions are no newer than the rest.
     async fn list(&self) -> Result<Listing, CloudError>;
@@ -50,6 +50,8 @@ pub struct MachineDeployment {
     pub hands_off: Option<String>,
     /// Cluster Autoscaler's.
     pub bounds: Option<(u32, u32)>,
+    /// A hash of what its next Machine is made from.
+    pub template: String,
     /// What it declares of its Nodes.
     pub labels: Labels,
     pub taints: Vec<Taint>,

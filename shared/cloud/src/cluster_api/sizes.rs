@@ -1,7 +1,7 @@
 //! Works out what the nodes of a MachineDeployment will be like, before it has one.
 
 use loadline_types::{
-    AttachLimits, Labels, ProviderTraits, Resources, Size, Taint, keys, printable, quantity::Quantity,
+    AttachLimits, Labels, ProviderCapabilities, Resources, Size, Taint, keys, printable, quantity::Quantity,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,14 +21,14 @@ const RESERVED_MEMORY: i64 = 100 << 20;
 const USABLE_MEMORY_PERCENT: i64 = 92;
 const USABLE_DISK_PERCENT: i64 = 85;
 
-pub fn conventions() -> ProviderTraits {
-    ProviderTraits {
+pub fn conventions() -> ProviderCapabilities {
+    ProviderCapabilities {
         provider: "Cluster API".to_owned(),
         monthly_hours: 730,
         adopts_only: true,
         cannot_reboot: true,
         count_falls_first: true,
-        ..ProviderTraits::default()
+        ..ProviderCapabilities::default()
     }
 }
 

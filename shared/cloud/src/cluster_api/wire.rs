@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Labels, printable};
+use loadline_types::{Labels, digest, printable};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -131,6 +131,10 @@ fn deployment(
         rollout: is_rolling.then_some(if on_delete { Rollout::OnDelete } else { Rollout::RollingUpdate }),
         hands_off,
         bounds: bound(BOUNDS[0]).zip(bound(BOUNDS[1])),
+        template: format!(
+            "{:x}",
+            digest(&["infrastructureRef", "bootstrap"].map(|it| &object.spec["template"]["spec"][it]))
+        ),
         labels,
         taints,
         machines,

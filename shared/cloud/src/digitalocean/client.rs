@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use loadline_state::Order;
-use loadline_types::{Machine, NodePool, ProviderTraits, Size};
+use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -70,7 +70,7 @@ impl DigitalOcean {
         Ok(Response(reply.kubernetes_cluster, token))
     }
 
-    async fn fetch_sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn fetch_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let Response(cluster, _) = self.cluster(CallKind::Read).await?;
         let (claimed_brands, region) = (cluster.claimed_brands(), cluster.region);
         let options = Request::read(&["kubernetes", "options"], "kubernetes:read and actions:read");
@@ -150,7 +150,7 @@ impl DigitalOcean {
 
 #[async_trait]
 impl Provider for DigitalOcean {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         self.price_list.get(self.fetch_sizes()).await
     }
 

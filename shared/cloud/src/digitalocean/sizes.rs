@@ -1,9 +1,9 @@
 //! The allocatable resources, labels and built-in prices of DigitalOcean's sizes.
 
-use loadline_types::{Labels, Money, ProviderTraits, Resources, Size, Taint, TaintEffect, is_spot};
+use loadline_types::{Labels, Money, ProviderCapabilities, Resources, Size, Taint, TaintEffect, is_spot};
 
 use crate::pools::capacity;
-use crate::{BuiltIn, OwnDaemons};
+use crate::{BuiltInSizes, OwnDaemons};
 
 const MONTHLY_HOURS: u32 = 672;
 const GIB: u32 = 1024;
@@ -130,12 +130,12 @@ fn mib_after_daemons(ram: u32) -> u32 {
     }
 }
 
-pub(super) fn conventions(region: Option<&str>) -> ProviderTraits {
+pub(super) fn conventions(region: Option<&str>) -> ProviderCapabilities {
     // Volumes are pinned to the plain key.
     let keys = ["region", "topology.kubernetes.io/region"];
     let labels: Labels =
         region.iter().flat_map(|region| keys.map(|key| (key.to_owned(), (*region).to_owned()))).collect();
-    ProviderTraits {
+    ProviderCapabilities {
         provider: "DigitalOcean".to_owned(),
         labels,
         pool_label: Some("doks.digitalocean.com/node-pool".to_owned()),
@@ -147,11 +147,11 @@ pub(super) fn conventions(region: Option<&str>) -> ProviderTraits {
         monthly_hours: MONTHLY_HOURS,
         keeps_a_fixed_node: true,
         least_billed: (loadline_types::Period::secs(60), Money::from_millionths(10_000)),
-        ..ProviderTraits::default()
+        ..ProviderCapabilities::default()
     }
 }
 
-pub(super) fn built_in() -> BuiltIn {
+pub(super) fn built_in() -> BuiltInSizes {
     let hours = i64::from(MONTHLY_HOURS);
     let plain = PLAIN.map(|(name, cpus, ram, disk_gib, dollars)| {
         // The API gives hourly prices to five places.
@@ -168,7 +168,7 @@ pub(super) fn built_in() -> BuiltIn {
     let requests = [(Resources::CPU, DAEMON_MILLICORES), (Resources::MEMORY, i64::from(DAEMON_MIB) << 20)];
     let (known_by, common) = (&["csi-do-node", "do-node-agent"], &["cilium", "kube-proxy"]);
     let own_daemons = Some(OwnDaemons { known_by, common, requests: Resources::from_iter(requests) });
-    BuiltIn { conventions: conventions(None), sizes, priced_on: "autumn 2026", own_daemons }
+    BuiltInSizes { conventions: conventions(None), sizes, priced_on: "autumn 2026", own_daemons }
 }
 
 #[cfg(test)]

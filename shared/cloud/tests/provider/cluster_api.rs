@@ -130,6 +130,7 @@ async fn no_count_is_lowered_while_the_controllers_could_choose_the_machine() {
     fixture.emulator.remove_node(last).unwrap();
     eventually(async || (fixture.web_pool().await?.machine(last)?.state == MachineState::Deleting).then_some(())).await;
     assert!(matches!(delete_first(&fixture).await, Err(CloudError::Conflict(_))));
+    assert!(fixture.web_pool().await.unwrap().shrink_blocker.is_some(), "no node is drained in vain");
 
     patch(
         &fixture,

@@ -137,7 +137,12 @@ fn device_claims(spec: &PodSpec, status: &PodStatus) -> Vec<DeviceClaim> {
         let template = filled(&entry.resource_claim_template_name);
         DeviceClaim { claim: claim.map(bounds::clipped), template: template.map(bounds::clipped) }
     };
-    list(&spec.resource_claims).iter().take(MAX_DEVICE_CLAIMS).map(claim).collect()
+    // The scheduler makes this claim where a DeviceClass serves an extended resource that the pod requests.
+    let implied = status
+        .extended_resource_claim_status
+        .as_ref()
+        .map(|made| DeviceClaim { claim: Some(bounds::clipped(&made.resource_claim_name)), template: None });
+    list(&spec.resource_claims).iter().take(MAX_DEVICE_CLAIMS).map(claim).chain(implied).collect()
 }
 
 /// Applies the API server's defaults, which changes nothing for a pod that has them already.

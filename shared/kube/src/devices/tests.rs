@@ -133,3 +133,14 @@ fn a_shared_claim_counts_once_and_is_unsupported_until_one_pod_is_left() {
     fixture.observe(Observation::Gone(Kind::Pod, "default/b".into()));
     assert_eq!(fixture.asks("a", GPU), (1, ""));
 }
+
+#[test]
+fn the_claim_that_the_scheduler_makes_for_an_extended_resource_takes_its_devices() {
+    let mut fixture = Fixture::new();
+    fixture.set(DeviceKind::Claim, "default/made", claim(json!({ "deviceClassName": GPU, "count": 2 })));
+    let status = json!({ "extendedResourceClaimStatus": { "resourceClaimName": "made", "requestMappings": [] } });
+    let raw = json!({ "metadata": { "name": "old" }, "spec": { "nodeName": "n", "containers": [] }, "status": status });
+    let (pod, shape) = convert::pod(&serde_json::from_value(raw).unwrap()).unwrap();
+    fixture.observe(Observation::Pod(pod.into(), shape.into()));
+    assert_eq!(fixture.asks("old", GPU), (2, ""));
+}

@@ -36,7 +36,7 @@ pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Opt
 mod tests {
     use std::sync::Arc;
 
-    use loadline_types::{NodePool, Object, Pool, ProviderTraits, Size};
+    use loadline_types::{NodePool, Object, Pool, ProviderCapabilities, Size};
 
     use super::*;
     use crate::finding::Level;
@@ -48,7 +48,7 @@ mod tests {
         };
         let system = NodePool { name: "system".into(), size: "small".into(), target: 2, ..NodePool::default() };
         let inventory = CloudInventory {
-            conventions: ProviderTraits { monthly_hours: 100, ..ProviderTraits::default() },
+            conventions: ProviderCapabilities { monthly_hours: 100, ..ProviderCapabilities::default() },
             sizes: [size("small", "0.25"), size("large", "2")].into(),
             node_pools: [("system".to_owned(), Arc::new(system))].into(),
             ..CloudInventory::default()

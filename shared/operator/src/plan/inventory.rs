@@ -3,30 +3,35 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
-use loadline_cloud::{BuiltIn, DEFAULT_PROVIDER, PROVIDERS, built_in_keys, provider_of_nodes};
+use loadline_cloud::{BuiltInSizes, DEFAULT_PROVIDER, PROVIDERS, built_in_keys, provider_of_nodes};
 use loadline_types::{
-    CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderTraits, Size, Taint,
-    is_spot, keys,
+    CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderCapabilities, Size,
+    Taint, is_spot, keys,
 };
 
 const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 
-pub(super) fn provider(name: &str) -> anyhow::Result<BuiltIn> {
+pub(super) fn provider(name: &str) -> anyhow::Result<BuiltInSizes> {
     loadline_cloud::built_in(name).with_context(|| {
         format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", built_in_keys())
     })
 }
 
 /// The provider that the nodes name, else the default.
-pub(super) fn provider_of(cluster: &Cluster) -> BuiltIn {
+pub(super) fn provider_of(cluster: &Cluster) -> BuiltInSizes {
     let known = provider_of_nodes(cluster).into_iter().chain([DEFAULT_PROVIDER]).find_map(|provider| provider.built_in);
-    known.map_or_else(BuiltIn::default, |built_in| built_in())
+    known.map_or_else(BuiltInSizes::default, |built_in| built_in())
 }
 
 /// Builds the inventory, and adds to the cluster the `CapacityPool`s that a plan assumes.
-pub(super) fn build(cluster: &mut Cluster, provider: BuiltIn, with_built_in: bool, all_nodes: bool) -> CloudInventory {
+pub(super) fn build(
+    cluster: &mut Cluster,
+    provider: BuiltInSizes,
+    with_built_in: bool,
+    all_nodes: bool,
+) -> CloudInventory {
     let mut inventory = CloudInventory { conventions: provider.conventions, ..CloudInventory::default() };
     if with_built_in {
         inventory.sizes = provider.sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
@@ -69,7 +74,7 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
 }
 
 /// A node pool is assumed to set the labels and taints that all its nodes have, and that nothing else explains.
-fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderTraits) -> NodePool {
+fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderCapabilities) -> NodePool {
     let mut labels = shared_labels(nodes.iter().copied());
     let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
     let size = size_labels.find_map(|key| labels.get(key)).cloned();

@@ -1,7 +1,7 @@
 //! Compares what the cloud has made with what loadline assumes of it. All of it is pure.
 
 use loadline_state::Order;
-use loadline_types::{AttachLimits, Labels, Node, NodePool, Period, ProviderTraits, Resources, Size, keys};
+use loadline_types::{AttachLimits, Labels, Node, NodePool, Period, ProviderCapabilities, Resources, Size, keys};
 
 use crate::finding::Finding;
 
@@ -38,7 +38,13 @@ pub(super) fn first_sight(order: &Order, node: &Node) -> Finding {
 }
 
 /// The labels that a plan counts on a new node to have.
-pub(super) fn labels(order: &Order, size: &Size, conventions: &ProviderTraits, machine: &str, node: &Node) -> Finding {
+pub(super) fn labels(
+    order: &Order,
+    size: &Size,
+    conventions: &ProviderCapabilities,
+    machine: &str,
+    node: &Node,
+) -> Finding {
     let mut expected = conventions.labels.clone();
     expected.extend(size.labels.clone().into_iter().chain(order.labels.clone()));
     expected.extend(conventions.pool_label.clone().map(|key| (key, order.node_pool.clone())));
@@ -72,7 +78,7 @@ pub(super) fn allocatable(size: &Size, node: &Node) -> Finding {
 }
 
 /// `None` if nothing is assumed.
-pub(super) fn volumes(conventions: &ProviderTraits, limits: &AttachLimits) -> Option<Finding> {
+pub(super) fn volumes(conventions: &ProviderCapabilities, limits: &AttachLimits) -> Option<Finding> {
     let (driver, assumed) = conventions.attach_limits.iter().next()?;
     Some(match limits.get(driver) {
         Some(real) if real >= assumed => Finding::ok("volumes", format!("the node can attach {real}")),
@@ -116,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_node_must_have_its_taint_from_the_start_and_every_label_that_a_plan_counts_on() {
-        let conventions = ProviderTraits { pool_label: Some("pool".into()), ..ProviderTraits::default() };
+        let conventions = ProviderCapabilities { pool_label: Some("pool".into()), ..ProviderCapabilities::default() };
         let node = Node { labels: [("pool".to_owned(), "other".to_owned())].into(), ..Node::default() };
         assert_eq!(first_sight(&order(), &node).level, Level::Wrong);
         let found = labels(&order(), &Size::default(), &conventions, "1", &node).found;
@@ -135,7 +141,7 @@ mod tests {
         assert_eq!([899, 900, 901].map(level), [Level::Wrong, Level::Ok, Level::Ok]);
 
         let conventions =
-            ProviderTraits { attach_limits: [("csi".to_owned(), 15)].into(), ..ProviderTraits::default() };
+            ProviderCapabilities { attach_limits: [("csi".to_owned(), 15)].into(), ..ProviderCapabilities::default() };
         let level = |limit| volumes(&conventions, &[("csi".to_owned(), limit)].into()).unwrap().level;
         assert_eq!([7, 15].map(level), [Level::Wrong, Level::Ok]);
         assert_eq!(timing("it", Period::secs(61), ("it", Period::mins(1))).level, Level::Wrong);

@@ -8,7 +8,7 @@ use kube::{Api, Client};
 use loadline_cloud::Provider;
 use loadline_kube::convert;
 use loadline_state::{Order, Periods, machines_among};
-use loadline_types::{Money, Node, Period, ProviderTraits, Size, Taint, counted, is_spot};
+use loadline_types::{Money, Node, Period, ProviderCapabilities, Size, Taint, counted, is_spot};
 use tokio::time::Instant;
 
 use super::scratch::{LABEL, NODES, retried};
@@ -30,7 +30,7 @@ pub struct Options {
 pub struct Verification {
     pub(super) cloud: Arc<dyn Provider>,
     pub(super) client: Client,
-    pub(super) conventions: ProviderTraits,
+    pub(super) conventions: ProviderCapabilities,
     pub(super) size: Size,
     pub(super) order: Order,
     pub(super) periods: Periods,
@@ -125,7 +125,7 @@ fn choose_size(sizes: Vec<Size>, named: Option<&str>) -> Result<Size> {
 }
 
 /// The most that the nodes cost if they run for `time`.
-fn most_cost(conventions: &ProviderTraits, hourly: Money, time: Period) -> Money {
+fn most_cost(conventions: &ProviderCapabilities, hourly: Money, time: Period) -> Money {
     let hour = Period::mins(60).as_millis();
     let billed = if conventions.bills_by_hour { (time.as_millis() + hour - 1) / hour * hour } else { time.as_millis() };
     let (least_time, least) = conventions.least_billed;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cloud::{Cloud, Machine, Pool, ProviderTraits, Taint};
+use super::cloud::{Cloud, CloudRules, Machine, Pool, Taint};
 use super::limits::RateLimitStatus;
 
 pub(crate) struct Call {
@@ -40,7 +40,7 @@ pub(crate) struct NodeIdentity {
 }
 
 pub(crate) trait Dialect: Send + Sync {
-    fn traits(&self) -> &'static ProviderTraits;
+    fn rules(&self) -> &'static CloudRules;
     fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity;
     /// What the machine has cost so far, in millionths of a dollar.
     fn charge(&self, machine: &Machine, until: Timestamp) -> u64;

@@ -95,7 +95,7 @@ impl Emulator {
             kubernetes,
             runtime: handle.clone(),
             downtime: Mutex::default(),
-            cloud: Cloud::new(settings, dialect.traits(), Instant::now())?.into(),
+            cloud: Cloud::new(settings, dialect.rules(), Instant::now())?.into(),
             faults: Mutex::default(),
             limiter: Mutex::default(),
             records: Mutex::default(),

@@ -25,7 +25,7 @@ use loadline_journal::Clock;
 use loadline_manifests::BudgetRule;
 use loadline_types::{
     Cluster, DisruptionBudget, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, PodRole,
-    ProviderTraits, Shape, Size, Timestamp, keys,
+    ProviderCapabilities, Shape, Size, Timestamp, keys,
 };
 use tokio::sync::Notify;
 
@@ -47,7 +47,7 @@ pub struct World {
     tally: Tally,
     billed_until: Timestamp,
     clock: Clock,
-    pub conventions: ProviderTraits,
+    pub conventions: ProviderCapabilities,
     pub sizes: Vec<Size>,
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
@@ -73,7 +73,7 @@ pub struct World {
 pub(crate) struct SharedWorld(Arc<Mutex<World>>);
 
 impl SharedWorld {
-    pub(crate) fn new(clock: Clock, conventions: ProviderTraits, sizes: Vec<Size>) -> Self {
+    pub(crate) fn new(clock: Clock, conventions: ProviderCapabilities, sizes: Vec<Size>) -> Self {
         Self(Arc::new(Mutex::new(World {
             behaviour: Behaviour::default(),
             cluster: Cluster::default(),

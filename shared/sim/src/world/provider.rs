@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
 use loadline_state::Order;
-use loadline_types::{NodePool, ProviderTraits, Resources, Size};
+use loadline_types::{NodePool, ProviderCapabilities, Resources, Size};
 
 use super::{Call, Fault, SharedWorld, World};
 
@@ -96,7 +96,7 @@ impl SharedWorld {
 
 #[async_trait]
 impl Provider for SharedWorld {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.lock();
         Ok((world.conventions.clone(), world.sizes.clone()))
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_types::{MachineState, NodePool, ProviderTraits, Size, Timestamp, WaitReason};
+use loadline_types::{MachineState, NodePool, ProviderCapabilities, Size, Timestamp, WaitReason};
 
 use super::Unfilled;
 use crate::{NodeTermination, Role, State, TerminationStep, event::EventPosition};
@@ -35,8 +35,8 @@ impl State {
         self.replan_unordered_purchases("a service has started since it was planned", at);
     }
 
-    pub(crate) fn on_sizes(&mut self, conventions: &ProviderTraits, sizes: &[Size]) {
-        // A node pool keeps its name when its template changes, and its next nodes are then unlike the last.
+    pub(crate) fn on_sizes(&mut self, conventions: &ProviderCapabilities, sizes: &[Size]) {
+        // A node pool that states another capacity has other nodes from now on.
         for size in sizes.iter().filter(|_| conventions.adopts_only) {
             if self.inventory.sizes.get(&size.name).is_some_and(|known| known != size && !known.capacity.is_empty()) {
                 self.inventory.forget_size(&size.name);
@@ -63,7 +63,7 @@ impl State {
         let abandoned = self.cloud.unfilled.get(&pool.name).is_some_and(|unfilled| unfilled.abandoned);
         let (unlisted, before) = (pool.count().unlisted, before.unwrap_or_default());
         if self.inventory.conventions.adopts_only {
-            self.learn_from_linked_nodes(pool, &before);
+            self.learn_from_linked_nodes(pool, &before, at.now);
         }
         if unlisted == 0 {
             self.cloud.unfilled.remove(&pool.name);

@@ -85,7 +85,7 @@ impl Disruption {
     pub fn awaits_eviction_dry_run(&self) -> bool {
         !self.eviction_dry_run_passed
             && !self.started
-            && self.reason.is_voluntary()
+            && self.reason.removes_healthy_node()
             && self.terminations.iter().any(|it| it.candidate.pods > 0)
     }
 

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_types::{
-    KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, ProviderTraits, RepairStep, Shape,
+    KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, ProviderCapabilities, RepairStep, Shape,
     ShapeId, Size, encoded_len,
 };
 use serde::{Deserialize, Serialize};
@@ -130,7 +130,7 @@ pub enum Event {
 
     // The cloud.
     Sizes {
-        conventions: ProviderTraits,
+        conventions: ProviderCapabilities,
         sizes: Vec<Size>,
     },
     #[serde(rename = "CloudPoolSeen")]

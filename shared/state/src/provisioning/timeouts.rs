@@ -1,4 +1,6 @@
-//! When a purchase times out. Every stage has its limit here.
+//! When a purchase, which is the provisioning of one node, times out. Every stage has its limit here.
+//!
+//! The names of stages and of periods are stored in journals and settings. The table says what each means.
 
 use loadline_types::{Period, ScaleUp, Timestamp};
 
@@ -8,20 +10,22 @@ use crate::{Role, State};
 impl State {
     /// When the purchase has been at its stage for too long.
     ///
-    /// | Stage | Limit | Then |
-    /// |---|---|---|
-    /// | `Proposed` | quota-gate's `periods.approval` | quota-gate refuses it |
-    /// | `Approved` | `periods.approval` | scaler-executor fails it, and its pods are planned again |
-    /// | `Ordering` | Its order's: [`OpenOrder::times_out_at`] | Its order fails, once no earlier call can take effect |
-    /// | `Placed` | The pool's `scaleUp.timeout` | scaler-executor fails it, and deletes its machine if it has one |
-    /// | `Steering` | `periods.hold` | Its node is uncordoned, and its pods are left to the scheduler |
-    /// | `Landing` | `periods.landing` | It is delivered, and its pods that are still pending are planned again |
-    /// | `WouldDo` | None | It stays until it is not needed, a pool changes, or the dry run ends |
+    /// | Stage | It waits for | Limit | Then |
+    /// |---|---|---|---|
+    /// | `Proposed` | quota-gate's approval | `periods.approval` | quota-gate's `verdict.rs` refuses it |
+    /// | `Approved` | An order to the cloud | `periods.approval` | `orders.rs` fails it, and its pods are planned again |
+    /// | `Ordering` | The cloud's answer | [`OpenOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect |
+    /// | `Placed` | A ready Node; the order is placed | The pool's `scaleUp.timeout` | `arrivals.rs` fails it, and deletes its machine |
+    /// | `Steering` | loadline to bind its pods | `periods.hold`, the longest cordon | `arrivals.rs` leaves its pods to the scheduler |
+    /// | `Landing` | Its pods to be scheduled | `periods.landing` | `arrivals.rs` ends it, and pods that are still pending are planned again |
+    /// | `WouldDo` | Nothing: this is a dry run | None | It stays until it is not needed, a pool changes, or the dry run ends |
+    ///
+    /// The last three files are in `services/scaler-executor/src/decide`.
     ///
     /// A late `Placed` purchase arrives after all if its node runs pods, or is for `minNodes` and lacks only its
     /// devices. `Placed` and `Landing` time out only while the watch cache is fresh.
     ///
-    /// What no purchase awaits gets `scaleUp.timeout` too: a count, in [`Self::unfilled_is_overdue_at`], and a machine
+    /// What no purchase awaits gets `scaleUp.timeout` too: a target size that the cloud does not reach, in [`Self::unfilled_is_overdue_at`], and a machine
     /// with no Node, in the sizer's `sweep.rs`.
     pub fn purchase_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let periods = self.periods(Role::ScalerExecutor);
@@ -46,6 +50,7 @@ impl State {
     }
 
     /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
+    /// `periods.doubt` is how long a call to the cloud may take to show.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
         purchase.since + self.periods(Role::ScalerExecutor).doubt
     }

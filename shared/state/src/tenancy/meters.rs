@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_types::{
-    CloudInventory, Cluster, Money, Node, NodePool, Period, ProviderTraits, Readiness, Timestamp,
+    CloudInventory, Cluster, Money, Node, NodePool, Period, ProviderCapabilities, Readiness, Timestamp,
     tenant::{Payers, TenantId},
 };
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ pub(super) struct Meters {
     pub(super) dirty: BTreeSet<String>,
 }
 
-fn ids<'a>(node: &'a Node, conventions: &ProviderTraits) -> impl Iterator<Item = &'a str> {
+fn ids<'a>(node: &'a Node, conventions: &ProviderCapabilities) -> impl Iterator<Item = &'a str> {
     node.provider_id.as_deref().into_iter().chain(conventions.machine_label.as_ref().and_then(|key| node.label(key)))
 }
 
@@ -74,7 +74,7 @@ impl Meters {
         }
     }
 
-    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, conventions: &ProviderTraits) {
+    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, conventions: &ProviderCapabilities) {
         if let Some(old) = old {
             self.touch_node(&old.name);
             for id in ids(old, conventions) {
@@ -91,7 +91,7 @@ impl Meters {
     }
 
     /// The label that names a node's machine may be learned after the nodes.
-    pub(super) fn relink(&mut self, cluster: &Cluster, conventions: &ProviderTraits) {
+    pub(super) fn relink(&mut self, cluster: &Cluster, conventions: &ProviderCapabilities) {
         self.node_by_id.clear();
         cluster.nodes.values().for_each(|node| self.node_changed(None, Some(node), conventions));
         self.dirty.extend(self.all.keys().cloned());
@@ -230,7 +230,7 @@ impl Meter {
 
     /// When billing starts: at once in a cloud that bills by the hour, and elsewhere when the node is ready, or once
     /// was.
-    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &ProviderTraits) -> Option<Timestamp> {
+    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &ProviderCapabilities) -> Option<Timestamp> {
         if conventions.bills_by_hour {
             return Some(self.created.unwrap_or(ledger.now).min(ledger.now));
         }

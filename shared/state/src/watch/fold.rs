@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_types::{Kind, MachineIndex, Node, NodePool, Object, Timestamp, WaitReason, keys};
+use loadline_types::{Kind, MachineIndex, Node, NodePool, Object, Readiness, Timestamp, WaitReason, keys};
 
 use crate::{Role, State, event::EventPosition};
 
@@ -91,6 +91,7 @@ impl State {
 
     /// A node reports its allocatable resources as soon as it registers.
     fn on_node_seen(&mut self, node: &Arc<Node>, at: EventPosition) {
+        let was_ready = self.health().get(&node.name).is_some_and(|health| health.was_ready);
         self.track_health(node);
         self.learn_gained_labels(node, at);
         if !self.cloud.abandoned().is_empty()
@@ -105,17 +106,23 @@ impl State {
         if is_newly_linked || known.as_ref().is_none_or(|known| known.allocatable != node.allocatable) {
             self.inventory.learn(node);
         }
-        let is_new = is_newly_linked || known.as_ref().is_none_or(|known| known.readiness != node.readiness);
+        let has_started = node.readiness == Readiness::Ready && (is_newly_linked || !was_ready);
         if self.inventory.conventions.adopts_only
-            && (is_new || known.is_some_and(|known| known.labels != node.labels || known.taints != node.taints))
+            && (has_started || known.is_some_and(|known| known.labels != node.labels || known.taints != node.taints))
             && let Some(name) = self.inventory.pool_of(node).map(|node_pool| node_pool.name.clone())
         {
-            self.inventory.learn_template(&self.cluster, &name, is_new);
+            self.inventory.learn_template(&self.cluster, &name, has_started && node.is_new(at.now));
         }
     }
 
     /// Where only its machine tells a Node's node pool, the Node may be known first.
-    pub(crate) fn learn_from_linked_nodes(&mut self, pool: &NodePool, before: &NodePool) {
+    pub(crate) fn learn_from_linked_nodes(&mut self, pool: &NodePool, before: &NodePool, now: Timestamp) {
+        // A node pool keeps its name when its template changes, and its next nodes are then unlike the last.
+        let is_remade =
+            (&pool.template, &pool.labels, &pool.taints) != (&before.template, &before.labels, &before.taints);
+        if is_remade && pool.name == before.name {
+            self.inventory.forget_size(&pool.name);
+        }
         let ids = |pool: &'_ NodePool| -> BTreeSet<String> {
             pool.machines.iter().filter_map(|machine| machine.provider_id.clone()).collect()
         };
@@ -126,7 +133,67 @@ impl State {
         linked.sort_by_key(|node| node.created);
         linked.iter().for_each(|node| self.inventory.learn(node));
         if !linked.is_empty() {
-            self.inventory.learn_template(&self.cluster, &pool.name, true);
+            let has_new_node = linked.iter().any(|node| node.readiness == Readiness::Ready && node.is_new(now));
+            self.inventory.learn_template(&self.cluster, &pool.name, has_new_node);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use loadline_types::{Machine, Period, Resources, Taint};
+
+    use super::*;
+
+    fn see_node(state: &mut State, readiness: Readiness, taints: &[&str], minute: i64) {
+        let node = Node {
+            name: "n".into(),
+            provider_id: Some("id".into()),
+            created: Some(Timestamp(0)),
+            readiness,
+            taints: taints.iter().map(|key| Taint::no_schedule(key, "")).collect(),
+            allocatable: [(Resources::CPU, 2), (Resources::MEMORY, 2)].into_iter().collect(),
+            ..Node::default()
+        };
+        state.on_node_seen(&node.into(), at(minute));
+    }
+
+    fn at(minute: i64) -> EventPosition {
+        EventPosition { role: Role::NodeHealth, seq: 1, now: Timestamp(0) + Period::mins(minute) }
+    }
+
+    fn see_pool(state: &mut State, template: &str) {
+        state.inventory.conventions.adopts_only = true;
+        let machines = vec![Machine { provider_id: Some("id".into()), ..Machine::default() }];
+        let pool = NodePool {
+            name: "web".into(),
+            size: "web".into(),
+            template: template.into(),
+            machines,
+            ..NodePool::default()
+        };
+        state.on_node_pool_seen(&pool.into(), at(0));
+    }
+
+    fn taints(state: &State) -> Vec<&str> {
+        state.inventory.node_templates["web"].taints.iter().map(|taint| taint.key.as_str()).collect()
+    }
+
+    #[test]
+    fn only_a_node_that_has_just_started_teaches_a_taint_and_a_new_template_is_learned_anew() {
+        let mut state = State::default();
+        see_pool(&mut state, "one");
+        see_node(&mut state, Readiness::Ready, &["gpu"], 1);
+        for readiness in [Readiness::Ready, Readiness::NotReady, Readiness::Ready] {
+            see_node(&mut state, readiness, &["gpu", "maintenance"], 2);
+        }
+        assert_eq!((taints(&state), state.inventory.measured.len()), (vec!["gpu"], 1));
+        see_pool(&mut state, "two");
+        assert!(state.inventory.node_templates.is_empty() && state.inventory.measured.is_empty());
+
+        let mut installed_later = State::default();
+        see_pool(&mut installed_later, "one");
+        see_node(&mut installed_later, Readiness::Ready, &["maintenance"], 600);
+        assert_eq!(taints(&installed_later), [""; 0]);
     }
 }

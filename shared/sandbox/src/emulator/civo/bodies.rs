@@ -35,7 +35,7 @@ pub(super) fn cluster(cloud: &Cloud) -> Value {
         "cluster_type": "k3s",
         "kubeconfig": secret("kubeconfig"),
         "num_target_nodes": 1,
-        "target_nodes_size": cloud.traits.system_size,
+        "target_nodes_size": cloud.rules.system_size,
         "conditions": [],
         "installed_applications": [{ "name": "db", "configuration": { "PASSWORD": secret("application") } }],
         "required_pools": required.collect::<Value>(),
@@ -116,7 +116,7 @@ pub(super) fn sizes(cloud: &Cloud) -> Value {
         })
     };
     let others = NOT_FOR_KUBERNETES.iter().map(|(product, size)| (*product, size));
-    others.chain(cloud.traits.sizes.iter().map(|size| ("Kubernetes", size))).map(size).collect()
+    others.chain(cloud.rules.sizes.iter().map(|size| ("Kubernetes", size))).map(size).collect()
 }
 
 pub(super) fn quota(cloud: &Cloud) -> Value {

@@ -13,13 +13,13 @@ use serde_json::json;
 pub(crate) use self::constants::REGION;
 pub use self::constants::SECRET_MARK;
 use self::routes::coded;
-use super::cloud::{Cloud, Machine, MachineState, Pool, ProviderTraits, Taint};
+use super::cloud::{Cloud, CloudRules, Machine, MachineState, Pool, Taint};
 use super::dialect::{Call, Dialect, NodeIdentity, Reply, whole_seconds};
 use super::limits::RateLimitStatus;
 
 pub(super) struct Civo;
 
-static TRAITS: ProviderTraits = ProviderTraits {
+static RULES: CloudRules = CloudRules {
     sizes: &sizes::SIZES,
     system_size: Some("g4s.kube.small"),
     drains: false,
@@ -33,8 +33,8 @@ static TRAITS: ProviderTraits = ProviderTraits {
 };
 
 impl Dialect for Civo {
-    fn traits(&self) -> &'static ProviderTraits {
-        &TRAITS
+    fn rules(&self) -> &'static CloudRules {
+        &RULES
     }
 
     fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity {

@@ -119,7 +119,7 @@ fn in_cluster(cloud: &mut Cloud, call: &Call, path: &[&str]) -> Answer {
 
 fn create_pool(cloud: &mut Cloud, write: Write) -> Answer {
     let (Some(name), Some(size)) = (write.id, write.size) else { return Err(invalid("id and size are required")) };
-    if cloud.traits.sizes.iter().all(|known| known.name != size) {
+    if cloud.rules.sizes.iter().all(|known| known.name != size) {
         return Err(missing("database_size_not_found"));
     }
     refuse_while_scaling(cloud)?;

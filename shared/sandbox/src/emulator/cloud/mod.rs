@@ -36,7 +36,7 @@ pub(crate) struct Reboot {
 }
 
 /// How one cloud treats pools and machines, where clouds differ.
-pub(crate) struct ProviderTraits {
+pub(crate) struct CloudRules {
     pub sizes: &'static [Size],
     /// The size of the pool that it starts with. `None` if controllers make the pools and their machines.
     pub system_size: Option<&'static str>,
@@ -56,7 +56,7 @@ pub(crate) struct Cloud {
     pub cluster_id: String,
     pub created_at: Timestamp,
     pub settings: Settings,
-    pub traits: &'static ProviderTraits,
+    pub rules: &'static CloudRules,
     pub pools: Vec<Pool>,
     pub deleted: Vec<Machine>,
     pub reboots: Vec<Reboot>,
@@ -72,12 +72,12 @@ pub(crate) struct Cloud {
 
 impl Cloud {
     /// Starts with a running node that takes no ordinary pods, since a cluster must have a worker.
-    pub(crate) fn new(settings: Settings, traits: &'static ProviderTraits, now: Instant) -> Result<Self, Refusal> {
+    pub(crate) fn new(settings: Settings, rules: &'static CloudRules, now: Instant) -> Result<Self, Refusal> {
         let mut cloud = Self {
             cluster_id: uuid::Uuid::new_v4().to_string(),
             created_at: Timestamp::now(),
             settings: Settings { boot: Duration::ZERO, ..Settings::default() },
-            traits,
+            rules,
             pools: Vec::new(),
             deleted: Vec::new(),
             reboots: Vec::new(),
@@ -89,7 +89,7 @@ impl Cloud {
             next_number: rand::random_range(400_000..4_000_000_000) * 100_000 + 1,
             named: BTreeMap::new(),
         };
-        if let Some(size) = traits.system_size {
+        if let Some(size) = rules.system_size {
             cloud.create_pool(PoolSpec::system(size))?;
         }
         cloud.advance(now);
@@ -105,7 +105,7 @@ impl Cloud {
     pub(crate) fn in_quota(&self) -> impl Iterator<Item = &'static Size> {
         let lingers = |machine: &&Machine| {
             let gone_for = machine.deleted_at.and_then(|at| Timestamp::now().duration_since(at).try_into().ok());
-            self.traits.frees_quota_late && gone_for.is_none_or(|time: Duration| time < self.settings.quota_freed_after)
+            self.rules.frees_quota_late && gone_for.is_none_or(|time: Duration| time < self.settings.quota_freed_after)
         };
         self.machines().chain(self.deleted.iter().rev().take_while(lingers)).map(|machine| machine.lifecycle.size)
     }
@@ -127,7 +127,7 @@ impl Cloud {
     }
 
     pub(crate) fn size_named(&self, name: &str) -> Result<&'static Size, Refusal> {
-        let size = self.traits.sizes.iter().find(|size| size.name == name);
+        let size = self.rules.sizes.iter().find(|size| size.name == name);
         size.ok_or_else(|| Refusal::Invalid(format!("invalid size {name:?}")))
     }
 
@@ -138,7 +138,7 @@ impl Cloud {
             return Err(Refusal::Invalid("a new pool needs a count of at least 1".to_owned()));
         }
         self.admit(&mut spec, &PoolSpec::default(), size)?;
-        let id = if self.traits.names_are_ids { spec.name.clone() } else { uuid::Uuid::new_v4().to_string() };
+        let id = if self.rules.names_are_ids { spec.name.clone() } else { uuid::Uuid::new_v4().to_string() };
         self.pools.push(Pool { id: id.clone(), spec, machines: Vec::new(), deleting: false, size });
         self.reconcile_count(self.pools.len() - 1);
         Ok(id)
@@ -166,7 +166,7 @@ impl Cloud {
         pool.deleting = true;
         pool.spec.count = 0;
         for machine in pool.machines.iter_mut().filter(|machine| machine.removal.is_none()) {
-            machine.remove(Removal::PoolDeleted, self.traits.drains, self.now);
+            machine.remove(Removal::PoolDeleted, self.rules.drains, self.now);
         }
         self.changed = true;
         Ok(())
@@ -186,7 +186,7 @@ impl Cloud {
             self.ensure_a_worker_remains(|_, machine| machine.id == id)?;
         }
         let pool = &mut self.pools[index];
-        pool.machines[position].remove(why, drain && self.traits.drains, self.now);
+        pool.machines[position].remove(why, drain && self.rules.drains, self.now);
         if lowers_count && self.settings.count_falls_late {
             pool.machines[position].lifecycle.lowers_count_when_gone = true;
         } else if lowers_count {
@@ -222,7 +222,7 @@ impl Cloud {
                 pool.spec.count = pool.spec.count.saturating_sub(machine.lifecycle.lowers_count_when_gone.into());
                 self.deleted.push(machine);
             }
-            if self.deleted.len() > deleted_before && self.traits.system_size.is_some() {
+            if self.deleted.len() > deleted_before && self.rules.system_size.is_some() {
                 self.reconcile_count(index);
             }
         }
@@ -239,7 +239,7 @@ impl Cloud {
     /// Checks a change from `old` to `spec`, and brings the count within the autoscaler's bounds.
     fn admit(&self, spec: &mut PoolSpec, old: &PoolSpec, size: &Size) -> Result<(), Refusal> {
         spec.validate()?;
-        let unique = self.settings.refuse_duplicate_names || self.traits.names_are_ids;
+        let unique = self.settings.refuse_duplicate_names || self.rules.names_are_ids;
         if spec.name != old.name && unique && self.pool_named(&spec.name).is_ok() {
             return Err(Refusal::Invalid(format!("a node pool named {:?} already exists", spec.name)));
         }
@@ -279,9 +279,9 @@ impl Cloud {
         let wanted = pool.spec.count.saturating_sub(terminating_in_count(pool)) as usize;
         let mut present: Vec<_> = pool.machines.iter_mut().filter(|machine| machine.counts()).collect();
         let missing = wanted.saturating_sub(present.len());
-        present.sort_by_key(|machine| ((self.traits.removal_priority)(machine), std::cmp::Reverse(machine.number)));
+        present.sort_by_key(|machine| ((self.rules.removal_priority)(machine), std::cmp::Reverse(machine.number)));
         for machine in present.into_iter().skip(wanted) {
-            machine.remove(Removal::LowerCount, self.traits.drains, self.now);
+            machine.remove(Removal::LowerCount, self.rules.drains, self.now);
         }
         for position in (0..).take(missing) {
             self.add_machine(index, position);
@@ -293,7 +293,7 @@ impl Cloud {
         // The name must fit a label.
         let stem = format!("{:.57}", self.pools[pool].spec.name);
         let nth = *self.named.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let name = format!("{stem}-{}", (self.traits.name_suffix)(self.next_number, nth));
+        let name = format!("{stem}-{}", (self.rules.name_suffix)(self.next_number, nth));
         let machine = Machine::new(
             (&self.pools[pool].spec.name, self.pools[pool].size),
             self.next_number,

@@ -16,7 +16,7 @@ use serde_json::json;
 pub(super) use self::api::forward;
 pub(super) use self::controllers::start;
 pub(super) use self::crds::crds;
-use super::cloud::{Cloud, Gpus, Machine, Pool, ProviderTraits, Size, Taint};
+use super::cloud::{Cloud, CloudRules, Gpus, Machine, Pool, Size, Taint};
 use super::dialect::{Call, Dialect, NodeIdentity, Reply};
 use super::limits::RateLimitStatus;
 
@@ -48,7 +48,7 @@ static SIZES: [Size; 5] = [
     Size { gpus: Some(Gpus { vendor: "nvidia", model: "L4", count: 2 }), ..size("gpu", 8, 32, 900_000) },
 ];
 
-static TRAITS: ProviderTraits = ProviderTraits {
+static RULES: CloudRules = CloudRules {
     sizes: &SIZES,
     system_size: None,
     drains: true,
@@ -75,8 +75,8 @@ pub(super) fn kubeconfig(url: &str, token: &str) -> String {
 }
 
 impl Dialect for ClusterApi {
-    fn traits(&self) -> &'static ProviderTraits {
-        &TRAITS
+    fn rules(&self) -> &'static CloudRules {
+        &RULES
     }
 
     /// No label names the MachineDeployment, and the instance type is the infrastructure's own word.

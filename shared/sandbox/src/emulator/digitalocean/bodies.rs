@@ -123,7 +123,7 @@ pub(super) fn options(cloud: &Cloud) -> Value {
     json!({
         "regions": [{ "name": REGION_NAME, "slug": REGION }],
         "versions": [{ "kubernetes_version": slug.split('-').next(), "slug": slug, "supported_features": [] }],
-        "sizes": cloud.traits.sizes.iter().map(|size| json!({ "name": size.name, "slug": size.name })).collect::<Value>(),
+        "sizes": cloud.rules.sizes.iter().map(|size| json!({ "name": size.name, "slug": size.name })).collect::<Value>(),
     })
 }
 

@@ -10,13 +10,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use self::bodies::{REGION, version};
-use super::cloud::{Cloud, Machine, Pool, ProviderTraits, Refusal, Taint};
+use super::cloud::{Cloud, CloudRules, Machine, Pool, Refusal, Taint};
 use super::dialect::{Call, Dialect, NodeIdentity, Reply, whole_seconds};
 use super::limits::{RateLimitStatus, Window};
 
 pub(super) struct DigitalOcean;
 
-static TRAITS: ProviderTraits = ProviderTraits {
+static RULES: CloudRules = CloudRules {
     sizes: &sizes::SIZES,
     system_size: Some("s-1vcpu-2gb"),
     drains: true,
@@ -29,8 +29,8 @@ static TRAITS: ProviderTraits = ProviderTraits {
 };
 
 impl Dialect for DigitalOcean {
-    fn traits(&self) -> &'static ProviderTraits {
-        &TRAITS
+    fn rules(&self) -> &'static CloudRules {
+        &RULES
     }
 
     fn identity(&self, pool: &Pool, machine: &Machine) -> NodeIdentity {

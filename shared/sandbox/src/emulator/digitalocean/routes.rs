@@ -40,7 +40,7 @@ pub(super) fn answer(cloud: &mut Cloud, call: &Call) -> Answer {
         ("GET", ["kubernetes", "options"]) => reply(200, "options", bodies::options(cloud)),
         ("GET", ["account"]) => reply(200, "account", bodies::account(cloud)),
         ("GET", ["sizes"]) => {
-            let sizes = [&NOT_FOR_KUBERNETES].into_iter().chain(cloud.traits.sizes).collect();
+            let sizes = [&NOT_FOR_KUBERNETES].into_iter().chain(cloud.rules.sizes).collect();
             page(cloud, call, "sizes", sizes, |size| bodies::size(cloud, size))
         }
         ("GET", ["droplets"]) => {

@@ -5,7 +5,7 @@ use loadline_cloud::{
     CloudError,
     cluster_api::{AnnotationEdits, Listing, MachineDeployment, MachineObject, Management, Rollout},
 };
-use loadline_types::{Machine, MachineState, NodePool, ProviderTraits, Size};
+use loadline_types::{Machine, MachineState, NodePool, ProviderCapabilities, Size};
 
 use crate::{Call, World, world::SharedWorld};
 
@@ -54,7 +54,7 @@ impl World {
 
 #[async_trait]
 impl Management for InMemory {
-    async fn sizes(&self) -> Result<(ProviderTraits, Vec<Size>), CloudError> {
+    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.0.lock();
         let sizes = world.sizes.iter().filter(|size| world.pools.contains_key(&size.name));
         Ok((world.conventions.clone(), sizes.map(|size| Size { price: None, ..size.clone() }).collect()))

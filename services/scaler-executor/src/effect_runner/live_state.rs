@@ -7,7 +7,7 @@ use std::sync::Arc;
 use loadline_state::State;
 use loadline_types::{Kind, Node, Object, Pod, Resources, Shape};
 
-pub(super) fn overlay(state: &mut State, mut node: Node, pods: &[(Pod, Shape)]) {
+pub(super) fn apply_live_node(state: &mut State, mut node: Node, pods: &[(Pod, Shape)]) {
     let with_devices = |pod: &Pod| {
         let cached = state.cluster.pod(&pod.key).filter(|it| it.uid == pod.uid && !pod.device_claims.is_empty())?;
         state.cluster.shape(cached.shape)

@@ -24,7 +24,7 @@ pub(super) fn surging_pods(state: &State, disruption: &Disruption) -> BTreeSet<K
     pods.filter(is_displaced).filter(surges).map(|pod| pod.key.clone()).collect()
 }
 
-pub(super) async fn vet(cluster: &dyn KubeWriter, disruption: &Disruption, surging: &BTreeSet<Key>) -> Result<Event> {
+pub(super) async fn run(cluster: &dyn KubeWriter, disruption: &Disruption, surging: &BTreeSet<Key>) -> Result<Event> {
     let id = disruption.id;
     for node in disruption.terminations.iter().filter_map(|termination| termination.candidate.node.as_deref()) {
         let pods = cluster.pods_on(node).await?;
