@@ -36,10 +36,14 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
     world.existing_pool(PoolSpec { labels, ..PoolSpec::new("zone-b", "medium", 0) }).await;
     let is_arm = async || world.journal.state().inventory.sizes.get("arm").is_some_and(|size| !size.labels.is_empty());
     world.eventually("its template has a status", is_arm).await;
-    let stated =
-        json!({ "sizes": [{ "name": "large", "labels": { "node.kubernetes.io/instance-type": "vm-large" } }] });
+    // Only a catalogue tells this one's label.
+    let labels = [("disk".to_owned(), "ssd".to_owned())].into();
+    world.existing_pool(PoolSpec { labels, ..PoolSpec::new("ssd", "large", 0) }).await;
+    let annotations = json!({ "capacity.cluster-autoscaler.kubernetes.io/labels": null });
+    world.kube.patch("MachineDeployment", "ssd", json!({ "metadata": { "annotations": annotations } })).await;
+    let stated = json!({ "sizes": [{ "name": "ssd", "labels": { "disk": "ssd" } }] });
     world.kube.create(json!({ "kind": "SizeCatalog", "metadata": { "name": "stated" }, "spec": stated })).await;
-    let adopt = ["small", "medium", "large", "arm", "zone-b"];
+    let adopt = ["small", "medium", "large", "arm", "zone-b", "ssd"];
     let eager = json!({ "policy": "WhenEmpty", "after": "1s", "atOnce": 4 });
     world.kube.create(pool("general", json!({ "adopt": adopt, "scaleDown": eager }))).await;
 
@@ -47,7 +51,7 @@ async fn the_cheapest_machine_deployment_that_fits_grows_from_zero_and_goes_back
         ("web", filling("web", 1), "small"),
         ("port", filling("port", 1).selecting(keys::ARCH, "arm64"), "arm"),
         ("zonal", filling("zonal", 1).selecting(ZONE, "b"), "zone-b"),
-        ("big", workload("big", 1, "6", "4Gi").selecting(keys::SIZE, "vm-large"), "large"),
+        ("big", workload("big", 1, "6", "4Gi").selecting("disk", "ssd"), "ssd"),
     ];
     for (app, deployment, cheapest) in apps.clone() {
         world.kube.create(deployment).await;

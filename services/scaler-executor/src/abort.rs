@@ -15,7 +15,8 @@
 //! | Just before the reboot | [`before_reboot`], [`pod_blocks_reboot`] |
 //! | After the delete | [`delete_refused`], then [`check_deleted`] at each decision |
 //!
-//! While scale-down is blocked, the clean-up of a failed purchase is postponed, not aborted.
+//! While scale-down is blocked, the clean-up of a failed purchase is postponed, not aborted. So is a drain,
+//! for as long as [`suspended_until`] says.
 //!
 //! Three reasons live elsewhere:
 //!
@@ -60,6 +61,16 @@ impl TimedCheck {
 }
 
 // At each decision, from the journal's state.
+
+/// Until when a drain is suspended, and not aborted, because an observer's new leader has yet to list the cluster.
+/// Otherwise every upgrade and restart would waste the evictions so far.
+pub(crate) fn suspended_until(state: &State, disruption: &Disruption, now: Timestamp) -> Option<Timestamp> {
+    let has_other_blocker =
+        state.is_dry_run() || state.pause(now).is_some() || state.cloud().upgrading() || now < state.no_removal_until();
+    let timeout = state.settings(Role::ScalerExecutor).periods.drain;
+    let stalls = disruption.terminations.iter().map(|termination| termination.stalls_at(timeout)).max()?;
+    (disruption.started && state.all_fresh_until().is_none() && !has_other_blocker && now < stalls).then_some(stalls)
+}
 
 pub(crate) fn check_disruption(
     state: &State,

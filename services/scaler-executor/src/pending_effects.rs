@@ -144,11 +144,13 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let unvetted =
         state.disruptions().values().filter(|disruption| disruption.awaits_eviction_dry_run() && !disruption.dry_run);
     pending_effects.extend(unvetted.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
+    let is_suspended = state.all_fresh_until().is_none();
     for disruption in state.disruptions().values().filter(|disruption| disruption.started) {
         for termination in &disruption.terminations {
             let Some(node) = &termination.candidate.node else { continue };
             in_use.insert(node);
             match termination.step {
+                step if is_suspended && step < TerminationStep::Deleting => {}
                 TerminationStep::Chosen if !state.pending_untaint().contains(node) => {
                     pending_effects.push(in_node_queue(
                         Effect::Taint(termination.candidate.machine.clone(), node.clone()),
@@ -170,10 +172,11 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
                 _ => {}
             }
         }
-        if disruption
-            .terminations
-            .iter()
-            .any(|termination| matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied))
+        if !is_suspended
+            && disruption
+                .terminations
+                .iter()
+                .any(|termination| matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied))
         {
             pending_effects.push(in_drain_queue(Effect::Drain(disruption.id), disruption));
         }

@@ -32,6 +32,10 @@ pub(super) fn advance(context: &mut ExecutorContext<'_>) {
             context.wake_at(until);
             continue;
         }
+        if let Some(until) = abort::suspended_until(state, disruption, context.now) {
+            context.wake_at(Some(until));
+            continue;
+        }
         let awaits_replacements = !disruption.started && has_open_replacements(state, disruption);
         let check = abort::check_disruption(state, disruption, awaits_replacements, &*managed_by_others, context.now);
         context.wake_at(check.deadline);

@@ -181,3 +181,15 @@ async fn a_delete_that_never_gets_a_clear_answer_is_given_up_and_the_node_is_rel
     assert!(sim.event_message("RemovalCalledOff").contains("no clear answer"));
     sim.finish();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_outlasts_a_restart_of_every_service() {
+    let mut sim = two_nodes_of(Shape { grace_seconds: 240, ..shape(1_000, 100) }).await;
+    sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
+    sim.restart_all();
+    sim.until(HOUR, |world| world.machines().len() == 2).await;
+    let records = sim.records();
+    let count = |wanted: fn(&Event) -> bool| records.iter().flat_map(|it| &it.events).filter(|it| wanted(it)).count();
+    assert_eq!([count(|it| matches!(it, Event::Remove(_))), count(|it| matches!(it, Event::Aborted { .. }))], [1, 0]);
+    sim.finish();
+}
