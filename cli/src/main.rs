@@ -17,10 +17,6 @@ use self::cli::Cli;
 /// For bad input, and for work that could not be done. 1 is kept for a check that ran and found a fault.
 const FAILED: u8 = 2;
 
-/// glibc keeps a freed copy of the state in the arena of each thread that ever made one: 100 MiB at 150,000 pods.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 // At least two threads, so that a long decision cannot keep a lease from being renewed.
 #[tokio::main(worker_threads = 4)]
 async fn main() -> ExitCode {

@@ -1,8 +1,15 @@
 //! Every reason for which scaler-executor aborts a disruption, or the termination of one of its nodes.
 //!
 //! Each function is pure and gives the reason as a sentence. Its caller gathers the inputs and records the event:
-//! `decide/disruptions.rs` at each decision, and otherwise a file of `effect_runner`. A pod is *released* when it is
-//! detached from its ReplicaSet, so that its successor starts first. A *dead* node is one that was not ready.
+//! `decide/disruptions.rs` at each decision, and otherwise `eviction_dry_run.rs`, `drain.rs` or `cloud/terminate.rs`
+//! of `effect_runner`.
+//!
+//! - A `pool` is a `CapacityPool`, and a `node_pool` is one of the cloud's groups of machines that it manages.
+//! - A pod is *released* when it is detached from its ReplicaSet, so that its successor starts first.
+//! - A *dead* node was not ready. `Sick` replaces an unhealthy node, and `NeverStarted` deletes a machine that never
+//!   became a usable node.
+//! - The `scale_down_blocker` is a stale watch cache, a pause, a cloud's upgrade, or the wait after an upgrade, an
+//!   outage or a reset of the journal. `managed_by_others` tells of a node pool that another autoscaler has.
 //!
 //! | When | Checks, in order |
 //! |---|---|

@@ -21,7 +21,7 @@ pub trait Provider: Send + Sync {
         Ok(None)
     }
 
-    /// Makes the pool that the order names, with its size, labels and taints, and `to` nodes.
+    /// Makes the node pool that the order names, with its size, labels and taints. `order.to` is its target size.
     async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError>;
 
     /// Sets an absolute count, and nothing else. The pool that comes back has that target.

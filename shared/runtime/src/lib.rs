@@ -12,3 +12,8 @@ pub use self::{
     services::{ROLES, is_optional, logics},
     supervisor::serve,
 };
+
+/// glibc keeps a freed copy of the state in the arena of each thread that ever made one. This is not in the binary's
+/// crate, which is built without optimisation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

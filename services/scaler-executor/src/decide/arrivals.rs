@@ -1,6 +1,7 @@
 //! Follows each ordered machine until its pods are bound to its node, or the purchase fails.
 //!
 //! [`State::purchase_times_out_at`] has the time limit of each stage, and says what happens when it runs out.
+//! A failure of the kind `Size` backs that size off. A `Void` one blames nothing, and its pods are planned again.
 
 use std::sync::Arc;
 
