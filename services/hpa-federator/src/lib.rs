@@ -24,7 +24,7 @@ impl Service for HpaFederator {
     type Effect = Effect;
 
     const ROLE: Role = Role::HpaFederator;
-    const LOGIC: u32 = 2;
+    const LOGIC: u32 = 3;
     const READS_PODS: bool = false;
 
     fn decide(state: &State, now: Timestamp) -> Decision {

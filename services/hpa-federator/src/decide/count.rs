@@ -53,9 +53,17 @@ impl Reconciler<'_> {
         let recommendations: Vec<Recommendation> =
             scaling.providers.iter().zip(&timelines).map(recommendation).collect();
 
+        // Unlike a metric that cannot be read just now, this lasts until someone edits the autoscaler.
+        let invalid = scaling.providers.iter().zip(&timelines).find_map(|(provider, timeline)| {
+            let why =
+                timeline.as_ref().err().filter(|_| matches!(provider.source, Source::Cron(_) | Source::Invalid(_)))?;
+            Some(format!("the provider {} is invalid: {why}", provider.name))
+        });
+
         match (&conflict, &paused, &winner) {
             (Some(why), ..) => self.set_condition(keys::ACTIVE, false, "Conflict", why),
             (_, Some(why), _) => self.set_condition(keys::ACTIVE, false, "ScalingPaused", why),
+            _ if let Some(why) = invalid => self.set_condition(keys::ACTIVE, false, "InvalidProvider", why),
             (.., None) => self.set_condition(keys::ACTIVE, false, "NoValidPortraitValue", "no provider has a value"),
             (.., Some(name)) => self.set_condition(keys::ACTIVE, true, "ValidPortraitValue", format!("{name} decides")),
         }

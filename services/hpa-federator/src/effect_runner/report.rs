@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The reasons of `ScalingActive` that need an operator's attention.
-const WARNING_REASONS: [&str; 3] = ["Conflict", "TargetNotFound", "WriteFailed"];
+const WARNING_REASONS: [&str; 4] = ["Conflict", "InvalidProvider", "TargetNotFound", "WriteFailed"];
 
 /// The reason of the Event that says that a mode does not work.
 fn not_working_reason(autoscaler: &AutoscalerState) -> &'static str {

@@ -142,7 +142,7 @@ fn field(name: &str, text: &str, min: usize, max: usize, names: &[&str]) -> Resu
         Some((first..=last).step_by(step).fold(0, |set, member| set | 1_u64 << member))
     };
     text.split(',').try_fold(0, |set, text| {
-        part(text).map(|members| set | members).ok_or_else(|| format!("{text:?} is not a {name} from {min} to {max}"))
+        part(text).map(|members| set | members).ok_or_else(|| format!("{text:?} is no {name} from {min} to {max}"))
     })
 }
 

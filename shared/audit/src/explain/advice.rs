@@ -51,12 +51,16 @@ pub(super) fn for_keep(keep: &KeepCause) -> Option<&'static str> {
         KeepReason::MinNodes => "lower the pool's `minNodes`.",
         KeepReason::Policy => "change the pool's `scaleDown`.",
         KeepReason::Protected => "remove the annotation that is named.",
-        KeepReason::DisruptionBudget => "loosen the PodDisruptionBudget, or give its workload another replica.",
+        KeepReason::DisruptionBudget => {
+            "loosen that PodDisruptionBudget; under `minAvailable`, another replica helps too."
+        }
         KeepReason::UnmanagedPod => {
             "give the pod a controller, or the annotation cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"."
         }
         KeepReason::LocalStorage => "move the data, or for an emptyDir, set the pool's `scaleDown.evictEmptyDir`.",
-        KeepReason::Reserved => "withdraw the demand, or lower the pool's `headroom`.",
+        KeepReason::Reserved => {
+            "withdraw the demand, or lower the pool's `headroom`. A demand `workload-NAME` is an autoscaler's, for a rise within its `leadSeconds`."
+        }
         KeepReason::Unsupported => "evict the pod that is named by hand.",
         KeepReason::Unavailable => "uncordon the node, fix it, or run `loadline node remove`.",
         KeepReason::Waiting => WAITING,

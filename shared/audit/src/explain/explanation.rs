@@ -66,6 +66,12 @@ pub async fn ask(source: &Source, subject: &Subject, at: Option<Timestamp>) -> R
                 pods: Vec::new(),
             })
         }
+        (Ok(mut explanation), _)
+            if !source.is_file() && at.is_some_and(|at| at > loadline_journal::Clock::System.now()) =>
+        {
+            explanation.notes.push("That time has not come yet, so this is how it stands now.".to_owned());
+            Ok(explanation)
+        }
         (explained, _) => explained,
     }
 }

@@ -83,8 +83,16 @@ pub(super) fn status(scaler: &AutoscalerState) -> (String, Option<String>) {
         }
         _ => None,
     };
+    let wants = format!("Its autoscaler wants {}", counted(scaling_decision.desired as usize, "replica"));
+    let proposals = &scaling_decision.recommendations;
+    if let Some((name, why)) = proposals.iter().find_map(|it| Some((&it.name, it.error.as_ref()?))) {
+        let outcome = format!("{wants}. Its provider {name} fails: {why}.");
+        return (outcome, advice.or(Some(format!("fix the provider {name}."))));
+    }
     let by = scaling_decision.winner.as_ref().map(|winner| format!(", by {winner}")).unwrap_or_default();
-    (format!("Its autoscaler wants {}{by}.", counted(scaling_decision.desired as usize, "replica")), advice)
+    let next = proposals.iter().filter_map(|it| Some((it.until?, &it.name))).min();
+    let next = next.map(|(at, name)| format!(" The provider {name} changes next at {at}.")).unwrap_or_default();
+    (format!("{wants}{by}.{next}"), advice)
 }
 
 /// Each replica count that was considered, priced by its pods' share of the size that suits them best.

@@ -90,3 +90,11 @@ fn metrics_that_fail_stop_the_scale_down_at_the_end_of_a_window() {
     assert_eq!(world.advance_to("19:00:00").replicas(), 20);
     assert_eq!(world.read(Ok(8)).replicas(), 8);
 }
+
+#[test]
+fn a_window_that_cannot_be_read_shows_in_the_condition() {
+    let world = World::new(4, json!({ "providers": [window(8, 30, 4), fixed(1)[0]] }));
+    let active = format!("{:?}", world.status.conditions);
+    assert!(active.contains("InvalidProvider") && active.contains("is no hour from 0 to 23"), "{active}");
+    assert_eq!(world.replicas(), 4);
+}
