@@ -28,11 +28,15 @@ fn workers(install: &Install) -> Vec<Machine> {
 }
 
 async fn buy_two_nodes(install: &Install, sizes: &str) {
-    let field = if install.cloud().provider() == Provider::ClusterApi { "adopt" } else { "sizes" };
+    // An adopted node pool's nodes do not get the pool's label.
+    let (field, web) = match install.cloud().provider() {
+        Provider::ClusterApi => ("adopt", filling("web", 2)),
+        _ => ("sizes", filling("web", 2).in_pool("general")),
+    };
     let eager = json!({ field: [sizes], "scaleDown": { "policy": "WhenEmpty", "after": "1s" } });
     install.create(pool("general", eager)).await.unwrap();
     let apart = json!([{ "containerPort": 80, "hostPort": 80 }]);
-    let mut web = Value::from(filling("web", 2).in_pool("general").with_container("ports", apart));
+    let mut web = Value::from(web.with_container("ports", apart));
     web["metadata"]["namespace"] = "default".into();
     install.create(web).await.unwrap();
     install.ready_pods("default", 2).await;

@@ -166,7 +166,7 @@ mod tests {
     fn a_bad_expression_says_what_is_wrong() {
         for (text, cause) in [
             ("0 0 0 * * *", "6 fields"),
-            ("60 * * * *", "\"60\" is not a minute"),
+            ("60 * * * *", "\"60\" is no minute"),
             ("*/0 * * * *", "minute"),
             ("0 9-5 * * *", "hour"),
             ("0 0 1, * *", "day"),

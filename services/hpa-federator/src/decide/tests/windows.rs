@@ -93,8 +93,8 @@ fn metrics_that_fail_stop_the_scale_down_at_the_end_of_a_window() {
 
 #[test]
 fn a_window_that_cannot_be_read_shows_in_the_condition() {
-    let world = World::new(4, json!({ "providers": [window(8, 30, 4), fixed(1)[0]] }));
-    let active = format!("{:?}", world.status.conditions);
-    assert!(active.contains("InvalidProvider") && active.contains("is no hour from 0 to 23"), "{active}");
+    let mut world = World::new(4, json!({ "providers": [window(8, 30, 4), fixed(1)[0]] }));
+    let active = world.condition(keys::ACTIVE);
+    assert!(active.reason == "InvalidProvider" && active.message.contains("is no hour from 0 to 23"), "{active:?}");
     assert_eq!(world.replicas(), 4);
 }
