@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_state::{Event, OpId};
+use loadline_state::{Event, ForecastUse, OpId};
 use loadline_types::{MachineState, Node, Period, Timestamp};
 
 use super::setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB};
@@ -67,7 +67,12 @@ impl InvariantChecker {
             let wanted = lately.fold(self.wanted, |most, (_, wanted)| most.max(*wanted));
             let staying = self.staying(&world);
             let is_rolling = world.tally().rolled_out.get(SOLO_SIZE).is_some_and(|until| now < *until + MAX_CAUSE_AGE);
-            if staying > wanted as usize && !is_rolling {
+            // A schedule that lasts for hours gets nodes on a forecast, beyond those that its pods need.
+            let records = sim.records();
+            let is_forecast = |event: &&Event| matches!(event, Event::Buy(buy) if buy.pool == SOLO && buy.forecast == Some(ForecastUse::Room));
+            let recent = records.iter().filter(|record| now < record.now + MAX_CAUSE_AGE);
+            let forecast = recent.flat_map(|record| &record.events).filter(is_forecast).count();
+            if staying > wanted as usize + forecast && !is_rolling {
                 self.violations
                     .insert(format!("bought twice: {staying} nodes for {wanted} pods, at {}", now - self.began));
             }

@@ -20,6 +20,11 @@ fn every_promise_holds_in_the_second_hundred_schedules() {
 }
 
 #[test]
+fn on_cluster_api_a_delete_that_a_wiped_journal_has_forgotten_cannot_land_late() {
+    all_hold(739..740);
+}
+
+#[test]
 fn a_schedule_repeats_exactly() {
     for number in (0..8).chain([1_351]) {
         let story = play(number, None).unwrap().story;

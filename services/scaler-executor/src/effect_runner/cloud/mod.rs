@@ -28,6 +28,9 @@ pub(super) struct CloudCall {
     other_autoscaler: bool,
     machine_label: Option<String>,
     count_falls_first: bool,
+    /// Set if this list ends the wait for the calls that a lost journal has forgotten: since when, and the adopted node
+    /// pools that they could still reach.
+    forgotten_calls: Option<(Timestamp, Vec<String>)>,
     pools: BTreeMap<String, Arc<NodePool>>,
     /// Whether the cloud was upgrading, or why it did not answer; `None` before the first list.
     cloud_status: Option<Result<bool, String>>,
@@ -53,6 +56,8 @@ impl CloudCall {
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.conventions.machine_label.clone(),
             count_falls_first: state.inventory.conventions.count_falls_first,
+            forgotten_calls: (cloud.unknown_calls_until().filter(|until| *until <= context.clock.now()))
+                .map(|until| (until, state.cluster.pools.values().flat_map(|pool| pool.adopt.clone()).collect())),
             pools: state.inventory.node_pools.clone(),
             cloud_status: cloud.last_error().cloned().map(Err).or(known.then_some(Ok(cloud.upgrading()))),
             events: Vec::new(),
@@ -186,6 +191,11 @@ impl CloudCall {
         let mut snapshot = self.provider.list_node_pools().await?;
         self.ownership.check(&snapshot).await?;
         snapshot.pools.iter_mut().for_each(|pool| pool.autoscaled |= self.other_autoscaler);
+        if let Some((since, adopted)) = &self.forgotten_calls {
+            for pool in snapshot.pools.iter().filter(|it| adopted.contains(&it.name) && it.why_left_alone().is_none()) {
+                self.cancel_writes(pool, None, *since).await?;
+            }
+        }
         Ok(snapshot)
     }
 
