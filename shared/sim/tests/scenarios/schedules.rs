@@ -20,8 +20,9 @@ fn every_promise_holds_in_the_second_hundred_schedules() {
 }
 
 #[test]
-fn on_cluster_api_a_delete_that_a_wiped_journal_has_forgotten_cannot_land_late() {
+fn on_cluster_api_no_delete_lands_late_after_a_wiped_journal_or_a_lapsed_lease() {
     all_hold(739..740);
+    all_hold(7_639..7_640);
 }
 
 #[test]

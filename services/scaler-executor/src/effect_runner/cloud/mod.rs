@@ -201,8 +201,12 @@ impl CloudCall {
 
     /// An error means that it is worth another try before the operation, begun at `since`, is given up.
     async fn cancel_writes(&self, pool: &NodePool, machine: Option<&str>, since: Timestamp) -> Result<(), CloudError> {
-        if !self.may_write() {
+        if self.dry_run {
             return Ok(());
+        }
+        // The lease may be renewed in time for the result to be recorded, which must not happen without the fence.
+        if !self.lease.is_valid() {
+            return Err(CloudError::Conflict("The lease has run out.".to_owned()));
         }
         match self.provider.cancel_writes(pool, machine).await {
             Err(CloudError::Denied(_) | CloudError::Refused(_)) => Ok(()),
