@@ -11,13 +11,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use loadline_formats::{Draft, hash};
 use loadline_journal::{
-    Chain, Clock, Draft, JetStreamLog, JournalWriter, Log, Logic, Nats, NatsConfig, NoEffects, Replay, Runner, Start,
+    Chain, Clock, JetStreamLog, JournalWriter, Log, Logic, Nats, NatsConfig, NoEffects, Replay, Runner, Start,
 };
+// The services' allocator.
+use loadline_runtime as _;
 use loadline_sandbox::Process;
 use loadline_state::{Basis, DecisionKind, Event, Record, Role, Service, Settings, State};
 use loadline_types::{Key, Kind, Node, Object, Period, Placement, Pod, Resources, Shape, Timestamp};
-use sha2::{Digest, Sha256};
 use sizer::Sizer;
 use tokio_util::sync::CancellationToken;
 
@@ -108,7 +110,7 @@ async fn main() -> Result<ExitCode> {
 /// Writes as the services would, and keeps the state.
 struct Author<'a> {
     log: &'a JetStreamLog,
-    pens: BTreeMap<Role, Box<dyn JournalWriter>>,
+    writers: BTreeMap<Role, Box<dyn JournalWriter>>,
     state: State,
     now: Timestamp,
 }
@@ -122,7 +124,7 @@ fn shape(index: usize) -> Shape {
 impl<'a> Author<'a> {
     /// A listed cluster of so many pods, thirty to a node.
     async fn new(log: &'a JetStreamLog, pods: usize, now: Timestamp) -> Result<Self> {
-        let mut author = Self { log, pens: BTreeMap::new(), state: State::default(), now };
+        let mut author = Self { log, writers: BTreeMap::new(), state: State::default(), now };
         let labels =
             |node: usize| (0..12).map(|key| (format!("example.com/label-{key}"), format!("value-{node}"))).collect();
         let node = |index| Node { name: format!("node-{index}"), labels: labels(index), ..Node::default() };
@@ -158,17 +160,17 @@ impl<'a> Author<'a> {
 
     async fn write(&mut self, role: Role, basis: Option<Basis>, events: Vec<Event>) -> Result<()> {
         let draft = Draft { now: self.now, basis, events: events.clone(), trace: None };
-        match self.pens.get_mut(&role) {
+        match self.writers.get_mut(&role) {
             Some(journal_writer) => journal_writer.append(draft).await?,
-            None => drop(self.pens.insert(role, self.log.become_leader(role, &|| draft.clone()).await?)),
+            None => drop(self.writers.insert(role, self.log.become_leader(role, &|| draft.clone()).await?)),
         }
-        self.state.apply(&Record { seq: self.pens[&role].last(), role, now: self.now, basis, events });
+        self.state.apply(&Record { seq: self.writers[&role].last(), role, now: self.now, basis, events });
         Ok(())
     }
 }
 
 fn hex_of(index: usize) -> String {
-    Sha256::digest(index.to_le_bytes()).iter().map(|byte| format!("{byte:02x}")).collect()
+    hash(&index.to_le_bytes()).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Pods are replaced, a message a second; some are pending, and the real sizer answers. Returns the time a third of the
@@ -203,7 +205,7 @@ async fn churn(log: &JetStreamLog, events: usize) -> Result<Timestamp> {
 async fn decode(log: &JetStreamLog) -> Result<Duration> {
     let (began, (_, mut messages)) = (Instant::now(), log.read_all().await?);
     while let Some(stored) = messages.recv().await.transpose()? {
-        black_box((Sha256::digest(&stored.bytes), stored.decode()?));
+        black_box((hash(&stored.bytes), stored.decode()?));
     }
     Ok(began.elapsed())
 }

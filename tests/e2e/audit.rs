@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loadline_journal::{Draft, Log, Stored};
+use loadline_formats::{Draft, Stored};
+use loadline_journal::Log;
 use loadline_sandbox::{Effect, When};
 use loadline_state::{Event, Record, Role};
 use loadline_tests::{

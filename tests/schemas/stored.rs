@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, io::Read};
 
 use flate2::read::GzDecoder;
-use loadline_journal::{Checkpoint, RecordEncoder, export};
+use loadline_formats::{Checkpoint, RecordEncoder, export};
 use loadline_state::{Event, FOLD_VERSION, Record, Role, State};
 use loadline_types::Timestamp;
 use rmpv::Value;

@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use loadline_journal::{JetStreamLog, Log, LogError, Nats, Stored};
+use loadline_formats::Stored;
+use loadline_journal::{JetStreamLog, Log, LogError, Nats};
 use loadline_state::{Buy, Event, Record, Role, State};
 use loadline_types::{Timestamp, WaitReason};
 use tokio::task::JoinHandle;

@@ -45,7 +45,7 @@ fn populated(tenants: usize) -> State {
         [Event::Sizes { conventions: ProviderCapabilities::default(), sizes: vec![size] }],
     );
     write(&mut state, Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
-    let pool = Pool { adopt: vec![WORKERS.into()], ..Pool::default() };
+    let pool = Pool { adopt: vec![WORKERS.into()], max_nodes: 10_000, ..Pool::default() };
     write(&mut state, Role::PodObserver, [Event::Seen(Object::Pool(pool.into()))]);
     let mut node_pool = NodePool { name: WORKERS.into(), size: WORKERS.into(), ..NodePool::default() };
     write(&mut state, Role::ScalerExecutor, [Event::NodePoolSeen(node_pool.clone().into())]);

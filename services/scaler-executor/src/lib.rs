@@ -19,7 +19,7 @@ impl Service for ScalerExecutor {
     type Effect = Effect;
 
     const ROLE: Role = Role::ScalerExecutor;
-    const LOGIC: u32 = 4;
+    const LOGIC: u32 = 5;
 
     fn decide(state: &State, now: Timestamp) -> Decision {
         decide::decide(state, now)

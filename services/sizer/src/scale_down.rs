@@ -193,7 +193,9 @@ fn keep_reason(
     if let Some(detail) = managed_by_others(&machine.node_pool) {
         return Some(KeepCause::new(KeepReason::OtherAutoscaler, detail));
     }
-    if let Some(why) = state.inventory.node_pools.get(&machine.node_pool).and_then(|it| it.shrink_blocker.as_ref()) {
+    if let Some(why) =
+        state.inventory.node_pools.get(&machine.node_pool).and_then(|it| state.inventory.delete_blocker(it))
+    {
         let detail = format!("the node pool {} cannot shrink now because {why}", machine.node_pool);
         return Some(KeepCause::new(KeepReason::Unavailable, detail));
     }

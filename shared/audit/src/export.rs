@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use loadline_journal::export::Writer;
+use loadline_formats::export::Writer;
 use loadline_state::Event;
 
 use crate::{

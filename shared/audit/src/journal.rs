@@ -10,10 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use loadline_journal::{
-    Clock, JetStreamLog, Start, StartingState,
-    export::{Item, Reader},
-};
+use loadline_formats::export::{Item, Reader};
+use loadline_journal::{Clock, JetStreamLog, Start, StartingState};
 use loadline_operator::Connection;
 use loadline_state::State;
 use loadline_types::{Timestamp, printable};

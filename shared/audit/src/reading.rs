@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget};
-use loadline_journal::{
-    Chain, LogError, StartingState, Stored,
+use loadline_formats::{
+    Stored,
     export::{Item, Reader},
 };
+use loadline_journal::{Chain, LogError, StartingState};
 use loadline_state::{Record, State};
 use loadline_types::printable;
 use tokio::sync::mpsc;

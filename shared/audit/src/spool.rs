@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result};
-use loadline_journal::export::Reader;
+use loadline_formats::export::Reader;
 use tempfile::NamedTempFile;
 
 /// Several times the export of a full journal of the default size.

@@ -3,22 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loadline_state::{Basis, Event, Record, Role, State};
+use loadline_formats::{Draft, Unreadable};
+use loadline_state::{Event, Record, Role, State};
 use loadline_types::{Period, Timestamp};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,
 };
-
-/// A message that has yet to be stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Draft {
-    pub now: Timestamp,
-    pub basis: Option<Basis>,
-    pub events: Vec<Event>,
-    /// A W3C `traceparent`.
-    pub trace: Option<String>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -34,10 +25,8 @@ pub enum LogError {
     Reset,
     #[error("{0}")]
     AnotherCluster(String),
-    #[error("message {seq} needs a newer loadline (reader {needs}), so this one decides nothing")]
-    TooNew { seq: u64, needs: u32 },
-    #[error("message {seq} is damaged: {why}")]
-    Damaged { seq: u64, why: String },
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
     #[error(transparent)]
     Unavailable(#[from] anyhow::Error),
 }

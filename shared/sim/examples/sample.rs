@@ -3,7 +3,7 @@
 use std::{fs::File, io::BufWriter, sync::Arc};
 
 use anyhow::{Result, bail};
-use loadline_journal::{RecordEncoder, export::Writer};
+use loadline_formats::{RecordEncoder, export::Writer};
 use loadline_sim::{
     Simulation, shape,
     week::{open, play},

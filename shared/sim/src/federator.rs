@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use hpa_federator::{HpaFederator, convert};
-use loadline_journal::{Draft, JournalWriter, LogError};
+use loadline_formats::Draft;
+use loadline_journal::{JournalWriter, LogError};
 use loadline_state::{
     Basis, DecisionKind, Event, Role, Service,
     replicas::{AutoscalerId, Presence, Reachability, ReplicaEvent, Scale, Target, Task, WorkloadInCluster},

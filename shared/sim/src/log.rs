@@ -7,7 +7,8 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loadline_journal::{Draft, Entry, JournalWriter, Lease, Log, LogError, Resumed};
+use loadline_formats::Draft;
+use loadline_journal::{Entry, JournalWriter, Lease, Log, LogError, Resumed};
 use loadline_state::{Event, Record, Role, State};
 use tokio::{
     sync::{Notify, mpsc},

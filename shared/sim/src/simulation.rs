@@ -9,9 +9,8 @@ use loadline_cloud::{
     Provider,
     cluster_api::{self, ClusterApi},
 };
-use loadline_journal::{
-    Clock, Draft, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner,
-};
+use loadline_formats::Draft;
+use loadline_journal::{Clock, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner};
 use loadline_state::{Event, Record, Role, Service, Settings, State};
 use loadline_types::{
     Catalog, NodePool, Object, Period, Pool, ProviderCapabilities, Resources, Shape, Size, Taint, Timestamp,

@@ -49,6 +49,10 @@ impl Cluster {
         self.pods.get(key).map(Arc::as_ref)
     }
 
+    pub fn shared_pod(&self, key: &Key) -> Option<Arc<Pod>> {
+        self.pods.get(key).cloned()
+    }
+
     pub fn pods(&self) -> impl ExactSizeIterator<Item = &Pod> {
         self.pods.values().map(Arc::as_ref)
     }
@@ -158,24 +162,7 @@ impl Cluster {
     /// Adds or replaces an object. A pod's shape must have come first, or it gets one that is unsupported.
     pub fn insert(&mut self, object: Object) {
         match object {
-            Object::Pod(pod) => {
-                if let Some(old) = self.pods.insert(pod.key.clone(), Arc::clone(&pod)) {
-                    self.unindex(&old);
-                }
-                let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
-                let (shape, pods) = self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0));
-                *pods += 1;
-                self.index.insert(&pod, shape);
-                if let Some(owner) = custom_owner(shape) {
-                    *self.pods_by_custom_owner.entry(owner).or_default() += 1;
-                }
-                if pod.node().is_none() {
-                    self.unbound.insert(pod.key.clone());
-                }
-                if !pod.claims.is_empty() {
-                    self.with_claims.insert(pod.key.clone());
-                }
-            }
+            Object::Pod(pod) => self.replace_pod(&pod),
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
             Object::Deployment(deployment) => drop(self.deployments.insert(deployment.key.clone(), deployment)),
@@ -216,6 +203,36 @@ impl Cluster {
             Kind::Catalog => drop(self.catalogs.remove(name)),
             Kind::Node => drop(self.nodes.remove(name)),
             Kind::NodeDrivers => drop(self.node_drivers.remove(name)),
+        }
+    }
+
+    fn replace_pod(&mut self, pod: &Arc<Pod>) {
+        fn indexed_fields(pod: &Pod) -> impl PartialEq {
+            (pod.shape, pod.node(), pod.is_ending(), pod.claims.is_empty())
+        }
+        match self.pods.insert(pod.key.clone(), Arc::clone(pod)) {
+            // Most changes are to a pod's status, which no index holds.
+            Some(old) if indexed_fields(&old) == indexed_fields(pod) => {}
+            old => {
+                old.into_iter().for_each(|old| self.unindex(&old));
+                self.index(pod);
+            }
+        }
+    }
+
+    fn index(&mut self, pod: &Pod) {
+        let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
+        let (shape, pods) = self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0));
+        *pods += 1;
+        self.index.insert(pod, shape);
+        if let Some(owner) = custom_owner(shape) {
+            *self.pods_by_custom_owner.entry(owner).or_default() += 1;
+        }
+        if pod.node().is_none() {
+            self.unbound.insert(pod.key.clone());
+        }
+        if !pod.claims.is_empty() {
+            self.with_claims.insert(pod.key.clone());
         }
     }
 
@@ -278,7 +295,7 @@ impl Cluster {
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<Object> {
         match kind {
-            Kind::Pod => self.pods.get(&name.into()).cloned().map(Object::Pod),
+            Kind::Pod => self.shared_pod(&name.into()).map(Object::Pod),
             Kind::DaemonSet => self.daemon_sets.get(&name.into()).cloned().map(Object::DaemonSet),
             Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
                 self.workloads.get(&kind.workload_key(name)?).cloned().map(Object::Workload)

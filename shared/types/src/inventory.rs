@@ -49,6 +49,9 @@ pub struct ProviderCapabilities {
     /// The count falls before a machine's deletion begins, so it never includes one that is being deleted.
     #[serde(skip_serializing_if = "is_default")]
     pub count_falls_first: bool,
+    /// An upgrade replaces one node pool's machines at a time, and only that one has a `shrink_blocker` meanwhile.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrades_by_node_pool: bool,
 }
 
 /// A group of identical machines, as the cloud reports it.
@@ -202,6 +205,13 @@ pub struct CloudInventory {
 }
 
 impl CloudInventory {
+    /// Why none of the node pool's machines can be deleted now. It follows "because".
+    pub fn delete_blocker<'a>(&self, node_pool: &'a NodePool) -> Option<&'a str> {
+        // The missing machine would absorb the lower count.
+        let is_short = self.conventions.count_falls_first && node_pool.count().unlisted > 0;
+        node_pool.shrink_blocker.as_deref().or(is_short.then_some("it has fewer machines than it wants"))
+    }
+
     /// Corrects the estimate for a node's size. Devices are kept apart, as they depend on what else is installed.
     pub fn learn(&mut self, node: &Node) {
         let Some(size) = self.size_of(node).map(str::to_owned) else { return };

@@ -7,7 +7,7 @@ mod live;
 
 use std::{path::Path, sync::Arc};
 
-use loadline_journal::{Checkpoint, RecordEncoder, export::Writer};
+use loadline_formats::{Checkpoint, RecordEncoder, export::Writer};
 use loadline_state::{Event, Record, Role, State};
 use loadline_tests::services::loadline;
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! Turns approved purchases into one order for each node pool, which sets its absolute node count.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use loadline_state::{Disruption, Event, Failure, FailureKind, Order, Purchase, Purpose, Stage, State};
 use loadline_types::{NodePool, Period, cloud_labels};
@@ -71,9 +71,8 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
-        let Some(node_pool) = state.inventory.node_pools.get(name).filter(|it| it.why_left_alone().is_none()) else {
-            continue;
-        };
+        let may_shrink = |it: &&Arc<NodePool>| it.why_left_alone().is_none() && it.shrink_blocker.is_none();
+        let Some(node_pool) = state.inventory.node_pools.get(name).filter(may_shrink) else { continue };
         let is_ours = unfilled.abandoned || node_pool.made_for().is_some() || node_pool.owner(&state.cluster).is_some();
         let is_busy = state
             .purchases()
@@ -83,7 +82,7 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
         if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().last_error().is_some() {
             continue;
         }
-        if let Some((_, until)) = state.scale_down_blocker(context.now) {
+        if let Some((_, until)) = state.withdrawal_blocker(context.now) {
             context.wake_at(until);
         } else if may_send_count(context, name) && lists_every_node(state, node_pool) {
             let (from, to) = (Some(node_pool.target), node_pool.target - state.unfilled(node_pool));

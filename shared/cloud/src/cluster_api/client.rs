@@ -97,10 +97,7 @@ impl<M: Management> ClusterApi<M> {
             machines: deployment.machines.iter().map(|it| it.read(deployment.is_leaving(it))).collect(),
             hands_off: deployment.hands_off.clone(),
             template: deployment.template.clone(),
-            shrink_blocker: deployment.shrink_blocker().or_else(|| {
-                let is_short = deployment.staying().count() < deployment.replicas as usize;
-                is_short.then(|| "it has fewer machines than it wants".to_owned())
-            }),
+            shrink_blocker: deployment.shrink_blocker(),
         }
     }
 

@@ -28,6 +28,7 @@ pub fn conventions() -> ProviderCapabilities {
         adopts_only: true,
         cannot_reboot: true,
         count_falls_first: true,
+        upgrades_by_node_pool: true,
         ..ProviderCapabilities::default()
     }
 }

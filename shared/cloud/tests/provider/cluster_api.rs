@@ -10,7 +10,7 @@ use loadline_cloud::{
 };
 use loadline_sandbox::{CLUSTER_NAME, CLUSTER_NAMESPACE, ControlPlane, Effect, Fault, PoolSpec, Removal, Taint, When};
 use loadline_state::Order;
-use loadline_types::{MachineState, NodePool};
+use loadline_types::{CloudInventory, MachineState, NodePool};
 use serde_json::{Value, json};
 
 use crate::fixture::{Cloud, Fixture, all_running, eventually};
@@ -130,7 +130,8 @@ async fn no_count_is_lowered_while_the_controllers_could_choose_the_machine() {
     fixture.emulator.remove_node(last).unwrap();
     eventually(async || (fixture.web_pool().await?.machine(last)?.state == MachineState::Deleting).then_some(())).await;
     assert!(matches!(delete_first(&fixture).await, Err(CloudError::Conflict(_))));
-    assert!(fixture.web_pool().await.unwrap().shrink_blocker.is_some(), "no node is drained in vain");
+    let inventory = CloudInventory { conventions: fixture.provider.sizes().await.unwrap().0, ..Default::default() };
+    assert!(inventory.delete_blocker(&fixture.web_pool().await.unwrap()).is_some(), "no node is drained in vain");
 
     patch(
         &fixture,

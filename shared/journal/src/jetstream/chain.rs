@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use loadline_formats::{Hash, Link, Stored, Unreadable, hash};
 use loadline_state::{Record, Role, State};
 use loadline_types::Timestamp;
 
-use crate::{
-    LogError, Stored,
-    envelope::{Hash, Link, hash},
-};
+use crate::LogError;
 
 /// Takes a stream's messages in order, from any point.
 ///
@@ -55,7 +53,7 @@ impl Chain {
             Ok(record) => {
                 Ok((record, (seq > due).then(|| damaged(due, format!("it is missing: the next one is {seq}")))))
             }
-            Err(damage @ LogError::Damaged { .. }) => {
+            Err(damage @ LogError::Unreadable(Unreadable::Damaged { .. })) => {
                 Ok((Record { seq, role, now: self.now, basis: None, events: Vec::new() }, Some(damage)))
             }
             Err(error) => Err(error),
@@ -92,7 +90,7 @@ impl Chain {
         self.heads.insert(stored.role, SubjectHead { seq, hash: Some(hash(&stored.bytes)), link });
         // The link is checked first, so that junk which claims to need a newer reader does not stop the service.
         follows?;
-        record.inspect(|record| self.now = record.now)
+        Ok(record.inspect(|record| self.now = record.now)?)
     }
 }
 
@@ -135,5 +133,5 @@ fn follows(seq: u64, link: &Link, head: Option<&SubjectHead>, first: u64) -> Res
 }
 
 fn damaged(seq: u64, why: String) -> LogError {
-    LogError::Damaged { seq, why }
+    Unreadable::Damaged { seq, why }.into()
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::URL_SAFE};
+use loadline_formats::{Checkpoint, Stored, hash};
 use loadline_state::{Event, Role};
 use loadline_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::{
     JetStreamLog, Start, StartingState,
     api::{CallError, with_retries},
 };
-use crate::{Checkpoint, LogError, Stored, envelope::hash};
+use crate::LogError;
 
 const CHUNK: usize = 128 << 10;
 /// How many of the store's messages are listed at first. Each further window is twice as large.

@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use async_nats::{Message, StatusCode, Subscriber};
 use bytes::Bytes;
 use futures::StreamExt;
+use loadline_formats::Stored;
 use loadline_retry::Retry;
 use serde::Deserialize;
 use serde_json::json;
@@ -19,7 +20,7 @@ use super::{
     reset_detector::{JournalPosition, PositionStatus},
     stream_config::MAX_MESSAGE,
 };
-use crate::{LogError, Stored};
+use crate::LogError;
 
 /// One pull is open at a time, so these bound the memory that a slow reader takes.
 const PULL_MESSAGES: usize = 2048;

@@ -8,6 +8,7 @@ use std::{
 use anyhow::anyhow;
 use async_nats::HeaderMap;
 use bytes::Bytes;
+use loadline_formats::Stored;
 use loadline_state::Role;
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     stream_config::LEASE_BUCKET,
     streams,
 };
-use crate::{LogError, Stored};
+use crate::LogError;
 
 /// A `traceparent` has 55 characters today, and later versions may add some.
 const MAX_TRACE_BYTES: usize = 256;

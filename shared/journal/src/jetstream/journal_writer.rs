@@ -3,6 +3,7 @@
 use anyhow::anyhow;
 use async_trait::async_trait;
 use bytes::Bytes;
+use loadline_formats::{Draft, Link, Stored, encode};
 use loadline_state::Role;
 
 use super::{
@@ -12,10 +13,7 @@ use super::{
     lease::{LeaseGuard, is_lost},
     reset_detector::{JournalPosition, PositionStatus},
 };
-use crate::{
-    Draft, JournalWriter, Lease, LogError, Stored,
-    envelope::{Link, encode},
-};
+use crate::{JournalWriter, Lease, LogError};
 
 pub(super) struct FencedWriter {
     log: JetStreamLog,

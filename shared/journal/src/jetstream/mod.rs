@@ -23,12 +23,13 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use async_trait::async_trait;
+use loadline_formats::{Checkpoint, Draft};
 use loadline_state::{Event, Role, State};
 use loadline_types::{Period, Timestamp};
 use tokio::sync::mpsc;
 
 use self::{api::with_retries, checkpoint_schedule::CheckpointSchedule};
-use crate::{Checkpoint, Draft, Entry, JournalWriter, Log, LogError, Resumed};
+use crate::{Entry, JournalWriter, Log, LogError, Resumed};
 
 pub use self::{
     chain::Chain,

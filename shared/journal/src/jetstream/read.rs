@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use loadline_formats::Stored;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
@@ -12,7 +13,7 @@ use super::{
     cursor::Cursor,
     reset_detector::{JournalPosition, PositionStatus},
 };
-use crate::{Entry, LogError, Stored};
+use crate::{Entry, LogError};
 
 /// How many messages are buffered for a reader. Few, since each may be half a megabyte.
 const READ_AHEAD: usize = 16;

@@ -5,11 +5,10 @@ use std::{
     time::Duration,
 };
 
+use loadline_formats::{Hash, hash};
+
 use super::api::{CallError, Stream};
-use crate::{
-    LogError,
-    envelope::{Hash, hash},
-};
+use crate::LogError;
 
 /// The stream's leader may be a moment behind the NATS replica that a message was read from.
 const RECHECK_DELAY: Duration = Duration::from_millis(250);

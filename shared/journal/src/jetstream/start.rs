@@ -1,10 +1,10 @@
 //! Where a reader of the journal starts, and the state that it starts from.
 
+use loadline_formats::Checkpoint;
 use loadline_state::State;
 use loadline_types::Timestamp;
 
 use super::Chain;
-use crate::Checkpoint;
 
 /// Where to start reading the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,12 @@
 //! Reports a journal's size and its leases' expiry, without reading its messages.
 
+use loadline_formats::Stored;
 use loadline_state::Role;
 use loadline_types::{Period, Timestamp};
 use serde::Deserialize;
 
 use super::{JetStreamLog, api::with_retries, stream_config::LEASE_BUCKET};
-use crate::{LogError, Stored};
+use crate::LogError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct JournalStats {

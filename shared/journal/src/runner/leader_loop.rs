@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
+use loadline_formats::Draft;
 use loadline_state::{Basis, Decision, DecisionKind, Event, Role, Service, events_that_fit};
 use loadline_types::{Observation, Timestamp};
 use tokio::time::Instant;
@@ -17,7 +18,7 @@ use super::{
     review::{Reviewed, Reviews},
     traces::TracedWork,
 };
-use crate::{Context, Draft, JournalWriter, Lease, LogError};
+use crate::{Context, JournalWriter, Lease, LogError};
 
 /// How long a clean stop waits for the effects under way, so that their results are recorded.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);

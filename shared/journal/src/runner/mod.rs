@@ -13,13 +13,14 @@ mod traces;
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
+use loadline_formats::Draft;
 use loadline_retry::Retry;
 use loadline_state::{Event, Service};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::{leader_loop::LeaderLoop, reader::JournalReader, traces::Traces};
-use crate::{Draft, LogError, Resumed};
+use crate::{LogError, Resumed};
 
 pub use self::{
     monitor::Monitor,

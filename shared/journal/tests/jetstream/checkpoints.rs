@@ -2,7 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use loadline_journal::{Clock, Draft, JetStreamLog, JournalWriter, Log, Nats, NatsConfig, NoEffects, Runner, Start};
+use loadline_formats::Draft;
+use loadline_journal::{Clock, JetStreamLog, JournalWriter, Log, Nats, NatsConfig, NoEffects, Runner, Start};
 use loadline_state::{Event, Role, Service, Settings, State};
 use loadline_types::{Kind, Namespace, Object};
 use tokio::{io::AsyncReadExt, sync::watch};

@@ -1,7 +1,8 @@
 //! Junk, tampering and newer formats in the journal.
 
 use bytes::Bytes;
-use loadline_journal::{Log, LogError, Stored};
+use loadline_formats::{Stored, Unreadable};
+use loadline_journal::{Log, LogError};
 use loadline_state::{
     Event,
     Role::{QuotaGate, Sizer},
@@ -26,7 +27,7 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     let mut newer = successor(&stored(&log).await[0], events);
     newer["mood"] = json!({ "calm": true });
     let as_stored = |envelope: &_| Stored { seq: 2, role: Sizer, bytes: packed(envelope), trace: None };
-    assert!(matches!(as_stored(&newer).decode(), Err(LogError::Damaged { seq: 2, .. })));
+    assert!(matches!(as_stored(&newer).decode(), Err(Unreadable::Damaged { seq: 2, .. })));
     let current: serde_json::Value = rmp_serde::from_slice(&stored(&log).await[0].bytes).unwrap();
     let next_format = u32::try_from(current["format"].as_u64().unwrap()).unwrap() + 1;
     newer["format"] = next_format.into();
@@ -37,14 +38,14 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     );
 
     newer["events"] = json!([{ "Listed": "Starship" }]);
-    assert!(matches!(as_stored(&newer).decode(), Err(LogError::TooNew { seq: 2, needs }) if needs == next_format));
+    assert!(matches!(as_stored(&newer).decode(), Err(Unreadable::TooNew { seq: 2, needs }) if needs == next_format));
 
     let mut too_new = successor(&stored(&log).await[1], json!([]));
     (too_new["format"], too_new["reader"]) = (99.into(), 98.into());
-    assert!(matches!(as_stored(&too_new).decode(), Err(LogError::TooNew { needs: 98, .. })));
+    assert!(matches!(as_stored(&too_new).decode(), Err(Unreadable::TooNew { needs: 98, .. })));
     too_new["events"] = "in another shape".into();
     world.publish(Sizer, packed(&too_new)).await;
-    assert!(matches!(next(&mut entries).await, Err(LogError::TooNew { seq: 3, needs: 98 })));
+    assert!(matches!(next(&mut entries).await, Err(LogError::Unreadable(Unreadable::TooNew { seq: 3, needs: 98 }))));
     assert!(entries.recv().await.is_none());
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use loadline_journal::{Draft, Log, LogError, Nats, NatsConfig};
+use loadline_formats::Draft;
+use loadline_journal::{Log, LogError, Nats, NatsConfig};
 use loadline_state::{
     Basis, DecisionKind, Record,
     Role::{PodObserver, QuotaGate, Sizer},

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use loadline_journal::{Chain, Draft, Entry, JetStreamLog, JournalWriter, Log, LogError, Nats, NatsConfig, Stored};
+use loadline_formats::{Draft, Stored};
+use loadline_journal::{Chain, Entry, JetStreamLog, JournalWriter, Log, LogError, Nats, NatsConfig};
 use loadline_state::{Event, Record, Role};
 use loadline_types::Timestamp;
 use serde_json::{Value, json};

@@ -80,12 +80,12 @@ pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
 /// The adopted node pools whose counts loadline may not change, or not lower.
 pub(super) fn hands_off(inventory: &CloudInventory, cluster: &Cluster) -> Vec<Finding> {
     let adopted = inventory.node_pools.values().filter(|pool| pool.owner(cluster).is_some());
-    let finding = |pool: &std::sync::Arc<NodePool>| match (&pool.hands_off, &pool.shrink_blocker) {
+    let finding = |pool: &std::sync::Arc<NodePool>| match (&pool.hands_off, inventory.delete_blocker(pool)) {
         (Some(_), _) => {
             Some(Finding::wrong("pools", pool.why_left_alone()?, "Change that, or take it out of spec.adopt."))
         }
         (_, why) => {
-            let found = format!("the node pool {} cannot shrink now because {}", pool.name, why.as_ref()?);
+            let found = format!("the node pool {} cannot shrink now because {}", pool.name, why?);
             Some(Finding::note("pools", found, "It can still grow."))
         }
     };

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use loadline_journal::{RecordEncoder, export::Writer};
+use loadline_formats::{RecordEncoder, export::Writer};
 use loadline_manifests::LoadHistory;
 use loadline_sim::history::{Baseline, Played, Scenario};
 use loadline_state::{Record, Settings};

@@ -1,10 +1,14 @@
 //! Finds what forbids draining a node, whatever capacity there is elsewhere.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use loadline_types::{
-    DisruptionBudget, Host, KeepCause, KeepReason, Key, Node, Operator, Period, Phase, Pod, PodRole, Protection,
-    ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    Cluster, Controller, DisruptionBudget, Host, KeepCause, KeepReason, Key, Node, Operator, Period, Phase, Pod,
+    PodRole, Protection, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
 /// A pod that is not ready at this age is taken to stay so.
@@ -20,6 +24,29 @@ pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<KeepCaus
     Blockers { ignore_spent_budgets: true, ..Blockers::new(snapshot) }.of_host(host)
 }
 
+/// What holds for every pod of one shape, so that it is worked out once for all the replicas.
+struct ShapeInfo<'a> {
+    shape: &'a Shape,
+    controller: Option<Controller>,
+    /// The PDBs of those pods that have no labels beyond the shape's.
+    pdbs: OnceCell<Rc<[&'a DisruptionBudget]>>,
+    /// Why nothing would bring an evicted pod back.
+    unmanaged: Option<String>,
+    tolerates_drain: bool,
+}
+
+impl<'a> ShapeInfo<'a> {
+    fn pdbs(&self, cluster: &'a Cluster, pod: &Pod) -> Rc<[&'a DisruptionBudget]> {
+        let find = || cluster.pdbs_of(pod, self.shape).into();
+        if pod.own_labels.is_empty() { Rc::clone(self.pdbs.get_or_init(find)) } else { find() }
+    }
+}
+
+/// Which of a pod's PDBs its eviction counts against.
+fn charged_of<'a>(pod: &Pod, pdbs: &[&'a DisruptionBudget]) -> Option<&'a DisruptionBudget> {
+    pdbs.first().copied().filter(|pdb| !pod.not_started && (pod.ready || !pdb.frees_unready))
+}
+
 pub(crate) struct Blockers<'a> {
     snapshot: &'a Snapshot<'a>,
     ignore_spent_budgets: bool,
@@ -29,7 +56,7 @@ pub(crate) struct Blockers<'a> {
     ready: Option<BTreeMap<WorkloadKey, u32>>,
     /// Whether an owner that is not on record is taken to exist.
     assumes_owners: bool,
-    covering: BTreeMap<ShapeId, Vec<&'a DisruptionBudget>>,
+    shapes: BTreeMap<ShapeId, Rc<ShapeInfo<'a>>>,
     /// How many pods run with each claim that only one node can mount.
     claim_users: BTreeMap<Key, u32>,
     /// Claimed volumes on a node's own disk, by the hostname that they require, if any.
@@ -63,7 +90,7 @@ impl<'a> Blockers<'a> {
             in_use: BTreeSet::new(),
             ready: None,
             assumes_owners: false,
-            covering: BTreeMap::new(),
+            shapes: BTreeMap::new(),
             local_volumes,
         }
     }
@@ -92,8 +119,8 @@ impl<'a> Blockers<'a> {
             return;
         }
         for pod in cluster.pods().filter(|pod| !pod.ready || pod.node().is_some_and(|node| leaving.contains(node))) {
-            let budgets = cluster.shape(pod.shape).map(|shape| self.budgets(pod, shape)).unwrap_or_default();
-            self.in_use.extend(budgets.into_iter().map(|budget| &budget.key));
+            let Some(info) = self.shape_info(pod) else { continue };
+            self.in_use.extend(info.pdbs(cluster, pod).iter().map(|pdb| &pdb.key));
         }
     }
 
@@ -133,28 +160,25 @@ impl<'a> Blockers<'a> {
     }
 
     fn of_pod(&mut self, pod: &'a Pod, host: &Host, settings: &ScaleDown) -> Option<KeepCause> {
-        let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| pod.terminating.is_none())?;
+        let info = self.shape_info(pod).filter(|_| pod.terminating.is_none())?;
+        let (cluster, shape, controller) = (self.snapshot.cluster, info.shape, info.controller.as_ref());
         let protected = self.protected(pod.protection.as_ref(), pod.key.as_str());
         if protected.is_some() || shape.role != PodRole::Ordinary {
             return protected;
         }
         let keep = |reason, detail: &str| Some(KeepCause::new(reason, format!("{} {detail}", pod.key)));
+        let pdbs = info.pdbs(cluster, pod);
         if !pod.not_started
-            && let [first, second, ..] = self.budgets(pod, shape)[..]
+            && let [first, second, ..] = pdbs[..]
         {
             let detail = format!("is under both {} and {}, so it cannot be evicted", first.key, second.key);
             return keep(KeepReason::DisruptionBudget, &detail);
         }
-        let cluster = self.snapshot.cluster;
-        let surges = || {
-            cluster.controller_of(shape).is_some_and(|controller| {
-                controller.desired == 1 && cluster.why_no_surge(pod, shape, &controller).is_none()
-            })
-        };
-        let will_recover =
-            |this: &Self, budget: &DisruptionBudget| this.ignore_spent_budgets || this.in_use.contains(&budget.key);
+        let single_replica = controller.filter(|controller| controller.desired == 1);
+        let surges = || single_replica.is_some_and(|controller| cluster.why_no_surge(pod, shape, controller).is_none());
+        let will_recover = |budget: &DisruptionBudget| self.ignore_spent_budgets || self.in_use.contains(&budget.key);
         if let Some(budget) =
-            self.charged(pod).filter(|budget| budget.allowed == 0 && !will_recover(self, budget) && !surges())
+            charged_of(pod, &pdbs).filter(|budget| budget.allowed == 0 && !will_recover(budget) && !surges())
         {
             return Some(KeepCause::new(KeepReason::DisruptionBudget, format!("{} allows no disruption", budget.key)));
         }
@@ -165,8 +189,8 @@ impl<'a> Blockers<'a> {
                     &format!("{why}. The annotation {}: \"true\" on the pod lets it be evicted", keys::SAFE_TO_EVICT),
                 )
             };
-            if let Some(why) = self.unmanaged(shape) {
-                return unless_annotated(KeepReason::UnmanagedPod, &why);
+            if let Some(why) = &info.unmanaged {
+                return unless_annotated(KeepReason::UnmanagedPod, why);
             }
             if let Some(why) = self.data_at_risk(pod, shape, settings) {
                 return unless_annotated(KeepReason::LocalStorage, why);
@@ -175,7 +199,7 @@ impl<'a> Blockers<'a> {
         if let Some(cause) = cluster.why_unsupported(shape) {
             return keep(KeepReason::Unsupported, &format!("may fit nowhere else: {cause}"));
         }
-        if !Taint::no_schedule(keys::REMOVING, "").repels(&shape.tolerations) {
+        if info.tolerates_drain {
             return keep(KeepReason::Unsupported, "tolerates the taint of a drain, so it would come back");
         }
         if settings.keep_single_replicas && self.replicas(shape) == 1 {
@@ -185,10 +209,11 @@ impl<'a> Blockers<'a> {
             return keep(KeepReason::Unsupported, &format!("shares its claim {claim}, which only one node can mount"));
         }
         // A PodDisruptionBudget or an annotation says how much disruption the owner accepts, so no default applies.
-        if shape.accepts_downtime() || !self.budgets(pod, shape).is_empty() {
+        if shape.accepts_downtime() || !pdbs.is_empty() {
             return None;
         }
-        self.too_few_ready(pod, shape).or_else(|| self.only_replica(pod, shape, host))
+        self.too_few_ready(pod, controller?)
+            .or_else(|| single_replica.and_then(|_| self.only_replica(pod, shape, host)))
     }
 
     fn data_at_risk(&self, pod: &Pod, shape: &Shape, settings: &ScaleDown) -> Option<&'static str> {
@@ -212,9 +237,8 @@ impl<'a> Blockers<'a> {
         self.claim_users.get(&key).is_some_and(|users| *users > 1)
     }
 
-    fn too_few_ready(&self, pod: &Pod, shape: &Shape) -> Option<KeepCause> {
+    fn too_few_ready(&self, pod: &Pod, controller: &Controller) -> Option<KeepCause> {
         let all = self.ready.as_ref().filter(|_| pod.ready)?;
-        let controller = self.snapshot.cluster.controller_of(shape)?;
         (controller.desired.saturating_sub(*all.get(&controller.id)?) >= controller.most_unavailable()).then(|| {
             let detail = format!("too many pods of the {} {} are not ready", controller.id.kind, controller.id.key);
             KeepCause::new(KeepReason::DisruptionBudget, detail)
@@ -264,13 +288,22 @@ impl<'a> Blockers<'a> {
 
     /// The PDB that evicting the pod counts against.
     pub(crate) fn charged(&mut self, pod: &'a Pod) -> Option<&'a DisruptionBudget> {
-        let shape = self.snapshot.cluster.shape(pod.shape).filter(|_| !pod.not_started)?;
-        self.budgets(pod, shape).first().copied().filter(|budget| pod.ready || !budget.frees_unready)
+        charged_of(pod, &self.shape_info(pod)?.pdbs(self.snapshot.cluster, pod))
     }
 
-    fn budgets(&mut self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
-        let cluster = self.snapshot.cluster;
-        let find = || cluster.pdbs_of(pod, shape);
-        if pod.own_labels.is_empty() { self.covering.entry(pod.shape).or_insert_with(find).clone() } else { find() }
+    fn shape_info(&mut self, pod: &Pod) -> Option<Rc<ShapeInfo<'a>>> {
+        if let Some(known) = self.shapes.get(&pod.shape) {
+            return Some(Rc::clone(known));
+        }
+        let shape = self.snapshot.cluster.shape(pod.shape)?;
+        let info = Rc::new(ShapeInfo {
+            shape,
+            controller: self.snapshot.cluster.controller_of(shape),
+            pdbs: OnceCell::new(),
+            unmanaged: self.unmanaged(shape),
+            tolerates_drain: !Taint::no_schedule(keys::REMOVING, "").repels(&shape.tolerations),
+        });
+        self.shapes.insert(pod.shape, Rc::clone(&info));
+        Some(info)
     }
 }

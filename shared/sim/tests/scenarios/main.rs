@@ -21,7 +21,7 @@ mod schedules;
 mod side_by_side;
 mod tenants;
 
-use loadline_journal::Checkpoint;
+use loadline_formats::Checkpoint;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Settings, State};
 use loadline_types::{Key, PendingCause, Period, Pool, Shape, Toleration};

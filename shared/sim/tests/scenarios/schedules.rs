@@ -26,6 +26,11 @@ fn on_cluster_api_no_delete_lands_late_after_a_wiped_journal_or_a_lapsed_lease()
 }
 
 #[test]
+fn on_cluster_api_a_failed_purchase_is_withdrawn_while_another_machine_deployment_rolls_out() {
+    all_hold(6_889..6_890);
+}
+
+#[test]
 fn a_schedule_repeats_exactly() {
     for number in (0..8).chain([1_351]) {
         let story = play(number, None).unwrap().story;

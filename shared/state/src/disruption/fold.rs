@@ -25,11 +25,21 @@ impl State {
 
     /// Why nothing may be drained or deleted now, and when that ends by itself, if it does.
     pub fn scale_down_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
+        self.blocker(self.cloud.upgrading(), now)
+    }
+
+    /// The same for lowering a count that the cloud has not filled. That moves no pod, so it need not wait for the
+    /// upgrade of another node pool, which may take hours.
+    pub fn withdrawal_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
+        self.blocker(self.cloud.upgrading() && !self.inventory.conventions.upgrades_by_node_pool, now)
+    }
+
+    fn blocker(&self, upgrading: bool, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
         if self.all_fresh_until().is_none_or(|until| until <= now) {
             Some(("what is known of the pods or the nodes is stale", None))
         } else if let Some(pause) = self.pause(now) {
             Some(("loadline is paused", pause.until))
-        } else if self.cloud.upgrading() {
+        } else if upgrading {
             Some(("the cloud is upgrading the cluster", None))
         } else if now < self.disruption.no_removal_until {
             Some((

@@ -87,9 +87,8 @@ impl State {
         self.forecasts.pools.get(pool).map_or(&CALM, |forecast| &forecast.outlook)
     }
 
-    /// Call it before the pod is stored.
-    pub(crate) fn track_arrival(&mut self, pod: &Pod) {
-        let was_bound = self.cluster.pod(&pod.key).is_some_and(|known| known.uid == pod.uid && known.node().is_some());
+    pub(crate) fn track_arrival(&mut self, known: Option<&Pod>, pod: &Pod) {
+        let was_bound = known.is_some_and(|known| known.uid == pod.uid && known.node().is_some());
         // The first listing shows pods that have long been there.
         if !was_bound && self.fresh_until(Role::PodObserver).is_some() {
             self.measure(self.pool_and_size(pod), |forecast, pod| {
@@ -101,10 +100,8 @@ impl State {
         }
     }
 
-    /// Call it before the pod is removed.
-    pub(crate) fn track_departure(&mut self, key: &Key) {
-        let found = self.cluster.pod(key).and_then(|pod| self.pool_and_size(pod));
-        self.measure(found, |forecast, pod| forecast.above = forecast.above.minus(pod));
+    pub(crate) fn track_departure(&mut self, pod: &Pod) {
+        self.measure(self.pool_and_size(pod), |forecast, pod| forecast.above = forecast.above.minus(pod));
     }
 
     pub(crate) fn expect_successor(&mut self, key: &Key) {

@@ -6,10 +6,10 @@ use super::{PendingReason, UnplannedSince};
 use crate::{Role, State, event::EventPosition};
 
 impl State {
-    pub(crate) fn track_pod(&mut self, pod: &Pod, at: EventPosition) {
+    pub(crate) fn track_pod(&mut self, known: Option<&Pod>, pod: &Pod, at: EventPosition) {
         self.track_trial(pod, at);
         let same = |known: &Pod| known.uid == pod.uid && known.shape == pod.shape && known.pending_since().is_some();
-        if pod.pending_since().is_some() && self.cluster.pod(&pod.key).is_some_and(same) {
+        if pod.pending_since().is_some() && known.is_some_and(same) {
             return;
         }
         self.forget_pending_pod(&pod.key);

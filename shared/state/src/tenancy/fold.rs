@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_types::{
-    Key, Kind, Namespace, Node, NodePool, Object, Period, Placement, Pod, Readiness, WaitReason,
+    Kind, Namespace, Node, NodePool, Object, Period, Placement, Pod, Readiness, WaitReason,
     tenant::{Tenant, TenantId, TenantStatus},
 };
 
@@ -32,12 +32,11 @@ impl State {
         }
     }
 
-    /// Runs before the event is folded, while the state still has the old objects.
+    /// Runs before the event is folded, while the state still has the old objects. Pods go to
+    /// [`Self::before_pod_change`] instead.
     pub(crate) fn tenancy_before_event(&mut self, event: &Event) {
         let (cluster, changes) = (&self.cluster, &mut self.tenancy.changes);
         match event {
-            Event::Seen(Object::Pod(pod)) => self.before_pod_change(&pod.key, Some(pod)),
-            Event::Gone(Kind::Pod, name) => self.before_pod_change(&name.as_str().into(), None),
             Event::Seen(Object::Node(node)) => self.before_node_change(&node.name, Some(node)),
             Event::Gone(Kind::Node, name) => self.before_node_change(name, None),
             Event::NodePoolSeen(pool) => self.before_node_pool_change(&pool.name, Some(pool)),
@@ -114,22 +113,23 @@ impl State {
         self.apply_activity(pricing || !namespaces.is_empty());
     }
 
-    fn before_pod_change(&mut self, key: &Key, new: Option<&Pod>) {
+    pub(crate) fn before_pod_change(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
         fn counted_fields(pod: &Pod) -> impl PartialEq {
             (&pod.uid, pod.node(), pod.terminating.is_some(), pod.budget_gated)
         }
         let runs = |pod: &&Pod| pod.node().is_some() && pod.terminating.is_none();
-        let ran = self.cluster.pod(key).filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
+        let ran = old.filter(runs).is_some_and(|old| new.is_some_and(|new| new.uid == old.uid));
         let started = new.filter(runs).filter(|_| !ran);
         if let Some(pod) = started {
             self.note_binding(pod);
         }
-        let (old, tenancy) = (self.cluster.pod(key), &mut self.tenancy);
+        let tenancy = &mut self.tenancy;
         let same = old.map(counted_fields) == new.map(counted_fields);
         let details = |pod: &Pod| (pod.shape, pod.placement == Placement::Gated);
         if same && old.map(details) == new.map(details) {
             return;
         }
+        tenancy.loads.update(&mut tenancy.ledger, &self.cluster, old, new);
         if let Some(old) = old {
             let is_ready = |node| self.cluster.nodes.get(node).is_some_and(|node| node.readiness == Readiness::Ready);
             let completed = new.is_none() && old.terminating.is_none() && old.node().is_some_and(is_ready);
@@ -138,7 +138,7 @@ impl State {
                 tenancy.changes.touch(self.cluster.tenant_of(shape)).lost_pods = true;
             }
             if !same && old.node().is_none() {
-                tenancy.admissions.forget(key);
+                tenancy.admissions.forget(&old.key);
             }
         }
         new.into_iter().for_each(|new| tenancy.count_pod(&self.cluster, new, 1, false));

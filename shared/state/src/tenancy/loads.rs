@@ -2,11 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use loadline_types::{
-    Money, Node, Pod, PodRole, Resources, Shape,
+    Cluster, Money, Node, Pod, PodRole, Resources, Shape,
     tenant::{Payers, TenantId, Tenants, apportion, shares, weight},
 };
 use serde::{Deserialize, Serialize};
@@ -74,21 +74,53 @@ fn tenant_of<'a>(origin: &'a Origin, tenants: &'a Tenants) -> &'a TenantId {
     origin.1.as_ref().unwrap_or_else(|| tenants.of_namespace(&origin.0))
 }
 
+fn origin_of(pod: &Pod, shape: &Shape) -> Origin {
+    (pod.key.namespace().into(), shape.tenant.clone())
+}
+
+fn counts_against_limits(pod: &Pod, shape: &Shape) -> bool {
+    shape.role == PodRole::Ordinary && pod.terminating.is_none()
+}
+
+pub(super) fn shape_of<'a>(cluster: &'a Cluster, pod: &Pod) -> &'a Shape {
+    static UNKNOWN: LazyLock<Shape> = LazyLock::new(Shape::default);
+    cluster.shape(pod.shape).unwrap_or(&UNKNOWN)
+}
+
+impl Usage {
+    fn add(&mut self, ledger: &mut CostLedger, shape: &Shape, sign: i64) {
+        add(&mut self.requested, counted_requests(&shape.requests), sign);
+        add(&mut ledger.account(&self.tenant).requested, counted_requests(&shape.requests), sign);
+    }
+}
+
 impl Loads {
+    /// Follows one pod as it is created, changed or deleted.
+    pub(super) fn update(&mut self, ledger: &mut CostLedger, cluster: &Cluster, old: Option<&Pod>, new: Option<&Pod>) {
+        // A pod that keeps its node and its shape, as when it begins to terminate, takes the same room as before.
+        if let Some((old, new)) = old.zip(new).filter(|(old, new)| (old.node(), old.shape) == (new.node(), new.shape)) {
+            let shape = shape_of(cluster, new);
+            let sign = i64::from(counts_against_limits(new, shape)) - i64::from(counts_against_limits(old, shape));
+            if sign != 0
+                && new.node().is_some()
+                && let Some(usage) = self.origins.get_mut(&origin_of(new, shape))
+            {
+                Arc::make_mut(usage).add(ledger, shape, sign);
+            }
+            return;
+        }
+        old.into_iter().for_each(|old| self.count(ledger, cluster, old, -1));
+        new.into_iter().for_each(|new| self.count(ledger, cluster, new, 1));
+    }
+
     /// Puts a pod on its node, or with a `sign` of -1, takes it off.
-    pub(super) fn count(
-        &mut self,
-        ledger: &mut CostLedger,
-        tenants: &Tenants,
-        (pod, shape): (&Pod, &Shape),
-        sign: i64,
-    ) {
+    fn count(&mut self, ledger: &mut CostLedger, cluster: &Cluster, pod: &Pod, sign: i64) {
         let Some(name) = pod.node() else { return };
-        let origin: Origin = (pod.key.namespace().into(), shape.tenant.clone());
-        let mut usage = match self.origins.entry(origin) {
+        let shape = shape_of(cluster, pod);
+        let mut usage = match self.origins.entry(origin_of(pod, shape)) {
             Entry::Occupied(known) => known,
             Entry::Vacant(new) => {
-                let tenant = tenant_of(new.key(), tenants).clone();
+                let tenant = tenant_of(new.key(), &cluster.tenants).clone();
                 new.insert_entry(Arc::new(Usage { tenant, requested: BTreeMap::new(), nodes: BTreeSet::new() }))
             }
         };
@@ -116,9 +148,8 @@ impl Loads {
         }
 
         let used = Arc::make_mut(usage.get_mut());
-        if shape.role == PodRole::Ordinary && pod.terminating.is_none() {
-            add(&mut used.requested, counted_requests(&shape.requests), sign);
-            add(&mut ledger.account(&used.tenant).requested, counted_requests(&shape.requests), sign);
+        if counts_against_limits(pod, shape) {
+            used.add(ledger, shape, sign);
         }
         if first {
             used.nodes.insert(Arc::clone(node.key()));

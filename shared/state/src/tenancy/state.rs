@@ -12,7 +12,7 @@ use super::{
     Admissions, BudgetReservation,
     changes::Changes,
     ledger::CostLedger,
-    loads::Loads,
+    loads::{Loads, shape_of},
     meters::Meters,
     workload_peaks::{PodState, WorkloadPeaks, workload_of},
 };
@@ -68,17 +68,9 @@ impl Tenancy {
     }
 
     pub(super) fn count_pod(&mut self, cluster: &Cluster, pod: &Pod, sign: i64, completed: bool) {
-        let unknown;
-        let shape = match cluster.shape(pod.shape) {
-            Some(shape) => shape,
-            None => {
-                unknown = Shape::default();
-                &unknown
-            }
-        };
+        let shape = shape_of(cluster, pod);
         let pod_state = match pod.node() {
             Some(node) => {
-                self.loads.count(&mut self.ledger, &cluster.tenants, (pod, shape), sign);
                 self.meters.touch_node(node);
                 if pod.is_ending() { PodState::Uncounted } else { PodState::Bound }
             }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loadline_types::{Kind, MachineIndex, Node, NodePool, Object, Readiness, Timestamp, WaitReason, keys};
+use loadline_types::{Key, Kind, MachineIndex, Node, NodePool, Object, Pod, Readiness, Timestamp, WaitReason, keys};
 
 use crate::{Role, State, event::EventPosition};
 
@@ -24,12 +24,7 @@ impl State {
 
     pub(crate) fn on_seen(&mut self, object: &Object, at: EventPosition) {
         match object {
-            Object::Pod(pod) => {
-                self.disruption.track_released(&pod.key, Some(pod));
-                self.disruption.track_deletion_cost(&pod.key, Some(pod));
-                self.track_arrival(pod);
-                self.track_pod(pod, at);
-            }
+            Object::Pod(pod) => self.before_pod_is_stored(pod, at),
             Object::Node(node) => return self.on_node_seen(node, at),
             Object::Namespace(namespace) if namespace.name == keys::PAUSE_NAMESPACE => {
                 self.replan_pods_if(|wait| wait.reason == WaitReason::Paused);
@@ -60,12 +55,7 @@ impl State {
 
     pub(crate) fn on_gone(&mut self, kind: Kind, name: &str, at: EventPosition) {
         match kind {
-            Kind::Pod => {
-                self.disruption.track_released(&name.into(), None);
-                self.disruption.track_deletion_cost(&name.into(), None);
-                self.track_departure(&name.into());
-                self.forget_pending_pod(&name.into());
-            }
+            Kind::Pod => self.before_pod_is_removed(&name.into()),
             Kind::Node => {
                 // The kubelet may register the Node again, so the machine gets as long for that as a new one.
                 let machine = self.cluster.nodes.get(name).and_then(|node| MachineIndex::new(&self.inventory).of(node));
@@ -87,6 +77,27 @@ impl State {
             _ => {}
         }
         self.cluster.remove(kind, name);
+    }
+
+    /// Most events are about pods, so the known pod is looked up once for all the state machines.
+    fn before_pod_is_stored(&mut self, pod: &Pod, at: EventPosition) {
+        let known = self.cluster.shared_pod(&pod.key);
+        let known = known.as_deref();
+        self.before_pod_change(known, Some(pod));
+        self.disruption.track_released(&pod.key, Some(pod));
+        self.disruption.track_deletion_cost(&pod.key, Some(pod));
+        self.track_arrival(known, pod);
+        self.track_pod(known, pod, at);
+    }
+
+    fn before_pod_is_removed(&mut self, key: &Key) {
+        if let Some(known) = self.cluster.shared_pod(key) {
+            self.before_pod_change(Some(&known), None);
+            self.track_departure(&known);
+        }
+        self.disruption.track_released(key, None);
+        self.disruption.track_deletion_cost(key, None);
+        self.forget_pending_pod(key);
     }
 
     /// A node reports its allocatable resources as soon as it registers.

@@ -23,6 +23,7 @@ pub(super) struct CloudCall {
     periods: Periods,
     dry_run: bool,
     scale_down_blocker: Option<&'static str>,
+    may_withdraw: bool,
     paused: bool,
     /// Another autoscaler runs in the cluster, though no node pool's flag may show it.
     other_autoscaler: bool,
@@ -52,6 +53,7 @@ impl CloudCall {
             periods: settings.periods,
             dry_run: settings.dry_run,
             scale_down_blocker: state.scale_down_blocker(context.clock.now()).map(|(why, _)| why),
+            may_withdraw: state.withdrawal_blocker(context.clock.now()).is_none(),
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.conventions.machine_label.clone(),
@@ -85,7 +87,7 @@ impl CloudCall {
     pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
         let Some(open) = open else { return self.done() };
         let node_pool = open.order.node_pool.clone();
-        let blocked = self.paused || open.order.is_withdrawal() && self.scale_down_blocker.is_some();
+        let blocked = self.paused || open.order.is_withdrawal() && !self.may_withdraw;
         let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.approval };
         let existing = match self.read_pool_of(&open).await {
             Ok(existing) => existing,

@@ -34,6 +34,11 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError
     Ok(T::deserialize(&mut decoder)?)
 }
 
+/// Goes by way of MessagePack, as a second decoder of every event would add a fifth to this crate's build time.
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    decode(&encode(&serde_json::from_str::<serde_json::Value>(text).ok()?).ok()?).ok()
+}
+
 /// Decodes a stream of values, and holds only the bytes of one at a time.
 pub(crate) struct Values<R> {
     input: R,

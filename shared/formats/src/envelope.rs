@@ -12,7 +12,7 @@ use serde::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::{Draft, LogError, codec};
+use crate::codec;
 
 /// The format that this release writes, and the newest that it knows. Raised with each new kind of event.
 pub(crate) const FORMAT: u32 = 2;
@@ -20,10 +20,29 @@ pub(crate) const FORMAT: u32 = 2;
 pub(crate) const OLDEST_READER: u32 = 2;
 const MAX_BODY: usize = 512_000;
 
-pub(crate) type Hash = [u8; 32];
+pub type Hash = [u8; 32];
 
-pub(crate) fn hash(bytes: &[u8]) -> Hash {
+pub fn hash(bytes: &[u8]) -> Hash {
     Sha256::digest(bytes).into()
+}
+
+/// A message that has yet to be stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Draft {
+    pub now: Timestamp,
+    pub basis: Option<Basis>,
+    pub events: Vec<Event>,
+    /// A W3C `traceparent`.
+    pub trace: Option<String>,
+}
+
+/// Why a stored message cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("message {seq} needs a newer loadline (reader {needs}), so this one decides nothing")]
+    TooNew { seq: u64, needs: u32 },
+    #[error("message {seq} is damaged: {why}")]
+    Damaged { seq: u64, why: String },
 }
 
 /// A message as the stream holds it.
@@ -39,7 +58,7 @@ pub struct Stored {
 /// Chains a message to the previous one on its subject. No format may change this, since every release must be able to
 /// check it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Link {
+pub struct Link {
     pub epoch: u64,
     /// Counts from 0 under each new leader.
     pub n: u64,
@@ -72,7 +91,7 @@ struct Head {
     link: Link,
 }
 
-pub(crate) fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
+pub fn encode(link: &Link, draft: &Draft) -> anyhow::Result<Bytes> {
     let Draft { now, basis, ref events, .. } = *draft;
     let bytes = codec::encode(&Envelope { format: FORMAT, reader: OLDEST_READER, link, now, basis, events })?;
     ensure!(bytes.len() < MAX_BODY, "a message of {} bytes is too large: the limit is {MAX_BODY}", bytes.len());
@@ -98,32 +117,32 @@ impl RecordEncoder {
 }
 
 impl Stored {
-    pub fn decode(&self) -> Result<Record, LogError> {
+    pub fn decode(&self) -> Result<Record, Unreadable> {
         self.decode_with_link().1
     }
 
-    pub(crate) fn link(&self) -> Option<Link> {
+    pub fn link(&self) -> Option<Link> {
         codec::decode::<Head>(&self.bytes).ok().map(|head| head.link)
     }
 
     /// Decodes both parts separately, as the link may be readable even where the record is not.
-    pub(crate) fn decode_with_link(&self) -> (Option<Link>, Result<Record, LogError>) {
+    pub fn decode_with_link(&self) -> (Option<Link>, Result<Record, Unreadable>) {
         let Self { seq, role, .. } = *self;
         let error = match codec::decode::<Envelope<Link, Vec<Event>>>(&self.bytes) {
             Ok(Envelope { reader, link, .. }) if reader > FORMAT => {
-                return (Some(link), Err(LogError::TooNew { seq, needs: reader }));
+                return (Some(link), Err(Unreadable::TooNew { seq, needs: reader }));
             }
             Ok(Envelope { link, now, basis, events, .. }) => {
                 return (Some(link), Ok(Record { seq, role, now, basis, events }));
             }
             Err(error) => error,
         };
-        let damaged = || LogError::Damaged { seq, why: error.to_string() };
+        let damaged = || Unreadable::Damaged { seq, why: error.to_string() };
         let Ok(head) = codec::decode::<Head>(&self.bytes) else { return (None, Err(damaged())) };
         let record = if head.reader > FORMAT {
-            Err(LogError::TooNew { seq, needs: head.reader })
+            Err(Unreadable::TooNew { seq, needs: head.reader })
         } else if head.format > FORMAT {
-            self.without_unknown_kinds().ok_or(LogError::TooNew { seq, needs: head.format })
+            self.without_unknown_kinds().ok_or(Unreadable::TooNew { seq, needs: head.format })
         } else {
             Err(damaged())
         };

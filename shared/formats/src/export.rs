@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Checkpoint, Stored,
+    Checkpoint, Stored, codec,
     envelope::hash,
     unpack::{BytesRead, gunzip},
 };
@@ -223,7 +223,6 @@ impl<'a> Reader<'a> {
         self.ended |= line.last;
         let bytes = STANDARD.decode(line.stored.as_bytes()).context("`stored` is not Base64")?.into();
         let (seq, now) = (line.seq, line.now);
-        let line_events = || serde_json::from_str::<Vec<Event>>(line.events.get()).ok();
         let (item, bytes, agrees) = if line.service == CHECKPOINT {
             ensure!(first, "a checkpoint can only come first: exports cannot be joined");
             let checkpoint = Checkpoint { seq, now, bytes };
@@ -231,8 +230,7 @@ impl<'a> Reader<'a> {
             let mut unpacked = self.file_read.limiting(gunzip(&checkpoint.bytes[..]));
             let state = checkpoint.restore_from(&mut unpacked).context("the checkpoint is damaged")?;
             drop(unpacked);
-            let agrees = !self.verifies
-                || state.now() == now && line_events().is_some_and(|events| state.to_events().eq(events));
+            let agrees = !self.verifies || state.now() == now && shows(line.events, &mut state.to_events());
             let bytes = checkpoint.bytes.clone();
             (Item::Checkpoint(checkpoint, Box::new(state)), bytes, agrees)
         } else {
@@ -241,7 +239,7 @@ impl<'a> Reader<'a> {
             };
             let stored = Stored { seq, role, bytes, trace: None };
             let matches_line = |record: Record| {
-                (record.now, record.basis) == (now, line.basis) && line_events() == Some(record.events)
+                (record.now, record.basis) == (now, line.basis) && shows(line.events, &mut record.events.into_iter())
             };
             // A message that cannot be decoded is reported by `Chain`, not here.
             let agrees = !self.verifies || stored.decode().map_or(true, matches_line);
@@ -256,6 +254,14 @@ impl<'a> Reader<'a> {
         }
         Ok(item)
     }
+}
+
+/// Whether a line's `events` are these. Another release, or a tool that has rewritten the line, may spell them
+/// otherwise, so they are compared as values.
+fn shows(text: &RawValue, events: &mut dyn Iterator<Item = Event>) -> bool {
+    let decode = |shown: &RawValue| codec::from_json::<Event>(shown.get());
+    serde_json::from_str::<Vec<&RawValue>>(text.get())
+        .is_ok_and(|shown| shown.into_iter().map(decode).eq(events.map(Some)))
 }
 
 fn without_bom(line: &[u8]) -> &[u8] {
