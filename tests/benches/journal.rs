@@ -19,7 +19,7 @@ use loadline_journal::{
 use loadline_runtime as _;
 use loadline_sandbox::Process;
 use loadline_state::{Basis, DecisionKind, Event, Record, Role, Service, Settings, State};
-use loadline_types::{Key, Kind, Node, Object, Period, Placement, Pod, Resources, Shape, Timestamp};
+use loadline_types::{Key, Kind, Node, Object, Period, Placement, Pod, PodShape, Resources, Timestamp};
 use sizer::Sizer;
 use tokio_util::sync::CancellationToken;
 
@@ -115,10 +115,10 @@ struct Author<'a> {
     now: Timestamp,
 }
 
-fn shape(index: usize) -> Shape {
+fn shape(index: usize) -> PodShape {
     let requests = Resources::from_iter([(Resources::CPU, 100 + index as i64 % 100), (Resources::MEMORY, 1 << 28)]);
     let labels = [("app".to_owned(), format!("app-{}", index % 100))].into();
-    Shape { namespace: "shop".into(), labels, requests, ..Shape::default() }
+    PodShape { namespace: "shop".into(), labels, requests, ..PodShape::default() }
 }
 
 impl<'a> Author<'a> {

@@ -131,6 +131,6 @@ async fn apply(objects: &[Value], case: &Case) -> Bought {
 }
 
 fn running(state: &State) -> usize {
-    let ordinary = |shape| state.cluster.shape(shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
+    let ordinary = |shape| state.cluster.shape(shape).is_some_and(|shape| shape.role == PodRole::Workload);
     state.cluster.pods().filter(|pod| pod.ready && ordinary(pod.shape)).count()
 }

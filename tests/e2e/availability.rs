@@ -24,7 +24,7 @@ fn monthly_cost(world: &World) -> Money {
     let state = world.journal.state();
     let hourly: Money =
         world.cloud.workers().iter().map(|it| state.inventory.price(&state.cluster, &it.size).unwrap()).sum();
-    hourly.times(state.inventory.conventions.monthly_hours)
+    hourly.times(state.inventory.capabilities.monthly_hours)
 }
 
 #[tokio::test]

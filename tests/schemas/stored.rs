@@ -54,6 +54,22 @@ fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
     }
 }
 
+#[test]
+fn an_export_of_every_kind_of_event_verifies() {
+    let (mut writer, mut encoder) = (export::Writer::new(Vec::new(), "shop"), RecordEncoder::default());
+    let events = files("samples/events").into_iter().map(|(_, bytes)| rmp_serde::from_slice(&bytes).unwrap());
+    let mut written = 0;
+    for event in events {
+        written += 1;
+        let record = Record { seq: written, role: Role::Sizer, now: SENT, basis: None, events: vec![event] };
+        writer.message(encoder.store(&record).unwrap()).unwrap();
+    }
+    let export = writer.finish().unwrap();
+    let mut reader = export::Reader::new(&export[..], true).unwrap();
+    assert_eq!(std::iter::from_fn(|| reader.read().unwrap()).count() as u64, written);
+    assert_eq!(reader.faults, [""; 0]);
+}
+
 /// The head, the state and the restated events.
 fn contents(checkpoint: &Checkpoint) -> Vec<Value> {
     let mut bytes = Vec::new();

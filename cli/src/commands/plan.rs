@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use loadline_cloud::{DEFAULT_PROVIDER, built_in_keys};
+use loadline_cloud::{DEFAULT_PROVIDER, keys_with_static_prices};
 use loadline_operator::plan::{self, Options};
 
 use crate::output::{print, print_diagnostic};
@@ -39,7 +39,7 @@ pub(super) enum Format {
 pub(super) fn provider_help() -> String {
     format!(
         "Start from this provider's built-in sizes, even if the input has a SizeCatalog: {} [default: {}]",
-        built_in_keys(),
+        keys_with_static_prices(),
         DEFAULT_PROVIDER.key
     )
 }

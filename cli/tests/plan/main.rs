@@ -120,7 +120,7 @@ fn the_table_shows_the_month_and_what_cannot_be_placed() {
 #[test]
 fn built_in_prices_come_with_their_date_and_pods_that_request_nothing_with_a_warning() {
     let Run { out, err, .. } = run(&["plan", "-f", "-"], &stream(&[deployment("idle", 1, "0")]));
-    let date = loadline_cloud::built_in("digitalocean").unwrap().priced_on;
+    let date = loadline_cloud::static_prices("digitalocean").unwrap().priced_on;
     assert!(out.contains(&format!("DigitalOcean's prices of {date}")), "{out}");
     assert!(err.starts_with("warning: 1 pod requests nothing") && err.contains("shop/idle-0"), "{err}");
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{Decision, Event, HealthProblem, Role, State};
-use loadline_types::{Host, Node, Phase, PodRole, Pool, Readiness, Repair, RepairStep, Shape, Share, Timestamp};
+use loadline_types::{Host, Node, Phase, PodRole, PodShape, Pool, Readiness, Repair, RepairStep, Share, Timestamp};
 
 use crate::diagnosis::{diagnose, lost_device};
 
@@ -52,7 +52,7 @@ pub(crate) fn review(state: &State, now: Timestamp) -> Decision {
 
 /// Diagnoses every node that loadline may repair.
 fn health_by_pool<'a>(state: &'a State, now: Timestamp, decision: &mut Decision) -> BTreeMap<&'a str, PoolHealth<'a>> {
-    let (snapshot, purchases) = state.projected_snapshot(now);
+    let (snapshot, purchases) = state.projected_snapshot_with_purchases(now);
     let mut pools: BTreeMap<&str, PoolHealth<'_>> = BTreeMap::new();
     for (index, host) in snapshot.hosts.iter().enumerate() {
         let Some((node, pool)) = state.cluster.nodes.get(&host.node.name).zip(snapshot.pool_of(host)) else { continue };
@@ -84,7 +84,7 @@ fn repair_of(state: &State, pool: &Pool, host: &Host, node: &Node) -> Option<Rep
     let node_pool = state.inventory.node_pools.get(&host.member.as_ref()?.machine.as_ref()?.node_pool)?;
     // A node that is down cannot be drained as others are, so a request for it is met by repair. The wait stays,
     // since a node whose request is still queued may only be rebooting.
-    if node.request.is_some() && node.readiness != Readiness::Ready && pool.invalid.is_none() {
+    if node.requested_disruption.is_some() && node.readiness != Readiness::Ready && pool.invalid.is_none() {
         let steps = Some(vec![RepairStep::Replace]);
         return Some(Repair { steps, ..pool.repair.clone().unwrap_or_default() });
     }
@@ -102,7 +102,7 @@ fn circuit_breaker(
     decision: &mut Decision,
 ) -> Option<String> {
     let limit = pool_health.unhealthy.first()?.repair.stop_above;
-    if state.all_fresh_until().is_none_or(|until| decision.is_due(until, now)) {
+    if state.watch_cache_fresh_until().is_none_or(|until| decision.is_due(until, now)) {
         return Some("what is known of the pods or the nodes is stale".to_owned());
     }
     let count = pool_health.unhealthy.len();
@@ -165,13 +165,13 @@ fn next_repair_step(
             return Err(format!("{holder} has the annotation {}", protection.annotation));
         }
     }
-    if node.is_cordoned_by_others() && node.request.is_none() {
+    if node.is_cordoned_by_others() && node.requested_disruption.is_none() {
         return Err("someone has cordoned it".to_owned());
     }
     let defaults = [RepairStep::Reboot, RepairStep::Replace];
-    let defaults = &defaults[usize::from(!state.inventory.conventions.reboots_first)..];
+    let defaults = &defaults[usize::from(!state.inventory.capabilities.reboots_first)..];
     let mut steps = unhealthy.repair.steps.as_deref().unwrap_or(defaults).iter().copied();
-    let cannot_reboot = state.inventory.conventions.cannot_reboot;
+    let cannot_reboot = state.inventory.capabilities.cannot_reboot;
     let step = steps.find(|step| *step != RepairStep::Reboot || !reboot_failed && !cannot_reboot);
     match (step, state.cluster.local_volume_on(node)) {
         (None, _) if cannot_reboot => Err("the provider cannot reboot, and repair.steps has no other step".to_owned()),
@@ -179,7 +179,7 @@ fn next_repair_step(
         (Some(RepairStep::Replace), Some(volume)) => Err(format!("the volume {} is on its own disk", volume.name)),
         (Some(RepairStep::Replace), None) if node.readiness == Readiness::Ready => {
             let is_bare =
-                |shape: &Shape| shape.role == PodRole::Ordinary && shape.owner.is_none() && !shape.safe_to_evict;
+                |shape: &PodShape| shape.role == PodRole::Workload && shape.owner.is_none() && !shape.safe_to_evict;
             let bare = pods().find(|pod| state.cluster.shape(pod.shape).is_some_and(is_bare));
             bare.map_or(Ok(RepairStep::Replace), |pod| Err(format!("nothing would bring back {}", pod.key)))
         }

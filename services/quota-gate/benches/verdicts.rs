@@ -7,7 +7,7 @@ use std::{hint::black_box, process::ExitCode, sync::Arc, time::Instant};
 
 use loadline_state::{Buy, Event, Failure, FailureKind, OpId, Record, Role, Service, State};
 use loadline_types::{
-    Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, Pool, ProviderCapabilities, Resources, Shape, Size,
+    Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, PodShape, Pool, ProviderCapabilities, Resources, Size,
     Timestamp,
     tenant::{Budget, Tenant, TenantId},
 };
@@ -42,7 +42,7 @@ fn populated(tenants: usize) -> State {
     write(
         &mut state,
         Role::ScalerExecutor,
-        [Event::Sizes { conventions: ProviderCapabilities::default(), sizes: vec![size] }],
+        [Event::Sizes { capabilities: ProviderCapabilities::default(), sizes: vec![size] }],
     );
     write(&mut state, Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
     let pool = Pool { adopt: vec![WORKERS.into()], max_nodes: 10_000, ..Pool::default() };
@@ -84,7 +84,7 @@ fn add_tenant(state: &mut State, name: &str) {
 
 /// The tenant's namespace and its node both have its name.
 fn add_pods(state: &mut State, tenant: &str) {
-    let shape = Shape { namespace: tenant.into(), requests: resources(250, 512), ..Shape::default() };
+    let shape = PodShape { namespace: tenant.into(), requests: resources(250, 512), ..PodShape::default() };
     for name in (0..PODS_EACH).map(|number| format!("p{number}")) {
         let (key, placement) = (Key::new(tenant, &name), Placement::Bound { node: tenant.into() });
         let pod = Pod { key, uid: name, shape: shape.id(), created: NOW, placement, ..Pod::default() };

@@ -7,7 +7,7 @@ use loadline_state::{
     tenancy::{BudgetStatus, Successors, TenancyEvent},
 };
 use loadline_types::{
-    Key, Money, Shape,
+    Key, Money, PodShape,
     tenant::{TenantId, shares},
 };
 
@@ -90,7 +90,7 @@ fn pods_of<'a>(
     state: &'a State,
     purchase: &'a Purchase,
     tenant: &TenantId,
-) -> impl Iterator<Item = (&'a Key, &'a Shape)> {
+) -> impl Iterator<Item = (&'a Key, &'a PodShape)> {
     let cluster = &state.cluster;
     let pods = purchase.buy.pods.iter().filter_map(|key| Some((key, cluster.shape(cluster.pod(key)?.shape)?)));
     pods.filter(move |(_, shape)| cluster.tenant_of(shape) == tenant)

@@ -10,7 +10,7 @@ use loadline_state::{
     Event, Role, State,
     tenancy::{Admission, Answer, PodCondition, PodRef, TenancyEvent},
 };
-use loadline_types::{Node, Readiness, Shape, Taint, keys, tenant::TenantId};
+use loadline_types::{Node, PodShape, Readiness, Taint, keys, tenant::TenantId};
 
 use crate::{
     Credits, Effect,
@@ -71,7 +71,7 @@ impl EffectRunner<Effect> for Actuator {
 }
 
 /// The pods at a wanted stage of admission, by priority and then by age.
-fn pods_in_admission(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &Shape)> {
+fn pods_in_admission(state: &State, wanted: impl Fn(&Admission) -> bool) -> std::vec::IntoIter<(PodRef, &PodShape)> {
     let keys = state.tenancy().admissions().by_pod.iter().filter(|(_, admission)| wanted(admission));
     let pods = keys.filter_map(|(key, _)| state.cluster.pod(key));
     let mut pods: Vec<_> = pods.filter_map(|pod| Some((pod, state.cluster.shape(pod.shape)?))).collect();
@@ -182,7 +182,7 @@ async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outco
 /// Why the pod must not be bound to this node.
 ///
 /// The API server checks nothing about a binding's node, and the journal may be behind a drain.
-fn binding_blocker(node: Option<&Node>, shape: &Shape) -> Option<String> {
+fn binding_blocker(node: Option<&Node>, shape: &PodShape) -> Option<String> {
     let Some(node) = node.filter(|node| !node.deleting) else { return Some("it is gone".to_owned()) };
     let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
     if node.removing_until.is_some() {
@@ -195,7 +195,7 @@ fn binding_blocker(node: Option<&Node>, shape: &Shape) -> Option<String> {
     }
 }
 
-async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRef, Shape)>) -> Outcome {
+async fn bind(cluster: Arc<dyn TenantKubeWriter>, node: String, pods: Vec<(PodRef, PodShape)>) -> Outcome {
     let live = match cluster.node(&node).await {
         Ok(live) => live,
         Err(error) => return failed(&error),

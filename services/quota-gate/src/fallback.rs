@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use loadline_state::{Role, State};
-use loadline_types::{Key, Pod, Shape, Taint, Timestamp, keys};
+use loadline_types::{Key, Pod, PodShape, Taint, Timestamp, keys};
 
 /// The `Tenant` whose toleration the webhook would have added, if it has nodes of its own that repel the pod.
-fn lacks_toleration<'a>(state: &'a State, shape: &'a Shape) -> Option<&'a str> {
+fn lacks_toleration<'a>(state: &'a State, shape: &'a PodShape) -> Option<&'a str> {
     let cluster = &state.cluster;
     let name = &cluster.tenants.get(cluster.tenant_of(shape))?.name;
     let mode = cluster.namespaces.get(&shape.namespace)?.labels.get(keys::ADMISSION)?;

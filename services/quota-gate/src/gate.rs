@@ -6,7 +6,7 @@ use loadline_state::{
     Decision, Event, Role, State,
     tenancy::{Admission, PodRef, Queue, Successors, TenancyEvent},
 };
-use loadline_types::{Shape, ShapeId, Snapshot, tenant::TenantId};
+use loadline_types::{PodShape, ShapeId, Snapshot, tenant::TenantId};
 
 use crate::{
     events::push_chunked,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A tenant's unbound pods of one shape.
-type ShapeQueue<'a> = (ShapeId, &'a Shape, &'a Queue);
+type ShapeQueue<'a> = (ShapeId, &'a PodShape, &'a Queue);
 
 /// Its cost grows with the number of gated shapes, not of pods.
 pub(crate) fn admit(state: &State, decision: &mut Decision) {

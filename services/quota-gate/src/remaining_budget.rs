@@ -9,7 +9,8 @@ use loadline_state::{
     tenancy::{Allotment, BudgetStatus, Estimate, Queue, counted_requests},
 };
 use loadline_types::{
-    Labels, Money, Node, PendingCause, Readiness, Resources, Shape, Snapshot, Taint, WaitReason, keys, tenant::TenantId,
+    Labels, Money, Node, PendingCause, PodShape, Readiness, Resources, Snapshot, Taint, WaitReason, keys,
+    tenant::TenantId,
 };
 
 pub(crate) struct RemainingBudget<'a> {
@@ -23,7 +24,7 @@ pub(crate) struct RemainingBudget<'a> {
 }
 
 impl<'a> RemainingBudget<'a> {
-    pub(crate) fn new(state: &'a State, tenant: &TenantId, queues: &[(&'a Shape, &Queue)]) -> Self {
+    pub(crate) fn new(state: &'a State, tenant: &TenantId, queues: &[(&'a PodShape, &Queue)]) -> Self {
         let status = state.budget_status(tenant);
         let paid =
             state.nodes_paid_by(tenant).filter(|node| status.enforced_hourly_left().is_some() && takes_pods(node));
@@ -35,7 +36,7 @@ impl<'a> RemainingBudget<'a> {
     }
 
     /// Why the tenant cannot have a further pod of this shape.
-    pub(crate) fn refusal(&self, shape: &Shape, queue: &Queue) -> Option<PendingCause> {
+    pub(crate) fn refusal(&self, shape: &PodShape, queue: &Queue) -> Option<PendingCause> {
         if let Some(wait) = self.allotment.as_ref().and_then(|allotment| allotment.refusal(&shape.requests)) {
             return Some(wait);
         }
@@ -70,7 +71,7 @@ impl<'a> RemainingBudget<'a> {
         })
     }
 
-    pub(crate) fn charge(&mut self, shape: &'a Shape, queue: &Queue, mut pods: i64) {
+    pub(crate) fn charge(&mut self, shape: &'a PodShape, queue: &Queue, mut pods: i64) {
         self.allotment.iter_mut().for_each(|allotment| allotment.take(&shape.requests, pods));
         for index in 0..self.paid_nodes.len() {
             if pods == 0 {
@@ -87,7 +88,7 @@ impl<'a> RemainingBudget<'a> {
         }
     }
 
-    fn slots(&self, node: &Node, taken: &BTreeMap<&str, i64>, shape: &Shape) -> i64 {
+    fn slots(&self, node: &Node, taken: &BTreeMap<&str, i64>, shape: &PodShape) -> i64 {
         let free = |name: &str| self.state.unrequested(node, name) - taken.get(name).unwrap_or(&0);
         Some(pods_that_fit(&shape.requests, free))
             .filter(|slots| *slots > 0 && matches_node(shape, &node.name, &node.labels, &node.taints))
@@ -105,7 +106,7 @@ fn pods_that_fit(requests: &Resources, free: impl Fn(&str) -> i64) -> i64 {
     counted_requests(requests).map(|(name, amount)| free(name).max(0) / amount.max(1)).min().unwrap_or(0)
 }
 
-fn matches_node(shape: &Shape, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
+fn matches_node(shape: &PodShape, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
     let is_transient = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
     shape.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
         && shape.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
@@ -113,7 +114,7 @@ fn matches_node(shape: &Shape, name: &str, labels: &Labels, taints: &[Taint]) ->
 }
 
 /// A pod's share of the price of a node full of such pods, on the size where that share is lowest.
-pub(crate) fn estimate(state: &State, snapshot: &Snapshot<'_>, shape: &Shape) -> Estimate {
+pub(crate) fn estimate(state: &State, snapshot: &Snapshot<'_>, shape: &PodShape) -> Estimate {
     let share = |price: Option<Money>, allocatable: &Resources| {
         let slots = pods_that_fit(&shape.requests, |name| allocatable.get(name));
         Some(Money::from_millionths(price?.millionths().checked_div(slots)?))

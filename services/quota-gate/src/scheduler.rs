@@ -21,7 +21,7 @@ const RETRY_INTERVAL: Period = Period::secs(1);
 pub(crate) fn schedule(state: &State, now: Timestamp, decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
     // A watch cache that is missing or stale must not be taken for an empty cluster.
-    if state.settings(Role::QuotaGate).dry_run || state.all_fresh_until().is_none_or(|until| until <= now) {
+    if state.settings(Role::QuotaGate).dry_run || state.watch_cache_fresh_until().is_none_or(|until| until <= now) {
         return;
     }
     let (tried_seq, tried_at) = admissions.tried;
@@ -66,7 +66,7 @@ fn in_order<'a>(state: &'a State, keys: impl Iterator<Item = &'a Key>) -> Vec<Qu
 
 fn place(state: &State, now: Timestamp, queue: &[QueuedPod<'_>], decision: &mut Decision) {
     let admissions = state.tenancy().admissions();
-    let (snapshot, _) = state.projected_snapshot(now);
+    let snapshot = state.projected_snapshot(now);
     let assigned = admissions.by_pod.iter().filter_map(|(key, admission)| match admission {
         Admission::Binding(node) | Admission::Bound(node) => Some((key, node.as_str())),
         _ => None,

@@ -5,6 +5,7 @@
 //! of `effect_runner`.
 //!
 //! - A `pool` is a `CapacityPool`, and a `node_pool` is one of the cloud's groups of machines that it manages.
+//! - A pod's *shape* is what its replicas share: requests, selectors, tolerations and owner.
 //! - A pod is *released* when it is detached from its ReplicaSet, so that its successor starts first.
 //! - A *dead* node was not ready. `Sick` replaces an unhealthy node, and `NeverStarted` deletes a machine that never
 //!   became a usable node.
@@ -37,11 +38,11 @@ use std::collections::BTreeSet;
 
 use loadline_cloud::{CloudError, CloudSnapshot};
 use loadline_kube::Eviction;
-use loadline_planner::{Request, blocker, blocker_during_drain, can_drain, provision};
+use loadline_planner::{Request, blocker, blocker_during_drain, can_drain, plan_scale_up};
 use loadline_state::{Candidate, Disruption, NodeTermination, Role, State, TerminationStep};
 use loadline_types::{
-    Key, Machine, MachineState, Node, NodePool, Object, Period, Placement, Pod, PodRole, Policy, Readiness,
-    RemoveReason, Shape, Snapshot, Timestamp,
+    Key, Machine, MachineState, Node, NodePool, Object, Period, Placement, Pod, PodRole, PodShape, Policy, Readiness,
+    RemoveReason, Snapshot, Timestamp,
 };
 
 use crate::{
@@ -76,7 +77,8 @@ pub(crate) fn suspended_until(state: &State, disruption: &Disruption, now: Times
         state.is_dry_run() || state.pause(now).is_some() || state.cloud().upgrading() || now < state.no_removal_until();
     let timeout = state.settings(Role::ScalerExecutor).periods.drain;
     let stalls = disruption.terminations.iter().map(|termination| termination.stalls_at(timeout)).max()?;
-    (disruption.started && state.all_fresh_until().is_none() && !has_other_blocker && now < stalls).then_some(stalls)
+    (disruption.drain_started && state.watch_cache_fresh_until().is_none() && !has_other_blocker && now < stalls)
+        .then_some(stalls)
 }
 
 pub(crate) fn check_disruption(
@@ -90,12 +92,12 @@ pub(crate) fn check_disruption(
         return TimedCheck { why: Some(why), deadline: None };
     }
     let periods = state.settings(Role::ScalerExecutor).periods;
-    if disruption.started && disruption.terminations.iter().any(|it| it.step == TerminationStep::Chosen) {
+    if disruption.drain_started && disruption.terminations.iter().any(|it| it.step == TerminationStep::Chosen) {
         let why = || "its nodes could not be tainted".to_owned();
         return TimedCheck::abort_at(disruption.since + periods.drain, now, why);
     }
     let mut check = TimedCheck::default();
-    if disruption.started || awaits_replacements {
+    if disruption.drain_started || awaits_replacements {
         return check;
     }
     if !disruption.replaces && disruption.reason != RemoveReason::NeverStarted {
@@ -136,7 +138,8 @@ fn no_longer_allowed(
         if reason != RemoveReason::NeverStarted && owner.is_none_or(|owner| owner.name != candidate.pool) {
             return Some(format!("{} is no longer in pool {}", candidate.name(), candidate.pool));
         }
-        let is_withdrawn = state.cluster.nodes.get(candidate.name()).is_some_and(|node| node.request.is_none());
+        let is_withdrawn =
+            state.cluster.nodes.get(candidate.name()).is_some_and(|node| node.requested_disruption.is_none());
         if reason == RemoveReason::Requested && is_withdrawn {
             return Some(format!("the request for {} has been withdrawn", candidate.name()));
         }
@@ -157,17 +160,19 @@ fn no_longer_allowed(
     None
 }
 
+/// Simulates scheduling on the nodes that will remain, those that are still being provisioned included.
+///
 /// The free capacity that the plan counted on may have been taken since, above all while its replacements started.
 /// The plan either packed the pods or spread them, and each way finds room that the other can miss.
 fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> bool {
     let nodes: BTreeSet<&str> = disruption.terminations.iter().filter_map(|it| it.candidate.node.as_deref()).collect();
     let displaced = state.cluster.pods().filter(|pod| {
-        let needs_no_node = |shape: &Shape| shape.role != PodRole::Ordinary || shape.is_expendable();
+        let needs_no_node = |shape: &PodShape| shape.role != PodRole::Workload || shape.is_expendable();
         pod.node().is_some_and(|node| nodes.contains(node))
-            && !pod.is_ending()
+            && !pod.is_terminating_or_released()
             && !state.cluster.shape(pod.shape).is_some_and(needs_no_node)
     });
-    let mut after = state.subset(|_, _| true);
+    let mut after = state.copy_for_planning();
     let mut request = Request::default();
     for pod in displaced {
         let mut successor = Pod { placement: Placement::Waiting { since: now }, ..pod.clone() };
@@ -175,8 +180,8 @@ fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> boo
         after.cluster.insert(Object::Pod(successor.into()));
         request.pods.push(pod.key.clone());
     }
-    provision(&after.projected_snapshot(now).0, &request).place.len() == request.pods.len()
-        || can_drain(&state.projected_snapshot(now).0, &Vec::from_iter(nodes))
+    plan_scale_up(&after.projected_snapshot(now), &request).on_existing_nodes.len() == request.pods.len()
+        || can_drain(&state.projected_snapshot(now), &Vec::from_iter(nodes))
 }
 
 // During a drain, from the API server.
@@ -204,7 +209,7 @@ pub(crate) fn before_evictions(
 fn blocks_removal(snapshot: &Snapshot<'_>, live: &LiveNode<'_>, untouched: bool, now: Timestamp) -> Option<String> {
     let LiveNode { termination, name, pods } = live;
     let staying = still_running(pods, now).find(|pod| pod.terminating.is_none());
-    if let Some(pod) = staying.filter(|_| termination.candidate.pods == 0) {
+    if let Some(pod) = staying.filter(|_| termination.candidate.pods_to_evict == 0) {
         return Some(format!("{} has landed on {name}", pod.key));
     }
     if let Some(why) = staying.and_then(|pod| pods_keep_coming_back(live, pod)) {
@@ -230,7 +235,7 @@ fn blocks_repair(state: &State, live: &LiveNode<'_>, reason: RemoveReason, now: 
     if live.termination.candidate.dead {
         return (node.readiness == Readiness::Ready).then(|| format!("{name} is ready again"));
     }
-    let ordinary = || staying().filter(|(_, shape)| shape.role == PodRole::Ordinary);
+    let ordinary = || staying().filter(|(_, shape)| shape.role == PodRole::Workload);
     if let Some(why) = ordinary().next().and_then(|(pod, _)| pods_keep_coming_back(live, pod)) {
         return Some(why);
     }
@@ -241,7 +246,7 @@ fn blocks_repair(state: &State, live: &LiveNode<'_>, reason: RemoveReason, now: 
 /// Pods that tolerate every taint return to the node as fast as they are evicted.
 fn pods_keep_coming_back(live: &LiveNode<'_>, example: &Pod) -> Option<String> {
     let LiveNode { termination, name, .. } = live;
-    (termination.evicted > termination.candidate.pods.saturating_mul(2).saturating_add(2))
+    (termination.evicted > termination.candidate.pods_to_evict.saturating_mul(2).saturating_add(2))
         .then(|| format!("pods such as {} keep coming back to {name}", example.key))
 }
 
@@ -310,7 +315,7 @@ pub(crate) fn before_delete(
     dry_run: bool,
 ) -> Option<&'static str> {
     let workers = cloud.machines().filter(|it| it.state != MachineState::Deleting);
-    if termination.unclear >= MAX_UNCLEAR_REPLIES {
+    if termination.unanswered_deletes >= MAX_UNCLEAR_REPLIES {
         Some("the cloud gave no clear answer to the delete, and did not carry it out")
     } else if cloud.upgrading {
         Some(UPGRADING)
@@ -361,7 +366,7 @@ pub(crate) fn node_changed(
 }
 
 /// On a dead node only a protected pod blocks the delete.
-pub(crate) fn pod_blocks_delete(candidate: &Candidate, pods: &[(Pod, Shape)], now: Timestamp) -> Option<String> {
+pub(crate) fn pod_blocks_delete(candidate: &Candidate, pods: &[(Pod, PodShape)], now: Timestamp) -> Option<String> {
     let protected = pods.iter().map(|(pod, _)| pod).find(|pod| pod.terminating.is_none() && is_protected(pod, now));
     still_running(pods, now).find(|_| !candidate.dead).or(protected).map(|pod| is_running_on(pod, candidate))
 }
@@ -390,7 +395,11 @@ pub(crate) fn before_reboot<'a>(
 }
 
 /// A pod has been bound to the node since the drain. A pod with no owner may stay, as it restarts after the reboot.
-pub(crate) fn pod_blocks_reboot(candidate: &Candidate, mut pods: Vec<(Pod, Shape)>, now: Timestamp) -> Option<String> {
+pub(crate) fn pod_blocks_reboot(
+    candidate: &Candidate,
+    mut pods: Vec<(Pod, PodShape)>,
+    now: Timestamp,
+) -> Option<String> {
     pods.retain(|(pod, shape)| is_protected(pod, now) || shape.owner.is_some() && !candidate.dead);
     still_running(&pods, now).next().map(|pod| is_running_on(pod, candidate))
 }
@@ -429,11 +438,11 @@ pub(crate) fn check_deleted(state: &State, termination: &NodeTermination, now: T
                 && state.inventory.node_pools.get(&machine.node_pool).is_some_and(|pool| still_runs(pool)) =>
         {
             let why = || "the cloud took the delete, and did not carry it out".to_owned();
-            TimedCheck::abort_at(termination.since + timeout.times(3), now, why)
+            TimedCheck::abort_at(termination.last_progress_at + timeout.times(3), now, why)
         }
         TerminationStep::Lingering => {
             let why = || "its machine is gone, and its Node cannot be deleted".to_owned();
-            TimedCheck::abort_at(termination.since + timeout, now, why)
+            TimedCheck::abort_at(termination.last_progress_at + timeout, now, why)
         }
         _ => TimedCheck::default(),
     }

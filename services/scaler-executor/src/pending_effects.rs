@@ -144,8 +144,8 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let unvetted =
         state.disruptions().values().filter(|disruption| disruption.awaits_eviction_dry_run() && !disruption.dry_run);
     pending_effects.extend(unvetted.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
-    let is_suspended = state.all_fresh_until().is_none();
-    for disruption in state.disruptions().values().filter(|disruption| disruption.started) {
+    let is_suspended = state.watch_cache_fresh_until().is_none();
+    for disruption in state.disruptions().values().filter(|disruption| disruption.drain_started) {
         for termination in &disruption.terminations {
             let Some(node) = &termination.candidate.node else { continue };
             in_use.insert(node);

@@ -92,9 +92,9 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
     if let Some((_, namespace)) = state.slowed_pools(state.now()).find(|(name, _)| *name == pool.name) {
         return Some(("UnusedNodes", format!("its new nodes for namespace {namespace} keep going unused")));
     }
-    let conventions = &state.inventory.conventions;
-    if conventions.adopts_only && pool.adopt.is_empty() {
-        let message = format!("on {} a pool can only adopt: list node pools in spec.adopt", conventions.provider);
+    let capabilities = &state.inventory.capabilities;
+    if capabilities.adopts_only && pool.adopt.is_empty() {
+        let message = format!("on {} a pool can only adopt: list node pools in spec.adopt", capabilities.provider);
         return Some(("NoSizes", message));
     }
     let is_bounded = !(pool.sizes.is_empty()
@@ -102,7 +102,7 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         && pool.min_size.is_empty()
         && pool.max_size.is_empty());
     let sizes = is_bounded.then(|| state.inventory.corrected_sizes(&state.cluster))?;
-    let is_on_sale = |size: &&Size| !size.withdrawn && (!conventions.adopts_only || pool.adopt.contains(&size.name));
+    let is_on_sale = |size: &&Size| !size.withdrawn && (!capabilities.adopts_only || pool.adopt.contains(&size.name));
     (!sizes.values().filter(is_on_sale).any(|size| pool.allows_size(size))).then(|| {
         let fields = "spec.sizes, excludeSizes, minSize and maxSize";
         ("NoSizes", format!("{fields} leave no size that the cloud sells here"))

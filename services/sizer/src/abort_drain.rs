@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_planner::{Provision, Request, provision};
+use loadline_planner::{Request, ScaleUpPlan, plan_scale_up};
 use loadline_state::{Event, OpId, State, TerminationStep};
 use loadline_types::{Key, Phase, Snapshot};
 
@@ -16,7 +16,7 @@ pub(crate) fn abort_drains_needed_by_pending_pods(
     pass: &mut SizerPass<'_>,
     snapshot: &Snapshot<'_>,
     request: &Request,
-    plan: &Provision,
+    plan: &ScaleUpPlan,
 ) -> bool {
     if plan.add.is_empty() && plan.unplaceable.is_empty() {
         return false;
@@ -33,7 +33,7 @@ fn disruptions_with_needed_nodes(
     state: &State,
     snapshot: &Snapshot<'_>,
     request: &Request,
-    plan: &Provision,
+    plan: &ScaleUpPlan,
 ) -> BTreeSet<OpId> {
     let abortable: BTreeMap<&str, OpId> = (state.terminations())
         .filter(|(disruption, termination)| {
@@ -52,7 +52,7 @@ fn disruptions_with_needed_nodes(
     }
     let without_node: BTreeSet<&Key> =
         plan.add.iter().flat_map(|node| &node.pods).chain(plan.unplaceable.iter().map(|(pod, _)| pod)).collect();
-    (provision(&if_aborted, request).place.iter())
+    (plan_scale_up(&if_aborted, request).on_existing_nodes.iter())
         .filter(|(pod, _)| without_node.contains(pod))
         .filter_map(|(_, host)| abortable.get(if_aborted.hosts[*host].node.name.as_str()).copied())
         .collect()

@@ -69,7 +69,7 @@ struct PoolLoad<'a> {
 
 fn residents(state: &State) -> HashMap<&str, Residents> {
     let cluster = &state.cluster;
-    let ordinary = cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary && !shape.is_expendable());
+    let ordinary = cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Workload && !shape.is_expendable());
     let by_shape: BTreeMap<_, _> = ordinary
         .map(|(id, shape, _)| {
             let moves = cluster.controller_of(shape).map_or(0, |controller| state.times_moved(&controller));
@@ -78,7 +78,7 @@ fn residents(state: &State) -> HashMap<&str, Residents> {
         .collect();
     // This map is never iterated, so hash order cannot affect a decision.
     let mut by_node: HashMap<&str, Residents> = HashMap::new();
-    for pod in cluster.pods().filter(|pod| !pod.is_ending()) {
+    for pod in cluster.pods().filter(|pod| !pod.is_terminating_or_released()) {
         if let Some((node, pod)) = pod.node().zip(by_shape.get(&pod.shape)) {
             let all = by_node.entry(node).or_default();
             *all = Residents { load: all.load + pod.load, weight: all.weight + pod.weight };

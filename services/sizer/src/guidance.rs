@@ -8,7 +8,7 @@ use std::{
 
 use loadline_state::{Event, State, forecast::Outlook};
 use loadline_types::{
-    Cluster, DeletionCost, Host, Key, Phase, Pod, PodRole, Policy, Pool, Shape, ShapeId, Snapshot, Timestamp,
+    Cluster, DeletionCost, Host, Key, Phase, Pod, PodRole, PodShape, Policy, Pool, ShapeId, Snapshot, Timestamp,
 };
 
 use crate::pass::SizerPass;
@@ -63,10 +63,10 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>) {
 /// The nodes that would stay even if scale-in took every pod that it can. A kept node's reason will not do for this,
 /// as a passing cause can hide a lasting one.
 fn pinned_nodes(cluster: &Cluster) -> BTreeSet<&str> {
-    let pins = |shape: &Shape| {
+    let pins = |shape: &PodShape| {
         let is_job = shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
         let stays = cluster.controller_of(shape).map_or(!is_job, |it| it.desired == 1 && !it.surges || shape.host_path);
-        shape.role == PodRole::Ordinary && !shape.accepts_downtime() && stays
+        shape.role == PodRole::Workload && !shape.accepts_downtime() && stays
     };
     let pinning: BTreeSet<ShapeId> = cluster.shapes().filter(|(_, shape, _)| pins(shape)).map(|(id, ..)| id).collect();
     let is_protected = |pod: &Pod| pod.protection.as_ref().is_some_and(|protection| protection.until.is_none());
@@ -93,7 +93,7 @@ fn newest_first<'a>(hosts: impl Iterator<Item = &'a Host>) -> Vec<(i32, &'a str)
 fn changed_costs(state: &State, ranks: &BTreeMap<&str, Rank>, leaving: &BTreeSet<&str>) -> Vec<(Key, Option<i32>)> {
     let cluster = &state.cluster;
     let mut by_shape: BTreeMap<ShapeId, Vec<&Pod>> = BTreeMap::new();
-    for pod in cluster.pods().filter(|pod| !pod.is_ending() && pod.node().is_some()) {
+    for pod in cluster.pods().filter(|pod| !pod.is_terminating_or_released() && pod.node().is_some()) {
         by_shape.entry(pod.shape).or_default().push(pod);
     }
     let mut by_owner: BTreeMap<_, (bool, Vec<&Pod>)> = BTreeMap::new();
@@ -124,7 +124,7 @@ fn changed_costs(state: &State, ranks: &BTreeMap<&str, Rank>, leaving: &BTreeSet
 }
 
 /// A workload keeps Kubernetes' own order if its owner ranks any of its pods, or asks for them to be spread.
-fn may_guide(shape: &Shape, pods: &[&Pod]) -> bool {
+fn may_guide(shape: &PodShape, pods: &[&Pod]) -> bool {
     shape.spread.is_empty() && !pods.iter().any(|pod| matches!(pod.deletion_cost, Some(DeletionCost::User(_))))
 }
 

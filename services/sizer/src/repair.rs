@@ -13,7 +13,7 @@ pub(crate) fn propose(pass: &mut SizerPass<'_>) -> bool {
     if !state.health().keys().any(|node| wanted(node).is_some()) || state.scale_down_blocker(pass.now).is_some() {
         return false;
     }
-    let (snapshot, _) = state.projected_snapshot(pass.now);
+    let snapshot = state.projected_snapshot(pass.now);
     let (allowances, managed_by_others) =
         (scale_down_pacing::allowances(pass, &snapshot, |_| true), state.managed_by_others());
     for host in snapshot.hosts.iter().filter(|host| host.phase != Phase::Leaving) {
@@ -73,13 +73,13 @@ fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, c
         pool.scale_down.policy != Policy::Never && pool.scale_up.enabled && nodes.count() > pool.min_nodes as usize;
     let running = state.cluster.pods().any(|pod| {
         let ordinary =
-            state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == loadline_types::PodRole::Ordinary);
+            state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == loadline_types::PodRole::Workload);
         pod.node() == Some(&host.node.name) && pod.terminating.is_none() && ordinary
     });
 
     let is_last = state.cloud().machines().len() <= 1;
     let replaced = state.health_problem(&host.node.name).is_some_and(|problem| problem.replaced);
-    let is_unwanted = match host.node.request {
+    let is_unwanted = match host.node.requested_disruption {
         Some(request) => request == NodeRequest::Remove,
         None => !running && state.pending_reasons().is_empty() && shrinks_anyway,
     };

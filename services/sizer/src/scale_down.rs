@@ -22,7 +22,7 @@ type Reasons<'a> = BTreeMap<&'a str, KeepCause>;
 /// Runs even while disruptions are in progress. Their pods get free capacity first.
 pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     let state = pass.state;
-    if !state.cloud().known() || state.all_fresh_until().is_none_or(|until| until <= pass.now) {
+    if !state.cloud().known() || state.watch_cache_fresh_until().is_none_or(|until| until <= pass.now) {
         return;
     }
     let blocker = state.scale_down_blocker(pass.now);
@@ -34,7 +34,7 @@ pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
         sweep::machines_without_nodes(pass);
     }
 
-    let (snapshot, purchases) = placeholders.state(state).projected_snapshot(pass.now);
+    let (snapshot, purchases) = placeholders.state(state).projected_snapshot_with_purchases(pass.now);
     let eviction_costs = EvictionCosts::new(pass, &snapshot);
     let (limits, least_saving) = (scale_up::limits(state, pass.now, true), eviction_costs.least_saving_soon());
     let mut scope = Scope { limits, least_saving, ..Scope::default() };
@@ -135,7 +135,7 @@ fn start_disruptions<'a>(
         return false;
     }
     let state = pass.state;
-    let allowances = allowances(pass, snapshot, |termination| !are_empty || termination.candidate.pods == 0);
+    let allowances = allowances(pass, snapshot, |termination| !are_empty || termination.candidate.pods_to_evict == 0);
     let scope = Scope { only: Some(due.clone()), at_once: Some(allowances.clone()), ..scope.clone() };
     let startable = placeholders.consolidate(state, snapshot, &scope);
     let name = |host: &usize| snapshot.hosts[*host].node.name.as_str();
@@ -205,7 +205,7 @@ fn keep_reason(
     if let Some((created, max_age)) = host.node.created.zip(max_age) {
         pass.wake_at(created + max_age);
     }
-    let is_replaced = host.node.request == Some(NodeRequest::Replace);
+    let is_replaced = host.node.requested_disruption == Some(NodeRequest::Replace);
     if is_adopted && !is_replaced && state.inventory.has_last_fixed_machine(&machine.node_pool) {
         let detail = "the cloud keeps one node in a pool that its own autoscaler does not manage";
         return Some(KeepCause::new(KeepReason::MinNodes, detail));
@@ -253,7 +253,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
     let (cluster, node, member) = (snapshot.cluster, &host.node, host.member.as_ref()?);
     let on_node = cluster.pods().filter(|pod| pod.node() == Some(&node.name) && pod.key.placeholder_for().is_none());
     let mut evicted: Vec<_> = on_node.filter_map(|pod| Some((pod, cluster.shape(pod.shape)?))).collect();
-    evicted.retain(|(_, shape)| shape.role == PodRole::Ordinary);
+    evicted.retain(|(_, shape)| shape.role == PodRole::Workload);
     let mut replicas = BTreeMap::new();
     for controller in evicted.iter().filter_map(|(_, shape)| cluster.controller_of(shape)) {
         replicas.entry(controller.id).or_insert((controller.desired, 0)).1 += 1;
@@ -268,7 +268,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
         pool: member.pool.clone(),
         size: member.size.clone(),
         price: member.price.unwrap_or_default(),
-        pods: evicted.len().try_into().unwrap_or(u32::MAX),
+        pods_to_evict: evicted.len().try_into().unwrap_or(u32::MAX),
         dead: false,
         downtime_workloads: evicted
             .iter()
@@ -291,7 +291,7 @@ fn propose(
     });
     let terminating = removed.sum::<usize>() + pass.state.terminations().count() + nodes.len();
     // Where the control plane's nodes are in the cluster, they are in no node pool.
-    let has_own_control_plane = pass.state.inventory.conventions.adopts_only;
+    let has_own_control_plane = pass.state.inventory.capabilities.adopts_only;
     let machines =
         if has_own_control_plane { pass.state.cluster.nodes.len() } else { pass.state.cloud().machines().len() };
     if disruption.add.is_empty() && terminating >= machines {

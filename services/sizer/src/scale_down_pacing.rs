@@ -30,7 +30,7 @@ pub(crate) fn removal_not_due(pass: &mut SizerPass<'_>, pool: &Pool, since: Time
 /// Where each started hour is billed, a node is as good as free until the last quarter of its hour.
 pub(crate) fn billing_hour_not_over(pass: &mut SizerPass<'_>, host: &Host) -> Option<String> {
     let (inventory, hour) = (&pass.state.inventory, pass.periods.billing_hour.as_millis().max(1));
-    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| inventory.conventions.bills_by_hour)?;
+    let machine = host.member.as_ref()?.machine.as_ref().filter(|_| inventory.capabilities.bills_by_hour)?;
     let created = inventory.node_pools.get(&machine.node_pool)?.machine(&machine.id)?.created?;
     let wait = hour - hour / 4 - (pass.now - created).as_millis().rem_euclid(hour);
     (!pass.is_due(pass.now + Period::millis(wait))).then(|| "its hour is paid for".to_owned())
@@ -78,7 +78,7 @@ pub(crate) fn allowances(
         state.terminations().filter(|(_, termination)| termination.candidate.node.is_some() && counts(termination))
     {
         // A drain that is this slow only waits for a grace period or for the cloud, and disturbs nothing more.
-        let is_slow = disruption.started && pass.is_due(termination.since + pass.periods.drain);
+        let is_slow = disruption.drain_started && pass.is_due(termination.last_progress_at + pass.periods.drain);
         *terminating.entry(&termination.candidate.pool).or_default() += usize::from(!is_slow);
     }
     let allowance = |pool: &Pool| {

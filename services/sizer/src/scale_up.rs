@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{NewNode, ProvisionLimits, Request};
+use loadline_planner::{NewNode, Request, ScaleUpLimits};
 use loadline_state::{Buy, CostAllowance, Event, ForecastUse, OpId, Purpose, State};
 use loadline_types::{Key, PendingCause, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, WaitReason};
 
@@ -24,7 +24,7 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
     state.unplanned_pods().values().for_each(|arrival| pass.decision.caused_by(arrival.seq));
     wake_when_backoffs_end(pass);
 
-    let (snapshot, purchases) = state.projected_snapshot(pass.now);
+    let (snapshot, purchases) = state.projected_snapshot_with_purchases(pass.now);
     request.not_on_running = refused_by_scheduler(pass);
     let mut waits = leave_to_other_autoscalers(state, &snapshot, &mut request);
     let (mut plan, deferred) = scale_up_pacing::plan_what_is_due(pass, &snapshot, &mut request);
@@ -44,7 +44,7 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
         pass.decision.push(Event::Buy(Buy { pods: node.pods.iter().cloned().collect(), forecast, ..buy }));
     }
     let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
-    for (pod, host) in plan.place {
+    for (pod, host) in plan.on_existing_nodes {
         match purchases.get(&host) {
             Some(id) if state.reserved().get(&pod) == Some(id) => {}
             Some(id) => reservations.entry(*id).or_default().push(pod),
@@ -89,13 +89,13 @@ pub(crate) fn proposal(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, node: 
 
 /// The cost limit applies only if `capped`. For pending pods that is once the quota gate has refused a purchase, since
 /// the decision is the gate's.
-pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> ProvisionLimits {
+pub(crate) fn limits(state: &State, now: Timestamp, capped: bool) -> ScaleUpLimits {
     let hourly = match state.cost_allowance() {
         CostAllowance::Left { left, .. } if capped => Some((left - state.proposed_cost()).max(Default::default())),
         CostAllowance::Unknown { .. } if capped => Some(Default::default()),
         _ => None,
     };
-    ProvisionLimits { hourly, nodes: state.quota_left(now) }
+    ScaleUpLimits { hourly, nodes: state.quota_left(now) }
 }
 
 /// Takes out the pods that another autoscaler will scale up for, or both would. A dry run shows what loadline would do
@@ -137,7 +137,7 @@ pub(crate) fn wake_when_backoffs_end(pass: &mut SizerPass<'_>) {
     let (state, cloud) = (pass.state, pass.state.cloud());
     // A machine that someone else ordered counts as capacity until its timeout.
     for pool in state.inventory.node_pools.values() {
-        if let Some(overdue) = state.unfilled_is_overdue_at(pool) {
+        if let Some(overdue) = state.unfilled_target_times_out_at(pool) {
             pass.wake_at(overdue);
         }
         let timeout =

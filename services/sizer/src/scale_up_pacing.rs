@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_planner::{Provision, Request};
+use loadline_planner::{Request, ScaleUpPlan};
 use loadline_state::{Backoff, Stage};
 use loadline_types::{Key, Offer, PendingCause, Pool, Snapshot, Timestamp, WaitReason, counted};
 
@@ -19,7 +19,7 @@ pub(crate) fn plan_what_is_due(
     pass: &mut SizerPass<'_>,
     snapshot: &Snapshot<'_>,
     request: &mut Request,
-) -> (Provision, Vec<(Key, PendingCause)>) {
+) -> (ScaleUpPlan, Vec<(Key, PendingCause)>) {
     let mut waits: Vec<(Key, PendingCause)> = Vec::new();
     let mut rounds = 0;
     loop {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{NewNode, Provision, Request, ends_soon};
+use loadline_planner::{NewNode, Request, ScaleUpPlan, ends_soon};
 use loadline_state::{
     State,
     forecast::{PoolHistory, SHORTEST_STAY, SLOTS_PER_HOUR},
@@ -20,7 +20,7 @@ const HORIZON: i64 = 12 * SLOTS_PER_HOUR;
 const WASTE_IF_OUTGROWN: i64 = 50;
 
 pub(crate) struct SizedPlan {
-    pub plan: Provision,
+    pub plan: ScaleUpPlan,
     /// The pods whose nodes may exceed their tenant's budget.
     pub excused: BTreeSet<Key>,
     /// The plan is not the cheapest packing.
@@ -106,7 +106,7 @@ fn plan_sizes(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> Size
         needs.iter().filter_map(|(pool, need)| Some((*pool, offer_for(state, offers, pool, *need)?))).collect();
     let is_chosen = |offer: &Offer| chosen.get(offer.pool.as_str()).is_none_or(|it| it.size == offer.size);
     let is_no_smaller = |offer: &Offer| chosen.get(offer.pool.as_str()).is_none_or(|it| it.price <= offer.price);
-    let price = |plan: &Provision| plan.add.iter().filter_map(|node| offers[node.offer].price).sum::<Money>();
+    let price = |plan: &ScaleUpPlan| plan.add.iter().filter_map(|node| offers[node.offer].price).sum::<Money>();
     let spare: Money = chosen.values().filter_map(|offer| offer.price).sum();
     let limit = price(&cheapest).times(100 + WORTH_A_LARGER_NODE) + spare.times(100);
     let plan_on = |is_allowed: &dyn Fn(&Offer) -> bool| {
@@ -123,7 +123,7 @@ fn plan_sizes(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> Size
         Some(plan) => {
             let is_for_the_day = plan.add != cheapest.add;
             // The reasons of the narrowed plan would blame the sizes that were left out.
-            SizedPlan { plan: Provision { unplaceable: cheapest.unplaceable, ..plan }, excused, is_for_the_day }
+            SizedPlan { plan: ScaleUpPlan { unplaceable: cheapest.unplaceable, ..plan }, excused, is_for_the_day }
         }
         None => SizedPlan { plan: cheapest, excused, is_for_the_day: false },
     }

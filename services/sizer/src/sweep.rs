@@ -37,7 +37,7 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
         state.terminations().filter(|(disruption, _)| disruption.reason == RemoveReason::NeverStarted)
     {
         let hangs = termination.step == TerminationStep::Deleted
-            && pass.is_due(termination.since + pass.periods.drain.times(3));
+            && pass.is_due(termination.last_progress_at + pass.periods.drain.times(3));
         *deleting.entry(&termination.candidate.pool).or_default() += usize::from(!hangs);
     }
     let mut stopped = None;
@@ -46,7 +46,7 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
         // In an adopted node pool, a machine is deleted only if loadline has provisioned it or has tried to remove it.
         // Where adoption is the only way, every machine of such a node pool counts as loadline's.
         let is_ours = node_pool.made_for().is_some()
-            || owner.is_some() && state.inventory.conventions.adopts_only
+            || owner.is_some() && state.inventory.capabilities.adopts_only
             || state.cloud().abandoned().contains(id)
             || state.removal_backoff().contains_key(id);
         let (pool, name) =

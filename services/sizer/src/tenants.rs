@@ -8,10 +8,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use loadline_planner::{Provision, ProvisionLimits, Request, provision};
+use loadline_planner::{Request, ScaleUpLimits, ScaleUpPlan, plan_scale_up};
 use loadline_state::{Stage, State, tenancy::Successors};
 use loadline_types::{
-    Host, Key, Money, Offer, PendingCause, Phase, PodRole, Shape, Snapshot, WaitReason,
+    Host, Key, Money, Offer, PendingCause, Phase, PodRole, PodShape, Snapshot, WaitReason,
     tenant::{TenantId, shares},
 };
 
@@ -19,9 +19,9 @@ use loadline_types::{
 const ROUNDS: usize = 3;
 
 /// Returns a plan, and those of its pods whose nodes may exceed their tenant's budget.
-pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> (Provision, BTreeSet<Key>) {
+pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> (ScaleUpPlan, BTreeSet<Key>) {
     if state.cluster.tenants.is_empty() {
-        return (provision(snapshot, request), BTreeSet::new());
+        return (plan_scale_up(snapshot, request), BTreeSet::new());
     }
     let mut staged = StagedPlan::new(state, snapshot, request);
     let (mut pods, mut excusable) = staged.within_limits();
@@ -33,8 +33,8 @@ pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request)
         return (staged.finish(), excusable);
     }
     // Pods that are reserved on a node that is being provisioned keep that node.
-    plan.place.retain(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod));
-    staged.commit(Provision { place: plan.place, ..Provision::default() });
+    plan.on_existing_nodes.retain(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod));
+    staged.commit(ScaleUpPlan { on_existing_nodes: plan.on_existing_nodes, ..ScaleUpPlan::default() });
     pods.retain(|pod| !staged.assigned.contains(pod.key));
 
     for round in 1.. {
@@ -65,7 +65,7 @@ pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request)
 #[derive(Clone, Copy)]
 struct PendingPod<'a> {
     key: &'a Key,
-    shape: &'a Shape,
+    shape: &'a PodShape,
     tenant: &'a TenantId,
 }
 
@@ -75,12 +75,12 @@ struct StagedPlan<'a> {
     snapshot: &'a Snapshot<'a>,
     asked: &'a Request,
     /// What is left of the cluster's limits.
-    limits: ProvisionLimits,
+    limits: ScaleUpLimits,
     /// What each tenant is planned to pay, and the quota gate has not reserved yet.
     planned: BTreeMap<TenantId, Money>,
     over_budget: BTreeSet<TenantId>,
     assigned: BTreeSet<Key>,
-    plan: Provision,
+    plan: ScaleUpPlan,
 }
 
 impl<'a> StagedPlan<'a> {
@@ -110,7 +110,7 @@ impl<'a> StagedPlan<'a> {
         for pod in in_turn.into_values() {
             let excused = successors.excuses(pod.shape);
             let allotment = allotments.entry(pod.tenant).or_insert_with(|| state.allotment(pod.tenant));
-            if let Some(allotment) = allotment.as_mut().filter(|_| pod.shape.role == PodRole::Ordinary) {
+            if let Some(allotment) = allotment.as_mut().filter(|_| pod.shape.role == PodRole::Workload) {
                 let passes = excused || state.reserved().contains_key(pod.key);
                 if let Some(wait) = allotment.refusal(&pod.shape.requests).filter(|_| !passes) {
                     self.plan.unplaceable.push((pod.key.clone(), wait));
@@ -129,7 +129,7 @@ impl<'a> StagedPlan<'a> {
         self.state.budget_status(tenant).enforced_hourly_left().map(|left| (left - planned).max(Money::ZERO))
     }
 
-    fn bill(&self, plan: &Provision) -> BTreeMap<TenantId, Money> {
+    fn bill(&self, plan: &ScaleUpPlan) -> BTreeMap<TenantId, Money> {
         let mut bill: BTreeMap<TenantId, Money> = BTreeMap::new();
         for node in &plan.add {
             let offer = &self.snapshot.offers[node.offer];
@@ -142,7 +142,7 @@ impl<'a> StagedPlan<'a> {
         bill
     }
 
-    fn tenants_over_budget(&self, plan: &Provision) -> BTreeSet<TenantId> {
+    fn tenants_over_budget(&self, plan: &ScaleUpPlan) -> BTreeSet<TenantId> {
         let over = |(tenant, part): &(TenantId, Money)| self.money_left(tenant).is_some_and(|left| *part > left);
         self.bill(plan).into_iter().filter(over).map(|(tenant, _)| tenant).collect()
     }
@@ -158,7 +158,7 @@ impl<'a> StagedPlan<'a> {
     fn snapshot_for(&self, may_spend: impl Fn(&TenantId) -> bool) -> Snapshot<'a> {
         let mut snapshot = self.snapshot.clone();
         for (pod, host) in
-            self.plan.place.iter().filter(|(pod, host)| !self.snapshot.hosts[*host].reserved.contains(pod))
+            self.plan.on_existing_nodes.iter().filter(|(pod, host)| !self.snapshot.hosts[*host].reserved.contains(pod))
         {
             snapshot.hosts[*host].reserved.push(pod.clone());
         }
@@ -177,7 +177,7 @@ impl<'a> StagedPlan<'a> {
     }
 
     fn request<'k>(&self, pods: impl Iterator<Item = &'k Key>, money: Option<Money>) -> Request {
-        let limits = ProvisionLimits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
+        let limits = ScaleUpLimits { hourly: money.into_iter().chain(self.limits.hourly).min(), ..self.limits };
         let mut request = Request {
             pods: pods.cloned().chain(self.assigned.iter().cloned()).collect(),
             limits,
@@ -192,12 +192,12 @@ impl<'a> StagedPlan<'a> {
         pods: impl Iterator<Item = &'k Key>,
         spender: Option<&TenantId>,
         money: Option<Money>,
-    ) -> Provision {
-        provision(&self.snapshot_for(|owner| Some(owner) == spender), &self.request(pods, money))
+    ) -> ScaleUpPlan {
+        plan_scale_up(&self.snapshot_for(|owner| Some(owner) == spender), &self.request(pods, money))
     }
 
-    fn commit(&mut self, mut stage: Provision) {
-        stage.place.retain(|(pod, _)| !self.assigned.contains(pod));
+    fn commit(&mut self, mut stage: ScaleUpPlan) {
+        stage.on_existing_nodes.retain(|(pod, _)| !self.assigned.contains(pod));
         stage.unplaceable.retain(|(pod, _)| !self.assigned.contains(pod));
         stage.add.retain_mut(|node| {
             let for_minimum = node.pods.is_empty();
@@ -210,9 +210,9 @@ impl<'a> StagedPlan<'a> {
         let cost: Money = stage.add.iter().filter_map(|node| self.snapshot.offers[node.offer].price).sum();
         self.limits.hourly = self.limits.hourly.map(|left| (left - cost).max(Money::ZERO));
         self.limits.nodes = self.limits.nodes.map(|left| left.saturating_sub(stage.add.len() as u32));
-        self.assigned.extend(stage.place.iter().map(|(pod, _)| pod.clone()));
+        self.assigned.extend(stage.on_existing_nodes.iter().map(|(pod, _)| pod.clone()));
         self.plan.add.append(&mut stage.add);
-        self.plan.place.append(&mut stage.place);
+        self.plan.on_existing_nodes.append(&mut stage.on_existing_nodes);
         self.plan.unplaceable.append(&mut stage.unplaceable);
     }
 
@@ -233,7 +233,7 @@ impl<'a> StagedPlan<'a> {
                 let planned = self.planned.get(tenant).copied().unwrap_or_default();
                 (budget_status.ceiling - budget_status.rate - planned).max(Money::ZERO)
             });
-            let mut plan = provision(&self.snapshot_for(|_| true), &self.request(pods.iter().copied(), money));
+            let mut plan = plan_scale_up(&self.snapshot_for(|_| true), &self.request(pods.iter().copied(), money));
             plan.add.retain(|node| !node.pods.is_empty());
             let for_money =
                 |(_, wait): &mut (Key, PendingCause)| money.is_some() && wait.reason == WaitReason::OverBudget;
@@ -247,8 +247,10 @@ impl<'a> StagedPlan<'a> {
     /// Plans the tenants that are over budget. First all are planned together with no money, which is all that most of
     /// them have. That fills the free capacity, and shows which pods are pending for money at all.
     fn plan_each(&mut self, pods: &[PendingPod<'a>]) {
-        let mut unfunded =
-            provision(&self.snapshot_for(|_| true), &self.request(pods.iter().map(|pod| pod.key), Some(Money::ZERO)));
+        let mut unfunded = plan_scale_up(
+            &self.snapshot_for(|_| true),
+            &self.request(pods.iter().map(|pod| pod.key), Some(Money::ZERO)),
+        );
         let for_money = unfunded.unplaceable.extract_if(.., |(_, wait)| wait.reason == WaitReason::OverBudget);
         let mut waits: BTreeMap<Key, PendingCause> = for_money.collect();
         self.commit(unfunded);
@@ -262,9 +264,9 @@ impl<'a> StagedPlan<'a> {
             let mut stage = if self.could_buy(&tenant, &pods, money) {
                 self.try_plan(pods.iter().map(|pod| pod.key), Some(&tenant), money)
             } else {
-                Provision {
+                ScaleUpPlan {
                     unplaceable: pods.iter().filter_map(|pod| waits.remove_entry(pod.key)).collect(),
-                    ..Provision::default()
+                    ..ScaleUpPlan::default()
                 }
             };
             let is_tenant_budget = self.limits.hourly.is_none_or(|cluster| money.is_some_and(|money| money <= cluster));
@@ -299,7 +301,7 @@ impl<'a> StagedPlan<'a> {
     }
 
     /// A tenant's figures change by the minute, so a pod keeps its recorded reason if only they have changed.
-    fn finish(mut self) -> Provision {
+    fn finish(mut self) -> ScaleUpPlan {
         for (pod, wait) in self.plan.unplaceable.iter_mut().filter(|(_, wait)| is_about_a_tenant(wait)) {
             let terms = |wait: &PendingCause| wait.detail.split(';').next().map(str::to_owned);
             if let Some(known) = self.state.pending_reasons().get(pod).filter(|known| terms(&known.wait) == terms(wait))

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_planner::Provision;
+use loadline_planner::ScaleUpPlan;
 use loadline_state::{Event, State};
 use loadline_types::{PodRole, Snapshot};
 
@@ -11,13 +11,13 @@ use crate::pass::SizerPass;
 
 /// Finds the new nodes that are empty, with no pod planned for them, while the plan adds more just like them. Returns
 /// true if there are any: then the plan is made again, since it may no longer be due.
-pub(crate) fn find_unused(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, plan: &Provision) -> bool {
+pub(crate) fn find_unused(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, plan: &ScaleUpPlan) -> bool {
     let state = pass.state;
     let for_pods = plan.add.iter().filter(|node| !node.pods.is_empty());
     let growing: BTreeSet<&String> = for_pods.map(|node| &snapshot.offers[node.offer].node_pool).collect();
     let alike = state.trials().open.iter().filter(|(_, trial)| growing.contains(&trial.node_pool));
     let mut nodes: BTreeSet<&str> = alike.map(|(node, _)| node.as_str()).collect();
-    let planned = plan.place.iter().map(|(_, host)| snapshot.hosts[*host].node.name.as_str());
+    let planned = plan.on_existing_nodes.iter().map(|(_, host)| snapshot.hosts[*host].node.name.as_str());
     for node in planned.chain(state.terminations().map(|(_, termination)| termination.candidate.name())) {
         nodes.remove(node);
     }
@@ -42,7 +42,7 @@ fn empty_among<'a>(state: &State, mut nodes: BTreeSet<&'a str>) -> BTreeSet<&'a 
             break;
         }
         if let Some(node) = pod.node().filter(|node| nodes.contains(node))
-            && state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
+            && state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload)
         {
             nodes.remove(node);
         }

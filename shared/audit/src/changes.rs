@@ -126,9 +126,9 @@ pub(crate) fn change(event: &Event, state: &State) -> Option<String> {
             new.pause.map_or("the pause was ended".to_owned(), |pause| describe_pause(pause, new.pause_reason.as_ref()))
         }
         Event::Seen(Object::Node(node))
-            if cluster.nodes.get(&node.name).and_then(|old| old.request) != node.request =>
+            if cluster.nodes.get(&node.name).and_then(|old| old.requested_disruption) != node.requested_disruption =>
         {
-            let what = match node.request {
+            let what = match node.requested_disruption {
                 Some(NodeRequest::Replace) => "is to be replaced, as an operator asks",
                 Some(NodeRequest::Remove) => "is to be removed, as an operator asks",
                 None => "is no longer asked to go",

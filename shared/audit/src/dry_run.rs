@@ -82,7 +82,7 @@ pub(crate) async fn measure(journal: &Journal, until: Timestamp) -> Result<DryRu
         would_remove,
         would_buy,
         hourly_saving: hourly.to_string(),
-        monthly_saving: hourly.times(state.inventory.conventions.monthly_hours).to_cents_string(),
+        monthly_saving: hourly.times(state.inventory.capabilities.monthly_hours).to_cents_string(),
         saved: Money::from_millionths((saved / HOUR).try_into().unwrap_or_default()).to_cents_string(),
         over: when::roughly(over),
     })

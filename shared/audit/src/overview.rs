@@ -51,7 +51,7 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn of(hourly: Money, state: &State) -> Self {
-        let monthly = hourly.times(state.inventory.conventions.monthly_hours);
+        let monthly = hourly.times(state.inventory.capabilities.monthly_hours);
         Self { hourly_cost: hourly.to_string(), monthly_cost: monthly.to_cents_string() }
     }
 }
@@ -131,7 +131,7 @@ impl Overview {
 }
 
 fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
-    let (snapshot, _) = state.projected_snapshot(now);
+    let snapshot = state.projected_snapshot(now);
     let row = |name: &str, sizes: Vec<&str>| PoolRow {
         name: name.to_owned(),
         managed: false,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use comfy_table::{CellAlignment, Table, presets};
-use loadline_types::{Shape, printable};
+use loadline_types::{PodShape, printable};
 
 /// A heading that ends in `>` has a right-aligned column. Returns `None` if there are no rows.
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Option<String> {
@@ -37,7 +37,7 @@ pub(crate) fn tally<'a>(sizes: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// `namespace/name`. A ReplicaSet stands for its Deployment.
-pub(crate) fn workload(shape: &Shape) -> String {
+pub(crate) fn workload(shape: &PodShape) -> String {
     let name = match &shape.owner {
         Some(owner) if owner.kind == "ReplicaSet" => {
             let hash = shape.labels.get("pod-template-hash");

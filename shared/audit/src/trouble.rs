@@ -64,7 +64,8 @@ fn of_nodes(state: &State, now: Timestamp) -> Vec<String> {
         warnings.push(format!("drained by someone, and still billed: {names}; see `loadline node remove`"));
     }
     let why_kept = |name: &String| state.kept().get(name).map(|keep| format!("; {name} stays: {}", keep.detail));
-    let asked: Vec<&String> = cluster.nodes.values().filter(|it| it.request.is_some()).map(|it| &it.name).collect();
+    let asked: Vec<&String> =
+        cluster.nodes.values().filter(|it| it.requested_disruption.is_some()).map(|it| &it.name).collect();
     if !asked.is_empty() {
         let example = asked.iter().copied().find_map(why_kept).unwrap_or_default();
         warnings.push(format!("{} asked to go{example}", counted(asked.len(), "node")));

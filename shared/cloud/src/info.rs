@@ -1,6 +1,6 @@
 //! What the commands know of a provider without an account.
 
-use crate::BuiltInSizes;
+use crate::StaticPriceList;
 
 /// Makes a shell command that turns the cloud's own autoscaler on for a node pool, within `bounds`, or off without them.
 pub type AutoscalerCommand = fn(cluster_id: Option<&str>, pool_id: &str, bounds: Option<(u32, u32)>) -> String;
@@ -10,7 +10,7 @@ pub struct ProviderInfo {
     /// Its key in `loadline.yaml`, its name for `--provider`, and the scheme of its Nodes' provider IDs.
     pub key: &'static str,
     /// `None` if its sizes are the user's own.
-    pub built_in: Option<fn() -> BuiltInSizes>,
+    pub static_prices: Option<fn() -> StaticPriceList>,
     /// The provider's own node label for the size. It has precedence over the well-known labels.
     pub size_label: Option<&'static str>,
     /// The node group in Cluster Autoscaler's `--nodes` that stands for every pool with no group of its own.

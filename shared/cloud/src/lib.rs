@@ -1,6 +1,5 @@
 //! The provider trait, the clouds' clients, and the registry of all that is particular to a provider.
 
-mod built_in;
 mod civo;
 pub mod cluster_api;
 mod config;
@@ -12,9 +11,9 @@ mod pools;
 mod price_list;
 mod provider;
 mod registry;
+mod static_prices;
 mod token;
 
-pub use built_in::{BuiltInSizes, OwnDaemons};
 pub use civo::{Civo, CivoConfig};
 pub use config::{Login, ProviderConfig};
 pub use digitalocean::{DigitalOcean, DigitalOceanConfig};
@@ -22,7 +21,8 @@ pub use http::BadConfig;
 pub use info::{AutoscalerCommand, ProviderInfo};
 pub use provider::{CloudError, CloudSnapshot, Provider};
 pub use registry::{
-    DEFAULT_PROVIDER, PROVIDERS, ProviderSection, built_in, built_in_keys, provider_in_cluster, provider_named,
-    provider_of_nodes,
+    DEFAULT_PROVIDER, PROVIDERS, ProviderSection, keys_with_static_prices, provider_in_cluster, provider_named,
+    provider_of_nodes, static_prices,
 };
+pub use static_prices::{OwnDaemons, StaticPriceList};
 pub use token::Token;

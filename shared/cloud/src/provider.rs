@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 
 /// One cluster at one cloud. No method retries or waits for a rate limit: the caller decides, from the journal.
@@ -21,10 +21,11 @@ pub trait Provider: Send + Sync {
         Ok(None)
     }
 
-    /// Makes the node pool that the order names, with its size, labels and taints. `order.to` is its target size.
-    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError>;
+    /// Creates the node pool `order.node_pool`, with the order's size, labels, taints and `target_count`.
+    async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError>;
 
-    /// Sets an absolute count, and nothing else. The pool that comes back has that target.
+    /// Sets an absolute count, and nothing else. The pool that comes back has that target. It must refuse a count below
+    /// the listed machines, or the cloud would choose which to delete: call `refuse_to_shrink` first.
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError>;
 
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.

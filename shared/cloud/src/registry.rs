@@ -1,7 +1,7 @@
 //! The one list of providers. A new one is a folder of this crate that has:
 //!
 //! 1. a client that implements [`crate::Provider`], and passes `tests/provider/contract.rs`;
-//! 2. a [`ProviderInfo`]: its key, built-in prices, labels and commands;
+//! 2. a [`ProviderInfo`]: its key, static price list, labels and commands;
 //! 3. its section of `loadline.yaml`, which implements [`Section`].
 //!
 //! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
@@ -15,7 +15,8 @@ use loadline_types::Cluster;
 use serde::Deserialize;
 
 use crate::{
-    BadConfig, BuiltInSizes, Provider, ProviderConfig, ProviderInfo, civo, cluster_api, config::Section, digitalocean,
+    BadConfig, Provider, ProviderConfig, ProviderInfo, StaticPriceList, civo, cluster_api, config::Section,
+    digitalocean,
 };
 
 pub const PROVIDERS: &[&ProviderInfo] = &[&digitalocean::INFO, &civo::INFO, &cluster_api::INFO];
@@ -70,15 +71,15 @@ pub async fn provider_in_cluster(
     Some((&cluster_api::INFO, cluster_api::find(api, cluster).await?))
 }
 
-/// The providers that have built-in sizes, as `a or b`.
-pub fn built_in_keys() -> String {
-    keys(|provider| provider.built_in.is_some())
+/// The providers that have a static price list, as `a or b`.
+pub fn keys_with_static_prices() -> String {
+    keys(|provider| provider.static_prices.is_some())
 }
 
 fn keys(wanted: fn(&&&ProviderInfo) -> bool) -> String {
     PROVIDERS.iter().filter(wanted).map(|provider| provider.key).collect::<Vec<_>>().join(" or ")
 }
 
-pub fn built_in(key: &str) -> Option<BuiltInSizes> {
-    Some(provider_named(key)?.built_in?())
+pub fn static_prices(key: &str) -> Option<StaticPriceList> {
+    Some(provider_named(key)?.static_prices?())
 }

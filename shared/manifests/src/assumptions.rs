@@ -61,7 +61,7 @@ pub(crate) fn compute_pdb_status(written: &PodDisruptionBudget, cluster: &mut Cl
 }
 
 pub(crate) fn missing_nodes(cluster: &Cluster) -> Option<String> {
-    let is_ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
+    let is_ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload);
     let orphans = cluster.pods().filter(|pod| pod.node().is_some_and(|node| !cluster.nodes.contains_key(node)));
     let mut orphans = orphans.filter(is_ordinary);
     let first = orphans.next()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_types::{
-    Cluster, Key, Owner, Pod, PodRole, Protection, Shape, Share, Timestamp, Workload, WorkloadKey, keys,
+    Cluster, Key, Owner, Pod, PodRole, PodShape, Protection, Share, Timestamp, Workload, WorkloadKey, keys,
 };
 
 /// Everything that was read.
@@ -30,7 +30,7 @@ pub struct Input {
 pub struct Template {
     /// For a Deployment, the ReplicaSet that it would make, under the Deployment's name.
     pub workload: Workload,
-    pub shape: Shape,
+    pub shape: PodShape,
     /// The claims that all its pods mount.
     pub claims: Vec<String>,
     pub protection: Option<Protection>,
@@ -65,8 +65,8 @@ impl BudgetRule {
 
 impl Input {
     /// The ordinary pods that none of the templates accounts for, such as those with no controller.
-    pub fn pods_without_template(&self) -> impl Iterator<Item = (&Pod, &Shape)> {
-        let has_template = |shape: &Shape| {
+    pub fn pods_without_template(&self) -> impl Iterator<Item = (&Pod, &PodShape)> {
+        let has_template = |shape: &PodShape| {
             let Some(owner) = shape.owner_key() else { return false };
             // A Deployment's ReplicaSet has the Deployment's name, and a hash.
             let hash = shape.labels.get(keys::TEMPLATE_HASH);
@@ -77,7 +77,7 @@ impl Input {
                 .any(|id| id.key == owner.key || Some(id.key.as_str()) == deployment)
         };
         let shapes =
-            self.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary && !has_template(shape));
+            self.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Workload && !has_template(shape));
         let shapes: BTreeMap<_, _> = shapes.map(|(id, shape, _)| (id, shape)).collect();
         let pods = self.cluster.pods().filter(|pod| pod.terminating.is_none());
         pods.filter_map(move |pod| Some((pod, *shapes.get(&pod.shape)?)))

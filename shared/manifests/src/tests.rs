@@ -1,6 +1,6 @@
 //! Tests the reader on whole inputs.
 
-use loadline_types::{Cluster, Shape};
+use loadline_types::{Cluster, PodShape};
 
 use crate::{Input, Reader};
 
@@ -40,7 +40,7 @@ fn names(cluster: &Cluster) -> Vec<&str> {
     cluster.pods().map(|pod| pod.key.as_str()).collect()
 }
 
-fn first_shape(cluster: &Cluster) -> &Shape {
+fn first_shape(cluster: &Cluster) -> &PodShape {
     cluster.shape(cluster.pods().next().unwrap().shape).unwrap()
 }
 

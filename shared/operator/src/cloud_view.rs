@@ -17,9 +17,12 @@ impl CloudView {
     pub(crate) async fn read(cloud: &dyn Provider) -> Result<Self> {
         let snapshot = cloud.list_node_pools().await?;
         let node_pools = snapshot.pools.iter().map(|pool| (pool.name.clone(), Arc::new(pool.clone()))).collect();
-        let (conventions, sizes) = cloud.sizes().await?;
+        let (capabilities, sizes) = cloud.sizes().await?;
         let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
-        Ok(Self { inventory: CloudInventory { conventions, sizes, node_pools, ..CloudInventory::default() }, snapshot })
+        Ok(Self {
+            inventory: CloudInventory { capabilities, sizes, node_pools, ..CloudInventory::default() },
+            snapshot,
+        })
     }
 
     /// The view of a provider whose objects are in the cluster itself, if there is one that can be read.

@@ -23,7 +23,7 @@ pub async fn ask(target: &Target, nodes: Nodes, request: Option<NodeRequest>) ->
     // Where no label names a node's node pool, only the install's provider can.
     let install = target.install_on(&server).await.ok().flatten();
     let config = install.as_ref().and_then(|install| target.one_of(&install.config).ok());
-    let inventory = match install.as_ref().zip(config.filter(|config| config.provider.info().built_in.is_none())) {
+    let inventory = match install.as_ref().zip(config.filter(|config| config.provider.info().static_prices.is_none())) {
         Some((install, config)) => CloudView::read(install.cloud(config).await?.as_ref()).await?.inventory,
         None => inventory_of(&server.client, &mut cluster).await,
     };

@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_planner::{Request, Scope, consolidate, provision};
+use loadline_planner::{Request, Scope, consolidate, plan_scale_up};
 use loadline_types::{
-    CloudInventory, Cluster, Key, Labels, Money, Node, Owner, Placement, Pod, PodTerm, Pool, Requirement, Resources,
-    Selector, Shape, Size, Snapshot, Spread, Timestamp, Workload, keys,
+    CloudInventory, Cluster, Key, Labels, Money, Node, Owner, Placement, Pod, PodShape, PodTerm, Pool, Requirement,
+    Resources, Selector, Size, Snapshot, Spread, Timestamp, Workload, keys,
 };
 
 const PODS_PER_NODE: usize = 30;
@@ -52,7 +52,7 @@ fn cluster(nodes: usize, percent: i64) -> Cluster {
     cluster
 }
 
-fn workload_shape(workload: usize, percent: i64) -> Shape {
+fn workload_shape(workload: usize, percent: i64) -> PodShape {
     let (name, thirds) = (format!("app{workload}"), [1, 2, 3, 4, 5][workload % 5]);
     let millicpus = 8_000 * percent / 100 / PODS_PER_NODE as i64 * thirds / 3;
     let mib = millicpus * (1 + workload as i64 % 3) * 3 / 4;
@@ -79,12 +79,12 @@ fn workload_shape(workload: usize, percent: i64) -> Shape {
     shape
 }
 
-fn app(name: &str, requests: Resources) -> Shape {
+fn app(name: &str, requests: Resources) -> PodShape {
     let owner = Some(Owner { kind: "ReplicaSet".into(), name: name.into() });
-    Shape { namespace: NAMESPACE.into(), labels: labels(&[("app", name)]), owner, requests, ..Shape::default() }
+    PodShape { namespace: NAMESPACE.into(), labels: labels(&[("app", name)]), owner, requests, ..PodShape::default() }
 }
 
-fn add_replica(cluster: &mut Cluster, shape: &Shape, placement: Placement) -> Key {
+fn add_replica(cluster: &mut Cluster, shape: &PodShape, placement: Placement) -> Key {
     let id = shape.owner_key().expect("the shape has an owner");
     let workload = cluster.workloads.entry(id.clone()).or_insert(Workload { assumed: true, ..Workload::new(id, 0) });
     let key = Key::new(NAMESPACE, &format!("{}-{}", shape.labels["app"], workload.desired));
@@ -131,7 +131,7 @@ fn main() -> ExitCode {
             let shape = app("new", Resources::from_iter([(Resources::CPU, 6_000)]));
             let pod = add_replica(&mut cluster, &shape, Placement::Waiting { since: Timestamp(0) });
             let (snapshot, request) = (snapshot_of(&cluster), Request { pods: vec![pod], ..Request::default() });
-            let (one_pod, _) = best_of_three(|| provision(&snapshot, &request));
+            let (one_pod, _) = best_of_three(|| plan_scale_up(&snapshot, &request));
             let pods = nodes * PODS_PER_NODE;
             println!("{nodes:>6} {pods:>8} {percent:>9}% {pass:>10.1?} {removed:>8} {one_pod:>10.1?}");
             times.push(pass);

@@ -11,10 +11,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loadline_planner::{NewNode, Request, baseline, provision};
+use loadline_planner::{NewNode, Request, baseline, plan_scale_up};
 use loadline_types::{
-    CloudInventory, Cluster, DaemonSet, Key, Labels, Money, Object, Pod, PodRole, PodTerm, Pool, Requirement,
-    Resources, Selector, Shape, Size, Snapshot, Spread, Timestamp, keys,
+    CloudInventory, Cluster, DaemonSet, Key, Labels, Money, Object, Pod, PodRole, PodShape, PodTerm, Pool, Requirement,
+    Resources, Selector, Size, Snapshot, Spread, Timestamp, keys,
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -100,7 +100,7 @@ fn compare(name: &str, pods: usize, mix: Mix) -> (Figures, Figures) {
     let request = Request { pods: cluster.pods().map(|pod| pod.key.clone()).collect(), ..Request::default() };
     let run = |_| {
         (
-            measure(&snapshot, || provision(&snapshot, &request).add),
+            measure(&snapshot, || plan_scale_up(&snapshot, &request).add),
             measure(&snapshot, || baseline::narrowing(&snapshot)),
         )
     };
@@ -184,7 +184,7 @@ fn cluster(pods: usize, mix: Mix) -> Cluster {
         let labels = Labels::from([(ZONE.to_owned(), zone.to_owned())]);
         cluster.insert(Object::Pool(Arc::new(Pool { name: zone.into(), labels, max_nodes: 5_000, ..Pool::default() })));
     }
-    let shape = Shape { role: PodRole::Daemon, requests: requests(200, 328), ..Shape::default() };
+    let shape = PodShape { role: PodRole::Daemon, requests: requests(200, 328), ..PodShape::default() };
     cluster.insert(Object::DaemonSet(Arc::new(DaemonSet {
         key: Key::new("system", "agent"),
         shape,
@@ -202,7 +202,7 @@ fn cluster(pods: usize, mix: Mix) -> Cluster {
     cluster
 }
 
-fn workload_shape(workload: usize, mix: Mix) -> Shape {
+fn workload_shape(workload: usize, mix: Mix) -> PodShape {
     let class = if mix == Mix::Plain { Class::Plain } else { CLASSES[workload % CLASSES.len()] };
     let app = format!("app{}", if mix == Mix::ByClass { workload % CLASSES.len() } else { workload });
     let selector = Some(Selector(vec![Requirement::equals("app", &app)]));
@@ -223,11 +223,11 @@ fn workload_shape(workload: usize, mix: Mix) -> Shape {
     };
     let cpu = [100, 250, 500, 750, 1_000, 1_500, 2_000][workload % 7];
     let memory = [128, 256, 512, 1_024, 2_048, 4_096][workload % 6];
-    let mut shape = Shape {
+    let mut shape = PodShape {
         namespace: "shop".to_owned(),
         labels: Labels::from([("app".to_owned(), app)]),
         requests: requests(cpu, memory),
-        ..Shape::default()
+        ..PodShape::default()
     };
     match class {
         Class::Plain => {}

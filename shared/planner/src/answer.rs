@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{KeepCause, Key, Money, PendingCause, RemoveReason};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ProvisionLimits {
+pub struct ScaleUpLimits {
     /// Money left for new nodes.
     pub hourly: Option<Money>,
     /// Further nodes that the cloud allows.
@@ -19,7 +19,7 @@ pub struct Request {
     /// Pods that kube-scheduler has not bound although they seem to fit. They go only on nodes that are not running
     /// yet.
     pub not_on_running: BTreeSet<Key>,
-    pub limits: ProvisionLimits,
+    pub limits: ScaleUpLimits,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,9 +30,10 @@ pub struct NewNode {
 
 /// Each pod of the request is in exactly one of the lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Provision {
+pub struct ScaleUpPlan {
     pub add: Vec<NewNode>,
-    pub place: Vec<(Key, usize)>,
+    /// Each pod with the index of its host in the snapshot.
+    pub on_existing_nodes: Vec<(Key, usize)>,
     pub unplaceable: Vec<(Key, PendingCause)>,
 }
 
@@ -42,7 +43,7 @@ pub struct PlannedDisruption {
     pub reason: RemoveReason,
     pub remove: Vec<usize>,
     pub add: Vec<NewNode>,
-    pub place: Vec<(Key, usize)>,
+    pub on_existing_nodes: Vec<(Key, usize)>,
     /// The hourly saving. It can be negative only for drift.
     pub saving: Money,
 }
@@ -64,7 +65,7 @@ pub struct Scope {
     pub first: Vec<String>,
     /// By node: the least that removing it must save an hour, to pay for its evictions.
     pub least_saving: BTreeMap<String, Money>,
-    pub limits: ProvisionLimits,
+    pub limits: ScaleUpLimits,
 }
 
 /// Each host of a pool is in one disruption or in `kept`.
@@ -80,7 +81,7 @@ pub struct Consolidation {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub add: Vec<NewNode>,
-    pub place: Vec<(Key, usize)>,
+    pub on_existing_nodes: Vec<(Key, usize)>,
     pub remove: Vec<(usize, RemoveReason)>,
     pub kept: Vec<(usize, KeepCause)>,
     pub unplaceable: Vec<(Key, PendingCause)>,

@@ -18,10 +18,10 @@ mod spread;
 mod steer;
 mod world;
 
-pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Provision, ProvisionLimits, Request, Scope};
+pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Request, ScaleUpLimits, ScaleUpPlan, Scope};
 pub use consolidation::{blocker, blocker_during_drain, can_drain, consolidate, ends_soon};
 pub use misfit::{Misfit, Rule};
 pub use plan::plan;
-pub use provision::provision;
+pub use provision::plan_scale_up;
 pub use spread::{Unplaced, spread};
 pub use steer::{bindable_pods, fits};

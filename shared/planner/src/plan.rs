@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use loadline_types::{KeepCause, PodRole, RemoveReason, Snapshot};
 
 use crate::{
-    Plan, Provision, ProvisionLimits, Scope,
+    Plan, ScaleUpLimits, ScaleUpPlan, Scope,
     consolidation::{self, Blockers},
     layout::{Layout, NodeState},
     pack::Effort,
@@ -26,7 +26,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let world = World::new(snapshot, NodeView::Started, |_| Mobility::Movable);
     let mut layout = Layout::new(&world);
     let mut blockers = Blockers::assuming_owners(snapshot);
-    let unbound = UnboundPods::new(&mut layout, |pod| world.class_of(pod).shape.role == PodRole::Ordinary);
+    let unbound = UnboundPods::new(&mut layout, |pod| world.class_of(pod).shape.role == PodRole::Workload);
     let (candidates, mut kept) = consolidation::find_candidates(&layout, &mut blockers);
     consolidation::reschedule_from_leaving_nodes(&mut layout);
     layout.commit();
@@ -40,7 +40,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 
     let (gone, staying): (Vec<usize>, Vec<usize>) =
         candidates.into_iter().partition(|node| layout.nodes[*node].state != NodeState::Schedulable);
-    let left = Allowance::new(&layout, ProvisionLimits::default());
+    let left = Allowance::new(&layout, ScaleUpLimits::default());
     kept.extend(staying.into_iter().map(|node| (node, why_kept(&mut layout, node, &left))));
     let mut evicted: BTreeMap<usize, Vec<usize>> = gone.into_iter().map(|node| (node, Vec::new())).collect();
     for (pod, pod_info) in world.pods.iter().enumerate().filter(|(pod, _)| world.needs_rescheduling(*pod)) {
@@ -50,8 +50,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
     let remove = evicted.iter().map(|(node, pods)| (*node, why_removed(&layout, *node, pods))).collect();
     let evicted: Vec<usize> = evicted.into_values().flatten().collect();
-    let Provision { add, place, unplaceable } = unbound.answer(&mut layout, &evicted, &left);
-    Plan { add, place, remove, kept: kept.into_iter().collect(), unplaceable }
+    let ScaleUpPlan { add, on_existing_nodes: place, unplaceable } = unbound.answer(&mut layout, &evicted, &left);
+    Plan { add, on_existing_nodes: place, remove, kept: kept.into_iter().collect(), unplaceable }
 }
 
 fn is_small(layout: &Layout, candidates: &[usize], pending: &[usize]) -> bool {
@@ -104,7 +104,7 @@ fn try_every_choice(layout: &mut Layout, candidates: &[usize], pending: &[usize]
             .min();
 
         let evicted = drain_nodes(layout, &group);
-        let (first_new, allowance) = (layout.nodes.len(), Allowance::new(layout, ProvisionLimits::default()));
+        let (first_new, allowance) = (layout.nodes.len(), Allowance::new(layout, ScaleUpLimits::default()));
         let pods = [evicted.as_slice(), pending].concat();
         let effort = if set == 0 { Effort::Full } else { Effort::Quick };
         Placer { to_beat, ..Placer::new(allowance.clone(), effort, steps) }.place(layout, &pods);
@@ -142,7 +142,7 @@ fn drain_nodes(layout: &mut Layout, group: &[usize]) -> Vec<usize> {
 /// Does what the sizer would, pass after pass, until it has nothing left to do.
 fn improve_in_passes<'w>(layout: &mut Layout<'w>, blockers: &mut Blockers<'w>, hosts: &[usize], pending: &[usize]) {
     let scale_up = |layout: &mut Layout| {
-        let (first_new, allowance) = (layout.nodes.len(), Allowance::new(layout, ProvisionLimits::default()));
+        let (first_new, allowance) = (layout.nodes.len(), Allowance::new(layout, ScaleUpLimits::default()));
         Placer::new(allowance.clone(), Effort::Full, EXACT_STEPS >> 4)
             .place(layout, &place::unassigned(layout, pending));
         place::polish(layout, first_new, &allowance);

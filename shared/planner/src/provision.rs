@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use loadline_types::{Key, PendingCause, Placement, PodRole, Snapshot, WaitReason};
 
 use crate::{
-    Provision, Request,
+    Request, ScaleUpPlan,
     layout::{Assignment, Layout},
     pack::Effort,
     place::{self, Allowance, Placer},
@@ -17,7 +17,7 @@ const EXACT_STEPS: u64 = 200_000;
 
 /// Assigns the pods to the nodes that an earlier plan chose, then to free capacity, then to the cheapest new nodes.
 /// Keys that name no unbound pod are ignored.
-pub fn provision(snapshot: &Snapshot, request: &Request) -> Provision {
+pub fn plan_scale_up(snapshot: &Snapshot, request: &Request) -> ScaleUpPlan {
     // This set is never iterated, so hash order cannot affect the result.
     let asked: HashSet<&Key> = request.pods.iter().collect();
     let world = World::for_unbound(snapshot, &request.pods, |pod| {
@@ -86,7 +86,7 @@ impl UnboundPods {
     }
 
     /// Builds the result from the layout, for these pods and for the `evicted`.
-    pub(crate) fn answer(self, layout: &mut Layout, evicted: &[usize], left: &Allowance) -> Provision {
+    pub(crate) fn answer(self, layout: &mut Layout, evicted: &[usize], left: &Allowance) -> ScaleUpPlan {
         let world = layout.world;
         let mut pods = [self.pods.as_slice(), &self.expendable, evicted].concat();
         pods.sort_unstable();
@@ -99,7 +99,11 @@ impl UnboundPods {
         let mut unplaceable = place::explain(layout, &place::unassigned(layout, &pods), left);
         unplaceable.extend(self.unplaceable);
         unplaceable.sort();
-        Provision { add: place::new_nodes(layout, world.hosts()..layout.nodes.len()), place, unplaceable }
+        ScaleUpPlan {
+            add: place::new_nodes(layout, world.hosts()..layout.nodes.len()),
+            on_existing_nodes: place,
+            unplaceable,
+        }
     }
 }
 
@@ -112,7 +116,7 @@ fn why_unplaceable(
 ) -> Option<PendingCause> {
     let (class, pod) = (world.class_of(pod), world.pods[pod].pod);
     let wait = |reason, detail: &str| Some(PendingCause::new(reason, detail));
-    if class.shape.role != PodRole::Ordinary {
+    if class.shape.role != PodRole::Workload {
         return wait(WaitReason::TiedToNode, "it belongs to one node, so another cannot help");
     }
     if pod.placement == Placement::Gated {

@@ -82,7 +82,7 @@ fn why_unsupported(world: &World, pod: usize) -> Option<String> {
         .iter()
         .find(|name| claims.get(&Key::new(pod.key.namespace(), name)).is_some_and(|it| it.volume.is_none()));
     let unbound = unbound.map(|name| format!("its claim {name} has no volume yet"));
-    let tied = (class.shape.role != loadline_types::PodRole::Ordinary)
+    let tied = (class.shape.role != loadline_types::PodRole::Workload)
         .then(|| "a DaemonSet's pods need kube-scheduler".to_owned());
     let devices = (!pod.device_claims.is_empty()).then(|| "only kube-scheduler allocates devices".to_owned());
     class.unsupported.clone().or_else(|| class.storage.problem.clone()).or(unbound).or(tied).or(devices)

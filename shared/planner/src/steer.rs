@@ -100,7 +100,7 @@ fn depends_on_node_alone(world: &World, pod: usize) -> bool {
         let claim = world.snapshot.cluster.claims.get(&Key::new(pod.key.namespace(), name));
         claim.is_some_and(|claim| claim.volume.is_some() && !claim.single_pod)
     };
-    class.shape.role == PodRole::Ordinary
+    class.shape.role == PodRole::Workload
         // The tenant scheduler checks the tenant's credits before it binds a pod.
         && !class.shape.tenant_scheduled
         && class.shape.scheduler.is_none()

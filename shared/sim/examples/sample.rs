@@ -10,7 +10,7 @@ use loadline_sim::{
 };
 use loadline_state::{Event, Record, Role, Settings, State, demand::DemandEvent};
 use loadline_types::{
-    Key, Node, Object, Period, Placement, Pod, Shape,
+    Key, Node, Object, Period, Placement, Pod, PodShape,
     demand::{Demand, Room},
     keys,
 };
@@ -42,7 +42,7 @@ async fn shop(hours: i64) -> Result<Vec<Arc<Record>>> {
             let budget = (Some(hourly.parse()?), Some(monthly.parse()?));
             world.tenant(name, |tenant| (tenant.budget.hourly, tenant.budget.monthly) = budget);
         }
-        world.deploy("train", 2, Shape { namespace: "research".into(), ..shape(3_000, 5_000) });
+        world.deploy("train", 2, PodShape { namespace: "research".into(), ..shape(3_000, 5_000) });
     }
     play(&simulation, hours).await;
     simulation.world().scale("train", 9);
@@ -80,8 +80,8 @@ async fn large() -> Vec<Arc<Record>> {
     let labels =
         [(keys::POOL, "general"), (keys::SIZE, &size.name)].map(|(key, value)| (key.to_owned(), value.to_owned()));
     let shapes: Vec<_> =
-        (1..=12).map(|team| Shape { namespace: format!("team-{team}"), ..shape(team * 35, 300) }).collect();
-    let ids: Vec<_> = shapes.iter().map(Shape::id).collect();
+        (1..=12).map(|team| PodShape { namespace: format!("team-{team}"), ..shape(team * 35, 300) }).collect();
+    let ids: Vec<_> = shapes.iter().map(PodShape::id).collect();
     let nodes = (0..5_000).map(|index| {
         let (name, labels, allocatable) = (format!("node-{index}"), labels.clone().into(), size.allocatable.clone());
         Event::Seen(Object::Node(Arc::new(Node { name, labels, allocatable, ..Node::default() })))

@@ -13,7 +13,7 @@ use loadline_formats::Draft;
 use loadline_journal::{Clock, EffectRunner, JournalWriter, Log, LogError, Logic, NoEffects, Replay, Report, Runner};
 use loadline_state::{Event, Record, Role, Service, Settings, State};
 use loadline_types::{
-    Catalog, NodePool, Object, Period, Pool, ProviderCapabilities, Resources, Shape, Size, Taint, Timestamp,
+    Catalog, NodePool, Object, Period, PodShape, Pool, ProviderCapabilities, Resources, Size, Taint, Timestamp,
 };
 use node_health::NodeHealth;
 use pod_observer::PodObserver;
@@ -38,10 +38,10 @@ pub(crate) const ROLES: [Role; 5] =
     [Role::PodObserver, Role::NodeHealth, Role::Sizer, Role::QuotaGate, Role::ScalerExecutor];
 
 /// A pod in the namespace `shop` that asks for so many thousandths of a core and so many MiB.
-pub fn shape(millicores: i64, mebibytes: i64) -> Shape {
+pub fn shape(millicores: i64, mebibytes: i64) -> PodShape {
     let requests =
         Resources::from_iter([(Resources::CPU, millicores), (Resources::MEMORY, mebibytes.saturating_mul(1 << 20))]);
-    Shape { namespace: "shop".to_owned(), requests, grace_seconds: 5, ..Shape::default() }
+    PodShape { namespace: "shop".to_owned(), requests, grace_seconds: 5, ..PodShape::default() }
 }
 
 fn system_pool(name: &str) -> NodePool {
@@ -64,8 +64,8 @@ pub struct Simulation {
 impl Simulation {
     /// DigitalOcean's built-in sizes, and one system node that takes no ordinary pods.
     pub fn start(settings: Settings) -> Self {
-        let cloud = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in");
-        let mut simulation = Self::empty(settings, EPOCH, cloud.conventions, cloud.sizes);
+        let cloud = loadline_cloud::static_prices("digitalocean").expect("DigitalOcean's sizes are built in");
+        let mut simulation = Self::empty(settings, EPOCH, cloud.capabilities, cloud.sizes);
         let mut world = simulation.world();
         // A cluster has a node before anything is installed in it.
         let boot = std::mem::take(&mut world.behaviour.boot);
@@ -78,11 +78,11 @@ impl Simulation {
 
     /// The same on Cluster API, with a priced MachineDeployment at zero for each of these sizes, named after it.
     pub fn on_cluster_api(settings: Settings, sizes: &[&str]) -> Self {
-        let mut known = loadline_cloud::built_in("digitalocean").expect("DigitalOcean's sizes are built in").sizes;
+        let mut known = loadline_cloud::static_prices("digitalocean").expect("DigitalOcean's sizes are built in").sizes;
         known.retain(|size| size.name == SYSTEM_SIZE || sizes.contains(&size.name.as_str()));
         let prices = known.iter().map(|size| Size { name: size.name.clone(), price: size.price, ..Size::default() });
         let catalog = Catalog { name: "prices".into(), sizes: prices.collect(), ..Catalog::default() };
-        let mut simulation = Self::empty(settings, EPOCH, cluster_api::conventions(), known);
+        let mut simulation = Self::empty(settings, EPOCH, cluster_api::capabilities(), known);
         let mut world = simulation.world();
         world.put(Object::Catalog(catalog));
         for size in sizes {
@@ -102,12 +102,12 @@ impl Simulation {
     pub(crate) fn empty(
         settings: Settings,
         epoch: Timestamp,
-        conventions: ProviderCapabilities,
+        capabilities: ProviderCapabilities,
         mut sizes: Vec<Size>,
     ) -> Self {
         let clock = Clock::Virtual { began: Instant::now(), epoch };
         sizes.sort_by(|size, other| size.name.cmp(&other.name));
-        let world = SharedWorld::new(clock, conventions, sizes);
+        let world = SharedWorld::new(clock, capabilities, sizes);
         let mut world_task = JoinSet::new();
         world_task.spawn(world.clone().run());
         let log = MemoryLog::new(settings.periods.lease.into());

@@ -78,7 +78,7 @@ impl State {
             Event::Failed { purchase, failure } => self.on_failed(*purchase, failure, at),
             Event::DryRunEnded { operations } => operations.iter().for_each(|id| self.on_dry_run_ended(*id, at)),
 
-            Event::Sizes { conventions, sizes } => self.on_sizes(conventions, sizes),
+            Event::Sizes { capabilities, sizes } => self.on_sizes(capabilities, sizes),
             Event::NodePoolSeen(pool) => self.on_node_pool_seen(pool, at),
             Event::NodePoolGone(name) => self.on_node_pool_gone(name, at),
             Event::CloudListed { upgrading } => self.on_cloud_listed(*upgrading, at),

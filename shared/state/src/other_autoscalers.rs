@@ -16,7 +16,7 @@ impl State {
     }
 
     fn cloud_autoscaler(&self) -> Option<Key> {
-        let deployment = self.inventory.conventions.cloud_autoscaler_deployment.as_ref()?;
+        let deployment = self.inventory.capabilities.cloud_autoscaler_deployment.as_ref()?;
         let is_its_replica_set =
             |owner: &Owner| owner.name.rsplit_once('-').is_some_and(|(name, _)| name == deployment);
         (self.cluster.shapes())

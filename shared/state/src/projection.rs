@@ -8,7 +8,7 @@ use std::{
 
 use loadline_types::{
     Host, Machine, MachineIndex, MachineState, Node, NodePool, Offer, OfferBuilder, PendingCause, Period, Phase, Pod,
-    Readiness, Shape, Snapshot, Timestamp, WaitReason,
+    PodShape, Readiness, Snapshot, Timestamp, WaitReason,
 };
 
 use crate::{OpId, Purchase, Role, Stage, State, TerminationStep};
@@ -34,7 +34,7 @@ impl State {
         let in_pools = pools.into_iter().filter_map(|name| self.inventory.node_pools.get(name));
         let own = in_pools.flat_map(|pool| &pool.machines).filter(|machine| ids.contains(machine.id.as_str()));
         let provider_ids: BTreeSet<&str> = own.filter_map(|machine| machine.provider_id.as_deref()).collect();
-        let (label, machines) = (self.inventory.conventions.machine_label.as_deref(), OnceCell::new());
+        let (label, machines) = (self.inventory.capabilities.machine_label.as_deref(), OnceCell::new());
         // Labels are slow to read, and a Node that is far older than every purchase is none of theirs.
         let oldest = self.purchases().values().map(|purchase| purchase.since).min().unwrap_or_default();
         let is_recent = |node: &Node| node.created.is_none_or(|created| created + Period::mins(24 * 60) > oldest);
@@ -49,7 +49,7 @@ impl State {
 
     /// A copy with only these pods, and only what a projected snapshot and a disruption need. Each concurrent effect
     /// has its own copy.
-    pub fn subset(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+    pub fn subset(&self, keep: impl Fn(&Pod, &PodShape) -> bool) -> Self {
         Self {
             leaders: self.leaders.clone(),
             cluster: self.cluster.with_only(keep),
@@ -62,8 +62,19 @@ impl State {
         }
     }
 
-    /// The planner's input, and which of its hosts stand for purchases.
-    pub fn projected_snapshot(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
+    /// [`Self::subset`] with every pod.
+    pub fn copy_for_planning(&self) -> Self {
+        self.subset(|_, _| true)
+    }
+
+    /// The planner's input: the cluster with the nodes that are being provisioned, and with those that are being
+    /// removed marked as leaving.
+    pub fn projected_snapshot(&self, now: Timestamp) -> Snapshot<'_> {
+        self.projected_snapshot_with_purchases(now).0
+    }
+
+    /// [`Self::projected_snapshot`], and which of its hosts stand for purchases.
+    pub fn projected_snapshot_with_purchases(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
         let mut snapshot = Snapshot::new(&self.cluster, &self.inventory, now);
         // This map is never iterated, so hash order cannot affect a decision.
         let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())
@@ -123,7 +134,7 @@ impl State {
         }
 
         for node_pool in self.inventory.node_pools.values() {
-            let awaited = self.unfilled_is_overdue_at(node_pool).is_some_and(|overdue| now < overdue);
+            let awaited = self.unfilled_target_times_out_at(node_pool).is_some_and(|overdue| now < overdue);
             let Some(offer) = offers.get(node_pool.name.as_str()).filter(|_| awaited) else { continue };
             let unlisted = (0..self.unfilled(node_pool).min(MAX_UNLISTED))
                 .map(|index| format!("unlisted-{}-{index}", node_pool.name));
@@ -198,7 +209,9 @@ impl State {
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
         }
         let node_pool = self.inventory.node_pools.get(&offer.node_pool);
-        if node_pool.and_then(|node_pool| self.unfilled_is_overdue_at(node_pool)).is_some_and(|overdue| overdue <= now)
+        if node_pool
+            .and_then(|node_pool| self.unfilled_target_times_out_at(node_pool))
+            .is_some_and(|overdue| overdue <= now)
         {
             let detail = format!("the cloud has not built all that {} was asked for already", offer.node_pool);
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));
@@ -206,8 +219,9 @@ impl State {
         // Cluster API counts a Machine until it is gone, so a higher count would make no new one.
         let drain = self.periods(Role::ScalerExecutor).drain;
         let mut deleted = self.terminations().map(|(_, it)| it).filter(|it| it.step == TerminationStep::Deleted);
-        let stuck = deleted.find(|it| it.candidate.machine.node_pool == offer.node_pool && it.since + drain <= now);
-        if let Some(stuck) = stuck.filter(|_| self.inventory.conventions.count_falls_first) {
+        let stuck =
+            deleted.find(|it| it.candidate.machine.node_pool == offer.node_pool && it.last_progress_at + drain <= now);
+        if let Some(stuck) = stuck.filter(|_| self.inventory.capabilities.count_falls_first) {
             let detail =
                 format!("{} cannot grow until its machine {} is deleted", offer.node_pool, stuck.candidate.machine.id);
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));

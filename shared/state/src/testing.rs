@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_types::{Key, Machine, MachineRef, Node, NodePool, Object, Placement, Pod, Shape, Timestamp};
+use loadline_types::{Key, Machine, MachineRef, Node, NodePool, Object, Placement, Pod, PodShape, Timestamp};
 
 use crate::{Event, Record, Role, State};
 
@@ -25,7 +25,7 @@ impl State {
     }
 
     pub(crate) fn add_pending_pod(&mut self, name: &str) -> Key {
-        let (key, shape) = (Key::new("shop", name), Shape { namespace: "shop".into(), ..Shape::default() });
+        let (key, shape) = (Key::new("shop", name), PodShape { namespace: "shop".into(), ..PodShape::default() });
         let placement = Placement::Waiting { since: Timestamp(0) };
         let pod = Pod { key: key.clone(), shape: shape.id(), placement, ..Pod::default() };
         let events = vec![Event::Shape(shape.id(), Arc::new(shape)), Event::Seen(Object::Pod(Arc::new(pod)))];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Cluster, DisruptionBudget, Key, Pod, PodRole, PodTerm, Shape, Timestamp, WorkloadKey, keys};
+use crate::{Cluster, DisruptionBudget, Key, Pod, PodRole, PodShape, PodTerm, Timestamp, WorkloadKey, keys};
 
 /// The controllers that recreate an evicted pod. A Job is not one, as it would start its work again.
 const RECREATING_KINDS: [&str; 6] = [
@@ -41,12 +41,12 @@ impl Controller {
 
 impl Pod {
     /// Whether the pod is terminating, or its ReplicaSet already has a successor for it.
-    pub fn is_ending(&self) -> bool {
+    pub fn is_terminating_or_released(&self) -> bool {
         self.terminating.is_some() || self.released
     }
 }
 
-impl Shape {
+impl PodShape {
     /// Whether the pod is a server of loadline's own NATS, of which a majority must be up.
     pub fn needs_quorum(&self) -> bool {
         let has = |key: &str, value: &str| self.labels.get(key).is_some_and(|it| it == value);
@@ -66,8 +66,8 @@ impl Cluster {
     }
 
     /// `None` for a pod that nothing recreates, or whose owner is only assumed.
-    pub fn controller_of(&self, shape: &Shape) -> Option<Controller> {
-        let owner = shape.owner_key().filter(|it| shape.role == PodRole::Ordinary && self.recreates_pods(&it.kind))?;
+    pub fn controller_of(&self, shape: &PodShape) -> Option<Controller> {
+        let owner = shape.owner_key().filter(|it| shape.role == PodRole::Workload && self.recreates_pods(&it.kind))?;
         let Some(workload) = self.workloads.get(&owner) else {
             return self.pods_of_custom_owner(&owner).map(|desired| Controller { id: owner, desired, surges: false });
         };
@@ -101,7 +101,7 @@ impl Cluster {
     }
 
     /// The PodDisruptionBudgets that cover a pod.
-    pub fn pdbs_of<'a>(&'a self, pod: &Pod, shape: &Shape) -> Vec<&'a DisruptionBudget> {
+    pub fn pdbs_of<'a>(&'a self, pod: &Pod, shape: &PodShape) -> Vec<&'a DisruptionBudget> {
         let namespace = pod.key.namespace();
         let from_namespace = self.pdbs.range(Key::new(namespace, "")..).map(|(_, pdb)| pdb);
         (from_namespace.take_while(|pdb| pdb.key.namespace() == namespace))
@@ -110,7 +110,7 @@ impl Cluster {
     }
 
     /// Why the pod's successor cannot run beside it. It completes the sentence "It cannot start first, as …".
-    pub fn why_no_surge(&self, pod: &Pod, shape: &Shape, controller: &Controller) -> Option<String> {
+    pub fn why_no_surge(&self, pod: &Pod, shape: &PodShape, controller: &Controller) -> Option<String> {
         // The successor gets ephemeral volumes of its own.
         let mut shared = pod.claims.iter().filter(|name| !name.starts_with(pod.key.name()));
         let is_exclusive = |name: &&String| {
@@ -138,8 +138,8 @@ impl Cluster {
     }
 
     /// The pod's workload and why it cannot surge, if evicting the pod takes that workload down.
-    pub fn goes_down_with(&self, pod: &Pod, shape: &Shape) -> Option<(Controller, String)> {
-        let controller = self.controller_of(shape).filter(|it| it.desired == 1 && !pod.is_ending())?;
+    pub fn goes_down_with(&self, pod: &Pod, shape: &PodShape) -> Option<(Controller, String)> {
+        let controller = self.controller_of(shape).filter(|it| it.desired == 1 && !pod.is_terminating_or_released())?;
         self.why_no_surge(pod, shape, &controller).map(|why| (controller, why))
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Catalog, Claim, DaemonSet, Deployment, DisruptionBudget, Key, Kind, Namespace, Node, NodeDrivers, Object, Pod,
-    PodRole, Pool, Shape, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
+    PodRole, PodShape, Pool, ShapeId, StorageClass, Volume, Workload, WorkloadKey,
     pod_index::{PlainLoad, PodIndex},
     tenant::Tenants,
 };
@@ -20,7 +20,7 @@ pub struct Cluster {
     with_claims: BTreeSet<Key>,
     index: PodIndex,
     /// Each shape, with the number of pods that have it.
-    shapes: BTreeMap<ShapeId, (Arc<Shape>, u32)>,
+    shapes: BTreeMap<ShapeId, (Arc<PodShape>, u32)>,
     unused_shapes: Vec<ShapeId>,
     daemon_shapes: BTreeSet<ShapeId>,
     /// How many pods each custom resource owns. Those are not watched, so this stands for what they want.
@@ -40,7 +40,7 @@ pub struct Cluster {
     pub node_drivers: BTreeMap<String, NodeDrivers>,
 }
 
-fn custom_owner(shape: &Shape) -> Option<WorkloadKey> {
+fn custom_owner(shape: &PodShape) -> Option<WorkloadKey> {
     shape.owner.as_ref().filter(|owner| owner.is_custom()).and_then(|_| shape.owner_key())
 }
 
@@ -99,11 +99,12 @@ impl Cluster {
 
     /// The nodes that someone has cordoned and drained. They are still billed.
     pub fn drained_nodes(&self) -> Vec<&Node> {
-        let is_left = |node: &&Node| node.is_cordoned_by_others() && node.request.is_none() && !node.deleting;
+        let is_left =
+            |node: &&Node| node.is_cordoned_by_others() && node.requested_disruption.is_none() && !node.deleting;
         let mut nodes: Vec<&Node> = self.nodes.values().map(Arc::as_ref).filter(is_left).collect();
         if !nodes.is_empty() {
             let ordinary =
-                self.pods().filter(|pod| self.shape(pod.shape).is_some_and(|it| it.role == PodRole::Ordinary));
+                self.pods().filter(|pod| self.shape(pod.shape).is_some_and(|it| it.role == PodRole::Workload));
             let in_use: BTreeSet<&str> = ordinary.filter_map(Pod::node).collect();
             nodes.retain(|node| !in_use.contains(node.name.as_str()));
         }
@@ -116,7 +117,7 @@ impl Cluster {
     }
 
     /// Why the planner cannot model where such a pod fits.
-    pub fn why_unsupported(&self, shape: &Shape) -> Option<String> {
+    pub fn why_unsupported(&self, shape: &PodShape) -> Option<String> {
         let is_vouched_for = |name: &String| self.pools.values().any(|pool| pool.scheduler_names.contains(name));
         let unknown = shape.scheduler.as_ref().filter(|name| !is_vouched_for(name)).map(|name| {
             format!(
@@ -126,35 +127,35 @@ impl Cluster {
         shape.unsupported.clone().or(unknown)
     }
 
-    pub fn shape(&self, id: ShapeId) -> Option<&Shape> {
+    pub fn shape(&self, id: ShapeId) -> Option<&PodShape> {
         self.shapes.get(&id).map(|(shape, _)| shape.as_ref())
     }
 
     /// Each shape, with the number of pods that have it.
-    pub fn shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
+    pub fn shapes(&self) -> impl Iterator<Item = (ShapeId, &PodShape, u32)> {
         self.shapes.iter().map(|(id, (shape, pods))| (*id, shape.as_ref(), *pods))
     }
 
     /// The shapes of DaemonSet and mirror pods with their pod counts, from an index.
-    pub fn daemon_shapes(&self) -> impl Iterator<Item = (ShapeId, &Shape, u32)> {
+    pub fn daemon_shapes(&self) -> impl Iterator<Item = (ShapeId, &PodShape, u32)> {
         self.daemon_shapes.iter().filter_map(|id| self.shapes.get(id).map(|(shape, pods)| (*id, &**shape, *pods)))
     }
 
     /// Whether the pod's controller is a DaemonSet that exists.
-    pub fn has_daemon_set_of(&self, shape: &Shape) -> bool {
+    pub fn has_daemon_set_of(&self, shape: &PodShape) -> bool {
         let owner = shape.owner.as_ref().filter(|owner| owner.kind == "DaemonSet");
         owner.is_some_and(|owner| self.daemon_sets.contains_key(&Key::new(&shape.namespace, &owner.name)))
     }
 
     /// Adds or replaces a pod, and gives it this shape.
-    pub fn insert_pod(&mut self, pod: Pod, shape: Shape) {
+    pub fn insert_pod(&mut self, pod: Pod, shape: PodShape) {
         let id = shape.id();
         self.insert_shape(id, Arc::new(shape));
         self.insert(Object::Pod(Arc::new(Pod { shape: id, ..pod })));
     }
 
-    pub fn insert_shape(&mut self, id: ShapeId, shape: Arc<Shape>) {
-        if self.shapes.entry(id).or_insert((shape, 0)).0.role != PodRole::Ordinary {
+    pub fn insert_shape(&mut self, id: ShapeId, shape: Arc<PodShape>) {
+        if self.shapes.entry(id).or_insert((shape, 0)).0.role != PodRole::Workload {
             self.daemon_shapes.insert(id);
         }
     }
@@ -208,7 +209,7 @@ impl Cluster {
 
     fn replace_pod(&mut self, pod: &Arc<Pod>) {
         fn indexed_fields(pod: &Pod) -> impl PartialEq {
-            (pod.shape, pod.node(), pod.is_ending(), pod.claims.is_empty())
+            (pod.shape, pod.node(), pod.is_terminating_or_released(), pod.claims.is_empty())
         }
         match self.pods.insert(pod.key.clone(), Arc::clone(pod)) {
             // Most changes are to a pod's status, which no index holds.
@@ -221,7 +222,7 @@ impl Cluster {
     }
 
     fn index(&mut self, pod: &Pod) {
-        let unknown = || Shape { unsupported: Some("its shape is not on record".into()), ..Shape::default() };
+        let unknown = || PodShape { unsupported: Some("its shape is not on record".into()), ..PodShape::default() };
         let (shape, pods) = self.shapes.entry(pod.shape).or_insert_with(|| (Arc::new(unknown()), 0));
         *pods += 1;
         self.index.insert(pod, shape);
@@ -266,7 +267,7 @@ impl Cluster {
     }
 
     /// A copy with only the pods that `keep` accepts. Its shapes keep the pod counts of the whole cluster.
-    pub fn with_only(&self, keep: impl Fn(&Pod, &Shape) -> bool) -> Self {
+    pub fn with_only(&self, keep: impl Fn(&Pod, &PodShape) -> bool) -> Self {
         let mut copy = self.clone();
         let mut sums_hold = true;
         copy.pods.retain(|_, pod| {

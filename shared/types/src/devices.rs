@@ -77,7 +77,7 @@ impl<'a> Devices<'a> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Pod, Shape, keys};
+    use crate::{Pod, PodShape, keys};
 
     use super::*;
 
@@ -85,8 +85,11 @@ mod tests {
     fn devices_are_remembered_for_their_own_node_pool_and_end_the_start_of_a_size_with_gpus() {
         let class = Resources::of_device_class("gpu.nvidia.com");
         let (mut cluster, mut inventory) = (Cluster::default(), CloudInventory::default());
-        cluster.insert_pod(Pod::default(), Shape { requests: [(&class, 1)].into_iter().collect(), ..Shape::default() });
-        inventory.conventions.pool_label = Some("node-pool".into());
+        cluster.insert_pod(
+            Pod::default(),
+            PodShape { requests: [(&class, 1)].into_iter().collect(), ..PodShape::default() },
+        );
+        inventory.capabilities.pool_label = Some("node-pool".into());
         let node = Node {
             labels: [(keys::SIZE.into(), "big".into()), ("node-pool".into(), "with-driver".into())].into(),
             allocatable: [(&class, 2)].into_iter().collect(),

@@ -21,8 +21,9 @@ pub struct ProviderCapabilities {
     pub pool_label: Option<String>,
     /// The label that holds the ID of a node's machine.
     pub machine_label: Option<String>,
-    /// Further labels whose value a new node cannot be expected to share with others.
-    pub unshared_labels: Vec<String>,
+    /// Further labels that differ from node to node, and so are not copied from a running node to a planned one.
+    #[serde(rename = "unshared_labels")]
+    pub node_specific_labels: Vec<String>,
     /// The limits that are assumed until a real node reports its own.
     pub attach_limits: AttachLimits,
     /// The most hours that a month is billed for.
@@ -72,8 +73,8 @@ pub struct NodePool {
     pub bounds: Option<(u32, u32)>,
     pub machines: Vec<Machine>,
     /// Changes whenever its next machine would be made differently. Empty where that cannot happen.
-    #[serde(skip_serializing_if = "is_default")]
-    pub template: String,
+    #[serde(rename = "template", skip_serializing_if = "is_default")]
+    pub template_hash: String,
     /// Why loadline must not change its count now. It follows "because".
     #[serde(skip_serializing_if = "is_default")]
     pub hands_off: Option<String>,
@@ -186,7 +187,8 @@ impl MachineCount {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CloudInventory {
-    pub conventions: ProviderCapabilities,
+    #[serde(rename = "conventions")]
+    pub capabilities: ProviderCapabilities,
     /// The provider's own list, before any `SizeCatalog`.
     pub sizes: BTreeMap<String, Size>,
     /// By name. A checkpoint stores them as events.
@@ -208,7 +210,7 @@ impl CloudInventory {
     /// Why none of the node pool's machines can be deleted now. It follows "because".
     pub fn delete_blocker<'a>(&self, node_pool: &'a NodePool) -> Option<&'a str> {
         // The missing machine would absorb the lower count.
-        let is_short = self.conventions.count_falls_first && node_pool.count().unlisted > 0;
+        let is_short = self.capabilities.count_falls_first && node_pool.count().unlisted > 0;
         node_pool.shrink_blocker.as_deref().or(is_short.then_some("it has fewer machines than it wants"))
     }
 
@@ -229,7 +231,7 @@ impl CloudInventory {
     }
 
     fn node_pool_name_of(&self, node: &Node) -> Option<String> {
-        let labelled = self.conventions.pool_label.as_ref().and_then(|key| node.label(key));
+        let labelled = self.capabilities.pool_label.as_ref().and_then(|key| node.label(key));
         labelled.or_else(|| Some(&self.pool_of(node)?.name)).map(str::to_owned)
     }
 
@@ -239,11 +241,11 @@ impl CloudInventory {
 
     /// Goes by the Node's label where there is one, so it also works for a Node whose machine is not listed.
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
-        let found = if self.conventions.adopts_only {
+        let found = if self.capabilities.adopts_only {
             let id = Some(node.provider_id.as_ref()?);
             self.node_pools.values().find(|pool| pool.machines.iter().any(|machine| machine.provider_id.as_ref() == id))
         } else {
-            self.node_pools.get(node.label(self.conventions.pool_label.as_ref()?)?)
+            self.node_pools.get(node.label(self.capabilities.pool_label.as_ref()?)?)
         };
         found.map(Arc::as_ref)
     }
@@ -251,7 +253,7 @@ impl CloudInventory {
     /// Whether the cloud would refuse to delete this node pool's machine, as the last one outside its own autoscaler.
     pub fn has_last_fixed_machine(&self, node_pool: &str) -> bool {
         let mut fixed = self.node_pools.values().filter(|pool| !pool.autoscaled);
-        self.conventions.keeps_a_fixed_node
+        self.capabilities.keeps_a_fixed_node
             && fixed.all(|pool| pool.count().listed == u32::from(pool.name == node_pool))
     }
 

@@ -49,8 +49,8 @@ pub use object::{Kind, Object};
 pub use observation::Observation;
 pub use offer::{Offer, OfferBuilder, cloud_labels, declared_keys};
 pub use pod::{
-    DeletionCost, DeviceClaim, HostPort, Owner, Placement, Pod, PodRole, PodTerm, Protection, Shape, ShapeId, Spread,
-    Weighted,
+    DeletionCost, DeviceClaim, HostPort, Owner, Placement, Pod, PodRole, PodShape, PodTerm, Protection, ShapeId,
+    Spread, Weighted,
 };
 pub use pod_index::PlainLoad;
 pub use pool::{Catalog, Condition, Policy, Pool, PoolStatus, ScaleDown, ScaleUp, Size, is_spot};

@@ -30,8 +30,8 @@ pub struct Node {
     pub boot_id: Option<String>,
     /// When loadline last rebooted it.
     pub rebooted: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub request: Option<NodeRequest>,
+    #[serde(rename = "request", skip_serializing_if = "is_default")]
+    pub requested_disruption: Option<NodeRequest>,
     /// By DRA driver: how many usable devices its ResourceSlices list. `allocatable` counts them by DeviceClass.
     #[serde(skip_serializing_if = "is_default")]
     pub devices: Resources,

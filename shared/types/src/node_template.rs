@@ -45,7 +45,7 @@ impl CloudInventory {
     /// A taint that a working node gains is meant for that node alone. Taken for the node pool's, it would keep pods
     /// from ever asking for another node. So only `has_new_node` lets one in: a node has just started.
     pub fn learn_template(&mut self, cluster: &Cluster, node_pool: &str, has_new_node: bool) {
-        let Some(pool) = self.node_pools.get(node_pool).filter(|_| self.conventions.adopts_only) else { return };
+        let Some(pool) = self.node_pools.get(node_pool).filter(|_| self.capabilities.adopts_only) else { return };
         let ids: BTreeSet<&String> = pool.machines.iter().filter_map(|machine| machine.provider_id.as_ref()).collect();
         let is_member = |node: &&Node| {
             node.readiness == Readiness::Ready && node.provider_id.as_ref().is_some_and(|id| ids.contains(id))

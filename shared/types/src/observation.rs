@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{Cluster, Kind, Object, Pod, Shape};
+use crate::{Cluster, Kind, Object, Pod, PodShape};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observation {
     /// A pod, whose `shape` is this shape's ID.
-    Pod(Arc<Pod>, Arc<Shape>),
+    Pod(Arc<Pod>, Arc<PodShape>),
     /// Anything but a pod.
     Seen(Object),
     /// Deleted, or a pod that has finished. The name is that of [`Object::identity`].

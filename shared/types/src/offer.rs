@@ -85,8 +85,8 @@ impl<'a> OfferBuilder<'a> {
         let mut common = shared_labels(cluster, inventory, &sizes);
         common.insert(keys::OS.to_owned(), "linux".to_owned());
         common.insert(keys::ARCH.to_owned(), "amd64".to_owned());
-        common.extend(inventory.conventions.labels.clone());
-        let mut attach_limits = inventory.conventions.attach_limits.clone();
+        common.extend(inventory.capabilities.labels.clone());
+        let mut attach_limits = inventory.capabilities.attach_limits.clone();
         attach_limits.extend(inventory.attach_limits.clone());
         let mut live = AttachLimits::new();
         for (driver, limit) in cluster.node_drivers.values().flat_map(|drivers| &drivers.limits) {
@@ -110,7 +110,7 @@ impl<'a> OfferBuilder<'a> {
             };
             offers
                 .extend(adopted.iter().filter(is_available).filter_map(|node_pool| self.of_node_pool(pool, node_pool)));
-            if self.inventory.conventions.adopts_only {
+            if self.inventory.capabilities.adopts_only {
                 continue;
             }
             // A node pool of our own beside an adopted one is only worth having for the pool's labels and taints.
@@ -134,7 +134,7 @@ impl<'a> OfferBuilder<'a> {
     pub fn of_node_pool(&self, pool: &Pool, node_pool: &NodePool) -> Option<Offer> {
         let mut size = self.sizes.get(&node_pool.size)?.clone();
         // A catalogue's labels reach only the node pools that are made with them. Where none is made, they describe.
-        if !self.inventory.conventions.adopts_only {
+        if !self.inventory.capabilities.adopts_only {
             size.labels = self.inventory.sizes.get(&node_pool.size).map(|size| size.labels.clone()).unwrap_or_default();
         }
         if let Some(learned) = self.inventory.node_templates.get(&node_pool.name) {
@@ -154,8 +154,8 @@ impl<'a> OfferBuilder<'a> {
         own_taints: &[Taint],
     ) -> Offer {
         let mut labels = self.common.clone();
-        labels.extend(self.inventory.conventions.pool_label.clone().map(|key| (key, node_pool.clone())));
-        if !self.inventory.conventions.adopts_only {
+        labels.extend(self.inventory.capabilities.pool_label.clone().map(|key| (key, node_pool.clone())));
+        if !self.inventory.capabilities.adopts_only {
             labels.insert(keys::SIZE.to_owned(), size.name.clone());
         }
         labels.extend(size.labels.clone());
@@ -203,12 +203,14 @@ pub fn declared_keys<'a>(
     inventory: &'a CloudInventory,
     sizes: &'a BTreeMap<String, Size>,
 ) -> BTreeSet<&'a str> {
-    let conventions = &inventory.conventions;
+    let capabilities = &inventory.capabilities;
     (cluster.pools.values().map(|pool| &pool.labels))
         .chain(inventory.node_pools.values().map(|pool| &pool.labels))
         .chain(sizes.values().map(|size| &size.labels))
         .flat_map(Labels::keys)
-        .chain(conventions.pool_label.iter().chain(&conventions.machine_label).chain(&conventions.unshared_labels))
+        .chain(
+            capabilities.pool_label.iter().chain(&capabilities.machine_label).chain(&capabilities.node_specific_labels),
+        )
         .map(String::as_str)
         .chain([keys::HOSTNAME, keys::POOL, keys::SIZE, keys::EXCLUDE_FROM_BALANCERS])
         .collect()

@@ -7,7 +7,7 @@ use crate::{
     tenant::TenantId,
 };
 
-/// A hash of a [`Shape`].
+/// A hash of a [`PodShape`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
@@ -129,8 +129,8 @@ impl Protection {
 /// All that scheduling and eviction need to know of a pod, and no more: no environment, command or image.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Shape {
+#[serde(rename = "Shape", default)]
+pub struct PodShape {
     pub namespace: String,
     pub labels: Labels,
     pub owner: Option<Owner>,
@@ -179,7 +179,7 @@ pub struct Shape {
     pub keeps_node: bool,
 }
 
-impl Shape {
+impl PodShape {
     pub fn id(&self) -> ShapeId {
         ShapeId(digest(self))
     }
@@ -208,8 +208,10 @@ impl Shape {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum PodRole {
+    /// Neither a DaemonSet's pod nor a static pod's mirror.
     #[default]
-    Ordinary,
+    #[serde(rename = "Ordinary")]
+    Workload,
     Daemon,
     Mirror,
 }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Key, Pod, PodRole, Resources, Shape};
+use crate::{Key, Pod, PodRole, PodShape, Resources};
 
 /// What the plain pods of one node take. The sums are exact, so that a pod can be taken off again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,11 +14,11 @@ impl PlainLoad {
     pub const RESOURCES: [&str; 4] = [Resources::PODS, Resources::CPU, Resources::MEMORY, Resources::EPHEMERAL_STORAGE];
 
     /// `None` unless the pod is plain: bound and staying, with no host port, volume claim, device or anti-affinity.
-    pub fn of(pod: &Pod, shape: &Shape) -> Option<Self> {
+    pub fn of(pod: &Pod, shape: &PodShape) -> Option<Self> {
         let is_plain = pod.node().is_some()
-            && !pod.is_ending()
+            && !pod.is_terminating_or_released()
             && pod.claims.is_empty()
-            && shape.role == PodRole::Ordinary
+            && shape.role == PodRole::Workload
             && shape.host_ports.is_empty()
             && shape.anti_affinity.is_empty()
             && shape.preferred_anti_affinity.is_empty();
@@ -46,7 +46,7 @@ pub(crate) struct PodIndex {
 }
 
 impl PodIndex {
-    pub(crate) fn insert(&mut self, pod: &Pod, shape: &Shape) {
+    pub(crate) fn insert(&mut self, pod: &Pod, shape: &PodShape) {
         match pod.node().zip(PlainLoad::of(pod, shape)) {
             Some((node, load)) => match self.by_node.get_mut(node) {
                 Some(sum) => sum.add(load, 1),
@@ -56,7 +56,7 @@ impl PodIndex {
         }
     }
 
-    pub(crate) fn remove(&mut self, pod: &Pod, shape: &Shape) {
+    pub(crate) fn remove(&mut self, pod: &Pod, shape: &PodShape) {
         let Some((node, load)) = pod.node().zip(PlainLoad::of(pod, shape)) else {
             self.not_plain.remove(&pod.key);
             return;
@@ -87,7 +87,7 @@ mod tests {
                 terminating: ends.then_some(Timestamp(1)),
                 ..Pod::default()
             };
-            cluster.insert_pod(pod, Shape { requests: requests.iter().copied().collect(), ..Shape::default() });
+            cluster.insert_pod(pod, PodShape { requests: requests.iter().copied().collect(), ..PodShape::default() });
         };
         let read = |cluster: &Cluster| {
             let sums: Vec<_> = cluster.plain_loads().values().map(|load| load.amounts()).collect();

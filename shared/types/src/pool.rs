@@ -88,7 +88,7 @@ impl Pool {
     /// Why the node must go, whatever the `scaleDown` policy.
     pub fn must_lose(&self, node: &Node, now: Timestamp) -> Option<RemoveReason> {
         let has_expired = node.created.zip(self.max_node_age).is_some_and(|(created, age)| created + age <= now);
-        node.request.map(|_| RemoveReason::Requested).or(has_expired.then_some(RemoveReason::Expired))
+        node.requested_disruption.map(|_| RemoveReason::Requested).or(has_expired.then_some(RemoveReason::Expired))
     }
 
     /// Whether the size passes `sizes`, if there are any, and the guard rails.

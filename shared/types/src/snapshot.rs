@@ -137,7 +137,7 @@ impl<'a> MachineIndex<'a> {
         let exact = node.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id));
         // The label serves only until both sides know the provider ID: a kubelet can set its own labels.
         let labelled = || {
-            let id = node.label(self.inventory.conventions.machine_label.as_deref()?)?;
+            let id = node.label(self.inventory.capabilities.machine_label.as_deref()?)?;
             let found = self.by_id.get_or_init(|| index(self.inventory, |machine| Some(&machine.id))).get(id)?;
             (found.1.provider_id.is_none() || node.provider_id.is_none()).then_some(found)
         };
@@ -202,7 +202,7 @@ impl<'a> Snapshot<'a> {
             }
             hosts.push(host);
         }
-        let (gained_labels, monthly_hours) = (inventory.gained_labels.clone(), inventory.conventions.monthly_hours);
+        let (gained_labels, monthly_hours) = (inventory.gained_labels.clone(), inventory.capabilities.monthly_hours);
         let sizes = Arc::new(offer_builder.sizes);
         Self { cluster, offers, sizes, hosts, hostless: BTreeMap::new(), gained_labels, monthly_hours, now }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Resources, Selector, Shape, WorkloadKey, is_default};
+use crate::{Key, PodShape, Resources, Selector, WorkloadKey, is_default};
 
 /// A ReplicaSet, ReplicationController, StatefulSet or Job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub struct Deployment {
 pub struct DaemonSet {
     pub key: Key,
     /// Its template, defaulted as a pod, with the tolerations that its controller adds.
-    pub shape: Shape,
+    pub shape: PodShape,
     /// The `pod-template-generation` label of its current pods, whose requests are truer than the template's.
     pub generation: Option<String>,
 }

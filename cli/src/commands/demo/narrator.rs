@@ -44,7 +44,7 @@ pub(super) fn summary(state: &State) -> String {
     }
     let price = |size: &str| state.inventory.price(&state.cluster, size).unwrap_or_default();
     let hourly: Money = sizes.iter().map(|(size, count)| price(size).times(*count)).sum();
-    let monthly = hourly.times(state.inventory.conventions.monthly_hours).to_cents_string();
+    let monthly = hourly.times(state.inventory.capabilities.monthly_hours).to_cents_string();
     let nodes: Vec<String> = sizes.iter().map(|(size, count)| format!("{count} × {size}")).collect();
     format!(
         "\nAll {} pods are running, on {}: ${hourly} an hour, ${monthly} a month.",

@@ -31,7 +31,7 @@ pub(super) async fn apply(client: Client, state: &State) -> Result<()> {
     let create = PostParams::default();
     let mut adopt: Vec<_> =
         state.inventory.node_pools.values().filter(|it| it.target == 0).map(|it| &it.name).collect();
-    adopt.retain(|_| state.inventory.conventions.adopts_only);
+    adopt.retain(|_| state.inventory.capabilities.adopts_only);
     // A short wait before removal, so that scaling down can be watched too.
     let pool = json!({ "metadata": named("general"), "spec": { "adopt": adopt, "scaleDown": { "after": "15s" } } });
     Api::<CapacityPool>::all(client.clone())

@@ -5,7 +5,7 @@ use loadline_kube::crd::workloads::{
     template_shape,
 };
 use loadline_state::replicas::{AutoscalerId, FederatedWorkload, MemberCluster, Preference, Propagation, Template};
-use loadline_types::{Key, Labels, Operator, Pause, Period, Selector, Shape, Taint, TaintEffect, Toleration};
+use loadline_types::{Key, Labels, Operator, Pause, Period, PodShape, Selector, Taint, TaintEffect, Toleration};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ fn template(spec: &Value) -> Option<Template> {
 
 /// The labels that every node of these pods must have. A demand has no affinity, so they keep it from provisioning
 /// other nodes.
-fn required_labels(shape: &Shape) -> Labels {
+fn required_labels(shape: &PodShape) -> Labels {
     let terms = shape.node_affinity.as_deref().unwrap_or_default();
     let rules = terms.iter().take(1).flat_map(|term| &term.labels);
     let pinned = rules.filter_map(|rule| match (rule.operator, rule.values.as_slice()) {

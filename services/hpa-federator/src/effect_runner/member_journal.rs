@@ -47,7 +47,7 @@ impl MemberJournal {
     /// `None` while the member's watch cache is stale.
     fn read<T>(&self, now: Timestamp, read: impl FnOnce(&State) -> Option<T>) -> Option<T> {
         let state = lock(&self.state);
-        state.all_fresh_until().filter(|until| now < *until).and_then(|_| read(&state))
+        state.watch_cache_fresh_until().filter(|until| now < *until).and_then(|_| read(&state))
     }
 
     pub(super) async fn resources(&self, clock: Clock) -> Option<MemberCapacity> {
@@ -70,7 +70,7 @@ impl MemberJournal {
     ) -> Option<u32> {
         self.read(now, |state| {
             let belongs = |pod: &&Pod| {
-                let matches = |shape: &loadline_types::Shape| selector.matches_pod(&shape.labels, &pod.own_labels);
+                let matches = |shape: &loadline_types::PodShape| selector.matches_pod(&shape.labels, &pod.own_labels);
                 pod.key.namespace() == namespace
                     && pod.terminating.is_none()
                     && state.cluster.shape(pod.shape).is_some_and(matches)

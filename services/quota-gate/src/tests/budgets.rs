@@ -7,8 +7,8 @@ use loadline_state::{
     tenancy::{DAY, Day, TenancyEvent, start_of_month},
 };
 use loadline_types::{
-    Labels, Money, Namespace, Object, Period, PodRole, Pool, ProviderCapabilities, Readiness, Requirement, Selector,
-    Shape, Timestamp,
+    Labels, Money, Namespace, Object, Period, PodRole, PodShape, Pool, ProviderCapabilities, Readiness, Requirement,
+    Selector, Timestamp,
     tenant::{Budget, TenantId, TenantStatus},
 };
 
@@ -146,7 +146,7 @@ fn a_node_is_its_buyers_until_it_runs_a_pod_and_an_own_pools_idle_capacity_is_al
     let purchase = fixture.request(&[&["buyer"]])[0];
     let node = fixture.order(purchase);
     fixture.join(&node, |_| {});
-    fixture.run("agent", &Shape { role: PodRole::Daemon, ..shape("system", 400, 1_638) }, &node);
+    fixture.run("agent", &PodShape { role: PodRole::Daemon, ..shape("system", 400, 1_638) }, &node);
     let rates =
         |fixture: &Fixture| ["buyer", "other", "system"].map(|name| fixture.budget_status(name).rate.to_cents_string());
     assert_eq!(rates(&fixture), ["0.18", "0.00", "0.02"]);
@@ -201,14 +201,14 @@ fn each_cloud_rounds_a_nodes_time_by_its_own_rule() {
     let by_second =
         ProviderCapabilities { least_billed: (Period::secs(60), money("0.01")), ..ProviderCapabilities::default() };
     let by_hour = ProviderCapabilities { bills_by_hour: true, ..ProviderCapabilities::default() };
-    for (conventions, minutes, cost) in
+    for (capabilities, minutes, cost) in
         [(&by_second, 1, "0.01"), (&by_second, 90, "0.30"), (&by_hour, 1, "0.20"), (&by_hour, 90, "0.40")]
     {
-        let mut fixture = Fixture::at(MID_MONTH, conventions.clone());
+        let mut fixture = Fixture::at(MID_MONTH, capabilities.clone());
         fixture.node("n");
         fixture.advance(Period::mins(minutes));
         fixture.delete("n");
-        assert_eq!(total(&days(&fixture)), money(cost), "{minutes} minutes of {conventions:?}");
+        assert_eq!(total(&days(&fixture)), money(cost), "{minutes} minutes of {capabilities:?}");
     }
 }
 

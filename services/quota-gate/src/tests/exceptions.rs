@@ -1,12 +1,12 @@
 //! What may exceed a budget or a limit, and by how much.
 
 use loadline_state::{Buy, Event, OpId, Role};
-use loadline_types::{DaemonSet, Key, Money, Object, Owner, Placement, PodRole, Shape};
+use loadline_types::{DaemonSet, Key, Money, Object, Owner, Placement, PodRole, PodShape};
 
 use super::{fixture::*, gate::*};
 
 /// Adds gated pods of these names, and runs those that are admitted.
-fn start(fixture: &mut Fixture, names: &[&str], shape: &Shape) -> Vec<Key> {
+fn start(fixture: &mut Fixture, names: &[&str], shape: &PodShape) -> Vec<Key> {
     add_gated(fixture, names, shape);
     let events = fixture.decide();
     admitted(&events).into_iter().map(|name| fixture.run(name, shape, "n")).collect()
@@ -27,7 +27,7 @@ fn buys_for(fixture: &mut Fixture, pod: Key) -> bool {
     fixture.decide().iter().any(|event| matches!(event, Event::Approved { .. }))
 }
 
-fn pending(fixture: &mut Fixture, name: &str, shape: &Shape) -> Key {
+fn pending(fixture: &mut Fixture, name: &str, shape: &PodShape) -> Key {
     let since = fixture.now;
     fixture.pod(name, shape, |pod| pod.placement = Placement::Waiting { since })
 }
@@ -35,7 +35,7 @@ fn pending(fixture: &mut Fixture, name: &str, shape: &Shape) -> Key {
 #[test]
 fn a_critical_priority_excuses_nothing_in_a_tenants_namespace() {
     let (mut fixture, _) = overdrawn();
-    let critical = Shape { priority: 2_000_001_000, ..shape("shop", 100, 0) };
+    let critical = PodShape { priority: 2_000_001_000, ..shape("shop", 100, 0) };
     assert_eq!(start(&mut fixture, &["held"], &critical), []);
     let pod = pending(&mut fixture, "ungated", &critical);
     assert!(!buys_for(&mut fixture, pod));
@@ -103,7 +103,7 @@ fn pods_that_pass_for_a_daemon_sets_count_against_limits() {
     let mut fixture = Fixture::new();
     fixture.node("n");
     fixture.tenant("shop", |it| it.limits = [("cpu".into(), 2_000)].into());
-    let daemon = Shape { role: PodRole::Daemon, ..shape("shop", 1_000, 0) };
+    let daemon = PodShape { role: PodRole::Daemon, ..shape("shop", 1_000, 0) };
     assert_eq!(["a", "b", "c"].map(|name| start(&mut fixture, &[name], &daemon).len()), [1, 1, 0]);
 }
 
@@ -111,7 +111,7 @@ fn pods_that_pass_for_a_daemon_sets_count_against_limits() {
 fn a_daemon_set_of_an_overdrawn_tenant_replaces_its_pods_and_follows_to_one_new_node() {
     let (mut fixture, _) = overdrawn();
     let owner = Some(Owner { kind: "DaemonSet".into(), name: "agent".into() });
-    let shape = Shape { owner, role: PodRole::Daemon, ..shape("shop", 100, 0) };
+    let shape = PodShape { owner, role: PodRole::Daemon, ..shape("shop", 100, 0) };
     let set = DaemonSet { key: "shop/agent".into(), shape: shape.clone(), generation: None };
     fixture.observe(Object::DaemonSet(set.into()));
     let pods = ["one", "two"].map(|name| fixture.run(name, &shape, "n"));
@@ -124,6 +124,6 @@ fn a_daemon_pod_that_keeps_its_node_pays_for_the_idle_capacity() {
     let mut fixture = Fixture::new();
     fixture.tenant("shop", |_| {});
     fixture.node("n");
-    fixture.run("p", &Shape { role: PodRole::Daemon, keeps_node: true, ..shape("shop", 1, 0) }, "n");
+    fixture.run("p", &PodShape { role: PodRole::Daemon, keeps_node: true, ..shape("shop", 1, 0) }, "n");
     assert_eq!(fixture.budget_status("shop").rate, money("0.20"));
 }

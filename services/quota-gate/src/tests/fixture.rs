@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use loadline_state::{Buy, Event, OpId, Order, Record, Role, Service, Settings, State, tenancy::BudgetStatus};
+use loadline_state::{Buy, Event, OpId, Record, ResizeOrder, Role, Service, Settings, State, tenancy::BudgetStatus};
 use loadline_types::{
-    Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, Pool, ProviderCapabilities, Resources,
-    Shape, Size, Timestamp,
+    Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, PodShape, Pool, ProviderCapabilities,
+    Resources, Size, Timestamp,
     tenant::{Tenant, TenantId},
 };
 
@@ -36,8 +36,8 @@ fn resources(millicores: i64, mebibytes: i64) -> Resources {
     Resources::from_iter([(Resources::CPU, millicores), (Resources::MEMORY, mebibytes << 20)])
 }
 
-pub(crate) fn shape(namespace: &str, millicores: i64, mebibytes: i64) -> Shape {
-    Shape { namespace: namespace.to_owned(), requests: resources(millicores, mebibytes), ..Shape::default() }
+pub(crate) fn shape(namespace: &str, millicores: i64, mebibytes: i64) -> PodShape {
+    PodShape { namespace: namespace.to_owned(), requests: resources(millicores, mebibytes), ..PodShape::default() }
 }
 
 fn allocatable() -> Resources {
@@ -51,13 +51,13 @@ impl Fixture {
         Self::at(MID_MONTH, ProviderCapabilities::default())
     }
 
-    pub(crate) fn at(now: Timestamp, conventions: ProviderCapabilities) -> Self {
+    pub(crate) fn at(now: Timestamp, capabilities: ProviderCapabilities) -> Self {
         let node_pool = NodePool { name: NODE_POOL.into(), size: NODE_POOL.into(), ..NodePool::default() };
         let mut fixture = Self { state: State::default(), now, node_pool, serial: 0 };
         for (role, kinds) in [(Role::PodObserver, Kind::OF_PODS), (Role::NodeHealth, Kind::OF_NODES)] {
             fixture.write(role, kinds.iter().copied().map(Event::Listed).chain([Event::Alive]));
         }
-        fixture.price("0.20", conventions);
+        fixture.price("0.20", capabilities);
         fixture.write(Role::ScalerExecutor, [Event::CloudListed { upgrading: false }]);
         fixture.observe(Object::Pool(Arc::new(Pool { adopt: vec![NODE_POOL.into()], ..Pool::default() })));
         fixture.list_node_pools();
@@ -81,10 +81,10 @@ impl Fixture {
         self.write(Role::PodObserver, [Event::Alive]);
     }
 
-    pub(crate) fn price(&mut self, price: &str, conventions: ProviderCapabilities) {
+    pub(crate) fn price(&mut self, price: &str, capabilities: ProviderCapabilities) {
         let size =
             Size { name: NODE_POOL.into(), price: price.parse().ok(), allocatable: allocatable(), ..Size::default() };
-        self.write(Role::ScalerExecutor, [Event::Sizes { conventions, sizes: vec![size] }]);
+        self.write(Role::ScalerExecutor, [Event::Sizes { capabilities, sizes: vec![size] }]);
     }
 
     /// Advances the time with the observers' heartbeats, so that the ledger sees no gap.
@@ -161,12 +161,12 @@ impl Fixture {
     /// The cloud takes the order, and lists a machine for it. Gives its ID, which is also its node's name.
     pub(crate) fn order(&mut self, purchase: OpId) -> String {
         let (node_pool, from) = (NODE_POOL.to_owned(), self.node_pool.target);
-        let order = Order {
+        let order = ResizeOrder {
             node_pool: node_pool.clone(),
-            from: Some(from),
-            to: from + 1,
+            expected_count: Some(from),
+            target_count: from + 1,
             purchases: vec![purchase],
-            ..Order::default()
+            ..ResizeOrder::default()
         };
         self.write(Role::ScalerExecutor, [Event::Ordered(order), Event::OrderPlaced { node_pool }]);
         self.serial += 1;
@@ -210,7 +210,7 @@ impl Fixture {
         self.write(Role::NodeHealth, [Event::Gone(Kind::Node, name.into())]);
     }
 
-    pub(crate) fn pod(&mut self, name: &str, shape: &Shape, edit: impl FnOnce(&mut Pod)) -> Key {
+    pub(crate) fn pod(&mut self, name: &str, shape: &PodShape, edit: impl FnOnce(&mut Pod)) -> Key {
         let key = Key::new(&shape.namespace, name);
         let mut pod =
             Pod { key: key.clone(), uid: name.into(), shape: shape.id(), created: self.now, ..Pod::default() };
@@ -222,7 +222,7 @@ impl Fixture {
         key
     }
 
-    pub(crate) fn run(&mut self, name: &str, shape: &Shape, node: &str) -> Key {
+    pub(crate) fn run(&mut self, name: &str, shape: &PodShape, node: &str) -> Key {
         self.pod(name, shape, |pod| pod.placement = Placement::Bound { node: node.into() })
     }
 

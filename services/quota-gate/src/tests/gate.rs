@@ -4,11 +4,11 @@ use loadline_state::{
     Event, Settings,
     tenancy::{Admission, TenancyEvent},
 };
-use loadline_types::{Key, Owner, Period, Placement, Shape, WaitReason};
+use loadline_types::{Key, Owner, Period, Placement, PodShape, WaitReason};
 
 use super::{fixture::*, of_tenancy};
 
-pub(super) fn add_gated(fixture: &mut Fixture, names: &[&str], shape: &Shape) {
+pub(super) fn add_gated(fixture: &mut Fixture, names: &[&str], shape: &PodShape) {
     for name in names {
         fixture.pod(name, shape, |pod| (pod.budget_gated, pod.placement) = (true, Placement::Gated));
         fixture.advance(Period::secs(1));
@@ -21,9 +21,9 @@ pub(super) fn admitted(events: &[Event]) -> Vec<&str> {
     pods.flatten().map(|pod| pod.key.name()).collect()
 }
 
-pub(super) fn replica(hash: &str, millicores: i64) -> Shape {
+pub(super) fn replica(hash: &str, millicores: i64) -> PodShape {
     let owner = Some(Owner { kind: "ReplicaSet".into(), name: format!("web-{hash}") });
-    Shape { owner, labels: [("pod-template-hash".into(), hash.into())].into(), ..shape("shop", millicores, 0) }
+    PodShape { owner, labels: [("pod-template-hash".into(), hash.into())].into(), ..shape("shop", millicores, 0) }
 }
 
 /// With three replicas running, and a budget that has been cut to nothing.
@@ -40,7 +40,7 @@ fn pods_pass_by_priority_and_then_age_and_the_rest_are_told_the_figures_once() {
     let mut fixture = Fixture::new();
     fixture.tenant("shop", |it| it.budget.hourly = Some(money("0.65")));
     add_gated(&mut fixture, &["z-old", "m-newer", "a-newest"], &shape("shop", 3_000, 0));
-    add_gated(&mut fixture, &["urgent"], &Shape { priority: 9, ..shape("shop", 3_000, 0) });
+    add_gated(&mut fixture, &["urgent"], &PodShape { priority: 9, ..shape("shop", 3_000, 0) });
     add_gated(&mut fixture, &["unbudgeted"], &shape("other", 3_000, 0));
     assert_eq!(admitted(&fixture.decide()), ["unbudgeted", "urgent", "z-old", "m-newer"]);
     let message = "This pod is gated: tenant shop is limited to $0.65 an hour (budget.hourly); $0.65 an hour is left; \
@@ -94,7 +94,7 @@ fn an_overdrawn_tenant_replaces_its_pods_and_adds_none_and_each_exception_is_rep
     fixture.end(&pods[0]);
     add_gated(&mut fixture, &["yet-more"], &replica("old", 1_000));
     fixture.tenant("shop", |it| it.namespaces.push("kube-system".into()));
-    add_gated(&mut fixture, &["dns"], &Shape { priority: 2_000_000_000, ..shape("kube-system", 100, 0) });
+    add_gated(&mut fixture, &["dns"], &PodShape { priority: 2_000_000_000, ..shape("kube-system", 100, 0) });
     let events = fixture.decide();
     assert_eq!(admitted(&events), ["dns", "more"]);
     assert!(of_tenancy(&events).any(|it| matches!(it, TenancyEvent::Excused { pods, .. } if pods.len() == 2)));
@@ -114,7 +114,7 @@ fn the_successor_allowances_of_a_workload_that_was_scaled_down_or_a_job_that_is_
     let (mut fixture, pods) = overdrawn();
     fixture.end(&pods[0]);
     fixture.advance(Period::mins(20));
-    let job = Shape { owner: Some(Owner { kind: "Job".into(), name: "batch".into() }), ..shape("shop", 100, 0) };
+    let job = PodShape { owner: Some(Owner { kind: "Job".into(), name: "batch".into() }), ..shape("shop", 100, 0) };
     let done = fixture.run("done", &job, "n");
     fixture.end(&done);
     add_gated(&mut fixture, &["again"], &replica("old", 1_000));

@@ -6,7 +6,7 @@ use loadline_state::{
     Event, Failure, FailureKind, OpId, Role, Stage,
     tenancy::{DAY, TenancyEvent, start_of_month},
 };
-use loadline_types::{Money, Period, PodRole, ProviderCapabilities, Shape, Timestamp, tenant::Budget};
+use loadline_types::{Money, Period, PodRole, PodShape, ProviderCapabilities, Timestamp, tenant::Budget};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{fixture::*, of_tenancy};
@@ -83,8 +83,8 @@ impl RandomRun {
                 self.billing.remove(&machine);
             }
             9 | 10 => {
-                let role = if self.random.random_bool(0.2) { PodRole::Daemon } else { PodRole::Ordinary };
-                let shape = Shape {
+                let role = if self.random.random_bool(0.2) { PodRole::Daemon } else { PodRole::Workload };
+                let shape = PodShape {
                     role,
                     ..shape(tenant, self.random.random_range(0..3_000), self.random.random_range(0..9_000))
                 };

@@ -7,14 +7,14 @@ use loadline_state::{
     tenancy::{Admission, Answer, PodCondition, PodRef, TenancyEvent},
 };
 use loadline_types::{
-    Claim, Key, Object, Period, Placement, PodTerm, Pool, Readiness, Requirement, Selector, Shape, Taint,
+    Claim, Key, Object, Period, Placement, PodShape, PodTerm, Pool, Readiness, Requirement, Selector, Taint,
     tenant::CreditPolicy,
 };
 
 use super::fixture::*;
 
-fn tenant_scheduled(millicores: i64) -> Shape {
-    Shape { tenant_scheduled: true, ..shape("shop", millicores, 0) }
+fn tenant_scheduled(millicores: i64) -> PodShape {
+    PodShape { tenant_scheduled: true, ..shape("shop", millicores, 0) }
 }
 
 /// Nodes a, b and so on, with so many of the tenant's pods on each.
@@ -28,7 +28,7 @@ fn loaded(loads: &[usize]) -> Fixture {
     fixture
 }
 
-fn add(fixture: &mut Fixture, count: usize, shape: &Shape) -> Vec<Key> {
+fn add(fixture: &mut Fixture, count: usize, shape: &PodShape) -> Vec<Key> {
     (0..count).map(|number| fixture.pod(&format!("p{number}"), shape, |_| {})).collect()
 }
 
@@ -91,7 +91,7 @@ fn fit_cordons_taints_selectors_and_readiness_come_before_the_load() {
             node.labels = wanted.clone();
             flaw(node);
         });
-        let pods = add(&mut fixture, 1, &Shape { node_selector: wanted, ..tenant_scheduled(100) });
+        let pods = add(&mut fixture, 1, &PodShape { node_selector: wanted, ..tenant_scheduled(100) });
         assert_eq!(nodes(&mut fixture, &pods), "b");
     }
 }
@@ -117,7 +117,7 @@ fn scarce_capacity_goes_by_priority_then_age_then_name() {
     fixture.advance(Period::secs(1));
     let newer = [
         fixture.pod("a", &tenant_scheduled(2_000), |_| {}),
-        fixture.pod("z", &Shape { priority: 1, ..tenant_scheduled(2_000) }, |_| {}),
+        fixture.pod("z", &PodShape { priority: 1, ..tenant_scheduled(2_000) }, |_| {}),
     ];
     assert_eq!(nodes(&mut fixture, &[older, newer].concat()), "-a-a");
 }
@@ -140,7 +140,7 @@ fn an_unschedulable_pod_is_told_why_and_no_credits_are_asked_for() {
     assert_eq!(condition(&mut fixture, &pod).message, "it fits no ready node of tenant shop: Resources");
 
     let odd =
-        fixture.pod("odd", &Shape { unsupported: Some("it claims a device".into()), ..tenant_scheduled(0) }, |_| {});
+        fixture.pod("odd", &PodShape { unsupported: Some("it claims a device".into()), ..tenant_scheduled(0) }, |_| {});
     fixture.observe(Object::Claim(Claim { key: "shop/data".into(), ..Claim::default() }));
     let unbound = fixture.pod("unbound", &tenant_scheduled(0), |pod| pod.claims = vec!["data".into()]);
     assert_eq!([odd, unbound].map(|pod| condition(&mut fixture, &pod).reason), ["Unsupported"; 2]);
@@ -155,7 +155,7 @@ fn a_tenant_with_a_pool_is_kept_to_it_and_nobody_else_gets_in() {
     fixture.run("busy", &shape("other", 0, 0), "shared");
     let pods = [
         fixture.pod("p", &tenant_scheduled(0), |_| {}),
-        fixture.pod("q", &Shape { namespace: "other".into(), ..tenant_scheduled(0) }, |_| {}),
+        fixture.pod("q", &PodShape { namespace: "other".into(), ..tenant_scheduled(0) }, |_| {}),
     ];
     assert_eq!(nodes(&mut fixture, &pods), "ashared");
 }
@@ -184,7 +184,7 @@ fn tenants_take_their_turns_by_name() {
     fixture.tenant("lab", |_| {});
     let older = fixture.pod("p", &tenant_scheduled(3_000), |_| {});
     fixture.advance(Period::secs(1));
-    let newer = fixture.pod("p", &Shape { namespace: "lab".into(), ..tenant_scheduled(3_000) }, |_| {});
+    let newer = fixture.pod("p", &PodShape { namespace: "lab".into(), ..tenant_scheduled(3_000) }, |_| {});
     assert_eq!(nodes(&mut fixture, &[older, newer]), "-a");
 }
 
@@ -198,6 +198,6 @@ fn anti_affinity_holds_against_the_load_and_within_one_decision() {
     let apart =
         PodTerm { selector, namespaces: vec!["shop".into()], topology_key: "host".into(), ..PodTerm::default() };
     let labels = [("app".to_owned(), "db".to_owned())].into();
-    let pods = add(&mut fixture, 3, &Shape { labels, anti_affinity: vec![apart], ..tenant_scheduled(0) });
+    let pods = add(&mut fixture, 3, &PodShape { labels, anti_affinity: vec![apart], ..tenant_scheduled(0) });
     assert_eq!(nodes(&mut fixture, &pods), "ab-");
 }

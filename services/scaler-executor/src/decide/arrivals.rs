@@ -109,5 +109,5 @@ fn meets_minimum(purchase: &Purchase, pool: &Pool, node: &Node) -> bool {
 
 fn runs_pods(state: &State, node: &Node) -> bool {
     let mut pods = state.cluster.pods().filter(|pod| pod.node() == Some(&node.name));
-    pods.any(|pod| state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary))
+    pods.any(|pod| state.cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload))
 }

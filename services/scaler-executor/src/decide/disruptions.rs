@@ -13,7 +13,7 @@ const UNBOUND_PER_STEP: usize = 50;
 
 pub(super) fn advance(context: &mut ExecutorContext<'_>) {
     let state = context.state;
-    context.wake_at(state.all_fresh_until().filter(|_| !state.disruptions().is_empty()));
+    context.wake_at(state.watch_cache_fresh_until().filter(|_| !state.disruptions().is_empty()));
     let managed_by_others = LazyCell::new(|| state.managed_by_others());
     for disruption in state.disruptions().values() {
         for termination in &disruption.terminations {
@@ -24,7 +24,7 @@ pub(super) fn advance(context: &mut ExecutorContext<'_>) {
         if !disruption.is_reversible() {
             continue;
         }
-        if !disruption.started && (disruption.dry_run || context.dry_run) {
+        if !disruption.drain_started && (disruption.dry_run || context.dry_run) {
             context.push(disruption.seq, Event::DryRunEnded { operations: vec![disruption.id] });
             continue;
         }
@@ -36,12 +36,12 @@ pub(super) fn advance(context: &mut ExecutorContext<'_>) {
             context.wake_at(Some(until));
             continue;
         }
-        let awaits_replacements = !disruption.started && has_open_replacements(state, disruption);
+        let awaits_replacements = !disruption.drain_started && has_open_replacements(state, disruption);
         let check = abort::check_disruption(state, disruption, awaits_replacements, &*managed_by_others, context.now);
         context.wake_at(check.deadline);
         if let Some(why) = check.why {
             context.push(disruption.seq, Event::Aborted { id: disruption.id, why });
-        } else if disruption.started {
+        } else if disruption.drain_started {
             drain_and_delete(context, disruption);
         } else if !awaits_replacements && !disruption.awaits_eviction_dry_run() {
             context.push(disruption.seq, Event::DisruptionStarted { id: disruption.id });
@@ -56,7 +56,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
         TerminationStep::Rebooted => {
             let cured = has_recovered(state, termination);
             let timeout = state.reboot_timeout(Role::ScalerExecutor, termination.candidate.name());
-            (cured || context.is_due(termination.since + timeout))
+            (cured || context.is_due(termination.last_progress_at + timeout))
                 .then(|| Event::RebootOver { machine: machine.clone(), cured })
         }
         TerminationStep::Deleted | TerminationStep::Lingering => {
@@ -69,7 +69,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
                 context.wake_at(until);
                 return None;
             }
-            context.is_due(termination.since + periods.doubt).then(|| Event::Lingering(machine.clone()))
+            context.is_due(termination.last_progress_at + periods.doubt).then(|| Event::Lingering(machine.clone()))
         }
         _ => None,
     }

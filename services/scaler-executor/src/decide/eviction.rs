@@ -35,7 +35,7 @@ pub(crate) fn next_action(pod: &Pod, siblings: &Siblings, rules: &EvictionRules)
     if !pod.ready && !pod.released || controller.desired == 0 {
         return PodAction::Evict;
     }
-    let others = || siblings.pods.iter().filter(|other| other.key != pod.key && !other.is_ending());
+    let others = || siblings.pods.iter().filter(|other| other.key != pod.key && !other.is_terminating_or_released());
     let ready: u32 = others().filter(|other| other.ready).map(|_| 1).sum();
     let is_serving =
         |other: &Pod| siblings.ready_since.get(&other.key).is_none_or(|since| *since <= rules.serving_if_ready_by);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_state::{Disruption, Event, Failure, FailureKind, Order, Purchase, Purpose, Stage, State};
+use loadline_state::{Disruption, Event, Failure, FailureKind, Purchase, Purpose, ResizeOrder, Stage, State};
 use loadline_types::{NodePool, Period, cloud_labels};
 
 use super::context::ExecutorContext;
@@ -78,7 +78,7 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
             .purchases()
             .values()
             .any(|purchase| purchase.buy.node_pool == *name && purchase.stage != Stage::Proposed);
-        let overdue = state.unfilled_is_overdue_at(node_pool).is_some_and(|overdue| context.is_due(overdue));
+        let overdue = state.unfilled_target_times_out_at(node_pool).is_some_and(|overdue| context.is_due(overdue));
         if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().last_error().is_some() {
             continue;
         }
@@ -86,7 +86,13 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
             context.wake_at(until);
         } else if may_send_count(context, name) && lists_every_node(state, node_pool) {
             let (from, to) = (Some(node_pool.target), node_pool.target - state.unfilled(node_pool));
-            let order = Order { node_pool: name.clone(), from, to, size: node_pool.size.clone(), ..Order::default() };
+            let order = ResizeOrder {
+                node_pool: name.clone(),
+                expected_count: from,
+                target_count: to,
+                size: node_pool.size.clone(),
+                ..ResizeOrder::default()
+            };
             context.decision.push(Event::Ordered(order));
         }
     }
@@ -104,19 +110,20 @@ fn lists_every_node(state: &State, node_pool: &NodePool) -> bool {
 }
 
 /// `purchases` is not empty, and all are for one node pool.
-fn order_for(state: &State, purchases: &[&Purchase]) -> Result<Order, Failure> {
+fn order_for(state: &State, purchases: &[&Purchase]) -> Result<ResizeOrder, Failure> {
     let buy = &purchases[0].buy;
     let changed = || Failure::new(FailureKind::Void, format!("pool {} has changed since the plan was made", buy.pool));
     let pool = state.cluster.pools.get(&buy.pool).filter(|pool| pool.invalid.is_none()).ok_or_else(changed)?;
     let existing = state.inventory.node_pools.get(&buy.node_pool);
-    let mut order = Order {
+    let mut order = ResizeOrder {
         node_pool: buy.node_pool.clone(),
-        from: existing.map(|node_pool| node_pool.target),
+        expected_count: existing.map(|node_pool| node_pool.target),
         purchases: purchases.iter().map(|purchase| purchase.buy.id).collect(),
         size: buy.size.clone(),
-        ..Order::default()
+        ..ResizeOrder::default()
     };
-    order.to = order.from.unwrap_or(0).saturating_add(purchases.len().try_into().unwrap_or(u32::MAX));
+    order.target_count =
+        order.expected_count.unwrap_or(0).saturating_add(purchases.len().try_into().unwrap_or(u32::MAX));
     match existing {
         Some(node_pool)
             if node_pool.size == buy.size

@@ -34,9 +34,10 @@ pub(crate) fn order_action(
         OrderAction::Fail(refusal.clone())
     } else if let Some(detail) = node_pool.and_then(NodePool::why_left_alone) {
         OrderAction::Fail(Failure::new(FailureKind::Void, detail))
-    } else if node_pool.map(|pool| pool.target) != order.from
+    } else if node_pool.map(|pool| pool.target) != order.expected_count
         || node_pool.is_some_and(|pool| {
-            (if count_falls_first { pool.count().listed as usize } else { pool.machines.len() }) > order.to as usize
+            (if count_falls_first { pool.count().listed as usize } else { pool.machines.len() })
+                > order.target_count as usize
                 && order.is_withdrawal()
         })
     {
@@ -52,7 +53,7 @@ pub(crate) fn order_action(
         OrderAction::Send
     };
     // Setting the same count twice is harmless, but creating a node pool twice could make two.
-    let harmless = action == OrderAction::Send && order.from.is_some();
+    let harmless = action == OrderAction::Send && order.expected_count.is_some();
     if open.in_flight_until.is_some_and(|until| now < until) && !harmless { OrderAction::Wait } else { action }
 }
 
@@ -88,14 +89,14 @@ pub(crate) fn find_machine<'a>(cloud: &'a CloudSnapshot, id: &str) -> Option<(&'
 
 #[cfg(test)]
 mod tests {
-    use loadline_state::Order;
+    use loadline_state::ResizeOrder;
 
     use super::*;
 
     const VALID: Period = Period::mins(2);
 
     fn order(from: Option<u32>, in_flight_until: Option<i64>) -> OpenOrder {
-        let order = Order { from, to: 5, ..Order::default() };
+        let order = ResizeOrder { expected_count: from, target_count: 5, ..ResizeOrder::default() };
         OpenOrder {
             order,
             since: Timestamp(0),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use loadline_journal::Lease;
 use loadline_kube::{Eviction, KubeWriter};
 use loadline_state::{Disruption, Event, Role, State, TerminationStep};
-use loadline_types::{Key, MachineRef, Period, Pod, PodRole, Resources, Shape, Siblings, Timestamp, WorkloadKey};
+use loadline_types::{Key, MachineRef, Period, Pod, PodRole, PodShape, Resources, Siblings, Timestamp, WorkloadKey};
 
 use crate::{
     abort,
@@ -38,7 +38,7 @@ pub(super) struct Evictor<'a> {
     live: BTreeMap<WorkloadKey, Option<Siblings>>,
 }
 
-type Victim<'a> = (&'a MachineRef, &'a Pod, &'a Shape);
+type Victim<'a> = (&'a MachineRef, &'a Pod, &'a PodShape);
 
 impl<'a> Evictor<'a> {
     pub(super) fn new(
@@ -97,12 +97,12 @@ impl<'a> Evictor<'a> {
     fn victims(&self, nodes: &'a [LiveNode<'a>]) -> Result<Vec<Victim<'a>>, String> {
         let mut victims = Vec::new();
         for LiveNode { termination, name, pods } in nodes {
-            let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Ordinary);
+            let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Workload);
             let staying = || ordinary().filter(|(pod, _)| pod.terminating.is_none());
-            let as_victim = |(pod, shape): &'a (Pod, Shape)| (&termination.candidate.machine, pod, shape);
+            let as_victim = |(pod, shape): &'a (Pod, PodShape)| (&termination.candidate.machine, pod, shape);
             for id in termination.candidate.downtime_workloads.iter().filter(|_| !termination.candidate.dead) {
                 let is_of_workload =
-                    |shape: &Shape| self.state.cluster.controller_of(shape).is_some_and(|it| it.id == *id);
+                    |shape: &PodShape| self.state.cluster.controller_of(shape).is_some_and(|it| it.id == *id);
                 if let Some(lone) = staying().find(|(_, shape)| is_of_workload(shape) && !shape.is_critical()) {
                     return Ok(vec![as_victim(lone)]);
                 }
@@ -113,8 +113,9 @@ impl<'a> Evictor<'a> {
                     return Err(format!("the successor of the {} {} has no node yet", id.kind, id.key));
                 }
             }
-            let only_critical = ordinary()
-                .all(|(pod, shape)| shape.is_critical() || pod.terminating.is_some_and(|at| at < termination.since));
+            let only_critical = ordinary().all(|(pod, shape)| {
+                shape.is_critical() || pod.terminating.is_some_and(|at| at < termination.last_progress_at)
+            });
             victims.extend(staying().filter(|(_, shape)| only_critical || !shape.is_critical()).map(as_victim));
         }
         victims.sort_by_key(|(_, pod, shape)| {
@@ -135,7 +136,8 @@ impl<'a> Evictor<'a> {
         let desired =
             cluster.workloads.get(id).map(|it| it.desired).or(cluster.deployments.get(&id.key).map(|it| it.desired));
         let desired = desired.or(self.cached.get(id).map(|it| it.controller.desired));
-        let runs_elsewhere = |pod: &Pod| !pod.is_ending() && pod.node().is_some_and(|node| node != old_node);
+        let runs_elsewhere =
+            |pod: &Pod| !pod.is_terminating_or_released() && pod.node().is_some_and(|node| node != old_node);
         desired.is_some_and(|desired| desired > 0)
             && !self.cached.get(id).is_some_and(|it| it.pods.iter().any(runs_elsewhere))
     }
@@ -144,7 +146,7 @@ impl<'a> Evictor<'a> {
     async fn release_or_evict(
         &mut self,
         pod: &Pod,
-        shape: &Shape,
+        shape: &PodShape,
         lease: &Lease,
     ) -> Result<Result<PodAction, Eviction>> {
         let dead = self.disruption.terminations.iter().any(|termination| termination.candidate.dead);
@@ -183,7 +185,7 @@ impl<'a> Evictor<'a> {
         })
     }
 
-    async fn choose_action(&mut self, id: &WorkloadKey, pod: &Pod, shape: &Shape) -> Result<PodAction> {
+    async fn choose_action(&mut self, id: &WorkloadKey, pod: &Pod, shape: &PodShape) -> Result<PodAction> {
         let (state, saves_money, now) = (self.state, self.disruption.reason.saves_money(), self.now);
         let were_together = self.disruption.terminations.iter().any(|it| it.candidate.colocated_workloads.contains(id));
         let decide = |siblings: &Siblings| {

@@ -28,7 +28,7 @@ pub(super) async fn run(cluster: &dyn KubeWriter, disruption: &Disruption, surgi
     let id = disruption.id;
     for node in disruption.terminations.iter().filter_map(|termination| termination.candidate.node.as_deref()) {
         let pods = cluster.pods_on(node).await?;
-        for (pod, _) in pods.iter().filter(|(pod, shape)| shape.role == PodRole::Ordinary && pod.terminating.is_none())
+        for (pod, _) in pods.iter().filter(|(pod, shape)| shape.role == PodRole::Workload && pod.terminating.is_none())
         {
             if let Some(refusal) = cluster.eviction_refusal(&pod.key, &pod.uid).await? {
                 return Ok(Event::Aborted { id, why: abort::eviction_refused(&pod.key, &refusal) });

@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use loadline_state::State;
-use loadline_types::{Kind, Node, Object, Pod, Resources, Shape};
+use loadline_types::{Kind, Node, Object, Pod, PodShape, Resources};
 
-pub(super) fn apply_live_node(state: &mut State, mut node: Node, pods: &[(Pod, Shape)]) {
+pub(super) fn apply_live_node(state: &mut State, mut node: Node, pods: &[(Pod, PodShape)]) {
     let with_devices = |pod: &Pod| {
         let cached = state.cluster.pod(&pod.key).filter(|it| it.uid == pod.uid && !pod.device_claims.is_empty())?;
         state.cluster.shape(cached.shape)
     };
-    let shapes: Vec<Shape> = pods.iter().map(|(pod, shape)| with_devices(pod).unwrap_or(shape).clone()).collect();
+    let shapes: Vec<PodShape> = pods.iter().map(|(pod, shape)| with_devices(pod).unwrap_or(shape).clone()).collect();
     if let Some(cached) = state.cluster.nodes.get(&node.name) {
         node.allocatable
             .overlay(&cached.allocatable.iter().filter(|(name, _)| Resources::is_device_class(name)).collect());

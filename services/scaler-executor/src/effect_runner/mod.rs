@@ -21,7 +21,7 @@ use loadline_cloud::Provider;
 use loadline_journal::{Context, EffectRunner, Outcome, Requeue};
 use loadline_kube::KubeWriter;
 use loadline_state::{Event, Role};
-use loadline_types::{MachineRef, Pod, PodRole, Shape};
+use loadline_types::{MachineRef, Pod, PodRole, PodShape};
 use tokio::sync::Mutex;
 
 use self::{cloud::CloudCall, ownership::Ownership};
@@ -66,7 +66,7 @@ impl EffectRunner<Effect> for Actuator {
             .boxed(),
             Effect::Steer(purchase, node) => {
                 // The node's own pods are read live. Of the other pods, only these affect what fits on it.
-                let affects_fit = |pod: &Pod, shape: &Shape| {
+                let affects_fit = |pod: &Pod, shape: &PodShape| {
                     pod.node().is_none() || shape.role == PodRole::Daemon || !shape.anti_affinity.is_empty()
                 };
                 steer::steer(cluster, state.subset(affects_fit), purchase, node, clock).boxed()
@@ -94,7 +94,7 @@ impl EffectRunner<Effect> for Actuator {
             Effect::WriteDeletionCosts => deletion_costs::write(cluster, state).boxed(),
             Effect::Drain(id) => drain::drain(
                 cluster,
-                state.subset(|_, _| true),
+                state.copy_for_planning(),
                 id,
                 Arc::clone(&self.eviction_lock),
                 context.lease.clone(),

@@ -26,7 +26,7 @@ pub(super) async fn steer(
     if let Some(live) = live.filter(|live| live.readiness == Readiness::Ready) {
         let usable = Arc::new(live.without_own_taints());
         apply_live_node(&mut state, live, &pods);
-        let (mut snapshot, _) = state.projected_snapshot(clock.now());
+        let mut snapshot = state.projected_snapshot(clock.now());
         if let Some(host) = snapshot.hosts.iter().position(|host| host.node.name == node) {
             // A binding skips the scheduler's checks, so the pods must fit the node as it is, not as it will be.
             snapshot.hosts[host].node = usable;

@@ -12,13 +12,13 @@ use std::{
     sync::Arc,
 };
 
-use loadline_planner::{NewNode, Provision, ProvisionLimits, Request, provision};
+use loadline_planner::{NewNode, Request, ScaleUpLimits, ScaleUpPlan, plan_scale_up};
 use loadline_state::{
     Buy, Event, ForecastUse, MESSAGE_BUDGET, OpId, Purpose, Stage,
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
-    Cluster, Key, Kind, Object, PendingCause, Period, Phase, Pod, PodRole, Shape, Snapshot, WaitReason,
+    Cluster, Key, Kind, Object, PendingCause, Period, Phase, Pod, PodRole, PodShape, Snapshot, WaitReason,
     demand::CapacityRequest, encoded_len, tenant::Payers,
 };
 
@@ -105,13 +105,13 @@ fn find_room(
     {
         // Under a limit, what is wanted now is served before what is wanted soon, and a forecast last.
         let priority = if capacity_request.is_forecast { -2 } else { -i32::from(capacity_request.from > now) };
-        let shape = Shape { priority, ..capacity_request.shape(&state.inventory) };
+        let shape = PodShape { priority, ..capacity_request.shape(&state.inventory) };
         request.pods.extend(with_placeholders.cluster.add_placeholder_pods(index, shape, tracker.pods[index]));
     }
 
-    let (snapshot, purchases) = with_placeholders.projected_snapshot(now);
+    let (snapshot, purchases) = with_placeholders.projected_snapshot_with_purchases(now);
     let used = hosts_in_use(&snapshot);
-    let Provision { add, place: mut assignments, unplaceable } =
+    let ScaleUpPlan { add, on_existing_nodes: mut assignments, unplaceable } =
         packing::plan(state, &snapshot, &request, tracker.capacity_requests, &used);
     tracker.block_pods(unplaceable.into_iter().map(|(pod, wait)| (pod, scale_up::with_cause(state, wait))));
 
@@ -202,13 +202,10 @@ fn bind_real_pods(pass: &SizerPass<'_>, cluster: &mut Cluster) -> Vec<Pod> {
     if pods.is_empty() {
         return Vec::new();
     }
-    let (snapshot, _) = state.projected_snapshot(pass.now);
-    let request = Request {
-        pods,
-        limits: ProvisionLimits { nodes: Some(0), ..ProvisionLimits::default() },
-        ..Request::default()
-    };
-    let assignments = provision(&snapshot, &request).place;
+    let snapshot = state.projected_snapshot(pass.now);
+    let request =
+        Request { pods, limits: ScaleUpLimits { nodes: Some(0), ..ScaleUpLimits::default() }, ..Request::default() };
+    let assignments = plan_scale_up(&snapshot, &request).on_existing_nodes;
     assignments.iter().for_each(|(pod, host)| set_placement(cluster, pod, Some(&snapshot.hosts[*host].node.name)));
     assignments.iter().filter_map(|(pod, _)| state.cluster.pod(pod).cloned()).collect()
 }
@@ -216,7 +213,7 @@ fn bind_real_pods(pass: &SizerPass<'_>, cluster: &mut Cluster) -> Vec<Pod> {
 /// The names of the nodes that run a real pod, other than a DaemonSet's.
 fn hosts_in_use<'a>(snapshot: &Snapshot<'a>) -> BTreeSet<&'a str> {
     let cluster = snapshot.cluster;
-    let ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
+    let ordinary = |pod: &&Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload);
     cluster.pods().filter(ordinary).filter(|pod| pod.key.placeholder_for().is_none()).filter_map(Pod::node).collect()
 }
 

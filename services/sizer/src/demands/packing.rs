@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{NewNode, Provision, Request};
+use loadline_planner::{NewNode, Request, ScaleUpPlan};
 use loadline_state::{
     Event, State,
     demand::{DemandEvent, Filling},
@@ -22,9 +22,9 @@ pub(super) fn plan(
     request: &Request,
     capacity_requests: &[CapacityRequest<'_>],
     used: &BTreeSet<&str>,
-) -> Provision {
+) -> ScaleUpPlan {
     let afresh = sizing::plan(state, snapshot, request).plan;
-    if afresh.place.len() == request.pods.len() || state.demands().packing().is_empty() {
+    if afresh.on_existing_nodes.len() == request.pods.len() || state.demands().packing().is_empty() {
         return afresh;
     }
     let mut pods: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
@@ -53,7 +53,7 @@ pub(super) fn plan(
         }
     }
     let again = sizing::plan(state, &as_before, request).plan;
-    let merit = |plan: &Provision| {
+    let merit = |plan: &ScaleUpPlan| {
         (plan.unplaceable.len(), plan.add.iter().filter_map(|node| snapshot.offers[node.offer].price).sum::<Money>())
     };
     if merit(&again) < merit(&afresh) { again } else { afresh }

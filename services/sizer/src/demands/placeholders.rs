@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_planner::{Consolidation, PlannedDisruption, Request, Scope, consolidate, provision};
+use loadline_planner::{Consolidation, PlannedDisruption, Request, Scope, consolidate, plan_scale_up};
 use loadline_state::State;
 use loadline_types::{Host, KeepCause, KeepReason, Key, Kind, Phase, RemoveReason, Snapshot, demand::CapacityRequest};
 
@@ -156,12 +156,12 @@ impl Placeholders {
             return false;
         }
         let (mut hosts, mut cluster) = (without_placeholders.hosts, snapshot.cluster.clone());
-        for (pod, host) in drained.iter().flat_map(|disruption| &disruption.place) {
+        for (pod, host) in drained.iter().flat_map(|disruption| &disruption.on_existing_nodes) {
             set_placement(&mut cluster, pod, Some(&hosts[*host].node.name));
         }
         pods.iter().for_each(|pod| set_placement(&mut cluster, pod, None));
         hosts.iter_mut().filter(|host| removed.contains(&host.node.name)).for_each(|host| host.phase = Phase::Leaving);
         let afterwards = snapshot.with(&cluster, hosts);
-        provision(&afterwards, &Request { pods: pods.to_vec(), ..Request::default() }).unplaceable.is_empty()
+        plan_scale_up(&afterwards, &Request { pods: pods.to_vec(), ..Request::default() }).unplaceable.is_empty()
     }
 }

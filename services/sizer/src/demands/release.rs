@@ -54,7 +54,7 @@ pub(super) fn release_for_pending_pods(
         gated.iter().for_each(|pod| set_placement(&mut freed.cluster, pod, None));
         let request =
             Request { pods: blocked.clone(), limits: scale_up::limits(&freed, pass.now, true), ..Request::default() };
-        let plan = within_budgets(&freed, &freed.projected_snapshot(pass.now).0, &request).0;
+        let plan = within_budgets(&freed, &freed.projected_snapshot(pass.now), &request).0;
         let Some(served) = plan.add.iter().flat_map(|node| &node.pods).next() else { continue };
         let reason = pass.state.pending_reasons().get(served).map_or(WaitReason::OverBudget, |known| known.wait.reason);
         let wait = PendingCause::new(reason, "existing pods are pending at the same limit, and come first");

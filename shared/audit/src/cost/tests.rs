@@ -15,12 +15,12 @@ use super::{
 
 /// One empty machine at 1.00 an hour, on record for the whole of these days of January 2027.
 fn cluster(recorded: &[&str]) -> (State, Timestamp) {
-    let conventions = ProviderCapabilities { bills_by_hour: true, ..ProviderCapabilities::default() };
+    let capabilities = ProviderCapabilities { bills_by_hour: true, ..ProviderCapabilities::default() };
     let sizes = vec![Size { name: "s".into(), price: "1".parse().ok(), ..Size::default() }];
     let pool =
         NodePool { name: "=cmd".into(), size: "s".into(), machines: vec![Machine::default()], ..NodePool::default() };
     let mut events = vec![
-        Event::Sizes { conventions, sizes },
+        Event::Sizes { capabilities, sizes },
         Event::NodePoolSeen(Arc::new(pool)),
         Event::CloudListed { upgrading: false },
     ];

@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loadline_planner::{NewNode, Request, Scope, consolidate, provision};
+use loadline_planner::{NewNode, Request, Scope, consolidate, plan_scale_up};
 use loadline_state::{DisruptionProposal, Event, Record, State, replicas::ScalingDecision};
-use loadline_types::{Key, Money, Offer, RemoveReason, Resources, Shape, Snapshot, Timestamp, counted};
+use loadline_types::{Key, Money, Offer, PodShape, RemoveReason, Resources, Snapshot, Timestamp, counted};
 
 use super::{
     priced_option::{PricedOption, chosen, other},
@@ -65,7 +65,7 @@ impl Choice {
 }
 
 pub(super) fn of(choice: &Choice, state: &State) -> Vec<PricedOption> {
-    let (snapshot, _) = state.projected_snapshot(choice.now);
+    let snapshot = state.projected_snapshot(choice.now);
     match &choice.what {
         Chosen::Plan(plan) => for_purchase(plan, state, &snapshot),
         Chosen::Removal(removal) => for_removal(removal, &snapshot),
@@ -78,7 +78,7 @@ fn for_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pr
     if pods.is_empty() {
         return Vec::new();
     }
-    let shapes: Vec<&Shape> =
+    let shapes: Vec<&PodShape> =
         pods.iter().filter_map(|key| state.cluster.shape(state.cluster.pod(key)?.shape)).collect();
     let asked: BTreeSet<&Key> = pods.iter().chain(&choice.reserved).chain(state.reserved().keys()).collect();
     let request =
@@ -89,7 +89,7 @@ fn for_purchase(choice: &Plan, state: &State, snapshot: &Snapshot<'_>) -> Vec<Pr
     let (mut plans, mut blocked) = (Vec::new(), Vec::new());
     for size in likeliest(snapshot, &shapes) {
         let (narrowed, blocker) = with_only(snapshot, size);
-        let plan = provision(&narrowed, &request);
+        let plan = plan_scale_up(&narrowed, &request);
         let left: Vec<_> = plan.unplaceable.iter().filter(|(pod, _)| pods.contains(pod)).collect();
         let (mut text, price) = bill(&narrowed, &plan.add);
         if plan.add.is_empty() || text == sizes {
@@ -145,7 +145,7 @@ fn for_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Pri
         RemoveReason::Sick => vec![chosen(cost, format!("replacing it by {new_sizes}")), leave_unhealthy()],
         _ if removal.replacements.is_empty() => {
             let disruptions = all_go(&Snapshot { offers: Vec::new(), ..snapshot.clone() }).unwrap_or_default();
-            let places = disruptions.iter().flat_map(|disruption| &disruption.place);
+            let places = disruptions.iter().flat_map(|disruption| &disruption.on_existing_nodes);
             let hosts: BTreeSet<&str> = places.map(|(_, host)| snapshot.hosts[*host].node.name.as_str()).collect();
             let room = if hosts.is_empty() { String::new() } else { format!(": there is room on {}", some_of(hosts)) };
             vec![chosen(Money::ZERO, format!("no node in its place{room}")), keep()]
@@ -153,7 +153,7 @@ fn for_removal(removal: &DisruptionProposal, snapshot: &Snapshot<'_>) -> Vec<Pri
         _ => {
             let cluster = snapshot.cluster;
             let on_them = cluster.pods().filter(|pod| pod.node().is_some_and(|node| names.contains(node)));
-            let shapes: Vec<&Shape> = on_them.filter_map(|pod| cluster.shape(pod.shape)).collect();
+            let shapes: Vec<&PodShape> = on_them.filter_map(|pod| cluster.shape(pod.shape)).collect();
             let mut plans = BTreeSet::new();
             for (narrowed, blocker) in likeliest(snapshot, &shapes).into_iter().map(|size| with_only(snapshot, size)) {
                 let disruptions = if blocker.is_none() { all_go(&narrowed) } else { None };
@@ -185,10 +185,10 @@ fn bill(snapshot: &Snapshot<'_>, added: &[NewNode]) -> (String, Money) {
 }
 
 /// The sizes that could take most of these pods, and at best cost least.
-fn likeliest<'a>(snapshot: &'a Snapshot<'_>, pods: &[&Shape]) -> Vec<&'a str> {
+fn likeliest<'a>(snapshot: &'a Snapshot<'_>, pods: &[&PodShape]) -> Vec<&'a str> {
     let mut total = Resources::default();
     pods.iter().for_each(|shape| total.add(&shape.requests));
-    let takes = |offer: &Offer, shape: &Shape| {
+    let takes = |offer: &Offer, shape: &PodShape| {
         shape.requests.iter().all(|(name, amount)| amount <= offer.allocatable.get(name))
             && !offer.taints.iter().any(|taint| taint.repels(&shape.tolerations))
             && shape.node_selector.iter().all(|(key, value)| offer.labels.get(key) == Some(value))

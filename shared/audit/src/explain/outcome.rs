@@ -84,7 +84,7 @@ fn unplanned(state: &State, now: Timestamp) -> &'static str {
 }
 
 fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
-    let (snapshot, _) = state.projected_snapshot(now);
+    let snapshot = state.projected_snapshot(now);
     let host = snapshot.hosts.iter().find(|host| host.node.name == name)?;
     let down = state.unhealthy_nodes(now).find(|(node, _)| node.name == name).map(|(_, why)| why);
     let Some(member) = &host.member else {

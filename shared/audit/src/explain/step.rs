@@ -130,7 +130,7 @@ pub(super) fn why_removed(state: &State, removal: &DisruptionProposal, now: Time
     }
     let since = names().filter_map(|name| state.unneeded().get(name)).max()?;
     let cost: Money = removal.nodes.iter().map(|candidate| price(state, &candidate.size)).sum();
-    let pods = counted(removal.nodes.iter().map(|candidate| candidate.pods as usize).sum(), "pod");
+    let pods = counted(removal.nodes.iter().map(|candidate| candidate.pods_to_evict as usize).sum(), "pod");
     let (names, time) = (some_of(names()), when::roughly(now - *since));
     Some(format!("not needed for {time}: {names}, at ${cost} an hour, with {pods} to evict"))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use loadline_state::{Stage, State};
-use loadline_types::{Phase, PodRole, Resources, Shape, Timestamp};
+use loadline_types::{Phase, PodRole, PodShape, Resources, Timestamp};
 use serde::Serialize;
 
 use crate::text::workload;
@@ -56,7 +56,7 @@ impl Palette {
     /// Gives the free colours to the largest workloads that have none.
     pub(super) fn update(&mut self, state: &State) {
         let mut asked: BTreeMap<String, i128> = BTreeMap::new();
-        for (_, shape, pods) in state.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Ordinary) {
+        for (_, shape, pods) in state.cluster.shapes().filter(|(_, shape, _)| shape.role == PodRole::Workload) {
             let [cpu, memory] = amounts(&shape.requests);
             // A core is taken to be worth 4Gi.
             *asked.entry(workload(shape)).or_default() += (cpu + (memory >> 22)) * i128::from(pods);
@@ -70,10 +70,10 @@ impl Palette {
 
 impl Fleet {
     pub(super) fn of(state: &State, now: Timestamp, Palette(workloads): Palette) -> Self {
-        let piece = |shape: &Shape| {
+        let piece = |shape: &PodShape| {
             let own = workload(shape);
             let colour = workloads.iter().position(|name| *name == own).unwrap_or(COLOURS);
-            (if shape.role == PodRole::Ordinary { colour } else { DAEMONS }, amounts(&shape.requests))
+            (if shape.role == PodRole::Workload { colour } else { DAEMONS }, amounts(&shape.requests))
         };
         let pieces: HashMap<_, _> = state.cluster.shapes().map(|(id, shape, _)| (id, piece(shape))).collect();
         let mut by_node: HashMap<&str, Vec<(usize, [i128; 2])>> = HashMap::new();
@@ -81,7 +81,7 @@ impl Fleet {
             by_node.entry(node).or_default().extend(pieces.get(&pod.shape));
         }
 
-        let (snapshot, purchases) = state.projected_snapshot(now);
+        let (snapshot, purchases) = state.projected_snapshot_with_purchases(now);
         let (mut asked, mut offered, mut nodes) = ([0; 2], [0; 2], Vec::new());
         for (index, host) in snapshot.hosts.iter().enumerate() {
             let name = &host.node.name;

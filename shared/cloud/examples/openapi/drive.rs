@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use anyhow::{Context, Result, ensure};
 use loadline_cloud::{DigitalOcean, DigitalOceanConfig, Provider, Token};
 use loadline_sandbox::{AutoScale, Effect, Emulator, Exchange, Fault, Settings, SoldOut, When, Window};
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{MachineState, NodePool, Taint, TaintEffect};
 
 pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
@@ -69,7 +69,7 @@ async fn exercise_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<No
     client.delete_machine(&pool, &pool.machines[1].id).await?;
     client.delete_machine(&pool, &pool.id).await?;
     let gpus = client
-        .create_pool(&Order { labels: [].into(), taints: Vec::new(), ..order("gpus", "gpu-h100x1-80gb", 1) })
+        .create_pool(&ResizeOrder { labels: [].into(), taints: Vec::new(), ..order("gpus", "gpu-h100x1-80gb", 1) })
         .await?;
     client.delete_pool(&gpus).await?;
 
@@ -105,14 +105,14 @@ async fn running(client: &DigitalOcean, name: &str) -> Result<NodePool> {
     anyhow::bail!("the machines of {name} never ran")
 }
 
-fn order(name: &str, size: &str, count: u32) -> Order {
+fn order(name: &str, size: &str, count: u32) -> ResizeOrder {
     let effects = [TaintEffect::NoSchedule, TaintEffect::PreferNoSchedule, TaintEffect::NoExecute];
-    Order {
+    ResizeOrder {
         node_pool: name.to_owned(),
-        to: count,
+        target_count: count,
         size: size.to_owned(),
         labels: [("tier".to_owned(), "web".to_owned())].into(),
         taints: effects.map(|effect| Taint { key: "tier".to_owned(), value: "web".to_owned(), effect }).into(),
-        ..Order::default()
+        ..ResizeOrder::default()
     }
 }

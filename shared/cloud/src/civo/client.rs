@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 use reqwest::Method;
 use serde_json::json;
@@ -54,7 +54,7 @@ impl Civo {
         if sizes.values().all(|size| size.withdrawn) {
             return Err(CloudError::Unclear("Civo lists no size for Kubernetes in this region.".to_owned()));
         }
-        Ok((sizes::conventions(), sizes.into_values().collect()))
+        Ok((sizes::capabilities(), sizes.into_values().collect()))
     }
 }
 
@@ -78,11 +78,11 @@ impl Provider for Civo {
         })
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
+    async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError> {
         let body = json!({
             "id": order.node_pool,
             "size": order.size,
-            "count": order.to,
+            "count": order.target_count,
             "labels": order.labels,
             "taints": pools::taints_json(&order.taints),
         });
@@ -91,7 +91,7 @@ impl Provider for Civo {
             id: order.node_pool.clone(),
             name: order.node_pool.clone(),
             size: order.size.clone(),
-            target: order.to,
+            target: order.target_count,
             labels: order.labels.clone(),
             taints: order.taints.clone(),
             ..NodePool::default()

@@ -5,7 +5,7 @@ use crate::ProviderInfo;
 
 pub(crate) const INFO: ProviderInfo = ProviderInfo {
     key: "civo",
-    built_in: Some(sizes::built_in),
+    static_prices: Some(sizes::static_prices),
     size_label: Some(sizes::SIZE_LABEL),
     default_node_group: Some("workers"),
     autoscaler_command: None,

@@ -2,7 +2,7 @@
 
 use loadline_types::{Money, ProviderCapabilities, Resources, Size};
 
-use crate::BuiltInSizes;
+use crate::StaticPriceList;
 use crate::pools::capacity;
 
 pub(super) const SIZE_LABEL: &str = "kubernetes.civo.com/civo-node-size";
@@ -100,11 +100,11 @@ fn mib_by_rule(ram: u32) -> i64 {
 }
 
 /// The labels that tell a node's region, and its limit on volumes, are learned from real nodes.
-pub(super) fn conventions() -> ProviderCapabilities {
+pub(super) fn capabilities() -> ProviderCapabilities {
     ProviderCapabilities {
         provider: "Civo".to_owned(),
         pool_label: Some("kubernetes.civo.com/civo-node-pool".to_owned()),
-        unshared_labels: vec![SIZE_LABEL.to_owned()],
+        node_specific_labels: vec![SIZE_LABEL.to_owned()],
         monthly_hours: MONTHLY_HOURS,
         bills_by_hour: true,
         quota_by_size: true,
@@ -114,11 +114,11 @@ pub(super) fn conventions() -> ProviderCapabilities {
     }
 }
 
-pub(super) fn built_in() -> BuiltInSizes {
+pub(super) fn static_prices() -> StaticPriceList {
     let sizes = KNOWN_SIZES.map(|(name, cpus, ram, disk_gib, gpus, _)| {
         Hardware { name, cpus, memory_mib: ram * GIB, disk_gib, gpus }.size()
     });
-    BuiltInSizes { conventions: conventions(), sizes: sizes.into(), priced_on: "2026", own_daemons: None }
+    StaticPriceList { capabilities: capabilities(), sizes: sizes.into(), priced_on: "2026", own_daemons: None }
 }
 
 #[cfg(test)]
@@ -136,7 +136,7 @@ mod tests {
 
     #[test]
     fn a_medium_is_planned_with_no_more_memory_than_a_real_one_had() {
-        let medium = built_in().sizes.into_iter().find(|size| size.name == "g4s.kube.medium").unwrap();
+        let medium = static_prices().sizes.into_iter().find(|size| size.name == "g4s.kube.medium").unwrap();
         assert!((2_200 << 20..=2_308 << 20).contains(&medium.allocatable.get(Resources::MEMORY)));
         assert!(!medium.allocatable.has_gpu());
     }

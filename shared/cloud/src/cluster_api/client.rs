@@ -10,7 +10,7 @@
 use std::{collections::BTreeMap, sync::Mutex};
 
 use async_trait::async_trait;
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{Machine, MachineState, NodePool, ProviderCapabilities, Size};
 
 use super::management::{
@@ -96,7 +96,7 @@ impl<M: Management> ClusterApi<M> {
             bounds: deployment.bounds,
             machines: deployment.machines.iter().map(|it| it.read(deployment.is_leaving(it))).collect(),
             hands_off: deployment.hands_off.clone(),
-            template: deployment.template.clone(),
+            template_hash: deployment.template.clone(),
             shrink_blocker: deployment.shrink_blocker(),
         }
     }
@@ -189,7 +189,7 @@ impl<M: Management> Provider for ClusterApi<M> {
         Ok(snapshot)
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
+    async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError> {
         Err(CloudError::Refused(format!("There is no MachineDeployment {}, and loadline makes none.", order.node_pool)))
     }
 

@@ -19,7 +19,7 @@ use tokio::{sync::OnceCell, time::Instant};
 use super::{
     ClusterApi,
     management::{AnnotationEdits, Listing, MachineDeployment, Management},
-    sizes::{Declared, conventions},
+    sizes::{Declared, capabilities},
     wire::{self, Object},
 };
 use crate::{BadConfig, CloudError, Login, Provider, lock::lock};
@@ -121,17 +121,21 @@ impl ManagementCluster {
 #[async_trait]
 impl Management for ManagementCluster {
     async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
-        let (mut conventions, mut sizes) = (conventions(), Vec::new());
+        let (mut capabilities, mut sizes) = (capabilities(), Vec::new());
         for deployment in self.all("MachineDeployment").await? {
             let template = self.template_status(&deployment.spec["template"]["spec"]["infrastructureRef"]).await?;
             let declared = Declared::of(&deployment).unwrap_or_default();
             sizes.push(declared.size(&deployment, &template));
             for (driver, limit) in declared.attach_limits {
-                conventions.attach_limits.entry(driver).and_modify(|least| *least = limit.min(*least)).or_insert(limit);
+                capabilities
+                    .attach_limits
+                    .entry(driver)
+                    .and_modify(|least| *least = limit.min(*least))
+                    .or_insert(limit);
             }
         }
         sizes.sort_by(|size, other| size.name.cmp(&other.name));
-        Ok((conventions, sizes))
+        Ok((capabilities, sizes))
     }
 
     async fn list(&self) -> Result<Listing, CloudError> {

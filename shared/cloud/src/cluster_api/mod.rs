@@ -15,13 +15,13 @@ pub use self::{
     client::ClusterApi,
     kubernetes::ManagementCluster,
     management::{AnnotationEdits, DELETE_MARK, Listing, MachineDeployment, MachineObject, Management, Rollout},
-    sizes::conventions,
+    sizes::capabilities,
 };
 use crate::ProviderInfo;
 
 pub(crate) const INFO: ProviderInfo = ProviderInfo {
     key: "clusterApi",
-    built_in: None,
+    static_prices: None,
     size_label: None,
     default_node_group: None,
     autoscaler_command: None,

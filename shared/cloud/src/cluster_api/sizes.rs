@@ -21,7 +21,7 @@ const RESERVED_MEMORY: i64 = 100 << 20;
 const USABLE_MEMORY_PERCENT: i64 = 92;
 const USABLE_DISK_PERCENT: i64 = 85;
 
-pub fn conventions() -> ProviderCapabilities {
+pub fn capabilities() -> ProviderCapabilities {
     ProviderCapabilities {
         provider: "Cluster API".to_owned(),
         monthly_hours: 730,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl DigitalOcean {
                         "DigitalOcean lists no size for this cluster's region.".to_owned(),
                     ));
                 }
-                return Ok((sizes::conventions(Some(&region)), all.into_values().collect()));
+                return Ok((sizes::capabilities(Some(&region)), all.into_values().collect()));
             }
         }
         Err(CloudError::Unclear(format!("DigitalOcean's list of sizes has more than {MAX_PAGES} pages.")))
@@ -185,20 +185,20 @@ impl Provider for DigitalOcean {
         }
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
+    async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError> {
         let untagged = json!({
             "name": order.node_pool,
             "size": order.size,
-            "count": order.to,
+            "count": order.target_count,
             "labels": order.labels,
             "taints": pools::taints_json(&order.taints),
         });
         let mut tagged = untagged.clone();
         tagged["tags"] = json!(tags(order));
-        match self.write_pool(Method::POST, &[], tagged, order.to).await {
+        match self.write_pool(Method::POST, &[], tagged, order.target_count).await {
             // Tags need scopes of their own, and only split the cloud's bill.
             Err(CloudError::Denied(_)) => {
-                let pool = self.write_pool(Method::POST, &[], untagged, order.to).await?;
+                let pool = self.write_pool(Method::POST, &[], untagged, order.target_count).await?;
                 self.note(REFUSES_TAGS, &pool.name);
                 Ok(pool)
             }
@@ -258,7 +258,7 @@ impl Provider for DigitalOcean {
 }
 
 /// A tenant's own pool is tagged with its org and project, so that the cloud's bill can be split too. A tag has no dots.
-fn tags(order: &Order) -> Vec<String> {
+fn tags(order: &ResizeOrder) -> Vec<String> {
     use loadline_types::keys::{ORG, PROJECT};
     let tag = |(name, key)| Some(format!("{TAG}-{name}:{}", order.labels.get(key)?.replace('.', "_")));
     [TAG.to_owned()].into_iter().chain([("org", ORG), ("project", PROJECT)].into_iter().filter_map(tag)).collect()

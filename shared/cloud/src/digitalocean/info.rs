@@ -5,7 +5,7 @@ use crate::ProviderInfo;
 
 pub(crate) const INFO: ProviderInfo = ProviderInfo {
     key: "digitalocean",
-    built_in: Some(sizes::built_in),
+    static_prices: Some(sizes::static_prices),
     size_label: None,
     default_node_group: None,
     autoscaler_command: Some(doctl),

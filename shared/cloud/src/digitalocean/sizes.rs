@@ -3,7 +3,7 @@
 use loadline_types::{Labels, Money, ProviderCapabilities, Resources, Size, Taint, TaintEffect, is_spot};
 
 use crate::pools::capacity;
-use crate::{BuiltInSizes, OwnDaemons};
+use crate::{OwnDaemons, StaticPriceList};
 
 const MONTHLY_HOURS: u32 = 672;
 const GIB: u32 = 1024;
@@ -130,7 +130,7 @@ fn mib_after_daemons(ram: u32) -> u32 {
     }
 }
 
-pub(super) fn conventions(region: Option<&str>) -> ProviderCapabilities {
+pub(super) fn capabilities(region: Option<&str>) -> ProviderCapabilities {
     // Volumes are pinned to the plain key.
     let keys = ["region", "topology.kubernetes.io/region"];
     let labels: Labels =
@@ -140,7 +140,7 @@ pub(super) fn conventions(region: Option<&str>) -> ProviderCapabilities {
         labels,
         pool_label: Some("doks.digitalocean.com/node-pool".to_owned()),
         machine_label: Some("doks.digitalocean.com/node-id".to_owned()),
-        unshared_labels: ["node-pool-id", "gpu-brand", "gpu-model", "capacity-type"]
+        node_specific_labels: ["node-pool-id", "gpu-brand", "gpu-model", "capacity-type"]
             .map(|key| format!("doks.digitalocean.com/{key}"))
             .into(),
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
@@ -151,7 +151,7 @@ pub(super) fn conventions(region: Option<&str>) -> ProviderCapabilities {
     }
 }
 
-pub(super) fn built_in() -> BuiltInSizes {
+pub(super) fn static_prices() -> StaticPriceList {
     let hours = i64::from(MONTHLY_HOURS);
     let plain = PLAIN.map(|(name, cpus, ram, disk_gib, dollars)| {
         // The API gives hourly prices to five places.
@@ -168,7 +168,7 @@ pub(super) fn built_in() -> BuiltInSizes {
     let requests = [(Resources::CPU, DAEMON_MILLICORES), (Resources::MEMORY, i64::from(DAEMON_MIB) << 20)];
     let (known_by, common) = (&["csi-do-node", "do-node-agent"], &["cilium", "kube-proxy"]);
     let own_daemons = Some(OwnDaemons { known_by, common, requests: Resources::from_iter(requests) });
-    BuiltInSizes { conventions: conventions(None), sizes, priced_on: "autumn 2026", own_daemons }
+    StaticPriceList { capabilities: capabilities(None), sizes, priced_on: "autumn 2026", own_daemons }
 }
 
 #[cfg(test)]
@@ -176,7 +176,7 @@ mod tests {
     use super::*;
 
     fn listed(name: &str) -> Size {
-        built_in().sizes.into_iter().find(|size| size.name == name).unwrap()
+        static_prices().sizes.into_iter().find(|size| size.name == name).unwrap()
     }
 
     #[test]

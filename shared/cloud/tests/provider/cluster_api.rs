@@ -9,7 +9,7 @@ use loadline_cloud::{
     cluster_api::{ClusterApi, DELETE_MARK, ManagementCluster},
 };
 use loadline_sandbox::{CLUSTER_NAME, CLUSTER_NAMESPACE, ControlPlane, Effect, Fault, PoolSpec, Removal, Taint, When};
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{CloudInventory, MachineState, NodePool};
 use serde_json::{Value, json};
 
@@ -31,9 +31,9 @@ fn client(cluster: &str, kubeconfig: Token) -> Box<dyn Provider> {
     Box::new(ClusterApi::new(management, false))
 }
 
-pub(crate) fn machine_deployment(order: Order) -> PoolSpec {
+pub(crate) fn machine_deployment(order: ResizeOrder) -> PoolSpec {
     let taints = order.taints.iter().map(|taint| serde_json::from_value::<Taint>(json!(taint)).unwrap()).collect();
-    PoolSpec { labels: order.labels, taints, ..PoolSpec::new(&order.node_pool, &order.size, order.to) }
+    PoolSpec { labels: order.labels, taints, ..PoolSpec::new(&order.node_pool, &order.size, order.target_count) }
 }
 
 fn api(plane: &ControlPlane, kind: &str) -> Api<DynamicObject> {
@@ -130,7 +130,7 @@ async fn no_count_is_lowered_while_the_controllers_could_choose_the_machine() {
     fixture.emulator.remove_node(last).unwrap();
     eventually(async || (fixture.web_pool().await?.machine(last)?.state == MachineState::Deleting).then_some(())).await;
     assert!(matches!(delete_first(&fixture).await, Err(CloudError::Conflict(_))));
-    let inventory = CloudInventory { conventions: fixture.provider.sizes().await.unwrap().0, ..Default::default() };
+    let inventory = CloudInventory { capabilities: fixture.provider.sizes().await.unwrap().0, ..Default::default() };
     assert!(inventory.delete_blocker(&fixture.web_pool().await.unwrap()).is_some(), "no node is drained in vain");
 
     patch(

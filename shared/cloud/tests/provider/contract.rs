@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use axum::response::{IntoResponse, Redirect};
-use loadline_cloud::{CloudError, built_in};
+use loadline_cloud::{CloudError, static_prices};
 use loadline_sandbox::{Effect, Fault, Port, Removal, SoldOut, When, Window};
 use loadline_types::{MachineState, NodePool};
 
@@ -53,11 +53,11 @@ macro_rules! keeps_the_contract {
 
 pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(fixture: Fixture) {
     fixture.emulator.set(|cloud| cloud.page_size = 4);
-    let (conventions, mut sizes) = fixture.provider.sizes().await.unwrap();
+    let (capabilities, mut sizes) = fixture.provider.sizes().await.unwrap();
     sizes.retain(|size| !size.withdrawn && !fixture.cloud.not_built_in.contains(&size.name.as_str()));
-    let built_in = built_in(fixture.cloud.provider.key()).unwrap();
-    assert_eq!(sizes, built_in.sizes);
-    assert_eq!(conventions.pool_label, built_in.conventions.pool_label);
+    let static_prices = static_prices(fixture.cloud.provider.key()).unwrap();
+    assert_eq!(sizes, static_prices.sizes);
+    assert_eq!(capabilities.pool_label, static_prices.capabilities.pool_label);
 
     let calls = fixture.calls();
     fixture.provider.sizes().await.unwrap();

@@ -8,7 +8,7 @@ use axum::{
 };
 use loadline_cloud::{CloudError, DigitalOcean, DigitalOceanConfig, Token};
 use loadline_sandbox::{AutoScale, Effect, Fault, PoolSpec, Provider, SoldOut, When};
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use serde_json::json;
 
 use crate::fixture::{Cloud, Fixture};
@@ -97,11 +97,11 @@ async fn a_second_pool_of_one_name_is_told_apart_and_is_not_renamed() {
 async fn sizes_that_cannot_be_had_are_withdrawn_and_keep_their_price() {
     let fixture = Fixture::start(&CLOUD).await;
     fixture.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
-    let (conventions, sizes) = fixture.provider.sizes().await.unwrap();
+    let (capabilities, sizes) = fixture.provider.sizes().await.unwrap();
     let withdrawn =
         sizes.iter().filter(|size| size.withdrawn).map(|size| format!("{} {}", size.name, size.price.unwrap()));
     assert_eq!(withdrawn.collect::<Vec<_>>(), ["c-2 0.0625", "s-1vcpu-1gb 0.00893"]);
-    assert_eq!(conventions.labels["region"], "fra1");
+    assert_eq!(capabilities.labels["region"], "fra1");
 }
 
 #[tokio::test]
@@ -228,8 +228,11 @@ async fn the_last_fixed_node_goes_with_its_pool_only_if_loadline_made_that() {
     assert!(matches!(refused, Err(CloudError::Refused(_))), "{refused:?}");
     fixture.emulator.delete_pool("web").unwrap();
 
-    let own =
-        fixture.provider.create_pool(&Order { node_pool: "ll-web".to_owned(), ..fixture.order(1) }).await.unwrap();
+    let own = fixture
+        .provider
+        .create_pool(&ResizeOrder { node_pool: "ll-web".to_owned(), ..fixture.order(1) })
+        .await
+        .unwrap();
     fixture.provider.delete_machine(&own, &own.machines[0].id).await.unwrap();
     assert!(fixture.emulator.pool("ll-web").is_none_or(|pool| pool.deleting));
 }

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, time::Duration};
 use axum::{Router, http::Uri, response::Response};
 use loadline_cloud::{Provider, Token};
 use loadline_sandbox::{ControlPlane, Effect, Emulator, Fault, Settings};
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{MachineState, NodePool, Taint, TaintEffect, keys};
 use tempfile::TempDir;
 
@@ -73,14 +73,14 @@ impl Fixture {
     }
 
     /// An order for a new pool named `web`.
-    pub(crate) fn order(&self, count: u32) -> Order {
-        Order {
+    pub(crate) fn order(&self, count: u32) -> ResizeOrder {
+        ResizeOrder {
             node_pool: "web".to_owned(),
-            to: count,
+            target_count: count,
             size: self.cloud.size.to_owned(),
             labels: [(keys::POOL.to_owned(), "general".to_owned())].into(),
             taints: vec![Taint { key: "tier".to_owned(), value: String::new(), effect: TaintEffect::NoExecute }],
-            ..Order::default()
+            ..ResizeOrder::default()
         }
     }
 

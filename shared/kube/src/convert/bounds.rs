@@ -1,8 +1,8 @@
 //! Truncates converted objects that are too large for the journal, always in the safe direction.
 
 use loadline_types::{
-    DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeTerm, Pod, Protection, Resources, Shape, StorageClass, Taint,
-    Toleration, Volume, encoded_len,
+    DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeTerm, Pod, PodShape, Protection, Resources, StorageClass,
+    Taint, Toleration, Volume, encoded_len,
 };
 use serde::Serialize;
 
@@ -49,8 +49,8 @@ fn cut_labels(labels: Labels, bytes: usize) -> Labels {
 }
 
 /// Keeps the pod's requests, owner, host ports and anti-affinity, as far as they fit.
-fn cut_shape(shape: Shape) -> Shape {
-    Shape {
+fn cut_shape(shape: PodShape) -> PodShape {
+    PodShape {
         labels: cut_labels(shape.labels, PART_BYTES),
         requests: cut_resources(&shape.requests),
         host_ports: leading(shape.host_ports, PART_BYTES),
@@ -67,7 +67,7 @@ fn cut_shape(shape: Shape) -> Shape {
     }
 }
 
-pub(super) fn pod(pod: &mut Pod, shape: &mut Shape) {
+pub(super) fn pod(pod: &mut Pod, shape: &mut PodShape) {
     if is_small(&(&*pod, &*shape)) {
         return;
     }
@@ -91,7 +91,7 @@ pub(super) fn pod(pod: &mut Pod, shape: &mut Shape) {
 /// An oversized DaemonSet is assumed to run on every node.
 pub(super) fn daemon_set(mut set: DaemonSet) -> DaemonSet {
     if !is_small(&set) {
-        set.shape = Shape { tolerations: vec![Toleration::default()], ..cut_shape(set.shape) };
+        set.shape = PodShape { tolerations: vec![Toleration::default()], ..cut_shape(set.shape) };
     }
     set
 }

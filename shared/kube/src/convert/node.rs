@@ -45,7 +45,7 @@ pub fn node(raw: &core::Node) -> Node {
         cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(deadline),
         removing_until: removing.then(|| deadline(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
-        request: match annotation(meta, keys::REQUEST).map(str::to_ascii_lowercase).as_deref() {
+        requested_disruption: match annotation(meta, keys::REQUEST).map(str::to_ascii_lowercase).as_deref() {
             Some("replace") => Some(NodeRequest::Replace),
             Some("remove") => Some(NodeRequest::Remove),
             _ => None,

@@ -5,7 +5,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use loadline_types::{
-    DEPLOYMENT, DeletionCost, DeviceClaim, HostPort, Labels, Owner, Placement, Pod, PodRole, Shape, Timestamp,
+    DEPLOYMENT, DeletionCost, DeviceClaim, HostPort, Labels, Owner, Placement, Pod, PodRole, PodShape, Timestamp,
     Toleration, Weighted, keys,
 };
 
@@ -23,7 +23,7 @@ const MAX_DEVICE_CLAIMS: usize = 32;
 const SCHEDULERS: [&str; 2] = ["default-scheduler", keys::SCHEDULER];
 
 /// `None` for a pod that has finished. The pod's `shape` is the ID of the shape beside it.
-pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
+pub fn pod(raw: &core::Pod) -> Option<(Pod, PodShape)> {
     let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
     let meta = &raw.metadata;
     let spec = raw.spec.as_ref().unwrap_or(&no_spec);
@@ -76,7 +76,7 @@ pub fn pod(raw: &core::Pod) -> Option<(Pod, Shape)> {
     } else if !pod.device_claims.is_empty() {
         shape.unsupported.get_or_insert_with(|| crate::devices::UNRESOLVED.to_owned());
     }
-    shape.keeps_node = shape.role != PodRole::Ordinary && pod.protection.is_some();
+    shape.keeps_node = shape.role != PodRole::Workload && pod.protection.is_some();
     bounds::pod(&mut pod, &mut shape);
     pod.shape = shape.id();
     Some((pod, shape))
@@ -146,14 +146,14 @@ fn device_claims(spec: &PodSpec, status: &PodStatus) -> Vec<DeviceClaim> {
 }
 
 /// Applies the API server's defaults, which changes nothing for a pod that has them already.
-pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: Option<&PodStatus>) -> Shape {
+pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: Option<&PodStatus>) -> PodShape {
     let accepted = annotation(meta, "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes").unwrap_or_default();
     let volumes = list(&spec.volumes);
     let at_risk = || volumes.iter().filter(|volume| !accepted.split(',').any(|name| name.trim() == volume.name));
     let on_disk = |dir: &core::EmptyDirVolumeSource| dir.medium.as_deref() != Some("Memory");
     // Its emptyDir holds only a socket, and Kubernetes repeats each call that it misses.
     let is_csi_controller = namespace == "kube-system" && spec.containers.iter().any(|it| it.name == "csi-provisioner");
-    let mut shape = Shape {
+    let mut shape = PodShape {
         namespace: namespace.to_owned(),
         labels: meta.labels.clone().unwrap_or_default(),
         owner: owner(meta),
@@ -174,7 +174,7 @@ pub(super) fn shape(meta: &ObjectMeta, namespace: &str, spec: &PodSpec, status: 
         scheduler: filled(&spec.scheduler_name).filter(|name| !SCHEDULERS.contains(name)).map(bounds::clipped),
         tenant_scheduled: filled(&spec.scheduler_name) == Some(keys::SCHEDULER),
         container_credits: credits::container_credits(spec),
-        ..Shape::default()
+        ..PodShape::default()
     };
     add_constraints(&mut shape, spec);
     if shape.tenant_scheduled {
@@ -228,7 +228,7 @@ fn unsupported_feature(spec: &PodSpec) -> Option<String> {
     })
 }
 
-fn add_constraints(shape: &mut Shape, spec: &PodSpec) {
+fn add_constraints(shape: &mut PodShape, spec: &PodSpec) {
     let (labels, unsupported) = (&shape.labels, &mut shape.unsupported);
     let pod_term = |term: &core::PodAffinityTerm| terms::pod_term(term, &shape.namespace, labels);
     // A preference that cannot be read rules out no node, so it is left out.

@@ -37,7 +37,7 @@ fn longest(protections: impl IntoIterator<Item = Option<Protection>>) -> Option<
 
 pub(super) fn of_pod(meta: &ObjectMeta, role: PodRole, started: Option<Timestamp>) -> Option<Protection> {
     let unsafe_to_evict = annotation(meta, keys::SAFE_TO_EVICT)
-        .filter(|value| role == PodRole::Ordinary && (value.eq_ignore_ascii_case("false") || *value == "on-completion"))
+        .filter(|value| role == PodRole::Workload && (value.eq_ignore_ascii_case("false") || *value == "on-completion"))
         .map(|_| permanent(keys::SAFE_TO_EVICT));
     let karpenter = longest([flag(meta, KARPENTER), timed(meta, KARPENTER, started), flag(meta, KARPENTER_OLD_POD)]);
     longest([do_not_disrupt(meta, started), unsafe_to_evict, karpenter.filter(|_| meta.deletion_timestamp.is_none())])

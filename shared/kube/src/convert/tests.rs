@@ -1,6 +1,6 @@
 //! Tests of the conversion from Kubernetes objects to loadline's types.
 
-use loadline_types::{Placement, Pod, PodRole, Pool, Resources, Selector, Shape, Timestamp, encoded_len};
+use loadline_types::{Placement, Pod, PodRole, PodShape, Pool, Resources, Selector, Timestamp, encoded_len};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
-fn pod(value: Value) -> (Pod, Shape) {
+fn pod(value: Value) -> (Pod, PodShape) {
     convert::pod(&typed(value)).unwrap()
 }
 

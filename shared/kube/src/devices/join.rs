@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_types::{Cluster, DeviceClaim, Key, Kind, Node, Object, Observation, Pod, Resources, Shape};
+use loadline_types::{Cluster, DeviceClaim, Key, Kind, Node, Object, Observation, Pod, PodShape, Resources};
 use serde_json::Value;
 
 use super::{DeviceKind, Objects, UNRESOLVED, classes::Classes, slices::Slice};
@@ -18,7 +18,7 @@ pub struct DeviceJoin {
     classes: OnceCell<Classes>,
     /// As they were observed. Only the pods that have claims are kept.
     nodes: BTreeMap<String, Arc<Node>>,
-    pods: BTreeMap<Key, (Arc<Pod>, Arc<Shape>)>,
+    pods: BTreeMap<Key, (Arc<Pod>, Arc<PodShape>)>,
 }
 
 impl DeviceJoin {
@@ -119,7 +119,7 @@ impl DeviceJoin {
         self.pods.values().filter(|(pod, _)| is_affected(pod)).map(|(pod, shape)| self.pod(pod, shape)).collect()
     }
 
-    fn pod(&self, pod: &Pod, shape: &Shape) -> Observation {
+    fn pod(&self, pod: &Pod, shape: &PodShape) -> Observation {
         let mut shape = shape.clone();
         shape.unsupported.take_if(|why| why == UNRESOLVED);
         for (index, entry) in pod.device_claims.iter().enumerate() {

@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::Client;
 use loadline_types::{
-    Condition, Key, Kind, Node, Object, Observation, Pod, PoolStatus, Shape, Siblings, Timestamp, WorkloadKey,
+    Condition, Key, Kind, Node, Object, Observation, Pod, PodShape, PoolStatus, Siblings, Timestamp, WorkloadKey,
     tenant::PodIdentity,
 };
 use serde_json::{Value, json};
@@ -159,7 +159,7 @@ impl KubeWriter for Kubernetes {
         Ok(nodes.into_iter().filter_map(as_node).collect())
     }
 
-    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, PodShape)>> {
         let fields = format!("spec.nodeName={},{}", segment(node)?, kinds::UNFINISHED);
         let pods = list::observations(&self.client, Kind::Pod, &kinds::collection(Kind::Pod).fields(&fields)).await;
         let pods = pods.with_context(|| format!("cannot list the pods on node {node}"))?;
@@ -294,7 +294,7 @@ fn as_node(observation: Observation) -> Option<Node> {
     }
 }
 
-fn as_pod(observation: Observation) -> Option<(Pod, Shape)> {
+fn as_pod(observation: Observation) -> Option<(Pod, PodShape)> {
     match observation {
         Observation::Pod(pod, shape) => Some((Arc::unwrap_or_clone(pod), Arc::unwrap_or_clone(shape))),
         _ => None,

@@ -143,7 +143,8 @@ pub(super) async fn restore(client: &ApiClient, node: &str) -> Result<Vec<(Key, 
             let name = set.rsplit_once('-').map_or("", |(name, _)| name);
             let rest = siblings(client, &WorkloadKey { kind: DEPLOYMENT.to_owned(), key: in_namespace(name) }).await?;
             if rest.is_some_and(|rest| {
-                rest.controller.desired > 0 && !rest.pods.iter().any(|pod| pod.ready && !pod.is_ending())
+                rest.controller.desired > 0
+                    && !rest.pods.iter().any(|pod| pod.ready && !pod.is_terminating_or_released())
             }) {
                 continue;
             }

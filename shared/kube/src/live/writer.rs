@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use loadline_types::{
-    Condition, Key, Kind, Node, Observation, Pod, PoolStatus, Shape, Siblings, Timestamp, WorkloadKey,
+    Condition, Key, Kind, Node, Observation, Pod, PodShape, PoolStatus, Siblings, Timestamp, WorkloadKey,
 };
 
 pub trait Watch: Send + Sync {
@@ -23,7 +23,7 @@ pub trait KubeWriter: Send + Sync {
     async fn nodes(&self) -> Result<Vec<Node>>;
 
     /// The unfinished pods that are bound to a node.
-    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>>;
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, PodShape)>>;
 
     /// The volumes that are still attached to a node, and that no pod on it uses.
     async fn volumes_detaching(&self, node: &str) -> Result<Vec<String>>;

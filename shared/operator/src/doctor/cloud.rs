@@ -18,7 +18,7 @@ pub(super) async fn view(install: &Install, config: &ClusterConfig, report: &mut
     let (view, finding) = match read(install, config).await {
         Ok((view, left)) => {
             let inventory = &view.inventory;
-            let (cloud, pools) = (&inventory.conventions.provider, counted(inventory.node_pools.len(), "pool"));
+            let (cloud, pools) = (&inventory.capabilities.provider, counted(inventory.node_pools.len(), "pool"));
             let found = format!("{cloud} shows {pools}, and room for {left} more of {}", first_size(inventory));
             let finding = match left {
                 0 => Finding::note("token", found, "Ask the cloud to raise the account's limit."),

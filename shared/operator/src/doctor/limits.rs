@@ -20,7 +20,7 @@ pub(super) fn max_cost(inventory: &CloudInventory, cluster: &Cluster, limit: Opt
     });
     let most = full.sum::<Money>() + cost_now(None);
     let describe = |hourly: Money| {
-        format!("${hourly} an hour, ${} a month", hourly.times(inventory.conventions.monthly_hours).to_cents_string())
+        format!("${hourly} an hour, ${} a month", hourly.times(inventory.capabilities.monthly_hours).to_cents_string())
     };
     let found = format!("with each pool at its maxNodes of its dearest size, the nodes would cost {}", describe(most));
     match limit {
@@ -48,7 +48,7 @@ mod tests {
         };
         let system = NodePool { name: "system".into(), size: "small".into(), target: 2, ..NodePool::default() };
         let inventory = CloudInventory {
-            conventions: ProviderCapabilities { monthly_hours: 100, ..ProviderCapabilities::default() },
+            capabilities: ProviderCapabilities { monthly_hours: 100, ..ProviderCapabilities::default() },
             sizes: [size("small", "0.25"), size("large", "2")].into(),
             node_pools: [("system".to_owned(), Arc::new(system))].into(),
             ..CloudInventory::default()

@@ -5,7 +5,7 @@ use loadline_types::{Cluster, Pod, PodRole, Readiness, Timestamp, counted};
 use crate::finding::Finding;
 
 pub(super) fn check(cluster: &Cluster, now: Timestamp) -> Vec<Finding> {
-    let is_ordinary = |pod: &Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary);
+    let is_ordinary = |pod: &Pod| cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload);
     let down = cluster.nodes.values().filter_map(|node| {
         let fix = format!("Give its pool `repair: {{}}`, or run `loadline node replace {}`.", node.name);
         // A node that has been given a pod is not starting, however young it is.

@@ -28,7 +28,7 @@ pub(super) fn colocated(cluster: &Cluster) -> Vec<Finding> {
 fn crowding(cluster: &Cluster, controller: &Controller, pods: &[&Pod]) -> Option<(bool, String)> {
     let mut by_node: BTreeMap<&str, u32> = BTreeMap::new();
     pods.iter()
-        .filter(|pod| !pod.is_ending())
+        .filter(|pod| !pod.is_terminating_or_released())
         .filter_map(|pod| pod.node())
         .for_each(|it| *by_node.entry(it).or_default() += 1);
     let (node, count) = by_node.into_iter().max_by_key(|(_, count)| *count)?;
@@ -40,7 +40,7 @@ fn crowding(cluster: &Cluster, controller: &Controller, pods: &[&Pod]) -> Option
 
 #[cfg(test)]
 mod tests {
-    use loadline_types::{Key, Object, Owner, Placement, Shape, Workload};
+    use loadline_types::{Key, Object, Owner, Placement, PodShape, Workload};
 
     use super::*;
 
@@ -48,8 +48,10 @@ mod tests {
         let labels = [("part-of", "loadline"), ("component", component)]
             .map(|(key, it)| (format!("app.kubernetes.io/{key}"), it.into()));
         let owner = Some(Owner { kind: "StatefulSet".into(), name: "it".into() });
-        let (shape, mut cluster) =
-            (Shape { namespace: "ns".into(), labels: labels.into(), owner, ..Shape::default() }, Cluster::default());
+        let (shape, mut cluster) = (
+            PodShape { namespace: "ns".into(), labels: labels.into(), owner, ..PodShape::default() },
+            Cluster::default(),
+        );
         cluster.insert(Object::Workload(Workload::new(shape.owner_key().unwrap(), 3)));
         for (number, node) in nodes.into_iter().enumerate() {
             let (key, placement) = (Key::new("ns", &number.to_string()), Placement::Bound { node: node.into() });

@@ -45,7 +45,7 @@ async fn from_cloud(target: &Target, server: &Server) -> Result<(Option<Cloud>, 
 }
 
 fn from_labels(cluster: &Cluster) -> Vec<NodePool> {
-    let label = provider_of_nodes(cluster).and_then(|provider| provider.built_in?().conventions.pool_label);
+    let label = provider_of_nodes(cluster).and_then(|provider| provider.static_prices?().capabilities.pool_label);
     let mut pools: BTreeMap<&str, NodePool> = BTreeMap::new();
     for node in cluster.nodes.values() {
         let Some(name) = label.as_ref().and_then(|label| node.label(label)) else { continue };

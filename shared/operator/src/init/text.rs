@@ -39,7 +39,7 @@ pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
             draft.lines.join("\n")
         );
     }
-    let adopts_only = existing.inventory.as_ref().is_some_and(|inventory| inventory.conventions.adopts_only);
+    let adopts_only = existing.inventory.as_ref().is_some_and(|inventory| inventory.capabilities.adopts_only);
     let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
     let mut mirrored = Vec::new();
     for pool in existing.pools.iter().filter(|pool| pool.made_for().is_none()) {

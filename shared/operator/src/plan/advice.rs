@@ -56,7 +56,7 @@ pub(super) fn warnings(snapshot: &Snapshot<'_>, inventory: &CloudInventory, all_
 fn without_requests(snapshot: &Snapshot<'_>) -> Option<String> {
     let cluster = snapshot.cluster;
     let idle = cluster.pods().filter(|pod| {
-        cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary && shape.requests.is_empty())
+        cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload && shape.requests.is_empty())
     });
     let idle: Vec<_> = idle.map(|pod| &pod.key).collect();
     let verb = if idle.len() == 1 { "requests" } else { "request" };

@@ -8,7 +8,8 @@ use std::{
 
 use loadline_planner::Plan;
 use loadline_types::{
-    CloudInventory, Cluster, KeepCause, KeepReason, Money, Node, Pod, Policy, Pool, ScaleDown, Shape, Snapshot, Volume,
+    CloudInventory, Cluster, KeepCause, KeepReason, Money, Node, Pod, PodShape, Policy, Pool, ScaleDown, Snapshot,
+    Volume,
 };
 
 use super::{inventory::relatives, savings::Trial, text::some_of, totals::host_price};
@@ -55,7 +56,7 @@ pub(super) fn priced(trial: &Trial<'_>, plan: &Plan, net_cost: Money) -> Vec<Blo
 /// Removes every blocker of one kind from these nodes.
 fn lift(cluster: &mut Cluster, reason: KeepReason, nodes: &BTreeSet<&str>) {
     let residents = cluster.pods().filter(|pod| pod.node().is_some_and(|node| nodes.contains(node)));
-    let residents: Vec<(Pod, Shape)> =
+    let residents: Vec<(Pod, PodShape)> =
         residents.filter_map(|pod| Some((pod.clone(), cluster.shape(pod.shape)?.clone()))).collect();
     for (mut pod, mut shape) in residents {
         match reason {

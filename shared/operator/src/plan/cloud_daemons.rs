@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_cloud::OwnDaemons;
 use loadline_types::{
-    CloudInventory, Cluster, DaemonSet, Key, NodeTerm, Operator, Owner, PodRole, Requirement, Shape, Toleration, keys,
+    CloudInventory, Cluster, DaemonSet, Key, NodeTerm, Operator, Owner, PodRole, PodShape, Requirement, Toleration,
+    keys,
 };
 
 const NAMESPACE: &str = "kube-system";
@@ -26,14 +27,14 @@ pub(super) fn stand_in(cluster: &Cluster, inventory: &CloudInventory, own: &OwnD
         set.shape.requests.iter().for_each(|(name, amount)| requests.set(name, requests.get(name) - amount));
     }
     let of_those_sizes = Requirement { key: keys::SIZE.to_owned(), operator: Operator::In, values };
-    let shape = Shape {
+    let shape = PodShape {
         namespace: NAMESPACE.to_owned(),
         owner: Some(Owner { kind: "DaemonSet".to_owned(), name: NAME.to_owned() }),
         role: PodRole::Daemon,
         requests,
         node_affinity: Some(vec![NodeTerm { labels: vec![of_those_sizes], name: Vec::new() }]),
         tolerations: vec![Toleration::default()],
-        ..Shape::default()
+        ..PodShape::default()
     };
     Some(Arc::new(DaemonSet { key: Key::new(NAMESPACE, NAME), shape, generation: None }))
 }
@@ -43,7 +44,7 @@ fn estimated_sizes<'a>(cluster: &'a Cluster, inventory: &'a CloudInventory) -> B
     let mut sizes: BTreeSet<&str> = inventory.sizes.keys().map(String::as_str).collect();
     let entries = cluster.catalogs.values().flat_map(|catalog| &catalog.sizes);
     let stated = entries.filter(|size| !size.allocatable.is_empty()).map(|size| size.name.as_str());
-    let pool_label = inventory.conventions.pool_label.as_deref().unwrap_or_default();
+    let pool_label = inventory.capabilities.pool_label.as_deref().unwrap_or_default();
     let hand_written = cluster.nodes.values().filter(|node| node.created.is_none() && node.label(pool_label).is_none());
     for size in stated.chain(hand_written.filter_map(|node| node.label(keys::SIZE))) {
         sizes.remove(size);

@@ -75,7 +75,7 @@ pub(crate) async fn read_subject(options: &Options, report: fn(&str, &str)) -> a
     let with_built_in = named.is_some() || input.cluster.catalogs.is_empty();
     let provider = named.unwrap_or_else(|| inventory::provider_of(&input.cluster));
     if !options.files.is_empty() {
-        input.assume_storage(provider.conventions.attach_limits.keys().next().map_or("unknown", String::as_str));
+        input.assume_storage(provider.capabilities.attach_limits.keys().next().map_or("unknown", String::as_str));
     }
     let priced_on = with_built_in.then(|| provider.priced_on.to_string());
     let own_daemons = provider.own_daemons.clone().filter(|_| !options.files.is_empty() && !input.is_whole_dump);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_planner::Plan;
 use loadline_types::{
-    CloudInventory, Cluster, KeepCause, KeepReason, Key, Shape, Timestamp, WaitReason,
+    CloudInventory, Cluster, KeepCause, KeepReason, Key, PodShape, Timestamp, WaitReason,
     demand::{CapacityRequest, HeadroomEntry},
 };
 use serde::Serialize;
@@ -36,10 +36,10 @@ pub(super) fn add_placeholder_pods(cluster: &mut Cluster, inventory: &CloudInven
         let index = (0..pool.headroom.len()).find(|index| HeadroomEntry::key(&pool.name, *index) == request.key)?;
         let pool = pool.name.clone();
         let entry = Entry { pool, index, count, on_existing_nodes: 0, on_added_nodes: 0, reason: None, detail: None };
-        Some((entry, Shape { priority: PRIORITY, ..request.shape(inventory) }))
+        Some((entry, PodShape { priority: PRIORITY, ..request.shape(inventory) }))
     };
     let entries: Vec<_> = requests.iter().zip(CapacityRequest::missing(&requests, cluster)).filter_map(entry).collect();
-    let add = |(index, (entry, shape)): (usize, (Entry, Shape))| {
+    let add = |(index, (entry, shape)): (usize, (Entry, PodShape))| {
         cluster.add_placeholder_pods(index, shape, entry.count);
         entry
     };
@@ -54,11 +54,11 @@ pub(super) fn extract_placeholders(plan: &mut Plan, entries: &mut [Entry]) {
         node.pods.retain(is_real);
     }
     let mut holders = BTreeMap::new();
-    for (entry, host) in plan.place.iter().filter_map(|(pod, host)| Some((pod.placeholder_for()?, *host))) {
+    for (entry, host) in plan.on_existing_nodes.iter().filter_map(|(pod, host)| Some((pod.placeholder_for()?, *host))) {
         entries[entry].on_existing_nodes += 1;
         holders.insert(host, entry);
     }
-    plan.place.retain(|(pod, _)| is_real(pod));
+    plan.on_existing_nodes.retain(|(pod, _)| is_real(pod));
     for (host, keep) in plan.kept.iter_mut().filter(|(_, keep)| keep.reason == KeepReason::Needed) {
         if let Some(Entry { pool, index, .. }) = holders.get(host).map(|entry| &entries[*entry]) {
             *keep =

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
-use loadline_cloud::{BuiltInSizes, DEFAULT_PROVIDER, PROVIDERS, built_in_keys, provider_of_nodes};
+use loadline_cloud::{DEFAULT_PROVIDER, PROVIDERS, StaticPriceList, keys_with_static_prices, provider_of_nodes};
 use loadline_types::{
     CloudInventory, Cluster, Labels, Machine, MachineState, Node, NodePool, Object, Pool, ProviderCapabilities, Size,
     Taint, is_spot, keys,
@@ -13,26 +13,30 @@ const SIZE_LABELS: [&str; 2] = [keys::SIZE, "beta.kubernetes.io/instance-type"];
 const REGION_LABELS: [&str; 3] =
     ["region", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 
-pub(super) fn provider(name: &str) -> anyhow::Result<BuiltInSizes> {
-    loadline_cloud::built_in(name).with_context(|| {
-        format!("--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog", built_in_keys())
+pub(super) fn provider(name: &str) -> anyhow::Result<StaticPriceList> {
+    loadline_cloud::static_prices(name).with_context(|| {
+        format!(
+            "--provider: there are no built-in sizes for {name:?}; use {}, or give a SizeCatalog",
+            keys_with_static_prices()
+        )
     })
 }
 
 /// The provider that the nodes name, else the default.
-pub(super) fn provider_of(cluster: &Cluster) -> BuiltInSizes {
-    let known = provider_of_nodes(cluster).into_iter().chain([DEFAULT_PROVIDER]).find_map(|provider| provider.built_in);
-    known.map_or_else(BuiltInSizes::default, |built_in| built_in())
+pub(super) fn provider_of(cluster: &Cluster) -> StaticPriceList {
+    let known =
+        provider_of_nodes(cluster).into_iter().chain([DEFAULT_PROVIDER]).find_map(|provider| provider.static_prices);
+    known.map_or_else(StaticPriceList::default, |static_prices| static_prices())
 }
 
 /// Builds the inventory, and adds to the cluster the `CapacityPool`s that a plan assumes.
 pub(super) fn build(
     cluster: &mut Cluster,
-    provider: BuiltInSizes,
+    provider: StaticPriceList,
     with_built_in: bool,
     all_nodes: bool,
 ) -> CloudInventory {
-    let mut inventory = CloudInventory { conventions: provider.conventions, ..CloudInventory::default() };
+    let mut inventory = CloudInventory { capabilities: provider.capabilities, ..CloudInventory::default() };
     if with_built_in {
         inventory.sizes = provider.sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
     }
@@ -52,7 +56,7 @@ pub(super) fn build(
 }
 
 fn add_node_pools(cluster: &mut Cluster, inventory: &mut CloudInventory) {
-    let Some(pool_label) = inventory.conventions.pool_label.clone() else { return };
+    let Some(pool_label) = inventory.capabilities.pool_label.clone() else { return };
     let mut groups: BTreeMap<String, Vec<&Node>> = BTreeMap::new();
     for node in cluster.nodes.values_mut() {
         let Some(name) = node.label(&pool_label).map(str::to_owned) else { continue };
@@ -61,9 +65,9 @@ fn add_node_pools(cluster: &mut Cluster, inventory: &mut CloudInventory) {
         groups.entry(name).or_default().push(node);
     }
     let region = shared_labels(groups.values().flatten().copied());
-    inventory.conventions.labels.extend(region.into_iter().filter(|(key, _)| REGION_LABELS.contains(&key.as_str())));
+    inventory.capabilities.labels.extend(region.into_iter().filter(|(key, _)| REGION_LABELS.contains(&key.as_str())));
     for (name, nodes) in groups {
-        inventory.node_pools.insert(name.clone(), Arc::new(node_pool(name, &nodes, &inventory.conventions)));
+        inventory.node_pools.insert(name.clone(), Arc::new(node_pool(name, &nodes, &inventory.capabilities)));
     }
 }
 
@@ -74,15 +78,16 @@ fn shared_labels<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> Labels {
 }
 
 /// A node pool is assumed to set the labels and taints that all its nodes have, and that nothing else explains.
-fn node_pool(name: String, nodes: &[&Node], conventions: &ProviderCapabilities) -> NodePool {
+fn node_pool(name: String, nodes: &[&Node], capabilities: &ProviderCapabilities) -> NodePool {
     let mut labels = shared_labels(nodes.iter().copied());
     let mut size_labels = PROVIDERS.iter().filter_map(|provider| provider.size_label).chain(SIZE_LABELS);
     let size = size_labels.find_map(|key| labels.get(key)).cloned();
-    let domain = conventions.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
+    let domain = capabilities.pool_label.as_deref().and_then(|key| key.split_inclusive('/').next());
     labels.retain(|key, _| {
-        let is_providers = domain.is_some_and(|domain| key.starts_with(domain)) || conventions.labels.contains_key(key);
+        let is_providers =
+            domain.is_some_and(|domain| key.starts_with(domain)) || capabilities.labels.contains_key(key);
         let is_kubelets = key.contains("kubernetes.io/") && !key.starts_with("node-role.") && !key.ends_with("/zone");
-        !is_providers && !is_kubelets && !conventions.unshared_labels.contains(key)
+        !is_providers && !is_kubelets && !capabilities.node_specific_labels.contains(key)
     });
     let lasting = |taint: &&Taint| !taint.is_transient() && nodes.iter().all(|node| node.taints.contains(taint));
     let machine = |node: &&Node| Machine {

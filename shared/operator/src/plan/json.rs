@@ -125,7 +125,7 @@ pub(super) fn render(report: &Report<'_>) -> anyhow::Result<String> {
         add: (plan.add.iter().map(|new| (&snapshot.offers[new.offer], &new.pods)))
             .map(|(offer, pods)| Added { pool: &offer.pool, size: &offer.size, pods })
             .collect(),
-        place: plan.place.iter().map(|(pod, host)| Placed { pod, node: node(host) }).collect(),
+        place: plan.on_existing_nodes.iter().map(|(pod, host)| Placed { pod, node: node(host) }).collect(),
         remove: plan.remove.iter().map(|(host, reason)| Removed { node: node(host), reason: *reason }).collect(),
         kept: (plan.kept.iter())
             .map(|(host, keep)| Kept { node: node(host), reason: keep.reason, detail: &keep.detail })

@@ -32,7 +32,8 @@ pub async fn answer_for(client: kube::Client, key: &Key) -> Result<(String, Opti
     if let Some((_, wait)) = plan.unplaceable.iter().find(|(pod, _)| pod == key) {
         return Ok((format!("Pod {key} is pending ({:?}): {}.", wait.reason, wait.detail), Some(wait.clone())));
     }
-    let placed = plan.place.iter().find(|(pod, _)| pod == key).map(|(_, host)| &snapshot.hosts[*host].node.name);
+    let placed =
+        plan.on_existing_nodes.iter().find(|(pod, _)| pod == key).map(|(_, host)| &snapshot.hosts[*host].node.name);
     let bought = plan.add.iter().find(|node| node.pods.contains(key)).map(|node| &snapshot.offers[node.offer]);
     let sentence = match (placed, bought) {
         (Some(node), _) => format!("Pod {key} is pending, and {node} has room for it."),

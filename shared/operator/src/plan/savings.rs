@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_planner::Plan;
 use loadline_types::{
-    CloudInventory, Cluster, Key, Load, Money, Offer, Period, Pod, PodRole, Policy, Protection, RemoveReason,
-    Resources, Shape, Snapshot, TaintEffect,
+    CloudInventory, Cluster, Key, Load, Money, Offer, Period, Pod, PodRole, PodShape, Policy, Protection, RemoveReason,
+    Resources, Snapshot, TaintEffect,
 };
 
 use super::{
@@ -64,7 +64,8 @@ impl Savings {
             let (added, removed) = hourly_costs(snapshot, plan);
             (added - removed, plan.clone())
         };
-        let moved = safe.place.iter().map(|(pod, _)| pod).chain(safe.add.iter().flat_map(|node| &node.pods));
+        let moved =
+            safe.on_existing_nodes.iter().map(|(pod, _)| pod).chain(safe.add.iter().flat_map(|node| &node.pods));
         let is_running = |key: &&Key| snapshot.cluster.pod(key).is_some_and(|pod| pod.node().is_some());
         let removed = plan.remove.iter().map(|(host, _)| host).filter(|host| passing.contains(host));
         Some(Self {
@@ -116,7 +117,7 @@ fn is_empty_for_now(snapshot: &Snapshot<'_>, host: usize) -> bool {
         && !cluster.pods().any(|pod| {
             pod.node() == Some(&node.name)
                 && pod.terminating.is_none()
-                && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Ordinary)
+                && cluster.shape(pod.shape).is_some_and(|shape| shape.role == PodRole::Workload)
         })
 }
 
@@ -124,11 +125,11 @@ fn is_empty_for_now(snapshot: &Snapshot<'_>, host: usize) -> bool {
 fn lone_pods_nodes<'a>(snapshot: &Snapshot<'a>) -> BTreeSet<&'a str> {
     let cluster = snapshot.cluster;
     // A CSI controller is allowed downtime by default, as Kubernetes repeats each call that it misses.
-    let is_missed = |shape: &&Shape| {
-        shape.role == PodRole::Ordinary
+    let is_missed = |shape: &&PodShape| {
+        shape.role == PodRole::Workload
             && !(shape.is_expendable() || shape.allows_downtime && shape.namespace == "kube-system")
     };
-    let goes_down = |pod: &Pod, shape: &Shape| {
+    let goes_down = |pod: &Pod, shape: &PodShape| {
         let Some(owner) = shape.owner_key().filter(|owner| cluster.recreates_pods(&owner.kind)) else { return true };
         // Of the owners that the input leaves out, only a ReplicaSet's may start a successor first.
         let is_alone = owner.kind != "ReplicaSet" && cluster.workloads.get(&owner).is_some_and(|it| it.desired == 1);

@@ -96,11 +96,11 @@ impl Report<'_> {
 
     fn placed(&self) -> Option<String> {
         let mut by_host: BTreeMap<usize, Vec<&Key>> = BTreeMap::new();
-        self.now.plan.place.iter().for_each(|(pod, host)| by_host.entry(*host).or_default().push(pod));
+        self.now.plan.on_existing_nodes.iter().for_each(|(pod, host)| by_host.entry(*host).or_default().push(pod));
         let rows = (by_host.into_iter()).map(|(host, pods)| {
             [self.now.snapshot.hosts[host].node.name.clone(), pods.len().to_string(), some_of(pods)]
         });
-        let title = format!("Place {} on existing nodes", counted(self.now.plan.place.len(), "pod"));
+        let title = format!("Place {} on existing nodes", counted(self.now.plan.on_existing_nodes.len(), "pod"));
         section(&title, ["NODE", "PODS", "NAMES"], rows)
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use loadline_planner::Request;
 use loadline_state::{Event, Record, Role, State};
 use loadline_types::{
-    CloudInventory, Cluster, Key, Kind, Object, PendingCause, Pod, Shape, Snapshot, TaintEffect, Timestamp, Toleration,
-    WaitReason, keys,
+    CloudInventory, Cluster, Key, Kind, Object, PendingCause, Pod, PodShape, Snapshot, TaintEffect, Timestamp,
+    Toleration, WaitReason, keys,
 };
 
 /// Removes the pending pods that exceed their tenant's budget or limits, and returns each with its reason.
@@ -39,7 +39,7 @@ fn add_tenant_tolerations(cluster: &mut Cluster) {
         let (key, value) =
             (Some(keys::TENANT.to_owned()), Some(cluster.tenants.get(cluster.tenant_of(shape))?.name.clone()));
         let toleration = Toleration { key, value, effect: Some(TaintEffect::NoSchedule) };
-        Some((pod.clone(), Shape { tolerations: [&shape.tolerations[..], &[toleration]].concat(), ..shape.clone() }))
+        Some((pod.clone(), PodShape { tolerations: [&shape.tolerations[..], &[toleration]].concat(), ..shape.clone() }))
     };
     let new = cluster.unbound_pods().filter(|pod| pod.created == Timestamp::default());
     new.filter_map(admitted).collect::<Vec<_>>().into_iter().for_each(|(pod, shape)| cluster.insert_pod(pod, shape));
@@ -52,8 +52,10 @@ fn initial_state(cluster: &Cluster, inventory: &CloudInventory, now: Timestamp) 
             kinds.iter().flat_map(|kind| cluster.names(*kind).into_iter().filter_map(|name| cluster.get(*kind, name)));
         objects.filter(|object| !matches!(object, Object::Pod(pod) if pod.node().is_none())).map(Event::Seen).collect()
     };
-    let sizes =
-        Event::Sizes { conventions: inventory.conventions.clone(), sizes: inventory.sizes.values().cloned().collect() };
+    let sizes = Event::Sizes {
+        capabilities: inventory.capabilities.clone(),
+        sizes: inventory.sizes.values().cloned().collect(),
+    };
     let shapes = cluster.shapes().map(|(id, shape, _)| Event::Shape(id, Arc::new(shape.clone())));
     let mut state = State::default();
     for (role, events) in [

@@ -28,7 +28,7 @@ fn price(snapshot: &Snapshot<'_>, inventory: &CloudInventory, host: &Host) -> Op
 
 impl Report<'_> {
     pub(super) fn monthly(&self, hourly: Money) -> String {
-        format!("${}", hourly.times(self.inventory.conventions.monthly_hours).to_cents_string())
+        format!("${}", hourly.times(self.inventory.capabilities.monthly_hours).to_cents_string())
     }
 
     /// What all nodes with a known price cost an hour.
@@ -96,7 +96,7 @@ impl Report<'_> {
     }
 
     fn basis(&self) -> Vec<String> {
-        let (provider, hours) = (&self.inventory.conventions.provider, self.inventory.conventions.monthly_hours);
+        let (provider, hours) = (&self.inventory.capabilities.provider, self.inventory.capabilities.monthly_hours);
         let prices = match (&self.priced_on, self.now.snapshot.cluster.catalogs.is_empty()) {
             (Some(date), true) => format!("{provider}'s prices of {date}"),
             (Some(date), false) => format!("{provider}'s prices of {date}, corrected by the SizeCatalog"),

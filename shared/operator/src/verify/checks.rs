@@ -1,6 +1,6 @@
 //! Compares what the cloud has made with what loadline assumes of it. All of it is pure.
 
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{AttachLimits, Labels, Node, NodePool, Period, ProviderCapabilities, Resources, Size, keys};
 
 use crate::finding::Finding;
@@ -20,7 +20,7 @@ fn differing_labels(expected: &Labels, found: &Labels) -> Vec<String> {
 }
 
 /// The node pool as the cloud lists it, once it should have `count` nodes.
-pub(super) fn node_pool(order: &Order, pool: &NodePool, count: u32) -> Finding {
+pub(super) fn node_pool(order: &ResizeOrder, pool: &NodePool, count: u32) -> Finding {
     let mut differences = differing_labels(&order.labels, &pool.labels);
     let lost = order.taints.iter().filter(|taint| !pool.taints.contains(taint));
     differences.extend(lost.map(|taint| format!("the taint {taint} is missing")));
@@ -31,7 +31,7 @@ pub(super) fn node_pool(order: &Order, pool: &NodePool, count: u32) -> Finding {
 }
 
 /// A Node as it was first seen. A pod could land on one that gets its taint later.
-pub(super) fn first_sight(order: &Order, node: &Node) -> Finding {
+pub(super) fn first_sight(order: &ResizeOrder, node: &Node) -> Finding {
     let lacking = order.taints.iter().filter(|taint| !node.taints.contains(taint));
     let differences = lacking.map(|taint| format!("{} joined without the taint {taint}", node.name)).collect();
     verdict("taints", "the node had the pool's taint when it was first seen", differences, REPORT_IT)
@@ -39,16 +39,16 @@ pub(super) fn first_sight(order: &Order, node: &Node) -> Finding {
 
 /// The labels that a plan counts on a new node to have.
 pub(super) fn labels(
-    order: &Order,
+    order: &ResizeOrder,
     size: &Size,
-    conventions: &ProviderCapabilities,
+    capabilities: &ProviderCapabilities,
     machine: &str,
     node: &Node,
 ) -> Finding {
-    let mut expected = conventions.labels.clone();
+    let mut expected = capabilities.labels.clone();
     expected.extend(size.labels.clone().into_iter().chain(order.labels.clone()));
-    expected.extend(conventions.pool_label.clone().map(|key| (key, order.node_pool.clone())));
-    expected.extend(conventions.machine_label.clone().map(|key| (key, machine.to_owned())));
+    expected.extend(capabilities.pool_label.clone().map(|key| (key, order.node_pool.clone())));
+    expected.extend(capabilities.machine_label.clone().map(|key| (key, machine.to_owned())));
     let usual = [(keys::SIZE, size.name.as_str()), (keys::OS, "linux"), (keys::ARCH, "amd64")];
     expected.extend(usual.map(|(key, value)| (key.to_owned(), value.to_owned())));
     let holds = format!("the node has all {} that a plan counts on", expected.len());
@@ -56,7 +56,7 @@ pub(super) fn labels(
 }
 
 /// Any further taint would keep off the pods that a node was bought for.
-pub(super) fn further_taints(order: &Order, size: &Size, node: &Node) -> Vec<String> {
+pub(super) fn further_taints(order: &ResizeOrder, size: &Size, node: &Node) -> Vec<String> {
     let further = node.taints.iter().filter(|taint| !order.taints.contains(taint) && !size.taints.contains(taint));
     further.filter(|taint| taint.repels(&[])).map(ToString::to_string).collect()
 }
@@ -78,8 +78,8 @@ pub(super) fn allocatable(size: &Size, node: &Node) -> Finding {
 }
 
 /// `None` if nothing is assumed.
-pub(super) fn volumes(conventions: &ProviderCapabilities, limits: &AttachLimits) -> Option<Finding> {
-    let (driver, assumed) = conventions.attach_limits.iter().next()?;
+pub(super) fn volumes(capabilities: &ProviderCapabilities, limits: &AttachLimits) -> Option<Finding> {
+    let (driver, assumed) = capabilities.attach_limits.iter().next()?;
     Some(match limits.get(driver) {
         Some(real) if real >= assumed => Finding::ok("volumes", format!("the node can attach {real}")),
         Some(real) => {
@@ -108,9 +108,9 @@ mod tests {
     use super::*;
     use crate::finding::Level;
 
-    fn order() -> Order {
+    fn order() -> ResizeOrder {
         let (labels, taints) = ([("a".to_owned(), "b".to_owned())].into(), vec![Taint::no_schedule("a", "b")]);
-        Order { node_pool: "scratch".into(), size: "small".into(), labels, taints, ..Order::default() }
+        ResizeOrder { node_pool: "scratch".into(), size: "small".into(), labels, taints, ..ResizeOrder::default() }
     }
 
     #[test]
@@ -122,10 +122,10 @@ mod tests {
 
     #[test]
     fn a_node_must_have_its_taint_from_the_start_and_every_label_that_a_plan_counts_on() {
-        let conventions = ProviderCapabilities { pool_label: Some("pool".into()), ..ProviderCapabilities::default() };
+        let capabilities = ProviderCapabilities { pool_label: Some("pool".into()), ..ProviderCapabilities::default() };
         let node = Node { labels: [("pool".to_owned(), "other".to_owned())].into(), ..Node::default() };
         assert_eq!(first_sight(&order(), &node).level, Level::Wrong);
-        let found = labels(&order(), &Size::default(), &conventions, "1", &node).found;
+        let found = labels(&order(), &Size::default(), &capabilities, "1", &node).found;
         assert!(
             found.contains("the label pool is other, and not scratch") && found.contains("os is missing"),
             "{found}"
@@ -140,9 +140,9 @@ mod tests {
         };
         assert_eq!([899, 900, 901].map(level), [Level::Wrong, Level::Ok, Level::Ok]);
 
-        let conventions =
+        let capabilities =
             ProviderCapabilities { attach_limits: [("csi".to_owned(), 15)].into(), ..ProviderCapabilities::default() };
-        let level = |limit| volumes(&conventions, &[("csi".to_owned(), limit)].into()).unwrap().level;
+        let level = |limit| volumes(&capabilities, &[("csi".to_owned(), limit)].into()).unwrap().level;
         assert_eq!([7, 15].map(level), [Level::Wrong, Level::Ok]);
         assert_eq!(timing("it", Period::secs(61), ("it", Period::mins(1))).level, Level::Wrong);
     }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client};
 use loadline_cloud::Provider;
 use loadline_kube::convert;
-use loadline_state::{Order, Periods, machines_among};
+use loadline_state::{Periods, ResizeOrder, machines_among};
 use loadline_types::{Money, Node, Period, ProviderCapabilities, Size, Taint, counted, is_spot};
 use tokio::time::Instant;
 
@@ -30,9 +30,9 @@ pub struct Options {
 pub struct Verification {
     pub(super) cloud: Arc<dyn Provider>,
     pub(super) client: Client,
-    pub(super) conventions: ProviderCapabilities,
+    pub(super) capabilities: ProviderCapabilities,
     pub(super) size: Size,
-    pub(super) order: Order,
+    pub(super) order: ResizeOrder,
     pub(super) periods: Periods,
     pub(super) options: Options,
     pub(super) report: Report,
@@ -54,13 +54,13 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
     let (deadline, pause) = (Instant::now() + Duration::from(options.timeout.min(periods.doubt)), periods.cloud_busy);
     let read = async {
         let pools = retried(deadline, pause, || cloud.list_node_pools()).await?;
-        let (conventions, sizes) = retried(deadline, pause, || cloud.sizes()).await?;
+        let (capabilities, sizes) = retried(deadline, pause, || cloud.sizes()).await?;
         let size = choose_size(sizes, options.size.as_deref());
         let name = size.as_ref().map_or("", |size| &size.name);
         let left = retried(deadline, pause, || cloud.machines_left(name)).await?;
-        anyhow::Ok((pools, conventions, size, left))
+        anyhow::Ok((pools, capabilities, size, left))
     };
-    let (listed, conventions, size, left) = match read.await {
+    let (listed, capabilities, size, left) = match read.await {
         Ok(read) => read,
         Err(error) => {
             report.add([Finding::wrong(
@@ -71,9 +71,9 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
             return Ok(None);
         }
     };
-    let name = &conventions.provider;
+    let name = &capabilities.provider;
     ensure!(
-        !conventions.adopts_only,
+        !capabilities.adopts_only,
         "verify makes a node pool, which loadline never does on {name}; use `loadline doctor`"
     );
     let size = size?;
@@ -100,16 +100,16 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
 
     // The name lacks the prefix of loadline's own node pools, so a running install leaves it alone.
     let id = format!("{:08x}", rand::random::<u32>());
-    let order = Order {
+    let order = ResizeOrder {
         node_pool: format!("loadline-verify-{id}"),
         size: size.name.clone(),
-        to: 1,
+        target_count: 1,
         labels: [(LABEL.to_owned(), id.clone())].into(),
         taints: vec![Taint::no_schedule(LABEL, &id)],
-        ..Order::default()
+        ..ResizeOrder::default()
     };
     let is_sound = report.wrong == 0;
-    Ok(is_sound.then_some(Verification { cloud, client, conventions, size, order, periods, options, report }))
+    Ok(is_sound.then_some(Verification { cloud, client, capabilities, size, order, periods, options, report }))
 }
 
 fn choose_size(sizes: Vec<Size>, named: Option<&str>) -> Result<Size> {
@@ -125,10 +125,11 @@ fn choose_size(sizes: Vec<Size>, named: Option<&str>) -> Result<Size> {
 }
 
 /// The most that the nodes cost if they run for `time`.
-fn most_cost(conventions: &ProviderCapabilities, hourly: Money, time: Period) -> Money {
+fn most_cost(capabilities: &ProviderCapabilities, hourly: Money, time: Period) -> Money {
     let hour = Period::mins(60).as_millis();
-    let billed = if conventions.bills_by_hour { (time.as_millis() + hour - 1) / hour * hour } else { time.as_millis() };
-    let (least_time, least) = conventions.least_billed;
+    let billed =
+        if capabilities.bills_by_hour { (time.as_millis() + hour - 1) / hour * hour } else { time.as_millis() };
+    let (least_time, least) = capabilities.least_billed;
     let each = Money::from_millionths(hourly.times(billed.max(least_time.as_millis())).millionths() / hour);
     each.max(least).times(NODES)
 }
@@ -136,10 +137,10 @@ fn most_cost(conventions: &ProviderCapabilities, hourly: Money, time: Period) ->
 impl Verification {
     /// What it will do, and cost.
     pub fn describe(&self) -> String {
-        let Self { conventions, size, order, options, .. } = self;
+        let Self { capabilities, size, order, options, .. } = self;
         let cost = match size.price {
             Some(price) => {
-                let most = most_cost(conventions, price, options.timeout.times(2)) + Money::from_millionths(4_999);
+                let most = most_cost(capabilities, price, options.timeout.times(2)) + Money::from_millionths(4_999);
                 format!("A node costs ${price} an hour, so this costs at most ${}.", most.to_cents_string())
             }
             None => "The price of this size is not known.".to_owned(),
@@ -149,7 +150,7 @@ impl Verification {
             "verify makes the pool {} at {}, with one tainted node of {}.\n\
              It grows the pool to {NODES}, deletes one node by its ID{reboot}, and removes the pool. It changes nothing else.\n\
              It stops after {}, and takes at most as long again to clean up. {cost}",
-            order.node_pool, conventions.provider, size.name, options.timeout
+            order.node_pool, capabilities.provider, size.name, options.timeout
         )
     }
 }
@@ -161,9 +162,9 @@ mod tests {
     #[test]
     fn the_cheapest_size_is_tried_and_costs_cents_by_each_clouds_rule() {
         let tried = |provider: &str| {
-            let built_in = loadline_cloud::built_in(provider).unwrap();
-            let size = choose_size(built_in.sizes, None).unwrap();
-            let cost = |minutes| most_cost(&built_in.conventions, size.price.unwrap(), Period::mins(minutes));
+            let static_prices = loadline_cloud::static_prices(provider).unwrap();
+            let size = choose_size(static_prices.sizes, None).unwrap();
+            let cost = |minutes| most_cost(&static_prices.capabilities, size.price.unwrap(), Period::mins(minutes));
             format!("{} {} {}", size.name, cost(10), cost(90))
         };
         assert_eq!(tried("digitalocean"), "s-1vcpu-2gb 0.02 0.05358");

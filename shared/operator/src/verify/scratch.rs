@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use loadline_cloud::{CloudError, Provider};
-use loadline_state::{Order, Periods};
+use loadline_state::{Periods, ResizeOrder};
 use loadline_types::{NodePool, Period};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -32,7 +32,7 @@ pub(super) async fn retried<T, F: Future<Output = Result<T, CloudError>>>(
 
 pub(super) struct ScratchPool<'a> {
     cloud: &'a dyn Provider,
-    order: &'a Order,
+    order: &'a ResizeOrder,
     periods: Periods,
     pub(super) deadline: Instant,
     /// Set while a create that has had no clear answer may still take effect.
@@ -46,7 +46,7 @@ pub(super) struct ScratchPool<'a> {
 }
 
 impl<'a> ScratchPool<'a> {
-    pub(super) fn new(cloud: &'a dyn Provider, order: &'a Order, periods: Periods, deadline: Instant) -> Self {
+    pub(super) fn new(cloud: &'a dyn Provider, order: &'a ResizeOrder, periods: Periods, deadline: Instant) -> Self {
         Self { cloud, order, periods, deadline, may_appear_until: None, ordered: false, known: None, refusal: None }
     }
 

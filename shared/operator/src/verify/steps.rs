@@ -78,7 +78,7 @@ impl Verification {
 
 impl Steps<'_> {
     async fn exercise(&mut self) -> Result<()> {
-        let Verification { order, conventions, size, .. } = self.plan;
+        let Verification { order, capabilities, size, .. } = self.plan;
         let scale_up_timeout = ("each pool's scaleUp.timeout", ScaleUp::default().timeout);
 
         let began = self.wait_until("the pool is made");
@@ -86,7 +86,8 @@ impl Steps<'_> {
         self.report.add([checks::node_pool(order, &made, 1)]);
         let (first, node) = self.new_node(None).await?;
         self.report.add([checks::timing("the first node", began.elapsed().into(), scale_up_timeout)]);
-        self.report.add([checks::labels(order, size, conventions, &first.id, &node), checks::allocatable(size, &node)]);
+        self.report
+            .add([checks::labels(order, size, capabilities, &first.id, &node), checks::allocatable(size, &node)]);
 
         let began = self.wait_until("the pool is grown");
         self.pool.grow().await?;
@@ -94,13 +95,13 @@ impl Steps<'_> {
         self.report.add([checks::timing("the second node", began.elapsed().into(), scale_up_timeout)]);
         let grown = self.pool.read().await?;
         self.report.add([checks::node_pool(order, &grown, NODES)]);
-        self.report.add([checks::labels(order, size, conventions, &second.id, &other)]);
+        self.report.add([checks::labels(order, size, capabilities, &second.id, &other)]);
         // By now the first node's storage driver has had time to register.
         let drivers = Api::<CSINode>::all(self.plan.client.clone());
         self.report.add(match call("read the node's CSINode", drivers.get_opt(&node.name)).await {
             Ok(drivers) => {
                 let limits = drivers.map(|drivers| convert::node_drivers(&drivers).limits).unwrap_or_default();
-                checks::volumes(conventions, &limits)
+                checks::volumes(capabilities, &limits)
             }
             Err(error) => Some(Finding::unchecked("volumes", &error)),
         });

@@ -8,7 +8,7 @@ use std::{
 
 use loadline_types::{
     Cluster, Controller, DisruptionBudget, Host, KeepCause, KeepReason, Key, Node, Operator, Period, Phase, Pod,
-    PodRole, Protection, ScaleDown, Shape, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
+    PodRole, PodShape, Protection, ScaleDown, ShapeId, Snapshot, Taint, Volume, WorkloadKey, keys,
 };
 
 /// A pod that is not ready at this age is taken to stay so.
@@ -26,7 +26,7 @@ pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<KeepCaus
 
 /// What holds for every pod of one shape, so that it is worked out once for all the replicas.
 struct ShapeInfo<'a> {
-    shape: &'a Shape,
+    shape: &'a PodShape,
     controller: Option<Controller>,
     /// The PDBs of those pods that have no labels beyond the shape's.
     pdbs: OnceCell<Rc<[&'a DisruptionBudget]>>,
@@ -77,7 +77,9 @@ impl<'a> Blockers<'a> {
             }
         }
         let mut claim_users = BTreeMap::new();
-        for pod in snapshot.cluster.pods_with_claims().filter(|pod| pod.node().is_some() && !pod.is_ending()) {
+        for pod in
+            snapshot.cluster.pods_with_claims().filter(|pod| pod.node().is_some() && !pod.is_terminating_or_released())
+        {
             let claims = pod.claims.iter().map(|name| Key::new(pod.key.namespace(), name));
             for key in claims.filter(|key| snapshot.cluster.claims.get(key).is_some_and(|claim| claim.single_node)) {
                 *claim_users.entry(key).or_default() += 1;
@@ -103,9 +105,10 @@ impl<'a> Blockers<'a> {
     /// Also keeps the nodes of a workload that has no PodDisruptionBudget, while too many of its pods are not ready.
     /// With `ignore_transient`, pods that are only starting or terminating do not count as not ready.
     pub(super) fn require_readiness(&mut self, ignore_transient: bool) {
-        let is_transient =
-            |pod: &Pod| ignore_transient && (pod.is_ending() || self.snapshot.now < pod.created + SLOW_START);
-        let counts = |pod: &&&Pod| pod.ready && !pod.is_ending() || is_transient(pod);
+        let is_transient = |pod: &Pod| {
+            ignore_transient && (pod.is_terminating_or_released() || self.snapshot.now < pod.created + SLOW_START)
+        };
+        let counts = |pod: &&&Pod| pod.ready && !pod.is_terminating_or_released() || is_transient(pod);
         let all = self.snapshot.cluster.siblings(|controller| controller.desired > 1).into_iter();
         self.ready = Some(all.map(|(id, (_, pods))| (id, pods.iter().filter(counts).map(|_| 1).sum())).collect());
     }
@@ -163,7 +166,7 @@ impl<'a> Blockers<'a> {
         let info = self.shape_info(pod).filter(|_| pod.terminating.is_none())?;
         let (cluster, shape, controller) = (self.snapshot.cluster, info.shape, info.controller.as_ref());
         let protected = self.protected(pod.protection.as_ref(), pod.key.as_str());
-        if protected.is_some() || shape.role != PodRole::Ordinary {
+        if protected.is_some() || shape.role != PodRole::Workload {
             return protected;
         }
         let keep = |reason, detail: &str| Some(KeepCause::new(reason, format!("{} {detail}", pod.key)));
@@ -216,7 +219,7 @@ impl<'a> Blockers<'a> {
             .or_else(|| single_replica.and_then(|_| self.only_replica(pod, shape, host)))
     }
 
-    fn data_at_risk(&self, pod: &Pod, shape: &Shape, settings: &ScaleDown) -> Option<&'static str> {
+    fn data_at_risk(&self, pod: &Pod, shape: &PodShape, settings: &ScaleDown) -> Option<&'static str> {
         let cluster = self.snapshot.cluster;
         let volume = |name: &String| cluster.volumes.get(cluster.ephemeral_claim(pod, name)?.volume.as_ref()?);
         if shape.host_path {
@@ -246,7 +249,7 @@ impl<'a> Blockers<'a> {
     }
 
     /// Keeps the node of a workload's only pod, unless the node has drifted.
-    fn only_replica(&self, pod: &Pod, shape: &Shape, host: &Host) -> Option<KeepCause> {
+    fn only_replica(&self, pod: &Pod, shape: &PodShape, host: &Host) -> Option<KeepCause> {
         let (controller, why) = self.snapshot.cluster.goes_down_with(pod, shape)?;
         let member = host.member.as_ref().filter(|member| member.drift.is_none())?;
         // Manifests may leave out the Deployment that owns a ReplicaSet.
@@ -263,7 +266,7 @@ impl<'a> Blockers<'a> {
         Some(KeepCause::new(KeepReason::SingleReplica, detail))
     }
 
-    fn unmanaged(&self, shape: &Shape) -> Option<String> {
+    fn unmanaged(&self, shape: &PodShape) -> Option<String> {
         let Some(owner) = &shape.owner else { return Some("has no controller to bring it back".to_owned()) };
         if owner.kind == "Job" {
             return Some(format!("belongs to the Job {}, which would have to start again", owner.name));
@@ -278,10 +281,10 @@ impl<'a> Blockers<'a> {
             .then(|| format!("belongs to the {} {}, which is gone", owner.kind, owner.name))
     }
 
-    fn replicas(&self, shape: &Shape) -> u32 {
+    fn replicas(&self, shape: &PodShape) -> u32 {
         let cluster = self.snapshot.cluster;
         let Some(key) = shape.owner_key() else { return 1 };
-        let is_sibling = |other: &Shape| other.owner == shape.owner && other.namespace == shape.namespace;
+        let is_sibling = |other: &PodShape| other.owner == shape.owner && other.namespace == shape.namespace;
         let siblings = || cluster.shapes().filter(|(_, other, _)| is_sibling(other)).map(|(.., pods)| pods).sum();
         cluster.workloads.get(&key).map_or_else(siblings, |workload| workload.desired)
     }

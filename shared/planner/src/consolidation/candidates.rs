@@ -49,7 +49,9 @@ pub(super) fn needs_successor(layout: &Layout, node: usize) -> bool {
     let is_empty = || layout.pods_to_reschedule(node).next().is_none();
     match drift(layout, node) {
         Some(_) if layout.world.snapshot.hosts[node].member.as_ref().is_some_and(|it| it.has_successor) => false,
-        Some(RemoveReason::Requested) => layout.world.snapshot.hosts[node].node.request == Some(NodeRequest::Replace),
+        Some(RemoveReason::Requested) => {
+            layout.world.snapshot.hosts[node].node.requested_disruption == Some(NodeRequest::Replace)
+        }
         Some(RemoveReason::Expired) => {
             policy == Some(Policy::Never) || policy == Some(Policy::WhenEmpty) && !is_empty()
         }
@@ -89,7 +91,7 @@ pub(super) fn keep_reason<'w>(
         if host.phase == Phase::Down {
             return keep(KeepReason::Unavailable, "it is not ready");
         }
-        if host.node.cordoned && host.node.request.is_none() {
+        if host.node.cordoned && host.node.requested_disruption.is_none() {
             return keep(KeepReason::Unavailable, "someone has cordoned it");
         }
         if !host.reserved.is_empty()

@@ -129,7 +129,7 @@ fn to_planned_disruption(layout: &Layout, disruption: &SimulatedDisruption) -> P
         reason: disruption.reason,
         remove: disruption.remove.clone(),
         add: place::new_nodes(layout, disruption.add.iter().copied()),
-        place: on_hosts.map(|(pod, node)| (world.key(*pod), *node)).collect(),
+        on_existing_nodes: on_hosts.map(|(pod, node)| (world.key(*pod), *node)).collect(),
         saving: price(&disruption.remove) - price(&disruption.add),
     }
 }

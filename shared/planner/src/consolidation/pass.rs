@@ -69,8 +69,9 @@ pub(crate) fn run<'w>(
     let world = layout.world;
     let first =
         scope.first.iter().enumerate().rev().filter_map(|(index, name)| Some((world.host(name)?, index))).collect();
-    let is_ending = |pod: &Pod| pod.terminating.is_some_and(|end| world.snapshot.now < end + STUCK_TERMINATING);
-    let ending = (0..world.pods.len()).filter(|pod| is_ending(world.pods[*pod].pod));
+    let is_terminating_or_released =
+        |pod: &Pod| pod.terminating.is_some_and(|end| world.snapshot.now < end + STUCK_TERMINATING);
+    let ending = (0..world.pods.len()).filter(|pod| is_terminating_or_released(world.pods[*pod].pod));
     let mut pass = ConsolidationPass {
         terminating: ending
             .filter_map(|pod| {

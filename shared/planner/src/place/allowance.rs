@@ -3,7 +3,7 @@
 use loadline_types::{Money, Phase, Pool};
 
 use crate::{
-    ProvisionLimits,
+    ScaleUpLimits,
     layout::{Layout, NodeState},
     pack,
     world::World,
@@ -32,7 +32,7 @@ pub(crate) struct Allowance {
 
 impl Allowance {
     /// Nodes that the layout removes are not counted.
-    pub(crate) fn new(layout: &Layout, limits: ProvisionLimits) -> Self {
+    pub(crate) fn new(layout: &Layout, limits: ScaleUpLimits) -> Self {
         let pools = &layout.world.pools;
         let hostless =
             |pool: &Pool| layout.world.snapshot.hostless.get(&pool.name).map_or(0, |count| i64::from(*count));

@@ -6,7 +6,8 @@ use std::{
 };
 
 use loadline_types::{
-    AttachLimits, Cluster, Host, Key, Labels, Phase, PlainLoad, Pod, PodRole, Pool, Resources, Shape, ShapeId, Snapshot,
+    AttachLimits, Cluster, Host, Key, Labels, Phase, PlainLoad, Pod, PodRole, PodShape, Pool, Resources, ShapeId,
+    Snapshot,
 };
 
 use super::{
@@ -29,7 +30,7 @@ struct PodClassKey<'a> {
 impl PodClassKey<'_> {
     /// A fast check that this is the key of a pod that is not movable. It may give a false negative.
     fn matches_cheaply(&self, pod: &Pod) -> bool {
-        (self.shape, self.terminating, self.not_on_running) == (pod.shape, pod.is_ending(), false)
+        (self.shape, self.terminating, self.not_on_running) == (pod.shape, pod.is_terminating_or_released(), false)
             && (self.own_labels.is_empty() && pod.own_labels.is_empty())
             && (pod.claims.is_empty() && self.storage == Storage::default())
     }
@@ -140,7 +141,7 @@ impl<'a> World<'a> {
             let own_labels = pod.own_labels.iter().filter(|(key, _)| selected.contains(key.as_str()));
             let key = PodClassKey {
                 shape: pod.shape,
-                terminating: pod.is_ending(),
+                terminating: pod.is_terminating_or_released(),
                 not_on_running: mobility == Mobility::NotOnRunning,
                 assumed: None,
                 own_labels: own_labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
@@ -170,7 +171,7 @@ impl<'a> World<'a> {
         &mut self,
         known: &mut BTreeMap<PodClassKey<'a>, usize>,
         key: &PodClassKey<'a>,
-        shape: &'a Shape,
+        shape: &'a PodShape,
     ) -> usize {
         if let Some(class) = known.get(key) {
             return *class;
@@ -199,7 +200,7 @@ impl<'a> World<'a> {
         let dedicated = !owners.is_empty() || self.node_infos.iter().any(|node_info| node_info.tenant.is_some());
         let mut filter_groups = BTreeMap::new();
         for class in self.classes.iter_mut().filter(|class| class.movable) {
-            let Shape { node_selector, node_affinity, tolerations, .. } = class.shape;
+            let PodShape { node_selector, node_affinity, tolerations, .. } = class.shape;
             let tenant = dedicated.then(|| cluster.tenant_of(class.shape));
             class.confined = class.shape.tenant_scheduled && tenant.is_some_and(|tenant| owners.contains(tenant));
             let key = (
@@ -229,11 +230,11 @@ fn node_info_of<'a>(cluster: &'a Cluster, host: &'a Host, node_view: NodeView) -
 }
 
 /// A pod that was resized in place comes back with what its owner's template asks for.
-fn larger_template<'a>(cluster: &'a Cluster, shape: &Shape) -> Option<&'a Resources> {
+fn larger_template<'a>(cluster: &'a Cluster, shape: &PodShape) -> Option<&'a Resources> {
     let template = &cluster.workloads.get(&shape.owner_key()?)?.requests;
     template.iter().any(|(name, amount)| amount > shape.requests.get(name)).then_some(template)
 }
 
-fn requests_nothing(shape: &Shape) -> bool {
-    shape.role == PodRole::Ordinary && [Resources::CPU, Resources::MEMORY].iter().all(|it| shape.requests.get(it) == 0)
+fn requests_nothing(shape: &PodShape) -> bool {
+    shape.role == PodRole::Workload && [Resources::CPU, Resources::MEMORY].iter().all(|it| shape.requests.get(it) == 0)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{DaemonSet, Key, Labels, Phase, Pod, PodRole, Resources, Shape};
+use loadline_types::{DaemonSet, Key, Labels, Phase, Pod, PodRole, PodShape, Resources};
 
 use super::{NodeInfo, PodClass, PodInfo, Storage, World};
 
@@ -11,7 +11,7 @@ type DaemonId<'a> = (&'a str, Result<&'a str, &'a Labels>);
 
 /// A pod that runs on every node that suits it.
 struct Daemon<'a> {
-    shape: &'a Shape,
+    shape: &'a PodShape,
     requests: Resources,
     /// The indices of the `NodeInfo`s that lack it.
     lacking: Vec<usize>,
@@ -50,7 +50,7 @@ impl<'a> World<'a> {
         let (single, mut groups): (Vec<_>, Vec<_>) = groups.partition(|pods| pods.len() == 1);
         let mut by_kind: BTreeMap<_, Vec<&PodInfo<'a>>> = BTreeMap::new();
         for pod_info in single.into_iter().flatten() {
-            let Shape { namespace, owner, .. } = self.classes[pod_info.class].shape;
+            let PodShape { namespace, owner, .. } = self.classes[pod_info.class].shape;
             by_kind.entry((namespace, owner.as_ref().map(|owner| &owner.kind))).or_default().push(pod_info);
         }
         for pods in by_kind.into_values() {
@@ -118,7 +118,7 @@ fn is_new(node_info: &NodeInfo) -> bool {
     matches!(node_info.phase, None | Some(Phase::Coming | Phase::Starting))
 }
 
-fn is_current(set: &DaemonSet, pod: &Pod, shape: &Shape) -> bool {
+fn is_current(set: &DaemonSet, pod: &Pod, shape: &PodShape) -> bool {
     const GENERATION: &str = "pod-template-generation";
     let generation = pod.own_labels.get(GENERATION).or_else(|| shape.labels.get(GENERATION));
     set.generation.as_ref().zip(generation).is_none_or(|(wanted, found)| wanted == found)

@@ -129,7 +129,7 @@ impl<'a> World<'a> {
     /// Whether the pod needs a new node when its own goes.
     pub(crate) fn needs_rescheduling(&self, pod: usize) -> bool {
         let class = self.class_of(pod);
-        class.shape.role == PodRole::Ordinary && !class.terminating
+        class.shape.role == PodRole::Workload && !class.terminating
     }
 
     /// Whether each node is a domain of its own for this counter, as with the hostname key.

@@ -1,6 +1,6 @@
 //! Describes the fixed properties of an existing or offered node, and the filters that depend on those alone.
 
-use loadline_types::{AttachLimits, Labels, Node, NodeTerm, Offer, Phase, Resources, Shape, Taint, keys};
+use loadline_types::{AttachLimits, Labels, Node, NodeTerm, Offer, Phase, PodShape, Resources, Taint, keys};
 
 use crate::Rule;
 
@@ -87,22 +87,22 @@ impl<'a> NodeInfo<'a> {
     }
 
     /// The first pair of the pod's `nodeSelector` that is not among the labels.
-    pub(crate) fn missing_label<'s>(&self, shape: &'s Shape) -> Option<(&'s String, &'s String)> {
+    pub(crate) fn missing_label<'s>(&self, shape: &'s PodShape) -> Option<(&'s String, &'s String)> {
         shape.node_selector.iter().find(|(key, value)| self.label(key) != Some(value))
     }
 
-    pub(crate) fn untolerated_taint(&self, shape: &Shape) -> Option<&'a Taint> {
+    pub(crate) fn untolerated_taint(&self, shape: &PodShape) -> Option<&'a Taint> {
         self.taints.iter().find(|taint| taint.repels(&shape.tolerations))
     }
 
-    pub(crate) fn unselected_by(&self, shape: &Shape) -> Option<Rule> {
+    pub(crate) fn unselected_by(&self, shape: &PodShape) -> Option<Rule> {
         if self.missing_label(shape).is_some() {
             return Some(Rule::NodeSelector);
         }
         shape.node_affinity.as_ref().is_some_and(|terms| !self.matches_any(terms)).then_some(Rule::NodeAffinity)
     }
 
-    pub(crate) fn refuses(&self, shape: &Shape) -> Option<Rule> {
+    pub(crate) fn refuses(&self, shape: &PodShape) -> Option<Rule> {
         if self.cordoned && Taint::no_schedule(keys::UNSCHEDULABLE, "").repels(&shape.tolerations) {
             return Some(Rule::Cordon);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Cluster, Labels, Pod, Resources, Selector, Shape};
+use loadline_types::{Cluster, Labels, Pod, PodShape, Resources, Selector};
 
 use super::{Check, NodeInfo, Storage};
 
@@ -25,7 +25,7 @@ pub(crate) struct PodInfo<'a> {
 }
 
 pub(crate) struct PodClass<'a> {
-    pub shape: &'a Shape,
+    pub shape: &'a PodShape,
     /// Why it cannot be told where the class fits.
     pub unsupported: Option<String>,
     /// The per-pod labels that some inter-pod constraint selects by.
@@ -49,7 +49,7 @@ pub(crate) struct PodClass<'a> {
 }
 
 impl<'a> PodClass<'a> {
-    pub(super) fn new(shape: &'a Shape, demand: Vec<i64>) -> Self {
+    pub(super) fn new(shape: &'a PodShape, demand: Vec<i64>) -> Self {
         Self {
             shape,
             unsupported: None,

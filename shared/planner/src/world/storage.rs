@@ -112,7 +112,7 @@ impl<'a> Claims<'a> {
             storage.problem = storage.problem.or(problem.map(|problem| format!("its claim {key} {problem}")));
         }
         // The scheduler has no such filter.
-        if node_view == NodeView::Now || pod.is_ending() {
+        if node_view == NodeView::Now || pod.is_terminating_or_released() {
             storage.together.clear();
         }
         storage.topologies.sort();

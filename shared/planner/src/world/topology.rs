@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Cluster, Key, Labels, NodeTerm, Operator, PodTerm, Selector, Shape, Spread, Toleration, keys};
+use loadline_types::{Cluster, Key, Labels, NodeTerm, Operator, PodShape, PodTerm, Selector, Spread, Toleration, keys};
 
 use super::{Check, Constraint, NodeInfo, PodClass};
 
@@ -195,7 +195,7 @@ impl<'a> Compiler<'a, '_> {
         }
     }
 
-    fn spread_counter(&mut self, shape: &'a Shape, spread: &'a Spread) -> usize {
+    fn spread_counter(&mut self, shape: &'a PodShape, spread: &'a Spread) -> usize {
         let node_set = self.node_set(shape, spread);
         let key = (shape.namespace.as_str(), spread.selector.as_ref(), node_set);
         self.spread_counters.get(&key).copied().unwrap_or_else(|| {
@@ -208,7 +208,7 @@ impl<'a> Compiler<'a, '_> {
         })
     }
 
-    fn node_set(&mut self, shape: &'a Shape, spread: &'a Spread) -> usize {
+    fn node_set(&mut self, shape: &'a PodShape, spread: &'a Spread) -> usize {
         let topology_key = self.topology_key(&spread.topology_key);
         let alike = shape.spread.iter().filter(|other| other.hard == spread.hard);
         let key = (

@@ -1,6 +1,6 @@
 //! Tests which nodes consolidation removes, and why it keeps the others.
 
-use loadline_planner::{Consolidation, ProvisionLimits, Scope, blocker, blocker_during_drain, consolidate};
+use loadline_planner::{Consolidation, ScaleUpLimits, Scope, blocker, blocker_during_drain, consolidate};
 use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{fixture::*, simulate::*};
@@ -63,7 +63,7 @@ fn empty_nodes_go_first_and_daemon_and_terminating_pods_do_not_count() {
     let agent = fixture.daemon_set(&app("agent", 100));
     fixture.add_running(1, &app("web", 500), "n1");
     fixture.add_running(1, &agent, "n2");
-    fixture.add_running(1, &Shape { owner: None, ..app("old", 100) }, "n2");
+    fixture.add_running(1, &PodShape { owner: None, ..app("old", 100) }, "n2");
     fixture.edit_pod(&key("old-0"), |pod| pod.terminating = Some(Timestamp(1)));
     assert_eq!(fixture.disruptions(), ["Empty n2", "Consolidated n1"]);
 }
@@ -73,13 +73,13 @@ fn each_kind_of_pod_that_would_be_hurt_keeps_its_node() {
     let web = || app("web", 100);
     let job = Some(Owner { kind: "Job".into(), name: "web".into() });
     for (shape, reason) in [
-        (Shape { owner: None, ..web() }, Some(KeepReason::UnmanagedPod)),
-        (Shape { owner: job, ..web() }, Some(KeepReason::UnmanagedPod)),
-        (Shape { host_path: true, ..web() }, Some(KeepReason::LocalStorage)),
-        (Shape { empty_dir: true, ..web() }, Some(KeepReason::LocalStorage)),
-        (Shape { owner: None, host_path: true, safe_to_evict: true, ..web() }, None),
-        (Shape { unsupported: Some("spec.resourceClaims".into()), ..web() }, Some(KeepReason::Unsupported)),
-        (Shape { namespace: "kube-system".into(), ..web() }, None),
+        (PodShape { owner: None, ..web() }, Some(KeepReason::UnmanagedPod)),
+        (PodShape { owner: job, ..web() }, Some(KeepReason::UnmanagedPod)),
+        (PodShape { host_path: true, ..web() }, Some(KeepReason::LocalStorage)),
+        (PodShape { empty_dir: true, ..web() }, Some(KeepReason::LocalStorage)),
+        (PodShape { owner: None, host_path: true, safe_to_evict: true, ..web() }, None),
+        (PodShape { unsupported: Some("spec.resourceClaims".into()), ..web() }, Some(KeepReason::Unsupported)),
+        (PodShape { namespace: "kube-system".into(), ..web() }, None),
     ] {
         let mut fixture = anchored(1);
         fixture.add_running(1, &shape, "n1");
@@ -121,7 +121,7 @@ fn a_drain_that_would_hang_is_seen_beforehand() {
     let mut fixture = anchored(3);
     fixture.add_running(1, &app("spent", 100), "n1");
     fixture.add_running(1, &app("doubled", 100), "n2");
-    fixture.add_running(1, &Shape { tolerations: vec![Toleration::default()], ..app("stubborn", 100) }, "n3");
+    fixture.add_running(1, &PodShape { tolerations: vec![Toleration::default()], ..app("stubborn", 100) }, "n3");
     fixture.budget("spent", "spent", 0);
     fixture.budget("one", "doubled", 5);
     fixture.budget("two", "doubled", 5);
@@ -146,7 +146,7 @@ fn disruptions_that_start_together_share_a_pdb() {
 fn each_scale_down_setting_keeps_what_it_says() {
     let with = |edit: fn(&mut Pool)| {
         let mut fixture = anchored(2);
-        fixture.add_running(1, &Shape { empty_dir: true, ..app("web", 1_000) }, "n1");
+        fixture.add_running(1, &PodShape { empty_dir: true, ..app("web", 1_000) }, "n1");
         fixture.pool("general").scale_down.evict_empty_dir = true;
         edit(fixture.pool("general"));
         (fixture.keeps("n1"), fixture.keeps("n2"))
@@ -218,9 +218,11 @@ fn a_disruption_that_works_only_if_the_scheduler_packs_tightly_is_not_made() {
 
 #[test]
 fn no_disruption_breaks_a_soft_rule_that_holds() {
-    let apart =
-        Shape { preferred_anti_affinity: vec![Weighted { weight: 1, term: term("web", HOSTNAME) }], ..app("web", 100) };
-    let even = Shape { spread: vec![Spread { hard: false, ..spread("web", HOSTNAME) }], ..app("web", 100) };
+    let apart = PodShape {
+        preferred_anti_affinity: vec![Weighted { weight: 1, term: term("web", HOSTNAME) }],
+        ..app("web", 100)
+    };
+    let even = PodShape { spread: vec![Spread { hard: false, ..spread("web", HOSTNAME) }], ..app("web", 100) };
     for shape in [apart, even] {
         let mut fixture = anchored(1);
         fixture.add_running(1, &shape, "anchor");
@@ -236,18 +238,18 @@ fn a_disruption_does_not_depend_on_an_earlier_one_that_may_be_aborted() {
     let mut fixture = Fixture::new();
     fixture.zones(&["a", "b", "c"]);
     fixture.cluster.pools.clone().keys().for_each(|zone| fixture.pool(zone).scale_up.enabled = false);
-    let apart = Shape { anti_affinity: vec![term("db", ZONE)], ..app("db", 100) };
+    let apart = PodShape { anti_affinity: vec![term("db", ZONE)], ..app("db", 100) };
     for zone in ["a", "c"] {
         fixture.node(&format!("{zone}0"), zone, "large");
         fixture.add_running(
             1,
-            &Shape { owner: None, ..app(zone, if zone == "a" { 7_800 } else { 100 }) },
+            &PodShape { owner: None, ..app(zone, if zone == "a" { 7_800 } else { 100 }) },
             &format!("{zone}0"),
         );
     }
     fixture.node("a1", "a", "small");
     fixture.node("b1", "b", "small");
-    fixture.add_running(1, &Shape { requests: resources(500, 500), ..apart.clone() }, "a1");
+    fixture.add_running(1, &PodShape { requests: resources(500, 500), ..apart.clone() }, "a1");
     fixture.add_running(1, &apart, "b1");
     let scope = Scope { first: vec!["a1".into()], ..Scope::default() };
     assert_eq!(fixture.disruptions_in(&scope), ["Consolidated a1"]);
@@ -276,14 +278,14 @@ fn several_nodes_become_one_even_with_an_at_once_of_one_but_not_past_the_limits(
         fixture.node(node, "general", "small");
         fixture.add_running(1, &app("web", 1_900), node);
     }
-    let no_money = Scope { limits: ProvisionLimits { hourly: Some(Money::ZERO), nodes: None }, ..at_once(1) };
+    let no_money = Scope { limits: ScaleUpLimits { hourly: Some(Money::ZERO), nodes: None }, ..at_once(1) };
     assert_eq!(fixture.disruptions_in(&at_once(1)), [""; 0]);
     fixture.pool("general").max_nodes = 5;
     assert_eq!(fixture.disruptions_in(&no_money), [""; 0]);
     assert_eq!(fixture.disruptions_in(&at_once(1)), ["Replaced n1+n2+n3+n4 general/large"]);
     assert_eq!(fixture.disruptions_in(&at_once(0)), [""; 0]);
     assert_eq!(
-        fixture.disruptions_in(&Scope { limits: ProvisionLimits { hourly: None, nodes: Some(0) }, ..at_once(1) }),
+        fixture.disruptions_in(&Scope { limits: ScaleUpLimits { hourly: None, nodes: Some(0) }, ..at_once(1) }),
         [""; 0]
     );
 }
@@ -316,7 +318,7 @@ fn a_drifted_node_is_replaced_even_at_a_loss() {
     let answer = consolidate(&snapshot, &Scope::default());
     assert_eq!(disruptions(&snapshot, &answer), ["Drifted n1 general/medium"]);
     assert_eq!(answer.disruptions[0].saving, Money::from_millionths(-80_000));
-    let poor = ProvisionLimits { hourly: Some(Money::from_millionths(79_999)), nodes: None };
+    let poor = ScaleUpLimits { hourly: Some(Money::from_millionths(79_999)), nodes: None };
     assert_eq!(consolidate(&snapshot, &Scope { limits: poor, ..Scope::default() }).disruptions, []);
 }
 

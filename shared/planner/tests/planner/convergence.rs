@@ -76,9 +76,9 @@ fn converged_cost_percent(seed: u64) -> i64 {
     fixture.pool("general");
     for name in (0..12).map(|index| format!("app{index}")) {
         let requests = resources(rng.pick(&[100, 200, 250, 500, 1_000]), rng.pick(&[128, 256, 512, 1_024, 2_048]));
-        fixture.add_pending(3 + rng.below(14), &Shape { requests, ..app(&name, 0) });
+        fixture.add_pending(3 + rng.below(14), &PodShape { requests, ..app(&name, 0) });
     }
-    let from_nothing = cost(&fixture.snapshot(), &fixture.provision().add);
+    let from_nothing = cost(&fixture.snapshot(), &fixture.plan_scale_up().add);
     let usual = rng.pick(&["basic-4", "basic-8", "compute-8"]);
     for name in (0..30).map(|index| format!("n{index}")) {
         fixture.node(&name, "general", if seed.is_multiple_of(2) { usual } else { rng.pick(&SIZES).0 });

@@ -16,13 +16,13 @@ pub(crate) fn resources(millicpus: i64, mebibytes: i64) -> Resources {
 }
 
 /// A pod of the ReplicaSet `app`, with 1 MiB for each thousandth of a CPU.
-pub(crate) fn app(name: &str, millicpus: i64) -> Shape {
-    Shape {
+pub(crate) fn app(name: &str, millicpus: i64) -> PodShape {
+    PodShape {
         namespace: "shop".into(),
         labels: labels("app", name),
         owner: Some(Owner { kind: "ReplicaSet".into(), name: name.into() }),
         requests: resources(millicpus, millicpus),
-        ..Shape::default()
+        ..PodShape::default()
     }
 }
 
@@ -94,7 +94,7 @@ impl Fixture {
         Arc::make_mut(self.cluster.nodes.entry(name.into()).insert_entry(Arc::new(node)).into_mut())
     }
 
-    pub(crate) fn add(&mut self, pod: Pod, shape: &Shape) {
+    pub(crate) fn add(&mut self, pod: Pod, shape: &PodShape) {
         if let Some(id) = shape.owner_key() {
             self.cluster
                 .workloads
@@ -106,15 +106,15 @@ impl Fixture {
     }
 
     /// Adds pending replicas, named `app-0` and on.
-    pub(crate) fn add_pending(&mut self, count: usize, shape: &Shape) {
+    pub(crate) fn add_pending(&mut self, count: usize, shape: &PodShape) {
         self.replicas(count, shape, &Placement::Waiting { since: Timestamp(0) });
     }
 
-    pub(crate) fn add_running(&mut self, count: usize, shape: &Shape, node: &str) {
+    pub(crate) fn add_running(&mut self, count: usize, shape: &PodShape, node: &str) {
         self.replicas(count, shape, &Placement::Bound { node: node.into() });
     }
 
-    fn replicas(&mut self, count: usize, shape: &Shape, placement: &Placement) {
+    fn replicas(&mut self, count: usize, shape: &PodShape, placement: &Placement) {
         let app = &shape.labels["app"];
         let name = |index: usize| Key::new(&shape.namespace, &format!("{app}-{index}"));
         let known = shape.owner_key().and_then(|id| self.cluster.workloads.get(&id));

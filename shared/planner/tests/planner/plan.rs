@@ -120,7 +120,7 @@ fn a_dozen_pods_and_a_handful_of_nodes_get_the_exact_optimum() {
         for index in 0..12 {
             let mut shape = |cpu, memory| {
                 let requests = resources(100 * (1 + rng.below(cpu) as i64), 256 * (1 + rng.below(memory) as i64));
-                Shape { requests, ..app(&format!("app{index}"), 0) }
+                PodShape { requests, ..app(&format!("app{index}"), 0) }
             };
             if index < nodes {
                 fixture.add_running(1, &shape(20, 16), &format!("n{index}"));

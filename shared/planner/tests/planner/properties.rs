@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use loadline_planner::{NewNode, Scope, consolidate, fits, plan, provision};
+use loadline_planner::{NewNode, Scope, consolidate, fits, plan, plan_scale_up};
 use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{fixture::*, simulate::*};
 
 const APPS: [&str; 5] = ["api", "cache", "db", "queue", "web"];
 
-fn random_shape(rng: &mut Rng, name: &str, with_spread: bool) -> Shape {
+fn random_shape(rng: &mut Rng, name: &str, with_spread: bool) -> PodShape {
     let requests = resources(rng.pick(&[200, 500, 900, 1_300, 2_500]), rng.pick(&[256, 1_024, 3_000]));
-    let mut shape = Shape { requests, priority: rng.pick(&[0, 0, 1]), ..app(name, 0) };
+    let mut shape = PodShape { requests, priority: rng.pick(&[0, 0, 1]), ..app(name, 0) };
     let (other, key) = (rng.pick(&APPS), rng.pick(&[HOSTNAME, ZONE]));
     match rng.below(10) {
         0 => shape.anti_affinity.push(term(name, HOSTNAME)),
@@ -60,16 +60,16 @@ fn listed(add: &[NewNode], place: &[(Key, usize)], unplaceable: &[(Key, PendingC
 fn every_pod_is_accounted_for_once_and_passes_the_filters_on_its_node() {
     for seed in 0..120 {
         let fixture = random_fixture(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
-        let (snapshot, answer) = (fixture.snapshot(), fixture.provision());
+        let (snapshot, answer) = (fixture.snapshot(), fixture.plan_scale_up());
         assert_eq!(
-            listed(&answer.add, &answer.place, &answer.unplaceable),
+            listed(&answer.add, &answer.on_existing_nodes, &answer.unplaceable),
             request_for_all(&snapshot).pods,
             "seed {seed}"
         );
         // The scheduler fills the room that there is before the new nodes arrive, or after.
         let stranded = [true, false].map(|room_first| {
             let mut after = fixture.clone();
-            let on_hosts = after.apply_plan(&snapshot, &[], &answer.place);
+            let on_hosts = after.apply_plan(&snapshot, &[], &answer.on_existing_nodes);
             let mut assignments = if room_first { after.bind_all(on_hosts) } else { on_hosts };
             assignments.extend(after.apply_plan(&snapshot, &answer.add, &[]));
             after.bind_all(assignments).len()
@@ -84,10 +84,10 @@ fn the_order_of_the_request_makes_no_difference() {
         let fixture = random_fixture(seed, 3, [7, 60][seed as usize % 2], true);
         let snapshot = fixture.snapshot();
         let mut request = request_for_all(&snapshot);
-        let answer = provision(&snapshot, &request);
+        let answer = plan_scale_up(&snapshot, &request);
         request.pods.reverse();
         request.pods.extend(request.pods.first().cloned());
-        assert_eq!(provision(&snapshot, &request), answer, "seed {seed}");
+        assert_eq!(plan_scale_up(&snapshot, &request), answer, "seed {seed}");
     }
 }
 
@@ -95,8 +95,8 @@ fn the_order_of_the_request_makes_no_difference() {
 fn asking_again_while_the_nodes_are_coming_provisions_nothing_more() {
     for seed in 0..120 {
         let fixture = random_fixture(seed, seed as usize % 6, [7, 60][seed as usize % 2], true);
-        let (answer, mut after) = (fixture.provision(), fixture.clone());
-        let on_hosts = after.apply_plan(&fixture.snapshot(), &[], &answer.place);
+        let (answer, mut after) = (fixture.plan_scale_up(), fixture.clone());
+        let on_hosts = after.apply_plan(&fixture.snapshot(), &[], &answer.on_existing_nodes);
         let pending = after.bind_all(on_hosts);
         let mut snapshot = after.snapshot();
         for (pod, node) in pending {
@@ -112,7 +112,7 @@ fn asking_again_while_the_nodes_are_coming_provisions_nothing_more() {
         }
         let mut request = request_for_all(&snapshot);
         request.pods.retain(|pod| answer.unplaceable.iter().all(|(left, _)| left != pod));
-        assert_eq!(provision(&snapshot, &request).add, [], "seed {seed}");
+        assert_eq!(plan_scale_up(&snapshot, &request).add, [], "seed {seed}");
     }
 }
 
@@ -130,11 +130,11 @@ fn a_plan_is_reachable_and_planning_again_on_its_result_changes_nothing() {
             after.cluster.nodes.remove(&snapshot.hosts[*host].node.name);
         }
         let due = request_for_all(&after.snapshot()).pods;
-        assert_eq!(listed(&answer.add, &answer.place, &answer.unplaceable), due, "seed {seed}");
-        let assignments = after.apply_plan(&snapshot, &answer.add, &answer.place);
+        assert_eq!(listed(&answer.add, &answer.on_existing_nodes, &answer.unplaceable), due, "seed {seed}");
+        let assignments = after.apply_plan(&snapshot, &answer.add, &answer.on_existing_nodes);
         assert_eq!(after.bind_all(assignments), [], "seed {seed}");
         let again = plan(&after.snapshot());
-        assert_eq!((again.add, again.place, again.remove), (vec![], vec![], vec![]), "seed {seed}");
+        assert_eq!((again.add, again.on_existing_nodes, again.remove), (vec![], vec![], vec![]), "seed {seed}");
     }
 }
 
@@ -154,13 +154,16 @@ fn the_disruptions_of_one_answer_are_valid_together_and_each_alone() {
             for disruption in disruptions {
                 assert!(
                     disruption.saving > Money::ZERO
-                        && disruption.place.iter().all(|(_, index)| answer.kept.iter().any(|(kept, _)| kept == index))
+                        && disruption
+                            .on_existing_nodes
+                            .iter()
+                            .all(|(_, index)| answer.kept.iter().any(|(kept, _)| kept == index))
                 );
                 let mut due: Vec<Key> =
                     disruption.remove.iter().flat_map(|index| after.evict(&snapshot.hosts[*index].node.name)).collect();
                 due.sort();
-                assert_eq!(listed(&disruption.add, &disruption.place, &[]), due, "seed {seed}");
-                let assignments = after.apply_plan(&snapshot, &disruption.add, &disruption.place);
+                assert_eq!(listed(&disruption.add, &disruption.on_existing_nodes, &[]), due, "seed {seed}");
+                let assignments = after.apply_plan(&snapshot, &disruption.add, &disruption.on_existing_nodes);
                 assert_eq!(after.bind_all(assignments), [], "seed {seed}");
                 tried += 1;
             }
@@ -222,7 +225,7 @@ fn priorities<'a>(fixture: &Fixture, pods: impl Iterator<Item = &'a Key>) -> Vec
 fn on_small_inputs_no_better_answer_exists() {
     for seed in 0..100 {
         let fixture = random_fixture(seed, seed as usize % 3, 4, true);
-        let answer = fixture.provision();
+        let answer = fixture.plan_scale_up();
         let found =
             (priorities(&fixture, answer.unplaceable.iter().map(|it| &it.0)), cost(&fixture.snapshot(), &answer.add));
         let best = brute_force(&fixture);

@@ -1,16 +1,16 @@
 //! Tests which nodes are provisioned, and the reasons when none is.
 
-use loadline_planner::{ProvisionLimits, Request, provision};
+use loadline_planner::{Request, ScaleUpLimits, plan_scale_up};
 use loadline_types::*;
 
 use crate::{fixture::*, simulate::*};
 
-fn with_gpus(fixture: &mut Fixture, price: i64) -> Shape {
+fn with_gpus(fixture: &mut Fixture, price: i64) -> PodShape {
     let mut allocatable = resources(8_000, 32_768);
     allocatable.set("nvidia.com/gpu", 1);
     fixture.size("gpu", price, allocatable);
     fixture.pool("general").sizes = vec!["*".into()];
-    Shape { requests: Resources::from_iter([("nvidia.com/gpu", 1)]), ..app("train", 0) }
+    PodShape { requests: Resources::from_iter([("nvidia.com/gpu", 1)]), ..app("train", 0) }
 }
 
 #[test]
@@ -19,7 +19,7 @@ fn room_is_used_first_and_the_rest_gets_the_cheapest_mix_of_sizes() {
     fixture.node("n1", "general", "small");
     fixture.add_pending(12, &app("web", 1_000));
     assert_eq!(fixture.provisioned(), ["general/large", "general/small"]);
-    assert_eq!(fixture.provision().place.len(), 2);
+    assert_eq!(fixture.plan_scale_up().on_existing_nodes.len(), 2);
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn room_is_shared_out_so_that_nothing_need_be_provisioned() {
     ["n1", "n2"].into_iter().for_each(|name| _ = fixture.node(name, "general", "small"));
     fixture.add_pending(2, &app("large", 800));
     fixture.add_pending(4, &app("small", 600));
-    assert_eq!(fixture.provision_reachably().place.len(), 6);
+    assert_eq!(fixture.provision_reachably().on_existing_nodes.len(), 6);
 }
 
 #[test]
@@ -44,9 +44,9 @@ fn a_tight_earlier_plan_is_kept_as_it_was_made() {
             .hosts
             .push(Host { reserved: reserved.map(|it| key(&it)).into(), ..Host::coming(&format!("c{index}"), &small) });
     }
-    let answer = provision(&snapshot, &request_for_all(&snapshot));
-    assert_eq!(answer.place.len(), 120);
-    assert!(answer.place.iter().all(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod)));
+    let answer = plan_scale_up(&snapshot, &request_for_all(&snapshot));
+    assert_eq!(answer.on_existing_nodes.len(), 120);
+    assert!(answer.on_existing_nodes.iter().all(|(pod, host)| snapshot.hosts[*host].reserved.contains(pod)));
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn daemon_sets_are_charged_as_their_live_pods_are_not_as_their_templates() {
     fixture.add_pending(1, &app("web", 1_800));
     assert_eq!(fixture.provisioned(), ["general/small"]);
     fixture.node("n1", "general", "small");
-    fixture.add_running(1, &Shape { requests: resources(300, 300), ..template }, "n1");
+    fixture.add_running(1, &PodShape { requests: resources(300, 300), ..template }, "n1");
     assert_eq!(fixture.provisioned(), ["general/medium"]);
 }
 
@@ -66,7 +66,7 @@ fn a_node_that_has_not_advertised_its_gpu_yet_is_not_provisioned_again() {
     let train = with_gpus(&mut fixture, 1_000_000);
     fixture.node("n1", "general", "gpu").allocatable.set("nvidia.com/gpu", 0);
     fixture.add_pending(1, &train);
-    assert_eq!(fixture.provision().place, [(key("train-0"), 0)]);
+    assert_eq!(fixture.plan_scale_up().on_existing_nodes, [(key("train-0"), 0)]);
 }
 
 #[test]
@@ -76,7 +76,10 @@ fn a_node_with_a_startup_taint_is_room_less_the_daemon_sets_to_come() {
     fixture.node("n1", "general", "medium").taints.push(Taint::no_schedule("warming", ""));
     fixture.daemon_set(&app("agent", 500));
     fixture.add_pending(4, &app("web", 1_000));
-    assert_eq!((fixture.provision().place.len(), fixture.provisioned()), (3, vec!["general/small".to_owned()]));
+    assert_eq!(
+        (fixture.plan_scale_up().on_existing_nodes.len(), fixture.provisioned()),
+        (3, vec!["general/small".to_owned()])
+    );
 }
 
 #[test]
@@ -84,11 +87,11 @@ fn an_empty_pool_grows_for_a_pod_that_needs_its_labels_and_tolerates_its_taints(
     let mut fixture = Fixture::new();
     fixture.pool("batch").labels = labels("work", "batch");
     fixture.pool("batch").taints = vec![Taint::no_schedule("batch", "")];
-    let picky = Shape { node_selector: labels("work", "batch"), ..app("crunch", 100) };
+    let picky = PodShape { node_selector: labels("work", "batch"), ..app("crunch", 100) };
     fixture.add_pending(1, &picky);
-    let wait = &fixture.provision().unplaceable[0].1;
+    let wait = &fixture.plan_scale_up().unplaceable[0].1;
     assert_eq!(wait.detail, "no pool suits it; in pool batch, it does not tolerate the taint batch:NoSchedule");
-    fixture.add_pending(1, &Shape { tolerations: vec![Toleration::default()], ..picky });
+    fixture.add_pending(1, &PodShape { tolerations: vec![Toleration::default()], ..picky });
     assert_eq!(fixture.provisioned(), ["batch/small"]);
 }
 
@@ -96,15 +99,15 @@ fn an_empty_pool_grows_for_a_pod_that_needs_its_labels_and_tolerates_its_taints(
 fn pods_that_no_node_can_help_each_get_a_reason_and_hold_up_nobody() {
     let mut fixture = Fixture::new();
     let daemon = fixture.daemon_set(&app("agent", 0));
-    let dra = Shape { unsupported: Some("spec.resourceClaims".into()), ..app("dra", 3_000) };
-    let filler = Shape { priority: -11, ..app("filler", 3_000) };
+    let dra = PodShape { unsupported: Some("spec.resourceClaims".into()), ..app("dra", 3_000) };
+    let filler = PodShape { priority: -11, ..app("filler", 3_000) };
     for shape in [daemon, app("claims", 3_000), dra, filler, app("gated", 3_000), app("huge", 96_000), app("web", 100)]
     {
         fixture.add_pending(1, &shape);
     }
     fixture.edit_pod(&key("claims-0"), |pod| pod.claims.push("missing".into()));
     fixture.edit_pod(&key("gated-0"), |pod| pod.placement = Placement::Gated);
-    let answer = fixture.provision();
+    let answer = fixture.plan_scale_up();
     use WaitReason::*;
     let found: Vec<_> = answer.unplaceable.iter().map(|(_, wait)| wait.reason).collect();
     assert_eq!(found, [TiedToNode, Volume, Unsupported, LowPriority, Gated, TooLarge]);
@@ -124,7 +127,7 @@ fn a_nomination_lasts_only_while_its_victims_do() {
     }
     fixture.edit_pod(&key("victim-0"), |pod| pod.terminating = Some(Timestamp(30_000)));
     fixture.add_pending(1, &app("other", 500));
-    let answer = fixture.provision();
+    let answer = fixture.plan_scale_up();
     assert_eq!(reasons(&answer.unplaceable), [("web-0", WaitReason::Nominated)]);
     assert_eq!(answer.add[0].pods, [key("other-0")]);
 }
@@ -135,8 +138,9 @@ fn a_pod_that_the_scheduler_refused_the_room_gets_a_new_node() {
     fixture.node("n1", "general", "large");
     fixture.add_pending(2, &app("web", 100));
     let snapshot = fixture.snapshot();
-    let answer = provision(&snapshot, &Request { not_on_running: [key("web-1")].into(), ..request_for_all(&snapshot) });
-    assert_eq!((answer.place, &answer.add[0].pods), (vec![(key("web-0"), 0)], &vec![key("web-1")]));
+    let answer =
+        plan_scale_up(&snapshot, &Request { not_on_running: [key("web-1")].into(), ..request_for_all(&snapshot) });
+    assert_eq!((answer.on_existing_nodes, &answer.add[0].pods), (vec![(key("web-0"), 0)], &vec![key("web-1")]));
 }
 
 #[test]
@@ -147,7 +151,7 @@ fn nodes_that_are_arriving_or_leaving_count_toward_max_nodes() {
     fixture.add_pending(100, &app("web", 1_000));
     let mut snapshot = fixture.snapshot();
     snapshot.hosts.push(Host::coming("c1", &snapshot.offers[0]));
-    let answer = provision(&snapshot, &request_for_all(&snapshot));
+    let answer = plan_scale_up(&snapshot, &request_for_all(&snapshot));
     assert_eq!((answer.add.len(), answer.unplaceable.len()), (1, 84));
     assert_eq!(
         answer.unplaceable[0].1,
@@ -157,16 +161,16 @@ fn nodes_that_are_arriving_or_leaving_count_toward_max_nodes() {
 
 #[test]
 fn under_a_limit_higher_priority_is_served_first() {
-    let money = ProvisionLimits { hourly: Some(Money::from_millionths(350_000)), nodes: None };
+    let money = ScaleUpLimits { hourly: Some(Money::from_millionths(350_000)), nodes: None };
     for (limits, reason) in
-        [(money, WaitReason::OverBudget), (ProvisionLimits { hourly: None, nodes: Some(1) }, WaitReason::CloudQuota)]
+        [(money, WaitReason::OverBudget), (ScaleUpLimits { hourly: None, nodes: Some(1) }, WaitReason::CloudQuota)]
     {
         for crowd in [8, 80] {
             let mut fixture = Fixture::new();
             fixture.add_pending(crowd, &app("batch", 1_000));
-            fixture.add_pending(1, &Shape { priority: 1, ..app("web", 7_000) });
+            fixture.add_pending(1, &PodShape { priority: 1, ..app("web", 7_000) });
             let snapshot = fixture.snapshot();
-            let answer = provision(&snapshot, &Request { limits, ..request_for_all(&snapshot) });
+            let answer = plan_scale_up(&snapshot, &Request { limits, ..request_for_all(&snapshot) });
             assert_eq!(answer.add[0].pods, [key("batch-0"), key("web-0")]);
             assert!(answer.unplaceable.iter().all(|(_, wait)| wait.reason == reason));
         }
@@ -182,17 +186,17 @@ fn a_size_that_cannot_be_provisioned_is_skipped_or_gives_its_reason() {
     let mut snapshot = fixture.snapshot();
     let others = |offer: &&mut Offer| offer.size != "medium";
     snapshot.offers.iter_mut().filter(others).for_each(|offer| offer.unavailable = Some(sold_out.clone()));
-    let answer = provision(&snapshot, &request_for_all(&snapshot));
+    let answer = plan_scale_up(&snapshot, &request_for_all(&snapshot));
     assert_eq!(size_names(&snapshot, &answer.add), ["general/medium"]);
     assert_eq!(answer.unplaceable, [(key("big-0"), sold_out)]);
     snapshot.offers.iter_mut().filter(others).for_each(|offer| (offer.unavailable, offer.price) = (None, None));
     assert_eq!(
-        reasons(&provision(&snapshot, &request_for_all(&snapshot)).unplaceable),
+        reasons(&plan_scale_up(&snapshot, &request_for_all(&snapshot)).unplaceable),
         [("big-0", WaitReason::NoPrice)]
     );
     fixture.pool("general").scale_up.enabled = false;
     assert_eq!(
-        reasons(&fixture.provision().unplaceable),
+        reasons(&fixture.plan_scale_up().unplaceable),
         [("big-0", WaitReason::Policy), ("web-0", WaitReason::Policy)]
     );
 }
@@ -221,7 +225,7 @@ fn a_preference_picks_between_pools_of_one_price() {
     let mut fixture = Fixture::new();
     fixture.zones(&["a", "b"]);
     let term = NodeTerm { labels: vec![Requirement::equals(ZONE, "b")], name: Vec::new() };
-    fixture.add_pending(2, &Shape { preferred_nodes: vec![Weighted { weight: 1, term }], ..app("web", 1_000) });
+    fixture.add_pending(2, &PodShape { preferred_nodes: vec![Weighted { weight: 1, term }], ..app("web", 1_000) });
     assert_eq!(fixture.provisioned(), ["b/small"]);
 }
 
@@ -231,7 +235,7 @@ fn replicas_are_spread_over_the_new_nodes_where_that_is_free() {
     fixture.add_pending(2, &app("api", 4_000));
     fixture.add_pending(2, &app("web", 4_000));
     fixture.pool("general").sizes = vec!["large".into()];
-    for node in fixture.provision().add {
+    for node in fixture.plan_scale_up().add {
         assert_eq!(node.pods.iter().map(|pod| &pod.name()[..3]).collect::<Vec<_>>(), ["api", "web"]);
     }
 }
@@ -241,7 +245,7 @@ fn thousands_of_pending_pods_are_all_placed_with_little_waste() {
     let mut fixture = Fixture::new();
     fixture.pool("general").max_nodes = 5_000;
     (1..=10).for_each(|index| fixture.add_pending(800, &app(&format!("app{index}"), index * 100)));
-    let answer = fixture.provision();
+    let answer = fixture.plan_scale_up();
     assert_eq!(answer.add.iter().map(|node| node.pods.len()).sum::<usize>(), 8_000);
     assert!(cost(&fixture.snapshot(), &answer.add) <= 550 * 340_000 * 101 / 100);
 }
@@ -252,7 +256,7 @@ fn a_pod_that_only_a_tainted_pool_could_hold_is_told_of_the_taint() {
     fixture.pool("general").sizes = vec!["small".into()];
     fixture.pool("batch").taints = vec![Taint::no_schedule("batch", "")];
     fixture.add_pending(1, &app("crunch", 6_000));
-    let detail = &fixture.provision().unplaceable[0].1.detail;
+    let detail = &fixture.plan_scale_up().unplaceable[0].1.detail;
     assert!(
         detail.ends_with("Pool batch could hold it, but it does not tolerate the taint batch:NoSchedule"),
         "{detail}"

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_planner::{NewNode, Provision, Request, Rule, fits, provision};
+use loadline_planner::{NewNode, Request, Rule, ScaleUpPlan, fits, plan_scale_up};
 use loadline_types::*;
 
 use crate::fixture::*;
@@ -43,13 +43,13 @@ pub(crate) fn reasons(unplaceable: &[(Key, PendingCause)]) -> Vec<(&str, WaitRea
 }
 
 impl Fixture {
-    pub(crate) fn provision(&self) -> Provision {
+    pub(crate) fn plan_scale_up(&self) -> ScaleUpPlan {
         let snapshot = self.snapshot();
-        provision(&snapshot, &request_for_all(&snapshot))
+        plan_scale_up(&snapshot, &request_for_all(&snapshot))
     }
 
     pub(crate) fn provisioned(&self) -> Vec<String> {
-        size_names(&self.snapshot(), &self.provision().add)
+        size_names(&self.snapshot(), &self.plan_scale_up().add)
     }
 
     /// The rule that keeps the pod off the node.
@@ -63,10 +63,10 @@ impl Fixture {
         self.snapshot().hosts.iter().filter_map(|host| host.member.as_ref()?.price).sum::<Money>().millionths()
     }
 
-    pub(crate) fn daemon_set(&mut self, shape: &Shape) -> Shape {
+    pub(crate) fn daemon_set(&mut self, shape: &PodShape) -> PodShape {
         let name = &shape.labels["app"];
         let owner = Some(Owner { kind: "DaemonSet".into(), name: name.clone() });
-        let shape = Shape { role: PodRole::Daemon, owner, ..shape.clone() };
+        let shape = PodShape { role: PodRole::Daemon, owner, ..shape.clone() };
         let set = DaemonSet { key: key(name), shape: shape.clone(), generation: None };
         self.cluster.insert(Object::DaemonSet(Arc::new(set)));
         shape
@@ -127,9 +127,9 @@ impl Fixture {
     }
 
     /// Provisions, and checks that the scheduler's filters pass every pod on its planned node.
-    pub(crate) fn provision_reachably(&self) -> Provision {
-        let (answer, mut after) = (self.provision(), self.clone());
-        let assignments = after.apply_plan(&self.snapshot(), &answer.add, &answer.place);
+    pub(crate) fn provision_reachably(&self) -> ScaleUpPlan {
+        let (answer, mut after) = (self.plan_scale_up(), self.clone());
+        let assignments = after.apply_plan(&self.snapshot(), &answer.add, &answer.on_existing_nodes);
         assert_eq!(after.bind_all(assignments), []);
         answer
     }

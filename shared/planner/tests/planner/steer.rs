@@ -26,8 +26,9 @@ fn room_is_left_for_daemon_sets_still_to_come() {
 #[test]
 fn pods_whose_fit_depends_on_other_pods_or_unbound_claims_are_left_to_the_scheduler() {
     let mut fixture = one_node();
-    fixture.add_pending(1, &Shape { anti_affinity: vec![term("shunned", ZONE)], ..app("hard", 100) });
-    fixture.add_pending(1, &Shape { spread: vec![Spread { hard: false, ..spread("soft", ZONE) }], ..app("soft", 100) });
+    fixture.add_pending(1, &PodShape { anti_affinity: vec![term("shunned", ZONE)], ..app("hard", 100) });
+    fixture
+        .add_pending(1, &PodShape { spread: vec![Spread { hard: false, ..spread("soft", ZONE) }], ..app("soft", 100) });
     ["shunned", "unbound", "bound"].into_iter().for_each(|name| fixture.add_pending(1, &app(name, 100)));
     fixture.claim("unbound-0", None);
     fixture.claim("bound-0", Some(Volume::default()));
@@ -39,9 +40,9 @@ fn no_pod_is_bound_past_one_of_higher_priority_that_has_no_other_assignment() {
     let mut fixture = one_node();
     fixture.add_pending(1, &app("web", 1_000));
     fixture.add_pending(1, &app("equal", 1_000));
-    fixture.add_pending(1, &Shape { priority: 1, ..app("huge", 5_000) });
+    fixture.add_pending(1, &PodShape { priority: 1, ..app("huge", 5_000) });
     assert_eq!(steered(&fixture, &["web-0"]), [key("web-0")]);
-    fixture.add_pending(1, &Shape { priority: 1, ..app("urgent", 1_000) });
+    fixture.add_pending(1, &PodShape { priority: 1, ..app("urgent", 1_000) });
     assert_eq!(steered(&fixture, &["web-0"]), []);
     assert_eq!(steered(&fixture, &["web-0", "urgent-0"]), [key("urgent-0"), key("web-0")]);
 

@@ -1,6 +1,6 @@
 //! Tests volume topology and attach limits.
 
-use loadline_planner::{Rule, provision};
+use loadline_planner::{Rule, plan_scale_up};
 use loadline_types::*;
 
 use crate::{fixture::*, simulate::*};
@@ -66,8 +66,8 @@ fn a_free_volume_serves_one_claim() {
     let free = Volume { name: "free".into(), class: Some("disk".into()), node_affinity, ..Volume::default() };
     fixture.cluster.insert(Object::Volume(free));
     ["db-0", "db-1"].into_iter().for_each(|pod| fixture.claim(pod, None));
-    let answer = fixture.provision();
-    assert_eq!((answer.place, answer.add, answer.unplaceable.len()), (vec![(key("db-0"), 1)], vec![], 1));
+    let answer = fixture.plan_scale_up();
+    assert_eq!((answer.on_existing_nodes, answer.add, answer.unplaceable.len()), (vec![(key("db-0"), 1)], vec![], 1));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_claim_for_one_pod_gets_a_node_for_one_pod() {
     fixture.edit_pod(&key("db-1"), |pod| pod.claims.push("db-0".into()));
     fixture.cluster.claims.values_mut().for_each(|claim| claim.single_pod = true);
     assert_eq!(fixture.provisioned(), ["general/small"]);
-    assert_eq!(reasons(&fixture.provision().unplaceable), [("db-1", WaitReason::Volume)]);
+    assert_eq!(reasons(&fixture.plan_scale_up().unplaceable), [("db-1", WaitReason::Volume)]);
 }
 
 #[test]
@@ -102,18 +102,18 @@ fn volume_slots_are_packed_like_any_resource_on_future_nodes_too() {
     (0..60).for_each(|index| fixture.claim(&format!("db-{index}"), None));
     let mut snapshot = fixture.snapshot();
     snapshot.offers.iter_mut().for_each(|offer| offer.attach_limits = [(DRIVER.into(), 15)].into());
-    let answer = provision(&snapshot, &request_for_all(&snapshot));
+    let answer = plan_scale_up(&snapshot, &request_for_all(&snapshot));
     assert_eq!(answer.add.iter().map(|node| node.pods.len()).collect::<Vec<_>>(), [15; 4]);
 }
 
 #[test]
 fn a_spread_that_conflicts_with_the_volumes_zone_is_explained_and_provisions_nothing() {
-    let shape = Shape { spread: vec![spread("web", ZONE)], ..app("web", 100) };
+    let shape = PodShape { spread: vec![spread("web", ZONE)], ..app("web", 100) };
     let mut fixture = two_zones();
     fixture.add_running(1, &shape, "a1");
     fixture.add_pending(1, &shape);
     fixture.claim("web-1", Some(Volume { node_affinity: Some(only_in(ZONE, "a")), ..Volume::default() }));
-    let answer = fixture.provision();
+    let answer = fixture.plan_scale_up();
     assert_eq!((reasons(&answer.unplaceable), answer.add.len()), (vec![("web-1", WaitReason::Topology)], 0));
     assert!(answer.unplaceable[0].1.detail.contains("spread over topology.kubernetes.io/zone"));
 }
@@ -128,6 +128,6 @@ fn pods_that_share_a_claim_which_one_node_can_mount_get_one_node() {
         fixture.share_claim(["blog-0", "thumbs-0"], single_node);
         let snapshot = fixture.snapshot();
         let request = loadline_planner::Request { pods: vec![key("blog-0"), key("thumbs-0")], ..Default::default() };
-        assert_eq!(size_names(&snapshot, &provision(&snapshot, &request).add), sizes);
+        assert_eq!(size_names(&snapshot, &plan_scale_up(&snapshot, &request).add), sizes);
     }
 }

@@ -1,6 +1,8 @@
 //! Counters. A replica counts only the messages that it writes itself, so reading the journal again counts nothing.
 
-use loadline_state::{Event, Order, Record, Role, State, TerminationStep, demand::DemandEvent, tenancy::TenancyEvent};
+use loadline_state::{
+    Event, Record, ResizeOrder, Role, State, TerminationStep, demand::DemandEvent, tenancy::TenancyEvent,
+};
 use loadline_types::{MachineRef, Pod, Timestamp};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, proto::MetricFamily};
 
@@ -132,7 +134,7 @@ impl Counters {
 }
 
 /// How many seconds the oldest pod had been pending, for each purchase of the order that has pending pods.
-fn pending_seconds(state: &State, order: &Order, now: Timestamp) -> impl Iterator<Item = f64> {
+fn pending_seconds(state: &State, order: &ResizeOrder, now: Timestamp) -> impl Iterator<Item = f64> {
     order.purchases.iter().filter_map(move |id| {
         let pods = state.purchases().get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
         Some((now - pods.filter_map(Pod::pending_since).min()?).as_millis().max(0) as f64 / 1e3)

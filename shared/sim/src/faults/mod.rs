@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use loadline_cloud::CloudError;
 use loadline_state::Settings;
-use loadline_types::{Labels, Money, Pause, Period, Shape, keys};
+use loadline_types::{Labels, Money, Pause, Period, PodShape, keys};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::{
@@ -84,14 +84,14 @@ impl Schedule {
                 }
             });
             let node_selector = selector(name, size);
-            sim.world().deploy(name, 3, Shape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
+            sim.world().deploy(name, 3, PodShape { node_selector, grace_seconds: 0, ..shape(millicores, 100) });
         }
         let mut world = sim.world();
         world.add_pdb(WEB, MIN_WEB);
         // These have no PodDisruptionBudget, and fit beside three pods of `web`.
         for (name, replicas) in [("lone", 1), ("other", 1), ("pair", 2)] {
             let node_selector = selector(WEB, WEB_SIZE);
-            world.deploy(name, replicas, Shape { node_selector, ..shape(20, 10) });
+            world.deploy(name, replicas, PodShape { node_selector, ..shape(20, 10) });
         }
         world.behaviour.pod_start = Period::secs(rng.random_range(1..40));
         world.behaviour.hides_workloads = without == Some(Safeguard::WaitForReady);
@@ -104,8 +104,8 @@ impl Schedule {
             // Civo's rules. The quota is on CPUs, and enough for the last load.
             world.behaviour.listed_after = Period::secs(rng.random_range(0..world.behaviour.boot.as_millis() / 1_500));
             world.behaviour.cpu_quota = Some(rng.random_range(27..40));
-            (world.conventions.quota_by_size, world.conventions.bills_by_hour) = (true, rng.random_bool(0.2));
-            world.conventions.machine_label = None;
+            (world.capabilities.quota_by_size, world.capabilities.bills_by_hour) = (true, rng.random_bool(0.2));
+            world.capabilities.machine_label = None;
         } else {
             world.behaviour.count_falls_late = rng.random_bool(0.3);
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_planner::{Request, provision};
+use loadline_planner::{Request, plan_scale_up};
 use loadline_types::{
     Cluster, Load, Money, Period, Placement, Pod, Policy, Pool, Resources, ScaleDown, ScaleUp, Snapshot, Timestamp,
 };
@@ -81,7 +81,7 @@ impl Scenario {
             request.pods.push(key.clone());
             cluster.insert_pod(Pod { key, placement, ..Pod::default() }, template.shape.clone());
         }
-        provision(&Snapshot::new(&cluster, &self.inventory, self.load.began), &request).unplaceable.len()
+        plan_scale_up(&Snapshot::new(&cluster, &self.inventory, self.load.began), &request).unplaceable.len()
     }
 
     /// What the load would cost if its pods packed perfectly, and every node went at once.

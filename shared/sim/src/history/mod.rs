@@ -96,7 +96,7 @@ impl Scenario {
         let mut sizes: Vec<Size> = self.inventory.corrected_sizes(&self.input.cluster).into_values().collect();
         sizes.push(Size { name: CONTROL_PLANE.into(), price: Some(Money::ZERO), withdrawn: true, ..Size::default() });
         let simulation =
-            Simulation::empty(self.settings.clone(), self.load.began, self.inventory.conventions.clone(), sizes);
+            Simulation::empty(self.settings.clone(), self.load.began, self.inventory.capabilities.clone(), sizes);
         let mut world = simulation.world();
         world.behaviour.boot = Period::ZERO;
         let (name, taints) =

@@ -51,7 +51,7 @@ impl Meter {
             match event {
                 Event::Seen(Object::Pod(pod)) if pod.node().is_some() => {
                     let known = state.cluster.pod(&pod.key).filter(|known| known.uid == pod.uid);
-                    let is_ordinary = state.cluster.shape(pod.shape).is_some_and(|it| it.role == PodRole::Ordinary);
+                    let is_ordinary = state.cluster.shape(pod.shape).is_some_and(|it| it.role == PodRole::Workload);
                     if known.map_or(pod.created >= self.began, |known| known.node().is_none()) && is_ordinary {
                         let waited = self.waited(pod, record.now);
                         (self.bound, self.bound_wait) = (self.bound + 1, self.bound_wait + waited);

@@ -76,9 +76,9 @@ impl Recording {
         // The simulated cloud also offers the sizes that only a `SizeCatalog` lists.
         let mut sizes = self.inventory.corrected_sizes(&cluster);
         sizes.extend(self.inventory.sizes.clone());
-        let mut conventions = self.inventory.conventions.clone();
-        conventions.labels.extend(labels_of_every_node(&self.start));
-        let simulation = Simulation::empty(settings, self.began, conventions, sizes.into_values().collect());
+        let mut capabilities = self.inventory.capabilities.clone();
+        capabilities.labels.extend(labels_of_every_node(&self.start));
+        let simulation = Simulation::empty(settings, self.began, capabilities, sizes.into_values().collect());
         let mut world = simulation.world();
         world.behaviour.boot = self.assumed_boot();
         world.behaviour.quota = u32::MAX;
@@ -126,11 +126,11 @@ fn labels_of_every_node(state: &State) -> Labels {
     let mut nodes = state.cluster.nodes.values();
     let mut shared = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
     nodes.for_each(|node| shared.retain(|key, value| node.labels.get(key) == Some(value)));
-    let (inventory, conventions) = (&state.inventory, &state.inventory.conventions);
+    let (inventory, capabilities) = (&state.inventory, &state.inventory.capabilities);
     shared.retain(|key, _| {
         ![keys::HOSTNAME, keys::SIZE, keys::POOL].contains(&key.as_str())
-            && ![&conventions.pool_label, &conventions.machine_label].contains(&&Some(key.clone()))
-            && !conventions.unshared_labels.contains(key)
+            && ![&capabilities.pool_label, &capabilities.machine_label].contains(&&Some(key.clone()))
+            && !capabilities.node_specific_labels.contains(key)
             && !inventory.node_pools.values().any(|pool| pool.labels.contains_key(key))
             && !inventory.sizes.values().any(|size| size.labels.contains_key(key))
     });

@@ -7,7 +7,8 @@ use std::{
 
 use loadline_state::{Event, Record, State};
 use loadline_types::{
-    DisruptionBudget, Key, Kind, Namespace, NodePool, Object, Period, PodRole, Shape, ShapeId, Timestamp, WorkloadKey,
+    DisruptionBudget, Key, Kind, Namespace, NodePool, Object, Period, PodRole, PodShape, ShapeId, Timestamp,
+    WorkloadKey,
 };
 
 use super::meter::{Figures, Meter};
@@ -27,7 +28,7 @@ pub struct Recording {
     pub began: Timestamp,
     pub ended: Timestamp,
     pub(super) changes: Vec<(Timestamp, Change)>,
-    pub(super) shapes: BTreeMap<ShapeId, Arc<Shape>>,
+    pub(super) shapes: BTreeMap<ShapeId, Arc<PodShape>>,
     /// The most disruptions that each PDB ever allowed.
     pub(super) tolerated: BTreeMap<Key, u32>,
     /// The cloud as it was last known.
@@ -79,7 +80,7 @@ pub(super) fn user_config(object: &Object) -> Option<Object> {
 impl Recorder {
     /// Whether a recording can begin with this state.
     pub fn can_begin(state: &State) -> bool {
-        state.all_fresh_until().is_some() && state.cloud().known()
+        state.watch_cache_fresh_until().is_some() && state.cloud().known()
     }
 
     pub fn new(state: State, began: Timestamp) -> Self {
@@ -193,7 +194,7 @@ impl Recorder {
     /// A pod that was evicted, or lost with its node, is still wanted for as long as its owner is short of pods.
     fn count(&mut self, mut touched: BTreeSet<ShapeId>) {
         for id in touched.clone() {
-            if let Some(shape) = self.state.cluster.shape(id).filter(|shape| shape.role == PodRole::Ordinary) {
+            if let Some(shape) = self.state.cluster.shape(id).filter(|shape| shape.role == PodRole::Workload) {
                 self.recording.shapes.entry(id).or_insert_with(|| Arc::new(shape.clone()));
             }
             if let Some(owner) = self.recording.shapes.get(&id).and_then(|shape| shape.owner_key()) {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use loadline_kube::{Eviction, KubeWriter, Subject, Watch};
 use loadline_types::{
-    Condition, DeletionCost, Key, Kind, Node, Object, Observation, Pod, Pool, PoolStatus, Shape, Siblings, Taint,
+    Condition, DeletionCost, Key, Kind, Node, Object, Observation, Pod, PodShape, Pool, PoolStatus, Siblings, Taint,
     TaintEffect, Timestamp, WorkloadKey, keys,
 };
 
@@ -114,7 +114,7 @@ impl KubeWriter for SharedWorld {
         self.read(|world| world.cluster.nodes.values().map(|node| Node::clone(node)).collect()).await
     }
 
-    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, Shape)>> {
+    async fn pods_on(&self, node: &str) -> Result<Vec<(Pod, PodShape)>> {
         self.read(|world| world.pods_on(node).map(|pod| (pod.clone(), world.shape_of(pod).clone())).collect()).await
     }
 

@@ -151,7 +151,7 @@ impl World {
         let mut allocatable = size.allocatable.clone();
         allocatable.overlay(self.behaviour.real_allocatable.get(&vm.size).unwrap_or(&Resources::default()));
 
-        let mut labels = self.conventions.labels.clone();
+        let mut labels = self.capabilities.labels.clone();
         let own = [
             (keys::HOSTNAME, name.as_str()),
             (keys::OS, "linux"),
@@ -162,8 +162,8 @@ impl World {
             ("beta.kubernetes.io/instance-type", &vm.size),
         ];
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        labels.extend(self.conventions.pool_label.clone().map(|key| (key, pool.name.clone())));
-        labels.extend(self.conventions.machine_label.clone().map(|key| (key, id.to_owned())));
+        labels.extend(self.capabilities.pool_label.clone().map(|key| (key, pool.name.clone())));
+        labels.extend(self.capabilities.machine_label.clone().map(|key| (key, id.to_owned())));
         labels.extend(size.labels.into_iter().chain(pool.labels.clone()));
         let startup = self.behaviour.startup_taint.clone();
         let taints = [size.taints, pool.taints.clone(), vec![Taint::no_schedule(keys::NOT_READY, "")]].concat();
@@ -256,7 +256,7 @@ impl World {
     pub(super) fn check_deletion(&mut self, id: &str) {
         let node = self.vms[id].name.clone();
         let running =
-            self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Ordinary).map(|pod| pod.key.clone());
+            self.pods_on(&node).find(|pod| self.shape_of(pod).role == PodRole::Workload).map(|pod| pod.key.clone());
         let running =
             running.filter(|_| self.cluster.nodes.get(&node).is_none_or(|node| node.readiness == Readiness::Ready));
         self.tally.safety_violations.extend(running.map(|pod| format!("{node} was deleted with {pod} on it")));

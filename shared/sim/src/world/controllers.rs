@@ -7,39 +7,39 @@ use std::{
 };
 
 use loadline_types::{
-    DaemonSet, DeletionCost, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, Requirement,
-    Selector, Shape, ShapeId, Toleration, Workload, WorkloadKey,
+    DaemonSet, DeletionCost, DisruptionBudget, Key, Kind, Object, Owner, Period, Placement, Pod, PodRole, PodShape,
+    Requirement, Selector, ShapeId, Toleration, Workload, WorkloadKey,
 };
 
 use super::{World, objects::Deployment, scheduler::selects};
 
 const APP: &str = "app";
 
-fn owned(name: &str, kind: &str, mut shape: Shape) -> Shape {
+fn owned(name: &str, kind: &str, mut shape: PodShape) -> PodShape {
     shape.labels.insert(APP.to_owned(), name.to_owned());
-    Shape { owner: Some(Owner { kind: kind.to_owned(), name: name.to_owned() }), ..shape }
+    PodShape { owner: Some(Owner { kind: kind.to_owned(), name: name.to_owned() }), ..shape }
 }
 
 impl World {
     /// A Deployment that keeps this many pods of the shape, labelled `app: <name>`.
-    pub fn deploy(&mut self, name: &str, replicas: u32, shape: Shape) {
+    pub fn deploy(&mut self, name: &str, replicas: u32, shape: PodShape) {
         self.create_workload(name, replicas, owned(name, "ReplicaSet", shape));
     }
 
     /// The same, but a pod is made only once the one that it replaces has ended.
-    pub fn stateful_set(&mut self, name: &str, replicas: u32, shape: Shape) {
+    pub fn stateful_set(&mut self, name: &str, replicas: u32, shape: PodShape) {
         self.create_workload(name, replicas, owned(name, "StatefulSet", shape));
     }
 
     /// One pod, which ends this long after it was made.
-    pub fn run_job(&mut self, name: &str, length: Period, shape: Shape) {
+    pub fn run_job(&mut self, name: &str, length: Period, shape: PodShape) {
         let pod = self.new_pod(&shape.namespace, name);
         let key = pod.key.clone();
         self.put_pod(pod, owned(name, "Job", shape));
         self.after(length, move |world| world.remove(Kind::Pod, key.as_str()));
     }
 
-    fn create_workload(&mut self, name: &str, replicas: u32, shape: Shape) {
+    fn create_workload(&mut self, name: &str, replicas: u32, shape: PodShape) {
         self.deployments.insert(Key::new(&shape.namespace, name), Deployment::new(&shape, replicas));
         self.cluster.insert_shape(shape.id(), Arc::new(shape));
         self.scale(name, replicas);
@@ -67,8 +67,8 @@ impl World {
         self.changed.notify_one();
     }
 
-    pub fn daemon_set(&mut self, name: &str, shape: Shape) {
-        let shape = Shape {
+    pub fn daemon_set(&mut self, name: &str, shape: PodShape) {
+        let shape = PodShape {
             role: PodRole::Daemon,
             tolerations: vec![Toleration::default()],
             ..owned(name, "DaemonSet", shape)
@@ -81,7 +81,7 @@ impl World {
     }
 
     /// Binds a pod with no controller to a node, bypassing the scheduler.
-    pub fn place_pod(&mut self, name: &str, node: &str, shape: Shape) {
+    pub fn place_pod(&mut self, name: &str, node: &str, shape: PodShape) {
         let pod = Pod {
             placement: Placement::Bound { node: node.to_owned() },
             ready: true,
@@ -110,7 +110,7 @@ impl World {
         let mut counts: BTreeMap<ShapeId, (u32, u32)> = BTreeMap::new();
         for pod in self.cluster.pods() {
             let (all, active) = counts.entry(pod.shape).or_default();
-            (*all, *active) = (*all + 1, *active + u32::from(!pod.is_ending()));
+            (*all, *active) = (*all + 1, *active + u32::from(!pod.is_terminating_or_released()));
         }
         let counts_of = |deployment: &Deployment| counts.get(&deployment.shape).copied().unwrap_or_default();
         let unsettled =
@@ -147,7 +147,7 @@ impl World {
             let served: BTreeSet<&str> = self
                 .cluster
                 .pods()
-                .filter(|pod| pod.shape == shape && !pod.is_ending())
+                .filter(|pod| pod.shape == shape && !pod.is_terminating_or_released())
                 .filter_map(Pod::node)
                 .collect();
             let lacking = self.cluster.nodes.values().filter(|node| !served.contains(node.name.as_str()));
@@ -173,7 +173,8 @@ impl World {
         if surplus == 0 {
             return;
         }
-        let mut pods: Vec<&Pod> = self.cluster.pods().filter(|pod| pod.shape == shape && !pod.is_ending()).collect();
+        let mut pods: Vec<&Pod> =
+            self.cluster.pods().filter(|pod| pod.shape == shape && !pod.is_terminating_or_released()).collect();
         let mut crowding: BTreeMap<Option<&str>, usize> = BTreeMap::new();
         pods.iter().for_each(|pod| *crowding.entry(pod.node()).or_default() += 1);
         let is_stateful = self.deployments.values().any(|it| it.shape == shape && it.stateful);
@@ -202,7 +203,7 @@ impl World {
 
     fn update_budgets_by_rule(&mut self) {
         for (budget, rule) in self.budgets.values().cloned().collect::<Vec<_>>() {
-            let covers = |shape: &Shape| {
+            let covers = |shape: &PodShape| {
                 shape.namespace == budget.key.namespace()
                     && budget.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))
             };

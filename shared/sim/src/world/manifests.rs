@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_manifests::{Input, Template};
-use loadline_types::{Key, Kind, Object, Placement, Pod, PodRole, Shape, Workload};
+use loadline_types::{Key, Kind, Object, Placement, Pod, PodRole, PodShape, Workload};
 
 use super::{World, objects::Deployment};
 
@@ -39,7 +39,7 @@ impl World {
             let new = self.new_pod(key.namespace(), key.name());
             self.tally.created_for_load.insert(key.clone(), (new.created, None));
             // Nothing here would bring it back, so it must not look as if something did.
-            let shape = Shape { owner: None, role: PodRole::Ordinary, safe_to_evict: false, ..shape.clone() };
+            let shape = PodShape { owner: None, role: PodRole::Workload, safe_to_evict: false, ..shape.clone() };
             self.put_pod(Pod { key, claims, protection, placement: Placement::Undecided, ..new }, shape);
         }
     }

@@ -25,7 +25,7 @@ use loadline_journal::Clock;
 use loadline_manifests::BudgetRule;
 use loadline_types::{
     Cluster, DisruptionBudget, Key, Kind, Namespace, Node, NodePool, Object, Observation, Pause, Period, Pod, PodRole,
-    ProviderCapabilities, Shape, Size, Timestamp, keys,
+    PodShape, ProviderCapabilities, Size, Timestamp, keys,
 };
 use tokio::sync::Notify;
 
@@ -47,7 +47,7 @@ pub struct World {
     tally: Tally,
     billed_until: Timestamp,
     clock: Clock,
-    pub conventions: ProviderCapabilities,
+    pub capabilities: ProviderCapabilities,
     pub sizes: Vec<Size>,
     pools: BTreeMap<String, NodePool>,
     vms: BTreeMap<String, Vm>,
@@ -73,14 +73,14 @@ pub struct World {
 pub(crate) struct SharedWorld(Arc<Mutex<World>>);
 
 impl SharedWorld {
-    pub(crate) fn new(clock: Clock, conventions: ProviderCapabilities, sizes: Vec<Size>) -> Self {
+    pub(crate) fn new(clock: Clock, capabilities: ProviderCapabilities, sizes: Vec<Size>) -> Self {
         Self(Arc::new(Mutex::new(World {
             behaviour: Behaviour::default(),
             cluster: Cluster::default(),
             tally: Tally::default(),
             billed_until: clock.now(),
             clock,
-            conventions,
+            capabilities,
             sizes,
             pools: BTreeMap::new(),
             vms: BTreeMap::new(),
@@ -168,7 +168,7 @@ impl World {
         }));
     }
 
-    pub fn put_pod(&mut self, pod: Pod, shape: Shape) {
+    pub fn put_pod(&mut self, pod: Pod, shape: PodShape) {
         let id = shape.id();
         self.cluster.insert_shape(id, Arc::new(shape));
         self.update_pod(Pod { shape: id, ..pod });
@@ -184,7 +184,7 @@ impl World {
         Observation::Pod(Arc::new(pod.clone()), Arc::new(self.shape_of(pod).clone()))
     }
 
-    fn shape_of(&self, pod: &Pod) -> &Shape {
+    fn shape_of(&self, pod: &Pod) -> &PodShape {
         self.cluster.shape(pod.shape).expect("a pod's shape is put in before it, and never forgotten")
     }
 

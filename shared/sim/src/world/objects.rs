@@ -1,6 +1,6 @@
 //! The machines and workloads that the simulated world keeps.
 
-use loadline_types::{Money, Protection, Shape, ShapeId, Timestamp};
+use loadline_types::{Money, PodShape, Protection, ShapeId, Timestamp};
 
 pub(super) struct Vm {
     pub(super) pool: String,
@@ -30,7 +30,7 @@ pub(super) struct Deployment {
 }
 
 impl Deployment {
-    pub(super) fn new(shape: &Shape, replicas: u32) -> Self {
+    pub(super) fn new(shape: &PodShape, replicas: u32) -> Self {
         let stateful = shape.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
         let (min_available, down_since, claims, protection) = Default::default();
         Self { shape: shape.id(), replicas, min_available, stateful, down_since, claims, protection, rising: 0 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
-use loadline_state::Order;
+use loadline_state::ResizeOrder;
 use loadline_types::{NodePool, ProviderCapabilities, Resources, Size};
 
 use super::{Call, Fault, SharedWorld, World};
@@ -98,15 +98,15 @@ impl SharedWorld {
 impl Provider for SharedWorld {
     async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.lock();
-        Ok((world.conventions.clone(), world.sizes.clone()))
+        Ok((world.capabilities.clone(), world.sizes.clone()))
     }
 
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
         self.call(Call::Read, |world| Ok(world.stale_snapshot.clone().unwrap_or_else(|| world.snapshot()))).await
     }
 
-    async fn create_pool(&self, order: &Order) -> Result<NodePool, CloudError> {
-        let Order { node_pool, size, to, labels, taints, .. } = order.clone();
+    async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError> {
+        let ResizeOrder { node_pool, size, target_count: to, labels, taints, .. } = order.clone();
         let create = move |world: &mut World| {
             world.may_add(&size, to)?;
             let mut name = node_pool;

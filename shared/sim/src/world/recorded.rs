@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use loadline_manifests::BudgetRule;
 use loadline_state::State;
 use loadline_types::{
-    DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, Shape, Share,
+    DisruptionBudget, Key, Kind, MachineState, NodePool, Object, Period, Placement, Pod, PodRole, PodShape, Share,
 };
 
 use super::{World, objects::Deployment};
@@ -36,7 +36,7 @@ impl World {
             names.insert(&node.name, node.name.clone());
         }
         for pod in state.cluster.pods().filter(|pod| pod.terminating.is_none()) {
-            let shape = state.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Ordinary);
+            let shape = state.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Workload);
             let node = pod.node().and_then(|node| names.get(&node.to_owned()));
             if let Some((shape, node)) = shape.zip(node) {
                 let placement = Placement::Bound { node: node.clone() };
@@ -46,7 +46,7 @@ impl World {
     }
 
     /// Keeps this many pods of exactly this shape.
-    pub(crate) fn set_replicas(&mut self, shape: &Arc<Shape>, replicas: u32) {
+    pub(crate) fn set_replicas(&mut self, shape: &Arc<PodShape>, replicas: u32) {
         let id = shape.id();
         let key = Key::new(&shape.namespace, &format!("{:x}", loadline_types::digest(&id)));
         self.cluster.insert_shape(id, shape.clone());

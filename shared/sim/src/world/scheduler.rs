@@ -5,7 +5,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use loadline_types::{
-    CloudInventory, Kind, Node, Phase, Placement, Pod, Resources, Shape, ShapeId, Snapshot, Taint, keys,
+    CloudInventory, Kind, Node, Phase, Placement, Pod, PodShape, Resources, ShapeId, Snapshot, Taint, keys,
 };
 
 use super::World;
@@ -50,13 +50,17 @@ impl World {
     /// The node that has all the pods of this shape, if they have a controller and there is one.
     fn only_node_of(&self, shape: ShapeId) -> Option<&str> {
         self.deployments.values().find(|deployment| deployment.shape == shape)?;
-        let mut nodes = self.cluster.pods().filter(|pod| pod.shape == shape && !pod.is_ending()).filter_map(Pod::node);
+        let mut nodes = self
+            .cluster
+            .pods()
+            .filter(|pod| pod.shape == shape && !pod.is_terminating_or_released())
+            .filter_map(Pod::node);
         let first = nodes.next()?;
         nodes.all(|node| node == first).then_some(first)
     }
 
     /// Ends pods of lower priority until the node has room for one of this shape.
-    pub fn preempt_for(&mut self, shape: &Shape, name: &str) {
+    pub fn preempt_for(&mut self, shape: &PodShape, name: &str) {
         while self.cluster.nodes.get(name).is_some_and(|node| !has_room(node, &self.usage()[name], shape)) {
             let Some(victim) = self.pods_on(name).find(|pod| self.shape_of(pod).priority < shape.priority).cloned()
             else {
@@ -80,7 +84,7 @@ impl World {
 
     /// The rules between pods, and those of volumes, are the planner's, which is tested against the real scheduler.
     fn suits_other_pods(&self, pod: &Pod, node: &Node) -> bool {
-        let has_rules = |shape: &Shape| {
+        let has_rules = |shape: &PodShape| {
             !(shape.affinity.is_empty()
                 && shape.anti_affinity.is_empty()
                 && shape.spread.is_empty()
@@ -131,22 +135,22 @@ impl World {
     }
 }
 
-fn charge(used: &mut Resources, shape: &Shape) {
+fn charge(used: &mut Resources, shape: &PodShape) {
     used.add(&shape.requests);
     used.set(Resources::PODS, used.get(Resources::PODS) + 1);
 }
 
-fn has_room(node: &Node, used: &Resources, shape: &Shape) -> bool {
+fn has_room(node: &Node, used: &Resources, shape: &PodShape) -> bool {
     let mut needs = shape.requests.iter().chain([(Resources::PODS, 1)]);
     needs.all(|(name, amount)| amount <= node.allocatable.get(name) - used.get(name))
 }
 
-fn admits(node: &Node, used: &Resources, shape: &Shape) -> bool {
+fn admits(node: &Node, used: &Resources, shape: &PodShape) -> bool {
     let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
     has_room(node, used, shape) && !cordon.is_some_and(|taint| taint.repels(&shape.tolerations)) && selects(node, shape)
 }
 
-pub(super) fn selects(node: &Node, shape: &Shape) -> bool {
+pub(super) fn selects(node: &Node, shape: &PodShape) -> bool {
     !node.taints.iter().any(|taint| taint.repels(&shape.tolerations))
         && shape.node_selector.iter().all(|(key, value)| node.label(key) == Some(value))
         && shape
@@ -156,7 +160,7 @@ pub(super) fn selects(node: &Node, shape: &Shape) -> bool {
 }
 
 /// The share of CPU and memory that would be left, in thousandths.
-fn emptiness(node: &Node, used: &Resources, shape: &Shape) -> i128 {
+fn emptiness(node: &Node, used: &Resources, shape: &PodShape) -> i128 {
     let left = |name: &str| {
         let all = i128::from(node.allocatable.get(name));
         (all - i128::from(used.get(name)) - i128::from(shape.requests.get(name))) * 1_000 / all.max(1)

@@ -100,7 +100,7 @@ async fn a_surge_survives_a_crash_or_a_wiped_journal_at_any_moment() {
 }
 
 fn database(world: &mut World, node: u32, allows_downtime: bool) {
-    world.stateful_set(&format!("db{node}"), 1, Shape { allows_downtime, grace_seconds: 30, ..shape(1_000, 100) });
+    world.stateful_set(&format!("db{node}"), 1, PodShape { allows_downtime, grace_seconds: 30, ..shape(1_000, 100) });
 }
 
 #[tokio::test(start_paused = true)]
@@ -206,7 +206,7 @@ async fn a_replica_that_stays_unready_keeps_its_siblings_node_and_no_other() {
 async fn a_pod_that_is_slow_to_end_does_not_stall_the_drain_of_its_sibling() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().behaviour.pod_start = Period::secs(20);
-    sim.world().stateful_set("db", 2, Shape { grace_seconds: 600, ..shape(500, 100) });
+    sim.world().stateful_set("db", 2, PodShape { grace_seconds: 600, ..shape(500, 100) });
     sim.until(HOUR, World::all_running).await;
     sim.pool("general", |pool| pool.labels = [("team".into(), "shop".into())].into());
     sim.run_for(HOUR).await;

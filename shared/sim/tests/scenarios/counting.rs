@@ -75,9 +75,9 @@ async fn a_machine_that_is_being_deleted_does_not_hide_one_that_is_not_listed_ye
     sim.world().delete_machine_of(&node);
     sim.run_for(Period::secs(10)).await;
     let node_selector = [(keys::POOL.to_owned(), "other".to_owned())].into();
-    sim.world().deploy("api", 1, Shape { node_selector: Clone::clone(&node_selector), ..shape(3_000, 100) });
+    sim.world().deploy("api", 1, PodShape { node_selector: Clone::clone(&node_selector), ..shape(3_000, 100) });
     sim.run_for(Period::secs(10)).await;
-    sim.world().deploy("batch", 1, Shape { node_selector, ..shape(3_000, 100) });
+    sim.world().deploy("batch", 1, PodShape { node_selector, ..shape(3_000, 100) });
     sim.run_for(HOUR).await;
     assert!(peak_hourly(&sim) <= "0.24".parse().unwrap(), "{}", sim.story());
     assert_eq!(sim.count(|event| matches!(event, Event::Failed { .. })), 0, "{}", sim.story());
@@ -121,7 +121,7 @@ async fn a_pool_grows_while_a_delete_hangs_and_the_size_is_not_blamed() {
 async fn a_quota_on_cpus_that_refuses_a_large_size_leaves_the_small_ones() {
     let sim = cluster(&[SMALL, LARGE]).await;
     sim.world().behaviour.cpu_quota = Some(7);
-    sim.world().conventions.quota_by_size = true;
+    sim.world().capabilities.quota_by_size = true;
     sim.run_for(MINUTE).await;
     sim.world().deploy("wide", 1, shape(6_000, 100));
     sim.run_for(Period::secs(30)).await;
@@ -182,7 +182,7 @@ async fn drift_passes_the_limits_by_one_node() {
 #[tokio::test(start_paused = true)]
 async fn no_replacement_is_bought_for_room_that_terminating_pods_are_about_to_free() {
     let sim = cluster_with(Settings::default(), &[SMALL], |pool| pool.scale_down.after = Period::secs(5)).await;
-    sim.world().deploy("slow", 0, Shape { grace_seconds: 600, ..shape(1_100, 100) });
+    sim.world().deploy("slow", 0, PodShape { grace_seconds: 600, ..shape(1_100, 100) });
     for replicas in 1..=2 {
         sim.world().scale("slow", replicas);
         sim.until(HOUR, World::all_running).await;

@@ -7,7 +7,7 @@ use loadline_state::{
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
-    KeepReason, Labels, Period, Requirement, Resources, Selector, Shape, Taint, Timestamp, WaitReason, Window,
+    KeepReason, Labels, Period, PodShape, Requirement, Resources, Selector, Taint, Timestamp, WaitReason, Window,
     demand::{HeadroomEntry, Room},
 };
 
@@ -19,8 +19,8 @@ fn room(count: u32) -> Room {
     Room { count, requests: render().requests, selector, ..Room::default() }
 }
 
-fn render() -> Shape {
-    Shape { labels: Labels::from([("job".into(), "render".into())]), ..shape(1_200, 512) }
+fn render() -> PodShape {
+    PodShape { labels: Labels::from([("job".into(), "render".into())]), ..shape(1_200, 512) }
 }
 
 fn headroom_entry(count: u32, millicores: i64) -> HeadroomEntry {
@@ -126,7 +126,7 @@ async fn a_replaced_demand_buys_or_frees_only_the_difference_and_a_withdrawn_one
 async fn pods_that_are_there_already_or_come_while_its_nodes_boot_count_toward_it() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("render", 3, render());
-    sim.world().deploy("other", 3, Shape { namespace: "other".into(), ..render() });
+    sim.world().deploy("other", 3, PodShape { namespace: "other".into(), ..render() });
     sim.until(HOUR, World::all_running).await;
     sim.publish_demand("more", &room(9), Period::ZERO, HOUR);
     sim.wait_for_status("more", Status::Preparing).await;
@@ -177,7 +177,7 @@ async fn permanent_headroom_stays_in_its_pool_is_never_used_up_and_moves_to_chea
     });
     sim.until(MINUTE, machines(1)).await;
     sim.run_for(MINUTE.times(5)).await;
-    let tolerant = Shape {
+    let tolerant = PodShape {
         tolerations: vec![loadline_types::Toleration { key: Some("batch".into()), ..Default::default() }],
         ..shape(7_000, 100)
     };

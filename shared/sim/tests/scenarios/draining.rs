@@ -2,13 +2,13 @@
 
 use loadline_sim::{Call, Fault, Simulation, World, shape};
 use loadline_state::Event;
-use loadline_types::{KeepReason, Kind, Period, Protection, Shape, Toleration, keys};
+use loadline_types::{KeepReason, Kind, Period, PodShape, Protection, Toleration, keys};
 
 use crate::*;
 
 /// Two nodes with one such pod each, where one node would do for both. The pods are not replicas, which would be kept
 /// apart.
-pub(crate) async fn two_nodes_of(web: Shape) -> Simulation {
+pub(crate) async fn two_nodes_of(web: PodShape) -> Simulation {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 1, web.clone());
     sim.world().deploy("api", 1, web);
@@ -35,7 +35,7 @@ fn is_untainted(world: &World) -> bool {
 
 #[tokio::test(start_paused = true)]
 async fn a_grace_period_is_kept_and_volumes_detach_before_the_delete() {
-    let sim = two_nodes_of(Shape { grace_seconds: 1_200, ..shape(1_000, 100) }).await;
+    let sim = two_nodes_of(PodShape { grace_seconds: 1_200, ..shape(1_000, 100) }).await;
     sim.world().behaviour.detach = MINUTE.times(3);
     sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
     assert!(sim.until(HOUR, |world| world.machines().len() == 2).await >= MINUTE.times(23));
@@ -94,7 +94,7 @@ async fn a_drain_that_stalls_is_aborted_and_names_its_blocker() {
 
 #[tokio::test(start_paused = true)]
 async fn pods_that_tolerate_the_taint_are_not_evicted_over_and_over() {
-    let sim = two_nodes_of(Shape {
+    let sim = two_nodes_of(PodShape {
         tolerations: vec![Toleration { key: Some(keys::REMOVING.into()), ..Toleration::default() }],
         ..shape(1_000, 100)
     })
@@ -133,7 +133,7 @@ async fn a_drain_is_aborted_when_the_watch_cache_goes_stale_or_the_pool_is_delet
         |world: &mut World| world.behaviour.hung.extend([Kind::Node]),
         |world: &mut World| world.remove(Kind::Pool, "general"),
     ] {
-        let sim = two_nodes_of(Shape { grace_seconds: 600, ..shape(1_000, 100) }).await;
+        let sim = two_nodes_of(PodShape { grace_seconds: 600, ..shape(1_000, 100) }).await;
         sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
         trouble(&mut sim.world());
         sim.run_for(HOUR).await;
@@ -157,7 +157,7 @@ async fn someone_elses_cordon_outlasts_a_drain_that_is_aborted() {
 #[tokio::test(start_paused = true)]
 async fn a_drain_is_aborted_when_its_node_pool_is_renamed_or_its_policy_becomes_never() {
     for renamed in [true, false] {
-        let sim = two_nodes_of(Shape { grace_seconds: 600, ..shape(1_000, 100) }).await;
+        let sim = two_nodes_of(PodShape { grace_seconds: 600, ..shape(1_000, 100) }).await;
         sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
         if renamed {
             let name = sim.world().pools().find_map(|pool| pool.made_for().map(|_| pool.name.clone())).unwrap();
@@ -184,7 +184,7 @@ async fn a_delete_that_never_gets_a_clear_answer_is_given_up_and_the_node_is_rel
 
 #[tokio::test(start_paused = true)]
 async fn a_drain_outlasts_a_restart_of_every_service() {
-    let mut sim = two_nodes_of(Shape { grace_seconds: 240, ..shape(1_000, 100) }).await;
+    let mut sim = two_nodes_of(PodShape { grace_seconds: 240, ..shape(1_000, 100) }).await;
     sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
     sim.restart_all();
     sim.until(HOUR, |world| world.machines().len() == 2).await;

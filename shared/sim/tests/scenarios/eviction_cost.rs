@@ -66,7 +66,7 @@ async fn a_node_that_is_about_to_reach_its_monthly_cap_is_replaced_only_next_mon
     let long_ago = sim.world().now() + HOUR.times(-500);
     sim.world().edit_node(&node, |node| node.created = Some(long_ago));
     // It is 4 January. Under this cap the old node has 28 hours left to pay, and a new one would have 100.
-    sim.world().conventions.monthly_hours = 100;
+    sim.world().capabilities.monthly_hours = 100;
     sim.restart_all();
     sim.world().scale("filler", 0);
     sim.run_for(HOUR).await;

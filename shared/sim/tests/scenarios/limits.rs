@@ -2,7 +2,7 @@
 
 use loadline_sim::{World, shape};
 use loadline_state::{Event, Role, Settings};
-use loadline_types::{Period, Shape, WaitReason};
+use loadline_types::{Period, PodShape, WaitReason};
 
 use crate::*;
 
@@ -10,7 +10,7 @@ use crate::*;
 async fn under_a_cost_limit_higher_priority_is_served_and_the_rest_is_told_why() {
     let mut sim = cluster_with(with_cost_limit("0.17"), &[MEDIUM], |_| {}).await;
     sim.world().deploy("batch", 3, shape(3_000, 100));
-    sim.world().deploy("checkout", 2, Shape { priority: 100, ..shape(3_000, 100) });
+    sim.world().deploy("checkout", 2, PodShape { priority: 100, ..shape(3_000, 100) });
     sim.until(HOUR, |world| world.running("checkout") == 2).await;
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), sim.pending_reason_of("batch").reason), (2, WaitReason::OverBudget));

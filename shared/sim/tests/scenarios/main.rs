@@ -24,7 +24,7 @@ mod tenants;
 use loadline_formats::Checkpoint;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Settings, State};
-use loadline_types::{Key, PendingCause, Period, Pool, Shape, Toleration};
+use loadline_types::{Key, PendingCause, Period, PodShape, Pool, Toleration};
 
 const MINUTE: Period = Period::mins(1);
 const HOUR: Period = Period::mins(60);
@@ -60,10 +60,10 @@ fn own_node_pool(world: &World) -> String {
 }
 
 /// A pod that needs one GPU.
-fn training() -> Shape {
+fn training() -> PodShape {
     let mut train = shape(1_000, 1_024);
     train.requests.set("nvidia.com/gpu", 1);
-    Shape { tolerations: vec![Toleration { key: Some("nvidia.com/gpu".into()), ..Toleration::default() }], ..train }
+    PodShape { tolerations: vec![Toleration { key: Some("nvidia.com/gpu".into()), ..Toleration::default() }], ..train }
 }
 
 trait Checks {

@@ -16,7 +16,7 @@ async fn three_busy_nodes(policy: Policy) -> (Simulation, Vec<String>) {
 }
 
 fn ask(sim: &Simulation, node: &str, request: Option<NodeRequest>) {
-    sim.world().edit_node(node, |node| node.request = request);
+    sim.world().edit_node(node, |node| node.requested_disruption = request);
 }
 
 fn moves(sim: &Simulation, reason: RemoveReason) -> usize {

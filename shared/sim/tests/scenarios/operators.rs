@@ -2,7 +2,7 @@
 
 use loadline_sim::{World, shape};
 use loadline_state::Event;
-use loadline_types::{Namespace, NodePool, Object, Pause, Shape, WaitReason, Workload, WorkloadKey, keys};
+use loadline_types::{Namespace, NodePool, Object, Pause, PodShape, WaitReason, Workload, WorkloadKey, keys};
 
 use crate::*;
 
@@ -64,9 +64,9 @@ async fn nothing_is_bought_for_a_pod_that_another_autoscalers_pool_could_take() 
 #[tokio::test(start_paused = true)]
 async fn an_autoscaler_that_shows_only_as_a_deployment_is_detected_too() {
     let sim = cluster_with(Default::default(), &[], |pool| pool.adopt = vec!["old".into()]).await;
-    sim.world().conventions.cloud_autoscaler_deployment = Some("cluster-autoscaler".into());
+    sim.world().capabilities.cloud_autoscaler_deployment = Some("cluster-autoscaler".into());
     sim.world().create_pool(NodePool { name: "old".into(), size: MEDIUM.into(), target: 1, ..NodePool::default() });
-    sim.world().deploy("cluster-autoscaler-5d8f", 1, Shape { namespace: "kube-system".into(), ..shape(100, 100) });
+    sim.world().deploy("cluster-autoscaler-5d8f", 1, PodShape { namespace: "kube-system".into(), ..shape(100, 100) });
     sim.run_for(MINUTE.times(5)).await;
     sim.world().deploy("web", 2, shape(3_000, 100));
     sim.run_for(HOUR).await;
@@ -106,7 +106,7 @@ async fn loadline_holds_off_beside_any_autoscaler_but_a_tenants() {
 #[tokio::test(start_paused = true)]
 async fn where_each_started_hour_is_billed_a_node_goes_near_the_end_of_one() {
     let sim = cluster(&[MEDIUM]).await;
-    sim.world().conventions.bills_by_hour = true;
+    sim.world().capabilities.bills_by_hour = true;
     sim.world().deploy("web", 1, shape(3_000, 100));
     sim.run_for(MINUTE.times(65)).await;
     sim.world().scale("web", 0);

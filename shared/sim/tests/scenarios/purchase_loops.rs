@@ -8,7 +8,7 @@ fn late_agent(sim: &Simulation, label_after: Period) {
     let (key, value) = ("example.com/inspected".to_owned(), "true".to_owned());
     sim.world().behaviour.late_label = Some((key.clone(), value.clone(), label_after));
     let node_selector = [(key, value)].into();
-    sim.world().daemon_set("agent", Shape { priority: 2_000_001_000, node_selector, ..shape(600, 128) });
+    sim.world().daemon_set("agent", PodShape { priority: 2_000_001_000, node_selector, ..shape(600, 128) });
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,7 +81,7 @@ async fn a_pod_that_lands_and_is_preempted_counts_as_not_landing() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("web", 1, shape(3_000, 100));
     // An operator's own pod for each node, which no DaemonSet announces.
-    let agent = Shape { priority: 1_000, ..shape(2_000, 100) };
+    let agent = PodShape { priority: 1_000, ..shape(2_000, 100) };
     spoiling_each_node(&sim, |world, node| {
         world.preempt_for(&agent, node);
         world.place_pod(&format!("agent-{node}"), node, agent.clone());
@@ -110,7 +110,7 @@ async fn a_pool_whose_new_nodes_go_unused_slows_down_and_still_serves_other_name
         assert!(sim.bought().len() <= 6, "{}", sim.story());
         assert_eq!(sim.pending_reason_of("web").reason, WaitReason::UnusedNodes);
 
-        sim.world().deploy("api", 1, Shape { namespace: "bank".into(), ..shape(3_000, 100) });
+        sim.world().deploy("api", 1, PodShape { namespace: "bank".into(), ..shape(3_000, 100) });
         sim.until(MINUTE.times(3), |world| world.running("api") == 1).await;
         sim.until(HOUR, World::all_running).await;
         sim.finish();

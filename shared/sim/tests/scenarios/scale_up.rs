@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loadline_journal::Replay;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Record, Settings};
-use loadline_types::{Labels, NodePool, Period, Resources, Shape, Taint, Toleration, WaitReason};
+use loadline_types::{Labels, NodePool, Period, PodShape, Resources, Taint, Toleration, WaitReason};
 
 use crate::*;
 
@@ -46,7 +46,11 @@ async fn an_idle_cluster_writes_nothing_but_heartbeats() {
 async fn pods_that_no_node_can_help_get_a_reason_and_hold_up_no_other() {
     let sim = cluster(&[MEDIUM]).await;
     sim.world().deploy("huge", 1, shape(100, i64::MAX));
-    sim.world().deploy("picky", 1, Shape { node_selector: [("disk".into(), "ssd".into())].into(), ..shape(100, 100) });
+    sim.world().deploy(
+        "picky",
+        1,
+        PodShape { node_selector: [("disk".into(), "ssd".into())].into(), ..shape(100, 100) },
+    );
     sim.world().deploy("web", 2, shape(1_000, 512));
     sim.until(HOUR, |world| world.running("web") == 2).await;
     assert_eq!(
@@ -136,7 +140,7 @@ async fn an_adopted_pool_grows_with_its_own_labels_and_taints_unless_the_cloud_a
     sim.world().deploy(
         "db",
         1,
-        Shape { node_selector: labels, tolerations: vec![Toleration::default()], ..shape(2_000, 100) },
+        PodShape { node_selector: labels, tolerations: vec![Toleration::default()], ..shape(2_000, 100) },
     );
     sim.world().deploy("web", 1, shape(100, 100));
     sim.run_for(MINUTE.times(3)).await;

@@ -4,8 +4,8 @@ use loadline_types::{KeepReason, Pause, keys};
 
 use crate::*;
 
-fn in_pool(pool: &str, shape: Shape) -> Shape {
-    Shape { node_selector: [(keys::POOL.to_owned(), pool.to_owned())].into(), ..shape }
+fn in_pool(pool: &str, shape: PodShape) -> PodShape {
+    PodShape { node_selector: [(keys::POOL.to_owned(), pool.to_owned())].into(), ..shape }
 }
 
 /// Three full nodes in `general`, which may go as soon as they are empty.
@@ -27,7 +27,7 @@ async fn empty_nodes_do_not_wait_for_a_long_grace_period_in_any_pool() {
     for pool in ["slow", "general"] {
         let sim = three_full_nodes().await;
         sim.pool(pool, |pool| (pool.sizes, pool.scale_down.after) = (vec![MEDIUM.into()], Period::secs(5)));
-        sim.world().deploy("encode", 1, in_pool(pool, Shape { grace_seconds: 3_600, ..shape(3_000, 100) }));
+        sim.world().deploy("encode", 1, in_pool(pool, PodShape { grace_seconds: 3_600, ..shape(3_000, 100) }));
         sim.until(HOUR, World::all_running).await;
         sim.world().scale("encode", 0);
         sim.until_event(|event| matches!(event, Event::Tainted(_))).await;

@@ -6,7 +6,7 @@ use loadline_state::{
     tenancy::{Answer, BudgetStatus, TenancyEvent},
 };
 use loadline_types::{
-    HostPort, Money, Period, Shape, Taint, Timestamp, Toleration, WaitReason, keys,
+    HostPort, Money, Period, PodShape, Taint, Timestamp, Toleration, WaitReason, keys,
     tenant::{CreditPolicy, ExemptNamespaces, TenantId, WebhookPolicy},
 };
 
@@ -17,8 +17,8 @@ fn money(text: &str) -> Money {
 }
 
 /// Each needs a medium node to itself.
-fn large(namespace: &str) -> Shape {
-    Shape { namespace: namespace.to_owned(), ..shape(3_000, 100) }
+fn large(namespace: &str) -> PodShape {
+    PodShape { namespace: namespace.to_owned(), ..shape(3_000, 100) }
 }
 
 fn hourly(sim: &Simulation, tenant: &str, amount: &str) {
@@ -39,7 +39,7 @@ async fn a_tenant_that_runs_out_delays_no_other_and_a_raised_budget_frees_it() {
     hourly(&sim, "shop", "0.22");
     hourly(&sim, "lab", "5");
     sim.world().deploy("web", 8, large("shop"));
-    sim.world().deploy("checkout", 1, Shape { priority: 100, ..large("shop") });
+    sim.world().deploy("checkout", 1, PodShape { priority: 100, ..large("shop") });
     sim.world().deploy("train", 6, large("lab"));
     let took = sim.until(HOUR, |world| world.running("train") == 6 && world.running("checkout") == 1).await;
     assert!(took < sim.world().behaviour.boot + Period::secs(20), "{took}");
@@ -152,7 +152,12 @@ async fn an_own_pool_is_labelled_and_paid_by_its_tenant_and_another_cannot_buy_i
     sim.world().deploy(
         "intruder",
         1,
-        Shape { namespace: "lab".into(), node_selector, tolerations: vec![Toleration::default()], ..shape(3_950, 0) },
+        PodShape {
+            namespace: "lab".into(),
+            node_selector,
+            tolerations: vec![Toleration::default()],
+            ..shape(3_950, 0)
+        },
     );
     sim.run_for(HOUR).await;
     assert_eq!((sim.bought().len(), budget_status(&sim, "shop").rate), (2, money("0.14286")), "{}", sim.story());
@@ -169,7 +174,7 @@ async fn a_critical_priority_buys_nothing_past_a_budget_outside_the_exempt_names
     let exempt_namespaces = ExemptNamespaces(["monitoring".to_owned()].into());
     let sim = cluster_with(Settings { exempt_namespaces, ..Settings::default() }, &[MEDIUM], |_| {}).await;
     hourly(&sim, "shop", "0.08");
-    sim.world().deploy("web", 5, Shape { priority: 2_000_000_000, ..large("shop") });
+    sim.world().deploy("web", 5, PodShape { priority: 2_000_000_000, ..large("shop") });
     sim.run_for(HOUR).await;
     assert_eq!(
         (sim.bought().len(), sim.pending_reason_of("web").reason),
@@ -189,7 +194,7 @@ async fn a_critical_priority_buys_nothing_past_a_budget_outside_the_exempt_names
 async fn a_rollout_to_pods_that_each_need_a_node_stops_at_twice_the_rate_and_one_node() {
     let sim = cluster(&[MEDIUM]).await;
     hourly(&sim, "shop", "0.08");
-    let release = |hash: &str| Shape {
+    let release = |hash: &str| PodShape {
         namespace: "shop".into(),
         labels: [("pod-template-hash".into(), hash.into())].into(),
         node_selector: [(keys::POOL.into(), "general".into())].into(),
@@ -198,7 +203,7 @@ async fn a_rollout_to_pods_that_each_need_a_node_stops_at_twice_the_rate_and_one
     sim.world().deploy("web-a", 10, release("a"));
     sim.until(HOUR, World::all_running).await;
     let host_ports = vec![HostPort { port: 80, protocol: "TCP".into(), ip: None }];
-    sim.world().deploy("web-b", 10, Shape { host_ports, ..release("b") });
+    sim.world().deploy("web-b", 10, PodShape { host_ports, ..release("b") });
     sim.run_for(HOUR).await;
     assert_eq!(
         (sim.bought().len(), sim.pending_reason_of("web-b").reason),
@@ -220,7 +225,7 @@ async fn a_pod_that_the_webhook_missed_gets_its_toleration() {
         pool.taints = vec![Taint::no_schedule(keys::TENANT, "shop")];
     });
     let node_selector = [(keys::POOL.to_owned(), "own".to_owned())].into();
-    sim.world().deploy("web", 2, Shape { node_selector, ..large("shop") });
+    sim.world().deploy("web", 2, PodShape { node_selector, ..large("shop") });
     sim.until(HOUR, World::all_running).await;
     assert_eq!(sim.bought().len(), 2, "{}", sim.story());
     sim.finish();
@@ -236,7 +241,7 @@ async fn new_pods_are_not_gated_while_pod_observer_is_down_unless_that_is_chosen
         sim.world().deploy("refused", 1, large("shop"));
         sim.run_for(MINUTE).await;
         sim.kill(Role::PodObserver);
-        sim.world().deploy("web", 2, Shape { namespace: "shop".into(), ..shape(10, 10) });
+        sim.world().deploy("web", 2, PodShape { namespace: "shop".into(), ..shape(10, 10) });
         sim.run_for(MINUTE.times(3)).await;
         assert_eq!(sim.world().running("web"), running, "{}", sim.story());
         assert_eq!(gated_count(&sim.world()), 3 - running as usize, "the pod that was refused stays held");
@@ -277,7 +282,7 @@ fn answers(sim: &Simulation, wanted: impl Fn(&Answer) -> bool) -> usize {
 async fn the_tenant_scheduler_has_nodes_bought_and_one_decision_cannot_spend_the_same_credits_twice() {
     let mut sim = cluster_with(with_credits(false), &[MEDIUM], |_| {}).await;
     sim.world().tenant("shop", |_| {});
-    let ours = Shape { tenant_scheduled: true, container_credits: 150, ..shape(1_000, 1_024) };
+    let ours = PodShape { tenant_scheduled: true, container_credits: 150, ..shape(1_000, 1_024) };
     sim.world().deploy("web", 6, ours.clone());
     sim.run_for(Period::secs(30)).await;
     sim.restart(Role::QuotaGate);
@@ -285,7 +290,7 @@ async fn the_tenant_scheduler_has_nodes_bought_and_one_decision_cannot_spend_the
     assert!(sim.bought().len() == 2 && answers(&sim, |answer| matches!(answer, Answer::FailedOpen(_))) > 0);
 
     sim.world().behaviour.credits.insert("shop".into(), 200);
-    sim.world().deploy("api", 10, Shape { requests: Default::default(), ..ours });
+    sim.world().deploy("api", 10, PodShape { requests: Default::default(), ..ours });
     sim.run_for(Period::secs(30)).await;
     assert_eq!(sim.world().running("api"), 1, "{}", sim.story());
     assert!(sim.event_message("CreditsRefused").contains("too few credits"));
@@ -319,7 +324,7 @@ async fn no_pod_is_bound_to_a_node_whose_drain_the_journal_does_not_show_yet() {
     let first = sim.nodes().remove(0);
     sim.world().behaviour.hung.insert(loadline_types::Kind::Node);
     sim.world().edit_node(&first, |node| node.cordoned = true);
-    sim.world().deploy("web", 2, Shape { tenant_scheduled: true, ..shape(100, 100) });
+    sim.world().deploy("web", 2, PodShape { tenant_scheduled: true, ..shape(100, 100) });
     sim.run_for(Period::secs(20)).await;
     assert_eq!(sim.world().running("web"), 1);
     sim.world().behaviour.hung.clear();

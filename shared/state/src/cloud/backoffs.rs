@@ -36,7 +36,7 @@ impl State {
             FailureKind::Size => extend(&mut cloud.size_backoff, &buy.size),
             FailureKind::NeverJoined | FailureKind::NotUsable => extend(&mut cloud.not_starting, &buy.node_pool),
             FailureKind::Denied => cloud.denied = Some(next(cloud.denied.as_ref())),
-            FailureKind::Quota { left: 0 } if self.inventory.conventions.quota_by_size => {
+            FailureKind::Quota { left: 0 } if self.inventory.capabilities.quota_by_size => {
                 extend(&mut cloud.over_quota, &buy.size);
             }
             FailureKind::Quota { left } => {

@@ -35,14 +35,14 @@ impl State {
         self.replan_unordered_purchases("a service has started since it was planned", at);
     }
 
-    pub(crate) fn on_sizes(&mut self, conventions: &ProviderCapabilities, sizes: &[Size]) {
+    pub(crate) fn on_sizes(&mut self, capabilities: &ProviderCapabilities, sizes: &[Size]) {
         // A node pool that states another capacity has other nodes from now on.
-        for size in sizes.iter().filter(|_| conventions.adopts_only) {
+        for size in sizes.iter().filter(|_| capabilities.adopts_only) {
             if self.inventory.sizes.get(&size.name).is_some_and(|known| known != size && !known.capacity.is_empty()) {
                 self.inventory.forget_size(&size.name);
             }
         }
-        self.inventory.conventions = conventions.clone();
+        self.inventory.capabilities = capabilities.clone();
         self.inventory.sizes = sizes.iter().map(|size| (size.name.clone(), size.clone())).collect();
     }
 
@@ -62,7 +62,7 @@ impl State {
 
         let abandoned = self.cloud.unfilled.get(&pool.name).is_some_and(|unfilled| unfilled.abandoned);
         let (unlisted, before) = (pool.count().unlisted, before.unwrap_or_default());
-        if self.inventory.conventions.adopts_only {
+        if self.inventory.capabilities.adopts_only {
             self.learn_from_linked_nodes(pool, &before, at.now);
         }
         if unlisted == 0 {
@@ -71,7 +71,7 @@ impl State {
             self.cloud.unfilled.insert(pool.name.clone(), Unfilled { since: at.now, abandoned });
         }
         // The rest of the quota is used up for this size, but a smaller size may still fit in it.
-        if self.inventory.conventions.quota_by_size {
+        if self.inventory.capabilities.quota_by_size {
             let machines = self.billable_machines();
             self.cloud.quota.take_if(|quota| machines >= quota.ceiling);
         }
@@ -103,7 +103,7 @@ impl State {
             self.forget_machine(&machine.id, at);
         }
         self.cloud.unfilled.remove(name);
-        if self.inventory.conventions.adopts_only {
+        if self.inventory.capabilities.adopts_only {
             self.inventory.forget_size(name);
         }
         // Once a retired node pool is gone, it can be created again at once.

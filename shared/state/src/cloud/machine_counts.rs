@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{MachineCount, NodePool, ScaleUp, Timestamp};
+use loadline_types::{MachineCount, NodePool};
 
 use crate::{Stage, State};
 
@@ -67,19 +67,12 @@ impl State {
     pub fn unfilled(&self, node_pool: &NodePool) -> u32 {
         let MachineCount { unlisted, deleting, .. } = node_pool.count();
         let missing =
-            if self.inventory.conventions.count_falls_first { unlisted } else { unlisted.saturating_sub(deleting) };
+            if self.inventory.capabilities.count_falls_first { unlisted } else { unlisted.saturating_sub(deleting) };
         let awaited = self.purchases().values().filter(|purchase| {
             matches!(purchase.stage, Stage::Ordering | Stage::Placed)
                 && purchase.machine.is_none()
                 && purchase.buy.node_pool == node_pool.name
         });
         missing - awaited.take(missing as usize).map(|_| 1).sum::<u32>()
-    }
-
-    /// From when the cloud is no longer expected to build the [`Self::unfilled`] machines.
-    pub fn unfilled_is_overdue_at(&self, node_pool: &NodePool) -> Option<Timestamp> {
-        let unfilled = self.cloud.unfilled.get(&node_pool.name).filter(|_| self.unfilled(node_pool) > 0)?;
-        let timeout = node_pool.owner(&self.cluster).map_or(ScaleUp::default().timeout, |pool| pool.scale_up.timeout);
-        Some(if unfilled.abandoned { unfilled.since } else { unfilled.since + timeout })
     }
 }

@@ -31,11 +31,11 @@ impl State {
     /// The same for lowering a count that the cloud has not filled. That moves no pod, so it need not wait for the
     /// upgrade of another node pool, which may take hours.
     pub fn withdrawal_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
-        self.blocker(self.cloud.upgrading() && !self.inventory.conventions.upgrades_by_node_pool, now)
+        self.blocker(self.cloud.upgrading() && !self.inventory.capabilities.upgrades_by_node_pool, now)
     }
 
     fn blocker(&self, upgrading: bool, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
-        if self.all_fresh_until().is_none_or(|until| until <= now) {
+        if self.watch_cache_fresh_until().is_none_or(|until| until <= now) {
             Some(("what is known of the pods or the nodes is stale", None))
         } else if let Some(pause) = self.pause(now) {
             Some(("loadline is paused", pause.until))
@@ -90,12 +90,12 @@ impl State {
         let new_termination = |candidate: &Candidate| NodeTermination {
             candidate: candidate.clone(),
             step: TerminationStep::Chosen,
-            since: at.now,
+            last_progress_at: at.now,
             tainted_at: None,
             excluded_at: None,
             evicted: 0,
             in_flight_until: None,
-            unclear: 0,
+            unanswered_deletes: 0,
         };
         let disruption = Disruption {
             id: proposal.id,
@@ -104,7 +104,7 @@ impl State {
             dry_run: proposal.dry_run,
             since: at.now,
             seq: at.seq,
-            started: false,
+            drain_started: false,
             eviction_dry_run_passed: false,
             replaces: !proposal.replacements.is_empty(),
             terminations: proposal.nodes.iter().map(new_termination).collect(),
@@ -115,7 +115,7 @@ impl State {
 
     pub(crate) fn on_disruption_started(&mut self, id: OpId, at: EventPosition) {
         let Some(started) = self.disruption.disruptions.get_mut(&id) else { return };
-        (started.started, started.since) = (true, at.now);
+        (started.drain_started, started.since) = (true, at.now);
         let (reason, terminations) = (started.reason, started.terminations.clone());
         for NodeTermination { candidate, .. } in terminations {
             if candidate.node.is_none() {
@@ -138,7 +138,7 @@ impl State {
         let Some(termination) = self.termination_mut(machine).filter(|termination| termination.step < step) else {
             return;
         };
-        (termination.step, termination.since) = (step, at.now);
+        (termination.step, termination.last_progress_at) = (step, at.now);
         if step == TerminationStep::Tainted {
             termination.tainted_at = Some(at.now);
         }
@@ -162,7 +162,7 @@ impl State {
         }
         if let Some(termination) = self.termination_mut(machine) {
             termination.evicted = termination.evicted.saturating_add(pods.len().try_into().unwrap_or(u32::MAX));
-            termination.since = at.now;
+            termination.last_progress_at = at.now;
         }
     }
 
@@ -183,7 +183,7 @@ impl State {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(termination) = self.termination_mut(machine) {
             termination.in_flight_until = Some(until);
-            termination.unclear = termination.unclear.saturating_add(1);
+            termination.unanswered_deletes = termination.unanswered_deletes.saturating_add(1);
         }
     }
 
@@ -219,7 +219,7 @@ impl State {
             .terminations()
             .find(|(_, termination)| termination.candidate.machine == *machine)
             .map(|(disruption, termination)| {
-                (disruption.started, disruption.awaits_eviction_dry_run(), termination.candidate.clone())
+                (disruption.drain_started, disruption.awaits_eviction_dry_run(), termination.candidate.clone())
             })
         else {
             return;

@@ -40,8 +40,9 @@ pub struct Candidate {
     pub pool: String,
     pub size: String,
     pub price: Money,
-    /// How many pods must be evicted.
-    pub pods: u32,
+    /// As counted when the node was chosen.
+    #[serde(rename = "pods")]
+    pub pods_to_evict: u32,
     /// The node was not ready when it was chosen for repair, so the drain cannot wait for its pods.
     pub dead: bool,
     /// The workloads that go down while their only pod is rescheduled. Each such pod is evicted first and alone, so
@@ -71,7 +72,8 @@ pub struct Disruption {
     pub since: Timestamp,
     pub seq: u64,
     /// Any replacements are ready, so the nodes may be tainted.
-    pub started: bool,
+    #[serde(rename = "started")]
+    pub drain_started: bool,
     pub replaces: bool,
     /// A dry run of each eviction has passed. The dry run is repeated when a replacement has arrived.
     #[serde(rename = "vetted", default)]
@@ -84,9 +86,9 @@ impl Disruption {
     /// Whether provisioning and tainting must wait for a dry run of the evictions.
     pub fn awaits_eviction_dry_run(&self) -> bool {
         !self.eviction_dry_run_passed
-            && !self.started
+            && !self.drain_started
             && self.reason.removes_healthy_node()
-            && self.terminations.iter().any(|it| it.candidate.pods > 0)
+            && self.terminations.iter().any(|it| it.candidate.pods_to_evict > 0)
     }
 
     /// Whether any of its nodes can still be kept.
@@ -101,8 +103,8 @@ pub struct NodeTermination {
     #[serde(rename = "leaving")]
     pub candidate: Candidate,
     pub step: TerminationStep,
-    /// When the termination last made progress.
-    pub since: Timestamp,
+    #[serde(rename = "since")]
+    pub last_progress_at: Timestamp,
     pub tainted_at: Option<Timestamp>,
     /// When its node left the load balancers.
     #[serde(default)]
@@ -112,15 +114,15 @@ pub struct NodeTermination {
     #[serde(rename = "doubt_until")]
     pub in_flight_until: Option<Timestamp>,
     /// How many delete calls got no clear answer.
-    #[serde(default)]
-    pub unclear: u32,
+    #[serde(rename = "unclear", default)]
+    pub unanswered_deletes: u32,
 }
 
 impl NodeTermination {
     /// When the drain counts as stalled. The grace period is added, as a StatefulSet creates no successor until the
     /// evicted pod has ended.
     pub fn stalls_at(&self, patience: Period) -> Timestamp {
-        self.since
+        self.last_progress_at
             + patience
             + if self.evicted > 0 && self.step == TerminationStep::Draining {
                 self.candidate.grace

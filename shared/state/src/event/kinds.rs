@@ -6,13 +6,13 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loadline_types::{
-    KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, ProviderCapabilities, RepairStep, Shape,
-    ShapeId, Size, encoded_len,
+    KeepCause, Key, Kind, MachineRef, Money, NodePool, Object, PendingCause, PodShape, ProviderCapabilities,
+    RepairStep, ShapeId, Size, encoded_len,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Buy, DisruptionProposal, Failure, OpId, Order, Settings, demand::DemandEvent, replicas::ReplicaEvent,
+    Buy, DisruptionProposal, Failure, OpId, ResizeOrder, Settings, demand::DemandEvent, replicas::ReplicaEvent,
     tenancy::TenancyEvent,
 };
 
@@ -28,7 +28,7 @@ pub enum Event {
     },
 
     // The watch cache.
-    Shape(ShapeId, Arc<Shape>),
+    Shape(ShapeId, Arc<PodShape>),
     Seen(Object),
     Gone(Kind, String),
     Listed(Kind),
@@ -130,7 +130,8 @@ pub enum Event {
 
     // The cloud.
     Sizes {
-        conventions: ProviderCapabilities,
+        #[serde(rename = "conventions")]
+        capabilities: ProviderCapabilities,
         sizes: Vec<Size>,
     },
     #[serde(rename = "CloudPoolSeen")]
@@ -148,7 +149,7 @@ pub enum Event {
     },
 
     // Provisioning: scaler-executor's steps.
-    Ordered(Order),
+    Ordered(ResizeOrder),
     OrderPlaced {
         #[serde(rename = "cloud_pool")]
         node_pool: String,

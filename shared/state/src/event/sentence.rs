@@ -126,8 +126,8 @@ impl Event {
                 format!("stored a checkpoint of message {seq}{lost}")
             }
 
-            Self::Sizes { conventions, sizes } => {
-                format!("{} lists {}", conventions.provider, counted(sizes.len(), "size"))
+            Self::Sizes { capabilities, sizes } => {
+                format!("{} lists {}", capabilities.provider, counted(sizes.len(), "size"))
             }
             Self::NodePoolSeen(pool) => {
                 format!("node pool {} has {} of {} machines", pool.name, pool.machines.len(), pool.target)
@@ -137,12 +137,19 @@ impl Event {
             Self::CloudListed { upgrading: false } => "the cloud answers".to_owned(),
             Self::CloudCallFailed { detail } => detail.clone(),
 
-            Self::Ordered(order) => match order.from {
+            Self::Ordered(order) => match order.expected_count {
                 Some(from) if order.is_withdrawal() => {
-                    format!("lowering the unfilled count of node pool {} from {from} to {}", order.node_pool, order.to)
+                    format!(
+                        "lowering the unfilled count of node pool {} from {from} to {}",
+                        order.node_pool, order.target_count
+                    )
                 }
-                Some(from) => format!("growing node pool {} from {from} to {}", order.node_pool, order.to),
-                None => format!("creating node pool {} with {}", order.node_pool, counted(order.to as usize, "node")),
+                Some(from) => format!("growing node pool {} from {from} to {}", order.node_pool, order.target_count),
+                None => format!(
+                    "creating node pool {} with {}",
+                    order.node_pool,
+                    counted(order.target_count as usize, "node")
+                ),
             },
             Self::OrderPlaced { node_pool } => format!("the cloud has taken the order for {node_pool}"),
             Self::OrderUnclear { node_pool, detail } => {

@@ -118,7 +118,7 @@ impl State {
     /// `None` for a pod that no room is kept for: one that never gets a node bought, or needs a device.
     fn pool_and_size(&self, pod: &Pod) -> Option<(String, Rise)> {
         let node = self.cluster.nodes.get(pod.node()?)?;
-        let shape = self.cluster.shape(pod.shape).filter(|it| it.role == PodRole::Ordinary && !it.is_expendable())?;
+        let shape = self.cluster.shape(pod.shape).filter(|it| it.role == PodRole::Workload && !it.is_expendable())?;
         let pool = self.inventory.owner_of(&self.cluster, node)?;
         let needs_device = shape.requests.iter().any(|(name, _)| Resources::is_extended(name));
         (!needs_device).then(|| (pool.name.clone(), Rise { pods: 1, load: Load::of(&shape.requests) }))
@@ -175,10 +175,10 @@ impl State {
         let loads: BTreeMap<_, _> = (cluster.shapes().filter(|(_, shape, _)| !shape.is_expendable()))
             .map(|(id, shape, _)| (id, (shape.role, Load::of(&shape.requests))))
             .collect();
-        for pod in cluster.pods().filter(|pod| !pod.is_ending()) {
+        for pod in cluster.pods().filter(|pod| !pod.is_terminating_or_released()) {
             let census = pod.node().and_then(|node| pools.get_mut(pool_by_node.get(node)?));
             match census.zip(loads.get(&pod.shape)) {
-                Some((census, (PodRole::Ordinary, load))) => census.load = census.load + *load,
+                Some((census, (PodRole::Workload, load))) => census.load = census.load + *load,
                 Some((census, (_, load))) => census.daemons = census.daemons + *load,
                 None => {}
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_types::{Key, Kind, Load, Money, Node, Object, Period, Placement, Pod, Shape, Timestamp, keys};
+use loadline_types::{Key, Kind, Load, Money, Node, Object, Period, Placement, Pod, PodShape, Timestamp, keys};
 
 use super::{
     history::{Outcome, Rise},
@@ -115,7 +115,7 @@ fn the_morning_is_seen_coming() {
 
 #[test]
 fn the_fold_counts_new_pods_as_a_rise_but_not_the_first_listing_or_an_evicted_pods_successor() {
-    let (mut state, shape) = (State::default(), Shape { requests: POD.to_resources(), ..Shape::default() });
+    let (mut state, shape) = (State::default(), PodShape { requests: POD.to_resources(), ..PodShape::default() });
     let key = |name: &str| Key::new("shop", name);
     let pod = |name: &str| {
         let placement = Placement::Bound { node: testing::NODE.into() };

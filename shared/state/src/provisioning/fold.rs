@@ -2,7 +2,7 @@
 
 use loadline_types::{Key, Period};
 
-use super::{BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Order, Purchase, Purpose, Stage};
+use super::{BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Purchase, Purpose, ResizeOrder, Stage};
 use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::EventPosition};
 
 impl State {
@@ -84,7 +84,7 @@ impl State {
     }
 
     /// An order counts only if every purchase in it is approved.
-    pub(crate) fn on_ordered(&mut self, order: &Order, at: EventPosition) {
+    pub(crate) fn on_ordered(&mut self, order: &ResizeOrder, at: EventPosition) {
         let approved =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved);
         if self.provisioning.orders.contains_key(&order.node_pool) || !order.purchases.iter().all(approved) {
@@ -145,7 +145,7 @@ impl State {
     }
 
     pub(crate) fn on_order_dropped(&mut self, node_pool: &str, at: EventPosition) {
-        let expected = self.provisioning.orders.get(node_pool).and_then(|open| open.order.from).unwrap_or(0);
+        let expected = self.provisioning.orders.get(node_pool).and_then(|open| open.order.expected_count).unwrap_or(0);
         for id in self.close_order(node_pool, at) {
             self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.stage = Stage::Approved);
         }

@@ -45,7 +45,7 @@ mod timeouts;
 mod trial_fold;
 mod trials;
 
-pub use order::{OpenOrder, Order};
+pub use order::{OpenOrder, ResizeOrder};
 pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, ForecastUse, Purchase, Purpose, Stage};
 pub(crate) use state::Provisioning;
 pub use state::{PendingReason, UnplannedSince};

@@ -9,14 +9,16 @@ use crate::OpId;
 /// The intent to set one node pool's count. A node pool has one open order at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Order {
+#[serde(rename = "Order", default)]
+pub struct ResizeOrder {
     #[serde(rename = "cloud_pool")]
     pub node_pool: String,
     /// The count that the node pool must still have; `None` if it must not exist yet.
-    pub from: Option<u32>,
-    /// Lower than `from` only to withdraw a count that the cloud has not filled.
-    pub to: u32,
+    #[serde(rename = "from")]
+    pub expected_count: Option<u32>,
+    /// Lower than `expected_count` only to withdraw a count that the cloud has not filled.
+    #[serde(rename = "to")]
+    pub target_count: u32,
     pub purchases: Vec<OpId>,
     /// The size, labels and taints to create the node pool with, if it does not exist.
     pub size: String,
@@ -24,21 +26,21 @@ pub struct Order {
     pub taints: Vec<Taint>,
 }
 
-impl Order {
+impl ResizeOrder {
     pub fn is_withdrawal(&self) -> bool {
-        self.from.is_some_and(|from| self.to < from)
+        self.expected_count.is_some_and(|from| self.target_count < from)
     }
 
     /// Whether a node pool with this count shows the order as carried out.
     pub fn is_met_by(&self, target: u32) -> bool {
-        if self.is_withdrawal() { target <= self.to } else { target >= self.to }
+        if self.is_withdrawal() { target <= self.target_count } else { target >= self.target_count }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct OpenOrder {
-    pub order: Order,
+    pub order: ResizeOrder,
     pub since: Timestamp,
     pub seq: u64,
     /// Set once the order may have been sent: until when that call may still take effect.

@@ -1,6 +1,6 @@
 use loadline_types::{Key, Period};
 
-use crate::{Buy, Event, Failure, FailureKind, OpId, Order, Role, Stage, State, testing::*};
+use crate::{Buy, Event, Failure, FailureKind, OpId, ResizeOrder, Role, Stage, State, testing::*};
 
 const ID: OpId = OpId(1);
 
@@ -18,7 +18,12 @@ fn with_proposed_purchase() -> (State, Key) {
 }
 
 fn order() -> Event {
-    Event::Ordered(Order { node_pool: POOL.into(), to: 1, purchases: vec![ID], ..Order::default() })
+    Event::Ordered(ResizeOrder {
+        node_pool: POOL.into(),
+        target_count: 1,
+        purchases: vec![ID],
+        ..ResizeOrder::default()
+    })
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! The names of stages and of periods are stored in journals and settings. The table says what each means.
 
-use loadline_types::{Period, ScaleUp, Timestamp};
+use loadline_types::{NodePool, Period, ScaleUp, Timestamp};
 
 use super::{Cordon, OpenOrder, Purchase, Stage};
 use crate::{Role, State};
@@ -14,7 +14,7 @@ impl State {
     /// |---|---|---|---|
     /// | `Proposed` | quota-gate's approval | `periods.approval` | quota-gate's `verdict.rs` refuses it |
     /// | `Approved` | An order to the cloud | `periods.approval` | `orders.rs` fails it, and its pods are planned again |
-    /// | `Ordering` | The cloud's answer | [`OpenOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect |
+    /// | `Ordering` | The cloud's answer | [`OpenOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect. So does `effect_runner/cloud` if the cloud cannot be read. |
     /// | `Placed` | A ready Node; the order is placed | The pool's `scaleUp.timeout` | `arrivals.rs` fails it, and deletes its machine |
     /// | `Steering` | loadline to bind its pods | `periods.hold`, the longest cordon | `arrivals.rs` leaves its pods to the scheduler |
     /// | `Landing` | Its pods to be scheduled | `periods.landing` | `arrivals.rs` ends it, and pods that are still pending are planned again |
@@ -25,8 +25,7 @@ impl State {
     /// A late `Placed` purchase arrives after all if its node runs pods, or is for `minNodes` and lacks only its
     /// devices. `Placed` and `Landing` time out only while the watch cache is fresh.
     ///
-    /// What no purchase awaits gets `scaleUp.timeout` too: a target size that the cloud does not reach, in [`Self::unfilled_is_overdue_at`], and a machine
-    /// with no Node, in the sizer's `sweep.rs`.
+    /// A machine with no Node and no purchase gets `scaleUp.timeout` too, in the sizer's `sweep.rs`.
     pub fn purchase_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let periods = self.periods(Role::ScalerExecutor);
         let limit = match purchase.stage {
@@ -41,6 +40,14 @@ impl State {
             Stage::Ordering | Stage::WouldDo => return None,
         };
         Some(purchase.since + limit)
+    }
+
+    /// When the cloud is no longer expected to build the machines of a node pool's target count that no purchase waits
+    /// for. That is at once if they are left from a failed purchase.
+    pub fn unfilled_target_times_out_at(&self, node_pool: &NodePool) -> Option<Timestamp> {
+        let unfilled = self.cloud.unfilled().get(&node_pool.name).filter(|_| self.unfilled(node_pool) > 0)?;
+        let timeout = node_pool.owner(&self.cluster).map_or(ScaleUp::default().timeout, |pool| pool.scale_up.timeout);
+        Some(if unfilled.abandoned { unfilled.since } else { unfilled.since + timeout })
     }
 
     /// When the cordon on the purchase's starting node is removed, though the purchase goes on.

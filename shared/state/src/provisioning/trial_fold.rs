@@ -56,7 +56,7 @@ impl State {
             purchase.bought_for.any_pod_bound = true;
         }
         let Some(trial) = pod.node().and_then(|node| self.provisioning.trials.open.get_mut(node)) else { return };
-        let Some(shape) = self.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Ordinary) else { return };
+        let Some(shape) = self.cluster.shape(pod.shape).filter(|shape| shape.role == PodRole::Workload) else { return };
         trial.had_pod = true;
         // A pod of negative priority reserves capacity for others, and is meant to be preempted.
         if pod.preempted && shape.priority >= 0 && trial.bought_for.shapes.contains_key(&pod.shape) {

@@ -46,7 +46,7 @@ impl State {
             activity.grew |= pricing_changed;
             self.apply_tenant_activity(&id, &activity);
         }
-        self.tenancy.has_seen_all |= self.cloud.known() && self.all_fresh_until().is_some();
+        self.tenancy.has_seen_all |= self.cloud.known() && self.watch_cache_fresh_until().is_some();
     }
 
     fn apply_tenant_activity(&mut self, id: &TenantId, activity: &Activity) {

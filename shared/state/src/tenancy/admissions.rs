@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_types::{Key, PendingCause, Placement, Pod, Shape, ShapeId, Timestamp};
+use loadline_types::{Key, PendingCause, Placement, Pod, PodShape, ShapeId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Estimate, PodCondition, workload_peaks::PodState};
@@ -75,7 +75,7 @@ pub struct Admissions {
 
 impl Admissions {
     /// Adds a pod that has no node to the queues, or with a `sign` of -1, removes it.
-    pub(super) fn count(&mut self, pod: &Pod, shape: &Shape, sign: i64) -> PodState {
+    pub(super) fn count(&mut self, pod: &Pod, shape: &PodShape, sign: i64) -> PodState {
         let (key, admission) = (&pod.key, self.by_pod.get(&pod.key));
         let in_backoff = self.backoff_until.contains_key(key);
         let at_gate = pod.budget_gated && admission.is_none();

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_types::{
-    Money, Node, PendingCause, Period, Resources, Shape, Timestamp, WaitReason,
+    Money, Node, PendingCause, Period, PodShape, Resources, Timestamp, WaitReason,
     tenant::{Budget, TenantId},
 };
 
@@ -217,8 +217,8 @@ impl State {
 
     /// A tenant's DaemonSet and mirror pods, less those in the admission queues. Its account leaves them out, but they
     /// count against limits, since any pod can claim to be a DaemonSet's.
-    pub(super) fn daemon_pods<'a>(&'a self, id: &'a TenantId) -> impl Iterator<Item = (&'a Shape, i64)> {
-        let own = move |shape: &Shape| self.cluster.tenant_of(shape) == id && !self.is_exempt(shape);
+    pub(super) fn daemon_pods<'a>(&'a self, id: &'a TenantId) -> impl Iterator<Item = (&'a PodShape, i64)> {
+        let own = move |shape: &PodShape| self.cluster.tenant_of(shape) == id && !self.is_exempt(shape);
         self.cluster.daemon_shapes().filter(move |(_, shape, _)| own(shape)).map(|(id, shape, pods)| {
             let queued =
                 self.tenancy.admissions.queues.get(&id).map_or(0, |queue| queue.gated.len() as i64 + queue.ungated);

@@ -57,11 +57,11 @@ impl State {
             Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
                 self.tenancy.admissions.capacity_changed_seq = self.seq;
             }
-            Event::Sizes { conventions, .. } => {
+            Event::Sizes { capabilities, .. } => {
                 changes.pricing = true;
-                self.tenancy.ledger.monthly_cap = HOUR.times(conventions.monthly_hours.into());
-                if *conventions != self.inventory.conventions {
-                    self.tenancy.meters.relink(cluster, conventions);
+                self.tenancy.ledger.monthly_cap = HOUR.times(capabilities.monthly_hours.into());
+                if *capabilities != self.inventory.capabilities {
+                    self.tenancy.meters.relink(cluster, capabilities);
                 }
             }
             Event::Seen(Object::DaemonSet(set)) => self.note_daemon_set(set.key.namespace()),
@@ -153,7 +153,7 @@ impl State {
 
     fn before_node_change(&mut self, name: &str, new: Option<&Node>) {
         let old = self.cluster.nodes.get(name).map(AsRef::as_ref);
-        self.tenancy.meters.node_changed(old, new, &self.inventory.conventions);
+        self.tenancy.meters.node_changed(old, new, &self.inventory.capabilities);
         self.tenancy.admissions.capacity_changed_seq = self.seq;
         if old.is_none() {
             let unpriced = self.tenancy.admissions.queues.values_mut().filter(|it| it.price == Some(Estimate::Unknown));
@@ -162,8 +162,8 @@ impl State {
     }
 
     fn before_node_pool_change(&mut self, name: &str, new: Option<&NodePool>) {
-        let (conventions, hour) = (&self.inventory.conventions, self.settings(Role::Sizer).periods.billing_hour);
-        let rule = BillingRule { unit: conventions.bills_by_hour.then_some(hour), minimum: conventions.least_billed };
+        let (capabilities, hour) = (&self.inventory.capabilities, self.settings(Role::Sizer).periods.billing_hour);
+        let rule = BillingRule { unit: capabilities.bills_by_hour.then_some(hour), minimum: capabilities.least_billed };
         let old = self.inventory.node_pools.get(name).map(AsRef::as_ref);
         self.tenancy.changes.pricing |= old.is_none();
         let Tenancy { meters, changes, .. } = &mut self.tenancy;

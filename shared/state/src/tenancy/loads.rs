@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_types::{
-    Cluster, Money, Node, Pod, PodRole, Resources, Shape,
+    Cluster, Money, Node, Pod, PodRole, PodShape, Resources,
     tenant::{Payers, TenantId, Tenants, apportion, shares, weight},
 };
 use serde::{Deserialize, Serialize};
@@ -74,21 +74,21 @@ fn tenant_of<'a>(origin: &'a Origin, tenants: &'a Tenants) -> &'a TenantId {
     origin.1.as_ref().unwrap_or_else(|| tenants.of_namespace(&origin.0))
 }
 
-fn origin_of(pod: &Pod, shape: &Shape) -> Origin {
+fn origin_of(pod: &Pod, shape: &PodShape) -> Origin {
     (pod.key.namespace().into(), shape.tenant.clone())
 }
 
-fn counts_against_limits(pod: &Pod, shape: &Shape) -> bool {
-    shape.role == PodRole::Ordinary && pod.terminating.is_none()
+fn counts_against_limits(pod: &Pod, shape: &PodShape) -> bool {
+    shape.role == PodRole::Workload && pod.terminating.is_none()
 }
 
-pub(super) fn shape_of<'a>(cluster: &'a Cluster, pod: &Pod) -> &'a Shape {
-    static UNKNOWN: LazyLock<Shape> = LazyLock::new(Shape::default);
+pub(super) fn shape_of<'a>(cluster: &'a Cluster, pod: &Pod) -> &'a PodShape {
+    static UNKNOWN: LazyLock<PodShape> = LazyLock::new(PodShape::default);
     cluster.shape(pod.shape).unwrap_or(&UNKNOWN)
 }
 
 impl Usage {
-    fn add(&mut self, ledger: &mut CostLedger, shape: &Shape, sign: i64) {
+    fn add(&mut self, ledger: &mut CostLedger, shape: &PodShape, sign: i64) {
         add(&mut self.requested, counted_requests(&shape.requests), sign);
         add(&mut ledger.account(&self.tenant).requested, counted_requests(&shape.requests), sign);
     }
@@ -136,7 +136,7 @@ impl Loads {
             None => on_node.by_origin.entry(usage.key().clone()).or_default(),
         };
         let first = *load == Load::default();
-        let (pods, sum) = if shape.role == PodRole::Ordinary || shape.keeps_node {
+        let (pods, sum) = if shape.role == PodRole::Workload || shape.keeps_node {
             (&mut load.pods, &mut load.weight)
         } else {
             (&mut load.daemons, &mut load.daemon_weight)

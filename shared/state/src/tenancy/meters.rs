@@ -63,8 +63,8 @@ pub(super) struct Meters {
     pub(super) dirty: BTreeSet<String>,
 }
 
-fn ids<'a>(node: &'a Node, conventions: &ProviderCapabilities) -> impl Iterator<Item = &'a str> {
-    node.provider_id.as_deref().into_iter().chain(conventions.machine_label.as_ref().and_then(|key| node.label(key)))
+fn ids<'a>(node: &'a Node, capabilities: &ProviderCapabilities) -> impl Iterator<Item = &'a str> {
+    node.provider_id.as_deref().into_iter().chain(capabilities.machine_label.as_ref().and_then(|key| node.label(key)))
 }
 
 impl Meters {
@@ -74,26 +74,26 @@ impl Meters {
         }
     }
 
-    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, conventions: &ProviderCapabilities) {
+    pub(super) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>, capabilities: &ProviderCapabilities) {
         if let Some(old) = old {
             self.touch_node(&old.name);
-            for id in ids(old, conventions) {
+            for id in ids(old, capabilities) {
                 if self.node_by_id.get(id) == Some(&old.name) {
                     self.node_by_id.remove(id);
                 }
             }
         }
         let Some(new) = new else { return };
-        for id in ids(new, conventions) {
+        for id in ids(new, capabilities) {
             self.node_by_id.insert(id.to_owned(), new.name.clone());
             self.dirty.insert(self.machine_by_provider_id.get(id).map_or(id, String::as_str).to_owned());
         }
     }
 
     /// The label that names a node's machine may be learned after the nodes.
-    pub(super) fn relink(&mut self, cluster: &Cluster, conventions: &ProviderCapabilities) {
+    pub(super) fn relink(&mut self, cluster: &Cluster, capabilities: &ProviderCapabilities) {
         self.node_by_id.clear();
-        cluster.nodes.values().for_each(|node| self.node_changed(None, Some(node), conventions));
+        cluster.nodes.values().for_each(|node| self.node_changed(None, Some(node), capabilities));
         self.dirty.extend(self.all.keys().cloned());
     }
 
@@ -182,7 +182,7 @@ impl Meters {
             // As in `MachineIndex::of`, the label serves only until both sides know the provider ID.
             let labelled = || named(&id).filter(|node| meter.provider_id.is_none() || node.provider_id.is_none());
             let node = meter.provider_id.as_ref().and_then(named).or_else(labelled);
-            meter.since = meter.since.or_else(|| meter.start(ledger, node, &inventory.conventions));
+            meter.since = meter.since.or_else(|| meter.start(ledger, node, &inventory.capabilities));
             if node.is_some_and(|node| loads.is_in_use(&node.name)) {
                 meter.bought_for.clear();
             }
@@ -230,8 +230,13 @@ impl Meter {
 
     /// When billing starts: at once in a cloud that bills by the hour, and elsewhere when the node is ready, or once
     /// was.
-    fn start(&self, ledger: &CostLedger, node: Option<&Node>, conventions: &ProviderCapabilities) -> Option<Timestamp> {
-        if conventions.bills_by_hour {
+    fn start(
+        &self,
+        ledger: &CostLedger,
+        node: Option<&Node>,
+        capabilities: &ProviderCapabilities,
+    ) -> Option<Timestamp> {
+        if capabilities.bills_by_hour {
             return Some(self.created.unwrap_or(ledger.now).min(ledger.now));
         }
         let node = node?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_types::{
-    Cluster, Pod, PodRole, Shape, Timestamp,
+    Cluster, Pod, PodRole, PodShape, Timestamp,
     tenant::{Payers, TenantId},
 };
 use serde::{Deserialize, Serialize};
@@ -72,9 +72,9 @@ impl Tenancy {
         let pod_state = match pod.node() {
             Some(node) => {
                 self.meters.touch_node(node);
-                if pod.is_ending() { PodState::Uncounted } else { PodState::Bound }
+                if pod.is_terminating_or_released() { PodState::Uncounted } else { PodState::Bound }
             }
-            None if shape.role == PodRole::Ordinary || pod.budget_gated || shape.tenant_scheduled => {
+            None if shape.role == PodRole::Workload || pod.budget_gated || shape.tenant_scheduled => {
                 self.admissions.count(pod, shape, sign)
             }
             None => PodState::Uncounted,
@@ -89,7 +89,7 @@ impl Tenancy {
     }
 
     /// After a budget exception the peak waits for the end of the message, when it is known whether the tenant can pay.
-    fn raise_peak(&mut self, tenant: &TenantId, shape: &Shape) {
+    fn raise_peak(&mut self, tenant: &TenantId, shape: &PodShape) {
         let Some((workload, _)) = workload_of(shape) else { return };
         if self.ledger.accounts.get(tenant).is_some_and(|account| account.baseline.excused) {
             self.changes.touch(tenant).workload_peaks.insert(workload);

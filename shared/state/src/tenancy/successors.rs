@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_types::{
-    PodRole, Shape, WorkloadKey,
+    PodRole, PodShape, WorkloadKey,
     tenant::{TenantId, weight},
 };
 
@@ -25,9 +25,9 @@ pub struct Successors<'a> {
 
 impl<'a> Successors<'a> {
     /// For one tenant's gated pods, which come after the pods that are already past the gate.
-    pub fn at_the_gate(state: &'a State, queues: &[(&'a Shape, &Queue)]) -> Self {
+    pub fn at_the_gate(state: &'a State, queues: &[(&'a PodShape, &Queue)]) -> Self {
         let mut successors = Self { count_unbound: true, ..Self::waiting(state) };
-        for (shape, queue) in queues.iter().filter(|(shape, _)| shape.role == PodRole::Ordinary) {
+        for (shape, queue) in queues.iter().filter(|(shape, _)| shape.role == PodRole::Workload) {
             successors.take(shape, queue.ungated);
         }
         successors
@@ -39,7 +39,7 @@ impl<'a> Successors<'a> {
     }
 
     /// Whether one more pod of this shape may exceed its tenant's budget and limits.
-    pub fn excuses(&mut self, shape: &'a Shape) -> bool {
+    pub fn excuses(&mut self, shape: &'a PodShape) -> bool {
         if self.state.is_exempt(shape) {
             return true;
         }
@@ -52,7 +52,7 @@ impl<'a> Successors<'a> {
         excused
     }
 
-    fn left(&mut self, shape: &'a Shape) -> &mut i64 {
+    fn left(&mut self, shape: &'a PodShape) -> &mut i64 {
         let (state, tenant) = (self.state, self.state.cluster.tenant_of(shape));
         self.left.entry(tenant).or_insert_with(|| {
             let account = state.tenancy.ledger.accounts.get(tenant);
@@ -64,13 +64,13 @@ impl<'a> Successors<'a> {
         })
     }
 
-    fn take(&mut self, shape: &'a Shape, pods: i64) {
+    fn take(&mut self, shape: &'a PodShape, pods: i64) {
         let left = self.left(shape);
         *left = left.saturating_sub(weight(&shape.requests).saturating_mul(pods));
     }
 
     /// `extra_pods` is how many pods a controller may have beyond its peak.
-    fn claim(&mut self, shape: &'a Shape, extra_pods: i64) -> Option<()> {
+    fn claim(&mut self, shape: &'a PodShape, extra_pods: i64) -> Option<()> {
         let (key, name) = workload_of(shape)?;
         let workload = self.state.tenancy.workload_peaks.get(&key)?;
         let (peak, states) = (workload.peak(self.state.tenancy.now()), 1 + usize::from(self.count_unbound));
@@ -96,7 +96,7 @@ impl<'a> Successors<'a> {
 
 impl State {
     /// Goes by the namespace alone, since whoever creates a pod chooses all the rest.
-    pub fn is_exempt(&self, shape: &Shape) -> bool {
+    pub fn is_exempt(&self, shape: &PodShape) -> bool {
         self.settings(Role::QuotaGate).exempt_namespaces.contains(&shape.namespace)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_types::{Key, Period, Shape, ShapeId, Timestamp, WorkloadKey, tenant::weight};
+use loadline_types::{Key, Period, PodShape, ShapeId, Timestamp, WorkloadKey, tenant::weight};
 use serde::{Deserialize, Serialize};
 
 /// A workload that stays smaller for this long has been scaled down.
@@ -66,7 +66,7 @@ impl WorkloadPeak {
 pub(super) struct WorkloadPeaks(BTreeMap<WorkloadKey, WorkloadPeak>);
 
 /// The pod's workload, which spans a Deployment's ReplicaSets, and the name of the pod's own controller.
-pub(super) fn workload_of(shape: &Shape) -> Option<(WorkloadKey, &str)> {
+pub(super) fn workload_of(shape: &PodShape) -> Option<(WorkloadKey, &str)> {
     let owner = shape.owner.as_ref()?;
     let hash = shape.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
     let name = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())).unwrap_or(&owner.name);
@@ -75,7 +75,7 @@ pub(super) fn workload_of(shape: &Shape) -> Option<(WorkloadKey, &str)> {
 
 impl WorkloadPeaks {
     /// `completed` means that the pod has run to its end, so no other pod counts as its replacement.
-    pub(super) fn count(&mut self, shape: &Shape, pod_state: PodState, sign: i64, completed: bool, now: Timestamp) {
+    pub(super) fn count(&mut self, shape: &PodShape, pod_state: PodState, sign: i64, completed: bool, now: Timestamp) {
         let Some((key, name)) = workload_of(shape) else { return };
         let (workload, weight) = (self.0.entry(key).or_default(), weight(&shape.requests));
         workload.peak = workload.peak(now);
@@ -108,14 +108,14 @@ impl WorkloadPeaks {
         }
     }
 
-    pub(super) fn note_shape(&mut self, id: ShapeId, shape: &Shape) {
+    pub(super) fn note_shape(&mut self, id: ShapeId, shape: &PodShape) {
         if let Some(workload) = workload_of(shape).and_then(|(key, _)| self.0.get_mut(&key)) {
             workload.shape = Some(id);
         }
     }
 
     /// Whether one more pod of this shape only restores what its workload was running.
-    pub(super) fn has_lost(&self, id: ShapeId, shape: &Shape, now: Timestamp) -> bool {
+    pub(super) fn has_lost(&self, id: ShapeId, shape: &PodShape, now: Timestamp) -> bool {
         workload_of(shape).and_then(|(key, _)| self.0.get(&key)).is_some_and(|workload| {
             let bound: i64 = workload.by_controller.values().map(|[bound, _]| bound.pods).sum();
             workload.shape.is_none_or(|last| last == id) && bound < workload.peak(now).pods

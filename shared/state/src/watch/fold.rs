@@ -18,7 +18,7 @@ impl State {
     }
 
     /// Until when the whole watch cache is fresh.
-    pub fn all_fresh_until(&self) -> Option<Timestamp> {
+    pub fn watch_cache_fresh_until(&self) -> Option<Timestamp> {
         Some(self.fresh_until(Role::PodObserver)?.min(self.fresh_until(Role::NodeHealth)?))
     }
 
@@ -112,13 +112,13 @@ impl State {
             self.cloud.machine_joined(&machine.id);
         }
         let known = self.cluster.nodes.insert(node.name.clone(), Arc::clone(node));
-        let is_newly_linked = self.inventory.conventions.adopts_only
+        let is_newly_linked = self.inventory.capabilities.adopts_only
             && known.as_ref().is_none_or(|known| known.provider_id != node.provider_id);
         if is_newly_linked || known.as_ref().is_none_or(|known| known.allocatable != node.allocatable) {
             self.inventory.learn(node);
         }
         let has_started = node.readiness == Readiness::Ready && (is_newly_linked || !was_ready);
-        if self.inventory.conventions.adopts_only
+        if self.inventory.capabilities.adopts_only
             && (has_started || known.is_some_and(|known| known.labels != node.labels || known.taints != node.taints))
             && let Some(name) = self.inventory.pool_of(node).map(|node_pool| node_pool.name.clone())
         {
@@ -129,8 +129,8 @@ impl State {
     /// Where only its machine tells a Node's node pool, the Node may be known first.
     pub(crate) fn learn_from_linked_nodes(&mut self, pool: &NodePool, before: &NodePool, now: Timestamp) {
         // A node pool keeps its name when its template changes, and its next nodes are then unlike the last.
-        let is_remade =
-            (&pool.template, &pool.labels, &pool.taints) != (&before.template, &before.labels, &before.taints);
+        let is_remade = (&pool.template_hash, &pool.labels, &pool.taints)
+            != (&before.template_hash, &before.labels, &before.taints);
         if is_remade && pool.name == before.name {
             self.inventory.forget_size(&pool.name);
         }
@@ -174,12 +174,12 @@ mod tests {
     }
 
     fn see_pool(state: &mut State, template: &str) {
-        state.inventory.conventions.adopts_only = true;
+        state.inventory.capabilities.adopts_only = true;
         let machines = vec![Machine { provider_id: Some("id".into()), ..Machine::default() }];
         let pool = NodePool {
             name: "web".into(),
             size: "web".into(),
-            template: template.into(),
+            template_hash: template.into(),
             machines,
             ..NodePool::default()
         };

@@ -2,11 +2,11 @@
 //!
 //! A DaemonSet that selects by such a label needs room on each new node, which a plan would not leave otherwise.
 
-use loadline_types::{Labels, Node, Shape, declared_keys};
+use loadline_types::{Labels, Node, PodShape, declared_keys};
 
 use crate::{State, event::EventPosition};
 
-fn selects_by(shape: &Shape, key: &str) -> bool {
+fn selects_by(shape: &PodShape, key: &str) -> bool {
     let mut rules = shape.node_affinity.iter().flatten().flat_map(|term| &term.labels);
     shape.node_selector.contains_key(key) || rules.any(|rule| rule.key == key)
 }

@@ -7,8 +7,8 @@ use std::{
 
 use super::{Demand, HeadroomEntry, Room};
 use crate::{
-    CloudInventory, Cluster, Key, Labels, NodeTerm, Object, Operator, Owner, Placement, Pod, Pool, Requirement,
-    Resources, Shape, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
+    CloudInventory, Cluster, Key, Labels, NodeTerm, Object, Operator, Owner, Placement, Pod, PodShape, Pool,
+    Requirement, Resources, ShapeId, Timestamp, Toleration, keys, tenant::TenantId,
 };
 
 /// No namespace has a colon in its name, so no real pod is mistaken for a placeholder, and no PDB covers one.
@@ -119,7 +119,7 @@ impl<'a> CapacityRequest<'a> {
     }
 
     /// The shape of the request's placeholder pods.
-    pub fn shape(&self, inventory: &CloudInventory) -> Shape {
+    pub fn shape(&self, inventory: &CloudInventory) -> PodShape {
         let tolerating = |key: &str| Toleration { key: Some(key.to_owned()), value: None, effect: None };
         let mut tolerations = self.room.tolerations.clone();
         // The webhook adds this toleration to real pods. The planner still keeps a pod out of other tenants' pools.
@@ -135,7 +135,7 @@ impl<'a> CapacityRequest<'a> {
                 .flat_map(|node_pool| &node_pool.taints);
             tolerations.extend(pool.taints.iter().chain(adopted).map(|taint| tolerating(&taint.key)));
         }
-        Shape {
+        PodShape {
             namespace: self.namespace.unwrap_or_default().to_owned(),
             owner: Some(Owner { kind: "Demand".to_owned(), name: PLACEHOLDER_PREFIX.to_owned() }),
             safe_to_evict: true,
@@ -144,23 +144,23 @@ impl<'a> CapacityRequest<'a> {
             node_selector: self.room.node_selector.clone(),
             node_affinity: self.pool.map(|pool| node_affinity_for(pool, inventory)),
             tolerations,
-            ..Shape::default()
+            ..PodShape::default()
         }
     }
 }
 
 /// The nodes of an adopted node pool do not carry the label of their `CapacityPool`.
 fn node_affinity_for(pool: &Pool, inventory: &CloudInventory) -> Vec<NodeTerm> {
-    let adopted = inventory.conventions.pool_label.clone().filter(|_| !pool.adopt.is_empty());
+    let adopted = inventory.capabilities.pool_label.clone().filter(|_| !pool.adopt.is_empty());
     let adopted = adopted.map(|key| Requirement { key, operator: Operator::In, values: pool.adopt.clone() });
-    let key = if inventory.conventions.adopts_only { keys::MEMBER_OF } else { keys::POOL };
+    let key = if inventory.capabilities.adopts_only { keys::MEMBER_OF } else { keys::POOL };
     let rules = [Requirement::equals(key, &pool.name)].into_iter().chain(adopted);
     rules.map(|rule| NodeTerm { labels: vec![rule], name: Vec::new() }).collect()
 }
 
 impl Cluster {
     /// Adds pending placeholder pods for the request of this index. Call it only on a copy of the cluster, to plan on.
-    pub fn add_placeholder_pods(&mut self, request_index: usize, shape: Shape, count: u32) -> Vec<Key> {
+    pub fn add_placeholder_pods(&mut self, request_index: usize, shape: PodShape, count: u32) -> Vec<Key> {
         let id = shape.id();
         self.insert_shape(id, Arc::new(shape));
         let namespace = format!("{PLACEHOLDER_PREFIX}{request_index}");

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use crate::{
-    Cluster, Pool, Shape, keys,
+    Cluster, PodShape, Pool, keys,
     tenant::{Tenant, TenantId},
 };
 
 impl Cluster {
     /// Who pays for pods of this shape.
-    pub fn tenant_of<'a>(&'a self, shape: &'a Shape) -> &'a TenantId {
+    pub fn tenant_of<'a>(&'a self, shape: &'a PodShape) -> &'a TenantId {
         shape.tenant.as_ref().unwrap_or_else(|| self.tenants.of_namespace(&shape.namespace))
     }
 

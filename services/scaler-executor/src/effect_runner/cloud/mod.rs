@@ -56,8 +56,8 @@ impl CloudCall {
             may_withdraw: state.withdrawal_blocker(context.clock.now()).is_none(),
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
-            machine_label: state.inventory.conventions.machine_label.clone(),
-            count_falls_first: state.inventory.conventions.count_falls_first,
+            machine_label: state.inventory.capabilities.machine_label.clone(),
+            count_falls_first: state.inventory.capabilities.count_falls_first,
             forgotten_calls: (cloud.unknown_calls_until().filter(|until| *until <= context.clock.now()))
                 .map(|until| (until, state.cluster.pools.values().flat_map(|pool| pool.adopt.clone()).collect())),
             pools: state.inventory.node_pools.clone(),
@@ -67,12 +67,12 @@ impl CloudCall {
     }
 
     pub(super) fn refresh(mut self, state: &State) -> impl Future<Output = Outcome> + use<> {
-        let known_conventions = state.inventory.conventions.clone();
+        let known_conventions = state.inventory.capabilities.clone();
         let known_sizes: Vec<Size> = state.inventory.sizes.values().cloned().collect();
         async move {
             match self.provider.sizes().await {
-                Ok((conventions, sizes)) if conventions != known_conventions || sizes != known_sizes => {
-                    self.events.push(Event::Sizes { conventions, sizes });
+                Ok((capabilities, sizes)) if capabilities != known_conventions || sizes != known_sizes => {
+                    self.events.push(Event::Sizes { capabilities, sizes });
                 }
                 Err(error) if known_sizes.is_empty() => return self.cloud_failed(&error),
                 Ok(_) | Err(_) => {}
@@ -137,7 +137,7 @@ impl CloudCall {
     async fn send(mut self, open: &OpenOrder, existing: Option<&NodePool>) -> Outcome {
         let (order, node_pool) = (&open.order, open.order.node_pool.clone());
         let reply = match existing {
-            Some(pool) => self.provider.set_target(pool, order.to).await,
+            Some(pool) => self.provider.set_target(pool, order.target_count).await,
             None => self.provider.create_pool(order).await,
         };
         let failure = match reply {

@@ -48,7 +48,7 @@ impl CloudCall {
         } else {
             self.provider.delete_machine(pool, &machine.id)
         };
-        let began = termination.in_flight_until.unwrap_or(termination.since);
+        let began = termination.in_flight_until.unwrap_or(termination.last_progress_at);
         match deleting.await {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
             Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
@@ -62,7 +62,7 @@ impl CloudCall {
     /// The node goes back into service, so no earlier call may delete it later.
     async fn abort_delete(self, termination: &NodeTermination, pool: &NodePool, why: String) -> Outcome {
         let machine = &termination.candidate.machine;
-        match self.cancel_writes(pool, Some(&machine.id), termination.since).await {
+        match self.cancel_writes(pool, Some(&machine.id), termination.last_progress_at).await {
             Ok(()) => self.aborted(machine.clone(), why),
             Err(error) => self.cloud_failed(&error),
         }
@@ -108,8 +108,10 @@ impl CloudCall {
             Err(error) => return self.api_server_failed(&error),
         };
         // The Node keeps the time in whole seconds.
-        let noted =
-            node.as_ref().and_then(|node| node.rebooted).is_some_and(|at| termination.since < at + Period::secs(1));
+        let noted = node
+            .as_ref()
+            .and_then(|node| node.rebooted)
+            .is_some_and(|at| termination.last_progress_at < at + Period::secs(1));
         if noted && termination.in_flight_until.is_some() {
             let last_error = Some("another replica may have sent it".to_owned());
             return self.with(Event::Rebooted { machine, last_error }).done();
@@ -133,7 +135,9 @@ impl CloudCall {
             return self.done();
         }
         match self.provider.reboot(pool, target).await {
-            Err(error) if error.is_transient() && self.clock.now() < termination.since + self.periods.reboot => {
+            Err(error)
+                if error.is_transient() && self.clock.now() < termination.last_progress_at + self.periods.reboot =>
+            {
                 self.cloud_failed(&error)
             }
             reply => {

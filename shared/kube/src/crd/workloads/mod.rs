@@ -13,7 +13,7 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::CustomResourceExt;
-use loadline_types::{Pause, Shape};
+use loadline_types::{Pause, PodShape};
 
 pub use self::{autoscaler::*, federation::*, metrics::*, portrait::*, target::*};
 
@@ -28,7 +28,7 @@ pub(super) fn crds() -> [CustomResourceDefinition; 5] {
 }
 
 /// What the pods of a workload's template will ask of a node.
-pub fn template_shape(template: PodTemplateSpec) -> Option<Shape> {
+pub fn template_shape(template: PodTemplateSpec) -> Option<PodShape> {
     let pod = Pod { metadata: template.metadata.unwrap_or_default(), spec: Some(template.spec?), status: None };
     crate::convert::pod(&pod).map(|(_, shape)| shape)
 }

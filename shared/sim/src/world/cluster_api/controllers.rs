@@ -10,7 +10,7 @@ const STARTUP_TIMEOUT: Period = Period::mins(10);
 
 impl World {
     pub(crate) fn uses_cluster_api(&self) -> bool {
-        self.conventions.adopts_only
+        self.capabilities.adopts_only
     }
 
     /// Changes the MachineDeployment's template, so that each of its machines is replaced.
@@ -142,7 +142,7 @@ impl World {
     fn continue_drains(&mut self, name: &str) {
         let draining = self.cluster_api.draining.iter().filter(|id| self.vms[*id].pool == name);
         for id in draining.cloned().collect::<Vec<_>>() {
-            let pods = self.pods_on(&self.vms[&id].name).filter(|pod| self.shape_of(pod).role == PodRole::Ordinary);
+            let pods = self.pods_on(&self.vms[&id].name).filter(|pod| self.shape_of(pod).role == PodRole::Workload);
             let pods: Vec<_> = pods.map(|pod| (pod.key.clone(), pod.uid.clone())).collect();
             // An outage that Cluster API's own drain causes is not loadline's.
             let outages = self.tally.outages.len();

@@ -57,7 +57,7 @@ impl Management for InMemory {
     async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.0.lock();
         let sizes = world.sizes.iter().filter(|size| world.pools.contains_key(&size.name));
-        Ok((world.conventions.clone(), sizes.map(|size| Size { price: None, ..size.clone() }).collect()))
+        Ok((world.capabilities.clone(), sizes.map(|size| Size { price: None, ..size.clone() }).collect()))
     }
 
     async fn list(&self) -> Result<Listing, CloudError> {

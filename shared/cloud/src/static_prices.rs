@@ -1,11 +1,11 @@
-//! The type of a provider's built-in price list, which needs no account.
+//! A provider's price list that is compiled into the binary, for commands that have no account.
 
 use loadline_types::{ProviderCapabilities, Resources, Size};
 
 /// A provider's sizes as they were on one day, in no particular region.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct BuiltInSizes {
-    pub conventions: ProviderCapabilities,
+pub struct StaticPriceList {
+    pub capabilities: ProviderCapabilities,
     /// In name order.
     pub sizes: Vec<Size>,
     /// When the prices were taken, as text for display.
