@@ -185,7 +185,7 @@ async fn check_webhook(cluster: Arc<dyn TenantKubeWriter>, known: bool) -> Outco
 fn binding_blocker(node: Option<&Node>, shape: &PodShape) -> Option<String> {
     let Some(node) = node.filter(|node| !node.deleting) else { return Some("it is gone".to_owned()) };
     let cordon = node.cordoned.then(|| Taint::no_schedule(keys::UNSCHEDULABLE, ""));
-    if node.removing_until.is_some() {
+    if node.removal_taint_expires_at.is_some() {
         Some("it is being drained".to_owned())
     } else if node.readiness != Readiness::Ready {
         Some("it is not ready".to_owned())

@@ -99,7 +99,7 @@ impl<'a> RemainingBudget<'a> {
 /// A node that is still starting counts, as it will take pods.
 fn takes_pods(node: &Node) -> bool {
     let cordoned = node.cordoned && node.cordoned_until.is_none();
-    !cordoned && !node.deleting && node.removing_until.is_none() && node.readiness != Readiness::Unknown
+    !cordoned && !node.deleting && node.removal_taint_expires_at.is_none() && node.readiness != Readiness::Unknown
 }
 
 fn pods_that_fit(requests: &Resources, free: impl Fn(&str) -> i64) -> i64 {

@@ -25,7 +25,7 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
         return decision;
     }
     let (mut allowance, mut machines) = (state.cost_allowance(), state.machines_by_pool());
-    let under_way = state.disruptions().values().filter(|it| it.replaces).map(|it| it.id);
+    let under_way = state.disruptions().values().filter(|it| it.has_replacements).map(|it| it.id);
     let others_under_way = under_way.into_iter().any(|id| plans.keys().all(|(_, replaced)| *replaced != Some(id)));
     // Only one replacement at a time may exceed a limit.
     let mut exception_taken = others_under_way && !state.is_within_limits(|_| true);

@@ -2,7 +2,7 @@
 //!
 //! Each function is pure and gives the reason as a sentence. Its caller gathers the inputs and records the event:
 //! `decide/disruptions.rs` at each decision, and otherwise `eviction_dry_run.rs`, `drain.rs` or `cloud/terminate.rs`
-//! of `effect_runner`.
+//! of `effect_runner`. The checks of single pods reach `drain.rs` through `decide/eviction.rs` and `evict.rs`.
 //!
 //! - A `pool` is a `CapacityPool`, and a `node_pool` is one of the cloud's groups of machines that it manages.
 //! - A pod's *shape* is what its replicas share: requests, selectors, tolerations and owner.
@@ -38,7 +38,7 @@ use std::collections::BTreeSet;
 
 use loadline_cloud::{CloudError, CloudSnapshot};
 use loadline_kube::Eviction;
-use loadline_planner::{Request, blocker, blocker_during_drain, can_drain, plan_scale_up};
+use loadline_planner::{Request, blocker_before_drain, blocker_during_drain, can_drain, plan_scale_up};
 use loadline_state::{Candidate, Disruption, NodeTermination, Role, State, TerminationStep};
 use loadline_types::{
     Key, Machine, MachineState, Node, NodePool, Object, Period, Placement, Pod, PodRole, PodShape, Policy, Readiness,
@@ -100,7 +100,7 @@ pub(crate) fn check_disruption(
     if disruption.drain_started || awaits_replacements {
         return check;
     }
-    if !disruption.replaces && disruption.reason != RemoveReason::NeverStarted {
+    if !disruption.has_replacements && disruption.reason != RemoveReason::NeverStarted {
         let why = || format!("it was not started within {}", periods.approval);
         check = TimedCheck::abort_at(disruption.since + periods.approval, now, why);
     }
@@ -187,7 +187,7 @@ fn pods_still_fit(state: &State, disruption: &Disruption, now: Timestamp) -> boo
 // During a drain, from the API server.
 
 pub(crate) fn taint_removed(node: &Node) -> Option<String> {
-    node.removing_until.is_none().then(|| format!("someone has removed the taint from {}", node.name))
+    node.removal_taint_expires_at.is_none().then(|| format!("someone has removed the taint from {}", node.name))
 }
 
 /// `state` shows `nodes` as the API server does. `untouched` means that no pod has been evicted yet.
@@ -216,8 +216,8 @@ fn blocks_removal(snapshot: &Snapshot<'_>, live: &LiveNode<'_>, untouched: bool,
         return Some(why);
     }
     let host = snapshot.hosts.iter().position(|host| host.node.name == *name)?;
-    let keep = if untouched { blocker(snapshot, host) } else { blocker_during_drain(snapshot, host) }?;
-    Some(format!("{name}: {}", keep.detail))
+    let blocker = if untouched { blocker_before_drain(snapshot, host) } else { blocker_during_drain(snapshot, host) }?;
+    Some(format!("{name}: {}", blocker.detail))
 }
 
 /// An unhealthy node is no place to keep a pod, so fewer things block a repair than a removal.

@@ -196,7 +196,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     // Taints, cordons and released pods whose cause has passed, or that a crash or a lost journal has left behind.
     let tainted = state.cluster.nodes.values().filter(|node| {
         let needed_again = node.has_unneeded_taint() && !avoided.contains(&node.name);
-        needed_again || node.cordoned_until.is_some() || node.removing_until.is_some()
+        needed_again || node.cordoned_until.is_some() || node.removal_taint_expires_at.is_some()
     });
     let tainted: BTreeSet<&String> = tainted.map(|node| &node.name).chain(state.released().values()).collect();
     for node in
@@ -216,8 +216,9 @@ fn may_be_deleting(state: &State, node: &str) -> bool {
     let mut machines = state.inventory.node_pools.values().flat_map(|pool| &pool.machines);
     let is_its_machine = |machine: &Machine| node.provider_id.is_some() && machine.provider_id == node.provider_id;
     // A restored journal may show the node as it was when it was new, so only a fresh observation counts.
-    let is_new =
-        state.fresh_until(Role::NodeHealth).is_some() && node.cordoned_until.is_some() && node.removing_until.is_none();
+    let is_new = state.fresh_until(Role::NodeHealth).is_some()
+        && node.cordoned_until.is_some()
+        && node.removal_taint_expires_at.is_none();
     state.cloud().unknown_calls_until().is_some() && !is_new
         || machines.any(|machine| machine.state == MachineState::Deleting && is_its_machine(machine))
 }

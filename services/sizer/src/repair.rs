@@ -88,8 +88,9 @@ fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, c
     {
         return Replacement::None;
     }
-    let is_past_a_limit =
-        || state.disruptions().values().any(|disruption| disruption.replaces) && !state.is_within_limits(|_| true);
+    let is_past_a_limit = || {
+        state.disruptions().values().any(|disruption| disruption.has_replacements) && !state.is_within_limits(|_| true)
+    };
     if awaits_a_replacement(state, &pool.name) || is_past_a_limit() {
         return Replacement::NotNow;
     }

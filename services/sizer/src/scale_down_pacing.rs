@@ -99,7 +99,7 @@ pub(crate) fn allowances(
 /// The replacement of an unhealthy or drifted node may exceed the limits by one node. While that is in progress, has
 /// been aborted, or its old machine is slow to go, no further one may until the cluster is within its limits.
 pub(crate) fn may_replace(state: &State, pool: &str) -> bool {
-    let others = state.disruptions().values().any(|disruption| disruption.replaces);
+    let others = state.disruptions().values().any(|disruption| disruption.has_replacements);
     let is_clear = state.removal_backoff().is_empty()
         && state.inventory.node_pools.values().all(|node_pool| node_pool.count().deleting == 0);
     is_clear && !others || state.is_within_limits(|name| others || name == pool)

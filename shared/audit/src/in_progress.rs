@@ -53,7 +53,7 @@ fn purchase_row(purchase: &Purchase, now: Timestamp) -> OperationRow {
 
 pub(crate) fn step_of(disruption: &Disruption) -> &'static str {
     match disruption.terminations.iter().map(|termination| termination.step).min() {
-        _ if !disruption.drain_started && disruption.replaces => "waiting for its replacement",
+        _ if !disruption.drain_started && disruption.has_replacements => "waiting for its replacement",
         Some(TerminationStep::Chosen) | None => "chosen",
         Some(TerminationStep::Tainted | TerminationStep::Draining) => "draining",
         Some(TerminationStep::Emptied) => "waiting for volumes to detach",

@@ -19,7 +19,7 @@ mod steer;
 mod world;
 
 pub use answer::{Consolidation, NewNode, Plan, PlannedDisruption, Request, ScaleUpLimits, ScaleUpPlan, Scope};
-pub use consolidation::{blocker, blocker_during_drain, can_drain, consolidate, ends_soon};
+pub use consolidation::{blocker_before_drain, blocker_during_drain, can_drain, consolidate, ends_soon};
 pub use misfit::{Misfit, Rule};
 pub use plan::plan;
 pub use provision::plan_scale_up;

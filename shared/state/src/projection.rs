@@ -116,7 +116,7 @@ impl State {
                 host.node = Arc::clone(node);
                 host.phase = if node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
             }
-            if host.node.removing_until.is_some() && self.pending_untaint().contains(&host.node.name) {
+            if host.node.removal_taint_expires_at.is_some() && self.pending_untaint().contains(&host.node.name) {
                 host.phase = if host.node.readiness == Readiness::Ready { Phase::Running } else { Phase::Down };
                 host.node = Arc::new(host.node.without_own_taints());
             }

@@ -22,7 +22,8 @@ pub struct Node {
     #[serde(rename = "held_until")]
     pub cordoned_until: Option<Timestamp>,
     /// Set if loadline has tainted it for removal: when the taint lapses.
-    pub removing_until: Option<Timestamp>,
+    #[serde(rename = "removing_until")]
+    pub removal_taint_expires_at: Option<Timestamp>,
     pub protection: Option<Protection>,
     pub deleting: bool,
     /// The status of each condition but `Ready`, by type.
@@ -110,7 +111,7 @@ impl Node {
     /// Why the node runs no pods, if it should and nothing is removing it. It completes the sentence "This node …".
     pub fn why_down(&self, now: Timestamp) -> Option<&'static str> {
         match self.readiness {
-            _ if self.deleting || self.removing_until.is_some() => None,
+            _ if self.deleting || self.removal_taint_expires_at.is_some() => None,
             Readiness::Ready => None,
             Readiness::NotReady => self.created.is_none_or(|at| at + LONGEST_START <= now).then_some("is not ready"),
             Readiness::Unknown => Some("has gone silent"),
@@ -144,7 +145,7 @@ impl Node {
             node.cordoned = false;
             node.taints.retain(|taint| taint.key != keys::UNSCHEDULABLE);
         }
-        node.removing_until = None;
+        node.removal_taint_expires_at = None;
         node.taints.retain(|taint| taint.key != keys::REMOVING && taint.key != keys::UNNEEDED);
         node
     }

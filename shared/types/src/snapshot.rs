@@ -193,7 +193,7 @@ impl<'a> Snapshot<'a> {
                 reserved: Vec::new(),
             };
             let deleted = machine.is_some_and(|(_, machine)| machine.state == MachineState::Deleting);
-            if node.deleting || node.removing_until.is_some() || deleted {
+            if node.deleting || node.removal_taint_expires_at.is_some() || deleted {
                 host.phase = Phase::Leaving;
             } else if let Some(started) = once_started(node, pool, host.member.as_ref(), &devices, now) {
                 host.node = Arc::new(started);

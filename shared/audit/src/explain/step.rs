@@ -81,7 +81,7 @@ pub(super) fn pod_change(known: Option<&Pod>, pod: &Pod, state: &State, record: 
 
 pub(super) fn node_change(known: Option<&Node>, node: &Node) -> Option<&'static str> {
     // A cloud cordons the node that loadline has asked it to delete.
-    let by_others = |node: &Node| node.is_cordoned_by_others() && node.removing_until.is_none();
+    let by_others = |node: &Node| node.is_cordoned_by_others() && node.removal_taint_expires_at.is_none();
     match known {
         None => Some("the node has joined the cluster"),
         Some(known) if known.readiness != node.readiness => Some(match node.readiness {

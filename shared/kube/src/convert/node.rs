@@ -43,7 +43,8 @@ pub fn node(raw: &core::Node) -> Node {
         },
         cordoned,
         cordoned_until: annotation(meta, keys::HELD_UNTIL).filter(|_| cordoned).map(deadline),
-        removing_until: removing.then(|| deadline(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
+        removal_taint_expires_at: removing
+            .then(|| deadline(annotation(meta, keys::REMOVING_UNTIL).unwrap_or_default())),
         protection: protection::of_node(meta, created),
         requested_disruption: match annotation(meta, keys::REQUEST).map(str::to_ascii_lowercase).as_deref() {
             Some("replace") => Some(NodeRequest::Replace),

@@ -166,7 +166,7 @@ fn a_cordon_deadline_counts_only_with_its_cordon_and_an_unreadable_one_has_expir
             if cordoned { json!([{ "key": "loadline.dev/removing", "effect": "NoSchedule" }]) } else { json!([]) };
         let spec = json!({ "unschedulable": cordoned, "taints": taints });
         let node = convert::node(&typed(json!({ "metadata": { "annotations": annotations }, "spec": spec })));
-        [node.cordoned_until, node.removing_until]
+        [node.cordoned_until, node.removal_taint_expires_at]
     };
     assert_eq!(deadlines(true, START), [Some(STARTED); 2]);
     assert_eq!(deadlines(true, "soon"), [Some(Timestamp(0)); 2]);

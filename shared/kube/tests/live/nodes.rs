@@ -26,7 +26,10 @@ fn untaint_undoes_a_cordon_and_a_taint_however_often_each_is_made() {
             world.cluster.exclude("marked").await.unwrap();
         }
         let node = read(world, "marked").await;
-        assert_eq!((node.cordoned, node.cordoned_until, node.removing_until), (true, Some(UNTIL), Some(UNTIL)));
+        assert_eq!(
+            (node.cordoned, node.cordoned_until, node.removal_taint_expires_at),
+            (true, Some(UNTIL), Some(UNTIL))
+        );
         assert_eq!(node.label(keys::EXCLUDE_FROM_BALANCERS), Some("loadline"));
         assert!(world.cluster.nodes().await.unwrap().contains(&node));
 
@@ -93,7 +96,7 @@ fn no_taint_is_lost_in_a_race() {
             tokio::join!(ours, join_all((0..4).map(|index| add(round * 4 + index))));
         }
         let node = read(world, "raced").await;
-        assert_eq!((node.taints.len(), node.removing_until), (before + 20, None));
+        assert_eq!((node.taints.len(), node.removal_taint_expires_at), (before + 20, None));
     });
 }
 

@@ -15,11 +15,11 @@ use loadline_types::{
 const SLOW_START: Period = Period::mins(5);
 
 /// What forbids draining this host now.
-pub fn blocker(snapshot: &Snapshot, host: usize) -> Option<KeepCause> {
+pub fn blocker_before_drain(snapshot: &Snapshot, host: usize) -> Option<KeepCause> {
     Blockers::new(snapshot).of_host(host)
 }
 
-/// As [`blocker`], for the middle of a drain, when its own evictions may have used up a PodDisruptionBudget.
+/// As [`blocker_before_drain`], but allows for a PodDisruptionBudget that the drain itself has used up.
 pub fn blocker_during_drain(snapshot: &Snapshot, host: usize) -> Option<KeepCause> {
     Blockers { ignore_spent_budgets: true, ..Blockers::new(snapshot) }.of_host(host)
 }

@@ -29,7 +29,7 @@ pub(crate) use self::{
     replace::least_saving,
 };
 pub use self::{
-    blocker::{blocker, blocker_during_drain},
+    blocker::{blocker_before_drain, blocker_during_drain},
     recheck::can_drain,
 };
 

@@ -1,6 +1,6 @@
 //! Tests which nodes consolidation removes, and why it keeps the others.
 
-use loadline_planner::{Consolidation, ScaleUpLimits, Scope, blocker, blocker_during_drain, consolidate};
+use loadline_planner::{Consolidation, ScaleUpLimits, Scope, blocker_before_drain, blocker_during_drain, consolidate};
 use loadline_types::{keys::HOSTNAME, *};
 
 use crate::{fixture::*, simulate::*};
@@ -83,7 +83,10 @@ fn each_kind_of_pod_that_would_be_hurt_keeps_its_node() {
     ] {
         let mut fixture = anchored(1);
         fixture.add_running(1, &shape, "n1");
-        assert_eq!((fixture.keeps("n1"), blocker(&fixture.snapshot(), 1).map(|keep| keep.reason)), (reason, reason));
+        assert_eq!(
+            (fixture.keeps("n1"), blocker_before_drain(&fixture.snapshot(), 1).map(|keep| keep.reason)),
+            (reason, reason)
+        );
     }
 }
 
@@ -127,7 +130,7 @@ fn a_drain_that_would_hang_is_seen_beforehand() {
     fixture.budget("two", "doubled", 5);
     assert_eq!(fixture.disruptions(), [""; 0]);
     let snapshot = fixture.snapshot();
-    assert_eq!(blocker(&snapshot, 1).unwrap().detail, "shop/spent allows no disruption");
+    assert_eq!(blocker_before_drain(&snapshot, 1).unwrap().detail, "shop/spent allows no disruption");
     let lasting = [1, 2, 3].map(|host| blocker_during_drain(&snapshot, host).map(|keep| keep.reason));
     assert_eq!(lasting, [None, Some(KeepReason::DisruptionBudget), Some(KeepReason::Unsupported)]);
     fixture.edit_pod(&key("spent-0"), |pod| pod.ready = false);
@@ -198,7 +201,7 @@ fn removals_do_not_count_on_the_same_room_nor_on_room_that_others_need() {
     assert_eq!(fixture.disruptions(), ["Consolidated n1", "Consolidated n2"]);
     fixture.add_pending(1, &app("new", 1_400));
     assert_eq!(fixture.disruptions(), ["Consolidated n1"]);
-    fixture.node("n3", "general", "small").removing_until = Some(Timestamp(1));
+    fixture.node("n3", "general", "small").removal_taint_expires_at = Some(Timestamp(1));
     assert_eq!(fixture.disruptions(), [""; 0]);
 }
 

@@ -59,7 +59,7 @@ impl InvariantChecker {
     pub(super) fn check(&mut self, sim: &Simulation) {
         let mut world = sim.world();
         let now = world.now();
-        let tainted = world.cluster.nodes.values().filter(|node| node.removing_until.is_some());
+        let tainted = world.cluster.nodes.values().filter(|node| node.removal_taint_expires_at.is_some());
         self.last_tainted.extend(tainted.map(|node| (node.name.clone(), now)));
         let made = world.tally().bought.iter().filter(|size| *size == SOLO_SIZE).count();
         if made > std::mem::replace(&mut self.made, made) {

@@ -134,7 +134,7 @@ impl KubeWriter for SharedWorld {
 
     async fn taint(&self, node: &str, until: Timestamp) -> Result<()> {
         let taint = |node: &mut Node| {
-            if node.removing_until.replace(until).is_none() {
+            if node.removal_taint_expires_at.replace(until).is_none() {
                 node.taints.push(Taint::no_schedule(keys::REMOVING, ""));
             }
         };
@@ -177,7 +177,9 @@ impl KubeWriter for SharedWorld {
 
     async fn exclude(&self, node: &str) -> Result<()> {
         let exclude = |node: &mut Node| {
-            node.labels.extend(node.removing_until.map(|_| (keys::EXCLUDE_FROM_BALANCERS.to_owned(), String::new())));
+            node.labels.extend(
+                node.removal_taint_expires_at.map(|_| (keys::EXCLUDE_FROM_BALANCERS.to_owned(), String::new())),
+            );
         };
         self.write(|world| world.tracking_outages(|world| world.edit_node(node, exclude))).await
     }

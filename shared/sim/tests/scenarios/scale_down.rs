@@ -79,7 +79,7 @@ async fn many_nodes_consolidate_at_the_set_pace_within_a_pdb_and_nothing_is_boug
     sim.world().scale("filler", 0);
     let consolidated = |world: &World| {
         assert!(world.running("web") >= 19);
-        assert!(world.cluster.nodes.values().filter(|node| node.removing_until.is_some()).count() <= 2);
+        assert!(world.cluster.nodes.values().filter(|node| node.removal_taint_expires_at.is_some()).count() <= 2);
         world.machines().len() == 6
     };
     sim.until(HOUR, consolidated).await;

@@ -106,7 +106,7 @@ impl State {
             seq: at.seq,
             drain_started: false,
             eviction_dry_run_passed: false,
-            replaces: !proposal.replacements.is_empty(),
+            has_replacements: !proposal.replacements.is_empty(),
             terminations: proposal.nodes.iter().map(new_termination).collect(),
         };
         self.disruption.disruptions.insert(proposal.id, disruption);

@@ -74,7 +74,8 @@ pub struct Disruption {
     /// Any replacements are ready, so the nodes may be tainted.
     #[serde(rename = "started")]
     pub drain_started: bool,
-    pub replaces: bool,
+    #[serde(rename = "replaces")]
+    pub has_replacements: bool,
     /// A dry run of each eviction has passed. The dry run is repeated when a replacement has arrived.
     #[serde(rename = "vetted", default)]
     pub eviction_dry_run_passed: bool,
