@@ -137,8 +137,9 @@ impl Problem {
     }
 }
 
+/// Room is under 2⁶³, so one sign bit tells. Comparisons would compile to a branch each, and those are hard to predict.
 pub(super) fn within(need: &Amounts, room: &Amounts) -> bool {
-    (0..MAIN_DIMENSIONS).fold(true, |fits, d| fits & (need[d] <= room[d]))
+    (0..MAIN_DIMENSIONS).fold(0, |signs, d| signs | need[d] | room[d].wrapping_sub(need[d])) >> 63 == 0
 }
 
 /// The dimensions in which some bin can run out of room.

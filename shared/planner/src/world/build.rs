@@ -49,7 +49,9 @@ impl<'a> World<'a> {
         mobility: impl Fn(&Pod) -> Mobility,
     ) -> Self {
         let cluster = snapshot.cluster;
-        let Some(namespaces) = topology::selected_namespaces(cluster, unbound) else {
+        // Looking up an eighth of the pods takes longer than visiting them all.
+        let are_few = unbound.len() <= 100 + cluster.pods().len() / 8;
+        let Some(namespaces) = are_few.then(|| topology::selected_namespaces(cluster, unbound)).flatten() else {
             return Self::new(snapshot, NodeView::Started, mobility);
         };
         let mut pods: Vec<&Pod> =
