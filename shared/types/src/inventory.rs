@@ -151,11 +151,9 @@ impl NodePool {
 
     /// Counts only what the cloud reports. `State::machines_by_pool` adds the purchases that are under way.
     pub fn count(&self) -> MachineCount {
-        let mut count = MachineCount::default();
-        for machine in &self.machines {
-            *if machine.state == MachineState::Deleting { &mut count.deleting } else { &mut count.listed } += 1;
-        }
-        MachineCount { unlisted: self.target.saturating_sub(count.listed), ..count }
+        let deleting = self.machines.iter().filter(|machine| machine.state == MachineState::Deleting).count() as u32;
+        let listed = self.machines.len() as u32 - deleting;
+        MachineCount { listed, deleting, unlisted: self.target.saturating_sub(listed), approved: 0 }
     }
 
     /// The machines that cost money now, or will.
