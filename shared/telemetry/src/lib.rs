@@ -8,7 +8,12 @@ mod traces;
 use std::io::IsTerminal;
 
 use tracing::{Level, level_filters::LevelFilter};
-use tracing_subscriber::{EnvFilter, Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    EnvFilter, Layer,
+    filter::{FilterExt, Targets},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
 
 pub use self::{
     health::Check,
@@ -46,8 +51,8 @@ fn install(format: LogFormat, default_level: &str, traces: &Traces) {
         LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
         LogFormat::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    let lines =
-        lines.with_filter(wanted).with_filter(without_secrets().with_target(traces::STEP_TARGET, LevelFilter::OFF));
+    // One filter, since nested ones would be asked about every debug line of every library, each time it is reached.
+    let lines = lines.with_filter(wanted.and(without_secrets().with_target(traces::STEP_TARGET, LevelFilter::OFF)));
     // It fails only if there is a subscriber already.
     let _ = tracing_subscriber::registry().with(traces.layer()).with(lines).try_init();
 }
