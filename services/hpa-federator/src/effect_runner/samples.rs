@@ -96,7 +96,7 @@ impl Sampler {
         };
         // Metrics that are not about pods can do without a selector.
         let selector = selector_of(&scale);
-        let pods = if selector.is_ok() {
+        let pods = if selector.is_ok() && metrics.iter().any(|metric| metric.needs_pod_list()) {
             self.call_unless_unresponsive(watcher, "", watcher.api.pods(namespace, &scale)).await?
         } else {
             Value::Null

@@ -281,6 +281,22 @@ mod tests {
     }
 
     #[test]
+    fn the_pods_are_listed_for_just_those_metrics_whose_proposal_depends_on_them() {
+        for target in
+            [json!({ "type": "AverageValue", "averageValue": "10" }), json!({ "type": "Value", "value": "10" })]
+        {
+            let external = json!({ "metric": { "name": "jobs" }, "target": target });
+            let spec = json!({ "metrics": [{ "type": "External", "external": external }] });
+            let spec = convert::metrics(&Deserialize::deserialize(&spec).unwrap(), "default").unwrap();
+            let with = |serving| {
+                let sums = Sums { value: Some(100_000), replicas: 2, serving, ..Sums::default() };
+                propose(&spec, &[[("east".to_owned(), sums)].into()], 2)
+            };
+            assert_eq!(spec.metrics[0].needs_pod_list(), with(0) != with(2), "{target}");
+        }
+    }
+
+    #[test]
     fn each_member_has_its_own_object_unless_the_largest_is_asked_for() {
         assert_eq!(proposal("Object", Value::Null), Ok(19));
         assert_eq!(proposal("Object", "Max".into()), Ok(10));

@@ -213,6 +213,11 @@ impl Metric {
     pub fn is_about_pods(&self) -> bool {
         matches!(self.source, MetricSource::Resource { .. } | MetricSource::Pods { .. })
     }
+
+    /// Whether the workload's pods must be listed. The average of any other value goes by the scale's replicas.
+    pub fn needs_pod_list(&self) -> bool {
+        self.is_about_pods() || !matches!(self.goal, Goal::Average(_))
+    }
 }
 
 /// How the values that several clusters have for one metric become one.
