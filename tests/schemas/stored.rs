@@ -57,7 +57,7 @@ fn every_kind_of_event_has_a_stored_sample_and_every_sample_still_decodes() {
 #[test]
 fn an_export_of_every_kind_of_event_verifies() {
     let (mut writer, mut encoder) = (export::Writer::new(Vec::new(), "shop"), RecordEncoder::default());
-    let events = files("samples/events").into_iter().map(|(_, bytes)| rmp_serde::from_slice(&bytes).unwrap());
+    let events = files("samples/events").map(|(_, bytes)| rmp_serde::from_slice(&bytes).unwrap());
     let mut written = 0;
     for event in events {
         written += 1;

@@ -88,7 +88,7 @@ fn repair_of(state: &State, pool: &Pool, host: &Host, node: &Node) -> Option<Rep
         let steps = Some(vec![RepairStep::Replace]);
         return Some(Repair { steps, ..pool.repair.clone().unwrap_or_default() });
     }
-    let defaults = || (node_pool.made_for() == Some(&pool.name)).then(Repair::default);
+    let defaults = || (node_pool.created_for_capacity_pool() == Some(&pool.name)).then(Repair::default);
     let repair = pool.repair.clone().or_else(defaults).filter(|_| pool.invalid.is_none())?;
     repair.steps.as_ref().is_none_or(|steps| !steps.is_empty()).then_some(repair)
 }

@@ -440,7 +440,7 @@ pub(crate) fn check_deleted(state: &State, termination: &NodeTermination, now: T
             let why = || "the cloud took the delete, and did not carry it out".to_owned();
             TimedCheck::abort_at(termination.last_progress_at + timeout.times(3), now, why)
         }
-        TerminationStep::Lingering => {
+        TerminationStep::DeletingOrphanedNode => {
             let why = || "its machine is gone, and its Node cannot be deleted".to_owned();
             TimedCheck::abort_at(termination.last_progress_at + timeout, now, why)
         }

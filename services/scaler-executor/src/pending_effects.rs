@@ -166,7 +166,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
                         Some(disruption.seq),
                     ));
                 }
-                TerminationStep::Lingering => {
+                TerminationStep::DeletingOrphanedNode => {
                     pending_effects.push(in_node_queue(Effect::DeleteNode(node.clone()), node, Some(disruption.seq)))
                 }
                 _ => {}

@@ -31,7 +31,7 @@ impl Service for Sizer {
     type Effect = Infallible;
 
     const ROLE: Role = Role::Sizer;
-    const LOGIC: u32 = 5;
+    const LOGIC: u32 = 6;
     const REVIEWS: bool = true;
 
     /// Plans for newly pending pods, once their batch has closed, and then for new demands.

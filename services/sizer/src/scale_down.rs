@@ -200,7 +200,8 @@ fn keep_reason(
         return Some(KeepCause::new(KeepReason::Unavailable, detail));
     }
     // A node pool of loadline's own is deleted whole instead.
-    let is_adopted = state.inventory.node_pools.get(&machine.node_pool).is_some_and(|it| it.made_for().is_none());
+    let is_adopted =
+        state.inventory.node_pools.get(&machine.node_pool).is_some_and(|it| it.created_for_capacity_pool().is_none());
     let max_age = state.cluster.pools.get(&member.pool).and_then(|pool| pool.max_node_age);
     if let Some((created, max_age)) = host.node.created.zip(max_age) {
         pass.wake_at(created + max_age);

@@ -45,12 +45,14 @@ pub(crate) fn machines_without_nodes(pass: &mut SizerPass<'_>) {
         let (id, owner) = (&machine.id, node_pool.owner(&state.cluster));
         // In an adopted node pool, a machine is deleted only if loadline has provisioned it or has tried to remove it.
         // Where adoption is the only way, every machine of such a node pool counts as loadline's.
-        let is_ours = node_pool.made_for().is_some()
+        let is_ours = node_pool.created_for_capacity_pool().is_some()
             || owner.is_some() && state.inventory.capabilities.adopts_only
             || state.cloud().abandoned().contains(id)
             || state.removal_backoff().contains_key(id);
-        let (pool, name) =
-            (owner.unwrap_or(&default_pool), owner.map(|pool| pool.name.as_str()).or(node_pool.made_for()));
+        let (pool, name) = (
+            owner.unwrap_or(&default_pool),
+            owner.map(|pool| pool.name.as_str()).or(node_pool.created_for_capacity_pool()),
+        );
         let since = state.cloud().machines().get(id).copied().unwrap_or(pass.now);
         let earliest = state.removal_backoff().get(id).map(|backoff| backoff.until).unwrap_or_default();
         if !is_ours

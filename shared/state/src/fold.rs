@@ -107,7 +107,7 @@ impl State {
             Event::DeleteUnclear { machine, .. } => self.on_delete_unclear(machine, at),
             Event::TerminationAborted { machine, why } => self.on_termination_aborted(machine, why, at),
             Event::Deleted(machine) => self.advance_termination(machine, TerminationStep::Deleted, at),
-            Event::Lingering(machine) => self.advance_termination(machine, TerminationStep::Lingering, at),
+            Event::Lingering(machine) => self.advance_termination(machine, TerminationStep::DeletingOrphanedNode, at),
             Event::Untainted { node } => self.disruption.on_untainted(node),
 
             Event::EventsRecorded { notice } => self.kube_events.drop_through(*notice),

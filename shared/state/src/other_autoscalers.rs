@@ -33,7 +33,7 @@ impl State {
         move |node_pool| match &deployment {
             _ if !live => None,
             Some(deployment) => Some(format!("the Deployment {deployment} scales nodes too, so loadline does not")),
-            None => self.inventory.node_pools.get(node_pool)?.why_left_alone(),
+            None => self.inventory.node_pools.get(node_pool)?.resize_blocker(),
         }
     }
 

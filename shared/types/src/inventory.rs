@@ -127,18 +127,18 @@ impl NodePool {
     }
 
     /// The `CapacityPool` that loadline made it for.
-    pub fn made_for(&self) -> Option<&str> {
+    pub fn created_for_capacity_pool(&self) -> Option<&str> {
         self.labels.get(keys::POOL).filter(|_| self.name.starts_with(NAME_PREFIX)).map(String::as_str)
     }
 
     /// The `CapacityPool` that it belongs to. Of several that adopt it, the first by name has it.
     pub fn owner<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pool> {
-        let maker = self.made_for().and_then(|name| cluster.pools.get(name));
+        let maker = self.created_for_capacity_pool().and_then(|name| cluster.pools.get(name));
         maker.or_else(|| cluster.pools.values().find(|pool| pool.adopt.contains(&self.name))).map(Arc::as_ref)
     }
 
     /// Why loadline must not change its count now.
-    pub fn why_left_alone(&self) -> Option<String> {
+    pub fn resize_blocker(&self) -> Option<String> {
         match &self.hands_off {
             Some(why) => Some(format!("the node pool {} is left alone because {why}", self.name)),
             None => self.autoscaled.then(|| format!("the cloud's own autoscaler manages the node pool {}", self.name)),
@@ -153,7 +153,7 @@ impl NodePool {
     pub fn count(&self) -> MachineCount {
         let deleting = self.machines.iter().filter(|machine| machine.state == MachineState::Deleting).count() as u32;
         let listed = self.machines.len() as u32 - deleting;
-        MachineCount { listed, deleting, unlisted: self.target.saturating_sub(listed), approved: 0 }
+        MachineCount { listed, deleting, not_yet_listed: self.target.saturating_sub(listed), approved: 0 }
     }
 
     /// The machines that cost money now, or will.
@@ -169,7 +169,7 @@ pub struct MachineCount {
     pub listed: u32,
     pub deleting: u32,
     /// Ordered, and not listed. A cloud that lowers its count late shows a machine here too while it is being deleted.
-    pub unlisted: u32,
+    pub not_yet_listed: u32,
     /// Approved, and not known to be ordered.
     pub approved: u32,
 }
@@ -177,7 +177,7 @@ pub struct MachineCount {
 impl MachineCount {
     /// The count that every limit applies to.
     pub fn total(self) -> u32 {
-        [self.deleting, self.unlisted, self.approved].into_iter().fold(self.listed, u32::saturating_add)
+        [self.deleting, self.not_yet_listed, self.approved].into_iter().fold(self.listed, u32::saturating_add)
     }
 }
 
@@ -208,7 +208,7 @@ impl CloudInventory {
     /// Why none of the node pool's machines can be deleted now. It follows "because".
     pub fn delete_blocker<'a>(&self, node_pool: &'a NodePool) -> Option<&'a str> {
         // The missing machine would absorb the lower count.
-        let is_short = self.capabilities.count_falls_first && node_pool.count().unlisted > 0;
+        let is_short = self.capabilities.count_falls_first && node_pool.count().not_yet_listed > 0;
         node_pool.shrink_blocker.as_deref().or(is_short.then_some("it has fewer machines than it wants"))
     }
 

@@ -142,7 +142,7 @@ impl<'a> OfferBuilder<'a> {
             size.taints.extend(learned.taints.iter().filter(|it| !is_startup_taint(it, &pool.startup_taints)).cloned());
         }
         let offer = self.build_offer(&pool.name, &size, node_pool.name.clone(), &node_pool.labels, &node_pool.taints);
-        Some(Offer { adopted: node_pool.made_for() != Some(&pool.name), ..offer })
+        Some(Offer { adopted: node_pool.created_for_capacity_pool() != Some(&pool.name), ..offer })
     }
 
     fn build_offer(

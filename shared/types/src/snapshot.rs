@@ -257,7 +257,7 @@ fn pool_member(
     node_pool: Option<&NodePool>,
 ) -> PoolMember {
     let size = offer_builder.sizes.get(name);
-    let own = node_pool.filter(|node_pool| node_pool.made_for() == Some(&pool.name));
+    let own = node_pool.filter(|node_pool| node_pool.created_for_capacity_pool() == Some(&pool.name));
     let has_drifted = own.zip(size).is_some_and(|(node_pool, size)| {
         let is_outdated = !may_create_size(pool, size) || node_pool_name(cluster, pool, name) != node_pool.name;
         is_outdated && pool.invalid.is_none() && !cluster.lacks_owner(pool) && !pool.adopt.contains(&node_pool.name)

@@ -66,7 +66,7 @@ fn follow_machine(context: &mut ExecutorContext<'_>, purchase: &Purchase, node: 
 
     let node_pool = state.inventory.node_pools.get(&buy.node_pool);
     let machine = node_pool.zip(purchase.machine.as_ref()).and_then(|(node_pool, id)| node_pool.machine(id));
-    let all_machines_listed = node_pool.is_none_or(|node_pool| node_pool.count().unlisted == 0);
+    let all_machines_listed = node_pool.is_none_or(|node_pool| node_pool.count().not_yet_listed == 0);
     let failure = match machine.map(|machine| &machine.state) {
         Some(MachineState::Failed(text)) if node.is_none() => {
             Failure::new(FailureKind::Size, format!("the cloud could not build it: {text}"))

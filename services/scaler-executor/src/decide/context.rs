@@ -45,7 +45,7 @@ impl<'a> ExecutorContext<'a> {
 
     /// Whether no resize of this node pool is in flight. If one may still take effect, asks to decide again when it
     /// no longer can.
-    pub(super) fn is_settled(&mut self, node_pool: &str) -> bool {
+    pub(super) fn has_no_resize_in_flight(&mut self, node_pool: &str) -> bool {
         let state = self.state;
         !state.orders().contains_key(node_pool)
             && state.cloud().unknown_calls_until().is_none()

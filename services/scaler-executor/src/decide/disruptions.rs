@@ -59,7 +59,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
             (cured || context.is_due(termination.last_progress_at + timeout))
                 .then(|| Event::RebootOver { machine: machine.clone(), cured })
         }
-        TerminationStep::Deleted | TerminationStep::Lingering => {
+        TerminationStep::Deleted | TerminationStep::DeletingOrphanedNode => {
             let check = abort::check_deleted(state, termination, context.now);
             context.wake_at(check.deadline);
             check.why.map(|why| Event::TerminationAborted { machine: machine.clone(), why })
@@ -139,7 +139,7 @@ fn taint_settle_time(context: &ExecutorContext<'_>) -> Period {
 /// A scale-up of the node pool goes first, since a delete would delay it.
 fn may_shrink(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
     let mut unordered = context.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
-    !unordered.any(|purchase| purchase.buy.node_pool == node_pool) && context.is_settled(node_pool)
+    !unordered.any(|purchase| purchase.buy.node_pool == node_pool) && context.has_no_resize_in_flight(node_pool)
 }
 
 /// An empty node pool is kept for `scaleDown.after`, as growing it is quicker than creating it again.
@@ -150,7 +150,7 @@ pub(super) fn delete_empty_node_pools(context: &mut ExecutorContext<'_>) {
             .inventory
             .node_pools
             .get(name)
-            .filter(|node_pool| node_pool.made_for().is_some() && !node_pool.autoscaled)
+            .filter(|node_pool| node_pool.created_for_capacity_pool().is_some() && !node_pool.autoscaled)
         else {
             continue;
         };
@@ -164,7 +164,7 @@ pub(super) fn delete_empty_node_pools(context: &mut ExecutorContext<'_>) {
         let after = owner.map(|pool| pool.scale_down.after).unwrap_or_default();
         if let Some((_, until)) = state.scale_down_blocker(context.now) {
             context.wake_at(until);
-        } else if context.is_due(*since + after) && context.is_settled(name) {
+        } else if context.is_due(*since + after) && context.has_no_resize_in_flight(name) {
             context.decision.push(Event::Retiring { node_pool: name.clone() });
         }
     }

@@ -39,7 +39,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
         // that is in progress gets time to finish.
         let count = state.inventory.node_pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
         let max_wait = context.periods.doubt.min(Period::millis(context.periods.approval.as_millis() / 2));
-        if count.deleting > 0 && count.unlisted > 0 && !context.is_due(purchases[0].since + max_wait) {
+        if count.deleting > 0 && count.not_yet_listed > 0 && !context.is_due(purchases[0].since + max_wait) {
             continue;
         }
         match order_for(state, &purchases) {
@@ -63,7 +63,7 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
     state.cloud().known()
         && state.has_synced_since_election()
         && !state.is_shrinking(node_pool)
-        && context.is_settled(node_pool)
+        && context.has_no_resize_in_flight(node_pool)
 }
 
 /// Lowers a count that the cloud has not filled, to no less than the machines that it lists. Otherwise it would
@@ -71,9 +71,11 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
-        let may_shrink = |it: &&Arc<NodePool>| it.why_left_alone().is_none() && it.shrink_blocker.is_none();
+        let may_shrink = |it: &&Arc<NodePool>| it.resize_blocker().is_none() && it.shrink_blocker.is_none();
         let Some(node_pool) = state.inventory.node_pools.get(name).filter(may_shrink) else { continue };
-        let is_ours = unfilled.abandoned || node_pool.made_for().is_some() || node_pool.owner(&state.cluster).is_some();
+        let is_ours = unfilled.abandoned
+            || node_pool.created_for_capacity_pool().is_some()
+            || node_pool.owner(&state.cluster).is_some();
         let is_busy = state
             .purchases()
             .values()

@@ -32,7 +32,7 @@ pub(crate) fn order_action(
     }
     let action = if let Some(refusal) = &open.refusal {
         OrderAction::Fail(refusal.clone())
-    } else if let Some(detail) = node_pool.and_then(NodePool::why_left_alone) {
+    } else if let Some(detail) = node_pool.and_then(NodePool::resize_blocker) {
         OrderAction::Fail(Failure::new(FailureKind::Void, detail))
     } else if node_pool.map(|pool| pool.target) != order.expected_count
         || node_pool.is_some_and(|pool| {

@@ -135,7 +135,7 @@ impl DigitalOcean {
         let holds_only_it = pool.target == 1 && matches!(&pool.machines[..], [only] if only.id == machine);
         match self.api.execute(request.query(&[("skip_drain", skip_drain), ("replace", "0")])).await {
             // A fixed pool may be emptied only while another has a node, but it can be deleted.
-            Err(CloudError::Refused(_)) if holds_only_it && pool.made_for().is_some() => {
+            Err(CloudError::Refused(_)) if holds_only_it && pool.created_for_capacity_pool().is_some() => {
                 self.delete_pool(pool).await.inspect(|()| self.note(KEEPS_LAST_NODE, &pool.name))
             }
             other => other,

@@ -82,7 +82,7 @@ pub(super) fn hands_off(inventory: &CloudInventory, cluster: &Cluster) -> Vec<Fi
     let adopted = inventory.node_pools.values().filter(|pool| pool.owner(cluster).is_some());
     let finding = |pool: &std::sync::Arc<NodePool>| match (&pool.hands_off, inventory.delete_blocker(pool)) {
         (Some(_), _) => {
-            Some(Finding::wrong("pools", pool.why_left_alone()?, "Change that, or take it out of spec.adopt."))
+            Some(Finding::wrong("pools", pool.resize_blocker()?, "Change that, or take it out of spec.adopt."))
         }
         (_, why) => {
             let found = format!("the node pool {} cannot shrink now because {}", pool.name, why?);

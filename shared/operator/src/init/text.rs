@@ -42,7 +42,7 @@ pub(super) fn render(existing: &ExistingSetup, cluster: &Cluster) -> String {
     let adopts_only = existing.inventory.as_ref().is_some_and(|inventory| inventory.capabilities.adopts_only);
     let mut names: BTreeSet<String> = cluster.pools.keys().cloned().collect();
     let mut mirrored = Vec::new();
-    for pool in existing.pools.iter().filter(|pool| pool.made_for().is_none()) {
+    for pool in existing.pools.iter().filter(|pool| pool.created_for_capacity_pool().is_none()) {
         let autoscaler_bounds = pool
             .bounds
             .or_else(|| existing.other_autoscalers.iter().find_map(|autoscaler| autoscaler.bounds(&pool.name)));

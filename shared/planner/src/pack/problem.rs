@@ -15,7 +15,7 @@ pub(super) type Amounts = [u64; MAIN_DIMENSIONS];
 pub(super) type Counts = Vec<(usize, u32)>;
 
 #[derive(Clone)]
-pub(super) struct PodShape {
+pub(super) struct Shape {
     pub need: Amounts,
     pub side: Vec<(usize, u64)>,
     pub count: u32,
@@ -45,14 +45,14 @@ pub(super) struct Bin {
 #[derive(Clone)]
 pub(super) struct Problem {
     /// By tier. Each fits some bin.
-    pub shapes: Vec<PodShape>,
+    pub shapes: Vec<Shape>,
     /// By rising price, and then in the caller's order.
     pub bins: Vec<Bin>,
     /// The most room that any bin has, by dimension.
     pub largest: Amounts,
 }
 
-impl PodShape {
+impl Shape {
     /// Whether anything but the main dimensions keeps it off a node.
     pub(super) fn has_rules(&self) -> bool {
         self.per_node < self.count || self.excludes_others()
@@ -87,7 +87,7 @@ impl Problem {
             let item = &items[i];
             let side = dims.side.iter().map(|&dim| amount(&item.demand, dim)).enumerate();
             let cap = if item.conflicts.contains(&i) { 1 } else { item.per_node };
-            PodShape {
+            Shape {
                 need: dims.main_of(&item.demand),
                 side: side.filter(|&(_, need)| need > 0).collect(),
                 count: item.count,
@@ -188,8 +188,8 @@ impl Dimensions {
 }
 
 /// Puts the shapes in an order that depends only on what they are, and merges those that can stand in for each other.
-fn merged(mut shapes: Vec<PodShape>, items: &[Item]) -> Vec<PodShape> {
-    fn likeness(shape: &PodShape) -> impl Ord {
+fn merged(mut shapes: Vec<Shape>, items: &[Item]) -> Vec<Shape> {
+    fn likeness(shape: &Shape) -> impl Ord {
         (shape.tier, Reverse(shape.need), &shape.side, shape.allowed_set, shape.justifies_gpu, shape.per_node)
     }
     let pairs = shapes.iter().enumerate().flat_map(|(a, shape)| shape.conflicts.iter().map(move |&b| (a, b)));
@@ -216,10 +216,10 @@ fn merged(mut shapes: Vec<PodShape>, items: &[Item]) -> Vec<PodShape> {
         ranks = ranked(&keys.collect::<Vec<_>>());
     }
     let mut places = vec![0; shapes.len()];
-    let mut ordered: Vec<(usize, PodShape)> = shapes.into_iter().enumerate().collect();
+    let mut ordered: Vec<(usize, Shape)> = shapes.into_iter().enumerate().collect();
     ordered.sort_by_cached_key(|&(index, _)| ranks[index]);
 
-    let mut merged: Vec<PodShape> = Vec::new();
+    let mut merged: Vec<Shape> = Vec::new();
     for (index, shape) in ordered {
         let twin = merged.last_mut().filter(|last| {
             shape.per_node == u32::MAX

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{
     load::{Load, total},
-    problem::{Amounts, MAIN_DIMENSIONS, PodShape, Problem, within},
+    problem::{Amounts, MAIN_DIMENSIONS, Problem, Shape, within},
     remaining::RemainingLimits,
     rng::Rng,
     types::Effort,
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
         self.surcharges = surcharges;
         self.weights = bins.iter().map(|bin| self.weigh(bin.terms.price, bin.terms.pool)).collect();
         let per_unit: Vec<_> = bins.iter().map(|bin| bin.room.map(|room| u64::MAX / room.max(1))).collect();
-        let cheapest_bin = |shape: &PodShape, among: &[usize]| {
+        let cheapest_bin = |shape: &Shape, among: &[usize]| {
             let able = among.iter().copied().filter(|&b| {
                 let bin = &bins[b];
                 within(&shape.need, &bin.room)

@@ -3,7 +3,7 @@
 use super::{
     greedy::PassOptions,
     load::{Load, total},
-    problem::{Bin, Counts, MAIN_DIMENSIONS, PodShape, within},
+    problem::{Bin, Counts, MAIN_DIMENSIONS, Shape, within},
     remaining::RemainingLimits,
     search::Search,
     solution::{Group, Solution},
@@ -87,8 +87,7 @@ impl Search<'_> {
         let problem = self.problem;
         // Small shapes are often worth the same, one place each, and then the smallest need the cheapest nodes.
         let share = |need: u64, room: u64| (u128::from(need) << 32) / u128::from(room.max(1));
-        let bulk =
-            |shape: &PodShape| (0..MAIN_DIMENSIONS).map(|d| share(shape.need[d], problem.largest[d])).sum::<u128>();
+        let bulk = |shape: &Shape| (0..MAIN_DIMENSIONS).map(|d| share(shape.need[d], problem.largest[d])).sum::<u128>();
         counts.sort_by_cached_key(|&(s, _)| (problem.shapes[s].tier, self.values[s], bulk(&problem.shapes[s]), s));
     }
 

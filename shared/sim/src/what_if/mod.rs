@@ -108,7 +108,7 @@ impl Recording {
             Change::NodePool(recorded) => {
                 let known = world.pools().find(|pool| pool.name == recorded.name);
                 let pool = known.unwrap_or(recorded);
-                if pool.made_for().is_some() || pool.owner(&world.cluster).is_some() {
+                if pool.created_for_capacity_pool().is_some() || pool.owner(&world.cluster).is_some() {
                     return;
                 }
                 if known.is_some() {

@@ -127,7 +127,7 @@ impl World {
 
     /// The name of its `CapacityPool`.
     pub(crate) fn owner_of<'a>(&'a self, pool: &'a NodePool) -> Option<&'a str> {
-        pool.made_for().or_else(|| Some(&pool.owner(&self.cluster)?.name))
+        pool.created_for_capacity_pool().or_else(|| Some(&pool.owner(&self.cluster)?.name))
     }
 
     pub(super) fn machine_mut(&mut self, id: &str) -> Option<&mut Machine> {

@@ -160,7 +160,11 @@ async fn a_drain_is_aborted_when_its_node_pool_is_renamed_or_its_policy_becomes_
         let sim = two_nodes_of(PodShape { grace_seconds: 600, ..shape(1_000, 100) }).await;
         sim.until_event(|event| matches!(event, Event::Evicted { .. })).await;
         if renamed {
-            let name = sim.world().pools().find_map(|pool| pool.made_for().map(|_| pool.name.clone())).unwrap();
+            let name = sim
+                .world()
+                .pools()
+                .find_map(|pool| pool.created_for_capacity_pool().map(|_| pool.name.clone()))
+                .unwrap();
             sim.world().rename_pool(&name, "theirs");
         } else {
             sim.pool("general", |pool| pool.scale_down.policy = loadline_types::Policy::Never);

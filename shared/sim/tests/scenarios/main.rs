@@ -56,7 +56,7 @@ fn with_cost_limit(hourly: &str) -> Settings {
 
 /// The first node pool that loadline has made.
 fn own_node_pool(world: &World) -> String {
-    world.pools().find(|pool| pool.made_for().is_some()).unwrap().name.clone()
+    world.pools().find(|pool| pool.created_for_capacity_pool().is_some()).unwrap().name.clone()
 }
 
 /// A pod that needs one GPU.

@@ -137,7 +137,8 @@ async fn a_count_that_someone_keeps_lowering_is_raised_ever_more_seldom() {
     sim.world().deploy("web", 1, shape(3_000, 100));
     for _ in 0..120 {
         sim.run_for(Period::secs(30)).await;
-        let own = sim.world().pools().find(|pool| pool.made_for().is_some()).map(|pool| pool.name.clone());
+        let own =
+            sim.world().pools().find(|pool| pool.created_for_capacity_pool().is_some()).map(|pool| pool.name.clone());
         if let Some(name) = own {
             sim.world().set_target(&name, 0);
         }

@@ -61,13 +61,13 @@ impl State {
         }
 
         let abandoned = self.cloud.unfilled.get(&pool.name).is_some_and(|unfilled| unfilled.abandoned);
-        let (unlisted, before) = (pool.count().unlisted, before.unwrap_or_default());
+        let (not_yet_listed, before) = (pool.count().not_yet_listed, before.unwrap_or_default());
         if self.inventory.capabilities.adopts_only {
             self.learn_from_linked_nodes(pool, &before, at.now);
         }
-        if unlisted == 0 {
+        if not_yet_listed == 0 {
             self.cloud.unfilled.remove(&pool.name);
-        } else if unlisted > before.count().unlisted || !self.cloud.unfilled.contains_key(&pool.name) {
+        } else if not_yet_listed > before.count().not_yet_listed || !self.cloud.unfilled.contains_key(&pool.name) {
             self.cloud.unfilled.insert(pool.name.clone(), Unfilled { since: at.now, abandoned });
         }
         // The rest of the quota is used up for this size, but a smaller size may still fit in it.
@@ -84,7 +84,8 @@ impl State {
             }
         }
         let (unassigned, still_awaited) = self.provisioning.assign_machines(&pool.name, new);
-        let unexpected = !unassigned.is_empty() || pool.target > before.target && unlisted as usize > still_awaited;
+        let unexpected =
+            !unassigned.is_empty() || pool.target > before.target && not_yet_listed as usize > still_awaited;
         if abandoned {
             self.cloud.abandoned.extend(unassigned);
         }
@@ -134,7 +135,7 @@ impl State {
         }
         (self.cloud.known, self.cloud.unread) = (true, false);
         // A checkpoint of format 1 has no record of these.
-        for pool in self.inventory.node_pools.values().filter(|pool| pool.count().unlisted > 0) {
+        for pool in self.inventory.node_pools.values().filter(|pool| pool.count().not_yet_listed > 0) {
             self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
         }
         self.cloud.unknown_calls_until.take_if(|until| *until <= at.now);

@@ -38,7 +38,7 @@ impl State {
                     let (machines, awaited) =
                         (&mut counts.entry(name).or_insert_with(new).machines, awaited.entry(name).or_default());
                     *awaited += 1;
-                    machines.unlisted = machines.unlisted.max(*awaited);
+                    machines.not_yet_listed = machines.not_yet_listed.max(*awaited);
                 }
                 Stage::Approved | Stage::Ordering => counts.entry(name).or_insert_with(new).machines.approved += 1,
                 _ => {}
@@ -65,9 +65,12 @@ impl State {
 
     /// How much of a node pool's target count certainly has no machine yet, and belongs to no purchase.
     pub fn unfilled(&self, node_pool: &NodePool) -> u32 {
-        let MachineCount { unlisted, deleting, .. } = node_pool.count();
-        let missing =
-            if self.inventory.capabilities.count_falls_first { unlisted } else { unlisted.saturating_sub(deleting) };
+        let MachineCount { not_yet_listed, deleting, .. } = node_pool.count();
+        let missing = if self.inventory.capabilities.count_falls_first {
+            not_yet_listed
+        } else {
+            not_yet_listed.saturating_sub(deleting)
+        };
         let awaited = self.purchases().values().filter(|purchase| {
             matches!(purchase.stage, Stage::Ordering | Stage::Placed)
                 && purchase.machine.is_none()

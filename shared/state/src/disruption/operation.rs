@@ -154,5 +154,6 @@ pub enum TerminationStep {
     /// The cloud has deleted the machine, but its Node object still exists.
     Gone,
     /// The cloud has not removed the Node object in time, so loadline deletes it.
-    Lingering,
+    #[serde(rename = "Lingering")]
+    DeletingOrphanedNode,
 }

@@ -86,7 +86,7 @@ pub struct BoughtFor {
 pub enum Stage {
     Proposed,
     Approved,
-    /// Part of an [`ResizeOrder`] that the cloud has not confirmed.
+    /// Part of a [`ResizeOrder`] that the cloud has not confirmed.
     Ordering,
     /// The cloud is building the machine.
     Placed,

@@ -47,8 +47,12 @@ impl State {
         self.tenancy.reservations.retain(|id, reservation| {
             let under_way =
                 self.provisioning.purchases().get(id).is_some_and(|purchase| purchase.stage != Stage::WouldDo);
-            let building =
-                || self.inventory.node_pools.get(&reservation.node_pool).is_some_and(|pool| pool.count().unlisted > 0);
+            let building = || {
+                self.inventory
+                    .node_pools
+                    .get(&reservation.node_pool)
+                    .is_some_and(|pool| pool.count().not_yet_listed > 0)
+            };
             let open = match &reservation.machine {
                 Some(machine) => meters.all.get(machine).is_some_and(|meter| meter.since.is_none()),
                 None => under_way || reservation.ordered && building(),

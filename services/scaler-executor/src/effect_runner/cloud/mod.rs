@@ -67,11 +67,11 @@ impl CloudCall {
     }
 
     pub(super) fn refresh(mut self, state: &State) -> impl Future<Output = Outcome> + use<> {
-        let known_conventions = state.inventory.capabilities.clone();
+        let known_capabilities = state.inventory.capabilities.clone();
         let known_sizes: Vec<Size> = state.inventory.sizes.values().cloned().collect();
         async move {
             match self.provider.sizes().await {
-                Ok((capabilities, sizes)) if capabilities != known_conventions || sizes != known_sizes => {
+                Ok((capabilities, sizes)) if capabilities != known_capabilities || sizes != known_sizes => {
                     self.events.push(Event::Sizes { capabilities, sizes });
                 }
                 Err(error) if known_sizes.is_empty() => return self.cloud_failed(&error),
@@ -194,7 +194,7 @@ impl CloudCall {
         self.ownership.check(&snapshot).await?;
         snapshot.pools.iter_mut().for_each(|pool| pool.autoscaled |= self.other_autoscaler);
         if let Some((since, adopted)) = &self.forgotten_calls {
-            for pool in snapshot.pools.iter().filter(|it| adopted.contains(&it.name) && it.why_left_alone().is_none()) {
+            for pool in snapshot.pools.iter().filter(|it| adopted.contains(&it.name) && it.resize_blocker().is_none()) {
                 self.cancel_writes(pool, None, *since).await?;
             }
         }
