@@ -23,8 +23,9 @@ use super::{
 };
 use crate::{Lease, LogError};
 
-/// The longest interval between a candidate's reads of the lease.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest interval between a candidate's reads of the lease. A leader that stops gives its effects a second to
+/// end, and the two together must stay under the 2 s allowed for a failover.
+const POLL_INTERVAL: Duration = Duration::from_millis(750);
 /// How long a NATS outage may delay a shutdown.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The longest lease period that another holder may claim.
