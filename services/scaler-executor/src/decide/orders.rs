@@ -1,6 +1,6 @@
 //! Turns approved purchases into one order for each node pool, which sets its absolute node count.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use loadline_state::{Disruption, Event, Failure, FailureKind, Purchase, Purpose, ResizeOrder, Stage, State};
 use loadline_types::{NodePool, Period, cloud_labels};
@@ -71,8 +71,10 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
-        let may_shrink = |it: &&Arc<NodePool>| it.resize_blocker().is_none() && it.shrink_blocker.is_none();
-        let Some(node_pool) = state.inventory.node_pools.get(name).filter(may_shrink) else { continue };
+        let Some(node_pool) = state.inventory.node_pools.get(name) else { continue };
+        if node_pool.resize_blocker().is_some() || node_pool.shrink_blocker.is_some() {
+            continue;
+        }
         let is_ours = unfilled.abandoned
             || node_pool.created_for_capacity_pool().is_some()
             || node_pool.owner(&state.cluster).is_some();
@@ -87,11 +89,10 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
         if let Some((_, until)) = state.withdrawal_blocker(context.now) {
             context.wake_at(until);
         } else if may_send_count(context, name) && lists_every_node(state, node_pool) {
-            let (from, to) = (Some(node_pool.target), node_pool.target - state.unfilled(node_pool));
             let order = ResizeOrder {
                 node_pool: name.clone(),
-                expected_count: from,
-                target_count: to,
+                expected_count: Some(node_pool.target),
+                target_count: node_pool.target - state.unfilled(node_pool),
                 size: node_pool.size.clone(),
                 ..ResizeOrder::default()
             };
