@@ -21,6 +21,8 @@ async fn the_demo_tells_what_it_buys_and_exits_0_leaving_no_files(provider: Prov
             .await;
     assert_eq!(demo.code, Some(0), "{}", demo.output);
     assert!(demo.output.contains("24 pods") && demo.output.contains("an hour"), "{}", demo.output);
+    assert_eq!(demo.output.matches("has no node for").count(), 1, "the first plan holds:\n{}", demo.output);
+    assert!(!demo.output.contains("bound 0 pods"), "{}", demo.output);
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
 }
 

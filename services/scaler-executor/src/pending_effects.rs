@@ -1,9 +1,11 @@
 //! Lists the calls to the cloud and the API server that the journal says are still to be made.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use loadline_state::{Cordon, Disruption, OpId, PendingEffect, Role, Stage, State, TerminationStep};
-use loadline_types::{Condition, Machine, MachineRef, MachineState, Period, PoolStatus, digest};
+use loadline_types::{
+    Condition, Machine, MachineIndex, MachineRef, MachineState, Node, Period, PoolStatus, Resources, digest,
+};
 
 use crate::status;
 
@@ -18,6 +20,8 @@ const RETRY_PAUSE: Period = Period::secs(1);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     ListNodePools,
+    /// Lists the node pools at once, since this new Node has no machine in the last list.
+    FindMachine(String),
     /// Creates or resizes this node pool.
     Order(String),
     Delete(MachineRef),
@@ -109,7 +113,24 @@ fn cloud_effects(state: &State) -> Vec<PendingEffect<Effect>> {
         () => periods.cloud_idle,
     };
     pending_effects.push(pending_effect(Effect::ListNodePools, CLOUD_QUEUE, pause, None));
+    if let Some(node) = newest_unmatched_node(state).filter(|_| state.cloud().last_error().is_none()) {
+        let effect = Effect::FindMachine(node.name.clone());
+        pending_effects.push(pending_effect(effect, CLOUD_QUEUE, periods.cloud_idle, None));
+    }
     pending_effects
+}
+
+/// A starting Node that may be a purchase's. It could become ready before the next list, and then too late to cordon.
+fn newest_unmatched_node(state: &State) -> Option<&Node> {
+    let to_cordon = state.purchases().values().filter(|purchase| {
+        purchase.stage == Stage::Placed && purchase.cordon == Cordon::NotYet && !purchase.buy.pods.is_empty()
+    });
+    let earliest = to_cordon.map(|purchase| purchase.since).min()?;
+    let machines = LazyCell::new(|| MachineIndex::new(&state.inventory));
+    let starting = state.cluster.nodes.values().filter(|node| {
+        node.is_new(earliest) && !node.cordoned && node.still_lacks(&[], &Resources::default()).is_some()
+    });
+    starting.filter(|node| machines.of(node).is_none()).max_by_key(|node| node.created).map(Arc::as_ref)
 }
 
 fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {

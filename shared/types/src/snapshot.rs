@@ -109,7 +109,7 @@ impl Host {
 /// This map is never iterated, so hash order cannot affect a decision.
 type Index<'a> = HashMap<&'a str, (&'a NodePool, &'a Machine)>;
 
-/// Finds a Node's machine by exact ID, never by name.
+/// Finds a Node's machine by exact ID, never by part of a name.
 pub struct MachineIndex<'a> {
     inventory: &'a CloudInventory,
     by_id: OnceCell<Index<'a>>,

@@ -54,7 +54,7 @@ impl EffectRunner<Effect> for Actuator {
             state.terminations().map(|(_, it)| it).find(|it| it.candidate.machine == *machine).cloned()
         };
         let work: BoxFuture<'static, Result<Vec<Event>>> = match effect {
-            Effect::ListNodePools => return cloud().refresh(state).boxed(),
+            Effect::ListNodePools | Effect::FindMachine(_) => return cloud().refresh(state).boxed(),
             Effect::Order(name) => return cloud().order(state.orders().get(&name).cloned()).boxed(),
             Effect::Retire(name) => return cloud().delete_node_pool(name).boxed(),
             Effect::Delete(machine) => return cloud().delete(termination(&machine), cluster).boxed(),

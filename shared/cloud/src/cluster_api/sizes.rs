@@ -24,6 +24,8 @@ const USABLE_DISK_PERCENT: i64 = 85;
 pub fn capabilities() -> ProviderCapabilities {
     ProviderCapabilities {
         provider: "Cluster API".to_owned(),
+        // Most infrastructure providers name a host after its Machine, and some tell its provider ID only once it is up.
+        machine_label: Some(keys::HOSTNAME.to_owned()),
         monthly_hours: 730,
         adopts_only: true,
         cannot_reboot: true,

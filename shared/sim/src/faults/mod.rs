@@ -100,6 +100,9 @@ impl Schedule {
         world.behaviour.hides_lost_calls = without == Some(Safeguard::LookBeforeRetry);
         if on_cluster_api {
             world.behaviour.controller_delay = Period::millis(rng.random_range(500..8_000));
+            // Either the hostname or an early provider ID tells a starting Node's Machine.
+            world.behaviour.late_provider_ids = number % 7 < 4;
+            world.capabilities.machine_label.take_if(|_| number % 7 >= 4);
         } else if rng.random_bool(0.5) {
             // Civo's rules. The quota is on CPUs, and enough for the last load.
             world.behaviour.listed_after = Period::secs(rng.random_range(0..world.behaviour.boot.as_millis() / 1_500));

@@ -24,6 +24,8 @@ pub struct Behaviour {
     pub never_joins: BTreeSet<String>,
     /// How long after its order the cloud first lists a machine.
     pub listed_after: Period,
+    /// A machine gets its provider ID only as its Node becomes ready.
+    pub late_provider_ids: bool,
     /// A deleted machine stays in its pool's count until it is gone.
     pub count_falls_late: bool,
     /// A label that an agent puts on new nodes, this long after `Ready`.
@@ -70,6 +72,7 @@ impl Default for Behaviour {
             sold_out: BTreeSet::new(),
             stuck: BTreeSet::new(),
             listed_after: Period::ZERO,
+            late_provider_ids: false,
             count_falls_late: false,
             late_label: None,
             never_joins: BTreeSet::new(),

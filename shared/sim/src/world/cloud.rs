@@ -134,13 +134,24 @@ impl World {
         self.pools.get_mut(&self.vms.get(id)?.pool)?.machines.iter_mut().find(|machine| machine.id == id)
     }
 
+    fn set_provider_id(&mut self, id: &str) {
+        let Some(machine) = self.machine_mut(id) else { return };
+        machine.provider_id = Some(format!("sim://{id}"));
+        if self.uses_cluster_api() {
+            self.status_changed(&self.vms[id].pool.clone());
+        }
+    }
+
     fn start(&mut self, id: &str, ready_in: Period) {
         let Some(machine) = self.machine_mut(id).filter(|machine| machine.state == MachineState::Provisioning) else {
             return;
         };
-        (machine.provider_id, machine.state) = (Some(format!("sim://{id}")), MachineState::Running);
-        if self.uses_cluster_api() {
-            self.status_changed(&self.vms[id].pool.clone());
+        machine.state = MachineState::Running;
+        if self.behaviour.late_provider_ids {
+            let id = id.to_owned();
+            self.after(ready_in, move |world| world.set_provider_id(&id));
+        } else {
+            self.set_provider_id(id);
         }
         let vm = &self.vms[id];
         if !vm.joins {

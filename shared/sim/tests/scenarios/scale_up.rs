@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loadline_journal::Replay;
 use loadline_sim::{Simulation, World, shape};
 use loadline_state::{Event, Record, Settings};
-use loadline_types::{Labels, NodePool, Period, PodShape, Resources, Taint, Toleration, WaitReason};
+use loadline_types::{Labels, NodePool, Object, Period, PodShape, Pool, Resources, Taint, Toleration, WaitReason};
 
 use crate::*;
 
@@ -75,6 +75,27 @@ async fn steering_keeps_a_tight_plan_that_the_scheduler_would_spoil() {
         sim.finish();
     }
     assert!(nodes[0] == 8 && nodes[1] > 8, "{nodes:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_cluster_api_a_node_that_is_ready_between_two_lists_is_steered_too() {
+    for boot in 3..14 {
+        for late_provider_ids in [false, true] {
+            let sim = Simulation::on_cluster_api(Settings::default(), &[MEDIUM]);
+            let mut world = sim.world();
+            (world.behaviour.boot, world.behaviour.late_provider_ids) = (Period::secs(boot), late_provider_ids);
+            world.capabilities.machine_label.take_if(|_| !late_provider_ids);
+            let pool = Pool { name: "general".into(), adopt: vec![MEDIUM.into()], ..Pool::default() };
+            world.put(Object::Pool(Arc::new(pool)));
+            drop(world);
+            sim.run_for(MINUTE).await;
+            sim.world().deploy("small", 52, shape(300, 100));
+            sim.world().deploy("wide", 4, shape(3_800, 100));
+            sim.until(HOUR, World::all_running).await;
+            assert_eq!(sim.bought(), [MEDIUM; 8], "a boot of {boot} s, late provider IDs: {late_provider_ids}");
+            sim.finish();
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
