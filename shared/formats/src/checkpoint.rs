@@ -1,7 +1,7 @@
 //! Encodes and restores checkpoints. One is a gzip of MessagePack values: a header, the state's small fields, and then
 //! the events that rebuild the rest.
 
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{BufWriter, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -59,8 +59,7 @@ impl Checkpoint {
 
     /// Restores from `unpacked`, which decompresses this checkpoint's bytes within the caller's own limits.
     pub(crate) fn restore_from(&self, unpacked: &mut dyn Read) -> Result<State> {
-        let unpacked = BufReader::with_capacity(1 << 16, unpack::at_most(unpacked, MAX_UNPACKED));
-        let mut values = Values::new(unpacked);
+        let mut values = Values::new(unpack::at_most(unpacked, MAX_UNPACKED));
         let head: Head = values.next()?;
         ensure!(head.reader <= FORMAT, "it needs a newer loadline (reader {})", head.reader);
         let mut state: State = values.next().context("in the state")?;

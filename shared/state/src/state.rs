@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A checkpoint is this struct, serialized, plus [`Self::to_events`]. The flattened parts are stored side by side.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct State {
@@ -46,6 +46,28 @@ pub struct State {
     pub(crate) replicas: Replicas,
     #[serde(flatten)]
     pub(crate) kube_events: KubeEventQueue,
+}
+
+// A derived `clone` is inline, so every crate that calls it would compile the copying of the whole state again.
+impl Clone for State {
+    fn clone(&self) -> Self {
+        Self {
+            identity: self.identity.clone(),
+            leaders: self.leaders.clone(),
+            cluster: self.cluster.clone(),
+            inventory: self.inventory.clone(),
+            cloud: self.cloud.clone(),
+            provisioning: self.provisioning.clone(),
+            disruption: self.disruption.clone(),
+            repair: self.repair.clone(),
+            forecasts: self.forecasts.clone(),
+            tenancy: self.tenancy.clone(),
+            demands: self.demands.clone(),
+            replicas: self.replicas.clone(),
+            kube_events: self.kube_events.clone(),
+            ..*self
+        }
+    }
 }
 
 /// What is known of a service's leader.

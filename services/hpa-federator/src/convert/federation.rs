@@ -33,7 +33,7 @@ pub fn federated_workload(workload: &Value, autoscaler: &AutoscalerId) -> Federa
 }
 
 fn template(spec: &Value) -> Option<Template> {
-    let shape = template_shape(Deserialize::deserialize(&spec["template"]).ok()?)?;
+    let shape = template_shape(&spec["template"])?;
     // Where the selector is more than plain labels, the template's own labels pick out the same pods.
     let is_plain = items(&spec["selector"]["matchExpressions"]).is_empty();
     let plain =

@@ -46,13 +46,11 @@ pub(super) async fn siblings(client: &ApiClient, id: &WorkloadKey) -> Result<Opt
     let selector = &object["spec"]["selector"];
     let selector =
         if id.kind == "ReplicationController" { json!({ "matchLabels": selector }) } else { selector.clone() };
-    let selector: LabelSelector = serde_json::from_value(selector).map_err(|_| ApiError::Unreadable)?;
+    let selector: LabelSelector = parse(&selector.to_string())?;
     let selector = kube::core::Selector::try_from(selector).map_err(|_| ApiError::Unreadable)?.to_string();
     // All four kinds have the fields that are read of a Deployment, or lack them.
     let spec = json!({ "replicas": object["spec"]["replicas"], "strategy": object["spec"]["strategy"] });
-    let as_deployment: apps::Deployment =
-        serde_json::from_value(json!({ "metadata": object["metadata"], "spec": spec }))
-            .map_err(|_| ApiError::Unreadable)?;
+    let as_deployment: apps::Deployment = parse(&json!({ "metadata": object["metadata"], "spec": spec }).to_string())?;
     let found = convert::deployment(&as_deployment);
     let controller =
         Controller { id: id.clone(), desired: found.desired, surges: found.surges && id.kind == DEPLOYMENT };

@@ -28,7 +28,9 @@ pub(super) fn crds() -> [CustomResourceDefinition; 5] {
 }
 
 /// What the pods of a workload's template will ask of a node.
-pub fn template_shape(template: PodTemplateSpec) -> Option<PodShape> {
+pub fn template_shape(template: &serde_json::Value) -> Option<PodShape> {
+    // By way of text, so that the large decoder of pods is compiled only once.
+    let template: PodTemplateSpec = crate::client::parse(&template.to_string()).ok()?;
     let pod = Pod { metadata: template.metadata.unwrap_or_default(), spec: Some(template.spec?), status: None };
     crate::convert::pod(&pod).map(|(_, shape)| shape)
 }
