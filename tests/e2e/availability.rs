@@ -146,7 +146,9 @@ async fn killing_the_executor_at_each_step_of_a_surge_leaves_no_stray_pod() {
     crash().await;
     world.eventually("the old pod has gone", async || !world.kube.nodes_of("web").await.contains(&node)).await;
     crash().await;
-    world.recorded(0, "the node is out of the load balancers", |event| matches!(event, Event::Excluded(_))).await;
+    world
+        .recorded(0, "the node is out of the load balancers", |event| matches!(event, Event::LeftLoadBalancers(_)))
+        .await;
     crash().await;
 
     goes(&world, &node).await;

@@ -44,7 +44,9 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
         let may_exceed = |id: &OpId| !exception_taken && state.disruptions().get(id).is_some_and(may_exceed_limits);
         let freed = replaced.filter(may_exceed).map(|id| price_of_replaced_nodes(state, id));
         let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
-        let cost = within_max_nodes(state, &machines, &plan, freed.is_some()).and_then(|()| cost_of(state, &plan, now));
+        let cost = within_max_nodes(state, &machines, &plan, freed.is_some())
+            .and_then(|()| not_timed_out(state, &plan, now))
+            .and_then(|()| cost_of(state, &plan));
         match cost.and_then(|cost| spend(&mut allowance, cost, freed)) {
             Ok(()) => {
                 plan.iter().for_each(|purchase| *machines.entry(&purchase.buy.pool).or_default() += 1);
@@ -92,16 +94,20 @@ fn price_of_replaced_nodes(state: &State, id: OpId) -> Money {
     terminations.filter_map(|termination| state.inventory.price(&state.cluster, &termination.candidate.size)).sum()
 }
 
+fn not_timed_out(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<(), Refusal> {
+    if plan.iter().any(|purchase| state.purchase_times_out_at(purchase).is_some_and(|deadline| deadline <= now)) {
+        let approval = state.settings(Role::QuotaGate).periods.approval;
+        return Err(Refusal { money_left: None, why: format!("it was proposed over {approval} ago") });
+    }
+    Ok(())
+}
+
 /// Uses the current prices, not those in the proposal.
-fn cost_of(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<Money, Refusal> {
-    let approval = state.settings(Role::QuotaGate).periods.approval;
-    let refuse = |why: String| Refusal { money_left: None, why };
+fn cost_of(state: &State, plan: &[&Purchase]) -> Result<Money, Refusal> {
     let price = |purchase: &&Purchase| {
-        if state.purchase_times_out_at(purchase).is_some_and(|deadline| deadline <= now) {
-            return Err(refuse(format!("it was proposed over {approval} ago")));
-        }
         let size = &purchase.buy.size;
-        state.inventory.price(&state.cluster, size).ok_or_else(|| refuse(format!("{size} has no price")))
+        let unpriced = || Refusal { money_left: None, why: format!("{size} has no price") };
+        state.inventory.price(&state.cluster, size).ok_or_else(unpriced)
     };
     plan.iter().map(price).sum()
 }

@@ -2,11 +2,13 @@
 //!
 //! Each function is pure and gives the reason as a sentence. Its caller gathers the inputs and records the event:
 //! `decide/disruptions.rs` at each decision, and otherwise `eviction_dry_run.rs`, `drain.rs` or `cloud/terminate.rs`
-//! of `effect_runner`. The checks of single pods reach `drain.rs` through `decide/eviction.rs` and `evict.rs`.
+//! of `effect_runner`. The checks of single pods reach `drain.rs` through `decide/eviction.rs` and `evict.rs`. Every
+//! abort ends in `on_termination_aborted`, in `shared/state/src/disruption/fold.rs`.
 //!
 //! - A `pool` is a `CapacityPool`, and a `node_pool` is one of the cloud's groups of machines that it manages.
 //! - A pod's *shape* is what its replicas share: requests, selectors, tolerations and owner.
-//! - A pod is *released* when it is detached from its ReplicaSet, so that its successor starts first.
+//! - A pod is *released* when it is detached from its ReplicaSet, so that its successor starts first: a *surge*, as in
+//!   a Deployment's rollout.
 //! - A *dead* node was not ready. `Sick` replaces an unhealthy node, and `NeverStarted` deletes a machine that never
 //!   became a usable node.
 //! - The `scale_down_blocker` is a stale watch cache, a pause, a cloud's upgrade, or the wait after an upgrade, an
@@ -252,19 +254,27 @@ fn pods_keep_coming_back(live: &LiveNode<'_>, example: &Pod) -> Option<String> {
 
 /// For a pod that was released from its ReplicaSet. `loses_spread` means that its successor exists, and that
 /// evicting the pod would leave on one node the replicas that must stay spread.
-pub(crate) fn released_pod(pod: &Pod, loses_spread: bool, surge_blocker: Option<&str>) -> Option<String> {
+pub(crate) fn released_pod(
+    pod: &Pod,
+    loses_spread: bool,
+    why_successor_cannot_start_first: Option<&str>,
+) -> Option<String> {
     if !pod.released {
         None
     } else if loses_spread {
         Some(format!("the successor of {} was put on one node with its other replicas", pod.key))
     } else {
-        surge_blocker.map(|why| format!("{} is not to be evicted after all, as {why}", pod.key))
+        why_successor_cannot_start_first.map(|why| format!("{} is not to be evicted after all, as {why}", pod.key))
     }
 }
 
 /// For a workload's only ready pod, when its successor cannot start first.
-pub(crate) fn last_ready_pod(pod: &Pod, may_go_down: bool, surge_blocker: Option<&str>) -> Option<String> {
-    let why = surge_blocker.unwrap_or_default();
+pub(crate) fn last_ready_pod(
+    pod: &Pod,
+    may_go_down: bool,
+    why_successor_cannot_start_first: Option<&str>,
+) -> Option<String> {
+    let why = why_successor_cannot_start_first.unwrap_or_default();
     (!may_go_down)
         .then(|| format!("{} is its workload's only ready pod, and no successor can start first, as {why}", pod.key))
 }
@@ -282,7 +292,7 @@ pub(crate) fn eviction_refused(pod: &Key, why: &str) -> String {
 /// Passes on a reason that one of the round's pods gave, unless the node is `dead`: then its repair goes on regardless.
 pub(crate) fn after_evictions(refusal: Option<&Eviction>, dead: bool) -> Option<String> {
     match refusal {
-        Some(Eviction::Never(why)) if !dead => Some(why.clone()),
+        Some(Eviction::RefusedForGood(why)) if !dead => Some(why.clone()),
         _ => None,
     }
 }
@@ -299,7 +309,8 @@ pub(crate) fn drain_stalled(
     let LiveNode { termination, name, pods } = live;
     let none_is_terminating = still_running(pods, now).all(|pod| pod.terminating.is_none());
     (!dead && termination.stalls_at(timeout) <= now && !progressed && none_is_terminating).then(|| {
-        let cause = if let Some(Eviction::Later(why)) = refusal { why.as_str() } else { "its pods do not leave" };
+        let cause =
+            if let Some(Eviction::RefusedForNow(why)) = refusal { why.as_str() } else { "its pods do not leave" };
         format!("the drain of {name} made no progress in {timeout}: {cause}")
     })
 }

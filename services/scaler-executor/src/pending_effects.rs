@@ -162,9 +162,9 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     let in_drain_queue = |effect, disruption: &Disruption| {
         pending_effect(effect, &format!("drain-{}", disruption.id.0 % DRAIN_QUEUES), RETRY_PAUSE, Some(disruption.seq))
     };
-    let unvetted =
+    let awaiting_dry_run =
         state.disruptions().values().filter(|disruption| disruption.awaits_eviction_dry_run() && !disruption.dry_run);
-    pending_effects.extend(unvetted.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
+    pending_effects.extend(awaiting_dry_run.map(|disruption| in_drain_queue(Effect::Vet(disruption.id), disruption)));
     let is_suspended = state.watch_cache_fresh_until().is_none();
     for disruption in state.disruptions().values().filter(|disruption| disruption.drain_started) {
         for termination in &disruption.terminations {
@@ -180,7 +180,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
                     ));
                 }
                 // Only once it is empty: with `externalTrafficPolicy: Local` its ready pods would get no traffic.
-                TerminationStep::Emptied | TerminationStep::Drained if termination.excluded_at.is_none() => {
+                TerminationStep::Emptied | TerminationStep::Drained if termination.left_load_balancers_at.is_none() => {
                     pending_effects.push(in_node_queue(
                         Effect::Exclude(termination.candidate.machine.clone(), node.clone()),
                         node,

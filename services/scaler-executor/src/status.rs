@@ -81,7 +81,7 @@ fn problem(state: &State, pool: &Pool) -> Option<(&'static str, String)> {
         return Some(("OtherAutoscaler", message));
     }
     let owned = || state.inventory.node_pools.values().filter(|node_pool| is_owned(node_pool));
-    if let Some(why) = owned().filter(|it| it.hands_off.is_some()).find_map(|it| it.resize_blocker()) {
+    if let Some(why) = owned().filter(|it| it.provider_resize_blocker.is_some()).find_map(|it| it.resize_blocker()) {
         return Some(("HandsOff", why));
     }
     if let Some(name) = owned().find(|node_pool| node_pool.autoscaled).map(|node_pool| &node_pool.name) {

@@ -118,8 +118,8 @@ pub(crate) fn change(event: &Event, state: &State) -> Option<String> {
             let new = (of_tenant(tenant), tenant.invalid.as_ref());
             changed(format!("tenant {}", tenant.name), tenant.manager.as_ref(), old, new)?
         }
-        Event::Gone(Kind::Pool, name) => format!("pool {name} was deleted"),
-        Event::Gone(Kind::Tenant, name) => format!("tenant {name} was deleted"),
+        Event::ObjectDeleted(Kind::Pool, name) => format!("pool {name} was deleted"),
+        Event::ObjectDeleted(Kind::Tenant, name) => format!("tenant {name} was deleted"),
         Event::Seen(Object::Namespace(new)) if new.name == keys::PAUSE_NAMESPACE => {
             let old = cluster.namespaces.get(&new.name).map(|old| (old.pause, old.pause_reason.as_ref()));
             (old.unwrap_or_default() != (new.pause, new.pause_reason.as_ref())).then_some(())?;

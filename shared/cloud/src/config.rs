@@ -11,7 +11,7 @@ use loadline_kube::client::ApiClient;
 use crate::{BadConfig, Provider, ProviderInfo, Token};
 
 /// A provider's section of `loadline.yaml`.
-pub(crate) trait Section: Debug + Send + Sync {
+pub(crate) trait ConfigSection: Debug + Send + Sync {
     fn info(&self) -> &'static ProviderInfo;
 
     /// What tells this cluster from the provider's others.
@@ -49,7 +49,7 @@ impl Login {
 
 #[derive(Clone, Debug)]
 pub struct ProviderConfig {
-    pub(crate) section: Arc<dyn Section>,
+    pub(crate) section: Arc<dyn ConfigSection>,
     pub(crate) login: Login,
 }
 

@@ -51,7 +51,7 @@ pub(crate) fn is_deleting(pool: &NodePool, machine: &str) -> bool {
     pool.machine(machine).is_some_and(|machine| machine.state == MachineState::Deleting)
 }
 
-pub(crate) fn refuse_to_shrink(cloud: &str, pool: &NodePool, target: u32) -> Result<(), CloudError> {
+pub(crate) fn refuse_target_below_machines(cloud: &str, pool: &NodePool, target: u32) -> Result<(), CloudError> {
     if target < pool.target.min(count_not_deleting(&pool.machines)) {
         let name = &pool.name;
         return Err(CloudError::Refused(format!("A lower count would let {cloud} choose which nodes of {name} go.")));

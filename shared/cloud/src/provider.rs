@@ -10,7 +10,7 @@ use loadline_types::{Machine, NodePool, ProviderCapabilities, Size};
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// Every size that a node here could have, in name order. Cheap to call often.
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
 
     /// Returns a fresh and complete list or an error, never a partial list.
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError>;
@@ -25,7 +25,7 @@ pub trait Provider: Send + Sync {
     async fn create_pool(&self, order: &ResizeOrder) -> Result<NodePool, CloudError>;
 
     /// Sets an absolute count, and nothing else. The pool that comes back has that target. It must refuse a count below
-    /// the listed machines, or the cloud would choose which to delete: call `refuse_to_shrink` first.
+    /// the listed machines, or the cloud would choose which to delete: call `refuse_target_below_machines` first.
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError>;
 
     /// Deletes one machine and lowers the target by one. A machine that is not there counts as deleted.

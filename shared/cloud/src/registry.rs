@@ -2,7 +2,7 @@
 //!
 //! 1. a client that implements [`crate::Provider`], and passes `tests/provider/contract.rs`;
 //! 2. a [`ProviderInfo`]: its key, static price list, labels and commands;
-//! 3. its section of `loadline.yaml`, which implements [`Section`].
+//! 3. its section of `loadline.yaml`, which implements [`ConfigSection`].
 //!
 //! Add it to [`PROVIDERS`], [`ProviderSection`] and [`ProviderSection::checked`] below, and run `schemas/update`.
 //! Outside this crate it needs only an emulator in `shared/sandbox`, with its routes and sizes for the tests in
@@ -15,7 +15,7 @@ use loadline_types::Cluster;
 use serde::Deserialize;
 
 use crate::{
-    BadConfig, Provider, ProviderConfig, ProviderInfo, StaticPriceList, civo, cluster_api, config::Section,
+    BadConfig, Provider, ProviderConfig, ProviderInfo, StaticPriceList, civo, cluster_api, config::ConfigSection,
     digitalocean,
 };
 
@@ -50,7 +50,7 @@ impl ProviderSection {
     }
 }
 
-fn into_dyn(section: impl Section + 'static) -> Arc<dyn Section> {
+fn into_dyn(section: impl ConfigSection + 'static) -> Arc<dyn ConfigSection> {
     Arc::new(section)
 }
 

@@ -17,7 +17,7 @@ impl CloudView {
     pub(crate) async fn read(cloud: &dyn Provider) -> Result<Self> {
         let snapshot = cloud.list_node_pools().await?;
         let node_pools = snapshot.pools.iter().map(|pool| (pool.name.clone(), Arc::new(pool.clone()))).collect();
-        let (capabilities, sizes) = cloud.sizes().await?;
+        let (capabilities, sizes) = cloud.capabilities_and_sizes().await?;
         let sizes = sizes.into_iter().map(|size| (size.name.clone(), size)).collect();
         Ok(Self {
             inventory: CloudInventory { capabilities, sizes, node_pools, ..CloudInventory::default() },

@@ -45,7 +45,7 @@ impl State {
 
             Event::Shape(id, shape) => self.cluster.insert_shape(*id, shape.clone()),
             Event::Seen(object) => self.on_seen(object, at),
-            Event::Gone(kind, name) => self.on_gone(*kind, name, at),
+            Event::ObjectDeleted(kind, name) => self.on_gone(*kind, name, at),
             Event::Listed(kind) => drop(self.leaders.entry(at.role).or_default().listed.insert(*kind)),
             Event::Alive => self.leaders.entry(at.role).or_default().alive = Some(at.now),
             Event::Outage => self.block_scale_down(self.periods(at.role).after_outage, at),
@@ -94,9 +94,9 @@ impl State {
             Event::DeletionCostsWritten { pods, .. } => self.on_deletion_costs_written(pods),
             Event::MachineGcPaused { stopped } => self.disruption.on_sweep(stopped.clone()),
             Event::Aborted { id, why } => self.on_aborted(*id, why, at),
-            Event::EvictionDryRunPassed { id } => self.set_vetted(*id, true),
+            Event::EvictionDryRunPassed { id } => self.set_eviction_dry_run_passed(*id, true),
             Event::DetachedFromReplicaSet { machine, pods } => self.on_detached(machine, pods, at),
-            Event::Excluded(machine) => self.on_excluded(machine, at),
+            Event::LeftLoadBalancers(machine) => self.on_left_load_balancers(machine, at),
             Event::DisruptionStarted { id } => self.on_disruption_started(*id, at),
             Event::Tainted(machine) => self.advance_termination(machine, TerminationStep::Tainted, at),
             Event::Draining(machine) => self.advance_termination(machine, TerminationStep::Draining, at),
@@ -107,7 +107,9 @@ impl State {
             Event::DeleteUnclear { machine, .. } => self.on_delete_unclear(machine, at),
             Event::TerminationAborted { machine, why } => self.on_termination_aborted(machine, why, at),
             Event::Deleted(machine) => self.advance_termination(machine, TerminationStep::Deleted, at),
-            Event::Lingering(machine) => self.advance_termination(machine, TerminationStep::DeletingOrphanedNode, at),
+            Event::NodeOrphaned(machine) => {
+                self.advance_termination(machine, TerminationStep::DeletingOrphanedNode, at)
+            }
             Event::Untainted { node } => self.disruption.on_untainted(node),
 
             Event::EventsRecorded { notice } => self.kube_events.drop_through(*notice),

@@ -108,7 +108,8 @@ impl State {
         terminating_hosts.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
         for host in &mut snapshot.hosts {
             if let Some(member) = &mut host.member {
-                member.has_successor = member.machine.as_ref().is_some_and(|machine| self.has_successor(&machine.id));
+                member.is_already_replaced =
+                    member.machine.as_ref().is_some_and(|machine| self.is_already_replaced(&machine.id));
             }
             if host.phase == Phase::Starting
                 && let Some(node) = self.cluster.nodes.get(&host.node.name).filter(|node| self.has_degraded(node))

@@ -76,8 +76,8 @@ pub struct NodePool {
     #[serde(rename = "template", skip_serializing_if = "is_default")]
     pub template_hash: String,
     /// Why loadline must not change its count now. It follows "because".
-    #[serde(skip_serializing_if = "is_default")]
-    pub hands_off: Option<String>,
+    #[serde(rename = "hands_off", skip_serializing_if = "is_default")]
+    pub provider_resize_blocker: Option<String>,
     /// Why a lower count could take another machine than the chosen one. It follows "because".
     #[serde(skip_serializing_if = "is_default")]
     pub shrink_blocker: Option<String>,
@@ -137,9 +137,9 @@ impl NodePool {
         maker.or_else(|| cluster.pools.values().find(|pool| pool.adopt.contains(&self.name))).map(Arc::as_ref)
     }
 
-    /// Why loadline must not change its count now.
+    /// Why loadline must not change its count now: the provider says so, or another autoscaler has it.
     pub fn resize_blocker(&self) -> Option<String> {
-        match &self.hands_off {
+        match &self.provider_resize_blocker {
             Some(why) => Some(format!("the node pool {} is left alone because {why}", self.name)),
             None => self.autoscaled.then(|| format!("the cloud's own autoscaler manages the node pool {}", self.name)),
         }

@@ -68,8 +68,8 @@ pub struct PoolMember {
     pub machine: Option<MachineRef>,
     /// Why the node must go, even if that saves nothing.
     pub drift: Option<RemoveReason>,
-    /// A node was bought in its place, for a move that was then aborted.
-    pub has_successor: bool,
+    /// A node was bought in its place, for a disruption that was then aborted.
+    pub is_already_replaced: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -269,6 +269,6 @@ fn pool_member(
         expected: size.map(|size| size.allocatable.clone()).unwrap_or_default().into(),
         machine: None,
         drift: has_drifted.then_some(RemoveReason::Drifted),
-        has_successor: false,
+        is_already_replaced: false,
     }
 }

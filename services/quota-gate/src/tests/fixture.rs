@@ -207,7 +207,7 @@ impl Fixture {
         self.node_pool.machines.retain(|machine| machine.id != name);
         self.node_pool.target = self.node_pool.machines.len() as u32;
         self.list_node_pools();
-        self.write(Role::NodeHealth, [Event::Gone(Kind::Node, name.into())]);
+        self.write(Role::NodeHealth, [Event::ObjectDeleted(Kind::Node, name.into())]);
     }
 
     pub(crate) fn pod(&mut self, name: &str, shape: &PodShape, edit: impl FnOnce(&mut Pod)) -> Key {
@@ -227,6 +227,6 @@ impl Fixture {
     }
 
     pub(crate) fn end(&mut self, pod: &Key) {
-        self.write(Role::PodObserver, [Event::Gone(Kind::Pod, pod.to_string())]);
+        self.write(Role::PodObserver, [Event::ObjectDeleted(Kind::Pod, pod.to_string())]);
     }
 }

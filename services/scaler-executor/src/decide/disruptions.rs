@@ -69,7 +69,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
                 context.wake_at(until);
                 return None;
             }
-            context.is_due(termination.last_progress_at + periods.doubt).then(|| Event::Lingering(machine.clone()))
+            context.is_due(termination.last_progress_at + periods.doubt).then(|| Event::NodeOrphaned(machine.clone()))
         }
         _ => None,
     }
@@ -115,9 +115,11 @@ fn drain_and_delete(context: &mut ExecutorContext<'_>, disruption: &Disruption) 
         let machine = &termination.candidate.machine;
         let settle = taint_settle_time(context);
         // The load balancers get time to drop the node too, unless the node is dead.
-        let out_of_load_balancers = match termination.excluded_at {
+        let out_of_load_balancers = match termination.left_load_balancers_at {
             _ if termination.candidate.node.is_none() || termination.candidate.dead => true,
-            excluded_at => excluded_at.is_some_and(|at| context.is_due(at + context.periods.taint_settle)),
+            left_load_balancers_at => {
+                left_load_balancers_at.is_some_and(|at| context.is_due(at + context.periods.taint_settle))
+            }
         };
         let settled = termination.tainted_at.is_none_or(|at| context.is_due(at + settle)) && out_of_load_balancers;
         if disruption.reason == RemoveReason::Reboot {

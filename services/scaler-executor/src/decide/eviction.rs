@@ -11,7 +11,7 @@ pub(crate) struct EvictionRules {
     /// A PodDisruptionBudget covers it, so the API server counts how many may go.
     pub(crate) has_pdb: bool,
     /// Why its successor cannot start first.
-    pub(crate) surge_blocker: Option<String>,
+    pub(crate) why_successor_cannot_start_first: Option<String>,
     /// Its owner, or the reason for the disruption, lets its workload go down.
     pub(crate) may_go_down: bool,
     /// The disruption only saves money, and the replicas were on several nodes when it was planned.
@@ -51,7 +51,11 @@ pub(crate) fn next_action(pod: &Pod, siblings: &Siblings, rules: &EvictionRules)
     let missing = controller.desired.saturating_sub(ready + u32::from(!pod.released));
     let has_successor = others().count() >= controller.desired as usize;
 
-    if let Some(why) = abort::released_pod(pod, others_share_a_node && has_successor, rules.surge_blocker.as_deref()) {
+    if let Some(why) = abort::released_pod(
+        pod,
+        others_share_a_node && has_successor,
+        rules.why_successor_cannot_start_first.as_deref(),
+    ) {
         PodAction::Abort(why)
     } else if missing >= controller.most_unavailable() && !rules.has_pdb || pod.released && nodes.contains(&None) {
         PodAction::Wait
@@ -60,12 +64,12 @@ pub(crate) fn next_action(pod: &Pod, siblings: &Siblings, rules: &EvictionRules)
     } else if ready >= controller.desired {
         // Its controller is about to delete a surplus pod, and may choose another one.
         PodAction::Wait
-    } else if (ready == 0 || others_share_a_node) && rules.surge_blocker.is_none() {
+    } else if (ready == 0 || others_share_a_node) && rules.why_successor_cannot_start_first.is_none() {
         PodAction::Release
     } else if ready > 0 {
         once_another_serves()
     } else {
-        abort::last_ready_pod(pod, rules.may_go_down, rules.surge_blocker.as_deref())
+        abort::last_ready_pod(pod, rules.may_go_down, rules.why_successor_cannot_start_first.as_deref())
             .map_or(PodAction::Evict, PodAction::Abort)
     }
 }
@@ -90,7 +94,7 @@ mod tests {
         }
         let mut rules = EvictionRules {
             has_pdb: false,
-            surge_blocker: None,
+            why_successor_cannot_start_first: None,
             may_go_down: false,
             keeps_spread: true,
             serving_if_ready_by: Timestamp(0),
@@ -135,11 +139,13 @@ mod tests {
     #[test]
     fn a_workload_that_cannot_surge_goes_down_only_if_it_may() {
         let stuck = |may_go_down| {
-            action_with(1, "A", |rules| (rules.surge_blocker, rules.may_go_down) = (Some("why".into()), may_go_down))
+            action_with(1, "A", |rules| {
+                (rules.why_successor_cannot_start_first, rules.may_go_down) = (Some("why".into()), may_go_down)
+            })
         };
         assert!(matches!(stuck(false), PodAction::Abort(_)) && stuck(true) == PodAction::Evict);
         assert!(matches!(
-            action_with(1, "A! B", |rules| rules.surge_blocker = Some("never".into())),
+            action_with(1, "A! B", |rules| rules.why_successor_cannot_start_first = Some("never".into())),
             PodAction::Abort(_)
         ));
     }

@@ -15,7 +15,7 @@ use self::context::ExecutorContext;
 pub(crate) fn decide(state: &State, now: Timestamp) -> Decision {
     let mut context = ExecutorContext::new(state, now);
     orders::order_approved(&mut context);
-    orders::withdraw_unfilled(&mut context);
+    orders::lower_unfilled_targets(&mut context);
     arrivals::follow(&mut context);
     disruptions::advance(&mut context);
     disruptions::delete_empty_node_pools(&mut context);

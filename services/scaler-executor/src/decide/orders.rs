@@ -68,7 +68,7 @@ fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
 
 /// Lowers a count that the cloud has not filled, to no less than the machines that it lists. Otherwise it would
 /// be filled and billed some day.
-pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
+pub(super) fn lower_unfilled_targets(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     for (name, unfilled) in state.cloud().unfilled() {
         let Some(node_pool) = state.inventory.node_pools.get(name) else { continue };
@@ -86,7 +86,7 @@ pub(super) fn withdraw_unfilled(context: &mut ExecutorContext<'_>) {
         if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().last_error().is_some() {
             continue;
         }
-        if let Some((_, until)) = state.withdrawal_blocker(context.now) {
+        if let Some((_, until)) = state.lower_target_blocker(context.now) {
             context.wake_at(until);
         } else if may_send_count(context, name) && lists_every_node(state, node_pool) {
             let order = ResizeOrder {

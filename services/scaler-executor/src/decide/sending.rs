@@ -38,11 +38,13 @@ pub(crate) fn order_action(
         || node_pool.is_some_and(|pool| {
             (if count_falls_first { pool.count().listed as usize } else { pool.machines.len() })
                 > order.target_count as usize
-                && order.is_withdrawal()
+                && order.lowers_target()
         })
     {
         OrderAction::Drop
-    } else if open.unclear >= MAX_UNCLEAR_REPLIES || open.unclear > 0 && open.times_out_at(valid_for) <= now {
+    } else if open.unclear_replies >= MAX_UNCLEAR_REPLIES
+        || open.unclear_replies > 0 && open.times_out_at(valid_for) <= now
+    {
         OrderAction::Fail(Failure::new(
             FailureKind::Size,
             "the cloud gave no clear answer to the order, and did not carry it out",
@@ -102,7 +104,7 @@ mod tests {
             since: Timestamp(0),
             seq: 1,
             in_flight_until: in_flight_until.map(Timestamp),
-            unclear: 0,
+            unclear_replies: 0,
             refusal: None,
         }
     }

@@ -62,16 +62,18 @@ impl<'a> Evictor<'a> {
     pub(super) async fn run(mut self, nodes: &'a [LiveNode<'a>], lease: &Lease) -> EvictionRound {
         let (mut released, mut evicted, mut round) = (Vec::new(), Vec::new(), EvictionRound::default());
         let victims = self.victims(nodes).unwrap_or_else(|why| {
-            round.refusal = Some(Eviction::Later(why));
+            round.refusal = Some(Eviction::RefusedForNow(why));
             Vec::new()
         });
         for (machine, pod, shape) in victims {
             let outcome = self.release_or_evict(pod, shape, lease).await;
-            match outcome.unwrap_or_else(|error| Err(Eviction::Later(format!("{error:#}")))) {
+            match outcome.unwrap_or_else(|error| Err(Eviction::RefusedForNow(format!("{error:#}")))) {
                 Ok(PodAction::Release) => released.push((machine, pod.key.clone())),
                 Ok(_) => evicted.push((machine, pod.key.clone())),
-                Err(Eviction::Later(why)) => round.refusal = Some(Eviction::Later(format!("{}: {why}", pod.key))),
-                Err(never @ Eviction::Never(_)) => {
+                Err(Eviction::RefusedForNow(why)) => {
+                    round.refusal = Some(Eviction::RefusedForNow(format!("{}: {why}", pod.key)))
+                }
+                Err(never @ Eviction::RefusedForGood(_)) => {
                     round.refusal = Some(never);
                     break;
                 }
@@ -157,15 +159,15 @@ impl<'a> Evictor<'a> {
             None => PodAction::Evict,
         };
         let refusal = match &action {
-            PodAction::Wait => Some(Eviction::Later("its workload's other pods are not ready".to_owned())),
-            PodAction::Abort(why) => Some(Eviction::Never(why.clone())),
-            _ if !lease.is_valid() => Some(Eviction::Later("the lease has run out".to_owned())),
+            PodAction::Wait => Some(Eviction::RefusedForNow("its workload's other pods are not ready".to_owned())),
+            PodAction::Abort(why) => Some(Eviction::RefusedForGood(why.clone())),
+            _ if !lease.is_valid() => Some(Eviction::RefusedForNow("the lease has run out".to_owned())),
             PodAction::Release => {
                 // Whatever the reply, the call may have taken effect.
                 self.update_live(id.as_ref(), pod, |pod| pod.released = true);
                 let Some(refusal) = self.cluster.release(&pod.key, &pod.uid).await? else { return Ok(Ok(action)) };
                 match abort::release_refused(self.disruption.reason, &pod.key, &refusal) {
-                    Some(why) => Some(Eviction::Never(why)),
+                    Some(why) => Some(Eviction::RefusedForGood(why)),
                     None => return Ok(self.evict(id.as_ref(), pod).await?.map_or(Ok(PodAction::Evict), Err)),
                 }
             }
@@ -180,7 +182,7 @@ impl<'a> Evictor<'a> {
         self.update_live(id, pod, |pod| pod.terminating = Some(now));
         Ok(match self.cluster.evict(&pod.key, &pod.uid).await? {
             Eviction::Accepted => None,
-            Eviction::Never(why) => Some(Eviction::Never(abort::eviction_refused(&pod.key, &why))),
+            Eviction::RefusedForGood(why) => Some(Eviction::RefusedForGood(abort::eviction_refused(&pod.key, &why))),
             other => Some(other),
         })
     }
@@ -193,7 +195,7 @@ impl<'a> Evictor<'a> {
             let settle = state.settings(Role::ScalerExecutor).periods.taint_settle;
             let rules = EvictionRules {
                 has_pdb,
-                surge_blocker: state.cluster.why_no_surge(pod, shape, &siblings.controller),
+                why_successor_cannot_start_first: state.cluster.why_no_surge(pod, shape, &siblings.controller),
                 may_go_down: !saves_money || has_pdb || shape.accepts_downtime(),
                 keeps_spread: saves_money && !were_together,
                 serving_if_ready_by: now

@@ -88,7 +88,7 @@ impl EffectRunner<Effect> for Actuator {
                 .boxed()
             }
             Effect::Exclude(machine, node) => {
-                async move { cluster.exclude(&node).await.map(|()| vec![Event::Excluded(machine)]) }.boxed()
+                async move { cluster.exclude(&node).await.map(|()| vec![Event::LeftLoadBalancers(machine)]) }.boxed()
             }
             Effect::SoftTaint(node) => async move { cluster.soft_taint(&node).await.map(|()| Vec::new()) }.boxed(),
             Effect::WriteDeletionCosts => deletion_costs::write(cluster, state).boxed(),

@@ -75,7 +75,7 @@ fn without<'a>(pass: &SizerPass<'_>, hosts: impl Iterator<Item = &'a Host>) -> S
         let node_pool = pools.entry(&machine.node_pool).or_insert_with(|| NodePool::clone(node_pool));
         node_pool.machines.retain(|other| other.id != machine.id);
         node_pool.target = node_pool.target.saturating_sub(1);
-        nodes.push(Event::Gone(Kind::Node, host.node.name.clone()));
+        nodes.push(Event::ObjectDeleted(Kind::Node, host.node.name.clone()));
     }
     let pools = pools.into_values().map(|node_pool| Event::NodePoolSeen(Arc::new(node_pool))).collect();
     let mut state = pass.state.clone();

@@ -90,7 +90,7 @@ impl Usage {
             for event in &record.events {
                 match event {
                     Event::Seen(Object::Pod(pod)) => usage.update(&pod.key, &state, by),
-                    Event::Gone(Kind::Pod, name) => usage.update(&name.as_str().into(), &state, by),
+                    Event::ObjectDeleted(Kind::Pod, name) => usage.update(&name.as_str().into(), &state, by),
                     _ => {}
                 }
             }

@@ -218,7 +218,7 @@ impl StepCollector {
                 Some(format!("no node is provisioned for it ({:?}): {}", wait.reason, wait.detail))
             }
             (Subject::Pod(key), Event::Tenancy(_)) if state.pods_of(event).contains(&key) => Some(event.sentence()),
-            (Subject::Pod(key), Event::Gone(Kind::Pod, name)) if key.as_str() == name => {
+            (Subject::Pod(key), Event::ObjectDeleted(Kind::Pod, name)) if key.as_str() == name => {
                 Some("the pod has finished, or was deleted".to_owned())
             }
             (Subject::Node(name), Event::Seen(Object::Node(node))) if node.name == *name => {
@@ -227,7 +227,7 @@ impl StepCollector {
                     .map(str::to_owned)
                     .or_else(|| change(event, state))
             }
-            (Subject::Node(name), Event::Gone(Kind::Node, gone)) if name == gone => {
+            (Subject::Node(name), Event::ObjectDeleted(Kind::Node, gone)) if name == gone => {
                 (self.node, self.machine) = (None, None);
                 Some("the node has left the cluster".to_owned())
             }

@@ -14,7 +14,7 @@ pub(super) fn pool_step(name: &str, event: &Event, state: &State) -> Option<Stri
             let first = !state.cluster.pools.contains_key(name);
             return change(event, state).or_else(|| first.then(|| format!("pool {name} is there")));
         }
-        Event::Gone(Kind::Pool, gone) if gone == name => return change(event, state),
+        Event::ObjectDeleted(Kind::Pool, gone) if gone == name => return change(event, state),
         Event::Buy(buy) => buy.pool == name,
         Event::Remove(removal) => removal.nodes.iter().any(|candidate| candidate.pool == name),
         Event::CircuitBreaker { pool, .. } => pool == name,
@@ -34,7 +34,7 @@ pub(super) fn tenant_step(name: &str, event: &Event, state: &State) -> Option<St
     match event {
         Event::Seen(Object::Tenant(tenant)) if tenant.name == name => change(event, state)
             .or_else(|| cluster.tenants.named(name).is_none().then(|| format!("tenant {name} is there"))),
-        Event::Gone(Kind::Tenant, gone) if gone == name => change(event, state),
+        Event::ObjectDeleted(Kind::Tenant, gone) if gone == name => change(event, state),
         Event::Buy(buy) => buy.pods.iter().any(is_its).then(|| event.sentence()),
         _ => (!event.is_routine() && state.pods_of(event).into_iter().any(is_its)).then(|| event.sentence()),
     }

@@ -39,7 +39,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
             let client = fresh_client()?;
             let fault = emulator.inject(Fault::new("*", "", effect.clone()).skip(skip).times(1));
             let _refusal = match method {
-                0 => client.sizes().await.err(),
+                0 => client.capabilities_and_sizes().await.err(),
                 1 => client.list_node_pools().await.err(),
                 2 => client.create_pool(&order("refused", "c-2", 1)).await.err(),
                 3 => client.set_target(&pool, 9).await.err(),
@@ -57,7 +57,7 @@ pub(crate) async fn exchanges() -> Result<Vec<Exchange>> {
 /// Leaves out the emulator's failed machines, whose state is deliberately one that the description lacks.
 async fn exercise_pools(emulator: &Emulator, client: &DigitalOcean) -> Result<NodePool> {
     emulator.set(|cloud| cloud.sold_out.insert("c-32".to_owned(), SoldOut::Unavailable));
-    client.sizes().await?;
+    client.capabilities_and_sizes().await?;
     emulator.set(|cloud| cloud.boot = Duration::ZERO);
     client.create_pool(&order("web", "s-2vcpu-4gb", 2)).await?;
     let pool = running(client, "web").await?;

@@ -60,7 +60,7 @@ impl Civo {
 
 #[async_trait]
 impl Provider for Civo {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         self.price_list.get(self.fetch_sizes()).await
     }
 
@@ -99,7 +99,7 @@ impl Provider for Civo {
     }
 
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
-        pools::refuse_to_shrink("Civo", pool, target)?;
+        pools::refuse_target_below_machines("Civo", pool, target)?;
         // Nothing else is sent: even an empty list of taints would clear them.
         let body = json!({ "count": target });
         self.api.write(Method::PUT, &self.api.in_cluster(&["pools", &pool.id]), Some(body)).await?;

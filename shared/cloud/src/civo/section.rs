@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{client, info::INFO};
-use crate::{BadConfig, Login, Provider, ProviderInfo, config::Section};
+use crate::{BadConfig, Login, Provider, ProviderInfo, config::ConfigSection};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -20,7 +20,7 @@ pub(crate) struct Civo {
     api_url: Option<String>,
 }
 
-impl Section for Civo {
+impl ConfigSection for Civo {
     fn info(&self) -> &'static ProviderInfo {
         &INFO
     }

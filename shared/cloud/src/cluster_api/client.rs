@@ -16,7 +16,7 @@ use loadline_types::{Machine, MachineState, NodePool, ProviderCapabilities, Size
 use super::management::{
     AnnotationEdits, DELETE_MARK, MachineDeployment, MachineObject, Management, Rollout, SKIP_DRAIN,
 };
-use crate::{CloudError, CloudSnapshot, Provider, lock::lock, pools::refuse_to_shrink};
+use crate::{CloudError, CloudSnapshot, Provider, lock::lock, pools::refuse_target_below_machines};
 
 /// The start of loadline's own mark. The count that the mark was made for follows, and then a version.
 const OWN: &str = "loadline:";
@@ -95,7 +95,7 @@ impl<M: Management> ClusterApi<M> {
             autoscaled: deployment.bounds.is_some() && !self.ignores_autoscaler,
             bounds: deployment.bounds,
             machines: deployment.machines.iter().map(|it| it.read(deployment.is_leaving(it))).collect(),
-            hands_off: deployment.hands_off.clone(),
+            provider_resize_blocker: deployment.provider_resize_blocker.clone(),
             template_hash: deployment.template.clone(),
             shrink_blocker: deployment.shrink_blocker(),
         }
@@ -108,7 +108,7 @@ impl<M: Management> ClusterApi<M> {
 
     /// Returns once a lower count can take no machine but `chosen`.
     async fn prepare_to_shrink(&self, deployment: &MachineDeployment, chosen: Option<&str>) -> Result<(), CloudError> {
-        if let Some(why) = deployment.hands_off.clone().or_else(|| deployment.shrink_blocker()) {
+        if let Some(why) = deployment.provider_resize_blocker.clone().or_else(|| deployment.shrink_blocker()) {
             return Err(deployment.refusal(&why));
         }
         // A missing machine would absorb the decrement, and a surplus one would go with the chosen.
@@ -174,8 +174,8 @@ impl<M: Management> ClusterApi<M> {
 
 #[async_trait]
 impl<M: Management> Provider for ClusterApi<M> {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
-        self.management.sizes().await
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+        self.management.capabilities_and_sizes().await
     }
 
     async fn list_node_pools(&self) -> Result<CloudSnapshot, CloudError> {
@@ -194,11 +194,11 @@ impl<M: Management> Provider for ClusterApi<M> {
     }
 
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
-        refuse_to_shrink("Cluster API", pool, target)?;
+        refuse_target_below_machines("Cluster API", pool, target)?;
         let deployment = self.as_listed(pool)?;
         if target < deployment.replicas {
             self.prepare_to_shrink(&deployment, None).await?;
-        } else if let Some(why) = &deployment.hands_off {
+        } else if let Some(why) = &deployment.provider_resize_blocker {
             return Err(deployment.refusal(why));
         } else if deployment.machines.iter().any(|machine| deployment.is_leaving(machine)) {
             // The higher count would keep the drained machine, and make no new one.

@@ -120,7 +120,7 @@ impl ManagementCluster {
 
 #[async_trait]
 impl Management for ManagementCluster {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let (mut capabilities, mut sizes) = (capabilities(), Vec::new());
         for deployment in self.all("MachineDeployment").await? {
             let template = self.template_status(&deployment.spec["template"]["spec"]["infrastructureRef"]).await?;

@@ -18,7 +18,7 @@ pub type AnnotationEdits = BTreeMap<&'static str, Option<String>>;
 /// Each write names the resource version that the object must still have, and is a `Conflict` otherwise.
 #[async_trait]
 pub trait Management: Send + Sync {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError>;
 
     /// The MachineDeployments are read first, so that their versions are no newer than the rest.
     async fn list(&self) -> Result<Listing, CloudError>;
@@ -47,7 +47,7 @@ pub struct MachineDeployment {
     pub is_observed: bool,
     /// Set while an older MachineSet has or wants machines.
     pub rollout: Option<Rollout>,
-    pub hands_off: Option<String>,
+    pub provider_resize_blocker: Option<String>,
     /// Cluster Autoscaler's.
     pub bounds: Option<(u32, u32)>,
     /// A hash of what its next Machine is made from.

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{INFO, ManagementCluster, client};
-use crate::{BadConfig, Login, Provider, ProviderInfo, config::Section};
+use crate::{BadConfig, Login, Provider, ProviderInfo, config::ConfigSection};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -21,7 +21,7 @@ pub(crate) struct ClusterApi {
     ignore_autoscaler_annotations: bool,
 }
 
-impl Section for ClusterApi {
+impl ConfigSection for ClusterApi {
     fn info(&self) -> &'static ProviderInfo {
         &INFO
     }

@@ -120,7 +120,8 @@ fn deployment(
     let on_delete = object.spec["rollout"]["strategy"]["type"] == "OnDelete";
     let bound = |key: &str| metadata.annotations.get(key).map(|text| text.trim().parse().unwrap_or(0));
     let declared = Declared::of(object);
-    let hands_off = hands_off(cluster, object, newest).map(str::to_owned).or(declared.as_ref().err().cloned());
+    let provider_resize_blocker =
+        provider_resize_blocker(cluster, object, newest).map(str::to_owned).or(declared.as_ref().err().cloned());
     let Declared { labels, taints, .. } = declared.unwrap_or_default();
     MachineDeployment {
         name: metadata.name.clone(),
@@ -129,7 +130,7 @@ fn deployment(
         is_observed: object.status["observedGeneration"] == metadata.generation
             && newest.map_or(0, |set| count(&set.spec["replicas"])) == replicas,
         rollout: is_rolling.then_some(if on_delete { Rollout::OnDelete } else { Rollout::RollingUpdate }),
-        hands_off,
+        provider_resize_blocker,
         bounds: bound(BOUNDS[0]).zip(bound(BOUNDS[1])),
         template: format!(
             "{:x}",
@@ -141,7 +142,7 @@ fn deployment(
     }
 }
 
-fn hands_off(cluster: &Object, deployment: &Object, newest_set: Option<&Object>) -> Option<&'static str> {
+fn provider_resize_blocker(cluster: &Object, deployment: &Object, newest_set: Option<&Object>) -> Option<&'static str> {
     let in_topology = cluster.spec["topology"]["workers"]["machineDeployments"].as_array().into_iter().flatten();
     let own_name = deployment.metadata.labels.get(TOPOLOGY_NAME).map(String::as_str);
     let is_pinned = in_topology.filter(|it| it["name"].as_str() == own_name).any(|it| it["replicas"].is_number());
@@ -187,8 +188,10 @@ mod tests {
     #[test]
     fn replicas_in_the_topology_mean_hands_off() {
         let with = |entry: Value| web(json!({ "topology": { "workers": { "machineDeployments": [entry] } } }), &[]);
-        assert!(with(json!({ "name": "workers", "replicas": 2 })).hands_off.unwrap().contains("topology"));
-        assert_eq!(with(json!({ "name": "workers" })).hands_off, None);
-        assert_eq!(with(json!({ "name": "others", "replicas": 2 })).hands_off, None);
+        assert!(
+            with(json!({ "name": "workers", "replicas": 2 })).provider_resize_blocker.unwrap().contains("topology")
+        );
+        assert_eq!(with(json!({ "name": "workers" })).provider_resize_blocker, None);
+        assert_eq!(with(json!({ "name": "others", "replicas": 2 })).provider_resize_blocker, None);
     }
 }

@@ -150,7 +150,7 @@ impl DigitalOcean {
 
 #[async_trait]
 impl Provider for DigitalOcean {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         self.price_list.get(self.fetch_sizes()).await
     }
 
@@ -208,7 +208,7 @@ impl Provider for DigitalOcean {
 
     async fn set_target(&self, pool: &NodePool, target: u32) -> Result<NodePool, CloudError> {
         refuse_if_autoscaled(pool)?;
-        pools::refuse_to_shrink("DigitalOcean", pool, target)?;
+        pools::refuse_target_below_machines("DigitalOcean", pool, target)?;
         let body = json!({ "name": cloud_name(pool), "count": target });
         let mut scaled = self.write_pool(Method::PUT, &[&pool.id], body, target).await?;
         if (scaled.labels.is_empty() && !pool.labels.is_empty())

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{client, info::INFO};
-use crate::{BadConfig, Login, Provider, ProviderInfo, config::Section};
+use crate::{BadConfig, Login, Provider, ProviderInfo, config::ConfigSection};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -19,7 +19,7 @@ pub(crate) struct DigitalOcean {
     api_url: Option<String>,
 }
 
-impl Section for DigitalOcean {
+impl ConfigSection for DigitalOcean {
     fn info(&self) -> &'static ProviderInfo {
         &INFO
     }

@@ -130,7 +130,10 @@ async fn no_count_is_lowered_while_the_controllers_could_choose_the_machine() {
     fixture.emulator.remove_node(last).unwrap();
     eventually(async || (fixture.web_pool().await?.machine(last)?.state == MachineState::Deleting).then_some(())).await;
     assert!(matches!(delete_first(&fixture).await, Err(CloudError::Conflict(_))));
-    let inventory = CloudInventory { capabilities: fixture.provider.sizes().await.unwrap().0, ..Default::default() };
+    let inventory = CloudInventory {
+        capabilities: fixture.provider.capabilities_and_sizes().await.unwrap().0,
+        ..Default::default()
+    };
     assert!(inventory.delete_blocker(&fixture.web_pool().await.unwrap()).is_some(), "no node is drained in vain");
 
     patch(
@@ -150,7 +153,7 @@ async fn no_count_is_lowered_while_the_controllers_could_choose_the_machine() {
 #[tokio::test]
 async fn sizes_come_from_the_templates_a_zero_is_written_out_and_a_wrong_name_is_denied() {
     let (fixture, _) = start(1).await;
-    let (_, sizes) = fixture.provider.sizes().await.unwrap();
+    let (_, sizes) = fixture.provider.capabilities_and_sizes().await.unwrap();
     assert_eq!(Vec::from_iter(sizes.iter().map(|size| &size.name)), ["large", "medium", "small", "system", "web"]);
     assert_eq!((sizes[0].capacity.to_string().as_str(), sizes[0].price), ("8 CPUs, 16Gi of memory", None));
 

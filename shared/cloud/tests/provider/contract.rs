@@ -53,14 +53,14 @@ macro_rules! keeps_the_contract {
 
 pub(crate) async fn sizes_are_read_from_every_page_and_match_the_built_in_list(fixture: Fixture) {
     fixture.emulator.set(|cloud| cloud.page_size = 4);
-    let (capabilities, mut sizes) = fixture.provider.sizes().await.unwrap();
+    let (capabilities, mut sizes) = fixture.provider.capabilities_and_sizes().await.unwrap();
     sizes.retain(|size| !size.withdrawn && !fixture.cloud.not_built_in.contains(&size.name.as_str()));
     let static_prices = static_prices(fixture.cloud.provider.key()).unwrap();
     assert_eq!(sizes, static_prices.sizes);
     assert_eq!(capabilities.pool_label, static_prices.capabilities.pool_label);
 
     let calls = fixture.calls();
-    fixture.provider.sizes().await.unwrap();
+    fixture.provider.capabilities_and_sizes().await.unwrap();
     assert_eq!(fixture.calls(), calls);
 }
 
@@ -285,5 +285,8 @@ pub(crate) async fn unknown_fields_change_nothing(fixture: Fixture) {
     let pool = fixture.wait_for_pool(all_running).await;
     fixture.emulator.set(|cloud| cloud.unknown_fields = true);
     assert_eq!(fixture.web_pool().await, Some(pool));
-    assert!(fixture.provider.sizes().await.is_ok() && fixture.provider.machines_left(fixture.cloud.size).await.is_ok());
+    assert!(
+        fixture.provider.capabilities_and_sizes().await.is_ok()
+            && fixture.provider.machines_left(fixture.cloud.size).await.is_ok()
+    );
 }

@@ -41,8 +41,8 @@ async fn a_list_of_sizes_that_lacks_a_page_is_an_error() {
     let fixture = Fixture::start(&CLOUD).await;
     fixture.emulator.set(|cloud| cloud.page_size = 4);
     fixture.emulator.inject(Fault::new("GET", "sizes", Effect::error(500, When::Before)).skip(2).times(1));
-    assert!(matches!(fixture.provider.sizes().await, Err(CloudError::Unclear(_))));
-    assert!(fixture.provider.sizes().await.is_ok());
+    assert!(matches!(fixture.provider.capabilities_and_sizes().await, Err(CloudError::Unclear(_))));
+    assert!(fixture.provider.capabilities_and_sizes().await.is_ok());
 }
 
 #[tokio::test]
@@ -97,7 +97,7 @@ async fn a_second_pool_of_one_name_is_told_apart_and_is_not_renamed() {
 async fn sizes_that_cannot_be_had_are_withdrawn_and_keep_their_price() {
     let fixture = Fixture::start(&CLOUD).await;
     fixture.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
-    let (capabilities, sizes) = fixture.provider.sizes().await.unwrap();
+    let (capabilities, sizes) = fixture.provider.capabilities_and_sizes().await.unwrap();
     let withdrawn =
         sizes.iter().filter(|size| size.withdrawn).map(|size| format!("{} {}", size.name, size.price.unwrap()));
     assert_eq!(withdrawn.collect::<Vec<_>>(), ["c-2 0.0625", "s-1vcpu-1gb 0.00893"]);
@@ -111,7 +111,7 @@ async fn sizes_are_read_again_after_an_hour_and_the_last_list_outlives_an_error(
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(seconds)).await;
         tokio::time::resume();
-        fixture.provider.sizes().await.unwrap()
+        fixture.provider.capabilities_and_sizes().await.unwrap()
     };
     let first = sizes_after(0).await;
     fixture.emulator.set(|cloud| cloud.sold_out.insert("c-2".to_owned(), SoldOut::Unavailable));
@@ -158,7 +158,7 @@ async fn a_link_to_another_host_is_not_followed() {
         });
         body.to_string().into_response()
     };
-    let (_, sizes) = fixture.with_stub_server(answer).await.sizes().await.unwrap();
+    let (_, sizes) = fixture.with_stub_server(answer).await.capabilities_and_sizes().await.unwrap();
     assert_eq!((sizes.len(), fixture.calls()), (2, 0));
 }
 
@@ -244,7 +244,7 @@ async fn a_gpu_size_has_a_device_class_under_a_dra_driver_and_is_withdrawn_when_
         cloud.gpus_by_claims = true;
         cloud.sold_out.insert("gpu-l40sx1-48gb".to_owned(), SoldOut::Unavailable);
     });
-    let (_, sizes) = fixture.provider.sizes().await.unwrap();
+    let (_, sizes) = fixture.provider.capabilities_and_sizes().await.unwrap();
     let gpus: Vec<_> = sizes.iter().filter(|size| size.has_gpu()).collect();
     let by_class = |size: &loadline_types::Size| {
         let of_gpus: Vec<_> = size.allocatable.iter().filter(|(name, _)| name.contains("gpu")).collect();

@@ -67,7 +67,8 @@ impl JournalReader {
 }
 
 fn without_pods(record: &Record) -> Record {
-    let is_of_pod =
-        |event: &&Event| matches!(event, Event::Shape(..) | Event::Seen(Object::Pod(_)) | Event::Gone(Kind::Pod, _));
+    let is_of_pod = |event: &&Event| {
+        matches!(event, Event::Shape(..) | Event::Seen(Object::Pod(_)) | Event::ObjectDeleted(Kind::Pod, _))
+    };
     Record { events: record.events.iter().filter(|event| !is_of_pod(event)).cloned().collect(), ..*record }
 }

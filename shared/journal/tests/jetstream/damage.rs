@@ -21,7 +21,7 @@ async fn a_newer_format_is_read_without_what_is_unknown_until_it_asks_for_a_newe
     become_leader(&log, Sizer, "first").await;
     texts(&mut entries, 1).await;
 
-    let gone = Event::Gone(Kind::Pod, "shop/web".into());
+    let gone = Event::ObjectDeleted(Kind::Pod, "shop/web".into());
     let events =
         json!(["Dawn", "Alive", { "Teleported": { "to": [1] } }, { "Told": { "notice": 4, "by": "x" } }, gone]);
     let mut newer = successor(&stored(&log).await[0], events);

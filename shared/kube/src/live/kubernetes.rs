@@ -123,9 +123,9 @@ impl Kubernetes {
             Err(ApiError::Status { code: 500, message, .. })
                 if message.contains("more than one PodDisruptionBudget") =>
             {
-                Eviction::Never(message)
+                Eviction::RefusedForGood(message)
             }
-            Err(ApiError::Status { code: 400 | 402..500, message, .. }) => Eviction::Later(message),
+            Err(ApiError::Status { code: 400 | 402..500, message, .. }) => Eviction::RefusedForNow(message),
             Err(fault) => return Err(fault),
         };
         // PDBs are checked before the UID is, so a refusal may be about a newer pod of the same name.

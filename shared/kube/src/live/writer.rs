@@ -85,9 +85,9 @@ pub enum Eviction {
     /// That pod no longer exists.
     Gone,
     /// Refused for now, as when a PodDisruptionBudget allows no disruption.
-    Later(String),
+    RefusedForNow(String),
     /// Retrying cannot help, as with overlapping PDBs.
-    Never(String),
+    RefusedForGood(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -44,7 +44,7 @@ fn an_eviction_waits_for_its_pdb() {
         let pod = running(world, "guarded").await;
         let budget = budget(world, "keep-one", &pod, 1).await;
         let answer = world.cluster.evict(&pod.key, &pod.uid).await.unwrap();
-        assert!(matches!(&answer, Eviction::Later(why) if why.contains("keep-one")), "{answer:?}");
+        assert!(matches!(&answer, Eviction::RefusedForNow(why) if why.contains("keep-one")), "{answer:?}");
         assert_eq!(world.cluster.evict(&pod.key, "an-older-uid").await.unwrap(), Eviction::Gone);
 
         world.patch(&budget, json!({ "spec": { "minAvailable": 0 } })).await;
@@ -72,6 +72,6 @@ fn overlapping_pdbs_can_never_be_met() {
             budget(world, name, &pod, 0).await;
         }
         let answer = world.cluster.evict(&pod.key, &pod.uid).await.unwrap();
-        assert!(matches!(answer, Eviction::Never(_)), "{answer:?}");
+        assert!(matches!(answer, Eviction::RefusedForGood(_)), "{answer:?}");
     });
 }

@@ -78,17 +78,18 @@ pub(super) fn prices(inventory: &CloudInventory, cluster: &Cluster) -> Finding {
 }
 
 /// The adopted node pools whose counts loadline may not change, or not lower.
-pub(super) fn hands_off(inventory: &CloudInventory, cluster: &Cluster) -> Vec<Finding> {
+pub(super) fn provider_resize_blocker(inventory: &CloudInventory, cluster: &Cluster) -> Vec<Finding> {
     let adopted = inventory.node_pools.values().filter(|pool| pool.owner(cluster).is_some());
-    let finding = |pool: &std::sync::Arc<NodePool>| match (&pool.hands_off, inventory.delete_blocker(pool)) {
-        (Some(_), _) => {
-            Some(Finding::wrong("pools", pool.resize_blocker()?, "Change that, or take it out of spec.adopt."))
-        }
-        (_, why) => {
-            let found = format!("the node pool {} cannot shrink now because {}", pool.name, why?);
-            Some(Finding::note("pools", found, "It can still grow."))
-        }
-    };
+    let finding =
+        |pool: &std::sync::Arc<NodePool>| match (&pool.provider_resize_blocker, inventory.delete_blocker(pool)) {
+            (Some(_), _) => {
+                Some(Finding::wrong("pools", pool.resize_blocker()?, "Change that, or take it out of spec.adopt."))
+            }
+            (_, why) => {
+                let found = format!("the node pool {} cannot shrink now because {}", pool.name, why?);
+                Some(Finding::note("pools", found, "It can still grow."))
+            }
+        };
     adopted.filter_map(finding).collect()
 }
 

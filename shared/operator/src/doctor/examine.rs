@@ -58,7 +58,7 @@ async fn examine(target: &Target, server: &Server, report: &mut Report) -> Resul
             report.add(replicas::colocated(cluster));
             if let Some(CloudView { inventory, snapshot }) = &view {
                 report.add([cloud::same_cluster(snapshot, cluster), cloud::prices(inventory, cluster)]);
-                report.add(cloud::hands_off(inventory, cluster));
+                report.add(cloud::provider_resize_blocker(inventory, cluster));
                 report.add([limits::max_cost(inventory, cluster, config.settings.max_hourly_cost)]);
                 report.add(cloud::autoscaled(inventory, cluster, &config.provider, dry_run));
             }

@@ -54,7 +54,7 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
     let (deadline, pause) = (Instant::now() + Duration::from(options.timeout.min(periods.doubt)), periods.cloud_busy);
     let read = async {
         let pools = retried(deadline, pause, || cloud.list_node_pools()).await?;
-        let (capabilities, sizes) = retried(deadline, pause, || cloud.sizes()).await?;
+        let (capabilities, sizes) = retried(deadline, pause, || cloud.capabilities_and_sizes()).await?;
         let size = choose_size(sizes, options.size.as_deref());
         let name = size.as_ref().map_or("", |size| &size.name);
         let left = retried(deadline, pause, || cloud.machines_left(name)).await?;

@@ -48,7 +48,7 @@ pub(super) fn needs_successor(layout: &Layout, node: usize) -> bool {
     let policy = layout.world.scale_down(layout.nodes[node].node_info).map(|settings| settings.policy);
     let is_empty = || layout.pods_to_reschedule(node).next().is_none();
     match drift(layout, node) {
-        Some(_) if layout.world.snapshot.hosts[node].member.as_ref().is_some_and(|it| it.has_successor) => false,
+        Some(_) if layout.world.snapshot.hosts[node].member.as_ref().is_some_and(|it| it.is_already_replaced) => false,
         Some(RemoveReason::Requested) => {
             layout.world.snapshot.hosts[node].node.requested_disruption == Some(NodeRequest::Replace)
         }

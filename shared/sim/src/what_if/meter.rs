@@ -57,7 +57,7 @@ impl Meter {
                         (self.bound, self.bound_wait) = (self.bound + 1, self.bound_wait + waited);
                     }
                 }
-                Event::Gone(Kind::Pod, name) => {
+                Event::ObjectDeleted(Kind::Pod, name) => {
                     if let Some(pod) = state.cluster.pod(&name.as_str().into()).filter(|pod| pod.node().is_none()) {
                         self.waited(pod, record.now);
                     }
@@ -71,7 +71,7 @@ impl Meter {
                 Event::NodePoolGone(_)
                 | Event::Sizes { .. }
                 | Event::Seen(Object::Catalog(_))
-                | Event::Gone(Kind::Catalog, _) => repriced = true,
+                | Event::ObjectDeleted(Kind::Catalog, _) => repriced = true,
                 _ => {}
             }
         }

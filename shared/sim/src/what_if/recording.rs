@@ -133,7 +133,7 @@ impl Recorder {
                 Event::Seen(Object::Pod(pod)) => {
                     pods.insert(pod.key.clone(), pod.terminating.is_none().then_some(pod.shape));
                 }
-                Event::Gone(Kind::Pod, name) => {
+                Event::ObjectDeleted(Kind::Pod, name) => {
                     pods.insert(name.as_str().into(), None);
                 }
                 Event::Seen(Object::DisruptionBudget(budget)) => {
@@ -151,7 +151,7 @@ impl Recorder {
                     }
                     touched.extend(self.shapes_of(object));
                 }
-                Event::Gone(kind, name) => match self.state.cluster.get(*kind, name) {
+                Event::ObjectDeleted(kind, name) => match self.state.cluster.get(*kind, name) {
                     Some(Object::DisruptionBudget(budget)) => {
                         self.push(Change::Budget(DisruptionBudget { selector: None, ..budget }))
                     }

@@ -69,11 +69,11 @@ impl World {
         self.update_budgets();
         match self.cluster.pdbs_of(&pod, self.shape_of(&pod))[..] {
             _ if pod.terminating.is_some() => return Eviction::Accepted,
-            _ if self.is_unevictable(key) => return Eviction::Later("admission refuses it".to_owned()),
+            _ if self.is_unevictable(key) => return Eviction::RefusedForNow("admission refuses it".to_owned()),
             _ if pod.not_started => {}
-            [_, _, ..] => return Eviction::Never("it has more than one disruption budget".to_owned()),
+            [_, _, ..] => return Eviction::RefusedForGood("it has more than one disruption budget".to_owned()),
             [budget] if budget.allowed == 0 && (pod.ready || !budget.frees_unready) => {
-                return Eviction::Later(format!("{} allows no disruption", budget.key));
+                return Eviction::RefusedForNow(format!("{} allows no disruption", budget.key));
             }
             _ => {}
         }

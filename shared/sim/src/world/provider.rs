@@ -96,7 +96,7 @@ impl SharedWorld {
 
 #[async_trait]
 impl Provider for SharedWorld {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.lock();
         Ok((world.capabilities.clone(), world.sizes.clone()))
     }

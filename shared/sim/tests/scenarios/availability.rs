@@ -158,7 +158,7 @@ async fn a_node_leaves_the_load_balancers_after_its_drain_and_well_before_its_de
     let sim = thinned_out(2, |_| {}, lone).await;
     sim.until(HOUR, has_nodes(1)).await;
     let at = |wanted: fn(&Event) -> bool| sim.records().iter().find(|it| it.events.iter().any(wanted)).unwrap().now;
-    let excluded = at(|event| matches!(event, Event::Excluded(_)));
+    let excluded = at(|event| matches!(event, Event::LeftLoadBalancers(_)));
     assert!(at(|event| matches!(event, Event::Evicted { .. })) < excluded);
     assert!(excluded + Period::secs(30) <= at(|event| matches!(event, Event::Deleting(_))));
     nobody_went_down(&sim);

@@ -30,7 +30,7 @@ impl State {
 
     /// The same for lowering a count that the cloud has not filled. That moves no pod, so it need not wait for the
     /// upgrade of another node pool, which may take hours.
-    pub fn withdrawal_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
+    pub fn lower_target_blocker(&self, now: Timestamp) -> Option<(&'static str, Option<Timestamp>)> {
         self.blocker(self.cloud.upgrading() && !self.inventory.capabilities.upgrades_by_node_pool, now)
     }
 
@@ -92,7 +92,7 @@ impl State {
             step: TerminationStep::Chosen,
             last_progress_at: at.now,
             tainted_at: None,
-            excluded_at: None,
+            left_load_balancers_at: None,
             evicted: 0,
             in_flight_until: None,
             unanswered_deletes: 0,
@@ -155,7 +155,7 @@ impl State {
 
     pub(crate) fn on_evicted(&mut self, machine: &MachineRef, pods: &[Key], at: EventPosition) {
         for pod in pods {
-            self.count_move(pod, at.now);
+            self.count_eviction_of_workload(pod, at.now);
             if self.cluster.pod(pod).is_some_and(|pod| !pod.released) {
                 self.expect_successor(pod);
             }
@@ -166,16 +166,16 @@ impl State {
         }
     }
 
-    pub(crate) fn set_vetted(&mut self, id: OpId, eviction_dry_run_passed: bool) {
+    pub(crate) fn set_eviction_dry_run_passed(&mut self, id: OpId, eviction_dry_run_passed: bool) {
         self.disruption
             .disruptions
             .entry(id)
             .and_modify(|disruption| disruption.eviction_dry_run_passed = eviction_dry_run_passed);
     }
 
-    pub(crate) fn on_excluded(&mut self, machine: &MachineRef, at: EventPosition) {
+    pub(crate) fn on_left_load_balancers(&mut self, machine: &MachineRef, at: EventPosition) {
         if let Some(termination) = self.termination_mut(machine) {
-            termination.excluded_at.get_or_insert(at.now);
+            termination.left_load_balancers_at.get_or_insert(at.now);
         }
     }
 
@@ -193,7 +193,7 @@ impl State {
                 && !matches!(purchase.stage, Stage::Proposed | Stage::Approved)
         };
         if self.purchases().values().any(is_on_its_way) {
-            self.on_replacement_billed(id, at.now);
+            self.prevent_repeat_replacement(id, at.now);
         }
         let reversible = self
             .terminations()
@@ -215,7 +215,7 @@ impl State {
     }
 
     pub(crate) fn on_termination_aborted(&mut self, machine: &MachineRef, why: &str, at: EventPosition) {
-        let Some((started, unvetted, candidate)) = self
+        let Some((started, awaiting_dry_run, candidate)) = self
             .terminations()
             .find(|(_, termination)| termination.candidate.machine == *machine)
             .map(|(disruption, termination)| {
@@ -234,7 +234,7 @@ impl State {
         }
         if let Some(node) = candidate.node {
             self.disruption.unneeded.remove(&node);
-            if started || unvetted {
+            if started || awaiting_dry_run {
                 self.queue_aborted_event(&node, why);
             }
             if started {
@@ -254,7 +254,7 @@ impl State {
     pub(crate) fn finish_termination(&mut self, machine: &str, at: EventPosition) {
         self.disruption.removal_backoff.remove(machine);
         self.disruption.replacement_backoff.remove(machine);
-        self.disruption.succeeded.remove(machine);
+        self.disruption.already_replaced.remove(machine);
         let found = self.terminations().find(|(_, termination)| termination.candidate.machine.id == machine);
         let Some(NodeTermination { candidate, tainted_at, .. }) = found.map(|(_, termination)| termination.clone())
         else {

@@ -26,7 +26,7 @@
 //!   [Deleted]
 //!       │ NodePoolSeen or NodePoolGone, without the machine
 //!       ▼
-//!    [Gone] ──────── Lingering ──► [DeletingOrphanedNode]
+//!    [Gone] ──────── NodeOrphaned ──► [DeletingOrphanedNode]
 //!       │ Gone, of the Node            │ Gone, of the Node
 //!       ▼                              ▼
 //!     ended                          ended

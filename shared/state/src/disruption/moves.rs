@@ -24,7 +24,7 @@ impl Disruptions {
 }
 
 impl State {
-    pub(super) fn count_move(&mut self, pod: &Key, now: Timestamp) {
+    pub(super) fn count_eviction_of_workload(&mut self, pod: &Key, now: Timestamp) {
         let shape = self.cluster.pod(pod).and_then(|pod| self.cluster.shape(pod.shape));
         if let Some(controller) = shape.and_then(|shape| self.cluster.controller_of(shape)) {
             let moves = self.disruption.moved.entry(controller.id.key).or_insert(Moves { share: 0, since: now });

@@ -108,8 +108,8 @@ pub struct NodeTermination {
     pub last_progress_at: Timestamp,
     pub tainted_at: Option<Timestamp>,
     /// When its node left the load balancers.
-    #[serde(default)]
-    pub excluded_at: Option<Timestamp>,
+    #[serde(rename = "excluded_at", default)]
+    pub left_load_balancers_at: Option<Timestamp>,
     pub evicted: u32,
     /// Until when a delete with no clear answer may still take effect.
     #[serde(rename = "doubt_until")]

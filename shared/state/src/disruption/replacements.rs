@@ -19,13 +19,14 @@ pub struct ReplacementBackoff {
 }
 
 impl State {
-    /// A replacement for the disruption's nodes is being billed.
-    pub(crate) fn on_replacement_billed(&mut self, id: OpId, now: Timestamp) {
+    /// Called once the cloud bills for a replacement, so that an aborted drain does not buy one after another. A node
+    /// that must go gets no second replacement. One that only costs too much gets its next after a back-off.
+    pub(crate) fn prevent_repeat_replacement(&mut self, id: OpId, now: Timestamp) {
         let first = self.periods(Role::Sizer).set_aside;
         let Some(disruption) = self.disruption.disruptions.get(&id) else { return };
         let machines = disruption.terminations.iter().map(|termination| termination.candidate.machine.id.clone());
         if disruption.reason.overrides_policy() {
-            self.disruption.succeeded.extend(machines);
+            self.disruption.already_replaced.extend(machines);
         } else if disruption.reason.saves_money() {
             for machine in machines {
                 let earlier = self.disruption.replacement_backoff.get(&machine);
@@ -44,8 +45,8 @@ impl State {
         self.disruption.replacement_backoff.get(machine)
     }
 
-    pub(crate) fn has_successor(&self, machine: &str) -> bool {
-        self.disruption.succeeded.contains(machine)
+    pub(crate) fn is_already_replaced(&self, machine: &str) -> bool {
+        self.disruption.already_replaced.contains(machine)
     }
 }
 

@@ -27,8 +27,9 @@ pub(crate) struct Disruptions {
     pub(super) removal_backoff: BTreeMap<String, Backoff>,
     /// Machines for which a cheaper replacement was provisioned, by ID.
     pub(super) replacement_backoff: BTreeMap<String, ReplacementBackoff>,
-    /// Machines that must go, and whose successor is bought. If their move is aborted, the next one buys no other.
-    pub(super) succeeded: BTreeSet<String>,
+    /// Machines that must go, and whose replacement is bought. If their drain is aborted, the next one buys no other.
+    #[serde(rename = "succeeded")]
+    pub(super) already_replaced: BTreeSet<String>,
     /// Nodes whose taints and cordon are to be removed, whether or not the watch cache shows any.
     #[serde(rename = "lifting")]
     pub(super) pending_untaint: BTreeSet<String>,

@@ -31,7 +31,7 @@ fn a_disruption_ends_only_when_both_the_machine_and_its_node_are_gone() {
     assert_eq!(step(&state), Some(TerminationStep::Deleted), "steps only go forward");
     state.list_machines(&[]);
     assert_eq!(step(&state), Some(TerminationStep::Gone));
-    state.fold(Event::Gone(Kind::Node, NODE.into()));
+    state.fold(Event::ObjectDeleted(Kind::Node, NODE.into()));
     assert!(state.disruptions().is_empty());
 }
 

@@ -28,9 +28,13 @@ pub enum Event {
     },
 
     // The watch cache.
+    // What the replicas of a workload share, stored once for all of them.
     Shape(ShapeId, Arc<PodShape>),
+    // An object was added or updated.
     Seen(Object),
-    Gone(Kind, String),
+    #[serde(rename = "Gone")]
+    ObjectDeleted(Kind, String),
+    // Every object of this kind has been journalled.
     Listed(Kind),
     /// A heartbeat. From an observer, it says that its watches are up to date.
     Alive,
@@ -86,6 +90,7 @@ pub enum Event {
         stopped: Option<String>,
     },
     Remove(DisruptionProposal),
+    // Why this node is not scaled down.
     Kept {
         node: String,
         keep: KeepCause,
@@ -154,6 +159,7 @@ pub enum Event {
         #[serde(rename = "cloud_pool")]
         node_pool: String,
     },
+    // The call got no clear answer, so it may still take effect.
     OrderUnclear {
         #[serde(rename = "cloud_pool")]
         node_pool: String,
@@ -229,11 +235,15 @@ pub enum Event {
         machine: MachineRef,
         pods: Vec<Key>,
     },
+    // Its pods are gone, and their volumes may still be attached.
     Emptied(MachineRef),
     /// The machine's node is excluded from the load balancers.
-    Excluded(MachineRef),
+    #[serde(rename = "Excluded")]
+    LeftLoadBalancers(MachineRef),
+    // Its volumes are detached too.
     Drained(MachineRef),
     Deleting(MachineRef),
+    // The call got no clear answer, so it may still take effect.
     DeleteUnclear {
         machine: MachineRef,
         detail: String,
@@ -245,7 +255,9 @@ pub enum Event {
         why: String,
     },
     Deleted(MachineRef),
-    Lingering(MachineRef),
+    // The machine is gone and its Node object is not, so loadline deletes that.
+    #[serde(rename = "Lingering")]
+    NodeOrphaned(MachineRef),
     Rebooting(MachineRef),
     /// The reboot was sent, or may have been. Either way it is not sent again.
     Rebooted {

@@ -74,7 +74,7 @@ impl Event {
                 (None, None) => format!("pod {} has no node yet", pod.key),
             },
             Self::Seen(object) => format!("{:?} {} is new or has changed", object.identity().0, object.identity().1),
-            Self::Gone(kind, name) => format!("{kind:?} {name} is gone"),
+            Self::ObjectDeleted(kind, name) => format!("{kind:?} {name} is gone"),
             Self::Listed(kind) => format!("every {kind:?} is listed"),
             Self::Alive => "is alive".to_owned(),
             Self::Outage => "cannot reach the API server, so nothing is removed for now".to_owned(),
@@ -138,7 +138,7 @@ impl Event {
             Self::CloudCallFailed { detail } => detail.clone(),
 
             Self::Ordered(order) => match order.expected_count {
-                Some(from) if order.is_withdrawal() => {
+                Some(from) if order.lowers_target() => {
                     format!(
                         "lowering the unfilled count of node pool {} from {from} to {}",
                         order.node_pool, order.target_count
@@ -177,7 +177,7 @@ impl Event {
             Self::DetachedFromReplicaSet { machine, pods: keys } => {
                 format!("starting the successors of {} on {}", pods(keys), name(machine))
             }
-            Self::Excluded(machine) => format!("took {} out of the load balancers", name(machine)),
+            Self::LeftLoadBalancers(machine) => format!("took {} out of the load balancers", name(machine)),
             Self::DisruptionStarted { id } => format!("disruption {id} has started"),
             Self::Tainted(machine) => format!("tainted {}", name(machine)),
             Self::Draining(machine) => format!("draining {}", name(machine)),
@@ -190,7 +190,7 @@ impl Event {
             }
             Self::TerminationAborted { machine, why } => format!("{} is kept after all: {why}", name(machine)),
             Self::Deleted(machine) => format!("the cloud has taken the delete of {}", name(machine)),
-            Self::Lingering(machine) => format!("{} is gone from the cloud, so its Node is deleted", name(machine)),
+            Self::NodeOrphaned(machine) => format!("{} is gone from the cloud, so its Node is deleted", name(machine)),
             Self::Untainted { node } => format!("removed loadline's taints and cordons from node {node}"),
             Self::Retiring { node_pool } => format!("deleting the empty node pool {node_pool}"),
             Self::Retired { node_pool } => format!("done with the empty node pool {node_pool}"),

@@ -104,6 +104,7 @@ impl State {
         self.measure(self.pool_and_size(pod), |forecast, pod| forecast.above = forecast.above.minus(pod));
     }
 
+    /// So that the forecast does not take the successor of an evicted pod for new demand.
     pub(crate) fn expect_successor(&mut self, key: &Key) {
         let found = self.cluster.pod(key).and_then(|pod| self.pool_and_size(pod));
         self.measure(found, |forecast, pod| forecast.evicted = forecast.evicted.plus(pod));

@@ -135,7 +135,7 @@ fn the_fold_counts_new_pods_as_a_rise_but_not_the_first_listing_or_an_evicted_po
     fold(6, Role::PodObserver, vec![pod("b"), pod("c")]);
     fold(11, Role::PodObserver, vec![Event::Alive]);
     fold(12, Role::ScalerExecutor, vec![Event::Evicted { machine: testing::machine(), pods: vec![key("a")] }]);
-    fold(13, Role::PodObserver, vec![pod("d"), Event::Gone(Kind::Pod, "shop/a".into())]);
+    fold(13, Role::PodObserver, vec![pod("d"), Event::ObjectDeleted(Kind::Pod, "shop/a".into())]);
     fold(26, Role::PodObserver, vec![Event::Alive]);
 
     let history = state.history("default").unwrap();

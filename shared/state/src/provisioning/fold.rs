@@ -99,7 +99,7 @@ impl State {
             since: at.now,
             seq: at.seq,
             in_flight_until: None,
-            unclear: 0,
+            unclear_replies: 0,
             refusal: None,
         };
         self.provisioning.orders.insert(order.node_pool.clone(), open);
@@ -113,7 +113,7 @@ impl State {
             self.note_call_in_flight(node_pool, until, at);
         }
         // A failed withdrawal has no purchase to back off, so this spaces its retries.
-        if open.order.is_withdrawal() {
+        if open.order.lowers_target() {
             self.note_call_in_flight(node_pool, at.now + self.periods(at.role).doubt, at);
         }
         let has_machine =
@@ -140,7 +140,7 @@ impl State {
         let until = at.now + self.periods(at.role).doubt;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.in_flight_until = Some(until);
-            open.unclear = open.unclear.saturating_add(1);
+            open.unclear_replies = open.unclear_replies.saturating_add(1);
         }
     }
 
@@ -187,8 +187,8 @@ impl State {
         };
         self.end_backoffs(&purchase.buy, at);
         if let Purpose::Replacement(replaced) = purchase.buy.purpose {
-            self.set_vetted(replaced, false);
-            self.on_replacement_billed(replaced, at.now);
+            self.set_eviction_dry_run_passed(replaced, false);
+            self.prevent_repeat_replacement(replaced, at.now);
         }
         self.begin_trial(purchase, node, at);
         if !steer {

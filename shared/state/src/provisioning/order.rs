@@ -27,13 +27,14 @@ pub struct ResizeOrder {
 }
 
 impl ResizeOrder {
-    pub fn is_withdrawal(&self) -> bool {
+    /// Whether it takes back machines that the cloud was asked for and has not built.
+    pub fn lowers_target(&self) -> bool {
         self.expected_count.is_some_and(|from| self.target_count < from)
     }
 
     /// Whether a node pool with this count shows the order as carried out.
     pub fn is_met_by(&self, target: u32) -> bool {
-        if self.is_withdrawal() { target <= self.target_count } else { target >= self.target_count }
+        if self.lowers_target() { target <= self.target_count } else { target >= self.target_count }
     }
 }
 
@@ -47,7 +48,8 @@ pub struct OpenOrder {
     #[serde(rename = "doubt_until")]
     pub in_flight_until: Option<Timestamp>,
     /// How many calls got no clear answer.
-    pub unclear: u32,
+    #[serde(rename = "unclear")]
+    pub unclear_replies: u32,
     /// A refusal that came while an earlier call could still take effect.
     pub refusal: Option<Failure>,
 }

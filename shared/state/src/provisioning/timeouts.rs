@@ -37,7 +37,9 @@ impl State {
             }
             Stage::Steering { .. } => periods.hold,
             Stage::Landing { .. } => periods.landing,
-            Stage::Ordering | Stage::WouldDo => return None,
+            // Purchases share an order, so it has the limit: `OpenOrder::times_out_at`, below.
+            Stage::Ordering => return None,
+            Stage::WouldDo => return None,
         };
         Some(purchase.since + limit)
     }

@@ -38,22 +38,24 @@ impl State {
         let (cluster, changes) = (&self.cluster, &mut self.tenancy.changes);
         match event {
             Event::Seen(Object::Node(node)) => self.before_node_change(&node.name, Some(node)),
-            Event::Gone(Kind::Node, name) => self.before_node_change(name, None),
+            Event::ObjectDeleted(Kind::Node, name) => self.before_node_change(name, None),
             Event::NodePoolSeen(pool) => self.before_node_pool_change(&pool.name, Some(pool)),
             Event::NodePoolGone(name) => self.before_node_pool_change(name, None),
             Event::Seen(Object::Tenant(tenant)) => self.before_tenant_change(tenant),
-            Event::Gone(Kind::Tenant, _) => {
+            Event::ObjectDeleted(Kind::Tenant, _) => {
                 (changes.claims, changes.pricing) = (true, true);
                 self.replan_pods_over_budget();
             }
-            Event::Seen(Object::Namespace(Namespace { name, .. })) | Event::Gone(Kind::Namespace, name) => {
+            Event::Seen(Object::Namespace(Namespace { name, .. })) | Event::ObjectDeleted(Kind::Namespace, name) => {
                 changes.namespaces.insert(name.clone());
             }
             Event::Seen(Object::Pool(pool)) => {
                 changes.pricing |=
                     cluster.pools.get(&pool.name).is_none_or(|known| known.generation != pool.generation);
             }
-            Event::Seen(Object::Catalog(_)) | Event::Gone(Kind::Pool | Kind::Catalog, _) => changes.pricing = true,
+            Event::Seen(Object::Catalog(_)) | Event::ObjectDeleted(Kind::Pool | Kind::Catalog, _) => {
+                changes.pricing = true
+            }
             Event::Seen(Object::Claim(_) | Object::Volume(_) | Object::NodeDrivers(_)) => {
                 self.tenancy.admissions.capacity_changed_seq = self.seq;
             }

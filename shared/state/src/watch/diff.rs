@@ -73,7 +73,7 @@ impl Batch<'_> {
         if known.as_ref() == object {
             return true;
         }
-        let taken = self.push(object.cloned().map_or_else(|| Event::Gone(kind, name.to_owned()), Event::Seen));
+        let taken = self.push(object.cloned().map_or_else(|| Event::ObjectDeleted(kind, name.to_owned()), Event::Seen));
         if taken {
             self.latest.insert(id, object.cloned());
         }

@@ -23,7 +23,7 @@ pub(super) struct CloudCall {
     periods: Periods,
     dry_run: bool,
     scale_down_blocker: Option<&'static str>,
-    may_withdraw: bool,
+    may_lower_target: bool,
     paused: bool,
     /// Another autoscaler runs in the cluster, though no node pool's flag may show it.
     other_autoscaler: bool,
@@ -53,7 +53,7 @@ impl CloudCall {
             periods: settings.periods,
             dry_run: settings.dry_run,
             scale_down_blocker: state.scale_down_blocker(context.clock.now()).map(|(why, _)| why),
-            may_withdraw: state.withdrawal_blocker(context.clock.now()).is_none(),
+            may_lower_target: state.lower_target_blocker(context.clock.now()).is_none(),
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.capabilities.machine_label.clone(),
@@ -70,7 +70,7 @@ impl CloudCall {
         let known_capabilities = state.inventory.capabilities.clone();
         let known_sizes: Vec<Size> = state.inventory.sizes.values().cloned().collect();
         async move {
-            match self.provider.sizes().await {
+            match self.provider.capabilities_and_sizes().await {
                 Ok((capabilities, sizes)) if capabilities != known_capabilities || sizes != known_sizes => {
                     self.events.push(Event::Sizes { capabilities, sizes });
                 }
@@ -87,7 +87,7 @@ impl CloudCall {
     pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
         let Some(open) = open else { return self.done() };
         let node_pool = open.order.node_pool.clone();
-        let blocked = self.paused || open.order.is_withdrawal() && !self.may_withdraw;
+        let blocked = self.paused || open.order.lowers_target() && !self.may_lower_target;
         let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.approval };
         let existing = match self.read_pool_of(&open).await {
             Ok(existing) => existing,
@@ -121,7 +121,7 @@ impl CloudCall {
     /// The first try of a plain scale-up reads only its own node pool, where the provider can.
     async fn read_pool_of(&mut self, open: &OpenOrder) -> Result<Option<NodePool>, CloudError> {
         let name = &open.order.node_pool;
-        let is_plain = open.in_flight_until.is_none() && !open.order.is_withdrawal() && !self.other_autoscaler;
+        let is_plain = open.in_flight_until.is_none() && !open.order.lowers_target() && !self.other_autoscaler;
         if let Some(listed) = self.pools.get(name).filter(|_| is_plain && self.cloud_status == Some(Ok(false)))
             && self.ownership.is_verified().await
             && let Some(pool) = self.provider.read_node_pool(listed).await?

@@ -54,7 +54,7 @@ impl World {
 
 #[async_trait]
 impl Management for InMemory {
-    async fn sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
+    async fn capabilities_and_sizes(&self) -> Result<(ProviderCapabilities, Vec<Size>), CloudError> {
         let world = self.0.lock();
         let sizes = world.sizes.iter().filter(|size| world.pools.contains_key(&size.name));
         Ok((world.capabilities.clone(), sizes.map(|size| Size { price: None, ..size.clone() }).collect()))
