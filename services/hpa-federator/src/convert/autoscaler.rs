@@ -91,7 +91,7 @@ fn source(object: &Value, spec: &ProviderSpec) -> Result<Source, String> {
         (None, None, Some(portrait), None) => {
             let source =
                 if portrait.generator == keys::BUILT_IN_GENERATOR { Source::Learned } else { Source::Portrait };
-            source(digest_of(&portrait_for(object, &spec.name)["spec"]))
+            source(digest_of(portrait_for(object, &spec.name)["spec"].take()))
         }
         (None, None, None, Some(spec)) => Source::Metrics(metrics(spec, key(object).namespace())?),
         _ => return Err("it must have exactly one of static, cron, portrait and metrics".to_owned()),
@@ -135,7 +135,7 @@ pub fn portrait(object: &Value) -> Portrait {
     };
     Portrait {
         owned: false,
-        digest: digest_of(&object["spec"]),
+        digest: digest_of(object["spec"].clone()),
         forecast: (!data.is_null()).then(|| forecast().unwrap_or_else(Forecast::Invalid)),
         // To the second, as a status shows it.
         expires: instant(&data["expireTime"]).map(|at| Timestamp(at.0.div_euclid(1_000) * 1_000)),

@@ -9,30 +9,26 @@ use crate::keys;
 const LOCAL_ANNOTATIONS: [&str; 2] =
     ["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
 
+fn entries_where(object: &Value, is_kept: fn(&str) -> bool) -> Map<String, Value> {
+    let kept = object.as_object().into_iter().flatten().filter(|(key, _)| is_kept(key));
+    kept.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
 /// The object without its replicas, and without anything that belongs to one cluster.
 fn portable_fields(original: &Value) -> Value {
     let meta = &original["metadata"];
-    let shared = |keyed: &Value| -> Map<String, Value> {
-        let is_shared =
-            |key: &str| !key.starts_with(keys::PREFIX) && key != keys::DIGEST && !LOCAL_ANNOTATIONS.contains(&key);
-        keyed
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| is_shared(key))
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect()
-    };
-    let mut fields = original.as_object().cloned().unwrap_or_default();
+    let is_shared =
+        |key: &str| !key.starts_with(keys::PREFIX) && key != keys::DIGEST && !LOCAL_ANNOTATIONS.contains(&key);
     // The items of a list have no apiVersion or kind, and must get the same digest.
-    fields.retain(|field, _| !matches!(field.as_str(), "status" | "apiVersion" | "kind"));
+    let mut fields = entries_where(original, |field| !matches!(field, "status" | "apiVersion" | "kind" | "metadata"));
     if let Some(spec) = fields.get_mut("spec").and_then(Value::as_object_mut) {
         spec.remove("replicas");
         if spec.contains_key("providers") {
             spec.remove("federation");
         }
     }
-    let (labels, annotations) = (shared(&meta["labels"]), shared(&meta["annotations"]));
+    let (labels, annotations) =
+        (entries_where(&meta["labels"], is_shared), entries_where(&meta["annotations"], is_shared));
     let metadata =
         json!({ "name": meta["name"], "namespace": meta["namespace"], "labels": labels, "annotations": annotations });
     fields.insert("metadata".to_owned(), metadata);
@@ -42,8 +38,8 @@ fn portable_fields(original: &Value) -> Value {
 pub(crate) fn digest(original: &Value) -> u64 {
     match annotation(original, keys::EXTERNAL_METRICS) {
         // No copy has it, but the autoscaler that runs a centralized HPA is made from it.
-        Some(aggregation) => digest_of(&json!([portable_fields(original), aggregation])),
-        None => digest_of(&portable_fields(original)),
+        Some(aggregation) => digest_of(json!([portable_fields(original), aggregation])),
+        None => digest_of(portable_fields(original)),
     }
 }
 

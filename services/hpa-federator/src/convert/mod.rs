@@ -70,10 +70,9 @@ pub(crate) fn truncated(text: &str) -> String {
 }
 
 /// A hash that does not depend on the order of keys.
-fn digest_of(value: &Value) -> u64 {
-    let mut sorted = value.clone();
-    sorted.sort_all_objects();
-    loadline_types::digest(&sorted)
+fn digest_of(mut value: Value) -> u64 {
+    value.sort_all_objects();
+    loadline_types::digest(&value)
 }
 
 fn without_nulls(mut value: Value) -> Value {

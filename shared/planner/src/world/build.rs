@@ -38,7 +38,7 @@ impl PodClassKey<'_> {
 
 impl<'a> World<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>, node_view: NodeView, mobility: impl Fn(&Pod) -> Mobility) -> Self {
-        Self::of_pods(snapshot, node_view, snapshot.cluster.pods(), mobility)
+        Self::of_pods(snapshot, node_view, &mut snapshot.cluster.pods(), &mobility)
     }
 
     /// For a call that places only `unbound` pods. Of the running pods, it visits those that can matter to them by more
@@ -58,7 +58,7 @@ impl<'a> World<'a> {
             cluster.pods_not_plain().filter(|pod| !namespaces.contains(pod.key.namespace())).collect();
         pods.extend(namespaces.iter().flat_map(|namespace| cluster.pods_in(namespace)));
         pods.sort_by_key(|pod| &pod.key);
-        let mut world = Self::of_pods(snapshot, NodeView::Started, pods.into_iter(), mobility);
+        let mut world = Self::of_pods(snapshot, NodeView::Started, &mut pods.into_iter(), &mobility);
         world.background = vec![PlainLoad::default(); world.hosts()];
         for (node, load) in cluster.plain_loads() {
             world.host(node).into_iter().for_each(|host| world.background[host] = *load);
@@ -71,12 +71,12 @@ impl<'a> World<'a> {
         world
     }
 
-    /// `own_pods` are in key order.
+    /// `own_pods` are in key order. It is not generic, as it is large and has many callers.
     fn of_pods(
         snapshot: &'a Snapshot<'a>,
         node_view: NodeView,
-        own_pods: impl ExactSizeIterator<Item = &'a Pod>,
-        mobility: impl Fn(&Pod) -> Mobility,
+        own_pods: &mut dyn ExactSizeIterator<Item = &'a Pod>,
+        mobility: &dyn Fn(&Pod) -> Mobility,
     ) -> Self {
         let cluster = snapshot.cluster;
         let pools: Vec<&Pool> = cluster.pools.values().map(AsRef::as_ref).collect();

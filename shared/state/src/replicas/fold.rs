@@ -201,15 +201,15 @@ impl Replicas {
             autoscaler.metric_samples.retain(|name, _| measures(name));
         }
         if let Some(target) = before.map(|before| before.target.identity())
-            && let Some(ids) = self.by_target.get_mut(&target)
+            && let Some(ids) = Arc::make_mut(&mut self.by_target).get_mut(&target)
         {
             ids.remove(id);
             if ids.is_empty() {
-                self.by_target.remove(&target);
+                Arc::make_mut(&mut self.by_target).remove(&target);
             }
         }
         if let Some(spec) = spec {
-            self.by_target.entry(spec.target.identity()).or_default().insert(id.clone());
+            Arc::make_mut(&mut self.by_target).entry(spec.target.identity()).or_default().insert(id.clone());
         }
         self.touched.insert(id.clone());
         self.touch_related(id);

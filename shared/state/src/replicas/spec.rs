@@ -1,6 +1,6 @@
 //! What an autoscaler asks for.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use loadline_types::{Key, Period, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
-pub struct AutoscalerId(String);
+pub struct AutoscalerId(Arc<str>);
 
 impl AutoscalerId {
     pub const OURS: &str = "WorkloadAutoscaler.loadline.dev";
     pub const HPA: &str = "HorizontalPodAutoscaler.autoscaling";
 
     pub fn new(kind: &str, key: &Key) -> Self {
-        Self(format!("{kind}/{key}"))
+        Self(format!("{kind}/{key}").into())
     }
 
     /// `Kind.group`.

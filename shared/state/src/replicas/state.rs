@@ -32,7 +32,7 @@ pub struct Replicas {
     pub(super) autoscalers: BTreeMap<AutoscalerId, Arc<AutoscalerState>>,
 
     /// The autoscalers of each [`super::Target::identity`].
-    pub(super) by_target: BTreeMap<String, BTreeSet<AutoscalerId>>,
+    pub(super) by_target: Arc<BTreeMap<String, BTreeSet<AutoscalerId>>>,
     /// The autoscalers whose inputs have changed since their plan, so that a decision can skip the others.
     pub(super) touched: BTreeSet<AutoscalerId>,
     pub(super) wakes: BTreeSet<(Timestamp, AutoscalerId)>,
