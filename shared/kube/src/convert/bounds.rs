@@ -1,5 +1,7 @@
 //! Truncates converted objects that are too large for the journal, always in the safe direction.
 
+use std::collections::BTreeMap;
+
 use loadline_types::{
     DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeTerm, Pod, PodShape, Protection, Resources, StorageClass,
     Taint, Toleration, Volume, encoded_len,
@@ -40,11 +42,16 @@ fn cut_resources(resources: &Resources) -> Resources {
     leading(amounts, PART_BYTES)
 }
 
-/// The labels that Kubernetes, the clouds and loadline set come first.
+/// loadline's labels come first, and then those of the prefixes that take least room. So a flood of labels from one
+/// tool does not push out the few that Kubernetes and the cloud set.
 fn cut_labels(labels: Labels, bytes: usize) -> Labels {
+    let prefix = |key: &str| key.split_once('/').map_or("", |(prefix, _)| prefix).to_owned();
+    let mut bytes_by_prefix = BTreeMap::<String, usize>::new();
+    for (key, value) in &labels {
+        *bytes_by_prefix.entry(prefix(key)).or_default() += key.len() + value.len();
+    }
     let mut labels: Vec<_> = labels.into_iter().collect();
-    let known = ["loadline.dev/", "kubernetes.io/", "digitalocean.com/", "civo.com/"];
-    labels.sort_by_key(|(key, _)| known.iter().position(|part| key.contains(part)).unwrap_or(known.len()));
+    labels.sort_by_cached_key(|(key, _)| (!key.contains("loadline.dev/"), bytes_by_prefix[&prefix(key)]));
     leading(labels, bytes)
 }
 

@@ -1,5 +1,7 @@
 //! Tests of the conversion from Kubernetes objects to loadline's types.
 
+use std::collections::BTreeMap;
+
 use loadline_types::{Placement, Pod, PodRole, PodShape, Pool, Resources, Selector, Timestamp, encoded_len};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -236,6 +238,16 @@ fn other_oversized_objects_are_cut_down_in_the_cautious_direction() {
     for bytes in [encoded_len(&node), encoded_len(&namespace), encoded_len(&(set, budget, class, pool, catalog))] {
         assert!(bytes < 64_000, "{bytes}");
     }
+}
+
+#[test]
+fn a_flood_of_labels_leaves_a_node_those_of_kubernetes_and_of_any_cloud() {
+    let kept = ["topology.kubernetes.io/zone", "doks.digitalocean.com/node-id", "z.example.com/pool"];
+    let flood = (0..2_000).map(|n| format!("feature.node.kubernetes.io/feature-{n}"));
+    let labels: BTreeMap<_, _> = flood.chain(kept.map(String::from)).map(|key| (key, "true")).collect();
+    let node = convert::node(&typed(json!({ "metadata": { "labels": labels } })));
+    assert!(node.labels.len() < labels.len());
+    assert_eq!(kept.map(|key| node.label(key)), [Some("true"); 3]);
 }
 
 #[test]
