@@ -99,7 +99,7 @@ impl World {
         self.eventually("every service is at work", async || {
             services::ALL.into_iter().all(|role| self.journal.became_leader_since(role, before)) && {
                 let state = self.journal.state();
-                state.watch_cache_fresh_until().is_some() && state.cloud().known()
+                state.watch_cache_fresh_until().is_some() && state.cloud().has_been_listed()
             }
         })
         .await;

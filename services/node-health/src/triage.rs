@@ -24,7 +24,7 @@ struct PoolHealth<'a> {
 
 pub(crate) fn review(state: &State, now: Timestamp) -> Decision {
     let mut decision = Decision::default();
-    if !state.cloud().known() || state.fresh_until(Role::NodeHealth).is_none() {
+    if !state.cloud().has_been_listed() || state.fresh_until(Role::NodeHealth).is_none() {
         return decision;
     }
     let pools = health_by_pool(state, now, &mut decision);

@@ -113,6 +113,6 @@ fn exception_reason(
         let bounded = status.rate + share <= status.ceiling;
         let needed = pods_of(state, purchase, &status.id)
             .any(|(_, shape)| state.is_exempt(shape) || bounded && successors.excuses(shape));
-        (purchase.buy.excused && needed).then_some("its pods replace others, or are in an exempt namespace")
+        (purchase.buy.budget_exempt && needed).then_some("its pods replace others, or are in an exempt namespace")
     }
 }

@@ -41,7 +41,7 @@ impl<'a> RemainingBudget<'a> {
             return Some(wait);
         }
         let (status, hourly_left) = (&self.status, self.status.enforced_hourly_left()?);
-        if !self.state.cloud().known() {
+        if !self.state.cloud().has_been_listed() {
             let detail = format!("{}, and what it spends is not known until the cloud answers", status.terms());
             return Some(PendingCause::new(WaitReason::CloudUnavailable, detail));
         }

@@ -25,7 +25,7 @@ pub(crate) struct StatusUpdate {
 /// Nothing is written while the state is incomplete or stale, as a lost journal is rebuilt from the status.
 pub(crate) fn updates(state: &State) -> Vec<StatusUpdate> {
     let now = state.tenancy().now();
-    if !state.cloud().known() || state.watch_cache_fresh_until().is_none_or(|until| until <= now) {
+    if !state.cloud().has_been_listed() || state.watch_cache_fresh_until().is_none_or(|until| until <= now) {
         return Vec::new();
     }
     let index = TenantIndex::of(state);

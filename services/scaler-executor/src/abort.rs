@@ -234,7 +234,7 @@ fn blocks_repair(state: &State, live: &LiveNode<'_>, reason: RemoveReason, now: 
     if let Some(volume) = state.cluster.local_volume_on(node).filter(|_| reason == RemoveReason::Sick) {
         return Some(format!("the volume {} is on the disk of {name}", volume.name));
     }
-    if live.termination.candidate.dead {
+    if live.termination.candidate.was_not_ready {
         return (node.readiness == Readiness::Ready).then(|| format!("{name} is ready again"));
     }
     let ordinary = || staying().filter(|(_, shape)| shape.role == PodRole::Workload);
@@ -290,9 +290,9 @@ pub(crate) fn eviction_refused(pod: &Key, why: &str) -> String {
 }
 
 /// Passes on a reason that one of the round's pods gave, unless the node is `dead`: then its repair goes on regardless.
-pub(crate) fn after_evictions(refusal: Option<&Eviction>, dead: bool) -> Option<String> {
+pub(crate) fn after_evictions(refusal: Option<&Eviction>, was_not_ready: bool) -> Option<String> {
     match refusal {
-        Some(Eviction::RefusedForGood(why)) if !dead => Some(why.clone()),
+        Some(Eviction::RefusedForGood(why)) if !was_not_ready => Some(why.clone()),
         _ => None,
     }
 }
@@ -301,14 +301,14 @@ pub(crate) fn after_evictions(refusal: Option<&Eviction>, dead: bool) -> Option<
 pub(crate) fn drain_stalled(
     live: &LiveNode<'_>,
     refusal: Option<&Eviction>,
-    dead: bool,
+    was_not_ready: bool,
     progressed: bool,
     timeout: Period,
     now: Timestamp,
 ) -> Option<String> {
     let LiveNode { termination, name, pods } = live;
     let none_is_terminating = still_running(pods, now).all(|pod| pod.terminating.is_none());
-    (!dead && termination.stalls_at(timeout) <= now && !progressed && none_is_terminating).then(|| {
+    (!was_not_ready && termination.stalls_at(timeout) <= now && !progressed && none_is_terminating).then(|| {
         let cause =
             if let Some(Eviction::RefusedForNow(why)) = refusal { why.as_str() } else { "its pods do not leave" };
         format!("the drain of {name} made no progress in {timeout}: {cause}")
@@ -367,7 +367,7 @@ pub(crate) fn node_changed(
         Some(why)
     } else if let Some(protection) = node.protection.as_ref().filter(|it| it.applies_at(now)) {
         Some(format!("{name} now has the annotation {}", protection.annotation))
-    } else if candidate.dead && node.readiness == Readiness::Ready {
+    } else if candidate.was_not_ready && node.readiness == Readiness::Ready {
         Some(format!("{name} is ready again"))
     } else if node.provider_id.as_deref().zip(provider_id).is_some_and(|(of_node, of_machine)| of_node != of_machine) {
         Some(format!("{name} is now another machine's node"))
@@ -379,7 +379,7 @@ pub(crate) fn node_changed(
 /// On a dead node only a protected pod blocks the delete.
 pub(crate) fn pod_blocks_delete(candidate: &Candidate, pods: &[(Pod, PodShape)], now: Timestamp) -> Option<String> {
     let protected = pods.iter().map(|(pod, _)| pod).find(|pod| pod.terminating.is_none() && is_protected(pod, now));
-    still_running(pods, now).find(|_| !candidate.dead).or(protected).map(|pod| is_running_on(pod, candidate))
+    still_running(pods, now).find(|_| !candidate.was_not_ready).or(protected).map(|pod| is_running_on(pod, candidate))
 }
 
 /// Gives the machine to reboot and its node pool, or the reason to abort.
@@ -394,7 +394,7 @@ pub(crate) fn before_reboot<'a>(
     let why = match node {
         _ if dry_run => Some(DRY_RUN),
         _ if cloud.upgrading => Some(UPGRADING),
-        Some(node) if candidate.dead && node.readiness == Readiness::Ready => Some("it is ready again"),
+        Some(node) if candidate.was_not_ready && node.readiness == Readiness::Ready => Some("it is ready again"),
         Some(node) if node.protection.as_ref().is_some_and(|it| it.applies_at(now)) => Some("it is protected"),
         Some(_) => scale_down_blocker,
         None => Some("its Node is gone"),
@@ -411,7 +411,7 @@ pub(crate) fn pod_blocks_reboot(
     mut pods: Vec<(Pod, PodShape)>,
     now: Timestamp,
 ) -> Option<String> {
-    pods.retain(|(pod, shape)| is_protected(pod, now) || shape.owner.is_some() && !candidate.dead);
+    pods.retain(|(pod, shape)| is_protected(pod, now) || shape.owner.is_some() && !candidate.was_not_ready);
     still_running(&pods, now).next().map(|pod| is_running_on(pod, candidate))
 }
 

@@ -102,7 +102,7 @@ fn cloud_effects(state: &State) -> Vec<PendingEffect<Effect>> {
 
     let mut machines = state.inventory.node_pools.values().flat_map(|pool| &pool.machines);
     let busy = state.cloud().upgrading()
-        || !state.cloud().known()
+        || !state.cloud().has_been_listed()
         || state.cloud().unknown_calls_until().is_some()
         || state.purchases().values().any(|purchase| purchase.stage == Stage::Placed)
         || state.terminations().any(|(_, termination)| termination.step == TerminationStep::Deleted)
@@ -180,7 +180,9 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
                     ));
                 }
                 // Only once it is empty: with `externalTrafficPolicy: Local` its ready pods would get no traffic.
-                TerminationStep::Emptied | TerminationStep::Drained if termination.left_load_balancers_at.is_none() => {
+                TerminationStep::DetachingVolumes | TerminationStep::Drained
+                    if termination.left_load_balancers_at.is_none() =>
+                {
                     pending_effects.push(in_node_queue(
                         Effect::Exclude(termination.candidate.machine.clone(), node.clone()),
                         node,
@@ -194,10 +196,9 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
             }
         }
         if !is_suspended
-            && disruption
-                .terminations
-                .iter()
-                .any(|termination| matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied))
+            && disruption.terminations.iter().any(|termination| {
+                matches!(termination.step, TerminationStep::Draining | TerminationStep::DetachingVolumes)
+            })
         {
             pending_effects.push(in_drain_queue(Effect::Drain(disruption.id), disruption));
         }
@@ -223,7 +224,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     for node in
         tainted.into_iter().filter(|node| !in_use.contains(node.as_str()) && !state.pending_untaint().contains(*node))
     {
-        if state.cloud().known() && !may_be_deleting(state, node) {
+        if state.cloud().has_been_listed() && !may_be_deleting(state, node) {
             pending_effects.push(in_node_queue(Effect::Untaint(node.clone()), node, None));
         }
     }
@@ -249,7 +250,7 @@ fn reporting_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     if !state.pending_kube_events().is_empty() {
         pending_effects.push(pending_effect(Effect::WriteKubeEvents, "events", Period::ZERO, None));
     }
-    if !state.cloud().known() && state.cloud().last_error().is_none() {
+    if !state.cloud().has_been_listed() && state.cloud().last_error().is_none() {
         return pending_effects;
     }
     // The written status comes back through pod-observer. Without a pause, the same write would be repeated.

@@ -12,7 +12,7 @@ pub(crate) struct SizerPass<'a> {
     pub periods: Periods,
     last_op: OpId,
     /// The pods whose nodes may exceed their tenant's budget.
-    pub excused: BTreeSet<Key>,
+    pub budget_exempt: BTreeSet<Key>,
     /// The last plan was sized by its pools' history.
     pub is_for_the_day: bool,
     pub decision: Decision,
@@ -26,7 +26,7 @@ impl<'a> SizerPass<'a> {
             now,
             periods,
             last_op: state.last_op(),
-            excused: BTreeSet::new(),
+            budget_exempt: BTreeSet::new(),
             is_for_the_day: false,
             decision: Decision::default(),
         }
@@ -38,7 +38,8 @@ impl<'a> SizerPass<'a> {
         let state = self.state;
         state.fresh_until(Role::PodObserver).is_some_and(|until| self.now < until)
             && state.fresh_until(Role::NodeHealth).is_some()
-            && (state.cloud().known() && state.has_synced_since_election() || state.cloud().last_error().is_some())
+            && (state.cloud().has_been_listed() && state.has_synced_since_election()
+                || state.cloud().last_error().is_some())
     }
 
     pub(crate) fn next_op(&mut self) -> OpId {

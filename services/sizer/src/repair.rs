@@ -30,7 +30,7 @@ pub(crate) fn propose(pass: &mut SizerPass<'_>) -> bool {
         if !backoff_is_over || !may_start || has_other_autoscaler && step == RepairStep::Replace {
             continue;
         }
-        let candidate = Candidate { dead: host.node.readiness != Readiness::Ready, ..candidate };
+        let candidate = Candidate { was_not_ready: host.node.readiness != Readiness::Ready, ..candidate };
         let (reason, offer) = match step {
             RepairStep::Reboot => (RemoveReason::Reboot, None),
             RepairStep::Replace => match replacement(pass, &snapshot, host, &candidate) {
@@ -84,7 +84,9 @@ fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, c
         None => !running && state.pending_reasons().is_empty() && shrinks_anyway,
     };
     // Its pods have found other nodes already, or new nodes have been provisioned for them.
-    if !is_last && (replaced && !awaits_a_replacement(state, &pool.name) || is_unwanted && (candidate.dead || !running))
+    if !is_last
+        && (replaced && !awaits_a_replacement(state, &pool.name)
+            || is_unwanted && (candidate.was_not_ready || !running))
     {
         return Replacement::None;
     }
@@ -105,7 +107,7 @@ fn replacement(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, host: &Host, c
         state.removal_backoff().contains_key(&candidate.machine.id) || state.quota_left(pass.now) == Some(0);
     // A dead machine runs nothing, so it may go first, and its pods get nodes as any pending pods do.
     match offer {
-        _ if candidate.dead && !is_last && pool.scale_up.enabled && (failed_before || offer.is_none()) => {
+        _ if candidate.was_not_ready && !is_last && pool.scale_up.enabled && (failed_before || offer.is_none()) => {
             Replacement::None
         }
         Some(offer) => Replacement::Buy(offer),

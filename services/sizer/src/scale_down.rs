@@ -22,7 +22,7 @@ type Reasons<'a> = BTreeMap<&'a str, KeepCause>;
 /// Runs even while disruptions are in progress. Their pods get free capacity first.
 pub(crate) fn review(pass: &mut SizerPass<'_>, placeholders: &Placeholders) {
     let state = pass.state;
-    if !state.cloud().known() || state.watch_cache_fresh_until().is_none_or(|until| until <= pass.now) {
+    if !state.cloud().has_been_listed() || state.watch_cache_fresh_until().is_none_or(|until| until <= pass.now) {
         return;
     }
     let blocker = state.scale_down_blocker(pass.now);
@@ -270,7 +270,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
         size: member.size.clone(),
         price: member.price.unwrap_or_default(),
         pods_to_evict: evicted.len().try_into().unwrap_or(u32::MAX),
-        dead: false,
+        was_not_ready: false,
         downtime_workloads: evicted
             .iter()
             .filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id))

@@ -81,7 +81,7 @@ pub(crate) fn proposal(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, node: 
             &offer.pool,
             if matches!(purpose, Purpose::Pods | Purpose::SpareCapacity) { &node.pods[..] } else { &[] },
         ),
-        excused: node.pods.iter().any(|pod| pass.excused.contains(pod)),
+        budget_exempt: node.pods.iter().any(|pod| pass.budget_exempt.contains(pod)),
         dry_run: pass.state.is_dry_run(),
         forecast: None,
     }
@@ -193,7 +193,9 @@ pub(crate) fn with_cause(state: &State, wait: PendingCause) -> PendingCause {
         }
         (WaitReason::OverBudget, CostAllowance::Unknown { size }) => CostAllowance::unknown_cost(&size),
         (WaitReason::CloudQuota, _) => state.cloud().quota().map_or(wait.detail, |quota| quota.backoff.why.clone()),
-        (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _) if !state.cloud().known() => {
+        (WaitReason::NoMatchingPool | WaitReason::TooLarge | WaitReason::NoPrice, _)
+            if !state.cloud().has_been_listed() =>
+        {
             return PendingCause::new(
                 WaitReason::CloudUnavailable,
                 state.cloud().last_error().cloned().unwrap_or(wait.detail),

@@ -24,7 +24,7 @@ pub(crate) fn plan_what_is_due(
     let mut rounds = 0;
     loop {
         let mut plan;
-        SizedPlan { plan, excused: pass.excused, is_for_the_day: pass.is_for_the_day } =
+        SizedPlan { plan, budget_exempt: pass.budget_exempt, is_for_the_day: pass.is_for_the_day } =
             sizing::plan(pass.state, snapshot, request);
         let mut deferred = BTreeMap::new();
         plan.add.retain_mut(|node| {

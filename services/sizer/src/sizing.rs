@@ -22,7 +22,7 @@ const WASTE_IF_OUTGROWN: i64 = 50;
 pub(crate) struct SizedPlan {
     pub plan: ScaleUpPlan,
     /// The pods whose nodes may exceed their tenant's budget.
-    pub excused: BTreeSet<Key>,
+    pub budget_exempt: BTreeSet<Key>,
     /// The plan is not the cheapest packing.
     pub is_for_the_day: bool,
 }
@@ -94,7 +94,7 @@ fn changing_history<'a>(state: &'a State, pool: &str) -> Option<&'a PoolHistory>
 /// Plans on the size that each pool's history suggests, as long as that serves the same pods and costs about one such
 /// node more at most.
 fn plan_sizes(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> SizedPlan {
-    let (cheapest, excused) = within_budgets(state, snapshot, request);
+    let (cheapest, budget_exempt) = within_budgets(state, snapshot, request);
     let (cluster, offers) = (snapshot.cluster, &snapshot.offers);
     let mut needs: BTreeMap<&str, Load> = BTreeMap::new();
     for node in &cheapest.add {
@@ -114,17 +114,17 @@ fn plan_sizes(state: &State, snapshot: &Snapshot<'_>, request: &Request) -> Size
         for offer in narrowed.offers.iter_mut().filter(|it| !needs.contains_key(it.pool.as_str()) || !is_allowed(it)) {
             offer.unavailable = Some(PendingCause::new(WaitReason::Policy, "it does not suit its pool's load"));
         }
-        let (plan, excused) = within_budgets(state, &narrowed, request);
+        let (plan, budget_exempt) = within_budgets(state, &narrowed, request);
         let serves_the_same = plan.unplaceable.iter().map(|it| &it.0).eq(cheapest.unplaceable.iter().map(|it| &it.0));
-        (serves_the_same && excused.is_empty() && price(&plan).times(100) <= limit).then_some(plan)
+        (serves_the_same && budget_exempt.is_empty() && price(&plan).times(100) <= limit).then_some(plan)
     };
-    let may_differ = excused.is_empty() && !cheapest.add.iter().all(|node| is_chosen(&offers[node.offer]));
+    let may_differ = budget_exempt.is_empty() && !cheapest.add.iter().all(|node| is_chosen(&offers[node.offer]));
     match may_differ.then(|| plan_on(&is_chosen).or_else(|| plan_on(&is_no_smaller))).flatten() {
         Some(plan) => {
             let is_for_the_day = plan.add != cheapest.add;
             // The reasons of the narrowed plan would blame the sizes that were left out.
-            SizedPlan { plan: ScaleUpPlan { unplaceable: cheapest.unplaceable, ..plan }, excused, is_for_the_day }
+            SizedPlan { plan: ScaleUpPlan { unplaceable: cheapest.unplaceable, ..plan }, budget_exempt, is_for_the_day }
         }
-        None => SizedPlan { plan: cheapest, excused, is_for_the_day: false },
+        None => SizedPlan { plan: cheapest, budget_exempt, is_for_the_day: false },
     }
 }

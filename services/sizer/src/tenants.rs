@@ -56,10 +56,10 @@ pub fn within_budgets(state: &State, snapshot: &Snapshot<'_>, request: &Request)
         }
     }
     pods.retain(|pod| staged.over_budget.contains(pod.tenant));
-    let excused = staged.plan_exceptions(pods.iter().filter(|pod| excusable.contains(pod.key)));
-    pods.retain(|pod| !excused.contains(pod.key));
+    let budget_exempt = staged.plan_exceptions(pods.iter().filter(|pod| excusable.contains(pod.key)));
+    pods.retain(|pod| !budget_exempt.contains(pod.key));
     staged.plan_each(&pods);
-    (staged.finish(), excused)
+    (staged.finish(), budget_exempt)
 }
 
 #[derive(Clone, Copy)]
@@ -108,17 +108,17 @@ impl<'a> StagedPlan<'a> {
         let (mut successors, mut allotments) = (Successors::waiting(state), BTreeMap::new());
         let (mut allowed, mut excusable) = (Vec::new(), BTreeSet::new());
         for pod in in_turn.into_values() {
-            let excused = successors.excuses(pod.shape);
+            let budget_exempt = successors.excuses(pod.shape);
             let allotment = allotments.entry(pod.tenant).or_insert_with(|| state.allotment(pod.tenant));
             if let Some(allotment) = allotment.as_mut().filter(|_| pod.shape.role == PodRole::Workload) {
-                let passes = excused || state.reserved().contains_key(pod.key);
+                let passes = budget_exempt || state.reserved().contains_key(pod.key);
                 if let Some(wait) = allotment.refusal(&pod.shape.requests).filter(|_| !passes) {
                     self.plan.unplaceable.push((pod.key.clone(), wait));
                     continue;
                 }
                 allotment.take(&pod.shape.requests, 1);
             }
-            excusable.extend(excused.then(|| pod.key.clone()));
+            excusable.extend(budget_exempt.then(|| pod.key.clone()));
             allowed.push(pod);
         }
         (allowed, excusable)

@@ -56,7 +56,7 @@ pub(crate) fn step_of(disruption: &Disruption) -> &'static str {
         _ if !disruption.drain_started && disruption.has_replacements => "waiting for its replacement",
         Some(TerminationStep::Chosen) | None => "chosen",
         Some(TerminationStep::Tainted | TerminationStep::Draining) => "draining",
-        Some(TerminationStep::Emptied) => "waiting for volumes to detach",
+        Some(TerminationStep::DetachingVolumes) => "waiting for volumes to detach",
         Some(TerminationStep::Drained) => "drained",
         Some(TerminationStep::Rebooting | TerminationStep::Rebooted) => "rebooting",
         Some(_) => "being deleted",

@@ -101,7 +101,7 @@ impl State {
             Event::Tainted(machine) => self.advance_termination(machine, TerminationStep::Tainted, at),
             Event::Draining(machine) => self.advance_termination(machine, TerminationStep::Draining, at),
             Event::Evicted { machine, pods } => self.on_evicted(machine, pods, at),
-            Event::Emptied(machine) => self.advance_termination(machine, TerminationStep::Emptied, at),
+            Event::Emptied(machine) => self.advance_termination(machine, TerminationStep::DetachingVolumes, at),
             Event::Drained(machine) => self.advance_termination(machine, TerminationStep::Drained, at),
             Event::Deleting(machine) => self.advance_termination(machine, TerminationStep::Deleting, at),
             Event::DeleteUnclear { machine, .. } => self.on_delete_unclear(machine, at),

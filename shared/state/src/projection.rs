@@ -222,7 +222,7 @@ impl State {
         let mut deleted = self.terminations().map(|(_, it)| it).filter(|it| it.step == TerminationStep::Deleted);
         let stuck =
             deleted.find(|it| it.candidate.machine.node_pool == offer.node_pool && it.last_progress_at + drain <= now);
-        if let Some(stuck) = stuck.filter(|_| self.inventory.capabilities.count_falls_first) {
+        if let Some(stuck) = stuck.filter(|_| self.inventory.capabilities.target_drops_before_delete) {
             let detail =
                 format!("{} cannot grow until its machine {} is deleted", offer.node_pool, stuck.candidate.machine.id);
             return Some(PendingCause::new(WaitReason::SizeUnavailable, detail));

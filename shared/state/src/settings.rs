@@ -26,12 +26,12 @@ pub struct Settings {
 }
 
 macro_rules! periods {
-    ($($(#[doc = $doc:literal])+ $field:ident, $key:literal = $default:expr;)+) => {
+    ($($(#[doc = $doc:literal])+ $field:ident $(stored_as $stored:literal)?, $key:literal = $default:expr;)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(default)]
         pub struct Periods {
-            $($(#[doc = $doc])+ pub $field: Period,)+
+            $($(#[doc = $doc])+ $(#[serde(rename = $stored)])? pub $field: Period,)+
         }
 
         impl Periods {
@@ -49,6 +49,7 @@ macro_rules! periods {
     };
 }
 
+// Each is a field, then its name in journals if that differs, then its key in `loadline.yaml`.
 periods! {
     /// How often an observer says that its watches are up to date.
     alive, "alive" = Period::secs(30);
@@ -65,9 +66,9 @@ periods! {
     /// How long a proposal or an approval is valid, if it is not acted on.
     approval, "approval" = Period::mins(2);
     /// How long a cloud call with no clear answer may still take effect.
-    doubt, "doubt" = Period::secs(60);
+    cloud_call_settle stored_as "doubt", "doubt" = Period::secs(60);
     /// The first back-off for a size, a drain or a pod that failed. It doubles, up to six times this.
-    set_aside, "setAside" = Period::mins(5);
+    initial_backoff stored_as "set_aside", "setAside" = Period::mins(5);
     /// How often the cloud is read when nothing is under way.
     cloud_idle, "cloudIdle" = Period::secs(60);
     /// How often it is read while something is.
@@ -77,7 +78,7 @@ periods! {
     /// How long a pod may wait beside room that seems to fit it, before the scheduler is believed.
     mismatch, "mismatch" = Period::mins(2);
     /// The longest that a new node is kept cordoned for steering.
-    hold, "hold" = Period::mins(3);
+    max_steering_cordon stored_as "hold", "hold" = Period::mins(3);
     /// The least time between two passes over the whole cluster.
     review, "review" = Period::secs(10);
     /// How long a node's taint stands before it is deleted, plus a thirtieth of this for each 50 unbound pods.
@@ -111,7 +112,7 @@ periods! {
 impl Periods {
     /// How long a new node is watched, to see whether it is used.
     pub fn trial(&self) -> Period {
-        self.set_aside.times(2)
+        self.initial_backoff.times(2)
     }
 }
 

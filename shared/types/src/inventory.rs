@@ -40,16 +40,16 @@ pub struct ProviderCapabilities {
     #[serde(rename = "rival_deployment")]
     pub cloud_autoscaler_deployment: Option<String>,
     /// One node must stay in some node pool that the cloud's own autoscaler does not manage.
-    #[serde(skip_serializing_if = "is_default")]
-    pub keeps_a_fixed_node: bool,
+    #[serde(rename = "keeps_a_fixed_node", skip_serializing_if = "is_default")]
+    pub needs_a_non_autoscaled_node: bool,
     /// loadline cannot create node pools. Each is a size of its own, and no label on a Node names it.
     #[serde(skip_serializing_if = "is_default")]
     pub adopts_only: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub cannot_reboot: bool,
     /// The count falls before a machine's deletion begins, so it never includes one that is being deleted.
-    #[serde(skip_serializing_if = "is_default")]
-    pub count_falls_first: bool,
+    #[serde(rename = "count_falls_first", skip_serializing_if = "is_default")]
+    pub target_drops_before_delete: bool,
     /// An upgrade replaces one node pool's machines at a time, and only that one has a `shrink_blocker` meanwhile.
     #[serde(skip_serializing_if = "is_default")]
     pub upgrades_by_node_pool: bool,
@@ -208,7 +208,7 @@ impl CloudInventory {
     /// Why none of the node pool's machines can be deleted now. It follows "because".
     pub fn delete_blocker<'a>(&self, node_pool: &'a NodePool) -> Option<&'a str> {
         // The missing machine would absorb the lower count.
-        let is_short = self.capabilities.count_falls_first && node_pool.count().not_yet_listed > 0;
+        let is_short = self.capabilities.target_drops_before_delete && node_pool.count().not_yet_listed > 0;
         node_pool.shrink_blocker.as_deref().or(is_short.then_some("it has fewer machines than it wants"))
     }
 
@@ -251,7 +251,7 @@ impl CloudInventory {
     /// Whether the cloud would refuse to delete this node pool's machine, as the last one outside its own autoscaler.
     pub fn has_last_fixed_machine(&self, node_pool: &str) -> bool {
         let mut fixed = self.node_pools.values().filter(|pool| !pool.autoscaled);
-        self.capabilities.keeps_a_fixed_node
+        self.capabilities.needs_a_non_autoscaled_node
             && fixed.all(|pool| pool.count().listed == u32::from(pool.name == node_pool))
     }
 

@@ -73,7 +73,8 @@ async fn narrate(sandbox: &Sandbox, config: &Config, keep: bool, interrupted: &C
     };
 
     let opening = async {
-        let state = follow(&|state| state.watch_cache_fresh_until().is_some() && state.cloud().known()).await?;
+        let state =
+            follow(&|state| state.watch_cache_fresh_until().is_some() && state.cloud().has_been_listed()).await?;
         say(format_args!("Applying a CapacityPool, and a shop of {} pods. No node can take them yet.\n", shop::pods()));
         shop::apply(cluster.client(), &state).await?;
         follow(&|state| shop::running(state) == shop::pods() && state.purchases().is_empty()).await

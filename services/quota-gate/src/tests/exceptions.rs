@@ -20,7 +20,7 @@ fn buys_for(fixture: &mut Fixture, pod: Key) -> bool {
         node_pool: NODE_POOL.into(),
         pods: [pod].into(),
         payers: [(id("shop"), 1)].into(),
-        excused: true,
+        budget_exempt: true,
         ..Buy::default()
     };
     fixture.write(Role::Sizer, [Event::Buy(buy)]);

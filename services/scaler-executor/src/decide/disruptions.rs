@@ -69,7 +69,9 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
                 context.wake_at(until);
                 return None;
             }
-            context.is_due(termination.last_progress_at + periods.doubt).then(|| Event::NodeOrphaned(machine.clone()))
+            context
+                .is_due(termination.last_progress_at + periods.cloud_call_settle)
+                .then(|| Event::NodeOrphaned(machine.clone()))
         }
         _ => None,
     }
@@ -97,10 +99,9 @@ fn drain_and_delete(context: &mut ExecutorContext<'_>, disruption: &Disruption) 
     if disruption.terminations.iter().any(|termination| termination.step == TerminationStep::Chosen) {
         return;
     }
-    let draining = disruption
-        .terminations
-        .iter()
-        .filter(|termination| matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied));
+    let draining = disruption.terminations.iter().filter(|termination| {
+        matches!(termination.step, TerminationStep::Draining | TerminationStep::DetachingVolumes)
+    });
     let free_slots = (disruption.at_once as usize).saturating_sub(draining.count());
     for termination in disruption
         .terminations
@@ -116,14 +117,14 @@ fn drain_and_delete(context: &mut ExecutorContext<'_>, disruption: &Disruption) 
         let settle = taint_settle_time(context);
         // The load balancers get time to drop the node too, unless the node is dead.
         let out_of_load_balancers = match termination.left_load_balancers_at {
-            _ if termination.candidate.node.is_none() || termination.candidate.dead => true,
+            _ if termination.candidate.node.is_none() || termination.candidate.was_not_ready => true,
             left_load_balancers_at => {
                 left_load_balancers_at.is_some_and(|at| context.is_due(at + context.periods.taint_settle))
             }
         };
         let settled = termination.tainted_at.is_none_or(|at| context.is_due(at + settle)) && out_of_load_balancers;
         if disruption.reason == RemoveReason::Reboot {
-            if settled || termination.candidate.dead {
+            if settled || termination.candidate.was_not_ready {
                 context.push(disruption.seq, Event::Rebooting(machine.clone()));
             }
         } else if settled && may_shrink(context, &machine.node_pool) {

@@ -38,7 +38,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
         // If the count fell between the read and the call, the order would add a machine too many. So a delete
         // that is in progress gets time to finish.
         let count = state.inventory.node_pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
-        let max_wait = context.periods.doubt.min(Period::millis(context.periods.approval.as_millis() / 2));
+        let max_wait = context.periods.cloud_call_settle.min(Period::millis(context.periods.approval.as_millis() / 2));
         if count.deleting > 0 && count.not_yet_listed > 0 && !context.is_due(purchases[0].since + max_wait) {
             continue;
         }
@@ -60,7 +60,7 @@ fn awaits_eviction_dry_run(state: &State, purchase: &Purchase) -> bool {
 
 fn may_send_count(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
     let state = context.state;
-    state.cloud().known()
+    state.cloud().has_been_listed()
         && state.has_synced_since_election()
         && !state.is_shrinking(node_pool)
         && context.has_no_resize_in_flight(node_pool)

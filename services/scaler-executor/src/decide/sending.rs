@@ -22,7 +22,7 @@ pub(crate) enum OrderAction {
 pub(crate) fn order_action(
     open: &OpenOrder,
     node_pool: Option<&NodePool>,
-    count_falls_first: bool,
+    target_drops_before_delete: bool,
     valid_for: Period,
     now: Timestamp,
 ) -> OrderAction {
@@ -36,7 +36,7 @@ pub(crate) fn order_action(
         OrderAction::Fail(Failure::new(FailureKind::Void, detail))
     } else if node_pool.map(|pool| pool.target) != order.expected_count
         || node_pool.is_some_and(|pool| {
-            (if count_falls_first { pool.count().listed as usize } else { pool.machines.len() })
+            (if target_drops_before_delete { pool.count().listed as usize } else { pool.machines.len() })
                 > order.target_count as usize
                 && order.lowers_target()
         })

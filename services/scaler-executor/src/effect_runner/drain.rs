@@ -38,7 +38,7 @@ pub(super) async fn drain(
         if disruption.reason == RemoveReason::Reboot {
             // Nothing would recreate a pod with no owner, and it survives a reboot. A dead node has nothing to drain.
             pods.retain(|(pod, shape)| {
-                pod.protection.is_some() || shape.owner.is_some() && !termination.candidate.dead
+                pod.protection.is_some() || shape.owner.is_some() && !termination.candidate.was_not_ready
             });
         }
         if let Some(node) = node {
@@ -60,8 +60,8 @@ pub(super) async fn drain(
     let EvictionRound { mut events, refusal } =
         Evictor::new(cluster.as_ref(), &state, &disruption, clock.now()).run(&nodes, &lease).await;
     drop((guard, state));
-    let dead = disruption.terminations.iter().any(|termination| termination.candidate.dead);
-    if let Some(why) = abort::after_evictions(refusal.as_ref(), dead) {
+    let was_not_ready = disruption.terminations.iter().any(|termination| termination.candidate.was_not_ready);
+    if let Some(why) = abort::after_evictions(refusal.as_ref(), was_not_ready) {
         events.push(aborted(why));
         return Ok(events);
     }
@@ -71,17 +71,20 @@ pub(super) async fn drain(
         let is_empty = still_running(&node.pods, now).next().is_none();
         let machine = termination.candidate.machine.clone();
         // A dead node's kubelet never confirms that a pod has ended, and detaches no volume.
-        let done_waiting = dead && (is_empty || termination.tainted_at.is_some_and(|at| at + timeout <= now));
+        let done_waiting = was_not_ready && (is_empty || termination.tainted_at.is_some_and(|at| at + timeout <= now));
         if done_waiting || disruption.reason == RemoveReason::Reboot && is_empty {
             events.push(Event::Drained(machine));
         } else if is_empty {
             let detached = cluster.volumes_detaching(node.name).await.is_ok_and(|volumes| volumes.is_empty());
-            if detached || termination.step == TerminationStep::Emptied && termination.stalls_at(timeout) <= now {
+            if detached
+                || termination.step == TerminationStep::DetachingVolumes && termination.stalls_at(timeout) <= now
+            {
                 events.push(Event::Drained(machine));
             } else if termination.step == TerminationStep::Draining {
                 events.push(Event::Emptied(machine));
             }
-        } else if let Some(why) = abort::drain_stalled(node, refusal.as_ref(), dead, progressed, timeout, now) {
+        } else if let Some(why) = abort::drain_stalled(node, refusal.as_ref(), was_not_ready, progressed, timeout, now)
+        {
             events.push(aborted(why));
             break;
         }
@@ -90,5 +93,5 @@ pub(super) async fn drain(
 }
 
 fn is_draining(termination: &NodeTermination) -> bool {
-    matches!(termination.step, TerminationStep::Draining | TerminationStep::Emptied)
+    matches!(termination.step, TerminationStep::Draining | TerminationStep::DetachingVolumes)
 }

@@ -102,7 +102,7 @@ impl<'a> Evictor<'a> {
             let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Workload);
             let staying = || ordinary().filter(|(pod, _)| pod.terminating.is_none());
             let as_victim = |(pod, shape): &'a (Pod, PodShape)| (&termination.candidate.machine, pod, shape);
-            for id in termination.candidate.downtime_workloads.iter().filter(|_| !termination.candidate.dead) {
+            for id in termination.candidate.downtime_workloads.iter().filter(|_| !termination.candidate.was_not_ready) {
                 let is_of_workload =
                     |shape: &PodShape| self.state.cluster.controller_of(shape).is_some_and(|it| it.id == *id);
                 if let Some(lone) = staying().find(|(_, shape)| is_of_workload(shape) && !shape.is_critical()) {
@@ -151,8 +151,8 @@ impl<'a> Evictor<'a> {
         shape: &PodShape,
         lease: &Lease,
     ) -> Result<Result<PodAction, Eviction>> {
-        let dead = self.disruption.terminations.iter().any(|termination| termination.candidate.dead);
-        let protects_workload = !dead && !self.is_overdue() && !shape.is_expendable();
+        let was_not_ready = self.disruption.terminations.iter().any(|termination| termination.candidate.was_not_ready);
+        let protects_workload = !was_not_ready && !self.is_overdue() && !shape.is_expendable();
         let id = self.state.cluster.controller_of(shape).map(|it| it.id).filter(|_| protects_workload);
         let action = match &id {
             Some(id) => self.choose_action(id, pod, shape).await?,
@@ -218,7 +218,7 @@ impl<'a> Evictor<'a> {
         // A pod that was bound to a node that is out of the load balancers serves nobody.
         let is_excluded = |node: &str| {
             state.terminations().any(|(_, termination)| {
-                termination.step >= TerminationStep::Emptied && termination.candidate.name() == node
+                termination.step >= TerminationStep::DetachingVolumes && termination.candidate.name() == node
             })
         };
         siblings

@@ -60,7 +60,7 @@ impl EffectRunner<Effect> for Actuator {
             Effect::Delete(machine) => return cloud().delete(termination(&machine), cluster).boxed(),
             Effect::Reboot(machine) => return cloud().reboot(termination(&machine), cluster).boxed(),
             Effect::Hold(purchase, node) => async move {
-                cluster.cordon(&node, clock.now() + periods.hold).await?;
+                cluster.cordon(&node, clock.now() + periods.max_steering_cordon).await?;
                 Ok(vec![Event::Cordoned { purchase }])
             }
             .boxed(),

@@ -226,7 +226,7 @@ fn unused_new_nodes<'a>(
     assignments: &[(Key, usize)],
 ) -> BTreeMap<&'a str, &'a str> {
     let assigned: BTreeSet<usize> = assignments.iter().map(|(_, host)| *host).collect();
-    let young = pass.periods.set_aside.times(6);
+    let young = pass.periods.initial_backoff.times(6);
     let empty = snapshot.hosts.iter().enumerate().filter(|(index, host)| {
         matches!(host.phase, Phase::Running | Phase::Starting)
             && !assigned.contains(index)

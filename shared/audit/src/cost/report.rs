@@ -121,7 +121,7 @@ impl Section {
             has_forecast: range.end > now
                 && *by != By::Day
                 && !by.splits_namespaces()
-                && state.cloud().known()
+                && state.cloud().has_been_listed()
                 && start_of_month(latest, 0) == start_of_month(now, 0),
             gaps: gaps(&days, range.start, range.end.min(now)),
             unpriced: state.unpriced_machines(),

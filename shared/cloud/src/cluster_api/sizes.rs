@@ -29,7 +29,7 @@ pub fn capabilities() -> ProviderCapabilities {
         monthly_hours: 730,
         adopts_only: true,
         cannot_reboot: true,
-        count_falls_first: true,
+        target_drops_before_delete: true,
         upgrades_by_node_pool: true,
         ..ProviderCapabilities::default()
     }

@@ -145,7 +145,7 @@ pub(super) fn capabilities(region: Option<&str>) -> ProviderCapabilities {
             .into(),
         attach_limits: [("dobs.csi.digitalocean.com".to_owned(), ATTACH_LIMIT)].into(),
         monthly_hours: MONTHLY_HOURS,
-        keeps_a_fixed_node: true,
+        needs_a_non_autoscaled_node: true,
         least_billed: (loadline_types::Period::secs(60), Money::from_millionths(10_000)),
         ..ProviderCapabilities::default()
     }

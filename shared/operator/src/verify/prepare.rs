@@ -51,7 +51,8 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
     report.add([Finding::ok("versions", format!("loadline {own}, provider {provider}, Kubernetes {version}"))]);
 
     let periods = config.settings.periods;
-    let (deadline, pause) = (Instant::now() + Duration::from(options.timeout.min(periods.doubt)), periods.cloud_busy);
+    let (deadline, pause) =
+        (Instant::now() + Duration::from(options.timeout.min(periods.cloud_call_settle)), periods.cloud_busy);
     let read = async {
         let pools = retried(deadline, pause, || cloud.list_node_pools()).await?;
         let (capabilities, sizes) = retried(deadline, pause, || cloud.capabilities_and_sizes()).await?;

@@ -195,7 +195,7 @@ impl Readings {
 
     fn budget(&mut self, state: &State) {
         self.tenants(state);
-        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud().known()) {
+        if let Some(cost) = state.hourly_cost().ok().filter(|_| state.cloud().has_been_listed()) {
             self.set(&COMMITTED, &[], amount(cost));
         }
         if let Some(limit) = state.settings(Role::QuotaGate).max_hourly_cost {
@@ -204,7 +204,7 @@ impl Readings {
     }
 
     fn pools(&mut self, state: &State) {
-        if !state.cloud().known() {
+        if !state.cloud().has_been_listed() {
             return;
         }
         let named = state.cluster.pools.keys().take(MAX_POOLS).map(String::as_str);

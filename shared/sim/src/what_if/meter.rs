@@ -64,7 +64,8 @@ impl Meter {
                 }
                 Event::Evicted { pods, .. } => self.figures.evictions += pods.len(),
                 Event::NodePoolSeen(pool) => {
-                    let is_new = |id: &&String| !state.cloud().machines().contains_key(*id) && state.cloud().known();
+                    let is_new =
+                        |id: &&String| !state.cloud().machines().contains_key(*id) && state.cloud().has_been_listed();
                     self.figures.nodes_bought += pool.machines.iter().map(|machine| &machine.id).filter(is_new).count();
                     repriced = true;
                 }

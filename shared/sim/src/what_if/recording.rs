@@ -80,7 +80,7 @@ pub(super) fn user_config(object: &Object) -> Option<Object> {
 impl Recorder {
     /// Whether a recording can begin with this state.
     pub fn can_begin(state: &State) -> bool {
-        state.watch_cache_fresh_until().is_some() && state.cloud().known()
+        state.watch_cache_fresh_until().is_some() && state.cloud().has_been_listed()
     }
 
     pub fn new(state: State, began: Timestamp) -> Self {

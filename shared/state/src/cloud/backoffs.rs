@@ -8,7 +8,7 @@ use crate::{Backoff, Buy, Failure, FailureKind, Role, State, backoff::reset_peri
 impl State {
     /// Starts the backoff that the failure calls for. Returns whether the purchase's pods are to back off too.
     pub(crate) fn start_backoff(&mut self, buy: &Buy, placed: bool, failure: &Failure, at: EventPosition) -> bool {
-        let first = self.periods(Role::ScalerExecutor).set_aside;
+        let first = self.periods(Role::ScalerExecutor).initial_backoff;
         let next = |earlier: Option<&Backoff>| Backoff::after_failure(earlier, first, &failure.detail, at.now);
         let extend = |backoffs: &mut BTreeMap<String, Backoff>, key: &String| {
             let backoff = next(backoffs.get(key));

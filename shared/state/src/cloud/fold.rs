@@ -133,7 +133,7 @@ impl State {
         if self.cloud.upgrading && !upgrading {
             self.block_scale_down(self.periods(at.role).after_upgrade, at);
         }
-        (self.cloud.known, self.cloud.unread) = (true, false);
+        (self.cloud.has_been_listed, self.cloud.unread) = (true, false);
         // A checkpoint of format 1 has no record of these.
         for pool in self.inventory.node_pools.values().filter(|pool| pool.count().not_yet_listed > 0) {
             self.cloud.unfilled.entry(pool.name.clone()).or_insert(Unfilled { since: at.now, abandoned: false });
@@ -149,8 +149,8 @@ impl State {
         self.cloud.retiring.remove(node_pool);
         let periods = self.periods(at.role);
         if let Some(since) = self.cloud.empty.get_mut(node_pool) {
-            *since = at.now + periods.set_aside;
-            self.note_call_in_flight(node_pool, at.now + periods.doubt, at);
+            *since = at.now + periods.initial_backoff;
+            self.note_call_in_flight(node_pool, at.now + periods.cloud_call_settle, at);
         }
     }
 
@@ -164,15 +164,15 @@ impl State {
     pub(crate) fn invalidate_after_reset(&mut self, at: EventPosition) {
         let periods = self.periods(at.role);
         self.block_scale_down(periods.after_reset, at);
-        self.cloud.unknown_calls_until = Some(at.now + periods.doubt);
-        self.cloud.known = false;
+        self.cloud.unknown_calls_until = Some(at.now + periods.cloud_call_settle);
+        self.cloud.has_been_listed = false;
         self.leaders.values_mut().for_each(|leader| leader.alive = None);
         self.replan_unordered_purchases("the journal was wiped or restored", at);
     }
 
     /// The previous leader may have sent the call of any pending effect, and that call may still take effect.
     pub(crate) fn assume_calls_in_flight(&mut self, at: EventPosition) {
-        let until = at.now + self.periods(at.role).doubt;
+        let until = at.now + self.periods(at.role).cloud_call_settle;
         self.provisioning.assume_orders_in_flight(until);
         self.disruption.assume_calls_in_flight(until);
     }

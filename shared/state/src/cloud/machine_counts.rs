@@ -66,7 +66,7 @@ impl State {
     /// How much of a node pool's target count certainly has no machine yet, and belongs to no purchase.
     pub fn unfilled(&self, node_pool: &NodePool) -> u32 {
         let MachineCount { not_yet_listed, deleting, .. } = node_pool.count();
-        let missing = if self.inventory.capabilities.count_falls_first {
+        let missing = if self.inventory.capabilities.target_drops_before_delete {
             not_yet_listed
         } else {
             not_yet_listed.saturating_sub(deleting)

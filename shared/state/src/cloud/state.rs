@@ -12,7 +12,8 @@ use crate::Backoff;
 #[serde(default)]
 pub struct Cloud {
     /// The node pools have been listed in full at least once.
-    pub(super) known: bool,
+    #[serde(rename = "known")]
+    pub(super) has_been_listed: bool,
     /// The node pools have not been listed since quota-gate or scaler-executor last got a new leader.
     pub(super) unread: bool,
     /// Why the last call failed.
@@ -49,8 +50,8 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    pub fn known(&self) -> bool {
-        self.known
+    pub fn has_been_listed(&self) -> bool {
+        self.has_been_listed
     }
 
     pub fn unread(&self) -> bool {

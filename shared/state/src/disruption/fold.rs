@@ -180,7 +180,7 @@ impl State {
     }
 
     pub(crate) fn on_delete_unclear(&mut self, machine: &MachineRef, at: EventPosition) {
-        let until = at.now + self.periods(at.role).doubt;
+        let until = at.now + self.periods(at.role).cloud_call_settle;
         if let Some(termination) = self.termination_mut(machine) {
             termination.in_flight_until = Some(until);
             termination.unanswered_deletes = termination.unanswered_deletes.saturating_add(1);
@@ -225,7 +225,7 @@ impl State {
             return;
         };
         self.end_terminations(|termination| termination.candidate.machine == *machine);
-        let first = self.periods(Role::Sizer).set_aside;
+        let first = self.periods(Role::Sizer).initial_backoff;
         if self.cloud.machines().contains_key(&machine.id) {
             self.disruption.removal_backoff.insert(
                 machine.id.clone(),

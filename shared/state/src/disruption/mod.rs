@@ -13,7 +13,7 @@
 //!   [Tainted]
 //!       │ Draining
 //!       ▼
-//!   [Draining] ───── Emptied ────► [Emptied]
+//!   [Draining] ───── Emptied ────► [DetachingVolumes]
 //!       │ Drained                      │ Drained
 //!       ▼                              │
 //!   [Drained] ◄────────────────────────┘

@@ -44,7 +44,8 @@ pub struct Candidate {
     #[serde(rename = "pods")]
     pub pods_to_evict: u32,
     /// The node was not ready when it was chosen for repair, so the drain cannot wait for its pods.
-    pub dead: bool,
+    #[serde(rename = "dead")]
+    pub was_not_ready: bool,
     /// The workloads that go down while their only pod is rescheduled. Each such pod is evicted first and alone, so
     /// that no other takes its room.
     #[serde(rename = "lone")]
@@ -140,7 +141,8 @@ pub enum TerminationStep {
     Tainted,
     Draining,
     /// Its pods are gone, and their volumes may still be attached.
-    Emptied,
+    #[serde(rename = "Emptied")]
+    DetachingVolumes,
     Drained,
     /// The delete may have been sent. From here on `Aborted` has no effect, and only `TerminationAborted` keeps the
     /// node.

@@ -22,7 +22,7 @@ impl State {
     /// Called once the cloud bills for a replacement, so that an aborted drain does not buy one after another. A node
     /// that must go gets no second replacement. One that only costs too much gets its next after a back-off.
     pub(crate) fn prevent_repeat_replacement(&mut self, id: OpId, now: Timestamp) {
-        let first = self.periods(Role::Sizer).set_aside;
+        let first = self.periods(Role::Sizer).initial_backoff;
         let Some(disruption) = self.disruption.disruptions.get(&id) else { return };
         let machines = disruption.terminations.iter().map(|termination| termination.candidate.machine.id.clone());
         if disruption.reason.overrides_policy() {

@@ -45,8 +45,11 @@ impl State {
     fn record_missed_landing(&mut self, pod: &Key, why: &str, at: EventPosition) {
         let failures =
             self.provisioning.landing_backoff.get(pod).map_or(1, |earlier| earlier.failures.saturating_add(1));
-        let wait =
-            if failures == 1 { Period::ZERO } else { self.periods(Role::Sizer).set_aside.escalated(failures - 1) };
+        let wait = if failures == 1 {
+            Period::ZERO
+        } else {
+            self.periods(Role::Sizer).initial_backoff.escalated(failures - 1)
+        };
         self.provisioning
             .landing_backoff
             .insert(pod.clone(), Backoff { until: at.now + wait, failures, why: why.to_owned() });
@@ -114,7 +117,7 @@ impl State {
         }
         // A failed withdrawal has no purchase to back off, so this spaces its retries.
         if open.order.lowers_target() {
-            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).doubt, at);
+            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).cloud_call_settle, at);
         }
         let has_machine =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
@@ -137,7 +140,7 @@ impl State {
     }
 
     pub(crate) fn on_order_unclear(&mut self, node_pool: &str, at: EventPosition) {
-        let until = at.now + self.periods(at.role).doubt;
+        let until = at.now + self.periods(at.role).cloud_call_settle;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.in_flight_until = Some(until);
             open.unclear_replies = open.unclear_replies.saturating_add(1);

@@ -24,7 +24,8 @@ pub struct Buy {
     pub pods: BTreeSet<Key>,
     pub payers: Payers,
     /// The node is only for pods that no budget may refuse: successors, and those of exempt namespaces.
-    pub excused: bool,
+    #[serde(rename = "excused")]
+    pub budget_exempt: bool,
     /// Proposed in a dry run, and so never to be carried out.
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

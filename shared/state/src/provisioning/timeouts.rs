@@ -35,7 +35,7 @@ impl State {
                 let pool = self.cluster.pools.get(&purchase.buy.pool);
                 pool.map_or_else(|| ScaleUp::default().timeout, |pool| pool.scale_up.timeout)
             }
-            Stage::Steering { .. } => periods.hold,
+            Stage::Steering { .. } => periods.max_steering_cordon,
             Stage::Landing { .. } => periods.landing,
             // Purchases share an order, so it has the limit: `OpenOrder::times_out_at`, below.
             Stage::Ordering => return None,
@@ -55,13 +55,12 @@ impl State {
     /// When the cordon on the purchase's starting node is removed, though the purchase goes on.
     pub fn cordon_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let Cordon::Since(since) = purchase.cordon else { return None };
-        Some(since + self.periods(Role::ScalerExecutor).hold)
+        Some(since + self.periods(Role::ScalerExecutor).max_steering_cordon)
     }
 
     /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
-    /// `periods.doubt` is how long a call to the cloud may take to show.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
-        purchase.since + self.periods(Role::ScalerExecutor).doubt
+        purchase.since + self.periods(Role::ScalerExecutor).cloud_call_settle
     }
 }
 

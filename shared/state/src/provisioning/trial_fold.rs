@@ -17,7 +17,7 @@ impl State {
             .unused
             .get(pool)?
             .get(namespace)?
-            .backoff(FREE_UNUSED_ROUNDS, self.periods(Role::Sizer).set_aside)
+            .backoff(FREE_UNUSED_ROUNDS, self.periods(Role::Sizer).initial_backoff)
     }
 
     pub fn preempted_backoff(&self, shape: ShapeId) -> Option<(u32, Timestamp)> {
@@ -25,7 +25,7 @@ impl State {
             .trials
             .preempted
             .get(&shape)?
-            .backoff(FREE_PREEMPTED_ROUNDS, self.periods(Role::Sizer).set_aside)
+            .backoff(FREE_PREEMPTED_ROUNDS, self.periods(Role::Sizer).initial_backoff)
     }
 
     /// Each pool whose circuit breaker is open, with the namespace that it is open for.
@@ -102,7 +102,7 @@ impl State {
 
     fn forget_old_streaks(&mut self, at: EventPosition) {
         // Longer than the longest backoff and the trial after it, so that only a loop keeps a streak going.
-        let reset_period = self.periods(Role::Sizer).set_aside.times(12);
+        let reset_period = self.periods(Role::Sizer).initial_backoff.times(12);
         self.provisioning.trials.preempted.retain(|_, streak| at.now < streak.failed + reset_period);
         self.provisioning.trials.unused.retain(|_, streaks| {
             streaks.retain(|_, streak| at.now < streak.failed + reset_period);

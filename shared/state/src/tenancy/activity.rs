@@ -46,7 +46,9 @@ impl State {
             activity.grew |= pricing_changed;
             self.apply_tenant_activity(&id, &activity);
         }
-        self.tenancy.has_seen_all |= self.cloud.known() && self.watch_cache_fresh_until().is_some();
+        if !self.tenancy.has_seen_all {
+            self.tenancy.has_seen_all = self.cloud.has_been_listed() && self.watch_cache_fresh_until().is_some();
+        }
     }
 
     fn apply_tenant_activity(&mut self, id: &TenantId, activity: &Activity) {

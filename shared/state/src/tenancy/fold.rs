@@ -22,7 +22,7 @@ const LONGEST_SILENCE: Period = Period::mins(5);
 impl State {
     pub(crate) fn tenancy_before_message(&mut self, record: &Record) {
         let (then, longest) = (self.tenancy.now(), self.settings(Role::PodObserver).periods.stale.max(LONGEST_SILENCE));
-        self.tenancy.ledger.advance(record.now, self.cloud.known() && record.now - then <= longest);
+        self.tenancy.ledger.advance(record.now, self.cloud.has_been_listed() && record.now - then <= longest);
         if record.now > then && record.now.0 / HOUR.as_millis() != then.0 / HOUR.as_millis() {
             self.tenancy.workload_peaks.forget_deleted(record.now);
             // A new month may have begun, with a new budget for the pods that are over theirs.

@@ -28,7 +28,7 @@ pub(super) struct CloudCall {
     /// Another autoscaler runs in the cluster, though no node pool's flag may show it.
     other_autoscaler: bool,
     machine_label: Option<String>,
-    count_falls_first: bool,
+    target_drops_before_delete: bool,
     /// Set if this list ends the wait for the calls that a lost journal has forgotten: since when, and the adopted node
     /// pools that they could still reach.
     forgotten_calls: Option<(Timestamp, Vec<String>)>,
@@ -41,7 +41,7 @@ pub(super) struct CloudCall {
 impl CloudCall {
     pub(super) fn new(provider: Arc<dyn Provider>, ownership: Arc<Ownership>, context: &Context<'_>) -> Self {
         let (state, cloud) = (context.state, context.state.cloud());
-        let known = cloud.known()
+        let known = cloud.has_been_listed()
             && !cloud.unread()
             && cloud.unknown_calls_until().is_none_or(|until| context.clock.now() < until);
         let settings = state.settings(Role::ScalerExecutor);
@@ -57,7 +57,7 @@ impl CloudCall {
             paused: state.is_buying_paused(context.clock.now()),
             other_autoscaler: state.other_autoscaler().is_some(),
             machine_label: state.inventory.capabilities.machine_label.clone(),
-            count_falls_first: state.inventory.capabilities.count_falls_first,
+            target_drops_before_delete: state.inventory.capabilities.target_drops_before_delete,
             forgotten_calls: (cloud.unknown_calls_until().filter(|until| *until <= context.clock.now()))
                 .map(|until| (until, state.cluster.pools.values().flat_map(|pool| pool.adopt.clone()).collect())),
             pools: state.inventory.node_pools.clone(),
@@ -101,7 +101,7 @@ impl CloudCall {
             }
         };
         let existing = existing.as_ref();
-        let event = match order_action(&open, existing, self.count_falls_first, valid_for, self.clock.now()) {
+        let event = match order_action(&open, existing, self.target_drops_before_delete, valid_for, self.clock.now()) {
             OrderAction::Placed => Event::OrderPlaced { node_pool },
             OrderAction::Drop => Event::OrderDropped { node_pool },
             OrderAction::Fail(failure) => {

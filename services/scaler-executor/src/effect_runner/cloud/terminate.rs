@@ -43,7 +43,7 @@ impl CloudCall {
             Ok(Some(why)) => return self.abort_delete(&termination, pool, why).await,
             Err(error) => return self.api_server_failed(&error),
         }
-        let deleting = if candidate.dead {
+        let deleting = if candidate.was_not_ready {
             self.provider.delete_dead_machine(pool, &machine.id)
         } else {
             self.provider.delete_machine(pool, &machine.id)
@@ -52,10 +52,12 @@ impl CloudCall {
         match deleting.await {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
             Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
-            Err(error) => match abort::delete_refused(&error, began + self.periods.doubt <= self.clock.now()) {
-                Some(why) => self.abort_delete(&termination, pool, why).await,
-                None => self.cloud_failed(&error),
-            },
+            Err(error) => {
+                match abort::delete_refused(&error, began + self.periods.cloud_call_settle <= self.clock.now()) {
+                    Some(why) => self.abort_delete(&termination, pool, why).await,
+                    None => self.cloud_failed(&error),
+                }
+            }
         }
     }
 
