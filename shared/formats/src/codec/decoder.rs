@@ -35,7 +35,11 @@ impl<'de> Decoder<'de> {
     }
 
     fn str(&mut self) -> Result<&'de str> {
-        let length = decode::read_str_len(&mut self.rest)?;
+        let length = match self.peek()? {
+            // Every field's name is one of these, so they skip the general reader.
+            Marker::FixStr(length) => self.bytes(1).map(|_| length.into())?,
+            _ => decode::read_str_len(&mut self.rest)?,
+        };
         Ok(str::from_utf8(self.bytes(length)?)?)
     }
 
