@@ -9,7 +9,7 @@ use std::{
 
 use loadline_formats::Stored;
 use loadline_journal::{JetStreamLog, Log, LogError, Nats};
-use loadline_state::{Buy, Event, Record, Role, State};
+use loadline_state::{Event, PurchaseSpec, Record, Role, State};
 use loadline_types::{Timestamp, WaitReason};
 use tokio::task::JoinHandle;
 
@@ -66,7 +66,7 @@ impl Journal {
         view.records.iter().filter(|record| record.seq > since).flat_map(|record| record.events.clone()).collect()
     }
 
-    pub fn buys_since(&self, since: u64) -> Vec<Buy> {
+    pub fn buys_since(&self, since: u64) -> Vec<PurchaseSpec> {
         let buy = |event| if let Event::Buy(buy) = event { Some(buy) } else { None };
         self.events_since(since).into_iter().filter_map(buy).collect()
     }

@@ -5,7 +5,7 @@
 
 use std::{hint::black_box, process::ExitCode, sync::Arc, time::Instant};
 
-use loadline_state::{Buy, Event, Failure, FailureKind, OpId, Record, Role, Service, State};
+use loadline_state::{Event, Failure, FailureKind, OpId, PurchaseSpec, Record, Role, Service, State};
 use loadline_types::{
     Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, PodShape, Pool, ProviderCapabilities, Resources, Size,
     Timestamp,
@@ -95,15 +95,15 @@ fn add_pods(state: &mut State, tenant: &str) {
 
 /// Proposes one plan, with a node for each entry, which those tenants share equally.
 fn propose(state: &mut State, nodes: &[&[&str]]) -> Vec<OpId> {
-    let buy = |(payers, number): (&&[&str], u64)| Buy {
+    let buy = |(payers, number): (&&[&str], u64)| PurchaseSpec {
         id: OpId(number),
         pool: Pool::default().name,
         size: WORKERS.into(),
         node_pool: WORKERS.into(),
         payers: payers.iter().map(|name| (TenantId::new("acme", name), 1)).collect(),
-        ..Buy::default()
+        ..PurchaseSpec::default()
     };
-    let buys: Vec<Buy> = nodes.iter().zip(state.last_op().0 + 1..).map(buy).collect();
+    let buys: Vec<PurchaseSpec> = nodes.iter().zip(state.last_op().0 + 1..).map(buy).collect();
     let ids = buys.iter().map(|buy| buy.id).collect();
     write(state, Role::Sizer, buys.into_iter().map(Event::Buy));
     ids

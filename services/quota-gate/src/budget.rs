@@ -35,10 +35,11 @@ impl PendingCharges {
         let mut check = BudgetCheck::default();
         let mut refused: BTreeMap<(String, Money), Vec<OpId>> = BTreeMap::new();
         let mut exceptions: BTreeMap<_, (Vec<OpId>, Vec<Key>)> = BTreeMap::new();
-        let price = |purchase: &Purchase| state.inventory.price(&state.cluster, &purchase.buy.size).unwrap_or_default();
+        let price =
+            |purchase: &Purchase| state.inventory.price(&state.cluster, &purchase.spec.size).unwrap_or_default();
         let net = plan.iter().map(|purchase| price(purchase)).sum::<Money>() - freed;
         for &purchase in plan {
-            let parts: Vec<(BudgetStatus, Money)> = shares(price(purchase), &purchase.buy.payers)
+            let parts: Vec<(BudgetStatus, Money)> = shares(price(purchase), &purchase.spec.payers)
                 .map(|(id, share)| {
                     let known = check.after.get(id).or_else(|| self.0.get(id));
                     (known.cloned().unwrap_or_else(|| state.budget_status(id)), share)
@@ -51,15 +52,15 @@ impl PendingCharges {
                 .collect();
             if let Some((status, share, _)) = exceeded.iter().find(|(.., exception)| exception.is_none()) {
                 let why =
-                    status.shortfall(&format!("its part of a {} costs ${share} an hour", purchase.buy.size)).detail;
-                refused.entry((why, status.hourly_left().unwrap_or_default())).or_default().push(purchase.buy.id);
+                    status.shortfall(&format!("its part of a {} costs ${share} an hour", purchase.spec.size)).detail;
+                refused.entry((why, status.hourly_left().unwrap_or_default())).or_default().push(purchase.spec.id);
                 continue;
             }
             for (status, exception) in
                 exceeded.into_iter().filter_map(|(status, _, exception)| Some((status, exception?)))
             {
                 let (purchases, pods) = exceptions.entry((status.id.clone(), exception)).or_default();
-                purchases.push(purchase.buy.id);
+                purchases.push(purchase.spec.id);
                 pods.extend(pods_of(state, purchase, &status.id).map(|(key, _)| key.clone()));
             }
             check.allowed.push(purchase);
@@ -92,7 +93,7 @@ fn pods_of<'a>(
     tenant: &TenantId,
 ) -> impl Iterator<Item = (&'a Key, &'a PodShape)> {
     let cluster = &state.cluster;
-    let pods = purchase.buy.pods.iter().filter_map(|key| Some((key, cluster.shape(cluster.pod(key)?.shape)?)));
+    let pods = purchase.spec.pods.iter().filter_map(|key| Some((key, cluster.shape(cluster.pod(key)?.shape)?)));
     pods.filter(move |(_, shape)| cluster.tenant_of(shape) == tenant)
 }
 
@@ -107,12 +108,12 @@ fn exception_reason(
     let mut successors = Successors::waiting(state);
     if !status.budget.enforce {
         Some("the budget is not enforced")
-    } else if matches!(purchase.buy.purpose, Purpose::Replacement(_)) {
+    } else if matches!(purchase.spec.purpose, Purpose::Replacement(_)) {
         (net <= state.budget_status(&status.id).hourly_left().unwrap_or_default()).then_some("it replaces another node")
     } else {
         let bounded = status.rate + share <= status.ceiling;
         let needed = pods_of(state, purchase, &status.id)
             .any(|(_, shape)| state.is_exempt(shape) || bounded && successors.excuses(shape));
-        (purchase.buy.budget_exempt && needed).then_some("its pods replace others, or are in an exempt namespace")
+        (purchase.spec.budget_exempt && needed).then_some("its pods replace others, or are in an exempt namespace")
     }
 }

@@ -43,13 +43,13 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
 
         let may_exceed = |id: &OpId| !exception_taken && state.disruptions().get(id).is_some_and(may_exceed_limits);
         let freed = replaced.filter(may_exceed).map(|id| price_of_replaced_nodes(state, id));
-        let purchases = plan.iter().map(|purchase| purchase.buy.id).collect();
+        let purchases = plan.iter().map(|purchase| purchase.spec.id).collect();
         let cost = within_max_nodes(state, &machines, &plan, freed.is_some())
             .and_then(|()| not_timed_out(state, &plan, now))
             .and_then(|()| cost_of(state, &plan));
         match cost.and_then(|cost| spend(&mut allowance, cost, freed)) {
             Ok(()) => {
-                plan.iter().for_each(|purchase| *machines.entry(&purchase.buy.pool).or_default() += 1);
+                plan.iter().for_each(|purchase| *machines.entry(&purchase.spec.pool).or_default() += 1);
                 exception_taken |= replaced.is_some();
                 decision.push(Event::Approved { purchases });
                 decision.events.extend(charges.accept(check));
@@ -61,7 +61,7 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
 }
 
 fn replaced_disruption(purchase: &Purchase) -> Option<OpId> {
-    match purchase.buy.purpose {
+    match purchase.spec.purpose {
         Purpose::Replacement(id) => Some(id),
         Purpose::Pods | Purpose::MinNodes | Purpose::SpareCapacity => None,
     }
@@ -79,7 +79,7 @@ fn within_max_nodes(
 ) -> Result<(), Refusal> {
     for pool in state.cluster.pools.values() {
         let nodes_left = pool.max_nodes.saturating_sub(machines.get(pool.name.as_str()).copied().unwrap_or(0));
-        if plan.iter().filter(|purchase| purchase.buy.pool == pool.name).count()
+        if plan.iter().filter(|purchase| purchase.spec.pool == pool.name).count()
             > nodes_left as usize + usize::from(may_exceed)
         {
             let why = format!("it would take pool {} past its maxNodes of {}", pool.name, pool.max_nodes);
@@ -105,7 +105,7 @@ fn not_timed_out(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<()
 /// Uses the current prices, not those in the proposal.
 fn cost_of(state: &State, plan: &[&Purchase]) -> Result<Money, Refusal> {
     let price = |purchase: &&Purchase| {
-        let size = &purchase.buy.size;
+        let size = &purchase.spec.size;
         let unpriced = || Refusal { money_left: None, why: format!("{size} has no price") };
         state.inventory.price(&state.cluster, size).ok_or_else(unpriced)
     };

@@ -289,7 +289,7 @@ pub(crate) fn eviction_refused(pod: &Key, why: &str) -> String {
     format!("{pod} cannot be evicted: {why}")
 }
 
-/// Passes on a reason that one of the round's pods gave, unless the node is `dead`: then its repair goes on regardless.
+/// Passes on a reason that one of the round's pods gave, unless the node was not ready: then its repair goes on.
 pub(crate) fn after_evictions(refusal: Option<&Eviction>, was_not_ready: bool) -> Option<String> {
     match refusal {
         Some(Eviction::RefusedForGood(why)) if !was_not_ready => Some(why.clone()),

@@ -123,7 +123,7 @@ fn cloud_effects(state: &State) -> Vec<PendingEffect<Effect>> {
 /// A starting Node that may be a purchase's. It could become ready before the next list, and then too late to cordon.
 fn newest_unmatched_node(state: &State) -> Option<&Node> {
     let to_cordon = state.purchases().values().filter(|purchase| {
-        purchase.stage == Stage::Placed && purchase.cordon == Cordon::NotYet && !purchase.buy.pods.is_empty()
+        purchase.stage == Stage::Placed && purchase.cordon == Cordon::NotYet && !purchase.spec.pods.is_empty()
     });
     let earliest = to_cordon.map(|purchase| purchase.since).min()?;
     let machines = LazyCell::new(|| MachineIndex::new(&state.inventory));
@@ -139,7 +139,7 @@ fn node_effects(state: &State) -> Vec<PendingEffect<Effect>> {
     // The nodes whose taint or cordon belongs to an open purchase or disruption.
     let mut in_use = BTreeSet::new();
     for purchase in state.purchases().values() {
-        let (buy, cause) = (&purchase.buy, Some(purchase.seq));
+        let (buy, cause) = (&purchase.spec, Some(purchase.seq));
         if let Stage::Steering { node } = &purchase.stage {
             in_use.insert(node.as_str());
             if !may_be_deleting(state, node) {

@@ -16,7 +16,7 @@ pub(crate) fn of_pool(state: &State, pool: &Pool) -> PoolStatus {
     let arriving = state
         .purchases()
         .values()
-        .filter(|purchase| purchase.buy.pool == pool.name && purchase.stage == Stage::Placed)
+        .filter(|purchase| purchase.spec.pool == pool.name && purchase.stage == Stage::Placed)
         .count();
     let arriving = u32::try_from(arriving).unwrap_or(u32::MAX);
     let condition = match problem(state, pool) {

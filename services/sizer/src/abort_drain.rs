@@ -40,7 +40,9 @@ fn disruptions_with_needed_nodes(
             termination.step < TerminationStep::Deleting && disruption.reason.removes_healthy_node()
         })
         // A workload that has gone down for this drain would go down again for the next, so the drain continues.
-        .filter(|(_, termination)| termination.evicted == 0 || termination.candidate.downtime_workloads.is_empty())
+        .filter(|(_, termination)| {
+            termination.evicted == 0 || termination.candidate.workloads_down_during_drain.is_empty()
+        })
         .filter_map(|(disruption, termination)| Some((termination.candidate.node.as_deref()?, disruption.id)))
         .collect();
     if abortable.is_empty() {

@@ -120,5 +120,5 @@ fn awaits_a_replacement(state: &State, pool: &str) -> bool {
     state
         .purchases()
         .values()
-        .any(|purchase| purchase.buy.pool == pool && matches!(purchase.buy.purpose, Purpose::Replacement(_)))
+        .any(|purchase| purchase.spec.pool == pool && matches!(purchase.spec.purpose, Purpose::Replacement(_)))
 }

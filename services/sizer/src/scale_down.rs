@@ -142,11 +142,10 @@ fn start_disruptions<'a>(
     for (host, keep) in startable.kept.iter().filter(|(host, _)| due.contains(name(host))) {
         reasons.insert(name(host), KeepCause::new(KeepReason::Waiting, &keep.detail));
     }
-    let in_progress = state
-        .purchases()
-        .values()
-        .filter(|purchase| matches!(purchase.buy.purpose, Purpose::Replacement(_)) && purchase.stage != Stage::WouldDo);
-    let mut replacing: BTreeSet<&String> = in_progress.map(|purchase| &purchase.buy.pool).collect();
+    let in_progress = state.purchases().values().filter(|purchase| {
+        matches!(purchase.spec.purpose, Purpose::Replacement(_)) && purchase.stage != Stage::WouldDo
+    });
+    let mut replacing: BTreeSet<&String> = in_progress.map(|purchase| &purchase.spec.pool).collect();
     let mut proposed = false;
     for disruption in &startable.disruptions {
         let offers = || disruption.add.iter().map(|node| &snapshot.offers[node.offer]);
@@ -271,7 +270,7 @@ pub(crate) fn candidate(snapshot: &Snapshot<'_>, host: &Host) -> Option<Candidat
         price: member.price.unwrap_or_default(),
         pods_to_evict: evicted.len().try_into().unwrap_or(u32::MAX),
         was_not_ready: false,
-        downtime_workloads: evicted
+        workloads_down_during_drain: evicted
             .iter()
             .filter_map(|(pod, shape)| Some(cluster.goes_down_with(pod, shape)?.0.id))
             .collect(),

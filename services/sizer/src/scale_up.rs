@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{NewNode, Request, ScaleUpLimits};
-use loadline_state::{Buy, CostAllowance, Event, ForecastUse, OpId, Purpose, State};
+use loadline_state::{CostAllowance, Event, ForecastUse, OpId, PurchaseSpec, Purpose, State};
 use loadline_types::{Key, PendingCause, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, WaitReason};
 
 use crate::{abort_drain::abort_drains_needed_by_pending_pods, pass::SizerPass, scale_up_pacing, trials};
@@ -41,7 +41,7 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
         let purpose = if node.pods.is_empty() { Purpose::MinNodes } else { Purpose::Pods };
         let buy = proposal(pass, &snapshot, node, purpose);
         let forecast = pass.is_for_the_day.then_some(ForecastUse::Size);
-        pass.decision.push(Event::Buy(Buy { pods: node.pods.iter().cloned().collect(), forecast, ..buy }));
+        pass.decision.push(Event::Buy(PurchaseSpec { pods: node.pods.iter().cloned().collect(), forecast, ..buy }));
     }
     let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
     for (pod, host) in plan.on_existing_nodes {
@@ -66,9 +66,14 @@ fn is_rebooting(state: &State, pool: &str) -> bool {
     })
 }
 
-pub(crate) fn proposal(pass: &mut SizerPass<'_>, snapshot: &Snapshot<'_>, node: &NewNode, purpose: Purpose) -> Buy {
+pub(crate) fn proposal(
+    pass: &mut SizerPass<'_>,
+    snapshot: &Snapshot<'_>,
+    node: &NewNode,
+    purpose: Purpose,
+) -> PurchaseSpec {
     let offer = &snapshot.offers[node.offer];
-    Buy {
+    PurchaseSpec {
         id: pass.next_op(),
         pool: offer.pool.clone(),
         size: offer.size.clone(),

@@ -69,7 +69,7 @@ fn cooldown(pass: &mut SizerPass<'_>, pool: &Pool) -> Option<PendingCause> {
         return None;
     }
     let proposed =
-        state.purchases().values().any(|purchase| purchase.stage == Stage::Proposed && purchase.buy.pool == pool.name);
+        state.purchases().values().any(|purchase| purchase.stage == Stage::Proposed && purchase.spec.pool == pool.name);
     let cooling = proposed || state.last_purchase().get(&pool.name).is_some_and(|last| !pass.is_due(*last + cooldown));
     cooling.then(|| {
         PendingCause::new(

@@ -87,8 +87,8 @@ impl<'a> StagedPlan<'a> {
     fn new(state: &'a State, snapshot: &'a Snapshot<'a>, asked: &'a Request) -> Self {
         let mut planned: BTreeMap<TenantId, Money> = BTreeMap::new();
         let unreserved =
-            state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.buy.dry_run);
-        for (tenant, share) in unreserved.flat_map(|purchase| shares(purchase.buy.price, &purchase.buy.payers)) {
+            state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.spec.dry_run);
+        for (tenant, share) in unreserved.flat_map(|purchase| shares(purchase.spec.price, &purchase.spec.payers)) {
             *planned.entry(tenant.clone()).or_default() += share;
         }
         let (over_budget, assigned, plan) = Default::default();

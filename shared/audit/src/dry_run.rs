@@ -55,7 +55,7 @@ impl DisruptionPrices {
         let replacements =
             simulated.iter().filter_map(|id| self.0.get(id)).flat_map(|prices| prices.replacements.clone());
         let purchases = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
-        let spent: Vec<Money> = purchases.map(|purchase| purchase.buy.price).chain(replacements).collect();
+        let spent: Vec<Money> = purchases.map(|purchase| purchase.spec.price).chain(replacements).collect();
         (freed.len(), spent.len(), freed.into_iter().sum::<Money>() - spent.into_iter().sum())
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn stage_of(stage: &Stage) -> &'static str {
 }
 
 fn purchase_row(purchase: &Purchase, now: Timestamp) -> OperationRow {
-    let buy = &purchase.buy;
+    let buy = &purchase.spec;
     let purpose = match buy.purpose {
         Purpose::Replacement(id) => format!(" for disruption {id}"),
         _ if buy.pods.is_empty() => String::new(),

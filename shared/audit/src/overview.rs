@@ -159,7 +159,7 @@ fn pools(state: &State, now: Timestamp) -> Vec<PoolRow> {
             of_pool.filter(|host| phases.contains(&host.phase)).count()
         };
         let dry_run_purchases =
-            state.purchases().values().filter(|it| it.stage == Stage::WouldDo && it.buy.pool == pool.name).count();
+            state.purchases().values().filter(|it| it.stage == Stage::WouldDo && it.spec.pool == pool.name).count();
         let hostless = snapshot.hostless.get(&pool.name).copied().unwrap_or(0);
         PoolRow {
             managed: true,

@@ -67,11 +67,11 @@ pub(crate) fn why_pending(state: &State, pod: &Pod) -> (String, String) {
         return (code.to_owned(), why.to_owned());
     }
     let (code, detail) = match state.reserved().get(&pod.key).and_then(|id| state.purchases().get(id)) {
-        Some(Purchase { buy, stage: Stage::WouldDo, .. }) => {
+        Some(Purchase { spec: buy, stage: Stage::WouldDo, .. }) => {
             ("DryRun", format!("one {} would have been provisioned for it", buy.size))
         }
         Some(purchase) => {
-            let Purchase { buy, stage, .. } = purchase;
+            let Purchase { spec: buy, stage, .. } = purchase;
             ("NodeComing", format!("purchase {}, of one {}, is {}", buy.id, buy.size, stage_of(stage)))
         }
         None if pod.placement == Placement::Gated => ("Gated", "it has a scheduling gate".to_owned()),

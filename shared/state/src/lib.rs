@@ -37,8 +37,8 @@ pub use identity::{AnotherCluster, Identity, machines_among};
 pub use kube_events::{InvolvedObject, KubeEvent};
 pub use op_id::OpId;
 pub use provisioning::{
-    BoughtFor, Buy, Cordon, Failure, FailureKind, ForecastUse, NodeUsageCheck, NodeUsageChecks, OpenOrder,
-    PendingReason, Purchase, Purpose, ResizeOrder, Stage, UnplannedSince,
+    BoughtFor, Cordon, Failure, FailureKind, ForecastUse, NodeUsageCheck, NodeUsageChecks, PendingReason, Purchase,
+    PurchaseSpec, Purpose, ResizeOrder, Stage, UnconfirmedOrder, UnplannedSince,
 };
 pub use repair::{Health, HealthProblem};
 pub use role::Role;

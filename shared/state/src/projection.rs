@@ -17,7 +17,7 @@ use crate::{OpId, Purchase, Role, Stage, State, TerminationStep};
 const MAX_UNLISTED: u32 = 1_000;
 
 fn machine_of(purchase: &Purchase) -> Option<(&str, &str)> {
-    Some((&purchase.buy.node_pool, purchase.machine.as_deref()?))
+    Some((&purchase.spec.node_pool, purchase.machine.as_deref()?))
 }
 
 impl State {
@@ -30,7 +30,7 @@ impl State {
     /// [`Self::nodes_by_machine`] for the machines of open purchases, which is far quicker in a large cluster.
     pub fn nodes_of_purchases(&self) -> BTreeMap<&str, &Node> {
         let ids: BTreeSet<&str> = self.purchases().values().filter_map(|it| it.machine.as_deref()).collect();
-        let pools: BTreeSet<&String> = self.purchases().values().map(|it| &it.buy.node_pool).collect();
+        let pools: BTreeSet<&String> = self.purchases().values().map(|it| &it.spec.node_pool).collect();
         let in_pools = pools.into_iter().filter_map(|name| self.inventory.node_pools.get(name));
         let own = in_pools.flat_map(|pool| &pool.machines).filter(|machine| ids.contains(machine.id.as_str()));
         let provider_ids: BTreeSet<&str> = own.filter_map(|machine| machine.provider_id.as_deref()).collect();
@@ -96,13 +96,13 @@ impl State {
             let index = match host {
                 Some(index) => index,
                 None => {
-                    let Some(offer) = offers.get(purchase.buy.node_pool.as_str()) else { continue };
-                    snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.buy.id.0), offer));
+                    let Some(offer) = offers.get(purchase.spec.node_pool.as_str()) else { continue };
+                    snapshot.hosts.push(Host::coming(&format!("purchase-{}", purchase.spec.id.0), offer));
                     snapshot.hosts.len() - 1
                 }
             };
-            snapshot.hosts[index].reserved = purchase.buy.pods.iter().cloned().collect();
-            purchases.insert(index, purchase.buy.id);
+            snapshot.hosts[index].reserved = purchase.spec.pods.iter().cloned().collect();
+            purchases.insert(index, purchase.spec.id);
         }
 
         terminating_hosts.into_iter().for_each(|index| snapshot.hosts[index].phase = Phase::Leaving);
@@ -184,9 +184,9 @@ impl State {
     fn count_hostless_machines(&self, hosts: &[Host]) -> BTreeMap<String, u32> {
         let mut counts = self.machines_by_pool();
         for purchase in
-            self.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.buy.dry_run)
+            self.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed || purchase.spec.dry_run)
         {
-            let count = counts.entry(&purchase.buy.pool).or_default();
+            let count = counts.entry(&purchase.spec.pool).or_default();
             *count = count.saturating_add(1);
         }
         for member in hosts.iter().filter_map(|host| host.member.as_ref()) {

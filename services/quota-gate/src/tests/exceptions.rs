@@ -1,6 +1,6 @@
 //! What may exceed a budget or a limit, and by how much.
 
-use loadline_state::{Buy, Event, OpId, Role};
+use loadline_state::{Event, OpId, PurchaseSpec, Role};
 use loadline_types::{DaemonSet, Key, Money, Object, Owner, Placement, PodRole, PodShape};
 
 use super::{fixture::*, gate::*};
@@ -14,14 +14,14 @@ fn start(fixture: &mut Fixture, names: &[&str], shape: &PodShape) -> Vec<Key> {
 
 /// Whether a node is approved that the sizer calls an exception for this pod.
 fn buys_for(fixture: &mut Fixture, pod: Key) -> bool {
-    let buy = Buy {
+    let buy = PurchaseSpec {
         id: OpId(fixture.state.last_op().0 + 1),
         size: NODE_POOL.into(),
         node_pool: NODE_POOL.into(),
         pods: [pod].into(),
         payers: [(id("shop"), 1)].into(),
         budget_exempt: true,
-        ..Buy::default()
+        ..PurchaseSpec::default()
     };
     fixture.write(Role::Sizer, [Event::Buy(buy)]);
     fixture.decide().iter().any(|event| matches!(event, Event::Approved { .. }))

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use loadline_state::{Buy, Event, OpId, Record, ResizeOrder, Role, Service, Settings, State, tenancy::BudgetStatus};
+use loadline_state::{
+    Event, OpId, PurchaseSpec, Record, ResizeOrder, Role, Service, Settings, State, tenancy::BudgetStatus,
+};
 use loadline_types::{
     Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, PodShape, Pool, ProviderCapabilities,
     Resources, Size, Timestamp,
@@ -118,15 +120,15 @@ impl Fixture {
 
     /// One plan: a node for each entry, which those tenants share equally.
     pub(crate) fn propose(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
-        let buy = |(payers, number): (&&[&str], u64)| Buy {
+        let buy = |(payers, number): (&&[&str], u64)| PurchaseSpec {
             id: OpId(number),
             pool: Pool::default().name,
             size: NODE_POOL.into(),
             node_pool: NODE_POOL.into(),
             payers: payers.iter().map(|name| (id(name), 1)).collect(),
-            ..Buy::default()
+            ..PurchaseSpec::default()
         };
-        let buys: Vec<Buy> = nodes.iter().zip(self.state.last_op().0 + 1..).map(buy).collect();
+        let buys: Vec<PurchaseSpec> = nodes.iter().zip(self.state.last_op().0 + 1..).map(buy).collect();
         let ids = buys.iter().map(|buy| buy.id).collect();
         self.write(Role::Sizer, buys.into_iter().map(Event::Buy));
         ids

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_state::{
-    Buy, Event, OpId, Purpose, Role,
+    Event, OpId, PurchaseSpec, Purpose, Role,
     tenancy::{DAY, Level},
 };
 use loadline_types::{Object, Period, Placement, Pool};
@@ -63,13 +63,13 @@ fn a_repair_in_its_own_pool_overdraws_no_tenant() {
     fixture.join(&unhealthy, |_| {});
     fixture.run("a", &replica("v1", 500), &unhealthy);
 
-    let buy = Buy {
+    let buy = PurchaseSpec {
         id: OpId(9),
         size: NODE_POOL.into(),
         node_pool: NODE_POOL.into(),
         purpose: Purpose::Replacement(OpId(8)),
         payers: [(id("shop"), 1)].into(),
-        ..Buy::default()
+        ..PurchaseSpec::default()
     };
     fixture.write(Role::Sizer, [Event::Buy(buy)]);
     fixture.write(Role::QuotaGate, [Event::Approved { purchases: vec![OpId(9)] }]);

@@ -43,7 +43,7 @@ impl RandomRun {
                 .purchases()
                 .values()
                 .filter(|it| wanted(&it.stage))
-                .map(|it| it.buy.id)
+                .map(|it| it.spec.id)
                 .collect::<Vec<_>>(),
         )
     }
@@ -152,7 +152,7 @@ impl RandomRun {
             assert_eq!(self.fixture.budget_status(name).reserved, shares.map(|(_, share)| *share).sum());
         }
         let approved = self.fixture.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
-        approved.for_each(|purchase| assert!(open.contains_key(&purchase.buy.id), "{purchase:?} reserves nothing"));
+        approved.for_each(|purchase| assert!(open.contains_key(&purchase.spec.id), "{purchase:?} reserves nothing"));
     }
 
     fn check_ledger(mut self) {

@@ -16,7 +16,7 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
     let state = context.state;
     let mut indexes = None;
     for purchase in state.purchases().values() {
-        let id = purchase.buy.id;
+        let id = purchase.spec.id;
         match purchase.stage {
             Stage::Placed => {
                 let (nodes, sizes, devices) = indexes.get_or_insert_with(|| {
@@ -24,7 +24,7 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
                     (state.nodes_of_purchases(), state.inventory.corrected_sizes(&state.cluster), devices)
                 });
                 let node = purchase.machine.as_deref().and_then(|machine| nodes.get(machine).copied());
-                let buy = &purchase.buy;
+                let buy = &purchase.spec;
                 let mut expected = sizes.get(&buy.size).map(|size| size.allocatable.clone()).unwrap_or_default();
                 devices.add_to(&mut expected, &buy.pool, &buy.size, &buy.node_pool);
                 follow_machine(context, purchase, node, &expected);
@@ -34,8 +34,8 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
                 context.push(purchase.seq, Event::Steered { purchase: id, bound: 0 });
             }
             Stage::Landing { .. }
-                if purchase.buy.pods.is_empty()
-                    || context.has_timed_out(purchase) && context.is_fresh(Role::PodObserver) =>
+                if purchase.spec.pods.is_empty()
+                    || context.has_timed_out(purchase) && context.watch_cache_is_fresh(Role::PodObserver) =>
             {
                 context.push(purchase.seq, Event::Delivered { purchase: id });
             }
@@ -45,13 +45,13 @@ pub(super) fn follow(context: &mut ExecutorContext<'_>) {
 }
 
 fn follow_machine(context: &mut ExecutorContext<'_>, purchase: &Purchase, node: Option<&Node>, expected: &Resources) {
-    let (state, buy) = (context.state, &purchase.buy);
+    let (state, buy) = (context.state, &purchase.spec);
     let pool: Arc<Pool> = state.cluster.pools.get(&buy.pool).cloned().unwrap_or_default();
     let not_ready = node.map_or_else(
         || Some("has not joined the cluster".to_owned()),
         |node| node.still_lacks(&pool.startup_taints, expected),
     );
-    let timed_out = context.has_timed_out(purchase) && context.is_fresh(Role::NodeHealth);
+    let timed_out = context.has_timed_out(purchase) && context.watch_cache_is_fresh(Role::NodeHealth);
 
     if let Some(node) = node {
         // A node that has timed out is kept if it is of use anyway.
@@ -104,7 +104,8 @@ fn follow_machine(context: &mut ExecutorContext<'_>, purchase: &Purchase, node: 
 
 /// A node for `minNodes` need not advertise its devices.
 fn meets_minimum(purchase: &Purchase, pool: &Pool, node: &Node) -> bool {
-    purchase.buy.purpose == Purpose::MinNodes && node.still_lacks(&pool.startup_taints, &Resources::default()).is_none()
+    purchase.spec.purpose == Purpose::MinNodes
+        && node.still_lacks(&pool.startup_taints, &Resources::default()).is_none()
 }
 
 fn runs_pods(state: &State, node: &Node) -> bool {

@@ -39,7 +39,7 @@ impl<'a> ExecutorContext<'a> {
         self.state.purchase_times_out_at(purchase).is_some_and(|deadline| self.is_due(deadline))
     }
 
-    pub(super) fn is_fresh(&self, observer: Role) -> bool {
+    pub(super) fn watch_cache_is_fresh(&self, observer: Role) -> bool {
         self.state.fresh_until(observer).is_some_and(|until| self.now < until)
     }
 

@@ -70,7 +70,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
                 return None;
             }
             context
-                .is_due(termination.last_progress_at + periods.cloud_call_settle)
+                .is_due(termination.last_progress_at + periods.unanswered_call_window)
                 .then(|| Event::NodeOrphaned(machine.clone()))
         }
         _ => None,
@@ -92,7 +92,7 @@ fn waits_while_blocked(disruption: &Disruption) -> bool {
 }
 
 fn has_open_replacements(state: &State, disruption: &Disruption) -> bool {
-    state.purchases().values().any(|purchase| purchase.buy.purpose == Purpose::Replacement(disruption.id))
+    state.purchases().values().any(|purchase| purchase.spec.purpose == Purpose::Replacement(disruption.id))
 }
 
 fn drain_and_delete(context: &mut ExecutorContext<'_>, disruption: &Disruption) {
@@ -142,7 +142,7 @@ fn taint_settle_time(context: &ExecutorContext<'_>) -> Period {
 /// A scale-up of the node pool goes first, since a delete would delay it.
 fn may_shrink(context: &mut ExecutorContext<'_>, node_pool: &str) -> bool {
     let mut unordered = context.state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved);
-    !unordered.any(|purchase| purchase.buy.node_pool == node_pool) && context.has_no_resize_in_flight(node_pool)
+    !unordered.any(|purchase| purchase.spec.node_pool == node_pool) && context.has_no_resize_in_flight(node_pool)
 }
 
 /// An empty node pool is kept for `scaleDown.after`, as growing it is quicker than creating it again.
@@ -159,7 +159,7 @@ pub(super) fn delete_empty_node_pools(context: &mut ExecutorContext<'_>) {
         };
         let owner = node_pool.owner(&state.cluster);
         let wanted = owner.is_some_and(|pool| pool.adopt.contains(name))
-            || state.purchases().values().any(|purchase| purchase.buy.node_pool == *name);
+            || state.purchases().values().any(|purchase| purchase.spec.node_pool == *name);
         if context.dry_run || wanted || state.inventory.node_pools.len() < 2 || state.cloud().retiring().contains(name)
         {
             continue;

@@ -12,20 +12,20 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
     let mut dry_run_ids = Vec::new();
     let mut by_pool: BTreeMap<&str, Vec<&Purchase>> = BTreeMap::new();
     for purchase in state.purchases().values().filter(|purchase| purchase.stage == Stage::Approved) {
-        if purchase.buy.dry_run || context.dry_run {
-            dry_run_ids.push(purchase.buy.id);
+        if purchase.spec.dry_run || context.dry_run {
+            dry_run_ids.push(purchase.spec.id);
         } else if state.is_buying_paused(context.now) {
             let failure = Failure::new(FailureKind::Void, "loadline is paused");
-            context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
-        } else if purchase.buy.purpose == Purpose::Pods && purchase.buy.pods.is_empty() {
+            context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure });
+        } else if purchase.spec.purpose == Purpose::Pods && purchase.spec.pods.is_empty() {
             let failure = Failure::new(FailureKind::Void, "its pods are no longer pending");
-            context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
+            context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure });
         } else if context.has_timed_out(purchase) {
             let detail = format!("it was not started within {} of its approval", context.periods.approval);
             let failure = Failure::new(FailureKind::Void, detail);
-            context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure });
+            context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure });
         } else if !awaits_eviction_dry_run(state, purchase) {
-            by_pool.entry(&purchase.buy.node_pool).or_default().push(purchase);
+            by_pool.entry(&purchase.spec.node_pool).or_default().push(purchase);
         }
     }
     if !dry_run_ids.is_empty() {
@@ -38,7 +38,8 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
         // If the count fell between the read and the call, the order would add a machine too many. So a delete
         // that is in progress gets time to finish.
         let count = state.inventory.node_pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
-        let max_wait = context.periods.cloud_call_settle.min(Period::millis(context.periods.approval.as_millis() / 2));
+        let max_wait =
+            context.periods.unanswered_call_window.min(Period::millis(context.periods.approval.as_millis() / 2));
         if count.deleting > 0 && count.not_yet_listed > 0 && !context.is_due(purchases[0].since + max_wait) {
             continue;
         }
@@ -46,7 +47,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
             Ok(order) => context.push(purchases[0].seq, Event::Ordered(order)),
             Err(failure) => {
                 for purchase in purchases {
-                    context.push(purchase.seq, Event::Failed { purchase: purchase.buy.id, failure: failure.clone() });
+                    context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure: failure.clone() });
                 }
             }
         }
@@ -54,7 +55,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
 }
 
 fn awaits_eviction_dry_run(state: &State, purchase: &Purchase) -> bool {
-    let Purpose::Replacement(id) = purchase.buy.purpose else { return false };
+    let Purpose::Replacement(id) = purchase.spec.purpose else { return false };
     state.disruptions().get(&id).is_some_and(Disruption::awaits_eviction_dry_run)
 }
 
@@ -81,7 +82,7 @@ pub(super) fn lower_unfilled_targets(context: &mut ExecutorContext<'_>) {
         let is_busy = state
             .purchases()
             .values()
-            .any(|purchase| purchase.buy.node_pool == *name && purchase.stage != Stage::Proposed);
+            .any(|purchase| purchase.spec.node_pool == *name && purchase.stage != Stage::Proposed);
         let overdue = state.unfilled_target_times_out_at(node_pool).is_some_and(|overdue| context.is_due(overdue));
         if context.dry_run || !is_ours || is_busy || !overdue || state.cloud().last_error().is_some() {
             continue;
@@ -114,14 +115,14 @@ fn lists_every_node(state: &State, node_pool: &NodePool) -> bool {
 
 /// `purchases` is not empty, and all are for one node pool.
 fn order_for(state: &State, purchases: &[&Purchase]) -> Result<ResizeOrder, Failure> {
-    let buy = &purchases[0].buy;
+    let buy = &purchases[0].spec;
     let changed = || Failure::new(FailureKind::Void, format!("pool {} has changed since the plan was made", buy.pool));
     let pool = state.cluster.pools.get(&buy.pool).filter(|pool| pool.invalid.is_none()).ok_or_else(changed)?;
     let existing = state.inventory.node_pools.get(&buy.node_pool);
     let mut order = ResizeOrder {
         node_pool: buy.node_pool.clone(),
         expected_count: existing.map(|node_pool| node_pool.target),
-        purchases: purchases.iter().map(|purchase| purchase.buy.id).collect(),
+        purchases: purchases.iter().map(|purchase| purchase.spec.id).collect(),
         size: buy.size.clone(),
         ..ResizeOrder::default()
     };

@@ -1,7 +1,7 @@
 //! Decides whether a recorded order or delete is to be sent to the cloud, given a fresh list of its node pools.
 
 use loadline_cloud::CloudSnapshot;
-use loadline_state::{Failure, FailureKind, NodeTermination, OpenOrder};
+use loadline_state::{Failure, FailureKind, NodeTermination, UnconfirmedOrder};
 use loadline_types::{Machine, MachineState, NodePool, Period, Timestamp};
 
 /// A cloud that answers "server error" this often may never take the call.
@@ -20,7 +20,7 @@ pub(crate) enum OrderAction {
 }
 
 pub(crate) fn order_action(
-    open: &OpenOrder,
+    open: &UnconfirmedOrder,
     node_pool: Option<&NodePool>,
     target_drops_before_delete: bool,
     valid_for: Period,
@@ -97,9 +97,9 @@ mod tests {
 
     const VALID: Period = Period::mins(2);
 
-    fn order(from: Option<u32>, in_flight_until: Option<i64>) -> OpenOrder {
+    fn order(from: Option<u32>, in_flight_until: Option<i64>) -> UnconfirmedOrder {
         let order = ResizeOrder { expected_count: from, target_count: 5, ..ResizeOrder::default() };
-        OpenOrder {
+        UnconfirmedOrder {
             order,
             since: Timestamp(0),
             seq: 1,
@@ -109,7 +109,7 @@ mod tests {
         }
     }
 
-    fn action(open: &OpenOrder, target: Option<u32>, now: i64) -> OrderAction {
+    fn action(open: &UnconfirmedOrder, target: Option<u32>, now: i64) -> OrderAction {
         order_action(
             open,
             target.map(|target| NodePool { target, ..NodePool::default() }).as_ref(),

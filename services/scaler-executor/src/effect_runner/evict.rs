@@ -51,8 +51,9 @@ impl<'a> Evictor<'a> {
             disruption.terminations.iter().map(|termination| termination.candidate.name()).collect();
         let displaced = state.cluster.pods().filter(|pod| pod.node().is_some_and(|node| nodes.contains(node)));
         let ids = displaced.filter_map(|pod| Some(state.cluster.controller_of(state.cluster.shape(pod.shape)?)?.id));
-        let ids: BTreeSet<_> =
-            ids.chain(disruption.terminations.iter().flat_map(|it| it.candidate.downtime_workloads.clone())).collect();
+        let ids: BTreeSet<_> = ids
+            .chain(disruption.terminations.iter().flat_map(|it| it.candidate.workloads_down_during_drain.clone()))
+            .collect();
         let cached = state.cluster.siblings(|it| ids.contains(&it.id)).into_iter().map(|(id, (controller, pods))| {
             (id, Siblings { controller, pods: pods.into_iter().cloned().collect(), ready_since: BTreeMap::new() })
         });
@@ -102,7 +103,12 @@ impl<'a> Evictor<'a> {
             let ordinary = || pods.iter().filter(|(_, shape)| shape.role == PodRole::Workload);
             let staying = || ordinary().filter(|(pod, _)| pod.terminating.is_none());
             let as_victim = |(pod, shape): &'a (Pod, PodShape)| (&termination.candidate.machine, pod, shape);
-            for id in termination.candidate.downtime_workloads.iter().filter(|_| !termination.candidate.was_not_ready) {
+            for id in termination
+                .candidate
+                .workloads_down_during_drain
+                .iter()
+                .filter(|_| !termination.candidate.was_not_ready)
+            {
                 let is_of_workload =
                     |shape: &PodShape| self.state.cluster.controller_of(shape).is_some_and(|it| it.id == *id);
                 if let Some(lone) = staying().find(|(_, shape)| is_of_workload(shape) && !shape.is_critical()) {

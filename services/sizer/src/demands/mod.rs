@@ -14,7 +14,7 @@ use std::{
 
 use loadline_planner::{NewNode, Request, ScaleUpLimits, ScaleUpPlan, plan_scale_up};
 use loadline_state::{
-    Buy, Event, ForecastUse, MESSAGE_BUDGET, OpId, Purpose, Stage,
+    Event, ForecastUse, MESSAGE_BUDGET, OpId, PurchaseSpec, Purpose, Stage,
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
@@ -68,11 +68,11 @@ fn plan(
     let mut dry_run_purchases: BTreeSet<OpId> = (pass.state.purchases().values())
         .filter(|purchase| {
             purchase.stage == Stage::WouldDo
-                && purchase.buy.purpose == Purpose::SpareCapacity
-                && purchase.buy.pods.is_empty()
-                && (has_forecasts || purchase.buy.forecast.is_none())
+                && purchase.spec.purpose == Purpose::SpareCapacity
+                && purchase.spec.pods.is_empty()
+                && (has_forecasts || purchase.spec.forecast.is_none())
         })
-        .map(|purchase| purchase.buy.id)
+        .map(|purchase| purchase.spec.id)
         .collect();
     let needed = tracker.pods.iter().any(|pods| *pods > 0);
     let placeholders =
@@ -148,7 +148,7 @@ fn find_room(
         } else {
             let buy = scale_up::proposal(pass, &snapshot, node, Purpose::SpareCapacity);
             let forecast = node.pods.iter().all(is_forecast).then_some(ForecastUse::Room);
-            pass.decision.push(Event::Buy(Buy { forecast, ..buy }));
+            pass.decision.push(Event::Buy(PurchaseSpec { forecast, ..buy }));
             tracker.note_pods(&node.pods, Status::Preparing);
             bought.push(node);
         }

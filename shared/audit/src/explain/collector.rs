@@ -194,7 +194,7 @@ impl StepCollector {
         self.machine =
             state.nodes_by_machine().iter().find(|(_, node)| node.name == *name).map(|(id, _)| (*id).to_owned());
         for purchase in state.purchases().values().filter(|it| it.machine.is_some() && it.machine == self.machine) {
-            self.open.entry(parent_operation(purchase.buy.id, state)).or_default().wanted = true;
+            self.open.entry(parent_operation(purchase.spec.id, state)).or_default().wanted = true;
         }
     }
 

@@ -19,7 +19,7 @@ pub(super) fn pool_step(name: &str, event: &Event, state: &State) -> Option<Stri
         Event::Remove(removal) => removal.nodes.iter().any(|candidate| candidate.pool == name),
         Event::CircuitBreaker { pool, .. } => pool == name,
         Event::Aborted { id, .. } => state.terminations().any(|(it, node)| it.id == *id && node.candidate.pool == name),
-        Event::Failed { purchase, .. } => state.purchases().get(purchase).is_some_and(|it| it.buy.pool == name),
+        Event::Failed { purchase, .. } => state.purchases().get(purchase).is_some_and(|it| it.spec.pool == name),
         _ => false,
     };
     is_its.then(|| state.sentence(event))

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loadline_state::{Buy, DisruptionProposal, Event, Record, State};
+use loadline_state::{DisruptionProposal, Event, PurchaseSpec, Record, State};
 use loadline_types::{Key, Money, Node, Period, Placement, Pod, Readiness, Resources, Timestamp, counted};
 use serde::Serialize;
 
@@ -96,7 +96,7 @@ pub(super) fn node_change(known: Option<&Node>, node: &Node) -> Option<&'static 
 
 /// The steps that show a purchase's cause, and the whole plan that it is part of.
 pub(super) fn planned(state: &State, record: &Record) -> ExplanationSteps {
-    let buys: Vec<&Buy> =
+    let buys: Vec<&PurchaseSpec> =
         record.events.iter().filter_map(|it| if let Event::Buy(buy) = it { Some(buy) } else { None }).collect();
     let keys: BTreeSet<&Key> = buys.iter().flat_map(|buy| &buy.pods).collect();
     let pods = || keys.iter().filter_map(|key| state.cluster.pod(key));

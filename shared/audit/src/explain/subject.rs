@@ -110,7 +110,7 @@ pub(super) fn workload_of<'a>(event: &'a ReplicaEvent, state: &'a State) -> Opti
 
 /// The operation whose history includes this one: a replacement belongs to its disruption.
 pub(super) fn parent_operation(id: OpId, state: &State) -> OpId {
-    match state.purchases().get(&id).map(|purchase| purchase.buy.purpose) {
+    match state.purchases().get(&id).map(|purchase| purchase.spec.purpose) {
         Some(Purpose::Replacement(disruption)) => disruption,
         _ => id,
     }

@@ -136,7 +136,7 @@ impl Counters {
 /// How many seconds the oldest pod had been pending, for each purchase of the order that has pending pods.
 fn pending_seconds(state: &State, order: &ResizeOrder, now: Timestamp) -> impl Iterator<Item = f64> {
     order.purchases.iter().filter_map(move |id| {
-        let pods = state.purchases().get(id)?.buy.pods.iter().filter_map(|key| state.cluster.pod(key));
+        let pods = state.purchases().get(id)?.spec.pods.iter().filter_map(|key| state.cluster.pod(key));
         Some((now - pods.filter_map(Pod::pending_since).min()?).as_millis().max(0) as f64 / 1e3)
     })
 }

@@ -155,7 +155,7 @@ impl Readings {
     fn pending_pods(&mut self, state: &State) {
         self.tally(&PENDING_PODS, &[], state.pending_reasons().values().map(|explained| explained.wait.reason));
         let dry_run_purchases = state.purchases().values().filter(|purchase| purchase.stage == Stage::WouldDo);
-        let dry_run_pods: usize = dry_run_purchases.map(|purchase| purchase.buy.pods.len()).sum();
+        let dry_run_pods: usize = dry_run_purchases.map(|purchase| purchase.spec.pods.len()).sum();
         self.set(&PENDING_PODS, &["Unanswered"], state.unplanned_pods().len() as f64);
         self.set(&PENDING_PODS, &["NodeComing"], state.reserved().len().saturating_sub(dry_run_pods) as f64);
         self.set(&PENDING_PODS, &["DryRun"], dry_run_pods as f64);

@@ -1,7 +1,7 @@
 //! A pool's history chooses its sizes, and has room ready.
 
 use loadline_sim::{Simulation, World, shape};
-use loadline_state::{Buy, ForecastUse};
+use loadline_state::{ForecastUse, PurchaseSpec};
 use loadline_types::WaitReason;
 
 use crate::*;
@@ -23,13 +23,13 @@ async fn shop(settings: Settings, edit: impl FnOnce(&mut Pool)) -> Simulation {
     sim
 }
 
-fn buys(sim: &Simulation) -> Vec<Buy> {
+fn buys(sim: &Simulation) -> Vec<PurchaseSpec> {
     let buy = |event: &Event| if let Event::Buy(buy) = event { Some(buy.clone()) } else { None };
     sim.records().iter().flat_map(|record| record.events.iter().filter_map(buy).collect::<Vec<_>>()).collect()
 }
 
 /// The purchases and the pods that waited for one, in three hours of a trickle that has gone on for two.
-async fn later_in_a_trickle(sim: &Simulation) -> (Vec<Buy>, usize) {
+async fn later_in_a_trickle(sim: &Simulation) -> (Vec<PurchaseSpec>, usize) {
     trickle(sim, 61, 24).await;
     let (bought, bound) = (buys(sim).len(), sim.world().tally().waits.len());
     trickle(sim, 85, 36).await;

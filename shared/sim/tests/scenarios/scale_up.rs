@@ -82,12 +82,13 @@ async fn on_cluster_api_a_node_that_is_ready_between_two_lists_is_steered_too() 
     for boot in 3..14 {
         for late_provider_ids in [false, true] {
             let sim = Simulation::on_cluster_api(Settings::default(), &[MEDIUM]);
-            let mut world = sim.world();
-            (world.behaviour.boot, world.behaviour.late_provider_ids) = (Period::secs(boot), late_provider_ids);
-            world.capabilities.machine_label.take_if(|_| !late_provider_ids);
-            let pool = Pool { name: "general".into(), adopt: vec![MEDIUM.into()], ..Pool::default() };
-            world.put(Object::Pool(Arc::new(pool)));
-            drop(world);
+            {
+                let mut world = sim.world();
+                (world.behaviour.boot, world.behaviour.late_provider_ids) = (Period::secs(boot), late_provider_ids);
+                world.capabilities.machine_label.take_if(|_| !late_provider_ids);
+                let pool = Pool { name: "general".into(), adopt: vec![MEDIUM.into()], ..Pool::default() };
+                world.put(Object::Pool(Arc::new(pool)));
+            }
             sim.run_for(MINUTE).await;
             sim.world().deploy("small", 52, shape(300, 100));
             sim.world().deploy("wide", 4, shape(3_800, 100));

@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::Quota;
-use crate::{Backoff, Buy, Failure, FailureKind, Role, State, backoff::reset_period, event::EventPosition};
+use crate::{Backoff, Failure, FailureKind, PurchaseSpec, Role, State, backoff::reset_period, event::EventPosition};
 
 impl State {
     /// Starts the backoff that the failure calls for. Returns whether the purchase's pods are to back off too.
-    pub(crate) fn start_backoff(&mut self, buy: &Buy, placed: bool, failure: &Failure, at: EventPosition) -> bool {
+    pub(crate) fn start_backoff(
+        &mut self,
+        buy: &PurchaseSpec,
+        placed: bool,
+        failure: &Failure,
+        at: EventPosition,
+    ) -> bool {
         let first = self.periods(Role::ScalerExecutor).initial_backoff;
         let next = |earlier: Option<&Backoff>| Backoff::after_failure(earlier, first, &failure.detail, at.now);
         let extend = |backoffs: &mut BTreeMap<String, Backoff>, key: &String| {
@@ -48,7 +54,7 @@ impl State {
     }
 
     /// The purchase's node has started, so the expired backoffs of its size and its node pool are forgotten.
-    pub(crate) fn end_backoffs(&mut self, buy: &Buy, at: EventPosition) {
+    pub(crate) fn end_backoffs(&mut self, buy: &PurchaseSpec, at: EventPosition) {
         let cloud = &mut self.cloud;
         cloud.size_backoff.retain(|size, backoff| *size != buy.size || at.now < backoff.until);
         cloud.not_starting.retain(|name, backoff| *name != buy.node_pool || at.now < backoff.until);

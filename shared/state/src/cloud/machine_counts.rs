@@ -26,9 +26,10 @@ impl State {
             );
         }
         let mut awaited: BTreeMap<&str, u32> = BTreeMap::new();
-        for purchase in self.purchases().values().filter(|purchase| purchase.machine.is_none() && !purchase.buy.dry_run)
+        for purchase in
+            self.purchases().values().filter(|purchase| purchase.machine.is_none() && !purchase.spec.dry_run)
         {
-            let (buy, name) = (&purchase.buy, purchase.buy.node_pool.as_str());
+            let (buy, name) = (&purchase.spec, purchase.spec.node_pool.as_str());
             let new = || NodePoolCount { pool: Some(&buy.pool), size: &buy.size, machines: MachineCount::default() };
             match purchase.stage {
                 Stage::Placed | Stage::Ordering
@@ -74,7 +75,7 @@ impl State {
         let awaited = self.purchases().values().filter(|purchase| {
             matches!(purchase.stage, Stage::Ordering | Stage::Placed)
                 && purchase.machine.is_none()
-                && purchase.buy.node_pool == node_pool.name
+                && purchase.spec.node_pool == node_pool.name
         });
         missing - awaited.take(missing as usize).map(|_| 1).sum::<u32>()
     }

@@ -42,7 +42,7 @@ impl State {
         self.purchases()
             .values()
             .filter(|purchase| purchase.stage == Stage::Proposed)
-            .map(|purchase| purchase.buy.price)
+            .map(|purchase| purchase.spec.price)
             .sum()
     }
 

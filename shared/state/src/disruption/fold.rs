@@ -180,7 +180,7 @@ impl State {
     }
 
     pub(crate) fn on_delete_unclear(&mut self, machine: &MachineRef, at: EventPosition) {
-        let until = at.now + self.periods(at.role).cloud_call_settle;
+        let until = at.now + self.periods(at.role).unanswered_call_window;
         if let Some(termination) = self.termination_mut(machine) {
             termination.in_flight_until = Some(until);
             termination.unanswered_deletes = termination.unanswered_deletes.saturating_add(1);
@@ -189,7 +189,7 @@ impl State {
 
     pub(crate) fn on_aborted(&mut self, id: OpId, why: &str, at: EventPosition) {
         let is_on_its_way = |purchase: &Purchase| {
-            purchase.buy.purpose == Purpose::Replacement(id)
+            purchase.spec.purpose == Purpose::Replacement(id)
                 && !matches!(purchase.stage, Stage::Proposed | Stage::Approved)
         };
         if self.purchases().values().any(is_on_its_way) {
@@ -206,10 +206,10 @@ impl State {
 
     fn drop_unordered_replacements(&mut self, id: OpId) {
         let unordered = self.purchases().values().filter(|purchase| {
-            purchase.buy.purpose == Purpose::Replacement(id)
+            purchase.spec.purpose == Purpose::Replacement(id)
                 && matches!(purchase.stage, Stage::Proposed | Stage::Approved)
         });
-        for purchase in unordered.map(|purchase| purchase.buy.id).collect::<Vec<_>>() {
+        for purchase in unordered.map(|purchase| purchase.spec.id).collect::<Vec<_>>() {
             self.end_purchase(purchase);
         }
     }

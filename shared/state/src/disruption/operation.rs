@@ -3,7 +3,7 @@
 use loadline_types::{MachineRef, Money, Period, RemoveReason, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
-use crate::{Buy, OpId};
+use crate::{OpId, PurchaseSpec};
 
 /// A proposal to remove or reboot some nodes together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct DisruptionProposal {
     pub nodes: Vec<Candidate>,
     /// The nodes that are provisioned before any is drained.
     #[serde(default)]
-    pub replacements: Vec<Buy>,
+    pub replacements: Vec<PurchaseSpec>,
     /// How many of its nodes may be drained at a time.
     pub at_once: u32,
     #[serde(default)]
@@ -49,7 +49,7 @@ pub struct Candidate {
     /// The workloads that go down while their only pod is rescheduled. Each such pod is evicted first and alone, so
     /// that no other takes its room.
     #[serde(rename = "lone")]
-    pub downtime_workloads: Vec<WorkloadKey>,
+    pub workloads_down_during_drain: Vec<WorkloadKey>,
     /// The workloads that have all of their several replicas here, and so need not be kept apart.
     #[serde(rename = "together")]
     pub colocated_workloads: Vec<WorkloadKey>,

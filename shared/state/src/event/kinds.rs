@@ -12,8 +12,8 @@ use loadline_types::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Buy, DisruptionProposal, Failure, OpId, ResizeOrder, Settings, demand::DemandEvent, replicas::ReplicaEvent,
-    tenancy::TenancyEvent,
+    DisruptionProposal, Failure, OpId, PurchaseSpec, ResizeOrder, Settings, demand::DemandEvent,
+    replicas::ReplicaEvent, tenancy::TenancyEvent,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub enum Event {
     },
 
     // Provisioning and disruption: the sizer's proposals.
-    Buy(Buy),
+    Buy(PurchaseSpec),
     /// More pods fit on a node that is being provisioned.
     Reserved {
         purchase: OpId,

@@ -3,7 +3,7 @@
 use loadline_types::{Key, MachineRef, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
-use crate::{Buy, DisruptionProposal, ForecastUse, OpId, Purpose, State};
+use crate::{DisruptionProposal, ForecastUse, OpId, PurchaseSpec, Purpose, State};
 
 fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
@@ -20,7 +20,7 @@ fn pods(keys: &[Key]) -> String {
     format!("{} ({})", counted(keys.len(), "pod"), abbreviated(keys))
 }
 
-fn describe_purchase(buy: &Buy) -> String {
+fn describe_purchase(buy: &PurchaseSpec) -> String {
     let purpose = match buy.purpose {
         _ if buy.forecast == Some(ForecastUse::Room) => {
             "on a forecast, for the pods that its pool usually gets at this time".to_owned()

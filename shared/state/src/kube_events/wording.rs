@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use loadline_types::{Key, PendingCause, RemoveReason, WaitReason};
 
 use super::{InvolvedObject, KubeEvent};
-use crate::{Buy, Candidate, Failure, State};
+use crate::{Candidate, Failure, PurchaseSpec, State};
 
 const PODS_PER_EVENT: usize = 50;
 
@@ -41,14 +41,14 @@ impl State {
         }
     }
 
-    pub(crate) fn queue_scale_up_event(&mut self, buy: &Buy) {
-        let Buy { id, size, pool, price, .. } = buy;
+    pub(crate) fn queue_scale_up_event(&mut self, buy: &PurchaseSpec) {
+        let PurchaseSpec { id, size, pool, price, .. } = buy;
         let message =
             format!("Provisioning a node for this pod: {size} in pool {pool}, at ${price} an hour (purchase {id})");
         self.queue_pod_event(buy.pods.clone(), "NodeBought", &message, false);
     }
 
-    pub(crate) fn queue_failure_event(&mut self, buy: &Buy, failure: &Failure) {
+    pub(crate) fn queue_failure_event(&mut self, buy: &PurchaseSpec, failure: &Failure) {
         let message = format!("Could not get a node of size {} for this pod: {}", buy.size, failure.detail);
         self.queue_pod_event(buy.pods.clone(), "PurchaseFailed", &message, true);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_types::{Key, Timestamp, WorkloadKey};
 
-use super::{NodeUsageChecks, OpenOrder, PendingReason, Purchase, UnplannedSince};
+use super::{NodeUsageChecks, PendingReason, Purchase, UnconfirmedOrder, UnplannedSince};
 use crate::{Backoff, OpId, State};
 
 impl State {
@@ -40,7 +40,7 @@ impl State {
         &self.provisioning.purchases
     }
 
-    pub fn orders(&self) -> &BTreeMap<String, OpenOrder> {
+    pub fn orders(&self) -> &BTreeMap<String, UnconfirmedOrder> {
         &self.provisioning.orders
     }
 

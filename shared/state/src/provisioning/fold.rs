@@ -2,11 +2,13 @@
 
 use loadline_types::{Key, Period};
 
-use super::{BoughtFor, Buy, Cordon, Failure, FailureKind, OpenOrder, Purchase, Purpose, ResizeOrder, Stage};
+use super::{
+    BoughtFor, Cordon, Failure, FailureKind, Purchase, PurchaseSpec, Purpose, ResizeOrder, Stage, UnconfirmedOrder,
+};
 use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::EventPosition};
 
 impl State {
-    pub(crate) fn on_buy(&mut self, buy: &Buy, at: EventPosition) {
+    pub(crate) fn on_buy(&mut self, buy: &PurchaseSpec, at: EventPosition) {
         if buy.id <= self.provisioning.last_op {
             return;
         }
@@ -19,10 +21,17 @@ impl State {
                 self.record_missed_landing(pod, "the node provisioned for it turned out not to fit it", at);
             }
         }
-        let buy = Buy { pods: Default::default(), ..buy.clone() };
+        let buy = PurchaseSpec { pods: Default::default(), ..buy.clone() };
         let (stage, bought_for) = (Stage::Proposed, BoughtFor { at: at.now, ..BoughtFor::default() });
-        let purchase =
-            Purchase { buy, stage, since: at.now, seq: at.seq, machine: None, cordon: Cordon::NotYet, bought_for };
+        let purchase = Purchase {
+            spec: buy,
+            stage,
+            since: at.now,
+            seq: at.seq,
+            machine: None,
+            cordon: Cordon::NotYet,
+            bought_for,
+        };
         self.provisioning.purchases.insert(self.provisioning.last_op, purchase);
         self.on_reserved(self.provisioning.last_op, &pods);
     }
@@ -35,7 +44,7 @@ impl State {
             self.clear_pod_plan(pod);
             self.provisioning.reserved.insert(pod.clone(), id);
             if let Some((purchase, known)) = self.provisioning.purchases.get_mut(&id).zip(self.cluster.pod(pod)) {
-                purchase.buy.pods.insert(pod.clone());
+                purchase.spec.pods.insert(pod.clone());
                 purchase.bought_for.shapes.entry(known.shape).or_insert_with(|| pod.namespace().to_owned());
             }
         }
@@ -71,7 +80,7 @@ impl State {
     pub(crate) fn on_approved(&mut self, ids: &[OpId], at: EventPosition) {
         for id in ids {
             if let Some(purchase) = self.advance_purchase(*id, |stage| *stage == Stage::Proposed, Stage::Approved, at) {
-                let pool = purchase.buy.pool.clone();
+                let pool = purchase.spec.pool.clone();
                 self.provisioning.last_purchase.insert(pool, at.now);
             }
         }
@@ -97,7 +106,7 @@ impl State {
             // The purchase keeps the time of its approval, so that timeout runs on if the order is dropped.
             self.provisioning.purchases.entry(*id).and_modify(|purchase| purchase.stage = Stage::Ordering);
         }
-        let open = OpenOrder {
+        let open = UnconfirmedOrder {
             order: order.clone(),
             since: at.now,
             seq: at.seq,
@@ -117,7 +126,7 @@ impl State {
         }
         // A failed withdrawal has no purchase to back off, so this spaces its retries.
         if open.order.lowers_target() {
-            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).cloud_call_settle, at);
+            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).unanswered_call_window, at);
         }
         let has_machine =
             |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
@@ -128,7 +137,7 @@ impl State {
 
     fn mark_placed(&mut self, id: OpId, at: EventPosition) {
         if let Some(purchase) = self.advance_purchase(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
-            let buy = purchase.buy.clone();
+            let buy = purchase.spec.clone();
             self.note_replacement(buy.purpose, true);
             self.queue_scale_up_event(&buy);
         }
@@ -140,7 +149,7 @@ impl State {
     }
 
     pub(crate) fn on_order_unclear(&mut self, node_pool: &str, at: EventPosition) {
-        let until = at.now + self.periods(at.role).cloud_call_settle;
+        let until = at.now + self.periods(at.role).unanswered_call_window;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.in_flight_until = Some(until);
             open.unclear_replies = open.unclear_replies.saturating_add(1);
@@ -182,14 +191,14 @@ impl State {
     pub(crate) fn on_arrived(&mut self, id: OpId, node: &str, steer: bool, at: EventPosition) {
         if let Some(purchase) = self.provisioning.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed)
         {
-            self.demands.record_start_time(&purchase.buy.size, at.now - purchase.since);
+            self.demands.record_start_time(&purchase.spec.size, at.now - purchase.since);
         }
         let steering = Stage::Steering { node: node.to_owned() };
         let Some(purchase) = self.advance_purchase(id, |stage| *stage == Stage::Placed, steering, at).cloned() else {
             return;
         };
-        self.end_backoffs(&purchase.buy, at);
-        if let Purpose::Replacement(replaced) = purchase.buy.purpose {
+        self.end_backoffs(&purchase.spec, at);
+        if let Purpose::Replacement(replaced) = purchase.spec.purpose {
             self.set_eviction_dry_run_passed(replaced, false);
             self.prevent_repeat_replacement(replaced, at.now);
         }
@@ -219,7 +228,9 @@ impl State {
     }
 
     pub(crate) fn on_failed(&mut self, id: OpId, failure: &Failure, at: EventPosition) {
-        let Some(Purchase { buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else { return };
+        let Some(Purchase { spec: buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else {
+            return;
+        };
         if self.start_backoff(&buy, stage == Stage::Placed, failure, at) {
             buy.pods.iter().for_each(|pod| self.record_missed_landing(pod, &failure.detail, at));
         }
@@ -243,7 +254,7 @@ impl State {
             .purchases
             .values()
             .filter(|purchase| matches!(purchase.stage, Stage::Proposed | Stage::Approved));
-        for buy in unordered.map(|purchase| purchase.buy.clone()).collect::<Vec<_>>() {
+        for buy in unordered.map(|purchase| purchase.spec.clone()).collect::<Vec<_>>() {
             self.provisioning.last_purchase.remove(&buy.pool);
             self.abandon_purchase(buy.id, why, at);
         }
@@ -256,8 +267,8 @@ impl State {
     }
 
     /// The purchase's pods that are still pending are planned again.
-    pub(crate) fn end_purchase(&mut self, id: OpId) -> Option<Buy> {
-        let buy = self.provisioning.purchases.remove(&id)?.buy;
+    pub(crate) fn end_purchase(&mut self, id: OpId) -> Option<PurchaseSpec> {
+        let buy = self.provisioning.purchases.remove(&id)?.spec;
         buy.pods.iter().for_each(|pod| self.replan_pod(pod));
         Some(buy)
     }
@@ -282,13 +293,13 @@ impl State {
         });
     }
 
-    fn end_dry_run_purchases(&mut self, is_over: impl Fn(&Buy) -> bool) {
+    fn end_dry_run_purchases(&mut self, is_over: impl Fn(&PurchaseSpec) -> bool) {
         let ended = self
             .provisioning
             .purchases
             .values()
-            .filter(|purchase| purchase.stage == Stage::WouldDo && is_over(&purchase.buy));
-        for id in ended.map(|purchase| purchase.buy.id).collect::<Vec<_>>() {
+            .filter(|purchase| purchase.stage == Stage::WouldDo && is_over(&purchase.spec));
+        for id in ended.map(|purchase| purchase.spec.id).collect::<Vec<_>>() {
             self.end_purchase(id);
         }
     }

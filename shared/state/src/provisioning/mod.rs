@@ -45,8 +45,8 @@ mod timeouts;
 mod trial_fold;
 mod trials;
 
-pub use order::{OpenOrder, ResizeOrder};
-pub use purchase::{BoughtFor, Buy, Cordon, Failure, FailureKind, ForecastUse, Purchase, Purpose, Stage};
+pub use order::{ResizeOrder, UnconfirmedOrder};
+pub use purchase::{BoughtFor, Cordon, Failure, FailureKind, ForecastUse, Purchase, PurchaseSpec, Purpose, Stage};
 pub(crate) use state::Provisioning;
 pub use state::{PendingReason, UnplannedSince};
 pub use trials::{NodeUsageCheck, NodeUsageChecks};

@@ -39,8 +39,8 @@ impl ResizeOrder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct OpenOrder {
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "OpenOrder"))]
+pub struct UnconfirmedOrder {
     pub order: ResizeOrder,
     pub since: Timestamp,
     pub seq: u64,

@@ -30,7 +30,7 @@ impl State {
         if let Some(purchase) =
             self.provisioning.reserved.remove(pod).and_then(|id| self.provisioning.purchases.get_mut(&id))
         {
-            purchase.buy.pods.remove(pod);
+            purchase.spec.pods.remove(pod);
         }
     }
 

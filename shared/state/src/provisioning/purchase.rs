@@ -9,9 +9,9 @@ use crate::OpId;
 
 /// A proposal to provision one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Buy"))]
 #[serde(default)]
-pub struct Buy {
+pub struct PurchaseSpec {
     pub id: OpId,
     pub pool: String,
     pub size: String,
@@ -58,7 +58,8 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Purchase {
-    pub buy: Buy,
+    #[serde(rename = "buy")]
+    pub spec: PurchaseSpec,
     pub stage: Stage,
     /// When it reached this stage, and in which message. While it is `Ordering`, these are its approval's.
     pub since: Timestamp,
@@ -70,7 +71,7 @@ pub struct Purchase {
     pub bought_for: BoughtFor,
 }
 
-/// What a purchase was proposed for. Unlike `Buy::pods`, this is kept when the pods are no longer pending.
+/// What a purchase was proposed for. Unlike `PurchaseSpec::pods`, this is kept when the pods are no longer pending.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -114,7 +115,7 @@ pub enum Cordon {
 
 impl Purchase {
     pub fn machine_ref(&self) -> Option<MachineRef> {
-        Some(MachineRef { node_pool: self.buy.node_pool.clone(), id: self.machine.clone()? })
+        Some(MachineRef { node_pool: self.spec.node_pool.clone(), id: self.machine.clone()? })
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use loadline_types::{Key, PendingCause, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, FailureKind, NodeUsageChecks, OpenOrder, Purchase, Stage};
+use super::{Failure, FailureKind, NodeUsageChecks, Purchase, Stage, UnconfirmedOrder};
 use crate::{Backoff, OpId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub(crate) struct Provisioning {
     pub(super) last_op: OpId,
     pub(super) purchases: BTreeMap<OpId, Purchase>,
     /// By node pool.
-    pub(super) orders: BTreeMap<String, OpenOrder>,
+    pub(super) orders: BTreeMap<String, UnconfirmedOrder>,
     /// quota-gate has refused for lack of money, so plans keep within what is left.
     pub(super) capped: bool,
     /// By pool: when a purchase was last approved.
@@ -73,7 +73,7 @@ impl Provisioning {
         // Before an order may have been sent, a new machine is someone else's.
         let sent = self.orders.get(node_pool).is_some_and(|order| order.in_flight_until.is_some());
         let mut open = self.purchases.values_mut().filter(|purchase| {
-            purchase.buy.node_pool == node_pool
+            purchase.spec.node_pool == node_pool
                 && purchase.machine.is_none()
                 && (purchase.stage == Stage::Placed || purchase.stage == Stage::Ordering && sent)
         });
@@ -105,7 +105,7 @@ impl Provisioning {
 
     pub(crate) fn drop_dry_run_purchases(&mut self, ids: &[OpId]) {
         self.purchases.retain(|id, purchase| {
-            !(ids.contains(id) && purchase.stage == Stage::WouldDo && purchase.buy.pods.is_empty())
+            !(ids.contains(id) && purchase.stage == Stage::WouldDo && purchase.spec.pods.is_empty())
         });
     }
 

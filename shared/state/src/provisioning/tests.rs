@@ -1,18 +1,18 @@
 use loadline_types::{Key, Period};
 
-use crate::{Buy, Event, Failure, FailureKind, OpId, ResizeOrder, Role, Stage, State, testing::*};
+use crate::{Event, Failure, FailureKind, OpId, PurchaseSpec, ResizeOrder, Role, Stage, State, testing::*};
 
 const ID: OpId = OpId(1);
 
 fn with_proposed_purchase() -> (State, Key) {
     let mut state = State::default();
     let pod = state.add_pending_pod("web");
-    state.fold(Event::Buy(Buy {
+    state.fold(Event::Buy(PurchaseSpec {
         id: ID,
         node_pool: POOL.into(),
         size: "small".into(),
         pods: [pod.clone()].into(),
-        ..Buy::default()
+        ..PurchaseSpec::default()
     }));
     (state, pod)
 }

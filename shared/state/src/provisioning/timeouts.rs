@@ -1,10 +1,10 @@
 //! When a purchase, which is the provisioning of one node, times out. Every stage has its limit here.
 //!
-//! The names of stages and of periods are stored in journals and settings. The table says what each means.
+//! The names of stages are stored in journals and shown in metrics. The table says what each means.
 
 use loadline_types::{NodePool, Period, ScaleUp, Timestamp};
 
-use super::{Cordon, OpenOrder, Purchase, Stage};
+use super::{Cordon, Purchase, Stage, UnconfirmedOrder};
 use crate::{Role, State};
 
 impl State {
@@ -14,13 +14,13 @@ impl State {
     /// |---|---|---|---|
     /// | `Proposed` | quota-gate's approval | `periods.approval` | quota-gate's `verdict.rs` refuses it |
     /// | `Approved` | An order to the cloud | `periods.approval` | `orders.rs` fails it, and its pods are planned again |
-    /// | `Ordering` | The cloud's answer | [`OpenOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect. So does `effect_runner/cloud` if the cloud cannot be read. |
+    /// | `Ordering` | The cloud's answer | [`UnconfirmedOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect. So does `effect_runner/cloud` if the cloud cannot be read. |
     /// | `Placed` | A ready Node; the order is placed | The pool's `scaleUp.timeout` | `arrivals.rs` fails it, and deletes its machine |
-    /// | `Steering` | loadline to bind its pods | `periods.hold`, the longest cordon | `arrivals.rs` leaves its pods to the scheduler |
+    /// | `Steering` | loadline to bind its pods | `periods.max_steering_cordon` | `arrivals.rs` leaves its pods to the scheduler |
     /// | `Landing` | Its pods to be scheduled | `periods.landing` | `arrivals.rs` ends it, and pods that are still pending are planned again |
     /// | `WouldDo` | Nothing: this is a dry run | None | It stays until it is not needed, a pool changes, or the dry run ends |
     ///
-    /// The last three files are in `services/scaler-executor/src/decide`.
+    /// `orders.rs`, `sending.rs` and `arrivals.rs` are in `services/scaler-executor/src/decide`.
     ///
     /// A late `Placed` purchase arrives after all if its node runs pods, or is for `minNodes` and lacks only its
     /// devices. `Placed` and `Landing` time out only while the watch cache is fresh.
@@ -32,12 +32,12 @@ impl State {
             Stage::Proposed => self.periods(Role::QuotaGate).approval,
             Stage::Approved => periods.approval,
             Stage::Placed => {
-                let pool = self.cluster.pools.get(&purchase.buy.pool);
+                let pool = self.cluster.pools.get(&purchase.spec.pool);
                 pool.map_or_else(|| ScaleUp::default().timeout, |pool| pool.scale_up.timeout)
             }
             Stage::Steering { .. } => periods.max_steering_cordon,
             Stage::Landing { .. } => periods.landing,
-            // Purchases share an order, so it has the limit: `OpenOrder::times_out_at`, below.
+            // Purchases share an order, so it has the limit: `UnconfirmedOrder::times_out_at`, below.
             Stage::Ordering => return None,
             Stage::WouldDo => return None,
         };
@@ -60,11 +60,11 @@ impl State {
 
     /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
-        purchase.since + self.periods(Role::ScalerExecutor).cloud_call_settle
+        purchase.since + self.periods(Role::ScalerExecutor).unanswered_call_window
     }
 }
 
-impl OpenOrder {
+impl UnconfirmedOrder {
     /// `valid_for` is `periods.approval`, or zero while a pause or a dry run forbids sending the order. It fails
     /// sooner if five calls get no clear answer.
     pub fn times_out_at(&self, valid_for: Period) -> Timestamp {

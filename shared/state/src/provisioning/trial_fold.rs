@@ -41,7 +41,7 @@ impl State {
     }
 
     pub(crate) fn begin_trial(&mut self, purchase: Purchase, node: &str, at: EventPosition) {
-        let Purchase { buy, bought_for, .. } = purchase;
+        let Purchase { spec: buy, bought_for, .. } = purchase;
         if buy.purpose == Purpose::Pods {
             let (since, had_pod) = (at.now, bought_for.any_pod_bound);
             let trial = NodeUsageCheck { pool: buy.pool, node_pool: buy.node_pool, since, bought_for, had_pod };

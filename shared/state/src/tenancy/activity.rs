@@ -29,7 +29,7 @@ impl State {
     }
 
     pub(super) fn note_approval(&mut self, id: OpId) {
-        let Some(buy) = self.provisioning.purchases().get(&id).map(|purchase| &purchase.buy) else { return };
+        let Some(buy) = self.provisioning.purchases().get(&id).map(|purchase| &purchase.spec) else { return };
         let (cluster, tenancy) = (&self.cluster, &mut self.tenancy);
         let replaces = |pod| {
             let pod = cluster.pod(pod).and_then(|pod| Some((pod.shape, cluster.shape(pod.shape)?)));

@@ -9,7 +9,7 @@ impl State {
     /// Runs before the approval is folded, so that a repeated approval finds the purchase past `Proposed`.
     pub(super) fn open_reservation(&mut self, id: OpId) {
         let proposed = self.provisioning.purchases().get(&id).filter(|purchase| purchase.stage == Stage::Proposed);
-        let Some(buy) = proposed.map(|purchase| &purchase.buy).filter(|buy| !buy.dry_run && !buy.payers.is_empty())
+        let Some(buy) = proposed.map(|purchase| &purchase.spec).filter(|buy| !buy.dry_run && !buy.payers.is_empty())
         else {
             return;
         };
@@ -34,7 +34,7 @@ impl State {
                 if let Some((id, meter)) =
                     reservation.machine.as_ref().and_then(|id| Some((id, meters.all.get_mut(id)?)))
                 {
-                    meter.bought_for.clone_from(&purchase.buy.payers);
+                    meter.bought_for.clone_from(&purchase.spec.payers);
                     meters.dirty.insert(id.clone());
                 }
             }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, future::Future, sync::Arc, time::Duration};
 
 use loadline_cloud::{CloudError, CloudSnapshot, Provider};
 use loadline_journal::{Clock, Context, Lease, Outcome, Requeue};
-use loadline_state::{Event, Failure, FailureKind, OpenOrder, Periods, Role, State};
+use loadline_state::{Event, Failure, FailureKind, Periods, Role, State, UnconfirmedOrder};
 use loadline_types::{NodePool, Period, Size, Timestamp};
 
 use super::ownership::Ownership;
@@ -84,7 +84,7 @@ impl CloudCall {
         }
     }
 
-    pub(super) async fn order(mut self, open: Option<OpenOrder>) -> Outcome {
+    pub(super) async fn order(mut self, open: Option<UnconfirmedOrder>) -> Outcome {
         let Some(open) = open else { return self.done() };
         let node_pool = open.order.node_pool.clone();
         let blocked = self.paused || open.order.lowers_target() && !self.may_lower_target;
@@ -119,7 +119,7 @@ impl CloudCall {
     }
 
     /// The first try of a plain scale-up reads only its own node pool, where the provider can.
-    async fn read_pool_of(&mut self, open: &OpenOrder) -> Result<Option<NodePool>, CloudError> {
+    async fn read_pool_of(&mut self, open: &UnconfirmedOrder) -> Result<Option<NodePool>, CloudError> {
         let name = &open.order.node_pool;
         let is_plain = open.in_flight_until.is_none() && !open.order.lowers_target() && !self.other_autoscaler;
         if let Some(listed) = self.pools.get(name).filter(|_| is_plain && self.cloud_status == Some(Ok(false)))
@@ -134,7 +134,7 @@ impl CloudCall {
         Ok(snapshot.pools.into_iter().find(|pool| pool.name == *name))
     }
 
-    async fn send(mut self, open: &OpenOrder, existing: Option<&NodePool>) -> Outcome {
+    async fn send(mut self, open: &UnconfirmedOrder, existing: Option<&NodePool>) -> Outcome {
         let (order, node_pool) = (&open.order, open.order.node_pool.clone());
         let reply = match existing {
             Some(pool) => self.provider.set_target(pool, order.target_count).await,
