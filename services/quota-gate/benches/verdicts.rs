@@ -5,7 +5,7 @@
 
 use std::{hint::black_box, process::ExitCode, sync::Arc, time::Instant};
 
-use loadline_state::{Event, Failure, FailureKind, OpId, PurchaseSpec, Record, Role, Service, State};
+use loadline_state::{Event, Failure, FailureKind, OperationId, PurchaseSpec, Record, Role, Service, State};
 use loadline_types::{
     Key, Kind, Machine, Node, NodePool, Object, Placement, Pod, PodShape, Pool, ProviderCapabilities, Resources, Size,
     Timestamp,
@@ -94,9 +94,9 @@ fn add_pods(state: &mut State, tenant: &str) {
 }
 
 /// Proposes one plan, with a node for each entry, which those tenants share equally.
-fn propose(state: &mut State, nodes: &[&[&str]]) -> Vec<OpId> {
+fn propose(state: &mut State, nodes: &[&[&str]]) -> Vec<OperationId> {
     let buy = |(payers, number): (&&[&str], u64)| PurchaseSpec {
-        id: OpId(number),
+        id: OperationId(number),
         pool: Pool::default().name,
         size: WORKERS.into(),
         node_pool: WORKERS.into(),

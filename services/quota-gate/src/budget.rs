@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loadline_state::{
-    Event, OpId, Purchase, Purpose, State,
+    Event, OperationId, Purchase, Purpose, State,
     tenancy::{BudgetStatus, Successors, TenancyEvent},
 };
 use loadline_types::{
@@ -33,8 +33,8 @@ impl PendingCharges {
     /// price of the nodes that the plan replaces.
     pub(crate) fn check<'a>(&self, state: &'a State, plan: &[&'a Purchase], freed: Money) -> BudgetCheck<'a> {
         let mut check = BudgetCheck::default();
-        let mut refused: BTreeMap<(String, Money), Vec<OpId>> = BTreeMap::new();
-        let mut exceptions: BTreeMap<_, (Vec<OpId>, Vec<Key>)> = BTreeMap::new();
+        let mut refused: BTreeMap<(String, Money), Vec<OperationId>> = BTreeMap::new();
+        let mut exceptions: BTreeMap<_, (Vec<OperationId>, Vec<Key>)> = BTreeMap::new();
         let price =
             |purchase: &Purchase| state.inventory.price(&state.cluster, &purchase.spec.size).unwrap_or_default();
         let net = plan.iter().map(|purchase| price(purchase)).sum::<Money>() - freed;

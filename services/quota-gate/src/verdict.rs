@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_state::{CostAllowance, Decision, Disruption, Event, OpId, Purchase, Purpose, Role, Stage, State};
+use loadline_state::{CostAllowance, Decision, Disruption, Event, OperationId, Purchase, Purpose, Role, Stage, State};
 use loadline_types::{Money, Timestamp};
 
 use crate::budget::PendingCharges;
@@ -16,7 +16,7 @@ struct Refusal {
 /// The purchases of one plan are approved or refused together, so that the sizer, which knows the pods' priorities,
 /// chooses what to do with the money that is left. Each disruption's replacements are a plan of their own.
 pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
-    let mut plans: BTreeMap<(u64, Option<OpId>), Vec<&Purchase>> = BTreeMap::new();
+    let mut plans: BTreeMap<(u64, Option<OperationId>), Vec<&Purchase>> = BTreeMap::new();
     for purchase in state.purchases().values().filter(|purchase| purchase.stage == Stage::Proposed) {
         plans.entry((purchase.seq, replaced_disruption(purchase))).or_default().push(purchase);
     }
@@ -41,7 +41,8 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
         }
         let plan = std::mem::take(&mut check.allowed);
 
-        let may_exceed = |id: &OpId| !exception_taken && state.disruptions().get(id).is_some_and(may_exceed_limits);
+        let may_exceed =
+            |id: &OperationId| !exception_taken && state.disruptions().get(id).is_some_and(may_exceed_limits);
         let freed = replaced.filter(may_exceed).map(|id| price_of_replaced_nodes(state, id));
         let purchases = plan.iter().map(|purchase| purchase.spec.id).collect();
         let cost = within_max_nodes(state, &machines, &plan, freed.is_some())
@@ -60,7 +61,7 @@ pub(crate) fn decide_purchases(state: &State, now: Timestamp) -> Decision {
     decision
 }
 
-fn replaced_disruption(purchase: &Purchase) -> Option<OpId> {
+fn replaced_disruption(purchase: &Purchase) -> Option<OperationId> {
     match purchase.spec.purpose {
         Purpose::Replacement(id) => Some(id),
         Purpose::Pods | Purpose::MinNodes | Purpose::SpareCapacity => None,
@@ -89,14 +90,14 @@ fn within_max_nodes(
     Ok(())
 }
 
-fn price_of_replaced_nodes(state: &State, id: OpId) -> Money {
+fn price_of_replaced_nodes(state: &State, id: OperationId) -> Money {
     let terminations = state.disruptions().get(&id).into_iter().flat_map(|it| &it.terminations);
     terminations.filter_map(|termination| state.inventory.price(&state.cluster, &termination.candidate.size)).sum()
 }
 
 fn not_timed_out(state: &State, plan: &[&Purchase], now: Timestamp) -> Result<(), Refusal> {
     if plan.iter().any(|purchase| state.purchase_times_out_at(purchase).is_some_and(|deadline| deadline <= now)) {
-        let approval = state.settings(Role::QuotaGate).periods.approval;
+        let approval = state.settings(Role::QuotaGate).periods.plan_valid_for;
         return Err(Refusal { money_left: None, why: format!("it was proposed over {approval} ago") });
     }
     Ok(())

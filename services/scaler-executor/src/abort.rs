@@ -78,7 +78,7 @@ pub(crate) fn suspended_until(state: &State, disruption: &Disruption, now: Times
     let has_other_blocker =
         state.is_dry_run() || state.pause(now).is_some() || state.cloud().upgrading() || now < state.no_removal_until();
     let timeout = state.settings(Role::ScalerExecutor).periods.drain;
-    let stalls = disruption.terminations.iter().map(|termination| termination.stalls_at(timeout)).max()?;
+    let stalls = disruption.terminations.iter().map(|termination| termination.no_progress_deadline(timeout)).max()?;
     (disruption.drain_started && state.watch_cache_fresh_until().is_none() && !has_other_blocker && now < stalls)
         .then_some(stalls)
 }
@@ -103,8 +103,8 @@ pub(crate) fn check_disruption(
         return check;
     }
     if !disruption.has_replacements && disruption.reason != RemoveReason::NeverStarted {
-        let why = || format!("it was not started within {}", periods.approval);
-        check = TimedCheck::abort_at(disruption.since + periods.approval, now, why);
+        let why = || format!("it was not started within {}", periods.plan_valid_for);
+        check = TimedCheck::abort_at(disruption.since + periods.plan_valid_for, now, why);
     }
     if check.why.is_none()
         && disruption.eviction_dry_run_passed
@@ -308,11 +308,13 @@ pub(crate) fn drain_stalled(
 ) -> Option<String> {
     let LiveNode { termination, name, pods } = live;
     let none_is_terminating = still_running(pods, now).all(|pod| pod.terminating.is_none());
-    (!was_not_ready && termination.stalls_at(timeout) <= now && !progressed && none_is_terminating).then(|| {
-        let cause =
-            if let Some(Eviction::RefusedForNow(why)) = refusal { why.as_str() } else { "its pods do not leave" };
-        format!("the drain of {name} made no progress in {timeout}: {cause}")
-    })
+    (!was_not_ready && termination.no_progress_deadline(timeout) <= now && !progressed && none_is_terminating).then(
+        || {
+            let cause =
+                if let Some(Eviction::RefusedForNow(why)) = refusal { why.as_str() } else { "its pods do not leave" };
+            format!("the drain of {name} made no progress in {timeout}: {cause}")
+        },
+    )
 }
 
 // Around the call to the cloud, from a fresh list of its node pools and from the API server.

@@ -2,7 +2,7 @@
 
 use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
-use loadline_state::{Cordon, Disruption, OpId, PendingEffect, Role, Stage, State, TerminationStep};
+use loadline_state::{Cordon, Disruption, OperationId, PendingEffect, Role, Stage, State, TerminationStep};
 use loadline_types::{
     Condition, Machine, MachineIndex, MachineRef, MachineState, Node, Period, PoolStatus, Resources, digest,
 };
@@ -29,11 +29,11 @@ pub enum Effect {
     /// Deletes this empty node pool.
     Retire(String),
     /// Cordons a purchase's new node until its pods can be bound.
-    Hold(OpId, String),
+    Hold(OperationId, String),
     /// Binds a purchase's pods to its node.
-    Steer(OpId, String),
+    Steer(OperationId, String),
     /// Tries a disruption's evictions as a server-side dry run.
-    Vet(OpId),
+    Vet(OperationId),
     Taint(MachineRef, String),
     /// Takes the node out of load balancers.
     Exclude(MachineRef, String),
@@ -41,7 +41,7 @@ pub enum Effect {
     SoftTaint(String),
     /// Writes some of the pod deletion costs that the sizer has asked for.
     WriteDeletionCosts,
-    Drain(OpId),
+    Drain(OperationId),
     Untaint(String),
     DeleteNode(String),
     /// Records the pending Kubernetes Events.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use loadline_planner::{Request, ScaleUpPlan, plan_scale_up};
-use loadline_state::{Event, OpId, State, TerminationStep};
+use loadline_state::{Event, OperationId, State, TerminationStep};
 use loadline_types::{Key, Phase, Snapshot};
 
 use crate::pass::SizerPass;
@@ -34,8 +34,8 @@ fn disruptions_with_needed_nodes(
     snapshot: &Snapshot<'_>,
     request: &Request,
     plan: &ScaleUpPlan,
-) -> BTreeSet<OpId> {
-    let abortable: BTreeMap<&str, OpId> = (state.terminations())
+) -> BTreeSet<OperationId> {
+    let abortable: BTreeMap<&str, OperationId> = (state.terminations())
         .filter(|(disruption, termination)| {
             termination.step < TerminationStep::Deleting && disruption.reason.removes_healthy_node()
         })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loadline_state::{Decision, OpId, Periods, Role, State};
+use loadline_state::{Decision, OperationId, Periods, Role, State};
 use loadline_types::{Key, Timestamp};
 
 /// The inputs of one run of the sizer, and the decision that it builds.
@@ -10,7 +10,7 @@ pub(crate) struct SizerPass<'a> {
     pub state: &'a State,
     pub now: Timestamp,
     pub periods: Periods,
-    last_op: OpId,
+    last_op: OperationId,
     /// The pods whose nodes may exceed their tenant's budget.
     pub budget_exempt: BTreeSet<Key>,
     /// The last plan was sized by its pools' history.
@@ -42,8 +42,8 @@ impl<'a> SizerPass<'a> {
                 || state.cloud().last_error().is_some())
     }
 
-    pub(crate) fn next_op(&mut self) -> OpId {
-        self.last_op = OpId(self.last_op.0.saturating_add(1));
+    pub(crate) fn next_op(&mut self) -> OperationId {
+        self.last_op = OperationId(self.last_op.0.saturating_add(1));
         self.last_op
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_planner::{NewNode, Request, ScaleUpLimits};
-use loadline_state::{CostAllowance, Event, ForecastUse, OpId, PurchaseSpec, Purpose, State};
+use loadline_state::{CostAllowance, Event, ForecastUse, OperationId, PurchaseSpec, Purpose, State};
 use loadline_types::{Key, PendingCause, Phase, RemoveReason, ScaleUp, Snapshot, Timestamp, WaitReason};
 
 use crate::{abort_drain::abort_drains_needed_by_pending_pods, pass::SizerPass, scale_up_pacing, trials};
@@ -43,7 +43,7 @@ pub(crate) fn for_pending_pods(pass: &mut SizerPass<'_>) -> bool {
         let forecast = pass.is_for_the_day.then_some(ForecastUse::Size);
         pass.decision.push(Event::Buy(PurchaseSpec { pods: node.pods.iter().cloned().collect(), forecast, ..buy }));
     }
-    let mut reservations: BTreeMap<OpId, Vec<Key>> = BTreeMap::new();
+    let mut reservations: BTreeMap<OperationId, Vec<Key>> = BTreeMap::new();
     for (pod, host) in plan.on_existing_nodes {
         match purchases.get(&host) {
             Some(id) if state.reserved().get(&pod) == Some(id) => {}

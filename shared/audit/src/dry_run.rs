@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use loadline_journal::Start;
-use loadline_state::{Event, OpId, Record, Stage, State};
+use loadline_state::{Event, OperationId, Record, Stage, State};
 use loadline_types::{Money, Period, Timestamp};
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ pub(crate) struct DryRunSavings {
 
 /// The prices of each disruption, taken from its proposal, since the state drops them once its dry run ends.
 #[derive(Default)]
-pub(crate) struct DisruptionPrices(BTreeMap<OpId, Prices>);
+pub(crate) struct DisruptionPrices(BTreeMap<OperationId, Prices>);
 
 struct Prices {
     nodes: BTreeMap<String, Money>,
@@ -48,7 +48,7 @@ impl DisruptionPrices {
 
     /// How many nodes would be removed, how many would be added, and the hourly saving.
     pub(crate) fn totals(&mut self, state: &State) -> (usize, usize, Money) {
-        let simulated: BTreeSet<&OpId> = state.would_remove().values().collect();
+        let simulated: BTreeSet<&OperationId> = state.would_remove().values().collect();
         self.0.retain(|id, _| simulated.contains(id) || state.disruptions().contains_key(id));
         let freed: Vec<Money> =
             state.would_remove().iter().filter_map(|(node, id)| self.0.get(id)?.nodes.get(node).copied()).collect();

@@ -12,7 +12,7 @@ mod fold;
 pub mod forecast;
 mod identity;
 mod kube_events;
-mod op_id;
+mod operation_id;
 mod other_autoscalers;
 mod projection;
 mod provisioning;
@@ -35,7 +35,7 @@ pub use event::{Basis, DecisionKind, Declaration, Event, EventSubject, Record, S
 pub use fold::FOLD_VERSION;
 pub use identity::{AnotherCluster, Identity, machines_among};
 pub use kube_events::{InvolvedObject, KubeEvent};
-pub use op_id::OpId;
+pub use operation_id::OperationId;
 pub use provisioning::{
     BoughtFor, Cordon, Failure, FailureKind, ForecastUse, NodeUsageCheck, NodeUsageChecks, PendingReason, Purchase,
     PurchaseSpec, Purpose, ResizeOrder, Stage, UnconfirmedOrder, UnplannedSince,

@@ -11,7 +11,7 @@ use loadline_types::{
     PodShape, Readiness, Snapshot, Timestamp, WaitReason,
 };
 
-use crate::{OpId, Purchase, Role, Stage, State, TerminationStep};
+use crate::{OperationId, Purchase, Role, Stage, State, TerminationStep};
 
 /// At most this many machines that someone else has ordered, and the cloud does not list yet, count as capacity.
 const MAX_UNLISTED: u32 = 1_000;
@@ -74,7 +74,7 @@ impl State {
     }
 
     /// [`Self::projected_snapshot`], and which of its hosts stand for purchases.
-    pub fn projected_snapshot_with_purchases(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OpId>) {
+    pub fn projected_snapshot_with_purchases(&self, now: Timestamp) -> (Snapshot<'_>, BTreeMap<usize, OperationId>) {
         let mut snapshot = Snapshot::new(&self.cluster, &self.inventory, now);
         // This map is never iterated, so hash order cannot affect a decision.
         let joined: HashMap<(&str, &str), usize> = (snapshot.hosts.iter().enumerate())

@@ -64,9 +64,9 @@ periods! {
     /// The longest that a batch stays open.
     batch_max, "batchMax" = Period::secs(10);
     /// How long a proposal or an approval is valid, if it is not acted on.
-    approval, "approval" = Period::mins(2);
+    plan_valid_for stored_as "approval", "approval" = Period::mins(2);
     /// How long a cloud call with no clear answer may still take effect.
-    unanswered_call_window stored_as "doubt", "doubt" = Period::secs(60);
+    max_cloud_call_delay stored_as "doubt", "doubt" = Period::secs(60);
     /// The first back-off for a size, a drain or a pod that failed. It doubles, up to six times this.
     initial_backoff stored_as "set_aside", "setAside" = Period::mins(5);
     /// How often the cloud is read when nothing is under way.

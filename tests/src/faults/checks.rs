@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loadline_sandbox::{Machine, Removal};
-use loadline_state::{Event, OpId};
+use loadline_state::{Event, OperationId};
 use loadline_types::{Money, keys};
 
 use crate::{World, cloud::Call, kube::items};
@@ -78,6 +78,6 @@ pub(super) fn check_invariants(world: &World, limit: Money) -> String {
 }
 
 /// The clean-up of a failed purchase's machine has the purchase's ID.
-fn is_removal_of(event: &Event, purchase: OpId) -> bool {
+fn is_removal_of(event: &Event, purchase: OperationId) -> bool {
     matches!(event, Event::Remove(removal) if removal.id == purchase)
 }

@@ -32,7 +32,7 @@ fn charged(fixture: &Fixture, name: Option<&str>) -> (i64, i64) {
     charges.fold((0, 0), |(direct, idle), it| (direct + it.direct.millionths(), idle + it.idle.millionths()))
 }
 
-fn fail(fixture: &mut Fixture, purchase: loadline_state::OpId) {
+fn fail(fixture: &mut Fixture, purchase: loadline_state::OperationId) {
     fixture.write(
         Role::ScalerExecutor,
         [Event::Failed { purchase, failure: Failure::new(FailureKind::Size, "it timed out") }],

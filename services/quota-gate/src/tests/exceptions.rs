@@ -1,6 +1,6 @@
 //! What may exceed a budget or a limit, and by how much.
 
-use loadline_state::{Event, OpId, PurchaseSpec, Role};
+use loadline_state::{Event, OperationId, PurchaseSpec, Role};
 use loadline_types::{DaemonSet, Key, Money, Object, Owner, Placement, PodRole, PodShape};
 
 use super::{fixture::*, gate::*};
@@ -15,7 +15,7 @@ fn start(fixture: &mut Fixture, names: &[&str], shape: &PodShape) -> Vec<Key> {
 /// Whether a node is approved that the sizer calls an exception for this pod.
 fn buys_for(fixture: &mut Fixture, pod: Key) -> bool {
     let buy = PurchaseSpec {
-        id: OpId(fixture.state.last_op().0 + 1),
+        id: OperationId(fixture.state.last_op().0 + 1),
         size: NODE_POOL.into(),
         node_pool: NODE_POOL.into(),
         pods: [pod].into(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_state::{
-    Event, OpId, PurchaseSpec, Record, ResizeOrder, Role, Service, Settings, State, tenancy::BudgetStatus,
+    Event, OperationId, PurchaseSpec, Record, ResizeOrder, Role, Service, Settings, State, tenancy::BudgetStatus,
 };
 use loadline_types::{
     Key, Kind, Machine, Money, Node, NodePool, Object, Period, Placement, Pod, PodShape, Pool, ProviderCapabilities,
@@ -119,9 +119,9 @@ impl Fixture {
     }
 
     /// One plan: a node for each entry, which those tenants share equally.
-    pub(crate) fn propose(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
+    pub(crate) fn propose(&mut self, nodes: &[&[&str]]) -> Vec<OperationId> {
         let buy = |(payers, number): (&&[&str], u64)| PurchaseSpec {
-            id: OpId(number),
+            id: OperationId(number),
             pool: Pool::default().name,
             size: NODE_POOL.into(),
             node_pool: NODE_POOL.into(),
@@ -149,7 +149,7 @@ impl Fixture {
     }
 
     /// Gives the purchases that are approved.
-    pub(crate) fn request(&mut self, nodes: &[&[&str]]) -> Vec<OpId> {
+    pub(crate) fn request(&mut self, nodes: &[&[&str]]) -> Vec<OperationId> {
         let mut ids = self.propose(nodes);
         self.decide();
         ids.retain(|id| self.state.purchases().contains_key(id));
@@ -161,7 +161,7 @@ impl Fixture {
     }
 
     /// The cloud takes the order, and lists a machine for it. Gives its ID, which is also its node's name.
-    pub(crate) fn order(&mut self, purchase: OpId) -> String {
+    pub(crate) fn order(&mut self, purchase: OperationId) -> String {
         let (node_pool, from) = (NODE_POOL.to_owned(), self.node_pool.target);
         let order = ResizeOrder {
             node_pool: node_pool.clone(),

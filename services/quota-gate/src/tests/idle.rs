@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_state::{
-    Event, OpId, PurchaseSpec, Purpose, Role,
+    Event, OperationId, PurchaseSpec, Purpose, Role,
     tenancy::{DAY, Level},
 };
 use loadline_types::{Object, Period, Placement, Pool};
@@ -64,19 +64,19 @@ fn a_repair_in_its_own_pool_overdraws_no_tenant() {
     fixture.run("a", &replica("v1", 500), &unhealthy);
 
     let buy = PurchaseSpec {
-        id: OpId(9),
+        id: OperationId(9),
         size: NODE_POOL.into(),
         node_pool: NODE_POOL.into(),
-        purpose: Purpose::Replacement(OpId(8)),
+        purpose: Purpose::Replacement(OperationId(8)),
         payers: [(id("shop"), 1)].into(),
         ..PurchaseSpec::default()
     };
     fixture.write(Role::Sizer, [Event::Buy(buy)]);
-    fixture.write(Role::QuotaGate, [Event::Approved { purchases: vec![OpId(9)] }]);
+    fixture.write(Role::QuotaGate, [Event::Approved { purchases: vec![OperationId(9)] }]);
     let rate_and_level =
         |fixture: &Fixture| (fixture.budget_status("shop").rate, fixture.budget_status("shop").level());
     assert_eq!(rate_and_level(&fixture), (money("0.40"), Level::NearLimit));
-    let new = fixture.order(OpId(9));
+    let new = fixture.order(OperationId(9));
     fixture.join(&new, |_| {});
     evict(&mut fixture, "a", &unhealthy, &new);
     assert_eq!(rate_and_level(&fixture), (money("0.40"), Level::NearLimit));

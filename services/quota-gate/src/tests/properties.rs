@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_state::{
-    Event, Failure, FailureKind, OpId, Role, Stage,
+    Event, Failure, FailureKind, OperationId, Role, Stage,
     tenancy::{DAY, TenancyEvent, start_of_month},
 };
 use loadline_types::{Money, Period, PodRole, PodShape, ProviderCapabilities, Timestamp, tenant::Budget};
@@ -22,7 +22,7 @@ struct RandomRun {
     billing: BTreeSet<String>,
     bill: i128,
     /// Each reservation that there has been, and whether it has ended.
-    reservations: BTreeMap<OpId, bool>,
+    reservations: BTreeMap<OperationId, bool>,
     written: Vec<(Role, Event)>,
     refusals: usize,
 }
@@ -36,7 +36,7 @@ impl RandomRun {
         self.pick(self.fixture.node_pool.machines.iter().map(|machine| machine.id.clone()).collect::<Vec<_>>())
     }
 
-    fn purchase(&mut self, wanted: impl Fn(&Stage) -> bool) -> Option<OpId> {
+    fn purchase(&mut self, wanted: impl Fn(&Stage) -> bool) -> Option<OperationId> {
         self.pick(
             self.fixture
                 .state
@@ -157,7 +157,7 @@ impl RandomRun {
 
     fn check_ledger(mut self) {
         let failure = Failure::new(FailureKind::Void, "");
-        let ids: Vec<OpId> = self.fixture.state.purchases().keys().copied().collect();
+        let ids: Vec<OperationId> = self.fixture.state.purchases().keys().copied().collect();
         self.fixture.write(
             Role::ScalerExecutor,
             ids.into_iter().map(|purchase| Event::Failed { purchase, failure: failure.clone() }),

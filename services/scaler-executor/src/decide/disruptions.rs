@@ -70,7 +70,7 @@ fn after_cloud_call(context: &mut ExecutorContext<'_>, termination: &NodeTermina
                 return None;
             }
             context
-                .is_due(termination.last_progress_at + periods.unanswered_call_window)
+                .is_due(termination.last_progress_at + periods.max_cloud_call_delay)
                 .then(|| Event::NodeOrphaned(machine.clone()))
         }
         _ => None,

@@ -21,7 +21,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
             let failure = Failure::new(FailureKind::Void, "its pods are no longer pending");
             context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure });
         } else if context.has_timed_out(purchase) {
-            let detail = format!("it was not started within {} of its approval", context.periods.approval);
+            let detail = format!("it was not started within {} of its approval", context.periods.plan_valid_for);
             let failure = Failure::new(FailureKind::Void, detail);
             context.push(purchase.seq, Event::Failed { purchase: purchase.spec.id, failure });
         } else if !awaits_eviction_dry_run(state, purchase) {
@@ -39,7 +39,7 @@ pub(super) fn order_approved(context: &mut ExecutorContext<'_>) {
         // that is in progress gets time to finish.
         let count = state.inventory.node_pools.get(node_pool).map(|it| it.count()).unwrap_or_default();
         let max_wait =
-            context.periods.unanswered_call_window.min(Period::millis(context.periods.approval.as_millis() / 2));
+            context.periods.max_cloud_call_delay.min(Period::millis(context.periods.plan_valid_for.as_millis() / 2));
         if count.deleting > 0 && count.not_yet_listed > 0 && !context.is_due(purchases[0].since + max_wait) {
             continue;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use loadline_journal::{Clock, Lease};
 use loadline_kube::KubeWriter;
-use loadline_state::{Event, NodeTermination, OpId, Role, State, TerminationStep};
+use loadline_state::{Event, NodeTermination, OperationId, Role, State, TerminationStep};
 use loadline_types::RemoveReason;
 use tokio::sync::Mutex;
 
@@ -21,7 +21,7 @@ use crate::{
 pub(super) async fn drain(
     cluster: Arc<dyn KubeWriter>,
     mut state: State,
-    id: OpId,
+    id: OperationId,
     eviction_lock: Arc<Mutex<()>>,
     lease: Lease,
     clock: Clock,
@@ -77,7 +77,8 @@ pub(super) async fn drain(
         } else if is_empty {
             let detached = cluster.volumes_detaching(node.name).await.is_ok_and(|volumes| volumes.is_empty());
             if detached
-                || termination.step == TerminationStep::DetachingVolumes && termination.stalls_at(timeout) <= now
+                || termination.step == TerminationStep::DetachingVolumes
+                    && termination.no_progress_deadline(timeout) <= now
             {
                 events.push(Event::Drained(machine));
             } else if termination.step == TerminationStep::Draining {

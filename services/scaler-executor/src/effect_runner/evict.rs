@@ -136,7 +136,7 @@ impl<'a> Evictor<'a> {
     fn is_overdue(&self) -> bool {
         let timeout = Period::millis(self.state.settings(Role::ScalerExecutor).periods.drain.as_millis() / 2);
         self.disruption.reason.is_repair()
-            && self.disruption.terminations.iter().any(|it| it.stalls_at(timeout) <= self.now)
+            && self.disruption.terminations.iter().any(|it| it.no_progress_deadline(timeout) <= self.now)
     }
 
     fn successor_is_pending(&self, id: &WorkloadKey, old_node: &str) -> bool {

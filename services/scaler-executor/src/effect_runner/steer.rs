@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use loadline_journal::Clock;
 use loadline_kube::KubeWriter;
 use loadline_planner::bindable_pods;
-use loadline_state::{Event, OpId, State};
+use loadline_state::{Event, OperationId, State};
 use loadline_types::{Key, Readiness};
 
 use super::live_state::apply_live_node;
@@ -17,7 +17,7 @@ const BINDINGS_AT_ONCE: usize = 8;
 pub(super) async fn steer(
     cluster: Arc<dyn KubeWriter>,
     mut state: State,
-    purchase: OpId,
+    purchase: OperationId,
     node: String,
     clock: Clock,
 ) -> Result<Vec<Event>> {

@@ -14,7 +14,7 @@ use std::{
 
 use loadline_planner::{NewNode, Request, ScaleUpLimits, ScaleUpPlan, plan_scale_up};
 use loadline_state::{
-    Event, ForecastUse, MESSAGE_BUDGET, OpId, PurchaseSpec, Purpose, Stage,
+    Event, ForecastUse, MESSAGE_BUDGET, OperationId, PurchaseSpec, Purpose, Stage,
     demand::{DemandEvent, Status},
 };
 use loadline_types::{
@@ -65,7 +65,7 @@ fn plan(
     has_forecasts: bool,
 ) -> Option<Placeholders> {
     let mut tracker = ProgressTracker::new(near, &pass.state.cluster);
-    let mut dry_run_purchases: BTreeSet<OpId> = (pass.state.purchases().values())
+    let mut dry_run_purchases: BTreeSet<OperationId> = (pass.state.purchases().values())
         .filter(|purchase| {
             purchase.stage == Stage::WouldDo
                 && purchase.spec.purpose == Purpose::SpareCapacity
@@ -93,7 +93,7 @@ fn plan(
 fn find_room(
     pass: &mut SizerPass<'_>,
     tracker: &mut ProgressTracker<'_>,
-    dry_run_purchases: &mut BTreeSet<OpId>,
+    dry_run_purchases: &mut BTreeSet<OperationId>,
 ) -> Option<Placeholders> {
     let (state, now) = (pass.state, pass.now);
     scale_up::wake_when_backoffs_end(pass);

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loadline_state::{Event, EventSubject, OpId, Record, State, replicas::ReplicaEvent};
+use loadline_state::{Event, EventSubject, OperationId, Record, State, replicas::ReplicaEvent};
 use loadline_types::{KeepReason, Kind, Node, Object, Period, Pod, Timestamp};
 
 use super::{
@@ -31,7 +31,7 @@ pub(super) struct StepCollector {
     subject: Subject,
     steps: ExplanationSteps,
     left_out: usize,
-    open: BTreeMap<OpId, OperationSteps>,
+    open: BTreeMap<OperationId, OperationSteps>,
     /// The subject was there before the first message.
     existed: bool,
     /// When the subject came to be, if that is known.
@@ -163,7 +163,7 @@ impl StepCollector {
     }
 
     /// Whether the event makes this operation a part of the subject's history.
-    fn touches(&self, event: &Event, id: OpId, state: &State) -> bool {
+    fn touches(&self, event: &Event, id: OperationId, state: &State) -> bool {
         match (&self.subject, event) {
             (Subject::Operation(wanted), Event::Remove(removal)) => {
                 id == *wanted || removal.replacements.iter().any(|buy| buy.id == *wanted)
@@ -241,7 +241,7 @@ impl StepCollector {
     }
 }
 
-fn is_open(id: OpId, state: &State) -> bool {
+fn is_open(id: OperationId, state: &State) -> bool {
     state.disruptions().contains_key(&id)
         || state.purchases().contains_key(&id)
         || state.purchases().range(id..).any(|(other, _)| parent_operation(*other, state) == id)

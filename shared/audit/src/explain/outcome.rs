@@ -1,6 +1,6 @@
 //! Describes a subject's status after its last step, and what would unblock it.
 
-use loadline_state::{OpId, Role, Stage, State, demand::Status, tenancy::PodCondition};
+use loadline_state::{OperationId, Role, Stage, State, demand::Status, tenancy::PodCondition};
 use loadline_types::{Key, Phase, Timestamp, counted};
 
 use super::{advice, policy, step::ExplanationStep, subject::Subject, workload};
@@ -140,7 +140,7 @@ fn node(name: &str, state: &State, now: Timestamp) -> Option<Outcome> {
     ))
 }
 
-fn operation(id: OpId, state: &State, now: Timestamp) -> Option<Outcome> {
+fn operation(id: OperationId, state: &State, now: Timestamp) -> Option<Outcome> {
     if let Some(purchase) = state.purchases().get(&id) {
         let (stage, time) = (stage_of(&purchase.stage), when::roughly(now - purchase.since));
         let advice = match (&purchase.stage, state.cloud().last_error()) {

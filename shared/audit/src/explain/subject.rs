@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use loadline_state::{Event, EventSubject, OpId, Purpose, State, replicas::ReplicaEvent};
+use loadline_state::{Event, EventSubject, OperationId, Purpose, State, replicas::ReplicaEvent};
 use loadline_types::{Key, Object};
 
 use crate::text::some_of;
@@ -16,7 +16,7 @@ pub enum Subject {
     Pool(String),
     Tenant(String),
     /// A purchase or a disruption, which share one sequence of IDs.
-    Operation(OpId),
+    Operation(OperationId),
     Message(u64),
 }
 
@@ -39,7 +39,7 @@ impl FromStr for Subject {
             }
             ["pool" | "capacitypool", name] => Some(Self::Pool(name.to_owned())),
             ["tenant", name] => Some(Self::Tenant(name.to_owned())),
-            ["purchase" | "move" | "operation", id] => number(id).map(|id| Self::Operation(OpId(id))),
+            ["purchase" | "move" | "operation", id] => number(id).map(|id| Self::Operation(OperationId(id))),
             ["message", seq] => number(seq).map(Self::Message),
             _ => None,
         };
@@ -109,7 +109,7 @@ pub(super) fn workload_of<'a>(event: &'a ReplicaEvent, state: &'a State) -> Opti
 }
 
 /// The operation whose history includes this one: a replacement belongs to its disruption.
-pub(super) fn parent_operation(id: OpId, state: &State) -> OpId {
+pub(super) fn parent_operation(id: OperationId, state: &State) -> OperationId {
     match state.purchases().get(&id).map(|purchase| purchase.spec.purpose) {
         Some(Purpose::Replacement(disruption)) => disruption,
         _ => id,

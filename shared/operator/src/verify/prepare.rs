@@ -52,7 +52,7 @@ pub async fn prepare(target: &Target, options: Options, show: fn(&Finding)) -> R
 
     let periods = config.settings.periods;
     let (deadline, pause) =
-        (Instant::now() + Duration::from(options.timeout.min(periods.unanswered_call_window)), periods.cloud_busy);
+        (Instant::now() + Duration::from(options.timeout.min(periods.max_cloud_call_delay)), periods.cloud_busy);
     let read = async {
         let pools = retried(deadline, pause, || cloud.list_node_pools()).await?;
         let (capabilities, sizes) = retried(deadline, pause, || cloud.capabilities_and_sizes()).await?;

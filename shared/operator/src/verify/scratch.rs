@@ -59,7 +59,7 @@ impl<'a> ScratchPool<'a> {
     }
 
     fn end_of_doubt(&self) -> Instant {
-        Instant::now() + Duration::from(self.periods.unanswered_call_window)
+        Instant::now() + Duration::from(self.periods.max_cloud_call_delay)
     }
 
     async fn find(&mut self) -> Result<Option<NodePool>> {
@@ -142,8 +142,8 @@ impl<'a> ScratchPool<'a> {
         loop {
             let listed = self.find().await?;
             let has_machines = listed.as_ref().is_some_and(|pool| pool.count().listed > 0);
-            let is_due = sent
-                .is_none_or(|at| has_machines && at.elapsed() > Duration::from(self.periods.unanswered_call_window));
+            let is_due =
+                sent.is_none_or(|at| has_machines && at.elapsed() > Duration::from(self.periods.max_cloud_call_delay));
             if let Some(pool) = self.known.clone().filter(|_| is_due) {
                 // The pool is this run's own, whatever the cloud has made of it.
                 let pool = NodePool { autoscaled: false, ..pool };

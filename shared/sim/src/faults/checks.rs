@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_state::{Event, ForecastUse, OpId};
+use loadline_state::{Event, ForecastUse, OperationId};
 use loadline_types::{MachineState, Node, Period, Timestamp};
 
 use super::setup::{COST_LIMIT, MIN_WEB, SOLO, SOLO_SIZE, WEB};
@@ -22,7 +22,7 @@ pub(super) struct InvariantChecker {
     last_tainted: BTreeMap<String, Timestamp>,
     made: usize,
     /// The approved purchases, each with its time, as IDs are used again after a restore.
-    approved: BTreeSet<(Timestamp, OpId)>,
+    approved: BTreeSet<(Timestamp, OperationId)>,
     web_is_up: bool,
     violations: BTreeSet<String>,
 }

@@ -150,7 +150,7 @@ impl State {
         let periods = self.periods(at.role);
         if let Some(since) = self.cloud.empty.get_mut(node_pool) {
             *since = at.now + periods.initial_backoff;
-            self.note_call_in_flight(node_pool, at.now + periods.unanswered_call_window, at);
+            self.note_call_in_flight(node_pool, at.now + periods.max_cloud_call_delay, at);
         }
     }
 
@@ -164,7 +164,7 @@ impl State {
     pub(crate) fn invalidate_after_reset(&mut self, at: EventPosition) {
         let periods = self.periods(at.role);
         self.block_scale_down(periods.after_reset, at);
-        self.cloud.unknown_calls_until = Some(at.now + periods.unanswered_call_window);
+        self.cloud.unknown_calls_until = Some(at.now + periods.max_cloud_call_delay);
         self.cloud.has_been_listed = false;
         self.leaders.values_mut().for_each(|leader| leader.alive = None);
         self.replan_unordered_purchases("the journal was wiped or restored", at);
@@ -172,7 +172,7 @@ impl State {
 
     /// The previous leader may have sent the call of any pending effect, and that call may still take effect.
     pub(crate) fn assume_calls_in_flight(&mut self, at: EventPosition) {
-        let until = at.now + self.periods(at.role).unanswered_call_window;
+        let until = at.now + self.periods(at.role).max_cloud_call_delay;
         self.provisioning.assume_orders_in_flight(until);
         self.disruption.assume_calls_in_flight(until);
     }

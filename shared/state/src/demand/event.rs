@@ -6,7 +6,7 @@ use loadline_types::{Key, Timestamp, WaitReason, counted, demand::Demand, tenant
 use serde::{Deserialize, Serialize};
 
 use super::Token;
-use crate::OpId;
+use crate::OperationId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -50,7 +50,7 @@ pub enum DemandEvent {
     Holding(BTreeMap<String, Payers>),
     /// No demand needs these dry-run purchases any more.
     Released {
-        purchases: Vec<OpId>,
+        purchases: Vec<OperationId>,
     },
 }
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{KeepCause, Key, Timestamp};
 
 use super::Disruption;
-use crate::{Backoff, OpId, State};
+use crate::{Backoff, OperationId, State};
 
 impl State {
     pub fn last_removal(&self) -> &BTreeMap<String, Timestamp> {
         &self.disruption.last_removal
     }
 
-    pub fn disruptions(&self) -> &BTreeMap<OpId, Disruption> {
+    pub fn disruptions(&self) -> &BTreeMap<OperationId, Disruption> {
         &self.disruption.disruptions
     }
 
@@ -24,7 +24,7 @@ impl State {
         &self.disruption.unneeded
     }
 
-    pub fn would_remove(&self) -> &BTreeMap<String, OpId> {
+    pub fn would_remove(&self) -> &BTreeMap<String, OperationId> {
         &self.disruption.would_remove
     }
 

@@ -3,7 +3,7 @@
 use loadline_types::{KeepCause, KeepReason, Key, MachineRef, Pause, Period, Timestamp, keys};
 
 use super::{Candidate, Disruption, DisruptionProposal, NodeTermination, TerminationStep};
-use crate::{Backoff, OpId, Purchase, Purpose, Role, Stage, State, event::EventPosition};
+use crate::{Backoff, OperationId, Purchase, Purpose, Role, Stage, State, event::EventPosition};
 
 impl State {
     pub fn terminations(&self) -> impl Iterator<Item = (&Disruption, &NodeTermination)> {
@@ -113,7 +113,7 @@ impl State {
         proposal.replacements.iter().for_each(|buy| self.on_buy(buy, at));
     }
 
-    pub(crate) fn on_disruption_started(&mut self, id: OpId, at: EventPosition) {
+    pub(crate) fn on_disruption_started(&mut self, id: OperationId, at: EventPosition) {
         let Some(started) = self.disruption.disruptions.get_mut(&id) else { return };
         (started.drain_started, started.since) = (true, at.now);
         let (reason, terminations) = (started.reason, started.terminations.clone());
@@ -166,7 +166,7 @@ impl State {
         }
     }
 
-    pub(crate) fn set_eviction_dry_run_passed(&mut self, id: OpId, eviction_dry_run_passed: bool) {
+    pub(crate) fn set_eviction_dry_run_passed(&mut self, id: OperationId, eviction_dry_run_passed: bool) {
         self.disruption
             .disruptions
             .entry(id)
@@ -180,14 +180,14 @@ impl State {
     }
 
     pub(crate) fn on_delete_unclear(&mut self, machine: &MachineRef, at: EventPosition) {
-        let until = at.now + self.periods(at.role).unanswered_call_window;
+        let until = at.now + self.periods(at.role).max_cloud_call_delay;
         if let Some(termination) = self.termination_mut(machine) {
             termination.in_flight_until = Some(until);
             termination.unanswered_deletes = termination.unanswered_deletes.saturating_add(1);
         }
     }
 
-    pub(crate) fn on_aborted(&mut self, id: OpId, why: &str, at: EventPosition) {
+    pub(crate) fn on_aborted(&mut self, id: OperationId, why: &str, at: EventPosition) {
         let is_on_its_way = |purchase: &Purchase| {
             purchase.spec.purpose == Purpose::Replacement(id)
                 && !matches!(purchase.stage, Stage::Proposed | Stage::Approved)
@@ -204,7 +204,7 @@ impl State {
         self.drop_unordered_replacements(id);
     }
 
-    fn drop_unordered_replacements(&mut self, id: OpId) {
+    fn drop_unordered_replacements(&mut self, id: OperationId) {
         let unordered = self.purchases().values().filter(|purchase| {
             purchase.spec.purpose == Purpose::Replacement(id)
                 && matches!(purchase.stage, Stage::Proposed | Stage::Approved)
@@ -243,7 +243,7 @@ impl State {
         }
     }
 
-    pub(crate) fn end_dry_run_disruption(&mut self, id: OpId) {
+    pub(crate) fn end_dry_run_disruption(&mut self, id: OperationId) {
         let Some(disruption) = self.disruption.disruptions.remove(&id) else { return };
         let nodes = disruption.terminations.into_iter().filter_map(|termination| termination.candidate.node);
         self.disruption.would_remove.extend(nodes.map(|node| (node, id)));

@@ -3,14 +3,14 @@
 use loadline_types::{MachineRef, Money, Period, RemoveReason, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
-use crate::{OpId, PurchaseSpec};
+use crate::{OperationId, PurchaseSpec};
 
 /// A proposal to remove or reboot some nodes together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename = "Removal")]
 pub struct DisruptionProposal {
-    pub id: OpId,
+    pub id: OperationId,
     pub reason: RemoveReason,
     pub nodes: Vec<Candidate>,
     /// The nodes that are provisioned before any is drained.
@@ -23,7 +23,7 @@ pub struct DisruptionProposal {
 }
 
 impl DisruptionProposal {
-    pub fn never_started(id: OpId, candidate: Candidate) -> Self {
+    pub fn never_started(id: OperationId, candidate: Candidate) -> Self {
         let reason = RemoveReason::NeverStarted;
         Self { id, reason, nodes: vec![candidate], replacements: Vec::new(), at_once: 1, dry_run: false }
     }
@@ -66,7 +66,7 @@ impl Candidate {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Disruption {
-    pub id: OpId,
+    pub id: OperationId,
     pub reason: RemoveReason,
     pub at_once: u32,
     pub dry_run: bool,
@@ -123,7 +123,7 @@ pub struct NodeTermination {
 impl NodeTermination {
     /// When the drain counts as stalled. The grace period is added, as a StatefulSet creates no successor until the
     /// evicted pod has ended.
-    pub fn stalls_at(&self, patience: Period) -> Timestamp {
+    pub fn no_progress_deadline(&self, patience: Period) -> Timestamp {
         self.last_progress_at
             + patience
             + if self.evicted > 0 && self.step == TerminationStep::Draining {

@@ -3,7 +3,7 @@
 use loadline_types::{Period, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{OpId, Role, State};
+use crate::{OperationId, Role, State};
 
 /// The wait stops growing at two weeks, with the default `periods.setAside`.
 const MOST_STEPS: u32 = 6;
@@ -13,7 +13,7 @@ const MOST_STEPS: u32 = 6;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ReplacementBackoff {
     /// The last disruption that was counted. It may provision several nodes.
-    disruption: OpId,
+    disruption: OperationId,
     pub attempts: u32,
     pub until: Timestamp,
 }
@@ -21,7 +21,7 @@ pub struct ReplacementBackoff {
 impl State {
     /// Called once the cloud bills for a replacement, so that an aborted drain does not buy one after another. A node
     /// that must go gets no second replacement. One that only costs too much gets its next after a back-off.
-    pub(crate) fn prevent_repeat_replacement(&mut self, id: OpId, now: Timestamp) {
+    pub(crate) fn prevent_repeat_replacement(&mut self, id: OperationId, now: Timestamp) {
         let first = self.periods(Role::Sizer).initial_backoff;
         let Some(disruption) = self.disruption.disruptions.get(&id) else { return };
         let machines = disruption.terminations.iter().map(|termination| termination.candidate.machine.id.clone());

@@ -6,7 +6,7 @@ use loadline_types::{KeepCause, Key, Pod, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Disruption, TerminationStep, guidance::WantedCost, moves::Moves, replacements::ReplacementBackoff};
-use crate::{Backoff, OpId};
+use crate::{Backoff, OperationId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -16,12 +16,12 @@ pub(crate) struct Disruptions {
     pub(super) last_removal: BTreeMap<String, Timestamp>,
 
     #[serde(rename = "moves")]
-    pub(super) disruptions: BTreeMap<OpId, Disruption>,
+    pub(super) disruptions: BTreeMap<OperationId, Disruption>,
     /// By node: why it is not scaled down.
     pub(super) kept: BTreeMap<String, KeepCause>,
     pub(super) unneeded: BTreeMap<String, Timestamp>,
     /// Nodes that a dry run would have removed, each with the ID of its disruption.
-    pub(super) would_remove: BTreeMap<String, OpId>,
+    pub(super) would_remove: BTreeMap<String, OperationId>,
     /// Machines whose removal was aborted, by ID.
     #[serde(rename = "spared")]
     pub(super) removal_backoff: BTreeMap<String, Backoff>,

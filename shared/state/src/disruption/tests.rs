@@ -1,8 +1,8 @@
 use loadline_types::{Kind, RemoveReason};
 
-use crate::{Candidate, DisruptionProposal, Event, OpId, State, TerminationStep, testing::*};
+use crate::{Candidate, DisruptionProposal, Event, OperationId, State, TerminationStep, testing::*};
 
-const ID: OpId = OpId(1);
+const ID: OperationId = OperationId(1);
 
 fn at_step(last: TerminationStep) -> State {
     let mut state = State::with_one_node();

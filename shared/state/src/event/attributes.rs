@@ -2,7 +2,7 @@
 
 use loadline_types::{Key, MachineRef, ShapeId};
 
-use crate::{OpId, Role, replicas::AutoscalerId, tenancy::PodRef};
+use crate::{OperationId, Role, replicas::AutoscalerId, tenancy::PodRef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -25,7 +25,7 @@ pub enum EventSubject<'a> {
     /// The cluster as a whole, or a step too small to list.
     None,
     /// Purchases or disruptions.
-    Operations(&'a [OpId]),
+    Operations(&'a [OperationId]),
     /// The purchases in this node pool's open order.
     Order(&'a str),
     /// The disruption that terminates this machine.
@@ -35,7 +35,7 @@ pub enum EventSubject<'a> {
     PodRefs(&'a [PodRef]),
     /// The pods of this shape that wait at the scheduling gate.
     GatedPods(ShapeId),
-    PodsAndOperations(&'a [Key], &'a [OpId]),
+    PodsAndOperations(&'a [Key], &'a [OperationId]),
     Demand(&'a Key),
     Autoscaler(&'a AutoscalerId),
 }

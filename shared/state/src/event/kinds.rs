@@ -12,7 +12,7 @@ use loadline_types::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DisruptionProposal, Failure, OpId, PurchaseSpec, ResizeOrder, Settings, demand::DemandEvent,
+    DisruptionProposal, Failure, OperationId, PurchaseSpec, ResizeOrder, Settings, demand::DemandEvent,
     replicas::ReplicaEvent, tenancy::TenancyEvent,
 };
 
@@ -71,7 +71,7 @@ pub enum Event {
     Buy(PurchaseSpec),
     /// More pods fit on a node that is being provisioned.
     Reserved {
-        purchase: OpId,
+        purchase: OperationId,
         pods: Vec<Key>,
     },
     #[serde(rename = "Waiting")]
@@ -109,16 +109,16 @@ pub enum Event {
     /// Keeps every node of the disruption that has not reached `Deleting`. scaler-executor writes this too.
     #[serde(rename = "CalledOff")]
     Aborted {
-        id: OpId,
+        id: OperationId,
         why: String,
     },
 
     // Provisioning: quota-gate's verdicts.
     Approved {
-        purchases: Vec<OpId>,
+        purchases: Vec<OperationId>,
     },
     Refused {
-        purchases: Vec<OpId>,
+        purchases: Vec<OperationId>,
         /// What may still be spent an hour; `None` if money was not the cause.
         #[serde(rename = "headroom")]
         money_left: Option<Money>,
@@ -177,35 +177,35 @@ pub enum Event {
     },
     #[serde(rename = "Held")]
     Cordoned {
-        purchase: OpId,
+        purchase: OperationId,
     },
     #[serde(rename = "HoldLapsed")]
     CordonLapsed {
-        purchase: OpId,
+        purchase: OperationId,
         node: String,
     },
     /// The purchase's node is usable. With `steer`, scaler-executor binds the planned pods to it.
     Arrived {
-        purchase: OpId,
+        purchase: OperationId,
         node: String,
         steer: bool,
     },
     /// The purchase's pods have been bound to its node, or left to the scheduler.
     Steered {
-        purchase: OpId,
+        purchase: OperationId,
         bound: u32,
     },
     /// The purchase is complete.
     Delivered {
-        purchase: OpId,
+        purchase: OperationId,
     },
     Failed {
-        purchase: OpId,
+        purchase: OperationId,
         failure: Failure,
     },
     #[serde(rename = "WouldDo")]
     DryRunEnded {
-        operations: Vec<OpId>,
+        operations: Vec<OperationId>,
     },
 
     // Disruption: scaler-executor's steps.
@@ -217,11 +217,11 @@ pub enum Event {
     /// A dry run of each eviction has passed.
     #[serde(rename = "Vetted")]
     EvictionDryRunPassed {
-        id: OpId,
+        id: OperationId,
     },
     #[serde(rename = "MoveStarted")]
     DisruptionStarted {
-        id: OpId,
+        id: OperationId,
     },
     Tainted(MachineRef),
     Draining(MachineRef),

@@ -3,7 +3,7 @@
 use loadline_types::{Key, MachineRef, Money, Object, RemoveReason, counted, printable};
 
 use super::Event;
-use crate::{DisruptionProposal, ForecastUse, OpId, PurchaseSpec, Purpose, State};
+use crate::{DisruptionProposal, ForecastUse, OperationId, PurchaseSpec, Purpose, State};
 
 fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
@@ -12,7 +12,7 @@ fn abbreviated<T: ToString>(items: impl IntoIterator<Item = T, IntoIter: ExactSi
     if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
-fn operations(noun: &str, ids: &[OpId]) -> String {
+fn operations(noun: &str, ids: &[OperationId]) -> String {
     format!("{noun}{} {}", if ids.len() == 1 { "" } else { "s" }, abbreviated(ids))
 }
 

@@ -3,11 +3,11 @@
 use loadline_types::Key;
 
 use super::{Event, EventSubject};
-use crate::{OpId, State};
+use crate::{OperationId, State};
 
 impl State {
     /// The purchases and disruptions that the event is a step of.
-    pub fn operations_of(&self, event: &Event) -> Vec<OpId> {
+    pub fn operations_of(&self, event: &Event) -> Vec<OperationId> {
         match event.subject() {
             EventSubject::Operations(ids) | EventSubject::PodsAndOperations(_, ids) => ids.to_vec(),
             EventSubject::Order(node_pool) => {

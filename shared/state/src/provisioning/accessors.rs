@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use loadline_types::{Key, Timestamp, WorkloadKey};
 
 use super::{NodeUsageChecks, PendingReason, Purchase, UnconfirmedOrder, UnplannedSince};
-use crate::{Backoff, OpId, State};
+use crate::{Backoff, OperationId, State};
 
 impl State {
     pub fn unplanned_pods(&self) -> &BTreeMap<Key, UnplannedSince> {
@@ -16,7 +16,7 @@ impl State {
         &self.provisioning.pending_reasons
     }
 
-    pub fn reserved(&self) -> &BTreeMap<Key, OpId> {
+    pub fn reserved(&self) -> &BTreeMap<Key, OperationId> {
         &self.provisioning.reserved
     }
 
@@ -32,11 +32,11 @@ impl State {
         &self.provisioning.growing
     }
 
-    pub fn last_op(&self) -> OpId {
+    pub fn last_op(&self) -> OperationId {
         self.provisioning.last_op
     }
 
-    pub fn purchases(&self) -> &BTreeMap<OpId, Purchase> {
+    pub fn purchases(&self) -> &BTreeMap<OperationId, Purchase> {
         &self.provisioning.purchases
     }
 

@@ -5,7 +5,7 @@ use loadline_types::{Key, Period};
 use super::{
     BoughtFor, Cordon, Failure, FailureKind, Purchase, PurchaseSpec, Purpose, ResizeOrder, Stage, UnconfirmedOrder,
 };
-use crate::{Backoff, OpId, Role, State, cloud::UNKNOWN_MACHINES, event::EventPosition};
+use crate::{Backoff, OperationId, Role, State, cloud::UNKNOWN_MACHINES, event::EventPosition};
 
 impl State {
     pub(crate) fn on_buy(&mut self, buy: &PurchaseSpec, at: EventPosition) {
@@ -15,8 +15,9 @@ impl State {
         self.provisioning.last_op = buy.id;
         let pods: Vec<Key> = buy.pods.iter().cloned().collect();
         for pod in &pods {
-            let had_node =
-                |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.cordon != Cordon::NotYet);
+            let had_node = |id: &OperationId| {
+                self.provisioning.purchases.get(id).is_some_and(|earlier| earlier.cordon != Cordon::NotYet)
+            };
             if self.provisioning.reserved.get(pod).is_some_and(had_node) {
                 self.record_missed_landing(pod, "the node provisioned for it turned out not to fit it", at);
             }
@@ -36,7 +37,7 @@ impl State {
         self.on_reserved(self.provisioning.last_op, &pods);
     }
 
-    pub(crate) fn on_reserved(&mut self, id: OpId, pods: &[Key]) {
+    pub(crate) fn on_reserved(&mut self, id: OperationId, pods: &[Key]) {
         for pod in pods {
             if !self.is_pending(pod) || !self.provisioning.purchases.contains_key(&id) {
                 continue;
@@ -67,7 +68,7 @@ impl State {
     /// Moves a purchase to the stage `to`, if `from` accepts its present stage.
     fn advance_purchase(
         &mut self,
-        id: OpId,
+        id: OperationId,
         from: impl Fn(&Stage) -> bool,
         to: Stage,
         at: EventPosition,
@@ -77,7 +78,7 @@ impl State {
         Some(purchase)
     }
 
-    pub(crate) fn on_approved(&mut self, ids: &[OpId], at: EventPosition) {
+    pub(crate) fn on_approved(&mut self, ids: &[OperationId], at: EventPosition) {
         for id in ids {
             if let Some(purchase) = self.advance_purchase(*id, |stage| *stage == Stage::Proposed, Stage::Approved, at) {
                 let pool = purchase.spec.pool.clone();
@@ -86,7 +87,7 @@ impl State {
         }
     }
 
-    pub(crate) fn on_refused(&mut self, ids: &[OpId], for_money: bool, why: &str, at: EventPosition) {
+    pub(crate) fn on_refused(&mut self, ids: &[OperationId], for_money: bool, why: &str, at: EventPosition) {
         self.provisioning.capped |= for_money;
         for id in ids {
             if self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Proposed) {
@@ -97,8 +98,9 @@ impl State {
 
     /// An order counts only if every purchase in it is approved.
     pub(crate) fn on_ordered(&mut self, order: &ResizeOrder, at: EventPosition) {
-        let approved =
-            |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved);
+        let approved = |id: &OperationId| {
+            self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.stage == Stage::Approved)
+        };
         if self.provisioning.orders.contains_key(&order.node_pool) || !order.purchases.iter().all(approved) {
             return;
         }
@@ -119,23 +121,24 @@ impl State {
 
     /// Returns the order's purchases that have no machine. Those that have one become `Placed`, however the order
     /// ended.
-    fn close_order(&mut self, node_pool: &str, at: EventPosition) -> Vec<OpId> {
+    fn close_order(&mut self, node_pool: &str, at: EventPosition) -> Vec<OperationId> {
         let Some(open) = self.provisioning.orders.remove(node_pool) else { return Vec::new() };
         if let Some(until) = open.in_flight_until {
             self.note_call_in_flight(node_pool, until, at);
         }
         // A failed withdrawal has no purchase to back off, so this spaces its retries.
         if open.order.lowers_target() {
-            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).unanswered_call_window, at);
+            self.note_call_in_flight(node_pool, at.now + self.periods(at.role).max_cloud_call_delay, at);
         }
         let has_machine =
-            |id: &OpId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
-        let (placed, rest): (Vec<OpId>, Vec<OpId>) = open.order.purchases.into_iter().partition(has_machine);
+            |id: &OperationId| self.provisioning.purchases.get(id).is_some_and(|purchase| purchase.machine.is_some());
+        let (placed, rest): (Vec<OperationId>, Vec<OperationId>) =
+            open.order.purchases.into_iter().partition(has_machine);
         placed.into_iter().for_each(|id| self.mark_placed(id, at));
         rest
     }
 
-    fn mark_placed(&mut self, id: OpId, at: EventPosition) {
+    fn mark_placed(&mut self, id: OperationId, at: EventPosition) {
         if let Some(purchase) = self.advance_purchase(id, |stage| *stage == Stage::Ordering, Stage::Placed, at) {
             let buy = purchase.spec.clone();
             self.note_replacement(buy.purpose, true);
@@ -149,7 +152,7 @@ impl State {
     }
 
     pub(crate) fn on_order_unclear(&mut self, node_pool: &str, at: EventPosition) {
-        let until = at.now + self.periods(at.role).unanswered_call_window;
+        let until = at.now + self.periods(at.role).max_cloud_call_delay;
         if let Some(open) = self.provisioning.orders.get_mut(node_pool) {
             open.in_flight_until = Some(until);
             open.unclear_replies = open.unclear_replies.saturating_add(1);
@@ -175,7 +178,7 @@ impl State {
         }
     }
 
-    pub(crate) fn on_cordoned(&mut self, id: OpId, at: EventPosition) {
+    pub(crate) fn on_cordoned(&mut self, id: OperationId, at: EventPosition) {
         if let Some(purchase) =
             self.provisioning.purchases.get_mut(&id).filter(|purchase| purchase.cordon == Cordon::NotYet)
         {
@@ -183,12 +186,12 @@ impl State {
         }
     }
 
-    pub(crate) fn on_cordon_lapsed(&mut self, id: OpId, node: &str) {
+    pub(crate) fn on_cordon_lapsed(&mut self, id: OperationId, node: &str) {
         self.provisioning.purchases.entry(id).and_modify(|purchase| purchase.cordon = Cordon::Over);
         self.disruption.request_untaint(node.to_owned());
     }
 
-    pub(crate) fn on_arrived(&mut self, id: OpId, node: &str, steer: bool, at: EventPosition) {
+    pub(crate) fn on_arrived(&mut self, id: OperationId, node: &str, steer: bool, at: EventPosition) {
         if let Some(purchase) = self.provisioning.purchases.get(&id).filter(|purchase| purchase.stage == Stage::Placed)
         {
             self.demands.record_start_time(&purchase.spec.size, at.now - purchase.since);
@@ -208,7 +211,7 @@ impl State {
         }
     }
 
-    pub(crate) fn on_steered(&mut self, id: OpId, at: EventPosition) {
+    pub(crate) fn on_steered(&mut self, id: OperationId, at: EventPosition) {
         let Some(Stage::Steering { node }) =
             self.provisioning.purchases.get(&id).map(|purchase| purchase.stage.clone())
         else {
@@ -221,13 +224,13 @@ impl State {
         }
     }
 
-    pub(crate) fn on_delivered(&mut self, id: OpId, at: EventPosition) {
+    pub(crate) fn on_delivered(&mut self, id: OperationId, at: EventPosition) {
         for pod in self.end_purchase(id).iter().flat_map(|buy| &buy.pods) {
             self.record_missed_landing(pod, "the scheduler did not put it on the node provisioned for it", at);
         }
     }
 
-    pub(crate) fn on_failed(&mut self, id: OpId, failure: &Failure, at: EventPosition) {
+    pub(crate) fn on_failed(&mut self, id: OperationId, failure: &Failure, at: EventPosition) {
         let Some(Purchase { spec: buy, stage, machine, .. }) = self.provisioning.purchases.get(&id).cloned() else {
             return;
         };
@@ -260,20 +263,20 @@ impl State {
         }
     }
 
-    fn abandon_purchase(&mut self, id: OpId, why: &str, at: EventPosition) {
+    fn abandon_purchase(&mut self, id: OperationId, why: &str, at: EventPosition) {
         if let Some(Purpose::Replacement(replaced)) = self.end_purchase(id).map(|buy| buy.purpose) {
             self.on_aborted(replaced, &format!("its replacement could not be provisioned: {why}"), at);
         }
     }
 
     /// The purchase's pods that are still pending are planned again.
-    pub(crate) fn end_purchase(&mut self, id: OpId) -> Option<PurchaseSpec> {
+    pub(crate) fn end_purchase(&mut self, id: OperationId) -> Option<PurchaseSpec> {
         let buy = self.provisioning.purchases.remove(&id)?.spec;
         buy.pods.iter().for_each(|pod| self.replan_pod(pod));
         Some(buy)
     }
 
-    pub(crate) fn on_dry_run_ended(&mut self, id: OpId, at: EventPosition) {
+    pub(crate) fn on_dry_run_ended(&mut self, id: OperationId, at: EventPosition) {
         self.advance_purchase(id, |stage| *stage == Stage::Approved, Stage::WouldDo, at);
         self.end_dry_run_disruption(id);
         // The operation was proposed in a dry run that has since ended.

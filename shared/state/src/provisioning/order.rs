@@ -4,7 +4,7 @@ use loadline_types::{Labels, Taint, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Failure;
-use crate::OpId;
+use crate::OperationId;
 
 /// The intent to set one node pool's count. A node pool has one open order at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct ResizeOrder {
     /// Lower than `expected_count` only to withdraw a count that the cloud has not filled.
     #[serde(rename = "to")]
     pub target_count: u32,
-    pub purchases: Vec<OpId>,
+    pub purchases: Vec<OperationId>,
     /// The size, labels and taints to create the node pool with, if it does not exist.
     pub size: String,
     pub labels: Labels,

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_types::{Key, MachineRef, Money, ShapeId, Timestamp, tenant::Payers};
 use serde::{Deserialize, Serialize};
 
-use crate::OpId;
+use crate::OperationId;
 
 /// A proposal to provision one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Buy"))]
 #[serde(default)]
 pub struct PurchaseSpec {
-    pub id: OpId,
+    pub id: OperationId,
     pub pool: String,
     pub size: String,
     #[serde(rename = "cloud_pool")]
@@ -52,7 +52,7 @@ pub enum Purpose {
     #[serde(rename = "Room")]
     SpareCapacity,
     /// To take the pods of this disruption.
-    Replacement(OpId),
+    Replacement(OperationId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use loadline_types::{Key, PendingCause, Timestamp, WorkloadKey};
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, FailureKind, NodeUsageChecks, Purchase, Stage, UnconfirmedOrder};
-use crate::{Backoff, OpId};
+use crate::{Backoff, OperationId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -18,7 +18,7 @@ pub(crate) struct Provisioning {
     #[serde(rename = "waits")]
     pub(super) pending_reasons: BTreeMap<Key, PendingReason>,
     /// The purchase whose node each pending pod is planned onto.
-    pub(super) reserved: BTreeMap<Key, OpId>,
+    pub(super) reserved: BTreeMap<Key, OperationId>,
     /// Pending pods that were not scheduled on a node that was provisioned for them.
     #[serde(rename = "misses")]
     pub(super) landing_backoff: BTreeMap<Key, Backoff>,
@@ -26,8 +26,8 @@ pub(crate) struct Provisioning {
     /// Owners that last asked for more pods, and when.
     pub(super) growing: BTreeMap<WorkloadKey, Timestamp>,
 
-    pub(super) last_op: OpId,
-    pub(super) purchases: BTreeMap<OpId, Purchase>,
+    pub(super) last_op: OperationId,
+    pub(super) purchases: BTreeMap<OperationId, Purchase>,
     /// By node pool.
     pub(super) orders: BTreeMap<String, UnconfirmedOrder>,
     /// quota-gate has refused for lack of money, so plans keep within what is left.
@@ -53,7 +53,7 @@ pub struct PendingReason {
 }
 
 impl Provisioning {
-    pub(crate) fn purchases(&self) -> &BTreeMap<OpId, Purchase> {
+    pub(crate) fn purchases(&self) -> &BTreeMap<OperationId, Purchase> {
         &self.purchases
     }
 
@@ -63,7 +63,7 @@ impl Provisioning {
     }
 
     /// Purchases and disruptions draw their IDs from one sequence.
-    pub(crate) fn advance_last_op(&mut self, id: OpId) {
+    pub(crate) fn advance_last_op(&mut self, id: OperationId) {
         self.last_op = self.last_op.max(id);
     }
 
@@ -103,7 +103,7 @@ impl Provisioning {
         }
     }
 
-    pub(crate) fn drop_dry_run_purchases(&mut self, ids: &[OpId]) {
+    pub(crate) fn drop_dry_run_purchases(&mut self, ids: &[OperationId]) {
         self.purchases.retain(|id, purchase| {
             !(ids.contains(id) && purchase.stage == Stage::WouldDo && purchase.spec.pods.is_empty())
         });

@@ -1,8 +1,8 @@
 use loadline_types::{Key, Period};
 
-use crate::{Event, Failure, FailureKind, OpId, PurchaseSpec, ResizeOrder, Role, Stage, State, testing::*};
+use crate::{Event, Failure, FailureKind, OperationId, PurchaseSpec, ResizeOrder, Role, Stage, State, testing::*};
 
-const ID: OpId = OpId(1);
+const ID: OperationId = OperationId(1);
 
 fn with_proposed_purchase() -> (State, Key) {
     let mut state = State::default();

@@ -12,8 +12,8 @@ impl State {
     ///
     /// | Stage | It waits for | Limit | Then |
     /// |---|---|---|---|
-    /// | `Proposed` | quota-gate's approval | `periods.approval` | quota-gate's `verdict.rs` refuses it |
-    /// | `Approved` | An order to the cloud | `periods.approval` | `orders.rs` fails it, and its pods are planned again |
+    /// | `Proposed` | quota-gate's approval | `periods.plan_valid_for` | quota-gate's `verdict.rs` refuses it |
+    /// | `Approved` | An order to the cloud | `periods.plan_valid_for` | `orders.rs` fails it, and its pods are planned again |
     /// | `Ordering` | The cloud's answer | [`UnconfirmedOrder::times_out_at`] | `sending.rs` fails the order, once no earlier call can take effect. So does `effect_runner/cloud` if the cloud cannot be read. |
     /// | `Placed` | A ready Node; the order is placed | The pool's `scaleUp.timeout` | `arrivals.rs` fails it, and deletes its machine |
     /// | `Steering` | loadline to bind its pods | `periods.max_steering_cordon` | `arrivals.rs` leaves its pods to the scheduler |
@@ -29,8 +29,8 @@ impl State {
     pub fn purchase_times_out_at(&self, purchase: &Purchase) -> Option<Timestamp> {
         let periods = self.periods(Role::ScalerExecutor);
         let limit = match purchase.stage {
-            Stage::Proposed => self.periods(Role::QuotaGate).approval,
-            Stage::Approved => periods.approval,
+            Stage::Proposed => self.periods(Role::QuotaGate).plan_valid_for,
+            Stage::Approved => periods.plan_valid_for,
             Stage::Placed => {
                 let pool = self.cluster.pools.get(&purchase.spec.pool);
                 pool.map_or_else(|| ScaleUp::default().timeout, |pool| pool.scale_up.timeout)
@@ -60,12 +60,12 @@ impl State {
 
     /// From when a placed purchase fails early, if the cloud neither lists a machine for it nor has one left to build.
     pub fn missing_machine_times_out_at(&self, purchase: &Purchase) -> Timestamp {
-        purchase.since + self.periods(Role::ScalerExecutor).unanswered_call_window
+        purchase.since + self.periods(Role::ScalerExecutor).max_cloud_call_delay
     }
 }
 
 impl UnconfirmedOrder {
-    /// `valid_for` is `periods.approval`, or zero while a pause or a dry run forbids sending the order. It fails
+    /// `valid_for` is `periods.plan_valid_for`, or zero while a pause or a dry run forbids sending the order. It fails
     /// sooner if five calls get no clear answer.
     pub fn times_out_at(&self, valid_for: Period) -> Timestamp {
         self.since + valid_for

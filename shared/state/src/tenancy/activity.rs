@@ -3,7 +3,7 @@
 use loadline_types::{Money, Period, Pod, PodRole, tenant::TenantId};
 
 use super::{changes::Activity, own_rate::OwnRate};
-use crate::{OpId, Purpose, State};
+use crate::{OperationId, Purpose, State};
 
 /// How long after a change to a DaemonSet its new pods are taken to come from that, and not from new nodes.
 const DAEMON_SET_ROLLOUT: Period = Period::mins(5);
@@ -28,7 +28,7 @@ impl State {
         tenancy.changes.touch(tenant).grew |= grew;
     }
 
-    pub(super) fn note_approval(&mut self, id: OpId) {
+    pub(super) fn note_approval(&mut self, id: OperationId) {
         let Some(buy) = self.provisioning.purchases().get(&id).map(|purchase| &purchase.spec) else { return };
         let (cluster, tenancy) = (&self.cluster, &mut self.tenancy);
         let replaces = |pod| {

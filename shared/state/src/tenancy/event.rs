@@ -3,7 +3,7 @@
 use loadline_types::{Key, Money, PendingCause, Pod, ShapeId, counted, tenant::TenantId};
 use serde::{Deserialize, Serialize};
 
-use crate::OpId;
+use crate::OperationId;
 
 /// Identifies a pod by UID too, so that a later pod of the same name does not match.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ pub enum TenancyEvent {
     Excused {
         tenant: TenantId,
         pods: Vec<Key>,
-        purchases: Vec<OpId>,
+        purchases: Vec<OperationId>,
         why: String,
     },
     Warned {

@@ -3,11 +3,11 @@
 use loadline_types::tenant::shares;
 
 use super::BudgetReservation;
-use crate::{OpId, Stage, State};
+use crate::{OperationId, Stage, State};
 
 impl State {
     /// Runs before the approval is folded, so that a repeated approval finds the purchase past `Proposed`.
-    pub(super) fn open_reservation(&mut self, id: OpId) {
+    pub(super) fn open_reservation(&mut self, id: OperationId) {
         let proposed = self.provisioning.purchases().get(&id).filter(|purchase| purchase.stage == Stage::Proposed);
         let Some(buy) = proposed.map(|purchase| &purchase.spec).filter(|buy| !buy.dry_run && !buy.payers.is_empty())
         else {

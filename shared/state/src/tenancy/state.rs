@@ -16,7 +16,7 @@ use super::{
     meters::Meters,
     workload_peaks::{PodState, WorkloadPeaks, workload_of},
 };
-use crate::OpId;
+use crate::OperationId;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -24,7 +24,7 @@ use crate::OpId;
 pub struct Tenancy {
     pub(super) admissions: Admissions,
     #[serde(rename = "holds")]
-    pub(super) reservations: BTreeMap<OpId, BudgetReservation>,
+    pub(super) reservations: BTreeMap<OperationId, BudgetReservation>,
     /// The API server was last seen to have the webhook that adds the gate.
     pub(super) webhook_registered: bool,
     /// The cloud and the cluster have each been read in full, so a rate that changes has really changed.
@@ -43,7 +43,7 @@ impl Tenancy {
         &self.admissions
     }
 
-    pub fn reservations(&self) -> &BTreeMap<OpId, BudgetReservation> {
+    pub fn reservations(&self) -> &BTreeMap<OperationId, BudgetReservation> {
         &self.reservations
     }
 

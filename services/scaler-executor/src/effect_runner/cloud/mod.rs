@@ -88,7 +88,7 @@ impl CloudCall {
         let Some(open) = open else { return self.done() };
         let node_pool = open.order.node_pool.clone();
         let blocked = self.paused || open.order.lowers_target() && !self.may_lower_target;
-        let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.approval };
+        let valid_for = if self.dry_run || blocked { Period::ZERO } else { self.periods.plan_valid_for };
         let existing = match self.read_pool_of(&open).await {
             Ok(existing) => existing,
             Err(error) => {

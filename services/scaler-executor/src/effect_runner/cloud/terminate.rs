@@ -53,7 +53,7 @@ impl CloudCall {
             Ok(()) => self.with(Event::Deleted(machine)).done(),
             Err(CloudError::Unclear(detail)) => self.with(Event::DeleteUnclear { machine, detail }).done(),
             Err(error) => {
-                match abort::delete_refused(&error, began + self.periods.unanswered_call_window <= self.clock.now()) {
+                match abort::delete_refused(&error, began + self.periods.max_cloud_call_delay <= self.clock.now()) {
                     Some(why) => self.abort_delete(&termination, pool, why).await,
                     None => self.cloud_failed(&error),
                 }
