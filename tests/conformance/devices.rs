@@ -1,5 +1,7 @@
 //! Puts the same pods with device claims to the planner and to kube-scheduler. A pod that fits keeps its devices.
 
+use std::time::{Duration, Instant};
+
 use loadline_manifests::Reader;
 use loadline_planner::Rule;
 use loadline_types::{CloudInventory, Key, Snapshot, Timestamp};
@@ -16,6 +18,7 @@ const NAMESPACE: &str = "devices";
 const NODES: usize = 50;
 const ROUNDS: usize = 6;
 const TEMPLATES: usize = 24;
+const PATIENCE: Duration = Duration::from_secs(45);
 /// A class's name, its driver, and the attribute `type` that it selects. `a-big` is a part of the first class.
 const CLASSES: [(&str, &str, Option<&str>); 4] = [
     ("a.example.com", "a.example.com", None),
@@ -137,15 +140,32 @@ async fn build_cluster(plane: &Plane, random: &mut StdRng) -> Vec<Value> {
     plane.create(&slice(NODES, CLASSES[0].1, &["small"])).await;
     plane.create(&template(TEMPLATES, &[(CLASSES[0].0, 1)])).await;
     let last = plane.create(&pod(0, NODES, vec![TEMPLATES])).await;
-    until("the last slice is used", async || plane.get(&last).await["spec"].get("nodeName").map(drop)).await;
+    until_answered(plane, &last, |pod| pod["spec"].get("nodeName").map(drop)).await;
     created
 }
 
 async fn ask_scheduler(plane: &Plane, pod: &Value) -> bool {
-    until("the scheduler has answered", async || {
-        let pod = plane.get(pod).await;
+    until_answered(plane, pod, |pod| {
         let is_refused = pod["status"]["conditions"].to_string().contains("cannot allocate all claims");
         pod["spec"].get("nodeName").map(|_| true).or(is_refused.then_some(false))
+    })
+    .await
+}
+
+/// kube-controller-manager at times records only one of a pod's two claims in its status. The scheduler then waits for
+/// the other for minutes, so a pod that gets no answer is created again.
+async fn until_answered<T>(plane: &Plane, pod: &Value, answer: impl Fn(&Value) -> Option<T>) -> T {
+    let mut created = Instant::now();
+    until(&format!("the scheduler has answered for {}", name(pod)), async || {
+        let seen = plane.get(pod).await;
+        let found = answer(&seen);
+        if found.is_none() && created.elapsed() > PATIENCE {
+            println!("{} is created again, after {}", name(pod), seen["status"]);
+            plane.delete(pod, 0).await;
+            plane.create(&namespaced("Pod", name(pod), pod["spec"].clone())).await;
+            created = Instant::now();
+        }
+        found
     })
     .await
 }
