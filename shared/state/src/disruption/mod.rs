@@ -27,7 +27,7 @@
 //!       │ NodePoolSeen or NodePoolGone, without the machine
 //!       ▼
 //!    [Gone] ──────── NodeOrphaned ──► [DeletingOrphanedNode]
-//!       │ Gone, of the Node            │ Gone, of the Node
+//!       │ ObjectDeleted, of the Node   │ ObjectDeleted, of the Node
 //!       ▼                              ▼
 //!     ended                          ended
 //! ```

@@ -39,7 +39,7 @@ impl ResizeOrder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "OpenOrder"))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct UnconfirmedOrder {
     pub order: ResizeOrder,
     pub since: Timestamp,
